@@ -1,0 +1,69 @@
+import type { AuditReport } from "../proof/audit/report.ts";
+import type { Source } from "../proof/project.ts";
+import type { VerifyReport } from "../proof/verify/verify.ts";
+import type { PlanReport, RunReport, StatusReport } from "../run/reports.ts";
+import type {
+  AuditOptions,
+  BackfillOptions,
+  LogsOptions,
+  OpenOptions,
+  PlanOptions,
+  RunOptions,
+  SkipOptions,
+  StatusOptions,
+  VerifyOptions,
+} from "./options.ts";
+import type { CheckReport } from "./proving.ts";
+import type { IntervalsReport, LogsReport } from "./reading.ts";
+import type { BackfillReport } from "./running.ts";
+import type { SkipReport } from "./skipping.ts";
+
+/** The commands, for a program. Each gives what `--json` prints. A wrong call throws a `DaybookError`. */
+export interface Daybook {
+  /** Catches up everything that is due. */
+  run(options?: RunOptions): Promise<RunReport>;
+  /** Catches up a range. */
+  backfill(options: BackfillOptions): Promise<BackfillReport>;
+  /** What `run` or `backfill` would do, and why. It changes nothing. */
+  plan(options?: PlanOptions): Promise<PlanReport>;
+  /** The state of each step's intervals. */
+  status(options?: StatusOptions): Promise<StatusReport>;
+  /** Reads the inputs afresh, and counts what arrived against what loaded. */
+  audit(options?: AuditOptions): Promise<AuditReport>;
+  /** Replays a range in scratch warehouses under hostile orders, and compares the results. */
+  verify(options: VerifyOptions): Promise<VerifyReport>;
+  /** Lints the pipelines. */
+  check(): Promise<CheckReport>;
+  /** Each pipeline's first windows. */
+  intervals(options?: { readonly count?: number }): Promise<IntervalsReport>;
+  /** Reads the warehouse. `$1`, `$2` take `params`. What a JSON number cannot hold exactly is a string. */
+  query(sql: string, params?: readonly unknown[]): Promise<Record<string, unknown>[]>;
+  /** Records that an input will never come, which lets its readers go on. */
+  skip(options: SkipOptions): Promise<SkipReport>;
+  /** The latest attempts, oldest first, with their output and errors. */
+  logs(options?: LogsOptions): Promise<LogsReport>;
+  /** Lets the warehouse go. */
+  close(): Promise<void>;
+}
+
+/** Validates a pipeline, some pipelines or a pipeline's file. Nothing is written until a command has work. */
+export async function open(source: Source, options: OpenOptions = {}): Promise<Daybook> {
+  // Loaded on use, so that a pipeline's file can import the builders at no cost.
+  const workspace = await (await import("./workspace.ts")).openWorkspace(source, options);
+  return {
+    run: async (given = {}) =>
+      (await import("./running.ts")).runAll(workspace, { ...given, from: undefined, to: undefined, force: undefined }),
+    backfill: async (given) => (await import("./running.ts")).backfill(workspace, given),
+    plan: async (given = {}) => (await import("./reading.ts")).plan(workspace, given),
+    status: async (given = {}) => (await import("./reading.ts")).status(workspace, given),
+    audit: async (given = {}) => (await import("./proving.ts")).audit(workspace, given),
+    verify: async (given) => (await import("./proving.ts")).verify(workspace, given),
+    check: async () => (await import("./proving.ts")).check(source, options),
+    intervals: async (given = {}) => (await import("./reading.ts")).intervals(workspace, given.count),
+    query: async (sql, params) =>
+      (await import("../read/values.ts")).objectsOf(await (await import("./reading.ts")).query(workspace, sql, params)),
+    skip: async (given) => (await import("./skipping.ts")).skip(workspace, given),
+    logs: async (given = {}) => (await import("./reading.ts")).logs(workspace, given),
+    close: () => workspace.writes.take(() => workspace.warehouse.close()),
+  };
+}

@@ -1,0 +1,112 @@
+import { refusal, within } from "../errors.ts";
+import type { Order } from "../plan/request.ts";
+import type { ProjectOptions } from "../proof/project.ts";
+import type { ScenarioName } from "../proof/verify/scenarios.ts";
+import type { RunEvent } from "../run/reports.ts";
+import { suggest } from "../text.ts";
+import { parseDuration, roughMs } from "../time/duration.ts";
+import type { RangeOptions } from "../time/range.ts";
+
+export interface OpenOptions extends ProjectOptions {
+  /** A DuckDB path or a `postgres://` URL. Default: `DAYBOOK_WAREHOUSE`, or `warehouse.duckdb` beside the pipeline. */
+  readonly warehouse?: string | undefined;
+  /** How long to wait for another process that holds a DuckDB file. Default "PT2M". */
+  readonly lockTimeout?: string | undefined;
+  /** Share a DuckDB file that has other tables and no ledger yet. */
+  readonly adopt?: boolean | undefined;
+  /** Told of progress as commands go. */
+  readonly onEvent?: ((event: RunEvent) => void) | undefined;
+}
+
+export interface Cancellable {
+  /** Stops the command. What was committed stays. */
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface StepFilter {
+  /** Only these steps. */
+  readonly step?: string | readonly string[] | undefined;
+}
+
+export interface RunOptions extends Cancellable, StepFilter {
+  /** Default "oldest". */
+  readonly order?: Order | undefined;
+  /** Makes a random order repeatable. */
+  readonly seed?: number | undefined;
+  /** Ask origins again for intervals that have a saved copy. */
+  readonly refetch?: boolean | undefined;
+  /** Give up loaded rows whose input is gone or is now empty. */
+  readonly allowLoss?: boolean | undefined;
+  /** Rebuild history whose definition has changed. */
+  readonly applyChanges?: boolean | undefined;
+  /** Steps whose tables are to be built afresh, as after an edit by hand. */
+  readonly rebuild?: string | readonly string[] | undefined;
+  /** With `step`, `false` leaves what it makes stale in other steps for the next run. */
+  readonly follow?: boolean | undefined;
+  /** The most intervals in one commit. */
+  readonly batch?: number | undefined;
+  /** How many fetches, tasks or commands run at once. Default 1, or the step's own. */
+  readonly concurrency?: number | undefined;
+}
+
+export interface BackfillOptions extends RunOptions {
+  readonly from: string | Date;
+  readonly to: string | Date;
+  /** Run the intervals that are done too. */
+  readonly force?: boolean | undefined;
+}
+
+export interface PlanOptions extends RunOptions, RangeOptions {
+  readonly force?: boolean | undefined;
+}
+
+export interface StatusOptions extends RangeOptions, StepFilter {}
+
+export interface AuditOptions extends RangeOptions, Cancellable {}
+
+export interface VerifyOptions extends Cancellable {
+  readonly from: string | Date;
+  readonly to: string | Date;
+  /** For the shuffled scenario. Default 1. */
+  readonly seed?: number | undefined;
+  /** Only these scenarios. */
+  readonly scenario?: readonly ScenarioName[] | undefined;
+  /** Run just these intervals, named by their starts, in this order. */
+  readonly replay?: readonly (string | Date)[] | undefined;
+  /** `false` skips the search for the shortest order that shows each failure. */
+  readonly shrink?: boolean | undefined;
+}
+
+export interface SkipOptions {
+  readonly from: string | Date;
+  readonly to: string | Date;
+  readonly step: string;
+  /** Why the input will never come. */
+  readonly reason: string;
+}
+
+export interface LogsOptions extends RangeOptions, StepFilter {
+  /** The most attempts to give, newest first. Default 50. */
+  readonly limit?: number | undefined;
+  /** Only attempts that failed. */
+  readonly failed?: boolean | undefined;
+}
+
+export function demandWhole(name: string, value: number | undefined, least: number, most: number): void {
+  if (value === undefined || (Number.isInteger(value) && value >= least && value <= most)) return;
+  throw refusal("bad_option", `--${name} must be a whole number from ${least} to ${most}.`);
+}
+
+export function demandOneOf(name: string, value: string | undefined, choices: readonly string[]): void {
+  if (value !== undefined && !choices.includes(value))
+    throw refusal("bad_option", `--${name} cannot be "${value}".`, suggest(String(value), choices));
+}
+
+export function demandGiven(options: object | undefined, names: readonly string[]): void {
+  const absent = names.find((name) => ((options as Record<string, unknown> | undefined)?.[name] ?? "") === "");
+  if (absent !== undefined) throw refusal("bad_option", `--${absent} is needed.`);
+}
+
+export function durationMs(name: string, value: string): number {
+  return within(`--${name}`, () => roughMs(parseDuration(value)));
+}

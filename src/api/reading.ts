@@ -1,0 +1,134 @@
+import { FatalError, refusal } from "../errors.ts";
+import { redact } from "../pipeline/secrets.ts";
+import { soleStatement } from "../pipeline/sql-text.ts";
+import type { Result } from "../read/values.ts";
+import { forecast } from "../run/forecast.ts";
+import { Outlook } from "../run/outlook.ts";
+import { demandIntervals, rangeFor } from "../run/ranges.ts";
+import type { Place, PlanReport, StatusReport } from "../run/reports.ts";
+import { status as statusOf } from "../run/status.ts";
+import { describeFault } from "../steps/commit.ts";
+import type { Engine } from "../steps/job.ts";
+import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
+import type { RangeOptions } from "../time/range.ts";
+import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
+import { settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
+
+export interface IntervalsReport {
+  readonly intervals: readonly (Bounds & { readonly pipeline: string })[];
+}
+
+export interface LoggedAttempt extends Place {
+  readonly attempt: number;
+  readonly state: "done" | "failed";
+  /** When it ended. */
+  readonly at: string;
+  /** For a grouped commit, the time of the whole group. */
+  readonly seconds: number;
+  readonly error: string | null;
+  readonly output: string;
+}
+
+export interface LogsReport {
+  readonly attempts: readonly LoggedAttempt[];
+}
+
+export async function forEachEngine<T>(
+  workspace: Workspace,
+  range: RangeOptions,
+  action: (engine: Engine) => Promise<T>,
+): Promise<T[]> {
+  if ((range.from ?? range.to) !== undefined) demandIntervals(workspace.pipelines, range, workspace.clock());
+  const results: T[] = [];
+  for (const engine of workspace.engines) results.push(await action(engine));
+  return results;
+}
+
+export async function plan(workspace: Workspace, options: PlanOptions): Promise<PlanReport> {
+  return {
+    work: (
+      await forEachEngine(workspace, options, (engine) =>
+        forecast(engine, settingsFor(workspace, engine.pipeline, options)),
+      )
+    ).flat(),
+  };
+}
+
+export async function status(workspace: Workspace, options: StatusOptions): Promise<StatusReport> {
+  const steps = stepsNamed(workspace, options);
+  const reports = await forEachEngine(workspace, options, (engine) =>
+    statusOf(new Outlook(engine), rangeFor(engine.pipeline, options), steps),
+  );
+  return {
+    intervals: reports.flatMap((report) => report.intervals),
+    warnings: reports.flatMap((report) => report.warnings),
+  };
+}
+
+export function intervals({ pipelines }: Pick<Workspace, "pipelines">, count: number = 10): IntervalsReport {
+  demandWhole("count", count, 1, 100_000);
+  return {
+    intervals: pipelines.flatMap(({ name, grid }) => {
+      const found: IntervalsReport["intervals"][number][] = [];
+      while (found.length < count && grid.at(found.length).startMs < grid.limitMs)
+        found.push({ pipeline: name, ...boundsOf(grid.at(found.length)) });
+      return found;
+    }),
+  };
+}
+
+/** Runs in the first pipeline's zone, as its steps' SQL does. */
+export function query(
+  { warehouse, pipelines }: Workspace,
+  sql: string,
+  params: readonly unknown[] = [],
+  signal?: AbortSignal,
+): Promise<Result> {
+  const statement = soleStatement(sql);
+  return warehouse.use({ write: false, signal }, async (connection) => {
+    await connection.setZone(pipelines[0].grid.zone.name);
+    return connection.read(statement, params).catch((error: unknown) => {
+      if (error instanceof FatalError || signal?.aborted) throw error;
+      throw refusal(
+        "bad_query",
+        describeFault(error),
+        connection.hasLedger
+          ? undefined
+          : `Nothing has been loaded into ${warehouse.label} yet: run \`daybook run\` first.`,
+      );
+    });
+  });
+}
+
+export async function logs(workspace: Workspace, options: LogsOptions): Promise<LogsReport> {
+  const { limit = 50, failed = false } = options;
+  demandWhole("limit", limit, 1, 100_000);
+  const named = stepsNamed(workspace, options);
+  const found = await forEachEngine(workspace, {}, async ({ pipeline, store, warehouse }) => {
+    const filter = {
+      steps: named ?? [...pipeline.steps.keys()],
+      range: rangeFor(pipeline, options),
+      onlyFailed: failed,
+      most: limit,
+    };
+    const attempts = await warehouse.use({ write: false }, (connection) => store.attempts(connection, filter));
+    return attempts.map((attempt) => ({ pipeline: pipeline.name, attempt }));
+  });
+  const newest = found
+    .flat()
+    .sort((a, b) => b.attempt.atMs - a.attempt.atMs)
+    .slice(0, limit);
+  return {
+    attempts: newest.reverse().map(({ pipeline, attempt: each }) => ({
+      pipeline,
+      step: each.step,
+      ...boundsOf(each),
+      attempt: each.attempt,
+      state: each.state,
+      at: formatInstant(each.atMs),
+      seconds: each.tookMs / 1000,
+      error: each.error ?? null,
+      output: redact(each.output ?? ""),
+    })),
+  };
+}

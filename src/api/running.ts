@@ -1,0 +1,71 @@
+import { randomInt } from "node:crypto";
+import type { Step } from "../pipeline/model.ts";
+import { refuseSharedTables } from "../proof/project.ts";
+import { driveLocally } from "../run/local/drive.ts";
+import { demandIntervals, type ResolvedRange } from "../run/ranges.ts";
+import type { RunReport } from "../run/reports.ts";
+import { Run } from "../run/run.ts";
+import { formatCount, listSome, plural } from "../text.ts";
+import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
+import { settingsFor, type Workspace } from "./workspace.ts";
+
+export interface BackfillReport extends RunReport {
+  readonly ranges: readonly ResolvedRange[];
+}
+
+function noteOutdated(run: Run): void {
+  const { ledger } = run.outlook;
+  const isEdited = (step: Step): boolean => Object.keys(ledger.records.get(step.name)?.subscriptions ?? {}).length > 1;
+  const survey = run.outlook.survey();
+  const counts = run.steps.filter(isEdited).flatMap((step) => {
+    const count = survey.cellsOf(step).filter((cell) => cell.state === "outdated").length;
+    return count === 0 ? [] : [`"${step.name}" (${plural(count, "interval")})`];
+  });
+  if (counts.length > 0)
+    run.note(`Built by an earlier definition: ${listSome(counts)}. \`daybook run --apply-changes\` rebuilds that.`);
+}
+
+/** Ends a run with its count of arrived against loaded. */
+export async function conclude(run: Run): Promise<RunReport> {
+  noteOutdated(run);
+  return (await import("../run/tally.ts")).reportOn(run);
+}
+
+/** Checks every pipeline before any of them writes, and then runs each. */
+export async function runAll(
+  workspace: Workspace,
+  given: PlanOptions,
+  notes: readonly string[] = [],
+): Promise<RunReport> {
+  refuseSharedTables(workspace.pipelines);
+  const isUnseeded = given.order === "random" && given.seed === undefined;
+  const options = isUnseeded ? { ...given, seed: randomInt(1_000_000) } : given;
+  const opening = [...notes, ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : [])];
+  return workspace.writes.take(async () => {
+    const runs = workspace.engines.map((engine) => new Run(engine, settingsFor(workspace, engine.pipeline, options)));
+    for (const run of runs) await run.begin();
+    for (const message of opening) runs[0]?.note(message);
+    const reports: RunReport[] = [];
+    for (const run of runs) {
+      await driveLocally(run);
+      reports.push(await conclude(run));
+    }
+    return {
+      ok: reports.every(({ ok }) => ok),
+      work: reports.flatMap(({ work }) => work),
+      audit: { ok: reports.every(({ audit }) => audit.ok), steps: reports.flatMap(({ audit }) => audit.steps) },
+      notes: reports.flatMap((report) => report.notes),
+    };
+  });
+}
+
+export async function backfill(workspace: Workspace, options: BackfillOptions): Promise<BackfillReport> {
+  demandGiven(options, ["from", "to"]);
+  const ranges = demandIntervals(workspace.pipelines, options, workspace.clock());
+  const notes = ranges.map(({ pipeline, start, end, due, notDue }) => {
+    const rest =
+      notDue === 0 ? "" : `; ${formatCount(notDue)} more ${notDue === 1 ? "is" : "are"} not due yet, and will not run`;
+    return `Backfilling "${pipeline}" over [${start}, ${end}): ${plural(due, "interval")}${rest}.`;
+  });
+  return { ...(await runAll(workspace, options, notes)), ranges };
+}

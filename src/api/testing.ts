@@ -1,0 +1,214 @@
+import { writeFile } from "node:fs/promises";
+import { stringify } from "lossless-json";
+import { failure, present, refusal } from "../errors.ts";
+import { readingOf } from "../pipeline/columns.ts";
+import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../pipeline/model.ts";
+import { quoteName } from "../pipeline/sql-text.ts";
+import { shapeOf } from "../plan/edits.ts";
+import type { Source } from "../proof/project.ts";
+import type { VerifyReport } from "../proof/verify/verify.ts";
+import { pathList } from "../read/duck.ts";
+import { Scratch } from "../read/scratch.ts";
+import { withStagedFiles } from "../read/stage.ts";
+import { localStore } from "../read/stores/local.ts";
+import { objectsOf, type Row } from "../read/values.ts";
+import { editLedger } from "../run/register.ts";
+import { demandSteps } from "../run/scope.ts";
+import type { NewRows } from "../steps/checks.ts";
+import { bringRows } from "../steps/files.ts";
+import type { Engine } from "../steps/job.ts";
+import { selectRows, stageSelects } from "../steps/model.ts";
+import { Relations, sqlOf, storedOf } from "../steps/relations.ts";
+import { nameOf } from "../time/format.ts";
+import type { Interval } from "../time/interval.ts";
+import { LedgerStore } from "../warehouse/ledger-store.ts";
+import { inIntervals, nameList } from "../warehouse/sql.ts";
+import type { Connection } from "../warehouse/warehouse.ts";
+import { writeRows } from "../warehouse/write.ts";
+import { open } from "./open.ts";
+import { demandWhole, type OpenOptions, type VerifyOptions } from "./options.ts";
+import { startNamed } from "./proving.ts";
+import { openWorkspace, projectFrom } from "./workspace.ts";
+
+export interface Window {
+  /** The interval's name, as `--from` and `runStep` take it. */
+  readonly name: string;
+  readonly start: Date;
+  readonly end: Date;
+  readonly hours: number;
+}
+
+type Choice = Pick<OpenOptions, "pipeline" | "vars" | "dir">;
+
+export interface RunStepOptions extends Choice {
+  /** The interval, named by its start. A `table` step has none. */
+  readonly interval?: string | Date;
+  /** Rows for each step that it reads: a list, which goes in `interval`, or lists by the interval that they came in. */
+  readonly rows?: Readonly<Record<string, readonly Row[] | Readonly<Record<string, readonly Row[]>>>>;
+}
+
+function sole(pipelines: readonly [Pipeline, ...Pipeline[]]): Pipeline {
+  if (pipelines.length > 1)
+    throw refusal("bad_option", "There is more than one pipeline.", "Choose one with the option `pipeline`.");
+  return pipelines[0];
+}
+
+function stepIn(pipeline: Pipeline, name: string): Step {
+  demandSteps([pipeline], [name]);
+  return pipeline.steps.get(name) as Step;
+}
+
+/** A pipeline's first windows, or those from `from` on, or a step's own. It needs no data and no warehouse. */
+export async function windows(
+  source: Source,
+  options: Choice & { count?: number; from?: string | Date; step?: string } = {},
+): Promise<Window[]> {
+  const { count = 3, from, step } = options;
+  demandWhole("count", count, 1, 100_000);
+  const pipeline = sole((await projectFrom(source, options)).pipelines);
+  const { grid } = step === undefined ? pipeline : stepIn(pipeline, step);
+  const first = from === undefined ? 0 : grid.ticksBefore(startNamed(pipeline, from));
+  return Array.from({ length: count }, (_, at) => grid.at(first + at))
+    .filter(({ startMs }) => startMs < grid.limitMs)
+    .map((each) => ({
+      name: nameOf(each, grid.zone),
+      start: new Date(each.startMs),
+      end: new Date(each.endMs),
+      hours: (each.endMs - each.startMs) / 3_600_000,
+    }));
+}
+
+/** Runs `daybook verify` and gives its report. */
+export async function verify(source: Source, options: OpenOptions & VerifyOptions): Promise<VerifyReport> {
+  const daybook = await open(source, options);
+  return daybook.verify(options).finally(() => daybook.close());
+}
+
+/** Inline rows take a source's declared types through the real reader. Any other step's are guessed from the rows. */
+async function typedRows(
+  connection: Connection,
+  step: Step,
+  interval: Interval,
+  rows: readonly Row[],
+  path: string,
+): Promise<NewRows> {
+  const duck = await connection.files();
+  const columns = step.reading?.columns?.map((column) => ({ ...column, from: [], formats: [], optional: true }));
+  await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
+  if (columns !== undefined) {
+    const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
+    const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
+    return withStagedFiles(duck, { ...step, reading }, [{ interval, files }], undefined, async (staged) => {
+      const { relation } = await bringRows(connection, staged, staged.rows);
+      return stageSelects(connection, [[interval, `select ${nameList(staged.columns)} from ${relation} r`]]);
+    });
+  }
+  if (rows.length === 0)
+    throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);
+  await duck.setZone(step.grid.zone.name);
+  const list = [...new Set(rows.flatMap(Object.keys))].map((name) => {
+    const values = rows.map((row) => row[name]).filter((value) => value !== null && value !== undefined);
+    const isTime =
+      values.length > 0 &&
+      values.every((value) => value instanceof Date || /^\d{4}-\d\d-\d\d[T ]\d\d:/.test(String(value)));
+    const isDate = values.length > 0 && values.every((value) => /^\d{4}-\d\d-\d\d$/.test(String(value)));
+    return `${quoteName(name)}${isTime ? "::timestamptz" : isDate ? "::date" : ""} as ${quoteName(name)}`;
+  });
+  const json = `read_json(${pathList([path])}, format = 'newline_delimited', sample_size = -1, timestampformat = 'none%Y', dateformat = 'none%Y')`;
+  return stageSelects(connection, [
+    [
+      interval,
+      `select * from ${await connection.fromFiles(`select ${list.join(", ")} from ${json}`, "_daybook_landed")} r`,
+    ],
+  ]);
+}
+
+async function put(
+  engine: Engine,
+  step: Step,
+  interval: Interval,
+  select: (connection: Connection) => Promise<NewRows | undefined>,
+): Promise<void> {
+  await editLedger(engine, async (edit, connection) => {
+    if (edit.record(step.name) === undefined)
+      edit.records.set(step.name, { shape: shapeOf(engine.pipeline, step), subscriptions: {} });
+    await writeRows(connection, edit, {
+      pipeline: engine.pipeline.name,
+      step,
+      key: step.name,
+      intervals: [interval],
+      rows: await select(connection),
+    });
+  });
+}
+
+async function giveRows(
+  engine: Engine,
+  given: RunStepOptions["rows"] = {},
+  usualMs: number,
+  scratch: Scratch,
+): Promise<void> {
+  for (const [name, lists] of Object.entries(given)) {
+    const step = stepIn(engine.pipeline, name);
+    const groups = Array.isArray(lists)
+      ? [[usualMs, lists] as const]
+      : Object.entries(lists).map(([start, rows]) => [startNamed(engine.pipeline, start), rows] as const);
+    for (const [startMs, rows] of groups) {
+      const own = intervalAt(step, Math.max(0, step.grid.indexOf(startMs)));
+      await put(engine, step, own, (connection) => typedRows(connection, step, own, rows, scratch.path(".jsonl")));
+    }
+  }
+}
+
+/** Runs one model, table or export's SQL for an interval on rows given inline, in a scratch warehouse, and gives its rows. */
+export async function runStep(source: Source, name: string, options: RunStepOptions = {}): Promise<Row[]> {
+  const workspace = await openWorkspace(source, { ...options, warehouse: "unused.duckdb" });
+  const pipeline = sole(workspace.pipelines);
+  const step = stepIn(pipeline, name);
+  if (step.templates.sql === undefined)
+    throw refusal("bad_option", `"${name}" has no SQL to run.`, "runStep() takes a model, a table or an export.");
+  if (!isWhole(step) && options.interval === undefined)
+    throw refusal("bad_option", "runStep() needs the `interval`, named by its start.");
+  const startMs =
+    options.interval === undefined
+      ? step.grid.at(0).startMs
+      : startNamed({ ...pipeline, grid: step.grid, steps: new Map() }, options.interval);
+  const interval = intervalAt(step, step.grid.indexOf(startMs));
+  const absent = step.reads.find(
+    (read) => read.how !== "past" && read.isIndirect !== true && options.rows?.[read.step] === undefined,
+  );
+  if (absent !== undefined)
+    throw failure(
+      "no_rows",
+      `"${name}" reads "${absent.step}", and \`rows\` has none for it.`,
+      "Give a list, even an empty one.",
+    );
+
+  const warehouse = await workspace.warehouse.scratch();
+  const engine: Engine = { pipeline, warehouse, store: new LedgerStore(pipeline.name), clock: workspace.clock };
+  const job = { pipeline, step, key: name };
+  try {
+    await Scratch.during((scratch) => giveRows(engine, options.rows, startMs, scratch));
+    const inZone = async (connection: Connection): Promise<Relations> => {
+      await connection.setZone(step.grid.zone.name);
+      return new Relations(connection, engine.store.ledger, job);
+    };
+    if (hasTable(step))
+      await put(engine, step, interval, async (connection) =>
+        selectRows(connection, await inZone(connection), job, [interval]),
+      );
+    return await warehouse.use({ write: true }, async (connection) => {
+      const relations = await inZone(connection);
+      const stored = storedOf(connection, pipeline, engine.store.ledger, name);
+      const where = isWhole(step) ? "true" : inIntervals(connection.dialect, [interval]);
+      const sql =
+        stored === undefined
+          ? relations.render(sqlOf(step), interval)
+          : `select ${nameList(stored.columns)} from ${stored.tables.main} where ${where}`;
+      return objectsOf(await connection.read(sql));
+    });
+  } finally {
+    await warehouse.close();
+    await workspace.warehouse.close();
+  }
+}

@@ -1,0 +1,154 @@
+import type { Command } from "./context.ts";
+
+export type Flag = readonly [syntax: string, description: string, kind?: "required" | "number" | "list" | "repeated"];
+
+interface CommandSpec {
+  readonly usage: string;
+  readonly summary: string;
+  readonly example: string;
+  readonly flags: readonly Flag[];
+  /** Each command's code is loaded only when it is run. */
+  readonly load: () => Promise<Command<never>>;
+  /** It runs until it is stopped. */
+  readonly isService?: boolean;
+}
+
+export const COMMON_FLAGS: readonly Flag[] = [
+  ["--file <path>", "the pipeline's file (default: pipeline.ts)"],
+  ["--pipeline <name>", "only this pipeline of the file"],
+  [
+    "--warehouse <where>",
+    "a DuckDB path or a postgres:// URL (default: DAYBOOK_WAREHOUSE, or warehouse.duckdb beside the file)",
+  ],
+  ["--var <name=value>", "set a var; may be repeated", "repeated"],
+  ["--now <time>", "pin the clock"],
+  ["--json", "print one JSON document on stdout, and progress on stderr"],
+  ["--lock-timeout <duration>", "how long to wait for a process that holds the DuckDB file (default: PT2M)"],
+  ["--adopt", "share a DuckDB file that has other tables and no ledger yet"],
+];
+
+const FROM = ["--from <time>", "a date, from its beginning, or an instant"] as const;
+const TO = ["--to <time>", "a date, included, or an instant"] as const;
+const RANGE: Flag[] = [FROM, TO];
+const NEEDED_RANGE: Flag[] = [
+  [...FROM, "required"],
+  [...TO, "required"],
+];
+const STEP: Flag = ["--step <name>", "only this step; may be repeated", "list"];
+const FORCE: Flag = ["--force", "run the intervals that are done too"];
+const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have a saved copy"];
+const APPLY: Flag = ["--apply-changes", "rebuild history whose definition has changed"];
+const CONCURRENCY: Flag = ["--concurrency <n>", "how many fetches, tasks or commands run at once", "number"];
+const RUNNING: Flag[] = [
+  ["--order <order>", "oldest (the default), newest or random"],
+  ["--seed <n>", "repeat a random order", "number"],
+  STEP,
+  ["--no-follow", "with --step: leave what it makes stale in other steps for the next run"],
+  REFETCH,
+  APPLY,
+  ["--rebuild <step>", "build a step's table afresh, as after an edit by hand", "list"],
+  ["--allow-loss", "give up loaded rows whose input is gone or is now empty"],
+  ["--batch <n>", "the most intervals in one commit", "number"],
+  CONCURRENCY,
+];
+
+export const COMMANDS: readonly CommandSpec[] = [
+  {
+    usage: "run",
+    summary: "catch up everything that is due",
+    example: "daybook run --apply-changes",
+    flags: RUNNING,
+    load: async () => (await import("./commands/run.ts")).run,
+  },
+  {
+    usage: "backfill",
+    summary: "catch up a range",
+    example: "daybook backfill --from 2026-09-01 --to 2026-09-30 --order newest",
+    flags: [...NEEDED_RANGE, FORCE, ...RUNNING],
+    load: async () => (await import("./commands/run.ts")).backfill,
+  },
+  {
+    usage: "plan",
+    summary: "say what run would do, and why; writes nothing",
+    example: "daybook plan --from 2026-09-01 --to 2026-09-07 --force",
+    flags: [...RANGE, STEP, FORCE, REFETCH, APPLY],
+    load: async () => (await import("./commands/plan.ts")).plan,
+  },
+  {
+    usage: "status",
+    summary: "show a calendar of each step",
+    example: "daybook status --step events --from 2026-09-01",
+    flags: [...RANGE, STEP],
+    load: async () => (await import("./commands/status.ts")).status,
+  },
+  {
+    usage: "audit",
+    summary: "read the inputs afresh, and count what arrived against what loaded",
+    example: "daybook audit --from 2026-09-01 --to 2026-09-30",
+    flags: RANGE,
+    load: async () => (await import("./commands/audit.ts")).audit,
+  },
+  {
+    usage: "verify",
+    summary: "replay a range in scratch warehouses under hostile orders, and compare",
+    example: "daybook verify --from 2026-09-01 --to 2026-09-07",
+    flags: [
+      ...NEEDED_RANGE,
+      ["--seed <n>", "for the shuffled scenario (default: 1)", "number"],
+      ["--scenario <name>", "only this scenario; may be repeated", "list"],
+      ["--replay <starts>", "run just these intervals, in this order, separated by commas", "list"],
+      ["--no-shrink", "do not search for the shortest order that shows each failure"],
+    ],
+    load: async () => (await import("./commands/verify.ts")).verify,
+  },
+  {
+    usage: "check",
+    summary: "load and lint the pipeline; needs no data",
+    example: "daybook check --strict",
+    flags: [["--strict", "exit 1 on warnings too"]],
+    load: async () => (await import("./commands/check.ts")).check,
+  },
+  {
+    usage: "intervals",
+    summary: "print each pipeline's first windows",
+    example: "daybook intervals --count 5",
+    flags: [["--count <n>", "how many (default: 10)", "number"]],
+    load: async () => (await import("./commands/intervals.ts")).intervals,
+  },
+  {
+    usage: "query <sql>",
+    summary: "read the warehouse",
+    example: 'daybook query "select count(*) from events" --csv',
+    flags: [
+      ["--csv", "print CSV"],
+      ["--no-escape-formulas", "with --csv: leave text that a spreadsheet would take for a formula as it is"],
+    ],
+    load: async () => (await import("./commands/query.ts")).query,
+  },
+  {
+    usage: "skip",
+    summary: "record that an input will never come, and unblock its readers",
+    example: 'daybook skip --step landed --from 2026-09-10 --to 2026-09-10 --reason "the exporter was down"',
+    flags: [...NEEDED_RANGE, ["--step <name>", "the step", "required"], ["--reason <text>", "why", "required"]],
+    load: async () => (await import("./commands/skip.ts")).skip,
+  },
+  {
+    usage: "logs",
+    summary: "show each attempt's output and error",
+    example: "daybook logs --step landed --failed",
+    flags: [
+      ...RANGE,
+      STEP,
+      ["--failed", "only attempts that failed"],
+      ["--limit <n>", "how many of the latest (default: 50)", "number"],
+    ],
+    load: async () => (await import("./commands/logs.ts")).logs,
+  },
+  {
+    usage: "demo [dir]",
+    summary: "backfill a made-up month the study's four ways, and count the rows that each loses",
+    example: "daybook demo my-demo",
+    flags: [],
+    load: async () => (await import("./commands/demo.ts")).demo,
+  },
+];

@@ -1,0 +1,23 @@
+import { check as runCheck } from "../../api/proving.ts";
+import { plural } from "../../text.ts";
+import type { Command } from "../context.ts";
+import { showWindows } from "../show/windows.ts";
+import { printable } from "../terminal.ts";
+
+export const check: Command<{ strict?: boolean }> = async ({ out, options }, flags) => {
+  const report = await runCheck(flags.file, options);
+  const errors = report.findings.filter(({ severity }) => severity === "error").length;
+  const warnings = report.findings.length - errors;
+  const code = errors > 0 ? 2 : flags.strict && warnings > 0 ? 1 : 0;
+  if (flags.json) return { code, json: report };
+  if (report.windows.length > 0) showWindows(out, report.windows);
+  for (const { pipeline, step, rule, severity, place, message } of report.findings) {
+    const where = [pipeline, step].filter((name) => name !== null).join(".");
+    out.line(
+      `\n${out.paint(severity === "error" ? "red" : "yellow", `${severity} ${rule}`)}  ${where} ${place}\n  ${printable(message)}`,
+    );
+  }
+  const silencing = warnings > 0 ? ' A step can silence a warning that does not apply, with silence: ["<rule>"].' : "";
+  out.line(`\n${plural(errors, "error")}, ${plural(warnings, "warning")}.${silencing}`);
+  return { code };
+};

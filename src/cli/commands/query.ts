@@ -1,0 +1,40 @@
+import { query as runQuery } from "../../api/reading.ts";
+import { refusal } from "../../errors.ts";
+import { objectsOf } from "../../read/values.ts";
+import type { RunEvent } from "../../run/reports.ts";
+import { FORMULA_START } from "../../steps/formulas.ts";
+import type { Command } from "../context.ts";
+import { printable } from "../terminal.ts";
+
+const FORMULA = new RegExp(FORMULA_START);
+
+function textOf(value: unknown): string {
+  return typeof value === "object" ? JSON.stringify(value) : String(value);
+}
+
+function csvField(value: unknown, escapes: boolean): string {
+  if (value === null) return "";
+  const isFormula = escapes && typeof value === "string" && FORMULA.test(value) && !/^-\d+(\.\d+)?$/.test(value);
+  const text = (isFormula ? "'" : "") + textOf(value);
+  return text === "" || /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+export const query: Command<{ csv?: boolean; escapeFormulas: boolean }> = async (context, flags, sql = "") => {
+  if (flags.csv && flags.json) throw refusal("bad_option", "Choose one of --csv and --json.");
+  // Stdout is the result, so word of a wait goes to stderr.
+  const onEvent = (event: RunEvent): void => void (event.type === "note" && process.stderr.write(`${event.message}\n`));
+  const result = await runQuery(await context.open(flags.file, { onEvent }), sql, [], context.signal);
+  const { columns, rows } = result;
+  if (flags.json) return { code: 0, json: objectsOf(result) };
+  if (flags.csv) {
+    for (const row of [columns, ...rows])
+      context.out.line(row.map((value) => csvField(value, flags.escapeFormulas)).join(","));
+    return { code: 0 };
+  }
+  const cells = [columns, ...rows].map((row) =>
+    row.map((value) => (value === null ? "NULL" : printable(textOf(value)).replaceAll("\n", "\\n"))),
+  );
+  const numeric = columns.map((_, column) => rows.some((row) => typeof row[column] === "number"));
+  context.out.table(cells, (column) => numeric[column] === true);
+  return { code: 0 };
+};

@@ -1,0 +1,34 @@
+import { sum } from "../../collections.ts";
+import type { Count } from "../../run/reports.ts";
+import { formatCount, listSome, plural } from "../../text.ts";
+import type { Terminal } from "../terminal.ts";
+import type { Names } from "./names.ts";
+
+const MOST_DAYS = 31;
+
+/** Says which table lost how many rows, and on which days they arrived. */
+export function showLosses(out: Terminal, names: Names, counts: readonly Count[]): void {
+  for (const count of counts.filter(({ lost }) => lost > 0)) {
+    const share = ((100 * count.lost) / count.arrived).toFixed(2);
+    const days = count.losses.map((loss) => `${names.interval({ ...count, ...loss })} (${formatCount(loss.lost)})`);
+    out.line(
+      `${out.paint("red", `${names.step(count)} lost ${formatCount(count.lost)} of ${plural(count.arrived, "row")}`)} (${share}%), which arrived in: ${listSome(days, MOST_DAYS)}.`,
+    );
+  }
+}
+
+/** The last line: arrived against loaded. */
+export function showBalance(out: Terminal, names: Names, counts: readonly Count[]): void {
+  const sources = counts.filter((count) => count.counts === "rows");
+  const total = (name: "arrived" | "loaded" | "rejected" | "lost"): number => sum(sources, (count) => count[name]);
+  const rejected = total("rejected") > 0 ? `, ${formatCount(total("rejected"))} rejected` : "";
+  const rows = `${plural(total("arrived"), "row")} arrived, ${formatCount(total("loaded"))} loaded${rejected}, ${formatCount(total("lost"))} lost`;
+  const keys = counts
+    .filter((count) => count.counts === "keys")
+    .map(
+      (count) =>
+        `${names.step(count)}: ${plural(count.arrived, "key")} arrived, ${formatCount(count.loaded)} loaded, ${formatCount(count.lost)} lost`,
+    );
+  const parts = [...(sources.length > 0 || keys.length === 0 ? [rows] : []), ...keys];
+  out.line(out.paint(counts.some(({ lost }) => lost > 0) ? "red" : "green", `${parts.join("; ")}.`));
+}

@@ -1,0 +1,95 @@
+import { sum } from "../../collections.ts";
+import { isTrouble, type RunEvent, type WorkItem } from "../../run/reports.ts";
+import { formatCount, plural } from "../../text.ts";
+import { formatLength } from "../../time/duration.ts";
+import { printable, STATE_LOOKS, type Terminal } from "../terminal.ts";
+import { gist, Names } from "./names.ts";
+
+const BAR_WIDTH = 24;
+const REDRAW_MS = 80;
+/** Past this many failures of one step, the rest are only counted. */
+const MOST_FAILURES = 20;
+
+/** Shows work as it goes: a bar with the time left on a terminal, and plain lines anywhere else. */
+export class Progress {
+  names: Names = new Names([]);
+  committed = 0;
+  private readonly out: Terminal;
+  private readonly startedMs = performance.now();
+  private drawnMs: number | undefined;
+  private held: WorkItem[] = [];
+  private heldSinceMs = 0;
+  private readonly failures = new Map<string, number>();
+
+  constructor(out: Terminal) {
+    this.out = out;
+  }
+
+  readonly onEvent = (event: RunEvent): void => {
+    if (event.type === "progress") return this.draw(event);
+    if (event.type === "note") return this.say(printable(event.message));
+    this.committed += event.items.filter((item) => item.state === "done").length;
+    if (this.held.length === 0) this.heldSinceMs = performance.now();
+    for (const item of event.items) this.held.push(item);
+    // The bar shows movement, so a terminal gets its lines at the end. A log gets them every second.
+    const isDue = !this.out.isInteractive && performance.now() - this.heldSinceMs > 1000;
+    if (isDue || event.items.some((item) => item.state === "failed")) this.flush();
+  };
+
+  /** Prints what is held, and takes the bar away. */
+  flush(): void {
+    const items = this.held;
+    this.held = [];
+    this.clear();
+    for (const run of this.names.runs(items, (item) => gist(item.state, item.error))) {
+      const [{ state, error, rows }] = run;
+      const step = this.names.step(run[0]);
+      const seen = isTrouble(state) ? (this.failures.get(step) ?? 0) + 1 : 0;
+      if (seen > 0) this.failures.set(step, seen);
+      if (seen === MOST_FAILURES + 1)
+        this.out.line(`Further trouble in ${step} is left out here. \`daybook status\` has it all.`);
+      if (seen > MOST_FAILURES) continue;
+      const rejected = sum(run, (item) => item.rejected);
+      const facts = [
+        ...(run.length > 1 ? [plural(run.length, "interval")] : []),
+        ...(rows === null
+          ? []
+          : [
+              plural(
+                sum(run, (item) => item.rows ?? 0),
+                "row",
+              ),
+            ]),
+        ...(rejected > 0 ? [`${formatCount(rejected)} rejected`] : []),
+      ];
+      const detail =
+        (facts.length > 0 ? ` (${facts.join(", ")})` : "") +
+        (error === null ? "" : `: ${printable(error).replaceAll("\n", "\n    ")}`);
+      this.out.line(
+        `${this.out.paint(STATE_LOOKS[state].colour, state.padEnd(7))}  ${step.padEnd(this.names.width)}  ${this.names.span(run)}${detail}`,
+      );
+    }
+  }
+
+  private say(text: string): void {
+    this.flush();
+    this.out.line(text);
+  }
+
+  private clear(): void {
+    if (this.drawnMs !== undefined) this.out.raw("\r\u001b[2K");
+    this.drawnMs = undefined;
+  }
+
+  private draw({ step, done, total }: { step: string; done: number; total: number }): void {
+    const nowMs = performance.now();
+    if (!this.out.isInteractive || total === 0 || nowMs - (this.drawnMs ?? 0) < REDRAW_MS) return;
+    const filled = Math.round((done / total) * BAR_WIDTH);
+    const leftMs = done === 0 ? undefined : Math.max(1000, ((nowMs - this.startedMs) / done) * (total - done));
+    const text = ` ${formatCount(done)}/${formatCount(total)}${leftMs === undefined ? "" : `  ${formatLength(leftMs)} left`}  ${step}`;
+    this.out.raw(
+      `\r\u001b[2K${this.out.paint("green", "█".repeat(filled))}${"░".repeat(BAR_WIDTH - filled)}${text.slice(0, this.out.width - BAR_WIDTH - 1)}`,
+    );
+    this.drawnMs = nowMs;
+  }
+}

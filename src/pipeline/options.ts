@@ -1,0 +1,273 @@
+import type { Timetable } from "../time/timetable.ts";
+
+/** An ISO 8601 duration, such as "PT30M" or "P7D". Days are calendar days. */
+export type IsoDuration = string;
+
+export type VarValue = string | number | boolean | readonly (string | number)[];
+
+/** A kind of pipeline that is outside the promise, and so must be asked for. */
+export type Allowance = "high-water-mark" | "whole-table-read" | "empty-interval";
+
+/** A warning of `daybook check`. */
+export type WarningRule =
+  | "high-water-mark"
+  | "inclusive-end"
+  | "clock"
+  | "random"
+  | "unordered-pick"
+  | "no-interval"
+  | "constant-location"
+  | "unparsed";
+
+export interface StepOptions<Name extends string = string> {
+  /** Steps to wait for besides those that its templates read. It is redone when their overlapping intervals change. */
+  readonly dependsOn?: readonly Name[];
+  /** Further attempts after a failure. Default 0, and 3 for each request of `http`. */
+  readonly retries?: number;
+  /** The wait before another attempt. Default "PT1S"; `http` doubles it each time. */
+  readonly retryDelay?: IsoDuration;
+  /** Ends an attempt that takes longer. For `http` it bounds each request, and the default is "PT5M". */
+  readonly timeout?: IsoDuration;
+  /** Its own timetable, in place of the pipeline's. */
+  readonly timetable?: Timetable | string;
+  /** Its own start, in place of the pipeline's. */
+  readonly start?: string | Date;
+  /** Change it to make history `outdated` after an edit that Daybook cannot see, such as to a function. */
+  readonly version?: string | number;
+  /** "forward-only" leaves history be after an edit. It is the default for `task` and `shell`. */
+  readonly onChange?: "rebuild" | "forward-only";
+  /** Warnings of `daybook check` that do not apply to this step. */
+  readonly silence?: readonly WarningRule[];
+}
+
+export interface CheckOptions {
+  /** Queries run before the commit, with `{{ this }}` for the new rows. Any row returned fails the interval. */
+  readonly checks?: Readonly<Record<string, string>>;
+}
+
+export type ColumnType =
+  "text" | "boolean" | "integer" | "bigint" | "double" | "date" | "timestamp" | "json" | `decimal(${string})`;
+
+export interface ColumnOptions {
+  readonly type: ColumnType;
+  /** Further names that files give it, or dotted JSON paths such as "geometry.coordinates.2". */
+  readonly from?: string | readonly string[];
+  /** For dates and timestamps: strptime patterns, "epoch_ms" or "epoch_s", tried in order. */
+  readonly formats?: string | readonly string[];
+  /** A file may lack it, and its rows then hold NULL. */
+  readonly optional?: boolean;
+}
+
+export type FileFormat = "csv" | "tsv" | "json" | "jsonl" | "parquet";
+
+export interface ReadOptions {
+  /** Names and types. Needed for every format but Parquet. */
+  readonly columns?: Readonly<Record<string, ColumnType | ColumnOptions>>;
+  /** The format, where the file's name does not tell it. */
+  readonly format?: FileFormat;
+  /** The zone of timestamps that carry none. Default: the timetable's for text formats, UTC for Parquet. */
+  readonly timezone?: string;
+  /** The dotted path to the array of rows in a JSON document. */
+  readonly rowsPath?: string;
+  /** The separator of a CSV file. Default: found for each file. */
+  readonly separator?: string;
+  /** The encoding of text with no byte order mark. Default: UTF-8, UTF-16 or Windows-1252, found for each file. */
+  readonly encoding?: string;
+  /** The decimal mark, for files whose numbers could be read either way, such as 1,234. */
+  readonly decimal?: "." | ",";
+  /** Spellings of "no value" besides an empty field, such as "NA". */
+  readonly nulls?: readonly string[];
+  /** `false` keeps the spaces around text in CSV files. */
+  readonly trim?: boolean;
+  /** "reject" sends rows that do not fit to `<step>_rejects`. Default: they fail the interval. */
+  readonly badRows?: "fail" | "reject";
+}
+
+export interface SourceStepOptions<Name extends string> extends StepOptions<Name>, ReadOptions, CheckOptions {
+  /** A column whose values must lie inside the interval. */
+  readonly time?: string;
+}
+
+export interface FilesOptions<Name extends string = string> extends SourceStepOptions<Name> {
+  /** The interval's files: a template that may hold a glob, relative to the pipeline's file. */
+  readonly path: string;
+  /** A glob of the files that hold everything before `start`. */
+  readonly history?: string;
+  /** A file that must exist before the interval loads. A bare name, such as "_SUCCESS", is looked for beside the files. */
+  readonly marker?: string;
+  /** For this long after it falls due, an interval with no file is `waiting`, not `missing`. */
+  readonly grace?: IsoDuration;
+  /** How far back `daybook serve` looks for changed files. Default: all the way. */
+  readonly recheck?: IsoDuration;
+}
+
+export interface ExtractOptions<Name extends string> extends SourceStepOptions<Name> {
+  /** Where the interval's copy is saved. Default: under `.daybook/extracts/`. */
+  readonly saveAs?: string;
+  /** Each run asks the origin again for the intervals that ended within this long. */
+  readonly refresh?: IsoDuration;
+  /** How long the origin keeps data. An older interval with no saved copy is beyond reach. */
+  readonly retention?: IsoDuration;
+  /** How many intervals are asked for at once, at most. */
+  readonly concurrency?: number;
+  /** How far back `daybook serve` looks for changed copies. Default: all the way. */
+  readonly recheck?: IsoDuration;
+}
+
+/** How an API leads to its next page. Give one of `link`, `next`, `cursor`, `page` and `offset`. */
+export interface Paging {
+  /** Follow the `rel="next"` of the Link header. */
+  readonly link?: true;
+  /** The dotted path to the next page's URL in the body. */
+  readonly next?: string;
+  /** The dotted path to the next page's cursor in the body. */
+  readonly cursor?: string;
+  /** The parameter that takes the cursor. Default "cursor". */
+  readonly param?: string;
+  /** The parameter that takes the page's number. */
+  readonly page?: string;
+  /** The first page's number. Default 1. */
+  readonly firstPage?: number;
+  /** The parameter that takes the number of rows read so far. */
+  readonly offset?: string;
+  /** Where the parameter goes: the URL's query (the default), or a JSON body. */
+  readonly in?: "query" | "body";
+  /** The dotted path to the stated number of rows. Any other count fails the interval. */
+  readonly total?: string;
+  /** The header that states the number of rows. */
+  readonly totalHeader?: string;
+  /** The most pages in one interval. Default 10,000. */
+  readonly maxPages?: number;
+}
+
+export interface HttpOptions<Name extends string = string> extends ExtractOptions<Name> {
+  /** A template of the interval's URL. */
+  readonly url: string;
+  /** Default "GET", or "POST" when there is a `body`. */
+  readonly method?: "GET" | "POST";
+  /** Templates. Take secrets from `env_var`. They are sent to the URL's own origin only. */
+  readonly headers?: Readonly<Record<string, string>>;
+  /** A template, or an object sent as JSON whose strings are templates. */
+  readonly body?: string | Readonly<Record<string, unknown>>;
+  /** How to reach further pages. */
+  readonly paging?: Paging;
+  /** The most requests a second. */
+  readonly rate?: number;
+  /** The most bytes in one interval's responses. Default 10 GiB. */
+  readonly maxBytes?: number;
+}
+
+/** What `read` and `run` are given. */
+export interface RunContext {
+  /** The interval's first instant. */
+  readonly start: Date;
+  /** The first instant after the interval. */
+  readonly end: Date;
+  /** The interval's date in the timetable's zone. */
+  readonly ds: string;
+  /** The pipeline's `vars`, with `--var` applied. */
+  readonly vars: Readonly<Record<string, VarValue>>;
+  /** Aborts on a timeout or a cancellation. */
+  readonly signal: AbortSignal;
+  /** Adds a line to what `daybook logs` shows. */
+  readonly log: (...parts: unknown[]) => void;
+  /** Reads the warehouse. `$1`, `$2` take `params`, and templates may name the steps in `dependsOn`. */
+  readonly query: (sql: string, params?: readonly unknown[]) => Promise<Record<string, unknown>[]>;
+}
+
+export interface SourceOptions<Name extends string = string> extends ExtractOptions<Name> {
+  /** Yields the interval's rows as objects, singly or in arrays. */
+  readonly read: (context: RunContext) => AsyncIterable<object> | Iterable<object> | Promise<Iterable<object>>;
+  /** Also call `read` for the opening interval. */
+  readonly history?: boolean;
+}
+
+export interface SqlOptions {
+  /** One SELECT, as a template. */
+  readonly sql?: string;
+  /** A `.sql` file that holds it, relative to the pipeline's file. */
+  readonly file?: string;
+}
+
+export interface ModelOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
+  /** The column or columns of which the table holds one row each. NULL equals NULL. */
+  readonly key?: string | readonly string[];
+  /** Which of a key's rows is kept; NULL comes last. After that, the later interval's. */
+  readonly keep?: { readonly lowest: string } | { readonly highest: string };
+  /** "any" lets content decide between rows that differ and still tie. Default: they fail the interval. */
+  readonly ties?: "fail" | "any";
+  /** A column whose values must lie inside the interval. */
+  readonly time?: string;
+  /** A source of which every key must be here. `key` is SQL on the source's rows, for a derived key. */
+  readonly accountsFor?: Name | { readonly step: Name; readonly key?: string | readonly string[] };
+  /** `{{ this }}` shows earlier intervals. They run in order, and a change makes later ones stale. */
+  readonly dependsOnPast?: boolean;
+}
+
+export interface TableOptions<Name extends string = string>
+  extends StepOptions<Name>,
+    SqlOptions,
+    ReadOptions,
+    CheckOptions {
+  /** The file or glob that holds the whole table, in place of `sql`. */
+  readonly path?: string;
+}
+
+export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
+  /** A template of the interval's file. Its ending gives the format, and `.gz` compresses it. */
+  readonly path: string;
+  /** The format, where the name does not tell it. */
+  readonly format?: FileFormat;
+  /** `false` writes text that a spreadsheet would take for a formula as it is, with no leading apostrophe. */
+  readonly escapeFormulas?: boolean;
+}
+
+export interface TaskOptions<Name extends string = string> extends StepOptions<Name> {
+  /** Runs at least once for each interval. */
+  readonly run: (context: RunContext) => unknown;
+}
+
+export interface ShellOptions<Name extends string = string> extends StepOptions<Name> {
+  /** A template, run by `sh -e` in the pipeline's folder at least once for each interval. */
+  readonly command: string;
+  /** Further environment variables, as templates. */
+  readonly env?: Readonly<Record<string, string>>;
+}
+
+/** What a builder such as `files()` or `model()` returns. `Name` is the steps that its options name. */
+export type StepSpec<Name extends string = string> =
+  | { readonly kind: "files"; readonly options: FilesOptions<Name> }
+  | { readonly kind: "http"; readonly options: HttpOptions<Name> }
+  | { readonly kind: "source"; readonly options: SourceOptions<Name> }
+  | { readonly kind: "model"; readonly options: ModelOptions<Name> }
+  | { readonly kind: "table"; readonly options: TableOptions<Name> }
+  | { readonly kind: "exportFile"; readonly options: ExportOptions<Name> }
+  | { readonly kind: "task"; readonly options: TaskOptions<Name> }
+  | { readonly kind: "shell"; readonly options: ShellOptions<Name> };
+
+export interface PipelineOptions<Name extends string = string> {
+  /** Names it in the ledger, so it must not change. */
+  readonly name: string;
+  /** How time is cut into intervals. A string is a cron expression, in UTC. */
+  readonly timetable: Timetable | string;
+  /** A date in the timetable's zone, or an instant. Every interval from here on is owed. */
+  readonly start: string | Date;
+  /** The steps by name. A step's name is its table's name. */
+  readonly steps: { readonly [Step in Name]: StepSpec<NoInfer<Name>> };
+  /** The last day, included. */
+  readonly end?: string | Date;
+  /** How long after its end an interval falls due. */
+  readonly delay?: IsoDuration;
+  /** The schema that its tables go in. */
+  readonly schema?: string;
+  /** Values for `var()`, which `--var` overrides. */
+  readonly vars?: Readonly<Record<string, VarValue>>;
+  /** Permits what is outside the promise. The pipeline then runs one interval at a time. */
+  readonly allow?: readonly Allowance[];
+}
+
+/** What `pipeline()` returns. */
+export interface PipelineSpec extends PipelineOptions {
+  /** The folder of the file that made it, which its paths are relative to. */
+  readonly dir?: string;
+}

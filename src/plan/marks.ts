@@ -1,0 +1,121 @@
+import { bisect } from "../collections.ts";
+import type { Read } from "../pipeline/model.ts";
+import { type Interval, OPENING_MS } from "../time/interval.ts";
+import { zoneNamed } from "../time/zone.ts";
+import type { Cause, Entry, Ledger } from "./ledger.ts";
+import { reaches, windowOf } from "./windows.ts";
+
+/** Enough to explain an interval's staleness; one is enough to have it redone. */
+const MAX_CAUSES = 4;
+
+/** The entries that were built, or are being built, by one read of an upstream step. */
+export interface Watcher {
+  readonly key: string;
+  readonly read: Read;
+  readonly zone: string;
+  readonly entries: readonly Entry[];
+}
+
+export interface Mark {
+  readonly key: string;
+  readonly startMs: number;
+  readonly causes: readonly Cause[];
+}
+
+/** Changed rows whose `by` value lies in one bucket of time. */
+export interface ValueChange {
+  readonly valueMs: number;
+  readonly cause: Cause;
+}
+
+/** Who must hear of a write to `key`. An interval with no entry need not: it will read afresh. */
+export function watchersOf(ledger: Ledger, key: string): Watcher[] {
+  const watchers: Watcher[] = [];
+  for (const [reader, record] of ledger.records) {
+    for (const [definition, { zone, reads }] of Object.entries(record.subscriptions)) {
+      const relevant = reads.filter((read) => (read.how === "past" ? reader === key : read.step === key));
+      if (relevant.length === 0) continue;
+      const entries = [...ledger.entriesOf(reader).values()].filter(
+        (entry) => entry.state === "running" || (entry.state === "done" && entry.built?.definition === definition),
+      );
+      if (entries.length > 0) watchers.push(...relevant.map((read) => ({ key: reader, read, zone, entries })));
+    }
+  }
+  return watchers;
+}
+
+function greatestDivisor(a: number, b: number): number {
+  return b === 0 ? a : greatestDivisor(b, a % b);
+}
+
+/** The widest bucket of time that no window of the watcher cuts through. */
+export function bucketMsOf({ read, zone, entries }: Watcher): number {
+  let bucketMs = 0;
+  for (const entry of entries) {
+    const { startMs, endMs } = windowOf(read, entry, zoneNamed(zone));
+    bucketMs = greatestDivisor(
+      greatestDivisor(bucketMs, Math.abs(endMs)),
+      startMs === OPENING_MS ? 0 : Math.abs(startMs),
+    );
+  }
+  return bucketMs || 1;
+}
+
+function marks(watcher: Watcher, causesIn: (window: Interval, entry: Entry) => Cause[]): Mark[] {
+  const zone = zoneNamed(watcher.zone);
+  return watcher.entries.flatMap((entry) => {
+    const causes = causesIn(windowOf(watcher.read, entry, zone), entry);
+    return causes.length === 0
+      ? []
+      : [{ key: watcher.key, startMs: entry.startMs, causes: causes.slice(0, MAX_CAUSES) }];
+  });
+}
+
+/** Marks for a read that goes by the interval that rows belong to. */
+export function marksByInterval(watcher: Watcher, changes: readonly Cause[]): Mark[] {
+  if (changes.length === 0) return [];
+  const { how } = watcher.read;
+  const sorted = changes.toSorted((a, b) => a.startMs - b.startMs);
+  return marks(watcher, (window) => {
+    const isLocal = how === "interval" || how === "overlap";
+    const from = isLocal
+      ? Math.max(0, bisect(sorted.length, (at) => (sorted[at] as Cause).startMs >= window.startMs) - 1)
+      : 0;
+    return sorted.slice(from, from + MAX_CAUSES + 1).filter((change) => reaches(how, window, change));
+  });
+}
+
+/** Marks for a `by` read. `changes` holds both the old and the new values. */
+export function marksByValue(watcher: Watcher, changes: readonly ValueChange[]): Mark[] {
+  const sorted = changes.toSorted((a, b) => a.valueMs - b.valueMs);
+  const indexOf = (ms: number): number => bisect(sorted.length, (at) => (sorted[at] as ValueChange).valueMs >= ms);
+  return marks(watcher, (window, entry) => {
+    const inside = sorted.slice(window.startMs === OPENING_MS ? 0 : indexOf(window.startMs), indexOf(window.endMs));
+    const causes = mergeCauses(inside.map(({ cause }) => cause));
+    return causes.map((cause) =>
+      cause.removed === 0 && cause.startMs >= entry.endMs ? { ...cause, kind: "late" } : cause,
+    );
+  });
+}
+
+export function marksForAll(watcher: Watcher, cause: Cause): Mark[] {
+  return marks(watcher, () => [cause]);
+}
+
+function mergeCauses(causes: readonly Cause[]): Cause[] {
+  const merged = new Map<string, Cause>();
+  for (const cause of causes) {
+    const id = `${cause.step} ${cause.startMs} ${cause.kind}`;
+    const { added = 0, removed = 0 } = merged.get(id) ?? {};
+    merged.set(id, { ...cause, added: cause.added + added, removed: cause.removed + removed });
+  }
+  return [...merged.values()];
+}
+
+/** The entry with the mark on it, or the same entry if it has nothing more to learn. */
+export function marked(entry: Entry, mark: Mark): Entry {
+  const known = entry.causes ?? [];
+  return known.length >= MAX_CAUSES
+    ? entry
+    : { ...entry, causes: mergeCauses([...known, ...mark.causes]).slice(0, MAX_CAUSES) };
+}

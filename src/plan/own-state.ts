@@ -1,0 +1,109 @@
+import { isExtract, optionOf, type Pipeline, type Step } from "../pipeline/model.ts";
+import { addDuration, parseDuration } from "../time/duration.ts";
+import { type Interval, isOpening } from "../time/interval.ts";
+import { compareFiles, type Input } from "./inputs.ts";
+import type { Entry } from "./ledger.ts";
+import { explainAbsence, explainCauses, explainFileChanges } from "./reasons.ts";
+
+export const STATES = [
+  "pending",
+  "waiting",
+  "missing",
+  "running",
+  "done",
+  "failed",
+  "blocked",
+  "stale",
+  "outdated",
+  "skipped",
+] as const;
+export type State = (typeof STATES)[number];
+
+export interface Verdict {
+  readonly state: State;
+  readonly reason: string;
+}
+
+export interface Facts {
+  readonly pipeline: Pipeline;
+  readonly nowMs: number;
+  /** The owners of running entries whose processes are still alive. */
+  readonly liveOwners: ReadonlySet<string>;
+}
+
+const DONE: Verdict = { state: "done", reason: "up to date" };
+const PENDING: Verdict = { state: "pending", reason: "not run yet" };
+
+export function dueAtMs(pipeline: Pipeline, step: Step, interval: Interval): number {
+  return addDuration(interval.endMs, pipeline.delay, step.grid.zone);
+}
+
+/** When the origin starts to forget an interval, if it forgets. */
+export function forgottenAtMs(step: Step, interval: Interval): number | undefined {
+  const retention = optionOf(step, "retention");
+  if (retention === undefined || isOpening(interval)) return undefined;
+  return addDuration(interval.startMs, parseDuration(retention), step.grid.zone);
+}
+
+export function isBeyondReach(step: Step, interval: Interval, nowMs: number): boolean {
+  return nowMs > (forgottenAtMs(step, interval) ?? nowMs);
+}
+
+export function isForwardOnly({ spec }: Step): boolean {
+  const usual = spec.kind === "task" || spec.kind === "shell" ? "forward-only" : "rebuild";
+  return (spec.options.onChange ?? usual) === "forward-only";
+}
+
+/** The verdict on an interval that has no input, unless its origin can still be asked. */
+export function absence({ pipeline, nowMs }: Facts, step: Step, interval: Interval, input: Input): Verdict | undefined {
+  if (isExtract(step)) {
+    if (!isBeyondReach(step, interval, nowMs)) return undefined;
+    return {
+      state: "missing",
+      reason: `beyond reach: the origin keeps data for ${optionOf(step, "retention")}, and no copy was saved`,
+    };
+  }
+  const grace = optionOf(step, "grace");
+  const isEarly =
+    grace !== undefined && nowMs < addDuration(dueAtMs(pipeline, step, interval), parseDuration(grace), step.grid.zone);
+  return { state: isEarly ? "waiting" : "missing", reason: explainAbsence(input) };
+}
+
+/** An interval's state by its own entry and files, before anything upstream is considered. */
+export function ownState(
+  facts: Facts,
+  step: Step,
+  interval: Interval,
+  entry: Entry | undefined,
+  input: Input | undefined,
+): Verdict {
+  if (entry?.state === "running") {
+    return facts.liveOwners.has(entry.owner ?? "")
+      ? { state: "running", reason: "another command is running it" }
+      : { state: "pending", reason: "its last run was interrupted" };
+  }
+  const hasFiles = input !== undefined && input.files.length > 0;
+  if (entry?.state === "skipped") {
+    return hasFiles
+      ? { state: "pending", reason: "its file landed after it was skipped" }
+      : { state: "skipped", reason: entry.note ?? "" };
+  }
+  const built = entry?.built;
+  const absent =
+    built === undefined && input !== undefined && !hasFiles ? absence(facts, step, interval, input) : undefined;
+  if (absent !== undefined) return absent;
+  if (entry?.state === "failed") return { state: "failed", reason: entry.note ?? "" };
+  if (entry === undefined || built === undefined) return PENDING;
+
+  const changes = hasFiles ? compareFiles(built.files ?? [], input.files) : undefined;
+  if (changes !== undefined && changes.added.length + changes.changed.length > 0)
+    return { state: "stale", reason: explainFileChanges(changes) };
+  // With its files gone, a source has nothing to be redone from, and its rows stay.
+  const canRedo = input === undefined || changes?.gone.length === 0;
+  if (entry.causes !== undefined && canRedo)
+    return { state: "stale", reason: explainCauses(facts.pipeline, entry.causes) };
+  if (built.definition === step.definition) return DONE;
+  if (built.isVacant) return PENDING;
+  if (isForwardOnly(step) || step.isHighWaterMark) return DONE;
+  return { state: "outdated", reason: "outdated: its definition changed, and --apply-changes would rebuild it" };
+}

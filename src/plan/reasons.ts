@@ -1,0 +1,53 @@
+import { stepNamed } from "../pipeline/graph.ts";
+import { type Pipeline, rowReads, type Step } from "../pipeline/model.ts";
+import { formatCount, listSome, plural } from "../text.ts";
+import { shortNameOf } from "../time/format.ts";
+import type { FileChanges, Input } from "./inputs.ts";
+import type { Cause } from "./ledger.ts";
+
+/** Whether a step's interval is simply that interval's file, passed along. */
+function mirrorsFiles(pipeline: Pipeline, step: Step): boolean {
+  if (step.spec.kind === "files") return true;
+  const [read, ...others] = rowReads(step);
+  if (read?.how !== "interval" || read.lookback !== undefined || others.length > 0) return false;
+  const upstream = stepNamed(pipeline, read.step);
+  return upstream.grid === step.grid && mirrorsFiles(pipeline, upstream);
+}
+
+function explainCause(pipeline: Pipeline, cause: Cause): string {
+  const upstream = pipeline.steps.get(cause.step);
+  const when = shortNameOf(cause, (upstream ?? pipeline).grid.zone);
+  if (cause.kind === "rebuilt") return `"${cause.step}" was rebuilt`;
+  if (cause.kind === "ran") return `"${cause.step}" ran again for ${when}`;
+  if (cause.kind === "late") {
+    const place =
+      upstream !== undefined && mirrorsFiles(pipeline, upstream)
+        ? `the file of ${when}`
+        : `"${cause.step}" for ${when}`;
+    return `${plural(cause.added, "row")} arrived late, in ${place}`;
+  }
+  return `rows that it reads changed in "${cause.step}" for ${when} (${formatCount(cause.added)} added, ${formatCount(cause.removed)} removed)`;
+}
+
+export function explainCauses(pipeline: Pipeline, causes: readonly Cause[]): string {
+  const shown = causes.slice(0, 3).map((cause) => explainCause(pipeline, cause));
+  return shown.join("; ") + (causes.length > shown.length ? "; and more" : "");
+}
+
+export function explainFileChanges({ added, changed, gone }: FileChanges): string {
+  const parts: [string[], string][] = [
+    [changed, "changed"],
+    [added, "appeared"],
+    [gone, "went"],
+  ];
+  return parts
+    .filter(([names]) => names.length > 0)
+    .map(([names, verb]) => `${names.length === 1 ? "the file" : "the files"} ${listSome(names, 3)} ${verb}`)
+    .join("; ");
+}
+
+export function explainAbsence(input: Input): string {
+  return input.absentMarker === undefined
+    ? `no file matches ${input.sought}`
+    : `the marker ${input.absentMarker} does not exist`;
+}

@@ -1,0 +1,81 @@
+import { shuffled, sum } from "../collections.ts";
+import { stepNamed } from "../pipeline/graph.ts";
+import { isExtract, optionOf, type Pipeline } from "../pipeline/model.ts";
+import { addDuration, parseDuration } from "../time/duration.ts";
+import { type Interval, isOpening } from "../time/interval.ts";
+import type { Ledger } from "./ledger.ts";
+import { isBeyondReach } from "./own-state.ts";
+import type { Cell } from "./survey.ts";
+import { neededBy, windowOf } from "./windows.ts";
+
+export type Order = "oldest" | "newest" | "random";
+
+/** What a command asks for, beyond catching up. */
+export interface Request {
+  readonly range: Interval;
+  /** Absent for all. */
+  readonly steps?: readonly string[] | undefined;
+  readonly force?: boolean | undefined;
+  readonly refetch?: boolean | undefined;
+  /** Whether sources with `refresh` ask their origins again. */
+  readonly refresh?: boolean | undefined;
+  readonly applyChanges?: boolean | undefined;
+  readonly order?: Order | undefined;
+  readonly seed?: number | undefined;
+}
+
+/** Whether an interval that has a saved copy is to be asked for again, and why. */
+function refetchReason({ step, interval }: Cell, request: Request, nowMs: number): string | undefined {
+  if (!isExtract(step) || isOpening(interval) || isBeyondReach(step, interval, nowMs)) return undefined;
+  if (request.refetch) return "asked for with --refetch";
+  const refresh = request.refresh ? optionOf(step, "refresh") : undefined;
+  const isRecent = refresh !== undefined && addDuration(interval.endMs, parseDuration(refresh), step.grid.zone) > nowMs;
+  return isRecent ? `it is within \`refresh\` (${refresh})` : undefined;
+}
+
+export function needsFetch(cell: Cell, request: Request, nowMs: number): boolean {
+  if (!isExtract(cell.step)) return false;
+  // A copy that was loaded and then removed is not replaced unasked: the origin may have changed.
+  const isUnasked = cell.input?.files.length === 0 && cell.entry?.built === undefined;
+  return isUnasked || refetchReason(cell, request, nowMs) !== undefined;
+}
+
+/** Why a command takes up an interval that is in its scope, if it does. */
+export function reasonToRun(cell: Cell, request: Request, nowMs: number): string | undefined {
+  const { state, step, interval } = cell;
+  if (state === "skipped") {
+    const canRun = step.reading === undefined || (isExtract(step) && !isBeyondReach(step, interval, nowMs));
+    return canRun && (request.force || (request.refetch && isExtract(step)))
+      ? "asked for again after it was skipped"
+      : undefined;
+  }
+  if (state === "failed") return `it failed: ${cell.reason}`;
+  if (state !== "done" && state !== "outdated") return cell.reason;
+  if (state === "outdated" && (request.applyChanges || cell.entry === undefined)) return cell.reason;
+  return (
+    refetchReason(cell, request, nowMs) ??
+    (request.force && !isOpening(interval) ? "asked for with --force" : undefined)
+  );
+}
+
+export function inOrder<T>(oldestFirst: readonly T[], { order, seed = 0 }: Request): T[] {
+  if (order === "random") return shuffled(oldestFirst, seed);
+  return order === "newest" ? oldestFirst.toReversed() : [...oldestFirst];
+}
+
+const BYTES_A_ROW = 64;
+
+/** Roughly how many bytes an interval's work handles, so that a batch can be bounded. */
+export function weightOf(pipeline: Pipeline, ledger: Ledger, cell: Cell): number {
+  if (cell.input !== undefined)
+    return sum(cell.input.files, (file) => file.size * (/\.(gz|parquet)$/i.test(file.name) ? 4 : 1));
+  return sum(cell.step.reads, (read) => {
+    if (read.how !== "interval" && read.how !== "by") return 0;
+    const { grid } = stepNamed(pipeline, read.step);
+    const [first, last] = neededBy(read, windowOf(read, cell.interval, cell.step.grid.zone), grid);
+    let rows = 0;
+    for (let index = first; index <= last; index++)
+      rows += ledger.entry(read.step, grid.at(index).startMs)?.built?.rows ?? 0;
+    return rows * BYTES_A_ROW;
+  });
+}

@@ -1,0 +1,123 @@
+import { sum } from "../../collections.ts";
+import { isWhole, type Step } from "../../pipeline/model.ts";
+import { INTERVAL_COLUMN } from "../../pipeline/sql-text.ts";
+import { columnConflict, columnNamed } from "../../plan/edits.ts";
+import type { Cell } from "../../plan/survey.ts";
+import type { Tally } from "../../read/stage.ts";
+import { lossesOf } from "../../run/tally.ts";
+import type { NewRows } from "../../steps/checks.ts";
+import type { Stored } from "../../steps/relations.ts";
+import { type Interval, OPENING_MS } from "../../time/interval.ts";
+import { inIntervals, nameList, rowList } from "../../warehouse/sql.ts";
+import type { Connection } from "../../warehouse/warehouse.ts";
+import { aligned } from "../../warehouse/write.ts";
+import type { AuditedStep } from "./report.ts";
+
+interface Difference {
+  readonly at: number;
+  readonly lost: number;
+  readonly duplicated: number;
+  readonly unexpected: number;
+}
+
+/** Compares a source's table with its files, whole row by whole row. */
+export class RowAudit {
+  private readonly connection: Connection;
+  private readonly step: Step;
+  private readonly stored: Stored | undefined;
+  /** The table's rows by interval, less those that have been accounted for. */
+  private unexplained = new Map<number, number>();
+  private readonly differences: Difference[] = [];
+  private readonly totals = { arrived: 0, rejected: 0, unverifiable: 0 };
+
+  constructor(connection: Connection, step: Step, stored: Stored | undefined) {
+    this.connection = connection;
+    this.step = step;
+    this.stored = stored;
+  }
+
+  private get table(): string {
+    const { main = "" } = this.stored?.tables ?? {};
+    return isWhole(this.step)
+      ? `(select *, ${this.connection.dialect.instant(OPENING_MS)} as ${INTERVAL_COLUMN} from ${main})`
+      : main;
+  }
+
+  async begin(): Promise<void> {
+    if (this.stored === undefined) return;
+    const counts = await this.connection.rows<{ at: number; n: number }>(
+      `select ${this.connection.dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n from ${this.table} t group by ${INTERVAL_COLUMN}`,
+    );
+    this.unexplained = new Map(counts.map(({ at, n }) => [at, n]));
+  }
+
+  /** For an interval whose files are gone, or cannot be read. */
+  cannotVerify({ interval }: Cell): void {
+    this.totals.unverifiable += this.take(interval.startMs);
+  }
+
+  async compare(cells: readonly Cell[], rows: NewRows, tallies: ReadonlyMap<number, Tally>): Promise<void> {
+    const { stored, connection } = this;
+    const fits = stored !== undefined && columnConflict(stored.columns, rows.columns, true) === undefined;
+    const isComplete = fits && rows.columns.every(({ name }) => columnNamed(stored.columns, name) !== undefined);
+    const byRow: Interval[] = [];
+    for (const { interval, entry } of cells) {
+      const { rows: good = 0, rejected = 0 } = tallies.get(interval.startMs) ?? {};
+      this.totals.arrived += good + rejected;
+      this.totals.rejected += rejected;
+      const loaded = this.take(interval.startMs);
+      // Rows that an earlier definition made can only be counted.
+      if (isComplete && loaded > 0 && (entry?.built?.definition ?? this.step.definition) === this.step.definition)
+        byRow.push(interval);
+      else
+        this.differences.push({
+          at: interval.startMs,
+          lost: Math.max(0, good - loaded),
+          duplicated: 0,
+          unexpected: Math.max(0, loaded - good),
+        });
+    }
+    if (stored === undefined || byRow.length === 0) return;
+    const list = rowList(stored.columns);
+    const where = inIntervals(connection.dialect, byRow);
+    const total = (amount: string): string => `cast(sum(${amount}) as bigint)`;
+    const found = await connection.rows<Difference>(
+      `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at, ${total("greatest(came - held, 0)")} as lost,
+         ${total("case when came > 0 then greatest(held - came, 0) else 0 end")} as duplicated,
+         ${total("case when came = 0 then held else 0 end")} as unexpected
+       from (select ${INTERVAL_COLUMN}, sum(_daybook_came) as came, sum(1 - _daybook_came) as held from (
+           select ${list}, 1 as _daybook_came from (${aligned(connection, rows, stored.columns)}) f where ${where}
+           union all select ${list}, 0 from ${this.table} t where ${where}) b
+         group by ${nameList([...stored.columns, INTERVAL_COLUMN])}) g
+       group by ${INTERVAL_COLUMN}`,
+    );
+    this.differences.push(...found);
+  }
+
+  result(pipeline: string, range: Interval): AuditedStep {
+    const { arrived, rejected, unverifiable } = this.totals;
+    const rest = [...this.unexplained].filter(([at]) => at >= range.startMs);
+    const lost = sum(this.differences, (each) => each.lost);
+    return {
+      pipeline,
+      step: this.step.name,
+      counts: "rows",
+      arrived,
+      loaded: arrived - rejected - lost,
+      rejected,
+      lost,
+      duplicated: sum(this.differences, (each) => each.duplicated),
+      unverifiable,
+      unexpected: sum(this.differences, (each) => each.unexpected) + sum(rest, ([, rows]) => rows),
+      later: sum(rest, ([at, rows]) => (at >= range.endMs ? rows : 0)),
+      losses: lossesOf(this.step, this.differences),
+      lostSample: [],
+    };
+  }
+
+  private take(startMs: number): number {
+    const rows = this.unexplained.get(startMs) ?? 0;
+    this.unexplained.delete(startMs);
+    return rows;
+  }
+}

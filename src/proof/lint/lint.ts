@@ -1,0 +1,196 @@
+import { DaybookError, refusal } from "../../errors.ts";
+import {
+  hasTable,
+  isExtract,
+  isWhole,
+  optionOf,
+  type Pipeline,
+  rowReads,
+  type Step,
+  scopeOf,
+} from "../../pipeline/model.ts";
+import type { WarningRule } from "../../pipeline/options.ts";
+import { asSql, asText } from "../../pipeline/template/escape.ts";
+import type { Scope } from "../../pipeline/template/functions.ts";
+import type { Template } from "../../pipeline/template/template.ts";
+import { Duck } from "../../read/duck.ts";
+import { PathOwners } from "../../read/listing.ts";
+import { describePlace, formatOfName, placeFor } from "../../read/locations.ts";
+import { strftime } from "../../time/format.ts";
+import { DAY_MS } from "../../time/interval.ts";
+import { zoneNamed } from "../../time/zone.ts";
+import { lintTree } from "./sql-rules.ts";
+import { offsetOf, parse } from "./tree.ts";
+
+export interface Finding {
+  readonly pipeline: string | null;
+  readonly step: string | null;
+  readonly rule: string;
+  /** An error stops every command. A warning can be silenced with the step's `silence`. */
+  readonly severity: "error" | "warning";
+  /** The option or file, and the line in it. */
+  readonly place: string;
+  /** The reason, then the rewrite. */
+  readonly message: string;
+}
+
+export interface LintOptions {
+  /** Whether DuckDB's parser is the one that will run the SQL. */
+  readonly isDuckDb: boolean;
+  /** Whether to try paths over a whole year, which finds those that repeat when the clocks go back. */
+  readonly isThorough: boolean;
+}
+
+type Draft = Pick<Finding, "rule" | "severity" | "place" | "message">;
+
+function trialScope(pipeline: Pipeline, step: Step, index: number = 0): Scope {
+  return { ...scopeOf(pipeline, step, step.grid.at(index)), isTrial: true };
+}
+
+function endsOf(step: Step): string[] {
+  const { startMs, endMs } = step.grid.at(0);
+  const forms = ["%F", "%Y%m%d", "%F %T", "%FT%T", "%F %T+00:00", "%FT%T+00:00", "%F %TZ", "%FT%TZ", "%F %H:%M"];
+  const spellings = (ms: number): string[] =>
+    [step.grid.zone, zoneNamed("UTC")].flatMap((zone) => forms.map((form) => strftime(ms, form, zone)));
+  return isWhole(step) ? [] : spellings(endMs).filter((text) => !spellings(startMs).includes(text));
+}
+
+async function lintSql(
+  duck: Duck,
+  pipeline: Pipeline,
+  step: Step,
+  template: Template,
+  label: string,
+  options: LintOptions,
+): Promise<Draft[]> {
+  const tables = [...pipeline.steps.values()].filter(hasTable).map(({ name }) => name.toLowerCase());
+  const drafts: Draft[] = [];
+  for (const isIncremental of template.scan.names.has("is_incremental") ? [false, true] : [false]) {
+    // In parentheses, as it will run, so that only a query parses.
+    const sql = `select * from (${asSql(template.render({ ...trialScope(pipeline, step), isIncremental, relation: () => "_daybook_rows" }))}\n) q`;
+    const placeAt = (offset: number): string =>
+      `${label}:${Buffer.from(sql).subarray(0, offset).toString().split("\n").length}`;
+    const parsed = await parse(duck, sql);
+    if (parsed === undefined) continue;
+    if ("syntaxError" in parsed) {
+      const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${options.isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted."}`;
+      drafts.push({
+        rule: options.isDuckDb ? "syntax" : "unparsed",
+        severity: options.isDuckDb ? "error" : "warning",
+        place: placeAt(parsed.offset),
+        message,
+      });
+      continue;
+    }
+    for (const { rule, node, reason, fix } of lintTree(parsed.tree, {
+      tables,
+      schema: pipeline.schema,
+      ends: endsOf(step),
+    })) {
+      drafts.push({
+        rule,
+        severity: rule === "direct-table" ? "error" : "warning",
+        place: placeAt(offsetOf(node)),
+        message: `${reason} ${fix}`,
+      });
+    }
+  }
+  // A check writes no rows, so only what it depends on matters.
+  return template === step.templates.sql ? drafts : drafts.filter((draft) => draft.severity === "error");
+}
+
+function lintPath(pipeline: Pipeline, step: Step, { isThorough }: LintOptions): Draft[] {
+  const { path } = step.templates;
+  if (path === undefined || isWhole(step)) return [];
+  const place = isExtract(step) ? "saveAs" : "path";
+  const owners = new PathOwners(step);
+  const untilMs = Math.min(step.grid.limitMs, step.grid.at(0).startMs + 370 * DAY_MS);
+  try {
+    for (
+      let index = 0;
+      index < (isThorough ? 10_000 : 3) && (index === 0 || step.grid.at(index).startMs < untilMs);
+      index++
+    ) {
+      const found = placeFor(pipeline, step, step.grid.at(index), true);
+      const name = found === undefined ? "" : describePlace(found);
+      owners.claim(name, step.grid.at(index));
+      if (step.spec.kind === "exportFile" && (optionOf(step, "format") ?? formatOfName(name)) === undefined) {
+        throw refusal(
+          "bad_option",
+          "The path does not tell the format.",
+          "End it with .csv, .tsv, .json, .jsonl or .parquet, or set `format`.",
+        );
+      }
+    }
+    return [];
+  } catch (error) {
+    if (!(error instanceof DaybookError)) throw error;
+    return [
+      {
+        rule: error.code,
+        severity: "error",
+        place,
+        message: `${error.message.replace(/^Step "\w+": /, "")} ${error.hint ?? ""}`.trim(),
+      },
+    ];
+  }
+}
+
+function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
+  const { sql, url } = step.templates;
+  const warn = (rule: WarningRule, place: string, message: string): Draft[] => [
+    { rule, severity: "warning", place, message },
+  ];
+  if (url !== undefined) {
+    const asked = [url, ...step.templates.inner];
+    const requestFor = (index: number): string =>
+      asked.map((template) => asText(template.render(trialScope(pipeline, step, index)))).join();
+    if (requestFor(0) === requestFor(1) || requestFor(1) === requestFor(2)) {
+      return warn(
+        "constant-location",
+        "url",
+        "The request is the same for more than one interval, so each would save whatever the API says when it runs. Put {{ data_interval_start }} and {{ data_interval_end }} in it.",
+      );
+    }
+  }
+  const readsInterval = rowReads(step).length > 0 || step.reads.some(({ how }) => how === "asOf" || how === "past");
+  if (step.spec.kind !== "model" || readsInterval || sql?.usesTime) return [];
+  return warn(
+    "no-interval",
+    "sql",
+    "The model reads no interval, so every interval would write the same rows. Select from interval_rows(), or make it a table() step.",
+  );
+}
+
+function lintAllowances(step: Step): Draft[] {
+  if (!step.isHighWaterMark) return [];
+  const message =
+    "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.";
+  return [{ rule: "high-water-mark", severity: "warning", place: "sql", message }];
+}
+
+/** Lints a pipeline's parsed SQL and its templates. It needs no data. */
+export async function lint(pipeline: Pipeline, options: LintOptions): Promise<Finding[]> {
+  const findings = new Map<string, Finding>();
+  for (const step of pipeline.steps.values()) {
+    const { sql, checks } = step.templates;
+    const drafts = [...lintAllowances(step), ...lintPath(pipeline, step, options), ...lintWindow(pipeline, step)];
+    const labelled = [
+      ...(sql === undefined ? [] : [[optionOf(step, "file") ?? "sql", sql] as const]),
+      ...[...checks].map(([name, check]) => [`checks.${name}`, check] as const),
+    ];
+    for (const [label, template] of labelled)
+      drafts.push(...(await Duck.borrow((duck) => lintSql(duck, pipeline, step, template, label, options))));
+    for (const draft of drafts) {
+      if (draft.severity === "warning" && step.spec.options.silence?.includes(draft.rule as WarningRule)) continue;
+      findings.set(JSON.stringify([step.name, draft]), { pipeline: pipeline.name, step: step.name, ...draft });
+    }
+  }
+  return [...findings.values()];
+}
+
+export function refuseErrors(findings: readonly Finding[]): void {
+  const error = findings.find((finding) => finding.severity === "error");
+  if (error !== undefined)
+    throw refusal(error.rule, `Pipeline "${error.pipeline}", step "${error.step}", ${error.place}: ${error.message}`);
+}

@@ -1,0 +1,131 @@
+import type { WarningRule } from "../../pipeline/options.ts";
+import { child, children, functionName, type Node, walk } from "./tree.ts";
+
+export interface Hit {
+  readonly rule: WarningRule | "direct-table";
+  readonly node: Node;
+  readonly reason: string;
+  readonly fix: string;
+}
+
+export interface SqlFacts {
+  /** The pipeline's tables, in lower case. */
+  readonly tables: readonly string[];
+  readonly schema: string | undefined;
+  /** The ways in which a template can print the interval's end. */
+  readonly ends: readonly string[];
+}
+
+type Rule = (node: Node, above: readonly Node[], facts: SqlFacts) => Omit<Hit, "node"> | undefined;
+
+const CLOCKS =
+  /^(now|today|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
+const RANDOM = /^(random|uuid|uuidv4|uuidv7|gen_random_uuid|nextval)$/;
+const PICKS = /^(first|last|any_value|arbitrary|list|array_agg|string_agg|group_concat|listagg)$/;
+const ORDERED_WINDOWS = /^(row_number|first_value|last_value|nth_value|first|last|lag|lead|ntile)$/;
+
+/** A CTE may have a step's name, as in dbt. It hides the table from what comes after it, but not from its own body. */
+function isCte(name: string, above: readonly Node[]): boolean {
+  return above.some((outer) => {
+    if (String(outer.cte_name ?? "").toLowerCase() === name) return true;
+    const ctes = children(child(outer, "cte_map"), "map");
+    const inside = ctes.findIndex((cte) => above.includes(cte));
+    return ctes.slice(0, inside < 0 ? undefined : inside).some((cte) => String(cte.key).toLowerCase() === name);
+  });
+}
+
+const directTable: Rule = (node, above, { tables, schema }) => {
+  const name = String(node.table_name).toLowerCase();
+  if (node.type !== "BASE_TABLE" || !tables.includes(name)) return undefined;
+  const qualifier = node.schema_name === undefined ? undefined : String(node.schema_name).toLowerCase();
+  const isOwn =
+    qualifier === undefined
+      ? !isCte(name, above)
+      : (schema === undefined ? ["main", "public"] : [schema.toLowerCase()]).includes(qualifier);
+  if (!isOwn) return undefined;
+  return {
+    rule: "direct-table",
+    reason: `The SQL names the table "${node.table_name}" directly, so Daybook would not know to wait for it, or to redo this when it changes.`,
+    fix: `Write {{ interval_rows('${node.table_name}') }}, or {{ ref('${node.table_name}') }} in a table() step.`,
+  };
+};
+
+/** The end itself, perhaps cast or converted, but with nothing taken from it. */
+function isEnd(node: Node | undefined, ends: readonly string[]): boolean {
+  const inner = node === undefined ? [] : [...walk(node)].map(([each]) => each);
+  if (
+    inner.some((each) => ["-", "+", "date_add", "date_sub"].includes(functionName(each)) || each.class === "SUBQUERY")
+  )
+    return false;
+  return inner.some((each) => each.class === "CONSTANT" && ends.includes(String(child(each, "literal")?.text)));
+}
+
+const inclusiveEnd: Rule = (node, _, { ends }) => {
+  const bound = { COMPARE_BETWEEN: "upper", COMPARE_LESSTHANOREQUALTO: "right", COMPARE_GREATERTHANOREQUALTO: "left" }[
+    String(node.type)
+  ];
+  if (bound === undefined || !isEnd(child(node, bound), ends)) return undefined;
+  return {
+    rule: "inclusive-end",
+    reason: `${bound === "upper" ? "BETWEEN" : "<="} includes the interval's end, which is the next one's start, so a row on the boundary loads twice.`,
+    fix: "Write `t >= start and t < end`, or let interval_rows() pick the rows.",
+  };
+};
+
+const unrepeatable: Rule = (node, above) => {
+  const names = node.class === "COLUMN_REF" ? (node.column_names as string[]) : [];
+  const bare = names.length === 1 && /^(current_|local)/i.test(names[0] ?? "") ? (names[0] ?? "").toLowerCase() : "";
+  const name = functionName(node) || bare;
+  if (CLOCKS.test(name) || (name === "age" && children(node, "arguments").length === 1)) {
+    return {
+      rule: "clock",
+      reason: `${name} is when the SQL happens to run, so a backfill or a retry gives other rows than a run on the day.`,
+      fix: "Use '{{ data_interval_end }}' or '{{ ds }}'.",
+    };
+  }
+  const isSample = above[0]?.sample === node && !(Number(node.seed) >= 0);
+  if (!RANDOM.test(name) && !isSample) return undefined;
+  return {
+    rule: "random",
+    reason: `${isSample ? "A sample" : `${name}()`} differs at each run, so no re-run gives the same rows.`,
+    fix: "Derive it from the row, for example with md5(id).",
+  };
+};
+
+const unorderedPick: Rule = (node, above) => {
+  const name = functionName(node);
+  const modifiers = children(node, "modifiers");
+  const has = (type: RegExp): Node | undefined => modifiers.find((modifier) => type.test(String(modifier.type)));
+  let pick: [string, string] | undefined;
+  if (node.class === "WINDOW") {
+    if (ORDERED_WINDOWS.test(name) && children(node, "orders").length + children(node, "arg_orders").length === 0)
+      pick = [`${name}() with no ORDER BY`, "Add ORDER BY inside OVER (…), or use `key` and `keep`."];
+  } else if (PICKS.test(name) && children(child(node, "order_bys"), "orders").length === 0) {
+    const isSorted = above.slice(0, 2).some((outer) => /^(list|array)_sort$/.test(functionName(outer)));
+    if (!isSorted)
+      pick = [`${name}() with no ORDER BY`, `Write ${name}(x ORDER BY …), or use min(), max() or arg_min().`];
+  } else if (has(/^ORDER/) === undefined && !above.some((outer) => outer.subquery_type === "EXISTS")) {
+    if (has(/^LIMIT/) !== undefined && child(child(has(/^LIMIT/), "limit"), "literal")?.text !== "0")
+      pick = ["LIMIT with no ORDER BY", "Add an ORDER BY that leaves no ties."];
+    else if (children(has(/^DISTINCT/), "distinct_on_targets").length > 0)
+      pick = ["DISTINCT ON with no ORDER BY", "Add an ORDER BY, or use `key` and `keep`."];
+  }
+  return (
+    pick && {
+      rule: "unordered-pick",
+      reason: `${pick[0]} goes by the order in which rows happen to be stored, which depends on the order of runs.`,
+      fix: pick[1],
+    }
+  );
+};
+
+export function lintTree(tree: Node, facts: SqlFacts): Hit[] {
+  return [...walk(tree)].flatMap(([node, above]) =>
+    [directTable, inclusiveEnd, unrepeatable, unorderedPick].flatMap((rule) => {
+      const hit = rule(node, above, facts);
+      return hit === undefined
+        ? []
+        : [{ ...hit, node: hit.rule === "unordered-pick" ? (children(node, "modifiers")[0] ?? node) : node }];
+    }),
+  );
+}

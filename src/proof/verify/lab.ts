@@ -1,0 +1,161 @@
+import { failure } from "../../errors.ts";
+import { hasTable, isExtract, isWhole, type Pipeline, type Step } from "../../pipeline/model.ts";
+import { driveLocally } from "../../run/local/drive.ts";
+import { Outlook } from "../../run/outlook.ts";
+import type { WorkItem } from "../../run/reports.ts";
+import { Run } from "../../run/run.ts";
+import { skip } from "../../run/skip.ts";
+import type { Engine } from "../../steps/job.ts";
+import { listSome } from "../../text.ts";
+import { nameOf } from "../../time/format.ts";
+import { ALL_TIME, type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
+import { LedgerStore } from "../../warehouse/ledger-store.ts";
+import type { Connection, ScratchWarehouse, Warehouse } from "../../warehouse/warehouse.ts";
+import { type Move, only } from "./scenarios.ts";
+
+/** A scratch warehouse after a scenario. */
+export interface Trial {
+  readonly engine: Engine;
+  /** The intervals that were still failing at the end. */
+  readonly failures: readonly WorkItem[];
+}
+
+/** The pipeline with only the steps that write tables, in the scratch warehouse's own schema. */
+function tablesOnly(pipeline: Pipeline): Pipeline {
+  const kept = [...pipeline.steps.values()].filter(hasTable);
+  const pruned = kept.map(
+    (step): Step => ({ ...step, reads: step.reads.filter((read) => kept.some(({ name }) => name === read.step)) }),
+  );
+  return { ...pipeline, schema: undefined, steps: new Map(pruned.map((step) => [step.name, step])) };
+}
+
+/** A warehouse whose commits of finished work die once the rows are in, just before the ledger is written. */
+function failingInMidWrite(warehouse: Warehouse): Warehouse {
+  const sabotaged = (connection: Connection): Connection => {
+    const append: Connection["append"] = (table, rows) => {
+      if (table === "intervals" && rows.some((row) => row.includes("done")))
+        throw failure("injected", "A failure in mid-write, as the scenario asks.");
+      return connection.append(table, rows);
+    };
+    return Object.create(connection, { append: { value: append } });
+  };
+  return {
+    ...warehouse,
+    use: (access, action) => warehouse.use(access, (connection) => action(sabotaged(connection))),
+  };
+}
+
+/** Whether an interval can depend on those before it, so that a range cannot be replayed without them. */
+function looksBack(pipeline: Pipeline): boolean {
+  return [...pipeline.steps.values()].some((step) =>
+    step.reads.some(
+      (read) =>
+        read.how === "asOf" ||
+        read.how === "past" ||
+        read.lookback !== undefined ||
+        pipeline.steps.get(read.step)?.grid !== step.grid,
+    ),
+  );
+}
+
+/** Plays scenarios through the real planner and write path, each in its own copy of one loaded history. */
+export class Lab {
+  readonly pipeline: Pipeline;
+  /** What the replay does not cover, in words. */
+  readonly leftOut: string[];
+  private readonly real: Engine;
+  private readonly signal: AbortSignal | undefined;
+  private readonly open = new Set<ScratchWarehouse>();
+  private base: ScratchWarehouse | undefined;
+
+  constructor(real: Engine, signal: AbortSignal | undefined) {
+    this.real = real;
+    this.signal = signal;
+    this.pipeline = tablesOnly(real.pipeline);
+    this.leftOut = [...real.pipeline.steps.values()]
+      .filter((step) => !hasTable(step))
+      .map((step) => `"${step.name}" (${step.spec.kind}) is not run: it acts outside the warehouse.`);
+  }
+
+  /** Loads what comes before the range, once. Gives the starts of the range's intervals that are due. */
+  async prepare(range: Interval): Promise<number[]> {
+    this.base = await this.real.warehouse.scratch();
+    this.open.add(this.base);
+    const engine = this.engineOn(this.base);
+    const outlook = new Outlook(engine, this.signal);
+    const before = { startMs: OPENING_MS, endMs: looksBack(this.pipeline) ? range.startMs : OPENING_MS + 1 };
+    const steps = [...this.pipeline.steps.values()];
+    for (const step of steps.filter((each) => each.reading !== undefined)) {
+      const absent = [];
+      for (const part of [before, range]) absent.push(...(await skip(outlook, step, part, "no input")));
+      const names = absent
+        .filter(({ interval }) => isWhole(step) || startsInside(interval, range))
+        .map(({ interval }) => nameOf(interval, step.grid.zone));
+      if (names.length > 0)
+        this.leftOut.push(
+          `"${step.name}" has no ${isExtract(step) ? "saved copy" : "input"} for ${listSome(names)}, so that is replayed as skipped.`,
+        );
+    }
+    await this.move(engine, { range: before });
+    const survey = outlook.survey();
+    const starts = steps.flatMap((step) =>
+      survey
+        .indexesOf(step, range)
+        .filter((index) => index >= 0)
+        .map((index) => step.grid.at(index).startMs),
+    );
+    return [...new Set(starts)].sort((a, b) => a - b);
+  }
+
+  /** Makes the moves in a fresh copy, then catches up each of `settle`, as a user's next run would. */
+  async play(
+    moves: readonly Move[],
+    settle: readonly Interval[],
+    onMove: () => void = () => undefined,
+  ): Promise<Trial> {
+    const warehouse = await (this.base as ScratchWarehouse).copy();
+    this.open.add(warehouse);
+    const engine = this.engineOn(warehouse);
+    for (const move of moves) {
+      await this.move(engine, move);
+      onMove();
+    }
+    const failures: WorkItem[] = [];
+    for (const range of settle)
+      failures.push(...(await this.move(engine, { range })).filter((item) => item.state === "failed"));
+    return { engine, failures };
+  }
+
+  async discard({ engine }: Trial): Promise<void> {
+    this.open.delete(engine.warehouse as ScratchWarehouse);
+    await engine.warehouse.close();
+  }
+
+  async close(): Promise<void> {
+    for (const warehouse of this.open) await warehouse.close();
+  }
+
+  private engineOn(warehouse: Warehouse): Engine {
+    return { pipeline: this.pipeline, warehouse, store: new LedgerStore(this.pipeline.name), clock: this.real.clock };
+  }
+
+  private async move(engine: Engine, { range, force, isInputAbsent, failsInMidWrite }: Move): Promise<WorkItem[]> {
+    const run = new Run(failsInMidWrite ? { ...engine, warehouse: failingInMidWrite(engine.warehouse) } : engine, {
+      range,
+      force,
+      signal: this.signal,
+    });
+    // An origin is never asked, and a source whose input has not landed does nothing.
+    run.defers = ({ step, input, interval }): boolean =>
+      step.reading !== undefined &&
+      (input?.files.length === 0 ||
+        (isInputAbsent === true && interval !== ALL_TIME && interval.startMs === range.startMs));
+    await run.begin();
+    await driveLocally(run);
+    return run.work;
+  }
+}
+
+export function rangesOf(starts: readonly number[]): Interval[] {
+  return [...new Set(starts)].sort((a, b) => a - b).map(only);
+}

@@ -1,0 +1,21 @@
+const MIB = 1024 * 1024;
+
+/** Input past these is refused. Each is far above real use, and keeps memory and time bounded. */
+export const LIMITS = {
+  /** One row of a CSV or JSON file, and the part of a JSON document outside its rows. */
+  rowBytes: 16 * MIB,
+  jsonDepth: 200,
+  /** How far down a CSV file its header is looked for. */
+  headerRows: 100,
+  /** What a gzip file may grow to, as a multiple of its size, once it is past `freeGrowthBytes`. */
+  growth: 500,
+  freeGrowthBytes: 256 * MIB,
+  responseBytes: 10 * 1024 * MIB,
+  pages: 10_000,
+  redirects: 10,
+} as const;
+
+export function formatBytes(bytes: number): string {
+  if (bytes >= 1024 * MIB) return `${Number((bytes / 1024 / MIB).toFixed(1))} GiB`;
+  return bytes >= MIB ? `${Number((bytes / MIB).toFixed(1))} MiB` : `${bytes} bytes`;
+}

@@ -1,0 +1,36 @@
+import picomatch from "picomatch";
+import { bisect } from "../../collections.ts";
+
+/** The part of a glob before its first wildcard, with escapes removed. */
+export function literalPrefix(glob: string): string {
+  return (/^(?:[^\\*?[{]|\\.)*/s.exec(glob)?.[0] ?? "").replace(/\\(.)/gs, "$1");
+}
+
+export function hasWildcard(glob: string): boolean {
+  return /[*?[{]/.test(glob.replace(/\\./gs, ""));
+}
+
+/** The names in a sorted list that match a glob. Names that start with a dot match only by name. */
+export function matching(sortedNames: readonly string[], glob: string): string[] {
+  const prefix = literalPrefix(glob);
+  // Parentheses, as in "report (1).csv", are no part of a glob.
+  const isMatch = picomatch(
+    glob.replace(/\\.|[()|!+@]/gs, (found) => (found.length === 1 ? `\\${found}` : found)),
+    { noextglob: true, windows: false },
+  );
+  const found: string[] = [];
+  for (
+    let at = bisect(sortedNames.length, (index) => (sortedNames[index] as string) >= prefix);
+    sortedNames[at]?.startsWith(prefix);
+    at++
+  ) {
+    const name = sortedNames[at] as string;
+    if (isMatch(name)) found.push(name);
+  }
+  return found;
+}
+
+/** Markers such as `_SUCCESS`, a spreadsheet's lock file, and the warehouse itself are never data. */
+export function isData(location: string): boolean {
+  return !/(^|\/)(_SUCCESS|_committed_[^/]*|_started_[^/]*|~\$[^/]*)$|\.duckdb(\.wal|\.wait)?$/.test(location);
+}

@@ -1,0 +1,110 @@
+import { randomBytes } from "node:crypto";
+import { readdirSync, type Stats, statSync } from "node:fs";
+import { mkdir, open, rename, rm } from "node:fs/promises";
+import { hostname } from "node:os";
+import { basename, dirname, join } from "node:path";
+import { cached } from "../../collections.ts";
+import { codeOf } from "../../errors.ts";
+import { shortHash } from "../../text.ts";
+import { isProcessAlive } from "../scratch.ts";
+import { hasWildcard, isData, literalPrefix, matching } from "./glob.ts";
+import type { Stat, Store } from "./store.ts";
+
+const ASIDE = `.daybook-${shortHash(hostname()).slice(0, 6)}-`;
+const MAX_DEPTH = 32;
+
+/** A path that is not there is no fault. One that may not be read is, or it would pass for missing. */
+function unlessAbsent<T>(look: () => T): T | undefined {
+  try {
+    return look();
+  } catch (error) {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
+
+function statsOf(path: string): Stats | undefined {
+  return unlessAbsent(() => statSync(path, { throwIfNoEntry: false }));
+}
+
+function statFile(location: string): Stat | undefined {
+  const stats = statsOf(location);
+  if (stats === undefined || !stats.isFile()) return undefined;
+  // A copy can keep the size and the modified time of the file that it replaces, but not the changed time.
+  return { location, size: stats.size, stamp: `${stats.size}:${stats.mtimeMs}:${stats.ctimeMs}` };
+}
+
+function namesIn(folder: string, listings: Map<string, unknown>): string[] {
+  return cached(listings, folder, () => unlessAbsent(() => readdirSync(folder).sort()) ?? []) as string[];
+}
+
+function expand(folder: string, segments: readonly string[], listings: Map<string, unknown>, depth: number): string[] {
+  const [segment, ...rest] = segments;
+  if (segment === undefined) return [folder];
+  if (segment !== "**") {
+    const names = hasWildcard(segment) ? matching(namesIn(folder, listings), segment) : [literalPrefix(segment)];
+    return names.flatMap((name) => expand(join(folder, name), rest, listings, depth));
+  }
+  const inner = depth > MAX_DEPTH ? [] : matching(namesIn(folder, listings), "*").map((name) => join(folder, name));
+  return [
+    ...expand(folder, rest.length === 0 ? ["*"] : rest, listings, depth),
+    ...inner
+      .filter((path) => statsOf(path)?.isDirectory())
+      .flatMap((path) => expand(path, segments, listings, depth + 1)),
+  ];
+}
+
+async function flush(path: string): Promise<void> {
+  const file = await open(path, "r");
+  await file.sync().finally(() => file.close());
+}
+
+const swept = new Set<string>();
+
+/** Removes the half-written files of killed processes, once for each folder. */
+async function sweep(folder: string): Promise<void> {
+  if (swept.has(folder)) return;
+  swept.add(folder);
+  for (const name of readdirSync(folder)) {
+    const isOrphan = name.startsWith(ASIDE) && !isProcessAlive(Number.parseInt(name.slice(ASIDE.length), 10));
+    if (isOrphan) await rm(join(folder, name), { force: true });
+  }
+}
+
+/** Gives `use` a hidden path beside `location`, on the same disk, and removes whatever is left there. */
+export async function aside<T>(location: string, use: (path: string) => Promise<T>): Promise<T> {
+  const folder = dirname(location);
+  await mkdir(folder, { recursive: true });
+  await sweep(folder);
+  const path = join(
+    folder,
+    `${ASIDE}${process.pid}-${randomBytes(4).toString("hex")}-${basename(location).slice(-100)}`,
+  );
+  try {
+    return await use(path);
+  } finally {
+    await rm(path, { force: true });
+  }
+}
+
+export const localStore: Store = {
+  stat: async (location) => statFile(location),
+
+  async match(glob, listings) {
+    const paths = hasWildcard(glob)
+      ? [...new Set(expand("/", glob.split("/"), listings, 0))].filter(isData).sort()
+      : [literalPrefix(glob)];
+    return paths.map(statFile).filter((stat) => stat !== undefined);
+  },
+
+  localCopy: async (location) => location,
+
+  publish: (location, write) =>
+    aside(location, async (path) => {
+      const result = await write(path);
+      await flush(path);
+      await rename(path, location);
+      await flush(dirname(location));
+      return result;
+    }),
+};

@@ -1,0 +1,53 @@
+import { failure } from "../../errors.ts";
+import { looseName } from "../../pipeline/columns.ts";
+import type { DeclaredColumn } from "../../pipeline/model.ts";
+import { clip, listSome } from "../../text.ts";
+
+export function answersTo(column: DeclaredColumn, name: string): boolean {
+  const loose = looseName(name);
+  return looseName(column.name) === loose || column.from.some((other) => looseName(other) === loose);
+}
+
+export function ambiguity(column: DeclaredColumn, names: readonly string[]): Error {
+  return failure(
+    "bad_file",
+    `The column "${column.name}" could be any of ${listSome(names.map((name) => `"${name}"`))}.`,
+    "Give the exact name in its `from`, or rename one in the file.",
+  );
+}
+
+export function absentColumn(column: DeclaredColumn, names: readonly string[], otherFix: string = ""): Error {
+  return failure(
+    "bad_file",
+    `It has no column "${column.name}". It has ${listSome(
+      names.map((name) => `"${clip(name, 40)}"`),
+      25,
+    )}.`,
+    `${otherFix}If it was renamed, add the name to the column's \`from\`; if files may lack it, set \`optional: true\`.`,
+  );
+}
+
+/** Where a declared column is among a file's names: -1 if nowhere. */
+export function positionOf(column: DeclaredColumn, names: readonly string[]): number {
+  const found = names.flatMap((name, at) => (answersTo(column, name) ? [at] : []));
+  const exact = found.filter((at) => column.from.includes(names[at] as string));
+  if (found.length > 1 && exact.length !== 1)
+    throw ambiguity(
+      column,
+      found.map((at) => names[at] as string),
+    );
+  return exact[0] ?? found[0] ?? -1;
+}
+
+export interface HeaderMatch {
+  /** For each declared column, its place in the file, or -1. */
+  readonly positions: readonly number[];
+  readonly undeclared: readonly string[];
+}
+
+export function matchHeader(columns: readonly DeclaredColumn[], names: readonly string[]): HeaderMatch {
+  const positions = columns.map((column) => positionOf(column, names));
+  const absent = columns.find((column, at) => positions[at] === -1 && !column.optional);
+  if (absent !== undefined) throw absentColumn(absent, names);
+  return { positions, undeclared: names.filter((name, at) => name !== "" && !positions.includes(at)) };
+}

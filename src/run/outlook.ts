@@ -1,0 +1,126 @@
+import { cached } from "../collections.ts";
+import { present } from "../errors.ts";
+import { intervalAt, type Step } from "../pipeline/model.ts";
+import { offGrid, shapeOf } from "../plan/edits.ts";
+import type { Input } from "../plan/inputs.ts";
+import { holdsWork, type Ledger, rebuildKey } from "../plan/ledger.ts";
+import { type Situation, Survey } from "../plan/survey.ts";
+import { listInputs } from "../read/listing.ts";
+import type { Engine } from "../steps/job.ts";
+import type { Interval } from "../time/interval.ts";
+import type { Connection } from "../warehouse/warehouse.ts";
+import { basisOf, type Catalog, type Inspection, inspect, refuseForeignTables } from "./inspect.ts";
+
+/** Gathers what the planner goes by: the ledger, the warehouse's tables and the files. It writes nothing. */
+export class Outlook implements Situation {
+  readonly engine: Engine;
+  readonly pipeline: Engine["pipeline"];
+  /** One command has one time, so that what is due does not shift under it. */
+  readonly nowMs: number;
+  readonly inputs: Map<string, Map<number, Input>> = new Map();
+  readonly rebuilds: Map<string, string> = new Map();
+  liveOwners: ReadonlySet<string> = new Set();
+  private readonly signal: AbortSignal | undefined;
+  private readonly inspections = new Map<Step, { readonly of: string; readonly found: Inspection }>();
+
+  constructor(engine: Engine, signal?: AbortSignal) {
+    this.engine = engine;
+    this.pipeline = engine.pipeline;
+    this.nowMs = engine.clock();
+    this.signal = signal;
+  }
+
+  get ledger(): Ledger {
+    return this.engine.store.ledger;
+  }
+
+  survey(): Survey {
+    return new Survey(this);
+  }
+
+  inspectionOf(step: Step): Inspection {
+    return present(this.inspections.get(step), "the step's inspection").found;
+  }
+
+  /** Reads the ledger, and looks at how `steps` stand to their tables. `guardsTables` refuses tables of others. */
+  async refresh(steps: Iterable<Step> = [], guardsTables: boolean = false): Promise<void> {
+    const { warehouse, store, pipeline } = this.engine;
+    await warehouse.use({ write: false, signal: this.signal }, async (connection) => {
+      const ledger = await store.refresh(connection);
+      const owners = new Set<string>();
+      for (const entries of ledger.entries.values())
+        for (const { owner } of entries.values()) if (owner !== undefined) owners.add(owner);
+      this.liveOwners = owners.size === 0 ? owners : await warehouse.liveOwners(connection, [...owners]);
+      const unsettled = [...steps].filter((step) => this.inspections.get(step)?.of !== this.inspectionKey(step));
+      if (unsettled.length === 0) return;
+      const catalog = await this.catalogWithLedger(connection);
+      for (const step of unsettled) {
+        if (guardsTables) refuseForeignTables(connection, catalog, pipeline, this.ledger, step);
+        await this.inspectStep(connection, catalog, step);
+      }
+    });
+  }
+
+  /** Whether a rebuild under this very definition has begun. */
+  isRebuildUnderWay(step: Step): boolean {
+    const key = rebuildKey(step.name);
+    const record = this.ledger.records.get(key);
+    if (record?.subscriptions[step.definition] === undefined) return false;
+    return (
+      JSON.stringify(record.shape) === JSON.stringify(shapeOf(this.pipeline, step)) &&
+      offGrid(step, this.ledger, key).length === 0
+    );
+  }
+
+  /** Looks for the files of a source's intervals, again if it has before. */
+  async list(step: Step, intervals: readonly Interval[]): Promise<void> {
+    if (step.reading === undefined || intervals.length === 0) return;
+    const found = await listInputs(this.pipeline, step, intervals, this.ledger.entriesOf(this.survey().keyOf(step)));
+    const known = cached(this.inputs, step.name, () => found);
+    if (known !== found) for (const [startMs, input] of found) known.set(startMs, input);
+  }
+
+  async listAll(range?: Interval, steps: Iterable<Step> = this.pipeline.steps.values()): Promise<void> {
+    for (const step of steps) {
+      if (step.reading !== undefined)
+        await this.list(
+          step,
+          this.survey()
+            .indexesOf(step, range)
+            .map((index) => intervalAt(step, index)),
+        );
+    }
+  }
+
+  /** Another process may commit a new table between the two looks, which would make it seem a stranger's. */
+  private async catalogWithLedger(connection: Connection): Promise<Catalog> {
+    const { store } = this.engine;
+    for (;;) {
+      const { version } = store;
+      const records = JSON.stringify([...this.ledger.records]);
+      const catalog = await connection.catalog();
+      await store.refresh(connection);
+      if (store.version === version || JSON.stringify([...this.ledger.records]) === records) return catalog;
+    }
+  }
+
+  private inspectionKey(step: Step): string {
+    const record = this.ledger.records.get(step.name);
+    return JSON.stringify([
+      basisOf(this.ledger, step),
+      record?.shape,
+      record?.basis,
+      this.ledger.records.has(rebuildKey(step.name)),
+    ]);
+  }
+
+  private async inspectStep(connection: Connection, catalog: Catalog, step: Step): Promise<void> {
+    const found = await inspect(connection, catalog, this.pipeline, this.ledger, step);
+    this.inspections.set(step, { of: this.inspectionKey(step), found });
+    // A table that holds no work is simply made again.
+    const hasWork = found.conflict !== undefined && [...this.ledger.entriesOf(step.name).values()].some(holdsWork);
+    const reason = hasWork ? found.conflict : this.isRebuildUnderWay(step) ? "a rebuild was interrupted" : undefined;
+    if (reason === undefined) this.rebuilds.delete(step.name);
+    else this.rebuilds.set(step.name, reason);
+  }
+}

@@ -1,0 +1,129 @@
+import { isWhole, type Step } from "../pipeline/model.ts";
+import { columnNamed, declaredColumnsOf, offGrid, shapeOf } from "../plan/edits.ts";
+import { compareFiles } from "../plan/inputs.ts";
+import { type Entry, holdsWork, rebuildKey, type StepRecord } from "../plan/ledger.ts";
+import type { Engine } from "../steps/job.ts";
+import type { LedgerEdit } from "../warehouse/ledger-store.ts";
+import { dropTables, ensureTables, tablesOf } from "../warehouse/tables.ts";
+import type { Connection } from "../warehouse/warehouse.ts";
+import type { Outlook } from "./outlook.ts";
+
+export function editLedger<T>(
+  engine: Engine,
+  action: (edit: LedgerEdit, connection: Connection) => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  return engine.warehouse.use({ write: true, signal }, (connection) =>
+    engine.store.transact(connection, (edit) => action(edit, connection)),
+  );
+}
+
+/** Drops the tables filed under `key`, and forgets them. */
+export async function discard(connection: Connection, edit: LedgerEdit, pipeline: string, key: string): Promise<void> {
+  const record = edit.record(key);
+  if (record === undefined) return;
+  await dropTables(connection, tablesOf(connection, pipeline, key, record.shape), record);
+  edit.forget(key);
+}
+
+/** The record with this definition's reads in it, less those of definitions that nothing was built by. */
+function subscribed(outlook: Outlook, step: Step, key: string, record: StepRecord | undefined): StepRecord {
+  const own = { zone: step.grid.zone.name, reads: step.isHighWaterMark ? [] : step.reads };
+  const basis = (key === step.name ? outlook.inspectionOf(step).basis : undefined) ?? record?.basis;
+  if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own)) {
+    return basis === record.basis ? record : { ...record, basis };
+  }
+  const inUse = new Set([...outlook.ledger.entriesOf(key).values()].map((entry) => entry.built?.definition));
+  const kept = Object.entries(record?.subscriptions ?? {}).filter(([definition]) => inUse.has(definition));
+  return {
+    shape: shapeOf(outlook.pipeline, step),
+    ...record,
+    basis,
+    subscriptions: { ...Object.fromEntries(kept), [step.definition]: own },
+  };
+}
+
+/** Brings the step's record and tables in line with its definition, before any of its work. Usually there is nothing to do. */
+export async function register(outlook: Outlook, step: Step, signal: AbortSignal | undefined): Promise<void> {
+  const { pipeline, engine } = outlook;
+  const key = outlook.survey().keyOf(step);
+  const isRebuild = key !== step.name;
+  const inspection = outlook.inspectionOf(step);
+  const columns = isRebuild ? (isWhole(step) ? undefined : declaredColumnsOf(step)) : inspection.columns;
+  const startsAfresh = (): boolean =>
+    !isRebuild && inspection.conflict !== undefined && ![...outlook.ledger.entriesOf(key).values()].some(holdsWork);
+  const hasDeadRebuild = (): boolean =>
+    outlook.ledger.records.has(rebuildKey(step.name)) && !outlook.isRebuildUnderWay(step);
+  const leftovers = (): Entry[] => offGrid(step, outlook.ledger, key).filter((entry) => !holdsWork(entry));
+
+  const known = outlook.ledger.records.get(key);
+  const lacksColumns = columns?.some(({ name }) => columnNamed(known?.columns ?? [], name) === undefined) ?? false;
+  const lacksRejects = columns !== undefined && step.reading?.rejects === true && known?.hasRejects === undefined;
+  const isSettled = subscribed(outlook, step, key, known) === known && !lacksColumns && !lacksRejects;
+  if (isSettled && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
+
+  await editLedger(
+    engine,
+    async (edit, connection) => {
+      if (hasDeadRebuild()) await discard(connection, edit, pipeline.name, rebuildKey(step.name));
+      const old = edit.record(key);
+      if (old !== undefined && startsAfresh()) {
+        await dropTables(connection, tablesOf(connection, pipeline.name, key, old.shape), old);
+        edit.records.set(key, null);
+      }
+      for (const { startMs } of leftovers()) edit.remove(key, startMs);
+      const record = subscribed(outlook, step, key, edit.record(key));
+      const needs = columns && { columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
+      edit.records.set(
+        key,
+        needs
+          ? await ensureTables(connection, tablesOf(connection, pipeline.name, key, record.shape), record, needs)
+          : record,
+      );
+    },
+    signal,
+  );
+}
+
+/** Records the new stamps of files that were touched or moved, so that their content is not read at every run. */
+export async function restamp(outlook: Outlook, step: Step, signal: AbortSignal | undefined): Promise<void> {
+  const key = outlook.survey().keyOf(step);
+  const touched = (): Entry[] => {
+    const entries: Entry[] = [];
+    for (const [startMs, { files }] of outlook.inputs.get(step.name) ?? []) {
+      const entry = outlook.ledger.entry(key, startMs);
+      const loaded = entry?.built?.files;
+      if (
+        entry?.built === undefined ||
+        loaded?.length !== files.length ||
+        files.every((file, at) => file.stamp === loaded[at]?.stamp)
+      )
+        continue;
+      if (files.some(({ hash }) => hash === undefined) || Object.values(compareFiles(loaded, files)).flat().length > 0)
+        continue;
+      entries.push({
+        ...entry,
+        built: { ...entry.built, files: files.map(({ name, stamp, hash = "" }) => ({ name, stamp, hash })) },
+      });
+    }
+    return entries;
+  };
+  if (touched().length === 0) return;
+  const put = async (edit: LedgerEdit): Promise<void> => {
+    for (const entry of touched()) edit.put(key, entry);
+  };
+  await editLedger(outlook.engine, put, signal);
+}
+
+/** After a cancellation this process may live on, and its claims must not look alive to others. */
+export async function releaseClaims(engine: Engine): Promise<void> {
+  const { warehouse, store } = engine;
+  const claimsIn = (key: string): Entry[] =>
+    [...store.ledger.entriesOf(key).values()].filter(({ owner }) => owner === warehouse.owner);
+  const keys = [...store.ledger.entries.keys()].filter((key) => claimsIn(key).length > 0);
+  if (keys.length === 0) return;
+  const release = async (edit: LedgerEdit): Promise<void> => {
+    for (const key of keys) for (const entry of claimsIn(key)) edit.put(key, { ...entry, owner: undefined });
+  };
+  await editLedger(engine, release, AbortSignal.timeout(500));
+}

@@ -1,0 +1,279 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { cached, inParallel } from "../collections.ts";
+import { dependsOnPast, hasTable, intervalAt, isWhole, type Step } from "../pipeline/model.ts";
+import { rebuildKey } from "../plan/ledger.ts";
+import type { State } from "../plan/own-state.ts";
+import { inOrder, type Request, weightOf } from "../plan/request.ts";
+import type { Cell, Survey } from "../plan/survey.ts";
+import type { Engine } from "../steps/job.ts";
+import { shortHash } from "../text.ts";
+import { OPENING } from "../time/grid.ts";
+import { ALL_TIME, type Interval } from "../time/interval.ts";
+import { batchesOf } from "./batches.ts";
+import { Outlook } from "./outlook.ts";
+import { needsConsent, preflight } from "./preflight.ts";
+import { finishRebuild, passOverHistory } from "./rebuild.ts";
+import { editLedger, register, releaseClaims, restamp } from "./register.ts";
+import { placeOf, type RunEvent, type WorkItem } from "./reports.ts";
+import { Scope } from "./scope.ts";
+import { Worker } from "./worker.ts";
+
+/** The ledger's note that the user agreed to rebuild for these definitions, which a crash must not take back. */
+const CONSENT = "applying";
+const POLL_MS = 200;
+
+export interface RunSettings extends Request {
+  readonly allowLoss?: boolean | undefined;
+  /** Steps whose tables are to be built afresh. */
+  readonly rebuild?: readonly string[] | undefined;
+  /** Whether to redo what the command's own writes make stale. */
+  readonly follow?: boolean | undefined;
+  readonly batch?: number | undefined;
+  readonly concurrency?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+  readonly onEvent?: ((event: RunEvent) => void) | undefined;
+}
+
+/** One command's work on one pipeline. Whoever drives it, here or on many machines, calls these same methods. */
+export class Run {
+  readonly outlook: Outlook;
+  readonly scope: Scope;
+  readonly settings: RunSettings;
+  readonly work: WorkItem[] = [];
+  readonly notes: string[] = [];
+  /** The intervals that it committed. */
+  readonly written: Map<Step, Interval[]> = new Map();
+  /** Leaves an interval for a later command, as a scheduler does with one that has just failed. */
+  defers: (cell: Cell) => boolean = () => false;
+  private readonly signal: AbortSignal;
+  private readonly tried = new Map<Step, Map<number, "done" | "failed">>();
+  private progress = { done: 0, total: 0 };
+
+  constructor(engine: Engine, settings: RunSettings, outlook: Outlook = new Outlook(engine, settings.signal)) {
+    this.settings = settings;
+    this.signal = settings.signal ?? new AbortController().signal;
+    setMaxListeners(0, this.signal);
+    this.outlook = outlook;
+    this.scope = new Scope(outlook, settings);
+  }
+
+  get steps(): Step[] {
+    return [...this.outlook.pipeline.steps.values()];
+  }
+
+  /** A pipeline with `allow` depends on order, so it runs one interval at a time through all its steps. */
+  get isStrict(): boolean {
+    return this.outlook.pipeline.allow.length > 0;
+  }
+
+  /** Looks, and refuses what is wrong. It writes nothing. */
+  async begin(): Promise<void> {
+    const { outlook, scope } = this;
+    await outlook.refresh(this.steps, true);
+    if (outlook.ledger.notes.get(CONSENT) === this.definitions())
+      scope.request = { ...scope.request, applyChanges: true };
+    const asked = this.steps.filter((step) => scope.isAskedFor(step));
+    for (const step of asked) this.demandConsent(step);
+    await preflight(outlook, scope, asked);
+    const survey = outlook.survey();
+    if (this.settings.onEvent !== undefined) {
+      for (const step of asked)
+        this.progress.total += scope.cellsOf(survey, step).filter((cell) => !cell.isHidden).length;
+    }
+  }
+
+  /** Runs `drive` with the bookkeeping that goes around a command's work. */
+  async during(drive: () => Promise<void>): Promise<void> {
+    const { engine } = this.outlook;
+    engine.store.onCommit = (edit): void => {
+      for (const [key, startMs] of edit.reopened) {
+        if (this.settings.follow !== false || this.settings.steps?.includes(key) !== false)
+          this.scope.reopen(key, startMs);
+      }
+    };
+    try {
+      await drive();
+    } catch (error) {
+      await releaseClaims(engine).catch(() => undefined);
+      throw error;
+    } finally {
+      engine.store.onCommit = (): void => undefined;
+    }
+  }
+
+  /** Records, or withdraws, the user's agreement to rebuild everything that has changed. */
+  async noteConsent(isGiven: boolean): Promise<void> {
+    const { applyChanges, steps, range } = this.settings;
+    const value = isGiven ? this.definitions() : undefined;
+    const isForAll =
+      applyChanges === true &&
+      steps === undefined &&
+      range.startMs === ALL_TIME.startMs &&
+      range.endMs === ALL_TIME.endMs;
+    if ((isGiven && !isForAll) || this.outlook.ledger.notes.get(CONSENT) === value) return;
+    await editLedger(this.outlook.engine, async (edit) => void edit.notes.set(CONSENT, value ?? null), this.signal);
+  }
+
+  /** The moments at which a strict pipeline has work, in the order asked for. */
+  windows(): Interval[] {
+    const survey = this.outlook.survey();
+    const starts = new Set(
+      this.steps.flatMap((step) =>
+        isWhole(step) ? [] : this.scope.cellsOf(survey, step).map((cell) => cell.interval.startMs),
+      ),
+    );
+    const hasOpening = starts.delete(ALL_TIME.startMs);
+    const ordered = inOrder(
+      [...starts].sort((a, b) => a - b),
+      this.settings,
+    );
+    return [...(hasOpening ? [ALL_TIME.startMs] : []), ...ordered].map((startMs) => ({ startMs, endMs: startMs + 1 }));
+  }
+
+  /** Readies a step for its work. Says whether the command has any business with it. */
+  async enter(step: Step, window?: Interval): Promise<boolean> {
+    const { outlook, scope, signal } = this;
+    if (!scope.concerns(step)) return false;
+    await outlook.refresh([step], true);
+    if (this.settings.rebuild?.includes(step.name) && outlook.ledger.records.has(step.name))
+      outlook.rebuilds.set(step.name, "a rebuild was asked for");
+    const isRebuild = outlook.rebuilds.has(step.name);
+    if (window !== undefined && (isRebuild || isWhole(step))) return false;
+    this.demandConsent(step);
+    if (isRebuild && !outlook.isRebuildUnderWay(step)) outlook.inputs.delete(step.name);
+    await register(outlook, step, signal);
+    if (isRebuild) await passOverHistory(outlook, step);
+    await scope.list(step, window);
+    await restamp(outlook, step, signal);
+    return true;
+  }
+
+  /** The step's intervals that can run now, in the order asked for. */
+  runnable(survey: Survey, step: Step, window?: Interval): Cell[] {
+    const cells = this.scope.cellsOf(survey, step, window).filter((cell) => this.canRun(survey, cell));
+    const opening = cells[0]?.index === OPENING ? cells.splice(0, 1) : [];
+    return [...opening, ...(dependsOnPast(step) ? cells : inOrder(cells, this.settings))];
+  }
+
+  async carryOut(step: Step, cells: readonly Cell[]): Promise<void> {
+    const { outlook, settings, signal } = this;
+    const worker = new Worker(outlook, step, {
+      request: this.scope.request,
+      allowLoss: settings.allowLoss === true,
+      concurrency: this.isStrict ? 1 : settings.concurrency,
+      signal,
+      note: (message) => this.note(message),
+      onDone: (done) => this.recordDone(step, done),
+      onFailure: (cell, error) => {
+        cached(this.tried, step, () => new Map()).set(cell.index, "failed");
+        this.report([this.item(cell, cell.state === "missing" ? "missing" : "failed", error)]);
+      },
+    });
+    const batches = batchesOf(step, cells, this.isStrict ? 1 : settings.batch, (cell) =>
+      weightOf(outlook.pipeline, outlook.ledger, cell),
+    );
+    // Commits take turns, so only work that waits on the outside gains from running at once.
+    await inParallel(batches, hasTable(step) ? 1 : worker.concurrency, (batch) => worker.carryOut(batch));
+  }
+
+  /** Each interval may make the next ones stale, or hold them back, so each is planned after the one before. */
+  async carryOutInTurn(step: Step, window?: Interval): Promise<void> {
+    const survey = this.outlook.survey();
+    const indexes = this.scope.indexesOf(survey, step, window);
+    const end = window === undefined ? survey.dueCount(step) : undefined;
+    const all = end === undefined ? indexes : survey.indexesOf(step).filter((index) => index >= (indexes[0] ?? end));
+    for (const index of all) {
+      const cell = this.scope.wanted(survey, survey.cell(step, index));
+      if (cell === undefined || !this.canRun(survey, cell)) continue;
+      await this.carryOut(step, [cell]);
+      survey.forget(step, index);
+    }
+  }
+
+  /** Waits for the step's intervals that another command is running. Says whether there were any. */
+  async awaitOthers(step: Step): Promise<boolean> {
+    const isBusy = (): boolean =>
+      this.outlook.liveOwners.size > 0 &&
+      this.scope.cellsOf(this.outlook.survey(), step).some((cell) => cell.state === "running");
+    if (!isBusy()) return false;
+    await sleep(POLL_MS, undefined, { signal: this.signal });
+    await this.outlook.refresh();
+    return true;
+  }
+
+  /** Reports the intervals that could not run, and swaps in a rebuilt table. */
+  async leave(step: Step): Promise<void> {
+    const { outlook } = this;
+    const survey = outlook.survey();
+    const held = this.scope.cellsOf(survey, step).flatMap((cell) => {
+      if (cell.isHidden || this.isSpent(cell)) return [];
+      const { state, reason } = survey.obstacleTo(step, cell.index) ?? cell;
+      if (state === "pending" && reason !== cell.reason)
+        return [this.item(cell, "blocked", `${reason}, and is not part of this command`)];
+      return ["missing", "waiting", "blocked"].includes(state) ? [this.item(cell, state, reason)] : [];
+    });
+    this.report(held);
+    if (!outlook.ledger.records.has(rebuildKey(step.name))) return void outlook.rebuilds.delete(step.name);
+    const problem = await finishRebuild(outlook, step, this.settings.allowLoss === true);
+    if (problem === undefined) return this.note(`"${step.name}" was rebuilt, and its new table is in place.`);
+    this.written.delete(step);
+    this.report([this.item({ step, interval: ALL_TIME, reason: "it is being rebuilt" }, "failed", problem)]);
+  }
+
+  note(message: string): void {
+    this.notes.push(message);
+    this.settings.onEvent?.({ type: "note", message });
+  }
+
+  report(items: readonly WorkItem[]): void {
+    const [first] = items;
+    if (first === undefined) return;
+    for (const item of items) this.work.push(item);
+    const done = this.progress.done + items.length;
+    this.progress = { done, total: Math.max(done, this.progress.total) };
+    this.settings.onEvent?.({ type: "work", items });
+    this.settings.onEvent?.({ type: "progress", pipeline: first.pipeline, step: first.step, ...this.progress });
+  }
+
+  private definitions(): string {
+    return shortHash(this.steps.map((step) => step.definition).join());
+  }
+
+  private demandConsent(step: Step): void {
+    const reason = this.outlook.rebuilds.get(step.name);
+    const isAgreed =
+      this.scope.request.applyChanges ||
+      this.settings.rebuild?.includes(step.name) ||
+      this.outlook.isRebuildUnderWay(step);
+    if (reason !== undefined && !isAgreed) throw needsConsent(step, reason);
+  }
+
+  /** An interval is tried once a command, unless the command's own writes then make it stale. */
+  private isSpent(cell: Cell): boolean {
+    const outcome = this.tried.get(cell.step)?.get(cell.index);
+    return outcome === "failed" || (outcome === "done" && cell.entry?.causes === undefined) || this.defers(cell);
+  }
+
+  private canRun(survey: Survey, cell: Cell): boolean {
+    const isHeld = ["missing", "waiting", "blocked", "running"].includes(cell.state);
+    return !isHeld && !this.isSpent(cell) && survey.obstacleTo(cell.step, cell.index) === undefined;
+  }
+
+  private item(cell: Pick<Cell, "step" | "interval" | "reason">, state: State, error: string): WorkItem {
+    return { ...placeOf(this.outlook.pipeline.name, cell), state, rows: null, rejected: 0, error, reason: cell.reason };
+  }
+
+  private recordDone(step: Step, cells: readonly Cell[]): void {
+    const key = this.outlook.survey().keyOf(step);
+    const items = cells.flatMap((cell): WorkItem[] => {
+      cached(this.tried, step, () => new Map()).set(cell.index, "done");
+      const { state = "done", built } = this.outlook.ledger.entry(key, cell.interval.startMs) ?? {};
+      if (built?.isVacant && (cell.entry?.built?.rows ?? 0) === 0) return [];
+      cached(this.written, step, () => []).push(intervalAt(step, cell.index));
+      const rows = hasTable(step) || step.spec.kind === "exportFile" ? (built?.rows ?? 0) : null;
+      return [{ ...this.item(cell, state, ""), rows, rejected: built?.rejected ?? 0, error: null }];
+    });
+    this.report(items);
+  }
+}

@@ -1,0 +1,96 @@
+import { cached } from "../collections.ts";
+import { refusal } from "../errors.ts";
+import { intervalAt, type Pipeline, type Step } from "../pipeline/model.ts";
+import { type Request, reasonToRun } from "../plan/request.ts";
+import type { Cell, Survey } from "../plan/survey.ts";
+import { PathOwners } from "../read/listing.ts";
+import { describePlace, placeFor } from "../read/locations.ts";
+import { suggest } from "../text.ts";
+import { OPENING } from "../time/grid.ts";
+import { type Interval, startsInside } from "../time/interval.ts";
+import type { Outlook } from "./outlook.ts";
+import { replacements } from "./rebuild.ts";
+
+export function demandSteps(pipelines: readonly Pipeline[], names: readonly string[] = []): void {
+  const known = pipelines.flatMap((pipeline) => [...pipeline.steps.keys()]);
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown !== undefined) throw refusal("unknown_step", `There is no step "${unknown}".`, suggest(unknown, known));
+}
+
+/** Which intervals are one command's business: those asked for, those that it made stale, and those of a rebuild. */
+export class Scope {
+  request: Request;
+  private readonly outlook: Outlook;
+  /** By the step's name in the ledger. */
+  private readonly reopened = new Map<string, Set<number>>();
+
+  constructor(outlook: Outlook, request: Request) {
+    this.outlook = outlook;
+    this.request = request;
+  }
+
+  isAskedFor(step: Step): boolean {
+    return this.request.steps?.includes(step.name) ?? true;
+  }
+
+  concerns(step: Step): boolean {
+    return this.isAskedFor(step) || this.reopened.has(step.name);
+  }
+
+  reopen(key: string, startMs: number): void {
+    cached(this.reopened, key, () => new Set<number>()).add(startMs);
+  }
+
+  /** Oldest first. `window` narrows it to one moment of a pipeline that runs an interval at a time. */
+  indexesOf(survey: Survey, step: Step, window?: Interval): number[] {
+    const asked = this.isAskedFor(step) ? survey.indexesOf(step, window ?? this.request.range) : [];
+    if (window !== undefined) return asked;
+    const reopened = [...(this.reopened.get(survey.keyOf(step)) ?? [])].map((startMs) => step.grid.indexOf(startMs));
+    const rebuilt = this.outlook.rebuilds.has(step.name) ? replacements(survey, step).map((cell) => cell.index) : [];
+    if (reopened.length + rebuilt.length === 0) return asked;
+    return [...new Set([...asked, ...reopened, ...rebuilt])]
+      .filter((index) => index < survey.dueCount(step))
+      .sort((a, b) => a - b);
+  }
+
+  /** The cell with the reason to run it, if there is one. Flags such as --force reach only what was asked for. */
+  wanted(survey: Survey, cell: Cell | undefined): Cell | undefined {
+    if (cell === undefined) return undefined;
+    const { step, interval, index } = cell;
+    const isAsked = this.isAskedFor(step) && (index === OPENING || startsInside(interval, this.request.range));
+    const isOurs =
+      isAsked ||
+      this.reopened.get(survey.keyOf(step))?.has(interval.startMs) ||
+      survey.replacedBy(step, interval).length > 0;
+    const reason = isOurs
+      ? reasonToRun(cell, isAsked ? this.request : { range: this.request.range }, this.outlook.nowMs)
+      : undefined;
+    return reason === undefined ? undefined : { ...cell, reason };
+  }
+
+  cellsOf(survey: Survey, step: Step, window?: Interval): Cell[] {
+    return this.indexesOf(survey, step, window).flatMap((index) => this.wanted(survey, survey.cell(step, index)) ?? []);
+  }
+
+  /** Finds the files of the step's intervals. Those already found are looked for again only if a step may have made them. */
+  async list(step: Step, window?: Interval): Promise<void> {
+    if (step.reading === undefined) return;
+    const known = step.reads.length > 0 ? undefined : this.outlook.inputs.get(step.name);
+    const intervals = this.indexesOf(this.outlook.survey(), step, window).map((index) => intervalAt(step, index));
+    await this.outlook.list(
+      step,
+      known === undefined ? intervals : intervals.filter(({ startMs }) => !known.has(startMs)),
+    );
+  }
+
+  /** Two intervals of an export must not overwrite each other's file. */
+  refuseSharedExports(survey: Survey, step: Step): void {
+    const cells = step.spec.kind === "exportFile" ? this.cellsOf(survey, step) : [];
+    if (cells.length === 0) return;
+    const owners = new PathOwners(step, this.outlook.ledger.entriesOf(survey.keyOf(step)).values());
+    for (const { interval } of cells) {
+      const place = placeFor(this.outlook.pipeline, step, interval);
+      if (place !== undefined) owners.claim(describePlace(place), interval);
+    }
+  }
+}

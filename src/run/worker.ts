@@ -1,0 +1,197 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { chunks, inParallel } from "../collections.ts";
+import { codeOf, DaybookError, FatalError, TransientError } from "../errors.ts";
+import { isExtract, optionOf, type Step } from "../pipeline/model.ts";
+import { needsFetch, type Request } from "../plan/request.ts";
+import type { Cell } from "../plan/survey.ts";
+import { describeFault, recordFailure, Superseded } from "../steps/commit.ts";
+import { type Job, Output } from "../steps/job.ts";
+import { performerOf } from "../steps/perform.ts";
+import { parseDuration, roughMs } from "../time/duration.ts";
+import { asFatal } from "../warehouse/faults.ts";
+import type { Outlook } from "./outlook.ts";
+
+/** A file that is still being written usually settles within moments. */
+const REREADS = 3;
+
+export interface Terms {
+  readonly request: Request;
+  readonly allowLoss: boolean;
+  readonly concurrency: number | undefined;
+  readonly signal: AbortSignal;
+  readonly note: (message: string) => void;
+  /** Told of intervals as they are committed. */
+  readonly onDone: (cells: readonly Cell[]) => void;
+  readonly onFailure: (cell: Cell, error: string) => void;
+}
+
+/** Intervals that another command has finished, or is running, are its to report. */
+function isStillOwed(cell: Cell | undefined): cell is Cell {
+  return cell !== undefined && ["pending", "stale", "failed"].includes(cell.state);
+}
+
+/** Carries out batches of one step's intervals: timeouts, retries, and finding the bad interval of a failed batch. */
+export class Worker {
+  private readonly outlook: Outlook;
+  private readonly step: Step;
+  private readonly terms: Terms;
+  /** What each interval's fetch printed, which belongs to the same attempt as its load. */
+  private readonly fetched = new Map<number, Output>();
+
+  constructor(outlook: Outlook, step: Step, terms: Terms) {
+    this.outlook = outlook;
+    this.step = step;
+    this.terms = terms;
+  }
+
+  get concurrency(): number {
+    const own = optionOf(this.step, "concurrency");
+    return Math.min(this.terms.concurrency ?? own ?? 1, own ?? Number.POSITIVE_INFINITY);
+  }
+
+  async carryOut(batch: readonly Cell[]): Promise<void> {
+    const cells = isExtract(this.step) ? await this.fetchAll(batch) : batch;
+    if (cells.length > 0) await this.load(cells);
+    for (const cell of batch) this.fetched.delete(cell.index);
+  }
+
+  /** Gives the cells that now have a copy to load. */
+  private async fetchAll(batch: readonly Cell[]): Promise<Cell[]> {
+    const { outlook, step, terms } = this;
+    const wanted = batch.filter((cell) => needsFetch(cell, terms.request, outlook.nowMs));
+    if (wanted.length === 0) return [...batch];
+    const { saveExtract } = await import("../steps/extract.ts");
+    const ready = new Map(batch.map((cell) => [cell.index, cell]));
+    await inParallel(wanted, this.concurrency, async (first) => {
+      let cell: Cell | undefined = first;
+      for (let tries = 0; cell !== undefined; tries++) {
+        const planned: Cell = cell;
+        const [job, fault] = await this.attempt((each) => saveExtract(each, planned));
+        if (fault === undefined) {
+          this.fetched.set(cell.index, job.output);
+          return void ready.set(cell.index, cell);
+        }
+        ready.delete(cell.index);
+        cell = await this.afterFailure(job, cell, fault.error, tries);
+      }
+    });
+    await outlook.list(
+      step,
+      wanted.map((cell) => cell.interval),
+    );
+    return [...ready.values()].map((cell) => this.withInput(cell));
+  }
+
+  private withInput(cell: Cell): Cell {
+    return { ...cell, input: this.outlook.inputs.get(this.step.name)?.get(cell.interval.startMs) };
+  }
+
+  private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
+    const { outlook, step } = this;
+    const perform = await performerOf(step);
+    const [job, fault] = await this.attempt((each) => perform(each, cells));
+    if (fault === undefined) return this.terms.onDone(cells);
+    const { error } = fault;
+    if (
+      error instanceof Superseded ||
+      (["file_changed", "ENOENT"].includes(codeOf(error) ?? "") && step.reading !== undefined && rereads < REREADS)
+    ) {
+      const owed = await this.replan(cells, error instanceof Superseded, rereads);
+      return owed.length === 0 ? undefined : this.load(owed, tries, rereads + 1);
+    }
+    if (cells.length > 1) {
+      // Nothing was committed. Smaller batches find the bad intervals, and let the others through.
+      const size = codeOf(error) === "timeout" || cells.length < 5 ? 1 : Math.ceil(Math.sqrt(cells.length));
+      for (const part of chunks(cells, size)) await this.load(part);
+      return;
+    }
+    const again = await this.afterFailure(job, cells[0] as Cell, error, tries);
+    if (again === undefined) return;
+    await outlook.list(step, [again.interval]);
+    return this.load([this.withInput(again)], tries + 1, rereads);
+  }
+
+  private async replan(cells: readonly Cell[], isSuperseded: boolean, rounds: number): Promise<Cell[]> {
+    const { outlook, step, terms } = this;
+    if (!isSuperseded) await sleep(100 * 2 ** rounds, undefined, { signal: terms.signal });
+    await outlook.refresh();
+    await outlook.list(
+      step,
+      cells.map((cell) => cell.interval),
+    );
+    const survey = outlook.survey();
+    if (outlook.ledger.records.get(survey.keyOf(step))?.subscriptions[step.definition] === undefined) {
+      // Another command has finished this rebuild, or has brought in another version of the step.
+      if (outlook.ledger.records.get(step.name)?.subscriptions[step.definition] !== undefined) return [];
+      const message = `Another command is running a different version of "${step.name}".`;
+      throw new FatalError({ code: "redefined", message, hint: "Run one version of the pipeline at a time." });
+    }
+    return cells.flatMap((old) => {
+      const cell = survey.cell(step, old.index);
+      const isUntouched = cell?.entry?.attempts === old.entry?.attempts && cell?.state === old.state;
+      if (cell?.state === "missing") terms.onFailure(cell, cell.reason);
+      return cell !== undefined && cell.state !== "missing" && (isUntouched || isStillOwed(cell)) ? [cell] : [];
+    });
+  }
+
+  /** Records a failure, and gives the cell back if it is to be tried again. */
+  private async afterFailure(job: Job, cell: Cell, error: unknown, tries: number): Promise<Cell | undefined> {
+    const { retries = 0, retryDelay = "PT1S" } = this.step.spec.options;
+    const keepsState = (error as { isAsItWas?: boolean } | null)?.isAsItWas === true;
+    const entry = await recordFailure(job, cell, error, keepsState).catch((fault: unknown) => {
+      if (!(fault instanceof Superseded)) throw fault;
+    });
+    // Bad input does not mend itself in a second, and `http` has already retried each request.
+    const mayPass =
+      (error instanceof TransientError || !(error instanceof DaybookError)) && this.step.spec.kind !== "http";
+    if (entry === undefined || !mayPass || tries >= retries) {
+      if (entry !== undefined || this.outlook.ledger.entry(job.key, cell.interval.startMs)?.state !== "done")
+        this.terms.onFailure(cell, describeFault(error));
+      return undefined;
+    }
+    await sleep(roughMs(parseDuration(retryDelay)), undefined, { signal: this.terms.signal });
+    return { ...cell, entry };
+  }
+
+  /** Runs one attempt under the step's timeout. Faults that end the whole command are thrown. */
+  private async attempt(action: (job: Job) => Promise<void>): Promise<[Job, { error: unknown } | undefined]> {
+    const { outlook, step, terms } = this;
+    terms.signal.throwIfAborted();
+    const control = new AbortController();
+    const cancel = (): void => control.abort(terms.signal.reason);
+    terms.signal.addEventListener("abort", cancel);
+    const timeout = step.spec.kind === "http" ? undefined : step.spec.options.timeout;
+    const expire = (): void =>
+      control.abort(
+        new TransientError({
+          code: "timeout",
+          message: `It took longer than its timeout of ${timeout}, and was ended.`,
+        }),
+      );
+    const timer = timeout === undefined ? undefined : setTimeout(expire, roughMs(parseDuration(timeout)));
+    const job: Job = {
+      ...outlook.engine,
+      step,
+      key: outlook.survey().keyOf(step),
+      signal: control.signal,
+      allowLoss: terms.allowLoss,
+      output: new Output(),
+      earlierOutput: (cell) => this.fetched.get(cell.index)?.text,
+      startedMs: performance.now(),
+      note: terms.note,
+    };
+    try {
+      await action(job);
+      return [job, undefined];
+    } catch (caught) {
+      terms.signal.throwIfAborted();
+      const isUsers = step.spec.kind === "task" || step.spec.kind === "shell";
+      const error = control.signal.aborted ? control.signal.reason : isUsers ? caught : asFatal(caught);
+      if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;
+      return [job, { error }];
+    } finally {
+      clearTimeout(timer);
+      terms.signal.removeEventListener("abort", cancel);
+    }
+  }
+}

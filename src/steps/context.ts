@@ -1,0 +1,65 @@
+import type { RunContext } from "../pipeline/options.ts";
+import { soleStatement } from "../pipeline/sql-text.ts";
+import { timeNamed } from "../pipeline/template/functions.ts";
+import { Template } from "../pipeline/template/template.ts";
+import { objectsOf, type Row } from "../read/values.ts";
+import type { Interval } from "../time/interval.ts";
+import type { Job } from "./job.ts";
+import { Relations } from "./relations.ts";
+
+/** What a user's `read` or `run` is given. */
+export function contextOf(job: Job, interval: Interval): RunContext {
+  const { pipeline, step, signal } = job;
+  const { zone } = step.grid;
+  const query = (sql: string, params?: readonly unknown[]): Promise<Row[]> =>
+    job.warehouse.use({ write: false, signal }, async (connection) => {
+      const relations = new Relations(connection, await job.store.refresh(connection), job);
+      await connection.setZone(zone.name);
+      return objectsOf(
+        await connection.read(
+          /\{[{%]/.test(sql) ? relations.render(new Template(sql), interval) : soleStatement(sql),
+          params,
+        ),
+      );
+    });
+  return {
+    start: new Date(interval.startMs),
+    end: new Date(interval.endMs),
+    // Worked out on use, since the opening interval has none.
+    get ds(): string {
+      return timeNamed("ds", { interval, zone, vars: pipeline.vars });
+    },
+    vars: pipeline.vars,
+    signal,
+    log: job.output.log,
+    query,
+  };
+}
+
+/** A user's function may ignore its signal, and must not hold the run up if it does. */
+export async function untilAborted<T>(signal: AbortSignal, action: () => T | Promise<T>): Promise<T> {
+  signal.throwIfAborted();
+  let onAbort = (): void => undefined;
+  const aborted = new Promise<never>((_, reject) => {
+    onAbort = (): void => reject(signal.reason);
+    signal.addEventListener("abort", onAbort, { once: true });
+  });
+  // A promise that never settles would otherwise let the process end as if all were well.
+  const keepAlive = setInterval(() => undefined, 60_000);
+  try {
+    return await Promise.race([action(), aborted]);
+  } finally {
+    clearInterval(keepAlive);
+    signal.removeEventListener("abort", onAbort);
+  }
+}
+
+/** Keeps the place in the user's code where it failed, for `daybook logs`. */
+export function logStack(job: Job, error: unknown): never {
+  const frames =
+    error instanceof Error && !job.signal.aborted
+      ? error.stack?.split("\n").filter((line) => /^\s+at /.test(line))
+      : undefined;
+  if (frames !== undefined) job.output.log(frames.slice(0, 3).join("\n"));
+  throw error;
+}

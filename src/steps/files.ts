@@ -1,0 +1,108 @@
+import { DaybookError, present } from "../errors.ts";
+import { isExtract, type Step } from "../pipeline/model.ts";
+import { compareFiles, type FoundFile } from "../plan/inputs.ts";
+import type { Built } from "../plan/ledger.ts";
+import type { Cell } from "../plan/survey.ts";
+import { type StagedFiles, type Tally, withStagedFiles } from "../read/stage.ts";
+import { listSome, plural } from "../text.ts";
+import type { LedgerEdit } from "../warehouse/ledger-store.ts";
+import type { Connection } from "../warehouse/warehouse.ts";
+import { writeRows } from "../warehouse/write.ts";
+import { checkNewRows, type NewRows } from "./checks.ts";
+import { commit } from "./commit.ts";
+import type { Job, Perform } from "./job.ts";
+import { Relations } from "./relations.ts";
+
+/** Loading would give up rows. `isAsItWas` says that nothing new came, so the interval is as good as before. */
+export class WouldLoseRows extends DaybookError {
+  readonly isAsItWas: boolean;
+
+  constructor(step: Step, built: Built, reason: string, isAsItWas: boolean) {
+    super({
+      code: "would_lose_rows",
+      message: `It has ${plural(built.rows, "row")}, and ${reason}, so they were left as they are.`,
+      hint: `Put the input back${isExtract(step) ? ", ask the origin again with --refetch" : ""}, or pass --allow-loss to give the rows up.`,
+    });
+    this.isAsItWas = isAsItWas;
+  }
+}
+
+export function refuseLoss(step: Step, built: Built | undefined, now: Tally | undefined): void {
+  if (built === undefined || built.rows === 0) return;
+  const { added, changed, gone } = compareFiles(built.files ?? [], now?.files ?? []);
+  if (gone.length > 0) {
+    throw new WouldLoseRows(
+      step,
+      built,
+      `${listSome(gone, 3)} ${gone.length === 1 ? "is" : "are"} gone`,
+      added.length + changed.length === 0,
+    );
+  }
+  if (now?.rows === 0) throw new WouldLoseRows(step, built, "would now load none", false);
+}
+
+function reportUndeclared(job: Job, edit: LedgerEdit, names: readonly string[]): string[] {
+  const record = present(edit.record(job.key), "the step's record");
+  const known = record.undeclared ?? [];
+  const fresh = names.filter((name) => !known.includes(name)).slice(0, Math.max(0, 500 - known.length));
+  if (fresh.length > 0) edit.records.set(job.key, { ...record, undeclared: [...known, ...fresh] });
+  return fresh;
+}
+
+/** Makes staged rows readable in the warehouse. */
+export async function bringRows(connection: Connection, staged: StagedFiles, select: string): Promise<NewRows> {
+  return {
+    relation: await connection.fromFiles(select, "_daybook_landed"),
+    columns: staged.columns.map(({ name, type }) => ({ name, type: connection.dialect.storedType(type) })),
+  };
+}
+
+async function store(
+  job: Job,
+  connection: Connection,
+  cells: readonly Cell[],
+  staged: StagedFiles | undefined,
+): Promise<void> {
+  const { step, key, pipeline } = job;
+  const tallyOf = (cell: Cell): Tally | undefined => staged?.tallies.get(cell.interval.startMs);
+  if (!job.allowLoss) for (const cell of cells) refuseLoss(step, cell.entry?.built, tallyOf(cell));
+  const intervals = cells.map((cell) => cell.interval);
+  const rows = staged && (await bringRows(connection, staged, staged.rows));
+  const hasRejects = staged !== undefined && cells.some((cell) => (tallyOf(cell)?.rejected ?? 0) > 0);
+  const rejects = hasRejects ? await connection.fromFiles(staged.rejects, "_daybook_rejected") : undefined;
+  let undeclared: string[] = [];
+  await commit(job, connection, cells, async (edit) => {
+    if (rows !== undefined)
+      await checkNewRows(connection, new Relations(connection, edit.ledger, job), step, intervals, rows);
+    const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows, rejects });
+    undeclared = reportUndeclared(job, edit, staged?.undeclared ?? []);
+    return (cell) => {
+      const tally = tallyOf(cell);
+      if (tally === undefined) return "given up";
+      return {
+        rows: tally.rows,
+        rejected: tally.rejected || undefined,
+        digest: sums.get(cell.interval.startMs)?.digest,
+        files: tally.files,
+      };
+    };
+  });
+  if (undeclared.length > 0)
+    job.note(`"${step.name}" leaves out what its \`columns\` do not declare: ${listSome(undeclared, 20)}.`);
+}
+
+export function filesOf(cell: Cell): readonly FoundFile[] {
+  return cell.input?.files ?? [];
+}
+
+/** Loads the intervals' files: those of `files` and `table({ path })`, and the saved copies of the other sources. */
+export const loadFiles: Perform = (job, cells) =>
+  job.warehouse.use({ write: true, signal: job.signal }, async (connection) => {
+    const deliveries = cells
+      .map((cell) => ({ interval: cell.interval, files: filesOf(cell) }))
+      .filter(({ files }) => files.length > 0);
+    if (deliveries.length === 0) return store(job, connection, cells, undefined);
+    return withStagedFiles(await connection.files(), job.step, deliveries, job.signal, (staged) =>
+      store(job, connection, cells, staged),
+    );
+  });

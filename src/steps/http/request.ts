@@ -1,0 +1,190 @@
+import { createWriteStream } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { DaybookError, failure, messageOf, TransientError } from "../../errors.ts";
+import type { Step } from "../../pipeline/model.ts";
+import type { HttpOptions } from "../../pipeline/options.ts";
+import { redact } from "../../pipeline/secrets.ts";
+import { formatBytes, LIMITS } from "../../read/limits.ts";
+import { clip } from "../../text.ts";
+import { formatLength, parseDuration, roughMs } from "../../time/duration.ts";
+import { MINUTE_MS } from "../../time/interval.ts";
+import type { Job } from "../job.ts";
+
+const PASSING_STATUSES = [408, 425, 429, 500, 502, 503, 504];
+const REDIRECTS = [301, 302, 303, 307, 308];
+const MAX_BACKOFF_MS = MINUTE_MS;
+const MAX_RETRY_AFTER_MS = 15 * MINUTE_MS;
+
+export interface Request {
+  readonly url: URL;
+  readonly method: string;
+  /** The user's headers, which go to `origin` alone. */
+  readonly headers: Headers;
+  readonly origin: string;
+  readonly body: string | undefined;
+}
+
+export interface Answer {
+  /** Where it came from, after redirects. */
+  readonly url: URL;
+  readonly status: number;
+  readonly headers: Headers;
+  readonly bytes: number;
+}
+
+/** When each step may next ask. A Retry-After holds back all of its intervals, not only the one that got it. */
+const nextTurnMs = new WeakMap<Step, number>();
+
+async function awaitTurn({ step, signal }: Job, rate: number | undefined): Promise<void> {
+  for (let waitMs = 1; waitMs > 0; ) {
+    waitMs = (nextTurnMs.get(step) ?? 0) - performance.now();
+    if (waitMs > 0) await sleep(waitMs, undefined, { signal });
+  }
+  if (rate !== undefined) nextTurnMs.set(step, performance.now() + 1000 / rate);
+}
+
+function retryAfterMs(response: Response): number {
+  const value = response.headers.get("retry-after")?.trim() ?? "";
+  const ms = /^\d+(\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
+  return ms > 0 ? ms : 0;
+}
+
+async function statusFault(job: Job, request: Request, response: Response): Promise<Error> {
+  const reader = response.body?.getReader();
+  const start = await reader?.read().catch(() => undefined);
+  await reader?.cancel().catch(() => undefined);
+  const said = clip(
+    redact(Buffer.from(start?.value ?? []).toString("utf8"))
+      .replace(/\s+/g, " ")
+      .trim(),
+    200,
+  );
+  const message = `${request.method} ${request.url} answered ${response.status}${said === "" ? "." : `: ${said}`}`;
+  if (!PASSING_STATUSES.includes(response.status)) {
+    return failure(
+      "http_status",
+      message,
+      [401, 403].includes(response.status) ? "Check the credentials in `headers`." : undefined,
+    );
+  }
+  const waitMs = retryAfterMs(response);
+  if (waitMs > MAX_RETRY_AFTER_MS)
+    return failure("http_status", message, `It asks for a wait of ${formatLength(waitMs)}; run again after that.`);
+  nextTurnMs.set(job.step, Math.max(nextTurnMs.get(job.step) ?? 0, performance.now() + waitMs));
+  return new TransientError({ code: "http_status", message });
+}
+
+export function urlFrom(text: string, base?: URL): URL {
+  const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
+  if (url?.protocol === "http:" || url?.protocol === "https:") return url;
+  throw failure("bad_url", `"${clip(redact(text), 200)}" is not an http or https URL.`);
+}
+
+/** Redirects are followed by hand: fetch would drop Authorization on the way to another origin, but not X-Api-Key. */
+async function send(first: Request, signal: AbortSignal): Promise<[Request, Response]> {
+  let request = first;
+  for (let hops = 0; hops <= LIMITS.redirects; hops++) {
+    const { url, method, body } = request;
+    const isHome = url.origin === request.origin;
+    if (!isHome && body !== undefined)
+      throw failure(
+        "http_origin",
+        `The API sends the request on to ${url.origin}, and its body is not sent to another origin.`,
+      );
+    const response = await fetch(url, {
+      method,
+      body,
+      headers: isHome ? request.headers : {},
+      redirect: "manual",
+      signal,
+    });
+    const location = response.headers.get("location");
+    if (!REDIRECTS.includes(response.status) || location === null) return [request, response];
+    await response.body?.cancel();
+    request = {
+      ...request,
+      url: urlFrom(location, url),
+      ...(response.status >= 307 ? {} : { method: "GET", body: undefined }),
+    };
+  }
+  throw failure("limit", `${first.url} redirects more than ${LIMITS.redirects} times.`);
+}
+
+async function once(job: Job, first: Request, path: string, mostBytes: number, signal: AbortSignal): Promise<Answer> {
+  const [request, response] = await send(first, signal);
+  if (!response.ok || response.status === 206 || response.status === 202)
+    throw await statusFault(job, request, response);
+  let bytes = 0;
+  const checkSize = (size: number): void => {
+    if (size > mostBytes)
+      throw failure(
+        "limit",
+        `The answer is larger than the ${formatBytes(mostBytes)} that are left of \`maxBytes\`.`,
+        "Raise it, or use shorter intervals.",
+      );
+  };
+  async function* body(): AsyncGenerator<Uint8Array> {
+    checkSize(Number(response.headers.get("content-length")));
+    for await (const chunk of response.body ?? []) {
+      bytes += chunk.length;
+      checkSize(bytes);
+      yield chunk;
+    }
+  }
+  await pipeline(body, createWriteStream(path), { signal });
+  return { url: request.url, status: response.status, headers: response.headers, bytes };
+}
+
+/** Streams one answer into `path` and has `accept` look at it, trying again after faults that may pass. */
+export async function fetchTo<T>(
+  job: Job,
+  request: Request,
+  path: string,
+  mostBytes: number,
+  accept: (answer: Answer) => Promise<T>,
+): Promise<T> {
+  const { retries = 3, retryDelay = "PT1S", timeout = "PT5M", rate } = job.step.spec.options as HttpOptions;
+  for (let attempt = 0; ; attempt++) {
+    await awaitTurn(job, rate);
+    const control = new AbortController();
+    const timer = setTimeout(
+      () => control.abort(new Error(`no whole answer within ${timeout}`)),
+      roughMs(parseDuration(timeout)),
+    );
+    const cancel = (): void => control.abort(job.signal.reason);
+    job.signal.addEventListener("abort", cancel);
+    try {
+      job.signal.throwIfAborted();
+      const answer = await once(job, request, path, mostBytes, control.signal);
+      job.output.log(`${request.method} ${request.url} ${answer.status}, ${formatBytes(answer.bytes)}`);
+      return await accept(answer);
+    } catch (error) {
+      job.signal.throwIfAborted();
+      const isNetwork = control.signal.aborted || (error instanceof TypeError && error.cause !== undefined);
+      const reason =
+        messageOf(control.signal.aborted ? control.signal.reason : ((error as Error).cause ?? error)) ||
+        "the connection failed";
+      const fault = isNetwork
+        ? new TransientError({ code: "http_network", message: `${request.method} ${request.url} failed: ${reason}.` })
+        : error;
+      if (!(fault instanceof TransientError)) throw fault;
+      if (attempt >= retries)
+        throw new DaybookError({
+          code: fault.code,
+          message: fault.message,
+          hint: "Nothing was saved; the next run asks again.",
+        });
+      const backoffMs = Math.min(
+        roughMs(parseDuration(retryDelay)) * 2 ** attempt,
+        Math.max(MAX_BACKOFF_MS, roughMs(parseDuration(retryDelay))),
+      );
+      job.output.log(`${fault.message} Trying again in ${formatLength(backoffMs)} or more.`);
+      await sleep(backoffMs * (1 + Math.random() / 4), undefined, { signal: job.signal });
+    } finally {
+      clearTimeout(timer);
+      control.abort();
+      job.signal.removeEventListener("abort", cancel);
+    }
+  }
+}

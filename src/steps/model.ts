@@ -1,0 +1,110 @@
+import { failure } from "../errors.ts";
+import { refuseReservedName } from "../pipeline/columns.ts";
+import { stepNamed } from "../pipeline/graph.ts";
+import { dependsOnPast, rowReads, type Step } from "../pipeline/model.ts";
+import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
+import { columnNamed } from "../plan/edits.ts";
+import type { Column } from "../plan/ledger.ts";
+import { type Interval, isOpening } from "../time/interval.ts";
+import { hasRows, inWindow } from "../warehouse/sql.ts";
+import type { Connection } from "../warehouse/warehouse.ts";
+import { writeRows } from "../warehouse/write.ts";
+import { checkNewRows, checkTime, type NewRows, refuseUndatedRows } from "./checks.ts";
+import { commit } from "./commit.ts";
+import type { Job, Perform } from "./job.ts";
+import { Relations, sqlOf } from "./relations.ts";
+
+const STAGE = "_daybook_stage";
+
+/** Runs SELECTs into a temporary table, each row beside its interval. */
+export async function stageSelects(
+  connection: Connection,
+  selects: readonly [Interval, string][],
+  filter: string = "",
+): Promise<NewRows> {
+  const { dialect } = connection;
+  const parts = selects.map(
+    ([{ startMs }, sql]) => `select ${dialect.instant(startMs)} as ${INTERVAL_COLUMN}, q.* from (${sql}) q${filter}`,
+  );
+  await connection.createTemp(STAGE, parts.join(` ${dialect.unionAll} `));
+  const columns = (await connection.columnsOf(STAGE)).slice(1);
+  // The engine renames a second column of the same name, by adding a number.
+  for (const { name } of columns) refuseReservedName(name.replace(/[_:]\d+$/, ""));
+  return { relation: STAGE, columns };
+}
+
+/** An opening interval runs only if there is something in it: `count(*)` of nothing would still make a row. */
+async function isVacant(connection: Connection, relations: Relations, step: Step, opening: Interval): Promise<boolean> {
+  for (const read of rowReads(step)) {
+    const stored = relations.stored(read.step);
+    if (stored === undefined) continue;
+    const own = `select 1 from ${stored.tables.main} where ${inWindow(connection.dialect, INTERVAL_COLUMN, opening)}`;
+    if (await hasRows(connection, read.how === "by" ? relations.select(read, opening) : own)) return false;
+  }
+  return true;
+}
+
+/** Adding to its own past widens a type at each run, so the first run's types stand wherever they lose nothing. */
+async function inOwnTypes(connection: Connection, rows: NewRows, table: readonly Column[]): Promise<NewRows> {
+  const { typeSql } = connection.dialect;
+  const columns = rows.columns.map((column) => ({
+    name: column.name,
+    type: columnNamed(table, column.name)?.type ?? column.type,
+  }));
+  const list: string[] = [];
+  for (const [at, { name, type }] of rows.columns.entries()) {
+    const stored = (columns[at] as Column).type;
+    const cast = `cast(${quoteName(name)} as ${typeSql(stored)})`;
+    list.push(`${cast} as ${quoteName(name)}`);
+    if (
+      stored !== type &&
+      (await hasRows(
+        connection,
+        `select 1 from ${rows.relation} where cast(${cast} as ${typeSql(type)}) <> ${quoteName(name)}`,
+      ))
+    ) {
+      throw failure(
+        "type_conflict",
+        `The column "${name}" is ${stored} in the first run, which cannot hold this run's ${type} values.`,
+        "Cast it to one type in the SQL.",
+      );
+    }
+  }
+  return { relation: `(select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation})`, columns };
+}
+
+export async function selectRows(
+  connection: Connection,
+  relations: Relations,
+  job: Pick<Job, "pipeline" | "step" | "key">,
+  intervals: readonly Interval[],
+): Promise<NewRows | undefined> {
+  const { step, pipeline } = job;
+  const opening = intervals.find(isOpening);
+  if (opening !== undefined) {
+    await refuseUndatedRows(connection, relations, step, (name) => stepNamed(pipeline, name));
+    if (await isVacant(connection, relations, step, opening)) return undefined;
+  }
+  const staged = await stageSelects(
+    connection,
+    intervals.map((interval) => [interval, relations.render(sqlOf(step), interval)]),
+  );
+  const readsItself = dependsOnPast(step) || step.isHighWaterMark;
+  const rows = readsItself ? await inOwnTypes(connection, staged, relations.stored(job.key)?.columns ?? []) : staged;
+  await checkTime(connection, step, intervals, rows);
+  await checkNewRows(connection, relations, step, intervals, rows);
+  return rows;
+}
+
+/** A `model`, or a `table` with SQL. The opening interval comes in a batch of its own. */
+export const runSql: Perform = (job, cells) =>
+  job.warehouse.use({ write: true, signal: job.signal }, async (connection) => {
+    const { step, key, pipeline } = job;
+    const intervals = cells.map((cell) => cell.interval);
+    await connection.setZone(step.grid.zone.name);
+    await commit(job, connection, cells, async (edit) => {
+      const rows = await selectRows(connection, new Relations(connection, edit.ledger, job), job, intervals);
+      const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows });
+      return ({ interval }) => ({ rows: 0, ...sums.get(interval.startMs), isVacant: rows === undefined || undefined });
+    });
+  });

@@ -1,0 +1,161 @@
+import { failure, present } from "../errors.ts";
+import { stepNamed } from "../pipeline/graph.ts";
+import { dependsOnPast, type Pipeline, type Read, type Step, scopeOf } from "../pipeline/model.ts";
+import { readOf, sameRead } from "../pipeline/reads.ts";
+import { INTERVAL_COLUMN } from "../pipeline/sql-text.ts";
+import { asSql } from "../pipeline/template/escape.ts";
+import type { Mention } from "../pipeline/template/functions.ts";
+import type { Template } from "../pipeline/template/template.ts";
+import { columnNamed } from "../plan/edits.ts";
+import { type Column, holdsWork, type Ledger } from "../plan/ledger.ts";
+import { lastEndedBy, windowOf } from "../plan/windows.ts";
+import { suggest } from "../text.ts";
+import { OPENING } from "../time/grid.ts";
+import { type Interval, isOpening, OPENING_MS, reachMs } from "../time/interval.ts";
+import { preference, speltAs } from "../warehouse/merge.ts";
+import { inWindow, isTimeColumn, nameList, valueInWindow } from "../warehouse/sql.ts";
+import { deliveriesOf, type Tables, tablesOf } from "../warehouse/tables.ts";
+import type { Connection } from "../warehouse/warehouse.ts";
+
+export interface Stored {
+  readonly tables: Tables;
+  readonly columns: readonly Column[];
+}
+
+/** A step's tables, if it has made them. */
+export function storedOf(connection: Connection, pipeline: Pipeline, ledger: Ledger, key: string): Stored | undefined {
+  const record = ledger.records.get(key);
+  return record?.columns && { tables: tablesOf(connection, pipeline.name, key, record.shape), columns: record.columns };
+}
+
+export function byColumnOf(stored: Pick<Stored, "columns">, read: Read): Column {
+  const times = stored.columns.filter(isTimeColumn);
+  const column = columnNamed(times, read.by ?? "");
+  if (column !== undefined) return column;
+  throw failure(
+    "no_column",
+    `by='${read.by}' names no date or timestamp column of "${read.step}".`,
+    suggest(
+      read.by ?? "",
+      times.map(({ name }) => name),
+    ),
+  );
+}
+
+/** Turns what one step's templates say about tables into SQL. */
+export class Relations {
+  private readonly connection: Connection;
+  private readonly pipeline: Pipeline;
+  private readonly ledger: Ledger;
+  private readonly step: Step;
+  private readonly key: string;
+
+  constructor(connection: Connection, ledger: Ledger, job: { pipeline: Pipeline; step: Step; key: string }) {
+    this.connection = connection;
+    this.ledger = ledger;
+    this.pipeline = job.pipeline;
+    this.step = job.step;
+    this.key = job.key;
+  }
+
+  stored(key: string): Stored | undefined {
+    return storedOf(this.connection, this.pipeline, this.ledger, key);
+  }
+
+  /** The template as one SELECT. `own` stands for `this` in a check. */
+  render(template: Template, interval: Interval, options: { own?: string; isIncremental?: boolean } = {}): string {
+    const named: string[] = [];
+    // Hidden unless asked for by name, so that `select *` can be written as it is.
+    const showsInterval = new RegExp(`\\b${INTERVAL_COLUMN}\\b`).test(template.source);
+    const relation = (mention: Mention): string => {
+      const select =
+        mention.call === "this"
+          ? (options.own ?? this.ownRows(interval, showsInterval))
+          : this.select(this.declared(mention), interval, showsInterval && mention.call === "ref");
+      if (this.connection.dialect.allowsBareSubquery) return `(${select})`;
+      return `_daybook_rows_${named.push(select)}`;
+    };
+    const isIncremental =
+      options.isIncremental ?? (template.scan.names.has("is_incremental") && this.hasPast(interval));
+    const sql = asSql(template.render({ ...scopeOf(this.pipeline, this.step, interval), relation, isIncremental }));
+    if (named.length === 0) return `${sql}\n`;
+    return `with ${named.map((select, at) => `_daybook_rows_${at + 1} as (${select})`).join(", ")} select * from (${sql}\n) q`;
+  }
+
+  /** The rows that a read gives an interval. */
+  select(read: Read, interval: Interval, showsInterval: boolean = false): string {
+    const { dialect } = this.connection;
+    const stored = this.stored(read.step);
+    if (stored === undefined)
+      throw failure(
+        "no_table",
+        `"${read.step}" has loaded nothing yet, so it has no columns to read.`,
+        "Run again once it has.",
+      );
+    const upstream = stepNamed(this.pipeline, read.step);
+    const list = nameList(
+      showsInterval && upstream.spec.kind !== "table" ? [...stored.columns, INTERVAL_COLUMN] : stored.columns,
+    );
+    const all = `select ${list} from ${stored.tables.main}`;
+    const { zone } = this.step.grid;
+    if (read.how === "interval")
+      return `${all} where ${inWindow(dialect, INTERVAL_COLUMN, windowOf(read, interval, zone))}`;
+    if (read.how === "by")
+      return `${all} where ${valueInWindow(dialect, byColumnOf(stored, read), zone.name, windowOf(read, interval, zone))}`;
+    if (read.how !== "asOf") return all;
+
+    const last = lastEndedBy(upstream.grid, interval.endMs);
+    const ended = last < OPENING ? "false" : `${INTERVAL_COLUMN} < ${dialect.instant(reachMs(upstream.grid.at(last)))}`;
+    if (upstream.keying === undefined) return `${all} where ${ended}`;
+    const keying = speltAs(upstream.keying, stored.columns);
+    return `select ${list} from (
+      select *, row_number() over (partition by ${nameList(keying.columns)} order by ${preference(keying)}) as _daybook_rank
+      from (${deliveriesOf(stored.tables, stored.columns, ended)}) d) r where _daybook_rank = 1`;
+  }
+
+  private declared(mention: Mention): Read {
+    const { step } = this;
+    // A function's SQL is not known in advance, so it may read whatever the step waits for.
+    const isFunction = step.spec.kind === "task" || step.spec.kind === "source";
+    const read = readOf(this.pipeline.spec, step.spec, mention);
+    const isCovered = (known: Read): boolean =>
+      known.step === read.step && read.how !== "by" && read.how !== "asOf" && read.lookback === undefined;
+    if (step.reads.some((known) => sameRead(known, read) || (isFunction && isCovered(known)))) return read;
+    throw failure(
+      "undeclared_read",
+      `${mention.call}('${mention.step}') is not among the step's known dependencies, so a change there would go unnoticed.`,
+      isFunction
+        ? "Name the step in `dependsOn`, and leave `by`, `lookback` and rows_as_of() to a model."
+        : "Give it literal arguments.",
+    );
+  }
+
+  private hasPast(interval: Interval): boolean {
+    const entries = this.ledger.entriesOf(this.key);
+    if (!dependsOnPast(this.step)) return [...entries.values()].some(holdsWork);
+    return (
+      !isOpening(interval) &&
+      (interval.startMs > this.step.grid.at(0).startMs || holdsWork(entries.get(OPENING_MS))) &&
+      this.stored(this.key) !== undefined
+    );
+  }
+
+  private ownRows(interval: Interval, showsInterval: boolean): string {
+    const stored = this.stored(this.key);
+    if (stored === undefined) {
+      throw failure(
+        "no_table",
+        "`this` has no columns until the model has run once.",
+        "Put its use inside {% if is_incremental() %} … {% endif %}.",
+      );
+    }
+    const all = `select ${nameList(showsInterval ? [...stored.columns, INTERVAL_COLUMN] : stored.columns)} from ${stored.tables.main}`;
+    return dependsOnPast(this.step)
+      ? `${all} where ${INTERVAL_COLUMN} < ${this.connection.dialect.instant(interval.startMs)}`
+      : all;
+  }
+}
+
+export function sqlOf(step: Step): Template {
+  return present(step.templates.sql, "the step's SQL");
+}

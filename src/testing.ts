@@ -1,0 +1,1 @@
+export { type RunStepOptions, runStep, verify, type Window, windows } from "./api/testing.ts";

@@ -1,0 +1,125 @@
+import { groupBy } from "../../collections.ts";
+import { quoteName, quoteText } from "../../pipeline/sql-text.ts";
+import type { Column } from "../../plan/ledger.ts";
+import type { Cellular, Duck } from "../../read/duck.ts";
+import type { Result, Row } from "../../read/values.ts";
+import { LEDGER_SCHEMA } from "../format.ts";
+import type { Connection, Dialect } from "../warehouse.ts";
+
+/** The name that the file is attached under, which no schema is likely to share. */
+export const CATALOG = "daybook_warehouse";
+
+const DUCKDB: Dialect = {
+  // Raise the number whenever an upgrade of DuckDB changes hash().
+  digestKind: "d1",
+  unionAll: "union all by name",
+  allowsBareSubquery: true,
+  typeSql: (type) => type,
+  storedType: (type) => type,
+  instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
+  epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
+  digest(columns) {
+    const parts = columns.map(
+      ({ name }) =>
+        `if(${quoteName(name)} is null, 0::ubigint, hash(hash(${quoteName(name)}, ${quoteText(name.toLowerCase())})))`,
+    );
+    return `hex((sum(hash(${parts.reduce((all, part) => `xor(${all}, ${part})`)})) % 18446744073709551616)::ubigint)`;
+  },
+  // Scans skip by each row group's minimum and maximum. An index made files 8 times larger, and merges slower.
+  indexes: () => [],
+};
+
+export class DuckConnection implements Connection {
+  readonly dialect: Dialect = DUCKDB;
+  readonly defaultSchema: string = "main";
+  readonly ledgerSchema: string = LEDGER_SCHEMA;
+  readonly duck: Duck;
+  hasLedger = false;
+  /** Temporary tables hold memory until they are dropped. */
+  private readonly temps = new Set<string>();
+
+  constructor(duck: Duck) {
+    this.duck = duck;
+  }
+
+  async files(): Promise<Duck> {
+    return this.duck;
+  }
+
+  run(sql: string): Promise<number> {
+    return this.duck.run(sql);
+  }
+
+  rows<T = Row>(sql: string): Promise<T[]> {
+    return this.duck.rows<T>(sql);
+  }
+
+  async read(sql: string, params: readonly unknown[] = []): Promise<Result> {
+    await this.duck.demandQuery(sql);
+    await this.run("begin transaction read only");
+    return this.duck.result(sql, params).finally(() => this.duck.runRegardless("rollback"));
+  }
+
+  async createTemp(name: string, select: string): Promise<number> {
+    const [{ Count: count = 0 } = {}] = await this.rows<{ Count?: number }>(
+      `create or replace temp table ${name} as ${select}`,
+    );
+    if (count > 50_000) this.temps.add(name);
+    return count;
+  }
+
+  columnsOf(temp: string): Promise<Column[]> {
+    return this.duck.describe(temp);
+  }
+
+  async catalog(): Promise<Map<string, Column[]>> {
+    const rows = await this.rows<Column & { owner: string }>(
+      `select lower(schema_name || '.' || table_name) as owner, column_name as name, data_type as type
+       from duckdb_columns() where database_name = '${CATALOG}' order by column_index`,
+    );
+    return new Map(
+      [...groupBy(rows, (row) => row.owner)].map(([owner, columns]) => [
+        owner,
+        columns.map(({ name, type }) => ({ name, type })),
+      ]),
+    );
+  }
+
+  async append(table: string, rows: readonly (readonly Cellular[])[]): Promise<void> {
+    if (rows.length === 0) return;
+    await this.duck.append([CATALOG, LEDGER_SCHEMA, table], (add) => {
+      for (const row of rows) add(row);
+    });
+  }
+
+  async fromFiles(select: string): Promise<string> {
+    return `(${select})`;
+  }
+
+  async toFiles(select: string): Promise<string> {
+    return select;
+  }
+
+  setZone(zone: string): Promise<void> {
+    return this.duck.setZone(zone);
+  }
+
+  async transaction<T>(action: () => Promise<T>): Promise<T> {
+    await this.run("begin");
+    let result: T;
+    try {
+      result = await action();
+    } catch (error) {
+      await this.duck.runRegardless("rollback").catch(() => undefined);
+      throw error;
+    }
+    // Never interrupted, so that its outcome is always known.
+    await this.duck.runRegardless("commit");
+    return result;
+  }
+
+  async dropLargeTemps(): Promise<void> {
+    for (const name of this.temps) await this.duck.runRegardless(`drop table if exists ${name}`);
+    this.temps.clear();
+  }
+}
