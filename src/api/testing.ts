@@ -14,7 +14,6 @@ import { localStore } from "../read/stores/local.ts";
 import { objectsOf, type Row } from "../read/values.ts";
 import { editLedger } from "../run/register.ts";
 import { demandSteps } from "../run/scope.ts";
-import type { NewRows } from "../steps/checks.ts";
 import { bringRows } from "../steps/files.ts";
 import type { Engine } from "../steps/job.ts";
 import { selectRows, stageSelects } from "../steps/model.ts";
@@ -24,6 +23,7 @@ import type { Interval } from "../time/interval.ts";
 import { LedgerStore } from "../warehouse/ledger-store.ts";
 import { inIntervals, nameList } from "../warehouse/sql.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
+import type { NewRows } from "../warehouse/write.ts";
 import { writeRows } from "../warehouse/write.ts";
 import { open } from "./open.ts";
 import { demandWhole, type OpenOptions, type VerifyOptions } from "./options.ts";
@@ -115,12 +115,7 @@ async function typedRows(
     return `${quoteName(name)}${isTime ? "::timestamptz" : isDate ? "::date" : ""} as ${quoteName(name)}`;
   });
   const json = `read_json(${pathList([path])}, format = 'newline_delimited', sample_size = -1, timestampformat = 'none%Y', dateformat = 'none%Y')`;
-  return stageSelects(connection, [
-    [
-      interval,
-      `select * from ${await connection.fromFiles(`select ${list.join(", ")} from ${json}`, "_daybook_landed")} r`,
-    ],
-  ]);
+  return stageSelects(connection, [[interval, `select * from (select ${list.join(", ")} from ${json}) r`]]);
 }
 
 async function put(
@@ -165,7 +160,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
   const workspace = await openWorkspace(source, { ...options, warehouse: "unused.duckdb" });
   const pipeline = sole(workspace.pipelines);
   const step = stepIn(pipeline, name);
-  if (step.templates.sql === undefined)
+  if (step.templates.sql === undefined || step.reading !== undefined)
     throw refusal("bad_option", `"${name}" has no SQL to run.`, "runStep() takes a model, a table or an export.");
   if (!isWhole(step) && options.interval === undefined)
     throw refusal("bad_option", "runStep() needs the `interval`, named by its start.");

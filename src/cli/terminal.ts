@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util";
 import type { State } from "../plan/own-state.ts";
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, blue: 34, magenta: 35, cyan: 36 };
@@ -18,11 +19,7 @@ export const STATE_LOOKS: Record<State, { readonly mark: string; readonly colour
 
 /** Text from files and servers must not be able to drive the terminal. */
 export function printable(text: string): string {
-  // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is removed.
-  return text
-    .replace(/\u001b\[[0-9;]*m/g, "")
-    .replace(/\r\n?/g, "\n")
-    .replace(/[\u0000-\u0008\u000b-\u001f\u007f-\u009f]/g, "�");
+    return stripVTControlCharacters(text).replace(/\r\n?/g, "\n").replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
 }
 
 /** Where a command's words go. */

@@ -1,6 +1,7 @@
 import { dirname, isAbsolute } from "node:path";
 import { fileURLToPath } from "node:url";
 import type {
+  DatabaseOptions,
   ExportOptions,
   FilesOptions,
   HttpOptions,
@@ -27,6 +28,11 @@ export function files<const Name extends string = never>(options: FilesOptions<N
 /** Fetches the interval from an API, saves it as a file, and loads that. */
 export function http<const Name extends string = never>(options: HttpOptions<Name>): StepSpec<NoInfer<Name>> {
   return { kind: "http", options };
+}
+
+/** Saves the interval's rows from a PostgreSQL database as a file, and loads that. */
+export function database<const Name extends string = never>(options: DatabaseOptions<Name>): StepSpec<NoInfer<Name>> {
+  return { kind: "database", options };
 }
 
 /** Saves the rows that a generator yields for the interval as a file, and loads that. */

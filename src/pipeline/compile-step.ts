@@ -42,7 +42,7 @@ function checkHttp({ paging, method, body }: HttpOptions): void {
 }
 
 function checkCombinations(spec: StepSpec): void {
-  if (spec.kind === "model" || spec.kind === "exportFile") exactlyOne(spec.options, ["sql", "file"]);
+  if (["model", "exportFile", "database"].includes(spec.kind)) exactlyOne(spec.options, ["sql", "file"]);
   if (spec.kind === "http") checkHttp(spec.options);
   if (spec.kind === "table") {
     exactlyOne(spec.options, ["sql", "file", "path"]);
@@ -154,15 +154,18 @@ export function compileStep(setting: Setting, name: string, spec: StepSpec, grid
   const scope = scopeOf(setting, step, grid.at(0));
   const { sql, path, url, command, history, marker } = templates;
   const headers = stringsIn(optionOf(step, "headers")).length;
-  // Where a copy is saved, and what a request is signed with, do not change its rows.
-  const defining = [isExtract(step) ? undefined : path, url, command, ...templates.inner.slice(headers)].filter(
-    (each) => each !== undefined,
-  );
+  // Where a copy is saved, and how an origin is signed in to, do not change its rows.
+  const defining = [
+    isExtract(step) ? undefined : path,
+    spec.kind === "http" ? url : undefined,
+    command,
+    ...templates.inner.slice(headers),
+  ].filter((each) => each !== undefined);
   for (const other of [path, marker, ...templates.inner.slice(0, headers)])
     if (other !== undefined) survey(other, scope, false);
   if (history !== undefined) within("`history`", () => survey(history, { ...scope, interval: undefined }, false));
 
-  const found = sql === undefined ? { mentions: [], vars: [] } : survey(sql, scope, true);
+  const found = sql === undefined ? { mentions: [], vars: [] } : survey(sql, scope, spec.kind !== "database");
   const readsOf = (mentions: Mention[]): Read[] =>
     mentions.filter(({ call }) => call !== "this").map((each) => readOf(pipeline, spec, each));
   const readsItself = sql !== undefined && (sql.scan.names.has("this") || sql.scan.names.has("is_incremental"));
@@ -215,7 +218,7 @@ export function compileStep(setting: Setting, name: string, spec: StepSpec, grid
     version: spec.options.version?.toString(),
   };
   const accountsFor = spec.kind === "model" ? accountsOf(pipeline, spec.options) : undefined;
-  const others = [path, history, marker, ...templates.inner, ...templates.checks.values()].flatMap(
+  const others = [path, url, history, marker, ...templates.inner, ...templates.checks.values()].flatMap(
     (template) => template?.scan.vars ?? [],
   );
   return {

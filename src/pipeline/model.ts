@@ -108,7 +108,7 @@ export function hasTable(step: Pick<Step, "spec">): boolean {
 
 /** Whether it saves a copy of each interval from an origin, and loads that. */
 export function isExtract(step: Pick<Step, "spec">): boolean {
-  return step.spec.kind === "http" || step.spec.kind === "source";
+  return ["http", "database", "source"].includes(step.spec.kind);
 }
 
 export function hasHistory({ spec }: Step): boolean {

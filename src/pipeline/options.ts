@@ -189,6 +189,13 @@ export interface SqlOptions {
   readonly file?: string;
 }
 
+export interface DatabaseOptions<Name extends string = string> extends ExtractOptions<Name>, SqlOptions {
+  /** A `postgres://` URL, as a template: "{{ env_var('ORDERS_URL') }}". */
+  readonly url: string;
+  /** Also run the SQL for the opening interval, which starts in the year 1. */
+  readonly history?: boolean;
+}
+
 export interface ModelOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
   /** The column or columns of which the table holds one row each. NULL equals NULL. */
   readonly key?: string | readonly string[];
@@ -238,6 +245,7 @@ export interface ShellOptions<Name extends string = string> extends StepOptions<
 export type StepSpec<Name extends string = string> =
   | { readonly kind: "files"; readonly options: FilesOptions<Name> }
   | { readonly kind: "http"; readonly options: HttpOptions<Name> }
+  | { readonly kind: "database"; readonly options: DatabaseOptions<Name> }
   | { readonly kind: "source"; readonly options: SourceOptions<Name> }
   | { readonly kind: "model"; readonly options: ModelOptions<Name> }
   | { readonly kind: "table"; readonly options: TableOptions<Name> }

@@ -163,6 +163,7 @@ const STEPS: Record<StepSpec["kind"], Schema> = {
       maxBytes: whole(1, Number.MAX_SAFE_INTEGER),
     },
   ),
+  database: options({ url: text }, { ...extract, sql: text, file: text, history: flag }),
   source: options({ read: action }, { ...extract, history: flag }),
   model: options(
     {},

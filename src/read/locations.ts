@@ -73,6 +73,7 @@ export function describePlace(place: Place): string {
 /** The format in which an origin's rows are saved. */
 export function extractFormat(step: Step): FileFormat {
   if (step.spec.kind === "source") return "jsonl";
+  if (step.spec.kind === "database") return "parquet";
   const named =
     formatOfName(step.templates.path?.source ?? "") ?? formatOfName(step.templates.url?.source.split("?")[0] ?? "");
   return optionOf(step, "format") ?? named ?? "json";

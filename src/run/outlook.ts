@@ -38,6 +38,10 @@ export class Outlook implements Situation {
     return new Survey(this);
   }
 
+  isInspected(step: Step): boolean {
+    return this.inspections.get(step)?.of === this.inspectionKey(step);
+  }
+
   inspectionOf(step: Step): Inspection {
     return present(this.inspections.get(step), "the step's inspection").found;
   }
@@ -51,7 +55,7 @@ export class Outlook implements Situation {
       for (const entries of ledger.entries.values())
         for (const { owner } of entries.values()) if (owner !== undefined) owners.add(owner);
       this.liveOwners = owners.size === 0 ? owners : await warehouse.liveOwners(connection, [...owners]);
-      const unsettled = [...steps].filter((step) => this.inspections.get(step)?.of !== this.inspectionKey(step));
+      const unsettled = [...steps].filter((step) => !this.isInspected(step));
       if (unsettled.length === 0) return;
       const catalog = await this.catalogWithLedger(connection);
       for (const step of unsettled) {

@@ -135,7 +135,8 @@ export class Run {
   async enter(step: Step, window?: Interval): Promise<boolean> {
     const { outlook, scope, signal } = this;
     if (!scope.concerns(step)) return false;
-    await outlook.refresh([step], true);
+    // Each commit takes in the ledger anyway, so the many short passes of a strict run need not.
+    if (window === undefined || !outlook.isInspected(step)) await outlook.refresh([step], true);
     if (this.settings.rebuild?.includes(step.name) && outlook.ledger.records.has(step.name))
       outlook.rebuilds.set(step.name, "a rebuild was asked for");
     const isRebuild = outlook.rebuilds.has(step.name);
@@ -163,9 +164,9 @@ export class Run {
       allowLoss: settings.allowLoss === true,
       concurrency: this.isStrict ? 1 : settings.concurrency,
       signal,
-      note: (message) => this.note(message),
-      onDone: (done) => this.recordDone(step, done),
-      onFailure: (cell, error) => {
+      note: (message): void => this.note(message),
+      onDone: (done): void => this.recordDone(step, done),
+      onFailure: (cell, error): void => {
         cached(this.tried, step, () => new Map()).set(cell.index, "failed");
         this.report([this.item(cell, cell.state === "missing" ? "missing" : "failed", error)]);
       },

@@ -2,21 +2,15 @@ import { failure } from "../errors.ts";
 import type { Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
 import { columnNamed } from "../plan/edits.ts";
-import type { Column } from "../plan/ledger.ts";
 import { plural, suggest } from "../text.ts";
 import { nameOf } from "../time/format.ts";
 import { describeInterval, type Interval } from "../time/interval.ts";
 import { countOf, hasRows, isTimeColumn, nameList, sampleOf, startingAt, valueInWindow } from "../warehouse/sql.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
+import type { NewRows } from "../warehouse/write.ts";
 import { byColumnOf, type Relations } from "./relations.ts";
 
 const FOUND = "_daybook_found";
-
-/** New rows that are not yet committed: a relation with `columns` and the interval. */
-export interface NewRows {
-  readonly relation: string;
-  readonly columns: readonly Column[];
-}
 
 function rowsOf(connection: Connection, rows: NewRows, interval: Interval): string {
   return `select ${nameList(rows.columns)} from ${rows.relation} n where ${startingAt(connection.dialect, [interval.startMs])}`;

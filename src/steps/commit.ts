@@ -109,7 +109,7 @@ export async function claimAndCommit(
         removed: 0,
       }));
       for (const watcher of watchersOf(edit.ledger, key)) applyMarks(edit, marksByInterval(watcher, causes));
-      return (cell) => outcomes.get(cell) as Outcome;
+      return (cell): Outcome => outcomes.get(cell) as Outcome;
     }),
   );
 }

@@ -14,6 +14,7 @@ import type { Job } from "./job.ts";
 
 async function download(job: Job, interval: Interval, path: string): Promise<void> {
   if (job.step.spec.kind === "http") return (await import("./http/pages.ts")).savePages(job, interval, path);
+  if (job.step.spec.kind === "database") return (await import("./database.ts")).saveSelected(job, interval, path);
   return (await import("./source.ts")).saveYielded(job, interval, path);
 }
 

@@ -1,20 +1,23 @@
 import { DaybookError, present } from "../errors.ts";
-import { isExtract, type Step } from "../pipeline/model.ts";
+import { isExtract, isWhole, type Step } from "../pipeline/model.ts";
+import { columnNamed } from "../plan/edits.ts";
 import { compareFiles, type FoundFile } from "../plan/inputs.ts";
-import type { Built } from "../plan/ledger.ts";
+import type { Built, Column } from "../plan/ledger.ts";
 import type { Cell } from "../plan/survey.ts";
 import { type StagedFiles, type Tally, withStagedFiles } from "../read/stage.ts";
 import { listSome, plural } from "../text.ts";
 import type { LedgerEdit } from "../warehouse/ledger-store.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
-import { writeRows } from "../warehouse/write.ts";
-import { checkNewRows, type NewRows } from "./checks.ts";
-import { commit } from "./commit.ts";
+import { type NewRows, type Write, writeRows } from "../warehouse/write.ts";
+import { checkNewRows } from "./checks.ts";
+import { commit, type Outcome } from "./commit.ts";
 import type { Job, Perform } from "./job.ts";
 import { Relations } from "./relations.ts";
 
+const LANDED = "_daybook_landed";
+
 /** Loading would give up rows. `isAsItWas` says that nothing new came, so the interval is as good as before. */
-export class WouldLoseRows extends DaybookError {
+class WouldLoseRows extends DaybookError {
   readonly isAsItWas: boolean;
 
   constructor(step: Step, built: Built, reason: string, isAsItWas: boolean) {
@@ -49,12 +52,30 @@ function reportUndeclared(job: Job, edit: LedgerEdit, names: readonly string[]):
   return fresh;
 }
 
+function storedColumns({ dialect }: Connection, staged: StagedFiles): Column[] {
+  return staged.columns.map(({ name, type }) => ({ name, type: dialect.storedType(type) }));
+}
+
 /** Makes staged rows readable in the warehouse. */
 export async function bringRows(connection: Connection, staged: StagedFiles, select: string): Promise<NewRows> {
   return {
-    relation: await connection.fromFiles(select, "_daybook_landed"),
-    columns: staged.columns.map(({ name, type }) => ({ name, type: connection.dialect.storedType(type) })),
+    relation: await (await connection.fromFiles(select, LANDED)).relation(),
+    columns: storedColumns(connection, staged),
   };
+}
+
+/** Rows that nothing needs to look at first go straight into their table, which halves the work in PostgreSQL. */
+async function rowsFor(
+  connection: Connection,
+  step: Step,
+  staged: StagedFiles,
+  table: readonly Column[],
+): Promise<Write["rows"]> {
+  const columns = storedColumns(connection, staged);
+  const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
+  if (step.templates.checks.size > 0 || isWhole(step) || !isSpeltAlike)
+    return bringRows(connection, staged, staged.rows);
+  return { shipment: await connection.fromFiles(staged.rows, LANDED), columns };
 }
 
 async function store(
@@ -67,16 +88,16 @@ async function store(
   const tallyOf = (cell: Cell): Tally | undefined => staged?.tallies.get(cell.interval.startMs);
   if (!job.allowLoss) for (const cell of cells) refuseLoss(step, cell.entry?.built, tallyOf(cell));
   const intervals = cells.map((cell) => cell.interval);
-  const rows = staged && (await bringRows(connection, staged, staged.rows));
+  const rows = staged && (await rowsFor(connection, step, staged, job.store.ledger.records.get(key)?.columns ?? []));
   const hasRejects = staged !== undefined && cells.some((cell) => (tallyOf(cell)?.rejected ?? 0) > 0);
   const rejects = hasRejects ? await connection.fromFiles(staged.rejects, "_daybook_rejected") : undefined;
   let undeclared: string[] = [];
   await commit(job, connection, cells, async (edit) => {
-    if (rows !== undefined)
+    if (rows !== undefined && "relation" in rows)
       await checkNewRows(connection, new Relations(connection, edit.ledger, job), step, intervals, rows);
     const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows, rejects });
     undeclared = reportUndeclared(job, edit, staged?.undeclared ?? []);
-    return (cell) => {
+    return (cell): Outcome | "given up" => {
       const tally = tallyOf(cell);
       if (tally === undefined) return "given up";
       return {

@@ -8,9 +8,9 @@ import type { Column } from "../plan/ledger.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { hasRows, inWindow } from "../warehouse/sql.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
-import { writeRows } from "../warehouse/write.ts";
-import { checkNewRows, checkTime, type NewRows, refuseUndatedRows } from "./checks.ts";
-import { commit } from "./commit.ts";
+import { type NewRows, writeRows } from "../warehouse/write.ts";
+import { checkNewRows, checkTime, refuseUndatedRows } from "./checks.ts";
+import { commit, type Outcome } from "./commit.ts";
 import type { Job, Perform } from "./job.ts";
 import { Relations, sqlOf } from "./relations.ts";
 
@@ -105,6 +105,6 @@ export const runSql: Perform = (job, cells) =>
     await commit(job, connection, cells, async (edit) => {
       const rows = await selectRows(connection, new Relations(connection, edit.ledger, job), job, intervals);
       const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows });
-      return ({ interval }) => ({ rows: 0, ...sums.get(interval.startMs), isVacant: rows === undefined || undefined });
+      return ({ interval }): Outcome => ({ rows: 0, ...sums.get(interval.startMs), isVacant: rows === undefined || undefined });
     });
   });

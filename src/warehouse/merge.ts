@@ -75,16 +75,17 @@ async function rivals(connection: Connection, merge: Merge, hasNulls: boolean): 
 }
 
 /** A tie fails its interval even if another interval's row would win, or the result would depend on order. */
-async function refuseTies(connection: Connection, { columns, keying }: Merge): Promise<void> {
+async function refuseTies(connection: Connection, { columns, keying }: Merge, hasNulls: boolean): Promise<void> {
   const group = `partition by ${nameList([...keying.columns, INTERVAL_COLUMN])}`;
   const order = keying.keep === undefined ? "" : ` order by ${byKeep(keying)}`;
+  const hasPeers = `exists (select 1 from ${RANKED} p where p._daybook_peer and ${sameKey(keying.columns, "p", "k", hasNulls)})`;
   const tied = `select * from (
       select *, count(*) over (${group}) as _daybook_tied from (
         select distinct ${rowList(columns)} from (
-          select *, rank() over (${group}${order}) as _daybook_tier from ${RANKED} where _daybook_rivals > 1 and _daybook_from = ${FROM.batch}) r
+          select *, rank() over (${group}${order}) as _daybook_tier from ${RANKED} k where _daybook_from = ${FROM.batch} and ${hasPeers}) r
         where _daybook_tier = 1) d) c
     where _daybook_tied > 1 order by ${nameList(keying.columns)}`;
-  const sample = await sampleOf(connection, tied, columns);
+const sample = await sampleOf(connection, tied, columns);
   if (sample.length === 0) return;
   throw failure(
     "key_tie",
@@ -95,13 +96,15 @@ async function refuseTies(connection: Connection, { columns, keying }: Merge): P
 
 async function settleContests(connection: Connection, merge: Merge, hasNulls: boolean): Promise<string | undefined> {
   const { tables, columns, keying } = merge;
-  const moves = await connection.rows<{ origin: number; at: number }>(
-    `select distinct _daybook_from as origin, ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at from ${RANKED}
-     where (_daybook_rank > 1) <> (_daybook_from = ${FROM.others})`,
+    const isRunnerUp = `${INTERVAL_COLUMN} <> _daybook_winner and _daybook_from <> ${FROM.others}`;
+  const moves = await connection.rows<{ origin: number; at: number; peers: boolean; yields: boolean }>(
+    `select _daybook_from as origin, ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at,
+       bool_or(_daybook_peer) as peers, bool_or(${isRunnerUp}) as yields
+     from ${RANKED} where (_daybook_rank > 1) <> (_daybook_from = ${FROM.others}) group by _daybook_from, ${INTERVAL_COLUMN}`,
   );
   const startsFrom = (origin: number): number[] => moves.filter((move) => move.origin === origin).map(({ at }) => at);
-  if (startsFrom(FROM.batch).length > 0 && !keying.anyTie) await refuseTies(connection, merge);
-  for (const [table, origin, rank] of [
+  if (moves.some((move) => move.peers) && !keying.anyTie) await refuseTies(connection, merge, hasNulls);
+for (const [table, origin, rank] of [
     [tables.main, FROM.kept, "> 1"],
     [tables.others, FROM.others, "= 1"],
   ] as const) {
@@ -111,12 +114,12 @@ async function settleContests(connection: Connection, merge: Merge, hasNulls: bo
        and ${startingAt(connection.dialect, startsFrom(origin), "t.")} and ${sameKey([...keying.columns, INTERVAL_COLUMN], "t", "r", hasNulls)}`,
     );
   }
-  if (moves.some((move) => move.origin !== FROM.others)) {
+  if (moves.some((move) => move.yields)) {
     await connection.run(
       `insert into ${tables.others} (${rowList(columns)}) select ${rowList(columns)} from (
          select *, row_number() over (partition by ${nameList([...keying.columns, INTERVAL_COLUMN])} order by _daybook_rank) as _daybook_nth
-         from ${RANKED} where _daybook_rivals > 1) r
-       where _daybook_nth = 1 and _daybook_rank > 1 and _daybook_from <> ${FROM.others} order by ${INTERVAL_COLUMN}`,
+         from ${RANKED} where ${isRunnerUp}) r
+       where _daybook_nth = 1 order by ${INTERVAL_COLUMN}`,
     );
   }
   if (startsFrom(FROM.kept).length === 0) return undefined;
@@ -139,7 +142,8 @@ export async function mergeByKey(connection: Connection, merge: Merge): Promise<
   // The winner is picked before any write: an engine's own MERGE would insert a new key twice.
   await connection.createTemp(
     RANKED,
-    `select *, row_number() over contest as _daybook_rank, count(*) over (contest rows between unbounded preceding and unbounded following) as _daybook_rivals
+    `select *, row_number() over contest as _daybook_rank, rank() over contest <> row_number() over contest as _daybook_peer,
+       first_value(${INTERVAL_COLUMN}) over contest as _daybook_winner
      from (${candidates.join(" union all ")}) c
      window contest as (partition by ${key} order by ${preference(keying)}, _daybook_from${byContent.join("")})`,
   );

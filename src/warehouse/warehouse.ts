@@ -23,6 +23,14 @@ export interface Dialect {
   indexes(table: string, columnLists: readonly (readonly string[])[]): string[];
 }
 
+/** Rows on their way from files to the warehouse. */
+export interface Shipment {
+  /** Puts them straight into a table, by the names of their columns. */
+  insertInto(table: string): Promise<void>;
+  /** Gives a relation that holds them. */
+  relation(): Promise<string>;
+}
+
 export interface Connection {
   readonly dialect: Dialect;
   readonly defaultSchema: string;
@@ -43,8 +51,8 @@ export interface Connection {
   catalog(): Promise<Map<string, Column[]>>;
   /** Appends to a table of the ledger. */
   append(table: string, rows: readonly (readonly Cellular[])[]): Promise<void>;
-  /** Makes rows of `files()` readable here, and gives the relation that holds them. */
-  fromFiles(select: string, as: string): Promise<string>;
+  /** Readies rows of `files()` to be brought here. `as` names the temporary table, if they need one. */
+  fromFiles(select: string, as: string): Promise<Shipment>;
   /** Makes rows from here readable in `files()`, in their order, and gives the SELECT that reads them. */
   toFiles(select: string): Promise<string>;
   setZone(zone: string): Promise<void>;

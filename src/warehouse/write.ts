@@ -4,7 +4,6 @@ import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
 import { columnConflict, columnNamed } from "../plan/edits.ts";
 import type { Cause, Column, StepRecord } from "../plan/ledger.ts";
 import { watchersOf } from "../plan/marks.ts";
-import { REJECT_COLUMNS } from "../read/rejects.ts";
 import { suggest } from "../text.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
 import { markReaders } from "./changes.ts";
@@ -12,9 +11,21 @@ import type { LedgerEdit } from "./ledger-store.ts";
 import { mergeByKey, speltAs } from "./merge.ts";
 import { inIntervals, nameList, rowList } from "./sql.ts";
 import { deliveriesOf, dropTables, ensureTables, type Tables, tablesOf } from "./tables.ts";
-import type { Connection } from "./warehouse.ts";
+import type { Connection, Shipment } from "./warehouse.ts";
 
 const BEFORE = "_daybook_before";
+
+/** Rows that are not yet committed: a relation with `columns` and the interval. */
+export interface NewRows {
+  readonly relation: string;
+  readonly columns: readonly Column[];
+}
+
+/** The same from files, for a table with no key, which they can go straight into. */
+interface ShippedRows {
+  readonly shipment: Shipment;
+  readonly columns: readonly Column[];
+}
 
 /** The rows of some intervals of one step, to be put in place of what those intervals wrote before. */
 export interface Write {
@@ -23,9 +34,9 @@ export interface Write {
   /** The step's name in the ledger. */
   readonly key: string;
   readonly intervals: readonly Interval[];
-  /** A relation with `columns` and the interval. Absent when there are no rows, and so no columns to tell of. */
-  readonly rows?: { readonly relation: string; readonly columns: readonly Column[] } | undefined;
-  readonly rejects?: string | undefined;
+  /** Absent when there are no rows, and so no columns to tell of. */
+  readonly rows?: NewRows | ShippedRows | undefined;
+  readonly rejects?: Shipment | undefined;
 }
 
 export interface Checksum {
@@ -75,10 +86,12 @@ function checkColumns({ step }: Write, record: StepRecord, columns: readonly Col
 }
 
 /** The new rows under the table's own columns. One that they lack is NULL. */
-export function aligned(connection: Connection, rows: Write["rows"], columns: readonly Column[]): string {
+export function aligned(connection: Connection, rows: NewRows | undefined, columns: readonly Column[]): string {
   const list = columns.map(({ name, type }) => {
     const own = columnNamed(rows?.columns ?? [], name);
-    return `${own === undefined ? `cast(null as ${connection.dialect.typeSql(type)})` : quoteName(own.name)} as ${quoteName(name)}`;
+    // PostgreSQL cannot compare `json` until it is `jsonb`.
+    const value = own === undefined ? "null" : quoteName(own.name);
+    return `${own === undefined || type === "JSON" ? `cast(${value} as ${connection.dialect.typeSql(type)})` : value} as ${quoteName(name)}`;
   });
   if (rows !== undefined) return `select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} n`;
   return `select ${list.join(", ")}, ${connection.dialect.instant(0)} as ${INTERVAL_COLUMN} where false`;
@@ -151,11 +164,16 @@ export async function writeRows(
     removed.push(`select * from ${BEFORE}`);
   }
 
-  let added = aligned(connection, write.rows, columns);
+  const { rows } = write;
+  const isShipped = rows !== undefined && "shipment" in rows;
+  let added = isShipped
+    ? `select ${rowList(columns)} from ${tables.main} where ${own}`
+    : aligned(connection, rows, columns);
   if (step.keying === undefined) {
     const list = isWhole(step) ? nameList(columns) : rowList(columns);
     if (replaces) await connection.run(`delete from ${tables.main} where ${own}`);
-    await connection.run(`insert into ${tables.main} (${list}) select ${list} from (${added}) n`);
+    if (isShipped) await rows.shipment.insertInto(tables.main);
+    else await connection.run(`insert into ${tables.main} (${list}) select ${list} from (${added}) n`);
   } else {
     const keying = speltAs(step.keying, columns);
     const merged = await mergeByKey(connection, {
@@ -169,8 +187,7 @@ export async function writeRows(
     if (merged.displaced !== undefined) removed.push(merged.displaced);
   }
   if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
-  if (write.rejects !== undefined)
-    await connection.run(`insert into ${tables.rejects} (${rowList(REJECT_COLUMNS)}) select * from ${write.rejects} r`);
+  await write.rejects?.insertInto(tables.rejects);
 
   const sums = await checksums(connection, tables, record, own);
   const delivered = deliveredChanges(edit, write, sums);

@@ -26,8 +26,9 @@ export class Progress {
   }
 
   readonly onEvent = (event: RunEvent): void => {
-    if (event.type === "progress") return this.draw(event);
-    if (event.type === "note") return this.say(printable(event.message));
+    if (event.type === "progress") this.draw(event);
+    if (event.type === "note") this.say(printable(event.message));
+    if (event.type !== "work") return;
     this.committed += event.items.filter((item) => item.state === "done").length;
     if (this.held.length === 0) this.heldSinceMs = performance.now();
     for (const item of event.items) this.held.push(item);

@@ -4,11 +4,11 @@ import { INTERVAL_COLUMN, quoteName } from "../../pipeline/sql-text.ts";
 import type { Column } from "../../plan/ledger.ts";
 import { keyFromSource, keyOf, readByValue } from "../../run/accounts.ts";
 import { lossesOf } from "../../run/tally.ts";
-import type { NewRows } from "../../steps/checks.ts";
 import { byColumnOf, type Stored } from "../../steps/relations.ts";
 import type { Interval } from "../../time/interval.ts";
 import { countOf, hasNullKeys, inIntervals, instantOf, inWindow, nameList, sameKey } from "../../warehouse/sql.ts";
 import type { Connection } from "../../warehouse/warehouse.ts";
+import type { NewRows } from "../../warehouse/write.ts";
 import type { AuditedStep, LostKey } from "./report.ts";
 
 const JOINED = "_daybook_joined";

@@ -5,11 +5,11 @@ import { columnConflict, columnNamed } from "../../plan/edits.ts";
 import type { Cell } from "../../plan/survey.ts";
 import type { Tally } from "../../read/stage.ts";
 import { lossesOf } from "../../run/tally.ts";
-import type { NewRows } from "../../steps/checks.ts";
 import type { Stored } from "../../steps/relations.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
 import { inIntervals, nameList, rowList } from "../../warehouse/sql.ts";
 import type { Connection } from "../../warehouse/warehouse.ts";
+import type { NewRows } from "../../warehouse/write.ts";
 import { aligned } from "../../warehouse/write.ts";
 import type { AuditedStep } from "./report.ts";
 

@@ -63,7 +63,12 @@ async function lintSql(
   label: string,
   options: LintOptions,
 ): Promise<Draft[]> {
-  const tables = [...pipeline.steps.values()].filter(hasTable).map(({ name }) => name.toLowerCase());
+  // Another database has tables, and a grammar, of its own.
+  const isForeign = step.spec.kind === "database" && template === step.templates.sql;
+  const isDuckDb = options.isDuckDb && !isForeign;
+  const tables = [...pipeline.steps.values()]
+    .filter((each) => hasTable(each) && !isForeign)
+    .map(({ name }) => name.toLowerCase());
   const drafts: Draft[] = [];
   for (const isIncremental of template.scan.names.has("is_incremental") ? [false, true] : [false]) {
     // In parentheses, as it will run, so that only a query parses.
@@ -73,10 +78,10 @@ async function lintSql(
     const parsed = await parse(duck, sql);
     if (parsed === undefined) continue;
     if ("syntaxError" in parsed) {
-      const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${options.isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted."}`;
+      const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted."}`;
       drafts.push({
-        rule: options.isDuckDb ? "syntax" : "unparsed",
-        severity: options.isDuckDb ? "error" : "warning",
+        rule: isDuckDb ? "syntax" : "unparsed",
+        severity: isDuckDb ? "error" : "warning",
         place: placeAt(parsed.offset),
         message,
       });
@@ -141,7 +146,7 @@ function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
   const warn = (rule: WarningRule, place: string, message: string): Draft[] => [
     { rule, severity: "warning", place, message },
   ];
-  if (url !== undefined) {
+  if (url !== undefined && sql === undefined) {
     const asked = [url, ...step.templates.inner];
     const requestFor = (index: number): string =>
       asked.map((template) => asText(template.render(trialScope(pipeline, step, index)))).join();
@@ -154,7 +159,14 @@ function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
     }
   }
   const readsInterval = rowReads(step).length > 0 || step.reads.some(({ how }) => how === "asOf" || how === "past");
-  if (step.spec.kind !== "model" || readsInterval || sql?.usesTime) return [];
+  if (sql === undefined || sql.usesTime) return [];
+  if (step.spec.kind === "database")
+    return warn(
+      "no-interval",
+      "sql",
+      "The SQL names no interval, so every interval would extract the same rows. Filter on '{{ data_interval_start }}' and '{{ data_interval_end }}'.",
+    );
+  if (step.spec.kind !== "model" || readsInterval) return [];
   return warn(
     "no-interval",
     "sql",

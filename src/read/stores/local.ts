@@ -90,7 +90,7 @@ export async function aside<T>(location: string, use: (path: string) => Promise<
 export const localStore: Store = {
   stat: async (location) => statFile(location),
 
-  async match(glob, listings) {
+  async match(glob, listings): Promise<Stat[]> {
     const paths = hasWildcard(glob)
       ? [...new Set(expand("/", glob.split("/"), listings, 0))].filter(isData).sort()
       : [literalPrefix(glob)];

@@ -47,7 +47,7 @@ async function awaitTurn({ step, signal }: Job, rate: number | undefined): Promi
 function retryAfterMs(response: Response): number {
   const value = response.headers.get("retry-after")?.trim() ?? "";
   const ms = /^\d+(\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
-  return ms > 0 ? ms : 0;
+  return Number.isNaN(ms) ? 0 : Math.max(0, ms);
 }
 
 async function statusFault(job: Job, request: Request, response: Response): Promise<Error> {

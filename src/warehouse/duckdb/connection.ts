@@ -4,7 +4,7 @@ import type { Column } from "../../plan/ledger.ts";
 import type { Cellular, Duck } from "../../read/duck.ts";
 import type { Result, Row } from "../../read/values.ts";
 import { LEDGER_SCHEMA } from "../format.ts";
-import type { Connection, Dialect } from "../warehouse.ts";
+import type { Connection, Dialect, Shipment } from "../warehouse.ts";
 
 /** The name that the file is attached under, which no schema is likely to share. */
 export const CATALOG = "daybook_warehouse";
@@ -18,7 +18,7 @@ const DUCKDB: Dialect = {
   storedType: (type) => type,
   instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
   epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
-  digest(columns) {
+  digest(columns): string {
     const parts = columns.map(
       ({ name }) =>
         `if(${quoteName(name)} is null, 0::ubigint, hash(hash(${quoteName(name)}, ${quoteText(name.toLowerCase())})))`,
@@ -92,8 +92,11 @@ export class DuckConnection implements Connection {
     });
   }
 
-  async fromFiles(select: string): Promise<string> {
-    return `(${select})`;
+  async fromFiles(select: string): Promise<Shipment> {
+    return {
+      insertInto: async (table): Promise<void> => void (await this.run(`insert into ${table} by name ${select}`)),
+      relation: async (): Promise<string> => `(${select})`,
+    };
   }
 
   async toFiles(select: string): Promise<string> {

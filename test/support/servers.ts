@@ -1,0 +1,23 @@
+import { existsSync } from "node:fs";
+import { findProgram, startPostgres } from "./processes.mjs";
+import { SHARED } from "./shared.ts";
+
+const NEEDS = {
+  initdb: "PostgreSQL: the warehouse suites on it, database() and Temporal",
+  temporal: "Temporal",
+  weed: "S3",
+  chromium: "the page in a browser",
+};
+
+/** Starts PostgreSQL for all suites, and names those that this machine cannot run. */
+export default async function setup(project) {
+  const absent = Object.keys(NEEDS).filter((program) => findProgram(program) === undefined);
+  if (absent.length > 0 && process.env.DAYBOOK_TEST_ALL) throw new Error(`No suite may skip here, and these are not installed: ${absent.join(", ")}.`);
+  const postgres = absent.includes("initdb") ? undefined : await startPostgres();
+  project.provide("postgres", postgres?.url ?? "");
+  return async () => {
+    await postgres?.stop();
+    for (const program of absent) console.log(`Skipped, as ${program} is not installed: ${NEEDS[program]}.`);
+    if (!existsSync(SHARED)) console.log("Skipped, as ../shared is not there: the tests on outside data.");
+  };
+}
