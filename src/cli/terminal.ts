@@ -19,7 +19,9 @@ export const STATE_LOOKS: Record<State, { readonly mark: string; readonly colour
 
 /** Text from files and servers must not be able to drive the terminal. */
 export function printable(text: string): string {
-    return stripVTControlCharacters(text).replace(/\r\n?/g, "\n").replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
+  return stripVTControlCharacters(text)
+    .replace(/\r\n?/g, "\n")
+    .replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
 }
 
 /** Where a command's words go. */

@@ -1,36 +1,36 @@
-import { hasTable, isExtract, type Step } from "../pipeline/model.ts";
+import { hasTable, isExtract, type Pipeline, type Step } from "../pipeline/model.ts";
+import { weightOf } from "../plan/request.ts";
 import type { Cell } from "../plan/survey.ts";
+import { runsAsOne } from "../steps/grouping.ts";
 import { OPENING } from "../time/grid.ts";
+import type { Outlook } from "./outlook.ts";
 
 const MOST_BYTES = 64 * 1024 * 1024;
 const FIRST_SIZE = 32;
 /** Batches grow while they are quicker than this, and shrink when much slower: a crash costs little, and others get a turn. */
 const AIM_MS = 1000;
 
-function mostIntervals(step: Step): number {
+function mostIntervals(pipeline: Pipeline, step: Step): number {
   if (step.spec.kind === "exportFile") return 16;
   // An effect outside is recorded at once, so that a crash repeats as little as can be.
   if (!hasTable(step)) return 1;
   if (isExtract(step)) return 64;
   // A branch could give two intervals different columns.
   if (step.templates.sql?.source.includes("{% if")) return 1;
-  return step.reading === undefined ? 250 : 1000;
+  // Planning a UNION of SELECTs gets slower, for each of them, as it grows.
+  return step.reading !== undefined || runsAsOne(pipeline, step) ? 1000 : 100;
 }
 
 /** Cuts a step's cells into the groups that share a commit, by count, by weight and by how long the last one took. */
-export function* batchesOf(
-  step: Step,
-  cells: readonly Cell[],
-  cap: number | undefined,
-  weightOf: (cell: Cell) => number,
-): Generator<Cell[]> {
-  const most = Math.min(cap ?? Number.POSITIVE_INFINITY, mostIntervals(step));
+export function* batchesOf(outlook: Outlook, step: Step, cells: readonly Cell[], cap?: number): Generator<Cell[]> {
+  const { pipeline } = outlook;
+  const most = Math.min(cap ?? Number.POSITIVE_INFINITY, mostIntervals(pipeline, step));
   let size = cap === undefined ? Math.min(most, FIRST_SIZE) : most;
   for (let at = 0; at < cells.length; ) {
     const batch = [cells[at++] as Cell];
-    let bytes = most === 1 ? 0 : weightOf(batch[0] as Cell);
+    let bytes = most === 1 ? 0 : weightOf(pipeline, outlook.ledger, batch[0] as Cell);
     for (; at < cells.length && batch.length < size && batch[0]?.index !== OPENING; at++) {
-      bytes += weightOf(cells[at] as Cell);
+      bytes += weightOf(pipeline, outlook.ledger, cells[at] as Cell);
       if (bytes > MOST_BYTES) break;
       batch.push(cells[at] as Cell);
     }

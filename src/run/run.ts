@@ -4,7 +4,7 @@ import { cached, inParallel } from "../collections.ts";
 import { dependsOnPast, hasTable, intervalAt, isWhole, type Step } from "../pipeline/model.ts";
 import { rebuildKey } from "../plan/ledger.ts";
 import type { State } from "../plan/own-state.ts";
-import { inOrder, type Request, weightOf } from "../plan/request.ts";
+import { inOrder, type Request } from "../plan/request.ts";
 import type { Cell, Survey } from "../plan/survey.ts";
 import type { Engine } from "../steps/job.ts";
 import { shortHash } from "../text.ts";
@@ -171,9 +171,7 @@ export class Run {
         this.report([this.item(cell, cell.state === "missing" ? "missing" : "failed", error)]);
       },
     });
-    const batches = batchesOf(step, cells, this.isStrict ? 1 : settings.batch, (cell) =>
-      weightOf(outlook.pipeline, outlook.ledger, cell),
-    );
+    const batches = batchesOf(outlook, step, cells, this.isStrict ? 1 : settings.batch);
     // Commits take turns, so only work that waits on the outside gains from running at once.
     await inParallel(batches, hasTable(step) ? 1 : worker.concurrency, (batch) => worker.carryOut(batch));
   }

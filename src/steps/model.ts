@@ -11,13 +11,14 @@ import type { Connection } from "../warehouse/warehouse.ts";
 import { type NewRows, writeRows } from "../warehouse/write.ts";
 import { checkNewRows, checkTime, refuseUndatedRows } from "./checks.ts";
 import { commit, type Outcome } from "./commit.ts";
+import { runsAsOne, selectForEach } from "./grouping.ts";
 import type { Job, Perform } from "./job.ts";
 import { Relations, sqlOf } from "./relations.ts";
 
 const STAGE = "_daybook_stage";
 
 /** Runs SELECTs into a temporary table, each row beside its interval. */
-export async function stageSelects(
+export function stageSelects(
   connection: Connection,
   selects: readonly [Interval, string][],
   filter: string = "",
@@ -26,7 +27,12 @@ export async function stageSelects(
   const parts = selects.map(
     ([{ startMs }, sql]) => `select ${dialect.instant(startMs)} as ${INTERVAL_COLUMN}, q.* from (${sql}) q${filter}`,
   );
-  await connection.createTemp(STAGE, parts.join(` ${dialect.unionAll} `));
+  return stage(connection, parts.join(` ${dialect.unionAll} `));
+}
+
+/** `select` gives the interval first. */
+async function stage(connection: Connection, select: string): Promise<NewRows> {
+  await connection.createTemp(STAGE, select);
   const columns = (await connection.columnsOf(STAGE)).slice(1);
   // The engine renames a second column of the same name, by adding a number.
   for (const { name } of columns) refuseReservedName(name.replace(/[_:]\d+$/, ""));
@@ -85,10 +91,17 @@ export async function selectRows(
     await refuseUndatedRows(connection, relations, step, (name) => stepNamed(pipeline, name));
     if (await isVacant(connection, relations, step, opening)) return undefined;
   }
-  const staged = await stageSelects(
-    connection,
-    intervals.map((interval) => [interval, relations.render(sqlOf(step), interval)]),
-  );
+  const render = (interval: Interval, filter?: string): string => relations.render(sqlOf(step), interval, { filter });
+  const asOne = runsAsOne(pipeline, step)
+    ? selectForEach(connection.dialect, intervals, (filter) => render(step.grid.at(0), filter))
+    : undefined;
+  const staged =
+    asOne === undefined
+      ? await stageSelects(
+          connection,
+          intervals.map((interval) => [interval, render(interval)]),
+        )
+      : await stage(connection, asOne);
   const readsItself = dependsOnPast(step) || step.isHighWaterMark;
   const rows = readsItself ? await inOwnTypes(connection, staged, relations.stored(job.key)?.columns ?? []) : staged;
   await checkTime(connection, step, intervals, rows);
@@ -105,6 +118,10 @@ export const runSql: Perform = (job, cells) =>
     await commit(job, connection, cells, async (edit) => {
       const rows = await selectRows(connection, new Relations(connection, edit.ledger, job), job, intervals);
       const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows });
-      return ({ interval }): Outcome => ({ rows: 0, ...sums.get(interval.startMs), isVacant: rows === undefined || undefined });
+      return ({ interval }): Outcome => ({
+        rows: 0,
+        ...sums.get(interval.startMs),
+        isVacant: rows === undefined || undefined,
+      });
     });
   });

@@ -62,8 +62,12 @@ export class Relations {
     return storedOf(this.connection, this.pipeline, this.ledger, key);
   }
 
-  /** The template as one SELECT. `own` stands for `this` in a check. */
-  render(template: Template, interval: Interval, options: { own?: string; isIncremental?: boolean } = {}): string {
+  /** The template as one SELECT. `own` stands for `this` in a check, and `filter` picks the rows in place of the interval. */
+  render(
+    template: Template,
+    interval: Interval,
+    options: { own?: string; isIncremental?: boolean; filter?: string } = {},
+  ): string {
     const named: string[] = [];
     // Hidden unless asked for by name, so that `select *` can be written as it is.
     const showsInterval = new RegExp(`\\b${INTERVAL_COLUMN}\\b`).test(template.source);
@@ -72,8 +76,11 @@ export class Relations {
         mention.call === "this"
           ? (options.own ?? this.ownRows(interval, showsInterval))
           : this.select(this.declared(mention), interval, showsInterval && mention.call === "ref");
-      if (this.connection.dialect.allowsBareSubquery) return `(${select})`;
-      return `_daybook_rows_${named.push(select)}`;
+      const rows =
+        options.filter === undefined
+          ? select
+          : `${this.select({ step: mention.step ?? "", how: "whole" }, interval)} where ${options.filter}`;
+      return this.connection.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
     };
     const isIncremental =
       options.isIncremental ?? (template.scan.names.has("is_incremental") && this.hasPast(interval));

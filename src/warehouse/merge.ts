@@ -85,7 +85,7 @@ async function refuseTies(connection: Connection, { columns, keying }: Merge, ha
           select *, rank() over (${group}${order}) as _daybook_tier from ${RANKED} k where _daybook_from = ${FROM.batch} and ${hasPeers}) r
         where _daybook_tier = 1) d) c
     where _daybook_tied > 1 order by ${nameList(keying.columns)}`;
-const sample = await sampleOf(connection, tied, columns);
+  const sample = await sampleOf(connection, tied, columns);
   if (sample.length === 0) return;
   throw failure(
     "key_tie",
@@ -96,7 +96,7 @@ const sample = await sampleOf(connection, tied, columns);
 
 async function settleContests(connection: Connection, merge: Merge, hasNulls: boolean): Promise<string | undefined> {
   const { tables, columns, keying } = merge;
-    const isRunnerUp = `${INTERVAL_COLUMN} <> _daybook_winner and _daybook_from <> ${FROM.others}`;
+  const isRunnerUp = `${INTERVAL_COLUMN} <> _daybook_winner and _daybook_from <> ${FROM.others}`;
   const moves = await connection.rows<{ origin: number; at: number; peers: boolean; yields: boolean }>(
     `select _daybook_from as origin, ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at,
        bool_or(_daybook_peer) as peers, bool_or(${isRunnerUp}) as yields
@@ -104,7 +104,7 @@ async function settleContests(connection: Connection, merge: Merge, hasNulls: bo
   );
   const startsFrom = (origin: number): number[] => moves.filter((move) => move.origin === origin).map(({ at }) => at);
   if (moves.some((move) => move.peers) && !keying.anyTie) await refuseTies(connection, merge, hasNulls);
-for (const [table, origin, rank] of [
+  for (const [table, origin, rank] of [
     [tables.main, FROM.kept, "> 1"],
     [tables.others, FROM.others, "= 1"],
   ] as const) {

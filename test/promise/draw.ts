@@ -46,7 +46,8 @@ export function draw(seed) {
   const span = pick([1, 2, 2]);
   const hasHistory = chance(0.3);
   const steps = [{ name: "raw", kind: "source", span }];
-  if (chance(0.75)) steps.push({ name: "kept", kind: "keyed", from: "raw", span, keep: pick([undefined, "lowest", "highest"]) });
+  if (chance(0.75))
+    steps.push({ name: "kept", kind: "keyed", from: "raw", span, keep: pick([undefined, "lowest", "highest"]) });
   const rowSteps = [...steps];
   for (let count = 1 + int(3), made = 0; made < count; made++) {
     const kind = pick(["by", "by", "interval", "asOf", "past", "whole"]);
@@ -56,7 +57,16 @@ export function draw(seed) {
     const lookback = (kind === "by" || kind === "interval") && chance(0.4) ? 1 + int(2) : 0;
     const usesRate = chance(0.2);
     if (usesRate && !steps.some((step) => step.kind === "lookup")) steps.unshift({ name: "rate", kind: "lookup" });
-    steps.push({ name: `r${made}`, kind, from: from.name, span: pick(spans), lookback, usesRate, factor: 1, extra: false });
+    steps.push({
+      name: `r${made}`,
+      kind,
+      from: from.name,
+      span: pick(spans),
+      lookback,
+      usesRate,
+      factor: 1,
+      extra: false,
+    });
   }
 
   const rowsFor = (half) =>
@@ -72,7 +82,15 @@ export function draw(seed) {
   const land = (half) => {
     const old = files.get(half);
     const [fresh] = [...rowsFor(half), { k: 0, v: 7, ver: 1, at: at(half) }];
-    const edited = old && pick([[...old, fresh], old.slice(1), old.map((row, index) => (index === 0 ? { ...row, at: fresh.at } : row)), old, rowsFor(half)]);
+    const edited =
+      old &&
+      pick([
+        [...old, fresh],
+        old.slice(1),
+        old.map((row, index) => (index === 0 ? { ...row, at: fresh.at } : row)),
+        old,
+        rowsFor(half),
+      ]);
     files.set(half, edited ?? rowsFor(half));
     return { op: "land", half, rows: files.get(half) };
   };
@@ -83,11 +101,23 @@ export function draw(seed) {
     const from = int(2 * DAYS);
     const range = isWhole ? {} : { from, to: from + 1 + int(2 * DAYS - from), force: chance(0.2) };
     const only = !isWhole && chance(0.3) ? { step: pick(steps).name, follow: chance(0.5) } : {};
-    return { op: "run", nowHalf, ...range, ...only, order: pick(["oldest", "newest", "random"]), seed: int(1000), batch: pick([1, 2, undefined, undefined, undefined]), applyChanges: chance(0.3) };
+    return {
+      op: "run",
+      nowHalf,
+      ...range,
+      ...only,
+      order: pick(["oldest", "newest", "random"]),
+      seed: int(1000),
+      batch: pick([1, 2, undefined, undefined, undefined]),
+      applyChanges: chance(0.3),
+    };
   };
   const edit = () => {
     const step = pick(steps.filter((each) => each.kind !== "source" && each.kind !== "lookup"));
-    const change = step.kind === "keyed" ? { keep: pick([undefined, "lowest", "highest"]) } : pick([{ factor: 1 + int(3) }, { extra: chance(0.6) }, { lookback: step.lookback && int(3) }]);
+    const change =
+      step.kind === "keyed"
+        ? { keep: pick([undefined, "lowest", "highest"]) }
+        : pick([{ factor: 1 + int(3) }, { extra: chance(0.6) }, { lookback: step.lookback && int(3) }]);
     return { op: "edit", step: step.name, change };
   };
   for (let rounds = 1 + int(3), round = 0; round < rounds; round++) {

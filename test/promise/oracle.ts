@@ -6,7 +6,11 @@ const nullLast = (a, b, sign = 1) => (a === b ? 0 : a === null ? 1 : b === null 
 
 function keptOf(rows, keep) {
   const better = (a, b) =>
-    (keep && nullLast(a.ver, b.ver, keep === "highest" ? -1 : 1)) || b.half - a.half || a.at - b.at || a.v - b.v || nullLast(a.ver, b.ver);
+    (keep && nullLast(a.ver, b.ver, keep === "highest" ? -1 : 1)) ||
+    b.half - a.half ||
+    a.at - b.at ||
+    a.v - b.v ||
+    nullLast(a.ver, b.ver);
   const best = new Map();
   for (const row of rows.toSorted(better)) if (!best.has(row.k)) best.set(row.k, row);
   return [...best.values()];
@@ -25,7 +29,8 @@ export function expectedTables({ at }, steps, files, rate) {
   for (const step of steps) {
     const input = tables[step.from];
     if (step.kind === "lookup") tables[step.name] = [{ v: rate }];
-    else if (step.kind === "source") tables[step.name] = [...files].flatMap(([half, rows]) => rows.map((row) => ({ ...row, half })));
+    else if (step.kind === "source")
+      tables[step.name] = [...files].flatMap(([half, rows]) => rows.map((row) => ({ ...row, half })));
     else if (step.kind === "keyed") tables[step.name] = keptOf(input, step.keep);
     else if (step.kind === "whole") tables[step.name] = [summary(step, input, undefined)];
     else {
@@ -33,7 +38,8 @@ export function expectedTables({ at }, steps, files, rate) {
       const rowsFor = (start, end) => {
         const from = start - 2 * step.lookback;
         if (step.kind === "by") return input.filter((row) => (start < 0 || row.at >= at(from)) && row.at < at(end));
-        if (step.kind !== "asOf") return input.filter((row) => (start < 0 ? row.half < 0 : row.half >= Math.max(0, from) && row.half < end));
+        if (step.kind !== "asOf")
+          return input.filter((row) => (start < 0 ? row.half < 0 : row.half >= Math.max(0, from) && row.half < end));
         const hasEnded = (row) => row.half < 0 || row.half + upstream.span <= end;
         return upstream.kind === "keyed" ? keptOf(tables.raw.filter(hasEnded), upstream.keep) : input.filter(hasEnded);
       };

@@ -8,22 +8,45 @@ import { expectedTables } from "./oracle.ts";
 const iso = (ms) => new Date(ms).toISOString();
 
 function stepOf(step, { zone: timezone, hasHistory }) {
-  const timetable = { 1: cronInterval("0 0,12 * * *", { timezone }), 2: daily({ timezone }), 4: every("P2D", { timezone }) }[step.span];
+  const timetable = {
+    1: cronInterval("0 0,12 * * *", { timezone }),
+    2: daily({ timezone }),
+    4: every("P2D", { timezone }),
+  }[step.span];
   if (step.kind === "lookup") return table({ path: "rate.csv", columns: { v: "integer" } });
   if (step.kind === "source") {
     const columns = { k: "integer", v: "integer", ver: "integer", at: "timestamp" };
-    return files({ path: "in/{{ ts_nodash }}.csv", columns, timetable, ...(hasHistory ? { history: "history.csv" } : {}) });
+    return files({
+      path: "in/{{ ts_nodash }}.csv",
+      columns,
+      timetable,
+      ...(hasHistory ? { history: "history.csv" } : {}),
+    });
   }
   if (step.kind === "keyed") {
-    return model({ sql: "select * from {{ interval_rows('raw') }}", key: "k", ties: "any", accountsFor: "raw", timetable, ...(step.keep ? { keep: { [step.keep]: "ver" } } : {}) });
+    return model({
+      sql: "select * from {{ interval_rows('raw') }}",
+      key: "k",
+      ties: "any",
+      accountsFor: "raw",
+      timetable,
+      ...(step.keep ? { keep: { [step.keep]: "ver" } } : {}),
+    });
   }
   const lookback = step.lookback ? `, lookback='P${step.lookback}D'` : "";
-  const call = { by: `interval_rows('${step.from}', by='at'${lookback})`, asOf: `rows_as_of('${step.from}')`, whole: `ref('${step.from}')` }[step.kind];
+  const call = {
+    by: `interval_rows('${step.from}', by='at'${lookback})`,
+    asOf: `rows_as_of('${step.from}')`,
+    whole: `ref('${step.from}')`,
+  }[step.kind];
   const rate = step.usesRate ? " * (select v from {{ ref('rate') }})" : "";
-  const past = step.kind === "past" ? "{% if is_incremental() %} + (select coalesce(sum(v), 0) from {{ this }}) {% endif %}" : "";
+  const past =
+    step.kind === "past" ? "{% if is_incremental() %} + (select coalesce(sum(v), 0) from {{ this }}) {% endif %}" : "";
   const sql = `select count(*) as n, ${step.extra ? "1 as extra, " : ""}cast(coalesce(sum(v), 0) * ${step.factor}${rate}${past} as bigint) as v
     from {{ ${call ?? `interval_rows('${step.from}'${lookback})`} }}`;
-  return step.kind === "whole" ? table({ sql }) : model({ sql, timetable, ...(step.kind === "past" ? { dependsOnPast: true } : {}) });
+  return step.kind === "whole"
+    ? table({ sql })
+    : model({ sql, timetable, ...(step.kind === "past" ? { dependsOnPast: true } : {}) });
 }
 
 const sorted = (rows) => rows.map((row) => JSON.stringify(Object.entries(row).sort())).sort();
@@ -40,7 +63,13 @@ export async function playHistory(seed, dir, warehouse) {
   writeFileSync(join(dir, "rate.csv"), "v\n1\n");
   const reopen = () => {
     const specs = Object.fromEntries(steps.map((step) => [step.name, stepOf(step, drawn)]));
-    const spec = pipeline({ name: `p${seed}`, schema: `s${seed}`, timetable: daily({ timezone: drawn.zone }), start: drawn.start, steps: specs });
+    const spec = pipeline({
+      name: `p${seed}`,
+      schema: `s${seed}`,
+      timetable: daily({ timezone: drawn.zone }),
+      start: drawn.start,
+      steps: specs,
+    });
     return open(spec, { dir, warehouse, now: () => new Date(nowMs) });
   };
   let daybook = await reopen();
@@ -53,7 +82,10 @@ export async function playHistory(seed, dir, warehouse) {
       if (op === "land") {
         landed.set(given.half, given.rows);
         const name = given.half < 0 ? "history.csv" : `in/${iso(at(given.half)).replace(/[-:]|\..*/g, "")}.csv`;
-        writeFileSync(join(dir, name), `k,v,ver,at\n${given.rows.map((row) => `${row.k ?? ""},${row.v},${row.ver ?? ""},${iso(row.at)}\n`).join("")}`);
+        writeFileSync(
+          join(dir, name),
+          `k,v,ver,at\n${given.rows.map((row) => `${row.k ?? ""},${row.v},${row.ver ?? ""},${iso(row.at)}\n`).join("")}`,
+        );
       } else if (op === "rate") {
         rate = given.value;
         writeFileSync(join(dir, "rate.csv"), `v\n${rate}\n`);
@@ -63,10 +95,15 @@ export async function playHistory(seed, dir, warehouse) {
         daybook = await reopen();
         await previous.close();
       } else if (op === "skip") {
-        await unlessRefused(daybook.skip({ step: "raw", from: iso(at(0)), to: iso(nowMs), reason: "late" }), ["nothing_to_skip"]);
+        await unlessRefused(daybook.skip({ step: "raw", from: iso(at(0)), to: iso(nowMs), reason: "late" }), [
+          "nothing_to_skip",
+        ]);
       } else {
         const options = { ...given, allowLoss: true };
-        const running = given.from === undefined ? daybook.run(options) : daybook.backfill({ ...options, from: iso(at(given.from)), to: iso(at(given.to)) });
+        const running =
+          given.from === undefined
+            ? daybook.run(options)
+            : daybook.backfill({ ...options, from: iso(at(given.from)), to: iso(at(given.to)) });
         const report = await unlessRefused(running, ["needs_rebuild", "empty_range"]);
         deepStrictEqual(report?.work.filter((item) => item.state === "failed" && item.end !== null) ?? [], []);
         ok(report?.audit.ok ?? true, "a run counted rows as lost");
@@ -75,14 +112,23 @@ export async function playHistory(seed, dir, warehouse) {
 
     nowMs = at(2 * DAYS);
     const report = await daybook.run({ allowLoss: true, applyChanges: true });
-    deepStrictEqual(report.work.filter((item) => item.state !== "done"), []);
+    deepStrictEqual(
+      report.work.filter((item) => item.state !== "done"),
+      [],
+    );
     for (const [name, rows] of Object.entries(expectedTables(drawn, steps, landed, rate))) {
       const expected = rows.map(({ half, ...row }) => ({
         ...row,
         ...(row.at === undefined ? {} : { at: iso(row.at).replace(".000", "") }),
-        ...(half === undefined ? {} : { _interval_start: half < 0 ? "0001-01-01T00:00:00Z" : iso(at(half)).replace(".000", "") }),
+        ...(half === undefined
+          ? {}
+          : { _interval_start: half < 0 ? "0001-01-01T00:00:00Z" : iso(at(half)).replace(".000", "") }),
       }));
-      deepStrictEqual(sorted(await daybook.query(`select * from s${seed}.${name}`)), sorted(expected), `table ${name} differs`);
+      deepStrictEqual(
+        sorted(await daybook.query(`select * from s${seed}.${name}`)),
+        sorted(expected),
+        `table ${name} differs`,
+      );
     }
     deepStrictEqual((await daybook.plan()).work, []);
   } catch (error) {

@@ -25,9 +25,28 @@ describe("the property fails when a staleness rule is broken", () => {
   const { reaches } = windows;
   const { compareFiles } = inputs;
   test.each([
-    ["a changed file is not stale", () => vi.spyOn(inputs, "compareFiles").mockImplementation((...args) => ({ ...compareFiles(...args), changed: [] }))],
-    ["a moved row reopens only its new place", () => vi.spyOn(marks, "marksByValue").mockImplementation((watcher, changes) => marksByValue(watcher, changes.filter(({ cause }) => cause.added > 0)))],
-    ["rows_as_of follows only the overlapping interval", () => vi.spyOn(windows, "reaches").mockImplementation((how, ...rest) => reaches(how === "asOf" ? "overlap" : how, ...rest))],
+    [
+      "a changed file is not stale",
+      () =>
+        vi.spyOn(inputs, "compareFiles").mockImplementation((...args) => ({ ...compareFiles(...args), changed: [] })),
+    ],
+    [
+      "a moved row reopens only its new place",
+      () =>
+        vi.spyOn(marks, "marksByValue").mockImplementation((watcher, changes) =>
+          marksByValue(
+            watcher,
+            changes.filter(({ cause }) => cause.added > 0),
+          ),
+        ),
+    ],
+    [
+      "rows_as_of follows only the overlapping interval",
+      () =>
+        vi
+          .spyOn(windows, "reaches")
+          .mockImplementation((how, ...rest) => reaches(how === "asOf" ? "overlap" : how, ...rest)),
+    ],
   ])("%s", async (_, sabotage) => {
     sabotage();
     await expect(play("duckdb", 0, 200)).rejects.toThrow(/table \w+ differs/);

@@ -11,7 +11,9 @@ import pg from "pg";
 const DEBIAN_POSTGRES = "/usr/lib/postgresql";
 
 export function findProgram(name) {
-  const debian = existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES).map((version) => join(DEBIAN_POSTGRES, version, "bin")) : [];
+  const debian = existsSync(DEBIAN_POSTGRES)
+    ? readdirSync(DEBIAN_POSTGRES).map((version) => join(DEBIAN_POSTGRES, version, "bin"))
+    : [];
   return [...process.env.PATH.split(delimiter), ...debian].map((dir) => join(dir, name)).find(existsSync);
 }
 
@@ -27,7 +29,9 @@ export async function freePort() {
 export async function until(look, what = "a condition", seconds = 90) {
   let last;
   for (const deadline = Date.now() + seconds * 1000; Date.now() < deadline; await sleep(40)) {
-    const found = await Promise.resolve().then(look).catch((error) => void (last = error));
+    const found = await Promise.resolve()
+      .then(look)
+      .catch((error) => void (last = error));
     if (found) return found;
   }
   throw new Error(`Gave up waiting for ${what}.${last ? ` ${last.message}` : ""}`);
@@ -40,7 +44,8 @@ async function service({ dir, command, args, options, isUp, stopWith = "SIGKILL"
     await until(isUp, `${command} to start`);
   };
   const halt = async (signal) => {
-    if (child.exitCode === null && child.signalCode === null) await Promise.all([once(child, "exit"), child.kill(signal)]);
+    if (child.exitCode === null && child.signalCode === null)
+      await Promise.all([once(child, "exit"), child.kill(signal)]);
   };
   await start();
   return {
@@ -52,7 +57,10 @@ async function service({ dir, command, args, options, isUp, stopWith = "SIGKILL"
 export async function sql(url, text) {
   const client = new pg.Client(url);
   await client.connect();
-  return client.query(text).then((result) => [result].flat().at(-1).rows).finally(() => client.end());
+  return client
+    .query(text)
+    .then((result) => [result].flat().at(-1).rows)
+    .finally(() => client.end());
 }
 
 export async function startPostgres({ durable = false } = {}) {
@@ -61,12 +69,31 @@ export async function startPostgres({ durable = false } = {}) {
   // PostgreSQL will not run as root.
   const options = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
   if (options.uid) chownSync(dir, options.uid, options.gid);
-  execFileSync(join(dirname(command), "initdb"), ["-D", dir, "-U", "admin", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"], { ...options, cwd: dir, stdio: "pipe" });
+  execFileSync(
+    join(dirname(command), "initdb"),
+    ["-D", dir, "-U", "admin", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"],
+    { ...options, cwd: dir, stdio: "pipe" },
+  );
   const port = await freePort();
   const url = `postgres://admin:s3cret-pw@127.0.0.1:${port}`;
-  const settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "timezone=Pacific/Chatham", `fsync=${durable ? "on" : "off"}`];
+  const settings = [
+    "listen_addresses=127.0.0.1",
+    "unix_socket_directories=",
+    "timezone=Pacific/Chatham",
+    `fsync=${durable ? "on" : "off"}`,
+  ];
   const args = ["-D", dir, "-p", String(port), ...settings.flatMap((setting) => ["-c", setting])];
-  return { url, ...(await service({ dir, command, args, options, stopWith: "SIGQUIT", isUp: () => sql(`${url}/postgres`, "select 1") })) };
+  return {
+    url,
+    ...(await service({
+      dir,
+      command,
+      args,
+      options,
+      stopWith: "SIGQUIT",
+      isUp: () => sql(`${url}/postgres`, "select 1"),
+    })),
+  };
 }
 
 export async function newDatabase(url) {
@@ -79,7 +106,17 @@ export async function startTemporal() {
   const command = findProgram("temporal");
   const dir = mkdtempSync(join(tmpdir(), "daybook-temporal-"));
   const address = `127.0.0.1:${await freePort()}`;
-  const args = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", address.split(":")[1], "--db-filename", join(dir, "temporal.db")];
+  const args = [
+    "server",
+    "start-dev",
+    "--headless",
+    "--ip",
+    "127.0.0.1",
+    "--port",
+    address.split(":")[1],
+    "--db-filename",
+    join(dir, "temporal.db"),
+  ];
   const options = { env: { ...process.env, TEMPORAL_VERSION_CHECK_DISABLED: "1" } };
   const isUp = () => execFileSync(command, ["workflow", "count", "--address", address], { stdio: "pipe" });
   return { address, ...(await service({ dir, command, args, options, isUp })) };
@@ -87,11 +124,28 @@ export async function startTemporal() {
 
 export async function startS3() {
   const dir = mkdtempSync(join(tmpdir(), "daybook-s3-"));
-  const args = ["server", "-s3", `-dir=${dir}`, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.volumeSizeLimitMB=64", "-volume.max=50", "-master.telemetry=false", "-s3.port.iceberg=0"];
+  const args = [
+    "server",
+    "-s3",
+    `-dir=${dir}`,
+    "-ip=127.0.0.1",
+    "-ip.bind=127.0.0.1",
+    "-master.volumeSizeLimitMB=64",
+    "-volume.max=50",
+    "-master.telemetry=false",
+    "-s3.port.iceberg=0",
+  ];
   const port = await freePort();
-  for (const name of ["master", "volume", "filer", "s3"]) args.push(`-${name}.port=${name === "s3" ? port : await freePort()}`, `-${name}.port.grpc=${await freePort()}`);
+  for (const name of ["master", "volume", "filer", "s3"])
+    args.push(`-${name}.port=${name === "s3" ? port : await freePort()}`, `-${name}.port.grpc=${await freePort()}`);
   const endpoint = `http://127.0.0.1:${port}`;
-  const env = { AWS_ENDPOINT_URL: endpoint, AWS_ACCESS_KEY_ID: "test", AWS_SECRET_ACCESS_KEY: "test-secret", AWS_REGION: "us-east-1", AWS_EC2_METADATA_DISABLED: "true" };
+  const env = {
+    AWS_ENDPOINT_URL: endpoint,
+    AWS_ACCESS_KEY_ID: "test",
+    AWS_SECRET_ACCESS_KEY: "test-secret",
+    AWS_REGION: "us-east-1",
+    AWS_EC2_METADATA_DISABLED: "true",
+  };
   const options = { env: { ...process.env, ...env } };
   return { env, ...(await service({ dir, command: findProgram("weed"), args, options, isUp: () => fetch(endpoint) })) };
 }

@@ -21,11 +21,20 @@ export function onEachWarehouse(name, suite) {
 
 /** Starts the built command line. `done` gives how it ended. */
 export function start(cwd, args, { env = {}, command = [process.execPath, BIN] } = {}) {
-  const child = spawn(command[0], [...command.slice(1), ...args], { cwd, env: { ...process.env, ...env }, stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(command[0], [...command.slice(1), ...args], {
+    cwd,
+    env: { ...process.env, ...env },
+    stdio: ["ignore", "pipe", "pipe"],
+  });
   const seen = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) child[name].setEncoding("utf8").on("data", (text) => (seen[name] += text));
   onTestFinished(() => void child.kill("SIGKILL"));
-  const done = once(child, "close").then(([code, signal]) => ({ code, signal, ...seen, json: args.includes("--json") && code !== null ? JSON.parse(seen.stdout) : undefined }));
+  const done = once(child, "close").then(([code, signal]) => ({
+    code,
+    signal,
+    ...seen,
+    json: args.includes("--json") && code !== null ? JSON.parse(seen.stdout) : undefined,
+  }));
   return { child, seen, done };
 }
 
@@ -40,7 +49,8 @@ export async function sandbox(engine = "duckdb") {
   onTestFinished(async () => {
     await closeAll();
     rmSync(dir, { recursive: true, force: true });
-    if (engine === "postgres") await sql(`${inject("postgres")}/postgres`, `drop database ${warehouse.split("/").at(-1)} with (force)`);
+    if (engine === "postgres")
+      await sql(`${inject("postgres")}/postgres`, `drop database ${warehouse.split("/").at(-1)} with (force)`);
   });
   const box = {
     dir,
@@ -61,9 +71,13 @@ export async function sandbox(engine = "duckdb") {
     },
     /** A daily pipeline from 1 January 2024, with three days due unless `now` says otherwise. */
     open(steps, { now = NOW, ...rest } = {}) {
-      return box.openSource(pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps, ...rest }), { dir, now });
+      return box.openSource(pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps, ...rest }), {
+        dir,
+        now,
+      });
     },
-    start: (args, options = {}) => start(dir, args, { ...options, env: { DAYBOOK_WAREHOUSE: warehouse, ...options.env } }),
+    start: (args, options = {}) =>
+      start(dir, args, { ...options, env: { DAYBOOK_WAREHOUSE: warehouse, ...options.env } }),
     cli: (...args) => box.start(args).done,
     /** Runs SQL on the warehouse as a user's own tool would. */
     async byHand(text) {
@@ -89,7 +103,13 @@ export async function duck(text, path = ":memory:") {
 export async function httpServer(handle) {
   const requests = [];
   const server = createServer(async (request, response) => {
-    const asked = { url: new URL(request.url, "http://test"), method: request.method, headers: request.headers, body: (await request.toArray()).join(""), at: performance.now() };
+    const asked = {
+      url: new URL(request.url, "http://test"),
+      method: request.method,
+      headers: request.headers,
+      body: (await request.toArray()).join(""),
+      at: performance.now(),
+    };
     requests.push(asked);
     const body = await handle(asked, response);
     if (body !== undefined) response.end(typeof body === "string" ? body : JSON.stringify(body));
@@ -103,9 +123,15 @@ export const daySource = (columns, options = {}) => files({ path: "in/{{ ds }}.c
 
 /** Files for `daySource`, by the day of January 2024. */
 export const days = (header, byDay) =>
-  Object.fromEntries(Object.entries(byDay).map(([day, rows]) => [`in/2024-01-${day.padStart(2, "0")}.csv`, `${[header, ...rows].join("\n")}\n`]));
+  Object.fromEntries(
+    Object.entries(byDay).map(([day, rows]) => [
+      `in/2024-01-${day.padStart(2, "0")}.csv`,
+      `${[header, ...rows].join("\n")}\n`,
+    ]),
+  );
 
 /** Work or status as short lines: "events 01-02 done". */
-export const brief = (items) => items.map(({ step, start, state }) => `${step} ${start?.slice(5, 16).replace("T00:00", "") ?? "-"} ${state}`);
+export const brief = (items) =>
+  items.map(({ step, start, state }) => `${step} ${start?.slice(5, 16).replace("T00:00", "") ?? "-"} ${state}`);
 
 export const values = async (daybook, text) => (await daybook.query(text)).map(Object.values);

@@ -12,7 +12,8 @@ const NEEDS = {
 /** Starts PostgreSQL for all suites, and names those that this machine cannot run. */
 export default async function setup(project) {
   const absent = Object.keys(NEEDS).filter((program) => findProgram(program) === undefined);
-  if (absent.length > 0 && process.env.DAYBOOK_TEST_ALL) throw new Error(`No suite may skip here, and these are not installed: ${absent.join(", ")}.`);
+  if (absent.length > 0 && process.env.DAYBOOK_TEST_ALL)
+    throw new Error(`No suite may skip here, and these are not installed: ${absent.join(", ")}.`);
   const postgres = absent.includes("initdb") ? undefined : await startPostgres();
   project.provide("postgres", postgres?.url ?? "");
   return async () => {

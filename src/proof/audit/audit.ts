@@ -3,7 +3,6 @@ import { codeOf, FatalError } from "../../errors.ts";
 import { isWhole, type Step } from "../../pipeline/model.ts";
 import { INTERVAL_COLUMN } from "../../pipeline/sql-text.ts";
 import { compareFiles } from "../../plan/inputs.ts";
-import { weightOf } from "../../plan/request.ts";
 import type { Cell } from "../../plan/survey.ts";
 import { withStagedFiles } from "../../read/stage.ts";
 import { batchesOf } from "../../run/batches.ts";
@@ -177,10 +176,7 @@ class Audit {
       }
     };
     const readable = cells.filter((cell) => filesOf(cell).length > 0 && !unverifiable.has(cell));
-    for (const batch of batchesOf(source, readable, undefined, (cell) =>
-      weightOf(outlook.pipeline, outlook.ledger, cell),
-    ))
-      await read(batch);
+    for (const batch of batchesOf(outlook, source, readable)) await read(batch);
     for (const cell of unverifiable) if (isInRange(cell)) rows.cannotVerify(cell);
     if (landed !== undefined && unverifiable.size > 0)
       await forEachModel((audit) =>
