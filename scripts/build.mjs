@@ -1,7 +1,8 @@
 // Builds dist/. Libraries on the start-up path are bundled, which halves the time that a command takes to start.
 import { execFileSync } from "node:child_process";
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
+import { bundleWorkflowCode, DefaultLogger } from "@temporalio/worker";
 import { build } from "esbuild";
 
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
@@ -35,7 +36,20 @@ const { metafile } = await build({
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
   },
 });
+const page = await build({
+  entryPoints: ["web/index.html", "web/app.tsx", "web/app.css", "web/icon.svg"],
+  outdir: "dist/web",
+  loader: { ".html": "copy", ".svg": "copy" },
+  bundle: true,
+  minify: true,
+  format: "esm",
+  metafile: true,
+});
+// Bundled here, so that a worker starts without compiling anything.
+const quiet = new DefaultLogger("ERROR");
+const workflow = await bundleWorkflowCode({ workflowsPath: resolve("src/run/temporal/workflow.ts"), logger: quiet });
+writeFileSync("dist/workflow-bundle.cjs", workflow.code.replaceAll(process.cwd(), "."));
 chmodSync("dist/daybook.js", 0o755);
-writeNotices(Object.keys(metafile.inputs));
+writeNotices([...Object.keys({ ...metafile.inputs, ...page.metafile.inputs }), "node_modules/@temporalio/workflow"]);
 if (!process.argv.includes("--no-types"))
   execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });

@@ -16,7 +16,7 @@ export type { BackfillReport } from "./api/running.ts";
 export type { SkipReport } from "./api/skipping.ts";
 export { DaybookError } from "./errors.ts";
 export { database, exportFile, files, http, model, pipeline, shell, source, table, task } from "./pipeline/builders.ts";
-export type { PipelineSpec as Pipeline, RunContext, StepSpec as Step } from "./pipeline/options.ts";
+export type { Alert, PipelineSpec as Pipeline, RunContext, StepSpec as Step } from "./pipeline/options.ts";
 export type { State } from "./plan/own-state.ts";
 export type { AuditReport } from "./proof/audit/report.ts";
 export type { VerifyReport } from "./proof/verify/verify.ts";

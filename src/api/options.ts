@@ -14,6 +14,8 @@ export interface OpenOptions extends ProjectOptions {
   readonly lockTimeout?: string | undefined;
   /** Share a DuckDB file that has other tables and no ledger yet. */
   readonly adopt?: boolean | undefined;
+  /** Have workers do the work, through the Temporal server at this `host:port`. `true` takes it from the environment. */
+  readonly temporal?: string | boolean | undefined;
   /** Told of progress as commands go. */
   readonly onEvent?: ((event: RunEvent) => void) | undefined;
 }
@@ -43,6 +45,8 @@ export interface RunOptions extends Cancellable, StepFilter {
   readonly rebuild?: string | readonly string[] | undefined;
   /** With `step`, `false` leaves what it makes stale in other steps for the next run. */
   readonly follow?: boolean | undefined;
+  /** With Temporal: start the work, and return without following it. */
+  readonly detach?: boolean | undefined;
   /** The most intervals in one commit. */
   readonly batch?: number | undefined;
   /** How many fetches, tasks or commands run at once. Default 1, or the step's own. */

@@ -1,5 +1,6 @@
 import { randomInt } from "node:crypto";
 import type { Step } from "../pipeline/model.ts";
+import { isBeyondReach } from "../plan/own-state.ts";
 import { refuseSharedTables } from "../proof/project.ts";
 import { driveLocally } from "../run/local/drive.ts";
 import { demandIntervals, type ResolvedRange } from "../run/ranges.ts";
@@ -25,9 +26,28 @@ function noteOutdated(run: Run): void {
     run.note(`Built by an earlier definition: ${listSome(counts)}. \`daybook run --apply-changes\` rebuilds that.`);
 }
 
+function noteUnreachable(run: Run): void {
+  for (const step of run.steps.filter((each) => run.scope.isAskedFor(each))) {
+    const cells = run.outlook.survey().cellsOf(step, run.settings.range);
+    const kept = cells.filter(({ interval, wasBuilt }) => wasBuilt && isBeyondReach(step, interval, run.outlook.nowMs));
+    if (kept.length > 0)
+      run.note(
+        `"${step.name}" keeps its saved copies of ${plural(kept.length, "interval")} that the origin's \`retention\` has passed.`,
+      );
+  }
+}
+
+/** Carries out a run that has begun: here, or on workers. */
+export async function drive({ temporal }: Workspace, run: Run): Promise<void> {
+  return temporal === undefined
+    ? driveLocally(run)
+    : (await import("../run/temporal/client.ts")).driveOnTemporal(temporal, run);
+}
+
 /** Ends a run with its count of arrived against loaded. */
 export async function conclude(run: Run): Promise<RunReport> {
   noteOutdated(run);
+  if (run.settings.refetch) noteUnreachable(run);
   return (await import("../run/tally.ts")).reportOn(run);
 }
 
@@ -47,13 +67,14 @@ export async function runAll(
     for (const message of opening) runs[0]?.note(message);
     const reports: RunReport[] = [];
     for (const run of runs) {
-      await driveLocally(run);
+      await drive(workspace, run);
       reports.push(await conclude(run));
     }
     return {
       ok: reports.every(({ ok }) => ok),
       work: reports.flatMap(({ work }) => work),
       audit: { ok: reports.every(({ audit }) => audit.ok), steps: reports.flatMap(({ audit }) => audit.steps) },
+      ...(workspace.temporal === undefined ? {} : { workflows: runs.flatMap((run) => run.workflow ?? []) }),
       notes: reports.flatMap((report) => report.notes),
     };
   });

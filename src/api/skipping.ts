@@ -1,4 +1,5 @@
 import { refusal } from "../errors.ts";
+import { hasTable } from "../pipeline/model.ts";
 import { Outlook } from "../run/outlook.ts";
 import { rangeFor } from "../run/ranges.ts";
 import { type Place, placeOf } from "../run/reports.ts";
@@ -21,13 +22,21 @@ export async function skip(workspace: Workspace, options: SkipOptions): Promise<
   const owners = workspace.pipelines.filter((pipeline) => pipeline.steps.has(options.step));
   if (owners.length > 1)
     throw refusal("bad_option", `More than one pipeline has a step "${options.step}".`, "Choose one with --pipeline.");
+  const [step] = owners.map(({ steps }) => steps.get(options.step));
+  if (step !== undefined && hasTable(step) && step.reading === undefined) {
+    throw refusal(
+      "bad_option",
+      `"${step.name}" has no input of its own, and skipping it would leave rows out for good.`,
+      "Skip the source that it waits for.",
+    );
+  }
   const found = await workspace.writes.take(() =>
     forEachEngine(workspace, options, async (engine) => {
-      const step = engine.pipeline.steps.get(options.step);
+      const own = engine.pipeline.steps.get(options.step);
       const cells =
-        step === undefined
+        own === undefined
           ? []
-          : await skipRange(new Outlook(engine), step, rangeFor(engine.pipeline, options), options.reason);
+          : await skipRange(new Outlook(engine), own, rangeFor(engine.pipeline, options), options.reason);
       return cells.map((cell) => placeOf(engine.pipeline.name, cell));
     }),
   );

@@ -1,9 +1,11 @@
 import { join, resolve } from "node:path";
 import { Turns } from "../collections.ts";
+import { refusal } from "../errors.ts";
 import { listOf } from "../pipeline/columns.ts";
 import type { Pipeline } from "../pipeline/model.ts";
 import { type Finding, lint, refuseErrors } from "../proof/lint/lint.ts";
 import { loadProject, type Project, type Source } from "../proof/project.ts";
+import { Duck } from "../read/duck.ts";
 import { rangeFor } from "../run/ranges.ts";
 import type { RunSettings } from "../run/run.ts";
 import { demandSteps } from "../run/scope.ts";
@@ -24,9 +26,12 @@ import {
 export interface Workspace extends Project {
   readonly engines: readonly Engine[];
   readonly warehouse: Warehouse;
+  /** Another handle on the same warehouse. */
+  readonly connect: () => Promise<Warehouse>;
   /** Lint warnings. */
   readonly findings: readonly Finding[];
   readonly onEvent: OpenOptions["onEvent"];
+  readonly temporal: string | true | undefined;
   /** Commands that write go one at a time, since they share the ledger that is held in memory. */
   readonly writes: Turns;
 }
@@ -40,7 +45,7 @@ export async function projectFrom(source: Source, options: OpenOptions): Promise
   );
 }
 
-export function locationOf({ pipelines }: Project, options: OpenOptions): string {
+function locationOf({ pipelines }: Project, options: OpenOptions): string {
   const given = options.warehouse ?? (process.env.DAYBOOK_WAREHOUSE || undefined);
   if (given === undefined) return join(pipelines[0].dir, "warehouse.duckdb");
   return /^\w+:\/\//.test(given) ? given : resolve(given);
@@ -54,22 +59,34 @@ export async function lintAll(project: Project, options: OpenOptions, isThorough
 }
 
 export async function openWorkspace(source: Source, options: OpenOptions): Promise<Workspace> {
+  // DuckDB starts on other threads while the pipeline loads on this one.
+  Duck.prepare();
   const project = await projectFrom(source, options);
   const findings = await lintAll(project, options, false);
   refuseErrors(findings);
   const { onEvent } = options;
-  const warehouse = await warehouseAt(locationOf(project, options), {
-    lockTimeoutMs: durationMs("lock-timeout", options.lockTimeout ?? "PT2M"),
-    adopt: options.adopt === true,
-    onWait: (message) => onEvent?.({ type: "note", message }),
-  });
+  const temporal = options.temporal || undefined;
+  if (temporal !== undefined && !isPostgres(locationOf(project, options))) {
+    throw refusal(
+      "temporal_needs_postgres",
+      "Temporal cannot be used with a DuckDB file: only one process can hold the file, so workers on other machines could not write to it.",
+      "Use --warehouse postgres://…, or leave out --temporal.",
+    );
+  }
+  const connect = (): Promise<Warehouse> =>
+    warehouseAt(locationOf(project, options), {
+      lockTimeoutMs: durationMs("lock-timeout", options.lockTimeout ?? "PT2M"),
+      adopt: options.adopt === true,
+      onWait: (message): void => onEvent?.({ type: "note", message }),
+    });
+  const warehouse = await connect();
   const engines = project.pipelines.map((pipeline) => ({
     pipeline,
     warehouse,
     store: new LedgerStore(pipeline.name),
     clock: project.clock,
   }));
-  return { ...project, engines, warehouse, findings, onEvent, writes: new Turns() };
+  return { ...project, engines, warehouse, connect, findings, onEvent, temporal, writes: new Turns() };
 }
 
 export function stepsNamed({ pipelines }: Workspace, { step }: StepFilter): readonly string[] | undefined {
@@ -84,9 +101,9 @@ export function settingsFor(workspace: Workspace, pipeline: Pipeline, options: P
   demandWhole("seed", options.seed, 0, 2 ** 32 - 1);
   demandWhole("batch", options.batch, 1, 1_000_000);
   demandWhole("concurrency", options.concurrency, 1, 256);
-  const { force, refetch, allowLoss, applyChanges, follow, order, seed, batch, concurrency, signal } = options;
+  const { detach, force, refetch, allowLoss, applyChanges, follow, order, seed, batch, concurrency, signal } = options;
   return {
-    ...{ force, refetch, allowLoss, applyChanges, follow, order, seed, batch, concurrency, signal },
+    ...{ detach, force, refetch, allowLoss, applyChanges, follow, order, seed, batch, concurrency, signal },
     range: rangeFor(pipeline, options),
     steps: stepsNamed(workspace, options),
     rebuild: stepsNamed(workspace, { step: options.rebuild }),

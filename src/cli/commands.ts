@@ -9,8 +9,6 @@ interface CommandSpec {
   readonly flags: readonly Flag[];
   /** Each command's code is loaded only when it is run. */
   readonly load: () => Promise<Command<never>>;
-  /** It runs until it is stopped. */
-  readonly isService?: boolean;
 }
 
 export const COMMON_FLAGS: readonly Flag[] = [
@@ -35,10 +33,12 @@ const NEEDED_RANGE: Flag[] = [
   [...TO, "required"],
 ];
 const STEP: Flag = ["--step <name>", "only this step; may be repeated", "list"];
+const PORT: Flag = ["--port <n>", "the page's port (default: 8787)", "number"];
 const FORCE: Flag = ["--force", "run the intervals that are done too"];
 const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have a saved copy"];
 const APPLY: Flag = ["--apply-changes", "rebuild history whose definition has changed"];
 const CONCURRENCY: Flag = ["--concurrency <n>", "how many fetches, tasks or commands run at once", "number"];
+const TEMPORAL: Flag = ["--temporal [host:port]", "the Temporal server that workers use (default: TEMPORAL_ADDRESS)"];
 const RUNNING: Flag[] = [
   ["--order <order>", "oldest (the default), newest or random"],
   ["--seed <n>", "repeat a random order", "number"],
@@ -50,6 +50,8 @@ const RUNNING: Flag[] = [
   ["--allow-loss", "give up loaded rows whose input is gone or is now empty"],
   ["--batch <n>", "the most intervals in one commit", "number"],
   CONCURRENCY,
+  TEMPORAL,
+  ["--detach", "with --temporal: start the work, and do not follow it"],
 ];
 
 export const COMMANDS: readonly CommandSpec[] = [
@@ -148,7 +150,50 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "demo [dir]",
     summary: "backfill a made-up month the study's four ways, and count the rows that each loses",
     example: "daybook demo my-demo",
-    flags: [],
+    flags: [["--serve", "skip the study, and open the page on that month with some trouble in it"], PORT],
     load: async () => (await import("./commands/demo.ts")).demo,
+  },
+  {
+    usage: "init [dir]",
+    summary: "write a small working project, or a pipeline for files that you have",
+    example: "daybook init --from 'exports/*.csv'",
+    flags: [["--from <glob>", "your files, with a date or a time in their paths"]],
+    load: async () => (await import("./commands/init.ts")).init,
+  },
+  {
+    usage: "serve",
+    summary: "run each interval as it falls due, and show a page of what is loaded",
+    example: "daybook serve --port 8787 --poll PT30S",
+    flags: [
+      PORT,
+      ["--host <address>", "the address to listen on (default: 127.0.0.1); any but loopback needs a token"],
+      ["--token <token>", "the token that requests must bear (default: DAYBOOK_TOKEN)"],
+      ["--poll <duration>", "how often to look for landed and changed files (default: PT30S)"],
+      ["--keep-logs <duration>", "how long attempts and their output are kept (default: P30D)"],
+      CONCURRENCY,
+      TEMPORAL,
+    ],
+    load: async () => (await import("./commands/serve.ts")).serve,
+  },
+  {
+    usage: "worker",
+    summary: "take work from Temporal, on this machine",
+    example: "daybook worker --temporal temporal.internal:7233 --warehouse postgres://db.internal/warehouse",
+    flags: [TEMPORAL, ["--concurrency <n>", "how many pieces of work it takes at once (default: 4)", "number"]],
+    load: async () => (await import("./commands/worker.ts")).worker,
+  },
+  {
+    usage: "follow <workflow>",
+    summary: "follow a run that workers are carrying out, to its end",
+    example: "daybook follow daybook-events-3f9c1a2b --temporal temporal.internal:7233",
+    flags: [TEMPORAL],
+    load: async () => (await import("./commands/follow.ts")).follow,
+  },
+  {
+    usage: "cancel <workflow>",
+    summary: "stop a run that workers are carrying out; what was committed stays",
+    example: "daybook cancel daybook-events-3f9c1a2b --temporal temporal.internal:7233",
+    flags: [TEMPORAL],
+    load: async () => (await import("./commands/follow.ts")).cancel,
   },
 ];

@@ -15,6 +15,7 @@ export interface CommonFlags {
   readonly json?: boolean;
   readonly lockTimeout?: string;
   readonly adopt?: boolean;
+  readonly temporal?: string | true;
 }
 
 /** What a command gives back: its exit code, and the document that `--json` prints. */
@@ -45,6 +46,11 @@ export class Context {
   readonly out: Terminal;
   readonly progress: Progress;
   readonly signal: AbortSignal;
+  /** A service takes a signal as its cue to wind down and exit 0, and a second one ends it at once. */
+  isService = false;
+  resumeHint = "Run the same command again to go on from here.";
+  /** Options that a command sets over the flags. */
+  overrides: OpenOptions = {};
   private readonly flags: CommonFlags;
   private workspace: Workspace | undefined;
 
@@ -53,6 +59,9 @@ export class Context {
     this.signal = signal;
     this.out = new Terminal(flags.json ? process.stderr : process.stdout);
     this.progress = new Progress(this.out);
+    if (flags.temporal)
+      this.resumeHint =
+        "The workers go on. `daybook follow <workflow>` follows them again, and `daybook cancel <workflow>` stops them.";
   }
 
   get names(): Names {
@@ -60,15 +69,17 @@ export class Context {
   }
 
   get options(): OpenOptions {
-    const { pipeline, warehouse, now, lockTimeout, adopt } = this.flags;
+    const { pipeline, warehouse, now, lockTimeout, adopt, temporal } = this.flags;
     return {
       pipeline,
       warehouse,
       now,
       lockTimeout,
       adopt,
+      temporal,
       vars: varsOf(this.flags.var),
       onEvent: this.progress.onEvent,
+      ...this.overrides,
     };
   }
 

@@ -12,7 +12,7 @@ const STOP_WITHIN_MS = 1700;
 const stdout = new Terminal(process.stdout);
 const stderr = new Terminal(process.stderr);
 
-export function reportFault(caught: unknown): Ending {
+function reportFault(caught: unknown): Ending {
   const error = asFatal(caught);
   const known = error instanceof DaybookError ? error : undefined;
   const [message, hint] = [redact(messageOf(error)), known?.hint && redact(known.hint)];
@@ -37,18 +37,13 @@ function stopped(context: Context, signal: NodeJS.Signals): Ending {
   context.progress.flush();
   const { committed } = context.progress;
   const message = `Stopped. ${committed > 0 ? `What was committed is kept (${plural(committed, "interval")})` : "Nothing was left half written"}.`;
-  const hint = "Run the same command again to go on from here.";
+  const hint = context.resumeHint;
   stderr.line(`${message} ${hint}`);
   return { code: 128 + constants.signals[signal], json: { ok: false, error: { code: "stopped", message, hint } } };
 }
 
-/** Runs one command to the end of the process. A service decides for itself how long it needs to stop. */
-export async function execute(
-  load: () => Promise<Command<never>>,
-  flags: CommonFlags,
-  args: string[],
-  isService: boolean,
-): Promise<never> {
+/** Runs one command to the end of the process. */
+export async function execute(load: () => Promise<Command<never>>, flags: CommonFlags, args: string[]): Promise<never> {
   const control = new AbortController();
   const context = new Context(flags, control.signal);
   const wantsJson = flags.json === true;
@@ -59,10 +54,10 @@ export async function execute(
   let stoppedBy: NodeJS.Signals | undefined;
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     process.on(signal, () => {
-      if (stoppedBy !== undefined && isService) process.kill(process.pid, "SIGKILL");
+      if (stoppedBy !== undefined && context.isService) process.kill(process.pid, "SIGKILL");
       stoppedBy ??= signal;
       control.abort(new Error("It was stopped."));
-      if (!isService) setTimeout(() => void finish(stopped(context, signal), wantsJson), STOP_WITHIN_MS);
+      if (!context.isService) setTimeout(() => void finish(stopped(context, signal), wantsJson), STOP_WITHIN_MS);
     });
   }
   let ending: Ending;

@@ -26,14 +26,12 @@ const program = new Command("daybook")
     "\nExit codes: 0 all is well; 1 work failed, input is missing or rows were lost; 2 the call or the pipeline is wrong.",
   );
 
-for (const { usage, summary, example, flags, load, isService = false } of COMMANDS) {
+for (const { usage, summary, example, flags, load } of COMMANDS) {
   const command = program.command(usage).description(summary).addHelpText("after", `\nExample:\n  ${example}`);
   for (const flag of flags) addFlag(command, flag);
   command.optionsGroup("Options of every command:");
   for (const flag of COMMON_FLAGS) addFlag(command, flag);
-  command.action(() =>
-    execute(load, { file: "pipeline.ts", ...command.opts<Partial<CommonFlags>>() }, command.args, isService),
-  );
+  command.action(() => execute(load, { file: "pipeline.ts", ...command.opts<Partial<CommonFlags>>() }, command.args));
 }
 
 program.parseAsync().catch((error: unknown) => {

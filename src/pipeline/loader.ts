@@ -21,11 +21,17 @@ export function readTextFile(dir: string, path: string): string {
   }
 }
 
+const fromDotEnv = new Set<string>();
+
 /** The environment wins over the file, so that a deployment can override it. */
 function loadDotEnv(dir: string): void {
   const path = join(dir, ".env");
   if (statSync(path, { throwIfNoEntry: false })?.isFile() !== true) return;
-  for (const [name, value] of Object.entries(parseEnv(readTextFile(dir, path)))) process.env[name] ??= value;
+  for (const [name, value] of Object.entries(parseEnv(readTextFile(dir, path)))) {
+    if (process.env[name] !== undefined && !fromDotEnv.has(name)) continue;
+    process.env[name] = value;
+    fromDotEnv.add(name);
+  }
 }
 
 /** Imports a pipeline file afresh, with `modules` standing for Daybook's own, so that it needs no node_modules. */

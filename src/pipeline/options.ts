@@ -253,6 +253,23 @@ export type StepSpec<Name extends string = string> =
   | { readonly kind: "task"; readonly options: TaskOptions<Name> }
   | { readonly kind: "shell"; readonly options: ShellOptions<Name> };
 
+/** What `daybook serve` tells `notify`. A webhook gets it as JSON, of which Slack shows `text`. */
+export interface Alert {
+  readonly text: string;
+  readonly pipeline: string;
+  readonly kind: "trouble" | "recovery";
+  /** How many intervals it is about. */
+  readonly count: number;
+  /** The first 20 of them. */
+  readonly intervals: readonly {
+    readonly step: string;
+    readonly start: string | null;
+    readonly end: string | null;
+    readonly trouble: "failed" | "missing" | "lost";
+    readonly reason: string;
+  }[];
+}
+
 export interface PipelineOptions<Name extends string = string> {
   /** Names it in the ledger, so it must not change. */
   readonly name: string;
@@ -270,6 +287,8 @@ export interface PipelineOptions<Name extends string = string> {
   readonly schema?: string;
   /** Values for `var()`, which `--var` overrides. */
   readonly vars?: Readonly<Record<string, VarValue>>;
+  /** Told by `daybook serve` of trouble and of recovery: a webhook's URL, as a template, or a function. */
+  readonly notify?: string | ((alert: Alert) => unknown);
   /** Permits what is outside the promise. The pipeline then runs one interval at a time. */
   readonly allow?: readonly Allowance[];
 }

@@ -199,6 +199,10 @@ const PIPELINE = options(
     schema: identifier,
     vars: named(z.union([scalar, z.array(scalar)], "must be a string, a number, true or false, or a list of those.")),
     allow: listOf(oneOf("high-water-mark", "whole-table-read", "empty-interval")),
+    notify: z.union(
+      [z.string().check(z.regex(/^(https?:\/\/|\{\{)/, "must be an http or https URL.")), action],
+      "must be a URL or a function.",
+    ),
     dir: text,
   },
 );

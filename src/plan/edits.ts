@@ -56,5 +56,5 @@ export function conflictOf(pipeline: Pipeline, step: Step, ledger: Ledger): stri
       : `its boundaries moved: ${describeInterval(moved)} is no longer one of its intervals`;
   }
   const declared = declaredColumnsOf(step);
-  return declared === undefined || isWhole(step) ? undefined : columnConflict(record.columns ?? [], declared);
+  return declared === undefined ? undefined : columnConflict(record.columns ?? [], declared);
 }

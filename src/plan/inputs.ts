@@ -15,6 +15,8 @@ export interface Input {
   /** Where it was looked for. */
   readonly sought: string;
   readonly files: readonly FoundFile[];
+  /** The new name of a file that it loaded, and that is now another interval's. */
+  readonly movedTo?: string | undefined;
   /** A marker that does not exist yet. Until it does, `files` is empty. */
   readonly absentMarker?: string | undefined;
 }
@@ -33,6 +35,8 @@ export function compareFiles(
   loaded: readonly FileRecord[],
   listed: readonly Omit<FoundFile, "location" | "size">[],
 ): FileChanges {
+  if (loaded.length === listed.length && loaded.every((file, at) => file.hash === listed[at]?.hash))
+    return { added: [], changed: [], gone: [] };
   // Another command may have loaded a file since it was listed, and so know its hash.
   const found = listed.map((file) =>
     file.hash === undefined
@@ -40,7 +44,6 @@ export function compareFiles(
       : file,
   );
   const changes: FileChanges = { added: [], changed: [], gone: [] };
-  if (loaded.length === found.length && loaded.every((file, at) => file.hash === found[at]?.hash)) return changes;
   const unmatched = new Map(loaded.map((file) => [file.name, file]));
   const rest = found.filter((file) => unmatched.get(file.name)?.hash !== file.hash || !unmatched.delete(file.name));
   const moved = rest.filter((file) => {

@@ -32,6 +32,8 @@ export interface Built {
   /** A checksum of the rows, by which `audit` notices an edit by hand. */
   readonly digest?: string | undefined;
   readonly files?: readonly FileRecord[] | undefined;
+  /** Where they were looked for, if that is not simply the one file's name. */
+  readonly sought?: string | undefined;
   /** An opening interval that had nothing to read. */
   readonly isVacant?: true | undefined;
 }
@@ -45,6 +47,11 @@ export interface Entry extends Interval {
   readonly causes?: readonly Cause[] | undefined;
   /** Why it failed, or was skipped. */
   readonly note?: string | undefined;
+  /** Why the last attempt would not replace rows that are still good. */
+  readonly refusal?: string | undefined;
+  /** The distributed run that last settled it, and the one that made it stale. Such a run keeps no other memory. */
+  readonly settledBy?: string | undefined;
+  readonly reopenedBy?: string | undefined;
   /** Who is running it. */
   readonly owner?: string | undefined;
 }

@@ -1,6 +1,6 @@
 import { bisect } from "../collections.ts";
 import type { Read } from "../pipeline/model.ts";
-import { type Interval, OPENING_MS } from "../time/interval.ts";
+import { ALL_TIME, type Interval, OPENING_MS } from "../time/interval.ts";
 import { zoneNamed } from "../time/zone.ts";
 import type { Cause, Entry, Ledger } from "./ledger.ts";
 import { reaches, windowOf } from "./windows.ts";
@@ -96,6 +96,10 @@ export function marksByValue(watcher: Watcher, changes: readonly ValueChange[]):
       cause.removed === 0 && cause.startMs >= entry.endMs ? { ...cause, kind: "late" } : cause,
     );
   });
+}
+
+export function rebuiltCause(step: string, interval: Interval = ALL_TIME): Cause {
+  return { ...interval, step, kind: "rebuilt", added: 0, removed: 0 };
 }
 
 export function marksForAll(watcher: Watcher, cause: Cause): Mark[] {

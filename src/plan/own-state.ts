@@ -34,6 +34,12 @@ export interface Facts {
 const DONE: Verdict = { state: "done", reason: "up to date" };
 const PENDING: Verdict = { state: "pending", reason: "not run yet" };
 
+function outdated(step: Step): Verdict {
+  if (isForwardOnly(step) || step.isHighWaterMark) return DONE;
+  const how = isExtract(step) ? " from its saved copy; add --refetch to ask the origin again" : "";
+  return { state: "outdated", reason: `outdated: its definition changed, and --apply-changes would rebuild it${how}` };
+}
+
 export function dueAtMs(pipeline: Pipeline, step: Step, interval: Interval): number {
   return addDuration(interval.endMs, pipeline.delay, step.grid.zone);
 }
@@ -55,7 +61,7 @@ export function isForwardOnly({ spec }: Step): boolean {
 }
 
 /** The verdict on an interval that has no input, unless its origin can still be asked. */
-export function absence({ pipeline, nowMs }: Facts, step: Step, interval: Interval, input: Input): Verdict | undefined {
+function absence({ pipeline, nowMs }: Facts, step: Step, interval: Interval, input: Input): Verdict | undefined {
   if (isExtract(step)) {
     if (!isBeyondReach(step, interval, nowMs)) return undefined;
     return {
@@ -95,6 +101,19 @@ export function ownState(
   if (entry?.state === "failed") return { state: "failed", reason: entry.note ?? "" };
   if (entry === undefined || built === undefined) return PENDING;
 
+  if (input?.movedTo !== undefined)
+    return {
+      state: "stale",
+      reason: `a file that it loaded has moved to ${input.movedTo}, which is another interval's`,
+    };
+  // Files that differ because the path was edited are the edit's doing.
+  const isEdited = built.definition !== step.definition || isOpening(interval);
+  const isRepointed =
+    isEdited &&
+    step.spec.kind === "files" &&
+    input !== undefined &&
+    input.sought !== (built.sought ?? built.files?.[0]?.name);
+  if (isRepointed) return outdated(step);
   const changes = hasFiles ? compareFiles(built.files ?? [], input.files) : undefined;
   if (changes !== undefined && changes.added.length + changes.changed.length > 0)
     return { state: "stale", reason: explainFileChanges(changes) };
@@ -104,6 +123,5 @@ export function ownState(
     return { state: "stale", reason: explainCauses(facts.pipeline, entry.causes) };
   if (built.definition === step.definition) return DONE;
   if (built.isVacant) return PENDING;
-  if (isForwardOnly(step) || step.isHighWaterMark) return DONE;
-  return { state: "outdated", reason: "outdated: its definition changed, and --apply-changes would rebuild it" };
+  return outdated(step);
 }

@@ -19,6 +19,8 @@ export interface Request {
   readonly refetch?: boolean | undefined;
   /** Whether sources with `refresh` ask their origins again. */
   readonly refresh?: boolean | undefined;
+  /** Whether files older than a source's `recheck` go unlooked at, as they do in a scheduler's polls. */
+  readonly isPoll?: boolean | undefined;
   readonly applyChanges?: boolean | undefined;
   readonly order?: Order | undefined;
   readonly seed?: number | undefined;
@@ -36,7 +38,7 @@ function refetchReason({ step, interval }: Cell, request: Request, nowMs: number
 export function needsFetch(cell: Cell, request: Request, nowMs: number): boolean {
   if (!isExtract(cell.step)) return false;
   // A copy that was loaded and then removed is not replaced unasked: the origin may have changed.
-  const isUnasked = cell.input?.files.length === 0 && cell.entry?.built === undefined;
+  const isUnasked = cell.input?.files.length === 0 && !cell.wasBuilt;
   return isUnasked || refetchReason(cell, request, nowMs) !== undefined;
 }
 

@@ -25,6 +25,8 @@ export interface Cell extends Verdict {
   readonly interval: Interval;
   readonly entry: Entry | undefined;
   readonly input: Input | undefined;
+  /** Whether it has had rows, here or in the table that is being rebuilt. */
+  readonly wasBuilt: boolean;
   /** An opening interval that is not known to hold anything: it is looked at, but not shown. */
   readonly isHidden: boolean;
 }
@@ -161,8 +163,11 @@ export class Survey {
       const yields = obstacle?.state !== "pending" || verdict.state === "missing";
       if (obstacle !== undefined && yields) verdict = obstacle;
     }
+    const wasBuilt =
+      entry?.built !== undefined ||
+      this.replacedBy(step, interval).some((old) => old.startMs === interval.startMs && old.endMs === interval.endMs);
     const isHidden = index === OPENING && step.spec.kind === "model" && this.seemsVacant(step, entry);
-    return { step, index, interval, entry, input, state: verdict.state, reason: verdict.reason, isHidden };
+    return { step, index, interval, entry, input, state: verdict.state, reason: verdict.reason, wasBuilt, isHidden };
   }
 
   private seemsVacant(step: Step, entry: Entry | undefined): boolean {

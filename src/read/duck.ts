@@ -22,7 +22,6 @@ export type DuckTable = readonly [string, string, string];
 const toJson: DuckDBValueConverter<Json> = (value, type, converter) => {
   if (value === null) return null;
   if (typeof value === "bigint" || type.typeId === DuckDBTypeId.DECIMAL) return exactNumber(String(value));
-  if (type.alias === "JSON") return parseJsonExactly(String(value)) as Json;
   if (type.typeId === DuckDBTypeId.INTERVAL) return String(value);
   if (type.typeId === DuckDBTypeId.TIMESTAMP_TZ) {
     // The client would print it in the machine's zone.
@@ -47,6 +46,12 @@ export class Duck {
 
   /** Starting one takes about 50 ms, so one that only parsed SQL is kept for whoever needs the next. */
   private static spare: Promise<Duck> | undefined;
+
+  static prepare(): void {
+    Duck.spare ??= Duck.start();
+    // Whoever takes it hears of a fault.
+    Duck.spare.catch(() => undefined);
+  }
 
   static create(): Promise<Duck> {
     const duck = Duck.spare ?? Duck.start();
@@ -105,7 +110,11 @@ export class Duck {
     const reader = await this.interruptible(() =>
       this.connection.runAndReadAll(sql, values.length > 0 ? values : undefined),
     );
-    return { columns: reader.columnNames(), rows: reader.convertRows(toJson) };
+    const isJson = reader.columnTypes().map(({ alias }) => alias === "JSON");
+    const rows = reader
+      .convertRows(toJson)
+      .map((row) => row.map((value, at) => (isJson[at] && value !== null ? parseJsonExactly(String(value)) : value)));
+    return { columns: reader.columnNames(), rows };
   }
 
   /** Refuses all but a query: a read-only transaction would still let COPY write a file, or SET change the session. */

@@ -4,11 +4,14 @@ import { type DaybookError, refusal } from "../errors.ts";
 import { looseName } from "../pipeline/columns.ts";
 import type { Reading, Step } from "../pipeline/model.ts";
 import type { ColumnOptions } from "../pipeline/options.ts";
-import { inFile, type Prepared } from "./prepare.ts";
+import type { FoundFile } from "../plan/inputs.ts";
+import { inFile, type Prepared, prepare } from "./prepare.ts";
+import type { Scratch } from "./scratch.ts";
 import { LayoutFinder, readCsvRows } from "./text/csv.ts";
 import { isJsonObject, type JsonObject, readJsonObjects } from "./text/json.ts";
 import { guessType } from "./typing/guess.ts";
 
+const SAMPLE_FILES = 400;
 const SAMPLE_ROWS = 2000;
 const MAX_NESTING = 3;
 
@@ -93,6 +96,19 @@ function snakeCase(name: string): string {
       .replace(/[^\p{L}\p{N}]+/gu, "_")
       .replace(/^_|_$/g, "") || "column"
   );
+}
+
+/** Readies files spread evenly from the first to the last, enough to show how they changed over time. */
+export async function prepareSome(
+  files: readonly FoundFile[],
+  reading: Reading,
+  scratch: Scratch,
+): Promise<Prepared[]> {
+  const stride = Math.ceil(files.length / SAMPLE_FILES);
+  const prepared: Prepared[] = [];
+  for (const [at, file] of files.entries())
+    if (at % stride === 0 || at === files.length - 1) prepared.push(await prepare(file, reading, scratch));
+  return prepared;
 }
 
 /** Works out a declaration from the first rows of each file. It is a suggestion, and never used to load. */

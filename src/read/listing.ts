@@ -1,8 +1,8 @@
-import { inParallel } from "../collections.ts";
+import { groupBy, inParallel } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import { type Pipeline, type Step, scopeOf } from "../pipeline/model.ts";
 import { escapeGlob } from "../pipeline/template/escape.ts";
-import type { FoundFile, Input } from "../plan/inputs.ts";
+import { compareFiles, type FoundFile, type Input } from "../plan/inputs.ts";
 import type { Entry } from "../plan/ledger.ts";
 import { nameOf } from "../time/format.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
@@ -10,7 +10,8 @@ import { hashFile } from "./bytes.ts";
 import { describePlace, locationOf, type Place, placeFor, placeOf } from "./locations.ts";
 import { Scratch } from "./scratch.ts";
 import { literalPrefix } from "./stores/glob.ts";
-import { type Stat, storeOf } from "./stores/store.ts";
+import { statFile } from "./stores/local.ts";
+import { isRemote, type Stat, storeOf } from "./stores/store.ts";
 
 /** Hides the wait for a remote store. */
 const LOOKS_AT_ONCE = 8;
@@ -66,6 +67,52 @@ function markerFor(pipeline: Pipeline, step: Step, interval: Interval, files: Pl
   return { ...files, glob: escapeGlob(folder + name) };
 }
 
+/** Whether each interval has one file, whose name the definition alone decides. */
+function hasFixedNames({ spec, templates: { path, marker } }: Step): boolean {
+  return (
+    spec.kind === "files" &&
+    marker === undefined &&
+    path?.scan.names.has("env_var") === false &&
+    !/[*?[{]/.test(path.source.replace(/\{\{.*?\}\}/g, ""))
+  );
+}
+
+/** The usual case, found without rendering a template: the file that was loaded is there as it was. */
+function asLoaded({ dir }: Pipeline, step: Step, entry: Entry | undefined, interval: Interval): Input | undefined {
+  const file =
+    entry?.built?.definition === step.definition && entry.endMs === interval.endMs ? entry.built.files?.[0] : undefined;
+  if (file === undefined || isOpening(interval) || isRemote(file.name)) return undefined;
+  const stat = statFile(file.name.startsWith("/") ? file.name : `${dir}/${file.name}`);
+  if (stat?.stamp !== file.stamp) return undefined;
+  return {
+    sought: file.name,
+    files: [{ location: stat.location, size: stat.size, stamp: file.stamp, name: file.name, hash: file.hash }],
+  };
+}
+
+/** A file that was moved to another interval's place would otherwise have its rows in both. A move keeps its time. */
+async function noticeMoves(inputs: Map<number, Input>, entries: ReadonlyMap<number, Entry>): Promise<void> {
+  const sizeAndTime = (stamp: string): string => stamp.replace(/:[^:]*$/, "");
+  const gone = [...inputs].flatMap(([startMs, input]) => {
+    const built = entries.get(startMs)?.built;
+    const names = built?.rows ? compareFiles(built.files ?? [], input.files).gone : [];
+    return (built?.files ?? [])
+      .filter(({ name, stamp }) => names.includes(name) && stamp.includes(":"))
+      .map((file) => ({ startMs, input, file }));
+  });
+  if (gone.length === 0) return;
+  const found = groupBy(
+    [...inputs.values()].flatMap(({ files }) => files),
+    ({ stamp }) => sizeAndTime(stamp),
+  );
+  for (const { startMs, input, file } of gone) {
+    for (const other of found.get(sizeAndTime(file.stamp)) ?? []) {
+      if ((other.hash ?? (await hashFile(other.location))) === file.hash)
+        inputs.set(startMs, { ...input, movedTo: other.name });
+    }
+  }
+}
+
 /** Looks at what is there for each interval. A file's content is read only if it was loaded and its stamp changed. */
 export async function listInputs(
   pipeline: Pipeline,
@@ -74,9 +121,15 @@ export async function listInputs(
   entries: ReadonlyMap<number, Entry>,
 ): Promise<Map<number, Input>> {
   const inputs = new Map<number, Input>();
-  const owners = new PathOwners(step, entries.values());
   const listings = new Map<string, unknown>();
-  await inParallel(intervals, LOOKS_AT_ONCE, async (interval) => {
+  const isFixed = hasFixedNames(step);
+  const rest = intervals.filter((interval) => {
+    const input = isFixed ? asLoaded(pipeline, step, entries.get(interval.startMs), interval) : undefined;
+    if (input !== undefined) inputs.set(interval.startMs, input);
+    return input === undefined;
+  });
+  const owners = new PathOwners(step, rest.length === 0 ? [] : entries.values());
+  await inParallel(rest, LOOKS_AT_ONCE, async (interval) => {
     const place = placeFor(pipeline, step, interval);
     if (place === undefined) return void inputs.set(interval.startMs, { sought: "`history`", files: [] });
     const sought = describePlace(place);
@@ -95,5 +148,6 @@ export async function listInputs(
     }
     inputs.set(interval.startMs, { sought, files });
   });
+  if (rest.length > 0) await noticeMoves(inputs, entries);
   return inputs;
 }

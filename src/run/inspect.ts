@@ -106,11 +106,16 @@ export async function inspect(
   const record = ledger.records.get(step.name);
   const damage = record && damageTo(connection, catalog, pipeline, step.name, record);
   const found = { conflict: damage ?? conflictOf(pipeline, step, ledger), isIntact: damage === undefined };
-  if (step.spec.kind !== "model")
+  if (step.reading !== undefined || !hasTable(step))
     return { ...found, columns: isWhole(step) ? undefined : declaredColumnsOf(step), basis: undefined };
   const basis = basisOf(ledger, step);
   if (found.conflict !== undefined || record?.columns === undefined || record.basis === basis)
     return { ...found, columns: undefined, basis };
   const columns = await modelColumns(connection, pipeline, ledger, step);
-  return { ...found, conflict: columns && columnConflict(record.columns, columns), columns, basis: columns && basis };
+  return {
+    ...found,
+    conflict: columns && columnConflict(record.columns, columns),
+    columns: isWhole(step) ? undefined : columns,
+    basis: columns && basis,
+  };
 }

@@ -20,13 +20,17 @@ export class Outlook implements Situation {
   readonly inputs: Map<string, Map<number, Input>> = new Map();
   readonly rebuilds: Map<string, string> = new Map();
   liveOwners: ReadonlySet<string> = new Set();
+  /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
+  takesOver = false;
+  private listings = 0;
+  private surveyed: { readonly of: string; readonly survey: Survey } | undefined;
   private readonly signal: AbortSignal | undefined;
   private readonly inspections = new Map<Step, { readonly of: string; readonly found: Inspection }>();
 
-  constructor(engine: Engine, signal?: AbortSignal) {
+  constructor(engine: Engine, signal?: AbortSignal, nowMs: number = engine.clock()) {
     this.engine = engine;
     this.pipeline = engine.pipeline;
-    this.nowMs = engine.clock();
+    this.nowMs = nowMs;
     this.signal = signal;
   }
 
@@ -34,8 +38,11 @@ export class Outlook implements Situation {
     return this.engine.store.ledger;
   }
 
+  /** The same survey for as long as what it went by is the same. */
   survey(): Survey {
-    return new Survey(this);
+    const of = `${this.engine.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds]} ${[...this.liveOwners]}`;
+    if (this.surveyed?.of !== of) this.surveyed = { of, survey: new Survey(this) };
+    return this.surveyed.survey;
   }
 
   isInspected(step: Step): boolean {
@@ -54,7 +61,8 @@ export class Outlook implements Situation {
       const owners = new Set<string>();
       for (const entries of ledger.entries.values())
         for (const { owner } of entries.values()) if (owner !== undefined) owners.add(owner);
-      this.liveOwners = owners.size === 0 ? owners : await warehouse.liveOwners(connection, [...owners]);
+      this.liveOwners =
+        owners.size === 0 || this.takesOver ? new Set() : await warehouse.liveOwners(connection, [...owners]);
       const unsettled = [...steps].filter((step) => !this.isInspected(step));
       if (unsettled.length === 0) return;
       const catalog = await this.catalogWithLedger(connection);
@@ -80,6 +88,7 @@ export class Outlook implements Situation {
   async list(step: Step, intervals: readonly Interval[]): Promise<void> {
     if (step.reading === undefined || intervals.length === 0) return;
     const found = await listInputs(this.pipeline, step, intervals, this.ledger.entriesOf(this.survey().keyOf(step)));
+    this.listings++;
     const known = cached(this.inputs, step.name, () => found);
     if (known !== found) for (const [startMs, input] of found) known.set(startMs, input);
   }

@@ -7,8 +7,6 @@ import { Scratch } from "../read/scratch.ts";
 import type { Outlook } from "./outlook.ts";
 import type { Scope } from "./scope.ts";
 
-const FILES_TO_INFER_FROM = 200;
-
 export function needsConsent(step: Step, reason: string): Error {
   return refusal(
     "needs_rebuild",
@@ -21,17 +19,8 @@ async function demandColumns(outlook: Outlook, step: Step, reading: Reading): Pr
   const files = [...(outlook.inputs.get(step.name)?.values() ?? [])].flatMap((input) => input.files);
   const texts = files.filter((file) => (reading.format ?? formatOfName(file.name) ?? "parquet") !== "parquet");
   if (texts.length === 0) return;
-  const [{ columnsNeeded }, { prepare }] = await Promise.all([
-    import("../read/infer.ts"),
-    import("../read/prepare.ts"),
-  ]);
-  const stride = Math.ceil(texts.length / FILES_TO_INFER_FROM);
-  throw await Scratch.during(async (scratch) => {
-    const prepared = [];
-    for (const file of texts.filter((_, at) => at % stride === 0 || at === texts.length - 1))
-      prepared.push(await prepare(file, reading, scratch));
-    return columnsNeeded(step, prepared);
-  });
+  const { columnsNeeded, prepareSome } = await import("../read/infer.ts");
+  throw await Scratch.during(async (scratch) => columnsNeeded(step, await prepareSome(texts, reading, scratch)));
 }
 
 /** Renders for real what will need the environment, so that an unset variable stops the command before it writes. */

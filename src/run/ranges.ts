@@ -20,7 +20,7 @@ export function rangeFor(pipeline: Pipeline, options: RangeOptions): Interval {
 }
 
 /** Counts by the finest timetable among the steps. */
-export function measureRange(pipeline: Pipeline, range: Interval, nowMs: number): ResolvedRange {
+function measureRange(pipeline: Pipeline, range: Interval, nowMs: number): ResolvedRange {
   const counts = [...pipeline.steps.values()]
     .filter((step) => !isWhole(step))
     .map((step) => {

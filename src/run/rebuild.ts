@@ -1,7 +1,8 @@
-import { hasTable, isExtract, isWhole, type Step } from "../pipeline/model.ts";
+import { hasTable, intervalAt, isExtract, isWhole, type Step } from "../pipeline/model.ts";
+import { offGrid } from "../plan/edits.ts";
 import { compareFiles } from "../plan/inputs.ts";
-import { type Entry, holdsWork, rebuildKey } from "../plan/ledger.ts";
-import { marksForAll, watchersOf } from "../plan/marks.ts";
+import { type Cause, type Entry, holdsWork, rebuildKey } from "../plan/ledger.ts";
+import { marksByInterval, marksForAll, rebuiltCause, watchersOf } from "../plan/marks.ts";
 import { isForwardOnly } from "../plan/own-state.ts";
 import type { Cell, Survey } from "../plan/survey.ts";
 import { listSome, plural } from "../text.ts";
@@ -9,6 +10,8 @@ import { nameOf } from "../time/format.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import { applyMarks } from "../warehouse/changes.ts";
 import { swapTables, tablesOf } from "../warehouse/tables.ts";
+import type { Connection } from "../warehouse/warehouse.ts";
+import { keptChecksums } from "../warehouse/write.ts";
 import type { Outlook } from "./outlook.ts";
 import { discard, editLedger } from "./register.ts";
 
@@ -23,15 +26,15 @@ export async function passOverHistory(outlook: Outlook, step: Step): Promise<voi
   await editLedger(outlook.engine, async (edit) => {
     const survey = outlook.survey();
     for (const { interval, entry } of replacements(survey, step)) {
-      const isCovered = survey.replacedBy(step, interval).some((old) => old.endMs >= interval.endMs);
-      if (entry !== undefined || !isCovered) continue;
-      edit.put(rebuildKey(step.name), {
-        ...interval,
-        state: "skipped",
-        attempts: 0,
-        atMs: outlook.nowMs,
-        note: "it ran under the earlier timetable",
-      });
+      const old = survey.replacedBy(step, interval);
+      if (
+        entry !== undefined ||
+        !old.some(({ endMs }) => endMs >= interval.endMs) ||
+        old.some(({ state, causes }) => state !== "done" || causes)
+      )
+        continue;
+      const built = { definition: step.definition, rows: 0 };
+      edit.put(rebuildKey(step.name), { ...interval, state: "done", attempts: 0, atMs: outlook.nowMs, built });
     }
   });
 }
@@ -75,7 +78,7 @@ function shortfall(outlook: Outlook, step: Step, allowLoss: boolean): string | u
   const settled = ["done", "stale", "skipped", "missing", "waiting"];
   const unfinished = replacements(survey, step).filter((cell) => !settled.includes(cell.state));
   if (unfinished.length > 0)
-    return `${names(unfinished.map((cell) => cell.interval))} did not finish. Mend that and run again; the rest is kept.`;
+    return `${names(unfinished.map((cell) => cell.interval))} could not run yet. The next run goes on from there.`;
   const lost = step.reading === undefined || allowLoss ? [] : uncarried(outlook, survey, step);
   if (lost.length === 0) return undefined;
   const rows = plural(
@@ -83,6 +86,37 @@ function shortfall(outlook: Outlook, step: Step, allowLoss: boolean): string | u
     "row",
   );
   return `the input of ${names(lost)} (${rows}) is gone. Put it back, or pass --allow-loss to give those rows up.`;
+}
+
+/** The intervals whose rows the rebuild changed, so that one which gives the same rows reopens nothing. */
+async function differences(
+  connection: Connection,
+  { pipeline, ledger }: Outlook,
+  step: Step,
+  isIntact: boolean,
+): Promise<Cause[]> {
+  const keys = [step.name, rebuildKey(step.name)];
+  if (!hasTable(step))
+    return [...ledger.entriesOf(rebuildKey(step.name)).values()]
+      .filter(({ attempts }) => attempts > 0)
+      .map(({ startMs, endMs }) => rebuiltCause(step.name, { startMs, endMs }));
+  const [old, next] = keys.map((key) => ledger.records.get(key));
+  const isAlike =
+    JSON.stringify([old?.columns, old?.shape.holds]) === JSON.stringify([next?.columns, next?.shape.holds]);
+  if (!isAlike || offGrid(step, ledger).some(holdsWork) || (!isIntact && old?.shape.key !== next?.shape.key))
+    return [rebuiltCause(step.name)];
+  const sums: Map<number, string>[] = [];
+  for (const key of isIntact ? keys : []) sums.push(await keptChecksums(connection, pipeline.name, ledger, key));
+  const starts = new Set([
+    ...keys.flatMap((key) => [...ledger.entriesOf(key).keys()]),
+    ...sums.flatMap((each) => [...each.keys()]),
+  ]);
+  const differs = (startMs: number): boolean =>
+    sums[0]?.get(startMs) !== sums[1]?.get(startMs) ||
+    new Set(keys.map((key) => ledger.entry(key, startMs)?.built?.digest)).size > 1;
+  return [...starts]
+    .filter(differs)
+    .map((startMs) => rebuiltCause(step.name, intervalAt(step, step.grid.indexOf(startMs))));
 }
 
 /** Swaps the new table in, in one transaction, if it is whole. Otherwise says why not, and readers keep the old. */
@@ -106,15 +140,18 @@ export async function finishRebuild(outlook: Outlook, step: Step, allowLoss: boo
     );
     const tables = (of: string, { shape }: typeof old): ReturnType<typeof tablesOf> =>
       tablesOf(connection, pipeline.name, of, shape);
+    const changes = await differences(connection, outlook, step, isIntact);
     await swapTables(
       connection,
       { tables: tables(step.name, old), record: old, isIntact },
       { from: tables(key, next), to: tables(step.name, next), record: next, key: step.keying?.columns ?? [] },
     );
-    const cause = { ...ALL_TIME, step: step.name, kind: "rebuilt" as const, added: 0, removed: 0 };
-    const heard = hasTable(step) || [...edit.ledger.entriesOf(key).values()].some(holdsWork);
-    for (const watcher of heard ? watchersOf(edit.ledger, step.name) : [])
-      if (watcher.key !== step.name) applyMarks(edit, marksForAll(watcher, cause));
+    for (const watcher of watchersOf(edit.ledger, step.name).filter((each) => each.key !== step.name)) {
+      const [first] = changes;
+      const isExact = watcher.read.how !== "by" && first?.endMs !== ALL_TIME.endMs;
+      if (first !== undefined)
+        applyMarks(edit, isExact ? marksByInterval(watcher, changes) : marksForAll(watcher, first));
+    }
     edit.forget(step.name);
     edit.forget(key);
     edit.records.set(step.name, { ...next, undeclared: old.undeclared });

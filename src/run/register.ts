@@ -1,8 +1,10 @@
 import { isWhole, type Step } from "../pipeline/model.ts";
 import { columnNamed, declaredColumnsOf, offGrid, shapeOf } from "../plan/edits.ts";
 import { compareFiles } from "../plan/inputs.ts";
-import { type Entry, holdsWork, rebuildKey, type StepRecord } from "../plan/ledger.ts";
+import { type Column, type Entry, holdsWork, rebuildKey, type StepRecord } from "../plan/ledger.ts";
+import { marksForAll, rebuiltCause, watchersOf } from "../plan/marks.ts";
 import type { Engine } from "../steps/job.ts";
+import { applyMarks } from "../warehouse/changes.ts";
 import type { LedgerEdit } from "../warehouse/ledger-store.ts";
 import { dropTables, ensureTables, tablesOf } from "../warehouse/tables.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
@@ -43,6 +45,30 @@ function subscribed(outlook: Outlook, step: Step, key: string, record: StepRecor
   };
 }
 
+function namesOf(columns: readonly Column[]): string {
+  return JSON.stringify(columns.map(({ name }) => name.toLowerCase()));
+}
+
+/** A table gains columns at its end, but readers must see them in the step's own order: a UNION goes by position. */
+function inOrderOf(
+  edit: LedgerEdit,
+  step: Step,
+  before: StepRecord,
+  made: StepRecord,
+  wanted: readonly Column[],
+): StepRecord {
+  const columns = wanted.map((column) => columnNamed(made.columns ?? [], column.name) ?? column);
+  if (columns.length !== made.columns?.length) return made;
+  const old = before.columns ?? [];
+  if (namesOf(columns.filter(({ name }) => columnNamed(old, name))) !== namesOf(old)) {
+    const readers = watchersOf(edit.ledger, step.name).filter(
+      ({ read }) => read.isIndirect !== true && read.how !== "past",
+    );
+    for (const watcher of readers) applyMarks(edit, marksForAll(watcher, rebuiltCause(step.name)));
+  }
+  return { ...made, columns };
+}
+
 /** Brings the step's record and tables in line with its definition, before any of its work. Usually there is nothing to do. */
 export async function register(outlook: Outlook, step: Step, signal: AbortSignal | undefined): Promise<void> {
   const { pipeline, engine } = outlook;
@@ -57,7 +83,7 @@ export async function register(outlook: Outlook, step: Step, signal: AbortSignal
   const leftovers = (): Entry[] => offGrid(step, outlook.ledger, key).filter((entry) => !holdsWork(entry));
 
   const known = outlook.ledger.records.get(key);
-  const lacksColumns = columns?.some(({ name }) => columnNamed(known?.columns ?? [], name) === undefined) ?? false;
+  const lacksColumns = columns !== undefined && namesOf(columns) !== namesOf(known?.columns ?? []);
   const lacksRejects = columns !== undefined && step.reading?.rejects === true && known?.hasRejects === undefined;
   const isSettled = subscribed(outlook, step, key, known) === known && !lacksColumns && !lacksRejects;
   if (isSettled && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
@@ -74,12 +100,10 @@ export async function register(outlook: Outlook, step: Step, signal: AbortSignal
       for (const { startMs } of leftovers()) edit.remove(key, startMs);
       const record = subscribed(outlook, step, key, edit.record(key));
       const needs = columns && { columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
-      edit.records.set(
-        key,
-        needs
-          ? await ensureTables(connection, tablesOf(connection, pipeline.name, key, record.shape), record, needs)
-          : record,
-      );
+      const made =
+        needs &&
+        (await ensureTables(connection, tablesOf(connection, pipeline.name, key, record.shape), record, needs));
+      edit.records.set(key, made ? inOrderOf(edit, step, record, made, needs.columns) : record);
     },
     signal,
   );
@@ -103,7 +127,11 @@ export async function restamp(outlook: Outlook, step: Step, signal: AbortSignal 
         continue;
       entries.push({
         ...entry,
-        built: { ...entry.built, files: files.map(({ name, stamp, hash = "" }) => ({ name, stamp, hash })) },
+        built: {
+          ...entry.built,
+          sought: entry.built.sought ?? (loaded[0]?.name === files[0]?.name ? undefined : loaded[0]?.name),
+          files: files.map(({ name, stamp, hash = "" }) => ({ name, stamp, hash })),
+        },
       });
     }
     return entries;

@@ -15,6 +15,8 @@ export interface WorkItem extends Place {
   readonly rejected: number;
   /** Why it did not finish. */
   readonly error: string | null;
+  /** How long it took, or its share of a grouped commit, where it was done in this process. */
+  readonly seconds: number | null;
   /** Why it was run. */
   readonly reason: string;
 }
@@ -52,6 +54,8 @@ export interface RunReport {
   readonly work: readonly WorkItem[];
   /** A count of the landed rows that the command touched. */
   readonly audit: { readonly ok: boolean; readonly steps: readonly Count[] };
+  /** With Temporal: the workflows that were started, for `daybook follow` and `daybook cancel`. */
+  readonly workflows?: readonly string[];
   /** What the user should know, and is no failure. */
   readonly notes: readonly string[];
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { cached, inParallel } from "../collections.ts";
+import { explain } from "../errors.ts";
 import { dependsOnPast, hasTable, intervalAt, isWhole, type Step } from "../pipeline/model.ts";
 import { rebuildKey } from "../plan/ledger.ts";
 import type { State } from "../plan/own-state.ts";
@@ -21,7 +22,12 @@ import { Worker } from "./worker.ts";
 
 /** The ledger's note that the user agreed to rebuild for these definitions, which a crash must not take back. */
 const CONSENT = "applying";
+/** The reason given with a failure of a rebuild as a whole. */
+export const REBUILDING: string = "its table must be rebuilt";
 const POLL_MS = 200;
+
+/** As a signal's reason: stop the work itself, where a plain abort only stops following the workers. */
+export const CANCELLED: Error = new Error("It was cancelled.");
 
 export interface RunSettings extends Request {
   readonly allowLoss?: boolean | undefined;
@@ -29,8 +35,12 @@ export interface RunSettings extends Request {
   readonly rebuild?: readonly string[] | undefined;
   /** Whether to redo what the command's own writes make stale. */
   readonly follow?: boolean | undefined;
+  /** For a distributed run: start it, and do not follow it. */
+  readonly detach?: boolean | undefined;
   readonly batch?: number | undefined;
   readonly concurrency?: number | undefined;
+  /** Leaves the rest of a step's work after this long, so that a scheduler gets round to what has fallen due since. */
+  readonly sliceMs?: number | undefined;
   readonly signal?: AbortSignal | undefined;
   readonly onEvent?: ((event: RunEvent) => void) | undefined;
 }
@@ -46,6 +56,11 @@ export class Run {
   readonly written: Map<Step, Interval[]> = new Map();
   /** Leaves an interval for a later command, as a scheduler does with one that has just failed. */
   defers: (cell: Cell) => boolean = () => false;
+  /** The id of the workflow that carries it out, if one does. */
+  workflow: string | undefined;
+  /** Whether `sliceMs` made it leave work undone. */
+  hasMore = false;
+  private readonly begunMs = new Map<Step, number>();
   private readonly signal: AbortSignal;
   private readonly tried = new Map<Step, Map<number, "done" | "failed">>();
   private progress = { done: 0, total: 0 };
@@ -74,7 +89,10 @@ export class Run {
     if (outlook.ledger.notes.get(CONSENT) === this.definitions())
       scope.request = { ...scope.request, applyChanges: true };
     const asked = this.steps.filter((step) => scope.isAskedFor(step));
-    for (const step of asked) this.demandConsent(step);
+    for (const step of asked) {
+      const lack = this.lackOfConsent(step);
+      if (lack !== undefined) throw lack;
+    }
     await preflight(outlook, scope, asked);
     const survey = outlook.survey();
     if (this.settings.onEvent !== undefined) {
@@ -88,8 +106,7 @@ export class Run {
     const { engine } = this.outlook;
     engine.store.onCommit = (edit): void => {
       for (const [key, startMs] of edit.reopened) {
-        if (this.settings.follow !== false || this.settings.steps?.includes(key) !== false)
-          this.scope.reopen(key, startMs);
+        if (this.follows(key)) this.scope.reopen(key, startMs);
       }
     };
     try {
@@ -141,7 +158,12 @@ export class Run {
       outlook.rebuilds.set(step.name, "a rebuild was asked for");
     const isRebuild = outlook.rebuilds.has(step.name);
     if (window !== undefined && (isRebuild || isWhole(step))) return false;
-    this.demandConsent(step);
+    // This run's own writes have brought it about, so it is too late to refuse the whole command.
+    const lack = this.lackOfConsent(step);
+    if (lack !== undefined) {
+      this.report([this.item({ step, interval: ALL_TIME, reason: REBUILDING }, "failed", explain(lack))]);
+      return false;
+    }
     if (isRebuild && !outlook.isRebuildUnderWay(step)) outlook.inputs.delete(step.name);
     await register(outlook, step, signal);
     if (isRebuild) await passOverHistory(outlook, step);
@@ -165,13 +187,10 @@ export class Run {
       concurrency: this.isStrict ? 1 : settings.concurrency,
       signal,
       note: (message): void => this.note(message),
-      onDone: (done): void => this.recordDone(step, done),
-      onFailure: (cell, error): void => {
-        cached(this.tried, step, () => new Map()).set(cell.index, "failed");
-        this.report([this.item(cell, cell.state === "missing" ? "missing" : "failed", error)]);
-      },
+      onDone: (done, tookMs): void => this.recordDone(step, done, Math.round(tookMs / done.length) / 1000),
+      onFailure: (cell, error): void => this.recordFailure(cell, error),
     });
-    const batches = batchesOf(outlook, step, cells, this.isStrict ? 1 : settings.batch);
+    const batches = this.sliced(step, batchesOf(outlook, step, cells, this.isStrict ? 1 : settings.batch));
     // Commits take turns, so only work that waits on the outside gains from running at once.
     await inParallel(batches, hasTable(step) ? 1 : worker.concurrency, (batch) => worker.carryOut(batch));
   }
@@ -185,6 +204,7 @@ export class Run {
     for (const index of all) {
       const cell = this.scope.wanted(survey, survey.cell(step, index));
       if (cell === undefined || !this.canRun(survey, cell)) continue;
+      if (this.isOutOfTime(step)) return;
       await this.carryOut(step, [cell]);
       survey.forget(step, index);
     }
@@ -201,10 +221,9 @@ export class Run {
     return true;
   }
 
-  /** Reports the intervals that could not run, and swaps in a rebuilt table. */
-  async leave(step: Step): Promise<void> {
-    const { outlook } = this;
-    const survey = outlook.survey();
+  /** Reports the intervals that could not run. */
+  reportHeld(step: Step): void {
+    const survey = this.outlook.survey();
     const held = this.scope.cellsOf(survey, step).flatMap((cell) => {
       if (cell.isHidden || this.isSpent(cell)) return [];
       const { state, reason } = survey.obstacleTo(step, cell.index) ?? cell;
@@ -213,11 +232,16 @@ export class Run {
       return ["missing", "waiting", "blocked"].includes(state) ? [this.item(cell, state, reason)] : [];
     });
     this.report(held);
+  }
+
+  /** Swaps in the step's rebuilt table, if it has one. */
+  async leave(step: Step): Promise<void> {
+    const { outlook } = this;
     if (!outlook.ledger.records.has(rebuildKey(step.name))) return void outlook.rebuilds.delete(step.name);
     const problem = await finishRebuild(outlook, step, this.settings.allowLoss === true);
     if (problem === undefined) return this.note(`"${step.name}" was rebuilt, and its new table is in place.`);
     this.written.delete(step);
-    this.report([this.item({ step, interval: ALL_TIME, reason: "it is being rebuilt" }, "failed", problem)]);
+    this.report([this.item({ step, interval: ALL_TIME, reason: REBUILDING }, "failed", problem)]);
   }
 
   note(message: string): void {
@@ -235,17 +259,60 @@ export class Run {
     this.settings.onEvent?.({ type: "progress", pipeline: first.pipeline, step: first.step, ...this.progress });
   }
 
+  /** Learns from the ledger what other processes have done for the distributed run `tag`, and reports what is new. */
+  recall(tag: string): void {
+    const survey = this.outlook.survey();
+    for (const step of this.steps) {
+      const key = survey.keyOf(step);
+      const done: Pick<Cell, "step" | "index" | "interval" | "reason" | "entry">[] = [];
+      for (const entry of this.outlook.ledger.entriesOf(key).values()) {
+        if (entry.reopenedBy === tag && this.follows(key)) this.scope.reopen(key, entry.startMs);
+        const index = entry.settledBy === tag ? step.grid.indexOf(entry.startMs) : undefined;
+        if (index === undefined || this.tried.get(step)?.has(index)) continue;
+        const cell = { step, index, interval: intervalAt(step, index), reason: "a worker ran it", entry: undefined };
+        if (entry.state === "failed" || entry.refusal !== undefined)
+          this.recordFailure({ ...cell, state: "failed" }, entry.refusal ?? entry.note ?? "");
+        else done.push(cell);
+      }
+      this.recordDone(step, done);
+    }
+  }
+
+  private follows(key: string): boolean {
+    return this.settings.follow !== false || this.settings.steps?.includes(key) !== false;
+  }
+
+  private isOutOfTime(step: Step): boolean {
+    const { sliceMs } = this.settings;
+    if (sliceMs === undefined || this.isStrict || this.outlook.rebuilds.has(step.name)) return false;
+    const isOut = performance.now() - cached(this.begunMs, step, () => performance.now()) > sliceMs;
+    this.hasMore ||= isOut;
+    return isOut;
+  }
+
+  private *sliced(step: Step, batches: Iterable<Cell[]>): Generator<Cell[]> {
+    for (const batch of batches) {
+      if (this.isOutOfTime(step)) return;
+      yield batch;
+    }
+  }
+
+  private recordFailure(cell: Pick<Cell, "step" | "index" | "interval" | "reason" | "state">, error: string): void {
+    cached(this.tried, cell.step, () => new Map()).set(cell.index, "failed");
+    this.report([this.item(cell, cell.state === "missing" ? "missing" : "failed", error)]);
+  }
+
   private definitions(): string {
     return shortHash(this.steps.map((step) => step.definition).join());
   }
 
-  private demandConsent(step: Step): void {
+  private lackOfConsent(step: Step): Error | undefined {
     const reason = this.outlook.rebuilds.get(step.name);
     const isAgreed =
       this.scope.request.applyChanges ||
       this.settings.rebuild?.includes(step.name) ||
       this.outlook.isRebuildUnderWay(step);
-    if (reason !== undefined && !isAgreed) throw needsConsent(step, reason);
+    return reason === undefined || isAgreed ? undefined : needsConsent(step, reason);
   }
 
   /** An interval is tried once a command, unless the command's own writes then make it stale. */
@@ -254,16 +321,28 @@ export class Run {
     return outcome === "failed" || (outcome === "done" && cell.entry?.causes === undefined) || this.defers(cell);
   }
 
-  private canRun(survey: Survey, cell: Cell): boolean {
+  canRun(survey: Survey, cell: Cell): boolean {
     const isHeld = ["missing", "waiting", "blocked", "running"].includes(cell.state);
     return !isHeld && !this.isSpent(cell) && survey.obstacleTo(cell.step, cell.index) === undefined;
   }
 
   private item(cell: Pick<Cell, "step" | "interval" | "reason">, state: State, error: string): WorkItem {
-    return { ...placeOf(this.outlook.pipeline.name, cell), state, rows: null, rejected: 0, error, reason: cell.reason };
+    return {
+      ...placeOf(this.outlook.pipeline.name, cell),
+      state,
+      rows: null,
+      rejected: 0,
+      seconds: null,
+      error,
+      reason: cell.reason,
+    };
   }
 
-  private recordDone(step: Step, cells: readonly Cell[]): void {
+  private recordDone(
+    step: Step,
+    cells: readonly Pick<Cell, "step" | "index" | "interval" | "reason" | "entry">[],
+    seconds: number | null = null,
+  ): void {
     const key = this.outlook.survey().keyOf(step);
     const items = cells.flatMap((cell): WorkItem[] => {
       cached(this.tried, step, () => new Map()).set(cell.index, "done");
@@ -271,7 +350,7 @@ export class Run {
       if (built?.isVacant && (cell.entry?.built?.rows ?? 0) === 0) return [];
       cached(this.written, step, () => []).push(intervalAt(step, cell.index));
       const rows = hasTable(step) || step.spec.kind === "exportFile" ? (built?.rows ?? 0) : null;
-      return [{ ...this.item(cell, state, ""), rows, rejected: built?.rejected ?? 0, error: null }];
+      return [{ ...this.item(cell, state, ""), rows, rejected: built?.rejected ?? 0, seconds, error: null }];
     });
     this.report(items);
   }

@@ -1,11 +1,12 @@
 import { cached } from "../collections.ts";
 import { refusal } from "../errors.ts";
-import { intervalAt, type Pipeline, type Step } from "../pipeline/model.ts";
+import { intervalAt, optionOf, type Pipeline, type Step } from "../pipeline/model.ts";
 import { type Request, reasonToRun } from "../plan/request.ts";
 import type { Cell, Survey } from "../plan/survey.ts";
 import { PathOwners } from "../read/listing.ts";
 import { describePlace, placeFor } from "../read/locations.ts";
 import { suggest } from "../text.ts";
+import { addDuration, parseDuration } from "../time/duration.ts";
 import { OPENING } from "../time/grid.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
 import type { Outlook } from "./outlook.ts";
@@ -76,11 +77,22 @@ export class Scope {
   async list(step: Step, window?: Interval): Promise<void> {
     if (step.reading === undefined) return;
     const known = step.reads.length > 0 ? undefined : this.outlook.inputs.get(step.name);
-    const intervals = this.indexesOf(this.outlook.survey(), step, window).map((index) => intervalAt(step, index));
+    const intervals = this.indexesOf(this.outlook.survey(), step, window)
+      .map((index) => intervalAt(step, index))
+      .filter(this.recheckFilter(step));
     await this.outlook.list(
       step,
       known === undefined ? intervals : intervals.filter(({ startMs }) => !known.has(startMs)),
     );
+  }
+
+  private recheckFilter(step: Step): (interval: Interval) => boolean {
+    const { ledger, rebuilds, nowMs } = this.outlook;
+    const recheck = optionOf(step, "recheck");
+    const mayRunDone = !this.request.isPoll || this.request.applyChanges || rebuilds.has(step.name);
+    if (recheck === undefined || mayRunDone || step.reads.length > 0) return (): boolean => true;
+    const sinceMs = addDuration(nowMs, parseDuration(recheck), step.grid.zone, -1);
+    return ({ startMs, endMs }): boolean => endMs >= sinceMs || ledger.entry(step.name, startMs)?.state !== "done";
   }
 
   /** Two intervals of an export must not overwrite each other's file. */

@@ -198,6 +198,7 @@ async function countTouched(connection: Connection, run: Run): Promise<Count[]> 
         ...boundsOf(ALL_TIME),
         rows: null,
         rejected: 0,
+        seconds: null,
         reason: "accountsFor",
       };
       run.report([

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { chunks, inParallel } from "../collections.ts";
+import { chunks, inParallel, sum } from "../collections.ts";
 import { codeOf, DaybookError, FatalError, TransientError } from "../errors.ts";
 import { isExtract, optionOf, type Step } from "../pipeline/model.ts";
 import { needsFetch, type Request } from "../plan/request.ts";
@@ -21,7 +21,7 @@ export interface Terms {
   readonly signal: AbortSignal;
   readonly note: (message: string) => void;
   /** Told of intervals as they are committed. */
-  readonly onDone: (cells: readonly Cell[]) => void;
+  readonly onDone: (cells: readonly Cell[], tookMs: number) => void;
   readonly onFailure: (cell: Cell, error: string) => void;
 }
 
@@ -36,7 +36,7 @@ export class Worker {
   private readonly step: Step;
   private readonly terms: Terms;
   /** What each interval's fetch printed, which belongs to the same attempt as its load. */
-  private readonly fetched = new Map<number, Output>();
+  private readonly fetched = new Map<number, { output: Output; tookMs: number }>();
 
   constructor(outlook: Outlook, step: Step, terms: Terms) {
     this.outlook = outlook;
@@ -68,11 +68,12 @@ export class Worker {
         const planned: Cell = cell;
         const [job, fault] = await this.attempt((each) => saveExtract(each, planned));
         if (fault === undefined) {
-          this.fetched.set(cell.index, job.output);
+          this.fetched.set(cell.index, { output: job.output, tookMs: performance.now() - job.startedMs });
           return void ready.set(cell.index, cell);
         }
         ready.delete(cell.index);
-        cell = await this.afterFailure(job, cell, fault.error, tries);
+        // The copy that was to be replaced is still there, and so are its rows.
+        cell = await this.afterFailure(job, cell, fault.error, tries, cell.state === "done");
       }
     });
     await outlook.list(
@@ -90,7 +91,11 @@ export class Worker {
     const { outlook, step } = this;
     const perform = await performerOf(step);
     const [job, fault] = await this.attempt((each) => perform(each, cells));
-    if (fault === undefined) return this.terms.onDone(cells);
+    if (fault === undefined)
+      return this.terms.onDone(
+        cells,
+        performance.now() - job.startedMs + sum(cells, ({ index }) => this.fetched.get(index)?.tookMs ?? 0),
+      );
     const { error } = fault;
     if (
       error instanceof Superseded ||
@@ -135,9 +140,15 @@ export class Worker {
   }
 
   /** Records a failure, and gives the cell back if it is to be tried again. */
-  private async afterFailure(job: Job, cell: Cell, error: unknown, tries: number): Promise<Cell | undefined> {
+  private async afterFailure(
+    job: Job,
+    cell: Cell,
+    error: unknown,
+    tries: number,
+    isAsItWas: boolean = false,
+  ): Promise<Cell | undefined> {
     const { retries = 0, retryDelay = "PT1S" } = this.step.spec.options;
-    const keepsState = (error as { isAsItWas?: boolean } | null)?.isAsItWas === true;
+    const keepsState = isAsItWas || (error as { isAsItWas?: boolean } | null)?.isAsItWas === true;
     const entry = await recordFailure(job, cell, error, keepsState).catch((fault: unknown) => {
       if (!(fault instanceof Superseded)) throw fault;
     });
@@ -176,7 +187,7 @@ export class Worker {
       signal: control.signal,
       allowLoss: terms.allowLoss,
       output: new Output(),
-      earlierOutput: (cell) => this.fetched.get(cell.index)?.text,
+      earlierOutput: (cell) => this.fetched.get(cell.index)?.output.text,
       startedMs: performance.now(),
       note: terms.note,
     };

@@ -54,7 +54,12 @@ export async function commit(
     const outcomeOf = await work(edit);
     for (const [at, cell] of cells.entries()) {
       const outcome = outcomeOf(cell);
-      const base = { ...cell.interval, attempts: (cell.entry?.attempts ?? 0) + 1, atMs: job.clock() };
+      const base = {
+        ...cell.interval,
+        attempts: (cell.entry?.attempts ?? 0) + 1,
+        atMs: job.clock(),
+        settledBy: edit.tag,
+      };
       // Work outside a transaction cleared its causes when it began, so any that are there now are news to it.
       const causes = before[at]?.owner === job.warehouse.owner ? before[at]?.causes : undefined;
       const entry: Entry =
@@ -138,8 +143,8 @@ export async function recordFailure(job: Job, cell: Cell, error: unknown, keepsS
         built: before?.built,
         note: describeFault(error),
       };
-      const entry = keepsState && before !== undefined ? { ...before, attempts } : failed;
-      edit.put(job.key, entry);
+      const entry = keepsState && before !== undefined ? { ...before, attempts, refusal: failed.note } : failed;
+      edit.put(job.key, { ...entry, settledBy: edit.tag });
       edit.attempts.push({ ...attemptOf(job, cell, failed, "failed"), error: failed.note });
       return entry;
     }),

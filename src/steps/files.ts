@@ -1,4 +1,4 @@
-import { DaybookError, present } from "../errors.ts";
+import { DaybookError, failure, present } from "../errors.ts";
 import { isExtract, isWhole, type Step } from "../pipeline/model.ts";
 import { columnNamed } from "../plan/edits.ts";
 import { compareFiles, type FoundFile } from "../plan/inputs.ts";
@@ -6,6 +6,7 @@ import type { Built, Column } from "../plan/ledger.ts";
 import type { Cell } from "../plan/survey.ts";
 import { type StagedFiles, type Tally, withStagedFiles } from "../read/stage.ts";
 import { listSome, plural } from "../text.ts";
+import { describeInterval } from "../time/interval.ts";
 import type { LedgerEdit } from "../warehouse/ledger-store.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
 import { type NewRows, type Write, writeRows } from "../warehouse/write.ts";
@@ -37,7 +38,7 @@ export function refuseLoss(step: Step, built: Built | undefined, now: Tally | un
     throw new WouldLoseRows(
       step,
       built,
-      `${listSome(gone, 3)} ${gone.length === 1 ? "is" : "are"} gone`,
+      `${listSome(gone, 3)} ${gone.length === 1 ? "is" : "are"} gone from its input`,
       added.length + changed.length === 0,
     );
   }
@@ -105,6 +106,7 @@ async function store(
         rejected: tally.rejected || undefined,
         digest: sums.get(cell.interval.startMs)?.digest,
         files: tally.files,
+        sought: cell.input?.sought === tally.files[0]?.name ? undefined : cell.input?.sought,
       };
     };
   });
@@ -116,9 +118,28 @@ export function filesOf(cell: Cell): readonly FoundFile[] {
   return cell.input?.files ?? [];
 }
 
+/** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
+function refuseOldCopy({ step, store: { ledger } }: Job, cell: Cell): void {
+  for (const old of isExtract(step) && cell.entry?.built === undefined ? ledger.entriesOf(step.name).values() : []) {
+    const [copy] = old.built?.files ?? [];
+    if (
+      copy === undefined ||
+      step.grid.has(old) ||
+      !filesOf(cell).some(({ name, stamp }) => name === copy.name && stamp === copy.stamp)
+    )
+      continue;
+    throw failure(
+      "old_copy",
+      `${copy.name} was saved for ${describeInterval(old)}, which is not this interval.`,
+      "Give `saveAs` a new place, or pass --refetch to replace the copy.",
+    );
+  }
+}
+
 /** Loads the intervals' files: those of `files` and `table({ path })`, and the saved copies of the other sources. */
 export const loadFiles: Perform = (job, cells) =>
   job.warehouse.use({ write: true, signal: job.signal }, async (connection) => {
+    if (job.key !== job.step.name) for (const cell of cells) refuseOldCopy(job, cell);
     const deliveries = cells
       .map((cell) => ({ interval: cell.interval, files: filesOf(cell) }))
       .filter(({ files }) => files.length > 0);

@@ -2,7 +2,7 @@ import { refusal } from "../errors.ts";
 import { DAY_MS, FOREVER_MS, formatInstant, type Interval, MINUTE_MS, OPENING_MS } from "./interval.ts";
 import type { Zone } from "./zone.ts";
 
-export const MONTHS: readonly string[] =
+const MONTHS: readonly string[] =
   "January February March April May June July August September October November December".split(" ");
 const WEEKDAYS = "Sunday Monday Tuesday Wednesday Thursday Friday Saturday".split(" ");
 

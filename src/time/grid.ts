@@ -8,7 +8,7 @@ import { beginningMs, type Moment } from "./range.ts";
 import type { Timetable } from "./timetable.ts";
 import { type Zone, zoneNamed } from "./zone.ts";
 
-export const MAX_INTERVALS: number = 2_000_000;
+const MAX_INTERVALS: number = 2_000_000;
 /** The index of the opening interval. The first real one is 0. */
 export const OPENING: number = -1;
 

@@ -8,9 +8,10 @@ import {
   marksByInterval,
   marksByValue,
   marksForAll,
+  rebuiltCause,
   type Watcher,
 } from "../plan/marks.ts";
-import { ALL_TIME, type Interval } from "../time/interval.ts";
+import type { Interval } from "../time/interval.ts";
 import type { LedgerEdit } from "./ledger-store.ts";
 import { instantOf, isTimeColumn, nameList, rowList } from "./sql.ts";
 import type { Connection } from "./warehouse.ts";
@@ -57,7 +58,7 @@ export function applyMarks(edit: LedgerEdit, marks: readonly Mark[]): void {
     if (entry === undefined) continue;
     edit.reopened.push([mark.key, mark.startMs]);
     const next = marked(entry, mark);
-    if (next !== entry) edit.put(mark.key, next);
+    if (next !== entry || entry.reopenedBy !== edit.tag) edit.put(mark.key, { ...next, reopenedBy: edit.tag });
   }
 }
 
@@ -90,7 +91,7 @@ export async function markReaders(
         ),
       );
     } else if (column === undefined) {
-      applyMarks(edit, marksForAll(watcher, { ...ALL_TIME, step: delta.step, kind: "rebuilt", added: 0, removed: 0 }));
+      applyMarks(edit, marksForAll(watcher, rebuiltCause(delta.step)));
     } else {
       const bucketMs = bucketMsOf(watcher);
       const bucket = `cast(floor(${connection.dialect.epochMs(instantOf(column, watcher.zone))} / cast(${bucketMs} as double precision)) as bigint)`;

@@ -2,7 +2,7 @@ import { FatalError } from "../errors.ts";
 import type { Connection } from "./warehouse.ts";
 
 export const LEDGER_SCHEMA = "_daybook";
-export const LEDGER_FORMAT = 1;
+const LEDGER_FORMAT = 1;
 
 /** Must run inside a transaction. */
 export async function createLedger(connection: Connection): Promise<void> {

@@ -17,8 +17,11 @@ export class LedgerEdit {
   /** Intervals that this transaction made stale, by step. */
   readonly reopened: [string, number][] = [];
 
-  constructor(ledger: Ledger) {
+  readonly tag: string | undefined;
+
+  constructor(ledger: Ledger, tag: string | undefined) {
     this.ledger = ledger;
+    this.tag = tag;
   }
 
   entry(key: string, startMs: number): Entry | undefined {
@@ -59,6 +62,8 @@ export class LedgerStore {
   ledger: Ledger = new Ledger();
   /** Told of each commit that this store makes. */
   onCommit: (edit: LedgerEdit) => void = () => undefined;
+  /** The distributed run that its commits belong to. */
+  tag: string | undefined;
   private stamp = UNWRITTEN;
   private readonly pipeline: string;
   private readonly mine: string;
@@ -91,7 +96,7 @@ export class LedgerStore {
     const [result, edit, stamp] = await connection.transaction(async () => {
       const taken = await this.takeTurn(connection);
       await this.catchUp(connection, { ...taken, version: taken.version - 1 });
-      const changes = new LedgerEdit(this.ledger);
+      const changes = new LedgerEdit(this.ledger, this.tag);
       const value = await action(changes);
       return [value, changes, await this.write(connection, changes, taken)] as const;
     });

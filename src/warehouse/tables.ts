@@ -14,7 +14,7 @@ export interface Tables {
   readonly rejects: string;
 }
 
-export function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): string {
+function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): string {
   return shape.schema || connection.defaultSchema;
 }
 

@@ -2,7 +2,7 @@ import { failure, present } from "../errors.ts";
 import { isWhole, type Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
 import { columnConflict, columnNamed } from "../plan/edits.ts";
-import type { Cause, Column, StepRecord } from "../plan/ledger.ts";
+import type { Cause, Column, Ledger, StepRecord } from "../plan/ledger.ts";
 import { watchersOf } from "../plan/marks.ts";
 import { suggest } from "../text.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
@@ -61,6 +61,24 @@ export async function checksums(
     `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n, ${dialect.digest(columns)} as digest from (${rows}) d group by ${INTERVAL_COLUMN}`,
   );
   return new Map(sums.map(({ at, n, digest }) => [at, { rows: n, digest: `${dialect.digestKind}:${digest}` }]));
+}
+
+/** A checksum of the rows that each interval has in the table itself, which says cheaply where two tables differ. */
+export async function keptChecksums(
+  connection: Connection,
+  pipeline: string,
+  ledger: Ledger,
+  key: string,
+): Promise<Map<number, string>> {
+  const record = ledger.records.get(key);
+  if (record?.columns === undefined) return new Map();
+  const sums = await checksums(
+    connection,
+    { ...tablesOf(connection, pipeline, key, record.shape), others: undefined },
+    record,
+    "true",
+  );
+  return new Map([...sums].map(([startMs, { rows, digest }]) => [startMs, `${rows} ${digest}`]));
 }
 
 function checkColumns({ step }: Write, record: StepRecord, columns: readonly Column[]): void {

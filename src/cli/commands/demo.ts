@@ -10,6 +10,7 @@ import { formatCount } from "../../text.ts";
 import type { Command, Context } from "../context.ts";
 import { eventFiles } from "../demo/events.ts";
 import { RECOMMENDED, STUDY } from "../demo/pipelines.ts";
+import { troubledProject } from "../demo/trouble.ts";
 import { invocationFrom, writeNewFiles } from "../scaffold.ts";
 import { showBalance } from "../show/counts.ts";
 import { shellWord } from "../terminal.ts";
@@ -84,12 +85,13 @@ function showNextSteps({ out }: Context, given: string, dir: string): void {
     [`${daybook} plan`, "that late event reopens 12 September alone"],
     [`${daybook} run`, ""],
     [`${daybook} verify --from 2026-09-01 --to 2026-09-07`, "the same tables in any order"],
+    [`${daybook} serve`, "the scheduler, and its page"],
     [`${daybook} check --file study.ts`, "what is wrong with the others"],
   ];
   for (const [command, why] of steps) out.line(`  ${command}${why ? out.paint("dim", `   # ${why}`) : ""}`);
 }
 
-export const demo: Command = async (context, _flags, given = "daybook-demo") => {
+export const demo: Command<{ serve?: boolean; port?: number }> = async (context, flags, given = "daybook-demo") => {
   const { out, signal } = context;
   const dir = resolve(given);
   if (
@@ -101,6 +103,17 @@ export const demo: Command = async (context, _flags, given = "daybook-demo") => 
       `${given} already holds other files.`,
       "Name a new or empty folder: daybook demo <dir>.",
     );
+  }
+  if (flags.serve) {
+    // A folder of its own, since its files are spoilt on purpose.
+    writeNewFiles(dir, { [MARKER]: "" });
+    const own = join(dir, "with-trouble");
+    if (!existsSync(own)) writeNewFiles(own, troubledProject());
+    out.line(
+      `${join(given, "with-trouble")} holds a made-up month. The file of 10 September is in late/: move it to landing/, and watch.`,
+    );
+    context.overrides = { now: NOW, warehouse: join(own, "warehouse.duckdb") };
+    return (await import("./serve.ts")).serve(context, { ...flags, file: join(own, "pipeline.ts"), poll: "PT2S" });
   }
   writeNewFiles(dir, { [MARKER]: "", ...eventFiles(), "pipeline.ts": RECOMMENDED, "study.ts": STUDY });
   out.line(`${given} holds a made-up month of events: 2.5% arrive hours or days late, and 0.8% twice.`);

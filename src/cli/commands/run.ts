@@ -14,13 +14,14 @@ export function showRun({ out, names, progress }: Context, report: RunReport): E
   );
   if (troubles.size > 0) {
     const counts = [...troubles].map(([state, items]) => `${formatCount(items.length)} ${state}`);
-    const advice = troubles.has("missing")
+    const advice = troubles.get("missing")?.some(({ start }) => start !== null)
       ? "Run again once the input is there, or `daybook skip` it if it never will be."
       : "The next run tries again.";
     out.line(`${out.paint("red", `Not done: ${counts.join(", ")}.`)} ${advice}`);
   }
   showLosses(out, names, report.audit.steps);
-  if (report.work.length === 0) out.line("Nothing to do: all that is due is done.");
+  if (report.work.length === 0)
+    out.line(report.workflows?.length ? "No work to report." : "Nothing to do: all that is due is done.");
   else showBalance(out, names, report.audit.steps);
   return { code: report.ok ? 0 : 1, json: report };
 }

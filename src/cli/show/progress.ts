@@ -72,6 +72,12 @@ export class Progress {
     }
   }
 
+  /** Begins afresh, as a scheduler does after each round. */
+  reset(names: Names): void {
+    this.names = names;
+    this.failures.clear();
+  }
+
   private say(text: string): void {
     this.flush();
     this.out.line(text);

@@ -41,7 +41,7 @@ export type TemplateFunction = (rendering: Rendering, ...args: unknown[]) => unk
 
 const UTC = zoneNamed("UTC");
 
-export function noDateInOpening(): Error {
+function noDateInOpening(): Error {
   return refusal(
     "ds_in_opening",
     "`ds` has no meaning in the opening interval, which holds everything before the first one.",
@@ -49,7 +49,7 @@ export function noDateInOpening(): Error {
   );
 }
 
-export function needInterval(scope: Scope, name: string): Interval {
+function needInterval(scope: Scope, name: string): Interval {
   if (scope.interval !== undefined) return scope.interval;
   throw refusal(
     "no_interval",

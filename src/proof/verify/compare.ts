@@ -10,7 +10,7 @@ import type { Engine } from "../../steps/job.ts";
 import { storedOf } from "../../steps/relations.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import { nameList, startingAt } from "../../warehouse/sql.ts";
-import { checksums } from "../../warehouse/write.ts";
+import { keptChecksums } from "../../warehouse/write.ts";
 
 /** Floating-point values are equal within this share of the larger, since a sum's last digits depend on its order. */
 export const TOLERANCE: number = 1e-9;
@@ -34,15 +34,10 @@ export interface Difference {
 
 const SAME: Difference = { lost: 0, extra: 0, changed: 0, samples: [], starts: [] };
 
-/** The checksum of each interval's rows in a step's table, which says cheaply where two tables need comparing. */
-export async function fingerprint(engine: Engine, step: Step): Promise<Map<number, string>> {
-  return engine.warehouse.use({ write: false }, async (connection) => {
-    const record = engine.store.ledger.records.get(step.name);
-    const stored = storedOf(connection, engine.pipeline, engine.store.ledger, step.name);
-    if (record === undefined || stored === undefined) return new Map();
-    const sums = await checksums(connection, { ...stored.tables, others: undefined }, record, "true");
-    return new Map([...sums].map(([startMs, { rows, digest }]) => [startMs, `${rows} ${digest}`]));
-  });
+export function fingerprint({ warehouse, pipeline, store }: Engine, step: Step): Promise<Map<number, string>> {
+  return warehouse.use({ write: false }, (connection) =>
+    keptChecksums(connection, pipeline.name, store.ledger, step.name),
+  );
 }
 
 /** Writes some intervals' rows to a file, so that two warehouses can be compared in a third place. */

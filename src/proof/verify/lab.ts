@@ -63,6 +63,8 @@ export class Lab {
   readonly pipeline: Pipeline;
   /** What the replay does not cover, in words. */
   readonly leftOut: string[];
+  /** Failures in what the range builds on, which no scenario can make up for. */
+  readonly faults: string[] = [];
   private readonly real: Engine;
   private readonly signal: AbortSignal | undefined;
   private readonly open = new Set<ScratchWarehouse>();
@@ -96,7 +98,10 @@ export class Lab {
           `"${step.name}" has no ${isExtract(step) ? "saved copy" : "input"} for ${listSome(names)}, so that is replayed as skipped.`,
         );
     }
-    await this.move(engine, { range: before });
+    for (const { step, start, state, error } of await this.move(engine, { range: before })) {
+      if (state === "failed")
+        this.faults.push(`"${step}" fails for ${start ?? "the opening interval"}, before the range: ${error}`);
+    }
     const survey = outlook.survey();
     const starts = steps.flatMap((step) =>
       survey

@@ -4,6 +4,7 @@ import { isWhole, type Step } from "../../pipeline/model.ts";
 import { Outlook } from "../../run/outlook.ts";
 import type { RunEvent } from "../../run/reports.ts";
 import type { Engine } from "../../steps/job.ts";
+import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { type Interval, intervalOf, startsInside } from "../../time/interval.ts";
 import { audit } from "../audit/audit.ts";
@@ -87,6 +88,8 @@ class Verification {
   private readonly lab: Lab;
   private readonly settings: VerifySettings;
   private readonly steps: readonly Step[];
+  /** Steps that no scenario can say anything of. */
+  private readonly unrun = new Set<Step>();
 
   constructor(engine: Engine, settings: VerifySettings) {
     this.lab = new Lab(engine, settings.signal);
@@ -107,10 +110,10 @@ class Verification {
               "No step wrote a row in this range, so nothing could be compared. Choose a range that has input.",
             ];
       return {
-        ok: rowsCompared > 0 && scenarios.every(({ ok }) => ok),
+        ok: rowsCompared > 0 && lab.faults.length === 0 && scenarios.every(({ ok }) => ok),
         scenarios,
         rowsCompared,
-        leftOut,
+        leftOut: [...lab.faults, ...leftOut],
         tolerance: TOLERANCE,
       };
     } finally {
@@ -128,6 +131,7 @@ class Verification {
       ),
     );
     const rowsCompared = sum(entries, (entry) => entry.built?.rows ?? 0);
+    this.noteUnrun(clean);
     if (settings.replay !== undefined)
       return [
         [await this.describe("replay", await replay(lab, settings.replay), [], async () => settings.replay)],
@@ -158,6 +162,25 @@ class Verification {
       results.push(await this.describe(scenario.name, outcomes, audited, shrink));
     }
     return [results, rowsCompared];
+  }
+
+  private noteUnrun({ engine }: Trial): void {
+    const outlook = new Outlook(engine);
+    for (const step of this.steps) {
+      const cells = outlook
+        .survey()
+        .cellsOf(step, this.settings.range)
+        .filter(({ index }) => index >= 0 || isWhole(step));
+      const held = cells.filter(({ entry }) => entry === undefined);
+      if (held.length === cells.length) this.unrun.add(step);
+      if (cells.length === 0)
+        this.lab.leftOut.push(`"${step.name}" has no interval that starts in the range and is due.`);
+      const reason = held[0] && (outlook.survey().obstacleTo(step, held[0].index) ?? held[0]).reason;
+      if (reason !== undefined)
+        this.lab.leftOut.push(
+          `"${step.name}" could not run for ${listSome(held.map(({ interval }) => nameOf(interval, step.grid.zone)))}: ${reason}.`,
+        );
+    }
   }
 
   private async judge(
@@ -214,6 +237,7 @@ class Verification {
     };
     const steps: VerifiedStep[] = [];
     for (const [step, outcome] of outcomes) {
+      if (this.unrun.has(step) && !isBad(outcome)) continue;
       const { lost, extra, changed, samples, error = null } = outcome;
       const ok = !isBad(outcome);
       const arrived = (step.accountsFor && audited.find((each) => each.step === step.name)?.arrived) ?? null;

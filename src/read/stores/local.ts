@@ -27,7 +27,7 @@ function statsOf(path: string): Stats | undefined {
   return unlessAbsent(() => statSync(path, { throwIfNoEntry: false }));
 }
 
-function statFile(location: string): Stat | undefined {
+export function statFile(location: string): Stat | undefined {
   const stats = statsOf(location);
   if (stats === undefined || !stats.isFile()) return undefined;
   // A copy can keep the size and the modified time of the file that it replaces, but not the changed time.

@@ -1,14 +1,26 @@
 import { dependsOnPast, type Step } from "../../pipeline/model.ts";
+import type { Cell } from "../../plan/survey.ts";
 import type { Interval } from "../../time/interval.ts";
 import type { Run } from "../run.ts";
 
-async function pass(run: Run, step: Step, window?: Interval): Promise<void> {
+/** Under a scheduler, an interval that has failed before must not hold up one that is new. */
+function freshFirst(run: Run, cells: Cell[]): Cell[][] {
+  if (run.settings.sliceMs === undefined) return [cells];
+  return [cells.filter(({ state }) => state !== "failed"), cells.filter(({ state }) => state === "failed")];
+}
+
+/** One step's part of a run. */
+export async function pass(run: Run, step: Step, window?: Interval): Promise<void> {
   if (!(await run.enter(step, window))) return;
   do {
     if (dependsOnPast(step)) await run.carryOutInTurn(step, window);
-    else await run.carryOut(step, run.runnable(run.outlook.survey(), step, window));
+    else
+      for (const cells of freshFirst(run, run.runnable(run.outlook.survey(), step, window)))
+        await run.carryOut(step, cells);
   } while (window === undefined && (await run.awaitOthers(step)));
-  if (window === undefined) await run.leave(step);
+  if (window !== undefined) return;
+  run.reportHeld(step);
+  await run.leave(step);
 }
 
 /** Carries out a run in this process. Marks only flow downstream, so one pass in dependency order leaves nothing stale. */

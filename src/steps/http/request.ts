@@ -173,7 +173,7 @@ export async function fetchTo<T>(
         throw new DaybookError({
           code: fault.code,
           message: fault.message,
-          hint: "Nothing was saved; the next run asks again.",
+          hint: "Nothing was saved.",
         });
       const backoffMs = Math.min(
         roughMs(parseDuration(retryDelay)) * 2 ** attempt,

@@ -15,6 +15,7 @@ import { CATALOG, DuckConnection } from "./connection.ts";
 /** So that users' own tools, which are older than this DuckDB, can open the file. */
 const STORAGE_VERSION = "v1.4.0";
 const IDLE_MS = 150;
+const QUIET_MS = 3000;
 const POLL_MS = 20;
 /** The least that a turn lasts, so that two busy commands do not spend their time handing over. */
 const TURN_MS = 300;
@@ -65,7 +66,7 @@ export class DuckFile {
         throw fault;
       } finally {
         await this.connection?.dropLargeTemps();
-        this.idle = setTimeout(() => void this.turns.take(() => this.release()), IDLE_MS).unref();
+        this.idle = setTimeout(() => void this.turns.take(() => this.rest()), IDLE_MS).unref();
       }
     });
   }
@@ -84,6 +85,13 @@ export class DuckFile {
       await this.release();
       this.discard();
     });
+  }
+
+  /** Lets the file go, and after a longer quiet the engine too, which gives its memory back. */
+  private async rest(): Promise<void> {
+    await this.release();
+    clearTimeout(this.idle);
+    this.idle = setTimeout(() => void this.close(), QUIET_MS).unref();
   }
 
   private discard(): void {

@@ -2,7 +2,10 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { playHistory } from "./play.ts";
+import { createJiti } from "jiti";
+
+const jiti = createJiti(import.meta.url, { virtualModules: { daybook: await import("../../dist/index.js") } });
+const { playHistory } = await jiti.import("./play.ts");
 
 const [first = 0, count = 10_000] = process.argv.slice(2).map(Number);
 let failed = 0;

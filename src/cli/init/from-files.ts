@@ -1,0 +1,80 @@
+import { basename, relative, resolve } from "node:path";
+import { refusal } from "../../errors.ts";
+import { readingOf } from "../../pipeline/columns.ts";
+import { escapeGlob } from "../../pipeline/template/escape.ts";
+import { declarationOf, inferColumns, prepareSome } from "../../read/infer.ts";
+import { Scratch } from "../../read/scratch.ts";
+import { localStore } from "../../read/stores/local.ts";
+import { DAY_MS, formatInstant } from "../../time/interval.ts";
+import { patternOf } from "./pattern.ts";
+
+/** Files that stopped coming longer ago than this are taken for a finished set. */
+const FINISHED_AFTER_MS = 40 * DAY_MS;
+
+/** A name from the path's own words: "exports/orders-{{ ds }}.csv" gives "orders". */
+function nameFrom(path: string): string {
+  const words = path
+    .replace(/\{\{.*?\}\}|\w+=|(\.\w+)+$/g, " ")
+    .split("/")
+    .map(
+      (part) =>
+        part
+          .toLowerCase()
+          .match(/[a-z][a-z0-9]*/g)
+          ?.join("_") ?? "",
+    );
+  return (
+    words.findLast((word) => word.length > 1 && !/^(files|data|in|input|landing|part)$/.test(word))?.slice(0, 40) ??
+    "landed"
+  );
+}
+
+/** A pipeline that loads the files which match `glob`, for a project in `dir`. */
+export async function pipelineFor(
+  glob: string,
+  dir: string,
+  nowMs: number,
+): Promise<{ text: string; step: string; files: number }> {
+  const found = await localStore.match(resolve(escapeGlob(process.cwd()), glob), new Map());
+  if (found.length === 0)
+    throw refusal("no_files", `No file matches ${glob}.`, "Put the glob in quotes, as in --from 'exports/*.csv'.");
+  const files = found.map((stat) => ({ ...stat, name: relative(dir, stat.location) }));
+  const pattern = patternOf(files.map(({ name }) => name));
+  const reading = readingOf({});
+  const declaration = await Scratch.during(async (scratch) => {
+    const prepared = await prepareSome(files, reading, scratch);
+    return prepared.every(({ kind }) => kind === "parquet") ? [] : declarationOf(await inferColumns(prepared, reading));
+  });
+  const step = nameFrom(pattern.path);
+  const when = (ms: number): string =>
+    JSON.stringify(pattern.isSubDaily ? formatInstant(ms) : formatInstant(ms).slice(0, 10));
+  const isFinished = nowMs - pattern.lastMs > FINISHED_AFTER_MS;
+  const lines = [
+    `import { ${["files", "pipeline", pattern.timetable.replace(/\(.*/, "")].sort().join(", ")} } from "daybook";`,
+    "",
+    "export default pipeline({",
+    `  name: ${JSON.stringify(
+      basename(dir)
+        .replace(/[^\w.-]+/g, "_")
+        .replace(/^\W+/, "")
+        .slice(0, 64) || step,
+    )},`,
+    `  // If the files are cut by local time, give the zone: { timezone: "Europe/Berlin" }.`,
+    `  timetable: ${pattern.timetable},`,
+    `  start: ${when(pattern.firstMs)},`,
+    ...(isFinished
+      ? [
+          "  // The last file's. Remove this if more will come.",
+          `  end: ${when(pattern.lastMs + (pattern.isSubDaily ? 1000 : 0))},`,
+        ]
+      : []),
+    "  steps: {",
+    `    ${step}: files({`,
+    `      path: ${JSON.stringify(pattern.path)},`,
+    ...declaration.map((line) => `      ${line}`),
+    "    }),",
+    "  },",
+    "});",
+  ];
+  return { text: `${lines.join("\n")}\n`, step, files: files.length };
+}

@@ -1,0 +1,129 @@
+import { groupBy } from "../../collections.ts";
+import { refusal } from "../../errors.ts";
+import { listSome } from "../../text.ts";
+import { DAY_MS, HOUR_MS } from "../../time/interval.ts";
+
+/** How files' paths tell their time. */
+export interface Pattern {
+  /** A template for `path`. */
+  readonly path: string;
+  /** TypeScript for the timetable, and the builder that it needs. */
+  readonly timetable: string;
+  readonly firstMs: number;
+  readonly lastMs: number;
+  readonly isSubDaily: boolean;
+}
+
+const YEAR = String.raw`(?<Y>(?:19|20)\d\d)`;
+const GAP = String.raw`(?:[-_./]|/[a-z]+=)?`;
+const CLOCK = String.raw`(?:(?:[-_./T ]|/[a-z]+=)?(?<H>[01]\d|2[0-3])(?:[-_:.]?(?<M>[0-5]\d)(?:[-_:.]?(?<S>[0-5]\d))?)?)?`;
+const [MONTH, DAY] = ["(?<m>0[1-9]|1[0-2])", String.raw`(?<d>0[1-9]|[12]\d|3[01])`];
+const FORMS = [
+  `${YEAR}${GAP}${MONTH}${GAP}${DAY}${CLOCK}`,
+  `${YEAR}${GAP}${MONTH}${GAP}${DAY}`,
+  `${MONTH}[-_.]?${DAY}[-_.]?${YEAR}${CLOCK}`,
+  `${DAY}[-_.]?${MONTH}[-_.]?${YEAR}${CLOCK}`,
+  `${YEAR}${GAP}${MONTH}(?![-_./]?\\d)`,
+].map((form) => new RegExp(String.raw`(?<!\d)${form}(?!\d)`, "dg"));
+
+interface Dated {
+  readonly ms: number;
+  /** The path with each date in it as a template. */
+  readonly template: string;
+}
+
+function expressionFor(format: string): string {
+  return (
+    { "%Y-%m-%d": "{{ ds }}", "%Y%m%d": "{{ ds_nodash }}" }[format] ??
+    `{{ data_interval_start | strftime('${format}') }}`
+  );
+}
+
+/** Reads a path by one form. Only the last date counts, and earlier ones that repeat it. */
+function dated(path: string, form: RegExp): Dated | undefined {
+  const matches = [...path.matchAll(form)];
+  const { Y, m, d = "01", H = "00", M = "00", S = "00" } = matches.at(-1)?.groups ?? {};
+  const ms = Date.parse(`${Y}-${m}-${d}T${H}:${M}:${S}Z`);
+  if (Number.isNaN(ms) || new Date(ms).getUTCDate() !== Number(d)) return undefined;
+  let template = path;
+  for (const match of matches.filter(({ groups }) => groups?.Y === Y && groups?.m === m).reverse()) {
+    let format = match[0];
+    const spans = Object.entries(match.indices?.groups ?? {})
+      .filter(([, span]) => span !== undefined)
+      .sort(([, a], [, b]) => b[0] - a[0]);
+    for (const [letter, [from, to]] of spans)
+      format = `${format.slice(0, from - match.index)}%${letter}${format.slice(to - match.index)}`;
+    template = template.slice(0, match.index) + expressionFor(format) + template.slice(match.index + match[0].length);
+  }
+  return { ms, template };
+}
+
+/** One template for them all, with `*` for whatever else differs between the paths. */
+function unite(templates: readonly string[]): string | undefined {
+  const split = templates.map((template) => template.split(/(\{\{.*?\}\}|\/)/));
+  const [first = []] = split;
+  if (
+    split.some((parts) => parts.length !== first.length || parts.some((part, at) => at % 2 === 1 && part !== first[at]))
+  )
+    return undefined;
+  const escaped = (text: string): string => text.replace(/[\\*?[\]]/g, "\\$&");
+  const parts = first.map((part, at) => {
+    const all = split.map((each) => each[at] ?? "");
+    if (all.every((other) => other === part)) return at % 2 === 1 ? part : escaped(part);
+    const ending = /(\.[a-z]\w*)+$/i.exec(part)?.[0] ?? "";
+    return `*${all.every((other) => other.endsWith(ending)) ? ending : ""}`;
+  });
+  return parts.join("");
+}
+
+function timetableOf(times: readonly number[], path: string): string {
+  const gaps = times.slice(1).map((ms, at) => ms - (times[at] as number));
+  const divides = (ms: number): boolean => gaps.every((gap) => gap % ms === 0);
+  if (
+    !/%d|\{\{ ds/.test(path) ||
+    (times.length > 2 && times.every((ms) => new Date(ms).getUTCDate() === 1 && ms % DAY_MS === 0))
+  )
+    return "monthly()";
+  if (!path.includes("%H")) return gaps.length > 1 && divides(7 * DAY_MS) ? 'every("P7D")' : "daily()";
+  const minutes =
+    [1440, 720, 360, 240, 180, 120, 60, 30, 15, 10, 5].find(
+      (each) => divides(each * 60_000) && (gaps.length > 1 || each <= 60),
+    ) ?? 1;
+  if (minutes === 60 && (times[0] as number) % HOUR_MS === 0) return "hourly()";
+  return `every("${minutes % 60 === 0 ? `PT${minutes / 60}H` : `PT${minutes}M`}")`;
+}
+
+/** Works out the date in some files' paths, and from that their timetable. */
+export function patternOf(paths: readonly string[]): Pattern {
+  const readings = FORMS.flatMap((form) => {
+    const all = paths.map((path) => dated(path, form));
+    const path = all.includes(undefined) ? undefined : unite(all.map((each) => each?.template ?? ""));
+    const times = [...groupBy(all, (each) => each?.ms ?? 0).keys()].sort((a, b) => a - b);
+    // A time of day that is not on a regular beat says when a file was made, not what it covers.
+    const isIrregular =
+      path?.includes("%M") === true && times.some((ms) => (ms - (times[0] as number)) % 300_000 !== 0);
+    return path === undefined || isIrregular
+      ? []
+      : [{ path, times, spanMs: (times.at(-1) as number) - (times[0] as number) }];
+  });
+  // Where day and month could be either way round, the right way makes the dates run on, and so span the least time.
+  const [best] =
+    readings[0]?.path.includes("%Y')") || readings[0]?.path.match(/%[dm].?%Y/)
+      ? readings.toSorted((a, b) => a.spanMs - b.spanMs)
+      : readings;
+  if (best === undefined) {
+    throw refusal(
+      "no_pattern",
+      `These paths do not share one way of writing a date: ${listSome(paths, 4)}.`,
+      "Narrow --from to files that are named alike, such as orders-2026-09-01.csv. For one file with no date, use table({ path }).",
+    );
+  }
+  const { path, times } = best;
+  return {
+    path,
+    timetable: timetableOf(times, path),
+    firstMs: times[0] as number,
+    lastMs: times.at(-1) as number,
+    isSubDaily: path.includes("%H"),
+  };
+}

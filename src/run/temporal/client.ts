@@ -1,0 +1,178 @@
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Client, WorkflowHandle } from "@temporalio/client";
+import { DaybookError, FatalError, failure, messageOf, refusal } from "../../errors.ts";
+import type { Engine } from "../../steps/job.ts";
+import { Outlook } from "../outlook.ts";
+import { editLedger } from "../register.ts";
+import { CANCELLED, Run, type RunSettings } from "../run.ts";
+import { REFUSAL, type Remarks, taskQueueOf, WORKFLOW_TYPE, type WorkOrder } from "./protocol.ts";
+import { configFor, fingerprintOf, WAREHOUSE_ID, withTemporal } from "./shared.ts";
+
+const POLL_MS = 400;
+const QUIET_POLLS = 25;
+
+async function connected<T>(address: string | true, action: (client: Client) => Promise<T>): Promise<T> {
+  const sdk = await withTemporal(() => import("@temporalio/client"));
+  const { connectionOptions, namespace } = await configFor(address);
+  const connection = await sdk.Connection.connect(connectionOptions).catch((error: unknown) => {
+    const message = `Cannot connect to Temporal at ${connectionOptions.address}: ${messageOf(error)}.`;
+    throw new FatalError({
+      code: "temporal_unreachable",
+      message,
+      hint: "Check the address, and TEMPORAL_TLS and TEMPORAL_API_KEY if the server needs them.",
+    });
+  });
+  return action(new sdk.Client({ connection, namespace })).finally(() => connection.close());
+}
+
+function faultOf(error: unknown, id: string): unknown {
+  for (let cause = error; cause instanceof Error; cause = cause.cause) {
+    const { type, details } = cause as { type?: string; details?: [string, string | null, 1 | 2] };
+    if (type === REFUSAL && details)
+      return new DaybookError({ code: details[0], message: cause.message, hint: details[1] ?? undefined }, details[2]);
+    if (cause.name === "CancelledFailure")
+      return failure(
+        "cancelled",
+        `${id} was cancelled. What it committed is kept.`,
+        "Run the same command again to go on.",
+      );
+    if (cause.name === "WorkflowNotFoundError")
+      return refusal("no_workflow", `Temporal has no workflow ${id} that is running or kept.`);
+  }
+  return error;
+}
+
+/** Waits for the result through restarts of the server, which end a long poll with a fault of its own. */
+async function resultOf(handle: WorkflowHandle, isWanted: () => boolean): Promise<Remarks> {
+  for (;;) {
+    try {
+      return await handle.result();
+    } catch (error) {
+      if (!isWanted() || (error as Error).name !== "ServiceError") throw faultOf(error, handle.workflowId);
+      await sleep(POLL_MS);
+    }
+  }
+}
+
+/** Reports a run's work as the ledger shows it, until its workflow ends. */
+async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<void> {
+  const { outlook, settings } = run;
+  let isWanted = true;
+  const result = resultOf(handle, () => isWanted);
+  const ended = result.then(
+    () => true,
+    () => true,
+  );
+  const look = async (): Promise<void> => {
+    await outlook.refresh(run.steps);
+    run.recall(tag);
+  };
+  try {
+    for (let polls = 1; !(await Promise.race([ended, sleep(POLL_MS, false, { signal: settings.signal })])); polls++) {
+      // The workers outlast a restart of the warehouse, so whoever only watches must too.
+      await look().catch((error: unknown) => {
+        if (!(error instanceof FatalError)) throw error;
+      });
+      if (polls === QUIET_POLLS && run.work.length === 0)
+        run.note("No work has finished yet. If no `daybook worker` is running for this pipeline, start one.");
+    }
+  } finally {
+    isWanted = false;
+  }
+  const { notes, failures } = await result;
+  await look();
+  for (const note of notes) run.note(note);
+  run.report(failures);
+  for (const step of run.steps.filter((each) => run.scope.concerns(each))) {
+    outlook.inputs.delete(step.name);
+    await run.scope.list(step);
+    run.reportHeld(step);
+  }
+}
+
+async function warehouseIdOf(engine: Engine): Promise<string> {
+  const known = engine.store.ledger.notes.get(WAREHOUSE_ID);
+  if (known !== undefined) return known;
+  return editLedger(engine, async (edit) => {
+    const id = edit.ledger.notes.get(WAREHOUSE_ID) ?? randomBytes(8).toString("hex");
+    edit.notes.set(WAREHOUSE_ID, id);
+    return id;
+  });
+}
+
+/** Hands a run to the workers as a workflow, which outlives this process. */
+export async function driveOnTemporal(address: string | true, run: Run): Promise<void> {
+  const { engine, pipeline, nowMs } = run.outlook;
+  const { signal, onEvent: _, ...settings } = run.settings;
+  const survey = run.outlook.survey();
+  const runnable = run.steps.flatMap((step) => run.runnable(survey, step));
+  // A scheduler looks often, and most looks find nothing to start a workflow for.
+  if (settings.isPoll && runnable.length === 0) return;
+  await connected(address, async (client) => {
+    const tag = `${taskQueueOf(pipeline.name)}-${randomBytes(4).toString("hex")}`;
+    const order: WorkOrder = {
+      tag,
+      pipeline: pipeline.name,
+      fingerprint: fingerprintOf(pipeline),
+      warehouseId: await warehouseIdOf(engine),
+      nowMs,
+      settings: {
+        ...settings,
+        ...run.scope.request,
+        signal: undefined,
+        onEvent: undefined,
+        sliceMs: undefined,
+      } as WorkOrder["settings"],
+      leavesFailures: settings.isPoll === true && runnable.every(({ state }) => state !== "failed"),
+      stages: run.isStrict ? [null] : run.steps.map(({ name }) => name),
+    };
+    await run.noteConsent(true);
+    const handle = await client.workflow.start(WORKFLOW_TYPE, {
+      workflowId: tag,
+      taskQueue: taskQueueOf(pipeline.name),
+      workflowTaskTimeout: "5 seconds",
+      args: [order],
+      memo: { order },
+    });
+    run.workflow = tag;
+    run.note(`Started the workflow ${tag}.`);
+    if (settings.detach) return;
+    try {
+      await watch(client.workflow.getHandle(tag), run, tag);
+    } catch (error) {
+      if (signal?.reason === CANCELLED) await handle.cancel();
+      throw error;
+    }
+    await run.noteConsent(false);
+  });
+}
+
+/** Picks up a run that another command started, and gives it once it has ended. */
+export function followWorkflow(
+  address: string | true,
+  id: string,
+  engines: readonly Engine[],
+  own: Pick<RunSettings, "signal" | "onEvent">,
+): Promise<Run> {
+  return connected(address, async (client) => {
+    const handle = client.workflow.getHandle(id);
+    const described = await handle.describe().catch((error: unknown) => Promise.reject(faultOf(error, id)));
+    const order = described.memo?.order as WorkOrder | undefined;
+    const engine = engines.find(({ pipeline }) => pipeline.name === order?.pipeline);
+    if (order === undefined || engine === undefined)
+      throw refusal("no_workflow", `${id} is not a run of a pipeline in this file.`, "Name its file with --file.");
+    const run = new Run(engine, { ...order.settings, ...own }, new Outlook(engine, own.signal, order.nowMs));
+    await run.outlook.refresh(run.steps);
+    await watch(handle, run, order.tag);
+    return run;
+  });
+}
+
+export function cancelWorkflow(address: string | true, id: string): Promise<void> {
+  return connected(address, async (client) => {
+    const handle = client.workflow.getHandle(id);
+    await handle.cancel().catch((error: unknown) => Promise.reject(faultOf(error, id)));
+    await Promise.race([handle.result().catch(() => undefined), sleep(15_000, undefined, { ref: false })]);
+  });
+}

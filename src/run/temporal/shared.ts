@@ -1,0 +1,40 @@
+import manifest from "../../../package.json" with { type: "json" };
+import { optional } from "../../optional.ts";
+import type { Pipeline } from "../../pipeline/model.ts";
+import { keepSecret } from "../../pipeline/secrets.ts";
+import { shortHash } from "../../text.ts";
+
+/** The ledger's note that tells one warehouse from another, whatever URL each machine reaches it by. */
+export const WAREHOUSE_ID = "id";
+
+export function withTemporal<T>(load: () => Promise<T>): Promise<T> {
+  const packages = Object.entries(manifest.peerDependencies).filter(([name]) => name.startsWith("@temporalio/"));
+  return optional("--temporal", packages.map((each) => each.join("@")).join(" "), load);
+}
+
+type Config = ReturnType<typeof import("@temporalio/envconfig").loadClientConnectConfig>;
+
+/** Namespace, TLS and API key come from Temporal's own environment variables and configuration file. */
+export async function configFor(
+  address: string | true,
+): Promise<{ connectionOptions: Config["connectionOptions"]; namespace: string }> {
+  const { loadClientConnectConfig } = await withTemporal(() => import("@temporalio/envconfig"));
+  const { connectionOptions, namespace = "default" } = loadClientConnectConfig();
+  if (typeof connectionOptions.apiKey === "string") keepSecret(connectionOptions.apiKey);
+  return {
+    connectionOptions: {
+      ...connectionOptions,
+      address: address === true ? (connectionOptions.address ?? "localhost:7233") : address,
+    },
+    namespace,
+  };
+}
+
+/** Everything in which two machines' copies of a pipeline must agree. */
+export function fingerprintOf(pipeline: Pipeline): string {
+  const steps = [...pipeline.steps.values()].map(({ name, definition, grid, reads, templates }) => {
+    const checks = [...templates.checks.values()].map(({ source }) => source);
+    return [name, definition, grid.timetable, grid.at(0), grid.limitMs, reads, checks];
+  });
+  return shortHash(JSON.stringify([manifest.version, pipeline.schema, pipeline.delay, pipeline.allow, steps]));
+}

@@ -1,0 +1,141 @@
+import { builtFile } from "../../assets.ts";
+import { cached } from "../../collections.ts";
+import { DaybookError, FatalError, messageOf, refusal } from "../../errors.ts";
+import type { Pipeline } from "../../pipeline/model.ts";
+import { redact } from "../../pipeline/secrets.ts";
+import type { Engine } from "../../steps/job.ts";
+import { LedgerStore } from "../../warehouse/ledger-store.ts";
+import type { Warehouse } from "../../warehouse/warehouse.ts";
+import { type Assignment, carryOut, nextRound } from "./activities.ts";
+import { type Activities, REFUSAL, taskQueueOf, type WorkOrder } from "./protocol.ts";
+import { configFor, fingerprintOf, WAREHOUSE_ID, withTemporal } from "./shared.ts";
+
+const HEARTBEAT_MS = 1000;
+/** Refused work goes back to the queue this often, for a worker that fits, before the run fails. */
+const MOST_REFUSALS = 40;
+const PASSING_FAULTS = ["warehouse_unreachable", "disk_full", "s3"];
+
+export interface WorkerSettings {
+  readonly address: string | true;
+  readonly pipelines: readonly Pipeline[];
+  /** Each piece of work that runs at once has a connection of its own. */
+  readonly connect: () => Promise<Warehouse>;
+  readonly slots: number;
+  readonly signal: AbortSignal;
+  readonly log: (message: string) => void;
+}
+
+async function demandFit(engine: Engine, order: WorkOrder): Promise<void> {
+  if (fingerprintOf(engine.pipeline) !== order.fingerprint) {
+    const message = `A worker has another version of "${order.pipeline}", and refuses its work.`;
+    throw refusal(
+      "worker_mismatch",
+      message,
+      "Give every machine the same pipeline, vars and Daybook, and restart the workers.",
+    );
+  }
+  const ledger = await engine.warehouse.use({ write: false }, (connection) => engine.store.refresh(connection));
+  if (ledger.notes.get(WAREHOUSE_ID) === order.warehouseId) return;
+  throw refusal(
+    "worker_mismatch",
+    `A worker uses another warehouse (${engine.warehouse.label}), and refuses the work.`,
+    "Give every machine the same --warehouse.",
+  );
+}
+
+/** Takes work from Temporal until `signal` aborts. Work in hand is then rolled back, and goes to another worker. */
+export async function runWorker({ address, pipelines, connect, slots, signal, log }: WorkerSettings): Promise<void> {
+  const [sdk, { Context, ApplicationFailure }] = await withTemporal(() =>
+    Promise.all([import("@temporalio/worker"), import("@temporalio/activity")]),
+  );
+  const { connectionOptions, namespace } = await configFor(address);
+  const logger = new sdk.DefaultLogger("ERROR", ({ message }) => log(redact(message)));
+  sdk.Runtime.install({
+    logger,
+    shutdownSignals: [],
+    telemetryOptions: { logging: { filter: { core: "ERROR", other: "ERROR" }, forward: {} } },
+  });
+  const connection = await sdk.NativeConnection.connect(connectionOptions).catch((error: unknown) => {
+    throw new FatalError({
+      code: "temporal_unreachable",
+      message: `Cannot connect to Temporal at ${connectionOptions.address}: ${messageOf(error)}.`,
+    });
+  });
+  const idle = new Map<Pipeline, Engine[]>();
+
+  const faultFor = (error: unknown, attempt: number): unknown => {
+    const message = redact(messageOf(error));
+    const known = error instanceof DaybookError ? error : undefined;
+    if (known?.code !== "worker_mismatch" || attempt % 10 === 1) log(message);
+    if (known?.code === "worker_mismatch" && attempt < MOST_REFUSALS)
+      return ApplicationFailure.create({ message, nextRetryDelay: "250 milliseconds" });
+    const isPassing = known === undefined ? attempt < MOST_REFUSALS : PASSING_FAULTS.includes(known.code);
+    if (isPassing) return ApplicationFailure.create({ message });
+    return ApplicationFailure.nonRetryable(
+      message,
+      REFUSAL,
+      known?.code ?? "unexpected",
+      known?.hint ?? null,
+      known?.exitCode ?? 1,
+    );
+  };
+
+  const assigned = async <T>(
+    pipeline: Pipeline,
+    order: WorkOrder,
+    action: (assignment: Assignment) => Promise<T>,
+  ): Promise<T> => {
+    const context = Context.current();
+    const pulse = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+    const pool = cached(idle, pipeline, () => []);
+    const engine = pool.pop() ?? {
+      pipeline,
+      warehouse: await connect(),
+      store: new LedgerStore(pipeline.name),
+      clock: Date.now,
+    };
+    try {
+      await demandFit(engine, order);
+      return await action({ engine, order, signal: context.cancellationSignal, isRetry: context.info.attempt > 1 });
+    } catch (error) {
+      throw context.cancellationSignal.aborted
+        ? context.cancellationSignal.reason
+        : faultFor(error, context.info.attempt);
+    } finally {
+      clearInterval(pulse);
+      pool.push(engine);
+    }
+  };
+
+  const start = (pipeline: Pipeline): ReturnType<typeof sdk.Worker.create> => {
+    const activities: Activities = {
+      nextRound: (order, stage) => assigned(pipeline, order, (assignment) => nextRound(assignment, stage)),
+      carryOut: (order, step, indexes) =>
+        assigned(pipeline, order, (assignment) => carryOut(assignment, step, indexes)),
+    };
+    return sdk.Worker.create({
+      connection,
+      namespace,
+      taskQueue: taskQueueOf(pipeline.name),
+      workflowBundle: { codePath: builtFile("workflow-bundle.cjs") },
+      activities,
+      maxConcurrentActivityTaskExecutions: slots,
+      // Each open poll of a paused worker swallows a task until its heartbeat is missed.
+      maxConcurrentActivityTaskPolls: 1,
+      maxConcurrentWorkflowTaskPolls: 2,
+      stickyQueueScheduleToStartTimeout: "2 seconds",
+      maxHeartbeatThrottleInterval: HEARTBEAT_MS,
+    });
+  };
+
+  const workers = await Promise.all(pipelines.map(start));
+  log(
+    `Taking work for ${pipelines.map(({ name }) => `"${name}"`).join(", ")} from ${connectionOptions.address}, up to ${slots} at once.`,
+  );
+  const stopped = new Promise((resolve) =>
+    signal.aborted ? resolve(undefined) : signal.addEventListener("abort", resolve),
+  );
+  await Promise.all(workers.map((worker) => worker.runUntil(stopped)));
+  for (const engine of [...idle.values()].flat()) await engine.warehouse.close();
+  await connection.close();
+}

@@ -1,0 +1,143 @@
+import { groupBy } from "../collections.ts";
+import { messageOf } from "../errors.ts";
+import { intervalAt, type Pipeline, type Step } from "../pipeline/model.ts";
+import type { Alert } from "../pipeline/options.ts";
+import { keepSecret } from "../pipeline/secrets.ts";
+import { asUrl } from "../pipeline/template/escape.ts";
+import { Template } from "../pipeline/template/template.ts";
+import type { Ledger } from "../plan/ledger.ts";
+import type { Outlook } from "../run/outlook.ts";
+import { editLedger } from "../run/register.ts";
+import { untilAborted } from "../steps/context.ts";
+import { clip, listSome, plural } from "../text.ts";
+import { nameOf } from "../time/format.ts";
+import { ALL_TIME, boundsOf, type Interval } from "../time/interval.ts";
+
+/** The ledger's notes of what `notify` has been told, and of who is telling it now. */
+const TOLD = "alerted";
+const TELLER = "alerting";
+const MOST_LISTED = 20;
+const TIMEOUT_MS = 10_000;
+
+type Kind = Alert["intervals"][number]["trouble"];
+
+export interface Trouble {
+  readonly step: string;
+  readonly startMs: number;
+  readonly kind: Kind;
+  readonly reason: string;
+}
+
+type Told = readonly (readonly [step: string, startMs: number, kind: Kind])[];
+
+/** A missing file that lands and then fails is still one incident. */
+function idOf({ step, startMs, kind }: Omit<Trouble, "reason">): string {
+  return `${step} ${startMs} ${kind === "lost"}`;
+}
+
+function toldIn(ledger: Ledger): Trouble[] {
+  return (JSON.parse(ledger.notes.get(TOLD) ?? "[]") as Told).map(([step, startMs, kind]) => ({
+    step,
+    startMs,
+    kind,
+    reason: "",
+  }));
+}
+
+function locate(pipeline: Pipeline, { step: name, startMs, kind }: Trouble): [Step | undefined, Interval] {
+  const own = pipeline.steps.get(name);
+  // Lost rows are placed by the source's interval that they arrived in.
+  const step = kind === "lost" ? (pipeline.steps.get(own?.accountsFor?.step ?? "") ?? own) : own;
+  return [step, step === undefined ? ALL_TIME : intervalAt(step, step.grid.indexOf(startMs))];
+}
+
+function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: readonly Trouble[]): Alert {
+  const words =
+    kind === "trouble"
+      ? { failed: "failed", missing: "has no input", lost: "lost rows" }
+      : { failed: "is done", missing: "is done", lost: "has all its rows" };
+  const lines = [...groupBy(troubles, (each) => `${each.step} ${words[each.kind]}`)].map(([what, own]) => {
+    const names = own.map((each) =>
+      nameOf(locate(pipeline, each)[1], (locate(pipeline, each)[0] ?? pipeline).grid.zone),
+    );
+    return `• ${what} for ${listSome(names, 3)}${own[0]?.reason ? `: ${clip(own[0].reason, 300)}` : ""}`;
+  });
+  const heading = `Daybook, ${pipeline.name}: ${plural(troubles.length, "interval")} ${kind === "trouble" ? "in trouble" : "recovered"}`;
+  // In Slack these three would let an error's text make links, or call a whole channel.
+  const text = [heading, ...lines.slice(0, MOST_LISTED)]
+    .join("\n")
+    .replaceAll("&", "&amp;")
+    .replaceAll("<", "&lt;")
+    .replaceAll(">", "&gt;");
+  const intervals = troubles.slice(0, MOST_LISTED).map((each) => ({
+    step: each.step,
+    ...boundsOf(locate(pipeline, each)[1]),
+    trouble: each.kind,
+    reason: each.reason,
+  }));
+  return { text, pipeline: pipeline.name, kind, count: troubles.length, intervals };
+}
+
+async function deliver(pipeline: Pipeline, alert: Alert): Promise<void> {
+  const { notify = "" } = pipeline.spec;
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  if (typeof notify === "function") return void (await untilAborted(signal, () => notify(alert)));
+  const url = asUrl(
+    new Template(notify).render({ interval: undefined, zone: pipeline.grid.zone, vars: pipeline.vars }),
+  );
+  keepSecret(url);
+  const request = {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(alert),
+    redirect: "error",
+    signal,
+  } as const;
+  const response = await fetch(url, request).catch((error: Error) =>
+    Promise.reject(new Error(messageOf(error.cause ?? error))),
+  );
+  await response.body?.cancel();
+  if (!response.ok) throw new Error(`The webhook answered ${response.status}`);
+}
+
+/** What is news: troubles not yet told, and told ones that are over. A retry that is still to come is neither. */
+function newsOf(
+  outlook: Outlook,
+  troubles: readonly Trouble[],
+): { told: Trouble[]; fresh: Trouble[]; over: Trouble[] } {
+  const told = toldIn(outlook.ledger);
+  const [known, current] = [new Set(told.map(idOf)), new Set(troubles.map(idOf))];
+  const isOver = (each: Trouble): boolean => {
+    const step = outlook.pipeline.steps.get(each.step);
+    const state =
+      each.kind === "lost" || step === undefined ? undefined : outlook.survey().cellAt(step, each.startMs)?.state;
+    return !current.has(idOf(each)) && ["done", "skipped", "outdated", undefined].includes(state);
+  };
+  return { told, fresh: troubles.filter((each) => !known.has(idOf(each))), over: told.filter(isOver) };
+}
+
+/** Tells `notify` once of each incident and once of its end. What it was told is in the ledger, so restarts repeat nothing. */
+export async function raiseAlerts(outlook: Outlook, troubles: readonly Trouble[]): Promise<void> {
+  const { engine, pipeline } = outlook;
+  const glance = pipeline.spec.notify === undefined ? undefined : newsOf(outlook, troubles);
+  if (glance === undefined || glance.fresh.length + glance.over.length === 0) return;
+  const isMine = await editLedger(engine, async (edit, connection) => {
+    const others = await engine.warehouse.liveOwners(connection, [edit.ledger.notes.get(TELLER) ?? ""]);
+    if (others.size === 0) edit.notes.set(TELLER, engine.warehouse.owner);
+    return others.size === 0;
+  });
+  if (!isMine) return;
+  const { told: before, fresh, over } = newsOf(outlook, troubles);
+  let told = before;
+  try {
+    if (over.length > 0) await deliver(pipeline, alertFor(pipeline, "recovery", over));
+    told = told.filter((each) => !over.includes(each));
+    if (fresh.length > 0) await deliver(pipeline, alertFor(pipeline, "trouble", fresh));
+    told = [...told, ...fresh];
+  } finally {
+    await editLedger(engine, async (edit) => {
+      edit.notes.set(TOLD, JSON.stringify(told.map(({ step, startMs, kind }) => [step, startMs, kind]) satisfies Told));
+      edit.notes.set(TELLER, null);
+    });
+  }
+}

@@ -1,0 +1,201 @@
+import { conclude, drive } from "../api/running.ts";
+import type { Workspace } from "../api/workspace.ts";
+import { explain } from "../errors.ts";
+import { isWhole } from "../pipeline/model.ts";
+import { redact } from "../pipeline/secrets.ts";
+import { dueAtMs } from "../plan/own-state.ts";
+import { type Cell, dueCount, Survey } from "../plan/survey.ts";
+import { Outlook } from "../run/outlook.ts";
+import { editLedger } from "../run/register.ts";
+import type { Count, RunEvent } from "../run/reports.ts";
+import { Run } from "../run/run.ts";
+import type { Engine } from "../steps/job.ts";
+import { plural } from "../text.ts";
+import { ALL_TIME, DAY_MS } from "../time/interval.ts";
+import { raiseAlerts, type Trouble } from "./alerts.ts";
+import { Backoff } from "./backoff.ts";
+import { lossesIn, trackLosses } from "./losses.ts";
+
+const PAUSED = "paused";
+/** How long one step may keep a pass, before the others and the newest intervals get their turn. */
+const SLICE_MS = 10_000;
+/** While a catch-up goes on, its failures are gathered for this long into one alert. */
+const GATHER_MS = 10 * 60_000;
+
+export interface KeeperSettings {
+  readonly keepLogsMs: number;
+  readonly concurrency: number | undefined;
+  readonly signal: AbortSignal;
+  readonly onEvent: (event: RunEvent) => void;
+}
+
+/** Keeps one pipeline caught up: the planner in a loop, with backoff and alerts. */
+export class Keeper {
+  readonly engine: Engine;
+  /** Why its last pass could not go on, such as an edit that needs --apply-changes. */
+  problem: string | undefined;
+  /** The last look at its files. */
+  outlook: Outlook;
+  private readonly workspace: Workspace;
+  private readonly settings: KeeperSettings;
+  private readonly backoff = new Backoff();
+  private seen = { due: "", version: -1, prunedMs: Number.NEGATIVE_INFINITY, alertedMs: performance.now() };
+  private viewed: { readonly of: string; readonly survey: Survey } | undefined;
+  private looks = 0;
+
+  constructor(workspace: Workspace, engine: Engine, settings: KeeperSettings) {
+    this.workspace = workspace;
+    this.engine = engine;
+    this.settings = settings;
+    this.outlook = new Outlook(engine);
+  }
+
+  get isPaused(): boolean {
+    return this.engine.store.ledger.notes.has(PAUSED);
+  }
+
+  /** Changes whenever what `view` shows may have. */
+  get revision(): string {
+    return `${this.engine.store.version}.${this.looks}.${this.dueKey()}`;
+  }
+
+  /** When its next interval falls due, unless it has ended. */
+  get nextDueMs(): number | undefined {
+    const { pipeline, clock } = this.engine;
+    const times = [...pipeline.steps.values()].flatMap((step) => {
+      const next = step.grid.at(dueCount(pipeline, step, clock()));
+      return isWhole(step) || next.startMs >= step.grid.limitMs ? [] : dueAtMs(pipeline, step, next);
+    });
+    return times.length === 0 ? undefined : Math.min(...times);
+  }
+
+  get hasFallenDue(): boolean {
+    return this.dueKey() !== this.seen.due;
+  }
+
+  /** The states as of now, from memory: the page and the metrics cost the warehouse nothing. */
+  view(): Survey {
+    const { pipeline, store, warehouse, clock } = this.engine;
+    const { inputs, rebuilds } = this.outlook;
+    const liveOwners = new Set([...this.outlook.liveOwners, warehouse.owner]);
+    if (this.viewed?.of !== this.revision) {
+      this.viewed = {
+        of: this.revision,
+        survey: new Survey({ pipeline, ledger: store.ledger, inputs, rebuilds, liveOwners, nowMs: clock() }),
+      };
+    }
+    return this.viewed.survey;
+  }
+
+  async setPaused(isPaused: boolean): Promise<void> {
+    await editLedger(this.engine, async (edit) => void edit.notes.set(PAUSED, isPaused ? "yes" : null));
+  }
+
+  /** One pass. Says whether there is more to do at once. */
+  async pass(): Promise<boolean> {
+    const { signal, onEvent } = this.settings;
+    let problem: string | undefined;
+    let hasMore = false;
+    try {
+      hasMore = await this.workspace.writes.take(() => this.catchUp());
+    } catch (error) {
+      if (signal.aborted) return false;
+      problem = redact(explain(error));
+    }
+    if (problem !== undefined && problem !== this.problem)
+      onEvent({ type: "note", message: `"${this.engine.pipeline.name}" cannot run: ${problem}` });
+    this.problem = problem;
+    this.looks++;
+    if (!hasMore || performance.now() - this.seen.alertedMs > GATHER_MS) await this.alert();
+    return hasMore;
+  }
+
+  /** For a run that somebody asked for, beside the passes. */
+  async hear(counts: readonly Count[]): Promise<void> {
+    await trackLosses(this.outlook, counts);
+  }
+
+  private dueKey(): string {
+    const { pipeline, clock } = this.engine;
+    const nowMs = clock();
+    return [...pipeline.steps.values()].map((step) => dueCount(pipeline, step, nowMs)).join();
+  }
+
+  private async catchUp(): Promise<boolean> {
+    const { engine, backoff, seen } = this;
+    const { signal, onEvent, concurrency, keepLogsMs } = this.settings;
+    const refresh = this.hasFallenDue;
+    seen.due = this.dueKey();
+    // Where order matters, only the natural one is right.
+    const order = engine.pipeline.allow.length > 0 ? "oldest" : "newest";
+    const run = new Run(engine, {
+      range: ALL_TIME,
+      order,
+      isPoll: true,
+      refresh,
+      sliceMs: SLICE_MS,
+      concurrency,
+      signal,
+      onEvent,
+    });
+    const { outlook } = run;
+    try {
+      await run.begin();
+    } catch (error) {
+      await outlook.listAll().catch(() => undefined);
+      throw error;
+    } finally {
+      this.outlook = outlook;
+      this.looks++;
+    }
+    if (this.isPaused) return false;
+    const waits = backoff.beginPass(outlook.nowMs);
+    run.defers = (cell): boolean => this.isPaused || waits(cell);
+    await drive(this.workspace, run);
+    const counts = run.written.size === 0 ? [] : (await conclude(run)).audit.steps;
+    backoff.endPass(
+      this.cells().filter(({ state }) => state === "failed"),
+      engine.clock(),
+    );
+    if (engine.store.version !== seen.version) await trackLosses(outlook, counts);
+    seen.version = engine.store.version;
+    if (seen.version > 0 && Math.abs(outlook.nowMs - seen.prunedMs) > DAY_MS / 24) {
+      await engine.warehouse.use({ write: true, signal }, (connection) =>
+        engine.store.pruneAttempts(connection, outlook.nowMs - keepLogsMs),
+      );
+      seen.prunedMs = outlook.nowMs;
+    }
+    return run.hasMore || backoff.hasMore;
+  }
+
+  private cells(): Cell[] {
+    const survey = this.outlook.survey();
+    return [...this.engine.pipeline.steps.values()].flatMap((step) => survey.cellsOf(step));
+  }
+
+  private async alert(): Promise<void> {
+    const { pipeline, store } = this.engine;
+    this.seen.alertedMs = performance.now();
+    if (pipeline.spec.notify === undefined || this.isPaused) return;
+    const troubles: Trouble[] = [
+      ...(this.problem === undefined
+        ? []
+        : [{ step: "(the pipeline)", startMs: ALL_TIME.startMs, kind: "failed" as const, reason: this.problem }]),
+      ...this.cells().flatMap(({ step, interval: { startMs }, state: kind, reason }) =>
+        kind === "failed" || kind === "missing" ? [{ step: step.name, startMs, kind, reason }] : [],
+      ),
+      ...lossesIn(store.ledger).map(({ step, startMs, lost }) => ({
+        step,
+        startMs,
+        kind: "lost" as const,
+        reason: `${plural(lost, "row")} arrived and did not load`,
+      })),
+    ];
+    await raiseAlerts(this.outlook, troubles).catch((error: unknown) => {
+      this.settings.onEvent({
+        type: "note",
+        message: `An alert for "${pipeline.name}" was not delivered, and will be tried again: ${redact(explain(error))}.`,
+      });
+    });
+  }
+}

@@ -1,0 +1,145 @@
+import { readFile } from "node:fs/promises";
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { secureHeaders } from "hono/secure-headers";
+import { builtFile } from "../assets.ts";
+import { DaybookError, messageOf, refusal } from "../errors.ts";
+import type { Step } from "../pipeline/model.ts";
+import { redact } from "../pipeline/secrets.ts";
+import { rangeFor } from "../run/ranges.ts";
+import { statusOf } from "../run/status.ts";
+import { formatInstant, OPENING_MS } from "../time/interval.ts";
+import { beginningMs, parseMoment } from "../time/range.ts";
+import { detailOf } from "./detail.ts";
+import { guard, refuse } from "./guard.ts";
+import { type Jobs, parseRequest } from "./jobs.ts";
+import type { Keeper } from "./keeper.ts";
+import type { Metrics } from "./metrics.ts";
+import type { Scheduler } from "./scheduler.ts";
+import type { JobRequest, Overview, PipelineSummary } from "./shapes.ts";
+import { calendarOf, rowsByDay, summaryOf } from "./views.ts";
+
+const MAX_BODY_BYTES = 16 * 1024;
+const MAX_LISTED = 10_000;
+
+const PAGE: Record<string, [file: string, type: string]> = {
+  "/": ["index.html", "text/html; charset=utf-8"],
+  "/app.js": ["app.js", "text/javascript; charset=utf-8"],
+  "/app.css": ["app.css", "text/css; charset=utf-8"],
+  "/icon.svg": ["icon.svg", "image/svg+xml"],
+};
+
+async function requestIn(context: Context): Promise<JobRequest> {
+  // A form on another site can send text, but not this type.
+  if (!context.req.header("content-type")?.startsWith("application/json"))
+    throw refusal("bad_request", "The body must be sent as application/json.");
+  return parseRequest(await context.req.json().catch(() => undefined));
+}
+
+function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
+  const keeperIn = (context: Context): Keeper => scheduler.keeper(context.req.param("pipeline") ?? "");
+  const stepIn = (context: Context): Step => {
+    const step = keeperIn(context).engine.pipeline.steps.get(context.req.param("step") ?? "");
+    if (step === undefined) throw refusal("not_found", `There is no step "${context.req.param("step")}".`);
+    return step;
+  };
+  const summary = (keeper: Keeper): PipelineSummary => ({
+    ...summaryOf(keeper),
+    revision: `${scheduler.loads}.${keeper.revision}`,
+  });
+  const pausing =
+    (isPaused: boolean) =>
+    async (context: Context): Promise<Response> => {
+      await keeperIn(context).setPaused(isPaused);
+      scheduler.wake();
+      return context.json(summary(keeperIn(context)));
+    };
+  // Dates are the step's own days here, as they are in its calendar.
+  const rangeIn = (context: Context): ReturnType<typeof rangeFor> =>
+    rangeFor({ ...keeperIn(context).engine.pipeline, grid: stepIn(context).grid }, context.req.query());
+
+  return new Hono()
+    .get("/pipelines", (context) => {
+      const now = formatInstant(scheduler.workspace.clock());
+      return context.json({
+        now,
+        loadError: scheduler.loadError ?? null,
+        pipelines: scheduler.keepers.map(summary),
+        jobs: jobs.list(),
+      } satisfies Overview);
+    })
+    .get("/pipelines/:pipeline", (context) => context.json(summary(keeperIn(context))))
+    .get("/pipelines/:pipeline/calendar", (context) => context.json(calendarOf(keeperIn(context))))
+    .get("/pipelines/:pipeline/steps/:step/rows", async (context) =>
+      context.json(await rowsByDay(keeperIn(context), stepIn(context), rangeIn(context))),
+    )
+    .get("/pipelines/:pipeline/steps/:step/intervals", (context) => {
+      const keeper = keeperIn(context);
+      const cells = keeper
+        .view()
+        .cellsOf(stepIn(context), rangeIn(context))
+        .filter((cell) => !cell.isHidden);
+      return context.json({
+        intervals: cells.slice(0, MAX_LISTED).map((cell) => statusOf(keeper.outlook, cell)),
+        total: cells.length,
+      });
+    })
+    .get("/pipelines/:pipeline/steps/:step/intervals/:start", async (context) => {
+      const [keeper, step, start] = [keeperIn(context), stepIn(context), context.req.param("start")];
+      const startMs = start === "opening" ? OPENING_MS : beginningMs(parseMoment(start), step.grid.zone);
+      const cell = startMs > keeper.engine.clock() ? undefined : keeper.view().cellAt(step, startMs);
+      if (cell?.interval.startMs !== startMs)
+        throw refusal("not_found", `No interval of "${step.name}" that is due starts at ${start}.`);
+      return context.json(await detailOf(scheduler.workspace, keeper, cell));
+    })
+    .post("/pipelines/:pipeline/pause", pausing(true))
+    .post("/pipelines/:pipeline/resume", pausing(false))
+    .post("/pipelines/:pipeline/plan", async (context) =>
+      context.json(await jobs.plan(keeperIn(context), await requestIn(context))),
+    )
+    .post("/pipelines/:pipeline/jobs", async (context) =>
+      context.json(jobs.start(keeperIn(context), await requestIn(context)), 202),
+    )
+    .get("/jobs/:id", (context) => context.json(jobs.get(context.req.param("id"))))
+    .post("/jobs/:id/cancel", (context) => context.json(jobs.cancel(context.req.param("id"))));
+}
+
+export function appOf(scheduler: Scheduler, jobs: Jobs, metrics: Metrics, token: string | undefined): Hono {
+  const own = ["'self'"];
+  const app = new Hono()
+    .use(
+      secureHeaders({
+        strictTransportSecurity: false,
+        contentSecurityPolicy: { defaultSrc: own, frameAncestors: ["'none'"], baseUri: ["'none'"], formAction: own },
+      }),
+    )
+    .use(guard(token))
+    .use(
+      bodyLimit({
+        maxSize: MAX_BODY_BYTES,
+        onError: (context) => refuse(context, 413, "too_large", `A body may have at most ${MAX_BODY_BYTES} bytes.`),
+      }),
+    )
+    .route("/api/v1", apiOf(scheduler, jobs))
+    .get("/healthz", (context) => context.json({ ok: true }))
+    .get("/metrics", async (context) => {
+      const startOf = (name: string): number => scheduler.keeper(name).engine.pipeline.grid.at(0).startMs;
+      const text = await metrics.render(scheduler.keepers.map(summaryOf), scheduler.workspace.clock(), startOf);
+      return context.body(text, 200, { "content-type": metrics.registry.contentType });
+    });
+  for (const [path, [file, type]] of Object.entries(PAGE)) {
+    app.get(path, async (context) =>
+      context.body(await readFile(builtFile(`web/${file}`), "utf8"), 200, {
+        "content-type": type,
+        "cache-control": "no-cache",
+      }),
+    );
+  }
+  return app
+    .notFound((context) => refuse(context, 404, "not_found", "There is nothing at this path."))
+    .onError((error, context) => {
+      const known = error instanceof DaybookError ? error : undefined;
+      const status = known?.code === "not_found" ? 404 : known?.exitCode === 2 ? 400 : 500;
+      return refuse(context, status, known?.code ?? "unexpected", redact(messageOf(error)), known?.hint);
+    });
+}

@@ -1,0 +1,137 @@
+import { groupBy, sum } from "../collections.ts";
+import { isWhole, type Step } from "../pipeline/model.ts";
+import { INTERVAL_COLUMN } from "../pipeline/sql-text.ts";
+import type { State } from "../plan/own-state.ts";
+import type { Cell } from "../plan/survey.ts";
+import { retentionWarning, statusOf } from "../run/status.ts";
+import { storedOf } from "../steps/relations.ts";
+import { OPENING } from "../time/grid.ts";
+import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
+import { inWindow } from "../warehouse/sql.ts";
+import type { Keeper } from "./keeper.ts";
+import { lossesIn } from "./losses.ts";
+import type { Calendar, PipelineSummary, RowsByDay, StateCounts } from "./shapes.ts";
+
+const BY_URGENCY: readonly State[] = [
+  "failed",
+  "missing",
+  "blocked",
+  "running",
+  "stale",
+  "waiting",
+  "pending",
+  "outdated",
+  "skipped",
+  "done",
+];
+const SETTLED: readonly State[] = ["done", "skipped", "outdated"];
+const TROUBLES_SHOWN = 5;
+
+function countStates(cells: readonly Cell[]): StateCounts {
+  const counts: StateCounts = {};
+  for (const { state } of cells) counts[state] = (counts[state] ?? 0) + 1;
+  return counts;
+}
+
+function shownCells(keeper: Keeper, step: Step, range?: Interval): Cell[] {
+  return keeper
+    .view()
+    .cellsOf(step, range)
+    .filter((cell) => !cell.isHidden);
+}
+
+/** Days go by number, since formatting a date for each of five years of hours is slow. */
+function byDay(step: Step, cells: readonly Cell[]): [string, Cell[]][] {
+  const dated = cells.filter(({ index }) => index !== OPENING);
+  const days = groupBy(dated, ({ interval }) => Math.floor(step.grid.zone.wallMs(interval.startMs) / DAY_MS));
+  return [...days].map(([day, own]) => [formatInstant(day * DAY_MS).slice(0, 10), own]);
+}
+
+/** The end of the unbroken run of settled intervals that all steps have. A coarser step that is not due holds nothing back. */
+function completeThroughMs(all: readonly [Step, Cell[]][]): number | undefined {
+  const dated = all
+    .filter(([step]) => !isWhole(step))
+    .map(([, cells]) => cells.filter(({ index }) => index !== OPENING));
+  const gaps = dated.flatMap((cells) => cells.find(({ state }) => !SETTLED.includes(state))?.interval.startMs ?? []);
+  const ends = dated.flatMap((cells) => cells.at(-1)?.interval.endMs ?? []);
+  const throughMs = Math.min(...gaps, Math.max(...ends));
+  return dated.some((cells) => (cells[0]?.interval.startMs ?? throughMs) < throughMs) ? throughMs : undefined;
+}
+
+const summaries = new WeakMap<object, Omit<PipelineSummary, "paused" | "problem" | "revision">>();
+
+export function summaryOf(keeper: Keeper): PipelineSummary {
+  const survey = keeper.view();
+  const summary = summaries.get(survey) ?? summarise(keeper);
+  summaries.set(survey, summary);
+  return { ...summary, paused: keeper.isPaused, problem: keeper.problem ?? null, revision: keeper.revision };
+}
+
+function summarise(keeper: Keeper): Omit<PipelineSummary, "paused" | "problem" | "revision"> {
+  const { pipeline, store } = keeper.engine;
+  const all = [...pipeline.steps.values()].map((step): [Step, Cell[]] => [step, shownCells(keeper, step)]);
+  const cells = all.flatMap(([, own]) => own);
+  const losses = lossesIn(store.ledger);
+  const instant = (ms: number | undefined): string | null => (ms === undefined ? null : formatInstant(ms));
+  return {
+    name: pipeline.name,
+    timetable: pipeline.grid.timetable.expression,
+    timezone: pipeline.grid.zone.name,
+    completeThrough: instant(completeThroughMs(all)),
+    owed: cells.filter(({ state }) => !SETTLED.includes(state)).length,
+    nextDue: instant(keeper.nextDueMs),
+    states: countStates(cells),
+    lost: sum(losses, ({ lost }) => lost),
+    warnings: all.flatMap(([step, own]) => retentionWarning(keeper.outlook, step, own)),
+    steps: all.map(([step, own]) => ({
+      name: step.name,
+      kind: step.spec.kind,
+      timezone: step.grid.zone.name,
+      reads: [...new Set(step.reads.filter(({ how }) => how !== "past").map((read) => read.step))],
+      states: countStates(own),
+      rows: sum(own, ({ entry }) => entry?.built?.rows ?? 0),
+      lost: sum(losses, (loss) => (loss.step === step.name ? loss.lost : 0)),
+    })),
+    troubles: cells
+      .filter(({ state }) => state === "failed" || state === "missing")
+      .slice(0, TROUBLES_SHOWN)
+      .map((cell) => statusOf(keeper.outlook, cell)),
+  };
+}
+
+export function calendarOf(keeper: Keeper): Calendar {
+  return {
+    steps: [...keeper.engine.pipeline.steps.values()].map((step) => {
+      const cells = shownCells(keeper, step);
+      const days = byDay(step, cells).map(([day, own]) => ({
+        day,
+        state: BY_URGENCY.find((state) => own.some((cell) => cell.state === state)) ?? "done",
+        intervals: own.length,
+        start: formatInstant((own[0] as Cell).interval.startMs),
+      }));
+      return { name: step.name, opening: cells[0]?.index === OPENING ? cells[0].state : null, days };
+    }),
+  };
+}
+
+/** The rows that a source's files held, against those that are in its table now. */
+export async function rowsByDay(keeper: Keeper, step: Step, range: Interval): Promise<RowsByDay> {
+  const { pipeline, warehouse, store } = keeper.engine;
+  const counted = await warehouse.use({ write: false }, async (connection) => {
+    const { dialect } = connection;
+    const stored = isWhole(step)
+      ? undefined
+      : storedOf(connection, pipeline, await store.refresh(connection), step.name);
+    if (stored === undefined) return [];
+    return connection.rows<{ at: number; n: number }>(
+      `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n from ${stored.tables.main} where ${inWindow(dialect, INTERVAL_COLUMN, range)} group by ${INTERVAL_COLUMN}`,
+    );
+  });
+  const inTable = new Map(counted.map(({ at, n }) => [at, n]));
+  const days = byDay(step, shownCells(keeper, step, range)).map(([day, own]) => {
+    const rejected = sum(own, ({ entry }) => entry?.built?.rejected ?? 0);
+    const arrived = sum(own, ({ entry }) => entry?.built?.rows ?? 0) + rejected;
+    return { day, arrived, loaded: sum(own, ({ interval }) => inTable.get(interval.startMs) ?? 0), rejected };
+  });
+  return { days };
+}

@@ -1,0 +1,129 @@
+import { model } from "daybook";
+import { expect, test } from "vitest";
+import { brief, daySource, days, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
+
+const steps = (options) => ({
+  raw: daySource({ k: "text", version: "integer", note: "text" }),
+  t: model({ sql: "select * from {{ interval_rows('raw') }}", key: "k", accountsFor: "raw", ...options }),
+});
+const WAYS = [{ batch: 1 }, {}, { order: "newest", batch: 1 }];
+
+onEachWarehouse("keys", (engine) => {
+  async function load(byDay, options, way) {
+    const box = await sandbox(engine);
+    box.write(days("k,version,note", { 1: [], 2: [], 3: [], ...byDay }));
+    const daybook = await box.open(steps(options));
+    return {
+      box,
+      daybook,
+      report: await daybook.run(way),
+      rows: () => values(daybook, "select k, version, note from t order by k nulls last"),
+    };
+  }
+
+  test.each(WAYS)("the row kept depends on the data, not on running %j", async (way) => {
+    const { rows, daybook } = await load(
+      {
+        1: ["a,1,old", "b,5,high", "c,,null", ",1,x", "d,1,same"],
+        2: ["a,2,new", "b,4,low", "c,0,some", ",2,y", "d,1,later", "d,1,later"],
+      },
+      { keep: { highest: "version" } },
+      way,
+    );
+    expect(await rows()).toEqual([
+      ["a", 2, "new"],
+      ["b", 5, "high"],
+      ["c", 0, "some"],
+      ["d", 1, "later"],
+      [null, 2, "y"],
+    ]);
+    expect((await daybook.audit()).steps[1]).toMatchObject({
+      arrived: 5,
+      loaded: 5,
+      lost: 0,
+      duplicated: 0,
+      unexpected: 0,
+    });
+  });
+
+  test.each(WAYS)("rows that differ and tie fail their interval alone, running %j", async (way) => {
+    const { report, rows } = await load({ 1: ["a,1,x", "a,1,y"], 2: ["a,2,z"] }, { keep: { highest: "version" } }, way);
+    expect(brief(report.work.filter(({ state }) => state !== "done"))).toEqual(["t 01-01 failed"]);
+    expect(report.work.find(({ error }) => error).error).toMatch(
+      /note=[xy]\) and \(k=a, version=1, note=[xy]\).*ties: "any"/,
+    );
+    expect(await rows()).toEqual([["a", 2, "z"]]);
+  });
+
+  test('ties: "any" lets content decide, whatever the order in the file', async () => {
+    for (const lines of [
+      ["a,1,x", "a,1,y"],
+      ["a,1,y", "a,1,x"],
+    ])
+      expect(await (await load({ 1: lines }, { ties: "any" })).rows()).toEqual([["a", 1, "x"]]);
+  });
+
+  test("when a correction withdraws the kept row, the next best comes back", async () => {
+    const { box, daybook, rows } = await load(
+      { 1: ["a,1,first"], 2: ["a,2,second"], 3: ["a,3,third", "b,1,only"] },
+      {},
+    );
+    box.write(days("k,version,note", { 3: ["c,1,other"] }));
+    await daybook.run();
+    expect(await rows()).toEqual([
+      ["a", 2, "second"],
+      ["c", 1, "other"],
+    ]);
+  });
+
+  test("a filter that drops keys fails the run and the audit, which names a key and its file", async () => {
+    const { report, daybook } = await load(
+      { 1: ["a,1,x"], 2: ["b,1,", "c,1,y"] },
+      { sql: "select * from {{ interval_rows('raw') }} where note is not null" },
+    );
+    expect(report.work.every(({ state }) => state === "done")).toBe(true);
+    expect(report).toMatchObject({
+      ok: false,
+      audit: { steps: [{ lost: 0 }, { arrived: 3, lost: 1, losses: [{ start: "2024-01-02T00:00:00Z", lost: 1 }] }] },
+    });
+    expect(await daybook.audit()).toMatchObject({
+      ok: false,
+      steps: [{}, { lostSample: [{ key: "b", file: "in/2024-01-02.csv" }] }],
+    });
+  });
+
+  test("a derived key is accounted for by its SQL", async () => {
+    const options = {
+      sql: "select upper(k) as k, version, note from {{ interval_rows('raw') }}",
+      accountsFor: { step: "raw", key: "upper(k)" },
+    };
+    const { daybook } = await load({ 1: ["a,1,x"], 2: ["A,2,y"] }, options);
+    expect(await daybook.audit()).toMatchObject({ ok: true, steps: [{ arrived: 2 }, { arrived: 1, loaded: 1 }] });
+  });
+
+  test.each([
+    "select k, count(*) as n, min(version) as low from {{ interval_rows('raw') }} r where r.version > 1 group by k having count(*) > 0",
+    "select distinct k from {{ interval_rows('raw') }}",
+    "select count(*) as n from {{ interval_rows('raw') }} where version > 2",
+    "select k, row_number() over (order by k, version) as place from {{ interval_rows('raw') }} order by place limit 1",
+  ])("one commit for many intervals gives the rows of one for each: %s", async (sql) => {
+    const tables = [];
+    for (const batch of [1, 100]) {
+      const box = await sandbox(engine);
+      box.write(
+        days("k,version,note", {
+          1: ["a,2,", "a,3,", "b,1,"],
+          2: [],
+          3: ["a,1,"],
+          4: ["b,2,", ",4,"],
+          5: ["a,2,", "a,3,"],
+        }),
+      );
+      const daybook = await box.open({ raw: steps().raw, t: model({ sql }) }, { now: "2024-01-06" });
+      expect((await daybook.run({ batch })).ok).toBe(true);
+      tables.push((await daybook.query("select * from t")).map((row) => JSON.stringify(row)).sort());
+    }
+    expect(tables[1]).toEqual(tables[0]);
+    expect(tables[0].length).toBeGreaterThan(3);
+  });
+});

@@ -1,0 +1,285 @@
+import { gzipSync } from "node:zlib";
+import { files, source } from "daybook";
+import { describe, expect, test } from "vitest";
+import { daySource, days, duck, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
+
+const COLUMNS = { order_id: "integer", name: "text", amount: "decimal(10,2)", day: "date", paid: "boolean" };
+const CLEAN = 'order_id,name,amount,day,paid\n1,Zoë €,1234.50,2024-01-13,true\n2,"a, ""b""",-0.25,2024-02-01,false\n';
+const ROWS = [
+  [1, "Zoë €", 1234.5, "2024-01-13", true],
+  [2, 'a, "b"', -0.25, "2024-02-01", false],
+];
+const OBJECTS = ROWS.map((row) => Object.fromEntries(Object.keys(COLUMNS).map((name, at) => [name, row[at]])));
+const utf16 = (text) => Buffer.from(text, "utf16le");
+
+/** Loads one file as one day. Gives its rows, or its error. */
+async function load(content, columns = COLUMNS, { name = "f.csv", ...options } = {}) {
+  const box = await sandbox();
+  box.write({ [`2024-01-01/${name}`]: typeof content === "function" ? "" : content });
+  if (typeof content === "function")
+    await duck(`copy (${content()}) to '${box.path(`2024-01-01/${name}`)}' (format parquet)`);
+  const daybook = await box.open(
+    { t: files({ path: "{{ ds }}/*", columns: columns ?? undefined, ...options }) },
+    { end: "2024-01-01" },
+  );
+  return (await daybook.run()).work[0].error ?? values(daybook, "select * exclude (_interval_start) from t");
+}
+
+test.each([
+  ["a clean file", CLEAN],
+  ["a byte order mark", `\uFEFF${CLEAN}`],
+  ["UTF-16", utf16(`\uFEFF${CLEAN}`)],
+  ["big-endian UTF-16 with no mark", utf16(CLEAN).swap16()],
+  ["Windows-1252", Buffer.from(CLEAN.replace("€", "\x80"), "latin1")],
+  ["CRLF, and none at the end", CLEAN.trimEnd().replaceAll("\n", "\r\n")],
+  ["mixed line ends", CLEAN.replace("\n", "\r\n")],
+  [
+    "semicolons and decimal commas",
+    'order_id;name;amount;day;paid\n1;Zoë €;1.234,50;13.01.2024;WAHR\n2;"a, ""b""";-0,25;01.02.2024;FALSCH\n',
+  ],
+  ["thousands separators", CLEAN.replace("1234.50", '"1,234.50"')],
+  ["comma-padded titles", `Orders,,,,\nby day,,,,\n,,,,\n${CLEAN}`],
+  ["blank rows", `${CLEAN.replace("true\n", "true\n\n,,,,\n  \n")}\n\n`],
+  [
+    "stray spaces",
+    ' order_id , name,amount ,day,paid\n 1 , Zoë € , 1234.50,2024-01-13 , true\n2,  "a, ""b""" ,-0.25,2024-02-01,false\n',
+  ],
+  [
+    "headers in another case and order",
+    'Paid\tDAY\tOrder-ID\tAmount\tName\textra\nyes\t13 Jan 2024\t1\t1234.5\tZoë €\t\nN\tFeb 1, 2024\t2\t-.25\t"a, ""b"""\t9\n',
+  ],
+  [
+    "an order of dates that the file proves",
+    CLEAN.replace("2024-01-13", "1/13/2024").replace("2024-02-01", "2/1/2024"),
+  ],
+  ["gzip", gzipSync(CLEAN), { name: "f.csv.gz" }],
+  ["a JSON array", JSON.stringify(OBJECTS, null, 2), { name: "f.json" }],
+  ["JSON Lines", OBJECTS.map((row) => `${JSON.stringify(row)}\r\n\n`).join(""), { name: "f.jsonl" }],
+  [
+    "rows inside a document",
+    JSON.stringify({ a: [{ b: [] }], "x]": "{", data: { items: OBJECTS }, next: null }),
+    { name: "f.json", rowsPath: "data.items" },
+  ],
+])("%s gives the same rows", async (_, content, options) => {
+  expect(await load(content, COLUMNS, options)).toEqual(ROWS);
+});
+
+test.each([
+  ["timestamp", "2024-01-01T10:00+02:00", "2024-01-01T08:00:00Z"],
+  ["timestamp", "2024-01-01 10:00:00.123456789", "2024-01-01T10:00:00.123456Z"],
+  ["timestamp", "2024-07-01 10:00", "2024-07-01T08:00:00Z", { timezone: "Europe/Berlin" }],
+  ["timestamp", "1/13/2024 12:05 AM", "2024-01-13T00:05:00Z"],
+  ["timestamp", '"Mon, 01 Jan 2024 10:00:00 -0500"', "2024-01-01T15:00:00Z"],
+  [{ type: "timestamp", formats: ["%m/%d/%Y", "%m/%d/%y"] }, "1/23/20", "2020-01-23T00:00:00Z"],
+  [
+    { type: "timestamp", formats: "%Y-%m-%dT%H:%MZ" },
+    "2024-07-01T10:00Z",
+    "2024-07-01T10:00:00Z",
+    { timezone: "Asia/Tokyo" },
+  ],
+  [{ type: "timestamp", formats: "epoch_ms" }, "1704103200123", "2024-01-01T10:00:00.123Z"],
+  [{ type: "date", formats: "%d/%m/%Y" }, "01/02/2024", "2024-02-01"],
+  ["bigint", "9007199254740993", "9007199254740993"],
+  ["integer", "3.0", 3],
+  ["double", '"1,234"', 1.234, { decimal: "," }],
+  ["double", '"1,234"', 1234, { decimal: "." }],
+  ["double", "NA", null, { nulls: ["NA"] }],
+  ["text", " a ", " a ", { trim: false }],
+])("%j reads %s", async (type, text, value, options) => {
+  expect(await load(`v,other\n${text},x\n`, { v: type }, options)).toEqual([[value]]);
+});
+
+test.each([
+  ["date", "01/02/2024", /day first or month first.*formats/],
+  ["double", '"1,234"', /decimal: "\." or decimal: ","/],
+  ["integer", "2.75", /does not fit the type integer/],
+  ["integer", "2147483648", /does not fit/],
+  ["decimal(5,2)", "1.005", /does not fit/],
+  ["double", "1e999", /does not fit/],
+  ["date", "2024-01-01 10:00:00", /time of day/],
+  ["timestamp", "2024-02-30", /does not fit/],
+  ["timestamp", "1/2/20", /does not fit/],
+  [{ type: "timestamp", formats: "epoch_s" }, "1704103200123", /does not fit/],
+  ["boolean", "maybe", /does not fit/],
+])("%j refuses %s, naming file, line, column and value", async (type, text, message) => {
+  const error = await load(`v,other\n,"two\nlines"\n\n${text},x\n`, { v: type });
+  expect(error).toContain(`2024-01-01/f.csv, line 5: column "v" holds "${text.replaceAll('"', "")}"`);
+  expect(error).toMatch(message);
+});
+
+const flipped = (bytes, at) => Buffer.from(bytes).fill(bytes.at(at) ^ 1, bytes.length + at, bytes.length + at + 1);
+
+test.each([
+  ["an empty file", "", /empty/],
+  ["no header", "1,a,2,2024-01-01,true\n", /header/],
+  ["a lacking column", "order_id,name\n1,a\n", /no column "amount".*optional/],
+  ["two columns that match", CLEAN.replace("paid\n", "paid,Order ID\n"), /could be any of "order_id", "Order ID"/],
+  ["a cut row", CLEAN.slice(0, -18), /line 3: The row has 3 fields/],
+  ["a cut quote", CLEAN.slice(0, -28), /line 3: A quote is never closed/],
+  ["a quote that swallows a row", 'order_id,name,amount,day,paid\n1,"a,1,,\n2,"b",1,,\n', /line 2: A quote/],
+  ["a cut character", Buffer.from("order_id,amount,day,paid,name\n1,,,,ë€").subarray(0, -1), /UTF-8 in part/],
+  ["zeroes at the end", Buffer.concat([Buffer.from(CLEAN.repeat(4)), Buffer.alloc(64)]), /zero bytes/],
+  ["cut gzip", gzipSync(CLEAN).subarray(0, -9), /cut or corrupt gzip/],
+  ["a bad gzip checksum", flipped(gzipSync(CLEAN), -6), /cut or corrupt gzip/],
+  ["a row past the limit", `${CLEAN}3,"${"x".repeat(17 << 20)}",1,,\n`, /line 4: The row is longer than 16 MiB/],
+  ["cut JSON", JSON.stringify(OBJECTS).slice(0, -1), /cut/, { name: "f.json" }],
+  ["JSON with a repeated key", '[\n{"name": "a",\n"name": "b"}]', /line 3.*Duplicate key/, { name: "f.json" }],
+  ["JSON nested past the limit", `[{"a":${"[".repeat(5000)}`, /nested more than 200/, { name: "f.json" }],
+  ["JSON whose rows are inside", JSON.stringify({ items: OBJECTS }), /rowsPath: "items"/, { name: "f.json" }],
+  ["JSON with no such rows", '{"error": "quota"}', /no array at "items"/, { name: "f.json", rowsPath: "items" }],
+  ["cut Parquet", "PAR1\x15 and no more", /cut or corrupt Parquet/, { name: "f.parquet" }],
+])("%s fails", async (_, content, message, options) => {
+  expect(await load(content, COLUMNS, options)).toMatch(message);
+});
+
+test("JSON numbers keep every digit, and paths reach into rows", async () => {
+  const columns = { exact: "decimal(30,10)", typed: "text", depth: { type: "double", from: "g.c.2" }, g: "json" };
+  const rows = await load(
+    '{"exact": 12345678901234567890.0123456789, "typed": 1.50, "g": {"c": [1, 2, 3.5]}}',
+    columns,
+    { name: "f.json" },
+  );
+  expect(rows).toEqual([["12345678901234567890.0123456789", "1.50", 3.5, { c: [1, 2, 3.5] }]]);
+});
+
+test("text that looks numeric stays as typed", async () => {
+  const rows = await load(`v\n${"1.5\n".repeat(25_000)}1.5.1\n007\n`, { v: "text" });
+  expect([rows.length, ...rows.slice(-3)]).toEqual([25_002, ["1.5"], ["1.5.1"], ["007"]]);
+});
+
+describe("Parquet", () => {
+  test("timestamps become instants, and digits below a microsecond are dropped", async () => {
+    const select = () => "select timestamp '2024-01-01 10:00' as a, '2024-01-01 10:00:00.999999999'::timestamp_ns as b";
+    expect(await load(select, null, { name: "f[1].parquet", timezone: "Asia/Tokyo" })).toEqual([
+      ["2024-01-01T01:00:00Z", "2024-01-01T01:00:00.999999Z"],
+    ]);
+  });
+
+  test("declared columns are converted with nothing rounded", async () => {
+    expect(await load(() => "select 2.0::double as V", { v: "integer" }, { name: "f.parquet" })).toEqual([[2]]);
+    expect(await load(() => "select 2.5::double as v", { v: "integer" }, { name: "f.parquet" })).toMatch(
+      /row 1: column "v" holds "2.5"/,
+    );
+  });
+});
+
+onEachWarehouse("sources", (engine) => {
+  test.each([1, 10])(
+    "Parquet columns are united by name, and a type conflict fails its interval (batches of %i)",
+    async (batch) => {
+      const box = await sandbox(engine);
+      for (const [day, list] of [
+        [1, "1 as a, [1, 2] as l, ''::text as e"],
+        [2, "'x' as b, 2 as a"],
+        [3, "'3' as a"],
+      ])
+        await duck(`copy (select ${list}) to '${box.path(`2024-01-0${day}.parquet`)}'`);
+      const daybook = await box.open({ t: files({ path: "{{ ds }}.parquet" }) });
+      expect((await daybook.run({ batch })).work.map(({ error }) => error)).toEqual([
+        null,
+        null,
+        expect.stringMatching(/"a" changed from INTEGER to VARCHAR/),
+      ]);
+      expect(await values(daybook, "select a, b, l, e from t order by a")).toEqual([
+        [1, null, [1, 2], ""],
+        [2, "x", null, null],
+      ]);
+    },
+  );
+
+  test.each(["oldest", "newest"])("a blank column keeps its type, %s first", async (order) => {
+    const box = await sandbox(engine);
+    box.write(days("id,d", { 1: ["1,2024-05-05"], 2: ["2,"], 3: [] }));
+    const daybook = await box.open({ t: daySource({ id: "integer", d: "date" }) });
+    expect((await daybook.run({ order, batch: 1 })).ok).toBe(true);
+    expect(await values(daybook, "select d + 1 from t order by id")).toEqual([["2024-05-06"], [null]]);
+  });
+
+  test("a half-written file, once finished, loads whole; a corrupt one leaves the table as it was", async () => {
+    const box = await sandbox(engine);
+    const daybook = await box.open({ t: daySource({ a: "integer", b: "integer" }) }, { end: "2024-01-01" });
+    for (const [text, ok, total] of [
+      ["a,b\n1,2", true, 2],
+      ["a,b\n1,22\n3,4\n", true, 26],
+      ["a,b\n1,22\n3", false, 26],
+    ]) {
+      box.write({ "in/2024-01-01.csv": text });
+      expect([(await daybook.run()).ok, await values(daybook, "select sum(b) from t")]).toEqual([ok, [[total]]]);
+    }
+  });
+
+  test("one file's way of writing dates is no evidence for another's", async () => {
+    const box = await sandbox(engine);
+    box.write(days("d", { 1: ["13/02/2024"], 2: ["01/02/2024"], 3: ["02/13/2024"] }));
+    const report = await (await box.open({ t: daySource({ d: "date" }, { badRows: "reject" }) })).run();
+    expect(report.work.map(({ state }) => state)).toEqual(["done", "failed", "done"]);
+  });
+
+  test("bad rows can be set aside, and are counted; an undeclared column is told of once", async () => {
+    const box = await sandbox(engine);
+    box.write(
+      days("id,t,more", {
+        1: ["1,2024-01-01 10:00,", "x,2024-01-01 10:00,", "3,2024-01-02 00:00,"],
+        2: ["4,2024-01-02,"],
+        3: [],
+      }),
+    );
+    const daybook = await box.open({
+      t: daySource({ id: "integer", t: "timestamp" }, { time: "t", badRows: "reject" }),
+    });
+    const report = await daybook.run({ batch: 1 });
+    expect(report).toMatchObject({
+      ok: true,
+      notes: [expect.stringContaining("more")],
+      audit: { steps: [{ arrived: 4, loaded: 2, rejected: 2, lost: 0 }] },
+    });
+    await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true });
+    expect(await values(daybook, 'select file, line, reason, "row" from t_rejects order by line')).toEqual([
+      ["in/2024-01-01.csv", 3, expect.stringContaining('"id" holds "x"'), { id: "x", t: "2024-01-01 10:00" }],
+      ["in/2024-01-01.csv", 4, expect.stringContaining("outside the interval"), { id: "3", t: "2024-01-02 00:00" }],
+    ]);
+    expect((await daybook.audit()).steps).toMatchObject([{ arrived: 4, loaded: 2, rejected: 2, lost: 0 }]);
+  });
+
+  test("source() saves what it yields whole or not at all, and is not asked twice", async () => {
+    const asked = [];
+    async function* read({ start }) {
+      asked.push(start.getUTCFullYear());
+      yield [{ n: 9007199254740993n, t: new Date("2020-01-01") }];
+      if (asked.length === 2) throw new Error("cut off");
+    }
+    const daybook = await (await sandbox(engine)).open(
+      { t: source({ read, history: true, columns: { n: "bigint", t: "timestamp" } }) },
+      { end: "2024-01-01" },
+    );
+    expect((await daybook.run()).work.map(({ error }) => error)).toEqual([null, "cut off"]);
+    await daybook.run();
+    await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true });
+    expect(asked).toEqual([1, 2024, 2024]);
+    expect(await values(daybook, "select n, t from t")).toEqual(
+      Array(2).fill(["9007199254740993", "2020-01-01T00:00:00Z"]),
+    );
+  });
+});
+
+test("source() is asked for rows only as the file takes them", async () => {
+  const box = await sandbox();
+  const { readdirSync, statSync } = await import("node:fs");
+  let unwritten = 0;
+  function* read() {
+    for (let row = 0; row < 2000; row++) {
+      const written = readdirSync(box.path("saved")).reduce(
+        (bytes, name) => bytes + statSync(box.path(`saved/${name}`)).size,
+        0,
+      );
+      unwritten = Math.max(unwritten, row * 10_000 - written);
+      yield { text: "x".repeat(10_000) };
+    }
+  }
+  const daybook = await box.open(
+    { t: source({ read, saveAs: "saved/{{ ds }}.jsonl", columns: { text: "text" } }) },
+    { end: "2024-01-01" },
+  );
+  expect((await daybook.run()).work[0].rows).toBe(2000);
+  expect(unwritten).toBeLessThan(2_000_000);
+});

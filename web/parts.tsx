@@ -1,0 +1,68 @@
+import type { ComponentChildren, JSX } from "preact";
+import type { State } from "../src/plan/own-state.ts";
+import type { StateCounts } from "../src/server/shapes.ts";
+
+/** Each state has a sign as well as a colour. */
+export const SIGNS: Record<State, string> = {
+  done: "✓",
+  pending: "·",
+  waiting: "…",
+  running: "▶",
+  missing: "?",
+  failed: "✕",
+  blocked: "‖",
+  stale: "↻",
+  outdated: "△",
+  skipped: "–",
+};
+
+export function count(amount: number, noun: string = ""): string {
+  return `${amount.toLocaleString("en-US")}${noun && ` ${noun}${amount === 1 ? "" : "s"}`}`;
+}
+
+/** An instant on a zone's clock. Midnight is shown as its date alone. */
+export function inZone(instant: string, timeZone: string): string {
+  const text = new Date(instant).toLocaleString("sv-SE", { timeZone });
+  return text.replace(/ 00:00:00$/, "").replace(/(:\d\d):00$/, "$1");
+}
+
+export function Badge({ state, children }: { state: State; children?: ComponentChildren }): JSX.Element {
+  return (
+    <span class={`badge ${state}`}>
+      <span aria-hidden="true">{SIGNS[state]}</span> {children ?? state}
+    </span>
+  );
+}
+
+export function Badges({ states }: { states: StateCounts }): JSX.Element {
+  return (
+    <span class="badges">
+      {(Object.entries(states) as [State, number][]).map(([state, amount]) => (
+        <Badge key={state} state={state}>{`${count(amount)} ${state}`}</Badge>
+      ))}
+    </span>
+  );
+}
+
+export function Notice({
+  tone = "bad",
+  children,
+}: {
+  tone?: "bad" | "warn";
+  children: ComponentChildren;
+}): JSX.Element | null {
+  return children ? (
+    <p class={`notice ${tone}`} role="alert">
+      {children}
+    </p>
+  ) : null;
+}
+
+export function Fact({ label, children }: { label: string; children: ComponentChildren }): JSX.Element {
+  return (
+    <div class="fact">
+      <dt>{label}</dt>
+      <dd>{children}</dd>
+    </div>
+  );
+}
