@@ -1,0 +1,181 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BIN, BY_HAND, checkCount, duck, medians, memory, node, ratio, seconds, writePipeline } from "./measure.mjs";
+
+const SHARED = resolve("../shared");
+const HOUR = 3_600_000;
+const COLUMNS = `{ id: "bigint", at: "timestamp", kind: "text", amount: "double" }`;
+
+async function september(dir, name, flags, table, most) {
+  if (!existsSync(SHARED)) return { [name]: { result: "skipped: ../shared is not there" } };
+  const data = join(SHARED, "data/saas-events");
+  const common = ["--file", join(SHARED, `pipelines/${name}.ts`), "--warehouse", "w.duckdb", ...flags];
+  await node(dir, [BIN, "run", "--now", "2026-09-01", ...common]);
+  copyFileSync(join(dir, "w.duckdb"), join(dir, "ours"));
+  await node(dir, [BY_HAND, "history", "theirs", data]);
+  const from = (history, args, counted, code) => async () => {
+    copyFileSync(join(dir, history), join(dir, "w.duckdb"));
+    const run = await node(dir, args, code);
+    await checkCount(join(dir, "w.duckdb"), `select count(*) from ${counted}`, 905_819);
+    return run;
+  };
+  const backfill = [BIN, "backfill", "--from", "2026-09-01", "--to", "2026-09-30", "--now", "2026-10-02", ...common];
+  // The study's high-water mark loses rows, so its backfill exits 1.
+  const [ours, theirs] = await medians(
+    3,
+    from("ours", backfill, table, name === "study" ? 1 : 0),
+    from("theirs", [BY_HAND, name, "w.duckdb", data], "by_interval"),
+  );
+  return { [`${name}.ts, September`]: ratio(ours, theirs, most) };
+}
+
+function hourlyProject(dir, hours, rows) {
+  const iso = (ms) => new Date(Date.UTC(2025, 0, 1) + ms).toISOString();
+  writePipeline(
+    dir,
+    `timetable: hourly(), start: "2025-01-01", end: "${iso(hours * HOUR)}"`,
+    `raw: files({ path: "in/{{ ts_nodash }}.csv", columns: ${COLUMNS} }),
+     totals: model({ sql: "select kind, count(*) as n, sum(amount) as amount from {{ interval_rows('raw') }} group by 1" })`,
+  );
+  mkdirSync(join(dir, "in"));
+  for (let hour = 0; hour < hours; hour++) {
+    const lines = Array.from(
+      { length: rows },
+      (_, row) => `${hour * rows + row},${iso(hour * HOUR + row * 1000)},k${row % 7},${(row * 37 + hour) % 9973}.25\n`,
+    );
+    writeFileSync(
+      join(dir, `in/${iso(hour * HOUR).replace(/[-:]|\..*/g, "")}.csv`),
+      `id,at,kind,amount\n${lines.join("")}`,
+    );
+  }
+  return async () => {
+    rmSync(join(dir, "warehouse.duckdb"), { force: true });
+    const run = await node(dir, [BIN, "run"]);
+    await checkCount(join(dir, "warehouse.duckdb"), "select sum(n) from totals", hours * rows);
+    return run;
+  };
+}
+
+async function idle(dir) {
+  const server = spawn(process.execPath, [BIN, "serve", "--port", "0"], { cwd: dir, stdio: "ignore" });
+  const ticks = () =>
+    readFileSync(`/proc/${server.pid}/stat`, "utf8")
+      .split(" ")
+      .slice(13, 15)
+      .reduce((sum, each) => sum + Number(each), 0);
+  await sleep(12_000);
+  const before = ticks();
+  await sleep(30_000);
+  const percent = (ticks() - before) / 30;
+  const megabytes = Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))[1]) / 1024;
+  await Promise.all([once(server, "exit"), server.kill()]);
+  return {
+    memory: memory(megabytes, 200),
+    processor: { daybook: `${percent.toFixed(2)}%`, target: "under 1% of a core", met: percent < 1 },
+  };
+}
+
+/** One more day of 10,000 rows, after `days` of them. */
+async function newDay(dir, days, isKeyed) {
+  const model = `model({ sql: "select * from {{ interval_rows('raw') }}"${isKeyed ? ', key: "id", accountsFor: "raw"' : ""} })`;
+  writePipeline(
+    dir,
+    'timetable: daily(), start: "2020-01-01"',
+    `raw: files({ path: "in/day={{ ds }}/*.parquet" }), kept: ${model}`,
+  );
+  const rows = `select md5(i::varchar) as id, i % 97 as amount, date '2020-01-01' + (i // 10000)::int as day from range(${(days + 1) * 10_000}) r (i)`;
+  await duck(":memory:", `copy (${rows}) to '${dir}/in' (format parquet, partition_by day)`);
+  const runAfter = (count) => node(dir, [BIN, "run", "--now", new Date(Date.UTC(2020, 0, 1 + count)).toISOString()]);
+  await runAfter(days);
+  copyFileSync(join(dir, "warehouse.duckdb"), join(dir, "before"));
+  return async () => {
+    copyFileSync(join(dir, "before"), join(dir, "warehouse.duckdb"));
+    const run = await runAfter(days + 1);
+    await checkCount(join(dir, "warehouse.duckdb"), "select count(*) from kept", (days + 1) * 10_000);
+    return run;
+  };
+}
+
+export const EMBEDDED = {
+  events: (dir) => september(dir, "events", [], "events", 1),
+  study: (dir) => september(dir, "study", ["--pipeline", "saas_daily"], "events_by_interval", 1.5),
+
+  async year(dir) {
+    const sizes = [
+      hourlyProject(dir, 8760, 100),
+      hourlyProject(join(dir, "short"), 876, 100),
+      hourlyProject(join(dir, "wide"), 876, 1000),
+    ];
+    const [year, short, wide, bulk] = await medians(3, ...sizes, () =>
+      node(dir, [BY_HAND, "bulk", "bulk.duckdb", "in"]),
+    );
+    const [nothing, open] = await medians(
+      7,
+      () => node(dir, [BIN, "run"]),
+      () => node(dir, [BY_HAND, "open", "warehouse.duckdb"]),
+    );
+    return {
+      "A year of hourly CSV files": ratio(year, bulk, 6),
+      "That year's peak memory": memory(year.megabytes, 500),
+      "run with nothing to do": ratio(nothing, open, 3),
+      "Ten times the intervals": ratio(year, short, 11),
+      "Ten times the rows in each": ratio(wide, short, 11),
+    };
+  },
+
+  async serve(dir) {
+    const [month, year] = [join(dir, "month"), join(dir, "year")];
+    await hourlyProject(month, 720, 100)();
+    await hourlyProject(year, 8760, 100)();
+    const [small, large] = await Promise.all([idle(month), idle(year)]);
+    return {
+      "serve, idle on a month of hours: memory": small.memory,
+      "serve, idle on a month of hours: processor": small.processor,
+      "serve, idle on a year of hours: memory": large.memory,
+      "serve, idle on a year of hours: processor": large.processor,
+    };
+  },
+
+  async history(dir) {
+    const days = [];
+    for (const isKeyed of [false, true])
+      for (const count of [40, 400]) days.push(await newDay(join(dir, `${isKeyed}-${count}`), count, isKeyed));
+    const scan = async () => ({
+      seconds: Number.parseFloat((await node(join(dir, "true-400"), [BY_HAND, "scan", "before"])).output),
+    });
+    const [few, many, fewKeyed, manyKeyed, scanned] = await medians(5, ...days, scan);
+    const moreSeconds = manyKeyed.seconds - fewKeyed.seconds;
+    return {
+      "A new day on ten times the history": ratio(many, few, 1.5),
+      "The same with a key": {
+        daybook: seconds(manyKeyed),
+        baseline: seconds(fewKeyed),
+        result: `${moreSeconds.toFixed(2)} s more`,
+        target: `one scan of the key, ${seconds(scanned)}`,
+        met: moreSeconds <= scanned.seconds,
+      },
+    };
+  },
+
+  async large(dir) {
+    const rows = 20_000_000;
+    writePipeline(
+      dir,
+      'timetable: daily(), start: "2025-01-01", end: "2025-01-01"',
+      `raw: files({ path: "{{ ds }}.csv", columns: ${COLUMNS} })`,
+    );
+    const select = `select i as id, timestamp '2025-01-01' + to_microseconds(i) as "at", md5(i::varchar) || md5((-i)::varchar) as kind, i / 4 as amount from range(${rows}) r (i)`;
+    await duck(":memory:", `copy (${select}) to '${dir}/2025-01-01.csv'`);
+    const run = await node(dir, [BIN, "run"]);
+    await checkCount(join(dir, "warehouse.duckdb"), "select count(*) from raw", rows);
+    return {
+      [`A CSV file of ${(statSync(join(dir, "2025-01-01.csv")).size / 1e9).toFixed(1)} GB`]: {
+        ...memory(run.megabytes, 1000),
+        result: `in ${seconds(run)}`,
+      },
+    };
+  },
+};

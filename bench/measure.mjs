@@ -1,0 +1,75 @@
+import { deepStrictEqual } from "node:assert";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { DuckDBInstance } from "@duckdb/node-api";
+
+export const BIN = resolve("dist/daybook.js");
+export const BY_HAND = resolve("bench/by-hand.mjs");
+const REPORT_MEMORY =
+  "--import=data:text/javascript,process.on('exit',()=>process.stderr.write('peak:'+process.resourceUsage().maxRSS))";
+
+/** Times one whole process. */
+export async function timed(command, args, cwd) {
+  const startedMs = performance.now();
+  const child = spawn(command, args, { cwd });
+  let output = "";
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (output += text));
+  const [code] = await once(child, "close");
+  return {
+    seconds: (performance.now() - startedMs) / 1000,
+    megabytes: Number(/peak:(\d+)/.exec(output)?.[1]) / 1024,
+    code,
+    output,
+  };
+}
+
+export async function node(cwd, args, expectedCode = 0) {
+  const result = await timed(process.execPath, [REPORT_MEMORY, ...args], cwd);
+  deepStrictEqual(result.code, expectedCode, result.output);
+  return result;
+}
+
+/** The run with the median time, for each of some measurements, taken in turns so that they share the machine's moods. */
+export async function medians(times, ...measures) {
+  const runs = measures.map(() => []);
+  for (let time = 0; time < times; time++)
+    for (const [at, measure] of measures.entries()) runs[at].push(await measure());
+  return runs.map((own) => own.sort((a, b) => a.seconds - b.seconds)[Math.floor(times / 2)]);
+}
+
+export async function duck(database, sql) {
+  const instance = await DuckDBInstance.create(database);
+  const connection = await instance.connect();
+  const rows = (await connection.runAndReadAll(sql)).getRowsJson();
+  connection.closeSync();
+  instance.closeSync();
+  return rows;
+}
+
+export async function checkCount(database, sql, expected) {
+  deepStrictEqual(Number((await duck(database, sql))[0][0]), expected, sql);
+}
+
+export function writePipeline(dir, settings, steps) {
+  mkdirSync(dir, { recursive: true });
+  writeFileSync(
+    join(dir, "pipeline.ts"),
+    `import { daily, files, hourly, http, model, pipeline } from "daybook";\nexport default pipeline({ name: "bench", ${settings}, steps: { ${steps} } });`,
+  );
+}
+
+export const seconds = (run) => `${run.seconds.toFixed(2)} s`;
+export const ratio = (run, baseline, most) => ({
+  daybook: seconds(run),
+  baseline: seconds(baseline),
+  result: `${(run.seconds / baseline.seconds).toFixed(2)} times`,
+  target: `at most ${most}`,
+  met: run.seconds <= most * baseline.seconds,
+});
+export const memory = (megabytes, most) => ({
+  daybook: `${Math.round(megabytes)} MB`,
+  target: `under ${most} MB`,
+  met: megabytes < most,
+});

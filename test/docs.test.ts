@@ -1,0 +1,50 @@
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, test } from "vitest";
+import { BIN, ROOT, sandbox } from "./support/sandbox.ts";
+
+const PAGES = [
+  "README.md",
+  ...readdirSync(join(ROOT, "docs"))
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => `docs/${name}`),
+];
+const textOf = (page) => readFileSync(join(ROOT, page), "utf8");
+
+/** A block marked `test` is run, in a copy of the folder named after that word. Any other `ts` block is a pipeline. */
+const BLOCKS = PAGES.flatMap((page) =>
+  [...textOf(page).matchAll(/^```(ts|sh)( test)? ?(\S*)\n([\s\S]*?)^```/gm)].map(
+    ([, language, isRun, folder, code]) => ({ page, language, isRun, folder, code }),
+  ),
+);
+
+test.each(BLOCKS.filter(({ language, isRun }) => language === "ts" && !isRun))(
+  "a pipeline in $page passes check with no warning",
+  async ({ code }) => {
+    const box = await sandbox();
+    box.write({ "pipeline.ts": code });
+    expect((await box.cli("check", "--json")).json).toMatchObject({ ok: true, findings: [] });
+  },
+);
+
+test.each(BLOCKS.filter(({ isRun }) => isRun))(
+  "a $language example in $page runs",
+  async ({ language, folder, code }) => {
+    const box = await sandbox();
+    if (folder) cpSync(join(ROOT, folder), box.dir, { recursive: true });
+    box.write({ "example.mjs": code, "node_modules/.keep": "" });
+    symlinkSync(ROOT, box.path("node_modules/daybook"));
+    const command =
+      language === "ts"
+        ? [process.execPath, "example.mjs"]
+        : ["sh", "-ec", `daybook() { '${process.execPath}' '${BIN}' "$@"; }\n${code}`];
+    expect(await box.start([], { command }).done).toMatchObject({ code: 0, stderr: "" });
+  },
+);
+
+test.each(PAGES)("the links in %s lead somewhere", (page) => {
+  const targets = [...textOf(page).matchAll(/\]\((?!http)([^)#]+)/g)].map(([, target]) =>
+    join(ROOT, dirname(page), target),
+  );
+  expect(targets.filter((target) => !existsSync(target))).toEqual([]);
+});

@@ -1,0 +1,71 @@
+import { chromium } from "playwright-core";
+import { expect, onTestFinished, test } from "vitest";
+import { findProgram, until } from "./support/processes.mjs";
+import { COUNTED, pipelineFile, servedAt } from "./support/projects.ts";
+import { days, sandbox } from "./support/sandbox.ts";
+
+const executablePath = findProgram("chromium");
+
+async function opened(box, hash = "") {
+  // A long poll, so that only the page's own actions load anything.
+  const server = box.start(["serve", "--port", "0", "--poll", "PT1H"]);
+  const browser = await chromium.launch({
+    executablePath,
+    args: ["--disable-background-networking", "--disable-component-update", "--disable-quic"],
+  });
+  onTestFinished(() => browser.close());
+  const page = await browser.newPage();
+  page.setDefaultTimeout(90_000);
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error));
+  await page.goto(`${await until(() => servedAt(server))}/${hash}`);
+  return { page, faults, server };
+}
+
+test.skipIf(!executablePath)(
+  "a user finds a missing day, reads why, and re-runs it with its plan shown first",
+  async () => {
+    const box = await sandbox();
+    box.write({ ...days("id", { 1: [1], 3: ["<img src=x onerror=alert(1)>"] }), "pipeline.ts": pipelineFile(COUNTED) });
+    const { page, faults, server } = await opened(box);
+    const panel = page.getByRole("complementary");
+    await page.getByLabel("n, 2024-01-01: done").waitFor();
+    await page.getByLabel("raw, 2024-01-03: failed").click();
+    await panel.locator(".why", { hasText: '"<img src=x onerror=alert(1)>"' }).waitFor();
+    expect(await page.locator("img[src=x]").count()).toBe(0);
+
+    await page.keyboard.press("Escape");
+    await panel.waitFor({ state: "detached" });
+    await page.getByLabel("raw, 2024-01-01: done").focus();
+    await page.keyboard.press("ArrowRight");
+    await page.keyboard.press("Enter");
+    await panel.getByText("no file matches in/2024-01-02.csv").waitFor();
+    await page.reload();
+
+    box.write(days("id", { 2: [2, 22] }));
+    await panel.getByRole("button", { name: "Re-run" }).click();
+    await page.getByRole("dialog").getByText("not run yet").waitFor();
+    await page.getByRole("button", { name: "Start" }).click();
+    await page.getByLabel("n, 2024-01-02: done").waitFor();
+    expect((await box.cli("query", "select sum(n) as n from n", "--json")).json).toEqual([{ n: 3 }]);
+
+    server.child.kill();
+    await page.getByText("The server does not answer").waitFor();
+    expect(faults).toEqual([]);
+  },
+);
+
+test.skipIf(!executablePath)("five years of hours are a cell a day, and a day opens onto its hours", async () => {
+  const box = await sandbox();
+  const steps = `raw: files({ path: "{{ ts_nodash }}.parquet" })`;
+  box.write({
+    "pipeline.ts": pipelineFile(
+      steps,
+      'timetable: hourly({ timezone: "America/New_York" }), start: "2020-01-01", end: "2024-12-31"',
+    ),
+  });
+  const { page } = await opened(box, "#pipeline=p&step=raw&day=2024-11-03");
+  await page.getByLabel("raw, 2024-11-03: missing (the worst of 25 intervals)").waitFor();
+  await page.locator(".hours a").nth(24).waitFor();
+  expect([await page.locator(".day").count(), await page.locator(".hours a").count()]).toEqual([366, 25]);
+});

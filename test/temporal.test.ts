@@ -1,0 +1,135 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync } from "node:fs";
+import { Client, Connection } from "@temporalio/client";
+import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
+import { findProgram, newDatabase, sql, startPostgres, startTemporal, until } from "./support/processes.mjs";
+import { pipelineFile } from "./support/projects.ts";
+import { sandbox } from "./support/sandbox.ts";
+
+const STEPS = `
+  a: source({ columns: { id: "integer", t: "timestamp" }, async *read({ start, ds }) {
+    await new Promise((resolve) => setTimeout(resolve, Number(process.env.WAIT_MS ?? 0)));
+    yield [{ id: start.getUTCDate(), t: start }, { id: 100 + start / 864e5 - 19723, t: new Date("2024-01-01") }];
+  } }),
+  kept: model({ sql: "select * from {{ interval_rows('a') }}", key: "id", accountsFor: "a" }),
+  sums: model({ sql: "select count(*) as n from {{ interval_rows('kept', by='t') }}", checks: { slow: "select 1 from pg_sleep(0.1) where random() > 2" } })`;
+const file = (name, steps, end) =>
+  pipelineFile(steps, `timetable: daily(), start: "2024-01-01", end: "${end}"`).replace('name: "p"', `name: "${name}"`);
+
+describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () => {
+  let temporal;
+  beforeAll(async () => {
+    temporal = await startTemporal();
+  });
+  afterAll(() => temporal?.stop());
+
+  async function worker(box, { env, flags = [] } = {}) {
+    const started = box.start(["worker", "--temporal", temporal.address, "--concurrency", "1", ...flags], { env });
+    await until(() => started.seen.stdout.includes("Taking work"), `a worker to start ${started.seen.stderr}`);
+    return started;
+  }
+
+  test("through a killed worker, a paused one, and restarts of both servers, the tables equal a clean load", async () => {
+    const postgres = await startPostgres();
+    onTestFinished(() => postgres.stop());
+    const [box, clean] = [await sandbox(), await sandbox("postgres")];
+    const url = await newDatabase(postgres.url);
+    const flags = ["--warehouse", url];
+    for (const each of [box, clean]) each.write({ "pipeline.ts": file("chaos", STEPS, "2024-02-29") });
+    const workers = await Promise.all([1, 2, 3].map(() => worker(box, { env: { WAIT_MS: "600" }, flags })));
+    const run = box.start(["run", "--temporal", temporal.address, "--json", ...flags]);
+    const done = async (least) =>
+      (await sql(url, "select count(*)::int as n from _daybook.intervals where state = 'done'"))[0].n >= least;
+    await until(() => done(3), "work to begin");
+
+    // A lock on the table holds a writer inside its transaction, where it is then killed.
+    const blocker = sql(url, "begin; lock table a; select pg_sleep(4); commit");
+    const [{ port }] = await until(async () => {
+      const blocked = await sql(
+        url,
+        "select client_port as port from pg_stat_activity where wait_event = 'relation' and query like 'copy %'",
+      );
+      return blocked.length > 0 && blocked;
+    }, "a write to be under way");
+    const owner = Number(/pid=(\d+)/.exec(execFileSync("ss", ["-Htnp", `sport = :${port}`], { encoding: "utf8" }))[1]);
+    const [paused] = workers.filter(({ child }) => child.pid !== owner);
+    workers.find(({ child }) => child.pid === owner).child.kill("SIGKILL");
+    await blocker;
+    paused.child.kill("SIGSTOP");
+    await new Promise((resolve) => setTimeout(resolve, 11_000));
+    paused.child.kill("SIGCONT");
+    await until(() => done(30), "work to go on");
+    await postgres.restart();
+    await until(() => done(40), "work to go on after PostgreSQL's restart");
+    await temporal.restart();
+
+    const { code, json, stderr } = await run.done;
+    expect([code, json.work?.length ?? stderr]).toEqual([0, 180]);
+    await clean.cli("run");
+    for (const table of ["a", "kept", "sums"]) {
+      const select = `select * from ${table} order by _interval_start, 1`;
+      expect(await sql(url, select)).toEqual(await sql(clean.warehouse, select));
+    }
+    expect(
+      await sql(
+        url,
+        "select step from _daybook.attempts where state = 'done' group by step, start_ms having count(*) > 1",
+      ),
+    ).toEqual([]);
+  }, 600_000);
+
+  test("a run outlives its command, and can be followed again or cancelled", async () => {
+    const box = await sandbox("postgres");
+    const steps = `s: shell({ command: "touch began; while test ! -f go; do sleep 0.1; done; touch ran-{{ ds }}" })`;
+    box.write({ "pipeline.ts": file("lasting", steps, "2024-01-03") });
+    const via = ["--temporal", temporal.address, "--json"];
+    const started = await worker(box);
+    const [cancelled] = (await box.cli("run", "--detach", ...via)).json.workflows;
+    await until(() => existsSync(box.path("began")));
+    expect((await box.cli("cancel", cancelled, ...via)).code).toBe(0);
+    expect((await box.cli("follow", cancelled, ...via)).json.error.code).toBe("cancelled");
+
+    const running = box.start(["run", ...via]);
+    const id = await until(() => /daybook-lasting-\w+/.exec(running.seen.stderr)?.[0]);
+    running.child.kill("SIGINT");
+    expect((await running.done).stderr).toContain("The workers go on");
+    box.write({ go: "" });
+    expect((await box.cli("follow", id, ...via)).json).toMatchObject({ ok: true, work: [{}, {}, {}] });
+    expect(readdirSync(box.dir).filter((name) => name.startsWith("ran-"))).toHaveLength(3);
+    started.child.kill("SIGTERM");
+    expect((await started.done).code).toBe(0);
+  });
+
+  test("a worker with another version of the pipeline refuses the work", async () => {
+    const box = await sandbox("postgres");
+    box.write({ "pipeline.ts": file("versions", `s: shell({ command: "touch old" })`, "2024-01-01") });
+    await worker(box);
+    box.write({ "pipeline.ts": file("versions", `s: shell({ command: "touch new" })`, "2024-01-01") });
+    expect(await box.cli("run", "--temporal", temporal.address)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("another version"),
+    });
+    expect(readdirSync(box.dir)).toEqual(["pipeline.ts"]);
+  });
+
+  test("serve hands its work to workers, and a long run starts its history afresh", async () => {
+    const box = await sandbox("postgres");
+    const steps = [1, 2, 3, 4].map((n) => `t${n}: task({ run() {} })`).join();
+    box.write({ "pipeline.ts": file("long", steps, "2024-03-03") });
+    await worker(box, { flags: ["--concurrency", "4"] });
+    const server = box.start(["serve", "--port", "0", "--temporal", temporal.address]);
+    const id = await until(() => /daybook-long-\w+/.exec(server.seen.stdout)?.[0]);
+    const connection = await Connection.connect({ address: temporal.address });
+    onTestFinished(() => connection.close());
+    const handle = new Client({ connection }).workflow.getHandle(id);
+    await handle.result();
+    const { events } = await handle.fetchHistory();
+    expect([
+      events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId.length > 0,
+      events.length < 1500,
+    ]).toEqual([true, true]);
+    expect(await sql(box.warehouse, "select count(*)::int as n from _daybook.intervals where state = 'done'")).toEqual([
+      { n: 4 * 63 },
+    ]);
+  });
+});
