@@ -81,7 +81,7 @@ const PAIRS = [
     "a filter on when rows happened",
     "verify",
     m(`select * from ${rows} where t >= ${START}`, keyed),
-    m(`select * from {{ interval_rows('raw', by='t') }}`, keyed),
+    m(`select * from {{ interval_rows('raw', by='t') }}`, { ...keyed, keep: { highest: "x" } }),
   ],
   [
     "a total of the whole table",
