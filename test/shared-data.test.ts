@@ -33,7 +33,7 @@ describe.skipIf(!hasShared)("outside data with known answers", () => {
           "--json",
           "--pipeline",
           name === "default_cron" ? "saas_daily_default_cron" : "saas_daily",
-          ...(land ? ["--var", "data=" + box.path("data")] : []),
+          ...(land ? ["--var", `data=${box.path("data")}`] : []),
         ];
         const backfill = (from, to, ...rest) => box.cli("backfill", "--from", from, "--to", to, ...common, ...rest);
         if (land) {

@@ -17,7 +17,7 @@ const file = (name, steps, end) =>
   pipelineFile(steps, `timetable: daily(), start: "2024-01-01", end: "${end}"`).replace('name: "p"', `name: "${name}"`);
 
 describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () => {
-  let temporal;
+  let temporal: Awaited<ReturnType<typeof startTemporal>>;
   beforeAll(async () => {
     temporal = await startTemporal();
   });

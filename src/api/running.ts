@@ -23,7 +23,9 @@ function noteOutdated(run: Run): void {
     return count === 0 ? [] : [`"${step.name}" (${plural(count, "interval")})`];
   });
   if (counts.length > 0)
-    run.note(`Built by an earlier definition: ${listSome(counts)}. \`daybook run --apply-changes\` rebuilds that.`);
+    run.journal.note(
+      `Built by an earlier definition: ${listSome(counts)}. \`daybook run --apply-changes\` rebuilds that.`,
+    );
 }
 
 function noteUnreachable(run: Run): void {
@@ -31,7 +33,7 @@ function noteUnreachable(run: Run): void {
     const cells = run.outlook.survey().cellsOf(step, run.settings.range);
     const kept = cells.filter(({ interval, wasBuilt }) => wasBuilt && isBeyondReach(step, interval, run.outlook.nowMs));
     if (kept.length > 0)
-      run.note(
+      run.journal.note(
         `"${step.name}" keeps its saved copies of ${plural(kept.length, "interval")} that the origin's \`retention\` has passed.`,
       );
   }
@@ -64,7 +66,7 @@ export async function runAll(
   return workspace.writes.take(async () => {
     const runs = workspace.engines.map((engine) => new Run(engine, settingsFor(workspace, engine.pipeline, options)));
     for (const run of runs) await run.begin();
-    for (const message of opening) runs[0]?.note(message);
+    for (const message of opening) runs[0]?.journal.note(message);
     const reports: RunReport[] = [];
     for (const run of runs) {
       await drive(workspace, run);

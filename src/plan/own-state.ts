@@ -19,6 +19,9 @@ export const STATES = [
 ] as const;
 export type State = (typeof STATES)[number];
 
+/** The states in which an interval is not owed. */
+export const SETTLED: readonly State[] = ["done", "skipped", "outdated"];
+
 export interface Verdict {
   readonly state: State;
   readonly reason: string;

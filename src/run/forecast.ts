@@ -112,7 +112,7 @@ async function rehearse(
     run.defers = (cell): boolean => !steps.includes(cell.step) || isExtract(cell.step) || !hasTable(cell.step);
     await run.begin();
     await driveLocally(run);
-    const done = run.work.filter((item) => item.state === "done");
+    const done = run.journal.work.filter((item) => item.state === "done");
     const stateOf = (item: PlanItem): PlanItem["state"] =>
       before.find(({ step, start }) => step === item.step && start === item.start)?.state ?? "stale";
     const rehearsed = done.map((item) => ({
@@ -124,7 +124,7 @@ async function rehearse(
       reason: item.reason,
     }));
     const order = run.steps.map((step) => step.name);
-    if (!run.work.some((item) => item.state === "failed")) {
+    if (!run.journal.work.some((item) => item.state === "failed")) {
       items = [
         ...rehearsed,
         ...itemsOf(

@@ -1,5 +1,6 @@
 import { cached } from "../collections.ts";
 import { present } from "../errors.ts";
+import { stepNamed } from "../pipeline/graph.ts";
 import { intervalAt, type Step } from "../pipeline/model.ts";
 import { offGrid, shapeOf } from "../plan/edits.ts";
 import type { Input } from "../plan/inputs.ts";
@@ -91,6 +92,22 @@ export class Outlook implements Situation {
     this.listings++;
     const known = cached(this.inputs, step.name, () => found);
     if (known !== found) for (const [startMs, input] of found) known.set(startMs, input);
+  }
+
+  /** Whether the ledger and every file that it has looked for are as they were, which costs far less than planning. */
+  async isStillSo(): Promise<boolean> {
+    const { store, pipeline } = this.engine;
+    const { version } = store;
+    await this.refresh();
+    for (const [name, known] of store.version === version ? this.inputs : []) {
+      const step = stepNamed(pipeline, name);
+      const intervals = [...known.keys()].map((startMs) => intervalAt(step, step.grid.indexOf(startMs)));
+      for (const [startMs, { files }] of await listInputs(pipeline, step, intervals, this.ledger.entriesOf(name))) {
+        const before = known.get(startMs)?.files ?? [];
+        if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
+      }
+    }
+    return store.version === version;
   }
 
   async listAll(range?: Interval, steps: Iterable<Step> = this.pipeline.steps.values()): Promise<void> {

@@ -2,9 +2,8 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { cached, inParallel } from "../collections.ts";
 import { explain } from "../errors.ts";
-import { dependsOnPast, hasTable, intervalAt, isWhole, type Step } from "../pipeline/model.ts";
+import { dependsOnPast, hasTable, isWhole, type Step } from "../pipeline/model.ts";
 import { rebuildKey } from "../plan/ledger.ts";
-import type { State } from "../plan/own-state.ts";
 import { inOrder, type Request } from "../plan/request.ts";
 import type { Cell, Survey } from "../plan/survey.ts";
 import type { Engine } from "../steps/job.ts";
@@ -12,11 +11,12 @@ import { shortHash } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import { batchesOf } from "./batches.ts";
+import { Journal } from "./journal.ts";
 import { Outlook } from "./outlook.ts";
 import { needsConsent, preflight } from "./preflight.ts";
 import { finishRebuild, passOverHistory } from "./rebuild.ts";
 import { editLedger, register, releaseClaims, restamp } from "./register.ts";
-import { placeOf, type RunEvent, type WorkItem } from "./reports.ts";
+import type { RunEvent } from "./reports.ts";
 import { Scope } from "./scope.ts";
 import { Worker } from "./worker.ts";
 
@@ -50,10 +50,7 @@ export class Run {
   readonly outlook: Outlook;
   readonly scope: Scope;
   readonly settings: RunSettings;
-  readonly work: WorkItem[] = [];
-  readonly notes: string[] = [];
-  /** The intervals that it committed. */
-  readonly written: Map<Step, Interval[]> = new Map();
+  readonly journal: Journal;
   /** Leaves an interval for a later command, as a scheduler does with one that has just failed. */
   defers: (cell: Cell) => boolean = () => false;
   /** The id of the workflow that carries it out, if one does. */
@@ -62,14 +59,13 @@ export class Run {
   hasMore = false;
   private readonly begunMs = new Map<Step, number>();
   private readonly signal: AbortSignal;
-  private readonly tried = new Map<Step, Map<number, "done" | "failed">>();
-  private progress = { done: 0, total: 0 };
 
   constructor(engine: Engine, settings: RunSettings, outlook: Outlook = new Outlook(engine, settings.signal)) {
     this.settings = settings;
     this.signal = settings.signal ?? new AbortController().signal;
     setMaxListeners(0, this.signal);
     this.outlook = outlook;
+    this.journal = new Journal(outlook, settings.onEvent);
     this.scope = new Scope(outlook, settings);
   }
 
@@ -97,7 +93,7 @@ export class Run {
     const survey = outlook.survey();
     if (this.settings.onEvent !== undefined) {
       for (const step of asked)
-        this.progress.total += scope.cellsOf(survey, step).filter((cell) => !cell.isHidden).length;
+        this.journal.expected += scope.cellsOf(survey, step).filter((cell) => !cell.isHidden).length;
     }
   }
 
@@ -161,7 +157,9 @@ export class Run {
     // This run's own writes have brought it about, so it is too late to refuse the whole command.
     const lack = this.lackOfConsent(step);
     if (lack !== undefined) {
-      this.report([this.item({ step, interval: ALL_TIME, reason: REBUILDING }, "failed", explain(lack))]);
+      this.journal.report([
+        this.journal.item({ step, interval: ALL_TIME, reason: REBUILDING }, "failed", explain(lack)),
+      ]);
       return false;
     }
     if (isRebuild && !outlook.isRebuildUnderWay(step)) outlook.inputs.delete(step.name);
@@ -186,9 +184,10 @@ export class Run {
       allowLoss: settings.allowLoss === true,
       concurrency: this.isStrict ? 1 : settings.concurrency,
       signal,
-      note: (message): void => this.note(message),
-      onDone: (done, tookMs): void => this.recordDone(step, done, Math.round(tookMs / done.length) / 1000),
-      onFailure: (cell, error): void => this.recordFailure(cell, error),
+      note: (message): void => this.journal.note(message),
+      onDone: (done, tookMs): void => this.journal.done(step, done, Math.round(tookMs / done.length) / 1000),
+      onFailure: (cell, error): void =>
+        this.journal.failed(cell, cell.state === "missing" ? "missing" : "failed", error),
     });
     const batches = this.sliced(step, batchesOf(outlook, step, cells, this.isStrict ? 1 : settings.batch));
     // Commits take turns, so only work that waits on the outside gains from running at once.
@@ -228,10 +227,10 @@ export class Run {
       if (cell.isHidden || this.isSpent(cell)) return [];
       const { state, reason } = survey.obstacleTo(step, cell.index) ?? cell;
       if (state === "pending" && reason !== cell.reason)
-        return [this.item(cell, "blocked", `${reason}, and is not part of this command`)];
-      return ["missing", "waiting", "blocked"].includes(state) ? [this.item(cell, state, reason)] : [];
+        return [this.journal.item(cell, "blocked", `${reason}, and is not part of this command`)];
+      return ["missing", "waiting", "blocked"].includes(state) ? [this.journal.item(cell, state, reason)] : [];
     });
-    this.report(held);
+    this.journal.report(held);
   }
 
   /** Swaps in the step's rebuilt table, if it has one. */
@@ -239,42 +238,19 @@ export class Run {
     const { outlook } = this;
     if (!outlook.ledger.records.has(rebuildKey(step.name))) return void outlook.rebuilds.delete(step.name);
     const problem = await finishRebuild(outlook, step, this.settings.allowLoss === true);
-    if (problem === undefined) return this.note(`"${step.name}" was rebuilt, and its new table is in place.`);
-    this.written.delete(step);
-    this.report([this.item({ step, interval: ALL_TIME, reason: REBUILDING }, "failed", problem)]);
+    if (problem === undefined) return this.journal.note(`"${step.name}" was rebuilt, and its new table is in place.`);
+    this.journal.written.delete(step);
+    this.journal.report([this.journal.item({ step, interval: ALL_TIME, reason: REBUILDING }, "failed", problem)]);
   }
 
-  note(message: string): void {
-    this.notes.push(message);
-    this.settings.onEvent?.({ type: "note", message });
-  }
-
-  report(items: readonly WorkItem[]): void {
-    const [first] = items;
-    if (first === undefined) return;
-    for (const item of items) this.work.push(item);
-    const done = this.progress.done + items.length;
-    this.progress = { done, total: Math.max(done, this.progress.total) };
-    this.settings.onEvent?.({ type: "work", items });
-    this.settings.onEvent?.({ type: "progress", pipeline: first.pipeline, step: first.step, ...this.progress });
-  }
-
-  /** Learns from the ledger what other processes have done for the distributed run `tag`, and reports what is new. */
+  /** Learns from the ledger what other processes have done for the distributed run `tag`. */
   recall(tag: string): void {
-    const survey = this.outlook.survey();
     for (const step of this.steps) {
-      const key = survey.keyOf(step);
-      const done: Pick<Cell, "step" | "index" | "interval" | "reason" | "entry">[] = [];
-      for (const entry of this.outlook.ledger.entriesOf(key).values()) {
-        if (entry.reopenedBy === tag && this.follows(key)) this.scope.reopen(key, entry.startMs);
-        const index = entry.settledBy === tag ? step.grid.indexOf(entry.startMs) : undefined;
-        if (index === undefined || this.tried.get(step)?.has(index)) continue;
-        const cell = { step, index, interval: intervalAt(step, index), reason: "a worker ran it", entry: undefined };
-        if (entry.state === "failed" || entry.refusal !== undefined)
-          this.recordFailure({ ...cell, state: "failed" }, entry.refusal ?? entry.note ?? "");
-        else done.push(cell);
+      const key = this.outlook.survey().keyOf(step);
+      for (const { reopenedBy, startMs } of this.follows(key) ? this.outlook.ledger.entriesOf(key).values() : []) {
+        if (reopenedBy === tag) this.scope.reopen(key, startMs);
       }
-      this.recordDone(step, done);
+      this.journal.recall(step, tag);
     }
   }
 
@@ -297,11 +273,6 @@ export class Run {
     }
   }
 
-  private recordFailure(cell: Pick<Cell, "step" | "index" | "interval" | "reason" | "state">, error: string): void {
-    cached(this.tried, cell.step, () => new Map()).set(cell.index, "failed");
-    this.report([this.item(cell, cell.state === "missing" ? "missing" : "failed", error)]);
-  }
-
   private definitions(): string {
     return shortHash(this.steps.map((step) => step.definition).join());
   }
@@ -317,41 +288,12 @@ export class Run {
 
   /** An interval is tried once a command, unless the command's own writes then make it stale. */
   private isSpent(cell: Cell): boolean {
-    const outcome = this.tried.get(cell.step)?.get(cell.index);
+    const outcome = this.journal.outcomeOf(cell.step, cell.index);
     return outcome === "failed" || (outcome === "done" && cell.entry?.causes === undefined) || this.defers(cell);
   }
 
   canRun(survey: Survey, cell: Cell): boolean {
     const isHeld = ["missing", "waiting", "blocked", "running"].includes(cell.state);
     return !isHeld && !this.isSpent(cell) && survey.obstacleTo(cell.step, cell.index) === undefined;
-  }
-
-  private item(cell: Pick<Cell, "step" | "interval" | "reason">, state: State, error: string): WorkItem {
-    return {
-      ...placeOf(this.outlook.pipeline.name, cell),
-      state,
-      rows: null,
-      rejected: 0,
-      seconds: null,
-      error,
-      reason: cell.reason,
-    };
-  }
-
-  private recordDone(
-    step: Step,
-    cells: readonly Pick<Cell, "step" | "index" | "interval" | "reason" | "entry">[],
-    seconds: number | null = null,
-  ): void {
-    const key = this.outlook.survey().keyOf(step);
-    const items = cells.flatMap((cell): WorkItem[] => {
-      cached(this.tried, step, () => new Map()).set(cell.index, "done");
-      const { state = "done", built } = this.outlook.ledger.entry(key, cell.interval.startMs) ?? {};
-      if (built?.isVacant && (cell.entry?.built?.rows ?? 0) === 0) return [];
-      cached(this.written, step, () => []).push(intervalAt(step, cell.index));
-      const rows = hasTable(step) || step.spec.kind === "exportFile" ? (built?.rows ?? 0) : null;
-      return [{ ...this.item(cell, state, ""), rows, rejected: built?.rejected ?? 0, seconds, error: null }];
-    });
-    this.report(items);
   }
 }

@@ -177,7 +177,8 @@ export async function notesOnRowsAhead(
 }
 
 async function countTouched(connection: Connection, run: Run): Promise<Count[]> {
-  const { outlook, written } = run;
+  const { outlook } = run;
+  const { written } = run.journal;
   await outlook.engine.store.refresh(connection);
   const counts: Count[] = [];
   for (const step of run.steps) {
@@ -192,27 +193,13 @@ async function countTouched(connection: Connection, run: Run): Promise<Count[]> 
     if (touched.length === 0) continue;
     const count = await countKeys(connection, outlook, step, touched).catch((error: unknown) => {
       if (error instanceof FatalError || run.settings.signal?.aborted) throw error;
-      const place = {
-        pipeline: outlook.pipeline.name,
-        step: step.name,
-        ...boundsOf(ALL_TIME),
-        rows: null,
-        rejected: 0,
-        seconds: null,
-        reason: "accountsFor",
-      };
-      run.report([
-        {
-          ...place,
-          state: "failed",
-          error: `Its keys cannot be counted: ${describeFault(error)} If the key is derived, give accountsFor: { step, key }.`,
-        },
-      ]);
+      const why = `Its keys cannot be counted: ${describeFault(error)} If the key is derived, give accountsFor: { step, key }.`;
+      run.journal.report([run.journal.item({ step, interval: ALL_TIME, reason: "accountsFor" }, "failed", why)]);
     });
     if (count !== undefined) counts.push(count);
   }
   const isWritten = (name: string): boolean => written.has(stepNamed(outlook.pipeline, name));
-  for (const note of await notesOnRowsAhead(connection, outlook, isWritten).catch(() => [])) run.note(note);
+  for (const note of await notesOnRowsAhead(connection, outlook, isWritten).catch(() => [])) run.journal.note(note);
   return counts;
 }
 
@@ -220,11 +207,16 @@ async function countTouched(connection: Connection, run: Run): Promise<Count[]> 
 export async function reportOn(run: Run): Promise<RunReport> {
   const { outlook, settings } = run;
   const steps =
-    run.written.size === 0
+    run.journal.written.size === 0
       ? []
       : await outlook.engine.warehouse.use({ write: false, signal: settings.signal }, (connection) =>
           countTouched(connection, run),
         );
   const audit = { ok: steps.every((count) => count.lost === 0), steps };
-  return { ok: audit.ok && !run.work.some((item) => isTrouble(item.state)), work: run.work, audit, notes: run.notes };
+  return {
+    ok: audit.ok && !run.journal.work.some((item) => isTrouble(item.state)),
+    work: run.journal.work,
+    audit,
+    notes: run.journal.notes,
+  };
 }

@@ -6,6 +6,7 @@ import { keepSecret } from "../pipeline/secrets.ts";
 import { asUrl } from "../pipeline/template/escape.ts";
 import { Template } from "../pipeline/template/template.ts";
 import type { Ledger } from "../plan/ledger.ts";
+import { SETTLED } from "../plan/own-state.ts";
 import type { Outlook } from "../run/outlook.ts";
 import { editLedger } from "../run/register.ts";
 import { untilAborted } from "../steps/context.ts";
@@ -111,7 +112,7 @@ function newsOf(
     const step = outlook.pipeline.steps.get(each.step);
     const state =
       each.kind === "lost" || step === undefined ? undefined : outlook.survey().cellAt(step, each.startMs)?.state;
-    return !current.has(idOf(each)) && ["done", "skipped", "outdated", undefined].includes(state);
+    return !current.has(idOf(each)) && (state === undefined || SETTLED.includes(state));
   };
   return { told, fresh: troubles.filter((each) => !known.has(idOf(each))), over: told.filter(isOver) };
 }

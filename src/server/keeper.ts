@@ -3,7 +3,7 @@ import type { Workspace } from "../api/workspace.ts";
 import { explain } from "../errors.ts";
 import { isWhole } from "../pipeline/model.ts";
 import { redact } from "../pipeline/secrets.ts";
-import { dueAtMs } from "../plan/own-state.ts";
+import { dueAtMs, SETTLED } from "../plan/own-state.ts";
 import { type Cell, dueCount, Survey } from "../plan/survey.ts";
 import { Outlook } from "../run/outlook.ts";
 import { editLedger } from "../run/register.ts";
@@ -42,6 +42,8 @@ export class Keeper {
   private seen = { due: "", version: -1, prunedMs: Number.NEGATIVE_INFINITY, alertedMs: performance.now() };
   private viewed: { readonly of: string; readonly survey: Survey } | undefined;
   private looks = 0;
+  /** The ledger's version when a pass last left nothing owed. */
+  private settledAt: number | undefined;
 
   constructor(workspace: Workspace, engine: Engine, settings: KeeperSettings) {
     this.workspace = workspace;
@@ -96,6 +98,8 @@ export class Keeper {
     const { signal, onEvent } = this.settings;
     let problem: string | undefined;
     let hasMore = false;
+    if (await this.isQuiet()) return false;
+    this.settledAt = undefined;
     try {
       hasMore = await this.workspace.writes.take(() => this.catchUp());
     } catch (error) {
@@ -113,6 +117,12 @@ export class Keeper {
   /** For a run that somebody asked for, beside the passes. */
   async hear(counts: readonly Count[]): Promise<void> {
     await trackLosses(this.outlook, counts);
+  }
+
+  /** With nothing owed, only a new interval, a file or another command can make work. */
+  private async isQuiet(): Promise<boolean> {
+    if (this.settledAt !== this.engine.store.version || this.hasFallenDue) return false;
+    return this.outlook.isStillSo().catch(() => false);
   }
 
   private dueKey(): string {
@@ -152,11 +162,14 @@ export class Keeper {
     const waits = backoff.beginPass(outlook.nowMs);
     run.defers = (cell): boolean => this.isPaused || waits(cell);
     await drive(this.workspace, run);
-    const counts = run.written.size === 0 ? [] : (await conclude(run)).audit.steps;
+    const counts = run.journal.written.size === 0 ? [] : (await conclude(run)).audit.steps;
+    const owed = this.cells().filter(({ state }) => !SETTLED.includes(state));
     backoff.endPass(
-      this.cells().filter(({ state }) => state === "failed"),
+      owed.filter(({ state }) => state === "failed"),
       engine.clock(),
     );
+    // An alert that is still to be delivered writes to the ledger, which ends the quiet.
+    if (owed.length === 0) this.settledAt = engine.store.version;
     if (engine.store.version !== seen.version) await trackLosses(outlook, counts);
     seen.version = engine.store.version;
     if (seen.version > 0 && Math.abs(outlook.nowMs - seen.prunedMs) > DAY_MS / 24) {

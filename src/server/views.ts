@@ -1,7 +1,7 @@
 import { groupBy, sum } from "../collections.ts";
 import { isWhole, type Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN } from "../pipeline/sql-text.ts";
-import type { State } from "../plan/own-state.ts";
+import { SETTLED, type State } from "../plan/own-state.ts";
 import type { Cell } from "../plan/survey.ts";
 import { retentionWarning, statusOf } from "../run/status.ts";
 import { storedOf } from "../steps/relations.ts";
@@ -24,7 +24,6 @@ const BY_URGENCY: readonly State[] = [
   "skipped",
   "done",
 ];
-const SETTLED: readonly State[] = ["done", "skipped", "outdated"];
 const TROUBLES_SHOWN = 5;
 
 function countStates(cells: readonly Cell[]): StateCounts {

@@ -17,7 +17,7 @@ export function findProgram(name) {
   return [...process.env.PATH.split(delimiter), ...debian].map((dir) => join(dir, name)).find(existsSync);
 }
 
-export async function freePort() {
+async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address();
@@ -31,7 +31,9 @@ export async function until(look, what = "a condition", seconds = 90) {
   for (const deadline = Date.now() + seconds * 1000; Date.now() < deadline; await sleep(40)) {
     const found = await Promise.resolve()
       .then(look)
-      .catch((error) => void (last = error));
+      .catch((error) => {
+        last = error;
+      });
     if (found) return found;
   }
   throw new Error(`Gave up waiting for ${what}.${last ? ` ${last.message}` : ""}`);

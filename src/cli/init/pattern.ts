@@ -15,7 +15,7 @@ export interface Pattern {
 }
 
 const YEAR = String.raw`(?<Y>(?:19|20)\d\d)`;
-const GAP = String.raw`(?:[-_./]|/[a-z]+=)?`;
+const GAP = "(?:[-_./]|/[a-z]+=)?";
 const CLOCK = String.raw`(?:(?:[-_./T ]|/[a-z]+=)?(?<H>[01]\d|2[0-3])(?:[-_:.]?(?<M>[0-5]\d)(?:[-_:.]?(?<S>[0-5]\d))?)?)?`;
 const [MONTH, DAY] = ["(?<m>0[1-9]|1[0-2])", String.raw`(?<d>0[1-9]|[12]\d|3[01])`];
 const FORMS = [

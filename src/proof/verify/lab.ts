@@ -157,7 +157,7 @@ export class Lab {
         (isInputAbsent === true && interval !== ALL_TIME && interval.startMs === range.startMs));
     await run.begin();
     await driveLocally(run);
-    return run.work;
+    return run.journal.work;
   }
 }
 

@@ -29,13 +29,13 @@ async function resume({ engine, order, signal, isRetry }: Assignment): Promise<R
   run.defers = ({ state }): boolean => order.leavesFailures && state === "failed";
   await outlook.refresh(run.steps, true);
   run.recall(order.tag);
-  run.work.length = 0;
+  run.journal.work.length = 0;
   return run;
 }
 
 /** Of failures, only a rebuild's is in no entry of the ledger. */
 function remarksOf(run: Run): Remarks {
-  return { notes: run.notes, failures: run.work.filter(({ reason }) => reason === REBUILDING) };
+  return { notes: run.journal.notes, failures: run.journal.work.filter(({ reason }) => reason === REBUILDING) };
 }
 
 function spread(step: Step, indexes: readonly number[], order: WorkOrder): Pick<Round, "chunks" | "atOnce"> {

@@ -74,16 +74,16 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
       await look().catch((error: unknown) => {
         if (!(error instanceof FatalError)) throw error;
       });
-      if (polls === QUIET_POLLS && run.work.length === 0)
-        run.note("No work has finished yet. If no `daybook worker` is running for this pipeline, start one.");
+      if (polls === QUIET_POLLS && run.journal.work.length === 0)
+        run.journal.note("No work has finished yet. If no `daybook worker` is running for this pipeline, start one.");
     }
   } finally {
     isWanted = false;
   }
   const { notes, failures } = await result;
   await look();
-  for (const note of notes) run.note(note);
-  run.report(failures);
+  for (const note of notes) run.journal.note(note);
+  run.journal.report(failures);
   for (const step of run.steps.filter((each) => run.scope.concerns(each))) {
     outlook.inputs.delete(step.name);
     await run.scope.list(step);
@@ -136,7 +136,7 @@ export async function driveOnTemporal(address: string | true, run: Run): Promise
       memo: { order },
     });
     run.workflow = tag;
-    run.note(`Started the workflow ${tag}.`);
+    run.journal.note(`Started the workflow ${tag}.`);
     if (settings.detach) return;
     try {
       await watch(client.workflow.getHandle(tag), run, tag);
