@@ -81,8 +81,8 @@ test("a .env beside the pipeline is read, and what the pipeline prints stays out
   });
 });
 
-test("query --csv quotes, and keeps formulas as text", async () => {
-  const { stdout } = await (await project()).cli(
+test("query needs only a warehouse, and --csv quotes and keeps formulas as text", async () => {
+  const { stdout } = await (await sandbox()).cli(
     "query",
     "--csv",
     `select '=1+1' as a, -2 as b, 'x,"y' as c, null as d, '' as e`,
@@ -137,6 +137,16 @@ test.each([
   expect(box.read("pipeline.ts")).toContain(`path: "${path}"`);
   expect(box.read("pipeline.ts")).toContain(`timetable: ${timetable}`);
   expect((await box.cli("run", "--json")).json).toMatchObject({ ok: true, audit: { steps: [{ loaded: 3 }] } });
+});
+
+test("init --from joins a header that was renamed", async () => {
+  const box = await sandbox();
+  box.write({ "x/2024-01-01.csv": "Nr;Betrag (€)\n1;1,50\n", "x/2024-01-02.csv": "Nr;Betrag EUR\n2;2,25\n" });
+  await box.cli("init", "--from", "x/*.csv");
+  await box.cli("run");
+  expect((await box.cli("query", "select sum(betrag_eur) as total from landed", "--json")).json).toEqual([
+    { total: 3.75 },
+  ]);
 });
 
 /** The study, on the demo's files, with no engine code: each run lands a file, then merges what its filter picks. */

@@ -60,6 +60,18 @@ onEachWarehouse("edited definitions", (engine) => {
     expect((await daybook.plan()).work).toEqual([]);
   });
 
+  test("reading by another column needs a rebuild, or a row would be in two intervals", async () => {
+    const box = await sandbox(engine);
+    box.write(days("t", { 1: ["2023-12-25"], 2: ["2024-01-01"], 3: [] }));
+    const open = (read) =>
+      box.open({ raw: daySource({ t: "date" }), m: model({ sql: `select * from {{ interval_rows(${read}) }}` }) });
+    await (await open("'raw'")).run();
+    const daybook = await open("'raw', by='t'");
+    await expect(daybook.run()).rejects.toMatchObject({ code: "needs_rebuild" });
+    await daybook.run({ applyChanges: true });
+    expect(await values(daybook, "select count(*) from m")).toEqual([[2]]);
+  });
+
   test("a boundary moved from UTC to Berlin leaves no row twice and none missing", async () => {
     const daybook = await (await loaded(selecting("a"))).open(selecting("a"), {
       timetable: daily({ timezone: "Europe/Berlin" }),

@@ -100,6 +100,22 @@ describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () 
     expect((await started.done).code).toBe(0);
   });
 
+  test("a failure that a retry mends is no failure of the run", async () => {
+    const box = await sandbox("postgres");
+    box.write({
+      "pipeline.ts": file(
+        "retrying",
+        `s: shell({ command: "test -f tried || { touch tried; exit 1; }", retries: 1, retryDelay: "PT2S" })`,
+        "2024-01-01",
+      ),
+    });
+    await worker(box);
+    expect((await box.cli("run", "--temporal", temporal.address, "--json")).json).toMatchObject({
+      ok: true,
+      work: [{ state: "done" }],
+    });
+  });
+
   test("a worker with another version of the pipeline refuses the work", async () => {
     const box = await sandbox("postgres");
     box.write({ "pipeline.ts": file("versions", `s: shell({ command: "touch old" })`, "2024-01-01") });

@@ -1,4 +1,5 @@
 import { FatalError, refusal } from "../errors.ts";
+import type { Pipeline } from "../pipeline/model.ts";
 import { redact } from "../pipeline/secrets.ts";
 import { soleStatement } from "../pipeline/sql-text.ts";
 import type { Result } from "../read/values.ts";
@@ -11,6 +12,7 @@ import { describeFault } from "../steps/commit.ts";
 import type { Engine } from "../steps/job.ts";
 import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
 import type { RangeOptions } from "../time/range.ts";
+import type { Warehouse } from "../warehouse/warehouse.ts";
 import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
 import { settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
 
@@ -79,14 +81,14 @@ export function intervals({ pipelines }: Pick<Workspace, "pipelines">, count: nu
 
 /** Runs in the first pipeline's zone, as its steps' SQL does. */
 export function query(
-  { warehouse, pipelines }: Workspace,
+  { warehouse, pipelines }: { warehouse: Warehouse; pipelines: readonly Pipeline[] },
   sql: string,
   params: readonly unknown[] = [],
   signal?: AbortSignal,
 ): Promise<Result> {
   const statement = soleStatement(sql);
   return warehouse.use({ write: false, signal }, async (connection) => {
-    await connection.setZone(pipelines[0].grid.zone.name);
+    await connection.setZone(pipelines[0]?.grid.zone.name ?? "UTC");
     return connection.read(statement, params).catch((error: unknown) => {
       if (error instanceof FatalError || signal?.aborted) throw error;
       throw refusal(

@@ -45,10 +45,23 @@ export async function projectFrom(source: Source, options: OpenOptions): Promise
   );
 }
 
-function locationOf({ pipelines }: Project, options: OpenOptions): string {
+/** The warehouse that the options or the environment name, if they do. */
+export function namedLocation(options: OpenOptions): string | undefined {
   const given = options.warehouse ?? (process.env.DAYBOOK_WAREHOUSE || undefined);
-  if (given === undefined) return join(pipelines[0].dir, "warehouse.duckdb");
-  return /^\w+:\/\//.test(given) ? given : resolve(given);
+  return given === undefined || /^\w+:\/\//.test(given) ? given : resolve(given);
+}
+
+function locationOf({ pipelines }: Project, options: OpenOptions): string {
+  return namedLocation(options) ?? join(pipelines[0].dir, "warehouse.duckdb");
+}
+
+export function connectTo(location: string, { lockTimeout = "PT2M", adopt, onEvent }: OpenOptions): Promise<Warehouse> {
+  const onWait = (message: string): void => onEvent?.({ type: "note", message });
+  return warehouseAt(location, {
+    lockTimeoutMs: durationMs("lock-timeout", lockTimeout),
+    adopt: adopt === true,
+    onWait,
+  });
 }
 
 export async function lintAll(project: Project, options: OpenOptions, isThorough: boolean): Promise<Finding[]> {
@@ -73,12 +86,7 @@ export async function openWorkspace(source: Source, options: OpenOptions): Promi
       "Use --warehouse postgres://…, or leave out --temporal.",
     );
   }
-  const connect = (): Promise<Warehouse> =>
-    warehouseAt(locationOf(project, options), {
-      lockTimeoutMs: durationMs("lock-timeout", options.lockTimeout ?? "PT2M"),
-      adopt: options.adopt === true,
-      onWait: (message): void => onEvent?.({ type: "note", message }),
-    });
+  const connect = (): Promise<Warehouse> => connectTo(locationOf(project, options), options);
   const warehouse = await connect();
   const engines = project.pipelines.map((pipeline) => ({
     pipeline,

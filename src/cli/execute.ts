@@ -11,6 +11,8 @@ const STOP_WITHIN_MS = 1700;
 
 const stdout = new Terminal(process.stdout);
 const stderr = new Terminal(process.stderr);
+// A reader such as `head` may go, and the work goes on.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
 
 function reportFault(caught: unknown): Ending {
   const error = asFatal(caught);
@@ -49,8 +51,6 @@ export async function execute(load: () => Promise<Command<never>>, flags: Common
   const wantsJson = flags.json === true;
   // What a pipeline's own code prints must not get into the one document.
   if (wantsJson) process.stdout.write = process.stderr.write.bind(process.stderr);
-  // A reader such as `head` may go, and the work goes on.
-  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => undefined);
   let stoppedBy: NodeJS.Signals | undefined;
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     process.on(signal, () => {

@@ -16,5 +16,5 @@ export function writeNewFiles(dir: string, files: Readonly<Record<string, string
 export function invocationFrom(dir: string): string {
   const script = process.argv[1] ?? "";
   if (script.endsWith(".js")) return `node ${shellWord(relative(dir, script))}`;
-  return script.includes("node_modules") ? "npx --no daybook" : "daybook";
+  return script.includes("node_modules") ? "npx --no -- daybook" : "daybook";
 }

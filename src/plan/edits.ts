@@ -1,5 +1,5 @@
 import { sqlTypeOf } from "../pipeline/columns.ts";
-import { hasTable, isWhole, type Pipeline, type Step } from "../pipeline/model.ts";
+import { hasTable, isWhole, type Pipeline, type Read, type Step } from "../pipeline/model.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
 import { type Column, type Entry, holdsWork, type Ledger, type Shape } from "./ledger.ts";
 
@@ -41,6 +41,23 @@ export function offGrid(step: Step, ledger: Ledger, key: string = step.name): En
   return isWhole(step) ? [] : [...ledger.entriesOf(key).values()].filter((entry) => !step.grid.has(entry));
 }
 
+/** The upstream step whose rows are now sorted into intervals by something else, so that one could be counted twice. */
+function resorted(step: Step, ledger: Ledger): string | undefined {
+  const sorting = (reads: readonly Read[], upstream: string): string[] =>
+    reads
+      .filter((read) => read.step === upstream && !read.isIndirect && (read.how === "by" || read.how === "interval"))
+      .map(({ by = "" }) => by);
+  for (const [definition, { reads }] of Object.entries(ledger.records.get(step.name)?.subscriptions ?? {})) {
+    const changed = reads.find(({ step: upstream }) => {
+      const [before, now] = [sorting(reads, upstream), sorting(step.reads, upstream)];
+      return before.length > 0 && now.length > 0 && !before.some((by) => now.includes(by));
+    });
+    if (changed && [...ledger.entriesOf(step.name).values()].some(({ built }) => built?.definition === definition))
+      return changed.step;
+  }
+  return undefined;
+}
+
 /** Why a step's new definition cannot live beside its old rows, as far as the ledger can tell. */
 export function conflictOf(pipeline: Pipeline, step: Step, ledger: Ledger): string | undefined {
   const record = ledger.records.get(step.name);
@@ -55,6 +72,8 @@ export function conflictOf(pipeline: Pipeline, step: Step, ledger: Ledger): stri
       ? "its start moved"
       : `its boundaries moved: ${describeInterval(moved)} is no longer one of its intervals`;
   }
+  const upstream = step.spec.kind === "model" ? resorted(step, ledger) : undefined;
+  if (upstream !== undefined) return `it reads "${upstream}" by another column, which moves rows between its intervals`;
   const declared = declaredColumnsOf(step);
   return declared === undefined ? undefined : columnConflict(record.columns ?? [], declared);
 }

@@ -74,13 +74,16 @@ async function sample(file: Prepared, reading: Reading, rowsPath: string | undef
 
 /** "Lat" for "Latitude": one name begins the other, and no file has both. */
 function mergeRenamed(columns: Map<string, Seen>): void {
+  const letters = (name: string): string => name.replace(/[^\p{L}\p{N}]/gu, "");
   for (const [short, seen] of columns) {
     const longer = [...columns].filter(
       ([long, other]) =>
-        long !== short && long.startsWith(short) && ![...seen.files].some((file) => other.files.has(file)),
+        long !== short &&
+        letters(long).startsWith(letters(short)) &&
+        ![...seen.files].some((file) => other.files.has(file)),
     );
     const target = longer[0]?.[1];
-    if (short.length < 3 || longer.length !== 1 || target === undefined) continue;
+    if (letters(short).length < 3 || longer.length !== 1 || target === undefined) continue;
     for (const name of seen.names) target.names.add(name);
     for (const file of seen.files) target.files.add(file);
     for (const value of seen.values) target.values.add(value);
@@ -158,7 +161,17 @@ export function declarationOf({ rowsPath, columns }: Inferred): string[] {
     const long = Object.entries(options).map(([option, value]) => `${option}: ${literal(value)}`);
     return `  ${/^[a-z_]\w*$/.test(name) ? name : literal(name)}: ${long.length === 1 ? literal(options.type) : `{ ${long.join(", ")} }`},`;
   });
-  return [...(rowsPath === undefined ? [] : [`rowsPath: ${literal(rowsPath)},`]), "columns: {", ...lines, "},"];
+  const hasGaps = Object.values(columns).some(({ optional }) => optional);
+  const advice = hasGaps
+    ? ["// An optional column is not in every file. If it is another one renamed, join the two with `from`."]
+    : [];
+  return [
+    ...(rowsPath === undefined ? [] : [`rowsPath: ${literal(rowsPath)},`]),
+    ...advice,
+    "columns: {",
+    ...lines,
+    "},",
+  ];
 }
 
 export async function columnsNeeded(step: Step, files: readonly Prepared[]): Promise<DaybookError> {

@@ -81,16 +81,15 @@ export class Journal {
     this.report(items);
   }
 
-  /** Learns from the ledger what workers have settled of a step for the distributed run `tag`. */
-  recall(step: Step, tag: string): void {
+  /** Learns from the ledger what workers have settled of a step for the run `tag`. While they work, a failure may yet be retried. */
+  recall(step: Step, tag: string, takesFailures: boolean): void {
     const done: Tried[] = [];
     for (const entry of this.outlook.ledger.entriesOf(this.outlook.survey().keyOf(step)).values()) {
       const index = entry.settledBy === tag ? step.grid.indexOf(entry.startMs) : undefined;
       if (index === undefined || this.outcomeOf(step, index) !== undefined) continue;
       const cell = { step, index, interval: intervalAt(step, index), reason: "a worker ran it", entry: undefined };
-      if (entry.state === "failed" || entry.refusal !== undefined)
-        this.failed(cell, "failed", entry.refusal ?? entry.note ?? "");
-      else done.push(cell);
+      if (entry.state !== "failed" && entry.refusal === undefined) done.push(cell);
+      else if (takesFailures) this.failed(cell, "failed", entry.refusal ?? entry.note ?? "");
     }
     this.done(step, done, null);
   }

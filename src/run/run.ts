@@ -244,13 +244,13 @@ export class Run {
   }
 
   /** Learns from the ledger what other processes have done for the distributed run `tag`. */
-  recall(tag: string): void {
+  recall(tag: string, takesFailures: boolean = true): void {
     for (const step of this.steps) {
       const key = this.outlook.survey().keyOf(step);
       for (const { reopenedBy, startMs } of this.follows(key) ? this.outlook.ledger.entriesOf(key).values() : []) {
         if (reopenedBy === tag) this.scope.reopen(key, startMs);
       }
-      this.journal.recall(step, tag);
+      this.journal.recall(step, tag, takesFailures);
     }
   }
 

@@ -11,7 +11,7 @@ import type { Count, RunEvent } from "../run/reports.ts";
 import { Run } from "../run/run.ts";
 import type { Engine } from "../steps/job.ts";
 import { plural } from "../text.ts";
-import { ALL_TIME, DAY_MS } from "../time/interval.ts";
+import { ALL_TIME, HOUR_MS } from "../time/interval.ts";
 import { raiseAlerts, type Trouble } from "./alerts.ts";
 import { Backoff } from "./backoff.ts";
 import { lossesIn, trackLosses } from "./losses.ts";
@@ -119,9 +119,13 @@ export class Keeper {
     await trackLosses(this.outlook, counts);
   }
 
+  private get isPruningDue(): boolean {
+    return this.engine.store.version > 0 && Math.abs(this.engine.clock() - this.seen.prunedMs) > HOUR_MS;
+  }
+
   /** With nothing owed, only a new interval, a file or another command can make work. */
   private async isQuiet(): Promise<boolean> {
-    if (this.settledAt !== this.engine.store.version || this.hasFallenDue) return false;
+    if (this.settledAt !== this.engine.store.version || this.hasFallenDue || this.isPruningDue) return false;
     return this.outlook.isStillSo().catch(() => false);
   }
 
@@ -172,7 +176,7 @@ export class Keeper {
     if (owed.length === 0) this.settledAt = engine.store.version;
     if (engine.store.version !== seen.version) await trackLosses(outlook, counts);
     seen.version = engine.store.version;
-    if (seen.version > 0 && Math.abs(outlook.nowMs - seen.prunedMs) > DAY_MS / 24) {
+    if (this.isPruningDue) {
       await engine.warehouse.use({ write: true, signal }, (connection) =>
         engine.store.pruneAttempts(connection, outlook.nowMs - keepLogsMs),
       );

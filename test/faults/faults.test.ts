@@ -1,7 +1,8 @@
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
-import { expect, test, vi } from "vitest";
+import pg from "pg";
+import { expect, inject, test, vi } from "vitest";
 import * as bytes from "../../src/read/bytes.ts";
-import { until } from "../support/processes.mjs";
+import { sql, until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "../support/projects.ts";
 import {
   BIN,
@@ -124,6 +125,34 @@ onEachWarehouse("faults", (engine) => {
     expect((await box.cli("run")).stderr).not.toContain("s3cret-pw");
   });
 });
+
+test.skipIf(!inject("postgres"))(
+  "a writer that is paused inside COPY is cut off, and commits nothing when it wakes",
+  async () => {
+    const box = await sandbox("postgres");
+    box.write({ ...FILES, "pipeline.ts": pipelineFile(RAW) });
+    await box.cli("backfill", "--from", "2024-01-01", "--to", "2024-01-01");
+    const blocker = new pg.Client(box.warehouse);
+    await blocker.connect();
+    await blocker.query("begin; lock table raw in share mode");
+    const paused = box.start(["run"]);
+    await until(
+      async () =>
+        (
+          await sql(
+            box.warehouse,
+            "select 1 from pg_stat_activity where datname = current_database() and wait_event = 'relation'",
+          )
+        ).length > 0,
+    );
+    paused.child.kill("SIGSTOP");
+    await blocker.end();
+    expect((await box.cli("run")).code).toBe(0);
+    paused.child.kill("SIGCONT");
+    expect((await paused.done).stderr).toContain("was lost");
+    expect(await box.byHand("select count(*)::int as n from raw")).toEqual([{ n: 4 }]);
+  },
+);
 
 test("a file replaced while it is being read is read again", async () => {
   const box = await sandbox();

@@ -29,7 +29,7 @@ export const plan: Command<PlanOptions> = async (context, flags) => {
         : `${when(first)} to ${when(run.at(-1) as PlanItem)} (${plural(run.length, "interval")})`;
     const rest = run.some(({ reason }) => reason !== first.reason) ? ", and likewise for the rest" : "";
     out.line(
-      `  ${out.paint(STATE_LOOKS[first.state].colour, first.state.padEnd(8))}  ${span}: ${printable(first.reason)}${rest}`,
+      `  ${out.paint(STATE_LOOKS[first.state].colour, first.state.padEnd(8))}  ${span}: ${printable(first.reason).replace(/^outdated: /, "")}${rest}`,
     );
   }
   return { code: 0 };

@@ -1,4 +1,6 @@
+import { existsSync } from "node:fs";
 import { query as runQuery } from "../../api/reading.ts";
+import { connectTo, namedLocation } from "../../api/workspace.ts";
 import { refusal } from "../../errors.ts";
 import { objectsOf } from "../../read/values.ts";
 import type { RunEvent } from "../../run/reports.ts";
@@ -23,7 +25,13 @@ export const query: Command<{ csv?: boolean; escapeFormulas: boolean }> = async 
   if (flags.csv && flags.json) throw refusal("bad_option", "Choose one of --csv and --json.");
   // Stdout is the result, so word of a wait goes to stderr.
   const onEvent = (event: RunEvent): void => void (event.type === "note" && process.stderr.write(`${event.message}\n`));
-  const result = await runQuery(await context.open(flags.file, { onEvent }), sql, [], context.signal);
+  // A warehouse that is named can be read from a folder with no pipeline.
+  const location = flags.file === "pipeline.ts" && !existsSync(flags.file) ? namedLocation(context.options) : undefined;
+  const opened =
+    location === undefined
+      ? await context.open(flags.file, { onEvent })
+      : { pipelines: [], warehouse: await connectTo(location, { ...context.options, onEvent }) };
+  const result = await runQuery(opened, sql, [], context.signal).finally(() => opened.warehouse.close());
   const { columns, rows } = result;
   if (flags.json) return { code: 0, json: objectsOf(result) };
   if (flags.csv) {

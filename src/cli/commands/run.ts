@@ -14,9 +14,8 @@ export function showRun({ out, names, progress }: Context, report: RunReport): E
   );
   if (troubles.size > 0) {
     const counts = [...troubles].map(([state, items]) => `${formatCount(items.length)} ${state}`);
-    const advice = troubles.get("missing")?.some(({ start }) => start !== null)
-      ? "Run again once the input is there, or `daybook skip` it if it never will be."
-      : "The next run tries again.";
+    const canSkip = troubles.get("missing")?.some(({ start }) => start !== null);
+    const advice = `The next run tries again.${canSkip ? " If an input will never come, `daybook skip` it." : ""}`;
     out.line(`${out.paint("red", `Not done: ${counts.join(", ")}.`)} ${advice}`);
   }
   showLosses(out, names, report.audit.steps);

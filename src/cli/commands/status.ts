@@ -26,7 +26,14 @@ function rowsIn(items: readonly StatusItem[]): string[] {
 function lineFor({ out, names }: Context, run: [StatusItem, ...StatusItem[]]): [string, string] {
   const [{ state, reason }] = run;
   const facts = [...(run.length > 1 ? [plural(run.length, "interval")] : []), ...rowsIn(run)];
-  const why = state === "done" ? "" : `: ${printable(reason).split("\n")[0]}`;
+  const why =
+    state === "done"
+      ? ""
+      : `: ${
+          printable(reason)
+            .replace(/^outdated: /, "")
+            .split("\n")[0]
+        }`;
   return [
     out.paint(STATE_LOOKS[state].colour, state.padEnd(8)),
     `${names.span(run)}${facts.length > 0 ? ` (${facts.join(", ")})` : ""}${why}`,

@@ -19,6 +19,10 @@ export function showLosses(out: Terminal, names: Names, counts: readonly Count[]
 
 /** The last line: arrived against loaded. */
 export function showBalance(out: Terminal, names: Names, counts: readonly Count[]): void {
+  if (counts.length === 0) {
+    out.line("No input was read, so there is nothing to count.");
+    return;
+  }
   const sources = counts.filter((count) => count.counts === "rows");
   const total = (name: "arrived" | "loaded" | "rejected" | "lost"): number => sum(sources, (count) => count[name]);
   const rejected = total("rejected") > 0 ? `, ${formatCount(total("rejected"))} rejected` : "";
@@ -29,6 +33,6 @@ export function showBalance(out: Terminal, names: Names, counts: readonly Count[
       (count) =>
         `${names.step(count)}: ${plural(count.arrived, "key")} arrived, ${formatCount(count.loaded)} loaded, ${formatCount(count.lost)} lost`,
     );
-  const parts = [...(sources.length > 0 || keys.length === 0 ? [rows] : []), ...keys];
+  const parts = [...(sources.length > 0 ? [rows] : []), ...keys];
   out.line(out.paint(counts.some(({ lost }) => lost > 0) ? "red" : "green", `${parts.join("; ")}.`));
 }

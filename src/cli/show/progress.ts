@@ -18,7 +18,7 @@ export class Progress {
   private readonly startedMs = performance.now();
   private drawnMs: number | undefined;
   private held: WorkItem[] = [];
-  private heldSinceMs = 0;
+  private timer: NodeJS.Timeout | undefined;
   private readonly failures = new Map<string, number>();
 
   constructor(out: Terminal) {
@@ -30,17 +30,18 @@ export class Progress {
     if (event.type === "note") this.say(printable(event.message));
     if (event.type !== "work") return;
     this.committed += event.items.filter((item) => item.state === "done").length;
-    if (this.held.length === 0) this.heldSinceMs = performance.now();
     for (const item of event.items) this.held.push(item);
-    // The bar shows movement, so a terminal gets its lines at the end. A log gets them every second.
-    const isDue = !this.out.isInteractive && performance.now() - this.heldSinceMs > 1000;
-    if (isDue || event.items.some((item) => item.state === "failed")) this.flush();
+    // Lines are held for a second, so that like ones can be joined. On a terminal the bar shows all but failures.
+    const isNews = !this.out.isInteractive || event.items.some((item) => item.state === "failed");
+    if (isNews) this.timer ??= setTimeout(() => this.flush(), 1000).unref();
   };
 
   /** Prints what is held, and takes the bar away. */
   flush(): void {
     const items = this.held;
     this.held = [];
+    clearTimeout(this.timer);
+    this.timer = undefined;
     this.clear();
     for (const run of this.names.runs(items, (item) => gist(item.state, item.error))) {
       const [{ state, error, rows }] = run;

@@ -42,8 +42,9 @@ export function isConnectionFault(error: unknown): boolean {
 export class Session {
   readonly client: pg.Client;
   isBroken = false;
+  /** The server's process for this session. */
+  pid = 0;
   private readonly url: string;
-  private pid = 0;
   private zone: string | undefined;
 
   private constructor(url: string) {

@@ -64,14 +64,14 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
     () => true,
     () => true,
   );
-  const look = async (): Promise<void> => {
+  const look = async (hasEnded: boolean): Promise<void> => {
     await outlook.refresh(run.steps);
-    run.recall(tag);
+    run.recall(tag, hasEnded);
   };
   try {
     for (let polls = 1; !(await Promise.race([ended, sleep(POLL_MS, false, { signal: settings.signal })])); polls++) {
       // The workers outlast a restart of the warehouse, so whoever only watches must too.
-      await look().catch((error: unknown) => {
+      await look(false).catch((error: unknown) => {
         if (!(error instanceof FatalError)) throw error;
       });
       if (polls === QUIET_POLLS && run.journal.work.length === 0)
@@ -81,7 +81,7 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
     isWanted = false;
   }
   const { notes, failures } = await result;
-  await look();
+  await look(true);
   for (const note of notes) run.journal.note(note);
   run.journal.report(failures);
   for (const step of run.steps.filter((each) => run.scope.concerns(each))) {

@@ -9,6 +9,7 @@ import { asFatal } from "../faults.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../format.ts";
 import type { Access, Connection, ScratchWarehouse, Warehouse } from "../warehouse.ts";
 import { PostgresConnection, type Schemas } from "./connection.ts";
+import { endingStalledWriters, STALL_SECONDS } from "./stalls.ts";
 
 /** The first key of Daybook's advisory locks: "dayb" in ASCII. */
 const LOCKS = 0x64617962;
@@ -16,8 +17,7 @@ const SCRATCH = "_daybook_scratch_";
 const OLDEST_VERSION = 15;
 
 /** A writer that is paused or cut off in mid-commit must not keep the others waiting for long. */
-const SETTINGS =
-  "set idle_in_transaction_session_timeout = '8s'; set jit = off; set client_min_messages = error; set temp_buffers = '64MB'; set work_mem = '64MB'";
+const SETTINGS = `set idle_in_transaction_session_timeout = '${STALL_SECONDS}s'; set jit = off; set client_min_messages = error; set temp_buffers = '64MB'; set work_mem = '64MB'`;
 const LIVE_OWNERS = `select objid::text as owner from pg_locks where locktype = 'advisory' and classid = ${LOCKS} and objsubid = 2 and granted`;
 
 function unreachable(message: string): FatalError {
@@ -63,7 +63,9 @@ class PostgresWarehouse implements Warehouse {
         return action(connection);
       };
       try {
-        return await session.obeying(access.signal, () => Scratch.during(work));
+        return await session.obeying(access.signal, () =>
+          endingStalledWriters(this.url, session.pid, () => Scratch.during(work)),
+        );
       } catch (error) {
         if (access.signal?.aborted || !(session.isBroken || isConnectionFault(error))) throw asFatal(error);
         session.isBroken = true;
