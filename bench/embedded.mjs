@@ -3,11 +3,37 @@ import { once } from "node:events";
 import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BIN, BY_HAND, checkCount, duck, medians, memory, node, ratio, seconds, writePipeline } from "./measure.mjs";
+import {
+  BIN,
+  BY_HAND,
+  checkCount,
+  duck,
+  medians,
+  memory,
+  node,
+  ratio,
+  seconds,
+  speedUp,
+  timed,
+  writePipeline,
+} from "./measure.mjs";
 
 const SHARED = resolve("../shared");
 const HOUR = 3_600_000;
 const COLUMNS = `{ id: "bigint", at: "timestamp", kind: "text", amount: "double" }`;
+
+/** Airflow is timed from its first run's start to its last one's end, with its servers already up. */
+async function againstAirflow(dir, ours) {
+  const work = "The same, against Airflow's scheduler";
+  if (!process.env.AIRFLOW_ENV) return { [work]: { result: "skipped: AIRFLOW_ENV is not set" } };
+  const { output, code } = await timed(
+    "env",
+    [`SCRATCH=${dir}/airflow`, "bash", join(SHARED, "baselines/airflow/run.sh"), "scheduler"],
+    dir,
+  );
+  if (code !== 0) throw new Error(output);
+  return { [work]: speedUp(ours, { seconds: Number(/first start to last end ([\d.]+)/.exec(output)[1]) }, 12) };
+}
 
 async function september(dir, name, flags, table, most) {
   if (!existsSync(SHARED)) return { [name]: { result: "skipped: ../shared is not there" } };
@@ -29,7 +55,10 @@ async function september(dir, name, flags, table, most) {
     from("ours", backfill, table, name === "study" ? 1 : 0),
     from("theirs", [BY_HAND, name, "w.duckdb", data], "by_interval"),
   );
-  return { [`${name}.ts, September`]: ratio(ours, theirs, most) };
+  return {
+    [`${name}.ts, September`]: ratio(ours, theirs, most),
+    ...(name === "study" ? await againstAirflow(dir, ours) : {}),
+  };
 }
 
 function hourlyProject(dir, hours, rows) {

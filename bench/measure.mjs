@@ -68,6 +68,13 @@ export const ratio = (run, baseline, most) => ({
   target: `at most ${most}`,
   met: run.seconds <= most * baseline.seconds,
 });
+export const speedUp = (run, baseline, least) => ({
+  daybook: seconds(run),
+  baseline: seconds(baseline),
+  result: `${(baseline.seconds / run.seconds).toFixed(2)} times faster`,
+  target: `at least ${least}`,
+  met: baseline.seconds >= least * run.seconds,
+});
 export const memory = (megabytes, most) => ({
   daybook: `${Math.round(megabytes)} MB`,
   target: `under ${most} MB`,

@@ -5,7 +5,7 @@ import { rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { findProgram, newDatabase, sql, startPostgres, startTemporal } from "../test/support/processes.mjs";
-import { BIN, duck, medians, node, ratio, seconds, timed, writePipeline } from "./measure.mjs";
+import { BIN, duck, medians, node, ratio, speedUp, timed, writePipeline } from "./measure.mjs";
 
 async function checkRows(url, expected) {
   deepStrictEqual(await sql(url, "select count(*)::int as n from raw"), [{ n: expected }]);
@@ -77,14 +77,7 @@ export const SHARED_SERVERS = {
       };
       try {
         const [one, four] = [await on(1), await on(4)];
-        const speed = one.seconds / four.seconds;
-        return {
-          daybook: seconds(four),
-          baseline: seconds(one),
-          result: `${speed.toFixed(2)} times faster`,
-          target: "at least 3",
-          met: speed >= 3,
-        };
+        return speedUp(four, one, 3);
       } finally {
         api.close().closeAllConnections();
         await temporal.stop();

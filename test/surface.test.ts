@@ -89,6 +89,15 @@ test("JSON fields", async () => {
   );
 });
 
+test("a new warehouse is stored in a form that older DuckDB clients open", async () => {
+  const box = await orders();
+  await box.cli("run");
+  const [{ version }] = await box.byHand(
+    "select tags['storage_version'] as version from duckdb_databases() where path is not null",
+  );
+  expect(version).toMatch(/^v1\.4\./);
+});
+
 // Made by `daybook backfill --from 2024-03-29 --to 2024-03-31` in examples/orders.
 test("a stored warehouse of format 1 opens whole, is up to date, and goes on", async () => {
   const box = await orders();

@@ -30,8 +30,8 @@ export interface Verdict {
 export interface Facts {
   readonly pipeline: Pipeline;
   readonly nowMs: number;
-  /** The owners of running entries whose processes are still alive. */
-  readonly liveOwners: ReadonlySet<string>;
+  /** The owners of running entries that are known to be gone. One that has not been asked about counts as alive. */
+  readonly goneOwners: ReadonlySet<string>;
 }
 
 const DONE: Verdict = { state: "done", reason: "up to date" };
@@ -87,7 +87,7 @@ export function ownState(
   input: Input | undefined,
 ): Verdict {
   if (entry?.state === "running") {
-    return facts.liveOwners.has(entry.owner ?? "")
+    return entry.owner !== undefined && !facts.goneOwners.has(entry.owner)
       ? { state: "running", reason: "another command is running it" }
       : { state: "pending", reason: "its last run was interrupted" };
   }

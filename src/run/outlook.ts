@@ -20,7 +20,7 @@ export class Outlook implements Situation {
   readonly nowMs: number;
   readonly inputs: Map<string, Map<number, Input>> = new Map();
   readonly rebuilds: Map<string, string> = new Map();
-  liveOwners: ReadonlySet<string> = new Set();
+  goneOwners: ReadonlySet<string> = new Set();
   /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
   takesOver = false;
   private listings = 0;
@@ -41,7 +41,7 @@ export class Outlook implements Situation {
 
   /** The same survey for as long as what it went by is the same. */
   survey(): Survey {
-    const of = `${this.engine.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds]} ${[...this.liveOwners]}`;
+    const of = `${this.engine.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds]} ${[...this.goneOwners]}`;
     if (this.surveyed?.of !== of) this.surveyed = { of, survey: new Survey(this) };
     return this.surveyed.survey;
   }
@@ -62,8 +62,9 @@ export class Outlook implements Situation {
       const owners = new Set<string>();
       for (const entries of ledger.entries.values())
         for (const { owner } of entries.values()) if (owner !== undefined) owners.add(owner);
-      this.liveOwners =
-        owners.size === 0 || this.takesOver ? new Set() : await warehouse.liveOwners(connection, [...owners]);
+      const live =
+        owners.size === 0 || this.takesOver ? undefined : await warehouse.liveOwners(connection, [...owners]);
+      this.goneOwners = new Set([...owners].filter((owner) => !live?.has(owner)));
       const unsettled = [...steps].filter((step) => !this.isInspected(step));
       if (unsettled.length === 0) return;
       const catalog = await this.catalogWithLedger(connection);

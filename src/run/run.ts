@@ -211,10 +211,11 @@ export class Run {
 
   /** Waits for the step's intervals that another command is running. Says whether there were any. */
   async awaitOthers(step: Step): Promise<boolean> {
-    const isBusy = (): boolean =>
-      this.outlook.liveOwners.size > 0 &&
+    const entries = this.outlook.ledger.entriesOf(this.outlook.survey().keyOf(step));
+    const isBusy =
+      [...entries.values()].some(({ state }) => state === "running") &&
       this.scope.cellsOf(this.outlook.survey(), step).some((cell) => cell.state === "running");
-    if (!isBusy()) return false;
+    if (!isBusy) return false;
     await sleep(POLL_MS, undefined, { signal: this.signal });
     await this.outlook.refresh();
     return true;

@@ -79,11 +79,11 @@ export class Keeper {
   view(): Survey {
     const { pipeline, store, warehouse, clock } = this.engine;
     const { inputs, rebuilds } = this.outlook;
-    const liveOwners = new Set([...this.outlook.liveOwners, warehouse.owner]);
+    const goneOwners = new Set([...this.outlook.goneOwners].filter((owner) => owner !== warehouse.owner));
     if (this.viewed?.of !== this.revision) {
       this.viewed = {
         of: this.revision,
-        survey: new Survey({ pipeline, ledger: store.ledger, inputs, rebuilds, liveOwners, nowMs: clock() }),
+        survey: new Survey({ pipeline, ledger: store.ledger, inputs, rebuilds, goneOwners, nowMs: clock() }),
       };
     }
     return this.viewed.survey;
