@@ -4,18 +4,32 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createJiti } from "jiti";
 
-const jiti = createJiti(import.meta.url, { virtualModules: { daybook: await import("../../dist/index.js") } });
-const { playHistory } = await jiti.import("./play.ts");
+const daybook = await import("../../dist/index.js");
+const { playHistory } = await createJiti(import.meta.url, { virtualModules: { daybook } }).import("./play.ts");
+
+const GROUP = 10;
+const idle = daybook.pipeline({
+  name: "idle",
+  timetable: "@daily",
+  start: "2024-01-01",
+  steps: { t: daybook.task({ run() {} }) },
+});
 
 const [first = 0, count = 10_000] = process.argv.slice(2).map(Number);
-let failed = 0;
-for (let played = 1; played <= count; played++) {
+let [played, failed] = [0, 0];
+while (played < count) {
   const dir = mkdtempSync(join(tmpdir(), "daybook-soak-"));
-  await playHistory(first + played - 1, dir, join(dir, "warehouse.duckdb")).catch((error) => {
-    failed++;
-    console.log(error.message);
-  });
+  const warehouse = join(dir, "warehouse.duckdb");
+  // Kept open, so that a group of histories, each in its own schema, shares one start of DuckDB.
+  const holder = await daybook.open(idle, { warehouse });
+  for (const end = Math.min(count, played + GROUP); played < end; played++) {
+    await playHistory(first + played, join(dir, String(played)), warehouse).catch((error) => {
+      failed++;
+      console.log(error.message);
+    });
+  }
+  await holder.close();
   rmSync(dir, { recursive: true });
-  if (played % 100 === 0 || played === count) console.log(`${played - failed} passed, ${failed} failed`);
+  console.log(`${played - failed} passed, ${failed} failed`);
 }
 process.exitCode = failed === 0 ? 0 : 1;
