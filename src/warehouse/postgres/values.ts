@@ -1,6 +1,8 @@
 import { exactNumber, parseJsonExactly } from "../../read/values.ts";
 
-function asInstant(text: string): string {
+function asInstant(given: string): string {
+  // West of Greenwich the opening interval starts in 1 BC, which ISO 8601 calls the year 0.
+  const text = given.replace(/^0001(.*) BC$/, "0000$1");
   const [, wall, fraction = "", offset = ""] =
     /^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(\.\d+)?([+-][\d:]+)$/.exec(text) ?? [];
   if (wall === undefined) return text;
