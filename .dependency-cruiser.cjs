@@ -14,7 +14,7 @@ module.exports = {
     {
       name: "helpers-import-no-folder",
       severity: "error",
-      from: { path: "^src/(errors|text|collections|optional|assets)\\.ts$" },
+      from: { path: "^src/(errors|text|collections|optional|assets|signals)\\.ts$" },
       to: { path: "^src/.+/" },
     },
     {

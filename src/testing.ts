@@ -1,1 +1,3 @@
-export { type RunStepOptions, runStep, verify, type Window, windows } from "./api/testing.ts";
+export { type RunStepOptions, runStep } from "./api/testing/run-step.ts";
+export { verify } from "./api/testing/verify.ts";
+export { type Window, windows } from "./api/testing/windows.ts";

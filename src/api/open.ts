@@ -1,5 +1,5 @@
+import type { Source } from "../pipeline/project.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
-import type { Source } from "../proof/project.ts";
 import type { VerifyReport } from "../proof/verify/verify.ts";
 import type { PlanReport, RunReport, StatusReport } from "../run/reports.ts";
 import type {

@@ -1,10 +1,10 @@
 import { refusal, within } from "../errors.ts";
+import type { ProjectOptions } from "../pipeline/project.ts";
 import type { Order } from "../plan/request.ts";
-import type { ProjectOptions } from "../proof/project.ts";
 import type { ScenarioName } from "../proof/verify/scenarios.ts";
 import type { RunEvent } from "../run/reports.ts";
 import { suggest } from "../text.ts";
-import { parseDuration, roughMs } from "../time/duration.ts";
+import { lengthMs } from "../time/duration.ts";
 import type { RangeOptions } from "../time/range.ts";
 
 export interface OpenOptions extends ProjectOptions {
@@ -112,5 +112,5 @@ export function demandGiven(options: object | undefined, names: readonly string[
 }
 
 export function durationMs(name: string, value: string): number {
-  return within(`--${name}`, () => roughMs(parseDuration(value)));
+  return within(`--${name}`, () => lengthMs(value));
 }

@@ -1,17 +1,16 @@
 import { sum } from "../collections.ts";
-import { DaybookError, explain, refusal } from "../errors.ts";
-import { isWhole, type Pipeline } from "../pipeline/model.ts";
+import { DaybookError, explain } from "../errors.ts";
+import type { Pipeline } from "../pipeline/model.ts";
+import type { Source } from "../pipeline/project.ts";
 import { audit as auditRange } from "../proof/audit/audit.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
 import type { Finding } from "../proof/lint/lint.ts";
-import type { Source } from "../proof/project.ts";
 import { TOLERANCE } from "../proof/verify/compare.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
 import { type VerifyReport, verify as verifyRange } from "../proof/verify/verify.ts";
 import { Outlook } from "../run/outlook.ts";
-import { rangeFor } from "../run/ranges.ts";
-import { type Bounds, boundsOf, type Interval, startsInside } from "../time/interval.ts";
-import { beginningMs, parseMoment } from "../time/range.ts";
+import { rangeFor, startNamed } from "../run/ranges.ts";
+import { type Bounds, boundsOf } from "../time/interval.ts";
 import {
   type AuditOptions,
   demandGiven,
@@ -20,8 +19,7 @@ import {
   type OpenOptions,
   type VerifyOptions,
 } from "./options.ts";
-import { forEachEngine } from "./reading.ts";
-import { lintAll, projectFrom, type Workspace } from "./workspace.ts";
+import { forEachEngine, lintAll, projectFrom, type Workspace } from "./workspace.ts";
 
 const WINDOWS_SHOWN = 3;
 
@@ -45,22 +43,6 @@ export async function audit(workspace: Workspace, options: AuditOptions): Promis
     lateness: reports.flatMap(({ lateness }) => lateness),
     notes: reports.flatMap(({ notes }) => notes),
   };
-}
-
-/** The start of the interval that a user names. */
-export function startNamed(pipeline: Pipeline, name: string | Date, range?: Interval): number {
-  const startMs = beginningMs(parseMoment(name), pipeline.grid.zone);
-  const grids = [
-    pipeline.grid,
-    ...[...pipeline.steps.values()].filter((step) => !isWhole(step)).map((step) => step.grid),
-  ];
-  const isStart = grids.some((grid) => grid.at(grid.indexOf(startMs)).startMs === startMs);
-  if (isStart && (range === undefined || startsInside({ startMs, endMs: startMs }, range))) return startMs;
-  throw refusal(
-    "no_interval",
-    `No interval of "${pipeline.name}"${range ? " in the range" : ""} starts at ${String(name)}.`,
-    "An interval is named by its start.",
-  );
 }
 
 export async function verify(workspace: Workspace, options: VerifyOptions): Promise<VerifyReport> {

@@ -5,16 +5,14 @@ import { soleStatement } from "../pipeline/sql-text.ts";
 import type { Result } from "../read/values.ts";
 import { forecast } from "../run/forecast.ts";
 import { Outlook } from "../run/outlook.ts";
-import { demandIntervals, rangeFor } from "../run/ranges.ts";
+import { rangeFor } from "../run/ranges.ts";
 import type { Place, PlanReport, StatusReport } from "../run/reports.ts";
 import { status as statusOf } from "../run/status.ts";
-import { describeFault } from "../steps/commit.ts";
-import type { Engine } from "../steps/job.ts";
 import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
-import type { RangeOptions } from "../time/range.ts";
+import { describeFault } from "../warehouse/faults.ts";
 import type { Warehouse } from "../warehouse/warehouse.ts";
 import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
-import { settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
+import { forEachEngine, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
 
 export interface IntervalsReport {
   readonly intervals: readonly (Bounds & { readonly pipeline: string })[];
@@ -33,17 +31,6 @@ export interface LoggedAttempt extends Place {
 
 export interface LogsReport {
   readonly attempts: readonly LoggedAttempt[];
-}
-
-export async function forEachEngine<T>(
-  workspace: Workspace,
-  range: RangeOptions,
-  action: (engine: Engine) => Promise<T>,
-): Promise<T[]> {
-  if ((range.from ?? range.to) !== undefined) demandIntervals(workspace.pipelines, range, workspace.clock());
-  const results: T[] = [];
-  for (const engine of workspace.engines) results.push(await action(engine));
-  return results;
 }
 
 export async function plan(workspace: Workspace, options: PlanOptions): Promise<PlanReport> {

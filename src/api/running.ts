@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
 import type { Step } from "../pipeline/model.ts";
+import { refuseSharedTables } from "../pipeline/project.ts";
 import { isBeyondReach } from "../plan/own-state.ts";
-import { refuseSharedTables } from "../proof/project.ts";
 import { driveLocally } from "../run/local/drive.ts";
 import { demandIntervals, type ResolvedRange } from "../run/ranges.ts";
 import type { RunReport } from "../run/reports.ts";

@@ -5,8 +5,7 @@ import { rangeFor } from "../run/ranges.ts";
 import { type Place, placeOf } from "../run/reports.ts";
 import { skip as skipRange } from "../run/skip.ts";
 import { demandGiven, type SkipOptions } from "./options.ts";
-import { forEachEngine } from "./reading.ts";
-import { stepsNamed, type Workspace } from "./workspace.ts";
+import { forEachEngine, stepsNamed, type Workspace } from "./workspace.ts";
 
 const MAX_REASON_LENGTH = 1000;
 

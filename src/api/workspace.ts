@@ -2,16 +2,17 @@ import { join, resolve } from "node:path";
 import { Turns } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import { listOf } from "../pipeline/columns.ts";
+import { demandSteps } from "../pipeline/graph.ts";
 import type { Pipeline } from "../pipeline/model.ts";
+import { loadProject, type Project, type Source } from "../pipeline/project.ts";
 import { type Finding, lint, refuseErrors } from "../proof/lint/lint.ts";
-import { loadProject, type Project, type Source } from "../proof/project.ts";
 import { Duck } from "../read/duck.ts";
-import { rangeFor } from "../run/ranges.ts";
+import { demandIntervals, rangeFor } from "../run/ranges.ts";
 import type { RunSettings } from "../run/run.ts";
-import { demandSteps } from "../run/scope.ts";
-import type { Engine } from "../steps/job.ts";
+import type { Engine } from "../steps/engine.ts";
+import { engineOn } from "../steps/engine.ts";
+import type { RangeOptions } from "../time/range.ts";
 import { isPostgres, warehouseAt } from "../warehouse/connect.ts";
-import { LedgerStore } from "../warehouse/ledger-store.ts";
 import type { Warehouse } from "../warehouse/warehouse.ts";
 import {
   demandOneOf,
@@ -88,12 +89,7 @@ export async function openWorkspace(source: Source, options: OpenOptions): Promi
   }
   const connect = (): Promise<Warehouse> => connectTo(locationOf(project, options), options);
   const warehouse = await connect();
-  const engines = project.pipelines.map((pipeline) => ({
-    pipeline,
-    warehouse,
-    store: new LedgerStore(pipeline.name),
-    clock: project.clock,
-  }));
+  const engines = project.pipelines.map((pipeline) => engineOn(pipeline, warehouse, project.clock));
   return { ...project, engines, warehouse, connect, findings, onEvent, temporal, writes: new Turns() };
 }
 
@@ -118,4 +114,15 @@ export function settingsFor(workspace: Workspace, pipeline: Pipeline, options: P
     refresh: true,
     onEvent: workspace.onEvent,
   };
+}
+
+export async function forEachEngine<T>(
+  workspace: Workspace,
+  range: RangeOptions,
+  action: (engine: Engine) => Promise<T>,
+): Promise<T[]> {
+  if ((range.from ?? range.to) !== undefined) demandIntervals(workspace.pipelines, range, workspace.clock());
+  const results: T[] = [];
+  for (const engine of workspace.engines) results.push(await action(engine));
+  return results;
 }

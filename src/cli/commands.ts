@@ -67,7 +67,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     summary: "catch up a range",
     example: "daybook backfill --from 2026-09-01 --to 2026-09-30 --order newest",
     flags: [...NEEDED_RANGE, FORCE, ...RUNNING],
-    load: async () => (await import("./commands/run.ts")).backfill,
+    load: async () => (await import("./commands/backfill.ts")).backfill,
   },
   {
     usage: "plan",
@@ -194,6 +194,6 @@ export const COMMANDS: readonly CommandSpec[] = [
     summary: "stop a run that workers are carrying out; what was committed stays",
     example: "daybook cancel daybook-events-3f9c1a2b --temporal temporal.internal:7233",
     flags: [TEMPORAL],
-    load: async () => (await import("./commands/follow.ts")).cancel,
+    load: async () => (await import("./commands/cancel.ts")).cancel,
   },
 ];

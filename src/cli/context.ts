@@ -49,8 +49,6 @@ export class Context {
   /** A service takes a signal as its cue to wind down and exit 0, and a second one ends it at once. */
   isService = false;
   resumeHint = "Run the same command again to go on from here.";
-  /** Options that a command sets over the flags. */
-  overrides: OpenOptions = {};
   private readonly flags: CommonFlags;
   private workspace: Workspace | undefined;
 
@@ -79,7 +77,6 @@ export class Context {
       temporal,
       vars: varsOf(this.flags.var),
       onEvent: this.progress.onEvent,
-      ...this.overrides,
     };
   }
 

@@ -15,9 +15,11 @@ export function listOf(value: string | readonly string[] | undefined): readonly 
   return typeof value === "string" ? [value] : (value ?? []);
 }
 
+export const INSTANT_TYPE = "TIMESTAMP WITH TIME ZONE";
+
 export function sqlTypeOf(type: ColumnType): string {
   if (type === "text") return "VARCHAR";
-  return type === "timestamp" ? "TIMESTAMP WITH TIME ZONE" : type.toUpperCase();
+  return type === "timestamp" ? INSTANT_TYPE : type.toUpperCase();
 }
 
 /** Working columns have these names while rows are staged. */

@@ -1,4 +1,5 @@
 import { present, refusal } from "../errors.ts";
+import { suggest } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, describeInterval } from "../time/interval.ts";
 import { hasHistory, type Pipeline, rowReads, type Step } from "./model.ts";
@@ -61,7 +62,7 @@ export function checkNesting(pipeline: Pipeline, nowMs: number): void {
         const interval = upstream.grid.at(index);
         const farEnough = interval.startMs > nowMs && (index > AHEAD.intervals || interval.startMs > aheadMs);
         if (farEnough || interval.startMs >= upstream.grid.limitMs) break;
-        const holder = reader.grid.at(reader.grid.indexOf(interval.startMs));
+        const holder = reader.grid.holding(interval.startMs);
         if (interval.endMs <= holder.endMs) continue;
         throw refusal(
           "misaligned",
@@ -71,4 +72,10 @@ export function checkNesting(pipeline: Pipeline, nowMs: number): void {
       }
     }
   }
+}
+
+export function demandSteps(pipelines: readonly Pipeline[], names: readonly string[] = []): void {
+  const known = pipelines.flatMap((pipeline) => [...pipeline.steps.keys()]);
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown !== undefined) throw refusal("unknown_step", `There is no step "${unknown}".`, suggest(unknown, known));
 }

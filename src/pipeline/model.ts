@@ -102,6 +102,20 @@ export function intervalAt(step: Step, index: number): Interval {
   return isWhole(step) ? ALL_TIME : step.grid.at(index);
 }
 
+export function intervalHolding(step: Step, instantMs: number): Interval {
+  return isWhole(step) ? ALL_TIME : step.grid.holding(instantMs);
+}
+
+/** A pipeline with `allow` depends on order, so it runs one interval at a time through all its steps. */
+export function isStrict(pipeline: Pipeline): boolean {
+  return pipeline.allow.length > 0;
+}
+
+/** Whether its intervals have a number of rows to report. */
+export function makesRows(step: Step): boolean {
+  return hasTable(step) || step.spec.kind === "exportFile";
+}
+
 export function hasTable(step: Pick<Step, "spec">): boolean {
   return !["exportFile", "task", "shell"].includes(step.spec.kind);
 }

@@ -5,19 +5,23 @@ export type IsoDuration = string;
 
 export type VarValue = string | number | boolean | readonly (string | number)[];
 
+export const ALLOWANCES = ["high-water-mark", "whole-table-read", "empty-interval"] as const;
 /** A kind of pipeline that is outside the promise, and so must be asked for. */
-export type Allowance = "high-water-mark" | "whole-table-read" | "empty-interval";
+export type Allowance = (typeof ALLOWANCES)[number];
 
+export const WARNING_RULES = [
+  "high-water-mark",
+  "inclusive-end",
+  "clock",
+  "random",
+  "unordered-pick",
+  "no-interval",
+  "constant-location",
+  "outside-read",
+  "unparsed",
+] as const;
 /** A warning of `daybook check`. */
-export type WarningRule =
-  | "high-water-mark"
-  | "inclusive-end"
-  | "clock"
-  | "random"
-  | "unordered-pick"
-  | "no-interval"
-  | "constant-location"
-  | "unparsed";
+export type WarningRule = (typeof WARNING_RULES)[number];
 
 export interface StepOptions<Name extends string = string> {
   /** Steps to wait for besides those that its templates read. It is redone when their overlapping intervals change. */
@@ -58,7 +62,8 @@ export interface ColumnOptions {
   readonly optional?: boolean;
 }
 
-export type FileFormat = "csv" | "tsv" | "json" | "jsonl" | "parquet";
+export const FILE_FORMATS = ["csv", "tsv", "json", "jsonl", "parquet"] as const;
+export type FileFormat = (typeof FILE_FORMATS)[number];
 
 export interface ReadOptions {
   /** Names and types. Needed for every format but Parquet. */

@@ -1,10 +1,11 @@
 import * as z from "zod/mini";
 import { explain, refusal } from "../errors.ts";
 import { clip, suggest } from "../text.ts";
-import { parseDuration, roughMs } from "../time/duration.ts";
+import { lengthMs, parseDuration } from "../time/duration.ts";
 import { parseMoment } from "../time/range.ts";
 import { zoneNamed } from "../time/zone.ts";
 import type { PipelineSpec, StepSpec } from "./options.ts";
+import { ALLOWANCES, FILE_FORMATS, WARNING_RULES } from "./options.ts";
 
 type Schema = z.ZodMiniType;
 type Issue = z.core.$ZodIssue;
@@ -63,12 +64,12 @@ const texts = z.union(
 );
 const duration = parsed(parseDuration, "PT30M");
 const timeout = parsed((given) => {
-  const ms = roughMs(parseDuration(given));
+  const ms = lengthMs(given);
   if (ms === 0 || ms >= 2 ** 31) throw refusal("bad_duration", "it must be above zero and at most 24 days.");
 }, "PT30M");
 const zone = parsed(zoneNamed, "Europe/Berlin");
 const moment = z.union([parsed(parseMoment, "2026-09-01"), z.date()], 'must be a date, such as "2026-09-01".');
-const format = oneOf("csv", "tsv", "json", "jsonl", "parquet");
+const format = oneOf(...FILE_FORMATS);
 const identifier = z
   .string("must be a string.")
   .check(z.regex(/^[A-Za-z][A-Za-z0-9_]{0,47}$/, "must be a letter, then up to 47 letters, digits or underscores."));
@@ -98,18 +99,7 @@ const everyStep = {
   start: moment,
   version: z.union([z.string(), z.number()], "must be a string or a number."),
   onChange: oneOf("rebuild", "forward-only"),
-  silence: listOf(
-    oneOf(
-      "high-water-mark",
-      "inclusive-end",
-      "clock",
-      "random",
-      "unordered-pick",
-      "no-interval",
-      "constant-location",
-      "unparsed",
-    ),
-  ),
+  silence: listOf(oneOf(...WARNING_RULES)),
 };
 const checked = { ...everyStep, checks: named(text) };
 const reading = {
@@ -198,7 +188,7 @@ const PIPELINE = options(
     delay: duration,
     schema: identifier,
     vars: named(z.union([scalar, z.array(scalar)], "must be a string, a number, true or false, or a list of those.")),
-    allow: listOf(oneOf("high-water-mark", "whole-table-read", "empty-interval")),
+    allow: listOf(oneOf(...ALLOWANCES)),
     notify: z.union(
       [z.string().check(z.regex(/^(https?:\/\/|\{\{)/, "must be an http or https URL.")), action],
       "must be a URL or a function.",

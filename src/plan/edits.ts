@@ -1,6 +1,7 @@
 import { sqlTypeOf } from "../pipeline/columns.ts";
 import { hasTable, isWhole, type Pipeline, type Read, type Step } from "../pipeline/model.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
+import { columnConflict } from "./columns.ts";
 import { type Column, type Entry, holdsWork, type Ledger, type Shape } from "./ledger.ts";
 
 export function shapeOf(pipeline: Pipeline, step: Step): Shape {
@@ -15,25 +16,6 @@ export function shapeOf(pipeline: Pipeline, step: Step): Shape {
 
 export function declaredColumnsOf(step: Step): Column[] | undefined {
   return step.reading?.columns?.map(({ name, type }) => ({ name, type: sqlTypeOf(type) }));
-}
-
-export function columnNamed<T extends { name: string }>(columns: readonly T[], name: string): T | undefined {
-  return columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
-}
-
-/** Why rows with the `next` columns cannot live beside the table's, if they cannot. An added column can. */
-export function columnConflict(
-  table: readonly Column[],
-  next: readonly Column[],
-  mayOmit: boolean = false,
-): string | undefined {
-  for (const column of table) {
-    const match = columnNamed(next, column.name);
-    if (match === undefined && !mayOmit) return `the column "${column.name}" was dropped`;
-    if (match !== undefined && match.type !== column.type)
-      return `the column "${column.name}" changed from ${column.type} to ${match.type}`;
-  }
-  return undefined;
 }
 
 /** Entries of intervals that the step's timetable no longer makes. */

@@ -111,11 +111,19 @@ export class Ledger {
     return this.entries.get(key)?.get(startMs);
   }
 
+  hasWork(key: string): boolean {
+    for (const entry of this.entriesOf(key).values()) if (holdsWork(entry)) return true;
+    return false;
+  }
+
   put(key: string, entry: Entry): void {
     const entries = this.entries.get(key) ?? new Map<number, Entry>();
     this.entries.set(key, entries.set(entry.startMs, entry));
   }
 }
+
+/** The note on an interval that is skipped because its rows were given up. */
+export const GIVEN_UP = "its files are gone, and its rows were given up with --allow-loss";
 
 export function rebuildKey(step: string): string {
   return `${step}#next`;

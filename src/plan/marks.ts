@@ -102,6 +102,10 @@ export function rebuiltCause(step: string, interval: Interval = ALL_TIME): Cause
   return { ...interval, step, kind: "rebuilt", added: 0, removed: 0 };
 }
 
+export function ranCause(step: string, interval: Interval): Cause {
+  return { ...interval, step, kind: "ran", added: 0, removed: 0 };
+}
+
 export function marksForAll(watcher: Watcher, cause: Cause): Mark[] {
   return marks(watcher, () => [cause]);
 }

@@ -96,6 +96,10 @@ export class Survey {
     return this.indexesOf(step, range).map((index) => this.cell(step, index) as Cell);
   }
 
+  shownCellsOf(step: Step, range: Interval = ALL_TIME): Cell[] {
+    return this.cellsOf(step, range).filter((cell) => !cell.isHidden);
+  }
+
   /** Forgets what it concluded about a step from `index` on, after a commit there. */
   forget(step: Step, index: number): void {
     this.cells.delete(step);

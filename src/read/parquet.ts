@@ -1,15 +1,13 @@
 import { groupBy } from "../collections.ts";
 import { failure, messageOf } from "../errors.ts";
-import { refuseReservedName } from "../pipeline/columns.ts";
+import { INSTANT_TYPE, refuseReservedName } from "../pipeline/columns.ts";
 import { quoteName } from "../pipeline/sql-text.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { columnNamed } from "../plan/columns.ts";
 import type { Column } from "../plan/ledger.ts";
 import { type Duck, pathList } from "./duck.ts";
 import type { Prepared } from "./prepare.ts";
 import type { Typed } from "./typing/convert.ts";
 import { FILE, instantIn, LINE } from "./typing/sql.ts";
-
-const INSTANT = "TIMESTAMP WITH TIME ZONE";
 
 export interface Numbered extends Prepared {
   /** Its place among the files of a batch. */
@@ -74,10 +72,10 @@ export async function groupParquet(duck: Duck, files: readonly Numbered[]): Prom
 
 function storedAs(column: Column, zone: string): { type: string; sql: string } {
   const value = quoteName(column.name);
-  if (!/^TIMESTAMP[A-Z_]*( WITH TIME ZONE)?$/.test(column.type) || column.type === INSTANT)
+  if (!/^TIMESTAMP[A-Z_]*( WITH TIME ZONE)?$/.test(column.type) || column.type === INSTANT_TYPE)
     return { type: column.type, sql: value };
   const wall = column.type.includes("_NS") ? `make_timestamp(epoch_ns(${value}) // 1000)` : `${value}::timestamp`;
-  return { type: INSTANT, sql: instantIn(/TZ|ZONE/.test(column.type) ? "UTC" : zone, wall) };
+  return { type: INSTANT_TYPE, sql: instantIn(/TZ|ZONE/.test(column.type) ? "UTC" : zone, wall) };
 }
 
 /** Parquet files with no declared columns: their own columns, united by name. */

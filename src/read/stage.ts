@@ -2,10 +2,10 @@ import { groupBy, sum } from "../collections.ts";
 import { failure } from "../errors.ts";
 import type { Reading, Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../pipeline/sql-text.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { demandTimeColumn } from "../plan/columns.ts";
 import type { FoundFile } from "../plan/inputs.ts";
 import type { Column, FileRecord } from "../plan/ledger.ts";
-import { plural, suggest } from "../text.ts";
+import { plural } from "../text.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
 import type { Duck } from "./duck.ts";
 import { columnsNeeded } from "./infer.ts";
@@ -69,18 +69,8 @@ function boundOf(files: readonly Placed[], bound: keyof Interval): string {
 
 function outsideInterval(step: Step, typed: Typed, files: readonly Placed[]): string[] {
   if (step.time === undefined) return [];
-  const times = typed.columns.filter(({ type }) => /^(DATE|TIMESTAMP)/.test(type));
-  const column = columnNamed(times, step.time);
-  if (column === undefined) {
-    throw failure(
-      "bad_file",
-      `${files[0]?.name}: It has no date or timestamp "${step.time}", which \`time\` names.`,
-      suggest(
-        step.time,
-        times.map(({ name }) => name),
-      ),
-    );
-  }
+  const complaint = `${files[0]?.name}: It has no date or timestamp "${step.time}", which \`time\` names.`;
+  const column = demandTimeColumn(typed.columns, step.time, "bad_file", complaint);
   const instant =
     column.type === "DATE" ? `timezone(${quoteText(step.grid.zone.name)}, ${column.sql}::timestamp)` : column.sql;
   const isInside = `${instant} >= ${boundOf(files, "startMs")} and ${instant} < ${boundOf(files, "endMs")}`;

@@ -1,10 +1,23 @@
+import { sum } from "../collections.ts";
 import { present } from "../errors.ts";
+import { stepNamed } from "../pipeline/graph.ts";
 import type { Read, Step } from "../pipeline/model.ts";
-import { quoteName } from "../pipeline/sql-text.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
+import { columnNamed } from "../plan/columns.ts";
 import type { Column } from "../plan/ledger.ts";
+import { holdsWork } from "../plan/ledger.ts";
 import type { Stored } from "../steps/relations.ts";
+import { byColumnOf, storedOf } from "../steps/relations.ts";
+import type { Interval } from "../time/interval.ts";
+import { hasNullKeys, inIntervals, nameList, sameKey, spansOf, valueInWindow } from "../warehouse/sql.ts";
+import { deliveriesOf } from "../warehouse/tables.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
+import type { Outlook } from "./outlook.ts";
+import type { Count } from "./reports.ts";
+import { lossesOf } from "./reports.ts";
+
+const KEYS = "_daybook_keys";
+const ABSENT = "_daybook_absent";
 
 /** The read by which a model takes its source's rows by value, so that a row's interval there is not the one it came in. */
 export function readByValue(model: Step): Read | undefined {
@@ -25,4 +38,78 @@ export function keyFromSource(connection: Connection, model: Step, key: readonly
   return key
     .map(({ name, type }, at) => `cast((${keySql[at]}\n) as ${connection.dialect.typeSql(type)}) as ${quoteName(name)}`)
     .join(", ");
+}
+
+export function explainUncountable(fault: string): string {
+  return `Its keys cannot be counted: ${fault} If the key is derived, give accountsFor: { step, key }.`;
+}
+
+function overlapping(step: Step, intervals: readonly Interval[]): Interval[] {
+  const found = new Map<number, Interval>();
+  for (const span of spansOf(intervals)) {
+    const [first, last] = step.grid.overlapping(span);
+    for (let index = first; index <= last; index++) found.set(index, step.grid.at(index));
+  }
+  return [...found.values()];
+}
+
+/** The keys that landed in the touched intervals, against those in the model. Only intervals that it has run are counted. */
+export async function countKeys(
+  connection: Connection,
+  outlook: Outlook,
+  model: Step,
+  touched: readonly Interval[],
+): Promise<Count | undefined> {
+  const { pipeline, ledger } = outlook;
+  const { dialect } = connection;
+  const source = stepNamed(pipeline, model.accountsFor?.step ?? "");
+  const [landed, stored] = [source, model].map(({ name }) => storedOf(connection, pipeline, ledger, name));
+  if (landed === undefined || stored === undefined) return undefined;
+  const isSettled = ({ startMs }: Interval): boolean =>
+    ledger.entry(model.name, startMs)?.state === "done" && !ledger.entry(model.name, startMs)?.causes;
+  const read = readByValue(model);
+  const intervals = overlapping(source, touched).filter(
+    (interval) =>
+      holdsWork(ledger.entry(source.name, interval.startMs)) &&
+      (read !== undefined || overlapping(model, [interval]).every(isSettled)),
+  );
+  if (intervals.length === 0) return undefined;
+  const settled = read && spansOf([...ledger.entriesOf(model.name).values()].filter(isSettled));
+  const isOwed =
+    read &&
+    settled
+      ?.map((span) => `(${valueInWindow(dialect, byColumnOf(landed, read), model.grid.zone.name, span)})`)
+      .join(" or ");
+
+  const key = keyOf(model, stored);
+  const names = key.map(({ name }) => name);
+  await connection.setZone(model.grid.zone.name);
+  const arrived = await connection.createTemp(
+    KEYS,
+    `select ${nameList(key)}, min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN} from (
+       select ${keyFromSource(connection, model, key)}, ${INTERVAL_COLUMN} from ${landed.tables.main}
+       where ${inIntervals(dialect, intervals)} and (${isOwed === undefined ? "true" : isOwed || "false"})) s group by ${nameList(key)}`,
+  );
+  const isAbsentFrom = async (keys: string, select: string): Promise<string> =>
+    `from ${keys} k where not exists (select 1 from (${select}) t where ${sameKey(names, "t", "k", await hasNullKeys(connection, keys, names))})`;
+  // Nearly every key is among the model's own deliveries for those intervals, which spares a scan of the whole table.
+  const nearby = deliveriesOf(stored.tables, key, inIntervals(dialect, overlapping(model, intervals)));
+  const suspects = await connection.createTemp(ABSENT, `select * ${await isAbsentFrom(KEYS, nearby)}`);
+  const lostAt =
+    suspects === 0
+      ? []
+      : await connection.rows<{ at: number; lost: number }>(
+          `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as lost ${await isAbsentFrom(ABSENT, `select * from ${stored.tables.main}`)} group by ${INTERVAL_COLUMN}`,
+        );
+  const lost = sum(lostAt, (each) => each.lost);
+  return {
+    pipeline: pipeline.name,
+    step: model.name,
+    counts: "keys",
+    arrived,
+    loaded: arrived - lost,
+    rejected: 0,
+    lost,
+    losses: lossesOf(source, lostAt),
+  };
 }

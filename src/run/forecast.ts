@@ -2,12 +2,12 @@ import { cached, sum } from "../collections.ts";
 import { stepNamed, withAncestors } from "../pipeline/graph.ts";
 import { hasTable, isExtract, type Step } from "../pipeline/model.ts";
 import type { Cause } from "../plan/ledger.ts";
-import { marksByInterval, watchersOf } from "../plan/marks.ts";
+import { marksByInterval, ranCause, watchersOf } from "../plan/marks.ts";
 import { weightOf } from "../plan/request.ts";
 import type { Cell } from "../plan/survey.ts";
-import type { Engine } from "../steps/job.ts";
+import type { Engine } from "../steps/engine.ts";
+import { engineOn } from "../steps/engine.ts";
 import { shortNameOf } from "../time/format.ts";
-import { LedgerStore } from "../warehouse/ledger-store.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
 import { driveLocally } from "./local/drive.ts";
 import { type PlanItem, placeOf } from "./reports.ts";
@@ -49,9 +49,7 @@ function estimate(run: Run, isDone: (step: Step) => boolean = () => false): [Cel
         ["pending", "stale", "failed", "done"].includes(cell.state) ||
         (cell.state === "outdated" && scope.request.applyChanges),
     );
-    const causes = runs.map(
-      ([{ interval }]): Cause => ({ ...interval, step: step.name, kind: "ran", added: 0, removed: 0 }),
-    );
+    const causes = runs.map(([{ interval }]) => ranCause(step.name, interval));
     for (const watcher of causes.length === 0 ? [] : watchersOf(outlook.ledger, step.name)) {
       const guessed =
         watcher.read.how === "by" ? { ...watcher, read: { ...watcher.read, how: "overlap" as const } } : watcher;
@@ -105,10 +103,7 @@ async function rehearse(
       ...engine.warehouse,
       use: <T>(_: unknown, action: (given: Connection) => Promise<T>): Promise<T> => action(uncommitted),
     };
-    const run = new Run(
-      { ...engine, warehouse, store: new LedgerStore(engine.pipeline.name) },
-      { ...settings, onEvent: undefined },
-    );
+    const run = new Run(engineOn(engine.pipeline, warehouse, engine.clock), { ...settings, onEvent: undefined });
     run.defers = (cell): boolean => !steps.includes(cell.step) || isExtract(cell.step) || !hasTable(cell.step);
     await run.begin();
     await driveLocally(run);

@@ -1,6 +1,7 @@
 import { FatalError, refusal } from "../errors.ts";
 import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../pipeline/model.ts";
-import { columnConflict, conflictOf, declaredColumnsOf, shapeOf } from "../plan/edits.ts";
+import { columnConflict } from "../plan/columns.ts";
+import { conflictOf, declaredColumnsOf, shapeOf } from "../plan/edits.ts";
 import type { Column, Ledger, StepRecord } from "../plan/ledger.ts";
 import { shortHash } from "../text.ts";
 import { catalogName, tablesOf } from "../warehouse/tables.ts";

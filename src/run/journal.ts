@@ -1,5 +1,5 @@
 import { cached } from "../collections.ts";
-import { hasTable, intervalAt, type Step } from "../pipeline/model.ts";
+import { intervalAt, makesRows, type Step } from "../pipeline/model.ts";
 import type { State } from "../plan/own-state.ts";
 import type { Cell } from "../plan/survey.ts";
 import type { Interval } from "../time/interval.ts";
@@ -75,7 +75,7 @@ export class Journal {
       const { state = "done", built } = this.outlook.ledger.entry(key, cell.interval.startMs) ?? {};
       if (built?.isVacant && (cell.entry?.built?.rows ?? 0) === 0) return [];
       cached(this.written, step, () => []).push(intervalAt(step, cell.index));
-      const rows = hasTable(step) || step.spec.kind === "exportFile" ? (built?.rows ?? 0) : null;
+      const rows = makesRows(step) ? (built?.rows ?? 0) : null;
       return [{ ...this.item(cell, state, ""), rows, rejected: built?.rejected ?? 0, seconds, error: null }];
     });
     this.report(items);

@@ -1,13 +1,13 @@
 import { cached } from "../collections.ts";
 import { present } from "../errors.ts";
 import { stepNamed } from "../pipeline/graph.ts";
-import { intervalAt, type Step } from "../pipeline/model.ts";
+import { intervalAt, intervalHolding, type Step } from "../pipeline/model.ts";
 import { offGrid, shapeOf } from "../plan/edits.ts";
 import type { Input } from "../plan/inputs.ts";
-import { holdsWork, type Ledger, rebuildKey } from "../plan/ledger.ts";
+import { type Ledger, rebuildKey } from "../plan/ledger.ts";
 import { type Situation, Survey } from "../plan/survey.ts";
 import { listInputs } from "../read/listing.ts";
-import type { Engine } from "../steps/job.ts";
+import type { Engine } from "../steps/engine.ts";
 import type { Interval } from "../time/interval.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
 import { basisOf, type Catalog, type Inspection, inspect, refuseForeignTables } from "./inspect.ts";
@@ -102,7 +102,7 @@ export class Outlook implements Situation {
     await this.refresh();
     for (const [name, known] of store.version === version ? this.inputs : []) {
       const step = stepNamed(pipeline, name);
-      const intervals = [...known.keys()].map((startMs) => intervalAt(step, step.grid.indexOf(startMs)));
+      const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));
       for (const [startMs, { files }] of await listInputs(pipeline, step, intervals, this.ledger.entriesOf(name))) {
         const before = known.get(startMs)?.files ?? [];
         if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
@@ -149,7 +149,7 @@ export class Outlook implements Situation {
     const found = await inspect(connection, catalog, this.pipeline, this.ledger, step);
     this.inspections.set(step, { of: this.inspectionKey(step), found });
     // A table that holds no work is simply made again.
-    const hasWork = found.conflict !== undefined && [...this.ledger.entriesOf(step.name).values()].some(holdsWork);
+    const hasWork = found.conflict !== undefined && this.ledger.hasWork(step.name);
     const reason = hasWork ? found.conflict : this.isRebuildUnderWay(step) ? "a rebuild was interrupted" : undefined;
     if (reason === undefined) this.rebuilds.delete(step.name);
     else this.rebuilds.set(step.name, reason);

@@ -1,4 +1,4 @@
-import { refusal, within } from "../errors.ts";
+import { within } from "../errors.ts";
 import { isExtract, type Reading, type Step, scopeOf } from "../pipeline/model.ts";
 import { needsFetch } from "../plan/request.ts";
 import type { Survey } from "../plan/survey.ts";
@@ -6,14 +6,6 @@ import { formatOfName } from "../read/locations.ts";
 import { Scratch } from "../read/scratch.ts";
 import type { Outlook } from "./outlook.ts";
 import type { Scope } from "./scope.ts";
-
-export function needsConsent(step: Step, reason: string): Error {
-  return refusal(
-    "needs_rebuild",
-    `Step "${step.name}" cannot be written beside its old rows: ${reason}.`,
-    "Run again with --apply-changes to rebuild it. Readers see the old table until the new one is whole.",
-  );
-}
 
 async function demandColumns(outlook: Outlook, step: Step, reading: Reading): Promise<void> {
   const files = [...(outlook.inputs.get(step.name)?.values() ?? [])].flatMap((input) => input.files);

@@ -2,8 +2,8 @@ import { refusal } from "../errors.ts";
 import { isWhole, type Pipeline } from "../pipeline/model.ts";
 import { dueCount } from "../plan/survey.ts";
 import { formatLocal } from "../time/format.ts";
-import { type Bounds, boundsOf, describeInterval, type Interval } from "../time/interval.ts";
-import { type RangeOptions, resolveRange } from "../time/range.ts";
+import { type Bounds, boundsOf, describeInterval, type Interval, startsInside } from "../time/interval.ts";
+import { beginningMs, parseMoment, type RangeOptions, resolveRange } from "../time/range.ts";
 
 /** Counting further ahead than this tells a user nothing more. */
 const MOST_NOT_DUE = 100_000;
@@ -56,10 +56,26 @@ export function demandIntervals(
       ? `its first starts at ${at(firstMs)}`
       : range.startMs >= grid.limitMs
         ? `it ends at ${at(grid.limitMs)}`
-        : `the nearest start at ${at(grid.at(grid.indexOf(range.startMs)).startMs)} and ${at(grid.at(grid.indexOf(range.startMs) + 1).startMs)}`;
+        : `the nearest start at ${at(grid.holding(range.startMs).startMs)} and ${at(grid.at(grid.indexOf(range.startMs) + 1).startMs)}`;
   throw refusal(
     "empty_range",
     `No interval of "${name}" starts inside ${describeInterval(range)}: ${why}.`,
     "A range takes the intervals that start inside it.",
+  );
+}
+
+/** The start of the interval that a user names. */
+export function startNamed(pipeline: Pipeline, name: string | Date, range?: Interval): number {
+  const startMs = beginningMs(parseMoment(name), pipeline.grid.zone);
+  const grids = [
+    pipeline.grid,
+    ...[...pipeline.steps.values()].filter((step) => !isWhole(step)).map((step) => step.grid),
+  ];
+  const isStart = grids.some((grid) => grid.holding(startMs).startMs === startMs);
+  if (isStart && (range === undefined || startsInside({ startMs, endMs: startMs }, range))) return startMs;
+  throw refusal(
+    "no_interval",
+    `No interval of "${pipeline.name}"${range ? " in the range" : ""} starts at ${String(name)}.`,
+    "An interval is named by its start.",
   );
 }

@@ -1,19 +1,21 @@
-import { hasTable, intervalAt, isExtract, isWhole, type Step } from "../pipeline/model.ts";
+import { sum } from "../collections.ts";
+import { hasTable, intervalHolding, isExtract, isWhole, type Step } from "../pipeline/model.ts";
 import { offGrid } from "../plan/edits.ts";
 import { compareFiles } from "../plan/inputs.ts";
-import { type Cause, type Entry, holdsWork, rebuildKey } from "../plan/ledger.ts";
+import { type Cause, type Entry, GIVEN_UP, holdsWork, rebuildKey } from "../plan/ledger.ts";
 import { marksByInterval, marksForAll, rebuiltCause, watchersOf } from "../plan/marks.ts";
 import { isForwardOnly } from "../plan/own-state.ts";
 import type { Cell, Survey } from "../plan/survey.ts";
+import { editLedger } from "../steps/engine.ts";
 import { listSome, plural } from "../text.ts";
 import { nameOf } from "../time/format.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import { applyMarks } from "../warehouse/changes.ts";
+import { keptChecksums } from "../warehouse/checksums.ts";
 import { swapTables, tablesOf } from "../warehouse/tables.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
-import { keptChecksums } from "../warehouse/write.ts";
 import type { Outlook } from "./outlook.ts";
-import { discard, editLedger } from "./register.ts";
+import { discard } from "./register.ts";
 
 /** The intervals of the new table that stand for work in the old one. */
 export function replacements(survey: Survey, step: Step): Cell[] {
@@ -82,7 +84,7 @@ function shortfall(outlook: Outlook, step: Step, allowLoss: boolean): string | u
   const lost = step.reading === undefined || allowLoss ? [] : uncarried(outlook, survey, step);
   if (lost.length === 0) return undefined;
   const rows = plural(
-    lost.reduce((all, entry) => all + (entry.built?.rows ?? 0), 0),
+    sum(lost, (entry) => entry.built?.rows ?? 0),
     "row",
   );
   return `the input of ${names(lost)} (${rows}) is gone. Put it back, or pass --allow-loss to give those rows up.`;
@@ -114,9 +116,7 @@ async function differences(
   const differs = (startMs: number): boolean =>
     sums[0]?.get(startMs) !== sums[1]?.get(startMs) ||
     new Set(keys.map((key) => ledger.entry(key, startMs)?.built?.digest)).size > 1;
-  return [...starts]
-    .filter(differs)
-    .map((startMs) => rebuiltCause(step.name, intervalAt(step, step.grid.indexOf(startMs))));
+  return [...starts].filter(differs).map((startMs) => rebuiltCause(step.name, intervalHolding(step, startMs)));
 }
 
 /** Swaps the new table in, in one transaction, if it is whole. Otherwise says why not, and readers keep the old. */
@@ -155,9 +155,8 @@ export async function finishRebuild(outlook: Outlook, step: Step, allowLoss: boo
     edit.forget(step.name);
     edit.forget(key);
     edit.records.set(step.name, { ...next, undeclared: old.undeclared });
-    const note = "its files are gone, and its rows were given up with --allow-loss";
     for (const { interval } of givenUp)
-      edit.put(step.name, { ...interval, state: "skipped", attempts: 0, atMs: outlook.nowMs, note });
+      edit.put(step.name, { ...interval, state: "skipped", attempts: 0, atMs: outlook.nowMs, note: GIVEN_UP });
     for (const entry of [...skipped, ...edit.ledger.entriesOf(key).values()]) edit.put(step.name, entry);
     return undefined;
   });

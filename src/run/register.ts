@@ -1,24 +1,14 @@
 import { isWhole, type Step } from "../pipeline/model.ts";
-import { columnNamed, declaredColumnsOf, offGrid, shapeOf } from "../plan/edits.ts";
-import { compareFiles } from "../plan/inputs.ts";
+import { columnNamed } from "../plan/columns.ts";
+import { declaredColumnsOf, offGrid, shapeOf } from "../plan/edits.ts";
 import { type Column, type Entry, holdsWork, rebuildKey, type StepRecord } from "../plan/ledger.ts";
 import { marksForAll, rebuiltCause, watchersOf } from "../plan/marks.ts";
-import type { Engine } from "../steps/job.ts";
+import { editLedger } from "../steps/engine.ts";
 import { applyMarks } from "../warehouse/changes.ts";
 import type { LedgerEdit } from "../warehouse/ledger-store.ts";
 import { dropTables, ensureTables, tablesOf } from "../warehouse/tables.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
 import type { Outlook } from "./outlook.ts";
-
-export function editLedger<T>(
-  engine: Engine,
-  action: (edit: LedgerEdit, connection: Connection) => Promise<T>,
-  signal?: AbortSignal,
-): Promise<T> {
-  return engine.warehouse.use({ write: true, signal }, (connection) =>
-    engine.store.transact(connection, (edit) => action(edit, connection)),
-  );
-}
 
 /** Drops the tables filed under `key`, and forgets them. */
 export async function discard(connection: Connection, edit: LedgerEdit, pipeline: string, key: string): Promise<void> {
@@ -76,8 +66,7 @@ export async function register(outlook: Outlook, step: Step, signal: AbortSignal
   const isRebuild = key !== step.name;
   const inspection = outlook.inspectionOf(step);
   const columns = isRebuild ? (isWhole(step) ? undefined : declaredColumnsOf(step)) : inspection.columns;
-  const startsAfresh = (): boolean =>
-    !isRebuild && inspection.conflict !== undefined && ![...outlook.ledger.entriesOf(key).values()].some(holdsWork);
+  const startsAfresh = (): boolean => !isRebuild && inspection.conflict !== undefined && !outlook.ledger.hasWork(key);
   const hasDeadRebuild = (): boolean =>
     outlook.ledger.records.has(rebuildKey(step.name)) && !outlook.isRebuildUnderWay(step);
   const leftovers = (): Entry[] => offGrid(step, outlook.ledger, key).filter((entry) => !holdsWork(entry));
@@ -107,51 +96,4 @@ export async function register(outlook: Outlook, step: Step, signal: AbortSignal
     },
     signal,
   );
-}
-
-/** Records the new stamps of files that were touched or moved, so that their content is not read at every run. */
-export async function restamp(outlook: Outlook, step: Step, signal: AbortSignal | undefined): Promise<void> {
-  const key = outlook.survey().keyOf(step);
-  const touched = (): Entry[] => {
-    const entries: Entry[] = [];
-    for (const [startMs, { files }] of outlook.inputs.get(step.name) ?? []) {
-      const entry = outlook.ledger.entry(key, startMs);
-      const loaded = entry?.built?.files;
-      if (
-        entry?.built === undefined ||
-        loaded?.length !== files.length ||
-        files.every((file, at) => file.stamp === loaded[at]?.stamp)
-      )
-        continue;
-      if (files.some(({ hash }) => hash === undefined) || Object.values(compareFiles(loaded, files)).flat().length > 0)
-        continue;
-      entries.push({
-        ...entry,
-        built: {
-          ...entry.built,
-          sought: entry.built.sought ?? (loaded[0]?.name === files[0]?.name ? undefined : loaded[0]?.name),
-          files: files.map(({ name, stamp, hash = "" }) => ({ name, stamp, hash })),
-        },
-      });
-    }
-    return entries;
-  };
-  if (touched().length === 0) return;
-  const put = async (edit: LedgerEdit): Promise<void> => {
-    for (const entry of touched()) edit.put(key, entry);
-  };
-  await editLedger(outlook.engine, put, signal);
-}
-
-/** After a cancellation this process may live on, and its claims must not look alive to others. */
-export async function releaseClaims(engine: Engine): Promise<void> {
-  const { warehouse, store } = engine;
-  const claimsIn = (key: string): Entry[] =>
-    [...store.ledger.entriesOf(key).values()].filter(({ owner }) => owner === warehouse.owner);
-  const keys = [...store.ledger.entries.keys()].filter((key) => claimsIn(key).length > 0);
-  if (keys.length === 0) return;
-  const release = async (edit: LedgerEdit): Promise<void> => {
-    for (const key of keys) for (const entry of claimsIn(key)) edit.put(key, { ...entry, owner: undefined });
-  };
-  await editLedger(engine, release, AbortSignal.timeout(500));
 }

@@ -1,3 +1,5 @@
+import type { Step } from "../pipeline/model.ts";
+import { intervalHolding } from "../pipeline/model.ts";
 import type { State } from "../plan/own-state.ts";
 import type { Cell } from "../plan/survey.ts";
 import { type Bounds, boundsOf } from "../time/interval.ts";
@@ -87,4 +89,11 @@ export function placeOf(pipeline: string, { step, interval }: Pick<Cell, "step" 
 
 export function isTrouble(state: State): boolean {
   return state === "failed" || state === "missing" || state === "blocked";
+}
+
+export function lossesOf(step: Step, lostAt: readonly { at: number; lost: number }[]): Loss[] {
+  return lostAt
+    .filter(({ lost }) => lost > 0)
+    .sort((a, b) => a.at - b.at)
+    .map(({ at, lost }) => ({ ...boundsOf(intervalHolding(step, at)), lost }));
 }

@@ -2,26 +2,26 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { cached, inParallel } from "../collections.ts";
 import { explain } from "../errors.ts";
-import { dependsOnPast, hasTable, isWhole, type Step } from "../pipeline/model.ts";
+import { dependsOnPast, hasTable, isStrict, isWhole, type Step } from "../pipeline/model.ts";
 import { rebuildKey } from "../plan/ledger.ts";
 import { inOrder, type Request } from "../plan/request.ts";
 import type { Cell, Survey } from "../plan/survey.ts";
-import type { Engine } from "../steps/job.ts";
-import { shortHash } from "../text.ts";
+import { releaseClaims } from "../steps/claims.ts";
+import type { Engine } from "../steps/engine.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import { batchesOf } from "./batches.ts";
+import { hasStandingConsent, lackOfConsent } from "./consent.ts";
 import { Journal } from "./journal.ts";
 import { Outlook } from "./outlook.ts";
-import { needsConsent, preflight } from "./preflight.ts";
+import { preflight } from "./preflight.ts";
 import { finishRebuild, passOverHistory } from "./rebuild.ts";
-import { editLedger, register, releaseClaims, restamp } from "./register.ts";
+import { register } from "./register.ts";
 import type { RunEvent } from "./reports.ts";
+import { restamp } from "./restamp.ts";
 import { Scope } from "./scope.ts";
 import { Worker } from "./worker.ts";
 
-/** The ledger's note that the user agreed to rebuild for these definitions, which a crash must not take back. */
-const CONSENT = "applying";
 /** The reason given with a failure of a rebuild as a whole. */
 export const REBUILDING: string = "its table must be rebuilt";
 const POLL_MS = 200;
@@ -73,20 +73,14 @@ export class Run {
     return [...this.outlook.pipeline.steps.values()];
   }
 
-  /** A pipeline with `allow` depends on order, so it runs one interval at a time through all its steps. */
-  get isStrict(): boolean {
-    return this.outlook.pipeline.allow.length > 0;
-  }
-
   /** Looks, and refuses what is wrong. It writes nothing. */
   async begin(): Promise<void> {
     const { outlook, scope } = this;
     await outlook.refresh(this.steps, true);
-    if (outlook.ledger.notes.get(CONSENT) === this.definitions())
-      scope.request = { ...scope.request, applyChanges: true };
+    if (hasStandingConsent(outlook)) scope.request = { ...scope.request, applyChanges: true };
     const asked = this.steps.filter((step) => scope.isAskedFor(step));
     for (const step of asked) {
-      const lack = this.lackOfConsent(step);
+      const lack = lackOfConsent(this, step);
       if (lack !== undefined) throw lack;
     }
     await preflight(outlook, scope, asked);
@@ -113,19 +107,6 @@ export class Run {
     } finally {
       engine.store.onCommit = (): void => undefined;
     }
-  }
-
-  /** Records, or withdraws, the user's agreement to rebuild everything that has changed. */
-  async noteConsent(isGiven: boolean): Promise<void> {
-    const { applyChanges, steps, range } = this.settings;
-    const value = isGiven ? this.definitions() : undefined;
-    const isForAll =
-      applyChanges === true &&
-      steps === undefined &&
-      range.startMs === ALL_TIME.startMs &&
-      range.endMs === ALL_TIME.endMs;
-    if ((isGiven && !isForAll) || this.outlook.ledger.notes.get(CONSENT) === value) return;
-    await editLedger(this.outlook.engine, async (edit) => void edit.notes.set(CONSENT, value ?? null), this.signal);
   }
 
   /** The moments at which a strict pipeline has work, in the order asked for. */
@@ -155,7 +136,7 @@ export class Run {
     const isRebuild = outlook.rebuilds.has(step.name);
     if (window !== undefined && (isRebuild || isWhole(step))) return false;
     // This run's own writes have brought it about, so it is too late to refuse the whole command.
-    const lack = this.lackOfConsent(step);
+    const lack = lackOfConsent(this, step);
     if (lack !== undefined) {
       this.journal.report([
         this.journal.item({ step, interval: ALL_TIME, reason: REBUILDING }, "failed", explain(lack)),
@@ -182,14 +163,17 @@ export class Run {
     const worker = new Worker(outlook, step, {
       request: this.scope.request,
       allowLoss: settings.allowLoss === true,
-      concurrency: this.isStrict ? 1 : settings.concurrency,
+      concurrency: isStrict(this.outlook.pipeline) ? 1 : settings.concurrency,
       signal,
       note: (message): void => this.journal.note(message),
       onDone: (done, tookMs): void => this.journal.done(step, done, Math.round(tookMs / done.length) / 1000),
       onFailure: (cell, error): void =>
         this.journal.failed(cell, cell.state === "missing" ? "missing" : "failed", error),
     });
-    const batches = this.sliced(step, batchesOf(outlook, step, cells, this.isStrict ? 1 : settings.batch));
+    const batches = this.sliced(
+      step,
+      batchesOf(outlook, step, cells, isStrict(this.outlook.pipeline) ? 1 : settings.batch),
+    );
     // Commits take turns, so only work that waits on the outside gains from running at once.
     await inParallel(batches, hasTable(step) ? 1 : worker.concurrency, (batch) => worker.carryOut(batch));
   }
@@ -261,7 +245,7 @@ export class Run {
 
   private isOutOfTime(step: Step): boolean {
     const { sliceMs } = this.settings;
-    if (sliceMs === undefined || this.isStrict || this.outlook.rebuilds.has(step.name)) return false;
+    if (sliceMs === undefined || isStrict(this.outlook.pipeline) || this.outlook.rebuilds.has(step.name)) return false;
     const isOut = performance.now() - cached(this.begunMs, step, () => performance.now()) > sliceMs;
     this.hasMore ||= isOut;
     return isOut;
@@ -272,19 +256,6 @@ export class Run {
       if (this.isOutOfTime(step)) return;
       yield batch;
     }
-  }
-
-  private definitions(): string {
-    return shortHash(this.steps.map((step) => step.definition).join());
-  }
-
-  private lackOfConsent(step: Step): Error | undefined {
-    const reason = this.outlook.rebuilds.get(step.name);
-    const isAgreed =
-      this.scope.request.applyChanges ||
-      this.settings.rebuild?.includes(step.name) ||
-      this.outlook.isRebuildUnderWay(step);
-    return reason === undefined || isAgreed ? undefined : needsConsent(step, reason);
   }
 
   /** An interval is tried once a command, unless the command's own writes then make it stale. */

@@ -1,22 +1,14 @@
 import { cached } from "../collections.ts";
-import { refusal } from "../errors.ts";
-import { intervalAt, optionOf, type Pipeline, type Step } from "../pipeline/model.ts";
+import { intervalAt, optionOf, type Step } from "../pipeline/model.ts";
 import { type Request, reasonToRun } from "../plan/request.ts";
 import type { Cell, Survey } from "../plan/survey.ts";
 import { PathOwners } from "../read/listing.ts";
 import { describePlace, placeFor } from "../read/locations.ts";
-import { suggest } from "../text.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { OPENING } from "../time/grid.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
 import type { Outlook } from "./outlook.ts";
 import { replacements } from "./rebuild.ts";
-
-export function demandSteps(pipelines: readonly Pipeline[], names: readonly string[] = []): void {
-  const known = pipelines.flatMap((pipeline) => [...pipeline.steps.keys()]);
-  const unknown = names.find((name) => !known.includes(name));
-  if (unknown !== undefined) throw refusal("unknown_step", `There is no step "${unknown}".`, suggest(unknown, known));
-}
 
 /** Which intervals are one command's business: those asked for, those that it made stale, and those of a rebuild. */
 export class Scope {

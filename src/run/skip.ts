@@ -1,10 +1,10 @@
 import type { Step } from "../pipeline/model.ts";
 import { shapeOf } from "../plan/edits.ts";
 import type { Cell } from "../plan/survey.ts";
+import { editLedger } from "../steps/engine.ts";
 import type { Interval } from "../time/interval.ts";
 import { startsInside } from "../time/interval.ts";
 import type { Outlook } from "./outlook.ts";
-import { editLedger } from "./register.ts";
 
 /** The intervals that can be skipped: those that have neither rows nor a file to load. */
 export function skippable(outlook: Outlook, step: Step, range: Interval): Cell[] {

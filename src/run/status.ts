@@ -1,10 +1,11 @@
-import { hasTable, isExtract, optionOf, type Step } from "../pipeline/model.ts";
+import { isExtract, makesRows, optionOf, type Step } from "../pipeline/model.ts";
 import { forgottenAtMs } from "../plan/own-state.ts";
 import type { Cell } from "../plan/survey.ts";
 import { listSome } from "../text.ts";
-import { formatLength, parseDuration, roughMs } from "../time/duration.ts";
+import { formatLength, lengthMs } from "../time/duration.ts";
 import { nameOf } from "../time/format.ts";
 import { DAY_MS, type Interval } from "../time/interval.ts";
+import { describeLosses } from "./losses.ts";
 import type { Outlook } from "./outlook.ts";
 import { placeOf, type StatusItem, type StatusReport } from "./reports.ts";
 
@@ -12,7 +13,7 @@ export function statusOf(outlook: Outlook, cell: Cell): StatusItem {
   const { step, interval, state, reason } = cell;
   // While a table is being rebuilt, its rows are still the old one's.
   const entry = outlook.ledger.entry(step.name, interval.startMs);
-  const rows = hasTable(step) || step.spec.kind === "exportFile" ? entry?.built?.rows : undefined;
+  const rows = makesRows(step) ? entry?.built?.rows : undefined;
   return {
     ...placeOf(outlook.pipeline.name, cell),
     state,
@@ -27,7 +28,7 @@ export function statusOf(outlook: Outlook, cell: Cell): StatusItem {
 export function retentionWarning({ nowMs }: Outlook, step: Step, cells: readonly Cell[]): string[] {
   const retention = isExtract(step) ? optionOf(step, "retention") : undefined;
   if (retention === undefined) return [];
-  const soonMs = Math.min(2 * DAY_MS, roughMs(parseDuration(retention)) / 3);
+  const soonMs = Math.min(2 * DAY_MS, lengthMs(retention) / 3);
   const leftMs = (cell: Cell): number => (forgottenAtMs(step, cell.interval) ?? Number.POSITIVE_INFINITY) - nowMs;
   const unsaved = cells.filter(
     (cell) => cell.input?.files.length === 0 && cell.entry?.built === undefined && cell.state !== "skipped",
@@ -51,9 +52,12 @@ export async function status(
   const survey = outlook.survey();
   const shown = all
     .filter((step) => names?.includes(step.name) ?? true)
-    .map((step) => ({ step, cells: survey.cellsOf(step, range).filter((cell) => !cell.isHidden) }));
+    .map((step) => ({ step, cells: survey.shownCellsOf(step, range) }));
   return {
     intervals: shown.flatMap(({ cells }) => cells.map((cell) => statusOf(outlook, cell))),
-    warnings: shown.flatMap(({ step, cells }) => retentionWarning(outlook, step, cells)),
+    warnings: [
+      ...shown.flatMap(({ step, cells }) => retentionWarning(outlook, step, cells)),
+      ...describeLosses(outlook, ({ step }) => names?.includes(step) === false),
+    ],
   };
 }

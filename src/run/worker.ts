@@ -4,11 +4,13 @@ import { codeOf, DaybookError, FatalError, TransientError } from "../errors.ts";
 import { isExtract, optionOf, type Step } from "../pipeline/model.ts";
 import { needsFetch, type Request } from "../plan/request.ts";
 import type { Cell } from "../plan/survey.ts";
-import { describeFault, recordFailure, Superseded } from "../steps/commit.ts";
-import { type Job, Output } from "../steps/job.ts";
+import { withTimeLimit } from "../signals.ts";
+import { recordFailure, Superseded } from "../steps/commit.ts";
+import type { Job } from "../steps/job.ts";
+import { Output } from "../steps/output.ts";
 import { performerOf } from "../steps/perform.ts";
-import { parseDuration, roughMs } from "../time/duration.ts";
-import { asFatal } from "../warehouse/faults.ts";
+import { lengthMs } from "../time/duration.ts";
+import { asFatal, describeFault } from "../warehouse/faults.ts";
 import type { Outlook } from "./outlook.ts";
 
 /** A file that is still being written usually settles within moments. */
@@ -160,31 +162,21 @@ export class Worker {
         this.terms.onFailure(cell, describeFault(error));
       return undefined;
     }
-    await sleep(roughMs(parseDuration(retryDelay)), undefined, { signal: this.terms.signal });
+    await sleep(lengthMs(retryDelay), undefined, { signal: this.terms.signal });
     return { ...cell, entry };
   }
 
   /** Runs one attempt under the step's timeout. Faults that end the whole command are thrown. */
   private async attempt(action: (job: Job) => Promise<void>): Promise<[Job, { error: unknown } | undefined]> {
     const { outlook, step, terms } = this;
-    terms.signal.throwIfAborted();
-    const control = new AbortController();
-    const cancel = (): void => control.abort(terms.signal.reason);
-    terms.signal.addEventListener("abort", cancel);
     const timeout = step.spec.kind === "http" ? undefined : step.spec.options.timeout;
-    const expire = (): void =>
-      control.abort(
-        new TransientError({
-          code: "timeout",
-          message: `It took longer than its timeout of ${timeout}, and was ended.`,
-        }),
-      );
-    const timer = timeout === undefined ? undefined : setTimeout(expire, roughMs(parseDuration(timeout)));
+    const expiry = (): Error =>
+      new TransientError({ code: "timeout", message: `It took longer than its timeout of ${timeout}, and was ended.` });
     const job: Job = {
       ...outlook.engine,
       step,
       key: outlook.survey().keyOf(step),
-      signal: control.signal,
+      signal: terms.signal,
       allowLoss: terms.allowLoss,
       output: new Output(),
       earlierOutput: (cell) => this.fetched.get(cell.index)?.output.text,
@@ -192,17 +184,14 @@ export class Worker {
       note: terms.note,
     };
     try {
-      await action(job);
+      const limitMs = timeout === undefined ? undefined : lengthMs(timeout);
+      await withTimeLimit(terms.signal, limitMs, expiry, (signal) => action({ ...job, signal }));
       return [job, undefined];
     } catch (caught) {
       terms.signal.throwIfAborted();
-      const isUsers = step.spec.kind === "task" || step.spec.kind === "shell";
-      const error = control.signal.aborted ? control.signal.reason : isUsers ? caught : asFatal(caught);
+      const error = step.spec.kind === "task" || step.spec.kind === "shell" ? caught : asFatal(caught);
       if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;
       return [job, { error }];
-    } finally {
-      clearTimeout(timer);
-      terms.signal.removeEventListener("abort", cancel);
     }
   }
 }

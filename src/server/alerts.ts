@@ -1,6 +1,7 @@
 import { groupBy } from "../collections.ts";
 import { messageOf } from "../errors.ts";
-import { intervalAt, type Pipeline, type Step } from "../pipeline/model.ts";
+import type { Pipeline, Step } from "../pipeline/model.ts";
+import { intervalHolding } from "../pipeline/model.ts";
 import type { Alert } from "../pipeline/options.ts";
 import { keepSecret } from "../pipeline/secrets.ts";
 import { asUrl } from "../pipeline/template/escape.ts";
@@ -8,8 +9,8 @@ import { Template } from "../pipeline/template/template.ts";
 import type { Ledger } from "../plan/ledger.ts";
 import { SETTLED } from "../plan/own-state.ts";
 import type { Outlook } from "../run/outlook.ts";
-import { editLedger } from "../run/register.ts";
-import { untilAborted } from "../steps/context.ts";
+import { untilAborted } from "../signals.ts";
+import { editLedger } from "../steps/engine.ts";
 import { clip, listSome, plural } from "../text.ts";
 import { nameOf } from "../time/format.ts";
 import { ALL_TIME, boundsOf, type Interval } from "../time/interval.ts";
@@ -49,7 +50,7 @@ function locate(pipeline: Pipeline, { step: name, startMs, kind }: Trouble): [St
   const own = pipeline.steps.get(name);
   // Lost rows are placed by the source's interval that they arrived in.
   const step = kind === "lost" ? (pipeline.steps.get(own?.accountsFor?.step ?? "") ?? own) : own;
-  return [step, step === undefined ? ALL_TIME : intervalAt(step, step.grid.indexOf(startMs))];
+  return [step, step === undefined ? ALL_TIME : intervalHolding(step, startMs)];
 }
 
 function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: readonly Trouble[]): Alert {

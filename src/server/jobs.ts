@@ -120,7 +120,7 @@ export class Jobs {
       job.view = { ...job.view, state, error };
       this.scheduler.wake();
     };
-    this.carryOut(workspace, keeper, job).then(
+    this.carryOut(workspace, job).then(
       (error) => end(error === null ? "done" : "failed", error),
       (error: unknown) => (job.control.signal.aborted ? end("cancelled", null) : end("failed", redact(explain(error)))),
     );
@@ -144,7 +144,7 @@ export class Jobs {
   }
 
   /** Gives what went wrong, if anything did. */
-  private async carryOut(workspace: Workspace, keeper: Keeper, job: Job): Promise<string | null> {
+  private async carryOut(workspace: Workspace, job: Job): Promise<string | null> {
     const { request } = job.view;
     if (request.action === "skip") {
       await skip(workspace, { from: "", to: "", step: "", reason: "", ...(request as object) });
@@ -155,7 +155,6 @@ export class Jobs {
       this.onEvent(event);
     };
     const report = await runAll({ ...workspace, onEvent }, { ...optionsOf(request), signal: job.control.signal });
-    await keeper.hear(report.audit.steps);
     const trouble = report.work.find(({ state }) => isTrouble(state));
     return report.ok
       ? null

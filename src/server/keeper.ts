@@ -1,20 +1,20 @@
 import { conclude, drive } from "../api/running.ts";
 import type { Workspace } from "../api/workspace.ts";
 import { explain } from "../errors.ts";
-import { isWhole } from "../pipeline/model.ts";
+import { isStrict, isWhole } from "../pipeline/model.ts";
 import { redact } from "../pipeline/secrets.ts";
 import { dueAtMs, SETTLED } from "../plan/own-state.ts";
 import { type Cell, dueCount, Survey } from "../plan/survey.ts";
+import { lossesIn } from "../run/losses.ts";
 import { Outlook } from "../run/outlook.ts";
-import { editLedger } from "../run/register.ts";
-import type { Count, RunEvent } from "../run/reports.ts";
+import type { RunEvent } from "../run/reports.ts";
 import { Run } from "../run/run.ts";
-import type { Engine } from "../steps/job.ts";
+import type { Engine } from "../steps/engine.ts";
+import { editLedger } from "../steps/engine.ts";
 import { plural } from "../text.ts";
 import { ALL_TIME, HOUR_MS } from "../time/interval.ts";
 import { raiseAlerts, type Trouble } from "./alerts.ts";
 import { Backoff } from "./backoff.ts";
-import { lossesIn, trackLosses } from "./losses.ts";
 
 const PAUSED = "paused";
 /** How long one step may keep a pass, before the others and the newest intervals get their turn. */
@@ -39,7 +39,7 @@ export class Keeper {
   private readonly workspace: Workspace;
   private readonly settings: KeeperSettings;
   private readonly backoff = new Backoff();
-  private seen = { due: "", version: -1, prunedMs: Number.NEGATIVE_INFINITY, alertedMs: performance.now() };
+  private seen = { due: "", prunedMs: Number.NEGATIVE_INFINITY, alertedMs: performance.now() };
   private viewed: { readonly of: string; readonly survey: Survey } | undefined;
   private looks = 0;
   /** The ledger's version when a pass last left nothing owed. */
@@ -79,8 +79,9 @@ export class Keeper {
   view(): Survey {
     const { pipeline, store, warehouse, clock } = this.engine;
     const { inputs, rebuilds } = this.outlook;
-    const goneOwners = new Set([...this.outlook.goneOwners].filter((owner) => owner !== warehouse.owner));
     if (this.viewed?.of !== this.revision) {
+      // To the planner this process's own claims are left over; to the page they are work in hand.
+      const goneOwners = new Set([...this.outlook.goneOwners].filter((owner) => owner !== warehouse.owner));
       this.viewed = {
         of: this.revision,
         survey: new Survey({ pipeline, ledger: store.ledger, inputs, rebuilds, goneOwners, nowMs: clock() }),
@@ -114,11 +115,6 @@ export class Keeper {
     return hasMore;
   }
 
-  /** For a run that somebody asked for, beside the passes. */
-  async hear(counts: readonly Count[]): Promise<void> {
-    await trackLosses(this.outlook, counts);
-  }
-
   private get isPruningDue(): boolean {
     return this.engine.store.version > 0 && Math.abs(this.engine.clock() - this.seen.prunedMs) > HOUR_MS;
   }
@@ -141,7 +137,7 @@ export class Keeper {
     const refresh = this.hasFallenDue;
     seen.due = this.dueKey();
     // Where order matters, only the natural one is right.
-    const order = engine.pipeline.allow.length > 0 ? "oldest" : "newest";
+    const order = isStrict(engine.pipeline) ? "oldest" : "newest";
     const run = new Run(engine, {
       range: ALL_TIME,
       order,
@@ -166,7 +162,7 @@ export class Keeper {
     const waits = backoff.beginPass(outlook.nowMs);
     run.defers = (cell): boolean => this.isPaused || waits(cell);
     await drive(this.workspace, run);
-    const counts = run.journal.written.size === 0 ? [] : (await conclude(run)).audit.steps;
+    if (run.journal.written.size > 0) await conclude(run);
     const owed = this.cells().filter(({ state }) => !SETTLED.includes(state));
     backoff.endPass(
       owed.filter(({ state }) => state === "failed"),
@@ -174,8 +170,6 @@ export class Keeper {
     );
     // An alert that is still to be delivered writes to the ledger, which ends the quiet.
     if (owed.length === 0) this.settledAt = engine.store.version;
-    if (engine.store.version !== seen.version) await trackLosses(outlook, counts);
-    seen.version = engine.store.version;
     if (this.isPruningDue) {
       await engine.warehouse.use({ write: true, signal }, (connection) =>
         engine.store.pruneAttempts(connection, outlook.nowMs - keepLogsMs),

@@ -75,10 +75,7 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     )
     .get("/pipelines/:pipeline/steps/:step/intervals", (context) => {
       const keeper = keeperIn(context);
-      const cells = keeper
-        .view()
-        .cellsOf(stepIn(context), rangeIn(context))
-        .filter((cell) => !cell.isHidden);
+      const cells = keeper.view().shownCellsOf(stepIn(context), rangeIn(context));
       return context.json({
         intervals: cells.slice(0, MAX_LISTED).map((cell) => statusOf(keeper.outlook, cell)),
         total: cells.length,

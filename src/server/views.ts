@@ -3,13 +3,14 @@ import { isWhole, type Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN } from "../pipeline/sql-text.ts";
 import { SETTLED, type State } from "../plan/own-state.ts";
 import type { Cell } from "../plan/survey.ts";
+import { lossesIn } from "../run/losses.ts";
 import { retentionWarning, statusOf } from "../run/status.ts";
 import { storedOf } from "../steps/relations.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
+import { rowsByInterval } from "../warehouse/checksums.ts";
 import { inWindow } from "../warehouse/sql.ts";
 import type { Keeper } from "./keeper.ts";
-import { lossesIn } from "./losses.ts";
 import type { Calendar, PipelineSummary, RowsByDay, StateCounts } from "./shapes.ts";
 
 const BY_URGENCY: readonly State[] = [
@@ -30,13 +31,6 @@ function countStates(cells: readonly Cell[]): StateCounts {
   const counts: StateCounts = {};
   for (const { state } of cells) counts[state] = (counts[state] ?? 0) + 1;
   return counts;
-}
-
-function shownCells(keeper: Keeper, step: Step, range?: Interval): Cell[] {
-  return keeper
-    .view()
-    .cellsOf(step, range)
-    .filter((cell) => !cell.isHidden);
 }
 
 /** Days go by number, since formatting a date for each of five years of hours is slow. */
@@ -68,7 +62,7 @@ export function summaryOf(keeper: Keeper): PipelineSummary {
 
 function summarise(keeper: Keeper): Omit<PipelineSummary, "paused" | "problem" | "revision"> {
   const { pipeline, store } = keeper.engine;
-  const all = [...pipeline.steps.values()].map((step): [Step, Cell[]] => [step, shownCells(keeper, step)]);
+  const all = [...pipeline.steps.values()].map((step): [Step, Cell[]] => [step, keeper.view().shownCellsOf(step)]);
   const cells = all.flatMap(([, own]) => own);
   const losses = lossesIn(store.ledger);
   const instant = (ms: number | undefined): string | null => (ms === undefined ? null : formatInstant(ms));
@@ -101,7 +95,7 @@ function summarise(keeper: Keeper): Omit<PipelineSummary, "paused" | "problem" |
 export function calendarOf(keeper: Keeper): Calendar {
   return {
     steps: [...keeper.engine.pipeline.steps.values()].map((step) => {
-      const cells = shownCells(keeper, step);
+      const cells = keeper.view().shownCellsOf(step);
       const days = byDay(step, cells).map(([day, own]) => ({
         day,
         state: BY_URGENCY.find((state) => own.some((cell) => cell.state === state)) ?? "done",
@@ -116,18 +110,12 @@ export function calendarOf(keeper: Keeper): Calendar {
 /** The rows that a source's files held, against those that are in its table now. */
 export async function rowsByDay(keeper: Keeper, step: Step, range: Interval): Promise<RowsByDay> {
   const { pipeline, warehouse, store } = keeper.engine;
-  const counted = await warehouse.use({ write: false }, async (connection) => {
-    const { dialect } = connection;
-    const stored = isWhole(step)
-      ? undefined
-      : storedOf(connection, pipeline, await store.refresh(connection), step.name);
-    if (stored === undefined) return [];
-    return connection.rows<{ at: number; n: number }>(
-      `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n from ${stored.tables.main} where ${inWindow(dialect, INTERVAL_COLUMN, range)} group by ${INTERVAL_COLUMN}`,
-    );
+  const inTable = await warehouse.use({ write: false }, async (connection) => {
+    const stored = storedOf(connection, pipeline, await store.refresh(connection), step.name);
+    if (stored === undefined || isWhole(step)) return new Map<number, number>();
+    return rowsByInterval(connection, stored.tables.main, inWindow(connection.dialect, INTERVAL_COLUMN, range));
   });
-  const inTable = new Map(counted.map(({ at, n }) => [at, n]));
-  const days = byDay(step, shownCells(keeper, step, range)).map(([day, own]) => {
+  const days = byDay(step, keeper.view().shownCellsOf(step, range)).map(([day, own]) => {
     const rejected = sum(own, ({ entry }) => entry?.built?.rejected ?? 0);
     const arrived = sum(own, ({ entry }) => entry?.built?.rows ?? 0) + rejected;
     return { day, arrived, loaded: sum(own, ({ interval }) => inTable.get(interval.startMs) ?? 0), rejected };

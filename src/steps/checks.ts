@@ -1,11 +1,11 @@
 import { failure } from "../errors.ts";
 import type { Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
-import { columnNamed } from "../plan/edits.ts";
-import { plural, suggest } from "../text.ts";
+import { demandTimeColumn } from "../plan/columns.ts";
+import { plural } from "../text.ts";
 import { nameOf } from "../time/format.ts";
 import { describeInterval, type Interval } from "../time/interval.ts";
-import { countOf, hasRows, isTimeColumn, nameList, sampleOf, startingAt, valueInWindow } from "../warehouse/sql.ts";
+import { countOf, hasRows, nameList, sampleOf, startingAt, valueInWindow } from "../warehouse/sql.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
 import type { NewRows } from "../warehouse/write.ts";
 import { byColumnOf, type Relations } from "./relations.ts";
@@ -60,18 +60,8 @@ export async function checkTime(
   rows: NewRows,
 ): Promise<void> {
   if (step.time === undefined) return;
-  const times = rows.columns.filter(isTimeColumn);
-  const column = columnNamed(times, step.time);
-  if (column === undefined) {
-    throw failure(
-      "no_column",
-      `\`time\` names "${step.time}", which is not a date or timestamp that the SQL selects.`,
-      suggest(
-        step.time,
-        times.map(({ name }) => name),
-      ),
-    );
-  }
+  const complaint = `\`time\` names "${step.time}", which is not a date or timestamp that the SQL selects.`;
+  const column = demandTimeColumn(rows.columns, step.time, "no_column", complaint);
   const outside = intervals
     .map(
       (interval) =>
@@ -106,7 +96,7 @@ export async function refuseUndatedRows(
     throw failure(
       "null_by",
       `${plural(await countOf(connection, undated), "row")} of "${read.step}" cannot be given an interval, as "${read.by}" is NULL; the first came with ` +
-        `${nameOf(grid.at(grid.indexOf(at)), grid.zone)}: ${(await sampleOf(connection, undated, stored.columns)).join(", ")}.`,
+        `${nameOf(grid.holding(at), grid.zone)}: ${(await sampleOf(connection, undated, stored.columns)).join(", ")}.`,
       "Mend the input, or give them a value in a model before this one.",
     );
   }

@@ -36,24 +36,6 @@ export function contextOf(job: Job, interval: Interval): RunContext {
   };
 }
 
-/** A user's function may ignore its signal, and must not hold the run up if it does. */
-export async function untilAborted<T>(signal: AbortSignal, action: () => T | Promise<T>): Promise<T> {
-  signal.throwIfAborted();
-  let onAbort = (): void => undefined;
-  const aborted = new Promise<never>((_, reject) => {
-    onAbort = (): void => reject(signal.reason);
-    signal.addEventListener("abort", onAbort, { once: true });
-  });
-  // A promise that never settles would otherwise let the process end as if all were well.
-  const keepAlive = setInterval(() => undefined, 60_000);
-  try {
-    return await Promise.race([action(), aborted]);
-  } finally {
-    clearInterval(keepAlive);
-    signal.removeEventListener("abort", onAbort);
-  }
-}
-
 /** Keeps the place in the user's code where it failed, for `daybook logs`. */
 export function logStack(job: Job, error: unknown): never {
   const frames =

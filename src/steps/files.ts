@@ -1,6 +1,6 @@
 import { DaybookError, failure, present } from "../errors.ts";
 import { isExtract, isWhole, type Step } from "../pipeline/model.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { columnNamed } from "../plan/columns.ts";
 import { compareFiles, type FoundFile } from "../plan/inputs.ts";
 import type { Built, Column } from "../plan/ledger.ts";
 import type { Cell } from "../plan/survey.ts";

@@ -3,7 +3,7 @@ import { refuseReservedName } from "../pipeline/columns.ts";
 import { stepNamed } from "../pipeline/graph.ts";
 import { dependsOnPast, rowReads, type Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { columnNamed } from "../plan/columns.ts";
 import type { Column } from "../plan/ledger.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { hasRows, inWindow } from "../warehouse/sql.ts";

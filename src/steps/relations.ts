@@ -6,14 +6,13 @@ import { INTERVAL_COLUMN } from "../pipeline/sql-text.ts";
 import { asSql } from "../pipeline/template/escape.ts";
 import type { Mention } from "../pipeline/template/functions.ts";
 import type { Template } from "../pipeline/template/template.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { demandTimeColumn } from "../plan/columns.ts";
 import { type Column, holdsWork, type Ledger } from "../plan/ledger.ts";
 import { lastEndedBy, windowOf } from "../plan/windows.ts";
-import { suggest } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
 import { type Interval, isOpening, OPENING_MS, reachMs } from "../time/interval.ts";
 import { preference, speltAs } from "../warehouse/merge.ts";
-import { inWindow, isTimeColumn, nameList, valueInWindow } from "../warehouse/sql.ts";
+import { inWindow, nameList, valueInWindow } from "../warehouse/sql.ts";
 import { deliveriesOf, type Tables, tablesOf } from "../warehouse/tables.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
 
@@ -29,17 +28,8 @@ export function storedOf(connection: Connection, pipeline: Pipeline, ledger: Led
 }
 
 export function byColumnOf(stored: Pick<Stored, "columns">, read: Read): Column {
-  const times = stored.columns.filter(isTimeColumn);
-  const column = columnNamed(times, read.by ?? "");
-  if (column !== undefined) return column;
-  throw failure(
-    "no_column",
-    `by='${read.by}' names no date or timestamp column of "${read.step}".`,
-    suggest(
-      read.by ?? "",
-      times.map(({ name }) => name),
-    ),
-  );
+  const complaint = `by='${read.by}' names no date or timestamp column of "${read.step}".`;
+  return demandTimeColumn(stored.columns, read.by ?? "", "no_column", complaint);
 }
 
 /** Turns what one step's templates say about tables into SQL. */
@@ -138,11 +128,10 @@ export class Relations {
   }
 
   private hasPast(interval: Interval): boolean {
-    const entries = this.ledger.entriesOf(this.key);
-    if (!dependsOnPast(this.step)) return [...entries.values()].some(holdsWork);
+    if (!dependsOnPast(this.step)) return this.ledger.hasWork(this.key);
     return (
       !isOpening(interval) &&
-      (interval.startMs > this.step.grid.at(0).startMs || holdsWork(entries.get(OPENING_MS))) &&
+      (interval.startMs > this.step.grid.at(0).startMs || holdsWork(this.ledger.entry(this.key, OPENING_MS))) &&
       this.stored(this.key) !== undefined
     );
   }

@@ -9,7 +9,7 @@ import { asShell, asText } from "../pipeline/template/escape.ts";
 import { Template } from "../pipeline/template/template.ts";
 import { clip } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
-import { claimAndCommit } from "./commit.ts";
+import { claimAndCommit } from "./claims.ts";
 import type { Job, Perform } from "./job.ts";
 
 /** How long a command has to end by itself after SIGTERM, and its pipes to close after it ends. */

@@ -3,9 +3,10 @@ import { pipeline } from "node:stream/promises";
 import { stringify } from "lossless-json";
 import { failure, present } from "../errors.ts";
 import { optionOf } from "../pipeline/model.ts";
+import { untilAborted } from "../signals.ts";
 import { clip } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
-import { contextOf, logStack, untilAborted } from "./context.ts";
+import { contextOf, logStack } from "./context.ts";
 import type { Job } from "./job.ts";
 
 const CHUNK_LENGTH = 64 * 1024;

@@ -1,7 +1,8 @@
 import { present } from "../errors.ts";
 import { optionOf } from "../pipeline/model.ts";
-import { claimAndCommit } from "./commit.ts";
-import { contextOf, logStack, untilAborted } from "./context.ts";
+import { untilAborted } from "../signals.ts";
+import { claimAndCommit } from "./claims.ts";
+import { contextOf, logStack } from "./context.ts";
 import type { Perform } from "./job.ts";
 
 export const runTask: Perform = (job, cells) =>

@@ -36,6 +36,11 @@ export function roughMs(duration: Duration): number {
   return (duration.months * 30 + duration.days) * DAY_MS + duration.ms;
 }
 
+/** The same, from its text. */
+export function lengthMs(text: string): number {
+  return roughMs(parseDuration(text));
+}
+
 /** `instantMs` plus `times` durations. A month after 31 January is the last day of February. */
 export function addDuration(instantMs: number, duration: Duration, zone: Zone, times: number = 1): number {
   if (instantMs === OPENING_MS) return instantMs;

@@ -76,6 +76,11 @@ export class Grid {
     return this.ticksBefore(instantMs + 1) - 1;
   }
 
+  /** The last interval to start at or before an instant. */
+  holding(instantMs: number): Interval {
+    return this.at(this.indexOf(instantMs));
+  }
+
   /** How many intervals have ended by an instant. */
   countEndedBy(instantMs: number): number {
     const ended = this.ticksBefore(Math.min(instantMs, this.lastEndMs(instantMs)) + 1) - (this.hasWindows ? 1 : 0);
@@ -91,7 +96,7 @@ export class Grid {
 
   /** Whether the timetable makes exactly this interval, whatever the pipeline's `end`. */
   has(interval: Interval): boolean {
-    const own = this.at(this.indexOf(interval.startMs));
+    const own = this.holding(interval.startMs);
     return own.startMs === interval.startMs && own.endMs === interval.endMs;
   }
 

@@ -1,5 +1,5 @@
 import { INTERVAL_COLUMN } from "../pipeline/sql-text.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { columnNamed, isTimeColumn } from "../plan/columns.ts";
 import type { Cause, Column } from "../plan/ledger.ts";
 import {
   bucketMsOf,
@@ -13,7 +13,7 @@ import {
 } from "../plan/marks.ts";
 import type { Interval } from "../time/interval.ts";
 import type { LedgerEdit } from "./ledger-store.ts";
-import { instantOf, isTimeColumn, nameList, rowList } from "./sql.ts";
+import { instantOf, nameList, rowList } from "./sql.ts";
 import type { Connection } from "./warehouse.ts";
 
 /** What a write did to a table. */
@@ -27,6 +27,8 @@ export interface Delta {
   readonly delivered: readonly Cause[];
   /** A whole table has no intervals to tell apart, so `delivered` says all that its readers need. */
   readonly isWhole: boolean;
+  /** Nothing left the table and all that was delivered entered it, so `delivered` already counts the change. */
+  readonly isAppend: boolean;
   readonly intervalAt: (startMs: number) => Interval;
 }
 
@@ -76,7 +78,7 @@ export async function markReaders(
     added,
     removed,
   });
-  let owned: Cause[] | undefined;
+  let owned = delta.isAppend ? delta.delivered.filter(({ kind }) => kind === "rows") : undefined;
   for (const watcher of watchers) {
     const { how, by = "" } = watcher.read;
     const column = columnNamed(delta.columns.filter(isTimeColumn), by);

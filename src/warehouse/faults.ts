@@ -1,4 +1,6 @@
-import { codeOf, FatalError, messageOf } from "../errors.ts";
+import { codeOf, explain, FatalError, messageOf } from "../errors.ts";
+import { redact } from "../pipeline/secrets.ts";
+import { clip } from "../text.ts";
 
 /** A full disk is the fault of no interval, and every later write would fail too. */
 export function asFatal(error: unknown): unknown {
@@ -14,4 +16,17 @@ export function asFatal(error: unknown): unknown {
       ? "What was committed is safe. Free some space, and run again."
       : "Run again. If the file is damaged, restore it from a backup.",
   });
+}
+
+const MAX_ERROR_LENGTH = 4000;
+
+/** A fault as the ledger and reports give it. */
+export function describeFault(error: unknown): string {
+  // An SQL engine quotes the statement, most of which is Daybook's wrapping.
+  return clip(
+    redact(explain(error))
+      .replace(/\n+LINE \d+:[\s\S]*$/, "")
+      .replaceAll("\0", ""),
+    MAX_ERROR_LENGTH,
+  );
 }

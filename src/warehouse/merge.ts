@@ -1,11 +1,11 @@
 import { failure } from "../errors.ts";
 import type { Keying } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { columnNamed } from "../plan/columns.ts";
 import type { Column } from "../plan/ledger.ts";
 import { hasNullKeys, nameList, rowList, sameKey, sampleOf, startingAt } from "./sql.ts";
 import type { Tables } from "./tables.ts";
-import type { Connection } from "./warehouse.ts";
+import type { Connection, KeyIndex } from "./warehouse.ts";
 
 const RANKED = "_daybook_ranked";
 /** Where a candidate for a key comes from. */
@@ -15,6 +15,8 @@ export interface Merge {
   readonly tables: Tables;
   readonly columns: readonly Column[];
   readonly keying: Keying;
+  /** As in `KeyedTable`. */
+  readonly generation: object;
   /** A SELECT of the new rows. */
   readonly rows: string;
   /** Selects the rows that the batch's intervals wrote before, if they are to be withdrawn. */
@@ -46,16 +48,32 @@ export function preference(keying: Keying): string {
   return [...byKeep(keying), `${INTERVAL_COLUMN} desc`].join(", ");
 }
 
+/** Gives SQL that says whether two rows have the same key. */
+type Matcher = (key: readonly string[], left: string, right: string) => Promise<string>;
+
+/** Most merges compare no keys, so whether any is NULL is asked only when one does. */
+function matcherFor(connection: Connection, keys: string, key: readonly string[]): Matcher {
+  let hasNulls: Promise<boolean> | undefined;
+  return async (columns, left, right): Promise<string> => {
+    hasNulls ??= hasNullKeys(connection, keys, key);
+    return sameKey(columns, left, right, await hasNulls);
+  };
+}
+
 /** The stored rows that compete for the batch's keys, or that may succeed a withdrawn row. */
-async function rivals(connection: Connection, merge: Merge, hasNulls: boolean): Promise<string[]> {
+async function rivals(connection: Connection, merge: Merge, index: KeyIndex | undefined): Promise<string[]> {
   const { tables, columns, keying, withdrawn } = merge;
-  const among = (select: string): string =>
-    `exists (select 1 from (${select}) s where ${sameKey(keying.columns, "s", "t", hasNulls)})`;
+  const key = nameList(keying.columns);
+  const vacated = withdrawn && `select ${key} from ${tables.main} where ${withdrawn}`;
+  const sought = `(select ${key} from (${merge.rows}) s${vacated ? ` union all ${vacated}` : ""})`;
+  const matches = matcherFor(connection, sought, keying.columns);
+  const among = async (select: string): Promise<string> =>
+    `exists (select 1 from (${select}) s where ${await matches(keying.columns, "s", "t")})`;
   const stays = withdrawn === undefined ? "true" : `not (${withdrawn})`;
   // The key column alone says which intervals to look in, so the other columns of the rest are never read.
+  const holding = index?.holders(merge.rows) ?? `${tables.main} t where ${await among(merge.rows)}`;
   const holders = await connection.rows<{ at: number }>(
-    `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at
-     from (select distinct ${INTERVAL_COLUMN} from ${tables.main} t where ${stays} and ${among(merge.rows)}) h`,
+    `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at from ${holding} and ${stays} group by ${INTERVAL_COLUMN}`,
   );
   const found: string[] = [];
   if (holders.length > 0) {
@@ -64,21 +82,22 @@ async function rivals(connection: Connection, merge: Merge, hasNulls: boolean): 
       holders.map(({ at }) => at),
     );
     found.push(
-      `select ${rowList(columns)}, ${FROM.kept} from ${tables.main} t where ${where} and ${among(merge.rows)}`,
+      `select ${rowList(columns)}, ${FROM.kept} from ${tables.main} t where ${where} and ${await among(merge.rows)}`,
     );
   }
-  if (withdrawn !== undefined) {
-    const vacated = among(`select ${nameList(keying.columns)} from ${tables.main} where ${withdrawn}`);
-    found.push(`select ${rowList(columns)}, ${FROM.others} from ${tables.others} t where ${stays} and ${vacated}`);
+  if (vacated !== undefined) {
+    found.push(
+      `select ${rowList(columns)}, ${FROM.others} from ${tables.others} t where ${stays} and ${await among(vacated)}`,
+    );
   }
   return found;
 }
 
 /** A tie fails its interval even if another interval's row would win, or the result would depend on order. */
-async function refuseTies(connection: Connection, { columns, keying }: Merge, hasNulls: boolean): Promise<void> {
+async function refuseTies(connection: Connection, { columns, keying }: Merge, matches: Matcher): Promise<void> {
   const group = `partition by ${nameList([...keying.columns, INTERVAL_COLUMN])}`;
   const order = keying.keep === undefined ? "" : ` order by ${byKeep(keying)}`;
-  const hasPeers = `exists (select 1 from ${RANKED} p where p._daybook_peer and ${sameKey(keying.columns, "p", "k", hasNulls)})`;
+  const hasPeers = `exists (select 1 from ${RANKED} p where p._daybook_peer and ${await matches(keying.columns, "p", "k")})`;
   const tied = `select * from (
       select *, count(*) over (${group}) as _daybook_tied from (
         select distinct ${rowList(columns)} from (
@@ -94,8 +113,9 @@ async function refuseTies(connection: Connection, { columns, keying }: Merge, ha
   );
 }
 
-async function settleContests(connection: Connection, merge: Merge, hasNulls: boolean): Promise<string | undefined> {
+async function settleContests(connection: Connection, merge: Merge): Promise<string | undefined> {
   const { tables, columns, keying } = merge;
+  const matches = matcherFor(connection, RANKED, keying.columns);
   const isRunnerUp = `${INTERVAL_COLUMN} <> _daybook_winner and _daybook_from <> ${FROM.others}`;
   const moves = await connection.rows<{ origin: number; at: number; peers: boolean; yields: boolean }>(
     `select _daybook_from as origin, ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at,
@@ -103,7 +123,7 @@ async function settleContests(connection: Connection, merge: Merge, hasNulls: bo
      from ${RANKED} where (_daybook_rank > 1) <> (_daybook_from = ${FROM.others}) group by _daybook_from, ${INTERVAL_COLUMN}`,
   );
   const startsFrom = (origin: number): number[] => moves.filter((move) => move.origin === origin).map(({ at }) => at);
-  if (moves.some((move) => move.peers) && !keying.anyTie) await refuseTies(connection, merge, hasNulls);
+  if (moves.some((move) => move.peers) && !keying.anyTie) await refuseTies(connection, merge, matches);
   for (const [table, origin, rank] of [
     [tables.main, FROM.kept, "> 1"],
     [tables.others, FROM.others, "= 1"],
@@ -111,7 +131,7 @@ async function settleContests(connection: Connection, merge: Merge, hasNulls: bo
     if (startsFrom(origin).length === 0) continue;
     await connection.run(
       `delete from ${table} t using ${RANKED} r where r._daybook_from = ${origin} and r._daybook_rank ${rank}
-       and ${startingAt(connection.dialect, startsFrom(origin), "t.")} and ${sameKey([...keying.columns, INTERVAL_COLUMN], "t", "r", hasNulls)}`,
+       and ${startingAt(connection.dialect, startsFrom(origin), "t.")} and ${await matches([...keying.columns, INTERVAL_COLUMN], "t", "r")}`,
     );
   }
   if (moves.some((move) => move.yields)) {
@@ -130,11 +150,14 @@ async function settleContests(connection: Connection, merge: Merge, hasNulls: bo
 export async function mergeByKey(connection: Connection, merge: Merge): Promise<Merged> {
   const { tables, columns, keying, withdrawn } = merge;
   const key = nameList(keying.columns);
-  const before = withdrawn === undefined ? "" : ` union all select ${key} from ${tables.main} where ${withdrawn}`;
-  const hasNulls = await hasNullKeys(connection, `(select ${key} from (${merge.rows}) s${before})`, keying.columns);
+  const index = await connection.keyIndex({
+    table: tables.main,
+    key: columns.filter(({ name }) => keying.columns.includes(name)),
+    generation: merge.generation,
+  });
   const candidates = [
     `select *, ${FROM.batch} as _daybook_from from (${merge.rows}) s`,
-    ...(await rivals(connection, merge, hasNulls)),
+    ...(await rivals(connection, merge, index)),
   ];
   const byContent = keying.anyTie
     ? columns.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map(({ name }) => `, ${quoteName(name)} nulls last`)
@@ -151,8 +174,9 @@ export async function mergeByKey(connection: Connection, merge: Merge): Promise<
     await connection.run(
       `delete from ${tables.main} where ${withdrawn}; delete from ${tables.others} where ${withdrawn}`,
     );
-  const displaced = await settleContests(connection, merge, hasNulls);
+  const displaced = await settleContests(connection, merge);
   const added = `select ${rowList(columns)} from ${RANKED} where _daybook_rank = 1 and _daybook_from <> ${FROM.kept}`;
   await connection.run(`insert into ${tables.main} (${rowList(columns)}) ${added} order by ${INTERVAL_COLUMN}`);
+  await index?.add(added);
   return { added, displaced };
 }

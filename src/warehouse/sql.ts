@@ -1,10 +1,9 @@
 import { runsOf } from "../collections.ts";
+import { INSTANT_TYPE } from "../pipeline/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../pipeline/sql-text.ts";
 import type { Column } from "../plan/ledger.ts";
 import { DAY_MS, formatInstant, type Interval, OPENING_MS, reachMs } from "../time/interval.ts";
 import type { Connection, Dialect } from "./warehouse.ts";
-
-export const INSTANT_TYPE = "TIMESTAMP WITH TIME ZONE";
 
 export function nameList(columns: readonly (Column | string)[], prefix: string = ""): string {
   return columns.map((column) => prefix + quoteName(typeof column === "string" ? column : column.name)).join(", ");
@@ -43,10 +42,6 @@ export function inIntervals(dialect: Dialect, intervals: readonly Interval[]): s
     dialect,
     intervals.map(({ startMs }) => startMs),
   );
-}
-
-export function isTimeColumn({ type }: Column): boolean {
-  return type === "DATE" || /^TIMESTAMP[A-Z_ ]*$/.test(type);
 }
 
 /** A date stands for midnight in the zone, and a timestamp with no zone for that wall time. */

@@ -1,9 +1,10 @@
+import { INSTANT_TYPE } from "../pipeline/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../pipeline/sql-text.ts";
-import { columnNamed } from "../plan/edits.ts";
+import { columnNamed } from "../plan/columns.ts";
 import type { Column, Shape, StepRecord } from "../plan/ledger.ts";
 import { REJECT_COLUMNS } from "../read/rejects.ts";
 import { shortHash } from "../text.ts";
-import { INSTANT_TYPE, nameList, rowList } from "./sql.ts";
+import { nameList, rowList } from "./sql.ts";
 import type { Connection } from "./warehouse.ts";
 
 /** The quoted names of a step's tables. Those of a rebuild in progress are all in the ledger's schema. */

@@ -10,6 +10,8 @@ export interface Dialect {
   readonly unionAll: string;
   /** Whether a subquery in FROM may go without an alias. */
   readonly allowsBareSubquery: boolean;
+  /** Text with any collation of its own taken off, so that it compares as it will once stored. */
+  plainText(value: string): string;
   /** A type as DDL gives it. */
   typeSql(type: string): string;
   /** The type that a column read from a file has once stored. */
@@ -29,6 +31,21 @@ export interface Shipment {
   insertInto(table: string): Promise<void>;
   /** Gives a relation that holds them. */
   relation(): Promise<string>;
+}
+
+export interface KeyedTable {
+  readonly table: string;
+  readonly key: readonly Column[];
+  /** The same object for as long as nothing but this caller's merges has written to the table. */
+  readonly generation: object;
+}
+
+/** A quick way from keys to the intervals that hold them. Both methods take a SELECT of rows. */
+export interface KeyIndex {
+  /** SQL to follow FROM, up to a WHERE condition: at least the intervals that hold the rows' keys. */
+  holders(rows: string): string;
+  /** Must be told of every row that enters the table. */
+  add(rows: string): Promise<void>;
 }
 
 export interface Connection {
@@ -55,6 +72,8 @@ export interface Connection {
   fromFiles(select: string, as: string): Promise<Shipment>;
   /** Makes rows from here readable in `files()`, in their order, and gives the SELECT that reads them. */
   toFiles(select: string): Promise<string>;
+  /** Called before each merge. Absent where it is as quick to search the table itself. */
+  keyIndex(of: KeyedTable): Promise<KeyIndex | undefined>;
   setZone(zone: string): Promise<void>;
   /** Commits if `action` returns, and rolls back if it throws. No error may be caught inside it. */
   transaction<T>(action: () => Promise<T>): Promise<T>;

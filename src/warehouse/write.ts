@@ -1,16 +1,17 @@
 import { failure, present } from "../errors.ts";
 import { isWhole, type Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
-import { columnConflict, columnNamed } from "../plan/edits.ts";
-import type { Cause, Column, Ledger, StepRecord } from "../plan/ledger.ts";
+import { columnConflict, columnNamed } from "../plan/columns.ts";
+import type { Cause, Column, StepRecord } from "../plan/ledger.ts";
 import { watchersOf } from "../plan/marks.ts";
 import { suggest } from "../text.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
 import { markReaders } from "./changes.ts";
+import { type Checksum, checksums } from "./checksums.ts";
 import type { LedgerEdit } from "./ledger-store.ts";
 import { mergeByKey, speltAs } from "./merge.ts";
 import { inIntervals, nameList, rowList } from "./sql.ts";
-import { deliveriesOf, dropTables, ensureTables, type Tables, tablesOf } from "./tables.ts";
+import { dropTables, ensureTables, type Tables, tablesOf } from "./tables.ts";
 import type { Connection, Shipment } from "./warehouse.ts";
 
 const BEFORE = "_daybook_before";
@@ -39,48 +40,6 @@ export interface Write {
   readonly rejects?: Shipment | undefined;
 }
 
-export interface Checksum {
-  readonly rows: number;
-  readonly digest: string | undefined;
-}
-
-/** What each interval has in a step's tables, by its start. An interval with no rows is absent. */
-export async function checksums(
-  connection: Connection,
-  tables: Tables,
-  record: StepRecord,
-  where: string,
-): Promise<Map<number, Checksum>> {
-  const { dialect } = connection;
-  const columns = record.columns ?? [];
-  const rows =
-    record.shape.holds === "whole"
-      ? `select *, ${dialect.instant(OPENING_MS)} as ${INTERVAL_COLUMN} from ${tables.main}`
-      : deliveriesOf(tables, columns, where);
-  const sums = await connection.rows<{ at: number; n: number; digest: string }>(
-    `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n, ${dialect.digest(columns)} as digest from (${rows}) d group by ${INTERVAL_COLUMN}`,
-  );
-  return new Map(sums.map(({ at, n, digest }) => [at, { rows: n, digest: `${dialect.digestKind}:${digest}` }]));
-}
-
-/** A checksum of the rows that each interval has in the table itself, which says cheaply where two tables differ. */
-export async function keptChecksums(
-  connection: Connection,
-  pipeline: string,
-  ledger: Ledger,
-  key: string,
-): Promise<Map<number, string>> {
-  const record = ledger.records.get(key);
-  if (record?.columns === undefined) return new Map();
-  const sums = await checksums(
-    connection,
-    { ...tablesOf(connection, pipeline, key, record.shape), others: undefined },
-    record,
-    "true",
-  );
-  return new Map([...sums].map(([startMs, { rows, digest }]) => [startMs, `${rows} ${digest}`]));
-}
-
 function checkColumns({ step }: Write, record: StepRecord, columns: readonly Column[]): void {
   const names = columns.map(({ name }) => name);
   for (const name of [...(step.keying?.columns ?? []), ...(step.keying?.keep ? [step.keying.keep.column] : [])]) {
@@ -103,16 +62,23 @@ function checkColumns({ step }: Write, record: StepRecord, columns: readonly Col
   );
 }
 
-/** The new rows under the table's own columns. One that they lack is NULL. */
-export function aligned(connection: Connection, rows: NewRows | undefined, columns: readonly Column[]): string {
+/** The new rows under the table's own columns. One that they lack is NULL. `compared` are those that decide a merge. */
+export function aligned(
+  { dialect }: Connection,
+  rows: NewRows | undefined,
+  columns: readonly Column[],
+  compared: readonly string[] = [],
+): string {
   const list = columns.map(({ name, type }) => {
     const own = columnNamed(rows?.columns ?? [], name);
-    // PostgreSQL cannot compare `json` until it is `jsonb`.
     const value = own === undefined ? "null" : quoteName(own.name);
-    return `${own === undefined || type === "JSON" ? `cast(${value} as ${connection.dialect.typeSql(type)})` : value} as ${quoteName(name)}`;
+    // PostgreSQL cannot compare `json` until it is `jsonb`.
+    if (own === undefined || type === "JSON") return `cast(${value} as ${dialect.typeSql(type)}) as ${quoteName(name)}`;
+    if (type === "VARCHAR" && compared.includes(name)) return `${dialect.plainText(value)} as ${quoteName(name)}`;
+    return own.name === name ? value : `${value} as ${quoteName(name)}`;
   });
   if (rows !== undefined) return `select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} n`;
-  return `select ${list.join(", ")}, ${connection.dialect.instant(0)} as ${INTERVAL_COLUMN} where false`;
+  return `select ${list.join(", ")}, ${dialect.instant(0)} as ${INTERVAL_COLUMN} where false`;
 }
 
 /** A whole table takes the columns of each new result. */
@@ -184,20 +150,22 @@ export async function writeRows(
 
   const { rows } = write;
   const isShipped = rows !== undefined && "shipment" in rows;
+  const keying = step.keying && speltAs(step.keying, columns);
   let added = isShipped
     ? `select ${rowList(columns)} from ${tables.main} where ${own}`
-    : aligned(connection, rows, columns);
-  if (step.keying === undefined) {
+    : aligned(connection, rows, columns, keying && [...keying.columns, keying.keep?.column ?? ""]);
+  if (keying === undefined) {
     const list = isWhole(step) ? nameList(columns) : rowList(columns);
     if (replaces) await connection.run(`delete from ${tables.main} where ${own}`);
     if (isShipped) await rows.shipment.insertInto(tables.main);
     else await connection.run(`insert into ${tables.main} (${list}) select ${list} from (${added}) n`);
   } else {
-    const keying = speltAs(step.keying, columns);
     const merged = await mergeByKey(connection, {
       tables,
       columns,
       keying,
+      // Any other writer's commit has the record read afresh, and a rebuild replaces it.
+      generation: record,
       rows: added,
       withdrawn: replaces ? own : undefined,
     });
@@ -207,9 +175,10 @@ export async function writeRows(
   if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
   await write.rejects?.insertInto(tables.rejects);
 
-  const sums = await checksums(connection, tables, record, own);
+  // A high-water mark's intervals overwrite each other's rows, so only a reader has a use for their digests.
+  const sums = await checksums(connection, tables, record, own, !step.isHighWaterMark || watchers.length > 0);
   const delivered = deliveredChanges(edit, write, sums);
-  const intervalAt = (startMs: number): Interval => step.grid.at(step.grid.indexOf(startMs));
+  const intervalAt = (startMs: number): Interval => step.grid.holding(startMs);
   await markReaders(connection, edit, watchers, {
     step: step.name,
     columns,
@@ -218,6 +187,7 @@ export async function writeRows(
     delivered,
     intervalAt,
     isWhole: isWhole(step),
+    isAppend: keying === undefined && !replaces,
   });
   return sums;
 }

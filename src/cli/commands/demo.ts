@@ -112,8 +112,13 @@ export const demo: Command<{ serve?: boolean; port?: number }> = async (context,
     out.line(
       `${join(given, "with-trouble")} holds a made-up month. The file of 10 September is in late/: move it to landing/, and watch.`,
     );
-    context.overrides = { now: NOW, warehouse: join(own, "warehouse.duckdb") };
-    return (await import("./serve.ts")).serve(context, { ...flags, file: join(own, "pipeline.ts"), poll: "PT2S" });
+    const settings = {
+      file: join(own, "pipeline.ts"),
+      warehouse: join(own, "warehouse.duckdb"),
+      now: NOW,
+      poll: "PT2S",
+    };
+    return (await import("./serve.ts")).serve(context, { ...flags, ...settings });
   }
   writeNewFiles(dir, { [MARKER]: "", ...eventFiles(), "pipeline.ts": RECOMMENDED, "study.ts": STUDY });
   out.line(`${given} holds a made-up month of events: 2.5% arrive hours or days late, and 0.8% twice.`);

@@ -1,32 +1,7 @@
-import type { BackfillOptions, RunOptions } from "../../api/options.ts";
-import { backfill as backfillRange, runAll } from "../../api/running.ts";
-import { groupBy } from "../../collections.ts";
-import { isTrouble, type RunReport } from "../../run/reports.ts";
-import { formatCount } from "../../text.ts";
-import type { Command, Context, Ending } from "../context.ts";
-import { showBalance, showLosses } from "../show/counts.ts";
-
-export function showRun({ out, names, progress }: Context, report: RunReport): Ending {
-  progress.flush();
-  const troubles = groupBy(
-    report.work.filter((item) => isTrouble(item.state)),
-    (item) => item.state,
-  );
-  if (troubles.size > 0) {
-    const counts = [...troubles].map(([state, items]) => `${formatCount(items.length)} ${state}`);
-    const canSkip = troubles.get("missing")?.some(({ start }) => start !== null);
-    const advice = `The next run tries again.${canSkip ? " If an input will never come, `daybook skip` it." : ""}`;
-    out.line(`${out.paint("red", `Not done: ${counts.join(", ")}.`)} ${advice}`);
-  }
-  showLosses(out, names, report.audit.steps);
-  if (report.work.length === 0)
-    out.line(report.workflows?.length ? "No work to report." : "Nothing to do: all that is due is done.");
-  else showBalance(out, names, report.audit.steps);
-  return { code: report.ok ? 0 : 1, json: report };
-}
+import type { RunOptions } from "../../api/options.ts";
+import { runAll } from "../../api/running.ts";
+import type { Command } from "../context.ts";
+import { showRun } from "../show/run.ts";
 
 export const run: Command<RunOptions> = async (context, flags) =>
   showRun(context, await runAll(await context.open(), { ...flags, signal: context.signal }));
-
-export const backfill: Command<BackfillOptions> = async (context, flags) =>
-  showRun(context, await backfillRange(await context.open(), { ...flags, signal: context.signal }));

@@ -11,7 +11,7 @@ export const serve: Command<ServeOptions> = async (context, flags) => {
       progress.onEvent({ ...event, items: event.items.filter(({ state }) => state === "done" || state === "failed") });
     if (event.type === "note") progress.onEvent(event);
   };
-  const { url, scheduler, run } = await startServing(flags.file, { ...flags, ...context.options, onEvent }, signal);
+  const { url, scheduler, run } = await startServing(flags.file, { ...context.options, ...flags, onEvent }, signal);
   context.isService = true;
   const afterRound = (): void => {
     progress.flush();

@@ -1,4 +1,3 @@
-import { groupBy } from "../../collections.ts";
 import { refusal } from "../../errors.ts";
 import { listSome } from "../../text.ts";
 import { DAY_MS, HOUR_MS } from "../../time/interval.ts";
@@ -98,7 +97,7 @@ export function patternOf(paths: readonly string[]): Pattern {
   const readings = FORMS.flatMap((form) => {
     const all = paths.map((path) => dated(path, form));
     const path = all.includes(undefined) ? undefined : unite(all.map((each) => each?.template ?? ""));
-    const times = [...groupBy(all, (each) => each?.ms ?? 0).keys()].sort((a, b) => a - b);
+    const times = [...new Set(all.map((each) => each?.ms ?? 0))].sort((a, b) => a - b);
     // A time of day that is not on a regular beat says when a file was made, not what it covers.
     const isIrregular =
       path?.includes("%M") === true && times.some((ms) => (ms - (times[0] as number)) % 300_000 !== 0);

@@ -5,21 +5,21 @@ import { INTERVAL_COLUMN } from "../../pipeline/sql-text.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import type { Cell } from "../../plan/survey.ts";
 import { withStagedFiles } from "../../read/stage.ts";
+import { explainUncountable } from "../../run/accounts.ts";
 import { batchesOf } from "../../run/batches.ts";
 import { damageTo } from "../../run/inspect.ts";
 import type { Outlook } from "../../run/outlook.ts";
 import { type Place, placeOf } from "../../run/reports.ts";
-import { notesOnRowsAhead } from "../../run/tally.ts";
-import { describeFault } from "../../steps/commit.ts";
+import { notesOnRowsAhead } from "../../run/rows-ahead.ts";
 import { bringRows, filesOf } from "../../steps/files.ts";
 import { type Stored, storedOf } from "../../steps/relations.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, startsInside } from "../../time/interval.ts";
-import { asFatal } from "../../warehouse/faults.ts";
+import { checksums } from "../../warehouse/checksums.ts";
+import { asFatal, describeFault } from "../../warehouse/faults.ts";
 import { inWindow } from "../../warehouse/sql.ts";
 import type { Connection } from "../../warehouse/warehouse.ts";
-import { checksums } from "../../warehouse/write.ts";
 import { KeyAudit } from "./keys.ts";
 import { measureLateness } from "./lateness.ts";
 import { type AuditedStep, type AuditReport, isSound, type Problem } from "./report.ts";
@@ -144,10 +144,7 @@ class Audit {
     const forEachModel = async (action: (audit: KeyAudit) => Promise<unknown>): Promise<void> => {
       for (const [model, audit] of keys) {
         await action(audit).catch((error: unknown) => {
-          this.problem(
-            model,
-            `Its keys cannot be counted: ${this.findingOf(error)} If the key is derived, give accountsFor: { step, key }.`,
-          );
+          this.problem(model, explainUncountable(this.findingOf(error)));
           keys.delete(model);
         });
       }

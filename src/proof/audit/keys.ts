@@ -3,7 +3,7 @@ import type { Step } from "../../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../pipeline/sql-text.ts";
 import type { Column } from "../../plan/ledger.ts";
 import { keyFromSource, keyOf, readByValue } from "../../run/accounts.ts";
-import { lossesOf } from "../../run/tally.ts";
+import { lossesOf } from "../../run/reports.ts";
 import { byColumnOf, type Stored } from "../../steps/relations.ts";
 import type { Interval } from "../../time/interval.ts";
 import { countOf, hasNullKeys, inIntervals, instantOf, inWindow, nameList, sameKey } from "../../warehouse/sql.ts";

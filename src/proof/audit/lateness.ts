@@ -1,10 +1,10 @@
 import { stepNamed, withAncestors } from "../../pipeline/graph.ts";
 import { INTERVAL_COLUMN } from "../../pipeline/sql-text.ts";
-import { columnNamed } from "../../plan/edits.ts";
+import { columnNamed, isTimeColumn } from "../../plan/columns.ts";
 import type { Outlook } from "../../run/outlook.ts";
 import type { Stored } from "../../steps/relations.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
-import { instantOf, inWindow, isTimeColumn } from "../../warehouse/sql.ts";
+import { instantOf, inWindow } from "../../warehouse/sql.ts";
 import type { Connection } from "../../warehouse/warehouse.ts";
 import type { Lateness } from "./report.ts";
 

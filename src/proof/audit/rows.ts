@@ -1,12 +1,13 @@
 import { sum } from "../../collections.ts";
 import { isWhole, type Step } from "../../pipeline/model.ts";
 import { INTERVAL_COLUMN } from "../../pipeline/sql-text.ts";
-import { columnConflict, columnNamed } from "../../plan/edits.ts";
+import { columnConflict, columnNamed } from "../../plan/columns.ts";
 import type { Cell } from "../../plan/survey.ts";
 import type { Tally } from "../../read/stage.ts";
-import { lossesOf } from "../../run/tally.ts";
+import { lossesOf } from "../../run/reports.ts";
 import type { Stored } from "../../steps/relations.ts";
-import { type Interval, OPENING_MS } from "../../time/interval.ts";
+import type { Interval } from "../../time/interval.ts";
+import { asOneInterval, rowsByInterval } from "../../warehouse/checksums.ts";
 import { inIntervals, nameList, rowList } from "../../warehouse/sql.ts";
 import type { Connection } from "../../warehouse/warehouse.ts";
 import type { NewRows } from "../../warehouse/write.ts";
@@ -38,17 +39,11 @@ export class RowAudit {
 
   private get table(): string {
     const { main = "" } = this.stored?.tables ?? {};
-    return isWhole(this.step)
-      ? `(select *, ${this.connection.dialect.instant(OPENING_MS)} as ${INTERVAL_COLUMN} from ${main})`
-      : main;
+    return isWhole(this.step) ? asOneInterval(this.connection, main) : main;
   }
 
   async begin(): Promise<void> {
-    if (this.stored === undefined) return;
-    const counts = await this.connection.rows<{ at: number; n: number }>(
-      `select ${this.connection.dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n from ${this.table} t group by ${INTERVAL_COLUMN}`,
-    );
-    this.unexplained = new Map(counts.map(({ at, n }) => [at, n]));
+    if (this.stored !== undefined) this.unexplained = await rowsByInterval(this.connection, this.table, "true");
   }
 
   /** For an interval whose files are gone, or cannot be read. */

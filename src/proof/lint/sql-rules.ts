@@ -1,4 +1,5 @@
 import type { WarningRule } from "../../pipeline/options.ts";
+import { formatOfName } from "../../read/locations.ts";
 import { child, children, functionName, type Node, walk } from "./tree.ts";
 
 export interface Hit {
@@ -21,6 +22,7 @@ type Rule = (node: Node, above: readonly Node[], facts: SqlFacts) => Omit<Hit, "
 const CLOCKS =
   /^(now|today|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
 const RANDOM = /^(random|uuid|uuidv4|uuidv7|gen_random_uuid|nextval)$/;
+const FILE_READERS = /^(read_\w+|parquet_scan|glob)$/;
 const PICKS = /^(first|last|any_value|arbitrary|list|array_agg|string_agg|group_concat|listagg)$/;
 const ORDERED_WINDOWS = /^(row_number|first_value|last_value|nth_value|first|last|lag|lead|ntile)$/;
 
@@ -47,6 +49,17 @@ const directTable: Rule = (node, above, { tables, schema }) => {
     rule: "direct-table",
     reason: `The SQL names the table "${node.table_name}" directly, so Daybook would not know to wait for it, or to redo this when it changes.`,
     fix: `Write {{ interval_rows('${node.table_name}') }}, or {{ ref('${node.table_name}') }} in a table() step.`,
+  };
+};
+
+const outsideRead: Rule = (node) => {
+  const reader = node.type === "TABLE_FUNCTION" ? functionName(child(node, "function") ?? {}) : "";
+  const isFileName = node.type === "BASE_TABLE" && formatOfName(String(node.table_name)) !== undefined;
+  if (!FILE_READERS.test(reader) && !isFileName) return undefined;
+  return {
+    rule: "outside-read",
+    reason: `${isFileName ? `'${node.table_name}'` : `${reader}()`} reads a file that Daybook does not watch, so no interval is redone when it changes.`,
+    fix: "Load it with table({ path }) or files(), and read that step.",
   };
 };
 
@@ -121,7 +134,7 @@ const unorderedPick: Rule = (node, above) => {
 
 export function lintTree(tree: Node, facts: SqlFacts): Hit[] {
   return [...walk(tree)].flatMap(([node, above]) =>
-    [directTable, inclusiveEnd, unrepeatable, unorderedPick].flatMap((rule) => {
+    [directTable, outsideRead, inclusiveEnd, unrepeatable, unorderedPick].flatMap((rule) => {
       const hit = rule(node, above, facts);
       return hit === undefined
         ? []

@@ -1,16 +1,16 @@
 import type { Step } from "../../pipeline/model.ts";
 import { isWhole } from "../../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../pipeline/sql-text.ts";
-import { columnNamed } from "../../plan/edits.ts";
+import { columnNamed } from "../../plan/columns.ts";
 import type { Column } from "../../plan/ledger.ts";
 import { Duck, pathList } from "../../read/duck.ts";
 import { Scratch } from "../../read/scratch.ts";
 import { objectsOf, type Row } from "../../read/values.ts";
-import type { Engine } from "../../steps/job.ts";
+import type { Engine } from "../../steps/engine.ts";
 import { storedOf } from "../../steps/relations.ts";
 import { OPENING_MS } from "../../time/interval.ts";
+import { keptChecksums } from "../../warehouse/checksums.ts";
 import { nameList, startingAt } from "../../warehouse/sql.ts";
-import { keptChecksums } from "../../warehouse/write.ts";
 
 /** Floating-point values are equal within this share of the larger, since a sum's last digits depend on its order. */
 export const TOLERANCE: number = 1e-9;

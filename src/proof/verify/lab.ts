@@ -5,11 +5,11 @@ import { Outlook } from "../../run/outlook.ts";
 import type { WorkItem } from "../../run/reports.ts";
 import { Run } from "../../run/run.ts";
 import { skip } from "../../run/skip.ts";
-import type { Engine } from "../../steps/job.ts";
+import type { Engine } from "../../steps/engine.ts";
+import { engineOn } from "../../steps/engine.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
-import { LedgerStore } from "../../warehouse/ledger-store.ts";
 import type { Connection, ScratchWarehouse, Warehouse } from "../../warehouse/warehouse.ts";
 import { type Move, only } from "./scenarios.ts";
 
@@ -83,7 +83,7 @@ export class Lab {
   async prepare(range: Interval): Promise<number[]> {
     this.base = await this.real.warehouse.scratch();
     this.open.add(this.base);
-    const engine = this.engineOn(this.base);
+    const engine = engineOn(this.pipeline, this.base, this.real.clock);
     const outlook = new Outlook(engine, this.signal);
     const before = { startMs: OPENING_MS, endMs: looksBack(this.pipeline) ? range.startMs : OPENING_MS + 1 };
     const steps = [...this.pipeline.steps.values()];
@@ -120,7 +120,7 @@ export class Lab {
   ): Promise<Trial> {
     const warehouse = await (this.base as ScratchWarehouse).copy();
     this.open.add(warehouse);
-    const engine = this.engineOn(warehouse);
+    const engine = engineOn(this.pipeline, warehouse, this.real.clock);
     for (const move of moves) {
       await this.move(engine, move);
       onMove();
@@ -138,10 +138,6 @@ export class Lab {
 
   async close(): Promise<void> {
     for (const warehouse of this.open) await warehouse.close();
-  }
-
-  private engineOn(warehouse: Warehouse): Engine {
-    return { pipeline: this.pipeline, warehouse, store: new LedgerStore(this.pipeline.name), clock: this.real.clock };
   }
 
   private async move(engine: Engine, { range, force, isInputAbsent, failsInMidWrite }: Move): Promise<WorkItem[]> {

@@ -1,7 +1,7 @@
 import { cached } from "../../collections.ts";
 import type { Step } from "../../pipeline/model.ts";
+import { countKeys } from "../../run/accounts.ts";
 import { Outlook } from "../../run/outlook.ts";
-import { countKeys } from "../../run/tally.ts";
 import { compare, type Difference, fingerprint } from "./compare.ts";
 import { type Lab, rangesOf } from "./lab.ts";
 import { movesInOrder } from "./scenarios.ts";

@@ -3,7 +3,7 @@ import { stepNamed } from "../../pipeline/graph.ts";
 import { isWhole, type Step } from "../../pipeline/model.ts";
 import { Outlook } from "../../run/outlook.ts";
 import type { RunEvent } from "../../run/reports.ts";
-import type { Engine } from "../../steps/job.ts";
+import type { Engine } from "../../steps/engine.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { type Interval, intervalOf, startsInside } from "../../time/interval.ts";
@@ -231,9 +231,9 @@ class Verification {
     const finest = this.steps.filter((step) => !isWhole(step));
     const nameAt = (startMs: number): string => {
       const { grid } =
-        finest.find((step) => step.grid.at(step.grid.indexOf(startMs)).startMs === startMs) ??
+        finest.find((step) => step.grid.holding(startMs).startMs === startMs) ??
         stepNamed(pipeline, this.steps[0]?.name ?? "");
-      return nameOf(grid.at(grid.indexOf(startMs)), pipeline.grid.zone);
+      return nameOf(grid.holding(startMs), pipeline.grid.zone);
     };
     const steps: VerifiedStep[] = [];
     for (const [step, outcome] of outcomes) {

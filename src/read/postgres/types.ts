@@ -1,5 +1,5 @@
 /** DuckDB's name for each type, and PostgreSQL's. */
-const TWINS: readonly (readonly [string, string])[] = [
+export const TWINS: readonly (readonly [string, string])[] = [
   ["VARCHAR", "text"],
   ["BOOLEAN", "boolean"],
   ["SMALLINT", "smallint"],
@@ -17,15 +17,6 @@ const TWINS: readonly (readonly [string, string])[] = [
   ["JSON", "jsonb"],
 ];
 
-const WIDENED: Record<string, string> = {
-  TINYINT: "SMALLINT",
-  UTINYINT: "SMALLINT",
-  USMALLINT: "INTEGER",
-  UINTEGER: "BIGINT",
-  UBIGINT: "DECIMAL(20,0)",
-  HUGEINT: "DECIMAL(38,0)",
-};
-
 /** A PostgreSQL type under DuckDB's name. One with no twin keeps its own, in lower case. */
 export function fromPostgres(type: string): string {
   const decimal = /^numeric\((\d+),(\d+)\)$/.exec(type);
@@ -36,16 +27,6 @@ export function fromPostgres(type: string): string {
   return TWINS.find(([, postgres]) => postgres === plain)?.[0] ?? type;
 }
 
-export function toPostgres(type: string): string {
-  return TWINS.find(([duck]) => duck === type)?.[1] ?? type;
-}
-
 export function hasTwin(type: string): boolean {
   return /^DECIMAL\(\d+,\d+\)$/.test(type) || TWINS.some(([duck]) => duck === type);
-}
-
-/** The type that a column from a file takes in PostgreSQL. Lists and structs become JSON. */
-export function storedInPostgres(type: string): string {
-  if (hasTwin(type)) return type;
-  return WIDENED[type] ?? (/^(STRUCT|MAP|UNION|VARIANT)|\]$/.test(type) ? "JSON" : "VARCHAR");
 }

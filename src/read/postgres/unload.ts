@@ -1,6 +1,7 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import copy from "pg-copy-streams";
+import { INSTANT_TYPE } from "../../pipeline/columns.ts";
 import { quoteName, quoteText } from "../../pipeline/sql-text.ts";
 import type { Column } from "../../plan/ledger.ts";
 import { pathList } from "../duck.ts";
@@ -26,8 +27,7 @@ function passage(column: Column, field: string, openScale: number): [string, str
   const { name, type } = column;
   if (type.endsWith("[]")) return [`to_jsonb(${field})`, `${field}::json`];
   if (type === "BLOB") return [`encode(${field}, 'hex')`, `unhex(${field})`];
-  if (type === "TIMESTAMP WITH TIME ZONE")
-    return [`${field} at time zone 'UTC'`, `timezone('UTC', ${field}::timestamp)`];
+  if (type === INSTANT_TYPE) return [`${field} at time zone 'UTC'`, `timezone('UTC', ${field}::timestamp)`];
   if (!isOpenNumeric(column)) return [field, hasTwin(type) ? `${field}::${type}` : field];
   const complaint = quoteText(
     `The numeric column "${name}" holds a value that decimal(38,${openScale}) would round. Cast it in the SQL, to numeric(p,s) or text: `,

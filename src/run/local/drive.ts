@@ -1,6 +1,7 @@
-import { dependsOnPast, type Step } from "../../pipeline/model.ts";
+import { dependsOnPast, isStrict, type Step } from "../../pipeline/model.ts";
 import type { Cell } from "../../plan/survey.ts";
 import type { Interval } from "../../time/interval.ts";
+import { noteConsent } from "../consent.ts";
 import type { Run } from "../run.ts";
 
 /** Under a scheduler, an interval that has failed before must not hold up one that is new. */
@@ -26,11 +27,11 @@ export async function pass(run: Run, step: Step, window?: Interval): Promise<voi
 /** Carries out a run in this process. Marks only flow downstream, so one pass in dependency order leaves nothing stale. */
 export function driveLocally(run: Run): Promise<void> {
   return run.during(async () => {
-    await run.noteConsent(true);
-    for (const window of run.isStrict ? run.windows() : []) {
+    await noteConsent(run, true);
+    for (const window of isStrict(run.outlook.pipeline) ? run.windows() : []) {
       for (const step of run.steps) await pass(run, step, window);
     }
     for (const step of run.steps) await pass(run, step);
-    await run.noteConsent(false);
+    await noteConsent(run, false);
   });
 }

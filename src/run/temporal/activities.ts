@@ -1,7 +1,7 @@
 import { chunks } from "../../collections.ts";
 import { stepNamed } from "../../pipeline/graph.ts";
 import { dependsOnPast, hasTable, intervalAt, isExtract, optionOf, type Step } from "../../pipeline/model.ts";
-import type { Engine } from "../../steps/job.ts";
+import type { Engine } from "../../steps/engine.ts";
 import { driveLocally, pass } from "../local/drive.ts";
 import { Outlook } from "../outlook.ts";
 import { REBUILDING, Run } from "../run.ts";

@@ -1,13 +1,15 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, WorkflowHandle } from "@temporalio/client";
-import { DaybookError, FatalError, failure, messageOf, refusal } from "../../errors.ts";
-import type { Engine } from "../../steps/job.ts";
+import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
+import { isStrict } from "../../pipeline/model.ts";
+import type { Engine } from "../../steps/engine.ts";
+import { editLedger } from "../../steps/engine.ts";
+import { noteConsent } from "../consent.ts";
 import { Outlook } from "../outlook.ts";
-import { editLedger } from "../register.ts";
 import { CANCELLED, Run, type RunSettings } from "../run.ts";
 import { REFUSAL, type Remarks, taskQueueOf, WORKFLOW_TYPE, type WorkOrder } from "./protocol.ts";
-import { configFor, fingerprintOf, WAREHOUSE_ID, withTemporal } from "./shared.ts";
+import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
 
 const POLL_MS = 400;
 const QUIET_POLLS = 25;
@@ -16,12 +18,7 @@ async function connected<T>(address: string | true, action: (client: Client) => 
   const sdk = await withTemporal(() => import("@temporalio/client"));
   const { connectionOptions, namespace } = await configFor(address);
   const connection = await sdk.Connection.connect(connectionOptions).catch((error: unknown) => {
-    const message = `Cannot connect to Temporal at ${connectionOptions.address}: ${messageOf(error)}.`;
-    throw new FatalError({
-      code: "temporal_unreachable",
-      message,
-      hint: "Check the address, and TEMPORAL_TLS and TEMPORAL_API_KEY if the server needs them.",
-    });
+    throw unreachable(connectionOptions.address, error);
   });
   return action(new sdk.Client({ connection, namespace })).finally(() => connection.close());
 }
@@ -125,9 +122,9 @@ export async function driveOnTemporal(address: string | true, run: Run): Promise
         sliceMs: undefined,
       } as WorkOrder["settings"],
       leavesFailures: settings.isPoll === true && runnable.every(({ state }) => state !== "failed"),
-      stages: run.isStrict ? [null] : run.steps.map(({ name }) => name),
+      stages: isStrict(pipeline) ? [null] : run.steps.map(({ name }) => name),
     };
-    await run.noteConsent(true);
+    await noteConsent(run, true);
     const handle = await client.workflow.start(WORKFLOW_TYPE, {
       workflowId: tag,
       taskQueue: taskQueueOf(pipeline.name),
@@ -144,7 +141,7 @@ export async function driveOnTemporal(address: string | true, run: Run): Promise
       if (signal?.reason === CANCELLED) await handle.cancel();
       throw error;
     }
-    await run.noteConsent(false);
+    await noteConsent(run, false);
   });
 }
 

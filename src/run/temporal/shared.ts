@@ -1,4 +1,5 @@
 import manifest from "../../../package.json" with { type: "json" };
+import { FatalError, messageOf } from "../../errors.ts";
 import { optional } from "../../optional.ts";
 import type { Pipeline } from "../../pipeline/model.ts";
 import { keepSecret } from "../../pipeline/secrets.ts";
@@ -37,4 +38,12 @@ export function fingerprintOf(pipeline: Pipeline): string {
     return [name, definition, grid.timetable, grid.at(0), grid.limitMs, reads, checks];
   });
   return shortHash(JSON.stringify([manifest.version, pipeline.schema, pipeline.delay, pipeline.allow, steps]));
+}
+
+export function unreachable(address: string | undefined, error: unknown): Error {
+  return new FatalError({
+    code: "temporal_unreachable",
+    message: `Cannot connect to Temporal at ${address}: ${messageOf(error)}.`,
+    hint: "Check the address, and TEMPORAL_TLS and TEMPORAL_API_KEY if the server needs them.",
+  });
 }

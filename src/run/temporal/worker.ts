@@ -1,14 +1,14 @@
 import { builtFile } from "../../assets.ts";
 import { cached } from "../../collections.ts";
-import { DaybookError, FatalError, messageOf, refusal } from "../../errors.ts";
+import { DaybookError, messageOf, refusal } from "../../errors.ts";
 import type { Pipeline } from "../../pipeline/model.ts";
 import { redact } from "../../pipeline/secrets.ts";
-import type { Engine } from "../../steps/job.ts";
-import { LedgerStore } from "../../warehouse/ledger-store.ts";
+import type { Engine } from "../../steps/engine.ts";
+import { engineOn } from "../../steps/engine.ts";
 import type { Warehouse } from "../../warehouse/warehouse.ts";
 import { type Assignment, carryOut, nextRound } from "./activities.ts";
 import { type Activities, REFUSAL, taskQueueOf, type WorkOrder } from "./protocol.ts";
-import { configFor, fingerprintOf, WAREHOUSE_ID, withTemporal } from "./shared.ts";
+import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
 
 const HEARTBEAT_MS = 1000;
 /** Refused work goes back to the queue this often, for a worker that fits, before the run fails. */
@@ -56,10 +56,7 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
     telemetryOptions: { logging: { filter: { core: "ERROR", other: "ERROR" }, forward: {} } },
   });
   const connection = await sdk.NativeConnection.connect(connectionOptions).catch((error: unknown) => {
-    throw new FatalError({
-      code: "temporal_unreachable",
-      message: `Cannot connect to Temporal at ${connectionOptions.address}: ${messageOf(error)}.`,
-    });
+    throw unreachable(connectionOptions.address, error);
   });
   const idle = new Map<Pipeline, Engine[]>();
 
@@ -88,12 +85,7 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
     const context = Context.current();
     const pulse = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
     const pool = cached(idle, pipeline, () => []);
-    const engine = pool.pop() ?? {
-      pipeline,
-      warehouse: await connect(),
-      store: new LedgerStore(pipeline.name),
-      clock: Date.now,
-    };
+    const engine = pool.pop() ?? engineOn(pipeline, await connect(), Date.now);
     try {
       await demandFit(engine, order);
       return await action({ engine, order, signal: context.cancellationSignal, isRetry: context.info.attempt > 1 });

@@ -1,13 +1,14 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { DaybookError, failure, messageOf, TransientError } from "../../errors.ts";
+import { failure, messageOf, TransientError } from "../../errors.ts";
 import type { Step } from "../../pipeline/model.ts";
 import type { HttpOptions } from "../../pipeline/options.ts";
 import { redact } from "../../pipeline/secrets.ts";
 import { formatBytes, LIMITS } from "../../read/limits.ts";
+import { withTimeLimit } from "../../signals.ts";
 import { clip } from "../../text.ts";
-import { formatLength, parseDuration, roughMs } from "../../time/duration.ts";
+import { formatLength, lengthMs } from "../../time/duration.ts";
 import { MINUTE_MS } from "../../time/interval.ts";
 import type { Job } from "../job.ts";
 
@@ -145,46 +146,31 @@ export async function fetchTo<T>(
   accept: (answer: Answer) => Promise<T>,
 ): Promise<T> {
   const { retries = 3, retryDelay = "PT1S", timeout = "PT5M", rate } = job.step.spec.options as HttpOptions;
+  const delayMs = lengthMs(retryDelay);
+  const unanswered = (reason: string): Error =>
+    new TransientError({ code: "http_network", message: `${request.method} ${request.url} failed: ${reason}.` });
+  const expiry = (): Error => unanswered(`no whole answer within ${timeout}`);
   for (let attempt = 0; ; attempt++) {
     await awaitTurn(job, rate);
-    const control = new AbortController();
-    const timer = setTimeout(
-      () => control.abort(new Error(`no whole answer within ${timeout}`)),
-      roughMs(parseDuration(timeout)),
-    );
-    const cancel = (): void => control.abort(job.signal.reason);
-    job.signal.addEventListener("abort", cancel);
+    // Lets go of a body that was refused before its end.
+    const ending = new AbortController();
     try {
-      job.signal.throwIfAborted();
-      const answer = await once(job, request, path, mostBytes, control.signal);
+      const answer = await withTimeLimit(job.signal, lengthMs(timeout), expiry, (signal) => {
+        signal.addEventListener("abort", () => ending.abort(signal.reason));
+        return once(job, request, path, mostBytes, ending.signal);
+      });
       job.output.log(`${request.method} ${request.url} ${answer.status}, ${formatBytes(answer.bytes)}`);
       return await accept(answer);
     } catch (error) {
+      ending.abort();
       job.signal.throwIfAborted();
-      const isNetwork = control.signal.aborted || (error instanceof TypeError && error.cause !== undefined);
-      const reason =
-        messageOf(control.signal.aborted ? control.signal.reason : ((error as Error).cause ?? error)) ||
-        "the connection failed";
-      const fault = isNetwork
-        ? new TransientError({ code: "http_network", message: `${request.method} ${request.url} failed: ${reason}.` })
-        : error;
+      const isNetwork = error instanceof TypeError && error.cause !== undefined;
+      const fault = isNetwork ? unanswered(messageOf(error.cause) || "the connection failed") : error;
       if (!(fault instanceof TransientError)) throw fault;
-      if (attempt >= retries)
-        throw new DaybookError({
-          code: fault.code,
-          message: fault.message,
-          hint: "Nothing was saved.",
-        });
-      const backoffMs = Math.min(
-        roughMs(parseDuration(retryDelay)) * 2 ** attempt,
-        Math.max(MAX_BACKOFF_MS, roughMs(parseDuration(retryDelay))),
-      );
+      if (attempt >= retries) throw failure(fault.code, fault.message, "Nothing was saved.");
+      const backoffMs = Math.min(delayMs * 2 ** attempt, Math.max(MAX_BACKOFF_MS, delayMs));
       job.output.log(`${fault.message} Trying again in ${formatLength(backoffMs)} or more.`);
       await sleep(backoffMs * (1 + Math.random() / 4), undefined, { signal: job.signal });
-    } finally {
-      clearTimeout(timer);
-      control.abort();
-      job.signal.removeEventListener("abort", cancel);
     }
   }
 }

@@ -4,7 +4,8 @@ import type { Column } from "../../plan/ledger.ts";
 import type { Cellular, Duck } from "../../read/duck.ts";
 import type { Result, Row } from "../../read/values.ts";
 import { LEDGER_SCHEMA } from "../format.ts";
-import type { Connection, Dialect, Shipment } from "../warehouse.ts";
+import type { Connection, Dialect, KeyedTable, KeyIndex, Shipment } from "../warehouse.ts";
+import { KeyHashes } from "./key-hashes.ts";
 
 /** The name that the file is attached under, which no schema is likely to share. */
 export const CATALOG = "daybook_warehouse";
@@ -14,6 +15,7 @@ const DUCKDB: Dialect = {
   digestKind: "d1",
   unionAll: "union all by name",
   allowsBareSubquery: true,
+  plainText: (value) => `${value} collate "binary"`,
   typeSql: (type) => type,
   storedType: (type) => type,
   instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
@@ -21,7 +23,7 @@ const DUCKDB: Dialect = {
   digest(columns): string {
     const parts = columns.map(
       ({ name }) =>
-        `if(${quoteName(name)} is null, 0::ubigint, hash(hash(${quoteName(name)}, ${quoteText(name.toLowerCase())})))`,
+        `case when ${quoteName(name)} is null then 0 else hash(hash(${quoteName(name)}, ${quoteText(name.toLowerCase())})) end`,
     );
     return `hex((sum(hash(${parts.reduce((all, part) => `xor(${all}, ${part})`)})) % 18446744073709551616)::ubigint)`;
   },
@@ -34,12 +36,14 @@ export class DuckConnection implements Connection {
   readonly defaultSchema: string = "main";
   readonly ledgerSchema: string = LEDGER_SCHEMA;
   readonly duck: Duck;
+  readonly keyHashes: KeyHashes;
   hasLedger = false;
   /** Temporary tables hold memory until they are dropped. */
   private readonly temps = new Set<string>();
 
   constructor(duck: Duck) {
     this.duck = duck;
+    this.keyHashes = new KeyHashes(duck);
   }
 
   async files(): Promise<Duck> {
@@ -103,22 +107,26 @@ export class DuckConnection implements Connection {
     return select;
   }
 
+  keyIndex(of: KeyedTable): Promise<KeyIndex | undefined> {
+    return this.keyHashes.indexOf(of);
+  }
+
   setZone(zone: string): Promise<void> {
     return this.duck.setZone(zone);
   }
 
   async transaction<T>(action: () => Promise<T>): Promise<T> {
     await this.run("begin");
-    let result: T;
     try {
-      result = await action();
+      const result = await action();
+      // Never interrupted, so that its outcome is always known.
+      await this.duck.runRegardless("commit");
+      return result;
     } catch (error) {
       await this.duck.runRegardless("rollback").catch(() => undefined);
+      await this.keyHashes.forgetAll().catch(() => undefined);
       throw error;
     }
-    // Never interrupted, so that its outcome is always known.
-    await this.duck.runRegardless("commit");
-    return result;
   }
 
   async dropLargeTemps(): Promise<void> {

@@ -103,8 +103,13 @@ export class DuckFile {
   private async release(): Promise<void> {
     if (this.held === undefined) return;
     this.held = undefined;
-    // What was committed is in the log, even if the checkpoint on the way out fails.
-    await this.connection?.run(`use memory; detach ${CATALOG}`).catch(() => this.discard());
+    try {
+      await this.connection?.keyHashes.forgetAll();
+      await this.connection?.run(`use memory; detach ${CATALOG}`);
+    } catch {
+      // What was committed is in the log, even if the checkpoint on the way out fails.
+      this.discard();
+    }
   }
 
   private isAskedFor(): boolean {

@@ -3,17 +3,19 @@ import { pipeline } from "node:stream/promises";
 import type pg from "pg";
 import copy from "pg-copy-streams";
 import { groupBy } from "../../collections.ts";
+import { INSTANT_TYPE } from "../../pipeline/columns.ts";
 import { isSignificant, quoteName, quoteText, tokenize } from "../../pipeline/sql-text.ts";
 import type { Column } from "../../plan/ledger.ts";
 import type { Cellular, Duck } from "../../read/duck.ts";
 import type { Session } from "../../read/postgres/session.ts";
-import { fromPostgres, storedInPostgres, toPostgres } from "../../read/postgres/types.ts";
+import { fromPostgres } from "../../read/postgres/types.ts";
 import { describeSelect, isOpenNumeric, unload } from "../../read/postgres/unload.ts";
 import type { Scratch } from "../../read/scratch.ts";
 import { notAQuery, type Result, type Row } from "../../read/values.ts";
-import { INSTANT_TYPE, nameList } from "../sql.ts";
+import { nameList } from "../sql.ts";
 import type { Connection, Dialect, Shipment } from "../warehouse.ts";
 import { POSTGRES } from "./dialect.ts";
+import { storedInPostgres, toPostgres } from "./types.ts";
 import { RESULT_TYPES } from "./values.ts";
 
 /** Temporary tables get no statistics by themselves, and a large one is planned badly without. */
@@ -138,6 +140,10 @@ export class PostgresConnection implements Connection {
         ? []
         : await this.rows<Record<string, number>>(`select ${widest.join(", ")} from (${select}\n) q`);
     return unload(this.session, select, columns, this.scratch.path(".csv"), ({ name }) => scales[name] ?? 0);
+  }
+
+  async keyIndex(): Promise<undefined> {
+    return undefined;
   }
 
   setZone(zone: string): Promise<void> {

@@ -1,14 +1,16 @@
+import { INSTANT_TYPE } from "../../pipeline/columns.ts";
 import { quoteName } from "../../pipeline/sql-text.ts";
-import { storedInPostgres, toPostgres } from "../../read/postgres/types.ts";
 import { shortHash } from "../../text.ts";
 import { formatInstant } from "../../time/interval.ts";
 import { nameList } from "../sql.ts";
 import type { Dialect } from "../warehouse.ts";
+import { storedInPostgres, toPostgres } from "./types.ts";
 
 export const POSTGRES: Dialect = {
   digestKind: "p1",
   unionAll: "union all",
   allowsBareSubquery: false,
+  plainText: (value) => `${value} collate "default"`,
   typeSql: toPostgres,
   storedType: storedInPostgres,
   instant: (ms) => `timestamptz '${formatInstant(ms)}'`,
@@ -19,7 +21,7 @@ export const POSTGRES: Dialect = {
       const seed = Number.parseInt(shortHash(name.toLowerCase()).slice(0, 7), 16);
       // Text would follow the session's zone.
       const value =
-        type === "TIMESTAMP WITH TIME ZONE"
+        type === INSTANT_TYPE
           ? `timestamp_hash_extended(${quoteName(name)} at time zone 'UTC', ${seed})`
           : `hashtextextended(${quoteName(name)}::text, ${seed})`;
       return `coalesce(${value}, 0)`;

@@ -1,12 +1,12 @@
 import { dirname, resolve } from "node:path";
 import { refusal, within } from "../errors.ts";
-import { compile } from "../pipeline/compile.ts";
-import { checkNesting } from "../pipeline/graph.ts";
-import { loadPipelineFile, readTextFile } from "../pipeline/loader.ts";
-import { hasTable, type Pipeline } from "../pipeline/model.ts";
-import type { PipelineSpec, VarValue } from "../pipeline/options.ts";
 import { suggest } from "../text.ts";
 import { beginningMs, parseMoment } from "../time/range.ts";
+import { compile } from "./compile.ts";
+import { checkNesting } from "./graph.ts";
+import { loadPipelineFile, readTextFile } from "./loader.ts";
+import { hasTable, type Pipeline } from "./model.ts";
+import type { PipelineSpec, VarValue } from "./options.ts";
 
 /** A pipeline, some pipelines, or the path of a file whose default export is either. */
 export type Source = PipelineSpec | readonly PipelineSpec[] | string;

@@ -1,10 +1,11 @@
-import { groupBy } from "../collections.ts";
+import { groupBy, sum } from "../collections.ts";
 import type { Ledger } from "../plan/ledger.ts";
-import type { Outlook } from "../run/outlook.ts";
-import { editLedger } from "../run/register.ts";
-import type { Count } from "../run/reports.ts";
-import { countKeys } from "../run/tally.ts";
+import { editLedger } from "../steps/engine.ts";
+import { plural } from "../text.ts";
 import { intervalOf } from "../time/interval.ts";
+import { countKeys } from "./accounts.ts";
+import type { Outlook } from "./outlook.ts";
+import type { Count } from "./reports.ts";
 
 /** The ledger's note of rows that a run counted as lost, which later runs would otherwise not count again. */
 const LOSSES = "losses";
@@ -19,7 +20,7 @@ export function lossesIn(ledger: Ledger): KnownLoss[] {
   return JSON.parse(ledger.notes.get(LOSSES) ?? "[]") as KnownLoss[];
 }
 
-function lossesOf(counts: readonly Count[]): KnownLoss[] {
+export function placed(counts: readonly Count[]): KnownLoss[] {
   return counts.flatMap(({ step, losses }) =>
     losses.map((loss) => ({ step, startMs: intervalOf(loss).startMs, lost: loss.lost })),
   );
@@ -28,17 +29,35 @@ function lossesOf(counts: readonly Count[]): KnownLoss[] {
 /** Adds a run's losses to those known, and counts the known ones again, since any write may have mended them. */
 export async function trackLosses(outlook: Outlook, counts: readonly Count[]): Promise<void> {
   const { engine, pipeline } = outlook;
-  const current = lossesOf(counts);
+  const current = placed(counts);
   for (const [name, known] of groupBy(lossesIn(outlook.ledger), (loss) => loss.step)) {
     const step = pipeline.steps.get(name);
     if (step?.accountsFor === undefined) continue;
     const intervals = known.map(({ startMs }) => ({ startMs, endMs: startMs }));
     const count = await engine.warehouse.use({ write: false }, (connection) =>
-      countKeys(connection, outlook, step, intervals),
+      // A count that fails has been reported by the run, and leaves what is known as it was.
+      countKeys(connection, outlook, step, intervals).catch(() => undefined),
     );
-    current.push(...(count === undefined ? known : lossesOf([count])));
+    current.push(...(count === undefined ? known : placed([count])));
   }
   const text = JSON.stringify([...new Map(current.map((loss) => [`${loss.step} ${loss.startMs}`, loss])).values()]);
   if (text !== (outlook.ledger.notes.get(LOSSES) ?? "[]"))
     await editLedger(engine, async (edit) => void edit.notes.set(LOSSES, text));
+}
+
+/** A sentence for each step that still lacks rows which a run counted as lost. */
+export function describeLosses(
+  { ledger, pipeline }: Outlook,
+  isLeftOut: (loss: KnownLoss) => boolean = () => false,
+): string[] {
+  const losses = lossesIn(ledger).filter(
+    (loss) => pipeline.steps.get(loss.step)?.accountsFor !== undefined && !isLeftOut(loss),
+  );
+  return [...groupBy(losses, (loss) => loss.step)].map(
+    ([step, own]) =>
+      `"${step}" still lacks ${plural(
+        sum(own, ({ lost }) => lost),
+        "row",
+      )} that an earlier run counted as lost. \`daybook audit\` shows which.`,
+  );
 }

@@ -1,87 +1,36 @@
 import { writeFile } from "node:fs/promises";
 import { stringify } from "lossless-json";
-import { failure, present, refusal } from "../errors.ts";
-import { readingOf } from "../pipeline/columns.ts";
-import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../pipeline/model.ts";
-import { quoteName } from "../pipeline/sql-text.ts";
-import { shapeOf } from "../plan/edits.ts";
-import type { Source } from "../proof/project.ts";
-import type { VerifyReport } from "../proof/verify/verify.ts";
-import { pathList } from "../read/duck.ts";
-import { Scratch } from "../read/scratch.ts";
-import { withStagedFiles } from "../read/stage.ts";
-import { localStore } from "../read/stores/local.ts";
-import { objectsOf, type Row } from "../read/values.ts";
-import { editLedger } from "../run/register.ts";
-import { demandSteps } from "../run/scope.ts";
-import { bringRows } from "../steps/files.ts";
-import type { Engine } from "../steps/job.ts";
-import { selectRows, stageSelects } from "../steps/model.ts";
-import { Relations, sqlOf, storedOf } from "../steps/relations.ts";
-import { nameOf } from "../time/format.ts";
-import type { Interval } from "../time/interval.ts";
-import { LedgerStore } from "../warehouse/ledger-store.ts";
-import { inIntervals, nameList } from "../warehouse/sql.ts";
-import type { Connection } from "../warehouse/warehouse.ts";
-import type { NewRows } from "../warehouse/write.ts";
-import { writeRows } from "../warehouse/write.ts";
-import { open } from "./open.ts";
-import { demandWhole, type OpenOptions, type VerifyOptions } from "./options.ts";
-import { startNamed } from "./proving.ts";
-import { openWorkspace, projectFrom } from "./workspace.ts";
-
-export interface Window {
-  /** The interval's name, as `--from` and `runStep` take it. */
-  readonly name: string;
-  readonly start: Date;
-  readonly end: Date;
-  readonly hours: number;
-}
-
-type Choice = Pick<OpenOptions, "pipeline" | "vars" | "dir">;
+import { failure, present, refusal } from "../../errors.ts";
+import { readingOf } from "../../pipeline/columns.ts";
+import { hasTable, intervalAt, intervalHolding, isWhole, type Step } from "../../pipeline/model.ts";
+import type { Source } from "../../pipeline/project.ts";
+import { quoteName } from "../../pipeline/sql-text.ts";
+import { shapeOf } from "../../plan/edits.ts";
+import { pathList } from "../../read/duck.ts";
+import { Scratch } from "../../read/scratch.ts";
+import { withStagedFiles } from "../../read/stage.ts";
+import { localStore } from "../../read/stores/local.ts";
+import { objectsOf, type Row } from "../../read/values.ts";
+import { startNamed } from "../../run/ranges.ts";
+import type { Engine } from "../../steps/engine.ts";
+import { editLedger, engineOn } from "../../steps/engine.ts";
+import { bringRows } from "../../steps/files.ts";
+import { selectRows, stageSelects } from "../../steps/model.ts";
+import { Relations, sqlOf, storedOf } from "../../steps/relations.ts";
+import type { Interval } from "../../time/interval.ts";
+import { inIntervals, nameList } from "../../warehouse/sql.ts";
+import type { Connection } from "../../warehouse/warehouse.ts";
+import type { NewRows } from "../../warehouse/write.ts";
+import { writeRows } from "../../warehouse/write.ts";
+import { openWorkspace } from "../workspace.ts";
+import type { Choice } from "./choice.ts";
+import { sole, stepIn } from "./choice.ts";
 
 export interface RunStepOptions extends Choice {
   /** The interval, named by its start. A `table` step has none. */
   readonly interval?: string | Date;
   /** Rows for each step that it reads: a list, which goes in `interval`, or lists by the interval that they came in. */
   readonly rows?: Readonly<Record<string, readonly Row[] | Readonly<Record<string, readonly Row[]>>>>;
-}
-
-function sole(pipelines: readonly [Pipeline, ...Pipeline[]]): Pipeline {
-  if (pipelines.length > 1)
-    throw refusal("bad_option", "There is more than one pipeline.", "Choose one with the option `pipeline`.");
-  return pipelines[0];
-}
-
-function stepIn(pipeline: Pipeline, name: string): Step {
-  demandSteps([pipeline], [name]);
-  return pipeline.steps.get(name) as Step;
-}
-
-/** A pipeline's first windows, or those from `from` on, or a step's own. It needs no data and no warehouse. */
-export async function windows(
-  source: Source,
-  options: Choice & { count?: number; from?: string | Date; step?: string } = {},
-): Promise<Window[]> {
-  const { count = 3, from, step } = options;
-  demandWhole("count", count, 1, 100_000);
-  const pipeline = sole((await projectFrom(source, options)).pipelines);
-  const { grid } = step === undefined ? pipeline : stepIn(pipeline, step);
-  const first = from === undefined ? 0 : grid.ticksBefore(startNamed(pipeline, from));
-  return Array.from({ length: count }, (_, at) => grid.at(first + at))
-    .filter(({ startMs }) => startMs < grid.limitMs)
-    .map((each) => ({
-      name: nameOf(each, grid.zone),
-      start: new Date(each.startMs),
-      end: new Date(each.endMs),
-      hours: (each.endMs - each.startMs) / 3_600_000,
-    }));
-}
-
-/** Runs `daybook verify` and gives its report. */
-export async function verify(source: Source, options: OpenOptions & VerifyOptions): Promise<VerifyReport> {
-  const daybook = await open(source, options);
-  return daybook.verify(options).finally(() => daybook.close());
 }
 
 /** Inline rows take a source's declared types through the real reader. Any other step's are guessed from the rows. */
@@ -168,7 +117,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
     options.interval === undefined
       ? step.grid.at(0).startMs
       : startNamed({ ...pipeline, grid: step.grid, steps: new Map() }, options.interval);
-  const interval = intervalAt(step, step.grid.indexOf(startMs));
+  const interval = intervalHolding(step, startMs);
   const absent = step.reads.find(
     (read) => read.how !== "past" && read.isIndirect !== true && options.rows?.[read.step] === undefined,
   );
@@ -180,7 +129,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
     );
 
   const warehouse = await workspace.warehouse.scratch();
-  const engine: Engine = { pipeline, warehouse, store: new LedgerStore(pipeline.name), clock: workspace.clock };
+  const engine = engineOn(pipeline, warehouse, workspace.clock);
   const job = { pipeline, step, key: name };
   try {
     await Scratch.during((scratch) => giveRows(engine, options.rows, startMs, scratch));

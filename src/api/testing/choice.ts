@@ -1,0 +1,17 @@
+import { refusal } from "../../errors.ts";
+import { demandSteps } from "../../pipeline/graph.ts";
+import type { Pipeline, Step } from "../../pipeline/model.ts";
+import type { OpenOptions } from "../options.ts";
+
+export type Choice = Pick<OpenOptions, "pipeline" | "vars" | "dir">;
+
+export function sole(pipelines: readonly [Pipeline, ...Pipeline[]]): Pipeline {
+  if (pipelines.length > 1)
+    throw refusal("bad_option", "There is more than one pipeline.", "Choose one with the option `pipeline`.");
+  return pipelines[0];
+}
+
+export function stepIn(pipeline: Pipeline, name: string): Step {
+  demandSteps([pipeline], [name]);
+  return pipeline.steps.get(name) as Step;
+}
