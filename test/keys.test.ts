@@ -92,6 +92,38 @@ onEachWarehouse("keys", (engine) => {
     });
   });
 
+  test("later runs and status go on saying that rows were lost, until they load", async () => {
+    const filtered = { sql: "select * from {{ interval_rows('raw') }} where note is not null" };
+    const { box, daybook } = await load({ 1: ["a,1,x"], 2: ["b,1,", "c,1,y"] }, filtered);
+    const reminder = [expect.stringContaining('"t" still lacks 1 row')];
+    expect([(await daybook.run()).notes, (await daybook.status()).warnings]).toEqual([reminder, reminder]);
+    box.write(days("k,version,note", { 3: ["b,2,again"] }));
+    expect([(await daybook.run()).notes, (await daybook.status()).warnings]).toEqual([[], []]);
+  });
+
+  test("a key's old row is found whoever wrote it: a long backfill, another command, or a rebuild", async () => {
+    const box = await sandbox(engine);
+    const byDay = { 1: ["a,1,"], 2: [",2,"], 3: ["c,3,"], 4: ["d,4,"], 5: ["d,5,", "a,5,", ",5,"] };
+    box.write(days("k,version,note", { ...byDay, 6: ["e,6,"], 7: ["e,7,"], 8: ["f,8,", "f,8,tie"], 9: ["c,9,"] }));
+    const [one, other] = [
+      await box.open(steps(), { now: "2024-01-10" }),
+      await box.open(steps(), { now: "2024-01-10" }),
+    ];
+    const backfill = (daybook, from, to, more) =>
+      daybook.backfill({ from: `2024-01-0${from}`, to: `2024-01-0${to}`, batch: 1, ...more });
+    await backfill(one, 1, 5);
+    await backfill(other, 6, 6);
+    expect((await backfill(one, 7, 9)).ok).toBe(false);
+    const rows = () => values(one, "select k, version from t order by k nulls last");
+    expect(await rows()).toEqual(Object.entries({ a: 5, c: 9, d: 5, e: 7 }).concat([[null, 5]]));
+
+    box.write(days("k,version,note", { 8: ["f,8,"], 1: ["g,1,"] }));
+    await backfill(one, 1, 8, { rebuild: "t" });
+    box.write(days("k,version,note", { 9: ["g,9,", "f,9,"] }));
+    await one.run();
+    expect(await rows()).toEqual(Object.entries({ a: 5, c: 3, d: 5, e: 7, f: 9, g: 9 }).concat([[null, 5]]));
+  });
+
   test("a derived key is accounted for by its SQL", async () => {
     const options = {
       sql: "select upper(k) as k, version, note from {{ interval_rows('raw') }}",
@@ -126,4 +158,13 @@ onEachWarehouse("keys", (engine) => {
     expect(tables[1]).toEqual(tables[0]);
     expect(tables[0].length).toBeGreaterThan(3);
   });
+});
+
+test.each(WAYS)("a key compares as it is stored, whatever collation its SQL gave it, running %j", async (way) => {
+  const box = await sandbox();
+  box.write(days("k,version,note", { 1: ["a,1,"], 2: ["A,2,"], 3: ["b,3,", "B,4,"] }));
+  const sql = "select k collate nocase as k, version from {{ interval_rows('raw') }}";
+  const daybook = await box.open(steps({ sql }));
+  expect((await daybook.run(way)).ok).toBe(true);
+  expect((await values(daybook, "select k from t order by version")).flat()).toEqual(["a", "A", "b", "B"]);
 });

@@ -6,9 +6,9 @@ import { days, sandbox } from "./support/sandbox.ts";
 
 const executablePath = findProgram("chromium");
 
-async function opened(box, hash = "") {
+async function opened(box, hash = "", env = {}) {
   // A long poll, so that only the page's own actions load anything.
-  const server = box.start(["serve", "--port", "0", "--poll", "PT1H"]);
+  const server = box.start(["serve", "--port", "0", "--poll", "PT1H"], { env });
   const browser = await chromium.launch({
     executablePath,
     args: ["--disable-background-networking", "--disable-component-update", "--disable-quic"],
@@ -68,4 +68,36 @@ test.skipIf(!executablePath)("five years of hours are a cell a day, and a day op
   await page.getByLabel("raw, 2024-11-03: missing (the worst of 25 intervals)").waitFor();
   await page.locator(".hours a").nth(24).waitFor();
   expect([await page.locator(".day").count(), await page.locator(".hours a").count()]).toEqual([366, 25]);
+});
+
+test.skipIf(!executablePath)("behind a token, a user skips a day, backfills another, and applies an edit", async () => {
+  const box = await sandbox();
+  const token = "a-token-of-some-length";
+  box.write({ ...days("id", { 1: [1] }), "pipeline.ts": pipelineFile(COUNTED) });
+  const { page, faults } = await opened(box, "", { DAYBOOK_TOKEN: token });
+  const press = (name) => page.getByRole("button", { name, exact: true }).click();
+  await page.getByLabel("This server needs its token").fill(token);
+  await press("Open");
+
+  await page.getByLabel("raw, 2024-01-02: missing").click();
+  await press("Skip");
+  await page.getByLabel("Why will it never come?").fill("a holiday");
+  await page.getByRole("dialog").getByText("it would be skipped").waitFor();
+  await press("Start");
+  await page.getByLabel("raw, 2024-01-02: skipped").waitFor();
+  await page.getByLabel("n, 2024-01-02: done").waitFor();
+
+  box.write(days("id", { 3: [3, 33] }));
+  await press("Backfill");
+  await page.getByRole("dialog").getByLabel("From").fill("2024-01-03");
+  await press("Start");
+  await page.getByLabel("n, 2024-01-03: done").waitFor();
+
+  box.write({ "pipeline.ts": pipelineFile(COUNTED.replace("count(*)", "10 * count(*)")) });
+  await page.getByLabel("n, 2024-01-01: outdated").waitFor();
+  await press("Apply changes");
+  await press("Start");
+  await page.getByText("Apply changes: done").waitFor();
+  expect((await box.cli("query", "select sum(n) as n from n", "--json")).json).toEqual([{ n: 30 }]);
+  expect(faults).toEqual([]);
 });

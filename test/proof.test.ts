@@ -3,7 +3,8 @@ import { cronTrigger, daily, exportFile, files, http, model, monthly, pipeline, 
 import { runStep, verify, windows } from "daybook/testing";
 import { expect, test } from "vitest";
 import { check } from "../src/api/proving.ts";
-import { daySource, days, NOW, onEachWarehouse, sandbox } from "./support/sandbox.ts";
+import { BIN, daySource, days, NOW, onEachWarehouse, sandbox } from "./support/sandbox.ts";
+import { throughCommandLine } from "./support/through-cli.ts";
 
 const RANGE = { from: "2024-01-01", to: "2024-01-03" };
 const COLUMNS = { id: "integer", t: "timestamp", x: "double" };
@@ -71,6 +72,18 @@ const PAIRS = [
     m(`with raw as (select * from ${rows}) select * from raw`),
   ],
   [
+    "a file read behind Daybook's back",
+    "outside-read",
+    m(`select r.* from ${rows} r join read_csv('ids.csv') using (id)`),
+    m(`select r.* from ${rows} r join range(9) i (id) using (id)`),
+  ],
+  [
+    "a file named as a table",
+    "outside-read",
+    m(`select r.* from ${rows} r join 'ids.csv' using (id)`),
+    m(`select *, 'ids.csv' as origin from ${rows}`),
+  ],
+  [
     "one path",
     "same-path",
     { steps: { raw: files({ path: "in/2024-01-01.csv", columns: COLUMNS }) } },
@@ -108,10 +121,12 @@ async function judge(definition, engine) {
   box.write(FILES);
   const spec = pipeline({ name: "p", timetable: daily(), start: "2024-01-01", ...definition });
   const options = { dir: box.dir, warehouse: box.warehouse, now: NOW };
+  const library = { check: () => check(spec, options), verify: (given) => verify(spec, { ...options, ...given }) };
+  const daybook = process.env.DAYBOOK_TEST_CLI ? throughCommandLine(BIN, library, spec, options) : library;
   return {
     box,
-    findings: (await check(spec, options)).findings,
-    verified: (more) => verify(spec, { ...options, ...RANGE, ...more }),
+    findings: (await daybook.check()).findings,
+    verified: (more) => daybook.verify({ ...RANGE, ...more }),
   };
 }
 

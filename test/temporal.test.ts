@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } f
 import { findProgram, newDatabase, sql, startPostgres, startTemporal, until } from "./support/processes.mjs";
 import { pipelineFile } from "./support/projects.ts";
 import { sandbox } from "./support/sandbox.ts";
+import { tlsGate } from "./support/tls-gate.ts";
 
 const STEPS = `
   a: source({ columns: { id: "integer", t: "timestamp" }, async *read({ start, ds }) {
@@ -28,6 +29,27 @@ describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () 
     await until(() => started.seen.stdout.includes("Taking work"), `a worker to start ${started.seen.stderr}`);
     return started;
   }
+
+  test("the address, namespace, TLS and API key come from Temporal's own environment variables", async () => {
+    const box = await sandbox("postgres");
+    box.write({ "pipeline.ts": file("gated", STEPS, "2024-01-02") });
+    const admin = (text) =>
+      execFileSync(findProgram("temporal"), `${text} -n tenant --address ${temporal.address}`.split(" "), {
+        encoding: "utf8",
+        stdio: "pipe",
+      });
+    admin("operator namespace create");
+    await until(() => admin("workflow count"), "the namespace");
+    const env = { ...(await tlsGate(box, temporal.address, "the-right-key")), TEMPORAL_NAMESPACE: "tenant" };
+    const refused = await box.start(["run", "--temporal"], { env: { ...env, TEMPORAL_API_KEY: "a-wrong-key" } }).done;
+    expect([refused.code, refused.stderr]).toEqual([1, expect.stringContaining("TEMPORAL_API_KEY")]);
+    expect(refused.stderr).not.toContain("a-wrong-key");
+
+    box.start(["worker", "--temporal"], { env });
+    const { code, json } = await box.start(["run", "--temporal", "--json"], { env }).done;
+    expect([code, json.audit.steps[0].loaded]).toEqual([0, 4]);
+    expect(admin(`workflow describe -w ${json.workflows[0]}`)).toContain("COMPLETED");
+  });
 
   test("through a killed worker, a paused one, and restarts of both servers, the tables equal a clean load", async () => {
     const postgres = await startPostgres();

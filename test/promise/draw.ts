@@ -129,5 +129,5 @@ export function draw(seed) {
     nowHalf = Math.min(8, nowHalf + int(4));
   }
   ops.push(...slots.filter((half) => !files.has(half)).map(land));
-  return { ...setting, at, hasHistory, steps, ops };
+  return { ...setting, at, hasHistory, steps, ops, keyType: pick(["integer", "text"]) };
 }

@@ -7,7 +7,7 @@ import { expectedTables } from "./oracle.ts";
 
 const iso = (ms) => new Date(ms).toISOString();
 
-function stepOf(step, { zone: timezone, hasHistory }) {
+function stepOf(step, { zone: timezone, hasHistory, keyType }) {
   const timetable = {
     1: cronInterval("0 0,12 * * *", { timezone }),
     2: daily({ timezone }),
@@ -15,7 +15,7 @@ function stepOf(step, { zone: timezone, hasHistory }) {
   }[step.span];
   if (step.kind === "lookup") return table({ path: "rate.csv", columns: { v: "integer" } });
   if (step.kind === "source") {
-    const columns = { k: "integer", v: "integer", ver: "integer", at: "timestamp" };
+    const columns = { k: keyType, v: "integer", ver: "integer", at: "timestamp" };
     return files({
       path: "in/{{ ts_nodash }}.csv",
       columns,
@@ -119,6 +119,7 @@ export async function playHistory(seed, dir, warehouse) {
     for (const [name, rows] of Object.entries(expectedTables(drawn, steps, landed, rate))) {
       const expected = rows.map(({ half, ...row }) => ({
         ...row,
+        ...(drawn.keyType === "text" && typeof row.k === "number" ? { k: String(row.k) } : {}),
         ...(row.at === undefined ? {} : { at: iso(row.at).replace(".000", "") }),
         ...(half === undefined
           ? {}

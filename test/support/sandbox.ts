@@ -8,6 +8,7 @@ import { DuckDBInstance } from "@duckdb/node-api";
 import { daily, files, open, pipeline } from "daybook";
 import { describe, inject, onTestFinished } from "vitest";
 import { newDatabase, sql } from "./processes.mjs";
+import { throughCommandLine } from "./through-cli.ts";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
 export const BIN = join(ROOT, "dist/daybook.js");
@@ -67,7 +68,9 @@ export async function sandbox(engine = "duckdb") {
     async openSource(source, options = {}) {
       const daybook = await open(source, { warehouse, ...options });
       opened.push(daybook);
-      return daybook;
+      return process.env.DAYBOOK_TEST_CLI
+        ? throughCommandLine(BIN, daybook, source, { warehouse, ...options })
+        : daybook;
     },
     /** A daily pipeline from 1 January 2024, with three days due unless `now` says otherwise. */
     open(steps, { now = NOW, ...rest } = {}) {
