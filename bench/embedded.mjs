@@ -51,7 +51,7 @@ async function september(dir, name, flags, table, most) {
   const backfill = [BIN, "backfill", "--from", "2026-09-01", "--to", "2026-09-30", "--now", "2026-10-02", ...common];
   // The study's high-water mark loses rows, so its backfill exits 1.
   const [ours, theirs] = await medians(
-    3,
+    5,
     from("ours", backfill, table, name === "study" ? 1 : 0),
     from("theirs", [BY_HAND, name, "w.duckdb", data], "by_interval"),
   );
@@ -95,10 +95,10 @@ async function idle(dir) {
       .split(" ")
       .slice(13, 15)
       .reduce((sum, each) => sum + Number(each), 0);
-  await sleep(12_000);
+  await sleep(45_000);
   const before = ticks();
-  await sleep(30_000);
-  const percent = (ticks() - before) / 30;
+  await sleep(60_000);
+  const percent = (ticks() - before) / 60;
   const megabytes = Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))[1]) / 1024;
   await Promise.all([once(server, "exit"), server.kill()]);
   return {
@@ -175,14 +175,15 @@ export const EMBEDDED = {
     const scan = async () => ({
       seconds: Number.parseFloat((await node(join(dir, "true-400"), [BY_HAND, "scan", "before"])).output),
     });
-    const [few, many, fewKeyed, manyKeyed, scanned] = await medians(5, ...days, scan);
-    const moreSeconds = manyKeyed.seconds - fewKeyed.seconds;
+    const [few, many, fewKeyed, manyKeyed, scanned] = await medians(9, ...days, scan);
+    // What a longer history costs without a key is the line before, so it is not counted again.
+    const moreSeconds = manyKeyed.seconds - fewKeyed.seconds - (many.seconds - few.seconds);
     return {
       "A new day on ten times the history": ratio(many, few, 1.5),
       "The same with a key": {
         daybook: seconds(manyKeyed),
         baseline: seconds(fewKeyed),
-        result: `${moreSeconds.toFixed(2)} s more`,
+        result: `${moreSeconds.toFixed(2)} s more than without`,
         target: `one scan of the key, ${seconds(scanned)}`,
         met: moreSeconds <= scanned.seconds,
       },

@@ -11,19 +11,21 @@ async function checkRows(url, expected) {
   deepStrictEqual(await sql(url, "select count(*)::int as n from raw"), [{ n: expected }]);
 }
 
+/** `measure` gives lines of the table, by name. */
 async function withPostgres(name, programs, measure) {
   const absent = programs.find((program) => !findProgram(program));
   if (absent) return { [name]: { result: `skipped: ${absent} is not installed` } };
   const postgres = await startPostgres({ durable: true });
-  return { [name]: await measure(postgres.url).finally(() => postgres.stop()) };
+  return measure(postgres.url).finally(() => postgres.stop());
 }
 
 export const SHARED_SERVERS = {
   copy: (dir) =>
-    withPostgres("2 million rows into PostgreSQL, against psql's \\copy", ["initdb", "psql"], async (server) => {
+    withPostgres("copy", ["initdb", "psql"], async (server) => {
       const rows = 2_000_000;
       const select = `select md5(i::varchar) as id, i as n, 'kind' || i % 7 as kind, timestamptz '2025-01-01 00:00:00Z' + to_microseconds(i) as t from range(${rows}) r (i)`;
-      await duck(":memory:", `copy (${select}) to '${dir}/2025-01-01.parquet'; copy (${select}) to '${dir}/rows.csv'`);
+      await duck(":memory:", `copy (${select}) to '${dir}/2025-01-01.parquet'; copy (${select}) to '${dir}/bare.csv'`);
+      await duck(":memory:", `copy (select *, '2025-01-01 00:00:00Z' from (${select})) to '${dir}/same.csv'`);
       writePipeline(
         dir,
         'timetable: daily(), start: "2025-01-01", end: "2025-01-01"',
@@ -35,22 +37,28 @@ export const SHARED_SERVERS = {
         await checkRows(url, rows);
         return run;
       };
-      const byHand = [
-        "-c",
-        "create table raw (id text, n bigint, kind text, t timestamptz)",
-        "-c",
-        "\\copy raw from rows.csv (format csv, header)",
-      ];
-      const [ours, theirs] = await medians(
+      const byHand = (create, file) =>
+        fresh((url) =>
+          timed(findProgram("psql"), [url, "-c", create, "-c", `\\copy raw from ${file} (format csv, header)`], dir),
+        );
+      const columns = "id text, n bigint, kind text, t timestamptz";
+      const [ours, same, bare] = await medians(
         3,
         fresh((url) => node(dir, [BIN, "run", "--warehouse", url])),
-        fresh((url) => timed(findProgram("psql"), [url, ...byHand], dir)),
+        byHand(
+          `create table raw (${columns}, _interval_start timestamptz); create index on raw (_interval_start)`,
+          "same.csv",
+        ),
+        byHand(`create table raw (${columns})`, "bare.csv"),
       );
-      return ratio(ours, theirs, 2);
+      return {
+        "2 million rows into PostgreSQL, against psql's \\copy into the same table": ratio(ours, same, 2),
+        "The same, against a table with no interval column and no index": ratio(ours, bare, 2),
+      };
     }),
 
   workers: (dir) =>
-    withPostgres("48 days of a slow API on four workers, against one", ["initdb", "temporal"], async (server) => {
+    withPostgres("workers", ["initdb", "temporal"], async (server) => {
       const temporal = await startTemporal();
       const api = createServer((_, response) => setTimeout(() => response.end('[{"n":1}]'), 750)).listen(
         0,
@@ -77,7 +85,7 @@ export const SHARED_SERVERS = {
       };
       try {
         const [one, four] = [await on(1), await on(4)];
-        return speedUp(four, one, 3);
+        return { "48 days of a slow API on four workers, against one": speedUp(four, one, 3) };
       } finally {
         api.close().closeAllConnections();
         await temporal.stop();

@@ -73,7 +73,7 @@ test.each([
 
 test("a .env beside the pipeline is read, and what the pipeline prints stays out of the JSON", async () => {
   const box = await project(`t: task({ run: () => console.log(process.env.GREETING) })`);
-  box.write({ ".env": "\uFEFF# a comment\r\nGREETING='hello there'\r\n" });
+  box.write({ ".env": "\uFEFF# a comment\r\n  # another\r\n   \r\nGREETING='hello there'\r\n" });
   expect(await box.cli("run", "--json")).toMatchObject({
     code: 0,
     json: { ok: true },

@@ -1,6 +1,5 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { parseEnv } from "node:util";
 import { codeOf, DaybookError, messageOf, refusal } from "../errors.ts";
 import type { PipelineSpec } from "./options.ts";
 
@@ -24,10 +23,12 @@ export function readTextFile(dir: string, path: string): string {
 const fromDotEnv = new Set<string>();
 
 /** The environment wins over the file, so that a deployment can override it. */
-function loadDotEnv(dir: string): void {
+async function loadDotEnv(dir: string): Promise<void> {
   const path = join(dir, ".env");
   if (statSync(path, { throwIfNoEntry: false })?.isFile() !== true) return;
-  for (const [name, value] of Object.entries(parseEnv(readTextFile(dir, path)))) {
+  // Node 20's own parser loses the line after a blank or an indented comment.
+  const { default: dotenv } = await import("dotenv");
+  for (const [name, value] of Object.entries(dotenv.parse(readTextFile(dir, path)))) {
     if (process.env[name] !== undefined && !fromDotEnv.has(name)) continue;
     process.env[name] = value;
     fromDotEnv.add(name);
@@ -43,7 +44,7 @@ export async function loadPipelineFile(file: string, modules: Record<string, unk
       "Name one with --file, or run `daybook init` to start one.",
     );
   }
-  loadDotEnv(dirname(file));
+  await loadDotEnv(dirname(file));
   const { createJiti } = await import("jiti");
   const jiti = createJiti(file, {
     virtualModules: modules,

@@ -24,6 +24,7 @@ export class Outlook implements Situation {
   /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
   takesOver = false;
   private listings = 0;
+  private lastStamp: string | undefined;
   private surveyed: { readonly of: string; readonly survey: Survey } | undefined;
   private readonly signal: AbortSignal | undefined;
   private readonly inspections = new Map<Step, { readonly of: string; readonly found: Inspection }>();
@@ -97,9 +98,11 @@ export class Outlook implements Situation {
 
   /** Whether the ledger and every file that it has looked for are as they were, which costs far less than planning. */
   async isStillSo(): Promise<boolean> {
-    const { store, pipeline } = this.engine;
+    const { store, pipeline, warehouse } = this.engine;
     const { version } = store;
-    await this.refresh();
+    const stamp = warehouse.stamp?.();
+    if (stamp === undefined || stamp !== this.lastStamp) await this.refresh();
+    this.lastStamp = stamp;
     for (const [name, known] of store.version === version ? this.inputs : []) {
       const step = stepNamed(pipeline, name);
       const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));

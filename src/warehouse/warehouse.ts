@@ -102,6 +102,8 @@ export interface Warehouse {
   readonly owner: string;
   /** Gives `action` the connection to itself. Calls take turns, so they must not nest. */
   use<T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T>;
+  /** Changes whenever anything has been written. Absent where it costs no more to read the ledger. */
+  stamp?(): string;
   /** Which of these owners, other than this one, are still there. */
   liveOwners(connection: Connection, owners: readonly string[]): Promise<Set<string>>;
   /** An empty warehouse of the same engine, which is removed when it is closed. This one is not touched. */

@@ -3,6 +3,7 @@ import { existsSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { cached } from "../../collections.ts";
 import { isProcessAlive, scratchPath } from "../../read/scratch.ts";
+import { statFile } from "../../read/stores/local.ts";
 import type { ScratchWarehouse, Warehouse, WarehouseOptions } from "../warehouse.ts";
 import { DuckFile } from "./file.ts";
 
@@ -58,6 +59,7 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions): War
     label: given,
     owner,
     use: (access, action) => shared.file.use(access, options, action),
+    stamp: () => [path, `${path}.wal`].map((each) => statFile(each)?.stamp).join(),
     liveOwners: async (_, owners) => new Set(owners.filter(isAlive)),
     scratch: async () => scratchAt(scratchPath(".duckdb"), options),
     async close(): Promise<void> {
