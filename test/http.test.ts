@@ -1,4 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
+import { gzipSync } from "node:zlib";
 import { http } from "daybook";
 import { expect, test, vi } from "vitest";
 import { brief, httpServer, sandbox, values } from "./support/sandbox.ts";
@@ -98,6 +99,12 @@ test.each([
     /failed/,
   ],
   [
+    "a compressed body that lacks its end",
+    { format: "jsonl" },
+    (_, response) => void response.setHeader("content-encoding", "gzip").end(gzipSync('{"id":1}\n').subarray(0, -8)),
+    /cut or corrupt/,
+  ],
+  [
     "a stall",
     { timeout: "PT0.1S", retries: 0 },
     (_, response) => void response.write("["),
@@ -107,6 +114,25 @@ test.each([
   const { daybook, saved } = await against(handle, options);
   expect((await daybook.run()).work).toMatchObject([{ state: "failed", error: expect.stringMatching(message) }]);
   expect(saved()).toEqual([]);
+});
+
+test.each([
+  [301, "/moved", "POST"],
+  [302, "/rows/", "POST"],
+  [307, "/moved", "POST"],
+  [302, "/result", "GET"],
+  [303, "/result", "GET"],
+])("a POST that gets %i to %s goes on as a %s, and its answer may be compressed", async (status, location, method) => {
+  const { daybook, server, ids } = await against(
+    (request, response) =>
+      request.url.pathname === "/rows"
+        ? response.writeHead(status, { location }) && ""
+        : void response.setHeader("content-encoding", "gzip").end(gzipSync(JSON.stringify(ROWS))),
+    { body: { day: "{{ ds }}" } },
+  );
+  await daybook.run();
+  expect(server.requests[1]).toMatchObject({ method, body: method === "POST" ? '{"day":"2024-01-01"}' : "" });
+  expect(await ids()).toEqual([1, 2, 3, 4, 5]);
 });
 
 test("passing faults are retried, no sooner than Retry-After, and others are not", async () => {

@@ -92,13 +92,24 @@ onEachWarehouse("keys", (engine) => {
     });
   });
 
-  test("later runs and status go on saying that rows were lost, until they load", async () => {
+  test("later runs go on failing, and status warns, until the lost rows load", async () => {
     const filtered = { sql: "select * from {{ interval_rows('raw') }} where note is not null" };
     const { box, daybook } = await load({ 1: ["a,1,x"], 2: ["b,1,", "c,1,y"] }, filtered);
-    const reminder = [expect.stringContaining('"t" still lacks 1 row')];
-    expect([(await daybook.run()).notes, (await daybook.status()).warnings]).toEqual([reminder, reminder]);
+    expect(await daybook.run()).toMatchObject({ ok: false, work: [], audit: { steps: [{ step: "t", lost: 1 }] } });
+    expect((await daybook.status()).warnings).toEqual([expect.stringContaining('"t" still lacks 1 row')]);
+    expect((await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true })).ok).toBe(true);
     box.write(days("k,version,note", { 3: ["b,2,again"] }));
-    expect([(await daybook.run()).notes, (await daybook.status()).warnings]).toEqual([[], []]);
+    expect([(await daybook.run()).ok, (await daybook.status()).warnings]).toEqual([true, []]);
+  });
+
+  test("a withdrawn key that also arrived in an untouched interval is counted as lost", async () => {
+    const filtered = { sql: "select * from {{ interval_rows('raw') }} where note is not null" };
+    const { box, daybook, report } = await load({ 1: ["a,1,"], 3: ["a,2,x"] }, filtered);
+    box.write(days("k,version,note", { 3: ["b,2,x"] }));
+    expect([report.ok, (await daybook.run()).audit.steps[1].losses]).toMatchObject([
+      true,
+      [{ start: "2024-01-01T00:00:00Z", lost: 1 }],
+    ]);
   });
 
   test("a key's old row is found whoever wrote it: a long backfill, another command, or a rebuild", async () => {
@@ -167,4 +178,22 @@ test.each(WAYS)("a key compares as it is stored, whatever collation its SQL gave
   const daybook = await box.open(steps({ sql }));
   expect((await daybook.run(way)).ok).toBe(true);
   expect((await values(daybook, "select k from t order by version")).flat()).toEqual(["a", "A", "b", "B"]);
+});
+
+test("a loss that a command did not live to count fails the next one", async () => {
+  const box = await sandbox();
+  box.write({
+    ...days("k", { 1: ["a", "b"] }),
+    "pipeline.ts": `import { daily, files, model, pipeline, task } from "daybook";
+      export default pipeline({ name: "p", timetable: daily(), start: "2024-01-01", end: "2024-01-01", steps: {
+        raw: files({ path: "in/{{ ds }}.csv", columns: { k: "text" } }),
+        t: model({ sql: "select * from {{ interval_rows('raw') }} where k = 'a'", key: "k", accountsFor: "raw" }),
+        last: task({ dependsOn: ["t"], run: () => void (process.env.DIE && process.kill(process.pid, "SIGKILL")) }),
+      } });`,
+  });
+  expect((await box.start(["run"], { env: { DIE: "1" } }).done).signal).toBe("SIGKILL");
+  expect(await box.cli("run", "--json")).toMatchObject({
+    code: 1,
+    json: { audit: { steps: [{ step: "t", lost: 1 }] } },
+  });
 });

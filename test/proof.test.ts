@@ -89,6 +89,18 @@ const PAIRS = [
     { steps: { raw: files({ path: "in/2024-01-01.csv", columns: COLUMNS }) } },
     { steps: { raw } },
   ],
+  [
+    "an export over its own input",
+    "same-path",
+    { steps: { raw, e: exportFile({ sql: `select * from ${rows} order by id`, path: "in/{{ ds }}.csv" }) } },
+    { steps: { raw, e: exportFile({ sql: `select * from ${rows} order by id`, path: "out/{{ ds }}.csv" }) } },
+  ],
+  [
+    "a setting from the environment",
+    "outside-read",
+    m(`select * from ${rows} where id > {{ env_var('LEAST', '0') }}`),
+    m(`select * from ${rows} where id > {{ var('least', 0) }}`),
+  ],
   ["one URL", "constant-location", api("http://127.0.0.1:9/latest"), api("http://127.0.0.1:9/{{ ds }}")],
   [
     "a filter on when rows happened",

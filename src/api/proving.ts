@@ -4,7 +4,7 @@ import type { Pipeline } from "../pipeline/model.ts";
 import type { Source } from "../pipeline/project.ts";
 import { audit as auditRange } from "../proof/audit/audit.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
-import type { Finding } from "../proof/lint/lint.ts";
+import type { Finding } from "../proof/lint/finding.ts";
 import { TOLERANCE } from "../proof/verify/compare.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
 import { type VerifyReport, verify as verifyRange } from "../proof/verify/verify.ts";

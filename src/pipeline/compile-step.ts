@@ -206,7 +206,10 @@ export function compileStep(setting: Setting, name: string, spec: StepSpec, grid
     kind: spec.kind,
     sql: sql === undefined ? undefined : essenceOf(sql.source, true),
     templates: defining.map((template) => essenceOf(template.source, false)),
-    vars: varsUsed.map((used) => [used, String(setting.vars[used])]),
+    vars: varsUsed.map((used) => [
+      used,
+      Array.isArray(setting.vars[used]) ? setting.vars[used] : String(setting.vars[used]),
+    ]),
     zone: grid.zone.name,
     reading: reading && { ...reading, columns: reading.columns?.toSorted((a, b) => (a.name < b.name ? -1 : 1)) },
     keying,

@@ -8,6 +8,9 @@ export interface Column {
   readonly type: string;
 }
 
+/** Where files first show a column: the interval's start, and its position among that interval's columns. */
+export type ColumnPlace = readonly [startMs: number, position: number];
+
 export interface FileRecord {
   /** Relative to the pipeline's folder where it can be, with secrets hidden. */
   readonly name: string;
@@ -69,6 +72,8 @@ export interface StepRecord {
   readonly columns?: readonly Column[] | undefined;
   /** A hash of the definition and upstream columns that `columns` was last checked against. */
   readonly basis?: string | undefined;
+  /** For Parquet files with no declared columns: each one's place, by its name in lower case. */
+  readonly places?: readonly (readonly [string, ColumnPlace])[] | undefined;
   readonly hasRejects?: true | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;
@@ -124,6 +129,14 @@ export class Ledger {
 
 /** The note on an interval that is skipped because its rows were given up. */
 export const GIVEN_UP = "its files are gone, and its rows were given up with --allow-loss";
+
+/**
+ * The note that a model with `accountsFor` has been written to since its keys were last counted. It holds "all" if a
+ * key has left the table, which may have arrived in any interval, and otherwise "touched".
+ */
+export function uncountedNote(step: string): string {
+  return `uncounted ${step}`;
+}
 
 export function rebuildKey(step: string): string {
   return `${step}#next`;

@@ -14,6 +14,8 @@ export interface Watcher {
   readonly read: Read;
   readonly zone: string;
   readonly entries: readonly Entry[];
+  /** An export has no opening interval. */
+  readonly canOpen: boolean;
 }
 
 export interface Mark {
@@ -38,7 +40,8 @@ export function watchersOf(ledger: Ledger, key: string): Watcher[] {
       const entries = [...ledger.entriesOf(reader).values()].filter(
         (entry) => entry.state === "running" || (entry.state === "done" && entry.built?.definition === definition),
       );
-      if (entries.length > 0) watchers.push(...relevant.map((read) => ({ key: reader, read, zone, entries })));
+      const canOpen = record.shape.holds !== "nothing";
+      if (entries.length > 0) watchers.push(...relevant.map((read) => ({ key: reader, read, zone, entries, canOpen })));
     }
   }
   return watchers;
@@ -89,8 +92,12 @@ export function marksByInterval(watcher: Watcher, changes: readonly Cause[]): Ma
 export function marksByValue(watcher: Watcher, changes: readonly ValueChange[]): Mark[] {
   const sorted = changes.toSorted((a, b) => a.valueMs - b.valueMs);
   const indexOf = (ms: number): number => bisect(sorted.length, (at) => (sorted[at] as ValueChange).valueMs >= ms);
+  // A NULL sorts before all time. Some interval must run to report it: the opening one, or else the newest.
+  const undated = watcher.canOpen ? [] : sorted.slice(0, indexOf(OPENING_MS)).filter(({ cause }) => cause.added > 0);
+  const newestMs = watcher.entries.reduce((most, { startMs }) => Math.max(most, startMs), OPENING_MS);
   return marks(watcher, (window, entry) => {
     const inside = sorted.slice(window.startMs === OPENING_MS ? 0 : indexOf(window.startMs), indexOf(window.endMs));
+    if (entry.startMs === newestMs) inside.push(...undated.slice(0, MAX_CAUSES));
     const causes = mergeCauses(inside.map(({ cause }) => cause));
     return causes.map((cause) =>
       cause.removed === 0 && cause.startMs >= entry.endMs ? { ...cause, kind: "late" } : cause,

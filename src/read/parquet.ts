@@ -1,6 +1,7 @@
 import { groupBy } from "../collections.ts";
 import { failure, messageOf } from "../errors.ts";
 import { INSTANT_TYPE, refuseReservedName } from "../pipeline/columns.ts";
+import type { Reading } from "../pipeline/model.ts";
 import { quoteName } from "../pipeline/sql-text.ts";
 import { columnNamed } from "../plan/columns.ts";
 import type { Column } from "../plan/ledger.ts";
@@ -79,7 +80,7 @@ function storedAs(column: Column, zone: string): { type: string; sql: string } {
 }
 
 /** Parquet files with no declared columns: their own columns, united by name. */
-export function uniteParquet(groups: readonly ParquetGroup[], zone: string): Typed {
+export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone = "UTC", rejects }: Reading): Typed {
   const united: (Column & { file: string })[] = [];
   const selects = groups.map((group) => {
     const file = group.files[0]?.name ?? "";
@@ -102,7 +103,8 @@ export function uniteParquet(groups: readonly ParquetGroup[], zone: string): Typ
         lost.push(`${quoteName(column.name)} is not null and ${sql} is null`);
       return `${sql} as ${quoteName(column.name)}`;
     });
-    return `select ${[...list, FILE, LINE].join(", ")}, ${lost.join(" or ") || "false"} as _daybook_skipped from ${group.from}`;
+    const original = `to_json(struct_pack(${columns.map(({ name }) => quoteName(name)).join(", ")})) as _daybook_original`;
+    return `select ${[...list, FILE, LINE, ...(rejects ? [original] : [])].join(", ")}, ${lost.join(" or ") || "false"} as _daybook_skipped from ${group.from}`;
   });
   return {
     from: `(${selects.join(" union all by name ")})`,
@@ -113,6 +115,6 @@ export function uniteParquet(groups: readonly ParquetGroup[], zone: string): Typ
         : [
             "when _daybook_skipped then 'a timestamp is at a time that the clocks skipped. Check the step''s `timezone`.'",
           ],
-    original: `to_json(struct_pack(${united.map(({ name }) => quoteName(name)).join(", ")}))`,
+    original: "_daybook_original",
   };
 }

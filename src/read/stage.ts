@@ -4,11 +4,12 @@ import type { Reading, Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../pipeline/sql-text.ts";
 import { demandTimeColumn } from "../plan/columns.ts";
 import type { FoundFile } from "../plan/inputs.ts";
-import type { Column, FileRecord } from "../plan/ledger.ts";
+import type { Column, ColumnPlace, FileRecord } from "../plan/ledger.ts";
 import { plural } from "../text.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
 import type { Duck } from "./duck.ts";
 import { columnsNeeded } from "./infer.ts";
+import type { ParquetGroup } from "./parquet.ts";
 import { groupParquet, type Numbered, parquetFault, uniteParquet } from "./parquet.ts";
 import { confirmUnchanged, prepare } from "./prepare.ts";
 import { RawLoader } from "./raw.ts";
@@ -44,6 +45,8 @@ export interface StagedFiles {
   /** By the interval's start. */
   readonly tallies: ReadonlyMap<number, Tally>;
   readonly undeclared: readonly string[];
+  /** Of columns that only the files declare. */
+  readonly places: ReadonlyMap<string, ColumnPlace>;
 }
 
 interface Placed extends Numbered {
@@ -124,16 +127,37 @@ async function badRowsFault(
   );
 }
 
+interface Reads {
+  readonly typed: Typed;
+  readonly counts: readonly FileCount[];
+  readonly undeclared: readonly string[];
+  readonly places: StagedFiles["places"];
+}
+
+function placesIn(files: readonly Placed[], groups: readonly ParquetGroup[]): StagedFiles["places"] {
+  const columnsOf = new Map(groups.flatMap((group) => group.files.map(({ number }) => [number, group.columns])));
+  const places = new Map<string, ColumnPlace>();
+  const oldestFirst = files.toSorted((a, b) => a.interval.startMs - b.interval.startMs);
+  for (const [startMs, own] of groupBy(oldestFirst, (file) => file.interval.startMs)) {
+    const names = new Set(
+      own.flatMap(({ number }) => columnsOf.get(number) ?? []).map(({ name }) => name.toLowerCase()),
+    );
+    for (const [position, name] of [...names].entries()) if (!places.has(name)) places.set(name, [startMs, position]);
+  }
+  return places;
+}
+
 async function read(
   duck: Duck,
   step: Step,
   reading: Reading,
   files: readonly Placed[],
   signal: AbortSignal | undefined,
-): Promise<[Typed, FileCount[], string[]]> {
+): Promise<Reads> {
   if (reading.columns === undefined) {
-    const typed = uniteParquet(await groupParquet(duck, files), reading.timezone ?? "UTC");
-    return [typed, await fill(duck, step, typed, files), []];
+    const groups = await groupParquet(duck, files);
+    const typed = uniteParquet(groups, reading);
+    return { typed, counts: await fill(duck, step, typed, files), undeclared: [], places: placesIn(files, groups) };
   }
   for (let numbered = new Set<number>(); ; ) {
     const loader = new RawLoader(duck, reading, signal);
@@ -146,18 +170,13 @@ async function read(
     );
     if (doubtful.length === 0) {
       await RawLoader.drop(duck);
-      return [typed, counts, [...loader.undeclared]];
+      return { typed, counts, undeclared: [...loader.undeclared], places: new Map() };
     }
     numbered = new Set([...numbered, ...doubtful.map((file) => file.number)]);
   }
 }
 
-function describeStage(
-  typed: Typed,
-  files: readonly Placed[],
-  counts: readonly FileCount[],
-  undeclared: string[],
-): StagedFiles {
+function describeStage({ typed, counts, undeclared, places }: Reads, files: readonly Placed[]): StagedFiles {
   const byFile = new Map(counts.map((count) => [count.file, count]));
   const tallies = new Map<number, Tally>();
   for (const [startMs, group] of groupBy(files, (file) => file.interval.startMs)) {
@@ -176,6 +195,7 @@ function describeStage(
     rejects: `select ${name} as file, ${LINE} as line, ${PROBLEM} as reason, _daybook_row as "row", ${interval} from ${TABLE} where ${PROBLEM} is not null`,
     tallies,
     undeclared,
+    places,
   };
 }
 
@@ -195,12 +215,12 @@ async function stage(
     if (reading.columns === undefined && files.some((file) => file.kind !== "parquet"))
       throw await columnsNeeded(step, files);
     await duck.setZone("UTC");
-    const [typed, counts, undeclared] = await read(duck, step, reading, files, signal).catch((error: unknown) => {
+    const reads = await read(duck, step, reading, files, signal).catch((error: unknown) => {
       throw files.some((file) => file.kind === "parquet") ? parquetFault(error, files) : error;
     });
     const isFatal = (count: FileCount): boolean => (reading.rejects ? count.ambiguous : count.bad) > 0;
-    if (counts.some(isFatal)) throw await badRowsFault(duck, files, counts, reading.rejects === true);
-    return describeStage(typed, files, counts, undeclared);
+    if (reads.counts.some(isFatal)) throw await badRowsFault(duck, files, reads.counts, reading.rejects === true);
+    return describeStage(reads, files);
   });
 }
 

@@ -9,6 +9,7 @@ import { holdsWork } from "../plan/ledger.ts";
 import type { Stored } from "../steps/relations.ts";
 import { byColumnOf, storedOf } from "../steps/relations.ts";
 import type { Interval } from "../time/interval.ts";
+import { rowsByInterval } from "../warehouse/checksums.ts";
 import { hasNullKeys, inIntervals, nameList, sameKey, spansOf, valueInWindow } from "../warehouse/sql.ts";
 import { deliveriesOf } from "../warehouse/tables.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
@@ -112,4 +113,23 @@ export async function countKeys(
     lost,
     losses: lossesOf(source, lostAt),
   };
+}
+
+/** The source's intervals that hold a key which the model lacks, wherever they are. It reads both key columns whole. */
+export async function intervalsWithAbsentKeys(
+  connection: Connection,
+  { pipeline, ledger }: Outlook,
+  model: Step,
+): Promise<Interval[]> {
+  const source = stepNamed(pipeline, model.accountsFor?.step ?? "");
+  const [landed, stored] = [source, model].map(({ name }) => storedOf(connection, pipeline, ledger, name));
+  if (landed === undefined || stored === undefined) return [];
+  const key = keyOf(model, stored);
+  await connection.setZone(model.grid.zone.name);
+  // One grouping of both sides, in which NULL equals NULL as it does in a key.
+  const absent = `(select min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN} from (
+      select ${keyFromSource(connection, model, key)}, ${INTERVAL_COLUMN} from ${landed.tables.main}
+      union all select ${nameList(key)}, null from ${stored.tables.main}) b
+    group by ${nameList(key)} having count(*) = count(${INTERVAL_COLUMN}))`;
+  return [...(await rowsByInterval(connection, absent, "true")).keys()].map((startMs) => source.grid.holding(startMs));
 }

@@ -15,8 +15,8 @@ function mostIntervals(pipeline: Pipeline, step: Step): number {
   // An effect outside is recorded at once, so that a crash repeats as little as can be.
   if (!hasTable(step)) return 1;
   if (isExtract(step)) return 64;
-  // A branch could give two intervals different columns.
-  if (step.templates.sql?.source.includes("{% if")) return 1;
+  // A branch or a PIVOT could give two intervals different columns.
+  if (/\{%[-+]?\s*if\b|\bpivot/i.test(step.templates.sql?.source ?? "")) return 1;
   // Planning a UNION of SELECTs gets slower, for each of them, as it grows.
   return step.reading !== undefined || runsAsOne(pipeline, step) ? 1000 : 100;
 }

@@ -1,5 +1,7 @@
 import { groupBy, sum } from "../collections.ts";
+import type { Step } from "../pipeline/model.ts";
 import type { Ledger } from "../plan/ledger.ts";
+import { uncountedNote } from "../plan/ledger.ts";
 import { editLedger } from "../steps/engine.ts";
 import { plural } from "../text.ts";
 import { intervalOf } from "../time/interval.ts";
@@ -20,14 +22,21 @@ export function lossesIn(ledger: Ledger): KnownLoss[] {
   return JSON.parse(ledger.notes.get(LOSSES) ?? "[]") as KnownLoss[];
 }
 
-export function placed(counts: readonly Count[]): KnownLoss[] {
+function placed(counts: readonly Count[]): KnownLoss[] {
   return counts.flatMap(({ step, losses }) =>
     losses.map((loss) => ({ step, startMs: intervalOf(loss).startMs, lost: loss.lost })),
   );
 }
 
-/** Adds a run's losses to those known, and counts the known ones again, since any write may have mended them. */
-export async function trackLosses(outlook: Outlook, counts: readonly Count[]): Promise<void> {
+/**
+ * Adds a run's losses to those known, and counts the known ones again, since any write may have mended them.
+ * The models in `uncountable` are left for the next command to count.
+ */
+export async function trackLosses(
+  outlook: Outlook,
+  counts: readonly Count[],
+  uncountable: readonly string[],
+): Promise<void> {
   const { engine, pipeline } = outlook;
   const current = placed(counts);
   for (const [name, known] of groupBy(lossesIn(outlook.ledger), (loss) => loss.step)) {
@@ -41,17 +50,21 @@ export async function trackLosses(outlook: Outlook, counts: readonly Count[]): P
     current.push(...(count === undefined ? known : placed([count])));
   }
   const text = JSON.stringify([...new Map(current.map((loss) => [`${loss.step} ${loss.startMs}`, loss])).values()]);
-  if (text !== (outlook.ledger.notes.get(LOSSES) ?? "[]"))
-    await editLedger(engine, async (edit) => void edit.notes.set(LOSSES, text));
+  const settled = [...pipeline.steps.keys()]
+    .filter((name) => !uncountable.includes(name))
+    .map(uncountedNote)
+    .filter((note) => outlook.ledger.notes.has(note));
+  if (text === (outlook.ledger.notes.get(LOSSES) ?? "[]") && settled.length === 0) return;
+  await editLedger(engine, async (edit) => {
+    edit.notes.set(LOSSES, text);
+    for (const note of settled) edit.notes.set(note, null);
+  });
 }
 
 /** A sentence for each step that still lacks rows which a run counted as lost. */
-export function describeLosses(
-  { ledger, pipeline }: Outlook,
-  isLeftOut: (loss: KnownLoss) => boolean = () => false,
-): string[] {
-  const losses = lossesIn(ledger).filter(
-    (loss) => pipeline.steps.get(loss.step)?.accountsFor !== undefined && !isLeftOut(loss),
+export function describeLosses({ ledger }: Outlook, steps: readonly Step[]): string[] {
+  const losses = lossesIn(ledger).filter((loss) =>
+    steps.some(({ name, accountsFor }) => name === loss.step && accountsFor),
   );
   return [...groupBy(losses, (loss) => loss.step)].map(
     ([step, own]) =>

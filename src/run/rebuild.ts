@@ -115,7 +115,8 @@ async function differences(
   ]);
   const differs = (startMs: number): boolean =>
     sums[0]?.get(startMs) !== sums[1]?.get(startMs) ||
-    new Set(keys.map((key) => ledger.entry(key, startMs)?.built?.digest)).size > 1;
+    new Set(keys.map((key) => ledger.entry(key, startMs)?.built).map((built) => `${built?.rows ?? 0} ${built?.digest}`))
+      .size > 1;
   return [...starts].filter(differs).map((startMs) => rebuiltCause(step.name, intervalHolding(step, startMs)));
 }
 
@@ -147,7 +148,9 @@ export async function finishRebuild(outlook: Outlook, step: Step, allowLoss: boo
       { from: tables(key, next), to: tables(step.name, next), record: next, key: step.keying?.columns ?? [] },
     );
     for (const watcher of watchersOf(edit.ledger, step.name).filter((each) => each.key !== step.name)) {
-      const [first] = changes;
+      // Another `keep` may pick other rows for the past, even where it picks the same ones now.
+      const isRepicked = watcher.read.how === "asOf" && old.shape.key !== next.shape.key;
+      const [first] = isRepicked ? [rebuiltCause(step.name)] : changes;
       const isExact = watcher.read.how !== "by" && first?.endMs !== ALL_TIME.endMs;
       if (first !== undefined)
         applyMarks(edit, isExact ? marksByInterval(watcher, changes) : marksForAll(watcher, first));

@@ -1,10 +1,8 @@
 import { isWhole, type Step } from "../pipeline/model.ts";
-import { columnNamed } from "../plan/columns.ts";
 import { declaredColumnsOf, offGrid, shapeOf } from "../plan/edits.ts";
-import { type Column, type Entry, holdsWork, rebuildKey, type StepRecord } from "../plan/ledger.ts";
-import { marksForAll, rebuiltCause, watchersOf } from "../plan/marks.ts";
+import { type Entry, holdsWork, rebuildKey, type StepRecord } from "../plan/ledger.ts";
 import { editLedger } from "../steps/engine.ts";
-import { applyMarks } from "../warehouse/changes.ts";
+import { inOrderOf, inSameOrder } from "../warehouse/column-order.ts";
 import type { LedgerEdit } from "../warehouse/ledger-store.ts";
 import { dropTables, ensureTables, tablesOf } from "../warehouse/tables.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
@@ -35,30 +33,6 @@ function subscribed(outlook: Outlook, step: Step, key: string, record: StepRecor
   };
 }
 
-function namesOf(columns: readonly Column[]): string {
-  return JSON.stringify(columns.map(({ name }) => name.toLowerCase()));
-}
-
-/** A table gains columns at its end, but readers must see them in the step's own order: a UNION goes by position. */
-function inOrderOf(
-  edit: LedgerEdit,
-  step: Step,
-  before: StepRecord,
-  made: StepRecord,
-  wanted: readonly Column[],
-): StepRecord {
-  const columns = wanted.map((column) => columnNamed(made.columns ?? [], column.name) ?? column);
-  if (columns.length !== made.columns?.length) return made;
-  const old = before.columns ?? [];
-  if (namesOf(columns.filter(({ name }) => columnNamed(old, name))) !== namesOf(old)) {
-    const readers = watchersOf(edit.ledger, step.name).filter(
-      ({ read }) => read.isIndirect !== true && read.how !== "past",
-    );
-    for (const watcher of readers) applyMarks(edit, marksForAll(watcher, rebuiltCause(step.name)));
-  }
-  return { ...made, columns };
-}
-
 /** Brings the step's record and tables in line with its definition, before any of its work. Usually there is nothing to do. */
 export async function register(outlook: Outlook, step: Step, signal: AbortSignal | undefined): Promise<void> {
   const { pipeline, engine } = outlook;
@@ -72,7 +46,7 @@ export async function register(outlook: Outlook, step: Step, signal: AbortSignal
   const leftovers = (): Entry[] => offGrid(step, outlook.ledger, key).filter((entry) => !holdsWork(entry));
 
   const known = outlook.ledger.records.get(key);
-  const lacksColumns = columns !== undefined && namesOf(columns) !== namesOf(known?.columns ?? []);
+  const lacksColumns = columns !== undefined && !inSameOrder(columns, known?.columns ?? []);
   const lacksRejects = columns !== undefined && step.reading?.rejects === true && known?.hasRejects === undefined;
   const isSettled = subscribed(outlook, step, key, known) === known && !lacksColumns && !lacksRejects;
   if (isSettled && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
@@ -92,7 +66,7 @@ export async function register(outlook: Outlook, step: Step, signal: AbortSignal
       const made =
         needs &&
         (await ensureTables(connection, tablesOf(connection, pipeline.name, key, record.shape), record, needs));
-      edit.records.set(key, made ? inOrderOf(edit, step, record, made, needs.columns) : record);
+      edit.records.set(key, made ? inOrderOf(edit, step.name, record, made, needs.columns) : record);
     },
     signal,
   );

@@ -1,3 +1,5 @@
+import { hasTable } from "../pipeline/model.ts";
+import { windowOf } from "../plan/windows.ts";
 import { byColumnOf, storedOf } from "../steps/relations.ts";
 import { plural } from "../text.ts";
 import { formatLocal } from "../time/format.ts";
@@ -5,7 +7,7 @@ import { countOf, instantOf } from "../warehouse/sql.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
 import type { Outlook } from "./outlook.ts";
 
-/** Rows dated later than any interval that is due are not lost, but are in no result yet either. */
+/** Rows dated outside every interval that is due are not lost, but are in no result either. */
 export async function notesOnRowsAhead(
   connection: Connection,
   outlook: Outlook,
@@ -20,17 +22,26 @@ export async function notesOnRowsAhead(
       const { grid } = reader;
       const { startMs } = grid.at(outlook.survey().dueCount(reader));
       const instant = instantOf(byColumnOf(stored, read), grid.zone.name);
-      const count = await countOf(
-        connection,
-        `select 1 from ${stored.tables.main} where ${instant} >= ${connection.dialect.instant(startMs)}`,
-      );
+      const note = async (isOutside: string, edgeMs: number, side: string, fate: string): Promise<void> => {
+        const outside = `select 1 from ${stored.tables.main} where ${instant} ${isOutside} ${connection.dialect.instant(edgeMs)}`;
+        const count = await countOf(connection, outside);
+        const rows = plural(count, "row has", "rows have");
+        if (count > 0)
+          notes.push(
+            `In "${read.step}", ${rows} "${read.by}" ${side} ${formatLocal(edgeMs, grid.zone)}. "${reader.name}" ${fate}.`,
+          );
+      };
       const fate =
         startMs < grid.limitMs
           ? "will read them when their intervals fall due"
           : "will never read them, as that is past the pipeline's `end`";
-      if (count > 0)
-        notes.push(
-          `In "${read.step}", ${plural(count, "row has", "rows have")} "${read.by}" at or after ${formatLocal(startMs, grid.zone)}. "${reader.name}" ${fate}.`,
+      await note(">=", startMs, "at or after", fate);
+      if (!hasTable(reader))
+        await note(
+          "<",
+          windowOf(read, grid.at(0), grid.zone).startMs,
+          "before",
+          "writes no file for them, as that is before `start`",
         );
     }
   }

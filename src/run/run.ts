@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { cached, inParallel } from "../collections.ts";
 import { explain } from "../errors.ts";
 import { dependsOnPast, hasTable, isStrict, isWhole, type Step } from "../pipeline/model.ts";
-import { rebuildKey } from "../plan/ledger.ts";
+import { rebuildKey, uncountedNote } from "../plan/ledger.ts";
 import { inOrder, type Request } from "../plan/request.ts";
 import type { Cell, Survey } from "../plan/survey.ts";
 import { releaseClaims } from "../steps/claims.ts";
@@ -57,6 +57,8 @@ export class Run {
   workflow: string | undefined;
   /** Whether `sliceMs` made it leave work undone. */
   hasMore = false;
+  /** Models that an earlier command wrote to, and did not live to count. */
+  uncounted: readonly Step[] = [];
   private readonly begunMs = new Map<Step, number>();
   private readonly signal: AbortSignal;
 
@@ -78,6 +80,7 @@ export class Run {
     const { outlook, scope } = this;
     await outlook.refresh(this.steps, true);
     if (hasStandingConsent(outlook)) scope.request = { ...scope.request, applyChanges: true };
+    this.uncounted = this.steps.filter(({ name }) => outlook.ledger.notes.has(uncountedNote(name)));
     const asked = this.steps.filter((step) => scope.isAskedFor(step));
     for (const step of asked) {
       const lack = lackOfConsent(this, step);

@@ -57,7 +57,10 @@ export async function status(
     intervals: shown.flatMap(({ cells }) => cells.map((cell) => statusOf(outlook, cell))),
     warnings: [
       ...shown.flatMap(({ step, cells }) => retentionWarning(outlook, step, cells)),
-      ...describeLosses(outlook, ({ step }) => names?.includes(step) === false),
+      ...describeLosses(
+        outlook,
+        shown.map(({ step }) => step),
+      ),
     ],
   };
 }

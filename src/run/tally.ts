@@ -2,19 +2,21 @@ import { sum } from "../collections.ts";
 import { FatalError } from "../errors.ts";
 import { stepNamed } from "../pipeline/graph.ts";
 import { isWhole, type Step } from "../pipeline/model.ts";
+import { uncountedNote } from "../plan/ledger.ts";
 import { type Stored, storedOf } from "../steps/relations.ts";
-import { ALL_TIME, type Interval } from "../time/interval.ts";
+import { ALL_TIME, type Interval, startsInside } from "../time/interval.ts";
 import { asOneInterval, rowsByInterval } from "../warehouse/checksums.ts";
 import { describeFault } from "../warehouse/faults.ts";
 import { inIntervals } from "../warehouse/sql.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
-import { countKeys, explainUncountable } from "./accounts.ts";
-import type { KnownLoss } from "./losses.ts";
-import { describeLosses, placed, trackLosses } from "./losses.ts";
+import { countKeys, explainUncountable, intervalsWithAbsentKeys } from "./accounts.ts";
+import { lossesIn, trackLosses } from "./losses.ts";
 import type { Outlook } from "./outlook.ts";
 import { type Count, isTrouble, lossesOf, type RunReport } from "./reports.ts";
 import { notesOnRowsAhead } from "./rows-ahead.ts";
 import type { Run } from "./run.ts";
+
+const UNCOUNTABLE = "accountsFor";
 
 /** The rows that the reader counted in the files, against those that are in the table. */
 async function countRows(
@@ -50,6 +52,26 @@ async function countRows(
   };
 }
 
+/** Losses that stand inside what the command was asked for. They are counted again, so that no retry turns green. */
+function standingLosses({ outlook, scope, settings }: Run, step: Step): Interval[] {
+  if (step.accountsFor === undefined || !scope.isAskedFor(step) || settings.isPoll) return [];
+  return lossesIn(outlook.ledger)
+    .filter((loss) => loss.step === step.name)
+    .map(({ startMs }) => ({ startMs, endMs: startMs }))
+    .filter((interval) => startsInside(interval, settings.range));
+}
+
+async function countModel(connection: Connection, run: Run, step: Step, source: string): Promise<Count | undefined> {
+  const { outlook } = run;
+  const isUnsure = run.uncounted.includes(step) || outlook.ledger.notes.get(uncountedNote(step.name)) === "all";
+  const intervals = [
+    ...[step, stepNamed(outlook.pipeline, source)].flatMap((each) => run.journal.written.get(each) ?? []),
+    ...standingLosses(run, step),
+    ...(isUnsure ? await intervalsWithAbsentKeys(connection, outlook, step) : []),
+  ];
+  return intervals.length === 0 ? undefined : countKeys(connection, outlook, step, intervals);
+}
+
 async function countTouched(connection: Connection, run: Run): Promise<Count[]> {
   const { outlook } = run;
   const { written } = run.journal;
@@ -60,15 +82,11 @@ async function countTouched(connection: Connection, run: Run): Promise<Count[]> 
     const stored = storedOf(connection, outlook.pipeline, outlook.ledger, step.name);
     if (step.reading !== undefined && stored !== undefined && own.length > 0)
       counts.push(await countRows(connection, outlook, step, stored, own));
-    const touched =
-      step.accountsFor === undefined
-        ? []
-        : [...own, ...(written.get(stepNamed(outlook.pipeline, step.accountsFor.step)) ?? [])];
-    if (touched.length === 0) continue;
-    const count = await countKeys(connection, outlook, step, touched).catch((error: unknown) => {
+    if (step.accountsFor === undefined) continue;
+    const count = await countModel(connection, run, step, step.accountsFor.step).catch((error: unknown) => {
       if (error instanceof FatalError || run.settings.signal?.aborted) throw error;
       const why = explainUncountable(describeFault(error));
-      run.journal.report([run.journal.item({ step, interval: ALL_TIME, reason: "accountsFor" }, "failed", why)]);
+      run.journal.report([run.journal.item({ step, interval: ALL_TIME, reason: UNCOUNTABLE }, "failed", why)]);
     });
     if (count !== undefined) counts.push(count);
   }
@@ -77,25 +95,30 @@ async function countTouched(connection: Connection, run: Run): Promise<Count[]> 
   return counts;
 }
 
+async function count(run: Run): Promise<Count[]> {
+  const { outlook, settings, journal } = run;
+  const isDue =
+    journal.written.size > 0 ||
+    run.uncounted.length > 0 ||
+    run.steps.some((step) => standingLosses(run, step).length > 0);
+  if (!isDue || (settings.detach && run.workflow !== undefined)) return [];
+  const counts = await outlook.engine.warehouse.use({ write: false, signal: settings.signal }, (connection) =>
+    countTouched(connection, run),
+  );
+  const uncountable = journal.work.filter(({ reason }) => reason === UNCOUNTABLE).map(({ step }) => step);
+  await trackLosses(outlook, counts, settings.isPoll ? [] : uncountable);
+  return counts;
+}
+
 /** Ends a run with its count of arrived against loaded. Lost rows fail it, however green its work was. */
 export async function reportOn(run: Run): Promise<RunReport> {
-  const { outlook, settings } = run;
-  const steps =
-    run.journal.written.size === 0
-      ? []
-      : await outlook.engine.warehouse.use({ write: false, signal: settings.signal }, (connection) =>
-          countTouched(connection, run),
-        );
-  if (run.journal.written.size > 0) await trackLosses(outlook, steps);
-  const counted = placed(steps);
-  const isCounted = (loss: KnownLoss): boolean =>
-    counted.some(({ step, startMs }) => step === loss.step && startMs === loss.startMs);
-  for (const note of settings.isPoll ? [] : describeLosses(outlook, isCounted)) run.journal.note(note);
-  const audit = { ok: steps.every((count) => count.lost === 0), steps };
+  const { journal } = run;
+  const steps = await count(run);
+  const audit = { ok: steps.every(({ lost }) => lost === 0), steps };
   return {
-    ok: audit.ok && !run.journal.work.some((item) => isTrouble(item.state)),
-    work: run.journal.work,
+    ok: audit.ok && !journal.work.some((item) => isTrouble(item.state)),
+    work: journal.work,
     audit,
-    notes: run.journal.notes,
+    notes: journal.notes,
   };
 }

@@ -162,7 +162,7 @@ export class Keeper {
     const waits = backoff.beginPass(outlook.nowMs);
     run.defers = (cell): boolean => this.isPaused || waits(cell);
     await drive(this.workspace, run);
-    if (run.journal.written.size > 0) await conclude(run);
+    if (run.journal.written.size + run.uncounted.length > 0) await conclude(run);
     const owed = this.cells().filter(({ state }) => !SETTLED.includes(state));
     backoff.endPass(
       owed.filter(({ state }) => state === "failed"),

@@ -7,6 +7,7 @@ import type { Cell } from "../plan/survey.ts";
 import { type StagedFiles, type Tally, withStagedFiles } from "../read/stage.ts";
 import { listSome, plural } from "../text.ts";
 import { describeInterval } from "../time/interval.ts";
+import { placeColumns } from "../warehouse/column-order.ts";
 import type { LedgerEdit } from "../warehouse/ledger-store.ts";
 import type { Connection } from "../warehouse/warehouse.ts";
 import { type NewRows, type Write, writeRows } from "../warehouse/write.ts";
@@ -97,6 +98,7 @@ async function store(
     if (rows !== undefined && "relation" in rows)
       await checkNewRows(connection, new Relations(connection, edit.ledger, job), step, intervals, rows);
     const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows, rejects });
+    if (staged !== undefined) placeColumns(edit, key, staged.places);
     undeclared = reportUndeclared(job, edit, staged?.undeclared ?? []);
     return (cell): Outcome | "given up" => {
       const tally = tallyOf(cell);

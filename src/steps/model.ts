@@ -79,6 +79,14 @@ async function inOwnTypes(connection: Connection, rows: NewRows, table: readonly
   return { relation: `(select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation})`, columns };
 }
 
+/** A table stores no collation, so rows must not be compared under one on their way in. */
+function withoutCollation({ dialect }: Connection, rows: NewRows): NewRows {
+  const list = rows.columns.map(({ name, type }) =>
+    type === "VARCHAR" ? `${dialect.plainText(quoteName(name))} as ${quoteName(name)}` : quoteName(name),
+  );
+  return { ...rows, relation: `(select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} c)` };
+}
+
 export async function selectRows(
   connection: Connection,
   relations: Relations,
@@ -103,7 +111,8 @@ export async function selectRows(
         )
       : await stage(connection, asOne);
   const readsItself = dependsOnPast(step) || step.isHighWaterMark;
-  const rows = readsItself ? await inOwnTypes(connection, staged, relations.stored(job.key)?.columns ?? []) : staged;
+  const typed = readsItself ? await inOwnTypes(connection, staged, relations.stored(job.key)?.columns ?? []) : staged;
+  const rows = /\bcollate\b/i.test(sqlOf(step).source) ? withoutCollation(connection, typed) : typed;
   await checkTime(connection, step, intervals, rows);
   await checkNewRows(connection, relations, step, intervals, rows);
   return rows;

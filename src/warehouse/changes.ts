@@ -97,7 +97,6 @@ export async function markReaders(
     } else {
       const bucketMs = bucketMsOf(watcher);
       const bucket = `cast(floor(${connection.dialect.epochMs(instantOf(column, watcher.zone))} / cast(${bucketMs} as double precision)) as bigint)`;
-      // A NULL goes to the opening interval, whose run then reports it.
       const changes = (await count(connection, delta, bucket)).map((row) => ({
         valueMs: (row.bucket ?? Number.MIN_SAFE_INTEGER) * bucketMs,
         cause: causeOf(row),

@@ -33,6 +33,10 @@ export class LedgerEdit {
     return this.records.has(key) ? (this.records.get(key) ?? undefined) : this.ledger.records.get(key);
   }
 
+  note(name: string): string | undefined {
+    return this.notes.has(name) ? (this.notes.get(name) ?? undefined) : this.ledger.notes.get(name);
+  }
+
   put(key: string, entry: Entry): void {
     cached(this.entries, key, () => new Map()).set(entry.startMs, entry);
   }

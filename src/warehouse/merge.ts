@@ -3,7 +3,7 @@ import type { Keying } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
 import { columnNamed } from "../plan/columns.ts";
 import type { Column } from "../plan/ledger.ts";
-import { hasNullKeys, nameList, rowList, sameKey, sampleOf, startingAt } from "./sql.ts";
+import { hasNullKeys, hasRows, nameList, rowList, sameKey, sampleOf, startingAt } from "./sql.ts";
 import type { Tables } from "./tables.ts";
 import type { Connection, KeyIndex } from "./warehouse.ts";
 
@@ -27,6 +27,8 @@ export interface Merge {
 export interface Merged {
   readonly added: string;
   readonly displaced: string | undefined;
+  /** Whether a withdrawn row had no successor. */
+  readonly dropsKeys: boolean;
 }
 
 /** Names match in any letter case, and SQL needs the table's own spelling. */
@@ -170,6 +172,8 @@ export async function mergeByKey(connection: Connection, merge: Merge): Promise<
      from (${candidates.join(" union all ")}) c
      window contest as (partition by ${key} order by ${preference(keying)}, _daybook_from${byContent.join("")})`,
   );
+  const vacated = `select ${key} from ${tables.main} where ${withdrawn} except select ${key} from ${RANKED}`;
+  const dropsKeys = withdrawn !== undefined && (await hasRows(connection, vacated));
   if (withdrawn !== undefined)
     await connection.run(
       `delete from ${tables.main} where ${withdrawn}; delete from ${tables.others} where ${withdrawn}`,
@@ -178,5 +182,5 @@ export async function mergeByKey(connection: Connection, merge: Merge): Promise<
   const added = `select ${rowList(columns)} from ${RANKED} where _daybook_rank = 1 and _daybook_from <> ${FROM.kept}`;
   await connection.run(`insert into ${tables.main} (${rowList(columns)}) ${added} order by ${INTERVAL_COLUMN}`);
   await index?.add(added);
-  return { added, displaced };
+  return { added, displaced, dropsKeys };
 }

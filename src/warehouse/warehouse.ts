@@ -19,7 +19,7 @@ export interface Dialect {
   instant(ms: number): string;
   /** An instant's milliseconds since 1970, rounded down. */
   epochMs(instant: string): string;
-  /** An aggregate: a checksum of rows, as text, which their order and an added column of NULLs do not change. */
+  /** An aggregate: a checksum of rows, as text, which neither their order nor NULLs need change. Compare counts too. */
   digest(columns: readonly Column[]): string;
   /** Statements that index a new table. */
   indexes(table: string, columnLists: readonly (readonly string[])[]): string[];

@@ -1,13 +1,15 @@
 import { failure, present } from "../errors.ts";
-import { isWhole, type Step } from "../pipeline/model.ts";
+import { dependsOnPast, isWhole, type Step } from "../pipeline/model.ts";
 import { INTERVAL_COLUMN, quoteName } from "../pipeline/sql-text.ts";
 import { columnConflict, columnNamed } from "../plan/columns.ts";
 import type { Cause, Column, StepRecord } from "../plan/ledger.ts";
+import { uncountedNote } from "../plan/ledger.ts";
 import { watchersOf } from "../plan/marks.ts";
 import { suggest } from "../text.ts";
-import { type Interval, OPENING_MS } from "../time/interval.ts";
+import type { Interval } from "../time/interval.ts";
 import { markReaders } from "./changes.ts";
 import { type Checksum, checksums } from "./checksums.ts";
+import { markRowReaders } from "./column-order.ts";
 import type { LedgerEdit } from "./ledger-store.ts";
 import { mergeByKey, speltAs } from "./merge.ts";
 import { inIntervals, nameList, rowList } from "./sql.ts";
@@ -62,19 +64,13 @@ function checkColumns({ step }: Write, record: StepRecord, columns: readonly Col
   );
 }
 
-/** The new rows under the table's own columns. One that they lack is NULL. `compared` are those that decide a merge. */
-export function aligned(
-  { dialect }: Connection,
-  rows: NewRows | undefined,
-  columns: readonly Column[],
-  compared: readonly string[] = [],
-): string {
+/** The new rows under the table's own columns. One that they lack is NULL. */
+export function aligned({ dialect }: Connection, rows: NewRows | undefined, columns: readonly Column[]): string {
   const list = columns.map(({ name, type }) => {
     const own = columnNamed(rows?.columns ?? [], name);
     const value = own === undefined ? "null" : quoteName(own.name);
     // PostgreSQL cannot compare `json` until it is `jsonb`.
     if (own === undefined || type === "JSON") return `cast(${value} as ${dialect.typeSql(type)}) as ${quoteName(name)}`;
-    if (type === "VARCHAR" && compared.includes(name)) return `${dialect.plainText(value)} as ${quoteName(name)}`;
     return own.name === name ? value : `${value} as ${quoteName(name)}`;
   });
   if (rows !== undefined) return `select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} n`;
@@ -103,6 +99,7 @@ async function prepareTables(
   const known = present(edit.record(key), "the step's record");
   if (rows === undefined) return known;
   const base = isWhole(step) ? await reshapeWhole(connection, tables, known, rows.columns) : known;
+  if (base !== known) markRowReaders(edit, key);
   checkColumns(write, base, rows.columns);
   const needs = { columns: rows.columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
   const record = await ensureTables(connection, tables, base, needs);
@@ -115,12 +112,10 @@ function deliveredChanges(edit: LedgerEdit, write: Write, sums: ReadonlyMap<numb
     const before = edit.ledger.entry(write.key, startMs)?.built;
     const after = sums.get(startMs);
     const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
-    if (before?.digest !== after?.digest) return [{ ...change, kind: "rows" }];
-    // Whether the opening interval ran at all decides is_incremental() for the first one.
+    if (before?.digest !== after?.digest || change.added !== change.removed) return [{ ...change, kind: "rows" }];
+    // Whether any earlier interval has run at all decides is_incremental() for the next.
     const flips =
-      startMs === OPENING_MS &&
-      write.step.spec.kind === "model" &&
-      (before?.isVacant ?? true) !== (write.rows === undefined);
+      dependsOnPast(write.step) && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
     return flips ? [{ ...change, kind: "ran" }] : [];
   });
 }
@@ -153,7 +148,7 @@ export async function writeRows(
   const keying = step.keying && speltAs(step.keying, columns);
   let added = isShipped
     ? `select ${rowList(columns)} from ${tables.main} where ${own}`
-    : aligned(connection, rows, columns, keying && [...keying.columns, keying.keep?.column ?? ""]);
+    : aligned(connection, rows, columns);
   if (keying === undefined) {
     const list = isWhole(step) ? nameList(columns) : rowList(columns);
     if (replaces) await connection.run(`delete from ${tables.main} where ${own}`);
@@ -171,6 +166,9 @@ export async function writeRows(
     });
     added = merged.added;
     if (merged.displaced !== undefined) removed.push(merged.displaced);
+    const note = uncountedNote(step.name);
+    if (step.accountsFor !== undefined && (merged.dropsKeys || edit.note(note) === undefined))
+      edit.notes.set(note, merged.dropsKeys ? "all" : "touched");
   }
   if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
   await write.rejects?.insertInto(tables.rejects);

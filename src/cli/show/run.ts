@@ -18,7 +18,7 @@ export function showRun({ out, names, progress }: Context, report: RunReport): E
     out.line(`${out.paint("red", `Not done: ${counts.join(", ")}.`)} ${advice}`);
   }
   showLosses(out, names, report.audit.steps);
-  if (report.work.length === 0)
+  if (report.work.length + report.audit.steps.length === 0)
     out.line(report.workflows?.length ? "No work to report." : "Nothing to do: all that is due is done.");
   else showBalance(out, names, report.audit.steps);
   return { code: report.ok ? 0 : 1, json: report };

@@ -1,4 +1,4 @@
-import { DaybookError, refusal } from "../../errors.ts";
+import { refusal } from "../../errors.ts";
 import {
   hasTable,
   isExtract,
@@ -14,34 +14,12 @@ import { asSql, asText } from "../../pipeline/template/escape.ts";
 import type { Scope } from "../../pipeline/template/functions.ts";
 import type { Template } from "../../pipeline/template/template.ts";
 import { Duck } from "../../read/duck.ts";
-import { PathOwners } from "../../read/listing.ts";
-import { describePlace, formatOfName, placeFor } from "../../read/locations.ts";
 import { strftime } from "../../time/format.ts";
-import { DAY_MS } from "../../time/interval.ts";
 import { zoneNamed } from "../../time/zone.ts";
+import type { Draft, Finding, LintOptions } from "./finding.ts";
+import { lintOverwrites, lintPath } from "./paths.ts";
 import { lintTree } from "./sql-rules.ts";
 import { offsetOf, parse } from "./tree.ts";
-
-export interface Finding {
-  readonly pipeline: string | null;
-  readonly step: string | null;
-  readonly rule: string;
-  /** An error stops every command. A warning can be silenced with the step's `silence`. */
-  readonly severity: "error" | "warning";
-  /** The option or file, and the line in it. */
-  readonly place: string;
-  /** The reason, then the rewrite. */
-  readonly message: string;
-}
-
-export interface LintOptions {
-  /** Whether DuckDB's parser is the one that will run the SQL. */
-  readonly isDuckDb: boolean;
-  /** Whether to try paths over a whole year, which finds those that repeat when the clocks go back. */
-  readonly isThorough: boolean;
-}
-
-type Draft = Pick<Finding, "rule" | "severity" | "place" | "message">;
 
 function trialScope(pipeline: Pipeline, step: Step, index: number = 0): Scope {
   return { ...scopeOf(pipeline, step, step.grid.at(index)), isTrial: true };
@@ -104,43 +82,6 @@ async function lintSql(
   return template === step.templates.sql ? drafts : drafts.filter((draft) => draft.severity === "error");
 }
 
-function lintPath(pipeline: Pipeline, step: Step, { isThorough }: LintOptions): Draft[] {
-  const { path } = step.templates;
-  if (path === undefined || isWhole(step)) return [];
-  const place = isExtract(step) ? "saveAs" : "path";
-  const owners = new PathOwners(step);
-  const untilMs = Math.min(step.grid.limitMs, step.grid.at(0).startMs + 370 * DAY_MS);
-  try {
-    for (
-      let index = 0;
-      index < (isThorough ? 10_000 : 3) && (index === 0 || step.grid.at(index).startMs < untilMs);
-      index++
-    ) {
-      const found = placeFor(pipeline, step, step.grid.at(index), true);
-      const name = found === undefined ? "" : describePlace(found);
-      owners.claim(name, step.grid.at(index));
-      if (step.spec.kind === "exportFile" && (optionOf(step, "format") ?? formatOfName(name)) === undefined) {
-        throw refusal(
-          "bad_option",
-          "The path does not tell the format.",
-          "End it with .csv, .tsv, .json, .jsonl or .parquet, or set `format`.",
-        );
-      }
-    }
-    return [];
-  } catch (error) {
-    if (!(error instanceof DaybookError)) throw error;
-    return [
-      {
-        rule: error.code,
-        severity: "error",
-        place,
-        message: `${error.message.replace(/^Step "\w+": /, "")} ${error.hint ?? ""}`.trim(),
-      },
-    ];
-  }
-}
-
 function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
   const { sql, url } = step.templates;
   const warn = (rule: WarningRule, place: string, message: string): Draft[] => [
@@ -174,11 +115,24 @@ function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
   );
 }
 
-function lintAllowances(step: Step): Draft[] {
-  if (!step.isHighWaterMark) return [];
-  const message =
-    "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.";
-  return [{ rule: "high-water-mark", severity: "warning", place: "sql", message }];
+function lintOrigins(step: Step): Draft[] {
+  const warn = (rule: WarningRule, message: string): Draft => ({ rule, severity: "warning", place: "sql", message });
+  const drafts: Draft[] = [];
+  if (step.isHighWaterMark)
+    drafts.push(
+      warn(
+        "high-water-mark",
+        "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.",
+      ),
+    );
+  if (step.templates.sql?.scan.names.has("env_var") && !isExtract(step))
+    drafts.push(
+      warn(
+        "outside-read",
+        "env_var() is never stored, so no interval is redone when its value changes. Use var() for a value that is no secret.",
+      ),
+    );
+  return drafts;
 }
 
 /** Lints a pipeline's parsed SQL and its templates. It needs no data. */
@@ -186,7 +140,12 @@ export async function lint(pipeline: Pipeline, options: LintOptions): Promise<Fi
   const findings = new Map<string, Finding>();
   for (const step of pipeline.steps.values()) {
     const { sql, checks } = step.templates;
-    const drafts = [...lintAllowances(step), ...lintPath(pipeline, step, options), ...lintWindow(pipeline, step)];
+    const drafts = [
+      ...lintOrigins(step),
+      ...lintOverwrites(pipeline, step),
+      ...lintPath(pipeline, step, options),
+      ...lintWindow(pipeline, step),
+    ];
     const labelled = [
       ...(sql === undefined ? [] : [[optionOf(step, "file") ?? "sql", sql] as const]),
       ...[...checks].map(([name, check]) => [`checks.${name}`, check] as const),

@@ -9,7 +9,7 @@ import { nameOf } from "../../time/format.ts";
 import { type Interval, intervalOf, startsInside } from "../../time/interval.ts";
 import { audit } from "../audit/audit.ts";
 import type { AuditedStep } from "../audit/report.ts";
-import type { Finding } from "../lint/lint.ts";
+import type { Finding } from "../lint/finding.ts";
 import { compare, fingerprint, type Sample, TOLERANCE } from "./compare.ts";
 import { Lab, type Trial } from "./lab.ts";
 import { SCENARIO_NAMES, type Scenario, type ScenarioName, scenarioOf } from "./scenarios.ts";

@@ -1,7 +1,7 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { failure, messageOf, TransientError } from "../../errors.ts";
+import { failure, TransientError } from "../../errors.ts";
 import type { Step } from "../../pipeline/model.ts";
 import type { HttpOptions } from "../../pipeline/options.ts";
 import { redact } from "../../pipeline/secrets.ts";
@@ -11,6 +11,8 @@ import { clip } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
 import { MINUTE_MS } from "../../time/interval.ts";
 import type { Job } from "../job.ts";
+import type { Reply } from "./transport.ts";
+import { exchange, NetworkFault } from "./transport.ts";
 
 const PASSING_STATUSES = [408, 425, 429, 500, 502, 503, 504];
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -45,18 +47,18 @@ async function awaitTurn({ step, signal }: Job, rate: number | undefined): Promi
   if (rate !== undefined) nextTurnMs.set(step, performance.now() + 1000 / rate);
 }
 
-function retryAfterMs(response: Response): number {
+function retryAfterMs(response: Reply): number {
   const value = response.headers.get("retry-after")?.trim() ?? "";
   const ms = /^\d+(\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
   return Number.isNaN(ms) ? 0 : Math.max(0, ms);
 }
 
-async function statusFault(job: Job, request: Request, response: Response): Promise<Error> {
-  const reader = response.body?.getReader();
-  const start = await reader?.read().catch(() => undefined);
-  await reader?.cancel().catch(() => undefined);
+async function statusFault(job: Job, request: Request, response: Reply): Promise<Error> {
+  const start = await response.body[Symbol.asyncIterator]()
+    .next()
+    .catch(() => undefined);
   const said = clip(
-    redact(Buffer.from(start?.value ?? []).toString("utf8"))
+    redact(String(start?.value ?? ""))
       .replace(/\s+/g, " ")
       .trim(),
     200,
@@ -82,8 +84,14 @@ export function urlFrom(text: string, base?: URL): URL {
   throw failure("bad_url", `"${clip(redact(text), 200)}" is not an http or https URL.`);
 }
 
-/** Redirects are followed by hand: fetch would drop Authorization on the way to another origin, but not X-Api-Key. */
-async function send(first: Request, signal: AbortSignal): Promise<[Request, Response]> {
+/** A POST's body holds its window, so it is dropped only where the redirect leads to a result, not to a new address. */
+function leadsToResult(status: number, from: URL, to: URL): boolean {
+  const pathOf = (url: URL): string => url.pathname.replace(/\/$/, "");
+  return status === 303 || (status === 302 && pathOf(from) !== pathOf(to));
+}
+
+/** Follows redirects. The user's headers and body go to their own origin only. */
+async function send(first: Request, signal: AbortSignal): Promise<[Request, Reply]> {
   let request = first;
   for (let hops = 0; hops <= LIMITS.redirects; hops++) {
     const { url, method, body } = request;
@@ -93,20 +101,15 @@ async function send(first: Request, signal: AbortSignal): Promise<[Request, Resp
         "http_origin",
         `The API sends the request on to ${url.origin}, and its body is not sent to another origin.`,
       );
-    const response = await fetch(url, {
-      method,
-      body,
-      headers: isHome ? request.headers : {},
-      redirect: "manual",
-      signal,
-    });
+    const response = await exchange(url, { method, body, headers: isHome ? request.headers : new Headers() }, signal);
     const location = response.headers.get("location");
     if (!REDIRECTS.includes(response.status) || location === null) return [request, response];
-    await response.body?.cancel();
+    response.discard();
+    const next = urlFrom(location, url);
     request = {
       ...request,
-      url: urlFrom(location, url),
-      ...(response.status >= 307 ? {} : { method: "GET", body: undefined }),
+      url: next,
+      ...(leadsToResult(response.status, url, next) ? { method: "GET", body: undefined } : {}),
     };
   }
   throw failure("limit", `${first.url} redirects more than ${LIMITS.redirects} times.`);
@@ -114,8 +117,6 @@ async function send(first: Request, signal: AbortSignal): Promise<[Request, Resp
 
 async function once(job: Job, first: Request, path: string, mostBytes: number, signal: AbortSignal): Promise<Answer> {
   const [request, response] = await send(first, signal);
-  if (!response.ok || response.status === 206 || response.status === 202)
-    throw await statusFault(job, request, response);
   let bytes = 0;
   const checkSize = (size: number): void => {
     if (size > mostBytes)
@@ -127,13 +128,20 @@ async function once(job: Job, first: Request, path: string, mostBytes: number, s
   };
   async function* body(): AsyncGenerator<Uint8Array> {
     checkSize(Number(response.headers.get("content-length")));
-    for await (const chunk of response.body ?? []) {
+    for await (const chunk of response.body) {
       bytes += chunk.length;
       checkSize(bytes);
       yield chunk;
     }
   }
-  await pipeline(body, createWriteStream(path), { signal });
+  try {
+    if (response.status >= 300 || response.status === 206 || response.status === 202)
+      throw await statusFault(job, request, response);
+    await pipeline(body, createWriteStream(path), { signal });
+  } catch (error) {
+    response.discard();
+    throw error;
+  }
   return { url: request.url, status: response.status, headers: response.headers, bytes };
 }
 
@@ -152,20 +160,15 @@ export async function fetchTo<T>(
   const expiry = (): Error => unanswered(`no whole answer within ${timeout}`);
   for (let attempt = 0; ; attempt++) {
     await awaitTurn(job, rate);
-    // Lets go of a body that was refused before its end.
-    const ending = new AbortController();
     try {
-      const answer = await withTimeLimit(job.signal, lengthMs(timeout), expiry, (signal) => {
-        signal.addEventListener("abort", () => ending.abort(signal.reason));
-        return once(job, request, path, mostBytes, ending.signal);
-      });
+      const answer = await withTimeLimit(job.signal, lengthMs(timeout), expiry, (signal) =>
+        once(job, request, path, mostBytes, signal),
+      );
       job.output.log(`${request.method} ${request.url} ${answer.status}, ${formatBytes(answer.bytes)}`);
       return await accept(answer);
     } catch (error) {
-      ending.abort();
       job.signal.throwIfAborted();
-      const isNetwork = error instanceof TypeError && error.cause !== undefined;
-      const fault = isNetwork ? unanswered(messageOf(error.cause) || "the connection failed") : error;
+      const fault = error instanceof NetworkFault ? unanswered(error.message) : error;
       if (!(fault instanceof TransientError)) throw fault;
       if (attempt >= retries) throw failure(fault.code, fault.message, "Nothing was saved.");
       const backoffMs = Math.min(delayMs * 2 ** attempt, Math.max(MAX_BACKOFF_MS, delayMs));

@@ -1,0 +1,71 @@
+import { DaybookError, refusal } from "../../errors.ts";
+import { withAncestors } from "../../pipeline/graph.ts";
+import type { Pipeline, Step } from "../../pipeline/model.ts";
+import { intervalAt, isExtract, isWhole, optionOf } from "../../pipeline/model.ts";
+import { PathOwners } from "../../read/listing.ts";
+import { describePlace, formatOfName, placeFor } from "../../read/locations.ts";
+import { DAY_MS } from "../../time/interval.ts";
+import type { Draft, LintOptions } from "./finding.ts";
+
+export function lintPath(pipeline: Pipeline, step: Step, { isThorough }: LintOptions): Draft[] {
+  const { path } = step.templates;
+  if (path === undefined || isWhole(step)) return [];
+  const place = isExtract(step) ? "saveAs" : "path";
+  const owners = new PathOwners(step);
+  const untilMs = Math.min(step.grid.limitMs, step.grid.at(0).startMs + 370 * DAY_MS);
+  try {
+    for (
+      let index = 0;
+      index < (isThorough ? 10_000 : 3) && (index === 0 || step.grid.at(index).startMs < untilMs);
+      index++
+    ) {
+      const found = placeFor(pipeline, step, step.grid.at(index), true);
+      const name = found === undefined ? "" : describePlace(found);
+      owners.claim(name, step.grid.at(index));
+      if (step.spec.kind === "exportFile" && (optionOf(step, "format") ?? formatOfName(name)) === undefined) {
+        throw refusal(
+          "bad_option",
+          "The path does not tell the format.",
+          "End it with .csv, .tsv, .json, .jsonl or .parquet, or set `format`.",
+        );
+      }
+    }
+    return [];
+  } catch (error) {
+    if (!(error instanceof DaybookError)) throw error;
+    return [
+      {
+        rule: error.code,
+        severity: "error",
+        place,
+        message: `${error.message.replace(/^Step "\w+": /, "")} ${error.hint ?? ""}`.trim(),
+      },
+    ];
+  }
+}
+
+function firstPath(pipeline: Pipeline, step: Step): string | undefined {
+  try {
+    return step.templates.path && placeFor(pipeline, step, intervalAt(step, 0), true)?.glob;
+  } catch (error) {
+    // `lintPath` reports it.
+    if (error instanceof DaybookError) return undefined;
+    throw error;
+  }
+}
+
+/** A step that writes files must not replace another's, unless that one waits to read them. */
+export function lintOverwrites(pipeline: Pipeline, step: Step): Draft[] {
+  const writes = (each: Step): boolean => isExtract(each) || each.spec.kind === "exportFile";
+  const own = writes(step) ? firstPath(pipeline, step) : undefined;
+  if (own === undefined) return [];
+  const other = [...pipeline.steps.values()].find(
+    (each) =>
+      each !== step &&
+      firstPath(pipeline, each) === own &&
+      (writes(each) || !withAncestors(pipeline, [each]).has(step)),
+  );
+  if (other === undefined) return [];
+  const message = `It would overwrite the files of "${other.name}", which have the same path. Give it a path of its own${writes(other) ? "" : `, or have "${other.name}" wait for it with \`dependsOn\``}.`;
+  return [{ rule: "same-path", severity: "error", place: isExtract(step) ? "saveAs" : "path", message }];
+}

@@ -1,0 +1,73 @@
+import { type IncomingMessage, request as plainRequest } from "node:http";
+import { request as secureRequest } from "node:https";
+import { pipeline, type Readable, type Transform } from "node:stream";
+import { createBrotliDecompress, createUnzip } from "node:zlib";
+import manifest from "../../../package.json" with { type: "json" };
+import { codeOf, messageOf } from "../../errors.ts";
+
+const DECODERS: Record<string, () => Transform> = {
+  gzip: createUnzip,
+  "x-gzip": createUnzip,
+  deflate: createUnzip,
+  br: createBrotliDecompress,
+};
+const MOST_CODINGS = 3;
+const USUAL_HEADERS = { accept: "*/*", "accept-encoding": "gzip, br", "user-agent": `daybook/${manifest.version}` };
+
+/** The request or its answer did not get through whole. */
+export class NetworkFault extends Error {}
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: Headers;
+  /** Decoded. It throws if the body is cut. */
+  readonly body: AsyncIterable<Buffer>;
+  readonly discard: () => void;
+}
+
+function asFault(error: unknown): NetworkFault {
+  const isCut = /^(Z_|ERR__ERROR_)/.test(codeOf(error) ?? "") || messageOf(error) === "aborted";
+  return new NetworkFault(
+    isCut ? "the answer is cut or corrupt" : messageOf(error) || (codeOf(error) ?? "the connection failed"),
+  );
+}
+
+async function* bodyOf(message: IncomingMessage): AsyncGenerator<Buffer> {
+  const codings =
+    message.statusCode === 204 ? [] : (message.headers["content-encoding"] ?? "").toLowerCase().split(/\s*,\s*/);
+  let stream: Readable = message;
+  for (const coding of codings.reverse().slice(0, MOST_CODINGS)) {
+    const decoder = Object.hasOwn(DECODERS, coding) ? DECODERS[coding]?.() : undefined;
+    if (decoder !== undefined) stream = pipeline(stream, decoder, () => undefined);
+  }
+  try {
+    yield* stream;
+  } catch (error) {
+    throw asFault(error);
+  }
+}
+
+/** One request, with no redirect followed. fetch() will not do: it passes half of a compressed body for the whole. */
+export function exchange(
+  url: URL,
+  { method, headers, body }: { method: string; headers: Headers; body: string | undefined },
+  signal: AbortSignal,
+): Promise<Reply> {
+  return new Promise((resolve, reject) => {
+    const options = { method, headers: { ...USUAL_HEADERS, ...Object.fromEntries(headers) }, signal };
+    const request = (url.protocol === "https:" ? secureRequest : plainRequest)(url, options, (message) => {
+      const pairs = Object.entries(message.headersDistinct).flatMap(([name, values = []]) =>
+        values.map((value): [string, string] => [name, value]),
+      );
+      // A fault reaches whoever reads the body, and nobody may.
+      message.on("error", () => undefined);
+      resolve({
+        status: message.statusCode ?? 0,
+        headers: new Headers(pairs),
+        body: bodyOf(message),
+        discard: () => void message.destroy(),
+      });
+    });
+    request.on("error", (error) => reject(asFault(error))).end(body);
+  });
+}
