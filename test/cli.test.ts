@@ -90,65 +90,6 @@ test("query needs only a warehouse, and --csv quotes and keeps formulas as text"
   expect(stdout).toBe(`a,b,c,d,e\n'=1+1,-2,"x,""y",,""\n`);
 });
 
-test("init writes a project that runs and audits at once, and never overwrites", async () => {
-  const box = await sandbox();
-  for (const command of ["init", "run", "audit"]) expect((await box.cli(command)).code).toBe(0);
-  expect((await box.cli("query", "select revenue from revenue order by day", "--json")).json).toEqual([
-    { revenue: 114.9 },
-    { revenue: 7.5 },
-    { revenue: 12 },
-  ]);
-  box.write({ "pipeline.ts": "mine" });
-  expect([(await box.cli("init")).code, box.read("pipeline.ts")]).toEqual([2, "mine"]);
-});
-
-test.each([
-  [
-    ["x/sales_01.02.2024.csv", "x/sales_02.02.2024.csv", "x/sales_03.02.2024.csv"],
-    "x/sales_{{ data_interval_start | strftime('%d.%m.%Y') }}.csv",
-    "daily()",
-  ],
-  [
-    ["x/2024/01/31/a1.csv", "x/2024/01/31/b2.csv", "x/2024/02/01/c3.csv"],
-    "x/{{ data_interval_start | strftime('%Y/%m/%d') }}/*.csv",
-    "daily()",
-  ],
-  [
-    ["x/r-2024-01.csv", "x/r-2024-02.csv", "x/r-2024-03.csv"],
-    "x/r-{{ data_interval_start | strftime('%Y-%m') }}.csv",
-    "monthly()",
-  ],
-  [
-    ["x/r_20240101_031507.csv", "x/r_20240102_031433.csv", "x/r_20240103_040001.csv"],
-    "x/r_{{ ds_nodash }}*.csv",
-    "daily()",
-  ],
-])("init --from works out the pattern of %j", async (names, path, timetable) => {
-  const box = await sandbox();
-  box.write(
-    Object.fromEntries(
-      names.map((name, at) => [
-        name,
-        `${at === 0 ? "Order ID;Qty" : "order_id;Quantity;Qty"}\n${at};1${at === 0 ? "" : ";2"}\n`,
-      ]),
-    ),
-  );
-  await box.cli("init", "--from", "x/**/*.csv");
-  expect(box.read("pipeline.ts")).toContain(`path: "${path}"`);
-  expect(box.read("pipeline.ts")).toContain(`timetable: ${timetable}`);
-  expect((await box.cli("run", "--json")).json).toMatchObject({ ok: true, audit: { steps: [{ loaded: 3 }] } });
-});
-
-test("init --from joins a header that was renamed", async () => {
-  const box = await sandbox();
-  box.write({ "x/2024-01-01.csv": "Nr;Betrag (€)\n1;1,50\n", "x/2024-01-02.csv": "Nr;Betrag EUR\n2;2,25\n" });
-  await box.cli("init", "--from", "x/*.csv");
-  await box.cli("run");
-  expect((await box.cli("query", "select sum(betrag_eur) as total from landed", "--json")).json).toEqual([
-    { total: 3.75 },
-  ]);
-});
-
 /** The study, on the demo's files, with no engine code: each run lands a file, then merges what its filter picks. */
 function simulate(box, runs, hasWindows) {
   const read = (name) =>

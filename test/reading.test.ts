@@ -52,6 +52,14 @@ test.each([
     "an order of dates that the file proves",
     CLEAN.replace("2024-01-13", "1/13/2024").replace("2024-02-01", "2/1/2024"),
   ],
+  ["no header", CLEAN.replace(/.*\n/, ""), { header: false }],
+  [
+    "no header, a mark, a blank line and tabs",
+    '\uFEFF\r\n1\tZoë €\t1234,50\t2024-01-13\tyes\r\n2\t"a, ""b"""\t-0,25\t2024-02-01\tno',
+    { header: false },
+  ],
+  ["totals under the data", `${CLEAN}\n,Total: 2 rows,1234.25\nPrinted on Monday\n`, { footer: "Total" }],
+  ["a row that begins like the footer", `${CLEAN}1 page\n`, { footer: "1" }],
   ["gzip", gzipSync(CLEAN), { name: "f.csv.gz" }],
   ["a JSON array", JSON.stringify(OBJECTS, null, 2), { name: "f.json" }],
   ["JSON Lines", OBJECTS.map((row) => `${JSON.stringify(row)}\r\n\n`).join(""), { name: "f.jsonl" }],
@@ -78,6 +86,13 @@ test.each([
     { timezone: "Asia/Tokyo" },
   ],
   [{ type: "timestamp", formats: "epoch_ms" }, "1704103200123", "2024-01-01T10:00:00.123Z"],
+  [{ type: "timestamp", formats: "%Y-%m-%d %H:%M %Z" }, "2024-07-01 10:00 Europe/London", "2024-07-01T09:00:00Z"],
+  [
+    { type: "timestamp", formats: "%Y-%m-%d %H:%M BST" },
+    "2024-07-01 10:00 BST",
+    "2024-07-01T09:00:00Z",
+    { timezone: "Europe/London" },
+  ],
   [{ type: "date", formats: "%d/%m/%Y" }, "01/02/2024", "2024-02-01"],
   ["bigint", "9007199254740993", "9007199254740993"],
   ["integer", "3.0", 3],
@@ -100,6 +115,8 @@ test.each([
   ["timestamp", "2024-02-30", /does not fit/],
   ["timestamp", "1/2/20", /does not fit/],
   [{ type: "timestamp", formats: "epoch_s" }, "1704103200123", /does not fit/],
+  [{ type: "timestamp", formats: "%Y-%m-%d %H:%M %Z" }, "2024-07-01 10:00 BST", /abbreviation has many meanings/],
+  [{ type: "timestamp", formats: "%Y-%m-%d %H:%M %Z" }, "2024-07-01 10:00 Europe/Nowhere", /does not fit/],
   ["boolean", "maybe", /does not fit/],
 ])("%j refuses %s, naming file, line, column and value", async (type, text, message) => {
   const error = await load(`v,other\n,"two\nlines"\n\n${text},x\n`, { v: type });
@@ -112,6 +129,12 @@ const flipped = (bytes, at) => Buffer.from(bytes).fill(bytes.at(at) ^ 1, bytes.l
 test.each([
   ["an empty file", "", /empty/],
   ["no header", "1,a,2,2024-01-01,true\n", /header/],
+  ["no header and too few fields", "1,a\n", /first row has 2 fields, and `columns` declares 5/, { header: false }],
+  ["no header and two possible separators", "1;2,5;3,5;4,5;5,5\n", /could be "," or ";"/, { header: false }],
+  ["a header where none is declared", CLEAN, /line 1: column "order_id" holds "order_id"/, { header: false }],
+  ["a file cut before its footer", CLEAN, /begins with "Total", so it may be cut/, { footer: "Total" }],
+  ["totals with no `footer`", `${CLEAN}Total,2\n`, /line 4.*set `footer`/s],
+  ["a repeated name", CLEAN.replace("paid\n", "paid,amount\n"), /"amount#1" is the first/],
   ["a lacking column", "order_id,name\n1,a\n", /no column "amount".*optional/],
   ["two columns that match", CLEAN.replace("paid\n", "paid,Order ID\n"), /could be any of "order_id", "Order ID"/],
   ["a cut row", CLEAN.slice(0, -18), /line 3: The row has 3 fields/],
@@ -130,6 +153,24 @@ test.each([
   ["cut Parquet", "PAR1\x15 and no more", /cut or corrupt Parquet/, { name: "f.parquet" }],
 ])("%s fails", async (_, content, message, options) => {
   expect(await load(content, COLUMNS, options)).toMatch(message);
+});
+
+test("a repeated name is picked by its number, and one that stands alone is only the first", async () => {
+  const columns = {
+    net: { type: "integer", from: "Amount#1" },
+    gross: { type: "integer", from: "Amount#2", optional: true },
+  };
+  expect(await load("Amount,id,Amount\n1,2,3\n", columns)).toEqual([[1, 3]]);
+  expect(await load("id,Amount\n2,1\n", columns)).toEqual([[1, null]]);
+});
+
+test("with no header, an empty file has no rows, and optional fields may be absent at the end", async () => {
+  const columns = { a: "integer", b: { type: "integer", optional: true } };
+  expect(await load("", columns, { header: false })).toEqual([]);
+  expect(await load("1\n2\n", columns, { header: false })).toEqual([
+    [1, null],
+    [2, null],
+  ]);
 });
 
 test("JSON numbers keep every digit, and paths reach into rows", async () => {
@@ -206,6 +247,21 @@ onEachWarehouse("sources", (engine) => {
       box.write({ "in/2024-01-01.csv": text });
       expect([(await daybook.run()).ok, await values(daybook, "select sum(b) from t")]).toEqual([ok, [[total]]]);
     }
+  });
+
+  test("a file that goes while its interval's others stay is named, until its rows are given up", async () => {
+    const box = await sandbox(engine);
+    box.write({ "2024-01-01.csv": "a\n1\n", "2024-01-01 (1).csv": "a\n1\n2\n" });
+    const daybook = await box.open(
+      { t: files({ path: "{{ ds }}*.csv", columns: { a: "integer" } }) },
+      { end: "2024-01-01" },
+    );
+    await daybook.run();
+    box.remove("2024-01-01.csv");
+    const told = [expect.stringMatching(/rows of 2024-01-01.csv.*--force --allow-loss/)];
+    expect([(await daybook.run()).notes, (await daybook.status()).warnings]).toEqual([told, told]);
+    const report = await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true, allowLoss: true });
+    expect([report.notes.slice(1), await values(daybook, "select a from t order by a")]).toEqual([[], [[1], [2]]]);
   });
 
   test("one file's way of writing dates is no evidence for another's", async () => {

@@ -2,6 +2,7 @@ import { randomInt } from "node:crypto";
 import type { Step } from "../pipeline/model.ts";
 import { refuseSharedTables } from "../pipeline/project.ts";
 import { isBeyondReach } from "../plan/own-state.ts";
+import { describeGoneFiles } from "../run/gone-files.ts";
 import { driveLocally } from "../run/local/drive.ts";
 import { demandIntervals, type ResolvedRange } from "../run/ranges.ts";
 import type { RunReport } from "../run/reports.ts";
@@ -49,6 +50,8 @@ export async function drive({ temporal }: Workspace, run: Run): Promise<void> {
 /** Ends a run with its count of arrived against loaded. */
 export async function conclude(run: Run): Promise<RunReport> {
   noteOutdated(run);
+  for (const step of run.settings.isPoll ? [] : run.steps)
+    for (const note of describeGoneFiles(run.outlook, step)) run.journal.note(note);
   if (run.settings.refetch) noteUnreachable(run);
   return (await import("../run/tally.ts")).reportOn(run);
 }

@@ -29,6 +29,8 @@ const program = new Command("daybook")
 for (const { usage, summary, example, flags, load } of COMMANDS) {
   const command = program.command(usage).description(summary).addHelpText("after", `\nExample:\n  ${example}`);
   for (const flag of flags) addFlag(command, flag);
+  // A glob that the shell expanded arrives as many arguments, and init has better words for that.
+  command.allowExcessArguments(command.name() === "init");
   command.optionsGroup("Options of every command:");
   for (const flag of COMMON_FLAGS) addFlag(command, flag);
   command.action(() => execute(load, { file: "pipeline.ts", ...command.opts<Partial<CommonFlags>>() }, command.args));

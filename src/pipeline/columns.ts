@@ -57,13 +57,15 @@ function declaredColumns(columns: NonNullable<ReadOptions["columns"]>): Declared
 }
 
 export function readingOf(options: ReadOptions): Reading {
-  const { format, timezone, rowsPath, separator, encoding, decimal, nulls } = options;
+  const { format, timezone, rowsPath, separator, footer, encoding, decimal, nulls } = options;
   return {
     columns: options.columns === undefined ? undefined : declaredColumns(options.columns),
     format,
     timezone,
     rowsPath,
     separator,
+    lacksHeader: options.header === false || undefined,
+    footer,
     encoding,
     decimal,
     nulls,

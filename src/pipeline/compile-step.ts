@@ -211,7 +211,10 @@ export function compileStep(setting: Setting, name: string, spec: StepSpec, grid
       Array.isArray(setting.vars[used]) ? setting.vars[used] : String(setting.vars[used]),
     ]),
     zone: grid.zone.name,
-    reading: reading && { ...reading, columns: reading.columns?.toSorted((a, b) => (a.name < b.name ? -1 : 1)) },
+    reading: reading && {
+      ...reading,
+      columns: reading.lacksHeader ? reading.columns : reading.columns?.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
+    },
     keying,
     time,
     past: past.length > 0 || undefined,

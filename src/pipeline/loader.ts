@@ -63,10 +63,14 @@ export async function loadPipelineFile(file: string, modules: Record<string, unk
     exported = (loaded as { default?: unknown }).default ?? loaded;
   } catch (error) {
     if (error instanceof DaybookError) throw error;
+    const isExported = (name: string = ""): boolean => Object.hasOwn(modules.daybook ?? {}, name);
     const line = error instanceof Error ? error.stack?.split(`${file}:`)[1]?.match(/^\d+/)?.[0] : undefined;
     throw refusal(
       "bad_pipeline",
       `${file}${line === undefined ? "" : `:${line}`} does not load: ${messageOf(error).split("\nRequire stack")[0]?.trim()}`,
+      isExported(/^(\w+) is not defined/.exec(messageOf(error))?.[1])
+        ? 'Add it to the import from "daybook".'
+        : undefined,
     );
   }
   const specs = Array.isArray(exported) ? exported : [exported];

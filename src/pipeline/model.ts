@@ -35,6 +35,8 @@ export interface Reading {
   readonly timezone: string | undefined;
   readonly rowsPath: string | undefined;
   readonly separator: string | undefined;
+  readonly lacksHeader: true | undefined;
+  readonly footer: string | undefined;
   readonly encoding: string | undefined;
   readonly decimal: "." | "," | undefined;
   readonly nulls: readonly string[] | undefined;

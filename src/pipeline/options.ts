@@ -54,7 +54,7 @@ export type ColumnType =
 
 export interface ColumnOptions {
   readonly type: ColumnType;
-  /** Further names that files give it, or dotted JSON paths such as "geometry.coordinates.2". */
+  /** Further names that files give it, dotted JSON paths such as "geometry.coordinates.2", or "Amount#2" for a repeated name. */
   readonly from?: string | readonly string[];
   /** For dates and timestamps: strptime patterns, "epoch_ms" or "epoch_s", tried in order. */
   readonly formats?: string | readonly string[];
@@ -76,6 +76,10 @@ export interface ReadOptions {
   readonly rowsPath?: string;
   /** The separator of a CSV file. Default: found for each file. */
   readonly separator?: string;
+  /** `false` for CSV files with no header row. Their fields are then `columns`, in that order. */
+  readonly header?: boolean;
+  /** How the row after a CSV file's data begins, such as "Total". It and the rest are left out; a file without it is cut. */
+  readonly footer?: string;
   /** The encoding of text with no byte order mark. Default: UTF-8, UTF-16 or Windows-1252, found for each file. */
   readonly encoding?: string;
   /** The decimal mark, for files whose numbers could be read either way, such as 1,234. */

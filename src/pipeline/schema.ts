@@ -22,7 +22,7 @@ function options(required: Record<string, Schema>, others: Record<string, Schema
       error: (issue) =>
         issue.code === "unrecognized_keys"
           ? `has the unknown option "${issue.keys[0]}". ${suggest(issue.keys[0] ?? "", known)}`
-          : "must be an object of options.",
+          : `must be an object of options${known.length <= 4 ? `: ${known.join(", ")}` : ""}.`,
     },
   );
 }
@@ -113,6 +113,8 @@ const reading = {
   timezone: zone,
   rowsPath: text,
   separator: z.string("must be a string.").check(z.regex(/^[^"\r\n]$/, "must be one character, and not a quote.")),
+  header: flag,
+  footer: text,
   encoding: parsed((label) => new TextDecoder(label), "windows-1250"),
   decimal: oneOf(".", ","),
   nulls: listOf(text),

@@ -61,6 +61,15 @@ export function dueCount(pipeline: Pipeline, step: Step, nowMs: number): number 
   return bisect(most, (index) => dueAtMs(pipeline, step, step.grid.at(index)) > nowMs);
 }
 
+/** When a pipeline's next interval falls due, unless it has ended. */
+export function nextDueMs(pipeline: Pipeline, nowMs: number): number | undefined {
+  const times = [...pipeline.steps.values()].flatMap((step) => {
+    const next = step.grid.at(dueCount(pipeline, step, nowMs));
+    return isWhole(step) || next.startMs >= step.grid.limitMs ? [] : dueAtMs(pipeline, step, next);
+  });
+  return times.length === 0 ? undefined : Math.min(...times);
+}
+
 /** The planner: the state of every interval, from the pipeline, the ledger, the files and the clock. */
 export class Survey {
   private readonly situation: Situation;

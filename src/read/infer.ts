@@ -7,8 +7,10 @@ import type { ColumnOptions } from "../pipeline/options.ts";
 import type { FoundFile } from "../plan/inputs.ts";
 import { inFile, type Prepared, prepare } from "./prepare.ts";
 import type { Scratch } from "./scratch.ts";
-import { LayoutFinder, readCsvRows } from "./text/csv.ts";
+import { readCsvRows } from "./text/csv.ts";
+import { numberRepeats } from "./text/header.ts";
 import { isJsonObject, type JsonObject, readJsonObjects } from "./text/json.ts";
+import { LayoutFinder } from "./text/layout.ts";
 import { guessType } from "./typing/guess.ts";
 
 const SAMPLE_FILES = 400;
@@ -65,11 +67,12 @@ async function sample(file: Prepared, reading: Reading, rowsPath: string | undef
   }
   const layout = await new LayoutFinder(reading).guess(file);
   if (layout === undefined) return;
+  const names = numberRepeats(layout.names);
   const seeAll = (fields: readonly string[]): void => {
-    for (const [at, name] of layout.names.entries()) if (name !== "") see(name, fields[at]?.trim() || null);
+    for (const [at, name] of names.entries()) if (name !== "") see(name, fields[at]?.trim() || null);
   };
   seeAll([]);
-  await readCsvRows(file, layout, { trim: true, most: SAMPLE_ROWS }, seeAll);
+  await readCsvRows(file, layout, { trim: true, footer: reading.footer, most: SAMPLE_ROWS }, seeAll);
 }
 
 /** "Lat" for "Latitude": one name begins the other, and no file has both. */
@@ -135,7 +138,7 @@ export async function inferColumns(files: readonly Prepared[], reading: Reading)
     };
     await inFile(file, () => sample(file, reading, rowsPath, see));
   }
-  mergeRenamed(found);
+  if (!reading.lacksHeader) mergeRenamed(found);
   const fileCount = new Set([...found.values()].flatMap((seen) => [...seen.files])).size;
   const leafOf = (seen: Seen): string => snakeCase([...seen.names][0]?.split(/\.(?=\S)/).at(-1) ?? "");
   const columns: Record<string, ColumnOptions> = {};

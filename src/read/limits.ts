@@ -7,6 +7,8 @@ export const LIMITS = {
   jsonDepth: 200,
   /** How far down a CSV file its header is looked for. */
   headerRows: 100,
+  /** How far from its end its footer may begin. */
+  footerRows: 100,
   /** What a gzip file may grow to, as a multiple of its size, once it is past `freeGrowthBytes`. */
   growth: 500,
   freeGrowthBytes: 256 * MIB,

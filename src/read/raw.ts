@@ -5,9 +5,10 @@ import { quoteName, quoteText } from "../pipeline/sql-text.ts";
 import { type Duck, pathList } from "./duck.ts";
 import { groupParquet, type Numbered, numberOf, type ParquetGroup } from "./parquet.ts";
 import { inFile } from "./prepare.ts";
-import { type Layout, LayoutFinder, readCsvRows } from "./text/csv.ts";
+import { readCsvRows } from "./text/csv.ts";
 import { matchHeader } from "./text/header.ts";
 import { isNumeric, readJsonRows } from "./text/json.ts";
+import { type Layout, LayoutFinder } from "./text/layout.ts";
 import type { RawRows } from "./typing/convert.ts";
 import { FILE, LINE } from "./typing/sql.ts";
 
@@ -42,7 +43,11 @@ export class RawLoader {
       if (layouts.get(file)?.separator === ";") this.semicolonFiles.push(file.number);
     }
     const quick = [...layouts.keys()].filter(
-      (file) => layouts.get(file)?.isPlain && !file.hasPaddedQuote && !numbered.has(file.number),
+      (file) =>
+        layouts.get(file)?.isPlain &&
+        this.reading.footer === undefined &&
+        !file.hasPaddedQuote &&
+        !numbered.has(file.number),
     );
     const loaded = new Set<Numbered>();
     for (const [layout, group] of groupBy(quick, (file) => layouts.get(file) as Layout)) {
@@ -97,7 +102,7 @@ export class RawLoader {
     try {
       await this.duck.run(
         `insert into ${TABLE} select ${numberOf(files)}, null, ${values.join(", ")}
-         from read_csv(${pathList(files.map((file) => file.path))}, auto_detect = false, header = true, strict_mode = true,
+         from read_csv(${pathList(files.map((file) => file.path))}, auto_detect = false, header = ${layout.line > 0}, strict_mode = true,
            delim = ${quoteText(layout.separator)}, quote = '"', escape = '"', compression = 'none', hive_partitioning = false,
            columns = {${fields.map((field) => `${field}: 'varchar'`).join(", ")}})
          where case when f0[1] between '!' and '~' then true else trim(concat(${fields.join(", ")}), ${quoteText(SPACES)}) <> '' end`,
@@ -150,7 +155,9 @@ export class RawLoader {
             positions.map((at) => fields[at]),
             line,
           );
-        await inFile(file, () => readCsvRows(file, layout, { trim: !reading.keepsSpaces, signal }, take));
+        await inFile(file, () =>
+          readCsvRows(file, layout, { trim: !reading.keepsSpaces, footer: reading.footer, signal }, take),
+        );
       }
     });
   }

@@ -5,6 +5,7 @@ import { listSome } from "../text.ts";
 import { formatLength, lengthMs } from "../time/duration.ts";
 import { nameOf } from "../time/format.ts";
 import { DAY_MS, type Interval } from "../time/interval.ts";
+import { describeGoneFiles } from "./gone-files.ts";
 import { describeLosses } from "./losses.ts";
 import type { Outlook } from "./outlook.ts";
 import { placeOf, type StatusItem, type StatusReport } from "./reports.ts";
@@ -57,6 +58,7 @@ export async function status(
     intervals: shown.flatMap(({ cells }) => cells.map((cell) => statusOf(outlook, cell))),
     warnings: [
       ...shown.flatMap(({ step, cells }) => retentionWarning(outlook, step, cells)),
+      ...shown.flatMap(({ step }) => describeGoneFiles(outlook, step)),
       ...describeLosses(
         outlook,
         shown.map(({ step }) => step),

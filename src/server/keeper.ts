@@ -1,10 +1,10 @@
 import { conclude, drive } from "../api/running.ts";
 import type { Workspace } from "../api/workspace.ts";
 import { explain } from "../errors.ts";
-import { isStrict, isWhole } from "../pipeline/model.ts";
+import { isStrict } from "../pipeline/model.ts";
 import { redact } from "../pipeline/secrets.ts";
-import { dueAtMs, SETTLED } from "../plan/own-state.ts";
-import { type Cell, dueCount, Survey } from "../plan/survey.ts";
+import { SETTLED } from "../plan/own-state.ts";
+import { type Cell, dueCount, nextDueMs, Survey } from "../plan/survey.ts";
 import { lossesIn } from "../run/losses.ts";
 import { Outlook } from "../run/outlook.ts";
 import type { RunEvent } from "../run/reports.ts";
@@ -63,12 +63,7 @@ export class Keeper {
 
   /** When its next interval falls due, unless it has ended. */
   get nextDueMs(): number | undefined {
-    const { pipeline, clock } = this.engine;
-    const times = [...pipeline.steps.values()].flatMap((step) => {
-      const next = step.grid.at(dueCount(pipeline, step, clock()));
-      return isWhole(step) || next.startMs >= step.grid.limitMs ? [] : dueAtMs(pipeline, step, next);
-    });
-    return times.length === 0 ? undefined : Math.min(...times);
+    return nextDueMs(this.engine.pipeline, this.engine.clock());
   }
 
   get hasFallenDue(): boolean {

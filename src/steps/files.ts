@@ -112,6 +112,8 @@ async function store(
       };
     };
   });
+  if (cells.some((cell) => tallyOf(cell)?.rows === 0 && tallyOf(cell)?.rejected !== 0))
+    job.note(`"${step.name}" rejected every row of an interval. The table ${step.name}_rejects has the reasons.`);
   if (undeclared.length > 0)
     job.note(`"${step.name}" leaves out what its \`columns\` do not declare: ${listSome(undeclared, 20)}.`);
 }

@@ -1,7 +1,7 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { basename, dirname, relative, resolve } from "node:path";
 import { refusal } from "../../errors.ts";
-import { plural } from "../../text.ts";
+import { listSome, plural } from "../../text.ts";
 import { beginningMs, parseMoment } from "../../time/range.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import type { Command } from "../context.ts";
@@ -9,7 +9,13 @@ import { sampleProject } from "../init/sample.ts";
 import { invocationFrom, writeNewFiles } from "../scaffold.ts";
 import { printable, shellWord } from "../terminal.ts";
 
-export const init: Command<{ from?: string }> = async ({ out }, flags, given = ".") => {
+export const init: Command<{ from?: string }> = async ({ out }, flags, given = ".", ...more) => {
+  if (more.length > 0 || statSync(given, { throwIfNoEntry: false })?.isFile())
+    throw refusal(
+      "bad_option",
+      `init takes one folder, and got ${listSome([given, ...more], 3)}.`,
+      "Put a glob in quotes, as in --from 'exports/*.csv'.",
+    );
   const file = resolve(given, flags.file);
   const dir = dirname(file);
   const nowMs = flags.now === undefined ? Date.now() : beginningMs(parseMoment(flags.now), zoneNamed("UTC"));
@@ -33,6 +39,7 @@ export const init: Command<{ from?: string }> = async ({ out }, flags, given = "
     out.line(
       `From ${plural(own.files, "file")}, this pipeline. Check its types and its zone:\n\n${printable(own.text)}`,
     );
+  for (const doubt of own?.doubts ?? []) out.line(`${out.paint("yellow", "check:")} ${printable(doubt)}`);
   out.line(`Wrote ${written.join(", ")}. Next${given === "." ? "" : `, after \`cd ${shellWord(given)}\``}:`);
   const suffix = flags.file === "pipeline.ts" ? "" : ` --file ${shellWord(flags.file)}`;
   const query = own === undefined ? "select * from revenue order by day" : `select * from ${own.step} limit 5`;

@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { basename, relative, resolve } from "node:path";
 import { refusal } from "../../errors.ts";
 import { readingOf } from "../../pipeline/columns.ts";
@@ -6,14 +7,17 @@ import { declarationOf, inferColumns, prepareSome } from "../../read/infer.ts";
 import { Scratch } from "../../read/scratch.ts";
 import { localStore } from "../../read/stores/local.ts";
 import { DAY_MS, formatInstant } from "../../time/interval.ts";
+import { edgesOf } from "./edges.ts";
 import { patternOf } from "./pattern.ts";
 
 /** Files that stopped coming longer ago than this are taken for a finished set. */
-const FINISHED_AFTER_MS = 40 * DAY_MS;
+const FINISHED_AFTER_MS = { monthly: 130 * DAY_MS, other: 40 * DAY_MS };
 
 /** A name from the path's own words: "exports/orders-{{ ds }}.csv" gives "orders". */
 function nameFrom(path: string): string {
   const words = path
+    .normalize("NFD")
+    .replace(/\p{M}/gu, "")
     .replace(/\{\{.*?\}\}|\w+=|(\.\w+)+$/g, " ")
     .split("/")
     .map(
@@ -34,21 +38,31 @@ export async function pipelineFor(
   glob: string,
   dir: string,
   nowMs: number,
-): Promise<{ text: string; step: string; files: number }> {
-  const found = await localStore.match(resolve(escapeGlob(process.cwd()), glob), new Map());
+): Promise<{ text: string; step: string; files: number; doubts: readonly string[] }> {
+  const isFolder = statSync(glob, { throwIfNoEntry: false })?.isDirectory() === true;
+  const sought = isFolder ? `${escapeGlob(resolve(glob))}/**/*` : resolve(escapeGlob(process.cwd()), glob);
+  const found = await localStore.match(sought, new Map());
   if (found.length === 0)
     throw refusal("no_files", `No file matches ${glob}.`, "Put the glob in quotes, as in --from 'exports/*.csv'.");
   const files = found.map((stat) => ({ ...stat, name: relative(dir, stat.location) }));
   const pattern = patternOf(files.map(({ name }) => name));
-  const reading = readingOf({});
   const declaration = await Scratch.during(async (scratch) => {
-    const prepared = await prepareSome(files, reading, scratch);
-    return prepared.every(({ kind }) => kind === "parquet") ? [] : declarationOf(await inferColumns(prepared, reading));
+    const prepared = await prepareSome(files, readingOf({}), scratch);
+    if (prepared.every(({ kind }) => kind === "parquet")) return [];
+    const edges = await edgesOf(prepared, readingOf({}));
+    return [
+      ...(edges.header === false
+        ? ["// The files seem to have no header. Rename the columns, but keep their order."]
+        : []),
+      ...Object.entries(edges).map(([option, value]) => `${option}: ${JSON.stringify(value)},`),
+      ...declarationOf(await inferColumns(prepared, readingOf(edges))),
+    ];
   });
   const step = nameFrom(pattern.path);
   const when = (ms: number): string =>
     JSON.stringify(pattern.isSubDaily ? formatInstant(ms) : formatInstant(ms).slice(0, 10));
-  const isFinished = nowMs - pattern.lastMs > FINISHED_AFTER_MS;
+  const isFinished =
+    nowMs - pattern.lastMs > FINISHED_AFTER_MS[pattern.timetable === "monthly()" ? "monthly" : "other"];
   const lines = [
     `import { ${["files", "pipeline", pattern.timetable.replace(/\(.*/, "")].sort().join(", ")} } from "daybook";`,
     "",
@@ -76,5 +90,5 @@ export async function pipelineFor(
     "  },",
     "});",
   ];
-  return { text: `${lines.join("\n")}\n`, step, files: files.length };
+  return { text: `${lines.join("\n")}\n`, step, files: files.length, doubts: pattern.doubts };
 }

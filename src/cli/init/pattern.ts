@@ -1,6 +1,7 @@
+import { groupBy } from "../../collections.ts";
 import { refusal } from "../../errors.ts";
 import { listSome } from "../../text.ts";
-import { DAY_MS, HOUR_MS } from "../../time/interval.ts";
+import { beatOf } from "./beat.ts";
 
 /** How files' paths tell their time. */
 export interface Pattern {
@@ -11,6 +12,8 @@ export interface Pattern {
   readonly firstMs: number;
   readonly lastMs: number;
   readonly isSubDaily: boolean;
+  /** Guesses that the user should check. */
+  readonly doubts: readonly string[];
 }
 
 const YEAR = String.raw`(?<Y>(?:19|20)\d\d)`;
@@ -75,23 +78,6 @@ function unite(templates: readonly string[]): string | undefined {
   return parts.join("");
 }
 
-function timetableOf(times: readonly number[], path: string): string {
-  const gaps = times.slice(1).map((ms, at) => ms - (times[at] as number));
-  const divides = (ms: number): boolean => gaps.every((gap) => gap % ms === 0);
-  if (
-    !/%d|\{\{ ds/.test(path) ||
-    (times.length > 2 && times.every((ms) => new Date(ms).getUTCDate() === 1 && ms % DAY_MS === 0))
-  )
-    return "monthly()";
-  if (!path.includes("%H")) return gaps.length > 1 && divides(7 * DAY_MS) ? 'every("P7D")' : "daily()";
-  const minutes =
-    [1440, 720, 360, 240, 180, 120, 60, 30, 15, 10, 5].find(
-      (each) => divides(each * 60_000) && (gaps.length > 1 || each <= 60),
-    ) ?? 1;
-  if (minutes === 60 && (times[0] as number) % HOUR_MS === 0) return "hourly()";
-  return `every("${minutes % 60 === 0 ? `PT${minutes / 60}H` : `PT${minutes}M`}")`;
-}
-
 /** Works out the date in some files' paths, and from that their timetable. */
 export function patternOf(paths: readonly string[]): Pattern {
   const readings = FORMS.flatMap((form) => {
@@ -103,7 +89,7 @@ export function patternOf(paths: readonly string[]): Pattern {
       path?.includes("%M") === true && times.some((ms) => (ms - (times[0] as number)) % 300_000 !== 0);
     return path === undefined || isIrregular
       ? []
-      : [{ path, times, spanMs: (times.at(-1) as number) - (times[0] as number) }];
+      : [{ path, all, times, spanMs: (times.at(-1) as number) - (times[0] as number) }];
   });
   // Where day and month could be either way round, the right way makes the dates run on, and so span the least time.
   const [best] =
@@ -113,16 +99,26 @@ export function patternOf(paths: readonly string[]): Pattern {
   if (best === undefined) {
     throw refusal(
       "no_pattern",
-      `These paths do not share one way of writing a date: ${listSome(paths, 4)}.`,
-      "Narrow --from to files that are named alike, such as orders-2026-09-01.csv. For one file with no date, use table({ path }).",
+      `No date that init knows is written the same way in all of these paths: ${listSome(paths, 4)}.`,
+      "It knows numbers with a four-digit year, as in orders-2026-09-01.csv. Narrow --from to files that are named alike. For another spelling, run `daybook init` and edit its `path`, as in \"{{ data_interval_start | strftime('%d%b%y') }}.csv\". For one file with no date, use table({ path }).",
     );
   }
-  const { path, times } = best;
-  return {
-    path,
-    timetable: timetableOf(times, path),
-    firstMs: times[0] as number,
-    lastMs: times.at(-1) as number,
-    isSubDaily: path.includes("%H"),
-  };
+  const beat = beatOf(best.times, best.path);
+  const doubts = [...beat.doubts];
+  const [isMonthFirst, isDayFirst] = [/%m.?%d.?%Y/, /%d.?%m.?%Y/].map((order) =>
+    readings.some(({ path }) => order.test(path)),
+  );
+  if (isMonthFirst && isDayFirst && /%[dm].?%Y/.test(best.path))
+    doubts.push(
+      "The names fit both day first and month first. If `path` has them the wrong way round, swap %d and %m, and mend `start`.",
+    );
+  const shared = [...groupBy([...paths.keys()], (at) => best.all[at]?.ms).values()].filter((group) => group.length > 1);
+  if (shared[0] !== undefined && shared.length * 2 <= best.times.length)
+    doubts.push(
+      `${listSome(
+        shared[0].map((at) => paths[at] as string),
+        3,
+      )} have one date, and all will be loaded. If one is a copy, remove it first.`,
+    );
+  return { ...beat, doubts, lastMs: best.times.at(-1) as number, isSubDaily: best.path.includes("%H") };
 }

@@ -20,7 +20,7 @@ export function showLosses(out: Terminal, names: Names, counts: readonly Count[]
 /** The last line: arrived against loaded. */
 export function showBalance(out: Terminal, names: Names, counts: readonly Count[]): void {
   if (counts.length === 0) {
-    out.line("No input was read, so there is nothing to count.");
+    out.line("No new input was loaded, so there is nothing to count.");
     return;
   }
   const sources = counts.filter((count) => count.counts === "rows");

@@ -118,7 +118,10 @@ function problemsOf(column: DeclaredColumn, at: number, isUntidy: boolean): stri
     date: " Give its pattern in the column's `formats`; a value with a time of day needs the type timestamp.",
     timestamp: " Give its pattern in the column's `formats`. A time that the clocks skipped needs another `timezone`.",
   };
-  const unfit = `which does not fit the type ${column.type}.${fixes[column.type] ?? ""}`;
+  const fix = column.formats.some((format) => format.includes("%Z"))
+    ? ' %Z takes UTC, GMT and names such as Europe/London. An abbreviation has many meanings: write it into `formats`, as in "%H:%M BST", and set `timezone`.'
+    : fixes[column.type];
+  const unfit = `which does not fit the type ${column.type}.${fix ?? ""}`;
   return [
     ...(isUntidy ? [`when p${at} = ${AMBIGUOUS} then ${say(AMBIGUOUS_REASON, twoWays)}`] : []),
     `when v${at} is null and c${at} is not null then ${say("", unfit)}`,

@@ -33,8 +33,8 @@ function guessTime(values: readonly string[]): ColumnOptions | undefined {
 /** The narrowest type that all the values fit, erring towards text. */
 export function guessType(name: string, values: readonly string[]): ColumnOptions {
   const all = (pattern: RegExp): boolean => values.every((value) => pattern.test(value));
-  // A leading zero means a code, not a number.
-  if (values.length === 0 || values.some((value) => /^0\d+$/.test(value))) return { type: "text" };
+  // 007, +4930123456 and 12E3 are codes, which a number would spell another way.
+  if (values.length === 0 || values.some((value) => /^(0\d+|\+\d{7,}|\d\d+E\d+)$/.test(value))) return { type: "text" };
   if (all(/^(true|false|yes|no)$/i)) return { type: "boolean" };
   if (/time|date|updated|created|_at$/.test(name)) {
     if (all(/^1\d{12}$/)) return { type: "timestamp", formats: ["epoch_ms"] };

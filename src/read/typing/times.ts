@@ -10,6 +10,7 @@ export const PLAIN_TIME: string = `${DATE}(${CLOCK}${OFFSET}?)?`;
 
 const PARTS = String.raw`(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(.*?)(?:(?:T|,? +| at )(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)? ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([+-]\d\d(?::?\d\d)?))?)?$`;
 const PART_NAMES = "['day', 'hour', 'minute', 'second', 'fraction', 'half', 'utc', 'shift']";
+const SURE_ZONE = "UTC|GMT|[A-Z][a-z]+/[A-Z]";
 const COMPACT = String.raw`^(\d{8})T(\d\d)(\d\d)(\d\d)`;
 const EITHER_ORDER = String.raw`^(\d\d?)[/-](\d\d?)[/-](\d{4})`;
 /** Dots mean day first wherever they are used. */
@@ -96,8 +97,10 @@ function byFormat(value: string, format: string, column: DeclaredColumn, zone: s
   // A letter Z in the pattern is no directive, but the value that matches it is in UTC.
   const ownZone = /([^%]Z|UTC|GMT)$/.test(format) ? "UTC" : zone;
   const zoneless = column.type === "date" ? asDate(wall) : instantIn(ownZone, wall);
-  // DuckDB's %Y takes "20" for the year 20, and any pattern takes "infinity" and "epoch".
-  return `case when year(${parsed}) >= 1000 and regexp_matches(${value}, '[0-9]') then ${/%[zZ]/.test(format) ? fromInstant(parsed) : zoneless} end`;
+  // DuckDB's %Z takes "BST" for Bangladesh, and "CST" for Chicago even in summer.
+  const isZoneSure = format.includes("%Z") ? ` and regexp_matches(${value}, ${quoteText(SURE_ZONE)})` : "";
+  // Its %Y takes "20" for the year 20, and any pattern takes "infinity" and "epoch".
+  return `case when year(${parsed}) >= 1000 and regexp_matches(${value}, '[0-9]')${isZoneSure} then ${/%[zZ]/.test(format) ? fromInstant(parsed) : zoneless} end`;
 }
 
 export function castByFormats(value: string, column: DeclaredColumn, zone: string): string {

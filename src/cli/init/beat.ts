@@ -1,0 +1,54 @@
+import { DAY_MS, HOUR_MS } from "../../time/interval.ts";
+
+export interface Beat {
+  /** TypeScript for the timetable. */
+  readonly timetable: string;
+  readonly path: string;
+  readonly firstMs: number;
+  readonly doubts: readonly string[];
+}
+
+const LAST_DAY = "macros.ds_add(data_interval_end | ds, -1)";
+
+/** The same path, for files that are named after their interval's last day. */
+function byLastDay(path: string): string {
+  return path
+    .replaceAll("{{ ds }}", `{{ ${LAST_DAY} }}`)
+    .replaceAll("ds_nodash", "data_interval_start | strftime('%Y%m%d')")
+    .replace(/data_interval_start \| strftime\(/g, `macros.ds_format(${LAST_DAY}, '%Y-%m-%d', `);
+}
+
+/** The timetable that the times in files' names follow. `times` are distinct, and in order. */
+export function beatOf(times: readonly number[], path: string): Beat {
+  const [firstMs = 0] = times;
+  const beat = (timetable: string, ...doubts: string[]): Beat => ({ timetable, path, firstMs, doubts });
+  const gaps = times.slice(1).map((ms, at) => ms - (times[at] as number));
+  const divides = (ms: number): boolean => gaps.every((gap) => gap % ms === 0);
+  const opensMonth = (ms: number): boolean => new Date(ms).getUTCDate() === 1 && ms % DAY_MS === 0;
+  if (!/%d|\{\{ ds/.test(path) || (times.length > 2 && times.every(opensMonth))) return beat("monthly()");
+  if (path.includes("%H")) {
+    const minutes =
+      [1440, 720, 360, 240, 180, 120, 60, 30, 15, 10, 5].find(
+        (each) => divides(each * 60_000) && (gaps.length > 1 || each <= 60),
+      ) ?? 1;
+    if (minutes === 60 && firstMs % HOUR_MS === 0) return beat("hourly()");
+    return beat(`every("${minutes % 60 === 0 ? `PT${minutes / 60}H` : `PT${minutes}M`}")`);
+  }
+  if (times.length > 1 && times.every((ms) => opensMonth(ms + DAY_MS)))
+    return { ...beat("monthly()"), path: byLastDay(path), firstMs: new Date(firstMs).setUTCDate(1) };
+  if (gaps.length > 1 && divides(7 * DAY_MS))
+    return beat(
+      'every("P7D")',
+      `The date in a name is taken as its week's first day. If it is the last, move \`start\` six days back, and write path: ${JSON.stringify(byLastDay(path))}.`,
+    );
+  const skipsWeekends =
+    gaps.filter((gap) => gap === 3 * DAY_MS).length > 0 &&
+    times.length > 5 &&
+    times.every((ms) => new Date(ms).getUTCDay() % 6 !== 0);
+  return skipsWeekends
+    ? beat(
+        'cronInterval("0 0 * * 1-5")',
+        "No file is from a weekend, so Friday's interval runs to Monday. Use daily() if weekends will have files.",
+      )
+    : beat("daily()");
+}

@@ -1,0 +1,110 @@
+import { expect, test } from "vitest";
+import { sandbox } from "./support/sandbox.ts";
+
+test("init writes a project that runs and audits at once, and never overwrites", async () => {
+  const box = await sandbox();
+  for (const command of ["init", "run", "audit"]) expect((await box.cli(command)).code).toBe(0);
+  expect((await box.cli("query", "select revenue from revenue order by day", "--json")).json).toEqual([
+    { revenue: 114.9 },
+    { revenue: 7.5 },
+    { revenue: 12 },
+  ]);
+  box.write({ "pipeline.ts": "mine" });
+  expect([(await box.cli("init")).code, box.read("pipeline.ts")]).toEqual([2, "mine"]);
+});
+
+test.each([
+  [
+    ["x/sales_01.02.2024.csv", "x/sales_02.02.2024.csv", "x/sales_03.02.2024.csv"],
+    "x/sales_{{ data_interval_start | strftime('%d.%m.%Y') }}.csv",
+    "daily()",
+  ],
+  [
+    ["x/2024/01/31/a1.csv", "x/2024/01/31/b2.csv", "x/2024/02/01/c3.csv"],
+    "x/{{ data_interval_start | strftime('%Y/%m/%d') }}/*.csv",
+    "daily()",
+  ],
+  [
+    ["x/r-2024-01.csv", "x/r-2024-02.csv", "x/r-2024-03.csv"],
+    "x/r-{{ data_interval_start | strftime('%Y-%m') }}.csv",
+    "monthly()",
+  ],
+  [
+    ["x/r_20240101_031507.csv", "x/r_20240102_031433.csv", "x/r_20240103_040001.csv"],
+    "x/r_{{ ds_nodash }}*.csv",
+    "daily()",
+  ],
+  [
+    ["x/r-20240131.csv", "x/r-20240229.csv", "x/r-20240331.csv"],
+    "x/r-{{ macros.ds_format(macros.ds_add(data_interval_end | ds, -1), '%Y-%m-%d', '%Y%m%d') }}.csv",
+    "monthly()",
+  ],
+])("init --from works out the pattern of %j", async (names, path, timetable) => {
+  const box = await sandbox();
+  box.write(
+    Object.fromEntries(
+      names.map((name, at) => [
+        name,
+        `${at === 0 ? "Order ID;Qty" : "order_id;Quantity;Qty"}\n${at};1${at === 0 ? "" : ";2"}\n`,
+      ]),
+    ),
+  );
+  await box.cli("init", "--from", "x/**/*.csv");
+  expect(box.read("pipeline.ts")).toContain(`path: "${path}"`);
+  expect(box.read("pipeline.ts")).toContain(`timetable: ${timetable}`);
+  expect((await box.cli("run", "--json")).json).toMatchObject({ ok: true, audit: { steps: [{ loaded: 3 }] } });
+});
+
+test("init --from joins a header that was renamed", async () => {
+  const box = await sandbox();
+  box.write({ "x/2024-01-01.csv": "Nr;Betrag (€)\n1;1,50\n", "x/2024-01-02.csv": "Nr;Betrag EUR\n2;2,25\n" });
+  await box.cli("init", "--from", "x/*.csv");
+  await box.cli("run");
+  expect((await box.cli("query", "select sum(betrag_eur) as total from landed", "--json")).json).toEqual([
+    { total: 3.75 },
+  ]);
+});
+
+test.each([
+  ["no header", ["1,Ann,2024-01-01\n", "2,Bo,2024-01-02\n"], "column_2", ["Ann", "Bo"]],
+  ["years for names", ["name,2023\nAnn,1\n", "name,2023\nBo,2\n"], "name", ["Ann", "Bo"]],
+  ["totals", ["id,n\n1,5\nTotal,5\n", "id,n\n2,6\n\nTotal,6\nEnd\n"], "id", [1, 2]],
+  ["a repeated name", ["id,n,n\n1,2,3\n", "id,n,n\n4,5,6\n"], "n_2", [3, 6]],
+  ["codes like numbers", ["id,tel\n1,+4930123456\n", "id,tel\n2,4930123457\n"], "tel", ["+4930123456", "4930123457"]],
+])("init --from a folder of files with %s loads their rows", async (_, [first, second], column, expected) => {
+  const box = await sandbox();
+  box.write({ "x/2024-01-01.csv": first, "x/2024-01-02.csv": second });
+  await box.cli("init", "--from", "x");
+  expect((await box.cli("run")).code).toBe(0);
+  const { json } = await box.cli("query", `select ${column} as v from landed order by _interval_start`, "--json");
+  expect(json.map(({ v }) => v)).toEqual(expected);
+});
+
+test.each([
+  [["01-02-2024", "02-02-2024"], /both day first and month first/],
+  [["2024-01-01", "2024-01-02", "2024-01-02 (1)"], /2024-01-02 \(1\).csv.* have one date/],
+  [["2024-01-07", "2024-01-14", "2024-01-21"], /its week's first day/],
+  [["01", "02", "03", "04", "05", "08"].map((day) => `2024-01-${day}`), /cronInterval\("0 0 \* \* 1-5"\)/],
+])("init --from says what it guessed about %j", async (names, message) => {
+  const box = await sandbox();
+  box.write(Object.fromEntries(names.map((name) => [`x/${name}.csv`, "id\n1\n"])));
+  expect((await box.cli("init", "--from", "x/*.csv")).stdout).toMatch(message);
+  expect((await box.cli("run")).code).toBe(0);
+});
+
+test("a monthly feed that is up to date gets no end, and a run says when it is next due", async () => {
+  const box = await sandbox();
+  box.write({ "x/2024-01.csv": "id\n1\n", "x/2024-02.csv": "id\n2\n" });
+  const now = ["--now", "2024-03-28"];
+  for (const args of [["init", "--from", "x/*.csv"], ["run"]]) await box.cli(...args, ...now);
+  expect((await box.cli("run", ...now)).stdout).toMatch(/next falls due at 2024-04-01/);
+});
+
+test("a glob that the shell expanded is refused, with the fix", async () => {
+  const box = await sandbox();
+  box.write({ "a.csv": "", "b.csv": "" });
+  expect(await box.cli("init", "--from", "a.csv", "b.csv")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("in quotes"),
+  });
+});
