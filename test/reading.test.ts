@@ -58,6 +58,7 @@ test.each([
     '\uFEFF\r\n1\tZoë €\t1234,50\t2024-01-13\tyes\r\n2\t"a, ""b"""\t-0,25\t2024-02-01\tno',
     { header: false },
   ],
+  ["no header, and a separator after each row", CLEAN.replace(/.*\n/, "").replaceAll("\n", ",\n"), { header: false }],
   ["totals under the data", `${CLEAN}\n,Total: 2 rows,1234.25\nPrinted on Monday\n`, { footer: "Total" }],
   ["a row that begins like the footer", `${CLEAN}1 page\n`, { footer: "1" }],
   ["gzip", gzipSync(CLEAN), { name: "f.csv.gz" }],

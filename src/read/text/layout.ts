@@ -130,18 +130,20 @@ export class LayoutFinder {
     const names = this.columns.map(({ name }) => name);
     const least = this.columns.findLastIndex(({ optional }) => !optional) + 1;
     const rows = await this.firstRows(file);
-    const [fit, rival] = rows.filter((row) => row.names.length >= least && row.names.length <= names.length);
-    const width = fit?.names.length ?? names.length;
+    const [fit, rival] = rows.filter(
+      (row) => row.names.length >= least && row.names.slice(names.length).join("") === "",
+    );
+    const width = Math.min(fit?.names.length ?? names.length, names.length);
     if (rows[0] !== undefined && fit === undefined)
       throw failure(
         "bad_file",
         `Its first row has ${plural(rows[0].names.length, "field")}, and \`columns\` declares ${names.length}.`,
         "With `header: false`, declare every field, in the file's order.",
       );
-    if (width > 1 && rival?.names.length === width)
+    if (width > 1 && (rival?.names.length ?? 0) >= width)
       throw failure(
         "bad_file",
-        `Its separator could be "${fit?.separator}" or "${rival.separator}".`,
+        `Its separator could be "${fit?.separator}" or "${rival?.separator}".`,
         "Set `separator`.",
       );
     const separator = fit?.separator ?? ",";
