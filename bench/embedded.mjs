@@ -12,6 +12,7 @@ import {
   memory,
   node,
   ratio,
+  restore,
   seconds,
   speedUp,
   timed,
@@ -43,7 +44,7 @@ async function september(dir, name, flags, table, most) {
   copyFileSync(join(dir, "w.duckdb"), join(dir, "ours"));
   await node(dir, [BY_HAND, "history", "theirs", data]);
   const from = (history, args, counted, code) => async () => {
-    copyFileSync(join(dir, history), join(dir, "w.duckdb"));
+    restore(join(dir, history), join(dir, "w.duckdb"));
     const run = await node(dir, args, code);
     await checkCount(join(dir, "w.duckdb"), `select count(*) from ${counted}`, 905_819);
     return run;
@@ -121,7 +122,7 @@ async function newDay(dir, days, isKeyed) {
   await runAfter(days);
   copyFileSync(join(dir, "warehouse.duckdb"), join(dir, "before"));
   return async () => {
-    copyFileSync(join(dir, "before"), join(dir, "warehouse.duckdb"));
+    restore(join(dir, "before"), join(dir, "warehouse.duckdb"));
     const run = await runAfter(days + 1);
     await checkCount(join(dir, "warehouse.duckdb"), "select count(*) from kept", (days + 1) * 10_000);
     return run;

@@ -1,7 +1,7 @@
 import { deepStrictEqual } from "node:assert";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 
@@ -80,3 +80,8 @@ export const memory = (megabytes, most) => ({
   target: `under ${most} MB`,
   met: megabytes < most,
 });
+
+/** Copies a database and flushes it, or the timed process would pay for the whole copy at its first commit. */
+export function restore(from, to) {
+  writeFileSync(to, readFileSync(from), { flush: true });
+}
