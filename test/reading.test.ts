@@ -168,6 +168,7 @@ test("a repeated name is picked by its number, and one that stands alone is only
 test("with no header, an empty file has no rows, and optional fields may be absent at the end", async () => {
   const columns = { a: "integer", b: { type: "integer", optional: true } };
   expect(await load("", columns, { header: false })).toEqual([]);
+  expect(await load("1,2,3\n", { ...columns, a: "text" }, { header: false })).toMatch(/has 3 fields/);
   expect(await load("1\n2\n", columns, { header: false })).toEqual([
     [1, null],
     [2, null],

@@ -130,8 +130,10 @@ export class LayoutFinder {
     const names = this.columns.map(({ name }) => name);
     const least = this.columns.findLastIndex(({ optional }) => !optional) + 1;
     const rows = await this.firstRows(file);
+    // A separator that cuts nothing would otherwise pass a row with too many fields for one long field.
+    const fewest = names.length > 1 && (rows[0]?.names.length ?? 0) > 1 ? Math.max(2, least) : least;
     const [fit, rival] = rows.filter(
-      (row) => row.names.length >= least && row.names.slice(names.length).join("") === "",
+      (row) => row.names.length >= fewest && row.names.slice(names.length).join("") === "",
     );
     const width = Math.min(fit?.names.length ?? names.length, names.length);
     if (rows[0] !== undefined && fit === undefined)
