@@ -29,6 +29,10 @@ function noteOutdated(run: Run): void {
     );
 }
 
+function noteGoneFiles(run: Run): void {
+  for (const note of run.steps.flatMap((step) => describeGoneFiles(run.outlook, step))) run.journal.note(note);
+}
+
 function noteUnreachable(run: Run): void {
   for (const step of run.steps.filter((each) => run.scope.isAskedFor(each))) {
     const cells = run.outlook.survey().cellsOf(step, run.settings.range);
@@ -50,8 +54,7 @@ export async function drive({ temporal }: Workspace, run: Run): Promise<void> {
 /** Ends a run with its count of arrived against loaded. */
 export async function conclude(run: Run): Promise<RunReport> {
   noteOutdated(run);
-  for (const step of run.settings.isPoll ? [] : run.steps)
-    for (const note of describeGoneFiles(run.outlook, step)) run.journal.note(note);
+  if (!run.settings.isPoll) noteGoneFiles(run);
   if (run.settings.refetch) noteUnreachable(run);
   return (await import("../run/tally.ts")).reportOn(run);
 }

@@ -163,20 +163,18 @@ export class Run {
 
   async carryOut(step: Step, cells: readonly Cell[]): Promise<void> {
     const { outlook, settings, signal } = this;
+    const isOneByOne = isStrict(outlook.pipeline);
     const worker = new Worker(outlook, step, {
       request: this.scope.request,
       allowLoss: settings.allowLoss === true,
-      concurrency: isStrict(this.outlook.pipeline) ? 1 : settings.concurrency,
+      concurrency: isOneByOne ? 1 : settings.concurrency,
       signal,
       note: (message): void => this.journal.note(message),
       onDone: (done, tookMs): void => this.journal.done(step, done, Math.round(tookMs / done.length) / 1000),
       onFailure: (cell, error): void =>
         this.journal.failed(cell, cell.state === "missing" ? "missing" : "failed", error),
     });
-    const batches = this.sliced(
-      step,
-      batchesOf(outlook, step, cells, isStrict(this.outlook.pipeline) ? 1 : settings.batch),
-    );
+    const batches = this.sliced(step, batchesOf(outlook, step, cells, isOneByOne ? 1 : settings.batch));
     // Commits take turns, so only work that waits on the outside gains from running at once.
     await inParallel(batches, hasTable(step) ? 1 : worker.concurrency, (batch) => worker.carryOut(batch));
   }

@@ -62,11 +62,16 @@ function matcherFor(connection: Connection, keys: string, key: readonly string[]
   };
 }
 
+/** A SELECT of the keys whose rows are being withdrawn, if any are. */
+function vacatedKeys({ tables, keying, withdrawn }: Merge): string | undefined {
+  return withdrawn && `select ${nameList(keying.columns)} from ${tables.main} where ${withdrawn}`;
+}
+
 /** The stored rows that compete for the batch's keys, or that may succeed a withdrawn row. */
 async function rivals(connection: Connection, merge: Merge, index: KeyIndex | undefined): Promise<string[]> {
   const { tables, columns, keying, withdrawn } = merge;
   const key = nameList(keying.columns);
-  const vacated = withdrawn && `select ${key} from ${tables.main} where ${withdrawn}`;
+  const vacated = vacatedKeys(merge);
   const sought = `(select ${key} from (${merge.rows}) s${vacated ? ` union all ${vacated}` : ""})`;
   const matches = matcherFor(connection, sought, keying.columns);
   const among = async (select: string): Promise<string> =>
@@ -172,8 +177,9 @@ export async function mergeByKey(connection: Connection, merge: Merge): Promise<
      from (${candidates.join(" union all ")}) c
      window contest as (partition by ${key} order by ${preference(keying)}, _daybook_from${byContent.join("")})`,
   );
-  const vacated = `select ${key} from ${tables.main} where ${withdrawn} except select ${key} from ${RANKED}`;
-  const dropsKeys = withdrawn !== undefined && (await hasRows(connection, vacated));
+  const vacated = vacatedKeys(merge);
+  const dropsKeys =
+    vacated !== undefined && (await hasRows(connection, `${vacated} except select ${key} from ${RANKED}`));
   if (withdrawn !== undefined)
     await connection.run(
       `delete from ${tables.main} where ${withdrawn}; delete from ${tables.others} where ${withdrawn}`,

@@ -42,9 +42,7 @@ export function beatOf(times: readonly number[], path: string): Beat {
       `The date in a name is taken as its week's first day. If it is the last, move \`start\` six days back, and write path: ${JSON.stringify(byLastDay(path))}.`,
     );
   const skipsWeekends =
-    gaps.filter((gap) => gap === 3 * DAY_MS).length > 0 &&
-    times.length > 5 &&
-    times.every((ms) => new Date(ms).getUTCDay() % 6 !== 0);
+    gaps.includes(3 * DAY_MS) && times.length > 5 && times.every((ms) => new Date(ms).getUTCDay() % 6 !== 0);
   return skipsWeekends
     ? beat(
         'cronInterval("0 0 * * 1-5")',

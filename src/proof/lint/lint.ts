@@ -82,11 +82,12 @@ async function lintSql(
   return template === step.templates.sql ? drafts : drafts.filter((draft) => draft.severity === "error");
 }
 
+function warn(rule: WarningRule, place: string, message: string): Draft[] {
+  return [{ rule, severity: "warning", place, message }];
+}
+
 function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
   const { sql, url } = step.templates;
-  const warn = (rule: WarningRule, place: string, message: string): Draft[] => [
-    { rule, severity: "warning", place, message },
-  ];
   if (url !== undefined && sql === undefined) {
     const asked = [url, ...step.templates.inner];
     const requestFor = (index: number): string =>
@@ -116,23 +117,15 @@ function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
 }
 
 function lintOrigins(step: Step): Draft[] {
-  const warn = (rule: WarningRule, message: string): Draft => ({ rule, severity: "warning", place: "sql", message });
-  const drafts: Draft[] = [];
-  if (step.isHighWaterMark)
-    drafts.push(
-      warn(
-        "high-water-mark",
-        "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.",
-      ),
-    );
-  if (step.templates.sql?.scan.names.has("env_var") && !isExtract(step))
-    drafts.push(
-      warn(
-        "outside-read",
-        "env_var() is never stored, so no interval is redone when its value changes. Use var() for a value that is no secret.",
-      ),
-    );
-  return drafts;
+  const byOwnTable =
+    "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.";
+  const byEnvironment =
+    "env_var() is never stored, so no interval is redone when its value changes. Use var() for a value that is no secret.";
+  const readsEnvironment = step.templates.sql?.scan.names.has("env_var") && !isExtract(step);
+  return [
+    ...(step.isHighWaterMark ? warn("high-water-mark", "sql", byOwnTable) : []),
+    ...(readsEnvironment ? warn("outside-read", "sql", byEnvironment) : []),
+  ];
 }
 
 /** Lints a pipeline's parsed SQL and its templates. It needs no data. */
