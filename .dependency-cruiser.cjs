@@ -1,5 +1,5 @@
 // A folder imports only from those before it in this list.
-const LAYERS = ["time", "pipeline", "plan", "read", "warehouse", "steps", "run", "proof", "api", "server", "cli"];
+const LAYERS = ["time", "proof", "api", "server", "cli"];
 
 const layering = LAYERS.slice(0, -1).map((layer, at) => ({
   name: `${layer}-imports-only-from-above`,

@@ -42,9 +42,9 @@ async function serving(box, ...flags) {
   };
 }
 
-onEachWarehouse("the scheduler", (engine) => {
+onEachWarehouse("the scheduler", (deployment) => {
   test("a month with a late file, an outage and a clock change ends equal to a backfill, with one alert and one recovery", async () => {
-    const [box, other, hook] = [await sandbox(engine), await sandbox(engine), await httpServer(() => "ok")];
+    const [box, other, hook] = [await sandbox(deployment), await sandbox(deployment), await httpServer(() => "ok")];
     const steps = {
       raw: daySource({ id: "integer", t: "timestamp" }, { grace: "PT12H" }),
       kept: model({ sql: "select * from {{ interval_rows('raw') }}", key: "id", accountsFor: "raw" }),
@@ -103,7 +103,7 @@ onEachWarehouse("the scheduler", (engine) => {
       }),
     };
     const { settle } = await scheduled(
-      await sandbox(engine),
+      await sandbox(deployment),
       pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps, notify: (alert) => alerts.push(alert) }),
       clock,
     );
@@ -120,7 +120,7 @@ onEachWarehouse("the scheduler", (engine) => {
   });
 
   test("two schedulers on the real clock commit no interval twice, and one carries on when the other dies", async () => {
-    const box = await sandbox(engine);
+    const box = await sandbox(deployment);
     const settings = `timetable: every("PT2S"), start: "${new Date(Math.floor(Date.now() / 1000) * 1000).toISOString()}"`;
     box.write({
       "pipeline.ts": pipelineFile(

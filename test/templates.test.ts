@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { asBody, asPath, asShell, asSql, asText, asUrl } from "../src/pipeline/template/escape.ts";
-import { essenceOf } from "../src/pipeline/template/scan.ts";
-import { Template } from "../src/pipeline/template/template.ts";
+import { asBody, asPath, asShell, asSql, asText, asUrl } from "../src/project/template/escape.ts";
+import { essenceOf } from "../src/project/template/scan.ts";
+import { Template } from "../src/project/template/template.ts";
 import { OPENING_MS } from "../src/time/interval.ts";
 import { zoneNamed } from "../src/time/zone.ts";
 import { duck } from "./support/sandbox.ts";

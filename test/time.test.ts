@@ -1,8 +1,8 @@
 import { cronInterval, cronTrigger, daily, every, hourly, monthly, weekly } from "daybook";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { asText } from "../src/pipeline/template/escape.ts";
-import { Template } from "../src/pipeline/template/template.ts";
+import { asText } from "../src/project/template/escape.ts";
+import { Template } from "../src/project/template/template.ts";
 import { Grid } from "../src/time/grid.ts";
 import { formatInstant } from "../src/time/interval.ts";
 import { parseMoment, resolveRange } from "../src/time/range.ts";

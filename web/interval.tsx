@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import type { StatusItem } from "../src/run/reports.ts";
+import type { StatusItem } from "../src/run/report/reports.ts";
 import type { IntervalDetail, JobRequest, PipelineSummary } from "../src/server/shapes.ts";
 import { useApi } from "./api.ts";
 import { Badge, count, Fact, inZone, Notice, SIGNS } from "./parts.tsx";

@@ -1,7 +1,7 @@
-import type { Source } from "../pipeline/project.ts";
+import type { Source } from "../project/project.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
 import type { VerifyReport } from "../proof/verify/verify.ts";
-import type { PlanReport, RunReport, StatusReport } from "../run/reports.ts";
+import type { PlanReport, RunReport, StatusReport } from "../run/report/reports.ts";
 import type {
   AuditOptions,
   BackfillOptions,
@@ -61,7 +61,7 @@ export async function open(source: Source, options: OpenOptions = {}): Promise<D
     check: async () => (await import("./proving.ts")).check(source, options),
     intervals: async (given = {}) => (await import("./reading.ts")).intervals(workspace, given.count),
     query: async (sql, params) =>
-      (await import("../read/values.ts")).objectsOf(await (await import("./reading.ts")).query(workspace, sql, params)),
+      (await import("../sql/results.ts")).objectsOf(await (await import("./reading.ts")).query(workspace, sql, params)),
     skip: async (given) => (await import("./skipping.ts")).skip(workspace, given),
     logs: async (given = {}) => (await import("./reading.ts")).logs(workspace, given),
     close: () => workspace.writes.take(() => workspace.warehouse.close()),

@@ -1,15 +1,15 @@
 import { sum } from "../collections.ts";
 import { DaybookError, explain } from "../errors.ts";
-import type { Pipeline } from "../pipeline/model.ts";
-import type { Source } from "../pipeline/project.ts";
+import { rangeFor, startNamed } from "../plan/ranges.ts";
+import type { Source } from "../project/project.ts";
+import type { Pipeline } from "../project/step.ts";
 import { audit as auditRange } from "../proof/audit/audit.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
 import type { Finding } from "../proof/lint/finding.ts";
 import { TOLERANCE } from "../proof/verify/compare.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
 import { type VerifyReport, verify as verifyRange } from "../proof/verify/verify.ts";
-import { Outlook } from "../run/outlook.ts";
-import { rangeFor, startNamed } from "../run/ranges.ts";
+import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { type Bounds, boundsOf } from "../time/interval.ts";
 import {
   type AuditOptions,
@@ -19,7 +19,7 @@ import {
   type OpenOptions,
   type VerifyOptions,
 } from "./options.ts";
-import { forEachEngine, lintAll, projectFrom, type Workspace } from "./workspace.ts";
+import { forEachDeployment, lintAll, projectFrom, type Workspace } from "./workspace.ts";
 
 const WINDOWS_SHOWN = 3;
 
@@ -32,8 +32,8 @@ export interface CheckReport {
 }
 
 export async function audit(workspace: Workspace, options: AuditOptions): Promise<AuditReport> {
-  const reports = await forEachEngine(workspace, options, (engine) =>
-    auditRange(new Outlook(engine), rangeFor(engine.pipeline, options), options.signal),
+  const reports = await forEachDeployment(workspace, options, (deployment) =>
+    auditRange(new LiveSnapshot(deployment), rangeFor(deployment.pipeline, options), options.signal),
   );
   return {
     ok: reports.every(({ ok }) => ok),
@@ -49,15 +49,15 @@ export async function verify(workspace: Workspace, options: VerifyOptions): Prom
   demandGiven(options, ["from", "to"]);
   demandWhole("seed", options.seed, 0, 2 ** 32 - 1);
   for (const name of options.scenario ?? []) demandOneOf("scenario", name, SCENARIO_NAMES);
-  const reports = await forEachEngine(workspace, options, (engine) => {
-    const range = rangeFor(engine.pipeline, options);
-    return verifyRange(engine, {
+  const reports = await forEachDeployment(workspace, options, (deployment) => {
+    const range = rangeFor(deployment.pipeline, options);
+    return verifyRange(deployment, {
       range,
       seed: options.seed ?? 1,
       scenarios: options.scenario?.length ? options.scenario : undefined,
-      replay: options.replay?.map((name) => startNamed(engine.pipeline, name, range)),
+      replay: options.replay?.map((name) => startNamed(deployment.pipeline, name, range)),
       shrink: options.shrink !== false,
-      findings: workspace.findings.filter((finding) => finding.pipeline === engine.pipeline.name),
+      findings: workspace.findings.filter((finding) => finding.pipeline === deployment.pipeline.name),
       signal: options.signal,
       onEvent: workspace.onEvent,
     });

@@ -1,18 +1,18 @@
+import type { Warehouse } from "../engines/warehouse.ts";
 import { FatalError, refusal } from "../errors.ts";
-import type { Pipeline } from "../pipeline/model.ts";
-import { redact } from "../pipeline/secrets.ts";
-import { soleStatement } from "../pipeline/sql-text.ts";
-import type { Result } from "../read/values.ts";
-import { forecast } from "../run/forecast.ts";
-import { Outlook } from "../run/outlook.ts";
-import { rangeFor } from "../run/ranges.ts";
-import type { Place, PlanReport, StatusReport } from "../run/reports.ts";
-import { status as statusOf } from "../run/status.ts";
+import { describeFault } from "../faults.ts";
+import { rangeFor } from "../plan/ranges.ts";
+import type { Pipeline } from "../project/step.ts";
+import { forecast } from "../run/local/forecast.ts";
+import type { Place, PlanReport, StatusReport } from "../run/report/reports.ts";
+import { status as statusOf } from "../run/report/status.ts";
+import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
+import { redact } from "../secrets.ts";
+import type { Result } from "../sql/results.ts";
+import { soleStatement } from "../sql/text.ts";
 import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
-import { describeFault } from "../warehouse/faults.ts";
-import type { Warehouse } from "../warehouse/warehouse.ts";
 import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
-import { forEachEngine, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
+import { forEachDeployment, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
 
 export interface IntervalsReport {
   readonly intervals: readonly (Bounds & { readonly pipeline: string })[];
@@ -36,8 +36,8 @@ export interface LogsReport {
 export async function plan(workspace: Workspace, options: PlanOptions): Promise<PlanReport> {
   return {
     work: (
-      await forEachEngine(workspace, options, (engine) =>
-        forecast(engine, settingsFor(workspace, engine.pipeline, options)),
+      await forEachDeployment(workspace, options, (deployment) =>
+        forecast(deployment, settingsFor(workspace, deployment.pipeline, options)),
       )
     ).flat(),
   };
@@ -45,8 +45,8 @@ export async function plan(workspace: Workspace, options: PlanOptions): Promise<
 
 export async function status(workspace: Workspace, options: StatusOptions): Promise<StatusReport> {
   const steps = stepsNamed(workspace, options);
-  const reports = await forEachEngine(workspace, options, (engine) =>
-    statusOf(new Outlook(engine), rangeFor(engine.pipeline, options), steps),
+  const reports = await forEachDeployment(workspace, options, (deployment) =>
+    statusOf(new LiveSnapshot(deployment), rangeFor(deployment.pipeline, options), steps),
   );
   return {
     intervals: reports.flatMap((report) => report.intervals),
@@ -93,7 +93,7 @@ export async function logs(workspace: Workspace, options: LogsOptions): Promise<
   const { limit = 50, failed = false } = options;
   demandWhole("limit", limit, 1, 100_000);
   const named = stepsNamed(workspace, options);
-  const found = await forEachEngine(workspace, {}, async ({ pipeline, store, warehouse }) => {
+  const found = await forEachDeployment(workspace, {}, async ({ pipeline, store, warehouse }) => {
     const filter = {
       steps: named ?? [...pipeline.steps.keys()],
       range: rangeFor(pipeline, options),

@@ -1,11 +1,11 @@
 import { randomInt } from "node:crypto";
-import type { Step } from "../pipeline/model.ts";
-import { refuseSharedTables } from "../pipeline/project.ts";
 import { isBeyondReach } from "../plan/own-state.ts";
-import { describeGoneFiles } from "../run/gone-files.ts";
+import { demandIntervals, type ResolvedRange } from "../plan/ranges.ts";
+import { refuseSharedTables } from "../project/project.ts";
+import type { Step } from "../project/step.ts";
 import { driveLocally } from "../run/local/drive.ts";
-import { demandIntervals, type ResolvedRange } from "../run/ranges.ts";
-import type { RunReport } from "../run/reports.ts";
+import { describeGoneFiles } from "../run/report/gone-files.ts";
+import type { RunReport } from "../run/report/reports.ts";
 import { Run } from "../run/run.ts";
 import { formatCount, listSome, plural } from "../text.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
@@ -16,11 +16,11 @@ export interface BackfillReport extends RunReport {
 }
 
 function noteOutdated(run: Run): void {
-  const { ledger } = run.outlook;
+  const { ledger } = run.snapshot;
   const isEdited = (step: Step): boolean => Object.keys(ledger.records.get(step.name)?.subscriptions ?? {}).length > 1;
-  const survey = run.outlook.survey();
+  const planner = run.snapshot.planner();
   const counts = run.steps.filter(isEdited).flatMap((step) => {
-    const count = survey.cellsOf(step).filter((cell) => cell.state === "outdated").length;
+    const count = planner.cellsOf(step).filter((cell) => cell.state === "outdated").length;
     return count === 0 ? [] : [`"${step.name}" (${plural(count, "interval")})`];
   });
   if (counts.length > 0)
@@ -30,13 +30,15 @@ function noteOutdated(run: Run): void {
 }
 
 function noteGoneFiles(run: Run): void {
-  for (const note of run.steps.flatMap((step) => describeGoneFiles(run.outlook, step))) run.journal.note(note);
+  for (const note of run.steps.flatMap((step) => describeGoneFiles(run.snapshot, step))) run.journal.note(note);
 }
 
 function noteUnreachable(run: Run): void {
-  for (const step of run.steps.filter((each) => run.scope.isAskedFor(each))) {
-    const cells = run.outlook.survey().cellsOf(step, run.settings.range);
-    const kept = cells.filter(({ interval, wasBuilt }) => wasBuilt && isBeyondReach(step, interval, run.outlook.nowMs));
+  for (const step of run.steps.filter((each) => run.selection.isAskedFor(each))) {
+    const cells = run.snapshot.planner().cellsOf(step, run.settings.range);
+    const kept = cells.filter(
+      ({ interval, wasBuilt }) => wasBuilt && isBeyondReach(step, interval, run.snapshot.nowMs),
+    );
     if (kept.length > 0)
       run.journal.note(
         `"${step.name}" keeps its saved copies of ${plural(kept.length, "interval")} that the origin's \`retention\` has passed.`,
@@ -56,7 +58,7 @@ export async function conclude(run: Run): Promise<RunReport> {
   noteOutdated(run);
   if (!run.settings.isPoll) noteGoneFiles(run);
   if (run.settings.refetch) noteUnreachable(run);
-  return (await import("../run/tally.ts")).reportOn(run);
+  return (await import("../accounts/tally.ts")).reportOn(run);
 }
 
 /** Checks every pipeline before any of them writes, and then runs each. */
@@ -70,7 +72,9 @@ export async function runAll(
   const options = isUnseeded ? { ...given, seed: randomInt(1_000_000) } : given;
   const opening = [...notes, ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : [])];
   return workspace.writes.take(async () => {
-    const runs = workspace.engines.map((engine) => new Run(engine, settingsFor(workspace, engine.pipeline, options)));
+    const runs = workspace.deployments.map(
+      (deployment) => new Run(deployment, settingsFor(workspace, deployment.pipeline, options)),
+    );
     for (const run of runs) await run.begin();
     for (const message of opening) runs[0]?.journal.note(message);
     const reports: RunReport[] = [];

@@ -1,11 +1,11 @@
 import { refusal } from "../errors.ts";
-import { hasTable } from "../pipeline/model.ts";
-import { Outlook } from "../run/outlook.ts";
-import { rangeFor } from "../run/ranges.ts";
-import { type Place, placeOf } from "../run/reports.ts";
+import { rangeFor } from "../plan/ranges.ts";
+import { hasTable } from "../project/step.ts";
+import { type Place, placeOf } from "../run/report/reports.ts";
 import { skip as skipRange } from "../run/skip.ts";
+import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { demandGiven, type SkipOptions } from "./options.ts";
-import { forEachEngine, stepsNamed, type Workspace } from "./workspace.ts";
+import { forEachDeployment, stepsNamed, type Workspace } from "./workspace.ts";
 
 const MAX_REASON_LENGTH = 1000;
 
@@ -30,13 +30,13 @@ export async function skip(workspace: Workspace, options: SkipOptions): Promise<
     );
   }
   const found = await workspace.writes.take(() =>
-    forEachEngine(workspace, options, async (engine) => {
-      const own = engine.pipeline.steps.get(options.step);
+    forEachDeployment(workspace, options, async (deployment) => {
+      const own = deployment.pipeline.steps.get(options.step);
       const cells =
         own === undefined
           ? []
-          : await skipRange(new Outlook(engine), own, rangeFor(engine.pipeline, options), options.reason);
-      return cells.map((cell) => placeOf(engine.pipeline.name, cell));
+          : await skipRange(new LiveSnapshot(deployment), own, rangeFor(deployment.pipeline, options), options.reason);
+      return cells.map((cell) => placeOf(deployment.pipeline.name, cell));
     }),
   );
   if (found.flat().length > 0) return { skipped: found.flat() };

@@ -1,20 +1,19 @@
 import { join, resolve } from "node:path";
 import { Turns } from "../collections.ts";
+import { isPostgres, warehouseAt } from "../engines/connect.ts";
+import { Duck } from "../engines/duckdb/duck.ts";
+import type { Warehouse } from "../engines/warehouse.ts";
 import { refusal } from "../errors.ts";
-import { listOf } from "../pipeline/columns.ts";
-import { demandSteps } from "../pipeline/graph.ts";
-import type { Pipeline } from "../pipeline/model.ts";
-import { loadProject, type Project, type Source } from "../pipeline/project.ts";
+import { demandIntervals, rangeFor } from "../plan/ranges.ts";
+import { listOf } from "../project/columns.ts";
+import { demandSteps } from "../project/graph.ts";
+import { loadProject, type Project, type Source } from "../project/project.ts";
+import type { Pipeline } from "../project/step.ts";
 import type { Finding } from "../proof/lint/finding.ts";
 import { lint, refuseErrors } from "../proof/lint/lint.ts";
-import { Duck } from "../read/duck.ts";
-import { demandIntervals, rangeFor } from "../run/ranges.ts";
 import type { RunSettings } from "../run/run.ts";
-import type { Engine } from "../steps/engine.ts";
-import { engineOn } from "../steps/engine.ts";
+import { type Deployment, deploy } from "../tables/deployment.ts";
 import type { RangeOptions } from "../time/range.ts";
-import { isPostgres, warehouseAt } from "../warehouse/connect.ts";
-import type { Warehouse } from "../warehouse/warehouse.ts";
 import {
   demandOneOf,
   demandWhole,
@@ -26,7 +25,7 @@ import {
 
 /** Pipelines that passed every check, and the warehouse that they use. */
 export interface Workspace extends Project {
-  readonly engines: readonly Engine[];
+  readonly deployments: readonly Deployment[];
   readonly warehouse: Warehouse;
   /** Another handle on the same warehouse. */
   readonly connect: () => Promise<Warehouse>;
@@ -90,8 +89,8 @@ export async function openWorkspace(source: Source, options: OpenOptions): Promi
   }
   const connect = (): Promise<Warehouse> => connectTo(locationOf(project, options), options);
   const warehouse = await connect();
-  const engines = project.pipelines.map((pipeline) => engineOn(pipeline, warehouse, project.clock));
-  return { ...project, engines, warehouse, connect, findings, onEvent, temporal, writes: new Turns() };
+  const deployments = project.pipelines.map((pipeline) => deploy(pipeline, warehouse, project.clock));
+  return { ...project, deployments, warehouse, connect, findings, onEvent, temporal, writes: new Turns() };
 }
 
 export function stepsNamed({ pipelines }: Workspace, { step }: StepFilter): readonly string[] | undefined {
@@ -117,13 +116,13 @@ export function settingsFor(workspace: Workspace, pipeline: Pipeline, options: P
   };
 }
 
-export async function forEachEngine<T>(
+export async function forEachDeployment<T>(
   workspace: Workspace,
   range: RangeOptions,
-  action: (engine: Engine) => Promise<T>,
+  action: (deployment: Deployment) => Promise<T>,
 ): Promise<T[]> {
   if ((range.from ?? range.to) !== undefined) demandIntervals(workspace.pipelines, range, workspace.clock());
   const results: T[] = [];
-  for (const engine of workspace.engines) results.push(await action(engine));
+  for (const deployment of workspace.deployments) results.push(await action(deployment));
   return results;
 }

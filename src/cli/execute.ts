@@ -1,8 +1,8 @@
 import { constants } from "node:os";
 import { DaybookError, messageOf } from "../errors.ts";
-import { redact } from "../pipeline/secrets.ts";
+import { asFatal } from "../faults.ts";
+import { redact } from "../secrets.ts";
 import { plural } from "../text.ts";
-import { asFatal } from "../warehouse/faults.ts";
 import { type Command, type CommonFlags, Context, type Ending } from "./context.ts";
 import { printable, Terminal } from "./terminal.ts";
 

@@ -1,8 +1,8 @@
-import { sqlTypeOf } from "../pipeline/columns.ts";
-import { hasTable, isWhole, type Pipeline, type Read, type Step } from "../pipeline/model.ts";
+import { type Column, type Entry, holdsWork, type Ledger, type Shape } from "../ledger/records.ts";
+import { sqlTypeOf } from "../project/columns.ts";
+import { hasTable, isWhole, type Pipeline, type Read, type Step } from "../project/step.ts";
+import { columnConflict } from "../sql/columns.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
-import { columnConflict } from "./columns.ts";
-import { type Column, type Entry, holdsWork, type Ledger, type Shape } from "./ledger.ts";
 
 export function shapeOf(pipeline: Pipeline, step: Step): Shape {
   if (!hasTable(step)) return { holds: "nothing", schema: "", key: "" };

@@ -1,4 +1,4 @@
-import type { FileRecord } from "./ledger.ts";
+import type { FileRecord } from "../ledger/records.ts";
 
 export interface FoundFile {
   /** An absolute path or an `s3://` URL. */

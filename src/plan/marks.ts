@@ -1,15 +1,15 @@
 import { bisect } from "../collections.ts";
-import type { Read } from "../pipeline/model.ts";
+import type { Cause, Entry, Ledger } from "../ledger/records.ts";
+import type { Read } from "../project/step.ts";
 import { ALL_TIME, type Interval, OPENING_MS } from "../time/interval.ts";
 import { zoneNamed } from "../time/zone.ts";
-import type { Cause, Entry, Ledger } from "./ledger.ts";
 import { reaches, windowOf } from "./windows.ts";
 
 /** Enough to explain an interval's staleness; one is enough to have it redone. */
 const MAX_CAUSES = 4;
 
 /** The entries that were built, or are being built, by one read of an upstream step. */
-export interface Watcher {
+export interface Subscriber {
   readonly key: string;
   readonly read: Read;
   readonly zone: string;
@@ -31,8 +31,8 @@ export interface ValueChange {
 }
 
 /** Who must hear of a write to `key`. An interval with no entry need not: it will read afresh. */
-export function watchersOf(ledger: Ledger, key: string): Watcher[] {
-  const watchers: Watcher[] = [];
+export function subscribersOf(ledger: Ledger, key: string): Subscriber[] {
+  const subscribers: Subscriber[] = [];
   for (const [reader, record] of ledger.records) {
     for (const [definition, { zone, reads }] of Object.entries(record.subscriptions)) {
       const relevant = reads.filter((read) => (read.how === "past" ? reader === key : read.step === key));
@@ -41,18 +41,19 @@ export function watchersOf(ledger: Ledger, key: string): Watcher[] {
         (entry) => entry.state === "running" || (entry.state === "done" && entry.built?.definition === definition),
       );
       const canOpen = record.shape.holds !== "nothing";
-      if (entries.length > 0) watchers.push(...relevant.map((read) => ({ key: reader, read, zone, entries, canOpen })));
+      if (entries.length > 0)
+        subscribers.push(...relevant.map((read) => ({ key: reader, read, zone, entries, canOpen })));
     }
   }
-  return watchers;
+  return subscribers;
 }
 
 function greatestDivisor(a: number, b: number): number {
   return b === 0 ? a : greatestDivisor(b, a % b);
 }
 
-/** The widest bucket of time that no window of the watcher cuts through. */
-export function bucketMsOf({ read, zone, entries }: Watcher): number {
+/** The widest bucket of time that no window of the subscriber cuts through. */
+export function bucketMsOf({ read, zone, entries }: Subscriber): number {
   let bucketMs = 0;
   for (const entry of entries) {
     const { startMs, endMs } = windowOf(read, entry, zoneNamed(zone));
@@ -64,22 +65,22 @@ export function bucketMsOf({ read, zone, entries }: Watcher): number {
   return bucketMs || 1;
 }
 
-function marks(watcher: Watcher, causesIn: (window: Interval, entry: Entry) => Cause[]): Mark[] {
-  const zone = zoneNamed(watcher.zone);
-  return watcher.entries.flatMap((entry) => {
-    const causes = causesIn(windowOf(watcher.read, entry, zone), entry);
+function marks(subscriber: Subscriber, causesIn: (window: Interval, entry: Entry) => Cause[]): Mark[] {
+  const zone = zoneNamed(subscriber.zone);
+  return subscriber.entries.flatMap((entry) => {
+    const causes = causesIn(windowOf(subscriber.read, entry, zone), entry);
     return causes.length === 0
       ? []
-      : [{ key: watcher.key, startMs: entry.startMs, causes: causes.slice(0, MAX_CAUSES) }];
+      : [{ key: subscriber.key, startMs: entry.startMs, causes: causes.slice(0, MAX_CAUSES) }];
   });
 }
 
 /** Marks for a read that goes by the interval that rows belong to. */
-export function marksByInterval(watcher: Watcher, changes: readonly Cause[]): Mark[] {
+export function marksByInterval(subscriber: Subscriber, changes: readonly Cause[]): Mark[] {
   if (changes.length === 0) return [];
-  const { how } = watcher.read;
+  const { how } = subscriber.read;
   const sorted = changes.toSorted((a, b) => a.startMs - b.startMs);
-  return marks(watcher, (window) => {
+  return marks(subscriber, (window) => {
     const isLocal = how === "interval" || how === "overlap";
     const from = isLocal
       ? Math.max(0, bisect(sorted.length, (at) => (sorted[at] as Cause).startMs >= window.startMs) - 1)
@@ -89,13 +90,13 @@ export function marksByInterval(watcher: Watcher, changes: readonly Cause[]): Ma
 }
 
 /** Marks for a `by` read. `changes` holds both the old and the new values. */
-export function marksByValue(watcher: Watcher, changes: readonly ValueChange[]): Mark[] {
+export function marksByValue(subscriber: Subscriber, changes: readonly ValueChange[]): Mark[] {
   const sorted = changes.toSorted((a, b) => a.valueMs - b.valueMs);
   const indexOf = (ms: number): number => bisect(sorted.length, (at) => (sorted[at] as ValueChange).valueMs >= ms);
   // A NULL sorts before all time. Some interval must run to report it: the opening one, or else the newest.
-  const undated = watcher.canOpen ? [] : sorted.slice(0, indexOf(OPENING_MS)).filter(({ cause }) => cause.added > 0);
-  const newestMs = watcher.entries.reduce((most, { startMs }) => Math.max(most, startMs), OPENING_MS);
-  return marks(watcher, (window, entry) => {
+  const undated = subscriber.canOpen ? [] : sorted.slice(0, indexOf(OPENING_MS)).filter(({ cause }) => cause.added > 0);
+  const newestMs = subscriber.entries.reduce((most, { startMs }) => Math.max(most, startMs), OPENING_MS);
+  return marks(subscriber, (window, entry) => {
     const inside = sorted.slice(window.startMs === OPENING_MS ? 0 : indexOf(window.startMs), indexOf(window.endMs));
     if (entry.startMs === newestMs) inside.push(...undated.slice(0, MAX_CAUSES));
     const causes = mergeCauses(inside.map(({ cause }) => cause));
@@ -113,8 +114,8 @@ export function ranCause(step: string, interval: Interval): Cause {
   return { ...interval, step, kind: "ran", added: 0, removed: 0 };
 }
 
-export function marksForAll(watcher: Watcher, cause: Cause): Mark[] {
-  return marks(watcher, () => [cause]);
+export function marksForAll(subscriber: Subscriber, cause: Cause): Mark[] {
+  return marks(subscriber, () => [cause]);
 }
 
 function mergeCauses(causes: readonly Cause[]): Cause[] {

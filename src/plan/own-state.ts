@@ -1,8 +1,8 @@
-import { isExtract, optionOf, type Pipeline, type Step } from "../pipeline/model.ts";
+import type { Entry } from "../ledger/records.ts";
+import { isExtract, optionOf, type Pipeline, type Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { compareFiles, type Input } from "./inputs.ts";
-import type { Entry } from "./ledger.ts";
 import { explainAbsence, explainCauses, explainFileChanges } from "./reasons.ts";
 
 export const STATES = [

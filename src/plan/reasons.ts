@@ -1,9 +1,9 @@
-import { stepNamed } from "../pipeline/graph.ts";
-import { type Pipeline, rowReads, type Step } from "../pipeline/model.ts";
+import type { Cause } from "../ledger/records.ts";
+import { stepNamed } from "../project/graph.ts";
+import { type Pipeline, rowReads, type Step } from "../project/step.ts";
 import { formatCount, listSome, plural } from "../text.ts";
 import { shortNameOf } from "../time/format.ts";
 import type { FileChanges, Input } from "./inputs.ts";
-import type { Cause } from "./ledger.ts";
 
 /** Whether a step's interval is simply that interval's file, passed along. */
 function mirrorsFiles(pipeline: Pipeline, step: Step): boolean {

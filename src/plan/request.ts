@@ -1,11 +1,11 @@
 import { shuffled, sum } from "../collections.ts";
-import { stepNamed } from "../pipeline/graph.ts";
-import { isExtract, optionOf, type Pipeline } from "../pipeline/model.ts";
+import type { Ledger } from "../ledger/records.ts";
+import { stepNamed } from "../project/graph.ts";
+import { isExtract, optionOf, type Pipeline } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
-import type { Ledger } from "./ledger.ts";
 import { isBeyondReach } from "./own-state.ts";
-import type { Cell } from "./survey.ts";
+import type { Cell } from "./planner.ts";
 import { neededBy, windowOf } from "./windows.ts";
 
 export type Order = "oldest" | "newest" | "random";
@@ -42,7 +42,7 @@ export function needsFetch(cell: Cell, request: Request, nowMs: number): boolean
   return isUnasked || refetchReason(cell, request, nowMs) !== undefined;
 }
 
-/** Why a command takes up an interval that is in its scope, if it does. */
+/** Why a command takes up an interval that is in its selection, if it does. */
 export function reasonToRun(cell: Cell, request: Request, nowMs: number): string | undefined {
   const { state, step, interval } = cell;
   if (state === "skipped") {

@@ -1,5 +1,5 @@
 import { cached } from "../collections.ts";
-import type { Read } from "../pipeline/model.ts";
+import type { Read } from "../project/step.ts";
 import { addDuration, type Duration, parseDuration } from "../time/duration.ts";
 import { type Grid, OPENING } from "../time/grid.ts";
 import { type Interval, reachMs } from "../time/interval.ts";

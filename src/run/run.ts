@@ -2,25 +2,25 @@ import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { cached, inParallel } from "../collections.ts";
 import { explain } from "../errors.ts";
-import { dependsOnPast, hasTable, isStrict, isWhole, type Step } from "../pipeline/model.ts";
-import { rebuildKey, uncountedNote } from "../plan/ledger.ts";
+import { releaseClaims } from "../kinds/execution/claims.ts";
+import { rebuildKey, uncountedNote } from "../ledger/records.ts";
+import type { Cell, Planner } from "../plan/planner.ts";
 import { inOrder, type Request } from "../plan/request.ts";
-import type { Cell, Survey } from "../plan/survey.ts";
-import { releaseClaims } from "../steps/claims.ts";
-import type { Engine } from "../steps/engine.ts";
+import { Selection } from "../plan/selection.ts";
+import { dependsOnPast, hasTable, isStrict, isWhole, type Step } from "../project/step.ts";
+import type { Deployment } from "../tables/deployment.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
-import { batchesOf } from "./batches.ts";
-import { hasStandingConsent, lackOfConsent } from "./consent.ts";
-import { Journal } from "./journal.ts";
-import { Outlook } from "./outlook.ts";
-import { preflight } from "./preflight.ts";
-import { finishRebuild, passOverHistory } from "./rebuild.ts";
-import { register } from "./register.ts";
-import type { RunEvent } from "./reports.ts";
-import { restamp } from "./restamp.ts";
-import { Scope } from "./scope.ts";
-import { Worker } from "./worker.ts";
+import { batchesOf } from "./execute/batches.ts";
+import { Executor } from "./execute/executor.ts";
+import { finishRebuild, passOverHistory } from "./execute/rebuild.ts";
+import { hasStandingConsent, lackOfConsent } from "./prepare/consent.ts";
+import { preflight } from "./prepare/preflight.ts";
+import { register } from "./prepare/register.ts";
+import { recordTouchedFiles } from "./prepare/touched-files.ts";
+import { Journal } from "./report/journal.ts";
+import type { RunEvent } from "./report/reports.ts";
+import { LiveSnapshot } from "./snapshot/snapshot.ts";
 
 /** The reason given with a failure of a rebuild as a whole. */
 export const REBUILDING: string = "its table must be rebuilt";
@@ -47,8 +47,8 @@ export interface RunSettings extends Request {
 
 /** One command's work on one pipeline. Whoever drives it, here or on many machines, calls these same methods. */
 export class Run {
-  readonly outlook: Outlook;
-  readonly scope: Scope;
+  readonly snapshot: LiveSnapshot;
+  readonly selection: Selection;
   readonly settings: RunSettings;
   readonly journal: Journal;
   /** Leaves an interval for a later command, as a scheduler does with one that has just failed. */
@@ -62,62 +62,66 @@ export class Run {
   private readonly begunMs = new Map<Step, number>();
   private readonly signal: AbortSignal;
 
-  constructor(engine: Engine, settings: RunSettings, outlook: Outlook = new Outlook(engine, settings.signal)) {
+  constructor(
+    deployment: Deployment,
+    settings: RunSettings,
+    snapshot: LiveSnapshot = new LiveSnapshot(deployment, settings.signal),
+  ) {
     this.settings = settings;
     this.signal = settings.signal ?? new AbortController().signal;
     setMaxListeners(0, this.signal);
-    this.outlook = outlook;
-    this.journal = new Journal(outlook, settings.onEvent);
-    this.scope = new Scope(outlook, settings);
+    this.snapshot = snapshot;
+    this.journal = new Journal(snapshot, settings.onEvent);
+    this.selection = new Selection(snapshot, settings);
   }
 
   get steps(): Step[] {
-    return [...this.outlook.pipeline.steps.values()];
+    return [...this.snapshot.pipeline.steps.values()];
   }
 
   /** Looks, and refuses what is wrong. It writes nothing. */
   async begin(): Promise<void> {
-    const { outlook, scope } = this;
-    await outlook.refresh(this.steps, true);
-    if (hasStandingConsent(outlook)) scope.request = { ...scope.request, applyChanges: true };
-    this.uncounted = this.steps.filter(({ name }) => outlook.ledger.notes.has(uncountedNote(name)));
-    const asked = this.steps.filter((step) => scope.isAskedFor(step));
+    const { snapshot, selection } = this;
+    await snapshot.refresh(this.steps, true);
+    if (hasStandingConsent(snapshot)) selection.request = { ...selection.request, applyChanges: true };
+    this.uncounted = this.steps.filter(({ name }) => snapshot.ledger.notes.has(uncountedNote(name)));
+    const asked = this.steps.filter((step) => selection.isAskedFor(step));
     for (const step of asked) {
       const lack = lackOfConsent(this, step);
       if (lack !== undefined) throw lack;
     }
-    await preflight(outlook, scope, asked);
-    const survey = outlook.survey();
+    await preflight(snapshot, selection, asked);
+    const planner = snapshot.planner();
     if (this.settings.onEvent !== undefined) {
       for (const step of asked)
-        this.journal.expected += scope.cellsOf(survey, step).filter((cell) => !cell.isHidden).length;
+        this.journal.expected += selection.cellsOf(planner, step).filter((cell) => !cell.isHidden).length;
     }
   }
 
   /** Runs `drive` with the bookkeeping that goes around a command's work. */
   async during(drive: () => Promise<void>): Promise<void> {
-    const { engine } = this.outlook;
-    engine.store.onCommit = (edit): void => {
+    const { deployment } = this.snapshot;
+    deployment.store.onCommit = (edit): void => {
       for (const [key, startMs] of edit.reopened) {
-        if (this.follows(key)) this.scope.reopen(key, startMs);
+        if (this.follows(key)) this.selection.reopen(key, startMs);
       }
     };
     try {
       await drive();
     } catch (error) {
-      await releaseClaims(engine).catch(() => undefined);
+      await releaseClaims(deployment).catch(() => undefined);
       throw error;
     } finally {
-      engine.store.onCommit = (): void => undefined;
+      deployment.store.onCommit = (): void => undefined;
     }
   }
 
   /** The moments at which a strict pipeline has work, in the order asked for. */
   windows(): Interval[] {
-    const survey = this.outlook.survey();
+    const planner = this.snapshot.planner();
     const starts = new Set(
       this.steps.flatMap((step) =>
-        isWhole(step) ? [] : this.scope.cellsOf(survey, step).map((cell) => cell.interval.startMs),
+        isWhole(step) ? [] : this.selection.cellsOf(planner, step).map((cell) => cell.interval.startMs),
       ),
     );
     const hasOpening = starts.delete(ALL_TIME.startMs);
@@ -130,13 +134,13 @@ export class Run {
 
   /** Readies a step for its work. Says whether the command has any business with it. */
   async enter(step: Step, window?: Interval): Promise<boolean> {
-    const { outlook, scope, signal } = this;
-    if (!scope.concerns(step)) return false;
+    const { snapshot, selection, signal } = this;
+    if (!selection.concerns(step)) return false;
     // Each commit takes in the ledger anyway, so the many short passes of a strict run need not.
-    if (window === undefined || !outlook.isInspected(step)) await outlook.refresh([step], true);
-    if (this.settings.rebuild?.includes(step.name) && outlook.ledger.records.has(step.name))
-      outlook.rebuilds.set(step.name, "a rebuild was asked for");
-    const isRebuild = outlook.rebuilds.has(step.name);
+    if (window === undefined || !snapshot.isInspected(step)) await snapshot.refresh([step], true);
+    if (this.settings.rebuild?.includes(step.name) && snapshot.ledger.records.has(step.name))
+      snapshot.rebuilds.set(step.name, "a rebuild was asked for");
+    const isRebuild = snapshot.rebuilds.has(step.name);
     if (window !== undefined && (isRebuild || isWhole(step))) return false;
     // This run's own writes have brought it about, so it is too late to refuse the whole command.
     const lack = lackOfConsent(this, step);
@@ -146,26 +150,26 @@ export class Run {
       ]);
       return false;
     }
-    if (isRebuild && !outlook.isRebuildUnderWay(step)) outlook.inputs.delete(step.name);
-    await register(outlook, step, signal);
-    if (isRebuild) await passOverHistory(outlook, step);
-    await scope.list(step, window);
-    await restamp(outlook, step, signal);
+    if (isRebuild && !snapshot.isRebuildUnderWay(step)) snapshot.inputs.delete(step.name);
+    await register(snapshot, step, signal);
+    if (isRebuild) await passOverHistory(snapshot, step);
+    await selection.list(step, window);
+    await recordTouchedFiles(snapshot, step, signal);
     return true;
   }
 
   /** The step's intervals that can run now, in the order asked for. */
-  runnable(survey: Survey, step: Step, window?: Interval): Cell[] {
-    const cells = this.scope.cellsOf(survey, step, window).filter((cell) => this.canRun(survey, cell));
+  runnable(planner: Planner, step: Step, window?: Interval): Cell[] {
+    const cells = this.selection.cellsOf(planner, step, window).filter((cell) => this.canRun(planner, cell));
     const opening = cells[0]?.index === OPENING ? cells.splice(0, 1) : [];
     return [...opening, ...(dependsOnPast(step) ? cells : inOrder(cells, this.settings))];
   }
 
   async carryOut(step: Step, cells: readonly Cell[]): Promise<void> {
-    const { outlook, settings, signal } = this;
-    const isOneByOne = isStrict(outlook.pipeline);
-    const worker = new Worker(outlook, step, {
-      request: this.scope.request,
+    const { snapshot, settings, signal } = this;
+    const isOneByOne = isStrict(snapshot.pipeline);
+    const executor = new Executor(snapshot, step, {
+      request: this.selection.request,
       allowLoss: settings.allowLoss === true,
       concurrency: isOneByOne ? 1 : settings.concurrency,
       signal,
@@ -174,44 +178,44 @@ export class Run {
       onFailure: (cell, error): void =>
         this.journal.failed(cell, cell.state === "missing" ? "missing" : "failed", error),
     });
-    const batches = this.sliced(step, batchesOf(outlook, step, cells, isOneByOne ? 1 : settings.batch));
+    const batches = this.sliced(step, batchesOf(snapshot, step, cells, isOneByOne ? 1 : settings.batch));
     // Commits take turns, so only work that waits on the outside gains from running at once.
-    await inParallel(batches, hasTable(step) ? 1 : worker.concurrency, (batch) => worker.carryOut(batch));
+    await inParallel(batches, hasTable(step) ? 1 : executor.concurrency, (batch) => executor.carryOut(batch));
   }
 
   /** Each interval may make the next ones stale, or hold them back, so each is planned after the one before. */
   async carryOutInTurn(step: Step, window?: Interval): Promise<void> {
-    const survey = this.outlook.survey();
-    const indexes = this.scope.indexesOf(survey, step, window);
-    const end = window === undefined ? survey.dueCount(step) : undefined;
-    const all = end === undefined ? indexes : survey.indexesOf(step).filter((index) => index >= (indexes[0] ?? end));
+    const planner = this.snapshot.planner();
+    const indexes = this.selection.indexesOf(planner, step, window);
+    const end = window === undefined ? planner.dueCount(step) : undefined;
+    const all = end === undefined ? indexes : planner.indexesOf(step).filter((index) => index >= (indexes[0] ?? end));
     for (const index of all) {
-      const cell = this.scope.wanted(survey, survey.cell(step, index));
-      if (cell === undefined || !this.canRun(survey, cell)) continue;
+      const cell = this.selection.wanted(planner, planner.cell(step, index));
+      if (cell === undefined || !this.canRun(planner, cell)) continue;
       if (this.isOutOfTime(step)) return;
       await this.carryOut(step, [cell]);
-      survey.forget(step, index);
+      planner.forget(step, index);
     }
   }
 
   /** Waits for the step's intervals that another command is running. Says whether there were any. */
   async awaitOthers(step: Step): Promise<boolean> {
-    const entries = this.outlook.ledger.entriesOf(this.outlook.survey().keyOf(step));
+    const entries = this.snapshot.ledger.entriesOf(this.snapshot.planner().keyOf(step));
     const isBusy =
       [...entries.values()].some(({ state }) => state === "running") &&
-      this.scope.cellsOf(this.outlook.survey(), step).some((cell) => cell.state === "running");
+      this.selection.cellsOf(this.snapshot.planner(), step).some((cell) => cell.state === "running");
     if (!isBusy) return false;
     await sleep(POLL_MS, undefined, { signal: this.signal });
-    await this.outlook.refresh();
+    await this.snapshot.refresh();
     return true;
   }
 
   /** Reports the intervals that could not run. */
   reportHeld(step: Step): void {
-    const survey = this.outlook.survey();
-    const held = this.scope.cellsOf(survey, step).flatMap((cell) => {
+    const planner = this.snapshot.planner();
+    const held = this.selection.cellsOf(planner, step).flatMap((cell) => {
       if (cell.isHidden || this.isSpent(cell)) return [];
-      const { state, reason } = survey.obstacleTo(step, cell.index) ?? cell;
+      const { state, reason } = planner.obstacleTo(step, cell.index) ?? cell;
       if (state === "pending" && reason !== cell.reason)
         return [this.journal.item(cell, "blocked", `${reason}, and is not part of this command`)];
       return ["missing", "waiting", "blocked"].includes(state) ? [this.journal.item(cell, state, reason)] : [];
@@ -221,9 +225,9 @@ export class Run {
 
   /** Swaps in the step's rebuilt table, if it has one. */
   async leave(step: Step): Promise<void> {
-    const { outlook } = this;
-    if (!outlook.ledger.records.has(rebuildKey(step.name))) return void outlook.rebuilds.delete(step.name);
-    const problem = await finishRebuild(outlook, step, this.settings.allowLoss === true);
+    const { snapshot } = this;
+    if (!snapshot.ledger.records.has(rebuildKey(step.name))) return void snapshot.rebuilds.delete(step.name);
+    const problem = await finishRebuild(snapshot, step, this.settings.allowLoss === true);
     if (problem === undefined) return this.journal.note(`"${step.name}" was rebuilt, and its new table is in place.`);
     this.journal.written.delete(step);
     this.journal.report([this.journal.item({ step, interval: ALL_TIME, reason: REBUILDING }, "failed", problem)]);
@@ -232,9 +236,9 @@ export class Run {
   /** Learns from the ledger what other processes have done for the distributed run `tag`. */
   recall(tag: string, takesFailures: boolean = true): void {
     for (const step of this.steps) {
-      const key = this.outlook.survey().keyOf(step);
-      for (const { reopenedBy, startMs } of this.follows(key) ? this.outlook.ledger.entriesOf(key).values() : []) {
-        if (reopenedBy === tag) this.scope.reopen(key, startMs);
+      const key = this.snapshot.planner().keyOf(step);
+      for (const { reopenedBy, startMs } of this.follows(key) ? this.snapshot.ledger.entriesOf(key).values() : []) {
+        if (reopenedBy === tag) this.selection.reopen(key, startMs);
       }
       this.journal.recall(step, tag, takesFailures);
     }
@@ -246,7 +250,8 @@ export class Run {
 
   private isOutOfTime(step: Step): boolean {
     const { sliceMs } = this.settings;
-    if (sliceMs === undefined || isStrict(this.outlook.pipeline) || this.outlook.rebuilds.has(step.name)) return false;
+    if (sliceMs === undefined || isStrict(this.snapshot.pipeline) || this.snapshot.rebuilds.has(step.name))
+      return false;
     const isOut = performance.now() - cached(this.begunMs, step, () => performance.now()) > sliceMs;
     this.hasMore ||= isOut;
     return isOut;
@@ -265,8 +270,8 @@ export class Run {
     return outcome === "failed" || (outcome === "done" && cell.entry?.causes === undefined) || this.defers(cell);
   }
 
-  canRun(survey: Survey, cell: Cell): boolean {
+  canRun(planner: Planner, cell: Cell): boolean {
     const isHeld = ["missing", "waiting", "blocked", "running"].includes(cell.state);
-    return !isHeld && !this.isSpent(cell) && survey.obstacleTo(cell.step, cell.index) === undefined;
+    return !isHeld && !this.isSpent(cell) && planner.obstacleTo(cell.step, cell.index) === undefined;
   }
 }

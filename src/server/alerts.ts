@@ -1,16 +1,15 @@
 import { groupBy } from "../collections.ts";
 import { messageOf } from "../errors.ts";
-import type { Pipeline, Step } from "../pipeline/model.ts";
-import { intervalHolding } from "../pipeline/model.ts";
-import type { Alert } from "../pipeline/options.ts";
-import { keepSecret } from "../pipeline/secrets.ts";
-import { asUrl } from "../pipeline/template/escape.ts";
-import { Template } from "../pipeline/template/template.ts";
-import type { Ledger } from "../plan/ledger.ts";
+import type { Ledger } from "../ledger/records.ts";
 import { SETTLED } from "../plan/own-state.ts";
-import type { Outlook } from "../run/outlook.ts";
+import type { Alert } from "../project/options.ts";
+import { intervalHolding, type Pipeline, type Step } from "../project/step.ts";
+import { asUrl } from "../project/template/escape.ts";
+import { Template } from "../project/template/template.ts";
+import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
+import { keepSecret } from "../secrets.ts";
 import { untilAborted } from "../signals.ts";
-import { editLedger } from "../steps/engine.ts";
+import { editLedger } from "../tables/deployment.ts";
 import { clip, listSome, plural } from "../text.ts";
 import { nameOf } from "../time/format.ts";
 import { ALL_TIME, boundsOf, type Interval } from "../time/interval.ts";
@@ -104,32 +103,32 @@ async function deliver(pipeline: Pipeline, alert: Alert): Promise<void> {
 
 /** What is news: troubles not yet told, and told ones that are over. A retry that is still to come is neither. */
 function newsOf(
-  outlook: Outlook,
+  snapshot: LiveSnapshot,
   troubles: readonly Trouble[],
 ): { told: Trouble[]; fresh: Trouble[]; over: Trouble[] } {
-  const told = toldIn(outlook.ledger);
+  const told = toldIn(snapshot.ledger);
   const [known, current] = [new Set(told.map(idOf)), new Set(troubles.map(idOf))];
   const isOver = (each: Trouble): boolean => {
-    const step = outlook.pipeline.steps.get(each.step);
+    const step = snapshot.pipeline.steps.get(each.step);
     const state =
-      each.kind === "lost" || step === undefined ? undefined : outlook.survey().cellAt(step, each.startMs)?.state;
+      each.kind === "lost" || step === undefined ? undefined : snapshot.planner().cellAt(step, each.startMs)?.state;
     return !current.has(idOf(each)) && (state === undefined || SETTLED.includes(state));
   };
   return { told, fresh: troubles.filter((each) => !known.has(idOf(each))), over: told.filter(isOver) };
 }
 
 /** Tells `notify` once of each incident and once of its end. What it was told is in the ledger, so restarts repeat nothing. */
-export async function raiseAlerts(outlook: Outlook, troubles: readonly Trouble[]): Promise<void> {
-  const { engine, pipeline } = outlook;
-  const glance = pipeline.spec.notify === undefined ? undefined : newsOf(outlook, troubles);
+export async function raiseAlerts(snapshot: LiveSnapshot, troubles: readonly Trouble[]): Promise<void> {
+  const { deployment, pipeline } = snapshot;
+  const glance = pipeline.spec.notify === undefined ? undefined : newsOf(snapshot, troubles);
   if (glance === undefined || glance.fresh.length + glance.over.length === 0) return;
-  const isMine = await editLedger(engine, async (edit, connection) => {
-    const others = await engine.warehouse.liveOwners(connection, [edit.ledger.notes.get(TELLER) ?? ""]);
-    if (others.size === 0) edit.notes.set(TELLER, engine.warehouse.owner);
+  const isMine = await editLedger(deployment, async (edit, connection) => {
+    const others = await deployment.warehouse.liveOwners(connection, [edit.ledger.notes.get(TELLER) ?? ""]);
+    if (others.size === 0) edit.notes.set(TELLER, deployment.warehouse.owner);
     return others.size === 0;
   });
   if (!isMine) return;
-  const { told: before, fresh, over } = newsOf(outlook, troubles);
+  const { told: before, fresh, over } = newsOf(snapshot, troubles);
   let told = before;
   try {
     if (over.length > 0) await deliver(pipeline, alertFor(pipeline, "recovery", over));
@@ -137,7 +136,7 @@ export async function raiseAlerts(outlook: Outlook, troubles: readonly Trouble[]
     if (fresh.length > 0) await deliver(pipeline, alertFor(pipeline, "trouble", fresh));
     told = [...told, ...fresh];
   } finally {
-    await editLedger(engine, async (edit) => {
+    await editLedger(deployment, async (edit) => {
       edit.notes.set(TOLD, JSON.stringify(told.map(({ step, startMs, kind }) => [step, startMs, kind]) satisfies Told));
       edit.notes.set(TELLER, null);
     });

@@ -1,4 +1,4 @@
-import type { Cell } from "../plan/survey.ts";
+import type { Cell } from "../plan/planner.ts";
 import { HOUR_MS } from "../time/interval.ts";
 
 const FIRST_WAIT_MS = 30_000;

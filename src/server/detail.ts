@@ -1,29 +1,29 @@
 import { logs } from "../api/reading.ts";
 import type { Workspace } from "../api/workspace.ts";
+import type { Connection } from "../engines/warehouse.ts";
 import { explain } from "../errors.ts";
-import { scopeOf } from "../pipeline/model.ts";
-import { redact } from "../pipeline/secrets.ts";
-import { asSql } from "../pipeline/template/escape.ts";
-import type { Cell } from "../plan/survey.ts";
-import { objectsOf } from "../read/values.ts";
-import { statusOf } from "../run/status.ts";
-import { Relations } from "../steps/relations.ts";
+import { Relations } from "../kinds/select/relations.ts";
+import type { Cell } from "../plan/planner.ts";
+import { templateContext } from "../project/step.ts";
+import { asSql } from "../project/template/escape.ts";
+import { statusOf } from "../run/report/status.ts";
+import { redact } from "../secrets.ts";
+import { inIntervals } from "../sql/clauses.ts";
+import { objectsOf } from "../sql/results.ts";
 import { formatLocal, nameOf } from "../time/format.ts";
 import { formatInstant } from "../time/interval.ts";
-import { inIntervals } from "../warehouse/sql.ts";
-import type { Connection } from "../warehouse/warehouse.ts";
-import type { Keeper } from "./keeper.ts";
+import type { PipelineLoop } from "./pipeline-loop.ts";
 import type { IntervalDetail } from "./shapes.ts";
 
 const MOST_SHOWN = 20;
 
-function renderedSql(relations: Relations, { engine }: Keeper, { step, interval }: Cell): string | null {
+function renderedSql(relations: Relations, { deployment }: PipelineLoop, { step, interval }: Cell): string | null {
   const { sql } = step.templates;
   try {
     if (sql === undefined) return null;
     return redact(
       step.spec.kind === "database"
-        ? asSql(sql.render(scopeOf(engine.pipeline, step, interval)))
+        ? asSql(sql.render(templateContext(deployment.pipeline, step, interval)))
         : relations.render(sql, interval),
     ).trim();
   } catch (error) {
@@ -43,11 +43,11 @@ async function rejectsOf(
 }
 
 /** All that is known of one interval. */
-export async function detailOf(workspace: Workspace, keeper: Keeper, cell: Cell): Promise<IntervalDetail> {
-  const { pipeline, warehouse, store } = keeper.engine;
+export async function detailOf(workspace: Workspace, loop: PipelineLoop, cell: Cell): Promise<IntervalDetail> {
+  const { pipeline, warehouse, store } = loop.deployment;
   const { step, interval, entry, input } = cell;
   const { zone } = step.grid;
-  const status = statusOf(keeper.outlook, cell);
+  const status = statusOf(loop.snapshot, cell);
   const [sql, rejects] = await warehouse.use({ write: false }, async (connection) => {
     // The same instants, written for a person.
     const dialect = { ...connection.dialect, instant: (ms: number): string => `timestamptz '${formatInstant(ms)}'` };
@@ -56,7 +56,7 @@ export async function detailOf(workspace: Workspace, keeper: Keeper, cell: Cell)
       await store.refresh(connection),
       { pipeline, step, key: step.name },
     );
-    return [renderedSql(relations, keeper, cell), await rejectsOf(connection, relations, cell)] as const;
+    return [renderedSql(relations, loop, cell), await rejectsOf(connection, relations, cell)] as const;
   });
   const loaded = entry?.built?.files ?? [];
   const names = new Set([...(input?.files ?? []), ...loaded].map(({ name }) => name));
@@ -65,7 +65,7 @@ export async function detailOf(workspace: Workspace, keeper: Keeper, cell: Cell)
       ? { to: new Date(step.grid.at(0).startMs) }
       : { from: status.start, to: new Date(interval.startMs + 1) };
   const { attempts } = await logs(
-    { ...workspace, engines: [keeper.engine] },
+    { ...workspace, deployments: [loop.deployment] },
     { ...bounds, step: step.name, limit: MOST_SHOWN },
   );
   return {

@@ -5,13 +5,13 @@ import { runAll } from "../api/running.ts";
 import { skip } from "../api/skipping.ts";
 import { stepsNamed, type Workspace } from "../api/workspace.ts";
 import { explain, present, refusal } from "../errors.ts";
-import { redact } from "../pipeline/secrets.ts";
-import { Outlook } from "../run/outlook.ts";
-import { demandIntervals, rangeFor } from "../run/ranges.ts";
-import { isTrouble, type PlanReport, placeOf, type RunEvent } from "../run/reports.ts";
+import { demandIntervals, rangeFor } from "../plan/ranges.ts";
+import { isTrouble, type PlanReport, placeOf, type RunEvent } from "../run/report/reports.ts";
 import { CANCELLED } from "../run/run.ts";
 import { skippable } from "../run/skip.ts";
-import type { Keeper } from "./keeper.ts";
+import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
+import { redact } from "../secrets.ts";
+import type { PipelineLoop } from "./pipeline-loop.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { JobRequest, JobView } from "./shapes.ts";
 
@@ -79,16 +79,16 @@ export class Jobs {
     return this.get(id);
   }
 
-  async plan(keeper: Keeper, request: JobRequest): Promise<PlanReport> {
-    const workspace = this.checked(keeper, request);
+  async plan(loop: PipelineLoop, request: JobRequest): Promise<PlanReport> {
+    const workspace = this.checked(loop, request);
     if (request.action !== "skip") return plan(workspace, optionsOf(request));
-    const { pipeline } = keeper.engine;
+    const { pipeline } = loop.deployment;
     const [step, range] = [present(pipeline.steps.get(request.step ?? ""), "the step"), rangeFor(pipeline, request)];
-    const outlook = new Outlook(keeper.engine);
-    await outlook.refresh([step]);
-    await outlook.listAll(range, [step]);
+    const snapshot = new LiveSnapshot(loop.deployment);
+    await snapshot.refresh([step]);
+    await snapshot.listAll(range, [step]);
     return {
-      work: skippable(outlook, step, range).map((cell) => ({
+      work: skippable(snapshot, step, range).map((cell) => ({
         ...placeOf(pipeline.name, cell),
         state: cell.state,
         reason: "it would be skipped, and its readers would go on",
@@ -96,14 +96,14 @@ export class Jobs {
     };
   }
 
-  start(keeper: Keeper, request: JobRequest): JobView {
-    const workspace = this.checked(keeper, request);
+  start(loop: PipelineLoop, request: JobRequest): JobView {
+    const workspace = this.checked(loop, request);
     if (request.action === "skip") demandGiven(request, ["reason"]);
     if (this.list().filter(({ state }) => state === "running").length >= KEPT_JOBS)
       throw refusal("busy", `${KEPT_JOBS} jobs are already waiting.`, "Wait, or cancel some.");
     const view: JobView = {
       id: String(++this.count),
-      pipeline: keeper.engine.pipeline.name,
+      pipeline: loop.deployment.pipeline.name,
       request,
       state: "running",
       done: 0,
@@ -134,8 +134,12 @@ export class Jobs {
   }
 
   /** The workspace narrowed to one pipeline, once the request is known to make sense for it. */
-  private checked({ engine }: Keeper, request: JobRequest): Workspace {
-    const workspace: Workspace = { ...this.scheduler.workspace, pipelines: [engine.pipeline], engines: [engine] };
+  private checked({ deployment }: PipelineLoop, request: JobRequest): Workspace {
+    const workspace: Workspace = {
+      ...this.scheduler.workspace,
+      pipelines: [deployment.pipeline],
+      deployments: [deployment],
+    };
     if (request.action !== "apply-changes")
       demandGiven(request, request.action === "skip" ? ["from", "to", "step"] : ["from", "to"]);
     if ((request.from ?? request.to) !== undefined) demandIntervals(workspace.pipelines, request, workspace.clock());

@@ -4,17 +4,17 @@ import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
 import { builtFile } from "../assets.ts";
 import { DaybookError, messageOf, refusal } from "../errors.ts";
-import type { Step } from "../pipeline/model.ts";
-import { redact } from "../pipeline/secrets.ts";
-import { rangeFor } from "../run/ranges.ts";
-import { statusOf } from "../run/status.ts";
+import { rangeFor } from "../plan/ranges.ts";
+import type { Step } from "../project/step.ts";
+import { statusOf } from "../run/report/status.ts";
+import { redact } from "../secrets.ts";
 import { formatInstant, OPENING_MS } from "../time/interval.ts";
 import { beginningMs, parseMoment } from "../time/range.ts";
 import { detailOf } from "./detail.ts";
 import { guard, refuse } from "./guard.ts";
 import { type Jobs, parseRequest } from "./jobs.ts";
-import type { Keeper } from "./keeper.ts";
 import type { Metrics } from "./metrics.ts";
+import type { PipelineLoop } from "./pipeline-loop.ts";
 import type { Scheduler } from "./scheduler.ts";
 import type { JobRequest, Overview, PipelineSummary } from "./shapes.ts";
 import { calendarOf, rowsByDay, summaryOf } from "./views.ts";
@@ -37,26 +37,26 @@ async function requestIn(context: Context): Promise<JobRequest> {
 }
 
 function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
-  const keeperIn = (context: Context): Keeper => scheduler.keeper(context.req.param("pipeline") ?? "");
+  const loopIn = (context: Context): PipelineLoop => scheduler.loop(context.req.param("pipeline") ?? "");
   const stepIn = (context: Context): Step => {
-    const step = keeperIn(context).engine.pipeline.steps.get(context.req.param("step") ?? "");
+    const step = loopIn(context).deployment.pipeline.steps.get(context.req.param("step") ?? "");
     if (step === undefined) throw refusal("not_found", `There is no step "${context.req.param("step")}".`);
     return step;
   };
-  const summary = (keeper: Keeper): PipelineSummary => ({
-    ...summaryOf(keeper),
-    revision: `${scheduler.loads}.${keeper.revision}`,
+  const summary = (loop: PipelineLoop): PipelineSummary => ({
+    ...summaryOf(loop),
+    revision: `${scheduler.loads}.${loop.revision}`,
   });
   const pausing =
     (isPaused: boolean) =>
     async (context: Context): Promise<Response> => {
-      await keeperIn(context).setPaused(isPaused);
+      await loopIn(context).setPaused(isPaused);
       scheduler.wake();
-      return context.json(summary(keeperIn(context)));
+      return context.json(summary(loopIn(context)));
     };
   // Dates are the step's own days here, as they are in its calendar.
   const rangeIn = (context: Context): ReturnType<typeof rangeFor> =>
-    rangeFor({ ...keeperIn(context).engine.pipeline, grid: stepIn(context).grid }, context.req.query());
+    rangeFor({ ...loopIn(context).deployment.pipeline, grid: stepIn(context).grid }, context.req.query());
 
   return new Hono()
     .get("/pipelines", (context) => {
@@ -64,38 +64,38 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
       return context.json({
         now,
         loadError: scheduler.loadError ?? null,
-        pipelines: scheduler.keepers.map(summary),
+        pipelines: scheduler.loops.map(summary),
         jobs: jobs.list(),
       } satisfies Overview);
     })
-    .get("/pipelines/:pipeline", (context) => context.json(summary(keeperIn(context))))
-    .get("/pipelines/:pipeline/calendar", (context) => context.json(calendarOf(keeperIn(context))))
+    .get("/pipelines/:pipeline", (context) => context.json(summary(loopIn(context))))
+    .get("/pipelines/:pipeline/calendar", (context) => context.json(calendarOf(loopIn(context))))
     .get("/pipelines/:pipeline/steps/:step/rows", async (context) =>
-      context.json(await rowsByDay(keeperIn(context), stepIn(context), rangeIn(context))),
+      context.json(await rowsByDay(loopIn(context), stepIn(context), rangeIn(context))),
     )
     .get("/pipelines/:pipeline/steps/:step/intervals", (context) => {
-      const keeper = keeperIn(context);
-      const cells = keeper.view().shownCellsOf(stepIn(context), rangeIn(context));
+      const loop = loopIn(context);
+      const cells = loop.view().shownCellsOf(stepIn(context), rangeIn(context));
       return context.json({
-        intervals: cells.slice(0, MAX_LISTED).map((cell) => statusOf(keeper.outlook, cell)),
+        intervals: cells.slice(0, MAX_LISTED).map((cell) => statusOf(loop.snapshot, cell)),
         total: cells.length,
       });
     })
     .get("/pipelines/:pipeline/steps/:step/intervals/:start", async (context) => {
-      const [keeper, step, start] = [keeperIn(context), stepIn(context), context.req.param("start")];
+      const [loop, step, start] = [loopIn(context), stepIn(context), context.req.param("start")];
       const startMs = start === "opening" ? OPENING_MS : beginningMs(parseMoment(start), step.grid.zone);
-      const cell = startMs > keeper.engine.clock() ? undefined : keeper.view().cellAt(step, startMs);
+      const cell = startMs > loop.deployment.clock() ? undefined : loop.view().cellAt(step, startMs);
       if (cell?.interval.startMs !== startMs)
         throw refusal("not_found", `No interval of "${step.name}" that is due starts at ${start}.`);
-      return context.json(await detailOf(scheduler.workspace, keeper, cell));
+      return context.json(await detailOf(scheduler.workspace, loop, cell));
     })
     .post("/pipelines/:pipeline/pause", pausing(true))
     .post("/pipelines/:pipeline/resume", pausing(false))
     .post("/pipelines/:pipeline/plan", async (context) =>
-      context.json(await jobs.plan(keeperIn(context), await requestIn(context))),
+      context.json(await jobs.plan(loopIn(context), await requestIn(context))),
     )
     .post("/pipelines/:pipeline/jobs", async (context) =>
-      context.json(jobs.start(keeperIn(context), await requestIn(context)), 202),
+      context.json(jobs.start(loopIn(context), await requestIn(context)), 202),
     )
     .get("/jobs/:id", (context) => context.json(jobs.get(context.req.param("id"))))
     .post("/jobs/:id/cancel", (context) => context.json(jobs.cancel(context.req.param("id"))));
@@ -120,8 +120,8 @@ export function appOf(scheduler: Scheduler, jobs: Jobs, metrics: Metrics, token:
     .route("/api/v1", apiOf(scheduler, jobs))
     .get("/healthz", (context) => context.json({ ok: true }))
     .get("/metrics", async (context) => {
-      const startOf = (name: string): number => scheduler.keeper(name).engine.pipeline.grid.at(0).startMs;
-      const text = await metrics.render(scheduler.keepers.map(summaryOf), scheduler.workspace.clock(), startOf);
+      const startOf = (name: string): number => scheduler.loop(name).deployment.pipeline.grid.at(0).startMs;
+      const text = await metrics.render(scheduler.loops.map(summaryOf), scheduler.workspace.clock(), startOf);
       return context.body(text, 200, { "content-type": metrics.registry.contentType });
     });
   for (const [path, [file, type]] of Object.entries(PAGE)) {

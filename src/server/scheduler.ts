@@ -2,24 +2,24 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { OpenOptions } from "../api/options.ts";
 import { openWorkspace, type Workspace } from "../api/workspace.ts";
 import { explain, refusal } from "../errors.ts";
-import { refuseSharedTables, type Source } from "../pipeline/project.ts";
-import { redact } from "../pipeline/secrets.ts";
-import type { RunEvent } from "../run/reports.ts";
+import { refuseSharedTables, type Source } from "../project/project.ts";
+import type { RunEvent } from "../run/report/reports.ts";
+import { redact } from "../secrets.ts";
 import { suggest } from "../text.ts";
-import { Keeper, type KeeperSettings } from "./keeper.ts";
+import { type LoopSettings, PipelineLoop } from "./pipeline-loop.ts";
 import { definingFiles, stampOf } from "./watch.ts";
 
 /** The longest sleep, so that an edit, or a jump of the clock, is noticed soon. */
 const NAP_MS = 1000;
 
-export interface SchedulerSettings extends KeeperSettings {
+export interface SchedulerSettings extends LoopSettings {
   readonly pollMs: number;
 }
 
 /** Runs each pipeline's intervals as they fall due, and reloads the pipelines when their files change. */
 export class Scheduler {
   workspace: Workspace;
-  keepers: readonly Keeper[] = [];
+  loops: readonly PipelineLoop[] = [];
   /** Why the latest edit was not taken up. The last good version runs on. */
   loadError: string | undefined;
   /** Counts the versions that have been loaded. */
@@ -46,20 +46,20 @@ export class Scheduler {
     const workspace = await openWorkspace(source, options);
     refuseSharedTables(workspace.pipelines);
     // A warehouse that cannot be used should stop the command, not be retried for ever.
-    for (const { store, warehouse } of workspace.engines)
+    for (const { store, warehouse } of workspace.deployments)
       await warehouse.use({ write: false }, (connection) => store.refresh(connection));
     return new Scheduler(source, options, settings, workspace);
   }
 
-  keeper(name: string): Keeper {
-    const found = this.keepers.find(({ engine }) => engine.pipeline.name === name);
+  loop(name: string): PipelineLoop {
+    const found = this.loops.find(({ deployment }) => deployment.pipeline.name === name);
     if (found !== undefined) return found;
     throw refusal(
       "not_found",
       `There is no pipeline "${name}".`,
       suggest(
         name,
-        this.keepers.map(({ engine }) => engine.pipeline.name),
+        this.loops.map(({ deployment }) => deployment.pipeline.name),
       ),
     );
   }
@@ -73,7 +73,7 @@ export class Scheduler {
   async tick(): Promise<boolean> {
     if (this.isEdited() && !this.isBusy()) await this.reload();
     let hasMore = false;
-    for (const keeper of this.keepers) hasMore = (await keeper.pass()) || hasMore;
+    for (const loop of this.loops) hasMore = (await loop.pass()) || hasMore;
     return hasMore;
   }
 
@@ -88,10 +88,10 @@ export class Scheduler {
       while (
         !this.alarm.signal.aborted &&
         performance.now() < untilMs &&
-        !this.keepers.some((keeper) => keeper.hasFallenDue) &&
+        !this.loops.some((loop) => loop.hasFallenDue) &&
         !(this.isEdited() && !this.isBusy())
       ) {
-        const dueInMs = this.keepers.map(
+        const dueInMs = this.loops.map(
           ({ nextDueMs = Number.POSITIVE_INFINITY }) => nextDueMs - this.workspace.clock(),
         );
         await sleep(Math.max(1, Math.min(NAP_MS, untilMs - performance.now(), ...dueInMs)), undefined, {
@@ -117,7 +117,7 @@ export class Scheduler {
 
   private adopt(workspace: Workspace): void {
     this.workspace = workspace;
-    this.keepers = workspace.engines.map((engine) => new Keeper(workspace, engine, this.settings));
+    this.loops = workspace.deployments.map((deployment) => new PipelineLoop(workspace, deployment, this.settings));
     this.loads++;
   }
 

@@ -1,16 +1,16 @@
+import { lossesIn } from "../accounts/losses.ts";
 import { groupBy, sum } from "../collections.ts";
-import { isWhole, type Step } from "../pipeline/model.ts";
-import { INTERVAL_COLUMN } from "../pipeline/sql-text.ts";
+import { storedOf } from "../kinds/select/relations.ts";
 import { SETTLED, type State } from "../plan/own-state.ts";
-import type { Cell } from "../plan/survey.ts";
-import { lossesIn } from "../run/losses.ts";
-import { retentionWarning, statusOf } from "../run/status.ts";
-import { storedOf } from "../steps/relations.ts";
+import type { Cell } from "../plan/planner.ts";
+import { isWhole, type Step } from "../project/step.ts";
+import { retentionWarning, statusOf } from "../run/report/status.ts";
+import { inWindow } from "../sql/clauses.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
+import { rowsByInterval } from "../tables/checksums.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
-import { rowsByInterval } from "../warehouse/checksums.ts";
-import { inWindow } from "../warehouse/sql.ts";
-import type { Keeper } from "./keeper.ts";
+import type { PipelineLoop } from "./pipeline-loop.ts";
 import type { Calendar, PipelineSummary, RowsByDay, StateCounts } from "./shapes.ts";
 
 const BY_URGENCY: readonly State[] = [
@@ -53,16 +53,16 @@ function completeThroughMs(all: readonly [Step, Cell[]][]): number | undefined {
 
 const summaries = new WeakMap<object, Omit<PipelineSummary, "paused" | "problem" | "revision">>();
 
-export function summaryOf(keeper: Keeper): PipelineSummary {
-  const survey = keeper.view();
-  const summary = summaries.get(survey) ?? summarise(keeper);
-  summaries.set(survey, summary);
-  return { ...summary, paused: keeper.isPaused, problem: keeper.problem ?? null, revision: keeper.revision };
+export function summaryOf(loop: PipelineLoop): PipelineSummary {
+  const planner = loop.view();
+  const summary = summaries.get(planner) ?? summarise(loop);
+  summaries.set(planner, summary);
+  return { ...summary, paused: loop.isPaused, problem: loop.problem ?? null, revision: loop.revision };
 }
 
-function summarise(keeper: Keeper): Omit<PipelineSummary, "paused" | "problem" | "revision"> {
-  const { pipeline, store } = keeper.engine;
-  const all = [...pipeline.steps.values()].map((step): [Step, Cell[]] => [step, keeper.view().shownCellsOf(step)]);
+function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "problem" | "revision"> {
+  const { pipeline, store } = loop.deployment;
+  const all = [...pipeline.steps.values()].map((step): [Step, Cell[]] => [step, loop.view().shownCellsOf(step)]);
   const cells = all.flatMap(([, own]) => own);
   const losses = lossesIn(store.ledger);
   const instant = (ms: number | undefined): string | null => (ms === undefined ? null : formatInstant(ms));
@@ -72,10 +72,10 @@ function summarise(keeper: Keeper): Omit<PipelineSummary, "paused" | "problem" |
     timezone: pipeline.grid.zone.name,
     completeThrough: instant(completeThroughMs(all)),
     owed: cells.filter(({ state }) => !SETTLED.includes(state)).length,
-    nextDue: instant(keeper.nextDueMs),
+    nextDue: instant(loop.nextDueMs),
     states: countStates(cells),
     lost: sum(losses, ({ lost }) => lost),
-    warnings: all.flatMap(([step, own]) => retentionWarning(keeper.outlook, step, own)),
+    warnings: all.flatMap(([step, own]) => retentionWarning(loop.snapshot, step, own)),
     steps: all.map(([step, own]) => ({
       name: step.name,
       kind: step.spec.kind,
@@ -88,14 +88,14 @@ function summarise(keeper: Keeper): Omit<PipelineSummary, "paused" | "problem" |
     troubles: cells
       .filter(({ state }) => state === "failed" || state === "missing")
       .slice(0, TROUBLES_SHOWN)
-      .map((cell) => statusOf(keeper.outlook, cell)),
+      .map((cell) => statusOf(loop.snapshot, cell)),
   };
 }
 
-export function calendarOf(keeper: Keeper): Calendar {
+export function calendarOf(loop: PipelineLoop): Calendar {
   return {
-    steps: [...keeper.engine.pipeline.steps.values()].map((step) => {
-      const cells = keeper.view().shownCellsOf(step);
+    steps: [...loop.deployment.pipeline.steps.values()].map((step) => {
+      const cells = loop.view().shownCellsOf(step);
       const days = byDay(step, cells).map(([day, own]) => ({
         day,
         state: BY_URGENCY.find((state) => own.some((cell) => cell.state === state)) ?? "done",
@@ -108,14 +108,14 @@ export function calendarOf(keeper: Keeper): Calendar {
 }
 
 /** The rows that a source's files held, against those that are in its table now. */
-export async function rowsByDay(keeper: Keeper, step: Step, range: Interval): Promise<RowsByDay> {
-  const { pipeline, warehouse, store } = keeper.engine;
+export async function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Promise<RowsByDay> {
+  const { pipeline, warehouse, store } = loop.deployment;
   const inTable = await warehouse.use({ write: false }, async (connection) => {
     const stored = storedOf(connection, pipeline, await store.refresh(connection), step.name);
     if (stored === undefined || isWhole(step)) return new Map<number, number>();
     return rowsByInterval(connection, stored.tables.main, inWindow(connection.dialect, INTERVAL_COLUMN, range));
   });
-  const days = byDay(step, keeper.view().shownCellsOf(step, range)).map(([day, own]) => {
+  const days = byDay(step, loop.view().shownCellsOf(step, range)).map(([day, own]) => {
     const rejected = sum(own, ({ entry }) => entry?.built?.rejected ?? 0);
     const arrived = sum(own, ({ entry }) => entry?.built?.rows ?? 0) + rejected;
     return { day, arrived, loaded: sum(own, ({ interval }) => inTable.get(interval.startMs) ?? 0), rejected };

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { optionOf, type Pipeline } from "../pipeline/model.ts";
-import { statFile } from "../read/stores/local.ts";
+import { statFile } from "../files/stores/local.ts";
+import { optionOf, type Pipeline } from "../project/step.ts";
 
 const RELATIVE_IMPORT = /(?:from|import|require)\s*\(?\s*["'](\.[^"']+)["']/g;
 const ENDINGS = ["", ".ts", ".js", ".mts", ".mjs", "/index.ts", "/index.js"];

@@ -1,7 +1,7 @@
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import pg from "pg";
 import { expect, inject, test, vi } from "vitest";
-import * as bytes from "../../src/read/bytes.ts";
+import * as bytes from "../../src/files/bytes.ts";
 import { sql, until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "../support/projects.ts";
 import {
@@ -97,7 +97,7 @@ onEachWarehouse("faults", (engine) => {
     await reader.run();
     box.write(days("id", { 2: [7] }));
     const writer = await box.open(steps({}));
-    const marks = await import("../../src/warehouse/changes.ts");
+    const marks = await import("../../src/tables/changes.ts");
     // This is called once the old rows are deleted and the new ones are in.
     const spy = vi.spyOn(marks, "markReaders").mockRejectedValue(new Error("in mid-write"));
     let isOver = false;

@@ -1,6 +1,6 @@
 import { refusal } from "../../errors.ts";
-import { demandSteps } from "../../pipeline/graph.ts";
-import type { Pipeline, Step } from "../../pipeline/model.ts";
+import { demandSteps } from "../../project/graph.ts";
+import type { Pipeline, Step } from "../../project/step.ts";
 import type { OpenOptions } from "../options.ts";
 
 export type Choice = Pick<OpenOptions, "pipeline" | "vars" | "dir">;

@@ -1,30 +1,27 @@
 import { writeFile } from "node:fs/promises";
 import { stringify } from "lossless-json";
+import { pathList } from "../../engines/duckdb/duck.ts";
+import { withStagedFiles } from "../../engines/duckdb/reader/stage.ts";
+import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present, refusal } from "../../errors.ts";
-import { readingOf } from "../../pipeline/columns.ts";
-import { hasTable, intervalAt, intervalHolding, isWhole, type Step } from "../../pipeline/model.ts";
-import type { Source } from "../../pipeline/project.ts";
-import { quoteName } from "../../pipeline/sql-text.ts";
+import { Scratch } from "../../files/scratch.ts";
+import { localStore } from "../../files/stores/local.ts";
+import { bringRows } from "../../kinds/load/load.ts";
+import { Relations, sqlOf, storedOf } from "../../kinds/select/relations.ts";
+import { selectRows, stageSelects } from "../../kinds/select/run.ts";
 import { shapeOf } from "../../plan/edits.ts";
-import { pathList } from "../../read/duck.ts";
-import { Scratch } from "../../read/scratch.ts";
-import { withStagedFiles } from "../../read/stage.ts";
-import { localStore } from "../../read/stores/local.ts";
-import { objectsOf, type Row } from "../../read/values.ts";
-import { startNamed } from "../../run/ranges.ts";
-import type { Engine } from "../../steps/engine.ts";
-import { editLedger, engineOn } from "../../steps/engine.ts";
-import { bringRows } from "../../steps/files.ts";
-import { selectRows, stageSelects } from "../../steps/model.ts";
-import { Relations, sqlOf, storedOf } from "../../steps/relations.ts";
+import { startNamed } from "../../plan/ranges.ts";
+import { readingOf } from "../../project/columns.ts";
+import type { Source } from "../../project/project.ts";
+import { hasTable, intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
+import { inIntervals, nameList } from "../../sql/clauses.ts";
+import { objectsOf, type Row } from "../../sql/results.ts";
+import { quoteName } from "../../sql/text.ts";
+import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
+import { type StagedRows, writeRows } from "../../tables/write.ts";
 import type { Interval } from "../../time/interval.ts";
-import { inIntervals, nameList } from "../../warehouse/sql.ts";
-import type { Connection } from "../../warehouse/warehouse.ts";
-import type { NewRows } from "../../warehouse/write.ts";
-import { writeRows } from "../../warehouse/write.ts";
 import { openWorkspace } from "../workspace.ts";
-import type { Choice } from "./choice.ts";
-import { sole, stepIn } from "./choice.ts";
+import { type Choice, sole, stepIn } from "./choice.ts";
 
 export interface RunStepOptions extends Choice {
   /** The interval, named by its start. A `table` step has none. */
@@ -40,7 +37,7 @@ async function typedRows(
   interval: Interval,
   rows: readonly Row[],
   path: string,
-): Promise<NewRows> {
+): Promise<StagedRows> {
   const duck = await connection.files();
   const columns = step.reading?.columns?.map((column) => ({ ...column, from: [], formats: [], optional: true }));
   await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
@@ -68,16 +65,16 @@ async function typedRows(
 }
 
 async function put(
-  engine: Engine,
+  deployment: Deployment,
   step: Step,
   interval: Interval,
-  select: (connection: Connection) => Promise<NewRows | undefined>,
+  select: (connection: Connection) => Promise<StagedRows | undefined>,
 ): Promise<void> {
-  await editLedger(engine, async (edit, connection) => {
+  await editLedger(deployment, async (edit, connection) => {
     if (edit.record(step.name) === undefined)
-      edit.records.set(step.name, { shape: shapeOf(engine.pipeline, step), subscriptions: {} });
+      edit.records.set(step.name, { shape: shapeOf(deployment.pipeline, step), subscriptions: {} });
     await writeRows(connection, edit, {
-      pipeline: engine.pipeline.name,
+      pipeline: deployment.pipeline.name,
       step,
       key: step.name,
       intervals: [interval],
@@ -87,19 +84,19 @@ async function put(
 }
 
 async function giveRows(
-  engine: Engine,
+  deployment: Deployment,
   given: RunStepOptions["rows"] = {},
   usualMs: number,
   scratch: Scratch,
 ): Promise<void> {
   for (const [name, lists] of Object.entries(given)) {
-    const step = stepIn(engine.pipeline, name);
+    const step = stepIn(deployment.pipeline, name);
     const groups = Array.isArray(lists)
       ? [[usualMs, lists] as const]
-      : Object.entries(lists).map(([start, rows]) => [startNamed(engine.pipeline, start), rows] as const);
+      : Object.entries(lists).map(([start, rows]) => [startNamed(deployment.pipeline, start), rows] as const);
     for (const [startMs, rows] of groups) {
       const own = intervalAt(step, Math.max(0, step.grid.indexOf(startMs)));
-      await put(engine, step, own, (connection) => typedRows(connection, step, own, rows, scratch.path(".jsonl")));
+      await put(deployment, step, own, (connection) => typedRows(connection, step, own, rows, scratch.path(".jsonl")));
     }
   }
 }
@@ -129,21 +126,21 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
     );
 
   const warehouse = await workspace.warehouse.scratch();
-  const engine = engineOn(pipeline, warehouse, workspace.clock);
-  const job = { pipeline, step, key: name };
+  const deployment = deploy(pipeline, warehouse, workspace.clock);
+  const execution = { pipeline, step, key: name };
   try {
-    await Scratch.during((scratch) => giveRows(engine, options.rows, startMs, scratch));
+    await Scratch.during((scratch) => giveRows(deployment, options.rows, startMs, scratch));
     const inZone = async (connection: Connection): Promise<Relations> => {
       await connection.setZone(step.grid.zone.name);
-      return new Relations(connection, engine.store.ledger, job);
+      return new Relations(connection, deployment.store.ledger, execution);
     };
     if (hasTable(step))
-      await put(engine, step, interval, async (connection) =>
-        selectRows(connection, await inZone(connection), job, [interval]),
+      await put(deployment, step, interval, async (connection) =>
+        selectRows(connection, await inZone(connection), execution, [interval]),
       );
     return await warehouse.use({ write: true }, async (connection) => {
       const relations = await inZone(connection);
-      const stored = storedOf(connection, pipeline, engine.store.ledger, name);
+      const stored = storedOf(connection, pipeline, deployment.store.ledger, name);
       const where = isWhole(step) ? "true" : inIntervals(connection.dialect, [interval]);
       const sql =
         stored === undefined

@@ -1,4 +1,4 @@
-import type { Source } from "../../pipeline/project.ts";
+import type { Source } from "../../project/project.ts";
 import type { VerifyReport } from "../../proof/verify/verify.ts";
 import { open } from "../open.ts";
 import type { OpenOptions, VerifyOptions } from "../options.ts";

@@ -1,10 +1,9 @@
-import type { Source } from "../../pipeline/project.ts";
-import { startNamed } from "../../run/ranges.ts";
+import { startNamed } from "../../plan/ranges.ts";
+import type { Source } from "../../project/project.ts";
 import { nameOf } from "../../time/format.ts";
 import { demandWhole } from "../options.ts";
 import { projectFrom } from "../workspace.ts";
-import type { Choice } from "./choice.ts";
-import { sole, stepIn } from "./choice.ts";
+import { type Choice, sole, stepIn } from "./choice.ts";
 
 export interface Window {
   /** The interval's name, as `--from` and `runStep` take it. */

@@ -3,9 +3,9 @@ import { join, resolve } from "node:path";
 import { audit } from "../../api/proving.ts";
 import { runAll } from "../../api/running.ts";
 import { failure, present, refusal } from "../../errors.ts";
+import { rangeFor } from "../../plan/ranges.ts";
 import type { ScenarioName } from "../../proof/verify/scenarios.ts";
 import { type VerifiedStep, verify } from "../../proof/verify/verify.ts";
-import { rangeFor } from "../../run/ranges.ts";
 import { formatCount } from "../../text.ts";
 import type { Command, Context } from "../context.ts";
 import { eventFiles } from "../demo/events.ts";
@@ -41,15 +41,15 @@ interface Way {
 async function replayStudy(context: Context, dir: string): Promise<Way[]> {
   const ways: Way[] = [];
   for (const { pipeline, range, labels } of WAYS) {
-    const { engines, onEvent } = await context.open(join(dir, "study.ts"), {
+    const { deployments, onEvent } = await context.open(join(dir, "study.ts"), {
       pipeline,
       now: NOW,
       warehouse: join(dir, "warehouse.duckdb"),
     });
-    const engine = present(engines[0], "the study's pipeline");
+    const deployment = present(deployments[0], "the study's pipeline");
     const scenarios = Object.keys(labels) as ScenarioName[];
-    const ranges = { range: rangeFor(engine.pipeline, range), arrivals: rangeFor(engine.pipeline, SEPTEMBER) };
-    const report = await verify(engine, {
+    const ranges = { range: rangeFor(deployment.pipeline, range), arrivals: rangeFor(deployment.pipeline, SEPTEMBER) };
+    const report = await verify(deployment, {
       ...ranges,
       scenarios,
       seed: 1,

@@ -4,9 +4,9 @@ import type { Command } from "../context.ts";
 import { showRun } from "../show/run.ts";
 
 export const follow: Command = async (context, { file, temporal = true }, id = "") => {
-  const { engines, onEvent } = await context.open(file, { temporal });
+  const { deployments, onEvent } = await context.open(file, { temporal });
   return showRun(
     context,
-    await conclude(await followWorkflow(temporal, id, engines, { signal: context.signal, onEvent })),
+    await conclude(await followWorkflow(temporal, id, deployments, { signal: context.signal, onEvent })),
   );
 };

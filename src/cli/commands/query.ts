@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { query as runQuery } from "../../api/reading.ts";
 import { connectTo, namedLocation } from "../../api/workspace.ts";
 import { refusal } from "../../errors.ts";
-import { objectsOf } from "../../read/values.ts";
-import type { RunEvent } from "../../run/reports.ts";
-import { FORMULA_START } from "../../steps/formulas.ts";
+import { FORMULA_START } from "../../files/formulas.ts";
+import type { RunEvent } from "../../run/report/reports.ts";
+import { objectsOf } from "../../sql/results.ts";
 import type { Command } from "../context.ts";
 import { printable } from "../terminal.ts";
 

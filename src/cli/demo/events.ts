@@ -13,12 +13,12 @@ const END_MS = Date.parse("2026-10-02");
 const RATES = { hoursLate: 0.022, daysLate: 0.003, twice: 0.008 };
 const KINDS = ["page_view", "page_view", "page_view", "search", "search", "export", "invite"];
 
-interface Delivery {
+interface IntervalFiles {
   readonly line: string;
   readonly receivedMs: number;
 }
 
-function* deliveries(): Generator<Delivery> {
+function* deliveries(): Generator<IntervalFiles> {
   const random = seededRandom(SEED);
   const between = (least: number, most: number): number =>
     Math.floor((least + random() * (most - least)) / 1000) * 1000;

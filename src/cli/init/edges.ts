@@ -1,9 +1,9 @@
-import type { Reading } from "../../pipeline/model.ts";
-import type { ReadOptions } from "../../pipeline/options.ts";
-import { chunksOf } from "../../read/bytes.ts";
-import { inFile, type Prepared } from "../../read/prepare.ts";
-import { LayoutFinder } from "../../read/text/layout.ts";
-import { guessType } from "../../read/typing/guess.ts";
+import { chunksOf } from "../../files/bytes.ts";
+import { guessType } from "../../files/guess.ts";
+import { inFile, type Prepared } from "../../files/prepare.ts";
+import { LayoutFinder } from "../../files/text/layout.ts";
+import type { ReadOptions } from "../../project/options.ts";
+import type { FileReading } from "../../project/step.ts";
 
 const TOTALS = /^[\s,;|"]*((?:grand )?totals?|summe|gesamt(?:summe)?)\b/i;
 const MOST_BYTES = 8 * 1024 * 1024;
@@ -14,7 +14,7 @@ function isValue(field: string): boolean {
 }
 
 /** Whether the row that looks most like a header holds values, and is not the same in every file. */
-async function lackHeaders(files: readonly Prepared[], reading: Reading): Promise<boolean> {
+async function lackHeaders(files: readonly Prepared[], reading: FileReading): Promise<boolean> {
   const headers = new Set<string>();
   for (const file of files) {
     const layout = await inFile(file, () => new LayoutFinder(reading).guess(file));
@@ -37,7 +37,7 @@ async function totalsWordOf(file: Prepared): Promise<string | undefined> {
 /** Guesses what stands above and below the data of CSV files. */
 export async function edgesOf(
   all: readonly Prepared[],
-  reading: Reading,
+  reading: FileReading,
 ): Promise<Pick<ReadOptions, "header" | "footer">> {
   const files = all.filter(({ kind, head }) => kind === "csv" && head.trim() !== "");
   if (files.length === 0) return {};

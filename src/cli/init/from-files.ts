@@ -1,11 +1,11 @@
 import { statSync } from "node:fs";
 import { basename, relative, resolve } from "node:path";
 import { refusal } from "../../errors.ts";
-import { readingOf } from "../../pipeline/columns.ts";
-import { escapeGlob } from "../../pipeline/template/escape.ts";
-import { declarationOf, inferColumns, prepareSome } from "../../read/infer.ts";
-import { Scratch } from "../../read/scratch.ts";
-import { localStore } from "../../read/stores/local.ts";
+import { declarationOf, inferColumns, prepareSome } from "../../files/infer.ts";
+import { Scratch } from "../../files/scratch.ts";
+import { localStore } from "../../files/stores/local.ts";
+import { readingOf } from "../../project/columns.ts";
+import { escapeGlob } from "../../project/template/escape.ts";
 import { DAY_MS, formatInstant } from "../../time/interval.ts";
 import { edgesOf } from "./edges.ts";
 import { patternOf } from "./pattern.ts";

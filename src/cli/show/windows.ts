@@ -1,5 +1,5 @@
-import type { Pipeline } from "../../pipeline/model.ts";
-import { nextDueMs } from "../../plan/survey.ts";
+import { nextDueMs } from "../../plan/planner.ts";
+import type { Pipeline } from "../../project/step.ts";
 import { formatLength } from "../../time/duration.ts";
 import { formatLocal } from "../../time/format.ts";
 import { type Bounds, intervalOf } from "../../time/interval.ts";

@@ -1,33 +1,33 @@
+import { KeyAudit } from "../../accounts/key-audit.ts";
+import { explainUncountable } from "../../accounts/keys.ts";
+import { measureLateness } from "../../accounts/lateness.ts";
+import { RowAudit } from "../../accounts/row-audit.ts";
+import { notesOnRowsAhead } from "../../accounts/rows-ahead.ts";
 import { chunks } from "../../collections.ts";
+import { withStagedFiles } from "../../engines/duckdb/reader/stage.ts";
+import type { Connection } from "../../engines/warehouse.ts";
 import { codeOf, FatalError } from "../../errors.ts";
-import { isWhole, type Step } from "../../pipeline/model.ts";
-import { INTERVAL_COLUMN } from "../../pipeline/sql-text.ts";
+import { asFatal, describeFault } from "../../faults.ts";
+import { bringRows, filesOf } from "../../kinds/load/load.ts";
+import { type StoredTable, storedOf } from "../../kinds/select/relations.ts";
 import { compareFiles } from "../../plan/inputs.ts";
-import type { Cell } from "../../plan/survey.ts";
-import { withStagedFiles } from "../../read/stage.ts";
-import { explainUncountable } from "../../run/accounts.ts";
-import { batchesOf } from "../../run/batches.ts";
-import { damageTo } from "../../run/inspect.ts";
-import type { Outlook } from "../../run/outlook.ts";
-import { type Place, placeOf } from "../../run/reports.ts";
-import { notesOnRowsAhead } from "../../run/rows-ahead.ts";
-import { bringRows, filesOf } from "../../steps/files.ts";
-import { type Stored, storedOf } from "../../steps/relations.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { isWhole, type Step } from "../../project/step.ts";
+import { batchesOf } from "../../run/execute/batches.ts";
+import { type Place, placeOf } from "../../run/report/reports.ts";
+import { damageTo } from "../../run/snapshot/inspect.ts";
+import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
+import { inWindow } from "../../sql/clauses.ts";
+import { INTERVAL_COLUMN } from "../../sql/text.ts";
+import { checksums } from "../../tables/checksums.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, startsInside } from "../../time/interval.ts";
-import { checksums } from "../../warehouse/checksums.ts";
-import { asFatal, describeFault } from "../../warehouse/faults.ts";
-import { inWindow } from "../../warehouse/sql.ts";
-import type { Connection } from "../../warehouse/warehouse.ts";
-import { KeyAudit } from "./keys.ts";
-import { measureLateness } from "./lateness.ts";
 import { type AuditedStep, type AuditReport, isSound, type Problem } from "./report.ts";
-import { RowAudit } from "./rows.ts";
 
 class Audit {
   private readonly connection: Connection;
-  private readonly outlook: Outlook;
+  private readonly snapshot: LiveSnapshot;
   private readonly range: Interval;
   private readonly signal: AbortSignal | undefined;
   private readonly damaged = new Set<string>();
@@ -35,17 +35,17 @@ class Audit {
   private readonly problems: Problem[] = [];
   private readonly missing: Place[] = [];
 
-  constructor(connection: Connection, outlook: Outlook, range: Interval, signal: AbortSignal | undefined) {
+  constructor(connection: Connection, snapshot: LiveSnapshot, range: Interval, signal: AbortSignal | undefined) {
     this.connection = connection;
-    this.outlook = outlook;
+    this.snapshot = snapshot;
     this.range = range;
     this.signal = signal;
   }
 
   async report(): Promise<AuditReport> {
-    const { connection, outlook, range, steps, problems, missing } = this;
-    const all = [...outlook.pipeline.steps.values()];
-    await outlook.engine.store.refresh(connection);
+    const { connection, snapshot, range, steps, problems, missing } = this;
+    const all = [...snapshot.pipeline.steps.values()];
+    await snapshot.deployment.store.refresh(connection);
     await this.checkTables(all);
     for (const step of all)
       if (step.reading !== undefined)
@@ -53,8 +53,8 @@ class Audit {
           step,
           all.filter((model) => model.accountsFor?.step === step.name),
         );
-    const lateness = await measureLateness(connection, outlook, range, this.storedOf);
-    const notes = await notesOnRowsAhead(connection, outlook, (name) => !this.damaged.has(name));
+    const lateness = await measureLateness(connection, snapshot, range, this.storedOf);
+    const notes = await notesOnRowsAhead(connection, snapshot, (name) => !this.damaged.has(name));
     return {
       ok: steps.every(isSound) && problems.length + missing.length === 0,
       steps,
@@ -65,11 +65,11 @@ class Audit {
     };
   }
 
-  private readonly storedOf = (name: string): Stored | undefined =>
-    this.damaged.has(name) ? undefined : storedOf(this.connection, this.outlook.pipeline, this.outlook.ledger, name);
+  private readonly storedOf = (name: string): StoredTable | undefined =>
+    this.damaged.has(name) ? undefined : storedOf(this.connection, this.snapshot.pipeline, this.snapshot.ledger, name);
 
   private problem(step: Step, message: string): void {
-    this.problems.push({ pipeline: this.outlook.pipeline.name, step: step.name, message });
+    this.problems.push({ pipeline: this.snapshot.pipeline.name, step: step.name, message });
   }
 
   /** A fault of one step's is a finding. Any other ends the audit. */
@@ -81,7 +81,7 @@ class Audit {
   /** Compares every table with the checksums that were taken when its rows were written. */
   private async checkTables(steps: readonly Step[]): Promise<void> {
     const { connection, range } = this;
-    const { pipeline, ledger } = this.outlook;
+    const { pipeline, ledger } = this.snapshot;
     const catalog = await connection.catalog();
     for (const step of steps) {
       const record = ledger.records.get(step.name);
@@ -117,18 +117,18 @@ class Audit {
   }
 
   private async auditSource(source: Step, models: readonly Step[]): Promise<void> {
-    const { connection, outlook, range } = this;
-    const survey = outlook.survey();
+    const { connection, snapshot, range } = this;
+    const planner = snapshot.planner();
     const landed = this.storedOf(source.name);
     const isInRange = (cell: Cell): boolean => isWhole(source) || startsInside(cell.interval, range);
     // A key counts where it first arrived, so a model's audit reads everything before the range too.
-    const cells = survey
+    const cells = planner
       .cellsOf(source, { ...ALL_TIME, endMs: range.endMs })
       .filter((cell) => models.length > 0 || isInRange(cell));
     this.missing.push(
       ...cells
         .filter((cell) => isInRange(cell) && cell.state === "missing")
-        .map((cell) => placeOf(outlook.pipeline.name, cell)),
+        .map((cell) => placeOf(snapshot.pipeline.name, cell)),
     );
     const rows = new RowAudit(connection, source, landed);
     const keys = new Map(
@@ -136,7 +136,7 @@ class Audit {
         model,
         new KeyAudit(
           connection,
-          { model, stored: this.storedOf(model.name), dueUntilMs: model.grid.at(survey.dueCount(model)).startMs },
+          { model, stored: this.storedOf(model.name), dueUntilMs: model.grid.at(planner.dueCount(model)).startMs },
           at,
         ),
       ]),
@@ -160,7 +160,7 @@ class Audit {
       try {
         await withStagedFiles(await connection.files(), source, deliveries, this.signal, async (staged) => {
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
-          await rows.compare(batch.filter(isInRange), fresh, staged.tallies);
+          await rows.compare(batch.filter(isInRange), fresh, staged.loaded);
           await forEachModel((audit) => audit.add(fresh));
         });
       } catch (error) {
@@ -173,7 +173,7 @@ class Audit {
       }
     };
     const readable = cells.filter((cell) => filesOf(cell).length > 0 && !unverifiable.has(cell));
-    for (const batch of batchesOf(outlook, source, readable)) await read(batch);
+    for (const batch of batchesOf(snapshot, source, readable)) await read(batch);
     for (const cell of unverifiable) if (isInRange(cell)) rows.cannotVerify(cell);
     if (landed !== undefined && unverifiable.size > 0)
       await forEachModel((audit) =>
@@ -183,19 +183,19 @@ class Audit {
         ),
       );
 
-    this.steps.push(rows.result(outlook.pipeline.name, range));
+    this.steps.push(rows.result(snapshot.pipeline.name, range));
     await forEachModel(async (audit) =>
-      this.steps.push(await audit.result(outlook.pipeline.name, source, landed, range)),
+      this.steps.push(await audit.result(snapshot.pipeline.name, source, landed, range)),
     );
     await forEachModel((audit) => audit.end());
   }
 }
 
 /** Reads the inputs afresh, trusting neither the ledger nor the landed tables, and counts what arrived against what loaded. */
-export async function audit(outlook: Outlook, range: Interval, signal?: AbortSignal): Promise<AuditReport> {
-  await outlook.refresh();
-  await outlook.listAll({ ...ALL_TIME, endMs: range.endMs });
-  return outlook.engine.warehouse.use({ write: false, signal }, (connection) =>
-    new Audit(connection, outlook, range, signal).report(),
+export async function audit(snapshot: LiveSnapshot, range: Interval, signal?: AbortSignal): Promise<AuditReport> {
+  await snapshot.refresh();
+  await snapshot.listAll({ ...ALL_TIME, endMs: range.endMs });
+  return snapshot.deployment.warehouse.use({ write: false, signal }, (connection) =>
+    new Audit(connection, snapshot, range, signal).report(),
   );
 }

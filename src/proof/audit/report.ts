@@ -1,4 +1,4 @@
-import type { Count, Place } from "../../run/reports.ts";
+import type { Count, Place } from "../../run/report/reports.ts";
 
 export interface LostKey {
   readonly key: string;

@@ -1,4 +1,6 @@
+import { Duck } from "../../engines/duckdb/duck.ts";
 import { refusal } from "../../errors.ts";
+import type { WarningRule } from "../../project/options.ts";
 import {
   hasTable,
   isExtract,
@@ -7,22 +9,20 @@ import {
   type Pipeline,
   rowReads,
   type Step,
-  scopeOf,
-} from "../../pipeline/model.ts";
-import type { WarningRule } from "../../pipeline/options.ts";
-import { asSql, asText } from "../../pipeline/template/escape.ts";
-import type { Scope } from "../../pipeline/template/functions.ts";
-import type { Template } from "../../pipeline/template/template.ts";
-import { Duck } from "../../read/duck.ts";
+  templateContext,
+} from "../../project/step.ts";
+import { asSql, asText } from "../../project/template/escape.ts";
+import type { TemplateContext } from "../../project/template/functions.ts";
+import type { Template } from "../../project/template/template.ts";
+import { offsetOf, parse } from "../../sql/tree.ts";
 import { strftime } from "../../time/format.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintOverwrites, lintPath } from "./paths.ts";
 import { lintTree } from "./sql-rules.ts";
-import { offsetOf, parse } from "./tree.ts";
 
-function trialScope(pipeline: Pipeline, step: Step, index: number = 0): Scope {
-  return { ...scopeOf(pipeline, step, step.grid.at(index)), isTrial: true };
+function trialContext(pipeline: Pipeline, step: Step, index: number = 0): TemplateContext {
+  return { ...templateContext(pipeline, step, step.grid.at(index)), isTrial: true };
 }
 
 function endsOf(step: Step): string[] {
@@ -50,7 +50,7 @@ async function lintSql(
   const drafts: Draft[] = [];
   for (const isIncremental of template.scan.names.has("is_incremental") ? [false, true] : [false]) {
     // In parentheses, as it will run, so that only a query parses.
-    const sql = `select * from (${asSql(template.render({ ...trialScope(pipeline, step), isIncremental, relation: () => "_daybook_rows" }))}\n) q`;
+    const sql = `select * from (${asSql(template.render({ ...trialContext(pipeline, step), isIncremental, relation: () => "_daybook_rows" }))}\n) q`;
     const placeAt = (offset: number): string =>
       `${label}:${Buffer.from(sql).subarray(0, offset).toString().split("\n").length}`;
     const parsed = await parse(duck, sql);
@@ -91,7 +91,7 @@ function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
   if (url !== undefined && sql === undefined) {
     const asked = [url, ...step.templates.inner];
     const requestFor = (index: number): string =>
-      asked.map((template) => asText(template.render(trialScope(pipeline, step, index)))).join();
+      asked.map((template) => asText(template.render(trialContext(pipeline, step, index)))).join();
     if (requestFor(0) === requestFor(1) || requestFor(1) === requestFor(2)) {
       return warn(
         "constant-location",

@@ -1,9 +1,8 @@
 import { DaybookError, refusal } from "../../errors.ts";
-import { withAncestors } from "../../pipeline/graph.ts";
-import type { Pipeline, Step } from "../../pipeline/model.ts";
-import { intervalAt, isExtract, isWhole, optionOf } from "../../pipeline/model.ts";
-import { PathOwners } from "../../read/listing.ts";
-import { describePlace, formatOfName, placeFor } from "../../read/locations.ts";
+import { PathOwners } from "../../files/listing.ts";
+import { describePattern, formatOfName, patternFor } from "../../files/locations.ts";
+import { withAncestors } from "../../project/graph.ts";
+import { intervalAt, isExtract, isWhole, optionOf, type Pipeline, type Step } from "../../project/step.ts";
 import { DAY_MS } from "../../time/interval.ts";
 import type { Draft, LintOptions } from "./finding.ts";
 
@@ -19,8 +18,8 @@ export function lintPath(pipeline: Pipeline, step: Step, { isThorough }: LintOpt
       index < (isThorough ? 10_000 : 3) && (index === 0 || step.grid.at(index).startMs < untilMs);
       index++
     ) {
-      const found = placeFor(pipeline, step, step.grid.at(index), true);
-      const name = found === undefined ? "" : describePlace(found);
+      const found = patternFor(pipeline, step, step.grid.at(index), true);
+      const name = found === undefined ? "" : describePattern(found);
       owners.claim(name, step.grid.at(index));
       if (step.spec.kind === "exportFile" && (optionOf(step, "format") ?? formatOfName(name)) === undefined) {
         throw refusal(
@@ -46,7 +45,7 @@ export function lintPath(pipeline: Pipeline, step: Step, { isThorough }: LintOpt
 
 function firstPath(pipeline: Pipeline, step: Step): string | undefined {
   try {
-    return step.templates.path && placeFor(pipeline, step, intervalAt(step, 0), true)?.glob;
+    return step.templates.path && patternFor(pipeline, step, intervalAt(step, 0), true)?.glob;
   } catch (error) {
     // `lintPath` reports it.
     if (error instanceof DaybookError) return undefined;

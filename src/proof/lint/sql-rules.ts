@@ -1,6 +1,6 @@
-import type { WarningRule } from "../../pipeline/options.ts";
-import { formatOfName } from "../../read/locations.ts";
-import { child, children, functionName, type Node, walk } from "./tree.ts";
+import { formatOfName } from "../../files/locations.ts";
+import type { WarningRule } from "../../project/options.ts";
+import { child, children, functionName, type Node, walk } from "../../sql/tree.ts";
 
 export interface Hit {
   readonly rule: WarningRule | "direct-table";

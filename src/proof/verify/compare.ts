@@ -1,16 +1,15 @@
-import type { Step } from "../../pipeline/model.ts";
-import { isWhole } from "../../pipeline/model.ts";
-import { INTERVAL_COLUMN, quoteName, quoteText } from "../../pipeline/sql-text.ts";
-import { columnNamed } from "../../plan/columns.ts";
-import type { Column } from "../../plan/ledger.ts";
-import { Duck, pathList } from "../../read/duck.ts";
-import { Scratch } from "../../read/scratch.ts";
-import { objectsOf, type Row } from "../../read/values.ts";
-import type { Engine } from "../../steps/engine.ts";
-import { storedOf } from "../../steps/relations.ts";
+import { Duck, pathList } from "../../engines/duckdb/duck.ts";
+import { Scratch } from "../../files/scratch.ts";
+import { storedOf } from "../../kinds/select/relations.ts";
+import type { Column } from "../../ledger/records.ts";
+import { isWhole, type Step } from "../../project/step.ts";
+import { nameList, startingAt } from "../../sql/clauses.ts";
+import { columnNamed } from "../../sql/columns.ts";
+import { objectsOf, type Row } from "../../sql/results.ts";
+import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
+import { keptChecksums } from "../../tables/checksums.ts";
+import type { Deployment } from "../../tables/deployment.ts";
 import { OPENING_MS } from "../../time/interval.ts";
-import { keptChecksums } from "../../warehouse/checksums.ts";
-import { nameList, startingAt } from "../../warehouse/sql.ts";
 
 /** Floating-point values are equal within this share of the larger, since a sum's last digits depend on its order. */
 export const TOLERANCE: number = 1e-9;
@@ -34,16 +33,16 @@ export interface Difference {
 
 const SAME: Difference = { lost: 0, extra: 0, changed: 0, samples: [], starts: [] };
 
-export function fingerprint({ warehouse, pipeline, store }: Engine, step: Step): Promise<Map<number, string>> {
+export function fingerprint({ warehouse, pipeline, store }: Deployment, step: Step): Promise<Map<number, string>> {
   return warehouse.use({ write: false }, (connection) =>
     keptChecksums(connection, pipeline.name, store.ledger, step.name),
   );
 }
 
 /** Writes some intervals' rows to a file, so that two warehouses can be compared in a third place. */
-async function dump(engine: Engine, step: Step, starts: readonly number[], path: string): Promise<boolean> {
-  return engine.warehouse.use({ write: false }, async (connection) => {
-    const stored = storedOf(connection, engine.pipeline, engine.store.ledger, step.name);
+async function dump(deployment: Deployment, step: Step, starts: readonly number[], path: string): Promise<boolean> {
+  return deployment.warehouse.use({ write: false }, async (connection) => {
+    const stored = storedOf(connection, deployment.pipeline, deployment.store.ledger, step.name);
     if (stored === undefined) return false;
     const { dialect } = connection;
     const [interval, where] = isWhole(step)
@@ -116,8 +115,8 @@ async function differences(
 
 /** Compares a step's whole rows with those of a clean rebuild, whose fingerprint is given. */
 export async function compare(
-  actual: Engine,
-  clean: Engine,
+  actual: Deployment,
+  clean: Deployment,
   step: Step,
   expected: ReadonlyMap<number, string>,
 ): Promise<Difference> {
@@ -128,9 +127,9 @@ export async function compare(
   if (starts.length === 0) return SAME;
   return Scratch.during(async (scratch) => {
     const files: [number, string][] = [];
-    for (const [side, engine] of [actual, clean].entries()) {
+    for (const [side, deployment] of [actual, clean].entries()) {
       const path = scratch.path(".parquet");
-      if (await dump(engine, step, starts, path)) files.push([side, path]);
+      if (await dump(deployment, step, starts, path)) files.push([side, path]);
     }
     return { ...(await Duck.borrow((duck) => differences(duck, step, files))), starts };
   });

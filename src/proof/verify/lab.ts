@@ -1,21 +1,20 @@
+import type { Connection, ScratchWarehouse, Warehouse } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
-import { hasTable, isExtract, isWhole, type Pipeline, type Step } from "../../pipeline/model.ts";
+import { hasTable, isExtract, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { driveLocally } from "../../run/local/drive.ts";
-import { Outlook } from "../../run/outlook.ts";
-import type { WorkItem } from "../../run/reports.ts";
+import type { WorkItem } from "../../run/report/reports.ts";
 import { Run } from "../../run/run.ts";
 import { skip } from "../../run/skip.ts";
-import type { Engine } from "../../steps/engine.ts";
-import { engineOn } from "../../steps/engine.ts";
+import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
+import { type Deployment, deploy } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
-import type { Connection, ScratchWarehouse, Warehouse } from "../../warehouse/warehouse.ts";
 import { type Move, only } from "./scenarios.ts";
 
 /** A scratch warehouse after a scenario. */
 export interface Trial {
-  readonly engine: Engine;
+  readonly deployment: Deployment;
   /** The intervals that were still failing at the end. */
   readonly failures: readonly WorkItem[];
 }
@@ -65,12 +64,12 @@ export class Lab {
   readonly leftOut: string[];
   /** Failures in what the range builds on, which no scenario can make up for. */
   readonly faults: string[] = [];
-  private readonly real: Engine;
+  private readonly real: Deployment;
   private readonly signal: AbortSignal | undefined;
   private readonly open = new Set<ScratchWarehouse>();
   private base: ScratchWarehouse | undefined;
 
-  constructor(real: Engine, signal: AbortSignal | undefined) {
+  constructor(real: Deployment, signal: AbortSignal | undefined) {
     this.real = real;
     this.signal = signal;
     this.pipeline = tablesOnly(real.pipeline);
@@ -83,13 +82,13 @@ export class Lab {
   async prepare(range: Interval): Promise<number[]> {
     this.base = await this.real.warehouse.scratch();
     this.open.add(this.base);
-    const engine = engineOn(this.pipeline, this.base, this.real.clock);
-    const outlook = new Outlook(engine, this.signal);
+    const deployment = deploy(this.pipeline, this.base, this.real.clock);
+    const snapshot = new LiveSnapshot(deployment, this.signal);
     const before = { startMs: OPENING_MS, endMs: looksBack(this.pipeline) ? range.startMs : OPENING_MS + 1 };
     const steps = [...this.pipeline.steps.values()];
     for (const step of steps.filter((each) => each.reading !== undefined)) {
       const absent = [];
-      for (const part of [before, range]) absent.push(...(await skip(outlook, step, part, "no input")));
+      for (const part of [before, range]) absent.push(...(await skip(snapshot, step, part, "no input")));
       const names = absent
         .filter(({ interval }) => isWhole(step) || startsInside(interval, range))
         .map(({ interval }) => nameOf(interval, step.grid.zone));
@@ -98,13 +97,13 @@ export class Lab {
           `"${step.name}" has no ${isExtract(step) ? "saved copy" : "input"} for ${listSome(names)}, so that is replayed as skipped.`,
         );
     }
-    for (const { step, start, state, error } of await this.move(engine, { range: before })) {
+    for (const { step, start, state, error } of await this.move(deployment, { range: before })) {
       if (state === "failed")
         this.faults.push(`"${step}" fails for ${start ?? "the opening interval"}, before the range: ${error}`);
     }
-    const survey = outlook.survey();
+    const planner = snapshot.planner();
     const starts = steps.flatMap((step) =>
-      survey
+      planner
         .indexesOf(step, range)
         .filter((index) => index >= 0)
         .map((index) => step.grid.at(index).startMs),
@@ -120,32 +119,38 @@ export class Lab {
   ): Promise<Trial> {
     const warehouse = await (this.base as ScratchWarehouse).copy();
     this.open.add(warehouse);
-    const engine = engineOn(this.pipeline, warehouse, this.real.clock);
+    const deployment = deploy(this.pipeline, warehouse, this.real.clock);
     for (const move of moves) {
-      await this.move(engine, move);
+      await this.move(deployment, move);
       onMove();
     }
     const failures: WorkItem[] = [];
     for (const range of settle)
-      failures.push(...(await this.move(engine, { range })).filter((item) => item.state === "failed"));
-    return { engine, failures };
+      failures.push(...(await this.move(deployment, { range })).filter((item) => item.state === "failed"));
+    return { deployment, failures };
   }
 
-  async discard({ engine }: Trial): Promise<void> {
-    this.open.delete(engine.warehouse as ScratchWarehouse);
-    await engine.warehouse.close();
+  async discard({ deployment }: Trial): Promise<void> {
+    this.open.delete(deployment.warehouse as ScratchWarehouse);
+    await deployment.warehouse.close();
   }
 
   async close(): Promise<void> {
     for (const warehouse of this.open) await warehouse.close();
   }
 
-  private async move(engine: Engine, { range, force, isInputAbsent, failsInMidWrite }: Move): Promise<WorkItem[]> {
-    const run = new Run(failsInMidWrite ? { ...engine, warehouse: failingInMidWrite(engine.warehouse) } : engine, {
-      range,
-      force,
-      signal: this.signal,
-    });
+  private async move(
+    deployment: Deployment,
+    { range, force, isInputAbsent, failsInMidWrite }: Move,
+  ): Promise<WorkItem[]> {
+    const run = new Run(
+      failsInMidWrite ? { ...deployment, warehouse: failingInMidWrite(deployment.warehouse) } : deployment,
+      {
+        range,
+        force,
+        signal: this.signal,
+      },
+    );
     // An origin is never asked, and a source whose input has not landed does nothing.
     run.defers = ({ step, input, interval }): boolean =>
       step.reading !== undefined &&

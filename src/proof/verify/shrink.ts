@@ -1,7 +1,7 @@
+import { countKeys } from "../../accounts/keys.ts";
 import { cached } from "../../collections.ts";
-import type { Step } from "../../pipeline/model.ts";
-import { countKeys } from "../../run/accounts.ts";
-import { Outlook } from "../../run/outlook.ts";
+import type { Step } from "../../project/step.ts";
+import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { compare, type Difference, fingerprint } from "./compare.ts";
 import { type Lab, rangesOf } from "./lab.ts";
 import { movesInOrder } from "./scenarios.ts";
@@ -24,11 +24,16 @@ export async function replay(lab: Lab, order: readonly number[]): Promise<Map<St
   const trial = await lab.play(movesInOrder(order), ranges);
   const outcomes = new Map<Step, Outcome>();
   for (const step of lab.pipeline.steps.values()) {
-    const difference = await compare(trial.engine, clean.engine, step, await fingerprint(clean.engine, step));
+    const difference = await compare(
+      trial.deployment,
+      clean.deployment,
+      step,
+      await fingerprint(clean.deployment, step),
+    );
     const count =
       step.accountsFor &&
-      (await trial.engine.warehouse.use({ write: false }, (connection) =>
-        countKeys(connection, new Outlook(trial.engine), step, ranges).catch(() => undefined),
+      (await trial.deployment.warehouse.use({ write: false }, (connection) =>
+        countKeys(connection, new LiveSnapshot(trial.deployment), step, ranges).catch(() => undefined),
       ));
     const error = trial.failures.find((item) => item.step === step.name)?.error ?? undefined;
     outcomes.set(step, { ...difference, lost: count?.lost ?? difference.lost, error });

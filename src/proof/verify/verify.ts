@@ -1,9 +1,9 @@
 import { sum } from "../../collections.ts";
-import { stepNamed } from "../../pipeline/graph.ts";
-import { isWhole, type Step } from "../../pipeline/model.ts";
-import { Outlook } from "../../run/outlook.ts";
-import type { RunEvent } from "../../run/reports.ts";
-import type { Engine } from "../../steps/engine.ts";
+import { stepNamed } from "../../project/graph.ts";
+import { isWhole, type Step } from "../../project/step.ts";
+import type { RunEvent } from "../../run/report/reports.ts";
+import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
+import type { Deployment } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { type Interval, intervalOf, startsInside } from "../../time/interval.ts";
@@ -91,8 +91,8 @@ class Verification {
   /** Steps that no scenario can say anything of. */
   private readonly unrun = new Set<Step>();
 
-  constructor(engine: Engine, settings: VerifySettings) {
-    this.lab = new Lab(engine, settings.signal);
+  constructor(deployment: Deployment, settings: VerifySettings) {
+    this.lab = new Lab(deployment, settings.signal);
     this.settings = settings;
     this.steps = [...this.lab.pipeline.steps.values()];
   }
@@ -126,7 +126,7 @@ class Verification {
     const { range, seed } = settings;
     const clean = await lab.play([], [range]);
     const entries = this.steps.flatMap((step) =>
-      [...clean.engine.store.ledger.entriesOf(step.name).values()].filter(
+      [...clean.deployment.store.ledger.entriesOf(step.name).values()].filter(
         (entry) => !isWhole(step) && startsInside(entry, range),
       ),
     );
@@ -139,7 +139,7 @@ class Verification {
       ];
 
     const expected = new Map<Step, Map<number, string>>();
-    for (const step of this.steps) expected.set(step, await fingerprint(clean.engine, step));
+    for (const step of this.steps) expected.set(step, await fingerprint(clean.deployment, step));
     const scenarios = (settings.scenarios ?? SCENARIO_NAMES).map((name) => scenarioOf(name, starts, range, seed));
     const progress = {
       type: "progress" as const,
@@ -164,18 +164,18 @@ class Verification {
     return [results, rowsCompared];
   }
 
-  private noteUnrun({ engine }: Trial): void {
-    const outlook = new Outlook(engine);
+  private noteUnrun({ deployment }: Trial): void {
+    const snapshot = new LiveSnapshot(deployment);
     for (const step of this.steps) {
-      const cells = outlook
-        .survey()
+      const cells = snapshot
+        .planner()
         .cellsOf(step, this.settings.range)
         .filter(({ index }) => index >= 0 || isWhole(step));
       const held = cells.filter(({ entry }) => entry === undefined);
       if (held.length === cells.length) this.unrun.add(step);
       if (cells.length === 0)
         this.lab.leftOut.push(`"${step.name}" has no interval that starts in the range and is due.`);
-      const reason = held[0] && (outlook.survey().obstacleTo(step, held[0].index) ?? held[0]).reason;
+      const reason = held[0] && (snapshot.planner().obstacleTo(step, held[0].index) ?? held[0]).reason;
       if (reason !== undefined)
         this.lab.leftOut.push(
           `"${step.name}" could not run for ${listSome(held.map(({ interval }) => nameOf(interval, step.grid.zone)))}: ${reason}.`,
@@ -190,10 +190,10 @@ class Verification {
   ): Promise<[Map<Step, Outcome>, readonly AuditedStep[]]> {
     const { range, arrivals = range, signal } = this.settings;
     const isAccounted = this.steps.some((step) => step.accountsFor !== undefined);
-    const report = isAccounted ? await audit(new Outlook(trial.engine), arrivals, signal) : undefined;
+    const report = isAccounted ? await audit(new LiveSnapshot(trial.deployment), arrivals, signal) : undefined;
     const outcomes = new Map<Step, Outcome>();
     for (const step of this.steps) {
-      const difference = await compare(trial.engine, clean.engine, step, expected.get(step) ?? new Map());
+      const difference = await compare(trial.deployment, clean.deployment, step, expected.get(step) ?? new Map());
       const problem = report?.problems.find(
         (each) => each.step === step.name && step.accountsFor !== undefined,
       )?.message;
@@ -267,6 +267,6 @@ function orderOf({ moves }: Scenario, starts: readonly number[]): number[] {
 }
 
 /** Replays a range in scratch warehouses under hostile orders, and compares each with a clean rebuild and with the inputs. */
-export function verify(engine: Engine, settings: VerifySettings): Promise<VerifyReport> {
-  return new Verification(engine, settings).report();
+export function verify(deployment: Deployment, settings: VerifySettings): Promise<VerifyReport> {
+  return new Verification(deployment, settings).report();
 }

@@ -1,7 +1,7 @@
-import { dependsOnPast, isStrict, type Step } from "../../pipeline/model.ts";
-import type { Cell } from "../../plan/survey.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { dependsOnPast, isStrict, type Step } from "../../project/step.ts";
 import type { Interval } from "../../time/interval.ts";
-import { noteConsent } from "../consent.ts";
+import { noteConsent } from "../prepare/consent.ts";
 import type { Run } from "../run.ts";
 
 /** Under a scheduler, an interval that has failed before must not hold up one that is new. */
@@ -16,7 +16,7 @@ export async function pass(run: Run, step: Step, window?: Interval): Promise<voi
   do {
     if (dependsOnPast(step)) await run.carryOutInTurn(step, window);
     else
-      for (const cells of freshFirst(run, run.runnable(run.outlook.survey(), step, window)))
+      for (const cells of freshFirst(run, run.runnable(run.snapshot.planner(), step, window)))
         await run.carryOut(step, cells);
   } while (window === undefined && (await run.awaitOthers(step)));
   if (window !== undefined) return;
@@ -28,7 +28,7 @@ export async function pass(run: Run, step: Step, window?: Interval): Promise<voi
 export function driveLocally(run: Run): Promise<void> {
   return run.during(async () => {
     await noteConsent(run, true);
-    for (const window of isStrict(run.outlook.pipeline) ? run.windows() : []) {
+    for (const window of isStrict(run.snapshot.pipeline) ? run.windows() : []) {
       for (const step of run.steps) await pass(run, step, window);
     }
     for (const step of run.steps) await pass(run, step);

@@ -1,11 +1,11 @@
 import { chunks } from "../../collections.ts";
-import { stepNamed } from "../../pipeline/graph.ts";
-import { dependsOnPast, hasTable, intervalAt, isExtract, optionOf, type Step } from "../../pipeline/model.ts";
-import type { Engine } from "../../steps/engine.ts";
+import { stepNamed } from "../../project/graph.ts";
+import { dependsOnPast, hasTable, intervalAt, isExtract, optionOf, type Step } from "../../project/step.ts";
+import type { Deployment } from "../../tables/deployment.ts";
 import { driveLocally, pass } from "../local/drive.ts";
-import { Outlook } from "../outlook.ts";
 import { REBUILDING, Run } from "../run.ts";
-import type { Remarks, Round, WorkOrder } from "./protocol.ts";
+import { LiveSnapshot } from "../snapshot/snapshot.ts";
+import type { Round, WorkerReport, WorkOrder } from "./protocol.ts";
 
 /** Temporal runs about 60 activities a second, so each takes many intervals. A round bounds what one payload holds. */
 const CHUNKS_A_ROUND = 64;
@@ -14,27 +14,27 @@ const MOST_WRITING = 250;
 
 /** One attempt at one activity. */
 export interface Assignment {
-  readonly engine: Engine;
+  readonly deployment: Deployment;
   readonly order: WorkOrder;
   readonly signal: AbortSignal;
   readonly isRetry: boolean;
 }
 
 /** The run as it stands, by the ledger. */
-async function resume({ engine, order, signal, isRetry }: Assignment): Promise<Run> {
-  const outlook = new Outlook(engine, signal, order.nowMs);
-  outlook.takesOver = isRetry;
-  engine.store.tag = order.tag;
-  const run = new Run(engine, { ...order.settings, concurrency: 1, signal }, outlook);
+async function resume({ deployment, order, signal, isRetry }: Assignment): Promise<Run> {
+  const snapshot = new LiveSnapshot(deployment, signal, order.nowMs);
+  snapshot.takesOver = isRetry;
+  deployment.store.tag = order.tag;
+  const run = new Run(deployment, { ...order.settings, concurrency: 1, signal }, snapshot);
   run.defers = ({ state }): boolean => order.leavesFailures && state === "failed";
-  await outlook.refresh(run.steps, true);
+  await snapshot.refresh(run.steps, true);
   run.recall(order.tag);
   run.journal.work.length = 0;
   return run;
 }
 
 /** Of failures, only a rebuild's is in no entry of the ledger. */
-function remarksOf(run: Run): Remarks {
+function reportOf(run: Run): WorkerReport {
   return { notes: run.journal.notes, failures: run.journal.work.filter(({ reason }) => reason === REBUILDING) };
 }
 
@@ -50,17 +50,17 @@ function spread(step: Step, indexes: readonly number[], order: WorkOrder): Pick<
 /** Plans a step's next round. Work that must go in order is done right here, by the local driver. */
 export async function nextRound(assignment: Assignment, stage: string | null): Promise<Round> {
   const run = await resume(assignment);
-  const step = stage === null ? undefined : stepNamed(run.outlook.pipeline, stage);
+  const step = stage === null ? undefined : stepNamed(run.snapshot.pipeline, stage);
   let indexes: number[] = [];
   if (step === undefined) await driveLocally(run);
   else if (dependsOnPast(step)) await run.during(() => pass(run, step));
   else if (await run.enter(step)) {
-    do indexes = run.runnable(run.outlook.survey(), step).map((cell) => cell.index);
+    do indexes = run.runnable(run.snapshot.planner(), step).map((cell) => cell.index);
     while (indexes.length === 0 && (await run.awaitOthers(step)));
     if (indexes.length === 0) await run.leave(step);
   }
   return {
-    ...remarksOf(run),
+    ...reportOf(run),
     ...(step === undefined || indexes.length === 0
       ? { chunks: [], atOnce: 0 }
       : spread(step, indexes, assignment.order)),
@@ -68,18 +68,22 @@ export async function nextRound(assignment: Assignment, stage: string | null): P
 }
 
 /** Carries out those of the intervals that are still owed. */
-export async function carryOut(assignment: Assignment, name: string, indexes: readonly number[]): Promise<Remarks> {
+export async function carryOut(
+  assignment: Assignment,
+  name: string,
+  indexes: readonly number[],
+): Promise<WorkerReport> {
   const run = await resume(assignment);
-  const { outlook, scope } = run;
-  const step = stepNamed(outlook.pipeline, name);
-  await outlook.list(
+  const { snapshot, selection } = run;
+  const step = stepNamed(snapshot.pipeline, name);
+  await snapshot.list(
     step,
     indexes.map((index) => intervalAt(step, index)),
   );
-  const survey = outlook.survey();
+  const planner = snapshot.planner();
   const cells = indexes
-    .flatMap((index) => scope.wanted(survey, survey.cell(step, index)) ?? [])
-    .filter((cell) => run.canRun(survey, cell));
+    .flatMap((index) => selection.wanted(planner, planner.cell(step, index)) ?? [])
+    .filter((cell) => run.canRun(planner, cell));
   await run.during(() => run.carryOut(step, cells));
-  return remarksOf(run);
+  return reportOf(run);
 }

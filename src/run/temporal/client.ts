@@ -2,13 +2,12 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, WorkflowHandle } from "@temporalio/client";
 import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
-import { isStrict } from "../../pipeline/model.ts";
-import type { Engine } from "../../steps/engine.ts";
-import { editLedger } from "../../steps/engine.ts";
-import { noteConsent } from "../consent.ts";
-import { Outlook } from "../outlook.ts";
+import { isStrict } from "../../project/step.ts";
+import { type Deployment, editLedger } from "../../tables/deployment.ts";
+import { noteConsent } from "../prepare/consent.ts";
 import { CANCELLED, Run, type RunSettings } from "../run.ts";
-import { REFUSAL, type Remarks, taskQueueOf, WORKFLOW_TYPE, type WorkOrder } from "./protocol.ts";
+import { LiveSnapshot } from "../snapshot/snapshot.ts";
+import { REFUSAL, taskQueueOf, WORKFLOW_TYPE, type WorkerReport, type WorkOrder } from "./protocol.ts";
 import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
 
 const POLL_MS = 400;
@@ -41,7 +40,7 @@ function faultOf(error: unknown, id: string): unknown {
 }
 
 /** Waits for the result through restarts of the server, which end a long poll with a fault of its own. */
-async function resultOf(handle: WorkflowHandle, isWanted: () => boolean): Promise<Remarks> {
+async function resultOf(handle: WorkflowHandle, isWanted: () => boolean): Promise<WorkerReport> {
   for (;;) {
     try {
       return await handle.result();
@@ -54,7 +53,7 @@ async function resultOf(handle: WorkflowHandle, isWanted: () => boolean): Promis
 
 /** Reports a run's work as the ledger shows it, until its workflow ends. */
 async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<void> {
-  const { outlook, settings } = run;
+  const { snapshot, settings } = run;
   let isWanted = true;
   const result = resultOf(handle, () => isWanted);
   const ended = result.then(
@@ -62,7 +61,7 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
     () => true,
   );
   const look = async (hasEnded: boolean): Promise<void> => {
-    await outlook.refresh(run.steps);
+    await snapshot.refresh(run.steps);
     run.recall(tag, hasEnded);
   };
   try {
@@ -81,17 +80,17 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
   await look(true);
   for (const note of notes) run.journal.note(note);
   run.journal.report(failures);
-  for (const step of run.steps.filter((each) => run.scope.concerns(each))) {
-    outlook.inputs.delete(step.name);
-    await run.scope.list(step);
+  for (const step of run.steps.filter((each) => run.selection.concerns(each))) {
+    snapshot.inputs.delete(step.name);
+    await run.selection.list(step);
     run.reportHeld(step);
   }
 }
 
-async function warehouseIdOf(engine: Engine): Promise<string> {
-  const known = engine.store.ledger.notes.get(WAREHOUSE_ID);
+async function warehouseIdOf(deployment: Deployment): Promise<string> {
+  const known = deployment.store.ledger.notes.get(WAREHOUSE_ID);
   if (known !== undefined) return known;
-  return editLedger(engine, async (edit) => {
+  return editLedger(deployment, async (edit) => {
     const id = edit.ledger.notes.get(WAREHOUSE_ID) ?? randomBytes(8).toString("hex");
     edit.notes.set(WAREHOUSE_ID, id);
     return id;
@@ -100,10 +99,10 @@ async function warehouseIdOf(engine: Engine): Promise<string> {
 
 /** Hands a run to the workers as a workflow, which outlives this process. */
 export async function driveOnTemporal(address: string | true, run: Run): Promise<void> {
-  const { engine, pipeline, nowMs } = run.outlook;
+  const { deployment, pipeline, nowMs } = run.snapshot;
   const { signal, onEvent: _, ...settings } = run.settings;
-  const survey = run.outlook.survey();
-  const runnable = run.steps.flatMap((step) => run.runnable(survey, step));
+  const planner = run.snapshot.planner();
+  const runnable = run.steps.flatMap((step) => run.runnable(planner, step));
   // A scheduler looks often, and most looks find nothing to start a workflow for.
   if (settings.isPoll && runnable.length === 0) return;
   await connected(address, async (client) => {
@@ -112,11 +111,11 @@ export async function driveOnTemporal(address: string | true, run: Run): Promise
       tag,
       pipeline: pipeline.name,
       fingerprint: fingerprintOf(pipeline),
-      warehouseId: await warehouseIdOf(engine),
+      warehouseId: await warehouseIdOf(deployment),
       nowMs,
       settings: {
         ...settings,
-        ...run.scope.request,
+        ...run.selection.request,
         signal: undefined,
         onEvent: undefined,
         sliceMs: undefined,
@@ -149,18 +148,22 @@ export async function driveOnTemporal(address: string | true, run: Run): Promise
 export function followWorkflow(
   address: string | true,
   id: string,
-  engines: readonly Engine[],
+  deployments: readonly Deployment[],
   own: Pick<RunSettings, "signal" | "onEvent">,
 ): Promise<Run> {
   return connected(address, async (client) => {
     const handle = client.workflow.getHandle(id);
     const described = await handle.describe().catch((error: unknown) => Promise.reject(faultOf(error, id)));
     const order = described.memo?.order as WorkOrder | undefined;
-    const engine = engines.find(({ pipeline }) => pipeline.name === order?.pipeline);
-    if (order === undefined || engine === undefined)
+    const deployment = deployments.find(({ pipeline }) => pipeline.name === order?.pipeline);
+    if (order === undefined || deployment === undefined)
       throw refusal("no_workflow", `${id} is not a run of a pipeline in this file.`, "Name its file with --file.");
-    const run = new Run(engine, { ...order.settings, ...own }, new Outlook(engine, own.signal, order.nowMs));
-    await run.outlook.refresh(run.steps);
+    const run = new Run(
+      deployment,
+      { ...order.settings, ...own },
+      new LiveSnapshot(deployment, own.signal, order.nowMs),
+    );
+    await run.snapshot.refresh(run.steps);
     await watch(handle, run, order.tag);
     return run;
   });

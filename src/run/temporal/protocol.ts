@@ -1,4 +1,4 @@
-import type { WorkItem } from "../reports.ts";
+import type { WorkItem } from "../report/reports.ts";
 import type { RunSettings } from "../run.ts";
 
 /** What a run is to do. Its progress is in the ledger, under `tag`, so this is all that Temporal has to keep. */
@@ -17,20 +17,20 @@ export interface WorkOrder {
 }
 
 /** What the ledger does not record. */
-export interface Remarks {
+export interface WorkerReport {
   readonly notes: readonly string[];
   readonly failures: readonly WorkItem[];
 }
 
 /** The next pieces of a step's work, as lists of intervals' indexes. With none, the step is finished. */
-export interface Round extends Remarks {
+export interface Round extends WorkerReport {
   readonly chunks: readonly (readonly number[])[];
   readonly atOnce: number;
 }
 
 export interface Activities {
   nextRound(order: WorkOrder, stage: string | null): Promise<Round>;
-  carryOut(order: WorkOrder, step: string, indexes: readonly number[]): Promise<Remarks>;
+  carryOut(order: WorkOrder, step: string, indexes: readonly number[]): Promise<WorkerReport>;
 }
 
 export const WORKFLOW_TYPE = "daybookRun";

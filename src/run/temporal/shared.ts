@@ -1,8 +1,8 @@
 import manifest from "../../../package.json" with { type: "json" };
 import { FatalError, messageOf } from "../../errors.ts";
 import { optional } from "../../optional.ts";
-import type { Pipeline } from "../../pipeline/model.ts";
-import { keepSecret } from "../../pipeline/secrets.ts";
+import type { Pipeline } from "../../project/step.ts";
+import { keepSecret } from "../../secrets.ts";
 import { shortHash } from "../../text.ts";
 
 /** The ledger's note that tells one warehouse from another, whatever URL each machine reaches it by. */

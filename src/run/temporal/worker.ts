@@ -1,11 +1,10 @@
 import { builtFile } from "../../assets.ts";
 import { cached } from "../../collections.ts";
+import type { Warehouse } from "../../engines/warehouse.ts";
 import { DaybookError, messageOf, refusal } from "../../errors.ts";
-import type { Pipeline } from "../../pipeline/model.ts";
-import { redact } from "../../pipeline/secrets.ts";
-import type { Engine } from "../../steps/engine.ts";
-import { engineOn } from "../../steps/engine.ts";
-import type { Warehouse } from "../../warehouse/warehouse.ts";
+import type { Pipeline } from "../../project/step.ts";
+import { redact } from "../../secrets.ts";
+import { type Deployment, deploy } from "../../tables/deployment.ts";
 import { type Assignment, carryOut, nextRound } from "./activities.ts";
 import { type Activities, REFUSAL, taskQueueOf, type WorkOrder } from "./protocol.ts";
 import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
@@ -25,8 +24,8 @@ export interface WorkerSettings {
   readonly log: (message: string) => void;
 }
 
-async function demandFit(engine: Engine, order: WorkOrder): Promise<void> {
-  if (fingerprintOf(engine.pipeline) !== order.fingerprint) {
+async function demandFit(deployment: Deployment, order: WorkOrder): Promise<void> {
+  if (fingerprintOf(deployment.pipeline) !== order.fingerprint) {
     const message = `A worker has another version of "${order.pipeline}", and refuses its work.`;
     throw refusal(
       "worker_mismatch",
@@ -34,11 +33,11 @@ async function demandFit(engine: Engine, order: WorkOrder): Promise<void> {
       "Give every machine the same pipeline, vars and Daybook, and restart the workers.",
     );
   }
-  const ledger = await engine.warehouse.use({ write: false }, (connection) => engine.store.refresh(connection));
+  const ledger = await deployment.warehouse.use({ write: false }, (connection) => deployment.store.refresh(connection));
   if (ledger.notes.get(WAREHOUSE_ID) === order.warehouseId) return;
   throw refusal(
     "worker_mismatch",
-    `A worker uses another warehouse (${engine.warehouse.label}), and refuses the work.`,
+    `A worker uses another warehouse (${deployment.warehouse.label}), and refuses the work.`,
     "Give every machine the same --warehouse.",
   );
 }
@@ -58,7 +57,7 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
   const connection = await sdk.NativeConnection.connect(connectionOptions).catch((error: unknown) => {
     throw unreachable(connectionOptions.address, error);
   });
-  const idle = new Map<Pipeline, Engine[]>();
+  const idle = new Map<Pipeline, Deployment[]>();
 
   const faultFor = (error: unknown, attempt: number): unknown => {
     const message = redact(messageOf(error));
@@ -85,17 +84,17 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
     const context = Context.current();
     const pulse = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
     const pool = cached(idle, pipeline, () => []);
-    const engine = pool.pop() ?? engineOn(pipeline, await connect(), Date.now);
+    const deployment = pool.pop() ?? deploy(pipeline, await connect(), Date.now);
     try {
-      await demandFit(engine, order);
-      return await action({ engine, order, signal: context.cancellationSignal, isRetry: context.info.attempt > 1 });
+      await demandFit(deployment, order);
+      return await action({ deployment, order, signal: context.cancellationSignal, isRetry: context.info.attempt > 1 });
     } catch (error) {
       throw context.cancellationSignal.aborted
         ? context.cancellationSignal.reason
         : faultFor(error, context.info.attempt);
     } finally {
       clearInterval(pulse);
-      pool.push(engine);
+      pool.push(deployment);
     }
   };
 
@@ -128,6 +127,6 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
     signal.aborted ? resolve(undefined) : signal.addEventListener("abort", resolve),
   );
   await Promise.all(workers.map((worker) => worker.runUntil(stopped)));
-  for (const engine of [...idle.values()].flat()) await engine.warehouse.close();
+  for (const deployment of [...idle.values()].flat()) await deployment.warehouse.close();
   await connection.close();
 }

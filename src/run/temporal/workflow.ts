@@ -1,5 +1,5 @@
 import { ActivityCancellationType, continueAsNew, proxyActivities, workflowInfo } from "@temporalio/workflow";
-import type { Activities, Remarks, WorkOrder } from "./protocol.ts";
+import type { Activities, WorkerReport, WorkOrder } from "./protocol.ts";
 
 /** Past this many events the workflow starts afresh, so that its history stays bounded however long the run. */
 const MOST_EVENTS = 1000;
@@ -17,17 +17,17 @@ const { nextRound, carryOut } = proxyActivities<Activities>({
 export async function daybookRun(
   order: WorkOrder,
   stageAt: number = 0,
-  earlier: Remarks = { notes: [], failures: [] },
-): Promise<Remarks> {
-  let remarks = earlier;
-  const hear = ({ notes, failures }: Remarks): void => {
-    remarks = {
-      notes: [...new Set([...remarks.notes, ...notes])].slice(0, MOST_NOTES),
-      failures: [...remarks.failures, ...failures],
+  earlier: WorkerReport = { notes: [], failures: [] },
+): Promise<WorkerReport> {
+  let report = earlier;
+  const hear = ({ notes, failures }: WorkerReport): void => {
+    report = {
+      notes: [...new Set([...report.notes, ...notes])].slice(0, MOST_NOTES),
+      failures: [...report.failures, ...failures],
     };
   };
   for (let at = stageAt; at < order.stages.length; ) {
-    if (workflowInfo().historyLength > MOST_EVENTS) return continueAsNew<typeof daybookRun>(order, at, remarks);
+    if (workflowInfo().historyLength > MOST_EVENTS) return continueAsNew<typeof daybookRun>(order, at, report);
     const stage = order.stages[at] ?? null;
     const round = await nextRound(order, stage);
     hear(round);
@@ -40,5 +40,5 @@ export async function daybookRun(
     const lanes = await Promise.allSettled(Array.from({ length: round.atOnce }, lane));
     for (const ended of lanes) if (ended.status === "rejected") throw ended.reason;
   }
-  return remarks;
+  return report;
 }

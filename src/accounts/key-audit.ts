@@ -1,0 +1,134 @@
+import { sum } from "../collections.ts";
+import type { Connection } from "../engines/warehouse.ts";
+import { byColumnOf, type StoredTable } from "../kinds/select/relations.ts";
+import type { Column } from "../ledger/records.ts";
+import type { Step } from "../project/step.ts";
+import type { AuditedStep, LostKey } from "../proof/audit/report.ts";
+import { lossesOf } from "../run/report/reports.ts";
+import { countOf, hasNullKeys, inIntervals, instantOf, inWindow, nameList, sameKey } from "../sql/clauses.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import type { StagedRows } from "../tables/write.ts";
+import type { Interval } from "../time/interval.ts";
+import { keyFromSource, keyOf, readByValue } from "./keys.ts";
+
+const JOINED = "_daybook_joined";
+const SAMPLE_SIZE = 5;
+
+export interface Accounted {
+  readonly model: Step;
+  readonly stored: StoredTable | undefined;
+  /** The start of the model's first interval that is not due. What falls there is not owed yet. */
+  readonly dueUntilMs: number;
+}
+
+/** Compares a keyed model with the keys in its source's files. */
+export class KeyAudit {
+  private readonly connection: Connection;
+  private readonly accounted: Accounted;
+  private readonly key: readonly Column[];
+  private readonly table: string;
+
+  constructor(connection: Connection, accounted: Accounted, number: number) {
+    this.connection = connection;
+    this.accounted = accounted;
+    this.key = keyOf(accounted.model, accounted.stored);
+    this.table = `_daybook_arrivals_${number}`;
+  }
+
+  async begin(): Promise<void> {
+    const { typeSql, instant } = this.connection.dialect;
+    const key = this.key.map(({ name, type }) => `cast(null as ${typeSql(type)}) as ${quoteName(name)}`);
+    await this.connection.createTemp(
+      this.table,
+      `select ${key.join(", ")}, ${instant(0)} as ${INTERVAL_COLUMN}, cast(null as varchar) as _daybook_name, true as _daybook_due where false`,
+    );
+  }
+
+  /** Takes in rows read from files, each with its file's name. */
+  add(rows: StagedRows): Promise<void> {
+    return this.insert(rows, "_daybook_name", "true");
+  }
+
+  /** Where files are gone, the landed rows are the only word on what arrived. */
+  async addUnverifiable(landed: StoredTable, intervals: readonly Interval[]): Promise<void> {
+    await this.insert(
+      { relation: landed.tables.main, columns: landed.columns },
+      "null",
+      inIntervals(this.connection.dialect, intervals),
+    );
+  }
+
+  async result(pipeline: string, source: Step, landed: StoredTable | undefined, range: Interval): Promise<AuditedStep> {
+    const { connection, table } = this;
+    const { model, stored } = this.accounted;
+    const key = nameList(this.key);
+    const held = stored === undefined ? "" : ` union all select ${key}, null, null, null, 1 from ${stored.tables.main}`;
+    // One grouping of both sides, in which NULL equals NULL as it does in a key.
+    await connection.createTemp(
+      JOINED,
+      `select ${key}, min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN}, count(_daybook_name) > 0 as _daybook_seen,
+         bool_or(_daybook_due) as _daybook_due, sum(_daybook_held) as _daybook_held
+       from (select *, 0 as _daybook_held from ${table}${held}) b group by ${key}`,
+    );
+    const isInRange = `${inWindow(connection.dialect, INTERVAL_COLUMN, range)} and _daybook_due`;
+    const counts = await connection.rows<{
+      at: number;
+      arrived: number;
+      lost: number;
+      duplicated: number;
+      unverifiable: number;
+    }>(
+      `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) filter (where _daybook_seen) as arrived,
+         count(*) filter (where _daybook_seen and _daybook_held = 0) as lost, count(*) filter (where not _daybook_seen) as unverifiable,
+         cast(sum(greatest(_daybook_held - 1, 0)) as bigint) as duplicated
+       from ${JOINED} where ${isInRange} group by ${INTERVAL_COLUMN}`,
+    );
+    const total = (name: "arrived" | "lost" | "duplicated" | "unverifiable"): number =>
+      sum(counts, (count) => count[name]);
+    const strays = `select ${key} from ${JOINED} j where ${INTERVAL_COLUMN} is null`;
+    const unexpected = await countOf(connection, strays);
+    const afterwards = `select ${keyFromSource(connection, model, this.key)} from ${landed?.tables.main} where ${INTERVAL_COLUMN} >= ${connection.dialect.instant(range.endMs)}`;
+    return {
+      pipeline,
+      step: model.name,
+      counts: "keys",
+      arrived: total("arrived"),
+      loaded: total("arrived") - total("lost"),
+      rejected: 0,
+      lost: total("lost"),
+      duplicated: total("duplicated"),
+      unverifiable: total("unverifiable"),
+      unexpected,
+      later:
+        unexpected === 0 || landed === undefined ? 0 : await countOf(connection, `${strays} intersect ${afterwards}`),
+      losses: lossesOf(source, counts),
+      lostSample: total("lost") === 0 ? [] : await this.sample(`${isInRange} and _daybook_seen and _daybook_held = 0`),
+    };
+  }
+
+  async end(): Promise<void> {
+    await this.connection.run(`drop table if exists ${this.table}`);
+  }
+
+  private async sample(isLost: string): Promise<LostKey[]> {
+    const names = this.key.map(({ name }) => name);
+    const few = `(select * from ${JOINED} where ${isLost} order by ${INTERVAL_COLUMN}, ${nameList(names)} limit ${SAMPLE_SIZE})`;
+    const text = names.map((name) => `coalesce(cast(l.${quoteName(name)} as varchar), 'NULL')`).join(" || ', ' || ");
+    const isSame = sameKey([...names, INTERVAL_COLUMN], "l", "a", await hasNullKeys(this.connection, few, names));
+    return this.connection.rows<LostKey>(
+      `select ${text} as key, coalesce(min(a._daybook_name), '') as file from ${few} l join ${this.table} a on ${isSame} group by 1 order by 2, 1`,
+    );
+  }
+
+  private async insert(rows: StagedRows, name: string, where: string): Promise<void> {
+    const { connection } = this;
+    const { model, dueUntilMs } = this.accounted;
+    const read = readByValue(model);
+    const at = read === undefined ? INTERVAL_COLUMN : instantOf(byColumnOf(rows, read), model.grid.zone.name);
+    await connection.setZone(model.grid.zone.name);
+    await connection.run(
+      `insert into ${this.table} select ${keyFromSource(connection, model, this.key)}, ${INTERVAL_COLUMN}, ${name},
+         coalesce(${at} < ${connection.dialect.instant(dueUntilMs)}, true) from ${rows.relation} s where ${where}`,
+    );
+  }
+}

@@ -1,0 +1,132 @@
+import { sum } from "../collections.ts";
+import type { Connection } from "../engines/warehouse.ts";
+import { present } from "../errors.ts";
+import { byColumnOf, type StoredTable, storedOf } from "../kinds/select/relations.ts";
+import { type Column, holdsWork } from "../ledger/records.ts";
+import { stepNamed } from "../project/graph.ts";
+import type { Read, Step } from "../project/step.ts";
+import { type Count, lossesOf } from "../run/report/reports.ts";
+import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
+import { hasNullKeys, inIntervals, nameList, sameKey, spansOf, valueInWindow } from "../sql/clauses.ts";
+import { columnNamed } from "../sql/columns.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { rowsByInterval } from "../tables/checksums.ts";
+import { deliveriesOf } from "../tables/names.ts";
+import type { Interval } from "../time/interval.ts";
+
+const KEYS = "_daybook_keys";
+const ABSENT = "_daybook_absent";
+
+/** The read by which a model takes its source's rows by value, so that a row's interval there is not the one it came in. */
+export function readByValue(model: Step): Read | undefined {
+  const reads = model.reads.filter((read) => read.step === model.accountsFor?.step);
+  return reads.every((read) => read.how === "by") ? reads[0] : undefined;
+}
+
+/** A model's key columns as its table spells them. */
+export function keyOf(model: Step, stored: Pick<StoredTable, "columns"> | undefined): Column[] {
+  return present(model.keying, "the model's key").columns.map(
+    (name) => columnNamed(stored?.columns ?? [], name) ?? { name, type: "VARCHAR" },
+  );
+}
+
+/** SQL that gives a source's row the model's key, under the model's names and types. */
+export function keyFromSource(connection: Connection, model: Step, key: readonly Column[]): string {
+  const { keySql } = present(model.accountsFor, "accountsFor");
+  return key
+    .map(({ name, type }, at) => `cast((${keySql[at]}\n) as ${connection.dialect.typeSql(type)}) as ${quoteName(name)}`)
+    .join(", ");
+}
+
+export function explainUncountable(fault: string): string {
+  return `Its keys cannot be counted: ${fault} If the key is derived, give accountsFor: { step, key }.`;
+}
+
+function overlapping(step: Step, intervals: readonly Interval[]): Interval[] {
+  const found = new Map<number, Interval>();
+  for (const span of spansOf(intervals)) {
+    const [first, last] = step.grid.overlapping(span);
+    for (let index = first; index <= last; index++) found.set(index, step.grid.at(index));
+  }
+  return [...found.values()];
+}
+
+/** The keys that landed in the touched intervals, against those in the model. Only intervals that it has run are counted. */
+export async function countKeys(
+  connection: Connection,
+  snapshot: LiveSnapshot,
+  model: Step,
+  touched: readonly Interval[],
+): Promise<Count | undefined> {
+  const { pipeline, ledger } = snapshot;
+  const { dialect } = connection;
+  const source = stepNamed(pipeline, model.accountsFor?.step ?? "");
+  const [landed, stored] = [source, model].map(({ name }) => storedOf(connection, pipeline, ledger, name));
+  if (landed === undefined || stored === undefined) return undefined;
+  const isSettled = ({ startMs }: Interval): boolean =>
+    ledger.entry(model.name, startMs)?.state === "done" && !ledger.entry(model.name, startMs)?.causes;
+  const read = readByValue(model);
+  const intervals = overlapping(source, touched).filter(
+    (interval) =>
+      holdsWork(ledger.entry(source.name, interval.startMs)) &&
+      (read !== undefined || overlapping(model, [interval]).every(isSettled)),
+  );
+  if (intervals.length === 0) return undefined;
+  const settled = read && spansOf([...ledger.entriesOf(model.name).values()].filter(isSettled));
+  const isOwed =
+    read &&
+    settled
+      ?.map((span) => `(${valueInWindow(dialect, byColumnOf(landed, read), model.grid.zone.name, span)})`)
+      .join(" or ");
+
+  const key = keyOf(model, stored);
+  const names = key.map(({ name }) => name);
+  await connection.setZone(model.grid.zone.name);
+  const arrived = await connection.createTemp(
+    KEYS,
+    `select ${nameList(key)}, min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN} from (
+       select ${keyFromSource(connection, model, key)}, ${INTERVAL_COLUMN} from ${landed.tables.main}
+       where ${inIntervals(dialect, intervals)} and (${isOwed === undefined ? "true" : isOwed || "false"})) s group by ${nameList(key)}`,
+  );
+  const isAbsentFrom = async (keys: string, select: string): Promise<string> =>
+    `from ${keys} k where not exists (select 1 from (${select}) t where ${sameKey(names, "t", "k", await hasNullKeys(connection, keys, names))})`;
+  // Nearly every key is among the model's own deliveries for those intervals, which spares a scan of the whole table.
+  const nearby = deliveriesOf(stored.tables, key, inIntervals(dialect, overlapping(model, intervals)));
+  const suspects = await connection.createTemp(ABSENT, `select * ${await isAbsentFrom(KEYS, nearby)}`);
+  const lostAt =
+    suspects === 0
+      ? []
+      : await connection.rows<{ at: number; lost: number }>(
+          `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as lost ${await isAbsentFrom(ABSENT, `select * from ${stored.tables.main}`)} group by ${INTERVAL_COLUMN}`,
+        );
+  const lost = sum(lostAt, (each) => each.lost);
+  return {
+    pipeline: pipeline.name,
+    step: model.name,
+    counts: "keys",
+    arrived,
+    loaded: arrived - lost,
+    rejected: 0,
+    lost,
+    losses: lossesOf(source, lostAt),
+  };
+}
+
+/** The source's intervals that hold a key which the model lacks, wherever they are. It reads both key columns whole. */
+export async function intervalsWithAbsentKeys(
+  connection: Connection,
+  { pipeline, ledger }: LiveSnapshot,
+  model: Step,
+): Promise<Interval[]> {
+  const source = stepNamed(pipeline, model.accountsFor?.step ?? "");
+  const [landed, stored] = [source, model].map(({ name }) => storedOf(connection, pipeline, ledger, name));
+  if (landed === undefined || stored === undefined) return [];
+  const key = keyOf(model, stored);
+  await connection.setZone(model.grid.zone.name);
+  // One grouping of both sides, in which NULL equals NULL as it does in a key.
+  const absent = `(select min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN} from (
+      select ${keyFromSource(connection, model, key)}, ${INTERVAL_COLUMN} from ${landed.tables.main}
+      union all select ${nameList(key)}, null from ${stored.tables.main}) b
+    group by ${nameList(key)} having count(*) = count(${INTERVAL_COLUMN}))`;
+  return [...(await rowsByInterval(connection, absent, "true")).keys()].map((startMs) => source.grid.holding(startMs));
+}

@@ -1,0 +1,75 @@
+import { groupBy, sum } from "../collections.ts";
+import { type Ledger, uncountedNote } from "../ledger/records.ts";
+import type { Step } from "../project/step.ts";
+import type { Count } from "../run/report/reports.ts";
+import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
+import { editLedger } from "../tables/deployment.ts";
+import { plural } from "../text.ts";
+import { intervalOf } from "../time/interval.ts";
+import { countKeys } from "./keys.ts";
+
+/** The ledger's note of rows that a run counted as lost, which later runs would otherwise not count again. */
+const LOSSES = "losses";
+
+export interface KnownLoss {
+  readonly step: string;
+  readonly startMs: number;
+  readonly lost: number;
+}
+
+export function lossesIn(ledger: Ledger): KnownLoss[] {
+  return JSON.parse(ledger.notes.get(LOSSES) ?? "[]") as KnownLoss[];
+}
+
+function placed(counts: readonly Count[]): KnownLoss[] {
+  return counts.flatMap(({ step, losses }) =>
+    losses.map((loss) => ({ step, startMs: intervalOf(loss).startMs, lost: loss.lost })),
+  );
+}
+
+/**
+ * Adds a run's losses to those known, and counts the known ones again, since any write may have mended them.
+ * The models in `uncountable` are left for the next command to count.
+ */
+export async function trackLosses(
+  snapshot: LiveSnapshot,
+  counts: readonly Count[],
+  uncountable: readonly string[],
+): Promise<void> {
+  const { deployment, pipeline } = snapshot;
+  const current = placed(counts);
+  for (const [name, known] of groupBy(lossesIn(snapshot.ledger), (loss) => loss.step)) {
+    const step = pipeline.steps.get(name);
+    if (step?.accountsFor === undefined) continue;
+    const intervals = known.map(({ startMs }) => ({ startMs, endMs: startMs }));
+    const count = await deployment.warehouse.use({ write: false }, (connection) =>
+      // A count that fails has been reported by the run, and leaves what is known as it was.
+      countKeys(connection, snapshot, step, intervals).catch(() => undefined),
+    );
+    current.push(...(count === undefined ? known : placed([count])));
+  }
+  const text = JSON.stringify([...new Map(current.map((loss) => [`${loss.step} ${loss.startMs}`, loss])).values()]);
+  const settled = [...pipeline.steps.keys()]
+    .filter((name) => !uncountable.includes(name))
+    .map(uncountedNote)
+    .filter((note) => snapshot.ledger.notes.has(note));
+  if (text === (snapshot.ledger.notes.get(LOSSES) ?? "[]") && settled.length === 0) return;
+  await editLedger(deployment, async (edit) => {
+    edit.notes.set(LOSSES, text);
+    for (const note of settled) edit.notes.set(note, null);
+  });
+}
+
+/** A sentence for each step that still lacks rows which a run counted as lost. */
+export function describeLosses({ ledger }: LiveSnapshot, steps: readonly Step[]): string[] {
+  const losses = lossesIn(ledger).filter((loss) =>
+    steps.some(({ name, accountsFor }) => name === loss.step && accountsFor),
+  );
+  return [...groupBy(losses, (loss) => loss.step)].map(
+    ([step, own]) =>
+      `"${step}" still lacks ${plural(
+        sum(own, ({ lost }) => lost),
+        "row",
+      )} that an earlier run counted as lost. \`daybook audit\` shows which.`,
+  );
+}

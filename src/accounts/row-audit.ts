@@ -1,0 +1,117 @@
+import { sum } from "../collections.ts";
+import type { LoadedFiles } from "../engines/duckdb/reader/stage.ts";
+import type { Connection } from "../engines/warehouse.ts";
+import type { StoredTable } from "../kinds/select/relations.ts";
+import type { Cell } from "../plan/planner.ts";
+import { isWhole, type Step } from "../project/step.ts";
+import type { AuditedStep } from "../proof/audit/report.ts";
+import { lossesOf } from "../run/report/reports.ts";
+import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
+import { columnConflict, columnNamed } from "../sql/columns.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
+import { asOneInterval, rowsByInterval } from "../tables/checksums.ts";
+import { aligned, type StagedRows } from "../tables/write.ts";
+import type { Interval } from "../time/interval.ts";
+
+interface Difference {
+  readonly at: number;
+  readonly lost: number;
+  readonly duplicated: number;
+  readonly unexpected: number;
+}
+
+/** Compares a source's table with its files, whole row by whole row. */
+export class RowAudit {
+  private readonly connection: Connection;
+  private readonly step: Step;
+  private readonly stored: StoredTable | undefined;
+  /** The table's rows by interval, less those that have been accounted for. */
+  private unexplained = new Map<number, number>();
+  private readonly differences: Difference[] = [];
+  private readonly totals = { arrived: 0, rejected: 0, unverifiable: 0 };
+
+  constructor(connection: Connection, step: Step, stored: StoredTable | undefined) {
+    this.connection = connection;
+    this.step = step;
+    this.stored = stored;
+  }
+
+  private get table(): string {
+    const { main = "" } = this.stored?.tables ?? {};
+    return isWhole(this.step) ? asOneInterval(this.connection, main) : main;
+  }
+
+  async begin(): Promise<void> {
+    if (this.stored !== undefined) this.unexplained = await rowsByInterval(this.connection, this.table, "true");
+  }
+
+  /** For an interval whose files are gone, or cannot be read. */
+  cannotVerify({ interval }: Cell): void {
+    this.totals.unverifiable += this.take(interval.startMs);
+  }
+
+  async compare(cells: readonly Cell[], rows: StagedRows, files: ReadonlyMap<number, LoadedFiles>): Promise<void> {
+    const { stored, connection } = this;
+    const fits = stored !== undefined && columnConflict(stored.columns, rows.columns, true) === undefined;
+    const isComplete = fits && rows.columns.every(({ name }) => columnNamed(stored.columns, name) !== undefined);
+    const byRow: Interval[] = [];
+    for (const { interval, entry } of cells) {
+      const { rows: good = 0, rejected = 0 } = files.get(interval.startMs) ?? {};
+      this.totals.arrived += good + rejected;
+      this.totals.rejected += rejected;
+      const loaded = this.take(interval.startMs);
+      // Rows that an earlier definition made can only be counted.
+      if (isComplete && loaded > 0 && (entry?.built?.definition ?? this.step.definition) === this.step.definition)
+        byRow.push(interval);
+      else
+        this.differences.push({
+          at: interval.startMs,
+          lost: Math.max(0, good - loaded),
+          duplicated: 0,
+          unexpected: Math.max(0, loaded - good),
+        });
+    }
+    if (stored === undefined || byRow.length === 0) return;
+    const list = rowList(stored.columns);
+    const where = inIntervals(connection.dialect, byRow);
+    const total = (amount: string): string => `cast(sum(${amount}) as bigint)`;
+    const found = await connection.rows<Difference>(
+      `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at, ${total("greatest(came - held, 0)")} as lost,
+         ${total("case when came > 0 then greatest(held - came, 0) else 0 end")} as duplicated,
+         ${total("case when came = 0 then held else 0 end")} as unexpected
+       from (select ${INTERVAL_COLUMN}, sum(_daybook_came) as came, sum(1 - _daybook_came) as held from (
+           select ${list}, 1 as _daybook_came from (${aligned(connection, rows, stored.columns)}) f where ${where}
+           union all select ${list}, 0 from ${this.table} t where ${where}) b
+         group by ${nameList([...stored.columns, INTERVAL_COLUMN])}) g
+       group by ${INTERVAL_COLUMN}`,
+    );
+    this.differences.push(...found);
+  }
+
+  result(pipeline: string, range: Interval): AuditedStep {
+    const { arrived, rejected, unverifiable } = this.totals;
+    const rest = [...this.unexplained].filter(([at]) => at >= range.startMs);
+    const lost = sum(this.differences, (each) => each.lost);
+    return {
+      pipeline,
+      step: this.step.name,
+      counts: "rows",
+      arrived,
+      loaded: arrived - rejected - lost,
+      rejected,
+      lost,
+      duplicated: sum(this.differences, (each) => each.duplicated),
+      unverifiable,
+      unexpected: sum(this.differences, (each) => each.unexpected) + sum(rest, ([, rows]) => rows),
+      later: sum(rest, ([at, rows]) => (at >= range.endMs ? rows : 0)),
+      losses: lossesOf(this.step, this.differences),
+      lostSample: [],
+    };
+  }
+
+  private take(startMs: number): number {
+    const rows = this.unexplained.get(startMs) ?? 0;
+    this.unexplained.delete(startMs);
+    return rows;
+  }
+}

@@ -1,0 +1,49 @@
+import type { Connection } from "../engines/warehouse.ts";
+import { byColumnOf, storedOf } from "../kinds/select/relations.ts";
+import { windowOf } from "../plan/windows.ts";
+import { hasTable } from "../project/step.ts";
+import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
+import { countOf, instantOf } from "../sql/clauses.ts";
+import { plural } from "../text.ts";
+import { formatLocal } from "../time/format.ts";
+
+/** Rows dated outside every interval that is due are not lost, but are in no result either. */
+export async function notesOnRowsAhead(
+  connection: Connection,
+  snapshot: LiveSnapshot,
+  isOfInterest: (upstream: string) => boolean,
+): Promise<string[]> {
+  const { pipeline, ledger } = snapshot;
+  const notes: string[] = [];
+  for (const reader of pipeline.steps.values()) {
+    for (const read of reader.reads.filter((each) => each.how === "by" && isOfInterest(each.step))) {
+      const stored = storedOf(connection, pipeline, ledger, read.step);
+      if (stored === undefined || !ledger.hasWork(reader.name)) continue;
+      const { grid } = reader;
+      const { startMs } = grid.at(snapshot.planner().dueCount(reader));
+      const instant = instantOf(byColumnOf(stored, read), grid.zone.name);
+      const note = async (isOutside: string, edgeMs: number, side: string, fate: string): Promise<void> => {
+        const outside = `select 1 from ${stored.tables.main} where ${instant} ${isOutside} ${connection.dialect.instant(edgeMs)}`;
+        const count = await countOf(connection, outside);
+        const rows = plural(count, "row has", "rows have");
+        if (count > 0)
+          notes.push(
+            `In "${read.step}", ${rows} "${read.by}" ${side} ${formatLocal(edgeMs, grid.zone)}. "${reader.name}" ${fate}.`,
+          );
+      };
+      const fate =
+        startMs < grid.limitMs
+          ? "will read them when their intervals fall due"
+          : "will never read them, as that is past the pipeline's `end`";
+      await note(">=", startMs, "at or after", fate);
+      if (!hasTable(reader))
+        await note(
+          "<",
+          windowOf(read, grid.at(0), grid.zone).startMs,
+          "before",
+          "writes no file for them, as that is before `start`",
+        );
+    }
+  }
+  return [...new Set(notes)];
+}

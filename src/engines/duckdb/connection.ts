@@ -1,0 +1,145 @@
+import { groupBy } from "../../collections.ts";
+import { LEDGER_SCHEMA } from "../../ledger/format.ts";
+import type { Column } from "../../ledger/records.ts";
+import type { Result, Row } from "../../sql/results.ts";
+import { quoteName, quoteText } from "../../sql/text.ts";
+import type { Connection, Dialect, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
+import type { Duck, PlainValue } from "./duck.ts";
+import { KeyHashes } from "./key-hashes.ts";
+
+/** The name that the file is attached under, which no schema is likely to share. */
+export const CATALOG = "daybook_warehouse";
+
+const HASHED_WHOLE = /^(VARCHAR|JSON|BLOB|BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DATE|TIME[A-Z_ ]*)$/;
+
+/** hash() takes -1 for 0 in a 128-bit number, a month for a day, and [0, 1] for [1], so those are hashed by their bytes. */
+function hashable({ name, type }: Column): string {
+  const isNarrow = Number(/^DECIMAL\((\d+),\d+\)$/.exec(type)?.[1]) <= 18;
+  if (isNarrow || HASHED_WHOLE.test(type)) return quoteName(name);
+  return type === "INTERVAL" ? `${quoteName(name)}::varchar` : `create_sort_key(${quoteName(name)}, 'asc nulls last')`;
+}
+
+const DUCKDB: Dialect = {
+  // Raise the number whenever an upgrade of DuckDB changes hash().
+  digestKind: "d1",
+  unionAll: "union all by name",
+  allowsBareSubquery: true,
+  plainText: (value) => `${value} collate "binary"`,
+  typeSql: (type) => type,
+  storedType: (type) => type,
+  instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
+  epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
+  digest(columns): string {
+    const parts = columns.map((column) => {
+      const hash = `hash(hash(${hashable(column)}, ${quoteText(column.name.toLowerCase())}))`;
+      return `case when ${quoteName(column.name)} is null then 0 else ${hash} end`;
+    });
+    return `hex((sum(hash(${parts.reduce((all, part) => `xor(${all}, ${part})`)})) % 18446744073709551616)::ubigint)`;
+  },
+  // Scans skip by each row group's minimum and maximum. An index made files 8 times larger, and merges slower.
+  indexes: () => [],
+};
+
+export class DuckConnection implements Connection {
+  readonly dialect: Dialect = DUCKDB;
+  readonly defaultSchema: string = "main";
+  readonly ledgerSchema: string = LEDGER_SCHEMA;
+  readonly duck: Duck;
+  readonly keyHashes: KeyHashes;
+  hasLedger = false;
+  /** Temporary tables hold memory until they are dropped. */
+  private readonly temps = new Set<string>();
+
+  constructor(duck: Duck) {
+    this.duck = duck;
+    this.keyHashes = new KeyHashes(duck);
+  }
+
+  async files(): Promise<Duck> {
+    return this.duck;
+  }
+
+  run(sql: string): Promise<number> {
+    return this.duck.run(sql);
+  }
+
+  rows<T = Row>(sql: string): Promise<T[]> {
+    return this.duck.rows<T>(sql);
+  }
+
+  async read(sql: string, params: readonly unknown[] = []): Promise<Result> {
+    await this.duck.demandQuery(sql);
+    await this.run("begin transaction read only");
+    return this.duck.result(sql, params).finally(() => this.duck.runRegardless("rollback"));
+  }
+
+  async createTemp(name: string, select: string): Promise<number> {
+    const [{ Count: count = 0 } = {}] = await this.rows<{ Count?: number }>(
+      `create or replace temp table ${name} as ${select}`,
+    );
+    if (count > 50_000) this.temps.add(name);
+    return count;
+  }
+
+  columnsOf(temp: string): Promise<Column[]> {
+    return this.duck.describe(temp);
+  }
+
+  async catalog(): Promise<Map<string, Column[]>> {
+    const rows = await this.rows<Column & { owner: string }>(
+      `select lower(schema_name || '.' || table_name) as owner, column_name as name, data_type as type
+       from duckdb_columns() where database_name = '${CATALOG}' order by column_index`,
+    );
+    return new Map(
+      [...groupBy(rows, (row) => row.owner)].map(([owner, columns]) => [
+        owner,
+        columns.map(({ name, type }) => ({ name, type })),
+      ]),
+    );
+  }
+
+  async append(table: string, rows: readonly (readonly PlainValue[])[]): Promise<void> {
+    if (rows.length === 0) return;
+    await this.duck.append([CATALOG, LEDGER_SCHEMA, table], (add) => {
+      for (const row of rows) add(row);
+    });
+  }
+
+  async fromFiles(select: string): Promise<Transfer> {
+    return {
+      insertInto: async (table): Promise<void> => void (await this.run(`insert into ${table} by name ${select}`)),
+      relation: async (): Promise<string> => `(${select})`,
+    };
+  }
+
+  async toFiles(select: string): Promise<string> {
+    return select;
+  }
+
+  keyIndex(of: KeyedTable): Promise<KeyIndex | undefined> {
+    return this.keyHashes.indexOf(of);
+  }
+
+  setZone(zone: string): Promise<void> {
+    return this.duck.setZone(zone);
+  }
+
+  async transaction<T>(action: () => Promise<T>): Promise<T> {
+    await this.run("begin");
+    try {
+      const result = await action();
+      // Never interrupted, so that its outcome is always known.
+      await this.duck.runRegardless("commit");
+      return result;
+    } catch (error) {
+      await this.duck.runRegardless("rollback").catch(() => undefined);
+      await this.keyHashes.forgetAll().catch(() => undefined);
+      throw error;
+    }
+  }
+
+  async dropLargeTemps(): Promise<void> {
+    for (const name of this.temps) await this.duck.runRegardless(`drop table if exists ${name}`);
+    this.temps.clear();
+  }
+}

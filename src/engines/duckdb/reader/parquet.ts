@@ -1,0 +1,120 @@
+import { groupBy } from "../../../collections.ts";
+import { failure, messageOf } from "../../../errors.ts";
+import type { Prepared } from "../../../files/prepare.ts";
+import type { Column } from "../../../ledger/records.ts";
+import { INSTANT_TYPE, refuseReservedName } from "../../../project/columns.ts";
+import type { FileReading } from "../../../project/step.ts";
+import { columnNamed } from "../../../sql/columns.ts";
+import { quoteName } from "../../../sql/text.ts";
+import { type Duck, pathList } from "../duck.ts";
+import type { Typed } from "./convert.ts";
+import { FILE, instantIn, LINE } from "./sql.ts";
+
+export interface Numbered extends Prepared {
+  /** Its place among the files of a batch. */
+  readonly number: number;
+}
+
+/** Files with the same columns, read together. */
+export interface ParquetGroup {
+  readonly files: readonly Numbered[];
+  readonly columns: readonly Column[];
+  /** SQL for their rows, with FILE and LINE. */
+  readonly from: string;
+}
+
+/** SQL that turns a reader's `file_index` into the file's number. */
+export function numberOf(files: readonly Numbered[]): string {
+  const numbers = files.map((file) => file.number).join(", ");
+  return files.length === 1 ? `${numbers}::bigint` : `([${numbers}]::bigint[])[file_index::bigint + 1]`;
+}
+
+function scan(files: readonly Numbered[]): string {
+  // A folder named like received_date=… must not add a column that `history` would lack.
+  return `read_parquet(${pathList(files.map((file) => file.path))}, hive_partitioning = false)`;
+}
+
+/** DuckDB names the path that it was given, which may be a temporary copy. */
+export function parquetFault(error: unknown, files: readonly Numbered[]): unknown {
+  const text = messageOf(error).split("\n")[0] ?? "";
+  if (!/parquet|thrift|magic bytes|TProtocol|snappy|zstd|decompress/i.test(text)) return error;
+  const file = files.find(({ path }) => text.includes(path)) ?? files[0];
+  return failure(
+    "bad_file",
+    `${file?.name}: It is a cut or corrupt Parquet file (${text.replaceAll(file?.path ?? "", "it")}).`,
+    "Replace it with a whole copy.",
+  );
+}
+
+export async function groupParquet(duck: Duck, files: readonly Numbered[]): Promise<ParquetGroup[]> {
+  const schemas =
+    files.length < 2
+      ? []
+      : await duck.rows<{ path: string; schema: string }>(
+          `select file_name as path, list([name, type, converted_type, logical_type, duckdb_type, num_children::varchar] order by column_id)::varchar as schema
+           from parquet_schema(${pathList(files.map((file) => file.path))}) group by 1`,
+        );
+  const schemaOf = new Map(schemas.map(({ path, schema }) => [path, schema]));
+  const groups: ParquetGroup[] = [];
+  for (const group of groupBy(files, (file) => schemaOf.get(file.path) ?? file.path).values()) {
+    const columns = await duck.describe(`select * from ${scan(group.slice(0, 1))}`);
+    const hasOwnIndex = columnNamed(columns, "file_index") !== undefined;
+    const line = columnNamed(columns, "file_row_number") === undefined ? "file_row_number + 1" : "null::bigint";
+    for (const some of hasOwnIndex ? group.map((file) => [file]) : [group]) {
+      groups.push({
+        files: some,
+        columns,
+        from: `(select *, ${numberOf(some)} as ${FILE}, ${line} as ${LINE} from ${scan(some)})`,
+      });
+    }
+  }
+  return groups;
+}
+
+function storedAs(column: Column, zone: string): { type: string; sql: string } {
+  const value = quoteName(column.name);
+  if (!/^TIMESTAMP[A-Z_]*( WITH TIME ZONE)?$/.test(column.type) || column.type === INSTANT_TYPE)
+    return { type: column.type, sql: value };
+  const wall = column.type.includes("_NS") ? `make_timestamp(epoch_ns(${value}) // 1000)` : `${value}::timestamp`;
+  return { type: INSTANT_TYPE, sql: instantIn(/TZ|ZONE/.test(column.type) ? "UTC" : zone, wall) };
+}
+
+/** Parquet files with no declared columns: their own columns, united by name. */
+export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone = "UTC", rejects }: FileReading): Typed {
+  const united: (Column & { file: string })[] = [];
+  const selects = groups.map((group) => {
+    const file = group.files[0]?.name ?? "";
+    // A column of nothing but NULL has no type to give.
+    const columns = group.columns.filter((column) => column.type !== '"NULL"');
+    const lost: string[] = [];
+    const list = columns.map((column) => {
+      refuseReservedName(column.name);
+      const { type, sql } = storedAs(column, zone);
+      const known = columnNamed(united, column.name);
+      if (known === undefined) united.push({ name: column.name, type, file });
+      else if (known.type !== type) {
+        throw failure(
+          "type_conflict",
+          `The column "${column.name}" is ${known.type} in ${known.file}, and ${type} in ${file}.`,
+          "Declare its type in `columns`.",
+        );
+      }
+      if (sql !== quoteName(column.name) && zone !== "UTC")
+        lost.push(`${quoteName(column.name)} is not null and ${sql} is null`);
+      return `${sql} as ${quoteName(column.name)}`;
+    });
+    const original = `to_json(struct_pack(${columns.map(({ name }) => quoteName(name)).join(", ")})) as _daybook_original`;
+    return `select ${[...list, FILE, LINE, ...(rejects ? [original] : [])].join(", ")}, ${lost.join(" or ") || "false"} as _daybook_skipped from ${group.from}`;
+  });
+  return {
+    from: `(${selects.join(" union all by name ")})`,
+    columns: united.map(({ name, type }) => ({ name, type, sql: quoteName(name) })),
+    problems:
+      zone === "UTC"
+        ? []
+        : [
+            "when _daybook_skipped then 'a timestamp is at a time that the clocks skipped. Check the step''s `timezone`.'",
+          ],
+    original: "_daybook_original",
+  };
+}

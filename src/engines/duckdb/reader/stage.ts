@@ -1,0 +1,246 @@
+import { groupBy, sum } from "../../../collections.ts";
+import { failure } from "../../../errors.ts";
+import { columnsNeeded } from "../../../files/infer.ts";
+import { confirmUnchanged, prepare } from "../../../files/prepare.ts";
+import { Scratch } from "../../../files/scratch.ts";
+import type { Column, ColumnPlace, FileRecord } from "../../../ledger/records.ts";
+import type { FoundFile } from "../../../plan/inputs.ts";
+import type { FileReading, Step } from "../../../project/step.ts";
+import { demandTimeColumn } from "../../../sql/columns.ts";
+import { INTERVAL_COLUMN, quoteName, quoteText } from "../../../sql/text.ts";
+import { plural } from "../../../text.ts";
+import { type Interval, OPENING_MS } from "../../../time/interval.ts";
+import type { Duck } from "../duck.ts";
+import { AMBIGUOUS_REASON, convert, type Typed } from "./convert.ts";
+import { groupParquet, type Numbered, type ParquetGroup, parquetFault, uniteParquet } from "./parquet.ts";
+import { RawLoader } from "./raw.ts";
+import { FILE, LINE, PROBLEM } from "./sql.ts";
+
+const TABLE = "_daybook_read";
+/** Past this much input, DuckDB is told to spill to disk early, rather than take most of the machine's memory. */
+const LARGE_BYTES = 128 * 1024 * 1024;
+const LARGE_MEMORY = "400MB";
+
+export interface IntervalFiles {
+  readonly interval: Interval;
+  readonly files: readonly FoundFile[];
+}
+
+export interface LoadedFiles {
+  readonly rows: number;
+  readonly rejected: number;
+  readonly files: readonly FileRecord[];
+}
+
+/** A batch of files as typed rows in DuckDB. */
+export interface StagedFiles {
+  readonly columns: readonly Column[];
+  /** SQL for the good rows: `columns`, then the interval. */
+  readonly rows: string;
+  /** The same, with each row's file in `_daybook_name`. */
+  readonly rowsWithFile: string;
+  /** SQL for `REJECT_COLUMNS`, then the interval. */
+  readonly rejects: string;
+  /** By the interval's start. */
+  readonly loaded: ReadonlyMap<number, LoadedFiles>;
+  readonly undeclared: readonly string[];
+  /** Of columns that only the files declare. */
+  readonly places: ReadonlyMap<string, ColumnPlace>;
+}
+
+interface Placed extends Numbered {
+  readonly interval: Interval;
+}
+
+interface FileCount {
+  readonly file: number;
+  readonly rows: number;
+  readonly bad: number;
+  readonly ambiguous: number;
+  readonly lines: number;
+}
+
+function perFile(files: readonly Placed[], value: (file: Placed) => string): string {
+  const values = files.map(value);
+  return new Set(values).size === 1 ? (values[0] as string) : `([${values.join(", ")}])[${FILE} + 1]`;
+}
+
+function boundOf(files: readonly Placed[], bound: keyof Interval): string {
+  return `make_timestamptz(1000 * (${perFile(files, (file) => String(file.interval[bound]))})::bigint)`;
+}
+
+function outsideInterval(step: Step, typed: Typed, files: readonly Placed[]): string[] {
+  if (step.time === undefined) return [];
+  const complaint = `${files[0]?.name}: It has no date or timestamp "${step.time}", which \`time\` names.`;
+  const column = demandTimeColumn(typed.columns, step.time, "bad_file", complaint);
+  const instant =
+    column.type === "DATE" ? `timezone(${quoteText(step.grid.zone.name)}, ${column.sql}::timestamp)` : column.sql;
+  const isInside = `${instant} >= ${boundOf(files, "startMs")} and ${instant} < ${boundOf(files, "endMs")}`;
+  const say = `${quoteText(`column "${column.name}" holds `)} || coalesce(${column.sql}::varchar, 'no value')`;
+  const where = files.every((file) => file.interval.startMs === OPENING_MS)
+    ? "not before `start`"
+    : "outside the interval";
+  return [
+    `when (${isInside}) is not true then ${say} || ${quoteText(`, which is ${where}. Check \`timezone\`, or that \`time\` is the column that the files are cut by.`)}`,
+  ];
+}
+
+async function fill(duck: Duck, step: Step, typed: Typed, files: readonly Placed[]): Promise<FileCount[]> {
+  const problems = [...typed.problems, ...outsideInterval(step, typed, files)];
+  const problem = problems.length === 0 ? "null::varchar" : `case ${problems.join(" ")} end`;
+  await duck.run(
+    `create or replace temp table ${TABLE} as
+     select ${typed.columns.map((column) => `${column.sql} as ${quoteName(column.name)}`).join(", ")}, ${FILE}, ${PROBLEM},
+       case when ${PROBLEM} is not null then ${LINE} end as ${LINE}
+       ${step.reading?.rejects ? `, case when ${PROBLEM} is not null then ${typed.original} end as _daybook_row` : ""}
+     from (select *, ${problem} as ${PROBLEM} from ${typed.from})`,
+  );
+  return duck.rows<FileCount>(
+    `select ${FILE} as file, count(*) as rows, count(${PROBLEM}) as bad, count(${LINE}) as lines,
+       count(*) filter (starts_with(${PROBLEM}, ${quoteText(AMBIGUOUS_REASON)})) as ambiguous
+     from ${TABLE} group by 1`,
+  );
+}
+
+async function badRowsFault(
+  duck: Duck,
+  files: readonly Placed[],
+  counts: readonly FileCount[],
+  onlyAmbiguous: boolean,
+): Promise<Error> {
+  const samples = await duck.rows<{ file: number; line: number | null; problem: string }>(
+    `select ${FILE} as file, ${LINE} as line, ${PROBLEM} as problem from ${TABLE}
+     where ${onlyAmbiguous ? `starts_with(${PROBLEM}, ${quoteText(AMBIGUOUS_REASON)})` : `${PROBLEM} is not null`} order by 1, 2 limit 1`,
+  );
+  const { file: number = 0, line, problem = "" } = samples[0] ?? {};
+  const file = files[number];
+  const others = sum(counts, (count) => count.bad) - 1;
+  const isAmbiguous = problem.startsWith(AMBIGUOUS_REASON);
+  return failure(
+    isAmbiguous ? "ambiguous_value" : "bad_rows",
+    `${file?.name}, ${file?.kind === "parquet" ? "row" : "line"} ${line}: ${problem.replace(AMBIGUOUS_REASON, "")}` +
+      (others > 0 ? ` ${plural(others, "more row fails", "more rows fail")} too.` : ""),
+    isAmbiguous
+      ? undefined
+      : 'Mend the file or the column, list words for "no value" in `nulls`, or set badRows: "reject" to set such rows aside.',
+  );
+}
+
+interface Reads {
+  readonly typed: Typed;
+  readonly counts: readonly FileCount[];
+  readonly undeclared: readonly string[];
+  readonly places: StagedFiles["places"];
+}
+
+function placesIn(files: readonly Placed[], groups: readonly ParquetGroup[]): StagedFiles["places"] {
+  const columnsOf = new Map(groups.flatMap((group) => group.files.map(({ number }) => [number, group.columns])));
+  const places = new Map<string, ColumnPlace>();
+  const oldestFirst = files.toSorted((a, b) => a.interval.startMs - b.interval.startMs);
+  for (const [startMs, own] of groupBy(oldestFirst, (file) => file.interval.startMs)) {
+    const names = new Set(
+      own.flatMap(({ number }) => columnsOf.get(number) ?? []).map(({ name }) => name.toLowerCase()),
+    );
+    for (const [position, name] of [...names].entries()) if (!places.has(name)) places.set(name, [startMs, position]);
+  }
+  return places;
+}
+
+async function read(
+  duck: Duck,
+  step: Step,
+  reading: FileReading,
+  files: readonly Placed[],
+  signal: AbortSignal | undefined,
+): Promise<Reads> {
+  if (reading.columns === undefined) {
+    const groups = await groupParquet(duck, files);
+    const typed = uniteParquet(groups, reading);
+    return { typed, counts: await fill(duck, step, typed, files), undeclared: [], places: placesIn(files, groups) };
+  }
+  for (let numbered = new Set<number>(); ; ) {
+    const loader = new RawLoader(duck, reading, signal);
+    const typed = await convert(duck, await loader.load(files, numbered), reading, step.grid.zone.name);
+    const counts = await fill(duck, step, typed, files);
+    // DuckDB gives no line numbers, and can give no rows at all for a file that has some.
+    const sound = new Set(counts.filter((count) => count.lines === count.bad).map((count) => count.file));
+    const doubtful = files.filter(
+      (file) => file.kind === "csv" && !sound.has(file.number) && !numbered.has(file.number),
+    );
+    if (doubtful.length === 0) {
+      await RawLoader.drop(duck);
+      return { typed, counts, undeclared: [...loader.undeclared], places: new Map() };
+    }
+    numbered = new Set([...numbered, ...doubtful.map((file) => file.number)]);
+  }
+}
+
+function describeStage({ typed, counts, undeclared, places }: Reads, files: readonly Placed[]): StagedFiles {
+  const byFile = new Map(counts.map((count) => [count.file, count]));
+  const loaded = new Map<number, LoadedFiles>();
+  for (const [startMs, group] of groupBy(files, (file) => file.interval.startMs)) {
+    const rejected = sum(group, (file) => byFile.get(file.number)?.bad ?? 0);
+    const rows = sum(group, (file) => byFile.get(file.number)?.rows ?? 0) - rejected;
+    loaded.set(startMs, { rows, rejected, files: group.map(({ name, stamp, hash }) => ({ name, stamp, hash })) });
+  }
+  const interval = `${boundOf(files, "startMs")} as ${INTERVAL_COLUMN}`;
+  const name = perFile(files, (file) => quoteText(file.name));
+  const good = (extra: string): string =>
+    `select ${typed.columns.map((column) => quoteName(column.name)).join(", ")}, ${interval}${extra} from ${TABLE} where ${PROBLEM} is null`;
+  return {
+    columns: typed.columns.map(({ name: column, type }) => ({ name: column, type })),
+    rows: good(""),
+    rowsWithFile: good(`, ${name} as _daybook_name`),
+    rejects: `select ${name} as file, ${LINE} as line, ${PROBLEM} as reason, _daybook_row as "row", ${interval} from ${TABLE} where ${PROBLEM} is not null`,
+    loaded,
+    undeclared,
+    places,
+  };
+}
+
+async function stage(
+  duck: Duck,
+  step: Step,
+  reading: FileReading,
+  deliveries: readonly IntervalFiles[],
+  signal: AbortSignal | undefined,
+): Promise<StagedFiles> {
+  return Scratch.during(async (scratch) => {
+    const files: Placed[] = [];
+    for (const { interval, files: found } of deliveries) {
+      for (const file of found)
+        files.push({ ...(await prepare(file, reading, scratch, signal)), interval, number: files.length });
+    }
+    if (reading.columns === undefined && files.some((file) => file.kind !== "parquet"))
+      throw await columnsNeeded(step, files);
+    await duck.setZone("UTC");
+    const reads = await read(duck, step, reading, files, signal).catch((error: unknown) => {
+      throw files.some((file) => file.kind === "parquet") ? parquetFault(error, files) : error;
+    });
+    const isFatal = (count: FileCount): boolean => (reading.rejects ? count.ambiguous : count.bad) > 0;
+    if (reads.counts.some(isFatal)) throw await badRowsFault(duck, files, reads.counts, reading.rejects === true);
+    return describeStage(reads, files);
+  });
+}
+
+/** Reads the files of some intervals, each of which has at least one, and gives `use` their rows. */
+export async function withStagedFiles<T>(
+  duck: Duck,
+  step: Step,
+  deliveries: readonly IntervalFiles[],
+  signal: AbortSignal | undefined,
+  use: (staged: StagedFiles) => Promise<T>,
+): Promise<T> {
+  const found = deliveries.flatMap((delivery) => delivery.files);
+  const isLarge = sum(found, (file) => (/\.gz$/i.test(file.name) ? file.size * 8 : file.size)) > LARGE_BYTES;
+  if (isLarge) await duck.run(`set memory_limit = '${LARGE_MEMORY}'`);
+  try {
+    // Checked after a fault too: a file in mid-write looks corrupt, and that would be the wrong thing to say.
+    const staged = await stage(duck, step, step.reading as FileReading, deliveries, signal).finally(() =>
+      confirmUnchanged(found),
+    );
+    return await use(staged);
+  } finally {
+    await duck.runRegardless(`drop table if exists ${TABLE}${isLarge ? "; reset memory_limit" : ""}`);
+  }
+}

@@ -1,0 +1,71 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, readFileSync, realpathSync, rmSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { cached } from "../../collections.ts";
+import { isProcessAlive, scratchPath } from "../../files/scratch.ts";
+import { statFile } from "../../files/stores/local.ts";
+import type { ScratchWarehouse, Warehouse, WarehouseOptions } from "../warehouse.ts";
+import { DuckFile } from "./file.ts";
+
+/** By real path, since a second instance on the same file would take the lock from the first. */
+const files = new Map<string, { readonly file: DuckFile; readonly owners: Set<string> }>();
+
+function realPath(path: string): string {
+  return existsSync(path) || dirname(path) === path
+    ? realpathSync(path)
+    : join(realPath(dirname(path)), basename(path));
+}
+
+/** Tells a process from a later one that was given the same id. Empty where the system does not say. */
+function birthOf(pid: number): string {
+  try {
+    const fields = readFileSync(`/proc/${pid}/stat`, "utf8")
+      .replace(/^.*\) /s, "")
+      .split(" ");
+    return fields[0] === "Z" ? "ended" : (fields[19] ?? "");
+  } catch {
+    return "";
+  }
+}
+
+function scratchAt(path: string, options: WarehouseOptions): ScratchWarehouse {
+  const warehouse = openDuckWarehouse(path, options);
+  return {
+    ...warehouse,
+    async copy(): Promise<ScratchWarehouse> {
+      const to = scratchPath(".duckdb");
+      await files.get(realPath(path))?.file.copyTo(to);
+      return scratchAt(to, options);
+    },
+    async close(): Promise<void> {
+      await warehouse.close();
+      for (const ending of ["", ".wal"]) rmSync(path + ending, { force: true });
+    },
+  };
+}
+
+export function openDuckWarehouse(given: string, options: WarehouseOptions): Warehouse {
+  const path = realPath(given);
+  const shared = cached(files, path, () => ({ file: new DuckFile(path), owners: new Set<string>() }));
+  const owner = `${process.pid}:${birthOf(process.pid)}:${randomBytes(4).toString("hex")}`;
+  shared.owners.add(owner);
+  const isAlive = (other: string): boolean => {
+    const [id, birth] = other.split(":");
+    const pid = Number(id);
+    if (pid === process.pid) return other !== owner && shared.owners.has(other);
+    return pid > 0 && isProcessAlive(pid) && birthOf(pid) === birth;
+  };
+  return {
+    label: given,
+    owner,
+    use: (access, action) => shared.file.use(access, options, action),
+    stamp: () => [path, `${path}.wal`].map((each) => statFile(each)?.stamp).join(),
+    liveOwners: async (_, owners) => new Set(owners.filter(isAlive)),
+    scratch: async () => scratchAt(scratchPath(".duckdb"), options),
+    async close(): Promise<void> {
+      if (!shared.owners.delete(owner) || shared.owners.size > 0) return;
+      await shared.file.close();
+      if (shared.owners.size === 0) files.delete(path);
+    },
+  };
+}

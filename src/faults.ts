@@ -1,0 +1,32 @@
+import { codeOf, explain, FatalError, messageOf } from "./errors.ts";
+import { redact } from "./secrets.ts";
+import { clip } from "./text.ts";
+
+/** A full disk is the fault of no interval, and every later write would fail too. */
+export function asFatal(error: unknown): unknown {
+  const text = messageOf(error);
+  const isFull =
+    ["ENOSPC", "EFBIG", "EDQUOT"].includes(codeOf(error) ?? "") ||
+    /No space left on device|File too large|quota exceeded/i.test(text);
+  if (error instanceof FatalError || !(isFull || /^FATAL Error|Corrupt database file/.test(text))) return error;
+  return new FatalError({
+    code: isFull ? "disk_full" : "warehouse_fault",
+    message: isFull ? `The disk is full: ${text.split("\n")[0]}.` : `The warehouse failed: ${text.split("\n")[0]}.`,
+    hint: isFull
+      ? "What was committed is safe. Free some space, and run again."
+      : "Run again. If the file is damaged, restore it from a backup.",
+  });
+}
+
+const MAX_ERROR_LENGTH = 4000;
+
+/** A fault as the ledger and reports give it. */
+export function describeFault(error: unknown): string {
+  // An SQL engine quotes the statement, most of which is Daybook's wrapping.
+  return clip(
+    redact(explain(error))
+      .replace(/\n+LINE \d+:[\s\S]*$/, "")
+      .replaceAll("\0", ""),
+    MAX_ERROR_LENGTH,
+  );
+}

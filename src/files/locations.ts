@@ -1,0 +1,112 @@
+import { posix } from "node:path";
+import { refusal } from "../errors.ts";
+import type { FileFormat } from "../project/options.ts";
+import { isExtract, optionOf, type Pipeline, type Step, templateContext } from "../project/step.ts";
+import { asGlob, asPath, escapeGlob } from "../project/template/escape.ts";
+import type { TemplateContext } from "../project/template/functions.ts";
+import type { Template } from "../project/template/template.ts";
+import { redact } from "../secrets.ts";
+import { formatInstant, type Interval, isOpening } from "../time/interval.ts";
+import { literalPrefix } from "./stores/glob.ts";
+import { isRemote } from "./stores/store.ts";
+
+/** Where some files are, as an absolute glob. */
+export interface FilePattern {
+  readonly glob: string;
+  /** A location as the ledger and messages give it: relative to the pipeline's folder, with secrets hidden. */
+  readonly show: (location: string) => string;
+}
+
+const ENDINGS: Record<string, FileFormat> = {
+  csv: "csv",
+  tsv: "tsv",
+  tab: "tsv",
+  json: "json",
+  geojson: "json",
+  jsonl: "jsonl",
+  ndjson: "jsonl",
+  parquet: "parquet",
+  pq: "parquet",
+};
+
+export function formatOfName(name: string): FileFormat | undefined {
+  const ending = /\.([a-z]+)(\.gz)?$/.exec(name.toLowerCase())?.[1] ?? "";
+  return Object.hasOwn(ENDINGS, ending) ? ENDINGS[ending] : undefined;
+}
+
+function patternAt(dir: string, glob: string, secrets: ReadonlySet<string>): FilePattern {
+  if (/^\w+:\/\//.test(glob) && !isRemote(glob)) {
+    throw refusal(
+      "bad_path",
+      `${redact(glob)} is neither a path nor an s3:// URL.`,
+      "To fetch from the web, use an http() step.",
+    );
+  }
+  const show = (location: string): string => {
+    const inside = location.startsWith(`${dir}/`) ? location.slice(dir.length + 1) : undefined;
+    const near = inside ?? (isRemote(location) || glob.startsWith("/") ? location : posix.relative(dir, location));
+    return secrets.size === 0
+      ? near
+      : redact(
+          redact(near, secrets),
+          [...secrets].map((secret) => posix.relative(dir, posix.resolve(dir, secret))),
+        );
+  };
+  return { glob: isRemote(glob) ? glob : posix.resolve(escapeGlob(dir), glob), show };
+}
+
+export function patternOf(
+  pipeline: Pipeline,
+  template: Template,
+  context: TemplateContext,
+  isGlob: boolean,
+): FilePattern {
+  const rendered = template.render(context);
+  return patternAt(pipeline.dir, isGlob ? asGlob(rendered) : escapeGlob(asPath(rendered)), rendered.secrets);
+}
+
+/** The one location that a pattern with no wildcard names. */
+export function locationOf(pattern: FilePattern): string {
+  return literalPrefix(pattern.glob);
+}
+
+/** A pattern as a message gives it. */
+export function describePattern(pattern: FilePattern): string {
+  return pattern.show(pattern.glob.includes("\\") ? pattern.glob.replace(/\\(.)/gs, "$1") : pattern.glob);
+}
+
+/** The format in which an origin's rows are saved. */
+export function extractFormat(step: Step): FileFormat {
+  if (step.spec.kind === "source") return "jsonl";
+  if (step.spec.kind === "database") return "parquet";
+  const named =
+    formatOfName(step.templates.path?.source ?? "") ?? formatOfName(step.templates.url?.source.split("?")[0] ?? "");
+  return optionOf(step, "format") ?? named ?? "json";
+}
+
+/** Both bounds are in the name, so that a copy is never taken for that of a moved interval. */
+function defaultExtract(pipeline: Pipeline, step: Step, interval: Interval): FilePattern {
+  const stamp = (ms: number): string => formatInstant(ms).replace(/[-:]/g, "");
+  const name = `${isOpening(interval) ? "opening" : stamp(interval.startMs)}_${stamp(interval.endMs)}.${extractFormat(step)}`;
+  return patternAt(pipeline.dir, `.daybook/extracts/${pipeline.name}/${step.name}/${name}`, new Set());
+}
+
+/** Where an interval's files are: a source's input or saved copy, or an export. Absent for an opening with no history. */
+export function patternFor(
+  pipeline: Pipeline,
+  step: Step,
+  interval: Interval,
+  isTrial: boolean = false,
+): FilePattern | undefined {
+  const { path, history } = step.templates;
+  const context = { ...templateContext(pipeline, step, interval), isTrial };
+  if (!isOpening(interval)) {
+    if (path === undefined) return defaultExtract(pipeline, step, interval);
+    return patternOf(pipeline, path, context, !isExtract(step) && step.spec.kind !== "exportFile");
+  }
+  if (!isExtract(step)) return history && patternOf(pipeline, history, { ...context, interval: undefined }, true);
+  if (path === undefined) return defaultExtract(pipeline, step, interval);
+  // `ds` has no value here, so the copy goes beside the first interval's.
+  const first = patternOf(pipeline, path, { ...context, interval: step.grid.at(0) }, false);
+  return { ...first, glob: first.glob.replace(/[^/]*$/, "before-$&") };
+}

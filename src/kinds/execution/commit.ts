@@ -1,0 +1,93 @@
+import type { Connection } from "../../engines/warehouse.ts";
+import { describeFault } from "../../faults.ts";
+import { type Attempt, type Built, type Entry, GIVEN_UP } from "../../ledger/records.ts";
+import type { LedgerEdit } from "../../ledger/store.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { editLedger } from "../../tables/deployment.ts";
+import type { Execution } from "./execution.ts";
+
+/** Another command got to an interval first, so the plan for it must be made again. */
+export class Superseded extends Error {}
+
+export type Outcome = Omit<Built, "definition">;
+
+/** The fence: nothing may be committed for an interval that has moved on since it was planned. */
+export function currentEntry(execution: Execution, edit: LedgerEdit, cell: Cell): Entry | undefined {
+  const entry = edit.entry(execution.key, cell.interval.startMs);
+  const isRedefined = edit.record(execution.key)?.subscriptions[execution.step.definition] === undefined;
+  const claimant = entry?.state === "running" && entry.owner !== execution.warehouse.owner ? entry.owner : undefined;
+  const isTaken = claimant !== undefined && claimant !== cell.entry?.owner;
+  if (isRedefined || isTaken || (entry !== undefined && entry.attempts !== (cell.entry?.attempts ?? 0)))
+    throw new Superseded();
+  return entry;
+}
+
+function attemptOf(execution: Execution, cell: Cell, entry: Entry, state: Attempt["state"]): Attempt {
+  const { startMs, endMs, attempts, atMs } = entry;
+  const tookMs = Math.round(performance.now() - execution.startedMs);
+  return {
+    step: execution.step.name,
+    startMs,
+    endMs,
+    attempt: attempts,
+    state,
+    atMs,
+    tookMs,
+    output: execution.output.text ?? execution.earlierOutput(cell),
+  };
+}
+
+/** Runs `work` and records its intervals as done, in one transaction. */
+export async function commit(
+  execution: Execution,
+  connection: Connection,
+  cells: readonly Cell[],
+  work: (edit: LedgerEdit) => Promise<(cell: Cell) => Outcome | "given up">,
+): Promise<void> {
+  await execution.store.transact(connection, async (edit) => {
+    const before = cells.map((cell) => currentEntry(execution, edit, cell));
+    const outcomeOf = await work(edit);
+    for (const [at, cell] of cells.entries()) {
+      const outcome = outcomeOf(cell);
+      const base = {
+        ...cell.interval,
+        attempts: (cell.entry?.attempts ?? 0) + 1,
+        atMs: execution.clock(),
+        settledBy: edit.tag,
+      };
+      // Work outside a transaction cleared its causes when it began, so any that are there now are news to it.
+      const causes = before[at]?.owner === execution.warehouse.owner ? before[at]?.causes : undefined;
+      const entry: Entry =
+        outcome === "given up"
+          ? { ...base, state: "skipped", note: GIVEN_UP }
+          : { ...base, state: "done", built: { definition: execution.step.definition, ...outcome }, causes };
+      edit.put(execution.key, entry);
+      if (entry.built?.isVacant !== true) edit.attempts.push(attemptOf(execution, cell, entry, "done"));
+    }
+  });
+}
+
+/** Logs a failed attempt. With `keepsState`, the interval's rows are still good, and it stays as it was. */
+export async function recordFailure(
+  execution: Execution,
+  cell: Cell,
+  error: unknown,
+  keepsState: boolean,
+): Promise<Entry> {
+  return editLedger(execution, async (edit) => {
+    const before = currentEntry(execution, edit, cell);
+    const attempts = (cell.entry?.attempts ?? 0) + 1;
+    const failed: Entry = {
+      ...cell.interval,
+      state: "failed",
+      attempts,
+      atMs: execution.clock(),
+      built: before?.built,
+      note: describeFault(error),
+    };
+    const entry = keepsState && before !== undefined ? { ...before, attempts, refusal: failed.note } : failed;
+    edit.put(execution.key, { ...entry, settledBy: edit.tag });
+    edit.attempts.push({ ...attemptOf(execution, cell, failed, "failed"), error: failed.note });
+    return entry;
+  });
+}

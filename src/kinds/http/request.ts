@@ -1,0 +1,184 @@
+import { createWriteStream } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { failure, TransientError } from "../../errors.ts";
+import { formatBytes, LIMITS } from "../../files/limits.ts";
+import type { HttpOptions } from "../../project/options.ts";
+import type { Step } from "../../project/step.ts";
+import { redact } from "../../secrets.ts";
+import { withTimeLimit } from "../../signals.ts";
+import { clip } from "../../text.ts";
+import { formatLength, lengthMs } from "../../time/duration.ts";
+import { MINUTE_MS } from "../../time/interval.ts";
+import type { Execution } from "../execution/execution.ts";
+import { exchange, NetworkFault, type Reply } from "./transport.ts";
+
+const PASSING_STATUSES = [408, 425, 429, 500, 502, 503, 504];
+const REDIRECTS = [301, 302, 303, 307, 308];
+const MAX_BACKOFF_MS = MINUTE_MS;
+const MAX_RETRY_AFTER_MS = 15 * MINUTE_MS;
+
+export interface HttpRequest {
+  readonly url: URL;
+  readonly method: string;
+  /** The user's headers, which go to `origin` alone. */
+  readonly headers: Headers;
+  readonly origin: string;
+  readonly body: string | undefined;
+}
+
+export interface Answer {
+  /** Where it came from, after redirects. */
+  readonly url: URL;
+  readonly status: number;
+  readonly headers: Headers;
+  readonly bytes: number;
+}
+
+/** When each step may next ask. A Retry-After holds back all of its intervals, not only the one that got it. */
+const nextTurnMs = new WeakMap<Step, number>();
+
+async function awaitTurn({ step, signal }: Execution, rate: number | undefined): Promise<void> {
+  for (let waitMs = 1; waitMs > 0; ) {
+    waitMs = (nextTurnMs.get(step) ?? 0) - performance.now();
+    if (waitMs > 0) await sleep(waitMs, undefined, { signal });
+  }
+  if (rate !== undefined) nextTurnMs.set(step, performance.now() + 1000 / rate);
+}
+
+function retryAfterMs(response: Reply): number {
+  const value = response.headers.get("retry-after")?.trim() ?? "";
+  const ms = /^\d+(\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
+  return Number.isNaN(ms) ? 0 : Math.max(0, ms);
+}
+
+async function statusFault(execution: Execution, request: HttpRequest, response: Reply): Promise<Error> {
+  const start = await response.body[Symbol.asyncIterator]()
+    .next()
+    .catch(() => undefined);
+  const said = clip(
+    redact(String(start?.value ?? ""))
+      .replace(/\s+/g, " ")
+      .trim(),
+    200,
+  );
+  const message = `${request.method} ${request.url} answered ${response.status}${said === "" ? "." : `: ${said}`}`;
+  if (!PASSING_STATUSES.includes(response.status)) {
+    return failure(
+      "http_status",
+      message,
+      [401, 403].includes(response.status) ? "Check the credentials in `headers`." : undefined,
+    );
+  }
+  const waitMs = retryAfterMs(response);
+  if (waitMs > MAX_RETRY_AFTER_MS)
+    return failure("http_status", message, `It asks for a wait of ${formatLength(waitMs)}; run again after that.`);
+  nextTurnMs.set(execution.step, Math.max(nextTurnMs.get(execution.step) ?? 0, performance.now() + waitMs));
+  return new TransientError({ code: "http_status", message });
+}
+
+export function urlFrom(text: string, base?: URL): URL {
+  const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
+  if (url?.protocol === "http:" || url?.protocol === "https:") return url;
+  throw failure("bad_url", `"${clip(redact(text), 200)}" is not an http or https URL.`);
+}
+
+/** A POST's body holds its window, so it is dropped only where the redirect leads to a result, not to a new address. */
+function leadsToResult(status: number, from: URL, to: URL): boolean {
+  const pathOf = (url: URL): string => url.pathname.replace(/\/$/, "");
+  return status === 303 || (status === 302 && pathOf(from) !== pathOf(to));
+}
+
+/** Follows redirects. The user's headers and body go to their own origin only. */
+async function send(first: HttpRequest, signal: AbortSignal): Promise<[HttpRequest, Reply]> {
+  let request = first;
+  for (let hops = 0; hops <= LIMITS.redirects; hops++) {
+    const { url, method, body } = request;
+    const isHome = url.origin === request.origin;
+    if (!isHome && body !== undefined)
+      throw failure(
+        "http_origin",
+        `The API sends the request on to ${url.origin}, and its body is not sent to another origin.`,
+      );
+    const response = await exchange(url, { method, body, headers: isHome ? request.headers : new Headers() }, signal);
+    const location = response.headers.get("location");
+    if (!REDIRECTS.includes(response.status) || location === null) return [request, response];
+    response.discard();
+    const next = urlFrom(location, url);
+    request = {
+      ...request,
+      url: next,
+      ...(leadsToResult(response.status, url, next) ? { method: "GET", body: undefined } : {}),
+    };
+  }
+  throw failure("limit", `${first.url} redirects more than ${LIMITS.redirects} times.`);
+}
+
+async function once(
+  execution: Execution,
+  first: HttpRequest,
+  path: string,
+  mostBytes: number,
+  signal: AbortSignal,
+): Promise<Answer> {
+  const [request, response] = await send(first, signal);
+  let bytes = 0;
+  const checkSize = (size: number): void => {
+    if (size > mostBytes)
+      throw failure(
+        "limit",
+        `The answer is larger than the ${formatBytes(mostBytes)} that are left of \`maxBytes\`.`,
+        "Raise it, or use shorter intervals.",
+      );
+  };
+  async function* body(): AsyncGenerator<Uint8Array> {
+    checkSize(Number(response.headers.get("content-length")));
+    for await (const chunk of response.body) {
+      bytes += chunk.length;
+      checkSize(bytes);
+      yield chunk;
+    }
+  }
+  try {
+    if (response.status >= 300 || response.status === 206 || response.status === 202)
+      throw await statusFault(execution, request, response);
+    await pipeline(body, createWriteStream(path), { signal });
+  } catch (error) {
+    response.discard();
+    throw error;
+  }
+  return { url: request.url, status: response.status, headers: response.headers, bytes };
+}
+
+/** Streams one answer into `path` and has `accept` look at it, trying again after faults that may pass. */
+export async function fetchTo<T>(
+  execution: Execution,
+  request: HttpRequest,
+  path: string,
+  mostBytes: number,
+  accept: (answer: Answer) => Promise<T>,
+): Promise<T> {
+  const { retries = 3, retryDelay = "PT1S", timeout = "PT5M", rate } = execution.step.spec.options as HttpOptions;
+  const delayMs = lengthMs(retryDelay);
+  const unanswered = (reason: string): Error =>
+    new TransientError({ code: "http_network", message: `${request.method} ${request.url} failed: ${reason}.` });
+  const expiry = (): Error => unanswered(`no whole answer within ${timeout}`);
+  for (let attempt = 0; ; attempt++) {
+    await awaitTurn(execution, rate);
+    try {
+      const answer = await withTimeLimit(execution.signal, lengthMs(timeout), expiry, (signal) =>
+        once(execution, request, path, mostBytes, signal),
+      );
+      execution.output.log(`${request.method} ${request.url} ${answer.status}, ${formatBytes(answer.bytes)}`);
+      return await accept(answer);
+    } catch (error) {
+      execution.signal.throwIfAborted();
+      const fault = error instanceof NetworkFault ? unanswered(error.message) : error;
+      if (!(fault instanceof TransientError)) throw fault;
+      if (attempt >= retries) throw failure(fault.code, fault.message, "Nothing was saved.");
+      const backoffMs = Math.min(delayMs * 2 ** attempt, Math.max(MAX_BACKOFF_MS, delayMs));
+      execution.output.log(`${fault.message} Trying again in ${formatLength(backoffMs)} or more.`);
+      await sleep(backoffMs * (1 + Math.random() / 4), undefined, { signal: execution.signal });
+    }
+  }
+}

@@ -1,0 +1,143 @@
+import type { Connection } from "../../engines/warehouse.ts";
+import { failure } from "../../errors.ts";
+import type { Column } from "../../ledger/records.ts";
+import { refuseReservedName } from "../../project/columns.ts";
+import { stepNamed } from "../../project/graph.ts";
+import { dependsOnPast, rowReads, type Step } from "../../project/step.ts";
+import { hasRows, inWindow } from "../../sql/clauses.ts";
+import { columnNamed } from "../../sql/columns.ts";
+import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
+import { type StagedRows, writeRows } from "../../tables/write.ts";
+import { type Interval, isOpening } from "../../time/interval.ts";
+import { commit, type Outcome } from "../execution/commit.ts";
+import type { Execution, Perform } from "../execution/execution.ts";
+import { checkNewRows, checkTime, refuseUndatedRows } from "./checks.ts";
+import { runsAsOne, selectForEach } from "./grouping.ts";
+import { Relations, sqlOf } from "./relations.ts";
+
+const STAGE = "_daybook_stage";
+
+/** Runs SELECTs into a temporary table, each row beside its interval. */
+export function stageSelects(
+  connection: Connection,
+  selects: readonly [Interval, string][],
+  filter: string = "",
+): Promise<StagedRows> {
+  const { dialect } = connection;
+  const parts = selects.map(
+    ([{ startMs }, sql]) => `select ${dialect.instant(startMs)} as ${INTERVAL_COLUMN}, q.* from (${sql}) q${filter}`,
+  );
+  return stage(connection, parts.join(` ${dialect.unionAll} `));
+}
+
+/** `select` gives the interval first. */
+async function stage(connection: Connection, select: string): Promise<StagedRows> {
+  await connection.createTemp(STAGE, select);
+  const columns = (await connection.columnsOf(STAGE)).slice(1);
+  // The engine renames a second column of the same name, by adding a number.
+  for (const { name } of columns) refuseReservedName(name.replace(/[_:]\d+$/, ""));
+  return { relation: STAGE, columns };
+}
+
+/** An opening interval runs only if there is something in it: `count(*)` of nothing would still make a row. */
+async function isVacant(connection: Connection, relations: Relations, step: Step, opening: Interval): Promise<boolean> {
+  for (const read of rowReads(step)) {
+    const stored = relations.stored(read.step);
+    if (stored === undefined) continue;
+    const own = `select 1 from ${stored.tables.main} where ${inWindow(connection.dialect, INTERVAL_COLUMN, opening)}`;
+    if (await hasRows(connection, read.how === "by" ? relations.select(read, opening) : own)) return false;
+  }
+  return true;
+}
+
+/** Adding to its own past widens a type at each run, so the first run's types stand wherever they lose nothing. */
+async function inOwnTypes(connection: Connection, rows: StagedRows, table: readonly Column[]): Promise<StagedRows> {
+  const { typeSql } = connection.dialect;
+  const columns = rows.columns.map((column) => ({
+    name: column.name,
+    type: columnNamed(table, column.name)?.type ?? column.type,
+  }));
+  const list: string[] = [];
+  for (const [at, { name, type }] of rows.columns.entries()) {
+    const stored = (columns[at] as Column).type;
+    const cast = `cast(${quoteName(name)} as ${typeSql(stored)})`;
+    list.push(`${cast} as ${quoteName(name)}`);
+    if (
+      stored !== type &&
+      (await hasRows(
+        connection,
+        `select 1 from ${rows.relation} where cast(${cast} as ${typeSql(type)}) <> ${quoteName(name)}`,
+      ))
+    ) {
+      throw failure(
+        "type_conflict",
+        `The column "${name}" is ${stored} in the first run, which cannot hold this run's ${type} values.`,
+        "Cast it to one type in the SQL.",
+      );
+    }
+  }
+  return { relation: `(select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation})`, columns };
+}
+
+/** A table stores no collation, so rows must not be compared under one on their way in. */
+function withoutCollation({ dialect }: Connection, rows: StagedRows): StagedRows {
+  const list = rows.columns.map(({ name, type }) =>
+    type === "VARCHAR" ? `${dialect.plainText(quoteName(name))} as ${quoteName(name)}` : quoteName(name),
+  );
+  return { ...rows, relation: `(select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} c)` };
+}
+
+export async function selectRows(
+  connection: Connection,
+  relations: Relations,
+  execution: Pick<Execution, "pipeline" | "step" | "key">,
+  intervals: readonly Interval[],
+): Promise<StagedRows | undefined> {
+  const { step, pipeline } = execution;
+  const opening = intervals.find(isOpening);
+  if (opening !== undefined) {
+    await refuseUndatedRows(connection, relations, step, (name) => stepNamed(pipeline, name));
+    if (await isVacant(connection, relations, step, opening)) return undefined;
+  }
+  const render = (interval: Interval, filter?: string): string => relations.render(sqlOf(step), interval, { filter });
+  const asOne = runsAsOne(pipeline, step)
+    ? selectForEach(connection.dialect, intervals, (filter) => render(step.grid.at(0), filter))
+    : undefined;
+  const staged =
+    asOne === undefined
+      ? await stageSelects(
+          connection,
+          intervals.map((interval) => [interval, render(interval)]),
+        )
+      : await stage(connection, asOne);
+  const readsItself = dependsOnPast(step) || step.isHighWaterMark;
+  const typed = readsItself
+    ? await inOwnTypes(connection, staged, relations.stored(execution.key)?.columns ?? [])
+    : staged;
+  const rows = /\bcollate\b/i.test(sqlOf(step).source) ? withoutCollation(connection, typed) : typed;
+  await checkTime(connection, step, intervals, rows);
+  await checkNewRows(connection, relations, step, intervals, rows);
+  return rows;
+}
+
+/** A `model`, or a `table` with SQL. The opening interval comes in a batch of its own. */
+export const runSql: Perform = (execution, cells) =>
+  execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
+    const { step, key, pipeline } = execution;
+    const intervals = cells.map((cell) => cell.interval);
+    await connection.setZone(step.grid.zone.name);
+    await commit(execution, connection, cells, async (edit) => {
+      const rows = await selectRows(
+        connection,
+        new Relations(connection, edit.ledger, execution),
+        execution,
+        intervals,
+      );
+      const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows });
+      return ({ interval }): Outcome => ({
+        rows: 0,
+        ...sums.get(interval.startMs),
+        isVacant: rows === undefined || undefined,
+      });
+    });
+  });

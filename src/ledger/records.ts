@@ -1,0 +1,148 @@
+import type { Read } from "../project/step.ts";
+import type { Interval } from "../time/interval.ts";
+
+// These shapes are stored as JSON. Changing the meaning of a field needs a new ledger format.
+
+export interface Column {
+  readonly name: string;
+  readonly type: string;
+}
+
+/** Where files first show a column: the interval's start, and its position among that interval's columns. */
+export type ColumnPlace = readonly [startMs: number, position: number];
+
+export interface FileRecord {
+  /** Relative to the pipeline's folder where it can be, with secrets hidden. */
+  readonly name: string;
+  /** Size and times, or an ETag: while it stays the same, the content is not read again. */
+  readonly stamp: string;
+  readonly hash: string;
+}
+
+/** A write that made an interval stale. Its bounds are those of the upstream interval that was written. */
+export interface Cause extends Interval {
+  readonly step: string;
+  readonly kind: "late" | "rows" | "ran" | "rebuilt";
+  readonly added: number;
+  readonly removed: number;
+}
+
+/** What an interval's rows were built from. It outlives a later failure, as the rows do. */
+export interface Built {
+  readonly definition: string;
+  readonly rows: number;
+  readonly rejected?: number | undefined;
+  /** A checksum of the rows, by which `audit` notices an edit by hand. */
+  readonly digest?: string | undefined;
+  readonly files?: readonly FileRecord[] | undefined;
+  /** Where they were looked for, if that is not simply the one file's name. */
+  readonly sought?: string | undefined;
+  /** An opening interval that had nothing to read. */
+  readonly isVacant?: true | undefined;
+}
+
+export interface Entry extends Interval {
+  readonly state: "running" | "done" | "failed" | "skipped";
+  readonly attempts: number;
+  readonly atMs: number;
+  readonly built?: Built | undefined;
+  /** Cleared when a run begins, so that one added during the run outlives it. */
+  readonly causes?: readonly Cause[] | undefined;
+  /** Why it failed, or was skipped. */
+  readonly note?: string | undefined;
+  /** Why the last attempt would not replace rows that are still good. */
+  readonly refusal?: string | undefined;
+  /** The distributed run that last settled it, and the one that made it stale. Such a run keeps no other memory. */
+  readonly settledBy?: string | undefined;
+  readonly reopenedBy?: string | undefined;
+  /** Who is running it. */
+  readonly owner?: string | undefined;
+}
+
+/** What a definition reads. Writers go by this, not by the pipeline's file, which may have lost the step. */
+export interface Subscription {
+  readonly zone: string;
+  readonly reads: readonly Read[];
+}
+
+export interface StepRecord {
+  /** What its rows must share to live in one table. */
+  readonly shape: Shape;
+  /** Absent until its table exists. */
+  readonly columns?: readonly Column[] | undefined;
+  /** A hash of the definition and upstream columns that `columns` was last checked against. */
+  readonly basis?: string | undefined;
+  /** For Parquet files with no declared columns: each one's place, by its name in lower case. */
+  readonly places?: readonly (readonly [string, ColumnPlace])[] | undefined;
+  readonly hasRejects?: true | undefined;
+  /** By definition. */
+  readonly subscriptions: Readonly<Record<string, Subscription>>;
+  /** Columns of its files that are not declared, and have been reported. */
+  readonly undeclared?: readonly string[] | undefined;
+}
+
+export interface Shape {
+  readonly holds: "intervals" | "whole" | "nothing";
+  readonly schema: string;
+  /** The key and its `keep`, as text; empty if there is none. */
+  readonly key: string;
+}
+
+/** One try at one interval, for `daybook logs`. */
+export interface Attempt extends Interval {
+  readonly step: string;
+  readonly attempt: number;
+  readonly state: "done" | "failed";
+  readonly atMs: number;
+  readonly tookMs: number;
+  readonly error?: string | undefined;
+  readonly output?: string | undefined;
+}
+
+const NO_ENTRIES: ReadonlyMap<number, Entry> = new Map();
+
+/** One pipeline's ledger, in memory. Steps are filed by name, and a rebuild in progress by `rebuildKey`. */
+export class Ledger {
+  readonly records: Map<string, StepRecord> = new Map();
+  readonly entries: Map<string, Map<number, Entry>> = new Map();
+  /** Small facts about the pipeline as a whole, such as that it is paused. */
+  readonly notes: Map<string, string> = new Map();
+
+  entriesOf(key: string): ReadonlyMap<number, Entry> {
+    return this.entries.get(key) ?? NO_ENTRIES;
+  }
+
+  entry(key: string, startMs: number): Entry | undefined {
+    return this.entries.get(key)?.get(startMs);
+  }
+
+  hasWork(key: string): boolean {
+    for (const entry of this.entriesOf(key).values()) if (holdsWork(entry)) return true;
+    return false;
+  }
+
+  put(key: string, entry: Entry): void {
+    const entries = this.entries.get(key) ?? new Map<number, Entry>();
+    this.entries.set(key, entries.set(entry.startMs, entry));
+  }
+}
+
+/** The note on an interval that is skipped because its rows were given up. */
+export const GIVEN_UP = "its files are gone, and its rows were given up with --allow-loss";
+
+/**
+ * The note that a model with `accountsFor` has been written to since its keys were last counted. It holds "all" if a
+ * key has left the table, which may have arrived in any interval, and otherwise "touched".
+ */
+export function uncountedNote(step: string): string {
+  return `uncounted ${step}`;
+}
+
+export function rebuildKey(step: string): string {
+  return `${step}#next`;
+}
+
+/** Whether an entry stands for work that was really done, as a vacant opening interval does not. */
+export function holdsWork(entry: Entry | undefined): boolean {
+  return entry?.built !== undefined && entry.built.isVacant !== true;
+}

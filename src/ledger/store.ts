@@ -1,0 +1,242 @@
+import { cached, chunks } from "../collections.ts";
+import type { Connection } from "../engines/warehouse.ts";
+import { redact } from "../secrets.ts";
+import { quoteText } from "../sql/text.ts";
+import type { Interval } from "../time/interval.ts";
+import { type Attempt, type Entry, Ledger, type StepRecord } from "./records.ts";
+
+/** Changes to the ledger, which are written in the same transaction as the rows that they describe. */
+export class LedgerEdit {
+  /** As it was when the transaction began. */
+  readonly ledger: Ledger;
+  /** `null` removes. */
+  readonly entries: Map<string, Map<number, Entry | null>> = new Map();
+  readonly records: Map<string, StepRecord | null> = new Map();
+  readonly notes: Map<string, string | null> = new Map();
+  readonly attempts: Attempt[] = [];
+  /** Intervals that this transaction made stale, by step. */
+  readonly reopened: [string, number][] = [];
+
+  readonly tag: string | undefined;
+
+  constructor(ledger: Ledger, tag: string | undefined) {
+    this.ledger = ledger;
+    this.tag = tag;
+  }
+
+  entry(key: string, startMs: number): Entry | undefined {
+    const edited = this.entries.get(key)?.get(startMs);
+    return edited === undefined ? this.ledger.entry(key, startMs) : (edited ?? undefined);
+  }
+
+  record(key: string): StepRecord | undefined {
+    return this.records.has(key) ? (this.records.get(key) ?? undefined) : this.ledger.records.get(key);
+  }
+
+  note(name: string): string | undefined {
+    return this.notes.has(name) ? (this.notes.get(name) ?? undefined) : this.ledger.notes.get(name);
+  }
+
+  put(key: string, entry: Entry): void {
+    cached(this.entries, key, () => new Map()).set(entry.startMs, entry);
+  }
+
+  remove(key: string, startMs: number): void {
+    cached(this.entries, key, () => new Map()).set(startMs, null);
+  }
+
+  /** Removes a step's record and all its entries. */
+  forget(key: string): void {
+    this.records.set(key, null);
+    for (const startMs of this.ledger.entriesOf(key).keys()) this.remove(key, startMs);
+  }
+}
+
+interface Stamp {
+  /** Counts commits. */
+  readonly version: number;
+  /** Counts the commits that removed entries, which a reader cannot learn of by version. */
+  readonly generation: number;
+}
+
+const UNWRITTEN: Stamp = { version: 0, generation: 0 };
+
+/** Keeps one pipeline's ledger in memory, in step with the warehouse. */
+export class LedgerStore {
+  ledger: Ledger = new Ledger();
+  /** Told of each commit that this store makes. */
+  onCommit: (edit: LedgerEdit) => void = () => undefined;
+  /** The distributed run that its commits belong to. */
+  tag: string | undefined;
+  private stamp = UNWRITTEN;
+  private readonly pipeline: string;
+  private readonly mine: string;
+
+  constructor(pipeline: string) {
+    this.pipeline = pipeline;
+    this.mine = `pipeline = ${quoteText(pipeline)}`;
+  }
+
+  get version(): number {
+    return this.stamp.version;
+  }
+
+  /** Takes in what other processes have written. */
+  async refresh(connection: Connection): Promise<Ledger> {
+    const [stamp = UNWRITTEN] = connection.hasLedger
+      ? await connection.rows<Stamp>(
+          `select version, generation from ${connection.ledgerSchema}.pipelines where ${this.mine}`,
+        )
+      : [];
+    await this.catchUp(connection, stamp);
+    return this.ledger;
+  }
+
+  /**
+   * Runs `action` and writes its edits, in one transaction. Updating the pipeline's row first makes commits take
+   * turns, so `action` sees the ledger as it really is, and a stalled writer finds that it has been overtaken.
+   */
+  async transact<T>(connection: Connection, action: (edit: LedgerEdit) => Promise<T>): Promise<T> {
+    const [result, edit, stamp] = await connection.transaction(async () => {
+      const taken = await this.takeTurn(connection);
+      await this.catchUp(connection, { ...taken, version: taken.version - 1 });
+      const changes = new LedgerEdit(this.ledger, this.tag);
+      const value = await action(changes);
+      return [value, changes, await this.write(connection, changes, taken)] as const;
+    });
+    this.apply(edit);
+    this.stamp = stamp;
+    this.onCommit(edit);
+    return result;
+  }
+
+  /** Newest first. */
+  async attempts(
+    connection: Connection,
+    filter: { steps: readonly string[]; range: Interval; onlyFailed: boolean; most: number },
+  ): Promise<Attempt[]> {
+    if (!connection.hasLedger || filter.steps.length === 0) return [];
+    const rows = await connection.rows<{ attempt: string }>(
+      `select attempt from ${connection.ledgerSchema}.attempts where ${this.mine} and step in (${filter.steps.map(quoteText).join(", ")})
+       and start_ms >= ${filter.range.startMs} and start_ms < ${filter.range.endMs} ${filter.onlyFailed ? "and state = 'failed'" : ""}
+       order by version desc, start_ms desc limit ${filter.most}`,
+    );
+    return rows.map((row) => JSON.parse(row.attempt) as Attempt);
+  }
+
+  async pruneAttempts(connection: Connection, beforeMs: number): Promise<void> {
+    await connection.run(`delete from ${connection.ledgerSchema}.attempts where ${this.mine} and at_ms < ${beforeMs}`);
+  }
+
+  private async takeTurn(connection: Connection): Promise<Stamp> {
+    const bump = `update ${connection.ledgerSchema}.pipelines set version = version + 1 where ${this.mine} returning version, generation`;
+    const [stamp] = await connection.rows<Stamp>(bump);
+    if (stamp !== undefined) return stamp;
+    // There is no row of its own to wait on yet, so first writers wait on the format's.
+    await connection.run(`update ${connection.ledgerSchema}.format set version = version`);
+    await connection.run(
+      `insert into ${connection.ledgerSchema}.pipelines select ${quoteText(this.pipeline)}, 0, 0 where not exists (select 1 from ${connection.ledgerSchema}.pipelines where ${this.mine})`,
+    );
+    return this.takeTurn(connection);
+  }
+
+  private async catchUp(connection: Connection, stamp: Stamp): Promise<void> {
+    if (stamp.version === this.stamp.version && stamp.generation === this.stamp.generation) return;
+    const isAhead = stamp.generation === this.stamp.generation && stamp.version > this.stamp.version;
+    // One statement, so that it is one moment's ledger. Entries come joined, which parses far quicker than rows.
+    const parts = !connection.hasLedger
+      ? []
+      : await connection.rows<{ kind: string; name: string; text: string }>(
+          `select 'entries' as kind, step as name, string_agg(entry, ',') as text from ${connection.ledgerSchema}.intervals
+             where ${this.mine} and version > ${isAhead ? this.stamp.version : 0} group by step
+           union all select 'record', step, record from ${connection.ledgerSchema}.steps where ${this.mine}
+           union all select 'note', name, value from ${connection.ledgerSchema}.notes where ${this.mine}`,
+        );
+    const ledger = isAhead ? this.ledger : new Ledger();
+    ledger.records.clear();
+    ledger.notes.clear();
+    for (const { kind, name, text } of parts) {
+      if (kind === "record") ledger.records.set(name, JSON.parse(text) as StepRecord);
+      else if (kind === "note") ledger.notes.set(name, text);
+      else for (const entry of JSON.parse(`[${text}]`) as Entry[]) ledger.put(name, entry);
+    }
+    this.ledger = ledger;
+    this.stamp = stamp;
+  }
+
+  private async write(connection: Connection, edit: LedgerEdit, stamp: Stamp): Promise<Stamp> {
+    const { pipeline, mine } = this;
+    const rows: (string | number)[][] = [];
+    let removes = false;
+    for (const [key, entries] of edit.entries) {
+      const stored = [...entries.keys()].filter((startMs) => this.ledger.entry(key, startMs) !== undefined);
+      for (const some of chunks(stored, 2000)) {
+        await connection.run(
+          `delete from ${connection.ledgerSchema}.intervals where ${mine} and step = ${quoteText(key)} and start_ms in (${some.join(", ")})`,
+        );
+      }
+      for (const entry of entries.values()) {
+        if (entry === null) removes = true;
+        else rows.push([pipeline, key, entry.startMs, entry.state, stamp.version, JSON.stringify(entry)]);
+      }
+    }
+    await connection.append("intervals", rows);
+    await this.writeNamed(
+      connection,
+      "steps",
+      "step",
+      [...edit.records].map(([key, record]) => [key, record && JSON.stringify(record)]),
+    );
+    await this.writeNamed(connection, "notes", "name", [...edit.notes]);
+    const hide = (text: string | undefined): string | undefined => text && redact(text);
+    const attempts = edit.attempts.map((each) => ({ ...each, error: hide(each.error), output: hide(each.output) }));
+    await connection.append(
+      "attempts",
+      attempts.map((each) => [
+        pipeline,
+        each.step,
+        each.startMs,
+        each.state,
+        stamp.version,
+        each.atMs,
+        JSON.stringify(each),
+      ]),
+    );
+    if (!removes) return stamp;
+    await connection.run(`update ${connection.ledgerSchema}.pipelines set generation = generation + 1 where ${mine}`);
+    return { ...stamp, generation: stamp.generation + 1 };
+  }
+
+  private async writeNamed(
+    connection: Connection,
+    table: string,
+    column: string,
+    values: [string, string | null][],
+  ): Promise<void> {
+    if (values.length === 0) return;
+    await connection.run(
+      `delete from ${connection.ledgerSchema}.${table} where ${this.mine} and ${column} in (${values.map(([name]) => quoteText(name)).join(", ")})`,
+    );
+    await connection.append(
+      table,
+      values.filter(([, value]) => value !== null).map((pair) => [this.pipeline, ...pair]),
+    );
+  }
+
+  private apply(edit: LedgerEdit): void {
+    const { ledger } = this;
+    const assign = <K, V>(target: Map<K, V>, changes: Map<K, V | null>): void => {
+      for (const [key, value] of changes) {
+        if (value === null) target.delete(key);
+        else target.set(key, value);
+      }
+    };
+    for (const [key, entries] of edit.entries)
+      assign(
+        cached(ledger.entries, key, () => new Map<number, Entry>()),
+        entries,
+      );
+    assign(ledger.records, edit.records);
+    assign(ledger.notes, edit.notes);
+  }
+}

@@ -1,0 +1,242 @@
+import { bisect, cached } from "../collections.ts";
+import { type Entry, holdsWork, type Ledger, rebuildKey } from "../ledger/records.ts";
+import { canOpen, stepNamed } from "../project/graph.ts";
+import { hasTable, intervalAt, isWhole, type Pipeline, type Read, rowReads, type Step } from "../project/step.ts";
+import { roughMs } from "../time/duration.ts";
+import { shortNameOf } from "../time/format.ts";
+import { OPENING } from "../time/grid.ts";
+import { ALL_TIME, DAY_MS, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
+import type { Input, Inputs } from "./inputs.ts";
+import { dueAtMs, type Facts, ownState, type State, type Verdict } from "./own-state.ts";
+import { neededBy, windowOf } from "./windows.ts";
+
+/** Everything that planning goes by. */
+export interface Snapshot extends Facts {
+  readonly ledger: Ledger;
+  readonly inputs: Inputs;
+  /** Steps whose tables must be built afresh, and why. Their cells are those of the new table. */
+  readonly rebuilds: ReadonlyMap<string, string>;
+}
+
+/** One interval of one step. */
+export interface Cell extends Verdict {
+  readonly step: Step;
+  readonly index: number;
+  readonly interval: Interval;
+  readonly entry: Entry | undefined;
+  readonly input: Input | undefined;
+  /** Whether it has had rows, here or in the table that is being rebuilt. */
+  readonly wasBuilt: boolean;
+  /** An opening interval that is not known to hold anything: it is looked at, but not shown. */
+  readonly isHidden: boolean;
+}
+
+/** What an interval must wait for. `pending` means that a full run would get there by itself. */
+export interface Obstacle extends Verdict {
+  readonly state: "pending" | "waiting" | "blocked";
+}
+
+const READY: readonly State[] = ["done", "stale", "outdated", "skipped"];
+const SEVERITY = { pending: 1, waiting: 2, blocked: 3 };
+
+function worse(a: Obstacle | undefined, b: Obstacle | undefined): Obstacle | undefined {
+  return a === undefined || (b !== undefined && SEVERITY[b.state] > SEVERITY[a.state]) ? b : a;
+}
+
+function obstacleIn(cell: Cell | undefined): Obstacle | undefined {
+  // An interval that awaits a rebuild is outdated too, but has no rows in the new table.
+  if (cell === undefined || (READY.includes(cell.state) && cell.entry !== undefined)) return undefined;
+  const what = `"${cell.step.name}" for ${shortNameOf(cell.interval, cell.step.grid.zone)}`;
+  if (cell.state === "pending" || cell.state === "outdated")
+    return { state: "pending", reason: `it needs ${what}, which has not run` };
+  const state = cell.state === "waiting" || cell.state === "running" ? "waiting" : "blocked";
+  return { state, reason: `it needs ${what}, which ${cell.state === "failed" ? "failed" : `is ${cell.state}`}` };
+}
+
+/** How many of a step's intervals have fallen due. */
+export function dueCount(pipeline: Pipeline, step: Step, nowMs: number): number {
+  const { delay } = pipeline;
+  if (delay.months === 0 && delay.days === 0) return step.grid.countEndedBy(nowMs - delay.ms);
+  const most = step.grid.countEndedBy(Math.min(nowMs, nowMs - roughMs(delay) + (2 * delay.months + 1) * DAY_MS));
+  return bisect(most, (index) => dueAtMs(pipeline, step, step.grid.at(index)) > nowMs);
+}
+
+/** When a pipeline's next interval falls due, unless it has ended. */
+export function nextDueMs(pipeline: Pipeline, nowMs: number): number | undefined {
+  const times = [...pipeline.steps.values()].flatMap((step) => {
+    const next = step.grid.at(dueCount(pipeline, step, nowMs));
+    return isWhole(step) || next.startMs >= step.grid.limitMs ? [] : dueAtMs(pipeline, step, next);
+  });
+  return times.length === 0 ? undefined : Math.min(...times);
+}
+
+/** The planner: the state of every interval, from the pipeline, the ledger, the files and the clock. */
+export class Planner {
+  private readonly snapshot: Snapshot;
+  private readonly cells = new Map<Step, Map<number, Cell | undefined>>();
+  private readonly dueCounts = new Map<Step, number>();
+  /** For each step, the worst obstacle among its intervals up to each index, from the opening one. */
+  private readonly worstSoFar = new Map<Step, (Obstacle | undefined)[]>();
+  private readonly absentTables = new Map<Step, Obstacle>();
+  private readonly oldWork = new Map<Step, Entry[]>();
+
+  constructor(snapshot: Snapshot) {
+    this.snapshot = snapshot;
+  }
+
+  keyOf(step: Step): string {
+    return this.snapshot.rebuilds.has(step.name) ? rebuildKey(step.name) : step.name;
+  }
+
+  dueCount(step: Step): number {
+    return cached(this.dueCounts, step, () => dueCount(this.snapshot.pipeline, step, this.snapshot.nowMs));
+  }
+
+  /** The opening interval if it is owed, then the due intervals that start inside `range`. */
+  indexesOf(step: Step, range: Interval = ALL_TIME): number[] {
+    const indexes = this.isOwed(step, OPENING) ? [OPENING] : [];
+    const due = isWhole(step) ? 0 : this.dueCount(step);
+    const from = (ms: number): number => bisect(due, (index) => step.grid.at(index).startMs >= ms);
+    for (let index = from(range.startMs), end = from(range.endMs); index < end; index++) indexes.push(index);
+    return indexes;
+  }
+
+  cellsOf(step: Step, range: Interval = ALL_TIME): Cell[] {
+    return this.indexesOf(step, range).map((index) => this.cell(step, index) as Cell);
+  }
+
+  shownCellsOf(step: Step, range: Interval = ALL_TIME): Cell[] {
+    return this.cellsOf(step, range).filter((cell) => !cell.isHidden);
+  }
+
+  /** Forgets what it concluded about a step from `index` on, after a commit there. */
+  forget(step: Step, index: number): void {
+    this.cells.delete(step);
+    this.worstSoFar.get(step)?.splice(index - OPENING);
+  }
+
+  cellAt(step: Step, startMs: number): Cell | undefined {
+    return this.cell(step, step.grid.indexOf(startMs));
+  }
+
+  /** Absent if it is not owed. A whole table's one cell is at `OPENING`. */
+  cell(step: Step, index: number): Cell | undefined {
+    const cells = cached(this.cells, step, () => new Map<number, Cell | undefined>());
+    return cached(cells, index, () => (this.isOwed(step, index) ? this.judge(step, index) : undefined));
+  }
+
+  obstacleTo(step: Step, index: number): Obstacle | undefined {
+    let worst: Obstacle | undefined;
+    for (const read of step.reads) worst = worse(worst, this.obstacleOf(step, index, read));
+    return worst;
+  }
+
+  /** The entries of the old table that a rebuilt interval replaces. */
+  replacedBy(step: Step, interval: Interval): Entry[] {
+    if (!this.snapshot.rebuilds.has(step.name)) return [];
+    const old = cached(this.oldWork, step, () =>
+      [...this.snapshot.ledger.entriesOf(step.name).values()].filter(holdsWork).sort((a, b) => a.startMs - b.startMs),
+    );
+    const from = bisect(old.length, (at) => (old[at] as Entry).endMs >= interval.startMs);
+    const to = bisect(old.length, (at) => (old[at] as Entry).startMs > interval.endMs);
+    return old.slice(from, to).filter((entry) => overlaps(entry, interval));
+  }
+
+  private isOwed(step: Step, index: number): boolean {
+    if (isWhole(step)) return index === OPENING;
+    if (index !== OPENING) return index < this.dueCount(step);
+    const { pipeline, ledger, nowMs } = this.snapshot;
+    const hasRows = (other: Step): boolean => holdsWork(ledger.entry(this.keyOf(other), OPENING_MS));
+    return dueAtMs(pipeline, step, step.grid.at(OPENING)) <= nowMs && canOpen(pipeline, step, hasRows);
+  }
+
+  private entryFor(step: Step, interval: Interval): Entry | undefined {
+    const { ledger } = this.snapshot;
+    const entry = ledger.entry(this.keyOf(step), interval.startMs);
+    if (entry !== undefined) return entry.endMs === interval.endMs ? entry : undefined;
+    // A skip still holds for the table that is being rebuilt.
+    const old = ledger.entry(step.name, interval.startMs);
+    return old?.state === "skipped" && old.endMs === interval.endMs ? old : undefined;
+  }
+
+  private judge(step: Step, index: number): Cell {
+    const interval = intervalAt(step, index);
+    const entry = this.entryFor(step, interval);
+    const input = this.snapshot.inputs.get(step.name)?.get(interval.startMs);
+    let verdict = ownState(this.snapshot, step, interval, entry, input);
+    if (verdict.state === "pending" && entry === undefined && this.replacedBy(step, interval).length > 0) {
+      verdict = {
+        state: "outdated",
+        reason: `outdated: ${this.snapshot.rebuilds.get(step.name)}, so --apply-changes must rebuild its table`,
+      };
+    }
+    if (step.reads.length > 0 && !["done", "outdated", "skipped", "running"].includes(verdict.state)) {
+      const obstacle = this.obstacleTo(step, index);
+      // A file may be missing only because the step that makes it has not run.
+      const yields = obstacle?.state !== "pending" || verdict.state === "missing";
+      if (obstacle !== undefined && yields) verdict = obstacle;
+    }
+    const wasBuilt =
+      entry?.built !== undefined ||
+      this.replacedBy(step, interval).some((old) => old.startMs === interval.startMs && old.endMs === interval.endMs);
+    const isHidden = index === OPENING && step.spec.kind === "model" && this.seemsVacant(step, entry);
+    return { step, index, interval, entry, input, state: verdict.state, reason: verdict.reason, wasBuilt, isHidden };
+  }
+
+  private seemsVacant(step: Step, entry: Entry | undefined): boolean {
+    if (entry !== undefined)
+      return entry.built?.isVacant === true && entry.state === "done" && entry.causes === undefined;
+    return rowReads(step).every((read) => {
+      const upstream = stepNamed(this.snapshot.pipeline, read.step);
+      return upstream.grid.at(0).startMs >= step.grid.at(0).startMs && (this.cell(upstream, OPENING)?.isHidden ?? true);
+    });
+  }
+
+  private worstThrough(step: Step, index: number): Obstacle | undefined {
+    const worst = cached(this.worstSoFar, step, () => []);
+    while (worst.length <= index - OPENING) {
+      const obstacle = obstacleIn(this.cell(step, worst.length + OPENING));
+      worst.push(worse(worst.at(-1), obstacle));
+    }
+    return worst[index - OPENING];
+  }
+
+  private obstacleOf(step: Step, index: number, read: Read): Obstacle | undefined {
+    const { pipeline, ledger, rebuilds } = this.snapshot;
+    if (read.how === "past") return this.worstThrough(step, index - 1);
+    const upstream = stepNamed(pipeline, read.step);
+    if (rebuilds.has(upstream.name))
+      return { state: "pending", reason: `it needs "${upstream.name}", which is not rebuilt yet` };
+    if (isWhole(upstream)) return obstacleIn(this.cell(upstream, OPENING));
+    const due = this.dueCount(upstream);
+    const lacksTable = hasTable(upstream) && ledger.records.get(upstream.name)?.columns === undefined;
+    // A whole table summarises what is there, so one missing interval does not hold it back.
+    if (read.how === "whole") {
+      if (!hasTable(upstream)) return this.worstThrough(upstream, due - 1);
+      return lacksTable ? this.absentTable(upstream) : undefined;
+    }
+
+    const [first, last] = neededBy(read, windowOf(read, step.grid.at(index), step.grid.zone), upstream.grid);
+    let worst: Obstacle | undefined;
+    if (read.how === "asOf") worst = this.worstThrough(upstream, Math.min(last, due - 1));
+    else
+      for (let at = first; at <= Math.min(last, due - 1); at++)
+        worst = worse(worst, obstacleIn(this.cell(upstream, at)));
+    if (last >= Math.max(due, first)) {
+      const when = shortNameOf(upstream.grid.at(last), upstream.grid.zone);
+      worst = worse(worst, {
+        state: "waiting",
+        reason: `it needs "${upstream.name}" for ${when}, which is not due yet`,
+      });
+    }
+    return worst ?? (lacksTable && index !== OPENING ? this.absentTable(upstream) : undefined);
+  }
+
+  /** Until a step has loaded something, nobody knows its columns, and SQL cannot read it. */
+  private absentTable(step: Step): Obstacle {
+    return cached(this.absentTables, step, () => ({
+      state: this.cellsOf(step).some((cell) => cell.state === "pending") ? "pending" : "waiting",
+      reason: `it needs "${step.name}", which has loaded nothing yet`,
+    }));
+  }
+}

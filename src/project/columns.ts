@@ -1,0 +1,75 @@
+import { refusal } from "../errors.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
+import type { ColumnType, ReadOptions } from "./options.ts";
+import type { DeclaredColumn, FileReading } from "./step.ts";
+
+/** Names match whatever their letter case, and whatever stands between their words. */
+export function looseName(name: string): string {
+  return name
+    .normalize("NFC")
+    .toLowerCase()
+    .replace(/[\s_\-/]+/g, "");
+}
+
+export function listOf(value: string | readonly string[] | undefined): readonly string[] {
+  return typeof value === "string" ? [value] : (value ?? []);
+}
+
+export const INSTANT_TYPE = "TIMESTAMP WITH TIME ZONE";
+
+export function sqlTypeOf(type: ColumnType): string {
+  if (type === "text") return "VARCHAR";
+  return type === "timestamp" ? INSTANT_TYPE : type.toUpperCase();
+}
+
+/** Working columns have these names while rows are staged. */
+export function refuseReservedName(name: string): void {
+  if (name.toLowerCase() !== INTERVAL_COLUMN && !/^_daybook/i.test(name)) return;
+  throw refusal(
+    "reserved_column",
+    `Only Daybook sets a column named "${name}".`,
+    "Give it another name, or leave it out.",
+  );
+}
+
+function declaredColumns(columns: NonNullable<ReadOptions["columns"]>): DeclaredColumn[] {
+  const seen = new Set<string>();
+  const declared = Object.entries(columns).map(([name, given]): DeclaredColumn => {
+    const long = typeof given === "string" ? { type: given } : given;
+    refuseReservedName(name);
+    if (name.trim() === "" || seen.has(name.toLowerCase())) {
+      throw refusal(
+        "bad_option",
+        `The column name "${name}" is empty, or differs from another only in letter case.`,
+        "Rename it, and give the file's name in `from`.",
+      );
+    }
+    seen.add(name.toLowerCase());
+    if (long.formats !== undefined && long.type !== "date" && long.type !== "timestamp") {
+      throw refusal("bad_option", `Column "${name}" has \`formats\`, which only a date or a timestamp takes.`);
+    }
+    const type = long.type.replaceAll(" ", "") as ColumnType;
+    return { name, type, from: listOf(long.from), formats: listOf(long.formats), optional: long.optional ?? false };
+  });
+  if (declared.length === 0)
+    throw refusal("bad_option", "`columns` is empty.", "Leave it out to be shown a declaration to paste.");
+  return declared;
+}
+
+export function readingOf(options: ReadOptions): FileReading {
+  const { format, timezone, rowsPath, separator, footer, encoding, decimal, nulls } = options;
+  return {
+    columns: options.columns === undefined ? undefined : declaredColumns(options.columns),
+    format,
+    timezone,
+    rowsPath,
+    separator,
+    lacksHeader: options.header === false || undefined,
+    footer,
+    encoding,
+    decimal,
+    nulls,
+    keepsSpaces: options.trim === false || undefined,
+    rejects: options.badRows === "reject" || undefined,
+  };
+}

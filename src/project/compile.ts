@@ -1,0 +1,96 @@
+import { cached } from "../collections.ts";
+import { refusal, within } from "../errors.ts";
+import { NO_TIME, parseDuration } from "../time/duration.ts";
+import { Grid } from "../time/grid.ts";
+import { FOREVER_MS, formatInstant } from "../time/interval.ts";
+import { endingMs, parseMoment } from "../time/range.ts";
+import { cronInterval, type Timetable } from "../time/timetable.ts";
+import { zoneNamed } from "../time/zone.ts";
+import { compileStep } from "./compile-step.ts";
+import { inDependencyOrder } from "./graph.ts";
+import type { PipelineSpec, VarValue } from "./options.ts";
+import { validateOptions } from "./schema.ts";
+import type { Pipeline, Step } from "./step.ts";
+
+export interface CompileOptions {
+  readonly dir: string;
+  /** Overrides the pipeline's own. */
+  readonly vars?: Readonly<Record<string, VarValue>> | undefined;
+  readonly readText: (path: string) => string;
+}
+
+function timetableOf(given: Timetable | string): Timetable {
+  return typeof given === "string" ? cronInterval(given) : given;
+}
+
+/** Text from the command line takes the type of the default that it replaces. */
+function varsOf(spec: PipelineSpec, overrides: CompileOptions["vars"] = {}): Record<string, VarValue> {
+  const vars = { ...spec.vars };
+  for (const [name, value] of Object.entries(overrides)) {
+    const usual = vars[name];
+    vars[name] = value;
+    if (typeof value !== "string" || usual === undefined || typeof usual === "string") continue;
+    if (Array.isArray(usual)) vars[name] = value.split(",");
+    else if (typeof usual === "boolean" && /^(true|false)$/.test(value)) vars[name] = value === "true";
+    else if (typeof usual === "number" && value.trim() !== "" && Number.isFinite(Number(value)))
+      vars[name] = Number(value);
+    else throw refusal("bad_var", `The var "${name}" is a ${typeof usual}, and "${value}" is not.`);
+  }
+  return vars;
+}
+
+function checkTableNames(steps: Iterable<Step>): void {
+  const seen = new Set<string>();
+  for (const step of steps) {
+    for (const name of step.reading?.rejects ? [step.name, `${step.name}_rejects`] : [step.name]) {
+      if (seen.has(name.toLowerCase()))
+        throw refusal("name_clash", `Two steps would both have a table named "${name}".`, "Rename one of them.");
+      seen.add(name.toLowerCase());
+    }
+  }
+}
+
+/** Validates a pipeline and works out what the engine needs. It reads no data and writes nothing. */
+export function compile(spec: PipelineSpec, { dir, vars: overrides, readText }: CompileOptions): Pipeline {
+  validateOptions(spec);
+  const subject = `Pipeline "${spec.name}"`;
+  const limitMs =
+    spec.end === undefined
+      ? FOREVER_MS
+      : endingMs(parseMoment(spec.end), zoneNamed(timetableOf(spec.timetable).timezone));
+  const grids = new Map<string, Grid>();
+  const gridOf = (timetable: Timetable | string = spec.timetable, start: string | Date = spec.start): Grid =>
+    cached(
+      grids,
+      JSON.stringify([timetableOf(timetable), start]),
+      () => new Grid(timetableOf(timetable), parseMoment(start), limitMs),
+    );
+
+  const grid = within(subject, gridOf);
+  if (grid.at(0).startMs >= limitMs) {
+    throw refusal(
+      "empty_range",
+      `${subject} ends before its first interval, which starts at ${formatInstant(grid.at(0).startMs)}.`,
+      "Give a later `end`.",
+    );
+  }
+  const vars = within(subject, () => varsOf(spec, overrides));
+  const steps = new Map<string, Step>();
+  for (const [name, step] of Object.entries(spec.steps)) {
+    const make = (): Step =>
+      compileStep({ spec, vars, readText }, name, step, gridOf(step.options.timetable, step.options.start));
+    steps.set(name, within(`${subject}, step "${name}"`, make));
+  }
+  within(subject, () => checkTableNames(steps.values()));
+  return {
+    name: spec.name,
+    spec,
+    dir,
+    grid,
+    delay: spec.delay === undefined ? NO_TIME : parseDuration(spec.delay),
+    schema: spec.schema,
+    vars,
+    allow: spec.allow ?? [],
+    steps: within(subject, () => inDependencyOrder(steps)),
+  };
+}

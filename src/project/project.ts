@@ -1,0 +1,100 @@
+import { dirname, resolve } from "node:path";
+import { refusal, within } from "../errors.ts";
+import { suggest } from "../text.ts";
+import { beginningMs, parseMoment } from "../time/range.ts";
+import { compile } from "./compile.ts";
+import { checkNesting } from "./graph.ts";
+import { loadPipelineFile, readTextFile } from "./loader.ts";
+import type { PipelineSpec, VarValue } from "./options.ts";
+import { hasTable, type Pipeline } from "./step.ts";
+
+/** A pipeline, some pipelines, or the path of a file whose default export is either. */
+export type Source = PipelineSpec | readonly PipelineSpec[] | string;
+
+export interface ProjectOptions {
+  /** The one pipeline to take, by name. Default: all. */
+  readonly pipeline?: string | undefined;
+  /** Overrides the pipelines' `vars`. */
+  readonly vars?: Readonly<Record<string, VarValue>> | undefined;
+  /** Pins the clock, or supplies it. */
+  readonly now?: string | Date | (() => Date) | undefined;
+  /** The folder that paths are relative to. Default: that of the pipeline's file. */
+  readonly dir?: string | undefined;
+}
+
+/** Pipelines that are loaded and validated. */
+export interface Project {
+  readonly pipelines: readonly [Pipeline, ...Pipeline[]];
+  readonly clock: () => number;
+}
+
+function choose(specs: readonly PipelineSpec[], name: string | undefined): readonly PipelineSpec[] {
+  const names = specs.map((spec) => spec?.name);
+  const repeated = names.find((each, at) => each !== undefined && names.indexOf(each) < at);
+  if (repeated !== undefined)
+    throw refusal(
+      "name_clash",
+      `Two pipelines are named "${repeated}".`,
+      "The ledger knows a pipeline by its name, so rename one.",
+    );
+  if (specs.length === 0) throw refusal("bad_pipeline", "There is no pipeline to open.");
+  if (name === undefined) return specs;
+  if (!names.includes(name))
+    throw refusal("unknown_pipeline", `There is no pipeline "${name}".`, suggest(name, names.map(String)));
+  return specs.filter((spec) => spec.name === name);
+}
+
+/** A misspelt --var would otherwise leave the default in force without a word. */
+function refuseUnusedVars(pipelines: readonly Pipeline[], given: readonly string[]): void {
+  const steps = pipelines.flatMap((pipeline) => [...pipeline.steps.values()]);
+  if (given.length === 0 || steps.some(({ spec }) => spec.kind === "task" || spec.kind === "source")) return;
+  const known = [
+    ...pipelines.flatMap(({ spec }) => Object.keys(spec.vars ?? {})),
+    ...steps.flatMap((step) => step.varsUsed),
+  ];
+  const unknown = given.find((name) => !known.includes(name));
+  if (unknown !== undefined)
+    throw refusal("bad_var", `Nothing uses a var named "${unknown}".`, suggest(unknown, [...new Set(known)]));
+}
+
+function clockOf(now: ProjectOptions["now"], pipeline: Pipeline): () => number {
+  if (now === undefined) return Date.now;
+  if (typeof now === "function") return (): number => now().getTime();
+  const ms = within("--now", () => beginningMs(parseMoment(now), pipeline.grid.zone));
+  return (): number => ms;
+}
+
+/** `modules` are what a pipeline's file gets when it imports Daybook. */
+export async function loadProject(
+  source: Source,
+  options: ProjectOptions,
+  modules: Record<string, unknown>,
+): Promise<Project> {
+  const file = typeof source === "string" ? resolve(source) : undefined;
+  const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, modules);
+  const pipelines = choose(specs, options.pipeline).map((spec) => {
+    const dir = resolve(options.dir ?? (file === undefined ? (spec?.dir ?? ".") : dirname(file)));
+    return compile(spec, { dir, vars: options.vars, readText: (path) => readTextFile(dir, path) });
+  }) as [Pipeline, ...Pipeline[]];
+  refuseUnusedVars(pipelines, Object.keys(options.vars ?? {}));
+  const clock = clockOf(options.now, pipelines[0]);
+  for (const pipeline of pipelines) within(`Pipeline "${pipeline.name}"`, () => checkNesting(pipeline, clock()));
+  return { pipelines, clock };
+}
+
+export function refuseSharedTables(pipelines: readonly Pipeline[]): void {
+  const owners = new Map<string, string>();
+  for (const pipeline of pipelines) {
+    for (const step of [...pipeline.steps.values()].filter(hasTable)) {
+      const table = `${pipeline.schema ?? ""}.${step.name}`.toLowerCase();
+      const owner = owners.get(table);
+      owners.set(table, pipeline.name);
+      if (owner === undefined) continue;
+      throw refusal(
+        "name_clash",
+        `The pipelines "${owner}" and "${pipeline.name}" would both write the table "${step.name}".`,
+        "Give each a `schema`, or choose one with --pipeline and give each a --warehouse of its own.",
+      );
+    }
+  }
+}

@@ -1,0 +1,151 @@
+import { refusal } from "../../errors.ts";
+import { isSignificant, tokenize } from "../../sql/text.ts";
+import { suggest } from "../../text.ts";
+
+/** Control characters that frame each printed value, so that it can be escaped for where it lands. */
+export const MARK = {
+  data: "\u0001",
+  time: "\u0002",
+  trusted: "\u0003",
+  relation: "\u0004",
+  end: "\u0005",
+  slot: "\u0006",
+} as const;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the marks above, and NUL.
+export const ANY_MARK: RegExp = /[\u0000-\u0006]/;
+
+export const TIME_NAMES: readonly string[] = [
+  "data_interval_start",
+  "data_interval_end",
+  "ds",
+  "ds_nodash",
+  "ts",
+  "ts_nodash",
+];
+const GLOBALS = [
+  ...TIME_NAMES,
+  "macros",
+  "var",
+  "env_var",
+  "interval_rows",
+  "rows_as_of",
+  "ref",
+  "this",
+  "is_incremental",
+];
+const BUILT_IN = new Set(
+  "and or not in is if else true false none True False None recursive loop caller range dict namespace varargs kwargs".split(
+    " ",
+  ),
+);
+
+const STRING = String.raw`"(?:[^"\\]|\\[\s\S])*"|'(?:[^'\\]|\\[\s\S])*'`;
+const TAG = new RegExp(
+  String.raw`\{#[\s\S]*?#\}|\{%[-+]?\s*raw\s*[-+]?%\}[\s\S]*?\{%[-+]?\s*endraw\s*[-+]?%\}|\{\{(?:${STRING}|[^"'])*?\}\}|\{%(?:${STRING}|[^"'])*?%\}`,
+  "g",
+);
+const WORD = new RegExp(String.raw`${STRING}|\d[\w.]*|\w+|[=!<>]=|\S`, "g");
+
+/** What a template's text shows without being rendered, and so for every branch of it. */
+export interface Scan {
+  /** The template with each printed value framed by marks. */
+  readonly marked: string;
+  /** The names from outside that it uses. */
+  readonly names: ReadonlySet<string>;
+  /** Its calls whose arguments are all literal, such as `ref('a')`. */
+  readonly literalCalls: readonly string[];
+  /** The names given to `var` as literals. */
+  readonly vars: readonly string[];
+}
+
+function wordsOf(tag: string): string[] {
+  if (tag.startsWith("{#") || /^\{%[-+]?\s*raw\b/.test(tag)) return [];
+  return tag.replace(/^\{[{%][-+]?|[-+]?[%}]\}$/g, "").match(WORD) ?? [];
+}
+
+function boundBy(words: readonly string[]): string[] {
+  const [keyword = ""] = words;
+  if (keyword === "macro" || keyword === "call") return words.slice(1);
+  if (keyword === "with") return words.filter((_, at) => words[at + 1] === "=");
+  const stop = words.indexOf(keyword === "for" ? "in" : "=");
+  return keyword === "for" || keyword === "set" ? words.slice(1, stop < 0 ? 2 : stop) : [];
+}
+
+function variablesOf(words: readonly string[]): string[] {
+  return words.filter((word, at) => {
+    const before = words[at - 1] ?? "";
+    const isMember = [".", "|", "is", "filter"].includes(before) || (before === "not" && words[at - 2] === "is");
+    return /^[A-Za-z_]/.test(word) && !BUILT_IN.has(word) && !isMember && words[at + 1] !== "=";
+  });
+}
+
+/** Text that the author wrote stays code; whatever may come from outside is data. */
+function markFor(words: readonly string[], macros: ReadonlySet<string>, takesInput: boolean): string {
+  const variables = variablesOf(words);
+  if (words.slice(-2).join("") === "|safe" || (macros.has(words[0] ?? "") && words.at(-1) === ")")) return MARK.trusted;
+  const isTime = (name: string): boolean => TIME_NAMES.includes(name) || name === "macros";
+  if (variables.length > 0 && variables.every(isTime)) return MARK.time;
+  if (takesInput && variables.length > 0) return MARK.data;
+  return variables.some(isTime) ? MARK.time : MARK.trusted;
+}
+
+export function scan(source: string): Scan {
+  if (ANY_MARK.test(source))
+    throw refusal("bad_template", "The template holds a control character.", "Save it as UTF-8 text.");
+  const tags = (source.match(TAG) ?? []).map((tag) => ({ isStatement: tag.startsWith("{%"), words: wordsOf(tag) }));
+  const statements = tags.filter((tag) => tag.isStatement).map((tag) => tag.words);
+  const bound = new Set(statements.flatMap(boundBy));
+  const macros = new Set(statements.filter((words) => words[0] === "macro").map((words) => words[1] ?? ""));
+  const used = tags.flatMap((tag) =>
+    variablesOf(tag.isStatement && tag.words[0] !== "filter" ? tag.words.slice(1) : tag.words),
+  );
+  const code = tags.map((tag) => tag.words.join(" ")).join("\n");
+
+  // The engine's strict mode lets `{{ typo | upper }}` through as empty text.
+  for (const name of used) {
+    const guarded = new RegExp(`\\b${name} (is (not )?(un)?defined|\\| default)`).test(code);
+    if (!GLOBALS.includes(name) && !bound.has(name) && name !== "filter" && !guarded) {
+      throw refusal(
+        "undefined_name",
+        `The template uses "${name}", which is not defined.`,
+        suggest(name, [...GLOBALS, ...bound]),
+      );
+    }
+  }
+  const takesInput = used.includes("var") || used.includes("env_var");
+  const marked = source.replace(TAG, (tag) => {
+    if (!tag.startsWith("{{")) return tag;
+    const [, left, body, right] = /^\{\{([-+]?)([\s\S]*?)([-+]?)\}\}$/.exec(tag) ?? [];
+    const open = `${left === "-" ? '{{- "" }}' : ""}${markFor(wordsOf(tag), macros, takesInput)}`;
+    return `${open}{{ ${body} }}${MARK.end}${right === "-" ? '{{ "" -}}' : ""}`;
+  });
+  const call = new RegExp(
+    String.raw`\b(?:interval_rows|rows_as_of|ref) \( (?:(?:\w+ = )?(?:${STRING}) (?:, )?)+\)`,
+    "g",
+  );
+  return {
+    marked,
+    names: new Set(used.filter((name) => GLOBALS.includes(name))),
+    literalCalls: code.match(call) ?? [],
+    vars: [...code.matchAll(/\bvar \( ["']([^"']+)["']/g)].map((match) => match[1] ?? ""),
+  };
+}
+
+/** The template but for comments and spacing, which do not change what it means. */
+export function essenceOf(source: string, isSql: boolean): string {
+  const tags: string[] = [];
+  const text = source.replace(TAG, (tag) => {
+    if (tag.startsWith("{#")) return "";
+    tags.push(
+      wordsOf(tag)
+        .join(" ")
+        .replace(/"([^"']*)"/g, "'$1'") || tag,
+    );
+    return MARK.slot;
+  });
+  if (!isSql) return JSON.stringify([text.trim(), tags]);
+  const tokens = tokenize(text)
+    .filter(isSignificant)
+    .map((token) => token.text);
+  return JSON.stringify([tokens.filter((token) => token !== ";"), tags]);
+}

@@ -1,0 +1,49 @@
+import { runsAsOne } from "../../kinds/select/grouping.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { weightOf } from "../../plan/request.ts";
+import { hasTable, isExtract, type Pipeline, type Step } from "../../project/step.ts";
+import { OPENING } from "../../time/grid.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+
+const MOST_BYTES = 64 * 1024 * 1024;
+const FIRST_SIZE = 32;
+/** Batches grow while they are quicker than this, and shrink when much slower: a crash costs little, and others get a turn. */
+const AIM_MS = 1000;
+
+function mostIntervals(pipeline: Pipeline, step: Step): number {
+  if (step.spec.kind === "exportFile") return 16;
+  // An effect outside is recorded at once, so that a crash repeats as little as can be.
+  if (!hasTable(step)) return 1;
+  if (isExtract(step)) return 64;
+  // A branch or a PIVOT could give two intervals different columns.
+  if (/\{%[-+]?\s*if\b|\bpivot/i.test(step.templates.sql?.source ?? "")) return 1;
+  // Planning a UNION of SELECTs gets slower, for each of them, as it grows.
+  return step.reading !== undefined || runsAsOne(pipeline, step) ? 1000 : 100;
+}
+
+/** Cuts a step's cells into the groups that share a commit, by count, by weight and by how long the last one took. */
+export function* batchesOf(
+  snapshot: LiveSnapshot,
+  step: Step,
+  cells: readonly Cell[],
+  cap?: number,
+): Generator<Cell[]> {
+  const { pipeline } = snapshot;
+  const most = Math.min(cap ?? Number.POSITIVE_INFINITY, mostIntervals(pipeline, step));
+  let size = cap === undefined ? Math.min(most, FIRST_SIZE) : most;
+  for (let at = 0; at < cells.length; ) {
+    const batch = [cells[at++] as Cell];
+    let bytes = most === 1 ? 0 : weightOf(pipeline, snapshot.ledger, batch[0] as Cell);
+    for (; at < cells.length && batch.length < size && batch[0]?.index !== OPENING; at++) {
+      bytes += weightOf(pipeline, snapshot.ledger, cells[at] as Cell);
+      if (bytes > MOST_BYTES) break;
+      batch.push(cells[at] as Cell);
+    }
+    const startedMs = performance.now();
+    yield batch;
+    const tookMs = performance.now() - startedMs;
+    if (tookMs < AIM_MS && batch.length === size) size = Math.min(most, size * 3);
+    else if (tookMs > 3 * AIM_MS && batch.length > 1)
+      size = Math.max(1, Math.floor((batch.length * 2 * AIM_MS) / tookMs));
+  }
+}

@@ -1,0 +1,199 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { chunks, inParallel, sum } from "../../collections.ts";
+import { codeOf, DaybookError, FatalError, TransientError } from "../../errors.ts";
+import { asFatal, describeFault } from "../../faults.ts";
+import { recordFailure, Superseded } from "../../kinds/execution/commit.ts";
+import type { Execution } from "../../kinds/execution/execution.ts";
+import { Output } from "../../kinds/execution/output.ts";
+import { performerOf } from "../../kinds/perform.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { needsFetch, type Request } from "../../plan/request.ts";
+import { isExtract, optionOf, type Step } from "../../project/step.ts";
+import { withTimeLimit } from "../../signals.ts";
+import { lengthMs } from "../../time/duration.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+
+/** A file that is still being written usually settles within moments. */
+const REREADS = 3;
+
+export interface ExecutorSettings {
+  readonly request: Request;
+  readonly allowLoss: boolean;
+  readonly concurrency: number | undefined;
+  readonly signal: AbortSignal;
+  readonly note: (message: string) => void;
+  /** Told of intervals as they are committed. */
+  readonly onDone: (cells: readonly Cell[], tookMs: number) => void;
+  readonly onFailure: (cell: Cell, error: string) => void;
+}
+
+/** Intervals that another command has finished, or is running, are its to report. */
+function isStillOwed(cell: Cell | undefined): cell is Cell {
+  return cell !== undefined && ["pending", "stale", "failed"].includes(cell.state);
+}
+
+/** Carries out batches of one step's intervals: timeouts, retries, and finding the bad interval of a failed batch. */
+export class Executor {
+  private readonly snapshot: LiveSnapshot;
+  private readonly step: Step;
+  private readonly settings: ExecutorSettings;
+  /** What each interval's fetch printed, which belongs to the same attempt as its load. */
+  private readonly fetched = new Map<number, { output: Output; tookMs: number }>();
+
+  constructor(snapshot: LiveSnapshot, step: Step, settings: ExecutorSettings) {
+    this.snapshot = snapshot;
+    this.step = step;
+    this.settings = settings;
+  }
+
+  get concurrency(): number {
+    const own = optionOf(this.step, "concurrency");
+    return Math.min(this.settings.concurrency ?? own ?? 1, own ?? Number.POSITIVE_INFINITY);
+  }
+
+  async carryOut(batch: readonly Cell[]): Promise<void> {
+    const cells = isExtract(this.step) ? await this.fetchAll(batch) : batch;
+    if (cells.length > 0) await this.load(cells);
+    for (const cell of batch) this.fetched.delete(cell.index);
+  }
+
+  /** Gives the cells that now have a copy to load. */
+  private async fetchAll(batch: readonly Cell[]): Promise<Cell[]> {
+    const { snapshot, step, settings } = this;
+    const wanted = batch.filter((cell) => needsFetch(cell, settings.request, snapshot.nowMs));
+    if (wanted.length === 0) return [...batch];
+    const { saveExtract } = await import("../../kinds/load/fetch.ts");
+    const ready = new Map(batch.map((cell) => [cell.index, cell]));
+    await inParallel(wanted, this.concurrency, async (first) => {
+      let cell: Cell | undefined = first;
+      for (let tries = 0; cell !== undefined; tries++) {
+        const planned: Cell = cell;
+        const [execution, fault] = await this.attempt((each) => saveExtract(each, planned));
+        if (fault === undefined) {
+          this.fetched.set(cell.index, { output: execution.output, tookMs: performance.now() - execution.startedMs });
+          return void ready.set(cell.index, cell);
+        }
+        ready.delete(cell.index);
+        // The copy that was to be replaced is still there, and so are its rows.
+        cell = await this.afterFailure(execution, cell, fault.error, tries, cell.state === "done");
+      }
+    });
+    await snapshot.list(
+      step,
+      wanted.map((cell) => cell.interval),
+    );
+    return [...ready.values()].map((cell) => this.withInput(cell));
+  }
+
+  private withInput(cell: Cell): Cell {
+    return { ...cell, input: this.snapshot.inputs.get(this.step.name)?.get(cell.interval.startMs) };
+  }
+
+  private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
+    const { snapshot, step } = this;
+    const perform = await performerOf(step);
+    const [execution, fault] = await this.attempt((each) => perform(each, cells));
+    if (fault === undefined)
+      return this.settings.onDone(
+        cells,
+        performance.now() - execution.startedMs + sum(cells, ({ index }) => this.fetched.get(index)?.tookMs ?? 0),
+      );
+    const { error } = fault;
+    if (
+      error instanceof Superseded ||
+      (["file_changed", "ENOENT"].includes(codeOf(error) ?? "") && step.reading !== undefined && rereads < REREADS)
+    ) {
+      const owed = await this.replan(cells, error instanceof Superseded, rereads);
+      return owed.length === 0 ? undefined : this.load(owed, tries, rereads + 1);
+    }
+    if (cells.length > 1) {
+      // Nothing was committed. Smaller batches find the bad intervals, and let the others through.
+      const size = codeOf(error) === "timeout" || cells.length < 5 ? 1 : Math.ceil(Math.sqrt(cells.length));
+      for (const part of chunks(cells, size)) await this.load(part);
+      return;
+    }
+    const again = await this.afterFailure(execution, cells[0] as Cell, error, tries);
+    if (again === undefined) return;
+    await snapshot.list(step, [again.interval]);
+    return this.load([this.withInput(again)], tries + 1, rereads);
+  }
+
+  private async replan(cells: readonly Cell[], isSuperseded: boolean, rounds: number): Promise<Cell[]> {
+    const { snapshot, step, settings } = this;
+    if (!isSuperseded) await sleep(100 * 2 ** rounds, undefined, { signal: settings.signal });
+    await snapshot.refresh();
+    await snapshot.list(
+      step,
+      cells.map((cell) => cell.interval),
+    );
+    const planner = snapshot.planner();
+    if (snapshot.ledger.records.get(planner.keyOf(step))?.subscriptions[step.definition] === undefined) {
+      // Another command has finished this rebuild, or has brought in another version of the step.
+      if (snapshot.ledger.records.get(step.name)?.subscriptions[step.definition] !== undefined) return [];
+      const message = `Another command is running a different version of "${step.name}".`;
+      throw new FatalError({ code: "redefined", message, hint: "Run one version of the pipeline at a time." });
+    }
+    return cells.flatMap((old) => {
+      const cell = planner.cell(step, old.index);
+      const isUntouched = cell?.entry?.attempts === old.entry?.attempts && cell?.state === old.state;
+      if (cell?.state === "missing") settings.onFailure(cell, cell.reason);
+      return cell !== undefined && cell.state !== "missing" && (isUntouched || isStillOwed(cell)) ? [cell] : [];
+    });
+  }
+
+  /** Records a failure, and gives the cell back if it is to be tried again. */
+  private async afterFailure(
+    execution: Execution,
+    cell: Cell,
+    error: unknown,
+    tries: number,
+    isAsItWas: boolean = false,
+  ): Promise<Cell | undefined> {
+    const { retries = 0, retryDelay = "PT1S" } = this.step.spec.options;
+    const keepsState = isAsItWas || (error as { isAsItWas?: boolean } | null)?.isAsItWas === true;
+    const entry = await recordFailure(execution, cell, error, keepsState).catch((fault: unknown) => {
+      if (!(fault instanceof Superseded)) throw fault;
+    });
+    // Bad input does not mend itself in a second, and `http` has already retried each request.
+    const mayPass =
+      (error instanceof TransientError || !(error instanceof DaybookError)) && this.step.spec.kind !== "http";
+    if (entry === undefined || !mayPass || tries >= retries) {
+      if (entry !== undefined || this.snapshot.ledger.entry(execution.key, cell.interval.startMs)?.state !== "done")
+        this.settings.onFailure(cell, describeFault(error));
+      return undefined;
+    }
+    await sleep(lengthMs(retryDelay), undefined, { signal: this.settings.signal });
+    return { ...cell, entry };
+  }
+
+  /** Runs one attempt under the step's timeout. Faults that end the whole command are thrown. */
+  private async attempt(
+    action: (execution: Execution) => Promise<void>,
+  ): Promise<[Execution, { error: unknown } | undefined]> {
+    const { snapshot, step, settings } = this;
+    const timeout = step.spec.kind === "http" ? undefined : step.spec.options.timeout;
+    const expiry = (): Error =>
+      new TransientError({ code: "timeout", message: `It took longer than its timeout of ${timeout}, and was ended.` });
+    const execution: Execution = {
+      ...snapshot.deployment,
+      step,
+      key: snapshot.planner().keyOf(step),
+      signal: settings.signal,
+      allowLoss: settings.allowLoss,
+      output: new Output(),
+      earlierOutput: (cell) => this.fetched.get(cell.index)?.output.text,
+      startedMs: performance.now(),
+      note: settings.note,
+    };
+    try {
+      const limitMs = timeout === undefined ? undefined : lengthMs(timeout);
+      await withTimeLimit(settings.signal, limitMs, expiry, (signal) => action({ ...execution, signal }));
+      return [execution, undefined];
+    } catch (caught) {
+      settings.signal.throwIfAborted();
+      const error = step.spec.kind === "task" || step.spec.kind === "shell" ? caught : asFatal(caught);
+      if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;
+      return [execution, { error }];
+    }
+  }
+}

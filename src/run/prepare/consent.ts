@@ -1,0 +1,45 @@
+import { refusal } from "../../errors.ts";
+import type { Pipeline, Step } from "../../project/step.ts";
+import { editLedger } from "../../tables/deployment.ts";
+import { shortHash } from "../../text.ts";
+import { ALL_TIME } from "../../time/interval.ts";
+import type { Run } from "../run.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+
+/** The ledger's note that the user agreed to rebuild for these definitions, which a crash must not take back. */
+const CONSENT = "applying";
+
+function definitionsOf({ steps }: Pipeline): string {
+  return shortHash([...steps.values()].map((step) => step.definition).join());
+}
+
+/** Whether an earlier command was told to apply these very changes, and did not finish. */
+export function hasStandingConsent({ ledger, pipeline }: LiveSnapshot): boolean {
+  return ledger.notes.get(CONSENT) === definitionsOf(pipeline);
+}
+
+/** Records, or withdraws, the user's agreement to rebuild everything that has changed. */
+export async function noteConsent({ snapshot, settings }: Run, isGiven: boolean): Promise<void> {
+  const { applyChanges, steps, range, signal } = settings;
+  const value = isGiven ? definitionsOf(snapshot.pipeline) : undefined;
+  const isForAll =
+    applyChanges === true &&
+    steps === undefined &&
+    range.startMs === ALL_TIME.startMs &&
+    range.endMs === ALL_TIME.endMs;
+  if ((isGiven && !isForAll) || snapshot.ledger.notes.get(CONSENT) === value) return;
+  await editLedger(snapshot.deployment, async (edit) => void edit.notes.set(CONSENT, value ?? null), signal);
+}
+
+/** The refusal for a step whose table must be rebuilt, unless the user has agreed to that. */
+export function lackOfConsent({ snapshot, selection, settings }: Run, step: Step): Error | undefined {
+  const reason = snapshot.rebuilds.get(step.name);
+  if (reason === undefined) return undefined;
+  if (selection.request.applyChanges || settings.rebuild?.includes(step.name) || snapshot.isRebuildUnderWay(step))
+    return undefined;
+  return refusal(
+    "needs_rebuild",
+    `Step "${step.name}" cannot be written beside its old rows: ${reason}.`,
+    "Run again with --apply-changes to rebuild it. Readers see the old table until the new one is whole.",
+  );
+}

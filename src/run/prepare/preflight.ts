@@ -1,0 +1,44 @@
+import { within } from "../../errors.ts";
+import { formatOfName } from "../../files/locations.ts";
+import { Scratch } from "../../files/scratch.ts";
+import type { Planner } from "../../plan/planner.ts";
+import { needsFetch } from "../../plan/request.ts";
+import type { Selection } from "../../plan/selection.ts";
+import { type FileReading, isExtract, type Step, templateContext } from "../../project/step.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+
+async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileReading): Promise<void> {
+  const files = [...(snapshot.inputs.get(step.name)?.values() ?? [])].flatMap((input) => input.files);
+  const texts = files.filter((file) => (reading.format ?? formatOfName(file.name) ?? "parquet") !== "parquet");
+  if (texts.length === 0) return;
+  const { columnsNeeded, prepareSome } = await import("../../files/infer.ts");
+  throw await Scratch.during(async (scratch) => columnsNeeded(step, await prepareSome(texts, reading, scratch)));
+}
+
+/** Renders for real what will need the environment, so that an unset variable stops the command before it writes. */
+function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner: Planner, step: Step): void {
+  const { sql, url, command, inner } = step.templates;
+  const templates = [sql, url, command, ...inner].filter((template) => template?.scan.names.has("env_var"));
+  if (templates.length === 0) return;
+  // A saved copy needs no secret to be loaded again.
+  if (
+    !selection
+      .cellsOf(planner, step)
+      .some((cell) => !isExtract(step) || needsFetch(cell, selection.request, snapshot.nowMs))
+  )
+    return;
+  const first = { ...templateContext(snapshot.pipeline, step, step.grid.at(0)), relation: (): string => "t" };
+  for (const template of templates) within(`Step "${step.name}"`, () => template?.render(first));
+}
+
+/** Refuses a wrong call or a wrong pipeline while nothing has been written. */
+export async function preflight(snapshot: LiveSnapshot, selection: Selection, steps: readonly Step[]): Promise<void> {
+  for (const step of steps) await selection.list(step);
+  const planner = snapshot.planner();
+  for (const step of steps) {
+    if (step.reading !== undefined && step.reading.columns === undefined)
+      await demandColumns(snapshot, step, step.reading);
+    selection.refuseSharedExports(planner, step);
+    demandEnvironment(snapshot, selection, planner, step);
+  }
+}

@@ -1,0 +1,44 @@
+import type { Entry } from "../../ledger/records.ts";
+import type { LedgerEdit } from "../../ledger/store.ts";
+import { compareFiles } from "../../plan/inputs.ts";
+import type { Step } from "../../project/step.ts";
+import { editLedger } from "../../tables/deployment.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+
+/** Records the new stamps of files that were touched or moved, so that their content is not read at every run. */
+export async function recordTouchedFiles(
+  snapshot: LiveSnapshot,
+  step: Step,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const key = snapshot.planner().keyOf(step);
+  const touched = (): Entry[] => {
+    const entries: Entry[] = [];
+    for (const [startMs, { files }] of snapshot.inputs.get(step.name) ?? []) {
+      const entry = snapshot.ledger.entry(key, startMs);
+      const loaded = entry?.built?.files;
+      if (
+        entry?.built === undefined ||
+        loaded?.length !== files.length ||
+        files.every((file, at) => file.stamp === loaded[at]?.stamp)
+      )
+        continue;
+      if (files.some(({ hash }) => hash === undefined) || Object.values(compareFiles(loaded, files)).flat().length > 0)
+        continue;
+      entries.push({
+        ...entry,
+        built: {
+          ...entry.built,
+          sought: entry.built.sought ?? (loaded[0]?.name === files[0]?.name ? undefined : loaded[0]?.name),
+          files: files.map(({ name, stamp, hash = "" }) => ({ name, stamp, hash })),
+        },
+      });
+    }
+    return entries;
+  };
+  if (touched().length === 0) return;
+  const put = async (edit: LedgerEdit): Promise<void> => {
+    for (const entry of touched()) edit.put(key, entry);
+  };
+  await editLedger(snapshot.deployment, put, signal);
+}

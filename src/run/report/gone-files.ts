@@ -1,0 +1,18 @@
+import { compareFiles } from "../../plan/inputs.ts";
+import type { Step } from "../../project/step.ts";
+import { listSome } from "../../text.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+
+/** Names files that went while others of their interval stayed. Archiving takes them all, so these may be withdrawn. */
+export function describeGoneFiles({ inputs, ledger }: LiveSnapshot, step: Step): string[] {
+  const gone: string[] = [];
+  for (const [startMs, { files }] of inputs.get(step.name) ?? []) {
+    const entry = ledger.entry(step.name, startMs);
+    const loaded = entry?.state === "done" ? (entry.built?.files ?? []) : [];
+    if (files.length > 0 && files.length < loaded.length) gone.push(...compareFiles(loaded, files).gone);
+  }
+  if (gone.length === 0) return [];
+  return [
+    `"${step.name}" still has the rows of ${listSome(gone, 3)}, which ${gone.length === 1 ? "is" : "are"} gone. To give them up, backfill that interval with --force --allow-loss.`,
+  ];
+}

@@ -1,0 +1,68 @@
+import { describeLosses } from "../../accounts/losses.ts";
+import { forgottenAtMs } from "../../plan/own-state.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { isExtract, makesRows, optionOf, type Step } from "../../project/step.ts";
+import { listSome } from "../../text.ts";
+import { formatLength, lengthMs } from "../../time/duration.ts";
+import { nameOf } from "../../time/format.ts";
+import { DAY_MS, type Interval } from "../../time/interval.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import { describeGoneFiles } from "./gone-files.ts";
+import { placeOf, type StatusItem, type StatusReport } from "./reports.ts";
+
+export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
+  const { step, interval, state, reason } = cell;
+  // While a table is being rebuilt, its rows are still the old one's.
+  const entry = snapshot.ledger.entry(step.name, interval.startMs);
+  const rows = makesRows(step) ? entry?.built?.rows : undefined;
+  return {
+    ...placeOf(snapshot.pipeline.name, cell),
+    state,
+    rows: rows ?? null,
+    rejected: entry?.built?.rejected ?? 0,
+    attempts: entry?.attempts ?? 0,
+    reason,
+  };
+}
+
+/** Owed intervals with no saved copy that the origin is about to forget: within two days, or a third of its retention. */
+export function retentionWarning({ nowMs }: LiveSnapshot, step: Step, cells: readonly Cell[]): string[] {
+  const retention = isExtract(step) ? optionOf(step, "retention") : undefined;
+  if (retention === undefined) return [];
+  const soonMs = Math.min(2 * DAY_MS, lengthMs(retention) / 3);
+  const leftMs = (cell: Cell): number => (forgottenAtMs(step, cell.interval) ?? Number.POSITIVE_INFINITY) - nowMs;
+  const unsaved = cells.filter(
+    (cell) => cell.input?.files.length === 0 && cell.entry?.built === undefined && cell.state !== "skipped",
+  );
+  const urgent = unsaved.filter((cell) => leftMs(cell) >= 0 && leftMs(cell) <= soonMs);
+  if (urgent[0] === undefined) return [];
+  const names = listSome(urgent.map((cell) => nameOf(cell.interval, step.grid.zone)));
+  return [
+    `"${step.name}" has not fetched ${names}, which will start to pass the origin's retention (${retention}) in ${formatLength(leftMs(urgent[0]))}. Run \`daybook run\` before then.`,
+  ];
+}
+
+export async function status(
+  snapshot: LiveSnapshot,
+  range: Interval,
+  names: readonly string[] | undefined,
+): Promise<StatusReport> {
+  const all = [...snapshot.pipeline.steps.values()];
+  await snapshot.refresh(all);
+  await snapshot.listAll(range);
+  const planner = snapshot.planner();
+  const shown = all
+    .filter((step) => names?.includes(step.name) ?? true)
+    .map((step) => ({ step, cells: planner.shownCellsOf(step, range) }));
+  return {
+    intervals: shown.flatMap(({ cells }) => cells.map((cell) => statusOf(snapshot, cell))),
+    warnings: [
+      ...shown.flatMap(({ step, cells }) => retentionWarning(snapshot, step, cells)),
+      ...shown.flatMap(({ step }) => describeGoneFiles(snapshot, step)),
+      ...describeLosses(
+        snapshot,
+        shown.map(({ step }) => step),
+      ),
+    ],
+  };
+}

@@ -1,0 +1,160 @@
+import { cached } from "../../collections.ts";
+import type { Connection } from "../../engines/warehouse.ts";
+import { present } from "../../errors.ts";
+import { listInputs } from "../../files/listing.ts";
+import { type Ledger, rebuildKey } from "../../ledger/records.ts";
+import { offGrid, shapeOf } from "../../plan/edits.ts";
+import type { Input } from "../../plan/inputs.ts";
+import { Planner, type Snapshot } from "../../plan/planner.ts";
+import { stepNamed } from "../../project/graph.ts";
+import { intervalAt, intervalHolding, type Step } from "../../project/step.ts";
+import type { Deployment } from "../../tables/deployment.ts";
+import type { Interval } from "../../time/interval.ts";
+import { basisOf, type Catalog, type Inspection, inspect, refuseForeignTables } from "./inspect.ts";
+
+/** Gathers what the planner goes by: the ledger, the warehouse's tables and the files. It writes nothing. */
+export class LiveSnapshot implements Snapshot {
+  readonly deployment: Deployment;
+  readonly pipeline: Deployment["pipeline"];
+  /** One command has one time, so that what is due does not shift under it. */
+  readonly nowMs: number;
+  readonly inputs: Map<string, Map<number, Input>> = new Map();
+  readonly rebuilds: Map<string, string> = new Map();
+  goneOwners: ReadonlySet<string> = new Set();
+  /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
+  takesOver = false;
+  private listings = 0;
+  private lastStamp: string | undefined;
+  private planned: { readonly of: string; readonly planner: Planner } | undefined;
+  private readonly signal: AbortSignal | undefined;
+  private readonly inspections = new Map<Step, { readonly of: string; readonly found: Inspection }>();
+
+  constructor(deployment: Deployment, signal?: AbortSignal, nowMs: number = deployment.clock()) {
+    this.deployment = deployment;
+    this.pipeline = deployment.pipeline;
+    this.nowMs = nowMs;
+    this.signal = signal;
+  }
+
+  get ledger(): Ledger {
+    return this.deployment.store.ledger;
+  }
+
+  /** The same planner for as long as what it went by is the same. */
+  planner(): Planner {
+    const of = `${this.deployment.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds]} ${[...this.goneOwners]}`;
+    if (this.planned?.of !== of) this.planned = { of, planner: new Planner(this) };
+    return this.planned.planner;
+  }
+
+  isInspected(step: Step): boolean {
+    return this.inspections.get(step)?.of === this.inspectionKey(step);
+  }
+
+  inspectionOf(step: Step): Inspection {
+    return present(this.inspections.get(step), "the step's inspection").found;
+  }
+
+  /** Reads the ledger, and looks at how `steps` stand to their tables. `guardsTables` refuses tables of others. */
+  async refresh(steps: Iterable<Step> = [], guardsTables: boolean = false): Promise<void> {
+    const { warehouse, store, pipeline } = this.deployment;
+    await warehouse.use({ write: false, signal: this.signal }, async (connection) => {
+      const ledger = await store.refresh(connection);
+      const owners = new Set<string>();
+      for (const entries of ledger.entries.values())
+        for (const { owner } of entries.values()) if (owner !== undefined) owners.add(owner);
+      const live =
+        owners.size === 0 || this.takesOver ? undefined : await warehouse.liveOwners(connection, [...owners]);
+      this.goneOwners = new Set([...owners].filter((owner) => !live?.has(owner)));
+      const unsettled = [...steps].filter((step) => !this.isInspected(step));
+      if (unsettled.length === 0) return;
+      const catalog = await this.catalogWithLedger(connection);
+      for (const step of unsettled) {
+        if (guardsTables) refuseForeignTables(connection, catalog, pipeline, this.ledger, step);
+        await this.inspectStep(connection, catalog, step);
+      }
+    });
+  }
+
+  /** Whether a rebuild under this very definition has begun. */
+  isRebuildUnderWay(step: Step): boolean {
+    const key = rebuildKey(step.name);
+    const record = this.ledger.records.get(key);
+    if (record?.subscriptions[step.definition] === undefined) return false;
+    return (
+      JSON.stringify(record.shape) === JSON.stringify(shapeOf(this.pipeline, step)) &&
+      offGrid(step, this.ledger, key).length === 0
+    );
+  }
+
+  /** Looks for the files of a source's intervals, again if it has before. */
+  async list(step: Step, intervals: readonly Interval[]): Promise<void> {
+    if (step.reading === undefined || intervals.length === 0) return;
+    const found = await listInputs(this.pipeline, step, intervals, this.ledger.entriesOf(this.planner().keyOf(step)));
+    this.listings++;
+    const known = cached(this.inputs, step.name, () => found);
+    if (known !== found) for (const [startMs, input] of found) known.set(startMs, input);
+  }
+
+  /** Whether the ledger and every file that it has looked for are as they were, which costs far less than planning. */
+  async isStillSo(): Promise<boolean> {
+    const { store, pipeline, warehouse } = this.deployment;
+    const { version } = store;
+    const stamp = warehouse.stamp?.();
+    if (stamp === undefined || stamp !== this.lastStamp) await this.refresh();
+    this.lastStamp = stamp;
+    for (const [name, known] of store.version === version ? this.inputs : []) {
+      const step = stepNamed(pipeline, name);
+      const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));
+      for (const [startMs, { files }] of await listInputs(pipeline, step, intervals, this.ledger.entriesOf(name))) {
+        const before = known.get(startMs)?.files ?? [];
+        if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
+      }
+    }
+    return store.version === version;
+  }
+
+  async listAll(range?: Interval, steps: Iterable<Step> = this.pipeline.steps.values()): Promise<void> {
+    for (const step of steps) {
+      if (step.reading !== undefined)
+        await this.list(
+          step,
+          this.planner()
+            .indexesOf(step, range)
+            .map((index) => intervalAt(step, index)),
+        );
+    }
+  }
+
+  /** Another process may commit a new table between the two looks, which would make it seem a stranger's. */
+  private async catalogWithLedger(connection: Connection): Promise<Catalog> {
+    const { store } = this.deployment;
+    for (;;) {
+      const { version } = store;
+      const records = JSON.stringify([...this.ledger.records]);
+      const catalog = await connection.catalog();
+      await store.refresh(connection);
+      if (store.version === version || JSON.stringify([...this.ledger.records]) === records) return catalog;
+    }
+  }
+
+  private inspectionKey(step: Step): string {
+    const record = this.ledger.records.get(step.name);
+    return JSON.stringify([
+      basisOf(this.ledger, step),
+      record?.shape,
+      record?.basis,
+      this.ledger.records.has(rebuildKey(step.name)),
+    ]);
+  }
+
+  private async inspectStep(connection: Connection, catalog: Catalog, step: Step): Promise<void> {
+    const found = await inspect(connection, catalog, this.pipeline, this.ledger, step);
+    this.inspections.set(step, { of: this.inspectionKey(step), found });
+    // A table that holds no work is simply made again.
+    const hasWork = found.conflict !== undefined && this.ledger.hasWork(step.name);
+    const reason = hasWork ? found.conflict : this.isRebuildUnderWay(step) ? "a rebuild was interrupted" : undefined;
+    if (reason === undefined) this.rebuilds.delete(step.name);
+    else this.rebuilds.set(step.name, reason);
+  }
+}

@@ -1,0 +1,93 @@
+import { runsOf } from "../collections.ts";
+import type { Connection, Dialect } from "../engines/warehouse.ts";
+import type { Column } from "../ledger/records.ts";
+import { INSTANT_TYPE } from "../project/columns.ts";
+import { DAY_MS, formatInstant, type Interval, OPENING_MS, reachMs } from "../time/interval.ts";
+import { INTERVAL_COLUMN, quoteName, quoteText } from "./text.ts";
+
+export function nameList(columns: readonly (Column | string)[], prefix: string = ""): string {
+  return columns.map((column) => prefix + quoteName(typeof column === "string" ? column : column.name)).join(", ");
+}
+
+/** The columns, then the interval. */
+export function rowList(columns: readonly Column[], prefix: string = ""): string {
+  return nameList([...columns, INTERVAL_COLUMN], prefix);
+}
+
+/** Joins intervals that touch, in order. */
+export function spansOf(intervals: readonly Interval[]): Interval[] {
+  const runs = runsOf(
+    intervals.toSorted((a, b) => a.startMs - b.startMs),
+    (previous, next) => reachMs(previous) >= next.startMs,
+  );
+  return runs.map((run) => ({ startMs: run[0].startMs, endMs: reachMs(run.at(-1) ?? run[0]) }));
+}
+
+export function inWindow(dialect: Dialect, instant: string, window: Interval): string {
+  return `${instant} >= ${dialect.instant(window.startMs)} and ${instant} < ${dialect.instant(reachMs(window))}`;
+}
+
+/** Rows of the intervals that start at these instants. The range lets the engine skip the rest of the table. */
+export function startingAt(dialect: Dialect, starts: readonly number[], prefix: string = ""): string {
+  const column = prefix + INTERVAL_COLUMN;
+  const sorted = starts.toSorted((a, b) => a - b).map(dialect.instant);
+  if (sorted.length < 2) return sorted.length === 0 ? "false" : `${column} = ${sorted[0]}`;
+  return `${column} between ${sorted[0]} and ${sorted.at(-1)} and ${column} in (${sorted.join(", ")})`;
+}
+
+export function inIntervals(dialect: Dialect, intervals: readonly Interval[]): string {
+  const [span, ...others] = spansOf(intervals);
+  if (span !== undefined && others.length === 0) return inWindow(dialect, INTERVAL_COLUMN, span);
+  return startingAt(
+    dialect,
+    intervals.map(({ startMs }) => startMs),
+  );
+}
+
+/** A date stands for midnight in the zone, and a timestamp with no zone for that wall time. */
+export function instantOf(column: Column, zone: string): string {
+  const value = quoteName(column.name);
+  return column.type === INSTANT_TYPE ? value : `timezone(${quoteText(zone)}, cast(${value} as timestamp))`;
+}
+
+export function valueInWindow(dialect: Dialect, column: Column, zone: string, window: Interval): string {
+  const instant = instantOf(column, zone);
+  const upper = `${instant} < ${dialect.instant(window.endMs)}`;
+  const exact = window.startMs === OPENING_MS ? upper : `${instant} >= ${dialect.instant(window.startMs)} and ${upper}`;
+  if (column.type === INSTANT_TYPE || window.startMs === OPENING_MS) return exact;
+  // A rough test on the bare column spares most rows the zone arithmetic.
+  const day = (ms: number): string => `date '${formatInstant(ms).slice(0, 10)}'`;
+  return `${quoteName(column.name)} between ${day(window.startMs - DAY_MS)} and ${day(window.endMs + 2 * DAY_MS)} and ${exact}`;
+}
+
+/** NULL equals NULL in a key, but only plain equality is quick, so it is used wherever no key is NULL. */
+export function sameKey(key: readonly string[], left: string, right: string, hasNulls: boolean): string {
+  return key
+    .map((name) => `${left}.${quoteName(name)} ${hasNulls ? "is not distinct from" : "="} ${right}.${quoteName(name)}`)
+    .join(" and ");
+}
+
+export async function hasRows(connection: Connection, select: string): Promise<boolean> {
+  return (await connection.rows(`select 1 as found from (${select}) q limit 1`)).length > 0;
+}
+
+export async function hasNullKeys(connection: Connection, relation: string, key: readonly string[]): Promise<boolean> {
+  return hasRows(
+    connection,
+    `select 1 from ${relation} n where ${key.map((name) => `${quoteName(name)} is null`).join(" or ")}`,
+  );
+}
+
+export async function countOf(connection: Connection, select: string): Promise<number> {
+  return (await connection.rows<{ n: number }>(`select count(*) as n from (${select}) q`))[0]?.n ?? 0;
+}
+
+/** Up to three rows, as text for a message. */
+export async function sampleOf(connection: Connection, select: string, columns: readonly Column[]): Promise<string[]> {
+  const shown = columns.slice(0, 12);
+  const texts = shown.map((column, at) => `left(cast(${quoteName(column.name)} as varchar), 60) as c${at}`);
+  const rows = await connection.rows<Record<string, string | null>>(
+    `select ${texts.join(", ")} from (${select}) q limit 3`,
+  );
+  return rows.map((row) => `(${shown.map((column, at) => `${column.name}=${row[`c${at}`] ?? "NULL"}`).join(", ")})`);
+}

@@ -1,0 +1,26 @@
+import type { Connection, Warehouse } from "../engines/warehouse.ts";
+import { type LedgerEdit, LedgerStore } from "../ledger/store.ts";
+import type { Pipeline } from "../project/step.ts";
+
+/** One pipeline on one warehouse. */
+export interface Deployment {
+  readonly pipeline: Pipeline;
+  readonly warehouse: Warehouse;
+  readonly store: LedgerStore;
+  readonly clock: () => number;
+}
+
+export function deploy(pipeline: Pipeline, warehouse: Warehouse, clock: () => number): Deployment {
+  return { pipeline, warehouse, store: new LedgerStore(pipeline.name), clock };
+}
+
+/** Runs `action` and writes its edits, in one transaction. */
+export function editLedger<T>(
+  deployment: Deployment,
+  action: (edit: LedgerEdit, connection: Connection) => Promise<T>,
+  signal?: AbortSignal,
+): Promise<T> {
+  return deployment.warehouse.use({ write: true, signal }, (connection) =>
+    deployment.store.transact(connection, (edit) => action(edit, connection)),
+  );
+}

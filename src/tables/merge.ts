@@ -1,0 +1,192 @@
+import type { Connection, KeyIndex } from "../engines/warehouse.ts";
+import { failure } from "../errors.ts";
+import type { Column } from "../ledger/records.ts";
+import type { Keying } from "../project/step.ts";
+import { hasNullKeys, hasRows, nameList, rowList, sameKey, sampleOf, startingAt } from "../sql/clauses.ts";
+import { columnNamed } from "../sql/columns.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import type { Tables } from "./names.ts";
+
+const RANKED = "_daybook_ranked";
+/** Where a candidate for a key comes from. */
+const FROM = { batch: 0, kept: 1, others: 2 };
+
+export interface Merge {
+  readonly tables: Tables;
+  readonly columns: readonly Column[];
+  readonly keying: Keying;
+  /** As in `KeyedTable`. */
+  readonly generation: object;
+  /** A SELECT of the new rows. */
+  readonly rows: string;
+  /** Selects the rows that the batch's intervals wrote before, if they are to be withdrawn. */
+  readonly withdrawn: string | undefined;
+}
+
+/** SELECTs of the rows that entered the table, and of those of other intervals that left it. */
+export interface Merged {
+  readonly added: string;
+  readonly displaced: string | undefined;
+  /** Whether a withdrawn row had no successor. */
+  readonly dropsKeys: boolean;
+}
+
+/** Names match in any letter case, and SQL needs the table's own spelling. */
+export function speltAs(keying: Keying, columns: readonly Column[]): Keying {
+  const spelt = (name: string): string => columnNamed(columns, name)?.name ?? name;
+  return {
+    ...keying,
+    columns: keying.columns.map(spelt),
+    keep: keying.keep && { ...keying.keep, column: spelt(keying.keep.column) },
+  };
+}
+
+function byKeep({ keep }: Keying): string[] {
+  return keep === undefined ? [] : [`${quoteName(keep.column)} ${keep.highest ? "desc" : "asc"} nulls last`];
+}
+
+/** The order in which a key's deliveries are preferred. It depends on the data alone. */
+export function preference(keying: Keying): string {
+  return [...byKeep(keying), `${INTERVAL_COLUMN} desc`].join(", ");
+}
+
+/** Gives SQL that says whether two rows have the same key. */
+type Matcher = (key: readonly string[], left: string, right: string) => Promise<string>;
+
+/** Most merges compare no keys, so whether any is NULL is asked only when one does. */
+function matcherFor(connection: Connection, keys: string, key: readonly string[]): Matcher {
+  let hasNulls: Promise<boolean> | undefined;
+  return async (columns, left, right): Promise<string> => {
+    hasNulls ??= hasNullKeys(connection, keys, key);
+    return sameKey(columns, left, right, await hasNulls);
+  };
+}
+
+/** A SELECT of the keys whose rows are being withdrawn, if any are. */
+function vacatedKeys({ tables, keying, withdrawn }: Merge): string | undefined {
+  return withdrawn && `select ${nameList(keying.columns)} from ${tables.main} where ${withdrawn}`;
+}
+
+/** The stored rows that compete for the batch's keys, or that may succeed a withdrawn row. */
+async function rivals(connection: Connection, merge: Merge, index: KeyIndex | undefined): Promise<string[]> {
+  const { tables, columns, keying, withdrawn } = merge;
+  const key = nameList(keying.columns);
+  const vacated = vacatedKeys(merge);
+  const sought = `(select ${key} from (${merge.rows}) s${vacated ? ` union all ${vacated}` : ""})`;
+  const matches = matcherFor(connection, sought, keying.columns);
+  const among = async (select: string): Promise<string> =>
+    `exists (select 1 from (${select}) s where ${await matches(keying.columns, "s", "t")})`;
+  const stays = withdrawn === undefined ? "true" : `not (${withdrawn})`;
+  // The key column alone says which intervals to look in, so the other columns of the rest are never read.
+  const holding = index?.holders(merge.rows) ?? `${tables.main} t where ${await among(merge.rows)}`;
+  const holders = await connection.rows<{ at: number }>(
+    `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at from ${holding} and ${stays} group by ${INTERVAL_COLUMN}`,
+  );
+  const found: string[] = [];
+  if (holders.length > 0) {
+    const where = startingAt(
+      connection.dialect,
+      holders.map(({ at }) => at),
+    );
+    found.push(
+      `select ${rowList(columns)}, ${FROM.kept} from ${tables.main} t where ${where} and ${await among(merge.rows)}`,
+    );
+  }
+  if (vacated !== undefined) {
+    found.push(
+      `select ${rowList(columns)}, ${FROM.others} from ${tables.others} t where ${stays} and ${await among(vacated)}`,
+    );
+  }
+  return found;
+}
+
+/** A tie fails its interval even if another interval's row would win, or the result would depend on order. */
+async function refuseTies(connection: Connection, { columns, keying }: Merge, matches: Matcher): Promise<void> {
+  const group = `partition by ${nameList([...keying.columns, INTERVAL_COLUMN])}`;
+  const order = keying.keep === undefined ? "" : ` order by ${byKeep(keying)}`;
+  const hasPeers = `exists (select 1 from ${RANKED} p where p._daybook_peer and ${await matches(keying.columns, "p", "k")})`;
+  const tied = `select * from (
+      select *, count(*) over (${group}) as _daybook_tied from (
+        select distinct ${rowList(columns)} from (
+          select *, rank() over (${group}${order}) as _daybook_tier from ${RANKED} k where _daybook_from = ${FROM.batch} and ${hasPeers}) r
+        where _daybook_tier = 1) d) c
+    where _daybook_tied > 1 order by ${nameList(keying.columns)}`;
+  const sample = await sampleOf(connection, tied, columns);
+  if (sample.length === 0) return;
+  throw failure(
+    "key_tie",
+    `Rows that differ share a key (${keying.columns.join(", ")})${keying.keep ? ` and a "${keying.keep.column}"` : ""}, and nothing says which to keep: ${sample.join(" and ")}.`,
+    'Add a column to `key`, choose with `keep`, or set ties: "any" if either will do.',
+  );
+}
+
+async function settleContests(connection: Connection, merge: Merge): Promise<string | undefined> {
+  const { tables, columns, keying } = merge;
+  const matches = matcherFor(connection, RANKED, keying.columns);
+  const isRunnerUp = `${INTERVAL_COLUMN} <> _daybook_winner and _daybook_from <> ${FROM.others}`;
+  const moves = await connection.rows<{ origin: number; at: number; peers: boolean; yields: boolean }>(
+    `select _daybook_from as origin, ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at,
+       bool_or(_daybook_peer) as peers, bool_or(${isRunnerUp}) as yields
+     from ${RANKED} where (_daybook_rank > 1) <> (_daybook_from = ${FROM.others}) group by _daybook_from, ${INTERVAL_COLUMN}`,
+  );
+  const startsFrom = (origin: number): number[] => moves.filter((move) => move.origin === origin).map(({ at }) => at);
+  if (moves.some((move) => move.peers) && !keying.anyTie) await refuseTies(connection, merge, matches);
+  for (const [table, origin, rank] of [
+    [tables.main, FROM.kept, "> 1"],
+    [tables.others, FROM.others, "= 1"],
+  ] as const) {
+    if (startsFrom(origin).length === 0) continue;
+    await connection.run(
+      `delete from ${table} t using ${RANKED} r where r._daybook_from = ${origin} and r._daybook_rank ${rank}
+       and ${startingAt(connection.dialect, startsFrom(origin), "t.")} and ${await matches([...keying.columns, INTERVAL_COLUMN], "t", "r")}`,
+    );
+  }
+  if (moves.some((move) => move.yields)) {
+    await connection.run(
+      `insert into ${tables.others} (${rowList(columns)}) select ${rowList(columns)} from (
+         select *, row_number() over (partition by ${nameList([...keying.columns, INTERVAL_COLUMN])} order by _daybook_rank) as _daybook_nth
+         from ${RANKED} where ${isRunnerUp}) r
+       where _daybook_nth = 1 order by ${INTERVAL_COLUMN}`,
+    );
+  }
+  if (startsFrom(FROM.kept).length === 0) return undefined;
+  return `select ${rowList(columns)} from ${RANKED} where _daybook_from = ${FROM.kept} and _daybook_rank > 1`;
+}
+
+/** Leaves one row for each key in the table, and each interval's runner-up beside it. */
+export async function mergeByKey(connection: Connection, merge: Merge): Promise<Merged> {
+  const { tables, columns, keying, withdrawn } = merge;
+  const key = nameList(keying.columns);
+  const index = await connection.keyIndex({
+    table: tables.main,
+    key: columns.filter(({ name }) => keying.columns.includes(name)),
+    generation: merge.generation,
+  });
+  const candidates = [
+    `select *, ${FROM.batch} as _daybook_from from (${merge.rows}) s`,
+    ...(await rivals(connection, merge, index)),
+  ];
+  const byContent = keying.anyTie
+    ? columns.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map(({ name }) => `, ${quoteName(name)} nulls last`)
+    : [];
+  // The winner is picked before any write: an engine's own MERGE would insert a new key twice.
+  await connection.createTemp(
+    RANKED,
+    `select *, row_number() over contest as _daybook_rank, rank() over contest <> row_number() over contest as _daybook_peer,
+       first_value(${INTERVAL_COLUMN}) over contest as _daybook_winner
+     from (${candidates.join(" union all ")}) c
+     window contest as (partition by ${key} order by ${preference(keying)}, _daybook_from${byContent.join("")})`,
+  );
+  const vacated = vacatedKeys(merge);
+  const dropsKeys =
+    vacated !== undefined && (await hasRows(connection, `${vacated} except select ${key} from ${RANKED}`));
+  if (withdrawn !== undefined)
+    await connection.run(
+      `delete from ${tables.main} where ${withdrawn}; delete from ${tables.others} where ${withdrawn}`,
+    );
+  const displaced = await settleContests(connection, merge);
+  const added = `select ${rowList(columns)} from ${RANKED} where _daybook_rank = 1 and _daybook_from <> ${FROM.kept}`;
+  await connection.run(`insert into ${tables.main} (${rowList(columns)}) ${added} order by ${INTERVAL_COLUMN}`);
+  await index?.add(added);
+  return { added, displaced, dropsKeys };
+}

@@ -1,0 +1,190 @@
+import type { Connection, Transfer } from "../engines/warehouse.ts";
+import { failure, present } from "../errors.ts";
+import { type Cause, type Column, type StepRecord, uncountedNote } from "../ledger/records.ts";
+import type { LedgerEdit } from "../ledger/store.ts";
+import { subscribersOf } from "../plan/marks.ts";
+import { dependsOnPast, isWhole, type Step } from "../project/step.ts";
+import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
+import { columnConflict, columnNamed } from "../sql/columns.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { suggest } from "../text.ts";
+import type { Interval } from "../time/interval.ts";
+import { markReaders } from "./changes.ts";
+import { type Checksum, checksums } from "./checksums.ts";
+import { markRowReaders } from "./column-order.ts";
+import { mergeByKey, speltAs } from "./merge.ts";
+import { dropTables, ensureTables, type Tables, tablesOf } from "./names.ts";
+
+const BEFORE = "_daybook_before";
+
+/** Rows that are not yet committed: a relation with `columns` and the interval. */
+export interface StagedRows {
+  readonly relation: string;
+  readonly columns: readonly Column[];
+}
+
+/** The same from files, for a table with no key, which they can go straight into. */
+interface TransferredRows {
+  readonly transfer: Transfer;
+  readonly columns: readonly Column[];
+}
+
+/** The rows of some intervals of one step, to be put in place of what those intervals wrote before. */
+export interface Write {
+  readonly pipeline: string;
+  readonly step: Step;
+  /** The step's name in the ledger. */
+  readonly key: string;
+  readonly intervals: readonly Interval[];
+  /** Absent when there are no rows, and so no columns to tell of. */
+  readonly rows?: StagedRows | TransferredRows | undefined;
+  readonly rejects?: Transfer | undefined;
+}
+
+function checkColumns({ step }: Write, record: StepRecord, columns: readonly Column[]): void {
+  const names = columns.map(({ name }) => name);
+  for (const name of [...(step.keying?.columns ?? []), ...(step.keying?.keep ? [step.keying.keep.column] : [])]) {
+    if (columnNamed(columns, name) === undefined)
+      throw failure(
+        "no_column",
+        `The key or \`keep\` names "${name}", which the SQL does not select.`,
+        suggest(name, names),
+      );
+  }
+  const isFile = step.reading !== undefined;
+  const conflict = columnConflict(record.columns ?? [], columns, isFile);
+  if (conflict === undefined) return;
+  throw failure(
+    "type_conflict",
+    `These rows cannot live beside those in the table: ${conflict}.`,
+    isFile
+      ? "Declare its type in `columns`, and run with --apply-changes."
+      : `Give it one type with a cast, or run with --rebuild ${step.name}.`,
+  );
+}
+
+/** The new rows under the table's own columns. One that they lack is NULL. */
+export function aligned({ dialect }: Connection, rows: StagedRows | undefined, columns: readonly Column[]): string {
+  const list = columns.map(({ name, type }) => {
+    const own = columnNamed(rows?.columns ?? [], name);
+    const value = own === undefined ? "null" : quoteName(own.name);
+    // PostgreSQL cannot compare `json` until it is `jsonb`.
+    if (own === undefined || type === "JSON") return `cast(${value} as ${dialect.typeSql(type)}) as ${quoteName(name)}`;
+    return own.name === name ? value : `${value} as ${quoteName(name)}`;
+  });
+  if (rows !== undefined) return `select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} n`;
+  return `select ${list.join(", ")}, ${dialect.instant(0)} as ${INTERVAL_COLUMN} where false`;
+}
+
+/** A whole table takes the columns of each new result. */
+async function reshapeWhole(
+  connection: Connection,
+  tables: Tables,
+  record: StepRecord,
+  columns: readonly Column[],
+): Promise<StepRecord> {
+  if (record.columns === undefined || JSON.stringify(record.columns) === JSON.stringify(columns)) return record;
+  await dropTables(connection, tables, record);
+  return { ...record, columns: undefined, hasRejects: undefined };
+}
+
+async function prepareTables(
+  connection: Connection,
+  edit: LedgerEdit,
+  write: Write,
+  tables: Tables,
+): Promise<StepRecord> {
+  const { step, key, rows } = write;
+  const known = present(edit.record(key), "the step's record");
+  if (rows === undefined) return known;
+  const base = isWhole(step) ? await reshapeWhole(connection, tables, known, rows.columns) : known;
+  if (base !== known) markRowReaders(edit, key);
+  checkColumns(write, base, rows.columns);
+  const needs = { columns: rows.columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
+  const record = await ensureTables(connection, tables, base, needs);
+  if (record !== known) edit.records.set(key, record);
+  return record;
+}
+
+function deliveredChanges(edit: LedgerEdit, write: Write, sums: ReadonlyMap<number, Checksum>): Cause[] {
+  return write.intervals.flatMap(({ startMs, endMs }): Cause[] => {
+    const before = edit.ledger.entry(write.key, startMs)?.built;
+    const after = sums.get(startMs);
+    const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
+    if (before?.digest !== after?.digest || change.added !== change.removed) return [{ ...change, kind: "rows" }];
+    // Whether any earlier interval has run at all decides is_incremental() for the next.
+    const flips =
+      dependsOnPast(write.step) && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
+    return flips ? [{ ...change, kind: "ran" }] : [];
+  });
+}
+
+/** The one way that rows get into a table. It must run inside the transaction of `edit`. */
+export async function writeRows(
+  connection: Connection,
+  edit: LedgerEdit,
+  write: Write,
+): Promise<Map<number, Checksum>> {
+  const { step, key, intervals } = write;
+  const { dialect } = connection;
+  const tables = tablesOf(connection, write.pipeline, key, present(edit.record(key), "the step's record").shape);
+  const record = await prepareTables(connection, edit, write, tables);
+  const { columns } = record;
+  if (columns === undefined) return new Map();
+
+  const own = isWhole(step) ? "true" : inIntervals(dialect, intervals);
+  const replaces =
+    !step.isHighWaterMark && intervals.some(({ startMs }) => edit.ledger.entry(key, startMs)?.built !== undefined);
+  const subscribers = subscribersOf(edit.ledger, key);
+  const removed: string[] = [];
+  if (replaces && !isWhole(step) && subscribers.some(({ read }) => read.how !== "asOf")) {
+    await connection.createTemp(BEFORE, `select ${rowList(columns)} from ${tables.main} where ${own}`);
+    removed.push(`select * from ${BEFORE}`);
+  }
+
+  const { rows } = write;
+  const isTransferred = rows !== undefined && "transfer" in rows;
+  const keying = step.keying && speltAs(step.keying, columns);
+  let added = isTransferred
+    ? `select ${rowList(columns)} from ${tables.main} where ${own}`
+    : aligned(connection, rows, columns);
+  if (keying === undefined) {
+    const list = isWhole(step) ? nameList(columns) : rowList(columns);
+    if (replaces) await connection.run(`delete from ${tables.main} where ${own}`);
+    if (isTransferred) await rows.transfer.insertInto(tables.main);
+    else await connection.run(`insert into ${tables.main} (${list}) select ${list} from (${added}) n`);
+  } else {
+    const merged = await mergeByKey(connection, {
+      tables,
+      columns,
+      keying,
+      // Any other writer's commit has the record read afresh, and a rebuild replaces it.
+      generation: record,
+      rows: added,
+      withdrawn: replaces ? own : undefined,
+    });
+    added = merged.added;
+    if (merged.displaced !== undefined) removed.push(merged.displaced);
+    const note = uncountedNote(step.name);
+    if (step.accountsFor !== undefined && (merged.dropsKeys || edit.note(note) === undefined))
+      edit.notes.set(note, merged.dropsKeys ? "all" : "touched");
+  }
+  if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
+  await write.rejects?.insertInto(tables.rejects);
+
+  // A high-water mark's intervals overwrite each other's rows, so only a reader has a use for their digests.
+  const sums = await checksums(connection, tables, record, own, !step.isHighWaterMark || subscribers.length > 0);
+  const delivered = deliveredChanges(edit, write, sums);
+  const intervalAt = (startMs: number): Interval => step.grid.holding(startMs);
+  await markReaders(connection, edit, subscribers, {
+    step: step.name,
+    columns,
+    added,
+    removed,
+    delivered,
+    intervalAt,
+    isWhole: isWhole(step),
+    isAppend: keying === undefined && !replaces,
+  });
+  return sums;
+}
