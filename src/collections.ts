@@ -95,3 +95,7 @@ export class Turns {
     return result;
   }
 }
+
+export function listOf(value: string | readonly string[] | undefined): readonly string[] {
+  return typeof value === "string" ? [value] : (value ?? []);
+}

@@ -1,17 +1,20 @@
 import { sum } from "../collections.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
-import { byColumnOf, type StoredTable, storedOf } from "../kinds/select/relations.ts";
-import { type Column, holdsWork } from "../ledger/records.ts";
+import { holdsWork } from "../ledger/records.ts";
 import { stepNamed } from "../project/graph.ts";
-import type { Read, Step } from "../project/step.ts";
+import type { Step } from "../project/step.ts";
+import { byColumnOf } from "../reads/by-column.ts";
+import type { Read } from "../reads/read.ts";
 import { type Count, lossesOf } from "../run/report/reports.ts";
 import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
-import { hasNullKeys, inIntervals, nameList, sameKey, spansOf, valueInWindow } from "../sql/clauses.ts";
-import { columnNamed } from "../sql/columns.ts";
+import { inIntervals, nameList, sameKey, spansOf, valueInWindow } from "../sql/clauses.ts";
+import { type Column, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { rowsByInterval } from "../tables/checksums.ts";
 import { deliveriesOf } from "../tables/names.ts";
+import { hasNullKeys } from "../tables/queries.ts";
+import { type StoredTable, storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
 
 const KEYS = "_daybook_keys";
@@ -20,7 +23,7 @@ const ABSENT = "_daybook_absent";
 /** The read by which a model takes its source's rows by value, so that a row's interval there is not the one it came in. */
 export function readByValue(model: Step): Read | undefined {
   const reads = model.reads.filter((read) => read.step === model.accountsFor?.step);
-  return reads.every((read) => read.how === "by") ? reads[0] : undefined;
+  return reads.every((read) => read.by !== undefined) ? reads[0] : undefined;
 }
 
 /** A model's key columns as its table spells them. */
@@ -61,18 +64,18 @@ export async function countKeys(
   const { pipeline, ledger } = snapshot;
   const { dialect } = connection;
   const source = stepNamed(pipeline, model.accountsFor?.step ?? "");
-  const [landed, stored] = [source, model].map(({ name }) => storedOf(connection, pipeline, ledger, name));
+  const [landed, stored] = [source, model].map(({ id }) => storedOf(connection, ledger, id));
   if (landed === undefined || stored === undefined) return undefined;
   const isSettled = ({ startMs }: Interval): boolean =>
-    ledger.entry(model.name, startMs)?.state === "done" && !ledger.entry(model.name, startMs)?.causes;
+    ledger.entry(model.id, startMs)?.state === "done" && !ledger.entry(model.id, startMs)?.causes;
   const read = readByValue(model);
   const intervals = overlapping(source, touched).filter(
     (interval) =>
-      holdsWork(ledger.entry(source.name, interval.startMs)) &&
+      holdsWork(ledger.entry(source.id, interval.startMs)) &&
       (read !== undefined || overlapping(model, [interval]).every(isSettled)),
   );
   if (intervals.length === 0) return undefined;
-  const settled = read && spansOf([...ledger.entriesOf(model.name).values()].filter(isSettled));
+  const settled = read && spansOf([...ledger.entriesOf(model.id).values()].filter(isSettled));
   const isOwed =
     read &&
     settled
@@ -119,7 +122,7 @@ export async function intervalsWithAbsentKeys(
   model: Step,
 ): Promise<Interval[]> {
   const source = stepNamed(pipeline, model.accountsFor?.step ?? "");
-  const [landed, stored] = [source, model].map(({ name }) => storedOf(connection, pipeline, ledger, name));
+  const [landed, stored] = [source, model].map(({ id }) => storedOf(connection, ledger, id));
   if (landed === undefined || stored === undefined) return [];
   const key = keyOf(model, stored);
   await connection.setZone(model.grid.zone.name);

@@ -1,11 +1,12 @@
 import type { Connection } from "../engines/warehouse.ts";
-import type { StoredTable } from "../kinds/select/relations.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { stepNamed, withAncestors } from "../project/graph.ts";
 import type { Lateness } from "../proof/audit/report.ts";
 import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { instantOf, inWindow } from "../sql/clauses.ts";
 import { columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
+import type { StoredTable } from "../tables/stored.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
 
 /** For each column that something reads `by`, how late the rows of the range arrived. */
@@ -13,14 +14,15 @@ export async function measureLateness(
   connection: Connection,
   snapshot: LiveSnapshot,
   range: Interval,
-  storedOf: (step: string) => StoredTable | undefined,
+  storedOf: (id: StepId) => StoredTable | undefined,
 ): Promise<Lateness[]> {
   const { pipeline } = snapshot;
   const { dialect } = connection;
   const found = new Map<string, Lateness>();
   for (const reader of pipeline.steps.values()) {
-    for (const { step, how, by = "" } of reader.reads) {
-      const stored = how === "by" && !found.has(`${step} ${by}`) ? storedOf(step) : undefined;
+    for (const { step, from, by } of reader.reads) {
+      if (by === undefined || found.has(`${step} ${by}`)) continue;
+      const stored = storedOf(from);
       const times = stored?.columns.filter(isTimeColumn) ?? [];
       const column = columnNamed(times, by);
       if (stored === undefined || column === undefined) continue;

@@ -1,5 +1,6 @@
 import { groupBy, sum } from "../collections.ts";
-import { type Ledger, uncountedNote } from "../ledger/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { type KnownLoss, NOTES } from "../ledger/notes.ts";
 import type { Step } from "../project/step.ts";
 import type { Count } from "../run/report/reports.ts";
 import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
@@ -8,17 +9,8 @@ import { plural } from "../text.ts";
 import { intervalOf } from "../time/interval.ts";
 import { countKeys } from "./keys.ts";
 
-/** The ledger's note of rows that a run counted as lost, which later runs would otherwise not count again. */
-const LOSSES = "losses";
-
-export interface KnownLoss {
-  readonly step: string;
-  readonly startMs: number;
-  readonly lost: number;
-}
-
-export function lossesIn(ledger: Ledger): KnownLoss[] {
-  return JSON.parse(ledger.notes.get(LOSSES) ?? "[]") as KnownLoss[];
+export function lossesIn(ledger: Ledger): readonly KnownLoss[] {
+  return ledger.note(NOTES.losses) ?? [];
 }
 
 function placed(counts: readonly Count[]): KnownLoss[] {
@@ -48,15 +40,15 @@ export async function trackLosses(
     );
     current.push(...(count === undefined ? known : placed([count])));
   }
-  const text = JSON.stringify([...new Map(current.map((loss) => [`${loss.step} ${loss.startMs}`, loss])).values()]);
-  const settled = [...pipeline.steps.keys()]
-    .filter((name) => !uncountable.includes(name))
-    .map(uncountedNote)
-    .filter((note) => snapshot.ledger.notes.has(note));
-  if (text === (snapshot.ledger.notes.get(LOSSES) ?? "[]") && settled.length === 0) return;
+  const losses = [...new Map(current.map((loss) => [`${loss.step} ${loss.startMs}`, loss])).values()];
+  const settled = [...pipeline.steps.values()]
+    .filter(({ name }) => !uncountable.includes(name))
+    .map(({ id }) => NOTES.uncounted(id))
+    .filter((note) => snapshot.ledger.note(note) !== undefined);
+  if (JSON.stringify(losses) === JSON.stringify(lossesIn(snapshot.ledger)) && settled.length === 0) return;
   await editLedger(deployment, async (edit) => {
-    edit.notes.set(LOSSES, text);
-    for (const note of settled) edit.notes.set(note, null);
+    edit.setNote(NOTES.losses, losses);
+    for (const note of settled) edit.setNote(note, undefined);
   });
 }
 

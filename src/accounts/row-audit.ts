@@ -1,7 +1,6 @@
 import { sum } from "../collections.ts";
 import type { LoadedFiles } from "../engines/duckdb/reader/stage.ts";
 import type { Connection } from "../engines/warehouse.ts";
-import type { StoredTable } from "../kinds/select/relations.ts";
 import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import type { AuditedStep } from "../proof/audit/report.ts";
@@ -10,6 +9,7 @@ import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
 import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { asOneInterval, rowsByInterval } from "../tables/checksums.ts";
+import type { StoredTable } from "../tables/stored.ts";
 import { aligned, type StagedRows } from "../tables/write.ts";
 import type { Interval } from "../time/interval.ts";
 

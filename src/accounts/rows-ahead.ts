@@ -1,9 +1,10 @@
 import type { Connection } from "../engines/warehouse.ts";
-import { byColumnOf, storedOf } from "../kinds/select/relations.ts";
-import { windowOf } from "../plan/windows.ts";
 import { hasTable } from "../project/step.ts";
+import { byColumnOf } from "../reads/by-column.ts";
 import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
-import { countOf, instantOf } from "../sql/clauses.ts";
+import { instantOf } from "../sql/clauses.ts";
+import { countOf } from "../tables/queries.ts";
+import { storedOf } from "../tables/stored.ts";
 import { plural } from "../text.ts";
 import { formatLocal } from "../time/format.ts";
 
@@ -16,9 +17,9 @@ export async function notesOnRowsAhead(
   const { pipeline, ledger } = snapshot;
   const notes: string[] = [];
   for (const reader of pipeline.steps.values()) {
-    for (const read of reader.reads.filter((each) => each.how === "by" && isOfInterest(each.step))) {
-      const stored = storedOf(connection, pipeline, ledger, read.step);
-      if (stored === undefined || !ledger.hasWork(reader.name)) continue;
+    for (const read of reader.reads.filter((each) => each.by !== undefined && isOfInterest(each.step))) {
+      const stored = storedOf(connection, ledger, read.from);
+      if (stored === undefined || !ledger.hasWork(reader.id)) continue;
       const { grid } = reader;
       const { startMs } = grid.at(snapshot.planner().dueCount(reader));
       const instant = instantOf(byColumnOf(stored, read), grid.zone.name);
@@ -39,7 +40,7 @@ export async function notesOnRowsAhead(
       if (!hasTable(reader))
         await note(
           "<",
-          windowOf(read, grid.at(0), grid.zone).startMs,
+          read.window(grid.at(0)).startMs,
           "before",
           "writes no file for them, as that is before `start`",
         );

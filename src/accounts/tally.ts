@@ -2,8 +2,7 @@ import { sum } from "../collections.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import { FatalError } from "../errors.ts";
 import { describeFault } from "../faults.ts";
-import { type StoredTable, storedOf } from "../kinds/select/relations.ts";
-import { uncountedNote } from "../ledger/records.ts";
+import { NOTES } from "../ledger/notes.ts";
 import { stepNamed } from "../project/graph.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import { type Count, isTrouble, lossesOf, type RunReport } from "../run/report/reports.ts";
@@ -11,6 +10,7 @@ import type { Run } from "../run/run.ts";
 import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { inIntervals } from "../sql/clauses.ts";
 import { asOneInterval, rowsByInterval } from "../tables/checksums.ts";
+import { type StoredTable, storedOf } from "../tables/stored.ts";
 import { ALL_TIME, type Interval, startsInside } from "../time/interval.ts";
 import { countKeys, explainUncountable, intervalsWithAbsentKeys } from "./keys.ts";
 import { lossesIn, trackLosses } from "./losses.ts";
@@ -31,7 +31,7 @@ async function countRows(
     ? await rowsByInterval(connection, asOneInterval(connection, main), "true")
     : await rowsByInterval(connection, main, inIntervals(connection.dialect, intervals));
   const entries = [...new Set(intervals.map(({ startMs }) => startMs))].flatMap(
-    (startMs) => snapshot.ledger.entry(step.name, startMs) ?? [],
+    (startMs) => snapshot.ledger.entry(step.id, startMs) ?? [],
   );
   const losses = lossesOf(
     step,
@@ -63,7 +63,7 @@ function standingLosses({ snapshot, selection, settings }: Run, step: Step): Int
 
 async function countModel(connection: Connection, run: Run, step: Step, source: string): Promise<Count | undefined> {
   const { snapshot } = run;
-  const isUnsure = run.uncounted.includes(step) || snapshot.ledger.notes.get(uncountedNote(step.name)) === "all";
+  const isUnsure = run.uncounted.includes(step) || snapshot.ledger.note(NOTES.uncounted(step.id)) === "all";
   const intervals = [
     ...[step, stepNamed(snapshot.pipeline, source)].flatMap((each) => run.journal.written.get(each) ?? []),
     ...standingLosses(run, step),
@@ -79,7 +79,7 @@ async function countTouched(connection: Connection, run: Run): Promise<Count[]> 
   const counts: Count[] = [];
   for (const step of run.steps) {
     const own = written.get(step) ?? [];
-    const stored = storedOf(connection, snapshot.pipeline, snapshot.ledger, step.name);
+    const stored = storedOf(connection, snapshot.ledger, step.id);
     if (step.reading !== undefined && stored !== undefined && own.length > 0)
       counts.push(await countRows(connection, snapshot, step, stored, own));
     if (step.accountsFor === undefined) continue;

@@ -17,7 +17,7 @@ export interface BackfillReport extends RunReport {
 
 function noteOutdated(run: Run): void {
   const { ledger } = run.snapshot;
-  const isEdited = (step: Step): boolean => Object.keys(ledger.records.get(step.name)?.subscriptions ?? {}).length > 1;
+  const isEdited = (step: Step): boolean => Object.keys(ledger.records.get(step.id)?.subscriptions ?? {}).length > 1;
   const planner = run.snapshot.planner();
   const counts = run.steps.filter(isEdited).flatMap((step) => {
     const count = planner.cellsOf(step).filter((cell) => cell.state === "outdated").length;

@@ -1,11 +1,10 @@
 import { join, resolve } from "node:path";
-import { Turns } from "../collections.ts";
+import { listOf, Turns } from "../collections.ts";
 import { isPostgres, warehouseAt } from "../engines/connect.ts";
 import { Duck } from "../engines/duckdb/duck.ts";
 import type { Warehouse } from "../engines/warehouse.ts";
 import { refusal } from "../errors.ts";
 import { demandIntervals, rangeFor } from "../plan/ranges.ts";
-import { listOf } from "../project/columns.ts";
 import { demandSteps } from "../project/graph.ts";
 import { loadProject, type Project, type Source } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";

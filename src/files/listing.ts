@@ -2,7 +2,7 @@ import { groupBy, inParallel } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import type { Entry } from "../ledger/records.ts";
 import { compareFiles, type FoundFile, type Input } from "../plan/inputs.ts";
-import { type Pipeline, type Step, templateContext } from "../project/step.ts";
+import { type Step, templateContext } from "../project/step.ts";
 import { escapeGlob } from "../project/template/escape.ts";
 import { nameOf } from "../time/format.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
@@ -57,10 +57,10 @@ async function withHash(stat: Stat, name: string, entry: Entry | undefined): Pro
   return { location, size, stamp, name, hash };
 }
 
-function markerFor(pipeline: Pipeline, step: Step, interval: Interval, files: FilePattern): FilePattern | undefined {
+function markerFor(step: Step, interval: Interval, files: FilePattern): FilePattern | undefined {
   const { marker } = step.templates;
   if (marker === undefined || isOpening(interval)) return undefined;
-  const pattern = patternOf(pipeline, marker, templateContext(pipeline, step, interval), false);
+  const pattern = patternOf(step.pipeline, marker, templateContext(step, interval), false);
   const name = pattern.show(locationOf(pattern));
   if (name.includes("/") || marker.source.includes("/")) return pattern;
   const folder = literalPrefix(files.glob).replace(/[^/]*$/, "");
@@ -78,11 +78,11 @@ function hasFixedNames({ spec, templates: { path, marker } }: Step): boolean {
 }
 
 /** The usual case, found without rendering a template: the file that was loaded is there as it was. */
-function asLoaded({ dir }: Pipeline, step: Step, entry: Entry | undefined, interval: Interval): Input | undefined {
+function asLoaded(step: Step, entry: Entry | undefined, interval: Interval): Input | undefined {
   const file =
     entry?.built?.definition === step.definition && entry.endMs === interval.endMs ? entry.built.files?.[0] : undefined;
   if (file === undefined || isOpening(interval) || isRemote(file.name)) return undefined;
-  const stat = statFile(file.name.startsWith("/") ? file.name : `${dir}/${file.name}`);
+  const stat = statFile(file.name.startsWith("/") ? file.name : `${step.pipeline.dir}/${file.name}`);
   if (stat?.stamp !== file.stamp) return undefined;
   return {
     sought: file.name,
@@ -115,7 +115,6 @@ async function noticeMoves(inputs: Map<number, Input>, entries: ReadonlyMap<numb
 
 /** Looks at what is there for each interval. A file's content is read only if it was loaded and its stamp changed. */
 export async function listInputs(
-  pipeline: Pipeline,
   step: Step,
   intervals: readonly Interval[],
   entries: ReadonlyMap<number, Entry>,
@@ -124,17 +123,17 @@ export async function listInputs(
   const listings = new Map<string, unknown>();
   const isFixed = hasFixedNames(step);
   const rest = intervals.filter((interval) => {
-    const input = isFixed ? asLoaded(pipeline, step, entries.get(interval.startMs), interval) : undefined;
+    const input = isFixed ? asLoaded(step, entries.get(interval.startMs), interval) : undefined;
     if (input !== undefined) inputs.set(interval.startMs, input);
     return input === undefined;
   });
   const owners = new PathOwners(step, rest.length === 0 ? [] : entries.values());
   await inParallel(rest, LOOKS_AT_ONCE, async (interval) => {
-    const pattern = patternFor(pipeline, step, interval);
+    const pattern = patternFor(step, interval);
     if (pattern === undefined) return void inputs.set(interval.startMs, { sought: "`history`", files: [] });
     const sought = describePattern(pattern);
     owners.claim(sought, interval);
-    const marker = markerFor(pipeline, step, interval, pattern);
+    const marker = markerFor(step, interval, pattern);
     const markerAt = marker && locationOf(marker);
     if (markerAt !== undefined && (await (await storeOf(markerAt)).stat(markerAt)) === undefined) {
       return void inputs.set(interval.startMs, { sought, files: [], absentMarker: marker && describePattern(marker) });

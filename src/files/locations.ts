@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { refusal } from "../errors.ts";
 import type { FileFormat } from "../project/options.ts";
-import { isExtract, optionOf, type Pipeline, type Step, templateContext } from "../project/step.ts";
+import { isExtract, optionOf, type PipelineSettings, type Step, templateContext } from "../project/step.ts";
 import { asGlob, asPath, escapeGlob } from "../project/template/escape.ts";
 import type { TemplateContext } from "../project/template/functions.ts";
 import type { Template } from "../project/template/template.ts";
@@ -56,7 +56,7 @@ function patternAt(dir: string, glob: string, secrets: ReadonlySet<string>): Fil
 }
 
 export function patternOf(
-  pipeline: Pipeline,
+  pipeline: PipelineSettings,
   template: Template,
   context: TemplateContext,
   isGlob: boolean,
@@ -85,27 +85,24 @@ export function extractFormat(step: Step): FileFormat {
 }
 
 /** Both bounds are in the name, so that a copy is never taken for that of a moved interval. */
-function defaultExtract(pipeline: Pipeline, step: Step, interval: Interval): FilePattern {
+function defaultExtract(step: Step, interval: Interval): FilePattern {
+  const { pipeline } = step;
   const stamp = (ms: number): string => formatInstant(ms).replace(/[-:]/g, "");
   const name = `${isOpening(interval) ? "opening" : stamp(interval.startMs)}_${stamp(interval.endMs)}.${extractFormat(step)}`;
   return patternAt(pipeline.dir, `.daybook/extracts/${pipeline.name}/${step.name}/${name}`, new Set());
 }
 
 /** Where an interval's files are: a source's input or saved copy, or an export. Absent for an opening with no history. */
-export function patternFor(
-  pipeline: Pipeline,
-  step: Step,
-  interval: Interval,
-  isTrial: boolean = false,
-): FilePattern | undefined {
+export function patternFor(step: Step, interval: Interval, isTrial: boolean = false): FilePattern | undefined {
+  const { pipeline } = step;
   const { path, history } = step.templates;
-  const context = { ...templateContext(pipeline, step, interval), isTrial };
+  const context = { ...templateContext(step, interval), isTrial };
   if (!isOpening(interval)) {
-    if (path === undefined) return defaultExtract(pipeline, step, interval);
+    if (path === undefined) return defaultExtract(step, interval);
     return patternOf(pipeline, path, context, !isExtract(step) && step.spec.kind !== "exportFile");
   }
   if (!isExtract(step)) return history && patternOf(pipeline, history, { ...context, interval: undefined }, true);
-  if (path === undefined) return defaultExtract(pipeline, step, interval);
+  if (path === undefined) return defaultExtract(step, interval);
   // `ds` has no value here, so the copy goes beside the first interval's.
   const first = patternOf(pipeline, path, { ...context, interval: step.grid.at(0) }, false);
   return { ...first, glob: first.glob.replace(/[^/]*$/, "before-$&") };

@@ -14,12 +14,8 @@ import { sqlOf } from "./select/relations.ts";
 const OPEN_SCALE = 18;
 
 /** Saves an interval's rows from a PostgreSQL database as Parquet, reading in a transaction that cannot write. */
-export async function saveSelected(
-  { pipeline, step, signal }: Execution,
-  interval: Interval,
-  path: string,
-): Promise<void> {
-  const context = templateContext(pipeline, step, interval);
+export async function saveSelected({ step, signal }: Execution, interval: Interval, path: string): Promise<void> {
+  const context = templateContext(step, interval);
   const url = asUrl(present(step.templates.url, "the database's URL").render(context));
   if (!/^postgres(ql)?:\/\//.test(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
   const select = asSql(sqlOf(step).render(context));

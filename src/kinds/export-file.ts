@@ -3,11 +3,11 @@ import { hashFile } from "../files/bytes.ts";
 import { FORMULA_START } from "../files/formulas.ts";
 import { formatOfName, locationOf, patternFor } from "../files/locations.ts";
 import { storeOf } from "../files/stores/store.ts";
-import type { Column } from "../ledger/records.ts";
 import type { Cell } from "../plan/planner.ts";
 import { stepNamed } from "../project/graph.ts";
 import type { FileFormat } from "../project/options.ts";
 import { optionOf } from "../project/step.ts";
+import type { Column } from "../sql/columns.ts";
 import { quoteName, quoteText } from "../sql/text.ts";
 import { claimAndCommit } from "./execution/claims.ts";
 import type { Outcome } from "./execution/commit.ts";
@@ -33,7 +33,7 @@ function asPlainText({ name, type }: Column): string {
 
 async function exportInterval(execution: Execution, { interval }: Cell): Promise<Outcome> {
   const { step, pipeline, warehouse, signal } = execution;
-  const pattern = present(patternFor(pipeline, step, interval), "the export's path");
+  const pattern = present(patternFor(step, interval), "the export's path");
   const location = locationOf(pattern);
   const format = optionOf(step, "format") ?? formatOfName(location) ?? "csv";
   const escapes = (format === "csv" || format === "tsv") && optionOf(step, "escapeFormulas") !== false;

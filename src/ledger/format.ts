@@ -1,11 +1,11 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { FatalError } from "../errors.ts";
+import type { LedgerConnection } from "./connection.ts";
 
 export const LEDGER_SCHEMA = "_daybook";
 const LEDGER_FORMAT = 1;
 
 /** Must run inside a transaction. */
-export async function createLedger(connection: Connection): Promise<void> {
+export async function createLedger(connection: LedgerConnection): Promise<void> {
   const schema = connection.ledgerSchema;
   const tables = `
     create schema ${schema};
@@ -33,7 +33,7 @@ export function unusable(label: string, reason: string, hint: string): FatalErro
 }
 
 /** Refuses a ledger that this version cannot be sure to understand. */
-export async function checkFormat(connection: Connection, label: string): Promise<void> {
+export async function checkFormat(connection: LedgerConnection, label: string): Promise<void> {
   const rows = await connection
     .rows<{ version: unknown }>(`select version from ${connection.ledgerSchema}.format`)
     .catch((error: unknown) => {

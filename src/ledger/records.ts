@@ -1,12 +1,7 @@
-import type { Read } from "../project/step.ts";
+import type { Column } from "../sql/columns.ts";
 import type { Interval } from "../time/interval.ts";
 
 // These shapes are stored as JSON. Changing the meaning of a field needs a new ledger format.
-
-export interface Column {
-  readonly name: string;
-  readonly type: string;
-}
 
 /** Where files first show a column: the interval's start, and its position among that interval's columns. */
 export type ColumnPlace = readonly [startMs: number, position: number];
@@ -52,17 +47,26 @@ export interface Entry extends Interval {
   readonly note?: string | undefined;
   /** Why the last attempt would not replace rows that are still good. */
   readonly refusal?: string | undefined;
-  /** The distributed run that last settled it, and the one that made it stale. Such a run keeps no other memory. */
-  readonly settledBy?: string | undefined;
-  readonly reopenedBy?: string | undefined;
+
   /** Who is running it. */
   readonly owner?: string | undefined;
+}
+
+/** One dependency of a step. `reads/` turns it into behaviour. */
+export interface ReadRecord {
+  readonly step: string;
+  /** Names a way to read. */
+  readonly how: string;
+  readonly by?: string | undefined;
+  readonly lookback?: string | undefined;
+  /** From `dependsOn` or a check: it orders the work, and gives the step no rows. */
+  readonly isIndirect?: boolean | undefined;
 }
 
 /** What a definition reads. Writers go by this, not by the pipeline's file, which may have lost the step. */
 export interface Subscription {
   readonly zone: string;
-  readonly reads: readonly Read[];
+  readonly reads: readonly ReadRecord[];
 }
 
 export interface StepRecord {
@@ -99,48 +103,8 @@ export interface Attempt extends Interval {
   readonly output?: string | undefined;
 }
 
-const NO_ENTRIES: ReadonlyMap<number, Entry> = new Map();
-
-/** One pipeline's ledger, in memory. Steps are filed by name, and a rebuild in progress by `rebuildKey`. */
-export class Ledger {
-  readonly records: Map<string, StepRecord> = new Map();
-  readonly entries: Map<string, Map<number, Entry>> = new Map();
-  /** Small facts about the pipeline as a whole, such as that it is paused. */
-  readonly notes: Map<string, string> = new Map();
-
-  entriesOf(key: string): ReadonlyMap<number, Entry> {
-    return this.entries.get(key) ?? NO_ENTRIES;
-  }
-
-  entry(key: string, startMs: number): Entry | undefined {
-    return this.entries.get(key)?.get(startMs);
-  }
-
-  hasWork(key: string): boolean {
-    for (const entry of this.entriesOf(key).values()) if (holdsWork(entry)) return true;
-    return false;
-  }
-
-  put(key: string, entry: Entry): void {
-    const entries = this.entries.get(key) ?? new Map<number, Entry>();
-    this.entries.set(key, entries.set(entry.startMs, entry));
-  }
-}
-
 /** The note on an interval that is skipped because its rows were given up. */
 export const GIVEN_UP = "its files are gone, and its rows were given up with --allow-loss";
-
-/**
- * The note that a model with `accountsFor` has been written to since its keys were last counted. It holds "all" if a
- * key has left the table, which may have arrived in any interval, and otherwise "touched".
- */
-export function uncountedNote(step: string): string {
-  return `uncounted ${step}`;
-}
-
-export function rebuildKey(step: string): string {
-  return `${step}#next`;
-}
 
 /** Whether an entry stands for work that was really done, as a vacant opening interval does not. */
 export function holdsWork(entry: Entry | undefined): boolean {

@@ -1,56 +1,12 @@
 import { cached, chunks } from "../collections.ts";
-import type { Connection } from "../engines/warehouse.ts";
 import { redact } from "../secrets.ts";
 import { quoteText } from "../sql/text.ts";
 import type { Interval } from "../time/interval.ts";
-import { type Attempt, type Entry, Ledger, type StepRecord } from "./records.ts";
-
-/** Changes to the ledger, which are written in the same transaction as the rows that they describe. */
-export class LedgerEdit {
-  /** As it was when the transaction began. */
-  readonly ledger: Ledger;
-  /** `null` removes. */
-  readonly entries: Map<string, Map<number, Entry | null>> = new Map();
-  readonly records: Map<string, StepRecord | null> = new Map();
-  readonly notes: Map<string, string | null> = new Map();
-  readonly attempts: Attempt[] = [];
-  /** Intervals that this transaction made stale, by step. */
-  readonly reopened: [string, number][] = [];
-
-  readonly tag: string | undefined;
-
-  constructor(ledger: Ledger, tag: string | undefined) {
-    this.ledger = ledger;
-    this.tag = tag;
-  }
-
-  entry(key: string, startMs: number): Entry | undefined {
-    const edited = this.entries.get(key)?.get(startMs);
-    return edited === undefined ? this.ledger.entry(key, startMs) : (edited ?? undefined);
-  }
-
-  record(key: string): StepRecord | undefined {
-    return this.records.has(key) ? (this.records.get(key) ?? undefined) : this.ledger.records.get(key);
-  }
-
-  note(name: string): string | undefined {
-    return this.notes.has(name) ? (this.notes.get(name) ?? undefined) : this.ledger.notes.get(name);
-  }
-
-  put(key: string, entry: Entry): void {
-    cached(this.entries, key, () => new Map()).set(entry.startMs, entry);
-  }
-
-  remove(key: string, startMs: number): void {
-    cached(this.entries, key, () => new Map()).set(startMs, null);
-  }
-
-  /** Removes a step's record and all its entries. */
-  forget(key: string): void {
-    this.records.set(key, null);
-    for (const startMs of this.ledger.entriesOf(key).keys()) this.remove(key, startMs);
-  }
-}
+import type { LedgerConnection } from "./connection.ts";
+import { LedgerEdit } from "./edit.ts";
+import { Ledger } from "./ledger.ts";
+import type { Attempt, Entry, StepRecord } from "./records.ts";
+import { parseStoredName, storedName } from "./step-id.ts";
 
 interface Stamp {
   /** Counts commits. */
@@ -67,7 +23,7 @@ export class LedgerStore {
   /** Told of each commit that this store makes. */
   onCommit: (edit: LedgerEdit) => void = () => undefined;
   /** The distributed run that its commits belong to. */
-  tag: string | undefined;
+  runId: string | undefined;
   private stamp = UNWRITTEN;
   private readonly pipeline: string;
   private readonly mine: string;
@@ -82,7 +38,7 @@ export class LedgerStore {
   }
 
   /** Takes in what other processes have written. */
-  async refresh(connection: Connection): Promise<Ledger> {
+  async refresh(connection: LedgerConnection): Promise<Ledger> {
     const [stamp = UNWRITTEN] = connection.hasLedger
       ? await connection.rows<Stamp>(
           `select version, generation from ${connection.ledgerSchema}.pipelines where ${this.mine}`,
@@ -96,11 +52,11 @@ export class LedgerStore {
    * Runs `action` and writes its edits, in one transaction. Updating the pipeline's row first makes commits take
    * turns, so `action` sees the ledger as it really is, and a stalled writer finds that it has been overtaken.
    */
-  async transact<T>(connection: Connection, action: (edit: LedgerEdit) => Promise<T>): Promise<T> {
+  async transact<T>(connection: LedgerConnection, action: (edit: LedgerEdit) => Promise<T>): Promise<T> {
     const [result, edit, stamp] = await connection.transaction(async () => {
       const taken = await this.takeTurn(connection);
       await this.catchUp(connection, { ...taken, version: taken.version - 1 });
-      const changes = new LedgerEdit(this.ledger, this.tag);
+      const changes = new LedgerEdit(this.ledger, this.runId);
       const value = await action(changes);
       return [value, changes, await this.write(connection, changes, taken)] as const;
     });
@@ -112,7 +68,7 @@ export class LedgerStore {
 
   /** Newest first. */
   async attempts(
-    connection: Connection,
+    connection: LedgerConnection,
     filter: { steps: readonly string[]; range: Interval; onlyFailed: boolean; most: number },
   ): Promise<Attempt[]> {
     if (!connection.hasLedger || filter.steps.length === 0) return [];
@@ -124,11 +80,11 @@ export class LedgerStore {
     return rows.map((row) => JSON.parse(row.attempt) as Attempt);
   }
 
-  async pruneAttempts(connection: Connection, beforeMs: number): Promise<void> {
+  async pruneAttempts(connection: LedgerConnection, beforeMs: number): Promise<void> {
     await connection.run(`delete from ${connection.ledgerSchema}.attempts where ${this.mine} and at_ms < ${beforeMs}`);
   }
 
-  private async takeTurn(connection: Connection): Promise<Stamp> {
+  private async takeTurn(connection: LedgerConnection): Promise<Stamp> {
     const bump = `update ${connection.ledgerSchema}.pipelines set version = version + 1 where ${this.mine} returning version, generation`;
     const [stamp] = await connection.rows<Stamp>(bump);
     if (stamp !== undefined) return stamp;
@@ -140,7 +96,7 @@ export class LedgerStore {
     return this.takeTurn(connection);
   }
 
-  private async catchUp(connection: Connection, stamp: Stamp): Promise<void> {
+  private async catchUp(connection: LedgerConnection, stamp: Stamp): Promise<void> {
     if (stamp.version === this.stamp.version && stamp.generation === this.stamp.generation) return;
     const isAhead = stamp.generation === this.stamp.generation && stamp.version > this.stamp.version;
     // One statement, so that it is one moment's ledger. Entries come joined, which parses far quicker than rows.
@@ -154,30 +110,33 @@ export class LedgerStore {
         );
     const ledger = isAhead ? this.ledger : new Ledger();
     ledger.records.clear();
-    ledger.notes.clear();
+    ledger.noteTexts.clear();
     for (const { kind, name, text } of parts) {
-      if (kind === "record") ledger.records.set(name, JSON.parse(text) as StepRecord);
-      else if (kind === "note") ledger.notes.set(name, text);
-      else for (const entry of JSON.parse(`[${text}]`) as Entry[]) ledger.put(name, entry);
+      if (kind === "record") ledger.records.set(parseStoredName(this.pipeline, name), JSON.parse(text) as StepRecord);
+      else if (kind === "note") ledger.noteTexts.set(name, text);
+      else {
+        const id = parseStoredName(this.pipeline, name);
+        for (const entry of JSON.parse(`[${text}]`) as Entry[]) ledger.put(id, entry);
+      }
     }
     this.ledger = ledger;
     this.stamp = stamp;
   }
 
-  private async write(connection: Connection, edit: LedgerEdit, stamp: Stamp): Promise<Stamp> {
+  private async write(connection: LedgerConnection, edit: LedgerEdit, stamp: Stamp): Promise<Stamp> {
     const { pipeline, mine } = this;
     const rows: (string | number)[][] = [];
     let removes = false;
-    for (const [key, entries] of edit.entries) {
-      const stored = [...entries.keys()].filter((startMs) => this.ledger.entry(key, startMs) !== undefined);
+    for (const [id, entries] of edit.entries) {
+      const stored = [...entries.keys()].filter((startMs) => this.ledger.entry(id, startMs) !== undefined);
       for (const some of chunks(stored, 2000)) {
         await connection.run(
-          `delete from ${connection.ledgerSchema}.intervals where ${mine} and step = ${quoteText(key)} and start_ms in (${some.join(", ")})`,
+          `delete from ${connection.ledgerSchema}.intervals where ${mine} and step = ${quoteText(storedName(id))} and start_ms in (${some.join(", ")})`,
         );
       }
       for (const entry of entries.values()) {
         if (entry === null) removes = true;
-        else rows.push([pipeline, key, entry.startMs, entry.state, stamp.version, JSON.stringify(entry)]);
+        else rows.push([pipeline, storedName(id), entry.startMs, entry.state, stamp.version, JSON.stringify(entry)]);
       }
     }
     await connection.append("intervals", rows);
@@ -185,9 +144,9 @@ export class LedgerStore {
       connection,
       "steps",
       "step",
-      [...edit.records].map(([key, record]) => [key, record && JSON.stringify(record)]),
+      [...edit.records].map(([id, record]) => [storedName(id), record && JSON.stringify(record)]),
     );
-    await this.writeNamed(connection, "notes", "name", [...edit.notes]);
+    await this.writeNamed(connection, "notes", "name", [...edit.noteTexts]);
     const hide = (text: string | undefined): string | undefined => text && redact(text);
     const attempts = edit.attempts.map((each) => ({ ...each, error: hide(each.error), output: hide(each.output) }));
     await connection.append(
@@ -208,7 +167,7 @@ export class LedgerStore {
   }
 
   private async writeNamed(
-    connection: Connection,
+    connection: LedgerConnection,
     table: string,
     column: string,
     values: [string, string | null][],
@@ -226,17 +185,17 @@ export class LedgerStore {
   private apply(edit: LedgerEdit): void {
     const { ledger } = this;
     const assign = <K, V>(target: Map<K, V>, changes: Map<K, V | null>): void => {
-      for (const [key, value] of changes) {
-        if (value === null) target.delete(key);
-        else target.set(key, value);
+      for (const [id, value] of changes) {
+        if (value === null) target.delete(id);
+        else target.set(id, value);
       }
     };
-    for (const [key, entries] of edit.entries)
+    for (const [id, entries] of edit.entries)
       assign(
-        cached(ledger.entries, key, () => new Map<number, Entry>()),
+        cached(ledger.entries, id, () => new Map<number, Entry>()),
         entries,
       );
     assign(ledger.records, edit.records);
-    assign(ledger.notes, edit.notes);
+    assign(ledger.noteTexts, edit.noteTexts);
   }
 }

@@ -1,17 +1,21 @@
-import { type Column, type Entry, holdsWork, type Ledger, type Shape } from "../ledger/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { type Entry, holdsWork, type Shape } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { sqlTypeOf } from "../project/columns.ts";
-import { hasTable, isWhole, type Pipeline, type Read, type Step } from "../project/step.ts";
-import { columnConflict } from "../sql/columns.ts";
+import { hasTable, isWhole, type Step } from "../project/step.ts";
+import type { Read } from "../reads/read.ts";
+import { readFrom } from "../reads/registry.ts";
+import { type Column, columnConflict } from "../sql/columns.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
 
-export function shapeOf(pipeline: Pipeline, step: Step): Shape {
+export function shapeOf(step: Step): Shape {
   if (!hasTable(step)) return { holds: "nothing", schema: "", key: "" };
   const { keying } = step;
   const key =
     keying === undefined
       ? ""
       : JSON.stringify([keying.columns.toSorted(), keying.keep, step.isHighWaterMark]).toLowerCase();
-  return { holds: isWhole(step) ? "whole" : "intervals", schema: pipeline.schema ?? "", key };
+  return { holds: isWhole(step) ? "whole" : "intervals", schema: step.pipeline.schema ?? "", key };
 }
 
 export function declaredColumnsOf(step: Step): Column[] | undefined {
@@ -19,32 +23,31 @@ export function declaredColumnsOf(step: Step): Column[] | undefined {
 }
 
 /** Entries of intervals that the step's timetable no longer makes. */
-export function offGrid(step: Step, ledger: Ledger, key: string = step.name): Entry[] {
-  return isWhole(step) ? [] : [...ledger.entriesOf(key).values()].filter((entry) => !step.grid.has(entry));
+export function offGrid(step: Step, ledger: Ledger, id: StepId = step.id): Entry[] {
+  return isWhole(step) ? [] : [...ledger.entriesOf(id).values()].filter((entry) => !step.grid.has(entry));
 }
 
 /** The upstream step whose rows are now sorted into intervals by something else, so that one could be counted twice. */
 function resorted(step: Step, ledger: Ledger): string | undefined {
   const sorting = (reads: readonly Read[], upstream: string): string[] =>
-    reads
-      .filter((read) => read.step === upstream && !read.isIndirect && (read.how === "by" || read.how === "interval"))
-      .map(({ by = "" }) => by);
-  for (const [definition, { reads }] of Object.entries(ledger.records.get(step.name)?.subscriptions ?? {})) {
+    reads.flatMap((read) => (read.step === upstream && !read.isIndirect ? (read.sortsBy ?? []) : []));
+  for (const [definition, subscription] of Object.entries(ledger.records.get(step.id)?.subscriptions ?? {})) {
+    const reads = subscription.reads.map((read) => readFrom(read, step.id, step.grid.zone));
     const changed = reads.find(({ step: upstream }) => {
       const [before, now] = [sorting(reads, upstream), sorting(step.reads, upstream)];
       return before.length > 0 && now.length > 0 && !before.some((by) => now.includes(by));
     });
-    if (changed && [...ledger.entriesOf(step.name).values()].some(({ built }) => built?.definition === definition))
+    if (changed && [...ledger.entriesOf(step.id).values()].some(({ built }) => built?.definition === definition))
       return changed.step;
   }
   return undefined;
 }
 
 /** Why a step's new definition cannot live beside its old rows, as far as the ledger can tell. */
-export function conflictOf(pipeline: Pipeline, step: Step, ledger: Ledger): string | undefined {
-  const record = ledger.records.get(step.name);
+export function conflictOf(step: Step, ledger: Ledger): string | undefined {
+  const record = ledger.records.get(step.id);
   if (record === undefined) return undefined;
-  const shape = shapeOf(pipeline, step);
+  const shape = shapeOf(step);
   if (shape.holds !== record.shape.holds) return "it is now another kind of step";
   if (shape.schema !== record.shape.schema) return "its schema changed";
   if (shape.key !== record.shape.key) return "its key, or the row that it keeps, changed";

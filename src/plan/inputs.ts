@@ -1,4 +1,5 @@
 import type { FileRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
 
 export interface FoundFile {
   /** An absolute path or an `s3://` URL. */
@@ -22,7 +23,7 @@ export interface Input {
 }
 
 /** By step, then by the interval's start. An interval that is not here was not looked at. */
-export type Inputs = ReadonlyMap<string, ReadonlyMap<number, Input>>;
+export type Inputs = ReadonlyMap<StepId, ReadonlyMap<number, Input>>;
 
 export interface FileChanges {
   readonly added: string[];

@@ -43,8 +43,8 @@ function outdated(step: Step): Verdict {
   return { state: "outdated", reason: `outdated: its definition changed, and --apply-changes would rebuild it${how}` };
 }
 
-export function dueAtMs(pipeline: Pipeline, step: Step, interval: Interval): number {
-  return addDuration(interval.endMs, pipeline.delay, step.grid.zone);
+export function dueAtMs(step: Step, interval: Interval): number {
+  return addDuration(interval.endMs, step.pipeline.delay, step.grid.zone);
 }
 
 /** When the origin starts to forget an interval, if it forgets. */
@@ -64,7 +64,7 @@ export function isForwardOnly({ spec }: Step): boolean {
 }
 
 /** The verdict on an interval that has no input, unless its origin can still be asked. */
-function absence({ pipeline, nowMs }: Facts, step: Step, interval: Interval, input: Input): Verdict | undefined {
+function absence({ nowMs }: Facts, step: Step, interval: Interval, input: Input): Verdict | undefined {
   if (isExtract(step)) {
     if (!isBeyondReach(step, interval, nowMs)) return undefined;
     return {
@@ -74,7 +74,7 @@ function absence({ pipeline, nowMs }: Facts, step: Step, interval: Interval, inp
   }
   const grace = optionOf(step, "grace");
   const isEarly =
-    grace !== undefined && nowMs < addDuration(dueAtMs(pipeline, step, interval), parseDuration(grace), step.grid.zone);
+    grace !== undefined && nowMs < addDuration(dueAtMs(step, interval), parseDuration(grace), step.grid.zone);
   return { state: isEarly ? "waiting" : "missing", reason: explainAbsence(input) };
 }
 

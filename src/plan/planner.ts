@@ -1,21 +1,23 @@
 import { bisect, cached } from "../collections.ts";
-import { type Entry, holdsWork, type Ledger, rebuildKey } from "../ledger/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { type Entry, holdsWork } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { canOpen, stepNamed } from "../project/graph.ts";
-import { hasTable, intervalAt, isWhole, type Pipeline, type Read, rowReads, type Step } from "../project/step.ts";
+import { hasTable, intervalAt, isWhole, type Pipeline, rowReads, type Step } from "../project/step.ts";
+import type { Read } from "../reads/read.ts";
 import { roughMs } from "../time/duration.ts";
 import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, DAY_MS, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
 import type { Input, Inputs } from "./inputs.ts";
 import { dueAtMs, type Facts, ownState, type State, type Verdict } from "./own-state.ts";
-import { neededBy, windowOf } from "./windows.ts";
 
 /** Everything that planning goes by. */
 export interface Snapshot extends Facts {
   readonly ledger: Ledger;
   readonly inputs: Inputs;
   /** Steps whose tables must be built afresh, and why. Their cells are those of the new table. */
-  readonly rebuilds: ReadonlyMap<string, string>;
+  readonly rebuilds: ReadonlyMap<StepId, string>;
 }
 
 /** One interval of one step. */
@@ -54,18 +56,18 @@ function obstacleIn(cell: Cell | undefined): Obstacle | undefined {
 }
 
 /** How many of a step's intervals have fallen due. */
-export function dueCount(pipeline: Pipeline, step: Step, nowMs: number): number {
-  const { delay } = pipeline;
+export function dueCount(step: Step, nowMs: number): number {
+  const { delay } = step.pipeline;
   if (delay.months === 0 && delay.days === 0) return step.grid.countEndedBy(nowMs - delay.ms);
   const most = step.grid.countEndedBy(Math.min(nowMs, nowMs - roughMs(delay) + (2 * delay.months + 1) * DAY_MS));
-  return bisect(most, (index) => dueAtMs(pipeline, step, step.grid.at(index)) > nowMs);
+  return bisect(most, (index) => dueAtMs(step, step.grid.at(index)) > nowMs);
 }
 
 /** When a pipeline's next interval falls due, unless it has ended. */
 export function nextDueMs(pipeline: Pipeline, nowMs: number): number | undefined {
   const times = [...pipeline.steps.values()].flatMap((step) => {
-    const next = step.grid.at(dueCount(pipeline, step, nowMs));
-    return isWhole(step) || next.startMs >= step.grid.limitMs ? [] : dueAtMs(pipeline, step, next);
+    const next = step.grid.at(dueCount(step, nowMs));
+    return isWhole(step) || next.startMs >= step.grid.limitMs ? [] : dueAtMs(step, next);
   });
   return times.length === 0 ? undefined : Math.min(...times);
 }
@@ -84,12 +86,13 @@ export class Planner {
     this.snapshot = snapshot;
   }
 
-  keyOf(step: Step): string {
-    return this.snapshot.rebuilds.has(step.name) ? rebuildKey(step.name) : step.name;
+  /** Where the step's work goes now: its own table, or the one that is to replace it. */
+  idOf(step: Step): StepId {
+    return this.snapshot.rebuilds.has(step.id) ? step.id.rebuild : step.id;
   }
 
   dueCount(step: Step): number {
-    return cached(this.dueCounts, step, () => dueCount(this.snapshot.pipeline, step, this.snapshot.nowMs));
+    return cached(this.dueCounts, step, () => dueCount(step, this.snapshot.nowMs));
   }
 
   /** The opening interval if it is owed, then the due intervals that start inside `range`. */
@@ -133,9 +136,9 @@ export class Planner {
 
   /** The entries of the old table that a rebuilt interval replaces. */
   replacedBy(step: Step, interval: Interval): Entry[] {
-    if (!this.snapshot.rebuilds.has(step.name)) return [];
+    if (!this.snapshot.rebuilds.has(step.id)) return [];
     const old = cached(this.oldWork, step, () =>
-      [...this.snapshot.ledger.entriesOf(step.name).values()].filter(holdsWork).sort((a, b) => a.startMs - b.startMs),
+      [...this.snapshot.ledger.entriesOf(step.id).values()].filter(holdsWork).sort((a, b) => a.startMs - b.startMs),
     );
     const from = bisect(old.length, (at) => (old[at] as Entry).endMs >= interval.startMs);
     const to = bisect(old.length, (at) => (old[at] as Entry).startMs > interval.endMs);
@@ -146,28 +149,28 @@ export class Planner {
     if (isWhole(step)) return index === OPENING;
     if (index !== OPENING) return index < this.dueCount(step);
     const { pipeline, ledger, nowMs } = this.snapshot;
-    const hasRows = (other: Step): boolean => holdsWork(ledger.entry(this.keyOf(other), OPENING_MS));
-    return dueAtMs(pipeline, step, step.grid.at(OPENING)) <= nowMs && canOpen(pipeline, step, hasRows);
+    const hasRows = (other: Step): boolean => holdsWork(ledger.entry(this.idOf(other), OPENING_MS));
+    return dueAtMs(step, step.grid.at(OPENING)) <= nowMs && canOpen(pipeline, step, hasRows);
   }
 
   private entryFor(step: Step, interval: Interval): Entry | undefined {
     const { ledger } = this.snapshot;
-    const entry = ledger.entry(this.keyOf(step), interval.startMs);
+    const entry = ledger.entry(this.idOf(step), interval.startMs);
     if (entry !== undefined) return entry.endMs === interval.endMs ? entry : undefined;
     // A skip still holds for the table that is being rebuilt.
-    const old = ledger.entry(step.name, interval.startMs);
+    const old = ledger.entry(step.id, interval.startMs);
     return old?.state === "skipped" && old.endMs === interval.endMs ? old : undefined;
   }
 
   private judge(step: Step, index: number): Cell {
     const interval = intervalAt(step, index);
     const entry = this.entryFor(step, interval);
-    const input = this.snapshot.inputs.get(step.name)?.get(interval.startMs);
+    const input = this.snapshot.inputs.get(step.id)?.get(interval.startMs);
     let verdict = ownState(this.snapshot, step, interval, entry, input);
     if (verdict.state === "pending" && entry === undefined && this.replacedBy(step, interval).length > 0) {
       verdict = {
         state: "outdated",
-        reason: `outdated: ${this.snapshot.rebuilds.get(step.name)}, so --apply-changes must rebuild its table`,
+        reason: `outdated: ${this.snapshot.rebuilds.get(step.id)}, so --apply-changes must rebuild its table`,
       };
     }
     if (step.reads.length > 0 && !["done", "outdated", "skipped", "running"].includes(verdict.state)) {
@@ -203,22 +206,22 @@ export class Planner {
 
   private obstacleOf(step: Step, index: number, read: Read): Obstacle | undefined {
     const { pipeline, ledger, rebuilds } = this.snapshot;
-    if (read.how === "past") return this.worstThrough(step, index - 1);
     const upstream = stepNamed(pipeline, read.step);
-    if (rebuilds.has(upstream.name))
+    const needs = read.needs(step.grid.at(index), upstream.grid);
+    if (read.isOwnPast && needs !== "table") return this.worstThrough(step, needs.last);
+    if (rebuilds.has(upstream.id))
       return { state: "pending", reason: `it needs "${upstream.name}", which is not rebuilt yet` };
     if (isWhole(upstream)) return obstacleIn(this.cell(upstream, OPENING));
     const due = this.dueCount(upstream);
-    const lacksTable = hasTable(upstream) && ledger.records.get(upstream.name)?.columns === undefined;
-    // A whole table summarises what is there, so one missing interval does not hold it back.
-    if (read.how === "whole") {
+    const lacksTable = hasTable(upstream) && ledger.records.get(upstream.id)?.columns === undefined;
+    if (needs === "table") {
       if (!hasTable(upstream)) return this.worstThrough(upstream, due - 1);
       return lacksTable ? this.absentTable(upstream) : undefined;
     }
 
-    const [first, last] = neededBy(read, windowOf(read, step.grid.at(index), step.grid.zone), upstream.grid);
+    const { first, last } = needs;
     let worst: Obstacle | undefined;
-    if (read.how === "asOf") worst = this.worstThrough(upstream, Math.min(last, due - 1));
+    if (first === OPENING) worst = this.worstThrough(upstream, Math.min(last, due - 1));
     else
       for (let at = first; at <= Math.min(last, due - 1); at++)
         worst = worse(worst, obstacleIn(this.cell(upstream, at)));

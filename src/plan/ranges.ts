@@ -27,10 +27,7 @@ function measureRange(pipeline: Pipeline, range: Interval, nowMs: number): Resol
       const { grid } = step;
       const endMs = Math.min(range.endMs, grid.limitMs);
       const first = grid.ticksBefore(Math.min(range.startMs, endMs));
-      const due = Math.max(
-        0,
-        Math.min(dueCount(pipeline, step, nowMs), grid.ticksBefore(Math.min(endMs, nowMs + 1))) - first,
-      );
+      const due = Math.max(0, Math.min(dueCount(step, nowMs), grid.ticksBefore(Math.min(endMs, nowMs + 1))) - first);
       let notDue = 0;
       while (notDue < MOST_NOT_DUE && grid.at(first + due + notDue).startMs < endMs) notDue++;
       return { due, notDue };

@@ -1,6 +1,7 @@
 import type { Cause } from "../ledger/records.ts";
 import { stepNamed } from "../project/graph.ts";
 import { type Pipeline, rowReads, type Step } from "../project/step.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { formatCount, listSome, plural } from "../text.ts";
 import { shortNameOf } from "../time/format.ts";
 import type { FileChanges, Input } from "./inputs.ts";
@@ -9,7 +10,7 @@ import type { FileChanges, Input } from "./inputs.ts";
 function mirrorsFiles(pipeline: Pipeline, step: Step): boolean {
   if (step.spec.kind === "files") return true;
   const [read, ...others] = rowReads(step);
-  if (read?.how !== "interval" || read.lookback !== undefined || others.length > 0) return false;
+  if (read?.sortsBy !== INTERVAL_COLUMN || read.lookback !== undefined || others.length > 0) return false;
   const upstream = stepNamed(pipeline, read.step);
   return upstream.grid === step.grid && mirrorsFiles(pipeline, upstream);
 }

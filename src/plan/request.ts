@@ -1,12 +1,11 @@
 import { shuffled, sum } from "../collections.ts";
-import type { Ledger } from "../ledger/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
 import { stepNamed } from "../project/graph.ts";
 import { isExtract, optionOf, type Pipeline } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { isBeyondReach } from "./own-state.ts";
 import type { Cell } from "./planner.ts";
-import { neededBy, windowOf } from "./windows.ts";
 
 export type Order = "oldest" | "newest" | "random";
 
@@ -72,12 +71,12 @@ export function weightOf(pipeline: Pipeline, ledger: Ledger, cell: Cell): number
   if (cell.input !== undefined)
     return sum(cell.input.files, (file) => file.size * (/\.(gz|parquet)$/i.test(file.name) ? 4 : 1));
   return sum(cell.step.reads, (read) => {
-    if (read.how !== "interval" && read.how !== "by") return 0;
     const { grid } = stepNamed(pipeline, read.step);
-    const [first, last] = neededBy(read, windowOf(read, cell.interval, cell.step.grid.zone), grid);
+    const needs = read.sortsBy === undefined ? "table" : read.needs(cell.interval, grid);
+    if (needs === "table") return 0;
     let rows = 0;
-    for (let index = first; index <= last; index++)
-      rows += ledger.entry(read.step, grid.at(index).startMs)?.built?.rows ?? 0;
+    for (let index = needs.first; index <= needs.last; index++)
+      rows += ledger.entry(read.from, grid.at(index).startMs)?.built?.rows ?? 0;
     return rows * BYTES_A_ROW;
   });
 }

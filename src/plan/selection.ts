@@ -1,6 +1,7 @@
 import { cached } from "../collections.ts";
 import { PathOwners } from "../files/listing.ts";
 import { describePattern, patternFor } from "../files/locations.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { intervalAt, optionOf, type Step } from "../project/step.ts";
 import { replacements } from "../run/execute/rebuild.ts";
 import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
@@ -14,8 +15,8 @@ import { type Request, reasonToRun } from "./request.ts";
 export class Selection {
   request: Request;
   private readonly snapshot: LiveSnapshot;
-  /** By the step's name in the ledger. */
-  private readonly reopened = new Map<string, Set<number>>();
+
+  private readonly reopened = new Map<StepId, Set<number>>();
 
   constructor(snapshot: LiveSnapshot, request: Request) {
     this.snapshot = snapshot;
@@ -27,19 +28,19 @@ export class Selection {
   }
 
   concerns(step: Step): boolean {
-    return this.isAskedFor(step) || this.reopened.has(step.name);
+    return this.isAskedFor(step) || this.reopened.has(step.id);
   }
 
-  reopen(key: string, startMs: number): void {
-    cached(this.reopened, key, () => new Set<number>()).add(startMs);
+  reopen(id: StepId, startMs: number): void {
+    cached(this.reopened, id, () => new Set<number>()).add(startMs);
   }
 
   /** Oldest first. `window` narrows it to one moment of a pipeline that runs an interval at a time. */
   indexesOf(planner: Planner, step: Step, window?: Interval): number[] {
     const asked = this.isAskedFor(step) ? planner.indexesOf(step, window ?? this.request.range) : [];
     if (window !== undefined) return asked;
-    const reopened = [...(this.reopened.get(planner.keyOf(step)) ?? [])].map((startMs) => step.grid.indexOf(startMs));
-    const rebuilt = this.snapshot.rebuilds.has(step.name) ? replacements(planner, step).map((cell) => cell.index) : [];
+    const reopened = [...(this.reopened.get(planner.idOf(step)) ?? [])].map((startMs) => step.grid.indexOf(startMs));
+    const rebuilt = this.snapshot.rebuilds.has(step.id) ? replacements(planner, step).map((cell) => cell.index) : [];
     if (reopened.length + rebuilt.length === 0) return asked;
     return [...new Set([...asked, ...reopened, ...rebuilt])]
       .filter((index) => index < planner.dueCount(step))
@@ -53,7 +54,7 @@ export class Selection {
     const isAsked = this.isAskedFor(step) && (index === OPENING || startsInside(interval, this.request.range));
     const isOurs =
       isAsked ||
-      this.reopened.get(planner.keyOf(step))?.has(interval.startMs) ||
+      this.reopened.get(planner.idOf(step))?.has(interval.startMs) ||
       planner.replacedBy(step, interval).length > 0;
     const reason = isOurs
       ? reasonToRun(cell, isAsked ? this.request : { range: this.request.range }, this.snapshot.nowMs)
@@ -70,7 +71,7 @@ export class Selection {
   /** Finds the files of the step's intervals. Those already found are looked for again only if a step may have made them. */
   async list(step: Step, window?: Interval): Promise<void> {
     if (step.reading === undefined) return;
-    const known = step.reads.length > 0 ? undefined : this.snapshot.inputs.get(step.name);
+    const known = step.reads.length > 0 ? undefined : this.snapshot.inputs.get(step.id);
     const intervals = this.indexesOf(this.snapshot.planner(), step, window)
       .map((index) => intervalAt(step, index))
       .filter(this.recheckFilter(step));
@@ -83,19 +84,19 @@ export class Selection {
   private recheckFilter(step: Step): (interval: Interval) => boolean {
     const { ledger, rebuilds, nowMs } = this.snapshot;
     const recheck = optionOf(step, "recheck");
-    const mayRunDone = !this.request.isPoll || this.request.applyChanges || rebuilds.has(step.name);
+    const mayRunDone = !this.request.isPoll || this.request.applyChanges || rebuilds.has(step.id);
     if (recheck === undefined || mayRunDone || step.reads.length > 0) return (): boolean => true;
     const sinceMs = addDuration(nowMs, parseDuration(recheck), step.grid.zone, -1);
-    return ({ startMs, endMs }): boolean => endMs >= sinceMs || ledger.entry(step.name, startMs)?.state !== "done";
+    return ({ startMs, endMs }): boolean => endMs >= sinceMs || ledger.entry(step.id, startMs)?.state !== "done";
   }
 
   /** Two intervals of an export must not overwrite each other's file. */
   refuseSharedExports(planner: Planner, step: Step): void {
     const cells = step.spec.kind === "exportFile" ? this.cellsOf(planner, step) : [];
     if (cells.length === 0) return;
-    const owners = new PathOwners(step, this.snapshot.ledger.entriesOf(planner.keyOf(step)).values());
+    const owners = new PathOwners(step, this.snapshot.ledger.entriesOf(planner.idOf(step)).values());
     for (const { interval } of cells) {
-      const place = patternFor(this.snapshot.pipeline, step, interval);
+      const place = patternFor(step, interval);
       if (place !== undefined) owners.claim(describePattern(place), interval);
     }
   }

@@ -1,4 +1,6 @@
+import { listOf } from "../collections.ts";
 import { refusal } from "../errors.ts";
+import { INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import type { ColumnType, ReadOptions } from "./options.ts";
 import type { DeclaredColumn, FileReading } from "./step.ts";
@@ -10,12 +12,6 @@ export function looseName(name: string): string {
     .toLowerCase()
     .replace(/[\s_\-/]+/g, "");
 }
-
-export function listOf(value: string | readonly string[] | undefined): readonly string[] {
-  return typeof value === "string" ? [value] : (value ?? []);
-}
-
-export const INSTANT_TYPE = "TIMESTAMP WITH TIME ZONE";
 
 export function sqlTypeOf(type: ColumnType): string {
   if (type === "text") return "VARCHAR";

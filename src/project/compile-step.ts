@@ -1,27 +1,33 @@
+import { listOf } from "../collections.ts";
 import { refusal, within } from "../errors.ts";
+import type { ReadRecord } from "../ledger/records.ts";
+import { StepId } from "../ledger/step-id.ts";
+import type { Mention } from "../reads/read.ts";
+import { readFrom, sameRead } from "../reads/registry.ts";
 import { quoteName } from "../sql/text.ts";
 import { shortHash, suggest } from "../text.ts";
 import type { Grid } from "../time/grid.ts";
-import { listOf, readingOf } from "./columns.ts";
+import { readingOf } from "./columns.ts";
 import type { HttpOptions, ModelOptions, PipelineSpec, ReadOptions, StepSpec } from "./options.ts";
-import { needAllowance, orderingRead, readOf, readsItselfUnbounded, sameRead, specNamed } from "./reads.ts";
+import { needAllowance, orderingRead, readOf, readsItselfUnbounded, specNamed } from "./reads.ts";
 import {
   hasTable,
   isExtract,
   type Keying,
   optionOf,
   type Pipeline,
-  type Read,
+  type PipelineSettings,
   type Step,
   type StepTemplates,
   templateContext,
 } from "./step.ts";
 import { asSql } from "./template/escape.ts";
-import type { Mention, TemplateContext } from "./template/functions.ts";
+import type { TemplateContext } from "./template/functions.ts";
 import { essenceOf } from "./template/scan.ts";
 import { Template } from "./template/template.ts";
 
 export interface Setting extends Pick<Pipeline, "spec" | "vars"> {
+  readonly settings: PipelineSettings;
   /** Reads a `.sql` file. */
   readonly readText: (path: string) => string;
 }
@@ -144,7 +150,8 @@ function mentionsIn(
 
 export function compileStep(setting: Setting, name: string, spec: StepSpec, grid: Grid): Step {
   const pipeline = setting.spec;
-  const step = { spec, grid };
+  const id = StepId.of(pipeline.name, name);
+  const step = { spec, grid, pipeline: setting.settings };
   checkCombinations(spec);
   if (!grid.hasWindows && hasTable(step) && spec.kind !== "table") {
     needAllowance(
@@ -155,7 +162,7 @@ export function compileStep(setting: Setting, name: string, spec: StepSpec, grid
     );
   }
   const templates = templatesOf(setting, step);
-  const context = templateContext(setting, step, grid.at(0));
+  const context = templateContext(step, grid.at(0));
   const { sql, path, url, command, history, marker } = templates;
   const headers = stringsIn(optionOf(step, "headers")).length;
   // Where a copy is saved, and how an origin is signed in to, do not change its rows.
@@ -170,11 +177,11 @@ export function compileStep(setting: Setting, name: string, spec: StepSpec, grid
   if (history !== undefined) within("`history`", () => mentionsIn(history, { ...context, interval: undefined }, false));
 
   const found = sql === undefined ? { mentions: [], vars: [] } : mentionsIn(sql, context, spec.kind !== "database");
-  const readsOf = (mentions: Mention[]): Read[] =>
+  const readsOf = (mentions: Mention[]): ReadRecord[] =>
     mentions.filter(({ call }) => call !== "this").map((each) => readOf(pipeline, spec, each));
   const readsItself = sql !== undefined && (sql.scan.names.has("this") || sql.scan.names.has("is_incremental"));
   const isHighWaterMark = readsItself && readsItselfUnbounded(pipeline, spec);
-  const past: Read[] = optionOf(step, "dependsOnPast") === true ? [{ step: name, how: "past" }] : [];
+  const past: ReadRecord[] = optionOf(step, "dependsOnPast") === true ? [{ step: name, how: "past" }] : [];
   const reads = [
     ...readsOf(found.mentions),
     ...past,
@@ -232,11 +239,11 @@ export function compileStep(setting: Setting, name: string, spec: StepSpec, grid
     (template) => template?.scan.vars ?? [],
   );
   return {
+    ...step,
+    id,
     name,
-    spec,
-    grid,
     templates,
-    reads,
+    reads: reads.map((read) => readFrom(read, id, grid.zone)),
     varsUsed: [...varsUsed, ...others],
     reading,
     keying,

@@ -10,7 +10,7 @@ import { compileStep } from "./compile-step.ts";
 import { inDependencyOrder } from "./graph.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
 import { validateOptions } from "./schema.ts";
-import type { Pipeline, Step } from "./step.ts";
+import type { Pipeline, PipelineSettings, Step } from "./step.ts";
 
 export interface CompileOptions {
   readonly dir: string;
@@ -75,22 +75,20 @@ export function compile(spec: PipelineSpec, { dir, vars: overrides, readText }: 
     );
   }
   const vars = within(subject, () => varsOf(spec, overrides));
-  const steps = new Map<string, Step>();
-  for (const [name, step] of Object.entries(spec.steps)) {
-    const make = (): Step =>
-      compileStep({ spec, vars, readText }, name, step, gridOf(step.options.timetable, step.options.start));
-    steps.set(name, within(`${subject}, step "${name}"`, make));
-  }
-  within(subject, () => checkTableNames(steps.values()));
-  return {
+  const settings: PipelineSettings = {
     name: spec.name,
-    spec,
     dir,
-    grid,
     delay: spec.delay === undefined ? NO_TIME : parseDuration(spec.delay),
     schema: spec.schema,
     vars,
     allow: spec.allow ?? [],
-    steps: within(subject, () => inDependencyOrder(steps)),
   };
+  const steps = new Map<string, Step>();
+  for (const [name, step] of Object.entries(spec.steps)) {
+    const make = (): Step =>
+      compileStep({ spec, vars, readText, settings }, name, step, gridOf(step.options.timetable, step.options.start));
+    steps.set(name, within(`${subject}, step "${name}"`, make));
+  }
+  within(subject, () => checkTableNames(steps.values()));
+  return { ...settings, spec, grid, steps: within(subject, () => inDependencyOrder(steps)) };
 }

@@ -1,4 +1,5 @@
 import { present, refusal } from "../errors.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, describeInterval } from "../time/interval.ts";
@@ -20,7 +21,7 @@ export function inDependencyOrder(steps: ReadonlyMap<string, Step>): Map<string,
       );
     }
     for (const read of step.reads) {
-      if (read.how !== "past") visit(present(steps.get(read.step), "a step"), [...trail, step.name]);
+      if (!read.isOwnPast) visit(present(steps.get(read.step), "a step"), [...trail, step.name]);
     }
     ordered.set(step.name, step);
   };
@@ -46,7 +47,9 @@ export function canOpen(pipeline: Pipeline, step: Step, hasRows: (step: Step) =>
   return rowReads(step).some((read) => {
     const upstream = stepNamed(pipeline, read.step);
     return (
-      read.how === "by" || upstream.grid.at(0).startMs < step.grid.at(0).startMs || canOpen(pipeline, upstream, hasRows)
+      read.by !== undefined ||
+      upstream.grid.at(0).startMs < step.grid.at(0).startMs ||
+      canOpen(pipeline, upstream, hasRows)
     );
   });
 }
@@ -56,7 +59,7 @@ export function checkNesting(pipeline: Pipeline, nowMs: number): void {
   for (const reader of pipeline.steps.values()) {
     for (const read of reader.reads) {
       const upstream = stepNamed(pipeline, read.step);
-      if (read.how !== "interval" || upstream.grid === reader.grid) continue;
+      if (read.sortsBy !== INTERVAL_COLUMN || upstream.grid === reader.grid) continue;
       const aheadMs = upstream.grid.at(0).startMs + AHEAD.ms;
       for (let index = canOpen(pipeline, upstream) ? OPENING : 0; ; index++) {
         const interval = upstream.grid.at(index);

@@ -1,8 +1,12 @@
-import { refusal } from "../errors.ts";
+import { present, refusal } from "../errors.ts";
+import type { ReadRecord } from "../ledger/records.ts";
+import { overlapRead } from "../reads/overlap.ts";
+import type { Mention } from "../reads/read.ts";
+import { howOf, READ_CALLS } from "../reads/registry.ts";
+import { wholeRead } from "../reads/whole.ts";
 import { suggest } from "../text.ts";
 import type { Allowance, PipelineSpec, StepSpec } from "./options.ts";
-import { hasTable, isWhole, optionOf, type Read } from "./step.ts";
-import type { Mention } from "./template/functions.ts";
+import { hasTable, isWhole, optionOf } from "./step.ts";
 
 export function specNamed(pipeline: PipelineSpec, name: string, where: string): StepSpec {
   const spec = Object.hasOwn(pipeline.steps, name) ? pipeline.steps[name] : undefined;
@@ -20,7 +24,8 @@ export function needAllowance(pipeline: PipelineSpec, allowance: Allowance, mess
 }
 
 /** The dependency that a template's mention of another step makes. */
-export function readOf(pipeline: PipelineSpec, reader: StepSpec, { call, step = "", by, lookback }: Mention): Read {
+export function readOf(pipeline: PipelineSpec, reader: StepSpec, mention: Mention): ReadRecord {
+  const { call, step = "", by, lookback } = mention;
   const spec = specNamed(pipeline, step, `${call}()`);
   if (!hasTable({ spec })) {
     throw refusal(
@@ -29,24 +34,23 @@ export function readOf(pipeline: PipelineSpec, reader: StepSpec, { call, step = 
       `To wait for it, use dependsOn: ["${step}"].`,
     );
   }
-  if (isWhole({ spec })) {
-    if (call === "ref") return { step, how: "whole" };
+  const { needsInterval } = present(READ_CALLS.get(call), "the call");
+  if (isWhole({ spec }) && needsInterval) {
     throw refusal(
       "no_interval",
       `${call}() names "${step}", which is a whole table with no intervals.`,
       `Use ref('${step}').`,
     );
   }
-  if (call === "rows_as_of") return { step, how: "asOf" };
-  if (call === "interval_rows") return { step, how: by === undefined ? "interval" : "by", by, lookback };
-  if (isWhole({ spec: reader })) return { step, how: "whole" };
-  needAllowance(
-    pipeline,
-    "whole-table-read",
-    `ref('${step}') reads a table that is loaded by interval, so the result would depend on which intervals had run.`,
-    `Use interval_rows('${step}') or rows_as_of('${step}'), or make this a table() step.`,
-  );
-  return { step, how: "overlap" };
+  const involvesWholeTable = isWhole({ spec }) || isWhole({ spec: reader });
+  if (!needsInterval && !involvesWholeTable)
+    needAllowance(
+      pipeline,
+      "whole-table-read",
+      `ref('${step}') reads a table that is loaded by interval, so the result would depend on which intervals had run.`,
+      `Use interval_rows('${step}') or rows_as_of('${step}'), or make this a table() step.`,
+    );
+  return { step, how: howOf(mention, involvesWholeTable), by, lookback };
 }
 
 /** Whether a step that uses `this` or `is_incremental()` is a high-water mark, which must be allowed. */
@@ -63,11 +67,7 @@ export function readsItselfUnbounded(pipeline: PipelineSpec, spec: StepSpec): bo
   return true;
 }
 
-export function orderingRead(pipeline: PipelineSpec, reader: StepSpec, step: string): Read {
+export function orderingRead(pipeline: PipelineSpec, reader: StepSpec, step: string): ReadRecord {
   const whole = isWhole({ spec: specNamed(pipeline, step, "dependsOn") }) || isWhole({ spec: reader });
-  return { step, how: whole ? "whole" : "overlap", isIndirect: true };
-}
-
-export function sameRead(a: Read, b: Read): boolean {
-  return a.step === b.step && a.how === b.how && a.by === b.by && a.lookback === b.lookback;
+  return { step, how: (whole ? wholeRead : overlapRead).how, isIndirect: true };
 }

@@ -1,24 +1,11 @@
+import type { StepId } from "../ledger/step-id.ts";
+import type { Read } from "../reads/read.ts";
 import type { Duration } from "../time/duration.ts";
 import type { Grid } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import type { Allowance, ColumnType, FileFormat, PipelineSpec, StepSpec, VarValue } from "./options.ts";
 import type { TemplateContext } from "./template/functions.ts";
 import type { Template } from "./template/template.ts";
-
-/**
- * How a step depends on another, which decides both what it waits for and what makes it stale.
- * - `interval`: the rows that belong to its window. `by`: the rows whose column falls in it.
- * - `asOf`: every interval that has ended by its end. `past`: its own earlier intervals.
- * - `overlap`: the intervals that overlap it, whichever rows it reads. `whole`: everything.
- */
-export interface Read {
-  readonly step: string;
-  readonly how: "interval" | "by" | "asOf" | "past" | "overlap" | "whole";
-  readonly by?: string | undefined;
-  readonly lookback?: string | undefined;
-  /** From `dependsOn` or a check: it orders the work, and gives the step no rows. */
-  readonly isIndirect?: boolean;
-}
 
 export interface DeclaredColumn {
   readonly name: string;
@@ -63,9 +50,21 @@ export interface StepTemplates {
   readonly checks: ReadonlyMap<string, Template>;
 }
 
+/** What a pipeline's steps have in common. */
+export interface PipelineSettings {
+  readonly name: string;
+  readonly dir: string;
+  readonly delay: Duration;
+  readonly schema: string | undefined;
+  readonly vars: Readonly<Record<string, VarValue>>;
+  readonly allow: readonly Allowance[];
+}
+
 /** A step as the engine uses it: validated, with its timetable laid and its dependencies found. */
 export interface Step {
+  readonly id: StepId;
   readonly name: string;
+  readonly pipeline: PipelineSettings;
   readonly spec: StepSpec;
   readonly grid: Grid;
   readonly templates: StepTemplates;
@@ -83,15 +82,9 @@ export interface Step {
   readonly definition: string;
 }
 
-export interface Pipeline {
-  readonly name: string;
+export interface Pipeline extends PipelineSettings {
   readonly spec: PipelineSpec;
-  readonly dir: string;
   readonly grid: Grid;
-  readonly delay: Duration;
-  readonly schema: string | undefined;
-  readonly vars: Readonly<Record<string, VarValue>>;
-  readonly allow: readonly Allowance[];
   /** Each step comes after those that it reads. */
   readonly steps: ReadonlyMap<string, Step>;
 }
@@ -132,12 +125,12 @@ export function hasHistory({ spec }: Step): boolean {
 }
 
 export function dependsOnPast(step: Step): boolean {
-  return step.reads.some((read) => read.how === "past");
+  return step.reads.some((read) => read.isOwnPast);
 }
 
 /** The reads whose rows decide whether a model has anything in an interval. */
 export function rowReads(step: Step): Read[] {
-  return step.reads.filter((read) => read.isIndirect !== true && ["interval", "by", "overlap"].includes(read.how));
+  return step.reads.filter((read) => read.isIndirect !== true && read.extent === "window");
 }
 
 type Options = StepSpec["options"];
@@ -149,10 +142,6 @@ export function optionOf<K extends KeyOfAny<Options>>(step: Pick<Step, "spec">, 
   return (step.spec.options as Record<string, unknown>)[name] as ValueOfAny<Options, K>;
 }
 
-export function templateContext(
-  pipeline: Pick<Pipeline, "vars">,
-  step: Pick<Step, "spec" | "grid">,
-  interval: Interval,
-): TemplateContext {
-  return { interval: isWhole(step) ? undefined : interval, zone: step.grid.zone, vars: pipeline.vars };
+export function templateContext(step: Pick<Step, "spec" | "grid" | "pipeline">, interval: Interval): TemplateContext {
+  return { interval: isWhole(step) ? undefined : interval, zone: step.grid.zone, vars: step.pipeline.vars };
 }

@@ -3,7 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { cached, inParallel } from "../collections.ts";
 import { explain } from "../errors.ts";
 import { releaseClaims } from "../kinds/execution/claims.ts";
-import { rebuildKey, uncountedNote } from "../ledger/records.ts";
+import { NOTES } from "../ledger/notes.ts";
+import { hasTag } from "../ledger/run-tags.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import type { Cell, Planner } from "../plan/planner.ts";
 import { inOrder, type Request } from "../plan/request.ts";
 import { Selection } from "../plan/selection.ts";
@@ -84,7 +86,7 @@ export class Run {
     const { snapshot, selection } = this;
     await snapshot.refresh(this.steps, true);
     if (hasStandingConsent(snapshot)) selection.request = { ...selection.request, applyChanges: true };
-    this.uncounted = this.steps.filter(({ name }) => snapshot.ledger.notes.has(uncountedNote(name)));
+    this.uncounted = this.steps.filter(({ id }) => snapshot.ledger.note(NOTES.uncounted(id)));
     const asked = this.steps.filter((step) => selection.isAskedFor(step));
     for (const step of asked) {
       const lack = lackOfConsent(this, step);
@@ -102,8 +104,8 @@ export class Run {
   async during(drive: () => Promise<void>): Promise<void> {
     const { deployment } = this.snapshot;
     deployment.store.onCommit = (edit): void => {
-      for (const [key, startMs] of edit.reopened) {
-        if (this.follows(key)) this.selection.reopen(key, startMs);
+      for (const { id, startMs } of edit.reopened) {
+        if (this.follows(id)) this.selection.reopen(id, startMs);
       }
     };
     try {
@@ -138,9 +140,9 @@ export class Run {
     if (!selection.concerns(step)) return false;
     // Each commit takes in the ledger anyway, so the many short passes of a strict run need not.
     if (window === undefined || !snapshot.isInspected(step)) await snapshot.refresh([step], true);
-    if (this.settings.rebuild?.includes(step.name) && snapshot.ledger.records.has(step.name))
-      snapshot.rebuilds.set(step.name, "a rebuild was asked for");
-    const isRebuild = snapshot.rebuilds.has(step.name);
+    if (this.settings.rebuild?.includes(step.name) && snapshot.ledger.records.has(step.id))
+      snapshot.rebuilds.set(step.id, "a rebuild was asked for");
+    const isRebuild = snapshot.rebuilds.has(step.id);
     if (window !== undefined && (isRebuild || isWhole(step))) return false;
     // This run's own writes have brought it about, so it is too late to refuse the whole command.
     const lack = lackOfConsent(this, step);
@@ -150,7 +152,7 @@ export class Run {
       ]);
       return false;
     }
-    if (isRebuild && !snapshot.isRebuildUnderWay(step)) snapshot.inputs.delete(step.name);
+    if (isRebuild && !snapshot.isRebuildUnderWay(step)) snapshot.inputs.delete(step.id);
     await register(snapshot, step, signal);
     if (isRebuild) await passOverHistory(snapshot, step);
     await selection.list(step, window);
@@ -200,7 +202,7 @@ export class Run {
 
   /** Waits for the step's intervals that another command is running. Says whether there were any. */
   async awaitOthers(step: Step): Promise<boolean> {
-    const entries = this.snapshot.ledger.entriesOf(this.snapshot.planner().keyOf(step));
+    const entries = this.snapshot.ledger.entriesOf(this.snapshot.planner().idOf(step));
     const isBusy =
       [...entries.values()].some(({ state }) => state === "running") &&
       this.selection.cellsOf(this.snapshot.planner(), step).some((cell) => cell.state === "running");
@@ -226,7 +228,7 @@ export class Run {
   /** Swaps in the step's rebuilt table, if it has one. */
   async leave(step: Step): Promise<void> {
     const { snapshot } = this;
-    if (!snapshot.ledger.records.has(rebuildKey(step.name))) return void snapshot.rebuilds.delete(step.name);
+    if (!snapshot.ledger.records.has(step.id.rebuild)) return void snapshot.rebuilds.delete(step.id);
     const problem = await finishRebuild(snapshot, step, this.settings.allowLoss === true);
     if (problem === undefined) return this.journal.note(`"${step.name}" was rebuilt, and its new table is in place.`);
     this.journal.written.delete(step);
@@ -236,22 +238,21 @@ export class Run {
   /** Learns from the ledger what other processes have done for the distributed run `tag`. */
   recall(tag: string, takesFailures: boolean = true): void {
     for (const step of this.steps) {
-      const key = this.snapshot.planner().keyOf(step);
-      for (const { reopenedBy, startMs } of this.follows(key) ? this.snapshot.ledger.entriesOf(key).values() : []) {
-        if (reopenedBy === tag) this.selection.reopen(key, startMs);
+      const id = this.snapshot.planner().idOf(step);
+      for (const entry of this.follows(id) ? this.snapshot.ledger.entriesOf(id).values() : []) {
+        if (hasTag(entry, "reopenedBy", tag)) this.selection.reopen(id, entry.startMs);
       }
       this.journal.recall(step, tag, takesFailures);
     }
   }
 
-  private follows(key: string): boolean {
-    return this.settings.follow !== false || this.settings.steps?.includes(key) !== false;
+  private follows(id: StepId): boolean {
+    return this.settings.follow !== false || this.settings.steps?.includes(id.name) !== false;
   }
 
   private isOutOfTime(step: Step): boolean {
     const { sliceMs } = this.settings;
-    if (sliceMs === undefined || isStrict(this.snapshot.pipeline) || this.snapshot.rebuilds.has(step.name))
-      return false;
+    if (sliceMs === undefined || isStrict(this.snapshot.pipeline) || this.snapshot.rebuilds.has(step.id)) return false;
     const isOut = performance.now() - cached(this.begunMs, step, () => performance.now()) > sliceMs;
     this.hasMore ||= isOut;
     return isOut;

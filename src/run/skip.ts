@@ -20,14 +20,13 @@ export async function skip(snapshot: LiveSnapshot, step: Step, range: Interval, 
   await snapshot.listAll(range, [step]);
   if (skippable(snapshot, step, range).length === 0) return [];
   return editLedger(snapshot.deployment, async (edit) => {
-    const key = snapshot.isRebuildUnderWay(step) ? snapshot.planner().keyOf(step) : step.name;
-    if (edit.record(key) === undefined)
-      edit.records.set(key, { shape: shapeOf(snapshot.pipeline, step), subscriptions: {} });
+    const id = snapshot.isRebuildUnderWay(step) ? snapshot.planner().idOf(step) : step.id;
+    if (edit.record(id) === undefined) edit.records.set(id, { shape: shapeOf(step), subscriptions: {} });
     const cells = skippable(snapshot, step, range).filter(
-      ({ interval }) => edit.entry(key, interval.startMs)?.built === undefined,
+      ({ interval }) => edit.entry(id, interval.startMs)?.built === undefined,
     );
     for (const { interval, entry } of cells)
-      edit.put(key, {
+      edit.put(id, {
         ...interval,
         state: "skipped",
         attempts: entry?.attempts ?? 0,

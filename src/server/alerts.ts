@@ -1,6 +1,7 @@
 import { groupBy } from "../collections.ts";
 import { messageOf } from "../errors.ts";
-import type { Ledger } from "../ledger/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { type AlertedTrouble, NOTES } from "../ledger/notes.ts";
 import { SETTLED } from "../plan/own-state.ts";
 import type { Alert } from "../project/options.ts";
 import { intervalHolding, type Pipeline, type Step } from "../project/step.ts";
@@ -14,9 +15,6 @@ import { clip, listSome, plural } from "../text.ts";
 import { nameOf } from "../time/format.ts";
 import { ALL_TIME, boundsOf, type Interval } from "../time/interval.ts";
 
-/** The ledger's notes of what `notify` has been told, and of who is telling it now. */
-const TOLD = "alerted";
-const TELLER = "alerting";
 const MOST_LISTED = 20;
 const TIMEOUT_MS = 10_000;
 
@@ -29,15 +27,13 @@ export interface Trouble {
   readonly reason: string;
 }
 
-type Told = readonly (readonly [step: string, startMs: number, kind: Kind])[];
-
 /** A missing file that lands and then fails is still one incident. */
 function idOf({ step, startMs, kind }: Omit<Trouble, "reason">): string {
   return `${step} ${startMs} ${kind === "lost"}`;
 }
 
 function toldIn(ledger: Ledger): Trouble[] {
-  return (JSON.parse(ledger.notes.get(TOLD) ?? "[]") as Told).map(([step, startMs, kind]) => ({
+  return (ledger.note(NOTES.alerted) ?? []).map(([step, startMs, kind]) => ({
     step,
     startMs,
     kind,
@@ -123,8 +119,8 @@ export async function raiseAlerts(snapshot: LiveSnapshot, troubles: readonly Tro
   const glance = pipeline.spec.notify === undefined ? undefined : newsOf(snapshot, troubles);
   if (glance === undefined || glance.fresh.length + glance.over.length === 0) return;
   const isMine = await editLedger(deployment, async (edit, connection) => {
-    const others = await deployment.warehouse.liveOwners(connection, [edit.ledger.notes.get(TELLER) ?? ""]);
-    if (others.size === 0) edit.notes.set(TELLER, deployment.warehouse.owner);
+    const others = await deployment.warehouse.liveOwners(connection, [edit.ledger.note(NOTES.alerter) ?? ""]);
+    if (others.size === 0) edit.setNote(NOTES.alerter, deployment.warehouse.owner);
     return others.size === 0;
   });
   if (!isMine) return;
@@ -137,8 +133,11 @@ export async function raiseAlerts(snapshot: LiveSnapshot, troubles: readonly Tro
     told = [...told, ...fresh];
   } finally {
     await editLedger(deployment, async (edit) => {
-      edit.notes.set(TOLD, JSON.stringify(told.map(({ step, startMs, kind }) => [step, startMs, kind]) satisfies Told));
-      edit.notes.set(TELLER, null);
+      edit.setNote(
+        NOTES.alerted,
+        told.map(({ step, startMs, kind }): AlertedTrouble => [step, startMs, kind]),
+      );
+      edit.setNote(NOTES.alerter, undefined);
     });
   }
 }

@@ -17,13 +17,13 @@ import type { IntervalDetail } from "./shapes.ts";
 
 const MOST_SHOWN = 20;
 
-function renderedSql(relations: Relations, { deployment }: PipelineLoop, { step, interval }: Cell): string | null {
+function renderedSql(relations: Relations, { step, interval }: Cell): string | null {
   const { sql } = step.templates;
   try {
     if (sql === undefined) return null;
     return redact(
       step.spec.kind === "database"
-        ? asSql(sql.render(templateContext(deployment.pipeline, step, interval)))
+        ? asSql(sql.render(templateContext(step, interval)))
         : relations.render(sql, interval),
     ).trim();
   } catch (error) {
@@ -36,7 +36,7 @@ async function rejectsOf(
   relations: Relations,
   { step, interval, entry }: Cell,
 ): Promise<IntervalDetail["rejects"]> {
-  const table = relations.stored(step.name)?.tables.rejects;
+  const table = relations.stored(step.id)?.tables.rejects;
   if (table === undefined || !entry?.built?.rejected) return [];
   const select = `select file, line, reason, "row" from ${table} where ${inIntervals(connection.dialect, [interval])} order by file, line limit ${MOST_SHOWN}`;
   return objectsOf(await connection.read(select));
@@ -54,9 +54,9 @@ export async function detailOf(workspace: Workspace, loop: PipelineLoop, cell: C
     const relations = new Relations(
       Object.create(connection, { dialect: { value: dialect } }),
       await store.refresh(connection),
-      { pipeline, step, key: step.name },
+      { pipeline, step, id: step.id },
     );
-    return [renderedSql(relations, loop, cell), await rejectsOf(connection, relations, cell)] as const;
+    return [renderedSql(relations, cell), await rejectsOf(connection, relations, cell)] as const;
   });
   const loaded = entry?.built?.files ?? [];
   const names = new Set([...(input?.files ?? []), ...loaded].map(({ name }) => name));

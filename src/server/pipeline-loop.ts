@@ -2,6 +2,7 @@ import { lossesIn } from "../accounts/losses.ts";
 import { conclude, drive } from "../api/running.ts";
 import type { Workspace } from "../api/workspace.ts";
 import { explain } from "../errors.ts";
+import { NOTES } from "../ledger/notes.ts";
 import { SETTLED } from "../plan/own-state.ts";
 import { type Cell, dueCount, nextDueMs, Planner } from "../plan/planner.ts";
 import { isStrict } from "../project/step.ts";
@@ -15,7 +16,6 @@ import { ALL_TIME, HOUR_MS } from "../time/interval.ts";
 import { raiseAlerts, type Trouble } from "./alerts.ts";
 import { Backoff } from "./backoff.ts";
 
-const PAUSED = "paused";
 /** How long one step may keep a pass, before the others and the newest intervals get their turn. */
 const SLICE_MS = 10_000;
 /** While a catch-up goes on, its failures are gathered for this long into one alert. */
@@ -52,7 +52,7 @@ export class PipelineLoop {
   }
 
   get isPaused(): boolean {
-    return this.deployment.store.ledger.notes.has(PAUSED);
+    return this.deployment.store.ledger.note(NOTES.paused) !== undefined;
   }
 
   /** Changes whenever what `view` shows may have. */
@@ -85,7 +85,7 @@ export class PipelineLoop {
   }
 
   async setPaused(isPaused: boolean): Promise<void> {
-    await editLedger(this.deployment, async (edit) => void edit.notes.set(PAUSED, isPaused ? "yes" : null));
+    await editLedger(this.deployment, async (edit) => void edit.setNote(NOTES.paused, isPaused ? "yes" : undefined));
   }
 
   /** One pass. Says whether there is more to do at once. */
@@ -122,7 +122,7 @@ export class PipelineLoop {
   private dueKey(): string {
     const { pipeline, clock } = this.deployment;
     const nowMs = clock();
-    return [...pipeline.steps.values()].map((step) => dueCount(pipeline, step, nowMs)).join();
+    return [...pipeline.steps.values()].map((step) => dueCount(step, nowMs)).join();
   }
 
   private async catchUp(): Promise<boolean> {

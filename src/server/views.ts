@@ -1,6 +1,5 @@
 import { lossesIn } from "../accounts/losses.ts";
 import { groupBy, sum } from "../collections.ts";
-import { storedOf } from "../kinds/select/relations.ts";
 import { SETTLED, type State } from "../plan/own-state.ts";
 import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
@@ -8,6 +7,7 @@ import { retentionWarning, statusOf } from "../run/report/status.ts";
 import { inWindow } from "../sql/clauses.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { rowsByInterval } from "../tables/checksums.ts";
+import { storedOf } from "../tables/stored.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
 import type { PipelineLoop } from "./pipeline-loop.ts";
@@ -80,7 +80,7 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
       name: step.name,
       kind: step.spec.kind,
       timezone: step.grid.zone.name,
-      reads: [...new Set(step.reads.filter(({ how }) => how !== "past").map((read) => read.step))],
+      reads: [...new Set(step.reads.filter((read) => !read.isOwnPast).map((read) => read.step))],
       states: countStates(own),
       rows: sum(own, ({ entry }) => entry?.built?.rows ?? 0),
       lost: sum(losses, (loss) => (loss.step === step.name ? loss.lost : 0)),
@@ -109,9 +109,9 @@ export function calendarOf(loop: PipelineLoop): Calendar {
 
 /** The rows that a source's files held, against those that are in its table now. */
 export async function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Promise<RowsByDay> {
-  const { pipeline, warehouse, store } = loop.deployment;
+  const { warehouse, store } = loop.deployment;
   const inTable = await warehouse.use({ write: false }, async (connection) => {
-    const stored = storedOf(connection, pipeline, await store.refresh(connection), step.name);
+    const stored = storedOf(connection, await store.refresh(connection), step.id);
     if (stored === undefined || isWhole(step)) return new Map<number, number>();
     return rowsByInterval(connection, stored.tables.main, inWindow(connection.dialect, INTERVAL_COLUMN, range));
   });

@@ -1,5 +1,11 @@
+export interface Column {
+  readonly name: string;
+  readonly type: string;
+}
+
+export const INSTANT_TYPE = "TIMESTAMP WITH TIME ZONE";
+
 import { failure } from "../errors.ts";
-import type { Column } from "../ledger/records.ts";
 import { suggest } from "../text.ts";
 
 export function columnNamed<T extends { name: string }>(columns: readonly T[], name: string): T | undefined {

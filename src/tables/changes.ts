@@ -1,20 +1,12 @@
 import type { Connection } from "../engines/warehouse.ts";
-import type { Cause, Column } from "../ledger/records.ts";
-import type { LedgerEdit } from "../ledger/store.ts";
-import {
-  bucketMsOf,
-  type Mark,
-  marked,
-  marksByInterval,
-  marksByValue,
-  marksForAll,
-  rebuiltCause,
-  type Subscriber,
-} from "../plan/marks.ts";
+import { rebuiltCause } from "../ledger/causes.ts";
+import type { Cause } from "../ledger/records.ts";
+import { changeOfIntervals } from "../reads/marks.ts";
+import type { ChangeSet, ValueChange } from "../reads/read.ts";
 import { instantOf, nameList, rowList } from "../sql/clauses.ts";
-import { columnNamed, isTimeColumn } from "../sql/columns.ts";
+import { type Column, columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
-import type { Interval } from "../time/interval.ts";
+import { ALL_TIME, type Interval } from "../time/interval.ts";
 
 /** What a write did to a table. */
 export interface Delta {
@@ -54,23 +46,12 @@ async function count(connection: Connection, delta: Delta, bucket: string | unde
   );
 }
 
-export function applyMarks(edit: LedgerEdit, marks: readonly Mark[]): void {
-  for (const mark of marks) {
-    const entry = edit.entry(mark.key, mark.startMs);
-    if (entry === undefined) continue;
-    edit.reopened.push([mark.key, mark.startMs]);
-    const next = marked(entry, mark);
-    if (next !== entry || entry.reopenedBy !== edit.tag) edit.put(mark.key, { ...next, reopenedBy: edit.tag });
-  }
-}
+/** Stands for NULL among a column's values. It sorts before all time. */
+const NO_VALUE = Number.MIN_SAFE_INTEGER;
 
-/** Marks as stale, in the write's own transaction, exactly the intervals that read a row which changed. */
-export async function markReaders(
-  connection: Connection,
-  edit: LedgerEdit,
-  subscribers: readonly Subscriber[],
-  delta: Delta,
-): Promise<void> {
+/** A write's change, as its readers ask about it. It reads the write's temporary tables, so it lasts only as long. */
+export function changeOfRows(connection: Connection, delta: Delta): ChangeSet {
+  if (delta.isWhole) return changeOfIntervals(delta.delivered);
   const causeOf = ({ at, added, removed }: Counted): Cause => ({
     ...delta.intervalAt(at),
     step: delta.step,
@@ -78,30 +59,21 @@ export async function markReaders(
     added,
     removed,
   });
-  let owned = delta.isAppend ? delta.delivered.filter(({ kind }) => kind === "rows") : undefined;
-  for (const subscriber of subscribers) {
-    const { how, by = "" } = subscriber.read;
-    const column = columnNamed(delta.columns.filter(isTimeColumn), by);
-    if (how === "asOf" || delta.isWhole) applyMarks(edit, marksByInterval(subscriber, delta.delivered));
-    else if (how !== "by") {
-      owned ??= (await count(connection, delta, undefined)).map(causeOf);
-      applyMarks(
-        edit,
-        marksByInterval(
-          subscriber,
-          how === "past" ? [...owned, ...delta.delivered.filter(({ kind }) => kind === "ran")] : owned,
-        ),
-      );
-    } else if (column === undefined) {
-      applyMarks(edit, marksForAll(subscriber, rebuiltCause(delta.step)));
-    } else {
-      const bucketMs = bucketMsOf(subscriber);
-      const bucket = `cast(floor(${connection.dialect.epochMs(instantOf(column, subscriber.zone))} / cast(${bucketMs} as double precision)) as bigint)`;
-      const changes = (await count(connection, delta, bucket)).map((row) => ({
-        valueMs: (row.bucket ?? Number.MIN_SAFE_INTEGER) * bucketMs,
-        cause: causeOf(row),
-      }));
-      applyMarks(edit, marksByValue(subscriber, changes));
-    }
-  }
+  let rows = delta.isAppend ? delta.delivered.filter(({ kind }) => kind === "rows") : undefined;
+  return {
+    deliveries: delta.delivered,
+    async rows(): Promise<Cause[]> {
+      rows ??= (await count(connection, delta, undefined)).map(causeOf);
+      return rows;
+    },
+    async values(name, zone, bucketMs): Promise<ValueChange[]> {
+      const column = columnNamed(delta.columns.filter(isTimeColumn), name);
+      if (column === undefined) return [{ values: ALL_TIME, cause: rebuiltCause(delta.step) }];
+      const bucket = `cast(floor(${connection.dialect.epochMs(instantOf(column, zone.name))} / cast(${bucketMs} as double precision)) as bigint)`;
+      return (await count(connection, delta, bucket)).map((row) => {
+        const valueMs = row.bucket === null ? NO_VALUE : row.bucket * bucketMs;
+        return { values: { startMs: valueMs, endMs: valueMs }, cause: causeOf(row) };
+      });
+    },
+  };
 }

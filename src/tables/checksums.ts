@@ -1,5 +1,7 @@
 import type { Connection } from "../engines/warehouse.ts";
-import type { Ledger, StepRecord } from "../ledger/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { OPENING_MS } from "../time/interval.ts";
 import { deliveriesOf, type Tables, tablesOf } from "./names.ts";
@@ -54,13 +56,13 @@ export async function checksums(
 /** A checksum of the rows that each interval has in the table itself, which says cheaply where two tables differ. */
 export async function keptChecksums(
   connection: Connection,
-  pipeline: string,
+
   ledger: Ledger,
-  key: string,
+  id: StepId,
 ): Promise<Map<number, string>> {
-  const record = ledger.records.get(key);
+  const record = ledger.records.get(id);
   if (record?.columns === undefined) return new Map();
-  const kept = { ...tablesOf(connection, pipeline, key, record.shape), others: undefined };
+  const kept = { ...tablesOf(connection, id, record.shape), others: undefined };
   const sums = await checksums(connection, kept, record, "true");
   return new Map([...sums].map(([startMs, { rows, digest }]) => [startMs, `${rows} ${digest}`]));
 }

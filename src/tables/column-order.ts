@@ -1,25 +1,27 @@
 import { present } from "../errors.ts";
-import type { Column, ColumnPlace, StepRecord } from "../ledger/records.ts";
-import type { LedgerEdit } from "../ledger/store.ts";
-import { marksForAll, rebuiltCause, subscribersOf } from "../plan/marks.ts";
-import { columnNamed } from "../sql/columns.ts";
+import { rebuiltCause } from "../ledger/causes.ts";
+import type { LedgerEdit } from "../ledger/edit.ts";
+import type { ColumnPlace, StepRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { markEach } from "../reads/marks.ts";
+import { subscribersOf } from "../reads/subscribers.ts";
+import { type Column, columnNamed } from "../sql/columns.ts";
 import { FOREVER_MS } from "../time/interval.ts";
-import { applyMarks } from "./changes.ts";
 
 export function inSameOrder(a: readonly Column[], b: readonly Column[]): boolean {
   return a.length === b.length && a.every(({ name }, at) => name.toLowerCase() === b[at]?.name.toLowerCase());
 }
 
 /** Reopens all that takes rows from a table whose columns have moved. */
-export function markRowReaders(edit: LedgerEdit, key: string): void {
-  const readers = subscribersOf(edit.ledger, key).filter(({ read }) => read.isIndirect !== true && read.how !== "past");
-  for (const subscriber of readers) applyMarks(edit, marksForAll(subscriber, rebuiltCause(key)));
+export function markRowReaders(edit: LedgerEdit, id: StepId): void {
+  const readers = subscribersOf(edit.ledger, id).filter(({ read }) => read.isIndirect !== true && !read.isOwnPast);
+  for (const subscriber of readers) edit.mark(markEach(subscriber, () => [rebuiltCause(id.name)]));
 }
 
 /** A table gains columns at its end, but readers must see them in the step's own order: a UNION goes by position. */
 export function inOrderOf(
   edit: LedgerEdit,
-  key: string,
+  id: StepId,
   before: StepRecord,
   made: StepRecord,
   wanted: readonly Column[],
@@ -33,13 +35,13 @@ export function inOrderOf(
       old,
     )
   )
-    markRowReaders(edit, key);
+    markRowReaders(edit, id);
   return { ...made, columns };
 }
 
 /** Columns that only files declare go in the order of the earliest file to have each, whichever was loaded first. */
-export function placeColumns(edit: LedgerEdit, key: string, seen: ReadonlyMap<string, ColumnPlace>): void {
-  const record = present(edit.record(key), "the step's record");
+export function placeColumns(edit: LedgerEdit, id: StepId, seen: ReadonlyMap<string, ColumnPlace>): void {
+  const record = present(edit.record(id), "the step's record");
   const places = new Map(record.places);
   for (const [name, place] of seen) if (place[0] <= (places.get(name)?.[0] ?? place[0])) places.set(name, place);
   if (JSON.stringify([...places]) === JSON.stringify(record.places ?? [])) return;
@@ -47,5 +49,5 @@ export function placeColumns(edit: LedgerEdit, key: string, seen: ReadonlyMap<st
   const wanted = (record.columns ?? []).toSorted(
     (a, b) => placeOf(a)[0] - placeOf(b)[0] || placeOf(a)[1] - placeOf(b)[1],
   );
-  edit.records.set(key, inOrderOf(edit, key, record, { ...record, places: [...places] }, wanted));
+  edit.records.set(id, inOrderOf(edit, id, record, { ...record, places: [...places] }, wanted));
 }

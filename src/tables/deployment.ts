@@ -1,5 +1,6 @@
 import type { Connection, Warehouse } from "../engines/warehouse.ts";
-import { type LedgerEdit, LedgerStore } from "../ledger/store.ts";
+import type { LedgerEdit } from "../ledger/edit.ts";
+import { LedgerStore } from "../ledger/store.ts";
 import type { Pipeline } from "../project/step.ts";
 
 /** One pipeline on one warehouse. */

@@ -1,11 +1,11 @@
 import type { Connection, KeyIndex } from "../engines/warehouse.ts";
 import { failure } from "../errors.ts";
-import type { Column } from "../ledger/records.ts";
 import type { Keying } from "../project/step.ts";
-import { hasNullKeys, hasRows, nameList, rowList, sameKey, sampleOf, startingAt } from "../sql/clauses.ts";
-import { columnNamed } from "../sql/columns.ts";
+import { nameList, rowList, sameKey, startingAt } from "../sql/clauses.ts";
+import { type Column, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import type { Tables } from "./names.ts";
+import { hasNullKeys, hasRows, sampleOf } from "./queries.ts";
 
 const RANKED = "_daybook_ranked";
 /** Where a candidate for a key comes from. */

@@ -1,8 +1,8 @@
 import type { Connection } from "../engines/warehouse.ts";
-import type { Column, Shape, StepRecord } from "../ledger/records.ts";
-import { INSTANT_TYPE } from "../project/columns.ts";
+import type { Shape, StepRecord } from "../ledger/records.ts";
+import { type StepId, storedName } from "../ledger/step-id.ts";
 import { nameList, rowList } from "../sql/clauses.ts";
-import { columnNamed } from "../sql/columns.ts";
+import { type Column, columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
@@ -19,15 +19,15 @@ function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): string 
   return shape.schema || connection.defaultSchema;
 }
 
-export function tablesOf(connection: Connection, pipeline: string, key: string, shape: Shape): Tables {
-  const [step = "", rebuild] = key.split("#");
+export function tablesOf(connection: Connection, id: StepId, shape: Shape): Tables {
+  const step = id.name;
   const hidden = (role: string): string =>
-    `${connection.ledgerSchema}.${quoteName(`${step.slice(0, 36)}_${shortHash(`${pipeline}/${key}`).slice(0, 8)}_${role}`)}`;
+    `${connection.ledgerSchema}.${quoteName(`${step.slice(0, 36)}_${shortHash(`${id.pipeline}/${storedName(id)}`).slice(0, 8)}_${role}`)}`;
   const visible = (name: string): string => `${quoteName(schemaOf(connection, shape))}.${quoteName(name)}`;
   return {
-    main: rebuild === undefined ? visible(step) : hidden("next"),
+    main: id.isRebuild ? hidden("next") : visible(step),
     others: shape.key === "" ? undefined : hidden("others"),
-    rejects: rebuild === undefined ? visible(`${step}_rejects`) : hidden("rejects"),
+    rejects: id.isRebuild ? hidden("rejects") : visible(`${step}_rejects`),
   };
 }
 
@@ -66,7 +66,7 @@ async function createTable(
   );
 }
 
-export interface Needs {
+export interface TableNeeds {
   readonly columns: readonly Column[];
   readonly key: readonly string[];
   readonly rejects: boolean;
@@ -77,7 +77,7 @@ export async function ensureTables(
   connection: Connection,
   tables: Tables,
   record: StepRecord,
-  needs: Needs,
+  needs: TableNeeds,
 ): Promise<StepRecord> {
   const existing = record.columns;
   const added = needs.columns.filter((column) => columnNamed(existing ?? [], column.name) === undefined);

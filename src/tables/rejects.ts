@@ -1,4 +1,4 @@
-import type { Column } from "../ledger/records.ts";
+import type { Column } from "../sql/columns.ts";
 
 /** The columns of `<step>_rejects`. `row` has the declared columns as they were in the file. */
 export const REJECT_COLUMNS: readonly Column[] = [

@@ -1,15 +1,17 @@
 import type { Connection, Transfer } from "../engines/warehouse.ts";
 import { failure, present } from "../errors.ts";
-import { type Cause, type Column, type StepRecord, uncountedNote } from "../ledger/records.ts";
-import type { LedgerEdit } from "../ledger/store.ts";
-import { subscribersOf } from "../plan/marks.ts";
+import type { LedgerEdit } from "../ledger/edit.ts";
+import { NOTES } from "../ledger/notes.ts";
+import type { Cause, StepRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { dependsOnPast, isWhole, type Step } from "../project/step.ts";
+import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
-import { columnConflict, columnNamed } from "../sql/columns.ts";
+import { type Column, columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
-import { markReaders } from "./changes.ts";
+import { changeOfRows } from "./changes.ts";
 import { type Checksum, checksums } from "./checksums.ts";
 import { markRowReaders } from "./column-order.ts";
 import { mergeByKey, speltAs } from "./merge.ts";
@@ -31,10 +33,9 @@ interface TransferredRows {
 
 /** The rows of some intervals of one step, to be put in place of what those intervals wrote before. */
 export interface Write {
-  readonly pipeline: string;
   readonly step: Step;
-  /** The step's name in the ledger. */
-  readonly key: string;
+
+  readonly id: StepId;
   readonly intervals: readonly Interval[];
   /** Absent when there are no rows, and so no columns to tell of. */
   readonly rows?: StagedRows | TransferredRows | undefined;
@@ -94,21 +95,21 @@ async function prepareTables(
   write: Write,
   tables: Tables,
 ): Promise<StepRecord> {
-  const { step, key, rows } = write;
-  const known = present(edit.record(key), "the step's record");
+  const { step, id, rows } = write;
+  const known = present(edit.record(id), "the step's record");
   if (rows === undefined) return known;
   const base = isWhole(step) ? await reshapeWhole(connection, tables, known, rows.columns) : known;
-  if (base !== known) markRowReaders(edit, key);
+  if (base !== known) markRowReaders(edit, id);
   checkColumns(write, base, rows.columns);
   const needs = { columns: rows.columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
   const record = await ensureTables(connection, tables, base, needs);
-  if (record !== known) edit.records.set(key, record);
+  if (record !== known) edit.records.set(id, record);
   return record;
 }
 
 function deliveredChanges(edit: LedgerEdit, write: Write, sums: ReadonlyMap<number, Checksum>): Cause[] {
   return write.intervals.flatMap(({ startMs, endMs }): Cause[] => {
-    const before = edit.ledger.entry(write.key, startMs)?.built;
+    const before = edit.ledger.entry(write.id, startMs)?.built;
     const after = sums.get(startMs);
     const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
     if (before?.digest !== after?.digest || change.added !== change.removed) return [{ ...change, kind: "rows" }];
@@ -125,19 +126,19 @@ export async function writeRows(
   edit: LedgerEdit,
   write: Write,
 ): Promise<Map<number, Checksum>> {
-  const { step, key, intervals } = write;
+  const { step, id, intervals } = write;
   const { dialect } = connection;
-  const tables = tablesOf(connection, write.pipeline, key, present(edit.record(key), "the step's record").shape);
+  const tables = tablesOf(connection, id, present(edit.record(id), "the step's record").shape);
   const record = await prepareTables(connection, edit, write, tables);
   const { columns } = record;
   if (columns === undefined) return new Map();
 
   const own = isWhole(step) ? "true" : inIntervals(dialect, intervals);
   const replaces =
-    !step.isHighWaterMark && intervals.some(({ startMs }) => edit.ledger.entry(key, startMs)?.built !== undefined);
-  const subscribers = subscribersOf(edit.ledger, key);
+    !step.isHighWaterMark && intervals.some(({ startMs }) => edit.ledger.entry(id, startMs)?.built !== undefined);
+  const subscribers = subscribersOf(edit.ledger, id);
   const removed: string[] = [];
-  if (replaces && !isWhole(step) && subscribers.some(({ read }) => read.how !== "asOf")) {
+  if (replaces && !isWhole(step) && subscribers.some(({ read }) => !read.followsDeliveries)) {
     await connection.createTemp(BEFORE, `select ${rowList(columns)} from ${tables.main} where ${own}`);
     removed.push(`select * from ${BEFORE}`);
   }
@@ -165,9 +166,9 @@ export async function writeRows(
     });
     added = merged.added;
     if (merged.displaced !== undefined) removed.push(merged.displaced);
-    const note = uncountedNote(step.name);
-    if (step.accountsFor !== undefined && (merged.dropsKeys || edit.note(note) === undefined))
-      edit.notes.set(note, merged.dropsKeys ? "all" : "touched");
+    const note = NOTES.uncounted(step.id);
+    if (step.accountsFor !== undefined && (merged.dropsKeys || edit.ledger.note(note) === undefined))
+      edit.setNote(note, merged.dropsKeys ? "all" : "touched");
   }
   if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
   await write.rejects?.insertInto(tables.rejects);
@@ -176,15 +177,19 @@ export async function writeRows(
   const sums = await checksums(connection, tables, record, own, !step.isHighWaterMark || subscribers.length > 0);
   const delivered = deliveredChanges(edit, write, sums);
   const intervalAt = (startMs: number): Interval => step.grid.holding(startMs);
-  await markReaders(connection, edit, subscribers, {
-    step: step.name,
-    columns,
-    added,
-    removed,
-    delivered,
-    intervalAt,
-    isWhole: isWhole(step),
-    isAppend: keying === undefined && !replaces,
-  });
+  await markReaders(
+    edit,
+    subscribers,
+    changeOfRows(connection, {
+      step: step.name,
+      columns,
+      added,
+      removed,
+      delivered,
+      intervalAt,
+      isWhole: isWhole(step),
+      isAppend: keying === undefined && !replaces,
+    }),
+  );
   return sums;
 }

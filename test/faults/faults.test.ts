@@ -97,7 +97,7 @@ onEachWarehouse("faults", (engine) => {
     await reader.run();
     box.write(days("id", { 2: [7] }));
     const writer = await box.open(steps({}));
-    const marks = await import("../../src/tables/changes.ts");
+    const marks = await import("../../src/reads/subscribers.ts");
     // This is called once the old rows are deleted and the new ones are in.
     const spy = vi.spyOn(marks, "markReaders").mockRejectedValue(new Error("in mid-write"));
     let isOver = false;

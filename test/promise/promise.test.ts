@@ -1,7 +1,6 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import * as inputs from "../../src/plan/inputs.ts";
-import * as marks from "../../src/plan/marks.ts";
-import * as windows from "../../src/plan/windows.ts";
+import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
 import { onEachWarehouse, sandbox } from "../support/sandbox.ts";
 import { playHistory } from "./play.ts";
 
@@ -21,9 +20,15 @@ onEachWarehouse("any history ends as a clean rebuild would", (engine) => {
 
 describe("the property fails when a staleness rule is broken", () => {
   afterEach(() => vi.restoreAllMocks());
-  const { marksByValue } = marks;
-  const { reaches } = windows;
   const { compareFiles } = inputs;
+  /** Replaces the rule by which a way to read reopens its readers. */
+  const replaceReopening = (kind, make) => {
+    const { behaviour } = kind;
+    vi.spyOn(kind, "behaviour").mockImplementation((read) => ({
+      ...behaviour(read),
+      reopens: make(behaviour(read), read),
+    }));
+  };
   test.each([
     [
       "a changed file is not stale",
@@ -33,19 +38,14 @@ describe("the property fails when a staleness rule is broken", () => {
     [
       "a moved row reopens only its new place",
       () =>
-        vi.spyOn(marks, "marksByValue").mockImplementation((watcher, changes) =>
-          marksByValue(
-            watcher,
-            changes.filter(({ cause }) => cause.added > 0),
-          ),
-        ),
+        replaceReopening(byColumnRead, ({ reopens }) => (change, readers) => {
+          const values = async (...args) => (await change.values(...args)).filter(({ cause }) => cause.added > 0);
+          return reopens({ ...change, values }, readers);
+        }),
     ],
     [
       "rows_as_of follows only the overlapping interval",
-      () =>
-        vi
-          .spyOn(windows, "reaches")
-          .mockImplementation((how, ...rest) => reaches(how === "asOf" ? "overlap" : how, ...rest)),
+      () => replaceReopening(asOfRead, (_, read) => overlapRead.behaviour(read).reopens),
     ],
   ])("%s", async (_, sabotage) => {
     sabotage();

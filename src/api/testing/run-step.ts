@@ -7,7 +7,7 @@ import { failure, present, refusal } from "../../errors.ts";
 import { Scratch } from "../../files/scratch.ts";
 import { localStore } from "../../files/stores/local.ts";
 import { bringRows } from "../../kinds/load/load.ts";
-import { Relations, sqlOf, storedOf } from "../../kinds/select/relations.ts";
+import { Relations, sqlOf } from "../../kinds/select/relations.ts";
 import { selectRows, stageSelects } from "../../kinds/select/run.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
@@ -18,6 +18,7 @@ import { inIntervals, nameList } from "../../sql/clauses.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { quoteName } from "../../sql/text.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
+import { storedOf } from "../../tables/stored.ts";
 import { type StagedRows, writeRows } from "../../tables/write.ts";
 import type { Interval } from "../../time/interval.ts";
 import { openWorkspace } from "../workspace.ts";
@@ -71,12 +72,10 @@ async function put(
   select: (connection: Connection) => Promise<StagedRows | undefined>,
 ): Promise<void> {
   await editLedger(deployment, async (edit, connection) => {
-    if (edit.record(step.name) === undefined)
-      edit.records.set(step.name, { shape: shapeOf(deployment.pipeline, step), subscriptions: {} });
+    if (edit.record(step.id) === undefined) edit.records.set(step.id, { shape: shapeOf(step), subscriptions: {} });
     await writeRows(connection, edit, {
-      pipeline: deployment.pipeline.name,
       step,
-      key: step.name,
+      id: step.id,
       intervals: [interval],
       rows: await select(connection),
     });
@@ -116,7 +115,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
       : startNamed({ ...pipeline, grid: step.grid, steps: new Map() }, options.interval);
   const interval = intervalHolding(step, startMs);
   const absent = step.reads.find(
-    (read) => read.how !== "past" && read.isIndirect !== true && options.rows?.[read.step] === undefined,
+    (read) => !read.isOwnPast && read.isIndirect !== true && options.rows?.[read.step] === undefined,
   );
   if (absent !== undefined)
     throw failure(
@@ -127,7 +126,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
 
   const warehouse = await workspace.warehouse.scratch();
   const deployment = deploy(pipeline, warehouse, workspace.clock);
-  const execution = { pipeline, step, key: name };
+  const execution = { pipeline, step, id: step.id };
   try {
     await Scratch.during((scratch) => giveRows(deployment, options.rows, startMs, scratch));
     const inZone = async (connection: Connection): Promise<Relations> => {
@@ -140,7 +139,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
       );
     return await warehouse.use({ write: true }, async (connection) => {
       const relations = await inZone(connection);
-      const stored = storedOf(connection, pipeline, deployment.store.ledger, name);
+      const stored = storedOf(connection, deployment.store.ledger, step.id);
       const where = isWhole(step) ? "true" : inIntervals(connection.dialect, [interval]);
       const sql =
         stored === undefined

@@ -1,10 +1,12 @@
 import { groupBy } from "../../collections.ts";
+import type { PlainValue } from "../../ledger/connection.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
-import type { Column } from "../../ledger/records.ts";
+import type { Column } from "../../sql/columns.ts";
+import type { Dialect } from "../../sql/dialect.ts";
 import type { Result, Row } from "../../sql/results.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
-import type { Connection, Dialect, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
-import type { Duck, PlainValue } from "./duck.ts";
+import type { Connection, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
+import type { Duck } from "./duck.ts";
 import { KeyHashes } from "./key-hashes.ts";
 
 /** The name that the file is attached under, which no schema is likely to share. */

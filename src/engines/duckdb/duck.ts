@@ -10,11 +10,10 @@ import {
   StatementType,
 } from "@duckdb/node-api";
 import { scratchPath } from "../../files/scratch.ts";
-import type { Column } from "../../ledger/records.ts";
+import type { PlainValue } from "../../ledger/connection.ts";
+import type { Column } from "../../sql/columns.ts";
 import { exactNumber, isoTimestamp, notAQuery, parseJsonExactly, type Result, type Row } from "../../sql/results.ts";
 import { quoteText } from "../../sql/text.ts";
-
-export type PlainValue = string | number | null;
 
 /** Where a table is: `[catalog, schema, name]`. */
 export type DuckTable = readonly [string, string, string];

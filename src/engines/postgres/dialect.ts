@@ -1,9 +1,9 @@
-import { INSTANT_TYPE } from "../../project/columns.ts";
 import { nameList } from "../../sql/clauses.ts";
+import { INSTANT_TYPE } from "../../sql/columns.ts";
+import type { Dialect } from "../../sql/dialect.ts";
 import { quoteName } from "../../sql/text.ts";
 import { shortHash } from "../../text.ts";
 import { formatInstant } from "../../time/interval.ts";
-import type { Dialect } from "../warehouse.ts";
 import { storedInPostgres, toPostgres } from "./types.ts";
 
 export const POSTGRES: Dialect = {

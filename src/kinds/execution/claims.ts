@@ -1,8 +1,10 @@
+import { ranCause } from "../../ledger/causes.ts";
+import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Entry } from "../../ledger/records.ts";
-import type { LedgerEdit } from "../../ledger/store.ts";
-import { marksByInterval, ranCause, subscribersOf } from "../../plan/marks.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { applyMarks } from "../../tables/changes.ts";
+import { changeOfIntervals } from "../../reads/marks.ts";
+import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
 import { type Deployment, editLedger } from "../../tables/deployment.ts";
 import { commit, currentEntry, type Outcome } from "./commit.ts";
 import type { Execution } from "./execution.ts";
@@ -16,11 +18,11 @@ export async function claimAndCommit(
   cells: readonly Cell[],
   work: (cell: Cell) => Promise<Outcome>,
 ): Promise<void> {
-  const { warehouse, signal, key, step } = execution;
+  const { warehouse, signal, id, step } = execution;
   const claim = async (edit: LedgerEdit): Promise<void> => {
     for (const cell of cells) {
       const { attempts = 0, built } = currentEntry(execution, edit, cell) ?? cell.entry ?? {};
-      edit.put(key, {
+      edit.put(id, {
         ...cell.interval,
         state: "running",
         attempts,
@@ -41,7 +43,7 @@ export async function claimAndCommit(
         return hash === undefined || hash !== cell.entry?.built?.files?.[0]?.hash;
       });
       const causes = changed.map(({ interval }) => ranCause(step.name, interval));
-      for (const subscriber of subscribersOf(edit.ledger, key)) applyMarks(edit, marksByInterval(subscriber, causes));
+      await markReaders(edit, subscribersOf(edit.ledger, id), changeOfIntervals(causes));
       return (cell): Outcome => outcomes.get(cell) as Outcome;
     }),
   );
@@ -50,12 +52,12 @@ export async function claimAndCommit(
 /** After a cancellation this process may live on, and its claims must not look alive to others. */
 export async function releaseClaims(deployment: Deployment): Promise<void> {
   const { warehouse, store } = deployment;
-  const claimsIn = (key: string): Entry[] =>
-    [...store.ledger.entriesOf(key).values()].filter(({ owner }) => owner === warehouse.owner);
-  const keys = [...store.ledger.entries.keys()].filter((key) => claimsIn(key).length > 0);
+  const claimsIn = (id: StepId): Entry[] =>
+    [...store.ledger.entriesOf(id).values()].filter(({ owner }) => owner === warehouse.owner);
+  const keys = [...store.ledger.entries.keys()].filter((id) => claimsIn(id).length > 0);
   if (keys.length === 0) return;
   const release = async (edit: LedgerEdit): Promise<void> => {
-    for (const key of keys) for (const entry of claimsIn(key)) edit.put(key, { ...entry, owner: undefined });
+    for (const id of keys) for (const entry of claimsIn(id)) edit.put(id, { ...entry, owner: undefined });
   };
   await editLedger(deployment, release, AbortSignal.timeout(500));
 }

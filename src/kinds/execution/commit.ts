@@ -1,7 +1,7 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { describeFault } from "../../faults.ts";
+import type { LedgerEdit } from "../../ledger/edit.ts";
 import { type Attempt, type Built, type Entry, GIVEN_UP } from "../../ledger/records.ts";
-import type { LedgerEdit } from "../../ledger/store.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { editLedger } from "../../tables/deployment.ts";
 import type { Execution } from "./execution.ts";
@@ -13,8 +13,8 @@ export type Outcome = Omit<Built, "definition">;
 
 /** The fence: nothing may be committed for an interval that has moved on since it was planned. */
 export function currentEntry(execution: Execution, edit: LedgerEdit, cell: Cell): Entry | undefined {
-  const entry = edit.entry(execution.key, cell.interval.startMs);
-  const isRedefined = edit.record(execution.key)?.subscriptions[execution.step.definition] === undefined;
+  const entry = edit.entry(execution.id, cell.interval.startMs);
+  const isRedefined = edit.record(execution.id)?.subscriptions[execution.step.definition] === undefined;
   const claimant = entry?.state === "running" && entry.owner !== execution.warehouse.owner ? entry.owner : undefined;
   const isTaken = claimant !== undefined && claimant !== cell.entry?.owner;
   if (isRedefined || isTaken || (entry !== undefined && entry.attempts !== (cell.entry?.attempts ?? 0)))
@@ -53,7 +53,6 @@ export async function commit(
         ...cell.interval,
         attempts: (cell.entry?.attempts ?? 0) + 1,
         atMs: execution.clock(),
-        settledBy: edit.tag,
       };
       // Work outside a transaction cleared its causes when it began, so any that are there now are news to it.
       const causes = before[at]?.owner === execution.warehouse.owner ? before[at]?.causes : undefined;
@@ -61,7 +60,7 @@ export async function commit(
         outcome === "given up"
           ? { ...base, state: "skipped", note: GIVEN_UP }
           : { ...base, state: "done", built: { definition: execution.step.definition, ...outcome }, causes };
-      edit.put(execution.key, entry);
+      edit.settle(execution.id, entry);
       if (entry.built?.isVacant !== true) edit.attempts.push(attemptOf(execution, cell, entry, "done"));
     }
   });
@@ -86,7 +85,7 @@ export async function recordFailure(
       note: describeFault(error),
     };
     const entry = keepsState && before !== undefined ? { ...before, attempts, refusal: failed.note } : failed;
-    edit.put(execution.key, { ...entry, settledBy: edit.tag });
+    edit.settle(execution.id, entry);
     edit.attempts.push({ ...attemptOf(execution, cell, failed, "failed"), error: failed.note });
     return entry;
   });

@@ -1,3 +1,4 @@
+import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
 import type { Step } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -6,8 +7,8 @@ import type { Output } from "./output.ts";
 /** One attempt at some intervals of one step. */
 export interface Execution extends Deployment {
   readonly step: Step;
-  /** The step's name in the ledger, which differs while its table is being rebuilt. */
-  readonly key: string;
+  /** Where its rows and entries go: the step's own id, or that of its rebuild. */
+  readonly id: StepId;
   readonly signal: AbortSignal;
   readonly allowLoss: boolean;
   readonly output: Output;

@@ -26,8 +26,8 @@ function renderJson(value: unknown, context: TemplateContext): unknown {
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, renderJson(item, context)]));
 }
 
-function requestFor({ pipeline, step }: Execution, options: HttpOptions, interval: Interval): HttpRequest {
-  const context = templateContext(pipeline, step, interval);
+function requestFor({ step }: Execution, options: HttpOptions, interval: Interval): HttpRequest {
+  const context = templateContext(step, interval);
   const url = urlFrom(asUrl(present(step.templates.url, "the URL").render(context)));
   const headers = new Headers();
   for (const [name, source] of Object.entries(options.headers ?? {})) {

@@ -35,7 +35,7 @@ async function vet(execution: Execution, cell: Cell, path: string, name: string)
 
 /** Asks the origin for an interval, and saves the answer whole or not at all. */
 export async function saveExtract(execution: Execution, cell: Cell): Promise<void> {
-  const pattern = present(patternFor(execution.pipeline, execution.step, cell.interval), "the copy's path");
+  const pattern = present(patternFor(execution.step, cell.interval), "the copy's path");
   const location = locationOf(pattern);
   await (await storeOf(location)).publish(location, async (path) => {
     if (/\.gz$/i.test(location)) {

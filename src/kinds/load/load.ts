@@ -1,12 +1,12 @@
 import { type LoadedFiles, type StagedFiles, withStagedFiles } from "../../engines/duckdb/reader/stage.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { DaybookError, failure, present } from "../../errors.ts";
-import type { Built, Column } from "../../ledger/records.ts";
-import type { LedgerEdit } from "../../ledger/store.ts";
+import type { LedgerEdit } from "../../ledger/edit.ts";
+import type { Built } from "../../ledger/records.ts";
 import { compareFiles, type FoundFile } from "../../plan/inputs.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { isExtract, isWhole, type Step } from "../../project/step.ts";
-import { columnNamed } from "../../sql/columns.ts";
+import { type Column, columnNamed } from "../../sql/columns.ts";
 import { placeColumns } from "../../tables/column-order.ts";
 import { type StagedRows, type Write, writeRows } from "../../tables/write.ts";
 import { listSome, plural } from "../../text.ts";
@@ -47,10 +47,10 @@ export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFile
 }
 
 function reportUndeclared(execution: Execution, edit: LedgerEdit, names: readonly string[]): string[] {
-  const record = present(edit.record(execution.key), "the step's record");
+  const record = present(edit.record(execution.id), "the step's record");
   const known = record.undeclared ?? [];
   const fresh = names.filter((name) => !known.includes(name)).slice(0, Math.max(0, 500 - known.length));
-  if (fresh.length > 0) edit.records.set(execution.key, { ...record, undeclared: [...known, ...fresh] });
+  if (fresh.length > 0) edit.records.set(execution.id, { ...record, undeclared: [...known, ...fresh] });
   return fresh;
 }
 
@@ -86,20 +86,20 @@ async function store(
   cells: readonly Cell[],
   staged: StagedFiles | undefined,
 ): Promise<void> {
-  const { step, key, pipeline } = execution;
+  const { step, id } = execution;
   const loadedBy = (cell: Cell): LoadedFiles | undefined => staged?.loaded.get(cell.interval.startMs);
   if (!execution.allowLoss) for (const cell of cells) refuseLoss(step, cell.entry?.built, loadedBy(cell));
   const intervals = cells.map((cell) => cell.interval);
   const rows =
-    staged && (await rowsFor(connection, step, staged, execution.store.ledger.records.get(key)?.columns ?? []));
+    staged && (await rowsFor(connection, step, staged, execution.store.ledger.records.get(id)?.columns ?? []));
   const hasRejects = staged !== undefined && cells.some((cell) => (loadedBy(cell)?.rejected ?? 0) > 0);
   const rejects = hasRejects ? await connection.fromFiles(staged.rejects, "_daybook_rejected") : undefined;
   let undeclared: string[] = [];
   await commit(execution, connection, cells, async (edit) => {
     if (rows !== undefined && "relation" in rows)
       await checkNewRows(connection, new Relations(connection, edit.ledger, execution), step, intervals, rows);
-    const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows, rejects });
-    if (staged !== undefined) placeColumns(edit, key, staged.places);
+    const sums = await writeRows(connection, edit, { step, id, intervals, rows, rejects });
+    if (staged !== undefined) placeColumns(edit, id, staged.places);
     undeclared = reportUndeclared(execution, edit, staged?.undeclared ?? []);
     return (cell): Outcome | "given up" => {
       const loaded = loadedBy(cell);
@@ -125,7 +125,7 @@ export function filesOf(cell: Cell): readonly FoundFile[] {
 
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
 function refuseOldCopy({ step, store: { ledger } }: Execution, cell: Cell): void {
-  for (const old of isExtract(step) && cell.entry?.built === undefined ? ledger.entriesOf(step.name).values() : []) {
+  for (const old of isExtract(step) && cell.entry?.built === undefined ? ledger.entriesOf(step.id).values() : []) {
     const [copy] = old.built?.files ?? [];
     if (
       copy === undefined ||
@@ -144,7 +144,7 @@ function refuseOldCopy({ step, store: { ledger } }: Execution, cell: Cell): void
 /** Loads the intervals' files: those of `files` and `table({ path })`, and the saved copies of the other sources. */
 export const loadFiles: Perform = (execution, cells) =>
   execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
-    if (execution.key !== execution.step.name) for (const cell of cells) refuseOldCopy(execution, cell);
+    if (execution.id.isRebuild) for (const cell of cells) refuseOldCopy(execution, cell);
     const deliveries = cells
       .map((cell) => ({ interval: cell.interval, files: filesOf(cell) }))
       .filter(({ files }) => files.length > 0);

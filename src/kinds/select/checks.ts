@@ -1,14 +1,16 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
 import type { Step } from "../../project/step.ts";
-import { countOf, hasRows, nameList, sampleOf, startingAt, valueInWindow } from "../../sql/clauses.ts";
+import { byColumnOf } from "../../reads/by-column.ts";
+import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
 import { demandTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
+import { countOf, hasRows, sampleOf } from "../../tables/queries.ts";
 import type { StagedRows } from "../../tables/write.ts";
 import { plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { describeInterval, type Interval } from "../../time/interval.ts";
-import { byColumnOf, type Relations } from "./relations.ts";
+import type { Relations } from "./relations.ts";
 
 const FOUND = "_daybook_found";
 
@@ -85,7 +87,7 @@ export async function refuseUndatedRows(
   upstreamOf: (name: string) => Step,
 ): Promise<void> {
   for (const read of step.reads) {
-    const stored = read.how === "by" ? relations.stored(read.step) : undefined;
+    const stored = read.by !== undefined ? relations.stored(read.from) : undefined;
     if (stored === undefined) continue;
     const undated = `select * from ${stored.tables.main} where ${quoteName(byColumnOf(stored, read).name)} is null`;
     if (!(await hasRows(connection, undated))) continue;

@@ -1,7 +1,7 @@
-import type { Dialect } from "../../engines/warehouse.ts";
 import { stepNamed } from "../../project/graph.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import { inIntervals } from "../../sql/clauses.ts";
+import type { Dialect } from "../../sql/dialect.ts";
 import { INTERVAL_COLUMN, isSignificant, tokenize } from "../../sql/text.ts";
 import type { Interval } from "../../time/interval.ts";
 
@@ -40,7 +40,13 @@ function isPlainSelect(sql: string): boolean {
 export function runsAsOne(pipeline: Pipeline, step: Step): boolean {
   const [read, ...others] = step.reads.filter(({ isIndirect }) => isIndirect !== true);
   const { sql } = step.templates;
-  if (sql === undefined || sql.usesTime || read?.how !== "interval" || read.lookback !== undefined || others.length > 0)
+  if (
+    sql === undefined ||
+    sql.usesTime ||
+    read?.sortsBy !== INTERVAL_COLUMN ||
+    read.lookback !== undefined ||
+    others.length > 0
+  )
     return false;
   // Whatever else a template does could differ between intervals.
   const bare = sql.source.replace(/\{\{\s*interval_rows\(\s*["']\w+["']\s*\)\s*\}\}/, "t");

@@ -1,41 +1,18 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present } from "../../errors.ts";
-import { type Column, holdsWork, type Ledger } from "../../ledger/records.ts";
-import { lastEndedBy, windowOf } from "../../plan/windows.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { holdsWork } from "../../ledger/records.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { readOf, sameRead } from "../../project/reads.ts";
-import { dependsOnPast, type Pipeline, type Read, type Step, templateContext } from "../../project/step.ts";
+import { readOf } from "../../project/reads.ts";
+import { dependsOnPast, type Pipeline, type Step, templateContext } from "../../project/step.ts";
 import { asSql } from "../../project/template/escape.ts";
-import type { Mention } from "../../project/template/functions.ts";
 import type { Template } from "../../project/template/template.ts";
-import { inWindow, nameList, valueInWindow } from "../../sql/clauses.ts";
-import { demandTimeColumn } from "../../sql/columns.ts";
+import type { Mention, Read, ReadTable } from "../../reads/read.ts";
+import { readFrom, sameRead } from "../../reads/registry.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
-import { preference, speltAs } from "../../tables/merge.ts";
-import { deliveriesOf, type Tables, tablesOf } from "../../tables/names.ts";
-import { OPENING } from "../../time/grid.ts";
-import { type Interval, isOpening, OPENING_MS, reachMs } from "../../time/interval.ts";
-
-export interface StoredTable {
-  readonly tables: Tables;
-  readonly columns: readonly Column[];
-}
-
-/** A step's tables, if it has made them. */
-export function storedOf(
-  connection: Connection,
-  pipeline: Pipeline,
-  ledger: Ledger,
-  key: string,
-): StoredTable | undefined {
-  const record = ledger.records.get(key);
-  return record?.columns && { tables: tablesOf(connection, pipeline.name, key, record.shape), columns: record.columns };
-}
-
-export function byColumnOf(stored: Pick<StoredTable, "columns">, read: Read): Column {
-  const complaint = `by='${read.by}' names no date or timestamp column of "${read.step}".`;
-  return demandTimeColumn(stored.columns, read.by ?? "", "no_column", complaint);
-}
+import { readTableOf, type StoredTable, storedOf } from "../../tables/stored.ts";
+import { type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
 
 /** Turns what one step's templates say about tables into SQL. */
 export class Relations {
@@ -43,18 +20,18 @@ export class Relations {
   private readonly pipeline: Pipeline;
   private readonly ledger: Ledger;
   private readonly step: Step;
-  private readonly key: string;
+  private readonly id: StepId;
 
-  constructor(connection: Connection, ledger: Ledger, execution: { pipeline: Pipeline; step: Step; key: string }) {
+  constructor(connection: Connection, ledger: Ledger, execution: { pipeline: Pipeline; step: Step; id: StepId }) {
     this.connection = connection;
     this.ledger = ledger;
     this.pipeline = execution.pipeline;
     this.step = execution.step;
-    this.key = execution.key;
+    this.id = execution.id;
   }
 
-  stored(key: string): StoredTable | undefined {
-    return storedOf(this.connection, this.pipeline, this.ledger, key);
+  stored(id: StepId): StoredTable | undefined {
+    return storedOf(this.connection, this.ledger, id);
   }
 
   /** The template as one SELECT. `own` stands for `this` in a check, and `filter` picks the rows in place of the interval. */
@@ -72,58 +49,39 @@ export class Relations {
           ? (options.own ?? this.ownRows(interval, showsInterval))
           : this.select(this.declared(mention), interval, showsInterval && mention.call === "ref");
       const rows =
-        options.filter === undefined
-          ? select
-          : `${this.select({ step: mention.step ?? "", how: "whole" }, interval)} where ${options.filter}`;
+        options.filter === undefined ? select : this.tableOf(this.declared(mention), false).rows(options.filter);
       return this.connection.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
     };
     const isIncremental =
       options.isIncremental ?? (template.scan.names.has("is_incremental") && this.hasPast(interval));
-    const sql = asSql(
-      template.render({ ...templateContext(this.pipeline, this.step, interval), relation, isIncremental }),
-    );
+    const sql = asSql(template.render({ ...templateContext(this.step, interval), relation, isIncremental }));
     if (named.length === 0) return `${sql}\n`;
     return `with ${named.map((select, at) => `_daybook_rows_${at + 1} as (${select})`).join(", ")} select * from (${sql}\n) q`;
   }
 
   /** The rows that a read gives an interval. */
   select(read: Read, interval: Interval, showsInterval: boolean = false): string {
-    const { dialect } = this.connection;
-    const stored = this.stored(read.step);
+    return read.select(this.tableOf(read, showsInterval), interval);
+  }
+
+  private tableOf(read: Read, showsInterval: boolean): ReadTable {
+    const stored = this.stored(read.from);
     if (stored === undefined)
       throw failure(
         "no_table",
         `"${read.step}" has loaded nothing yet, so it has no columns to read.`,
         "Run again once it has.",
       );
-    const upstream = stepNamed(this.pipeline, read.step);
-    const list = nameList(
-      showsInterval && upstream.spec.kind !== "table" ? [...stored.columns, INTERVAL_COLUMN] : stored.columns,
-    );
-    const all = `select ${list} from ${stored.tables.main}`;
-    const { zone } = this.step.grid;
-    if (read.how === "interval")
-      return `${all} where ${inWindow(dialect, INTERVAL_COLUMN, windowOf(read, interval, zone))}`;
-    if (read.how === "by")
-      return `${all} where ${valueInWindow(dialect, byColumnOf(stored, read), zone.name, windowOf(read, interval, zone))}`;
-    if (read.how !== "asOf") return all;
-
-    const last = lastEndedBy(upstream.grid, interval.endMs);
-    const ended = last < OPENING ? "false" : `${INTERVAL_COLUMN} < ${dialect.instant(reachMs(upstream.grid.at(last)))}`;
-    if (upstream.keying === undefined) return `${all} where ${ended}`;
-    const keying = speltAs(upstream.keying, stored.columns);
-    return `select ${list} from (
-      select *, row_number() over (partition by ${nameList(keying.columns)} order by ${preference(keying)}) as _daybook_rank
-      from (${deliveriesOf(stored.tables, stored.columns, ended)}) d) r where _daybook_rank = 1`;
+    return readTableOf(this.connection, stepNamed(this.pipeline, read.step), stored, showsInterval);
   }
 
   private declared(mention: Mention): Read {
     const { step } = this;
     // A function's SQL is not known in advance, so it may read whatever the step waits for.
     const isFunction = step.spec.kind === "task" || step.spec.kind === "source";
-    const read = readOf(this.pipeline.spec, step.spec, mention);
+    const read = readFrom(readOf(this.pipeline.spec, step.spec, mention), step.id, step.grid.zone);
     const isCovered = (known: Read): boolean =>
-      known.step === read.step && read.how !== "by" && read.how !== "asOf" && read.lookback === undefined;
+      known.step === read.step && read.by === undefined && read.extent !== "history" && read.lookback === undefined;
     if (step.reads.some((known) => sameRead(known, read) || (isFunction && isCovered(known)))) return read;
     throw failure(
       "undeclared_read",
@@ -135,16 +93,16 @@ export class Relations {
   }
 
   private hasPast(interval: Interval): boolean {
-    if (!dependsOnPast(this.step)) return this.ledger.hasWork(this.key);
+    if (!dependsOnPast(this.step)) return this.ledger.hasWork(this.id);
     return (
       !isOpening(interval) &&
-      (interval.startMs > this.step.grid.at(0).startMs || holdsWork(this.ledger.entry(this.key, OPENING_MS))) &&
-      this.stored(this.key) !== undefined
+      (interval.startMs > this.step.grid.at(0).startMs || holdsWork(this.ledger.entry(this.id, OPENING_MS))) &&
+      this.stored(this.id) !== undefined
     );
   }
 
   private ownRows(interval: Interval, showsInterval: boolean): string {
-    const stored = this.stored(this.key);
+    const stored = this.stored(this.id);
     if (stored === undefined) {
       throw failure(
         "no_table",
@@ -152,10 +110,8 @@ export class Relations {
         "Put its use inside {% if is_incremental() %} … {% endif %}.",
       );
     }
-    const all = `select ${nameList(showsInterval ? [...stored.columns, INTERVAL_COLUMN] : stored.columns)} from ${stored.tables.main}`;
-    return dependsOnPast(this.step)
-      ? `${all} where ${INTERVAL_COLUMN} < ${this.connection.dialect.instant(interval.startMs)}`
-      : all;
+    const table = readTableOf(this.connection, this.step, stored, showsInterval);
+    return this.step.reads.find((read) => read.isOwnPast)?.select(table, interval) ?? table.rows();
   }
 }
 

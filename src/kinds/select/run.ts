@@ -1,12 +1,12 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
-import type { Column } from "../../ledger/records.ts";
 import { refuseReservedName } from "../../project/columns.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { dependsOnPast, rowReads, type Step } from "../../project/step.ts";
-import { hasRows, inWindow } from "../../sql/clauses.ts";
-import { columnNamed } from "../../sql/columns.ts";
+import { inWindow } from "../../sql/clauses.ts";
+import { type Column, columnNamed } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
+import { hasRows } from "../../tables/queries.ts";
 import { type StagedRows, writeRows } from "../../tables/write.ts";
 import { type Interval, isOpening } from "../../time/interval.ts";
 import { commit, type Outcome } from "../execution/commit.ts";
@@ -42,10 +42,10 @@ async function stage(connection: Connection, select: string): Promise<StagedRows
 /** An opening interval runs only if there is something in it: `count(*)` of nothing would still make a row. */
 async function isVacant(connection: Connection, relations: Relations, step: Step, opening: Interval): Promise<boolean> {
   for (const read of rowReads(step)) {
-    const stored = relations.stored(read.step);
+    const stored = relations.stored(read.from);
     if (stored === undefined) continue;
     const own = `select 1 from ${stored.tables.main} where ${inWindow(connection.dialect, INTERVAL_COLUMN, opening)}`;
-    if (await hasRows(connection, read.how === "by" ? relations.select(read, opening) : own)) return false;
+    if (await hasRows(connection, read.by !== undefined ? relations.select(read, opening) : own)) return false;
   }
   return true;
 }
@@ -90,7 +90,7 @@ function withoutCollation({ dialect }: Connection, rows: StagedRows): StagedRows
 export async function selectRows(
   connection: Connection,
   relations: Relations,
-  execution: Pick<Execution, "pipeline" | "step" | "key">,
+  execution: Pick<Execution, "pipeline" | "step" | "id">,
   intervals: readonly Interval[],
 ): Promise<StagedRows | undefined> {
   const { step, pipeline } = execution;
@@ -112,7 +112,7 @@ export async function selectRows(
       : await stage(connection, asOne);
   const readsItself = dependsOnPast(step) || step.isHighWaterMark;
   const typed = readsItself
-    ? await inOwnTypes(connection, staged, relations.stored(execution.key)?.columns ?? [])
+    ? await inOwnTypes(connection, staged, relations.stored(execution.id)?.columns ?? [])
     : staged;
   const rows = /\bcollate\b/i.test(sqlOf(step).source) ? withoutCollation(connection, typed) : typed;
   await checkTime(connection, step, intervals, rows);
@@ -123,7 +123,7 @@ export async function selectRows(
 /** A `model`, or a `table` with SQL. The opening interval comes in a batch of its own. */
 export const runSql: Perform = (execution, cells) =>
   execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
-    const { step, key, pipeline } = execution;
+    const { step, id } = execution;
     const intervals = cells.map((cell) => cell.interval);
     await connection.setZone(step.grid.zone.name);
     await commit(execution, connection, cells, async (edit) => {
@@ -133,7 +133,7 @@ export const runSql: Perform = (execution, cells) =>
         execution,
         intervals,
       );
-      const sums = await writeRows(connection, edit, { pipeline: pipeline.name, step, key, intervals, rows });
+      const sums = await writeRows(connection, edit, { step, id, intervals, rows });
       return ({ interval }): Outcome => ({
         rows: 0,
         ...sums.get(interval.startMs),

@@ -28,7 +28,7 @@ function signalGroup(pid: number, signal: NodeJS.Signals): void {
 
 async function runCommand(execution: Execution, interval: Interval): Promise<void> {
   const { pipeline, step, signal, output } = execution;
-  const context = templateContext(pipeline, step, interval);
+  const context = templateContext(step, interval);
   const { command, env } = asShell(present(step.templates.command, "the command").render(context));
   for (const [name, source] of Object.entries(optionOf(step, "env") ?? {}))
     env[name] = asText(new Template(source).render(context));

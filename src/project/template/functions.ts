@@ -1,4 +1,6 @@
 import { refusal } from "../../errors.ts";
+import type { Mention, ReadCall } from "../../reads/read.ts";
+import { READ_CALLS } from "../../reads/registry.ts";
 import { keepSecret } from "../../secrets.ts";
 import { suggest } from "../../text.ts";
 import { parseDuration } from "../../time/duration.ts";
@@ -7,14 +9,6 @@ import { DAY_MS, type Interval, OPENING_MS } from "../../time/interval.ts";
 import { type Zone, zoneNamed } from "../../time/zone.ts";
 import type { VarValue } from "../options.ts";
 import { ANY_MARK, MARK } from "./scan.ts";
-
-/** A template's request for a table. `step` is absent for `this`. */
-export interface Mention {
-  readonly call: "interval_rows" | "rows_as_of" | "ref" | "this";
-  readonly step?: string;
-  readonly by?: string;
-  readonly lookback?: string;
-}
 
 /** What a template is rendered for. */
 export interface TemplateContext {
@@ -120,7 +114,7 @@ export const MACROS: Record<string, TemplateFunction> = {
 };
 
 /** Takes arguments by position or by keyword. */
-function argumentsOf(call: string, args: unknown[], names: string[]): Record<string, unknown> {
+function argumentsOf(call: string, args: unknown[], names: readonly string[]): Record<string, unknown> {
   const last = args.at(-1);
   const keywords = last instanceof Map ? (last as Map<string, unknown>) : new Map<string, unknown>();
   const positional = last instanceof Map ? args.slice(0, -1) : args;
@@ -136,15 +130,15 @@ export function mention(rendering: Rendering, what: Mention): string {
   return `${MARK.relation}${rendering.mentions.push(what) - 1}${MARK.end}`;
 }
 
-function relation(call: Mention["call"], names: string[]): TemplateFunction {
+function relation({ name: call, parameters, needsInterval }: ReadCall): TemplateFunction {
   return (rendering, ...args) => {
-    const given = Object.entries({ step: undefined, ...argumentsOf(call, args, names) });
+    const given = Object.entries({ step: undefined, ...argumentsOf(call, args, parameters) });
     const what: Mention = {
       call,
       ...Object.fromEntries(given.map(([name, value]) => [name, asString(value, `${call}'s ${name}`)])),
     };
     if (what.lookback !== undefined) parseDuration(what.lookback);
-    if (call !== "ref") needInterval(rendering.context, call);
+    if (needsInterval) needInterval(rendering.context, call);
     return mention(rendering, what);
   };
 }
@@ -155,9 +149,7 @@ function plain<T>(value: T, what: string): T {
 }
 
 export const FUNCTIONS: Record<string, TemplateFunction> = {
-  interval_rows: relation("interval_rows", ["step", "by", "lookback"]),
-  rows_as_of: relation("rows_as_of", ["step"]),
-  ref: relation("ref", ["step"]),
+  ...Object.fromEntries([...READ_CALLS].map(([name, call]) => [name, relation(call)])),
   is_incremental: ({ context }) => context.isIncremental ?? false,
   var: ({ context, varsUsed }, ...args) => {
     const given = argumentsOf("var", args, ["name", "default"]);

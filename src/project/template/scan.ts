@@ -1,4 +1,5 @@
 import { refusal } from "../../errors.ts";
+import { READ_CALLS } from "../../reads/registry.ts";
 import { isSignificant, tokenize } from "../../sql/text.ts";
 import { suggest } from "../../text.ts";
 
@@ -22,17 +23,7 @@ export const TIME_NAMES: readonly string[] = [
   "ts",
   "ts_nodash",
 ];
-const GLOBALS = [
-  ...TIME_NAMES,
-  "macros",
-  "var",
-  "env_var",
-  "interval_rows",
-  "rows_as_of",
-  "ref",
-  "this",
-  "is_incremental",
-];
+const GLOBALS = [...TIME_NAMES, "macros", "var", "env_var", ...READ_CALLS.keys(), "this", "is_incremental"];
 const BUILT_IN = new Set(
   "and or not in is if else true false none True False None recursive loop caller range dict namespace varargs kwargs".split(
     " ",
@@ -120,7 +111,7 @@ export function scan(source: string): Scan {
     return `${open}{{ ${body} }}${MARK.end}${right === "-" ? '{{ "" -}}' : ""}`;
   });
   const call = new RegExp(
-    String.raw`\b(?:interval_rows|rows_as_of|ref) \( (?:(?:\w+ = )?(?:${STRING}) (?:, )?)+\)`,
+    String.raw`\b(?:${[...READ_CALLS.keys()].join("|")}) \( (?:(?:\w+ = )?(?:${STRING}) (?:, )?)+\)`,
     "g",
   );
   return {

@@ -1,12 +1,12 @@
 import { Environment } from "minijinja-js";
 import { messageOf, present, refusal } from "../../errors.ts";
+import type { Mention } from "../../reads/read.ts";
 import { formatCount, shortHash } from "../../text.ts";
 import type { Draft, Value } from "./escape.ts";
 import {
   FILTERS,
   FUNCTIONS,
   MACROS,
-  type Mention,
   mention,
   type Rendering,
   type TemplateContext,

@@ -9,7 +9,7 @@ import type { Connection } from "../../engines/warehouse.ts";
 import { codeOf, FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import { bringRows, filesOf } from "../../kinds/load/load.ts";
-import { type StoredTable, storedOf } from "../../kinds/select/relations.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
@@ -20,6 +20,7 @@ import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { inWindow } from "../../sql/clauses.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import { checksums } from "../../tables/checksums.ts";
+import { type StoredTable, storedOf } from "../../tables/stored.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, startsInside } from "../../time/interval.ts";
@@ -65,8 +66,8 @@ class Audit {
     };
   }
 
-  private readonly storedOf = (name: string): StoredTable | undefined =>
-    this.damaged.has(name) ? undefined : storedOf(this.connection, this.snapshot.pipeline, this.snapshot.ledger, name);
+  private readonly storedOf = (id: StepId): StoredTable | undefined =>
+    this.damaged.has(id.name) ? undefined : storedOf(this.connection, this.snapshot.ledger, id);
 
   private problem(step: Step, message: string): void {
     this.problems.push({ pipeline: this.snapshot.pipeline.name, step: step.name, message });
@@ -81,17 +82,17 @@ class Audit {
   /** Compares every table with the checksums that were taken when its rows were written. */
   private async checkTables(steps: readonly Step[]): Promise<void> {
     const { connection, range } = this;
-    const { pipeline, ledger } = this.snapshot;
+    const { ledger } = this.snapshot;
     const catalog = await connection.catalog();
     for (const step of steps) {
-      const record = ledger.records.get(step.name);
+      const record = ledger.records.get(step.id);
       const fix = `Rebuild it with \`daybook run --rebuild ${step.name}\`.`;
-      const damage = record && damageTo(connection, catalog, pipeline, step.name, record);
+      const damage = record && damageTo(connection, catalog, step.id, record);
       if (damage !== undefined) {
         this.damaged.add(step.name);
         this.problem(step, `It is not as Daybook left it: ${damage}. ${fix}`);
       }
-      const stored = this.storedOf(step.name);
+      const stored = this.storedOf(step.id);
       if (record === undefined || stored === undefined || step.isHighWaterMark) continue;
       const sums = await checksums(
         connection,
@@ -99,7 +100,7 @@ class Audit {
         record,
         inWindow(connection.dialect, INTERVAL_COLUMN, range),
       );
-      const edited = [...ledger.entriesOf(step.name).values()].filter((entry) => {
+      const edited = [...ledger.entriesOf(step.id).values()].filter((entry) => {
         const now = sums.get(entry.startMs);
         const isCounted = sums.delete(entry.startMs) || startsInside(entry, range) || record.shape.holds === "whole";
         const isComparable = entry.built?.digest?.startsWith(`${connection.dialect.digestKind}:`) === true;
@@ -119,7 +120,7 @@ class Audit {
   private async auditSource(source: Step, models: readonly Step[]): Promise<void> {
     const { connection, snapshot, range } = this;
     const planner = snapshot.planner();
-    const landed = this.storedOf(source.name);
+    const landed = this.storedOf(source.id);
     const isInRange = (cell: Cell): boolean => isWhole(source) || startsInside(cell.interval, range);
     // A key counts where it first arrived, so a model's audit reads everything before the range too.
     const cells = planner
@@ -136,7 +137,7 @@ class Audit {
         model,
         new KeyAudit(
           connection,
-          { model, stored: this.storedOf(model.name), dueUntilMs: model.grid.at(planner.dueCount(model)).startMs },
+          { model, stored: this.storedOf(model.id), dueUntilMs: model.grid.at(planner.dueCount(model)).startMs },
           at,
         ),
       ]),

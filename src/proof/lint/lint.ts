@@ -21,8 +21,8 @@ import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintOverwrites, lintPath } from "./paths.ts";
 import { lintTree } from "./sql-rules.ts";
 
-function trialContext(pipeline: Pipeline, step: Step, index: number = 0): TemplateContext {
-  return { ...templateContext(pipeline, step, step.grid.at(index)), isTrial: true };
+function trialContext(step: Step, index: number = 0): TemplateContext {
+  return { ...templateContext(step, step.grid.at(index)), isTrial: true };
 }
 
 function endsOf(step: Step): string[] {
@@ -50,7 +50,7 @@ async function lintSql(
   const drafts: Draft[] = [];
   for (const isIncremental of template.scan.names.has("is_incremental") ? [false, true] : [false]) {
     // In parentheses, as it will run, so that only a query parses.
-    const sql = `select * from (${asSql(template.render({ ...trialContext(pipeline, step), isIncremental, relation: () => "_daybook_rows" }))}\n) q`;
+    const sql = `select * from (${asSql(template.render({ ...trialContext(step), isIncremental, relation: () => "_daybook_rows" }))}\n) q`;
     const placeAt = (offset: number): string =>
       `${label}:${Buffer.from(sql).subarray(0, offset).toString().split("\n").length}`;
     const parsed = await parse(duck, sql);
@@ -86,12 +86,12 @@ function warn(rule: WarningRule, place: string, message: string): Draft[] {
   return [{ rule, severity: "warning", place, message }];
 }
 
-function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
+function lintWindow(step: Step): Draft[] {
   const { sql, url } = step.templates;
   if (url !== undefined && sql === undefined) {
     const asked = [url, ...step.templates.inner];
     const requestFor = (index: number): string =>
-      asked.map((template) => asText(template.render(trialContext(pipeline, step, index)))).join();
+      asked.map((template) => asText(template.render(trialContext(step, index)))).join();
     if (requestFor(0) === requestFor(1) || requestFor(1) === requestFor(2)) {
       return warn(
         "constant-location",
@@ -100,7 +100,7 @@ function lintWindow(pipeline: Pipeline, step: Step): Draft[] {
       );
     }
   }
-  const readsInterval = rowReads(step).length > 0 || step.reads.some(({ how }) => how === "asOf" || how === "past");
+  const readsInterval = rowReads(step).length > 0 || step.reads.some(({ extent }) => extent === "history");
   if (sql === undefined || sql.usesTime) return [];
   if (step.spec.kind === "database")
     return warn(
@@ -136,8 +136,8 @@ export async function lint(pipeline: Pipeline, options: LintOptions): Promise<Fi
     const drafts = [
       ...lintOrigins(step),
       ...lintOverwrites(pipeline, step),
-      ...lintPath(pipeline, step, options),
-      ...lintWindow(pipeline, step),
+      ...lintPath(step, options),
+      ...lintWindow(step),
     ];
     const labelled = [
       ...(sql === undefined ? [] : [[optionOf(step, "file") ?? "sql", sql] as const]),

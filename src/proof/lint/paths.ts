@@ -6,7 +6,7 @@ import { intervalAt, isExtract, isWhole, optionOf, type Pipeline, type Step } fr
 import { DAY_MS } from "../../time/interval.ts";
 import type { Draft, LintOptions } from "./finding.ts";
 
-export function lintPath(pipeline: Pipeline, step: Step, { isThorough }: LintOptions): Draft[] {
+export function lintPath(step: Step, { isThorough }: LintOptions): Draft[] {
   const { path } = step.templates;
   if (path === undefined || isWhole(step)) return [];
   const place = isExtract(step) ? "saveAs" : "path";
@@ -18,7 +18,7 @@ export function lintPath(pipeline: Pipeline, step: Step, { isThorough }: LintOpt
       index < (isThorough ? 10_000 : 3) && (index === 0 || step.grid.at(index).startMs < untilMs);
       index++
     ) {
-      const found = patternFor(pipeline, step, step.grid.at(index), true);
+      const found = patternFor(step, step.grid.at(index), true);
       const name = found === undefined ? "" : describePattern(found);
       owners.claim(name, step.grid.at(index));
       if (step.spec.kind === "exportFile" && (optionOf(step, "format") ?? formatOfName(name)) === undefined) {
@@ -43,9 +43,9 @@ export function lintPath(pipeline: Pipeline, step: Step, { isThorough }: LintOpt
   }
 }
 
-function firstPath(pipeline: Pipeline, step: Step): string | undefined {
+function firstPath(step: Step): string | undefined {
   try {
-    return step.templates.path && patternFor(pipeline, step, intervalAt(step, 0), true)?.glob;
+    return step.templates.path && patternFor(step, intervalAt(step, 0), true)?.glob;
   } catch (error) {
     // `lintPath` reports it.
     if (error instanceof DaybookError) return undefined;
@@ -56,13 +56,10 @@ function firstPath(pipeline: Pipeline, step: Step): string | undefined {
 /** A step that writes files must not replace another's, unless that one waits to read them. */
 export function lintOverwrites(pipeline: Pipeline, step: Step): Draft[] {
   const writes = (each: Step): boolean => isExtract(each) || each.spec.kind === "exportFile";
-  const own = writes(step) ? firstPath(pipeline, step) : undefined;
+  const own = writes(step) ? firstPath(step) : undefined;
   if (own === undefined) return [];
   const other = [...pipeline.steps.values()].find(
-    (each) =>
-      each !== step &&
-      firstPath(pipeline, each) === own &&
-      (writes(each) || !withAncestors(pipeline, [each]).has(step)),
+    (each) => each !== step && firstPath(each) === own && (writes(each) || !withAncestors(pipeline, [each]).has(step)),
   );
   if (other === undefined) return [];
   const message = `It would overwrite the files of "${other.name}", which have the same path. Give it a path of its own${writes(other) ? "" : `, or have "${other.name}" wait for it with \`dependsOn\``}.`;

@@ -1,14 +1,13 @@
 import { Duck, pathList } from "../../engines/duckdb/duck.ts";
 import { Scratch } from "../../files/scratch.ts";
-import { storedOf } from "../../kinds/select/relations.ts";
-import type { Column } from "../../ledger/records.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { nameList, startingAt } from "../../sql/clauses.ts";
-import { columnNamed } from "../../sql/columns.ts";
+import { type Column, columnNamed } from "../../sql/columns.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
 import { keptChecksums } from "../../tables/checksums.ts";
 import type { Deployment } from "../../tables/deployment.ts";
+import { storedOf } from "../../tables/stored.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 
 /** Floating-point values are equal within this share of the larger, since a sum's last digits depend on its order. */
@@ -33,16 +32,14 @@ export interface Difference {
 
 const SAME: Difference = { lost: 0, extra: 0, changed: 0, samples: [], starts: [] };
 
-export function fingerprint({ warehouse, pipeline, store }: Deployment, step: Step): Promise<Map<number, string>> {
-  return warehouse.use({ write: false }, (connection) =>
-    keptChecksums(connection, pipeline.name, store.ledger, step.name),
-  );
+export function fingerprint({ warehouse, store }: Deployment, step: Step): Promise<Map<number, string>> {
+  return warehouse.use({ write: false }, (connection) => keptChecksums(connection, store.ledger, step.id));
 }
 
 /** Writes some intervals' rows to a file, so that two warehouses can be compared in a third place. */
 async function dump(deployment: Deployment, step: Step, starts: readonly number[], path: string): Promise<boolean> {
   return deployment.warehouse.use({ write: false }, async (connection) => {
-    const stored = storedOf(connection, deployment.pipeline, deployment.store.ledger, step.name);
+    const stored = storedOf(connection, deployment.store.ledger, step.id);
     if (stored === undefined) return false;
     const { dialect } = connection;
     const [interval, where] = isWhole(step)

@@ -23,7 +23,11 @@ export interface Trial {
 function tablesOnly(pipeline: Pipeline): Pipeline {
   const kept = [...pipeline.steps.values()].filter(hasTable);
   const pruned = kept.map(
-    (step): Step => ({ ...step, reads: step.reads.filter((read) => kept.some(({ name }) => name === read.step)) }),
+    (step): Step => ({
+      ...step,
+      pipeline: { ...step.pipeline, schema: undefined },
+      reads: step.reads.filter((read) => kept.some(({ name }) => name === read.step)),
+    }),
   );
   return { ...pipeline, schema: undefined, steps: new Map(pruned.map((step) => [step.name, step])) };
 }
@@ -49,10 +53,7 @@ function looksBack(pipeline: Pipeline): boolean {
   return [...pipeline.steps.values()].some((step) =>
     step.reads.some(
       (read) =>
-        read.how === "asOf" ||
-        read.how === "past" ||
-        read.lookback !== undefined ||
-        pipeline.steps.get(read.step)?.grid !== step.grid,
+        read.extent === "history" || read.lookback !== undefined || pipeline.steps.get(read.step)?.grid !== step.grid,
     ),
   );
 }

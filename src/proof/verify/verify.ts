@@ -1,6 +1,6 @@
 import { sum } from "../../collections.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { isWhole, type Step } from "../../project/step.ts";
+import { isWhole, rowReads, type Step } from "../../project/step.ts";
 import type { RunEvent } from "../../run/report/reports.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -75,7 +75,7 @@ function likelyCause(step: Step, outcomes: ReadonlyMap<Step, Outcome>, findings:
     ([other, outcome]) => other !== step && isBad(outcome) && step.reads.some((read) => read.step === other.name),
   );
   if (upstream !== undefined) return `It reads "${upstream[0].name}", which is already wrong.`;
-  if (step.reads.some((read) => read.how === "overlap" && read.isIndirect !== true)) {
+  if (step.reads.some((read) => rowReads(step).includes(read) && read.sortsBy === undefined)) {
     return "It reads a whole table with ref(), so what it sees depends on which intervals have run. Use interval_rows(), with by= for late rows, or rows_as_of().";
   }
   if (step.accountsFor !== undefined && lost > 0 && extra + changed === 0) {
@@ -126,7 +126,7 @@ class Verification {
     const { range, seed } = settings;
     const clean = await lab.play([], [range]);
     const entries = this.steps.flatMap((step) =>
-      [...clean.deployment.store.ledger.entriesOf(step.name).values()].filter(
+      [...clean.deployment.store.ledger.entriesOf(step.id).values()].filter(
         (entry) => !isWhole(step) && startsInside(entry, range),
       ),
     );

@@ -86,7 +86,7 @@ export class Executor {
   }
 
   private withInput(cell: Cell): Cell {
-    return { ...cell, input: this.snapshot.inputs.get(this.step.name)?.get(cell.interval.startMs) };
+    return { ...cell, input: this.snapshot.inputs.get(this.step.id)?.get(cell.interval.startMs) };
   }
 
   private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
@@ -127,9 +127,9 @@ export class Executor {
       cells.map((cell) => cell.interval),
     );
     const planner = snapshot.planner();
-    if (snapshot.ledger.records.get(planner.keyOf(step))?.subscriptions[step.definition] === undefined) {
+    if (snapshot.ledger.records.get(planner.idOf(step))?.subscriptions[step.definition] === undefined) {
       // Another command has finished this rebuild, or has brought in another version of the step.
-      if (snapshot.ledger.records.get(step.name)?.subscriptions[step.definition] !== undefined) return [];
+      if (snapshot.ledger.records.get(step.id)?.subscriptions[step.definition] !== undefined) return [];
       const message = `Another command is running a different version of "${step.name}".`;
       throw new FatalError({ code: "redefined", message, hint: "Run one version of the pipeline at a time." });
     }
@@ -158,7 +158,7 @@ export class Executor {
     const mayPass =
       (error instanceof TransientError || !(error instanceof DaybookError)) && this.step.spec.kind !== "http";
     if (entry === undefined || !mayPass || tries >= retries) {
-      if (entry !== undefined || this.snapshot.ledger.entry(execution.key, cell.interval.startMs)?.state !== "done")
+      if (entry !== undefined || this.snapshot.ledger.entry(execution.id, cell.interval.startMs)?.state !== "done")
         this.settings.onFailure(cell, describeFault(error));
       return undefined;
     }
@@ -177,7 +177,7 @@ export class Executor {
     const execution: Execution = {
       ...snapshot.deployment,
       step,
-      key: snapshot.planner().keyOf(step),
+      id: snapshot.planner().idOf(step),
       signal: settings.signal,
       allowLoss: settings.allowLoss,
       output: new Output(),

@@ -1,13 +1,16 @@
 import { sum } from "../../collections.ts";
 import type { Connection } from "../../engines/warehouse.ts";
-import { type Cause, type Entry, GIVEN_UP, holdsWork, rebuildKey } from "../../ledger/records.ts";
+import { rebuiltCause } from "../../ledger/causes.ts";
+import { type Cause, type Entry, GIVEN_UP, holdsWork } from "../../ledger/records.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { offGrid } from "../../plan/edits.ts";
 import { compareFiles } from "../../plan/inputs.ts";
-import { marksByInterval, marksForAll, rebuiltCause, subscribersOf } from "../../plan/marks.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
 import { hasTable, intervalHolding, isExtract, isWhole, type Step } from "../../project/step.ts";
-import { applyMarks } from "../../tables/changes.ts";
+import { changeOfIntervals } from "../../reads/marks.ts";
+import type { ChangeSet } from "../../reads/read.ts";
+import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
 import { keptChecksums } from "../../tables/checksums.ts";
 import { editLedger } from "../../tables/deployment.ts";
 import { swapTables, tablesOf } from "../../tables/names.ts";
@@ -36,7 +39,7 @@ export async function passOverHistory(snapshot: LiveSnapshot, step: Step): Promi
       )
         continue;
       const built = { definition: step.definition, rows: 0 };
-      edit.put(rebuildKey(step.name), { ...interval, state: "done", attempts: 0, atMs: snapshot.nowMs, built });
+      edit.put(step.id.rebuild, { ...interval, state: "done", attempts: 0, atMs: snapshot.nowMs, built });
     }
   });
 }
@@ -44,13 +47,13 @@ export async function passOverHistory(snapshot: LiveSnapshot, step: Step): Promi
 /** The old intervals of a source whose rows the new table does not have. */
 function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[] {
   const { ledger } = snapshot;
-  const key = rebuildKey(step.name);
-  const files = [...ledger.entriesOf(key).values()].flatMap((entry) => entry.built?.files ?? []);
+  const id = step.id.rebuild;
+  const files = [...ledger.entriesOf(id).values()].flatMap((entry) => entry.built?.files ?? []);
   const loaded = new Set(files.flatMap(({ name, hash }) => [name, hash]));
   const next = isWhole(step) ? undefined : step.grid.at(planner.dueCount(step));
-  return [...ledger.entriesOf(step.name).values()].filter((old) => {
+  return [...ledger.entriesOf(step.id).values()].filter((old) => {
     if (old.built === undefined || old.built.rows === 0) return false;
-    const same = ledger.entry(key, old.startMs);
+    const same = ledger.entry(id, old.startMs);
     if (same?.endMs === old.endMs)
       return !same.built?.rows || compareFiles(old.built.files ?? [], same.built.files ?? []).gone.length > 0;
     // Rows of a moved interval that is not due yet come back when it is.
@@ -93,29 +96,29 @@ function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean): stri
 /** The intervals whose rows the rebuild changed, so that one which gives the same rows reopens nothing. */
 async function differences(
   connection: Connection,
-  { pipeline, ledger }: LiveSnapshot,
+  { ledger }: LiveSnapshot,
   step: Step,
   isIntact: boolean,
 ): Promise<Cause[]> {
-  const keys = [step.name, rebuildKey(step.name)];
+  const keys = [step.id, step.id.rebuild];
   if (!hasTable(step))
-    return [...ledger.entriesOf(rebuildKey(step.name)).values()]
+    return [...ledger.entriesOf(step.id.rebuild).values()]
       .filter(({ attempts }) => attempts > 0)
       .map(({ startMs, endMs }) => rebuiltCause(step.name, { startMs, endMs }));
-  const [old, next] = keys.map((key) => ledger.records.get(key));
+  const [old, next] = keys.map((id) => ledger.records.get(id));
   const isAlike =
     JSON.stringify([old?.columns, old?.shape.holds]) === JSON.stringify([next?.columns, next?.shape.holds]);
   if (!isAlike || offGrid(step, ledger).some(holdsWork) || (!isIntact && old?.shape.key !== next?.shape.key))
     return [rebuiltCause(step.name)];
   const sums: Map<number, string>[] = [];
-  for (const key of isIntact ? keys : []) sums.push(await keptChecksums(connection, pipeline.name, ledger, key));
+  for (const id of isIntact ? keys : []) sums.push(await keptChecksums(connection, ledger, id));
   const starts = new Set([
-    ...keys.flatMap((key) => [...ledger.entriesOf(key).keys()]),
+    ...keys.flatMap((id) => [...ledger.entriesOf(id).keys()]),
     ...sums.flatMap((each) => [...each.keys()]),
   ]);
   const differs = (startMs: number): boolean =>
     sums[0]?.get(startMs) !== sums[1]?.get(startMs) ||
-    new Set(keys.map((key) => ledger.entry(key, startMs)?.built).map((built) => `${built?.rows ?? 0} ${built?.digest}`))
+    new Set(keys.map((id) => ledger.entry(id, startMs)?.built).map((built) => `${built?.rows ?? 0} ${built?.digest}`))
       .size > 1;
   return [...starts].filter(differs).map((startMs) => rebuiltCause(step.name, intervalHolding(step, startMs)));
 }
@@ -126,47 +129,48 @@ export async function finishRebuild(
   step: Step,
   allowLoss: boolean,
 ): Promise<string | undefined> {
-  const { pipeline } = snapshot;
-  const key = rebuildKey(step.name);
+  const id = step.id.rebuild;
   const { conflict, isIntact } = snapshot.inspectionOf(step);
   const problem = await editLedger(snapshot.deployment, async (edit, connection) => {
-    const [old, next] = [edit.record(step.name), edit.record(key)];
+    const [old, next] = [edit.record(step.id), edit.record(id)];
     if (old === undefined || next === undefined) return undefined;
     const reason = shortfall(snapshot, step, allowLoss);
     if (reason !== undefined) {
       // A rebuild that nothing forces must not hold the step back for good.
-      if (conflict === undefined) await discard(connection, edit, pipeline.name, key);
+      if (conflict === undefined) await discard(connection, edit, id);
       return reason;
     }
     const planner = snapshot.planner();
     const givenUp = replacements(planner, step).filter((cell) => cell.state === "missing" && allowLoss);
-    const skipped = [...edit.ledger.entriesOf(step.name).values()].filter(
+    const skipped = [...edit.ledger.entriesOf(step.id).values()].filter(
       (entry) => entry.state === "skipped" && step.grid.has(entry),
     );
-    const tables = (of: string, { shape }: typeof old): ReturnType<typeof tablesOf> =>
-      tablesOf(connection, pipeline.name, of, shape);
+    const tables = (of: StepId, { shape }: typeof old): ReturnType<typeof tablesOf> => tablesOf(connection, of, shape);
     const changes = await differences(connection, snapshot, step, isIntact);
     await swapTables(
       connection,
-      { tables: tables(step.name, old), record: old, isIntact },
-      { from: tables(key, next), to: tables(step.name, next), record: next, key: step.keying?.columns ?? [] },
+      { tables: tables(step.id, old), record: old, isIntact },
+      { from: tables(id, next), to: tables(step.id, next), record: next, key: step.keying?.columns ?? [] },
     );
-    for (const subscriber of subscribersOf(edit.ledger, step.name).filter((each) => each.key !== step.name)) {
-      // Another `keep` may pick other rows for the past, even where it picks the same ones now.
-      const isRepicked = subscriber.read.how === "asOf" && old.shape.key !== next.shape.key;
-      const [first] = isRepicked ? [rebuiltCause(step.name)] : changes;
-      const isExact = subscriber.read.how !== "by" && first?.endMs !== ALL_TIME.endMs;
-      if (first !== undefined)
-        applyMarks(edit, isExact ? marksByInterval(subscriber, changes) : marksForAll(subscriber, first));
-    }
-    edit.forget(step.name);
-    edit.forget(key);
-    edit.records.set(step.name, { ...next, undeclared: old.undeclared });
+    // Nothing is known of the values that changed. Another `keep` may pick other rows for the past, even where it picks the same ones now.
+    const change: ChangeSet = {
+      ...changeOfIntervals(changes),
+      values: async () => changes.slice(0, 1).map((cause) => ({ values: ALL_TIME, cause })),
+      deliveries: old.shape.key === next.shape.key ? changes : [rebuiltCause(step.name)],
+    };
+    await markReaders(
+      edit,
+      subscribersOf(edit.ledger, step.id).filter(({ read }) => !read.isOwnPast),
+      change,
+    );
+    edit.forget(step.id);
+    edit.forget(id);
+    edit.records.set(step.id, { ...next, undeclared: old.undeclared });
     for (const { interval } of givenUp)
-      edit.put(step.name, { ...interval, state: "skipped", attempts: 0, atMs: snapshot.nowMs, note: GIVEN_UP });
-    for (const entry of [...skipped, ...edit.ledger.entriesOf(key).values()]) edit.put(step.name, entry);
+      edit.put(step.id, { ...interval, state: "skipped", attempts: 0, atMs: snapshot.nowMs, note: GIVEN_UP });
+    for (const entry of [...skipped, ...edit.ledger.entriesOf(id).values()]) edit.put(step.id, entry);
     return undefined;
   });
-  if (!snapshot.ledger.records.has(key)) snapshot.rebuilds.delete(step.name);
+  if (!snapshot.ledger.records.has(id)) snapshot.rebuilds.delete(step.id);
   return problem && `The new table was not swapped in, and readers still see the old one: ${problem}`;
 }

@@ -1,11 +1,14 @@
 import { cached, sum } from "../../collections.ts";
 import type { Connection } from "../../engines/warehouse.ts";
+import { ranCause } from "../../ledger/causes.ts";
 import type { Cause } from "../../ledger/records.ts";
-import { marksByInterval, ranCause, subscribersOf } from "../../plan/marks.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { weightOf } from "../../plan/request.ts";
 import { stepNamed, withAncestors } from "../../project/graph.ts";
 import { hasTable, isExtract, type Step } from "../../project/step.ts";
+import { changeOfIntervals } from "../../reads/marks.ts";
+import { subscribersOf } from "../../reads/subscribers.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
 import { shortNameOf } from "../../time/format.ts";
 import { type PlanItem, placeOf } from "../report/reports.ts";
@@ -21,12 +24,13 @@ async function lookAhead(run: Run): Promise<void> {
 }
 
 /** What the run's selection holds now, and the done intervals that would follow from it. */
-function estimate(run: Run, isDone: (step: Step) => boolean = () => false): [Cell, string][] {
+async function estimate(run: Run, isDone: (step: Step) => boolean = () => false): Promise<[Cell, string][]> {
   const { snapshot, selection } = run;
   const planner = snapshot.planner();
-  const follows = new Map<string, Map<number, Cause>>();
-  return run.steps.flatMap((step) => {
-    const following = follows.get(step.name) ?? new Map<number, Cause>();
+  const follows = new Map<StepId, Map<number, Cause>>();
+  const all: [Cell, string][][] = [];
+  for (const step of run.steps) {
+    const following = follows.get(step.id) ?? new Map<number, Cause>();
     const indexes = new Set([
       ...selection.indexesOf(planner, step),
       ...[...following.keys()].map((startMs) => step.grid.indexOf(startMs)),
@@ -49,21 +53,17 @@ function estimate(run: Run, isDone: (step: Step) => boolean = () => false): [Cel
         (cell.state === "outdated" && selection.request.applyChanges),
     );
     const causes = runs.map(([{ interval }]) => ranCause(step.name, interval));
-    for (const subscriber of causes.length === 0 ? [] : subscribersOf(snapshot.ledger, step.name)) {
-      const guessed =
-        subscriber.read.how === "by"
-          ? { ...subscriber, read: { ...subscriber.read, how: "overlap" as const } }
-          : subscriber;
-      for (const mark of marksByInterval(guessed, causes)) {
-        const reader = snapshot.pipeline.steps.get(mark.key);
-        const cell = reader === step ? planner.cellAt(step, mark.startMs) : undefined;
+    for (const subscriber of causes.length === 0 ? [] : subscribersOf(snapshot.ledger, step.id)) {
+      for (const mark of await subscriber.read.reopens(changeOfIntervals(causes), subscriber)) {
+        const cell = mark.id === step.id ? planner.cellAt(step, mark.startMs) : undefined;
         if (cell?.state === "done" && !items.some(([known]) => known.index === cell.index))
           items.push([{ ...cell, state: "stale" }, "it follows an earlier interval that is to run"]);
-        cached(follows, mark.key, () => new Map<number, Cause>()).set(mark.startMs, mark.causes[0] as Cause);
+        cached(follows, mark.id, () => new Map<number, Cause>()).set(mark.startMs, mark.causes[0] as Cause);
       }
     }
-    return items;
-  });
+    all.push(items);
+  }
+  return all.flat();
 }
 
 function itemsOf(run: Run, cells: readonly [Cell, string][]): PlanItem[] {
@@ -73,7 +73,7 @@ function itemsOf(run: Run, cells: readonly [Cell, string][]): PlanItem[] {
 /** The steps whose new rows decide which intervals a `by` reader reopens, if their work is small and has no effect outside. */
 function stepsToRehearse(run: Run, cells: readonly [Cell, string][]): Step[] {
   const { pipeline, ledger, rebuilds } = run.snapshot;
-  const watched = run.steps.filter((step) => subscribersOf(ledger, step.name).some(({ read }) => read.how === "by"));
+  const watched = run.steps.filter((step) => subscribersOf(ledger, step.id).some(({ read }) => read.by !== undefined));
   const steps = withAncestors(pipeline, watched);
   const work = cells
     .map(([cell]) => cell)
@@ -121,13 +121,9 @@ async function rehearse(
     }));
     const order = run.steps.map((step) => step.name);
     if (!run.journal.work.some((item) => item.state === "failed")) {
-      items = [
-        ...rehearsed,
-        ...itemsOf(
-          run,
-          estimate(run, (step) => steps.includes(step)),
-        ),
-      ].sort((a, b) => order.indexOf(a.step) - order.indexOf(b.step));
+      items = [...rehearsed, ...itemsOf(run, await estimate(run, (step) => steps.includes(step)))].sort(
+        (a, b) => order.indexOf(a.step) - order.indexOf(b.step),
+      );
     }
     throw new RolledBack();
   };
@@ -144,7 +140,7 @@ async function rehearse(
 export async function forecast(deployment: Deployment, settings: RunSettings): Promise<PlanItem[]> {
   const run = new Run(deployment, settings);
   await lookAhead(run);
-  const cells = estimate(run);
+  const cells = await estimate(run);
   const items = itemsOf(run, cells);
   const steps = stepsToRehearse(run, cells);
   return (steps.length > 0 ? await rehearse(deployment, settings, steps, items) : undefined) ?? items;

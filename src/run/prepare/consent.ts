@@ -1,4 +1,5 @@
 import { refusal } from "../../errors.ts";
+import { NOTES } from "../../ledger/notes.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import { editLedger } from "../../tables/deployment.ts";
 import { shortHash } from "../../text.ts";
@@ -6,16 +7,13 @@ import { ALL_TIME } from "../../time/interval.ts";
 import type { Run } from "../run.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-/** The ledger's note that the user agreed to rebuild for these definitions, which a crash must not take back. */
-const CONSENT = "applying";
-
 function definitionsOf({ steps }: Pipeline): string {
   return shortHash([...steps.values()].map((step) => step.definition).join());
 }
 
 /** Whether an earlier command was told to apply these very changes, and did not finish. */
 export function hasStandingConsent({ ledger, pipeline }: LiveSnapshot): boolean {
-  return ledger.notes.get(CONSENT) === definitionsOf(pipeline);
+  return ledger.note(NOTES.consent) === definitionsOf(pipeline);
 }
 
 /** Records, or withdraws, the user's agreement to rebuild everything that has changed. */
@@ -27,13 +25,13 @@ export async function noteConsent({ snapshot, settings }: Run, isGiven: boolean)
     steps === undefined &&
     range.startMs === ALL_TIME.startMs &&
     range.endMs === ALL_TIME.endMs;
-  if ((isGiven && !isForAll) || snapshot.ledger.notes.get(CONSENT) === value) return;
-  await editLedger(snapshot.deployment, async (edit) => void edit.notes.set(CONSENT, value ?? null), signal);
+  if ((isGiven && !isForAll) || snapshot.ledger.note(NOTES.consent) === value) return;
+  await editLedger(snapshot.deployment, async (edit) => void edit.setNote(NOTES.consent, value), signal);
 }
 
 /** The refusal for a step whose table must be rebuilt, unless the user has agreed to that. */
 export function lackOfConsent({ snapshot, selection, settings }: Run, step: Step): Error | undefined {
-  const reason = snapshot.rebuilds.get(step.name);
+  const reason = snapshot.rebuilds.get(step.id);
   if (reason === undefined) return undefined;
   if (selection.request.applyChanges || settings.rebuild?.includes(step.name) || snapshot.isRebuildUnderWay(step))
     return undefined;

@@ -8,7 +8,7 @@ import { type FileReading, isExtract, type Step, templateContext } from "../../p
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileReading): Promise<void> {
-  const files = [...(snapshot.inputs.get(step.name)?.values() ?? [])].flatMap((input) => input.files);
+  const files = [...(snapshot.inputs.get(step.id)?.values() ?? [])].flatMap((input) => input.files);
   const texts = files.filter((file) => (reading.format ?? formatOfName(file.name) ?? "parquet") !== "parquet");
   if (texts.length === 0) return;
   const { columnsNeeded, prepareSome } = await import("../../files/infer.ts");
@@ -27,7 +27,7 @@ function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner
       .some((cell) => !isExtract(step) || needsFetch(cell, selection.request, snapshot.nowMs))
   )
     return;
-  const first = { ...templateContext(snapshot.pipeline, step, step.grid.at(0)), relation: (): string => "t" };
+  const first = { ...templateContext(step, step.grid.at(0)), relation: (): string => "t" };
   for (const template of templates) within(`Step "${step.name}"`, () => template?.render(first));
 }
 

@@ -1,6 +1,7 @@
 import type { Connection } from "../../engines/warehouse.ts";
-import { type Entry, holdsWork, rebuildKey, type StepRecord } from "../../ledger/records.ts";
-import type { LedgerEdit } from "../../ledger/store.ts";
+import type { LedgerEdit } from "../../ledger/edit.ts";
+import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { declaredColumnsOf, offGrid, shapeOf } from "../../plan/edits.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { inOrderOf, inSameOrder } from "../../tables/column-order.ts";
@@ -9,24 +10,24 @@ import { dropTables, ensureTables, tablesOf } from "../../tables/names.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 /** Drops the tables filed under `key`, and forgets them. */
-export async function discard(connection: Connection, edit: LedgerEdit, pipeline: string, key: string): Promise<void> {
-  const record = edit.record(key);
+export async function discard(connection: Connection, edit: LedgerEdit, id: StepId): Promise<void> {
+  const record = edit.record(id);
   if (record === undefined) return;
-  await dropTables(connection, tablesOf(connection, pipeline, key, record.shape), record);
-  edit.forget(key);
+  await dropTables(connection, tablesOf(connection, id, record.shape), record);
+  edit.forget(id);
 }
 
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
-function subscribed(snapshot: LiveSnapshot, step: Step, key: string, record: StepRecord | undefined): StepRecord {
-  const own = { zone: step.grid.zone.name, reads: step.isHighWaterMark ? [] : step.reads };
-  const basis = (key === step.name ? snapshot.inspectionOf(step).basis : undefined) ?? record?.basis;
+function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: StepRecord | undefined): StepRecord {
+  const own = { zone: step.grid.zone.name, reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record) };
+  const basis = (id === step.id ? snapshot.inspectionOf(step).basis : undefined) ?? record?.basis;
   if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own)) {
     return basis === record.basis ? record : { ...record, basis };
   }
-  const inUse = new Set([...snapshot.ledger.entriesOf(key).values()].map((entry) => entry.built?.definition));
+  const inUse = new Set([...snapshot.ledger.entriesOf(id).values()].map((entry) => entry.built?.definition));
   const kept = Object.entries(record?.subscriptions ?? {}).filter(([definition]) => inUse.has(definition));
   return {
-    shape: shapeOf(snapshot.pipeline, step),
+    shape: shapeOf(step),
     ...record,
     basis,
     subscriptions: { ...Object.fromEntries(kept), [step.definition]: own },
@@ -35,38 +36,36 @@ function subscribed(snapshot: LiveSnapshot, step: Step, key: string, record: Ste
 
 /** Brings the step's record and tables in line with its definition, before any of its work. Usually there is nothing to do. */
 export async function register(snapshot: LiveSnapshot, step: Step, signal: AbortSignal | undefined): Promise<void> {
-  const { pipeline, deployment } = snapshot;
-  const key = snapshot.planner().keyOf(step);
-  const isRebuild = key !== step.name;
+  const { deployment } = snapshot;
+  const id = snapshot.planner().idOf(step);
+  const isRebuild = id.isRebuild;
   const inspection = snapshot.inspectionOf(step);
   const columns = isRebuild ? (isWhole(step) ? undefined : declaredColumnsOf(step)) : inspection.columns;
-  const startsAfresh = (): boolean => !isRebuild && inspection.conflict !== undefined && !snapshot.ledger.hasWork(key);
+  const startsAfresh = (): boolean => !isRebuild && inspection.conflict !== undefined && !snapshot.ledger.hasWork(id);
   const hasDeadRebuild = (): boolean =>
-    snapshot.ledger.records.has(rebuildKey(step.name)) && !snapshot.isRebuildUnderWay(step);
-  const leftovers = (): Entry[] => offGrid(step, snapshot.ledger, key).filter((entry) => !holdsWork(entry));
+    snapshot.ledger.records.has(step.id.rebuild) && !snapshot.isRebuildUnderWay(step);
+  const leftovers = (): Entry[] => offGrid(step, snapshot.ledger, id).filter((entry) => !holdsWork(entry));
 
-  const known = snapshot.ledger.records.get(key);
+  const known = snapshot.ledger.records.get(id);
   const lacksColumns = columns !== undefined && !inSameOrder(columns, known?.columns ?? []);
   const lacksRejects = columns !== undefined && step.reading?.rejects === true && known?.hasRejects === undefined;
-  const isSettled = subscribed(snapshot, step, key, known) === known && !lacksColumns && !lacksRejects;
+  const isSettled = subscribed(snapshot, step, id, known) === known && !lacksColumns && !lacksRejects;
   if (isSettled && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
 
   await editLedger(
     deployment,
     async (edit, connection) => {
-      if (hasDeadRebuild()) await discard(connection, edit, pipeline.name, rebuildKey(step.name));
-      const old = edit.record(key);
+      if (hasDeadRebuild()) await discard(connection, edit, step.id.rebuild);
+      const old = edit.record(id);
       if (old !== undefined && startsAfresh()) {
-        await dropTables(connection, tablesOf(connection, pipeline.name, key, old.shape), old);
-        edit.records.set(key, null);
+        await dropTables(connection, tablesOf(connection, id, old.shape), old);
+        edit.records.set(id, null);
       }
-      for (const { startMs } of leftovers()) edit.remove(key, startMs);
-      const record = subscribed(snapshot, step, key, edit.record(key));
+      for (const { startMs } of leftovers()) edit.remove(id, startMs);
+      const record = subscribed(snapshot, step, id, edit.record(id));
       const needs = columns && { columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
-      const made =
-        needs &&
-        (await ensureTables(connection, tablesOf(connection, pipeline.name, key, record.shape), record, needs));
-      edit.records.set(key, made ? inOrderOf(edit, step.name, record, made, needs.columns) : record);
+      const made = needs && (await ensureTables(connection, tablesOf(connection, id, record.shape), record, needs));
+      edit.records.set(id, made ? inOrderOf(edit, step.id, record, made, needs.columns) : record);
     },
     signal,
   );

@@ -1,5 +1,5 @@
+import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Entry } from "../../ledger/records.ts";
-import type { LedgerEdit } from "../../ledger/store.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import type { Step } from "../../project/step.ts";
 import { editLedger } from "../../tables/deployment.ts";
@@ -11,11 +11,11 @@ export async function recordTouchedFiles(
   step: Step,
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  const key = snapshot.planner().keyOf(step);
+  const id = snapshot.planner().idOf(step);
   const touched = (): Entry[] => {
     const entries: Entry[] = [];
-    for (const [startMs, { files }] of snapshot.inputs.get(step.name) ?? []) {
-      const entry = snapshot.ledger.entry(key, startMs);
+    for (const [startMs, { files }] of snapshot.inputs.get(step.id) ?? []) {
+      const entry = snapshot.ledger.entry(id, startMs);
       const loaded = entry?.built?.files;
       if (
         entry?.built === undefined ||
@@ -38,7 +38,7 @@ export async function recordTouchedFiles(
   };
   if (touched().length === 0) return;
   const put = async (edit: LedgerEdit): Promise<void> => {
-    for (const entry of touched()) edit.put(key, entry);
+    for (const entry of touched()) edit.put(id, entry);
   };
   await editLedger(snapshot.deployment, put, signal);
 }

@@ -6,8 +6,8 @@ import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 /** Names files that went while others of their interval stayed. Archiving takes them all, so these may be withdrawn. */
 export function describeGoneFiles({ inputs, ledger }: LiveSnapshot, step: Step): string[] {
   const gone: string[] = [];
-  for (const [startMs, { files }] of inputs.get(step.name) ?? []) {
-    const entry = ledger.entry(step.name, startMs);
+  for (const [startMs, { files }] of inputs.get(step.id) ?? []) {
+    const entry = ledger.entry(step.id, startMs);
     const loaded = entry?.state === "done" ? (entry.built?.files ?? []) : [];
     if (files.length > 0 && files.length < loaded.length) gone.push(...compareFiles(loaded, files).gone);
   }

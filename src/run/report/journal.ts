@@ -1,4 +1,5 @@
 import { cached } from "../../collections.ts";
+import { hasTag } from "../../ledger/run-tags.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { intervalAt, makesRows, type Step } from "../../project/step.ts";
@@ -69,10 +70,10 @@ export class Journal {
   }
 
   done(step: Step, cells: readonly Tried[], seconds: number | null): void {
-    const key = this.snapshot.planner().keyOf(step);
+    const id = this.snapshot.planner().idOf(step);
     const items = cells.flatMap((cell): WorkItem[] => {
       cached(this.outcomes, step, () => new Map()).set(cell.index, "done");
-      const { state = "done", built } = this.snapshot.ledger.entry(key, cell.interval.startMs) ?? {};
+      const { state = "done", built } = this.snapshot.ledger.entry(id, cell.interval.startMs) ?? {};
       if (built?.isVacant && (cell.entry?.built?.rows ?? 0) === 0) return [];
       cached(this.written, step, () => []).push(intervalAt(step, cell.index));
       const rows = makesRows(step) ? (built?.rows ?? 0) : null;
@@ -84,8 +85,8 @@ export class Journal {
   /** Learns from the ledger what workers have settled of a step for the run `tag`. While they work, a failure may yet be retried. */
   recall(step: Step, tag: string, takesFailures: boolean): void {
     const done: Tried[] = [];
-    for (const entry of this.snapshot.ledger.entriesOf(this.snapshot.planner().keyOf(step)).values()) {
-      const index = entry.settledBy === tag ? step.grid.indexOf(entry.startMs) : undefined;
+    for (const entry of this.snapshot.ledger.entriesOf(this.snapshot.planner().idOf(step)).values()) {
+      const index = hasTag(entry, "settledBy", tag) ? step.grid.indexOf(entry.startMs) : undefined;
       if (index === undefined || this.outcomeOf(step, index) !== undefined) continue;
       const cell = { step, index, interval: intervalAt(step, index), reason: "a worker ran it", entry: undefined };
       if (entry.state !== "failed" && entry.refusal === undefined) done.push(cell);

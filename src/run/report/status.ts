@@ -13,7 +13,7 @@ import { placeOf, type StatusItem, type StatusReport } from "./reports.ts";
 export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
   const { step, interval, state, reason } = cell;
   // While a table is being rebuilt, its rows are still the old one's.
-  const entry = snapshot.ledger.entry(step.name, interval.startMs);
+  const entry = snapshot.ledger.entry(step.id, interval.startMs);
   const rows = makesRows(step) ? entry?.built?.rows : undefined;
   return {
     ...placeOf(snapshot.pipeline.name, cell),

@@ -1,9 +1,11 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { FatalError, refusal } from "../../errors.ts";
-import type { Column, Ledger, StepRecord } from "../../ledger/records.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { StepRecord } from "../../ledger/records.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { conflictOf, declaredColumnsOf, shapeOf } from "../../plan/edits.ts";
 import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
-import { columnConflict } from "../../sql/columns.ts";
+import { type Column, columnConflict } from "../../sql/columns.ts";
 import { catalogName, tablesOf } from "../../tables/names.ts";
 import { shortHash } from "../../text.ts";
 
@@ -20,40 +22,28 @@ export interface Inspection {
 }
 
 /** Daybook never writes to a table that it did not create for that step. */
-export function refuseForeignTables(
-  connection: Connection,
-  catalog: Catalog,
-  pipeline: Pipeline,
-  ledger: Ledger,
-  step: Step,
-): void {
+export function refuseForeignTables(connection: Connection, catalog: Catalog, ledger: Ledger, step: Step): void {
   if (!hasTable(step)) return;
   const own = new Set<string>();
-  const record = ledger.records.get(step.name);
-  const stored = record && tablesOf(connection, pipeline.name, step.name, record.shape);
+  const record = ledger.records.get(step.id);
+  const stored = record && tablesOf(connection, step.id, record.shape);
   if (stored && record.columns) own.add(catalogName(stored.main));
   if (stored && record.hasRejects) own.add(catalogName(stored.rejects));
-  const tables = tablesOf(connection, pipeline.name, step.name, shapeOf(pipeline, step));
+  const tables = tablesOf(connection, step.id, shapeOf(step));
   for (const name of [tables.main, ...(step.reading?.rejects ? [tables.rejects] : [])].map(catalogName)) {
     if (!catalog.has(name) || own.has(name)) continue;
     throw refusal(
       "foreign_table",
-      `The table ${name} exists, and was not made by the step "${step.name}" of "${pipeline.name}", so Daybook will not write to it.`,
+      `The table ${name} exists, and was not made by the step "${step.name}" of "${step.pipeline.name}", so Daybook will not write to it.`,
       "Rename the step, or give the pipeline a `schema` or a --warehouse of its own.",
     );
   }
 }
 
 /** What was done to a step's tables by hand, as far as their columns show. */
-export function damageTo(
-  connection: Connection,
-  catalog: Catalog,
-  pipeline: Pipeline,
-  key: string,
-  record: StepRecord,
-): string | undefined {
+export function damageTo(connection: Connection, catalog: Catalog, id: StepId, record: StepRecord): string | undefined {
   if (record.columns === undefined) return undefined;
-  const { main, others, rejects } = tablesOf(connection, pipeline.name, key, record.shape);
+  const { main, others, rejects } = tablesOf(connection, id, record.shape);
   if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
   for (const table of [main, others]) {
     if (table === undefined) continue;
@@ -78,7 +68,7 @@ async function modelColumns(
   ]);
   try {
     const interval = intervalAt(step, 0);
-    const sql = new Relations(connection, ledger, { pipeline, step, key: step.name }).render(sqlOf(step), interval, {
+    const sql = new Relations(connection, ledger, { pipeline, step, id: step.id }).render(sqlOf(step), interval, {
       isIncremental: false,
     });
     return (await stageSelects(connection, [[interval, sql]], " where false")).columns;
@@ -92,7 +82,7 @@ export function basisOf(ledger: Ledger, step: Step): string {
   return shortHash(
     JSON.stringify([
       step.definition,
-      step.reads.map((read) => read.how !== "past" && ledger.records.get(read.step)?.columns),
+      step.reads.map((read) => !read.isOwnPast && ledger.records.get(read.from)?.columns),
     ]),
   );
 }
@@ -104,9 +94,9 @@ export async function inspect(
   ledger: Ledger,
   step: Step,
 ): Promise<Inspection> {
-  const record = ledger.records.get(step.name);
-  const damage = record && damageTo(connection, catalog, pipeline, step.name, record);
-  const found = { conflict: damage ?? conflictOf(pipeline, step, ledger), isIntact: damage === undefined };
+  const record = ledger.records.get(step.id);
+  const damage = record && damageTo(connection, catalog, step.id, record);
+  const found = { conflict: damage ?? conflictOf(step, ledger), isIntact: damage === undefined };
   if (step.reading !== undefined || !hasTable(step))
     return { ...found, columns: isWhole(step) ? undefined : declaredColumnsOf(step), basis: undefined };
   const basis = basisOf(ledger, step);

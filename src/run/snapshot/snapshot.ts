@@ -2,7 +2,8 @@ import { cached } from "../../collections.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { present } from "../../errors.ts";
 import { listInputs } from "../../files/listing.ts";
-import { type Ledger, rebuildKey } from "../../ledger/records.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { offGrid, shapeOf } from "../../plan/edits.ts";
 import type { Input } from "../../plan/inputs.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
@@ -18,8 +19,8 @@ export class LiveSnapshot implements Snapshot {
   readonly pipeline: Deployment["pipeline"];
   /** One command has one time, so that what is due does not shift under it. */
   readonly nowMs: number;
-  readonly inputs: Map<string, Map<number, Input>> = new Map();
-  readonly rebuilds: Map<string, string> = new Map();
+  readonly inputs: Map<StepId, Map<number, Input>> = new Map();
+  readonly rebuilds: Map<StepId, string> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
   /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
   takesOver = false;
@@ -42,7 +43,7 @@ export class LiveSnapshot implements Snapshot {
 
   /** The same planner for as long as what it went by is the same. */
   planner(): Planner {
-    const of = `${this.deployment.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds]} ${[...this.goneOwners]}`;
+    const of = `${this.deployment.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds].map(([id, why]) => id.name + why)} ${[...this.goneOwners]}`;
     if (this.planned?.of !== of) this.planned = { of, planner: new Planner(this) };
     return this.planned.planner;
   }
@@ -57,7 +58,7 @@ export class LiveSnapshot implements Snapshot {
 
   /** Reads the ledger, and looks at how `steps` stand to their tables. `guardsTables` refuses tables of others. */
   async refresh(steps: Iterable<Step> = [], guardsTables: boolean = false): Promise<void> {
-    const { warehouse, store, pipeline } = this.deployment;
+    const { warehouse, store } = this.deployment;
     await warehouse.use({ write: false, signal: this.signal }, async (connection) => {
       const ledger = await store.refresh(connection);
       const owners = new Set<string>();
@@ -70,7 +71,7 @@ export class LiveSnapshot implements Snapshot {
       if (unsettled.length === 0) return;
       const catalog = await this.catalogWithLedger(connection);
       for (const step of unsettled) {
-        if (guardsTables) refuseForeignTables(connection, catalog, pipeline, this.ledger, step);
+        if (guardsTables) refuseForeignTables(connection, catalog, this.ledger, step);
         await this.inspectStep(connection, catalog, step);
       }
     });
@@ -78,21 +79,20 @@ export class LiveSnapshot implements Snapshot {
 
   /** Whether a rebuild under this very definition has begun. */
   isRebuildUnderWay(step: Step): boolean {
-    const key = rebuildKey(step.name);
-    const record = this.ledger.records.get(key);
+    const id = step.id.rebuild;
+    const record = this.ledger.records.get(id);
     if (record?.subscriptions[step.definition] === undefined) return false;
     return (
-      JSON.stringify(record.shape) === JSON.stringify(shapeOf(this.pipeline, step)) &&
-      offGrid(step, this.ledger, key).length === 0
+      JSON.stringify(record.shape) === JSON.stringify(shapeOf(step)) && offGrid(step, this.ledger, id).length === 0
     );
   }
 
   /** Looks for the files of a source's intervals, again if it has before. */
   async list(step: Step, intervals: readonly Interval[]): Promise<void> {
     if (step.reading === undefined || intervals.length === 0) return;
-    const found = await listInputs(this.pipeline, step, intervals, this.ledger.entriesOf(this.planner().keyOf(step)));
+    const found = await listInputs(step, intervals, this.ledger.entriesOf(this.planner().idOf(step)));
     this.listings++;
-    const known = cached(this.inputs, step.name, () => found);
+    const known = cached(this.inputs, step.id, () => found);
     if (known !== found) for (const [startMs, input] of found) known.set(startMs, input);
   }
 
@@ -103,10 +103,10 @@ export class LiveSnapshot implements Snapshot {
     const stamp = warehouse.stamp?.();
     if (stamp === undefined || stamp !== this.lastStamp) await this.refresh();
     this.lastStamp = stamp;
-    for (const [name, known] of store.version === version ? this.inputs : []) {
-      const step = stepNamed(pipeline, name);
+    for (const [id, known] of store.version === version ? this.inputs : []) {
+      const step = stepNamed(pipeline, id.name);
       const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));
-      for (const [startMs, { files }] of await listInputs(pipeline, step, intervals, this.ledger.entriesOf(name))) {
+      for (const [startMs, { files }] of await listInputs(step, intervals, this.ledger.entriesOf(id))) {
         const before = known.get(startMs)?.files ?? [];
         if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
       }
@@ -131,20 +131,20 @@ export class LiveSnapshot implements Snapshot {
     const { store } = this.deployment;
     for (;;) {
       const { version } = store;
-      const records = JSON.stringify([...this.ledger.records]);
+      const records = JSON.stringify([...this.ledger.records.values()]);
       const catalog = await connection.catalog();
       await store.refresh(connection);
-      if (store.version === version || JSON.stringify([...this.ledger.records]) === records) return catalog;
+      if (store.version === version || JSON.stringify([...this.ledger.records.values()]) === records) return catalog;
     }
   }
 
   private inspectionKey(step: Step): string {
-    const record = this.ledger.records.get(step.name);
+    const record = this.ledger.records.get(step.id);
     return JSON.stringify([
       basisOf(this.ledger, step),
       record?.shape,
       record?.basis,
-      this.ledger.records.has(rebuildKey(step.name)),
+      this.ledger.records.has(step.id.rebuild),
     ]);
   }
 
@@ -152,9 +152,9 @@ export class LiveSnapshot implements Snapshot {
     const found = await inspect(connection, catalog, this.pipeline, this.ledger, step);
     this.inspections.set(step, { of: this.inspectionKey(step), found });
     // A table that holds no work is simply made again.
-    const hasWork = found.conflict !== undefined && this.ledger.hasWork(step.name);
+    const hasWork = found.conflict !== undefined && this.ledger.hasWork(step.id);
     const reason = hasWork ? found.conflict : this.isRebuildUnderWay(step) ? "a rebuild was interrupted" : undefined;
-    if (reason === undefined) this.rebuilds.delete(step.name);
-    else this.rebuilds.set(step.name, reason);
+    if (reason === undefined) this.rebuilds.delete(step.id);
+    else this.rebuilds.set(step.id, reason);
   }
 }

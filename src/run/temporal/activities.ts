@@ -24,7 +24,7 @@ export interface Assignment {
 async function resume({ deployment, order, signal, isRetry }: Assignment): Promise<Run> {
   const snapshot = new LiveSnapshot(deployment, signal, order.nowMs);
   snapshot.takesOver = isRetry;
-  deployment.store.tag = order.tag;
+  deployment.store.runId = order.tag;
   const run = new Run(deployment, { ...order.settings, concurrency: 1, signal }, snapshot);
   run.defers = ({ state }): boolean => order.leavesFailures && state === "failed";
   await snapshot.refresh(run.steps, true);

@@ -2,13 +2,14 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, WorkflowHandle } from "@temporalio/client";
 import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
+import { NOTES } from "../../ledger/notes.ts";
 import { isStrict } from "../../project/step.ts";
 import { type Deployment, editLedger } from "../../tables/deployment.ts";
 import { noteConsent } from "../prepare/consent.ts";
 import { CANCELLED, Run, type RunSettings } from "../run.ts";
 import { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { REFUSAL, taskQueueOf, WORKFLOW_TYPE, type WorkerReport, type WorkOrder } from "./protocol.ts";
-import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
+import { configFor, fingerprintOf, unreachable, withTemporal } from "./shared.ts";
 
 const POLL_MS = 400;
 const QUIET_POLLS = 25;
@@ -81,18 +82,18 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
   for (const note of notes) run.journal.note(note);
   run.journal.report(failures);
   for (const step of run.steps.filter((each) => run.selection.concerns(each))) {
-    snapshot.inputs.delete(step.name);
+    snapshot.inputs.delete(step.id);
     await run.selection.list(step);
     run.reportHeld(step);
   }
 }
 
 async function warehouseIdOf(deployment: Deployment): Promise<string> {
-  const known = deployment.store.ledger.notes.get(WAREHOUSE_ID);
+  const known = deployment.store.ledger.note(NOTES.warehouseId);
   if (known !== undefined) return known;
   return editLedger(deployment, async (edit) => {
-    const id = edit.ledger.notes.get(WAREHOUSE_ID) ?? randomBytes(8).toString("hex");
-    edit.notes.set(WAREHOUSE_ID, id);
+    const id = edit.ledger.note(NOTES.warehouseId) ?? randomBytes(8).toString("hex");
+    edit.setNote(NOTES.warehouseId, id);
     return id;
   });
 }

@@ -5,9 +5,6 @@ import type { Pipeline } from "../../project/step.ts";
 import { keepSecret } from "../../secrets.ts";
 import { shortHash } from "../../text.ts";
 
-/** The ledger's note that tells one warehouse from another, whatever URL each machine reaches it by. */
-export const WAREHOUSE_ID = "id";
-
 export function withTemporal<T>(load: () => Promise<T>): Promise<T> {
   const packages = Object.entries(manifest.peerDependencies).filter(([name]) => name.startsWith("@temporalio/"));
   return optional("--temporal", packages.map((each) => each.join("@")).join(" "), load);
@@ -35,7 +32,7 @@ export async function configFor(
 export function fingerprintOf(pipeline: Pipeline): string {
   const steps = [...pipeline.steps.values()].map(({ name, definition, grid, reads, templates }) => {
     const checks = [...templates.checks.values()].map(({ source }) => source);
-    return [name, definition, grid.timetable, grid.at(0), grid.limitMs, reads, checks];
+    return [name, definition, grid.timetable, grid.at(0), grid.limitMs, reads.map((read) => read.record), checks];
   });
   return shortHash(JSON.stringify([manifest.version, pipeline.schema, pipeline.delay, pipeline.allow, steps]));
 }

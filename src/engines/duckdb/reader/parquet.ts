@@ -1,10 +1,9 @@
 import { groupBy } from "../../../collections.ts";
 import { failure, messageOf } from "../../../errors.ts";
 import type { Prepared } from "../../../files/prepare.ts";
-import type { Column } from "../../../ledger/records.ts";
-import { INSTANT_TYPE, refuseReservedName } from "../../../project/columns.ts";
+import { refuseReservedName } from "../../../project/columns.ts";
 import type { FileReading } from "../../../project/step.ts";
-import { columnNamed } from "../../../sql/columns.ts";
+import { type Column, columnNamed, INSTANT_TYPE } from "../../../sql/columns.ts";
 import { quoteName } from "../../../sql/text.ts";
 import { type Duck, pathList } from "../duck.ts";
 import type { Typed } from "./convert.ts";

@@ -1,0 +1,39 @@
+import { ALL_TIME, type Interval } from "../time/interval.ts";
+import type { Cause, Entry } from "./records.ts";
+import type { StepId } from "./step-id.ts";
+
+/** Enough to explain an interval's staleness; one is enough to have it redone. */
+export const MAX_CAUSES = 4;
+
+export function mergeCauses(causes: readonly Cause[]): Cause[] {
+  const merged = new Map<string, Cause>();
+  for (const cause of causes) {
+    const id = `${cause.step} ${cause.startMs} ${cause.kind}`;
+    const { added = 0, removed = 0 } = merged.get(id) ?? {};
+    merged.set(id, { ...cause, added: cause.added + added, removed: cause.removed + removed });
+  }
+  return [...merged.values()];
+}
+
+/** Makes one entry stale. */
+export interface Mark {
+  readonly id: StepId;
+  readonly startMs: number;
+  readonly causes: readonly Cause[];
+}
+
+export function rebuiltCause(step: string, interval: Interval = ALL_TIME): Cause {
+  return { ...interval, step, kind: "rebuilt", added: 0, removed: 0 };
+}
+
+export function ranCause(step: string, interval: Interval): Cause {
+  return { ...interval, step, kind: "ran", added: 0, removed: 0 };
+}
+
+/** The entry with the mark on it, or the same entry if it has nothing more to learn. */
+export function marked(entry: Entry, mark: Mark): Entry {
+  const known = entry.causes ?? [];
+  return known.length >= MAX_CAUSES
+    ? entry
+    : { ...entry, causes: mergeCauses([...known, ...mark.causes]).slice(0, MAX_CAUSES) };
+}

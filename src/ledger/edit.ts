@@ -1,0 +1,69 @@
+import { cached } from "../collections.ts";
+import { type Mark, marked } from "./causes.ts";
+import type { Ledger } from "./ledger.ts";
+import type { Note } from "./notes.ts";
+import type { Attempt, Entry, StepRecord } from "./records.ts";
+import { tagged } from "./run-tags.ts";
+import type { StepId } from "./step-id.ts";
+
+/** Changes to the ledger, which are written in the same transaction as the rows that they describe. */
+export class LedgerEdit {
+  /** As it was when the transaction began. */
+  readonly ledger: Ledger;
+  /** In these three, `null` removes. */
+  readonly entries: Map<StepId, Map<number, Entry | null>> = new Map();
+  readonly records: Map<StepId, StepRecord | null> = new Map();
+  readonly noteTexts: Map<string, string | null> = new Map();
+  readonly attempts: Attempt[] = [];
+  /** The intervals that this transaction made stale. */
+  readonly reopened: Mark[] = [];
+  private readonly runId: string | undefined;
+
+  constructor(ledger: Ledger, runId?: string) {
+    this.ledger = ledger;
+    this.runId = runId;
+  }
+
+  entry(id: StepId, startMs: number): Entry | undefined {
+    const edited = this.entries.get(id)?.get(startMs);
+    return edited === undefined ? this.ledger.entry(id, startMs) : (edited ?? undefined);
+  }
+
+  record(id: StepId): StepRecord | undefined {
+    return this.records.has(id) ? (this.records.get(id) ?? undefined) : this.ledger.records.get(id);
+  }
+
+  /** `undefined` removes it. */
+  setNote<T>(note: Note<T>, value: T | undefined): void {
+    this.noteTexts.set(note.name, value === undefined ? null : note.print(value));
+  }
+
+  put(id: StepId, entry: Entry): void {
+    cached(this.entries, id, () => new Map()).set(entry.startMs, entry);
+  }
+
+  /** Records the outcome of an attempt. */
+  settle(id: StepId, entry: Entry): void {
+    this.put(id, tagged(entry, "settledBy", this.runId));
+  }
+
+  mark(marks: readonly Mark[]): void {
+    for (const mark of marks) {
+      const entry = this.entry(mark.id, mark.startMs);
+      if (entry === undefined) continue;
+      this.reopened.push(mark);
+      const next = tagged(marked(entry, mark), "reopenedBy", this.runId);
+      if (next !== entry) this.put(mark.id, next);
+    }
+  }
+
+  remove(id: StepId, startMs: number): void {
+    cached(this.entries, id, () => new Map()).set(startMs, null);
+  }
+
+  /** Removes a step's record and all its entries. */
+  forget(id: StepId): void {
+    this.records.set(id, null);
+    for (const startMs of this.ledger.entriesOf(id).keys()) this.remove(id, startMs);
+  }
+}

@@ -1,0 +1,43 @@
+import type { StepId } from "./step-id.ts";
+
+/** A small fact about a pipeline as a whole, and how it is stored. */
+export interface Note<T> {
+  readonly name: string;
+  readonly parse: (text: string) => T;
+  readonly print: (value: T) => string;
+}
+
+function textNote<T extends string = string>(name: string): Note<T> {
+  return { name, parse: (text) => text as T, print: (value) => value };
+}
+
+function jsonNote<T>(name: string): Note<T> {
+  return { name, parse: JSON.parse, print: JSON.stringify };
+}
+
+export interface KnownLoss {
+  readonly step: string;
+  readonly startMs: number;
+  readonly lost: number;
+}
+
+export type AlertedTrouble = readonly [step: string, startMs: number, kind: "failed" | "missing" | "lost"];
+
+export const NOTES = {
+  /** Tells one warehouse from another, whatever URL each machine reaches it by. */
+  warehouseId: textNote("id"),
+  paused: textNote<"yes">("paused"),
+  /** A hash of the definitions that the user agreed to rebuild for. A crash must not take that back. */
+  consent: textNote("applying"),
+  /** Rows that a run counted as lost, which later runs would otherwise not count again. */
+  losses: jsonNote<readonly KnownLoss[]>("losses"),
+  /** What `notify` has been told. */
+  alerted: jsonNote<readonly AlertedTrouble[]>("alerted"),
+  /** The process that is telling `notify` now. */
+  alerter: textNote("alerting"),
+  /**
+   * A model with `accountsFor` has been written to since its keys were last counted. It is "all" if a key has left the
+   * table, since that key may have arrived in any interval.
+   */
+  uncounted: (id: StepId): Note<"all" | "touched"> => textNote(`uncounted ${id.name}`),
+};

@@ -1,0 +1,62 @@
+import { bisect } from "../collections.ts";
+import { MAX_CAUSES, type Mark } from "../ledger/causes.ts";
+import type { Cause, Entry } from "../ledger/records.ts";
+import { FOREVER_MS, type Interval } from "../time/interval.ts";
+import type { ChangeSet, ReadBase, Readers } from "./read.ts";
+
+/** Marks each entry for which `causesFor` finds a cause. */
+export function markEach(readers: Readers, causesFor: (entry: Entry) => readonly Cause[]): Mark[] {
+  return readers.entries.flatMap((entry) => {
+    const causes = causesFor(entry).slice(0, MAX_CAUSES);
+    return causes.length === 0 ? [] : [{ id: readers.id, startMs: entry.startMs, causes }];
+  });
+}
+
+function byStart(changes: readonly Cause[]): Cause[] {
+  return changes.toSorted((a, b) => a.startMs - b.startMs);
+}
+
+function isEverything(change: Cause): boolean {
+  return change.endMs === FOREVER_MS;
+}
+
+/** For a read of a window. `reaches` says whether a changed interval is among those that the window reads. */
+export function markWindows(
+  read: ReadBase,
+  readers: Readers,
+  changes: readonly Cause[],
+  reaches: (window: Interval, changed: Interval) => boolean,
+): Mark[] {
+  if (changes.length === 0) return [];
+  const sorted = byStart(changes);
+  return markEach(readers, (entry) => {
+    const window = read.window(entry);
+    const from = Math.max(0, bisect(sorted.length, (at) => (sorted[at] as Cause).startMs >= window.startMs) - 1);
+    return sorted
+      .slice(from, from + MAX_CAUSES + 1)
+      .filter((change) => isEverything(change) || reaches(window, change));
+  });
+}
+
+/** For a read of all that came before. A change that reaches an interval reaches the later ones, so the earliest tell. */
+export function markHistory(
+  readers: Readers,
+  changes: readonly Cause[],
+  reaches: (at: Interval, changed: Interval) => boolean,
+): Mark[] {
+  const earliest = byStart(changes).slice(0, MAX_CAUSES);
+  if (earliest.length === 0) return [];
+  return markEach(readers, (entry) => earliest.filter((change) => isEverything(change) || reaches(entry, change)));
+}
+
+/** A change that is known only by its intervals. `valuesOf` says where the values of an interval's rows may lie. */
+export function changeOfIntervals(
+  causes: readonly Cause[],
+  valuesOf: (cause: Cause) => Interval = (cause) => cause,
+): ChangeSet {
+  return {
+    deliveries: causes,
+    rows: async () => causes,
+    values: async () => causes.map((cause) => ({ values: valuesOf(cause), cause })),
+  };
+}

@@ -1,0 +1,41 @@
+import type { LedgerEdit } from "../ledger/edit.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { zoneNamed } from "../time/zone.ts";
+import type { ChangeSet, Read, Readers } from "./read.ts";
+import { readFrom, upstreamOf } from "./registry.ts";
+
+/** The entries that were built, or are being built, by one read of an upstream step. */
+export interface Subscriber extends Readers {
+  readonly read: Read;
+}
+
+/**
+ * Who must hear of a write to a step. It goes by the ledger, so a reader that is out of the pipeline's file for a while
+ * still hears. An interval with no entry need not: it will read afresh.
+ */
+export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
+  const subscribers: Subscriber[] = [];
+  for (const [id, record] of ledger.records) {
+    for (const [definition, { zone, reads }] of Object.entries(record.subscriptions)) {
+      const relevant = reads.filter((read) => upstreamOf(read, id) === upstream);
+      if (relevant.length === 0) continue;
+      const entries = [...ledger.entriesOf(id).values()].filter(
+        (entry) => entry.state === "running" || (entry.state === "done" && entry.built?.definition === definition),
+      );
+      const canOpen = record.shape.holds !== "nothing";
+      for (const read of entries.length > 0 ? relevant : [])
+        subscribers.push({ id, entries, canOpen, read: readFrom(read, id, zoneNamed(zone)) });
+    }
+  }
+  return subscribers;
+}
+
+/** Marks as stale, in the write's own transaction, the intervals that read something which changed. */
+export async function markReaders(
+  edit: LedgerEdit,
+  subscribers: readonly Subscriber[],
+  change: ChangeSet,
+): Promise<void> {
+  for (const subscriber of subscribers) edit.mark(await subscriber.read.reopens(change, subscriber));
+}

@@ -1,0 +1,40 @@
+import type { Connection } from "../engines/warehouse.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { isWhole, type Step } from "../project/step.ts";
+import type { ReadTable } from "../reads/read.ts";
+import { nameList, rowList } from "../sql/clauses.ts";
+import type { Column } from "../sql/columns.ts";
+import { preference, speltAs } from "./merge.ts";
+import { deliveriesOf, type Tables, tablesOf } from "./names.ts";
+
+export interface StoredTable {
+  readonly tables: Tables;
+  readonly columns: readonly Column[];
+}
+
+/** A step's tables, if it has made them. */
+export function storedOf(connection: Connection, ledger: Ledger, id: StepId): StoredTable | undefined {
+  const record = ledger.records.get(id);
+  return record?.columns && { tables: tablesOf(connection, id, record.shape), columns: record.columns };
+}
+
+/** A step's table as reads select from it. The interval's column is hidden unless `showsInterval`. */
+export function readTableOf(
+  { dialect }: Connection,
+  step: Step,
+  { tables, columns }: StoredTable,
+  showsInterval: boolean,
+): ReadTable {
+  const list = showsInterval && !isWhole(step) ? rowList(columns) : nameList(columns);
+  const rows = (where?: string): string =>
+    `select ${list} from ${tables.main}${where === undefined ? "" : ` where ${where}`}`;
+  const rowsKeptAmong = (where: string): string => {
+    if (step.keying === undefined) return rows(where);
+    const keying = speltAs(step.keying, columns);
+    return `select ${list} from (
+      select *, row_number() over (partition by ${nameList(keying.columns)} order by ${preference(keying)}) as _daybook_rank
+      from (${deliveriesOf(tables, columns, where)}) d) r where _daybook_rank = 1`;
+  };
+  return { dialect, grid: step.grid, columns, rows, rowsKeptAmong };
+}
