@@ -41,14 +41,22 @@ export function explain(error: unknown): string {
   return hint === undefined ? messageOf(error) : `${messageOf(error)} ${hint}`;
 }
 
+function placed(place: string, error: unknown): unknown {
+  if (!(error instanceof DaybookError)) return error;
+  return new DaybookError({ ...error, message: `${place}: ${error.message}` }, error.exitCode);
+}
+
 /** Runs `action`, and says where any fault of Daybook's own arose. */
 export function within<T>(place: string, action: () => T): T {
   try {
     return action();
   } catch (error) {
-    if (!(error instanceof DaybookError)) throw error;
-    throw new DaybookError({ ...error, message: `${place}: ${error.message}` }, error.exitCode);
+    throw placed(place, error);
   }
+}
+
+export function withinAsync<T>(place: string, action: () => Promise<T>): Promise<T> {
+  return action().catch((error: unknown) => Promise.reject(placed(place, error)));
 }
 
 /** The `code` of a system error, such as ENOENT, or of a DaybookError. */

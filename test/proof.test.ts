@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { cronTrigger, daily, exportFile, files, http, model, monthly, pipeline, shell } from "daybook";
 import { runStep, verify, windows } from "daybook/testing";
 import { expect, test } from "vitest";
-import { check } from "../src/api/proving.ts";
+import { check } from "../src/api/open.ts";
 import { BIN, daySource, days, NOW, onEachWarehouse, sandbox } from "./support/sandbox.ts";
 import { throughCommandLine } from "./support/through-cli.ts";
 

@@ -1,5 +1,5 @@
 import { sum } from "../collections.ts";
-import type { LoadedFiles } from "../engines/duckdb/reader/stage.ts";
+import type { LoadedFiles } from "../engines/staged-files.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";

@@ -1,7 +1,11 @@
-import type { Source } from "../project/project.ts";
+import { parseSql, warmUp } from "../engines/embedded.ts";
+import { KINDS } from "../kinds/kind.ts";
+import type { Project, Source } from "../project/project.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
 import type { VerifyReport } from "../proof/verify/verify.ts";
 import type { PlanReport, RunReport, StatusReport } from "../run/report/reports.ts";
+import * as authoring from "./authoring.ts";
+import type { CheckReport } from "./checking.ts";
 import type {
   AuditOptions,
   BackfillOptions,
@@ -13,10 +17,10 @@ import type {
   StatusOptions,
   VerifyOptions,
 } from "./options.ts";
-import type { CheckReport } from "./proving.ts";
 import type { IntervalsReport, LogsReport } from "./reading.ts";
 import type { BackfillReport } from "./running.ts";
 import type { SkipReport } from "./skipping.ts";
+import type { Workspace } from "./workspace.ts";
 
 /** The commands, for a program. Each gives what `--json` prints. A wrong call throws a `DaybookError`. */
 export interface Daybook {
@@ -46,10 +50,26 @@ export interface Daybook {
   close(): Promise<void>;
 }
 
+/** A pipeline's file gets this very library when it imports "daybook", wherever the file is. */
+export async function projectFrom(source: Source, options: OpenOptions): Promise<Project> {
+  await warmUp();
+  const host = { kinds: KINDS, parser: parseSql, modules: { daybook: { ...authoring, open } } };
+  return (await import("../project/project.ts")).loadProject(source, options, host);
+}
+
+export async function openWorkspace(source: Source, options: OpenOptions): Promise<Workspace> {
+  const project = await projectFrom(source, options);
+  return (await import("./workspace.ts")).workspaceOf(project, options);
+}
+
+export async function check(source: Source, options: OpenOptions): Promise<CheckReport> {
+  return (await import("./checking.ts")).checkProject(() => projectFrom(source, options), options);
+}
+
 /** Validates a pipeline, some pipelines or a pipeline's file. Nothing is written until a command has work. */
 export async function open(source: Source, options: OpenOptions = {}): Promise<Daybook> {
-  // Loaded on use, so that a pipeline's file can import the builders at no cost.
-  const workspace = await (await import("./workspace.ts")).openWorkspace(source, options);
+  const workspace = await openWorkspace(source, options);
+  // Each command's code is loaded on use, which keeps start-up short.
   return {
     run: async (given = {}) =>
       (await import("./running.ts")).runAll(workspace, { ...given, from: undefined, to: undefined, force: undefined }),
@@ -58,7 +78,7 @@ export async function open(source: Source, options: OpenOptions = {}): Promise<D
     status: async (given = {}) => (await import("./reading.ts")).status(workspace, given),
     audit: async (given = {}) => (await import("./proving.ts")).audit(workspace, given),
     verify: async (given) => (await import("./proving.ts")).verify(workspace, given),
-    check: async () => (await import("./proving.ts")).check(source, options),
+    check: () => check(source, options),
     intervals: async (given = {}) => (await import("./reading.ts")).intervals(workspace, given.count),
     query: async (sql, params) =>
       (await import("../sql/results.ts")).objectsOf(await (await import("./reading.ts")).query(workspace, sql, params)),

@@ -1,12 +1,11 @@
 import { join, resolve } from "node:path";
 import { listOf, Turns } from "../collections.ts";
 import { isPostgres, warehouseAt } from "../engines/connect.ts";
-import { Duck } from "../engines/duckdb/duck.ts";
 import type { Warehouse } from "../engines/warehouse.ts";
 import { refusal } from "../errors.ts";
 import { demandIntervals, rangeFor } from "../plan/ranges.ts";
 import { demandSteps } from "../project/graph.ts";
-import { loadProject, type Project, type Source } from "../project/project.ts";
+import type { Project } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Finding } from "../proof/lint/finding.ts";
 import { lint, refuseErrors } from "../proof/lint/lint.ts";
@@ -36,23 +35,10 @@ export interface Workspace extends Project {
   readonly writes: Turns;
 }
 
-/** A pipeline's file gets this very library when it imports "daybook", wherever the file is. */
-export async function projectFrom(source: Source, options: OpenOptions): Promise<Project> {
-  return loadProject(
-    source,
-    options,
-    typeof source === "string" ? { daybook: { ...(await import("../index.ts")) } } : {},
-  );
-}
-
 /** The warehouse that the options or the environment name, if they do. */
 export function namedLocation(options: OpenOptions): string | undefined {
   const given = options.warehouse ?? (process.env.DAYBOOK_WAREHOUSE || undefined);
   return given === undefined || /^\w+:\/\//.test(given) ? given : resolve(given);
-}
-
-function locationOf({ pipelines }: Project, options: OpenOptions): string {
-  return namedLocation(options) ?? join(pipelines[0].dir, "warehouse.duckdb");
 }
 
 export function connectTo(location: string, { lockTimeout = "PT2M", adopt, onEvent }: OpenOptions): Promise<Warehouse> {
@@ -62,34 +48,6 @@ export function connectTo(location: string, { lockTimeout = "PT2M", adopt, onEve
     adopt: adopt === true,
     onWait,
   });
-}
-
-export async function lintAll(project: Project, options: OpenOptions, isThorough: boolean): Promise<Finding[]> {
-  const findings: Finding[] = [];
-  for (const pipeline of project.pipelines)
-    findings.push(...(await lint(pipeline, { isDuckDb: !isPostgres(locationOf(project, options)), isThorough })));
-  return findings;
-}
-
-export async function openWorkspace(source: Source, options: OpenOptions): Promise<Workspace> {
-  // DuckDB starts on other threads while the pipeline loads on this one.
-  Duck.prepare();
-  const project = await projectFrom(source, options);
-  const findings = await lintAll(project, options, false);
-  refuseErrors(findings);
-  const { onEvent } = options;
-  const temporal = options.temporal || undefined;
-  if (temporal !== undefined && !isPostgres(locationOf(project, options))) {
-    throw refusal(
-      "temporal_needs_postgres",
-      "Temporal cannot be used with a DuckDB file: only one process can hold the file, so workers on other machines could not write to it.",
-      "Use --warehouse postgres://…, or leave out --temporal.",
-    );
-  }
-  const connect = (): Promise<Warehouse> => connectTo(locationOf(project, options), options);
-  const warehouse = await connect();
-  const deployments = project.pipelines.map((pipeline) => deploy(pipeline, warehouse, project.clock));
-  return { ...project, deployments, warehouse, connect, findings, onEvent, temporal, writes: new Turns() };
 }
 
 export function stepsNamed({ pipelines }: Workspace, { step }: StepFilter): readonly string[] | undefined {
@@ -124,4 +82,31 @@ export async function forEachDeployment<T>(
   const results: T[] = [];
   for (const deployment of workspace.deployments) results.push(await action(deployment));
   return results;
+}
+
+export function warehouseLocation({ pipelines }: Project, options: OpenOptions): string {
+  return namedLocation(options) ?? join(pipelines[0].dir, "warehouse.duckdb");
+}
+
+export function lintAll(project: Project, options: OpenOptions, isThorough: boolean): Finding[] {
+  const isDuckDb = !isPostgres(warehouseLocation(project, options));
+  return project.pipelines.flatMap((pipeline) => lint(pipeline, { isDuckDb, isThorough }));
+}
+
+export async function workspaceOf(project: Project, options: OpenOptions): Promise<Workspace> {
+  const findings = lintAll(project, options, false);
+  refuseErrors(findings);
+  const { onEvent } = options;
+  const temporal = options.temporal || undefined;
+  if (temporal !== undefined && !isPostgres(warehouseLocation(project, options))) {
+    throw refusal(
+      "temporal_needs_postgres",
+      "Temporal cannot be used with a DuckDB file: only one process can hold the file, so workers on other machines could not write to it.",
+      "Use --warehouse postgres://…, or leave out --temporal.",
+    );
+  }
+  const connect = (): Promise<Warehouse> => connectTo(warehouseLocation(project, options), options);
+  const warehouse = await connect();
+  const deployments = project.pipelines.map((pipeline) => deploy(pipeline, warehouse, project.clock));
+  return { ...project, deployments, warehouse, connect, findings, onEvent, temporal, writes: new Turns() };
 }

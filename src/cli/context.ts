@@ -82,7 +82,7 @@ export class Context {
 
   async open(file: string = this.flags.file, overrides: OpenOptions = {}): Promise<Workspace> {
     await this.close();
-    const { openWorkspace } = await import("../api/workspace.ts");
+    const { openWorkspace } = await import("../api/open.ts");
     this.workspace = await openWorkspace(file, { ...this.options, ...overrides });
     this.progress.names = new Names(this.workspace.pipelines);
     return this.workspace;

@@ -1,7 +1,9 @@
 import type { LedgerConnection } from "../ledger/connection.ts";
+import type { FileFormat } from "../project/options.ts";
+import type { Step } from "../project/step.ts";
 import type { Column } from "../sql/columns.ts";
 import type { Result } from "../sql/results.ts";
-import type { Duck } from "./duckdb/duck.ts";
+import type { IntervalFiles, StagedFiles } from "./staged-files.ts";
 
 /** Rows on their way from files to the warehouse. */
 export interface Transfer {
@@ -11,10 +13,18 @@ export interface Transfer {
   relation(): Promise<string>;
 }
 
+export interface FileOptions {
+  readonly format: FileFormat;
+  /** The zone that instants are printed in. */
+  readonly zone: string;
+  readonly isCompressed?: boolean;
+  readonly escapesFormulas?: boolean;
+}
+
 export interface KeyedTable {
   readonly table: string;
   readonly key: readonly Column[];
-  /** The same object for as long as nothing but this caller's merges has written to the table. */
+  /** Compared by identity. The caller passes a new object once anyone else has written to the table, and the index is then dropped. */
   readonly generation: object;
 }
 
@@ -29,9 +39,6 @@ export interface KeyIndex {
 export interface Connection extends LedgerConnection {
   readonly defaultSchema: string;
 
-  /** The DuckDB that reads and writes files for this connection. */
-  files(): Promise<Duck>;
-
   /** For users' queries: one statement, which cannot write. */
   read(sql: string, params?: readonly unknown[]): Promise<Result>;
   /** Makes or replaces a temporary table, and gives its number of rows. */
@@ -40,10 +47,17 @@ export interface Connection extends LedgerConnection {
   /** Every table and view, by `schema.name` in lower case, with its columns. */
   catalog(): Promise<Map<string, Column[]>>;
 
-  /** Readies rows of `files()` to be brought here. `as` names the temporary table, if they need one. */
+  /** Reads the files of some intervals, each of which has at least one, and gives `use` their typed rows. */
+  stageFiles<T>(
+    step: Step,
+    inputs: readonly IntervalFiles[],
+    signal: AbortSignal | undefined,
+    use: (staged: StagedFiles) => Promise<T>,
+  ): Promise<T>;
+  /** Readies staged rows to be brought here. `as` names the temporary table, if they need one. */
   fromFiles(select: string, as: string): Promise<Transfer>;
-  /** Makes rows from here readable in `files()`, in their order, and gives the SELECT that reads them. */
-  toFiles(select: string): Promise<string>;
+  /** Writes a SELECT's rows to a local file, in their order, and gives their number. */
+  writeFile(select: string, path: string, options: FileOptions): Promise<number>;
   /** Called before each merge. Absent where it is as quick to search the table itself. */
   keyIndex(of: KeyedTable): Promise<KeyIndex | undefined>;
   setZone(zone: string): Promise<void>;

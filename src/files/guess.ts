@@ -1,6 +1,5 @@
-import { PLAIN_NUMBER } from "../engines/duckdb/reader/numbers.ts";
-import { PLAIN_TIME } from "../engines/duckdb/reader/times.ts";
 import type { ColumnOptions } from "../project/options.ts";
+import { PLAIN_NUMBER, PLAIN_TIME } from "./spellings.ts";
 
 const NUMBER = new RegExp(`^${PLAIN_NUMBER}$`);
 const GROUPED = /^[+-]?\d{1,3}([., ']\d{3})*([.,]\d+)?$|^[+-]?\d+,\d+$/;

@@ -2,16 +2,17 @@ import { groupBy, inParallel } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import type { Entry } from "../ledger/records.ts";
 import { compareFiles, type FoundFile, type Input } from "../plan/inputs.ts";
-import { type Step, templateContext } from "../project/step.ts";
+import { awaitsFiles, type Step, templateContext } from "../project/step.ts";
 import { escapeGlob } from "../project/template/escape.ts";
 import { nameOf } from "../time/format.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { hashFile } from "./bytes.ts";
 import { describePattern, type FilePattern, locationOf, patternFor, patternOf } from "./locations.ts";
 import { Scratch } from "./scratch.ts";
+import { isRemote, storeOf } from "./stores/choose.ts";
 import { literalPrefix } from "./stores/glob.ts";
 import { statFile } from "./stores/local.ts";
-import { isRemote, type Stat, storeOf } from "./stores/store.ts";
+import type { Stat } from "./stores/store.ts";
 
 /** Hides the wait for a remote store. */
 const LOOKS_AT_ONCE = 8;
@@ -68,9 +69,10 @@ function markerFor(step: Step, interval: Interval, files: FilePattern): FilePatt
 }
 
 /** Whether each interval has one file, whose name the definition alone decides. */
-function hasFixedNames({ spec, templates: { path, marker } }: Step): boolean {
+function hasFixedNames(step: Step): boolean {
+  const { path, marker } = step.templates;
   return (
-    spec.kind === "files" &&
+    awaitsFiles(step) &&
     marker === undefined &&
     path?.scan.names.has("env_var") === false &&
     !/[*?[{]/.test(path.source.replace(/\{\{.*?\}\}/g, ""))

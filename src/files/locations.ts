@@ -1,14 +1,14 @@
 import { posix } from "node:path";
-import { refusal } from "../errors.ts";
+import { present, refusal } from "../errors.ts";
 import type { FileFormat } from "../project/options.ts";
-import { isExtract, optionOf, type PipelineSettings, type Step, templateContext } from "../project/step.ts";
+import { hasTable, type PipelineSettings, type Step, templateContext } from "../project/step.ts";
 import { asGlob, asPath, escapeGlob } from "../project/template/escape.ts";
 import type { TemplateContext } from "../project/template/functions.ts";
 import type { Template } from "../project/template/template.ts";
 import { redact } from "../secrets.ts";
 import { formatInstant, type Interval, isOpening } from "../time/interval.ts";
+import { isRemote } from "./stores/choose.ts";
 import { literalPrefix } from "./stores/glob.ts";
-import { isRemote } from "./stores/store.ts";
 
 /** Where some files are, as an absolute glob. */
 export interface FilePattern {
@@ -76,19 +76,15 @@ export function describePattern(pattern: FilePattern): string {
 }
 
 /** The format in which an origin's rows are saved. */
-export function extractFormat(step: Step): FileFormat {
-  if (step.spec.kind === "source") return "jsonl";
-  if (step.spec.kind === "database") return "parquet";
-  const named =
-    formatOfName(step.templates.path?.source ?? "") ?? formatOfName(step.templates.url?.source.split("?")[0] ?? "");
-  return optionOf(step, "format") ?? named ?? "json";
+export function copyFormatOf(step: Step): FileFormat {
+  return present(step.origin, "the step's origin").format;
 }
 
 /** Both bounds are in the name, so that a copy is never taken for that of a moved interval. */
 function defaultExtract(step: Step, interval: Interval): FilePattern {
   const { pipeline } = step;
   const stamp = (ms: number): string => formatInstant(ms).replace(/[-:]/g, "");
-  const name = `${isOpening(interval) ? "opening" : stamp(interval.startMs)}_${stamp(interval.endMs)}.${extractFormat(step)}`;
+  const name = `${isOpening(interval) ? "opening" : stamp(interval.startMs)}_${stamp(interval.endMs)}.${copyFormatOf(step)}`;
   return patternAt(pipeline.dir, `.daybook/extracts/${pipeline.name}/${step.name}/${name}`, new Set());
 }
 
@@ -99,9 +95,10 @@ export function patternFor(step: Step, interval: Interval, isTrial: boolean = fa
   const context = { ...templateContext(step, interval), isTrial };
   if (!isOpening(interval)) {
     if (path === undefined) return defaultExtract(step, interval);
-    return patternOf(pipeline, path, context, !isExtract(step) && step.spec.kind !== "exportFile");
+    return patternOf(pipeline, path, context, step.origin === undefined && hasTable(step));
   }
-  if (!isExtract(step)) return history && patternOf(pipeline, history, { ...context, interval: undefined }, true);
+  if (step.origin === undefined)
+    return history && patternOf(pipeline, history, { ...context, interval: undefined }, true);
   if (path === undefined) return defaultExtract(step, interval);
   // `ds` has no value here, so the copy goes beside the first interval's.
   const first = patternOf(pipeline, path, { ...context, interval: step.grid.at(0) }, false);

@@ -6,7 +6,7 @@ import type { FileReading } from "../project/step.ts";
 import { chunksOf, digestOf, gunzip, newHash } from "./bytes.ts";
 import { formatOfName } from "./locations.ts";
 import type { Scratch } from "./scratch.ts";
-import { storeOf } from "./stores/store.ts";
+import { storeOf } from "./stores/choose.ts";
 import { TextProbe, transcode } from "./text/encoding.ts";
 
 /** Enough for a header, and small enough to hold for every file of a batch. */

@@ -1,37 +1,51 @@
-import { Duck } from "../engines/duckdb/duck.ts";
-import { Session } from "../engines/postgres/session.ts";
-import { describeSelect, unload } from "../engines/postgres/unload.ts";
-import { failure, present } from "../errors.ts";
-import { Scratch } from "../files/scratch.ts";
-import { templateContext } from "../project/step.ts";
+import { isPostgres } from "../engines/connect.ts";
+import { savePostgresQuery } from "../engines/embedded.ts";
+import { failure } from "../errors.ts";
+import type { ExtractOptions, SqlOptions, StepSpec } from "../project/options.ts";
+import { is } from "../project/schema.ts";
+import { type StepTraits, templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
-import { quoteText } from "../sql/text.ts";
-import type { Interval } from "../time/interval.ts";
-import type { Execution } from "./execution/execution.ts";
+import { Template } from "../project/template/template.ts";
+import { loadFiles } from "./execution/load-files.ts";
+import { defineKind } from "./kind.ts";
 import { sqlOf } from "./select/relations.ts";
+import { exactlyOne, FROM_ORIGIN, originTraits, sqlTemplateOf, templatesIn } from "./shared-options.ts";
 
-/** A `numeric` of no stated scale needs one type for every interval, so it cannot be fitted to the rows. */
-const OPEN_SCALE = 18;
-
-/** Saves an interval's rows from a PostgreSQL database as Parquet, reading in a transaction that cannot write. */
-export async function saveSelected({ step, signal }: Execution, interval: Interval, path: string): Promise<void> {
-  const context = templateContext(step, interval);
-  const url = asUrl(present(step.templates.url, "the database's URL").render(context));
-  if (!/^postgres(ql)?:\/\//.test(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
-  const select = asSql(sqlOf(step).render(context));
-  await Scratch.during(async (scratch) => {
-    const session = await Session.connect(url);
-    const read = async (): Promise<string> => {
-      await session.setZone(step.grid.zone.name);
-      await session.run("begin isolation level repeatable read read only");
-      return unload(session, select, await describeSelect(session, select), scratch.path(".csv"), () => OPEN_SCALE);
-    };
-    const rows = await session.obeying(signal, read).finally(() => session.close());
-    await Duck.borrow(async (duck) => {
-      duck.obey(signal);
-      await duck
-        .run(`copy (${rows}) to ${quoteText(path)} (format parquet, use_tmp_file false)`)
-        .finally(() => duck.obey(undefined));
-    });
-  });
+export interface DatabaseOptions<Name extends string = string> extends ExtractOptions<Name>, SqlOptions {
+  /** A `postgres://` URL, as a template: "{{ env_var('ORDERS_URL') }}". */
+  readonly url: string;
+  /** Also run the SQL for the opening interval, which starts in the year 1. */
+  readonly history?: boolean;
 }
+
+declare module "../project/options.ts" {
+  interface KindOptions<Name extends string> {
+    database: DatabaseOptions<Name>;
+  }
+}
+
+/** Saves the interval's rows from a PostgreSQL database as a file, and loads that. */
+export function database<const Name extends string = never>(options: DatabaseOptions<Name>): StepSpec<NoInfer<Name>> {
+  return { kind: "database", options };
+}
+
+defineKind("database", {
+  options: is.options({ url: is.text }, { ...FROM_ORIGIN, sql: is.text, file: is.text, history: is.flag }),
+  compile(options, context): StepTraits {
+    exactlyOne(options, ["sql", "file"]);
+    const templates = { sql: sqlTemplateOf(options, context), access: templatesIn(context, "url", options.url) };
+    return {
+      ...originTraits(options, "parquet", templates, context),
+      hasHistory: options.history,
+      sqlFile: options.file,
+    };
+  },
+  fetch({ step, signal }, interval, path, options): Promise<void> {
+    const context = templateContext(step, interval);
+    const url = asUrl(new Template(options.url).render(context));
+    if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
+    const select = asSql(sqlOf(step).template.render(context));
+    return savePostgresQuery({ url, select, zone: step.grid.zone.name }, path, signal);
+  },
+  perform: loadFiles,
+});

@@ -1,43 +1,52 @@
+import type { FileOptions } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
 import { hashFile } from "../files/bytes.ts";
-import { FORMULA_START } from "../files/formulas.ts";
 import { formatOfName, locationOf, patternFor } from "../files/locations.ts";
-import { storeOf } from "../files/stores/store.ts";
-import type { Cell } from "../plan/planner.ts";
+import { storeOf } from "../files/stores/choose.ts";
 import { stepNamed } from "../project/graph.ts";
-import type { FileFormat } from "../project/options.ts";
-import { optionOf } from "../project/step.ts";
-import type { Column } from "../sql/columns.ts";
-import { quoteName, quoteText } from "../sql/text.ts";
+import type { CheckOptions, FileFormat, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import { is } from "../project/schema.ts";
+import type { StepTraits } from "../project/step.ts";
+import type { Interval } from "../time/interval.ts";
 import { claimAndCommit } from "./execution/claims.ts";
 import type { Outcome } from "./execution/commit.ts";
-import type { Execution, Perform } from "./execution/execution.ts";
+import type { Execution } from "./execution/execution.ts";
+import { defineKind } from "./kind.ts";
 import { refuseUndatedRows, runChecks } from "./select/checks.ts";
 import { Relations, sqlOf } from "./select/relations.ts";
+import { checksOf, exactlyOne, FORMAT, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
-const COPY_AS: Record<FileFormat, string> = {
-  csv: "format csv, header true",
-  tsv: "format csv, header true, delimiter '\t'",
-  json: "format json, array true",
-  jsonl: "format json",
-  parquet: "format parquet",
-};
-
-/** A leading apostrophe makes a spreadsheet show text as text. */
-function asPlainText({ name, type }: Column): string {
-  const value = quoteName(name);
-  const header = quoteName(new RegExp(FORMULA_START).test(name) ? `'${name}` : name);
-  if (!/^(VARCHAR|ENUM|JSON|UNION|BLOB)/.test(type) || type.endsWith("]")) return `${value} as ${header}`;
-  return `if(regexp_matches(${value}::varchar, ${quoteText(FORMULA_START)}), '''', '') || ${value}::varchar as ${header}`;
+export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
+  /** A template of the interval's file. Its ending gives the format, and `.gz` compresses it. */
+  readonly path: string;
+  /** The format, where the name does not tell it. */
+  readonly format?: FileFormat;
+  /** `false` writes text that a spreadsheet would take for a formula as it is, with no leading apostrophe. */
+  readonly escapeFormulas?: boolean;
 }
 
-async function exportInterval(execution: Execution, { interval }: Cell): Promise<Outcome> {
+declare module "../project/options.ts" {
+  interface KindOptions<Name extends string> {
+    exportFile: ExportOptions<Name>;
+  }
+}
+
+/** Writes the interval's result as a CSV, JSON or Parquet file. */
+export function exportFile<const Name extends string = never>(options: ExportOptions<Name>): StepSpec<NoInfer<Name>> {
+  return { kind: "exportFile", options };
+}
+
+async function exportInterval(execution: Execution, interval: Interval, options: ExportOptions): Promise<Outcome> {
   const { step, pipeline, warehouse, signal } = execution;
   const pattern = present(patternFor(step, interval), "the export's path");
   const location = locationOf(pattern);
-  const format = optionOf(step, "format") ?? formatOfName(location) ?? "csv";
-  const escapes = (format === "csv" || format === "tsv") && optionOf(step, "escapeFormulas") !== false;
-  const compression = format === "parquet" ? "" : `, compression ${/\.gz$/i.test(location) ? "gzip" : "none"}`;
+  const format = options.format ?? formatOfName(location) ?? "csv";
+  const file: FileOptions = {
+    format,
+    zone: step.grid.zone.name,
+    isCompressed: /\.gz$/i.test(location),
+    escapesFormulas: (format === "csv" || format === "tsv") && options.escapeFormulas !== false,
+  };
   return (await storeOf(location)).publish(location, async (path) => {
     const rows = await warehouse.use({ write: false, signal }, async (connection) => {
       const relations = new Relations(connection, await execution.store.refresh(connection), execution);
@@ -45,17 +54,30 @@ async function exportInterval(execution: Execution, { interval }: Cell): Promise
       await refuseUndatedRows(connection, relations, step, (name) => stepNamed(pipeline, name));
       const select = relations.render(sqlOf(step), interval);
       await runChecks(connection, relations, step, interval, select);
-      const duck = await connection.files();
-      const from = await connection.toFiles(select);
-      await duck.setZone(step.grid.zone.name);
-      const list = escapes ? (await duck.describe(`select * from (${from})`)).map(asPlainText).join(", ") : "*";
-      return duck.run(
-        `copy (select ${list} from (${from})) to ${quoteText(path)} (${COPY_AS[format]}${compression}, use_tmp_file false)`,
-      );
+      return connection.writeFile(select, path, file);
     });
     return { rows, files: [{ name: pattern.show(location), stamp: "", hash: await hashFile(path) }] };
   });
 }
 
-export const exportFiles: Perform = (execution, cells) =>
-  claimAndCommit(execution, cells, (cell) => exportInterval(execution, cell));
+defineKind("exportFile", {
+  options: is.options({ path: is.text }, { ...SELECTING, format: FORMAT, escapeFormulas: is.flag }),
+  compile(options, context): StepTraits {
+    exactlyOne(options, ["sql", "file"]);
+    const { path, format, escapeFormulas, file } = options;
+    return {
+      grain: "interval",
+      output: "file",
+      templates: {
+        sql: sqlTemplateOf(options, context),
+        path: templateOf(context, "path", path),
+        checks: checksOf(options, context),
+      },
+      identity: { format, escapeFormulas: escapeFormulas === false ? false : undefined },
+      outputFormat: format,
+      sqlFile: file,
+    };
+  },
+  perform: (execution, cells, options) =>
+    claimAndCommit(execution, cells, ({ interval }) => exportInterval(execution, interval, options)),
+});

@@ -1,15 +1,35 @@
-import { present } from "../errors.ts";
-import { optionOf } from "../project/step.ts";
+import type { RunContext, StepOptions, StepSpec } from "../project/options.ts";
+import { is } from "../project/schema.ts";
 import { untilAborted } from "../signals.ts";
 import { claimAndCommit } from "./execution/claims.ts";
-import type { Perform } from "./execution/execution.ts";
 import { contextOf, logStack } from "./execution/run-context.ts";
+import { defineKind } from "./kind.ts";
+import { EVERY_STEP } from "./shared-options.ts";
 
-export const runTask: Perform = (execution, cells) =>
-  claimAndCommit(execution, cells, async ({ interval }) => {
-    const run = present(optionOf(execution.step, "run"), "the task's function");
-    await untilAborted(execution.signal, () => run(contextOf(execution, interval))).catch((error: unknown) =>
-      logStack(execution, error),
-    );
-    return { rows: 0 };
-  });
+export interface TaskOptions<Name extends string = string> extends StepOptions<Name> {
+  /** Runs at least once for each interval. */
+  readonly run: (context: RunContext) => unknown;
+}
+
+declare module "../project/options.ts" {
+  interface KindOptions<Name extends string> {
+    task: TaskOptions<Name>;
+  }
+}
+
+/** Runs a function for the interval, at least once. */
+export function task<const Name extends string = never>(options: TaskOptions<Name>): StepSpec<NoInfer<Name>> {
+  return { kind: "task", options };
+}
+
+defineKind("task", {
+  options: is.options({ run: is.action }, EVERY_STEP),
+  compile: () => ({ grain: "interval", output: "none", templates: {}, runsFunction: true }),
+  perform: (execution, cells, { run }) =>
+    claimAndCommit(execution, cells, async ({ interval }) => {
+      await untilAborted(execution.signal, () => run(contextOf(execution, interval))).catch((error: unknown) =>
+        logStack(execution, error),
+      );
+      return { rows: 0 };
+    }),
+});

@@ -2,7 +2,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork, type Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { sqlTypeOf } from "../project/columns.ts";
-import { hasTable, isWhole, type Step } from "../project/step.ts";
+import { hasTable, isDerived, isWhole, type Step } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { readFrom } from "../reads/registry.ts";
 import { type Column, columnConflict } from "../sql/columns.ts";
@@ -57,7 +57,7 @@ export function conflictOf(step: Step, ledger: Ledger): string | undefined {
       ? "its start moved"
       : `its boundaries moved: ${describeInterval(moved)} is no longer one of its intervals`;
   }
-  const upstream = step.spec.kind === "model" ? resorted(step, ledger) : undefined;
+  const upstream = isDerived(step) ? resorted(step, ledger) : undefined;
   if (upstream !== undefined) return `it reads "${upstream}" by another column, which moves rows between its intervals`;
   const declared = declaredColumnsOf(step);
   return declared === undefined ? undefined : columnConflict(record.columns ?? [], declared);

@@ -1,5 +1,5 @@
 import type { Entry } from "../ledger/records.ts";
-import { isExtract, optionOf, type Pipeline, type Step } from "../project/step.ts";
+import { awaitsFiles, type Pipeline, type Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { compareFiles, type Input } from "./inputs.ts";
@@ -39,7 +39,7 @@ const PENDING: Verdict = { state: "pending", reason: "not run yet" };
 
 function outdated(step: Step): Verdict {
   if (isForwardOnly(step) || step.isHighWaterMark) return DONE;
-  const how = isExtract(step) ? " from its saved copy; add --refetch to ask the origin again" : "";
+  const how = step.origin !== undefined ? " from its saved copy; add --refetch to ask the origin again" : "";
   return { state: "outdated", reason: `outdated: its definition changed, and --apply-changes would rebuild it${how}` };
 }
 
@@ -49,7 +49,7 @@ export function dueAtMs(step: Step, interval: Interval): number {
 
 /** When the origin starts to forget an interval, if it forgets. */
 export function forgottenAtMs(step: Step, interval: Interval): number | undefined {
-  const retention = optionOf(step, "retention");
+  const retention = step.origin?.retention;
   if (retention === undefined || isOpening(interval)) return undefined;
   return addDuration(interval.startMs, parseDuration(retention), step.grid.zone);
 }
@@ -58,21 +58,20 @@ export function isBeyondReach(step: Step, interval: Interval, nowMs: number): bo
   return nowMs > (forgottenAtMs(step, interval) ?? nowMs);
 }
 
-export function isForwardOnly({ spec }: Step): boolean {
-  const usual = spec.kind === "task" || spec.kind === "shell" ? "forward-only" : "rebuild";
-  return (spec.options.onChange ?? usual) === "forward-only";
+export function isForwardOnly({ output, options }: Step): boolean {
+  return (options.onChange ?? (output === "none" ? "forward-only" : "rebuild")) === "forward-only";
 }
 
 /** The verdict on an interval that has no input, unless its origin can still be asked. */
 function absence({ nowMs }: Facts, step: Step, interval: Interval, input: Input): Verdict | undefined {
-  if (isExtract(step)) {
+  if (step.origin !== undefined) {
     if (!isBeyondReach(step, interval, nowMs)) return undefined;
     return {
       state: "missing",
-      reason: `beyond reach: the origin keeps data for ${optionOf(step, "retention")}, and no copy was saved`,
+      reason: `beyond reach: the origin keeps data for ${step.origin?.retention}, and no copy was saved`,
     };
   }
-  const grace = optionOf(step, "grace");
+  const grace = step.grace;
   const isEarly =
     grace !== undefined && nowMs < addDuration(dueAtMs(step, interval), parseDuration(grace), step.grid.zone);
   return { state: isEarly ? "waiting" : "missing", reason: explainAbsence(input) };
@@ -112,10 +111,7 @@ export function ownState(
   // Files that differ because the path was edited are the edit's doing.
   const isEdited = built.definition !== step.definition || isOpening(interval);
   const isRepointed =
-    isEdited &&
-    step.spec.kind === "files" &&
-    input !== undefined &&
-    input.sought !== (built.sought ?? built.files?.[0]?.name);
+    isEdited && awaitsFiles(step) && input !== undefined && input.sought !== (built.sought ?? built.files?.[0]?.name);
   if (isRepointed) return outdated(step);
   const changes = hasFiles ? compareFiles(built.files ?? [], input.files) : undefined;
   if (changes !== undefined && changes.added.length + changes.changed.length > 0)

@@ -3,13 +3,13 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { canOpen, stepNamed } from "../project/graph.ts";
-import { hasTable, intervalAt, isWhole, type Pipeline, rowReads, type Step } from "../project/step.ts";
+import { hasTable, intervalAt, isDerived, isWhole, type Pipeline, rowReads, type Step } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { roughMs } from "../time/duration.ts";
 import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, DAY_MS, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
-import type { Input, Inputs } from "./inputs.ts";
+import type { FoundFile, Input, Inputs } from "./inputs.ts";
 import { dueAtMs, type Facts, ownState, type State, type Verdict } from "./own-state.ts";
 
 /** Everything that planning goes by. */
@@ -182,7 +182,7 @@ export class Planner {
     const wasBuilt =
       entry?.built !== undefined ||
       this.replacedBy(step, interval).some((old) => old.startMs === interval.startMs && old.endMs === interval.endMs);
-    const isHidden = index === OPENING && step.spec.kind === "model" && this.seemsVacant(step, entry);
+    const isHidden = index === OPENING && isDerived(step) && this.seemsVacant(step, entry);
     return { step, index, interval, entry, input, state: verdict.state, reason: verdict.reason, wasBuilt, isHidden };
   }
 
@@ -242,4 +242,8 @@ export class Planner {
       reason: `it needs "${step.name}", which has loaded nothing yet`,
     }));
   }
+}
+
+export function filesOf(cell: Cell): readonly FoundFile[] {
+  return cell.input?.files ?? [];
 }

@@ -1,6 +1,6 @@
 import type { Cause } from "../ledger/records.ts";
 import { stepNamed } from "../project/graph.ts";
-import { type Pipeline, rowReads, type Step } from "../project/step.ts";
+import { awaitsFiles, type Pipeline, rowReads, type Step } from "../project/step.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { formatCount, listSome, plural } from "../text.ts";
 import { shortNameOf } from "../time/format.ts";
@@ -8,7 +8,7 @@ import type { FileChanges, Input } from "./inputs.ts";
 
 /** Whether a step's interval is simply that interval's file, passed along. */
 function mirrorsFiles(pipeline: Pipeline, step: Step): boolean {
-  if (step.spec.kind === "files") return true;
+  if (awaitsFiles(step)) return true;
   const [read, ...others] = rowReads(step);
   if (read?.sortsBy !== INTERVAL_COLUMN || read.lookback !== undefined || others.length > 0) return false;
   const upstream = stepNamed(pipeline, read.step);

@@ -1,7 +1,7 @@
 import { shuffled, sum } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { stepNamed } from "../project/graph.ts";
-import { isExtract, optionOf, type Pipeline } from "../project/step.ts";
+import type { Pipeline } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { isBeyondReach } from "./own-state.ts";
@@ -27,15 +27,15 @@ export interface Request {
 
 /** Whether an interval that has a saved copy is to be asked for again, and why. */
 function refetchReason({ step, interval }: Cell, request: Request, nowMs: number): string | undefined {
-  if (!isExtract(step) || isOpening(interval) || isBeyondReach(step, interval, nowMs)) return undefined;
+  if (step.origin === undefined || isOpening(interval) || isBeyondReach(step, interval, nowMs)) return undefined;
   if (request.refetch) return "asked for with --refetch";
-  const refresh = request.refresh ? optionOf(step, "refresh") : undefined;
+  const refresh = request.refresh ? step.origin?.refresh : undefined;
   const isRecent = refresh !== undefined && addDuration(interval.endMs, parseDuration(refresh), step.grid.zone) > nowMs;
   return isRecent ? `it is within \`refresh\` (${refresh})` : undefined;
 }
 
 export function needsFetch(cell: Cell, request: Request, nowMs: number): boolean {
-  if (!isExtract(cell.step)) return false;
+  if (cell.step.origin === undefined) return false;
   // A copy that was loaded and then removed is not replaced unasked: the origin may have changed.
   const isUnasked = cell.input?.files.length === 0 && !cell.wasBuilt;
   return isUnasked || refetchReason(cell, request, nowMs) !== undefined;
@@ -45,8 +45,8 @@ export function needsFetch(cell: Cell, request: Request, nowMs: number): boolean
 export function reasonToRun(cell: Cell, request: Request, nowMs: number): string | undefined {
   const { state, step, interval } = cell;
   if (state === "skipped") {
-    const canRun = step.reading === undefined || (isExtract(step) && !isBeyondReach(step, interval, nowMs));
-    return canRun && (request.force || (request.refetch && isExtract(step)))
+    const canRun = step.reading === undefined || (step.origin !== undefined && !isBeyondReach(step, interval, nowMs));
+    return canRun && (request.force || (request.refetch && step.origin !== undefined))
       ? "asked for again after it was skipped"
       : undefined;
   }

@@ -2,7 +2,7 @@ import { cached } from "../collections.ts";
 import { PathOwners } from "../files/listing.ts";
 import { describePattern, patternFor } from "../files/locations.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { intervalAt, optionOf, type Step } from "../project/step.ts";
+import { intervalAt, type Step } from "../project/step.ts";
 import { replacements } from "../run/execute/rebuild.ts";
 import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
@@ -83,7 +83,7 @@ export class Selection {
 
   private recheckFilter(step: Step): (interval: Interval) => boolean {
     const { ledger, rebuilds, nowMs } = this.snapshot;
-    const recheck = optionOf(step, "recheck");
+    const recheck = step.recheck;
     const mayRunDone = !this.request.isPoll || this.request.applyChanges || rebuilds.has(step.id);
     if (recheck === undefined || mayRunDone || step.reads.length > 0) return (): boolean => true;
     const sinceMs = addDuration(nowMs, parseDuration(recheck), step.grid.zone, -1);
@@ -92,7 +92,7 @@ export class Selection {
 
   /** Two intervals of an export must not overwrite each other's file. */
   refuseSharedExports(planner: Planner, step: Step): void {
-    const cells = step.spec.kind === "exportFile" ? this.cellsOf(planner, step) : [];
+    const cells = step.output === "file" ? this.cellsOf(planner, step) : [];
     if (cells.length === 0) return;
     const owners = new PathOwners(step, this.snapshot.ledger.entriesOf(planner.idOf(step)).values());
     for (const { interval } of cells) {

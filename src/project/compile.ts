@@ -1,22 +1,21 @@
 import { cached } from "../collections.ts";
-import { refusal, within } from "../errors.ts";
+import { refusal, within, withinAsync } from "../errors.ts";
 import { NO_TIME, parseDuration } from "../time/duration.ts";
 import { Grid } from "../time/grid.ts";
 import { FOREVER_MS, formatInstant } from "../time/interval.ts";
 import { endingMs, parseMoment } from "../time/range.ts";
 import { cronInterval, type Timetable } from "../time/timetable.ts";
 import { zoneNamed } from "../time/zone.ts";
-import { compileStep } from "./compile-step.ts";
+import { draftStep, linkStep, type StepDraft, type Toolkit } from "./compile-step.ts";
 import { inDependencyOrder } from "./graph.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
-import { validateOptions } from "./schema.ts";
 import type { Pipeline, PipelineSettings, Step } from "./step.ts";
+import { validateOptions } from "./validate.ts";
 
-export interface CompileOptions {
+export interface CompileOptions extends Toolkit {
   readonly dir: string;
   /** Overrides the pipeline's own. */
   readonly vars?: Readonly<Record<string, VarValue>> | undefined;
-  readonly readText: (path: string) => string;
 }
 
 function timetableOf(given: Timetable | string): Timetable {
@@ -51,8 +50,9 @@ function checkTableNames(steps: Iterable<Step>): void {
 }
 
 /** Validates a pipeline and works out what the engine needs. It reads no data and writes nothing. */
-export function compile(spec: PipelineSpec, { dir, vars: overrides, readText }: CompileOptions): Pipeline {
-  validateOptions(spec);
+export async function compile(spec: PipelineSpec, options: CompileOptions): Promise<Pipeline> {
+  const { dir, vars: overrides } = options;
+  validateOptions(spec, options.kinds);
   const subject = `Pipeline "${spec.name}"`;
   const limitMs =
     spec.end === undefined
@@ -83,12 +83,16 @@ export function compile(spec: PipelineSpec, { dir, vars: overrides, readText }: 
     vars,
     allow: spec.allow ?? [],
   };
-  const steps = new Map<string, Step>();
+  const placeOf = (name: string): string => `${subject}, step "${name}"`;
+  const drafts = new Map<string, StepDraft>();
   for (const [name, step] of Object.entries(spec.steps)) {
-    const make = (): Step =>
-      compileStep({ spec, vars, readText, settings }, name, step, gridOf(step.options.timetable, step.options.start));
-    steps.set(name, within(`${subject}, step "${name}"`, make));
+    const draft = (): StepDraft =>
+      draftStep(settings, name, step, gridOf(step.options.timetable, step.options.start), options);
+    drafts.set(name, within(placeOf(name), draft));
   }
+  const steps = new Map<string, Step>();
+  for (const [name, draft] of drafts)
+    steps.set(name, await withinAsync(placeOf(name), () => linkStep(draft, drafts, options.parser)));
   within(subject, () => checkTableNames(steps.values()));
   return { ...settings, spec, grid, steps: within(subject, () => inDependencyOrder(steps)) };
 }

@@ -3,7 +3,7 @@ import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, describeInterval } from "../time/interval.ts";
-import { hasHistory, type Pipeline, rowReads, type Step } from "./step.ts";
+import { isDerived, type Pipeline, rowReads, type Step } from "./step.ts";
 
 /** How far ahead of the clock two timetables are compared: past a year's clock changes, or this many intervals. */
 const AHEAD = { ms: 400 * DAY_MS, intervals: 10_000 };
@@ -42,8 +42,8 @@ export function withAncestors(pipeline: Pipeline, steps: Iterable<Step>): Set<St
 
 /** Whether rows can reach a step's opening interval, given which steps have rows there for other reasons. */
 export function canOpen(pipeline: Pipeline, step: Step, hasRows: (step: Step) => boolean = () => false): boolean {
-  if (hasHistory(step) || hasRows(step)) return true;
-  if (step.spec.kind !== "model") return false;
+  if (step.hasHistory || hasRows(step)) return true;
+  if (!isDerived(step)) return false;
   return rowReads(step).some((read) => {
     const upstream = stepNamed(pipeline, read.step);
     return (

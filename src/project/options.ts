@@ -97,19 +97,6 @@ export interface SourceStepOptions<Name extends string> extends StepOptions<Name
   readonly time?: string;
 }
 
-export interface FilesOptions<Name extends string = string> extends SourceStepOptions<Name> {
-  /** The interval's files: a template that may hold a glob, relative to the pipeline's file. */
-  readonly path: string;
-  /** A glob of the files that hold everything before `start`. */
-  readonly history?: string;
-  /** A file that must exist before the interval loads. A bare name, such as "_SUCCESS", is looked for beside the files. */
-  readonly marker?: string;
-  /** For this long after it falls due, an interval with no file is `waiting`, not `missing`. */
-  readonly grace?: IsoDuration;
-  /** How far back `daybook serve` looks for changed files. Default: all the way. */
-  readonly recheck?: IsoDuration;
-}
-
 export interface ExtractOptions<Name extends string> extends SourceStepOptions<Name> {
   /** Where the interval's copy is saved. Default: under `.daybook/extracts/`. */
   readonly saveAs?: string;
@@ -121,49 +108,6 @@ export interface ExtractOptions<Name extends string> extends SourceStepOptions<N
   readonly concurrency?: number;
   /** How far back `daybook serve` looks for changed copies. Default: all the way. */
   readonly recheck?: IsoDuration;
-}
-
-/** How an API leads to its next page. Give one of `link`, `next`, `cursor`, `page` and `offset`. */
-export interface Paging {
-  /** Follow the `rel="next"` of the Link header. */
-  readonly link?: true;
-  /** The dotted path to the next page's URL in the body. */
-  readonly next?: string;
-  /** The dotted path to the next page's cursor in the body. */
-  readonly cursor?: string;
-  /** The parameter that takes the cursor. Default "cursor". */
-  readonly param?: string;
-  /** The parameter that takes the page's number. */
-  readonly page?: string;
-  /** The first page's number. Default 1. */
-  readonly firstPage?: number;
-  /** The parameter that takes the number of rows read so far. */
-  readonly offset?: string;
-  /** Where the parameter goes: the URL's query (the default), or a JSON body. */
-  readonly in?: "query" | "body";
-  /** The dotted path to the stated number of rows. Any other count fails the interval. */
-  readonly total?: string;
-  /** The header that states the number of rows. */
-  readonly totalHeader?: string;
-  /** The most pages in one interval. Default 10,000. */
-  readonly maxPages?: number;
-}
-
-export interface HttpOptions<Name extends string = string> extends ExtractOptions<Name> {
-  /** A template of the interval's URL. */
-  readonly url: string;
-  /** Default "GET", or "POST" when there is a `body`. */
-  readonly method?: "GET" | "POST";
-  /** Templates. Take secrets from `env_var`. They are sent to the URL's own origin only. */
-  readonly headers?: Readonly<Record<string, string>>;
-  /** A template, or an object sent as JSON whose strings are templates. */
-  readonly body?: string | Readonly<Record<string, unknown>>;
-  /** How to reach further pages. */
-  readonly paging?: Paging;
-  /** The most requests a second. */
-  readonly rate?: number;
-  /** The most bytes in one interval's responses. Default 10 GiB. */
-  readonly maxBytes?: number;
 }
 
 /** What `read` and `run` are given. */
@@ -184,13 +128,6 @@ export interface RunContext {
   readonly query: (sql: string, params?: readonly unknown[]) => Promise<Record<string, unknown>[]>;
 }
 
-export interface SourceOptions<Name extends string = string> extends ExtractOptions<Name> {
-  /** Yields the interval's rows as objects, singly or in arrays. */
-  readonly read: (context: RunContext) => AsyncIterable<object> | Iterable<object> | Promise<Iterable<object>>;
-  /** Also call `read` for the opening interval. */
-  readonly history?: boolean;
-}
-
 export interface SqlOptions {
   /** One SELECT, as a template. */
   readonly sql?: string;
@@ -198,69 +135,15 @@ export interface SqlOptions {
   readonly file?: string;
 }
 
-export interface DatabaseOptions<Name extends string = string> extends ExtractOptions<Name>, SqlOptions {
-  /** A `postgres://` URL, as a template: "{{ env_var('ORDERS_URL') }}". */
-  readonly url: string;
-  /** Also run the SQL for the opening interval, which starts in the year 1. */
-  readonly history?: boolean;
-}
-
-export interface ModelOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
-  /** The column or columns of which the table holds one row each. NULL equals NULL. */
-  readonly key?: string | readonly string[];
-  /** Which of a key's rows is kept; NULL comes last. After that, the later interval's. */
-  readonly keep?: { readonly lowest: string } | { readonly highest: string };
-  /** "any" lets content decide between rows that differ and still tie. Default: they fail the interval. */
-  readonly ties?: "fail" | "any";
-  /** A column whose values must lie inside the interval. */
-  readonly time?: string;
-  /** A source of which every key must be here. `key` is SQL on the source's rows, for a derived key. */
-  readonly accountsFor?: Name | { readonly step: Name; readonly key?: string | readonly string[] };
-  /** `{{ this }}` shows earlier intervals. They run in order, and a change makes later ones stale. */
-  readonly dependsOnPast?: boolean;
-}
-
-export interface TableOptions<Name extends string = string>
-  extends StepOptions<Name>,
-    SqlOptions,
-    ReadOptions,
-    CheckOptions {
-  /** The file or glob that holds the whole table, in place of `sql`. */
-  readonly path?: string;
-}
-
-export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
-  /** A template of the interval's file. Its ending gives the format, and `.gz` compresses it. */
-  readonly path: string;
-  /** The format, where the name does not tell it. */
-  readonly format?: FileFormat;
-  /** `false` writes text that a spreadsheet would take for a formula as it is, with no leading apostrophe. */
-  readonly escapeFormulas?: boolean;
-}
-
-export interface TaskOptions<Name extends string = string> extends StepOptions<Name> {
-  /** Runs at least once for each interval. */
-  readonly run: (context: RunContext) => unknown;
-}
-
-export interface ShellOptions<Name extends string = string> extends StepOptions<Name> {
-  /** A template, run by `sh -e` in the pipeline's folder at least once for each interval. */
-  readonly command: string;
-  /** Further environment variables, as templates. */
-  readonly env?: Readonly<Record<string, string>>;
-}
+/** Each kind's options, by its name. A kind's module adds its own. */
+// biome-ignore lint/suspicious/noEmptyInterface: it is filled by declaration merging.
+// biome-ignore lint/correctness/noUnusedVariables: the merged declarations use it.
+export interface KindOptions<Name extends string> {}
 
 /** What a builder such as `files()` or `model()` returns. `Name` is the steps that its options name. */
-export type StepSpec<Name extends string = string> =
-  | { readonly kind: "files"; readonly options: FilesOptions<Name> }
-  | { readonly kind: "http"; readonly options: HttpOptions<Name> }
-  | { readonly kind: "database"; readonly options: DatabaseOptions<Name> }
-  | { readonly kind: "source"; readonly options: SourceOptions<Name> }
-  | { readonly kind: "model"; readonly options: ModelOptions<Name> }
-  | { readonly kind: "table"; readonly options: TableOptions<Name> }
-  | { readonly kind: "exportFile"; readonly options: ExportOptions<Name> }
-  | { readonly kind: "task"; readonly options: TaskOptions<Name> }
-  | { readonly kind: "shell"; readonly options: ShellOptions<Name> };
+export type StepSpec<Name extends string = string> = {
+  [Kind in keyof KindOptions<Name>]: { readonly kind: Kind; readonly options: KindOptions<Name>[Kind] };
+}[keyof KindOptions<Name>];
 
 /** What `daybook serve` tells `notify`. A webhook gets it as JSON, of which Slack shows `text`. */
 export interface Alert {

@@ -3,6 +3,7 @@ import { refusal, within } from "../errors.ts";
 import { suggest } from "../text.ts";
 import { beginningMs, parseMoment } from "../time/range.ts";
 import { compile } from "./compile.ts";
+import type { Toolkit } from "./compile-step.ts";
 import { checkNesting } from "./graph.ts";
 import { loadPipelineFile, readTextFile } from "./loader.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
@@ -47,7 +48,7 @@ function choose(specs: readonly PipelineSpec[], name: string | undefined): reado
 /** A misspelt --var would otherwise leave the default in force without a word. */
 function refuseUnusedVars(pipelines: readonly Pipeline[], given: readonly string[]): void {
   const steps = pipelines.flatMap((pipeline) => [...pipeline.steps.values()]);
-  if (given.length === 0 || steps.some(({ spec }) => spec.kind === "task" || spec.kind === "source")) return;
+  if (given.length === 0 || steps.some((step) => step.runsFunction)) return;
   const known = [
     ...pipelines.flatMap(({ spec }) => Object.keys(spec.vars ?? {})),
     ...steps.flatMap((step) => step.varsUsed),
@@ -64,18 +65,23 @@ function clockOf(now: ProjectOptions["now"], pipeline: Pipeline): () => number {
   return (): number => ms;
 }
 
-/** `modules` are what a pipeline's file gets when it imports Daybook. */
-export async function loadProject(
-  source: Source,
-  options: ProjectOptions,
-  modules: Record<string, unknown>,
-): Promise<Project> {
+/** What loading needs from the layers above. */
+export interface Host extends Omit<Toolkit, "readText"> {
+  /** What a pipeline's file gets when it imports Daybook. */
+  readonly modules: Record<string, unknown>;
+}
+
+export async function loadProject(source: Source, options: ProjectOptions, host: Host): Promise<Project> {
   const file = typeof source === "string" ? resolve(source) : undefined;
-  const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, modules);
-  const pipelines = choose(specs, options.pipeline).map((spec) => {
+  const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, host.modules);
+  const compiled: Pipeline[] = [];
+  for (const spec of choose(specs, options.pipeline)) {
     const dir = resolve(options.dir ?? (file === undefined ? (spec?.dir ?? ".") : dirname(file)));
-    return compile(spec, { dir, vars: options.vars, readText: (path) => readTextFile(dir, path) });
-  }) as [Pipeline, ...Pipeline[]];
+    compiled.push(
+      await compile(spec, { ...host, dir, vars: options.vars, readText: (path) => readTextFile(dir, path) }),
+    );
+  }
+  const pipelines = compiled as [Pipeline, ...Pipeline[]];
   refuseUnusedVars(pipelines, Object.keys(options.vars ?? {}));
   const clock = clockOf(options.now, pipelines[0]);
   for (const pipeline of pipelines) within(`Pipeline "${pipeline.name}"`, () => checkNesting(pipeline, clock()));

@@ -3,7 +3,8 @@ import type { Read } from "../reads/read.ts";
 import type { Duration } from "../time/duration.ts";
 import type { Grid } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
-import type { Allowance, ColumnType, FileFormat, PipelineSpec, StepSpec, VarValue } from "./options.ts";
+import type { AnalysedSql } from "./analysis.ts";
+import type { Allowance, ColumnType, FileFormat, IsoDuration, PipelineSpec, StepOptions, VarValue } from "./options.ts";
 import type { TemplateContext } from "./template/functions.ts";
 import type { Template } from "./template/template.ts";
 
@@ -37,19 +38,6 @@ export interface Keying {
   readonly anyTie: boolean;
 }
 
-export interface StepTemplates {
-  readonly sql?: Template;
-  /** The interval's files: a source's input or saved copy, or an export. */
-  readonly path?: Template;
-  readonly history?: Template;
-  readonly marker?: Template;
-  readonly url?: Template;
-  readonly command?: Template;
-  /** The strings inside `headers`, `body` and `env`. */
-  readonly inner: readonly Template[];
-  readonly checks: ReadonlyMap<string, Template>;
-}
-
 /** What a pipeline's steps have in common. */
 export interface PipelineSettings {
   readonly name: string;
@@ -60,20 +48,70 @@ export interface PipelineSettings {
   readonly allow: readonly Allowance[];
 }
 
+export interface StepTemplates {
+  readonly sql?: Template | undefined;
+  /** The interval's files: a source's input or saved copy, or an export. */
+  readonly path?: Template | undefined;
+  readonly history?: Template | undefined;
+  readonly marker?: Template | undefined;
+  /** Others that decide its result, such as a URL or a command. */
+  readonly defining?: readonly Template[];
+  /** Those that only say how to reach an origin, such as headers. */
+  readonly access?: readonly Template[];
+  readonly checks?: ReadonlyMap<string, Template>;
+}
+
+/** A system that is asked for each interval's rows, of which a copy is saved and then loaded. */
+export interface Origin {
+  /** That of its saved copies. */
+  readonly format: FileFormat;
+  readonly refresh: IsoDuration | undefined;
+  readonly retention: IsoDuration | undefined;
+}
+
+/** What a step is like. Its kind works this out from its options, and the rest of Daybook goes by nothing else. */
+export interface StepTraits {
+  /** Whether it is built an interval at a time, or all at once. */
+  readonly grain: "interval" | "whole";
+  readonly output: "table" | "file" | "none";
+  readonly templates: StepTemplates;
+  /** Options that decide its result, besides those that other traits show. */
+  readonly identity?: Readonly<Record<string, unknown>>;
+  /** Present when its rows come from files. */
+  readonly reading?: FileReading | undefined;
+  readonly origin?: Origin;
+  /** It has an input for the time before `start`. */
+  readonly hasHistory?: boolean;
+  readonly time?: string | undefined;
+  readonly keying?: Keying | undefined;
+  readonly accountsFor?: { readonly step: string; readonly keySql: readonly string[] } | undefined;
+  readonly readsOwnPast?: boolean | undefined;
+  readonly grace?: IsoDuration | undefined;
+  readonly recheck?: IsoDuration | undefined;
+  readonly concurrency?: number | undefined;
+  /** The format of the file that it writes, where its options give one. */
+  readonly outputFormat?: FileFormat | undefined;
+  /** The file that holds its SQL, if one does. */
+  readonly sqlFile?: string | undefined;
+  /** It runs a user's function, which may use any var and query whatever the step waits for. */
+  readonly runsFunction?: boolean;
+  /** It applies `retries` and `timeout` itself, to each request. */
+  readonly retriesItself?: boolean;
+}
+
 /** A step as the engine uses it: validated, with its timetable laid and its dependencies found. */
-export interface Step {
+export interface Step extends StepTraits {
   readonly id: StepId;
   readonly name: string;
   readonly pipeline: PipelineSettings;
-  readonly spec: StepSpec;
+  /** For showing, and for finding the code that performs it. */
+  readonly kind: string;
+  /** All its options. Only its kind knows more of them than those of every step. */
+  readonly options: StepOptions;
   readonly grid: Grid;
-  readonly templates: StepTemplates;
+  readonly sql: AnalysedSql | undefined;
+  readonly checks: ReadonlyMap<string, AnalysedSql>;
   readonly reads: readonly Read[];
-  /** Present when its rows come from files. */
-  readonly reading: FileReading | undefined;
-  readonly keying: Keying | undefined;
-  readonly time: string | undefined;
-  readonly accountsFor: { readonly step: string; readonly keySql: readonly string[] } | undefined;
   /** It reads its own table unbounded, so it only merges and never goes stale. */
   readonly isHighWaterMark: boolean;
   /** The vars that any of its templates name. */
@@ -89,8 +127,32 @@ export interface Pipeline extends PipelineSettings {
   readonly steps: ReadonlyMap<string, Step>;
 }
 
-export function isWhole(step: Pick<Step, "spec">): boolean {
-  return step.spec.kind === "table";
+export function isWhole(step: StepTraits): boolean {
+  return step.grain === "whole";
+}
+
+export function hasTable(step: StepTraits): boolean {
+  return step.output === "table";
+}
+
+/** Whether its intervals have a number of rows to report. */
+export function makesRows(step: StepTraits): boolean {
+  return step.output !== "none";
+}
+
+/** Whether rows enter the pipeline here, an interval at a time. */
+export function isSource(step: StepTraits): boolean {
+  return step.reading !== undefined && !isWhole(step);
+}
+
+/** Whether others deliver its intervals' files, as against Daybook saving them from an origin. */
+export function awaitsFiles(step: StepTraits): boolean {
+  return isSource(step) && step.origin === undefined;
+}
+
+/** Whether each interval's rows are worked out from other tables. */
+export function isDerived(step: StepTraits): boolean {
+  return hasTable(step) && !isWhole(step) && step.reading === undefined;
 }
 
 export function intervalAt(step: Step, index: number): Interval {
@@ -106,42 +168,11 @@ export function isStrict(pipeline: Pipeline): boolean {
   return pipeline.allow.length > 0;
 }
 
-/** Whether its intervals have a number of rows to report. */
-export function makesRows(step: Step): boolean {
-  return hasTable(step) || step.spec.kind === "exportFile";
-}
-
-export function hasTable(step: Pick<Step, "spec">): boolean {
-  return !["exportFile", "task", "shell"].includes(step.spec.kind);
-}
-
-/** Whether it saves a copy of each interval from an origin, and loads that. */
-export function isExtract(step: Pick<Step, "spec">): boolean {
-  return ["http", "database", "source"].includes(step.spec.kind);
-}
-
-export function hasHistory({ spec }: Step): boolean {
-  return "history" in spec.options && Boolean(spec.options.history);
-}
-
-export function dependsOnPast(step: Step): boolean {
-  return step.reads.some((read) => read.isOwnPast);
-}
-
 /** The reads whose rows decide whether a model has anything in an interval. */
 export function rowReads(step: Step): Read[] {
   return step.reads.filter((read) => read.isIndirect !== true && read.extent === "window");
 }
 
-type Options = StepSpec["options"];
-type KeyOfAny<T> = T extends unknown ? keyof T : never;
-type ValueOfAny<T, K> = T extends unknown ? (K extends keyof T ? T[K] : undefined) : never;
-
-/** An option that only some kinds of step have. */
-export function optionOf<K extends KeyOfAny<Options>>(step: Pick<Step, "spec">, name: K): ValueOfAny<Options, K> {
-  return (step.spec.options as Record<string, unknown>)[name] as ValueOfAny<Options, K>;
-}
-
-export function templateContext(step: Pick<Step, "spec" | "grid" | "pipeline">, interval: Interval): TemplateContext {
-  return { interval: isWhole(step) ? undefined : interval, zone: step.grid.zone, vars: step.pipeline.vars };
+export function templateContext(step: Pick<Step, "grain" | "grid" | "pipeline">, interval: Interval): TemplateContext {
+  return { interval: step.grain === "whole" ? undefined : interval, zone: step.grid.zone, vars: step.pipeline.vars };
 }

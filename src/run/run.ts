@@ -9,7 +9,7 @@ import type { StepId } from "../ledger/step-id.ts";
 import type { Cell, Planner } from "../plan/planner.ts";
 import { inOrder, type Request } from "../plan/request.ts";
 import { Selection } from "../plan/selection.ts";
-import { dependsOnPast, hasTable, isStrict, isWhole, type Step } from "../project/step.ts";
+import { hasTable, isStrict, isWhole, type Step } from "../project/step.ts";
 import type { Deployment } from "../tables/deployment.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
@@ -164,7 +164,7 @@ export class Run {
   runnable(planner: Planner, step: Step, window?: Interval): Cell[] {
     const cells = this.selection.cellsOf(planner, step, window).filter((cell) => this.canRun(planner, cell));
     const opening = cells[0]?.index === OPENING ? cells.splice(0, 1) : [];
-    return [...opening, ...(dependsOnPast(step) ? cells : inOrder(cells, this.settings))];
+    return [...opening, ...(step.readsOwnPast ? cells : inOrder(cells, this.settings))];
   }
 
   async carryOut(step: Step, cells: readonly Cell[]): Promise<void> {

@@ -18,16 +18,16 @@ import type { IntervalDetail } from "./shapes.ts";
 const MOST_SHOWN = 20;
 
 function renderedSql(relations: Relations, { step, interval }: Cell): string | null {
-  const { sql } = step.templates;
+  const { sql } = step;
   try {
     if (sql === undefined) return null;
     return redact(
-      step.spec.kind === "database"
-        ? asSql(sql.render(templateContext(step, interval)))
+      step.origin !== undefined
+        ? asSql(sql.template.render(templateContext(step, interval)))
         : relations.render(sql, interval),
     ).trim();
   } catch (error) {
-    return `-- ${redact(explain(error))}\n${sql?.source}`;
+    return `-- ${redact(explain(error))}\n${sql?.template.source}`;
   }
 }
 

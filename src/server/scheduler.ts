@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { openWorkspace } from "../api/open.ts";
 import type { OpenOptions } from "../api/options.ts";
-import { openWorkspace, type Workspace } from "../api/workspace.ts";
+import type { Workspace } from "../api/workspace.ts";
 import { explain, refusal } from "../errors.ts";
 import { refuseSharedTables, type Source } from "../project/project.ts";
 import type { RunEvent } from "../run/report/reports.ts";

@@ -78,7 +78,7 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
     warnings: all.flatMap(([step, own]) => retentionWarning(loop.snapshot, step, own)),
     steps: all.map(([step, own]) => ({
       name: step.name,
-      kind: step.spec.kind,
+      kind: step.kind,
       timezone: step.grid.zone.name,
       reads: [...new Set(step.reads.filter((read) => !read.isOwnPast).map((read) => read.step))],
       states: countStates(own),

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { statFile } from "../files/stores/local.ts";
-import { optionOf, type Pipeline } from "../project/step.ts";
+import type { Pipeline } from "../project/step.ts";
 
 const RELATIVE_IMPORT = /(?:from|import|require)\s*\(?\s*["'](\.[^"']+)["']/g;
 const ENDINGS = ["", ".ts", ".js", ".mts", ".mjs", "/index.ts", "/index.js"];
@@ -20,7 +20,7 @@ export function definingFiles(file: string, pipelines: readonly Pipeline[]): str
     }
   }
   const sql = pipelines.flatMap(({ dir, steps }) =>
-    [...steps.values()].flatMap((step) => optionOf(step, "file") ?? []).map((path) => resolve(dir, path)),
+    [...steps.values()].flatMap((step) => step.sqlFile ?? []).map((path) => resolve(dir, path)),
   );
   return [...modules, ...sql, join(dirname(resolve(file)), ".env")];
 }

@@ -1,25 +1,7 @@
-import type { Duck } from "../engines/duckdb/duck.ts";
-import { quoteText } from "./text.ts";
-
 /** A node of DuckDB's parse tree. Its form changes between versions, so it is read loosely and never stored. */
 export type Node = { readonly [field: string]: unknown };
 
 export type Parsed = { readonly tree: Node } | { readonly syntaxError: string; readonly offset: number } | undefined;
-
-/** Absent for SQL that parses, but that DuckDB cannot give as a tree. */
-export async function parse(duck: Duck, sql: string): Promise<Parsed> {
-  const [row] = await duck.rows<{ tree: string }>(
-    `select json_serialize_sql(${quoteText(sql)}, skip_null := true, skip_empty := true) as tree`,
-  );
-  const tree = JSON.parse(
-    row?.tree.replace(/"(?:[^"\\]|\\.)*"|-?(Infinity|NaN)/g, (found, odd) => (odd === undefined ? found : "null")) ??
-      "{}",
-  ) as Node;
-  if (tree.error !== true) return { tree };
-  return tree.error_type === "parser"
-    ? { syntaxError: String(tree.error_message), offset: Number(tree.position ?? 0) }
-    : undefined;
-}
 
 export function child(node: Node | undefined, field: string): Node | undefined {
   const value = node?.[field];

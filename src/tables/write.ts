@@ -4,7 +4,7 @@ import type { LedgerEdit } from "../ledger/edit.ts";
 import { NOTES } from "../ledger/notes.ts";
 import type { Cause, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { dependsOnPast, isWhole, type Step } from "../project/step.ts";
+import { isWhole, type Step } from "../project/step.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
 import { type Column, columnConflict, columnNamed } from "../sql/columns.ts";
@@ -115,7 +115,7 @@ function deliveredChanges(edit: LedgerEdit, write: Write, sums: ReadonlyMap<numb
     if (before?.digest !== after?.digest || change.added !== change.removed) return [{ ...change, kind: "rows" }];
     // Whether any earlier interval has run at all decides is_incremental() for the next.
     const flips =
-      dependsOnPast(write.step) && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
+      write.step.readsOwnPast && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
     return flips ? [{ ...change, kind: "ran" }] : [];
   });
 }

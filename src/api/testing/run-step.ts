@@ -1,14 +1,13 @@
 import { writeFile } from "node:fs/promises";
 import { stringify } from "lossless-json";
-import { pathList } from "../../engines/duckdb/duck.ts";
-import { withStagedFiles } from "../../engines/duckdb/reader/stage.ts";
+import { selectInlineRows } from "../../engines/embedded.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present, refusal } from "../../errors.ts";
 import { Scratch } from "../../files/scratch.ts";
 import { localStore } from "../../files/stores/local.ts";
-import { bringRows } from "../../kinds/load/load.ts";
+import { bringRows } from "../../kinds/execution/load-files.ts";
 import { Relations, sqlOf } from "../../kinds/select/relations.ts";
-import { selectRows, stageSelects } from "../../kinds/select/run.ts";
+import { selectRows, stageSelects } from "../../kinds/select/run-sql.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
 import { readingOf } from "../../project/columns.ts";
@@ -16,12 +15,11 @@ import type { Source } from "../../project/project.ts";
 import { hasTable, intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
 import { inIntervals, nameList } from "../../sql/clauses.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
-import { quoteName } from "../../sql/text.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
 import { storedOf } from "../../tables/stored.ts";
 import { type StagedRows, writeRows } from "../../tables/write.ts";
 import type { Interval } from "../../time/interval.ts";
-import { openWorkspace } from "../workspace.ts";
+import { openWorkspace } from "../open.ts";
 import { type Choice, sole, stepIn } from "./choice.ts";
 
 export interface RunStepOptions extends Choice {
@@ -39,30 +37,20 @@ async function typedRows(
   rows: readonly Row[],
   path: string,
 ): Promise<StagedRows> {
-  const duck = await connection.files();
   const columns = step.reading?.columns?.map((column) => ({ ...column, from: [], formats: [], optional: true }));
   await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
   if (columns !== undefined) {
     const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
     const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
-    return withStagedFiles(duck, { ...step, reading }, [{ interval, files }], undefined, async (staged) => {
+    return connection.stageFiles({ ...step, reading }, [{ interval, files }], undefined, async (staged) => {
       const { relation } = await bringRows(connection, staged, staged.rows);
       return stageSelects(connection, [[interval, `select ${nameList(staged.columns)} from ${relation} r`]]);
     });
   }
   if (rows.length === 0)
     throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);
-  await duck.setZone(step.grid.zone.name);
-  const list = [...new Set(rows.flatMap(Object.keys))].map((name) => {
-    const values = rows.map((row) => row[name]).filter((value) => value !== null && value !== undefined);
-    const isTime =
-      values.length > 0 &&
-      values.every((value) => value instanceof Date || /^\d{4}-\d\d-\d\d[T ]\d\d:/.test(String(value)));
-    const isDate = values.length > 0 && values.every((value) => /^\d{4}-\d\d-\d\d$/.test(String(value)));
-    return `${quoteName(name)}${isTime ? "::timestamptz" : isDate ? "::date" : ""} as ${quoteName(name)}`;
-  });
-  const json = `read_json(${pathList([path])}, format = 'newline_delimited', sample_size = -1, timestampformat = 'none%Y', dateformat = 'none%Y')`;
-  return stageSelects(connection, [[interval, `select * from (select ${list.join(", ")} from ${json}) r`]]);
+  await connection.setZone(step.grid.zone.name);
+  return stageSelects(connection, [[interval, await selectInlineRows(rows, path)]]);
 }
 
 async function put(

@@ -1,8 +1,8 @@
 import { startNamed } from "../../plan/ranges.ts";
 import type { Source } from "../../project/project.ts";
 import { nameOf } from "../../time/format.ts";
+import { projectFrom } from "../open.ts";
 import { demandWhole } from "../options.ts";
-import { projectFrom } from "../workspace.ts";
 import { type Choice, sole, stepIn } from "./choice.ts";
 
 export interface Window {

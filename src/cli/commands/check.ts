@@ -1,4 +1,4 @@
-import { check as runCheck } from "../../api/proving.ts";
+import { check as runCheck } from "../../api/open.ts";
 import { plural } from "../../text.ts";
 import type { Command } from "../context.ts";
 import { showWindows } from "../show/windows.ts";

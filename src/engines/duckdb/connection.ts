@@ -1,13 +1,16 @@
 import { groupBy } from "../../collections.ts";
 import type { PlainValue } from "../../ledger/connection.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
+import type { Step } from "../../project/step.ts";
 import type { Column } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import type { Result, Row } from "../../sql/results.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
-import type { Connection, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
+import type { IntervalFiles, StagedFiles } from "../staged-files.ts";
+import type { Connection, FileOptions, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
 import type { Duck } from "./duck.ts";
 import { KeyHashes } from "./key-hashes.ts";
+import { writeRowsTo } from "./write-file.ts";
 
 /** The name that the file is attached under, which no schema is likely to share. */
 export const CATALOG = "daybook_warehouse";
@@ -57,8 +60,13 @@ export class DuckConnection implements Connection {
     this.keyHashes = new KeyHashes(duck);
   }
 
-  async files(): Promise<Duck> {
-    return this.duck;
+  async stageFiles<T>(
+    step: Step,
+    inputs: readonly IntervalFiles[],
+    signal: AbortSignal | undefined,
+    use: (staged: StagedFiles) => Promise<T>,
+  ): Promise<T> {
+    return (await import("./reader/stage.ts")).withStagedFiles(this.duck, step, inputs, signal, use);
   }
 
   run(sql: string): Promise<number> {
@@ -114,8 +122,8 @@ export class DuckConnection implements Connection {
     };
   }
 
-  async toFiles(select: string): Promise<string> {
-    return select;
+  writeFile(select: string, path: string, options: FileOptions): Promise<number> {
+    return writeRowsTo(this.duck, select, path, options);
   }
 
   keyIndex(of: KeyedTable): Promise<KeyIndex | undefined> {

@@ -5,13 +5,16 @@ import copy from "pg-copy-streams";
 import { groupBy } from "../../collections.ts";
 import type { Scratch } from "../../files/scratch.ts";
 import type { PlainValue } from "../../ledger/connection.ts";
+import type { Step } from "../../project/step.ts";
 import { nameList } from "../../sql/clauses.ts";
 import { type Column, INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { notAQuery, type Result, type Row } from "../../sql/results.ts";
 import { isSignificant, quoteName, quoteText, tokenize } from "../../sql/text.ts";
 import type { Duck } from "../duckdb/duck.ts";
-import type { Connection, Transfer } from "../warehouse.ts";
+import { writeRowsTo } from "../duckdb/write-file.ts";
+import type { IntervalFiles, StagedFiles } from "../staged-files.ts";
+import type { Connection, FileOptions, Transfer } from "../warehouse.ts";
 import { POSTGRES } from "./dialect.ts";
 import type { Session } from "./session.ts";
 import { fromPostgres, storedInPostgres, toPostgres } from "./types.ts";
@@ -40,7 +43,7 @@ export class PostgresConnection implements Connection {
   readonly dialect: Dialect = POSTGRES;
   readonly defaultSchema: string;
   readonly ledgerSchema: string;
-  readonly files: () => Promise<Duck>;
+  private readonly files: () => Promise<Duck>;
   hasLedger = false;
   private readonly session: Session;
   private readonly scratch: Scratch;
@@ -105,6 +108,15 @@ export class PostgresConnection implements Connection {
     );
   }
 
+  async stageFiles<T>(
+    step: Step,
+    inputs: readonly IntervalFiles[],
+    signal: AbortSignal | undefined,
+    use: (staged: StagedFiles) => Promise<T>,
+  ): Promise<T> {
+    return (await import("../duckdb/reader/stage.ts")).withStagedFiles(await this.files(), step, inputs, signal, use);
+  }
+
   async fromFiles(select: string, as: string): Promise<Transfer> {
     const duck = await this.files();
     const columns = await duck.describe(select);
@@ -128,7 +140,7 @@ export class PostgresConnection implements Connection {
     return { insertInto, relation };
   }
 
-  async toFiles(select: string): Promise<string> {
+  async writeFile(select: string, path: string, options: FileOptions): Promise<number> {
     const columns = await describeSelect(this.session, select);
     const open = columns.filter(isOpenNumeric);
     // A sum or an average has no stated scale, so it is written with as many digits as it has.
@@ -139,7 +151,14 @@ export class PostgresConnection implements Connection {
       open.length === 0
         ? []
         : await this.rows<Record<string, number>>(`select ${widest.join(", ")} from (${select}\n) q`);
-    return unload(this.session, select, columns, this.scratch.path(".csv"), ({ name }) => scales[name] ?? 0);
+    const rows = await unload(
+      this.session,
+      select,
+      columns,
+      this.scratch.path(".csv"),
+      ({ name }) => scales[name] ?? 0,
+    );
+    return writeRowsTo(await this.files(), rows, path, options);
   }
 
   async keyIndex(): Promise<undefined> {

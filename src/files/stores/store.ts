@@ -1,5 +1,3 @@
-import { localStore } from "./local.ts";
-
 export interface Stat {
   readonly location: string;
   readonly size: number;
@@ -15,16 +13,4 @@ export interface Store {
   localCopy(location: string, spare: () => string, signal: AbortSignal | undefined): Promise<string>;
   /** Has `write` fill a temporary file, then makes that appear at `location`, whole or not at all. */
   publish<T>(location: string, write: (path: string) => Promise<T>): Promise<T>;
-}
-
-export function isRemote(location: string): boolean {
-  return location.startsWith("s3://");
-}
-
-let s3: Promise<Store> | undefined;
-
-export async function storeOf(location: string): Promise<Store> {
-  if (!isRemote(location)) return localStore;
-  s3 ??= import("./s3.ts").then((module) => module.openS3());
-  return s3;
 }

@@ -19,6 +19,3 @@ export interface Execution extends Deployment {
   /** Tells the user something that is no failure. */
   readonly note: (message: string) => void;
 }
-
-/** Does the work and commits it, or throws and leaves tables and ledger as they were. */
-export type Perform = (execution: Execution, cells: readonly Cell[]) => Promise<void>;

@@ -1,4 +1,7 @@
+import { parseSql } from "../../engines/embedded.ts";
+import { analyse } from "../../project/analysis.ts";
 import type { RunContext } from "../../project/options.ts";
+import { templateContext } from "../../project/step.ts";
 import { timeNamed } from "../../project/template/functions.ts";
 import { Template } from "../../project/template/template.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
@@ -15,11 +18,10 @@ export function contextOf(execution: Execution, interval: Interval): RunContext 
     execution.warehouse.use({ write: false, signal }, async (connection) => {
       const relations = new Relations(connection, await execution.store.refresh(connection), execution);
       await connection.setZone(zone.name);
+      const template = /\{[{%]/.test(sql) ? new Template(sql) : undefined;
+      const analysed = template && (await analyse(template, templateContext(step, interval), parseSql));
       return objectsOf(
-        await connection.read(
-          /\{[{%]/.test(sql) ? relations.render(new Template(sql), interval) : soleStatement(sql),
-          params,
-        ),
+        await connection.read(analysed ? relations.render(analysed, interval) : soleStatement(sql), params),
       );
     });
   return {

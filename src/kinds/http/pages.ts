@@ -2,12 +2,11 @@ import { appendFileSync, writeFileSync } from "node:fs";
 import { DaybookError, failure, present } from "../../errors.ts";
 import { digestOf, newHash } from "../../files/bytes.ts";
 import { LIMITS } from "../../files/limits.ts";
-import { extractFormat } from "../../files/locations.ts";
+import { copyFormatOf } from "../../files/locations.ts";
 import { prepare } from "../../files/prepare.ts";
 import { Scratch } from "../../files/scratch.ts";
 import { textOf } from "../../files/text/encoding.ts";
 import { JsonSplitter, parseJson } from "../../files/text/json-splitter.ts";
-import type { HttpOptions, Paging } from "../../project/options.ts";
 import { templateContext } from "../../project/step.ts";
 import { asBody, asText, asUrl } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
@@ -15,9 +14,9 @@ import { Template } from "../../project/template/template.ts";
 import { keepSecret } from "../../secrets.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Interval } from "../../time/interval.ts";
-import type { Execution } from "../execution/execution.ts";
+import type { HttpOptions, Paging } from "./options.ts";
 import { firstRequest, nextLink, nextRequest, type Page, statedTotal } from "./paging.ts";
-import { type Answer, fetchTo, type HttpRequest, urlFrom } from "./request.ts";
+import { type Answer, fetchTo, type HttpExecution, type HttpRequest, urlFrom } from "./request.ts";
 
 function renderJson(value: unknown, context: TemplateContext): unknown {
   if (typeof value === "string") return asText(new Template(value).render(context));
@@ -26,9 +25,9 @@ function renderJson(value: unknown, context: TemplateContext): unknown {
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, renderJson(item, context)]));
 }
 
-function requestFor({ step }: Execution, options: HttpOptions, interval: Interval): HttpRequest {
+function requestFor({ step }: HttpExecution, options: HttpOptions, interval: Interval): HttpRequest {
   const context = templateContext(step, interval);
-  const url = urlFrom(asUrl(present(step.templates.url, "the URL").render(context)));
+  const url = urlFrom(asUrl(new Template(options.url).render(context)));
   const headers = new Headers();
   for (const [name, source] of Object.entries(options.headers ?? {})) {
     const value = asText(new Template(source).render(context)).trim();
@@ -59,17 +58,22 @@ function requestFor({ step }: Execution, options: HttpOptions, interval: Interva
 }
 
 /** The text around the rows of a saved copy, so that `rowsPath` finds them there as it would in one page. */
-function frameOf(execution: Execution): [string, string, string] {
+function frameOf(execution: HttpExecution): [string, string, string] {
   const keys = execution.step.reading?.rowsPath?.split(".") ?? [];
-  if (keys.length === 0 && extractFormat(execution.step) === "jsonl") return ["", "\n", "\n"];
+  if (keys.length === 0 && copyFormatOf(execution.step) === "jsonl") return ["", "\n", "\n"];
   return [`${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`, ",\n", `]${"}".repeat(keys.length)}\n`];
 }
 
 /** Makes sure that an answer is what it should be, since a saved copy is not asked for again. */
-async function examine(execution: Execution, path: string, answer: Answer, take: (row: string) => void): Promise<Page> {
+async function examine(
+  execution: HttpExecution,
+  path: string,
+  answer: Answer,
+  take: (row: string) => void,
+): Promise<Page> {
   const { step, signal } = execution;
   const reading = present(step.reading, "the step's reading");
-  const format = extractFormat(step);
+  const format = copyFormatOf(step);
   const name = `The answer from ${answer.url}`;
   if (answer.headers.get("content-type")?.includes("text/html") && !format.startsWith("json")) {
     throw failure("bad_answer", `${name} is a web page, not ${format}.`, "Nothing was saved.");
@@ -104,7 +108,12 @@ async function examine(execution: Execution, path: string, answer: Answer, take:
   return { answer, envelope: splitter.envelope, rows };
 }
 
-async function saveOnePage(execution: Execution, request: HttpRequest, path: string, mostBytes: number): Promise<void> {
+async function saveOnePage(
+  execution: HttpExecution,
+  request: HttpRequest,
+  path: string,
+  mostBytes: number,
+): Promise<void> {
   const { answer } = await fetchTo(execution, request, path, mostBytes, (got) =>
     examine(execution, path, got, () => undefined),
   );
@@ -116,11 +125,11 @@ async function saveOnePage(execution: Execution, request: HttpRequest, path: str
     );
   }
   const [open, , close] = frameOf(execution);
-  if (answer.status === 204 && extractFormat(execution.step).startsWith("json")) writeFileSync(path, open + close);
+  if (answer.status === 204 && copyFormatOf(execution.step).startsWith("json")) writeFileSync(path, open + close);
 }
 
 async function saveAllPages(
-  execution: Execution,
+  execution: HttpExecution,
   base: HttpRequest,
   paging: Paging,
   path: string,
@@ -166,12 +175,12 @@ async function saveAllPages(
 }
 
 /** Saves an interval's answer at `path`: one page as it came, or the rows of many as one document. */
-export async function savePages(execution: Execution, interval: Interval, path: string): Promise<void> {
-  const options = execution.step.spec.options as HttpOptions;
+export async function savePages(execution: HttpExecution, interval: Interval, path: string): Promise<void> {
+  const { options } = execution;
   const request = requestFor(execution, options, interval);
   const { paging, maxBytes = LIMITS.responseBytes } = options;
   if (paging === undefined) return saveOnePage(execution, request, path, maxBytes);
-  if (!extractFormat(execution.step).startsWith("json"))
+  if (!copyFormatOf(execution.step).startsWith("json"))
     throw failure("paging", "Only JSON answers can be paged.", "For other formats, write a source({ read }).");
   await Scratch.during((scratch) => saveAllPages(execution, request, paging, path, maxBytes, scratch.path()));
 }

@@ -1,6 +1,6 @@
 import { failure } from "../../errors.ts";
 import { valueAt } from "../../files/text/json-splitter.ts";
-import type { Paging } from "../../project/options.ts";
+import type { Paging } from "./options.ts";
 import { type Answer, type HttpRequest, urlFrom } from "./request.ts";
 
 /** One page of an API's answer. */

@@ -3,7 +3,6 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { failure, TransientError } from "../../errors.ts";
 import { formatBytes, LIMITS } from "../../files/limits.ts";
-import type { HttpOptions } from "../../project/options.ts";
 import type { Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { withTimeLimit } from "../../signals.ts";
@@ -11,12 +10,17 @@ import { clip } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
 import { MINUTE_MS } from "../../time/interval.ts";
 import type { Execution } from "../execution/execution.ts";
+import type { HttpOptions } from "./options.ts";
 import { exchange, NetworkFault, type Reply } from "./transport.ts";
 
 const PASSING_STATUSES = [408, 425, 429, 500, 502, 503, 504];
 const REDIRECTS = [301, 302, 303, 307, 308];
 const MAX_BACKOFF_MS = MINUTE_MS;
 const MAX_RETRY_AFTER_MS = 15 * MINUTE_MS;
+
+export interface HttpExecution extends Execution {
+  readonly options: HttpOptions;
+}
 
 export interface HttpRequest {
   readonly url: URL;
@@ -38,7 +42,7 @@ export interface Answer {
 /** When each step may next ask. A Retry-After holds back all of its intervals, not only the one that got it. */
 const nextTurnMs = new WeakMap<Step, number>();
 
-async function awaitTurn({ step, signal }: Execution, rate: number | undefined): Promise<void> {
+async function awaitTurn({ step, signal }: HttpExecution, rate: number | undefined): Promise<void> {
   for (let waitMs = 1; waitMs > 0; ) {
     waitMs = (nextTurnMs.get(step) ?? 0) - performance.now();
     if (waitMs > 0) await sleep(waitMs, undefined, { signal });
@@ -52,7 +56,7 @@ function retryAfterMs(response: Reply): number {
   return Number.isNaN(ms) ? 0 : Math.max(0, ms);
 }
 
-async function statusFault(execution: Execution, request: HttpRequest, response: Reply): Promise<Error> {
+async function statusFault(execution: HttpExecution, request: HttpRequest, response: Reply): Promise<Error> {
   const start = await response.body[Symbol.asyncIterator]()
     .next()
     .catch(() => undefined);
@@ -115,7 +119,7 @@ async function send(first: HttpRequest, signal: AbortSignal): Promise<[HttpReque
 }
 
 async function once(
-  execution: Execution,
+  execution: HttpExecution,
   first: HttpRequest,
   path: string,
   mostBytes: number,
@@ -152,13 +156,13 @@ async function once(
 
 /** Streams one answer into `path` and has `accept` look at it, trying again after faults that may pass. */
 export async function fetchTo<T>(
-  execution: Execution,
+  execution: HttpExecution,
   request: HttpRequest,
   path: string,
   mostBytes: number,
   accept: (answer: Answer) => Promise<T>,
 ): Promise<T> {
-  const { retries = 3, retryDelay = "PT1S", timeout = "PT5M", rate } = execution.step.spec.options as HttpOptions;
+  const { retries = 3, retryDelay = "PT1S", timeout = "PT5M", rate } = execution.options;
   const delayMs = lengthMs(retryDelay);
   const unanswered = (reason: string): Error =>
     new TransientError({ code: "http_network", message: `${request.method} ${request.url} failed: ${reason}.` });

@@ -26,7 +26,7 @@ export async function runChecks(
   interval: Interval,
   own: string,
 ): Promise<void> {
-  for (const [name, template] of step.templates.checks) {
+  for (const [name, template] of step.checks) {
     await connection.setZone(step.grid.zone.name);
     const count = await connection.createTemp(
       FOUND,
@@ -49,7 +49,7 @@ export async function checkNewRows(
   intervals: readonly Interval[],
   rows: StagedRows,
 ): Promise<void> {
-  if (step.templates.checks.size === 0) return;
+  if (step.checks.size === 0) return;
   for (const interval of intervals)
     await runChecks(connection, relations, step, interval, rowsOf(connection, rows, interval));
 }

@@ -3,11 +3,11 @@ import { failure, present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { holdsWork } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import type { AnalysedSql } from "../../project/analysis.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { readOf } from "../../project/reads.ts";
-import { dependsOnPast, type Pipeline, type Step, templateContext } from "../../project/step.ts";
+import { type Pipeline, type Step, templateContext } from "../../project/step.ts";
 import { asSql } from "../../project/template/escape.ts";
-import type { Template } from "../../project/template/template.ts";
 import type { Mention, Read, ReadTable } from "../../reads/read.ts";
 import { readFrom, sameRead } from "../../reads/registry.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
@@ -36,13 +36,13 @@ export class Relations {
 
   /** The template as one SELECT. `own` stands for `this` in a check, and `filter` picks the rows in place of the interval. */
   render(
-    template: Template,
+    { template, facts }: AnalysedSql,
     interval: Interval,
     options: { own?: string; isIncremental?: boolean; filter?: string } = {},
   ): string {
     const named: string[] = [];
     // Hidden unless asked for by name, so that `select *` can be written as it is.
-    const showsInterval = new RegExp(`\\b${INTERVAL_COLUMN}\\b`).test(template.source);
+    const showsInterval = facts.words.has(INTERVAL_COLUMN);
     const relation = (mention: Mention): string => {
       const select =
         mention.call === "this"
@@ -78,8 +78,8 @@ export class Relations {
   private declared(mention: Mention): Read {
     const { step } = this;
     // A function's SQL is not known in advance, so it may read whatever the step waits for.
-    const isFunction = step.spec.kind === "task" || step.spec.kind === "source";
-    const read = readFrom(readOf(this.pipeline.spec, step.spec, mention), step.id, step.grid.zone);
+    const isFunction = step.runsFunction;
+    const read = readFrom(readOf(this.pipeline.steps, step, mention), step.id, step.grid.zone);
     const isCovered = (known: Read): boolean =>
       known.step === read.step && read.by === undefined && read.extent !== "history" && read.lookback === undefined;
     if (step.reads.some((known) => sameRead(known, read) || (isFunction && isCovered(known)))) return read;
@@ -93,7 +93,7 @@ export class Relations {
   }
 
   private hasPast(interval: Interval): boolean {
-    if (!dependsOnPast(this.step)) return this.ledger.hasWork(this.id);
+    if (!this.step.readsOwnPast) return this.ledger.hasWork(this.id);
     return (
       !isOpening(interval) &&
       (interval.startMs > this.step.grid.at(0).startMs || holdsWork(this.ledger.entry(this.id, OPENING_MS))) &&
@@ -115,6 +115,6 @@ export class Relations {
   }
 }
 
-export function sqlOf(step: Step): Template {
-  return present(step.templates.sql, "the step's SQL");
+export function sqlOf(step: Step): AnalysedSql {
+  return present(step.sql, "the step's SQL");
 }

@@ -45,6 +45,8 @@ export interface Scan {
   readonly names: ReadonlySet<string>;
   /** Its calls whose arguments are all literal, such as `ref('a')`. */
   readonly literalCalls: readonly string[];
+  /** Every interval and environment gives the same text, but for the times and values that it prints. */
+  readonly isUniform: boolean;
   /** The names given to `var` as literals. */
   readonly vars: readonly string[];
 }
@@ -78,6 +80,17 @@ function markFor(words: readonly string[], macros: ReadonlySet<string>, takesInp
   if (variables.length > 0 && variables.every(isTime)) return MARK.time;
   if (takesInput && variables.length > 0) return MARK.data;
   return variables.some(isTime) ? MARK.time : MARK.trusted;
+}
+
+function variesByRun(word: string): boolean {
+  return TIME_NAMES.includes(word) || word === "env_var" || /^["']interval_(start|end)["']$/.test(word);
+}
+
+const PRINTING = new Set([...TIME_NAMES, ..."var env_var macros ds_add ds_format strftime utc | . , ( ) -".split(" ")]);
+
+/** Whether an expression only formats a value, as `data_interval_end | strftime('%Y')` does, and decides nothing by it. */
+function onlyPrints(words: readonly string[]): boolean {
+  return words.every((word) => PRINTING.has(word) || /^["'\d]/.test(word));
 }
 
 export function scan(source: string): Scan {
@@ -118,6 +131,7 @@ export function scan(source: string): Scan {
     marked,
     names: new Set(used.filter((name) => GLOBALS.includes(name))),
     literalCalls: code.match(call) ?? [],
+    isUniform: tags.every(({ isStatement, words }) => !words.some(variesByRun) || (!isStatement && onlyPrints(words))),
     vars: [...code.matchAll(/\bvar \( ["']([^"']+)["']/g)].map((match) => match[1] ?? ""),
   };
 }

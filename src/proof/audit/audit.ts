@@ -4,14 +4,13 @@ import { measureLateness } from "../../accounts/lateness.ts";
 import { RowAudit } from "../../accounts/row-audit.ts";
 import { notesOnRowsAhead } from "../../accounts/rows-ahead.ts";
 import { chunks } from "../../collections.ts";
-import { withStagedFiles } from "../../engines/duckdb/reader/stage.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { codeOf, FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
-import { bringRows, filesOf } from "../../kinds/load/load.ts";
+import { bringRows } from "../../kinds/execution/load-files.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { compareFiles } from "../../plan/inputs.ts";
-import type { Cell } from "../../plan/planner.ts";
+import { type Cell, filesOf } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { batchesOf } from "../../run/execute/batches.ts";
 import { type Place, placeOf } from "../../run/report/reports.ts";
@@ -157,9 +156,9 @@ class Audit {
       cells.filter((cell) => compareFiles(cell.entry?.built?.files ?? [], filesOf(cell)).gone.length > 0),
     );
     const read = async (batch: readonly Cell[]): Promise<void> => {
-      const deliveries = batch.map((cell) => ({ interval: cell.interval, files: filesOf(cell) }));
+      const inputs = batch.map((cell) => ({ interval: cell.interval, files: filesOf(cell) }));
       try {
-        await withStagedFiles(await connection.files(), source, deliveries, this.signal, async (staged) => {
+        await connection.stageFiles(source, inputs, this.signal, async (staged) => {
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
           await rows.compare(batch.filter(isInRange), fresh, staged.loaded);
           await forEachModel((audit) => audit.add(fresh));

@@ -1,20 +1,19 @@
-import { Duck } from "../../engines/duckdb/duck.ts";
 import { refusal } from "../../errors.ts";
+import type { AnalysedSql } from "../../project/analysis.ts";
 import type { WarningRule } from "../../project/options.ts";
 import {
   hasTable,
-  isExtract,
+  isDerived,
   isWhole,
-  optionOf,
   type Pipeline,
   rowReads,
   type Step,
   templateContext,
 } from "../../project/step.ts";
-import { asSql, asText } from "../../project/template/escape.ts";
+import { asText } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
-import type { Template } from "../../project/template/template.ts";
-import { offsetOf, parse } from "../../sql/tree.ts";
+import type { SqlFacts } from "../../sql/facts.ts";
+import { offsetOf } from "../../sql/tree.ts";
 import { strftime } from "../../time/format.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
@@ -33,53 +32,45 @@ function endsOf(step: Step): string[] {
   return isWhole(step) ? [] : spellings(endMs).filter((text) => !spellings(startMs).includes(text));
 }
 
-async function lintSql(
-  duck: Duck,
-  pipeline: Pipeline,
-  step: Step,
-  template: Template,
-  label: string,
-  options: LintOptions,
-): Promise<Draft[]> {
+function lintTables(pipeline: Pipeline, { tables }: SqlFacts, placeAt: (offset: number) => string): Draft[] {
+  const steps = [...pipeline.steps.values()].filter(hasTable).map(({ name }) => name.toLowerCase());
+  const schemas = pipeline.schema === undefined ? ["main", "public"] : [pipeline.schema.toLowerCase()];
+  return tables
+    .filter(({ schema, name }) => steps.includes(name) && (schema === undefined || schemas.includes(schema)))
+    .map(({ written, offset }) => ({
+      rule: "direct-table",
+      severity: "error",
+      place: placeAt(offset),
+      message: `The SQL names the table "${written}" directly, so Daybook would not know to wait for it, or to redo this when it changes. Write {{ interval_rows('${written}') }}, or {{ ref('${written}') }} in a table() step.`,
+    }));
+}
+
+function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: string, options: LintOptions): Draft[] {
   // Another database has tables, and a grammar, of its own.
-  const isForeign = step.spec.kind === "database" && template === step.templates.sql;
+  const isForeign = step.origin !== undefined && analysed === step.sql;
   const isDuckDb = options.isDuckDb && !isForeign;
-  const tables = [...pipeline.steps.values()]
-    .filter((each) => hasTable(each) && !isForeign)
-    .map(({ name }) => name.toLowerCase());
-  const drafts: Draft[] = [];
-  for (const isIncremental of template.scan.names.has("is_incremental") ? [false, true] : [false]) {
-    // In parentheses, as it will run, so that only a query parses.
-    const sql = `select * from (${asSql(template.render({ ...trialContext(step), isIncremental, relation: () => "_daybook_rows" }))}\n) q`;
+  const drafts = analysed.variants.flatMap(({ sql, parsed, facts }): Draft[] => {
     const placeAt = (offset: number): string =>
       `${label}:${Buffer.from(sql).subarray(0, offset).toString().split("\n").length}`;
-    const parsed = await parse(duck, sql);
-    if (parsed === undefined) continue;
-    if ("syntaxError" in parsed) {
+    if (parsed !== undefined && "syntaxError" in parsed) {
       const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted."}`;
-      drafts.push({
-        rule: isDuckDb ? "syntax" : "unparsed",
-        severity: isDuckDb ? "error" : "warning",
-        place: placeAt(parsed.offset),
-        message,
-      });
-      continue;
+      return [
+        {
+          rule: isDuckDb ? "syntax" : "unparsed",
+          severity: isDuckDb ? "error" : "warning",
+          place: placeAt(parsed.offset),
+          message,
+        },
+      ];
     }
-    for (const { rule, node, reason, fix } of lintTree(parsed.tree, {
-      tables,
-      schema: pipeline.schema,
-      ends: endsOf(step),
-    })) {
-      drafts.push({
-        rule,
-        severity: rule === "direct-table" ? "error" : "warning",
-        place: placeAt(offsetOf(node)),
-        message: `${reason} ${fix}`,
-      });
-    }
-  }
+    const hits = parsed === undefined ? [] : lintTree(parsed.tree, endsOf(step));
+    return [
+      ...(isForeign ? [] : lintTables(pipeline, facts, placeAt)),
+      ...hits.flatMap(({ rule, node, reason, fix }) => warn(rule, placeAt(offsetOf(node)), `${reason} ${fix}`)),
+    ];
+  });
   // A check writes no rows, so only what it depends on matters.
-  return template === step.templates.sql ? drafts : drafts.filter((draft) => draft.severity === "error");
+  return analysed === step.sql ? drafts : drafts.filter((draft) => draft.severity === "error");
 }
 
 function warn(rule: WarningRule, place: string, message: string): Draft[] {
@@ -87,9 +78,9 @@ function warn(rule: WarningRule, place: string, message: string): Draft[] {
 }
 
 function lintWindow(step: Step): Draft[] {
-  const { sql, url } = step.templates;
-  if (url !== undefined && sql === undefined) {
-    const asked = [url, ...step.templates.inner];
+  const { sql, defining = [], access = [] } = step.templates;
+  if (step.origin !== undefined && defining.length > 0) {
+    const asked = [...defining, ...access];
     const requestFor = (index: number): string =>
       asked.map((template) => asText(template.render(trialContext(step, index)))).join();
     if (requestFor(0) === requestFor(1) || requestFor(1) === requestFor(2)) {
@@ -102,13 +93,13 @@ function lintWindow(step: Step): Draft[] {
   }
   const readsInterval = rowReads(step).length > 0 || step.reads.some(({ extent }) => extent === "history");
   if (sql === undefined || sql.usesTime) return [];
-  if (step.spec.kind === "database")
+  if (step.origin !== undefined)
     return warn(
       "no-interval",
       "sql",
       "The SQL names no interval, so every interval would extract the same rows. Filter on '{{ data_interval_start }}' and '{{ data_interval_end }}'.",
     );
-  if (step.spec.kind !== "model" || readsInterval) return [];
+  if (!isDerived(step) || readsInterval) return [];
   return warn(
     "no-interval",
     "sql",
@@ -121,7 +112,7 @@ function lintOrigins(step: Step): Draft[] {
     "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.";
   const byEnvironment =
     "env_var() is never stored, so no interval is redone when its value changes. Use var() for a value that is no secret.";
-  const readsEnvironment = step.templates.sql?.scan.names.has("env_var") && !isExtract(step);
+  const readsEnvironment = step.templates.sql?.scan.names.has("env_var") && step.origin === undefined;
   return [
     ...(step.isHighWaterMark ? warn("high-water-mark", "sql", byOwnTable) : []),
     ...(readsEnvironment ? warn("outside-read", "sql", byEnvironment) : []),
@@ -129,10 +120,10 @@ function lintOrigins(step: Step): Draft[] {
 }
 
 /** Lints a pipeline's parsed SQL and its templates. It needs no data. */
-export async function lint(pipeline: Pipeline, options: LintOptions): Promise<Finding[]> {
+export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
   const findings = new Map<string, Finding>();
   for (const step of pipeline.steps.values()) {
-    const { sql, checks } = step.templates;
+    const { sql, checks } = step;
     const drafts = [
       ...lintOrigins(step),
       ...lintOverwrites(pipeline, step),
@@ -140,13 +131,12 @@ export async function lint(pipeline: Pipeline, options: LintOptions): Promise<Fi
       ...lintWindow(step),
     ];
     const labelled = [
-      ...(sql === undefined ? [] : [[optionOf(step, "file") ?? "sql", sql] as const]),
+      ...(sql === undefined ? [] : [[step.sqlFile ?? "sql", sql] as const]),
       ...[...checks].map(([name, check]) => [`checks.${name}`, check] as const),
     ];
-    for (const [label, template] of labelled)
-      drafts.push(...(await Duck.borrow((duck) => lintSql(duck, pipeline, step, template, label, options))));
+    for (const [label, analysed] of labelled) drafts.push(...lintSql(pipeline, step, analysed, label, options));
     for (const draft of drafts) {
-      if (draft.severity === "warning" && step.spec.options.silence?.includes(draft.rule as WarningRule)) continue;
+      if (draft.severity === "warning" && step.options.silence?.includes(draft.rule as WarningRule)) continue;
       findings.set(JSON.stringify([step.name, draft]), { pipeline: pipeline.name, step: step.name, ...draft });
     }
   }

@@ -2,14 +2,14 @@ import { DaybookError, refusal } from "../../errors.ts";
 import { PathOwners } from "../../files/listing.ts";
 import { describePattern, formatOfName, patternFor } from "../../files/locations.ts";
 import { withAncestors } from "../../project/graph.ts";
-import { intervalAt, isExtract, isWhole, optionOf, type Pipeline, type Step } from "../../project/step.ts";
+import { intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { DAY_MS } from "../../time/interval.ts";
 import type { Draft, LintOptions } from "./finding.ts";
 
 export function lintPath(step: Step, { isThorough }: LintOptions): Draft[] {
   const { path } = step.templates;
   if (path === undefined || isWhole(step)) return [];
-  const place = isExtract(step) ? "saveAs" : "path";
+  const place = step.origin !== undefined ? "saveAs" : "path";
   const owners = new PathOwners(step);
   const untilMs = Math.min(step.grid.limitMs, step.grid.at(0).startMs + 370 * DAY_MS);
   try {
@@ -21,7 +21,7 @@ export function lintPath(step: Step, { isThorough }: LintOptions): Draft[] {
       const found = patternFor(step, step.grid.at(index), true);
       const name = found === undefined ? "" : describePattern(found);
       owners.claim(name, step.grid.at(index));
-      if (step.spec.kind === "exportFile" && (optionOf(step, "format") ?? formatOfName(name)) === undefined) {
+      if (step.output === "file" && (step.outputFormat ?? formatOfName(name)) === undefined) {
         throw refusal(
           "bad_option",
           "The path does not tell the format.",
@@ -55,7 +55,7 @@ function firstPath(step: Step): string | undefined {
 
 /** A step that writes files must not replace another's, unless that one waits to read them. */
 export function lintOverwrites(pipeline: Pipeline, step: Step): Draft[] {
-  const writes = (each: Step): boolean => isExtract(each) || each.spec.kind === "exportFile";
+  const writes = (each: Step): boolean => each.origin !== undefined || each.output === "file";
   const own = writes(step) ? firstPath(step) : undefined;
   if (own === undefined) return [];
   const other = [...pipeline.steps.values()].find(
@@ -63,5 +63,5 @@ export function lintOverwrites(pipeline: Pipeline, step: Step): Draft[] {
   );
   if (other === undefined) return [];
   const message = `It would overwrite the files of "${other.name}", which have the same path. Give it a path of its own${writes(other) ? "" : `, or have "${other.name}" wait for it with \`dependsOn\``}.`;
-  return [{ rule: "same-path", severity: "error", place: isExtract(step) ? "saveAs" : "path", message }];
+  return [{ rule: "same-path", severity: "error", place: step.origin !== undefined ? "saveAs" : "path", message }];
 }

@@ -3,21 +3,14 @@ import type { WarningRule } from "../../project/options.ts";
 import { child, children, functionName, type Node, walk } from "../../sql/tree.ts";
 
 export interface Hit {
-  readonly rule: WarningRule | "direct-table";
+  readonly rule: WarningRule;
   readonly node: Node;
   readonly reason: string;
   readonly fix: string;
 }
 
-export interface SqlFacts {
-  /** The pipeline's tables, in lower case. */
-  readonly tables: readonly string[];
-  readonly schema: string | undefined;
-  /** The ways in which a template can print the interval's end. */
-  readonly ends: readonly string[];
-}
-
-type Rule = (node: Node, above: readonly Node[], facts: SqlFacts) => Omit<Hit, "node"> | undefined;
+/** `ends` has the ways in which a template can print the interval's end. */
+type Rule = (node: Node, above: readonly Node[], ends: readonly string[]) => Omit<Hit, "node"> | undefined;
 
 const CLOCKS =
   /^(now|today|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
@@ -25,32 +18,6 @@ const RANDOM = /^(random|uuid|uuidv4|uuidv7|gen_random_uuid|nextval)$/;
 const FILE_READERS = /^(read_\w+|parquet_scan|glob)$/;
 const PICKS = /^(first|last|any_value|arbitrary|list|array_agg|string_agg|group_concat|listagg)$/;
 const ORDERED_WINDOWS = /^(row_number|first_value|last_value|nth_value|first|last|lag|lead|ntile)$/;
-
-/** A CTE may have a step's name, as in dbt. It hides the table from what comes after it, but not from its own body. */
-function isCte(name: string, above: readonly Node[]): boolean {
-  return above.some((outer) => {
-    if (String(outer.cte_name ?? "").toLowerCase() === name) return true;
-    const ctes = children(child(outer, "cte_map"), "map");
-    const inside = ctes.findIndex((cte) => above.includes(cte));
-    return ctes.slice(0, inside < 0 ? undefined : inside).some((cte) => String(cte.key).toLowerCase() === name);
-  });
-}
-
-const directTable: Rule = (node, above, { tables, schema }) => {
-  const name = String(node.table_name).toLowerCase();
-  if (node.type !== "BASE_TABLE" || !tables.includes(name)) return undefined;
-  const qualifier = node.schema_name === undefined ? undefined : String(node.schema_name).toLowerCase();
-  const isOwn =
-    qualifier === undefined
-      ? !isCte(name, above)
-      : (schema === undefined ? ["main", "public"] : [schema.toLowerCase()]).includes(qualifier);
-  if (!isOwn) return undefined;
-  return {
-    rule: "direct-table",
-    reason: `The SQL names the table "${node.table_name}" directly, so Daybook would not know to wait for it, or to redo this when it changes.`,
-    fix: `Write {{ interval_rows('${node.table_name}') }}, or {{ ref('${node.table_name}') }} in a table() step.`,
-  };
-};
 
 const outsideRead: Rule = (node) => {
   const reader = node.type === "TABLE_FUNCTION" ? functionName(child(node, "function") ?? {}) : "";
@@ -73,7 +40,7 @@ function isEnd(node: Node | undefined, ends: readonly string[]): boolean {
   return inner.some((each) => each.class === "CONSTANT" && ends.includes(String(child(each, "literal")?.text)));
 }
 
-const inclusiveEnd: Rule = (node, _, { ends }) => {
+const inclusiveEnd: Rule = (node, _, ends) => {
   const bound = { COMPARE_BETWEEN: "upper", COMPARE_LESSTHANOREQUALTO: "right", COMPARE_GREATERTHANOREQUALTO: "left" }[
     String(node.type)
   ];
@@ -132,10 +99,10 @@ const unorderedPick: Rule = (node, above) => {
   );
 };
 
-export function lintTree(tree: Node, facts: SqlFacts): Hit[] {
+export function lintTree(tree: Node, ends: readonly string[]): Hit[] {
   return [...walk(tree)].flatMap(([node, above]) =>
-    [directTable, outsideRead, inclusiveEnd, unrepeatable, unorderedPick].flatMap((rule) => {
-      const hit = rule(node, above, facts);
+    [outsideRead, inclusiveEnd, unrepeatable, unorderedPick].flatMap((rule) => {
+      const hit = rule(node, above, ends);
       return hit === undefined
         ? []
         : [{ ...hit, node: hit.rule === "unordered-pick" ? (children(node, "modifiers")[0] ?? node) : node }];

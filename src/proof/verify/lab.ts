@@ -1,6 +1,6 @@
 import type { Connection, ScratchWarehouse, Warehouse } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
-import { hasTable, isExtract, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { hasTable, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { driveLocally } from "../../run/local/drive.ts";
 import type { WorkItem } from "../../run/report/reports.ts";
 import { Run } from "../../run/run.ts";
@@ -76,7 +76,7 @@ export class Lab {
     this.pipeline = tablesOnly(real.pipeline);
     this.leftOut = [...real.pipeline.steps.values()]
       .filter((step) => !hasTable(step))
-      .map((step) => `"${step.name}" (${step.spec.kind}) is not run: it acts outside the warehouse.`);
+      .map((step) => `"${step.name}" (${step.kind}) is not run: it acts outside the warehouse.`);
   }
 
   /** Loads what comes before the range, once. Gives the starts of the range's intervals that are due. */
@@ -95,7 +95,7 @@ export class Lab {
         .map(({ interval }) => nameOf(interval, step.grid.zone));
       if (names.length > 0)
         this.leftOut.push(
-          `"${step.name}" has no ${isExtract(step) ? "saved copy" : "input"} for ${listSome(names)}, so that is replayed as skipped.`,
+          `"${step.name}" has no ${step.origin !== undefined ? "saved copy" : "input"} for ${listSome(names)}, so that is replayed as skipped.`,
         );
     }
     for (const { step, start, state, error } of await this.move(deployment, { range: before })) {

@@ -1,4 +1,5 @@
 import { sum } from "../../collections.ts";
+import { type Sample, TOLERANCE } from "../../engines/row-difference.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { isWhole, rowReads, type Step } from "../../project/step.ts";
 import type { RunEvent } from "../../run/report/reports.ts";
@@ -10,7 +11,7 @@ import { type Interval, intervalOf, startsInside } from "../../time/interval.ts"
 import { audit } from "../audit/audit.ts";
 import type { AuditedStep } from "../audit/report.ts";
 import type { Finding } from "../lint/finding.ts";
-import { compare, fingerprint, type Sample, TOLERANCE } from "./compare.ts";
+import { compare, fingerprint } from "./compare.ts";
 import { Lab, type Trial } from "./lab.ts";
 import { SCENARIO_NAMES, type Scenario, type ScenarioName, scenarioOf } from "./scenarios.ts";
 import { isBad, type Outcome, replay, Shrinker } from "./shrink.ts";

@@ -1,7 +1,7 @@
 import { runsAsOne } from "../../kinds/select/grouping.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { weightOf } from "../../plan/request.ts";
-import { hasTable, isExtract, type Pipeline, type Step } from "../../project/step.ts";
+import { hasTable, type Pipeline, type Step } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
@@ -11,12 +11,12 @@ const FIRST_SIZE = 32;
 const AIM_MS = 1000;
 
 function mostIntervals(pipeline: Pipeline, step: Step): number {
-  if (step.spec.kind === "exportFile") return 16;
+  if (step.output === "file") return 16;
   // An effect outside is recorded at once, so that a crash repeats as little as can be.
   if (!hasTable(step)) return 1;
-  if (isExtract(step)) return 64;
+  if (step.origin !== undefined) return 64;
   // A branch or a PIVOT could give two intervals different columns.
-  if (/\{%[-+]?\s*if\b|\bpivot/i.test(step.templates.sql?.source ?? "")) return 1;
+  if (step.sql !== undefined && (step.sql.facts.hasDynamicColumns || step.sql.variants.length > 1)) return 1;
   // Planning a UNION of SELECTs gets slower, for each of them, as it grows.
   return step.reading !== undefined || runsAsOne(pipeline, step) ? 1000 : 100;
 }

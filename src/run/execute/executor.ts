@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { chunks, inParallel, sum } from "../../collections.ts";
-import { codeOf, DaybookError, FatalError, TransientError } from "../../errors.ts";
+import { saveCopy } from "../../copies/save.ts";
+import { codeOf, DaybookError, FatalError, present, TransientError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import { recordFailure, Superseded } from "../../kinds/execution/commit.ts";
 import type { Execution } from "../../kinds/execution/execution.ts";
 import { Output } from "../../kinds/execution/output.ts";
-import { performerOf } from "../../kinds/perform.ts";
+import { kindOf } from "../../kinds/kind.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { needsFetch, type Request } from "../../plan/request.ts";
-import { isExtract, optionOf, type Step } from "../../project/step.ts";
+import type { Step } from "../../project/step.ts";
 import { withTimeLimit } from "../../signals.ts";
 import { lengthMs } from "../../time/duration.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
@@ -32,6 +33,12 @@ function isStillOwed(cell: Cell | undefined): cell is Cell {
   return cell !== undefined && ["pending", "stale", "failed"].includes(cell.state);
 }
 
+function fetchCopy(execution: Execution, cell: Cell): Promise<void> {
+  const { step } = execution;
+  const fetch = present(kindOf(step).fetch, "the origin's fetch");
+  return saveCopy({ ...execution, cell, download: (path) => fetch(execution, cell.interval, path, step.options) });
+}
+
 /** Carries out batches of one step's intervals: timeouts, retries, and finding the bad interval of a failed batch. */
 export class Executor {
   private readonly snapshot: LiveSnapshot;
@@ -47,12 +54,12 @@ export class Executor {
   }
 
   get concurrency(): number {
-    const own = optionOf(this.step, "concurrency");
+    const own = this.step.concurrency;
     return Math.min(this.settings.concurrency ?? own ?? 1, own ?? Number.POSITIVE_INFINITY);
   }
 
   async carryOut(batch: readonly Cell[]): Promise<void> {
-    const cells = isExtract(this.step) ? await this.fetchAll(batch) : batch;
+    const cells = this.step.origin !== undefined ? await this.fetchAll(batch) : batch;
     if (cells.length > 0) await this.load(cells);
     for (const cell of batch) this.fetched.delete(cell.index);
   }
@@ -62,13 +69,13 @@ export class Executor {
     const { snapshot, step, settings } = this;
     const wanted = batch.filter((cell) => needsFetch(cell, settings.request, snapshot.nowMs));
     if (wanted.length === 0) return [...batch];
-    const { saveExtract } = await import("../../kinds/load/fetch.ts");
+
     const ready = new Map(batch.map((cell) => [cell.index, cell]));
     await inParallel(wanted, this.concurrency, async (first) => {
       let cell: Cell | undefined = first;
       for (let tries = 0; cell !== undefined; tries++) {
         const planned: Cell = cell;
-        const [execution, fault] = await this.attempt((each) => saveExtract(each, planned));
+        const [execution, fault] = await this.attempt((each) => fetchCopy(each, planned));
         if (fault === undefined) {
           this.fetched.set(cell.index, { output: execution.output, tookMs: performance.now() - execution.startedMs });
           return void ready.set(cell.index, cell);
@@ -91,8 +98,8 @@ export class Executor {
 
   private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
     const { snapshot, step } = this;
-    const perform = await performerOf(step);
-    const [execution, fault] = await this.attempt((each) => perform(each, cells));
+
+    const [execution, fault] = await this.attempt((each) => kindOf(step).perform(each, cells, step.options));
     if (fault === undefined)
       return this.settings.onDone(
         cells,
@@ -149,14 +156,13 @@ export class Executor {
     tries: number,
     isAsItWas: boolean = false,
   ): Promise<Cell | undefined> {
-    const { retries = 0, retryDelay = "PT1S" } = this.step.spec.options;
+    const { retries = 0, retryDelay = "PT1S" } = this.step.options;
     const keepsState = isAsItWas || (error as { isAsItWas?: boolean } | null)?.isAsItWas === true;
     const entry = await recordFailure(execution, cell, error, keepsState).catch((fault: unknown) => {
       if (!(fault instanceof Superseded)) throw fault;
     });
     // Bad input does not mend itself in a second, and `http` has already retried each request.
-    const mayPass =
-      (error instanceof TransientError || !(error instanceof DaybookError)) && this.step.spec.kind !== "http";
+    const mayPass = (error instanceof TransientError || !(error instanceof DaybookError)) && !this.step.retriesItself;
     if (entry === undefined || !mayPass || tries >= retries) {
       if (entry !== undefined || this.snapshot.ledger.entry(execution.id, cell.interval.startMs)?.state !== "done")
         this.settings.onFailure(cell, describeFault(error));
@@ -171,7 +177,7 @@ export class Executor {
     action: (execution: Execution) => Promise<void>,
   ): Promise<[Execution, { error: unknown } | undefined]> {
     const { snapshot, step, settings } = this;
-    const timeout = step.spec.kind === "http" ? undefined : step.spec.options.timeout;
+    const timeout = step.retriesItself ? undefined : step.options.timeout;
     const expiry = (): Error =>
       new TransientError({ code: "timeout", message: `It took longer than its timeout of ${timeout}, and was ended.` });
     const execution: Execution = {
@@ -191,7 +197,8 @@ export class Executor {
       return [execution, undefined];
     } catch (caught) {
       settings.signal.throwIfAborted();
-      const error = step.spec.kind === "task" || step.spec.kind === "shell" ? caught : asFatal(caught);
+      // A full disk that a user's own code meets need not be the warehouse's.
+      const error = step.output === "none" ? caught : asFatal(caught);
       if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;
       return [execution, { error }];
     }

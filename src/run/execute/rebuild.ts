@@ -7,7 +7,7 @@ import { offGrid } from "../../plan/edits.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
-import { hasTable, intervalHolding, isExtract, isWhole, type Step } from "../../project/step.ts";
+import { hasTable, intervalHolding, isWhole, type Step } from "../../project/step.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import type { ChangeSet } from "../../reads/read.ts";
 import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
@@ -65,7 +65,7 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
       !step.grid.has(old)
     )
       return false;
-    if (!isExtract(step) || isWhole(step))
+    if (step.origin === undefined || isWhole(step))
       return !(old.built.files ?? []).every(({ name, hash }) => loaded.has(name) || loaded.has(hash));
     const [first, last] = step.grid.overlapping(old);
     return (

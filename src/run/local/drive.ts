@@ -1,5 +1,5 @@
 import type { Cell } from "../../plan/planner.ts";
-import { dependsOnPast, isStrict, type Step } from "../../project/step.ts";
+import { isStrict, type Step } from "../../project/step.ts";
 import type { Interval } from "../../time/interval.ts";
 import { noteConsent } from "../prepare/consent.ts";
 import type { Run } from "../run.ts";
@@ -14,7 +14,7 @@ function freshFirst(run: Run, cells: Cell[]): Cell[][] {
 export async function pass(run: Run, step: Step, window?: Interval): Promise<void> {
   if (!(await run.enter(step, window))) return;
   do {
-    if (dependsOnPast(step)) await run.carryOutInTurn(step, window);
+    if (step.readsOwnPast) await run.carryOutInTurn(step, window);
     else
       for (const cells of freshFirst(run, run.runnable(run.snapshot.planner(), step, window)))
         await run.carryOut(step, cells);

@@ -6,7 +6,7 @@ import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { weightOf } from "../../plan/request.ts";
 import { stepNamed, withAncestors } from "../../project/graph.ts";
-import { hasTable, isExtract, type Step } from "../../project/step.ts";
+import { hasTable, type Step } from "../../project/step.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { subscribersOf } from "../../reads/subscribers.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
@@ -80,7 +80,7 @@ function stepsToRehearse(run: Run, cells: readonly [Cell, string][]): Step[] {
     .filter((cell) => steps.has(cell.step) && ["pending", "stale"].includes(cell.state));
   const isSmall =
     work.length <= REHEARSAL.intervals && sum(work, (cell) => weightOf(pipeline, ledger, cell)) <= REHEARSAL.bytes;
-  const isInside = cells.every(([{ step }]) => !steps.has(step) || (hasTable(step) && !isExtract(step)));
+  const isInside = cells.every(([{ step }]) => !steps.has(step) || (hasTable(step) && step.origin === undefined));
   return work.length > 0 && isSmall && isInside && rebuilds.size === 0 && run.settings.steps === undefined
     ? [...steps]
     : [];
@@ -105,7 +105,8 @@ async function rehearse(
       use: <T>(_: unknown, action: (given: Connection) => Promise<T>): Promise<T> => action(uncommitted),
     };
     const run = new Run(deploy(deployment.pipeline, warehouse, deployment.clock), { ...settings, onEvent: undefined });
-    run.defers = (cell): boolean => !steps.includes(cell.step) || isExtract(cell.step) || !hasTable(cell.step);
+    run.defers = (cell): boolean =>
+      !steps.includes(cell.step) || cell.step.origin !== undefined || !hasTable(cell.step);
     await run.begin();
     await driveLocally(run);
     const done = run.journal.work.filter((item) => item.state === "done");

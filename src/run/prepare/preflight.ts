@@ -4,7 +4,7 @@ import { Scratch } from "../../files/scratch.ts";
 import type { Planner } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Selection } from "../../plan/selection.ts";
-import { type FileReading, isExtract, type Step, templateContext } from "../../project/step.ts";
+import { type FileReading, type Step, templateContext } from "../../project/step.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileReading): Promise<void> {
@@ -17,14 +17,14 @@ async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileRe
 
 /** Renders for real what will need the environment, so that an unset variable stops the command before it writes. */
 function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner: Planner, step: Step): void {
-  const { sql, url, command, inner } = step.templates;
-  const templates = [sql, url, command, ...inner].filter((template) => template?.scan.names.has("env_var"));
+  const { sql, defining = [], access = [] } = step.templates;
+  const templates = [sql, ...defining, ...access].filter((template) => template?.scan.names.has("env_var"));
   if (templates.length === 0) return;
   // A saved copy needs no secret to be loaded again.
   if (
     !selection
       .cellsOf(planner, step)
-      .some((cell) => !isExtract(step) || needsFetch(cell, selection.request, snapshot.nowMs))
+      .some((cell) => step.origin === undefined || needsFetch(cell, selection.request, snapshot.nowMs))
   )
     return;
   const first = { ...templateContext(step, step.grid.at(0)), relation: (): string => "t" };

@@ -1,7 +1,7 @@
 import { describeLosses } from "../../accounts/losses.ts";
 import { forgottenAtMs } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { isExtract, makesRows, optionOf, type Step } from "../../project/step.ts";
+import { makesRows, type Step } from "../../project/step.ts";
 import { listSome } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
@@ -27,7 +27,7 @@ export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
 
 /** Owed intervals with no saved copy that the origin is about to forget: within two days, or a third of its retention. */
 export function retentionWarning({ nowMs }: LiveSnapshot, step: Step, cells: readonly Cell[]): string[] {
-  const retention = isExtract(step) ? optionOf(step, "retention") : undefined;
+  const retention = step.origin?.retention;
   if (retention === undefined) return [];
   const soonMs = Math.min(2 * DAY_MS, lengthMs(retention) / 3);
   const leftMs = (cell: Cell): number => (forgottenAtMs(step, cell.interval) ?? Number.POSITIVE_INFINITY) - nowMs;

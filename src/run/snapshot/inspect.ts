@@ -63,7 +63,7 @@ async function modelColumns(
   step: Step,
 ): Promise<readonly Column[] | undefined> {
   const [{ stageSelects }, { Relations, sqlOf }] = await Promise.all([
-    import("../../kinds/select/run.ts"),
+    import("../../kinds/select/run-sql.ts"),
     import("../../kinds/select/relations.ts"),
   ]);
   try {

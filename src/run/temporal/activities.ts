@@ -1,6 +1,6 @@
 import { chunks } from "../../collections.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { dependsOnPast, hasTable, intervalAt, isExtract, optionOf, type Step } from "../../project/step.ts";
+import { hasTable, intervalAt, type Step } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { driveLocally, pass } from "../local/drive.ts";
 import { REBUILDING, Run } from "../run.ts";
@@ -39,11 +39,11 @@ function reportOf(run: Run): WorkerReport {
 }
 
 function spread(step: Step, indexes: readonly number[], order: WorkOrder): Pick<Round, "chunks" | "atOnce"> {
-  const waits = isExtract(step) || !hasTable(step);
+  const waits = step.origin !== undefined || !hasTable(step);
   const size = waits ? Math.min(MOST_WAITING, Math.ceil(indexes.length / CHUNKS_A_ROUND)) : MOST_WRITING;
   // A model's commits take turns in the warehouse, so more of them at once would only wait.
   const useful = waits || step.reading !== undefined ? CHUNKS_A_ROUND : 1;
-  const atOnce = Math.min(useful, order.settings.concurrency ?? useful, optionOf(step, "concurrency") ?? useful);
+  const atOnce = Math.min(useful, order.settings.concurrency ?? useful, step.concurrency ?? useful);
   return { chunks: chunks(indexes.slice(0, size * CHUNKS_A_ROUND), size), atOnce };
 }
 
@@ -53,7 +53,7 @@ export async function nextRound(assignment: Assignment, stage: string | null): P
   const step = stage === null ? undefined : stepNamed(run.snapshot.pipeline, stage);
   let indexes: number[] = [];
   if (step === undefined) await driveLocally(run);
-  else if (dependsOnPast(step)) await run.during(() => pass(run, step));
+  else if (step.readsOwnPast) await run.during(() => pass(run, step));
   else if (await run.enter(step)) {
     do indexes = run.runnable(run.snapshot.planner(), step).map((cell) => cell.index);
     while (indexes.length === 0 && (await run.awaitOthers(step)));

@@ -30,9 +30,9 @@ export async function configFor(
 
 /** Everything in which two machines' copies of a pipeline must agree. */
 export function fingerprintOf(pipeline: Pipeline): string {
-  const steps = [...pipeline.steps.values()].map(({ name, definition, grid, reads, templates }) => {
-    const checks = [...templates.checks.values()].map(({ source }) => source);
-    return [name, definition, grid.timetable, grid.at(0), grid.limitMs, reads.map((read) => read.record), checks];
+  const steps = [...pipeline.steps.values()].map(({ name, definition, grid, reads, checks }) => {
+    const sources = [...checks.values()].map(({ template }) => template.source);
+    return [name, definition, grid.timetable, grid.at(0), grid.limitMs, reads.map((read) => read.record), sources];
   });
   return shortHash(JSON.stringify([manifest.version, pipeline.schema, pipeline.delay, pipeline.allow, steps]));
 }

@@ -1,12 +1,13 @@
 import { sum } from "../../../collections.ts";
+import { PLAIN_NUMBER, PLAIN_TIME } from "../../../files/spellings.ts";
 import { isNumeric } from "../../../files/text/json.ts";
 import { sqlTypeOf } from "../../../project/columns.ts";
 import type { DeclaredColumn, FileReading } from "../../../project/step.ts";
 import { quoteName, quoteText } from "../../../sql/text.ts";
 import type { Duck } from "../duck.ts";
-import { castNumber, type Marks, markEvidence, PLAIN_NUMBER, plainNumber } from "./numbers.ts";
+import { castNumber, type Marks, markEvidence, plainNumber } from "./numbers.ts";
 import { AMBIGUOUS, FILE, inFiles, matches } from "./sql.ts";
-import { castByFormats, castTime, type Orders, orderEvidence, PLAIN_TIME, plainTime, timeParts } from "./times.ts";
+import { castByFormats, castTime, type Orders, orderEvidence, plainTime, timeParts } from "./times.ts";
 
 /** A table of text, with the columns FILE, LINE, and c0, c1… for the declared ones. */
 export interface RawRows {

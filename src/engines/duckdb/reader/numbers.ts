@@ -1,11 +1,9 @@
+import { EXPONENT, PLAIN_NUMBER } from "../../../files/spellings.ts";
 import type { ColumnType } from "../../../project/options.ts";
 import { quoteText } from "../../../sql/text.ts";
 import { AMBIGUOUS, inFiles, matches } from "./sql.ts";
 
 const SPACING = "' \u00a0\u202f\u2009’";
-const EXPONENT = String.raw`([eE][+-]?\d+)?`;
-
-export const PLAIN_NUMBER: string = String.raw`[+-]?(\d+\.?\d*|\.\d+)${EXPONENT}`;
 
 function spelling(mark: string, group: string): string {
   const groups = `[${group}${SPACING}]`;

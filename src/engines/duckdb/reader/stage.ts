@@ -3,13 +3,13 @@ import { failure } from "../../../errors.ts";
 import { columnsNeeded } from "../../../files/infer.ts";
 import { confirmUnchanged, prepare } from "../../../files/prepare.ts";
 import { Scratch } from "../../../files/scratch.ts";
-import type { ColumnPlace, FileRecord } from "../../../ledger/records.ts";
-import type { FoundFile } from "../../../plan/inputs.ts";
+import type { ColumnPlace } from "../../../ledger/records.ts";
 import type { FileReading, Step } from "../../../project/step.ts";
-import { type Column, demandTimeColumn } from "../../../sql/columns.ts";
+import { demandTimeColumn } from "../../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../../sql/text.ts";
 import { plural } from "../../../text.ts";
 import { type Interval, OPENING_MS } from "../../../time/interval.ts";
+import type { IntervalFiles, LoadedFiles, StagedFiles } from "../../staged-files.ts";
 import type { Duck } from "../duck.ts";
 import { AMBIGUOUS_REASON, convert, type Typed } from "./convert.ts";
 import { groupParquet, type Numbered, type ParquetGroup, parquetFault, uniteParquet } from "./parquet.ts";
@@ -20,33 +20,6 @@ const TABLE = "_daybook_read";
 /** Past this much input, DuckDB is told to spill to disk early, rather than take most of the machine's memory. */
 const LARGE_BYTES = 128 * 1024 * 1024;
 const LARGE_MEMORY = "400MB";
-
-export interface IntervalFiles {
-  readonly interval: Interval;
-  readonly files: readonly FoundFile[];
-}
-
-export interface LoadedFiles {
-  readonly rows: number;
-  readonly rejected: number;
-  readonly files: readonly FileRecord[];
-}
-
-/** A batch of files as typed rows in DuckDB. */
-export interface StagedFiles {
-  readonly columns: readonly Column[];
-  /** SQL for the good rows: `columns`, then the interval. */
-  readonly rows: string;
-  /** The same, with each row's file in `_daybook_name`. */
-  readonly rowsWithFile: string;
-  /** SQL for `REJECT_COLUMNS`, then the interval. */
-  readonly rejects: string;
-  /** By the interval's start. */
-  readonly loaded: ReadonlyMap<number, LoadedFiles>;
-  readonly undeclared: readonly string[];
-  /** Of columns that only the files declare. */
-  readonly places: ReadonlyMap<string, ColumnPlace>;
-}
 
 interface Placed extends Numbered {
   readonly interval: Interval;
@@ -202,12 +175,12 @@ async function stage(
   duck: Duck,
   step: Step,
   reading: FileReading,
-  deliveries: readonly IntervalFiles[],
+  inputs: readonly IntervalFiles[],
   signal: AbortSignal | undefined,
 ): Promise<StagedFiles> {
   return Scratch.during(async (scratch) => {
     const files: Placed[] = [];
-    for (const { interval, files: found } of deliveries) {
+    for (const { interval, files: found } of inputs) {
       for (const file of found)
         files.push({ ...(await prepare(file, reading, scratch, signal)), interval, number: files.length });
     }
@@ -227,16 +200,16 @@ async function stage(
 export async function withStagedFiles<T>(
   duck: Duck,
   step: Step,
-  deliveries: readonly IntervalFiles[],
+  inputs: readonly IntervalFiles[],
   signal: AbortSignal | undefined,
   use: (staged: StagedFiles) => Promise<T>,
 ): Promise<T> {
-  const found = deliveries.flatMap((delivery) => delivery.files);
+  const found = inputs.flatMap((delivery) => delivery.files);
   const isLarge = sum(found, (file) => (/\.gz$/i.test(file.name) ? file.size * 8 : file.size)) > LARGE_BYTES;
   if (isLarge) await duck.run(`set memory_limit = '${LARGE_MEMORY}'`);
   try {
     // Checked after a fault too: a file in mid-write looks corrupt, and that would be the wrong thing to say.
-    const staged = await stage(duck, step, step.reading as FileReading, deliveries, signal).finally(() =>
+    const staged = await stage(duck, step, step.reading as FileReading, inputs, signal).finally(() =>
       confirmUnchanged(found),
     );
     return await use(staged);

@@ -1,12 +1,7 @@
+import { CLOCK, DATE, PLAIN_TIME } from "../../../files/spellings.ts";
 import type { DeclaredColumn } from "../../../project/step.ts";
 import { quoteText } from "../../../sql/text.ts";
 import { AMBIGUOUS, inFiles, instantIn, matches } from "./sql.ts";
-
-const DATE = String.raw`\d{4}-\d\d-\d\d`;
-const CLOCK = String.raw`[T ]\d\d:\d\d:\d\d(\.\d+)?`;
-const OFFSET = String.raw`(Z|[+-](0\d|1[0-5])(:?[0-5]\d)?)`;
-
-export const PLAIN_TIME: string = `${DATE}(${CLOCK}${OFFSET}?)?`;
 
 const PARTS = String.raw`(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?(.*?)(?:(?:T|,? +| at )(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)? ?(?:(Z|UTC|GMT)|(?:UTC|GMT)?([+-]\d\d(?::?\d\d)?))?)?$`;
 const PART_NAMES = "['day', 'hour', 'minute', 'second', 'fraction', 'half', 'utc', 'shift']";

@@ -1,8 +1,9 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
+import type { Cell } from "../../plan/planner.ts";
 import { refuseReservedName } from "../../project/columns.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { dependsOnPast, rowReads, type Step } from "../../project/step.ts";
+import { rowReads, type Step } from "../../project/step.ts";
 import { inWindow } from "../../sql/clauses.ts";
 import { type Column, columnNamed } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
@@ -10,7 +11,7 @@ import { hasRows } from "../../tables/queries.ts";
 import { type StagedRows, writeRows } from "../../tables/write.ts";
 import { type Interval, isOpening } from "../../time/interval.ts";
 import { commit, type Outcome } from "../execution/commit.ts";
-import type { Execution, Perform } from "../execution/execution.ts";
+import type { Execution } from "../execution/execution.ts";
 import { checkNewRows, checkTime, refuseUndatedRows } from "./checks.ts";
 import { runsAsOne, selectForEach } from "./grouping.ts";
 import { Relations, sqlOf } from "./relations.ts";
@@ -110,19 +111,19 @@ export async function selectRows(
           intervals.map((interval) => [interval, render(interval)]),
         )
       : await stage(connection, asOne);
-  const readsItself = dependsOnPast(step) || step.isHighWaterMark;
+  const readsItself = step.readsOwnPast || step.isHighWaterMark;
   const typed = readsItself
     ? await inOwnTypes(connection, staged, relations.stored(execution.id)?.columns ?? [])
     : staged;
-  const rows = /\bcollate\b/i.test(sqlOf(step).source) ? withoutCollation(connection, typed) : typed;
+  const rows = sqlOf(step).facts.hasCollation ? withoutCollation(connection, typed) : typed;
   await checkTime(connection, step, intervals, rows);
   await checkNewRows(connection, relations, step, intervals, rows);
   return rows;
 }
 
 /** A `model`, or a `table` with SQL. The opening interval comes in a batch of its own. */
-export const runSql: Perform = (execution, cells) =>
-  execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
+export function runSql(execution: Execution, cells: readonly Cell[]): Promise<void> {
+  return execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
     const { step, id } = execution;
     const intervals = cells.map((cell) => cell.interval);
     await connection.setZone(step.grid.zone.name);
@@ -141,3 +142,4 @@ export const runSql: Perform = (execution, cells) =>
       });
     });
   });
+}

@@ -1,50 +1,21 @@
-import { type LoadedFiles, type StagedFiles, withStagedFiles } from "../../engines/duckdb/reader/stage.ts";
+import { refuseLoss } from "../../copies/loss.ts";
+import type { LoadedFiles, StagedFiles } from "../../engines/staged-files.ts";
 import type { Connection } from "../../engines/warehouse.ts";
-import { DaybookError, failure, present } from "../../errors.ts";
+import { failure, present } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
-import type { Built } from "../../ledger/records.ts";
-import { compareFiles, type FoundFile } from "../../plan/inputs.ts";
-import type { Cell } from "../../plan/planner.ts";
-import { isExtract, isWhole, type Step } from "../../project/step.ts";
+import { type Cell, filesOf } from "../../plan/planner.ts";
+import { isWhole, type Step } from "../../project/step.ts";
 import { type Column, columnNamed } from "../../sql/columns.ts";
 import { placeColumns } from "../../tables/column-order.ts";
 import { type StagedRows, type Write, writeRows } from "../../tables/write.ts";
-import { listSome, plural } from "../../text.ts";
+import { listSome } from "../../text.ts";
 import { describeInterval } from "../../time/interval.ts";
-import { commit, type Outcome } from "../execution/commit.ts";
-import type { Execution, Perform } from "../execution/execution.ts";
 import { checkNewRows } from "../select/checks.ts";
 import { Relations } from "../select/relations.ts";
+import { commit, type Outcome } from "./commit.ts";
+import type { Execution } from "./execution.ts";
 
 const LANDED = "_daybook_landed";
-
-/** Loading would give up rows. `isAsItWas` says that nothing new came, so the interval is as good as before. */
-class WouldLoseRows extends DaybookError {
-  readonly isAsItWas: boolean;
-
-  constructor(step: Step, built: Built, reason: string, isAsItWas: boolean) {
-    super({
-      code: "would_lose_rows",
-      message: `It has ${plural(built.rows, "row")}, and ${reason}, so they were left as they are.`,
-      hint: `Put the input back${isExtract(step) ? ", ask the origin again with --refetch" : ""}, or pass --allow-loss to give the rows up.`,
-    });
-    this.isAsItWas = isAsItWas;
-  }
-}
-
-export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFiles | undefined): void {
-  if (built === undefined || built.rows === 0) return;
-  const { added, changed, gone } = compareFiles(built.files ?? [], now?.files ?? []);
-  if (gone.length > 0) {
-    throw new WouldLoseRows(
-      step,
-      built,
-      `${listSome(gone, 3)} ${gone.length === 1 ? "is" : "are"} gone from its input`,
-      added.length + changed.length === 0,
-    );
-  }
-  if (now?.rows === 0) throw new WouldLoseRows(step, built, "would now load none", false);
-}
 
 function reportUndeclared(execution: Execution, edit: LedgerEdit, names: readonly string[]): string[] {
   const record = present(edit.record(execution.id), "the step's record");
@@ -75,8 +46,7 @@ async function rowsFor(
 ): Promise<Write["rows"]> {
   const columns = storedColumns(connection, staged);
   const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
-  if (step.templates.checks.size > 0 || isWhole(step) || !isSpeltAlike)
-    return bringRows(connection, staged, staged.rows);
+  if (step.checks.size > 0 || isWhole(step) || !isSpeltAlike) return bringRows(connection, staged, staged.rows);
   return { transfer: await connection.fromFiles(staged.rows, LANDED), columns };
 }
 
@@ -119,13 +89,11 @@ async function store(
     execution.note(`"${step.name}" leaves out what its \`columns\` do not declare: ${listSome(undeclared, 20)}.`);
 }
 
-export function filesOf(cell: Cell): readonly FoundFile[] {
-  return cell.input?.files ?? [];
-}
-
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
 function refuseOldCopy({ step, store: { ledger } }: Execution, cell: Cell): void {
-  for (const old of isExtract(step) && cell.entry?.built === undefined ? ledger.entriesOf(step.id).values() : []) {
+  for (const old of step.origin !== undefined && cell.entry?.built === undefined
+    ? ledger.entriesOf(step.id).values()
+    : []) {
     const [copy] = old.built?.files ?? [];
     if (
       copy === undefined ||
@@ -142,14 +110,15 @@ function refuseOldCopy({ step, store: { ledger } }: Execution, cell: Cell): void
 }
 
 /** Loads the intervals' files: those of `files` and `table({ path })`, and the saved copies of the other sources. */
-export const loadFiles: Perform = (execution, cells) =>
-  execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
+export function loadFiles(execution: Execution, cells: readonly Cell[]): Promise<void> {
+  return execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
     if (execution.id.isRebuild) for (const cell of cells) refuseOldCopy(execution, cell);
-    const deliveries = cells
+    const inputs = cells
       .map((cell) => ({ interval: cell.interval, files: filesOf(cell) }))
       .filter(({ files }) => files.length > 0);
-    if (deliveries.length === 0) return store(execution, connection, cells, undefined);
-    return withStagedFiles(await connection.files(), execution.step, deliveries, execution.signal, (staged) =>
+    if (inputs.length === 0) return store(execution, connection, cells, undefined);
+    return connection.stageFiles(execution.step, inputs, execution.signal, (staged) =>
       store(execution, connection, cells, staged),
     );
   });
+}

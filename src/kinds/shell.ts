@@ -2,15 +2,38 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import type { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { present, TransientError } from "../../errors.ts";
-import { optionOf, templateContext } from "../../project/step.ts";
-import { asShell, asText } from "../../project/template/escape.ts";
-import { Template } from "../../project/template/template.ts";
-import { redact } from "../../secrets.ts";
-import { clip } from "../../text.ts";
-import type { Interval } from "../../time/interval.ts";
-import { claimAndCommit } from "../execution/claims.ts";
-import type { Execution, Perform } from "../execution/execution.ts";
+import * as z from "zod/mini";
+import { present, TransientError } from "../errors.ts";
+import type { StepOptions, StepSpec } from "../project/options.ts";
+import { is } from "../project/schema.ts";
+import { templateContext } from "../project/step.ts";
+import { asShell, asText } from "../project/template/escape.ts";
+import { Template } from "../project/template/template.ts";
+import { redact } from "../secrets.ts";
+import { clip } from "../text.ts";
+import type { Interval } from "../time/interval.ts";
+import { claimAndCommit } from "./execution/claims.ts";
+import type { Execution } from "./execution/execution.ts";
+import { defineKind } from "./kind.ts";
+import { EVERY_STEP, templatesIn } from "./shared-options.ts";
+
+export interface ShellOptions<Name extends string = string> extends StepOptions<Name> {
+  /** A template, run by `sh -e` in the pipeline's folder at least once for each interval. */
+  readonly command: string;
+  /** Further environment variables, as templates. */
+  readonly env?: Readonly<Record<string, string>>;
+}
+
+declare module "../project/options.ts" {
+  interface KindOptions<Name extends string> {
+    shell: ShellOptions<Name>;
+  }
+}
+
+/** Runs a command for the interval, at least once. */
+export function shell<const Name extends string = never>(options: ShellOptions<Name>): StepSpec<NoInfer<Name>> {
+  return { kind: "shell", options };
+}
 
 /** How long a command has to end by itself after SIGTERM, and its pipes to close after it ends. */
 const GRACE_MS = 500;
@@ -26,11 +49,11 @@ function signalGroup(pid: number, signal: NodeJS.Signals): void {
   }
 }
 
-async function runCommand(execution: Execution, interval: Interval): Promise<void> {
+async function runCommand(execution: Execution, interval: Interval, options: ShellOptions): Promise<void> {
   const { pipeline, step, signal, output } = execution;
   const context = templateContext(step, interval);
-  const { command, env } = asShell(present(step.templates.command, "the command").render(context));
-  for (const [name, source] of Object.entries(optionOf(step, "env") ?? {}))
+  const { command, env } = asShell(new Template(options.command).render(context));
+  for (const [name, source] of Object.entries(options.env ?? {}))
     env[name] = asText(new Template(source).render(context));
   signal.throwIfAborted();
   // A group of its own, so that its children can be ended with it.
@@ -78,8 +101,16 @@ async function runCommand(execution: Execution, interval: Interval): Promise<voi
   }
 }
 
-export const runShell: Perform = (execution, cells) =>
-  claimAndCommit(execution, cells, async ({ interval }) => {
-    await runCommand(execution, interval);
-    return { rows: 0 };
-  });
+defineKind("shell", {
+  options: is.options({ command: is.text }, { ...EVERY_STEP, env: is.named(z.string("must be a string.")) }),
+  compile: ({ command, env }, context) => ({
+    grain: "interval",
+    output: "none",
+    templates: { defining: [...templatesIn(context, "command", command), ...templatesIn(context, "env", env)] },
+  }),
+  perform: (execution, cells, options) =>
+    claimAndCommit(execution, cells, async ({ interval }) => {
+      await runCommand(execution, interval, options);
+      return { rows: 0 };
+    }),
+});

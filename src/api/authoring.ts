@@ -1,0 +1,5 @@
+// What a pipeline's file is written with.
+export { DaybookError } from "../errors.ts";
+export * from "../kinds/all.ts";
+export { pipeline } from "../project/builders.ts";
+export { cronInterval, cronTrigger, daily, every, hourly, monthly, weekly } from "../time/timetable.ts";

@@ -1,0 +1,34 @@
+import type { LoadedFiles } from "../engines/staged-files.ts";
+import { DaybookError } from "../errors.ts";
+import type { Built } from "../ledger/records.ts";
+import { compareFiles } from "../plan/inputs.ts";
+import type { Step } from "../project/step.ts";
+import { listSome, plural } from "../text.ts";
+
+/** Loading would give up rows. `isAsItWas` says that nothing new came, so the interval is as good as before. */
+class WouldLoseRows extends DaybookError {
+  readonly isAsItWas: boolean;
+
+  constructor(step: Step, built: Built, reason: string, isAsItWas: boolean) {
+    super({
+      code: "would_lose_rows",
+      message: `It has ${plural(built.rows, "row")}, and ${reason}, so they were left as they are.`,
+      hint: `Put the input back${step.origin !== undefined ? ", ask the origin again with --refetch" : ""}, or pass --allow-loss to give the rows up.`,
+    });
+    this.isAsItWas = isAsItWas;
+  }
+}
+
+export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFiles | undefined): void {
+  if (built === undefined || built.rows === 0) return;
+  const { added, changed, gone } = compareFiles(built.files ?? [], now?.files ?? []);
+  if (gone.length > 0) {
+    throw new WouldLoseRows(
+      step,
+      built,
+      `${listSome(gone, 3)} ${gone.length === 1 ? "is" : "are"} gone from its input`,
+      added.length + changed.length === 0,
+    );
+  }
+  if (now?.rows === 0) throw new WouldLoseRows(step, built, "would now load none", false);
+}

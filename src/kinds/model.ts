@@ -1,0 +1,108 @@
+import * as z from "zod/mini";
+import { listOf } from "../collections.ts";
+import { refusal } from "../errors.ts";
+import type { CheckOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import { is } from "../project/schema.ts";
+import type { Keying, StepTraits } from "../project/step.ts";
+import { quoteName } from "../sql/text.ts";
+import { defineKind } from "./kind.ts";
+import { runSql } from "./select/run-sql.ts";
+import { checksOf, exactlyOne, SELECTING, sqlTemplateOf } from "./shared-options.ts";
+
+export interface ModelOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
+  /** The column or columns of which the table holds one row each. NULL equals NULL. */
+  readonly key?: string | readonly string[];
+  /** Which of a key's rows is kept; NULL comes last. After that, the later interval's. */
+  readonly keep?: { readonly lowest: string } | { readonly highest: string };
+  /** "any" lets content decide between rows that differ and still tie. Default: they fail the interval. */
+  readonly ties?: "fail" | "any";
+  /** A column whose values must lie inside the interval. */
+  readonly time?: string;
+  /** A source of which every key must be here. `key` is SQL on the source's rows, for a derived key. */
+  readonly accountsFor?: Name | { readonly step: Name; readonly key?: string | readonly string[] };
+  /** `{{ this }}` shows earlier intervals. They run in order, and a change makes later ones stale. */
+  readonly dependsOnPast?: boolean;
+}
+
+declare module "../project/options.ts" {
+  interface KindOptions<Name extends string> {
+    model: ModelOptions<Name>;
+  }
+}
+
+/** Writes one SELECT's result for the interval into a table. */
+export function model<const Name extends string = never>(options: ModelOptions<Name>): StepSpec<NoInfer<Name>> {
+  return { kind: "model", options };
+}
+
+function checkModel(options: ModelOptions): void {
+  exactlyOne(options, ["sql", "file"]);
+  const { key, keep, ties, accountsFor, dependsOnPast } = options;
+  if (keep !== undefined) exactlyOne(keep, ["lowest", "highest"], "`keep`");
+  if (key === undefined && (keep ?? ties ?? accountsFor) !== undefined) {
+    throw refusal(
+      "bad_option",
+      "`keep`, `ties` and `accountsFor` need a `key`.",
+      "Name the column that identifies a row.",
+    );
+  }
+  if (key !== undefined && dependsOnPast === true) {
+    throw refusal(
+      "bad_option",
+      "`dependsOnPast` cannot go with `key`: a later row could displace one of the past.",
+      "Put the key on a model that reads this one.",
+    );
+  }
+}
+
+function keyingOf({ key, keep, ties }: ModelOptions): Keying | undefined {
+  if (key === undefined) return undefined;
+  const { lowest, highest } = (keep ?? {}) as { lowest?: string; highest?: string };
+  const column = lowest ?? highest;
+  return {
+    columns: listOf(key),
+    keep: column === undefined ? undefined : { column, highest: lowest === undefined },
+    anyTie: ties === "any",
+  };
+}
+
+function accountsOf({ accountsFor, key }: ModelOptions): StepTraits["accountsFor"] {
+  if (accountsFor === undefined) return undefined;
+  const given = typeof accountsFor === "string" ? { step: accountsFor } : accountsFor;
+  const keySql = given.key === undefined ? listOf(key).map(quoteName) : listOf(given.key);
+  if (keySql.length !== listOf(key).length)
+    throw refusal("bad_option", "`accountsFor.key` needs one expression for each column of `key`.");
+  return { step: given.step, keySql };
+}
+
+defineKind("model", {
+  options: is.options(
+    {},
+    {
+      ...SELECTING,
+      key: is.texts,
+      keep: is.options({}, { lowest: is.text, highest: is.text }),
+      ties: is.oneOf("fail", "any"),
+      time: is.text,
+      accountsFor: z.union(
+        [is.text, is.options({ step: is.text }, { key: is.texts })],
+        "must be a step's name, or { step, key }.",
+      ),
+      dependsOnPast: is.flag,
+    },
+  ),
+  compile(options, context): StepTraits {
+    checkModel(options);
+    return {
+      grain: "interval",
+      output: "table",
+      templates: { sql: sqlTemplateOf(options, context), checks: checksOf(options, context) },
+      sqlFile: options.file,
+      time: options.time,
+      keying: keyingOf(options),
+      accountsFor: accountsOf(options),
+      readsOwnPast: options.dependsOnPast,
+    };
+  },
+  perform: runSql,
+});

@@ -1,0 +1,144 @@
+// Options that several kinds take: their forms, and the traits that they give.
+
+import * as z from "zod/mini";
+import { refusal } from "../errors.ts";
+import { readingOf } from "../project/columns.ts";
+import type { CompileContext } from "../project/kind.ts";
+import {
+  type CheckOptions,
+  type ExtractOptions,
+  FILE_FORMATS,
+  type FileFormat,
+  type SourceStepOptions,
+  type SqlOptions,
+  WARNING_RULES,
+} from "../project/options.ts";
+import { is } from "../project/schema.ts";
+import type { StepTemplates, StepTraits } from "../project/step.ts";
+import type { Template } from "../project/template/template.ts";
+import { suggest } from "../text.ts";
+
+const TYPES = ["text", "boolean", "integer", "bigint", "double", "decimal(p,s)", "date", "timestamp", "json"];
+
+const columnType = is.parsed((type) => {
+  const [, precision, scale] = /^decimal\(\s*(\d+)\s*,\s*(\d+)\s*\)$/.exec(type)?.map(Number) ?? [];
+  if (precision === undefined || scale === undefined) {
+    if (TYPES.includes(type) && !type.startsWith("decimal")) return;
+    throw refusal("bad_type", `"${type}" is not a column type.`, `The types are ${TYPES.join(", ")}.`);
+  }
+  if (precision < 1 || precision > 38 || scale > precision) {
+    throw refusal("bad_type", `"${type}" needs a precision from 1 to 38, and a scale no larger.`);
+  }
+}, "text");
+
+export const FORMAT = is.oneOf(...FILE_FORMATS);
+
+export const EVERY_STEP = {
+  dependsOn: is.listOf(is.text),
+  retries: is.whole(0, 100),
+  retryDelay: is.duration,
+  timeout: is.timeout,
+  timetable: is.timetable,
+  start: is.moment,
+  version: z.union([z.string(), z.number()], "must be a string or a number."),
+  onChange: is.oneOf("rebuild", "forward-only"),
+  silence: is.listOf(is.oneOf(...WARNING_RULES)),
+};
+const CHECKED = { ...EVERY_STEP, checks: is.named(is.text) };
+export const READING = {
+  columns: is.named(
+    z.union(
+      [columnType, is.options({ type: columnType }, { from: is.texts, formats: is.texts, optional: is.flag })],
+      "must be a type, or { type, … }.",
+    ),
+  ),
+  format: FORMAT,
+  timezone: is.zone,
+  rowsPath: is.text,
+  separator: z.string("must be a string.").check(z.regex(/^[^"\r\n]$/, "must be one character, and not a quote.")),
+  header: is.flag,
+  footer: is.text,
+  encoding: is.parsed((label) => new TextDecoder(label), "windows-1250"),
+  decimal: is.oneOf(".", ","),
+  nulls: is.listOf(is.text),
+  trim: is.flag,
+  badRows: is.oneOf("fail", "reject"),
+};
+
+export const ANY_SOURCE = { ...CHECKED, ...READING, time: is.text, recheck: is.duration };
+export const FROM_ORIGIN = {
+  ...ANY_SOURCE,
+  saveAs: is.text,
+  refresh: is.duration,
+  retention: is.duration,
+  concurrency: is.whole(1, 256),
+};
+export const SELECTING = { ...CHECKED, sql: is.text, file: is.text };
+
+export function exactlyOne(options: object, names: string[], where: string = "It"): void {
+  const given = names.filter((name) => (options as Record<string, unknown>)[name] !== undefined);
+  if (given.length !== 1) throw refusal("bad_option", `${where} needs exactly one of \`${names.join("`, `")}\`.`);
+}
+
+function stringsIn(value: unknown): string[] {
+  if (typeof value === "string") return [value];
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : [];
+}
+
+export function templateOf(context: CompileContext, option: string, source: string | undefined): Template | undefined {
+  return source === undefined ? undefined : context.template(`\`${option}\``, source);
+}
+
+/** The templates that are an option's strings, however deep. */
+export function templatesIn(context: CompileContext, option: string, value: unknown): Template[] {
+  return stringsIn(value).flatMap((source) => templateOf(context, option, source) ?? []);
+}
+
+export function checksOf({ checks = {} }: CheckOptions, context: CompileContext): Map<string, Template> {
+  return new Map(Object.entries(checks).map(([name, sql]) => [name, context.template(`check "${name}"`, sql)]));
+}
+
+export function sqlTemplateOf({ sql, file }: SqlOptions, context: CompileContext): Template | undefined {
+  return file === undefined ? templateOf(context, "sql", sql) : templateOf(context, file, context.readText(file));
+}
+
+/** The traits of a step that loads each interval's files. */
+export function sourceTraits(
+  options: SourceStepOptions<string>,
+  templates: StepTemplates,
+  context: CompileContext,
+): StepTraits {
+  const reading = readingOf(options);
+  const { time } = options;
+  const times = reading.columns?.filter(({ type }) => type === "date" || type === "timestamp").map(({ name }) => name);
+  if (time !== undefined && times !== undefined && !times.includes(time))
+    throw refusal(
+      "bad_option",
+      `\`time\` names "${time}", which is not a declared date or timestamp.`,
+      suggest(time, times),
+    );
+  return {
+    grain: "interval",
+    output: "table",
+    templates: { ...templates, checks: checksOf(options, context) },
+    identity: { format: options.format },
+    reading,
+    time,
+  };
+}
+
+/** The traits of a step that saves a copy of each interval, in `format`, and loads that. */
+export function originTraits(
+  options: ExtractOptions<string>,
+  format: FileFormat,
+  templates: StepTemplates,
+  context: CompileContext,
+): StepTraits {
+  const { saveAs, refresh, retention, recheck, concurrency } = options;
+  return {
+    ...sourceTraits(options, { ...templates, path: templateOf(context, "saveAs", saveAs) }, context),
+    origin: { format, refresh, retention },
+    recheck,
+    concurrency,
+  };
+}

@@ -1,0 +1,75 @@
+import * as z from "zod/mini";
+import { refusal } from "../errors.ts";
+import { clip } from "../text.ts";
+import type { Kinds } from "./kind.ts";
+import { ALLOWANCES, type PipelineSpec } from "./options.ts";
+import { is, type Schema } from "./schema.ts";
+
+type Issue = z.core.$ZodIssue;
+
+const scalar = z.union([z.string(), z.number(), z.boolean()]);
+
+const PIPELINE = is.options(
+  {
+    name: z
+      .string("must be a string.")
+      .check(z.regex(/^\w[\w.-]{0,63}$/, "must be up to 64 letters, digits, or _ . -")),
+    timetable: is.timetable,
+    start: is.moment,
+    steps: is.named(z.unknown()),
+  },
+  {
+    end: is.moment,
+    delay: is.duration,
+    schema: is.identifier,
+    vars: is.named(
+      z.union([scalar, z.array(scalar)], "must be a string, a number, true or false, or a list of those."),
+    ),
+    allow: is.listOf(is.oneOf(...ALLOWANCES)),
+    notify: z.union(
+      [z.string().check(z.regex(/^(https?:\/\/|\{\{)/, "must be an http or https URL.")), is.action],
+      "must be a URL or a function.",
+    ),
+    dir: is.text,
+  },
+);
+
+/** Of a union's branches, the one that the value has the form of gives the useful message. */
+function innermost(issue: Issue): Issue {
+  if (issue.code !== "invalid_union") return issue;
+  const inner = issue.errors
+    .flat()
+    .find((each) => each.path.length > 0 || !["invalid_type", "invalid_union"].includes(each.code));
+  return inner === undefined ? issue : innermost({ ...inner, path: [...issue.path, ...inner.path] });
+}
+
+function demand(schema: Schema, value: unknown, subject: string): void {
+  const issues = schema.safeParse(value, { reportInput: true }).error?.issues.map(innermost) ?? [];
+  // A misspelt option also leaves the right one absent, and the misspelling is the better clue.
+  const issue = issues.find((each) => each.code === "unrecognized_keys") ?? issues[0];
+  if (issue === undefined) return;
+  const place = issue.path.length === 0 ? subject : `${subject}: \`${issue.path.join(".")}\``;
+  const absent = issue.input === undefined && issue.path.length > 0 && issue.code !== "custom";
+  throw refusal("bad_option", `${place} ${absent ? `is needed, and ${issue.message}` : issue.message}`);
+}
+
+/** Checks the form of every option. What they mean together is checked when the steps are compiled. */
+export function validateOptions(spec: PipelineSpec, kinds: Kinds): void {
+  const subject = typeof spec?.name === "string" ? `Pipeline "${clip(spec.name, 64)}"` : "The pipeline";
+  demand(PIPELINE, spec, subject);
+  if (Object.keys(spec.steps).length === 0)
+    throw refusal("bad_option", `${subject} has no steps.`, "Add one, such as files() or model().");
+  for (const [name, step] of Object.entries(spec.steps)) {
+    const place = `${subject}, step "${clip(name, 64)}"`;
+    demand(is.identifier, name, `${place}: the name`);
+    const kind = kinds.get(step?.kind);
+    if (kind === undefined) {
+      throw refusal(
+        "bad_option",
+        `${place} is not a step.`,
+        `Make it with one of ${[...kinds.keys()].join("(), ")}().`,
+      );
+    }
+    demand(kind.options, step.options, place);
+  }
+}
