@@ -1,16 +1,15 @@
 import { sum } from "../collections.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import type { Step } from "../project/step.ts";
-import type { AuditedStep, LostKey } from "../proof/audit/report.ts";
 import { byColumnOf } from "../reads/by-column.ts";
-import { lossesOf } from "../run/report/reports.ts";
 import { inIntervals, instantOf, inWindow, nameList, sameKey } from "../sql/clauses.ts";
 import type { Column } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { countOf, hasNullKeys } from "../tables/queries.ts";
+import type { StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
-import type { StagedRows } from "../tables/write.ts";
 import type { Interval } from "../time/interval.ts";
+import { type AuditedStep, type LostKey, lossesOf } from "./counts.ts";
 import { keyFromSource, keyOf, readByValue } from "./keys.ts";
 
 const JOINED = "_daybook_joined";

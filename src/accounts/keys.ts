@@ -2,12 +2,11 @@ import { sum } from "../collections.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
 import { holdsWork } from "../ledger/records.ts";
+import type { Snapshot } from "../plan/planner.ts";
 import { stepNamed } from "../project/graph.ts";
 import type { Step } from "../project/step.ts";
 import { byColumnOf } from "../reads/by-column.ts";
 import type { Read } from "../reads/read.ts";
-import { type Count, lossesOf } from "../run/report/reports.ts";
-import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { inIntervals, nameList, sameKey, spansOf, valueInWindow } from "../sql/clauses.ts";
 import { type Column, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
@@ -16,6 +15,7 @@ import { deliveriesOf } from "../tables/names.ts";
 import { hasNullKeys } from "../tables/queries.ts";
 import { type StoredTable, storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
+import { type Count, lossesOf } from "./counts.ts";
 
 const KEYS = "_daybook_keys";
 const ABSENT = "_daybook_absent";
@@ -57,7 +57,7 @@ function overlapping(step: Step, intervals: readonly Interval[]): Interval[] {
 /** The keys that landed in the touched intervals, against those in the model. Only intervals that it has run are counted. */
 export async function countKeys(
   connection: Connection,
-  snapshot: LiveSnapshot,
+  snapshot: Snapshot,
   model: Step,
   touched: readonly Interval[],
 ): Promise<Count | undefined> {
@@ -118,7 +118,7 @@ export async function countKeys(
 /** The source's intervals that hold a key which the model lacks, wherever they are. It reads both key columns whole. */
 export async function intervalsWithAbsentKeys(
   connection: Connection,
-  { pipeline, ledger }: LiveSnapshot,
+  { pipeline, ledger }: Snapshot,
   model: Step,
 ): Promise<Interval[]> {
   const source = stepNamed(pipeline, model.accountsFor?.step ?? "");

@@ -1,18 +1,18 @@
 import type { Connection } from "../engines/warehouse.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Snapshot } from "../plan/planner.ts";
 import { stepNamed, withAncestors } from "../project/graph.ts";
-import type { Lateness } from "../proof/audit/report.ts";
-import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { instantOf, inWindow } from "../sql/clauses.ts";
 import { columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
+import type { Lateness } from "./counts.ts";
 
 /** For each column that something reads `by`, how late the rows of the range arrived. */
 export async function measureLateness(
   connection: Connection,
-  snapshot: LiveSnapshot,
+  snapshot: Snapshot,
   range: Interval,
   storedOf: (id: StepId) => StoredTable | undefined,
 ): Promise<Lateness[]> {

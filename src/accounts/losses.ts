@@ -1,12 +1,12 @@
 import { groupBy, sum } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type KnownLoss, NOTES } from "../ledger/notes.ts";
+import type { Snapshot } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
-import type { Count } from "../run/report/reports.ts";
-import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
-import { editLedger } from "../tables/deployment.ts";
+import { type Deployment, editLedger } from "../tables/deployment.ts";
 import { plural } from "../text.ts";
 import { intervalOf } from "../time/interval.ts";
+import type { Count } from "./counts.ts";
 import { countKeys } from "./keys.ts";
 
 export function lossesIn(ledger: Ledger): readonly KnownLoss[] {
@@ -24,11 +24,12 @@ function placed(counts: readonly Count[]): KnownLoss[] {
  * The models in `uncountable` are left for the next command to count.
  */
 export async function trackLosses(
-  snapshot: LiveSnapshot,
+  deployment: Deployment,
+  snapshot: Snapshot,
   counts: readonly Count[],
   uncountable: readonly string[],
 ): Promise<void> {
-  const { deployment, pipeline } = snapshot;
+  const { pipeline } = snapshot;
   const current = placed(counts);
   for (const [name, known] of groupBy(lossesIn(snapshot.ledger), (loss) => loss.step)) {
     const step = pipeline.steps.get(name);
@@ -53,7 +54,7 @@ export async function trackLosses(
 }
 
 /** A sentence for each step that still lacks rows which a run counted as lost. */
-export function describeLosses({ ledger }: LiveSnapshot, steps: readonly Step[]): string[] {
+export function describeLosses({ ledger }: Snapshot, steps: readonly Step[]): string[] {
   const losses = lossesIn(ledger).filter((loss) =>
     steps.some(({ name, accountsFor }) => name === loss.step && accountsFor),
   );

@@ -3,15 +3,14 @@ import type { LoadedFiles } from "../engines/staged-files.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
-import type { AuditedStep } from "../proof/audit/report.ts";
-import { lossesOf } from "../run/report/reports.ts";
 import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
 import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { asOneInterval, rowsByInterval } from "../tables/checksums.ts";
+import { aligned, type StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
-import { aligned, type StagedRows } from "../tables/write.ts";
 import type { Interval } from "../time/interval.ts";
+import { type AuditedStep, lossesOf } from "./counts.ts";
 
 interface Difference {
   readonly at: number;

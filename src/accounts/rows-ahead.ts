@@ -1,7 +1,8 @@
 import type { Connection } from "../engines/warehouse.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { dueCount, type Snapshot } from "../plan/planner.ts";
 import { hasTable } from "../project/step.ts";
 import { byColumnOf } from "../reads/by-column.ts";
-import type { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { instantOf } from "../sql/clauses.ts";
 import { countOf } from "../tables/queries.ts";
 import { storedOf } from "../tables/stored.ts";
@@ -11,17 +12,17 @@ import { formatLocal } from "../time/format.ts";
 /** Rows dated outside every interval that is due are not lost, but are in no result either. */
 export async function notesOnRowsAhead(
   connection: Connection,
-  snapshot: LiveSnapshot,
-  isOfInterest: (upstream: string) => boolean,
+  snapshot: Snapshot,
+  isOfInterest: (upstream: StepId) => boolean,
 ): Promise<string[]> {
   const { pipeline, ledger } = snapshot;
   const notes: string[] = [];
   for (const reader of pipeline.steps.values()) {
-    for (const read of reader.reads.filter((each) => each.by !== undefined && isOfInterest(each.step))) {
+    for (const read of reader.reads.filter((each) => each.by !== undefined && isOfInterest(each.from))) {
       const stored = storedOf(connection, ledger, read.from);
       if (stored === undefined || !ledger.hasWork(reader.id)) continue;
       const { grid } = reader;
-      const { startMs } = grid.at(snapshot.planner().dueCount(reader));
+      const { startMs } = grid.at(dueCount(reader, snapshot.nowMs));
       const instant = instantOf(byColumnOf(stored, read), grid.zone.name);
       const note = async (isOutside: string, edgeMs: number, side: string, fate: string): Promise<void> => {
         const outside = `select 1 from ${stored.tables.main} where ${instant} ${isOutside} ${connection.dialect.instant(edgeMs)}`;

@@ -3,7 +3,7 @@ import { FatalError, refusal } from "../errors.ts";
 import { describeFault } from "../faults.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import type { Pipeline } from "../project/step.ts";
-import { forecast } from "../run/local/forecast.ts";
+import { forecast } from "../run/forecast/forecast.ts";
 import type { Place, PlanReport, StatusReport } from "../run/report/reports.ts";
 import { status as statusOf } from "../run/report/status.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
@@ -34,13 +34,11 @@ export interface LogsReport {
 }
 
 export async function plan(workspace: Workspace, options: PlanOptions): Promise<PlanReport> {
-  return {
-    work: (
-      await forEachDeployment(workspace, options, (deployment) =>
-        forecast(deployment, settingsFor(workspace, deployment.pipeline, options)),
-      )
-    ).flat(),
-  };
+  const reports = await forEachDeployment(workspace, options, (deployment) =>
+    forecast(deployment, settingsFor(workspace, deployment.pipeline, options)),
+  );
+  const warnings = reports.flatMap((report) => report.warnings ?? []);
+  return { work: reports.flatMap((report) => report.work), ...(warnings.length > 0 ? { warnings } : {}) };
 }
 
 export async function status(workspace: Workspace, options: StatusOptions): Promise<StatusReport> {

@@ -36,7 +36,7 @@ export async function skip(workspace: Workspace, options: SkipOptions): Promise<
         own === undefined
           ? []
           : await skipRange(new LiveSnapshot(deployment), own, rangeFor(deployment.pipeline, options), options.reason);
-      return cells.map((cell) => placeOf(deployment.pipeline.name, cell));
+      return cells.map((cell) => placeOf(cell));
     }),
   );
   if (found.flat().length > 0) return { skipped: found.flat() };

@@ -9,7 +9,7 @@ import type { Project } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Finding } from "../proof/lint/finding.ts";
 import { lint, refuseErrors } from "../proof/lint/lint.ts";
-import type { RunSettings } from "../run/run.ts";
+import type { RunSettings } from "../run/settings.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import type { RangeOptions } from "../time/range.ts";
 import {

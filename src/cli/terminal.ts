@@ -42,6 +42,10 @@ export class Terminal {
     return this.stream.columns || 100;
   }
 
+  warn(text: string): void {
+    this.line(`${this.paint("yellow", "warning:")} ${text}`);
+  }
+
   paint(colour: Colour, text: string): string {
     return this.hasColour ? `\u001b[${CODES[colour]}m${text}\u001b[0m` : text;
   }

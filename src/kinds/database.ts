@@ -6,9 +6,9 @@ import { is } from "../project/schema.ts";
 import { type StepTraits, templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
 import { Template } from "../project/template/template.ts";
+import { sqlOf } from "../tables/select/relations.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { defineKind } from "./kind.ts";
-import { sqlOf } from "./select/relations.ts";
 import { exactlyOne, FROM_ORIGIN, originTraits, sqlTemplateOf, templatesIn } from "./shared-options.ts";
 
 export interface DatabaseOptions<Name extends string = string> extends ExtractOptions<Name>, SqlOptions {

@@ -7,13 +7,13 @@ import { stepNamed } from "../project/graph.ts";
 import type { CheckOptions, FileFormat, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
+import { refuseUndatedRows, runChecks } from "../tables/select/checks.ts";
+import { Relations, sqlOf } from "../tables/select/relations.ts";
 import type { Interval } from "../time/interval.ts";
 import { claimAndCommit } from "./execution/claims.ts";
 import type { Outcome } from "./execution/commit.ts";
 import type { Execution } from "./execution/execution.ts";
 import { defineKind } from "./kind.ts";
-import { refuseUndatedRows, runChecks } from "./select/checks.ts";
-import { Relations, sqlOf } from "./select/relations.ts";
 import { checksOf, exactlyOne, FORMAT, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
 export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {

@@ -5,8 +5,8 @@ import type { CheckOptions, SqlOptions, StepOptions, StepSpec } from "../project
 import { is } from "../project/schema.ts";
 import type { Keying, StepTraits } from "../project/step.ts";
 import { quoteName } from "../sql/text.ts";
+import { runSql } from "./execution/run-sql.ts";
 import { defineKind } from "./kind.ts";
-import { runSql } from "./select/run-sql.ts";
 import { checksOf, exactlyOne, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 
 export interface ModelOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {

@@ -4,8 +4,8 @@ import type { CheckOptions, ReadOptions, SqlOptions, StepOptions, StepSpec } fro
 import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
 import { loadFiles } from "./execution/load-files.ts";
+import { runSql } from "./execution/run-sql.ts";
 import { defineKind } from "./kind.ts";
-import { runSql } from "./select/run-sql.ts";
 import { checksOf, exactlyOne, READING, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
 export interface TableOptions<Name extends string = string>

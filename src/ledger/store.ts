@@ -17,13 +17,19 @@ interface Stamp {
 
 const UNWRITTEN: Stamp = { version: 0, generation: 0 };
 
+export interface CommitObserver {
+  /** The rows are in, and the ledger is about to be written. If it throws, nothing commits. */
+  beforeWrite?(edit: LedgerEdit): void;
+  afterCommit?(edit: LedgerEdit): void;
+}
+
 /** Keeps one pipeline's ledger in memory, in step with the warehouse. */
 export class LedgerStore {
   ledger: Ledger = new Ledger();
-  /** Told of each commit that this store makes. */
-  onCommit: (edit: LedgerEdit) => void = () => undefined;
+
   /** The distributed run that its commits belong to. */
   runId: string | undefined;
+  private readonly observers = new Set<CommitObserver>();
   private stamp = UNWRITTEN;
   private readonly pipeline: string;
   private readonly mine: string;
@@ -58,12 +64,19 @@ export class LedgerStore {
       await this.catchUp(connection, { ...taken, version: taken.version - 1 });
       const changes = new LedgerEdit(this.ledger, this.runId);
       const value = await action(changes);
+      for (const observer of this.observers) observer.beforeWrite?.(changes);
       return [value, changes, await this.write(connection, changes, taken)] as const;
     });
     this.apply(edit);
     this.stamp = stamp;
-    this.onCommit(edit);
+    for (const observer of this.observers) observer.afterCommit?.(edit);
     return result;
+  }
+
+  /** Has `observer` hear of this store's commits while `action` runs. */
+  async observing<T>(observer: CommitObserver, action: () => Promise<T>): Promise<T> {
+    this.observers.add(observer);
+    return action().finally(() => this.observers.delete(observer));
   }
 
   /** Newest first. */

@@ -74,7 +74,7 @@ export function nextDueMs(pipeline: Pipeline, nowMs: number): number | undefined
 
 /** The planner: the state of every interval, from the pipeline, the ledger, the files and the clock. */
 export class Planner {
-  private readonly snapshot: Snapshot;
+  readonly snapshot: Snapshot;
   private readonly cells = new Map<Step, Map<number, Cell | undefined>>();
   private readonly dueCounts = new Map<Step, number>();
   /** For each step, the worst obstacle among its intervals up to each index, from the opening one. */
@@ -246,4 +246,9 @@ export class Planner {
 
 export function filesOf(cell: Cell): readonly FoundFile[] {
   return cell.input?.files ?? [];
+}
+
+/** The intervals of the new table that stand for work in the old one. */
+export function replacements(planner: Planner, step: Step): Cell[] {
+  return planner.cellsOf(step).filter((cell) => planner.replacedBy(step, cell.interval).length > 0);
 }

@@ -21,6 +21,8 @@ export interface Request {
   /** Whether files older than a source's `recheck` go unlooked at, as they do in a scheduler's polls. */
   readonly isPoll?: boolean | undefined;
   readonly applyChanges?: boolean | undefined;
+  /** Whether to redo what the command's own writes make stale. */
+  readonly follow?: boolean | undefined;
   readonly order?: Order | undefined;
   readonly seed?: number | undefined;
 }

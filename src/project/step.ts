@@ -163,11 +163,6 @@ export function intervalHolding(step: Step, instantMs: number): Interval {
   return isWhole(step) ? ALL_TIME : step.grid.holding(instantMs);
 }
 
-/** A pipeline with `allow` depends on order, so it runs one interval at a time through all its steps. */
-export function isStrict(pipeline: Pipeline): boolean {
-  return pipeline.allow.length > 0;
-}
-
 /** The reads whose rows decide whether a model has anything in an interval. */
 export function rowReads(step: Step): Read[] {
   return step.reads.filter((read) => read.isIndirect !== true && read.extent === "window");

@@ -1,17 +1,15 @@
 import { logs } from "../api/reading.ts";
 import type { Workspace } from "../api/workspace.ts";
-import type { Connection } from "../engines/warehouse.ts";
 import { explain } from "../errors.ts";
-import { Relations } from "../kinds/select/relations.ts";
 import type { Cell } from "../plan/planner.ts";
 import { templateContext } from "../project/step.ts";
 import { asSql } from "../project/template/escape.ts";
 import { statusOf } from "../run/report/status.ts";
 import { redact } from "../secrets.ts";
-import { inIntervals } from "../sql/clauses.ts";
-import { objectsOf } from "../sql/results.ts";
+import { withReadableInstants } from "../sql/dialect.ts";
+import { readRejects } from "../tables/rejects.ts";
+import { Relations } from "../tables/select/relations.ts";
 import { formatLocal, nameOf } from "../time/format.ts";
-import { formatInstant } from "../time/interval.ts";
 import type { PipelineLoop } from "./pipeline-loop.ts";
 import type { IntervalDetail } from "./shapes.ts";
 
@@ -31,17 +29,6 @@ function renderedSql(relations: Relations, { step, interval }: Cell): string | n
   }
 }
 
-async function rejectsOf(
-  connection: Connection,
-  relations: Relations,
-  { step, interval, entry }: Cell,
-): Promise<IntervalDetail["rejects"]> {
-  const table = relations.stored(step.id)?.tables.rejects;
-  if (table === undefined || !entry?.built?.rejected) return [];
-  const select = `select file, line, reason, "row" from ${table} where ${inIntervals(connection.dialect, [interval])} order by file, line limit ${MOST_SHOWN}`;
-  return objectsOf(await connection.read(select));
-}
-
 /** All that is known of one interval. */
 export async function detailOf(workspace: Workspace, loop: PipelineLoop, cell: Cell): Promise<IntervalDetail> {
   const { pipeline, warehouse, store } = loop.deployment;
@@ -49,14 +36,14 @@ export async function detailOf(workspace: Workspace, loop: PipelineLoop, cell: C
   const { zone } = step.grid;
   const status = statusOf(loop.snapshot, cell);
   const [sql, rejects] = await warehouse.use({ write: false }, async (connection) => {
-    // The same instants, written for a person.
-    const dialect = { ...connection.dialect, instant: (ms: number): string => `timestamptz '${formatInstant(ms)}'` };
-    const relations = new Relations(
-      Object.create(connection, { dialect: { value: dialect } }),
-      await store.refresh(connection),
-      { pipeline, step, id: step.id },
-    );
-    return [renderedSql(relations, cell), await rejectsOf(connection, relations, cell)] as const;
+    const dialect = withReadableInstants(connection.dialect);
+    const ledger = await store.refresh(connection);
+    const relations = new Relations(connection, ledger, { pipeline, step, id: step.id }, dialect);
+    const tables = entry?.built?.rejected ? relations.stored(step.id)?.tables : undefined;
+    return [
+      renderedSql(relations, cell),
+      tables ? await readRejects(connection, tables, interval, MOST_SHOWN) : [],
+    ] as const;
   });
   const loaded = entry?.built?.files ?? [];
   const names = new Set([...(input?.files ?? []), ...loaded].map(({ name }) => name));

@@ -7,7 +7,7 @@ import { stepsNamed, type Workspace } from "../api/workspace.ts";
 import { explain, present, refusal } from "../errors.ts";
 import { demandIntervals, rangeFor } from "../plan/ranges.ts";
 import { isTrouble, type PlanReport, placeOf, type RunEvent } from "../run/report/reports.ts";
-import { CANCELLED } from "../run/run.ts";
+import { CANCELLED } from "../run/settings.ts";
 import { skippable } from "../run/skip.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { redact } from "../secrets.ts";
@@ -89,7 +89,7 @@ export class Jobs {
     await snapshot.listAll(range, [step]);
     return {
       work: skippable(snapshot, step, range).map((cell) => ({
-        ...placeOf(pipeline.name, cell),
+        ...placeOf(cell),
         state: cell.state,
         reason: "it would be skipped, and its readers would go on",
       })),

@@ -1,13 +1,15 @@
 import { lossesIn } from "../accounts/losses.ts";
-import { conclude, drive } from "../api/running.ts";
+import { drive } from "../api/running.ts";
 import type { Workspace } from "../api/workspace.ts";
 import { explain } from "../errors.ts";
 import { NOTES } from "../ledger/notes.ts";
 import { SETTLED } from "../plan/own-state.ts";
 import { type Cell, dueCount, nextDueMs, Planner } from "../plan/planner.ts";
-import { isStrict } from "../project/step.ts";
+import { driverFor } from "../run/local/drive.ts";
+import { beginRun } from "../run/prepare/begin.ts";
+import { conclude } from "../run/report/conclude.ts";
 import type { RunEvent } from "../run/report/reports.ts";
-import { Run } from "../run/run.ts";
+import type { Run } from "../run/run.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { redact } from "../secrets.ts";
 import { type Deployment, editLedger } from "../tables/deployment.ts";
@@ -130,21 +132,17 @@ export class PipelineLoop {
     const { signal, onEvent, concurrency, keepLogsMs } = this.settings;
     const refresh = this.hasFallenDue;
     seen.due = this.dueKey();
-    // Where order matters, only the natural one is right.
-    const order = isStrict(deployment.pipeline) ? "oldest" : "newest";
-    const run = new Run(deployment, {
-      range: ALL_TIME,
-      order,
-      isPoll: true,
-      refresh,
-      sliceMs: SLICE_MS,
-      concurrency,
-      signal,
-      onEvent,
-    });
-    const { snapshot } = run;
+    const order = driverFor(deployment.pipeline).catchUpOrder;
+    const snapshot = new LiveSnapshot(deployment, { signal });
+    const waits = backoff.beginPass(snapshot.nowMs);
+    const policy = { sliceMs: SLICE_MS, defers: (cell: Cell): boolean => this.isPaused || waits(cell) };
+    let run: Run;
     try {
-      await run.begin();
+      run = await beginRun(
+        snapshot,
+        { range: ALL_TIME, order, isPoll: true, refresh, concurrency, signal, onEvent },
+        policy,
+      );
     } catch (error) {
       await snapshot.listAll().catch(() => undefined);
       throw error;
@@ -153,9 +151,7 @@ export class PipelineLoop {
       this.looks++;
     }
     if (this.isPaused) return false;
-    const waits = backoff.beginPass(snapshot.nowMs);
-    run.defers = (cell): boolean => this.isPaused || waits(cell);
-    await drive(this.workspace, run);
+    const { hasMore = false } = await drive(this.workspace, run);
     if (run.journal.written.size + run.uncounted.length > 0) await conclude(run);
     const owed = this.cells().filter(({ state }) => !SETTLED.includes(state));
     backoff.endPass(
@@ -170,7 +166,7 @@ export class PipelineLoop {
       );
       seen.prunedMs = snapshot.nowMs;
     }
-    return run.hasMore || backoff.hasMore;
+    return hasMore || backoff.hasMore;
   }
 
   private cells(): Cell[] {

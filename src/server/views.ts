@@ -1,13 +1,10 @@
 import { lossesIn } from "../accounts/losses.ts";
+import { rowsInTable } from "../accounts/rows.ts";
 import { groupBy, sum } from "../collections.ts";
 import { SETTLED, type State } from "../plan/own-state.ts";
 import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import { retentionWarning, statusOf } from "../run/report/status.ts";
-import { inWindow } from "../sql/clauses.ts";
-import { INTERVAL_COLUMN } from "../sql/text.ts";
-import { rowsByInterval } from "../tables/checksums.ts";
-import { storedOf } from "../tables/stored.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
 import type { PipelineLoop } from "./pipeline-loop.ts";
@@ -110,11 +107,9 @@ export function calendarOf(loop: PipelineLoop): Calendar {
 /** The rows that a source's files held, against those that are in its table now. */
 export async function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Promise<RowsByDay> {
   const { warehouse, store } = loop.deployment;
-  const inTable = await warehouse.use({ write: false }, async (connection) => {
-    const stored = storedOf(connection, await store.refresh(connection), step.id);
-    if (stored === undefined || isWhole(step)) return new Map<number, number>();
-    return rowsByInterval(connection, stored.tables.main, inWindow(connection.dialect, INTERVAL_COLUMN, range));
-  });
+  const inTable = await warehouse.use({ write: false }, async (connection) =>
+    rowsInTable(connection, await store.refresh(connection), step, range),
+  );
   const days = byDay(step, loop.view().shownCellsOf(step, range)).map(([day, own]) => {
     const rejected = sum(own, ({ entry }) => entry?.built?.rejected ?? 0);
     const arrived = sum(own, ({ entry }) => entry?.built?.rows ?? 0) + rejected;

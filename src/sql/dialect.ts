@@ -1,3 +1,4 @@
+import { formatInstant } from "../time/interval.ts";
 import type { Column } from "./columns.ts";
 
 /** Where engines differ in SQL. Types go by DuckDB's names everywhere. */
@@ -21,4 +22,9 @@ export interface Dialect {
   digest(columns: readonly Column[]): string;
   /** Statements that index a new table. */
   indexes(table: string, columnLists: readonly (readonly string[])[]): string[];
+}
+
+/** The same dialect, with its instants written for a person. */
+export function withReadableInstants(dialect: Dialect): Dialect {
+  return { ...dialect, instant: (ms): string => `timestamptz '${formatInstant(ms)}'` };
 }

@@ -1,4 +1,9 @@
+import type { Connection } from "../engines/warehouse.ts";
+import { inIntervals, nameList } from "../sql/clauses.ts";
 import type { Column } from "../sql/columns.ts";
+import { objectsOf, type Row } from "../sql/results.ts";
+import type { Interval } from "../time/interval.ts";
+import type { Tables } from "./names.ts";
 
 /** The columns of `<step>_rejects`. `row` has the declared columns as they were in the file. */
 export const REJECT_COLUMNS: readonly Column[] = [
@@ -7,3 +12,17 @@ export const REJECT_COLUMNS: readonly Column[] = [
   { name: "reason", type: "VARCHAR" },
   { name: "row", type: "JSON" },
 ];
+
+export async function readRejects(
+  connection: Connection,
+  tables: Tables,
+  interval: Interval,
+  most: number,
+): Promise<Row[]> {
+  const where = inIntervals(connection.dialect, [interval]);
+  return objectsOf(
+    await connection.read(
+      `select ${nameList(REJECT_COLUMNS)} from ${tables.rejects} where ${where} order by file, line limit ${most}`,
+    ),
+  );
+}

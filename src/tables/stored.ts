@@ -3,8 +3,10 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import type { ReadTable } from "../reads/read.ts";
-import { nameList, rowList } from "../sql/clauses.ts";
+import { nameList, rowList, startingAt } from "../sql/clauses.ts";
 import type { Column } from "../sql/columns.ts";
+import type { Dialect } from "../sql/dialect.ts";
+import { asOneInterval } from "./checksums.ts";
 import { preference, speltAs } from "./merge.ts";
 import { deliveriesOf, type Tables, tablesOf } from "./names.ts";
 
@@ -21,7 +23,7 @@ export function storedOf(connection: Connection, ledger: Ledger, id: StepId): St
 
 /** A step's table as reads select from it. The interval's column is hidden unless `showsInterval`. */
 export function readTableOf(
-  { dialect }: Connection,
+  dialect: Dialect,
   step: Step,
   { tables, columns }: StoredTable,
   showsInterval: boolean,
@@ -37,4 +39,17 @@ export function readTableOf(
       from (${deliveriesOf(tables, columns, where)}) d) r where _daybook_rank = 1`;
   };
   return { dialect, grid: step.grid, columns, rows, rowsKeptAmong };
+}
+
+/** A SELECT of the rows that some intervals have in a step's table, with their interval if `showsInterval`. */
+export function rowsOfIntervals(
+  connection: Connection,
+  step: Step,
+  stored: StoredTable,
+  starts: readonly number[],
+  showsInterval: boolean,
+): string {
+  const table = isWhole(step) ? asOneInterval(connection, stored.tables.main) : stored.tables.main;
+  const list = showsInterval ? rowList(stored.columns) : nameList(stored.columns);
+  return `select ${list} from ${table} t where ${startingAt(connection.dialect, starts)}`;
 }

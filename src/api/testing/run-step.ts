@@ -5,19 +5,18 @@ import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present, refusal } from "../../errors.ts";
 import { Scratch } from "../../files/scratch.ts";
 import { localStore } from "../../files/stores/local.ts";
-import { bringRows } from "../../kinds/execution/load-files.ts";
-import { Relations, sqlOf } from "../../kinds/select/relations.ts";
-import { selectRows, stageSelects } from "../../kinds/select/run-sql.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
 import { readingOf } from "../../project/columns.ts";
 import type { Source } from "../../project/project.ts";
 import { hasTable, intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
-import { inIntervals, nameList } from "../../sql/clauses.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
-import { storedOf } from "../../tables/stored.ts";
-import { type StagedRows, writeRows } from "../../tables/write.ts";
+import { Relations, sqlOf } from "../../tables/select/relations.ts";
+import { selectRows } from "../../tables/select/rows.ts";
+import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tables/staged.ts";
+import { TableStore } from "../../tables/store.ts";
+import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
 import type { Interval } from "../../time/interval.ts";
 import { openWorkspace } from "../open.ts";
 import { type Choice, sole, stepIn } from "./choice.ts";
@@ -43,8 +42,7 @@ async function typedRows(
     const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
     const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
     return connection.stageFiles({ ...step, reading }, [{ interval, files }], undefined, async (staged) => {
-      const { relation } = await bringRows(connection, staged, staged.rows);
-      return stageSelects(connection, [[interval, `select ${nameList(staged.columns)} from ${relation} r`]]);
+      return keepStaged(connection, await bringRows(connection, staged, staged.rows));
     });
   }
   if (rows.length === 0)
@@ -61,7 +59,7 @@ async function put(
 ): Promise<void> {
   await editLedger(deployment, async (edit, connection) => {
     if (edit.record(step.id) === undefined) edit.records.set(step.id, { shape: shapeOf(step), subscriptions: {} });
-    await writeRows(connection, edit, {
+    await new TableStore(connection, edit).replace({
       step,
       id: step.id,
       intervals: [interval],
@@ -128,11 +126,11 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
     return await warehouse.use({ write: true }, async (connection) => {
       const relations = await inZone(connection);
       const stored = storedOf(connection, deployment.store.ledger, step.id);
-      const where = isWhole(step) ? "true" : inIntervals(connection.dialect, [interval]);
+
       const sql =
         stored === undefined
           ? relations.render(sqlOf(step), interval)
-          : `select ${nameList(stored.columns)} from ${stored.tables.main} where ${where}`;
+          : rowsOfIntervals(connection, step, stored, [interval.startMs], false);
       return objectsOf(await connection.read(sql));
     });
   } finally {

@@ -1,4 +1,4 @@
-import { conclude } from "../../api/running.ts";
+import { conclude } from "../../run/report/conclude.ts";
 import { followWorkflow } from "../../run/temporal/client.ts";
 import type { Command } from "../context.ts";
 import { showRun } from "../show/run.ts";

@@ -32,5 +32,6 @@ export const plan: Command<PlanOptions> = async (context, flags) => {
       `  ${out.paint(STATE_LOOKS[first.state].colour, first.state.padEnd(8))}  ${span}: ${printable(first.reason).replace(/^outdated: /, "")}${rest}`,
     );
   }
+  for (const warning of report.warnings ?? []) out.warn(warning);
   return { code: 0 };
 };

@@ -70,6 +70,6 @@ export const status: Command<StatusOptions> = async (context, flags) => {
       out.line(lineFor(context, run).join(`  ${names.step(run[0]).padEnd(names.width)}  `));
     }
   }
-  for (const warning of report.warnings) out.line(`${out.paint("yellow", "warning:")} ${warning}`);
+  for (const warning of report.warnings) out.warn(warning);
   return { code: 0 };
 };

@@ -1,5 +1,5 @@
+import type { Count } from "../../accounts/counts.ts";
 import { sum } from "../../collections.ts";
-import type { Count } from "../../run/report/reports.ts";
 import { formatCount, listSome, plural } from "../../text.ts";
 import type { Terminal } from "../terminal.ts";
 import type { Names } from "./names.ts";

@@ -52,6 +52,7 @@ export class DuckConnection implements Connection {
   readonly duck: Duck;
   readonly keyHashes: KeyHashes;
   hasLedger = false;
+  private isInTransaction = false;
   /** Temporary tables hold memory until they are dropped. */
   private readonly temps = new Set<string>();
 
@@ -135,7 +136,9 @@ export class DuckConnection implements Connection {
   }
 
   async transaction<T>(action: () => Promise<T>): Promise<T> {
+    if (this.isInTransaction) return action();
     await this.run("begin");
+    this.isInTransaction = true;
     try {
       const result = await action();
       // Never interrupted, so that its outcome is always known.
@@ -145,6 +148,8 @@ export class DuckConnection implements Connection {
       await this.duck.runRegardless("rollback").catch(() => undefined);
       await this.keyHashes.forgetAll().catch(() => undefined);
       throw error;
+    } finally {
+      this.isInTransaction = false;
     }
   }
 

@@ -45,6 +45,7 @@ export class PostgresConnection implements Connection {
   readonly ledgerSchema: string;
   private readonly files: () => Promise<Duck>;
   hasLedger = false;
+  private isInTransaction = false;
   private readonly session: Session;
   private readonly scratch: Scratch;
 
@@ -170,7 +171,9 @@ export class PostgresConnection implements Connection {
   }
 
   async transaction<T>(action: () => Promise<T>): Promise<T> {
+    if (this.isInTransaction) return action();
     await this.run("begin isolation level read committed");
+    this.isInTransaction = true;
     try {
       const result = await action();
       await this.run("commit");
@@ -178,6 +181,8 @@ export class PostgresConnection implements Connection {
     } catch (error) {
       await this.session.rollBack();
       throw error;
+    } finally {
+      this.isInTransaction = false;
     }
   }
 }

@@ -4,18 +4,15 @@ import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
-import { isWhole, type Step } from "../../project/step.ts";
-import { type Column, columnNamed } from "../../sql/columns.ts";
 import { placeColumns } from "../../tables/column-order.ts";
-import { type StagedRows, type Write, writeRows } from "../../tables/write.ts";
+import { checkNewRows } from "../../tables/select/checks.ts";
+import { Relations } from "../../tables/select/relations.ts";
+import { rowsToWrite } from "../../tables/staged.ts";
+import { TableStore } from "../../tables/store.ts";
 import { listSome } from "../../text.ts";
 import { describeInterval } from "../../time/interval.ts";
-import { checkNewRows } from "../select/checks.ts";
-import { Relations } from "../select/relations.ts";
 import { commit, type Outcome } from "./commit.ts";
 import type { Execution } from "./execution.ts";
-
-const LANDED = "_daybook_landed";
 
 function reportUndeclared(execution: Execution, edit: LedgerEdit, names: readonly string[]): string[] {
   const record = present(edit.record(execution.id), "the step's record");
@@ -23,31 +20,6 @@ function reportUndeclared(execution: Execution, edit: LedgerEdit, names: readonl
   const fresh = names.filter((name) => !known.includes(name)).slice(0, Math.max(0, 500 - known.length));
   if (fresh.length > 0) edit.records.set(execution.id, { ...record, undeclared: [...known, ...fresh] });
   return fresh;
-}
-
-function storedColumns({ dialect }: Connection, staged: StagedFiles): Column[] {
-  return staged.columns.map(({ name, type }) => ({ name, type: dialect.storedType(type) }));
-}
-
-/** Makes staged rows readable in the warehouse. */
-export async function bringRows(connection: Connection, staged: StagedFiles, select: string): Promise<StagedRows> {
-  return {
-    relation: await (await connection.fromFiles(select, LANDED)).relation(),
-    columns: storedColumns(connection, staged),
-  };
-}
-
-/** Rows that nothing needs to look at first go straight into their table, which halves the work in PostgreSQL. */
-async function rowsFor(
-  connection: Connection,
-  step: Step,
-  staged: StagedFiles,
-  table: readonly Column[],
-): Promise<Write["rows"]> {
-  const columns = storedColumns(connection, staged);
-  const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
-  if (step.checks.size > 0 || isWhole(step) || !isSpeltAlike) return bringRows(connection, staged, staged.rows);
-  return { transfer: await connection.fromFiles(staged.rows, LANDED), columns };
 }
 
 async function store(
@@ -61,14 +33,14 @@ async function store(
   if (!execution.allowLoss) for (const cell of cells) refuseLoss(step, cell.entry?.built, loadedBy(cell));
   const intervals = cells.map((cell) => cell.interval);
   const rows =
-    staged && (await rowsFor(connection, step, staged, execution.store.ledger.records.get(id)?.columns ?? []));
+    staged && (await rowsToWrite(connection, step, staged, execution.store.ledger.records.get(id)?.columns ?? []));
   const hasRejects = staged !== undefined && cells.some((cell) => (loadedBy(cell)?.rejected ?? 0) > 0);
   const rejects = hasRejects ? await connection.fromFiles(staged.rejects, "_daybook_rejected") : undefined;
   let undeclared: string[] = [];
   await commit(execution, connection, cells, async (edit) => {
     if (rows !== undefined && "relation" in rows)
       await checkNewRows(connection, new Relations(connection, edit.ledger, execution), step, intervals, rows);
-    const sums = await writeRows(connection, edit, { step, id, intervals, rows, rejects });
+    const { checksums } = await new TableStore(connection, edit).replace({ step, id, intervals, rows, rejects });
     if (staged !== undefined) placeColumns(edit, id, staged.places);
     undeclared = reportUndeclared(execution, edit, staged?.undeclared ?? []);
     return (cell): Outcome | "given up" => {
@@ -77,7 +49,7 @@ async function store(
       return {
         rows: loaded.rows,
         rejected: loaded.rejected || undefined,
-        digest: sums.get(cell.interval.startMs)?.digest,
+        digest: checksums.get(cell.interval.startMs)?.digest,
         files: loaded.files,
         sought: cell.input?.sought === loaded.files[0]?.name ? undefined : cell.input?.sought,
       };

@@ -6,8 +6,8 @@ import { timeNamed } from "../../project/template/functions.ts";
 import { Template } from "../../project/template/template.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { soleStatement } from "../../sql/text.ts";
+import { Relations } from "../../tables/select/relations.ts";
 import type { Interval } from "../../time/interval.ts";
-import { Relations } from "../select/relations.ts";
 import type { Execution } from "./execution.ts";
 
 /** What a user's `read` or `run` is given. */

@@ -1,3 +1,4 @@
+import { type AuditedStep, isSound } from "../../accounts/counts.ts";
 import { KeyAudit } from "../../accounts/key-audit.ts";
 import { explainUncountable } from "../../accounts/keys.ts";
 import { measureLateness } from "../../accounts/lateness.ts";
@@ -7,23 +8,20 @@ import { chunks } from "../../collections.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { codeOf, FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
-import { bringRows } from "../../kinds/execution/load-files.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { batchesOf } from "../../run/execute/batches.ts";
 import { type Place, placeOf } from "../../run/report/reports.ts";
-import { damageTo } from "../../run/snapshot/inspect.ts";
 import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
-import { inWindow } from "../../sql/clauses.ts";
-import { INTERVAL_COLUMN } from "../../sql/text.ts";
-import { checksums } from "../../tables/checksums.ts";
+import { damageTo, intervalsEditedByHand } from "../../tables/damage.ts";
+import { bringRows } from "../../tables/staged.ts";
 import { type StoredTable, storedOf } from "../../tables/stored.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, startsInside } from "../../time/interval.ts";
-import { type AuditedStep, type AuditReport, isSound, type Problem } from "./report.ts";
+import type { AuditReport, Problem } from "./report.ts";
 
 class Audit {
   private readonly connection: Connection;
@@ -54,7 +52,7 @@ class Audit {
           all.filter((model) => model.accountsFor?.step === step.name),
         );
     const lateness = await measureLateness(connection, snapshot, range, this.storedOf);
-    const notes = await notesOnRowsAhead(connection, snapshot, (name) => !this.damaged.has(name));
+    const notes = await notesOnRowsAhead(connection, snapshot, (id) => !this.damaged.has(id.name));
     return {
       ok: steps.every(isSound) && problems.length + missing.length === 0,
       steps,
@@ -91,27 +89,7 @@ class Audit {
         this.damaged.add(step.name);
         this.problem(step, `It is not as Daybook left it: ${damage}. ${fix}`);
       }
-      const stored = this.storedOf(step.id);
-      if (record === undefined || stored === undefined || step.isHighWaterMark) continue;
-      const sums = await checksums(
-        connection,
-        stored.tables,
-        record,
-        inWindow(connection.dialect, INTERVAL_COLUMN, range),
-      );
-      const edited = [...ledger.entriesOf(step.id).values()].filter((entry) => {
-        const now = sums.get(entry.startMs);
-        const isCounted = sums.delete(entry.startMs) || startsInside(entry, range) || record.shape.holds === "whole";
-        const isComparable = entry.built?.digest?.startsWith(`${connection.dialect.digestKind}:`) === true;
-        return (
-          isCounted &&
-          ((entry.built?.rows ?? 0) !== (now?.rows ?? 0) || (isComparable && entry.built?.digest !== now?.digest))
-        );
-      });
-      const names = [
-        ...edited.sort((a, b) => a.startMs - b.startMs).map((entry) => nameOf(entry, step.grid.zone)),
-        ...(sums.size > 0 ? ["intervals that never ran"] : []),
-      ];
+      const names = damage === undefined ? await intervalsEditedByHand(connection, ledger, step, range) : [];
       if (names.length > 0) this.problem(step, `Its rows were changed by hand, in: ${listSome(names)}. ${fix}`);
     }
   }
@@ -126,9 +104,7 @@ class Audit {
       .cellsOf(source, { ...ALL_TIME, endMs: range.endMs })
       .filter((cell) => models.length > 0 || isInRange(cell));
     this.missing.push(
-      ...cells
-        .filter((cell) => isInRange(cell) && cell.state === "missing")
-        .map((cell) => placeOf(snapshot.pipeline.name, cell)),
+      ...cells.filter((cell) => isInRange(cell) && cell.state === "missing").map((cell) => placeOf(cell)),
     );
     const rows = new RowAudit(connection, source, landed);
     const keys = new Map(

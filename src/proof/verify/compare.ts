@@ -1,13 +1,10 @@
 import { compareRowFiles } from "../../engines/embedded.ts";
 import type { RowDifference } from "../../engines/row-difference.ts";
 import { Scratch } from "../../files/scratch.ts";
-import { isWhole, type Step } from "../../project/step.ts";
-import { nameList, startingAt } from "../../sql/clauses.ts";
-import { INTERVAL_COLUMN } from "../../sql/text.ts";
+import type { Step } from "../../project/step.ts";
 import { keptChecksums } from "../../tables/checksums.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import { storedOf } from "../../tables/stored.ts";
-import { OPENING_MS } from "../../time/interval.ts";
+import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
 
 export interface Difference extends RowDifference {
   /** The intervals whose rows differ, by start. */
@@ -30,15 +27,10 @@ async function dump(
   return deployment.warehouse.use({ write: false }, async (connection) => {
     const stored = storedOf(connection, deployment.store.ledger, step.id);
     if (stored === undefined) return undefined;
-    const { dialect } = connection;
-    const [interval, where] = isWhole(step)
-      ? [dialect.instant(OPENING_MS), "true"]
-      : [INTERVAL_COLUMN, startingAt(dialect, starts)];
-    await connection.writeFile(
-      `select ${nameList(stored.columns)}, ${interval} as ${INTERVAL_COLUMN} from ${stored.tables.main} where ${where}`,
-      path,
-      { format: "parquet", zone: "UTC" },
-    );
+    await connection.writeFile(rowsOfIntervals(connection, step, stored, starts, true), path, {
+      format: "parquet",
+      zone: "UTC",
+    });
     return path;
   });
 }

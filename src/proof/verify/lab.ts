@@ -1,9 +1,11 @@
-import type { Connection, ScratchWarehouse, Warehouse } from "../../engines/warehouse.ts";
+import type { ScratchWarehouse } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
+import type { LedgerEdit } from "../../ledger/edit.ts";
+import type { Cell } from "../../plan/planner.ts";
 import { hasTable, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { driveLocally } from "../../run/local/drive.ts";
+import { beginRun } from "../../run/prepare/begin.ts";
 import type { WorkItem } from "../../run/report/reports.ts";
-import { Run } from "../../run/run.ts";
 import { skip } from "../../run/skip.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
@@ -32,20 +34,10 @@ function tablesOnly(pipeline: Pipeline): Pipeline {
   return { ...pipeline, schema: undefined, steps: new Map(pruned.map((step) => [step.name, step])) };
 }
 
-/** A warehouse whose commits of finished work die once the rows are in, just before the ledger is written. */
-function failingInMidWrite(warehouse: Warehouse): Warehouse {
-  const sabotaged = (connection: Connection): Connection => {
-    const append: Connection["append"] = (table, rows) => {
-      if (table === "intervals" && rows.some((row) => row.includes("done")))
-        throw failure("injected", "A failure in mid-write, as the scenario asks.");
-      return connection.append(table, rows);
-    };
-    return Object.create(connection, { append: { value: append } });
-  };
-  return {
-    ...warehouse,
-    use: (access, action) => warehouse.use(access, (connection) => action(sabotaged(connection))),
-  };
+/** Has a commit of finished work die once its rows are in, just before the ledger is written. */
+function failInMidWrite(edit: LedgerEdit): void {
+  if (edit.attempts.some(({ state }) => state === "done"))
+    throw failure("injected", "A failure in mid-write, as the scenario asks.");
 }
 
 /** Whether an interval can depend on those before it, so that a range cannot be replayed without them. */
@@ -84,7 +76,7 @@ export class Lab {
     this.base = await this.real.warehouse.scratch();
     this.open.add(this.base);
     const deployment = deploy(this.pipeline, this.base, this.real.clock);
-    const snapshot = new LiveSnapshot(deployment, this.signal);
+    const snapshot = new LiveSnapshot(deployment, { signal: this.signal });
     const before = { startMs: OPENING_MS, endMs: looksBack(this.pipeline) ? range.startMs : OPENING_MS + 1 };
     const steps = [...this.pipeline.steps.values()];
     for (const step of steps.filter((each) => each.reading !== undefined)) {
@@ -144,21 +136,14 @@ export class Lab {
     deployment: Deployment,
     { range, force, isInputAbsent, failsInMidWrite }: Move,
   ): Promise<WorkItem[]> {
-    const run = new Run(
-      failsInMidWrite ? { ...deployment, warehouse: failingInMidWrite(deployment.warehouse) } : deployment,
-      {
-        range,
-        force,
-        signal: this.signal,
-      },
-    );
+    const { signal } = this;
     // An origin is never asked, and a source whose input has not landed does nothing.
-    run.defers = ({ step, input, interval }): boolean =>
+    const defers = ({ step, input, interval }: Cell): boolean =>
       step.reading !== undefined &&
       (input?.files.length === 0 ||
         (isInputAbsent === true && interval !== ALL_TIME && interval.startMs === range.startMs));
-    await run.begin();
-    await driveLocally(run);
+    const run = await beginRun(new LiveSnapshot(deployment, { signal }), { range, force, signal }, { defers });
+    await deployment.store.observing(failsInMidWrite ? { beforeWrite: failInMidWrite } : {}, () => driveLocally(run));
     return run.journal.work;
   }
 }

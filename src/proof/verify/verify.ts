@@ -1,3 +1,4 @@
+import type { AuditedStep } from "../../accounts/counts.ts";
 import { sum } from "../../collections.ts";
 import { type Sample, TOLERANCE } from "../../engines/row-difference.ts";
 import { stepNamed } from "../../project/graph.ts";
@@ -9,7 +10,6 @@ import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { type Interval, intervalOf, startsInside } from "../../time/interval.ts";
 import { audit } from "../audit/audit.ts";
-import type { AuditedStep } from "../audit/report.ts";
 import type { Finding } from "../lint/finding.ts";
 import { compare, fingerprint } from "./compare.ts";
 import { Lab, type Trial } from "./lab.ts";

@@ -1,9 +1,8 @@
-import { runsAsOne } from "../../kinds/select/grouping.ts";
-import type { Cell } from "../../plan/planner.ts";
+import type { Cell, Snapshot } from "../../plan/planner.ts";
 import { weightOf } from "../../plan/request.ts";
 import { hasTable, type Pipeline, type Step } from "../../project/step.ts";
+import { runsAsOne } from "../../tables/select/grouping.ts";
 import { OPENING } from "../../time/grid.ts";
-import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 const MOST_BYTES = 64 * 1024 * 1024;
 const FIRST_SIZE = 32;
@@ -22,12 +21,7 @@ function mostIntervals(pipeline: Pipeline, step: Step): number {
 }
 
 /** Cuts a step's cells into the groups that share a commit, by count, by weight and by how long the last one took. */
-export function* batchesOf(
-  snapshot: LiveSnapshot,
-  step: Step,
-  cells: readonly Cell[],
-  cap?: number,
-): Generator<Cell[]> {
+export function* batchesOf(snapshot: Snapshot, step: Step, cells: readonly Cell[], cap?: number): Generator<Cell[]> {
   const { pipeline } = snapshot;
   const most = Math.min(cap ?? Number.POSITIVE_INFINITY, mostIntervals(pipeline, step));
   let size = cap === undefined ? Math.min(most, FIRST_SIZE) : most;

@@ -1,29 +1,15 @@
 import { sum } from "../../collections.ts";
-import type { Connection } from "../../engines/warehouse.ts";
-import { rebuiltCause } from "../../ledger/causes.ts";
-import { type Cause, type Entry, GIVEN_UP, holdsWork } from "../../ledger/records.ts";
-import type { StepId } from "../../ledger/step-id.ts";
-import { offGrid } from "../../plan/edits.ts";
+import { type Entry, GIVEN_UP } from "../../ledger/records.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
-import type { Cell, Planner } from "../../plan/planner.ts";
-import { hasTable, intervalHolding, isWhole, type Step } from "../../project/step.ts";
-import { changeOfIntervals } from "../../reads/marks.ts";
-import type { ChangeSet } from "../../reads/read.ts";
-import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
-import { keptChecksums } from "../../tables/checksums.ts";
+import { type Cell, type Planner, replacements } from "../../plan/planner.ts";
+import { hasTable, isWhole, type Step } from "../../project/step.ts";
 import { editLedger } from "../../tables/deployment.ts";
-import { swapTables, tablesOf } from "../../tables/names.ts";
+import { TableStore } from "../../tables/store.ts";
 import { listSome, plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
-import { ALL_TIME } from "../../time/interval.ts";
-import { discard } from "../prepare/register.ts";
+import { discardRebuild } from "../prepare/register.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
-
-/** The intervals of the new table that stand for work in the old one. */
-export function replacements(planner: Planner, step: Step): Cell[] {
-  return planner.cellsOf(step).filter((cell) => planner.replacedBy(step, cell.interval).length > 0);
-}
 
 /** A task's history is left be: the intervals of its new timetable that it has already covered are not run. */
 export async function passOverHistory(snapshot: LiveSnapshot, step: Step): Promise<void> {
@@ -93,36 +79,6 @@ function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean): stri
   return `the input of ${names(lost)} (${rows}) is gone. Put it back, or pass --allow-loss to give those rows up.`;
 }
 
-/** The intervals whose rows the rebuild changed, so that one which gives the same rows reopens nothing. */
-async function differences(
-  connection: Connection,
-  { ledger }: LiveSnapshot,
-  step: Step,
-  isIntact: boolean,
-): Promise<Cause[]> {
-  const keys = [step.id, step.id.rebuild];
-  if (!hasTable(step))
-    return [...ledger.entriesOf(step.id.rebuild).values()]
-      .filter(({ attempts }) => attempts > 0)
-      .map(({ startMs, endMs }) => rebuiltCause(step.name, { startMs, endMs }));
-  const [old, next] = keys.map((id) => ledger.records.get(id));
-  const isAlike =
-    JSON.stringify([old?.columns, old?.shape.holds]) === JSON.stringify([next?.columns, next?.shape.holds]);
-  if (!isAlike || offGrid(step, ledger).some(holdsWork) || (!isIntact && old?.shape.key !== next?.shape.key))
-    return [rebuiltCause(step.name)];
-  const sums: Map<number, string>[] = [];
-  for (const id of isIntact ? keys : []) sums.push(await keptChecksums(connection, ledger, id));
-  const starts = new Set([
-    ...keys.flatMap((id) => [...ledger.entriesOf(id).keys()]),
-    ...sums.flatMap((each) => [...each.keys()]),
-  ]);
-  const differs = (startMs: number): boolean =>
-    sums[0]?.get(startMs) !== sums[1]?.get(startMs) ||
-    new Set(keys.map((id) => ledger.entry(id, startMs)?.built).map((built) => `${built?.rows ?? 0} ${built?.digest}`))
-      .size > 1;
-  return [...starts].filter(differs).map((startMs) => rebuiltCause(step.name, intervalHolding(step, startMs)));
-}
-
 /** Swaps the new table in, in one transaction, if it is whole. Otherwise says why not, and readers keep the old. */
 export async function finishRebuild(
   snapshot: LiveSnapshot,
@@ -132,12 +88,11 @@ export async function finishRebuild(
   const id = step.id.rebuild;
   const { conflict, isIntact } = snapshot.inspectionOf(step);
   const problem = await editLedger(snapshot.deployment, async (edit, connection) => {
-    const [old, next] = [edit.record(step.id), edit.record(id)];
-    if (old === undefined || next === undefined) return undefined;
+    if (edit.record(step.id) === undefined || edit.record(id) === undefined) return undefined;
     const reason = shortfall(snapshot, step, allowLoss);
     if (reason !== undefined) {
       // A rebuild that nothing forces must not hold the step back for good.
-      if (conflict === undefined) await discard(connection, edit, id);
+      if (conflict === undefined) await discardRebuild(connection, edit, step);
       return reason;
     }
     const planner = snapshot.planner();
@@ -145,32 +100,14 @@ export async function finishRebuild(
     const skipped = [...edit.ledger.entriesOf(step.id).values()].filter(
       (entry) => entry.state === "skipped" && step.grid.has(entry),
     );
-    const tables = (of: StepId, { shape }: typeof old): ReturnType<typeof tablesOf> => tablesOf(connection, of, shape);
-    const changes = await differences(connection, snapshot, step, isIntact);
-    await swapTables(
-      connection,
-      { tables: tables(step.id, old), record: old, isIntact },
-      { from: tables(id, next), to: tables(step.id, next), record: next, key: step.keying?.columns ?? [] },
+    await new TableStore(connection, edit).swap(step, isIntact);
+    const skips = givenUp.map(
+      ({ interval }): Entry => ({ ...interval, state: "skipped", attempts: 0, atMs: snapshot.nowMs, note: GIVEN_UP }),
     );
-    // Nothing is known of the values that changed. Another `keep` may pick other rows for the past, even where it picks the same ones now.
-    const change: ChangeSet = {
-      ...changeOfIntervals(changes),
-      values: async () => changes.slice(0, 1).map((cause) => ({ values: ALL_TIME, cause })),
-      deliveries: old.shape.key === next.shape.key ? changes : [rebuiltCause(step.name)],
-    };
-    await markReaders(
-      edit,
-      subscribersOf(edit.ledger, step.id).filter(({ read }) => !read.isOwnPast),
-      change,
-    );
-    edit.forget(step.id);
-    edit.forget(id);
-    edit.records.set(step.id, { ...next, undeclared: old.undeclared });
-    for (const { interval } of givenUp)
-      edit.put(step.id, { ...interval, state: "skipped", attempts: 0, atMs: snapshot.nowMs, note: GIVEN_UP });
-    for (const entry of [...skipped, ...edit.ledger.entriesOf(id).values()]) edit.put(step.id, entry);
+    for (const entry of [...skipped, ...skips])
+      if (edit.entry(step.id, entry.startMs) === undefined) edit.put(step.id, entry);
     return undefined;
   });
-  if (!snapshot.ledger.records.has(id)) snapshot.rebuilds.delete(step.id);
+  if (!snapshot.ledger.records.has(id)) snapshot.endRebuild(step);
   return problem && `The new table was not swapped in, and readers still see the old one: ${problem}`;
 }

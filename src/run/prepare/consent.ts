@@ -4,7 +4,7 @@ import type { Pipeline, Step } from "../../project/step.ts";
 import { editLedger } from "../../tables/deployment.ts";
 import { shortHash } from "../../text.ts";
 import { ALL_TIME } from "../../time/interval.ts";
-import type { Run } from "../run.ts";
+import type { RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 function definitionsOf({ steps }: Pipeline): string {
@@ -17,7 +17,7 @@ export function hasStandingConsent({ ledger, pipeline }: LiveSnapshot): boolean 
 }
 
 /** Records, or withdraws, the user's agreement to rebuild everything that has changed. */
-export async function noteConsent({ snapshot, settings }: Run, isGiven: boolean): Promise<void> {
+export async function noteConsent(snapshot: LiveSnapshot, settings: RunSettings, isGiven: boolean): Promise<void> {
   const { applyChanges, steps, range, signal } = settings;
   const value = isGiven ? definitionsOf(snapshot.pipeline) : undefined;
   const isForAll =
@@ -30,10 +30,10 @@ export async function noteConsent({ snapshot, settings }: Run, isGiven: boolean)
 }
 
 /** The refusal for a step whose table must be rebuilt, unless the user has agreed to that. */
-export function lackOfConsent({ snapshot, selection, settings }: Run, step: Step): Error | undefined {
+export function lackOfConsent(snapshot: LiveSnapshot, settings: RunSettings, step: Step): Error | undefined {
   const reason = snapshot.rebuilds.get(step.id);
   if (reason === undefined) return undefined;
-  if (selection.request.applyChanges || settings.rebuild?.includes(step.name) || snapshot.isRebuildUnderWay(step))
+  if (settings.applyChanges || settings.rebuild?.includes(step.name) || snapshot.isRebuildUnderWay(step))
     return undefined;
   return refusal(
     "needs_rebuild",

@@ -1,5 +1,6 @@
 import { within } from "../../errors.ts";
-import { formatOfName } from "../../files/locations.ts";
+import { PathOwners } from "../../files/listing.ts";
+import { describePattern, formatOfName, patternFor } from "../../files/locations.ts";
 import { Scratch } from "../../files/scratch.ts";
 import type { Planner } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
@@ -31,14 +32,25 @@ function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner
   for (const template of templates) within(`Step "${step.name}"`, () => template?.render(first));
 }
 
+/** Two intervals of an export must not overwrite each other's file. */
+function refuseSharedExports(selection: Selection, planner: Planner, step: Step): void {
+  const cells = step.output === "file" ? selection.cellsOf(planner, step) : [];
+  if (cells.length === 0) return;
+  const owners = new PathOwners(step, planner.snapshot.ledger.entriesOf(planner.idOf(step)).values());
+  for (const { interval } of cells) {
+    const pattern = patternFor(step, interval);
+    if (pattern !== undefined) owners.claim(describePattern(pattern), interval);
+  }
+}
+
 /** Refuses a wrong call or a wrong pipeline while nothing has been written. */
 export async function preflight(snapshot: LiveSnapshot, selection: Selection, steps: readonly Step[]): Promise<void> {
-  for (const step of steps) await selection.list(step);
+  for (const step of steps) await snapshot.listSelected(selection, step);
   const planner = snapshot.planner();
   for (const step of steps) {
     if (step.reading !== undefined && step.reading.columns === undefined)
       await demandColumns(snapshot, step, step.reading);
-    selection.refuseSharedExports(planner, step);
+    refuseSharedExports(selection, planner, step);
     demandEnvironment(snapshot, selection, planner, step);
   }
 }

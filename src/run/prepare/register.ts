@@ -4,17 +4,14 @@ import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts"
 import type { StepId } from "../../ledger/step-id.ts";
 import { declaredColumnsOf, offGrid, shapeOf } from "../../plan/edits.ts";
 import { isWhole, type Step } from "../../project/step.ts";
-import { inOrderOf, inSameOrder } from "../../tables/column-order.ts";
+import { inSameOrder } from "../../tables/column-order.ts";
 import { editLedger } from "../../tables/deployment.ts";
-import { dropTables, ensureTables, tablesOf } from "../../tables/names.ts";
+import { TableStore } from "../../tables/store.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-/** Drops the tables filed under `key`, and forgets them. */
-export async function discard(connection: Connection, edit: LedgerEdit, id: StepId): Promise<void> {
-  const record = edit.record(id);
-  if (record === undefined) return;
-  await dropTables(connection, tablesOf(connection, id, record.shape), record);
-  edit.forget(id);
+export async function discardRebuild(connection: Connection, edit: LedgerEdit, step: Step): Promise<void> {
+  await new TableStore(connection, edit).drop(step.id.rebuild);
+  edit.forget(step.id.rebuild);
 }
 
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
@@ -55,17 +52,12 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
   await editLedger(
     deployment,
     async (edit, connection) => {
-      if (hasDeadRebuild()) await discard(connection, edit, step.id.rebuild);
-      const old = edit.record(id);
-      if (old !== undefined && startsAfresh()) {
-        await dropTables(connection, tablesOf(connection, id, old.shape), old);
-        edit.records.set(id, null);
-      }
+      const tables = new TableStore(connection, edit);
+      if (hasDeadRebuild()) await discardRebuild(connection, edit, step);
+      if (startsAfresh()) await tables.drop(id);
       for (const { startMs } of leftovers()) edit.remove(id, startMs);
-      const record = subscribed(snapshot, step, id, edit.record(id));
-      const needs = columns && { columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
-      const made = needs && (await ensureTables(connection, tablesOf(connection, id, record.shape), record, needs));
-      edit.records.set(id, made ? inOrderOf(edit, step.id, record, made, needs.columns) : record);
+      edit.records.set(id, subscribed(snapshot, step, id, edit.record(id)));
+      if (columns !== undefined) await tables.reshape({ step, id }, columns);
     },
     signal,
   );

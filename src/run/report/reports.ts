@@ -1,6 +1,6 @@
+import type { Count } from "../../accounts/counts.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { intervalHolding, type Step } from "../../project/step.ts";
 import { type Bounds, boundsOf } from "../../time/interval.ts";
 
 /** One interval of one step. Instants read `2026-09-01T00:00:00Z`. */
@@ -33,23 +33,6 @@ export interface StatusItem extends PlanItem {
   readonly attempts: number;
 }
 
-export interface Loss extends Bounds {
-  readonly lost: number;
-}
-
-/** What arrived against what loaded: rows for a source, and distinct keys for a model. */
-export interface Count {
-  readonly pipeline: string;
-  readonly step: string;
-  readonly counts: "rows" | "keys";
-  readonly arrived: number;
-  readonly loaded: number;
-  readonly rejected: number;
-  readonly lost: number;
-  /** By the interval that the lost rows arrived in. */
-  readonly losses: readonly Loss[];
-}
-
 export interface RunReport {
   readonly ok: boolean;
   readonly work: readonly WorkItem[];
@@ -63,6 +46,8 @@ export interface RunReport {
 
 export interface PlanReport {
   readonly work: readonly PlanItem[];
+  /** Why the plan is only an estimate, where it would otherwise be exact. */
+  readonly warnings?: readonly string[];
 }
 
 export interface StatusReport {
@@ -82,17 +67,10 @@ export type RunEvent =
   | { readonly type: "work"; readonly items: readonly WorkItem[] }
   | { readonly type: "note"; readonly message: string };
 
-export function placeOf(pipeline: string, { step, interval }: Pick<Cell, "step" | "interval">): Place {
-  return { pipeline, step: step.name, ...boundsOf(interval) };
+export function placeOf({ step, interval }: Pick<Cell, "step" | "interval">): Place {
+  return { pipeline: step.pipeline.name, step: step.name, ...boundsOf(interval) };
 }
 
 export function isTrouble(state: State): boolean {
   return state === "failed" || state === "missing" || state === "blocked";
-}
-
-export function lossesOf(step: Step, lostAt: readonly { at: number; lost: number }[]): Loss[] {
-  return lostAt
-    .filter(({ lost }) => lost > 0)
-    .sort((a, b) => a.at - b.at)
-    .map(({ at, lost }) => ({ ...boundsOf(intervalHolding(step, at)), lost }));
 }

@@ -16,7 +16,7 @@ export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
   const entry = snapshot.ledger.entry(step.id, interval.startMs);
   const rows = makesRows(step) ? entry?.built?.rows : undefined;
   return {
-    ...placeOf(snapshot.pipeline.name, cell),
+    ...placeOf(cell),
     state,
     rows: rows ?? null,
     rejected: entry?.built?.rejected ?? 0,

@@ -1,15 +1,13 @@
 import type { Connection } from "../../engines/warehouse.ts";
-import { FatalError, refusal } from "../../errors.ts";
+import { FatalError } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { StepRecord } from "../../ledger/records.ts";
-import type { StepId } from "../../ledger/step-id.ts";
-import { conflictOf, declaredColumnsOf, shapeOf } from "../../plan/edits.ts";
+import { conflictOf, declaredColumnsOf } from "../../plan/edits.ts";
 import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { type Column, columnConflict } from "../../sql/columns.ts";
-import { catalogName, tablesOf } from "../../tables/names.ts";
+import { type Catalog, damageTo } from "../../tables/damage.ts";
+import { Relations, sqlOf } from "../../tables/select/relations.ts";
+import { stageSelects } from "../../tables/staged.ts";
 import { shortHash } from "../../text.ts";
-
-export type Catalog = ReadonlyMap<string, readonly Column[]>;
 
 /** How a step's definition stands to its table. */
 export interface Inspection {
@@ -21,40 +19,6 @@ export interface Inspection {
   readonly basis: string | undefined;
 }
 
-/** Daybook never writes to a table that it did not create for that step. */
-export function refuseForeignTables(connection: Connection, catalog: Catalog, ledger: Ledger, step: Step): void {
-  if (!hasTable(step)) return;
-  const own = new Set<string>();
-  const record = ledger.records.get(step.id);
-  const stored = record && tablesOf(connection, step.id, record.shape);
-  if (stored && record.columns) own.add(catalogName(stored.main));
-  if (stored && record.hasRejects) own.add(catalogName(stored.rejects));
-  const tables = tablesOf(connection, step.id, shapeOf(step));
-  for (const name of [tables.main, ...(step.reading?.rejects ? [tables.rejects] : [])].map(catalogName)) {
-    if (!catalog.has(name) || own.has(name)) continue;
-    throw refusal(
-      "foreign_table",
-      `The table ${name} exists, and was not made by the step "${step.name}" of "${step.pipeline.name}", so Daybook will not write to it.`,
-      "Rename the step, or give the pipeline a `schema` or a --warehouse of its own.",
-    );
-  }
-}
-
-/** What was done to a step's tables by hand, as far as their columns show. */
-export function damageTo(connection: Connection, catalog: Catalog, id: StepId, record: StepRecord): string | undefined {
-  if (record.columns === undefined) return undefined;
-  const { main, others, rejects } = tablesOf(connection, id, record.shape);
-  if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
-  for (const table of [main, others]) {
-    if (table === undefined) continue;
-    const columns = catalog.get(catalogName(table));
-    if (columns === undefined) return "its table was dropped by hand";
-    const change = columnConflict(record.columns, columns);
-    if (change !== undefined) return `${change} by hand`;
-  }
-  return undefined;
-}
-
 /** A model's columns, from running its SQL for no rows. A fault here is left for its run to report. */
 async function modelColumns(
   connection: Connection,
@@ -62,16 +26,12 @@ async function modelColumns(
   ledger: Ledger,
   step: Step,
 ): Promise<readonly Column[] | undefined> {
-  const [{ stageSelects }, { Relations, sqlOf }] = await Promise.all([
-    import("../../kinds/select/run-sql.ts"),
-    import("../../kinds/select/relations.ts"),
-  ]);
   try {
     const interval = intervalAt(step, 0);
     const sql = new Relations(connection, ledger, { pipeline, step, id: step.id }).render(sqlOf(step), interval, {
       isIncremental: false,
     });
-    return (await stageSelects(connection, [[interval, sql]], " where false")).columns;
+    return (await stageSelects(connection, [[interval, sql]], "no rows")).columns;
   } catch (error) {
     if (error instanceof FatalError) throw error;
     return undefined;

@@ -7,11 +7,20 @@ import type { StepId } from "../../ledger/step-id.ts";
 import { offGrid, shapeOf } from "../../plan/edits.ts";
 import type { Input } from "../../plan/inputs.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
+import type { Selection } from "../../plan/selection.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { intervalAt, intervalHolding, type Step } from "../../project/step.ts";
+import { type Catalog, refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import type { Interval } from "../../time/interval.ts";
-import { basisOf, type Catalog, type Inspection, inspect, refuseForeignTables } from "./inspect.ts";
+import { basisOf, type Inspection, inspect } from "./inspect.ts";
+
+export interface SnapshotOptions {
+  readonly signal?: AbortSignal | undefined;
+  readonly nowMs?: number;
+  /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
+  readonly takesOver?: boolean;
+}
 
 /** Gathers what the planner goes by: the ledger, the warehouse's tables and the files. It writes nothing. */
 export class LiveSnapshot implements Snapshot {
@@ -22,26 +31,25 @@ export class LiveSnapshot implements Snapshot {
   readonly inputs: Map<StepId, Map<number, Input>> = new Map();
   readonly rebuilds: Map<StepId, string> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
-  /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
-  takesOver = false;
+
   private listings = 0;
   private lastStamp: string | undefined;
   private planned: { readonly of: string; readonly planner: Planner } | undefined;
-  private readonly signal: AbortSignal | undefined;
+  private readonly options: SnapshotOptions;
   private readonly inspections = new Map<Step, { readonly of: string; readonly found: Inspection }>();
 
-  constructor(deployment: Deployment, signal?: AbortSignal, nowMs: number = deployment.clock()) {
+  constructor(deployment: Deployment, options: SnapshotOptions = {}) {
     this.deployment = deployment;
     this.pipeline = deployment.pipeline;
-    this.nowMs = nowMs;
-    this.signal = signal;
+    this.nowMs = options.nowMs ?? deployment.clock();
+    this.options = options;
   }
 
   get ledger(): Ledger {
     return this.deployment.store.ledger;
   }
 
-  /** The same planner for as long as what it went by is the same. */
+  /** The planner is made anew only when the ledger or the files have changed, since it caches its answers. */
   planner(): Planner {
     const of = `${this.deployment.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds].map(([id, why]) => id.name + why)} ${[...this.goneOwners]}`;
     if (this.planned?.of !== of) this.planned = { of, planner: new Planner(this) };
@@ -59,13 +67,13 @@ export class LiveSnapshot implements Snapshot {
   /** Reads the ledger, and looks at how `steps` stand to their tables. `guardsTables` refuses tables of others. */
   async refresh(steps: Iterable<Step> = [], guardsTables: boolean = false): Promise<void> {
     const { warehouse, store } = this.deployment;
-    await warehouse.use({ write: false, signal: this.signal }, async (connection) => {
+    await warehouse.use({ write: false, signal: this.options.signal }, async (connection) => {
       const ledger = await store.refresh(connection);
       const owners = new Set<string>();
       for (const entries of ledger.entries.values())
         for (const { owner } of entries.values()) if (owner !== undefined) owners.add(owner);
       const live =
-        owners.size === 0 || this.takesOver ? undefined : await warehouse.liveOwners(connection, [...owners]);
+        owners.size === 0 || this.options.takesOver ? undefined : await warehouse.liveOwners(connection, [...owners]);
       this.goneOwners = new Set([...owners].filter((owner) => !live?.has(owner)));
       const unsettled = [...steps].filter((step) => !this.isInspected(step));
       if (unsettled.length === 0) return;
@@ -75,6 +83,30 @@ export class LiveSnapshot implements Snapshot {
         await this.inspectStep(connection, catalog, step);
       }
     });
+  }
+
+  /** Has the step's table built afresh, though nothing forces that. */
+  askRebuild(step: Step): void {
+    if (this.ledger.records.has(step.id)) this.rebuilds.set(step.id, "a rebuild was asked for");
+  }
+
+  endRebuild(step: Step): void {
+    this.rebuilds.delete(step.id);
+  }
+
+  /** Has the step's files looked for again, the next time that they are wanted. */
+  forgetFiles(step: Step): void {
+    this.inputs.delete(step.id);
+  }
+
+  /** Finds the files of the selected intervals. Those already found are looked for again only if a step may have made them. */
+  async listSelected(selection: Selection, step: Step): Promise<void> {
+    if (step.reading === undefined) return;
+    const known = step.reads.length > 0 ? undefined : this.inputs.get(step.id);
+    await this.list(
+      step,
+      selection.intervalsToList(this.planner(), step).filter(({ startMs }) => !known?.has(startMs)),
+    );
   }
 
   /** Whether a rebuild under this very definition has begun. */

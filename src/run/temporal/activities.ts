@@ -1,11 +1,16 @@
 import { chunks } from "../../collections.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { canRun } from "../../plan/work.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { hasTable, intervalAt, type Step } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import { driveLocally, pass } from "../local/drive.ts";
-import { REBUILDING, Run } from "../run.ts";
+import { awaitOthers, carryOutCells, enterStep, leaveStep, REBUILDING } from "../execute/stages.ts";
+import { driveLocally } from "../local/drive.ts";
+import { passStep } from "../local/pass.ts";
+import { Run } from "../run.ts";
 import { LiveSnapshot } from "../snapshot/snapshot.ts";
 import type { Round, WorkerReport, WorkOrder } from "./protocol.ts";
+import { recall } from "./recall.ts";
 
 /** Temporal runs about 60 activities a second, so each takes many intervals. A round bounds what one payload holds. */
 const CHUNKS_A_ROUND = 64;
@@ -22,13 +27,12 @@ export interface Assignment {
 
 /** The run as it stands, by the ledger. */
 async function resume({ deployment, order, signal, isRetry }: Assignment): Promise<Run> {
-  const snapshot = new LiveSnapshot(deployment, signal, order.nowMs);
-  snapshot.takesOver = isRetry;
+  const snapshot = new LiveSnapshot(deployment, { signal, nowMs: order.nowMs, takesOver: isRetry });
   deployment.store.runId = order.tag;
-  const run = new Run(deployment, { ...order.settings, concurrency: 1, signal }, snapshot);
-  run.defers = ({ state }): boolean => order.leavesFailures && state === "failed";
+  const defers = ({ state }: Cell): boolean => order.leavesFailures && state === "failed";
+  const run = new Run(snapshot, { ...order.settings, concurrency: 1, signal }, { defers });
   await snapshot.refresh(run.steps, true);
-  run.recall(order.tag);
+  recall(run, order.tag);
   run.journal.work.length = 0;
   return run;
 }
@@ -53,11 +57,11 @@ export async function nextRound(assignment: Assignment, stage: string | null): P
   const step = stage === null ? undefined : stepNamed(run.snapshot.pipeline, stage);
   let indexes: number[] = [];
   if (step === undefined) await driveLocally(run);
-  else if (step.readsOwnPast) await run.during(() => pass(run, step));
-  else if (await run.enter(step)) {
-    do indexes = run.runnable(run.snapshot.planner(), step).map((cell) => cell.index);
-    while (indexes.length === 0 && (await run.awaitOthers(step)));
-    if (indexes.length === 0) await run.leave(step);
+  else if (step.readsOwnPast) await run.following(() => passStep(run, step, run.settings));
+  else if (await enterStep(run, step)) {
+    do indexes = run.runnable(step).map((cell) => cell.index);
+    while (indexes.length === 0 && (await awaitOthers(run, step)));
+    if (indexes.length === 0) await leaveStep(run, step);
   }
   return {
     ...reportOf(run),
@@ -83,7 +87,7 @@ export async function carryOut(
   const planner = snapshot.planner();
   const cells = indexes
     .flatMap((index) => selection.wanted(planner, planner.cell(step, index)) ?? [])
-    .filter((cell) => run.canRun(planner, cell));
-  await run.during(() => run.carryOut(step, cells));
+    .filter((cell) => canRun(planner, cell, run.isSpent));
+  await run.following(() => carryOutCells(run, step, cells, run.settings));
   return reportOf(run);
 }

@@ -3,12 +3,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, WorkflowHandle } from "@temporalio/client";
 import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
 import { NOTES } from "../../ledger/notes.ts";
-import { isStrict } from "../../project/step.ts";
 import { type Deployment, editLedger } from "../../tables/deployment.ts";
+import { driverFor } from "../local/drive.ts";
+import type { Driven } from "../local/driver.ts";
 import { noteConsent } from "../prepare/consent.ts";
-import { CANCELLED, Run, type RunSettings } from "../run.ts";
+import { Run } from "../run.ts";
+import { CANCELLED, type RunSettings } from "../settings.ts";
 import { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { REFUSAL, taskQueueOf, WORKFLOW_TYPE, type WorkerReport, type WorkOrder } from "./protocol.ts";
+import { recall } from "./recall.ts";
 import { configFor, fingerprintOf, unreachable, withTemporal } from "./shared.ts";
 
 const POLL_MS = 400;
@@ -63,7 +66,7 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
   );
   const look = async (hasEnded: boolean): Promise<void> => {
     await snapshot.refresh(run.steps);
-    run.recall(tag, hasEnded);
+    recall(run, tag, hasEnded);
   };
   try {
     for (let polls = 1; !(await Promise.race([ended, sleep(POLL_MS, false, { signal: settings.signal })])); polls++) {
@@ -82,8 +85,8 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
   for (const note of notes) run.journal.note(note);
   run.journal.report(failures);
   for (const step of run.steps.filter((each) => run.selection.concerns(each))) {
-    snapshot.inputs.delete(step.id);
-    await run.selection.list(step);
+    snapshot.forgetFiles(step);
+    await snapshot.listSelected(run.selection, step);
     run.reportHeld(step);
   }
 }
@@ -99,14 +102,14 @@ async function warehouseIdOf(deployment: Deployment): Promise<string> {
 }
 
 /** Hands a run to the workers as a workflow, which outlives this process. */
-export async function driveOnTemporal(address: string | true, run: Run): Promise<void> {
+export async function driveOnTemporal(address: string | true, run: Run): Promise<Driven> {
   const { deployment, pipeline, nowMs } = run.snapshot;
   const { signal, onEvent: _, ...settings } = run.settings;
-  const planner = run.snapshot.planner();
-  const runnable = run.steps.flatMap((step) => run.runnable(planner, step));
+
+  const runnable = run.steps.flatMap((step) => run.runnable(step));
   // A scheduler looks often, and most looks find nothing to start a workflow for.
-  if (settings.isPoll && runnable.length === 0) return;
-  await connected(address, async (client) => {
+  if (settings.isPoll && runnable.length === 0) return {};
+  return connected(address, async (client) => {
     const tag = `${taskQueueOf(pipeline.name)}-${randomBytes(4).toString("hex")}`;
     const order: WorkOrder = {
       tag,
@@ -114,17 +117,11 @@ export async function driveOnTemporal(address: string | true, run: Run): Promise
       fingerprint: fingerprintOf(pipeline),
       warehouseId: await warehouseIdOf(deployment),
       nowMs,
-      settings: {
-        ...settings,
-        ...run.selection.request,
-        signal: undefined,
-        onEvent: undefined,
-        sliceMs: undefined,
-      } as WorkOrder["settings"],
+      settings,
       leavesFailures: settings.isPoll === true && runnable.every(({ state }) => state !== "failed"),
-      stages: isStrict(pipeline) ? [null] : run.steps.map(({ name }) => name),
+      stages: driverFor(pipeline).goesByStep ? run.steps.map(({ name }) => name) : [null],
     };
-    await noteConsent(run, true);
+    await noteConsent(run.snapshot, run.settings, true);
     const handle = await client.workflow.start(WORKFLOW_TYPE, {
       workflowId: tag,
       taskQueue: taskQueueOf(pipeline.name),
@@ -132,16 +129,17 @@ export async function driveOnTemporal(address: string | true, run: Run): Promise
       args: [order],
       memo: { order },
     });
-    run.workflow = tag;
+
     run.journal.note(`Started the workflow ${tag}.`);
-    if (settings.detach) return;
+    if (settings.detach) return { workflow: tag };
     try {
       await watch(client.workflow.getHandle(tag), run, tag);
     } catch (error) {
       if (signal?.reason === CANCELLED) await handle.cancel();
       throw error;
     }
-    await noteConsent(run, false);
+    await noteConsent(run.snapshot, run.settings, false);
+    return { workflow: tag };
   });
 }
 
@@ -159,11 +157,10 @@ export function followWorkflow(
     const deployment = deployments.find(({ pipeline }) => pipeline.name === order?.pipeline);
     if (order === undefined || deployment === undefined)
       throw refusal("no_workflow", `${id} is not a run of a pipeline in this file.`, "Name its file with --file.");
-    const run = new Run(
-      deployment,
-      { ...order.settings, ...own },
-      new LiveSnapshot(deployment, own.signal, order.nowMs),
-    );
+    const run = new Run(new LiveSnapshot(deployment, { signal: own.signal, nowMs: order.nowMs }), {
+      ...order.settings,
+      ...own,
+    });
     await run.snapshot.refresh(run.steps);
     await watch(handle, run, order.tag);
     return run;

@@ -1,5 +1,5 @@
 import type { WorkItem } from "../report/reports.ts";
-import type { RunSettings } from "../run.ts";
+import type { RunSettings } from "../settings.ts";
 
 /** What a run is to do. Its progress is in the ledger, under `tag`, so this is all that Temporal has to keep. */
 export interface WorkOrder {

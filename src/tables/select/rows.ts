@@ -1,44 +1,17 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
-import type { Cell } from "../../plan/planner.ts";
-import { refuseReservedName } from "../../project/columns.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { rowReads, type Step } from "../../project/step.ts";
+import { type Pipeline, rowReads, type Step } from "../../project/step.ts";
 import { inWindow } from "../../sql/clauses.ts";
 import { type Column, columnNamed } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
-import { hasRows } from "../../tables/queries.ts";
-import { type StagedRows, writeRows } from "../../tables/write.ts";
 import { type Interval, isOpening } from "../../time/interval.ts";
-import { commit, type Outcome } from "../execution/commit.ts";
-import type { Execution } from "../execution/execution.ts";
+import type { Target } from "../names.ts";
+import { hasRows } from "../queries.ts";
+import { type StagedRows, stageSelect, stageSelects } from "../staged.ts";
 import { checkNewRows, checkTime, refuseUndatedRows } from "./checks.ts";
 import { runsAsOne, selectForEach } from "./grouping.ts";
-import { Relations, sqlOf } from "./relations.ts";
-
-const STAGE = "_daybook_stage";
-
-/** Runs SELECTs into a temporary table, each row beside its interval. */
-export function stageSelects(
-  connection: Connection,
-  selects: readonly [Interval, string][],
-  filter: string = "",
-): Promise<StagedRows> {
-  const { dialect } = connection;
-  const parts = selects.map(
-    ([{ startMs }, sql]) => `select ${dialect.instant(startMs)} as ${INTERVAL_COLUMN}, q.* from (${sql}) q${filter}`,
-  );
-  return stage(connection, parts.join(` ${dialect.unionAll} `));
-}
-
-/** `select` gives the interval first. */
-async function stage(connection: Connection, select: string): Promise<StagedRows> {
-  await connection.createTemp(STAGE, select);
-  const columns = (await connection.columnsOf(STAGE)).slice(1);
-  // The engine renames a second column of the same name, by adding a number.
-  for (const { name } of columns) refuseReservedName(name.replace(/[_:]\d+$/, ""));
-  return { relation: STAGE, columns };
-}
+import { type Relations, sqlOf } from "./relations.ts";
 
 /** An opening interval runs only if there is something in it: `count(*)` of nothing would still make a row. */
 async function isVacant(connection: Connection, relations: Relations, step: Step, opening: Interval): Promise<boolean> {
@@ -91,10 +64,10 @@ function withoutCollation({ dialect }: Connection, rows: StagedRows): StagedRows
 export async function selectRows(
   connection: Connection,
   relations: Relations,
-  execution: Pick<Execution, "pipeline" | "step" | "id">,
+  target: Target & { readonly pipeline: Pipeline },
   intervals: readonly Interval[],
 ): Promise<StagedRows | undefined> {
-  const { step, pipeline } = execution;
+  const { step, pipeline } = target;
   const opening = intervals.find(isOpening);
   if (opening !== undefined) {
     await refuseUndatedRows(connection, relations, step, (name) => stepNamed(pipeline, name));
@@ -110,36 +83,11 @@ export async function selectRows(
           connection,
           intervals.map((interval) => [interval, render(interval)]),
         )
-      : await stage(connection, asOne);
+      : await stageSelect(connection, asOne);
   const readsItself = step.readsOwnPast || step.isHighWaterMark;
-  const typed = readsItself
-    ? await inOwnTypes(connection, staged, relations.stored(execution.id)?.columns ?? [])
-    : staged;
+  const typed = readsItself ? await inOwnTypes(connection, staged, relations.stored(target.id)?.columns ?? []) : staged;
   const rows = sqlOf(step).facts.hasCollation ? withoutCollation(connection, typed) : typed;
   await checkTime(connection, step, intervals, rows);
   await checkNewRows(connection, relations, step, intervals, rows);
   return rows;
-}
-
-/** A `model`, or a `table` with SQL. The opening interval comes in a batch of its own. */
-export function runSql(execution: Execution, cells: readonly Cell[]): Promise<void> {
-  return execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
-    const { step, id } = execution;
-    const intervals = cells.map((cell) => cell.interval);
-    await connection.setZone(step.grid.zone.name);
-    await commit(execution, connection, cells, async (edit) => {
-      const rows = await selectRows(
-        connection,
-        new Relations(connection, edit.ledger, execution),
-        execution,
-        intervals,
-      );
-      const sums = await writeRows(connection, edit, { step, id, intervals, rows });
-      return ({ interval }): Outcome => ({
-        rows: 0,
-        ...sums.get(interval.startMs),
-        isVacant: rows === undefined || undefined,
-      });
-    });
-  });
 }

@@ -5,11 +5,11 @@ import { byColumnOf } from "../../reads/by-column.ts";
 import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
 import { demandTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
-import { countOf, hasRows, sampleOf } from "../../tables/queries.ts";
-import type { StagedRows } from "../../tables/write.ts";
 import { plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { describeInterval, type Interval } from "../../time/interval.ts";
+import { countOf, hasRows, sampleOf } from "../queries.ts";
+import type { StagedRows } from "../staged.ts";
 import type { Relations } from "./relations.ts";
 
 const FOUND = "_daybook_found";

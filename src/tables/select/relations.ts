@@ -10,24 +10,33 @@ import { type Pipeline, type Step, templateContext } from "../../project/step.ts
 import { asSql } from "../../project/template/escape.ts";
 import type { Mention, Read, ReadTable } from "../../reads/read.ts";
 import { readFrom, sameRead } from "../../reads/registry.ts";
+import type { Dialect } from "../../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
-import { readTableOf, type StoredTable, storedOf } from "../../tables/stored.ts";
 import { type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
+import type { Target } from "../names.ts";
+import { readTableOf, type StoredTable, storedOf } from "../stored.ts";
 
 /** Turns what one step's templates say about tables into SQL. */
 export class Relations {
   private readonly connection: Connection;
+  private readonly dialect: Dialect;
   private readonly pipeline: Pipeline;
   private readonly ledger: Ledger;
   private readonly step: Step;
   private readonly id: StepId;
 
-  constructor(connection: Connection, ledger: Ledger, execution: { pipeline: Pipeline; step: Step; id: StepId }) {
+  constructor(
+    connection: Connection,
+    ledger: Ledger,
+    target: Target & { readonly pipeline: Pipeline },
+    dialect: Dialect = connection.dialect,
+  ) {
+    this.dialect = dialect;
     this.connection = connection;
     this.ledger = ledger;
-    this.pipeline = execution.pipeline;
-    this.step = execution.step;
-    this.id = execution.id;
+    this.pipeline = target.pipeline;
+    this.step = target.step;
+    this.id = target.id;
   }
 
   stored(id: StepId): StoredTable | undefined {
@@ -50,7 +59,7 @@ export class Relations {
           : this.select(this.declared(mention), interval, showsInterval && mention.call === "ref");
       const rows =
         options.filter === undefined ? select : this.tableOf(this.declared(mention), false).rows(options.filter);
-      return this.connection.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
+      return this.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
     };
     const isIncremental =
       options.isIncremental ?? (template.scan.names.has("is_incremental") && this.hasPast(interval));
@@ -72,7 +81,7 @@ export class Relations {
         `"${read.step}" has loaded nothing yet, so it has no columns to read.`,
         "Run again once it has.",
       );
-    return readTableOf(this.connection, stepNamed(this.pipeline, read.step), stored, showsInterval);
+    return readTableOf(this.dialect, stepNamed(this.pipeline, read.step), stored, showsInterval);
   }
 
   private declared(mention: Mention): Read {
@@ -110,7 +119,7 @@ export class Relations {
         "Put its use inside {% if is_incremental() %} … {% endif %}.",
       );
     }
-    const table = readTableOf(this.connection, this.step, stored, showsInterval);
+    const table = readTableOf(this.dialect, this.step, stored, showsInterval);
     return this.step.reads.find((read) => read.isOwnPast)?.select(table, interval) ?? table.rows();
   }
 }

@@ -3,39 +3,26 @@ import { failure, present } from "../errors.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import { NOTES } from "../ledger/notes.ts";
 import type { Cause, StepRecord } from "../ledger/records.ts";
-import type { StepId } from "../ledger/step-id.ts";
-import { isWhole, type Step } from "../project/step.ts";
-import { markReaders, subscribersOf } from "../reads/subscribers.ts";
+import { isWhole } from "../project/step.ts";
+import { changeOfIntervals } from "../reads/marks.ts";
+import type { ChangeSet } from "../reads/read.ts";
+import type { Subscriber } from "../reads/subscribers.ts";
 import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
 import { type Column, columnConflict, columnNamed } from "../sql/columns.ts";
-import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
 import { changeOfRows } from "./changes.ts";
 import { type Checksum, checksums } from "./checksums.ts";
 import { markRowReaders } from "./column-order.ts";
+import { dropTables, ensureTables } from "./ddl.ts";
 import { mergeByKey, speltAs } from "./merge.ts";
-import { dropTables, ensureTables, type Tables, tablesOf } from "./names.ts";
+import { type Tables, type Target, tablesOf } from "./names.ts";
+import { aligned, type StagedRows, type TransferredRows } from "./staged.ts";
 
 const BEFORE = "_daybook_before";
 
-/** Rows that are not yet committed: a relation with `columns` and the interval. */
-export interface StagedRows {
-  readonly relation: string;
-  readonly columns: readonly Column[];
-}
-
-/** The same from files, for a table with no key, which they can go straight into. */
-interface TransferredRows {
-  readonly transfer: Transfer;
-  readonly columns: readonly Column[];
-}
-
 /** The rows of some intervals of one step, to be put in place of what those intervals wrote before. */
-export interface Write {
-  readonly step: Step;
-
-  readonly id: StepId;
+export interface Write extends Target {
   readonly intervals: readonly Interval[];
   /** Absent when there are no rows, and so no columns to tell of. */
   readonly rows?: StagedRows | TransferredRows | undefined;
@@ -62,19 +49,6 @@ function checkColumns({ step }: Write, record: StepRecord, columns: readonly Col
       ? "Declare its type in `columns`, and run with --apply-changes."
       : `Give it one type with a cast, or run with --rebuild ${step.name}.`,
   );
-}
-
-/** The new rows under the table's own columns. One that they lack is NULL. */
-export function aligned({ dialect }: Connection, rows: StagedRows | undefined, columns: readonly Column[]): string {
-  const list = columns.map(({ name, type }) => {
-    const own = columnNamed(rows?.columns ?? [], name);
-    const value = own === undefined ? "null" : quoteName(own.name);
-    // PostgreSQL cannot compare `json` until it is `jsonb`.
-    if (own === undefined || type === "JSON") return `cast(${value} as ${dialect.typeSql(type)}) as ${quoteName(name)}`;
-    return own.name === name ? value : `${value} as ${quoteName(name)}`;
-  });
-  if (rows !== undefined) return `select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} n`;
-  return `select ${list.join(", ")}, ${dialect.instant(0)} as ${INTERVAL_COLUMN} where false`;
 }
 
 /** A whole table takes the columns of each new result. */
@@ -120,23 +94,29 @@ function deliveredChanges(edit: LedgerEdit, write: Write, sums: ReadonlyMap<numb
   });
 }
 
-/** The one way that rows get into a table. It must run inside the transaction of `edit`. */
-export async function writeRows(
+export interface Replaced {
+  /** By the interval's start. An interval with no rows is absent. */
+  readonly checksums: ReadonlyMap<number, Checksum>;
+  readonly change: ChangeSet;
+}
+
+export async function replaceRows(
   connection: Connection,
   edit: LedgerEdit,
   write: Write,
-): Promise<Map<number, Checksum>> {
+  subscribers: readonly Subscriber[],
+): Promise<Replaced> {
   const { step, id, intervals } = write;
   const { dialect } = connection;
   const tables = tablesOf(connection, id, present(edit.record(id), "the step's record").shape);
   const record = await prepareTables(connection, edit, write, tables);
   const { columns } = record;
-  if (columns === undefined) return new Map();
+  if (columns === undefined) return { checksums: new Map(), change: changeOfIntervals([]) };
 
   const own = isWhole(step) ? "true" : inIntervals(dialect, intervals);
   const replaces =
     !step.isHighWaterMark && intervals.some(({ startMs }) => edit.ledger.entry(id, startMs)?.built !== undefined);
-  const subscribers = subscribersOf(edit.ledger, id);
+
   const removed: string[] = [];
   if (replaces && !isWhole(step) && subscribers.some(({ read }) => !read.followsDeliveries)) {
     await connection.createTemp(BEFORE, `select ${rowList(columns)} from ${tables.main} where ${own}`);
@@ -177,19 +157,15 @@ export async function writeRows(
   const sums = await checksums(connection, tables, record, own, !step.isHighWaterMark || subscribers.length > 0);
   const delivered = deliveredChanges(edit, write, sums);
   const intervalAt = (startMs: number): Interval => step.grid.holding(startMs);
-  await markReaders(
-    edit,
-    subscribers,
-    changeOfRows(connection, {
-      step: step.name,
-      columns,
-      added,
-      removed,
-      delivered,
-      intervalAt,
-      isWhole: isWhole(step),
-      isAppend: keying === undefined && !replaces,
-    }),
-  );
-  return sums;
+  const change = changeOfRows(connection, {
+    step: step.name,
+    columns,
+    added,
+    removed,
+    delivered,
+    intervalAt,
+    isWhole: isWhole(step),
+    isAppend: keying === undefined && !replaces,
+  });
+  return { checksums: sums, change };
 }

@@ -1,0 +1,29 @@
+import type { Cell } from "../../plan/planner.ts";
+import { Relations } from "../../tables/select/relations.ts";
+import { selectRows } from "../../tables/select/rows.ts";
+import { TableStore } from "../../tables/store.ts";
+import { commit, type Outcome } from "./commit.ts";
+import type { Execution } from "./execution.ts";
+
+/** A `model`, or a `table` with SQL. The opening interval comes in a batch of its own. */
+export function runSql(execution: Execution, cells: readonly Cell[]): Promise<void> {
+  return execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
+    const { step, id } = execution;
+    const intervals = cells.map((cell) => cell.interval);
+    await connection.setZone(step.grid.zone.name);
+    await commit(execution, connection, cells, async (edit) => {
+      const rows = await selectRows(
+        connection,
+        new Relations(connection, edit.ledger, execution),
+        execution,
+        intervals,
+      );
+      const { checksums } = await new TableStore(connection, edit).replace({ step, id, intervals, rows });
+      return ({ interval }): Outcome => ({
+        rows: 0,
+        ...checksums.get(interval.startMs),
+        isVacant: rows === undefined || undefined,
+      });
+    });
+  });
+}

@@ -1,0 +1,109 @@
+// A step's part of a run, in the stages that every driver goes through: enter, carry out, wait for others, leave.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { inParallel } from "../../collections.ts";
+import { explain } from "../../errors.ts";
+import type { State } from "../../plan/own-state.ts";
+import type { Cell } from "../../plan/planner.ts";
+import type { Selection } from "../../plan/selection.ts";
+import { hasTable, type Step } from "../../project/step.ts";
+import { lackOfConsent } from "../prepare/consent.ts";
+import { register } from "../prepare/register.ts";
+import { recordTouchedFiles } from "../prepare/touched-files.ts";
+import type { Run } from "../run.ts";
+import { batchesOf } from "./batches.ts";
+import { Executor } from "./executor.ts";
+import { finishRebuild, passOverHistory } from "./rebuild.ts";
+
+/** The reason given with a failure of a rebuild as a whole. */
+export const REBUILDING: string = "its table must be rebuilt";
+const POLL_MS = 200;
+
+/** How a driver bounds a step's work. */
+export interface Pace {
+  readonly batch?: number | undefined;
+  readonly concurrency?: number | undefined;
+  /** Asked before each batch. */
+  readonly mustStop?: () => boolean;
+}
+
+/** Whether the step's table is to be built afresh, because it must be or because the user asked. */
+export function isToBeRebuilt({ snapshot, settings }: Run, step: Step): boolean {
+  if (settings.rebuild?.includes(step.name)) snapshot.askRebuild(step);
+  return snapshot.rebuilds.has(step.id);
+}
+
+/** Brings a step's record and tables in line with its definition, and finds its files. */
+export async function prepareStep({ snapshot, signal }: Run, step: Step, selection: Selection): Promise<void> {
+  const isRebuild = snapshot.rebuilds.has(step.id);
+  if (isRebuild && !snapshot.isRebuildUnderWay(step)) snapshot.forgetFiles(step);
+  await register(snapshot, step, signal);
+  if (isRebuild) await passOverHistory(snapshot, step);
+  await snapshot.listSelected(selection, step);
+  await recordTouchedFiles(snapshot, step, signal);
+}
+
+/** Readies a step for its work. Says whether the command has any business with it. */
+export async function enterStep(run: Run, step: Step): Promise<boolean> {
+  const { snapshot, selection, settings } = run;
+  if (!selection.concerns(step)) return false;
+  await snapshot.refresh([step], true);
+  // This run's own writes have brought it about, so it is too late to refuse the whole command.
+  const lack = isToBeRebuilt(run, step) ? lackOfConsent(snapshot, settings, step) : undefined;
+  if (lack !== undefined) run.journal.stepFailed(step, REBUILDING, explain(lack));
+  else await prepareStep(run, step, selection);
+  return lack === undefined;
+}
+
+function* whileAllowed(batches: Iterable<Cell[]>, { mustStop }: Pace): Generator<Cell[]> {
+  for (const batch of batches) {
+    if (mustStop?.()) return;
+    yield batch;
+  }
+}
+
+export async function carryOutCells(
+  { snapshot, settings, signal, journal }: Run,
+  step: Step,
+  cells: readonly Cell[],
+  pace: Pace,
+): Promise<void> {
+  const executor = new Executor(snapshot, step, {
+    request: settings,
+    allowLoss: settings.allowLoss === true,
+    concurrency: pace.concurrency,
+    signal,
+    note: (message): void => journal.note(message),
+    onDone: (done, tookMs): void =>
+      journal.done(
+        step,
+        done,
+        snapshot.ledger.entriesOf(snapshot.planner().idOf(step)),
+        Math.round(tookMs / done.length) / 1000,
+      ),
+    onFailure: (cell, error): void => journal.failed(cell, cell.state === "missing" ? "missing" : "failed", error),
+  });
+  const batches = whileAllowed(batchesOf(snapshot, step, cells, pace.batch), pace);
+  // Commits take turns, so only work that waits on the outside gains from running at once.
+  await inParallel(batches, hasTable(step) ? 1 : executor.concurrency, (batch) => executor.carryOut(batch));
+}
+
+/** Waits a moment if another command is running some of the step's intervals. Says whether it is. */
+export async function awaitOthers({ snapshot, selection, signal }: Run, step: Step): Promise<boolean> {
+  const planner = snapshot.planner();
+  const isRunning = ({ state }: { state: State }): boolean => state === "running";
+  const entries = [...snapshot.ledger.entriesOf(planner.idOf(step)).values()];
+  if (!entries.some(isRunning) || !selection.cellsOf(planner, step).some(isRunning)) return false;
+  await sleep(POLL_MS, undefined, { signal });
+  await snapshot.refresh();
+  return true;
+}
+
+/** Swaps in the step's rebuilt table, if it has one. */
+export async function leaveStep({ snapshot, settings, journal }: Run, step: Step): Promise<void> {
+  if (!snapshot.ledger.records.has(step.id.rebuild)) return snapshot.endRebuild(step);
+  const problem = await finishRebuild(snapshot, step, settings.allowLoss === true);
+  if (problem === undefined) return journal.note(`"${step.name}" was rebuilt, and its new table is in place.`);
+  journal.written.delete(step);
+  journal.stepFailed(step, REBUILDING, problem);
+}

@@ -1,0 +1,21 @@
+import { Run } from "../run.ts";
+import type { RunPolicy, RunSettings } from "../settings.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import { hasStandingConsent, lackOfConsent } from "./consent.ts";
+import { preflight } from "./preflight.ts";
+
+/** Looks at the warehouse and the files, and refuses what is wrong. It writes nothing. */
+export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, policy?: RunPolicy): Promise<Run> {
+  await snapshot.refresh(snapshot.pipeline.steps.values(), true);
+  const run = new Run(snapshot, hasStandingConsent(snapshot) ? { ...settings, applyChanges: true } : settings, policy);
+  const { selection, journal } = run;
+  const asked = run.steps.filter((step) => selection.isAskedFor(step));
+  for (const step of asked) {
+    const lack = lackOfConsent(snapshot, run.settings, step);
+    if (lack !== undefined) throw lack;
+  }
+  await preflight(snapshot, selection, asked);
+  for (const step of settings.onEvent === undefined ? [] : asked)
+    journal.expected += selection.cellsOf(snapshot.planner(), step).filter((cell) => !cell.isHidden).length;
+  return run;
+}

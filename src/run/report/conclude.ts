@@ -1,0 +1,71 @@
+import { settleAccounts } from "../../accounts/after-run.ts";
+import type { Count } from "../../accounts/counts.ts";
+import { isBeyondReach } from "../../plan/own-state.ts";
+import type { Step } from "../../project/step.ts";
+import { listSome, plural } from "../../text.ts";
+import { startsInside } from "../../time/interval.ts";
+import type { Driven } from "../local/driver.ts";
+import type { Run } from "../run.ts";
+import { describeGoneFiles } from "./gone-files.ts";
+import { isTrouble, type RunReport } from "./reports.ts";
+
+function noteOutdated(run: Run): void {
+  const { ledger } = run.snapshot;
+  const isEdited = (step: Step): boolean => Object.keys(ledger.records.get(step.id)?.subscriptions ?? {}).length > 1;
+  const planner = run.snapshot.planner();
+  const counts = run.steps.filter(isEdited).flatMap((step) => {
+    const count = planner.cellsOf(step).filter((cell) => cell.state === "outdated").length;
+    return count === 0 ? [] : [`"${step.name}" (${plural(count, "interval")})`];
+  });
+  if (counts.length > 0)
+    run.journal.note(
+      `Built by an earlier definition: ${listSome(counts)}. \`daybook run --apply-changes\` rebuilds that.`,
+    );
+}
+
+function noteGoneFiles(run: Run): void {
+  for (const note of run.steps.flatMap((step) => describeGoneFiles(run.snapshot, step))) run.journal.note(note);
+}
+
+function noteUnreachable(run: Run): void {
+  for (const step of run.steps.filter((each) => run.selection.isAskedFor(each))) {
+    const cells = run.snapshot.planner().cellsOf(step, run.settings.range);
+    const kept = cells.filter(
+      ({ interval, wasBuilt }) => wasBuilt && isBeyondReach(step, interval, run.snapshot.nowMs),
+    );
+    if (kept.length > 0)
+      run.journal.note(
+        `"${step.name}" keeps its saved copies of ${plural(kept.length, "interval")} that the origin's \`retention\` has passed.`,
+      );
+  }
+}
+
+async function count({ snapshot, settings, selection, journal, uncounted }: Run): Promise<Count[]> {
+  const { counts, uncountable, notes } = await settleAccounts(snapshot.deployment, snapshot, {
+    written: journal.written,
+    uncounted,
+    recounts: (step, interval) =>
+      !settings.isPoll && selection.isAskedFor(step) && startsInside(interval, settings.range),
+    retriesCounts: !settings.isPoll,
+    signal: settings.signal,
+  });
+  for (const [step, why] of uncountable) journal.stepFailed(step, "accountsFor", why);
+  for (const note of notes) journal.note(note);
+  return counts;
+}
+
+/** Ends a run with its count of arrived against loaded. Lost rows fail it, however green its work was. */
+export async function conclude(run: Run, { workflow }: Driven = {}): Promise<RunReport> {
+  const { journal, settings } = run;
+  noteOutdated(run);
+  if (!settings.isPoll) noteGoneFiles(run);
+  if (settings.refetch) noteUnreachable(run);
+  const steps = settings.detach && workflow !== undefined ? [] : await count(run);
+  const audit = { ok: steps.every(({ lost }) => lost === 0), steps };
+  return {
+    ok: audit.ok && !journal.work.some((item) => isTrouble(item.state)),
+    work: journal.work,
+    audit,
+    notes: journal.notes,
+  };
+}

@@ -1,0 +1,28 @@
+import type { Cell } from "../plan/planner.ts";
+import type { Request } from "../plan/request.ts";
+import type { RunEvent } from "./report/reports.ts";
+
+/** As a signal's reason: stop the work itself, where a plain abort only stops following the workers. */
+export const CANCELLED: Error = new Error("It was cancelled.");
+
+export interface RunSettings extends Request {
+  readonly allowLoss?: boolean | undefined;
+  /** Steps whose tables are to be built afresh. */
+  readonly rebuild?: readonly string[] | undefined;
+
+  /** For a distributed run: start it, and do not follow it. */
+  readonly detach?: boolean | undefined;
+  readonly batch?: number | undefined;
+  readonly concurrency?: number | undefined;
+
+  readonly signal?: AbortSignal | undefined;
+  readonly onEvent?: ((event: RunEvent) => void) | undefined;
+}
+
+/** How whoever starts a run wants it carried out. */
+export interface RunPolicy {
+  /** Leaves an interval for a later command, as a scheduler does with one that has just failed. */
+  readonly defers?: (cell: Cell) => boolean;
+  /** Leaves the rest of a step's work after this long, so that a scheduler gets round to what has fallen due since. */
+  readonly sliceMs?: number;
+}

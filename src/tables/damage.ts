@@ -1,0 +1,76 @@
+import type { Connection } from "../engines/warehouse.ts";
+import { refusal } from "../errors.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { shapeOf } from "../plan/edits.ts";
+import { hasTable, type Step } from "../project/step.ts";
+import { inWindow } from "../sql/clauses.ts";
+import { type Column, columnConflict } from "../sql/columns.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
+import { nameOf } from "../time/format.ts";
+import { type Interval, startsInside } from "../time/interval.ts";
+import { checksums } from "./checksums.ts";
+import { catalogName, tablesOf } from "./names.ts";
+
+export type Catalog = ReadonlyMap<string, readonly Column[]>;
+
+/** Daybook never writes to a table that it did not create for that step. */
+export function refuseForeignTables(connection: Connection, catalog: Catalog, ledger: Ledger, step: Step): void {
+  if (!hasTable(step)) return;
+  const own = new Set<string>();
+  const record = ledger.records.get(step.id);
+  const stored = record && tablesOf(connection, step.id, record.shape);
+  if (stored && record.columns) own.add(catalogName(stored.main));
+  if (stored && record.hasRejects) own.add(catalogName(stored.rejects));
+  const tables = tablesOf(connection, step.id, shapeOf(step));
+  for (const name of [tables.main, ...(step.reading?.rejects ? [tables.rejects] : [])].map(catalogName)) {
+    if (!catalog.has(name) || own.has(name)) continue;
+    throw refusal(
+      "foreign_table",
+      `The table ${name} exists, and was not made by the step "${step.name}" of "${step.pipeline.name}", so Daybook will not write to it.`,
+      "Rename the step, or give the pipeline a `schema` or a --warehouse of its own.",
+    );
+  }
+}
+
+/** What was done to a step's tables by hand, as far as their columns show. */
+export function damageTo(connection: Connection, catalog: Catalog, id: StepId, record: StepRecord): string | undefined {
+  if (record.columns === undefined) return undefined;
+  const { main, others, rejects } = tablesOf(connection, id, record.shape);
+  if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
+  for (const table of [main, others]) {
+    if (table === undefined) continue;
+    const columns = catalog.get(catalogName(table));
+    if (columns === undefined) return "its table was dropped by hand";
+    const change = columnConflict(record.columns, columns);
+    if (change !== undefined) return `${change} by hand`;
+  }
+  return undefined;
+}
+
+/** Compares a table with the checksums that were taken when its rows were written, and names the intervals that differ. */
+export async function intervalsEditedByHand(
+  connection: Connection,
+  ledger: Ledger,
+  step: Step,
+  range: Interval,
+): Promise<string[]> {
+  const record = ledger.records.get(step.id);
+  if (record?.columns === undefined || step.isHighWaterMark) return [];
+  const tables = tablesOf(connection, step.id, record.shape);
+  const sums = await checksums(connection, tables, record, inWindow(connection.dialect, INTERVAL_COLUMN, range));
+  const edited = [...ledger.entriesOf(step.id).values()].filter((entry) => {
+    const now = sums.get(entry.startMs);
+    const isCounted = sums.delete(entry.startMs) || startsInside(entry, range) || record.shape.holds === "whole";
+    const isComparable = entry.built?.digest?.startsWith(`${connection.dialect.digestKind}:`) === true;
+    return (
+      isCounted &&
+      ((entry.built?.rows ?? 0) !== (now?.rows ?? 0) || (isComparable && entry.built?.digest !== now?.digest))
+    );
+  });
+  return [
+    ...edited.sort((a, b) => a.startMs - b.startMs).map((entry) => nameOf(entry, step.grid.zone)),
+    ...(sums.size > 0 ? ["intervals that never ran"] : []),
+  ];
+}

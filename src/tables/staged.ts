@@ -1,0 +1,90 @@
+import type { StagedFiles } from "../engines/staged-files.ts";
+import type { Connection, Transfer } from "../engines/warehouse.ts";
+import { refuseReservedName } from "../project/columns.ts";
+import { isWhole, type Step } from "../project/step.ts";
+import { nameList } from "../sql/clauses.ts";
+import { type Column, columnNamed } from "../sql/columns.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import type { Interval } from "../time/interval.ts";
+
+/** Rows that are not yet committed: a relation with `columns` and the interval. */
+export interface StagedRows {
+  readonly relation: string;
+  readonly columns: readonly Column[];
+}
+
+/** The same from files, for a table with no key, which they can go straight into. */
+export interface TransferredRows {
+  readonly transfer: Transfer;
+  readonly columns: readonly Column[];
+}
+
+/** The new rows under the table's own columns. One that they lack is NULL. */
+export function aligned({ dialect }: Connection, rows: StagedRows | undefined, columns: readonly Column[]): string {
+  const list = columns.map(({ name, type }) => {
+    const own = columnNamed(rows?.columns ?? [], name);
+    const value = own === undefined ? "null" : quoteName(own.name);
+    // PostgreSQL cannot compare `json` until it is `jsonb`.
+    if (own === undefined || type === "JSON") return `cast(${value} as ${dialect.typeSql(type)}) as ${quoteName(name)}`;
+    return own.name === name ? value : `${value} as ${quoteName(name)}`;
+  });
+  if (rows !== undefined) return `select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} n`;
+  return `select ${list.join(", ")}, ${dialect.instant(0)} as ${INTERVAL_COLUMN} where false`;
+}
+
+const STAGE = "_daybook_stage";
+
+/** Runs SELECTs into a temporary table, each row beside its interval. */
+export function stageSelects(
+  connection: Connection,
+  selects: readonly [Interval, string][],
+  rows: "all rows" | "no rows" = "all rows",
+): Promise<StagedRows> {
+  const { dialect } = connection;
+  const filter = rows === "no rows" ? " where false" : "";
+  const parts = selects.map(
+    ([{ startMs }, sql]) => `select ${dialect.instant(startMs)} as ${INTERVAL_COLUMN}, q.* from (${sql}) q${filter}`,
+  );
+  return stageSelect(connection, parts.join(` ${dialect.unionAll} `));
+}
+
+/** `select` gives the interval first. */
+export async function stageSelect(connection: Connection, select: string): Promise<StagedRows> {
+  await connection.createTemp(STAGE, select);
+  const columns = (await connection.columnsOf(STAGE)).slice(1);
+  // The engine renames a second column of the same name, by adding a number.
+  for (const { name } of columns) refuseReservedName(name.replace(/[_:]\d+$/, ""));
+  return { relation: STAGE, columns };
+}
+
+const LANDED = "_daybook_landed";
+
+function storedColumns({ dialect }: Connection, staged: StagedFiles): Column[] {
+  return staged.columns.map(({ name, type }) => ({ name, type: dialect.storedType(type) }));
+}
+
+/** Makes staged rows readable in the warehouse. */
+export async function bringRows(connection: Connection, staged: StagedFiles, select: string): Promise<StagedRows> {
+  return {
+    relation: await (await connection.fromFiles(select, LANDED)).relation(),
+    columns: storedColumns(connection, staged),
+  };
+}
+
+/** Rows that nothing needs to look at first go straight into their table, which halves the work in PostgreSQL. */
+export async function rowsToWrite(
+  connection: Connection,
+  step: Step,
+  staged: StagedFiles,
+  table: readonly Column[],
+): Promise<StagedRows | TransferredRows> {
+  const columns = storedColumns(connection, staged);
+  const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
+  if (step.checks.size > 0 || isWhole(step) || !isSpeltAlike) return bringRows(connection, staged, staged.rows);
+  return { transfer: await connection.fromFiles(staged.rows, LANDED), columns };
+}
+
+/** Copies rows, so that they outlast the staged files that they came from. */
+export function keepStaged(connection: Connection, { relation, columns }: StagedRows): Promise<StagedRows> {
+  return stageSelect(connection, `select ${INTERVAL_COLUMN}, ${nameList(columns)} from ${relation} r`);
+}

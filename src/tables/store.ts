@@ -1,0 +1,71 @@
+import type { Connection } from "../engines/warehouse.ts";
+import { present } from "../errors.ts";
+import type { LedgerEdit } from "../ledger/edit.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import type { Step } from "../project/step.ts";
+import type { ChangeSet } from "../reads/read.ts";
+import { markReaders, subscribersOf } from "../reads/subscribers.ts";
+import type { Column } from "../sql/columns.ts";
+import { inOrderOf } from "./column-order.ts";
+import { dropTables, ensureTables } from "./ddl.ts";
+import { type Target, tablesOf } from "./names.ts";
+import { type Replaced, replaceRows, type Write } from "./replace.ts";
+import { swapIn } from "./swap.ts";
+
+/**
+ * The one way that steps' tables change, on any engine. It works inside the transaction of `edit`, so a table, its
+ * record and the marks on its readers commit together.
+ */
+export class TableStore {
+  private readonly connection: Connection;
+  private readonly edit: LedgerEdit;
+
+  constructor(connection: Connection, edit: LedgerEdit) {
+    this.connection = connection;
+    this.edit = edit;
+  }
+
+  /** Puts rows in place of those that their intervals wrote before, and reopens what read a row that changed. */
+  async replace(write: Write): Promise<Replaced> {
+    const subscribers = subscribersOf(this.edit.ledger, write.id);
+    const replaced = await replaceRows(this.connection, this.edit, write, subscribers);
+    await markReaders(this.edit, subscribers, replaced.change);
+    return replaced;
+  }
+
+  /** Creates the tables, or gives them the columns that they lack. Readers see the columns in this order. */
+  async reshape({ step, id }: Target, columns: readonly Column[]): Promise<void> {
+    const { connection, edit } = this;
+    const record = present(edit.record(id), "the step's record");
+    const needs = { columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
+    const made = await ensureTables(connection, tablesOf(connection, id, record.shape), record, needs);
+    edit.records.set(id, inOrderOf(edit, id, record, made, columns));
+  }
+
+  /** Puts a rebuild's rows, record and entries in place of the step's own, and reopens what read a row that changed. */
+  async swap(step: Step, isIntact: boolean): Promise<ChangeSet> {
+    const { connection, edit } = this;
+    const { ledger } = edit;
+    const change = await swapIn(connection, ledger, step, isIntact);
+    await markReaders(
+      edit,
+      subscribersOf(ledger, step.id).filter(({ read }) => !read.isOwnPast),
+      change,
+    );
+    const next = present(edit.record(step.id.rebuild), "the rebuild's record");
+    const undeclared = edit.record(step.id)?.undeclared;
+    edit.forget(step.id);
+    edit.forget(step.id.rebuild);
+    edit.records.set(step.id, { ...next, undeclared });
+    for (const entry of ledger.entriesOf(step.id.rebuild).values()) edit.put(step.id, entry);
+    return change;
+  }
+
+  /** Drops the tables that are filed under an id, with their record. */
+  async drop(id: StepId): Promise<void> {
+    const record = this.edit.record(id);
+    if (record === undefined) return;
+    await dropTables(this.connection, tablesOf(this.connection, id, record.shape), record);
+    this.edit.records.set(id, null);
+  }
+}
