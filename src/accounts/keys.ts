@@ -20,7 +20,7 @@ import { type Count, lossesOf } from "./counts.ts";
 const KEYS = "_daybook_keys";
 const ABSENT = "_daybook_absent";
 
-/** The read by which a model takes its source's rows by value, so that a row's interval there is not the one it came in. */
+/** A model's `by` read of its source, if that is its only read of it. A row may then load in another interval than it came in. */
 export function readByValue(model: Step): Read | undefined {
   const reads = model.reads.filter((read) => read.step === model.accountsFor?.step);
   return reads.every((read) => read.by !== undefined) ? reads[0] : undefined;

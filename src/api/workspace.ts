@@ -84,7 +84,7 @@ export async function forEachDeployment<T>(
   return results;
 }
 
-export function warehouseLocation({ pipelines }: Project, options: OpenOptions): string {
+function warehouseLocation({ pipelines }: Project, options: OpenOptions): string {
   return namedLocation(options) ?? join(pipelines[0].dir, "warehouse.duckdb");
 }
 

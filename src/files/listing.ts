@@ -14,7 +14,7 @@ import { literalPrefix } from "./stores/glob.ts";
 import { statFile } from "./stores/local.ts";
 import type { Stat } from "./stores/store.ts";
 
-/** Hides the wait for a remote store. */
+/** Several at once, since each request to S3 takes a while. */
 const LOOKS_AT_ONCE = 8;
 
 /** Notices two intervals that would read, or write, the same file. */

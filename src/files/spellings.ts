@@ -6,6 +6,6 @@ export const DATE = String.raw`\d{4}-\d\d-\d\d`;
 
 export const CLOCK = String.raw`[T ]\d\d:\d\d:\d\d(\.\d+)?`;
 
-export const OFFSET = String.raw`(Z|[+-](0\d|1[0-5])(:?[0-5]\d)?)`;
+const OFFSET = String.raw`(Z|[+-](0\d|1[0-5])(:?[0-5]\d)?)`;
 
 export const PLAIN_TIME: string = `${DATE}(${CLOCK}${OFFSET}?)?`;

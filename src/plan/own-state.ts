@@ -27,7 +27,8 @@ export interface Verdict {
   readonly reason: string;
 }
 
-export interface Facts {
+/** The part of a snapshot that an interval's own state depends on. */
+export interface StateContext {
   readonly pipeline: Pipeline;
   readonly nowMs: number;
   /** The owners of running entries that are known to be gone. One that has not been asked about counts as alive. */
@@ -63,7 +64,7 @@ export function isForwardOnly({ output, options }: Step): boolean {
 }
 
 /** The verdict on an interval that has no input, unless its origin can still be asked. */
-function absence({ nowMs }: Facts, step: Step, interval: Interval, input: Input): Verdict | undefined {
+function absence({ nowMs }: StateContext, step: Step, interval: Interval, input: Input): Verdict | undefined {
   if (step.origin !== undefined) {
     if (!isBeyondReach(step, interval, nowMs)) return undefined;
     return {
@@ -79,14 +80,14 @@ function absence({ nowMs }: Facts, step: Step, interval: Interval, input: Input)
 
 /** An interval's state by its own entry and files, before anything upstream is considered. */
 export function ownState(
-  facts: Facts,
+  context: StateContext,
   step: Step,
   interval: Interval,
   entry: Entry | undefined,
   input: Input | undefined,
 ): Verdict {
   if (entry?.state === "running") {
-    return entry.owner !== undefined && !facts.goneOwners.has(entry.owner)
+    return entry.owner !== undefined && !context.goneOwners.has(entry.owner)
       ? { state: "running", reason: "another command is running it" }
       : { state: "pending", reason: "its last run was interrupted" };
   }
@@ -98,7 +99,7 @@ export function ownState(
   }
   const built = entry?.built;
   const absent =
-    built === undefined && input !== undefined && !hasFiles ? absence(facts, step, interval, input) : undefined;
+    built === undefined && input !== undefined && !hasFiles ? absence(context, step, interval, input) : undefined;
   if (absent !== undefined) return absent;
   if (entry?.state === "failed") return { state: "failed", reason: entry.note ?? "" };
   if (entry === undefined || built === undefined) return PENDING;
@@ -108,7 +109,7 @@ export function ownState(
       state: "stale",
       reason: `a file that it loaded has moved to ${input.movedTo}, which is another interval's`,
     };
-  // Files that differ because the path was edited are the edit's doing.
+  // If the path was edited, other files are expected. That makes the interval outdated, not stale.
   const isEdited = built.definition !== step.definition || isOpening(interval);
   const isRepointed =
     isEdited && awaitsFiles(step) && input !== undefined && input.sought !== (built.sought ?? built.files?.[0]?.name);
@@ -119,7 +120,7 @@ export function ownState(
   // With its files gone, a source has nothing to be redone from, and its rows stay.
   const canRedo = input === undefined || changes?.gone.length === 0;
   if (entry.causes !== undefined && canRedo)
-    return { state: "stale", reason: explainCauses(facts.pipeline, entry.causes) };
+    return { state: "stale", reason: explainCauses(context.pipeline, entry.causes) };
   if (built.definition === step.definition) return DONE;
   if (built.isVacant) return PENDING;
   return outdated(step);

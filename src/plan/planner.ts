@@ -10,10 +10,10 @@ import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, DAY_MS, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
 import type { FoundFile, Input, Inputs } from "./inputs.ts";
-import { dueAtMs, type Facts, ownState, type State, type Verdict } from "./own-state.ts";
+import { dueAtMs, ownState, type State, type StateContext, type Verdict } from "./own-state.ts";
 
 /** Everything that planning goes by. */
-export interface Snapshot extends Facts {
+export interface Snapshot extends StateContext {
   readonly ledger: Ledger;
   readonly inputs: Inputs;
   /** Steps whose tables must be built afresh, and why. Their cells are those of the new table. */

@@ -76,7 +76,7 @@ export class PipelineLoop {
     const { pipeline, store, warehouse, clock } = this.deployment;
     const { inputs, rebuilds } = this.snapshot;
     if (this.viewed?.of !== this.revision) {
-      // To the planner this process's own claims are left over; to the page they are work in hand.
+      // The planner takes this process's own claims for interrupted work. The page must show them as running.
       const goneOwners = new Set([...this.snapshot.goneOwners].filter((owner) => owner !== warehouse.owner));
       this.viewed = {
         of: this.revision,
@@ -158,7 +158,7 @@ export class PipelineLoop {
       owed.filter(({ state }) => state === "failed"),
       deployment.clock(),
     );
-    // An alert that is still to be delivered writes to the ledger, which ends the quiet.
+    // Later polls skip planning while the ledger stays at this version. Sending an alert changes it.
     if (owed.length === 0) this.settledAt = deployment.store.version;
     if (this.isPruningDue) {
       await deployment.warehouse.use({ write: true, signal }, (connection) =>

@@ -50,10 +50,10 @@ export function preference(keying: Keying): string {
   return [...byKeep(keying), `${INTERVAL_COLUMN} desc`].join(", ");
 }
 
-/** Gives SQL that says whether two rows have the same key. */
+/** Gives the SQL condition that the rows `left` and `right` have the same key. */
 type Matcher = (key: readonly string[], left: string, right: string) => Promise<string>;
 
-/** Most merges compare no keys, so whether any is NULL is asked only when one does. */
+/** NULL keys need a slower comparison. The query that looks for them runs once, and only if a comparison is needed. */
 function matcherFor(connection: Connection, keys: string, key: readonly string[]): Matcher {
   let hasNulls: Promise<boolean> | undefined;
   return async (columns, left, right): Promise<string> => {

@@ -87,7 +87,7 @@ function deliveredChanges(edit: LedgerEdit, write: Write, sums: ReadonlyMap<numb
     const after = sums.get(startMs);
     const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
     if (before?.digest !== after?.digest || change.added !== change.removed) return [{ ...change, kind: "rows" }];
-    // Whether any earlier interval has run at all decides is_incremental() for the next.
+    // The rows are the same, but a first run here turns is_incremental() on for the next interval.
     const flips =
       write.step.readsOwnPast && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
     return flips ? [{ ...change, kind: "ran" }] : [];
@@ -139,7 +139,7 @@ export async function replaceRows(
       tables,
       columns,
       keying,
-      // Any other writer's commit has the record read afresh, and a rebuild replaces it.
+      // The record is a new object after another process's commit or a rebuild, which is when a cached index goes stale.
       generation: record,
       rows: added,
       withdrawn: replaces ? own : undefined,

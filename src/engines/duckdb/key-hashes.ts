@@ -5,7 +5,7 @@ import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import type { KeyedTable, KeyIndex } from "../warehouse.ts";
 import type { Duck } from "./duck.ts";
 
-/** Hashing a table costs about two scans of its keys, so a command that merges only once or twice never does. */
+/** Hashing a table costs about two scans of its keys, so it waits until a command's third merge. */
 const MERGES_BEFORE = 2;
 /** For all tables together, at 16 bytes a row. */
 const MOST_ROWS = 16_000_000;

@@ -1,5 +1,5 @@
 /** DuckDB's name for each type, and PostgreSQL's. */
-export const TWINS: readonly (readonly [string, string])[] = [
+const TWINS: readonly (readonly [string, string])[] = [
   ["VARCHAR", "text"],
   ["BOOLEAN", "boolean"],
   ["SMALLINT", "smallint"],

@@ -54,7 +54,7 @@ export async function commit(
         attempts: (cell.entry?.attempts ?? 0) + 1,
         atMs: execution.clock(),
       };
-      // Work outside a transaction cleared its causes when it began, so any that are there now are news to it.
+      // A claim clears an entry's marks. Any that it has now came while the work ran, so the interval stays stale.
       const causes = before[at]?.owner === execution.warehouse.owner ? before[at]?.causes : undefined;
       const entry: Entry =
         outcome === "given up"

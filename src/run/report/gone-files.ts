@@ -3,7 +3,7 @@ import type { Step } from "../../project/step.ts";
 import { listSome } from "../../text.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-/** Names files that went while others of their interval stayed. Archiving takes them all, so these may be withdrawn. */
+/** Names files that went while others of their interval stayed. Archiving would have taken them all, so these were probably removed on purpose. */
 export function describeGoneFiles({ inputs, ledger }: LiveSnapshot, step: Step): string[] {
   const gone: string[] = [];
   for (const [startMs, { files }] of inputs.get(step.id) ?? []) {

@@ -24,7 +24,10 @@ async function isVacant(connection: Connection, relations: Relations, step: Step
   return true;
 }
 
-/** Adding to its own past widens a type at each run, so the first run's types stand wherever they lose nothing. */
+/**
+ * A running total's type would grow at each run: INTEGER plus its own past is BIGINT, and then HUGEINT. So the rows are
+ * cast back to the table's types, and a value that this would change fails.
+ */
 async function inOwnTypes(connection: Connection, rows: StagedRows, table: readonly Column[]): Promise<StagedRows> {
   const { typeSql } = connection.dialect;
   const columns = rows.columns.map((column) => ({
