@@ -1,7 +1,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { COUNTED, pipelineFile, RAW } from "./support/projects.ts";
-import { BIN, days, sandbox } from "./support/sandbox.ts";
+import { BIN, days, longTest, sandbox } from "./support/sandbox.ts";
 
 async function project(steps = COUNTED) {
   const box = await sandbox();
@@ -121,17 +121,20 @@ function simulate(box, runs, hasWindows) {
 
 const SEPTEMBER = Array.from({ length: 30 }, (_, at) => `2026-09-${String(at + 1).padStart(2, "0")}`);
 
-test("the demo's table is what a separate simulation gives, and the recommended pipeline loses nothing", async () => {
-  const box = await sandbox();
-  const { code, json } = await box.cli("demo", "demo", "--json");
-  const late = SEPTEMBER.toSpliced(9, 3, "2026-09-11", "2026-09-12", "2026-09-10");
-  const expected = [
-    simulate(box, SEPTEMBER, true),
-    simulate(box, late, true),
-    simulate(box, SEPTEMBER.toReversed(), true),
-    simulate(box, [...SEPTEMBER.slice(1), "2026-10-01"], false),
-  ];
-  expect(json.ways.map(({ steps }) => steps)).toMatchObject(expected);
-  expect([code, json.audit.steps[1].arrived, json.audit.steps[1].lost]).toEqual([0, expected[0][0].arrived, 0]);
-  expect(Math.abs(expected[0][0].arrived - 90_000)).toBeLessThan(2000);
-});
+longTest(
+  "the demo's table is what a separate simulation gives, and the recommended pipeline loses nothing",
+  async () => {
+    const box = await sandbox();
+    const { code, json } = await box.cli("demo", "demo", "--json");
+    const late = SEPTEMBER.toSpliced(9, 3, "2026-09-11", "2026-09-12", "2026-09-10");
+    const expected = [
+      simulate(box, SEPTEMBER, true),
+      simulate(box, late, true),
+      simulate(box, SEPTEMBER.toReversed(), true),
+      simulate(box, [...SEPTEMBER.slice(1), "2026-10-01"], false),
+    ];
+    expect(json.ways.map(({ steps }) => steps)).toMatchObject(expected);
+    expect([code, json.audit.steps[1].arrived, json.audit.steps[1].lost]).toEqual([0, expected[0][0].arrived, 0]);
+    expect(Math.abs(expected[0][0].arrived - 90_000)).toBeLessThan(2000);
+  },
+);

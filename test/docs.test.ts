@@ -11,10 +11,21 @@ const PAGES = [
 ];
 const textOf = (page) => readFileSync(join(ROOT, page), "utf8");
 
+/** A shell example is followed by a `text` block of lines that it prints, in their order. */
+const printedBy = (rest) => /^\s*```text\n([^`]*)```/.exec(rest)?.[1].trim().split("\n");
+const squeezed = (line) => line.trim().replace(/ +/g, " ");
+
 /** A block marked `test` is run, in a copy of the folder named after that word. Any other `ts` block is a pipeline. */
 const BLOCKS = PAGES.flatMap((page) =>
   [...textOf(page).matchAll(/^```(ts|sh)( test)? ?(\S*)\n([\s\S]*?)^```/gm)].map(
-    ([, language, isRun, folder, code]) => ({ page, language, isRun, folder, code }),
+    ({ 0: all, 1: language, 2: isRun, 3: folder, 4: code, index, input }) => ({
+      page,
+      language,
+      isRun,
+      folder,
+      code,
+      printed: printedBy(input.slice(index + all.length)),
+    }),
   ),
 );
 
@@ -29,7 +40,7 @@ test.each(BLOCKS.filter(({ language, isRun }) => language === "ts" && !isRun))(
 
 test.each(BLOCKS.filter(({ isRun }) => isRun))(
   "a $language example in $page runs",
-  async ({ language, folder, code }) => {
+  async ({ language, folder, code, printed }) => {
     const box = await sandbox();
     if (folder) cpSync(join(ROOT, folder), box.dir, { recursive: true });
     box.write({ "example.mjs": code, "node_modules/.keep": "" });
@@ -38,7 +49,14 @@ test.each(BLOCKS.filter(({ isRun }) => isRun))(
       language === "ts"
         ? [process.execPath, "example.mjs"]
         : ["sh", "-ec", `daybook() { '${process.execPath}' '${BIN}' "$@"; }\n${code}`];
-    expect(await box.start([], { command }).done).toMatchObject({ code: 0, stderr: "" });
+    const ended = await box.start([], { command }).done;
+    expect(ended).toMatchObject({ code: 0, stderr: "" });
+    if (language !== "sh") return;
+    const lines = ended.stdout.split("\n").map(squeezed);
+    for (const line of printed.map(squeezed)) {
+      expect(lines).toContain(line);
+      lines.splice(0, lines.indexOf(line) + 1);
+    }
   },
 );
 

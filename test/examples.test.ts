@@ -3,7 +3,7 @@ import { cpSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { createApi, eventsOn } from "../examples/website/server.mjs";
-import { brief, ROOT, sandbox, start, values } from "./support/sandbox.ts";
+import { brief, IS_FULL_RUN, ROOT, sandbox, start, values } from "./support/sandbox.ts";
 import { hasShared, shared } from "./support/shared.ts";
 
 const statsOf = (day) => {
@@ -14,7 +14,7 @@ const statsOf = (day) => {
     .join("")}`;
 };
 
-test.skipIf(!hasShared)("website.ts keeps each day of an API that forgets", async () => {
+test.skipIf(!hasShared || !IS_FULL_RUN)("website.ts keeps each day of an API that forgets", async () => {
   const box = await sandbox();
   let [now, down] = ["2024-01-04", "2024-01-02"];
   const api = createApi({

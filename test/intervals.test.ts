@@ -1,6 +1,6 @@
 import { cronInterval, cronTrigger, daily, every, files, hourly, model, monthly, source, task } from "daybook";
 import { expect, test } from "vitest";
-import { brief, daySource, days, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
+import { brief, daySource, days, longTest, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
 
 const HOUR = 3_600_000;
 
@@ -64,7 +64,7 @@ onEachWarehouse("time and ranges", (engine) => {
     expect(await values(daybook, "select count(*), count(distinct t) from a")).toEqual([[144, 144]]);
   });
 
-  test("a clock change neither stops the schedule nor repeats an hour", async () => {
+  longTest("a clock change neither stops the schedule nor repeats an hour", async () => {
     let nowMs = Date.parse("2023-03-11T05:00Z");
     const timetable = cronInterval("0 */2 * * *", { timezone: "America/Toronto" });
     const daybook = await (await sandbox(engine)).open(

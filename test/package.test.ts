@@ -1,11 +1,11 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect } from "vitest";
 import { until } from "./support/processes.mjs";
 import { servedAt } from "./support/projects.ts";
-import { ROOT, sandbox } from "./support/sandbox.ts";
+import { longTest, ROOT, sandbox } from "./support/sandbox.ts";
 
-test("the packed package installs small, and works from CommonJS with its types", async () => {
+longTest("the packed package installs small, and works from CommonJS with its types", async () => {
   const box = await sandbox();
   const run = (command, args, cwd = box.dir) => execFileSync(command, args, { cwd, encoding: "utf8", stdio: "pipe" });
   // From a copy with no scripts, since packing would otherwise rebuild dist/ under the other tests.

@@ -3,7 +3,7 @@ import { cronTrigger, daily, exportFile, files, http, model, monthly, pipeline, 
 import { runStep, verify, windows } from "daybook/testing";
 import { expect, test } from "vitest";
 import { check } from "../src/api/open.ts";
-import { BIN, daySource, days, NOW, onEachWarehouse, sandbox } from "./support/sandbox.ts";
+import { BIN, daySource, days, longTest, NOW, onEachWarehouse, sandbox } from "./support/sandbox.ts";
 import { throughCommandLine } from "./support/through-cli.ts";
 
 const RANGE = { from: "2024-01-01", to: "2024-01-03" };
@@ -145,10 +145,16 @@ async function judge(definition, engine) {
 test.each(PAIRS)("%s is caught by %s, and its mended twin raises nothing", async (_, rule, broken, mended) => {
   const bad = await judge(broken);
   expect(bad.findings.map((finding) => finding.rule)).toEqual(rule === "verify" ? [] : [rule]);
-  if (rule === "verify") expect((await bad.verified({ shrink: false })).ok).toBe(false);
-  const good = await judge(mended);
-  expect([good.findings, (await good.verified()).ok]).toEqual([[], true]);
+  expect((await judge(mended)).findings).toEqual([]);
 });
+
+longTest.each(PAIRS)(
+  "verify passes the mended twin of %s, and convicts what only it can",
+  async (_, rule, broken, mended) => {
+    if (rule === "verify") expect((await (await judge(broken)).verified({ shrink: false })).ok).toBe(false);
+    expect((await (await judge(mended)).verified()).ok).toBe(true);
+  },
+);
 
 test("a finding has a place and a rewrite, and a warning can be silenced", async () => {
   const sql = `select id,\n  now() as at\nfrom ${rows}`;

@@ -1,7 +1,7 @@
 import { cpSync } from "node:fs";
 import { files, hourly, model } from "daybook";
 import { describe, expect, test } from "vitest";
-import { brief, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
+import { brief, longTest, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
 import { hasShared, shared, sharedJson } from "./support/shared.ts";
 
 const NOW = "2026-10-20";
@@ -20,7 +20,7 @@ function withoutDay(box, day) {
 
 describe.skipIf(!hasShared)("outside data with known answers", () => {
   onEachWarehouse("the shared pipelines", (engine) => {
-    test.each(["in_order", "late_file", "backwards", "default_cron"])(
+    longTest.each(["in_order", "late_file", "backwards", "default_cron"])(
       "the study, %s, on the command line",
       async (name) => {
         const box = await sandbox(engine);
@@ -69,26 +69,30 @@ describe.skipIf(!hasShared)("outside data with known answers", () => {
       ]);
     });
 
-    test("late-events.ts is right on all 42 days, and a file that lands last redoes only its rows' days", async () => {
-      const box = await sandbox(engine);
-      const land = withoutDay(box, "2026-09-20");
-      const daybook = await box.openSource(file("late-events"), { now: NOW, vars: { data: box.path("data") } });
-      await daybook.run({ order: "random", seed: 5, batch: 4 });
-      land();
-      const redone = (await daybook.run()).work
-        .filter(({ step }) => step === "daily_events")
-        .map(({ start }) => start.slice(0, 10));
-      const touched = await values(
-        daybook,
-        "select distinct cast(event_at as date) from events where _interval_start = '2026-09-20T00:00:00Z' order by 1",
-      );
-      expect([redone, redone.length < 12]).toEqual([touched.flat(), true]);
-      expect(
-        Object.fromEntries(await values(daybook, "select day, n from daily_events where day >= '2026-08-20'")),
-      ).toEqual(EVENTS.distinct_events_by_event_day);
-      expect(await values(daybook, "select sum(n) from monthly_events")).toEqual([[905_819]]);
-      expect((await daybook.plan()).work).toEqual([]);
-    }, 900_000);
+    longTest(
+      "late-events.ts is right on all 42 days, and a file that lands last redoes only its rows' days",
+      async () => {
+        const box = await sandbox(engine);
+        const land = withoutDay(box, "2026-09-20");
+        const daybook = await box.openSource(file("late-events"), { now: NOW, vars: { data: box.path("data") } });
+        await daybook.run({ order: "random", seed: 5, batch: 4 });
+        land();
+        const redone = (await daybook.run()).work
+          .filter(({ step }) => step === "daily_events")
+          .map(({ start }) => start.slice(0, 10));
+        const touched = await values(
+          daybook,
+          "select distinct cast(event_at as date) from events where _interval_start = '2026-09-20T00:00:00Z' order by 1",
+        );
+        expect([redone, redone.length < 12]).toEqual([touched.flat(), true]);
+        expect(
+          Object.fromEntries(await values(daybook, "select day, n from daily_events where day >= '2026-08-20'")),
+        ).toEqual(EVENTS.distinct_events_by_event_day);
+        expect(await values(daybook, "select sum(n) from monthly_events")).toEqual([[905_819]]);
+        expect((await daybook.plan()).work).toEqual([]);
+      },
+      900_000,
+    );
 
     test("daily-reports.ts loads 75 files with three headers", async () => {
       const daybook = await (await sandbox(engine)).openSource(file("daily-reports"));
@@ -99,7 +103,7 @@ describe.skipIf(!hasShared)("outside data with known answers", () => {
     });
   });
 
-  test("events.ts is the same in every column, in any order and twice", async () => {
+  longTest("events.ts is the same in every column, in any order and twice", async () => {
     const prints = [];
     for (const way of [
       { batch: 1 },
@@ -140,7 +144,7 @@ describe.skipIf(!hasShared)("outside data with known answers", () => {
     expect(await values(daybook, "select count(*), round(sum(depth), 4) from quakes")).toEqual([[2303, 49_724.2698]]);
   });
 
-  test("verify convicts both of the study's high-water marks, and clears its interval table", async () => {
+  longTest("verify convicts both of the study's high-water marks, and clears its interval table", async () => {
     const daybook = await (await sandbox()).openSource(file("study"), { now: NOW, pipeline: "saas_daily" });
     const report = await daybook.verify({ from: "2026-09-01", to: "2026-09-03", scenario: ["newest-first"] });
     expect(report.scenarios[0].steps.map(({ ok, replay }) => [ok, replay?.length])).toEqual([
@@ -151,7 +155,7 @@ describe.skipIf(!hasShared)("outside data with known answers", () => {
     ]);
   });
 
-  test.each([
+  longTest.each([
     ["events", "2026-09-01", "2026-09-03"],
     ["late-events", "2026-09-01", "2026-09-03"],
     ["quakes", "2023-12-30T00:00", "2023-12-30T06:00"],
@@ -161,7 +165,7 @@ describe.skipIf(!hasShared)("outside data with known answers", () => {
     expect([report.ok, report.scenarios.length]).toEqual([true, 7]);
   });
 
-  test.each([
+  longTest.each([
     ["jhu-daily-reports/files/*.csv", 53_987, 0],
     ["usgs-quakes-csv/files/*.csv", 29_381, 1],
     ["usgs-quakes-json/files/*.json", 2356, 0],

@@ -1,7 +1,9 @@
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { expect, inject, test, vi } from "vitest";
 import * as bytes from "../../src/files/bytes.ts";
+import * as subscribers from "../../src/reads/subscribers.ts";
 import { sql, until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "../support/projects.ts";
 import {
@@ -10,6 +12,7 @@ import {
   daySource,
   days,
   duck,
+  IS_FULL_RUN,
   onEachWarehouse,
   ROOT,
   sandbox,
@@ -23,8 +26,9 @@ const ENDLESS =
   "select count(*) as n from generate_series(1, 999999) a (i), generate_series(1, 999999) b (j) where i + j = i * j";
 
 test("after SIGKILL at any moment, the next run ends as a clean load would", async () => {
-  const killed = await killRuns({ bin: BIN, dir: (await sandbox()).path("work"), seed: 1, kills: 25 });
-  expect(killed.load + killed.correction + killed.rebuild).toBeGreaterThanOrEqual(25);
+  const kills = IS_FULL_RUN ? 25 : 3;
+  const killed = await killRuns({ bin: BIN, dir: (await sandbox()).path("work"), seed: 1, kills });
+  expect(killed.load + killed.correction + killed.rebuild).toBeGreaterThanOrEqual(kills);
 }, 900_000);
 
 onEachWarehouse("faults", (engine) => {
@@ -89,27 +93,29 @@ onEachWarehouse("faults", (engine) => {
     expect([json.ok, json.work.length, json.audit.steps[0].loaded]).toEqual([true, 200, 100]);
   });
 
-  test("a re-run that fails after its delete shows readers the old rows throughout", async () => {
+  test("a reader never sees a re-run's delete: it gets the old rows, or on DuckDB waits its turn", async () => {
     const box = await sandbox(engine);
     box.write(FILES);
-    const steps = (checks) => ({ raw: daySource({ id: "integer" }, { checks }) });
-    const reader = await box.open(steps({}));
+    const [reader, writer] = [
+      await box.open({ raw: daySource({ id: "integer" }) }),
+      await box.open({ raw: daySource({ id: "integer" }) }),
+    ];
     await reader.run();
     box.write(days("id", { 2: [7] }));
-    const writer = await box.open(steps({}));
-    const marks = await import("../../src/reads/subscribers.ts");
+    const total = async () => (await values(reader, "select sum(id) from raw"))[0][0];
+    const seen = {};
     // This is called once the old rows are deleted and the new ones are in.
-    const spy = vi.spyOn(marks, "markReaders").mockRejectedValue(new Error("in mid-write"));
-    let isOver = false;
-    const writing = writer.run().finally(() => (isOver = true));
-    const seen = new Set();
-    while (!isOver) seen.add((await values(reader, "select sum(id) from raw"))[0][0]);
+    const spy = vi.spyOn(subscribers, "markReaders").mockImplementation(async () => {
+      seen.reading = total();
+      seen.meanwhile = await (engine === "postgres"
+        ? seen.reading
+        : Promise.race([seen.reading, sleep(500, "waiting")]));
+      throw new Error("in mid-write");
+    });
+    const { work } = await writer.run();
     spy.mockRestore();
-    expect([(await writing).work[0].error, [...seen], await values(reader, "select sum(id) from raw")]).toEqual([
-      "in mid-write",
-      [28],
-      [[28]],
-    ]);
+    expect([work[0].error, seen.meanwhile]).toEqual(["in mid-write", engine === "postgres" ? 28 : "waiting"]);
+    expect([await seen.reading, await total()]).toEqual([28, 28]);
   });
 
   test("a newer ledger is refused", async () => {

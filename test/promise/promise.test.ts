@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import * as inputs from "../../src/plan/inputs.ts";
 import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
-import { onEachWarehouse, sandbox } from "../support/sandbox.ts";
+import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 import { playHistory } from "./play.ts";
 
 const GROUP = 20;
@@ -14,7 +14,8 @@ async function play(engine, first, count) {
 }
 
 onEachWarehouse("any history ends as a clean rebuild would", (engine) => {
-  const groups = Array.from({ length: engine === "duckdb" ? 10 : 3 }, (_, group) => group * GROUP);
+  const count = { duckdb: 10, postgres: 3 }[engine];
+  const groups = Array.from({ length: IS_FULL_RUN ? count : 1 }, (_, group) => group * GROUP);
   test.each(groups)(`${GROUP} histories from seed %i`, (first) => play(engine, first, GROUP));
 });
 
@@ -29,7 +30,7 @@ describe("the property fails when a staleness rule is broken", () => {
       reopens: make(behaviour(read), read),
     }));
   };
-  test.each([
+  longTest.each([
     [
       "a changed file is not stale",
       () =>

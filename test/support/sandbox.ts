@@ -6,13 +6,17 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { daily, files, open, pipeline } from "daybook";
-import { describe, inject, onTestFinished } from "vitest";
+import { describe, inject, onTestFinished, test } from "vitest";
 import { newDatabase, sql } from "./processes.mjs";
 import { throughCommandLine } from "./through-cli.ts";
 
 export const ROOT = resolve(import.meta.dirname, "../..");
 export const BIN = join(ROOT, "dist/daybook.js");
 export const NOW = "2024-01-04T00:05:00Z";
+
+export const IS_FULL_RUN = Boolean(process.env.DAYBOOK_TEST_ALL);
+/** A test that takes many seconds, and so is left to the full run. */
+export const longTest = test.skipIf(!IS_FULL_RUN);
 
 /** Runs a suite on each real warehouse. */
 export function onEachWarehouse(name, suite) {

@@ -14,10 +14,13 @@ export default async function setup(project) {
   const absent = Object.keys(NEEDS).filter((program) => findProgram(program) === undefined);
   if (absent.length > 0 && process.env.DAYBOOK_TEST_ALL)
     throw new Error(`No suite may skip here, and these are not installed: ${absent.join(", ")}.`);
+  if (!existsSync(SHARED) && process.env.DAYBOOK_TEST_ALL)
+    throw new Error("No suite may skip here, and ../shared is not there.");
   const postgres = absent.includes("initdb") ? undefined : await startPostgres();
   project.provide("postgres", postgres?.url ?? "");
   return async () => {
     await postgres?.stop();
+    if (!process.env.DAYBOOK_TEST_ALL) console.log("Skipped, as DAYBOOK_TEST_ALL is not set: the long tests.");
     for (const program of absent) console.log(`Skipped, as ${program} is not installed: ${NEEDS[program]}.`);
     if (!existsSync(SHARED)) console.log("Skipped, as ../shared is not there: the tests on outside data.");
   };

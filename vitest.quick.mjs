@@ -1,0 +1,15 @@
+// The quick loop: the suites that need no build and no server, on DuckDB.
+import { defineConfig } from "vitest/config";
+import full from "./vitest.config.mjs";
+
+const SUITES = "planner table-store time templates validation catching-up intervals edits subtle-changes";
+
+export default defineConfig({
+  ...full,
+  test: {
+    ...full.test,
+    include: SUITES.split(" ").map((name) => `test/${name}.test.ts`),
+    globalSetup: [],
+    isolate: false,
+  },
+});
