@@ -42,7 +42,14 @@ async function plannerFor(steps, days, { now = NOW, rebuilds = [], ...options } 
     }
   }
   const ids = rebuilds.map((name) => [compiled.steps.get(name).id, "its key changed"]);
-  const snapshot = { pipeline: compiled, ledger, inputs, rebuilds: new Map(ids), goneOwners: new Set(["gone"]) };
+  const snapshot = {
+    pipeline: compiled,
+    ledger,
+    inputs,
+    rebuilds: new Map(ids),
+    earlier: new Map(),
+    goneOwners: new Set(["gone"]),
+  };
   return { planner: new Planner({ ...snapshot, nowMs: Date.parse(now) }), step: (name) => compiled.steps.get(name) };
 }
 

@@ -83,6 +83,6 @@ test("only a value that opens a path may leave its folder", () => {
 
 test("comments and spacing are no part of a definition, but strings are", () => {
   const plain = essenceOf("select 'a b' from {{ ref('x') }}", true);
-  expect(essenceOf(`-- why\nselect  'a b' {# c #}\n from /* d */ {{ref("x")}};`, true)).toBe(plain);
-  expect(essenceOf("select 'a  b' from {{ ref('x') }}", true)).not.toBe(plain);
+  expect(essenceOf(`-- why\nselect  'a b' {# c #}\n from /* d */ {{ref("x")}};`, true)).toEqual(plain);
+  expect(essenceOf("select 'a  b' from {{ ref('x') }}", true)).not.toEqual(plain);
 });

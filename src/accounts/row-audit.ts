@@ -3,10 +3,10 @@ import type { LoadedFiles } from "../engines/staged-files.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
-import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
+import { inIntervals } from "../sql/clauses.ts";
 import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
-import { asOneInterval, rowsByInterval } from "../tables/checksums.ts";
+import { asOneInterval, fingerprintOfRow, rowsByInterval } from "../tables/checksums.ts";
 import { aligned, type StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
@@ -71,7 +71,7 @@ export class RowAudit {
         });
     }
     if (stored === undefined || byRow.length === 0) return;
-    const list = rowList(stored.columns);
+    const list = `${fingerprintOfRow(connection.dialect, stored.columns)} as _daybook_print, ${INTERVAL_COLUMN}`;
     const where = inIntervals(connection.dialect, byRow);
     const total = (amount: string): string => `cast(sum(${amount}) as bigint)`;
     const found = await connection.rows<Difference>(
@@ -81,7 +81,7 @@ export class RowAudit {
        from (select ${INTERVAL_COLUMN}, sum(_daybook_came) as came, sum(1 - _daybook_came) as held from (
            select ${list}, 1 as _daybook_came from (${aligned(connection, rows, stored.columns)}) f where ${where}
            union all select ${list}, 0 from ${this.table} t where ${where}) b
-         group by ${nameList([...stored.columns, INTERVAL_COLUMN])}) g
+         group by _daybook_print, ${INTERVAL_COLUMN}) g
        group by ${INTERVAL_COLUMN}`,
     );
     this.differences.push(...found);

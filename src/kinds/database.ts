@@ -9,7 +9,7 @@ import { Template } from "../project/template/template.ts";
 import { sqlOf } from "../tables/select/relations.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { defineKind } from "./kind.ts";
-import { exactlyOne, FROM_ORIGIN, originTraits, sqlTemplateOf, templatesIn } from "./shared-options.ts";
+import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, sqlTemplateOf, templatesIn } from "./shared-options.ts";
 
 export interface DatabaseOptions<Name extends string = string> extends ExtractOptions<Name>, SqlOptions {
   /** A `postgres://` URL, as a template: "{{ env_var('ORDERS_URL') }}". */
@@ -31,6 +31,7 @@ export function database<const Name extends string = never>(options: DatabaseOpt
 
 defineKind("database", {
   options: is.options({ url: is.text }, { ...FROM_ORIGIN, sql: is.text, file: is.text, history: is.flag }),
+  kept: [...KEPT_FOR_FILES, "sql", "file"],
   compile(options, context): StepTraits {
     exactlyOne(options, ["sql", "file"]);
     const templates = { sql: sqlTemplateOf(options, context), access: templatesIn(context, "url", options.url) };

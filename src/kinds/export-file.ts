@@ -14,7 +14,7 @@ import { claimAndCommit } from "./execution/claims.ts";
 import type { Outcome } from "./execution/commit.ts";
 import type { Execution } from "./execution/execution.ts";
 import { defineKind } from "./kind.ts";
-import { checksOf, exactlyOne, FORMAT, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
+import { checksOf, exactlyOne, FORMAT, KEPT_FOR_SQL, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
 export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
   /** A template of the interval's file. Its ending gives the format, and `.gz` compresses it. */
@@ -62,6 +62,7 @@ async function exportInterval(execution: Execution, interval: Interval, options:
 
 defineKind("exportFile", {
   options: is.options({ path: is.text }, { ...SELECTING, format: FORMAT, escapeFormulas: is.flag }),
+  kept: [...KEPT_FOR_SQL, "path", "format", "escapeFormulas"],
   compile(options, context): StepTraits {
     exactlyOne(options, ["sql", "file"]);
     const { path, format, escapeFormulas, file } = options;

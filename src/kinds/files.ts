@@ -3,7 +3,7 @@ import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { defineKind } from "./kind.ts";
-import { ANY_SOURCE, sourceTraits, templateOf } from "./shared-options.ts";
+import { ANY_SOURCE, KEPT_FOR_FILES, sourceTraits, templateOf } from "./shared-options.ts";
 
 export interface FilesOptions<Name extends string = string> extends SourceStepOptions<Name> {
   /** The interval's files: a template that may hold a glob, relative to the pipeline's file. */
@@ -31,6 +31,7 @@ export function files<const Name extends string = never>(options: FilesOptions<N
 
 defineKind("files", {
   options: is.options({ path: is.text }, { ...ANY_SOURCE, history: is.text, marker: is.text, grace: is.duration }),
+  kept: KEPT_FOR_FILES,
   compile(options, context): StepTraits {
     const { path, history, marker, grace, recheck } = options;
     const templates = {

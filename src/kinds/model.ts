@@ -7,7 +7,7 @@ import type { Keying, StepTraits } from "../project/step.ts";
 import { quoteName } from "../sql/text.ts";
 import { runSql } from "./execution/run-sql.ts";
 import { defineKind } from "./kind.ts";
-import { checksOf, exactlyOne, SELECTING, sqlTemplateOf } from "./shared-options.ts";
+import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 
 export interface ModelOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
   /** The column or columns of which the table holds one row each. NULL equals NULL. */
@@ -91,6 +91,7 @@ defineKind("model", {
       dependsOnPast: is.flag,
     },
   ),
+  kept: [...KEPT_FOR_SQL, "time", "ties", "dependsOnPast"],
   compile(options, context): StepTraits {
     checkModel(options);
     return {

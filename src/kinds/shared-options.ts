@@ -142,3 +142,6 @@ export function originTraits(
     concurrency,
   };
 }
+
+export const KEPT_FOR_FILES: readonly string[] = [...Object.keys(READING), "time", "checks"];
+export const KEPT_FOR_SQL: readonly string[] = ["sql", "file", "checks", "dependsOn"];

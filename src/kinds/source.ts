@@ -11,7 +11,7 @@ import type { Execution } from "./execution/execution.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { contextOf, logStack } from "./execution/run-context.ts";
 import { defineKind } from "./kind.ts";
-import { FROM_ORIGIN, originTraits } from "./shared-options.ts";
+import { FROM_ORIGIN, KEPT_FOR_FILES, originTraits } from "./shared-options.ts";
 
 export interface SourceOptions<Name extends string = string> extends ExtractOptions<Name> {
   /** Yields the interval's rows as objects, singly or in arrays. */
@@ -78,6 +78,7 @@ async function saveYielded(
 
 defineKind("source", {
   options: is.options({ read: is.action }, { ...FROM_ORIGIN, history: is.flag }),
+  kept: KEPT_FOR_FILES,
   compile: (options, context) => ({
     ...originTraits(options, "jsonl", {}, context),
     hasHistory: options.history,

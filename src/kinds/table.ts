@@ -6,7 +6,16 @@ import type { StepTraits } from "../project/step.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { runSql } from "./execution/run-sql.ts";
 import { defineKind } from "./kind.ts";
-import { checksOf, exactlyOne, READING, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
+import {
+  checksOf,
+  exactlyOne,
+  KEPT_FOR_FILES,
+  KEPT_FOR_SQL,
+  READING,
+  SELECTING,
+  sqlTemplateOf,
+  templateOf,
+} from "./shared-options.ts";
 
 export interface TableOptions<Name extends string = string>
   extends StepOptions<Name>,
@@ -30,6 +39,7 @@ export function table<const Name extends string = never>(options: TableOptions<N
 
 defineKind("table", {
   options: is.options({}, { ...SELECTING, ...READING, path: is.text }),
+  kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES],
   compile(options, context): StepTraits {
     exactlyOne(options, ["sql", "file", "path"]);
     const { path, format, file } = options;

@@ -24,6 +24,7 @@ export function task<const Name extends string = never>(options: TaskOptions<Nam
 
 defineKind("task", {
   options: is.options({ run: is.action }, EVERY_STEP),
+  kept: [],
   compile: () => ({ grain: "interval", output: "none", templates: {}, runsFunction: true }),
   perform: (execution, cells, { run }) =>
     claimAndCommit(execution, cells, async ({ interval }) => {

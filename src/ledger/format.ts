@@ -2,7 +2,8 @@ import { FatalError } from "../errors.ts";
 import type { LedgerConnection } from "./connection.ts";
 
 export const LEDGER_SCHEMA = "_daybook";
-const LEDGER_FORMAT = 1;
+const LEDGER_FORMAT = 2;
+const LEDGER_TABLES: readonly string[] = ["format", "pipelines", "steps", "notes", "intervals", "attempts"];
 
 /** Must run inside a transaction. */
 export async function createLedger(connection: LedgerConnection): Promise<void> {
@@ -21,10 +22,16 @@ export async function createLedger(connection: LedgerConnection): Promise<void> 
       pipeline varchar not null, step varchar not null, start_ms bigint not null,
       state varchar not null, version bigint not null, at_ms bigint not null, attempt varchar not null)`;
   const lookUp = ["pipeline", "step", "start_ms"];
-  const indexes = [
-    ...connection.dialect.indexes(`${schema}.intervals`, [lookUp, ["pipeline", "version"]]),
-    ...connection.dialect.indexes(`${schema}.attempts`, [lookUp]),
-  ];
+  const lookUps: Record<string, string[][]> = { intervals: [lookUp, ["pipeline", "version"]], attempts: [lookUp] };
+  const indexes = LEDGER_TABLES.flatMap((table) => [
+    ...connection.dialect.readyForChanges(`${schema}.${table}`),
+    ...(lookUps[table] ?? []).flatMap((names) =>
+      connection.dialect.index(
+        `${schema}.${table}`,
+        names.map((name) => ({ name, type: "" })),
+      ),
+    ),
+  ]);
   await connection.run([tables, ...indexes].join(";\n"));
 }
 
@@ -41,7 +48,7 @@ export async function checkFormat(connection: LedgerConnection, label: string): 
       return [];
     });
   const version = rows.length === 1 ? Number(rows[0]?.version) : Number.NaN;
-  if (version === LEDGER_FORMAT) return;
+  if (version >= 1 && version <= LEDGER_FORMAT) return;
   if (version > LEDGER_FORMAT) {
     throw unusable(
       label,
@@ -54,4 +61,19 @@ export async function checkFormat(connection: LedgerConnection, label: string): 
     "has a schema _daybook that is not a whole Daybook ledger",
     "Restore it from a backup, or name another --warehouse.",
   );
+}
+
+export async function isOlderFormat(connection: LedgerConnection): Promise<boolean> {
+  const [row] = await connection.rows<{ version: number }>(`select version from ${connection.ledgerSchema}.format`);
+  return (row?.version ?? LEDGER_FORMAT) < LEDGER_FORMAT;
+}
+
+/**
+ * Format 1 to 2, inside the transaction of the first write. Format 2 only adds fields, so no row is converted here:
+ * `upgrade.ts` renames definitions as their pipelines are loaded, and old digests give way as intervals are redone.
+ */
+export async function migrate(connection: LedgerConnection): Promise<void> {
+  const { dialect, ledgerSchema } = connection;
+  const statements = LEDGER_TABLES.flatMap((table) => dialect.readyForChanges(`${ledgerSchema}.${table}`));
+  await connection.run([...statements, `update ${ledgerSchema}.format set version = ${LEDGER_FORMAT}`].join(";\n"));
 }

@@ -63,10 +63,19 @@ export interface ReadRecord {
   readonly isIndirect?: boolean | undefined;
 }
 
+/** Enough of a definition to compile it again: its SQL, the options that decide its rows, and the vars that they use. */
+export interface DefinitionSource {
+  readonly kind: string;
+  readonly options: Readonly<Record<string, unknown>>;
+  readonly vars: Readonly<Record<string, unknown>>;
+}
+
 /** What a definition reads. Writers go by this, not by the pipeline's file, which may have lost the step. */
 export interface Subscription {
   readonly zone: string;
   readonly reads: readonly ReadRecord[];
+  /** Absent for a function, and from format 1. */
+  readonly source?: DefinitionSource | undefined;
 }
 
 export interface StepRecord {

@@ -1,12 +1,15 @@
 import { cached, chunks } from "../collections.ts";
+import { present } from "../errors.ts";
 import { redact } from "../secrets.ts";
 import { quoteText } from "../sql/text.ts";
 import type { Interval } from "../time/interval.ts";
 import type { LedgerConnection } from "./connection.ts";
 import { LedgerEdit } from "./edit.ts";
+import { isOlderFormat, migrate } from "./format.ts";
 import { Ledger } from "./ledger.ts";
 import type { Attempt, Entry, StepRecord } from "./records.ts";
-import { parseStoredName, storedName } from "./step-id.ts";
+import { parseStoredName, type StepId, storedName } from "./step-id.ts";
+import { type DefinitionHashes, renameFormat1Definitions } from "./upgrade.ts";
 
 interface Stamp {
   /** Counts commits. */
@@ -34,7 +37,13 @@ export class LedgerStore {
   private readonly pipeline: string;
   private readonly mine: string;
 
-  constructor(pipeline: string) {
+  private readonly steps: readonly DefinitionHashes[];
+  /** Steps whose entries differ in memory from what is stored, until the next write. */
+  private renamed: readonly StepId[] = [];
+  private isMigrated = false;
+
+  constructor(pipeline: string, steps: readonly DefinitionHashes[]) {
+    this.steps = steps;
     this.pipeline = pipeline;
     this.mine = `pipeline = ${quoteText(pipeline)}`;
   }
@@ -59,14 +68,22 @@ export class LedgerStore {
    * turns, so `action` sees the ledger as it really is, and a stalled writer finds that it has been overtaken.
    */
   async transact<T>(connection: LedgerConnection, action: (edit: LedgerEdit) => Promise<T>): Promise<T> {
+    const mustMigrate = !this.isMigrated && (await isOlderFormat(connection));
     const [result, edit, stamp] = await connection.transaction(async () => {
+      if (mustMigrate) await migrate(connection);
       const taken = await this.takeTurn(connection);
       await this.catchUp(connection, { ...taken, version: taken.version - 1 });
       const changes = new LedgerEdit(this.ledger, this.runId);
+      for (const id of this.renamed) {
+        changes.records.set(id, present(this.ledger.records.get(id), "the step's record"));
+        for (const entry of this.ledger.entriesOf(id).values()) changes.put(id, entry);
+      }
       const value = await action(changes);
       for (const observer of this.observers) observer.beforeWrite?.(changes);
       return [value, changes, await this.write(connection, changes, taken)] as const;
     });
+    this.isMigrated = true;
+    this.renamed = [];
     this.apply(edit);
     this.stamp = stamp;
     for (const observer of this.observers) observer.afterCommit?.(edit);
@@ -132,6 +149,7 @@ export class LedgerStore {
         for (const entry of JSON.parse(`[${text}]`) as Entry[]) ledger.put(id, entry);
       }
     }
+    this.renamed = renameFormat1Definitions(ledger, this.steps);
     this.ledger = ledger;
     this.stamp = stamp;
   }

@@ -18,6 +18,8 @@ export interface Snapshot extends StateContext {
   readonly inputs: Inputs;
   /** Steps whose tables must be built afresh, and why. Their cells are those of the new table. */
   readonly rebuilds: ReadonlyMap<StepId, string>;
+  /** The earlier definitions that the ledger keeps, by their hashes. An error says why one no longer compiles. */
+  readonly earlier: ReadonlyMap<StepId, ReadonlyMap<string, Step | Error>>;
 }
 
 /** One interval of one step. */
@@ -128,9 +130,9 @@ export class Planner {
     return cached(cells, index, () => (this.isOwed(step, index) ? this.judge(step, index) : undefined));
   }
 
-  obstacleTo(step: Step, index: number): Obstacle | undefined {
+  obstacleTo(step: Step, index: number, reads: readonly Read[] = step.reads): Obstacle | undefined {
     let worst: Obstacle | undefined;
-    for (const read of step.reads) worst = worse(worst, this.obstacleOf(step, index, read));
+    for (const read of reads) worst = worse(worst, this.obstacleOf(step, index, read));
     return worst;
   }
 

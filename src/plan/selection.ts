@@ -4,8 +4,12 @@ import { intervalAt, type Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { OPENING } from "../time/grid.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
+import { type Redo, redoOf } from "./definitions.ts";
 import { type Cell, type Planner, replacements } from "./planner.ts";
 import { type Request, reasonToRun } from "./request.ts";
+
+/** An interval that a command wants run. Its `reason` says why. */
+export interface Work extends Cell, Redo {}
 
 /** Which intervals are one command's business: those asked for, those that it made stale, and those of a rebuild. */
 export class Selection {
@@ -61,7 +65,7 @@ export class Selection {
   }
 
   /** The cell with the reason to run it, if there is one. Flags such as --force reach only what was asked for. */
-  wanted(planner: Planner, cell: Cell | undefined): Cell | undefined {
+  wanted(planner: Planner, cell: Cell | undefined): Work | undefined {
     if (cell === undefined) return undefined;
     const { step, interval, index } = cell;
     const isAsked = this.isAskedFor(step) && (index === OPENING || startsInside(interval, this.request.range));
@@ -69,13 +73,12 @@ export class Selection {
       isAsked ||
       this.reopened.get(planner.idOf(step))?.has(interval.startMs) ||
       planner.replacedBy(step, interval).length > 0;
-    const reason = isOurs
-      ? reasonToRun(cell, isAsked ? this.request : { range: this.request.range }, planner.snapshot.nowMs)
-      : undefined;
-    return reason === undefined ? undefined : { ...cell, reason };
+    const request = isAsked ? this.request : { range: this.request.range };
+    const reason = isOurs ? reasonToRun(cell, request, planner.snapshot.nowMs) : undefined;
+    return reason === undefined ? undefined : { ...cell, ...redoOf(planner.snapshot, cell, request), reason };
   }
 
-  cellsOf(planner: Planner, step: Step): Cell[] {
+  cellsOf(planner: Planner, step: Step): Work[] {
     return this.indexesOf(planner, step).flatMap((index) => this.wanted(planner, planner.cell(step, index)) ?? []);
   }
 

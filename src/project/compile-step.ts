@@ -1,12 +1,12 @@
 import { present, refusal, within, withinAsync } from "../errors.ts";
-import type { ReadRecord } from "../ledger/records.ts";
+import type { DefinitionSource, ReadRecord } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
 import { pastRead } from "../reads/past.ts";
 import type { Mention, Read } from "../reads/read.ts";
 import { readFrom, sameRead } from "../reads/registry.ts";
 import type { Grid } from "../time/grid.ts";
 import { type AnalysedSql, analyse, type Parser } from "./analysis.ts";
-import { definingTemplates, definitionOf } from "./definition.ts";
+import { definingTemplates, definitionOf, format1DefinitionOf, sourceOf } from "./definition.ts";
 import type { Kinds } from "./kind.ts";
 import type { StepSpec } from "./options.ts";
 import { needAllowance, orderingRead, readOf, readsItselfUnbounded, type StepsByName, traitsNamed } from "./reads.ts";
@@ -101,7 +101,7 @@ function checkAccounts({ accountsFor }: StepDraft, steps: StepsByName): void {
 }
 
 /** Finds what a step reads among the others, and analyses its SQL. */
-export async function linkStep(draft: StepDraft, steps: StepsByName, parser: Parser): Promise<Step> {
+export async function linkStep(draft: StepDraft, steps: StepsByName, { parser, kinds }: Toolkit): Promise<Step> {
   const context = templateContext(draft, draft.grid.at(0));
   const { sql, path, history, marker, access = [], checks = new Map<string, Template>() } = draft.templates;
   const varsOf = (template: Template | undefined, given: TemplateContext = context): string[] =>
@@ -109,7 +109,6 @@ export async function linkStep(draft: StepDraft, steps: StepsByName, parser: Par
   const otherVars = [
     ...[path, marker, ...access].flatMap((template) => varsOf(template)),
     ...within("`history`", () => varsOf(history, { ...context, interval: undefined })),
-    ...[...checks.values()].flatMap((check) => check.scan.vars),
   ];
   // An origin's SQL runs there, so it cannot read other steps.
   const found = sql === undefined ? { mentions: [], vars: [] } : mentionsIn(sql, context, draft.origin === undefined);
@@ -128,8 +127,33 @@ export async function linkStep(draft: StepDraft, steps: StepsByName, parser: Par
     sql: sql && (await analyse(sql, context, parser)),
     checks: analysed,
   };
-  const vars = [
-    ...new Set([...found.vars, ...definingTemplates(draft).flatMap((template) => varsOf(template))]),
-  ].sort();
-  return { ...step, varsUsed: [...vars, ...otherVars], definition: definitionOf(step, vars) };
+  const vars = { sql: found.vars, others: definingTemplates(draft).flatMap((template) => varsOf(template)) };
+  const checkVars = [...checks.values()].flatMap((check) => mentionsIn(check, context, true).vars);
+  return {
+    ...step,
+    varsUsed: [...vars.sql, ...vars.others, ...checkVars, ...otherVars],
+    definition: definitionOf(step, vars),
+    format1Definition: format1DefinitionOf(step, vars),
+    source: sourceOf(step, kinds.get(draft.kind)?.kept ?? [], [
+      ...vars.sql,
+      ...(draft.origin ? [] : vars.others),
+      ...checkVars,
+    ]),
+  };
+}
+
+/** Compiles a step with the options and vars that the ledger kept of an earlier definition. */
+export async function compileEarlier(
+  step: Step,
+  definition: string,
+  source: DefinitionSource,
+  steps: StepsByName,
+  toolkit: Toolkit,
+): Promise<Step> {
+  const { kept } = present(toolkit.kinds.get(step.kind), "the step's kind");
+  const current = Object.fromEntries(Object.entries(step.options).filter(([name]) => !kept.includes(name)));
+  const spec = { kind: step.kind, options: { ...current, ...source.options } } as StepSpec;
+  const pipeline = { ...step.pipeline, vars: { ...step.pipeline.vars, ...(source.vars as PipelineSettings["vars"]) } };
+  const earlier = await linkStep(draftStep(pipeline, step.name, spec, step.grid, toolkit), steps, toolkit);
+  return { ...earlier, definition, isEarlier: true };
 }

@@ -6,7 +6,7 @@ import { FOREVER_MS, formatInstant } from "../time/interval.ts";
 import { endingMs, parseMoment } from "../time/range.ts";
 import { cronInterval, type Timetable } from "../time/timetable.ts";
 import { zoneNamed } from "../time/zone.ts";
-import { draftStep, linkStep, type StepDraft, type Toolkit } from "./compile-step.ts";
+import { compileEarlier, draftStep, linkStep, type StepDraft, type Toolkit } from "./compile-step.ts";
 import { inDependencyOrder } from "./graph.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
 import type { Pipeline, PipelineSettings, Step } from "./step.ts";
@@ -92,7 +92,13 @@ export async function compile(spec: PipelineSpec, options: CompileOptions): Prom
   }
   const steps = new Map<string, Step>();
   for (const [name, draft] of drafts)
-    steps.set(name, await withinAsync(placeOf(name), () => linkStep(draft, drafts, options.parser)));
+    steps.set(name, await withinAsync(placeOf(name), () => linkStep(draft, drafts, options)));
   within(subject, () => checkTableNames(steps.values()));
-  return { ...settings, spec, grid, steps: within(subject, () => inDependencyOrder(steps)) };
+  return {
+    ...settings,
+    spec,
+    grid,
+    steps: within(subject, () => inDependencyOrder(steps)),
+    recompile: (step, definition, source) => compileEarlier(step, definition, source, drafts, options),
+  };
 }

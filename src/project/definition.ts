@@ -1,27 +1,53 @@
+import type { DefinitionSource } from "../ledger/records.ts";
+import type { Mention } from "../reads/read.ts";
+import { redact } from "../secrets.ts";
+import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
-import type { Step, StepTraits } from "./step.ts";
-import { essenceOf } from "./template/scan.ts";
+import type { Interval } from "../time/interval.ts";
+import { type Step, type StepTraits, templateContext } from "./step.ts";
+import { asSql } from "./template/escape.ts";
+import { essenceOf, format1EssenceOf } from "./template/scan.ts";
 import type { Template } from "./template/template.ts";
 
 /** A step before its definition is worked out. */
-export type LinkedStep = Omit<Step, "definition" | "varsUsed">;
+export type LinkedStep = Omit<Step, "definition" | "format1Definition" | "varsUsed" | "source">;
 
 /** The templates besides its SQL that decide a step's result. Where a copy is saved does not change its rows. */
 export function definingTemplates({ templates, origin }: StepTraits): Template[] {
   return [origin === undefined ? (templates.path ?? []) : [], templates.defining ?? []].flat();
 }
 
-/** A hash of all that decides a step's rows. `vars` names those that its defining templates use. */
-export function definitionOf(step: LinkedStep, vars: readonly string[]): string {
-  const { reading, templates, pipeline } = step;
-  const definition = {
-    kind: step.kind,
-    sql: templates.sql && essenceOf(templates.sql.source, true),
-    templates: definingTemplates(step).map((template) => essenceOf(template.source, false)),
-    vars: vars.map((name) => [
-      name,
-      Array.isArray(pipeline.vars[name]) ? pipeline.vars[name] : String(pipeline.vars[name]),
-    ]),
+/** Any two ways to print a time give different text for one of these. They are the same whatever the step's `start`. */
+const PROBES: readonly Interval[] = [
+  { startMs: Date.UTC(2001, 1, 3, 4, 5, 6), endMs: Date.UTC(2007, 7, 9, 10, 11, 12) },
+  { startMs: Date.UTC(2023, 11, 31, 23, 58, 57), endMs: Date.UTC(2025, 9, 27, 13, 47, 36, 123) },
+];
+
+function typedVars({ pipeline }: LinkedStep, names: readonly string[]): unknown[] {
+  return names.map((name) => [name, pipeline.vars[name]]);
+}
+
+/**
+ * The SQL that a template gives, less comments and spacing. If what it gives depends on the environment, or on more than
+ * how the interval is printed, no sample can stand for it, and the template itself does, with its vars.
+ */
+function whatRuns(step: LinkedStep, template: Template, vars: readonly string[]): unknown {
+  const { isUniform, names } = template.scan;
+  if (!isUniform || names.has("env_var")) return [essenceOf(template.source, true), typedVars(step, vars)];
+  const relation = ({ call, step: name, by, lookback }: Mention): string =>
+    quoteName(JSON.stringify([call, name, by, lookback]));
+  return PROBES.flatMap((probe) =>
+    [false, true].map((isIncremental) =>
+      tokenize(asSql(template.render({ ...templateContext(step, probe), isIncremental, relation })))
+        .filter(isSignificant)
+        .map(({ text }) => text),
+    ),
+  );
+}
+
+function definingOptions(step: LinkedStep): Record<string, unknown> {
+  const { reading } = step;
+  return {
     zone: step.grid.zone.name,
     reading: reading && {
       ...reading,
@@ -33,5 +59,60 @@ export function definitionOf(step: LinkedStep, vars: readonly string[]): string 
     ...step.identity,
     version: step.options.version?.toString(),
   };
+}
+
+/** The vars that a step's SQL uses, and those that its other defining templates do. */
+export interface DefiningVars {
+  readonly sql: readonly string[];
+  readonly others: readonly string[];
+}
+
+const sorted = (names: readonly string[]): string[] => [...new Set(names)].sort();
+
+/** A hash of all that decides a step's rows. */
+export function definitionOf(step: LinkedStep, vars: DefiningVars): string {
+  const { sql } = step.templates;
+  const templates = definingTemplates(step).map((template) => essenceOf(template.source, false));
+  return shortHash(
+    JSON.stringify([
+      step.kind,
+      sql && whatRuns(step, sql, sorted(vars.sql)),
+      templates,
+      typedVars(step, sorted(vars.others)),
+      definingOptions(step),
+    ]),
+  );
+}
+
+/** The hash that ledger format 1 has for the same step. It must never change. */
+export function format1DefinitionOf(step: LinkedStep, vars: DefiningVars): string {
+  const { templates, pipeline } = step;
+  const definition = {
+    kind: step.kind,
+    sql: templates.sql && format1EssenceOf(templates.sql.source, true),
+    templates: definingTemplates(step).map((template) => format1EssenceOf(template.source, false)),
+    vars: sorted([...vars.sql, ...vars.others]).map((name) => [
+      name,
+      Array.isArray(pipeline.vars[name]) ? pipeline.vars[name] : String(pipeline.vars[name]),
+    ]),
+    ...definingOptions(step),
+  };
   return shortHash(JSON.stringify(definition));
+}
+
+/** What the ledger keeps, so that an interval can be redone by this definition after an edit. */
+export function sourceOf(
+  step: LinkedStep,
+  kept: readonly string[],
+  vars: readonly string[],
+): DefinitionSource | undefined {
+  const given = { ...step.options, sql: step.templates.sql?.source, file: undefined };
+  const options = Object.fromEntries(Object.entries(given).filter(([name]) => kept.includes(name)));
+  const text = JSON.stringify({
+    kind: step.kind,
+    options,
+    vars: Object.fromEntries(sorted(vars).map((name) => [name, step.pipeline.vars[name]])),
+  });
+  // A URL with a password in it must not be stored.
+  return kept.length === 0 || redact(text, []) !== text ? undefined : (JSON.parse(text) as DefinitionSource);
 }

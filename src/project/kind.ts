@@ -13,6 +13,11 @@ export interface CompileContext {
 /** The part of a kind of step that needs no warehouse. `kinds/kind.ts` has the rest. */
 export interface KindCompiler<Options = StepOptions> {
   readonly options: Schema;
+  /**
+   * The options that the ledger keeps with a definition. An interval that is redone after an edit takes these as they were,
+   * and the rest as they are. None may hold a credential. With none, it is redone by the current definition.
+   */
+  readonly kept: readonly string[];
   /** Refuses options that do not go together. */
   compile(options: Options, context: CompileContext): StepTraits;
 }

@@ -1,3 +1,4 @@
+import type { DefinitionSource } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Read } from "../reads/read.ts";
 import type { Duration } from "../time/duration.ts";
@@ -118,6 +119,10 @@ export interface Step extends StepTraits {
   readonly varsUsed: readonly string[];
   /** A hash of all that decides its rows. */
   readonly definition: string;
+  readonly format1Definition: string;
+  readonly source: DefinitionSource | undefined;
+  /** It is an earlier definition of the step, compiled from the ledger. */
+  readonly isEarlier?: boolean;
 }
 
 export interface Pipeline extends PipelineSettings {
@@ -125,6 +130,8 @@ export interface Pipeline extends PipelineSettings {
   readonly grid: Grid;
   /** Each step comes after those that it reads. */
   readonly steps: ReadonlyMap<string, Step>;
+  /** A step as an earlier definition had it. */
+  recompile(step: Step, definition: string, source: DefinitionSource): Promise<Step>;
 }
 
 export function isWhole(step: StepTraits): boolean {

@@ -2,8 +2,7 @@ import { setMaxListeners } from "node:events";
 import { releaseClaims } from "../kinds/execution/claims.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import { NOTES } from "../ledger/notes.ts";
-import type { Cell } from "../plan/planner.ts";
-import { Selection } from "../plan/selection.ts";
+import { Selection, type Work } from "../plan/selection.ts";
 import { heldWork, type IsSpent, runnableWork } from "../plan/work.ts";
 import type { Step } from "../project/step.ts";
 import { Journal } from "./report/journal.ts";
@@ -44,7 +43,7 @@ export class Run {
     );
   };
 
-  runnable(step: Step, selection: Selection = this.selection): Cell[] {
+  runnable(step: Step, selection: Selection = this.selection): Work[] {
     return runnableWork(this.snapshot.planner(), selection, step, this.isSpent);
   }
 

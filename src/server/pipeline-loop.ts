@@ -74,13 +74,13 @@ export class PipelineLoop {
   /** The states as of now, from memory: the page and the metrics cost the warehouse nothing. */
   view(): Planner {
     const { pipeline, store, warehouse, clock } = this.deployment;
-    const { inputs, rebuilds } = this.snapshot;
+    const { inputs, rebuilds, earlier } = this.snapshot;
     if (this.viewed?.of !== this.revision) {
       // The planner takes this process's own claims for interrupted work. The page must show them as running.
       const goneOwners = new Set([...this.snapshot.goneOwners].filter((owner) => owner !== warehouse.owner));
       this.viewed = {
         of: this.revision,
-        planner: new Planner({ pipeline, ledger: store.ledger, inputs, rebuilds, goneOwners, nowMs: clock() }),
+        planner: new Planner({ pipeline, ledger: store.ledger, inputs, rebuilds, earlier, goneOwners, nowMs: clock() }),
       };
     }
     return this.viewed.planner;

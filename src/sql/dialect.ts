@@ -3,7 +3,7 @@ import type { Column } from "./columns.ts";
 
 /** Where engines differ in SQL. Types go by DuckDB's names everywhere. */
 export interface Dialect {
-  /** Names the engine and the version of its hash, so that only like digests are compared. */
+  /** Names the engine and the version of its fingerprint, so that only like digests are compared. */
   readonly digestKind: string;
   /** Joins the SELECTs of a grouped commit. */
   readonly unionAll: string;
@@ -18,10 +18,16 @@ export interface Dialect {
   instant(ms: number): string;
   /** An instant's milliseconds since 1970, rounded down. */
   epochMs(instant: string): string;
-  /** An aggregate: a checksum of rows, as text, which neither their order nor NULLs need change. Compare counts too. */
-  digest(columns: readonly Column[]): string;
-  /** Statements that index a new table. */
-  indexes(table: string, columnLists: readonly (readonly string[])[]): string[];
+  /** 128 bits for a row, which differ for any two rows that a query could tell apart. Nothing else may say "unchanged". */
+  fingerprint(columns: readonly Column[]): string;
+  /** An aggregate: the sum of a column of fingerprints, as the digits of a whole number. */
+  sumOfFingerprints(fingerprint: string): string;
+  /** An aggregate: the checksum that ledger format 1 stored. */
+  readonly format1Digest: { readonly kind: string; of(columns: readonly Column[]): string };
+  /** Statements that index a table, where the engine gains by that. */
+  index(table: string, columns: readonly Column[]): string[];
+  /** Statements that let a table's rows be updated and deleted, whatever else is set up in the database. */
+  readyForChanges(table: string): string[];
 }
 
 /** The same dialect, with its instants written for a person. */

@@ -3,10 +3,11 @@ import { rebuiltCause } from "../ledger/causes.ts";
 import type { Cause } from "../ledger/records.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet, ValueChange } from "../reads/read.ts";
-import { instantOf, nameList, rowList } from "../sql/clauses.ts";
+import { instantOf } from "../sql/clauses.ts";
 import { type Column, columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
+import { fingerprintOfRow } from "./checksums.ts";
 
 /** What a write did to a table. */
 export interface Delta {
@@ -33,14 +34,15 @@ interface Counted {
 
 /** Counts the rows that really changed, by the interval that wrote them and by `bucket`. */
 async function count(connection: Connection, delta: Delta, bucket: string | undefined): Promise<Counted[]> {
-  const signed = (select: string, sign: number): string => `select *, ${sign} as _daybook_net from (${select}) s`;
+  const print = delta.removed.length === 0 ? "0" : fingerprintOfRow(connection.dialect, delta.columns);
+  const signed = (select: string, sign: number): string =>
+    `select ${print} as _daybook_print, ${bucket ?? "0"} as _daybook_bucket, ${INTERVAL_COLUMN}, ${sign} as _daybook_net from (${select}) s`;
   const all = [signed(delta.added, 1), ...delta.removed.map((select) => signed(select, -1))].join(" union all ");
   // A `by` reader does not care which interval delivered a row, so the same row from another is no change to it.
-  const identity = bucket === undefined ? rowList(delta.columns) : nameList(delta.columns);
-  const net = `select ${nameList(delta.columns)}, max(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN}, sum(_daybook_net) as _daybook_net
-    from (${all}) a group by ${identity} having sum(_daybook_net) <> 0`;
+  const net = `select _daybook_bucket, max(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN}, sum(_daybook_net) as _daybook_net from (${all}) a
+  group by _daybook_print, _daybook_bucket${bucket === undefined ? `, ${INTERVAL_COLUMN}` : ""} having sum(_daybook_net) <> 0`;
   return connection.rows<Counted>(
-    `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at, ${bucket ?? "0"} as bucket,
+    `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at, _daybook_bucket as bucket,
        cast(sum(greatest(_daybook_net, 0)) as bigint) as added, cast(sum(greatest(-_daybook_net, 0)) as bigint) as removed
      from (${delta.removed.length === 0 ? all : net}) n group by 1, 2`,
   );

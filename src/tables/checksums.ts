@@ -1,8 +1,12 @@
 import type { Connection } from "../engines/warehouse.ts";
+import { present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { StepRecord } from "../ledger/records.ts";
+import type { Entry, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Column } from "../sql/columns.ts";
+import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
+import { shortHash } from "../text.ts";
 import { OPENING_MS } from "../time/interval.ts";
 import { deliveriesOf, type Tables, tablesOf } from "./names.ts";
 
@@ -28,29 +32,70 @@ export async function rowsByInterval(
   return new Map(counts.map(({ at, n }) => [at, n]));
 }
 
+/** In the order of their names, so that moving a column changes no fingerprint. */
+export function fingerprintOfRow(dialect: Dialect, columns: readonly Column[]): string {
+  return dialect.fingerprint(columns.toSorted((a, b) => (a.name.toLowerCase() < b.name.toLowerCase() ? -1 : 1)));
+}
+
+/** How the digests of rows with these columns begin. Only digests that begin alike can be compared. */
+export function digestPrefix(dialect: Dialect, columns: readonly Column[]): string {
+  const layout = columns.map(({ name, type }) => [name.toLowerCase(), type]).sort();
+  return `${dialect.digestKind}:${shortHash(JSON.stringify(layout)).slice(0, 8)}:`;
+}
+
+export type DigestKind = "exact" | "format 1" | "none";
+
 /** What each interval has in a step's tables, by its start. An interval with no rows is absent. */
 export async function checksums(
   connection: Connection,
   tables: Tables,
   record: StepRecord,
   where: string,
-  needsDigest: boolean = true,
+  kind: DigestKind = "exact",
 ): Promise<Map<number, Checksum>> {
   const { dialect } = connection;
   const columns = record.columns ?? [];
   const rows =
     record.shape.holds === "whole"
       ? asOneInterval(connection, tables.main)
-      : `(${deliveriesOf(tables, needsDigest ? columns : [], where)})`;
-  const sums = await connection.rows<{ at: number; n: number; digest: string | null }>(
-    `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n, ${needsDigest ? dialect.digest(columns) : "null"} as digest from ${rows} d group by ${INTERVAL_COLUMN}`,
+      : `(${deliveriesOf(tables, columns, where)})`;
+  // The offset keeps an engine from working each fingerprint out twice.
+  const [total, from] =
+    kind === "exact"
+      ? [
+          dialect.sumOfFingerprints("_daybook_print"),
+          `(select ${fingerprintOfRow(dialect, columns)} as _daybook_print, ${INTERVAL_COLUMN} from ${rows} r offset 0)`,
+        ]
+      : [kind === "none" ? "null" : dialect.format1Digest.of(columns), rows];
+  const sums = await connection.rows<{ at: number; n: number; total: string }>(
+    `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n, ${total} as total from ${from} d group by ${INTERVAL_COLUMN}`,
   );
+  const prefix = digestPrefix(dialect, columns);
+  const digestOf = (sum: string): string =>
+    kind === "exact" ? prefix + BigInt.asUintN(128, BigInt(sum)).toString(36) : `${dialect.format1Digest.kind}:${sum}`;
   return new Map(
-    sums.map(({ at, n, digest }) => [
-      at,
-      { rows: n, digest: digest === null ? undefined : `${dialect.digestKind}:${digest}` },
-    ]),
+    sums.map(({ at, n, total: sum }) => [at, { rows: n, digest: kind === "none" ? undefined : digestOf(sum) }]),
   );
+}
+
+/** The same, each by the kind of digest that its entry holds. It has no digest where the entry's cannot be worked out again. */
+export async function checksumsAsRecorded(
+  connection: Connection,
+  tables: Tables,
+  record: StepRecord,
+  where: string,
+  entries: readonly Entry[],
+): Promise<Map<number, Checksum>> {
+  const { dialect } = connection;
+  const found = new Map<number, Checksum>();
+  const prefixes = { exact: digestPrefix(dialect, record.columns ?? []), "format 1": `${dialect.format1Digest.kind}:` };
+  for (const [at, sum] of await checksums(connection, tables, record, where, "none")) found.set(at, sum);
+  for (const kind of ["exact", "format 1"] as const) {
+    const own = entries.filter(({ built, startMs }) => found.has(startMs) && built?.digest?.startsWith(prefixes[kind]));
+    const sums = own.length === 0 ? undefined : await checksums(connection, tables, record, where, kind);
+    for (const { startMs } of own) found.set(startMs, present(sums?.get(startMs), "an interval's checksum"));
+  }
+  return found;
 }
 
 /** A checksum of the rows that each interval has in the table itself, which says cheaply where two tables differ. */

@@ -10,7 +10,7 @@ import { type Column, columnConflict } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { nameOf } from "../time/format.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
-import { checksums } from "./checksums.ts";
+import { checksumsAsRecorded } from "./checksums.ts";
 import { catalogName, tablesOf } from "./names.ts";
 
 export type Catalog = ReadonlyMap<string, readonly Column[]>;
@@ -59,11 +59,19 @@ export async function intervalsEditedByHand(
   const record = ledger.records.get(step.id);
   if (record?.columns === undefined || step.isHighWaterMark) return [];
   const tables = tablesOf(connection, step.id, record.shape);
-  const sums = await checksums(connection, tables, record, inWindow(connection.dialect, INTERVAL_COLUMN, range));
-  const edited = [...ledger.entriesOf(step.id).values()].filter((entry) => {
+  const entries = [...ledger.entriesOf(step.id).values()];
+  await connection.setZone(step.grid.zone.name);
+  const sums = await checksumsAsRecorded(
+    connection,
+    tables,
+    record,
+    inWindow(connection.dialect, INTERVAL_COLUMN, range),
+    entries,
+  );
+  const edited = entries.filter((entry) => {
     const now = sums.get(entry.startMs);
     const isCounted = sums.delete(entry.startMs) || startsInside(entry, range) || record.shape.holds === "whole";
-    const isComparable = entry.built?.digest?.startsWith(`${connection.dialect.digestKind}:`) === true;
+    const isComparable = now?.digest !== undefined;
     return (
       isCounted &&
       ((entry.built?.rows ?? 0) !== (now?.rows ?? 0) || (isComparable && entry.built?.digest !== now?.digest))

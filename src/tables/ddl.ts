@@ -15,7 +15,10 @@ async function createTable(
   const { dialect } = connection;
   const isWhole = shape.holds === "whole";
   const all = isWhole ? columns : [...columns, { name: INTERVAL_COLUMN, type: INSTANT_TYPE }];
-  const lookups = [...(isWhole ? [] : [[INTERVAL_COLUMN]]), ...(key.length > 0 ? [key] : [])];
+  const lookups = [
+    all.filter(({ name }) => name === INTERVAL_COLUMN),
+    key.flatMap((name) => columnNamed(columns, name) ?? []),
+  ];
   // Looked for first, since `if not exists` still asks for the right to create.
   if (shape.schema !== "") {
     const found = await connection.rows(
@@ -25,7 +28,11 @@ async function createTable(
   }
   const definitions = all.map((column) => `${quoteName(column.name)} ${dialect.typeSql(column.type)}`);
   await connection.run(
-    [`create table ${table} (${definitions.join(", ")})`, ...dialect.indexes(table, lookups)].join("; "),
+    [
+      `create table ${table} (${definitions.join(", ")})`,
+      ...dialect.readyForChanges(table),
+      ...lookups.flatMap((each) => dialect.index(table, each)),
+    ].join("; "),
   );
 }
 

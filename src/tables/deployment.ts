@@ -12,7 +12,7 @@ export interface Deployment {
 }
 
 export function deploy(pipeline: Pipeline, warehouse: Warehouse, clock: () => number): Deployment {
-  return { pipeline, warehouse, store: new LedgerStore(pipeline.name), clock };
+  return { pipeline, warehouse, store: new LedgerStore(pipeline.name, [...pipeline.steps.values()]), clock };
 }
 
 /** Runs `action` and writes its edits, in one transaction. */

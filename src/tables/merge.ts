@@ -4,6 +4,8 @@ import type { Keying } from "../project/step.ts";
 import { nameList, rowList, sameKey, startingAt } from "../sql/clauses.ts";
 import { type Column, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { hasExactEquality } from "../sql/types.ts";
+import { fingerprintOfRow } from "./checksums.ts";
 import type { Tables } from "./names.ts";
 import { hasNullKeys, hasRows, sampleOf } from "./queries.ts";
 
@@ -107,7 +109,7 @@ async function refuseTies(connection: Connection, { columns, keying }: Merge, ma
   const hasPeers = `exists (select 1 from ${RANKED} p where p._daybook_peer and ${await matches(keying.columns, "p", "k")})`;
   const tied = `select * from (
       select *, count(*) over (${group}) as _daybook_tied from (
-        select distinct ${rowList(columns)} from (
+        select distinct ${rowList(columns)}, ${fingerprintOfRow(connection.dialect, columns)} as _daybook_print from (
           select *, rank() over (${group}${order}) as _daybook_tier from ${RANKED} k where _daybook_from = ${FROM.batch} and ${hasPeers}) r
         where _daybook_tier = 1) d) c
     where _daybook_tied > 1 order by ${nameList(keying.columns)}`;
@@ -169,6 +171,9 @@ export async function mergeByKey(connection: Connection, merge: Merge): Promise<
   const byContent = keying.anyTie
     ? columns.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map(({ name }) => `, ${quoteName(name)} nulls last`)
     : [];
+  // Rows that sort as equal may still differ, as 0.0 and -0.0 do.
+  const inexact = columns.filter(({ type }) => !hasExactEquality(type));
+  if (keying.anyTie && inexact.length > 0) byContent.push(`, ${fingerprintOfRow(connection.dialect, inexact)}`);
   // The winner is picked before any write: an engine's own MERGE would insert a new key twice.
   await connection.createTemp(
     RANKED,

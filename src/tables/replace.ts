@@ -12,7 +12,7 @@ import { type Column, columnConflict, columnNamed } from "../sql/columns.ts";
 import { suggest } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
 import { changeOfRows } from "./changes.ts";
-import { type Checksum, checksums } from "./checksums.ts";
+import { type Checksum, checksums, digestPrefix } from "./checksums.ts";
 import { markRowReaders } from "./column-order.ts";
 import { dropTables, ensureTables } from "./ddl.ts";
 import { mergeByKey, speltAs } from "./merge.ts";
@@ -40,7 +40,7 @@ function checkColumns({ step }: Write, record: StepRecord, columns: readonly Col
       );
   }
   const isFile = step.reading !== undefined;
-  const conflict = columnConflict(record.columns ?? [], columns, isFile);
+  const conflict = columnConflict(record.columns ?? [], columns, isFile || step.isEarlier);
   if (conflict === undefined) return;
   throw failure(
     "type_conflict",
@@ -81,12 +81,34 @@ async function prepareTables(
   return record;
 }
 
-function deliveredChanges(edit: LedgerEdit, write: Write, sums: ReadonlyMap<number, Checksum>): Cause[] {
+/** The digests that the intervals have now. Those that the ledger holds in an older form are worked out from the rows. */
+async function digestsBefore(
+  connection: Connection,
+  edit: LedgerEdit,
+  write: Write,
+  tables: Tables,
+  own: string,
+): Promise<Map<number, string | undefined>> {
+  const record = present(edit.record(write.id), "the step's record");
+  const prefix = digestPrefix(connection.dialect, record.columns ?? []);
+  const digests = new Map(
+    write.intervals.map(({ startMs }) => [startMs, edit.entry(write.id, startMs)?.built?.digest]),
+  );
+  if ([...digests.values()].every((digest) => digest?.startsWith(prefix) ?? true)) return digests;
+  return new Map([...(await checksums(connection, tables, record, own))].map(([at, { digest }]) => [at, digest]));
+}
+
+function deliveredChanges(
+  edit: LedgerEdit,
+  write: Write,
+  digests: ReadonlyMap<number, string | undefined>,
+  sums: ReadonlyMap<number, Checksum>,
+): Cause[] {
   return write.intervals.flatMap(({ startMs, endMs }): Cause[] => {
     const before = edit.ledger.entry(write.id, startMs)?.built;
     const after = sums.get(startMs);
     const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
-    if (before?.digest !== after?.digest || change.added !== change.removed) return [{ ...change, kind: "rows" }];
+    if (digests.get(startMs) !== after?.digest || change.added !== change.removed) return [{ ...change, kind: "rows" }];
     // The rows are the same, but a first run here turns is_incremental() on for the next interval.
     const flips =
       write.step.readsOwnPast && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
@@ -117,6 +139,7 @@ export async function replaceRows(
   const replaces =
     !step.isHighWaterMark && intervals.some(({ startMs }) => edit.ledger.entry(id, startMs)?.built !== undefined);
 
+  const digests = await digestsBefore(connection, edit, write, tables, own);
   const removed: string[] = [];
   if (replaces && !isWhole(step) && subscribers.some(({ read }) => !read.followsDeliveries)) {
     await connection.createTemp(BEFORE, `select ${rowList(columns)} from ${tables.main} where ${own}`);
@@ -154,8 +177,14 @@ export async function replaceRows(
   await write.rejects?.insertInto(tables.rejects);
 
   // A high-water mark's intervals overwrite each other's rows, so only a reader has a use for their digests.
-  const sums = await checksums(connection, tables, record, own, !step.isHighWaterMark || subscribers.length > 0);
-  const delivered = deliveredChanges(edit, write, sums);
+  const sums = await checksums(
+    connection,
+    tables,
+    record,
+    own,
+    step.isHighWaterMark && subscribers.length === 0 ? "none" : "exact",
+  );
+  const delivered = deliveredChanges(edit, write, digests, sums);
   const intervalAt = (startMs: number): Interval => step.grid.holding(startMs);
   const change = changeOfRows(connection, {
     step: step.name,

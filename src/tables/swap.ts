@@ -3,12 +3,13 @@ import { present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Cause, holdsWork, type StepRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { offGrid } from "../plan/edits.ts";
 import { hasTable, intervalHolding, type Step } from "../project/step.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { nameList, rowList } from "../sql/clauses.ts";
 import { ALL_TIME } from "../time/interval.ts";
-import { keptChecksums } from "./checksums.ts";
+import { checksums, keptChecksums } from "./checksums.ts";
 import { dropTables, ensureTables } from "./ddl.ts";
 import { type Tables, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
@@ -53,16 +54,31 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
     JSON.stringify([old?.columns, old?.shape.holds]) === JSON.stringify([next?.columns, next?.shape.holds]);
   if (!isAlike || offGrid(step, ledger).some(holdsWork) || (!isIntact && old?.shape.key !== next?.shape.key))
     return [rebuiltCause(step.name)];
-  const sums: Map<number, string>[] = [];
-  for (const id of isIntact ? ids : []) sums.push(await keptChecksums(connection, ledger, id));
-  const starts = new Set([
-    ...ids.flatMap((id) => [...ledger.entriesOf(id).keys()]),
-    ...sums.flatMap((each) => [...each.keys()]),
-  ]);
-  const differs = (startMs: number): boolean =>
-    sums[0]?.get(startMs) !== sums[1]?.get(startMs) ||
-    new Set(ids.map((id) => ledger.entry(id, startMs)?.built).map((built) => `${built?.rows ?? 0} ${built?.digest}`))
-      .size > 1;
+  // The old entries' digests may be of an older form, so intact tables are read. The kept rows can differ where the deliveries do not.
+  const describe = async (id: StepId): Promise<Map<number, string>> => {
+    const record = present(ledger.records.get(id), "the step's record");
+    if (!isIntact || record.columns === undefined)
+      return new Map(
+        [...ledger.entriesOf(id)].flatMap(([at, { built }]) =>
+          built?.rows ? [[at, `${built.rows} ${built.digest}`]] : [],
+        ),
+      );
+    const tables = tablesOf(connection, id, record.shape);
+    const texts = await keptChecksums(connection, ledger, id);
+    if (tables.others === undefined) return texts;
+    for (const [at, { rows, digest }] of await checksums(
+      connection,
+      { ...tables, main: tables.others, others: undefined },
+      record,
+      "true",
+    ))
+      texts.set(at, `${texts.get(at)}, and set aside ${rows} ${digest}`);
+    return texts;
+  };
+  await connection.setZone(step.grid.zone.name);
+  const [before, after] = [await describe(step.id), await describe(step.id.rebuild)];
+  const starts = new Set([...before.keys(), ...after.keys()]);
+  const differs = (startMs: number): boolean => before.get(startMs) !== after.get(startMs);
   return [...starts].filter(differs).map((startMs) => rebuiltCause(step.name, intervalHolding(step, startMs)));
 }
 

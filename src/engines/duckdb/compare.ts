@@ -4,15 +4,15 @@ import { objectsOf, type Row } from "../../sql/results.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { type RowDifference, type RowFiles, type Sample, TOLERANCE } from "../row-difference.ts";
 import { type Duck, pathList } from "./duck.ts";
+import { exactBytes } from "./fingerprint.ts";
 
 const SAMPLE_SIZE = 3;
 
 function isClose({ name, type }: Column): string {
   const [a, b] = [`a.${quoteName(name)}`, `e.${quoteName(name)}`];
-  const same = `${a} is not distinct from ${b}`;
-  return /^(DOUBLE|FLOAT)$/.test(type)
-    ? `(${same} or coalesce(abs(${a} - ${b}) <= ${TOLERANCE} * greatest(abs(${a}), abs(${b}), 1), false))`
-    : same;
+  if (!/^(DOUBLE|FLOAT)$/.test(type))
+    return `${exactBytes([{ name, type }], "a.")} = ${exactBytes([{ name, type }], "e.")}`;
+  return `(${a} is not distinct from ${b} or coalesce(abs(${a} - ${b}) <= ${TOLERANCE} * greatest(abs(${a}), abs(${b}), 1), false))`;
 }
 
 export async function differences(duck: Duck, files: RowFiles): Promise<RowDifference> {

@@ -5,45 +5,15 @@ import type { Step } from "../../project/step.ts";
 import type { Column } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import type { Result, Row } from "../../sql/results.ts";
-import { quoteName, quoteText } from "../../sql/text.ts";
 import type { IntervalFiles, StagedFiles } from "../staged-files.ts";
 import type { Connection, FileOptions, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
+import { DUCKDB } from "./dialect.ts";
 import type { Duck } from "./duck.ts";
 import { KeyHashes } from "./key-hashes.ts";
 import { writeRowsTo } from "./write-file.ts";
 
 /** The name that the file is attached under, which no schema is likely to share. */
 export const CATALOG = "daybook_warehouse";
-
-const HASHED_WHOLE = /^(VARCHAR|JSON|BLOB|BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DATE|TIME[A-Z_ ]*)$/;
-
-/** hash() takes -1 for 0 in a 128-bit number, a month for a day, and [0, 1] for [1], so those are hashed by their bytes. */
-function hashable({ name, type }: Column): string {
-  const isNarrow = Number(/^DECIMAL\((\d+),\d+\)$/.exec(type)?.[1]) <= 18;
-  if (isNarrow || HASHED_WHOLE.test(type)) return quoteName(name);
-  return type === "INTERVAL" ? `${quoteName(name)}::varchar` : `create_sort_key(${quoteName(name)}, 'asc nulls last')`;
-}
-
-const DUCKDB: Dialect = {
-  // Raise the number whenever an upgrade of DuckDB changes hash().
-  digestKind: "d1",
-  unionAll: "union all by name",
-  allowsBareSubquery: true,
-  plainText: (value) => `${value} collate "binary"`,
-  typeSql: (type) => type,
-  storedType: (type) => type,
-  instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
-  epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
-  digest(columns): string {
-    const parts = columns.map((column) => {
-      const hash = `hash(hash(${hashable(column)}, ${quoteText(column.name.toLowerCase())}))`;
-      return `case when ${quoteName(column.name)} is null then 0 else ${hash} end`;
-    });
-    return `hex((sum(hash(${parts.reduce((all, part) => `xor(${all}, ${part})`)})) % 18446744073709551616)::ubigint)`;
-  },
-  // Scans skip by each row group's minimum and maximum. An index made files 8 times larger, and merges slower.
-  indexes: () => [],
-};
 
 export class DuckConnection implements Connection {
   readonly dialect: Dialect = DUCKDB;

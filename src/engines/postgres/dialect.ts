@@ -1,13 +1,27 @@
 import { nameList } from "../../sql/clauses.ts";
-import { INSTANT_TYPE } from "../../sql/columns.ts";
+import { type Column, INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { quoteName } from "../../sql/text.ts";
 import { shortHash } from "../../text.ts";
 import { formatInstant } from "../../time/interval.ts";
 import { storedInPostgres, toPostgres } from "./types.ts";
 
+/** The checksum of ledger format 1, kept only so that `audit` can check what that format wrote. */
+function format1Digest(columns: readonly Column[]): string {
+  const parts = columns.map(({ name, type }) => {
+    const seed = Number.parseInt(shortHash(name.toLowerCase()).slice(0, 7), 16);
+    // Text would follow the session's zone.
+    const value =
+      type === INSTANT_TYPE
+        ? `timestamp_hash_extended(${quoteName(name)} at time zone 'UTC', ${seed})`
+        : `hashtextextended(${quoteName(name)}::text, ${seed})`;
+    return `coalesce(${value}, 0)`;
+  });
+  return `sum(hashint8extended(${parts.join(" # ")}, 0))::text`;
+}
+
 export const POSTGRES: Dialect = {
-  digestKind: "p1",
+  digestKind: "p2",
   unionAll: "union all",
   allowsBareSubquery: false,
   plainText: (value) => `${value} collate "default"`,
@@ -16,17 +30,29 @@ export const POSTGRES: Dialect = {
   instant: (ms) => `timestamptz '${formatInstant(ms)}'`,
   epochMs: (instant) =>
     `cast(floor(extract(epoch from nullif(nullif(${instant}, 'infinity'), '-infinity')) * 1000) as bigint)`,
-  digest(columns): string {
-    const parts = columns.map(({ name, type }) => {
-      const seed = Number.parseInt(shortHash(name.toLowerCase()).slice(0, 7), 16);
-      // Text would follow the session's zone.
-      const value =
-        type === INSTANT_TYPE
-          ? `timestamp_hash_extended(${quoteName(name)} at time zone 'UTC', ${seed})`
-          : `hashtextextended(${quoteName(name)}::text, ${seed})`;
-      return `coalesce(${value}, 0)`;
-    });
-    return `sum(hashint8extended(${parts.join(" # ")}, 0))::text`;
+  fingerprint(columns): string {
+    // An instant's text would follow the session's zone.
+    const values = columns.map(
+      ({ name, type }) => quoteName(name) + (type === INSTANT_TYPE ? " at time zone 'UTC'" : ""),
+    );
+    return `md5(row(${values.join(", ")})::text)`;
   },
-  indexes: (table, columnLists) => columnLists.map((columns) => `create index on ${table} (${nameList(columns)})`),
+  sumOfFingerprints(fingerprint): string {
+    const half = (from: number): string => `sum(('x' || substr(${fingerprint}, ${from}, 16))::bit(64)::bigint)`;
+    return `(${half(1)} * 18446744073709551616 + ${half(17)})::text`;
+  },
+  format1Digest: { kind: "p1", of: format1Digest },
+  index(table, columns): string[] {
+    // A B-tree refuses a value past about 2.7 kB, and a hash index takes any. It can have only one column.
+    const isLong = ({ type }: Column): boolean => ["VARCHAR", "BLOB", "JSON"].includes(type) || type.endsWith("]");
+    const short = columns.filter((column) => !isLong(column));
+    return [
+      ...(short.length > 0 ? [`create index on ${table} (${nameList(short)})`] : []),
+      ...columns.filter(isLong).map(({ name }) => `create index on ${table} using hash (${quoteName(name)})`),
+    ];
+  },
+  // A publication FOR ALL TABLES forbids both on a table with no replica identity. Only its owner can give it one.
+  readyForChanges: (table) => [
+    `do $$ begin alter table ${table} replica identity full; exception when insufficient_privilege then null; end $$`,
+  ],
 };

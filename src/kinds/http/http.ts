@@ -6,7 +6,7 @@ import { is } from "../../project/schema.ts";
 import type { StepTraits } from "../../project/step.ts";
 import { loadFiles } from "../execution/load-files.ts";
 import { defineKind } from "../kind.ts";
-import { exactlyOne, FROM_ORIGIN, originTraits, templatesIn } from "../shared-options.ts";
+import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, templatesIn } from "../shared-options.ts";
 import type { HttpOptions } from "./options.ts";
 
 declare module "../../project/options.ts" {
@@ -60,6 +60,8 @@ defineKind("http", {
       maxBytes: is.whole(1, Number.MAX_SAFE_INTEGER),
     },
   ),
+  // An old URL is not kept, since today's credentials would be sent to it.
+  kept: KEPT_FOR_FILES,
   compile(options, context): StepTraits {
     checkHttp(options);
     const { url, body, headers, format, saveAs = "" } = options;

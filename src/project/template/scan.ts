@@ -1,6 +1,6 @@
 import { refusal } from "../../errors.ts";
 import { READ_CALLS } from "../../reads/registry.ts";
-import { isSignificant, tokenize } from "../../sql/text.ts";
+import { isSignificant, type SqlToken, tokenize } from "../../sql/text.ts";
 import { suggest } from "../../text.ts";
 
 /** Control characters that frame each printed value, so that it can be escaped for where it lands. */
@@ -136,16 +136,42 @@ export function scan(source: string): Scan {
   };
 }
 
-/** The template but for comments and spacing, which do not change what it means. */
-export function essenceOf(source: string, isSql: boolean): string {
+function plainTag(tag: string): string {
+  return (
+    wordsOf(tag)
+      .join(" ")
+      .replace(/"([^"']*)"/g, "'$1'") || tag
+  );
+}
+
+/** A template's words and tags in their order, less its comments and spacing. */
+export function essenceOf(source: string, isSql: boolean): string[] {
+  const tags: string[] = [];
+  const text = source.replace(TAG, (tag) =>
+    tag.startsWith("{#") ? "" : `${MARK.slot}${tags.push(tag) - 1}${MARK.end}`,
+  );
+  const slots = new RegExp(`${MARK.slot}(\\d+)${MARK.end}`, "g");
+  const tagsIn = (part: string): string[] => [...part.matchAll(slots)].map(([, at]) => tags[Number(at)] ?? "");
+  // A statement inside a comment still runs, and may end the comment, as in `{% if x %}--{% endif %}`.
+  const matters = (token: SqlToken): boolean =>
+    isSignificant(token) || tagsIn(token.text).some((tag) => tag.startsWith("{%") || wordsOf(tag).includes("safe"));
+  const parts = isSql
+    ? tokenize(text)
+        .filter(matters)
+        .map((token) => token.text)
+        .filter((part) => part !== ";")
+    : [text.trim()];
+  return parts.map((part) =>
+    part.replace(slots, (_, at) => `${MARK.slot}${plainTag(tags[Number(at)] ?? "")}${MARK.end}`),
+  );
+}
+
+/** What ledger format 1 took for a template's essence. It lost where the tags stood, and so missed some edits. */
+export function format1EssenceOf(source: string, isSql: boolean): string {
   const tags: string[] = [];
   const text = source.replace(TAG, (tag) => {
     if (tag.startsWith("{#")) return "";
-    tags.push(
-      wordsOf(tag)
-        .join(" ")
-        .replace(/"([^"']*)"/g, "'$1'") || tag,
-    );
+    tags.push(plainTag(tag));
     return MARK.slot;
   });
   if (!isSql) return JSON.stringify([text.trim(), tags]);

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { chunks, inParallel, sum } from "../../collections.ts";
 import { saveCopy } from "../../copies/save.ts";
-import { codeOf, DaybookError, FatalError, present, TransientError } from "../../errors.ts";
+import { codeOf, DaybookError, FatalError, failure, present, TransientError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import { recordFailure, Superseded } from "../../kinds/execution/commit.ts";
 import type { Execution } from "../../kinds/execution/execution.ts";
 import { Output } from "../../kinds/execution/output.ts";
 import { kindOf } from "../../kinds/kind.ts";
+import type { Earlier } from "../../plan/definitions.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { needsFetch, type Request } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
@@ -19,6 +20,8 @@ const REREADS = 3;
 
 export interface ExecutorSettings {
   readonly request: Request;
+  /** The definition to go by, if it is not the current one. */
+  readonly earlier: Earlier | undefined;
   readonly allowLoss: boolean;
   readonly concurrency: number | undefined;
   readonly signal: AbortSignal;
@@ -33,10 +36,19 @@ function isStillOwed(cell: Cell | undefined): cell is Cell {
   return cell !== undefined && ["pending", "stale", "failed"].includes(cell.state);
 }
 
+function asFaultOfEarlier({ name }: Step, error: unknown): Error {
+  const hint = `It ran by the earlier definition that built it. To use the current one, backfill it with --force, or run with --rebuild ${name}.`;
+  return failure(codeOf(error) ?? "earlier_definition", describeFault(error), hint);
+}
+
 function fetchCopy(execution: Execution, cell: Cell): Promise<void> {
   const { step } = execution;
   const fetch = present(kindOf(step).fetch, "the origin's fetch");
-  return saveCopy({ ...execution, cell, download: (path) => fetch(execution, cell.interval, path, step.options) });
+  return saveCopy({
+    ...execution,
+    cell: { ...cell, step },
+    download: (path) => fetch(execution, cell.interval, path, step.options),
+  });
 }
 
 /** Carries out batches of one step's intervals: timeouts, retries, and finding the bad interval of a failed batch. */
@@ -99,7 +111,7 @@ export class Executor {
   private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
     const { snapshot, step } = this;
 
-    const [execution, fault] = await this.attempt((each) => kindOf(step).perform(each, cells, step.options));
+    const [execution, fault] = await this.attempt((each) => kindOf(step).perform(each, cells, each.step.options));
     if (fault === undefined)
       return this.settings.onDone(
         cells,
@@ -144,7 +156,11 @@ export class Executor {
       const cell = planner.cell(step, old.index);
       const isUntouched = cell?.entry?.attempts === old.entry?.attempts && cell?.state === old.state;
       if (cell?.state === "missing") settings.onFailure(cell, cell.reason);
-      return cell !== undefined && cell.state !== "missing" && (isUntouched || isStillOwed(cell)) ? [cell] : [];
+      const isRedefined =
+        settings.earlier !== undefined && cell?.entry?.built?.definition !== old.entry?.built?.definition;
+      return cell !== undefined && !isRedefined && cell.state !== "missing" && (isUntouched || isStillOwed(cell))
+        ? [cell]
+        : [];
     });
   }
 
@@ -158,14 +174,15 @@ export class Executor {
   ): Promise<Cell | undefined> {
     const { retries = 0, retryDelay = "PT1S" } = this.step.options;
     const keepsState = isAsItWas || (error as { isAsItWas?: boolean } | null)?.isAsItWas === true;
-    const entry = await recordFailure(execution, cell, error, keepsState).catch((fault: unknown) => {
+    const shown = this.settings.earlier === undefined ? error : asFaultOfEarlier(this.step, error);
+    const entry = await recordFailure(execution, cell, shown, keepsState).catch((fault: unknown) => {
       if (!(fault instanceof Superseded)) throw fault;
     });
     // Bad input does not mend itself in a second, and `http` has already retried each request.
     const mayPass = (error instanceof TransientError || !(error instanceof DaybookError)) && !this.step.retriesItself;
     if (entry === undefined || !mayPass || tries >= retries) {
       if (entry !== undefined || this.snapshot.ledger.entry(execution.id, cell.interval.startMs)?.state !== "done")
-        this.settings.onFailure(cell, describeFault(error));
+        this.settings.onFailure(cell, describeFault(shown));
       return undefined;
     }
     await sleep(lengthMs(retryDelay), undefined, { signal: this.settings.signal });
@@ -177,12 +194,13 @@ export class Executor {
     action: (execution: Execution) => Promise<void>,
   ): Promise<[Execution, { error: unknown } | undefined]> {
     const { snapshot, step, settings } = this;
+    const { earlier = step } = settings;
     const timeout = step.retriesItself ? undefined : step.options.timeout;
     const expiry = (): Error =>
       new TransientError({ code: "timeout", message: `It took longer than its timeout of ${timeout}, and was ended.` });
     const execution: Execution = {
       ...snapshot.deployment,
-      step,
+      step: earlier instanceof Error ? step : earlier,
       id: snapshot.planner().idOf(step),
       signal: settings.signal,
       allowLoss: settings.allowLoss,
@@ -192,6 +210,7 @@ export class Executor {
       note: settings.note,
     };
     try {
+      if (earlier instanceof Error) throw earlier;
       const limitMs = timeout === undefined ? undefined : lengthMs(timeout);
       await withTimeLimit(settings.signal, limitMs, expiry, (signal) => action({ ...execution, signal }));
       return [execution, undefined];

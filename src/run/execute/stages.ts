@@ -1,12 +1,15 @@
 // A step's part of a run, in the stages that every driver goes through: enter, carry out, wait for others, leave.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { inParallel } from "../../collections.ts";
+import { groupBy, inParallel } from "../../collections.ts";
 import { explain } from "../../errors.ts";
+import type { Earlier } from "../../plan/definitions.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
-import type { Selection } from "../../plan/selection.ts";
+import type { Selection, Work } from "../../plan/selection.ts";
 import { hasTable, type Step } from "../../project/step.ts";
+import { listSome } from "../../text.ts";
+import { nameOf } from "../../time/format.ts";
 import { lackOfConsent } from "../prepare/consent.ts";
 import { register } from "../prepare/register.ts";
 import { recordTouchedFiles } from "../prepare/touched-files.ts";
@@ -62,13 +65,25 @@ function* whileAllowed(batches: Iterable<Cell[]>, { mustStop }: Pace): Generator
   }
 }
 
-export async function carryOutCells(
+export async function carryOutCells(run: Run, step: Step, cells: readonly Work[], pace: Pace): Promise<void> {
+  for (const [earlier, own] of groupBy(cells, (cell) => cell.earlier)) await carryOutBy(run, step, earlier, own, pace);
+  const restated = cells.filter((cell) => cell.isRestated && run.journal.outcomeOf(step, cell.index) === "done");
+  if (restated.length === 0) return;
+  const names = listSome(restated.map(({ interval }) => nameOf(interval, step.grid.zone)));
+  run.journal.note(
+    `"${step.name}" was redone for ${names} by its current definition, as the one that built it is not stored.`,
+  );
+}
+
+async function carryOutBy(
   { snapshot, settings, signal, journal }: Run,
   step: Step,
+  earlier: Earlier | undefined,
   cells: readonly Cell[],
   pace: Pace,
 ): Promise<void> {
   const executor = new Executor(snapshot, step, {
+    earlier,
     request: settings,
     allowLoss: settings.allowLoss === true,
     concurrency: pace.concurrency,
@@ -83,7 +98,10 @@ export async function carryOutCells(
       ),
     onFailure: (cell, error): void => journal.failed(cell, cell.state === "missing" ? "missing" : "failed", error),
   });
-  const batches = whileAllowed(batchesOf(snapshot, step, cells, pace.batch), pace);
+  const batches = whileAllowed(
+    batchesOf(snapshot, earlier instanceof Error ? step : (earlier ?? step), cells, pace.batch),
+    pace,
+  );
   // Commits take turns, so only work that waits on the outside gains from running at once.
   await inParallel(batches, hasTable(step) ? 1 : executor.concurrency, (batch) => executor.carryOut(batch));
 }

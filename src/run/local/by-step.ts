@@ -1,5 +1,16 @@
+import type { Step } from "../../project/step.ts";
+import type { Run } from "../run.ts";
 import type { Driven, Driver } from "./driver.ts";
 import { passStep } from "./pass.ts";
+
+/** An earlier definition may read a step that now comes after it, and is then given another turn. */
+function* stepsInTurn(run: Run): Generator<Step> {
+  yield* run.steps;
+  const isReopened = (step: Step): boolean => run.runnable(step).some(({ state }) => state === "stale");
+  const first =
+    run.snapshot.earlier.size === 0 || run.policy.sliceMs !== undefined ? -1 : run.steps.findIndex(isReopened);
+  if (first >= 0) for (const step of run.steps.slice(first)) if (isReopened(step)) yield step;
+}
 
 /** Each step in turn, for all its intervals. Marks only flow downstream, so one pass leaves nothing stale. */
 export const byStep: Driver = {
@@ -8,7 +19,7 @@ export const byStep: Driver = {
   async drive(run): Promise<Driven> {
     const { sliceMs = Number.POSITIVE_INFINITY } = run.policy;
     let hasMore = false;
-    for (const step of run.steps) {
+    for (const step of stepsInTurn(run)) {
       let begunMs: number | undefined;
       const mustStop = (): boolean => {
         begunMs ??= performance.now();

@@ -1,5 +1,4 @@
-import type { Cell } from "../../plan/planner.ts";
-import type { Selection } from "../../plan/selection.ts";
+import type { Selection, Work } from "../../plan/selection.ts";
 import { canRun } from "../../plan/work.ts";
 import type { Step } from "../../project/step.ts";
 import { awaitOthers, carryOutCells, enterStep, leaveStep, type Pace } from "../execute/stages.ts";
@@ -22,7 +21,7 @@ export async function carryOutSelected(run: Run, step: Step, selection: Selectio
   if (step.readsOwnPast) return carryOutInTurn(run, step, selection, pace);
   const cells = run.runnable(step, selection);
   // Under a scheduler, an interval that has failed before must not hold up one that is new.
-  const goesLast = ({ state }: Cell): boolean => run.policy.sliceMs !== undefined && state === "failed";
+  const goesLast = ({ state }: Work): boolean => run.policy.sliceMs !== undefined && state === "failed";
   for (const some of [cells.filter((cell) => !goesLast(cell)), cells.filter(goesLast)])
     await carryOutCells(run, step, some, pace);
 }

@@ -7,13 +7,15 @@ import { ALL_TIME } from "../../time/interval.ts";
 import type { RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-function definitionsOf({ steps }: Pipeline): string {
-  return shortHash([...steps.values()].map((step) => step.definition).join());
+function definitionsOf({ steps }: Pipeline, hash: "definition" | "format1Definition" = "definition"): string {
+  return shortHash([...steps.values()].map((step) => step[hash]).join());
 }
 
 /** Whether an earlier command was told to apply these very changes, and did not finish. */
 export function hasStandingConsent({ ledger, pipeline }: LiveSnapshot): boolean {
-  return ledger.note(NOTES.consent) === definitionsOf(pipeline);
+  return [definitionsOf(pipeline), definitionsOf(pipeline, "format1Definition")].includes(
+    ledger.note(NOTES.consent) ?? "",
+  );
 }
 
 /** Records, or withdraws, the user's agreement to rebuild everything that has changed. */

@@ -16,7 +16,11 @@ export async function discardRebuild(connection: Connection, edit: LedgerEdit, s
 
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
 function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: StepRecord | undefined): StepRecord {
-  const own = { zone: step.grid.zone.name, reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record) };
+  const own = {
+    zone: step.grid.zone.name,
+    reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
+    source: step.source,
+  };
   const basis = (id === step.id ? snapshot.inspectionOf(step).basis : undefined) ?? record?.basis;
   if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own)) {
     return basis === record.basis ? record : { ...record, basis };

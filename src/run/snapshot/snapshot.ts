@@ -4,6 +4,7 @@ import { present } from "../../errors.ts";
 import { listInputs } from "../../files/listing.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import type { Earlier } from "../../plan/definitions.ts";
 import { offGrid, shapeOf } from "../../plan/edits.ts";
 import type { Input } from "../../plan/inputs.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
@@ -30,6 +31,7 @@ export class LiveSnapshot implements Snapshot {
   readonly nowMs: number;
   readonly inputs: Map<StepId, Map<number, Input>> = new Map();
   readonly rebuilds: Map<StepId, string> = new Map();
+  readonly earlier: Map<StepId, Map<string, Earlier>> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
 
   private listings = 0;
@@ -65,7 +67,7 @@ export class LiveSnapshot implements Snapshot {
   }
 
   /** Reads the ledger, and looks at how `steps` stand to their tables. `guardsTables` refuses tables of others. */
-  async refresh(steps: Iterable<Step> = [], guardsTables: boolean = false): Promise<void> {
+  async refresh(steps: readonly Step[] = [], guardsTables: boolean = false): Promise<void> {
     const { warehouse, store } = this.deployment;
     await warehouse.use({ write: false, signal: this.options.signal }, async (connection) => {
       const ledger = await store.refresh(connection);
@@ -75,7 +77,8 @@ export class LiveSnapshot implements Snapshot {
       const live =
         owners.size === 0 || this.options.takesOver ? undefined : await warehouse.liveOwners(connection, [...owners]);
       this.goneOwners = new Set([...owners].filter((owner) => !live?.has(owner)));
-      const unsettled = [...steps].filter((step) => !this.isInspected(step));
+      for (const step of steps) await this.compileEarlier(step);
+      const unsettled = steps.filter((step) => !this.isInspected(step));
       if (unsettled.length === 0) return;
       const catalog = await this.catalogWithLedger(connection);
       for (const step of unsettled) {
@@ -167,6 +170,17 @@ export class LiveSnapshot implements Snapshot {
       const catalog = await connection.catalog();
       await store.refresh(connection);
       if (store.version === version || JSON.stringify([...this.ledger.records.values()]) === records) return catalog;
+    }
+  }
+
+  private async compileEarlier(step: Step): Promise<void> {
+    for (const [definition, { source }] of Object.entries(this.ledger.records.get(step.id)?.subscriptions ?? {})) {
+      if (definition === step.definition || source?.kind !== step.kind || this.earlier.get(step.id)?.has(definition))
+        continue;
+      // A table that came from SQL cannot be redone by it once it has a `path`, nor the other way round.
+      if ("sql" in source.options !== (step.sql !== undefined)) continue;
+      const earlier = await this.pipeline.recompile(step, definition, source).catch((error: Error) => error);
+      cached(this.earlier, step.id, () => new Map()).set(definition, earlier);
     }
   }
 

@@ -1,0 +1,20 @@
+import type { Dialect } from "../../sql/dialect.ts";
+import { exactBytes, format1Digest } from "./fingerprint.ts";
+
+export const DUCKDB: Dialect = {
+  // Raise the number whenever an upgrade of DuckDB changes create_sort_key().
+  digestKind: "d2",
+  unionAll: "union all by name",
+  allowsBareSubquery: true,
+  plainText: (value) => `${value} collate "binary"`,
+  typeSql: (type) => type,
+  storedType: (type) => type,
+  instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
+  epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
+  fingerprint: (columns) => `md5_number(${exactBytes(columns)})`,
+  sumOfFingerprints: (fingerprint) => `sum(${fingerprint}::bignum)::varchar`,
+  format1Digest: { kind: "d1", of: format1Digest },
+  // Scans skip by each row group's minimum and maximum. An index made files 8 times larger, and merges slower.
+  index: () => [],
+  readyForChanges: () => [],
+};

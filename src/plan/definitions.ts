@@ -1,0 +1,31 @@
+import type { Step } from "../project/step.ts";
+import type { Read } from "../reads/read.ts";
+import { isForwardOnly } from "./own-state.ts";
+import type { Cell, Snapshot } from "./planner.ts";
+import { needsFetch, type Request } from "./request.ts";
+
+/** An earlier definition, compiled from the ledger, or why it no longer compiles. */
+export type Earlier = Step | Error;
+
+/** How an interval that another definition built is to be redone. Both are absent if the user asked for the current one. */
+export interface Redo {
+  readonly earlier?: Earlier | undefined;
+  /** Its own definition is not stored, so the current one must stand in. */
+  readonly isRestated?: boolean;
+}
+
+export function redoOf(snapshot: Snapshot, cell: Cell, request: Request): Redo {
+  const { step, entry } = cell;
+  const built = entry?.built;
+  if (built === undefined || built.definition === step.definition || built.isVacant || step.isHighWaterMark) return {};
+  if (request.force || (request.applyChanges && !isForwardOnly(step))) return {};
+  const earlier = snapshot.earlier.get(step.id)?.get(built.definition);
+  // A function, or the request to an API, is there only as it is now.
+  const asksAsNow = needsFetch(cell, request, snapshot.nowMs) && step.sql === undefined;
+  return earlier === undefined || asksAsNow ? { isRestated: true } : { earlier };
+}
+
+/** The reads that a cell's work will make. */
+export function readsToWaitFor({ step, earlier }: Cell & Redo): readonly Read[] {
+  return earlier === undefined || earlier instanceof Error ? step.reads : earlier.reads;
+}
