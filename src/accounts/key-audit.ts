@@ -3,7 +3,7 @@ import type { Connection } from "../engines/warehouse.ts";
 import type { Step } from "../project/step.ts";
 import { byColumnOf } from "../reads/by-column.ts";
 import { inIntervals, instantOf, inWindow, nameList, sameKey } from "../sql/clauses.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { countOf, hasNullKeys } from "../tables/queries.ts";
 import type { StagedRows } from "../tables/staged.ts";
@@ -125,7 +125,10 @@ export class KeyAudit {
     const { connection } = this;
     const { model, dueUntilMs } = this.accounted;
     const read = readByValue(model);
-    const at = read === undefined ? INTERVAL_COLUMN : instantOf(byColumnOf(rows, read), model.grid.zone.name);
+    const at =
+      read === undefined
+        ? INTERVAL_COLUMN
+        : instantOf(connection.dialect, byColumnOf(rows, read), model.grid.zone.name);
     await connection.setZone(model.grid.zone.name);
     await connection.run(
       `insert into ${this.table} select ${keyFromSource(connection, model, this.key)}, ${INTERVAL_COLUMN}, ${name},

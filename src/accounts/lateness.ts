@@ -33,7 +33,7 @@ export async function measureLateness(
         .map((source) => columnNamed(times, source.time ?? ""))
         .find((each) => each !== undefined && each !== column);
       const zone = reader.grid.zone.name;
-      const lateMs = `greatest(0, ${dialect.epochMs(arrival === undefined ? INTERVAL_COLUMN : instantOf(arrival, zone))} - ${dialect.epochMs(instantOf(column, zone))})`;
+      const lateMs = `greatest(0, ${dialect.epochMs(arrival === undefined ? INTERVAL_COLUMN : instantOf(dialect, arrival, zone))} - ${dialect.epochMs(instantOf(dialect, column, zone))})`;
       // The opening interval's start says nothing of when its rows came.
       const window = {
         ...range,

@@ -6,6 +6,7 @@ import { isWhole, type Step } from "../project/step.ts";
 import { inIntervals } from "../sql/clauses.ts";
 import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
+import { holdsType } from "../sql/types.ts";
 import { asOneInterval, fingerprintOfRow, rowsByInterval } from "../tables/checksums.ts";
 import { aligned, type StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
@@ -52,7 +53,8 @@ export class RowAudit {
   async compare(cells: readonly Cell[], rows: StagedRows, files: ReadonlyMap<number, LoadedFiles>): Promise<void> {
     const { stored, connection } = this;
     const fits = stored !== undefined && columnConflict(stored.columns, rows.columns, true) === undefined;
-    const isComplete = fits && rows.columns.every(({ name }) => columnNamed(stored.columns, name) !== undefined);
+    const isComplete =
+      fits && rows.columns.every(({ name, type }) => holdsType(columnNamed(stored.columns, name)?.type ?? "", type));
     const byRow: Interval[] = [];
     for (const { interval, entry } of cells) {
       const { rows: good = 0, rejected = 0 } = files.get(interval.startMs) ?? {};

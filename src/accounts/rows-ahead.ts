@@ -23,7 +23,7 @@ export async function notesOnRowsAhead(
       if (stored === undefined || !ledger.hasWork(reader.id)) continue;
       const { grid } = reader;
       const { startMs } = grid.at(dueCount(reader, snapshot.nowMs));
-      const instant = instantOf(byColumnOf(stored, read), grid.zone.name);
+      const instant = instantOf(connection.dialect, byColumnOf(stored, read), grid.zone.name);
       const note = async (isOutside: string, edgeMs: number, side: string, fate: string): Promise<void> => {
         const outside = `select 1 from ${stored.tables.main} where ${instant} ${isOutside} ${connection.dialect.instant(edgeMs)}`;
         const count = await countOf(connection, outside);

@@ -1,6 +1,6 @@
-import type { ColumnPlace, FileRecord } from "../ledger/records.ts";
+import type { FileRecord } from "../ledger/records.ts";
 import type { FoundFile } from "../plan/inputs.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import type { Interval } from "../time/interval.ts";
 
 export interface IntervalFiles {
@@ -26,6 +26,4 @@ export interface StagedFiles {
   /** By the interval's start. */
   readonly loaded: ReadonlyMap<number, LoadedFiles>;
   readonly undeclared: readonly string[];
-  /** Of columns that only the files declare. */
-  readonly places: ReadonlyMap<string, ColumnPlace>;
 }

@@ -1,7 +1,7 @@
 import type { LedgerConnection } from "../ledger/connection.ts";
 import type { FileFormat } from "../project/options.ts";
 import type { Step } from "../project/step.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import type { Result } from "../sql/results.ts";
 import type { IntervalFiles, StagedFiles } from "./staged-files.ts";
 
@@ -19,6 +19,19 @@ export interface FileOptions {
   readonly zone: string;
   readonly isCompressed?: boolean;
   readonly escapesFormulas?: boolean;
+}
+
+/** An index, a grant, a policy, a comment or a view. */
+export interface Attachment {
+  /** As a message names it: `the view mine`. */
+  readonly what: string;
+  /** Those that it depends on. With none, it depends only on the table's being there. */
+  readonly columns: readonly string[];
+  readonly survivesRetyping: boolean;
+  /** For an index that the engine named itself, as it does Daybook's own: the statement that drops it. */
+  readonly dropUnnamed?: string | undefined;
+  /** For what must be taken off while the table is altered: the statements that do so, and put it back. */
+  readonly lift?: { readonly off: string; readonly on: string } | undefined;
 }
 
 export interface KeyedTable {
@@ -44,6 +57,10 @@ export interface Connection extends LedgerConnection {
   /** Makes or replaces a temporary table, and gives its number of rows. */
   createTemp(name: string, select: string): Promise<number>;
   columnsOf(temp: string): Promise<Column[]>;
+  /** A SELECT's columns, without running it. */
+  describe(select: string): Promise<Column[]>;
+  /** What has been put on a table, or depends on it. */
+  attachmentsOf(table: string): Promise<Attachment[]>;
   /** Every table and view, by `schema.name` in lower case, with its columns. */
   catalog(): Promise<Map<string, Column[]>>;
 

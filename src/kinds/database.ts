@@ -9,7 +9,7 @@ import { Template } from "../project/template/template.ts";
 import { sqlOf } from "../tables/select/relations.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { defineKind } from "./kind.ts";
-import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, sqlTemplateOf, templatesIn } from "./shared-options.ts";
+import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
 export interface DatabaseOptions<Name extends string = string> extends ExtractOptions<Name>, SqlOptions {
   /** A `postgres://` URL, as a template: "{{ env_var('ORDERS_URL') }}". */
@@ -34,7 +34,7 @@ defineKind("database", {
   kept: [...KEPT_FOR_FILES, "sql", "file"],
   compile(options, context): StepTraits {
     exactlyOne(options, ["sql", "file"]);
-    const templates = { sql: sqlTemplateOf(options, context), access: templatesIn(context, "url", options.url) };
+    const templates = { sql: sqlTemplateOf(options, context), address: templateOf(context, "url", options.url) };
     return {
       ...originTraits(options, "parquet", templates, context),
       hasHistory: options.history,

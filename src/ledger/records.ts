@@ -1,10 +1,7 @@
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import type { Interval } from "../time/interval.ts";
 
 // These shapes are stored as JSON. Changing the meaning of a field needs a new ledger format.
-
-/** Where files first show a column: the interval's start, and its position among that interval's columns. */
-export type ColumnPlace = readonly [startMs: number, position: number];
 
 export interface FileRecord {
   /** Relative to the pipeline's folder where it can be, with secrets hidden. */
@@ -17,7 +14,7 @@ export interface FileRecord {
 /** A write that made an interval stale. Its bounds are those of the upstream interval that was written. */
 export interface Cause extends Interval {
   readonly step: string;
-  readonly kind: "late" | "rows" | "ran" | "rebuilt";
+  readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns";
   readonly added: number;
   readonly removed: number;
 }
@@ -32,6 +29,8 @@ export interface Built {
   readonly files?: readonly FileRecord[] | undefined;
   /** Where they were looked for, if that is not simply the one file's name. */
   readonly sought?: string | undefined;
+  /** Names its files' columns among the record's `layouts`. Entries of format 1 have none, which stands for the key "". */
+  readonly layout?: string | undefined;
   /** An opening interval that had nothing to read. */
   readonly isVacant?: true | undefined;
 }
@@ -41,7 +40,7 @@ export interface Entry extends Interval {
   readonly attempts: number;
   readonly atMs: number;
   readonly built?: Built | undefined;
-  /** Cleared when a run begins, so that one added during the run outlives it. */
+  /** Why it is stale. A claim clears them, so one that is added while it runs leaves it stale. */
   readonly causes?: readonly Cause[] | undefined;
   /** Why it failed, or was skipped. */
   readonly note?: string | undefined;
@@ -74,6 +73,8 @@ export interface DefinitionSource {
 export interface Subscription {
   readonly zone: string;
   readonly reads: readonly ReadRecord[];
+  /** The words of its SQL, if a new column could change its result only by being named there. */
+  readonly words?: readonly string[] | undefined;
   /** Absent for a function, and from format 1. */
   readonly source?: DefinitionSource | undefined;
 }
@@ -85,8 +86,8 @@ export interface StepRecord {
   readonly columns?: readonly Column[] | undefined;
   /** A hash of the definition and upstream columns that `columns` was last checked against. */
   readonly basis?: string | undefined;
-  /** For Parquet files with no declared columns: each one's place, by its name in lower case. */
-  readonly places?: readonly (readonly [string, ColumnPlace])[] | undefined;
+  /** For Parquet files with no declared columns: the lists of columns that its intervals have, by `Built.layout`. */
+  readonly layouts?: Readonly<Record<string, readonly Column[]>> | undefined;
   readonly hasRejects?: true | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;

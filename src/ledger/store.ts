@@ -36,7 +36,6 @@ export class LedgerStore {
   private stamp = UNWRITTEN;
   private readonly pipeline: string;
   private readonly mine: string;
-
   private readonly steps: readonly DefinitionHashes[];
   /** Steps whose entries differ in memory from what is stored, until the next write. */
   private renamed: readonly StepId[] = [];

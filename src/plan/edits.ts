@@ -5,7 +5,8 @@ import { sqlTypeOf } from "../project/columns.ts";
 import { hasTable, isDerived, isWhole, type Step } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { readFrom } from "../reads/registry.ts";
-import { type Column, columnConflict } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
+import { columnConflict } from "../sql/columns.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
 
 export function shapeOf(step: Step): Shape {
@@ -61,4 +62,9 @@ export function conflictOf(step: Step, ledger: Ledger): string | undefined {
   if (upstream !== undefined) return `it reads "${upstream}" by another column, which moves rows between its intervals`;
   const declared = declaredColumnsOf(step);
   return declared === undefined ? undefined : columnConflict(record.columns ?? [], declared);
+}
+
+/** The columns of a shape's key, in lower case. */
+export function keyColumnsOf({ key }: Shape): string[] {
+  return key === "" ? [] : (JSON.parse(key) as [string[]])[0];
 }

@@ -19,6 +19,7 @@ function explainCause(pipeline: Pipeline, cause: Cause): string {
   const upstream = pipeline.steps.get(cause.step);
   const when = shortNameOf(cause, (upstream ?? pipeline).grid.zone);
   if (cause.kind === "rebuilt") return `"${cause.step}" was rebuilt`;
+  if (cause.kind === "columns") return `the columns of "${cause.step}" changed`;
   if (cause.kind === "ran") return `"${cause.step}" ran again for ${when}`;
   if (cause.kind === "late") {
     const place =

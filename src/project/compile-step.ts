@@ -107,6 +107,7 @@ export async function linkStep(draft: StepDraft, steps: StepsByName, { parser, k
   const varsOf = (template: Template | undefined, given: TemplateContext = context): string[] =>
     template === undefined ? [] : mentionsIn(template, given, false).vars;
   const otherVars = [
+    ...(draft.templates.address?.scan.vars ?? []),
     ...[path, marker, ...access].flatMap((template) => varsOf(template)),
     ...within("`history`", () => varsOf(history, { ...context, interval: undefined })),
   ];

@@ -59,6 +59,8 @@ export interface StepTemplates {
   readonly defining?: readonly Template[];
   /** Those that only say how to reach an origin, such as headers. */
   readonly access?: readonly Template[];
+  /** An origin's address, whose vars need be set only when it is asked. */
+  readonly address?: Template | undefined;
   readonly checks?: ReadonlyMap<string, Template>;
 }
 

@@ -38,7 +38,7 @@ export function markWindows(
   });
 }
 
-/** For a read of all that came before. A change that reaches an interval reaches the later ones, so the earliest tell. */
+/** For a read of all that came before. A change on 1 March reaches every later interval, so only the earliest matter. */
 export function markHistory(
   readers: Readers,
   changes: readonly Cause[],

@@ -1,7 +1,7 @@
 import type { Mark } from "../ledger/causes.ts";
 import type { Cause, Entry, ReadRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import type { Grid } from "../time/grid.ts";
 import type { Interval } from "../time/interval.ts";

@@ -1,5 +1,6 @@
 import type { LedgerEdit } from "../ledger/edit.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Subscription } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { zoneNamed } from "../time/zone.ts";
 import type { ChangeSet, Read, Readers } from "./read.ts";
@@ -8,6 +9,7 @@ import { readFrom, upstreamOf } from "./registry.ts";
 /** The entries that were built, or are being built, by one read of an upstream step. */
 export interface Subscriber extends Readers {
   readonly read: Read;
+  readonly subscription: Subscription;
 }
 
 /**
@@ -17,7 +19,8 @@ export interface Subscriber extends Readers {
 export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
   const subscribers: Subscriber[] = [];
   for (const [id, record] of ledger.records) {
-    for (const [definition, { zone, reads }] of Object.entries(record.subscriptions)) {
+    for (const [definition, subscription] of Object.entries(record.subscriptions)) {
+      const { zone, reads } = subscription;
       const relevant = reads.filter((read) => upstreamOf(read, id) === upstream);
       if (relevant.length === 0) continue;
       const entries = [...ledger.entriesOf(id).values()].filter(
@@ -25,7 +28,7 @@ export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
       );
       const canOpen = record.shape.holds !== "nothing";
       for (const read of entries.length > 0 ? relevant : [])
-        subscribers.push({ id, entries, canOpen, read: readFrom(read, id, zoneNamed(zone)) });
+        subscribers.push({ id, entries, canOpen, subscription, read: readFrom(read, id, zoneNamed(zone)) });
     }
   }
   return subscribers;

@@ -9,12 +9,10 @@ export interface RunSettings extends Request {
   readonly allowLoss?: boolean | undefined;
   /** Steps whose tables are to be built afresh. */
   readonly rebuild?: readonly string[] | undefined;
-
   /** For a distributed run: start it, and do not follow it. */
   readonly detach?: boolean | undefined;
   readonly batch?: number | undefined;
   readonly concurrency?: number | undefined;
-
   readonly signal?: AbortSignal | undefined;
   readonly onEvent?: ((event: RunEvent) => void) | undefined;
 }
@@ -25,4 +23,6 @@ export interface RunPolicy {
   readonly defers?: (cell: Cell) => boolean;
   /** Leaves the rest of a step's work after this long, so that a scheduler gets round to what has fallen due since. */
   readonly sliceMs?: number;
+  /** Ends the run at the first fault, and records nothing of it. */
+  readonly stopsAtFault?: boolean;
 }

@@ -1,8 +1,9 @@
 import { runsOf } from "../collections.ts";
 import { DAY_MS, formatInstant, type Interval, OPENING_MS, reachMs } from "../time/interval.ts";
-import { type Column, INSTANT_TYPE } from "./columns.ts";
+import type { Column } from "./column.ts";
+import { INSTANT_TYPE } from "./columns.ts";
 import type { Dialect } from "./dialect.ts";
-import { INTERVAL_COLUMN, quoteName, quoteText } from "./text.ts";
+import { INTERVAL_COLUMN, quoteName } from "./text.ts";
 
 export function nameList(columns: readonly (Column | string)[], prefix: string = ""): string {
   return columns.map((column) => prefix + quoteName(typeof column === "string" ? column : column.name)).join(", ");
@@ -44,13 +45,13 @@ export function inIntervals(dialect: Dialect, intervals: readonly Interval[]): s
 }
 
 /** A date stands for midnight in the zone, and a timestamp with no zone for that wall time. */
-export function instantOf(column: Column, zone: string): string {
+export function instantOf(dialect: Dialect, column: Column, zone: string): string {
   const value = quoteName(column.name);
-  return column.type === INSTANT_TYPE ? value : `timezone(${quoteText(zone)}, cast(${value} as timestamp))`;
+  return column.type === INSTANT_TYPE ? value : `timezone(${dialect.zoneSql(zone)}, cast(${value} as timestamp))`;
 }
 
 export function valueInWindow(dialect: Dialect, column: Column, zone: string, window: Interval): string {
-  const instant = instantOf(column, zone);
+  const instant = instantOf(dialect, column, zone);
   const upper = `${instant} < ${dialect.instant(window.endMs)}`;
   const exact = window.startMs === OPENING_MS ? upper : `${instant} >= ${dialect.instant(window.startMs)} and ${upper}`;
   if (column.type === INSTANT_TYPE || window.startMs === OPENING_MS) return exact;

@@ -1,5 +1,5 @@
 import { formatInstant } from "../time/interval.ts";
-import type { Column } from "./columns.ts";
+import type { Column } from "./column.ts";
 
 /** Where engines differ in SQL. Types go by DuckDB's names everywhere. */
 export interface Dialect {
@@ -15,6 +15,14 @@ export interface Dialect {
   typeSql(type: string): string;
   /** The type that a column read from a file has once stored. */
   storedType(type: string): string;
+  /** Why a table cannot have a column of this name, if it cannot. */
+  faultOfName(name: string): string | undefined;
+  /** A stored value in another type that holds it. */
+  retyped(value: string, type: string): string;
+  /** Whether `alter table … set schema` works. */
+  readonly movesTables: boolean;
+  /** A zone's name as `timezone()` takes it. */
+  zoneSql(zone: string): string;
   instant(ms: number): string;
   /** An instant's milliseconds since 1970, rounded down. */
   epochMs(instant: string): string;

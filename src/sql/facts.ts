@@ -14,11 +14,13 @@ export interface TableName {
 export interface SqlFacts {
   /** Less its own CTEs. */
   readonly tables: readonly TableName[];
-  /** Its names and other words, in lower case. Comments have none. */
+  /** Its names and other words, in lower case but for those inside strings. Comments have none. */
   readonly words: ReadonlySet<string>;
   /** It is a plain filter or GROUP BY of one table. */
   readonly isPlainSelect: boolean;
   readonly hasCollation: boolean;
+  /** A column that it does not name could change its result, even if it held only NULL. `to_json(t)` is such a use. */
+  readonly seesAllColumns: boolean;
   /** Its columns cannot be known without running it, as with PIVOT. */
   readonly hasDynamicColumns: boolean;
 }
@@ -28,9 +30,11 @@ export function asSubquery(sql: string): string {
   return `select * from (${sql}\n) q`;
 }
 
-function wordsIn(sql: string): Set<string> {
+export function wordsIn(sql: string): Set<string> {
   const tokens = tokenize(sql).filter(isSignificant);
-  return new Set(tokens.flatMap(({ text }) => text.toLowerCase().match(/[\p{L}\p{N}_]+/gu) ?? []));
+  return new Set(
+    tokens.flatMap(({ kind, text }) => (kind === "string" ? text : text.toLowerCase()).match(/[\p{L}\p{N}_]+/gu) ?? []),
+  );
 }
 
 /** A CTE may have a step's name, as in dbt. It hides the table from what comes after it, but not from its own body. */
@@ -74,14 +78,42 @@ function isPlainSelect(select: Node | undefined): boolean {
   );
 }
 
+function seesAllColumns(query: Node): boolean {
+  const nodes = [...walk(query)];
+  const some = (test: (node: Node) => unknown): boolean => nodes.some(([node]) => test(node));
+  const rowNames = nodes.flatMap(([node]) => (node.class === undefined ? [node.alias, node.table_name, node.key] : []));
+  const rows = new Set([...rowNames, "unnamed_subquery"].map((name) => String(name).toLowerCase()));
+  const isWholeRow = (node: Node): boolean =>
+    rows.has(String(children(node, "column_names").at(-1) ?? "").toLowerCase());
+  const goesByPosition = (node: Node): unknown =>
+    node.class === "POSITIONAL_REFERENCE" || (node.column_name_alias ?? node.aliases);
+  if (some((node) => isWholeRow(node) || goesByPosition(node) || node.ref_type === "NATURAL" || node.type === "PIVOT"))
+    return true;
+  const stars = nodes.filter(([node]) => node.class === "STAR");
+  // A lone `select *` only passes the new column on, as the NULL that the table would get anyway.
+  const isPlain = ([star, [parent]]: [Node, readonly Node[]]): boolean =>
+    !star.columns && children(parent, "select_list").includes(star);
+  const mixesColumns = (node: Node): boolean =>
+    ["JOIN", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE"].includes(String(node.type)) ||
+    node.class === "SUBQUERY" ||
+    [
+      ...children(node, "group_expressions"),
+      ...children(node, "distinct_on_targets"),
+      ...children(node, "orders").map((order) => child(order, "expression")),
+    ].some((each) => each?.class === "CONSTANT");
+  return stars.length > 0 && (!stars.every(isPlain) || some(mixesColumns));
+}
+
 /** `tree` is that of `asSubquery(sql)`. */
 export function factsOfTree(sql: string, tree: Node): SqlFacts {
   const nodes = [...walk(tree)];
   const outer = child(children(tree, "statements")[0], "node");
+  const query = child(child(child(outer, "from_table"), "subquery"), "node");
   return {
     tables: tablesIn(nodes),
+    seesAllColumns: query === undefined || seesAllColumns(query),
     words: wordsIn(sql),
-    isPlainSelect: isPlainSelect(child(child(child(outer, "from_table"), "subquery"), "node")),
+    isPlainSelect: isPlainSelect(query),
     hasCollation: nodes.some(([node]) => node.class === "COLLATE" || node.collation !== undefined),
     hasDynamicColumns: false,
   };
@@ -89,7 +121,15 @@ export function factsOfTree(sql: string, tree: Node): SqlFacts {
 
 /** For SQL that has no tree, such as a PIVOT or PostgreSQL's own syntax: whatever is safe to assume. */
 export function factsOfText(sql: string): SqlFacts {
-  return { tables: [], words: wordsIn(sql), isPlainSelect: false, hasCollation: true, hasDynamicColumns: true };
+  const words = wordsIn(sql);
+  return {
+    tables: [],
+    words,
+    isPlainSelect: false,
+    hasCollation: true,
+    seesAllColumns: true,
+    hasDynamicColumns: words.has("pivot") || words.has("pivot_wider"),
+  };
 }
 
 /** What holds for SQL that may take any of several forms. */
@@ -98,6 +138,7 @@ export function uniteFacts(all: readonly SqlFacts[]): SqlFacts {
     tables: all.flatMap(({ tables }) => tables),
     words: new Set(all.flatMap(({ words }) => [...words])),
     isPlainSelect: all.length === 1 && all.every((facts) => facts.isPlainSelect),
+    seesAllColumns: all.some((facts) => facts.seesAllColumns),
     hasCollation: all.some((facts) => facts.hasCollation),
     hasDynamicColumns: all.some((facts) => facts.hasDynamicColumns),
   };

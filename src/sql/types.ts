@@ -1,5 +1,5 @@
 import { groupBy } from "../collections.ts";
-import type { Column } from "./columns.ts";
+import type { Column } from "./column.ts";
 import { tokenize } from "./text.ts";
 
 /** A type taken apart. Types go by DuckDB's names everywhere, and one that only PostgreSQL has by its own. */

@@ -4,7 +4,8 @@ import type { Cause } from "../ledger/records.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet, ValueChange } from "../reads/read.ts";
 import { instantOf } from "../sql/clauses.ts";
-import { type Column, columnNamed, isTimeColumn } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
+import { columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import { fingerprintOfRow } from "./checksums.ts";
@@ -71,7 +72,7 @@ export function changeOfRows(connection: Connection, delta: Delta): ChangeSet {
     async values(name, zone, bucketMs): Promise<ValueChange[]> {
       const column = columnNamed(delta.columns.filter(isTimeColumn), name);
       if (column === undefined) return [{ values: ALL_TIME, cause: rebuiltCause(delta.step) }];
-      const bucket = `cast(floor(${connection.dialect.epochMs(instantOf(column, zone.name))} / cast(${bucketMs} as double precision)) as bigint)`;
+      const bucket = `cast(floor(${connection.dialect.epochMs(instantOf(connection.dialect, column, zone.name))} / cast(${bucketMs} as double precision)) as bigint)`;
       return (await count(connection, delta, bucket)).map((row) => {
         const valueMs = row.bucket === null ? NO_VALUE : row.bucket * bucketMs;
         return { values: { startMs: valueMs, endMs: valueMs }, cause: causeOf(row) };

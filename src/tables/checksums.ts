@@ -3,7 +3,7 @@ import { present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Entry, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { shortHash } from "../text.ts";

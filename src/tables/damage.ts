@@ -6,7 +6,8 @@ import type { StepId } from "../ledger/step-id.ts";
 import { shapeOf } from "../plan/edits.ts";
 import { hasTable, type Step } from "../project/step.ts";
 import { inWindow } from "../sql/clauses.ts";
-import { type Column, columnConflict } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
+import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { nameOf } from "../time/format.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
@@ -43,7 +44,12 @@ export function damageTo(connection: Connection, catalog: Catalog, id: StepId, r
     if (table === undefined) continue;
     const columns = catalog.get(catalogName(table));
     if (columns === undefined) return "its table was dropped by hand";
-    const change = columnConflict(record.columns, columns);
+    const change =
+      columnConflict(record.columns, columns) ??
+      columnConflict(
+        columns.filter(({ name }) => columnNamed(record.columns ?? [], name)),
+        record.columns,
+      );
     if (change !== undefined) return `${change} by hand`;
   }
   return undefined;

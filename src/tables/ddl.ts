@@ -1,74 +1,180 @@
-import type { Connection } from "../engines/warehouse.ts";
+import type { Attachment, Connection } from "../engines/warehouse.ts";
+import { refusal } from "../errors.ts";
 import type { Shape, StepRecord } from "../ledger/records.ts";
-import { type Column, columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { keyColumnsOf } from "../plan/edits.ts";
+import type { Step } from "../project/step.ts";
+import type { Column } from "../sql/column.ts";
+import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../sql/text.ts";
-import type { Tables } from "./names.ts";
+import { attachmentsOn, refuseLosing } from "./attachments.ts";
+import { schemaOf, type Tables, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
 
-async function createTable(
+/** All that a table's definition takes. `columns` leaves out the interval's. */
+export interface TableDesign {
+  readonly table: string;
+  readonly columns: readonly Column[];
+  readonly shape: Shape;
+}
+
+/** The designs of the tables that a record stands for. */
+export function designsOf(
   connection: Connection,
-  table: string,
-  columns: readonly Column[],
-  shape: Shape,
-  key: readonly string[],
-): Promise<void> {
-  const { dialect } = connection;
-  const isWhole = shape.holds === "whole";
-  const all = isWhole ? columns : [...columns, { name: INTERVAL_COLUMN, type: INSTANT_TYPE }];
-  const lookups = [
-    all.filter(({ name }) => name === INTERVAL_COLUMN),
-    key.flatMap((name) => columnNamed(columns, name) ?? []),
-  ];
-  // Looked for first, since `if not exists` still asks for the right to create.
-  if (shape.schema !== "") {
-    const found = await connection.rows(
-      `select 1 from information_schema.schemata where schema_name = ${quoteText(shape.schema)}`,
+  id: StepId,
+  { columns, shape, hasRejects }: StepRecord,
+): Partial<Record<keyof Tables, TableDesign>> {
+  const { main, others, rejects } = tablesOf(connection, id, shape);
+  return {
+    main: columns && { table: main, columns, shape },
+    others: columns && others !== undefined ? { table: others, columns, shape } : undefined,
+    rejects: hasRejects && {
+      table: rejects,
+      columns: REJECT_COLUMNS,
+      shape: { ...shape, holds: "intervals", key: "" },
+    },
+  };
+}
+
+export function storedColumnsOf({ columns, shape }: TableDesign): Column[] {
+  return shape.holds === "whole" ? [...columns] : [...columns, { name: INTERVAL_COLUMN, type: INSTANT_TYPE }];
+}
+
+export function refuseColumnNames({ dialect }: Connection, step: Step, columns: readonly Column[]): void {
+  for (const { name } of columns) {
+    const fault = dialect.faultOfName(name);
+    if (fault === undefined) continue;
+    throw refusal(
+      "bad_column",
+      `Step "${step.name}": the column name "${name}" ${fault}.`,
+      "Give it another name in `columns`, with the file's name in `from`.",
     );
-    if (found.length === 0) await connection.run(`create schema if not exists ${quoteName(shape.schema)}`);
   }
-  const definitions = all.map((column) => `${quoteName(column.name)} ${dialect.typeSql(column.type)}`);
-  await connection.run(
-    [
-      `create table ${table} (${definitions.join(", ")})`,
-      ...dialect.readyForChanges(table),
-      ...lookups.flatMap((each) => dialect.index(table, each)),
-    ].join("; "),
+}
+
+function indexesOf({ dialect }: Connection, design: TableDesign): string[] {
+  const all = storedColumnsOf(design);
+  return [[INTERVAL_COLUMN], keyColumnsOf(design.shape)].flatMap((names) =>
+    dialect.index(
+      design.table,
+      names.flatMap((name) => columnNamed(all, name) ?? []),
+    ),
   );
 }
 
-export interface TableNeeds {
-  readonly columns: readonly Column[];
-  readonly key: readonly string[];
-  readonly rejects: boolean;
+async function ensureSchema(connection: Connection, { schema }: Shape): Promise<void> {
+  if (schema === "") return;
+  // Looked for first, since `if not exists` still asks for the right to create.
+  const found = await connection.rows(
+    `select 1 from information_schema.schemata where schema_name = ${quoteText(schema)}`,
+  );
+  if (found.length === 0) await connection.run(`create schema if not exists ${quoteName(schema)}`);
 }
 
-/** Creates a step's tables, or adds the columns that they lack. Gives the same record if there was nothing to do. */
-export async function ensureTables(
-  connection: Connection,
-  tables: Tables,
-  record: StepRecord,
-  needs: TableNeeds,
-): Promise<StepRecord> {
-  const existing = record.columns;
-  const added = needs.columns.filter((column) => columnNamed(existing ?? [], column.name) === undefined);
-  for (const table of [tables.main, tables.others]) {
-    if (table === undefined) continue;
-    if (existing === undefined) await createTable(connection, table, added, record.shape, needs.key);
-    for (const { name, type } of existing === undefined ? [] : added) {
-      await connection.run(`alter table ${table} add column ${quoteName(name)} ${connection.dialect.typeSql(type)}`);
-    }
-  }
-  const gainsRejects = needs.rejects && record.hasRejects === undefined;
-  if (gainsRejects)
-    await createTable(connection, tables.rejects, REJECT_COLUMNS, { ...record.shape, holds: "intervals" }, []);
-  if (added.length === 0 && !gainsRejects) return record;
-  return { ...record, columns: [...(existing ?? []), ...added], hasRejects: gainsRejects || record.hasRejects };
+export async function createTable(connection: Connection, design: TableDesign): Promise<void> {
+  const { dialect } = connection;
+  await ensureSchema(connection, design.shape);
+  const definitions = storedColumnsOf(design).map(({ name, type }) => `${quoteName(name)} ${dialect.typeSql(type)}`);
+  const create = `create table ${design.table} (${definitions.join(", ")})`;
+  await connection.run([create, ...dialect.readyForChanges(design.table), ...indexesOf(connection, design)].join("; "));
 }
 
-export async function dropTables(connection: Connection, tables: Tables, record: StepRecord): Promise<void> {
-  const made = [
-    ...(record.columns === undefined ? [] : [tables.main, tables.others]),
-    record.hasRejects && tables.rejects,
+export async function dropTable(connection: Connection, { table, columns, shape }: TableDesign): Promise<void> {
+  // Default privileges may have put grants on the tables in the ledger's schema, which are not the users' to keep.
+  if (!table.startsWith(`${connection.ledgerSchema}.`))
+    refuseLosing((await attachmentsOn(connection, table, shape)).users, { table, from: columns, to: undefined });
+  await connection.run(`drop table if exists ${table}`);
+}
+
+function columnChanges(
+  { dialect }: Connection,
+  from: readonly Column[],
+  to: readonly Column[],
+  keepsRows: boolean,
+): string[] {
+  const changes = to.flatMap(({ name, type }) => {
+    const [old, column] = [columnNamed(from, name), quoteName(name)];
+    if (old === undefined) return `add column ${column} ${dialect.typeSql(type)}`;
+    const value = keepsRows ? dialect.retyped(column, type) : "null";
+    return [
+      ...(old.name === name ? [] : [`rename column ${quoteName(old.name)} to ${column}`]),
+      ...(old.type === type ? [] : [`alter column ${column} type ${dialect.typeSql(type)} using ${value}`]),
+    ];
+  });
+  return [...changes, ...from.flatMap(({ name }) => (columnNamed(to, name) ? [] : `drop column ${quoteName(name)}`))];
+}
+
+/** A column can only be added last, so an empty table's are put in order by adding them again, where nothing is on them. */
+function reordering(
+  { dialect }: Connection,
+  from: readonly Column[],
+  to: readonly Column[],
+  attachments: readonly Attachment[],
+): string[] {
+  const order = [
+    ...from.flatMap(({ name }) => columnNamed(to, name) ?? []),
+    ...to.filter(({ name }) => !columnNamed(from, name)),
   ];
-  for (const table of made) if (table !== undefined) await connection.run(`drop table if exists ${table}`);
+  const first = to.findIndex((column, at) => column !== order[at]);
+  const moving = first < 0 ? [] : to.slice(first);
+  if (attachments.some(({ columns }) => columns.some((name) => columnNamed(moving, name)))) return [];
+  return moving.flatMap(({ name, type }) => [
+    `drop column ${quoteName(name)}`,
+    `add column ${quoteName(name)} ${dialect.typeSql(type)}`,
+  ]);
+}
+
+/** Runs ALTERs on a table, with what stands in their way taken off meanwhile. */
+async function alter(
+  connection: Connection,
+  table: string,
+  changes: readonly string[],
+  attachments: readonly Attachment[],
+): Promise<void> {
+  if (changes.length === 0) return;
+  const lifts = attachments.flatMap(({ lift }) => lift ?? []);
+  const statements = [
+    ...lifts.map(({ off }) => off),
+    ...changes.map((change) => `alter table ${table} ${change}`),
+    ...lifts.map(({ on }) => on),
+  ];
+  await connection.run(statements.join(";\n"));
+}
+
+/** Gives a table other columns, and keeps its rows. */
+export async function alterColumns(
+  connection: Connection,
+  { table, columns: from, shape }: TableDesign,
+  to: readonly Column[],
+): Promise<void> {
+  const changes = columnChanges(connection, from, to, true);
+  const attachments = changes.every((change) => change.startsWith("add "))
+    ? []
+    : (await attachmentsOn(connection, table, shape)).users;
+  refuseLosing(attachments, { table, from, to });
+  await alter(connection, table, changes, attachments);
+}
+
+/** Empties a table and makes it fit another design. It stays the same table, so whatever users put on it stays too. */
+export async function refit(connection: Connection, old: TableDesign, next: TableDesign): Promise<void> {
+  const { table } = next;
+  if (old.table !== table && !connection.dialect.movesTables) {
+    await dropTable(connection, old);
+    return createTable(connection, next);
+  }
+  const to = storedColumnsOf(next);
+  // The table's real columns, less any that a user has added.
+  const from = (await connection.columnsOf(old.table)).filter(({ name }) =>
+    columnNamed([...storedColumnsOf(old), ...to], name),
+  );
+  if (old.table !== table) {
+    await ensureSchema(connection, next.shape);
+    await connection.run(`alter table ${old.table} set schema ${quoteName(schemaOf(connection, next.shape))}`);
+  }
+  const { own, users } = await attachmentsOn(connection, table, old.shape);
+  refuseLosing(users, { table, from, to });
+  const changes = [...columnChanges(connection, from, to, false), ...reordering(connection, from, to, users)];
+  for (const { dropUnnamed = "" } of own) await connection.run(dropUnnamed);
+  await alter(connection, table, changes, users);
+  await connection.run([`delete from ${table}`, ...indexesOf(connection, next)].join("; "));
 }

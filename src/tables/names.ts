@@ -3,7 +3,7 @@ import type { Shape } from "../ledger/records.ts";
 import { type StepId, storedName } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import { quoteName } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 
@@ -15,7 +15,7 @@ export interface Tables {
   readonly rejects: string;
 }
 
-function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): string {
+export function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): string {
   return shape.schema || connection.defaultSchema;
 }
 

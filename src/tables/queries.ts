@@ -1,5 +1,5 @@
 import type { Connection } from "../engines/warehouse.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import { quoteName } from "../sql/text.ts";
 
 export async function hasRows(connection: Connection, select: string): Promise<boolean> {

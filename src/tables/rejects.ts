@@ -1,6 +1,6 @@
 import type { Connection } from "../engines/warehouse.ts";
 import { inIntervals, nameList } from "../sql/clauses.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import { objectsOf, type Row } from "../sql/results.ts";
 import type { Interval } from "../time/interval.ts";
 import type { Tables } from "./names.ts";

@@ -1,22 +1,24 @@
 import type { Connection, Transfer } from "../engines/warehouse.ts";
 import { failure, present } from "../errors.ts";
+import { rebuiltCause } from "../ledger/causes.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import { NOTES } from "../ledger/notes.ts";
-import type { Cause, StepRecord } from "../ledger/records.ts";
-import { isWhole } from "../project/step.ts";
+import type { Cause } from "../ledger/records.ts";
+import { isWhole, type Step } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import type { Subscriber } from "../reads/subscribers.ts";
 import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
-import { type Column, columnConflict, columnNamed } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
+import { columnConflict, columnNamed, uniteColumns } from "../sql/columns.ts";
 import { suggest } from "../text.ts";
-import type { Interval } from "../time/interval.ts";
+import { ALL_TIME, type Interval } from "../time/interval.ts";
 import { changeOfRows } from "./changes.ts";
 import { type Checksum, checksums, digestPrefix } from "./checksums.ts";
-import { markRowReaders } from "./column-order.ts";
-import { dropTables, ensureTables } from "./ddl.ts";
+import { hasLayouts, placeLayout } from "./layouts.ts";
 import { mergeByKey, speltAs } from "./merge.ts";
 import { type Tables, type Target, tablesOf } from "./names.ts";
+import { reshapeTables } from "./reshape.ts";
 import { aligned, type StagedRows, type TransferredRows } from "./staged.ts";
 
 const BEFORE = "_daybook_before";
@@ -29,56 +31,39 @@ export interface Write extends Target {
   readonly rejects?: Transfer | undefined;
 }
 
-function checkColumns({ step }: Write, record: StepRecord, columns: readonly Column[]): void {
-  const names = columns.map(({ name }) => name);
-  for (const name of [...(step.keying?.columns ?? []), ...(step.keying?.keep ? [step.keying.keep.column] : [])]) {
-    if (columnNamed(columns, name) === undefined)
-      throw failure(
-        "no_column",
-        `The key or \`keep\` names "${name}", which the SQL does not select.`,
-        suggest(name, names),
-      );
-  }
-  const isFile = step.reading !== undefined;
-  const conflict = columnConflict(record.columns ?? [], columns, isFile || step.isEarlier);
-  if (conflict === undefined) return;
-  throw failure(
-    "type_conflict",
-    `These rows cannot live beside those in the table: ${conflict}.`,
-    isFile
-      ? "Declare its type in `columns`, and run with --apply-changes."
-      : `Give it one type with a cast, or run with --rebuild ${step.name}.`,
+function checkKey({ keying }: Step, columns: readonly Column[]): void {
+  const absent = [...(keying?.columns ?? []), keying?.keep?.column].find(
+    (name) => name !== undefined && !columnNamed(columns, name),
   );
+  if (absent === undefined) return;
+  const hint = suggest(
+    absent,
+    columns.map(({ name }) => name),
+  );
+  throw failure("no_column", `The key or \`keep\` names "${absent}", which the SQL does not select.`, hint);
 }
 
-/** A whole table takes the columns of each new result. */
-async function reshapeWhole(
-  connection: Connection,
-  tables: Tables,
-  record: StepRecord,
-  columns: readonly Column[],
-): Promise<StepRecord> {
-  if (record.columns === undefined || JSON.stringify(record.columns) === JSON.stringify(columns)) return record;
-  await dropTables(connection, tables, record);
-  return { ...record, columns: undefined, hasRejects: undefined };
-}
-
-async function prepareTables(
-  connection: Connection,
-  edit: LedgerEdit,
-  write: Write,
-  tables: Tables,
-): Promise<StepRecord> {
-  const { step, id, rows } = write;
-  const known = present(edit.record(id), "the step's record");
-  if (rows === undefined) return known;
-  const base = isWhole(step) ? await reshapeWhole(connection, tables, known, rows.columns) : known;
-  if (base !== known) markRowReaders(edit, id);
-  checkColumns(write, base, rows.columns);
-  const needs = { columns: rows.columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
-  const record = await ensureTables(connection, tables, base, needs);
-  if (record !== known) edit.records.set(id, record);
-  return record;
+/** The columns that the table must have to take the rows. Absent if it has none yet, and there are no rows to give it any. */
+function columnsFor(edit: LedgerEdit, { step, id, intervals, rows }: Write): readonly Column[] | undefined {
+  const table = edit.record(id)?.columns;
+  if (hasLayouts(step)) return placeLayout(edit, id, intervals, rows?.columns);
+  if (rows === undefined) return table;
+  checkKey(step, rows.columns);
+  if (table === undefined || isWhole(step)) return rows.columns;
+  const isFile = step.reading !== undefined;
+  // An earlier definition knows nothing of the columns that later ones added.
+  const dropped = isFile || step.isEarlier ? [] : table.filter(({ name }) => !columnNamed(rows.columns, name));
+  const conflict = columnConflict(dropped, rows.columns) ?? columnConflict(table, rows.columns, true);
+  const fault = (): Error =>
+    failure(
+      "type_conflict",
+      `These rows cannot live beside those in the table: ${conflict}.`,
+      isFile
+        ? "Declare its type in `columns`, and run with --apply-changes."
+        : `Give it one type with a cast, or run with --rebuild ${step.name}.`,
+    );
+  if (conflict !== undefined) throw fault();
+  return uniteColumns([table, rows.columns], fault);
 }
 
 /** The digests that the intervals have now. Those that the ledger holds in an older form are worked out from the rows. */
@@ -131,11 +116,16 @@ export async function replaceRows(
   const { step, id, intervals } = write;
   const { dialect } = connection;
   const tables = tablesOf(connection, id, present(edit.record(id), "the step's record").shape);
-  const record = await prepareTables(connection, edit, write, tables);
-  const { columns } = record;
-  if (columns === undefined) return { checksums: new Map(), change: changeOfIntervals([]) };
-
   const own = isWhole(step) ? "true" : inIntervals(dialect, intervals);
+  const columnsBefore = edit.record(id)?.columns ?? [];
+  const wanted = columnsFor(edit, write);
+  if (wanted === undefined) return { checksums: new Map(), change: changeOfIntervals([]) };
+  // The rows that are being replaced were the last to need a column, or its width, so they must go before it does.
+  const shrinks = hasLayouts(step) && columnConflict(columnsBefore, wanted) !== undefined;
+  if (shrinks) await connection.run(`delete from ${tables.main} where ${own}`);
+  const record = await reshapeTables(connection, edit, write, wanted);
+  const columns = present(record.columns, "the table's columns");
+
   const replaces =
     !step.isHighWaterMark && intervals.some(({ startMs }) => edit.ledger.entry(id, startMs)?.built !== undefined);
 
@@ -176,7 +166,7 @@ export async function replaceRows(
   if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
   await write.rejects?.insertInto(tables.rejects);
 
-  // A high-water mark's intervals overwrite each other's rows, so only a reader has a use for their digests.
+  // A high-water mark's intervals overwrite each other's rows, so `audit` cannot use their digests. Only a reader can.
   const sums = await checksums(
     connection,
     tables,
@@ -185,6 +175,14 @@ export async function replaceRows(
     step.isHighWaterMark && subscribers.length === 0 ? "none" : "exact",
   );
   const delivered = deliveredChanges(edit, write, digests, sums);
+  if (shrinks)
+    return {
+      checksums: sums,
+      change: changeOfIntervals(
+        intervals.map((each) => rebuiltCause(step.name, each)),
+        () => ALL_TIME,
+      ),
+    };
   const intervalAt = (startMs: number): Interval => step.grid.holding(startMs);
   const change = changeOfRows(connection, {
     step: step.name,

@@ -3,9 +3,11 @@ import type { Connection, Transfer } from "../engines/warehouse.ts";
 import { refuseReservedName } from "../project/columns.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import { nameList } from "../sql/clauses.ts";
-import { type Column, columnNamed } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
+import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import type { Interval } from "../time/interval.ts";
+import { refuseColumnNames } from "./ddl.ts";
 
 /** Rows that are not yet committed: a relation with `columns` and the interval. */
 export interface StagedRows {
@@ -25,7 +27,8 @@ export function aligned({ dialect }: Connection, rows: StagedRows | undefined, c
     const own = columnNamed(rows?.columns ?? [], name);
     const value = own === undefined ? "null" : quoteName(own.name);
     // PostgreSQL cannot compare `json` until it is `jsonb`.
-    if (own === undefined || type === "JSON") return `cast(${value} as ${dialect.typeSql(type)}) as ${quoteName(name)}`;
+    if (own?.type !== type || type === "JSON")
+      return `cast(${value} as ${dialect.typeSql(type)}) as ${quoteName(name)}`;
     return own.name === name ? value : `${value} as ${quoteName(name)}`;
   });
   if (rows !== undefined) return `select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} n`;
@@ -79,6 +82,7 @@ export async function rowsToWrite(
   table: readonly Column[],
 ): Promise<StagedRows | TransferredRows> {
   const columns = storedColumns(connection, staged);
+  refuseColumnNames(connection, step, columns);
   const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
   if (step.checks.size > 0 || isWhole(step) || !isSpeltAlike) return bringRows(connection, staged, staged.rows);
   return { transfer: await connection.fromFiles(staged.rows, LANDED), columns };

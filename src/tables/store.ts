@@ -5,11 +5,11 @@ import type { StepId } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
-import type { Column } from "../sql/columns.ts";
-import { inOrderOf } from "./column-order.ts";
-import { dropTables, ensureTables } from "./ddl.ts";
-import { type Target, tablesOf } from "./names.ts";
+import type { Column } from "../sql/column.ts";
+import { designsOf, dropTable } from "./ddl.ts";
+import type { Target } from "./names.ts";
 import { type Replaced, replaceRows, type Write } from "./replace.ts";
+import { reshapeTables } from "./reshape.ts";
 import { swapIn } from "./swap.ts";
 
 /**
@@ -33,13 +33,9 @@ export class TableStore {
     return replaced;
   }
 
-  /** Creates the tables, or gives them the columns that they lack. Readers see the columns in this order. */
-  async reshape({ step, id }: Target, columns: readonly Column[]): Promise<void> {
-    const { connection, edit } = this;
-    const record = present(edit.record(id), "the step's record");
-    const needs = { columns, key: step.keying?.columns ?? [], rejects: step.reading?.rejects === true };
-    const made = await ensureTables(connection, tablesOf(connection, id, record.shape), record, needs);
-    edit.records.set(id, inOrderOf(edit, id, record, made, columns));
+  /** Creates the tables, or gives them other columns and keeps their rows. Readers see the columns in this order. */
+  async reshape(target: Target, columns: readonly Column[]): Promise<void> {
+    await reshapeTables(this.connection, this.edit, target, columns);
   }
 
   /** Puts a rebuild's rows, record and entries in place of the step's own, and reopens what read a row that changed. */
@@ -65,7 +61,8 @@ export class TableStore {
   async drop(id: StepId): Promise<void> {
     const record = this.edit.record(id);
     if (record === undefined) return;
-    await dropTables(this.connection, tablesOf(this.connection, id, record.shape), record);
+    for (const design of Object.values(designsOf(this.connection, id, record)))
+      if (design) await dropTable(this.connection, design);
     this.edit.records.set(id, null);
   }
 }

@@ -4,7 +4,7 @@ import type { StepId } from "../ledger/step-id.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import type { ReadTable } from "../reads/read.ts";
 import { nameList, rowList, startingAt } from "../sql/clauses.ts";
-import type { Column } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { asOneInterval } from "./checksums.ts";
 import { preference, speltAs } from "./merge.ts";

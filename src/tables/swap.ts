@@ -7,40 +7,11 @@ import type { StepId } from "../ledger/step-id.ts";
 import { offGrid } from "../plan/edits.ts";
 import { hasTable, intervalHolding, type Step } from "../project/step.ts";
 import type { ChangeSet } from "../reads/read.ts";
-import { nameList, rowList } from "../sql/clauses.ts";
+import { nameList } from "../sql/clauses.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import { checksums, keptChecksums } from "./checksums.ts";
-import { dropTables, ensureTables } from "./ddl.ts";
-import { type Tables, tablesOf } from "./names.ts";
-import { REJECT_COLUMNS } from "./rejects.ts";
-
-/** Puts a rebuilt step's rows in place of the old. A table whose columns are the same stays, with its grants and views. */
-async function swapTables(
-  connection: Connection,
-  old: { tables: Tables; record: StepRecord; isIntact: boolean },
-  next: { from: Tables; to: Tables; record: StepRecord; key: readonly string[] },
-): Promise<void> {
-  const { columns, hasRejects, shape } = next.record;
-  const likeness = (record: StepRecord): string => JSON.stringify([record.columns, record.hasRejects, record.shape]);
-  const stays = old.isIntact && likeness(old.record) === likeness(next.record);
-  if (!stays) await dropTables(connection, old.tables, old.record);
-  if (columns === undefined) return;
-  if (!stays)
-    await ensureTables(
-      connection,
-      next.to,
-      { shape, subscriptions: {} },
-      { columns, key: next.key, rejects: hasRejects === true },
-    );
-  for (const role of ["main", "others", "rejects"] as const) {
-    if (next.to[role] === undefined || (role === "rejects" && hasRejects === undefined)) continue;
-    const isWhole = role === "main" && shape.holds === "whole";
-    const list = isWhole ? nameList(columns) : rowList(role === "rejects" ? REJECT_COLUMNS : columns);
-    if (stays) await connection.run(`delete from ${next.to[role]}`);
-    await connection.run(`insert into ${next.to[role]} (${list}) select ${list} from ${next.from[role]}`);
-  }
-  await dropTables(connection, next.from, next.record);
-}
+import { createTable, designsOf, dropTable, refit, storedColumnsOf } from "./ddl.ts";
+import { catalogName, tablesOf } from "./names.ts";
 
 /** The intervals whose rows the rebuild changed, so that one which gives the same rows reopens nothing. */
 async function differences(connection: Connection, ledger: Ledger, step: Step, isIntact: boolean): Promise<Cause[]> {
@@ -82,6 +53,29 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
   return [...starts].filter(differs).map((startMs) => rebuiltCause(step.name, intervalHolding(step, startMs)));
 }
 
+/** Refills the step's tables from those of its rebuild. */
+async function swapTables(connection: Connection, id: StepId, old: StepRecord, next: StepRecord): Promise<void> {
+  const catalog = await connection.catalog();
+  const [from, to, built] = [
+    designsOf(connection, id, old),
+    designsOf(connection, id, next),
+    designsOf(connection, id.rebuild, next),
+  ];
+  for (const role of ["main", "others", "rejects"] as const) {
+    const [design, source] = [to[role], built[role]];
+    const existing = from[role] && catalog.has(catalogName(from[role].table)) ? from[role] : undefined;
+    if (design === undefined || source === undefined) {
+      if (existing !== undefined) await dropTable(connection, existing);
+      continue;
+    }
+    await (existing === undefined ? createTable(connection, design) : refit(connection, existing, design));
+    const list = nameList(storedColumnsOf(design));
+    await connection.run(
+      `insert into ${design.table} (${list}) select ${list} from ${source.table}; drop table ${source.table}`,
+    );
+  }
+}
+
 /** `isIntact` says that the old tables are as Daybook left them. */
 export async function swapIn(
   connection: Connection,
@@ -92,16 +86,7 @@ export async function swapIn(
   const old = present(ledger.records.get(step.id), "the step's record");
   const next = present(ledger.records.get(step.id.rebuild), "the rebuild's record");
   const changes = await differences(connection, ledger, step, isIntact);
-  await swapTables(
-    connection,
-    { tables: tablesOf(connection, step.id, old.shape), record: old, isIntact },
-    {
-      from: tablesOf(connection, step.id.rebuild, next.shape),
-      to: tablesOf(connection, step.id, next.shape),
-      record: next,
-      key: step.keying?.columns ?? [],
-    },
-  );
+  await swapTables(connection, step.id, old, next);
   return {
     // Another `keep` may pick other rows for the past, even where it picks the same ones now.
     deliveries: old.shape.key === next.shape.key ? changes : [rebuiltCause(step.name)],

@@ -1,5 +1,6 @@
 import { nameList } from "../../sql/clauses.ts";
-import { type Column, columnNamed } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
+import { columnNamed } from "../../sql/columns.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { type RowDifference, type RowFiles, type Sample, TOLERANCE } from "../row-difference.ts";

@@ -2,11 +2,12 @@ import { groupBy } from "../../collections.ts";
 import type { PlainValue } from "../../ledger/connection.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import type { Step } from "../../project/step.ts";
-import type { Column } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import type { Result, Row } from "../../sql/results.ts";
 import type { IntervalFiles, StagedFiles } from "../staged-files.ts";
-import type { Connection, FileOptions, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
+import type { Attachment, Connection, FileOptions, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
+import { attachmentsInDuckDb } from "./attachments.ts";
 import { DUCKDB } from "./dialect.ts";
 import type { Duck } from "./duck.ts";
 import { KeyHashes } from "./key-hashes.ts";
@@ -64,6 +65,14 @@ export class DuckConnection implements Connection {
 
   columnsOf(temp: string): Promise<Column[]> {
     return this.duck.describe(temp);
+  }
+
+  describe(select: string): Promise<Column[]> {
+    return this.duck.describe(`select * from (${select}) q`);
+  }
+
+  attachmentsOf(table: string): Promise<Attachment[]> {
+    return attachmentsInDuckDb(this.duck, CATALOG, table);
   }
 
   async catalog(): Promise<Map<string, Column[]>> {

@@ -1,4 +1,5 @@
 import type { Dialect } from "../../sql/dialect.ts";
+import { quoteText } from "../../sql/text.ts";
 import { exactBytes, format1Digest } from "./fingerprint.ts";
 
 export const DUCKDB: Dialect = {
@@ -9,6 +10,11 @@ export const DUCKDB: Dialect = {
   plainText: (value) => `${value} collate "binary"`,
   typeSql: (type) => type,
   storedType: (type) => type,
+  faultOfName: () => undefined,
+  // ALTER also converts rows that this transaction has deleted, which need not fit.
+  retyped: (value, type) => `try_cast(${value} as ${type})`,
+  movesTables: false,
+  zoneSql: quoteText,
   instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
   epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
   fingerprint: (columns) => `md5_number(${exactBytes(columns)})`,

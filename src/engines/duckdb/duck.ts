@@ -11,7 +11,7 @@ import {
 } from "@duckdb/node-api";
 import { scratchPath } from "../../files/scratch.ts";
 import type { PlainValue } from "../../ledger/connection.ts";
-import type { Column } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
 import { exactNumber, isoTimestamp, notAQuery, parseJsonExactly, type Result, type Row } from "../../sql/results.ts";
 import { quoteText } from "../../sql/text.ts";
 

@@ -1,4 +1,4 @@
-import type { Column } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import { rewriteScalars, type ScalarRewrite } from "./nested.ts";
 
@@ -18,7 +18,8 @@ export function exactBytes(columns: readonly Column[], prefix: string = ""): str
     const value = prefix + quoteName(name);
     return rewriteScalars(value, type, keepWhatSortingIgnores) ?? value;
   });
-  return `create_sort_key(${values.map((value) => `${value}, 'asc nulls last'`).join(", ")})`;
+  // A key of a few bytes would come as a BIGINT, so it ends with some text.
+  return `create_sort_key(${[...values, "''"].map((value) => `${value}, 'asc nulls last'`).join(", ")})`;
 }
 
 const HASHED_WHOLE = /^(VARCHAR|JSON|BLOB|BOOLEAN|U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DATE|TIME[A-Z_ ]*)$/;

@@ -1,6 +1,6 @@
 import { sum } from "../../collections.ts";
 import { nameList } from "../../sql/clauses.ts";
-import type { Column } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import type { KeyedTable, KeyIndex } from "../warehouse.ts";
 import type { Duck } from "./duck.ts";

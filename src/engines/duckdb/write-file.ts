@@ -1,6 +1,6 @@
 import { FORMULA_START } from "../../files/formulas.ts";
 import type { FileFormat } from "../../project/options.ts";
-import type { Column } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import type { FileOptions } from "../warehouse.ts";
 import type { Duck } from "./duck.ts";

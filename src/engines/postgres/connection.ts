@@ -7,14 +7,16 @@ import type { Scratch } from "../../files/scratch.ts";
 import type { PlainValue } from "../../ledger/connection.ts";
 import type { Step } from "../../project/step.ts";
 import { nameList } from "../../sql/clauses.ts";
-import { type Column, INSTANT_TYPE } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
+import { INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { notAQuery, type Result, type Row } from "../../sql/results.ts";
 import { isSignificant, quoteName, quoteText, tokenize } from "../../sql/text.ts";
 import type { Duck } from "../duckdb/duck.ts";
 import { writeRowsTo } from "../duckdb/write-file.ts";
 import type { IntervalFiles, StagedFiles } from "../staged-files.ts";
-import type { Connection, FileOptions, Transfer } from "../warehouse.ts";
+import type { Attachment, Connection, FileOptions, Transfer } from "../warehouse.ts";
+import { attachmentsInPostgres } from "./attachments.ts";
 import { POSTGRES } from "./dialect.ts";
 import type { Session } from "./session.ts";
 import { fromPostgres, storedInPostgres, toPostgres } from "./types.ts";
@@ -87,6 +89,14 @@ export class PostgresConnection implements Connection {
 
   columnsOf(temp: string): Promise<Column[]> {
     return describeSelect(this.session, `select * from ${temp}`);
+  }
+
+  describe(select: string): Promise<Column[]> {
+    return describeSelect(this.session, select);
+  }
+
+  attachmentsOf(table: string): Promise<Attachment[]> {
+    return attachmentsInPostgres(this.session, table);
   }
 
   async catalog(): Promise<Map<string, Column[]>> {

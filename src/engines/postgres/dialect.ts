@@ -1,10 +1,14 @@
 import { nameList } from "../../sql/clauses.ts";
-import { type Column, INSTANT_TYPE } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
+import { INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
-import { quoteName } from "../../sql/text.ts";
+import { quoteName, quoteText } from "../../sql/text.ts";
 import { shortHash } from "../../text.ts";
 import { formatInstant } from "../../time/interval.ts";
 import { storedInPostgres, toPostgres } from "./types.ts";
+
+const MOST_NAME_BYTES = 63;
+const SYSTEM_COLUMNS = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 /** The checksum of ledger format 1, kept only so that `audit` can check what that format wrote. */
 function format1Digest(columns: readonly Column[]): string {
@@ -27,6 +31,15 @@ export const POSTGRES: Dialect = {
   plainText: (value) => `${value} collate "default"`,
   typeSql: toPostgres,
   storedType: storedInPostgres,
+  faultOfName(name): string | undefined {
+    if (Buffer.byteLength(name) > MOST_NAME_BYTES)
+      return `is longer than the ${MOST_NAME_BYTES} bytes that PostgreSQL allows`;
+    return SYSTEM_COLUMNS.includes(name) ? "is that of one of PostgreSQL's system columns" : undefined;
+  },
+  retyped: (value, type) => `cast(${value} as ${toPostgres(type)})`,
+  movesTables: true,
+  // A bare name such as CET would be taken for an abbreviation, which has one offset all year.
+  zoneSql: (zone) => quoteText(zone === "UTC" || zone.includes("/") ? zone : `:${zone}`),
   instant: (ms) => `timestamptz '${formatInstant(ms)}'`,
   epochMs: (instant) =>
     `cast(floor(extract(epoch from nullif(nullif(${instant}, 'infinity'), '-infinity')) * 1000) as bigint)`,

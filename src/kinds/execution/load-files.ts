@@ -4,7 +4,7 @@ import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
-import { placeColumns } from "../../tables/column-order.ts";
+import { hasLayouts, layoutOf } from "../../tables/layouts.ts";
 import { checkNewRows } from "../../tables/select/checks.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { rowsToWrite } from "../../tables/staged.ts";
@@ -41,7 +41,7 @@ async function store(
     if (rows !== undefined && "relation" in rows)
       await checkNewRows(connection, new Relations(connection, edit.ledger, execution), step, intervals, rows);
     const { checksums } = await new TableStore(connection, edit).replace({ step, id, intervals, rows, rejects });
-    if (staged !== undefined) placeColumns(edit, id, staged.places);
+
     undeclared = reportUndeclared(execution, edit, staged?.undeclared ?? []);
     return (cell): Outcome | "given up" => {
       const loaded = loadedBy(cell);
@@ -51,6 +51,7 @@ async function store(
         rejected: loaded.rejected || undefined,
         digest: checksums.get(cell.interval.startMs)?.digest,
         files: loaded.files,
+        layout: rows && hasLayouts(step) ? layoutOf(rows.columns) : undefined,
         sought: cell.input?.sought === loaded.files[0]?.name ? undefined : cell.input?.sought,
       };
     };

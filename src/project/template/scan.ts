@@ -147,10 +147,9 @@ function plainTag(tag: string): string {
 /** A template's words and tags in their order, less its comments and spacing. */
 export function essenceOf(source: string, isSql: boolean): string[] {
   const tags: string[] = [];
-  const text = source.replace(TAG, (tag) =>
-    tag.startsWith("{#") ? "" : `${MARK.slot}${tags.push(tag) - 1}${MARK.end}`,
-  );
-  const slots = new RegExp(`${MARK.slot}(\\d+)${MARK.end}`, "g");
+  // Each tag gives way to a number between two characters that SQL takes for letters.
+  const text = source.replace(TAG, (tag) => (tag.startsWith("{#") ? "" : `\ue000${tags.push(tag) - 1}\ue001`));
+  const slots = /\ue000(\d+)\ue001/g;
   const tagsIn = (part: string): string[] => [...part.matchAll(slots)].map(([, at]) => tags[Number(at)] ?? "");
   // A statement inside a comment still runs, and may end the comment, as in `{% if x %}--{% endif %}`.
   const matters = (token: SqlToken): boolean =>

@@ -23,6 +23,7 @@ export interface ExecutorSettings {
   /** The definition to go by, if it is not the current one. */
   readonly earlier: Earlier | undefined;
   readonly allowLoss: boolean;
+  readonly stopsAtFault: boolean;
   readonly concurrency: number | undefined;
   readonly signal: AbortSignal;
   readonly note: (message: string) => void;
@@ -216,9 +217,11 @@ export class Executor {
       return [execution, undefined];
     } catch (caught) {
       settings.signal.throwIfAborted();
-      // A full disk that a user's own code meets need not be the warehouse's.
+      // A task's or a command's full disk may be another disk, so it fails only that interval.
       const error = step.output === "none" ? caught : asFatal(caught);
       if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;
+      if (settings.stopsAtFault && codeOf(error) !== "mixed_columns")
+        throw failure("stopped", `"${step.name}" fails: ${describeFault(error)}`);
       return [execution, { error }];
     }
   }

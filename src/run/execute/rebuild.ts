@@ -11,7 +11,7 @@ import { nameOf } from "../../time/format.ts";
 import { discardRebuild } from "../prepare/register.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-/** A task's history is left be: the intervals of its new timetable that it has already covered are not run. */
+/** When a task's timetable changes, the new intervals that its old runs cover count as done, so that nothing is repeated. */
 export async function passOverHistory(snapshot: LiveSnapshot, step: Step): Promise<void> {
   if (hasTable(step) || !isForwardOnly(step)) return;
   await editLedger(snapshot.deployment, async (edit) => {
@@ -91,7 +91,7 @@ export async function finishRebuild(
     if (edit.record(step.id) === undefined || edit.record(id) === undefined) return undefined;
     const reason = shortfall(snapshot, step, allowLoss);
     if (reason !== undefined) {
-      // A rebuild that nothing forces must not hold the step back for good.
+      // If it was only asked for, the unfinished table is dropped, so that later runs can write to the old one.
       if (conflict === undefined) await discardRebuild(connection, edit, step);
       return reason;
     }

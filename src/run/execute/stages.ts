@@ -51,7 +51,7 @@ export async function enterStep(run: Run, step: Step): Promise<boolean> {
   const { snapshot, selection, settings } = run;
   if (!selection.concerns(step)) return false;
   await snapshot.refresh([step], true);
-  // This run's own writes have brought it about, so it is too late to refuse the whole command.
+  // A write in this run has made the rebuild necessary. Other steps have committed, so only this one fails.
   const lack = isToBeRebuilt(run, step) ? lackOfConsent(snapshot, settings, step) : undefined;
   if (lack !== undefined) run.journal.stepFailed(step, REBUILDING, explain(lack));
   else await prepareStep(run, step, selection);
@@ -76,7 +76,7 @@ export async function carryOutCells(run: Run, step: Step, cells: readonly Work[]
 }
 
 async function carryOutBy(
-  { snapshot, settings, signal, journal }: Run,
+  { snapshot, settings, policy, signal, journal }: Run,
   step: Step,
   earlier: Earlier | undefined,
   cells: readonly Cell[],
@@ -85,6 +85,7 @@ async function carryOutBy(
   const executor = new Executor(snapshot, step, {
     earlier,
     request: settings,
+    stopsAtFault: policy.stopsAtFault === true,
     allowLoss: settings.allowLoss === true,
     concurrency: pace.concurrency,
     signal,

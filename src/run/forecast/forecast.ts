@@ -49,16 +49,11 @@ async function planByRunning(
   const run = await beginRun(
     new LiveSnapshot(deployment, { signal: settings.signal }),
     { ...settings, onEvent: undefined },
-    { defers },
+    { defers, stopsAtFault: true },
   );
-  // A statement that fails ends the transaction, so whatever goes wrong after it says less than it does.
-  const fault = await driveLocally(run).then(
-    () => undefined,
-    (error: unknown) => error,
-  );
+  await driveLocally(run);
   const failed = run.journal.work.find(({ state }) => state === "failed");
-  if (failed !== undefined) throw failure("rehearsal", `"${failed.step}" would fail: ${failed.error}`);
-  if (fault !== undefined) throw fault;
+  if (failed !== undefined) throw failure("stopped", `"${failed.step}" fails: ${failed.error}`);
   const rehearsed = run.journal.work
     .filter(({ state }) => state === "done")
     .map(({ pipeline, step, start, end, reason }): PlanItem => {

@@ -6,6 +6,8 @@ import type { Planner } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Selection } from "../../plan/selection.ts";
 import { type FileReading, type Step, templateContext } from "../../project/step.ts";
+import { refuseRebuildLosing } from "../../tables/attachments.ts";
+import { columnsOfRebuild } from "../snapshot/inspect.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileReading): Promise<void> {
@@ -18,8 +20,8 @@ async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileRe
 
 /** Renders for real what will need the environment, so that an unset variable stops the command before it writes. */
 function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner: Planner, step: Step): void {
-  const { sql, defining = [], access = [] } = step.templates;
-  const templates = [sql, ...defining, ...access].filter((template) => template?.scan.names.has("env_var"));
+  const { sql, address, defining = [], access = [] } = step.templates;
+  const templates = [sql, address, ...defining, ...access].filter((template) => template?.scan.names.has("env_var"));
   if (templates.length === 0) return;
   // A saved copy needs no secret to be loaded again.
   if (
@@ -43,6 +45,16 @@ function refuseSharedExports(selection: Selection, planner: Planner, step: Step)
   }
 }
 
+/** A rebuild that would cost something that a user put on the table is refused before its work. */
+async function refuseHarmfulRebuild(snapshot: LiveSnapshot, step: Step): Promise<void> {
+  const { ledger, pipeline, deployment } = snapshot;
+  const record = ledger.records.get(step.id);
+  if (record === undefined || !snapshot.rebuilds.has(step.id)) return;
+  await deployment.warehouse.use({ write: false }, async (connection) =>
+    refuseRebuildLosing(connection, step, record, await columnsOfRebuild(connection, pipeline, ledger, step)),
+  );
+}
+
 /** Refuses a wrong call or a wrong pipeline while nothing has been written. */
 export async function preflight(snapshot: LiveSnapshot, selection: Selection, steps: readonly Step[]): Promise<void> {
   for (const step of steps) await snapshot.listSelected(selection, step);
@@ -52,5 +64,6 @@ export async function preflight(snapshot: LiveSnapshot, selection: Selection, st
       await demandColumns(snapshot, step, step.reading);
     refuseSharedExports(selection, planner, step);
     demandEnvironment(snapshot, selection, planner, step);
+    await refuseHarmfulRebuild(snapshot, step);
   }
 }

@@ -4,7 +4,8 @@ import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts"
 import type { StepId } from "../../ledger/step-id.ts";
 import { declaredColumnsOf, offGrid, shapeOf } from "../../plan/edits.ts";
 import { isWhole, type Step } from "../../project/step.ts";
-import { inSameOrder } from "../../tables/column-order.ts";
+import type { Column } from "../../sql/column.ts";
+import { sameColumns } from "../../sql/columns.ts";
 import { editLedger } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
@@ -16,7 +17,9 @@ export async function discardRebuild(connection: Connection, edit: LedgerEdit, s
 
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
 function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: StepRecord | undefined): StepRecord {
+  const facts = step.sql?.facts;
   const own = {
+    words: facts === undefined || facts.seesAllColumns ? undefined : [...facts.words],
     zone: step.grid.zone.name,
     reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
     source: step.source,
@@ -35,6 +38,12 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
   };
 }
 
+function hasColumns(record: StepRecord | undefined, columns: readonly Column[]): boolean {
+  const lower = (list: readonly Column[]): Column[] =>
+    list.map(({ name, type }) => ({ name: name.toLowerCase(), type }));
+  return sameColumns(lower(record?.columns ?? []), lower(columns));
+}
+
 /** Brings the step's record and tables in line with its definition, before any of its work. Usually there is nothing to do. */
 export async function register(snapshot: LiveSnapshot, step: Step, signal: AbortSignal | undefined): Promise<void> {
   const { deployment } = snapshot;
@@ -48,7 +57,7 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
   const leftovers = (): Entry[] => offGrid(step, snapshot.ledger, id).filter((entry) => !holdsWork(entry));
 
   const known = snapshot.ledger.records.get(id);
-  const lacksColumns = columns !== undefined && !inSameOrder(columns, known?.columns ?? []);
+  const lacksColumns = columns !== undefined && !hasColumns(known, columns);
   const lacksRejects = columns !== undefined && step.reading?.rejects === true && known?.hasRejects === undefined;
   const isSettled = subscribed(snapshot, step, id, known) === known && !lacksColumns && !lacksRejects;
   if (isSettled && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;

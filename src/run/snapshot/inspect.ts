@@ -3,7 +3,8 @@ import { FatalError } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { conflictOf, declaredColumnsOf } from "../../plan/edits.ts";
 import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
-import { type Column, columnConflict } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
+import { columnConflict } from "../../sql/columns.ts";
 import { type Catalog, damageTo } from "../../tables/damage.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { stageSelects } from "../../tables/staged.ts";
@@ -36,6 +37,18 @@ async function modelColumns(
     if (error instanceof FatalError) throw error;
     return undefined;
   }
+}
+
+/** The columns that a rebuild would give the step's table, where they can be known beforehand. */
+export async function columnsOfRebuild(
+  connection: Connection,
+  pipeline: Pipeline,
+  ledger: Ledger,
+  step: Step,
+): Promise<readonly Column[] | undefined> {
+  return step.reading !== undefined || !hasTable(step)
+    ? declaredColumnsOf(step)
+    : modelColumns(connection, pipeline, ledger, step);
 }
 
 export function basisOf(ledger: Ledger, step: Step): string {

@@ -37,7 +37,7 @@ async function resume({ deployment, order, signal, isRetry }: Assignment): Promi
   return run;
 }
 
-/** Of failures, only a rebuild's is in no entry of the ledger. */
+/** An interval's failure is in the ledger. A failed swap is not, so it is passed back. */
 function reportOf(run: Run): WorkerReport {
   return { notes: run.journal.notes, failures: run.journal.work.filter(({ reason }) => reason === REBUILDING) };
 }

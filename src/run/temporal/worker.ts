@@ -112,7 +112,7 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
       workflowBundle: { codePath: builtFile("workflow-bundle.cjs") },
       activities,
       maxConcurrentActivityTaskExecutions: slots,
-      // Each open poll of a paused worker swallows a task until its heartbeat is missed.
+      // A paused worker's open polls still take tasks, which then stall until their heartbeat is missed.
       maxConcurrentActivityTaskPolls: 1,
       maxConcurrentWorkflowTaskPolls: 2,
       stickyQueueScheduleToStartTimeout: "2 seconds",

@@ -3,14 +3,15 @@ import { failure } from "../../errors.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { type Pipeline, rowReads, type Step } from "../../project/step.ts";
 import { inWindow } from "../../sql/clauses.ts";
-import { type Column, columnNamed } from "../../sql/columns.ts";
+import type { Column } from "../../sql/column.ts";
+import { columnNamed } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { type Interval, isOpening } from "../../time/interval.ts";
 import type { Target } from "../names.ts";
 import { hasRows } from "../queries.ts";
 import { type StagedRows, stageSelect, stageSelects } from "../staged.ts";
 import { checkNewRows, checkTime, refuseUndatedRows } from "./checks.ts";
-import { runsAsOne, selectForEach } from "./grouping.ts";
+import { refuseMixedColumns, refuseNamesByInterval, runsAsOne, selectForEach } from "./grouping.ts";
 import { type Relations, sqlOf } from "./relations.ts";
 
 /** An opening interval runs only if there is something in it: `count(*)` of nothing would still make a row. */
@@ -80,6 +81,7 @@ export async function selectRows(
   const asOne = runsAsOne(pipeline, step)
     ? selectForEach(connection.dialect, intervals, (filter) => render(step.grid.at(0), filter))
     : undefined;
+  if (asOne === undefined) await refuseMixedColumns(connection, step, intervals, render);
   const staged =
     asOne === undefined
       ? await stageSelects(
@@ -87,6 +89,7 @@ export async function selectRows(
           intervals.map((interval) => [interval, render(interval)]),
         )
       : await stageSelect(connection, asOne);
+  await refuseNamesByInterval(connection, step, intervals, staged.columns, render);
   const readsItself = step.readsOwnPast || step.isHighWaterMark;
   const typed = readsItself ? await inOwnTypes(connection, staged, relations.stored(target.id)?.columns ?? []) : staged;
   const rows = sqlOf(step).facts.hasCollation ? withoutCollation(connection, typed) : typed;

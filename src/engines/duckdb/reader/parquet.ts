@@ -1,10 +1,12 @@
 import { groupBy } from "../../../collections.ts";
-import { failure, messageOf } from "../../../errors.ts";
+import { DaybookError, failure, messageOf } from "../../../errors.ts";
 import type { Prepared } from "../../../files/prepare.ts";
 import { refuseReservedName } from "../../../project/columns.ts";
 import type { FileReading } from "../../../project/step.ts";
-import { type Column, columnNamed, INSTANT_TYPE } from "../../../sql/columns.ts";
+import type { Column } from "../../../sql/column.ts";
+import { columnNamed, INSTANT_TYPE, uniteColumns } from "../../../sql/columns.ts";
 import { quoteName } from "../../../sql/text.ts";
+import { widen } from "../../../sql/types.ts";
 import { type Duck, pathList } from "../duck.ts";
 import type { Typed } from "./convert.ts";
 import { FILE, instantIn, LINE } from "./sql.ts";
@@ -36,8 +38,15 @@ function scan(files: readonly Numbered[]): string {
 /** DuckDB names the path that it was given, which may be a temporary copy. */
 export function parquetFault(error: unknown, files: readonly Numbered[]): unknown {
   const text = messageOf(error).split("\n")[0] ?? "";
-  if (!/parquet|thrift|magic bytes|TProtocol|snappy|zstd|decompress/i.test(text)) return error;
+  if (error instanceof DaybookError) return error;
   const file = files.find(({ path }) => text.includes(path)) ?? files[0];
+  if (/only supported|unsupported|not implemented/i.test(text))
+    return failure(
+      "bad_file",
+      `${file?.name}: It is written in a way that DuckDB cannot read (${text}).`,
+      "Have it written with its writer's default encodings.",
+    );
+  if (!/parquet|thrift|magic bytes|TProtocol|snappy|zstd|decompress/i.test(text)) return error;
   return failure(
     "bad_file",
     `${file?.name}: It is a cut or corrupt Parquet file (${text.replaceAll(file?.path ?? "", "it")}).`,
@@ -80,27 +89,35 @@ function storedAs(column: Column, zone: string): { type: string; sql: string } {
 
 /** Parquet files with no declared columns: their own columns, united by name. */
 export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone = "UTC", rejects }: FileReading): Typed {
-  const united: (Column & { file: string })[] = [];
+  // A column of nothing but NULL has no type to give.
+  const typedOf = (group: ParquetGroup): Column[] => group.columns.filter((column) => column.type !== '"NULL"');
+  const stored = groups.map((group) =>
+    typedOf(group).map((column) => ({
+      name: column.name,
+      type: storedAs(column, zone).type,
+      file: group.files[0]?.name,
+    })),
+  );
+  const united = uniteColumns(stored, (same) => {
+    const all = stored.flat().filter((column) => same.includes(column));
+    const [first] = all;
+    const other = all.find(({ type }) => widen([type, first?.type ?? ""]) === undefined) ?? all.at(-1);
+    return failure(
+      "type_conflict",
+      `The column "${first?.name}" is ${first?.type} in ${first?.file}, and ${other?.type} in ${other?.file}.`,
+      "Declare its type in `columns`.",
+    );
+  });
   const selects = groups.map((group) => {
-    const file = group.files[0]?.name ?? "";
-    // A column of nothing but NULL has no type to give.
-    const columns = group.columns.filter((column) => column.type !== '"NULL"');
+    const columns = typedOf(group);
     const lost: string[] = [];
     const list = columns.map((column) => {
       refuseReservedName(column.name);
       const { type, sql } = storedAs(column, zone);
-      const known = columnNamed(united, column.name);
-      if (known === undefined) united.push({ name: column.name, type, file });
-      else if (known.type !== type) {
-        throw failure(
-          "type_conflict",
-          `The column "${column.name}" is ${known.type} in ${known.file}, and ${type} in ${file}.`,
-          "Declare its type in `columns`.",
-        );
-      }
+      const wide = columnNamed(united, column.name)?.type;
       if (sql !== quoteName(column.name) && zone !== "UTC")
         lost.push(`${quoteName(column.name)} is not null and ${sql} is null`);
-      return `${sql} as ${quoteName(column.name)}`;
+      return `${wide === type ? sql : `cast(${sql} as ${wide})`} as ${quoteName(column.name)}`;
     });
     const original = `to_json(struct_pack(${columns.map(({ name }) => quoteName(name)).join(", ")})) as _daybook_original`;
     return `select ${[...list, FILE, LINE, ...(rejects ? [original] : [])].join(", ")}, ${lost.join(" or ") || "false"} as _daybook_skipped from ${group.from}`;

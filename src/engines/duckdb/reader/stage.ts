@@ -3,9 +3,8 @@ import { failure } from "../../../errors.ts";
 import { columnsNeeded } from "../../../files/infer.ts";
 import { confirmUnchanged, prepare } from "../../../files/prepare.ts";
 import { Scratch } from "../../../files/scratch.ts";
-import type { ColumnPlace } from "../../../ledger/records.ts";
 import type { FileReading, Step } from "../../../project/step.ts";
-import { demandTimeColumn } from "../../../sql/columns.ts";
+import { demandTimeColumn, mixedColumns } from "../../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../../sql/text.ts";
 import { plural } from "../../../text.ts";
 import { type Interval, OPENING_MS } from "../../../time/interval.ts";
@@ -103,20 +102,16 @@ interface Reads {
   readonly typed: Typed;
   readonly counts: readonly FileCount[];
   readonly undeclared: readonly string[];
-  readonly places: StagedFiles["places"];
 }
 
-function placesIn(files: readonly Placed[], groups: readonly ParquetGroup[]): StagedFiles["places"] {
-  const columnsOf = new Map(groups.flatMap((group) => group.files.map(({ number }) => [number, group.columns])));
-  const places = new Map<string, ColumnPlace>();
-  const oldestFirst = files.toSorted((a, b) => a.interval.startMs - b.interval.startMs);
-  for (const [startMs, own] of groupBy(oldestFirst, (file) => file.interval.startMs)) {
-    const names = new Set(
-      own.flatMap(({ number }) => columnsOf.get(number) ?? []).map(({ name }) => name.toLowerCase()),
-    );
-    for (const [position, name] of [...names].entries()) if (!places.has(name)) places.set(name, [startMs, position]);
-  }
-  return places;
+/** An interval's columns must be those of its own files, whichever others share its commit. */
+function refuseMixedLayouts(files: readonly Placed[], groups: readonly ParquetGroup[]): void {
+  const layoutOfFile = new Map(
+    groups.flatMap((group) => group.files.map(({ number }) => [number, JSON.stringify(group.columns)])),
+  );
+  const intervals = [...groupBy(files, (file) => file.interval.startMs).values()];
+  const layouts = intervals.map((own) => [...new Set(own.map(({ number }) => layoutOfFile.get(number)))].join());
+  if (new Set(layouts).size > 1) throw mixedColumns();
 }
 
 async function read(
@@ -128,8 +123,9 @@ async function read(
 ): Promise<Reads> {
   if (reading.columns === undefined) {
     const groups = await groupParquet(duck, files);
+    refuseMixedLayouts(files, groups);
     const typed = uniteParquet(groups, reading);
-    return { typed, counts: await fill(duck, step, typed, files), undeclared: [], places: placesIn(files, groups) };
+    return { typed, counts: await fill(duck, step, typed, files), undeclared: [] };
   }
   for (let numbered = new Set<number>(); ; ) {
     const loader = new RawLoader(duck, reading, signal);
@@ -142,13 +138,13 @@ async function read(
     );
     if (doubtful.length === 0) {
       await RawLoader.drop(duck);
-      return { typed, counts, undeclared: [...loader.undeclared], places: new Map() };
+      return { typed, counts, undeclared: [...loader.undeclared] };
     }
     numbered = new Set([...numbered, ...doubtful.map((file) => file.number)]);
   }
 }
 
-function describeStage({ typed, counts, undeclared, places }: Reads, files: readonly Placed[]): StagedFiles {
+function describeStage({ typed, counts, undeclared }: Reads, files: readonly Placed[]): StagedFiles {
   const byFile = new Map(counts.map((count) => [count.file, count]));
   const loaded = new Map<number, LoadedFiles>();
   for (const [startMs, group] of groupBy(files, (file) => file.interval.startMs)) {
@@ -167,7 +163,6 @@ function describeStage({ typed, counts, undeclared, places }: Reads, files: read
     rejects: `select ${name} as file, ${LINE} as line, ${PROBLEM} as reason, _daybook_row as "row", ${interval} from ${TABLE} where ${PROBLEM} is not null`,
     loaded,
     undeclared,
-    places,
   };
 }
 

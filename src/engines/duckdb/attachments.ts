@@ -1,0 +1,34 @@
+import { wordsIn } from "../../sql/facts.ts";
+import { quoteName, quoteText } from "../../sql/text.ts";
+import type { Attachment } from "../warehouse.ts";
+import type { Duck } from "./duck.ts";
+
+/** DuckDB records no dependencies of a view or an index, so their SQL is searched for names. */
+export async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): Promise<Attachment[]> {
+  const isOwn = `database_name = '${catalog}' and lower('"' || schema_name || '"."' || table_name || '"') = lower(${quoteText(table)})`;
+  const columns = await duck.rows<{ name: string; table: string; comment: string | null }>(
+    `select column_name as name, table_name as "table", comment from duckdb_columns() where ${isOwn}`,
+  );
+  const others = await duck.rows<{ kind: string; name: string; path: string; sql: string; text: string }>(
+    `select 'index' as kind, index_name as name, '"' || schema_name || '"."' || replace(index_name, '"', '""') || '"' as path, sql, expressions as text from duckdb_indexes() where ${isOwn}
+     union all select 'view', view_name, '', sql, sql from duckdb_views() where database_name = '${catalog}' and not internal
+     union all select 'comment', '', '', '', '' from duckdb_tables() where ${isOwn} and comment is not null`,
+  );
+  const isNamedIn = (text: string, name: string): boolean => {
+    const words = wordsIn(text);
+    return [...wordsIn(quoteName(name))].every((word) => words.has(word));
+  };
+  return [
+    ...columns.flatMap(({ name, comment }) =>
+      comment === null ? [] : { what: `the comment on "${name}"`, columns: [name], survivesRetyping: true },
+    ),
+    ...others
+      .filter(({ kind, text }) => kind !== "view" || (columns[0] !== undefined && isNamedIn(text, columns[0].table)))
+      .map(({ kind, name, path, sql, text }) => ({
+        what: `the ${kind} ${name || "on it"}`,
+        columns: columns.map((column) => column.name).filter((column) => isNamedIn(text, column)),
+        survivesRetyping: true,
+        lift: kind === "index" ? { off: `drop index ${path}`, on: sql } : undefined,
+      })),
+  ];
+}

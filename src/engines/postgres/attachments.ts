@@ -1,0 +1,35 @@
+import { groupBy } from "../../collections.ts";
+import { quoteText } from "../../sql/text.ts";
+import type { Attachment } from "../warehouse.ts";
+import type { Session } from "./session.ts";
+
+interface Found {
+  readonly what: string;
+  readonly name: string | null;
+  /** ALTER COLUMN … TYPE is refused because of it. */
+  readonly pins: boolean;
+  readonly unnamed: string | null;
+}
+
+export async function attachmentsInPostgres(session: Session, table: string): Promise<Attachment[]> {
+  const id = `to_regclass(${quoteText(table)})`;
+  const found = await session.rows<Found>(
+    `select regexp_replace(pg_describe_object(d.classid, d.objid, 0), '^rule _RETURN on ', '') as what, a.attname as name,
+       d.classid in ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_trigger'::regclass) as pins,
+       (select i.indexrelid::regclass::text from pg_index i join pg_class c on c.oid = i.indexrelid
+        where d.classid = 'pg_class'::regclass and i.indexrelid = d.objid and c.relname like '%\\_idx'
+          and not i.indisunique and i.indexprs is null and i.indpred is null) as unnamed
+     from pg_depend d left join pg_attribute a on a.attrelid = d.refobjid and a.attnum = d.refobjsubid
+     where d.refclassid = 'pg_class'::regclass and d.refobjid = ${id} and d.deptype <> 'i'
+     union all select 'comment on ' || coalesce('"' || attname || '"', 'it'), attname, false, null
+       from pg_description left join pg_attribute on attrelid = objoid and attnum = objsubid where objoid = ${id}
+     union all select 'grant on "' || attname || '"', attname, false, null from pg_attribute where attrelid = ${id} and attacl is not null and not attisdropped
+     union all select 'grants on it', null, false, null from pg_class where oid = ${id} and relacl is not null`,
+  );
+  return [...groupBy(found, ({ what }) => what)].map(([what, own]) => ({
+    what: `the ${what}`,
+    columns: own.flatMap(({ name }) => name ?? []),
+    survivesRetyping: !own.some(({ pins }) => pins),
+    dropUnnamed: own[0]?.unnamed ? `drop index ${own[0].unnamed}` : undefined,
+  }));
+}
