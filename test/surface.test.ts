@@ -12,11 +12,11 @@ import { brief, ROOT, sandbox, values } from "./support/sandbox.ts";
 const words = (items) => items.toSorted().join(" ");
 const flagsOf = (flags) => flags.map(([syntax]) => syntax.split(" ")[0]);
 const RUNNING =
-  "--allow-loss --apply-changes --batch --concurrency --detach --no-follow --order --rebuild --refetch --seed --step --temporal";
+  "--allow-loss --apply-changes --batch --concurrency --detach --no-follow --no-side-effects --order --rebuild --refetch --seed --step --temporal";
 
 test("exports", () => {
   expect(words(Object.keys(daybook))).toBe(
-    "DaybookError cronInterval cronTrigger daily database every exportFile files hourly http model monthly open pipeline shell source table task weekly",
+    "DaybookError cronInterval cronTrigger daily database every exportFile external files hourly http model monthly open pipeline shell source table task weekly",
   );
   expect(words(Object.keys(testing))).toBe("runStep verify windows");
 });

@@ -1,7 +1,8 @@
 import type { Connection } from "../engines/warehouse.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Snapshot } from "../plan/planner.ts";
-import { stepNamed, withAncestors } from "../project/graph.ts";
+import { stepWithId, withAncestors } from "../project/graph.ts";
+import { writtenName } from "../reads/registry.ts";
 import { instantOf, inWindow } from "../sql/clauses.ts";
 import { columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
@@ -20,13 +21,14 @@ export async function measureLateness(
   const { dialect } = connection;
   const found = new Map<string, Lateness>();
   for (const reader of pipeline.steps.values()) {
-    for (const { step, from, by } of reader.reads) {
+    for (const { record, from, by } of reader.reads) {
+      const step = writtenName(record);
       if (by === undefined || found.has(`${step} ${by}`)) continue;
       const stored = storedOf(from);
       const times = stored?.columns.filter(isTimeColumn) ?? [];
       const column = columnNamed(times, by);
       if (stored === undefined || column === undefined) continue;
-      const sources = [...withAncestors(pipeline, [stepNamed(pipeline, step)])].filter(
+      const sources = [...withAncestors(pipeline, [stepWithId(pipeline, from)])].filter(
         (each) => each.reading !== undefined,
       );
       const arrival = sources

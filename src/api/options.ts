@@ -45,6 +45,8 @@ export interface RunOptions extends Cancellable, StepFilter {
   readonly rebuild?: string | readonly string[] | undefined;
   /** With `step`, `false` leaves what it makes stale in other steps for the next run. */
   readonly follow?: boolean | undefined;
+  /** `false` leaves out exports, tasks and commands. */
+  readonly sideEffects?: boolean | undefined;
   /** With Temporal: start the work, and return without following it. */
   readonly detach?: boolean | undefined;
   /** The most intervals in one commit. */

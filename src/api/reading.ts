@@ -98,7 +98,7 @@ export async function logs(workspace: Workspace, options: LogsOptions): Promise<
       onlyFailed: failed,
       most: limit,
     };
-    const attempts = await warehouse.use({ write: false }, (connection) => store.attempts(connection, filter));
+    const attempts = await warehouse.use({ write: false }, (connection) => store.own.attempts(connection, filter));
     return attempts.map((attempt) => ({ pipeline: pipeline.name, attempt }));
   });
   const newest = found

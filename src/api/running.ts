@@ -1,13 +1,17 @@
 import { randomInt } from "node:crypto";
 import { demandIntervals, type ResolvedRange } from "../plan/ranges.ts";
 import { refuseSharedTables } from "../project/project.ts";
+import type { Step } from "../project/step.ts";
+import { untrackedReads } from "../proof/lint/tables.ts";
 import { driveLocally } from "../run/local/drive.ts";
 import type { Driven } from "../run/local/driver.ts";
 import { beginRun } from "../run/prepare/begin.ts";
 import { conclude } from "../run/report/conclude.ts";
 import type { RunReport } from "../run/report/reports.ts";
 import type { Run } from "../run/run.ts";
+import type { RunSettings } from "../run/settings.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
+import { stretchesOf } from "../run/stretches.ts";
 import { formatCount, plural } from "../text.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
 import { settingsFor, type Workspace } from "./workspace.ts";
@@ -16,11 +20,16 @@ export interface BackfillReport extends RunReport {
   readonly ranges: readonly ResolvedRange[];
 }
 
-/** Carries out a run that has begun: here, or on workers. */
-export async function drive({ temporal }: Workspace, run: Run): Promise<Driven> {
+/** Carries out a run that has begun, or some of its steps: here, or on workers. */
+export async function drive(
+  { temporal }: Workspace,
+  run: Run,
+  steps: readonly Step[] = run.steps,
+  runId?: string,
+): Promise<Driven> {
   return temporal === undefined
-    ? driveLocally(run)
-    : (await import("../run/temporal/client.ts")).driveOnTemporal(temporal, run);
+    ? driveLocally(run, steps)
+    : (await import("../run/temporal/client.ts")).driveOnTemporal(temporal, run, steps, runId);
 }
 
 /** Checks every pipeline before any of them writes, and then runs each. */
@@ -34,21 +43,22 @@ export async function runAll(
   const options = isUnseeded ? { ...given, seed: randomInt(1_000_000) } : given;
   const opening = [...notes, ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : [])];
   return workspace.writes.take(async () => {
+    const settings = workspace.deployments.map(({ pipeline }) => settingsFor(workspace, pipeline, options));
+    const seen = { signal: options.signal, nowMs: workspace.clock() };
+    const policy = { reopened: new Map() };
     const runs: Run[] = [];
-    for (const deployment of workspace.deployments)
-      runs.push(
-        await beginRun(
-          new LiveSnapshot(deployment, { signal: options.signal }),
-          settingsFor(workspace, deployment.pipeline, options),
-        ),
-      );
+    for (const [at, deployment] of workspace.deployments.entries())
+      runs.push(await beginRun(new LiveSnapshot(deployment, seen), settings[at] as RunSettings, policy));
     for (const message of opening) runs[0]?.journal.note(message);
     const reports: RunReport[] = [];
     const workflows: string[] = [];
-    for (const run of runs) {
-      const driven = await drive(workspace, run);
+    for (const { journal, snapshot } of runs)
+      for (const warning of untrackedReads(snapshot.pipeline)) journal.note(warning);
+    for (const { run, steps, isLast } of stretchesOf(runs)) {
+      // One id for all its workflows, so that each finds what the earlier ones made stale.
+      const driven = await drive(workspace, run, steps, workflows[0]);
       if (driven.workflow !== undefined) workflows.push(driven.workflow);
-      reports.push(await conclude(run, driven));
+      if (isLast) reports.push(await conclude(run, driven));
     }
     return {
       ok: reports.every(({ ok }) => ok),

@@ -69,6 +69,7 @@ export function settingsFor(workspace: Workspace, pipeline: Pipeline, options: P
     steps: stepsNamed(workspace, options),
     rebuild: stepsNamed(workspace, { step: options.rebuild }),
     refresh: true,
+    sideEffects: options.sideEffects,
     onEvent: workspace.onEvent,
   };
 }

@@ -44,6 +44,7 @@ const RUNNING: Flag[] = [
   ["--seed <n>", "repeat a random order", "number"],
   STEP,
   ["--no-follow", "with --step: leave what it makes stale in other steps for the next run"],
+  ["--no-side-effects", "leave out exports, tasks and commands"],
   REFETCH,
   APPLY,
   ["--rebuild <step>", "build a step's table afresh, as after an edit by hand", "list"],

@@ -112,4 +112,8 @@ export interface Warehouse {
 
 export interface ScratchWarehouse extends Warehouse {
   copy(): Promise<ScratchWarehouse>;
+  /** Whether it lies in the real warehouse's database, so that its tables must all go in its own default schema. */
+  readonly sharesDatabase: boolean;
+  /** Makes a table of the real warehouse readable here, under the same quoted name. */
+  borrow(table: string): Promise<void>;
 }

@@ -1,6 +1,7 @@
 // Each line registers a kind of step, and makes its builder public.
 export { database } from "./database.ts";
 export { exportFile } from "./export-file.ts";
+export { external } from "./external.ts";
 export { files } from "./files.ts";
 export { http } from "./http/http.ts";
 export { model } from "./model.ts";

@@ -3,7 +3,6 @@ import { present } from "../errors.ts";
 import { hashFile } from "../files/bytes.ts";
 import { formatOfName, locationOf, patternFor } from "../files/locations.ts";
 import { storeOf } from "../files/stores/choose.ts";
-import { stepNamed } from "../project/graph.ts";
 import type { CheckOptions, FileFormat, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
@@ -51,7 +50,7 @@ async function exportInterval(execution: Execution, interval: Interval, options:
     const rows = await warehouse.use({ write: false, signal }, async (connection) => {
       const relations = new Relations(connection, await execution.store.refresh(connection), execution);
       await connection.setZone(step.grid.zone.name);
-      await refuseUndatedRows(connection, relations, step, (name) => stepNamed(pipeline, name));
+      await refuseUndatedRows(connection, relations, step, pipeline);
       const select = relations.render(sqlOf(step), interval);
       await runChecks(connection, relations, step, interval, select);
       return connection.writeFile(select, path, file);

@@ -24,6 +24,8 @@ export interface TableOptions<Name extends string = string>
     CheckOptions {
   /** The file or glob that holds the whole table, in place of `sql`. */
   readonly path?: string;
+  /** `true` holds it back while any interval beneath it is missing, failed or blocked. */
+  readonly complete?: boolean;
 }
 
 declare module "../project/options.ts" {
@@ -38,7 +40,7 @@ export function table<const Name extends string = never>(options: TableOptions<N
 }
 
 defineKind("table", {
-  options: is.options({}, { ...SELECTING, ...READING, path: is.text }),
+  options: is.options({}, { ...SELECTING, ...READING, path: is.text, complete: is.flag }),
   kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES],
   compile(options, context): StepTraits {
     exactlyOne(options, ["sql", "file", "path"]);
@@ -57,6 +59,7 @@ defineKind("table", {
       identity: { format },
       reading: path === undefined ? undefined : reading,
       sqlFile: file,
+      needsAll: options.complete,
     };
   },
   perform: (execution, cells, { path }) => (path === undefined ? runSql : loadFiles)(execution, cells),

@@ -8,7 +8,7 @@ export const MAX_CAUSES = 4;
 export function mergeCauses(causes: readonly Cause[]): Cause[] {
   const merged = new Map<string, Cause>();
   for (const cause of causes) {
-    const id = `${cause.step} ${cause.startMs} ${cause.kind}`;
+    const id = `${cause.pipeline} ${cause.step} ${cause.startMs} ${cause.kind}`;
     const { added = 0, removed = 0 } = merged.get(id) ?? {};
     merged.set(id, { ...cause, added: cause.added + added, removed: cause.removed + removed });
   }

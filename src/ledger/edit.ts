@@ -1,4 +1,5 @@
 import { cached } from "../collections.ts";
+import { present } from "../errors.ts";
 import { type Mark, marked } from "./causes.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Note } from "./notes.ts";
@@ -65,5 +66,29 @@ export class LedgerEdit {
   forget(id: StepId): void {
     this.records.set(id, null);
     for (const startMs of this.ledger.entriesOf(id).keys()) this.remove(id, startMs);
+  }
+
+  /** Has a step's record and entries stored again, as they are in memory. */
+  rewrite(id: StepId): void {
+    this.records.set(id, present(this.record(id), "the step's record"));
+    for (const entry of this.ledger.entriesOf(id).values()) this.put(id, entry);
+  }
+
+  /** Once it has committed, makes its changes to the ledger in memory. */
+  apply(): void {
+    const { ledger } = this;
+    const assign = <K, V>(target: Map<K, V>, changes: Map<K, V | null>): void => {
+      for (const [id, value] of changes) {
+        if (value === null) target.delete(id);
+        else target.set(id, value);
+      }
+    };
+    for (const [id, entries] of this.entries)
+      assign(
+        cached(ledger.entries, id, () => new Map<number, Entry>()),
+        entries,
+      );
+    assign(ledger.records, this.records);
+    assign(ledger.noteTexts, this.noteTexts);
   }
 }

@@ -5,7 +5,7 @@ import type { StepId } from "./step-id.ts";
 
 const NO_ENTRIES: ReadonlyMap<number, Entry> = new Map();
 
-/** One pipeline's ledger, in memory. */
+/** A pipeline's ledger in memory, with the steps of the pipelines that it is linked to. The notes are its own. */
 export class Ledger {
   readonly records: Map<StepId, StepRecord> = new Map();
   /** By step, then by the interval's start. */

@@ -26,6 +26,8 @@ export type AlertedTrouble = readonly [step: string, startMs: number, kind: "fai
 export const NOTES = {
   /** Tells one warehouse from another, whatever URL each machine reaches it by. */
   warehouseId: textNote("id"),
+  /** The other pipelines that read its steps. */
+  readers: jsonNote<readonly string[]>("readers"),
   paused: textNote<"yes">("paused"),
   /** A hash of the definitions that the user agreed to rebuild for. A crash must not take that back. */
   consent: textNote("applying"),

@@ -14,6 +14,8 @@ export interface FileRecord {
 /** A write that made an interval stale. Its bounds are those of the upstream interval that was written. */
 export interface Cause extends Interval {
   readonly step: string;
+  /** Absent for the entry's own. */
+  readonly pipeline?: string | undefined;
   readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns";
   readonly added: number;
   readonly removed: number;
@@ -54,6 +56,8 @@ export interface Entry extends Interval {
 /** One dependency of a step. `reads/` turns it into behaviour. */
 export interface ReadRecord {
   readonly step: string;
+  /** Absent for the reader's own. */
+  readonly pipeline?: string | undefined;
   /** Names a way to read. */
   readonly how: string;
   readonly by?: string | undefined;
@@ -96,7 +100,9 @@ export interface StepRecord {
 }
 
 export interface Shape {
-  readonly holds: "intervals" | "whole" | "nothing";
+  readonly holds: "intervals" | "whole" | "external" | "nothing";
+  /** For a table that another tool loads: its quoted name. */
+  readonly table?: string | undefined;
   readonly schema: string;
   /** The key and its `keep`, as text; empty if there is none. */
   readonly key: string;

@@ -17,7 +17,14 @@ export interface Redo {
 export function redoOf(snapshot: Snapshot, cell: Cell, request: Request): Redo {
   const { step, entry } = cell;
   const built = entry?.built;
-  if (built === undefined || built.definition === step.definition || built.isVacant || step.isHighWaterMark) return {};
+  if (
+    built === undefined ||
+    built.definition === step.definition ||
+    built.isVacant ||
+    step.isHighWaterMark ||
+    step.external
+  )
+    return {};
   if (request.force || (request.applyChanges && !isForwardOnly(step))) return {};
   const earlier = snapshot.earlier.get(step.id)?.get(built.definition);
   // A function, or the request to an API, is there only as it is now.

@@ -10,6 +10,7 @@ import { columnConflict } from "../sql/columns.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
 
 export function shapeOf(step: Step): Shape {
+  if (step.external !== undefined) return { holds: "external", table: step.external, schema: "", key: "" };
   if (!hasTable(step)) return { holds: "nothing", schema: "", key: "" };
   const { keying } = step;
   const key =
@@ -30,11 +31,11 @@ export function offGrid(step: Step, ledger: Ledger, id: StepId = step.id): Entry
 
 /** The upstream step whose rows are now sorted into intervals by something else, so that one could be counted twice. */
 function resorted(step: Step, ledger: Ledger): string | undefined {
-  const sorting = (reads: readonly Read[], upstream: string): string[] =>
-    reads.flatMap((read) => (read.step === upstream && !read.isIndirect ? (read.sortsBy ?? []) : []));
+  const sorting = (reads: readonly Read[], upstream: StepId): string[] =>
+    reads.flatMap((read) => (read.from === upstream && !read.isIndirect ? (read.sortsBy ?? []) : []));
   for (const [definition, subscription] of Object.entries(ledger.records.get(step.id)?.subscriptions ?? {})) {
     const reads = subscription.reads.map((read) => readFrom(read, step.id, step.grid.zone));
-    const changed = reads.find(({ step: upstream }) => {
+    const changed = reads.find(({ from: upstream }) => {
       const [before, now] = [sorting(reads, upstream), sorting(step.reads, upstream)];
       return before.length > 0 && now.length > 0 && !before.some((by) => now.includes(by));
     });

@@ -72,6 +72,7 @@ function absence({ nowMs }: StateContext, step: Step, interval: Interval, input:
       reason: `beyond reach: the origin keeps data for ${step.origin?.retention}, and no copy was saved`,
     };
   }
+  if (step.external !== undefined) return { state: "missing", reason: `its table cannot be read: ${input.sought}` };
   const grace = step.grace;
   const isEarly =
     grace !== undefined && nowMs < addDuration(dueAtMs(step, interval), parseDuration(grace), step.grid.zone);
@@ -104,6 +105,16 @@ export function ownState(
   if (entry?.state === "failed") return { state: "failed", reason: entry.note ?? "" };
   if (entry === undefined || built === undefined) return PENDING;
 
+  if (step.external !== undefined) {
+    const isSame =
+      built.definition === step.definition && (input === undefined || input.files[0]?.hash === built.files?.[0]?.hash);
+    return isSame
+      ? DONE
+      : ((hasFiles || input === undefined ? undefined : absence(context, step, interval, input)) ?? {
+          state: "stale",
+          reason: "its table changed",
+        });
+  }
   if (input?.movedTo !== undefined)
     return {
       state: "stale",

@@ -2,9 +2,10 @@ import { bisect, cached } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { canOpen, stepNamed } from "../project/graph.ts";
+import { canOpen, nameIn, stepWithId, withAncestors } from "../project/graph.ts";
 import { hasTable, intervalAt, isDerived, isWhole, type Pipeline, rowReads, type Step } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
+import { writtenName } from "../reads/registry.ts";
 import { roughMs } from "../time/duration.ts";
 import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
@@ -47,10 +48,10 @@ function worse(a: Obstacle | undefined, b: Obstacle | undefined): Obstacle | und
   return a === undefined || (b !== undefined && SEVERITY[b.state] > SEVERITY[a.state]) ? b : a;
 }
 
-function obstacleIn(cell: Cell | undefined): Obstacle | undefined {
+function obstacleIn(cell: Cell | undefined, pipeline: string): Obstacle | undefined {
   // An interval that awaits a rebuild is outdated too, but has no rows in the new table.
   if (cell === undefined || (READY.includes(cell.state) && cell.entry !== undefined)) return undefined;
-  const what = `"${cell.step.name}" for ${shortNameOf(cell.interval, cell.step.grid.zone)}`;
+  const what = `"${nameIn(pipeline, cell.step.id)}" for ${shortNameOf(cell.interval, cell.step.grid.zone)}`;
   if (cell.state === "pending" || cell.state === "outdated")
     return { state: "pending", reason: `it needs ${what}, which has not run` };
   const state = cell.state === "waiting" || cell.state === "running" ? "waiting" : "blocked";
@@ -133,6 +134,10 @@ export class Planner {
   obstacleTo(step: Step, index: number, reads: readonly Read[] = step.reads): Obstacle | undefined {
     let worst: Obstacle | undefined;
     for (const read of reads) worst = worse(worst, this.obstacleOf(step, index, read));
+    for (const other of step.needsAll ? withAncestors(this.snapshot.pipeline, [step]) : []) {
+      if (other !== step)
+        worst = worse(worst, this.worstThrough(other, isWhole(other) ? OPENING : this.dueCount(other) - 1));
+    }
     return worst;
   }
 
@@ -192,7 +197,7 @@ export class Planner {
     if (entry !== undefined)
       return entry.built?.isVacant === true && entry.state === "done" && entry.causes === undefined;
     return rowReads(step).every((read) => {
-      const upstream = stepNamed(this.snapshot.pipeline, read.step);
+      const upstream = stepWithId(this.snapshot.pipeline, read.from);
       return upstream.grid.at(0).startMs >= step.grid.at(0).startMs && (this.cell(upstream, OPENING)?.isHidden ?? true);
     });
   }
@@ -200,7 +205,7 @@ export class Planner {
   private worstThrough(step: Step, index: number): Obstacle | undefined {
     const worst = cached(this.worstSoFar, step, () => []);
     while (worst.length <= index - OPENING) {
-      const obstacle = obstacleIn(this.cell(step, worst.length + OPENING));
+      const obstacle = obstacleIn(this.cell(step, worst.length + OPENING), this.snapshot.pipeline.name);
       worst.push(worse(worst.at(-1), obstacle));
     }
     return worst[index - OPENING];
@@ -208,12 +213,13 @@ export class Planner {
 
   private obstacleOf(step: Step, index: number, read: Read): Obstacle | undefined {
     const { pipeline, ledger, rebuilds } = this.snapshot;
-    const upstream = stepNamed(pipeline, read.step);
+    const upstream = stepWithId(pipeline, read.from);
     const needs = read.needs(step.grid.at(index), upstream.grid);
+    if (needs === "nothing") return undefined;
     if (read.isOwnPast && needs !== "table") return this.worstThrough(step, needs.last);
     if (rebuilds.has(upstream.id))
-      return { state: "pending", reason: `it needs "${upstream.name}", which is not rebuilt yet` };
-    if (isWhole(upstream)) return obstacleIn(this.cell(upstream, OPENING));
+      return { state: "pending", reason: `it needs "${writtenName(read)}", which is not rebuilt yet` };
+    if (isWhole(upstream)) return obstacleIn(this.cell(upstream, OPENING), this.snapshot.pipeline.name);
     const due = this.dueCount(upstream);
     const lacksTable = hasTable(upstream) && ledger.records.get(upstream.id)?.columns === undefined;
     if (needs === "table") {
@@ -226,12 +232,12 @@ export class Planner {
     if (first === OPENING) worst = this.worstThrough(upstream, Math.min(last, due - 1));
     else
       for (let at = first; at <= Math.min(last, due - 1); at++)
-        worst = worse(worst, obstacleIn(this.cell(upstream, at)));
+        worst = worse(worst, obstacleIn(this.cell(upstream, at), this.snapshot.pipeline.name));
     if (last >= Math.max(due, first)) {
       const when = shortNameOf(upstream.grid.at(last), upstream.grid.zone);
       worst = worse(worst, {
         state: "waiting",
-        reason: `it needs "${upstream.name}" for ${when}, which is not due yet`,
+        reason: `it needs "${writtenName(read)}" for ${when}, which is not due yet`,
       });
     }
     return worst ?? (lacksTable && index !== OPENING ? this.absentTable(upstream) : undefined);
@@ -241,7 +247,7 @@ export class Planner {
   private absentTable(step: Step): Obstacle {
     return cached(this.absentTables, step, () => ({
       state: this.cellsOf(step).some((cell) => cell.state === "pending") ? "pending" : "waiting",
-      reason: `it needs "${step.name}", which has loaded nothing yet`,
+      reason: `it needs "${nameIn(this.snapshot.pipeline.name, step.id)}", which has loaded nothing yet`,
     }));
   }
 }

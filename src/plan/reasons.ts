@@ -1,6 +1,8 @@
 import type { Cause } from "../ledger/records.ts";
-import { stepNamed } from "../project/graph.ts";
+import { StepId } from "../ledger/step-id.ts";
+import { stepWithId } from "../project/graph.ts";
 import { awaitsFiles, type Pipeline, rowReads, type Step } from "../project/step.ts";
+import { writtenName } from "../reads/registry.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { formatCount, listSome, plural } from "../text.ts";
 import { shortNameOf } from "../time/format.ts";
@@ -11,24 +13,23 @@ function mirrorsFiles(pipeline: Pipeline, step: Step): boolean {
   if (awaitsFiles(step)) return true;
   const [read, ...others] = rowReads(step);
   if (read?.sortsBy !== INTERVAL_COLUMN || read.lookback !== undefined || others.length > 0) return false;
-  const upstream = stepNamed(pipeline, read.step);
+  const upstream = stepWithId(pipeline, read.from);
   return upstream.grid === step.grid && mirrorsFiles(pipeline, upstream);
 }
 
 function explainCause(pipeline: Pipeline, cause: Cause): string {
-  const upstream = pipeline.steps.get(cause.step);
+  const upstream = pipeline.graph.get(StepId.of(cause.pipeline ?? pipeline.name, cause.step));
+  const name = writtenName(cause);
   const when = shortNameOf(cause, (upstream ?? pipeline).grid.zone);
-  if (cause.kind === "rebuilt") return `"${cause.step}" was rebuilt`;
-  if (cause.kind === "columns") return `the columns of "${cause.step}" changed`;
-  if (cause.kind === "ran") return `"${cause.step}" ran again for ${when}`;
+  if (cause.kind === "rebuilt") return `"${name}" was rebuilt`;
+  if (cause.kind === "columns") return `the columns of "${name}" changed`;
+  if (cause.kind === "ran") return `"${name}" ran again for ${when}`;
   if (cause.kind === "late") {
     const place =
-      upstream !== undefined && mirrorsFiles(pipeline, upstream)
-        ? `the file of ${when}`
-        : `"${cause.step}" for ${when}`;
+      upstream !== undefined && mirrorsFiles(pipeline, upstream) ? `the file of ${when}` : `"${name}" for ${when}`;
     return `${plural(cause.added, "row")} arrived late, in ${place}`;
   }
-  return `rows that it reads changed in "${cause.step}" for ${when} (${formatCount(cause.added)} added, ${formatCount(cause.removed)} removed)`;
+  return `rows that it reads changed in "${name}" for ${when} (${formatCount(cause.added)} added, ${formatCount(cause.removed)} removed)`;
 }
 
 export function explainCauses(pipeline: Pipeline, causes: readonly Cause[]): string {

@@ -1,6 +1,6 @@
 import { shuffled, sum } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { stepNamed } from "../project/graph.ts";
+import { stepWithId } from "../project/graph.ts";
 import type { Pipeline } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
@@ -21,6 +21,8 @@ export interface Request {
   /** Whether files older than a source's `recheck` go unlooked at, as they do in a scheduler's polls. */
   readonly isPoll?: boolean | undefined;
   readonly applyChanges?: boolean | undefined;
+  /** `false` leaves out exports, tasks and commands. */
+  readonly sideEffects?: boolean | undefined;
   /** Whether to redo what the command's own writes make stale. */
   readonly follow?: boolean | undefined;
   readonly order?: Order | undefined;
@@ -73,9 +75,9 @@ export function weightOf(pipeline: Pipeline, ledger: Ledger, cell: Cell): number
   if (cell.input !== undefined)
     return sum(cell.input.files, (file) => file.size * (/\.(gz|parquet)$/i.test(file.name) ? 4 : 1));
   return sum(cell.step.reads, (read) => {
-    const { grid } = stepNamed(pipeline, read.step);
+    const { grid } = stepWithId(pipeline, read.from);
     const needs = read.sortsBy === undefined ? "table" : read.needs(cell.interval, grid);
-    if (needs === "table") return 0;
+    if (typeof needs === "string") return 0;
     let rows = 0;
     for (let index = needs.first; index <= needs.last; index++)
       rows += ledger.entry(read.from, grid.at(index).startMs)?.built?.rows ?? 0;

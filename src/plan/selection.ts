@@ -1,6 +1,6 @@
 import { cached } from "../collections.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { intervalAt, type Step } from "../project/step.ts";
+import { hasTable, intervalAt, type Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { OPENING } from "../time/grid.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
@@ -11,14 +11,17 @@ import { type Request, reasonToRun } from "./request.ts";
 /** An interval that a command wants run. Its `reason` says why. */
 export interface Work extends Cell, Redo {}
 
+/** The starts of the intervals that a command has made stale, by step. Its runs of several pipelines share one. */
+export type Reopened = Map<StepId, Set<number>>;
+
 /** Which intervals are one command's business: those asked for, those that it made stale, and those of a rebuild. */
 export class Selection {
   readonly request: Request;
-  private readonly reopened: Map<StepId, Set<number>>;
+  private readonly reopened: Reopened;
   /** If present, only the intervals asked for that start inside it. */
   private readonly within: Interval | undefined;
 
-  constructor(request: Request, reopened: Map<StepId, Set<number>> = new Map(), within?: Interval) {
+  constructor(request: Request, reopened: Reopened = new Map(), within?: Interval) {
     this.request = request;
     this.reopened = reopened;
     this.within = within;
@@ -28,24 +31,24 @@ export class Selection {
     return new Selection(this.request, this.reopened, range);
   }
 
-  isAskedFor(step: Pick<Step, "name">): boolean {
-    return this.request.steps?.includes(step.name) ?? true;
+  isAskedFor(step: Step): boolean {
+    return this.allows(step) && (this.request.steps?.includes(step.name) ?? true);
   }
 
   concerns(step: Step): boolean {
-    return this.isAskedFor(step) || this.reopened.has(step.id);
+    return this.isAskedFor(step) || (this.allows(step) && this.reopened.has(step.id));
   }
 
   /** Takes in an interval that the command's own write made stale, unless it was told not to follow. */
   reopen(id: StepId, startMs: number): void {
-    if (this.request.follow === false && !this.isAskedFor(id)) return;
+    if (this.request.follow === false && this.request.steps?.includes(id.name) === false) return;
     cached(this.reopened, id, () => new Set<number>()).add(startMs);
   }
 
   /** Oldest first. */
   indexesOf(planner: Planner, step: Step): number[] {
     const asked = this.isAskedFor(step) ? planner.indexesOf(step, this.within ?? this.request.range) : [];
-    if (this.within !== undefined) return asked;
+    if (this.within !== undefined || !this.allows(step)) return asked;
     const id = planner.idOf(step);
     const reopened = [...(this.reopened.get(id) ?? [])].map((startMs) => step.grid.indexOf(startMs));
     const rebuilt = id.isRebuild ? replacements(planner, step).map((cell) => cell.index) : [];
@@ -92,5 +95,9 @@ export class Selection {
     return intervals.filter(
       ({ startMs, endMs }) => endMs >= sinceMs || ledger.entry(step.id, startMs)?.state !== "done",
     );
+  }
+
+  private allows(step: Step): boolean {
+    return this.request.sideEffects !== false || hasTable(step);
   }
 }

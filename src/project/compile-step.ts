@@ -9,13 +9,14 @@ import { type AnalysedSql, analyse, type Parser } from "./analysis.ts";
 import { definingTemplates, definitionOf, format1DefinitionOf, sourceOf } from "./definition.ts";
 import type { Kinds } from "./kind.ts";
 import type { StepSpec } from "./options.ts";
-import { needAllowance, orderingRead, readOf, readsItselfUnbounded, type StepsByName, traitsNamed } from "./reads.ts";
+import { needAllowance, orderingRead, readOf, readsItselfUnbounded } from "./reads.ts";
 import {
   hasTable,
   isSource,
   isWhole,
   type PipelineSettings,
   type Step,
+  type StepLookUp,
   type StepTraits,
   templateContext,
 } from "./step.ts";
@@ -75,9 +76,9 @@ function mentionsIn(
   return { mentions, vars: [...vars, ...template.scan.vars] };
 }
 
-function readsOf(draft: StepDraft, steps: StepsByName, mentions: readonly Mention[], context: TemplateContext): Read[] {
+function readsOf(draft: StepDraft, lookUp: StepLookUp, mentions: readonly Mention[], context: TemplateContext): Read[] {
   const recordsOf = (some: readonly Mention[]): ReadRecord[] =>
-    some.filter(({ call }) => call !== "this").map((each) => readOf(steps, draft, each));
+    some.filter(({ call }) => call !== "this").map((each) => readOf(lookUp, draft, each));
   const ofChecks = [...(draft.templates.checks ?? [])].flatMap(([name, template]) =>
     within(`check "${name}"`, () => recordsOf(mentionsIn(template, context, true).mentions)),
   );
@@ -85,14 +86,16 @@ function readsOf(draft: StepDraft, steps: StepsByName, mentions: readonly Mentio
     ...recordsOf(mentions),
     ...(draft.readsOwnPast ? [{ step: draft.name, how: pastRead.how }] : []),
     ...ofChecks.map((read) => ({ ...read, isIndirect: true })),
-    ...(draft.options.dependsOn ?? []).map((other) => orderingRead(steps, draft, other)),
+    ...(draft.options.dependsOn ?? []).map((other) => orderingRead(lookUp, draft, other)),
   ]
     .filter((read, at, all) => all.findIndex((other) => sameRead(read, other)) === at)
     .map((read) => readFrom(read, draft.id, draft.grid.zone));
 }
 
-function checkAccounts({ accountsFor }: StepDraft, steps: StepsByName): void {
-  if (accountsFor === undefined || isSource(traitsNamed(steps, accountsFor.step, "accountsFor"))) return;
+function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp): void {
+  if (accountsFor === undefined) return;
+  const source = lookUp(accountsFor.step, "accountsFor");
+  if (isSource(source) && source.id === StepId.of(pipeline.name, accountsFor.step)) return;
   throw refusal(
     "bad_option",
     `accountsFor names "${accountsFor.step}", which is not a source.`,
@@ -101,7 +104,7 @@ function checkAccounts({ accountsFor }: StepDraft, steps: StepsByName): void {
 }
 
 /** Finds what a step reads among the others, and analyses its SQL. */
-export async function linkStep(draft: StepDraft, steps: StepsByName, { parser, kinds }: Toolkit): Promise<Step> {
+export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, kinds }: Toolkit): Promise<Step> {
   const context = templateContext(draft, draft.grid.at(0));
   const { sql, path, history, marker, access = [], checks = new Map<string, Template>() } = draft.templates;
   const varsOf = (template: Template | undefined, given: TemplateContext = context): string[] =>
@@ -115,8 +118,8 @@ export async function linkStep(draft: StepDraft, steps: StepsByName, { parser, k
   const found = sql === undefined ? { mentions: [], vars: [] } : mentionsIn(sql, context, draft.origin === undefined);
   const readsItself = sql !== undefined && (sql.scan.names.has("this") || sql.scan.names.has("is_incremental"));
   const isHighWaterMark = readsItself && readsItselfUnbounded(draft);
-  const reads = readsOf(draft, steps, found.mentions, context);
-  checkAccounts(draft, steps);
+  const reads = readsOf(draft, lookUp, found.mentions, context);
+  checkAccounts(draft, lookUp);
 
   const analysed = new Map<string, AnalysedSql>();
   for (const [name, check] of checks)
@@ -148,13 +151,13 @@ export async function compileEarlier(
   step: Step,
   definition: string,
   source: DefinitionSource,
-  steps: StepsByName,
+  lookUp: StepLookUp,
   toolkit: Toolkit,
 ): Promise<Step> {
   const { kept } = present(toolkit.kinds.get(step.kind), "the step's kind");
   const current = Object.fromEntries(Object.entries(step.options).filter(([name]) => !kept.includes(name)));
   const spec = { kind: step.kind, options: { ...current, ...source.options } } as StepSpec;
   const pipeline = { ...step.pipeline, vars: { ...step.pipeline.vars, ...(source.vars as PipelineSettings["vars"]) } };
-  const earlier = await linkStep(draftStep(pipeline, step.name, spec, step.grid, toolkit), steps, toolkit);
+  const earlier = await linkStep(draftStep(pipeline, step.name, spec, step.grid, toolkit), lookUp, toolkit);
   return { ...earlier, definition, isEarlier: true };
 }

@@ -1,15 +1,14 @@
 import { cached } from "../collections.ts";
-import { refusal, within, withinAsync } from "../errors.ts";
+import { refusal, within } from "../errors.ts";
 import { NO_TIME, parseDuration } from "../time/duration.ts";
 import { Grid } from "../time/grid.ts";
 import { FOREVER_MS, formatInstant } from "../time/interval.ts";
 import { endingMs, parseMoment } from "../time/range.ts";
 import { cronInterval, type Timetable } from "../time/timetable.ts";
 import { zoneNamed } from "../time/zone.ts";
-import { compileEarlier, draftStep, linkStep, type StepDraft, type Toolkit } from "./compile-step.ts";
-import { inDependencyOrder } from "./graph.ts";
+import { draftStep, type StepDraft, type Toolkit } from "./compile-step.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
-import type { Pipeline, PipelineSettings, Step } from "./step.ts";
+import type { PipelineSettings } from "./step.ts";
 import { validateOptions } from "./validate.ts";
 
 export interface CompileOptions extends Toolkit {
@@ -38,7 +37,7 @@ function varsOf(spec: PipelineSpec, overrides: CompileOptions["vars"] = {}): Rec
   return vars;
 }
 
-function checkTableNames(steps: Iterable<Step>): void {
+function checkTableNames(steps: Iterable<StepDraft>): void {
   const seen = new Set<string>();
   for (const step of steps) {
     for (const name of step.reading?.rejects ? [step.name, `${step.name}_rejects`] : [step.name]) {
@@ -49,8 +48,16 @@ function checkTableNames(steps: Iterable<Step>): void {
   }
 }
 
-/** Validates a pipeline and works out what the engine needs. It reads no data and writes nothing. */
-export async function compile(spec: PipelineSpec, options: CompileOptions): Promise<Pipeline> {
+/** A pipeline as its own options describe it, before its steps are linked. */
+export interface PipelineDraft extends PipelineSettings {
+  readonly spec: PipelineSpec;
+  readonly grid: Grid;
+  readonly steps: ReadonlyMap<string, StepDraft>;
+  readonly toolkit: Toolkit;
+}
+
+/** Validates a pipeline. It reads no data and writes nothing. */
+export function draftPipeline(spec: PipelineSpec, options: CompileOptions): PipelineDraft {
   const { dir, vars: overrides } = options;
   validateOptions(spec, options.kinds);
   const subject = `Pipeline "${spec.name}"`;
@@ -90,15 +97,6 @@ export async function compile(spec: PipelineSpec, options: CompileOptions): Prom
       draftStep(settings, name, step, gridOf(step.options.timetable, step.options.start), options);
     drafts.set(name, within(placeOf(name), draft));
   }
-  const steps = new Map<string, Step>();
-  for (const [name, draft] of drafts)
-    steps.set(name, await withinAsync(placeOf(name), () => linkStep(draft, drafts, options)));
-  within(subject, () => checkTableNames(steps.values()));
-  return {
-    ...settings,
-    spec,
-    grid,
-    steps: within(subject, () => inDependencyOrder(steps)),
-    recompile: (step, definition, source) => compileEarlier(step, definition, source, drafts, options),
-  };
+  within(subject, () => checkTableNames(drafts.values()));
+  return { ...settings, spec, grid, steps: drafts, toolkit: options };
 }

@@ -1,4 +1,5 @@
 import { present, refusal } from "../errors.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
@@ -9,24 +10,33 @@ import { isDerived, type Pipeline, rowReads, type Step } from "./step.ts";
 const AHEAD = { ms: 400 * DAY_MS, intervals: 10_000 };
 
 /** Puts each step after those that it reads, and otherwise keeps the author's order. */
-export function inDependencyOrder(steps: ReadonlyMap<string, Step>): Map<string, Step> {
-  const ordered = new Map<string, Step>();
-  const visit = (step: Step, trail: string[]): void => {
-    if (ordered.has(step.name)) return;
-    if (trail.includes(step.name)) {
+export function inDependencyOrder(steps: ReadonlyMap<StepId, Step>): Map<StepId, Step> {
+  const ordered = new Map<StepId, Step>();
+  const visit = (step: Step, trail: StepId[]): void => {
+    if (ordered.has(step.id)) return;
+    if (trail.includes(step.id)) {
+      const cycle = [...trail.slice(trail.indexOf(step.id)), step.id];
       throw refusal(
         "cycle",
-        `The steps form a cycle: ${[...trail.slice(trail.indexOf(step.name)), step.name].join(" -> ")}.`,
+        `Pipeline "${step.id.pipeline}": The steps form a cycle: ${cycle.map((id) => nameIn(step.id.pipeline, id)).join(" -> ")}.`,
         "Remove one of these dependencies. A model reads its own past through {{ this }}, with dependsOnPast: true.",
       );
     }
-    for (const read of step.reads) {
-      if (!read.isOwnPast) visit(present(steps.get(read.step), "a step"), [...trail, step.name]);
-    }
-    ordered.set(step.name, step);
+    for (const read of step.reads)
+      if (!read.isOwnPast) visit(present(steps.get(read.from), "a step"), [...trail, step.id]);
+    ordered.set(step.id, step);
   };
   for (const step of steps.values()) visit(step, []);
   return ordered;
+}
+
+/** A step's name as a pipeline writes it: with its own pipeline, if that is another. */
+export function nameIn(pipeline: string, id: StepId): string {
+  return id.pipeline === pipeline ? id.name : `${id.pipeline}.${id.name}`;
+}
+
+export function stepWithId({ graph }: Pick<Pipeline, "graph">, id: StepId): Step {
+  return present(graph.get(id), `step "${id.name}"`);
 }
 
 export function stepNamed(pipeline: Pipeline, name: string): Step {
@@ -34,9 +44,9 @@ export function stepNamed(pipeline: Pipeline, name: string): Step {
 }
 
 /** The given steps and all that they read, however indirectly. */
-export function withAncestors(pipeline: Pipeline, steps: Iterable<Step>): Set<Step> {
+export function withAncestors(pipeline: Pick<Pipeline, "graph">, steps: Iterable<Step>): Set<Step> {
   const found = new Set(steps);
-  for (const step of found) for (const read of step.reads) found.add(stepNamed(pipeline, read.step));
+  for (const step of found) for (const read of step.reads) found.add(stepWithId(pipeline, read.from));
   return found;
 }
 
@@ -45,7 +55,7 @@ export function canOpen(pipeline: Pipeline, step: Step, hasRows: (step: Step) =>
   if (step.hasHistory || hasRows(step)) return true;
   if (!isDerived(step)) return false;
   return rowReads(step).some((read) => {
-    const upstream = stepNamed(pipeline, read.step);
+    const upstream = stepWithId(pipeline, read.from);
     return (
       read.by !== undefined ||
       upstream.grid.at(0).startMs < step.grid.at(0).startMs ||
@@ -58,7 +68,7 @@ export function canOpen(pipeline: Pipeline, step: Step, hasRows: (step: Step) =>
 export function checkNesting(pipeline: Pipeline, nowMs: number): void {
   for (const reader of pipeline.steps.values()) {
     for (const read of reader.reads) {
-      const upstream = stepNamed(pipeline, read.step);
+      const upstream = stepWithId(pipeline, read.from);
       if (read.sortsBy !== INTERVAL_COLUMN || upstream.grid === reader.grid) continue;
       const aheadMs = upstream.grid.at(0).startMs + AHEAD.ms;
       for (let index = canOpen(pipeline, upstream) ? OPENING : 0; ; index++) {

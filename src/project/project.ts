@@ -1,10 +1,12 @@
 import { dirname, resolve } from "node:path";
+import { cached } from "../collections.ts";
 import { refusal, within } from "../errors.ts";
 import { suggest } from "../text.ts";
 import { beginningMs, parseMoment } from "../time/range.ts";
-import { compile } from "./compile.ts";
+import { draftPipeline, type PipelineDraft } from "./compile.ts";
 import type { Toolkit } from "./compile-step.ts";
 import { checkNesting } from "./graph.ts";
+import { Linker } from "./link.ts";
 import { loadPipelineFile, readTextFile } from "./loader.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
 import { hasTable, type Pipeline } from "./step.ts";
@@ -47,7 +49,7 @@ function choose(specs: readonly PipelineSpec[], name: string | undefined): reado
 
 /** A misspelt --var would otherwise leave the default in force without a word. */
 function refuseUnusedVars(pipelines: readonly Pipeline[], given: readonly string[]): void {
-  const steps = pipelines.flatMap((pipeline) => [...pipeline.steps.values()]);
+  const steps = pipelines.flatMap((pipeline) => [...pipeline.graph.values()]);
   if (given.length === 0 || steps.some((step) => step.runsFunction)) return;
   const known = [
     ...pipelines.flatMap(({ spec }) => Object.keys(spec.vars ?? {})),
@@ -74,14 +76,17 @@ export interface Host extends Omit<Toolkit, "readText"> {
 export async function loadProject(source: Source, options: ProjectOptions, host: Host): Promise<Project> {
   const file = typeof source === "string" ? resolve(source) : undefined;
   const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, host.modules);
-  const compiled: Pipeline[] = [];
-  for (const spec of choose(specs, options.pipeline)) {
+  const chosen = choose(specs, options.pipeline);
+  const made = new Map<PipelineSpec, PipelineDraft>();
+  const draftOf = (spec: PipelineSpec): PipelineDraft => {
     const dir = resolve(options.dir ?? (file === undefined ? (spec?.dir ?? ".") : dirname(file)));
-    compiled.push(
-      await compile(spec, { ...host, dir, vars: options.vars, readText: (path) => readTextFile(dir, path) }),
+    return cached(made, spec, () =>
+      draftPipeline(spec, { ...host, dir, vars: options.vars, readText: (path) => readTextFile(dir, path) }),
     );
-  }
-  const pipelines = compiled as [Pipeline, ...Pipeline[]];
+  };
+  const names = chosen.map((spec) => draftOf(spec).name);
+  const linker = new Linker(new Map(specs.map((spec) => [spec?.name, (): PipelineDraft => draftOf(spec)])));
+  const pipelines = (await linker.link(names)) as [Pipeline, ...Pipeline[]];
   refuseUnusedVars(pipelines, Object.keys(options.vars ?? {}));
   const clock = clockOf(options.now, pipelines[0]);
   for (const pipeline of pipelines) within(`Pipeline "${pipeline.name}"`, () => checkNesting(pipeline, clock()));
@@ -91,7 +96,7 @@ export async function loadProject(source: Source, options: ProjectOptions, host:
 export function refuseSharedTables(pipelines: readonly Pipeline[]): void {
   const owners = new Map<string, string>();
   for (const pipeline of pipelines) {
-    for (const step of [...pipeline.steps.values()].filter(hasTable)) {
+    for (const step of [...pipeline.steps.values()].filter((each) => hasTable(each) && each.external === undefined)) {
       const table = `${pipeline.schema ?? ""}.${step.name}`.toLowerCase();
       const owner = owners.get(table);
       owners.set(table, pipeline.name);

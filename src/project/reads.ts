@@ -1,22 +1,17 @@
 import { present, refusal } from "../errors.ts";
 import type { ReadRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { overlapRead } from "../reads/overlap.ts";
 import type { Mention } from "../reads/read.ts";
 import { howOf, READ_CALLS } from "../reads/registry.ts";
 import { wholeRead } from "../reads/whole.ts";
-import { suggest } from "../text.ts";
 import type { Allowance } from "./options.ts";
-import { hasTable, isDerived, isWhole, type PipelineSettings, type StepTraits } from "./step.ts";
-
-/** The traits of a pipeline's steps, by name. */
-export type StepsByName = ReadonlyMap<string, StepTraits>;
+import { hasTable, isDerived, isWhole, type PipelineSettings, type StepLookUp, type StepTraits } from "./step.ts";
 
 type Reader = StepTraits & { readonly pipeline: PipelineSettings };
 
-export function traitsNamed(steps: StepsByName, name: string, where: string): StepTraits {
-  const traits = steps.get(name);
-  if (traits !== undefined) return traits;
-  throw refusal("unknown_step", `${where} names "${name}", which is not a step.`, suggest(name, [...steps.keys()]));
+function addressOf(reader: Reader, { pipeline, name }: StepId): Pick<ReadRecord, "step" | "pipeline"> {
+  return { step: name, pipeline: pipeline === reader.pipeline.name ? undefined : pipeline };
 }
 
 export function needAllowance(pipeline: PipelineSettings, allowance: Allowance, message: string, fix: string): void {
@@ -25,9 +20,9 @@ export function needAllowance(pipeline: PipelineSettings, allowance: Allowance, 
 }
 
 /** The dependency that a template's mention of another step makes. */
-export function readOf(steps: StepsByName, reader: Reader, mention: Mention): ReadRecord {
+export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): ReadRecord {
   const { call, step = "", by, lookback } = mention;
-  const upstream = traitsNamed(steps, step, `${call}()`);
+  const upstream = lookUp(step, `${call}()`);
   if (!hasTable(upstream)) {
     throw refusal(
       "no_table",
@@ -51,7 +46,7 @@ export function readOf(steps: StepsByName, reader: Reader, mention: Mention): Re
       `ref('${step}') reads a table that is loaded by interval, so the result would depend on which intervals had run.`,
       `Use interval_rows('${step}') or rows_as_of('${step}'), or make this a table() step.`,
     );
-  return { step, how: howOf(mention, involvesWholeTable), by, lookback };
+  return { ...addressOf(reader, upstream.id), how: howOf(mention, involvesWholeTable), by, lookback };
 }
 
 /** Whether a step that uses `this` or `is_incremental()` is a high-water mark, which must be allowed. */
@@ -68,7 +63,8 @@ export function readsItselfUnbounded(step: Reader): boolean {
   return true;
 }
 
-export function orderingRead(steps: StepsByName, reader: StepTraits, step: string): ReadRecord {
-  const whole = isWhole(traitsNamed(steps, step, "dependsOn")) || isWhole(reader);
-  return { step, how: (whole ? wholeRead : overlapRead).how, isIndirect: true };
+export function orderingRead(lookUp: StepLookUp, reader: Reader, step: string): ReadRecord {
+  const upstream = lookUp(step, "dependsOn");
+  const whole = isWhole(upstream) || isWhole(reader);
+  return { ...addressOf(reader, upstream.id), how: (whole ? wholeRead : overlapRead).how, isIndirect: true };
 }

@@ -83,6 +83,10 @@ export interface StepTraits {
   /** Present when its rows come from files. */
   readonly reading?: FileReading | undefined;
   readonly origin?: Origin;
+  /** The quoted name of a table that another tool loads, and that Daybook only watches. */
+  readonly external?: string | undefined;
+  /** It waits for every interval beneath it, however far. */
+  readonly needsAll?: boolean | undefined;
   /** It has an input for the time before `start`. */
   readonly hasHistory?: boolean;
   readonly time?: string | undefined;
@@ -127,11 +131,18 @@ export interface Step extends StepTraits {
   readonly isEarlier?: boolean;
 }
 
+/** `where` says what gave the name, for the message if there is no such step. */
+export type StepLookUp = (name: string, where: string) => StepTraits & { readonly id: StepId };
+
 export interface Pipeline extends PipelineSettings {
   readonly spec: PipelineSpec;
   readonly grid: Grid;
   /** Each step comes after those that it reads. */
   readonly steps: ReadonlyMap<string, Step>;
+  /** Its steps and those of the pipelines that it is linked to, in the same order. */
+  readonly graph: ReadonlyMap<StepId, Step>;
+  /** Finds a step by a name that its templates give. */
+  readonly lookUp: StepLookUp;
   /** A step as an earlier definition had it. */
   recompile(step: Step, definition: string, source: DefinitionSource): Promise<Step>;
 }
@@ -147,6 +158,11 @@ export function hasTable(step: StepTraits): boolean {
 /** Whether its intervals have a number of rows to report. */
 export function makesRows(step: StepTraits): boolean {
   return step.output !== "none";
+}
+
+/** Whether it has an input outside Daybook, which must be looked at to tell its state. */
+export function hasInput(step: StepTraits): boolean {
+  return step.reading !== undefined || step.external !== undefined;
 }
 
 /** Whether rows enter the pipeline here, an interval at a time. */

@@ -1,6 +1,7 @@
 // Each line registers a way to read.
 export { asOfRead } from "./as-of.ts";
 export { byColumnRead } from "./by-column.ts";
+export { directRead } from "./direct.ts";
 export { intervalRead } from "./interval.ts";
 export { overlapRead } from "./overlap.ts";
 export { pastRead } from "./past.ts";

@@ -39,6 +39,6 @@ export function markColumnReaders(
     const isNamed = ({ name }: Column): boolean => [...wordsIn(quoteName(name))].every((word) => words?.includes(word));
     // A whole table takes its columns from its result, so it must run to gain one.
     if (holds === "intervals" && words !== undefined && added !== undefined && !added.some(isNamed)) continue;
-    edit.mark(markEach(subscriber, () => [{ ...rebuiltCause(id.name), kind: "columns" }]));
+    edit.mark(markEach(subscriber, () => [{ ...rebuiltCause(id.name), pipeline: read.pipeline, kind: "columns" }]));
   }
 }

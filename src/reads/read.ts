@@ -15,8 +15,8 @@ export interface Mention {
   readonly lookback?: string;
 }
 
-/** The upstream's intervals from `first` to `last`, by index; or just its table, with whatever has been loaded. */
-export type Needs = { readonly first: number; readonly last: number } | "table";
+/** The upstream's intervals from `first` to `last`, by index; or just its table, with whatever has been loaded; or nothing. */
+export type Needs = { readonly first: number; readonly last: number } | "table" | "nothing";
 
 /** An upstream's table, as a read selects from it. */
 export interface ReadTable {

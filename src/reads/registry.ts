@@ -23,7 +23,8 @@ export function howOf(mention: Mention, involvesWholeTable: boolean): string {
 
 /** The step that a record names. A table that is being rebuilt reads its own past, not the old table's. */
 export function upstreamOf(record: ReadRecord, reader: StepId): StepId {
-  return record.step === reader.name ? reader : StepId.of(reader.pipeline, record.step);
+  const id = StepId.of(record.pipeline ?? reader.pipeline, record.step);
+  return id === reader.live ? reader : id;
 }
 
 export function readFrom(record: ReadRecord, reader: StepId, zone: Zone): Read {
@@ -44,5 +45,12 @@ export function readFrom(record: ReadRecord, reader: StepId, zone: Zone): Read {
 }
 
 export function sameRead(a: ReadRecord, b: ReadRecord): boolean {
-  return a.step === b.step && a.how === b.how && a.by === b.by && a.lookback === b.lookback;
+  return (
+    a.step === b.step && a.pipeline === b.pipeline && a.how === b.how && a.by === b.by && a.lookback === b.lookback
+  );
+}
+
+/** A step's name as a reader writes it: with its pipeline, if that is another. */
+export function writtenName({ step, pipeline }: Pick<ReadRecord, "step" | "pipeline">): string {
+  return pipeline === undefined ? step : `${pipeline}.${step}`;
 }

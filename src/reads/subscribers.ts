@@ -40,5 +40,13 @@ export async function markReaders(
   subscribers: readonly Subscriber[],
   change: ChangeSet,
 ): Promise<void> {
-  for (const subscriber of subscribers) edit.mark(await subscriber.read.reopens(change, subscriber));
+  for (const subscriber of subscribers) {
+    const { pipeline } = subscriber.read;
+    const marks = await subscriber.read.reopens(change, subscriber);
+    edit.mark(
+      pipeline === undefined
+        ? marks
+        : marks.map((mark) => ({ ...mark, causes: mark.causes.map((cause) => ({ ...cause, pipeline })) })),
+    );
+  }
 }

@@ -25,7 +25,7 @@ export class Run {
     this.snapshot = snapshot;
     this.settings = settings;
     this.policy = policy;
-    this.selection = new Selection(settings);
+    this.selection = new Selection(settings, policy.reopened);
     this.journal = new Journal(settings.onEvent);
     this.signal = settings.signal ?? new AbortController().signal;
     setMaxListeners(0, this.signal);

@@ -1,5 +1,6 @@
 import type { Cell } from "../plan/planner.ts";
 import type { Request } from "../plan/request.ts";
+import type { Reopened } from "../plan/selection.ts";
 import type { RunEvent } from "./report/reports.ts";
 
 /** As a signal's reason: stop the work itself, where a plain abort only stops following the workers. */
@@ -23,6 +24,8 @@ export interface RunPolicy {
   readonly defers?: (cell: Cell) => boolean;
   /** Leaves the rest of a step's work after this long, so that a scheduler gets round to what has fallen due since. */
   readonly sliceMs?: number;
+  /** Shared by the runs of one command, so that each follows what the others make stale. */
+  readonly reopened?: Reopened;
   /** Ends the run at the first fault, and records nothing of it. */
   readonly stopsAtFault?: boolean;
 }

@@ -162,11 +162,13 @@ export class PipelineLoop {
     if (owed.length === 0) this.settledAt = deployment.store.version;
     if (this.isPruningDue) {
       await deployment.warehouse.use({ write: true, signal }, (connection) =>
-        deployment.store.pruneAttempts(connection, snapshot.nowMs - keepLogsMs),
+        deployment.store.own.pruneAttempts(connection, snapshot.nowMs - keepLogsMs),
       );
       seen.prunedMs = snapshot.nowMs;
     }
-    return hasMore || backoff.hasMore;
+    // Another pipeline may now be stale, and need not wait for the next poll.
+    const isRead = run.journal.written.size > 0 && snapshot.ledger.note(NOTES.readers) !== undefined;
+    return hasMore || isRead || backoff.hasMore;
   }
 
   private cells(): Cell[] {

@@ -4,6 +4,7 @@ import { groupBy, sum } from "../collections.ts";
 import { SETTLED, type State } from "../plan/own-state.ts";
 import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
+import { writtenName } from "../reads/registry.ts";
 import { retentionWarning, statusOf } from "../run/report/status.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
@@ -77,7 +78,7 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
       name: step.name,
       kind: step.kind,
       timezone: step.grid.zone.name,
-      reads: [...new Set(step.reads.filter((read) => !read.isOwnPast).map((read) => read.step))],
+      reads: [...new Set(step.reads.filter((read) => !read.isOwnPast).map(writtenName))],
       states: countStates(own),
       rows: sum(own, ({ entry }) => entry?.built?.rows ?? 0),
       lost: sum(losses, (loss) => (loss.step === step.name ? loss.lost : 0)),

@@ -6,6 +6,8 @@ export interface TableName {
   readonly schema: string | undefined;
   readonly name: string;
   readonly written: string;
+  /** It was picked out of SQL that has no parse tree, and may be no table at all. */
+  readonly isGuess?: boolean;
   /** Where it stands in the SQL, in bytes. */
   readonly offset: number;
 }
@@ -119,11 +121,25 @@ export function factsOfTree(sql: string, tree: Node): SqlFacts {
   };
 }
 
+/** The names that follow FROM, JOIN or PIVOT, less those that are defined with `name as (`. */
+function guessTables(sql: string): TableName[] {
+  const texts = tokenize(sql)
+    .filter(isSignificant)
+    .map(({ text }) => text.replaceAll('"', "").toLowerCase());
+  const defined = texts.filter((_, at) => texts[at + 1] === "as" && texts[at + 2] === "(");
+  return texts.flatMap((text, at) => {
+    const [first = "", dot, second = ""] = texts.slice(at + 1, at + 4);
+    if (!["from", "join", "pivot"].includes(text) || defined.includes(first)) return [];
+    const [schema, name] = dot === "." ? [first, second] : [undefined, first];
+    return { schema, name, written: name, offset: 0, isGuess: true };
+  });
+}
+
 /** For SQL that has no tree, such as a PIVOT or PostgreSQL's own syntax: whatever is safe to assume. */
 export function factsOfText(sql: string): SqlFacts {
   const words = wordsIn(sql);
   return {
-    tables: [],
+    tables: guessTables(sql),
     words,
     isPlainSelect: false,
     hasCollation: true,

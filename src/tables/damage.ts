@@ -18,11 +18,11 @@ export type Catalog = ReadonlyMap<string, readonly Column[]>;
 
 /** Daybook never writes to a table that it did not create for that step. */
 export function refuseForeignTables(connection: Connection, catalog: Catalog, ledger: Ledger, step: Step): void {
-  if (!hasTable(step)) return;
+  if (!hasTable(step) || step.external !== undefined) return;
   const own = new Set<string>();
   const record = ledger.records.get(step.id);
   const stored = record && tablesOf(connection, step.id, record.shape);
-  if (stored && record.columns) own.add(catalogName(stored.main));
+  if (stored && record.columns && record.shape.holds !== "external") own.add(catalogName(stored.main));
   if (stored && record.hasRejects) own.add(catalogName(stored.rejects));
   const tables = tablesOf(connection, step.id, shapeOf(step));
   for (const name of [tables.main, ...(step.reading?.rejects ? [tables.rejects] : [])].map(catalogName)) {
@@ -37,7 +37,7 @@ export function refuseForeignTables(connection: Connection, catalog: Catalog, le
 
 /** What was done to a step's tables by hand, as far as their columns show. */
 export function damageTo(connection: Connection, catalog: Catalog, id: StepId, record: StepRecord): string | undefined {
-  if (record.columns === undefined) return undefined;
+  if (record.columns === undefined || record.shape.holds === "external") return undefined;
   const { main, others, rejects } = tablesOf(connection, id, record.shape);
   if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
   for (const table of [main, others]) {
@@ -63,7 +63,7 @@ export async function intervalsEditedByHand(
   range: Interval,
 ): Promise<string[]> {
   const record = ledger.records.get(step.id);
-  if (record?.columns === undefined || step.isHighWaterMark) return [];
+  if (record?.columns === undefined || record.shape.holds === "external" || step.isHighWaterMark) return [];
   const tables = tablesOf(connection, step.id, record.shape);
   const entries = [...ledger.entriesOf(step.id).values()];
   await connection.setZone(step.grid.zone.name);

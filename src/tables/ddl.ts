@@ -24,6 +24,7 @@ export function designsOf(
   id: StepId,
   { columns, shape, hasRejects }: StepRecord,
 ): Partial<Record<keyof Tables, TableDesign>> {
+  if (shape.holds === "external") return {};
   const { main, others, rejects } = tablesOf(connection, id, shape);
   return {
     main: columns && { table: main, columns, shape },

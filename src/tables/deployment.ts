@@ -1,6 +1,7 @@
 import type { Connection, Warehouse } from "../engines/warehouse.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import { LedgerStore } from "../ledger/store.ts";
+import { withAncestors } from "../project/graph.ts";
 import type { Pipeline } from "../project/step.ts";
 
 /** One pipeline on one warehouse. */
@@ -12,7 +13,12 @@ export interface Deployment {
 }
 
 export function deploy(pipeline: Pipeline, warehouse: Warehouse, clock: () => number): Deployment {
-  return { pipeline, warehouse, store: new LedgerStore(pipeline.name, [...pipeline.steps.values()]), clock };
+  return {
+    pipeline,
+    warehouse,
+    store: new LedgerStore(pipeline.name, [...withAncestors(pipeline, pipeline.steps.values())]),
+    clock,
+  };
 }
 
 /** Runs `action` and writes its edits, in one transaction. */

@@ -25,7 +25,7 @@ export function tablesOf(connection: Connection, id: StepId, shape: Shape): Tabl
     `${connection.ledgerSchema}.${quoteName(`${step.slice(0, 36)}_${shortHash(`${id.pipeline}/${storedName(id)}`).slice(0, 8)}_${role}`)}`;
   const visible = (name: string): string => `${quoteName(schemaOf(connection, shape))}.${quoteName(name)}`;
   return {
-    main: id.isRebuild ? hidden("next") : visible(step),
+    main: shape.table ?? (id.isRebuild ? hidden("next") : visible(step)),
     others: shape.key === "" ? undefined : hidden("others"),
     rejects: id.isRebuild ? hidden("rejects") : visible(`${step}_rejects`),
   };

@@ -28,7 +28,7 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
   // The old entries' digests may be of an older form, so intact tables are read. The kept rows can differ where the deliveries do not.
   const describe = async (id: StepId): Promise<Map<number, string>> => {
     const record = present(ledger.records.get(id), "the step's record");
-    if (!isIntact || record.columns === undefined)
+    if (!isIntact || record.columns === undefined || record.shape.holds === "external")
       return new Map(
         [...ledger.entriesOf(id)].flatMap(([at, { built }]) =>
           built?.rows ? [[at, `${built.rows} ${built.digest}`]] : [],
@@ -86,7 +86,8 @@ export async function swapIn(
   const old = present(ledger.records.get(step.id), "the step's record");
   const next = present(ledger.records.get(step.id.rebuild), "the rebuild's record");
   const changes = await differences(connection, ledger, step, isIntact);
-  await swapTables(connection, step.id, old, next);
+  // A step that becomes `external` may name the very table that it used to write.
+  if (next.shape.holds !== "external") await swapTables(connection, step.id, old, next);
   return {
     // Another `keep` may pick other rows for the past, even where it picks the same ones now.
     deliveries: old.shape.key === next.shape.key ? changes : [rebuiltCause(step.name)],

@@ -14,7 +14,7 @@ function fitsACommandLine(value) {
 function flagsOf({ vars = {}, dir: _, ...options }) {
   const flags = Object.entries(options).flatMap(([name, value]) => {
     const flag = name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
-    if (value === false) return ["follow", "shrink"].includes(name) ? [`--no-${flag}`] : [];
+    if (value === false) return ["follow", "shrink", "sideEffects"].includes(name) ? [`--no-${flag}`] : [];
     if (value === true) return [`--${flag}`];
     return [value ?? []].flat().map((each) => `--${flag}=${each instanceof Date ? each.toISOString() : each}`);
   });

@@ -1,5 +1,5 @@
 import { refusal } from "../../errors.ts";
-import { demandSteps } from "../../project/graph.ts";
+import { demandSteps, stepWithId } from "../../project/graph.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import type { OpenOptions } from "../options.ts";
 
@@ -12,6 +12,7 @@ export function sole(pipelines: readonly [Pipeline, ...Pipeline[]]): Pipeline {
 }
 
 export function stepIn(pipeline: Pipeline, name: string): Step {
+  if (name.includes(".")) return stepWithId(pipeline, pipeline.lookUp(name, "`rows`").id);
   demandSteps([pipeline], [name]);
   return pipeline.steps.get(name) as Step;
 }

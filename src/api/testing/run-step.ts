@@ -10,6 +10,7 @@ import { startNamed } from "../../plan/ranges.ts";
 import { readingOf } from "../../project/columns.ts";
 import type { Source } from "../../project/project.ts";
 import { hasTable, intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
+import { writtenName } from "../../reads/registry.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
@@ -57,8 +58,11 @@ async function put(
   interval: Interval,
   select: (connection: Connection) => Promise<StagedRows | undefined>,
 ): Promise<void> {
-  await editLedger(deployment, async (edit, connection) => {
-    if (edit.record(step.id) === undefined) edit.records.set(step.id, { shape: shapeOf(step), subscriptions: {} });
+  // Each pipeline writes its own part of the ledger, and the rows given for an external table need a table made for them.
+  const owner = deploy({ ...deployment.pipeline, name: step.id.pipeline }, deployment.warehouse, deployment.clock);
+  await editLedger(owner, async (edit, connection) => {
+    if (edit.record(step.id) === undefined)
+      edit.records.set(step.id, { shape: shapeOf({ ...step, external: undefined }), subscriptions: {} });
     await new TableStore(connection, edit).replace({
       step,
       id: step.id,
@@ -101,12 +105,12 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
       : startNamed({ ...pipeline, grid: step.grid, steps: new Map() }, options.interval);
   const interval = intervalHolding(step, startMs);
   const absent = step.reads.find(
-    (read) => !read.isOwnPast && read.isIndirect !== true && options.rows?.[read.step] === undefined,
+    (read) => !read.isOwnPast && read.isIndirect !== true && options.rows?.[writtenName(read)] === undefined,
   );
   if (absent !== undefined)
     throw failure(
       "no_rows",
-      `"${name}" reads "${absent.step}", and \`rows\` has none for it.`,
+      `"${name}" reads "${writtenName(absent)}", and \`rows\` has none for it.`,
       "Give a list, even an empty one.",
     );
 
@@ -117,7 +121,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
     await Scratch.during((scratch) => giveRows(deployment, options.rows, startMs, scratch));
     const inZone = async (connection: Connection): Promise<Relations> => {
       await connection.setZone(step.grid.zone.name);
-      return new Relations(connection, deployment.store.ledger, execution);
+      return new Relations(connection, await deployment.store.refresh(connection), execution);
     };
     if (hasTable(step))
       await put(deployment, step, interval, async (connection) =>

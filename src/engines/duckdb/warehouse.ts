@@ -4,6 +4,7 @@ import { basename, dirname, join } from "node:path";
 import { cached } from "../../collections.ts";
 import { isProcessAlive, scratchPath } from "../../files/scratch.ts";
 import { statFile } from "../../files/stores/local.ts";
+import { quoteText, tokenize } from "../../sql/text.ts";
 import type { ScratchWarehouse, Warehouse, WarehouseOptions } from "../warehouse.ts";
 import { DuckFile } from "./file.ts";
 
@@ -28,14 +29,28 @@ function birthOf(pid: number): string {
   }
 }
 
-function scratchAt(path: string, options: WarehouseOptions): ScratchWarehouse {
+function scratchAt(path: string, real: Warehouse, options: WarehouseOptions): ScratchWarehouse {
   const warehouse = openDuckWarehouse(path, options);
   return {
     ...warehouse,
+    sharesDatabase: false,
+    async borrow(table): Promise<void> {
+      const schema = tokenize(table).at(-3)?.text ?? "main";
+      await warehouse.use({ write: true }, async () => undefined);
+      await files.get(realPath(path))?.file.close();
+      await real.use({ write: false }, async (connection) => {
+        await connection.run(`attach ${quoteText(path)} as _daybook_scratch`);
+        await connection
+          .run(
+            `create schema if not exists _daybook_scratch.${schema}; create or replace table _daybook_scratch.${schema}.${tokenize(table).at(-1)?.text} as from ${table}`,
+          )
+          .finally(() => connection.run("detach _daybook_scratch"));
+      });
+    },
     async copy(): Promise<ScratchWarehouse> {
       const to = scratchPath(".duckdb");
       await files.get(realPath(path))?.file.copyTo(to);
-      return scratchAt(to, options);
+      return scratchAt(to, real, options);
     },
     async close(): Promise<void> {
       await warehouse.close();
@@ -55,17 +70,18 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions): War
     if (pid === process.pid) return other !== owner && shared.owners.has(other);
     return pid > 0 && isProcessAlive(pid) && birthOf(pid) === birth;
   };
-  return {
+  const warehouse: Warehouse = {
     label: given,
     owner,
     use: (access, action) => shared.file.use(access, options, action),
     stamp: () => [path, `${path}.wal`].map((each) => statFile(each)?.stamp).join(),
     liveOwners: async (_, owners) => new Set(owners.filter(isAlive)),
-    scratch: async () => scratchAt(scratchPath(".duckdb"), options),
+    scratch: async () => scratchAt(scratchPath(".duckdb"), warehouse, options),
     async close(): Promise<void> {
       if (!shared.owners.delete(owner) || shared.owners.size > 0) return;
       await shared.file.close();
       if (shared.owners.size === 0) files.delete(path);
     },
   };
+  return warehouse;
 }

@@ -30,6 +30,7 @@ function unreachable(message: string): FatalError {
 
 class PostgresWarehouse implements Warehouse {
   readonly label: string;
+  readonly sharesDatabase = true;
   /** The session holds an advisory lock of this number, which the server drops when the session ends. */
   readonly owner: string = String(randomInt(1, 2 ** 31));
   private readonly url: string;
@@ -79,6 +80,10 @@ class PostgresWarehouse implements Warehouse {
   };
 
   readonly scratch = async (): Promise<ScratchWarehouse> => new PostgresWarehouse(this.url, true);
+
+  async borrow(): Promise<void> {
+    // It is in the same database.
+  }
 
   async copy(): Promise<ScratchWarehouse> {
     const from = await this.use({ write: true }, async () => this.schemas);

@@ -54,7 +54,9 @@ export async function releaseClaims(deployment: Deployment): Promise<void> {
   const { warehouse, store } = deployment;
   const claimsIn = (id: StepId): Entry[] =>
     [...store.ledger.entriesOf(id).values()].filter(({ owner }) => owner === warehouse.owner);
-  const keys = [...store.ledger.entries.keys()].filter((id) => claimsIn(id).length > 0);
+  const keys = [...store.ledger.entries.keys()].filter(
+    (id) => id.pipeline === deployment.pipeline.name && claimsIn(id).length > 0,
+  );
   if (keys.length === 0) return;
   const release = async (edit: LedgerEdit): Promise<void> => {
     for (const id of keys) for (const entry of claimsIn(id)) edit.put(id, { ...entry, owner: undefined });

@@ -21,6 +21,7 @@ import { type StoredTable, storedOf } from "../../tables/stored.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, startsInside } from "../../time/interval.ts";
+import { auditExport } from "./exports.ts";
 import type { AuditReport, Problem } from "./report.ts";
 
 class Audit {
@@ -53,6 +54,12 @@ class Audit {
         );
     const lateness = await measureLateness(connection, snapshot, range, this.storedOf);
     const notes = await notesOnRowsAhead(connection, snapshot, (id) => !this.damaged.has(id.name));
+    for (const step of all.filter(({ output }) => output === "file")) {
+      const { changed, deleted } = await auditExport(snapshot.ledger, step, range, this.signal);
+      if (changed !== undefined) this.problem(step, changed);
+      // Whoever reads an export may well take it away.
+      if (deleted !== undefined) notes.push(deleted);
+    }
     return {
       ok: steps.every(isSound) && problems.length + missing.length === 0,
       steps,

@@ -1,24 +1,16 @@
 import { refusal } from "../../errors.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
 import type { WarningRule } from "../../project/options.ts";
-import {
-  hasTable,
-  isDerived,
-  isWhole,
-  type Pipeline,
-  rowReads,
-  type Step,
-  templateContext,
-} from "../../project/step.ts";
+import { isDerived, isWhole, type Pipeline, rowReads, type Step, templateContext } from "../../project/step.ts";
 import { asText } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
-import type { SqlFacts } from "../../sql/facts.ts";
 import { offsetOf } from "../../sql/tree.ts";
 import { strftime } from "../../time/format.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintOverwrites, lintPath } from "./paths.ts";
 import { lintTree } from "./sql-rules.ts";
+import { lintTables } from "./tables.ts";
 
 function trialContext(step: Step, index: number = 0): TemplateContext {
   return { ...templateContext(step, step.grid.at(index)), isTrial: true };
@@ -30,19 +22,6 @@ function endsOf(step: Step): string[] {
   const spellings = (ms: number): string[] =>
     [step.grid.zone, zoneNamed("UTC")].flatMap((zone) => forms.map((form) => strftime(ms, form, zone)));
   return isWhole(step) ? [] : spellings(endMs).filter((text) => !spellings(startMs).includes(text));
-}
-
-function lintTables(pipeline: Pipeline, { tables }: SqlFacts, placeAt: (offset: number) => string): Draft[] {
-  const steps = [...pipeline.steps.values()].filter(hasTable).map(({ name }) => name.toLowerCase());
-  const schemas = pipeline.schema === undefined ? ["main", "public"] : [pipeline.schema.toLowerCase()];
-  return tables
-    .filter(({ schema, name }) => steps.includes(name) && (schema === undefined || schemas.includes(schema)))
-    .map(({ written, offset }) => ({
-      rule: "direct-table",
-      severity: "error",
-      place: placeAt(offset),
-      message: `The SQL names the table "${written}" directly, so Daybook would not know to wait for it, or to redo this when it changes. Write {{ interval_rows('${written}') }}, or {{ ref('${written}') }} in a table() step.`,
-    }));
 }
 
 function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: string, options: LintOptions): Draft[] {
@@ -65,7 +44,7 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
     }
     const hits = parsed === undefined ? [] : lintTree(parsed.tree, endsOf(step));
     return [
-      ...(isForeign ? [] : lintTables(pipeline, facts, placeAt)),
+      ...(isForeign ? [] : lintTables(pipeline, step, facts.tables, placeAt)),
       ...hits.flatMap(({ rule, node, reason, fix }) => warn(rule, placeAt(offsetOf(node)), `${reason} ${fix}`)),
     ];
   });

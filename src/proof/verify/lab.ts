@@ -2,12 +2,15 @@ import type { ScratchWarehouse } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Cell } from "../../plan/planner.ts";
+import { withAncestors } from "../../project/graph.ts";
 import { hasTable, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { driveLocally } from "../../run/local/drive.ts";
 import { beginRun } from "../../run/prepare/begin.ts";
 import type { WorkItem } from "../../run/report/reports.ts";
+import type { Run } from "../../run/run.ts";
 import { skip } from "../../run/skip.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
+import { stretchesOf } from "../../run/stretches.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
@@ -21,17 +24,24 @@ export interface Trial {
   readonly failures: readonly WorkItem[];
 }
 
-/** The pipeline with only the steps that write tables, in the scratch warehouse's own schema. */
-function tablesOnly(pipeline: Pipeline): Pipeline {
-  const kept = [...pipeline.steps.values()].filter(hasTable);
+/** The pipeline, then those that it reads, with only the steps that write tables. `inOneSchema` drops their own schemas. */
+function tablesOnly(pipeline: Pipeline, inOneSchema: boolean): [Pipeline, ...Pipeline[]] {
+  const needed = withAncestors(pipeline, pipeline.steps.values());
+  const kept = [...pipeline.graph.values()].filter((step) => needed.has(step) && hasTable(step));
   const pruned = kept.map(
     (step): Step => ({
       ...step,
-      pipeline: { ...step.pipeline, schema: undefined },
-      reads: step.reads.filter((read) => kept.some(({ name }) => name === read.step)),
+      pipeline: inOneSchema ? { ...step.pipeline, schema: undefined } : step.pipeline,
+      reads: step.reads.filter((read) => kept.some(({ id }) => id === read.from)),
     }),
   );
-  return { ...pipeline, schema: undefined, steps: new Map(pruned.map((step) => [step.name, step])) };
+  const graph = new Map(pruned.map((step) => [step.id, step]));
+  const part = (name: string): Pipeline => {
+    const own = pruned.filter(({ id }) => id.pipeline === name);
+    return { ...pipeline, ...own[0]?.pipeline, graph, steps: new Map(own.map((step) => [step.name, step])) };
+  };
+  const others = new Set(pruned.map(({ id }) => id.pipeline).filter((name) => name !== pipeline.name));
+  return [part(pipeline.name), ...[...others].map(part)];
 }
 
 /** Has a commit of finished work die once its rows are in, just before the ledger is written. */
@@ -42,10 +52,10 @@ function failInMidWrite(edit: LedgerEdit): void {
 
 /** Whether an interval can depend on those before it, so that a range cannot be replayed without them. */
 function looksBack(pipeline: Pipeline): boolean {
-  return [...pipeline.steps.values()].some((step) =>
+  return [...pipeline.graph.values()].some((step) =>
     step.reads.some(
       (read) =>
-        read.extent === "history" || read.lookback !== undefined || pipeline.steps.get(read.step)?.grid !== step.grid,
+        read.extent === "history" || read.lookback !== undefined || pipeline.graph.get(read.from)?.grid !== step.grid,
     ),
   );
 }
@@ -60,12 +70,16 @@ export class Lab {
   private readonly real: Deployment;
   private readonly signal: AbortSignal | undefined;
   private readonly open = new Set<ScratchWarehouse>();
-  private base: ScratchWarehouse | undefined;
+  private readonly base: ScratchWarehouse;
+  private readonly upstreams: readonly Pipeline[];
 
-  constructor(real: Deployment, signal: AbortSignal | undefined) {
+  /** `base` is an empty scratch warehouse. */
+  constructor(real: Deployment, base: ScratchWarehouse, signal: AbortSignal | undefined) {
+    this.base = base;
+    this.open.add(base);
     this.real = real;
     this.signal = signal;
-    this.pipeline = tablesOnly(real.pipeline);
+    [this.pipeline, ...this.upstreams] = tablesOnly(real.pipeline, base.sharesDatabase);
     this.leftOut = [...real.pipeline.steps.values()]
       .filter((step) => !hasTable(step))
       .map((step) => `"${step.name}" (${step.kind}) is not run: it acts outside the warehouse.`);
@@ -73,8 +87,8 @@ export class Lab {
 
   /** Loads what comes before the range, once. Gives the starts of the range's intervals that are due. */
   async prepare(range: Interval): Promise<number[]> {
-    this.base = await this.real.warehouse.scratch();
-    this.open.add(this.base);
+    for (const { external } of this.pipeline.graph.values())
+      if (external !== undefined) await this.base.borrow(external);
     const deployment = deploy(this.pipeline, this.base, this.real.clock);
     const snapshot = new LiveSnapshot(deployment, { signal: this.signal });
     const before = { startMs: OPENING_MS, endMs: looksBack(this.pipeline) ? range.startMs : OPENING_MS + 1 };
@@ -89,6 +103,11 @@ export class Lab {
         this.leftOut.push(
           `"${step.name}" has no ${step.origin !== undefined ? "saved copy" : "input"} for ${listSome(names)}, so that is replayed as skipped.`,
         );
+    }
+    for (const pipeline of this.upstreams) {
+      const other = new LiveSnapshot(deploy(pipeline, this.base, this.real.clock), { signal: this.signal });
+      for (const step of pipeline.steps.values())
+        if (step.reading !== undefined) await skip(other, step, ALL_TIME, "no input");
     }
     for (const { step, start, state, error } of await this.move(deployment, { range: before })) {
       if (state === "failed")
@@ -110,7 +129,7 @@ export class Lab {
     settle: readonly Interval[],
     onMove: () => void = () => undefined,
   ): Promise<Trial> {
-    const warehouse = await (this.base as ScratchWarehouse).copy();
+    const warehouse = await this.base.copy();
     this.open.add(warehouse);
     const deployment = deploy(this.pipeline, warehouse, this.real.clock);
     for (const move of moves) {
@@ -132,6 +151,15 @@ export class Lab {
     for (const warehouse of this.open) await warehouse.close();
   }
 
+  /** A range, stretched to the ends of the pipeline's intervals that start in it: they read other pipelines that far. */
+  private reachOf(range: Interval): Interval {
+    const steps = [...this.pipeline.steps.values()].filter((step) => !isWhole(step));
+    const last = steps
+      .map(({ grid }) => grid.holding(Math.min(range.endMs - 1, this.real.clock())))
+      .filter((each) => startsInside(each, range));
+    return { ...range, endMs: Math.max(range.endMs, ...last.map(({ endMs }) => endMs)) };
+  }
+
   private async move(
     deployment: Deployment,
     { range, force, isInputAbsent, failsInMidWrite }: Move,
@@ -142,9 +170,25 @@ export class Lab {
       step.reading !== undefined &&
       (input?.files.length === 0 ||
         (isInputAbsent === true && interval !== ALL_TIME && interval.startMs === range.startMs));
-    const run = await beginRun(new LiveSnapshot(deployment, { signal }), { range, force, signal }, { defers });
-    await deployment.store.observing(failsInMidWrite ? { beforeWrite: failInMidWrite } : {}, () => driveLocally(run));
-    return run.journal.work;
+    const deployments = [
+      deployment,
+      ...this.upstreams.map((pipeline) => deploy(pipeline, deployment.warehouse, deployment.clock)),
+    ];
+    const policy = { defers, reopened: new Map() };
+    const runs: Run[] = [];
+    for (const each of deployments)
+      runs.push(
+        await beginRun(
+          new LiveSnapshot(each, { signal }),
+          { range: each === deployment ? range : this.reachOf(range), force, signal },
+          policy,
+        ),
+      );
+    for (const { run, steps } of stretchesOf(runs))
+      await run.snapshot.deployment.store.observing(failsInMidWrite ? { beforeWrite: failInMidWrite } : {}, () =>
+        driveLocally(run, steps),
+      );
+    return runs.flatMap(({ journal }) => journal.work);
   }
 }
 

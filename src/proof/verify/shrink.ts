@@ -24,6 +24,7 @@ export async function replay(lab: Lab, order: readonly number[]): Promise<Map<St
   const trial = await lab.play(movesInOrder(order), ranges);
   const outcomes = new Map<Step, Outcome>();
   for (const step of lab.pipeline.steps.values()) {
+    if (step.external !== undefined) continue;
     const difference = await compare(
       trial.deployment,
       clean.deployment,

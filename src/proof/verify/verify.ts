@@ -73,7 +73,7 @@ function likelyCause(step: Step, outcomes: ReadonlyMap<Step, Outcome>, findings:
   const finding = findings.find((each) => each.step === step.name);
   if (finding !== undefined) return `${finding.rule}, at ${finding.place}: ${finding.message}`;
   const upstream = [...outcomes].find(
-    ([other, outcome]) => other !== step && isBad(outcome) && step.reads.some((read) => read.step === other.name),
+    ([other, outcome]) => other !== step && isBad(outcome) && step.reads.some((read) => read.from === other.id),
   );
   if (upstream !== undefined) return `It reads "${upstream[0].name}", which is already wrong.`;
   if (step.reads.some((read) => rowReads(step).includes(read) && read.sortsBy === undefined)) {
@@ -92,10 +92,10 @@ class Verification {
   /** Steps that no scenario can say anything of. */
   private readonly unrun = new Set<Step>();
 
-  constructor(deployment: Deployment, settings: VerifySettings) {
-    this.lab = new Lab(deployment, settings.signal);
+  constructor(lab: Lab, settings: VerifySettings) {
+    this.lab = lab;
     this.settings = settings;
-    this.steps = [...this.lab.pipeline.steps.values()];
+    this.steps = [...lab.pipeline.steps.values()].filter(({ external }) => external === undefined);
   }
 
   async report(): Promise<VerifyReport> {
@@ -268,6 +268,9 @@ function orderOf({ moves }: Scenario, starts: readonly number[]): number[] {
 }
 
 /** Replays a range in scratch warehouses under hostile orders, and compares each with a clean rebuild and with the inputs. */
-export function verify(deployment: Deployment, settings: VerifySettings): Promise<VerifyReport> {
-  return new Verification(deployment, settings).report();
+export async function verify(deployment: Deployment, settings: VerifySettings): Promise<VerifyReport> {
+  return new Verification(
+    new Lab(deployment, await deployment.warehouse.scratch(), settings.signal),
+    settings,
+  ).report();
 }

@@ -3,7 +3,6 @@ import { ranCause } from "../../ledger/causes.ts";
 import type { Cause } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { stepNamed } from "../../project/graph.ts";
 import type { Step } from "../../project/step.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { subscribersOf } from "../../reads/subscribers.ts";
@@ -32,7 +31,7 @@ export async function estimate(run: Run, isDone: (step: Step) => boolean = () =>
         if (wanted !== undefined) return [[wanted, wanted.reason]];
         const cause = following.get(cell.interval.startMs);
         if (cause === undefined) return cell.state === "outdated" ? [[cell, cell.reason]] : [];
-        const when = shortNameOf(cause, stepNamed(snapshot.pipeline, cause.step).grid.zone);
+        const when = shortNameOf(cause, (snapshot.pipeline.steps.get(cause.step) ?? step).grid.zone);
         return [[{ ...cell, state: "stale" }, `it reads "${cause.step}", which is to run for ${when}`]];
       });
     const runs = items.filter(

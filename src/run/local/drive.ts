@@ -1,4 +1,4 @@
-import type { Pipeline } from "../../project/step.ts";
+import type { Pipeline, Step } from "../../project/step.ts";
 import { noteConsent } from "../prepare/consent.ts";
 import type { Run } from "../run.ts";
 import { byInterval } from "./by-interval.ts";
@@ -10,11 +10,11 @@ export function driverFor({ allow }: Pipeline): Driver {
 }
 
 /** Carries out a run in this process. */
-export function driveLocally(run: Run): Promise<Driven> {
+export function driveLocally(run: Run, steps: readonly Step[] = run.steps): Promise<Driven> {
   const { snapshot, settings } = run;
   return run.following(async () => {
     await noteConsent(snapshot, settings, true);
-    const driven = await driverFor(snapshot.pipeline).drive(run);
+    const driven = await driverFor(snapshot.pipeline).drive(run, steps);
     await noteConsent(snapshot, settings, false);
     return driven;
   });

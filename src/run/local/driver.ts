@@ -1,4 +1,5 @@
 import type { Order } from "../../plan/request.ts";
+import type { Step } from "../../project/step.ts";
 import type { Run } from "../run.ts";
 
 /** What became of a run. */
@@ -15,5 +16,5 @@ export interface Driver {
   readonly catchUpOrder: Order;
   /** Whether each step's work can be handed out by itself. */
   readonly goesByStep: boolean;
-  drive(run: Run): Promise<Driven>;
+  drive(run: Run, steps: readonly Step[]): Promise<Driven>;
 }

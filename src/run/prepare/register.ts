@@ -62,6 +62,10 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
   const isSettled = subscribed(snapshot, step, id, known) === known && !lacksColumns && !lacksRejects;
   if (isSettled && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
 
+  for (const upstream of new Set(step.reads.flatMap((read) => read.pipeline ?? [])))
+    await deployment.warehouse.use({ write: true, signal }, (connection) =>
+      deployment.store.subscribeTo(connection, upstream),
+    );
   await editLedger(
     deployment,
     async (edit, connection) => {

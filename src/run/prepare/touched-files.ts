@@ -11,6 +11,7 @@ export async function recordTouchedFiles(
   step: Step,
   signal: AbortSignal | undefined,
 ): Promise<void> {
+  if (step.reading === undefined) return;
   const id = snapshot.planner().idOf(step);
   const touched = (): Entry[] => {
     const entries: Entry[] = [];

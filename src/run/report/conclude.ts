@@ -7,6 +7,7 @@ import { startsInside } from "../../time/interval.ts";
 import type { Driven } from "../local/driver.ts";
 import type { Run } from "../run.ts";
 import { describeGoneFiles } from "./gone-files.ts";
+import { describePartialTables } from "./partial.ts";
 import { isTrouble, type RunReport } from "./reports.ts";
 
 function noteOutdated(run: Run): void {
@@ -58,6 +59,7 @@ async function count({ snapshot, settings, selection, journal, uncounted }: Run)
 export async function conclude(run: Run, { workflow }: Driven = {}): Promise<RunReport> {
   const { journal, settings } = run;
   noteOutdated(run);
+  for (const note of await describePartialTables(run.snapshot, [...journal.written.keys()])) journal.note(note);
   if (!settings.isPoll) noteGoneFiles(run);
   if (settings.refetch) noteUnreachable(run);
   const steps = settings.detach && workflow !== undefined ? [] : await count(run);

@@ -2,7 +2,7 @@ import type { Connection } from "../../engines/warehouse.ts";
 import { FatalError } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { conflictOf, declaredColumnsOf } from "../../plan/edits.ts";
-import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { hasInput, hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { type Catalog, damageTo } from "../../tables/damage.ts";
@@ -46,9 +46,7 @@ export async function columnsOfRebuild(
   ledger: Ledger,
   step: Step,
 ): Promise<readonly Column[] | undefined> {
-  return step.reading !== undefined || !hasTable(step)
-    ? declaredColumnsOf(step)
-    : modelColumns(connection, pipeline, ledger, step);
+  return hasInput(step) || !hasTable(step) ? declaredColumnsOf(step) : modelColumns(connection, pipeline, ledger, step);
 }
 
 export function basisOf(ledger: Ledger, step: Step): string {
@@ -70,7 +68,7 @@ export async function inspect(
   const record = ledger.records.get(step.id);
   const damage = record && damageTo(connection, catalog, step.id, record);
   const found = { conflict: damage ?? conflictOf(step, ledger), isIntact: damage === undefined };
-  if (step.reading !== undefined || !hasTable(step))
+  if (hasInput(step) || !hasTable(step))
     return { ...found, columns: isWhole(step) ? undefined : declaredColumnsOf(step), basis: undefined };
   const basis = basisOf(ledger, step);
   if (found.conflict !== undefined || record?.columns === undefined || record.basis === basis)

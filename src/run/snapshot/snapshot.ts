@@ -9,11 +9,12 @@ import { offGrid, shapeOf } from "../../plan/edits.ts";
 import type { Input } from "../../plan/inputs.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
 import type { Selection } from "../../plan/selection.ts";
-import { stepNamed } from "../../project/graph.ts";
-import { intervalAt, intervalHolding, type Step } from "../../project/step.ts";
+import { stepWithId, withAncestors } from "../../project/graph.ts";
+import { hasInput, intervalAt, intervalHolding, type Step } from "../../project/step.ts";
 import { type Catalog, refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import type { Interval } from "../../time/interval.ts";
+import { externalInput } from "../../tables/external.ts";
+import { type Interval, OPENING_MS } from "../../time/interval.ts";
 import { basisOf, type Inspection, inspect } from "./inspect.ts";
 
 export interface SnapshotOptions {
@@ -104,12 +105,27 @@ export class LiveSnapshot implements Snapshot {
 
   /** Finds the files of the selected intervals. Those already found are looked for again only if a step may have made them. */
   async listSelected(selection: Selection, step: Step): Promise<void> {
-    if (step.reading === undefined) return;
+    // The states of another pipeline's intervals, and of those outside the range, decide whether these must wait.
+    const beneath = [...withAncestors(this.pipeline, [step])].filter((other) => other !== step);
+    await this.listUnloaded(step.needsAll ? beneath : beneath.filter(({ id }) => id.pipeline !== this.pipeline.name));
+    if (!hasInput(step)) return;
     const known = step.reads.length > 0 ? undefined : this.inputs.get(step.id);
     await this.list(
       step,
       selection.intervalsToList(this.planner(), step).filter(({ startMs }) => !known?.has(startMs)),
     );
+  }
+
+  /** Looks for the files of intervals that have loaded nothing, which tells the missing from the pending. */
+  async listUnloaded(steps: Iterable<Step>): Promise<void> {
+    for (const step of [...steps].filter(hasInput)) {
+      const intervals = this.planner()
+        .indexesOf(step)
+        .map((index) => intervalAt(step, index));
+      const isUnknown = ({ startMs }: Interval): boolean =>
+        !this.inputs.get(step.id)?.has(startMs) && this.ledger.entry(step.id, startMs)?.built === undefined;
+      await this.list(step, intervals.filter(isUnknown));
+    }
   }
 
   /** Whether a rebuild under this very definition has begun. */
@@ -124,8 +140,8 @@ export class LiveSnapshot implements Snapshot {
 
   /** Looks for the files of a source's intervals, again if it has before. */
   async list(step: Step, intervals: readonly Interval[]): Promise<void> {
-    if (step.reading === undefined || intervals.length === 0) return;
-    const found = await listInputs(step, intervals, this.ledger.entriesOf(this.planner().idOf(step)));
+    if (!hasInput(step) || intervals.length === 0) return;
+    const found = await this.look(step, intervals);
     this.listings++;
     const known = cached(this.inputs, step.id, () => found);
     if (known !== found) for (const [startMs, input] of found) known.set(startMs, input);
@@ -139,9 +155,9 @@ export class LiveSnapshot implements Snapshot {
     if (stamp === undefined || stamp !== this.lastStamp) await this.refresh();
     this.lastStamp = stamp;
     for (const [id, known] of store.version === version ? this.inputs : []) {
-      const step = stepNamed(pipeline, id.name);
+      const step = stepWithId(pipeline, id);
       const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));
-      for (const [startMs, { files }] of await listInputs(step, intervals, this.ledger.entriesOf(id))) {
+      for (const [startMs, { files }] of await this.look(step, intervals)) {
         const before = known.get(startMs)?.files ?? [];
         if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
       }
@@ -150,8 +166,13 @@ export class LiveSnapshot implements Snapshot {
   }
 
   async listAll(range?: Interval, steps: Iterable<Step> = this.pipeline.steps.values()): Promise<void> {
+    await this.listUnloaded(
+      [...withAncestors(this.pipeline, this.pipeline.steps.values())].filter(
+        ({ id }) => id.pipeline !== this.pipeline.name,
+      ),
+    );
     for (const step of steps) {
-      if (step.reading !== undefined)
+      if (hasInput(step))
         await this.list(
           step,
           this.planner()
@@ -171,6 +192,16 @@ export class LiveSnapshot implements Snapshot {
       await store.refresh(connection);
       if (store.version === version || JSON.stringify([...this.ledger.records.values()]) === records) return catalog;
     }
+  }
+
+  private async look(step: Step, intervals: readonly Interval[]): Promise<Map<number, Input>> {
+    if (step.external === undefined)
+      return listInputs(step, intervals, this.ledger.entriesOf(this.planner().idOf(step)));
+    const { signal } = this.options;
+    const input = await this.deployment.warehouse.use({ write: false, signal }, (connection) =>
+      externalInput(connection, step),
+    );
+    return new Map([[OPENING_MS, input]]);
   }
 
   private async compileEarlier(step: Step): Promise<void> {

@@ -56,7 +56,11 @@ export async function nextRound(assignment: Assignment, stage: string | null): P
   const run = await resume(assignment);
   const step = stage === null ? undefined : stepNamed(run.snapshot.pipeline, stage);
   let indexes: number[] = [];
-  if (step === undefined) await driveLocally(run);
+  if (step === undefined)
+    await driveLocally(
+      run,
+      run.steps.filter(({ name }) => assignment.order.steps?.includes(name) ?? true),
+    );
   else if (step.readsOwnPast) await run.following(() => passStep(run, step, run.settings));
   else if (await enterStep(run, step)) {
     do indexes = run.runnable(step).map((cell) => cell.index);

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, WorkflowHandle } from "@temporalio/client";
 import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
 import { NOTES } from "../../ledger/notes.ts";
+import type { Step } from "../../project/step.ts";
 import { type Deployment, editLedger } from "../../tables/deployment.ts";
 import { driverFor } from "../local/drive.ts";
 import type { Driven } from "../local/driver.ts";
@@ -56,7 +57,7 @@ async function resultOf(handle: WorkflowHandle, isWanted: () => boolean): Promis
 }
 
 /** Reports a run's work as the ledger shows it, until its workflow ends. */
-async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<void> {
+async function watch(handle: WorkflowHandle, run: Run, { tag, steps: names }: WorkOrder): Promise<void> {
   const { snapshot, settings } = run;
   let isWanted = true;
   const result = resultOf(handle, () => isWanted);
@@ -84,7 +85,7 @@ async function watch(handle: WorkflowHandle, run: Run, tag: string): Promise<voi
   await look(true);
   for (const note of notes) run.journal.note(note);
   run.journal.report(failures);
-  for (const step of run.steps.filter((each) => run.selection.concerns(each))) {
+  for (const step of run.steps.filter((each) => run.selection.concerns(each) && (names?.includes(each.name) ?? true))) {
     snapshot.forgetFiles(step);
     await snapshot.listSelected(run.selection, step);
     run.reportHeld(step);
@@ -102,44 +103,55 @@ async function warehouseIdOf(deployment: Deployment): Promise<string> {
 }
 
 /** Hands a run to the workers as a workflow, which outlives this process. */
-export async function driveOnTemporal(address: string | true, run: Run): Promise<Driven> {
+export async function driveOnTemporal(
+  address: string | true,
+  run: Run,
+  steps: readonly Step[],
+  runId?: string,
+): Promise<Driven> {
   const { deployment, pipeline, nowMs } = run.snapshot;
   const { signal, onEvent: _, ...settings } = run.settings;
 
-  const runnable = run.steps.flatMap((step) => run.runnable(step));
+  const runnable = steps.flatMap((step) => run.runnable(step));
   // A scheduler looks often, and most looks find nothing to start a workflow for.
   if (settings.isPoll && runnable.length === 0) return {};
   return connected(address, async (client) => {
-    const tag = `${taskQueueOf(pipeline.name)}-${randomBytes(4).toString("hex")}`;
+    const id = `${taskQueueOf(pipeline.name)}-${randomBytes(4).toString("hex")}`;
+    const tag = runId ?? id;
     const order: WorkOrder = {
       tag,
+      steps: steps.map(({ name }) => name),
       pipeline: pipeline.name,
       fingerprint: fingerprintOf(pipeline),
       warehouseId: await warehouseIdOf(deployment),
       nowMs,
       settings,
       leavesFailures: settings.isPoll === true && runnable.every(({ state }) => state !== "failed"),
-      stages: driverFor(pipeline).goesByStep ? run.steps.map(({ name }) => name) : [null],
+      stages: driverFor(pipeline).goesByStep ? steps.map(({ name }) => name) : [null],
     };
     await noteConsent(run.snapshot, run.settings, true);
     const handle = await client.workflow.start(WORKFLOW_TYPE, {
-      workflowId: tag,
+      workflowId: id,
       taskQueue: taskQueueOf(pipeline.name),
       workflowTaskTimeout: "5 seconds",
       args: [order],
       memo: { order },
     });
 
-    run.journal.note(`Started the workflow ${tag}.`);
-    if (settings.detach) return { workflow: tag };
+    run.journal.note(`Started the workflow ${id}.`);
+    // Another pipeline's workflow must not start before the steps that it reads are done.
+    const isRead = [...pipeline.graph.values()].some((step) =>
+      step.reads.some((read) => read.pipeline === pipeline.name),
+    );
+    if (settings.detach && !isRead && steps.at(-1) === run.steps.at(-1)) return { workflow: id };
     try {
-      await watch(client.workflow.getHandle(tag), run, tag);
+      await watch(client.workflow.getHandle(id), run, order);
     } catch (error) {
       if (signal?.reason === CANCELLED) await handle.cancel();
       throw error;
     }
     await noteConsent(run.snapshot, run.settings, false);
-    return { workflow: tag };
+    return { workflow: id };
   });
 }
 
@@ -162,7 +174,7 @@ export function followWorkflow(
       ...own,
     });
     await run.snapshot.refresh(run.steps);
-    await watch(handle, run, order.tag);
+    await watch(handle, run, order);
     return run;
   });
 }

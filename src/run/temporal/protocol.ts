@@ -12,6 +12,8 @@ export interface WorkOrder {
   readonly settings: Omit<RunSettings, "signal" | "onEvent">;
   /** Leave intervals that failed in earlier runs, as a scheduler does between retries. */
   readonly leavesFailures: boolean;
+  /** Absent for all. */
+  readonly steps?: readonly string[];
   /** The steps in order. `null` stands for the whole pipeline, where it must run an interval at a time. */
   readonly stages: readonly (string | null)[];
 }

@@ -1,6 +1,7 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
-import type { Step } from "../../project/step.ts";
+import { stepWithId } from "../../project/graph.ts";
+import type { Pipeline, Step } from "../../project/step.ts";
 import { byColumnOf } from "../../reads/by-column.ts";
 import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
 import { demandTimeColumn } from "../../sql/columns.ts";
@@ -84,7 +85,7 @@ export async function refuseUndatedRows(
   connection: Connection,
   relations: Relations,
   step: Step,
-  upstreamOf: (name: string) => Step,
+  pipeline: Pipeline,
 ): Promise<void> {
   for (const read of step.reads) {
     const stored = read.by !== undefined ? relations.stored(read.from) : undefined;
@@ -94,7 +95,7 @@ export async function refuseUndatedRows(
     const [{ at = 0 } = {}] = await connection.rows<{ at?: number }>(
       `select ${connection.dialect.epochMs(`min(${INTERVAL_COLUMN})`)} as at from (${undated}) u`,
     );
-    const { grid } = upstreamOf(read.step);
+    const { grid } = stepWithId(pipeline, read.from);
     throw failure(
       "null_by",
       `${plural(await countOf(connection, undated), "row")} of "${read.step}" cannot be given an interval, as "${read.by}" is NULL; the first came with ` +

@@ -1,7 +1,7 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
 import { TRIAL_RELATION } from "../../project/analysis.ts";
-import { stepNamed } from "../../project/graph.ts";
+import { stepWithId } from "../../project/graph.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import { inIntervals } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
@@ -23,7 +23,7 @@ export function runsAsOne(pipeline: Pipeline, step: Step): boolean {
   const { sql } = step;
   if (sql === undefined || !sql.facts.isPlainSelect || sql.template.usesTime) return false;
   if (read?.sortsBy !== INTERVAL_COLUMN || read.lookback !== undefined || others.length > 0) return false;
-  return sql.facts.tables[0]?.name === TRIAL_RELATION && stepNamed(pipeline, read.step).grid === step.grid;
+  return sql.facts.tables[0]?.name === TRIAL_RELATION && stepWithId(pipeline, read.from).grid === step.grid;
 }
 
 /** One SELECT for all the intervals, if there are enough. `render` takes the filter on the upstream's rows. */

@@ -4,7 +4,7 @@ import type { Ledger } from "../../ledger/ledger.ts";
 import { holdsWork } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
-import { stepNamed } from "../../project/graph.ts";
+import { stepWithId } from "../../project/graph.ts";
 import { readOf } from "../../project/reads.ts";
 import { type Pipeline, type Step, templateContext } from "../../project/step.ts";
 import { asSql } from "../../project/template/escape.ts";
@@ -81,16 +81,16 @@ export class Relations {
         `"${read.step}" has loaded nothing yet, so it has no columns to read.`,
         "Run again once it has.",
       );
-    return readTableOf(this.dialect, stepNamed(this.pipeline, read.step), stored, showsInterval);
+    return readTableOf(this.dialect, stepWithId(this.pipeline, read.from), stored, showsInterval);
   }
 
   private declared(mention: Mention): Read {
     const { step } = this;
     // A function's SQL is not known in advance, so it may read whatever the step waits for.
     const isFunction = step.runsFunction;
-    const read = readFrom(readOf(this.pipeline.steps, step, mention), step.id, step.grid.zone);
+    const read = readFrom(readOf(this.pipeline.lookUp, step, mention), step.id, step.grid.zone);
     const isCovered = (known: Read): boolean =>
-      known.step === read.step && read.by === undefined && read.extent !== "history" && read.lookback === undefined;
+      known.from === read.from && read.by === undefined && read.extent !== "history" && read.lookback === undefined;
     if (step.reads.some((known) => sameRead(known, read) || (isFunction && isCovered(known)))) return read;
     throw failure(
       "undeclared_read",

@@ -1,6 +1,5 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
-import { stepNamed } from "../../project/graph.ts";
 import { type Pipeline, rowReads, type Step } from "../../project/step.ts";
 import { inWindow } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
@@ -74,7 +73,7 @@ export async function selectRows(
   const { step, pipeline } = target;
   const opening = intervals.find(isOpening);
   if (opening !== undefined) {
-    await refuseUndatedRows(connection, relations, step, (name) => stepNamed(pipeline, name));
+    await refuseUndatedRows(connection, relations, step, pipeline);
     if (await isVacant(connection, relations, step, opening)) return undefined;
   }
   const render = (interval: Interval, filter?: string): string => relations.render(sqlOf(step), interval, { filter });

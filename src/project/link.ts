@@ -1,0 +1,107 @@
+import { DaybookError, present, refusal, withinAsync } from "../errors.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { suggest } from "../text.ts";
+import type { PipelineDraft } from "./compile.ts";
+import { compileEarlier, linkStep } from "./compile-step.ts";
+import { inDependencyOrder } from "./graph.ts";
+import { hasTable, type Pipeline, type Step, type StepLookUp } from "./step.ts";
+import { isTableOf, namedTables, withDirectRead } from "./table-names.ts";
+
+/** The pipelines of one file, by name. Each is drafted when it is first needed, so that a fault in an unrelated one stops nothing. */
+export type Drafts = ReadonlyMap<string, () => PipelineDraft>;
+
+/** Links pipelines into one graph: those that are asked for, and all that they read. */
+export class Linker {
+  private readonly drafts: Drafts;
+  private readonly linked = new Set<PipelineDraft>();
+  private steps = new Map<StepId, Step>();
+
+  constructor(drafts: Drafts) {
+    this.drafts = drafts;
+  }
+
+  async link(names: readonly string[]): Promise<Pipeline[]> {
+    const chosen = names.map((name) => present(this.drafts.get(name), "a pipeline")());
+    for (const draft of chosen) this.linked.add(draft);
+    // The set grows as steps name other pipelines.
+    for (const pipeline of this.linked) {
+      for (const draft of pipeline.steps.values()) {
+        const link = (): Promise<Step> => linkStep(draft, this.lookUpIn(pipeline), pipeline.toolkit);
+        const step = await withinAsync(`Pipeline "${pipeline.name}", step "${draft.name}"`, link);
+        this.steps.set(step.id, step);
+        for (const [owner] of this.ownersOfNamedTables(step)) this.linked.add(owner);
+      }
+    }
+    for (const step of this.steps.values()) this.steps.set(step.id, this.withDirectReads(step));
+    this.steps = inDependencyOrder(this.steps);
+    return chosen.map((draft) => this.pipelineOf(draft));
+  }
+
+  private pipelineOf(draft: PipelineDraft): Pipeline {
+    const { toolkit, ...settings } = draft;
+    const graph = this.steps;
+    const lookUp: StepLookUp = (name, where) => {
+      const found = this.lookUpIn(draft)(name, where);
+      if (graph.has(found.id)) return found;
+      throw refusal("unknown_step", `${where} names "${name}", which this pipeline does not read.`);
+    };
+    return {
+      ...settings,
+      graph,
+      lookUp,
+      steps: new Map(
+        [...graph.values()].filter(({ id }) => id.pipeline === draft.name).map((step) => [step.name, step]),
+      ),
+      recompile: async (step, definition, source) =>
+        this.withDirectReads(await compileEarlier(step, definition, source, lookUp, toolkit)),
+    };
+  }
+
+  private lookUpIn(own: PipelineDraft): StepLookUp {
+    return (name, where) => {
+      const dot = name.lastIndexOf(".");
+      const pipeline = dot < 0 ? own : this.drafts.get(name.slice(0, dot))?.();
+      const step = pipeline?.steps.get(name.slice(dot + 1));
+      if (pipeline !== undefined && step !== undefined) {
+        this.linked.add(pipeline);
+        return step;
+      }
+      const known =
+        dot < 0
+          ? [...own.steps.keys()]
+          : this.soundDrafts().flatMap((each) => [...each.steps.keys()].map((other) => `${each.name}.${other}`));
+      throw refusal("unknown_step", `${where} names "${name}", which is not a step.`, suggest(name, known));
+    };
+  }
+
+  private soundDrafts(): PipelineDraft[] {
+    return [...this.drafts.values()].flatMap((draft) => {
+      try {
+        return draft();
+      } catch (error) {
+        if (error instanceof DaybookError) return [];
+        throw error;
+      }
+    });
+  }
+
+  /** The steps whose tables the SQL names itself. Where two pipelines would write the same table, its own counts. */
+  private ownersOfNamedTables(step: Step): [PipelineDraft, StepId][] {
+    return namedTables(step).flatMap((table) => {
+      const owners = this.soundDrafts().flatMap((pipeline) =>
+        [...pipeline.steps.values()]
+          .filter((each) => isTableOf(table, each))
+          .map(({ id }): [PipelineDraft, StepId] => [pipeline, id]),
+      );
+      const own = owners.filter(([{ name }]) => name === step.id.pipeline);
+      return own.length > 0 ? own : owners;
+    });
+  }
+
+  private withDirectReads(step: Step): Step {
+    const upstreams = hasTable(step)
+      ? this.ownersOfNamedTables(step).flatMap(([, id]) => this.steps.get(id) ?? [])
+      : [];
+    return upstreams.reduce((reader, upstream) => withDirectRead(this.steps, reader, upstream), step);
+  }
+}

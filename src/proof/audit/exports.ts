@@ -1,0 +1,70 @@
+import { resolve } from "node:path";
+import { groupBy } from "../../collections.ts";
+import { hashFile } from "../../files/bytes.ts";
+import { describePattern, locationOf, patternFor } from "../../files/locations.ts";
+import { Scratch } from "../../files/scratch.ts";
+import { isRemote, storeOf } from "../../files/stores/choose.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { Entry } from "../../ledger/records.ts";
+import type { Step } from "../../project/step.ts";
+import { listSome } from "../../text.ts";
+import { nameOf } from "../../time/format.ts";
+import { formatInstant, type Interval, startsInside } from "../../time/interval.ts";
+
+/** A name with a secret hidden in it cannot be opened, but the current definition gives the real one. */
+function locate(step: Step, entry: Entry, name: string): string | undefined {
+  if (!name.includes("***")) return isRemote(name) ? name : resolve(step.pipeline.dir, name);
+  const pattern = entry.built?.definition === step.definition ? patternFor(step, entry, true) : undefined;
+  return pattern !== undefined && describePattern(pattern) === name ? locationOf(pattern) : undefined;
+}
+
+async function fateOf(
+  location: string,
+  hash: string,
+  signal: AbortSignal | undefined,
+): Promise<"changed" | "deleted" | undefined> {
+  const store = await storeOf(location);
+  if ((await store.stat(location)) === undefined) return "deleted";
+  const now = await Scratch.during(async (scratch) =>
+    hashFile(await store.localCopy(location, () => scratch.path(), signal)),
+  );
+  return now === hash ? undefined : "changed";
+}
+
+/** Compares an export's files with what was written. For each fate, a sentence that says how to write them again. */
+export async function auditExport(
+  ledger: Ledger,
+  step: Step,
+  range: Interval,
+  signal: AbortSignal | undefined,
+): Promise<{ changed?: string; deleted?: string }> {
+  const entries = [...ledger.entriesOf(step.id).values()].filter(
+    (entry) => entry.state === "done" && startsInside(entry, range),
+  );
+  const found: { entry: Entry; name: string; fate: "changed" | "deleted" }[] = [];
+  for (const entry of entries.sort((a, b) => a.startMs - b.startMs)) {
+    const [file] = entry.built?.files ?? [];
+    const location = file && locate(step, entry, file.name);
+    const fate = file && location !== undefined ? await fateOf(location, file.hash, signal) : undefined;
+    if (file && fate) found.push({ entry, name: file.name, fate });
+  }
+  const sentences = [...groupBy(found, ({ fate }) => fate)].map(([fate, own]) => {
+    const [from, to] = [own[0], own.at(-1)].map((each) => each && nameOf(each.entry, step.grid.zone));
+    const until = isDate(to) ? to : formatInstant((own.at(-1)?.entry.startMs ?? 0) + 1000);
+    const again = `daybook backfill --step ${step.name} --from ${from} --to ${until} --force`;
+    const [was, it] = own.length === 1 ? ["was", "it"] : ["were", "them"];
+    return [
+      fate,
+      `${listSome(
+        own.map(({ name }) => name),
+        3,
+      )} ${was} ${fate} after "${step.name}" wrote ${it}. To write ${it} again: \`${again}\`.`,
+    ];
+  });
+  return Object.fromEntries(sentences);
+}
+
+/** As the end of a range, a date is included and an instant is not. */
+function isDate(name: string | undefined): boolean {
+  return name?.length === "2026-01-01".length;
+}

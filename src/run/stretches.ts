@@ -1,0 +1,22 @@
+import { runsOf } from "../collections.ts";
+import { present } from "../errors.ts";
+import type { Step } from "../project/step.ts";
+import type { Run } from "./run.ts";
+
+/** Steps of one pipeline that come one after another in the order of the whole graph. */
+export interface Stretch {
+  readonly run: Run;
+  readonly steps: readonly Step[];
+  /** Whether the run has no later one. */
+  readonly isLast: boolean;
+}
+
+/** Cuts some runs' work so that every step comes after those that it reads. Pipelines that read none of each other's go whole. */
+export function stretchesOf(runs: readonly Run[]): Stretch[] {
+  const runOf = new Map(runs.flatMap((run) => run.steps.map((step) => [step, run])));
+  const steps = [...(runs[0]?.snapshot.pipeline.graph.values() ?? [])].filter((step) => runOf.has(step));
+  return runsOf(steps, (a, b) => runOf.get(a) === runOf.get(b)).map((own) => {
+    const run = present(runOf.get(own[0]), "the step's run");
+    return { run, steps: own, isLast: own.at(-1) === run.steps.at(-1) };
+  });
+}

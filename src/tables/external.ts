@@ -1,0 +1,42 @@
+import type { Connection } from "../engines/warehouse.ts";
+import { FatalError } from "../errors.ts";
+import { asFatal, describeFault } from "../faults.ts";
+import type { FileRecord } from "../ledger/records.ts";
+import { shapeOf } from "../plan/edits.ts";
+import type { Input } from "../plan/inputs.ts";
+import type { Step } from "../project/step.ts";
+import type { Column } from "../sql/column.ts";
+import { shortHash } from "../text.ts";
+import { checksums } from "./checksums.ts";
+import { catalogName, tablesOf } from "./names.ts";
+
+/** A table that another tool loads, as it is now. */
+export interface ExternalState {
+  readonly columns: readonly Column[];
+  readonly rows: number;
+  /** It stands where a source's file would, with its fingerprint for a hash. */
+  readonly file: FileRecord;
+}
+
+/** Reads the whole table. */
+export async function readExternal(connection: Connection, step: Step): Promise<ExternalState> {
+  const shape = shapeOf(step);
+  const tables = tablesOf(connection, step.id, shape);
+  await connection.setZone(step.grid.zone.name);
+  const columns = await connection.columnsOf(tables.main);
+  const [sum] = (
+    await checksums(connection, tables, { shape: { ...shape, holds: "whole" }, columns, subscriptions: {} }, "true")
+  ).values();
+  const hash = shortHash(JSON.stringify(columns)) + (sum?.digest ?? "");
+  return { columns, rows: sum?.rows ?? 0, file: { name: catalogName(tables.main), stamp: hash, hash } };
+}
+
+export async function externalInput(connection: Connection, step: Step): Promise<Input> {
+  try {
+    const { file } = await readExternal(connection, step);
+    return { sought: file.name, files: [{ ...file, location: "", size: 0 }] };
+  } catch (error) {
+    if (asFatal(error) instanceof FatalError) throw error;
+    return { sought: describeFault(error).split("\n")[0] ?? "", files: [] };
+  }
+}
