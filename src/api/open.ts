@@ -1,4 +1,4 @@
-import { parseSql, warmUp } from "../engines/embedded.ts";
+import { parseSql, warmUp, zoneRules } from "../engines/embedded.ts";
 import { KINDS } from "../kinds/kind.ts";
 import type { Project, Source } from "../project/project.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
@@ -53,7 +53,7 @@ export interface Daybook {
 /** A pipeline's file gets this very library when it imports "daybook", wherever the file is. */
 export async function projectFrom(source: Source, options: OpenOptions): Promise<Project> {
   await warmUp();
-  const host = { kinds: KINDS, parser: parseSql, modules: { daybook: { ...authoring, open } } };
+  const host = { kinds: KINDS, parser: parseSql, zoneRules, modules: { daybook: { ...authoring, open } } };
   return (await import("../project/project.ts")).loadProject(source, options, host);
 }
 

@@ -2,6 +2,7 @@
 
 import type { Row } from "../sql/results.ts";
 import type { Parsed } from "../sql/tree.ts";
+import type { ZoneRules } from "../time/zone.ts";
 import type { Duck } from "./duckdb/duck.ts";
 import type { OriginQuery } from "./postgres/origin.ts";
 import type { RowDifference, RowFiles } from "./row-difference.ts";
@@ -30,4 +31,8 @@ export async function selectInlineRows(rows: readonly Row[], path: string): Prom
 
 export async function savePostgresQuery(query: OriginQuery, path: string, signal: AbortSignal): Promise<void> {
   return (await import("./postgres/origin.ts")).saveQuery(query, path, signal);
+}
+
+export function zoneRules(zone: string): Promise<ZoneRules> {
+  return borrow(async (duck) => (await import("./duckdb/zone-rules.ts")).zoneRulesIn(duck, zone));
 }

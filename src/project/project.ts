@@ -3,6 +3,7 @@ import { cached } from "../collections.ts";
 import { refusal, within } from "../errors.ts";
 import { suggest } from "../text.ts";
 import { beginningMs, parseMoment } from "../time/range.ts";
+import { type ZoneRules, zoneNamed } from "../time/zone.ts";
 import { draftPipeline, type PipelineDraft } from "./compile.ts";
 import type { Toolkit } from "./compile-step.ts";
 import { checkNesting } from "./graph.ts";
@@ -71,11 +72,30 @@ function clockOf(now: ProjectOptions["now"], pipeline: Pipeline): () => number {
 export interface Host extends Omit<Toolkit, "readText"> {
   /** What a pipeline's file gets when it imports Daybook. */
   readonly modules: Record<string, unknown>;
+  /** Those of the engine that reads the files. */
+  readonly zoneRules: (zone: string) => Promise<ZoneRules>;
+}
+
+/** Intervals are cut here and rows in SQL, so both must go by the same rules. */
+async function adoptZoneRules(specs: readonly PipelineSpec[], host: Host): Promise<void> {
+  const timetables = specs.flatMap((spec) => [
+    spec?.timetable,
+    ...Object.values(spec?.steps ?? {}).map((step) => step?.options?.timetable),
+  ]);
+  for (const timetable of timetables) {
+    try {
+      const zone = zoneNamed(typeof timetable === "object" ? timetable.timezone : "UTC");
+      if (zone.needsRules) zone.adopt(await host.zoneRules(zone.name));
+    } catch {
+      // The pipelines are not validated yet. A zone that is wrong, or that the engine lacks, is refused later by name.
+    }
+  }
 }
 
 export async function loadProject(source: Source, options: ProjectOptions, host: Host): Promise<Project> {
   const file = typeof source === "string" ? resolve(source) : undefined;
   const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, host.modules);
+  await adoptZoneRules(specs, host);
   const chosen = choose(specs, options.pipeline);
   const made = new Map<PipelineSpec, PipelineDraft>();
   const draftOf = (spec: PipelineSpec): PipelineDraft => {

@@ -24,7 +24,7 @@ export function parseJsonExactly(text: string): unknown {
 
 /** `2026-09-01 00:00:00.12+00` as `2026-09-01T00:00:00.12Z`. */
 export function isoTimestamp(text: string): string {
-  return text.replace(" ", "T").replace(/\+00$/, "Z");
+  return text.replace(/ (?=\d)/, text.includes("(BC)") ? " " : "T").replace(/\+00$/, "Z");
 }
 
 /** Rows as objects. A repeated column name gets a number, so that no value is hidden. */

@@ -9,15 +9,44 @@ interface DayOffsets {
   readonly changeMs: number;
 }
 
+/** A zone's offsets from `changes[0]` until `untilMs`. */
+export interface ZoneRules {
+  readonly changes: readonly { readonly atMs: number; readonly offsetMs: number }[];
+  readonly untilMs: number;
+}
+
 /** A time zone. A "wall" time is what its clocks show, held as the UTC instant that reads the same. */
 export class Zone {
   readonly name: string;
   private readonly format: Intl.DateTimeFormat | undefined;
   private readonly days = new Map<number, DayOffsets>();
 
+  private rules: ZoneRules | undefined;
+
   constructor(name: string) {
     this.name = name;
     if (name !== "UTC") this.format = new Intl.DateTimeFormat("en-US", { timeZone: name, timeZoneName: "longOffset" });
+  }
+
+  /** Whether it still goes by Node's rules alone. */
+  get needsRules(): boolean {
+    return this.format !== undefined && this.rules === undefined;
+  }
+
+  /** Goes by these rules, as far as they reach, in place of Node's. Those differ from one version of Node to the next. */
+  adopt(rules: ZoneRules): void {
+    this.rules = rules;
+    this.days.clear();
+  }
+
+  /** Instants that show whether another source has the same offsets over a range: each day, and both sides of each change. */
+  probesIn(startMs: number, endMs: number): number[] {
+    const probes = [startMs, endMs];
+    for (let dayMs = Math.floor(startMs / DAY_MS) * DAY_MS; dayMs < endMs; dayMs += DAY_MS) {
+      const { before, after, changeMs } = this.offsetsOn(dayMs);
+      probes.push(dayMs, ...(before === after ? [] : [changeMs - 1000, changeMs]));
+    }
+    return probes.filter((ms) => ms >= startMs && ms <= endMs).sort((a, b) => a - b);
   }
 
   offsetMs(instantMs: number): number {
@@ -60,6 +89,9 @@ export class Zone {
   }
 
   private lookUp(instantMs: number): number {
+    const { changes = [], untilMs = 0 } = this.rules ?? {};
+    const latest = changes[bisect(changes.length, (at) => (changes[at]?.atMs ?? 0) > instantMs) - 1];
+    if (latest !== undefined && instantMs < untilMs) return latest.offsetMs;
     const match = /GMT([+-])(\d+):(\d+)(?::(\d+))?/.exec(this.format?.format(instantMs) ?? "");
     if (match === null) return 0;
     const seconds = Number(match[2]) * 3600 + Number(match[3]) * 60 + Number(match[4] ?? 0);

@@ -1,6 +1,9 @@
 import {
   type DuckDBConnection,
+  DuckDBDateValue,
   DuckDBInstance,
+  DuckDBScalarFunction,
+  type DuckDBScalarMainFunction,
   DuckDBTimestampValue,
   DuckDBTypeId,
   type DuckDBValue,
@@ -8,6 +11,7 @@ import {
   type Json,
   JsonDuckDBValueConverter,
   StatementType,
+  VARCHAR,
 } from "@duckdb/node-api";
 import { scratchPath } from "../../files/scratch.ts";
 import type { PlainValue } from "../../ledger/connection.ts";
@@ -22,6 +26,7 @@ const toJson: DuckDBValueConverter<Json> = (value, type, converter) => {
   if (value === null) return null;
   if (typeof value === "bigint" || type.typeId === DuckDBTypeId.DECIMAL) return exactNumber(String(value));
   if (type.typeId === DuckDBTypeId.INTERVAL) return String(value);
+  if (value instanceof DuckDBDateValue && !value.isFinite) return value.days > 0 ? "infinity" : "-infinity";
   if (type.typeId === DuckDBTypeId.TIMESTAMP_TZ) {
     // The client would print it in the machine's zone.
     const utc = new DuckDBTimestampValue((value as { micros: bigint }).micros);
@@ -37,6 +42,7 @@ export class Duck {
   private readonly connection: DuckDBConnection;
   private signal: AbortSignal | undefined;
   private zone = "UTC";
+  private readonly functions = new Set<string>();
 
   private constructor(instance: DuckDBInstance, connection: DuckDBConnection) {
     this.instance = instance;
@@ -152,6 +158,23 @@ export class Duck {
     } finally {
       appender.closeSync();
     }
+  }
+
+  /** Makes a function from text to text known to SQL. */
+  defineFunction(name: string, convert: (text: string) => string): void {
+    if (this.functions.has(name)) return;
+    this.functions.add(name);
+    const mainFunction: DuckDBScalarMainFunction = (_, input, output) => {
+      const texts = input.getColumnVector(0);
+      for (let row = 0; row < input.rowCount; row++) {
+        const text = texts.getItem(row);
+        output.setItem(row, text === null ? null : convert(String(text)));
+      }
+      output.flush();
+    };
+    this.connection.registerScalarFunction(
+      DuckDBScalarFunction.create({ name, mainFunction, parameterTypes: [VARCHAR], returnType: VARCHAR }),
+    );
   }
 
   close(): void {

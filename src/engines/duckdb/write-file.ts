@@ -3,6 +3,7 @@ import type { FileFormat } from "../../project/options.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import type { FileOptions } from "../warehouse.ts";
+import { asValueFault, encodeColumn } from "./codecs.ts";
 import type { Duck } from "./duck.ts";
 
 const COPY_AS: Record<FileFormat, string> = {
@@ -24,9 +25,14 @@ function asPlainText({ name, type }: Column): string {
 export async function writeRowsTo(duck: Duck, select: string, path: string, options: FileOptions): Promise<number> {
   const { format, zone, isCompressed, escapesFormulas } = options;
   await duck.setZone(zone);
-  const list = escapesFormulas ? (await duck.describe(`select * from (${select})`)).map(asPlainText).join(", ") : "*";
+  const columns = await duck.describe(`select * from (${select})`);
+  const list = columns
+    .map((column) => (escapesFormulas ? asPlainText(column) : encodeColumn(column, options)))
+    .join(", ");
   const compression = format === "parquet" ? "" : `, compression ${isCompressed ? "gzip" : "none"}`;
-  return duck.run(
-    `copy (select ${list} from (${select})) to ${quoteText(path)} (${COPY_AS[format]}${compression}, use_tmp_file false)`,
-  );
+  return duck
+    .run(
+      `copy (select ${list} from (${select})) to ${quoteText(path)} (${COPY_AS[format]}${compression}, use_tmp_file false)`,
+    )
+    .catch((error: unknown) => Promise.reject(asValueFault(error)));
 }

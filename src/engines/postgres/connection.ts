@@ -12,7 +12,9 @@ import { INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { notAQuery, type Result, type Row } from "../../sql/results.ts";
 import { isSignificant, quoteName, quoteText, tokenize } from "../../sql/text.ts";
+import { forJson } from "../duckdb/codecs.ts";
 import type { Duck } from "../duckdb/duck.ts";
+import { rewriteScalars } from "../duckdb/nested.ts";
 import { writeRowsTo } from "../duckdb/write-file.ts";
 import type { IntervalFiles, StagedFiles } from "../staged-files.ts";
 import type { Attachment, Connection, FileOptions, Transfer } from "../warehouse.ts";
@@ -37,7 +39,7 @@ function forCopy({ name, type }: Column): string {
   if (type === INSTANT_TYPE)
     return `if(isfinite(${value}), make_timestamp(epoch_us(${value}))::varchar || 'Z', ${value}::varchar)`;
   if (type === "BLOB") return `'\\x' || hex(${value})`;
-  return storedInPostgres(type) === "JSON" ? `to_json(${value})` : value;
+  return storedInPostgres(type) === "JSON" ? `to_json(${rewriteScalars(value, type, forJson) ?? value})` : value;
 }
 
 /** A session, for the length of one use. Its files go when the use ends. */
@@ -125,7 +127,13 @@ export class PostgresConnection implements Connection {
     signal: AbortSignal | undefined,
     use: (staged: StagedFiles) => Promise<T>,
   ): Promise<T> {
-    return (await import("../duckdb/reader/stage.ts")).withStagedFiles(await this.files(), step, inputs, signal, use);
+    return (await import("../duckdb/reader/stage.ts")).withStagedFiles(
+      await this.files(),
+      { ...step, refusesNul: true },
+      inputs,
+      signal,
+      use,
+    );
   }
 
   async fromFiles(select: string, as: string): Promise<Transfer> {

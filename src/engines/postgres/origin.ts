@@ -19,7 +19,9 @@ export async function saveQuery({ url, select, zone }: OriginQuery, path: string
     const rows = await session.obeying(signal, read).finally(() => session.close());
     await Duck.borrow(async (duck) => {
       duck.obey(signal);
-      await writeRowsTo(duck, rows, path, { format: "parquet", zone: "UTC" }).finally(() => duck.obey(undefined));
+      await writeRowsTo(duck, rows, path, { format: "parquet", zone: "UTC", isOwnFile: true }).finally(() =>
+        duck.obey(undefined),
+      );
     });
   });
 }

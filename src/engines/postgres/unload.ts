@@ -4,8 +4,10 @@ import copy from "pg-copy-streams";
 import { LIMITS } from "../../files/limits.ts";
 import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
-import { quoteName, quoteText } from "../../sql/text.ts";
+import { quoteName } from "../../sql/text.ts";
+import { refuseValue } from "../duckdb/codecs.ts";
 import { pathList } from "../duckdb/duck.ts";
+import { instantIn } from "../duckdb/reader/sql.ts";
 import type { Session } from "./session.ts";
 import { fromPostgres, hasTwin } from "./types.ts";
 
@@ -27,15 +29,47 @@ function passage(column: Column, field: string, openScale: number): [string, str
   const { name, type } = column;
   if (type.endsWith("[]")) return [`to_jsonb(${field})`, `${field}::json`];
   if (type === "BLOB") return [`encode(${field}, 'hex')`, `unhex(${field})`];
-  if (type === INSTANT_TYPE) return [`${field} at time zone 'UTC'`, `timezone('UTC', ${field}::timestamp)`];
-  if (!isOpenNumeric(column)) return [field, hasTwin(type) ? `${field}::${type}` : field];
-  const complaint = quoteText(
-    `The numeric column "${name}" holds a value that decimal(38,${openScale}) would round. Cast it in the SQL, to numeric(p,s) or text: `,
-  );
+  const orFail = (value: string, why: string): string =>
+    `case when ${field} is null or ${value} is not null then ${value} else ${refuseValue(name, field, why)} end`;
+  const inSql = (cast: string): string => `Cast it in the SQL, to ${cast}.`;
+  if (type === "INTERVAL") {
+    // The two engines print and parse intervals differently, so its three parts go as numbers.
+    const of = (unit: string): string => `extract(${unit} from ${field})`;
+    const parts = [
+      `${of("year")} * 12 + ${of("month")}`,
+      of("day"),
+      `(${of("hour")} * 60 + ${of("minute")}) * 60000000 + ${of("microseconds")}`,
+    ];
+    const part = (at: number): string => `try_cast(split_part(${field}, ' ', ${at}) as bigint)`;
+    return [
+      parts.map((each) => `(${each})::text`).join(" || ' ' || "),
+      orFail(
+        `to_months(${part(1)}::integer) + to_days(${part(2)}::integer) + to_microseconds(${part(3)})`,
+        inSql("text"),
+      ),
+    ];
+  }
+  if (type === "DATE" || type.startsWith("TIMESTAMP")) {
+    // DuckDB passes over a BC at the end.
+    const text = String.raw`regexp_replace(${field}, '^(\S+)(.*) BC$', '\1 (BC)\2')`;
+    const value = orFail(
+      `try_cast(${text} as ${type === "DATE" ? "date" : "timestamp"})`,
+      `which is out of range. ${inSql("text")}`,
+    );
+    return type === INSTANT_TYPE ? [`${field} at time zone 'UTC'`, instantIn("UTC", `(${value})`)] : [field, value];
+  }
+  if (!isOpenNumeric(column))
+    return [
+      field,
+      hasTwin(type)
+        ? orFail(`try_cast(${field} as ${type})`, `which a ${type} cannot hold. ${inSql("double precision or text")}`)
+        : field,
+    ];
   const fits = String.raw`regexp_full_match(${field}, '-?\d{1,${38 - openScale}}(\.\d{0,${openScale}}0*)?')`;
+  const decimal = `case when ${fits} then ${field}::decimal(38,${openScale}) end`;
   return [
     field,
-    `case when ${field} is null or ${fits} then ${field}::decimal(38,${openScale}) else error(${complaint} || ${field}) end`,
+    orFail(`(${decimal})`, `which decimal(38,${openScale}) would round. ${inSql("numeric(p,s) or text")}`),
   ];
 }
 

@@ -1,6 +1,6 @@
 import { randomInt } from "node:crypto";
 import { Turns } from "../../collections.ts";
-import { FatalError, messageOf } from "../../errors.ts";
+import { codeOf, FatalError, messageOf } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
 import { Scratch } from "../../files/scratch.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
@@ -14,6 +14,7 @@ import { endingStalledWriters, STALL_SECONDS } from "./stalls.ts";
 /** The first key of Daybook's advisory locks: "dayb" in ASCII. */
 const LOCKS = 0x64617962;
 const SCRATCH = "_daybook_scratch_";
+const INSUFFICIENT_PRIVILEGE = "42501";
 const OLDEST_VERSION = 15;
 
 /** A writer that is paused or cut off in mid-commit must not keep the others waiting for long. */
@@ -68,6 +69,11 @@ class PostgresWarehouse implements Warehouse {
           endingStalledWriters(this.url, session.pid, () => Scratch.during(work)),
         );
       } catch (error) {
+        if (access.write && codeOf(error) === INSUFFICIENT_PRIVILEGE && /for schema/.test(messageOf(error))) {
+          const hint =
+            "The role needs USAGE and CREATE on that schema. Grant those, or give the pipeline a `schema` of its own.";
+          throw new FatalError({ code: "no_rights", message: `${this.label}: ${messageOf(error)}.`, hint });
+        }
         if (access.signal?.aborted || !(session.isBroken || isConnectionFault(error))) throw asFatal(error);
         session.isBroken = true;
         throw unreachable(`The connection to ${this.label} was lost: ${messageOf(error)}.`);

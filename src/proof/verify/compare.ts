@@ -30,6 +30,7 @@ async function dump(
     await connection.writeFile(rowsOfIntervals(connection, step, stored, starts, true), path, {
       format: "parquet",
       zone: "UTC",
+      isOwnFile: true,
     });
     return path;
   });

@@ -1,3 +1,4 @@
+import { groupBy } from "../../collections.ts";
 import { within } from "../../errors.ts";
 import { PathOwners } from "../../files/listing.ts";
 import { describePattern, formatOfName, patternFor } from "../../files/locations.ts";
@@ -5,8 +6,11 @@ import { Scratch } from "../../files/scratch.ts";
 import type { Planner } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Selection } from "../../plan/selection.ts";
-import { type FileReading, type Step, templateContext } from "../../project/step.ts";
+import { type FileReading, isWhole, type Step, templateContext } from "../../project/step.ts";
 import { refuseRebuildLosing } from "../../tables/attachments.ts";
+import { refuseOtherZoneRules } from "../../tables/zones.ts";
+import { OPENING } from "../../time/grid.ts";
+import type { Interval } from "../../time/interval.ts";
 import { columnsOfRebuild } from "../snapshot/inspect.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
@@ -55,6 +59,34 @@ async function refuseHarmfulRebuild(snapshot: LiveSnapshot, step: Step): Promise
   );
 }
 
+async function compareZones(
+  { deployment: { warehouse } }: LiveSnapshot,
+  selection: Selection,
+  planner: Planner,
+  steps: readonly Step[],
+): Promise<void> {
+  // Files are read by the rules that Daybook goes by, so only SQL in the warehouse can differ.
+  const zoned = steps.filter(
+    (step) => step.grid.zone.name !== "UTC" && step.sql !== undefined && step.origin === undefined,
+  );
+  for (const [zone, own] of groupBy(zoned, (step) => step.grid.zone)) {
+    const due = (step: Step): Interval[] => [step.grid.at(0), step.grid.at(Math.max(0, planner.dueCount(step) - 1))];
+    const intervals = own.flatMap((step) =>
+      selection
+        .cellsOf(planner, step)
+        .flatMap(({ interval, index }) => (isWhole(step) ? due(step) : index === OPENING ? step.grid.at(0) : interval)),
+    );
+    if (intervals.length === 0) continue;
+    const range = intervals.reduce((all, each) => ({
+      startMs: Math.min(all.startMs, each.startMs),
+      endMs: Math.max(all.endMs, each.endMs),
+    }));
+    await warehouse.use({ write: false }, (connection) =>
+      refuseOtherZoneRules(connection, warehouse.label, zone, range),
+    );
+  }
+}
+
 /** Refuses a wrong call or a wrong pipeline while nothing has been written. */
 export async function preflight(snapshot: LiveSnapshot, selection: Selection, steps: readonly Step[]): Promise<void> {
   for (const step of steps) await snapshot.listSelected(selection, step);
@@ -66,4 +98,5 @@ export async function preflight(snapshot: LiveSnapshot, selection: Selection, st
     demandEnvironment(snapshot, selection, planner, step);
     await refuseHarmfulRebuild(snapshot, step);
   }
+  await compareZones(snapshot, selection, planner, steps);
 }

@@ -4,6 +4,7 @@ import type { Client, WorkflowHandle } from "@temporalio/client";
 import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
 import { NOTES } from "../../ledger/notes.ts";
 import type { Step } from "../../project/step.ts";
+import { redact } from "../../secrets.ts";
 import { type Deployment, editLedger } from "../../tables/deployment.ts";
 import { driverFor } from "../local/drive.ts";
 import type { Driven } from "../local/driver.ts";
@@ -27,6 +28,11 @@ async function connected<T>(address: string | true, action: (client: Client) => 
   return action(new sdk.Client({ connection, namespace })).finally(() => connection.close());
 }
 
+/** gRPC's INVALID_ARGUMENT, PERMISSION_DENIED, FAILED_PRECONDITION, UNIMPLEMENTED and UNAUTHENTICATED, which asking again cannot mend. */
+function isRefusal(error: unknown): boolean {
+  return [3, 7, 9, 12, 16].includes(Number((error as { code?: unknown } | undefined)?.code));
+}
+
 function faultOf(error: unknown, id: string): unknown {
   for (let cause = error; cause instanceof Error; cause = cause.cause) {
     const { type, details } = cause as { type?: string; details?: [string, string | null, 1 | 2] };
@@ -37,6 +43,18 @@ function faultOf(error: unknown, id: string): unknown {
         "cancelled",
         `${id} was cancelled. What it committed is kept.`,
         "Run the same command again to go on.",
+      );
+    if (cause.name === "TerminatedFailure")
+      return failure(
+        "terminated",
+        `The workflow ${id} was terminated (${cause.message}). What it committed is kept.`,
+        "Run the same command again to go on.",
+      );
+    if (isRefusal(cause))
+      return failure(
+        "temporal_refused",
+        `Temporal refused a request about ${id}: ${redact(cause.message)}.`,
+        `Check TEMPORAL_API_KEY and the namespace. The workers go on, and \`daybook follow ${id}\` follows them again.`,
       );
     if (cause.name === "WorkflowNotFoundError")
       return refusal("no_workflow", `Temporal has no workflow ${id} that is running or kept.`);
@@ -50,7 +68,8 @@ async function resultOf(handle: WorkflowHandle, isWanted: () => boolean): Promis
     try {
       return await handle.result();
     } catch (error) {
-      if (!isWanted() || (error as Error).name !== "ServiceError") throw faultOf(error, handle.workflowId);
+      if (!isWanted() || (error as Error).name !== "ServiceError" || isRefusal((error as Error).cause))
+        throw faultOf(error, handle.workflowId);
       await sleep(POLL_MS);
     }
   }

@@ -1,7 +1,7 @@
 import { builtFile } from "../../assets.ts";
 import { cached } from "../../collections.ts";
 import type { Warehouse } from "../../engines/warehouse.ts";
-import { DaybookError, messageOf, refusal } from "../../errors.ts";
+import { DaybookError, failure, messageOf, refusal, TransientError } from "../../errors.ts";
 import { NOTES } from "../../ledger/notes.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
@@ -13,7 +13,26 @@ import { configFor, fingerprintOf, unreachable, withTemporal } from "./shared.ts
 const HEARTBEAT_MS = 1000;
 /** Refused work goes back to the queue this often, for a worker that fits, before the run fails. */
 const MOST_REFUSALS = 40;
-const PASSING_FAULTS = ["warehouse_unreachable", "disk_full", "s3"];
+/** With up to three seconds between attempts, a warehouse may be down or full for about ten minutes. */
+const MOST_OUTAGE_ATTEMPTS = 200;
+const OUTAGES = ["warehouse_unreachable", "disk_full"];
+/** How often work may pass to another worker because its own fell silent. Each time may repeat a task. */
+const MOST_TAKEOVERS = 2;
+
+/** What a heartbeat carries to the next attempt. If it is still `isBusy`, the last attempt never ended. */
+interface Pulse {
+  readonly takeovers: number;
+  readonly isBusy: boolean;
+}
+
+function refuseAnotherTakeover({ takeovers }: Pulse): void {
+  if (takeovers <= MOST_TAKEOVERS) return;
+  throw failure(
+    "workers_lost",
+    `${takeovers} workers in a row fell silent during the same work, which may have run on each of them.`,
+    "A function that blocks for 8 seconds, as execSync does, stops its worker's heartbeat: make it async, or use shell(). Otherwise see why the workers ended.",
+  );
+}
 
 export interface WorkerSettings {
   readonly address: string | true;
@@ -66,7 +85,10 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
     if (known?.code !== "worker_mismatch" || attempt % 10 === 1) log(message);
     if (known?.code === "worker_mismatch" && attempt < MOST_REFUSALS)
       return ApplicationFailure.create({ message, nextRetryDelay: "250 milliseconds" });
-    const isPassing = known === undefined ? attempt < MOST_REFUSALS : PASSING_FAULTS.includes(known.code);
+    const mayPass = known === undefined || error instanceof TransientError;
+    const isPassing = OUTAGES.includes(known?.code ?? "")
+      ? attempt < MOST_OUTAGE_ATTEMPTS
+      : mayPass && attempt < MOST_REFUSALS;
     if (isPassing) return ApplicationFailure.create({ message });
     return ApplicationFailure.nonRetryable(
       message,
@@ -83,18 +105,23 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
     action: (assignment: Assignment) => Promise<T>,
   ): Promise<T> => {
     const context = Context.current();
-    const pulse = setInterval(() => context.heartbeat(), HEARTBEAT_MS);
+    const last = (context.info.heartbeatDetails ?? { takeovers: 0, isBusy: false }) as Pulse;
+    const pulse: Pulse = { takeovers: last.takeovers + Number(last.isBusy), isBusy: true };
+    context.heartbeat(pulse);
+    const timer = setInterval(() => context.heartbeat(pulse), HEARTBEAT_MS);
     const pool = cached(idle, pipeline, () => []);
     const deployment = pool.pop() ?? deploy(pipeline, await connect(), Date.now);
     try {
+      refuseAnotherTakeover(pulse);
       await demandFit(deployment, order);
       return await action({ deployment, order, signal: context.cancellationSignal, isRetry: context.info.attempt > 1 });
     } catch (error) {
+      context.heartbeat({ ...pulse, isBusy: false } satisfies Pulse);
       throw context.cancellationSignal.aborted
         ? context.cancellationSignal.reason
         : faultFor(error, context.info.attempt);
     } finally {
-      clearInterval(pulse);
+      clearInterval(timer);
       pool.push(deployment);
     }
   };

@@ -5,7 +5,7 @@ import type { Activities, WorkerReport, WorkOrder } from "./protocol.ts";
 const MOST_EVENTS = 1000;
 const MOST_NOTES = 50;
 
-// Attempts are unlimited: a paused worker can use up several, and the ledger's fence makes a repeat harmless.
+// The workers bound the attempts, since only they can tell a refusal, an outage and a takeover apart.
 const { nextRound, carryOut } = proxyActivities<Activities>({
   startToCloseTimeout: "7 days",
   heartbeatTimeout: "8 seconds",

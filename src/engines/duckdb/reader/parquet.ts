@@ -1,15 +1,18 @@
 import { groupBy } from "../../../collections.ts";
 import { DaybookError, failure, messageOf } from "../../../errors.ts";
 import type { Prepared } from "../../../files/prepare.ts";
+import type { Scratch } from "../../../files/scratch.ts";
 import { refuseReservedName } from "../../../project/columns.ts";
 import type { FileReading } from "../../../project/step.ts";
 import type { Column } from "../../../sql/column.ts";
 import { columnNamed, INSTANT_TYPE, uniteColumns } from "../../../sql/columns.ts";
 import { quoteName } from "../../../sql/text.ts";
 import { widen } from "../../../sql/types.ts";
+import { INTERVAL_FIELD } from "../codecs.ts";
 import { type Duck, pathList } from "../duck.ts";
 import type { Typed } from "./convert.ts";
 import { FILE, instantIn, LINE } from "./sql.ts";
+import { copyAsBytes, decimalText, type WideDecimal } from "./wide-decimals.ts";
 
 export interface Numbered extends Prepared {
   /** Its place among the files of a batch. */
@@ -54,7 +57,43 @@ export function parquetFault(error: unknown, files: readonly Numbered[]): unknow
   );
 }
 
-export async function groupParquet(duck: Duck, files: readonly Numbered[]): Promise<ParquetGroup[]> {
+async function wideDecimalsIn(duck: Duck, file: Numbered, columns: readonly Column[]): Promise<WideDecimal[]> {
+  if (!columns.some(({ type }) => type.includes("DOUBLE"))) return [];
+  return duck.rows<WideDecimal>(
+    `select name, precision, scale from parquet_schema(${pathList([file.path])}) where precision > 38`,
+  );
+}
+
+/** A group's files with each wide decimal as bytes, and the SQL that reads those as text. Only a declared type can hold one. */
+async function exposeDecimals(
+  duck: Duck,
+  group: readonly Numbered[],
+  wide: readonly WideDecimal[],
+  isDeclared: boolean,
+  scratch: Scratch,
+): Promise<[Numbered[], [string, string][]]> {
+  const [first] = wide;
+  if (first === undefined) return [[...group], []];
+  if (!isDeclared) {
+    const message = `${group[0]?.name}: The column "${first.name}" is decimal(${first.precision},${first.scale}), and a warehouse's decimal has at most 38 digits.`;
+    throw failure(
+      "inexact_value",
+      message,
+      "Declare it in `columns`, as a decimal that holds its values, or as text or double.",
+    );
+  }
+  duck.defineFunction("_daybook_decimal", decimalText);
+  const copies = group.map((file) => ({ ...file, path: scratch.path(".parquet") }));
+  for (const [at, { path }] of copies.entries()) await copyAsBytes(group[at]?.path ?? "", path, wide);
+  return [copies, wide.map(({ name, scale }) => [name, `_daybook_decimal('${scale} ' || hex(${quoteName(name)}))`])];
+}
+
+export async function groupParquet(
+  duck: Duck,
+  files: readonly Numbered[],
+  reading: FileReading,
+  scratch: Scratch,
+): Promise<ParquetGroup[]> {
   const schemas =
     files.length < 2
       ? []
@@ -64,15 +103,27 @@ export async function groupParquet(duck: Duck, files: readonly Numbered[]): Prom
         );
   const schemaOf = new Map(schemas.map(({ path, schema }) => [path, schema]));
   const groups: ParquetGroup[] = [];
-  for (const group of groupBy(files, (file) => schemaOf.get(file.path) ?? file.path).values()) {
-    const columns = await duck.describe(`select * from ${scan(group.slice(0, 1))}`);
+  for (const same of groupBy(files, (file) => schemaOf.get(file.path) ?? file.path).values()) {
+    const stored = await duck.describe(`select * from ${scan(same.slice(0, 1))}`);
+    const wide = await wideDecimalsIn(duck, same[0] as Numbered, stored);
+    const isDeclared =
+      reading.columns !== undefined && wide.every(({ name }) => columnNamed(stored, name)?.type === "DOUBLE");
+    const [group, decoded] = await exposeDecimals(duck, same, wide, isDeclared, scratch);
+    for (const { name } of stored.filter(({ type }) => type === `STRUCT(${INTERVAL_FIELD} VARCHAR)`))
+      decoded.push([name, `${quoteName(name)}.${INTERVAL_FIELD}::interval`]);
+    const all =
+      decoded.length === 0
+        ? "*"
+        : `* replace (${decoded.map(([name, sql]) => `${sql} as ${quoteName(name)}`).join(", ")})`;
+    const columns =
+      decoded.length === 0 ? stored : await duck.describe(`select ${all} from ${scan(group.slice(0, 1))}`);
     const hasOwnIndex = columnNamed(columns, "file_index") !== undefined;
     const line = columnNamed(columns, "file_row_number") === undefined ? "file_row_number + 1" : "null::bigint";
     for (const some of hasOwnIndex ? group.map((file) => [file]) : [group]) {
       groups.push({
         files: some,
         columns,
-        from: `(select *, ${numberOf(some)} as ${FILE}, ${line} as ${LINE} from ${scan(some)})`,
+        from: `(select ${all}, ${numberOf(some)} as ${FILE}, ${line} as ${LINE} from ${scan(some)})`,
       });
     }
   }

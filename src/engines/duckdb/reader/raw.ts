@@ -1,6 +1,7 @@
 import { groupBy } from "../../../collections.ts";
 import { messageOf } from "../../../errors.ts";
 import { inFile } from "../../../files/prepare.ts";
+import type { Scratch } from "../../../files/scratch.ts";
 import { readCsvRows } from "../../../files/text/csv.ts";
 import { matchHeader } from "../../../files/text/header.ts";
 import { isNumeric, readJsonRows } from "../../../files/text/json.ts";
@@ -33,7 +34,7 @@ export class RawLoader {
   }
 
   /** The files in `numbered` get line numbers, at the cost of a slower reader. */
-  async load(files: readonly Numbered[], numbered: ReadonlySet<number>): Promise<RawRows> {
+  async load(files: readonly Numbered[], numbered: ReadonlySet<number>, scratch: Scratch): Promise<RawRows> {
     const list = this.columns.map((_, at) => `c${at} varchar`).join(", ");
     await this.duck.run(`create or replace temp table ${TABLE} (${FILE} bigint, ${LINE} bigint, ${list})`);
     const finder = new LayoutFinder(this.reading);
@@ -54,7 +55,7 @@ export class RawLoader {
       if (await this.loadQuickly(group, layout)) for (const file of group) loaded.add(file);
     }
     const parquet = files.filter((file) => file.kind === "parquet");
-    for (const group of await groupParquet(this.duck, parquet)) await this.loadParquet(group);
+    for (const group of await groupParquet(this.duck, parquet, this.reading, scratch)) await this.loadParquet(group);
     const rest = files.filter((file) => file.kind !== "parquet" && !loaded.has(file));
     if (rest.length > 0) await this.loadByRow(rest, layouts);
     return { table: TABLE, semicolonFiles: this.semicolonFiles, parquetFiles: parquet.map((file) => file.number) };

@@ -18,8 +18,8 @@ export function inFiles(files: readonly number[]): string {
 
 /** The instant of a timestamp with no zone. NULL for a time that the zone's clocks skipped. */
 export function instantIn(zone: string, wall: string): string {
-  // Zone arithmetic is slow, and UTC needs none.
-  if (zone === "UTC") return `make_timestamptz(epoch_us(${wall}))`;
+  // Zone arithmetic is slow, and UTC needs none but for infinity, which has no epoch.
+  if (zone === "UTC") return `coalesce(make_timestamptz(epoch_us(${wall})), timezone('UTC', ${wall}))`;
   const instant = `timezone(${quoteText(zone)}, ${wall})`;
   return `case when timezone(${quoteText(zone)}, ${instant}) = ${wall} then ${instant} end`;
 }

@@ -6,6 +6,7 @@ import { Scratch } from "../../../files/scratch.ts";
 import type { FileReading, Step } from "../../../project/step.ts";
 import { demandTimeColumn, mixedColumns } from "../../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../../sql/text.ts";
+import { shapeOfType } from "../../../sql/types.ts";
 import { plural } from "../../../text.ts";
 import { type Interval, OPENING_MS } from "../../../time/interval.ts";
 import type { IntervalFiles, LoadedFiles, StagedFiles } from "../../staged-files.ts";
@@ -19,6 +20,9 @@ const TABLE = "_daybook_read";
 /** Past this much input, DuckDB is told to spill to disk early, rather than take most of the machine's memory. */
 const LARGE_BYTES = 128 * 1024 * 1024;
 const LARGE_MEMORY = "400MB";
+
+/** `refusesNul` says that its rows are for PostgreSQL, whose text cannot hold that character. */
+type StagedStep = Step & { readonly refusesNul?: boolean };
 
 interface Placed extends Numbered {
   readonly interval: Interval;
@@ -41,7 +45,7 @@ function boundOf(files: readonly Placed[], bound: keyof Interval): string {
   return `make_timestamptz(1000 * (${perFile(files, (file) => String(file.interval[bound]))})::bigint)`;
 }
 
-function outsideInterval(step: Step, typed: Typed, files: readonly Placed[]): string[] {
+function outsideInterval(step: StagedStep, typed: Typed, files: readonly Placed[]): string[] {
   if (step.time === undefined) return [];
   const complaint = `${files[0]?.name}: It has no date or timestamp "${step.time}", which \`time\` names.`;
   const column = demandTimeColumn(typed.columns, step.time, "bad_file", complaint);
@@ -57,14 +61,31 @@ function outsideInterval(step: Step, typed: Typed, files: readonly Placed[]): st
   ];
 }
 
-async function fill(duck: Duck, step: Step, typed: Typed, files: readonly Placed[]): Promise<FileCount[]> {
-  const problems = [...typed.problems, ...outsideInterval(step, typed, files)];
+/** A NUL as JSON spells it. Backslashes before it come in pairs, or it is only text that looks like one. */
+const ESCAPED_NUL = String.raw`'((?:^|[^\\])(?:\\\\)*)\\u0000'`;
+
+function holdingNul({ columns }: Typed): string[] {
+  return columns.flatMap(({ name, type, sql }) => {
+    const isJson = type === "JSON" || shapeOfType(type).is !== "scalar";
+    if (!isJson && type !== "VARCHAR") return [];
+    const test = isJson ? `regexp_matches(to_json(${sql})::varchar, ${ESCAPED_NUL})` : `contains(${sql}, chr(0))`;
+    return `when ${test} then ${quoteText(`column "${name}" holds a NUL character, which PostgreSQL cannot store.`)}`;
+  });
+}
+
+async function fill(duck: Duck, step: StagedStep, typed: Typed, files: readonly Placed[]): Promise<FileCount[]> {
+  const problems = [
+    ...typed.problems,
+    ...(step.refusesNul ? holdingNul(typed) : []),
+    ...outsideInterval(step, typed, files),
+  ];
+  const original = step.refusesNul ? `replace(${typed.original}, '\\u0000', '\\ufffd')::json` : typed.original;
   const problem = problems.length === 0 ? "null::varchar" : `case ${problems.join(" ")} end`;
   await duck.run(
     `create or replace temp table ${TABLE} as
      select ${typed.columns.map((column) => `${column.sql} as ${quoteName(column.name)}`).join(", ")}, ${FILE}, ${PROBLEM},
        case when ${PROBLEM} is not null then ${LINE} end as ${LINE}
-       ${step.reading?.rejects ? `, case when ${PROBLEM} is not null then ${typed.original} end as _daybook_row` : ""}
+       ${step.reading?.rejects ? `, case when ${PROBLEM} is not null then ${original} end as _daybook_row` : ""}
      from (select *, ${problem} as ${PROBLEM} from ${typed.from})`,
   );
   return duck.rows<FileCount>(
@@ -116,20 +137,21 @@ function refuseMixedLayouts(files: readonly Placed[], groups: readonly ParquetGr
 
 async function read(
   duck: Duck,
-  step: Step,
+  step: StagedStep,
   reading: FileReading,
   files: readonly Placed[],
+  scratch: Scratch,
   signal: AbortSignal | undefined,
 ): Promise<Reads> {
   if (reading.columns === undefined) {
-    const groups = await groupParquet(duck, files);
+    const groups = await groupParquet(duck, files, reading, scratch);
     refuseMixedLayouts(files, groups);
     const typed = uniteParquet(groups, reading);
     return { typed, counts: await fill(duck, step, typed, files), undeclared: [] };
   }
   for (let numbered = new Set<number>(); ; ) {
     const loader = new RawLoader(duck, reading, signal);
-    const typed = await convert(duck, await loader.load(files, numbered), reading, step.grid.zone.name);
+    const typed = await convert(duck, await loader.load(files, numbered, scratch), reading, step.grid.zone.name);
     const counts = await fill(duck, step, typed, files);
     // DuckDB gives no line numbers, and can give no rows at all for a file that has some.
     const sound = new Set(counts.filter((count) => count.lines === count.bad).map((count) => count.file));
@@ -168,7 +190,7 @@ function describeStage({ typed, counts, undeclared }: Reads, files: readonly Pla
 
 async function stage(
   duck: Duck,
-  step: Step,
+  step: StagedStep,
   reading: FileReading,
   inputs: readonly IntervalFiles[],
   signal: AbortSignal | undefined,
@@ -179,10 +201,11 @@ async function stage(
       for (const file of found)
         files.push({ ...(await prepare(file, reading, scratch, signal)), interval, number: files.length });
     }
+
     if (reading.columns === undefined && files.some((file) => file.kind !== "parquet"))
       throw await columnsNeeded(step, files);
     await duck.setZone("UTC");
-    const reads = await read(duck, step, reading, files, signal).catch((error: unknown) => {
+    const reads = await read(duck, step, reading, files, scratch, signal).catch((error: unknown) => {
       throw files.some((file) => file.kind === "parquet") ? parquetFault(error, files) : error;
     });
     const isFatal = (count: FileCount): boolean => (reading.rejects ? count.ambiguous : count.bad) > 0;
@@ -194,7 +217,7 @@ async function stage(
 /** Reads the files of some intervals, each of which has at least one, and gives `use` their rows. */
 export async function withStagedFiles<T>(
   duck: Duck,
-  step: Step,
+  step: StagedStep,
   inputs: readonly IntervalFiles[],
   signal: AbortSignal | undefined,
   use: (staged: StagedFiles) => Promise<T>,
