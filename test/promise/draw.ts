@@ -38,62 +38,108 @@ function halfDays({ zone, start }) {
   return at;
 }
 
-/** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
-export function draw(seed) {
-  const { int, chance, pick } = generator(seed);
-  const setting = pick(SETTINGS);
-  const at = halfDays(setting);
-  const span = pick([1, 2, 2]);
-  const hasHistory = chance(0.3);
+function drawSteps({ int, chance, pick }, span) {
   const steps = [{ name: "raw", kind: "source", span }];
-  if (chance(0.75))
-    steps.push({ name: "kept", kind: "keyed", from: "raw", span, keep: pick([undefined, "lowest", "highest"]) });
+  const derive = (step) => steps.push({ from: steps.at(-1).name, span, ...step });
+  const keep = () => pick([undefined, "lowest", "highest"]);
+  if (chance(0.4)) derive({ name: "typed", kind: "typed", type: pick(["double", "interval", "nested"]) });
+  if (chance(0.65)) {
+    derive({
+      name: "kept",
+      kind: "keyed",
+      key: pick([["k"], ["k"], ["k", "ver"]]),
+      keep: keep(),
+      ties: pick(["any", "fail"]),
+    });
+    if (chance(0.2)) derive({ name: "again", kind: "keyed", key: ["ver"], keep: keep(), ties: "any" });
+  }
   const rowSteps = [...steps];
   for (let count = 1 + int(3), made = 0; made < count; made++) {
     const kind = pick(["by", "by", "interval", "asOf", "past", "whole"]);
     const chained = steps.filter((step) => step.kind !== "whole" && step.kind !== "lookup");
     const from = kind === "by" || chance(0.5) ? pick([rowSteps.at(-1), pick(rowSteps)]) : pick(chained);
     const spans = kind === "by" || kind === "asOf" ? [1, 2, 4] : [1, 2, 4].filter((each) => each >= from.span);
-    const lookback = (kind === "by" || kind === "interval") && chance(0.4) ? 1 + int(2) : 0;
     const usesRate = chance(0.2);
-    if (usesRate && !steps.some((step) => step.kind === "lookup")) steps.unshift({ name: "rate", kind: "lookup" });
+    if (usesRate && steps[0].kind !== "lookup")
+      steps.unshift({ name: "rate", kind: "lookup", isExternal: chance(0.4) });
     steps.push({
       name: `r${made}`,
       kind,
       from: from.name,
+      readsRows: rowSteps.includes(from),
+      spans,
       span: pick(spans),
-      lookback,
+      lookback: (kind === "by" || kind === "interval") && chance(0.4) ? 1 + int(2) : 0,
       usesRate,
+      usesWholeRow: chance(0.4),
+      isInSecondPipeline: chance(0.25),
+      // Where its factor is written: in the SQL, in a var, or in whichever of three lines is not a comment.
+      factorIn: pick(["sql", "var", "comments"]),
       factor: 1,
       extra: false,
+      comment: 0,
     });
   }
+  const last = steps.at(-1);
+  if (last.kind !== "whole" && chance(0.25))
+    steps.push({ name: "out", kind: "export", from: last.name, span: last.span });
+  return steps;
+}
 
-  const rowsFor = (half) =>
-    Array.from({ length: pick([0, 1, 2, 2, 3, 4]) }, () => ({
-      k: chance(0.1) ? null : int(5),
-      v: 1 + int(99),
-      ver: chance(0.15) ? null : int(3),
-      // On a boundary, just before one or just after, from days earlier to a little ahead.
-      at: at(Math.max(-3, half - pick([0, 0, 1, 2, 4, 6, -1]))) + pick([0, -1, 1, 3 * HOUR]),
-    }));
+/** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
+export function draw(seed) {
+  const random = generator(seed);
+  const { int, chance, pick } = random;
+  const setting = pick(SETTINGS);
+  const at = halfDays(setting);
+  const span = pick([1, 2, 2]);
+  const input = pick(["csv", "csv", "parquet", "parquet", "function"]);
+  const hasHistory = input !== "function" && chance(0.3);
+  const steps = drawSteps(random, span);
+  const summaries = steps.filter((step) => step.factor !== undefined);
+
+  let serial = 0;
+  const rowAt = (half) => ({
+    k: chance(0.1) ? null : int(5),
+    v: ++serial,
+    ver: chance(0.15) ? null : int(3),
+    // On a boundary, just before one or just after, from days earlier to a little ahead.
+    at: at(Math.max(-3, half - pick([0, 0, 1, 2, 4, 6, -1]))) + pick([0, -1, 1, 3 * HOUR]),
+    // Which of two values it has that are easily taken for each other.
+    isTwin: chance(0.3),
+  });
+  const rowsFor = (half) => Array.from({ length: pick([0, 1, 2, 2, 3, 4]) }, () => rowAt(half));
   const slots = [...(hasHistory ? [-1] : []), ...Array.from({ length: (2 * DAYS) / span }, (_, index) => index * span)];
   const files = new Map();
+  const landed = (half, file) => ({ op: "land", half, file: files.set(half, file).get(half) });
+  const failsTies = steps.some((step) => step.ties === "fail");
+  /** The same file, with nothing in it that would fail its interval. */
+  const mended = ({ rows, ...file }) => ({
+    ...file,
+    failsCheck: false,
+    rows: rows.filter((row, index) => !failsTies || rows.findIndex(({ k }) => k === row.k) === index),
+  });
   const land = (half) => {
     const old = files.get(half);
-    const [fresh] = [...rowsFor(half), { k: 0, v: 7, ver: 1, at: at(half) }];
-    const edited =
-      old &&
-      pick([
-        [...old, fresh],
-        old.slice(1),
-        old.map((row, index) => (index === 0 ? { ...row, at: fresh.at } : row)),
-        old,
-        rowsFor(half),
-      ]);
-    files.set(half, edited ?? rowsFor(half));
-    return { op: "land", half, rows: files.get(half) };
+    const first = (change) => old.rows.map((row, index) => (index === 0 ? { ...row, ...change(row) } : row));
+    const twinned = () => ({ ...old, rows: first(({ isTwin }) => ({ isTwin: !isTwin })) });
+    if (old && chance(0.3)) return landed(half, twinned());
+    const edits = old
+      ? [[...old.rows, rowAt(half)], old.rows.slice(1), first(() => ({ at: rowAt(half).at })), old.rows]
+      : [];
+    const file = {
+      rows: pick([...edits, rowsFor(half)]),
+      // The type of a further column, if it has that.
+      w: input === "parquet" && chance(0.25) ? pick(["integer", "bigint"]) : undefined,
+      rejects: input === "csv" && chance(0.15) ? 1 : 0,
+      failsCheck: chance(0.06),
+    };
+    return landed(half, chance(0.8) ? { ...mended(file), failsCheck: file.failsCheck } : file);
   };
+  const mendAll = () =>
+    [...files]
+      .filter(([, file]) => file.failsCheck || mended(file).rows.length < file.rows.length)
+      .map(([half, file]) => landed(half, mended(file)));
 
   const ops = slots.filter(() => chance(0.75)).map(land);
   let nowHalf = pick([4, 6, 8, 8]);
@@ -110,24 +156,46 @@ export function draw(seed) {
       seed: int(1000),
       batch: pick([1, 2, undefined, undefined, undefined]),
       applyChanges: chance(0.3),
+      allowLoss: chance(0.5),
+      refetch: chance(0.5),
+      sideEffects: chance(0.85),
+      pipeline: only.step === undefined && chance(0.2) ? pick(["first", "second"]) : undefined,
+      crash: chance(0.2) ? { afterCommits: int(4), delayMs: int(40) } : undefined,
     };
   };
   const edit = () => {
-    const step = pick(steps.filter((each) => each.kind !== "source" && each.kind !== "lookup"));
-    const change =
-      step.kind === "keyed"
-        ? { keep: pick([undefined, "lowest", "highest"]) }
-        : pick([{ factor: 1 + int(3) }, { extra: chance(0.6) }, { lookback: step.lookback && int(3) }]);
-    return { op: "edit", step: step.name, change };
+    const step = pick([...steps.filter(({ kind }) => kind === "keyed"), ...summaries]);
+    if (step.kind === "keyed")
+      return { op: "edit", step: step.name, change: { keep: pick([undefined, "lowest", "highest"]) } };
+    const isRead = steps.some(({ from }) => from === step.name);
+    const factor = { factor: 1 + int(3) };
+    const changes = [
+      factor,
+      factor,
+      { extra: chance(0.6) },
+      { lookback: step.lookback && int(3) },
+      { comment: 1 + int(9) },
+    ];
+    return { op: "edit", step: step.name, change: pick(isRead ? changes : [...changes, { span: pick(step.spans) }]) };
   };
+  const removed = new Set();
   for (let rounds = 1 + int(3), round = 0; round < rounds; round++) {
     if (chance(0.15)) ops.push({ op: "skip", nowHalf });
     ops.push(command(chance(0.6)));
     for (let count = 1 + int(2); count > 0; count--) ops.push(land(pick(slots)));
-    if (chance(0.2)) ops.push(edit());
+    if (chance(0.3)) ops.push(edit());
     if (chance(0.2)) ops.push({ op: "rate", value: 1 + int(4) });
+    const gone = pick(slots);
+    if (chance(0.12) && removed.add(gone)) ops.push({ op: "remove", half: gone });
     nowHalf = Math.min(8, nowHalf + int(4));
   }
-  ops.push(...slots.filter((half) => !files.has(half)).map(land));
-  return { ...setting, at, hasHistory, steps, ops, keyType: pick(["integer", "text"]) };
+  for (const half of slots)
+    if (!files.has(half) || removed.has(half)) ops.push(files.has(half) ? landed(half, files.get(half)) : land(half));
+  ops.push(...mendAll());
+
+  // Once all has caught up: an edit that nobody applies, and a late row that redoes intervals all the same.
+  const half = pick(slots);
+  const late = { ...files.get(half), rows: [...files.get(half).rows, { ...rowAt(half), k: 9 }] };
+  const unapplied = chance(0.3) ? { step: pick(summaries).name, half, file: late } : undefined;
+  return { ...setting, at, input, hasHistory, steps, ops, unapplied, keyType: pick(["integer", "text"]) };
 }

@@ -2,27 +2,35 @@ import { DAYS } from "./draw.ts";
 
 // What each table must hold, from the final files alone, in plain TypeScript. `half` -1 is the opening interval.
 
+export const W_VALUES = { integer: 5, bigint: 3_000_000_000 };
+
 const nullLast = (a, b, sign = 1) => (a === b ? 0 : a === null ? 1 : b === null ? -1 : sign * (a - b));
 
-function keptOf(rows, keep) {
+function keptOf(rows, { key, keep }) {
   const better = (a, b) =>
     (keep && nullLast(a.ver, b.ver, keep === "highest" ? -1 : 1)) ||
     b.half - a.half ||
     a.at - b.at ||
-    a.v - b.v ||
-    nullLast(a.ver, b.ver);
+    nullLast(a.k, b.k) ||
+    a.v - b.v;
+  const keyOf = (row) => JSON.stringify(key.map((name) => row[name]));
   const best = new Map();
-  for (const row of rows.toSorted(better)) if (!best.has(row.k)) best.set(row.k, row);
+  for (const row of rows.toSorted(better)) if (!best.has(keyOf(row))) best.set(keyOf(row), row);
   return [...best.values()];
 }
 
-export function expectedTables({ at }, steps, files, rate) {
+/** `factorOf` gives the factor that a step has for one of its intervals. */
+export function expectedTables({ at }, steps, files, rate, factorOf = (step) => step.factor) {
   const tables = {};
   const named = Object.fromEntries(steps.map((step) => [step.name, step]));
+  const hasW = [...files.values()].some(({ w }) => w !== undefined);
+  const worth = (step, row) => row.v + (row.isTwin ? 1000 : 0) + (step.usesWholeRow && "w" in row ? 70_000 : 0);
   const summary = (step, rows, half, carried = 0) => ({
     half,
     n: rows.length,
-    v: rows.reduce((total, row) => total + row.v, 0) * step.factor * (step.usesRate ? rate : 1) + carried,
+    v:
+      rows.reduce((total, row) => total + worth(step, row), 0) * factorOf(step, half) * (step.usesRate ? rate : 1) +
+      carried,
     ...(step.extra ? { extra: 1 } : {}),
   });
 
@@ -30,8 +38,12 @@ export function expectedTables({ at }, steps, files, rate) {
     const input = tables[step.from];
     if (step.kind === "lookup") tables[step.name] = [{ v: rate }];
     else if (step.kind === "source")
-      tables[step.name] = [...files].flatMap(([half, rows]) => rows.map((row) => ({ ...row, half })));
-    else if (step.kind === "keyed") tables[step.name] = keptOf(input, step.keep);
+      tables[step.name] = [...files].flatMap(([half, { rows, w }]) =>
+        rows.map((row) => ({ ...row, half, ...(hasW && { w: W_VALUES[w] ?? null }) })),
+      );
+    else if (step.kind === "typed") tables[step.name] = input.map(({ w: _, ...row }) => row);
+    else if (step.kind === "export") tables[step.name] = input.filter(({ half }) => half >= 0);
+    else if (step.kind === "keyed") tables[step.name] = keptOf(input, step);
     else if (step.kind === "whole") tables[step.name] = [summary(step, input, undefined)];
     else {
       const upstream = named[step.from];
@@ -41,7 +53,9 @@ export function expectedTables({ at }, steps, files, rate) {
         if (step.kind !== "asOf")
           return input.filter((row) => (start < 0 ? row.half < 0 : row.half >= Math.max(0, from) && row.half < end));
         const hasEnded = (row) => row.half < 0 || row.half + upstream.span <= end;
-        return upstream.kind === "keyed" ? keptOf(tables.raw.filter(hasEnded), upstream.keep) : input.filter(hasEnded);
+        return upstream.kind === "keyed"
+          ? keptOf(tables[upstream.from].filter(hasEnded), upstream)
+          : input.filter(hasEnded);
       };
       const opening = step.kind === "asOf" ? [] : rowsFor(-1, 0);
       const own = opening.length > 0 ? [summary(step, opening, -1)] : [];

@@ -1,141 +1,172 @@
 import { deepStrictEqual, ok } from "node:assert";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { cronInterval, daily, every, files, model, open, pipeline, table } from "daybook";
+import { inspect } from "node:util";
+import { open, pipeline } from "daybook";
+import { iso, lookUpTable, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
 import { DAYS, draw } from "./draw.ts";
 import { expectedTables } from "./oracle.ts";
 
-const iso = (ms) => new Date(ms).toISOString();
-
-function stepOf(step, { zone: timezone, hasHistory, keyType }) {
-  const timetable = {
-    1: cronInterval("0 0,12 * * *", { timezone }),
-    2: daily({ timezone }),
-    4: every("P2D", { timezone }),
-  }[step.span];
-  if (step.kind === "lookup") return table({ path: "rate.csv", columns: { v: "integer" } });
-  if (step.kind === "source") {
-    const columns = { k: keyType, v: "integer", ver: "integer", at: "timestamp" };
-    return files({
-      path: "in/{{ ts_nodash }}.csv",
-      columns,
-      timetable,
-      ...(hasHistory ? { history: "history.csv" } : {}),
-    });
-  }
-  if (step.kind === "keyed") {
-    return model({
-      sql: "select * from {{ interval_rows('raw') }}",
-      key: "k",
-      ties: "any",
-      accountsFor: "raw",
-      timetable,
-      ...(step.keep ? { keep: { [step.keep]: "ver" } } : {}),
-    });
-  }
-  const lookback = step.lookback ? `, lookback='P${step.lookback}D'` : "";
-  const call = {
-    by: `interval_rows('${step.from}', by='at'${lookback})`,
-    asOf: `rows_as_of('${step.from}')`,
-    whole: `ref('${step.from}')`,
-  }[step.kind];
-  const rate = step.usesRate ? " * (select v from {{ ref('rate') }})" : "";
-  const past =
-    step.kind === "past" ? "{% if is_incremental() %} + (select coalesce(sum(v), 0) from {{ this }}) {% endif %}" : "";
-  const sql = `select count(*) as n, ${step.extra ? "1 as extra, " : ""}cast(coalesce(sum(v), 0) * ${step.factor}${rate}${past} as bigint) as v
-    from {{ ${call ?? `interval_rows('${step.from}'${lookback})`} }}`;
-  return step.kind === "whole"
-    ? table({ sql })
-    : model({ sql, timetable, ...(step.kind === "past" ? { dependsOnPast: true } : {}) });
-}
+/** The loud failures that a drawn history may meet on its way. Any other is a fault. */
+const EXPECTED_FAILURES =
+  /check "sane"|nothing says which to keep|--allow-loss|not there yet|--apply-changes to rebuild|was not swapped in/;
+const CRASH = new Error("a drawn crash");
 
 const sorted = (rows) => rows.map((row) => JSON.stringify(Object.entries(row).sort())).sort();
+const instant = (ms) => iso(ms).replace(".000", "");
+
+/** One drawn history, as it goes through Daybook. */
+class History {
+  files = new Map();
+  origin = new Map();
+  rate = 1;
+  nowMs = 0;
+  onCommit = () => {};
+
+  constructor(seed, dir, warehouse) {
+    this.seed = seed;
+    this.drawn = draw(seed);
+    this.steps = this.drawn.steps;
+    this.options = {
+      dir,
+      warehouse,
+      now: () => new Date(this.nowMs),
+      onEvent: ({ type }) => type === "work" && this.onCommit(),
+    };
+    mkdirSync(join(dir, "in"), { recursive: true });
+  }
+
+  /** As a new process would: nothing is remembered but what the warehouse holds. */
+  async reopen(only) {
+    const previous = this.daybook;
+    const pipelines = pipelinesOf(this.drawn, this.steps, this.seed, this.origin);
+    const chosen = pipelines.find(({ name }) => name === only + this.seed)?.name;
+    this.daybook = await open(pipelines, { ...this.options, pipeline: chosen });
+    await previous?.close();
+  }
+
+  async setRate(value) {
+    this.rate = value;
+    writeFileSync(join(this.options.dir, "rate.csv"), `v\n${value}\n`);
+    if (!this.steps[0].isExternal) return;
+    // This stands for the other tool.
+    const name = `other${this.seed}`;
+    const spec = pipeline({
+      name,
+      schema: name,
+      timetable: "@daily",
+      start: "2020-01-01",
+      steps: { rate: lookUpTable() },
+    });
+    const other = await open(spec, { ...this.options, now: "2020-01-02" });
+    ok((await other.run().finally(() => other.close())).ok);
+  }
+
+  async land(half, file) {
+    if (file !== undefined) this.files.set(half, file);
+    await putInput(this.drawn, this.options.dir, this.origin, half, file);
+  }
+
+  async edit(name, change) {
+    this.steps = this.steps.map((step) => (step.name === name ? { ...step, ...change } : step));
+    await this.reopen();
+  }
+
+  async run({ from, to, crash, pipeline: only, ...given }) {
+    if (only) await this.reopen(only);
+    const control = new AbortController();
+    let commits = 0;
+    this.onCommit = () => commits++ === crash?.afterCommits && setTimeout(() => control.abort(CRASH), crash.delayMs);
+    const options = { ...given, signal: control.signal };
+    const range = from !== undefined && { from: iso(this.drawn.at(from)), to: iso(this.drawn.at(to)) };
+    // A refusal is a right answer to a drawn call that makes no sense.
+    const report = await (range ? this.daybook.backfill({ ...options, ...range }) : this.daybook.run(options)).catch(
+      (error) => ok(error === CRASH || ["needs_rebuild", "empty_range"].includes(error.code), error),
+    );
+    const failures = report?.work.filter(({ state, error }) => state === "failed" && !EXPECTED_FAILURES.test(error));
+    deepStrictEqual(failures ?? [], []);
+    ok(report?.audit.ok ?? true, "a run counted rows as lost");
+    if (only || crash) await this.reopen();
+  }
+
+  async play({ op, nowHalf, ...given }) {
+    if (nowHalf !== undefined) this.nowMs = this.drawn.at(nowHalf);
+    if (op === "land" || op === "remove") await this.land(given.half, given.file);
+    else if (op === "rate") await this.setRate(given.value);
+    else if (op === "edit") await this.edit(given.step, given.change);
+    else if (op === "run") await this.run(given);
+    else {
+      const skip = { step: "raw", from: iso(this.drawn.at(0)), to: iso(this.nowMs), reason: "late" };
+      await this.daybook.skip(skip).catch((error) => ok(error.code === "nothing_to_skip", error));
+    }
+  }
+
+  /** It gives rows up only if a run has failed, and asked for that. */
+  async catchUp(options) {
+    let report = await this.daybook.run({ ...options, refetch: true });
+    if (report.work.some(({ error }) => /--allow-loss/.test(error)))
+      report = await this.daybook.run({ ...options, refetch: true, allowLoss: true });
+    deepStrictEqual([report.work.filter((item) => item.state !== "done"), report.ok], [[], true]);
+  }
+
+  /** Throws unless every table and export is as the oracle says. Gives what it expected. */
+  async compare(factorOf) {
+    const { drawn, daybook, seed } = this;
+    const tables = expectedTables(drawn, this.steps, this.files, this.rate, factorOf);
+    for (const { name, kind, isExternal } of this.steps) {
+      for (const { half, n, v } of kind === "export" ? tables[name] : [])
+        deepStrictEqual(
+          readFileSync(join(this.options.dir, `out/${stamp(drawn.at(half))}.csv`), "utf8"),
+          `n,v\n${n},${v}\n`,
+          "an export differs",
+        );
+      if (kind === "export" || isExternal) continue;
+      const expected = tables[name].map(({ half, ...row }) => ({
+        ...row,
+        ...(drawn.keyType === "text" && typeof row.k === "number" && { k: String(row.k) }),
+        ...(row.at !== undefined && { at: instant(row.at) }),
+        ...(half !== undefined && { _interval_start: half < 0 ? "0001-01-01T00:00:00Z" : instant(drawn.at(half)) }),
+      }));
+      const found = (await daybook.query(`select * from s${seed}.${name}`)).map(({ x, ...row }) =>
+        x === undefined ? row : { ...row, isTwin: inspect(x).includes(twinsOf(this.steps).mark) },
+      );
+      deepStrictEqual(
+        sorted(found),
+        sorted(expected),
+        `table ${name} differs: ${sorted(found)}\nfrom ${sorted(expected)}`,
+      );
+    }
+    const rejects = [...this.files.values()].filter((file) => file.rejects > 0).length;
+    if (drawn.input === "csv")
+      deepStrictEqual(await daybook.query(`select count(*) as n from s${seed}.raw_rejects`), [{ n: rejects }]);
+    return tables;
+  }
+}
 
 /** Plays one seeded history through Daybook, catches up, and throws unless every table is as the oracle says. */
 export async function playHistory(seed, dir, warehouse) {
-  const drawn = draw(seed);
-  const { at } = drawn;
-  const landed = new Map();
-  let { steps } = drawn;
-  let rate = 1;
-  let nowMs = 0;
-  mkdirSync(join(dir, "in"), { recursive: true });
-  writeFileSync(join(dir, "rate.csv"), "v\n1\n");
-  const reopen = () => {
-    const specs = Object.fromEntries(steps.map((step) => [step.name, stepOf(step, drawn)]));
-    const spec = pipeline({
-      name: `p${seed}`,
-      schema: `s${seed}`,
-      timetable: daily({ timezone: drawn.zone }),
-      start: drawn.start,
-      steps: specs,
-    });
-    return open(spec, { dir, warehouse, now: () => new Date(nowMs) });
-  };
-  let daybook = await reopen();
-  // A refusal is a right answer to a drawn call that makes no sense. Any other fault is not.
-  const unlessRefused = (promise, codes) => promise.catch((error) => ok(codes.includes(error.code), error));
-
+  const history = new History(seed, dir, warehouse);
+  const { ops, unapplied, at } = history.drawn;
+  await history.reopen();
   try {
-    for (const { op, nowHalf, ...given } of drawn.ops) {
-      if (nowHalf !== undefined) nowMs = at(nowHalf);
-      if (op === "land") {
-        landed.set(given.half, given.rows);
-        const name = given.half < 0 ? "history.csv" : `in/${iso(at(given.half)).replace(/[-:]|\..*/g, "")}.csv`;
-        writeFileSync(
-          join(dir, name),
-          `k,v,ver,at\n${given.rows.map((row) => `${row.k ?? ""},${row.v},${row.ver ?? ""},${iso(row.at)}\n`).join("")}`,
-        );
-      } else if (op === "rate") {
-        rate = given.value;
-        writeFileSync(join(dir, "rate.csv"), `v\n${rate}\n`);
-      } else if (op === "edit") {
-        steps = steps.map((step) => (step.name === given.step ? { ...step, ...given.change } : step));
-        const previous = daybook;
-        daybook = await reopen();
-        await previous.close();
-      } else if (op === "skip") {
-        await unlessRefused(daybook.skip({ step: "raw", from: iso(at(0)), to: iso(nowMs), reason: "late" }), [
-          "nothing_to_skip",
-        ]);
-      } else {
-        const options = { ...given, allowLoss: true };
-        const running =
-          given.from === undefined
-            ? daybook.run(options)
-            : daybook.backfill({ ...options, from: iso(at(given.from)), to: iso(at(given.to)) });
-        const report = await unlessRefused(running, ["needs_rebuild", "empty_range"]);
-        deepStrictEqual(report?.work.filter((item) => item.state === "failed" && item.end !== null) ?? [], []);
-        ok(report?.audit.ok ?? true, "a run counted rows as lost");
-      }
-    }
+    await history.setRate(1);
+    for (const op of ops) await history.play(op);
+    history.nowMs = at(2 * DAYS);
+    await history.catchUp({ applyChanges: true });
+    const before = await history.compare();
+    deepStrictEqual((await history.daybook.plan()).work, []);
+    if (unapplied === undefined) return;
 
-    nowMs = at(2 * DAYS);
-    const report = await daybook.run({ allowLoss: true, applyChanges: true });
-    deepStrictEqual(
-      report.work.filter((item) => item.state !== "done"),
-      [],
-    );
-    for (const [name, rows] of Object.entries(expectedTables(drawn, steps, landed, rate))) {
-      const expected = rows.map(({ half, ...row }) => ({
-        ...row,
-        ...(drawn.keyType === "text" && typeof row.k === "number" ? { k: String(row.k) } : {}),
-        ...(row.at === undefined ? {} : { at: iso(row.at).replace(".000", "") }),
-        ...(half === undefined
-          ? {}
-          : { _interval_start: half < 0 ? "0001-01-01T00:00:00Z" : iso(at(half)).replace(".000", "") }),
-      }));
-      deepStrictEqual(
-        sorted(await daybook.query(`select * from s${seed}.${name}`)),
-        sorted(expected),
-        `table ${name} differs`,
-      );
-    }
-    deepStrictEqual((await daybook.plan()).work, []);
+    const { factor } = history.steps.find(({ name }) => name === unapplied.step);
+    await history.edit(unapplied.step, { factor: (factor % 3) + 1 });
+    await history.land(unapplied.half, unapplied.file);
+    await history.catchUp({});
+    const wasBuilt = (step, half) => step.name === unapplied.step && before[step.name].some((row) => row.half === half);
+    await history.compare((step, half) => (wasBuilt(step, half) ? factor : step.factor));
   } catch (error) {
-    error.message = `Seed ${seed}: ${error.message}\n${JSON.stringify(steps)}`;
+    error.message = `Seed ${seed}: ${error.message}\n${JSON.stringify(history.steps)}`;
     throw error;
   } finally {
-    await daybook.close();
+    await history.daybook.close();
   }
 }

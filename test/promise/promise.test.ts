@@ -1,6 +1,10 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
+import { DUCKDB } from "../../src/engines/duckdb/dialect.ts";
+import * as definitions from "../../src/plan/definitions.ts";
 import * as inputs from "../../src/plan/inputs.ts";
+import * as definition from "../../src/project/definition.ts";
 import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
+import { nameList } from "../../src/sql/clauses.ts";
 import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 import { playHistory } from "./play.ts";
 
@@ -48,6 +52,18 @@ describe("the property fails when a staleness rule is broken", () => {
       "rows_as_of follows only the overlapping interval",
       () => replaceReopening(asOfRead, (_, read) => overlapRead.behaviour(read).reopens),
     ],
+    [
+      "the engine's hash() decides what changed",
+      () => vi.spyOn(DUCKDB, "fingerprint").mockImplementation((columns) => `hash(${nameList(columns)})`),
+    ],
+    [
+      "a definition is a hash of its template",
+      () =>
+        vi
+          .spyOn(definition, "definitionOf")
+          .mockImplementation((...args) => `old ${definition.format1DefinitionOf(...args)}`),
+    ],
+    ["a redone interval takes the newest definition", () => vi.spyOn(definitions, "redoOf").mockReturnValue({})],
   ])("%s", async (_, sabotage) => {
     sabotage();
     await expect(play("duckdb", 0, 200)).rejects.toThrow(/table \w+ differs/);

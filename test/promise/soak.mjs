@@ -1,8 +1,12 @@
-// Plays many more histories than the tests do: npm run soak:promise -- <first seed> <count>
+// Plays many more histories than the tests do: npm run soak:promise -- [count] [--postgres] [--seed <first>]
+
+import { randomInt } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { parseArgs } from "node:util";
 import { createJiti } from "jiti";
+import { newDatabase, startPostgres } from "../support/processes.mjs";
 
 const daybook = await import("../../dist/index.js");
 const { playHistory } = await createJiti(import.meta.url, { virtualModules: { daybook } }).import("./play.ts");
@@ -15,11 +19,17 @@ const idle = daybook.pipeline({
   steps: { t: daybook.task({ run() {} }) },
 });
 
-const [first = 0, count = 10_000] = process.argv.slice(2).map(Number);
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { postgres: { type: "boolean" }, seed: { type: "string" } },
+});
+const [first, count] = [Number(values.seed ?? randomInt(1_000_000_000)), Number(positionals[0] ?? 10_000)];
+console.log(`Seeds ${first} to ${first + count - 1}, on ${values.postgres ? "PostgreSQL" : "DuckDB"}.`);
+const postgres = values.postgres ? await startPostgres() : undefined;
 let [played, failed] = [0, 0];
 while (played < count) {
   const dir = mkdtempSync(join(tmpdir(), "daybook-soak-"));
-  const warehouse = join(dir, "warehouse.duckdb");
+  const warehouse = postgres ? await newDatabase(postgres.url) : join(dir, "warehouse.duckdb");
   // Kept open, so that a group of histories, each in its own schema, shares one start of DuckDB.
   const holder = await daybook.open(idle, { warehouse });
   for (const end = Math.min(count, played + GROUP); played < end; played++) {
@@ -32,4 +42,5 @@ while (played < count) {
   rmSync(dir, { recursive: true });
   console.log(`${played - failed} passed, ${failed} failed`);
 }
+await postgres?.stop();
 process.exitCode = failed === 0 ? 0 : 1;

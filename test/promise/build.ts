@@ -1,0 +1,147 @@
+// Turns what was drawn into Daybook's pipelines, and into the files that they read.
+import { rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { DuckDBInstance } from "@duckdb/node-api";
+import { cronInterval, daily, every, exportFile, external, files, model, pipeline, source, table } from "daybook";
+import { W_VALUES } from "./oracle.ts";
+
+export const iso = (ms) => new Date(ms).toISOString();
+export const stamp = (ms) => iso(ms).replace(/[-:]|\..*/g, "");
+
+/** Pairs that an engine's `hash()` or `=` takes for the same. `mark` is in the text of the second alone. */
+const TWINS = {
+  text: { values: ["SKU-0000-BIN-004", "SKU-0009-BIN-009"], mark: "9" },
+  double: { values: ["0.0", "-0.0"], mark: "-", cast: "cast(x as double precision)" },
+  interval: { values: ["30 days", "1 month"], mark: "mon", cast: "cast(x as interval)" },
+  nested: { values: ["0.0", "-0.0"], mark: "-", cast: "array[1, cast(x as double precision)]" },
+};
+export const twinsOf = (steps) => TWINS[steps.find(({ kind }) => kind === "typed")?.type ?? "text"];
+
+/** The row that the source's check refuses. */
+const BAD_V = -1;
+
+function rowsOf({ rows, failsCheck }, { steps, at }) {
+  const all = failsCheck ? [...rows, { k: 7, v: BAD_V, ver: 0, at: at(0) }] : rows;
+  return all.map(({ k, v, ver, at: ms, isTwin }) => ({
+    k,
+    v,
+    ver,
+    at: iso(ms),
+    x: twinsOf(steps).values[isTwin ? 1 : 0],
+  }));
+}
+
+const writer = DuckDBInstance.create().then((instance) => instance.connect());
+
+async function writeParquet(path, rows, { w }, keyType) {
+  const types = { k: keyType, v: "integer", ver: "integer", at: "timestamptz", x: "text", ...(w && { w }) };
+  const select = (row) =>
+    `select ${Object.entries(types).map(([name, type]) => `${row[name] == null ? "null" : `'${row[name]}'`}::${type} as "${name}"`)}`;
+  const selects = [`${select({})} where false`, ...rows.map((row) => select({ ...row, w: W_VALUES[w] }))];
+  await (await writer).run(`copy (${selects.join(" union all ")}) to '${path}'`);
+}
+
+/** Writes an interval's input, or with no `file` removes it. An origin's rows go in `origin`, by the interval's start. */
+export async function putInput(drawn, dir, origin, half, file) {
+  const path = join(dir, `${half < 0 ? "history" : `in/${stamp(drawn.at(half))}`}.${drawn.input}`);
+  const rows = file && rowsOf(file, drawn);
+  if (drawn.input === "function") origin.set(drawn.at(half), rows);
+  else if (file === undefined) rmSync(path, { force: true });
+  else if (drawn.input === "parquet") await writeParquet(path, rows, file, drawn.keyType);
+  else {
+    const lines = rows.map((row) => Object.values(row).join());
+    writeFileSync(path, ["k,v,ver,at,x", ...lines, ...Array(file.rejects).fill("1,many,1,,a"), ""].join("\n"));
+  }
+}
+
+function sourceOf({ input, hasHistory, keyType }, timetable, origin) {
+  const common = { timetable, checks: { sane: `select * from {{ this }} where v = ${BAD_V}` } };
+  const columns = { k: keyType, v: "integer", ver: "integer", at: "timestamp", x: "text" };
+  const read = ({ start }) => origin.get(start.getTime()) ?? Promise.reject(new Error("not there yet"));
+  if (input === "function") return source({ ...common, columns, read });
+  return files({
+    ...common,
+    path: `in/{{ ts_nodash }}.${input}`,
+    ...(hasHistory && { history: `history.${input}` }),
+    ...(input === "csv" && { columns, badRows: "reject" }),
+  });
+}
+
+function summarySql(step, nameOf, { mark }) {
+  const from = nameOf(step.from);
+  const lookback = step.lookback ? `, lookback='P${step.lookback}D'` : "";
+  const call = {
+    by: `interval_rows('${from}', by='at'${lookback})`,
+    asOf: `rows_as_of('${from}')`,
+    whole: `ref('${from}')`,
+  }[step.kind];
+  const twin = step.readsRows ? ` + case when cast(x as text) like '%${mark}%' then 1000 else 0 end` : "";
+  const wholeRow = step.usesWholeRow ? ` + case when cast(to_json(t) as text) like '%"w"%' then 70000 else 0 end` : "";
+  const lines = [1, 2, 3].map((each) => `\n${each === step.factor ? "" : "-- "}{{ var('is_${each}') }}`);
+  const factor = { sql: step.factor, var: `{{ var('${step.name}') }}`, comments: `${lines.join("")}\n` }[step.factorIn];
+  const rate = step.usesRate ? ` * (select v from {{ ref('${nameOf("rate")}') }})` : "";
+  const past =
+    step.kind === "past" ? "{% if is_incremental() %} + (select coalesce(sum(v), 0) from {{ this }}) {% endif %}" : "";
+  return `/* version ${step.comment} */ select count(*) as n, ${step.extra ? "1 as extra, " : ""}
+    cast(coalesce(sum(v${twin}${wholeRow}), 0) * ${factor}${rate}${past} as bigint) as v
+    from {{ ${call ?? `interval_rows('${from}'${lookback})`} }} t`;
+}
+
+export const lookUpTable = () => table({ path: "rate.csv", columns: { v: "integer" } });
+
+/** One pipeline, or two that read each other. */
+export function pipelinesOf(drawn, steps, seed, origin) {
+  const timezone = drawn.zone;
+  const timetables = {
+    1: cronInterval("0 0,12 * * *", { timezone }),
+    2: daily({ timezone }),
+    4: every("P2D", { timezone }),
+  };
+  const homeOf = (step) => (step.isInSecondPipeline ? `second${seed}` : `first${seed}`);
+  const stepOf = (step) => {
+    const { kind, key, ties, keep } = step;
+    const timetable = timetables[step.span];
+    const nameOf = (name) => {
+      const home = homeOf(steps.find((each) => each.name === name));
+      return home === homeOf(step) ? name : `${home}.${name}`;
+    };
+    if (kind === "lookup") return step.isExternal ? external({ table: `other${seed}.rate` }) : lookUpTable();
+    if (kind === "source") return sourceOf(drawn, timetable, origin);
+    const rows = `{{ interval_rows('${nameOf(step.from)}') }}`;
+    if (kind === "typed")
+      return model({ timetable, sql: `select k, v, ver, "at", ${twinsOf(steps).cast} as x from ${rows}` });
+    if (kind === "export")
+      return exportFile({ timetable, sql: `select n, v from ${rows}`, path: "out/{{ ts_nodash }}.csv" });
+    if (kind === "keyed") {
+      const accounts = step.name === "kept" && { accountsFor: "raw" };
+      return model({
+        timetable,
+        sql: `select * from ${rows}`,
+        key,
+        ties,
+        ...accounts,
+        ...(keep && { keep: { [keep]: "ver" } }),
+      });
+    }
+    const sql = summarySql(step, nameOf, twinsOf(steps));
+    return kind === "whole"
+      ? table({ sql })
+      : model({ sql, timetable, ...(kind === "past" && { dependsOnPast: true }) });
+  };
+  const vars = {
+    is_1: 1,
+    is_2: 2,
+    is_3: 3,
+    ...Object.fromEntries(steps.map(({ name, factor = 0 }) => [name, factor])),
+  };
+  return [...new Set(steps.map(homeOf))].map((name) =>
+    pipeline({
+      name,
+      vars,
+      schema: `s${seed}`,
+      timetable: timetables[2],
+      start: drawn.start,
+      steps: Object.fromEntries(steps.filter((step) => homeOf(step) === name).map((step) => [step.name, stepOf(step)])),
+    }),
+  );
+}
