@@ -4,6 +4,9 @@ import type { Calendar, CalendarDay, StepSummary } from "../src/server/shapes.ts
 import { Badge, Badges, count, SIGNS } from "./parts.tsx";
 import { hrefOf, type Route } from "./route.ts";
 
+/** The kinds of step that have no intervals. */
+const WHOLE = ["table", "external"];
+
 const DATES = Array.from({ length: 31 }, (_, at) => at + 1);
 
 /** Arrows move between days, so a calendar is one stop for the Tab key. */
@@ -63,11 +66,11 @@ export function StepCalendar({ step, calendar, year, route }: Props): JSX.Elemen
         {calendar?.opening && (
           <a href={hrefOf({ ...base, start: "opening" })}>
             <Badge state={calendar.opening}>
-              {step.kind === "table" ? `whole table: ${calendar.opening}` : "before the start"}
+              {WHOLE.includes(step.kind) ? `whole table: ${calendar.opening}` : "before the start"}
             </Badge>
           </a>
         )}
-        {step.kind !== "table" && <Badges states={step.states} />}
+        {!WHOLE.includes(step.kind) && <Badges states={step.states} />}
       </header>
       {days.length > 0 && (
         <table class="calendar" onKeyDown={moveFocus}>
@@ -91,7 +94,7 @@ export function StepCalendar({ step, calendar, year, route }: Props): JSX.Elemen
           </tbody>
         </table>
       )}
-      {calendar !== undefined && days.length === 0 && step.kind !== "table" && (
+      {calendar !== undefined && days.length === 0 && !WHOLE.includes(step.kind) && (
         <p class="quiet">No interval of {year} is due.</p>
       )}
     </section>
