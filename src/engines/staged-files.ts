@@ -26,4 +26,6 @@ export interface StagedFiles {
   /** By the interval's start. */
   readonly loaded: ReadonlyMap<number, LoadedFiles>;
   readonly undeclared: readonly string[];
+  /** Columns whose timestamps lost their nanoseconds. */
+  readonly truncated: readonly string[];
 }

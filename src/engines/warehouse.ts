@@ -30,6 +30,8 @@ export interface Attachment {
   /** Those that it depends on. With none, it depends only on the table's being there. */
   readonly columns: readonly string[];
   readonly survivesRetyping: boolean;
+  /** A foreign key by which emptying the table would change another's rows. */
+  readonly followsDeletes?: boolean;
   /** For an index that the engine named itself, as it does Daybook's own: the statement that drops it. */
   readonly dropUnnamed?: string | undefined;
   /** For what must be taken off while the table is altered: the statements that do so, and put it back. */

@@ -6,6 +6,7 @@ import { storeOf } from "../files/stores/choose.ts";
 import type { CheckOptions, FileFormat, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
+import { readUnrecorded } from "../tables/external.ts";
 import { refuseUndatedRows, runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import type { Interval } from "../time/interval.ts";
@@ -47,15 +48,16 @@ async function exportInterval(execution: Execution, interval: Interval, options:
     escapesFormulas: (format === "csv" || format === "tsv") && options.escapeFormulas !== false,
   };
   return (await storeOf(location)).publish(location, async (path) => {
-    const rows = await warehouse.use({ write: false, signal }, async (connection) => {
+    const written = await warehouse.use({ write: false, signal }, async (connection) => {
       const relations = new Relations(connection, await execution.store.refresh(connection), execution);
       await connection.setZone(step.grid.zone.name);
       await refuseUndatedRows(connection, relations, step, pipeline);
       const select = relations.render(sqlOf(step), interval);
       await runChecks(connection, relations, step, interval, select);
-      return connection.writeFile(select, path, file);
+      const rows = await connection.writeFile(select, path, file);
+      return { rows, isProvisional: await readUnrecorded(connection, pipeline, execution.store.ledger, step) };
     });
-    return { rows, files: [{ name: pattern.show(location), stamp: "", hash: await hashFile(path) }] };
+    return { ...written, files: [{ name: pattern.show(location), stamp: "", hash: await hashFile(path) }] };
   });
 }
 

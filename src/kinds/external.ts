@@ -7,6 +7,7 @@ import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
+import { sameColumns } from "../sql/columns.ts";
 import { quoteName, type SqlToken, tokenize } from "../sql/text.ts";
 import { readExternal } from "../tables/external.ts";
 import { ALL_TIME } from "../time/interval.ts";
@@ -54,8 +55,18 @@ function watchTable(execution: Execution, cells: readonly Cell[]): Promise<void>
       const before = cells[0]?.entry?.built;
       edit.records.set(id, { ...record, shape: shapeOf(step), columns });
       const cause: Cause = { ...ALL_TIME, step: step.name, kind: "rows", added: rows, removed: before?.rows ?? 0 };
-      if (before?.files?.[0]?.hash !== file.hash)
-        await markReaders(edit, subscribersOf(edit.ledger, id), changeOfIntervals([cause]));
+      const hashBefore = before?.files?.[0]?.hash;
+      if (hashBefore !== file.hash) {
+        const old = record.columns ?? [];
+        const hasOld = old.length > 0 && sameColumns(old, columns.slice(0, old.length));
+        const onlyGained =
+          hasOld && old.length < columns.length && (await readExternal(connection, step, old)).file.hash === hashBefore;
+        // A new column alone does not have an export, a task or a command act again.
+        const readers = subscribersOf(edit.ledger, id).filter(
+          (each) => !onlyGained || edit.record(each.id)?.shape.holds !== "nothing",
+        );
+        await markReaders(edit, readers, changeOfIntervals([cause]));
+      }
       return (): Outcome => ({ rows, digest: file.hash, files: [file] });
     }),
   );

@@ -103,7 +103,8 @@ async function runCommand(execution: Execution, interval: Interval, options: She
 
 defineKind("shell", {
   options: is.options({ command: is.text }, { ...EVERY_STEP, env: is.named(z.string("must be a string.")) }),
-  kept: ["command", "env", "dependsOn"],
+  // `env` may hold secrets.
+  kept: ["command", "dependsOn"],
   compile: ({ command, env }, context) => ({
     grain: "interval",
     output: "none",

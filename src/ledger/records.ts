@@ -16,7 +16,7 @@ export interface Cause extends Interval {
   readonly step: string;
   /** Absent for the entry's own. */
   readonly pipeline?: string | undefined;
-  readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns";
+  readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns" | "unfollowed";
   readonly added: number;
   readonly removed: number;
 }
@@ -31,8 +31,10 @@ export interface Built {
   readonly files?: readonly FileRecord[] | undefined;
   /** Where they were looked for, if that is not simply the one file's name. */
   readonly sought?: string | undefined;
-  /** Names its files' columns among the record's `layouts`. Entries of format 1 have none, which stands for the key "". */
+  /** Names its files' columns among the record's `layouts`.  */
   readonly layout?: string | undefined;
+  /** It read an external table that was not as the ledger has it, so no mark can be counted on to reopen it. */
+  readonly isProvisional?: true | undefined;
   /** An opening interval that had nothing to read. */
   readonly isVacant?: true | undefined;
 }
@@ -101,6 +103,8 @@ export interface StepRecord {
 
 export interface Shape {
   readonly holds: "intervals" | "whole" | "external" | "nothing";
+  /** Goes before its tables' names, where several pipelines must share a scratch schema. */
+  readonly prefix?: string | undefined;
   /** For a table that another tool loads: its quoted name. */
   readonly table?: string | undefined;
   readonly schema: string;

@@ -17,7 +17,12 @@ export function shapeOf(step: Step): Shape {
     keying === undefined
       ? ""
       : JSON.stringify([keying.columns.toSorted(), keying.keep, step.isHighWaterMark]).toLowerCase();
-  return { holds: isWhole(step) ? "whole" : "intervals", schema: step.pipeline.schema ?? "", key };
+  return {
+    holds: isWhole(step) ? "whole" : "intervals",
+    schema: step.pipeline.schema ?? "",
+    key,
+    prefix: step.pipeline.tablePrefix,
+  };
 }
 
 export function declaredColumnsOf(step: Step): Column[] | undefined {

@@ -132,6 +132,8 @@ export function ownState(
   const canRedo = input === undefined || changes?.gone.length === 0;
   if (entry.causes !== undefined && canRedo)
     return { state: "stale", reason: explainCauses(context.pipeline, entry.causes) };
+  if (built.isProvisional)
+    return { state: "stale", reason: "it read an external table whose latest change was not recorded yet" };
   if (built.definition === step.definition) return DONE;
   if (built.isVacant) return PENDING;
   return outdated(step);

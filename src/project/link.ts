@@ -2,7 +2,7 @@ import { DaybookError, present, refusal, withinAsync } from "../errors.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { suggest } from "../text.ts";
 import type { PipelineDraft } from "./compile.ts";
-import { compileEarlier, linkStep } from "./compile-step.ts";
+import { compileEarlier, linkStep, type StepDraft } from "./compile-step.ts";
 import { inDependencyOrder } from "./graph.ts";
 import { hasTable, type Pipeline, type Step, type StepLookUp } from "./step.ts";
 import { isTableOf, namedTables, withDirectRead } from "./table-names.ts";
@@ -52,13 +52,13 @@ export class Linker {
       steps: new Map(
         [...graph.values()].filter(({ id }) => id.pipeline === draft.name).map((step) => [step.name, step]),
       ),
-      recompile: async (step, definition, source) =>
+      recompile: async (step, definition, source): Promise<Step> =>
         this.withDirectReads(await compileEarlier(step, definition, source, lookUp, toolkit)),
     };
   }
 
   private lookUpIn(own: PipelineDraft): StepLookUp {
-    return (name, where) => {
+    return (name, where): StepDraft => {
       const dot = name.lastIndexOf(".");
       const pipeline = dot < 0 ? own : this.drafts.get(name.slice(0, dot))?.();
       const step = pipeline?.steps.get(name.slice(dot + 1));

@@ -45,6 +45,8 @@ export interface PipelineSettings {
   readonly dir: string;
   readonly delay: Duration;
   readonly schema: string | undefined;
+  /** Goes before its tables' names, where several pipelines must share a scratch schema. */
+  readonly tablePrefix?: string | undefined;
   readonly vars: Readonly<Record<string, VarValue>>;
   readonly allow: readonly Allowance[];
 }

@@ -4,6 +4,7 @@ import type { Column } from "./column.ts";
 import { INSTANT_TYPE } from "./columns.ts";
 import type { Dialect } from "./dialect.ts";
 import { INTERVAL_COLUMN, quoteName } from "./text.ts";
+import { hasExactEquality } from "./types.ts";
 
 export function nameList(columns: readonly (Column | string)[], prefix: string = ""): string {
   return columns.map((column) => prefix + quoteName(typeof column === "string" ? column : column.name)).join(", ");
@@ -65,4 +66,12 @@ export function sameKey(key: readonly string[], left: string, right: string, has
   return key
     .map((name) => `${left}.${quoteName(name)} ${hasNulls ? "is not distinct from" : "="} ${right}.${quoteName(name)}`)
     .join(" and ");
+}
+
+/**
+ * The condition that a row number is 1. DuckDB would turn a plain `= 1` into an aggregate, which is quicker, but makes
+ * -0.0 into 0.0 inside a list or a struct.
+ */
+export function isFirst(rowNumber: string, columns: readonly Column[]): string {
+  return columns.every(({ type }) => hasExactEquality(type)) ? `${rowNumber} = 1` : `abs(${rowNumber}) = 1`;
 }

@@ -13,11 +13,12 @@ export interface Alteration {
   readonly table: string;
   readonly from: readonly Column[];
   readonly to: readonly Column[] | undefined;
+  readonly keepsRows?: boolean;
 }
 
 function isOwnIndex({ dropUnnamed, columns }: Attachment, shape: Shape): boolean {
-  const own = [INTERVAL_COLUMN, ...keyColumnsOf(shape)];
-  return dropUnnamed !== undefined && columns.every((name) => own.includes(name.toLowerCase()));
+  const isWithin = (own: readonly string[]): boolean => columns.every((name) => own.includes(name.toLowerCase()));
+  return dropUnnamed !== undefined && (isWithin([INTERVAL_COLUMN]) || isWithin(keyColumnsOf(shape)));
 }
 
 /** What is on a table: Daybook's own indexes, and the users' things. */
@@ -31,14 +32,14 @@ export async function attachmentsOn(
 }
 
 /** What users put on a table must survive. This refuses an alteration that would take any of it away. */
-export function refuseLosing(attachments: readonly Attachment[], { table, from, to }: Alteration): void {
-  for (const { what, columns, survivesRetyping } of attachments) {
+export function refuseLosing(attachments: readonly Attachment[], { table, from, to, keepsRows }: Alteration): void {
+  for (const { what, columns, survivesRetyping, followsDeletes } of attachments) {
     const fateOf = ({ name, type }: Column): string[] => {
       const next = columnNamed(to ?? [], name);
       if (next === undefined) return [`lose its column "${name}"`];
       return next.type === type || survivesRetyping ? [] : [`change "${name}" to ${next.type}`];
     };
-    const [fate] =
+    const [fate = followsDeletes && !keepsRows ? "be emptied and refilled" : undefined] =
       to === undefined ? ["be dropped"] : from.filter(({ name }) => columns.includes(name)).flatMap(fateOf);
     if (fate === undefined) continue;
     throw refusal(

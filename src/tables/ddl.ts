@@ -152,7 +152,7 @@ export async function alterColumns(
   const attachments = changes.every((change) => change.startsWith("add "))
     ? []
     : (await attachmentsOn(connection, table, shape)).users;
-  refuseLosing(attachments, { table, from, to });
+  refuseLosing(attachments, { table, from, to, keepsRows: true });
   await alter(connection, table, changes, attachments);
 }
 

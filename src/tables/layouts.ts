@@ -3,13 +3,13 @@
 
 import { failure, present } from "../errors.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
-import type { StepId } from "../ledger/step-id.ts";
 import { isSource, type Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
-import { columnNamed, uniteColumns } from "../sql/columns.ts";
+import { columnNamed, sameColumns, uniteColumns } from "../sql/columns.ts";
 import { widen } from "../sql/types.ts";
 import { shortHash } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Target } from "./names.ts";
 
 export function hasLayouts(step: Step): boolean {
   return isSource(step) && step.reading?.columns === undefined;
@@ -22,17 +22,17 @@ export function layoutOf(columns: readonly Column[]): string {
 /** Records that `intervals` will have `columns`, or no rows at all, and gives the columns that the table then needs. */
 export function placeLayout(
   edit: LedgerEdit,
-  id: StepId,
+  { step, id }: Target,
   intervals: readonly Interval[],
   columns: readonly Column[] | undefined,
 ): readonly Column[] | undefined {
   const record = present(edit.record(id), "the step's record");
   const own = columns && layoutOf(columns);
-  const layouts = {
-    ...(record.layouts ?? { "": record.columns ?? [] }),
-    ...(columns && { [layoutOf(columns)]: columns }),
-  };
-  if (record.layouts !== undefined && Object.keys(layouts).length === 1) return record.columns;
+  const table = record.columns ?? [];
+  const layouts = { ...record.layouts, ...(columns && { [layoutOf(columns)]: columns }) };
+  const isUsual =
+    columns !== undefined && sameColumns(table, columns) && Object.keys(record.layouts ?? {}).join() === own;
+  if (isUsual) return table;
 
   const replaced = new Set(intervals.map(({ startMs }) => startMs));
   const uses = [
@@ -41,22 +41,20 @@ export function placeLayout(
     ),
     ...(own === undefined ? [] : intervals.map(({ startMs }) => ({ startMs, layout: own }))),
   ].sort((a, b) => a.startMs - b.startMs);
+  // An interval with no layout, from format 1 or from declared columns, may need any that the table has.
   const inUse = [...new Set(uses.map(({ layout }) => layout))].map(
-    (layout) => [layout, layouts[layout] ?? []] as const,
+    (layout) => [layout, layouts[layout] ?? table] as const,
   );
   if (inUse.length === 0) return record.columns;
-  const next = Object.fromEntries(inUse);
+  const next = Object.fromEntries(inUse.filter(([layout]) => layout !== ""));
   if (JSON.stringify(next) !== JSON.stringify(record.layouts)) edit.records.set(id, { ...record, layouts: next });
-  return uniteColumns(
-    inUse.map(([, list]) => list),
-    (same) => {
-      const { name, type } = columnNamed(columns ?? [], same[0]?.name ?? "") ?? (same[0] as Column);
-      const other = same.find((column) => widen([column.type, type]) === undefined) ?? same[0];
-      return failure(
-        "type_conflict",
-        `These rows cannot live beside those in the table: the column "${name}" changed from ${other?.type} to ${type}.`,
-        "Declare its type in `columns`, and run with --apply-changes.",
-      );
-    },
-  );
+  return uniteColumns([...inUse.map(([, list]) => list), step.isEarlier ? table : []], (same) => {
+    const { name, type } = columnNamed(columns ?? [], same[0]?.name ?? "") ?? (same[0] as Column);
+    const other = same.find((column) => widen([column.type, type]) === undefined) ?? same[0];
+    return failure(
+      "type_conflict",
+      `These rows cannot live beside those in the table: the column "${name}" changed from ${other?.type} to ${type}.`,
+      "Declare its type in `columns`, and run with --apply-changes.",
+    );
+  });
 }

@@ -1,7 +1,7 @@
 import type { Connection, KeyIndex } from "../engines/warehouse.ts";
 import { failure } from "../errors.ts";
 import type { Keying } from "../project/step.ts";
-import { nameList, rowList, sameKey, startingAt } from "../sql/clauses.ts";
+import { isFirst, nameList, rowList, sameKey, startingAt } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
@@ -149,7 +149,7 @@ async function settleContests(connection: Connection, merge: Merge): Promise<str
       `insert into ${tables.others} (${rowList(columns)}) select ${rowList(columns)} from (
          select *, row_number() over (partition by ${nameList([...keying.columns, INTERVAL_COLUMN])} order by _daybook_rank) as _daybook_nth
          from ${RANKED} where ${isRunnerUp}) r
-       where _daybook_nth = 1 order by ${INTERVAL_COLUMN}`,
+       where ${isFirst("_daybook_nth", columns)} order by ${INTERVAL_COLUMN}`,
     );
   }
   if (startsFrom(FROM.kept).length === 0) return undefined;

@@ -23,7 +23,8 @@ export function tablesOf(connection: Connection, id: StepId, shape: Shape): Tabl
   const step = id.name;
   const hidden = (role: string): string =>
     `${connection.ledgerSchema}.${quoteName(`${step.slice(0, 36)}_${shortHash(`${id.pipeline}/${storedName(id)}`).slice(0, 8)}_${role}`)}`;
-  const visible = (name: string): string => `${quoteName(schemaOf(connection, shape))}.${quoteName(name)}`;
+  const visible = (name: string): string =>
+    `${quoteName(schemaOf(connection, shape))}.${quoteName((shape.prefix ?? "") + name)}`;
   return {
     main: shape.table ?? (id.isRebuild ? hidden("next") : visible(step)),
     others: shape.key === "" ? undefined : hidden("others"),

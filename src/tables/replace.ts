@@ -46,7 +46,7 @@ function checkKey({ keying }: Step, columns: readonly Column[]): void {
 /** The columns that the table must have to take the rows. Absent if it has none yet, and there are no rows to give it any. */
 function columnsFor(edit: LedgerEdit, { step, id, intervals, rows }: Write): readonly Column[] | undefined {
   const table = edit.record(id)?.columns;
-  if (hasLayouts(step)) return placeLayout(edit, id, intervals, rows?.columns);
+  if (hasLayouts(step)) return placeLayout(edit, { step, id }, intervals, rows?.columns);
   if (rows === undefined) return table;
   checkKey(step, rows.columns);
   if (table === undefined || isWhole(step)) return rows.columns;

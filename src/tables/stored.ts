@@ -3,7 +3,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import type { ReadTable } from "../reads/read.ts";
-import { nameList, rowList, startingAt } from "../sql/clauses.ts";
+import { isFirst, nameList, rowList, startingAt } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { asOneInterval } from "./checksums.ts";
@@ -36,7 +36,7 @@ export function readTableOf(
     const keying = speltAs(step.keying, columns);
     return `select ${list} from (
       select *, row_number() over (partition by ${nameList(keying.columns)} order by ${preference(keying)}) as _daybook_rank
-      from (${deliveriesOf(tables, columns, where)}) d) r where _daybook_rank = 1`;
+      from (${deliveriesOf(tables, columns, where)}) d) r where ${isFirst("_daybook_rank", columns)}`;
   };
   return { dialect, grid: step.grid, columns, rows, rowsKeptAmong };
 }

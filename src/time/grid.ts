@@ -33,10 +33,12 @@ export class Grid {
   readonly zone: Zone;
   /** No interval starts at or after this. */
   readonly limitMs: number;
+  private readonly start: Moment;
   private readonly source: Iterator<number>;
   private readonly ticks: number[] = [];
 
   constructor(timetable: Timetable, start: Moment, limitMs: number = FOREVER_MS) {
+    this.start = start;
     this.timetable = timetable;
     this.zone = zoneNamed(timetable.timezone);
     this.limitMs = limitMs;
@@ -53,6 +55,11 @@ export class Grid {
       );
     }
     this.source = everyTicks(duration, this.zone, start);
+  }
+
+  /** The same intervals, for SQL and templates that go by another zone. */
+  inZone(zone: Zone): Grid {
+    return zone === this.zone ? this : Object.assign(new Grid(this.timetable, this.start, this.limitMs), { zone });
   }
 
   get hasWindows(): boolean {

@@ -22,10 +22,17 @@ export function asValueFault(error: unknown): unknown {
 }
 
 /** JSON has no NaN or infinity, so they become strings. */
-export const forJson: ScalarRewrite = (value, type) =>
-  type === "FLOAT" || type === "DOUBLE"
-    ? `case when isnan(${value}) then to_json('NaN') when isinf(${value}) then to_json(if(${value} > 0, 'Infinity', '-Infinity')) else to_json(${value}) end`
-    : undefined;
+export function forJson(column: string): ScalarRewrite {
+  return (value, type) => {
+    if (type === "FLOAT" || type === "DOUBLE")
+      return `case when isnan(${value}) then to_json('NaN') when isinf(${value}) then to_json(if(${value} > 0, 'Infinity', '-Infinity')) else to_json(${value}) end`;
+    if (type !== "JSON") return undefined;
+    // DuckDB parses JSON to put it inside other JSON, and rounds a long number as it does.
+    const long = String.raw`regexp_extract_all(replace(${value}::varchar, '.', ''), '[1-9]\d{16,}[1-9]')`;
+    const isRounded = `list_bool_or(list_transform(${long}, lambda _daybook_digits: not contains(replace(to_json(${value})::varchar, '.', ''), _daybook_digits)))`;
+    return `case when ${isRounded} then ${refuseValue(column, value, "with a number that would be rounded. Cast it to text in the SQL.")} else ${value} end`;
+  };
+}
 
 function forParquet(column: string, isOwnFile: boolean): ScalarRewrite {
   return (value, type) => {
@@ -51,6 +58,7 @@ function forParquet(column: string, isOwnFile: boolean): ScalarRewrite {
 
 /** SQL for a column as a file of this format is to have it. */
 export function encodeColumn({ name, type }: Column, { format, isOwnFile = false }: FileOptions): string {
-  const rewrite = format === "parquet" ? forParquet(name, isOwnFile) : format.startsWith("json") ? forJson : undefined;
+  const rewrite =
+    format === "parquet" ? forParquet(name, isOwnFile) : format.startsWith("json") ? forJson(name) : undefined;
   return `${(rewrite && rewriteScalars(quoteName(name), type, rewrite)) ?? quoteName(name)} as ${quoteName(name)}`;
 }

@@ -17,18 +17,25 @@ export async function attachmentsInPostgres(session: Session, table: string): Pr
     `select regexp_replace(pg_describe_object(d.classid, d.objid, 0), '^rule _RETURN on ', '') as what, a.attname as name,
        d.classid in ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_trigger'::regclass) as pins,
        (select i.indexrelid::regclass::text from pg_index i join pg_class c on c.oid = i.indexrelid
-        where d.classid = 'pg_class'::regclass and i.indexrelid = d.objid and c.relname like '%\\_idx'
+        where d.classid = 'pg_class'::regclass and i.indexrelid = d.objid and c.relname ~ '_idx[0-9]*$' and starts_with(c.relname, (select left(relname, 20) from pg_class where oid = i.indrelid))
+          and 0 = all (i.indoption) and obj_description(c.oid, 'pg_class') is null
           and not i.indisunique and i.indexprs is null and i.indpred is null) as unnamed
      from pg_depend d left join pg_attribute a on a.attrelid = d.refobjid and a.attnum = d.refobjsubid
      where d.refclassid = 'pg_class'::regclass and d.refobjid = ${id} and d.deptype <> 'i'
      union all select 'comment on ' || coalesce('"' || attname || '"', 'it'), attname, false, null
        from pg_description left join pg_attribute on attrelid = objoid and attnum = objsubid where objoid = ${id}
      union all select 'grant on "' || attname || '"', attname, false, null from pg_attribute where attrelid = ${id} and attacl is not null and not attisdropped
+     union all select 'settings of "' || attname || '"', attname, false, null from pg_attribute
+       where attrelid = ${id} and attnum > 0 and not attisdropped and (attnotnull or attstattarget >= 0 or attoptions is not null)
      union all select 'grants on it', null, false, null from pg_class where oid = ${id} and relacl is not null`,
+  );
+  const cascades = await session.rows<{ what: string }>(
+    `select pg_describe_object('pg_constraint'::regclass, oid, 0) as what from pg_constraint where confrelid = ${id} and confdeltype in ('c', 'n', 'd')`,
   );
   return [...groupBy(found, ({ what }) => what)].map(([what, own]) => ({
     what: `the ${what}`,
     columns: own.flatMap(({ name }) => name ?? []),
+    followsDeletes: cascades.some((each) => each.what === what),
     survivesRetyping: !own.some(({ pins }) => pins),
     dropUnnamed: own[0]?.unnamed ? `drop index ${own[0].unnamed}` : undefined,
   }));

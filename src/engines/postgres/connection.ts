@@ -39,7 +39,9 @@ function forCopy({ name, type }: Column): string {
   if (type === INSTANT_TYPE)
     return `if(isfinite(${value}), make_timestamp(epoch_us(${value}))::varchar || 'Z', ${value}::varchar)`;
   if (type === "BLOB") return `'\\x' || hex(${value})`;
-  return storedInPostgres(type) === "JSON" ? `to_json(${rewriteScalars(value, type, forJson) ?? value})` : value;
+  return type !== "JSON" && storedInPostgres(type) === "JSON"
+    ? `to_json(${rewriteScalars(value, type, forJson(name)) ?? value})`
+    : value;
 }
 
 /** A session, for the length of one use. Its files go when the use ends. */

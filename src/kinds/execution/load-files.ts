@@ -58,6 +58,8 @@ async function store(
   });
   if (cells.some((cell) => loadedBy(cell)?.rows === 0 && loadedBy(cell)?.rejected !== 0))
     execution.note(`"${step.name}" rejected every row of an interval. The table ${step.name}_rejects has the reasons.`);
+  for (const name of new Set(staged?.truncated))
+    execution.note(`"${step.name}" drops the nanoseconds of "${name}", as a warehouse keeps microseconds.`);
   if (undeclared.length > 0)
     execution.note(`"${step.name}" leaves out what its \`columns\` do not declare: ${listSome(undeclared, 20)}.`);
 }

@@ -1,4 +1,5 @@
 import type { Cell } from "../../plan/planner.ts";
+import { readUnrecorded } from "../../tables/external.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
 import { TableStore } from "../../tables/store.ts";
@@ -18,9 +19,11 @@ export function runSql(execution: Execution, cells: readonly Cell[]): Promise<vo
         execution,
         intervals,
       );
+      const isProvisional = await readUnrecorded(connection, execution.pipeline, edit.ledger, step);
       const { checksums } = await new TableStore(connection, edit).replace({ step, id, intervals, rows });
       return ({ interval }): Outcome => ({
         rows: 0,
+        isProvisional,
         ...checksums.get(interval.startMs),
         isVacant: rows === undefined || undefined,
       });

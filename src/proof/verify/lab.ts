@@ -12,7 +12,7 @@ import { skip } from "../../run/skip.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { stretchesOf } from "../../run/stretches.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
-import { listSome } from "../../text.ts";
+import { listSome, shortHash } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
 import { type Move, only } from "./scenarios.ts";
@@ -28,10 +28,12 @@ export interface Trial {
 function tablesOnly(pipeline: Pipeline, inOneSchema: boolean): [Pipeline, ...Pipeline[]] {
   const needed = withAncestors(pipeline, pipeline.steps.values());
   const kept = [...pipeline.graph.values()].filter((step) => needed.has(step) && hasTable(step));
+  const prefixOf = ({ id }: Step): string | undefined =>
+    id.pipeline === pipeline.name ? undefined : `_${shortHash(id.pipeline).slice(0, 5)}_`;
   const pruned = kept.map(
     (step): Step => ({
       ...step,
-      pipeline: inOneSchema ? { ...step.pipeline, schema: undefined } : step.pipeline,
+      pipeline: inOneSchema ? { ...step.pipeline, schema: undefined, tablePrefix: prefixOf(step) } : step.pipeline,
       reads: step.reads.filter((read) => kept.some(({ id }) => id === read.from)),
     }),
   );

@@ -14,7 +14,7 @@ export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, po
     const lack = lackOfConsent(snapshot, run.settings, step);
     if (lack !== undefined) throw lack;
   }
-  await preflight(snapshot, selection, asked);
+  await preflight(snapshot, selection, asked, settings.rebuild);
   for (const step of settings.onEvent === undefined ? [] : asked)
     journal.expected += selection.cellsOf(snapshot.planner(), step).filter((cell) => !cell.isHidden).length;
   return run;

@@ -50,10 +50,10 @@ function refuseSharedExports(selection: Selection, planner: Planner, step: Step)
 }
 
 /** A rebuild that would cost something that a user put on the table is refused before its work. */
-async function refuseHarmfulRebuild(snapshot: LiveSnapshot, step: Step): Promise<void> {
+async function refuseHarmfulRebuild(snapshot: LiveSnapshot, step: Step, asked: readonly string[]): Promise<void> {
   const { ledger, pipeline, deployment } = snapshot;
   const record = ledger.records.get(step.id);
-  if (record === undefined || !snapshot.rebuilds.has(step.id)) return;
+  if (record === undefined || !(snapshot.rebuilds.has(step.id) || asked.includes(step.name))) return;
   await deployment.warehouse.use({ write: false }, async (connection) =>
     refuseRebuildLosing(connection, step, record, await columnsOfRebuild(connection, pipeline, ledger, step)),
   );
@@ -88,7 +88,12 @@ async function compareZones(
 }
 
 /** Refuses a wrong call or a wrong pipeline while nothing has been written. */
-export async function preflight(snapshot: LiveSnapshot, selection: Selection, steps: readonly Step[]): Promise<void> {
+export async function preflight(
+  snapshot: LiveSnapshot,
+  selection: Selection,
+  steps: readonly Step[],
+  rebuild: readonly string[] = [],
+): Promise<void> {
   for (const step of steps) await snapshot.listSelected(selection, step);
   const planner = snapshot.planner();
   for (const step of steps) {
@@ -96,7 +101,7 @@ export async function preflight(snapshot: LiveSnapshot, selection: Selection, st
       await demandColumns(snapshot, step, step.reading);
     refuseSharedExports(selection, planner, step);
     demandEnvironment(snapshot, selection, planner, step);
-    await refuseHarmfulRebuild(snapshot, step);
+    await refuseHarmfulRebuild(snapshot, step, rebuild);
   }
   await compareZones(snapshot, selection, planner, steps);
 }

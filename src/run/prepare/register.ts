@@ -1,9 +1,12 @@
 import type { Connection } from "../../engines/warehouse.ts";
+import { rebuiltCause } from "../../ledger/causes.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { declaredColumnsOf, offGrid, shapeOf } from "../../plan/edits.ts";
 import { isWhole, type Step } from "../../project/step.ts";
+import { markEach } from "../../reads/marks.ts";
+import { sameRead } from "../../reads/registry.ts";
 import type { Column } from "../../sql/column.ts";
 import { sameColumns } from "../../sql/columns.ts";
 import { editLedger } from "../../tables/deployment.ts";
@@ -36,6 +39,21 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     basis,
     subscriptions: { ...Object.fromEntries(kept), [step.definition]: own },
   };
+}
+
+/** The same SQL gains a read when a table that it names turns out to be a step's. Changes there went unheard until now. */
+function markUnfollowed(edit: LedgerEdit, id: StepId, step: Step): void {
+  const known = edit.record(id)?.subscriptions[step.definition]?.reads;
+  const gained = step.reads.find((read) => !read.isIndirect && known?.every((other) => !sameRead(read, other)));
+  if (gained === undefined || step.isHighWaterMark) return;
+  const entries = [...edit.ledger.entriesOf(id).values()].filter(
+    ({ state, built }) => state === "done" && built?.definition === step.definition,
+  );
+  edit.mark(
+    markEach({ id, entries, canOpen: true }, () => [
+      { ...rebuiltCause(gained.step), pipeline: gained.pipeline, kind: "unfollowed" },
+    ]),
+  );
 }
 
 function hasColumns(record: StepRecord | undefined, columns: readonly Column[]): boolean {
@@ -73,6 +91,7 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
       if (hasDeadRebuild()) await discardRebuild(connection, edit, step);
       if (startsAfresh()) await tables.drop(id);
       for (const { startMs } of leftovers()) edit.remove(id, startMs);
+      markUnfollowed(edit, id, step);
       edit.records.set(id, subscribed(snapshot, step, id, edit.record(id)));
       if (columns !== undefined) await tables.reshape({ step, id }, columns);
     },

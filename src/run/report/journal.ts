@@ -30,6 +30,7 @@ export class Journal {
   }
 
   note(message: string): void {
+    if (this.notes.includes(message)) return;
     this.notes.push(message);
     this.onEvent?.({ type: "note", message });
   }

@@ -15,6 +15,7 @@ import { type Catalog, refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { externalInput } from "../../tables/external.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
+import { zoneNamed } from "../../time/zone.ts";
 import { basisOf, type Inspection, inspect } from "./inspect.ts";
 
 export interface SnapshotOptions {
@@ -205,12 +206,16 @@ export class LiveSnapshot implements Snapshot {
   }
 
   private async compileEarlier(step: Step): Promise<void> {
-    for (const [definition, { source }] of Object.entries(this.ledger.records.get(step.id)?.subscriptions ?? {})) {
+    for (const [definition, { source, zone }] of Object.entries(
+      this.ledger.records.get(step.id)?.subscriptions ?? {},
+    )) {
       if (definition === step.definition || source?.kind !== step.kind || this.earlier.get(step.id)?.has(definition))
         continue;
       // A table that came from SQL cannot be redone by it once it has a `path`, nor the other way round.
       if ("sql" in source.options !== (step.sql !== undefined)) continue;
-      const earlier = await this.pipeline.recompile(step, definition, source).catch((error: Error) => error);
+      const earlier = await this.pipeline
+        .recompile({ ...step, grid: step.grid.inZone(zoneNamed(zone)) }, definition, source)
+        .catch((error: Error) => error);
       cached(this.earlier, step.id, () => new Map()).set(definition, earlier);
     }
   }

@@ -185,3 +185,15 @@ export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone =
     original: "_daybook_original",
   };
 }
+
+/** The columns in which a timestamp has nanoseconds, which a warehouse's timestamps cannot hold. */
+export async function columnsWithNanoseconds(duck: Duck, groups: readonly ParquetGroup[]): Promise<string[]> {
+  const found: string[] = [];
+  for (const { columns, from } of groups) {
+    for (const { name } of columns.filter(({ type }) => /^TIMESTAMP\w*_NS$/.test(type))) {
+      const rows = await duck.rows(`select 1 from ${from} where epoch_ns(${quoteName(name)}) % 1000 <> 0 limit 1`);
+      if (rows.length > 0) found.push(name);
+    }
+  }
+  return found;
+}

@@ -22,6 +22,7 @@ export class RawLoader {
   readonly undeclared: Set<string> = new Set();
   private readonly semicolonFiles: number[] = [];
   private readonly columns: readonly DeclaredColumn[];
+  parquetGroups: readonly ParquetGroup[] = [];
   private readonly duck: Duck;
   private readonly reading: FileReading;
   private readonly signal: AbortSignal | undefined;
@@ -55,7 +56,8 @@ export class RawLoader {
       if (await this.loadQuickly(group, layout)) for (const file of group) loaded.add(file);
     }
     const parquet = files.filter((file) => file.kind === "parquet");
-    for (const group of await groupParquet(this.duck, parquet, this.reading, scratch)) await this.loadParquet(group);
+    this.parquetGroups = await groupParquet(this.duck, parquet, this.reading, scratch);
+    for (const group of this.parquetGroups) await this.loadParquet(group);
     const rest = files.filter((file) => file.kind !== "parquet" && !loaded.has(file));
     if (rest.length > 0) await this.loadByRow(rest, layouts);
     return { table: TABLE, semicolonFiles: this.semicolonFiles, parquetFiles: parquet.map((file) => file.number) };

@@ -4,7 +4,7 @@ import { columnsNeeded } from "../../../files/infer.ts";
 import { confirmUnchanged, prepare } from "../../../files/prepare.ts";
 import { Scratch } from "../../../files/scratch.ts";
 import type { FileReading, Step } from "../../../project/step.ts";
-import { demandTimeColumn, mixedColumns } from "../../../sql/columns.ts";
+import { columnNamed, demandTimeColumn, INSTANT_TYPE, mixedColumns } from "../../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../../sql/text.ts";
 import { shapeOfType } from "../../../sql/types.ts";
 import { plural } from "../../../text.ts";
@@ -12,7 +12,14 @@ import { type Interval, OPENING_MS } from "../../../time/interval.ts";
 import type { IntervalFiles, LoadedFiles, StagedFiles } from "../../staged-files.ts";
 import type { Duck } from "../duck.ts";
 import { AMBIGUOUS_REASON, convert, type Typed } from "./convert.ts";
-import { groupParquet, type Numbered, type ParquetGroup, parquetFault, uniteParquet } from "./parquet.ts";
+import {
+  columnsWithNanoseconds,
+  groupParquet,
+  type Numbered,
+  type ParquetGroup,
+  parquetFault,
+  uniteParquet,
+} from "./parquet.ts";
 import { RawLoader } from "./raw.ts";
 import { FILE, LINE, PROBLEM } from "./sql.ts";
 
@@ -123,6 +130,7 @@ interface Reads {
   readonly typed: Typed;
   readonly counts: readonly FileCount[];
   readonly undeclared: readonly string[];
+  readonly truncated: readonly string[];
 }
 
 /** An interval's columns must be those of its own files, whichever others share its commit. */
@@ -147,7 +155,12 @@ async function read(
     const groups = await groupParquet(duck, files, reading, scratch);
     refuseMixedLayouts(files, groups);
     const typed = uniteParquet(groups, reading);
-    return { typed, counts: await fill(duck, step, typed, files), undeclared: [] };
+    return {
+      typed,
+      counts: await fill(duck, step, typed, files),
+      undeclared: [],
+      truncated: await columnsWithNanoseconds(duck, groups),
+    };
   }
   for (let numbered = new Set<number>(); ; ) {
     const loader = new RawLoader(duck, reading, signal);
@@ -160,13 +173,20 @@ async function read(
     );
     if (doubtful.length === 0) {
       await RawLoader.drop(duck);
-      return { typed, counts, undeclared: [...loader.undeclared] };
+      return {
+        typed,
+        counts,
+        undeclared: [...loader.undeclared],
+        truncated: (await columnsWithNanoseconds(duck, loader.parquetGroups)).filter(
+          (name) => columnNamed(typed.columns, name)?.type === INSTANT_TYPE,
+        ),
+      };
     }
     numbered = new Set([...numbered, ...doubtful.map((file) => file.number)]);
   }
 }
 
-function describeStage({ typed, counts, undeclared }: Reads, files: readonly Placed[]): StagedFiles {
+function describeStage({ typed, counts, undeclared, truncated }: Reads, files: readonly Placed[]): StagedFiles {
   const byFile = new Map(counts.map((count) => [count.file, count]));
   const loaded = new Map<number, LoadedFiles>();
   for (const [startMs, group] of groupBy(files, (file) => file.interval.startMs)) {
@@ -185,6 +205,7 @@ function describeStage({ typed, counts, undeclared }: Reads, files: readonly Pla
     rejects: `select ${name} as file, ${LINE} as line, ${PROBLEM} as reason, _daybook_row as "row", ${interval} from ${TABLE} where ${PROBLEM} is not null`,
     loaded,
     undeclared,
+    truncated,
   };
 }
 
