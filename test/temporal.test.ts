@@ -4,7 +4,7 @@ import { Client, Connection } from "@temporalio/client";
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import { findProgram, newDatabase, sql, startPostgres, startTemporal, until } from "./support/processes.mjs";
 import { pipelineFile } from "./support/projects.ts";
-import { sandbox } from "./support/sandbox.ts";
+import { httpServer, sandbox } from "./support/sandbox.ts";
 import { tlsGate } from "./support/tls-gate.ts";
 
 const STEPS = `
@@ -169,5 +169,80 @@ describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () 
     expect(await sql(box.warehouse, "select count(*)::int as n from _daybook.intervals where state = 'done'")).toEqual([
       { n: 4 * 63 },
     ]);
+  });
+
+  test("a task that blocks its workers' heartbeats ends the run after a bounded number of takeovers", async () => {
+    const box = await sandbox("postgres");
+    const steps =
+      'send: task({ run: () => execSync("echo once >> sent; sleep 600", { cwd: import.meta.dirname, timeout: 60_000 }) })';
+    box.write({
+      "pipeline.ts": `import { execSync } from "node:child_process";\n${file("blocking", steps, "2024-01-01")}`,
+    });
+    await Promise.all([1, 2, 3, 4].map(() => worker(box)));
+    const { code, stderr } = await box.cli("run", "--temporal", temporal.address);
+    expect([code, stderr, box.read("sent")]).toEqual([
+      1,
+      expect.stringMatching(/3 workers in a row fell silent[\s\S]*execSync/),
+      "once\n".repeat(3),
+    ]);
+  });
+
+  test("a refusal from S3 fails the run at once, and a terminated workflow says how to go on", async () => {
+    const box = await sandbox("postgres");
+    const s3 = await httpServer(({ headers }, response) => {
+      if (!headers.authorization.includes("=worker/")) return "<ListBucketResult></ListBucketResult>";
+      response.statusCode = 403;
+      return "<Error><Code>AccessDenied</Code></Error>";
+    });
+    const env = (key) => ({ AWS_ENDPOINT_URL: s3.url, AWS_ACCESS_KEY_ID: key, AWS_SECRET_ACCESS_KEY: "test-secret" });
+    const steps =
+      'a: files({ path: "s3://in/{{ ds }}/*.csv", columns: { id: "integer" } }), b: shell({ command: "touch started; sleep 60" })';
+    box.write({ "pipeline.ts": file("denied", steps, "2024-01-01") });
+    await worker(box, { env: env("worker") });
+    const run = (step) => box.start(["run", "--step", step, "--temporal", temporal.address], { env: env("command") });
+    expect(await run("a").done).toMatchObject({ code: 1, stderr: expect.stringContaining("AccessDenied") });
+
+    const running = run("b");
+    await until(() => existsSync(box.path("started")));
+    const id = await until(() => /daybook-denied-\w+/.exec(running.seen.stdout + running.seen.stderr)?.[0]);
+    execFileSync(findProgram("temporal"), ["workflow", "terminate", "--address", temporal.address, "-w", id]);
+    expect(await running.done).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(new RegExp(`${id} was terminated[^]*same command again`)),
+    });
+  });
+
+  test("a key that expires while a run is followed ends the command", async () => {
+    const box = await sandbox("postgres");
+    box.write({ "pipeline.ts": file("expiring", 'b: shell({ command: "true" })', "2024-01-01") });
+    const env = await tlsGate(box, temporal.address, "the-key", (path) => path.endsWith("GetWorkflowExecutionHistory"));
+    expect(await box.start(["run", "--temporal"], { env }).done).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/refused.*daybook follow/s),
+    });
+  });
+
+  test("two pipelines that read each other run in the order of their steps, and follow each other's changes", async () => {
+    const box = await sandbox("postgres");
+    const from = (name) => `model({ sql: "select sum(v) + 1 as v from {{ rows_as_of('${name}') }}" })`;
+    const one = (name, steps) =>
+      `pipeline({ name: "${name}", timetable: daily(), start: "2024-01-01", end: "2024-01-02", steps: { ${steps} } })`;
+    const pipelines = [
+      one("left", `a: files({ path: "{{ ds }}.csv", columns: { v: "integer" } }), c: ${from("right.b")}`),
+      one("right", `b: ${from("left.a")}`),
+    ];
+    box.write({
+      "2024-01-01.csv": "v\n1\n",
+      "2024-01-02.csv": "v\n2\n",
+      "pipeline.ts": `import { daily, files, model, pipeline } from "daybook"; export default [${pipelines}];`,
+    });
+    await worker(box);
+    const totals = async (...args) => {
+      expect((await box.cli(...args, "--temporal", temporal.address)).code).toBe(0);
+      return (await box.cli("query", "select v from c order by 1", "--json")).json.map(({ v }) => v);
+    };
+    expect(await totals("run")).toEqual([3, 7]);
+    box.write({ "2024-01-01.csv": "v\n10\n" });
+    expect(await totals("backfill", "--from", "2024-01-01", "--to", "2024-01-01")).toEqual([12, 25]);
   });
 });

@@ -69,6 +69,7 @@ export async function sandbox(engine = "duckdb") {
         writeFileSync(join(dir, name), content);
       }
     },
+    writeParquet: (name, select) => duck(`copy (${select}) to '${join(dir, name)}'`),
     async openSource(source, options = {}) {
       const daybook = await open(source, { warehouse, ...options });
       opened.push(daybook);

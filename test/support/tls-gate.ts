@@ -4,7 +4,7 @@ import { connect, createSecureServer } from "node:http2";
 import { onTestFinished } from "vitest";
 
 /** Stands before a gRPC server as a hosted one would: it speaks TLS, and lets in only the bearer of `key`. */
-export async function tlsGate(box, address, key) {
+export async function tlsGate(box, address, key, hasExpired = () => false) {
   const request = "req -x509 -newkey rsa:2048 -nodes -days 2 -addext";
   const openssl = (text) => execFileSync("openssl", text.split(" "), { cwd: box.dir, stdio: "pipe" });
   openssl(`${request} keyUsage=keyCertSign -subj /CN=authority -keyout ca.key -out ca.pem`);
@@ -16,7 +16,7 @@ export async function tlsGate(box, address, key) {
   const server = createSecureServer({ key: box.read("gate.key"), cert: box.read("gate.pem") });
   server.on("stream", (stream, headers) => {
     stream.on("error", ignore);
-    if (headers.authorization !== `Bearer ${key}`) {
+    if (headers.authorization !== `Bearer ${key}` || hasExpired(headers[":path"])) {
       const refusal = { "content-type": "application/grpc", "grpc-status": 16, "grpc-message": "no such key" };
       return stream.respond(refusal, { endStream: true });
     }
