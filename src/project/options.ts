@@ -38,7 +38,7 @@ export interface StepOptions<Name extends string = string> {
   readonly start?: string | Date;
   /** Change it to make history `outdated` after an edit that Daybook cannot see, such as to a function. */
   readonly version?: string | number;
-  /** "forward-only" leaves history be after an edit. It is the default for `task` and `shell`. */
+  /** With "forward-only", history keeps its own definition after an edit, even with --apply-changes. It is the default for `task` and `shell`. */
   readonly onChange?: "rebuild" | "forward-only";
   /** Warnings of `daybook check` that do not apply to this step. */
   readonly silence?: readonly WarningRule[];
