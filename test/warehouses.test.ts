@@ -196,6 +196,21 @@ describe.skipIf(!inject("postgres"))("PostgreSQL's limits", () => {
     ]);
   });
 
+  test.each([
+    ["default", "f"],
+    ["nothing", "n"],
+  ])("a rebuild leaves a table whose replica identity was %s with %s", async (identity, expected) => {
+    const box = await sandbox("postgres");
+    box.write(days("v", { 1: ["1"] }));
+    const daybook = await box.open({ a: daySource({ v: "integer" }) }, ONE_DAY);
+    await daybook.run();
+    await box.byHand(`alter table a replica identity ${identity}`);
+    expect((await daybook.run({ rebuild: ["a"] })).ok).toBe(true);
+    expect(await values(daybook, "select relreplident::text from pg_class where oid = 'a'::regclass")).toEqual([
+      [expected],
+    ]);
+  });
+
   test("a key of 4 kB loads and is replaced, in a database that publishes every table", async () => {
     const box = await sandbox("postgres");
     await box.byHand("create publication everything for all tables");

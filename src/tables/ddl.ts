@@ -177,5 +177,6 @@ export async function refit(connection: Connection, old: TableDesign, next: Tabl
   const changes = [...columnChanges(connection, from, to, false), ...reordering(connection, from, to, users)];
   for (const { dropUnnamed = "" } of own) await connection.run(dropUnnamed);
   await alter(connection, table, changes, users);
-  await connection.run([`delete from ${table}`, ...indexesOf(connection, next)].join("; "));
+  const ready = connection.dialect.readyForChanges(table);
+  await connection.run([...ready, `delete from ${table}`, ...indexesOf(connection, next)].join("; "));
 }

@@ -64,8 +64,13 @@ export const POSTGRES: Dialect = {
       ...columns.filter(isLong).map(({ name }) => `create index on ${table} using hash (${quoteName(name)})`),
     ];
   },
-  // A publication FOR ALL TABLES forbids both on a table with no replica identity. Only its owner can give it one.
+  // A publication FOR ALL TABLES forbids both on a table with no replica identity. Only its owner can give it one,
+  // and one that a user has chosen stays.
   readyForChanges: (table) => [
-    `do $$ begin alter table ${table} replica identity full; exception when insufficient_privilege then null; end $$`,
+    `do $ready$ begin
+      if exists (select from pg_class t where oid = ${quoteText(table)}::regclass and relreplident = 'd'
+        and not exists (select from pg_index where indrelid = t.oid and indisprimary))
+      then alter table ${table} replica identity full; end if;
+    exception when insufficient_privilege then null; end $ready$`,
   ],
 };
