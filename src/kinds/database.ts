@@ -41,12 +41,13 @@ defineKind("database", {
       sqlFile: options.file,
     };
   },
-  fetch({ step, signal }, interval, path, options): Promise<void> {
+  fetch({ step, signal, note }, interval, path, options): Promise<void> {
     const context = templateContext(step, interval);
     const url = asUrl(new Template(options.url).render(context));
     if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
     const select = asSql(sqlOf(step).template.render(context));
-    return savePostgresQuery({ url, select, zone: step.grid.zone.name }, path, signal);
+    const warn = (message: string): void => note(`"${step.name}": ${message}`);
+    return savePostgresQuery({ url, select, zone: step.grid.zone.name, untilMs: interval.endMs, warn }, path, signal);
   },
   perform: loadFiles,
 });

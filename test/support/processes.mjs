@@ -1,7 +1,7 @@
 // Starts real servers on loopback, for the tests and the benchmark.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chmodSync, chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
@@ -14,7 +14,7 @@ export function findProgram(name) {
   const debian = existsSync(DEBIAN_POSTGRES)
     ? readdirSync(DEBIAN_POSTGRES).map((version) => join(DEBIAN_POSTGRES, version, "bin"))
     : [];
-  return [...process.env.PATH.split(delimiter), ...debian].map((dir) => join(dir, name)).find(existsSync);
+  return [...process.env.PATH.split(delimiter), ...debian, "/usr/sbin"].map((dir) => join(dir, name)).find(existsSync);
 }
 
 async function freePort() {
@@ -65,17 +65,23 @@ export async function sql(url, text) {
     .finally(() => client.end());
 }
 
-export async function startPostgres({ durable = false } = {}) {
+/** Neither PostgreSQL nor PgBouncer will run as root. */
+const UNPRIVILEGED = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
+
+/** `prepare` may change the new cluster's folder before the server starts. */
+export async function startPostgres({ durable = false, prepare = () => {} } = {}) {
   const command = findProgram("initdb").replace(/initdb$/, "postgres");
   const dir = mkdtempSync(join(tmpdir(), "daybook-pg-"));
-  // PostgreSQL will not run as root.
-  const options = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
+  const options = UNPRIVILEGED;
   if (options.uid) chownSync(dir, options.uid, options.gid);
   execFileSync(
     join(dirname(command), "initdb"),
     ["-D", dir, "-U", "admin", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"],
     { ...options, cwd: dir, stdio: "pipe" },
   );
+  await prepare(dir);
+  for (const name of options.uid ? readdirSync(dir, { recursive: true }) : [])
+    chownSync(join(dir, name), options.uid, options.gid);
   const port = await freePort();
   const url = `postgres://admin:s3cret-pw@127.0.0.1:${port}`;
   const settings = [
@@ -94,6 +100,31 @@ export async function startPostgres({ durable = false } = {}) {
       options,
       stopWith: "SIGQUIT",
       isUp: () => sql(`${url}/postgres`, "select 1"),
+    })),
+  };
+}
+
+/** PgBouncer before the server at `url`. It hands its backends out in turn, so that none stays with one client by luck. */
+export async function startPooler(url, mode) {
+  const dir = mkdtempSync(join(tmpdir(), "daybook-pool-"));
+  const port = await freePort();
+  const own = `listen_addr = 127.0.0.1\nlisten_port = ${port}\nunix_socket_dir =\nauth_type = trust\nauth_file = users\nserver_round_robin = 1`;
+  writeFileSync(
+    join(dir, "pool.ini"),
+    `[databases]\n* = host=127.0.0.1 port=${new URL(url).port}\n[pgbouncer]\n${own}\npool_mode = ${mode}\n`,
+  );
+  writeFileSync(join(dir, "users"), '"admin" ""\n');
+  chmodSync(dir, 0o755);
+  const pooled = url.replace(/:\d+\//, `:${port}/`);
+  const command = findProgram("pgbouncer");
+  return {
+    url: pooled,
+    ...(await service({
+      dir,
+      command,
+      args: ["pool.ini"],
+      options: UNPRIVILEGED,
+      isUp: () => sql(pooled, "select 1"),
     })),
   };
 }

@@ -4,6 +4,7 @@ import { SHARED } from "./shared.ts";
 
 const NEEDS = {
   initdb: "PostgreSQL: the warehouse suites on it, database() and Temporal",
+  pgbouncer: "PostgreSQL behind a pooler",
   temporal: "Temporal",
   weed: "S3",
   chromium: "the page in a browser",

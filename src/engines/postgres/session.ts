@@ -1,10 +1,10 @@
-import pg from "pg";
+import type pg from "pg";
 import { codeOf, messageOf } from "../../errors.ts";
 import { keepSecret, redact } from "../../secrets.ts";
 import type { Row } from "../../sql/results.ts";
 import { quoteText } from "../../sql/text.ts";
+import { dial } from "./dial.ts";
 
-const CONNECT_TIMEOUT_MS = 10_000;
 const NUMBER_TYPES = new Set([20, 21, 23, 26, 700, 701, 1700]);
 const BOOLEAN_TYPE = 16;
 
@@ -15,8 +15,13 @@ const OWN_TYPES = {
 };
 
 /** Whatever the server's defaults, values are written exactly, and a backslash in a string is only a backslash. */
-const SETTINGS =
-  "set standard_conforming_strings = on; set datestyle = 'ISO, YMD'; set intervalstyle = 'postgres'; set extra_float_digits = 3; set bytea_output = 'escape'";
+const SETTINGS = [
+  "standard_conforming_strings = on",
+  "datestyle = 'ISO, YMD'",
+  "intervalstyle = 'postgres'",
+  "extra_float_digits = 3",
+  "bytea_output = 'escape'",
+];
 
 /** A URL with no password, fit to show. */
 export function labelOf(url: string): string {
@@ -42,36 +47,38 @@ export function isConnectionFault(error: unknown): boolean {
 export class Session {
   readonly client: pg.Client;
   isBroken = false;
-  /** The server's process for this session. */
+  /** The server's process for this session, while one is known to be its own. */
   pid = 0;
   private readonly url: string;
   private zone: string | undefined;
 
-  private constructor(url: string) {
+  private constructor(url: string, client: pg.Client) {
     this.url = url;
-    this.client = new pg.Client({
-      connectionString: url,
-      application_name: "daybook",
-      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-      keepAlive: true,
-      types: OWN_TYPES as pg.CustomTypesConfig,
-    });
+    this.client = client;
     this.client.on("error", () => {
       this.isBroken = true;
     });
   }
 
+  /** It sets nothing yet, since behind a pooler a setting would stay with whichever backend got it. */
   static async connect(url: string): Promise<Session> {
     const label = labelOf(url);
     try {
-      const session = new Session(url);
-      await session.client.connect();
-      await session.run(SETTINGS);
-      session.pid = (await session.rows<{ pid: number }>("select pg_backend_pid() as pid"))[0]?.pid ?? 0;
-      return session;
+      return new Session(url, await dial(url, { types: OWN_TYPES as pg.CustomTypesConfig }));
     } catch (error) {
       throw new Error(`Cannot connect to ${label}: ${redact(messageOf(error)) || codeOf(error)}.`);
     }
+  }
+
+  /** Makes the settings that exact values need, for the whole session or for the transaction that is open. */
+  async settle(scope: "session" | "local"): Promise<void> {
+    await this.run(SETTINGS.map((setting) => `set ${scope} ${setting}`).join("; "));
+    this.pid = await this.backend();
+  }
+
+  /** The server's process that answers now. */
+  async backend(): Promise<number> {
+    return (await this.rows<{ pid: number }>("select pg_backend_pid() as pid"))[0]?.pid ?? 0;
   }
 
   /** Gives the number of rows that the last statement changed. */
@@ -121,6 +128,7 @@ export class Session {
 
   private async terminate(): Promise<void> {
     this.client.connection.stream.destroy();
+    if (this.pid === 0) return;
     const other = await Session.connect(this.url);
     await other.run(`select pg_terminate_backend(${this.pid})`).finally(() => other.close());
   }

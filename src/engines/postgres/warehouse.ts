@@ -8,6 +8,7 @@ import { quoteName, quoteText } from "../../sql/text.ts";
 import { Duck } from "../duckdb/duck.ts";
 import type { Access, Connection, ScratchWarehouse, Warehouse } from "../warehouse.ts";
 import { PostgresConnection, type Schemas } from "./connection.ts";
+import { isPooledByTransaction } from "./pooler.ts";
 import { isConnectionFault, labelOf, Session } from "./session.ts";
 import { endingStalledWriters, STALL_SECONDS } from "./stalls.ts";
 
@@ -130,6 +131,14 @@ class PostgresWarehouse implements Warehouse {
     });
     this.session = session;
     try {
+      if (await isPooledByTransaction(session, this.url)) {
+        throw unusable(
+          this.label,
+          "is behind a pooler, such as PgBouncer, that shares backends between transactions, and a warehouse needs a session of its own for its locks",
+          "Connect to the server directly, or through a pool in session mode.",
+        );
+      }
+      await session.settle("session");
       const [server] = await session.rows<{ version: number; schema: string | null }>(
         `select current_setting('server_version_num')::int as version, current_schema() as schema, pg_advisory_lock_shared(${LOCKS}, ${this.owner})`,
       );

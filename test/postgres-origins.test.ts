@@ -1,0 +1,169 @@
+// Reaching a PostgreSQL database as psql does, and the ways in which one can hide rows.
+import { execFileSync } from "node:child_process";
+import { appendFileSync, chmodSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { database, model } from "daybook";
+import { afterAll, afterEach, beforeAll, describe, expect, inject, onTestFinished, test, vi } from "vitest";
+import { selfSigned } from "./support/certificate.ts";
+import { findProgram, newDatabase, sql, startPooler, startPostgres, until } from "./support/processes.mjs";
+import { sandbox, values } from "./support/sandbox.ts";
+
+const ONE_DAY = { end: "2024-01-01" };
+afterEach(() => vi.unstubAllEnvs());
+
+/** Loads a SELECT from `url` as one day. */
+async function read(url, select, options = {}) {
+  const daybook = await (await sandbox()).open({ t: database({ url, sql: select, ...options }) }, ONE_DAY);
+  const { work, notes } = await daybook.run();
+  return { notes, got: work[0].error ?? (await values(daybook, "select * exclude (_interval_start) from t")).flat() };
+}
+
+describe.skipIf(!inject("postgres"))("a server with a self-signed certificate for another name", () => {
+  let server = null;
+  let certPath = "";
+  beforeAll(async () => {
+    server = await startPostgres({
+      prepare(dir) {
+        ({ certPath } = selfSigned(dir, "DNS:db.test"));
+        chmodSync(join(dir, "server.key"), 0o600);
+        appendFileSync(join(dir, "postgresql.conf"), "ssl = on\n");
+        const rules = [
+          "host all scram 127.0.0.1/32 scram-sha-256",
+          "hostssl all secure 127.0.0.1/32 trust",
+          "hostnossl all plain 127.0.0.1/32 trust",
+          "host all admin 127.0.0.1/32 trust",
+        ];
+        writeFileSync(join(dir, "pg_hba.conf"), rules.join("\n"));
+      },
+    });
+    await sql(
+      `${server.url}/postgres`,
+      "create role scram login password 's3cret-pw'; create role secure login; create role plain login",
+    );
+  });
+  afterAll(() => server.stop());
+
+  test.each([
+    ["admin", ""],
+    ["admin", "sslmode=disable"],
+    ["admin", "sslmode=allow"],
+    ["admin", "sslmode=prefer"],
+    ["admin", "sslmode=require"],
+    ["admin", "sslmode=verify-ca&sslrootcert=ROOT"],
+    ["admin", "sslmode=verify-full&sslrootcert=ROOT"],
+    ["admin", "sslmode=verify-full"],
+    ["admin", "", "disable"],
+    ["admin", "sslmode=require", "disable"],
+    ["secure", "sslmode=allow"],
+    ["secure", "sslmode=disable"],
+    ["plain", ""],
+    ["plain", "sslmode=require"],
+    ["admin", "channel_binding=require"],
+    ["scram", "channel_binding=require"],
+    ["scram", "channel_binding=require&sslmode=disable"],
+  ])("%s with ?%s gets in, or not, and by TLS, or not, as psql does", async (role, query, mode = undefined) => {
+    vi.stubEnv("PGSSLMODE", mode);
+    const url = `${server.url.replace("admin", role)}/postgres?${query.replace("ROOT", certPath)}`;
+    const select = "select ssl from pg_stat_ssl where pid = pg_backend_pid()";
+    let expected = expect.stringMatching(/^Cannot connect/);
+    try {
+      expected = [
+        String(execFileSync(findProgram("psql"), ["-XqAtw", url, "-c", select], { stdio: "pipe" })).trim() === "t",
+      ];
+    } catch {
+      // psql was turned away.
+    }
+    expect((await read(url, select)).got).toEqual(expected);
+  });
+});
+
+describe.skipIf(!inject("postgres"))("an origin", () => {
+  test("with several hosts is refused by name", async () => {
+    const url = inject("postgres").replace(/@(.*)/, "@$1,$1/postgres");
+    expect((await read(url, "select 1 as n")).got).toMatch(/only one host is taken/);
+  });
+
+  test("whose row security filters the role gets a warning that names the table", async () => {
+    const url = await newDatabase(inject("postgres"));
+    const role = `reader_${url.split("_").at(-1)}`;
+    await sql(
+      url,
+      `create role ${role} login; create table orders as select 1 as id; grant select on orders to ${role}; alter table orders enable row level security`,
+    );
+    expect(await read(url.replace("admin", role), "select * from orders")).toEqual({
+      got: [],
+      notes: [expect.stringMatching(/row security.*"orders"/)],
+    });
+    expect(await read(url, "select * from orders")).toEqual({ got: [1], notes: [] });
+  });
+
+  test("that is a standby gets a warning until it has replayed something from after the interval", async () => {
+    const url = await newDatabase(inject("postgres"));
+    const standby = await startPostgres({
+      prepare(dir) {
+        for (const name of readdirSync(dir)) rmSync(join(dir, name), { recursive: true });
+        execFileSync(findProgram("pg_basebackup"), ["-d", url, "-D", dir, "-R", "-c", "fast", "--no-sync"]);
+      },
+    });
+    onTestFinished(standby.stop);
+    const copy = `${standby.url}/${url.split("/").at(-1)}`;
+    await sql(url, "create table orders as select 1 as id");
+    await until(() => sql(copy, "select * from orders"));
+    expect(await read(copy, "select * from orders")).toEqual({ got: [1], notes: [] });
+    const later = await (await sandbox()).open(
+      { t: database({ url: copy, sql: "select * from orders" }) },
+      { start: "2124-01-01", now: "2124-01-02" },
+    );
+    expect((await later.run()).notes).toEqual([expect.stringMatching(/standby.*may lag.*before 2124-01-02/)]);
+  });
+});
+
+describe.skipIf(!inject("postgres") || !findProgram("pgbouncer"))("behind PgBouncer", () => {
+  async function pool(mode) {
+    const direct = await newDatabase(inject("postgres"));
+    await sql(direct, `alter database ${direct.split("/").at(-1)} set extra_float_digits = 0`);
+    const { url, stop } = await startPooler(direct, mode);
+    onTestFinished(stop);
+    const onEach = async (select) =>
+      (await Promise.all([1, 2, 3, 4].map(() => sql(url, `${select} from pg_sleep(0.3)`)))).flat();
+    return { url, direct, onEach };
+  }
+
+  test("an origin's settings reach its read, and no other client", async () => {
+    const { url, onEach } = await pool("transaction");
+    await onEach("select");
+    expect((await read(url, "select 0.1::float8 + 0.2::float8 as v")).got).toEqual([0.30000000000000004]);
+    expect(await onEach("select current_setting('bytea_output') as v")).toEqual(Array(4).fill({ v: "hex" }));
+  });
+
+  test("a timeout ends the origin's own query, and no other backend", async () => {
+    const { url, direct, onEach } = await pool("transaction");
+    const before = (await onEach("select pg_backend_pid() as pid")).map(({ pid }) => pid);
+    expect((await read(url, "select 1 as n from pg_sleep(600)", { timeout: "PT2S" })).got).toMatch(/timeout/);
+    const backends = () => sql(direct, `select wait_event from pg_stat_activity where pid in (${before})`);
+    await until(async () => (await backends()).every(({ wait_event }) => wait_event !== "PgSleep"));
+    expect(await backends()).toHaveLength(new Set(before).size - 1);
+  });
+
+  test.each([
+    ["transaction", 1],
+    ["transaction", 4],
+    ["session", 1],
+  ])("a warehouse in %s mode, with %i backends open, is refused unless it has a session", async (mode, backends) => {
+    const { url, direct, onEach } = await pool(mode);
+    if (backends > 1) await onEach("select");
+    const steps = { t: model({ sql: "select '{{ ds }}' as day" }) };
+    const daybook = await (await sandbox()).openSource(
+      { name: "p", timetable: "@daily", start: "2024-01-01", ...ONE_DAY, steps },
+      { warehouse: url },
+    );
+    if (mode === "session") return expect((await daybook.run()).ok).toBe(true);
+    await expect(daybook.run()).rejects.toThrow(/behind a pooler, such as PgBouncer/);
+    expect(
+      await sql(
+        direct,
+        "select from pg_locks join pg_database d on d.oid = database where locktype = 'advisory' and datname = current_database()",
+      ),
+    ).toEqual([]);
+  });
+});
