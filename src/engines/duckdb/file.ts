@@ -1,5 +1,16 @@
-import { constants, existsSync, linkSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import {
+  constants,
+  existsSync,
+  linkSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { copyFile } from "node:fs/promises";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Turns } from "../../collections.ts";
 import { codeOf, FatalError, messageOf } from "../../errors.ts";
@@ -19,6 +30,11 @@ const QUIET_MS = 3000;
 const POLL_MS = 20;
 /** The least that a turn lasts, so that two busy commands do not spend their time handing over. */
 const TURN_MS = 300;
+
+/** Where DuckDB keeps a database's log. It puts `.wal` before a `?`, even one in a folder's name. */
+export function logPathOf(path: string): string {
+  return path.replace(/\?|$/, ".wal$&");
+}
 
 function describeHolder(lockError: string): string {
   const [, program, pid] = /held in (.+?) \(PID (\d+)\)/.exec(lockError) ?? [];
@@ -142,6 +158,7 @@ export class DuckFile {
   private async take(connection: DuckConnection, access: Access, options: WarehouseOptions): Promise<void> {
     await this.release();
     connection.hasLedger = false;
+    if (access.write && this.path.includes("?")) mkdirSync(dirname(logPathOf(this.path)), { recursive: true });
     if (!existsSync(this.path)) {
       if (!access.write) return;
       await this.create(connection);

@@ -6,7 +6,7 @@ import { isProcessAlive, scratchPath } from "../../files/scratch.ts";
 import { statFile } from "../../files/stores/local.ts";
 import { quoteText, tokenize } from "../../sql/text.ts";
 import type { ScratchWarehouse, Warehouse, WarehouseOptions } from "../warehouse.ts";
-import { DuckFile } from "./file.ts";
+import { DuckFile, logPathOf } from "./file.ts";
 
 /** By real path, since a second instance on the same file would take the lock from the first. */
 const files = new Map<string, { readonly file: DuckFile; readonly owners: Set<string> }>();
@@ -74,7 +74,7 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions): War
     label: given,
     owner,
     use: (access, action) => shared.file.use(access, options, action),
-    stamp: () => [path, `${path}.wal`].map((each) => statFile(each)?.stamp).join(),
+    stamp: () => [path, logPathOf(path)].map((each) => statFile(each)?.stamp).join(),
     liveOwners: async (_, owners) => new Set(owners.filter(isAlive)),
     scratch: async () => scratchAt(scratchPath(".duckdb"), warehouse, options),
     async close(): Promise<void> {
