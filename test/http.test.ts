@@ -1,32 +1,12 @@
-import { existsSync, readdirSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { http } from "daybook";
 import { expect, test, vi } from "vitest";
-import { brief, httpServer, sandbox, values } from "./support/sandbox.ts";
+import { against } from "./support/api.ts";
+import { brief, httpServer } from "./support/sandbox.ts";
 
 const ROWS = [1, 2, 3, 4, 5].map((id) => ({ id }));
 const slice = (offset) => ROWS.slice(offset, offset + 2);
 const number = (request, name, fallback = 0) => Number(request.url.searchParams.get(name) ?? fallback);
-
-async function against(handle, options = {}, settings = { end: "2024-01-01" }) {
-  const [box, server] = [await sandbox(), await httpServer(handle)];
-  const step = http({
-    url: `${server.url}/rows?day={{ ds }}`,
-    saveAs: "saved/{{ ds }}.json",
-    columns: { id: "integer" },
-    retryDelay: "PT0.01S",
-    ...options,
-  });
-  const daybook = await box.open({ t: step }, settings);
-  const saved = () => (existsSync(box.path("saved")) ? readdirSync(box.path("saved")) : []);
-  return {
-    box,
-    server,
-    daybook,
-    saved,
-    ids: async () => (await values(daybook, "select id from t order by 1")).flat(),
-  };
-}
 
 test.each([
   [

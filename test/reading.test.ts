@@ -1,6 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { files, source } from "daybook";
 import { describe, expect, test } from "vitest";
+import { loadFile } from "./support/one-file.ts";
 import { daySource, days, duck, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
 
 const COLUMNS = { order_id: "integer", name: "text", amount: "decimal(10,2)", day: "date", paid: "boolean" };
@@ -12,17 +13,10 @@ const ROWS = [
 const OBJECTS = ROWS.map((row) => Object.fromEntries(Object.keys(COLUMNS).map((name, at) => [name, row[at]])));
 const utf16 = (text) => Buffer.from(text, "utf16le");
 
-/** Loads one file as one day. Gives its rows, or its error. */
-async function load(content, columns = COLUMNS, { name = "f.csv", ...options } = {}) {
-  const box = await sandbox();
-  box.write({ [`2024-01-01/${name}`]: typeof content === "function" ? "" : content });
-  if (typeof content === "function")
-    await duck(`copy (${content()}) to '${box.path(`2024-01-01/${name}`)}' (format parquet)`);
-  const daybook = await box.open(
-    { t: files({ path: "{{ ds }}/*", columns: columns ?? undefined, ...options }) },
-    { end: "2024-01-01" },
-  );
-  return (await daybook.run()).work[0].error ?? values(daybook, "select * exclude (_interval_start) from t");
+/** Gives the file's rows, or its error. */
+async function load(content, columns, options) {
+  const { error, rows } = await loadFile(content, columns, options);
+  return error ?? rows;
 }
 
 test.each([
@@ -62,6 +56,17 @@ test.each([
   ["totals under the data", `${CLEAN}\n,Total: 2 rows,1234.25\nPrinted on Monday\n`, { footer: "Total" }],
   ["a row that begins like the footer", `${CLEAN}1 page\n`, { footer: "1" }],
   ["gzip", gzipSync(CLEAN), { name: "f.csv.gz" }],
+  [
+    "gzip members with zeros between",
+    Buffer.concat([gzipSync(CLEAN.slice(0, 40)), Buffer.alloc(70_000), gzipSync(CLEAN.slice(40)), Buffer.alloc(8)]),
+    { name: "f.csv.gz" },
+  ],
+  ["backslashes before quotes", CLEAN.replaceAll('""b""', '\\"b\\"'), { escape: "\\" }],
+  ["backslashes and no quotes", CLEAN.replace('"a, ""b"""', 'a\\, "b"'), { escape: "\\", quote: false }],
+  ["single quotes", CLEAN.replace('"a, ""b"""', `'a, "b"'`), { quote: "'" }],
+  ["comments", `# it's "made\n${CLEAN.replace("true\n", 'true\n# by, "hand\n')}# the end`, { comment: "#" }],
+  ["a title with a stray quote", `"Orders, 12 inch\n\n${CLEAN}`],
+  ["a header that is repeated", CLEAN.replace("true\n", `true\n\uFEFF${CLEAN.split("\n")[0]}\n`)],
   ["a JSON array", JSON.stringify(OBJECTS, null, 2), { name: "f.json" }],
   ["JSON Lines", OBJECTS.map((row) => `${JSON.stringify(row)}\r\n\n`).join(""), { name: "f.jsonl" }],
   [
@@ -97,6 +102,15 @@ test.each([
   [{ type: "date", formats: "%d/%m/%Y" }, "01/02/2024", "2024-02-01"],
   ["bigint", "9007199254740993", "9007199254740993"],
   ["integer", "3.0", 3],
+  ["bigint", "4E+3", 4000],
+  ["bigint", "1e+05", 100_000],
+  ["bigint", "-1.25E7", -12_500_000],
+  ["bigint", "9.007199254740993e15", "9007199254740993"],
+  ["integer", "1200e-2", 12],
+  ["decimal(10,4)", "12.5e-3", 0.0125],
+  ["decimal(10,2)", '"1,5E+2"', 150, { decimal: "," }],
+  [{ type: "text", nulls: [] }, "NA", "NA", { nulls: ["NA"] }],
+  [{ type: "double", nulls: ["-999"] }, "-999", null],
   ["double", '"1,234"', 1.234, { decimal: "," }],
   ["double", '"1,234"', 1234, { decimal: "." }],
   ["double", "NA", null, { nulls: ["NA"] }],
@@ -110,6 +124,9 @@ test.each([
   ["double", '"1,234"', /decimal: "\." or decimal: ","/],
   ["integer", "2.75", /does not fit the type integer/],
   ["integer", "2147483648", /does not fit/],
+  ["integer", "1.25e1", /does not fit/],
+  ["decimal(5,2)", "1e-3", /does not fit/],
+  ["bigint", "1.23457E+11", /how a spreadsheet shortens a long number/],
   ["decimal(5,2)", "1.005", /does not fit/],
   ["double", "1e999", /does not fit/],
   ["date", "2024-01-01 10:00:00", /time of day/],
@@ -147,7 +164,12 @@ test.each([
   ["a bad gzip checksum", flipped(gzipSync(CLEAN), -6), /cut or corrupt gzip/],
   ["a row past the limit", `${CLEAN}3,"${"x".repeat(17 << 20)}",1,,\n`, /line 4: The row is longer than 16 MiB/],
   ["cut JSON", JSON.stringify(OBJECTS).slice(0, -1), /cut/, { name: "f.json" }],
-  ["JSON with a repeated key", '[\n{"name": "a",\n"name": "b"}]', /line 3.*Duplicate key/, { name: "f.json" }],
+  [
+    "JSON with a repeated key",
+    JSON.stringify([OBJECTS[0]]).replace("{", '\n{"name": "a",'),
+    /line 2: column "name" has a repeated key/,
+    { name: "f.json" },
+  ],
   ["JSON nested past the limit", `[{"a":${"[".repeat(5000)}`, /nested more than 200/, { name: "f.json" }],
   ["JSON whose rows are inside", JSON.stringify({ items: OBJECTS }), /rowsPath: "items"/, { name: "f.json" }],
   ["JSON with no such rows", '{"error": "quota"}', /no array at "items"/, { name: "f.json", rowsPath: "items" }],

@@ -30,5 +30,7 @@ export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFile
       added.length + changed.length === 0,
     );
   }
-  if (now?.rows === 0) throw new WouldLoseRows(step, built, "would now load none", false);
+  // The rows of a file that has turned out to be a copy are still there, from the other.
+  const isCopied = now?.files.some(({ isCopy }) => isCopy) === true;
+  if (now?.rows === 0 && !isCopied) throw new WouldLoseRows(step, built, "would now load none", false);
 }

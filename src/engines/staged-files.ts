@@ -1,3 +1,4 @@
+import type { Remark } from "../files/remarks.ts";
 import type { FileRecord } from "../ledger/records.ts";
 import type { FoundFile } from "../plan/inputs.ts";
 import type { Column } from "../sql/column.ts";
@@ -12,10 +13,15 @@ export interface LoadedFiles {
   readonly rows: number;
   readonly rejected: number;
   readonly files: readonly FileRecord[];
+  /** For the attempt's log: the lines that were no rows. */
+  readonly log?: string | undefined;
+  /** None of its files has even a header or a schema: they are copies, or stand for an answer with no body. */
+  readonly isBare?: boolean;
 }
 
 /** A batch of files as typed rows in DuckDB. */
 export interface StagedFiles {
+  /** Empty if every interval is bare. There is then no SQL either. */
   readonly columns: readonly Column[];
   /** SQL for the good rows: `columns`, then the interval. */
   readonly rows: string;
@@ -26,6 +32,5 @@ export interface StagedFiles {
   /** By the interval's start. */
   readonly loaded: ReadonlyMap<number, LoadedFiles>;
   readonly undeclared: readonly string[];
-  /** Columns whose timestamps lost their nanoseconds. */
-  readonly truncated: readonly string[];
+  readonly remarks: readonly Remark[];
 }

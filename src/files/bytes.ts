@@ -41,26 +41,61 @@ export async function hashFile(path: string): Promise<string> {
   return digestOf(hash);
 }
 
+/** What one file may still unpack to, however its archives are nested. */
+export class GrowthLimit {
+  private bytesLeft: number;
+
+  constructor(size: number) {
+    this.bytesLeft = Math.max(LIMITS.freeGrowthBytes, size * LIMITS.growth);
+  }
+
+  spend(bytes: number): void {
+    this.bytesLeft -= bytes;
+    if (this.bytesLeft < 0)
+      throw failure(
+        "limit",
+        `It unpacks to more than ${LIMITS.growth} times its size.`,
+        "If it is real data, unpack it first.",
+      );
+  }
+}
+
+/** Where the first byte that is not zero stands, from `start` on. */
+async function pastZeros(path: string, start: number): Promise<number | undefined> {
+  let at = start;
+  for await (const chunk of createReadStream(path, { start }) as AsyncIterable<Buffer>) {
+    const found = chunk.findIndex((byte) => byte !== 0);
+    if (found >= 0) return at + found;
+    at += chunk.length;
+  }
+  return undefined;
+}
+
 /** Node checks the length and the checksum that end a gzip file, as DuckDB does not. */
-export async function gunzip(from: string, to: string, size: number, signal: AbortSignal | undefined): Promise<void> {
-  const mostBytes = Math.max(LIMITS.freeGrowthBytes, size * LIMITS.growth);
-  async function* bounded(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-    let bytes = 0;
-    for await (const chunk of chunks) {
-      bytes += chunk.length;
-      if (bytes > mostBytes)
-        throw failure(
-          "limit",
-          `It unpacks to more than ${LIMITS.growth} times its size.`,
-          "If it is real data, unpack it first.",
-        );
-      yield chunk;
+export async function gunzip(
+  from: string,
+  to: string,
+  limit: GrowthLimit,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  async function* unpacked(): AsyncGenerator<Buffer> {
+    // Node stops without a word at zeros between two members, so it is started again after them.
+    for (let start: number | undefined = 0; start !== undefined; ) {
+      const input = createReadStream(from, { start });
+      const member = createGunzip({ chunkSize: 256 * 1024 });
+      try {
+        for await (const chunk of input.on("error", (error) => member.destroy(error)).pipe(member)) {
+          limit.spend(chunk.length);
+          yield chunk;
+        }
+      } finally {
+        input.destroy();
+      }
+      start = await pastZeros(from, start + member.bytesWritten);
     }
   }
   try {
-    await pipeline(createReadStream(from), createGunzip({ chunkSize: 256 * 1024 }), bounded, createWriteStream(to), {
-      signal,
-    });
+    await pipeline(unpacked, createWriteStream(to), { signal });
   } catch (error) {
     if (codeOf(error)?.startsWith("Z_") !== true) throw error;
     throw failure(

@@ -9,12 +9,17 @@ export const LIMITS = {
   headerRows: 100,
   /** How far from its end its footer may begin. */
   footerRows: 100,
-  /** What a gzip file may grow to, as a multiple of its size, once it is past `freeGrowthBytes`. */
+  /** What a gzip file, an archive or a workbook may grow to, as a multiple of its size, once it is past `freeGrowthBytes`. */
   growth: 500,
   freeGrowthBytes: 256 * MIB,
+  members: 10_000,
+  /** A workbook's sheet and its texts, unpacked. The texts are held in memory. */
+  workbookBytes: 512 * MIB,
   responseBytes: 10 * 1024 * MIB,
   pages: 10_000,
   redirects: 10,
+  /** How often `paging.confirm` reads a listing before it gives up. */
+  readings: 5,
 } as const;
 
 export function formatBytes(bytes: number): string {

@@ -1,6 +1,6 @@
 import { groupBy, inParallel } from "../collections.ts";
 import { refusal } from "../errors.ts";
-import type { Entry } from "../ledger/records.ts";
+import type { Entry, FileRecord } from "../ledger/records.ts";
 import { compareFiles, type FoundFile, type Input } from "../plan/inputs.ts";
 import { awaitsFiles, type Step, templateContext } from "../project/step.ts";
 import { escapeGlob } from "../project/template/escape.ts";
@@ -46,19 +46,49 @@ export class PathOwners {
   }
 }
 
-async function withHash(stat: Stat, name: string, entry: Entry | undefined): Promise<FoundFile> {
-  const loaded = entry?.built?.files;
-  const { location, size, stamp } = stat;
-  const known = loaded?.find((file) => file.name === name && file.stamp === stamp);
-  if (loaded === undefined || known !== undefined) return { location, size, stamp, name, hash: known?.hash };
+export async function hashAt(location: string): Promise<string> {
   const store = await storeOf(location);
-  const hash = await Scratch.during(async (scratch) =>
-    hashFile(await store.localCopy(location, () => scratch.path(), undefined)),
-  );
-  return { location, size, stamp, name, hash };
+  return Scratch.during(async (scratch) => hashFile(await store.localCopy(location, () => scratch.path(), undefined)));
 }
 
-function markerFor(step: Step, interval: Interval, files: FilePattern): FilePattern | undefined {
+const recordsByName = new WeakMap<readonly FileRecord[], Map<string, FileRecord>>();
+
+/** A file's content is read only if its interval was loaded, and it is new there or its stamp changed. */
+export async function withHash(
+  { location, size, stamp }: Stat,
+  name: string,
+  entry: Entry | undefined,
+): Promise<FoundFile> {
+  const loaded = entry?.built?.files;
+  if (loaded === undefined) return { location, size, stamp, name };
+  if (!recordsByName.has(loaded)) recordsByName.set(loaded, new Map(loaded.map((file) => [file.name, file])));
+  const known = recordsByName.get(loaded)?.get(name);
+  return { location, size, stamp, name, hash: known?.stamp === stamp ? known.hash : await hashAt(location) };
+}
+
+/** Marks each file that has the bytes of an earlier one, or of one that is `archived` and still has its rows loaded. */
+export async function markCopies(
+  files: readonly FoundFile[],
+  archived: readonly FileRecord[] = [],
+): Promise<FoundFile[]> {
+  const seen = new Set(archived.filter(({ isCopy }) => !isCopy).map(({ hash }) => hash));
+  const bySize = groupBy(files, ({ size }) => size);
+  const marked: FoundFile[] = [];
+  for (const file of files) {
+    const isAlone = archived.length === 0 && bySize.get(file.size)?.length === 1;
+    const hash = isAlone ? undefined : (file.hash ?? (await hashAt(file.location)));
+    marked.push(hash === undefined ? file : { ...file, hash, isCopy: seen.has(hash) || undefined });
+    if (hash !== undefined) seen.add(hash);
+  }
+  return marked;
+}
+
+/** What a move leaves of a stamp: a local file's size and modified time, or the whole of an ETag. */
+export function sizeAndTime(stamp: string): string {
+  return stamp.replace(/:[^:]*$/, "");
+}
+
+export function markerFor(step: Step, interval: Interval, files: FilePattern): FilePattern | undefined {
   const { marker } = step.templates;
   if (marker === undefined || isOpening(interval)) return undefined;
   const pattern = patternOf(step.pipeline, marker, templateContext(step, interval), false);
@@ -94,7 +124,6 @@ function asLoaded(step: Step, entry: Entry | undefined, interval: Interval): Inp
 
 /** A file that was moved to another interval's pattern would otherwise have its rows in both. A move keeps its time. */
 async function noticeMoves(inputs: Map<number, Input>, entries: ReadonlyMap<number, Entry>): Promise<void> {
-  const sizeAndTime = (stamp: string): string => stamp.replace(/:[^:]*$/, "");
   const gone = [...inputs].flatMap(([startMs, input]) => {
     const built = entries.get(startMs)?.built;
     const names = built?.rows ? compareFiles(built.files ?? [], input.files).gone : [];
@@ -115,7 +144,7 @@ async function noticeMoves(inputs: Map<number, Input>, entries: ReadonlyMap<numb
   }
 }
 
-/** Looks at what is there for each interval. A file's content is read only if it was loaded and its stamp changed. */
+/** Looks at what is there for each interval. */
 export async function listInputs(
   step: Step,
   intervals: readonly Interval[],
@@ -137,17 +166,29 @@ export async function listInputs(
     owners.claim(sought, interval);
     const marker = markerFor(step, interval, pattern);
     const markerAt = marker && locationOf(marker);
-    if (markerAt !== undefined && (await (await storeOf(markerAt)).stat(markerAt)) === undefined) {
-      return void inputs.set(interval.startMs, { sought, files: [], absentMarker: marker && describePattern(marker) });
-    }
+    const lacksMarker = markerAt !== undefined && (await (await storeOf(markerAt)).stat(markerAt)) === undefined;
+    const mayBeEmpty = !isOpening(interval) && step.isOptionalAt?.(interval.startMs, step.grid.zone) === true;
+    const matches = lacksMarker && !mayBeEmpty ? [] : await (await storeOf(pattern.glob)).match(pattern.glob, listings);
+    const stats = matches.filter(({ location }) => location !== markerAt);
+    // Files that await their marker are not the same as no files.
+    const isOptional = (mayBeEmpty && stats.length === 0) || undefined;
+    if (lacksMarker)
+      return void inputs.set(interval.startMs, {
+        sought,
+        files: [],
+        isOptional,
+        absentMarker: marker && describePattern(marker),
+      });
     const files: FoundFile[] = [];
-    for (const stat of await (await storeOf(pattern.glob)).match(pattern.glob, listings)) {
-      if (stat.location === markerAt) continue;
+    for (const stat of stats) {
       const name = pattern.show(stat.location);
       owners.claim(name, interval);
       files.push(await withHash(stat, name, entries.get(interval.startMs)));
     }
-    inputs.set(interval.startMs, { sought, files });
+    // Of "a.csv" and "a (1).csv", the shorter name is the original's.
+    const own =
+      step.copies === "once" ? await markCopies(files.toSorted((a, b) => a.name.length - b.name.length)) : files;
+    inputs.set(interval.startMs, { sought, files: own, isOptional });
   });
   if (rest.length > 0) await noticeMoves(inputs, entries);
   return inputs;

@@ -1,12 +1,12 @@
 import { posix } from "node:path";
 import { present, refusal } from "../errors.ts";
-import type { FileFormat } from "../project/options.ts";
+import type { InputFormat } from "../project/options.ts";
 import { hasTable, type PipelineSettings, type Step, templateContext } from "../project/step.ts";
 import { asGlob, asPath, escapeGlob } from "../project/template/escape.ts";
 import type { TemplateContext } from "../project/template/functions.ts";
 import type { Template } from "../project/template/template.ts";
 import { redact } from "../secrets.ts";
-import { formatInstant, type Interval, isOpening } from "../time/interval.ts";
+import { ALL_TIME, formatInstant, type Interval, isOpening } from "../time/interval.ts";
 import { isRemote } from "./stores/choose.ts";
 import { literalPrefix } from "./stores/glob.ts";
 
@@ -15,23 +15,6 @@ export interface FilePattern {
   readonly glob: string;
   /** A location as the ledger and messages give it: relative to the pipeline's folder, with secrets hidden. */
   readonly show: (location: string) => string;
-}
-
-const ENDINGS: Record<string, FileFormat> = {
-  csv: "csv",
-  tsv: "tsv",
-  tab: "tsv",
-  json: "json",
-  geojson: "json",
-  jsonl: "jsonl",
-  ndjson: "jsonl",
-  parquet: "parquet",
-  pq: "parquet",
-};
-
-export function formatOfName(name: string): FileFormat | undefined {
-  const ending = /\.([a-z]+)(\.gz)?$/.exec(name.toLowerCase())?.[1] ?? "";
-  return Object.hasOwn(ENDINGS, ending) ? ENDINGS[ending] : undefined;
 }
 
 function patternAt(dir: string, glob: string, secrets: ReadonlySet<string>): FilePattern {
@@ -76,7 +59,7 @@ export function describePattern(pattern: FilePattern): string {
 }
 
 /** The format in which an origin's rows are saved. */
-export function copyFormatOf(step: Step): FileFormat {
+export function copyFormatOf(step: Step): InputFormat {
   return present(step.origin, "the step's origin").format;
 }
 
@@ -88,9 +71,26 @@ function defaultExtract(step: Step, interval: Interval): FilePattern {
   return patternAt(pipeline.dir, `.daybook/extracts/${pipeline.name}/${step.name}/${name}`, new Set());
 }
 
+/** The folder of a record that is kept beside a step's saved copies. */
+export function recordFolderOf(step: Step, name: string): FilePattern {
+  const { pipeline, templates } = step;
+  const { glob, show } =
+    templates.record === undefined
+      ? patternAt(pipeline.dir, `.daybook/extracts/${pipeline.name}/${step.name}`, new Set())
+      : patternOf(pipeline, templates.record, { ...templateContext(step, ALL_TIME), interval: undefined }, false);
+  return { glob: `${glob.replace(/\/$/, "")}/${name}`, show };
+}
+
+/** All the files of a step with `byArrival`, whichever intervals they belong to. */
+export function arrivalPatternOf(step: Step, isTrial: boolean = false): FilePattern {
+  const context = { ...templateContext(step, ALL_TIME), interval: undefined, isTrial };
+  return patternOf(step.pipeline, present(step.templates.path, "the step's path"), context, true);
+}
+
 /** Where an interval's files are: a source's input or saved copy, or an export. Absent for an opening with no history. */
 export function patternFor(step: Step, interval: Interval, isTrial: boolean = false): FilePattern | undefined {
   const { pipeline } = step;
+  if (step.byArrival) return arrivalPatternOf(step, isTrial);
   const { path, history } = step.templates;
   const context = { ...templateContext(step, interval), isTrial };
   if (!isOpening(interval)) {

@@ -4,11 +4,12 @@ import * as z from "zod/mini";
 import { refusal } from "../errors.ts";
 import { readingOf } from "../project/columns.ts";
 import type { CompileContext } from "../project/kind.ts";
+import type { InputFormat } from "../project/options.ts";
 import {
   type CheckOptions,
   type ExtractOptions,
   FILE_FORMATS,
-  type FileFormat,
+  INPUT_FORMATS,
   type SourceStepOptions,
   type SqlOptions,
   WARNING_RULES,
@@ -31,6 +32,8 @@ const columnType = is.parsed((type) => {
   }
 }, "text");
 
+const CHARACTER = z.string("must be a string.").check(z.regex(/^\S$/, "must be one character."));
+
 export const FORMAT = is.oneOf(...FILE_FORMATS);
 
 export const EVERY_STEP = {
@@ -48,14 +51,27 @@ const CHECKED = { ...EVERY_STEP, checks: is.named(is.text) };
 export const READING = {
   columns: is.named(
     z.union(
-      [columnType, is.options({ type: columnType }, { from: is.texts, formats: is.texts, optional: is.flag })],
+      [
+        columnType,
+        is.options(
+          { type: columnType },
+          { from: is.texts, formats: is.texts, optional: is.flag, nulls: is.listOf(is.text) },
+        ),
+      ],
       "must be a type, or { type, … }.",
     ),
   ),
-  format: FORMAT,
+  format: is.oneOf(...INPUT_FORMATS),
   timezone: is.zone,
   rowsPath: is.text,
   separator: z.string("must be a string.").check(z.regex(/^[^"\r\n]$/, "must be one character, and not a quote.")),
+  quote: z.union([CHARACTER, is.off], "must be one character, or false."),
+  escape: CHARACTER,
+  comment: z
+    .string("must be a string.")
+    .check(z.regex(/^\S[^\r\n]*$/, "must be on one line, and not begin with a space.")),
+  sheet: is.text,
+  member: is.text,
   header: is.flag,
   footer: is.text,
   encoding: is.parsed((label) => new TextDecoder(label), "windows-1250"),
@@ -130,7 +146,7 @@ export function sourceTraits(
 /** The traits of a step that saves a copy of each interval, in `format`, and loads that. */
 export function originTraits(
   options: ExtractOptions<string>,
-  format: FileFormat,
+  format: InputFormat,
   templates: StepTemplates,
   context: CompileContext,
 ): StepTraits {

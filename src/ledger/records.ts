@@ -9,6 +9,10 @@ export interface FileRecord {
   /** Size and times, or an ETag: while it stays the same, the content is not read again. */
   readonly stamp: string;
   readonly hash: string;
+  /** It was passed over, as another file has the same bytes. */
+  readonly isCopy?: true | undefined;
+  /** It holds no rows. */
+  readonly isEmpty?: true | undefined;
 }
 
 /** A write that made an interval stale. Its bounds are those of the upstream interval that was written. */
@@ -99,6 +103,8 @@ export interface StepRecord {
   readonly subscriptions: Readonly<Record<string, Subscription>>;
   /** Columns of its files that are not declared, and have been reported. */
   readonly undeclared?: readonly string[] | undefined;
+  /** The topics of warnings that are given only once, and have been. */
+  readonly remarked?: readonly string[] | undefined;
 }
 
 export interface Shape {
@@ -108,6 +114,8 @@ export interface Shape {
   /** For a table that another tool loads: its quoted name. */
   readonly table?: string | undefined;
   readonly schema: string;
+  /** Its files go into intervals by a record of their arrival. */
+  readonly byArrival?: true | undefined;
   /** The key and its `keep`, as text; empty if there is none. */
   readonly key: string;
 }

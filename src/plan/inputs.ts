@@ -9,6 +9,8 @@ export interface FoundFile {
   readonly stamp: string;
   /** Known when the ledger vouches for it, or when it had to be compared. */
   readonly hash?: string | undefined;
+  /** It is to be passed over, as an earlier file has the same bytes. */
+  readonly isCopy?: true | undefined;
 }
 
 /** What is there for one interval of a source. */
@@ -18,6 +20,12 @@ export interface Input {
   readonly files: readonly FoundFile[];
   /** The new name of a file that it loaded, and that is now another interval's. */
   readonly movedTo?: string | undefined;
+  /** With no file, the interval is done and has no rows. */
+  readonly isOptional?: boolean | undefined;
+  /** Files that arrived for it, and went before this warehouse could load them. */
+  readonly gone?: readonly string[];
+  /** Why it cannot be told which files are the interval's. */
+  readonly fault?: string | undefined;
   /** A marker that does not exist yet. Until it does, `files` is empty. */
   readonly absentMarker?: string | undefined;
 }
@@ -31,32 +39,46 @@ export interface FileChanges {
   readonly gone: string[];
 }
 
+type Content = Pick<FoundFile, "hash" | "isCopy">;
+
+function isSame(file: Content, other: Content | undefined): boolean {
+  return file.hash === other?.hash && file.isCopy === other?.isCopy;
+}
+
+/** The files that have the same content under a new name, which matters only where a column holds the name. */
+export function renamedFiles(loaded: readonly FileRecord[], listed: readonly FoundFile[]): string[] {
+  const names = new Set(loaded.map(({ name }) => name));
+  return listed.filter(({ name, isCopy }) => !names.has(name) && !isCopy).map(({ name }) => name);
+}
+
 /** Files are known by their content: one that was only touched or moved has not changed. */
 export function compareFiles(
   loaded: readonly FileRecord[],
   listed: readonly Omit<FoundFile, "location" | "size">[],
 ): FileChanges {
-  if (loaded.length === listed.length && loaded.every((file, at) => file.hash === listed[at]?.hash))
+  if (loaded.length === listed.length && loaded.every((file, at) => isSame(file, listed[at])))
     return { added: [], changed: [], gone: [] };
   // Another command may have loaded a file since it was listed, and so know its hash.
   const found = listed.map((file) =>
     file.hash === undefined
-      ? (loaded.find(({ name, stamp }) => name === file.name && stamp === file.stamp) ?? file)
+      ? { ...file, hash: loaded.find(({ name, stamp }) => name === file.name && stamp === file.stamp)?.hash }
       : file,
   );
   const changes: FileChanges = { added: [], changed: [], gone: [] };
   const unmatched = new Map(loaded.map((file) => [file.name, file]));
-  const rest = found.filter((file) => unmatched.get(file.name)?.hash !== file.hash || !unmatched.delete(file.name));
+  const rest = found.filter((file) => !isSame(file, unmatched.get(file.name)) || !unmatched.delete(file.name));
   const moved = rest.filter((file) => {
     if (!unmatched.delete(file.name)) return true;
     changes.changed.push(file.name);
     return false;
   });
   for (const file of moved) {
-    const origin = [...unmatched.values()].find(({ hash }) => hash === file.hash);
+    const origin = [...unmatched.values()].find((other) => isSame(file, other));
     if (origin === undefined) changes.added.push(file.name);
     else unmatched.delete(origin.name);
   }
-  changes.gone.push(...unmatched.keys());
+  // A copy gave no rows, and one that is still there can stand in for the file that did.
+  const spare = new Set(loaded.filter(({ name, isCopy }) => isCopy && !unmatched.has(name)).map(({ hash }) => hash));
+  for (const { name, hash, isCopy } of unmatched.values()) if (!isCopy && !spare.has(hash)) changes.gone.push(name);
   return changes;
 }

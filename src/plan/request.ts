@@ -73,7 +73,7 @@ const BYTES_A_ROW = 64;
 /** Roughly how many bytes an interval's work handles, so that a batch can be bounded. */
 export function weightOf(pipeline: Pipeline, ledger: Ledger, cell: Cell): number {
   if (cell.input !== undefined)
-    return sum(cell.input.files, (file) => file.size * (/\.(gz|parquet)$/i.test(file.name) ? 4 : 1));
+    return sum(cell.input.files, (file) => file.size * (/\.(gz|parquet|zip|xlsx)$/i.test(file.name) ? 4 : 1));
   return sum(cell.step.reads, (read) => {
     const { grid } = stepWithId(pipeline, read.from);
     const needs = read.sortsBy === undefined ? "table" : read.needs(cell.interval, grid);

@@ -4,6 +4,7 @@ import { INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import type { ColumnType, ReadOptions } from "./options.ts";
 import type { DeclaredColumn, FileReading } from "./step.ts";
+import { FILE_NAME, holdsFileName } from "./step.ts";
 
 /** Names match whatever their letter case, and whatever stands between their words. */
 export function looseName(name: string): string {
@@ -11,6 +12,23 @@ export function looseName(name: string): string {
     .normalize("NFC")
     .toLowerCase()
     .replace(/[\s_\-/]+/g, "");
+}
+
+/** The declared columns that come from a file's content. */
+export function fieldColumnsOf({ columns = [] }: FileReading): DeclaredColumn[] {
+  return columns.filter((column) => !holdsFileName(column));
+}
+
+export function nullsOf(column: DeclaredColumn, reading: FileReading): readonly string[] {
+  return column.nulls ?? reading.nulls ?? [];
+}
+
+export function isNumeric(column: DeclaredColumn): boolean {
+  return /^(integer|bigint|double|decimal)/.test(column.type);
+}
+
+export function isTime(column: DeclaredColumn): boolean {
+  return column.type === "date" || column.type === "timestamp";
 }
 
 export function sqlTypeOf(type: ColumnType): string {
@@ -45,15 +63,25 @@ function declaredColumns(columns: NonNullable<ReadOptions["columns"]>): Declared
       throw refusal("bad_option", `Column "${name}" has \`formats\`, which only a date or a timestamp takes.`);
     }
     const type = long.type.replaceAll(" ", "") as ColumnType;
-    return { name, type, from: listOf(long.from), formats: listOf(long.formats), optional: long.optional ?? false };
+    const from = listOf(long.from);
+    if (from.includes(FILE_NAME) && from.length > 1)
+      throw refusal("bad_option", `Column "${name}" is from "${FILE_NAME}", and so can be from nothing else.`);
+    return { name, type, from, formats: listOf(long.formats), optional: long.optional ?? false, nulls: long.nulls };
   });
   if (declared.length === 0)
     throw refusal("bad_option", "`columns` is empty.", "Leave it out to be shown a declaration to paste.");
+  if (declared.every(holdsFileName)) throw refusal("bad_option", "`columns` declares none of the files' own.");
   return declared;
 }
 
 export function readingOf(options: ReadOptions): FileReading {
-  const { format, timezone, rowsPath, separator, footer, encoding, decimal, nulls } = options;
+  const { format, timezone, rowsPath, separator, footer, encoding, decimal, nulls, quote, comment, sheet, member } =
+    options;
+  const marks = [separator, quote ?? '"', options.escape === (quote ?? '"') ? undefined : options.escape].filter(
+    Boolean,
+  );
+  if (new Set(marks).size < marks.length)
+    throw refusal("bad_option", "`separator` must differ from `quote` and from `escape`.");
   return {
     columns: options.columns === undefined ? undefined : declaredColumns(options.columns),
     format,
@@ -67,5 +95,10 @@ export function readingOf(options: ReadOptions): FileReading {
     nulls,
     keepsSpaces: options.trim === false || undefined,
     rejects: options.badRows === "reject" || undefined,
+    quote,
+    escape: options.escape === (quote ?? '"') ? undefined : options.escape,
+    comment,
+    sheet,
+    member,
   };
 }

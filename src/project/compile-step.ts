@@ -106,12 +106,12 @@ function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp)
 /** Finds what a step reads among the others, and analyses its SQL. */
 export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, kinds }: Toolkit): Promise<Step> {
   const context = templateContext(draft, draft.grid.at(0));
-  const { sql, path, history, marker, access = [], checks = new Map<string, Template>() } = draft.templates;
+  const { sql, path, history, marker, record, access = [], checks = new Map<string, Template>() } = draft.templates;
   const varsOf = (template: Template | undefined, given: TemplateContext = context): string[] =>
     template === undefined ? [] : mentionsIn(template, given, false).vars;
   const otherVars = [
     ...(draft.templates.address?.scan.vars ?? []),
-    ...[path, marker, ...access].flatMap((template) => varsOf(template)),
+    ...[path, marker, record, ...access].flatMap((template) => varsOf(template)),
     ...within("`history`", () => varsOf(history, { ...context, interval: undefined })),
   ];
   // An origin's SQL runs there, so it cannot read other steps.

@@ -55,6 +55,7 @@ function definingOptions(step: LinkedStep): Record<string, unknown> {
     },
     keying: step.keying,
     time: step.time,
+    byArrival: step.byArrival || undefined,
     past: step.readsOwnPast || undefined,
     ...step.identity,
     version: step.options.version?.toString(),

@@ -19,6 +19,7 @@ export const WARNING_RULES = [
   "constant-location",
   "outside-read",
   "unparsed",
+  "unsure-paging",
 ] as const;
 /** A warning of `daybook check`. */
 export type WarningRule = (typeof WARNING_RULES)[number];
@@ -54,28 +55,44 @@ export type ColumnType =
 
 export interface ColumnOptions {
   readonly type: ColumnType;
-  /** Further names that files give it, dotted JSON paths such as "geometry.coordinates.2", or "Amount#2" for a repeated name. */
+  /** Further names that files give it, dotted JSON paths such as "geometry.coordinates.2", "Amount#2" for a repeated name, or "$file" for the file's own name. */
   readonly from?: string | readonly string[];
   /** For dates and timestamps: strptime patterns, "epoch_ms" or "epoch_s", tried in order. */
   readonly formats?: string | readonly string[];
   /** A file may lack it, and its rows then hold NULL. */
   readonly optional?: boolean;
+  /** Its own spellings of "no value", in place of the step's. */
+  readonly nulls?: readonly string[];
 }
 
 export const FILE_FORMATS = ["csv", "tsv", "json", "jsonl", "parquet"] as const;
 export type FileFormat = (typeof FILE_FORMATS)[number];
 
+/** The formats that can be read. Workbooks and archives are not written. */
+export const INPUT_FORMATS = [...FILE_FORMATS, "xlsx", "zip"] as const;
+export type InputFormat = (typeof INPUT_FORMATS)[number];
+
 export interface ReadOptions {
   /** Names and types. Needed for every format but Parquet. */
   readonly columns?: Readonly<Record<string, ColumnType | ColumnOptions>>;
   /** The format, where the file's name does not tell it. */
-  readonly format?: FileFormat;
+  readonly format?: InputFormat;
   /** The zone of timestamps that carry none. Default: the timetable's for text formats, UTC for Parquet. */
   readonly timezone?: string;
   /** The dotted path to the array of rows in a JSON document. */
   readonly rowsPath?: string;
   /** The separator of a CSV file. Default: found for each file. */
   readonly separator?: string;
+  /** The character around a CSV file's quoted fields. Default `"`; `false` if no field is quoted. */
+  readonly quote?: string | false;
+  /** The character that makes a quote, a separator, a line end or itself plain text. */
+  readonly escape?: string;
+  /** What a line that is no row begins with, such as "#". */
+  readonly comment?: string;
+  /** The name of a workbook's sheet. Default: the first. */
+  readonly sheet?: string;
+  /** A glob of the files to take from a zip archive. Default: all its data files. */
+  readonly member?: string;
   /** `false` for CSV files with no header row. Their fields are then `columns`, in that order. */
   readonly header?: boolean;
   /** How the row after a CSV file's data begins, such as "Total". It and the rest are left out; a file without it is cut. */

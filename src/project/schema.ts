@@ -54,6 +54,7 @@ function named(item: Schema): Schema {
 
 const text = z.string("must be a string.").check(z.minLength(1, "must not be empty."));
 const flag = z.boolean("must be true or false.");
+const off = z.boolean().check(z.refine((value) => !value, "cannot be true."));
 const action = z.custom((value) => typeof value === "function", "must be a function.");
 const texts = z.union(
   [text, z.array(text).check(z.minLength(1, "must not be empty."))],
@@ -84,6 +85,7 @@ export const is = {
   named,
   text,
   flag,
+  off,
   action,
   texts,
   duration,

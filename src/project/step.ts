@@ -4,8 +4,19 @@ import type { Read } from "../reads/read.ts";
 import type { Duration } from "../time/duration.ts";
 import type { Grid } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
+import type { Zone } from "../time/zone.ts";
 import type { AnalysedSql } from "./analysis.ts";
-import type { Allowance, ColumnType, FileFormat, IsoDuration, PipelineSpec, StepOptions, VarValue } from "./options.ts";
+import type {
+  Allowance,
+  ColumnType,
+  FileFormat,
+  InputFormat,
+  IsoDuration,
+  PipelineSpec,
+  StepOptions,
+  VarValue,
+  WarningRule,
+} from "./options.ts";
 import type { TemplateContext } from "./template/functions.ts";
 import type { Template } from "./template/template.ts";
 
@@ -15,12 +26,20 @@ export interface DeclaredColumn {
   readonly from: readonly string[];
   readonly formats: readonly string[];
   readonly optional: boolean;
+  readonly nulls?: readonly string[] | undefined;
+}
+
+export const FILE_NAME = "$file";
+
+/** Whether a column holds the name of each row's file, and not one of its fields. */
+export function holdsFileName(column: DeclaredColumn): boolean {
+  return column.from[0] === FILE_NAME;
 }
 
 /** Everything that decides how a file becomes rows. */
 export interface FileReading {
   readonly columns: readonly DeclaredColumn[] | undefined;
-  readonly format: FileFormat | undefined;
+  readonly format: InputFormat | undefined;
   readonly timezone: string | undefined;
   readonly rowsPath: string | undefined;
   readonly separator: string | undefined;
@@ -31,6 +50,11 @@ export interface FileReading {
   readonly nulls: readonly string[] | undefined;
   readonly keepsSpaces: true | undefined;
   readonly rejects: true | undefined;
+  readonly quote: string | false | undefined;
+  readonly escape: string | undefined;
+  readonly comment: string | undefined;
+  readonly sheet: string | undefined;
+  readonly member: string | undefined;
 }
 
 export interface Keying {
@@ -57,6 +81,8 @@ export interface StepTemplates {
   readonly path?: Template | undefined;
   readonly history?: Template | undefined;
   readonly marker?: Template | undefined;
+  /** The folder of the record that is kept of its input. */
+  readonly record?: Template | undefined;
   /** Others that decide its result, such as a URL or a command. */
   readonly defining?: readonly Template[];
   /** Those that only say how to reach an origin, such as headers. */
@@ -69,9 +95,16 @@ export interface StepTemplates {
 /** A system that is asked for each interval's rows, of which a copy is saved and then loaded. */
 export interface Origin {
   /** That of its saved copies. */
-  readonly format: FileFormat;
+  readonly format: InputFormat;
   readonly refresh: IsoDuration | undefined;
   readonly retention: IsoDuration | undefined;
+}
+
+/** A warning of `daybook check` that a step's options alone call for. */
+export interface StepWarning {
+  readonly rule: WarningRule;
+  readonly place: string;
+  readonly message: string;
 }
 
 /** What a step is like. Its kind works this out from its options, and the rest of Daybook goes by nothing else. */
@@ -96,6 +129,12 @@ export interface StepTraits {
   readonly accountsFor?: { readonly step: string; readonly keySql: readonly string[] } | undefined;
   readonly readsOwnPast?: boolean | undefined;
   readonly grace?: IsoDuration | undefined;
+  /** Its files' names hold no date, so a record says which interval each belongs to. */
+  readonly byArrival?: boolean | undefined;
+  /** Whether an interval that starts at an instant may have no file. */
+  readonly isOptionalAt?: ((startMs: number, zone: Zone) => boolean) | undefined;
+  /** Whether files with the same bytes load once or each. */
+  readonly copies?: "once" | "all" | undefined;
   readonly recheck?: IsoDuration | undefined;
   readonly concurrency?: number | undefined;
   /** The format of the file that it writes, where its options give one. */
@@ -106,6 +145,7 @@ export interface StepTraits {
   readonly runsFunction?: boolean;
   /** It applies `retries` and `timeout` itself, to each request. */
   readonly retriesItself?: boolean;
+  readonly warnings?: readonly StepWarning[];
 }
 
 /** A step as the engine uses it: validated, with its timetable laid and its dependencies found. */
@@ -175,6 +215,11 @@ export function isSource(step: StepTraits): boolean {
 /** Whether others deliver its intervals' files, as against Daybook saving them from an origin. */
 export function awaitsFiles(step: StepTraits): boolean {
   return isSource(step) && step.origin === undefined;
+}
+
+/** Whether a column holds each row's file name, so that renaming a file changes rows. */
+export function namesFiles(step: StepTraits): boolean {
+  return step.reading?.columns?.some(holdsFileName) === true;
 }
 
 /** Whether each interval's rows are worked out from other tables. */

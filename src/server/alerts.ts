@@ -1,5 +1,6 @@
 import { groupBy } from "../collections.ts";
-import { messageOf } from "../errors.ts";
+import { urlFrom } from "../kinds/http/request.ts";
+import { exchange, moveCredentials } from "../kinds/http/transport.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type AlertedTrouble, NOTES } from "../ledger/notes.ts";
 import { SETTLED } from "../plan/own-state.ts";
@@ -83,18 +84,12 @@ async function deliver(pipeline: Pipeline, alert: Alert): Promise<void> {
     new Template(notify).render({ interval: undefined, zone: pipeline.grid.zone, vars: pipeline.vars }),
   );
   keepSecret(url);
-  const request = {
-    method: "POST",
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify(alert),
-    redirect: "error",
-    signal,
-  } as const;
-  const response = await fetch(url, request).catch((error: Error) =>
-    Promise.reject(new Error(messageOf(error.cause ?? error))),
-  );
-  await response.body?.cancel();
-  if (!response.ok) throw new Error(`The webhook answered ${response.status}`);
+  const [target, headers] = [urlFrom(url), new Headers({ "content-type": "application/json" })];
+  moveCredentials(target, headers);
+  keepSecret(target.href);
+  const response = await exchange(target, { method: "POST", headers, body: JSON.stringify(alert) }, signal);
+  response.discard();
+  if (response.status >= 300) throw new Error(`The webhook answered ${response.status}`);
 }
 
 /** What is news: troubles not yet told, and told ones that are over. A retry that is still to come is neither. */

@@ -49,6 +49,8 @@ export class Metrics {
       this.paused.set({ pipeline }, Number(paused));
       for (const { name: step, states, rows, lost } of steps) {
         for (const state of STATES) this.intervals.set({ pipeline, step, state }, states[state] ?? 0);
+        // Prometheus sees no increase in a series that is born at 1.
+        for (const state of ["done", "failed"]) this.runs.inc({ pipeline, step, state }, 0);
         this.rows.set({ pipeline, step }, rows);
         this.lost.set({ pipeline, step }, lost);
       }

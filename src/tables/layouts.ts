@@ -15,16 +15,20 @@ export function hasLayouts(step: Step): boolean {
   return isSource(step) && step.reading?.columns === undefined;
 }
 
+/** The layout of an interval that has no file to give it columns. */
+export const NO_LAYOUT = "none";
+
 export function layoutOf(columns: readonly Column[]): string {
   return shortHash(JSON.stringify(columns)).slice(0, 8);
 }
 
-/** Records that `intervals` will have `columns`, or no rows at all, and gives the columns that the table then needs. */
+/** Records that of `intervals`, the `filled` ones will have `columns` and the rest no rows at all, and gives the columns that the table then needs. */
 export function placeLayout(
   edit: LedgerEdit,
   { step, id }: Target,
   intervals: readonly Interval[],
   columns: readonly Column[] | undefined,
+  filled: readonly Interval[],
 ): readonly Column[] | undefined {
   const record = present(edit.record(id), "the step's record");
   const own = columns && layoutOf(columns);
@@ -37,9 +41,11 @@ export function placeLayout(
   const replaced = new Set(intervals.map(({ startMs }) => startMs));
   const uses = [
     ...[...edit.ledger.entriesOf(id).values()].flatMap(({ startMs, built }) =>
-      built === undefined || replaced.has(startMs) ? [] : { startMs, layout: built.layout ?? "" },
+      built === undefined || built.layout === NO_LAYOUT || replaced.has(startMs)
+        ? []
+        : { startMs, layout: built.layout ?? "" },
     ),
-    ...(own === undefined ? [] : intervals.map(({ startMs }) => ({ startMs, layout: own }))),
+    ...(own === undefined ? [] : filled.map(({ startMs }) => ({ startMs, layout: own }))),
   ].sort((a, b) => a.startMs - b.startMs);
   // An interval with no layout, from format 1 or from declared columns, may need any that the table has.
   const inUse = [...new Set(uses.map(({ layout }) => layout))].map(

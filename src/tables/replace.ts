@@ -28,6 +28,8 @@ export interface Write extends Target {
   readonly intervals: readonly Interval[];
   /** Absent when there are no rows, and so no columns to tell of. */
   readonly rows?: StagedRows | TransferredRows | undefined;
+  /** Those of the intervals that `rows` speaks for, if the others have no input at all. */
+  readonly filled?: readonly Interval[];
   readonly rejects?: Transfer | undefined;
 }
 
@@ -44,9 +46,12 @@ function checkKey({ keying }: Step, columns: readonly Column[]): void {
 }
 
 /** The columns that the table must have to take the rows. Absent if it has none yet, and there are no rows to give it any. */
-function columnsFor(edit: LedgerEdit, { step, id, intervals, rows }: Write): readonly Column[] | undefined {
+function columnsFor(
+  edit: LedgerEdit,
+  { step, id, intervals, filled = intervals, rows }: Write,
+): readonly Column[] | undefined {
   const table = edit.record(id)?.columns;
-  if (hasLayouts(step)) return placeLayout(edit, { step, id }, intervals, rows?.columns);
+  if (hasLayouts(step)) return placeLayout(edit, { step, id }, intervals, rows?.columns, filled);
   if (rows === undefined) return table;
   checkKey(step, rows.columns);
   if (table === undefined || isWhole(step)) return rows.columns;

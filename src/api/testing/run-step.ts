@@ -37,7 +37,13 @@ async function typedRows(
   rows: readonly Row[],
   path: string,
 ): Promise<StagedRows> {
-  const columns = step.reading?.columns?.map((column) => ({ ...column, from: [], formats: [], optional: true }));
+  const columns = step.reading?.columns?.map((column) => ({
+    ...column,
+    from: [],
+    formats: [],
+    optional: true,
+    nulls: undefined,
+  }));
   await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
   if (columns !== undefined) {
     const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];

@@ -1,5 +1,6 @@
 import picomatch from "picomatch";
 import { bisect } from "../../collections.ts";
+import { inputFormatOfName } from "../endings.ts";
 
 /** The part of a glob before its first wildcard, with escapes removed. */
 export function literalPrefix(glob: string): string {
@@ -30,7 +31,12 @@ export function matching(sortedNames: readonly string[], glob: string): string[]
   return found;
 }
 
-/** Markers such as `_SUCCESS`, a spreadsheet's lock file, and the warehouse itself are never data. */
-export function isData(location: string): boolean {
-  return !/(^|\/)(_SUCCESS|_committed_[^/]*|_started_[^/]*|~\$[^/]*)$|\.duckdb(\.wal|\.wait)?$/.test(location);
+/** Whether a match of `glob` may hold rows. What writers leave behind does not, unless the glob spells it out. */
+export function isData(location: string, glob: string): boolean {
+  if (/(^|\/)(_SUCCESS|_committed_[^/]*|_started_[^/]*|~\$[^/]*)$|\.duckdb(\.wal|\.wait)?$/.test(location))
+    return false;
+  if (/(^|\/)_temporary\//.test(location) && !glob.includes("_temporary/")) return false;
+  const name = location.slice(location.lastIndexOf("/") + 1);
+  const asked = glob.slice(glob.lastIndexOf("/") + 1);
+  return !/^[_.]/.test(name) || /^[_.]|\.[\w{},]+$/.test(asked) || inputFormatOfName(name) !== undefined;
 }

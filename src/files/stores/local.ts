@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { readdirSync, type Stats, statSync } from "node:fs";
-import { mkdir, open, rename, rm } from "node:fs/promises";
+import { constants, readdirSync, type Stats, statSync } from "node:fs";
+import { copyFile, link, mkdir, open, rename, rm, writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { cached } from "../../collections.ts";
@@ -92,7 +92,7 @@ export const localStore: Store = {
 
   async match(glob, listings): Promise<Stat[]> {
     const paths = hasWildcard(glob)
-      ? [...new Set(expand("/", glob.split("/"), listings, 0))].filter(isData).sort()
+      ? [...new Set(expand("/", glob.split("/"), listings, 0))].filter((path) => isData(path, glob)).sort()
       : [literalPrefix(glob)];
     return paths.map(statFile).filter((stat) => stat !== undefined);
   },
@@ -106,5 +106,20 @@ export const localStore: Store = {
       await rename(path, location);
       await flush(dirname(location));
       return result;
+    }),
+
+  create: (location, text) =>
+    aside(location, async (path) => {
+      await writeFile(path, text);
+      await flush(path);
+      try {
+        // Some file systems have no links.
+        await link(path, location).catch(() => copyFile(path, location, constants.COPYFILE_EXCL));
+      } catch (error) {
+        if (codeOf(error) === "EEXIST") return false;
+        throw error;
+      }
+      await flush(dirname(location));
+      return true;
     }),
 };

@@ -13,4 +13,6 @@ export interface Store {
   localCopy(location: string, spare: () => string, signal: AbortSignal | undefined): Promise<string>;
   /** Has `write` fill a temporary file, then makes that appear at `location`, whole or not at all. */
   publish<T>(location: string, write: (path: string) => Promise<T>): Promise<T>;
+  /** Writes a small file whole, unless one is there. Of two writers, only one is told that it did. */
+  create(location: string, text: string): Promise<boolean>;
 }

@@ -1,12 +1,19 @@
 import { createReadStream } from "node:fs";
+import { Readable } from "node:stream";
 import { CsvError, parse } from "csv-parse";
 import { failure } from "../../errors.ts";
-import { clip, plural } from "../../text.ts";
+import type { FileReading } from "../../project/step.ts";
 import { formatBytes, LIMITS } from "../limits.ts";
 import type { Prepared } from "../prepare.ts";
-import { dialect, type Layout } from "./layout.ts";
+import { sheetRows } from "../workbook/rows.ts";
+import { Dialect } from "./dialect.ts";
+import type { Layout } from "./layout.ts";
+import { isComment } from "./layout.ts";
+import type { LeftOut, RowSink, TextRow } from "./sorter.ts";
+import { RowSorter } from "./sorter.ts";
 
-type Take = (fields: readonly string[], line: number) => void;
+const QUOTE_HINT =
+  'Inside quotes, write " as "". If the file writes \\" instead, set `escape`; if its quotes are plain text, `quote: false`.';
 
 function parserFault(error: unknown, line: number): unknown {
   if (!(error instanceof CsvError)) return error;
@@ -20,8 +27,8 @@ function parserFault(error: unknown, line: number): unknown {
   const reason = error.code === "CSV_QUOTE_NOT_CLOSED" ? "A quote is never closed" : "A quote stands where none can";
   return failure(
     "bad_file",
-    `line ${line}: ${reason}, so the file is cut or corrupt.`,
-    'Replace it with a whole copy. Inside quotes, write " as "".',
+    `line ${line}: ${reason}, so the file is cut or corrupt, or is quoted another way.`,
+    QUOTE_HINT,
   );
 }
 
@@ -32,90 +39,98 @@ function lineBreaksIn(fields: readonly string[]): number {
   return count;
 }
 
-/** Passes on only the rows that fit the layout. */
-function fitting({ names, separator, line: headerLine }: Layout, take: Take): Take {
-  const named = names.findLastIndex((name) => name !== "") + 1;
-  return (fields, line): void => {
-    if (fields.length < named || fields.slice(names.length).some((field) => field.trim() !== ""))
-      throw failure(
-        "bad_file",
-        `line ${line}: The row has ${plural(fields.length, "field")}, and the ${headerLine === 0 ? "first" : "header"} has ${names.length}: ${clip(fields.join(separator), 120)}`,
-        "The file may be cut, or a value may hold a separator without quotes. For totals under the data, set `footer`.",
-      );
-    take(fields, line);
-  };
+/** A stray quote can swallow the rows after it, and leave the right number of fields. */
+function checkLongFields({ fields, line }: TextRow, { separator, quote }: Dialect, sink: RowSink): void {
+  const long = fields.filter((field) => /[\r\n]/.test(field));
+  if (quote && long.some((field) => field.startsWith(quote) && /[\r\n]/.test(field.split(quote)[1] ?? "")))
+    throw failure("bad_file", `line ${line}: A quote is not closed where its field ends.`, QUOTE_HINT);
+  if (quote && separator === "\t" && long.some((field) => field.includes("\t"))) {
+    const text = `line ${line}: A quoted field holds both tabs and line ends, so it may be several rows. If the file's quotes are plain text, set \`quote: false\`.`;
+    sink.remark({ topic: "quotes", text });
+  }
 }
 
-/** Holds rows back from one that begins like the footer, until more rows show that it was data. */
-function beforeFooter(footer: string, take: Take): { take: Take; finish: () => void } {
-  const held: Parameters<Take>[] = [];
-  return {
-    take(fields, line): void {
-      const begins =
-        fields
-          .find((field) => field.trim() !== "")
-          ?.trim()
-          .startsWith(footer) === true;
-      if (begins || held.length >= LIMITS.footerRows) for (const row of held.splice(0)) take(...row);
-      if (begins || held.length > 0) held.push([fields, line]);
-      else take(fields, line);
-    },
-    finish(): void {
-      if (held.length > 0) return;
-      throw failure(
-        "bad_file",
-        `None of its last ${LIMITS.footerRows} rows begins with "${footer}", so it may be cut.`,
-        "Replace it with a whole copy, or mend the step's `footer`.",
-      );
-    },
-  };
+/** Masks whole lines at a time, so that no escape is cut off from its character. */
+async function* masked(chunks: AsyncIterable<string>, dialect: Dialect): AsyncGenerator<string> {
+  let rest = "";
+  for await (const chunk of chunks) {
+    const text = rest + chunk;
+    const cut = text.length > LIMITS.rowBytes ? text.length : text.lastIndexOf("\n") + 1;
+    rest = text.slice(cut);
+    yield dialect.mask(text.slice(0, cut));
+  }
+  yield dialect.mask(rest);
 }
 
-/** Reads any CSV file, row by row with line numbers. It is slower than DuckDB, and takes what DuckDB refuses. */
-export async function readCsvRows(
+async function readCsv(
   file: Prepared,
   layout: Layout,
-  options: { trim: boolean; footer?: string | undefined; signal?: AbortSignal | undefined; most?: number },
-  take: Take,
+  { reading, signal, most }: RowReading,
+  sorter: RowSorter,
+  sink: RowSink,
 ): Promise<void> {
-  const rows =
-    options.footer === undefined
-      ? { take: fitting(layout, take), finish: undefined }
-      : beforeFooter(options.footer, fitting(layout, take));
-  let line = Math.max(1, layout.line);
-  const visit = (fields: string[]): null => {
-    const first = line;
-    line += 1 + lineBreaksIn(fields);
-    if (first === layout.line || fields.every((field) => field.trim() === "")) return null;
-    // A stray quote can swallow the rows after it, and leave the right number of fields.
-    const swallowed = line > first + 1 && fields.some((field) => /^"[^"]*[\r\n]/.test(field));
-    if (swallowed)
-      throw failure(
-        "bad_file",
-        `line ${first}: A quote is not closed where its field ends.`,
-        'Inside quotes, write " as "".',
-      );
-    rows.take(fields, first);
-    return null;
-  };
-  const end = options.most === undefined ? {} : { to_line: layout.line + options.most };
+  const dialect = new Dialect(reading, layout.separator);
+  const firstLine = Math.max(1, layout.line);
+  let recordLines = 0;
   const parser = parse({
-    ...dialect(layout.separator, options.trim),
-    ...end,
-    from_line: line,
+    ...dialect.options(!reading.keepsSpaces),
+    ...(most === undefined ? {} : { to: most }),
     max_record_size: LIMITS.rowBytes,
-    on_record: visit,
+    on_record: (given: string[]): null => {
+      const row = { line: nextLine(), fields: dialect.unmask(given) };
+      const breaks = lineBreaksIn(row.fields);
+      recordLines += 1 + breaks;
+      if (row.line === layout.line) return null;
+      if (breaks > 0) checkLongFields(row, dialect, sink);
+      sorter.add(row);
+      return null;
+    },
   });
-  const input = createReadStream(file.path, { signal: options.signal });
+  const nextLine = (): number => firstLine + recordLines + parser.info.comment_lines;
+  const input = createReadStream(file.path, { start: layout.offset, signal });
   try {
-    await input
+    const source: Readable =
+      reading.escape === undefined ? input : Readable.from(masked(input.setEncoding("utf8"), dialect));
+    await source
       .on("error", (error) => parser.destroy(error))
       .pipe(parser)
       .toArray();
-    if (options.most === undefined) rows.finish?.();
+    sorter.leftOut.comment += parser.info.comment_lines;
   } catch (error) {
-    throw parserFault(error, line);
+    throw parserFault(error, nextLine());
   } finally {
     input.destroy();
   }
+}
+
+async function readSheet(
+  file: Prepared,
+  layout: Layout,
+  { reading, signal, most }: RowReading,
+  sorter: RowSorter,
+): Promise<void> {
+  let count = 0;
+  for await (const row of sheetRows(file.path, layout.header.names.length, signal)) {
+    if (row.line <= layout.line) continue;
+    if (isComment(row.fields[0], reading)) sorter.leftOut.comment++;
+    else sorter.add(row);
+    if (++count === most) return;
+  }
+}
+
+export interface RowReading {
+  readonly reading: FileReading;
+  readonly signal?: AbortSignal | undefined;
+  /** For a sample: stops after about this many rows. */
+  readonly most?: number;
+}
+
+/** Reads a CSV file or a sheet, row by row with line numbers. It is slower than DuckDB, and takes what DuckDB refuses. */
+export async function readRows(file: Prepared, layout: Layout, options: RowReading, sink: RowSink): Promise<LeftOut> {
+  const sorter = new RowSorter(layout, options.reading.footer, sink);
+  await (file.kind === "sheet"
+    ? readSheet(file, layout, options, sorter)
+    : readCsv(file, layout, options, sorter, sink));
+  if (options.most === undefined) sorter.finish();
+  return sorter.leftOut;
 }

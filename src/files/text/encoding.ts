@@ -4,9 +4,15 @@ import { pipeline } from "node:stream/promises";
 import { codeOf, failure } from "../../errors.ts";
 import { chunksOf } from "../bytes.ts";
 
-/** Windows-1252's 0x80 to 0x9F, which some versions of Node decode as Latin-1's control characters. */
-const WINDOWS_1252 = "€\u0081‚ƒ„…†‡ˆ‰Š‹Œ\u008dŽ\u008f\u0090‘’“”•–—˜™š›œ\u009džŸ";
 const UTF8_SEQUENCE = /[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}/;
+
+const MARKS: Readonly<Record<string, readonly number[]>> = {
+  "utf-32le": [0xff, 0xfe, 0, 0],
+  "utf-32be": [0, 0, 0xfe, 0xff],
+  "utf-16le": [0xff, 0xfe],
+  "utf-16be": [0xfe, 0xff],
+  "utf-8": [0xef, 0xbb, 0xbf],
+};
 
 /** Watches a file's bytes go by, to learn how it is encoded. */
 export class TextProbe {
@@ -36,14 +42,19 @@ export class TextProbe {
     return bytes.every((byte, at) => this.head[at] === byte);
   }
 
+  /** Whether it is text whose bytes do not show its encoding, as a byte order mark or valid UTF-8 would. */
+  get lacksEncoding(): boolean {
+    return this.marked === undefined && !this.hasNul && !(this.isValid && isUtf8(this.carry));
+  }
+
+  private get marked(): string | undefined {
+    return Object.keys(MARKS).find((encoding) => this.startsWith(...(MARKS[encoding] ?? [])));
+  }
+
   /** A byte order mark decides, then `declared`, then the bytes themselves. */
   encoding(declared: string | undefined): string {
-    if (this.startsWith(0xff, 0xfe, 0, 0) || this.startsWith(0, 0, 0xfe, 0xff))
-      throw failure("bad_file", "It is in UTF-32.", "Save it as UTF-8.");
-    if (this.startsWith(0xff, 0xfe)) return "utf-16le";
-    if (this.startsWith(0xfe, 0xff)) return "utf-16be";
-    const hasMark = this.startsWith(0xef, 0xbb, 0xbf);
-    const stated = hasMark ? "utf-8" : declared && new TextDecoder(declared).encoding;
+    const stated = this.marked ?? (declared && new TextDecoder(declared).encoding);
+    if (stated?.startsWith("utf-32")) throw failure("bad_file", "It is in UTF-32.", "Save it as UTF-8.");
     if (stated !== undefined && stated !== "utf-8") return stated;
     if (this.hasNul) return this.wideEncoding();
     if (this.isValid && isUtf8(this.carry)) return "utf-8";
@@ -64,17 +75,22 @@ export class TextProbe {
   }
 }
 
+export async function lacksEncoding(path: string, signal: AbortSignal | undefined): Promise<boolean> {
+  const probe = new TextProbe();
+  for await (const chunk of chunksOf(path, signal)) probe.see(chunk);
+  return probe.lacksEncoding;
+}
+
 /** A file's text, without its byte order mark. */
 export async function* textOf(path: string, encoding: string, signal: AbortSignal | undefined): AsyncGenerator<string> {
-  const decoder = new TextDecoder(encoding, { fatal: true });
   try {
-    for await (const chunk of chunksOf(path, signal)) {
-      yield encoding === "windows-1252"
-        ? chunk.toString("latin1").replace(/[\x80-\x9f]/g, (char) => WINDOWS_1252.charAt(char.charCodeAt(0) - 0x80))
-        : decoder.decode(chunk, { stream: true });
-    }
+    const decoder = new TextDecoder(encoding, { fatal: true });
+    // Without `stream`, some versions of Node take Windows-1252 for Latin-1.
+    for await (const chunk of chunksOf(path, signal)) yield decoder.decode(chunk, { stream: true });
     decoder.decode();
   } catch (error) {
+    if (codeOf(error) === "ERR_ENCODING_NOT_SUPPORTED")
+      throw failure("bad_file", `Its charset, "${encoding}", is not known.`, "Name its `encoding`.");
     if (codeOf(error) !== "ERR_ENCODING_INVALID_ENCODED_DATA") throw error;
     throw failure(
       "bad_file",

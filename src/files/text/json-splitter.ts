@@ -1,31 +1,14 @@
-import { parse } from "lossless-json";
-import { failure, messageOf } from "../../errors.ts";
+import { failure } from "../../errors.ts";
 import { formatBytes, LIMITS } from "../limits.ts";
+import { parseJson } from "./json-values.ts";
 
-/** Parses JSON with its numbers kept as written. */
-export function parseJson(text: string, line: number): unknown {
-  try {
-    return parse(text);
-  } catch (error) {
-    const reason = messageOf(error);
-    const before = text.slice(0, Number(/position (\d+)/.exec(reason)?.[1] ?? 0));
-    const at = line + before.split("\n").length - 1;
-    throw failure(
-      "bad_file",
-      `line ${at}: This is not JSON: ${reason.replace(/ at position \d+/, "")}.`,
-      "Replace it with a whole, valid copy.",
-    );
-  }
-}
-
-/** The value at a dotted path, such as `geometry.coordinates.2`. */
-export function valueAt(root: unknown, path: string): unknown {
-  let value = root;
-  for (const key of path.split(".")) {
-    if (typeof value !== "object" || value === null || !Object.hasOwn(value, key)) return undefined;
-    value = (value as Record<string, unknown>)[key];
-  }
-  return value;
+/** A whole document, less its rows. */
+export interface JsonDocument {
+  /** Absent where the document is itself a row. */
+  readonly envelope: unknown;
+  /** Whether it had an array at `rowsPath`. */
+  readonly hasRows: boolean;
+  readonly line: number;
 }
 
 /**
@@ -33,11 +16,10 @@ export function valueAt(root: unknown, path: string): unknown {
  * at `rowsPath`. With no path they are the items of a top-level array, or the top-level objects, as in JSON Lines.
  */
 export class JsonSplitter {
-  /** The last whole document, without its rows. */
-  envelope: unknown;
   documents = 0;
   private readonly rowsPath: string | undefined;
   private readonly take: (text: string, line: number) => void;
+  private readonly onDocument: (document: JsonDocument) => void;
   /** For each container that is open outside the rows, its current key or index. */
   private readonly keys: (string | number)[] = [];
   private depth = 0;
@@ -53,7 +35,12 @@ export class JsonSplitter {
   private rowLine = 1;
   private documentLine = 1;
 
-  constructor(rowsPath: string | undefined, take: (text: string, line: number) => void) {
+  constructor(
+    rowsPath: string | undefined,
+    take: (text: string, line: number) => void,
+    onDocument: (document: JsonDocument) => void,
+  ) {
+    this.onDocument = onDocument;
     this.rowsPath = rowsPath;
     this.take = take;
   }
@@ -129,7 +116,7 @@ export class JsonSplitter {
     if (typeof key === "number") this.keys[last] = key + 1;
     else if (separator === ":") {
       const literal = /[{,]\s*("(?:[^"\\]|\\.)*")\s*$/.exec(this.outer.slice(-1024))?.[1];
-      this.keys[last] = literal === undefined ? "" : String(parseJson(literal, this.line));
+      this.keys[last] = literal === undefined ? "" : String(parseJson(literal, this.line).value);
     }
   }
 
@@ -150,17 +137,13 @@ export class JsonSplitter {
     if (this.rowsDepth === undefined) this.keys.pop();
     if (this.depth > 0) return;
     gather();
-    if (this.rowsDepth === 0) {
+    const isRow = this.rowsDepth === 0;
+    if (isRow) {
       this.keys.pop();
       this.endRow(false);
-    } else this.envelope = parseJson(this.outer, this.documentLine);
-    if (!this.rowsSeen) {
-      throw failure(
-        "bad_file",
-        `line ${this.documentLine}: The document has no array at "${this.rowsPath}".`,
-        "`rowsPath` is the dotted path to the rows.",
-      );
     }
+    const envelope = isRow ? undefined : parseJson(this.outer, this.documentLine).value;
+    this.onDocument({ envelope, hasRows: this.rowsSeen, line: this.documentLine });
     this.documents++;
     this.outer = "";
     this.rowsSeen = false;

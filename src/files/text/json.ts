@@ -1,24 +1,31 @@
 import { LosslessNumber, stringify } from "lossless-json";
-import { cached } from "../../collections.ts";
-import { failure } from "../../errors.ts";
+import { cached, groupBy } from "../../collections.ts";
+import { failure, present } from "../../errors.ts";
+import { fieldColumnsOf, isNumeric, looseName, nullsOf } from "../../project/columns.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
+import { holdsFileName } from "../../project/step.ts";
 import { clip } from "../../text.ts";
 import type { Prepared } from "../prepare.ts";
+import type { Remark } from "../remarks.ts";
+import type { RowReading } from "./csv.ts";
 import { textOf } from "./encoding.ts";
-import { absentColumn, ambiguity, answersTo, positionOf } from "./header.ts";
-import { JsonSplitter, parseJson, valueAt } from "./json-splitter.ts";
-
-export type JsonObject = Record<string, unknown>;
+import { absentColumn, ambiguity, type ColumnMatcher } from "./header.ts";
+import { JsonSplitter } from "./json-splitter.ts";
+import type { JsonObject, ParsedJson } from "./json-values.ts";
+import { isJsonObject, parseJson, valueAt } from "./json-values.ts";
 
 /** Rows may each have keys of their own, so what is remembered about them is bounded. */
 const MAX_SHAPES = 1000;
 
-export function isJsonObject(value: unknown): value is JsonObject {
-  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof LosslessNumber);
-}
+/** A whole surrogate pair, half of one, or any other escape, so that `\\ud83d` is not taken for one. */
+const ESCAPE = /\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})|\\./gi;
 
-export function isNumeric(column: DeclaredColumn): boolean {
-  return /^(integer|bigint|double|decimal)/.test(column.type);
+export interface JsonRow {
+  readonly line: number;
+  readonly value: JsonObject;
+  readonly doubt: ParsedJson["doubt"];
+  /** It had half of a character, as text that was cut by length does, and has U+FFFD in its place. */
+  readonly wasMended: boolean;
 }
 
 /** Calls `take` with each row of a JSON file, until it returns false. */
@@ -26,15 +33,21 @@ export async function readJsonObjects(
   file: Pick<Prepared, "path" | "kind">,
   rowsPath: string | undefined,
   signal: AbortSignal | undefined,
-  take: (row: JsonObject, line: number) => boolean,
+  take: (row: JsonRow) => boolean,
 ): Promise<void> {
   let wantsMore = true;
-  const splitter = new JsonSplitter(rowsPath, (text, line) => {
+  const takeText = (given: string, line: number): void => {
     if (!wantsMore) return;
-    const row = parseJson(text, line);
-    if (!isJsonObject(row))
+    const text = /\\ud/i.test(given) ? given.replace(ESCAPE, (whole, half) => (half ? "\uFFFD" : whole)) : given;
+    const { value, doubt } = parseJson(text, line);
+    if (!isJsonObject(value))
       throw failure("bad_file", `line ${line}: A row must be an object, and this is ${clip(text, 60)}.`);
-    wantsMore = take(row, line);
+    wantsMore = take({ line, value, doubt, wasMended: text !== given });
+  };
+  const splitter = new JsonSplitter(rowsPath, takeText, ({ hasRows, line }) => {
+    if (hasRows) return;
+    const message = `line ${line}: The document has no array at "${rowsPath}".`;
+    throw failure("bad_file", message, "`rowsPath` is the dotted path to the rows.");
   });
   for await (const text of textOf(file.path, "utf-8", signal)) {
     splitter.push(text);
@@ -55,41 +68,115 @@ function textFor(column: DeclaredColumn, value: unknown, reading: FileReading): 
   return stringify(value) ?? null;
 }
 
-/** Reads the declared columns of a JSON file as text, and gives the names that are not declared. */
-export async function readJsonRows(
-  file: Prepared,
-  reading: FileReading,
-  signal: AbortSignal | undefined,
-  take: (values: (string | null)[], line: number) => void,
-): Promise<string[]> {
-  const columns = reading.columns ?? [];
-  const paths = columns.map((column) => [column.name, ...column.from].filter((name) => name.includes(".")));
-  const shapes = new Map<string, number[]>();
-  const names = new Set<string>();
-  const seen = new Set<DeclaredColumn>();
-  let rows = 0;
-  let arrayKey: string | undefined;
-  await readJsonObjects(file, reading.rowsPath, signal, (row, line) => {
+/** Finds the declared columns in the rows of one file. */
+class RowPicker {
+  readonly names: Set<string> = new Set();
+  readonly seen: Set<DeclaredColumn> = new Set();
+  /** For each column, the dotted paths that may lead to it. */
+  readonly paths: readonly string[][];
+  private readonly matcher: ColumnMatcher;
+  private readonly reading: FileReading;
+  private readonly shapes = new Map<string, (string | undefined)[]>();
+  /** For each column, the keys that it was read from, and those that stood beside one of these and so are other fields. */
+  private readonly keys: { used: Set<string>; rivals: Set<string> }[];
+
+  constructor(matcher: ColumnMatcher, reading: FileReading) {
+    this.matcher = matcher;
+    this.reading = reading;
+    this.paths = matcher.columns.map((column) =>
+      holdsFileName(column) ? [] : [column.name, ...column.from].filter((name) => name.includes(".")),
+    );
+    this.keys = matcher.columns.map(() => ({ used: new Set(), rivals: new Set() }));
+  }
+
+  valuesOf(row: JsonObject): (string | null)[] {
     const keys = Object.keys(row);
-    if (shapes.size > MAX_SHAPES) shapes.clear();
-    const positions = cached(shapes, keys.join("\n"), () => {
-      if (names.size < MAX_SHAPES) for (const key of keys) names.add(key);
-      return columns.map((column) => positionOf(column, keys));
-    });
-    const values = columns.map((column, at) => {
-      const key = keys[positions[at] as number];
-      const nested = (paths[at] as string[]).filter((path) => valueAt(row, path) !== undefined);
+    if (this.shapes.size > MAX_SHAPES) this.shapes.clear();
+    const own = cached(this.shapes, keys.join("\n"), () => this.keysAmong(keys));
+    return this.matcher.columns.map((column, at) => {
+      const key = own[at];
+      const nested = (this.paths[at] as string[]).filter((path) => valueAt(row, path) !== row[path]);
       // A path in `from` says where the column is, even if the row also has a key of the column's name.
       if (nested.length > 1) throw ambiguity(column, nested);
       if (nested[0] === undefined && key === undefined) return null;
-      seen.add(column);
-      return textFor(column, nested[0] === undefined ? row[key as string] : valueAt(row, nested[0]), reading);
+      this.seen.add(column);
+      return textFor(column, nested[0] === undefined ? row[key as string] : valueAt(row, nested[0]), this.reading);
     });
-    if (++rows === 1) arrayKey = keys.find((key) => Array.isArray(row[key]));
-    take(values, line);
+  }
+
+  private keysAmong(keys: readonly string[]): (string | undefined)[] {
+    if (this.names.size < MAX_SHAPES) for (const key of keys) this.names.add(key);
+    const twins = groupBy(keys, looseName);
+    return this.matcher.positionsIn(keys).map((place, at) => {
+      const key = keys[place];
+      const { used, rivals } = present(this.keys[at], "the column's keys");
+      if (key === undefined || rivals.has(key)) return undefined;
+      used.add(key);
+      for (const rival of twins.get(looseName(key))?.filter((each) => each !== key) ?? []) {
+        if (used.has(rival)) {
+          const message = `It has both "${key}" and "${rival}", and a row with only "${rival}" could be taken to have the column "${this.matcher.columns[at]?.name}".`;
+          throw failure("bad_file", message, "Declare a column for each, with its exact name in `from`.");
+        }
+        if (rivals.size === 0) this.shapes.clear();
+        rivals.add(rival);
+      }
+      return key;
+    });
+  }
+
+  /** Whether a key that answers to a column turned out to be another field. */
+  isUnused(key: string): boolean {
+    return this.keys.some(({ rivals }) => rivals.has(key)) && !this.keys.some(({ used }) => used.has(key));
+  }
+
+  /** Why a row does not fit, if the two ways to read it give a declared column different values. */
+  faultOf(values: readonly (string | null)[], { other, cause }: NonNullable<JsonRow["doubt"]>): string | undefined {
+    const others = this.valuesOf(other as JsonObject);
+    const at = this.matcher.columns.findIndex((column, index) => {
+      const isFit =
+        cause === "bare NaN" &&
+        (column.type === "double" ||
+          column.type === "json" ||
+          nullsOf(column, this.reading).includes(values[index] ?? ""));
+      return values[index] !== others[index] && !isFit;
+    });
+    if (at < 0) return undefined;
+    const { name, type } = this.matcher.columns[at] as DeclaredColumn;
+    return cause === "bare NaN"
+      ? `column "${name}" holds a bare ${clip(values[at] ?? "", 80)}, which does not fit the type ${type}.`
+      : `column "${name}" has a repeated key, with both ${clip(others[at] ?? "null", 40)} and ${clip(values[at] ?? "null", 40)}.`;
+  }
+}
+
+/** Where a JSON file's rows go. */
+export interface JsonSink {
+  readonly take: (values: readonly (string | null)[], line: number, fault: string | undefined) => void;
+  readonly remark: (remark: Remark) => void;
+}
+
+/** Reads the declared columns of a JSON file as text, and gives the names that are not declared. */
+export async function readJsonRows(
+  file: Prepared,
+  matcher: ColumnMatcher,
+  { reading, signal }: RowReading,
+  sink: JsonSink,
+): Promise<string[]> {
+  const picker = new RowPicker(matcher, reading);
+  let rows = 0;
+  let arrayKey: string | undefined;
+  await readJsonObjects(file, reading.rowsPath, signal, ({ value: row, line, doubt, wasMended }) => {
+    const values = picker.valuesOf(row);
+    if (++rows === 1) arrayKey = Object.keys(row).find((key) => Array.isArray(row[key]));
+    if (wasMended && values.some((value) => value?.includes("\uFFFD")))
+      sink.remark({
+        topic: "surrogates",
+        text: `line ${line}: A text holds half of a surrogate pair, such as a cut emoji, which is loaded as U+FFFD.`,
+      });
+    sink.take(values, line, doubt && picker.faultOf(values, doubt));
     return true;
   });
-  const absent = columns.find((column) => !seen.has(column) && (!column.optional || seen.size === 0));
+  const { names, seen, paths } = picker;
+  const absent = fieldColumnsOf(reading).find((column) => !seen.has(column) && (!column.optional || seen.size === 0));
   if (absent !== undefined && rows > 0) {
     throw absentColumn(
       absent,
@@ -98,5 +185,5 @@ export async function readJsonRows(
     );
   }
   const roots = new Set(paths.flat().map((path) => path.split(".")[0]));
-  return [...names].filter((name) => !roots.has(name) && !columns.some((column) => answersTo(column, name)));
+  return [...names].filter((name) => !roots.has(name) && (matcher.named(name).length === 0 || picker.isUnused(name)));
 }

@@ -4,7 +4,7 @@ import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
-import { hasLayouts, layoutOf } from "../../tables/layouts.ts";
+import { hasLayouts, layoutOf, NO_LAYOUT } from "../../tables/layouts.ts";
 import { checkNewRows } from "../../tables/select/checks.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { rowsToWrite } from "../../tables/staged.ts";
@@ -14,13 +14,41 @@ import { describeInterval } from "../../time/interval.ts";
 import { commit, type Outcome } from "./commit.ts";
 import type { Execution } from "./execution.ts";
 
-function reportUndeclared(execution: Execution, edit: LedgerEdit, names: readonly string[]): string[] {
-  const record = present(edit.record(execution.id), "the step's record");
-  const known = record.undeclared ?? [];
+/** Those of `names` that the step has not told of before. They are recorded as told. */
+function untold(
+  { id }: Execution,
+  edit: LedgerEdit,
+  list: "undeclared" | "remarked",
+  names: readonly string[],
+): string[] {
+  const record = present(edit.record(id), "the step's record");
+  const known = record[list] ?? [];
   const fresh = names.filter((name) => !known.includes(name)).slice(0, Math.max(0, 500 - known.length));
-  if (fresh.length > 0) edit.records.set(execution.id, { ...record, undeclared: [...known, ...fresh] });
+  if (fresh.length > 0) edit.records.set(id, { ...record, [list]: [...known, ...fresh] });
   return fresh;
 }
+
+function warningsOf(execution: Execution, edit: LedgerEdit, staged: StagedFiles): string[] {
+  const { name } = execution.step;
+  const once = staged.remarks.filter(({ isOnce }) => isOnce).map(({ topic }) => topic);
+  const fresh = untold(execution, edit, "remarked", once);
+  const undeclared = untold(execution, edit, "undeclared", staged.undeclared);
+  const isAllRejected = [...staged.loaded.values()].some(({ rows, rejected }) => rows === 0 && rejected > 0);
+  return [
+    ...(isAllRejected
+      ? [`"${name}" rejected every row of an interval. The table ${name}_rejects has the reasons.`]
+      : []),
+    ...staged.remarks
+      .filter(({ isOnce, topic }) => !isOnce || fresh.includes(topic))
+      .map(({ text }) => `"${name}": ${text}`),
+    ...(undeclared.length > 0
+      ? [`"${name}" leaves out what its \`columns\` do not declare: ${listSome(undeclared, 20)}.`]
+      : []),
+  ];
+}
+
+/** What an interval that needs no file comes to when it has none. */
+const NO_FILES: LoadedFiles = { rows: 0, rejected: 0, files: [], isBare: true };
 
 async function store(
   execution: Execution,
@@ -29,20 +57,32 @@ async function store(
   staged: StagedFiles | undefined,
 ): Promise<void> {
   const { step, id } = execution;
-  const loadedBy = (cell: Cell): LoadedFiles | undefined => staged?.loaded.get(cell.interval.startMs);
+  const loadedBy = (cell: Cell): LoadedFiles | undefined =>
+    staged?.loaded.get(cell.interval.startMs) ?? (cell.input?.isOptional ? NO_FILES : undefined);
   if (!execution.allowLoss) for (const cell of cells) refuseLoss(step, cell.entry?.built, loadedBy(cell));
   const intervals = cells.map((cell) => cell.interval);
+  const filled = cells.filter((cell) => loadedBy(cell)?.isBare === false).map((cell) => cell.interval);
+  const table = execution.store.ledger.records.get(id)?.columns ?? [];
   const rows =
-    staged && (await rowsToWrite(connection, step, staged, execution.store.ledger.records.get(id)?.columns ?? []));
+    staged !== undefined && filled.length > 0 ? await rowsToWrite(connection, step, staged, table) : undefined;
   const hasRejects = staged !== undefined && cells.some((cell) => (loadedBy(cell)?.rejected ?? 0) > 0);
   const rejects = hasRejects ? await connection.fromFiles(staged.rejects, "_daybook_rejected") : undefined;
-  let undeclared: string[] = [];
-  await commit(execution, connection, cells, async (edit) => {
+  let warnings: string[] = [];
+  const earlierOutput = (cell: Cell): string | undefined =>
+    (execution.earlierOutput(cell) ?? "") + (loadedBy(cell)?.log ?? "") || undefined;
+  await commit({ ...execution, earlierOutput }, connection, cells, async (edit) => {
     if (rows !== undefined && "relation" in rows)
       await checkNewRows(connection, new Relations(connection, edit.ledger, execution), step, intervals, rows);
-    const { checksums } = await new TableStore(connection, edit).replace({ step, id, intervals, rows, rejects });
+    const { checksums } = await new TableStore(connection, edit).replace({
+      step,
+      id,
+      intervals,
+      filled,
+      rows,
+      rejects,
+    });
 
-    undeclared = reportUndeclared(execution, edit, staged?.undeclared ?? []);
+    warnings = staged === undefined ? [] : warningsOf(execution, edit, staged);
     return (cell): Outcome | "given up" => {
       const loaded = loadedBy(cell);
       if (loaded === undefined) return "given up";
@@ -51,17 +91,16 @@ async function store(
         rejected: loaded.rejected || undefined,
         digest: checksums.get(cell.interval.startMs)?.digest,
         files: loaded.files,
-        layout: rows && hasLayouts(step) ? layoutOf(rows.columns) : undefined,
+        layout: hasLayouts(step)
+          ? rows === undefined || loaded.isBare
+            ? NO_LAYOUT
+            : layoutOf(rows.columns)
+          : undefined,
         sought: cell.input?.sought === loaded.files[0]?.name ? undefined : cell.input?.sought,
       };
     };
   });
-  if (cells.some((cell) => loadedBy(cell)?.rows === 0 && loadedBy(cell)?.rejected !== 0))
-    execution.note(`"${step.name}" rejected every row of an interval. The table ${step.name}_rejects has the reasons.`);
-  for (const name of new Set(staged?.truncated))
-    execution.note(`"${step.name}" drops the nanoseconds of "${name}", as a warehouse keeps microseconds.`);
-  if (undeclared.length > 0)
-    execution.note(`"${step.name}" leaves out what its \`columns\` do not declare: ${listSome(undeclared, 20)}.`);
+  for (const warning of warnings) execution.note(warning);
 }
 
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */

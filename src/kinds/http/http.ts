@@ -1,13 +1,14 @@
 import * as z from "zod/mini";
 import { refusal } from "../../errors.ts";
-import { formatOfName } from "../../files/locations.ts";
+import { inputFormatOfName } from "../../files/endings.ts";
 import type { StepSpec } from "../../project/options.ts";
 import { is } from "../../project/schema.ts";
-import type { StepTraits } from "../../project/step.ts";
+import type { StepTraits, StepWarning } from "../../project/step.ts";
 import { loadFiles } from "../execution/load-files.ts";
 import { defineKind } from "../kind.ts";
 import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, templatesIn } from "../shared-options.ts";
 import type { HttpOptions } from "./options.ts";
+import { idleOptionsOf } from "./options.ts";
 
 declare module "../../project/options.ts" {
   interface KindOptions<Name extends string> {
@@ -26,10 +27,14 @@ const PAGING = is.options(
     link: z.literal(true, "must be true."),
     next: is.text,
     cursor: is.text,
+    lastRow: is.text,
     param: is.text,
     page: is.text,
     firstPage: is.whole(0, 1_000_000),
     offset: is.text,
+    firstOffset: is.whole(0, 1_000_000),
+    more: is.text,
+    confirm: is.flag,
     in: is.oneOf("query", "body"),
     total: is.text,
     totalHeader: is.text,
@@ -37,14 +42,32 @@ const PAGING = is.options(
   },
 );
 
+const AUTH = is.options({ tokenUrl: is.text, clientId: is.text, clientSecret: is.text }, { scope: is.text });
+
 function checkHttp({ paging, method, body }: HttpOptions): void {
   if (method === "GET" && body !== undefined)
     throw refusal("bad_option", "A GET request has no `body`.", 'Use method: "POST".');
-  if (paging === undefined) return;
-  const onlyCounts = Object.keys(paging).every((name) => name.startsWith("total"));
-  if (!onlyCounts) exactlyOne(paging, ["link", "next", "cursor", "page", "offset"], "`paging`");
+  if (!paging) return;
+  const onlyProves = Object.keys(paging).every((name) => ["total", "totalHeader", "more", "confirm"].includes(name));
+  if (!onlyProves) exactlyOne(paging, ["link", "next", "cursor", "lastRow", "page", "offset"], "`paging`");
   if (paging.in === "body" && typeof body !== "object")
     throw refusal("bad_option", '`paging.in: "body"` needs a `body` that is an object.');
+}
+
+/** Ways to page that can pass over rows with nothing to show for it. */
+function pagingWarnings({ paging }: HttpOptions): StepWarning[] {
+  if (!paging) return [];
+  const { offset, confirm, page, firstPage, total = paging.totalHeader } = paging;
+  return [
+    offset !== undefined &&
+      !confirm &&
+      "Paging by offset passes over a row when an earlier one leaves the listing between two requests. Set `confirm: true`, or page by a cursor.",
+    page !== undefined &&
+      firstPage === undefined &&
+      total === undefined &&
+      "Paging starts at page 1, so an API that counts from 0 would lose its first page. Set `firstPage`, or `total`.",
+    ...idleOptionsOf(paging),
+  ].flatMap((message) => (message ? { rule: "unsure-paging", place: "paging", message } : []));
 }
 
 defineKind("http", {
@@ -55,7 +78,10 @@ defineKind("http", {
       method: is.oneOf("GET", "POST"),
       headers: is.named(is.text),
       body: z.union([is.text, is.named(z.unknown())], "must be a string or an object."),
-      paging: PAGING,
+      auth: z.union([AUTH, is.action], "must be { tokenUrl, clientId, clientSecret, scope }, or a function."),
+      paging: z.union([is.off, PAGING], "must be false, or an object of options."),
+      rowsOptional: is.flag,
+      failOn: is.listOf(is.text),
       rate: z.number("must be a number of requests a second.").check(z.positive("must be above zero.")),
       maxBytes: is.whole(1, Number.MAX_SAFE_INTEGER),
     },
@@ -64,16 +90,17 @@ defineKind("http", {
   kept: KEPT_FOR_FILES,
   compile(options, context): StepTraits {
     checkHttp(options);
-    const { url, body, headers, format, saveAs = "" } = options;
-    const saved = format ?? formatOfName(saveAs) ?? formatOfName(url.split("?")[0] ?? "") ?? "json";
+    const { url, body, headers, auth, format, saveAs = "" } = options;
+    const saved = format ?? inputFormatOfName(saveAs) ?? inputFormatOfName(url.split("?")[0] ?? "") ?? "json";
     const templates = {
       defining: [...templatesIn(context, "url", url), ...templatesIn(context, "body", body)],
-      access: templatesIn(context, "headers", headers),
+      access: [...templatesIn(context, "headers", headers), ...templatesIn(context, "auth", auth)],
     };
     return {
       ...originTraits(options, saved, templates, context),
       identity: { body: typeof body === "object" ? body : undefined, format },
       retriesItself: true,
+      warnings: pagingWarnings(options),
     };
   },
   fetch: async (execution, interval, path, options) =>

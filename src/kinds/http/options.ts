@@ -1,6 +1,6 @@
 import type { ExtractOptions } from "../../project/options.ts";
 
-/** How an API leads to its next page. Give one of `link`, `next`, `cursor`, `page` and `offset`. */
+/** How an API leads to its next page. Give one of `link`, `next`, `cursor`, `lastRow`, `page` and `offset`. */
 export interface Paging {
   /** Follow the `rel="next"` of the Link header. */
   readonly link?: true;
@@ -8,7 +8,9 @@ export interface Paging {
   readonly next?: string;
   /** The dotted path to the next page's cursor in the body. */
   readonly cursor?: string;
-  /** The parameter that takes the cursor. Default "cursor". */
+  /** The field of a page's last row that is the next page's cursor. */
+  readonly lastRow?: string;
+  /** The parameter that takes the cursor. Default "cursor". In a body it may be a dotted path. */
   readonly param?: string;
   /** The parameter that takes the page's number. */
   readonly page?: string;
@@ -16,6 +18,12 @@ export interface Paging {
   readonly firstPage?: number;
   /** The parameter that takes the number of rows read so far. */
   readonly offset?: string;
+  /** The first row's offset. Default 0. */
+  readonly firstOffset?: number;
+  /** The dotted path to a flag, such as "has_more". Paging goes on while it is true. */
+  readonly more?: string;
+  /** Reads the listing again until two readings agree, and fails if it keeps shifting. */
+  readonly confirm?: boolean;
   /** Where the parameter goes: the URL's query (the default), or a JSON body. */
   readonly in?: "query" | "body";
   /** The dotted path to the stated number of rows. Any other count fails the interval. */
@@ -26,6 +34,16 @@ export interface Paging {
   readonly maxPages?: number;
 }
 
+/** OAuth's client-credentials grant. Each value is a template. */
+export interface ClientCredentials {
+  readonly tokenUrl: string;
+  readonly clientId: string;
+  readonly clientSecret: string;
+  readonly scope?: string;
+}
+
+export type HeaderValues = Readonly<Record<string, string>>;
+
 export interface HttpOptions<Name extends string = string> extends ExtractOptions<Name> {
   /** A template of the interval's URL. */
   readonly url: string;
@@ -35,10 +53,28 @@ export interface HttpOptions<Name extends string = string> extends ExtractOption
   readonly headers?: Readonly<Record<string, string>>;
   /** A template, or an object sent as JSON whose strings are templates. */
   readonly body?: string | Readonly<Record<string, unknown>>;
-  /** How to reach further pages. */
-  readonly paging?: Paging;
+  /** Gets credentials that expire: a token by OAuth, or the headers that a function gives. */
+  readonly auth?: ClientCredentials | (() => HeaderValues | Promise<HeaderValues>);
+  /** How to reach further pages. `false` says that one page is all that is wanted. */
+  readonly paging?: Paging | false;
+  /** `true` takes an answer that lacks `rowsPath` for one with no rows. */
+  readonly rowsOptional?: boolean;
+  /** The dotted paths at which an answer reports an error. Default: "errors", "error", "ok" and "success". */
+  readonly failOn?: readonly string[];
   /** The most requests a second. */
   readonly rate?: number;
   /** The most bytes in one interval's responses. Default 10 GiB. */
   readonly maxBytes?: number;
+}
+
+/** Warnings of options that the way of paging has no use for. */
+export function idleOptionsOf({ page, firstPage, offset, firstOffset }: Paging): string[] {
+  return [
+    firstPage !== undefined &&
+      page === undefined &&
+      "`firstPage` does nothing without `page`. For offsets that count from 1, set `firstOffset: 1`.",
+    firstOffset !== undefined &&
+      offset === undefined &&
+      "`firstOffset` does nothing without `offset`. The first page's number is `firstPage`.",
+  ].filter((warning) => warning !== false);
 }

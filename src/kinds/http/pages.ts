@@ -1,186 +1,179 @@
-import { appendFileSync, writeFileSync } from "node:fs";
-import { DaybookError, failure, present } from "../../errors.ts";
+// Saves an interval's answer: one page as it came, or the rows of many as one document.
+
+import { appendFileSync, copyFileSync, writeFileSync } from "node:fs";
+import { stringify } from "lossless-json";
+import { failure } from "../../errors.ts";
 import { digestOf, newHash } from "../../files/bytes.ts";
 import { LIMITS } from "../../files/limits.ts";
 import { copyFormatOf } from "../../files/locations.ts";
-import { prepare } from "../../files/prepare.ts";
+import { NO_CONTENT } from "../../files/prepare.ts";
 import { Scratch } from "../../files/scratch.ts";
-import { textOf } from "../../files/text/encoding.ts";
-import { JsonSplitter, parseJson } from "../../files/text/json-splitter.ts";
 import { templateContext } from "../../project/step.ts";
-import { asBody, asText, asUrl } from "../../project/template/escape.ts";
-import type { TemplateContext } from "../../project/template/functions.ts";
-import { Template } from "../../project/template/template.ts";
-import { keepSecret } from "../../secrets.ts";
-import { formatCount, plural } from "../../text.ts";
+import { redact } from "../../secrets.ts";
+import { clip } from "../../text.ts";
 import type { Interval } from "../../time/interval.ts";
-import type { HttpOptions, Paging } from "./options.ts";
-import { firstRequest, nextLink, nextRequest, type Page, statedTotal } from "./paging.ts";
-import { type Answer, fetchTo, type HttpExecution, type HttpRequest, urlFrom } from "./request.ts";
+import { examine } from "./answer.ts";
+import { credentialsFor } from "./auth.ts";
+import { composeRequest } from "./compose.ts";
+import type { Paging } from "./options.ts";
+import { idleOptionsOf } from "./options.ts";
+import { Pager, Shifted } from "./paging.ts";
+import type { HttpExecution, HttpRequest } from "./request.ts";
+import { fetchTo } from "./request.ts";
 
-function renderJson(value: unknown, context: TemplateContext): unknown {
-  if (typeof value === "string") return asText(new Template(value).render(context));
-  if (Array.isArray(value)) return value.map((item) => renderJson(item, context));
-  if (typeof value !== "object" || value === null) return value;
-  return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, renderJson(item, context)]));
-}
+const FLUSH_LENGTH = 1_000_000;
+/** How many rows are remembered, to notice one that comes again. It bounds the memory that a long listing takes. */
+const REMEMBERED_ROWS = 1_000_000;
 
-function requestFor({ step }: HttpExecution, options: HttpOptions, interval: Interval): HttpRequest {
-  const context = templateContext(step, interval);
-  const url = urlFrom(asUrl(new Template(options.url).render(context)));
-  const headers = new Headers();
-  for (const [name, source] of Object.entries(options.headers ?? {})) {
-    const value = asText(new Template(source).render(context)).trim();
-    if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name) || /[^\t\x20-\x7e\x80-\xff]/.test(value)) {
-      throw failure(
-        "unsafe_value",
-        `The header "${name}" holds a line break, or another character that no header can.`,
-      );
-    }
-    if (/auth|key|token|secret|cookie/i.test(name)) keepSecret(value.replace(/^\w+ /, ""));
-    headers.set(name, value);
-  }
-  if (url.username !== "") {
-    const credentials = Buffer.from(decodeURIComponent(`${url.username}:${url.password}`)).toString("base64");
-    keepSecret(credentials);
-    headers.set("authorization", `Basic ${credentials}`);
-    Object.assign(url, { username: "", password: "" });
-  }
-  const given = options.body;
-  const body =
-    typeof given === "string"
-      ? asBody(new Template(given).render(context))
-      : given && JSON.stringify(renderJson(given, context));
-  if (body !== undefined && !headers.has("content-type")) {
-    headers.set("content-type", /^\s*[[{]/.test(body) ? "application/json" : "application/x-www-form-urlencoded");
-  }
-  return { url, origin: url.origin, method: options.method ?? (body === undefined ? "GET" : "POST"), headers, body };
-}
+/** Writes rows so that `rowsPath` finds them as it would in one page. */
+class RowsFile {
+  private readonly path: string;
+  private readonly between: string;
+  private readonly closing: string;
+  private pending: string;
+  private isFirst = true;
 
-/** The text around the rows of a saved copy, so that `rowsPath` finds them there as it would in one page. */
-function frameOf(execution: HttpExecution): [string, string, string] {
-  const keys = execution.step.reading?.rowsPath?.split(".") ?? [];
-  if (keys.length === 0 && copyFormatOf(execution.step) === "jsonl") return ["", "\n", "\n"];
-  return [`${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`, ",\n", `]${"}".repeat(keys.length)}\n`];
-}
+  constructor({ step }: HttpExecution, path: string) {
+    const keys = step.reading?.rowsPath?.split(".") ?? [];
+    [this.pending, this.between, this.closing] =
+      keys.length === 0 && copyFormatOf(step) === "jsonl"
+        ? ["", "\n", "\n"]
+        : [`${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`, ",\n", `]${"}".repeat(keys.length)}\n`];
+    this.path = path;
+    writeFileSync(path, "");
+  }
 
-/** Makes sure that an answer is what it should be, since a saved copy is not asked for again. */
-async function examine(
-  execution: HttpExecution,
-  path: string,
-  answer: Answer,
-  take: (row: string) => void,
-): Promise<Page> {
-  const { step, signal } = execution;
-  const reading = present(step.reading, "the step's reading");
-  const format = copyFormatOf(step);
-  const name = `The answer from ${answer.url}`;
-  if (answer.headers.get("content-type")?.includes("text/html") && !format.startsWith("json")) {
-    throw failure("bad_answer", `${name} is a web page, not ${format}.`, "Nothing was saved.");
+  readonly add = (row: string): void => {
+    this.pending += this.isFirst ? row : this.between + row;
+    this.isFirst = false;
+    if (this.pending.length < FLUSH_LENGTH) return;
+    appendFileSync(this.path, this.pending);
+    this.pending = "";
+  };
+
+  close(): void {
+    appendFileSync(this.path, this.pending + this.closing);
   }
-  if (!format.startsWith("json") || answer.status === 204) return { answer, envelope: undefined, rows: 0 };
-  let rows = 0;
-  const splitter = new JsonSplitter(reading.rowsPath, (text, line) => {
-    parseJson(text, line);
-    rows++;
-    take(text);
-  });
-  try {
-    await Scratch.during(async (scratch) => {
-      const file = await prepare(
-        { location: path, name: "", size: answer.bytes, stamp: "" },
-        { ...reading, format },
-        scratch,
-        signal,
-      );
-      for await (const text of textOf(file.path, "utf-8", signal)) splitter.push(text);
-    });
-    splitter.end();
-    if (splitter.documents === 0 && format === "json") throw failure("bad_file", "It is empty.");
-  } catch (error) {
-    if (!(error instanceof DaybookError)) throw error;
-    throw failure(
-      error.code,
-      `${name}, ${error.message.replace(/^: /, "")}`,
-      "Nothing was saved. If the API answers in another format, set `format`.",
-    );
-  }
-  return { answer, envelope: splitter.envelope, rows };
 }
 
 async function saveOnePage(
   execution: HttpExecution,
   request: HttpRequest,
   path: string,
-  mostBytes: number,
+  scratch: Scratch,
 ): Promise<void> {
-  const { answer } = await fetchTo(execution, request, path, mostBytes, (got) =>
-    examine(execution, path, got, () => undefined),
-  );
-  if (nextLink(answer.headers) !== undefined) {
-    throw failure(
-      "paging",
-      "The answer has a Link to a next page, so it is only the first.",
-      "Set paging: { link: true }. Nothing was saved.",
-    );
+  const answer = await fetchTo(execution, request, path, execution.options.maxBytes ?? LIMITS.responseBytes);
+  const page = await examine(execution, path, answer, () => undefined);
+  new Pager(execution, request).advance(page);
+  const envelope = stringify(page.envelope) ?? "";
+  if (!copyFormatOf(execution.step).startsWith("json")) {
+    if (page.isBare) writeFileSync(path, NO_CONTENT);
+  } else if (page.isBare || redact(envelope) !== envelope) {
+    // An envelope may echo the request with its secrets, and then only the rows are kept.
+    const whole = scratch.path();
+    copyFileSync(path, whole);
+    const rows = new RowsFile(execution, path);
+    await examine(execution, whole, answer, rows.add);
+    rows.close();
   }
-  const [open, , close] = frameOf(execution);
-  if (answer.status === 204 && copyFormatOf(execution.step).startsWith("json")) writeFileSync(path, open + close);
+}
+
+interface Reading {
+  /** The same for the same rows, in any order. */
+  readonly digest: bigint;
+  /** A row that stands on two pages. */
+  readonly repeated: string | undefined;
+}
+
+/** Reads a listing from its first page to its last, into `path`. */
+async function readListing(
+  execution: HttpExecution,
+  base: HttpRequest,
+  path: string,
+  pagePath: string,
+): Promise<Reading> {
+  const file = new RowsFile(execution, path);
+  const pager = new Pager(execution, base);
+  const pageOfRow = new Map<bigint, number>();
+  const pageDigests = new Set<bigint>();
+  let bytesLeft = execution.options.maxBytes ?? LIMITS.responseBytes;
+  let digest = 0n;
+  let repeated: string | undefined;
+  const take = (row: string): void => {
+    const own = BigInt(`0x${digestOf(newHash().update(row))}`);
+    if ((pageOfRow.get(own) ?? pager.pages) !== pager.pages) repeated ??= row;
+    if (pageOfRow.size >= REMEMBERED_ROWS) pageOfRow.clear();
+    pageOfRow.set(own, pager.pages);
+    digest += own;
+    file.add(row);
+  };
+  while (pager.request !== undefined) {
+    const before = digest;
+    const answer = await fetchTo(execution, pager.request, pagePath, bytesLeft);
+    const page = await examine(execution, pagePath, answer, take);
+    bytesLeft -= answer.bytes;
+    if (page.rows > 0 && pageDigests.has(digest - before))
+      throw new Shifted(`Page ${pager.pages + 1} repeats an earlier one`);
+    pageDigests.add(digest - before);
+    pager.advance(page);
+  }
+  file.close();
+  return { digest, repeated };
+}
+
+/** Reads until two readings have the same rows. */
+async function confirmed(read: () => Promise<Reading>): Promise<Reading> {
+  const digests = new Set<bigint>();
+  let lastFault = "";
+  for (let count = 0; count < LIMITS.readings; count++) {
+    try {
+      const reading = await read();
+      if (digests.has(reading.digest)) return reading;
+      digests.add(reading.digest);
+    } catch (error) {
+      if (!(error instanceof Shifted)) throw error;
+      lastFault = ` ${error.message}`;
+    }
+  }
+  throw failure(
+    "paging",
+    `The listing keeps shifting: no two of ${LIMITS.readings} readings agree.${lastFault}`,
+    "Nothing was saved. Have the API sort by something that does not change, page by a cursor, or set a `delay`.",
+  );
 }
 
 async function saveAllPages(
   execution: HttpExecution,
-  base: HttpRequest,
+  request: HttpRequest,
   paging: Paging,
   path: string,
-  mostBytes: number,
-  pagePath: string,
+  scratch: Scratch,
 ): Promise<void> {
-  const stop = (reason: string): Error =>
-    failure("paging", `${reason}, so the interval is not whole.`, "Nothing was saved.");
-  const [open, between, close] = frameOf(execution);
-  const soFar: { pages: number; rows: number; total: number | undefined } = { pages: 0, rows: 0, total: undefined };
-  const seen = new Set<string>();
-  let bytes = 0;
-  let pending = open;
-  writeFileSync(path, "");
-  for (let request: HttpRequest | undefined = firstRequest(base, paging); request !== undefined; ) {
-    if (seen.size === seen.add(`${request.url} ${request.body}`).size)
-      throw stop(`The API leads back to a page that it already gave (${request.url})`);
-    if (++soFar.pages > (paging.maxPages ?? LIMITS.pages))
-      throw stop(`There are more than ${formatCount(soFar.pages - 1)} pages, which is \`paging.maxPages\``);
-    const hash = newHash();
-    const take = (row: string): void => {
-      hash.update(row);
-      pending += (soFar.rows++ > 0 ? between : "") + row;
-      if (pending.length < 1_000_000) return;
-      appendFileSync(path, pending);
-      pending = "";
-    };
-    const page: Page = await fetchTo(execution, request, pagePath, mostBytes - bytes, (answer) =>
-      examine(execution, pagePath, answer, take),
-    );
-    bytes += page.answer.bytes;
-    if (page.rows > 0 && seen.size === seen.add(digestOf(hash)).size)
-      throw stop(`Page ${soFar.pages} repeats an earlier one`);
-    const total = soFar.pages > 1 && page.rows === 0 ? soFar.total : statedTotal(paging, page);
-    if (soFar.pages > 1 && total !== soFar.total)
-      throw stop(`The stated total changed from ${soFar.total} to ${total} between pages`);
-    soFar.total = total;
-    request = nextRequest(base, paging, page, soFar);
-  }
-  if (soFar.total !== undefined && soFar.total !== soFar.rows)
-    throw stop(`The API states ${plural(soFar.total, "row")}, and its pages held ${formatCount(soFar.rows)}`);
-  appendFileSync(path, pending + close);
+  const { step, note } = execution;
+  if (!copyFormatOf(step).startsWith("json"))
+    throw failure("paging", "Only JSON answers can be paged.", "For other formats, write a source({ read }).");
+  for (const warning of idleOptionsOf(paging)) note(`"${step.name}": ${warning}`);
+  const pagePath = scratch.path();
+  const read = (): Promise<Reading> => readListing(execution, request, path, pagePath);
+  const { repeated } = await (paging.confirm ? confirmed(read) : read());
+  if (repeated === undefined) return;
+  const fix = paging.confirm
+    ? "Have the API sort by a unique field."
+    : "If the listing shifts while it is read, set `paging.confirm: true`.";
+  note(
+    `"${step.name}": a row stands on two pages, so another may be on none: ${clip(redact(repeated).replace(/\s+/g, " "), 120)}. ${fix}`,
+  );
 }
 
-/** Saves an interval's answer at `path`: one page as it came, or the rows of many as one document. */
-export async function savePages(execution: HttpExecution, interval: Interval, path: string): Promise<void> {
-  const { options } = execution;
-  const request = requestFor(execution, options, interval);
-  const { paging, maxBytes = LIMITS.responseBytes } = options;
-  if (paging === undefined) return saveOnePage(execution, request, path, maxBytes);
-  if (!copyFormatOf(execution.step).startsWith("json"))
-    throw failure("paging", "Only JSON answers can be paged.", "For other formats, write a source({ read }).");
-  await Scratch.during((scratch) => saveAllPages(execution, request, paging, path, maxBytes, scratch.path()));
+export function savePages(execution: HttpExecution, interval: Interval, path: string): Promise<void> {
+  const { step, options } = execution;
+  const { auth, paging } = options;
+  const context = templateContext(step, interval);
+  const request = {
+    ...composeRequest(options, context),
+    credentials: auth && credentialsFor(execution, auth, context),
+  };
+  return Scratch.during((scratch) =>
+    paging ? saveAllPages(execution, request, paging, path, scratch) : saveOnePage(execution, request, path, scratch),
+  );
 }

@@ -1,14 +1,14 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { failure, TransientError } from "../../errors.ts";
+import { DaybookError, failure, TransientError } from "../../errors.ts";
 import { formatBytes, LIMITS } from "../../files/limits.ts";
 import type { Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { withTimeLimit } from "../../signals.ts";
 import { clip } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
-import { MINUTE_MS } from "../../time/interval.ts";
+import { DAY_MS, MINUTE_MS } from "../../time/interval.ts";
 import type { Execution } from "../execution/execution.ts";
 import type { HttpOptions } from "./options.ts";
 import { exchange, NetworkFault, type Reply } from "./transport.ts";
@@ -18,8 +18,28 @@ const REDIRECTS = [301, 302, 303, 307, 308];
 const MAX_BACKOFF_MS = MINUTE_MS;
 const MAX_RETRY_AFTER_MS = 15 * MINUTE_MS;
 
+export const DEFAULT_TIMEOUT = "PT5M";
+
 export interface HttpExecution extends Execution {
   readonly options: HttpOptions;
+}
+
+/** Gives the headers that let a request in: the current ones, or new ones in place of those that were `refused`. */
+export type Credentials = (refused?: Headers) => Promise<Headers>;
+
+/** An answer that asking again would not change. */
+export class StatusFault extends DaybookError {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    const hints: Record<number, string> = {
+      401: "Check the credentials in `headers` or `auth`.",
+      403: "Check the credentials in `headers` or `auth`.",
+      407: "Check the credentials in HTTP_PROXY or HTTPS_PROXY.",
+    };
+    super({ code: "http_status", message, hint: hints[status] });
+    this.status = status;
+  }
 }
 
 export interface HttpRequest {
@@ -27,6 +47,7 @@ export interface HttpRequest {
   readonly method: string;
   /** The user's headers, which go to `origin` alone. */
   readonly headers: Headers;
+  readonly credentials?: Credentials | undefined;
   readonly origin: string;
   readonly body: string | undefined;
 }
@@ -50,10 +71,18 @@ async function awaitTurn({ step, signal }: HttpExecution, rate: number | undefin
   if (rate !== undefined) nextTurnMs.set(step, performance.now() + 1000 / rate);
 }
 
-function retryAfterMs(response: Reply): number {
-  const value = response.headers.get("retry-after")?.trim() ?? "";
-  const ms = /^\d+(\.\d+)?$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
-  return Number.isNaN(ms) ? 0 : Math.max(0, ms);
+/** How long the API asks to be left alone, if it says. */
+function askedWaitMs({ headers }: Reply): number | undefined {
+  const value = headers.get("retry-after")?.trim() ?? "";
+  // An HTTP date is in GMT, even in the asctime form, which does not say so.
+  const date = Date.parse(/:\d\d \d{4}$/.test(value) ? `${value} GMT` : value);
+  const ms = /^\d+(\.\d+)?$/.test(value) ? Number(value) * 1000 : date - Date.now();
+  if (!Number.isNaN(ms)) return Math.max(0, ms);
+  // GitHub's way, in seconds since 1970. Other APIs give other units, so a time in the past shows nothing.
+  const resetMs = Number(headers.get("x-ratelimit-reset")) * 1000 - Date.now();
+  return headers.get("x-ratelimit-remaining") === "0" && resetMs > -MINUTE_MS && resetMs < DAY_MS
+    ? Math.max(0, resetMs)
+    : undefined;
 }
 
 async function statusFault(execution: HttpExecution, request: HttpRequest, response: Reply): Promise<Error> {
@@ -67,14 +96,10 @@ async function statusFault(execution: HttpExecution, request: HttpRequest, respo
     200,
   );
   const message = `${request.method} ${request.url} answered ${response.status}${said === "" ? "." : `: ${said}`}`;
-  if (!PASSING_STATUSES.includes(response.status)) {
-    return failure(
-      "http_status",
-      message,
-      [401, 403].includes(response.status) ? "Check the credentials in `headers`." : undefined,
-    );
-  }
-  const waitMs = retryAfterMs(response);
+  const askedMs = askedWaitMs(response);
+  const isRateLimit = response.status === 403 && askedMs !== undefined;
+  if (!PASSING_STATUSES.includes(response.status) && !isRateLimit) return new StatusFault(response.status, message);
+  const waitMs = askedMs ?? 0;
   if (waitMs > MAX_RETRY_AFTER_MS)
     return failure("http_status", message, `It asks for a wait of ${formatLength(waitMs)}; run again after that.`);
   nextTurnMs.set(execution.step, Math.max(nextTurnMs.get(execution.step) ?? 0, performance.now() + waitMs));
@@ -94,7 +119,8 @@ function leadsToResult(status: number, from: URL, to: URL): boolean {
 }
 
 /** Follows redirects. The user's headers and body go to their own origin only. */
-async function send(first: HttpRequest, signal: AbortSignal): Promise<[HttpRequest, Reply]> {
+async function send(execution: HttpExecution, first: HttpRequest, signal: AbortSignal): Promise<[HttpRequest, Reply]> {
+  const warn = (message: string): void => execution.note(`"${execution.step.name}": ${message}`);
   let request = first;
   for (let hops = 0; hops <= LIMITS.redirects; hops++) {
     const { url, method, body } = request;
@@ -104,16 +130,23 @@ async function send(first: HttpRequest, signal: AbortSignal): Promise<[HttpReque
         "http_origin",
         `The API sends the request on to ${url.origin}, and its body is not sent to another origin.`,
       );
+    // A signed address, such as that of a download, needs no headers.
+    const isSigned = hops > 0 && /sig|token/i.test(url.search);
+    if (!isHome && !isSigned && !request.headers.keys().next().done)
+      warn(
+        `the API led to another origin, ${url.origin}, so the headers were left off. Its answer may hold only public rows.`,
+      );
     const response = await exchange(url, { method, body, headers: isHome ? request.headers : new Headers() }, signal);
     const location = response.headers.get("location");
     if (!REDIRECTS.includes(response.status) || location === null) return [request, response];
     response.discard();
     const next = urlFrom(location, url);
-    request = {
-      ...request,
-      url: next,
-      ...(leadsToResult(response.status, url, next) ? { method: "GET", body: undefined } : {}),
-    };
+    const dropsBody = leadsToResult(response.status, url, next);
+    if (dropsBody && response.status !== 303 && body !== undefined)
+      warn(
+        `a ${response.status} from ${url.pathname} led to ${next.pathname}, which was asked with a GET and without the body. If the API has moved, put its new address in \`url\`.`,
+      );
+    request = { ...request, url: next, ...(dropsBody ? { method: "GET", body: undefined } : {}) };
   }
   throw failure("limit", `${first.url} redirects more than ${LIMITS.redirects} times.`);
 }
@@ -125,7 +158,7 @@ async function once(
   mostBytes: number,
   signal: AbortSignal,
 ): Promise<Answer> {
-  const [request, response] = await send(first, signal);
+  const [request, response] = await send(execution, first, signal);
   let bytes = 0;
   const checkSize = (size: number): void => {
     if (size > mostBytes)
@@ -154,27 +187,25 @@ async function once(
   return { url: request.url, status: response.status, headers: response.headers, bytes };
 }
 
-/** Streams one answer into `path` and has `accept` look at it, trying again after faults that may pass. */
-export async function fetchTo<T>(
+/** Tries again after faults that may pass. */
+async function patiently(
   execution: HttpExecution,
   request: HttpRequest,
-  path: string,
-  mostBytes: number,
-  accept: (answer: Answer) => Promise<T>,
-): Promise<T> {
-  const { retries = 3, retryDelay = "PT1S", timeout = "PT5M", rate } = execution.options;
+  ask: (signal: AbortSignal) => Promise<Answer>,
+  prepare: () => Promise<void>,
+): Promise<Answer> {
+  const { retries = 3, retryDelay = "PT1S", timeout = DEFAULT_TIMEOUT, rate } = execution.options;
   const delayMs = lengthMs(retryDelay);
   const unanswered = (reason: string): Error =>
     new TransientError({ code: "http_network", message: `${request.method} ${request.url} failed: ${reason}.` });
   const expiry = (): Error => unanswered(`no whole answer within ${timeout}`);
   for (let attempt = 0; ; attempt++) {
     await awaitTurn(execution, rate);
+    await prepare();
     try {
-      const answer = await withTimeLimit(execution.signal, lengthMs(timeout), expiry, (signal) =>
-        once(execution, request, path, mostBytes, signal),
-      );
+      const answer = await withTimeLimit(execution.signal, lengthMs(timeout), expiry, ask);
       execution.output.log(`${request.method} ${request.url} ${answer.status}, ${formatBytes(answer.bytes)}`);
-      return await accept(answer);
+      return answer;
     } catch (error) {
       execution.signal.throwIfAborted();
       const fault = error instanceof NetworkFault ? unanswered(error.message) : error;
@@ -185,4 +216,28 @@ export async function fetchTo<T>(
       await sleep(backoffMs * (1 + Math.random() / 4), undefined, { signal: execution.signal });
     }
   }
+}
+
+/** Streams one answer into `path`. Credentials that the API refuses are renewed, once. */
+export async function fetchTo(
+  execution: HttpExecution,
+  request: HttpRequest,
+  path: string,
+  mostBytes: number,
+): Promise<Answer> {
+  let sent: Headers | undefined;
+  const ask = (signal: AbortSignal): Promise<Answer> => {
+    const headers = new Headers(request.headers);
+    for (const [name, value] of sent ?? []) headers.set(name, value);
+    return once(execution, { ...request, headers }, path, mostBytes, signal);
+  };
+  // They are looked at before each try, since a wait can outlast them.
+  const attempt = (refused?: Headers): Promise<Answer> =>
+    patiently(execution, request, ask, async () => {
+      sent = await request.credentials?.(refused);
+    });
+  return attempt().catch((error: unknown) => {
+    if (sent === undefined || !(error instanceof StatusFault) || error.status !== 401) throw error;
+    return attempt(sent);
+  });
 }

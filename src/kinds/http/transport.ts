@@ -1,9 +1,14 @@
-import { type IncomingMessage, request as plainRequest } from "node:http";
+import { type Agent, type IncomingMessage, request as plainRequest } from "node:http";
 import { request as secureRequest } from "node:https";
 import { pipeline, type Readable, type Transform } from "node:stream";
+import { checkServerIdentity as checkIdentity, type PeerCertificate } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { HttpProxyAgent } from "http-proxy-agent";
+import { HttpsProxyAgent } from "https-proxy-agent";
+import { getProxyForUrl } from "proxy-from-env";
 import manifest from "../../../package.json" with { type: "json" };
 import { codeOf, messageOf } from "../../errors.ts";
+import { keepSecret } from "../../secrets.ts";
 
 const DECODERS: Record<string, () => Transform> = {
   gzip: createUnzip,
@@ -47,6 +52,31 @@ async function* bodyOf(message: IncomingMessage): AsyncGenerator<Buffer> {
   }
 }
 
+/** The way through the proxy that the environment names for a URL, if it names one that speaks HTTP. */
+function proxyAgentFor(url: URL): Agent | undefined {
+  const proxy = getProxyForUrl(url.href);
+  if (!/^https?:/i.test(proxy)) return undefined;
+  // Given no scheme, the library would guess TLS for the proxy of an https URL. Other programs take it for plain HTTP.
+  const isBare = !Object.values(process.env).includes(proxy);
+  const address = isBare ? proxy.replace(/^https:/, "http:") : proxy;
+  if (!URL.canParse(address)) throw new NetworkFault("the proxy that the environment names is not a URL");
+  keepSecret(new URL(address).password);
+  return url.protocol === "https:" ? new HttpsProxyAgent(address) : new HttpProxyAgent(address);
+}
+
+/** Moves a URL's `user:password@` into a header, so that no message shows it. */
+export function moveCredentials(url: URL, headers: Headers): void {
+  if (url.username === "") return;
+  headers.set("authorization", basicAuthorization(decodeURIComponent(`${url.username}:${url.password}`)));
+  Object.assign(url, { username: "", password: "" });
+}
+
+export function basicAuthorization(credentials: string): string {
+  const encoded = Buffer.from(credentials).toString("base64");
+  keepSecret(encoded);
+  return `Basic ${encoded}`;
+}
+
 /** One request, with no redirect followed. fetch() will not do: it passes half of a compressed body for the whole. */
 export function exchange(
   url: URL,
@@ -54,7 +84,17 @@ export function exchange(
   signal: AbortSignal,
 ): Promise<Reply> {
   return new Promise((resolve, reject) => {
-    const options = { method, headers: { ...USUAL_HEADERS, ...Object.fromEntries(headers) }, signal };
+    // Through a tunnel, Node would check the certificate of a host that has only an address against "localhost".
+    const checkServerIdentity = (_: string, certificate: PeerCertificate): Error | undefined =>
+      checkIdentity(url.hostname.replace(/^\[|\]$/g, ""), certificate);
+    const agent = proxyAgentFor(url);
+    const options = {
+      ...(agent && { agent, checkServerIdentity }),
+      method,
+      headers: { ...USUAL_HEADERS, ...Object.fromEntries(headers) },
+
+      signal,
+    };
     const request = (url.protocol === "https:" ? secureRequest : plainRequest)(url, options, (message) => {
       const pairs = Object.entries(message.headersDistinct).flatMap(([name, values = []]) =>
         values.map((value): [string, string] => [name, value]),

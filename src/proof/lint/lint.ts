@@ -104,6 +104,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
   for (const step of pipeline.steps.values()) {
     const { sql, checks } = step;
     const drafts = [
+      ...(step.warnings ?? []).flatMap(({ rule, place, message }) => warn(rule, place, message)),
       ...lintOrigins(step),
       ...lintOverwrites(pipeline, step),
       ...lintPath(step, options),

@@ -1,6 +1,7 @@
 import { DaybookError, refusal } from "../../errors.ts";
+import { formatOfName } from "../../files/endings.ts";
 import { PathOwners } from "../../files/listing.ts";
-import { describePattern, formatOfName, patternFor } from "../../files/locations.ts";
+import { describePattern, patternFor } from "../../files/locations.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { DAY_MS } from "../../time/interval.ts";
@@ -8,7 +9,7 @@ import type { Draft, LintOptions } from "./finding.ts";
 
 export function lintPath(step: Step, { isThorough }: LintOptions): Draft[] {
   const { path } = step.templates;
-  if (path === undefined || isWhole(step)) return [];
+  if (path === undefined || isWhole(step) || step.byArrival) return [];
   const place = step.origin !== undefined ? "saveAs" : "path";
   const owners = new PathOwners(step);
   const untilMs = Math.min(step.grid.limitMs, step.grid.at(0).startMs + 370 * DAY_MS);

@@ -1,7 +1,8 @@
 import { groupBy } from "../../collections.ts";
 import { within } from "../../errors.ts";
+import { inputFormatOfName } from "../../files/endings.ts";
 import { PathOwners } from "../../files/listing.ts";
-import { describePattern, formatOfName, patternFor } from "../../files/locations.ts";
+import { describePattern, patternFor } from "../../files/locations.ts";
 import { Scratch } from "../../files/scratch.ts";
 import type { Planner } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
@@ -16,10 +17,18 @@ import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileReading): Promise<void> {
   const files = [...(snapshot.inputs.get(step.id)?.values() ?? [])].flatMap((input) => input.files);
-  const texts = files.filter((file) => (reading.format ?? formatOfName(file.name) ?? "parquet") !== "parquet");
+  const texts = files.filter(
+    (file) =>
+      !(file.hash !== undefined && inputFormatOfName(file.name) === "zip") &&
+      (reading.format ?? inputFormatOfName(file.name) ?? "parquet") !== "parquet",
+  );
   if (texts.length === 0) return;
   const { columnsNeeded, prepareSome } = await import("../../files/infer.ts");
-  throw await Scratch.during(async (scratch) => columnsNeeded(step, await prepareSome(texts, reading, scratch)));
+  await Scratch.during(async (scratch) => {
+    const parts = await prepareSome(texts, reading, scratch);
+    // An archive may turn out to hold only Parquet.
+    if (parts.some(({ kind }) => kind !== "parquet")) throw await columnsNeeded(step, parts);
+  });
 }
 
 /** Renders for real what will need the environment, so that an unset variable stops the command before it writes. */

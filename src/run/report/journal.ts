@@ -3,6 +3,7 @@ import type { Entry } from "../../ledger/records.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { intervalAt, makesRows, type Step } from "../../project/step.ts";
+import { redact } from "../../secrets.ts";
 import { ALL_TIME, type Interval } from "../../time/interval.ts";
 import { placeOf, type RunEvent, type WorkItem } from "./reports.ts";
 
@@ -29,7 +30,8 @@ export class Journal {
     return this.outcomes.get(step)?.get(index);
   }
 
-  note(message: string): void {
+  note(given: string): void {
+    const message = redact(given);
     if (this.notes.includes(message)) return;
     this.notes.push(message);
     this.onEvent?.({ type: "note", message });

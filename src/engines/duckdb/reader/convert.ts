@@ -1,20 +1,21 @@
 import { sum } from "../../../collections.ts";
 import { PLAIN_NUMBER, PLAIN_TIME } from "../../../files/spellings.ts";
-import { isNumeric } from "../../../files/text/json.ts";
-import { sqlTypeOf } from "../../../project/columns.ts";
+import { isNumeric, isTime, sqlTypeOf } from "../../../project/columns.ts";
 import type { DeclaredColumn, FileReading } from "../../../project/step.ts";
 import { quoteName, quoteText } from "../../../sql/text.ts";
 import type { Duck } from "../duck.ts";
-import { castNumber, type Marks, markEvidence, plainNumber } from "./numbers.ts";
-import { AMBIGUOUS, FILE, inFiles, matches } from "./sql.ts";
+import { castNumber, defineNumberFunctions, type Marks, markEvidence, plainNumber, ROUNDED_CODE } from "./numbers.ts";
+import { AMBIGUOUS, FAULT, FILE, inFiles, matches } from "./sql.ts";
 import { castByFormats, castTime, type Orders, orderEvidence, plainTime, timeParts } from "./times.ts";
 
-/** A table of text, with the columns FILE, LINE, and c0, c1… for the declared ones. */
+/** A table of text, with the columns FILE, LINE, FAULT, and c0, c1… for the declared ones. */
 export interface RawRows {
   readonly table: string;
   /** Files that are separated by semicolons, as they are where the decimal mark is a comma. */
   readonly semicolonFiles: readonly number[];
   readonly parquetFiles: readonly number[];
+  /** It also has n0, n1…, which hold a workbook's own numbers and dates in place of c0, c1…, plainly spelt. */
+  readonly hasNatives: boolean;
 }
 
 /** Typed rows as SQL. `from` also has FILE and LINE. */
@@ -26,6 +27,8 @@ export interface Typed {
   readonly problems: readonly string[];
   /** The row as it was in the file, as JSON. */
   readonly original: string;
+  /** Integer columns in which a value has a leading zero, each with one such value. */
+  readonly padded: readonly { readonly name: string; readonly value: string }[];
 }
 
 /** Starts the reason for a value that could be read two ways, which no `badRows` may pass over. */
@@ -35,7 +38,7 @@ const TRUE_WORDS = "true t yes y 1 on wahr ja vrai oui".split(" ");
 const FALSE_WORDS = "false f no n 0 off falsch nein faux non".split(" ");
 
 function isLooseTime(column: DeclaredColumn): boolean {
-  return (column.type === "date" || column.type === "timestamp") && column.formats.length === 0;
+  return isTime(column) && column.formats.length === 0;
 }
 
 function cast(value: string, column: DeclaredColumn, zone: string): string {
@@ -49,22 +52,35 @@ function cast(value: string, column: DeclaredColumn, zone: string): string {
   return column.formats.length > 0 ? castByFormats(value, column, zone) : castTime(value, column, zone);
 }
 
-/** The columns that hold anything but plain spellings. Only those pay for the rest. */
-async function untidyColumns(duck: Duck, raw: RawRows, reading: FileReading): Promise<Set<number>> {
+/** One look at every value. Only the `untidy` columns, which hold anything but plain spellings, pay for the rest. */
+async function survey(
+  duck: Duck,
+  raw: RawRows,
+  reading: FileReading,
+): Promise<{ untidy: Set<number>; padded: Typed["padded"] }> {
   const columns = reading.columns ?? [];
   const tests = columns.flatMap((column, at) => {
-    if (!isNumeric(column) && !isLooseTime(column)) return [];
-    return [`bool_and(${matches(`c${at}`, isNumeric(column) ? PLAIN_NUMBER : PLAIN_TIME)}) as c${at}`];
+    if (isLooseTime(column)) return `bool_and(${matches(`c${at}`, PLAIN_TIME)}) as c${at}`;
+    if (!isNumeric(column)) return [];
+    // Text that begins with "00" to "09" sorts between these two.
+    const padded = `max(case when c${at} >= '00' and c${at} < '0:' then c${at} end) as z${at}`;
+    return [`bool_and(${matches(`c${at}`, PLAIN_NUMBER)}) as c${at}`, ...(/int/.test(column.type) ? [padded] : [])];
   });
-  const [plain = {}] =
+  const [found = {}] =
     tests.length === 0
       ? []
-      : await duck.rows<Record<string, boolean | null>>(`select ${tests.join(", ")} from ${raw.table}`);
-  const indexes = [...columns.keys()];
-  const numeric = indexes.filter((at) => isNumeric(columns[at] as DeclaredColumn));
+      : await duck.rows<Record<string, boolean | string | null>>(`select ${tests.join(", ")} from ${raw.table}`);
+  const isUntidy = (at: number): boolean => found[`c${at}`] === false;
   const marksMatter =
-    reading.decimal === "," || raw.semicolonFiles.length > 0 || numeric.some((at) => plain[`c${at}`] === false);
-  return new Set(indexes.filter((at) => (numeric.includes(at) ? marksMatter : plain[`c${at}`] === false)));
+    reading.decimal === "," ||
+    raw.semicolonFiles.length > 0 ||
+    columns.some((column, at) => isNumeric(column) && isUntidy(at));
+  return {
+    untidy: new Set(columns.flatMap((column, at) => ((isNumeric(column) ? marksMatter : isUntidy(at)) ? at : []))),
+    padded: columns.flatMap(({ name }, at) =>
+      /^\d+$/.test(String(found[`z${at}`])) ? { name, value: String(found[`z${at}`]) } : [],
+    ),
+  };
 }
 
 /** What each file's own values prove. No file's evidence counts for another, so grouping cannot change a result. */
@@ -108,10 +124,10 @@ async function conventions(
   return { marks, orders };
 }
 
-function problemsOf(column: DeclaredColumn, at: number, isUntidy: boolean): string[] {
+function problemsOf(column: DeclaredColumn, at: number, given: string, isUntidy: boolean): string[] {
   if (column.type === "text") return [];
   const say = (prefix: string, rest: string): string =>
-    `${quoteText(`${prefix}column "${column.name}" holds "`)} || left(c${at}, 80) || ${quoteText(`", ${rest}`)}`;
+    `${quoteText(`${prefix}column "${column.name}" holds "`)} || left(${given}, 80) || ${quoteText(`", ${rest}`)}`;
   const twoWays = isNumeric(column)
     ? 'whose mark may be decimal or may group thousands. Set decimal: "." or decimal: "," on the step.'
     : 'which may be day first or month first. Give the column formats: ["%d/%m/%Y"] or ["%m/%d/%Y"], with the time if it has one.';
@@ -122,17 +138,23 @@ function problemsOf(column: DeclaredColumn, at: number, isUntidy: boolean): stri
   const fix = column.formats.some((format) => format.includes("%Z"))
     ? ' %Z takes UTC, GMT and names such as Europe/London. An abbreviation has many meanings: write it into `formats`, as in "%H:%M BST", and set `timezone`.'
     : fixes[column.type];
+  const rounded =
+    "which is how a spreadsheet shortens a long number, so its last digits are lost. Have that column saved as text.";
   const unfit = `which does not fit the type ${column.type}.${fix ?? ""}`;
   return [
     ...(isUntidy ? [`when p${at} = ${AMBIGUOUS} then ${say(AMBIGUOUS_REASON, twoWays)}`] : []),
-    `when v${at} is null and c${at} is not null then ${say("", unfit)}`,
+    ...(["integer", "bigint"].includes(column.type)
+      ? [`when v${at} is null and ${matches(given, ROUNDED_CODE)} then ${say("", rounded)}`]
+      : []),
+    `when v${at} is null and ${given} is not null then ${say("", unfit)}`,
   ];
 }
 
 /** Turns text into the declared types, so that no value is rounded, cut or shifted without a reason being given. */
 export async function convert(duck: Duck, raw: RawRows, reading: FileReading, textZone: string): Promise<Typed> {
   const columns = reading.columns ?? [];
-  const untidy = await untidyColumns(duck, raw, reading);
+  const { untidy, padded } = await survey(duck, raw, reading);
+  defineNumberFunctions(duck);
   const { marks, orders } = await conventions(duck, raw, reading, [...untidy]);
   const layer = (from: string, extra: string[]): string =>
     extra.length === 0 ? from : `(select *, ${extra.join(", ")} from ${from})`;
@@ -149,16 +171,27 @@ export async function convert(duck: Duck, raw: RawRows, reading: FileReading, te
     ),
   );
   const [zone, parquetZone] = [reading.timezone ?? textZone, reading.timezone ?? "UTC"];
+  const hasNative = (column: DeclaredColumn): boolean => raw.hasNatives && (isNumeric(column) || isTime(column));
+  const given = (column: DeclaredColumn, at: number): string =>
+    hasNative(column) ? `coalesce(c${at}, n${at})` : `c${at}`;
   const typed = columns.map((column, at) => {
     const value = untidy.has(at) ? `p${at}` : `c${at}`;
     const differs = column.type === "timestamp" && zone !== parquetZone && raw.parquetFiles.length > 0;
     const own = cast(value, column, zone);
-    return `${differs ? `case when ${inFiles(raw.parquetFiles)} then ${cast(value, column, parquetZone)} else ${own} end` : own} as v${at}`;
+    const spelt = differs
+      ? `case when ${inFiles(raw.parquetFiles)} then ${cast(value, column, parquetZone)} else ${own} end`
+      : own;
+    if (!hasNative(column)) return `${spelt} as v${at}`;
+    return `case when n${at} is null then ${spelt} else ${cast(`n${at}`, { ...column, formats: [] }, zone)} end as v${at}`;
   });
   return {
     from: layer(plain, typed),
+    padded,
     columns: columns.map((column, at) => ({ name: column.name, type: sqlTypeOf(column.type), sql: `v${at}` })),
-    problems: columns.flatMap((column, at) => problemsOf(column, at, untidy.has(at))),
-    original: `to_json(struct_pack(${columns.map((column, at) => `${quoteName(column.name)} := c${at}`).join(", ")}))`,
+    problems: [
+      `when ${FAULT} is not null then ${FAULT}`,
+      ...columns.flatMap((column, at) => problemsOf(column, at, given(column, at), untidy.has(at))),
+    ],
+    original: `to_json(struct_pack(${columns.map((column, at) => `${quoteName(column.name)} := ${given(column, at)}`).join(", ")}))`,
   };
 }

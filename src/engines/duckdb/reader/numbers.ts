@@ -1,6 +1,7 @@
 import { EXPONENT, PLAIN_NUMBER } from "../../../files/spellings.ts";
 import type { ColumnType } from "../../../project/options.ts";
 import { quoteText } from "../../../sql/text.ts";
+import type { Duck } from "../duck.ts";
 import { AMBIGUOUS, inFiles, matches } from "./sql.ts";
 
 const SPACING = "' \u00a0\u202f\u2009’";
@@ -10,6 +11,12 @@ function spelling(mark: string, group: string): string {
   const grouped = String.raw`[1-9]\d{0,2}(${groups}\d{3})+|[1-9]\d?(${groups}\d\d)+${groups}\d{3}`;
   return String.raw`[+\-−]?((\d+|${grouped})([${mark}]\d*)?|[${mark}]\d+)${EXPONENT}`;
 }
+
+/** An exponent of three digits is beyond every exact type. */
+const SCIENTIFIC = String.raw`[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?0*\d\d?`;
+/** Excel saves a number of twelve digits or more to CSV as it shows it, in six. */
+export const ROUNDED_CODE: string = String.raw`\d\.\d{4,5}E\+(1[1-9]|[2-9]\d)`;
+const WRITE_OUT = "_daybook_write_out";
 
 const WITH_POINT = spelling(".", ",");
 const WITH_COMMA = spelling(",", ".");
@@ -50,8 +57,22 @@ export function castNumber(value: string, type: ColumnType): string {
       when ${matches(value, "(?i)[+-]?(nan|inf|infinity)")} then ${double} end`;
   }
   const scale = /,(\d+)\)/.exec(type)?.[1];
-  const cast = `try_cast(${value} as ${type})`;
-  if (scale === undefined) return `case when ${matches(value, String.raw`[+-]?\d+(\.0*)?`)} then ${cast} end`;
-  return `case when ${matches(value, String.raw`[+-]?(\d+(\.\d{0,${scale}}0*)?|\.\d{0,${scale}}0*)`)} and ${value} <> '.' then ${cast}
-    when ${matches(value, String.raw`[+-]?\d(\.\d{1,14})?[eE][+-]?\d+`)} and ${cast}::varchar::double = ${double} then ${cast} end`;
+  const fits =
+    scale === undefined ? String.raw`[+-]?\d+(\.0*)?` : String.raw`[+-]?(\d+(\.\d{0,${scale}}0*)?|\.\d{0,${scale}}0*)`;
+  const isRounded = scale === undefined ? ` and not ${matches(value, ROUNDED_CODE)}` : "";
+  return `case when ${matches(value, fits)} and ${value} <> '.' then try_cast(${value} as ${type})
+    when ${matches(value, SCIENTIFIC)}${isRounded} then try_cast(nullif(regexp_extract(${WRITE_OUT}(${value}), ${quoteText(`^${fits}$`)}), '') as ${type}) end`;
+}
+
+/** Moves the point by the exponent. DuckDB's own cast would round, and a double would lose digits. */
+function writtenOut(text: string): string {
+  const [, sign, whole = "", fraction = "", exponent] = /^([+-]?)(\d*)\.?(\d*)e(.+)$/i.exec(text) ?? [];
+  const point = whole.length + Number(exponent);
+  const digits = "0".repeat(Math.max(0, 1 - point)) + (whole + fraction).padEnd(point, "0");
+  return `${sign}${digits.slice(0, Math.max(1, point))}.${digits.slice(Math.max(1, point))}0`;
+}
+
+/** Readies `duck` for the SQL of `castNumber`. */
+export function defineNumberFunctions(duck: Duck): void {
+  duck.defineFunction(WRITE_OUT, (text) => (new RegExp(`^${SCIENTIFIC}$`).test(text) ? writtenOut(text) : ""));
 }

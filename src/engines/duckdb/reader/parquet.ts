@@ -183,6 +183,7 @@ export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone =
             "when _daybook_skipped then 'a timestamp is at a time that the clocks skipped. Check the step''s `timezone`.'",
           ],
     original: "_daybook_original",
+    padded: [],
   };
 }
 

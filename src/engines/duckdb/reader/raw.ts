@@ -1,66 +1,89 @@
 import { groupBy } from "../../../collections.ts";
-import { messageOf } from "../../../errors.ts";
-import { inFile } from "../../../files/prepare.ts";
-import type { Scratch } from "../../../files/scratch.ts";
-import { readCsvRows } from "../../../files/text/csv.ts";
-import { matchHeader } from "../../../files/text/header.ts";
-import { isNumeric, readJsonRows } from "../../../files/text/json.ts";
-import { type Layout, LayoutFinder } from "../../../files/text/layout.ts";
-import type { DeclaredColumn, FileReading } from "../../../project/step.ts";
+import { failure, messageOf } from "../../../errors.ts";
+import { inFile, type Preparation } from "../../../files/prepare.ts";
+import { readRows } from "../../../files/text/csv.ts";
+import type { JsonSink } from "../../../files/text/json.ts";
+import { readJsonRows } from "../../../files/text/json.ts";
+import type { Layout } from "../../../files/text/layout.ts";
+import { LayoutFinder } from "../../../files/text/layout.ts";
+import type { LeftOut, TextRow } from "../../../files/text/sorter.ts";
+import type { Cell } from "../../../files/workbook/cells.ts";
+import type { PlainValue } from "../../../ledger/connection.ts";
+import { isNumeric, isTime } from "../../../project/columns.ts";
+import type { DeclaredColumn } from "../../../project/step.ts";
+import { holdsFileName } from "../../../project/step.ts";
 import { quoteName, quoteText } from "../../../sql/text.ts";
-import { type Duck, pathList } from "../duck.ts";
+import type { Duck } from "../duck.ts";
+import { clean, cleanSql, SPACES } from "./clean.ts";
 import type { RawRows } from "./convert.ts";
 import { groupParquet, type Numbered, numberOf, type ParquetGroup } from "./parquet.ts";
-import { FILE, LINE } from "./sql.ts";
+import { isPlainCsv, plainRows } from "./plain-csv.ts";
+import { FAULT, FILE, LINE, perFile } from "./sql.ts";
 
 const TABLE = "_daybook_raw";
-const SPACES = " \t\u00a0\r\n";
-const EDGE_SPACES = new RegExp(`^[${SPACES}]+|(?<![${SPACES}])[${SPACES}]+$`, "g");
+
+/** A cell's number or date, if the column is of that kind. It then needs no guess at its spelling. */
+function nativeOf(cell: Cell | undefined, column: DeclaredColumn): string | undefined {
+  if (cell?.is === "date") return isTime(column) ? cell.text : undefined;
+  if (cell?.is !== "number" || !isNumeric(column)) return undefined;
+  return column.type === "double" ? (cell.exact ?? cell.text) : cell.text;
+}
 
 /** Gathers the declared columns of a batch of files, as text, in one table. */
 export class RawLoader {
   readonly undeclared: Set<string> = new Set();
-  private readonly semicolonFiles: number[] = [];
-  private readonly columns: readonly DeclaredColumn[];
+  /** By the file's number, for those that were read row by row. */
+  readonly leftOut: Map<number, LeftOut> = new Map();
   parquetGroups: readonly ParquetGroup[] = [];
   private readonly duck: Duck;
-  private readonly reading: FileReading;
-  private readonly signal: AbortSignal | undefined;
+  private readonly work: Preparation;
+  private readonly finder: LayoutFinder;
+  private readonly columns: readonly DeclaredColumn[];
+  private hasSheets = false;
 
-  constructor(duck: Duck, reading: FileReading, signal: AbortSignal | undefined) {
+  constructor(duck: Duck, work: Preparation) {
     this.duck = duck;
-    this.reading = reading;
-    this.columns = reading.columns ?? [];
-    this.signal = signal;
+    this.work = work;
+    this.finder = new LayoutFinder(work.reading);
+    this.columns = work.reading.columns ?? [];
   }
 
   /** The files in `numbered` get line numbers, at the cost of a slower reader. */
-  async load(files: readonly Numbered[], numbered: ReadonlySet<number>, scratch: Scratch): Promise<RawRows> {
-    const list = this.columns.map((_, at) => `c${at} varchar`).join(", ");
-    await this.duck.run(`create or replace temp table ${TABLE} (${FILE} bigint, ${LINE} bigint, ${list})`);
-    const finder = new LayoutFinder(this.reading);
+  async load(files: readonly Numbered[], numbered: ReadonlySet<number>): Promise<RawRows> {
+    const { reading, scratch } = this.work;
+    this.hasSheets = files.some(({ kind }) => kind === "sheet");
+    const list = (this.hasSheets ? ["c", "n"] : ["c"]).flatMap((prefix) =>
+      this.columns.map((_, at) => `${prefix}${at} varchar`),
+    );
+    await this.duck.run(
+      `create or replace temp table ${TABLE} (${FILE} bigint, ${LINE} bigint, ${FAULT} varchar, ${list.join(", ")})`,
+    );
     const layouts = new Map<Numbered, Layout>();
-    for (const file of files) {
-      if (file.kind === "csv") layouts.set(file, await inFile(file, () => finder.find(file)));
-      if (layouts.get(file)?.separator === ";") this.semicolonFiles.push(file.number);
-    }
-    const quick = [...layouts.keys()].filter(
-      (file) =>
-        layouts.get(file)?.isPlain &&
-        this.reading.footer === undefined &&
-        !file.hasPaddedQuote &&
-        !numbered.has(file.number),
+    for (const file of files)
+      if (file.kind === "csv" || file.kind === "sheet")
+        layouts.set(file, await inFile(file, () => this.finder.find(file)));
+    const plain = [...layouts].filter(
+      ([file, layout]) => isPlainCsv(file, layout, reading) && !numbered.has(file.number),
     );
     const loaded = new Set<Numbered>();
-    for (const [layout, group] of groupBy(quick, (file) => layouts.get(file) as Layout)) {
-      if (await this.loadQuickly(group, layout)) for (const file of group) loaded.add(file);
+    for (const [layout, group] of groupBy(plain, ([, layout]) => layout)) {
+      const own = group.map(([file]) => file);
+      if (await this.loadQuickly(own, layout)) for (const file of own) loaded.add(file);
     }
     const parquet = files.filter((file) => file.kind === "parquet");
-    this.parquetGroups = await groupParquet(this.duck, parquet, this.reading, scratch);
+    this.parquetGroups = await groupParquet(this.duck, parquet, reading, scratch);
     for (const group of this.parquetGroups) await this.loadParquet(group);
     const rest = files.filter((file) => file.kind !== "parquet" && !loaded.has(file));
     if (rest.length > 0) await this.loadByRow(rest, layouts);
-    return { table: TABLE, semicolonFiles: this.semicolonFiles, parquetFiles: parquet.map((file) => file.number) };
+
+    const name = perFile(files.map((file) => quoteText(file.name)));
+    const named = this.columns.flatMap((column, at) => (holdsFileName(column) ? `${name} as c${at}` : []));
+    return {
+      table: named.length === 0 ? TABLE : `(select * replace (${named.join(", ")}) from ${TABLE})`,
+      semicolonFiles: [...layouts].filter(([, { separator }]) => separator === ";").map(([file]) => file.number),
+      parquetFiles: parquet.map((file) => file.number),
+      hasNatives: this.hasSheets,
+    };
   }
 
   static async drop(duck: Duck): Promise<void> {
@@ -68,56 +91,49 @@ export class RawLoader {
   }
 
   private async positionsIn(file: Numbered, names: readonly string[]): Promise<readonly number[]> {
-    const match = await inFile(file, async () => matchHeader(this.columns, names));
+    const match = await inFile(file, async () => this.finder.matcher.match(names));
     for (const name of match.undeclared) this.undeclared.add(name);
     return match.positions;
   }
 
-  // The next two must agree: a file gives the same rows whichever reader takes it.
-  private cleanSql(value: string, column: DeclaredColumn, isCsv: boolean): string {
-    const trims = column.type !== "text" || (isCsv && !this.reading.keepsSpaces);
-    const nulls = [...(column.type !== "text" || isCsv ? [""] : []), ...(this.reading.nulls ?? [])];
-    const mayNeedTrim = `${value}[1] <= ' ' or ${value}[-1] <= ' ' or contains(${value}, chr(160))`;
-    const trimmed = trims
-      ? `case when ${mayNeedTrim} then trim(${value}, ${quoteText(SPACES)}) else ${value} end`
-      : value;
-    return nulls.length === 1
-      ? `nullif(${trimmed}, ${quoteText(nulls[0] as string)})`
-      : nulls.length === 0
-        ? trimmed
-        : `case when ${trimmed} not in (${nulls.map(quoteText).join(", ")}) then ${trimmed} end`;
+  private noteUnnamed(at: number): void {
+    this.undeclared.add(`column ${at + 1}, which has values and no name`);
   }
 
-  private clean(value: string | null | undefined, column: DeclaredColumn, isCsv: boolean): string | null {
-    if (value === null || value === undefined) return null;
-    const trims = column.type !== "text" || (isCsv && !this.reading.keepsSpaces);
-    const text = trims ? value.replace(EDGE_SPACES, "") : value;
-    return (text === "" && (isCsv || column.type !== "text")) || this.reading.nulls?.includes(text) ? null : text;
-  }
-
-  /** Has DuckDB read well-formed files, as text and with nothing guessed. Says whether it could. */
-  private async loadQuickly(files: readonly Numbered[], layout: Layout): Promise<boolean> {
-    const positions = await this.positionsIn(files[0] as Numbered, layout.names);
-    const fields = layout.names.map((_, at) => `f${at}`);
-    const values = this.columns.map((column, at) =>
-      positions[at] === -1 ? "null" : this.cleanSql(`f${positions[at]}`, column, true),
+  private insert(place: string, values: readonly string[], from: string): Promise<number> {
+    const natives = this.hasSheets ? this.columns.map(() => "null") : [];
+    return this.duck.run(
+      `insert into ${TABLE} select ${place}, null, ${[...values, ...natives].join(", ")} from ${from}`,
     );
+  }
+
+  /** Has DuckDB read well-formed files. Says whether it could. */
+  private async loadQuickly(files: readonly Numbered[], layout: Layout): Promise<boolean> {
+    const { reading } = this.work;
+    const { names } = layout.header;
+    const positions = await this.positionsIn(files[0] as Numbered, names);
+    const values = this.columns.map((column, at) =>
+      positions[at] === -1 ? "null" : cleanSql(`f${positions[at]}`, column, reading, true),
+    );
+    const rows = plainRows(files, layout, reading);
     try {
-      await this.duck.run(
-        `insert into ${TABLE} select ${numberOf(files)}, null, ${values.join(", ")}
-         from read_csv(${pathList(files.map((file) => file.path))}, auto_detect = false, header = ${layout.line > 0}, strict_mode = true,
-           delim = ${quoteText(layout.separator)}, quote = '"', escape = '"', compression = 'none', hive_partitioning = false,
-           columns = {${fields.map((field) => `${field}: 'varchar'`).join(", ")}})
-         where case when f0[1] between '!' and '~' then true else trim(concat(${fields.join(", ")}), ${quoteText(SPACES)}) <> '' end`,
-      );
-      return true;
+      await this.insert(`${numberOf(files)}, null`, values, rows);
     } catch (error) {
       if (/^Invalid Input Error/.test(messageOf(error))) return false;
       throw error;
     }
+    const unnamed = [...names.keys()].filter((at) => names[at] === "");
+    if (unnamed.length === 0) return true;
+    const filled = `trim(concat(${unnamed.map((at) => `f${at}`).join(", ")}), ${quoteText(SPACES)}) <> ''`;
+    const sample = await this.duck.rows<Record<string, string | null>>(
+      `select ${unnamed.map((at) => `f${at}`).join(", ")} from ${rows} and ${filled} limit 100`,
+    );
+    for (const at of unnamed) if (sample.some((row) => row[`f${at}`]?.trim())) this.noteUnnamed(at);
+    return true;
   }
 
   private async loadParquet(group: ParquetGroup): Promise<void> {
+    const { reading } = this.work;
     const positions = await this.positionsIn(
       group.files[0] as Numbered,
       group.columns.map(({ name }) => name),
@@ -127,41 +143,57 @@ export class RawLoader {
       if (own === undefined) return "null";
       const isText = own.type === "VARCHAR";
       const text = `${column.type === "json" && !isText ? `to_json(${quoteName(own.name)})` : quoteName(own.name)}::varchar`;
-      return this.cleanSql(
-        !isText && isNumeric(column) && this.reading.decimal === "," ? `replace(${text}, '.', ',')` : `(${text})`,
-        column,
-        false,
-      );
+      const spelt =
+        !isText && isNumeric(column) && reading.decimal === "," ? `replace(${text}, '.', ',')` : `(${text})`;
+      return cleanSql(spelt, column, reading, false);
     });
-    await this.duck.run(`insert into ${TABLE} select ${FILE}, ${LINE}, ${values.join(", ")} from ${group.from}`);
+    await this.insert(`${FILE}, ${LINE}`, values, group.from);
   }
 
   private async loadByRow(files: readonly Numbered[], layouts: ReadonlyMap<Numbered, Layout>): Promise<void> {
-    const { columns, reading, signal } = this;
     await this.duck.append(["temp", "main", TABLE], async (add) => {
       for (const file of files) {
         const layout = layouts.get(file);
-        const put = (values: readonly (string | null | undefined)[], line: number): void =>
-          add([
-            file.number,
-            line,
-            ...columns.map((column, at) => this.clean(values[at], column, layout !== undefined)),
-          ]);
-        if (layout === undefined) {
-          for (const name of await inFile(file, () => readJsonRows(file, reading, signal, put)))
-            this.undeclared.add(name);
-          continue;
-        }
-        const positions = await this.positionsIn(file, layout.names);
-        const take = (fields: readonly string[], line: number): void =>
-          put(
-            positions.map((at) => fields[at]),
-            line,
-          );
-        await inFile(file, () =>
-          readCsvRows(file, layout, { trim: !reading.keepsSpaces, footer: reading.footer, signal }, take),
-        );
+        await (layout === undefined ? this.loadJson(file, add) : this.loadLines(file, layout, add));
       }
     });
+  }
+
+  private async loadJson(file: Numbered, add: (row: readonly PlainValue[]) => void): Promise<void> {
+    const { columns, work } = this;
+    const natives = this.hasSheets ? columns.map(() => null) : [];
+    const take: JsonSink["take"] = (values, line, fault) =>
+      add([
+        file.number,
+        line,
+        fault ?? null,
+        ...columns.map((column, at) => clean(values[at], column, work.reading, false)),
+        ...natives,
+      ]);
+    const sink = { take, remark: work.remarks.on(file) };
+    for (const name of await inFile(file, () => readJsonRows(file, this.finder.matcher, work, sink)))
+      this.undeclared.add(name);
+  }
+
+  private async loadLines(file: Numbered, layout: Layout, add: (row: readonly PlainValue[]) => void): Promise<void> {
+    const { columns, work } = this;
+    const { names } = layout.header;
+    const positions = await this.positionsIn(file, names);
+    const take = ({ line, fields, cells }: TextRow): void => {
+      for (let at = 0; at < fields.length; at++) if (!names[at] && fields[at]?.trim()) this.noteUnnamed(at);
+      const texts = columns.map((column, at) => clean(fields[positions[at] as number], column, work.reading, true));
+      const own = this.hasSheets ? positions.map((at) => cells?.[at]) : [];
+      const unsaved = own.findIndex((cell) => cell?.is === "unsaved formula");
+      if (unsaved >= 0) {
+        const message = `line ${line}: column "${columns[unsaved]?.name}" holds a formula whose result was not saved.`;
+        throw failure("bad_file", message, "Open the workbook in a spreadsheet program, and save it.");
+      }
+      const natives = own.map((cell, at) => (texts[at] && nativeOf(cell, columns[at] as DeclaredColumn)) ?? null);
+      add([file.number, line, null, ...texts.map((text, at) => (natives[at] ? null : text)), ...natives]);
+    };
+    this.leftOut.set(
+      file.number,
+      await inFile(file, () => readRows(file, layout, work, { take, remark: work.remarks.on(file) })),
+    );
   }
 }

@@ -3,6 +3,8 @@ import { quoteText } from "../../../sql/text.ts";
 /** Working columns of staged rows. */
 export const FILE = "_daybook_file";
 export const LINE = "_daybook_line";
+/** Why a row does not fit, where its reader could already tell. */
+export const FAULT = "_daybook_fault";
 export const PROBLEM = "_daybook_problem";
 
 /** Stands in for a value that can be read two ways. No text file holds a NUL. */
@@ -10,6 +12,11 @@ export const AMBIGUOUS = "chr(0)";
 
 export function matches(value: string, pattern: string): string {
   return `regexp_full_match(${value}, ${quoteText(pattern)})`;
+}
+
+/** SQL for a value that each row takes from its file. `values` has one for every file of the batch, in order. */
+export function perFile(values: readonly string[]): string {
+  return new Set(values).size === 1 ? (values[0] as string) : `([${values.join(", ")}])[${FILE} + 1]`;
 }
 
 export function inFiles(files: readonly number[]): string {

@@ -1,13 +1,19 @@
 import { groupBy, sum } from "../../../collections.ts";
-import { failure } from "../../../errors.ts";
+import { failure, present } from "../../../errors.ts";
 import { columnsNeeded } from "../../../files/infer.ts";
+import type { Preparation } from "../../../files/prepare.ts";
 import { confirmUnchanged, prepare } from "../../../files/prepare.ts";
+import type { Remark } from "../../../files/remarks.ts";
+import { Remarks } from "../../../files/remarks.ts";
 import { Scratch } from "../../../files/scratch.ts";
+import type { LeftOut } from "../../../files/text/sorter.ts";
+import type { FileRecord } from "../../../ledger/records.ts";
+import type { FoundFile } from "../../../plan/inputs.ts";
 import type { FileReading, Step } from "../../../project/step.ts";
 import { columnNamed, demandTimeColumn, INSTANT_TYPE, mixedColumns } from "../../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../../sql/text.ts";
 import { shapeOfType } from "../../../sql/types.ts";
-import { plural } from "../../../text.ts";
+import { clip, plural } from "../../../text.ts";
 import { type Interval, OPENING_MS } from "../../../time/interval.ts";
 import type { IntervalFiles, LoadedFiles, StagedFiles } from "../../staged-files.ts";
 import type { Duck } from "../duck.ts";
@@ -21,7 +27,7 @@ import {
   uniteParquet,
 } from "./parquet.ts";
 import { RawLoader } from "./raw.ts";
-import { FILE, LINE, PROBLEM } from "./sql.ts";
+import { FILE, LINE, PROBLEM, perFile } from "./sql.ts";
 
 const TABLE = "_daybook_read";
 /** Past this much input, DuckDB is told to spill to disk early, rather than take most of the machine's memory. */
@@ -33,6 +39,8 @@ type StagedStep = Step & { readonly refusesNul?: boolean };
 
 interface Placed extends Numbered {
   readonly interval: Interval;
+  /** The file that it is, or is a member of. */
+  readonly source: FoundFile;
 }
 
 interface FileCount {
@@ -43,13 +51,8 @@ interface FileCount {
   readonly lines: number;
 }
 
-function perFile(files: readonly Placed[], value: (file: Placed) => string): string {
-  const values = files.map(value);
-  return new Set(values).size === 1 ? (values[0] as string) : `([${values.join(", ")}])[${FILE} + 1]`;
-}
-
 function boundOf(files: readonly Placed[], bound: keyof Interval): string {
-  return `make_timestamptz(1000 * (${perFile(files, (file) => String(file.interval[bound]))})::bigint)`;
+  return `make_timestamptz(1000 * (${perFile(files.map((file) => String(file.interval[bound])))})::bigint)`;
 }
 
 function outsideInterval(step: StagedStep, typed: Typed, files: readonly Placed[]): string[] {
@@ -131,6 +134,7 @@ interface Reads {
   readonly counts: readonly FileCount[];
   readonly undeclared: readonly string[];
   readonly truncated: readonly string[];
+  readonly leftOut?: ReadonlyMap<number, LeftOut>;
 }
 
 /** An interval's columns must be those of its own files, whichever others share its commit. */
@@ -143,14 +147,8 @@ function refuseMixedLayouts(files: readonly Placed[], groups: readonly ParquetGr
   if (new Set(layouts).size > 1) throw mixedColumns();
 }
 
-async function read(
-  duck: Duck,
-  step: StagedStep,
-  reading: FileReading,
-  files: readonly Placed[],
-  scratch: Scratch,
-  signal: AbortSignal | undefined,
-): Promise<Reads> {
+async function read(duck: Duck, step: StagedStep, files: readonly Placed[], work: Preparation): Promise<Reads> {
+  const { reading, scratch } = work;
   if (reading.columns === undefined) {
     const groups = await groupParquet(duck, files, reading, scratch);
     refuseMixedLayouts(files, groups);
@@ -163,8 +161,8 @@ async function read(
     };
   }
   for (let numbered = new Set<number>(); ; ) {
-    const loader = new RawLoader(duck, reading, signal);
-    const typed = await convert(duck, await loader.load(files, numbered, scratch), reading, step.grid.zone.name);
+    const loader = new RawLoader(duck, work);
+    const typed = await convert(duck, await loader.load(files, numbered), reading, step.grid.zone.name);
     const counts = await fill(duck, step, typed, files);
     // DuckDB gives no line numbers, and can give no rows at all for a file that has some.
     const sound = new Set(counts.filter((count) => count.lines === count.bad).map((count) => count.file));
@@ -177,6 +175,7 @@ async function read(
         typed,
         counts,
         undeclared: [...loader.undeclared],
+        leftOut: loader.leftOut,
         truncated: (await columnsWithNanoseconds(duck, loader.parquetGroups)).filter(
           (name) => columnNamed(typed.columns, name)?.type === INSTANT_TYPE,
         ),
@@ -186,16 +185,69 @@ async function read(
   }
 }
 
-function describeStage({ typed, counts, undeclared, truncated }: Reads, files: readonly Placed[]): StagedFiles {
-  const byFile = new Map(counts.map((count) => [count.file, count]));
-  const loaded = new Map<number, LoadedFiles>();
-  for (const [startMs, group] of groupBy(files, (file) => file.interval.startMs)) {
-    const rejected = sum(group, (file) => byFile.get(file.number)?.bad ?? 0);
-    const rows = sum(group, (file) => byFile.get(file.number)?.rows ?? 0) - rejected;
-    loaded.set(startMs, { rows, rejected, files: group.map(({ name, stamp, hash }) => ({ name, stamp, hash })) });
-  }
+/** What each interval's files came to. `hashes` has those of the files that were read. */
+function loadedOf(
+  inputs: readonly IntervalFiles[],
+  hashes: ReadonlyMap<FoundFile, string>,
+  files: readonly Placed[],
+  { counts, leftOut }: Pick<Reads, "counts" | "leftOut">,
+): Map<number, LoadedFiles> {
+  const byNumber = new Map(counts.map((count) => [count.file, count]));
+  const partsOf = groupBy(files, (file) => file.source);
+  const total = (parts: readonly Placed[], figure: "rows" | "bad"): number =>
+    sum(parts, ({ number }) => byNumber.get(number)?.[figure] ?? 0);
+  const logOf = ({ name, number }: Placed): string[] => {
+    const kinds = Object.entries(leftOut?.get(number) ?? {}).flatMap(([kind, count]) =>
+      count > 0 ? plural(count, kind) : [],
+    );
+    return kinds.length === 0 ? [] : [`${name}: left out ${kinds.join(", ")}.\n`];
+  };
+  const recordOf = (file: FoundFile): FileRecord => ({
+    name: file.name,
+    stamp: file.stamp,
+    hash: hashes.get(file) ?? present(file.hash, "a copy's hash"),
+    isCopy: file.isCopy,
+    isEmpty: (!file.isCopy && total(partsOf.get(file) ?? [], "rows") === 0) || undefined,
+  });
+  return new Map(
+    inputs.map(({ interval, files: found }) => {
+      const parts = found.flatMap((file) => partsOf.get(file) ?? []);
+      const rejected = total(parts, "bad");
+      const log = parts.flatMap(logOf).slice(0, 100).join("") || undefined;
+      return [
+        interval.startMs,
+        {
+          rows: total(parts, "rows") - rejected,
+          rejected,
+          files: found.map(recordOf),
+          log,
+          isBare: parts.length === 0,
+        },
+      ];
+    }),
+  );
+}
+
+function remarksOnColumns({ truncated, typed }: Reads): Remark[] {
+  return [
+    ...truncated.map((name) => ({
+      topic: `nanoseconds ${name}`,
+      text: `It drops the nanoseconds of "${name}", as a warehouse keeps microseconds.`,
+    })),
+    ...typed.padded.map(({ name, value }) => ({
+      topic: `leading zero ${name}`,
+      text: `The column "${name}" is a number, so the leading zero of ${clip(value, 40)} is dropped. If it holds codes, declare it as text.`,
+      isOnce: true,
+    })),
+  ];
+}
+
+function selectsOf(
+  { typed }: Reads,
+  files: readonly Placed[],
+): Pick<StagedFiles, "columns" | "rows" | "rowsWithFile" | "rejects"> {
   const interval = `${boundOf(files, "startMs")} as ${INTERVAL_COLUMN}`;
-  const name = perFile(files, (file) => quoteText(file.name));
+  const name = perFile(files.map((file) => quoteText(file.name)));
   const good = (extra: string): string =>
     `select ${typed.columns.map((column) => quoteName(column.name)).join(", ")}, ${interval}${extra} from ${TABLE} where ${PROBLEM} is null`;
   return {
@@ -203,11 +255,10 @@ function describeStage({ typed, counts, undeclared, truncated }: Reads, files: r
     rows: good(""),
     rowsWithFile: good(`, ${name} as _daybook_name`),
     rejects: `select ${name} as file, ${LINE} as line, ${PROBLEM} as reason, _daybook_row as "row", ${interval} from ${TABLE} where ${PROBLEM} is not null`,
-    loaded,
-    undeclared,
-    truncated,
   };
 }
+
+const NOTHING = { columns: [], rows: "", rowsWithFile: "", rejects: "", undeclared: [], remarks: [] };
 
 async function stage(
   duck: Duck,
@@ -218,20 +269,31 @@ async function stage(
 ): Promise<StagedFiles> {
   return Scratch.during(async (scratch) => {
     const files: Placed[] = [];
+    const hashes = new Map<FoundFile, string>();
+    const work = { reading, scratch, signal, remarks: new Remarks() };
     for (const { interval, files: found } of inputs) {
-      for (const file of found)
-        files.push({ ...(await prepare(file, reading, scratch, signal)), interval, number: files.length });
+      for (const source of found.filter(({ isCopy }) => !isCopy)) {
+        const { hash, parts } = await prepare(source, work);
+        hashes.set(source, hash);
+        for (const part of parts) files.push({ ...part, interval, source, number: files.length });
+      }
     }
+    if (files.length === 0) return { ...NOTHING, loaded: loadedOf(inputs, hashes, files, { counts: [] }) };
 
     if (reading.columns === undefined && files.some((file) => file.kind !== "parquet"))
       throw await columnsNeeded(step, files);
     await duck.setZone("UTC");
-    const reads = await read(duck, step, reading, files, scratch, signal).catch((error: unknown) => {
+    const reads = await read(duck, step, files, work).catch((error: unknown) => {
       throw files.some((file) => file.kind === "parquet") ? parquetFault(error, files) : error;
     });
     const isFatal = (count: FileCount): boolean => (reading.rejects ? count.ambiguous : count.bad) > 0;
     if (reads.counts.some(isFatal)) throw await badRowsFault(duck, files, reads.counts, reading.rejects === true);
-    return describeStage(reads, files);
+    return {
+      ...selectsOf(reads, files),
+      loaded: loadedOf(inputs, hashes, files, reads),
+      undeclared: reads.undeclared,
+      remarks: [...work.remarks.all, ...remarksOnColumns(reads)],
+    };
   });
 }
 
@@ -244,7 +306,7 @@ export async function withStagedFiles<T>(
   use: (staged: StagedFiles) => Promise<T>,
 ): Promise<T> {
   const found = inputs.flatMap((delivery) => delivery.files);
-  const isLarge = sum(found, (file) => (/\.gz$/i.test(file.name) ? file.size * 8 : file.size)) > LARGE_BYTES;
+  const isLarge = sum(found, (file) => (/\.(gz|zip|xlsx)$/i.test(file.name) ? file.size * 8 : file.size)) > LARGE_BYTES;
   if (isLarge) await duck.run(`set memory_limit = '${LARGE_MEMORY}'`);
   try {
     // Checked after a fault too: a file in mid-write looks corrupt, and that would be the wrong thing to say.

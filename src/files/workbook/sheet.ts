@@ -1,0 +1,110 @@
+// Turns a sheet's XML into a file with one line of JSON for each row that holds anything.
+
+import { appendFileSync, writeFileSync } from "node:fs";
+import { failure } from "../../errors.ts";
+import type { GrowthLimit } from "../bytes.ts";
+import { formatBytes, LIMITS } from "../limits.ts";
+import type { Member } from "../zip.ts";
+import type { Calendar, Cell, NumberStyle } from "./cells.ts";
+import { dateCell, numberCell } from "./cells.ts";
+import type { Attributes } from "./xml.ts";
+import { RichText, unescapeCodes, visitXml } from "./xml.ts";
+
+export interface SheetContext extends Calendar {
+  readonly styles: readonly NumberStyle[];
+  readonly texts: readonly string[];
+}
+
+/** A row's number, then each cell that is not empty with its column's index. */
+export type StoredRow = [line: number, ...cells: [number, Cell][]];
+
+const MOST_COLUMNS = 16_384;
+const FLUSH_LENGTH = 1_000_000;
+
+/** "AB12" is in column 27, counting from 0. */
+function columnOf(reference: string): number {
+  return (
+    [...reference.replace(/[^a-z]/gi, "").toUpperCase()].reduce(
+      (index, letter) => index * 26 + letter.charCodeAt(0) - 64,
+      0,
+    ) - 1
+  );
+}
+
+function cellOf(
+  { t: type, s: style }: Attributes,
+  stored: string | undefined,
+  hasFormula: boolean,
+  context: SheetContext,
+): Cell | undefined {
+  if (stored === undefined || (stored.trim() === "" && type !== "str" && type !== "inlineStr"))
+    return hasFormula ? { text: "=", is: "unsaved formula" } : undefined;
+  if (type === "s") {
+    const text = context.texts[Number(stored)];
+    if (text === undefined) throw new Error(`a cell names text ${stored}, which is not there`);
+    return { text };
+  }
+  if (type === "b") return { text: ["1", "true"].includes(stored) ? "TRUE" : "FALSE" };
+  if (type === "d") return /^\d{4}-/.test(stored) ? dateCell(stored) : { text: stored };
+  if (type === "str") return { text: unescapeCodes(stored) };
+  // An error, such as #N/A, is the text that a CSV file would have for it.
+  if (type === "inlineStr" || type === "e") return { text: stored };
+  return numberCell(stored.trim(), context.styles[Number(style ?? 0)] ?? "number", context);
+}
+
+export async function writeSheet(
+  part: Member,
+  context: SheetContext,
+  to: string,
+  limit: GrowthLimit,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const inline = new RichText();
+  let row: StoredRow = [0];
+  let column = -1;
+  let cell: Attributes = {};
+  let stored: string | undefined;
+  let [isInValue, hasFormula] = [false, false];
+  let [pending, rowLength] = ["", 0];
+
+  const open = (tag: string, attributes: Attributes): void => {
+    if (tag === "c") {
+      column = attributes.r === undefined ? column + 1 : columnOf(attributes.r);
+      [cell, stored, hasFormula] = [attributes, undefined, false];
+    } else if (tag === "v") [isInValue, stored] = [true, ""];
+    else if (tag === "row") [row, column, rowLength] = [[Number(attributes.r) || row[0] + 1], -1, 0];
+    else if (tag === "f") hasFormula = true;
+    else inline.turn(tag, true);
+  };
+  const endCell = (): void => {
+    const found = cellOf(cell, stored, hasFormula, context);
+    if (found === undefined || found.text === "") return;
+    if (!(column >= 0 && column < MOST_COLUMNS)) throw new Error(`there is no cell ${cell.r}`);
+    rowLength += found.text.length;
+    if (rowLength > LIMITS.rowBytes)
+      throw failure("limit", `line ${row[0]}: The row is longer than ${formatBytes(LIMITS.rowBytes)}.`);
+    // Many cells can name one long text, so the sheet's own size does not bound this.
+    if (cell.t === "s") limit.spend(found.text.length);
+    row.push([column, found]);
+  };
+  const endRow = (): void => {
+    if (row.length > 1) pending += `${JSON.stringify(row)}\n`;
+    if (pending.length < FLUSH_LENGTH) return;
+    appendFileSync(to, pending);
+    pending = "";
+  };
+  const close = (tag: string): void => {
+    if (tag === "v") isInValue = false;
+    else if (tag === "c") endCell();
+    else if (tag === "row") endRow();
+    else if (tag === "is") stored = inline.take();
+    else inline.turn(tag, false);
+  };
+  const text = (chunk: string): void => {
+    if (isInValue) stored += chunk;
+    else inline.add(chunk);
+  };
+  writeFileSync(to, "");
+  await visitXml(part, { open, close, text }, signal);
+  appendFileSync(to, pending);
+}
