@@ -84,7 +84,7 @@ test.each([
   [["01-02-2024", "02-02-2024"], /both day first and month first/],
   [["2024-01-01", "2024-01-02", "2024-01-02 (1)"], /2024-01-02 \(1\).csv.* have one date/],
   [["2024-01-07", "2024-01-14", "2024-01-21"], /its week's first day/],
-  [["01", "02", "03", "04", "05", "08"].map((day) => `2024-01-${day}`), /cronInterval\("0 0 \* \* 1-5"\)/],
+  [["01", "02", "03", "04", "05", "08"].map((day) => `2024-01-${day}`), /optionalOn: \["sat", "sun"\]/],
 ])("init --from says what it guessed about %j", async (names, message) => {
   const box = await sandbox();
   box.write(Object.fromEntries(names.map((name) => [`x/${name}.csv`, "id\n1\n"])));
@@ -107,4 +107,51 @@ test("a glob that the shell expanded is refused, with the fix", async () => {
     code: 2,
     stderr: expect.stringContaining("in quotes"),
   });
+});
+
+test.each([
+  ["no dates", { "x/a.csv": "id\n1\n", "x/b.csv": "id\n2\n" }, /path: "x\/\*.csv",\s+byArrival: true/, 2],
+  [
+    "a copy",
+    { "x/a.csv": "id\n1\n", "x/a (1).csv": "id\n1\n" },
+    /copies: "once"[\s\S]*check: x\/a \(1\).csv has the same bytes/,
+    1,
+  ],
+  [
+    "a month's folder",
+    { "x/2024/01/2024-01-03.csv": "id\n1\n" },
+    /x\/\{\{ data_interval_start \| strftime\('%Y\/%m'\) \}\}\/\{\{ ds \}\}.csv/,
+    1,
+  ],
+  [
+    "keys that differ by case",
+    { "x/2024-01-03.jsonl": '{"t":1,"T":2}\n{"T":3}\n' },
+    /from: \["t"\][\s\S]*from: \["T"\]/,
+    2,
+  ],
+  [
+    "semicolons, decimal commas and no header",
+    { "x/2024-01-03.csv": '15.01.2024;"Card 12,30 A";-12,30;EUR;;\n16.01.2024;"Rent";-500,00;EUR;;\n' },
+    /header: false[\s\S]*column_3: "decimal\(18,2\)"[\s\S]*column_6/,
+    2,
+  ],
+])("init --from files with %s proposes what fits", async (_, contents, proposal, loaded) => {
+  const box = await sandbox();
+  box.write(contents);
+  expect((await box.cli("init", "--from", "x", "--now", "2024-01-04")).stdout).toMatch(proposal);
+  expect((await box.cli("run", "--json", "--now", "2024-01-04")).json).toMatchObject({
+    ok: true,
+    audit: { steps: [{ loaded }] },
+  });
+});
+
+test("init --from names the files that it cannot read, and goes by the others", async () => {
+  const box = await sandbox();
+  box.write({ "x/2024-01-01.csv": "\uFEFF", "x/2024-01-02.csv": "id\n1\n", "x/2024-01-03.csv": "PK\x03\x04" });
+  const { code, stdout } = await box.cli("init", "--from", "x");
+  expect([code, stdout.match(/^check: \S+/gm).sort()]).toEqual([
+    0,
+    ["check: x/2024-01-01.csv:", "check: x/2024-01-03.csv:"],
+  ]);
+  expect(box.read("pipeline.ts")).toContain('id: "bigint"');
 });

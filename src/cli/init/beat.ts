@@ -1,3 +1,4 @@
+import { plural } from "../../text.ts";
 import { DAY_MS, HOUR_MS } from "../../time/interval.ts";
 
 export interface Beat {
@@ -6,8 +7,11 @@ export interface Beat {
   readonly path: string;
   readonly firstMs: number;
   readonly doubts: readonly string[];
+  /** The days that seem to have no file as a rule. */
+  readonly optionalOn?: readonly string[];
 }
 
+const WEEKDAYS = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
 const LAST_DAY = "macros.ds_add(data_interval_end | ds, -1)";
 
 /** The same path, for files that are named after their interval's last day. */
@@ -41,12 +45,27 @@ export function beatOf(times: readonly number[], path: string): Beat {
       'every("P7D")',
       `The date in a name is taken as its week's first day. If it is the last, move \`start\` six days back, and write path: ${JSON.stringify(byLastDay(path))}.`,
     );
-  const skipsWeekends =
-    gaps.includes(3 * DAY_MS) && times.length > 5 && times.every((ms) => new Date(ms).getUTCDay() % 6 !== 0);
-  return skipsWeekends
-    ? beat(
-        'cronInterval("0 0 * * 1-5")',
-        "No file is from a weekend, so Friday's interval runs to Monday. Use daily() if weekends will have files.",
-      )
-    : beat("daily()");
+  const seen = new Set(times.map((ms) => new Date(ms).getUTCDay()));
+  const spansWeek = (times.at(-1) as number) - firstMs >= 7 * DAY_MS;
+  // One Tuesday without a file is a missing file. A weekend without any, or the same weekday for weeks, is a rule.
+  const isRule = (day: number): boolean =>
+    spansWeek && (day % 6 === 0 || (times.at(-1) as number) - firstMs >= 21 * DAY_MS);
+  const optionalOn = [1, 2, 3, 4, 5, 6, 0]
+    .filter((day) => !seen.has(day) && isRule(day))
+    .map((day) => WEEKDAYS[day] as string);
+  const doubts =
+    optionalOn.length === 0
+      ? []
+      : [`No file is from ${optionalOn.join(" or ")}, so \`optionalOn\` lets those days have none.`];
+  const skipped = gaps.reduce((count, gap, at) => {
+    const days = Array.from({ length: Math.round(gap / DAY_MS) - 1 }, (_, next) =>
+      new Date((times[at] as number) + (next + 1) * DAY_MS).getUTCDay(),
+    );
+    return count + days.filter((day) => !optionalOn.includes(WEEKDAYS[day] as string)).length;
+  }, 0);
+  if (skipped > 0)
+    doubts.push(
+      `${plural(skipped, "day has", "days have")} no file, and will be missing. If that is as it should be, add the dates to \`optionalOn\`, or set it to "any".`,
+    );
+  return { ...beat("daily()", ...doubts), optionalOn };
 }

@@ -1,17 +1,24 @@
 import { statSync } from "node:fs";
 import { basename, relative, resolve } from "node:path";
-import { refusal } from "../../errors.ts";
+import { groupBy } from "../../collections.ts";
+import { DaybookError, messageOf, refusal } from "../../errors.ts";
 import { declarationOf, inferColumns, prepareSome } from "../../files/infer.ts";
+import { markCopies } from "../../files/listing.ts";
 import { Scratch } from "../../files/scratch.ts";
 import { localStore } from "../../files/stores/local.ts";
+import type { FoundFile } from "../../plan/inputs.ts";
 import { readingOf } from "../../project/columns.ts";
 import { escapeGlob } from "../../project/template/escape.ts";
+import { plural } from "../../text.ts";
 import { DAY_MS, formatInstant } from "../../time/interval.ts";
 import { edgesOf } from "./edges.ts";
+import type { Pattern } from "./pattern.ts";
 import { patternOf } from "./pattern.ts";
 
 /** Files that stopped coming longer ago than this are taken for a finished set. */
 const FINISHED_AFTER_MS = { monthly: 130 * DAY_MS, other: 40 * DAY_MS };
+
+const MOST_FAULTS = 10;
 
 /** A name from the path's own words: "exports/orders-{{ ds }}.csv" gives "orders". */
 function nameFrom(path: string): string {
@@ -33,6 +40,17 @@ function nameFrom(path: string): string {
   );
 }
 
+/** A file with the bytes of another that would load beside it. */
+async function copyAmong(files: readonly FoundFile[], { intervalOf }: Pattern): Promise<string | undefined> {
+  for (const together of groupBy(files, ({ name }) => intervalOf(name)).values()) {
+    const copy = (await markCopies(together.toSorted((a, b) => a.name.length - b.name.length))).find(
+      ({ isCopy, size }) => isCopy && size > 0,
+    );
+    if (copy !== undefined) return copy.name;
+  }
+  return undefined;
+}
+
 /** A pipeline that loads the files which match `glob`, for a project in `dir`. */
 export async function pipelineFor(
   glob: string,
@@ -45,19 +63,51 @@ export async function pipelineFor(
   if (found.length === 0)
     throw refusal("no_files", `No file matches ${glob}.`, "Put the glob in quotes, as in --from 'exports/*.csv'.");
   const files = found.map((stat) => ({ ...stat, name: relative(dir, stat.location) }));
-  const pattern = patternOf(files.map(({ name }) => name));
+  const pattern = patternOf(
+    files.map(({ name }) => name),
+    nowMs,
+  );
+  const faults: unknown[] = [];
   const declaration = await Scratch.during(async (scratch) => {
-    const prepared = await prepareSome(files, readingOf({}), scratch);
-    if (prepared.every(({ kind }) => kind === "parquet")) return [];
+    const onFault = (error: unknown): void => {
+      if (!(error instanceof DaybookError)) throw error;
+      faults.push(error);
+    };
+    const prepared = await prepareSome(files, readingOf({}), scratch, onFault);
+    if (prepared.length > 0 && prepared.every(({ kind }) => kind === "parquet")) return [];
     const edges = await edgesOf(prepared, readingOf({}));
+    const inferred = await inferColumns(prepared, readingOf(edges), onFault);
+    if (Object.keys(inferred.columns).length === 0)
+      throw faults[0] ?? refusal("no_files", `No file that matches ${glob} has a column.`);
     return [
       ...(edges.header === false
         ? ["// The files seem to have no header. Rename the columns, but keep their order."]
         : []),
       ...Object.entries(edges).map(([option, value]) => `${option}: ${JSON.stringify(value)},`),
-      ...declarationOf(await inferColumns(prepared, readingOf(edges))),
+      ...declarationOf(inferred),
     ];
   });
+  const copy = await copyAmong(files, pattern);
+  const doubts = [
+    ...pattern.doubts,
+    ...(copy === undefined
+      ? []
+      : [
+          `${copy} has the same bytes as another file, so \`copies: "once"\` loads only one. If each counts, set "all".`,
+        ]),
+    ...faults
+      .slice(0, MOST_FAULTS)
+      .map(
+        (fault) =>
+          `${messageOf(fault)} It was left out of these guesses, and will fail its interval until it is mended.`,
+      ),
+    ...(faults.length > MOST_FAULTS ? [`${plural(faults.length - MOST_FAULTS, "more file")} could not be read.`] : []),
+  ];
+  const options = {
+    byArrival: pattern.byArrival,
+    optionalOn: pattern.optionalOn?.length ? pattern.optionalOn : undefined,
+    copies: copy && "once",
+  };
   const step = nameFrom(pattern.path);
   const when = (ms: number): string =>
     JSON.stringify(pattern.isSubDaily ? formatInstant(ms) : formatInstant(ms).slice(0, 10));
@@ -85,10 +135,13 @@ export async function pipelineFor(
     "  steps: {",
     `    ${step}: files({`,
     `      path: ${JSON.stringify(pattern.path)},`,
+    ...Object.entries(options).flatMap(([option, value]) =>
+      value ? `      ${option}: ${JSON.stringify(value).replaceAll(",", ", ")},` : [],
+    ),
     ...declaration.map((line) => `      ${line}`),
     "    }),",
     "  },",
     "});",
   ];
-  return { text: `${lines.join("\n")}\n`, step, files: files.length, doubts: pattern.doubts };
+  return { text: `${lines.join("\n")}\n`, step, files: files.length, doubts };
 }

@@ -1,6 +1,7 @@
 import { groupBy } from "../../collections.ts";
-import { refusal } from "../../errors.ts";
+import { escapeGlob } from "../../project/template/escape.ts";
 import { listSome } from "../../text.ts";
+import { DAY_MS, formatInstant } from "../../time/interval.ts";
 import { beatOf } from "./beat.ts";
 
 /** How files' paths tell their time. */
@@ -14,6 +15,11 @@ export interface Pattern {
   readonly isSubDaily: boolean;
   /** Guesses that the user should check. */
   readonly doubts: readonly string[];
+  readonly optionalOn?: readonly string[] | undefined;
+  /** The same for paths that load together. */
+  readonly intervalOf: (path: string) => number | undefined;
+  /** The paths hold no date. */
+  readonly byArrival?: true;
 }
 
 const YEAR = String.raw`(?<Y>(?:19|20)\d\d)`;
@@ -60,6 +66,43 @@ function dated(path: string, form: RegExp): Dated | undefined {
   return { ms, template };
 }
 
+/** Folders such as `2024/01/` or `year=2024/month=01/` above a dated name change with it. */
+function withDatedFolders({ ms, template }: Dated): Dated {
+  const [year, month] = formatInstant(ms).split("-");
+  const folders = new RegExp(
+    String.raw`(?<=^|/)([a-z]+[=_])?${year}(?:([-_]|/|/[a-z]+[=_]|)${month})?(?=/.*\{\{)`,
+    "g",
+  );
+  const replace = (_: string, label: string = "", between?: string): string =>
+    label + expressionFor(between === undefined ? "%Y" : `%Y${between}%m`);
+  return { ms, template: template.replace(folders, replace) };
+}
+
+/** A glob for files that have no date in their paths. */
+function undated(paths: readonly string[], nowMs: number): Pattern {
+  const endings = new Set(paths.map((path) => /(\.[a-z]\w*)?(\.gz)?$/i.exec(path)?.[0] ?? ""));
+  const names = `*${endings.size === 1 ? [...endings].join("") : ""}`;
+  const folders = paths.map((path) => path.split("/").slice(0, -1));
+  const [first = []] = folders;
+  const differs = first.findIndex((part, at) => folders.some((other) => other[at] !== part));
+  const shared = differs < 0 ? first : first.slice(0, differs);
+  const isFlat = folders.every(({ length }) => length === shared.length);
+  // The interval before today's, so that a file which lands today has one that is due.
+  const firstMs = Math.floor(nowMs / DAY_MS - 1) * DAY_MS;
+  return {
+    path: [...shared.map(escapeGlob), ...(isFlat ? [] : ["**"]), names].join("/"),
+    timetable: "daily()",
+    firstMs,
+    lastMs: nowMs,
+    isSubDaily: false,
+    byArrival: true,
+    intervalOf: (): undefined => undefined,
+    doubts: [
+      `The paths have no date that is written one way in all, so each file goes by when it arrives. Check that \`path\` takes only data. For a date in another spelling, leave out \`byArrival\` and write it as in "{{ data_interval_start | strftime('%d%b%y') }}.csv".`,
+    ],
+  };
+}
+
 /** One template for them all, with `*` for whatever else differs between the paths. */
 function unite(templates: readonly string[]): string | undefined {
   const split = templates.map((template) => template.split(/(\{\{.*?\}\}|\/)/));
@@ -79,9 +122,9 @@ function unite(templates: readonly string[]): string | undefined {
 }
 
 /** Works out the date in some files' paths, and from that their timetable. */
-export function patternOf(paths: readonly string[]): Pattern {
+export function patternOf(paths: readonly string[], nowMs: number): Pattern {
   const readings = FORMS.flatMap((form) => {
-    const all = paths.map((path) => dated(path, form));
+    const all = paths.map((path) => dated(path, form)).map((each) => each && withDatedFolders(each));
     const path = all.includes(undefined) ? undefined : unite(all.map((each) => each?.template ?? ""));
     const times = [...new Set(all.map((each) => each?.ms ?? 0))].sort((a, b) => a - b);
     // A time of day that is not on a regular beat says when a file was made, not what it covers.
@@ -96,13 +139,7 @@ export function patternOf(paths: readonly string[]): Pattern {
     readings[0]?.path.includes("%Y')") || readings[0]?.path.match(/%[dm].?%Y/)
       ? readings.toSorted((a, b) => a.spanMs - b.spanMs)
       : readings;
-  if (best === undefined) {
-    throw refusal(
-      "no_pattern",
-      `No date that init knows is written the same way in all of these paths: ${listSome(paths, 4)}.`,
-      "It knows numbers with a four-digit year, as in orders-2026-09-01.csv. Narrow --from to files that are named alike. For another spelling, run `daybook init` and edit its `path`, as in \"{{ data_interval_start | strftime('%d%b%y') }}.csv\". For one file with no date, use table({ path }).",
-    );
-  }
+  if (best === undefined) return undated(paths, nowMs);
   const beat = beatOf(best.times, best.path);
   const doubts = [...beat.doubts];
   const [isMonthFirst, isDayFirst] = [/%m.?%d.?%Y/, /%d.?%m.?%Y/].map((order) =>
@@ -118,7 +155,14 @@ export function patternOf(paths: readonly string[]): Pattern {
       `${listSome(
         shared[0].map((at) => paths[at] as string),
         3,
-      )} have one date, and all will be loaded. If one is a copy, remove it first.`,
+      )} have one date, and all will be loaded. If one replaces another, remove the other first.`,
     );
-  return { ...beat, doubts, lastMs: best.times.at(-1) as number, isSubDaily: best.path.includes("%H") };
+  const times = new Map(paths.map((path, at) => [path, best.all[at]?.ms]));
+  return {
+    ...beat,
+    doubts,
+    intervalOf: (path) => times.get(path),
+    lastMs: best.times.at(-1) as number,
+    isSubDaily: best.path.includes("%H"),
+  };
 }
