@@ -3,6 +3,7 @@ import { TOLERANCE } from "../engines/row-difference.ts";
 import { rangeFor, startNamed } from "../plan/ranges.ts";
 import { audit as auditRange } from "../proof/audit/audit.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
+import { describeUnclaimed, unclaimedFiles } from "../proof/audit/unclaimed.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
 import { type VerifyReport, verify as verifyRange } from "../proof/verify/verify.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
@@ -10,14 +11,19 @@ import { type AuditOptions, demandGiven, demandOneOf, demandWhole, type VerifyOp
 import { forEachDeployment, type Workspace } from "./workspace.ts";
 
 export async function audit(workspace: Workspace, options: AuditOptions): Promise<AuditReport> {
-  const reports = await forEachDeployment(workspace, options, (deployment) =>
-    auditRange(new LiveSnapshot(deployment), rangeFor(deployment.pipeline, options), options.signal),
-  );
+  const everyStep = [...new Set(workspace.pipelines.flatMap(({ graph }) => [...graph.values()]))];
+  const reports = await forEachDeployment(workspace, options, async (deployment) => {
+    const snapshot = new LiveSnapshot(deployment);
+    const report = await auditRange(snapshot, rangeFor(deployment.pipeline, options), options.signal);
+    const unclaimed = await unclaimedFiles(snapshot, everyStep);
+    return { ...report, unclaimed, notes: [...report.notes, ...describeUnclaimed(unclaimed)] };
+  });
   return {
     ok: reports.every(({ ok }) => ok),
     steps: reports.flatMap(({ steps }) => steps),
     missing: reports.flatMap(({ missing }) => missing),
     problems: reports.flatMap(({ problems }) => problems),
+    unclaimed: reports.flatMap(({ unclaimed }) => unclaimed),
     lateness: reports.flatMap(({ lateness }) => lateness),
     notes: reports.flatMap(({ notes }) => notes),
   };

@@ -1,7 +1,8 @@
 import type { FileOptions } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
 import { hashFile } from "../files/bytes.ts";
-import { formatOfName, locationOf, patternFor } from "../files/locations.ts";
+import { formatOfName } from "../files/endings.ts";
+import { locationOf, patternFor } from "../files/locations.ts";
 import { storeOf } from "../files/stores/choose.ts";
 import type { CheckOptions, FileFormat, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";

@@ -1,6 +1,11 @@
+import * as z from "zod/mini";
+import { refusal } from "../errors.ts";
 import type { IsoDuration, SourceStepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import type { StepTraits } from "../project/step.ts";
+import type { StepTemplates, StepTraits } from "../project/step.ts";
+import { TIME_NAMES } from "../project/template/scan.ts";
+import { strftime } from "../time/format.ts";
+import { formatInstant } from "../time/interval.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { defineKind } from "./kind.ts";
 import { ANY_SOURCE, KEPT_FOR_FILES, sourceTraits, templateOf } from "./shared-options.ts";
@@ -14,6 +19,14 @@ export interface FilesOptions<Name extends string = string> extends SourceStepOp
   readonly marker?: string;
   /** For this long after it falls due, an interval with no file is `waiting`, not `missing`. */
   readonly grace?: IsoDuration;
+  /** For names that hold no date: `path` is a plain glob, and a file belongs to the newest interval that is due when it is first seen. */
+  readonly byArrival?: boolean;
+  /** With `byArrival`: the folder for the record of arrivals. Default: under `.daybook/extracts/`. */
+  readonly saveAs?: string;
+  /** The days on which an interval may have no file, as weekdays and dates: ["sat", "sun", "2026-12-25"]. Or "any". */
+  readonly optionalOn?: readonly string[] | "any";
+  /** Whether files with the same bytes load once or each. Until it is set, they each load, with a warning. */
+  readonly copies?: "once" | "all";
   /** How far back `daybook serve` looks for changed files. Default: all the way. */
   readonly recheck?: IsoDuration;
 }
@@ -24,22 +37,83 @@ declare module "../project/options.ts" {
   }
 }
 
-/** Loads the interval's files (CSV, TSV, JSON, JSON Lines or Parquet) into a table. */
+/** Loads the interval's files (CSV, TSV, JSON, JSON Lines, Parquet, xlsx or zip) into a table. */
 export function files<const Name extends string = never>(options: FilesOptions<Name>): StepSpec<NoInfer<Name>> {
   return { kind: "files", options };
 }
 
+const WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+
+const DAY = is.parsed((day) => {
+  const isDate =
+    /^\d{4}-\d\d-\d\d$/.test(day) && !Number.isNaN(Date.parse(day)) && formatInstant(Date.parse(day)).startsWith(day);
+  if (!isDate && !WEEKDAYS.includes(day.toLowerCase()))
+    throw refusal("bad_option", `"${day}" is neither a date nor one of ${WEEKDAYS.join(", ")}.`);
+}, "sat");
+
+function optionalTest(optionalOn: FilesOptions["optionalOn"]): StepTraits["isOptionalAt"] {
+  if (optionalOn === undefined || optionalOn === "any") return optionalOn && ((): boolean => true);
+  const days = new Set(optionalOn.map((day) => day.toLowerCase()));
+  return (startMs, zone) =>
+    days.has(strftime(startMs, "%F", zone)) || days.has(strftime(startMs, "%a", zone).toLowerCase());
+}
+
+function checkArrival(options: FilesOptions, templates: StepTemplates): void {
+  if (!options.byArrival) {
+    if (options.saveAs !== undefined)
+      throw refusal("bad_option", "`saveAs` is for the record of `byArrival`, which is not set.");
+    return;
+  }
+  const idle = (["history", "marker", "grace", "optionalOn"] as const).find((name) => options[name] !== undefined);
+  if (idle !== undefined) {
+    const hint = "With it no file is awaited, and those that are there at the first run are the history.";
+    throw refusal("bad_option", `\`${idle}\` does not go with \`byArrival\`.`, hint);
+  }
+  if ([templates.path, templates.record].some((template) => TIME_NAMES.some((name) => template?.scan.names.has(name))))
+    throw refusal(
+      "bad_option",
+      "With `byArrival`, `path` and `saveAs` name no interval.",
+      'Write a plain glob, such as "drop/*.csv".',
+    );
+}
+
 defineKind("files", {
-  options: is.options({ path: is.text }, { ...ANY_SOURCE, history: is.text, marker: is.text, grace: is.duration }),
+  options: is.options(
+    { path: is.text },
+    {
+      ...ANY_SOURCE,
+      history: is.text,
+      marker: is.text,
+      grace: is.duration,
+      byArrival: is.flag,
+      saveAs: is.text,
+      optionalOn: z.union(
+        [is.listOf(DAY), z.string().check(z.regex(/^any$/, 'must be a list of days, or "any".'))],
+        'must be a list of days, or "any".',
+      ),
+      copies: is.oneOf("once", "all"),
+    },
+  ),
   kept: KEPT_FOR_FILES,
   compile(options, context): StepTraits {
-    const { path, history, marker, grace, recheck } = options;
+    const { path, history, marker, saveAs, grace, recheck, byArrival, optionalOn, copies } = options;
     const templates = {
       path: templateOf(context, "path", path),
       history: templateOf(context, "history", history),
       marker: templateOf(context, "marker", marker),
+      record: templateOf(context, "saveAs", saveAs),
     };
-    return { ...sourceTraits(options, templates, context), hasHistory: history !== undefined, grace, recheck };
+    checkArrival(options, templates);
+    return {
+      ...sourceTraits(options, templates, context),
+      hasHistory: history !== undefined || byArrival,
+      grace,
+      // One look at the folder covers every interval.
+      recheck: byArrival ? undefined : recheck,
+      byArrival,
+      isOptionalAt: optionalTest(optionalOn),
+      copies,
+    };
   },
   perform: loadFiles,
 });

@@ -22,6 +22,7 @@ export function shapeOf(step: Step): Shape {
     schema: step.pipeline.schema ?? "",
     key,
     prefix: step.pipeline.tablePrefix,
+    byArrival: step.byArrival || undefined,
   };
 }
 
@@ -58,6 +59,7 @@ export function conflictOf(step: Step, ledger: Ledger): string | undefined {
   if (shape.holds !== record.shape.holds) return "it is now another kind of step";
   if (shape.schema !== record.shape.schema) return "its schema changed";
   if (shape.key !== record.shape.key) return "its key, or the row that it keeps, changed";
+  if (shape.byArrival !== record.shape.byArrival) return "`byArrival` changed, which moves files between its intervals";
   const moved = offGrid(step, ledger).find(holdsWork);
   if (moved !== undefined) {
     return isOpening(moved)

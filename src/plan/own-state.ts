@@ -1,8 +1,9 @@
 import type { Entry } from "../ledger/records.ts";
-import { awaitsFiles, type Pipeline, type Step } from "../project/step.ts";
+import { awaitsFiles, namesFiles, type Pipeline, type Step } from "../project/step.ts";
+import { listSome } from "../text.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
-import { compareFiles, type Input } from "./inputs.ts";
+import { compareFiles, type Input, renamedFiles } from "./inputs.ts";
 import { explainAbsence, explainCauses, explainFileChanges } from "./reasons.ts";
 
 export const STATES = [
@@ -76,6 +77,7 @@ function absence({ nowMs }: StateContext, step: Step, interval: Interval, input:
   const grace = step.grace;
   const isEarly =
     grace !== undefined && nowMs < addDuration(dueAtMs(step, interval), parseDuration(grace), step.grid.zone);
+  if (input.isOptional && !isEarly) return undefined;
   return { state: isEarly ? "waiting" : "missing", reason: explainAbsence(input) };
 }
 
@@ -92,6 +94,7 @@ export function ownState(
       ? { state: "running", reason: "another command is running it" }
       : { state: "pending", reason: "its last run was interrupted" };
   }
+  if (input?.fault !== undefined) return { state: "missing", reason: input.fault };
   const hasFiles = input !== undefined && input.files.length > 0;
   if (entry?.state === "skipped") {
     return hasFiles
@@ -99,8 +102,9 @@ export function ownState(
       : { state: "skipped", reason: entry.note ?? "" };
   }
   const built = entry?.built;
-  const absent =
-    built === undefined && input !== undefined && !hasFiles ? absence(context, step, interval, input) : undefined;
+  // An interval that was done with no file needs one as soon as it is no longer optional.
+  const needsFile = built === undefined || (built.files?.length === 0 && input?.isOptional !== true);
+  const absent = needsFile && input !== undefined && !hasFiles ? absence(context, step, interval, input) : undefined;
   if (absent !== undefined) return absent;
   if (entry?.state === "failed") return { state: "failed", reason: entry.note ?? "" };
   if (entry === undefined || built === undefined) return PENDING;
@@ -128,6 +132,9 @@ export function ownState(
   const changes = hasFiles ? compareFiles(built.files ?? [], input.files) : undefined;
   if (changes !== undefined && changes.added.length + changes.changed.length > 0)
     return { state: "stale", reason: explainFileChanges(changes) };
+  const renamed = hasFiles && namesFiles(step) ? renamedFiles(built.files ?? [], input.files) : [];
+  if (renamed.length > 0)
+    return { state: "stale", reason: `a file that it loaded is now named ${listSome(renamed, 3)}` };
   // With its files gone, a source has nothing to be redone from, and its rows stay.
   const canRedo = input === undefined || changes?.gone.length === 0;
   if (entry.causes !== undefined && canRedo)

@@ -51,6 +51,8 @@ export function explainFileChanges({ added, changed, gone }: FileChanges): strin
 }
 
 export function explainAbsence(input: Input): string {
+  if (input.gone?.length)
+    return `${listSome(input.gone, 3)} arrived for it, and ${input.gone.length === 1 ? "is" : "are"} gone`;
   return input.absentMarker === undefined
     ? `no file matches ${input.sought}`
     : `the marker ${input.absentMarker} does not exist`;

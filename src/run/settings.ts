@@ -26,6 +26,8 @@ export interface RunPolicy {
   readonly sliceMs?: number;
   /** Shared by the runs of one command, so that each follows what the others make stale. */
   readonly reopened?: Reopened;
+  /** Its work is thrown away, so it adds to no record beside the saved copies. */
+  readonly isTrial?: boolean;
   /** Ends the run at the first fault, and records nothing of it. */
   readonly stopsAtFault?: boolean;
 }

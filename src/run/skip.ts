@@ -8,7 +8,10 @@ import type { LiveSnapshot } from "./snapshot/snapshot.ts";
 /** The intervals that can be skipped: those that have neither rows nor a file to load. */
 export function skippable(snapshot: LiveSnapshot, step: Step, range: Interval): Cell[] {
   const cells = snapshot.planner().cellsOf(step, range);
-  const hasNothing = (cell: Cell): boolean => cell.entry?.built === undefined && (cell.input?.files.length ?? 0) === 0;
+  const hasNothing = (cell: Cell): boolean =>
+    cell.entry?.built === undefined &&
+    (cell.input?.files.length ?? 0) === 0 &&
+    !(cell.input?.isOptional && cell.state !== "waiting");
   return cells.filter(
     (cell) => startsInside(cell.interval, range) && hasNothing(cell) && cell.state !== "running" && !cell.isHidden,
   );

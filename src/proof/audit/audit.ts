@@ -13,6 +13,7 @@ import { compareFiles } from "../../plan/inputs.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { batchesOf } from "../../run/execute/batches.ts";
+import { describeCopies } from "../../run/report/copies.ts";
 import { type Place, placeOf } from "../../run/report/reports.ts";
 import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { damageTo, intervalsEditedByHand } from "../../tables/damage.ts";
@@ -41,7 +42,7 @@ class Audit {
     this.signal = signal;
   }
 
-  async report(): Promise<AuditReport> {
+  async report(): Promise<Omit<AuditReport, "unclaimed">> {
     const { connection, snapshot, range, steps, problems, missing } = this;
     const all = [...snapshot.pipeline.steps.values()];
     await snapshot.deployment.store.refresh(connection);
@@ -54,6 +55,7 @@ class Audit {
         );
     const lateness = await measureLateness(connection, snapshot, range, this.storedOf);
     const notes = await notesOnRowsAhead(connection, snapshot, (id) => !this.damaged.has(id.name));
+    notes.push(...all.flatMap((step) => describeCopies(snapshot.ledger, step)));
     for (const step of all.filter(({ output }) => output === "file")) {
       const { changed, deleted } = await auditExport(snapshot.ledger, step, range, this.signal);
       if (changed !== undefined) this.problem(step, changed);
@@ -142,6 +144,7 @@ class Audit {
       const inputs = batch.map((cell) => ({ interval: cell.interval, files: filesOf(cell) }));
       try {
         await connection.stageFiles(source, inputs, this.signal, async (staged) => {
+          if (staged.columns.length === 0) return;
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
           await rows.compare(batch.filter(isInRange), fresh, staged.loaded);
           await forEachModel((audit) => audit.add(fresh));
@@ -175,7 +178,11 @@ class Audit {
 }
 
 /** Reads the inputs afresh, trusting neither the ledger nor the landed tables, and counts what arrived against what loaded. */
-export async function audit(snapshot: LiveSnapshot, range: Interval, signal?: AbortSignal): Promise<AuditReport> {
+export async function audit(
+  snapshot: LiveSnapshot,
+  range: Interval,
+  signal?: AbortSignal,
+): Promise<Omit<AuditReport, "unclaimed">> {
   await snapshot.refresh();
   await snapshot.listAll({ ...ALL_TIME, endMs: range.endMs });
   return snapshot.deployment.warehouse.use({ write: false, signal }, (connection) =>

@@ -1,5 +1,6 @@
 import type { AuditedStep, Lateness } from "../../accounts/counts.ts";
 import type { Place } from "../../run/report/reports.ts";
+import type { UnclaimedFile } from "./unclaimed.ts";
 
 export interface Problem {
   readonly pipeline: string;
@@ -14,6 +15,8 @@ export interface AuditReport {
   readonly missing: readonly Place[];
   /** Files that cannot be read, and tables that were changed by hand. */
   readonly problems: readonly Problem[];
+  /** Files that lie among a source's own, and that no interval takes. They are a warning. */
+  readonly unclaimed: readonly UnclaimedFile[];
   readonly lateness: readonly Lateness[];
   readonly notes: readonly string[];
 }

@@ -170,13 +170,13 @@ export class Lab {
     // An origin is never asked, and a source whose input has not landed does nothing.
     const defers = ({ step, input, interval }: Cell): boolean =>
       step.reading !== undefined &&
-      (input?.files.length === 0 ||
+      ((input?.files.length === 0 && !input.isOptional) ||
         (isInputAbsent === true && interval !== ALL_TIME && interval.startMs === range.startMs));
     const deployments = [
       deployment,
       ...this.upstreams.map((pipeline) => deploy(pipeline, deployment.warehouse, deployment.clock)),
     ];
-    const policy = { defers, reopened: new Map() };
+    const policy = { defers, reopened: new Map(), isTrial: true };
     const runs: Run[] = [];
     for (const each of deployments)
       runs.push(

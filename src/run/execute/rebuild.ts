@@ -3,7 +3,7 @@ import { type Entry, GIVEN_UP } from "../../ledger/records.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
 import { type Cell, type Planner, replacements } from "../../plan/planner.ts";
-import { hasTable, isWhole, type Step } from "../../project/step.ts";
+import { awaitsFiles, hasTable, isWhole, type Step } from "../../project/step.ts";
 import { editLedger } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import { listSome, plural } from "../../text.ts";
@@ -39,6 +39,13 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
   const next = isWhole(step) ? undefined : step.grid.at(planner.dueCount(step));
   return [...ledger.entriesOf(step.id).values()].filter((old) => {
     if (old.built === undefined || old.built.rows === 0) return false;
+    // A file may now belong to another interval.
+    const isMoved =
+      awaitsFiles(step) &&
+      ledger
+        .entry(id, old.startMs)
+        ?.built?.files?.every(({ name }) => !old.built?.files?.some((file) => file.name === name));
+    if (isMoved && old.built.files?.every(({ name }) => loaded.has(name))) return false;
     const same = ledger.entry(id, old.startMs);
     if (same?.endMs === old.endMs)
       return !same.built?.rows || compareFiles(old.built.files ?? [], same.built.files ?? []).gone.length > 0;

@@ -49,7 +49,7 @@ async function planByRunning(
   const run = await beginRun(
     new LiveSnapshot(deployment, { signal: settings.signal }),
     { ...settings, onEvent: undefined },
-    { defers, stopsAtFault: true },
+    { defers, stopsAtFault: true, isTrial: true },
   );
   await driveLocally(run);
   const failed = run.journal.work.find(({ state }) => state === "failed");

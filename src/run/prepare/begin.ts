@@ -1,10 +1,11 @@
 import { Run } from "../run.ts";
 import type { RunPolicy, RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import { settleArrivals } from "./arrivals.ts";
 import { hasStandingConsent, lackOfConsent } from "./consent.ts";
 import { preflight } from "./preflight.ts";
 
-/** Looks at the warehouse and the files, and refuses what is wrong. It writes nothing. */
+/** Looks at the warehouse and the files, and refuses what is wrong. It writes nothing to the warehouse. */
 export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, policy?: RunPolicy): Promise<Run> {
   await snapshot.refresh([...snapshot.pipeline.steps.values()], true);
   const run = new Run(snapshot, hasStandingConsent(snapshot) ? { ...settings, applyChanges: true } : settings, policy);
@@ -14,6 +15,7 @@ export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, po
     const lack = lackOfConsent(snapshot, run.settings, step);
     if (lack !== undefined) throw lack;
   }
+  await settleArrivals(run, asked);
   await preflight(snapshot, selection, asked, settings.rebuild);
   for (const step of settings.onEvent === undefined ? [] : asked)
     journal.expected += selection.cellsOf(snapshot.planner(), step).filter((cell) => !cell.isHidden).length;

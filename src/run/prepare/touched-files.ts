@@ -1,7 +1,8 @@
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Entry } from "../../ledger/records.ts";
-import { compareFiles } from "../../plan/inputs.ts";
+import { compareFiles, renamedFiles } from "../../plan/inputs.ts";
 import type { Step } from "../../project/step.ts";
+import { namesFiles } from "../../project/step.ts";
 import { editLedger } from "../../tables/deployment.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
@@ -26,12 +27,20 @@ export async function recordTouchedFiles(
         continue;
       if (files.some(({ hash }) => hash === undefined) || Object.values(compareFiles(loaded, files)).flat().length > 0)
         continue;
+      if (namesFiles(step) && renamedFiles(loaded, files).length > 0) continue;
+      const empty = new Set(loaded.filter(({ isEmpty }) => isEmpty).map(({ hash }) => hash));
       entries.push({
         ...entry,
         built: {
           ...entry.built,
           sought: entry.built.sought ?? (loaded[0]?.name === files[0]?.name ? undefined : loaded[0]?.name),
-          files: files.map(({ name, stamp, hash = "" }) => ({ name, stamp, hash })),
+          files: files.map(({ name, stamp, hash = "", isCopy }) => ({
+            name,
+            stamp,
+            hash,
+            isCopy,
+            isEmpty: empty.has(hash) || undefined,
+          })),
         },
       });
     }

@@ -6,7 +6,8 @@ import { listSome, plural } from "../../text.ts";
 import { startsInside } from "../../time/interval.ts";
 import type { Driven } from "../local/driver.ts";
 import type { Run } from "../run.ts";
-import { describeGoneFiles } from "./gone-files.ts";
+import { describeCopies } from "./copies.ts";
+import { describeGoneFiles, describeUnloadedArrivals } from "./gone-files.ts";
 import { describePartialTables } from "./partial.ts";
 import { isTrouble, type RunReport } from "./reports.ts";
 
@@ -61,6 +62,9 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
   noteOutdated(run);
   for (const note of await describePartialTables(run.snapshot, [...journal.written.keys()])) journal.note(note);
   if (!settings.isPoll) noteGoneFiles(run);
+  for (const step of run.steps.filter((each) => !settings.isPoll || journal.written.has(each)))
+    for (const note of [...describeCopies(run.snapshot.ledger, step), ...describeUnloadedArrivals(run.snapshot, step)])
+      journal.note(note);
   if (settings.refetch) noteUnreachable(run);
   const steps = settings.detach && workflow !== undefined ? [] : await count(run);
   const audit = { ok: steps.every(({ lost }) => lost === 0), steps };

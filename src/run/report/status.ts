@@ -7,6 +7,7 @@ import { formatLength, lengthMs } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
 import { DAY_MS, type Interval } from "../../time/interval.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import { describeCopies } from "./copies.ts";
 import { describeGoneFiles } from "./gone-files.ts";
 import { placeOf, type StatusItem, type StatusReport } from "./reports.ts";
 
@@ -59,6 +60,7 @@ export async function status(
     warnings: [
       ...shown.flatMap(({ step, cells }) => retentionWarning(snapshot, step, cells)),
       ...shown.flatMap(({ step }) => describeGoneFiles(snapshot, step)),
+      ...shown.flatMap(({ step }) => describeCopies(snapshot.ledger, step)),
       ...describeLosses(
         snapshot,
         shown.map(({ step }) => step),

@@ -1,8 +1,11 @@
 import { cached } from "../../collections.ts";
+import type { Unrecorded } from "../../copies/arrivals.ts";
+import { listArrivals } from "../../copies/arrivals.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { present } from "../../errors.ts";
 import { listInputs } from "../../files/listing.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import type { Entry } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Earlier } from "../../plan/definitions.ts";
 import { offGrid, shapeOf } from "../../plan/edits.ts";
@@ -35,6 +38,7 @@ export class LiveSnapshot implements Snapshot {
   readonly rebuilds: Map<StepId, string> = new Map();
   readonly earlier: Map<StepId, Map<string, Earlier>> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
+  unrecorded: Unrecorded = "foreseen";
 
   private listings = 0;
   private lastStamp: string | undefined;
@@ -58,6 +62,13 @@ export class LiveSnapshot implements Snapshot {
     const of = `${this.deployment.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds].map(([id, why]) => id.name + why)} ${[...this.goneOwners]}`;
     if (this.planned?.of !== of) this.planned = { of, planner: new Planner(this) };
     return this.planned.planner;
+  }
+
+  /** The entries of the table that the step's work goes to, unless those were placed by another rule than it has now. */
+  entriesOf(step: Step): ReadonlyMap<number, Entry> {
+    const id = this.planner().idOf(step);
+    const isAlike = this.ledger.records.get(id)?.shape.byArrival === (step.byArrival || undefined);
+    return isAlike ? this.ledger.entriesOf(id) : new Map();
   }
 
   isInspected(step: Step): boolean {
@@ -158,7 +169,7 @@ export class LiveSnapshot implements Snapshot {
     for (const [id, known] of store.version === version ? this.inputs : []) {
       const step = stepWithId(pipeline, id);
       const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));
-      for (const [startMs, { files }] of await this.look(step, intervals)) {
+      for (const [startMs, { files }] of await this.look(step, intervals, "foreseen")) {
         const before = known.get(startMs)?.files ?? [];
         if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
       }
@@ -195,9 +206,18 @@ export class LiveSnapshot implements Snapshot {
     }
   }
 
-  private async look(step: Step, intervals: readonly Interval[]): Promise<Map<number, Input>> {
-    if (step.external === undefined)
-      return listInputs(step, intervals, this.ledger.entriesOf(this.planner().idOf(step)));
+  private async look(
+    step: Step,
+    intervals: readonly Interval[],
+    unrecorded: Unrecorded = this.unrecorded,
+  ): Promise<Map<number, Input>> {
+    const entries = this.entriesOf(step);
+    if (step.byArrival) {
+      // Another pipeline's step is only looked at.
+      const isOwn = step.id.pipeline === this.pipeline.name;
+      return listArrivals(step, intervals, entries, { nowMs: this.nowMs, unrecorded: isOwn ? unrecorded : "foreseen" });
+    }
+    if (step.external === undefined) return listInputs(step, intervals, entries);
     const { signal } = this.options;
     const input = await this.deployment.warehouse.use({ write: false, signal }, (connection) =>
       externalInput(connection, step),

@@ -28,6 +28,9 @@ export interface Assignment {
 /** The run as it stands, by the ledger. */
 async function resume({ deployment, order, signal, isRetry }: Assignment): Promise<Run> {
   const snapshot = new LiveSnapshot(deployment, { signal, nowMs: order.nowMs, takesOver: isRetry });
+  // The command that started the workflow has recorded the arrivals, unless it was told not to or not to run their step.
+  snapshot.unrecorded =
+    order.settings.sideEffects === false || order.settings.steps !== undefined ? "left out" : "refused";
   deployment.store.runId = order.tag;
   const defers = ({ state }: Cell): boolean => order.leavesFailures && state === "failed";
   const run = new Run(snapshot, { ...order.settings, concurrency: 1, signal }, { defers });

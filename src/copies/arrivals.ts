@@ -1,0 +1,210 @@
+// With `byArrival`, a file belongs for good to the interval in which it was first seen. This is the record of that.
+
+import { groupBy } from "../collections.ts";
+import { codeOf, failure, messageOf, refusal } from "../errors.ts";
+import { hashAt, markCopies, sizeAndTime, withHash } from "../files/listing.ts";
+import { arrivalPatternOf, describePattern, recordFolderOf } from "../files/locations.ts";
+import { storeOf } from "../files/stores/choose.ts";
+import type { Stat } from "../files/stores/store.ts";
+import type { Entry, FileRecord } from "../ledger/records.ts";
+import type { FoundFile, Input } from "../plan/inputs.ts";
+import { dueAtMs } from "../plan/own-state.ts";
+import { dueCount } from "../plan/planner.ts";
+import type { Step } from "../project/step.ts";
+import { OPENING } from "../time/grid.ts";
+import type { Interval } from "../time/interval.ts";
+import { formatInstant, OPENING_MS } from "../time/interval.ts";
+import { Chain } from "./chain.ts";
+
+interface Arrival {
+  readonly name: string;
+  /** As it was then. A move keeps the size and time in it. */
+  readonly stamp: string;
+  /** It is no new file, but this one under another name. */
+  readonly was?: string | undefined;
+}
+
+/** What one look at the folder found that was new. */
+interface Link {
+  /** The start of the newest interval that was due, or null for the opening one. */
+  readonly interval: string | null;
+  readonly files: readonly Arrival[];
+}
+
+interface Placed extends Arrival {
+  readonly startMs: number;
+}
+
+/** What is done about files that are in no record yet. A run leaves them out, and a command that only looks places them as a run would. "refused" also demands a record. */
+export type Unrecorded = "left out" | "foreseen" | "refused";
+
+function isLink(value: unknown): boolean {
+  const { interval, files } = (value ?? {}) as Link;
+  return (
+    (interval === null || !Number.isNaN(Date.parse(interval))) &&
+    files.every(({ name, stamp }) => typeof name === "string" && typeof stamp === "string")
+  );
+}
+
+/** One look at a step's folder and at its record. */
+class Arrivals {
+  /** By name, in the order of arrival. */
+  readonly placed = new Map<string, Placed>();
+  /** Names that a file has been moved away from. */
+  readonly vacated = new Set<string>();
+  readonly step: Step;
+  readonly present: ReadonlyMap<string, Stat>;
+  readonly entries: ReadonlyMap<number, Entry>;
+  links = 0;
+  private lastMs = OPENING_MS;
+  private loadedByPlace: Map<string, FileRecord> | undefined;
+
+  constructor(step: Step, present: ReadonlyMap<string, Stat>, entries: ReadonlyMap<number, Entry>) {
+    this.step = step;
+    this.present = present;
+    this.entries = entries;
+  }
+
+  add({ interval, files }: Link): void {
+    this.links++;
+    this.lastMs = interval === null ? OPENING_MS : this.step.grid.holding(Date.parse(interval)).startMs;
+    for (const file of files) {
+      const before = file.was === undefined ? undefined : this.placed.get(file.was);
+      if (before !== undefined) this.vacated.add(before.name);
+      this.placed.set(file.name, { ...file, startMs: before?.startMs ?? this.lastMs });
+    }
+  }
+
+  get unrecorded(): [string, Stat][] {
+    return [...this.present].filter(([name]) => !this.placed.has(name));
+  }
+
+  /** The link that a run would add now. There is none before the opening interval is due, nor for an interval before the last one recorded. */
+  async next(nowMs: number): Promise<Link | undefined> {
+    const { step, unrecorded } = this;
+    if (dueAtMs(step, step.grid.at(OPENING)) > nowMs || (this.links > 0 && unrecorded.length === 0)) return undefined;
+    const due = this.links === 0 ? 0 : dueCount(step, nowMs);
+    const { startMs } = step.grid.at(due === 0 ? OPENING : due - 1);
+    if (startMs < this.lastMs) return undefined;
+    const gone = groupBy(
+      [...this.placed.values()].filter(({ name }) => !this.present.has(name) && !this.vacated.has(name)),
+      (file) => sizeAndTime((this.loaded(file) ?? file).stamp),
+    );
+    const files: Arrival[] = [];
+    for (const [name, stat] of unrecorded) {
+      const alike = gone.get(sizeAndTime(stat.stamp)) ?? [];
+      const hash = alike.length === 0 ? undefined : await hashAt(stat.location);
+      const at = alike.findIndex((file) => (this.loaded(file)?.hash ?? hash) === hash);
+      files.push({ name, stamp: stat.stamp, was: at < 0 ? undefined : alike.splice(at, 1)[0]?.name });
+    }
+    return { interval: startMs === OPENING_MS ? null : formatInstant(startMs), files };
+  }
+
+  /** What the ledger has of a file. */
+  loaded({ name, startMs }: Placed): FileRecord | undefined {
+    this.loadedByPlace ??= new Map(
+      [...this.entries.values()].flatMap((entry) =>
+        (entry.built?.files ?? []).map((file) => [`${entry.startMs} ${file.name}`, file] as const),
+      ),
+    );
+    return this.loadedByPlace.get(`${startMs} ${name}`);
+  }
+}
+
+function chainOf(step: Step): Chain<Link> {
+  return new Chain(recordFolderOf(step, "arrivals"), isLink);
+}
+
+/** Fails with the code `broken_record` unless the record has every file that is loaded. */
+async function look(step: Step, entries: ReadonlyMap<number, Entry>): Promise<Arrivals> {
+  const chain = chainOf(step);
+  const links = await chain.read();
+  const pattern = arrivalPatternOf(step);
+  const stats = await (await storeOf(pattern.glob)).match(pattern.glob, new Map());
+  const arrivals = new Arrivals(step, new Map(stats.map((stat) => [pattern.show(stat.location), stat])), entries);
+  for (const link of links) arrivals.add(link);
+  for (const { startMs, built } of entries.values()) {
+    const stray = built?.files?.find(({ name }) => arrivals.placed.get(name)?.startMs !== startMs);
+    if (stray !== undefined)
+      throw failure(
+        "broken_record",
+        `${chain.place} ${links.length === 0 ? "is gone" : `does not place ${stray.name} where it was loaded`}`,
+      );
+  }
+  return arrivals;
+}
+
+/** Adds the files that are new to the record. Gives the names of any that it may not add. */
+export async function recordArrivals(
+  step: Step,
+  entries: ReadonlyMap<number, Entry>,
+  nowMs: number,
+  mayAdd: boolean,
+): Promise<string[]> {
+  for (;;) {
+    // The intervals' own states tell of a broken record.
+    const arrivals = await look(step, entries).catch((error: unknown) =>
+      codeOf(error) === "broken_record" ? undefined : Promise.reject(error),
+    );
+    const link = mayAdd ? await arrivals?.next(nowMs) : undefined;
+    if (arrivals === undefined || link === undefined) return arrivals?.unrecorded.map(([name]) => name) ?? [];
+    if (await chainOf(step).append(arrivals.links, link)) return [];
+  }
+}
+
+async function inputsOf(
+  arrivals: Arrivals,
+  intervals: readonly Interval[],
+  sought: string,
+): Promise<Map<number, Input>> {
+  const { step, entries, present, vacated } = arrivals;
+  const placed = [...arrivals.placed.values()].filter(({ name }) => present.has(name) || !vacated.has(name));
+  const isOnce = step.copies === "once";
+  const asked = new Set(intervals.map(({ startMs }) => startMs));
+  const found = new Map<string, FoundFile>();
+  for (const file of placed) {
+    const stat = present.get(file.name);
+    if (stat !== undefined && (isOnce || asked.has(file.startMs)))
+      found.set(file.name, await withHash(stat, file.name, entries.get(file.startMs)));
+  }
+  // A file that was loaded and then archived still has its rows in the table.
+  const archived = placed.flatMap((file) => (present.has(file.name) ? [] : (arrivals.loaded(file) ?? [])));
+  if (isOnce) for (const file of await markCopies([...found.values()], archived)) found.set(file.name, file);
+  const byInterval = groupBy(placed, ({ startMs }) => startMs);
+  return new Map(
+    intervals.map(({ startMs }): [number, Input] => {
+      const own = byInterval.get(startMs) ?? [];
+      const files = own.flatMap(({ name }) => found.get(name) ?? []);
+      // This warehouse has never tried them, so nobody took them away for failing in it.
+      const gone = entries.has(startMs) ? [] : own.filter(({ name }) => !present.has(name)).map(({ name }) => name);
+      const isAllGone = gone.length > 0 && files.length === 0;
+      return [startMs, { sought, files, isOptional: !isAllGone, gone }];
+    }),
+  );
+}
+
+/** What is there for each of a step's intervals, by its record. */
+export async function listArrivals(
+  step: Step,
+  intervals: readonly Interval[],
+  entries: ReadonlyMap<number, Entry>,
+  { nowMs, unrecorded }: { nowMs: number; unrecorded: Unrecorded },
+): Promise<Map<number, Input>> {
+  const sought = describePattern(arrivalPatternOf(step));
+  try {
+    const arrivals = await look(step, entries);
+    if (unrecorded === "refused" && arrivals.links === 0)
+      throw refusal(
+        "no_record",
+        `A worker does not find ${chainOf(step).place}, the record of arrivals.`,
+        "Give the step a `saveAs` that every machine can reach.",
+      );
+    const link = unrecorded === "foreseen" ? await arrivals.next(nowMs) : undefined;
+    if (link !== undefined) arrivals.add(link);
+    return await inputsOf(arrivals, intervals, sought);
+  } catch (error) {
+    if (codeOf(error) !== "broken_record") throw error;
+    const fault = `the record of which interval each file arrived in is not whole: ${messageOf(error)}. Restore it. To begin a new one, remove what is left of it, and run with --rebuild ${step.name} --allow-loss`;
+    return new Map(intervals.map(({ startMs }) => [startMs, { sought, files: [], fault }]));
+  }
+}
