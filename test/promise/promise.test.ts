@@ -23,6 +23,8 @@ onEachWarehouse("any history ends as a clean rebuild would", (engine) => {
   test.each(groups)(`${GROUP} histories from seed %i`, (first) => play(engine, first, GROUP));
 });
 
+test("a rebuild that was cut short begins again when what it reads loses a column", () => play("duckdb", 394438220, 1));
+
 describe("the property fails when a staleness rule is broken", () => {
   afterEach(() => vi.restoreAllMocks());
   const { compareFiles } = inputs;

@@ -18,6 +18,8 @@ export interface Inspection {
   /** The columns that it would write now, where they are known. */
   readonly columns: readonly Column[] | undefined;
   readonly basis: string | undefined;
+  /** For a model whose rebuild has begun: the columns that its SQL gives now. */
+  readonly rebuiltColumns?: readonly Column[] | undefined;
 }
 
 /** A model's columns, from running its SQL for no rows. A fault here is left for its run to report. */
@@ -71,13 +73,16 @@ export async function inspect(
   if (hasInput(step) || !hasTable(step))
     return { ...found, columns: isWhole(step) ? undefined : declaredColumnsOf(step), basis: undefined };
   const basis = basisOf(ledger, step);
+  const isBegun = !isWhole(step) && ledger.records.get(step.id.rebuild)?.columns !== undefined;
+  const rebuiltColumns = isBegun ? await modelColumns(connection, pipeline, ledger, step) : undefined;
   if (found.conflict !== undefined || record?.columns === undefined || record.basis === basis)
-    return { ...found, columns: undefined, basis };
+    return { ...found, columns: undefined, basis, rebuiltColumns };
   const columns = await modelColumns(connection, pipeline, ledger, step);
   return {
     ...found,
     conflict: columns && columnConflict(record.columns, columns),
     columns: isWhole(step) ? undefined : columns,
     basis: columns && basis,
+    rebuiltColumns,
   };
 }

@@ -14,6 +14,7 @@ import { Planner, type Snapshot } from "../../plan/planner.ts";
 import type { Selection } from "../../plan/selection.ts";
 import { stepWithId, withAncestors } from "../../project/graph.ts";
 import { hasInput, intervalAt, intervalHolding, type Step } from "../../project/step.ts";
+import { columnConflict } from "../../sql/columns.ts";
 import { type Catalog, refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { externalInput } from "../../tables/external.ts";
@@ -145,6 +146,9 @@ export class LiveSnapshot implements Snapshot {
     const id = step.id.rebuild;
     const record = this.ledger.records.get(id);
     if (record?.subscriptions[step.definition] === undefined) return false;
+    // What it reads may have lost a column since, and then its half-built table is of no use.
+    const columns = this.isInspected(step) ? this.inspectionOf(step).rebuiltColumns : undefined;
+    if (columns !== undefined && columnConflict(record.columns ?? [], columns) !== undefined) return false;
     return (
       JSON.stringify(record.shape) === JSON.stringify(shapeOf(step)) && offGrid(step, this.ledger, id).length === 0
     );
