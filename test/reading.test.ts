@@ -363,3 +363,26 @@ test("source() is asked for rows only as the file takes them", async () => {
   expect((await daybook.run()).work[0].rows).toBe(2000);
   expect(unwritten).toBeLessThan(2_000_000);
 });
+
+test("a wide file keeps each value in its row and column, and a bad one is named", async () => {
+  const [width, height] = [150, 5000];
+  const columns = Object.fromEntries(
+    Array.from({ length: width }, (_, at) => [`c${at}`, at % 2 ? "decimal(10,2)" : "integer"]),
+  );
+  const line = (row) =>
+    Array.from({ length: width }, (_, at) =>
+      row === 4000 && at === 140 ? "x" : `${row + at}${at % 2 ? ",5" : ""}`,
+    ).join(";");
+  const content = [Object.keys(columns).join(";"), ...Array.from({ length: height }, (_, row) => line(row))].join("\n");
+  const { daybook } = await loadFile(
+    content,
+    { ...columns, file: { type: "text", from: "$file" } },
+    { badRows: "reject" },
+  );
+  expect(
+    await values(daybook, "select count(*) from t where c64 = c0 + 64 and c149 = c0 + 149.5 and file like '%f.csv'"),
+  ).toEqual([[height - 1]]);
+  expect(await values(daybook, "select line, reason from t_rejects")).toEqual([
+    [4002, expect.stringContaining('"c140" holds "x"')],
+  ]);
+});

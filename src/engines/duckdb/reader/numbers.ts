@@ -25,9 +25,9 @@ const WITH_COMMA = spelling(",", ".");
 export function markEvidence(value: string): { point: string; comma: string; likelyPoint: string } {
   const [point, comma] = [matches(value, WITH_POINT), matches(value, WITH_COMMA)];
   return {
-    point: `count(*) filter (${point} and not ${comma})`,
-    comma: `count(*) filter (${comma} and not ${point})`,
-    likelyPoint: `count(*) filter (${point} and ${comma} and contains(${value}, '.'))`,
+    point: `count_if(${point} and not ${comma})`,
+    comma: `count_if(${comma} and not ${point})`,
+    likelyPoint: `count_if(${point} and ${comma} and contains(${value}, '.'))`,
   };
 }
 

@@ -15,10 +15,10 @@ import { holdsFileName } from "../../../project/step.ts";
 import { quoteName, quoteText } from "../../../sql/text.ts";
 import type { Duck } from "../duck.ts";
 import { clean, cleanSql, SPACES } from "./clean.ts";
-import type { RawRows } from "./convert.ts";
 import { groupParquet, type Numbered, numberOf, type ParquetGroup } from "./parquet.ts";
 import { isPlainCsv, plainRows } from "./plain-csv.ts";
 import { FAULT, FILE, LINE, perFile } from "./sql.ts";
+import type { RawRows } from "./survey.ts";
 
 const TABLE = "_daybook_raw";
 
@@ -77,9 +77,10 @@ export class RawLoader {
     if (rest.length > 0) await this.loadByRow(rest, layouts);
 
     const name = perFile(files.map((file) => quoteText(file.name)));
-    const named = this.columns.flatMap((column, at) => (holdsFileName(column) ? `${name} as c${at}` : []));
+    const named = this.columns.flatMap((column, at) => (holdsFileName(column) ? `c${at} = ${name}` : []));
+    if (named.length > 0) await this.duck.run(`update ${TABLE} set ${named.join(", ")}`);
     return {
-      table: named.length === 0 ? TABLE : `(select * replace (${named.join(", ")}) from ${TABLE})`,
+      table: TABLE,
       semicolonFiles: [...layouts].filter(([, { separator }]) => separator === ";").map(([file]) => file.number),
       parquetFiles: parquet.map((file) => file.number),
       hasNatives: this.hasSheets,

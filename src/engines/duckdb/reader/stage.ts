@@ -17,7 +17,7 @@ import { clip, plural } from "../../../text.ts";
 import { type Interval, OPENING_MS } from "../../../time/interval.ts";
 import type { IntervalFiles, LoadedFiles, StagedFiles } from "../../staged-files.ts";
 import type { Duck } from "../duck.ts";
-import { AMBIGUOUS_REASON, convert, type Typed } from "./convert.ts";
+import { AMBIGUOUS_REASON, convert, dropSlices, type Typed } from "./convert.ts";
 import {
   columnsWithNanoseconds,
   groupParquet,
@@ -28,6 +28,7 @@ import {
 } from "./parquet.ts";
 import { RawLoader } from "./raw.ts";
 import { FILE, LINE, PROBLEM, perFile } from "./sql.ts";
+import { COLUMNS_AT_ONCE } from "./survey.ts";
 
 const TABLE = "_daybook_read";
 /** Past this much input, DuckDB is told to spill to disk early, rather than take most of the machine's memory. */
@@ -171,6 +172,7 @@ async function read(duck: Duck, step: StagedStep, files: readonly Placed[], work
     );
     if (doubtful.length === 0) {
       await RawLoader.drop(duck);
+      await dropSlices(duck, reading);
       return {
         typed,
         counts,
@@ -308,11 +310,15 @@ export async function withStagedFiles<T>(
   const found = inputs.flatMap((delivery) => delivery.files);
   const isLarge = sum(found, (file) => (/\.(gz|zip|xlsx)$/i.test(file.name) ? file.size * 8 : file.size)) > LARGE_BYTES;
   if (isLarge) await duck.run(`set memory_limit = '${LARGE_MEMORY}'`);
+  // The cost of these two optimizers grows with the square of the columns.
+  const isWide = (step.reading?.columns?.length ?? 0) > COLUMNS_AT_ONCE;
   try {
+    if (isWide) await duck.run("set disabled_optimizers = 'common_subexpressions,in_clause'");
     // Checked after a fault too: a file in mid-write looks corrupt, and that would be the wrong thing to say.
-    const staged = await stage(duck, step, step.reading as FileReading, inputs, signal).finally(() =>
-      confirmUnchanged(found),
-    );
+    const staged = await stage(duck, step, step.reading as FileReading, inputs, signal).finally(async () => {
+      if (isWide) await duck.runRegardless("reset disabled_optimizers");
+      await confirmUnchanged(found);
+    });
     return await use(staged);
   } finally {
     await duck.runRegardless(`drop table if exists ${TABLE}${isLarge ? "; reset memory_limit" : ""}`);
