@@ -1,8 +1,12 @@
 // Turns what was drawn into Daybook's pipelines, and into the files that they read.
+import { once } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
-import { cronInterval, daily, every, exportFile, external, files, model, pipeline, source, table } from "daybook";
+import { cronInterval, daily, every, exportFile, external, files, http, model, pipeline, source, table } from "daybook";
+import { textCell, workbookWith } from "../support/workbook.ts";
+import { zipOf } from "../support/zip.ts";
 import { W_VALUES } from "./oracle.ts";
 
 export const iso = (ms) => new Date(ms).toISOString();
@@ -41,29 +45,84 @@ async function writeParquet(path, rows, { w }, keyType) {
   await (await writer).run(`copy (${selects.join(" union all ")}) to '${path}'`);
 }
 
-/** Writes an interval's input, or with no `file` removes it. An origin's rows go in `origin`, by the interval's start. */
-export async function putInput(drawn, dir, origin, half, file) {
-  const path = join(dir, `${half < 0 ? "history" : `in/${stamp(drawn.at(half))}`}.${drawn.input}`);
-  const rows = file && rowsOf(file, drawn);
-  if (drawn.input === "function") origin.set(drawn.at(half), rows);
-  else if (file === undefined) rmSync(path, { force: true });
-  else if (drawn.input === "parquet") await writeParquet(path, rows, file, drawn.keyType);
-  else {
-    const lines = rows.map((row) => Object.values(row).join());
-    writeFileSync(path, ["k,v,ver,at,x", ...lines, ...Array(file.rejects).fill("1,many,1,,a"), ""].join("\n"));
-  }
+/** The same lines in each form that a file can take. */
+const FORMS = {
+  csv: (header, lines) => [header, ...lines, ""].map(String).join("\n"),
+  "dressed.csv": (header, lines) =>
+    FORMS.csv("Export\n\n# made today", [header, ...lines.flatMap((line) => [line, header]), "Total,1"]),
+  zip: (header, lines) =>
+    zipOf({ "a.csv": FORMS.csv(header, lines.slice(0, 1)), "b/c.csv": FORMS.csv(header, lines.slice(1)) }),
+  xlsx: (header, lines) =>
+    workbookWith(
+      [header, ...lines].map((line) =>
+        line
+          .map((value) => (typeof value === "number" ? `<x:c><x:v>${value}</x:v></x:c>` : textCell(value ?? "")))
+          .join(""),
+      ),
+    ),
+};
+
+/** A file's path in the project, less its ending. */
+export const pathOf = ({ at, timing }, half) =>
+  half >= 0 ? `in/${stamp(at(half))}` : timing === "arrival" ? "in/history" : "history";
+
+function writeText(base, rows, file, { form, hasCopies }, half) {
+  // The last column tells apart the bytes of files that are not meant as copies.
+  const lines =
+    file &&
+    [...rows.map(Object.values), ...Array(file.rejects ?? 0).fill([1, "many", 1, null, "a"])].map((line) => [
+      ...line,
+      half,
+    ]);
+  const content = file && FORMS[form](["k", "v", "ver", "at", "x", "slot"], lines);
+  for (const [path, isWanted] of [
+    [`${base}.${form}`, file],
+    [`${base} (1).${form}`, file && hasCopies && rows.length % 2],
+  ])
+    if (isWanted) writeFileSync(path, content);
+    else rmSync(path, { force: true });
 }
 
-function sourceOf({ input, hasHistory, keyType }, timetable, origin) {
+/** Writes an interval's input, or with no `file` removes it. An origin's rows go in `origin`, by the interval's start. */
+export async function putInput(drawn, dir, origin, half, file) {
+  const base = join(dir, pathOf(drawn, half));
+  const rows = file && rowsOf(file, drawn);
+  if (drawn.input === "function") origin.set(drawn.at(half), rows);
+  else if (drawn.input === "csv") writeText(base, rows, file, drawn, half);
+  else if (file === undefined) rmSync(`${base}.parquet`, { force: true });
+  else await writeParquet(`${base}.parquet`, rows, file, drawn.keyType);
+}
+
+/** Every history's origin, as one API that gives two rows a page. */
+const origins = new Map();
+const api = createServer((request, response) => {
+  const [, seed, start, at] = /^\/(\d+)\/(\d+)(?:\?cursor=(\d+))?/.exec(request.url).map((part) => Number(part ?? 0));
+  const rows = origins.get(seed).get(start * 1000);
+  if (rows === undefined) response.end(JSON.stringify({ error: "not there yet" }));
+  else response.end(JSON.stringify({ data: rows.slice(at, at + 2), next: at + 2 < rows.length ? at + 2 : null }));
+});
+await once(api.listen(0, "127.0.0.1").unref(), "listening");
+
+function sourceOf({ input, hasHistory, keyType, isPaged, timing, form, hasCopies }, timetable, origin, seed) {
   const common = { timetable, checks: { sane: `select * from {{ this }} where v = ${BAD_V}` } };
   const columns = { k: keyType, v: "integer", ver: "integer", at: "timestamp", x: "text" };
   const read = ({ start }) => origin.get(start.getTime()) ?? Promise.reject(new Error("not there yet"));
+  if (isPaged) {
+    origins.set(seed, origin);
+    const url = `http://127.0.0.1:${api.address().port}/${seed}/{{ data_interval_start | strftime('%s') }}`;
+    return http({ ...common, columns, url, rowsPath: "data", paging: { cursor: "next" } });
+  }
   if (input === "function") return source({ ...common, columns, read });
+  const ending = input === "csv" ? `*.${form}` : ".parquet";
   return files({
     ...common,
-    path: `in/{{ ts_nodash }}.${input}`,
-    ...(hasHistory && { history: `history.${input}` }),
+    ...(timing === "arrival"
+      ? { path: `in/${ending}`, byArrival: true }
+      : { path: `in/{{ ts_nodash }}${ending}`, ...(hasHistory && { history: `history${ending}` }) }),
     ...(input === "csv" && { columns, badRows: "reject" }),
+    ...(form === "dressed.csv" && { footer: "Total", comment: "#" }),
+    ...(timing === "optional" && { optionalOn: "any" }),
+    ...(hasCopies && { copies: "once" }),
   });
 }
 
@@ -106,7 +165,7 @@ export function pipelinesOf(drawn, steps, seed, origin) {
       return home === homeOf(step) ? name : `${home}.${name}`;
     };
     if (kind === "lookup") return step.isExternal ? external({ table: `other${seed}.rate` }) : lookUpTable();
-    if (kind === "source") return sourceOf(drawn, timetable, origin);
+    if (kind === "source") return sourceOf(drawn, timetable, origin, seed);
     const rows = `{{ interval_rows('${nameOf(step.from)}') }}`;
     if (kind === "typed")
       return model({ timetable, sql: `select k, v, ver, "at", ${twinsOf(steps).cast} as x from ${rows}` });

@@ -86,6 +86,14 @@ function drawSteps({ int, chance, pick }, span) {
   return steps;
 }
 
+/** How the input comes. It has a generator of its own, so that a seed's history does not depend on it. */
+function drawDelivery(seed, input) {
+  const { chance, pick } = generator(~seed);
+  if (input !== "csv") return { isPaged: input === "function" && chance(0.5) };
+  const timing = pick(["dated", "dated", "optional", "arrival", "arrival"]);
+  return { timing, form: pick(["csv", "dressed.csv", "zip", "xlsx"]), hasCopies: chance(0.3) };
+}
+
 /** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
 export function draw(seed) {
   const random = generator(seed);
@@ -96,6 +104,9 @@ export function draw(seed) {
   const input = pick(["csv", "csv", "parquet", "parquet", "function"]);
   const hasHistory = input !== "function" && chance(0.3);
   const steps = drawSteps(random, span);
+  const delivery = drawDelivery(seed, input);
+  // Files that arrive together may well have the same key.
+  for (const step of delivery.timing === "arrival" ? steps : []) step.ties &&= "any";
   const summaries = steps.filter((step) => step.factor !== undefined);
 
   let serial = 0;
@@ -189,13 +200,14 @@ export function draw(seed) {
     if (chance(0.12) && removed.add(gone)) ops.push({ op: "remove", half: gone });
     nowHalf = Math.min(8, nowHalf + int(4));
   }
-  for (const half of slots)
+  const staysEmpty = (half) => delivery.timing === "optional" && half >= 0 && !files.has(half);
+  for (const half of slots.filter((each) => !staysEmpty(each)))
     if (!files.has(half) || removed.has(half)) ops.push(files.has(half) ? landed(half, files.get(half)) : land(half));
   ops.push(...mendAll());
 
   // Once all has caught up: an edit that nobody applies, and a late row that redoes intervals all the same.
   const half = pick(slots);
-  const late = { ...files.get(half), rows: [...files.get(half).rows, { ...rowAt(half), k: 9 }] };
+  const late = { ...files.get(half), rows: [...(files.get(half)?.rows ?? []), { ...rowAt(half), k: 9 }] };
   const unapplied = chance(0.3) ? { step: pick(summaries).name, half, file: late } : undefined;
-  return { ...setting, at, input, hasHistory, steps, ops, unapplied, keyType: pick(["integer", "text"]) };
+  return { ...setting, ...delivery, at, input, hasHistory, steps, ops, unapplied, keyType: pick(["integer", "text"]) };
 }

@@ -1,9 +1,9 @@
 import { deepStrictEqual, ok } from "node:assert";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { open, pipeline } from "daybook";
-import { iso, lookUpTable, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
+import { iso, lookUpTable, pathOf, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
 import { DAYS, draw } from "./draw.ts";
 import { expectedTables } from "./oracle.ts";
 
@@ -109,10 +109,30 @@ class History {
     deepStrictEqual([report.work.filter((item) => item.state !== "done"), report.ok], [[], true]);
   }
 
+  /** The files by their intervals. With `byArrival` the record decides those, whenever a file was meant to come. */
+  get placedFiles() {
+    const { drawn, files } = this;
+    if (drawn.timing !== "arrival") return files;
+    const folder = join(this.options.dir, `.daybook/extracts/first${this.seed}/raw/arrivals`);
+    const links = readdirSync(folder)
+      .sort()
+      .map((name) => JSON.parse(readFileSync(join(folder, name), "utf8")));
+    const placed = new Map();
+    for (const [slot, { rows }] of files) {
+      const names = ["", ...(drawn.hasCopies && rows.length % 2 ? [" (1)"] : [])].map(
+        (copy) => `${pathOf(drawn, slot)}${copy}.${drawn.form}`,
+      );
+      const { interval } = links.find((link) => link.files.some(({ name }) => names.includes(name)));
+      const half = [...Array(2 * DAYS).keys()].findIndex((each) => instant(drawn.at(each)) === interval);
+      placed.set(half, { rows: [...(placed.get(half)?.rows ?? []), ...rows] });
+    }
+    return placed;
+  }
+
   /** Throws unless every table and export is as the oracle says. Gives what it expected. */
   async compare(factorOf) {
     const { drawn, daybook, seed } = this;
-    const tables = expectedTables(drawn, this.steps, this.files, this.rate, factorOf);
+    const tables = expectedTables(drawn, this.steps, this.placedFiles, this.rate, factorOf);
     for (const { name, kind, isExternal } of this.steps) {
       for (const { half, n, v } of kind === "export" ? tables[name] : [])
         deepStrictEqual(

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadFile } from "../support/one-file.ts";
 import { sandbox, values } from "../support/sandbox.ts";
+import { textCell, workbookWith } from "../support/workbook.ts";
 import { zipOf } from "../support/zip.ts";
 
 const written = (name) => readFileSync(join(import.meta.dirname, `${name}.xlsx`));
@@ -82,29 +83,7 @@ describe("a workbook that LibreOffice wrote", () => {
   });
 });
 
-/** A workbook as libraries write it: prefixed tags, inline strings and no cell references. */
-function workbookOf(cells, parts = {}) {
-  const relations = (...list) =>
-    `<Relationships>${list.map(([type, to]) => `<Relationship Id="${type}" Type="http://x/${type}" Target="${to}"/>`).join("")}</Relationships>`;
-  const rows = ['<x:c t="inlineStr"><x:is><x:t>v</x:t></x:is></x:c>', cells]
-    .map((row) => `<x:row>${row}</x:row>`)
-    .join("");
-  return zipOf({
-    "[Content_Types].xml": "<Types/>",
-    "_rels/.rels": relations(["officeDocument", "xl/workbook.xml"]),
-    "xl/workbook.xml": '<x:workbook><x:sheets><x:sheet name="S" r:id="worksheet"/></x:sheets></x:workbook>',
-    "xl/_rels/workbook.xml.rels": relations(
-      ["worksheet", "/xl/s.xml"],
-      ["styles", "styles.xml"],
-      ["sharedStrings", "texts.xml"],
-    ),
-    "xl/styles.xml":
-      '<styleSheet><cellStyleXfs><xf numFmtId="14"/></cellStyleXfs><cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs></styleSheet>',
-    "xl/texts.xml": "<sst><si><r><t>東</t></r><r><t>京_x000D_!</t></r><rPh><t>トウキョウ</t></rPh></si></sst>",
-    "xl/s.xml": `<x:worksheet><x:sheetData>${rows}</x:sheetData></x:worksheet>`,
-    ...parts,
-  });
-}
+const workbookOf = (cells, parts) => workbookWith([textCell("v"), cells], parts);
 
 test.each([
   ["decimal(10,2)", "<x:c><x:v>19.899999999999999</x:v></x:c>", 19.9],
