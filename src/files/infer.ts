@@ -14,7 +14,7 @@ import { readJsonObjects } from "./text/json.ts";
 import type { JsonObject } from "./text/json-values.ts";
 import { isJsonObject } from "./text/json-values.ts";
 import { LayoutFinder } from "./text/layout.ts";
-import type { TextRow } from "./text/sorter.ts";
+import type { TextRow } from "./text/row.ts";
 
 const SAMPLE_FILES = 400;
 const SAMPLE_ROWS = 2000;

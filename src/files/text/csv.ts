@@ -9,7 +9,8 @@ import { sheetRows } from "../workbook/rows.ts";
 import { Dialect } from "./dialect.ts";
 import type { Layout } from "./layout.ts";
 import { isComment } from "./layout.ts";
-import type { LeftOut, RowSink, TextRow } from "./sorter.ts";
+import type { TextRow } from "./row.ts";
+import type { LeftOut, RowSink } from "./sorter.ts";
 import { RowSorter } from "./sorter.ts";
 
 const QUOTE_HINT =

@@ -10,7 +10,7 @@ import { sheetRows } from "../workbook/rows.ts";
 import { Dialect } from "./dialect.ts";
 import { ColumnMatcher } from "./header.ts";
 import { Header, isBlank } from "./likeness.ts";
-import type { TextRow } from "./sorter.ts";
+import type { TextRow } from "./row.ts";
 
 const SEPARATORS = [",", ";", "\t", "|"];
 

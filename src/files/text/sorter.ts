@@ -1,20 +1,12 @@
+import type { TextRow } from "./row.ts";
 // Every line is a row, unless something shows that it is a title, a header, a blank or the footer.
 
 import { failure } from "../../errors.ts";
 import { clip, plural } from "../../text.ts";
 import { LIMITS } from "../limits.ts";
 import type { Remark } from "../remarks.ts";
-import type { Cell } from "../workbook/cells.ts";
 import type { Layout } from "./layout.ts";
 import { filledOf, type Header, isBlank } from "./likeness.ts";
-
-/** One record of a CSV file, or one row of a sheet. */
-export interface TextRow {
-  readonly line: number;
-  readonly fields: readonly string[];
-  /** For a sheet: its cells that are not empty. */
-  readonly cells?: readonly (Cell | undefined)[];
-}
 
 /** Where a file's lines go. */
 export interface RowSink {

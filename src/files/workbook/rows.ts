@@ -1,5 +1,5 @@
 import { textOf } from "../text/encoding.ts";
-import type { TextRow } from "../text/sorter.ts";
+import type { TextRow } from "../text/row.ts";
 import type { Cell } from "./cells.ts";
 import type { StoredRow } from "./sheet.ts";
 
