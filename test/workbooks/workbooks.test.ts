@@ -117,3 +117,13 @@ test.each([
 ])("a workbook with %s is refused", async (_, content, message) =>
   expect((await load(content, { v: "integer" })).error).toMatch(message),
 );
+
+test.each([
+  [3, []],
+  [5, [expect.stringContaining("line 5: A lone cell below a gap")]],
+])("a lone cell in row %i is a row, and only one below a gap is told of", async (row, notes) => {
+  const cells = [textCell("a") + textCell("b"), textCell("x") + textCell("y")].map((each) => `<x:row>${each}</x:row>`);
+  const sheet = `<x:worksheet><x:sheetData>${cells.join("")}<x:row r="${row}">${textCell("z")}</x:row></x:sheetData></x:worksheet>`;
+  const loaded = await load(workbookWith([], { "xl/s.xml": sheet }), { a: "text", b: "text" });
+  expect([loaded.rows.length, loaded.notes]).toEqual([2, notes]);
+});

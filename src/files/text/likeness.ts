@@ -63,7 +63,8 @@ export class Header {
       return unfit.length === 1 && typed.length > 1 && unfit[0]?.[0] !== first ? "possible" : "unlike";
     const filled = filledOf(fields).length;
     const named = filledOf(this.names).length;
-    if (typed.length === 0) return this.typed.size === 0 && filled >= named ? "possible" : "unlike";
+    if (typed.length === 0)
+      return filled >= Math.max(named - this.typed.size, Math.min(2, named)) ? "possible" : "unlike";
     if (filled < Math.min(2, named) || filled * 2 < named) return "possible";
     return this.typed.has(first) ? "sure" : "likely";
   }
@@ -91,7 +92,11 @@ export class Header {
     const isUnfit =
       !this.hasWidthOf(fields) ||
       [...this.typed.keys()].some((at) => /\p{L}/u.test(fields[at] ?? "") && this.likenessOf(fields) === "unlike");
-    return named.length === filledOf(fields).length || (isUnfit && named.length * 2 >= filledOf(fields).length)
+    // A row may have a few names for values, and nothing else.
+    const isSparse =
+      named.length < this.looseNames.size && looseName(fields[0] ?? "") !== looseName(this.names[0] ?? "");
+    return (named.length === filledOf(fields).length && !isSparse) ||
+      (isUnfit && named.length * 2 >= filledOf(fields).length)
       ? "other"
       : undefined;
   }

@@ -37,11 +37,13 @@ export class RowSorter {
   /** The rows from one that begins like the footer, until more rows show that it was data. */
   private readonly held: TextRow[] = [];
   private hasFooter = false;
+  private lastLine: number;
 
   constructor(layout: Layout, footer: string | undefined, sink: RowSink) {
     this.layout = layout;
     this.header = layout.header;
     this.footer = footer;
+    this.lastLine = layout.line;
     this.sink = sink;
     this.leftOut.comment = layout.comments;
     this.checkTitles(layout.titles.filter(({ fields }) => !isBlank(fields)));
@@ -55,8 +57,7 @@ export class RowSorter {
     if (kind === "other" && this.held.length === 0 && !this.beginsFooter(row))
       throw secondHeader(row, this.layout.line);
     if (kind === "same") {
-      // Files that were joined end to end each bring their header, and their footer.
-      this.dropFooter();
+      this.endPart();
       this.leftOut["repeated header"]++;
       return;
     }
@@ -92,7 +93,33 @@ export class RowSorter {
         'The file may be cut, or a value may hold a separator without quotes. For totals under the data, set `footer`; for remarks among it, `comment`; for \\" inside quotes, `escape`.',
       );
     }
+    if (
+      row.cells !== undefined &&
+      this.header.width > 1 &&
+      row.line > this.lastLine + 1 &&
+      filledOf(row.fields).length === 1 &&
+      !isBlank(row.fields.slice(0, 1))
+    )
+      this.sink.remark({
+        topic: "note",
+        text: `line ${row.line}: A lone cell below a gap is loaded as a row. If it is a note, set \`footer\` or \`comment\`: ${shown(row)}`,
+      });
+    this.lastLine = row.line;
     this.sink.take(row);
+  }
+
+  /** Files that were joined end to end each bring their header, and their footer. But a page's last row may only begin like one. */
+  private endPart(): void {
+    const [first] = this.held;
+    const rest =
+      filledOf(first?.fields ?? [])[0]
+        ?.trim()
+        .slice(this.footer?.length) ?? "";
+    if (first !== undefined && !/^:?$/.test(rest) && this.header.likenessOf(first.fields) !== "unlike") {
+      if (/^\p{L}/u.test(rest)) this.release();
+      else this.doubt([first], "where a footer would", "footer");
+    }
+    this.dropFooter();
   }
 
   /** What was held is data, since it is not at the end. */
@@ -114,7 +141,10 @@ export class RowSorter {
     this.hasFooter = true;
     this.leftOut["footer line"] += 1 + below.length;
     const place = `below the footer on line ${first.line}`;
-    const sure = below.find(({ fields }) => this.header.likenessOf(fields) === "sure");
+    // A footer of labels has its figures on the one line below it.
+    const isSummary =
+      below.length === 1 && filledOf(first.fields).length > 1 && !first.fields.some((field) => /\d/.test(field));
+    const sure = isSummary ? undefined : below.find(({ fields }) => this.header.likenessOf(fields) === "sure");
     if (sure !== undefined)
       throw failure(
         "bad_file",
@@ -140,7 +170,9 @@ export class RowSorter {
           filledOf(row.fields).length <= filledOf(title.fields).length &&
           !header.covers(row.fields),
       );
-    if (earlier !== undefined && hasRows(earlier))
+    // One line of values under some labels, and then a gap, is how a statement names its account.
+    const isCaption = earlier === titles.at(-2) && (last?.line ?? 0) < layout.line - 1;
+    if (earlier !== undefined && hasRows(earlier) && !isCaption)
       throw secondHeader({ line: layout.line, fields: header.names }, earlier.line);
     // Labels and their values, as a bank puts above a statement, end in a colon or stand apart from the header.
     const likely = titles.filter(
