@@ -40,14 +40,16 @@ onEachWarehouse("byArrival", (engine) => {
     expect(new Set((await daybook.status()).intervals.map(({ state }) => state))).toEqual(new Set(["done"]));
     clock.day = 6;
     box.write({ "drop/a.csv": csv(1, 3), "drop/c.csv": csv(4) });
-    await daybook.run();
+    expect((await daybook.run()).notes).toEqual([expect.stringContaining("drop/a.csv changed, and replaced the rows")]);
     renameSync(box.path("drop/b.csv"), box.path("drop/moved.csv"));
     expect((await daybook.run()).ok).toBe(true);
+    box.write({ "drop/b.csv": csv(5) });
+    await daybook.run();
     clock.day = 9;
     for (const each of [daybook, await fresh()]) {
-      expect([(await each.run()).notes, await placed(each)]).toEqual([[], ["1@0", "2@3", "3@0", "4@5"]]);
+      expect([(await each.run()).notes, await placed(each)]).toEqual([[], ["1@0", "2@3", "3@0", "4@5", "5@5"]]);
       expect(await values(each, "select file, (select sum(n) from n) from t where id = 2")).toEqual([
-        ["drop/moved.csv", 4],
+        ["drop/moved.csv", 5],
       ]);
     }
     expect([

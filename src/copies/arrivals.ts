@@ -52,6 +52,8 @@ class Arrivals {
   readonly placed = new Map<string, Placed>();
   /** Names that a file has been moved away from. */
   readonly vacated = new Set<string>();
+  /** Each interval's start with each name that it has had. A vacated name may be taken by a new file. */
+  readonly everPlaced = new Set<string>();
   readonly step: Step;
   readonly present: ReadonlyMap<string, Stat>;
   readonly entries: ReadonlyMap<number, Entry>;
@@ -71,12 +73,15 @@ class Arrivals {
     for (const file of files) {
       const before = file.was === undefined ? undefined : this.placed.get(file.was);
       if (before !== undefined) this.vacated.add(before.name);
-      this.placed.set(file.name, { ...file, startMs: before?.startMs ?? this.lastMs });
+      const startMs = before?.startMs ?? this.lastMs;
+      this.vacated.delete(file.name);
+      this.placed.set(file.name, { ...file, startMs });
+      this.everPlaced.add(`${startMs} ${file.name}`);
     }
   }
 
   get unrecorded(): [string, Stat][] {
-    return [...this.present].filter(([name]) => !this.placed.has(name));
+    return [...this.present].filter(([name]) => !this.placed.has(name) || this.vacated.has(name));
   }
 
   /** The link that a run would add now. There is none before the opening interval is due, nor for an interval before the last one recorded. */
@@ -124,7 +129,7 @@ async function look(step: Step, entries: ReadonlyMap<number, Entry>): Promise<Ar
   const arrivals = new Arrivals(step, new Map(stats.map((stat) => [pattern.show(stat.location), stat])), entries);
   for (const link of links) arrivals.add(link);
   for (const { startMs, built } of entries.values()) {
-    const stray = built?.files?.find(({ name }) => arrivals.placed.get(name)?.startMs !== startMs);
+    const stray = built?.files?.find(({ name }) => !arrivals.everPlaced.has(`${startMs} ${name}`));
     if (stray !== undefined)
       throw failure(
         "broken_record",
@@ -158,7 +163,7 @@ async function inputsOf(
   sought: string,
 ): Promise<Map<number, Input>> {
   const { step, entries, present, vacated } = arrivals;
-  const placed = [...arrivals.placed.values()].filter(({ name }) => present.has(name) || !vacated.has(name));
+  const placed = [...arrivals.placed.values()].filter(({ name }) => !vacated.has(name));
   const isOnce = step.copies === "once";
   const asked = new Set(intervals.map(({ startMs }) => startMs));
   const found = new Map<string, FoundFile>();

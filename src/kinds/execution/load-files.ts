@@ -3,6 +3,7 @@ import type { LoadedFiles, StagedFiles } from "../../engines/staged-files.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
+import { compareFiles } from "../../plan/inputs.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import { hasLayouts, layoutOf, NO_LAYOUT } from "../../tables/layouts.ts";
 import { checkNewRows } from "../../tables/select/checks.ts";
@@ -101,6 +102,14 @@ async function store(
     };
   });
   for (const warning of warnings) execution.note(warning);
+  // Two deliveries under one name look just like a correction.
+  const replaced = cells.flatMap((cell) =>
+    step.byArrival && cell.entry?.built?.rows ? compareFiles(cell.entry.built.files ?? [], filesOf(cell)).changed : [],
+  );
+  if (replaced.length > 0)
+    execution.note(
+      `"${step.name}": ${listSome(replaced, 3)} changed, and replaced the rows that had come under that name. A new delivery needs a name of its own.`,
+    );
 }
 
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
