@@ -10,6 +10,8 @@ export function keepSecret(value: string): void {
     encodeURIComponent(value),
     new URLSearchParams([["", value]]).toString().slice(1),
     value.replaceAll("'", "''"),
+    // As PHP writes JSON.
+    value.replaceAll("/", "\\/"),
   ];
   for (const form of [value, ...escaped, JSON.stringify(value).slice(1, -1)]) secrets.add(form);
 }

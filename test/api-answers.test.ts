@@ -32,6 +32,24 @@ test.each([
       { data: null, next: null },
     ],
   ],
+  [
+    "an empty page that names its own offset",
+    data({ offset: "o" }),
+    [
+      { data: rows(1, 2), next_offset: 2 },
+      { data: [], next_offset: 2 },
+    ],
+  ],
+  [
+    "a dotted key for the page",
+    { body: {}, paging: { page: "page.number", in: "body" } },
+    [(_, { body }) => rows(1, 2).splice(JSON.parse(body)["page.number"] - 1, 1)],
+  ],
+  [
+    "a charset that names nothing",
+    { format: "csv" },
+    [(response) => response.setHeader("content-type", "text/csv; charset=latin-1") && "id\n1\n2\n"],
+  ],
   ["a bare null", { paging: { page: "p", firstPage: 0 } }, [rows(1, 2), "null"]],
   [
     "a total on the last page alone",
@@ -120,6 +138,19 @@ test.each([
     [{ a: { nodes: rows(1), pageInfo: { hasNextPage: true } } }],
     /a.pageInfo.hasNextPage/,
   ],
+  [
+    "has_more beside a list",
+    data(),
+    [{ data: rows(1), page_info: { has_more: true, sort: [{ by: "id" }] } }],
+    /page_info.has_more/,
+  ],
+  ["an error that has the declared columns", {}, [{ ok: false, error: "ratelimited", id: 3 }], /ratelimited/],
+  [
+    "a token echoed with its slashes escaped",
+    { auth: async () => ({ authorization: "Bearer abc/def" }) },
+    [(response) => response.writeHead(403) && '{"got":"Bearer abc\\/def"}'],
+    /"got":"(Bearer )?\*\*\*"/,
+  ],
   ["a next page's token", data(), [{ data: rows(1), nextPageToken: "x" }], /nextPageToken/],
   ["a next link in a list", data(), [{ data: rows(1), links: [{ rel: "next", href: "/2" }] }], /"links"/],
   ["a next page in a header", {}, [(response) => response.setHeader("x-next-page", "2") && rows(1)], /x-next-page/],
@@ -206,6 +237,13 @@ test.each([
   ],
   ["`firstPage` beside `offset`", { paging: { offset: "o", firstPage: 1 } }, [rows(1), []], /`firstPage` does nothing/],
   ["a text error beside rows", data(), [{ data: rows(1), error: "deprecated" }], /deprecated/],
+  [
+    "a null page after `more`",
+    data({ cursor: "c", more: "m" }),
+    [{ data: rows(1), m: true, c: 1 }, { data: null }],
+    /page 2, which has no list of rows/,
+  ],
+  ["a count of pages above one", data(), [{ data: rows(1), total_pages: 5 }], /"total_pages": 5/],
   ["a bare next", data(), [{ data: rows(1), next: "2024-01-02" }], /"next": "2024-01-02"/],
   ["a count above the rows", data(), [{ data: rows(1), total_count: 40 }], /"total_count": 40/],
   [

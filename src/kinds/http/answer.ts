@@ -40,13 +40,23 @@ function mediaTypeOf({ headers }: Answer): MIMEType | undefined {
   }
 }
 
+/** A label that names no encoding, such as "binary", says nothing. */
+function charsetOf(answer: Answer): string | undefined {
+  const label = mediaTypeOf(answer)?.params.get("charset") ?? "";
+  try {
+    return new TextDecoder(label) && label;
+  } catch {
+    return undefined;
+  }
+}
+
 /**
  * A copy has no headers, so text in the stated charset is saved as UTF-8. Many servers state Latin-1 whatever they
  * send, so bytes that show their own encoding are left as they are.
  */
 async function applyCharset({ step, signal }: HttpExecution, path: string, answer: Answer): Promise<void> {
-  const charset = mediaTypeOf(answer)?.params.get("charset");
-  if (!charset || /^(utf-?8|binary|(us-)?ascii)$/i.test(charset) || step.reading?.encoding !== undefined) return;
+  const charset = charsetOf(answer);
+  if (!charset || /^(utf-?8|(us-)?ascii)$/i.test(charset) || step.reading?.encoding !== undefined) return;
   if (!(await lacksEncoding(path, signal))) return;
   await Scratch.during(async (scratch) => {
     const plain = scratch.path();
@@ -62,6 +72,15 @@ function isRow(object: unknown, reading: FileReading): boolean {
   const has = (column: DeclaredColumn): boolean =>
     named.has(column) || [column.name, ...column.from].some((path) => valueAt(object, path) !== undefined);
   return columns.some(has) && columns.every((column) => column.optional || has(column));
+}
+
+/** What a lone row has beside its declared columns, which is all the envelope that it has. */
+function undeclaredPart(row: unknown, reading: FileReading): unknown {
+  const columns = fieldColumnsOf(reading);
+  const matcher = new ColumnMatcher(columns);
+  const isDeclared = (key: string): boolean =>
+    matcher.named(key).length > 0 || columns.some(({ from }) => from.some((path) => path.startsWith(`${key}.`)));
+  return Object.fromEntries(Object.entries(row ?? {}).filter(([key]) => !isDeclared(key)));
 }
 
 function refuseComplaint({ step, options, note }: HttpExecution, envelope: unknown, hasRows: boolean): void {
@@ -120,8 +139,9 @@ async function readJson(
   splitter.end();
   if (splitter.documents === 0 && reading.format === "json") throw failure("bad_file", "It is empty.");
   const isLoneObject = splitter.documents === 1 && page.envelope === undefined;
-  if (isLoneObject && (options.failOn !== undefined || !isRow(page.lastRow, reading)))
-    refuseComplaint(execution, page.lastRow, false);
+  if (!isLoneObject) return page;
+  const hasRow = options.failOn === undefined && isRow(page.lastRow, reading);
+  refuseComplaint(execution, hasRow ? undeclaredPart(page.lastRow, reading) : page.lastRow, hasRow);
   return page;
 }
 

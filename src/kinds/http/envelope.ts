@@ -67,6 +67,7 @@ export interface Sign {
   readonly text: string;
   /** A flag says that there are more. A pointer leads to them. A guess is a field that may be a pointer. */
   readonly is: "flag" | "pointer" | "guess";
+  readonly value?: unknown;
 }
 
 const MORE_FLAG = /^has(more|next)(pages?|results|items|records|data)?$|^more$/;
@@ -91,7 +92,7 @@ function fieldsOf(object: unknown, rowsPath: string, prefix: string = "", depth:
       (value.some(isJsonObject) || /^(nodes|edges|data|items)$/.test(key)) &&
       !/links?$/.test(key),
   );
-  if (isListing && !rowsPath.startsWith(prefix) && !/meta|pag(ing|ination)/i.test(prefix)) return [];
+  if (isListing && !rowsPath.startsWith(prefix) && !/meta|pag(ing|ination|e_?info)|cursor/i.test(prefix)) return [];
   return Object.entries(object).flatMap(([key, value]) => [
     { path: prefix + key, name: plainName(key), value },
     ...fieldsOf(value, rowsPath, `${prefix}${key}.`, depth + 1),
@@ -123,7 +124,7 @@ export function signsOfMore(envelope: unknown, headers: Headers, rowsPath: strin
   if (flags.some(({ value }) => isFalse(value))) return signs;
   for (const field of fields) {
     const is = kindOfPointer(field);
-    if (is !== undefined) signs.push({ text: quoteField(field.path, field.value), is });
+    if (is !== undefined) signs.push({ text: quoteField(field.path, field.value), is, value: field.value });
   }
   for (const [name, value] of headers) {
     if (POINTER.test(plainName(name).replace(/^x/, "")) && !isEmpty(value))
@@ -132,13 +133,13 @@ export function signsOfMore(envelope: unknown, headers: Headers, rowsPath: strin
   return signs;
 }
 
-/** A field that seems to state more rows than came, where `paging.total` names none. */
-export function largerTotalIn(envelope: unknown, rowsPath: string, rows: number): string | undefined {
+/** A field that seems to state more rows or pages than came, where `paging.total` names none. */
+export function largerTotalIn(envelope: unknown, rowsPath: string, rows: number, pages: number): string | undefined {
   const found = fieldsOf(envelope, rowsPath).find(
     ({ name, value }) =>
-      /^(odatacount|total(count|results|entries|items|records|elements))$/.test(name) &&
+      /^(odatacount|total(count|results|entries|items|records|elements|pages))$/.test(name) &&
       value instanceof LosslessNumber &&
-      Number(value.value) > rows,
+      Number(value.value) > (name === "totalpages" ? pages : rows),
   );
   return found && quoteField(found.path, found.value);
 }

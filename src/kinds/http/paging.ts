@@ -134,7 +134,7 @@ export class Pager {
   }
 
   private end(ending: Ending, page: Page): void {
-    const { options, output } = this.execution;
+    const { options, output, step, note } = this.execution;
     const where = this.paging.total ?? this.paging.totalHeader;
     // An API that leaves out an empty list leaves out a count of 0 too.
     if (where !== undefined && this.total === undefined && !(page.isBare && this.rows === 0))
@@ -146,6 +146,13 @@ export class Pager {
     if (this.total !== undefined && this.total !== this.rows)
       throw new Shifted(`The API states ${plural(this.total, "row")}, and its pages held ${formatCount(this.rows)}`);
     if (options.paging !== false) this.refuseSignsOfMore(ending, page);
+    const { more } = this.paging;
+    const message = valueAt(page.envelope, "message");
+    const isAbrupt = message ? true : more !== undefined && ending !== "flag";
+    if (page.isBare && this.pages > 1 && isAbrupt)
+      note(
+        `"${step.name}": paging ended at page ${this.pages}, which has no list of rows, ${message ? `and has ${quoteField("message", message)}` : `nor a false "${more}"`}. If that is how the API fails, name a field in \`failOn\`.`,
+      );
     if (options.paging)
       output.log(`${plural(this.rows, "row")} on ${plural(this.pages, "page")}. Paging ended as ${ENDINGS[ending]}.`);
   }
@@ -155,7 +162,14 @@ export class Pager {
     const rowsPath = step.reading?.rowsPath ?? "";
     // After these endings, a pointer has been followed, or is known to lead to nothing.
     const onlyFlags = ending === "samePointer" || ending === "flag";
-    const signs = signsOfMore(envelope, answer.headers, rowsPath).filter(({ is }) => is === "flag" || !onlyFlags);
+    // An empty page may point to the very offset that it was asked for by.
+    const offset =
+      this.paging.offset === undefined || ending !== "empty"
+        ? undefined
+        : String((this.paging.firstOffset ?? 0) + this.rows);
+    const signs = signsOfMore(envelope, answer.headers, rowsPath).filter(
+      ({ is, value }) => is === "flag" || !(onlyFlags || String(value) === offset),
+    );
     const path = this.paging.next ?? this.paging.cursor;
     const isMisspelt = path !== undefined && !this.hasSeenPointer;
     const sure = signs.filter(({ is }) => is !== "guess" || isMisspelt).map(({ text }) => text);
@@ -170,7 +184,8 @@ export class Pager {
       );
     }
     const doubt =
-      signs[0]?.text ?? (this.total === undefined ? largerTotalIn(envelope, rowsPath, this.rows) : undefined);
+      signs[0]?.text ??
+      (this.total === undefined ? largerTotalIn(envelope, rowsPath, this.rows, this.pages) : undefined);
     if (doubt !== undefined)
       note(
         `"${step.name}" took ${plural(this.rows, "row")} for a whole answer, though it has ${doubt}. If there are more pages, set \`paging\`; if one is all that is wanted, \`paging: false\`.`,

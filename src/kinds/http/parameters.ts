@@ -26,7 +26,9 @@ function withQuery(given: URL, name: string, value: unknown): URL {
 }
 
 export function withParameter(request: HttpRequest, paging: Paging, name: string, value: unknown): HttpRequest {
-  return paging.in === "body"
-    ? { ...request, body: stringify(withField(parse(request.body ?? "{}"), name, value)) }
-    : { ...request, url: withQuery(request.url, name, value) };
+  if (paging.in !== "body") return { ...request, url: withQuery(request.url, name, value) };
+  const body = parse(request.body ?? "{}") as JsonObject;
+  // A name such as "page.number" is often one key, so it is a path only into an object that the body has.
+  const isKey = name !== paging.param && !isJsonObject(body[name.split(".")[0] ?? ""]);
+  return { ...request, body: stringify(isKey ? { ...body, [name]: value } : withField(body, name, value)) };
 }
