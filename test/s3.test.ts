@@ -45,4 +45,20 @@ test.skipIf(!findProgram("weed"))("S3 holds inputs, history, markers, saved copi
     ["raw 01-02 done", "out 01-02 done"],
     "total\n6\n",
   ]);
+
+  // Two warehouses that see a file on different days share one record of its arrival.
+  const undated =
+    't: files({ path: "s3://lake/drop/*.csv", byArrival: true, saveAs: "s3://lake/record", columns: { id: "integer" } })';
+  const [one, other] = [await sandbox(), await sandbox()];
+  const runAt = (each, now) => each.start(["run", "--now", now], { env }).done;
+  for (const each of [one, other])
+    each.write({ "pipeline.ts": pipelineFile(undated, 'timetable: daily(), start: "2024-01-01"') });
+  await runAt(one, "2024-01-02");
+  await put("drop/a.csv", "id\n1\n");
+  await runAt(one, "2024-01-03");
+  await runAt(other, "2024-01-06");
+  for (const each of [one, other])
+    expect((await each.cli("query", "select * from t", "--json")).json).toEqual([
+      { id: 1, _interval_start: "2024-01-02T00:00:00Z" },
+    ]);
 });

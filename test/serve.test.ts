@@ -1,5 +1,5 @@
 import { request } from "node:http";
-import { daily, model, pipeline, source, task } from "daybook";
+import { daily, files, model, pipeline, source, task } from "daybook";
 import { expect, onTestFinished, test } from "vitest";
 import { Scheduler } from "../src/server/scheduler.ts";
 import { until } from "./support/processes.mjs";
@@ -58,7 +58,7 @@ onEachWarehouse("the scheduler", (deployment) => {
       start: "2024-03-01",
       end: "2024-03-31",
       steps,
-      notify: hook.url,
+      notify: hook.url.replace("//", "//ops:p%40ss@"),
     });
     const name = (day) => `2024-03-${String(Math.max(1, day)).padStart(2, "0")}`;
     const land = (day) =>
@@ -87,7 +87,28 @@ onEachWarehouse("the scheduler", (deployment) => {
       { kind: "trouble", count: 1, text: expect.stringContaining("raw has no input for 2024-03-10") },
       { kind: "recovery", count: 1 },
     ]);
+    expect(hook.requests[0].headers.authorization).toBe(`Basic ${btoa("ops:p@ss")}`);
     expect((await served.logs({ limit: 1000 })).attempts[0].at >= "2024-03-23").toBe(true);
+  });
+
+  test("an undated file goes to the interval that is newest when the scheduler sees it", async () => {
+    const [box, clock] = [await sandbox(deployment), { ms: Date.parse("2024-01-02T01:00Z") }];
+    const steps = { t: files({ path: "drop/*.csv", byArrival: true, columns: { id: "integer" } }) };
+    const spec = pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps });
+    const { settle } = await scheduled(box, spec, clock);
+    for (const [id, hours] of [
+      [1, 0],
+      [2, 1],
+      [3, 48],
+    ]) {
+      box.write({ [`drop/${id}.csv`]: `id\n${id}\n` });
+      clock.ms += hours * HOUR;
+      await settle();
+    }
+    const rows = await (await box.openSource(spec, { dir: box.dir })).query(
+      "select _interval_start as at from t order by id",
+    );
+    expect(rows.map(({ at }) => at.slice(0, 10))).toEqual(["0001-01-01", "2024-01-01", "2024-01-03"]);
   });
 
   test("the newest runs first, failures back off and make one message, and lost rows are told of", async () => {
@@ -175,6 +196,7 @@ test("it notices files and edits, keeps the last good version, pauses, and lets 
   for (const line of [
     'daybook_intervals{pipeline="p",step="raw",state="done"} 3',
     'daybook_interval_duration_seconds_count{pipeline="p",step="n"} 6',
+    'daybook_runs_total{pipeline="p",step="n",state="failed"} 0',
     "daybook_lag_seconds{",
   ])
     expect(metrics).toContain(line);

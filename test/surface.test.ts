@@ -75,8 +75,8 @@ test("JSON fields", async () => {
   expect(await fields(({ intervals }) => intervals[0], "status")).toBe(
     "attempts end pipeline reason rejected rows start state step",
   );
-  expect(await fields(({ steps, ok }) => ({ ...steps[0], ok }), "audit")).toBe(
-    "arrived counts duplicated later loaded losses lost lostSample ok pipeline rejected step unexpected unverifiable",
+  expect(await fields(({ steps, ...rest }) => ({ ...steps[0], ...rest }), "audit")).toBe(
+    "arrived counts duplicated lateness later loaded losses lost lostSample missing notes ok pipeline problems rejected step unclaimed unexpected unverifiable",
   );
   expect(await fields(({ attempts }) => attempts[0], "logs")).toBe(
     "at attempt end error output pipeline seconds start state step",

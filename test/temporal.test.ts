@@ -222,6 +222,19 @@ describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () 
     });
   });
 
+  test("workers load undated files by the record of arrivals", async () => {
+    const box = await sandbox("postgres");
+    const steps = 't: files({ path: "drop/*.csv", byArrival: true, columns: { id: "integer" } })';
+    box.write({ "pipeline.ts": file("undated", steps, "2024-01-02") });
+    await worker(box);
+    for (const id of [1, 2]) {
+      box.write({ [`drop/${id}.csv`]: `id\n${id}\n` });
+      expect((await box.cli("run", "--temporal", temporal.address)).code).toBe(0);
+    }
+    const { json } = await box.cli("query", "select _interval_start as at from t order by id", "--json");
+    expect(json.map(({ at }) => at.slice(0, 10))).toEqual(["0001-01-01", "2024-01-02"]);
+  });
+
   test("two pipelines that read each other run in the order of their steps, and follow each other's changes", async () => {
     const box = await sandbox("postgres");
     const from = (name) => `model({ sql: "select sum(v) + 1 as v from {{ rows_as_of('${name}') }}" })`;
