@@ -129,6 +129,38 @@ async function newDay(dir, days, isKeyed) {
   };
 }
 
+/** One day of 100 rows, whose columns take turns at four types. */
+function wideProject(dir, width) {
+  const types = ["text", "integer", "decimal(10,2)", "timestamp"];
+  const columns = Array.from({ length: width }, (_, at) => at);
+  const cell = (row, at) => [`v${row}`, row, `${row}.25`, "2025-01-01 08:00:00"][at % 4];
+  writePipeline(
+    dir,
+    'timetable: daily(), start: "2025-01-01", end: "2025-01-01"',
+    `raw: files({ path: "{{ ds }}.csv", columns: { ${columns.map((at) => `c${at}: "${types[at % 4]}"`)} } })`,
+  );
+  const rows = Array.from({ length: 100 }, (_, row) => `${columns.map((at) => cell(row, at))}\n`);
+  writeFileSync(join(dir, "2025-01-01.csv"), `${columns.map((at) => `c${at}`)}\n${rows.join("")}`);
+  return async () => {
+    rmSync(join(dir, "warehouse.duckdb"), { force: true });
+    const run = await node(dir, [BIN, "run"]);
+    await checkCount(join(dir, "warehouse.duckdb"), `select sum(c${width - 3}) from raw`, 4950);
+    return run;
+  };
+}
+
+/** How long a fresh `run` takes to end, when it is interrupted after `afterMs`. */
+async function interrupted(dir, afterMs) {
+  for (const name of ["warehouse.duckdb", "warehouse.duckdb.wal"]) rmSync(join(dir, name), { force: true });
+  const child = spawn(process.execPath, [BIN, "run"], { cwd: dir, stdio: "ignore" });
+  const ended = once(child, "exit");
+  await sleep(afterMs);
+  const sentMs = performance.now();
+  child.kill("SIGINT");
+  await ended;
+  return (performance.now() - sentMs) / 1000;
+}
+
 export const EMBEDDED = {
   events: (dir) => september(dir, "events", [], "events", 1),
   study: (dir) => september(dir, "study", ["--pipeline", "saas_daily"], "events_by_interval", 1.5),
@@ -188,6 +220,17 @@ export const EMBEDDED = {
         target: `one scan of the key, ${seconds(scanned)}`,
         met: moreSeconds <= scanned.seconds,
       },
+    };
+  },
+
+  async wide(dir) {
+    const [wide, narrow] = await medians(3, wideProject(dir, 2000), wideProject(join(dir, "narrow"), 500));
+    const stops = [];
+    for (let tenth = 1; tenth < 10; tenth++) stops.push(await interrupted(dir, wide.seconds * tenth * 100));
+    const slowest = { seconds: Math.max(...stops) };
+    return {
+      "Four times the columns": ratio(wide, narrow, 4),
+      "Ctrl-C there, at its slowest": { daybook: seconds(slowest), target: "within 2 s", met: slowest.seconds <= 2 },
     };
   },
 
