@@ -96,6 +96,6 @@ export class Turns {
   }
 }
 
-export function listOf(value: string | readonly string[] | undefined): readonly string[] {
-  return typeof value === "string" ? [value] : (value ?? []);
+export function listOf<T>(value: T | readonly T[] | undefined): readonly T[] {
+  return Array.isArray(value) ? value : value === undefined ? [] : [value as T];
 }

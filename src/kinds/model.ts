@@ -9,11 +9,13 @@ import { runSql } from "./execution/run-sql.ts";
 import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 
+type KeepRule = { readonly lowest: string } | { readonly highest: string };
+
 export interface ModelOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
   /** The column or columns of which the table holds one row each. NULL equals NULL. */
   readonly key?: string | readonly string[];
-  /** Which of a key's rows is kept; NULL comes last. After that, the later interval's. */
-  readonly keep?: { readonly lowest: string } | { readonly highest: string };
+  /** Which of a key's rows is kept; NULL comes last. In a list, each rule settles the ties of those before it. After that, the later interval's. */
+  readonly keep?: KeepRule | readonly KeepRule[];
   /** "any" lets content decide between rows that differ and still tie. Default: they fail the interval. */
   readonly ties?: "fail" | "any";
   /** A column whose values must lie inside the interval. */
@@ -38,7 +40,7 @@ export function model<const Name extends string = never>(options: ModelOptions<N
 function checkModel(options: ModelOptions): void {
   exactlyOne(options, ["sql", "file"]);
   const { key, keep, ties, accountsFor, dependsOnPast } = options;
-  if (keep !== undefined) exactlyOne(keep, ["lowest", "highest"], "`keep`");
+  for (const rule of listOf(keep)) exactlyOne(rule, ["lowest", "highest"], "`keep`");
   if (key === undefined && (keep ?? ties ?? accountsFor) !== undefined) {
     throw refusal(
       "bad_option",
@@ -57,11 +59,12 @@ function checkModel(options: ModelOptions): void {
 
 function keyingOf({ key, keep, ties }: ModelOptions): Keying | undefined {
   if (key === undefined) return undefined;
-  const { lowest, highest } = (keep ?? {}) as { lowest?: string; highest?: string };
-  const column = lowest ?? highest;
   return {
     columns: listOf(key),
-    keep: column === undefined ? undefined : { column, highest: lowest === undefined },
+    keep: listOf(keep).map((rule) => {
+      const { lowest, highest = "" } = rule as { lowest?: string; highest?: string };
+      return { column: lowest ?? highest, highest: lowest === undefined };
+    }),
     anyTie: ties === "any",
   };
 }
@@ -75,13 +78,18 @@ function accountsOf({ accountsFor, key }: ModelOptions): StepTraits["accountsFor
   return { step: given.step, keySql };
 }
 
+const KEEP_RULE = is.options({}, { lowest: is.text, highest: is.text });
+
 defineKind("model", {
   options: is.options(
     {},
     {
       ...SELECTING,
       key: is.texts,
-      keep: is.options({}, { lowest: is.text, highest: is.text }),
+      keep: z.union(
+        [KEEP_RULE, z.array(KEEP_RULE).check(z.minLength(1, "must not be empty."))],
+        "must be { lowest } or { highest }, or a list of those.",
+      ),
       ties: is.oneOf("fail", "any"),
       time: is.text,
       accountsFor: z.union(

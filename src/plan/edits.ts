@@ -2,7 +2,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork, type Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { sqlTypeOf } from "../project/columns.ts";
-import { hasTable, isDerived, isWhole, type Step } from "../project/step.ts";
+import { hasTable, isDerived, isWhole, type Step, storedKeep } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { readFrom } from "../reads/registry.ts";
 import type { Column } from "../sql/column.ts";
@@ -16,7 +16,7 @@ export function shapeOf(step: Step): Shape {
   const key =
     keying === undefined
       ? ""
-      : JSON.stringify([keying.columns.toSorted(), keying.keep, step.isHighWaterMark]).toLowerCase();
+      : JSON.stringify([keying.columns.toSorted(), storedKeep(keying), step.isHighWaterMark]).toLowerCase();
   return {
     holds: isWhole(step) ? "whole" : "intervals",
     schema: step.pipeline.schema ?? "",

@@ -4,7 +4,7 @@ import { redact } from "../secrets.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
-import { type Step, type StepTraits, templateContext } from "./step.ts";
+import { type Step, type StepTraits, storedKeep, templateContext } from "./step.ts";
 import { asSql } from "./template/escape.ts";
 import { essenceOf, format1EssenceOf } from "./template/scan.ts";
 import type { Template } from "./template/template.ts";
@@ -53,7 +53,7 @@ function definingOptions(step: LinkedStep): Record<string, unknown> {
       ...reading,
       columns: reading.lacksHeader ? reading.columns : reading.columns?.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
     },
-    keying: step.keying,
+    keying: step.keying && { ...step.keying, keep: storedKeep(step.keying) },
     time: step.time,
     byArrival: step.byArrival || undefined,
     past: step.readsOwnPast || undefined,

@@ -59,8 +59,13 @@ export interface FileReading {
 
 export interface Keying {
   readonly columns: readonly string[];
-  readonly keep: { readonly column: string; readonly highest: boolean } | undefined;
+  readonly keep: readonly { readonly column: string; readonly highest: boolean }[];
   readonly anyTie: boolean;
+}
+
+/** `keep` as definitions and the ledger have it. A list of one is its one rule, so that writing it so changes nothing. */
+export function storedKeep({ keep }: Keying): unknown {
+  return keep.length > 1 ? keep : keep[0];
 }
 
 /** What a pipeline's steps have in common. */

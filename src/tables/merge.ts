@@ -8,9 +8,11 @@ import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { hasExactEquality } from "../sql/types.ts";
 import { fingerprintOfRow } from "./checksums.ts";
 import type { Tables } from "./names.ts";
-import { hasNullKeys, hasRows, sampleOf } from "./queries.ts";
+import { columnsThatDiffer, hasNullKeys, hasRows, sampleOf } from "./queries.ts";
 
 const RANKED = "_daybook_ranked";
+const TIED = "_daybook_tied_rows";
+const TIES_SHOWN = 3;
 /** Where a candidate for a key comes from. */
 const FROM = { batch: 0, kept: 1, others: 2 };
 
@@ -40,12 +42,12 @@ export function speltAs(keying: Keying, columns: readonly Column[]): Keying {
   return {
     ...keying,
     columns: keying.columns.map(spelt),
-    keep: keying.keep && { ...keying.keep, column: spelt(keying.keep.column) },
+    keep: keying.keep.map((rule) => ({ ...rule, column: spelt(rule.column) })),
   };
 }
 
 function byKeep({ keep }: Keying): string[] {
-  return keep === undefined ? [] : [`${quoteName(keep.column)} ${keep.highest ? "desc" : "asc"} nulls last`];
+  return keep.map(({ column, highest }) => `${quoteName(column)} ${highest ? "desc" : "asc"} nulls last`);
 }
 
 /** The order in which a key's deliveries are preferred. It depends on the data alone. */
@@ -106,19 +108,25 @@ async function rivals(connection: Connection, merge: Merge, index: KeyIndex | un
 /** A tie fails its interval even if another interval's row would win, or the result would depend on order. */
 async function refuseTies(connection: Connection, { columns, keying }: Merge, matches: Matcher): Promise<void> {
   const group = `partition by ${nameList([...keying.columns, INTERVAL_COLUMN])}`;
-  const order = keying.keep === undefined ? "" : ` order by ${byKeep(keying)}`;
+  const order = keying.keep.length === 0 ? "" : ` order by ${byKeep(keying)}`;
   const hasPeers = `exists (select 1 from ${RANKED} p where p._daybook_peer and ${await matches(keying.columns, "p", "k")})`;
   const tied = `select * from (
       select *, count(*) over (${group}) as _daybook_tied from (
         select distinct ${rowList(columns)}, ${fingerprintOfRow(connection.dialect, columns)} as _daybook_print from (
           select *, rank() over (${group}${order}) as _daybook_tier from ${RANKED} k where _daybook_from = ${FROM.batch} and ${hasPeers}) r
         where _daybook_tier = 1) d) c
-    where _daybook_tied > 1 order by ${nameList(keying.columns)}`;
-  const sample = await sampleOf(connection, tied, columns);
-  if (sample.length === 0) return;
+    where _daybook_tied > 1 order by ${nameList([...keying.columns, INTERVAL_COLUMN])}`;
+  if (!(await hasRows(connection, tied))) return;
+  await connection.createTemp(TIED, `select * from (${tied}) t limit ${TIES_SHOWN}`);
+  const key = columns.filter(({ name }) => keying.columns.includes(name));
+  const first = `select * from ${TIED} order by ${nameList([...key, INTERVAL_COLUMN])} limit 1`;
+  const rivals = `select t.* from ${TIED} t join (${first}) f on ${sameKey([...keying.columns, INTERVAL_COLUMN], "t", "f", true)}`;
+  const [shared] = await sampleOf(connection, first, key);
+  const sample = await sampleOf(connection, rivals, await columnsThatDiffer(connection, rivals, columns));
+  const kept = keying.keep.map(({ column }) => ` and a "${column}"`).join("");
   throw failure(
     "key_tie",
-    `Rows that differ share a key (${keying.columns.join(", ")})${keying.keep ? ` and a "${keying.keep.column}"` : ""}, and nothing says which to keep: ${sample.join(" and ")}.`,
+    `Rows that differ share a key ${shared}${kept}, and nothing says which to keep: ${sample.join(" and ")}.`,
     'Add a column to `key`, choose with `keep`, or set ties: "any" if either will do.',
   );
 }

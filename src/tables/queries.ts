@@ -26,3 +26,14 @@ export async function sampleOf(connection: Connection, select: string, columns: 
   );
   return rows.map((row) => `(${shown.map((column, at) => `${column.name}=${row[`c${at}`] ?? "NULL"}`).join(", ")})`);
 }
+
+/** The columns in which a few rows are not all the same. */
+export async function columnsThatDiffer(
+  connection: Connection,
+  select: string,
+  columns: readonly Column[],
+): Promise<Column[]> {
+  const counts = columns.map((column, at) => `count(distinct ${connection.dialect.fingerprint([column])}) as c${at}`);
+  const [row] = await connection.rows<Record<string, number>>(`select ${counts.join(", ")} from (${select}) q`);
+  return columns.filter((_, at) => (row?.[`c${at}`] ?? 0) > 1);
+}

@@ -34,8 +34,8 @@ export interface Write extends Target {
 }
 
 function checkKey({ keying }: Step, columns: readonly Column[]): void {
-  const absent = [...(keying?.columns ?? []), keying?.keep?.column].find(
-    (name) => name !== undefined && !columnNamed(columns, name),
+  const absent = [...(keying?.columns ?? []), ...(keying?.keep ?? []).map(({ column }) => column)].find(
+    (name) => !columnNamed(columns, name),
   );
   if (absent === undefined) return;
   const hint = suggest(
