@@ -4,9 +4,6 @@ import type { Calendar, CalendarDay, StepSummary } from "../src/server/shapes.ts
 import { Badge, Badges, count, SIGNS } from "./parts.tsx";
 import { hrefOf, type Route } from "./route.ts";
 
-/** The kinds of step that have no intervals. */
-const WHOLE = ["table", "external"];
-
 const DATES = Array.from({ length: 31 }, (_, at) => at + 1);
 
 /** Arrows move between days, so a calendar is one stop for the Tab key. */
@@ -66,12 +63,13 @@ export function StepCalendar({ step, calendar, year, route }: Props): JSX.Elemen
         {calendar?.opening && (
           <a href={hrefOf({ ...base, start: "opening" })}>
             <Badge state={calendar.opening}>
-              {WHOLE.includes(step.kind) ? `whole table: ${calendar.opening}` : "before the start"}
+              {step.isWhole ? `whole table: ${calendar.opening}` : "before the start"}
             </Badge>
           </a>
         )}
-        {!WHOLE.includes(step.kind) && <Badges states={step.states} />}
+        {!step.isWhole && <Badges states={step.states} />}
       </header>
+      {step.description !== null && <p class="quiet">{step.description}</p>}
       {days.length > 0 && (
         <table class="calendar" onKeyDown={moveFocus}>
           <tbody>
@@ -94,7 +92,7 @@ export function StepCalendar({ step, calendar, year, route }: Props): JSX.Elemen
           </tbody>
         </table>
       )}
-      {calendar !== undefined && days.length === 0 && !WHOLE.includes(step.kind) && (
+      {calendar !== undefined && days.length === 0 && !step.isWhole && (
         <p class="quiet">No interval of {year} is due.</p>
       )}
     </section>

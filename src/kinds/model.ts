@@ -1,7 +1,7 @@
 import * as z from "zod/mini";
 import { listOf } from "../collections.ts";
 import { refusal } from "../errors.ts";
-import type { CheckOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { Keying, StepTraits } from "../project/step.ts";
 import { quoteName } from "../sql/text.ts";
@@ -11,7 +11,11 @@ import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./
 
 type KeepRule = { readonly lowest: string } | { readonly highest: string };
 
-export interface ModelOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
+export interface ModelOptions<Name extends string = string>
+  extends StepOptions<Name>,
+    SchemaOptions,
+    SqlOptions,
+    CheckOptions {
   /** The column or columns of which the table holds one row each. NULL equals NULL. */
   readonly key?: string | readonly string[];
   /** Which of a key's rows is kept; NULL comes last. In a list, each rule settles the ties of those before it. After that, the later interval's. */
@@ -85,6 +89,7 @@ defineKind("model", {
     {},
     {
       ...SELECTING,
+      schema: is.identifier,
       key: is.texts,
       keep: z.union(
         [KEEP_RULE, z.array(KEEP_RULE).check(z.minLength(1, "must not be empty."))],

@@ -37,6 +37,7 @@ const CHARACTER = z.string("must be a string.").check(z.regex(/^\S$/, "must be o
 export const FORMAT = is.oneOf(...FILE_FORMATS);
 
 export const EVERY_STEP = {
+  description: is.text,
   dependsOn: is.listOf(is.text),
   retries: is.whole(0, 100),
   retryDelay: is.duration,
@@ -81,7 +82,7 @@ export const READING = {
   badRows: is.oneOf("fail", "reject"),
 };
 
-export const ANY_SOURCE = { ...CHECKED, ...READING, time: is.text, recheck: is.duration };
+export const ANY_SOURCE = { ...CHECKED, schema: is.identifier, ...READING, time: is.text, recheck: is.duration };
 export const FROM_ORIGIN = {
   ...ANY_SOURCE,
   saveAs: is.text,

@@ -1,6 +1,13 @@
 import { refusal } from "../errors.ts";
 import { readingOf } from "../project/columns.ts";
-import type { CheckOptions, ReadOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import type {
+  CheckOptions,
+  ReadOptions,
+  SchemaOptions,
+  SqlOptions,
+  StepOptions,
+  StepSpec,
+} from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
 import { loadFiles } from "./execution/load-files.ts";
@@ -19,6 +26,7 @@ import {
 
 export interface TableOptions<Name extends string = string>
   extends StepOptions<Name>,
+    SchemaOptions,
     SqlOptions,
     ReadOptions,
     CheckOptions {
@@ -40,7 +48,7 @@ export function table<const Name extends string = never>(options: TableOptions<N
 }
 
 defineKind("table", {
-  options: is.options({}, { ...SELECTING, ...READING, path: is.text, complete: is.flag }),
+  options: is.options({}, { ...SELECTING, ...READING, schema: is.identifier, path: is.text, complete: is.flag }),
   kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES],
   compile(options, context): StepTraits {
     exactlyOne(options, ["sql", "file", "path"]);

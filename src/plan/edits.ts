@@ -19,7 +19,7 @@ export function shapeOf(step: Step): Shape {
       : JSON.stringify([keying.columns.toSorted(), storedKeep(keying), step.isHighWaterMark]).toLowerCase();
   return {
     holds: isWhole(step) ? "whole" : "intervals",
-    schema: step.pipeline.schema ?? "",
+    schema: step.schema ?? "",
     key,
     prefix: step.pipeline.tablePrefix,
     byArrival: step.byArrival || undefined,
@@ -57,7 +57,6 @@ export function conflictOf(step: Step, ledger: Ledger): string | undefined {
   if (record === undefined) return undefined;
   const shape = shapeOf(step);
   if (shape.holds !== record.shape.holds) return "it is now another kind of step";
-  if (shape.schema !== record.shape.schema) return "its schema changed";
   if (shape.key !== record.shape.key) return "its key, or the row that it keeps, changed";
   if (shape.byArrival !== record.shape.byArrival) return "`byArrival` changed, which moves files between its intervals";
   const moved = offGrid(step, ledger).find(holdsWork);

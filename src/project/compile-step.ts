@@ -8,7 +8,7 @@ import type { Grid } from "../time/grid.ts";
 import { type AnalysedSql, analyse, type Parser } from "./analysis.ts";
 import { definingTemplates, definitionOf, format1DefinitionOf, sourceOf } from "./definition.ts";
 import type { Kinds } from "./kind.ts";
-import type { StepSpec } from "./options.ts";
+import type { SchemaOptions, StepSpec } from "./options.ts";
 import { needAllowance, orderingRead, readOf, readsItselfUnbounded } from "./reads.ts";
 import {
   hasTable,
@@ -24,7 +24,7 @@ import type { TemplateContext } from "./template/functions.ts";
 import { Template } from "./template/template.ts";
 
 /** A step as its own options describe it, before it is linked to the others. */
-export type StepDraft = StepTraits & Pick<Step, "id" | "name" | "pipeline" | "kind" | "options" | "grid">;
+export type StepDraft = StepTraits & Pick<Step, "id" | "name" | "pipeline" | "kind" | "options" | "grid" | "schema">;
 
 export interface Toolkit {
   readonly kinds: Kinds;
@@ -53,7 +53,8 @@ export function draftStep(
       `Use cronInterval("${grid.timetable.expression}") or daily().`,
     );
   }
-  return { ...traits, id: StepId.of(pipeline.name, name), name, pipeline, kind, options, grid };
+  const { schema = pipeline.schema } = options as SchemaOptions;
+  return { ...traits, id: StepId.of(pipeline.name, name), name, pipeline, kind, options, grid, schema };
 }
 
 /** Renders a template as a first run and as a later one, and adds what its text shows of other branches. */

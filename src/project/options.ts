@@ -25,6 +25,8 @@ export const WARNING_RULES = [
 export type WarningRule = (typeof WARNING_RULES)[number];
 
 export interface StepOptions<Name extends string = string> {
+  /** What it is for, as the page shows it. */
+  readonly description?: string;
   /** Steps to wait for besides those that its templates read. It is redone when their overlapping intervals change. */
   readonly dependsOn?: readonly Name[];
   /** Further attempts after a failure. Default 0, and 3 for each request of `http`. */
@@ -43,6 +45,11 @@ export interface StepOptions<Name extends string = string> {
   readonly onChange?: "rebuild" | "forward-only";
   /** Warnings of `daybook check` that do not apply to this step. */
   readonly silence?: readonly WarningRule[];
+}
+
+export interface SchemaOptions {
+  /** The schema that its table goes in, in place of the pipeline's. The next run moves a table that is elsewhere. */
+  readonly schema?: string;
 }
 
 export interface CheckOptions {
@@ -109,7 +116,11 @@ export interface ReadOptions {
   readonly badRows?: "fail" | "reject";
 }
 
-export interface SourceStepOptions<Name extends string> extends StepOptions<Name>, ReadOptions, CheckOptions {
+export interface SourceStepOptions<Name extends string>
+  extends StepOptions<Name>,
+    SchemaOptions,
+    ReadOptions,
+    CheckOptions {
   /** A column whose values must lie inside the interval. */
   readonly time?: string;
 }

@@ -117,7 +117,7 @@ export function refuseSharedTables(pipelines: readonly Pipeline[]): void {
   const owners = new Map<string, string>();
   for (const pipeline of pipelines) {
     for (const step of [...pipeline.steps.values()].filter((each) => hasTable(each) && each.external === undefined)) {
-      const table = `${pipeline.schema ?? ""}.${step.name}`.toLowerCase();
+      const table = `${step.schema ?? ""}.${step.name}`.toLowerCase();
       const owner = owners.get(table);
       owners.set(table, pipeline.name);
       if (owner === undefined) continue;

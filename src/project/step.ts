@@ -163,6 +163,8 @@ export interface Step extends StepTraits {
   /** All its options. Only its kind knows more of them than those of every step. */
   readonly options: StepOptions;
   readonly grid: Grid;
+  /** That of its table. Absent for the warehouse's default. */
+  readonly schema: string | undefined;
   readonly sql: AnalysedSql | undefined;
   readonly checks: ReadonlyMap<string, AnalysedSql>;
   readonly reads: readonly Read[];

@@ -9,9 +9,9 @@ import { hasTable, type Step, type StepTraits } from "./step.ts";
 const DEFAULT_SCHEMAS = ["main", "public"];
 
 /** Whether a name in SQL is that of the table which a step writes. */
-export function isTableOf({ schema, name }: TableName, step: StepTraits & Pick<Step, "name" | "pipeline">): boolean {
+export function isTableOf({ schema, name }: TableName, step: StepTraits & Pick<Step, "name" | "schema">): boolean {
   if (!hasTable(step) || step.external !== undefined || step.name.toLowerCase() !== name) return false;
-  const own = step.pipeline.schema?.toLowerCase();
+  const own = step.schema?.toLowerCase();
   return own === undefined ? schema === undefined || DEFAULT_SCHEMAS.includes(schema) : schema === own;
 }
 

@@ -9,6 +9,9 @@ export type StateCounts = Partial<Record<State, number>>;
 export interface StepSummary {
   readonly name: string;
   readonly kind: string;
+  readonly description: string | null;
+  /** It has no intervals. */
+  readonly isWhole: boolean;
   readonly timezone: string;
   readonly reads: readonly string[];
   readonly states: StateCounts;

@@ -77,6 +77,8 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
     steps: all.map(([step, own]) => ({
       name: step.name,
       kind: step.kind,
+      description: step.options.description ?? null,
+      isWhole: isWhole(step),
       timezone: step.grid.zone.name,
       reads: [...new Set(step.reads.filter((read) => !read.isOwnPast).map(writtenName))],
       states: countStates(own),

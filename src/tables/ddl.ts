@@ -4,11 +4,12 @@ import type { Shape, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { keyColumnsOf } from "../plan/edits.ts";
 import type { Step } from "../project/step.ts";
+import { nameList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../sql/text.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
-import { schemaOf, type Tables, tablesOf } from "./names.ts";
+import { catalogName, schemaOf, type Tables, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
 
 /** All that a table's definition takes. `columns` leaves out the interval's. */
@@ -17,6 +18,8 @@ export interface TableDesign {
   readonly columns: readonly Column[];
   readonly shape: Shape;
 }
+
+export const ROLES = ["main", "others", "rejects"] as const;
 
 /** The designs of the tables that a record stands for. */
 export function designsOf(
@@ -37,7 +40,7 @@ export function designsOf(
   };
 }
 
-export function storedColumnsOf({ columns, shape }: TableDesign): Column[] {
+function storedColumnsOf({ columns, shape }: TableDesign): Column[] {
   return shape.holds === "whole" ? [...columns] : [...columns, { name: INTERVAL_COLUMN, type: INSTANT_TYPE }];
 }
 
@@ -156,6 +159,25 @@ export async function alterColumns(
   await alter(connection, table, changes, attachments);
 }
 
+/** Puts a table in another schema, with its rows. */
+export async function moveTable(connection: Connection, old: TableDesign, next: TableDesign): Promise<void> {
+  if (connection.dialect.movesTables) {
+    await ensureSchema(connection, next.shape);
+    await connection.run(`alter table ${old.table} set schema ${quoteName(schemaOf(connection, next.shape))}`);
+    return;
+  }
+  // Such an engine takes names in any letter case for the same.
+  if (catalogName(old.table) === catalogName(next.table)) return;
+  await createTable(connection, next);
+  await copyRows(connection, old, next);
+  await dropTable(connection, old);
+}
+
+export async function copyRows(connection: Connection, from: TableDesign, to: TableDesign): Promise<void> {
+  const list = nameList(storedColumnsOf(to));
+  await connection.run(`insert into ${to.table} (${list}) select ${list} from ${from.table}`);
+}
+
 /** Empties a table and makes it fit another design. It stays the same table, so whatever users put on it stays too. */
 export async function refit(connection: Connection, old: TableDesign, next: TableDesign): Promise<void> {
   const { table } = next;
@@ -168,10 +190,7 @@ export async function refit(connection: Connection, old: TableDesign, next: Tabl
   const from = (await connection.columnsOf(old.table)).filter(({ name }) =>
     columnNamed([...storedColumnsOf(old), ...to], name),
   );
-  if (old.table !== table) {
-    await ensureSchema(connection, next.shape);
-    await connection.run(`alter table ${old.table} set schema ${quoteName(schemaOf(connection, next.shape))}`);
-  }
+  if (old.table !== table) await moveTable(connection, old, next);
   const { own, users } = await attachmentsOn(connection, table, old.shape);
   refuseLosing(users, { table, from, to });
   const changes = [...columnChanges(connection, from, to, false), ...reordering(connection, from, to, users)];

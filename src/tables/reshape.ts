@@ -7,7 +7,7 @@ import { markColumnReaders } from "../reads/columns.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed, sameColumns } from "../sql/columns.ts";
 import { checksums, checksumsAsRecorded, digestPrefix } from "./checksums.ts";
-import { alterColumns, createTable, designsOf, refit, refuseColumnNames } from "./ddl.ts";
+import { alterColumns, createTable, designsOf, ROLES, refit, refuseColumnNames } from "./ddl.ts";
 import { type Target, tablesOf } from "./names.ts";
 
 /** Takes fresh digests for a table's new columns, but not of rows that were edited by hand: `audit` must still find those. */
@@ -60,7 +60,7 @@ export async function reshapeTables(
   const next = { ...record, columns, hasRejects };
   const [old, designs] = [designsOf(connection, id, record), designsOf(connection, id, next)];
   const alter = async (): Promise<void> => {
-    for (const role of ["main", "others", "rejects"] as const) {
+    for (const role of ROLES) {
       const [from, to] = [old[role], designs[role]];
       if (to === undefined || (from !== undefined && sameColumns(from.columns, to.columns))) continue;
       if (from === undefined) await createTable(connection, to);

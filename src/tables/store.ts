@@ -6,7 +6,7 @@ import type { Step } from "../project/step.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import type { Column } from "../sql/column.ts";
-import { designsOf, dropTable } from "./ddl.ts";
+import { designsOf, dropTable, moveTable, ROLES } from "./ddl.ts";
 import type { Target } from "./names.ts";
 import { type Replaced, replaceRows, type Write } from "./replace.ts";
 import { reshapeTables } from "./reshape.ts";
@@ -55,6 +55,19 @@ export class TableStore {
     edit.records.set(step.id, { ...next, undeclared });
     for (const entry of ledger.entriesOf(step.id.rebuild).values()) edit.put(step.id, entry);
     return change;
+  }
+
+  /** Puts a step's tables in the schema that it now names. Their rows stay, so nothing is redone. */
+  async move({ id, schema = "" }: Step): Promise<void> {
+    const { connection, edit } = this;
+    const record = present(edit.record(id), "the step's record");
+    const moved = { ...record, shape: { ...record.shape, schema } };
+    const [from, to] = [designsOf(connection, id, record), designsOf(connection, id, moved)];
+    for (const role of ROLES) {
+      const [old, next] = [from[role], to[role]];
+      if (old && next && old.table !== next.table) await moveTable(connection, old, next);
+    }
+    edit.records.set(id, moved);
   }
 
   /** Drops the tables that are filed under an id, with their record. */

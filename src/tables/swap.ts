@@ -7,10 +7,9 @@ import type { StepId } from "../ledger/step-id.ts";
 import { offGrid } from "../plan/edits.ts";
 import { hasTable, intervalHolding, type Step } from "../project/step.ts";
 import type { ChangeSet } from "../reads/read.ts";
-import { nameList } from "../sql/clauses.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import { checksums, keptChecksums } from "./checksums.ts";
-import { createTable, designsOf, dropTable, refit, storedColumnsOf } from "./ddl.ts";
+import { copyRows, createTable, designsOf, dropTable, ROLES, refit } from "./ddl.ts";
 import { catalogName, tablesOf } from "./names.ts";
 
 /** The intervals whose rows the rebuild changed, so that one which gives the same rows reopens nothing. */
@@ -61,7 +60,7 @@ async function swapTables(connection: Connection, id: StepId, old: StepRecord, n
     designsOf(connection, id, next),
     designsOf(connection, id.rebuild, next),
   ];
-  for (const role of ["main", "others", "rejects"] as const) {
+  for (const role of ROLES) {
     const [design, source] = [to[role], built[role]];
     const existing = from[role] && catalog.has(catalogName(from[role].table)) ? from[role] : undefined;
     if (design === undefined || source === undefined) {
@@ -69,10 +68,8 @@ async function swapTables(connection: Connection, id: StepId, old: StepRecord, n
       continue;
     }
     await (existing === undefined ? createTable(connection, design) : refit(connection, existing, design));
-    const list = nameList(storedColumnsOf(design));
-    await connection.run(
-      `insert into ${design.table} (${list}) select ${list} from ${source.table}; drop table ${source.table}`,
-    );
+    await copyRows(connection, source, design);
+    await connection.run(`drop table ${source.table}`);
   }
 }
 

@@ -14,8 +14,7 @@ function lintTable(pipeline: Pipeline, step: Step, table: TableName): Omit<Draft
   const { schema, name, written, isGuess } = table;
   const steps = [...pipeline.steps.values(), ...pipeline.graph.values()];
   const isOwnName = (each: Step): boolean =>
-    each.id.pipeline === pipeline.name &&
-    isTableOf({ ...table, schema: schema ?? pipeline.schema?.toLowerCase() }, each);
+    each.id.pipeline === pipeline.name && isTableOf({ ...table, schema: schema ?? each.schema?.toLowerCase() }, each);
   const owner = steps.find((each) => isOwnName(each) || isTableOf(table, each));
   if (owner !== undefined && owner.id.pipeline === pipeline.name && !isGuess) {
     const message = `The SQL names the table "${written}" directly, so Daybook would not know to wait for it, or to redo this when it changes. Write {{ interval_rows('${written}') }}, or {{ ref('${written}') }} in a table() step.`;

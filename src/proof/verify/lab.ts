@@ -33,7 +33,7 @@ function tablesOnly(pipeline: Pipeline, inOneSchema: boolean): [Pipeline, ...Pip
   const pruned = kept.map(
     (step): Step => ({
       ...step,
-      pipeline: inOneSchema ? { ...step.pipeline, schema: undefined, tablePrefix: prefixOf(step) } : step.pipeline,
+      ...(inOneSchema && { schema: undefined, pipeline: { ...step.pipeline, tablePrefix: prefixOf(step) } }),
       reads: step.reads.filter((read) => kept.some(({ id }) => id === read.from)),
     }),
   );

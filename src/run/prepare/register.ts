@@ -74,11 +74,16 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
     snapshot.ledger.records.has(step.id.rebuild) && !snapshot.isRebuildUnderWay(step);
   const leftovers = (): Entry[] => offGrid(step, snapshot.ledger, id).filter((entry) => !holdsWork(entry));
 
+  const isElsewhere = (): boolean => {
+    const schema = snapshot.ledger.records.get(id)?.shape.schema;
+    return inspection.conflict === undefined && schema !== undefined && schema !== shapeOf(step).schema;
+  };
+
   const known = snapshot.ledger.records.get(id);
   const lacksColumns = columns !== undefined && !hasColumns(known, columns);
   const lacksRejects = columns !== undefined && step.reading?.rejects === true && known?.hasRejects === undefined;
   const isSettled = subscribed(snapshot, step, id, known) === known && !lacksColumns && !lacksRejects;
-  if (isSettled && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
+  if (isSettled && !isElsewhere() && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
 
   for (const upstream of new Set(step.reads.flatMap((read) => read.pipeline ?? [])))
     await deployment.warehouse.use({ write: true, signal }, (connection) =>
@@ -90,6 +95,7 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
       const tables = new TableStore(connection, edit);
       if (hasDeadRebuild()) await discardRebuild(connection, edit, step);
       if (startsAfresh()) await tables.drop(id);
+      if (isElsewhere()) await tables.move(step);
       for (const { startMs } of leftovers()) edit.remove(id, startMs);
       markUnfollowed(edit, id, step);
       edit.records.set(id, subscribed(snapshot, step, id, edit.record(id)));

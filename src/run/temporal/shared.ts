@@ -30,11 +30,20 @@ export async function configFor(
 
 /** Everything in which two machines' copies of a pipeline must agree. */
 export function fingerprintOf(pipeline: Pipeline): string {
-  const steps = [...pipeline.steps.values()].map(({ name, definition, grid, reads, checks }) => {
+  const steps = [...pipeline.steps.values()].map(({ name, definition, schema, grid, reads, checks }) => {
     const sources = [...checks.values()].map(({ template }) => template.source);
-    return [name, definition, grid.timetable, grid.at(0), grid.limitMs, reads.map((read) => read.record), sources];
+    return [
+      name,
+      definition,
+      schema,
+      grid.timetable,
+      grid.at(0),
+      grid.limitMs,
+      reads.map((read) => read.record),
+      sources,
+    ];
   });
-  return shortHash(JSON.stringify([manifest.version, pipeline.schema, pipeline.delay, pipeline.allow, steps]));
+  return shortHash(JSON.stringify([manifest.version, pipeline.delay, pipeline.allow, steps]));
 }
 
 export function unreachable(address: string | undefined, error: unknown): Error {
