@@ -1,5 +1,5 @@
 import type { FileOptions } from "../engines/warehouse.ts";
-import { present } from "../errors.ts";
+import { present, refusal } from "../errors.ts";
 import { hashFile } from "../files/bytes.ts";
 import { formatOfName } from "../files/endings.ts";
 import { locationOf, patternFor } from "../files/locations.ts";
@@ -18,12 +18,14 @@ import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, FORMAT, KEPT_FOR_SQL, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
 export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
-  /** A template of the interval's file. Its ending gives the format, and `.gz` compresses it. */
+  /** A template of the interval's file, or one fixed path. Its ending gives the format, and `.gz` compresses it. */
   readonly path: string;
   /** The format, where the name does not tell it. */
   readonly format?: FileFormat;
   /** `false` writes text that a spreadsheet would take for a formula as it is, with no leading apostrophe. */
   readonly escapeFormulas?: boolean;
+  /** For a fixed path: `false` writes it even while an interval beneath it is missing, failed or blocked. */
+  readonly complete?: boolean;
 }
 
 declare module "../project/options.ts" {
@@ -32,7 +34,7 @@ declare module "../project/options.ts" {
   }
 }
 
-/** Writes the interval's result as a CSV, JSON or Parquet file. */
+/** Writes the interval's result as a CSV, JSON or Parquet file. With a fixed path and only `ref`s, it keeps one file up to date. */
 export function exportFile<const Name extends string = never>(options: ExportOptions<Name>): StepSpec<NoInfer<Name>> {
   return { kind: "exportFile", options };
 }
@@ -63,19 +65,29 @@ async function exportInterval(execution: Execution, interval: Interval, options:
 }
 
 defineKind("exportFile", {
-  options: is.options({ path: is.text }, { ...SELECTING, format: FORMAT, escapeFormulas: is.flag }),
+  options: is.options({ path: is.text }, { ...SELECTING, format: FORMAT, escapeFormulas: is.flag, complete: is.flag }),
   kept: [...KEPT_FOR_SQL, "path", "format", "escapeFormulas"],
   compile(options, context): StepTraits {
     exactlyOne(options, ["sql", "file"]);
-    const { path, format, escapeFormulas, file } = options;
+    const { path, format, escapeFormulas, file, complete } = options;
+    const templates = {
+      sql: sqlTemplateOf(options, context),
+      path: templateOf(context, "path", path),
+      checks: checksOf(options, context),
+    };
+    const isFixed =
+      templates.sql?.scan.names.has("ref") === true && !templates.sql.needsInterval && !templates.path?.needsInterval;
+    if (complete !== undefined && !isFixed)
+      throw refusal(
+        "bad_option",
+        "`complete` is for an export with a fixed path, whose SQL reads only with ref().",
+        "An interval's export already waits for what it reads.",
+      );
     return {
-      grain: "interval",
+      grain: isFixed ? "whole" : "interval",
       output: "file",
-      templates: {
-        sql: sqlTemplateOf(options, context),
-        path: templateOf(context, "path", path),
-        checks: checksOf(options, context),
-      },
+      templates,
+      needsAll: isFixed && complete !== false,
       identity: { format, escapeFormulas: escapeFormulas === false ? false : undefined },
       outputFormat: format,
       sqlFile: file,

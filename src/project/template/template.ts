@@ -1,6 +1,7 @@
 import { Environment } from "minijinja-js";
 import { messageOf, present, refusal } from "../../errors.ts";
 import type { Mention } from "../../reads/read.ts";
+import { READ_CALLS } from "../../reads/registry.ts";
 import { formatCount, shortHash } from "../../text.ts";
 import type { Draft, Value } from "./escape.ts";
 import {
@@ -136,6 +137,11 @@ export class Template {
     const rendering: Rendering = { context, mentions: [], varsUsed: new Set(), secrets: new Set() };
     for (const call of this.scan.literalCalls) enter(rendering, () => engine().evalExpr(call, {}));
     return this.scan.names.has("this") ? [...rendering.mentions, { call: "this" }] : rendering.mentions;
+  }
+
+  /** Whether it cannot be rendered for a whole table. */
+  get needsInterval(): boolean {
+    return this.usesTime || [...this.scan.names].some((name) => READ_CALLS.get(name)?.needsInterval);
   }
 
   /** Whether its text names the interval at all. */

@@ -7,9 +7,10 @@ import { isRemote, storeOf } from "../../files/stores/choose.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Entry } from "../../ledger/records.ts";
 import type { Step } from "../../project/step.ts";
+import { isWhole } from "../../project/step.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
-import { formatInstant, type Interval, startsInside } from "../../time/interval.ts";
+import { FOREVER_MS, formatInstant, type Interval, startsInside } from "../../time/interval.ts";
 
 /** A name with a secret hidden in it cannot be opened, but the current definition gives the real one. */
 function locate(step: Step, entry: Entry, name: string): string | undefined {
@@ -39,7 +40,7 @@ export async function auditExport(
   signal: AbortSignal | undefined,
 ): Promise<{ changed?: string; deleted?: string }> {
   const entries = [...ledger.entriesOf(step.id).values()].filter(
-    (entry) => entry.state === "done" && startsInside(entry, range),
+    (entry) => entry.state === "done" && (isWhole(step) ? entry.endMs === FOREVER_MS : startsInside(entry, range)),
   );
   const found: { entry: Entry; name: string; fate: "changed" | "deleted" }[] = [];
   for (const entry of entries.sort((a, b) => a.startMs - b.startMs)) {
@@ -51,7 +52,9 @@ export async function auditExport(
   const sentences = [...groupBy(found, ({ fate }) => fate)].map(([fate, own]) => {
     const [from, to] = [own[0], own.at(-1)].map((each) => each && nameOf(each.entry, step.grid.zone));
     const until = isDate(to) ? to : formatInstant((own.at(-1)?.entry.startMs ?? 0) + 1000);
-    const again = `daybook backfill --step ${step.name} --from ${from} --to ${until} --force`;
+    const again = isWhole(step)
+      ? `daybook run --rebuild ${step.name}`
+      : `daybook backfill --step ${step.name} --from ${from} --to ${until} --force`;
     const [was, it] = own.length === 1 ? ["was", "it"] : ["were", "them"];
     return [
       fate,

@@ -3,20 +3,20 @@ import { formatOfName } from "../../files/endings.ts";
 import { PathOwners } from "../../files/listing.ts";
 import { describePattern, patternFor } from "../../files/locations.ts";
 import { withAncestors } from "../../project/graph.ts";
-import { intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { DAY_MS } from "../../time/interval.ts";
 import type { Draft, LintOptions } from "./finding.ts";
 
 export function lintPath(step: Step, { isThorough }: LintOptions): Draft[] {
   const { path } = step.templates;
-  if (path === undefined || isWhole(step) || step.byArrival) return [];
+  if (path === undefined || (isWhole(step) && hasTable(step)) || step.byArrival) return [];
   const place = step.origin !== undefined ? "saveAs" : "path";
   const owners = new PathOwners(step);
   const untilMs = Math.min(step.grid.limitMs, step.grid.at(0).startMs + 370 * DAY_MS);
   try {
     for (
       let index = 0;
-      index < (isThorough ? 10_000 : 3) && (index === 0 || step.grid.at(index).startMs < untilMs);
+      index < (isThorough ? 10_000 : 3) && (index === 0 || (!isWhole(step) && step.grid.at(index).startMs < untilMs));
       index++
     ) {
       const found = patternFor(step, step.grid.at(index), true);
