@@ -17,7 +17,7 @@ export type { BackfillReport } from "./api/running.ts";
 export type { SkipReport } from "./api/skipping.ts";
 export type { State } from "./plan/own-state.ts";
 
-export type { Alert, PipelineSpec as Pipeline, RunContext, StepSpec as Step } from "./project/options.ts";
+export type { Alert, Check, PipelineSpec as Pipeline, RunContext, StepSpec as Step } from "./project/options.ts";
 export type { AuditReport } from "./proof/audit/report.ts";
 export type { VerifyReport } from "./proof/verify/verify.ts";
 export type { PlanReport, RunEvent, RunReport, StatusReport } from "./run/report/reports.ts";

@@ -10,6 +10,7 @@ export function Glance({ pipeline, now }: { pipeline: PipelineSummary; now: stri
   return (
     <>
       <Notice>{pipeline.problem}</Notice>
+      <Notice>{pipeline.failingChecks.join(" ")}</Notice>
       <Notice tone="warn">{pipeline.warnings.join(" ")}</Notice>
       <dl class="facts">
         <Fact label="Complete up to">

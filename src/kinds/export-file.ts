@@ -56,9 +56,13 @@ async function exportInterval(execution: Execution, interval: Interval, options:
       await connection.setZone(step.grid.zone.name);
       await refuseUndatedRows(connection, relations, step, pipeline);
       const select = relations.render(sqlOf(step), interval);
-      await runChecks(connection, relations, step, interval, select);
+      const warnings = await runChecks(connection, relations, step, interval, select);
       const rows = await connection.writeFile(select, path, file);
-      return { rows, isProvisional: await readUnrecorded(connection, pipeline, execution.store.ledger, step) };
+      return {
+        rows,
+        warnings,
+        isProvisional: await readUnrecorded(connection, pipeline, execution.store.ledger, step),
+      };
     });
     return { ...written, files: [{ name: pattern.show(location), stamp: "", hash: await hashFile(path) }] };
   });

@@ -1,3 +1,5 @@
+import type { Check } from "../project/options.ts";
+import type { CheckDraft } from "../project/step.ts";
 // Options that several kinds take: their forms, and the traits that they give.
 
 import * as z from "zod/mini";
@@ -48,7 +50,11 @@ export const EVERY_STEP = {
   onChange: is.oneOf("rebuild", "forward-only"),
   silence: is.listOf(is.oneOf(...WARNING_RULES)),
 };
-const CHECKED = { ...EVERY_STEP, checks: is.named(is.text) };
+const CHECK = z.union(
+  [is.text, is.options({ sql: is.text }, { severity: is.oneOf("error", "warn"), scope: is.oneOf("rows", "table") })],
+  "must be SQL, or { sql, severity, scope }.",
+);
+const CHECKED = { ...EVERY_STEP, checks: is.named(CHECK) };
 export const READING = {
   columns: is.named(
     z.union(
@@ -111,8 +117,11 @@ export function templatesIn(context: CompileContext, option: string, value: unkn
   return stringsIn(value).flatMap((source) => templateOf(context, option, source) ?? []);
 }
 
-export function checksOf({ checks = {} }: CheckOptions, context: CompileContext): Map<string, Template> {
-  return new Map(Object.entries(checks).map(([name, sql]) => [name, context.template(`check "${name}"`, sql)]));
+export function checksOf({ checks = {} }: CheckOptions, context: CompileContext): CheckDraft[] {
+  return Object.entries(checks).map(([name, given]) => {
+    const { sql, severity, scope = "rows" }: Check = typeof given === "string" ? { sql: given } : given;
+    return { name, template: context.template(`check "${name}"`, sql), isWarning: severity === "warn", scope };
+  });
 }
 
 export function sqlTemplateOf({ sql, file }: SqlOptions, context: CompileContext): Template | undefined {

@@ -21,7 +21,22 @@ export interface KnownLoss {
   readonly lost: number;
 }
 
-export type AlertedTrouble = readonly [step: string, startMs: number, kind: "failed" | "missing" | "lost"];
+export type AlertedTrouble = readonly [
+  step: string,
+  startMs: number,
+  kind: "failed" | "missing" | "lost" | "check",
+  check?: string,
+];
+
+/** How a check of a whole table last came out. */
+export interface TableCheckResult {
+  /** As in `CheckResult`. */
+  readonly check: string;
+  /** A hash of the state of all that it read. */
+  readonly basis: string;
+  /** Absent if it passed. */
+  readonly message?: string | undefined;
+}
 
 export const NOTES = {
   /** Tells one warehouse from another, whatever URL each machine reaches it by. */
@@ -33,6 +48,7 @@ export const NOTES = {
   consent: textNote("applying"),
   /** Rows that a run counted as lost, which later runs would otherwise not count again. */
   losses: jsonNote<readonly KnownLoss[]>("losses"),
+  tableChecks: (id: StepId): Note<readonly TableCheckResult[]> => jsonNote(`checks ${id.name}`),
   /** What `notify` has been told. */
   alerted: jsonNote<readonly AlertedTrouble[]>("alerted"),
   /** The process that is telling `notify` now. */

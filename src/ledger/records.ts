@@ -25,6 +25,13 @@ export interface Cause extends Interval {
   readonly removed: number;
 }
 
+/** A check that found rows. */
+export interface CheckResult {
+  /** A hash of its name and SQL, so that the result goes when the check does. */
+  readonly check: string;
+  readonly message: string;
+}
+
 /** What an interval's rows were built from. It outlives a later failure, as the rows do. */
 export interface Built {
   readonly definition: string;
@@ -39,6 +46,8 @@ export interface Built {
   readonly layout?: string | undefined;
   /** It read an external table that was not as the ledger has it, so no mark can be counted on to reopen it. */
   readonly isProvisional?: true | undefined;
+  /** What its checks with `severity: "warn"` found. */
+  readonly warnings?: readonly CheckResult[] | undefined;
   /** An opening interval that had nothing to read. */
   readonly isVacant?: true | undefined;
 }

@@ -5,16 +5,19 @@ import { pastRead } from "../reads/past.ts";
 import type { Mention, Read } from "../reads/read.ts";
 import { readFrom, sameRead } from "../reads/registry.ts";
 import type { Grid } from "../time/grid.ts";
-import { type AnalysedSql, analyse, type Parser } from "./analysis.ts";
+import { analyse, type Parser } from "./analysis.ts";
 import { definingTemplates, definitionOf, format1DefinitionOf, sourceOf } from "./definition.ts";
 import type { Kinds } from "./kind.ts";
 import type { SchemaOptions, StepSpec } from "./options.ts";
 import { needAllowance, orderingRead, readOf, readsItselfUnbounded } from "./reads.ts";
+import type { CheckDraft, StepCheck } from "./step.ts";
 import {
+  checksOfScope,
   hasTable,
   isSource,
   isWhole,
   type PipelineSettings,
+  readerFor,
   type Step,
   type StepLookUp,
   type StepTraits,
@@ -77,14 +80,38 @@ function mentionsIn(
   return { mentions, vars: [...vars, ...template.scan.vars] };
 }
 
-function readsOf(draft: StepDraft, lookUp: StepLookUp, mentions: readonly Mention[], context: TemplateContext): Read[] {
-  const recordsOf = (some: readonly Mention[]): ReadRecord[] =>
-    some.filter(({ call }) => call !== "this").map((each) => readOf(lookUp, draft, each));
-  const ofChecks = [...(draft.templates.checks ?? [])].flatMap(([name, template]) =>
-    within(`check "${name}"`, () => recordsOf(mentionsIn(template, context, true).mentions)),
-  );
+function recordsOf(draft: StepDraft, lookUp: StepLookUp, mentions: readonly Mention[]): ReadRecord[] {
+  return mentions.filter(({ call }) => call !== "this").map((each) => readOf(lookUp, draft, each));
+}
+
+async function linkCheck(
+  draft: StepDraft,
+  check: CheckDraft,
+  lookUp: StepLookUp,
+  parser: Parser,
+): Promise<StepCheck & { vars: string[] }> {
+  if (check.scope === "table" && !hasTable(draft))
+    throw refusal(
+      "bad_option",
+      "It checks the whole table, and this step has none.",
+      "Put it on the step that this one reads.",
+    );
+  const reader = readerFor(draft, check);
+  const context = templateContext(reader, draft.grid.at(0));
+  const { mentions, vars } = mentionsIn(check.template, context, true);
+  const reads = recordsOf(reader, lookUp, mentions).map((read) => readFrom(read, draft.id, draft.grid.zone));
+  return { ...check, ...(await analyse(check.template, context, parser)), reads, vars };
+}
+
+function readsOf(
+  draft: StepDraft,
+  lookUp: StepLookUp,
+  mentions: readonly Mention[],
+  checks: readonly StepCheck[],
+): Read[] {
+  const ofChecks = checksOfScope({ checks }, "rows").flatMap(({ reads }) => reads.map(({ record }) => record));
   return [
-    ...recordsOf(mentions),
+    ...recordsOf(draft, lookUp, mentions),
     ...(draft.readsOwnPast ? [{ step: draft.name, how: pastRead.how }] : []),
     ...ofChecks.map((read) => ({ ...read, isIndirect: true })),
     ...(draft.options.dependsOn ?? []).map((other) => orderingRead(lookUp, draft, other)),
@@ -107,7 +134,7 @@ function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp)
 /** Finds what a step reads among the others, and analyses its SQL. */
 export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, kinds }: Toolkit): Promise<Step> {
   const context = templateContext(draft, draft.grid.at(0));
-  const { sql, path, history, marker, record, access = [], checks = new Map<string, Template>() } = draft.templates;
+  const { sql, path, history, marker, record, access = [] } = draft.templates;
   const varsOf = (template: Template | undefined, given: TemplateContext = context): string[] =>
     template === undefined ? [] : mentionsIn(template, given, false).vars;
   const otherVars = [
@@ -119,21 +146,21 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
   const found = sql === undefined ? { mentions: [], vars: [] } : mentionsIn(sql, context, draft.origin === undefined);
   const readsItself = sql !== undefined && (sql.scan.names.has("this") || sql.scan.names.has("is_incremental"));
   const isHighWaterMark = readsItself && readsItselfUnbounded(draft);
-  const reads = readsOf(draft, lookUp, found.mentions, context);
+  const checks = [];
+  for (const check of draft.templates.checks ?? [])
+    checks.push(await withinAsync(`check "${check.name}"`, () => linkCheck(draft, check, lookUp, parser)));
+  const reads = readsOf(draft, lookUp, found.mentions, checks);
   checkAccounts(draft, lookUp);
 
-  const analysed = new Map<string, AnalysedSql>();
-  for (const [name, check] of checks)
-    analysed.set(name, await withinAsync(`check "${name}"`, () => analyse(check, context, parser)));
   const step = {
     ...draft,
     reads,
     isHighWaterMark,
     sql: sql && (await analyse(sql, context, parser)),
-    checks: analysed,
+    checks,
   };
   const vars = { sql: found.vars, others: definingTemplates(draft).flatMap((template) => varsOf(template)) };
-  const checkVars = [...checks.values()].flatMap((check) => mentionsIn(check, context, true).vars);
+  const checkVars = checks.flatMap((check) => check.vars);
   return {
     ...step,
     varsUsed: [...vars.sql, ...vars.others, ...checkVars, ...otherVars],

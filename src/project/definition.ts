@@ -4,7 +4,7 @@ import { redact } from "../secrets.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
-import { type Step, type StepTraits, storedKeep, templateContext } from "./step.ts";
+import { checksOfScope, type Step, type StepTraits, storedKeep, templateContext } from "./step.ts";
 import { asSql } from "./template/escape.ts";
 import { essenceOf, format1EssenceOf } from "./template/scan.ts";
 import type { Template } from "./template/template.ts";
@@ -107,7 +107,17 @@ export function sourceOf(
   kept: readonly string[],
   vars: readonly string[],
 ): DefinitionSource | undefined {
-  const given = { ...step.options, sql: step.templates.sql?.source, file: undefined };
+  // A check of the whole table is always made as it is now.
+  const checks = checksOfScope(step, "rows").map(({ name, template: { source: sql }, isWarning }) => [
+    name,
+    isWarning ? { sql, severity: "warn" } : sql,
+  ]);
+  const given = {
+    ...step.options,
+    sql: step.templates.sql?.source,
+    file: undefined,
+    checks: checks.length === 0 ? undefined : Object.fromEntries(checks),
+  };
   const options = Object.fromEntries(Object.entries(given).filter(([name]) => kept.includes(name)));
   const text = JSON.stringify({
     kind: step.kind,

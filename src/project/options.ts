@@ -52,9 +52,21 @@ export interface SchemaOptions {
   readonly schema?: string;
 }
 
+export interface CheckSettings {
+  /** With "warn", rows that it returns are reported, and fail nothing. Default "error". */
+  readonly severity?: "error" | "warn";
+}
+
+export interface Check extends CheckSettings {
+  /** A query that must return no rows. */
+  readonly sql: string;
+  /** What `{{ this }}` is: the new rows, before their commit; or the whole table, at the end of a command. Default "rows". */
+  readonly scope?: "rows" | "table";
+}
+
 export interface CheckOptions {
   /** Queries run before the commit, with `{{ this }}` for the new rows. Any row returned fails the interval. */
-  readonly checks?: Readonly<Record<string, string>>;
+  readonly checks?: Readonly<Record<string, string | Check>>;
 }
 
 export type ColumnType =
@@ -185,7 +197,7 @@ export interface Alert {
     readonly step: string;
     readonly start: string | null;
     readonly end: string | null;
-    readonly trouble: "failed" | "missing" | "lost";
+    readonly trouble: "failed" | "missing" | "lost" | "check";
     readonly reason: string;
   }[];
 }

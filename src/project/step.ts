@@ -80,6 +80,18 @@ export interface PipelineSettings {
   readonly allow: readonly Allowance[];
 }
 
+export interface CheckDraft {
+  readonly name: string;
+  readonly template: Template;
+  readonly isWarning: boolean;
+  readonly scope: "rows" | "table";
+}
+
+export interface StepCheck extends CheckDraft, AnalysedSql {
+  /** Those of a check of the table are no dependencies of the step. */
+  readonly reads: readonly Read[];
+}
+
 export interface StepTemplates {
   readonly sql?: Template | undefined;
   /** The interval's files: a source's input or saved copy, or an export. */
@@ -94,7 +106,7 @@ export interface StepTemplates {
   readonly access?: readonly Template[];
   /** An origin's address, whose vars need be set only when it is asked. */
   readonly address?: Template | undefined;
-  readonly checks?: ReadonlyMap<string, Template>;
+  readonly checks?: readonly CheckDraft[];
 }
 
 /** A system that is asked for each interval's rows, of which a copy is saved and then loaded. */
@@ -166,7 +178,7 @@ export interface Step extends StepTraits {
   /** That of its table. Absent for the warehouse's default. */
   readonly schema: string | undefined;
   readonly sql: AnalysedSql | undefined;
-  readonly checks: ReadonlyMap<string, AnalysedSql>;
+  readonly checks: readonly StepCheck[];
   readonly reads: readonly Read[];
   /** It reads its own table unbounded, so it only merges and never goes stale. */
   readonly isHighWaterMark: boolean;
@@ -240,6 +252,15 @@ export function intervalAt(step: Step, index: number): Interval {
 
 export function intervalHolding(step: Step, instantMs: number): Interval {
   return isWhole(step) ? ALL_TIME : step.grid.holding(instantMs);
+}
+
+export function checksOfScope(step: Pick<Step, "checks">, scope: CheckDraft["scope"]): StepCheck[] {
+  return step.checks.filter((check) => check.scope === scope);
+}
+
+/** A step as one of its checks reads other tables. A check of the whole table has no interval. */
+export function readerFor<T extends StepTraits>(step: T, { scope }: CheckDraft): T {
+  return scope === "table" ? { ...step, grain: "whole" } : step;
 }
 
 /** The reads whose rows decide whether a model has anything in an interval. */

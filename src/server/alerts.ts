@@ -25,25 +25,29 @@ export interface Trouble {
   readonly step: string;
   readonly startMs: number;
   readonly kind: Kind;
+  /** The name of the check, if it is one. */
+  readonly check?: string | undefined;
   readonly reason: string;
 }
 
 /** A missing file that lands and then fails is still one incident. */
-function idOf({ step, startMs, kind }: Omit<Trouble, "reason">): string {
-  return `${step} ${startMs} ${kind === "lost"}`;
+function idOf({ step, startMs, kind, check }: Omit<Trouble, "reason">): string {
+  return `${step} ${startMs} ${kind === "lost"} ${check}`;
 }
 
 function toldIn(ledger: Ledger): Trouble[] {
-  return (ledger.note(NOTES.alerted) ?? []).map(([step, startMs, kind]) => ({
+  return (ledger.note(NOTES.alerted) ?? []).map(([step, startMs, kind, check]) => ({
     step,
+    check,
     startMs,
     kind,
     reason: "",
   }));
 }
 
-function locate(pipeline: Pipeline, { step: name, startMs, kind }: Trouble): [Step | undefined, Interval] {
+function locate(pipeline: Pipeline, { step: name, startMs, kind, check }: Trouble): [Step | undefined, Interval] {
   const own = pipeline.steps.get(name);
+  if (own?.checks.some((each) => each.name === check && each.scope === "table")) return [own, ALL_TIME];
   // Lost rows are placed by the source's interval that they arrived in.
   const step = kind === "lost" ? (pipeline.steps.get(own?.accountsFor?.step ?? "") ?? own) : own;
   return [step, step === undefined ? ALL_TIME : intervalHolding(step, startMs)];
@@ -52,8 +56,8 @@ function locate(pipeline: Pipeline, { step: name, startMs, kind }: Trouble): [St
 function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: readonly Trouble[]): Alert {
   const words =
     kind === "trouble"
-      ? { failed: "failed", missing: "has no input", lost: "lost rows" }
-      : { failed: "is done", missing: "is done", lost: "has all its rows" };
+      ? { failed: "failed", missing: "has no input", lost: "lost rows", check: "does not pass a check" }
+      : { failed: "is done", missing: "is done", lost: "has all its rows", check: "passes its check" };
   const lines = [...groupBy(troubles, (each) => `${each.step} ${words[each.kind]}`)].map(([what, own]) => {
     const names = own.map((each) =>
       nameOf(locate(pipeline, each)[1], (locate(pipeline, each)[0] ?? pipeline).grid.zone),
@@ -102,7 +106,9 @@ function newsOf(
   const isOver = (each: Trouble): boolean => {
     const step = snapshot.pipeline.steps.get(each.step);
     const state =
-      each.kind === "lost" || step === undefined ? undefined : snapshot.planner().cellAt(step, each.startMs)?.state;
+      each.kind === "lost" || each.kind === "check" || step === undefined
+        ? undefined
+        : snapshot.planner().cellAt(step, each.startMs)?.state;
     return !current.has(idOf(each)) && (state === undefined || SETTLED.includes(state));
   };
   return { told, fresh: troubles.filter((each) => !known.has(idOf(each))), over: told.filter(isOver) };
@@ -130,7 +136,10 @@ export async function raiseAlerts(snapshot: LiveSnapshot, troubles: readonly Tro
     await editLedger(deployment, async (edit) => {
       edit.setNote(
         NOTES.alerted,
-        told.map(({ step, startMs, kind }): AlertedTrouble => [step, startMs, kind]),
+        told.map(
+          ({ step, startMs, kind, check }): AlertedTrouble =>
+            check === undefined ? [step, startMs, kind] : [step, startMs, kind, check],
+        ),
       );
       edit.setNote(NOTES.alerter, undefined);
     });

@@ -5,6 +5,8 @@ import { explain } from "../errors.ts";
 import { NOTES } from "../ledger/notes.ts";
 import { SETTLED } from "../plan/own-state.ts";
 import { type Cell, dueCount, nextDueMs, Planner } from "../plan/planner.ts";
+import { standingChecks } from "../run/checks/standing.ts";
+import { tableChecksDue } from "../run/checks/table-checks.ts";
 import { driverFor } from "../run/local/drive.ts";
 import { beginRun } from "../run/prepare/begin.ts";
 import { conclude } from "../run/report/conclude.ts";
@@ -152,7 +154,8 @@ export class PipelineLoop {
     }
     if (this.isPaused) return false;
     const { hasMore = false } = await drive(this.workspace, run);
-    if (run.journal.written.size + run.uncounted.length > 0) await conclude(run);
+    const hasChecksDue = run.steps.some((step) => tableChecksDue(snapshot.ledger, step, false).length > 0);
+    if (hasChecksDue || run.journal.written.size + run.uncounted.length > 0) await conclude(run);
     const owed = this.cells().filter(({ state }) => !SETTLED.includes(state));
     backoff.endPass(
       owed.filter(({ state }) => state === "failed"),
@@ -186,6 +189,15 @@ export class PipelineLoop {
         : [{ step: "(the pipeline)", startMs: ALL_TIME.startMs, kind: "failed" as const, reason: this.problem }]),
       ...this.cells().flatMap(({ step, interval: { startMs }, state: kind, reason }) =>
         kind === "failed" || kind === "missing" ? [{ step: step.name, startMs, kind, reason }] : [],
+      ),
+      ...standingChecks(store.ledger, pipeline.steps.values()).flatMap(({ step, check, found }) =>
+        found.map(({ interval: { startMs }, message }) => ({
+          step: step.name,
+          startMs,
+          kind: "check" as const,
+          check: check.name,
+          reason: `"${check.name}" ${message}`,
+        })),
       ),
       ...lossesIn(store.ledger).map(({ step, startMs, lost }) => ({
         step,

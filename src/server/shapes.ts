@@ -34,6 +34,8 @@ export interface PipelineSummary {
   readonly states: StateCounts;
   readonly lost: number;
   readonly warnings: readonly string[];
+  /** Checks of whole tables that fail, in words. Those that only warn are among `warnings`. */
+  readonly failingChecks: readonly string[];
   readonly steps: readonly StepSummary[];
   /** The earliest intervals that are missing or failed, up to five. */
   readonly troubles: readonly StatusItem[];

@@ -5,6 +5,7 @@ import { SETTLED, type State } from "../plan/own-state.ts";
 import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import { writtenName } from "../reads/registry.ts";
+import { describeCheck, standingChecks } from "../run/checks/standing.ts";
 import { retentionWarning, statusOf } from "../run/report/status.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
@@ -63,6 +64,7 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
   const all = [...pipeline.steps.values()].map((step): [Step, Cell[]] => [step, loop.view().shownCellsOf(step)]);
   const cells = all.flatMap(([, own]) => own);
   const losses = lossesIn(store.ledger);
+  const checks = standingChecks(store.ledger, pipeline.steps.values());
   const instant = (ms: number | undefined): string | null => (ms === undefined ? null : formatInstant(ms));
   return {
     name: pipeline.name,
@@ -73,7 +75,11 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
     nextDue: instant(loop.nextDueMs),
     states: countStates(cells),
     lost: sum(losses, ({ lost }) => lost),
-    warnings: all.flatMap(([step, own]) => retentionWarning(loop.snapshot, step, own)),
+    warnings: [
+      ...all.flatMap(([step, own]) => retentionWarning(loop.snapshot, step, own)),
+      ...checks.filter(({ check }) => check.isWarning).map(describeCheck),
+    ],
+    failingChecks: checks.filter(({ check }) => !check.isWarning).map(describeCheck),
     steps: all.map(([step, own]) => ({
       name: step.name,
       kind: step.kind,

@@ -13,10 +13,14 @@ export interface Deployment {
 }
 
 export function deploy(pipeline: Pipeline, warehouse: Warehouse, clock: () => number): Deployment {
+  const own = [...pipeline.steps.values()];
+  const checked = own.flatMap(({ checks }) =>
+    checks.flatMap(({ reads }) => reads.flatMap(({ from }) => pipeline.graph.get(from) ?? [])),
+  );
   return {
     pipeline,
     warehouse,
-    store: new LedgerStore(pipeline.name, [...withAncestors(pipeline, pipeline.steps.values())]),
+    store: new LedgerStore(pipeline.name, [...withAncestors(pipeline, [...own, ...checked])]),
     clock,
   };
 }

@@ -1,7 +1,7 @@
 import type { StagedFiles } from "../engines/staged-files.ts";
 import type { Connection, Transfer } from "../engines/warehouse.ts";
 import { refuseReservedName } from "../project/columns.ts";
-import { isWhole, type Step } from "../project/step.ts";
+import { checksOfScope, isWhole, type Step } from "../project/step.ts";
 import { nameList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
@@ -84,7 +84,8 @@ export async function rowsToWrite(
   const columns = storedColumns(connection, staged);
   refuseColumnNames(connection, step, columns);
   const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
-  if (step.checks.size > 0 || isWhole(step) || !isSpeltAlike) return bringRows(connection, staged, staged.rows);
+  if (checksOfScope(step, "rows").length > 0 || isWhole(step) || !isSpeltAlike)
+    return bringRows(connection, staged, staged.rows);
   return { transfer: await connection.fromFiles(staged.rows, LANDED), columns };
 }
 

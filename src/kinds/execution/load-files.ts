@@ -72,8 +72,10 @@ async function store(
   const earlierOutput = (cell: Cell): string | undefined =>
     (execution.earlierOutput(cell) ?? "") + (loadedBy(cell)?.log ?? "") || undefined;
   await commit({ ...execution, earlierOutput }, connection, cells, async (edit) => {
-    if (rows !== undefined && "relation" in rows)
-      await checkNewRows(connection, new Relations(connection, edit.ledger, execution), step, intervals, rows);
+    const checked =
+      rows !== undefined && "relation" in rows
+        ? await checkNewRows(connection, new Relations(connection, edit.ledger, execution), step, intervals, rows)
+        : undefined;
     const { checksums } = await new TableStore(connection, edit).replace({
       step,
       id,
@@ -92,6 +94,7 @@ async function store(
         rejected: loaded.rejected || undefined,
         digest: checksums.get(cell.interval.startMs)?.digest,
         files: loaded.files,
+        warnings: checked?.get(cell.interval.startMs),
         layout: hasLayouts(step)
           ? rows === undefined || loaded.isBare
             ? NO_LAYOUT

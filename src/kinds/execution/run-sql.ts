@@ -25,6 +25,7 @@ export function runSql(execution: Execution, cells: readonly Cell[]): Promise<vo
         rows: 0,
         isProvisional,
         ...checksums.get(interval.startMs),
+        warnings: rows?.warnings.get(interval.startMs),
         isVacant: rows === undefined || undefined,
       });
     });

@@ -112,7 +112,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
     ];
     const labelled = [
       ...(sql === undefined ? [] : [[step.sqlFile ?? "sql", sql] as const]),
-      ...[...checks].map(([name, check]) => [`checks.${name}`, check] as const),
+      ...checks.map((check) => [`checks.${check.name}`, check] as const),
     ];
     for (const [label, analysed] of labelled) drafts.push(...lintSql(pipeline, step, analysed, label, options));
     for (const draft of drafts) {

@@ -4,6 +4,8 @@ import { isBeyondReach } from "../../plan/own-state.ts";
 import type { Step } from "../../project/step.ts";
 import { listSome, plural } from "../../text.ts";
 import { startsInside } from "../../time/interval.ts";
+import { describeCheck, standingChecks } from "../checks/standing.ts";
+import { makeTableChecks } from "../checks/table-checks.ts";
 import type { Driven } from "../local/driver.ts";
 import type { Run } from "../run.ts";
 import { describeCopies } from "./copies.ts";
@@ -56,6 +58,21 @@ async function count({ snapshot, settings, selection, journal, uncounted }: Run)
   return counts;
 }
 
+/** A check of a whole table fails every command until it passes. A scheduler's poll tells only of what is new. */
+async function reportChecks({ snapshot, settings, journal, steps, signal }: Run): Promise<void> {
+  for (const step of steps) {
+    const made = await makeTableChecks(snapshot.deployment, step, !settings.isPoll, signal);
+    for (const standing of standingChecks(snapshot.ledger, [step])) {
+      const { check } = standing;
+      const isNew = check.scope === "table" ? made.includes(check) : journal.written.has(step);
+      if (settings.isPoll && !isNew) continue;
+      if (check.scope === "table" && !check.isWarning)
+        journal.stepFailed(step, "a check of the whole table", describeCheck(standing));
+      else journal.note(describeCheck(standing));
+    }
+  }
+}
+
 /** Ends a run with its count of arrived against loaded. Lost rows fail it, however green its work was. */
 export async function conclude(run: Run, { workflow }: Driven = {}): Promise<RunReport> {
   const { journal, settings } = run;
@@ -66,7 +83,9 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
     for (const note of [...describeCopies(run.snapshot.ledger, step), ...describeUnloadedArrivals(run.snapshot, step)])
       journal.note(note);
   if (settings.refetch) noteUnreachable(run);
-  const steps = settings.detach && workflow !== undefined ? [] : await count(run);
+  const isDetached = settings.detach === true && workflow !== undefined;
+  if (!isDetached) await reportChecks(run);
+  const steps = isDetached ? [] : await count(run);
   const audit = { ok: steps.every(({ lost }) => lost === 0), steps };
   return {
     ok: audit.ok && !journal.work.some((item) => isTrouble(item.state)),

@@ -6,6 +6,7 @@ import { listSome } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
 import { DAY_MS, type Interval } from "../../time/interval.ts";
+import { describeCheck, standingChecks } from "../checks/standing.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { describeCopies } from "./copies.ts";
 import { describeGoneFiles } from "./gone-files.ts";
@@ -58,6 +59,10 @@ export async function status(
   return {
     intervals: shown.flatMap(({ cells }) => cells.map((cell) => statusOf(snapshot, cell))),
     warnings: [
+      ...standingChecks(
+        snapshot.ledger,
+        shown.map(({ step }) => step),
+      ).map(describeCheck),
       ...shown.flatMap(({ step, cells }) => retentionWarning(snapshot, step, cells)),
       ...shown.flatMap(({ step }) => describeGoneFiles(snapshot, step)),
       ...shown.flatMap(({ step }) => describeCopies(snapshot.ledger, step)),

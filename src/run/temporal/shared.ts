@@ -31,7 +31,7 @@ export async function configFor(
 /** Everything in which two machines' copies of a pipeline must agree. */
 export function fingerprintOf(pipeline: Pipeline): string {
   const steps = [...pipeline.steps.values()].map(({ name, definition, schema, grid, reads, checks }) => {
-    const sources = [...checks.values()].map(({ template }) => template.source);
+    const sources = checks.map(({ template, isWarning, scope }) => [template.source, isWarning, scope]);
     return [
       name,
       definition,

@@ -1,12 +1,15 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
+import type { CheckResult } from "../../ledger/records.ts";
 import { stepWithId } from "../../project/graph.ts";
-import type { Pipeline, Step } from "../../project/step.ts";
+import type { Pipeline, Step, StepCheck } from "../../project/step.ts";
+import { checksOfScope } from "../../project/step.ts";
 import { byColumnOf } from "../../reads/by-column.ts";
+import { redact } from "../../secrets.ts";
 import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
 import { demandTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
-import { plural } from "../../text.ts";
+import { plural, shortHash } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { describeInterval, type Interval } from "../../time/interval.ts";
 import { countOf, hasRows, sampleOf } from "../queries.ts";
@@ -19,40 +22,53 @@ function rowsOf(connection: Connection, rows: StagedRows, interval: Interval): s
   return `select ${nameList(rows.columns)} from ${rows.relation} n where ${startingAt(connection.dialect, [interval.startMs])}`;
 }
 
-/** `own` gives the SELECT that `this` stands for. */
+export function checkId({ name, template }: StepCheck): string {
+  return shortHash(JSON.stringify([name, template.source]));
+}
+
+/** How many rows a check's SELECT returns, with some of them, in words. Absent if it returns none. */
+export async function rowsFoundBy(connection: Connection, select: string): Promise<string | undefined> {
+  const count = await connection.createTemp(FOUND, `select * from (${select}) q`);
+  if (count === 0) return undefined;
+  const sample = await sampleOf(connection, `select * from ${FOUND}`, await connection.columnsOf(FOUND));
+  return redact(`returned ${plural(count, "row")}: ${sample.join(", ")}`);
+}
+
+/** Throws if a check fails, and gives the warnings, if there are any. `own` gives the SELECT that `this` stands for. */
 export async function runChecks(
   connection: Connection,
   relations: Relations,
   step: Step,
   interval: Interval,
   own: string,
-): Promise<void> {
-  for (const [name, template] of step.checks) {
+): Promise<CheckResult[] | undefined> {
+  const warnings: CheckResult[] = [];
+  for (const check of checksOfScope(step, "rows")) {
     await connection.setZone(step.grid.zone.name);
-    const count = await connection.createTemp(
-      FOUND,
-      `select * from (${relations.render(template, interval, { own })}) q`,
-    );
-    if (count === 0) continue;
-    const sample = await sampleOf(connection, `select * from ${FOUND}`, await connection.columnsOf(FOUND));
-    throw failure(
-      "check_failed",
-      `The check "${name}" returned ${plural(count, "row")}: ${sample.join(", ")}.`,
-      "Nothing was written for this interval.",
-    );
+    const message = await rowsFoundBy(connection, relations.render(check, interval, { own }));
+    if (message === undefined) continue;
+    if (!check.isWarning)
+      throw failure("check_failed", `The check "${check.name}" ${message}.`, "Nothing was written for this interval.");
+    warnings.push({ check: checkId(check), message });
   }
+  return warnings.length === 0 ? undefined : warnings;
 }
 
+/** The same for each interval's rows. The warnings are by the interval's start. */
 export async function checkNewRows(
   connection: Connection,
   relations: Relations,
   step: Step,
   intervals: readonly Interval[],
   rows: StagedRows,
-): Promise<void> {
-  if (step.checks.size === 0) return;
-  for (const interval of intervals)
-    await runChecks(connection, relations, step, interval, rowsOf(connection, rows, interval));
+): Promise<Map<number, CheckResult[] | undefined>> {
+  const warnings = new Map<number, CheckResult[] | undefined>();
+  for (const interval of checksOfScope(step, "rows").length === 0 ? [] : intervals)
+    warnings.set(
+      interval.startMs,
+      await runChecks(connection, relations, step, interval, rowsOf(connection, rows, interval)),
+    );
+  return warnings;
 }
 
 /** A model's `time` must lie inside the interval, or its SQL has picked rows that are another interval's. */

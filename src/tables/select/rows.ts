@@ -1,5 +1,6 @@
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
+import type { CheckResult } from "../../ledger/records.ts";
 import { type Pipeline, rowReads, type Step } from "../../project/step.ts";
 import { inWindow } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
@@ -69,7 +70,7 @@ export async function selectRows(
   relations: Relations,
   target: Target & { readonly pipeline: Pipeline },
   intervals: readonly Interval[],
-): Promise<StagedRows | undefined> {
+): Promise<(StagedRows & { warnings: Map<number, CheckResult[] | undefined> }) | undefined> {
   const { step, pipeline } = target;
   const opening = intervals.find(isOpening);
   if (opening !== undefined) {
@@ -93,6 +94,5 @@ export async function selectRows(
   const typed = readsItself ? await inOwnTypes(connection, staged, relations.stored(target.id)?.columns ?? []) : staged;
   const rows = sqlOf(step).facts.hasCollation ? withoutCollation(connection, typed) : typed;
   await checkTime(connection, step, intervals, rows);
-  await checkNewRows(connection, relations, step, intervals, rows);
-  return rows;
+  return { ...rows, warnings: await checkNewRows(connection, relations, step, intervals, rows) };
 }

@@ -1,0 +1,81 @@
+// Checks with `scope: "table"`. The ledger keeps what each one read, so a command that dies before them owes them to the next.
+
+import { FatalError } from "../../errors.ts";
+import { asFatal, describeFault } from "../../faults.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { NOTES, type TableCheckResult } from "../../ledger/notes.ts";
+import { checksOfScope, readerFor, type Step, type StepCheck } from "../../project/step.ts";
+import { type Deployment, editLedger } from "../../tables/deployment.ts";
+import { checkId, rowsFoundBy } from "../../tables/select/checks.ts";
+import { Relations } from "../../tables/select/relations.ts";
+import { shortHash } from "../../text.ts";
+import { ALL_TIME } from "../../time/interval.ts";
+
+/** It changes whenever the check, or a table that it reads, does. Rows with no digest count as changed at each attempt. */
+function basisOf(ledger: Ledger, step: Step, check: StepCheck): string {
+  const tables = [step.id, ...check.reads.map(({ from }) => from)].map((id) => {
+    const record = ledger.records.get(id);
+    const entries = [...ledger.entriesOf(id).values()].flatMap(({ startMs, attempts, built }) =>
+      built === undefined ? [] : `${startMs} ${built.digest ?? `${built.definition} ${attempts}`}`,
+    );
+    return [record?.shape, record?.columns, entries.sort()];
+  });
+  return shortHash(JSON.stringify([check.variants.map(({ sql }) => sql), tables]));
+}
+
+export function lastResultOf(ledger: Ledger, step: Step, check: StepCheck): TableCheckResult | undefined {
+  return ledger.note(NOTES.tableChecks(step.id))?.find((result) => result.check === checkId(check));
+}
+
+/** The checks whose tables have changed since they were made. `repeatsFailures` adds those that failed then. */
+export function tableChecksDue(ledger: Ledger, step: Step, repeatsFailures: boolean): StepCheck[] {
+  if (!ledger.hasWork(step.id)) return [];
+  return checksOfScope(step, "table").filter((check) => {
+    const last = lastResultOf(ledger, step, check);
+    return (repeatsFailures && last?.message !== undefined) || last?.basis !== basisOf(ledger, step, check);
+  });
+}
+
+function make(deployment: Deployment, step: Step, check: StepCheck, signal: AbortSignal): Promise<TableCheckResult> {
+  const { pipeline, warehouse, store } = deployment;
+  return warehouse.use({ write: false, signal }, async (connection) => {
+    const ledger = await store.refresh(connection);
+    const basis = basisOf(ledger, step, check);
+    const reader = { ...readerFor(step, check), reads: check.reads };
+    const relations = new Relations(connection, ledger, { pipeline, step: reader, id: step.id });
+    try {
+      await connection.setZone(step.grid.zone.name);
+      return {
+        check: checkId(check),
+        basis,
+        message: await rowsFoundBy(connection, relations.render(check, ALL_TIME)),
+      };
+    } catch (error) {
+      if (signal.aborted || asFatal(error) instanceof FatalError) throw error;
+      return { check: checkId(check), basis, message: `could not be made: ${describeFault(error).replace(/\.$/, "")}` };
+    }
+  });
+}
+
+/** Makes a step's checks that are due, and records how they came out. Gives those that it made. */
+export async function makeTableChecks(
+  deployment: Deployment,
+  step: Step,
+  repeatsFailures: boolean,
+  signal: AbortSignal,
+): Promise<StepCheck[]> {
+  const { ledger } = deployment.store;
+  const due = tableChecksDue(ledger, step, repeatsFailures);
+  if (due.length === 0) return due;
+  const results: TableCheckResult[] = [];
+  for (const check of checksOfScope(step, "table")) {
+    const result = due.includes(check)
+      ? await make(deployment, step, check, signal)
+      : lastResultOf(ledger, step, check);
+    if (result !== undefined) results.push(result);
+  }
+  const note = NOTES.tableChecks(step.id);
+  if (JSON.stringify(results) !== JSON.stringify(ledger.note(note)))
+    await editLedger(deployment, async (edit) => edit.setNote(note, results), signal);
+  return due;
+}
