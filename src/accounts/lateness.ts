@@ -2,6 +2,7 @@ import type { Connection } from "../engines/warehouse.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import { stepWithId, withAncestors } from "../project/graph.ts";
+import { isWhole } from "../project/step.ts";
 import { writtenName } from "../reads/registry.ts";
 import { instantOf, inWindow } from "../sql/clauses.ts";
 import { columnNamed, isTimeColumn } from "../sql/columns.ts";
@@ -23,7 +24,8 @@ export async function measureLateness(
   for (const reader of pipeline.steps.values()) {
     for (const { record, from, by } of reader.reads) {
       const step = writtenName(record);
-      if (by === undefined || found.has(`${step} ${by}`)) continue;
+      // A whole table does not say when its rows arrived.
+      if (by === undefined || isWhole(stepWithId(pipeline, from)) || found.has(`${step} ${by}`)) continue;
       const stored = storedOf(from);
       const times = stored?.columns.filter(isTimeColumn) ?? [];
       const column = columnNamed(times, by);

@@ -32,6 +32,8 @@ export interface Attachment {
   readonly survivesRetyping: boolean;
   /** A foreign key by which emptying the table would change another's rows. */
   readonly followsDeletes?: boolean;
+  /** Daybook put it there, and puts it back when it needs it. */
+  readonly isOwn?: boolean;
   /** For an index that the engine named itself, as it does Daybook's own: the statement that drops it. */
   readonly dropUnnamed?: string | undefined;
   /** For what must be taken off while the table is altered: the statements that do so, and put it back. */
@@ -60,6 +62,8 @@ export interface Connection extends LedgerConnection {
   read(sql: string, params?: readonly unknown[]): Promise<Result>;
   /** Makes or replaces a temporary table, and gives its number of rows. */
   createTemp(name: string, select: string): Promise<number>;
+  /** The same for a SELECT that has a user's SQL in a lateral join. */
+  createLateralTemp(name: string, select: string): Promise<number>;
   columnsOf(temp: string): Promise<Column[]>;
   /** A SELECT's columns, without running it. */
   describe(select: string): Promise<Column[]>;

@@ -54,7 +54,14 @@ function watchTable(execution: Execution, cells: readonly Cell[]): Promise<void>
       const record = present(edit.record(id), "the step's record");
       const before = cells[0]?.entry?.built;
       edit.records.set(id, { ...record, shape: shapeOf(step), columns });
-      const cause: Cause = { ...ALL_TIME, step: step.name, kind: "rows", added: rows, removed: before?.rows ?? 0 };
+      const cause: Cause = {
+        ...ALL_TIME,
+        step: step.name,
+        kind: "rows",
+        added: rows,
+        removed: before?.rows ?? 0,
+        isRough: before !== undefined,
+      };
       const hashBefore = before?.files?.[0]?.hash;
       if (hashBefore !== file.hash) {
         const old = record.columns ?? [];

@@ -20,6 +20,8 @@ export interface Mark {
   readonly id: StepId;
   readonly startMs: number;
   readonly causes: readonly Cause[];
+  /** As in `Built`. A mark without it makes every value due. */
+  readonly valuesDue?: number | undefined;
 }
 
 export function rebuiltCause(step: string, interval: Interval = ALL_TIME): Cause {
@@ -31,7 +33,9 @@ export function ranCause(step: string, interval: Interval): Cause {
 }
 
 /** The entry with the mark on it, or the same entry if it has nothing more to learn. */
-export function marked(entry: Entry, mark: Mark): Entry {
+export function marked(given: Entry, mark: Mark): Entry {
+  const { built } = given;
+  const entry = built?.valuesDue === undefined ? given : { ...given, built: { ...built, valuesDue: mark.valuesDue } };
   const known = entry.causes ?? [];
   return known.length >= MAX_CAUSES
     ? entry

@@ -23,6 +23,8 @@ export interface Cause extends Interval {
   readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns" | "unfollowed";
   readonly added: number;
   readonly removed: number;
+  /** The counts are of all the rows that were replaced, whether they changed or not. */
+  readonly isRough?: boolean | undefined;
 }
 
 /** A check that found rows. */
@@ -48,6 +50,8 @@ export interface Built {
   readonly isProvisional?: true | undefined;
   /** What its checks with `severity: "warn"` found. */
   readonly warnings?: readonly CheckResult[] | undefined;
+  /** For a table with `per`: how many values its table of due values holds. Absent if every value is due. */
+  readonly valuesDue?: number | undefined;
   /** An opening interval that had nothing to read. */
   readonly isVacant?: true | undefined;
 }
@@ -77,6 +81,8 @@ export interface ReadRecord {
   readonly how: string;
   readonly by?: string | undefined;
   readonly lookback?: string | undefined;
+  /** The upstream's columns that stand for the reader's `per`. */
+  readonly per?: readonly string[] | undefined;
   /** From `dependsOn` or a check: it orders the work, and gives the step no rows. */
   readonly isIndirect?: boolean | undefined;
 }
@@ -107,6 +113,8 @@ export interface StepRecord {
   readonly basis?: string | undefined;
   /** For Parquet files with no declared columns: the lists of columns that its intervals have, by `Built.layout`. */
   readonly layouts?: Readonly<Record<string, readonly Column[]>> | undefined;
+  /** For a table with `per`: those columns, in the types that its inputs' widen to. */
+  readonly per?: readonly Column[] | undefined;
   readonly hasRejects?: true | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;

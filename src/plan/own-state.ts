@@ -4,7 +4,7 @@ import { listSome } from "../text.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { compareFiles, type Input, renamedFiles } from "./inputs.ts";
-import { explainAbsence, explainCauses, explainFileChanges } from "./reasons.ts";
+import { explainAbsence, explainCauses, explainFileChanges, explainValuesDue } from "./reasons.ts";
 
 export const STATES = [
   "pending",
@@ -138,7 +138,7 @@ export function ownState(
   // With its files gone, a source has nothing to be redone from, and its rows stay.
   const canRedo = input === undefined || changes?.gone.length === 0;
   if (entry.causes !== undefined && canRedo)
-    return { state: "stale", reason: explainCauses(context.pipeline, entry.causes) };
+    return { state: "stale", reason: explainValuesDue(step, built) + explainCauses(context.pipeline, entry.causes) };
   if (built.isProvisional)
     return { state: "stale", reason: "it read an external table whose latest change was not recorded yet" };
   if (built.definition === step.definition) return DONE;

@@ -2,10 +2,9 @@ import { bisect, cached } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { canOpen, nameIn, stepWithId, withAncestors } from "../project/graph.ts";
+import { canOpen, intervalStepsBeneath, nameIn, stepWithId, withAncestors } from "../project/graph.ts";
 import { hasTable, intervalAt, isDerived, isWhole, type Pipeline, rowReads, type Step } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
-import { writtenName } from "../reads/registry.ts";
 import { roughMs } from "../time/duration.ts";
 import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
@@ -198,7 +197,10 @@ export class Planner {
       return entry.built?.isVacant === true && entry.state === "done" && entry.causes === undefined;
     return rowReads(step).every((read) => {
       const upstream = stepWithId(this.snapshot.pipeline, read.from);
-      return upstream.grid.at(0).startMs >= step.grid.at(0).startMs && (this.cell(upstream, OPENING)?.isHidden ?? true);
+      return (
+        isWhole(upstream) ||
+        (upstream.grid.at(0).startMs >= step.grid.at(0).startMs && (this.cell(upstream, OPENING)?.isHidden ?? true))
+      );
     });
   }
 
@@ -218,8 +220,13 @@ export class Planner {
     if (needs === "nothing") return undefined;
     if (read.isOwnPast && needs !== "table") return this.worstThrough(step, needs.last);
     if (rebuilds.has(upstream.id))
-      return { state: "pending", reason: `it needs "${writtenName(read)}", which is not rebuilt yet` };
-    if (isWhole(upstream)) return obstacleIn(this.cell(upstream, OPENING), this.snapshot.pipeline.name);
+      return { state: "pending", reason: `it needs "${nameIn(pipeline.name, upstream.id)}", which is not rebuilt yet` };
+    if (isWhole(upstream)) {
+      const own = obstacleIn(this.cell(upstream, OPENING), this.snapshot.pipeline.name);
+      // A table sums up whatever is loaded, so an interval that takes its rows from one must itself wait for them.
+      const beneath = needs === "table" ? [] : intervalStepsBeneath(pipeline, upstream);
+      return beneath.reduce((worst, { id }) => worse(worst, this.obstacleOf(step, index, { ...read, from: id })), own);
+    }
     const due = this.dueCount(upstream);
     const lacksTable = hasTable(upstream) && ledger.records.get(upstream.id)?.columns === undefined;
     if (needs === "table") {
@@ -237,7 +244,7 @@ export class Planner {
       const when = shortNameOf(upstream.grid.at(last), upstream.grid.zone);
       worst = worse(worst, {
         state: "waiting",
-        reason: `it needs "${writtenName(read)}" for ${when}, which is not due yet`,
+        reason: `it needs "${nameIn(pipeline.name, upstream.id)}" for ${when}, which is not due yet`,
       });
     }
     return worst ?? (lacksTable && index !== OPENING ? this.absentTable(upstream) : undefined);

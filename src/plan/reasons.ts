@@ -1,4 +1,4 @@
-import type { Cause } from "../ledger/records.ts";
+import type { Built, Cause } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
 import { stepWithId } from "../project/graph.ts";
 import { awaitsFiles, type Pipeline, rowReads, type Step } from "../project/step.ts";
@@ -6,6 +6,7 @@ import { writtenName } from "../reads/registry.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { formatCount, listSome, plural } from "../text.ts";
 import { shortNameOf } from "../time/format.ts";
+import { FOREVER_MS } from "../time/interval.ts";
 import type { FileChanges, Input } from "./inputs.ts";
 
 /** Whether a step's interval is simply that interval's file, passed along. */
@@ -30,7 +31,8 @@ function explainCause(pipeline: Pipeline, cause: Cause): string {
       upstream !== undefined && mirrorsFiles(pipeline, upstream) ? `the file of ${when}` : `"${name}" for ${when}`;
     return `${plural(cause.added, "row")} arrived late, in ${place}`;
   }
-  return `rows that it reads changed in "${name}" for ${when} (${formatCount(cause.added)} added, ${formatCount(cause.removed)} removed)`;
+  const counts = cause.isRough ? "" : ` (${formatCount(cause.added)} added, ${formatCount(cause.removed)} removed)`;
+  return `rows that it reads changed in "${name}"${cause.endMs === FOREVER_MS ? "" : ` for ${when}`}${counts}`;
 }
 
 export function explainCauses(pipeline: Pipeline, causes: readonly Cause[]): string {
@@ -56,4 +58,10 @@ export function explainAbsence(input: Input): string {
   return input.absentMarker === undefined
     ? `no file matches ${input.sought}`
     : `the marker ${input.absentMarker} does not exist`;
+}
+
+/** How the reason of a stale table with `per` begins. */
+export function explainValuesDue({ per }: Step, { valuesDue }: Built): string {
+  if (per === undefined) return "";
+  return `${valuesDue === undefined ? "every value is" : plural(valuesDue, "value is", "values are")} due, as `;
 }

@@ -151,6 +151,12 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     checks.push(await withinAsync(`check "${check.name}"`, () => linkCheck(draft, check, lookUp, parser)));
   const reads = readsOf(draft, lookUp, found.mentions, checks);
   checkAccounts(draft, lookUp);
+  if (draft.per !== undefined && !reads.some((read) => read.per !== undefined && !read.isIndirect))
+    throw refusal(
+      "no_per",
+      "It has `per`, but its SQL reads nothing with rows_per(), so it has no values.",
+      "Select from {{ rows_per('<step>') }}.",
+    );
 
   const step = {
     ...draft,

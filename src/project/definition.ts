@@ -34,8 +34,8 @@ function typedVars({ pipeline }: LinkedStep, names: readonly string[]): unknown[
 function whatRuns(step: LinkedStep, template: Template, vars: readonly string[]): unknown {
   const { isUniform, names } = template.scan;
   if (!isUniform || names.has("env_var")) return [essenceOf(template.source, true), typedVars(step, vars)];
-  const relation = ({ call, step: name, by, lookback }: Mention): string =>
-    quoteName(JSON.stringify([call, name, by, lookback]));
+  const relation = ({ call, step: name, by, columns, lookback }: Mention): string =>
+    quoteName(JSON.stringify([call, name, by ?? columns, lookback]));
   return PROBES.flatMap((probe) =>
     [false, true].map((isIncremental) =>
       tokenize(asSql(template.render({ ...templateContext(step, probe), isIncremental, relation })))
@@ -55,6 +55,7 @@ function definingOptions(step: LinkedStep): Record<string, unknown> {
     },
     keying: step.keying && { ...step.keying, keep: storedKeep(step.keying) },
     time: step.time,
+    per: step.per,
     byArrival: step.byArrival || undefined,
     past: step.readsOwnPast || undefined,
     ...step.identity,

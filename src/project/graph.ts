@@ -4,7 +4,7 @@ import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, describeInterval } from "../time/interval.ts";
-import { isDerived, type Pipeline, rowReads, type Step } from "./step.ts";
+import { isDerived, isWhole, type Pipeline, rowReads, type Step } from "./step.ts";
 
 /** How far ahead of the clock two timetables are compared: past a year's clock changes, or this many intervals. */
 const AHEAD = { ms: 400 * DAY_MS, intervals: 10_000 };
@@ -48,6 +48,15 @@ export function withAncestors(pipeline: Pick<Pipeline, "graph">, steps: Iterable
   const found = new Set(steps);
   for (const step of found) for (const read of step.reads) found.add(stepWithId(pipeline, read.from));
   return found;
+}
+
+/** The nearest steps with intervals that a whole table takes its rows from, through any other whole tables. */
+export function intervalStepsBeneath(pipeline: Pick<Pipeline, "graph">, table: Step): Step[] {
+  const found = new Set([table]);
+  for (const step of found)
+    for (const read of isWhole(step) ? step.reads : [])
+      if (!read.isIndirect) found.add(stepWithId(pipeline, read.from));
+  return [...found].filter((step) => !isWhole(step));
 }
 
 /** Whether rows can reach a step's opening interval, given which steps have rows there for other reasons. */

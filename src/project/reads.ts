@@ -19,6 +19,22 @@ export function needAllowance(pipeline: PipelineSettings, allowance: Allowance, 
   throw refusal(allowance, message, `${fix} To keep it, outside the promise, add allow: ["${allowance}"].`);
 }
 
+/** The upstream's columns that stand for the reader's `per`. */
+function columnsPer({ per }: Reader, { call, step, columns = per }: Mention): readonly string[] {
+  if (per === undefined || columns === undefined)
+    throw refusal(
+      "no_per",
+      `${call}('${step}') gives the rows of one value, and there is none here.`,
+      "Use it in table({ per: … }).",
+    );
+  if (columns.length !== per.length)
+    throw refusal(
+      "bad_template",
+      `${call}('${step}') needs one column in \`by\` for each of \`per\` (${per.join(", ")}).`,
+    );
+  return columns;
+}
+
 /** The dependency that a template's mention of another step makes. */
 export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): ReadRecord {
   const { call, step = "", by, lookback } = mention;
@@ -30,12 +46,20 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
       `To wait for it, use dependsOn: ["${step}"].`,
     );
   }
-  const { needsInterval } = present(READ_CALLS.get(call), "the call");
-  if (isWhole(upstream) && needsInterval) {
+  const address = addressOf(reader, upstream.id);
+  const { needsInterval, takesColumns } = present(READ_CALLS.get(call), "the call");
+  if (call !== wholeRead.call?.name && upstream.external !== undefined)
+    throw refusal(
+      "no_interval",
+      `${call}() names "${step}", whose rows Daybook does not write, and so cannot follow.`,
+      `Use ref('${step}').`,
+    );
+  if (takesColumns) return { ...address, how: howOf(mention, true), per: columnsPer(reader, mention) };
+  if (isWhole(upstream) && needsInterval && by === undefined) {
     throw refusal(
       "no_interval",
       `${call}() names "${step}", which is a whole table with no intervals.`,
-      `Use ref('${step}').`,
+      `Use ref('${step}'), or interval_rows('${step}', by='<column>').`,
     );
   }
   const involvesWholeTable = isWhole(upstream) || isWhole(reader);
@@ -46,7 +70,7 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
       `ref('${step}') reads a table that is loaded by interval, so the result would depend on which intervals had run.`,
       `Use interval_rows('${step}') or rows_as_of('${step}'), or make this a table() step.`,
     );
-  return { ...addressOf(reader, upstream.id), how: howOf(mention, involvesWholeTable), by, lookback };
+  return { ...address, how: howOf(mention, involvesWholeTable), by, lookback };
 }
 
 /** Whether a step that uses `this` or `is_incremental()` is a high-water mark, which must be allowed. */

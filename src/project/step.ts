@@ -126,8 +126,9 @@ export interface StepWarning {
 
 /** What a step is like. Its kind works this out from its options, and the rest of Daybook goes by nothing else. */
 export interface StepTraits {
-  /** Whether it is built an interval at a time, or all at once. */
-  readonly grain: "interval" | "whole";
+  /** Whether it is built an interval at a time, for each value of `per`, or all at once. */
+  readonly grain: "interval" | "value" | "whole";
+  readonly per?: readonly string[] | undefined;
   readonly output: "table" | "file" | "none";
   readonly templates: StepTemplates;
   /** Options that decide its result, besides those that other traits show. */
@@ -208,8 +209,9 @@ export interface Pipeline extends PipelineSettings {
   recompile(step: Step, definition: string, source: DefinitionSource): Promise<Step>;
 }
 
-export function isWhole(step: StepTraits): boolean {
-  return step.grain === "whole";
+/** Whether it has no intervals. The ledger then has one entry for all of it. */
+export function isWhole(step: Pick<StepTraits, "grain">): boolean {
+  return step.grain !== "interval";
 }
 
 export function hasTable(step: StepTraits): boolean {
@@ -260,7 +262,7 @@ export function checksOfScope(step: Pick<Step, "checks">, scope: CheckDraft["sco
 
 /** A step as one of its checks reads other tables. A check of the whole table has no interval. */
 export function readerFor<T extends StepTraits>(step: T, { scope }: CheckDraft): T {
-  return scope === "table" ? { ...step, grain: "whole" } : step;
+  return scope === "table" ? { ...step, grain: "whole", per: undefined } : step;
 }
 
 /** The reads whose rows decide whether a model has anything in an interval. */
@@ -269,5 +271,5 @@ export function rowReads(step: Step): Read[] {
 }
 
 export function templateContext(step: Pick<Step, "grain" | "grid" | "pipeline">, interval: Interval): TemplateContext {
-  return { interval: step.grain === "whole" ? undefined : interval, zone: step.grid.zone, vars: step.pipeline.vars };
+  return { interval: isWhole(step) ? undefined : interval, zone: step.grid.zone, vars: step.pipeline.vars };
 }

@@ -5,4 +5,5 @@ export { directRead } from "./direct.ts";
 export { intervalRead } from "./interval.ts";
 export { overlapRead } from "./overlap.ts";
 export { pastRead } from "./past.ts";
+export { perRead } from "./per.ts";
 export { wholeRead } from "./whole.ts";

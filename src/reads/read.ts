@@ -12,6 +12,8 @@ export interface Mention {
   readonly call: string;
   readonly step?: string;
   readonly by?: string;
+  /** Its `by`, for a call that takes several. */
+  readonly columns?: readonly string[];
   readonly lookback?: string;
 }
 
@@ -25,6 +27,8 @@ export interface ReadTable {
   readonly columns: readonly Column[];
   /** A SELECT of its rows, or of those that meet a condition. */
   rows(where?: string): string;
+  /** A SELECT of the rows in which some columns have the value that the reader is being run for. */
+  rowsOfValue(columns: readonly string[]): string;
   /** A SELECT of the rows that it would hold if only the deliveries that meet a condition had come. */
   rowsKeptAmong(where: string): string;
 }
@@ -43,6 +47,11 @@ export interface ChangeSet {
   rows(): Promise<readonly Cause[]>;
   /** The old and new values of a date or timestamp in the changed rows, to the nearest `bucketMs`. */
   values(column: string, zone: Zone, bucketMs: number): Promise<readonly ValueChange[]>;
+  /**
+   * Adds the old and new values of some columns in the changed rows to those due in a table with `per`, and gives how many
+   * are due then. It gives "all" if it cannot tell which changed.
+   */
+  makeDue(reader: StepId, columns: readonly string[]): Promise<number | "none" | "all">;
 }
 
 /** The intervals of one reader that a change may reopen. */
@@ -85,8 +94,10 @@ export interface Read extends ReadBase, ReadBehaviour {}
 export interface ReadCall {
   readonly name: string;
   readonly parameters: readonly (keyof Mention)[];
-  /** Whether both steps must have intervals. */
+  /** Whether the reader must have intervals. */
   readonly needsInterval: boolean;
+  /** Whether its `by` may be a list. */
+  readonly takesColumns?: boolean;
   /** For reads that share a function: whether a call means this one. */
   readonly means?: (mention: Mention, involvesWholeTable: boolean) => boolean;
 }

@@ -46,7 +46,12 @@ export function readFrom(record: ReadRecord, reader: StepId, zone: Zone): Read {
 
 export function sameRead(a: ReadRecord, b: ReadRecord): boolean {
   return (
-    a.step === b.step && a.pipeline === b.pipeline && a.how === b.how && a.by === b.by && a.lookback === b.lookback
+    a.step === b.step &&
+    a.pipeline === b.pipeline &&
+    a.how === b.how &&
+    a.by === b.by &&
+    a.lookback === b.lookback &&
+    String(a.per) === String(b.per)
   );
 }
 

@@ -23,8 +23,11 @@ export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
       const { zone, reads } = subscription;
       const relevant = reads.filter((read) => upstreamOf(read, id) === upstream);
       if (relevant.length === 0) continue;
+      // A failed interval is redone whole, but a failed table with `per` only for the values that it hears of.
       const entries = [...ledger.entriesOf(id).values()].filter(
-        (entry) => entry.state === "running" || (entry.state === "done" && entry.built?.definition === definition),
+        ({ state, built }) =>
+          state === "running" ||
+          (built?.definition === definition && (state === "done" || built.valuesDue !== undefined)),
       );
       const canOpen = record.shape.holds !== "nothing";
       for (const read of entries.length > 0 ? relevant : [])

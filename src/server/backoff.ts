@@ -8,7 +8,7 @@ const RETRIES_A_PASS = 5;
 interface Failure {
   readonly count: number;
   readonly atMs: number;
-  /** What it failed on. With another file or definition, there is no reason to wait. */
+  /** What it failed on. With another file or definition, or with more values due, there is no reason to wait. */
   readonly basis: string;
 }
 
@@ -16,8 +16,8 @@ function idOf({ step, interval }: Cell): string {
   return `${step.name} ${interval.startMs}`;
 }
 
-function basisOf({ step, input }: Cell): string {
-  return `${step.definition} ${input?.files.map(({ stamp }) => stamp)}`;
+function basisOf({ step, input, entry }: Cell): string {
+  return `${step.definition} ${input?.files.map(({ stamp }) => stamp)} ${JSON.stringify(entry?.causes)}`;
 }
 
 /** Spaces out a scheduler's retries of failed intervals: 30 seconds, then twice as long each time, up to an hour. */

@@ -34,6 +34,12 @@ export interface Dialect {
   readonly format1Digest: { readonly kind: string; of(columns: readonly Column[]): string };
   /** Statements that index a table, where the engine gains by that. */
   index(table: string, columns: readonly Column[]): string[];
+  /** Whether a lateral join finds each value's rows through an index. If not, its inputs are first narrowed to the values. */
+  readonly looksUpByIndex: boolean;
+  /** Statements that have `equals` find rows quickly by these columns. They do nothing the second time. */
+  lookUpIndex(table: string, columns: readonly Column[]): string[];
+  /** The condition that a column of this type has a value. */
+  equals(column: string, value: string, type: string): string;
   /** Statements that let a table's rows be updated and deleted, whatever else is set up in the database. */
   readyForChanges(table: string): string[];
 }

@@ -16,19 +16,21 @@ export interface Alteration {
   readonly keepsRows?: boolean;
 }
 
-function isOwnIndex({ dropUnnamed, columns }: Attachment, shape: Shape): boolean {
+function isDaybooks({ isOwn, dropUnnamed, columns }: Attachment, shape: Shape): boolean {
   const isWithin = (own: readonly string[]): boolean => columns.every((name) => own.includes(name.toLowerCase()));
-  return dropUnnamed !== undefined && (isWithin([INTERVAL_COLUMN]) || isWithin(keyColumnsOf(shape)));
+  return (
+    isOwn === true || (dropUnnamed !== undefined && (isWithin([INTERVAL_COLUMN]) || isWithin(keyColumnsOf(shape))))
+  );
 }
 
-/** What is on a table: Daybook's own indexes, and the users' things. */
+/** What is on a table: Daybook's own indexes and views, and the users' things. */
 export async function attachmentsOn(
   connection: Connection,
   table: string,
   shape: Shape,
 ): Promise<{ own: Attachment[]; users: Attachment[] }> {
   const all = await connection.attachmentsOf(table);
-  return { own: all.filter((each) => isOwnIndex(each, shape)), users: all.filter((each) => !isOwnIndex(each, shape)) };
+  return { own: all.filter((each) => isDaybooks(each, shape)), users: all.filter((each) => !isDaybooks(each, shape)) };
 }
 
 /** What users put on a table must survive. This refuses an alteration that would take any of it away. */

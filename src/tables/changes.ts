@@ -1,14 +1,15 @@
 import type { Connection } from "../engines/warehouse.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
+import type { LedgerEdit } from "../ledger/edit.ts";
 import type { Cause } from "../ledger/records.ts";
-import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet, ValueChange } from "../reads/read.ts";
 import { instantOf } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed, isTimeColumn } from "../sql/columns.ts";
-import { INTERVAL_COLUMN } from "../sql/text.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import { fingerprintOfRow } from "./checksums.ts";
+import { makeDue, valueList, valueName } from "./per/due.ts";
 
 /** What a write did to a table. */
 export interface Delta {
@@ -19,8 +20,6 @@ export interface Delta {
   readonly removed: readonly string[];
   /** Intervals whose deliveries changed, even if no kept row did. */
   readonly delivered: readonly Cause[];
-  /** A whole table has no intervals to tell apart, so `delivered` says all that its readers need. */
-  readonly isWhole: boolean;
   /** Nothing left the table and all that was delivered entered it, so `delivered` already counts the change. */
   readonly isAppend: boolean;
   readonly intervalAt: (startMs: number) => Interval;
@@ -33,19 +32,26 @@ interface Counted {
   readonly removed: number;
 }
 
+/** A SELECT of the rows that changed, each with some `values` of its own, its interval, and how many more of it there are now. */
+function netRows({ dialect }: Connection, delta: Delta, values: readonly string[]): string {
+  const print = delta.removed.length === 0 ? "0" : fingerprintOfRow(dialect, delta.columns);
+  const named = values.map((value, at) => `${value} as ${valueName(at)}, `).join("");
+  const signed = (select: string, sign: number): string =>
+    `select ${print} as _daybook_print, ${named}${INTERVAL_COLUMN}, ${sign} as _daybook_net from (${select}) s`;
+  const all = [signed(delta.added, 1), ...delta.removed.map((select) => signed(select, -1))].join(" union all ");
+  if (delta.removed.length === 0) return all;
+  // A reader that goes by values does not care which interval delivered a row, so the same row from another is no change to it.
+  const groups = values.length === 0 ? INTERVAL_COLUMN : valueList(values.length);
+  return `select ${values.length === 0 ? "" : `${groups}, `}max(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN}, sum(_daybook_net) as _daybook_net
+    from (${all}) a group by _daybook_print, ${groups} having sum(_daybook_net) <> 0`;
+}
+
 /** Counts the rows that really changed, by the interval that wrote them and by `bucket`. */
 async function count(connection: Connection, delta: Delta, bucket: string | undefined): Promise<Counted[]> {
-  const print = delta.removed.length === 0 ? "0" : fingerprintOfRow(connection.dialect, delta.columns);
-  const signed = (select: string, sign: number): string =>
-    `select ${print} as _daybook_print, ${bucket ?? "0"} as _daybook_bucket, ${INTERVAL_COLUMN}, ${sign} as _daybook_net from (${select}) s`;
-  const all = [signed(delta.added, 1), ...delta.removed.map((select) => signed(select, -1))].join(" union all ");
-  // A `by` reader does not care which interval delivered a row, so the same row from another is no change to it.
-  const net = `select _daybook_bucket, max(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN}, sum(_daybook_net) as _daybook_net from (${all}) a
-  group by _daybook_print, _daybook_bucket${bucket === undefined ? `, ${INTERVAL_COLUMN}` : ""} having sum(_daybook_net) <> 0`;
   return connection.rows<Counted>(
-    `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at, _daybook_bucket as bucket,
+    `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at, ${bucket === undefined ? "0" : valueName(0)} as bucket,
        cast(sum(greatest(_daybook_net, 0)) as bigint) as added, cast(sum(greatest(-_daybook_net, 0)) as bigint) as removed
-     from (${delta.removed.length === 0 ? all : net}) n group by 1, 2`,
+     from (${netRows(connection, delta, bucket === undefined ? [] : [bucket])}) n group by 1, 2`,
   );
 }
 
@@ -53,8 +59,7 @@ async function count(connection: Connection, delta: Delta, bucket: string | unde
 const NO_VALUE = Number.MIN_SAFE_INTEGER;
 
 /** A write's change, as its readers ask about it. It reads the write's temporary tables, so it lasts only as long. */
-export function changeOfRows(connection: Connection, delta: Delta): ChangeSet {
-  if (delta.isWhole) return changeOfIntervals(delta.delivered);
+export function changeOfRows(connection: Connection, edit: LedgerEdit, delta: Delta): ChangeSet {
   const causeOf = ({ at, added, removed }: Counted): Cause => ({
     ...delta.intervalAt(at),
     step: delta.step,
@@ -68,6 +73,15 @@ export function changeOfRows(connection: Connection, delta: Delta): ChangeSet {
     async rows(): Promise<Cause[]> {
       rows ??= (await count(connection, delta, undefined)).map(causeOf);
       return rows;
+    },
+    async makeDue(reader, names): Promise<number | "none" | "all"> {
+      const columns = names.flatMap((name) => columnNamed(delta.columns, name) ?? []);
+      const changed = netRows(
+        connection,
+        delta,
+        columns.map(({ name }) => quoteName(name)),
+      );
+      return makeDue(connection, edit, reader, columns, changed);
     },
     async values(name, zone, bucketMs): Promise<ValueChange[]> {
       const column = columnNamed(delta.columns.filter(isTimeColumn), name);

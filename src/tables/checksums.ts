@@ -43,6 +43,10 @@ export function digestPrefix(dialect: Dialect, columns: readonly Column[]): stri
   return `${dialect.digestKind}:${shortHash(JSON.stringify(layout)).slice(0, 8)}:`;
 }
 
+function digestOfSum(prefix: string, sum: bigint): string {
+  return prefix + BigInt.asUintN(128, sum).toString(36);
+}
+
 export type DigestKind = "exact" | "format 1" | "none";
 
 /** What each interval has in a step's tables, by its start. An interval with no rows is absent. */
@@ -72,7 +76,7 @@ export async function checksums(
   );
   const prefix = digestPrefix(dialect, columns);
   const digestOf = (sum: string): string =>
-    kind === "exact" ? prefix + BigInt.asUintN(128, BigInt(sum)).toString(36) : `${dialect.format1Digest.kind}:${sum}`;
+    kind === "exact" ? digestOfSum(prefix, BigInt(sum)) : `${dialect.format1Digest.kind}:${sum}`;
   return new Map(
     sums.map(({ at, n, total: sum }) => [at, { rows: n, digest: kind === "none" ? undefined : digestOf(sum) }]),
   );
@@ -110,4 +114,20 @@ export async function keptChecksums(
   const kept = { ...tablesOf(connection, id, record.shape), others: undefined };
   const sums = await checksums(connection, kept, record, "true");
   return new Map([...sums].map(([startMs, { rows, digest }]) => [startMs, `${rows} ${digest}`]));
+}
+
+/** The checksum of a table's rows after some have left it and others have entered. A digest is a sum, so no other row is read. */
+export function adjustedChecksum(
+  prefix: string,
+  before: Checksum,
+  added: Checksum | undefined,
+  removed: Checksum | undefined,
+): Checksum {
+  const sumOf = (checksum: Checksum | undefined): bigint =>
+    [...(checksum?.digest?.slice(prefix.length) ?? "")].reduce(
+      (sum, digit) => sum * 36n + BigInt(Number.parseInt(digit, 36)),
+      0n,
+    );
+  const rows = before.rows + (added?.rows ?? 0) - (removed?.rows ?? 0);
+  return { rows, digest: rows === 0 ? undefined : digestOfSum(prefix, sumOf(before) + sumOf(added) - sumOf(removed)) };
 }

@@ -38,8 +38,9 @@ export function refuseForeignTables(connection: Connection, catalog: Catalog, le
 /** What was done to a step's tables by hand, as far as their columns show. */
 export function damageTo(connection: Connection, catalog: Catalog, id: StepId, record: StepRecord): string | undefined {
   if (record.columns === undefined || record.shape.holds === "external") return undefined;
-  const { main, others, rejects } = tablesOf(connection, id, record.shape);
+  const { main, others, rejects, due } = tablesOf(connection, id, record.shape);
   if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
+  if (record.per && !catalog.has(catalogName(due))) return "its table of due values was dropped by hand";
   for (const table of [main, others]) {
     if (table === undefined) continue;
     const columns = catalog.get(catalogName(table));

@@ -19,19 +19,20 @@ export interface TableDesign {
   readonly shape: Shape;
 }
 
-export const ROLES = ["main", "others", "rejects"] as const;
+export const ROLES = ["main", "others", "rejects", "due"] as const;
 
 /** The designs of the tables that a record stands for. */
 export function designsOf(
   connection: Connection,
   id: StepId,
-  { columns, shape, hasRejects }: StepRecord,
+  { columns, shape, hasRejects, per }: StepRecord,
 ): Partial<Record<keyof Tables, TableDesign>> {
   if (shape.holds === "external") return {};
-  const { main, others, rejects } = tablesOf(connection, id, shape);
+  const { main, others, rejects, due } = tablesOf(connection, id, shape);
   return {
     main: columns && { table: main, columns, shape },
     others: columns && others !== undefined ? { table: others, columns, shape } : undefined,
+    due: per && { table: due, columns: per, shape },
     rejects: hasRejects && {
       table: rejects,
       columns: REJECT_COLUMNS,
@@ -152,11 +153,11 @@ export async function alterColumns(
   to: readonly Column[],
 ): Promise<void> {
   const changes = columnChanges(connection, from, to, true);
-  const attachments = changes.every((change) => change.startsWith("add "))
-    ? []
-    : (await attachmentsOn(connection, table, shape)).users;
-  refuseLosing(attachments, { table, from, to, keepsRows: true });
-  await alter(connection, table, changes, attachments);
+  const { own, users } = changes.every((change) => change.startsWith("add "))
+    ? { own: [], users: [] }
+    : await attachmentsOn(connection, table, shape);
+  refuseLosing(users, { table, from, to, keepsRows: true });
+  await alter(connection, table, changes, [...own, ...users]);
 }
 
 /** Puts a table in another schema, with its rows. */
@@ -195,7 +196,7 @@ export async function refit(connection: Connection, old: TableDesign, next: Tabl
   refuseLosing(users, { table, from, to });
   const changes = [...columnChanges(connection, from, to, false), ...reordering(connection, from, to, users)];
   for (const { dropUnnamed = "" } of own) await connection.run(dropUnnamed);
-  await alter(connection, table, changes, users);
+  await alter(connection, table, changes, [...own, ...users]);
   const ready = connection.dialect.readyForChanges(table);
   await connection.run([...ready, `delete from ${table}`, ...indexesOf(connection, next)].join("; "));
 }

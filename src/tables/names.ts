@@ -13,6 +13,8 @@ export interface Tables {
   /** For a keyed table: each interval's best delivery of a key, where that is not the row kept. */
   readonly others: string | undefined;
   readonly rejects: string;
+  /** For a table with `per`: the values whose rows have changed since it was built. */
+  readonly due: string;
 }
 
 export function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): string {
@@ -28,6 +30,7 @@ export function tablesOf(connection: Connection, id: StepId, shape: Shape): Tabl
   return {
     main: shape.table ?? (id.isRebuild ? hidden("next") : visible(step)),
     others: shape.key === "" ? undefined : hidden("others"),
+    due: hidden("due"),
     rejects: id.isRebuild ? hidden("rejects") : visible(`${step}_rejects`),
   };
 }

@@ -4,17 +4,17 @@ import { rebuiltCause } from "../ledger/causes.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import { NOTES } from "../ledger/notes.ts";
 import type { Cause } from "../ledger/records.ts";
-import { isWhole, type Step } from "../project/step.ts";
+import { intervalHolding, isWhole, type Step } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import type { Subscriber } from "../reads/subscribers.ts";
 import { inIntervals, nameList, rowList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
-import { columnConflict, columnNamed, uniteColumns } from "../sql/columns.ts";
+import { columnConflict, columnNamed, sameColumns, uniteColumns } from "../sql/columns.ts";
 import { suggest } from "../text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import { changeOfRows } from "./changes.ts";
-import { type Checksum, checksums, digestPrefix } from "./checksums.ts";
+import { asOneInterval, type Checksum, checksums, digestPrefix } from "./checksums.ts";
 import { hasLayouts, placeLayout } from "./layouts.ts";
 import { mergeByKey, speltAs } from "./merge.ts";
 import { type Tables, type Target, tablesOf } from "./names.ts";
@@ -98,7 +98,8 @@ function deliveredChanges(
     const before = edit.ledger.entry(write.id, startMs)?.built;
     const after = sums.get(startMs);
     const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
-    if (digests.get(startMs) !== after?.digest || change.added !== change.removed) return [{ ...change, kind: "rows" }];
+    if (digests.get(startMs) !== after?.digest || change.added !== change.removed)
+      return [{ ...change, kind: "rows", isRough: change.removed > 0 || undefined }];
     // The rows are the same, but a first run here turns is_incremental() on for the next interval.
     const flips =
       write.step.readsOwnPast && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
@@ -136,17 +137,16 @@ export async function replaceRows(
 
   const digests = await digestsBefore(connection, edit, write, tables, own);
   const removed: string[] = [];
-  if (replaces && !isWhole(step) && subscribers.some(({ read }) => !read.followsDeliveries)) {
-    await connection.createTemp(BEFORE, `select ${rowList(columns)} from ${tables.main} where ${own}`);
+  const stored = `select ${rowList(columns)} from ${isWhole(step) ? asOneInterval(connection, tables.main) : tables.main} t where ${own}`;
+  if (replaces && subscribers.some(({ read }) => !read.followsDeliveries)) {
+    await connection.createTemp(BEFORE, stored);
     removed.push(`select * from ${BEFORE}`);
   }
 
   const { rows } = write;
   const isTransferred = rows !== undefined && "transfer" in rows;
   const keying = step.keying && speltAs(step.keying, columns);
-  let added = isTransferred
-    ? `select ${rowList(columns)} from ${tables.main} where ${own}`
-    : aligned(connection, rows, columns);
+  let added = isTransferred ? stored : aligned(connection, rows, columns);
   if (keying === undefined) {
     const list = isWhole(step) ? nameList(columns) : rowList(columns);
     if (replaces) await connection.run(`delete from ${tables.main} where ${own}`);
@@ -188,16 +188,19 @@ export async function replaceRows(
         () => ALL_TIME,
       ),
     };
-  const intervalAt = (startMs: number): Interval => step.grid.holding(startMs);
-  const change = changeOfRows(connection, {
+  // A whole table that was given other columns was emptied for that, so its old rows are not there to compare.
+  if (isWhole(step) && (delivered.length === 0 || !sameColumns(columnsBefore, columns)))
+    return { checksums: sums, change: changeOfIntervals(delivered) };
+  const intervalAt = (startMs: number): Interval => intervalHolding(step, startMs);
+  const change = changeOfRows(connection, edit, {
     step: step.name,
     columns,
     added,
     removed,
     delivered,
     intervalAt,
-    isWhole: isWhole(step),
     isAppend: keying === undefined && !replaces,
   });
-  return { checksums: sums, change };
+  // A high-water mark's intervals overwrite each other's rows, so which values they changed is not known for sure.
+  return { checksums: sums, change: step.isHighWaterMark ? { ...change, makeDue: async () => "all" } : change };
 }

@@ -41,12 +41,14 @@ async function keepingDigests(
 /**
  * Creates a step's tables, or gives them these columns, and reopens the readers that this could affect. A table gains
  * columns at its end, but its record has them in this order, which is the one that readers see: a UNION goes by position.
+ * `per` gives the columns of its table of due values.
  */
 export async function reshapeTables(
   connection: Connection,
   edit: LedgerEdit,
   target: Target,
   wanted: readonly Column[],
+  per?: readonly Column[],
 ): Promise<StepRecord> {
   const { step, id } = target;
   const record = present(edit.record(id), "the step's record");
@@ -55,9 +57,10 @@ export async function reshapeTables(
     ? wanted
     : wanted.map(({ name, type }) => ({ name: columnNamed(before, name)?.name ?? name, type }));
   const hasRejects = record.hasRejects ?? step.reading?.rejects;
-  if (sameColumns(before, columns) && hasRejects === record.hasRejects) return record;
+  const keepsPer = per === undefined || sameColumns(record.per ?? [], per);
+  if (sameColumns(before, columns) && hasRejects === record.hasRejects && keepsPer) return record;
   refuseColumnNames(connection, step, columns);
-  const next = { ...record, columns, hasRejects };
+  const next = { ...record, columns, hasRejects, per: per ?? record.per };
   const [old, designs] = [designsOf(connection, id, record), designsOf(connection, id, next)];
   const alter = async (): Promise<void> => {
     for (const role of ROLES) {

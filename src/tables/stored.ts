@@ -1,11 +1,14 @@
 import type { Connection } from "../engines/warehouse.ts";
+import { failure } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import type { ReadTable } from "../reads/read.ts";
 import { isFirst, nameList, rowList, startingAt } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
+import { columnNamed } from "../sql/columns.ts";
 import type { Dialect } from "../sql/dialect.ts";
+import { suggest } from "../text.ts";
 import { asOneInterval } from "./checksums.ts";
 import { preference, speltAs } from "./merge.ts";
 import { deliveriesOf, type Tables, tablesOf } from "./names.ts";
@@ -21,12 +24,29 @@ export function storedOf(connection: Connection, ledger: Ledger, id: StepId): St
   return record?.columns && { tables: tablesOf(connection, id, record.shape), columns: record.columns };
 }
 
+/** Gives the condition that some columns have the value that a table with `per` is being run for. */
+export type ValueFilter = (columns: readonly Column[]) => string;
+
+/** The columns of a step that `rows_per` goes by. */
+export function perColumnsIn(step: string, columns: readonly Column[], names: readonly string[]): Column[] {
+  return names.map((name) => {
+    const column = columnNamed(columns, name);
+    if (column !== undefined) return column;
+    const hint = `${suggest(
+      name,
+      columns.map((each) => each.name),
+    )} If it has another name there, give that in \`by\`.`;
+    throw failure("no_column", `rows_per('${step}') goes by "${name}", which "${step}" does not have.`, hint);
+  });
+}
+
 /** A step's table as reads select from it. The interval's column is hidden unless `showsInterval`. */
 export function readTableOf(
   dialect: Dialect,
   step: Step,
   { tables, columns }: StoredTable,
   showsInterval: boolean,
+  hasValue?: ValueFilter,
 ): ReadTable {
   const list = showsInterval && !isWhole(step) ? rowList(columns) : nameList(columns);
   const rows = (where?: string): string =>
@@ -38,7 +58,8 @@ export function readTableOf(
       select *, row_number() over (partition by ${nameList(keying.columns)} order by ${preference(keying)}) as _daybook_rank
       from (${deliveriesOf(tables, columns, where)}) d) r where ${isFirst("_daybook_rank", columns)}`;
   };
-  return { dialect, grid: step.grid, columns, rows, rowsKeptAmong };
+  const rowsOfValue = (names: readonly string[]): string => rows(hasValue?.(perColumnsIn(step.name, columns, names)));
+  return { dialect, grid: step.grid, columns, rows, rowsKeptAmong, rowsOfValue };
 }
 
 /** A SELECT of the rows that some intervals have in a step's table, with their interval if `showsInterval`. */

@@ -6,6 +6,7 @@ import { type Cause, holdsWork, type StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { offGrid } from "../plan/edits.ts";
 import { hasTable, intervalHolding, type Step } from "../project/step.ts";
+import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import { checksums, keptChecksums } from "./checksums.ts";
@@ -86,9 +87,9 @@ export async function swapIn(
   // A step that becomes `external` may name the very table that it used to write.
   if (next.shape.holds !== "external") await swapTables(connection, step.id, old, next);
   return {
+    ...changeOfIntervals(changes),
+    values: async () => changes.slice(0, 1).map((cause) => ({ values: ALL_TIME, cause })),
     // Another `keep` may pick other rows for the past, even where it picks the same ones now.
     deliveries: old.shape.key === next.shape.key ? changes : [rebuiltCause(step.name)],
-    rows: async () => changes,
-    values: async () => changes.slice(0, 1).map((cause) => ({ values: ALL_TIME, cause })),
   };
 }

@@ -13,6 +13,7 @@ import { hasTable, intervalAt, intervalHolding, isWhole, type Step } from "../..
 import { writtenName } from "../../reads/registry.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
+import { redoValues } from "../../tables/per/redo.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
 import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tables/staged.ts";
@@ -129,7 +130,13 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
       await connection.setZone(step.grid.zone.name);
       return new Relations(connection, await deployment.store.refresh(connection), execution);
     };
-    if (hasTable(step))
+    if (step.per !== undefined)
+      await editLedger(deployment, async (edit, connection) => {
+        await connection.setZone(step.grid.zone.name);
+        edit.records.set(step.id, { shape: shapeOf(step), subscriptions: {} });
+        await redoValues(connection, edit, execution);
+      });
+    else if (hasTable(step))
       await put(deployment, step, interval, async (connection) =>
         selectRows(connection, await inZone(connection), execution, [interval]),
       );

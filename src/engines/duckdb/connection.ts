@@ -1,4 +1,5 @@
 import { groupBy } from "../../collections.ts";
+import { failure, messageOf } from "../../errors.ts";
 import type { PlainValue } from "../../ledger/connection.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import type { Step } from "../../project/step.ts";
@@ -61,6 +62,25 @@ export class DuckConnection implements Connection {
     );
     if (count > 50_000) this.temps.add(name);
     return count;
+  }
+
+  async createLateralTemp(name: string, select: string): Promise<number> {
+    // In DuckDB 2.0 these two break plans as plain as a lateral join of two counts.
+    await this.run("set disabled_optimizers = 'projection_pullup,top_n_window_elimination'");
+    try {
+      return await this.createTemp(name, select);
+    } catch (error) {
+      const [reason = ""] = messageOf(error).split("\n");
+      if (!/^INTERNAL|correlated|SET OPERATION/.test(reason)) throw error;
+      throw failure(
+        "per_unsupported",
+        `DuckDB cannot run this SQL for many values at once: ${reason}.`,
+        "ROLLUP, and LIMIT inside EXCEPT or INTERSECT, are known causes. Write it another way, or leave out `per`.",
+      );
+    } finally {
+      // A failed transaction takes no statement. The setting then stays until the next call, which only costs speed.
+      await this.duck.runRegardless("reset disabled_optimizers").catch(() => undefined);
+    }
   }
 
   columnsOf(temp: string): Promise<Column[]> {

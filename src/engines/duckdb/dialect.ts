@@ -22,5 +22,8 @@ export const DUCKDB: Dialect = {
   format1Digest: { kind: "d1", of: format1Digest },
   // Scans skip by each row group's minimum and maximum. An index made files 8 times larger, and merges slower.
   index: () => [],
+  looksUpByIndex: false,
+  lookUpIndex: () => [],
+  equals: (column, value) => `${column} = ${value}`,
   readyForChanges: () => [],
 };

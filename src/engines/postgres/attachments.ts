@@ -1,6 +1,7 @@
 import { groupBy } from "../../collections.ts";
 import { quoteText } from "../../sql/text.ts";
 import type { Attachment } from "../warehouse.ts";
+import { LOOK_UP_INDEX } from "./dialect.ts";
 import type { Session } from "./session.ts";
 
 interface Found {
@@ -32,7 +33,14 @@ export async function attachmentsInPostgres(session: Session, table: string): Pr
   const cascades = await session.rows<{ what: string }>(
     `select pg_describe_object('pg_constraint'::regclass, oid, 0) as what from pg_constraint where confrelid = ${id} and confdeltype in ('c', 'n', 'd')`,
   );
+  const lookUps = await session.rows<{ what: string; name: string }>(
+    `select pg_describe_object('pg_class'::regclass, c.oid, 0) as what, c.oid::regclass::text as name
+     from pg_index join pg_class c on c.oid = indexrelid where indrelid = ${id} and starts_with(relname, '${LOOK_UP_INDEX}')`,
+  );
+  const lifts = new Map(lookUps.map(({ what, name }) => [what, { off: `drop index ${name}`, on: "" }]));
   return [...groupBy(found, ({ what }) => what)].map(([what, own]) => ({
+    isOwn: lifts.has(what),
+    lift: lifts.get(what),
     what: `the ${what}`,
     columns: own.flatMap(({ name }) => name ?? []),
     followsDeletes: cascades.some((each) => each.what === what),

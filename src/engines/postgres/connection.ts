@@ -91,6 +91,10 @@ export class PostgresConnection implements Connection {
     return count;
   }
 
+  createLateralTemp(name: string, select: string): Promise<number> {
+    return this.createTemp(name, select);
+  }
+
   columnsOf(temp: string): Promise<Column[]> {
     return describeSelect(this.session, `select * from ${temp}`);
   }

@@ -24,6 +24,14 @@ function format1Digest(columns: readonly Column[]): string {
   return `sum(hashint8extended(${parts.join(" # ")}, 0))::text`;
 }
 
+/** Begins the name of an index that `rows_per` reads by. */
+export const LOOK_UP_INDEX = "_daybook_look_up_";
+
+/** Long values are indexed by how they begin. A hash index would take any length, but is very slow for a value with many rows. */
+function indexed(value: string, type: string): string {
+  return type === "VARCHAR" || type === "BLOB" ? `substr(${value}, 1, 64)` : value;
+}
+
 export const POSTGRES: Dialect = {
   digestKind: "p2",
   unionAll: "union all",
@@ -64,6 +72,19 @@ export const POSTGRES: Dialect = {
       ...columns.filter(isLong).map(({ name }) => `create index on ${table} using hash (${quoteName(name)})`),
     ];
   },
+  looksUpByIndex: true,
+  lookUpIndex(table, columns): string[] {
+    const list = columns.map(({ name, type }) => indexed(quoteName(name), type)).join(", ");
+    const name = LOOK_UP_INDEX + shortHash(`${table.split(".").at(-1)} ${list}`);
+    // Looked for first, since `if not exists` would lock the table.
+    const body = `begin
+      if not exists (select from pg_index join pg_class c on c.oid = indexrelid where indrelid = ${quoteText(table)}::regclass and relname = '${name}')
+      then create index ${name} on ${table} (${list}); analyze ${table}; end if;
+    exception when insufficient_privilege then null; end`;
+    return [`do ${quoteText(body)}`];
+  },
+  equals: (column, value, type) =>
+    [...new Set([`${indexed(column, type)} = ${indexed(value, type)}`, `${column} = ${value}`])].join(" and "),
   // A publication FOR ALL TABLES forbids both on a table with no replica identity. Only its owner can give it one,
   // and one that a user has chosen stays.
   readyForChanges: (table) => [

@@ -9,7 +9,10 @@ import type { Execution } from "./execution.ts";
 /** Another command got to an interval first, so the plan for it must be made again. */
 export class Superseded extends Error {}
 
-export type Outcome = Omit<Built, "definition">;
+export interface Outcome extends Omit<Built, "definition"> {
+  /** Part of the work failed. The rest is committed, and the interval is failed. */
+  readonly fault?: Error | undefined;
+}
 
 /** The fence: nothing may be committed for an interval that has moved on since it was planned. */
 export function currentEntry(execution: Execution, edit: LedgerEdit, cell: Cell): Entry | undefined {
@@ -37,13 +40,14 @@ function attemptOf(execution: Execution, cell: Cell, entry: Entry, state: Attemp
   };
 }
 
-/** Runs `work` and records its intervals as done, in one transaction. */
+/** Runs `work` and records its intervals as done, in one transaction. An outcome's `fault` is thrown after the commit. */
 export async function commit(
   execution: Execution,
   connection: Connection,
   cells: readonly Cell[],
   work: (edit: LedgerEdit) => Promise<(cell: Cell) => Outcome | "given up">,
 ): Promise<void> {
+  let partialFault: Error | undefined;
   await execution.store.transact(connection, async (edit) => {
     const before = cells.map((cell) => currentEntry(execution, edit, cell));
     const outcomeOf = await work(edit);
@@ -56,14 +60,22 @@ export async function commit(
       };
       // A claim clears an entry's marks. Any that it has now came while the work ran, so the interval stays stale.
       const causes = before[at]?.owner === execution.warehouse.owner ? before[at]?.causes : undefined;
-      const entry: Entry =
-        outcome === "given up"
-          ? { ...base, state: "skipped", note: GIVEN_UP }
-          : { ...base, state: "done", built: { definition: execution.step.definition, ...outcome }, causes };
+      let entry: Entry = { ...base, state: "skipped", note: GIVEN_UP };
+      let error: string | undefined;
+      if (outcome !== "given up") {
+        const { fault, ...rest } = outcome;
+        const built = { definition: execution.step.definition, ...rest };
+        partialFault ??= fault;
+        error = fault && describeFault(fault);
+        entry = { ...base, state: fault ? "failed" : "done", built, causes, note: error };
+      }
       edit.settle(execution.id, entry);
-      if (entry.built?.isVacant !== true) edit.attempts.push(attemptOf(execution, cell, entry, "done"));
+      if (entry.built?.isVacant !== true)
+        edit.attempts.push({ ...attemptOf(execution, cell, entry, error === undefined ? "done" : "failed"), error });
     }
   });
+  // The attempt is on record, so the fence keeps `recordFailure` from counting it again.
+  if (partialFault !== undefined) throw partialFault;
 }
 
 /** Logs a failed attempt. With `keepsState`, the interval's rows are still good, and it stays as it was. */

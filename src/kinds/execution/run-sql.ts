@@ -1,5 +1,6 @@
 import type { Cell } from "../../plan/planner.ts";
 import { readUnrecorded } from "../../tables/external.ts";
+import { redoValues } from "../../tables/per/redo.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
 import { TableStore } from "../../tables/store.ts";
@@ -28,6 +29,18 @@ export function runSql(execution: Execution, cells: readonly Cell[]): Promise<vo
         warnings: rows?.warnings.get(interval.startMs),
         isVacant: rows === undefined || undefined,
       });
+    });
+  });
+}
+
+/** A `table` with `per`. Its batches share one commit, so readers never see some values redone and others not. */
+export function runPerValue(execution: Execution, cells: readonly Cell[]): Promise<void> {
+  return execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
+    await connection.setZone(execution.step.grid.zone.name);
+    await commit(execution, connection, cells, async (edit) => {
+      const redone = await redoValues(connection, edit, execution);
+      const isProvisional = await readUnrecorded(connection, execution.pipeline, edit.ledger, execution.step);
+      return (): Outcome => ({ ...redone, isProvisional, valuesDue: isProvisional ? undefined : redone.valuesDue });
     });
   });
 }

@@ -1,3 +1,4 @@
+import { listOf } from "../../collections.ts";
 import { refusal } from "../../errors.ts";
 import type { Mention, ReadCall } from "../../reads/read.ts";
 import { READ_CALLS } from "../../reads/registry.ts";
@@ -130,13 +131,13 @@ export function mention(rendering: Rendering, what: Mention): string {
   return `${MARK.relation}${rendering.mentions.push(what) - 1}${MARK.end}`;
 }
 
-function relation({ name: call, parameters, needsInterval }: ReadCall): TemplateFunction {
+function relation({ name: call, parameters, needsInterval, takesColumns }: ReadCall): TemplateFunction {
   return (rendering, ...args) => {
-    const given = Object.entries({ step: undefined, ...argumentsOf(call, args, parameters) });
-    const what: Mention = {
-      call,
-      ...Object.fromEntries(given.map(([name, value]) => [name, asString(value, `${call}'s ${name}`)])),
-    };
+    const given = Object.entries({ step: undefined, ...argumentsOf(call, args, parameters) }).map(([name, value]) => {
+      const text = (each: unknown): string => asString(each, `${call}'s ${name}`);
+      return name === "by" && takesColumns ? ["columns", listOf(value).map(text)] : [name, text(value)];
+    });
+    const what: Mention = { call, ...Object.fromEntries(given) };
     if (what.lookback !== undefined) parseDuration(what.lookback);
     if (needsInterval) needInterval(rendering.context, call);
     return mention(rendering, what);

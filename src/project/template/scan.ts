@@ -124,7 +124,7 @@ export function scan(source: string): Scan {
     return `${open}{{ ${body} }}${MARK.end}${right === "-" ? '{{ "" -}}' : ""}`;
   });
   const call = new RegExp(
-    String.raw`\b(?:${[...READ_CALLS.keys()].join("|")}) \( (?:(?:\w+ = )?(?:${STRING}) (?:, )?)+\)`,
+    String.raw`\b(?:${[...READ_CALLS.keys()].join("|")}) \( (?:(?:\w+ = )?(?:\[ )?(?:${STRING}) (?:\] )?(?:, )?)+\)`,
     "g",
   );
   return {

@@ -9,6 +9,7 @@ import { strftime } from "../../time/format.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintOverwrites, lintPath } from "./paths.ts";
+import { lintPer } from "./per.ts";
 import { lintTree } from "./sql-rules.ts";
 import { lintTables } from "./tables.ts";
 
@@ -115,6 +116,9 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       ...checks.map((check) => [`checks.${check.name}`, check] as const),
     ];
     for (const [label, analysed] of labelled) drafts.push(...lintSql(pipeline, step, analysed, label, options));
+    if (step.per !== undefined && options.isDuckDb)
+      for (const [label, each] of labelled)
+        if (!("scope" in each && each.scope === "table")) drafts.push(...lintPer(each, label));
     for (const draft of drafts) {
       if (draft.severity === "warning" && step.options.silence?.includes(draft.rule as WarningRule)) continue;
       findings.set(JSON.stringify([step.name, draft]), { pipeline: pipeline.name, step: step.name, ...draft });

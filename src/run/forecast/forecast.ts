@@ -18,10 +18,12 @@ import { estimate, planItems } from "./estimate.ts";
 /** A rehearsal is for the usual small catch-up. Past this, the plan is an estimate. */
 const REHEARSAL = { intervals: 100, bytes: 32 * 1024 * 1024 };
 
-/** The steps whose new rows decide which intervals a `by` reader reopens, if their work is small and has no effect outside. */
+/** The steps whose new rows decide which intervals a `by` reader reopens, or which values are due, if their work is small and has no effect outside. */
 function stepsToRehearse(run: Run, cells: readonly [Cell, string][]): Step[] {
   const { pipeline, ledger, rebuilds } = run.snapshot;
-  const watched = run.steps.filter((step) => subscribersOf(ledger, step.id).some(({ read }) => read.by !== undefined));
+  const watched = run.steps.filter((step) =>
+    subscribersOf(ledger, step.id).some(({ read }) => read.by !== undefined || read.per !== undefined),
+  );
   const steps = withAncestors(pipeline, watched);
   const work = cells
     .map(([cell]) => cell)

@@ -6,6 +6,7 @@ import { hasInput, hasTable, intervalAt, isWhole, type Pipeline, type Step } fro
 import type { Column } from "../../sql/column.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { type Catalog, damageTo } from "../../tables/damage.ts";
+import { layoutPer } from "../../tables/per/layout.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { stageSelects } from "../../tables/staged.ts";
 import { shortHash } from "../../text.ts";
@@ -31,9 +32,9 @@ async function modelColumns(
 ): Promise<readonly Column[] | undefined> {
   try {
     const interval = intervalAt(step, 0);
-    const sql = new Relations(connection, ledger, { pipeline, step, id: step.id }).render(sqlOf(step), interval, {
-      isIncremental: false,
-    });
+    const relations = new Relations(connection, ledger, { pipeline, step, id: step.id });
+    if (step.per !== undefined) return (await layoutPer(connection, relations, step)).columns;
+    const sql = relations.render(sqlOf(step), interval, { isIncremental: false });
     return (await stageSelects(connection, [[interval, sql]], "no rows")).columns;
   } catch (error) {
     if (error instanceof FatalError) throw error;

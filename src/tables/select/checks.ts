@@ -3,7 +3,7 @@ import { failure } from "../../errors.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { stepWithId } from "../../project/graph.ts";
 import type { Pipeline, Step, StepCheck } from "../../project/step.ts";
-import { checksOfScope } from "../../project/step.ts";
+import { checksOfScope, isWhole } from "../../project/step.ts";
 import { byColumnOf } from "../../reads/by-column.ts";
 import { redact } from "../../secrets.ts";
 import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
@@ -108,14 +108,18 @@ export async function refuseUndatedRows(
     if (stored === undefined) continue;
     const undated = `select * from ${stored.tables.main} where ${quoteName(byColumnOf(stored, read).name)} is null`;
     if (!(await hasRows(connection, undated))) continue;
-    const [{ at = 0 } = {}] = await connection.rows<{ at?: number }>(
-      `select ${connection.dialect.epochMs(`min(${INTERVAL_COLUMN})`)} as at from (${undated}) u`,
-    );
-    const { grid } = stepWithId(pipeline, read.from);
+    const upstream = stepWithId(pipeline, read.from);
+    const [{ at = undefined } = {}] = isWhole(upstream)
+      ? []
+      : await connection.rows<{ at?: number }>(
+          `select ${connection.dialect.epochMs(`min(${INTERVAL_COLUMN})`)} as at from (${undated}) u`,
+        );
+    const first =
+      at === undefined ? "" : `; the first came with ${nameOf(upstream.grid.holding(at), upstream.grid.zone)}`;
     throw failure(
       "null_by",
-      `${plural(await countOf(connection, undated), "row")} of "${read.step}" cannot be given an interval, as "${read.by}" is NULL; the first came with ` +
-        `${nameOf(grid.holding(at), grid.zone)}: ${(await sampleOf(connection, undated, stored.columns)).join(", ")}.`,
+      `${plural(await countOf(connection, undated), "row")} of "${read.step}" cannot be given an interval, as "${read.by}" is NULL${first}: ` +
+        `${(await sampleOf(connection, undated, stored.columns)).join(", ")}.`,
       "Mend the input, or give them a value in a model before this one.",
     );
   }

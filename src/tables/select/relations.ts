@@ -14,7 +14,18 @@ import type { Dialect } from "../../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import { type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
 import type { Target } from "../names.ts";
+import type { ValueFilter } from "../stored.ts";
 import { readTableOf, type StoredTable, storedOf } from "../stored.ts";
+
+interface RenderOptions {
+  /** What `this` stands for in a check. */
+  readonly own?: string;
+  readonly isIncremental?: boolean;
+  /** Picks the rows in place of the interval. */
+  readonly filter?: string | undefined;
+  /** Without it, `rows_per` gives the rows of every value. */
+  readonly hasValue?: ValueFilter;
+}
 
 /** Turns what one step's templates say about tables into SQL. */
 export class Relations {
@@ -43,12 +54,8 @@ export class Relations {
     return storedOf(this.connection, this.ledger, id);
   }
 
-  /** The template as one SELECT. `own` stands for `this` in a check, and `filter` picks the rows in place of the interval. */
-  render(
-    { template, facts }: AnalysedSql,
-    interval: Interval,
-    options: { own?: string; isIncremental?: boolean; filter?: string } = {},
-  ): string {
+  /** The template as one SELECT. */
+  render({ template, facts }: AnalysedSql, interval: Interval, options: RenderOptions = {}): string {
     const named: string[] = [];
     // Hidden unless asked for by name, so that `select *` can be written as it is.
     const showsInterval = facts.words.has(INTERVAL_COLUMN);
@@ -56,7 +63,7 @@ export class Relations {
       const select =
         mention.call === "this"
           ? (options.own ?? this.ownRows(interval, showsInterval))
-          : this.select(this.declared(mention), interval, showsInterval && mention.call === "ref");
+          : this.select(this.declared(mention), interval, showsInterval && mention.call === "ref", options.hasValue);
       const rows =
         options.filter === undefined ? select : this.tableOf(this.declared(mention), false).rows(options.filter);
       return this.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
@@ -69,11 +76,11 @@ export class Relations {
   }
 
   /** The rows that a read gives an interval. */
-  select(read: Read, interval: Interval, showsInterval: boolean = false): string {
-    return read.select(this.tableOf(read, showsInterval), interval);
+  select(read: Read, interval: Interval, showsInterval: boolean = false, hasValue?: ValueFilter): string {
+    return read.select(this.tableOf(read, showsInterval, hasValue), interval);
   }
 
-  private tableOf(read: Read, showsInterval: boolean): ReadTable {
+  tableOf(read: Read, showsInterval: boolean = false, hasValue?: ValueFilter): ReadTable {
     const stored = this.stored(read.from);
     if (stored === undefined)
       throw failure(
@@ -81,7 +88,7 @@ export class Relations {
         `"${read.step}" has loaded nothing yet, so it has no columns to read.`,
         "Run again once it has.",
       );
-    return readTableOf(this.dialect, stepWithId(this.pipeline, read.from), stored, showsInterval);
+    return readTableOf(this.dialect, stepWithId(this.pipeline, read.from), stored, showsInterval, hasValue);
   }
 
   private declared(mention: Mention): Read {
