@@ -67,6 +67,8 @@ export interface Connection extends LedgerConnection {
   columnsOf(temp: string): Promise<Column[]>;
   /** A SELECT's columns, without running it. */
   describe(select: string): Promise<Column[]>;
+  /** Makes a view, or changes it and keeps what is on it. */
+  putView(view: string, select: string): Promise<void>;
   /** What has been put on a table, or depends on it. */
   attachmentsOf(table: string): Promise<Attachment[]>;
   /** Every table and view, by `schema.name` in lower case, with its columns. */

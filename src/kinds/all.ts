@@ -9,3 +9,4 @@ export { shell } from "./shell.ts";
 export { source } from "./source.ts";
 export { table } from "./table.ts";
 export { task } from "./task.ts";
+export { view } from "./view.ts";

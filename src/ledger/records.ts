@@ -115,6 +115,8 @@ export interface StepRecord {
   readonly layouts?: Readonly<Record<string, readonly Column[]>> | undefined;
   /** For a table with `per`: those columns, in the types that its inputs' widen to. */
   readonly per?: readonly Column[] | undefined;
+  /** For a view: its SELECT, as it was made. */
+  readonly select?: string | undefined;
   readonly hasRejects?: true | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;
@@ -125,7 +127,7 @@ export interface StepRecord {
 }
 
 export interface Shape {
-  readonly holds: "intervals" | "whole" | "external" | "nothing";
+  readonly holds: "intervals" | "whole" | "view" | "external" | "nothing";
   /** Goes before its tables' names, where several pipelines must share a scratch schema. */
   readonly prefix?: string | undefined;
   /** For a table that another tool loads: its quoted name. */

@@ -2,7 +2,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork, type Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { sqlTypeOf } from "../project/columns.ts";
-import { hasTable, isDerived, isWhole, type Step, storedKeep } from "../project/step.ts";
+import { hasTable, isDerived, isView, isWhole, type Step, storedKeep } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { readFrom } from "../reads/registry.ts";
 import type { Column } from "../sql/column.ts";
@@ -18,7 +18,7 @@ export function shapeOf(step: Step): Shape {
       ? ""
       : JSON.stringify([keying.columns.toSorted(), storedKeep(keying), step.isHighWaterMark]).toLowerCase();
   return {
-    holds: isWhole(step) ? "whole" : "intervals",
+    holds: isView(step) ? "view" : isWhole(step) ? "whole" : "intervals",
     schema: step.schema ?? "",
     key,
     prefix: step.pipeline.tablePrefix,

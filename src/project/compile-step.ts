@@ -9,7 +9,7 @@ import { analyse, type Parser } from "./analysis.ts";
 import { definingTemplates, definitionOf, format1DefinitionOf, sourceOf } from "./definition.ts";
 import type { Kinds } from "./kind.ts";
 import type { SchemaOptions, StepSpec } from "./options.ts";
-import { needAllowance, orderingRead, readOf, readsItselfUnbounded } from "./reads.ts";
+import { mentionsIn, needAllowance, orderingRead, readOf, readsItselfUnbounded } from "./reads.ts";
 import type { CheckDraft, StepCheck } from "./step.ts";
 import {
   checksOfScope,
@@ -58,26 +58,6 @@ export function draftStep(
   }
   const { schema = pipeline.schema } = options as SchemaOptions;
   return { ...traits, id: StepId.of(pipeline.name, name), name, pipeline, kind, options, grid, schema };
-}
-
-/** Renders a template as a first run and as a later one, and adds what its text shows of other branches. */
-function mentionsIn(
-  template: Template,
-  context: TemplateContext,
-  readsTables: boolean,
-): { mentions: Mention[]; vars: string[] } {
-  const mentions = readsTables ? template.literalMentions(context) : [];
-  const relation = (mention: Mention): string => `t${mentions.push(mention)}`;
-  const vars = [false, true].flatMap((isIncremental) => {
-    const rendered = template.render({
-      ...context,
-      isIncremental,
-      isTrial: true,
-      relation: readsTables ? relation : undefined,
-    });
-    return [...rendered.varsUsed];
-  });
-  return { mentions, vars: [...vars, ...template.scan.vars] };
 }
 
 function recordsOf(draft: StepDraft, lookUp: StepLookUp, mentions: readonly Mention[]): ReadRecord[] {

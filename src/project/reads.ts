@@ -5,8 +5,20 @@ import { overlapRead } from "../reads/overlap.ts";
 import type { Mention } from "../reads/read.ts";
 import { howOf, READ_CALLS } from "../reads/registry.ts";
 import { wholeRead } from "../reads/whole.ts";
+import { ALL_TIME } from "../time/interval.ts";
 import type { Allowance } from "./options.ts";
-import { hasTable, isDerived, isWhole, type PipelineSettings, type StepLookUp, type StepTraits } from "./step.ts";
+import {
+  hasTable,
+  isDerived,
+  isView,
+  isWhole,
+  type PipelineSettings,
+  type StepLookUp,
+  type StepTraits,
+  templateContext,
+} from "./step.ts";
+import type { TemplateContext } from "./template/functions.ts";
+import type { Template } from "./template/template.ts";
 
 type Reader = StepTraits & { readonly pipeline: PipelineSettings };
 
@@ -17,6 +29,41 @@ function addressOf(reader: Reader, { pipeline, name }: StepId): Pick<ReadRecord,
 export function needAllowance(pipeline: PipelineSettings, allowance: Allowance, message: string, fix: string): void {
   if (pipeline.allow.includes(allowance)) return;
   throw refusal(allowance, message, `${fix} To keep it, outside the promise, add allow: ["${allowance}"].`);
+}
+
+/** Renders a template as a first run and as a later one, and adds what its text shows of other branches. */
+export function mentionsIn(
+  template: Template,
+  context: TemplateContext,
+  readsTables: boolean,
+): { mentions: Mention[]; vars: string[] } {
+  const mentions = readsTables ? template.literalMentions(context) : [];
+  const relation = (mention: Mention): string => `t${mentions.push(mention)}`;
+  const vars = [false, true].flatMap((isIncremental) => {
+    const rendered = template.render({
+      ...context,
+      isIncremental,
+      isTrial: true,
+      relation: readsTables ? relation : undefined,
+    });
+    return [...rendered.varsUsed];
+  });
+  return { mentions, vars: [...vars, ...template.scan.vars] };
+}
+
+/** A step with intervals that a view reads, itself or through other views. */
+function intervalStepUnder(lookUp: StepLookUp, view: ReturnType<StepLookUp>): StepId | undefined {
+  const found = new Map([[view.id, view]]);
+  for (const each of found.values()) {
+    if (!isWhole(each)) return each.id;
+    const sql = isView(each) ? each.templates.sql : undefined;
+    for (const { step } of sql === undefined ? [] : mentionsIn(sql, templateContext(each, ALL_TIME), true).mentions) {
+      const input =
+        step && lookUp(step.includes(".") ? step : `${each.id.pipeline}.${step}`, `ref() in "${each.id.name}"`);
+      if (input) found.set(input.id, input);
+    }
+  }
+  return undefined;
 }
 
 /** The upstream's columns that stand for the reader's `per`. */
@@ -48,10 +95,10 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
   }
   const address = addressOf(reader, upstream.id);
   const { needsInterval, takesColumns } = present(READ_CALLS.get(call), "the call");
-  if (call !== wholeRead.call?.name && upstream.external !== undefined)
+  if (call !== wholeRead.call?.name && (upstream.external !== undefined || isView(upstream)))
     throw refusal(
       "no_interval",
-      `${call}() names "${step}", whose rows Daybook does not write, and so cannot follow.`,
+      `${call}() names "${step}", which is ${isView(upstream) ? "a view" : "external"}, so Daybook cannot tell which of its rows change.`,
       `Use ref('${step}').`,
     );
   if (takesColumns) return { ...address, how: howOf(mention, true), per: columnsPer(reader, mention) };
@@ -63,6 +110,14 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
     );
   }
   const involvesWholeTable = isWhole(upstream) || isWhole(reader);
+  const under = isView(upstream) && !isWhole(reader) ? intervalStepUnder(lookUp, upstream) : undefined;
+  if (under !== undefined)
+    needAllowance(
+      reader.pipeline,
+      "whole-table-read",
+      `ref('${step}') is a view of "${under.name}", which is loaded by interval, so the result would depend on which intervals had run.`,
+      `Make "${step}" a model, or make this a table() step.`,
+    );
   if (!needsInterval && !involvesWholeTable)
     needAllowance(
       reader.pipeline,

@@ -129,7 +129,7 @@ export interface StepTraits {
   /** Whether it is built an interval at a time, for each value of `per`, or all at once. */
   readonly grain: "interval" | "value" | "whole";
   readonly per?: readonly string[] | undefined;
-  readonly output: "table" | "file" | "none";
+  readonly output: "table" | "view" | "file" | "none";
   readonly templates: StepTemplates;
   /** Options that decide its result, besides those that other traits show. */
   readonly identity?: Readonly<Record<string, unknown>>;
@@ -194,7 +194,7 @@ export interface Step extends StepTraits {
 }
 
 /** `where` says what gave the name, for the message if there is no such step. */
-export type StepLookUp = (name: string, where: string) => StepTraits & { readonly id: StepId };
+export type StepLookUp = (name: string, where: string) => StepTraits & Pick<Step, "id" | "pipeline" | "grid">;
 
 export interface Pipeline extends PipelineSettings {
   readonly spec: PipelineSpec;
@@ -214,13 +214,18 @@ export function isWhole(step: Pick<StepTraits, "grain">): boolean {
   return step.grain !== "interval";
 }
 
+/** Whether it leaves something in the warehouse that SQL can read: a table, or a view. */
 export function hasTable(step: StepTraits): boolean {
-  return step.output === "table";
+  return step.output === "table" || isView(step);
+}
+
+export function isView(step: StepTraits): boolean {
+  return step.output === "view";
 }
 
 /** Whether its intervals have a number of rows to report. */
 export function makesRows(step: StepTraits): boolean {
-  return step.output !== "none";
+  return step.output !== "none" && !isView(step);
 }
 
 /** Whether it has an input outside Daybook, which must be looked at to tell its state. */

@@ -11,6 +11,9 @@ export function quoteText(text: string): string {
 /** The column that records which interval wrote a row. */
 export const INTERVAL_COLUMN: string = "_interval_start";
 
+/** The alias by which the views of `view` steps are told from those that users made. */
+export const VIEW_ALIAS: string = "_daybook_view";
+
 export interface SqlToken {
   readonly kind: "comment" | "escaped" | "string" | "name" | "dollar" | "space" | "other";
   readonly text: string;

@@ -2,7 +2,7 @@ import type { Attachment, Connection } from "../engines/warehouse.ts";
 import { refusal } from "../errors.ts";
 import type { Shape, StepRecord } from "../ledger/records.ts";
 import { keyColumnsOf, shapeOf } from "../plan/edits.ts";
-import { hasTable, type Step } from "../project/step.ts";
+import { hasTable, isView, type Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
@@ -63,6 +63,8 @@ export async function refuseRebuildLosing(
   const table = tablesOf(connection, step.id, record.shape).main;
   const { users } = await attachmentsOn(connection, table, record.shape);
   const stays =
-    hasTable(step) && (connection.dialect.movesTables || tablesOf(connection, step.id, shapeOf(step)).main === table);
+    hasTable(step) &&
+    isView(step) === (record.shape.holds === "view") &&
+    (connection.dialect.movesTables || tablesOf(connection, step.id, shapeOf(step)).main === table);
   refuseLosing(users, { table, from: record.columns, to: stays ? (columns ?? record.columns) : undefined });
 }

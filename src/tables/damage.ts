@@ -45,6 +45,8 @@ export function damageTo(connection: Connection, catalog: Catalog, id: StepId, r
     if (table === undefined) continue;
     const columns = catalog.get(catalogName(table));
     if (columns === undefined) return "its table was dropped by hand";
+    // A view's columns follow those of what it reads.
+    if (record.shape.holds === "view") continue;
     const change =
       columnConflict(record.columns, columns) ??
       columnConflict(
@@ -64,7 +66,8 @@ export async function intervalsEditedByHand(
   range: Interval,
 ): Promise<string[]> {
   const record = ledger.records.get(step.id);
-  if (record?.columns === undefined || record.shape.holds === "external" || step.isHighWaterMark) return [];
+  if (record?.columns === undefined || ["external", "view"].includes(record.shape.holds) || step.isHighWaterMark)
+    return [];
   const tables = tablesOf(connection, step.id, record.shape);
   const entries = [...ledger.entriesOf(step.id).values()];
   await connection.setZone(step.grid.zone.name);

@@ -17,6 +17,8 @@ export interface TableDesign {
   readonly table: string;
   readonly columns: readonly Column[];
   readonly shape: Shape;
+  /** Present for a view. */
+  readonly select?: string | undefined;
 }
 
 export const ROLES = ["main", "others", "rejects", "due"] as const;
@@ -25,12 +27,12 @@ export const ROLES = ["main", "others", "rejects", "due"] as const;
 export function designsOf(
   connection: Connection,
   id: StepId,
-  { columns, shape, hasRejects, per }: StepRecord,
+  { columns, shape, hasRejects, per, select }: StepRecord,
 ): Partial<Record<keyof Tables, TableDesign>> {
   if (shape.holds === "external") return {};
   const { main, others, rejects, due } = tablesOf(connection, id, shape);
   return {
-    main: columns && { table: main, columns, shape },
+    main: columns && { table: main, columns, shape, select },
     others: columns && others !== undefined ? { table: others, columns, shape } : undefined,
     due: per && { table: due, columns: per, shape },
     rejects: hasRejects && {
@@ -79,16 +81,20 @@ async function ensureSchema(connection: Connection, { schema }: Shape): Promise<
 export async function createTable(connection: Connection, design: TableDesign): Promise<void> {
   const { dialect } = connection;
   await ensureSchema(connection, design.shape);
+  if (design.select !== undefined) return connection.putView(design.table, design.select);
   const definitions = storedColumnsOf(design).map(({ name, type }) => `${quoteName(name)} ${dialect.typeSql(type)}`);
   const create = `create table ${design.table} (${definitions.join(", ")})`;
   await connection.run([create, ...dialect.readyForChanges(design.table), ...indexesOf(connection, design)].join("; "));
 }
 
-export async function dropTable(connection: Connection, { table, columns, shape }: TableDesign): Promise<void> {
+export async function dropTable(connection: Connection, { table, columns, shape, select }: TableDesign): Promise<void> {
   // Default privileges may have put grants on the tables in the ledger's schema, which are not the users' to keep.
-  if (!table.startsWith(`${connection.ledgerSchema}.`))
-    refuseLosing((await attachmentsOn(connection, table, shape)).users, { table, from: columns, to: undefined });
-  await connection.run(`drop table if exists ${table}`);
+  const { own, users } = table.startsWith(`${connection.ledgerSchema}.`)
+    ? { own: [], users: [] }
+    : await attachmentsOn(connection, table, shape);
+  refuseLosing(users, { table, from: columns, to: undefined });
+  for (const { lift } of own) if (lift !== undefined) await connection.run(lift.off);
+  await connection.run(`drop ${select === undefined ? "table" : "view"} if exists ${table}`);
 }
 
 function columnChanges(
@@ -175,6 +181,7 @@ export async function moveTable(connection: Connection, old: TableDesign, next: 
 }
 
 export async function copyRows(connection: Connection, from: TableDesign, to: TableDesign): Promise<void> {
+  if (to.select !== undefined) return;
   const list = nameList(storedColumnsOf(to));
   await connection.run(`insert into ${to.table} (${list}) select ${list} from ${from.table}`);
 }
@@ -182,7 +189,8 @@ export async function copyRows(connection: Connection, from: TableDesign, to: Ta
 /** Empties a table and makes it fit another design. It stays the same table, so whatever users put on it stays too. */
 export async function refit(connection: Connection, old: TableDesign, next: TableDesign): Promise<void> {
   const { table } = next;
-  if (old.table !== table && !connection.dialect.movesTables) {
+  const changesKind = (old.select === undefined) !== (next.select === undefined);
+  if (changesKind || (old.table !== table && !connection.dialect.movesTables)) {
     await dropTable(connection, old);
     return createTable(connection, next);
   }
@@ -192,6 +200,7 @@ export async function refit(connection: Connection, old: TableDesign, next: Tabl
     columnNamed([...storedColumnsOf(old), ...to], name),
   );
   if (old.table !== table) await moveTable(connection, old, next);
+  if (next.select !== undefined) return createTable(connection, next);
   const { own, users } = await attachmentsOn(connection, table, old.shape);
   refuseLosing(users, { table, from, to });
   const changes = [...columnChanges(connection, from, to, false), ...reordering(connection, from, to, users)];

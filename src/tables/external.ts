@@ -7,6 +7,7 @@ import { shapeOf } from "../plan/edits.ts";
 import type { Input } from "../plan/inputs.ts";
 import { stepWithId } from "../project/graph.ts";
 import type { Pipeline, Step } from "../project/step.ts";
+import { isView } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { shortHash } from "../text.ts";
 import { OPENING_MS } from "../time/interval.ts";
@@ -55,9 +56,10 @@ export async function readUnrecorded(
   ledger: Ledger,
   step: Step,
 ): Promise<true | undefined> {
-  for (const read of step.reads) {
+  for (const read of step.reads.filter(({ isIndirect }) => !isIndirect)) {
     const upstream = stepWithId(pipeline, read.from);
-    if (upstream.external === undefined || read.isIndirect) continue;
+    if (isView(upstream) && (await readUnrecorded(connection, pipeline, ledger, upstream))) return true;
+    if (upstream.external === undefined) continue;
     const { file } = await readExternal(connection, upstream);
     await connection.setZone(step.grid.zone.name);
     if (file.hash !== ledger.entry(upstream.id, OPENING_MS)?.built?.files?.[0]?.hash) return true;

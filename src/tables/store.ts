@@ -1,15 +1,19 @@
 import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
+import { rebuiltCause } from "../ledger/causes.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
+import { markEach } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import type { Column } from "../sql/column.ts";
-import { designsOf, dropTable, moveTable, ROLES } from "./ddl.ts";
+import { ALL_TIME } from "../time/interval.ts";
+import { createTable, designsOf, dropTable, moveTable, ROLES } from "./ddl.ts";
 import type { Target } from "./names.ts";
 import { type Replaced, replaceRows, type Write } from "./replace.ts";
 import { reshapeTables } from "./reshape.ts";
+import { stageSelects } from "./staged.ts";
 import { swapIn } from "./swap.ts";
 
 /**
@@ -38,6 +42,15 @@ export class TableStore {
     await reshapeTables(this.connection, this.edit, target, columns);
   }
 
+  /** Makes or changes the view of a `view` step. */
+  async putView(id: StepId, select: string): Promise<void> {
+    const { connection, edit } = this;
+    const { columns } = await stageSelects(connection, [[ALL_TIME, select]], "no rows");
+    const record = { ...present(edit.record(id), "the step's record"), columns, select };
+    await createTable(connection, present(designsOf(connection, id, record).main, "the view's design"));
+    edit.records.set(id, record);
+  }
+
   /** Puts a rebuild's rows, record and entries in place of the step's own, and reopens what read a row that changed. */
   async swap(step: Step, isIntact: boolean): Promise<ChangeSet> {
     const { connection, edit } = this;
@@ -48,6 +61,7 @@ export class TableStore {
       subscribersOf(ledger, step.id).filter(({ read }) => !read.isOwnPast),
       change,
     );
+    this.markViewsOf(step.id);
     const next = present(edit.record(step.id.rebuild), "the rebuild's record");
     const undeclared = edit.record(step.id)?.undeclared;
     edit.forget(step.id);
@@ -68,6 +82,7 @@ export class TableStore {
       if (old && next && old.table !== next.table) await moveTable(connection, old, next);
     }
     edit.records.set(id, moved);
+    this.markViewsOf(id);
   }
 
   /** Drops the tables that are filed under an id, with their record. */
@@ -77,5 +92,12 @@ export class TableStore {
     for (const design of Object.values(designsOf(this.connection, id, record)))
       if (design) await dropTable(this.connection, design);
     this.edit.records.set(id, null);
+  }
+
+  /** A view names the tables that it reads, so it must be made again when one may have moved, even with the same rows. */
+  private markViewsOf(id: StepId): void {
+    for (const each of subscribersOf(this.edit.ledger, id))
+      if (this.edit.record(each.id)?.shape.holds === "view")
+        this.edit.mark(markEach(each, () => [{ ...rebuiltCause(id.name), pipeline: each.read.pipeline }]));
   }
 }

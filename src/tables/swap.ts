@@ -5,7 +5,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Cause, holdsWork, type StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { offGrid } from "../plan/edits.ts";
-import { hasTable, intervalHolding, type Step } from "../project/step.ts";
+import { hasTable, intervalHolding, isView, type Step } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { ALL_TIME } from "../time/interval.ts";
@@ -20,6 +20,7 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
     return [...ledger.entriesOf(step.id.rebuild).values()]
       .filter(({ attempts }) => attempts > 0)
       .map(({ startMs, endMs }) => rebuiltCause(step.name, { startMs, endMs }));
+  if (isView(step)) return [rebuiltCause(step.name)];
   const [old, next] = ids.map((id) => ledger.records.get(id));
   const isAlike =
     JSON.stringify([old?.columns, old?.shape.holds]) === JSON.stringify([next?.columns, next?.shape.holds]);
@@ -70,7 +71,7 @@ async function swapTables(connection: Connection, id: StepId, old: StepRecord, n
     }
     await (existing === undefined ? createTable(connection, design) : refit(connection, existing, design));
     await copyRows(connection, source, design);
-    await connection.run(`drop table ${source.table}`);
+    await dropTable(connection, source);
   }
 }
 

@@ -9,7 +9,7 @@ import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
 import { readingOf } from "../../project/columns.ts";
 import type { Source } from "../../project/project.ts";
-import { hasTable, intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
+import { intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
 import { writtenName } from "../../reads/registry.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
@@ -65,11 +65,14 @@ async function put(
   interval: Interval,
   select: (connection: Connection) => Promise<StagedRows | undefined>,
 ): Promise<void> {
-  // Each pipeline writes its own part of the ledger, and the rows given for an external table need a table made for them.
+  // Each pipeline writes its own part of the ledger, and the rows given for an external table or a view need a table made for them.
   const owner = deploy({ ...deployment.pipeline, name: step.id.pipeline }, deployment.warehouse, deployment.clock);
   await editLedger(owner, async (edit, connection) => {
     if (edit.record(step.id) === undefined)
-      edit.records.set(step.id, { shape: shapeOf({ ...step, external: undefined }), subscriptions: {} });
+      edit.records.set(step.id, {
+        shape: shapeOf({ ...step, external: undefined, output: "table" }),
+        subscriptions: {},
+      });
     await new TableStore(connection, edit).replace({
       step,
       id: step.id,
@@ -136,7 +139,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
         edit.records.set(step.id, { shape: shapeOf(step), subscriptions: {} });
         await redoValues(connection, edit, execution);
       });
-    else if (hasTable(step))
+    else if (step.output === "table")
       await put(deployment, step, interval, async (connection) =>
         selectRows(connection, await inZone(connection), execution, [interval]),
       );

@@ -6,6 +6,7 @@ import type { Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import type { Result, Row } from "../../sql/results.ts";
+import { VIEW_ALIAS } from "../../sql/text.ts";
 import type { IntervalFiles, StagedFiles } from "../staged-files.ts";
 import type { Attachment, Connection, FileOptions, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
 import { attachmentsInDuckDb } from "./attachments.ts";
@@ -89,6 +90,10 @@ export class DuckConnection implements Connection {
 
   describe(select: string): Promise<Column[]> {
     return this.duck.describe(`select * from (${select}) q`);
+  }
+
+  async putView(view: string, select: string): Promise<void> {
+    await this.run(`create or replace view ${view} as select * from (${select}) ${VIEW_ALIAS}`);
   }
 
   attachmentsOf(table: string): Promise<Attachment[]> {

@@ -3,6 +3,7 @@ import { quoteText } from "../../sql/text.ts";
 import type { Attachment } from "../warehouse.ts";
 import { LOOK_UP_INDEX } from "./dialect.ts";
 import type { Session } from "./session.ts";
+import { liftsOfViews } from "./views.ts";
 
 interface Found {
   readonly what: string;
@@ -23,6 +24,7 @@ export async function attachmentsInPostgres(session: Session, table: string): Pr
           and not i.indisunique and i.indexprs is null and i.indpred is null) as unnamed
      from pg_depend d left join pg_attribute a on a.attrelid = d.refobjid and a.attnum = d.refobjsubid
      where d.refclassid = 'pg_class'::regclass and d.refobjid = ${id} and d.deptype <> 'i'
+       and not exists (select from pg_rewrite r where d.classid = 'pg_rewrite'::regclass and r.oid = d.objid and r.ev_class = d.refobjid and r.rulename = '_RETURN')
      union all select 'comment on ' || coalesce('"' || attname || '"', 'it'), attname, false, null
        from pg_description left join pg_attribute on attrelid = objoid and attnum = objsubid where objoid = ${id}
      union all select 'grant on "' || attname || '"', attname, false, null from pg_attribute where attrelid = ${id} and attacl is not null and not attisdropped
@@ -37,7 +39,8 @@ export async function attachmentsInPostgres(session: Session, table: string): Pr
     `select pg_describe_object('pg_class'::regclass, c.oid, 0) as what, c.oid::regclass::text as name
      from pg_index join pg_class c on c.oid = indexrelid where indrelid = ${id} and starts_with(relname, '${LOOK_UP_INDEX}')`,
   );
-  const lifts = new Map(lookUps.map(({ what, name }) => [what, { off: `drop index ${name}`, on: "" }]));
+  const lifts = new Map(await liftsOfViews(session, table));
+  for (const { what, name } of lookUps) lifts.set(what, { off: `drop index ${name}`, on: "" });
   return [...groupBy(found, ({ what }) => what)].map(([what, own]) => ({
     isOwn: lifts.has(what),
     lift: lifts.get(what),

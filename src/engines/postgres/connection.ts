@@ -24,6 +24,7 @@ import type { Session } from "./session.ts";
 import { fromPostgres, storedInPostgres, toPostgres } from "./types.ts";
 import { describeSelect, isOpenNumeric, unload } from "./unload.ts";
 import { RESULT_TYPES } from "./values.ts";
+import { putView } from "./views.ts";
 
 /** Temporary tables get no statistics by themselves, and a large one is planned badly without. */
 const ANALYZE_FROM_ROWS = 500;
@@ -101,6 +102,10 @@ export class PostgresConnection implements Connection {
 
   describe(select: string): Promise<Column[]> {
     return describeSelect(this.session, select);
+  }
+
+  putView(view: string, select: string): Promise<void> {
+    return putView(this.session, view, select, () => this.attachmentsOf(view));
   }
 
   attachmentsOf(table: string): Promise<Attachment[]> {

@@ -3,7 +3,7 @@ import { failure } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { withAncestors } from "../../project/graph.ts";
-import { hasTable, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { hasTable, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { driveLocally } from "../../run/local/drive.ts";
 import { beginRun } from "../../run/prepare/begin.ts";
 import type { WorkItem } from "../../run/report/reports.ts";
@@ -11,7 +11,9 @@ import type { Run } from "../../run/run.ts";
 import { skip } from "../../run/skip.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { stretchesOf } from "../../run/stretches.ts";
-import { type Deployment, deploy } from "../../tables/deployment.ts";
+import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
+import { Relations, sqlOf } from "../../tables/select/relations.ts";
+import { TableStore } from "../../tables/store.ts";
 import { listSome, shortHash } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
@@ -134,6 +136,7 @@ export class Lab {
     const warehouse = await this.base.copy();
     this.open.add(warehouse);
     const deployment = deploy(this.pipeline, warehouse, this.real.clock);
+    await this.copyViews(deployment);
     for (const move of moves) {
       await this.move(deployment, move);
       onMove();
@@ -151,6 +154,18 @@ export class Lab {
 
   async close(): Promise<void> {
     for (const warehouse of this.open) await warehouse.close();
+  }
+
+  /** A copy may have its tables in another schema, and a view names that. */
+  private async copyViews({ warehouse, clock }: Deployment): Promise<void> {
+    for (const step of [...this.pipeline.graph.values()].filter(isView)) {
+      const pipeline = this.upstreams.find(({ name }) => name === step.id.pipeline) ?? this.pipeline;
+      await editLedger(deploy(pipeline, warehouse, clock), async (edit, connection) => {
+        if (edit.record(step.id)?.select === undefined) return;
+        const relations = new Relations(connection, edit.ledger, { pipeline, step, id: step.id });
+        await new TableStore(connection, edit).putView(step.id, relations.render(sqlOf(step), ALL_TIME));
+      });
+    }
   }
 
   /** A range, stretched to the ends of the pipeline's intervals that start in it: they read other pipelines that far. */

@@ -2,7 +2,7 @@ import type { AuditedStep } from "../../accounts/counts.ts";
 import { sum } from "../../collections.ts";
 import { type Sample, TOLERANCE } from "../../engines/row-difference.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { isWhole, rowReads, type Step } from "../../project/step.ts";
+import { isView, isWhole, rowReads, type Step } from "../../project/step.ts";
 import type { RunEvent } from "../../run/report/reports.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -95,7 +95,7 @@ class Verification {
   constructor(lab: Lab, settings: VerifySettings) {
     this.lab = lab;
     this.settings = settings;
-    this.steps = [...lab.pipeline.steps.values()].filter(({ external }) => external === undefined);
+    this.steps = [...lab.pipeline.steps.values()].filter((step) => step.external === undefined && !isView(step));
   }
 
   async report(): Promise<VerifyReport> {

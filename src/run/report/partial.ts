@@ -1,5 +1,5 @@
 import { nameIn, withAncestors } from "../../project/graph.ts";
-import { hasTable, isWhole, type Step } from "../../project/step.ts";
+import { hasTable, isView, isWhole, type Step } from "../../project/step.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
@@ -11,7 +11,9 @@ export async function describePartialTables(snapshot: LiveSnapshot, written: rea
   const exports = written.filter((step) => step.output === "file");
   const beneath = (step: Step): Step[] => [...withAncestors(pipeline, [step])].filter((other) => other !== step);
   const tables = new Set(
-    [...written, ...exports.flatMap(beneath)].filter((step) => isWhole(step) && step.sql !== undefined),
+    [...written, ...exports.flatMap(beneath)].filter(
+      (step) => isWhole(step) && step.sql !== undefined && !isView(step),
+    ),
   );
   const notes: string[] = [];
   for (const table of tables) {

@@ -2,7 +2,7 @@ import type { Connection } from "../../engines/warehouse.ts";
 import { FatalError } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { conflictOf, declaredColumnsOf } from "../../plan/edits.ts";
-import { hasInput, hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { hasInput, hasTable, intervalAt, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { type Catalog, damageTo } from "../../tables/damage.ts";
@@ -71,7 +71,7 @@ export async function inspect(
   const record = ledger.records.get(step.id);
   const damage = record && damageTo(connection, catalog, step.id, record);
   const found = { conflict: damage ?? conflictOf(step, ledger), isIntact: damage === undefined };
-  if (hasInput(step) || !hasTable(step))
+  if (hasInput(step) || !hasTable(step) || isView(step))
     return { ...found, columns: isWhole(step) ? undefined : declaredColumnsOf(step), basis: undefined };
   const basis = basisOf(ledger, step);
   const isBegun = !isWhole(step) && ledger.records.get(step.id.rebuild)?.columns !== undefined;
