@@ -5,7 +5,7 @@ import type { ExtractOptions, SqlOptions, StepSpec } from "../project/options.ts
 import { is } from "../project/schema.ts";
 import { type StepTraits, templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
-import { Template } from "../project/template/template.ts";
+import { renderSource } from "../project/template/template.ts";
 import { sqlOf } from "../tables/select/relations.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { defineKind } from "./kind.ts";
@@ -43,7 +43,7 @@ defineKind("database", {
   },
   fetch({ step, signal, note }, interval, path, options): Promise<void> {
     const context = templateContext(step, interval);
-    const url = asUrl(new Template(options.url).render(context));
+    const url = asUrl(renderSource(options.url, context));
     if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
     const select = asSql(sqlOf(step).template.render(context));
     const warn = (message: string): void => note(`"${step.name}": ${message}`);

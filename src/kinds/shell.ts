@@ -8,7 +8,7 @@ import type { StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { templateContext } from "../project/step.ts";
 import { asShell, asText } from "../project/template/escape.ts";
-import { Template } from "../project/template/template.ts";
+import { renderSource } from "../project/template/template.ts";
 import { redact } from "../secrets.ts";
 import { clip } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
@@ -52,9 +52,8 @@ function signalGroup(pid: number, signal: NodeJS.Signals): void {
 async function runCommand(execution: Execution, interval: Interval, options: ShellOptions): Promise<void> {
   const { pipeline, step, signal, output } = execution;
   const context = templateContext(step, interval);
-  const { command, env } = asShell(new Template(options.command).render(context));
-  for (const [name, source] of Object.entries(options.env ?? {}))
-    env[name] = asText(new Template(source).render(context));
+  const { command, env } = asShell(renderSource(options.command, context));
+  for (const [name, source] of Object.entries(options.env ?? {})) env[name] = asText(renderSource(source, context));
   signal.throwIfAborted();
   // A group of its own, so that its children can be ended with it.
   const child = spawn("sh", ["-c", WATCHED, "sh", command], {

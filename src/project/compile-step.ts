@@ -45,7 +45,7 @@ export function draftStep(
 ): StepDraft {
   const { kind, options } = spec;
   const traits = present(toolkit.kinds.get(kind), "the step's kind").compile(options, {
-    template: (option, source) => within(option, () => new Template(source)),
+    template: (option, source) => within(option, () => new Template(source, pipeline.library)),
     readText: toolkit.readText,
   });
   if (!grid.hasWindows && hasTable(traits) && !isWhole(traits)) {
@@ -60,8 +60,15 @@ export function draftStep(
   return { ...traits, id: StepId.of(pipeline.name, name), name, pipeline, kind, options, grid, schema };
 }
 
-function recordsOf(draft: StepDraft, lookUp: StepLookUp, mentions: readonly Mention[]): ReadRecord[] {
-  return mentions.filter(({ call }) => call !== "this").map((each) => readOf(lookUp, draft, each));
+function recordsOf(
+  draft: StepDraft,
+  lookUp: StepLookUp,
+  template: Template,
+  mentions: readonly Mention[],
+): ReadRecord[] {
+  return mentions
+    .filter(({ call }) => call !== "this")
+    .map((each) => template.about(each.step, () => readOf(lookUp, draft, each)));
 }
 
 async function linkCheck(
@@ -79,7 +86,9 @@ async function linkCheck(
   const reader = readerFor(draft, check);
   const context = templateContext(reader, draft.grid.at(0));
   const { mentions, vars } = mentionsIn(check.template, context, true);
-  const reads = recordsOf(reader, lookUp, mentions).map((read) => readFrom(read, draft.id, draft.grid.zone));
+  const reads = recordsOf(reader, lookUp, check.template, mentions).map((read) =>
+    readFrom(read, draft.id, draft.grid.zone),
+  );
   return { ...check, ...(await analyse(check.template, context, parser)), reads, vars };
 }
 
@@ -91,7 +100,7 @@ function readsOf(
 ): Read[] {
   const ofChecks = checksOfScope({ checks }, "rows").flatMap(({ reads }) => reads.map(({ record }) => record));
   return [
-    ...recordsOf(draft, lookUp, mentions),
+    ...(draft.templates.sql ? recordsOf(draft, lookUp, draft.templates.sql, mentions) : []),
     ...(draft.readsOwnPast ? [{ step: draft.name, how: pastRead.how }] : []),
     ...ofChecks.map((read) => ({ ...read, isIndirect: true })),
     ...(draft.options.dependsOn ?? []).map((other) => orderingRead(lookUp, draft, other)),

@@ -1,4 +1,4 @@
-import { cached } from "../collections.ts";
+import { cached, listOf } from "../collections.ts";
 import { refusal, within } from "../errors.ts";
 import { NO_TIME, parseDuration } from "../time/duration.ts";
 import { Grid } from "../time/grid.ts";
@@ -7,8 +7,10 @@ import { endingMs, parseMoment } from "../time/range.ts";
 import { cronInterval, type Timetable } from "../time/timetable.ts";
 import { zoneNamed } from "../time/zone.ts";
 import { draftStep, type StepDraft, type Toolkit } from "./compile-step.ts";
+import { filesMatching } from "./loader.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
 import type { PipelineSettings } from "./step.ts";
+import { MacroLibrary } from "./template/library.ts";
 import { validateOptions } from "./validate.ts";
 
 export interface CompileOptions extends Toolkit {
@@ -35,6 +37,19 @@ function varsOf(spec: PipelineSpec, overrides: CompileOptions["vars"] = {}): Rec
     else throw refusal("bad_var", `The var "${name}" is a ${typeof usual}, and "${value}" is not.`);
   }
   return vars;
+}
+
+function macroFilesOf({ macros }: PipelineSpec, dir: string): string[] {
+  const files = listOf(macros).flatMap((glob) => {
+    const found = filesMatching(dir, glob);
+    if (found.length > 0) return found;
+    throw refusal(
+      "bad_option",
+      `\`macros\` names "${glob}", which matches no file.`,
+      "The path is relative to the pipeline's file.",
+    );
+  });
+  return [...new Set(files)];
 }
 
 function checkTableNames(steps: Iterable<StepDraft>): void {
@@ -89,6 +104,7 @@ export function draftPipeline(spec: PipelineSpec, options: CompileOptions): Pipe
     schema: spec.schema,
     vars,
     allow: spec.allow ?? [],
+    library: within(subject, () => new MacroLibrary(macroFilesOf(spec, dir), options.readText)),
   };
   const placeOf = (name: string): string => `${subject}, step "${name}"`;
   const drafts = new Map<string, StepDraft>();

@@ -117,6 +117,7 @@ export function sourceOf(
     ...step.options,
     sql: step.templates.sql?.source,
     file: undefined,
+    ...(step.output === "file" && { path: step.templates.path?.source }),
     checks: checks.length === 0 ? undefined : Object.fromEntries(checks),
   };
   const options = Object.fromEntries(Object.entries(given).filter(([name]) => kept.includes(name)));

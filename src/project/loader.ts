@@ -1,5 +1,6 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import picomatch from "picomatch";
 import { codeOf, DaybookError, messageOf, refusal } from "../errors.ts";
 import type { PipelineSpec } from "./options.ts";
 
@@ -18,6 +19,23 @@ export function readTextFile(dir: string, path: string): string {
       "The path is relative to the pipeline's file.",
     );
   }
+}
+
+/** The files that match a glob, by their paths from `dir`, in order. */
+export function filesMatching(dir: string, glob: string): string[] {
+  const { base, glob: rest, isGlob } = picomatch.scan(glob);
+  const folder = resolve(dir, base);
+  if (!existsSync(folder)) return [];
+  const isMatch = picomatch(isGlob ? rest : "**/*.sql");
+  const names = statSync(folder).isDirectory()
+    ? readdirSync(folder, { recursive: !isGlob || /\/|\*\*/.test(rest), encoding: "utf8" }).filter((name) =>
+        isMatch(name),
+      )
+    : [""];
+  return names
+    .map((name) => join(base, name))
+    .filter((path) => statSync(resolve(dir, path), { throwIfNoEntry: false })?.isFile())
+    .sort();
 }
 
 const fromDotEnv = new Set<string>();

@@ -20,6 +20,8 @@ export const WARNING_RULES = [
   "outside-read",
   "unparsed",
   "unsure-paging",
+  "spans-intervals",
+  "ds-in-opening",
 ] as const;
 /** A warning of `daybook check`. */
 export type WarningRule = (typeof WARNING_RULES)[number];
@@ -217,6 +219,8 @@ export interface PipelineOptions<Name extends string = string> {
   readonly delay?: IsoDuration;
   /** The schema that its tables go in. */
   readonly schema?: string;
+  /** Globs of files whose Jinja macros every template can call, such as "macros/*.sql". */
+  readonly macros?: string | readonly string[];
   /** Values for `var()`, which `--var` overrides. */
   readonly vars?: Readonly<Record<string, VarValue>>;
   /** Told by `daybook serve` of trouble and of recovery: a webhook's URL, as a template, or a function. */

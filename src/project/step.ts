@@ -18,6 +18,7 @@ import type {
   WarningRule,
 } from "./options.ts";
 import type { TemplateContext } from "./template/functions.ts";
+import type { MacroLibrary } from "./template/library.ts";
 import type { Template } from "./template/template.ts";
 
 export interface DeclaredColumn {
@@ -78,6 +79,7 @@ export interface PipelineSettings {
   readonly tablePrefix?: string | undefined;
   readonly vars: Readonly<Record<string, VarValue>>;
   readonly allow: readonly Allowance[];
+  readonly library: MacroLibrary;
 }
 
 export interface CheckDraft {
@@ -276,5 +278,10 @@ export function rowReads(step: Step): Read[] {
 }
 
 export function templateContext(step: Pick<Step, "grain" | "grid" | "pipeline">, interval: Interval): TemplateContext {
-  return { interval: isWhole(step) ? undefined : interval, zone: step.grid.zone, vars: step.pipeline.vars };
+  return {
+    interval: isWhole(step) ? undefined : interval,
+    zone: step.grid.zone,
+    vars: step.pipeline.vars,
+    library: step.pipeline.library,
+  };
 }

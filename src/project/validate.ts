@@ -22,6 +22,7 @@ const PIPELINE = is.options(
     end: is.moment,
     delay: is.duration,
     schema: is.identifier,
+    macros: is.texts,
     vars: is.named(
       z.union([scalar, z.array(scalar)], "must be a string, a number, true or false, or a list of those."),
     ),

@@ -85,7 +85,11 @@ async function deliver(pipeline: Pipeline, alert: Alert): Promise<void> {
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   if (typeof notify === "function") return void (await untilAborted(signal, () => notify(alert)));
   const url = asUrl(
-    new Template(notify).render({ interval: undefined, zone: pipeline.grid.zone, vars: pipeline.vars }),
+    new Template(notify, pipeline.library).render({
+      interval: undefined,
+      zone: pipeline.grid.zone,
+      vars: pipeline.vars,
+    }),
   );
   keepSecret(url);
   const [target, headers] = [urlFrom(url), new Headers({ "content-type": "application/json" })];

@@ -4,6 +4,7 @@ import type { OpenOptions } from "../api/options.ts";
 import type { Workspace } from "../api/workspace.ts";
 import { explain, refusal } from "../errors.ts";
 import { refuseSharedTables, type Source } from "../project/project.ts";
+import type { Pipeline } from "../project/step.ts";
 import type { RunEvent } from "../run/report/reports.ts";
 import { redact } from "../secrets.ts";
 import { suggest } from "../text.ts";
@@ -30,7 +31,11 @@ export class Scheduler {
   private readonly source: Source;
   private readonly options: OpenOptions;
   private readonly settings: SchedulerSettings;
-  private watched: { files: readonly string[]; stamp: string } = { files: [], stamp: "" };
+  private watched: { files: readonly string[]; pipelines: readonly Pipeline[]; stamp: string } = {
+    files: [],
+    pipelines: [],
+    stamp: "",
+  };
   private alarm = new AbortController();
 
   private constructor(source: Source, options: OpenOptions, settings: SchedulerSettings, workspace: Workspace) {
@@ -108,12 +113,13 @@ export class Scheduler {
   }
 
   private isEdited(): boolean {
-    return stampOf(this.watched.files) !== this.watched.stamp;
+    return stampOf(this.watched.files, this.watched.pipelines) !== this.watched.stamp;
   }
 
   private watch(): void {
-    const files = typeof this.source === "string" ? definingFiles(this.source, this.workspace.pipelines) : [];
-    this.watched = { files, stamp: stampOf(files) };
+    const pipelines = typeof this.source === "string" ? this.workspace.pipelines : [];
+    const files = typeof this.source === "string" ? definingFiles(this.source, pipelines) : [];
+    this.watched = { files, pipelines, stamp: stampOf(files, pipelines) };
   }
 
   private adopt(workspace: Workspace): void {

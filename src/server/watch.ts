@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { listOf } from "../collections.ts";
 import { statFile } from "../files/stores/local.ts";
+import { filesMatching } from "../project/loader.ts";
 import type { Pipeline } from "../project/step.ts";
 
 const RELATIVE_IMPORT = /(?:from|import|require)\s*\(?\s*["'](\.[^"']+)["']/g;
@@ -19,12 +21,18 @@ export function definingFiles(file: string, pipelines: readonly Pipeline[]): str
       modules.add(found ?? base);
     }
   }
-  const sql = pipelines.flatMap(({ dir, steps }) =>
-    [...steps.values()].flatMap((step) => step.sqlFile ?? []).map((path) => resolve(dir, path)),
+  const sql = pipelines.flatMap(({ dir, steps, library }) =>
+    [...[...steps.values()].flatMap((step) => step.sqlFile ?? []), ...library.texts.keys()].map((path) =>
+      resolve(dir, path),
+    ),
   );
   return [...modules, ...sql, join(dirname(resolve(file)), ".env")];
 }
 
-export function stampOf(files: readonly string[]): string {
-  return files.map((file) => statFile(file)?.stamp).join();
+/** It changes when one of the files does, or when a file of macros is added or changed. */
+export function stampOf(files: readonly string[], pipelines: readonly Pipeline[]): string {
+  const macros = pipelines.flatMap(({ dir, spec }) =>
+    listOf(spec.macros).flatMap((glob) => filesMatching(dir, glob).map((path) => resolve(dir, path))),
+  );
+  return [...files, ...macros].map((file) => statFile(file)?.stamp).join();
 }

@@ -18,7 +18,7 @@ export function contextOf(execution: Execution, interval: Interval): RunContext 
     execution.warehouse.use({ write: false, signal }, async (connection) => {
       const relations = new Relations(connection, await execution.store.refresh(connection), execution);
       await connection.setZone(zone.name);
-      const template = /\{[{%]/.test(sql) ? new Template(sql) : undefined;
+      const template = /\{[{%]/.test(sql) ? new Template(sql, pipeline.library) : undefined;
       const analysed = template && (await analyse(template, templateContext(step, interval), parseSql));
       return objectsOf(
         await connection.read(analysed ? relations.render(analysed, interval) : soleStatement(sql), params),

@@ -1,3 +1,4 @@
+import { renderSource } from "../../project/template/template.ts";
 // Credentials that expire. A step's intervals share them, so that a backfill asks for one token and not for thousands.
 
 import { readFileSync } from "node:fs";
@@ -6,7 +7,6 @@ import { Scratch } from "../../files/scratch.ts";
 import type { Step } from "../../project/step.ts";
 import { asText, asUrl } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
-import { Template } from "../../project/template/template.ts";
 import { keepSecret } from "../../secrets.ts";
 import { untilAborted, withTimeLimit } from "../../signals.ts";
 import { clip } from "../../text.ts";
@@ -61,8 +61,8 @@ async function askForToken(
   auth: ClientCredentials,
   context: TemplateContext,
 ): Promise<Grant> {
-  const text = (source: string): string => asText(new Template(source).render(context));
-  const url = urlFrom(asUrl(new Template(auth.tokenUrl).render(context)));
+  const text = (source: string): string => asText(renderSource(source, context));
+  const url = urlFrom(asUrl(renderSource(auth.tokenUrl, context)));
   const [id, secret] = [text(auth.clientId), text(auth.clientSecret)];
   keepSecret(secret);
   const form = { grant_type: "client_credentials", ...(auth.scope !== undefined && { scope: text(auth.scope) }) };

@@ -1,9 +1,9 @@
+import { renderSource } from "../../project/template/template.ts";
 // Turns a step's templates into the first request for an interval.
 
 import { failure } from "../../errors.ts";
 import { asBody, asText, asUrl } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
-import { Template } from "../../project/template/template.ts";
 import { keepSecret } from "../../secrets.ts";
 import type { HttpOptions } from "./options.ts";
 import type { HttpRequest } from "./request.ts";
@@ -11,7 +11,7 @@ import { urlFrom } from "./request.ts";
 import { moveCredentials } from "./transport.ts";
 
 function renderJson(value: unknown, context: TemplateContext): unknown {
-  if (typeof value === "string") return asText(new Template(value).render(context));
+  if (typeof value === "string") return asText(renderSource(value, context));
   if (Array.isArray(value)) return value.map((item) => renderJson(item, context));
   if (typeof value !== "object" || value === null) return value;
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, renderJson(item, context)]));
@@ -26,15 +26,15 @@ export function setHeader(headers: Headers, name: string, given: string, isSecre
 }
 
 export function composeRequest(options: HttpOptions, context: TemplateContext): HttpRequest {
-  const url = urlFrom(asUrl(new Template(options.url).render(context)));
+  const url = urlFrom(asUrl(renderSource(options.url, context)));
   const headers = new Headers();
   for (const [name, source] of Object.entries(options.headers ?? {}))
-    setHeader(headers, name, asText(new Template(source).render(context)), /auth|key|token|secret|cookie/i.test(name));
+    setHeader(headers, name, asText(renderSource(source, context)), /auth|key|token|secret|cookie/i.test(name));
   moveCredentials(url, headers);
   const given = options.body;
   const body =
     typeof given === "string"
-      ? asBody(new Template(given).render(context))
+      ? asBody(renderSource(given, context))
       : given && JSON.stringify(renderJson(given, context));
   if (body !== undefined && !headers.has("content-type")) {
     headers.set("content-type", /^\s*[[{]/.test(body) ? "application/json" : "application/x-www-form-urlencoded");

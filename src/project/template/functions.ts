@@ -9,7 +9,8 @@ import { parseDate, strftime } from "../../time/format.ts";
 import { DAY_MS, type Interval, OPENING_MS } from "../../time/interval.ts";
 import { type Zone, zoneNamed } from "../../time/zone.ts";
 import type { VarValue } from "../options.ts";
-import { ANY_MARK, MARK } from "./scan.ts";
+import type { MacroLibrary } from "./library.ts";
+import { ANY_MARK, AS_VALUE, MARK } from "./scan.ts";
 
 /** What a template is rendered for. */
 export interface TemplateContext {
@@ -17,6 +18,7 @@ export interface TemplateContext {
   readonly interval: Interval | undefined;
   readonly zone: Zone;
   readonly vars: Readonly<Record<string, VarValue>>;
+  readonly library?: MacroLibrary;
   readonly isIncremental?: boolean;
   /** Gives the SQL that stands for a table. Absent outside SQL. */
   readonly relation?: (mention: Mention) => string;
@@ -99,6 +101,7 @@ export const FILTERS: Record<string, TemplateFunction> = {
       ({ context }: Rendering, value: unknown): string => form(...timeOf(value, context)),
     ]),
   ),
+  [AS_VALUE]: (_, value) => value,
   strftime: ({ context }, value, format) => {
     const [ms, zone] = timeOf(value, context);
     return strftime(ms, asString(format, "strftime's format"), zone);

@@ -2,6 +2,7 @@ import { refusal } from "../../errors.ts";
 import { READ_CALLS } from "../../reads/registry.ts";
 import { isSignificant, type SqlToken, tokenize } from "../../sql/text.ts";
 import { suggest } from "../../text.ts";
+import { argumentsAt, boundBy, STRING, TAG, variablesOf, wordsOf } from "./tags.ts";
 
 /** Control characters that frame each printed value, so that it can be escaped for where it lands. */
 export const MARK = {
@@ -15,6 +16,9 @@ export const MARK = {
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the marks above, and NUL.
 export const ANY_MARK: RegExp = /[\u0000-\u0006]/;
 
+/** A filter that is put on what a macro prints of a value from outside. It is the opposite of `safe`. */
+export const AS_VALUE = "_as_value";
+
 export const TIME_NAMES: readonly string[] = [
   "data_interval_start",
   "data_interval_end",
@@ -23,19 +27,15 @@ export const TIME_NAMES: readonly string[] = [
   "ts",
   "ts_nodash",
 ];
-const GLOBALS = [...TIME_NAMES, "macros", "var", "env_var", ...READ_CALLS.keys(), "this", "is_incremental"];
-const BUILT_IN = new Set(
-  "and or not in is if else true false none True False None recursive loop caller range dict namespace varargs kwargs".split(
-    " ",
-  ),
-);
-
-const STRING = String.raw`"(?:[^"\\]|\\[\s\S])*"|'(?:[^'\\]|\\[\s\S])*'`;
-const TAG = new RegExp(
-  String.raw`\{#[\s\S]*?#\}|\{%[-+]?\s*raw\s*[-+]?%\}[\s\S]*?\{%[-+]?\s*endraw\s*[-+]?%\}|\{\{(?:${STRING}|[^"'])*?\}\}|\{%(?:${STRING}|[^"'])*?%\}`,
-  "g",
-);
-const WORD = new RegExp(String.raw`${STRING}|\d[\w.]*|\w+|[=!<>]=|\S`, "g");
+export const GLOBALS: readonly string[] = [
+  ...TIME_NAMES,
+  "macros",
+  "var",
+  "env_var",
+  ...READ_CALLS.keys(),
+  "this",
+  "is_incremental",
+];
 
 /** What a template's text shows without being rendered, and so for every branch of it. */
 export interface Scan {
@@ -51,34 +51,18 @@ export interface Scan {
   readonly vars: readonly string[];
 }
 
-function wordsOf(tag: string): string[] {
-  if (tag.startsWith("{#") || /^\{%[-+]?\s*raw\b/.test(tag)) return [];
-  return tag.replace(/^\{[{%][-+]?|[-+]?[%}]\}$/g, "").match(WORD) ?? [];
-}
-
-function boundBy(words: readonly string[]): string[] {
-  const [keyword = ""] = words;
-  if (keyword === "macro" || keyword === "call") return words.slice(1);
-  if (keyword === "with") return words.filter((_, at) => words[at + 1] === "=");
-  const stop = words.indexOf(keyword === "for" ? "in" : "=");
-  return keyword === "for" || keyword === "set" ? words.slice(1, stop < 0 ? 2 : stop) : [];
-}
-
-function variablesOf(words: readonly string[]): string[] {
-  return words.filter((word, at) => {
-    const before = words[at - 1] ?? "";
-    const isMember = [".", "|", "is", "filter"].includes(before) || (before === "not" && words[at - 2] === "is");
-    return /^[A-Za-z_]/.test(word) && !BUILT_IN.has(word) && !isMember && words[at + 1] !== "=";
-  });
-}
-
 /** Text that the author wrote stays code; whatever may come from outside is data. */
 function markFor(words: readonly string[], macros: ReadonlySet<string>, takesInput: boolean): string {
   const variables = variablesOf(words);
-  if (words.slice(-2).join("") === "|safe" || (macros.has(words[0] ?? "") && words.at(-1) === ")")) return MARK.trusted;
+  if (
+    words.slice(-2).join("") === "|safe" ||
+    (macros.has(words[0] ?? "") && argumentsAt(words, 1).end === words.length - 1)
+  )
+    return MARK.trusted;
+  if (words.at(-1) === AS_VALUE) return MARK.data;
   const isTime = (name: string): boolean => TIME_NAMES.includes(name) || name === "macros";
   if (variables.length > 0 && variables.every(isTime)) return MARK.time;
-  if (takesInput && variables.length > 0) return MARK.data;
+  if (takesInput && (variables.length > 0 || words.some((word) => /^(prev|next)item$/.test(word)))) return MARK.data;
   return variables.some(isTime) ? MARK.time : MARK.trusted;
 }
 
@@ -93,7 +77,8 @@ function onlyPrints(words: readonly string[]): boolean {
   return words.every((word) => PRINTING.has(word) || /^["'\d]/.test(word));
 }
 
-export function scan(source: string): Scan {
+/** `placeOf` says where a word of the template stands, if that is in another file. */
+export function scan(source: string, placeOf: (word: string) => string = (): string => ""): Scan {
   if (ANY_MARK.test(source))
     throw refusal("bad_template", "The template holds a control character.", "Save it as UTF-8 text.");
   const tags = (source.match(TAG) ?? []).map((tag) => ({ isStatement: tag.startsWith("{%"), words: wordsOf(tag) }));
@@ -111,7 +96,7 @@ export function scan(source: string): Scan {
     if (!GLOBALS.includes(name) && !bound.has(name) && name !== "filter" && !guarded) {
       throw refusal(
         "undefined_name",
-        `The template uses "${name}", which is not defined.`,
+        `${placeOf(name)}The template uses "${name}", which is not defined.`,
         suggest(name, [...GLOBALS, ...bound]),
       );
     }

@@ -1,5 +1,5 @@
 import { Environment } from "minijinja-js";
-import { messageOf, present, refusal } from "../../errors.ts";
+import { messageOf, present, refusal, within } from "../../errors.ts";
 import type { Mention } from "../../reads/read.ts";
 import { READ_CALLS } from "../../reads/registry.ts";
 import { formatCount, shortHash } from "../../text.ts";
@@ -14,23 +14,28 @@ import {
   type TemplateFunction,
   timeNamed,
 } from "./functions.ts";
+import { inlined } from "./inline.ts";
+import { type MacroLibrary, placeIn } from "./library.ts";
+import { SourceMap } from "./places.ts";
 import { MARK, type Scan, scan, TIME_NAMES } from "./scan.ts";
 
 const MAX_TEMPLATE_LENGTH = 1_000_000;
 /** Ends a runaway loop in well under a second. */
 const MAX_INSTRUCTIONS = 2_000_000;
 
-let current: (Rendering & { fault?: unknown }) | undefined;
+/** `culprit` is a word of the call that failed, by which its place can be found. */
+let current: (Rendering & { fault?: unknown; culprit?: string }) | undefined;
 let environment: Environment | undefined;
 
 /** An exception that crosses the engine's WebAssembly leaves it unusable, so faults are carried around it. */
-function guarded(action: TemplateFunction): (...args: unknown[]) => unknown {
+function guarded(name: string, action: TemplateFunction): (...args: unknown[]) => unknown {
   return (...args) => {
     const rendering = present(current, "the rendering");
     try {
       return action(rendering, ...args);
     } catch (error) {
       rendering.fault ??= error;
+      rendering.culprit ??= /var$/.test(name) && typeof args[0] === "string" ? args[0] : name;
       return "";
     }
   };
@@ -41,35 +46,47 @@ function engine(): Environment {
   environment = new Environment();
   environment.undefinedBehavior = "strict";
   environment.fuel = MAX_INSTRUCTIONS;
-  for (const [name, action] of Object.entries(FILTERS)) environment.addFilter(name, guarded(action));
-  for (const [name, action] of Object.entries(FUNCTIONS)) environment.addGlobal(name, guarded(action));
+  for (const [name, action] of Object.entries(FILTERS)) environment.addFilter(name, guarded(name, action));
+  for (const [name, action] of Object.entries(FUNCTIONS)) environment.addGlobal(name, guarded(name, action));
   environment.addGlobal(
     "macros",
-    Object.fromEntries(Object.entries(MACROS).map(([name, action]) => [name, guarded(action)])),
+    Object.fromEntries(Object.entries(MACROS).map(([name, action]) => [name, guarded(name, action)])),
   );
   return environment;
 }
 
-function engineFault(error: unknown): Error {
+function engineFault(error: unknown, map: SourceMap): Error {
   const [reason = ""] = messageOf(error).split("\n");
   const hint = /no method named strftime/.test(reason)
     ? "Write it as a filter: data_interval_start | strftime('%Y')."
     : undefined;
-  return refusal("bad_template", `The template is wrong: ${reason.replace(/\(in [^:]+:(\d+)\)/, "(line $1)")}.`, hint);
+  const [where = "", line] = / ?\(in [^:]+:(\d+)\)/.exec(reason) ?? [];
+  const place = line === undefined ? undefined : map.ofLine(Number(line));
+  const text = reason.replace(where, place === undefined || place.file !== undefined ? "" : ` (line ${place.line})`);
+  return refusal("bad_template", `${place ? placeIn(place) : ""}The template is wrong: ${text}.`, hint);
 }
 
-function enter(rendering: Rendering, action: () => string): string {
+/** Runs `action`, and says where `word` stands if a fault arises and that is in another file. */
+function withinMacro<T>(map: SourceMap, word: string | undefined, action: () => T): T {
+  const { file, line } = word === undefined ? { file: undefined, line: 0 } : map.ofWord(word);
+  return file === undefined ? action() : within(`${file}:${line}`, action);
+}
+
+function enter(rendering: Rendering, map: SourceMap, action: () => string): string {
   const active: typeof current = { ...rendering };
   current = active;
   try {
     const output = action();
     if (active.fault === undefined) return output;
   } catch (error) {
-    active.fault ??= engineFault(error);
+    active.fault ??= engineFault(error, map);
   } finally {
     current = undefined;
   }
-  throw active.fault;
+  const { fault, culprit } = active;
+  return withinMacro(map, culprit, () => {
+    throw fault;
+  });
 }
 
 const FRAME = new RegExp(`([${MARK.data}-${MARK.relation}])([^${MARK.data}-${MARK.end}]*)${MARK.end}`, "g");
@@ -99,11 +116,16 @@ export interface Rendered extends Draft {
 
 /** A Jinja template. Rendering gives a draft, which `escape.ts` finishes for SQL, a URL, a path or a shell. */
 export class Template {
+  /** With the macros that it uses copied in. */
   readonly source: string;
+  readonly map: SourceMap;
   readonly scan: Scan;
   private readonly id: string;
 
-  constructor(source: string) {
+  constructor(given: string, library?: MacroLibrary) {
+    const isInlined = library !== undefined && given.length <= MAX_TEMPLATE_LENGTH;
+    this.map = new SourceMap(isInlined ? inlined(given, library) : [{ text: given, file: undefined, line: 1 }]);
+    const source = this.map.text;
     if (source.length > MAX_TEMPLATE_LENGTH) {
       throw refusal(
         "bad_template",
@@ -112,12 +134,12 @@ export class Template {
       );
     }
     this.source = source;
-    this.scan = scan(source);
+    this.scan = scan(source, (word) => placeIn(this.map.ofWord(word)));
     this.id = shortHash(source);
     try {
       engine().addTemplate(this.id, this.scan.marked);
     } catch (error) {
-      throw engineFault(error);
+      throw engineFault(error, this.map);
     }
   }
 
@@ -128,15 +150,20 @@ export class Template {
       if (name === "this") globals.this = mention(rendering, { call: "this" });
       else if (TIME_NAMES.includes(name)) globals[name] = timeNamed(name, context);
     }
-    const output = enter(rendering, () => engine().renderTemplate(this.id, globals));
+    const output = enter(rendering, this.map, () => engine().renderTemplate(this.id, globals));
     return { ...draftOf(output, rendering), varsUsed: rendering.varsUsed, secrets: rendering.secrets };
   }
 
   /** The tables that it names in any branch, as far as its text shows. */
   literalMentions(context: TemplateContext): Mention[] {
     const rendering: Rendering = { context, mentions: [], varsUsed: new Set(), secrets: new Set() };
-    for (const call of this.scan.literalCalls) enter(rendering, () => engine().evalExpr(call, {}));
+    for (const call of this.scan.literalCalls) enter(rendering, this.map, () => engine().evalExpr(call, {}));
     return this.scan.names.has("this") ? [...rendering.mentions, { call: "this" }] : rendering.mentions;
+  }
+
+  /** Runs `action`, which is about a word of the template. A fault in it names the macro's file, if the word is in one. */
+  about<T>(word: string | undefined, action: () => T): T {
+    return withinMacro(this.map, word, action);
   }
 
   /** Whether it cannot be rendered for a whole table. */
@@ -151,4 +178,9 @@ export class Template {
       this.scan.vars.some((name) => /^interval_(start|end)$/.test(name))
     );
   }
+}
+
+/** Renders an option's text. */
+export function renderSource(source: string, context: TemplateContext): Rendered {
+  return new Template(source, context.library).render(context);
 }

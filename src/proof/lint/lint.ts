@@ -1,15 +1,27 @@
-import { refusal } from "../../errors.ts";
+import { codeOf, refusal } from "../../errors.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
+import { canOpen } from "../../project/graph.ts";
 import type { WarningRule } from "../../project/options.ts";
-import { isDerived, isWhole, type Pipeline, rowReads, type Step, templateContext } from "../../project/step.ts";
+import {
+  checksOfScope,
+  isDerived,
+  isWhole,
+  type Pipeline,
+  rowReads,
+  type Step,
+  templateContext,
+} from "../../project/step.ts";
 import { asText } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
+import { lineAt } from "../../project/template/tags.ts";
 import { offsetOf } from "../../sql/tree.ts";
 import { strftime } from "../../time/format.ts";
+import { OPENING } from "../../time/grid.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintOverwrites, lintPath } from "./paths.ts";
 import { lintPer } from "./per.ts";
+import { lintSpans } from "./spans.ts";
 import { lintTree } from "./sql-rules.ts";
 import { lintTables } from "./tables.ts";
 
@@ -30,8 +42,12 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
   const isForeign = step.origin !== undefined && analysed === step.sql;
   const isDuckDb = options.isDuckDb && !isForeign;
   const drafts = analysed.variants.flatMap(({ sql, parsed, facts }): Draft[] => {
-    const placeAt = (offset: number): string =>
-      `${label}:${Buffer.from(sql).subarray(0, offset).toString().split("\n").length}`;
+    const placeAt = (offset: number): string => {
+      const before = Buffer.from(sql).subarray(0, offset).toString();
+      const { file = label, line = lineAt(before, before.length) } =
+        analysed.template.map.ofOutput(sql, before.length) ?? {};
+      return `${file}:${line}`;
+    };
     if (parsed !== undefined && "syntaxError" in parsed) {
       const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted."}`;
       return [
@@ -87,6 +103,27 @@ function lintWindow(step: Step): Draft[] {
   );
 }
 
+/** Rows from before `start` go in the opening interval, which has no date. */
+function lintOpening(pipeline: Pipeline, step: Step): Draft[] {
+  if (!isDerived(step) || !canOpen(pipeline, step)) return [];
+  const context = { ...trialContext(step, OPENING), relation: (): string => "t" };
+  const failsThere = ({ template }: AnalysedSql): boolean => {
+    try {
+      return !template.render(context);
+    } catch (error) {
+      return codeOf(error) === "ds_in_opening";
+    }
+  };
+  const check = checksOfScope(step, "rows").find(failsThere);
+  const place = step.sql && failsThere(step.sql) ? (step.sqlFile ?? "sql") : check && `checks.${check.name}`;
+  if (place === undefined) return [];
+  return warn(
+    "ds-in-opening",
+    place,
+    "It uses `ds`, and will fail on any row from before `start`: those go in the opening interval, which has no date. Take the date from the rows, or silence this if no row can be that early.",
+  );
+}
+
 function lintOrigins(step: Step): Draft[] {
   const byOwnTable =
     "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.";
@@ -110,6 +147,8 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       ...lintOverwrites(pipeline, step),
       ...lintPath(step, options),
       ...lintWindow(step),
+      ...lintOpening(pipeline, step),
+      ...lintSpans(pipeline, step),
     ];
     const labelled = [
       ...(sql === undefined ? [] : [[step.sqlFile ?? "sql", sql] as const]),
