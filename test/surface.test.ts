@@ -16,7 +16,7 @@ const RUNNING =
 
 test("exports", () => {
   expect(words(Object.keys(daybook))).toBe(
-    "DaybookError cronInterval cronTrigger daily database every exportFile external files hourly http model monthly open pipeline shell source table task weekly",
+    "DaybookError cronInterval cronTrigger daily database every exportFile external files hourly http model monthly notNull oneOf open pipeline references shell source table task unique view weekly",
   );
   expect(words(Object.keys(testing))).toBe("runStep verify windows");
 });

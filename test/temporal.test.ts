@@ -190,7 +190,8 @@ describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () 
   test("a refusal from S3 fails the run at once, and a terminated workflow says how to go on", async () => {
     const box = await sandbox("postgres");
     const s3 = await httpServer(({ headers }, response) => {
-      if (!headers.authorization.includes("=worker/")) return "<ListBucketResult></ListBucketResult>";
+      if (!headers.authorization.includes("=worker/"))
+        return "<ListBucketResult><IsTruncated>false</IsTruncated></ListBucketResult>";
       response.statusCode = 403;
       return "<Error><Code>AccessDenied</Code></Error>";
     });

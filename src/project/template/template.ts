@@ -3,7 +3,8 @@ import { messageOf, present, refusal, within } from "../../errors.ts";
 import type { Mention } from "../../reads/read.ts";
 import { READ_CALLS } from "../../reads/registry.ts";
 import { formatCount, shortHash } from "../../text.ts";
-import type { Draft, Value } from "./escape.ts";
+import type { Draft } from "./escape.ts";
+import { draftOf, refuseValuesAmongCode } from "./frames.ts";
 import {
   FILTERS,
   FUNCTIONS,
@@ -17,7 +18,7 @@ import {
 import { inlined } from "./inline.ts";
 import { type MacroLibrary, placeIn } from "./library.ts";
 import { SourceMap } from "./places.ts";
-import { MARK, type Scan, scan, TIME_NAMES } from "./scan.ts";
+import { type Scan, scan, TIME_NAMES } from "./scan.ts";
 
 const MAX_TEMPLATE_LENGTH = 1_000_000;
 /** Ends a runaway loop in well under a second. */
@@ -89,26 +90,6 @@ function enter(rendering: Rendering, map: SourceMap, action: () => string): stri
   });
 }
 
-const FRAME = new RegExp(`([${MARK.data}-${MARK.relation}])([^${MARK.data}-${MARK.end}]*)${MARK.end}`, "g");
-const FRAME_EDGE = new RegExp(`[${MARK.data}-${MARK.end}]`, "g");
-
-/** A frame around other frames is a macro's output, whose own text is the author's. */
-function draftOf(output: string, { context, mentions }: Rendering): Draft {
-  const values: Value[] = [];
-  const text = output.replace(FRAME, (_, mark: string, body: string) => {
-    if (mark === MARK.trusted) return body;
-    if (mark !== MARK.relation) {
-      values.push({ text: body, isTime: mark === MARK.time });
-      return MARK.slot;
-    }
-    const what = present(mentions[Number(body)], "a table's mention");
-    if (context.relation === undefined)
-      throw refusal("bad_template", `\`${what.call}\` stands for a table, so it can only be used in SQL.`);
-    return context.relation(what);
-  });
-  return { text: text.replace(FRAME_EDGE, ""), values };
-}
-
 export interface Rendered extends Draft {
   readonly varsUsed: ReadonlySet<string>;
   readonly secrets: ReadonlySet<string>;
@@ -151,6 +132,7 @@ export class Template {
       else if (TIME_NAMES.includes(name)) globals[name] = timeNamed(name, context);
     }
     const output = enter(rendering, this.map, () => engine().renderTemplate(this.id, globals));
+    refuseValuesAmongCode(output, rendering);
     return { ...draftOf(output, rendering), varsUsed: rendering.varsUsed, secrets: rendering.secrets };
   }
 

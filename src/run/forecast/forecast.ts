@@ -22,7 +22,9 @@ const REHEARSAL = { intervals: 100, bytes: 32 * 1024 * 1024 };
 function stepsToRehearse(run: Run, cells: readonly [Cell, string][]): Step[] {
   const { pipeline, ledger, rebuilds } = run.snapshot;
   const watched = run.steps.filter((step) =>
-    subscribersOf(ledger, step.id).some(({ read }) => read.by !== undefined || read.per !== undefined),
+    subscribersOf(ledger, step.id).some(
+      ({ id, read }) => read.by !== undefined || ledger.records.get(id)?.per !== undefined,
+    ),
   );
   const steps = withAncestors(pipeline, watched);
   const work = cells
