@@ -4,7 +4,20 @@ import { rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
-import { cronInterval, daily, every, exportFile, external, files, http, model, pipeline, source, table } from "daybook";
+import {
+  cronInterval,
+  daily,
+  every,
+  exportFile,
+  external,
+  files,
+  http,
+  model,
+  pipeline,
+  source,
+  table,
+  view,
+} from "daybook";
 import { textCell, workbookWith } from "../support/workbook.ts";
 import { zipOf } from "../support/zip.ts";
 import { W_VALUES } from "./oracle.ts";
@@ -146,6 +159,24 @@ function summarySql(step, nameOf, { mark }) {
     from {{ ${call ?? `interval_rows('${from}'${lookback})`} }} t`;
 }
 
+/** Where the factor of the table with `per` is written. */
+export const macrosOf = (steps) =>
+  `{% macro times(sum) %}{{ sum }} * ${steps.find(({ kind }) => kind === "per")?.factor ?? 1}{% endmacro %}`;
+
+function perTable(step, nameOf, { mark }, seed) {
+  const by = JSON.stringify(step.per.map((name) => (name === "ver" ? "next_ver" : name)));
+  const rate = step.usesRate ? ` * (select v from {{ ref('${nameOf("rate")}') }})` : "";
+  return table({
+    per: step.per,
+    sql: `select n, m, cast({{ times('coalesce(a.v, 0)') }}${rate} as bigint) as v, least(a."at", b."at") as "at"
+      from (select count(*) as n, sum(v + case when cast(x as text) like '%${mark}%' then 1000 else 0 end) as v, min("at") as "at"
+            from {{ rows_per('${nameOf(step.from)}') }} t) a,
+           (select count(*) as m, min("at") as "at" from {{ rows_per('${nameOf("shifted")}', by=${by}) }} t) b`,
+    ...(step.failsSome && { checks: { sane: "select * from {{ this }} t where n = 3" } }),
+    ...(step.isElsewhere && { schema: `t${seed}` }),
+  });
+}
+
 export const lookUpTable = () => table({ path: "rate.csv", columns: { v: "integer" } });
 
 /** One pipeline, or two that read each other. */
@@ -167,11 +198,23 @@ export function pipelinesOf(drawn, steps, seed, origin) {
     if (kind === "lookup") return step.isExternal ? external({ table: `other${seed}.rate` }) : lookUpTable();
     if (kind === "source") return sourceOf(drawn, timetable, origin, seed);
     const rows = `{{ interval_rows('${nameOf(step.from)}') }}`;
+    if (kind === "per") return perTable(step, nameOf, twinsOf(steps), seed);
+    if (kind === "shifted")
+      return model({ timetable, sql: `select k, ver + 1 as next_ver, "at" from ${rows} where v % 2 = 1` });
+    if (kind === "chained")
+      return table({
+        per: "m",
+        sql: `select v, peers from (select *, count(*) over () as peers from {{ rows_per('${nameOf(step.from)}') }} t) c where n > 0`,
+      });
+    if (kind === "view") return view({ sql: `select * from {{ ref('${nameOf(step.from)}') }}` });
+    if (kind === "fixedExport")
+      return exportFile({ sql: `select n, v from {{ ref('${nameOf(step.from)}') }}`, path: "fixed.csv" });
     if (kind === "typed")
       return model({ timetable, sql: `select k, v, ver, "at", ${twinsOf(steps).cast} as x from ${rows}` });
     if (kind === "export")
       return exportFile({ timetable, sql: `select n, v from ${rows}`, path: "out/{{ ts_nodash }}.csv" });
     if (kind === "keyed") {
+      const rules = [keep && { [keep]: "ver" }, step.thenHighest && { highest: "v" }].filter(Boolean);
       const accounts = step.name === "kept" && { accountsFor: "raw" };
       return model({
         timetable,
@@ -179,7 +222,7 @@ export function pipelinesOf(drawn, steps, seed, origin) {
         key,
         ties,
         ...accounts,
-        ...(keep && { keep: { [keep]: "ver" } }),
+        ...(rules.length > 0 && { keep: rules }),
       });
     }
     const sql = summarySql(step, nameOf, twinsOf(steps));
@@ -197,6 +240,7 @@ export function pipelinesOf(drawn, steps, seed, origin) {
     pipeline({
       name,
       vars,
+      macros: "macros.sql",
       schema: `s${seed}`,
       timetable: timetables[2],
       start: drawn.start,

@@ -94,6 +94,40 @@ function drawDelivery(seed, input) {
   return { timing, form: pick(["csv", "dressed.csv", "zip", "xlsx"]), hasCopies: chance(0.3) };
 }
 
+/**
+ * Adds tables with `per` and what reads them, and puts edits to them among the history's other moves. This too has a
+ * generator of its own.
+ */
+function addSpanning(seed, steps, ops) {
+  const { int, chance, pick } = generator(seed ^ 0x5bd1e995);
+  const [source, ...derived] = steps.filter(({ kind }) => ["source", "typed", "keyed"].includes(kind));
+  for (const step of derived) step.thenHighest = step.kind === "keyed" && chance(0.3);
+  if (chance(0.4)) return;
+  const add = (step) => steps.push({ factor: 1, comment: 0, isInSecondPipeline: chance(0.2), ...step });
+  const edit = (step, change) => ops.splice(int(ops.length + 1), 0, { op: "edit", step, change });
+  add({ name: "shifted", kind: "shifted", from: "raw", span: source.span });
+  add({
+    name: "p0",
+    kind: "per",
+    from: pick([source, ...derived]).name,
+    per: pick([["k"], ["ver"], ["k", "ver"]]),
+    usesRate: steps[0].kind === "lookup" && chance(0.5),
+    failsSome: chance(0.4),
+    isElsewhere: chance(0.3),
+  });
+  edit("p0", { isElsewhere: false });
+  if (chance(0.3)) edit("p0", { factor: 2 });
+  if (chance(0.15)) edit("p0", { per: pick([["k"], ["k", "ver"]]) });
+  if (chance(0.6)) add({ name: "p1", kind: "chained", from: "p0" });
+  const summary = { factorIn: "sql", lookback: 0 };
+  if (chance(0.6)) add({ ...summary, name: "p2", kind: "by", from: "p0", span: pick([1, 2, 4]) });
+  if (chance(0.4)) {
+    add({ name: "seen", kind: "view", from: "p0" });
+    add({ ...summary, name: "p3", kind: "whole", from: "seen" });
+    if (chance(0.5)) add({ name: "fixed", kind: "fixedExport", from: "p3" });
+  }
+}
+
 /** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
 export function draw(seed) {
   const random = generator(seed);
@@ -209,5 +243,7 @@ export function draw(seed) {
   const half = pick(slots);
   const late = { ...files.get(half), rows: [...(files.get(half)?.rows ?? []), { ...rowAt(half), k: 9 }] };
   const unapplied = chance(0.3) ? { step: pick(summaries).name, half, file: late } : undefined;
-  return { ...setting, ...delivery, at, input, hasHistory, steps, ops, unapplied, keyType: pick(["integer", "text"]) };
+  const keyType = pick(["integer", "text"]);
+  addSpanning(seed, steps, ops);
+  return { ...setting, ...delivery, at, input, hasHistory, steps, ops, unapplied, keyType };
 }

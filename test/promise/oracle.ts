@@ -6,9 +6,10 @@ export const W_VALUES = { integer: 5, bigint: 3_000_000_000 };
 
 const nullLast = (a, b, sign = 1) => (a === b ? 0 : a === null ? 1 : b === null ? -1 : sign * (a - b));
 
-function keptOf(rows, { key, keep }) {
+function keptOf(rows, { key, keep, thenHighest }) {
   const better = (a, b) =>
     (keep && nullLast(a.ver, b.ver, keep === "highest" ? -1 : 1)) ||
+    (thenHighest && b.v - a.v) ||
     b.half - a.half ||
     a.at - b.at ||
     nullLast(a.k, b.k) ||
@@ -17,6 +18,15 @@ function keptOf(rows, { key, keep }) {
   const best = new Map();
   for (const row of rows.toSorted(better)) if (!best.has(keyOf(row))) best.set(keyOf(row), row);
   return [...best.values()];
+}
+
+/** For each value of some columns in any of the inputs: the value, and each input's rows for it. */
+function byValue(columns, ...inputs) {
+  const idOf = (row) => JSON.stringify(Object.fromEntries(columns.map((name) => [name, row[name]])));
+  return [...new Set(inputs.flat().map(idOf))].map((id) => [
+    JSON.parse(id),
+    ...inputs.map((rows) => rows.filter((row) => idOf(row) === id)),
+  ]);
 }
 
 /** `factorOf` gives the factor that a step has for one of its intervals. */
@@ -44,6 +54,23 @@ export function expectedTables({ at }, steps, files, rate, factorOf = (step) => 
     else if (step.kind === "typed") tables[step.name] = input.map(({ w: _, ...row }) => row);
     else if (step.kind === "export") tables[step.name] = input.filter(({ half }) => half >= 0);
     else if (step.kind === "keyed") tables[step.name] = keptOf(input, step);
+    else if (step.kind === "view" || step.kind === "fixedExport") tables[step.name] = input;
+    else if (step.kind === "shifted")
+      tables[step.name] = input
+        .filter(({ v }) => v % 2)
+        .map(({ k, ver, at: ms, half }) => ({ k, next_ver: ver === null ? null : ver + 1, at: ms, half }));
+    else if (step.kind === "per") {
+      const others = tables.shifted.map((row) => ({ ...row, ver: row.next_ver }));
+      tables[step.name] = byValue(step.per, input, others).map(([value, own, theirs]) => ({
+        ...value,
+        ...summary(step, own, undefined),
+        m: theirs.length,
+        at: Math.min(...[...own, ...theirs].map((row) => row.at)),
+      }));
+    } else if (step.kind === "chained")
+      tables[step.name] = byValue(["m"], input).flatMap(([value, rows]) =>
+        rows.filter(({ n }) => n > 0).map(({ v }) => ({ ...value, v, peers: rows.length })),
+      );
     else if (step.kind === "whole") tables[step.name] = [summary(step, input, undefined)];
     else {
       const upstream = named[step.from];

@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { open, pipeline } from "daybook";
-import { iso, lookUpTable, pathOf, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
+import { iso, lookUpTable, macrosOf, pathOf, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
 import { DAYS, draw } from "./draw.ts";
 import { expectedTables } from "./oracle.ts";
 
@@ -39,6 +39,7 @@ class History {
   /** As a new process would: nothing is remembered but what the warehouse holds. */
   async reopen(only) {
     const previous = this.daybook;
+    writeFileSync(join(this.options.dir, "macros.sql"), macrosOf(this.steps));
     const pipelines = pipelinesOf(this.drawn, this.steps, this.seed, this.origin);
     const chosen = pipelines.find(({ name }) => name === only + this.seed)?.name;
     this.daybook = await open(pipelines, { ...this.options, pipeline: chosen });
@@ -134,13 +135,17 @@ class History {
     const { drawn, daybook, seed } = this;
     const tables = expectedTables(drawn, this.steps, this.placedFiles, this.rate, factorOf);
     for (const { name, kind, isExternal } of this.steps) {
-      for (const { half, n, v } of kind === "export" ? tables[name] : [])
+      const isExport = kind === "export" || kind === "fixedExport";
+      for (const { half, n, v } of isExport ? tables[name] : [])
         deepStrictEqual(
-          readFileSync(join(this.options.dir, `out/${stamp(drawn.at(half))}.csv`), "utf8"),
+          readFileSync(
+            join(this.options.dir, kind === "export" ? `out/${stamp(drawn.at(half))}.csv` : "fixed.csv"),
+            "utf8",
+          ),
           `n,v\n${n},${v}\n`,
           "an export differs",
         );
-      if (kind === "export" || isExternal) continue;
+      if (isExport || isExternal) continue;
       const expected = tables[name].map(({ half, ...row }) => ({
         ...row,
         ...(drawn.keyType === "text" && typeof row.k === "number" && { k: String(row.k) }),
@@ -172,6 +177,7 @@ export async function playHistory(seed, dir, warehouse) {
     await history.setRate(1);
     for (const op of ops) await history.play(op);
     history.nowMs = at(2 * DAYS);
+    await history.edit("p0", { failsSome: false });
     await history.catchUp({ applyChanges: true });
     const before = await history.compare();
     deepStrictEqual((await history.daybook.plan()).work, []);

@@ -5,6 +5,7 @@ import * as inputs from "../../src/plan/inputs.ts";
 import * as definition from "../../src/project/definition.ts";
 import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
 import { nameList } from "../../src/sql/clauses.ts";
+import * as due from "../../src/tables/per/due.ts";
 import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 import { playHistory } from "./play.ts";
 
@@ -64,6 +65,15 @@ describe("the property fails when a staleness rule is broken", () => {
         vi
           .spyOn(definition, "definitionOf")
           .mockImplementation((...args) => `old ${definition.format1DefinitionOf(...args)}`),
+    ],
+    [
+      "a row that moves makes only its new value due",
+      () => {
+        const { makeDue } = due;
+        vi.spyOn(due, "makeDue").mockImplementation((...args) =>
+          makeDue(...args.slice(0, -1), `select * from (${args.at(-1)}) n where _daybook_net > 0`),
+        );
+      },
     ],
     ["a redone interval takes the newest definition", () => vi.spyOn(definitions, "redoOf").mockReturnValue({})],
   ])("%s", async (_, sabotage) => {

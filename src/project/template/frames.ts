@@ -1,5 +1,5 @@
 import { present, refusal } from "../../errors.ts";
-import type { Value } from "./escape.ts";
+import type { Draft, Value } from "./escape.ts";
 import type { Rendering } from "./functions.ts";
 import { ANY_MARK, MARK } from "./scan.ts";
 
