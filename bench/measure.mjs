@@ -56,7 +56,7 @@ export function writePipeline(dir, settings, steps) {
   mkdirSync(dir, { recursive: true });
   writeFileSync(
     join(dir, "pipeline.ts"),
-    `import { daily, files, hourly, http, model, pipeline } from "daybook";\nexport default pipeline({ name: "bench", ${settings}, steps: { ${steps} } });`,
+    `import { daily, files, hourly, http, model, pipeline, table } from "daybook";\nexport default pipeline({ name: "bench", ${settings}, steps: { ${steps} } });`,
   );
 }
 

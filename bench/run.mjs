@@ -3,9 +3,10 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { cpus, tmpdir } from "node:os";
 import { join } from "node:path";
 import { EMBEDDED } from "./embedded.mjs";
+import { PER } from "./per.mjs";
 import { SHARED_SERVERS } from "./shared-servers.mjs";
 
-const ALL = { ...EMBEDDED, ...SHARED_SERVERS };
+const ALL = { ...EMBEDDED, ...PER, ...SHARED_SERVERS };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ALL);
 const unknown = names.find((name) => !(name in ALL));
 if (unknown) throw new Error(`There is no benchmark "${unknown}". There are: ${Object.keys(ALL).join(", ")}.`);

@@ -253,3 +253,38 @@ test("other sites, other hosts and large bodies are refused, and a token is aske
     await status(guarded, "/healthz"),
   ]).toEqual([401, 200, 200]);
 });
+
+test("a check that does not pass is one alert and shows on the page, until an edit to a macro mends it", async () => {
+  const box = await sandbox();
+  const hook = await httpServer(() => "ok");
+  const checks = `{ once: { sql: "select id from {{ this }} group by 1 having count(*) > {{ most() }}", scope: "table" },
+    small: { sql: "select id from {{ this }} where id > {{ most() }}", severity: "warn" } }`;
+  box.write({
+    ...days("id", { 1: [1], 2: [1], 3: [2] }),
+    "macros/a.sql": "{% macro most() %}1{% endmacro %}",
+    "pipeline.ts": pipelineFile(
+      `raw: files({ path: "in/{{ ds }}.csv", columns: { id: "integer" }, description: "Ids.", checks: ${checks} })`,
+      `timetable: daily(), start: "2024-01-01", end: "2024-01-03", macros: "macros/*.sql", notify: "${hook.url}"`,
+    ),
+  });
+  const server = await serving(box);
+  expect(await server.summary(({ failingChecks }) => failingChecks.length > 0)).toMatchObject({
+    failingChecks: [expect.stringContaining('"once" of "raw" fails')],
+    warnings: [expect.stringContaining('"small" of "raw" warns for 2024-01-03')],
+    steps: [{ description: "Ids." }],
+  });
+  await until(() => hook.requests.length > 0, "the alert");
+  box.write({ "macros/b.sql": "{% macro most() %}2{% endmacro %}", "macros/a.sql": "" });
+  await until(() => hook.requests.length > 1, "the recovery");
+  expect(hook.requests.map(({ body }) => JSON.parse(body))).toMatchObject([
+    {
+      kind: "trouble",
+      count: 2,
+      intervals: [
+        { trouble: "check", start: null },
+        { trouble: "check", start: "2024-01-03T00:00:00Z" },
+      ],
+    },
+    { kind: "recovery", count: 2 },
+  ]);
+});

@@ -1,5 +1,5 @@
 import { cpSync } from "node:fs";
-import { files, hourly, model } from "daybook";
+import { files, hourly, model, table } from "daybook";
 import { describe, expect, test } from "vitest";
 import { brief, longTest, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
 import { hasShared, shared, sharedJson } from "./support/shared.ts";
@@ -19,6 +19,45 @@ function withoutDay(box, day) {
 }
 
 describe.skipIf(!hasShared)("outside data with known answers", () => {
+  onEachWarehouse("sessions over the study's events", (engine) => {
+    const sessions = (from, user) => `with gaps as (
+        select ${user} as u, event_at, event_at - lag(event_at) over (partition by ${user} order by event_at) as silence from ${from} e
+      ), numbered as (
+        select *, count(*) filter (where silence >= interval '30 minutes') over (partition by u order by event_at) as session from gaps
+      ) select u as user_id, min(event_at) as began, count(*) as events from numbered group by u, session`;
+
+    longTest("equal the same SQL over the whole table, in any order and with a file landing last", async () => {
+      const box = await sandbox(engine);
+      const land = withoutDay(box, "2026-09-10");
+      const steps = {
+        landed: files({ path: "data/landing/received_date={{ ds }}/*.parquet", history: "data/history.parquet" }),
+        events: model({
+          sql: "select * from {{ interval_rows('landed') }}",
+          key: "event_id",
+          keep: { lowest: "received_at" },
+        }),
+        sessions: table({ per: "user_id", sql: sessions("{{ rows_per('events') }}", "user_id") }),
+      };
+      const daybook = await box.open(steps, { start: SEPTEMBER.from, end: SEPTEMBER.to, now: NOW });
+      for (const [from, to] of [
+        [21, 30],
+        [1, 4],
+        [15, 15],
+        [5, 14],
+        [16, 20],
+      ]) {
+        const day = (date) => `2026-09-${String(date).padStart(2, "0")}`;
+        await daybook.backfill({ from: day(from), to: day(to), order: "random", seed: from, batch: 3 });
+      }
+      land();
+      expect((await daybook.run()).work.at(-1).reason).toMatch(/^[\d,]+ values are due/);
+      const inOrder = (rows) => values(daybook, `select * from ${rows} s order by 1, 2`);
+      const expected = await inOrder(`(${sessions("events", "user_id")})`);
+      expect(await inOrder("sessions")).toEqual(expected);
+      expect([expected.length > 10_000, (await daybook.audit()).ok]).toEqual([true, true]);
+    });
+  });
+
   onEachWarehouse("the shared pipelines", (engine) => {
     longTest.each(["in_order", "late_file", "backwards", "default_cron"])(
       "the study, %s, on the command line",
