@@ -1,4 +1,4 @@
-import { model, notNull, oneOf, references, table, unique } from "daybook";
+import { model, notNull, oneOf, pipeline, references, table, unique, view } from "daybook";
 import { expect, test } from "vitest";
 import { pipelineFile } from "./support/projects.ts";
 import { brief, daySource, days, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
@@ -69,6 +69,26 @@ onEachWarehouse("checks", (engine) => {
     await expect(dying.run({ signal: control.signal })).rejects.toThrow();
     const report = await daybook.run();
     expect([brief(report.work), errorsOf(report)]).toEqual([["raw - failed"], [expect.stringContaining("(kind=b)")]]);
+  });
+
+  test("one of the table is made once every pipeline has run, and one of a view when the view's input changes", async () => {
+    const box = await sandbox(engine);
+    box.write({ ...days("id,kind", { 1: ["1,a"], 2: [], 3: [] }), "kinds.csv": "name\na\n" });
+    const of = (name, steps) => pipeline({ name, timetable: "@daily", start: "2024-01-01", steps });
+    const pipelines = [
+      of("p", {
+        raw: daySource(COLUMNS, { checks: { known: references("kind", "q.kinds", "name") } }),
+        seen: view({ sql: "select * from {{ ref('raw') }}", checks: { once: unique("id") } }),
+      }),
+      of("q", { kinds: table({ path: "kinds.csv", columns: { name: "text" } }) }),
+    ];
+    const daybook = await box.openSource(pipelines, { dir: box.dir, now: "2024-01-04" });
+    expect(errorsOf(await daybook.run())).toEqual([]);
+    box.write({ ...days("id,kind", { 2: ["1,"] }), "kinds.csv": "name\nb\n" });
+    expect(errorsOf(await daybook.run({ rebuild: "seen" }))).toEqual([
+      expect.stringContaining('"known"'),
+      expect.stringContaining('"once"'),
+    ]);
   });
 
   test("a check of the table that cannot be made is a failure", async () => {

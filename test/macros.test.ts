@@ -14,8 +14,14 @@ const MACROS = {
 {% macro label(prefix='p') %}{% set both = prefix ~ var('v') %}'{{ both }}'{% endmacro %}
 {% macro framed() %}({{ caller() }}){% endmacro %}
 {% macro countdown(n) %}{{ n }}{% if n > 0 %} + {{ countdown(n - 1) }}{% endif %}{% endmacro %}
+{% macro two() %}1 + 1{% endmacro %}
+{% macro either(text, flag) %}{{ text if flag else 'null' }}{% endmacro %}
+{% macro joined(parts) %}{% set n = namespace(s='0') %}{% for p in parts %}{% set n.s = n.s ~ p %}{% endfor %}{{ n.s }}{% endmacro %}
 {% macro unused() %}{{ adapter.dispatch('x') }}{% endmacro %}`,
   "other/lib.sql": "{% import 'macros/money.sql' as m %}{% macro same(x) %}-{{ m.cents(x) }}{% endmacro %}",
+  "other/sets.sql": "{% set one = '1' %}{% set sum = one ~ ' + 1' %}{% set v = var('v') %}{% set given = v %}",
+  "other/branches.sql": `{% if true %}{% set a = 1 %}{% endif %}{% set b = 1 %}{% set b = 2 %}{% set c = 1 %}
+{% macro hides() %}{% if false %}{% set c = 2 %}{% endif %}{{ c }}{% endmacro %}`,
   "other/part.sql": "{{ same(var('v')) }} -- a remark\n\n",
 };
 
@@ -27,6 +33,14 @@ test.each([
   ["{{ label() }}", `p${HOSTILE}`],
   ["{{ same(same(var('v'))) }}", HOSTILE],
   ["{% call framed() %}{{ var('v') }}{% endcall %}", HOSTILE],
+  ["{{ same(either('1 + 1', var('v'))) }}", 2],
+  ["{% set s = two() | trim %}{{ s }} || {{ label() }}", `2p${HOSTILE}`],
+  ["{{ two() if var('v') else 'null' }}", 2],
+  ["{% for c in ['1 + 1'] %}{{ c }}{% endfor %} || {{ label() }}", `2p${HOSTILE}`],
+  ["{{ joined([' + 1', ' + 2']) }}", 3],
+  ["{{ joined([var('v')]) }}", `0${HOSTILE}`],
+  ["{% macro own(x) %}{{ x }}{% endmacro %}{{ own(var('v')) }} || {{ same(1) }}", `${HOSTILE}1`],
+  ["{% import 'other/sets.sql' as s %}{{ s.sum }} || {{ s.given }}", `2${HOSTILE}`],
   ["{{ countdown(3) }}", 6],
   ["{% import 'other/lib.sql' as lib %}{{ lib.same(2) }} + {{ same(1) }}", -199],
   ["{% import 'money' as m %}{{ m.cents(2) }}", 200],
@@ -103,9 +117,17 @@ test.each([
   expect(findings.map(({ place, message: text }) => `${place} ${text}`)).toEqual([expect.stringContaining(message)]);
 });
 
-test("a value that is joined to a macro's output is refused, not run", async () => {
+test.each([
+  ["{{ same(1) ~ var('v') }}", "A value is joined"],
+  ["{{ same('@') | replace('@', var('v') | upper) }}", "A value is joined"],
+  ["{% macro own(x) %}{{ x }}{% endmacro %}{{ own(1) ~ var('v') }}", "A value is joined"],
+  ["{% import 'other/branches.sql' as m %}{{ m.a }}", '"a" is defined inside'],
+  ["{% import 'other/branches.sql' as m %}{{ m.b }}", '"b" is defined twice'],
+  ["{% import 'other/branches.sql' as m %}{{ m.hides() }}", '"c" is set both'],
+  ["{% if true %}{% import 'money' as m %}{% endif %}1", "An import cannot stand inside"],
+])("%s is refused, not guessed at", async (expression, message) => {
   const box = await sandbox();
   box.write(MACROS);
-  const steps = { t: table({ sql: "select {{ same(1) ~ var('v') }} as x" }) };
-  await expect(box.open(steps, { macros: "macros/*.sql", vars: { v: " + 1" } })).rejects.toThrow("A value is joined");
+  const steps = { t: table({ sql: `select ${expression} as x` }) };
+  await expect(box.open(steps, { macros: "macros/*.sql", vars: { v: " + 1" } })).rejects.toThrow(message);
 });

@@ -228,8 +228,18 @@ test("on PostgreSQL it indexes what it looks up, and that stands in no edit's wa
   await (await box.open(sums())).run();
   const indexed = "select tablename from pg_indexes where indexdef like '%substr(u%' order by 1";
   expect((await box.byHand(indexed)).map(Object.values)).toEqual([["raw"], ["sums"]]);
+  await box.byHand("alter table sums rename to put_aside");
+  expect((await (await box.open(sums())).run({ rebuild: "sums" })).ok).toBe(true);
+  box.write(days("u,v", { 1: ["1,1"], 2: ["2,2"] }));
+  expect((await (await box.open(sums())).run()).ok).toBe(true);
   const retyped = await box.open({ ...sums(), raw: daySource({ u: "integer", v: "integer" }) });
-  expect([(await retyped.run({ applyChanges: true })).ok, await all(retyped)]).toEqual([true, [[1, 1, 1]]]);
+  expect([(await retyped.run({ applyChanges: true })).ok, await all(retyped)]).toEqual([
+    true,
+    [
+      [1, 1, 1],
+      [2, 1, 2],
+    ],
+  ]);
 });
 
 const per = (sql) => ({ bad: table({ per: "u", sql }) });
@@ -244,6 +254,7 @@ test.each([
   [per("select v from {{ rows_per('raw') }} using sample 5 rows"), "a sample"],
   [per("select a.v from {{ rows_per('raw') }} a positional join {{ rows_per('raw') }} b"), "a positional join"],
   [per("select grouping(v) as g from {{ rows_per('raw') }} group by rollup (v)"), "GROUPING()"],
+  [per("select list(v) as l from (select v from {{ rows_per('raw') }} order by v)"), "a subquery's ORDER BY"],
   [per("pivot {{ rows_per('raw') }} on v using count(*)"), "a PIVOT with no IN list"],
 ])("a wrong use of per is refused before any write: %#", async (steps, message) => {
   const box = await sandbox();

@@ -51,10 +51,17 @@ describe.skipIf(!hasShared)("outside data with known answers", () => {
       }
       land();
       expect((await daybook.run()).work.at(-1).reason).toMatch(/^[\d,]+ values are due/);
-      const inOrder = (rows) => values(daybook, `select * from ${rows} s order by 1, 2`);
-      const expected = await inOrder(`(${sessions("events", "user_id")})`);
-      expect(await inOrder("sessions")).toEqual(expected);
-      expect([expected.length > 10_000, (await daybook.audit()).ok]).toEqual([true, true]);
+      const whole = `select * from (${sessions("events", "user_id")}) w`;
+      const counts = [
+        `${whole} except all select * from sessions`,
+        `select * from sessions except all ${whole}`,
+        whole,
+      ];
+      const [[lacking, extra, all]] = await values(
+        daybook,
+        `select ${counts.map((each, at) => `(select count(*) from (${each}) c) as n${at}`)}`,
+      );
+      expect([lacking, extra, all > 700_000, (await daybook.audit()).ok]).toEqual([0, 0, true, true]);
     });
   });
 

@@ -50,7 +50,7 @@ export async function runAll(
     for (const [at, deployment] of workspace.deployments.entries())
       runs.push(await beginRun(new LiveSnapshot(deployment, seen), settings[at] as RunSettings, policy));
     for (const message of opening) runs[0]?.journal.note(message);
-    const reports: RunReport[] = [];
+    const ended: [Run, Driven][] = [];
     const workflows: string[] = [];
     for (const { journal, snapshot } of runs)
       for (const warning of untrackedReads(snapshot.pipeline)) journal.note(warning);
@@ -58,8 +58,11 @@ export async function runAll(
       // One id for all its workflows, so that each finds what the earlier ones made stale.
       const driven = await drive(workspace, run, steps, workflows[0]);
       if (driven.workflow !== undefined) workflows.push(driven.workflow);
-      if (isLast) reports.push(await conclude(run, driven));
+      if (isLast) ended.push([run, driven]);
     }
+    // A check of a whole table may read a pipeline that ran after its own.
+    const reports: RunReport[] = [];
+    for (const [run, driven] of ended) reports.push(await conclude(run, driven));
     return {
       ok: reports.every(({ ok }) => ok),
       work: reports.flatMap(({ work }) => work),

@@ -154,7 +154,7 @@ export class PipelineLoop {
     }
     if (this.isPaused) return false;
     const { hasMore = false } = await drive(this.workspace, run);
-    const hasChecksDue = run.steps.some((step) => tableChecksDue(snapshot.ledger, step, false).length > 0);
+    const hasChecksDue = run.steps.some((step) => tableChecksDue(deployment, step, false).length > 0);
     if (hasChecksDue || run.journal.written.size + run.uncounted.length > 0) await conclude(run);
     const owed = this.cells().filter(({ state }) => !SETTLED.includes(state));
     backoff.endPass(

@@ -76,7 +76,7 @@ export class DuckConnection implements Connection {
       throw failure(
         "per_unsupported",
         `DuckDB cannot run this SQL for many values at once: ${reason}.`,
-        "ROLLUP, and LIMIT inside EXCEPT or INTERSECT, are known causes. Write it another way, or leave out `per`.",
+        "ROLLUP, and LIMIT inside UNION, EXCEPT or INTERSECT, are known causes. Write it another way, or leave out `per`.",
       );
     } finally {
       // A failed transaction takes no statement. The setting then stays until the next call, which only costs speed.

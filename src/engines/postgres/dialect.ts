@@ -75,11 +75,11 @@ export const POSTGRES: Dialect = {
   looksUpByIndex: true,
   lookUpIndex(table, columns): string[] {
     const list = columns.map(({ name, type }) => indexed(quoteName(name), type)).join(", ");
-    const name = LOOK_UP_INDEX + shortHash(`${table.split(".").at(-1)} ${list}`);
-    // Looked for first, since `if not exists` would lock the table.
+    const [name, id] = [quoteText(`${LOOK_UP_INDEX}${shortHash(list)}_`), `${quoteText(table)}::regclass::oid`];
+    // Looked for first, since `if not exists` would lock the table. The table's number keeps the name unique in its schema.
     const body = `begin
-      if not exists (select from pg_index join pg_class c on c.oid = indexrelid where indrelid = ${quoteText(table)}::regclass and relname = '${name}')
-      then create index ${name} on ${table} (${list}); analyze ${table}; end if;
+      if not exists (select from pg_index join pg_class c on c.oid = indexrelid where indrelid = ${id} and starts_with(relname, ${name}))
+      then execute 'create index ' || ${name} || ${id} || ${quoteText(` on ${table} (${list})`)}; analyze ${table}; end if;
     exception when insufficient_privilege then null; end`;
     return [`do ${quoteText(body)}`];
   },

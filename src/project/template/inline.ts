@@ -1,72 +1,52 @@
-import { AS_VALUE } from "./scan.ts";
+import { Flow, HOLDS, matchArguments } from "./flow.ts";
+import { AS_VALUE, isTimeName } from "./scan.ts";
+import { statementsIn } from "./tags.ts";
 // Makes a template self-contained: the macros that it uses are copied in, and so are the files that it includes.
 // Escaping, dependencies and a step's definition then go by one text, and an edit to a macro reaches only its users.
 
 import { refusal, within } from "../../errors.ts";
 import { suggest } from "../../text.ts";
 import { type MacroLibrary, type Member, type Passage, placeIn } from "./library.ts";
-import { TIME_NAMES } from "./scan.ts";
 import { argumentsAt, boundBy, lineAt, TAG, variablesOf, WORD, wordsOf } from "./tags.ts";
 
-/** Words by which a value may come from outside the author's text. A namespace can be given one anywhere. */
-const FROM_OUTSIDE = [
-  "var",
-  "env_var",
-  "namespace",
-  "caller",
-  "previtem",
-  "nextitem",
-  "varargs",
-  "kwargs",
-  "macros",
-  ...TIME_NAMES,
-];
 const IMPORTS = ["import", "from"];
 
 /** What the names in a passage stand for. */
 interface Scope {
   /** By the name that they have here: `cents`, or `money.cents`. */
   readonly members: ReadonlyMap<string, Member>;
-  /** Local names whose values may come from outside. */
-  readonly outside: ReadonlySet<string>;
-  /** In a macro, what the author passed as text is printed as SQL, whatever vars the template uses elsewhere. */
-  readonly isMacro: boolean;
+  readonly flow: Flow;
+  /** Whether a name that holds the author's text prints as SQL. In a template that uses vars itself, it prints as a value. */
+  readonly trustsText: boolean;
 }
 
-function statementsIn(text: string): string[][] {
-  return (text.match(TAG) ?? []).filter((tag) => tag.startsWith("{%")).map(wordsOf);
+function tagsIn(text: string): string[][] {
+  return (text.match(TAG) ?? []).map(wordsOf);
 }
 
-function isFromOutside(words: readonly string[], outside: ReadonlySet<string>): boolean {
-  return words.some((word) => FROM_OUTSIDE.includes(word) || outside.has(word));
+function localNames(words: readonly string[]): string[] {
+  if (words[0] === "macro") return [words[1] ?? "", ...argumentsAt(words, 2).list.map(([name = ""]) => name)];
+  return words[0] === "call" ? [] : boundBy(words);
 }
 
-/** `given`, and every name that the statements could pass such a value on to. */
-function namesFromOutside(statements: readonly string[][], given: readonly string[], isMember: boolean): Set<string> {
-  const outside = new Set(given);
-  const bindings = statements.flatMap((words, at) => {
-    if (words[0] !== "macro") return [{ names: boundBy(words), words, isUnknown: words[0] === "call" }];
-    // The calls of a macro that is defined in place are not followed.
-    const isInPlace = at > 0 || !isMember;
-    return argumentsAt(words, 2).list.map((each) => ({
-      names: each.slice(0, 1),
-      words: each.slice(1),
-      isUnknown: isInPlace,
-    }));
-  });
-  for (let size = -1; size !== outside.size; ) {
-    size = outside.size;
-    for (const { names, words, isUnknown } of bindings)
-      if (isUnknown || isFromOutside(words, outside))
-        for (const name of names.filter((each) => /^[A-Za-z_]/.test(each))) outside.add(name);
-  }
-  return outside;
+/** The filter that says whether a tag prints SQL or a value, where the scan could not tell by itself. */
+function filterFor(words: readonly string[], { flow, trustsText }: Scope, place: string): string | undefined {
+  if (words.at(-1) === "safe") return undefined;
+  const holds = flow.of(words);
+  if (holds === HOLDS.value) return variablesOf(words).every(isTimeName) ? undefined : AS_VALUE;
+  if (holds === HOLDS.code || holds === 0) return holds === HOLDS.code || trustsText ? "safe" : undefined;
+  throw refusal(
+    "unsafe_value",
+    `${place}A value is joined to a macro's output, or to a table, inside one {{ }}.`,
+    "Print each in a {{ }} of its own.",
+  );
 }
 
 class Inliner {
   /** Each comes after those that it uses. */
   readonly definitions: Passage[] = [];
   private readonly library: MacroLibrary;
+  private readonly held = new Map<Member, number>();
   private readonly copies = new Map<string, string>();
 
   constructor(library: MacroLibrary) {
@@ -75,8 +55,7 @@ class Inliner {
 
   /** A template's own text, or that of a file which it includes. `trail` has the files that led here. */
   body(passage: Passage, trail: readonly string[] = [], outer?: Scope): Passage[] {
-    const scope = this.scopeOf(passage, [], outer);
-    return this.rewrite(passage, { ...scope, isMacro: outer?.isMacro ?? false }, trail);
+    return this.rewrite(passage, this.scopeOf(passage, new Map(), outer), trail);
   }
 
   private fileNamed(place: string, word: string | undefined): string {
@@ -90,10 +69,15 @@ class Inliner {
 
   /** The members that a text's `import` and `from` tags bring in. */
   private importsIn({ text, file, line }: Passage): [string, Member][] {
-    return [...text.matchAll(TAG)].flatMap(({ 0: tag, index }) => {
-      const [keyword = "", name, , ...rest] = tag.startsWith("{%") ? wordsOf(tag) : [];
+    return statementsIn(text).flatMap(({ words: [keyword = "", name, , ...rest], index, isConditional }) => {
       if (!IMPORTS.includes(keyword)) return [];
       const place = placeIn({ file, line: line + lineAt(text, index) - 1 });
+      if (isConditional)
+        throw refusal(
+          "bad_template",
+          `${place}An import cannot stand inside {% if %} or {% for %}.`,
+          "Import each file under a name of its own.",
+        );
       const from = this.fileNamed(place, name);
       const members = this.library.membersOf(from);
       if (keyword === "import") return members.map((member): [string, Member] => [`${rest[0]}.${member.name}`, member]);
@@ -117,41 +101,53 @@ class Inliner {
     });
   }
 
-  private scopeOf(passage: Passage | Member, given: readonly string[], outer?: Scope): Scope {
-    const statements = statementsIn(passage.text);
+  private scopeOf(passage: Passage | Member, given: ReadonlyMap<string, number>, outer?: Scope): Scope {
+    const tags = tagsIn(passage.text);
     const members = new Map([...this.library.shared, ...(outer?.members ?? [])]);
     const isMember = "name" in passage;
     if (isMember) for (const member of this.library.membersOf(passage.file)) members.set(member.name, member);
     const whole = isMember ? { file: passage.file, line: 1, text: this.library.textOf(passage.file) } : passage;
     for (const [name, member] of this.importsIn(whole)) members.set(name, member);
-    const localNames = (words: string[]): string[] =>
-      words[0] === "macro"
-        ? [words[1] ?? "", ...argumentsAt(words, 2).list.map(([name = ""]) => name)]
-        : words[0] === "call"
-          ? []
-          : boundBy(words);
+    for (const [keyword, name = ""] of isMember ? tags.slice(1) : [])
+      if (keyword === "set" && members.get(name)?.parameters === undefined && members.has(name))
+        throw refusal(
+          "bad_template",
+          `${placeIn(passage)}"${name}" is set both in this macro and outside it.`,
+          "Rename one of them.",
+        );
     // A macro may call itself, and a name that the passage binds hides a member.
-    for (const name of statements.flatMap(localNames).slice(isMember ? 1 : 0)) members.delete(name);
-    const sets = [...members].flatMap(([name, member]) => (this.holdsOutsideValue(member) ? name.split(".") : []));
-    const outside = namesFromOutside(statements, [...given, ...sets, ...(outer?.outside ?? [])], isMember);
-    return { members, outside, isMacro: isMember };
+    for (const name of tags.flatMap(localNames).slice(isMember ? 1 : 0)) members.delete(name);
+    const flow = new Flow(tags, given, {
+      isMacro: (name): boolean => members.get(name)?.parameters !== undefined || outer?.flow.isMacro(name) === true,
+      holds: (name): number => this.heldBy(members.get(name)) | (outer?.flow.holds(name) ?? 0),
+    });
+    // The caller would not know that its namespace now holds a value.
+    const leak = tags.find((words) => words[0] === "set" && words[2] === "." && flow.of(words.slice(5)) & HOLDS.value);
+    if (isMember && leak !== undefined && !tags.some((words) => words.includes("namespace")))
+      throw refusal("unsafe_value", `${placeIn(passage)}A macro cannot put a value in its caller's namespace.`);
+    const usesVars = tags.some((words) => words.includes("var") || words.includes("env_var"));
+    return { members, flow, trustsText: isMember || (!usesVars && outer?.trustsText !== false) };
   }
 
-  /** Only a `set` of plain literals is known to hold the author's own text. */
-  private holdsOutsideValue({ parameters, text }: Member): boolean {
-    const words = wordsOf(text).slice(3);
-    return parameters === undefined && variablesOf(words).length > 0;
+  /** What a `set` at the top of a file holds. */
+  private heldBy(member: Member | undefined): number {
+    if (member === undefined || member.parameters !== undefined) return 0;
+    if (!this.held.has(member))
+      this.held.set(member, 0).set(member, this.scopeOf(member, new Map()).flow.of(wordsOf(member.text).slice(3)));
+    return this.held.get(member) ?? 0;
   }
 
-  /** The name of the copy of a member for calls in which these parameters may come from outside. */
-  private copyOf(member: Member, outside: readonly string[]): string {
-    const key = JSON.stringify([member.file, member.line, member.name, outside]);
+  /** The name of the copy of a member for calls in which its parameters hold these things. */
+  private copyOf(member: Member, given: readonly [string, number][]): string {
+    if (member.fault !== undefined)
+      throw refusal("bad_template", placeIn(member) + member.fault, "Define it once, and put any {% if %} inside it.");
+    const key = JSON.stringify([member.file, member.line, member.name, given]);
     const known = this.copies.get(key);
     if (known !== undefined) return known;
     const name = `${member.name}__${this.copies.size + 1}`;
     this.copies.set(key, name);
     const text = member.text.replace(/^(\{%[-+]?\s*\w+\s+)\w+/, `$1${name}`);
-    const passages = this.rewrite({ ...member, text }, this.scopeOf(member, outside), []);
+    const passages = this.rewrite({ ...member, text }, this.scopeOf(member, new Map(given)), []);
     this.definitions.push(...passages);
     return name;
   }
@@ -174,27 +170,13 @@ class Inliner {
           suggest(name, siblings),
         );
       if (member === undefined || (member.parameters !== undefined && words[last + 1] !== "(")) continue;
-      const outside = (member.parameters === undefined ? [] : argumentsAt(words, last + 1).list).flatMap(
-        (each, position) => {
-          if (!isFromOutside(each, scope.outside)) return [];
-          return each[0] === "*"
-            ? (member.parameters ?? [])
-            : ((each[1] === "=" ? each[0] : member.parameters?.[position]) ?? []);
-        },
-      );
-      result += tag.slice(done, index) + this.copyOf(member, outside.sort());
+      const given = matchArguments(member.parameters ?? [], argumentsAt(words, last + 1).list)
+        .map(([parameter, expression]): [string, number] => [parameter, scope.flow.of(expression)])
+        .filter(([, holds]) => holds !== 0);
+      result += tag.slice(done, index) + this.copyOf(member, given);
       done = (found[last]?.index ?? 0) + (words[last]?.length ?? 0);
     }
     return result + tag.slice(done);
-  }
-
-  /** The filter that says whether what a macro prints is the author's text or a value, unless the scan can tell by itself. */
-  private filterFor(words: readonly string[], { outside }: Scope): string | undefined {
-    const isCall =
-      [...this.copies.values(), "caller"].includes(words[0] ?? "") && argumentsAt(words, 1).end === words.length - 1;
-    if (words.at(-1) === "safe") return undefined;
-    if (isCall || !isFromOutside(words, outside)) return "safe";
-    return words.some((word) => outside.has(word)) ? AS_VALUE : undefined;
   }
 
   private rewrite(passage: Passage, scope: Scope, trail: readonly string[]): Passage[] {
@@ -223,7 +205,7 @@ class Inliner {
       } else if (words.length === 0) current += tag;
       else {
         const resolved = this.resolve(tag, scope, place);
-        const filter = scope.isMacro && tag.startsWith("{{") ? this.filterFor(wordsOf(resolved), scope) : undefined;
+        const filter = tag.startsWith("{{") ? filterFor(words, scope, place) : undefined;
         current += filter ? resolved.replace(/^(\{\{[-+]?)([\s\S]*?)([-+]?\}\})$/, `$1 ($2) | ${filter} $3`) : resolved;
       }
     }
@@ -234,7 +216,11 @@ class Inliner {
 /** The passages that make up a template once it is self-contained. One that needs nothing comes back as it is. */
 export function inlined(source: string, library: MacroLibrary): Passage[] {
   const own = { text: source, file: undefined, line: 1 };
-  if (library.shared.size === 0 && !/\{%[-+]?\s*(import|from|include)\b/.test(source)) return [own];
+  const tags = tagsIn(source);
+  const locals = tags.flatMap(localNames);
+  const callsShared = (words: string[]): boolean =>
+    words.some((word, at) => library.shared.has(word) && !locals.includes(word) && words[at + 1] === "(");
+  if (!tags.some((words) => [...IMPORTS, "include"].includes(words[0] ?? "") || callsShared(words))) return [own];
   const inliner = new Inliner(library);
   const body = inliner.body(own);
   return [...inliner.definitions, ...body];

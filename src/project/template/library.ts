@@ -1,7 +1,8 @@
 import { cached } from "../../collections.ts";
 import { refusal } from "../../errors.ts";
 import { GLOBALS } from "./scan.ts";
-import { argumentsAt, lineAt, TAG, wordsOf } from "./tags.ts";
+import type { Statement } from "./tags.ts";
+import { argumentsAt, lineAt, statementsIn } from "./tags.ts";
 
 /** Some of a template's text, and where it begins. `file` is absent for the template's own. */
 export interface Passage {
@@ -16,6 +17,8 @@ export interface Member extends Passage {
   readonly file: string;
   /** Absent for a `set`. */
   readonly parameters: readonly string[] | undefined;
+  /** Why it cannot be used. Members are found without running the file, so none may depend on that. */
+  readonly fault: string | undefined;
 }
 
 export function placeIn({ file, line }: Pick<Passage, "file" | "line">): string {
@@ -24,17 +27,24 @@ export function placeIn({ file, line }: Pick<Passage, "file" | "line">): string 
 
 function membersIn(file: string, text: string): Member[] {
   const members: Member[] = [];
-  const open: { readonly index: number; readonly words: string[] }[] = [];
-  for (const { 0: tag, index } of text.matchAll(TAG)) {
-    const words = tag.startsWith("{%") ? wordsOf(tag) : [];
-    if (words[0] === "macro") open.push({ index, words });
+  const open: Statement[] = [];
+  for (const statement of statementsIn(text)) {
+    const { words } = statement;
+    if (words[0] === "macro") open.push(statement);
     const isSet = words[0] === "set" && words[2] === "=";
-    const start = words[0] === "endmacro" ? open.pop() : isSet ? { index, words } : undefined;
+    const start = words[0] === "endmacro" ? open.pop() : isSet ? statement : undefined;
     if (start === undefined || open.length > 0) continue;
+    const name = start.words[1] ?? "";
+    const isRepeated = members.some((member) => member.name === name);
     members.push({
-      name: start.words[1] ?? "",
+      name,
+      fault: start.isConditional
+        ? `"${name}" is defined inside {% if %} or {% for %}.`
+        : isRepeated
+          ? `"${name}" is defined twice.`
+          : undefined,
       parameters: isSet ? undefined : argumentsAt(start.words, 2).list.map(([name = ""]) => name),
-      text: text.slice(start.index, index + tag.length),
+      text: text.slice(start.index, statement.end),
       file,
       line: lineAt(text, start.index),
     });

@@ -51,6 +51,10 @@ export interface Scan {
   readonly vars: readonly string[];
 }
 
+export function isTimeName(name: string): boolean {
+  return TIME_NAMES.includes(name) || name === "macros";
+}
+
 /** Text that the author wrote stays code; whatever may come from outside is data. */
 function markFor(words: readonly string[], macros: ReadonlySet<string>, takesInput: boolean): string {
   const variables = variablesOf(words);
@@ -60,10 +64,9 @@ function markFor(words: readonly string[], macros: ReadonlySet<string>, takesInp
   )
     return MARK.trusted;
   if (words.at(-1) === AS_VALUE) return MARK.data;
-  const isTime = (name: string): boolean => TIME_NAMES.includes(name) || name === "macros";
-  if (variables.length > 0 && variables.every(isTime)) return MARK.time;
+  if (variables.length > 0 && variables.every(isTimeName)) return MARK.time;
   if (takesInput && (variables.length > 0 || words.some((word) => /^(prev|next)item$/.test(word)))) return MARK.data;
-  return variables.some(isTime) ? MARK.time : MARK.trusted;
+  return variables.some(isTimeName) ? MARK.time : MARK.trusted;
 }
 
 function variesByRun(word: string): boolean {

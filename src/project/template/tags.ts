@@ -50,3 +50,21 @@ export function argumentsAt(words: readonly string[], open: number): { list: str
 export function lineAt(text: string, offset: number): number {
   return text.slice(0, offset).split("\n").length;
 }
+
+export interface Statement {
+  readonly words: string[];
+  readonly index: number;
+  readonly end: number;
+  /** It stands inside an `if` or a `for`. */
+  readonly isConditional: boolean;
+}
+
+/** A text's `{% %}` tags. */
+export function statementsIn(text: string): Statement[] {
+  let depth = 0;
+  return [...text.matchAll(TAG)].flatMap(({ 0: tag, index }) => {
+    const words = tag.startsWith("{%") ? wordsOf(tag) : [];
+    depth += Number(/^(if|for)$/.test(words[0] ?? "")) - Number(/^end(if|for)$/.test(words[0] ?? ""));
+    return words.length === 0 ? [] : { words, index, end: index + tag.length, isConditional: depth > 0 };
+  });
+}

@@ -1,3 +1,5 @@
+import { stepWithId } from "../../project/graph.ts";
+import { isView } from "../../project/step.ts";
 // Checks with `scope: "table"`. The ledger keeps what each one read, so a command that dies before them owes them to the next.
 
 import { FatalError } from "../../errors.ts";
@@ -12,11 +14,14 @@ import { shortHash } from "../../text.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 
 /** It changes whenever the check, or a table that it reads, does. Rows with no digest count as changed at each attempt. */
-function basisOf(ledger: Ledger, step: Step, check: StepCheck): string {
-  const tables = [step.id, ...check.reads.map(({ from }) => from)].map((id) => {
+function basisOf({ pipeline, store: { ledger } }: Deployment, step: Step, check: StepCheck): string {
+  const read = new Set([step.id, ...check.reads.map(({ from }) => from)]);
+  for (const id of read)
+    if (isView(stepWithId(pipeline, id))) for (const { from } of stepWithId(pipeline, id).reads) read.add(from);
+  const tables = [...read].map((id) => {
     const record = ledger.records.get(id);
-    const entries = [...ledger.entriesOf(id).values()].flatMap(({ startMs, attempts, built }) =>
-      built === undefined ? [] : `${startMs} ${built.digest ?? `${built.definition} ${attempts}`}`,
+    const entries = [...ledger.entriesOf(id).values()].flatMap(({ startMs, attempts, atMs, built }) =>
+      built === undefined ? [] : `${startMs} ${built.digest ?? `${built.definition} ${attempts} ${atMs}`}`,
     );
     return [record?.shape, record?.columns, entries.sort()];
   });
@@ -28,11 +33,12 @@ export function lastResultOf(ledger: Ledger, step: Step, check: StepCheck): Tabl
 }
 
 /** The checks whose tables have changed since they were made. `repeatsFailures` adds those that failed then. */
-export function tableChecksDue(ledger: Ledger, step: Step, repeatsFailures: boolean): StepCheck[] {
+export function tableChecksDue(deployment: Deployment, step: Step, repeatsFailures: boolean): StepCheck[] {
+  const { ledger } = deployment.store;
   if (!ledger.hasWork(step.id)) return [];
   return checksOfScope(step, "table").filter((check) => {
     const last = lastResultOf(ledger, step, check);
-    return (repeatsFailures && last?.message !== undefined) || last?.basis !== basisOf(ledger, step, check);
+    return (repeatsFailures && last?.message !== undefined) || last?.basis !== basisOf(deployment, step, check);
   });
 }
 
@@ -40,7 +46,7 @@ function make(deployment: Deployment, step: Step, check: StepCheck, signal: Abor
   const { pipeline, warehouse, store } = deployment;
   return warehouse.use({ write: false, signal }, async (connection) => {
     const ledger = await store.refresh(connection);
-    const basis = basisOf(ledger, step, check);
+    const basis = basisOf(deployment, step, check);
     const reader = { ...readerFor(step, check), reads: check.reads };
     const relations = new Relations(connection, ledger, { pipeline, step: reader, id: step.id });
     try {
@@ -65,7 +71,7 @@ export async function makeTableChecks(
   signal: AbortSignal,
 ): Promise<StepCheck[]> {
   const { ledger } = deployment.store;
-  const due = tableChecksDue(ledger, step, repeatsFailures);
+  const due = tableChecksDue(deployment, step, repeatsFailures);
   if (due.length === 0) return due;
   const results: TableCheckResult[] = [];
   for (const check of checksOfScope(step, "table")) {

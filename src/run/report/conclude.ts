@@ -2,6 +2,7 @@ import { settleAccounts } from "../../accounts/after-run.ts";
 import type { Count } from "../../accounts/counts.ts";
 import { isBeyondReach } from "../../plan/own-state.ts";
 import type { Step } from "../../project/step.ts";
+import { checksOfScope } from "../../project/step.ts";
 import { listSome, plural } from "../../text.ts";
 import { startsInside } from "../../time/interval.ts";
 import { describeCheck, standingChecks } from "../checks/standing.ts";
@@ -60,6 +61,8 @@ async function count({ snapshot, settings, selection, journal, uncounted }: Run)
 
 /** A check of a whole table fails every command until it passes. A scheduler's poll tells only of what is new. */
 async function reportChecks({ snapshot, settings, journal, steps, signal }: Run): Promise<void> {
+  // Another pipeline of this command may have changed a table that a check reads.
+  if (steps.some((step) => checksOfScope(step, "table").length > 0)) await snapshot.refresh();
   for (const step of steps) {
     const made = await makeTableChecks(snapshot.deployment, step, !settings.isPoll, signal);
     for (const standing of standingChecks(snapshot.ledger, [step])) {

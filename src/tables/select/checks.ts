@@ -3,7 +3,7 @@ import { failure } from "../../errors.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { stepWithId } from "../../project/graph.ts";
 import type { Pipeline, Step, StepCheck } from "../../project/step.ts";
-import { checksOfScope, isWhole } from "../../project/step.ts";
+import { checksOfScope, isView, isWhole } from "../../project/step.ts";
 import { byColumnOf } from "../../reads/by-column.ts";
 import { redact } from "../../secrets.ts";
 import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
@@ -48,7 +48,11 @@ export async function runChecks(
     const message = await rowsFoundBy(connection, relations.render(check, interval, { own }));
     if (message === undefined) continue;
     if (!check.isWarning)
-      throw failure("check_failed", `The check "${check.name}" ${message}.`, "Nothing was written for this interval.");
+      throw failure(
+        "check_failed",
+        `The check "${check.name}" ${message}.`,
+        isView(step) ? "Its readers are blocked." : `Nothing was written${isWhole(step) ? "" : " for this interval"}.`,
+      );
     warnings.push({ check: checkId(check), message });
   }
   return warnings.length === 0 ? undefined : warnings;
