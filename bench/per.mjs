@@ -1,7 +1,7 @@
 import { deepStrictEqual } from "node:assert";
 import { mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { BIN, checkCount, duck, medians, memory, node, ratio, restore, seconds, writePipeline } from "./measure.mjs";
+import { BIN, checkCount, duck, medians, node, ratio, restore, seconds, writePipeline } from "./measure.mjs";
 
 const DAYS = 20;
 const USERS = 200_000;
@@ -83,7 +83,10 @@ export const PER = {
     const built = await run("--step", "sums");
     await checkCount(join(project, "warehouse.duckdb"), "select count(distinct id) from sums where v = 1", count);
     return {
-      "A first build of 20 million values": { ...memory(built.megabytes, 2000), result: `in ${seconds(built)}` },
+      "A first build of 20 million values": {
+        daybook: `${Math.round(built.megabytes)} MB`,
+        result: `in ${seconds(built)}`,
+      },
     };
   },
 };
