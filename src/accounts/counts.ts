@@ -13,6 +13,8 @@ export interface Count {
   readonly arrived: number;
   readonly loaded: number;
   readonly rejected: number;
+  /** Only where keys can be deleted: those that arrived and are, or for a mirror the deletes that arrived. */
+  readonly deleted?: number;
   readonly lost: number;
   /** By the interval that the lost rows arrived in. */
   readonly losses: readonly Loss[];

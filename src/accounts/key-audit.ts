@@ -63,30 +63,39 @@ export class KeyAudit {
     const { connection, table } = this;
     const { model, stored } = this.accounted;
     const key = nameList(this.key);
-    const held = stored === undefined ? "" : ` union all select ${key}, null, null, null, 1 from ${stored.tables.main}`;
+    const { main, others, marksDeletes = false } = stored?.tables ?? {};
+    const held = [
+      ...(main === undefined ? [] : [` union all select ${key}, null, null, null, 1, false from ${main}`]),
+      // A deleted key is in the side table alone.
+      ...(marksDeletes ? [` union all select ${key}, null, null, null, 0, true from ${others}`] : []),
+    ].join("");
     // One grouping of both sides, in which NULL equals NULL as it does in a key.
     await connection.createTemp(
       JOINED,
       `select ${key}, min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN}, count(_daybook_name) > 0 as _daybook_seen,
-         bool_or(_daybook_due) as _daybook_due, sum(_daybook_held) as _daybook_held
-       from (select *, 0 as _daybook_held from ${table}${held}) b group by ${key}`,
+         bool_or(_daybook_due) as _daybook_due, sum(_daybook_held) as _daybook_held, bool_or(_daybook_aside) as _daybook_aside
+       from (select *, 0 as _daybook_held, false as _daybook_aside from ${table}${held}) b group by ${key}`,
     );
     const isInRange = `${inWindow(connection.dialect, INTERVAL_COLUMN, range)} and _daybook_due`;
+    const isAbsent = "_daybook_seen and _daybook_held = 0";
+    const isLost = `${isAbsent} and not _daybook_aside`;
     const counts = await connection.rows<{
       at: number;
       arrived: number;
       lost: number;
+      deleted: number;
       duplicated: number;
       unverifiable: number;
     }>(
       `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) filter (where _daybook_seen) as arrived,
-         count(*) filter (where _daybook_seen and _daybook_held = 0) as lost, count(*) filter (where not _daybook_seen) as unverifiable,
+         count(*) filter (where ${isLost}) as lost, count(*) filter (where ${isAbsent} and _daybook_aside) as deleted,
+         count(*) filter (where not _daybook_seen) as unverifiable,
          cast(sum(greatest(_daybook_held - 1, 0)) as bigint) as duplicated
        from ${JOINED} where ${isInRange} group by ${INTERVAL_COLUMN}`,
     );
-    const total = (name: "arrived" | "lost" | "duplicated" | "unverifiable"): number =>
+    const total = (name: "arrived" | "lost" | "deleted" | "duplicated" | "unverifiable"): number =>
       sum(counts, (count) => count[name]);
-    const strays = `select ${key} from ${JOINED} j where ${INTERVAL_COLUMN} is null`;
+    const strays = `select ${key} from ${JOINED} j where ${INTERVAL_COLUMN} is null and _daybook_held > 0`;
     const unexpected = await countOf(connection, strays);
     const afterwards = `select ${keyFromSource(connection, model, this.key)} from ${landed?.tables.main} where ${INTERVAL_COLUMN} >= ${connection.dialect.instant(range.endMs)}`;
     return {
@@ -94,8 +103,9 @@ export class KeyAudit {
       step: model.name,
       counts: "keys",
       arrived: total("arrived"),
-      loaded: total("arrived") - total("lost"),
+      loaded: total("arrived") - total("lost") - total("deleted"),
       rejected: 0,
+      ...(marksDeletes && { deleted: total("deleted") }),
       lost: total("lost"),
       duplicated: total("duplicated"),
       unverifiable: total("unverifiable"),
@@ -103,7 +113,7 @@ export class KeyAudit {
       later:
         unexpected === 0 || landed === undefined ? 0 : await countOf(connection, `${strays} intersect ${afterwards}`),
       losses: lossesOf(source, counts),
-      lostSample: total("lost") === 0 ? [] : await this.sample(`${isInRange} and _daybook_seen and _daybook_held = 0`),
+      lostSample: total("lost") === 0 ? [] : await this.sample(`${isInRange} and ${isLost}`),
     };
   }
 

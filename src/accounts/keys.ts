@@ -96,12 +96,18 @@ export async function countKeys(
     `from ${keys} k where not exists (select 1 from (${select}) t where ${sameKey(names, "t", "k", await hasNullKeys(connection, keys, names))})`;
   // Nearly every key is among the model's own deliveries for those intervals, which spares a scan of the whole table.
   const nearby = deliveriesOf(stored.tables, key, inIntervals(dialect, overlapping(model, intervals)));
-  const suspects = await connection.createTemp(ABSENT, `select * ${await isAbsentFrom(KEYS, nearby)}`);
+  const { main, marksDeletes } = stored.tables;
+  // A deleted key is in the side table alone.
+  const anywhere = marksDeletes ? deliveriesOf(stored.tables, key, "true") : `select * from ${main}`;
+  const suspects = await connection.createTemp(
+    ABSENT,
+    `select * ${await isAbsentFrom(KEYS, marksDeletes ? `select * from ${main}` : nearby)}`,
+  );
   const lostAt =
     suspects === 0
       ? []
       : await connection.rows<{ at: number; lost: number }>(
-          `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as lost ${await isAbsentFrom(ABSENT, `select * from ${stored.tables.main}`)} group by ${INTERVAL_COLUMN}`,
+          `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as lost ${await isAbsentFrom(ABSENT, anywhere)} group by ${INTERVAL_COLUMN}`,
         );
   const lost = sum(lostAt, (each) => each.lost);
   return {
@@ -109,8 +115,9 @@ export async function countKeys(
     step: model.name,
     counts: "keys",
     arrived,
-    loaded: arrived - lost,
+    loaded: arrived - (marksDeletes ? suspects : lost),
     rejected: 0,
+    ...(marksDeletes && { deleted: suspects - lost }),
     lost,
     losses: lossesOf(source, lostAt),
   };
@@ -130,7 +137,7 @@ export async function intervalsWithAbsentKeys(
   // One grouping of both sides, in which NULL equals NULL as it does in a key.
   const absent = `(select min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN} from (
       select ${keyFromSource(connection, model, key)}, ${INTERVAL_COLUMN} from ${landed.tables.main}
-      union all select ${nameList(key)}, null from ${stored.tables.main}) b
+      union all select ${nameList(key)}, null from ${stored.tables.marksDeletes ? `(${deliveriesOf(stored.tables, key, "true")}) d` : stored.tables.main}) b
     group by ${nameList(key)} having count(*) = count(${INTERVAL_COLUMN}))`;
   return [...(await rowsByInterval(connection, absent, "true")).keys()].map((startMs) => source.grid.holding(startMs));
 }

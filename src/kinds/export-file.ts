@@ -80,7 +80,10 @@ defineKind("exportFile", {
       checks: checksOf(options, context),
     };
     const isFixed =
-      templates.sql?.scan.names.has("ref") === true && !templates.sql.needsInterval && !templates.path?.needsInterval;
+      templates.sql !== undefined &&
+      ["ref", "versions"].some((name) => templates.sql?.scan.names.has(name)) &&
+      !templates.sql.needsInterval &&
+      !templates.path?.needsInterval;
     if (complete !== undefined && !isFixed)
       throw refusal(
         "bad_option",

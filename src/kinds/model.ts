@@ -4,7 +4,7 @@ import { refusal } from "../errors.ts";
 import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { Keying, StepTraits } from "../project/step.ts";
-import { quoteName } from "../sql/text.ts";
+import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { runSql } from "./execution/run-sql.ts";
 import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
@@ -22,6 +22,10 @@ export interface ModelOptions<Name extends string = string>
   readonly keep?: KeepRule | readonly KeepRule[];
   /** "any" lets content decide between rows that differ and still tie. Default: they fail the interval. */
   readonly ties?: "fail" | "any";
+  /** A condition on the row, in SQL. A key whose kept row meets it is deleted: it is not in the table, and is not lost. */
+  readonly deletedWhen?: string;
+  /** Each interval that has any rows has the whole set, as a nightly dump does. The table is the latest one's rows. */
+  readonly snapshot?: boolean;
   /** A column whose values must lie inside the interval. */
   readonly time?: string;
   /** A source of which every key must be here. `key` is SQL on the source's rows, for a derived key. */
@@ -43,12 +47,12 @@ export function model<const Name extends string = never>(options: ModelOptions<N
 
 function checkModel(options: ModelOptions): void {
   exactlyOne(options, ["sql", "file"]);
-  const { key, keep, ties, accountsFor, dependsOnPast } = options;
+  const { key, keep, ties, accountsFor, deletedWhen, snapshot, dependsOnPast } = options;
   for (const rule of listOf(keep)) exactlyOne(rule, ["lowest", "highest"], "`keep`");
-  if (key === undefined && (keep ?? ties ?? accountsFor) !== undefined) {
+  if (key === undefined && (keep ?? ties ?? accountsFor ?? deletedWhen ?? (snapshot || undefined)) !== undefined) {
     throw refusal(
       "bad_option",
-      "`keep`, `ties` and `accountsFor` need a `key`.",
+      "`keep`, `ties`, `accountsFor`, `deletedWhen` and `snapshot` need a `key`.",
       "Name the column that identifies a row.",
     );
   }
@@ -61,7 +65,24 @@ function checkModel(options: ModelOptions): void {
   }
 }
 
-function keyingOf({ key, keep, ties }: ModelOptions): Keying | undefined {
+/** The condition less its comments and spacing, so that an edit to those rebuilds nothing. */
+function conditionOf(given: string): string {
+  const tokens = tokenize(given);
+  if (!tokens.some(isSignificant) || tokens.some(({ text }) => text === ";") || /\{[{%]/.test(given))
+    throw refusal(
+      "bad_option",
+      "`deletedWhen` must be one condition in plain SQL.",
+      `Write one such as "op = 'D'". A template can go in the model's SQL.`,
+    );
+  return tokens
+    .map((token, at) =>
+      isSignificant(token) ? token.text : at > 0 && isSignificant(tokens[at - 1] ?? token) ? " " : "",
+    )
+    .join("")
+    .trim();
+}
+
+function keyingOf({ key, keep, ties, deletedWhen, snapshot }: ModelOptions): Keying | undefined {
   if (key === undefined) return undefined;
   return {
     columns: listOf(key),
@@ -70,6 +91,8 @@ function keyingOf({ key, keep, ties }: ModelOptions): Keying | undefined {
       return { column: lowest ?? highest, highest: lowest === undefined };
     }),
     anyTie: ties === "any",
+    deletedWhen: deletedWhen && conditionOf(deletedWhen),
+    isSnapshot: snapshot || undefined,
   };
 }
 
@@ -96,6 +119,8 @@ defineKind("model", {
         "must be { lowest } or { highest }, or a list of those.",
       ),
       ties: is.oneOf("fail", "any"),
+      deletedWhen: is.text,
+      snapshot: is.flag,
       time: is.text,
       accountsFor: z.union(
         [is.text, is.options({ step: is.text }, { key: is.texts })],

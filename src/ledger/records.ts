@@ -137,6 +137,10 @@ export interface Shape {
   readonly byArrival?: true | undefined;
   /** The key and its `keep`, as text; empty if there is none. */
   readonly key: string;
+  /** For a mirror: its key's columns, which are known only once a copy has been loaded. */
+  readonly foundKey?: readonly string[] | undefined;
+  /** Present if keys can be deleted: a hash of the rule. Its side table then marks the deliveries that delete. */
+  readonly deletes?: string | undefined;
 }
 
 /** One try at one interval, for `daybook logs`. */

@@ -2,11 +2,12 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork, type Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { sqlTypeOf } from "../project/columns.ts";
-import { hasTable, isDerived, isView, isWhole, type Step, storedKeep } from "../project/step.ts";
+import { deletesKeys, hasTable, isDerived, isView, isWhole, type Step, storedKeep } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { readFrom } from "../reads/registry.ts";
 import type { Column } from "../sql/column.ts";
 import { columnConflict } from "../sql/columns.ts";
+import { shortHash } from "../text.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
 
 export function shapeOf(step: Step): Shape {
@@ -23,6 +24,7 @@ export function shapeOf(step: Step): Shape {
     key,
     prefix: step.pipeline.tablePrefix,
     byArrival: step.byArrival || undefined,
+    deletes: deletesKeys(step) ? shortHash(JSON.stringify([keying?.deletedWhen, keying?.isSnapshot])) : undefined,
   };
 }
 
@@ -58,6 +60,7 @@ export function conflictOf(step: Step, ledger: Ledger): string | undefined {
   const shape = shapeOf(step);
   if (shape.holds !== record.shape.holds) return "it is now another kind of step";
   if (shape.key !== record.shape.key) return "its key, or the row that it keeps, changed";
+  if (shape.deletes !== record.shape.deletes) return "the rule by which its keys are deleted changed";
   if (shape.byArrival !== record.shape.byArrival) return "`byArrival` changed, which moves files between its intervals";
   const moved = offGrid(step, ledger).find(holdsWork);
   if (moved !== undefined) {
@@ -72,6 +75,7 @@ export function conflictOf(step: Step, ledger: Ledger): string | undefined {
 }
 
 /** The columns of a shape's key, in lower case. */
-export function keyColumnsOf({ key }: Shape): string[] {
+export function keyColumnsOf({ key, foundKey }: Shape): string[] {
+  if (foundKey !== undefined) return foundKey.map((name) => name.toLowerCase());
   return key === "" ? [] : (JSON.parse(key) as [string[]])[0];
 }

@@ -13,6 +13,7 @@ import { mentionsIn, needAllowance, orderingRead, readOf, readsItselfUnbounded }
 import type { CheckDraft, StepCheck } from "./step.ts";
 import {
   checksOfScope,
+  deletesKeys,
   hasTable,
   isSource,
   isWhole,
@@ -112,7 +113,8 @@ function readsOf(
 function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp): void {
   if (accountsFor === undefined) return;
   const source = lookUp(accountsFor.step, "accountsFor");
-  if (isSource(source) && source.id === StepId.of(pipeline.name, accountsFor.step)) return;
+  if (isSource(source) && source.keying === undefined && source.id === StepId.of(pipeline.name, accountsFor.step))
+    return;
   throw refusal(
     "bad_option",
     `accountsFor names "${accountsFor.step}", which is not a source.`,
@@ -135,6 +137,11 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
   const found = sql === undefined ? { mentions: [], vars: [] } : mentionsIn(sql, context, draft.origin === undefined);
   const readsItself = sql !== undefined && (sql.scan.names.has("this") || sql.scan.names.has("is_incremental"));
   const isHighWaterMark = readsItself && readsItselfUnbounded(draft);
+  if (isHighWaterMark && deletesKeys(draft))
+    throw refusal(
+      "bad_option",
+      "`deletedWhen` and `snapshot` cannot go with a high-water mark, whose intervals overwrite each other's rows.",
+    );
   const checks = [];
   for (const check of draft.templates.checks ?? [])
     checks.push(await withinAsync(`check "${check.name}"`, () => linkCheck(draft, check, lookUp, parser)));

@@ -22,6 +22,8 @@ export const WARNING_RULES = [
   "unsure-paging",
   "spans-intervals",
   "ds-in-opening",
+  "partial-snapshot",
+  "window-on-updates",
 ] as const;
 /** A warning of `daybook check`. */
 export type WarningRule = (typeof WARNING_RULES)[number];

@@ -94,7 +94,13 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
     );
   }
   const address = addressOf(reader, upstream.id);
-  const { needsInterval, takesColumns } = present(READ_CALLS.get(call), "the call");
+  const { needsInterval, takesColumns, needsKey } = present(READ_CALLS.get(call), "the call");
+  if (needsKey && upstream.keying === undefined)
+    throw refusal(
+      "no_key",
+      `${call}() names "${step}", which has no key.`,
+      "It takes a model with a `key`, or a mirror.",
+    );
   if (call !== wholeRead.call?.name && (upstream.external !== undefined || isView(upstream)))
     throw refusal(
       "no_interval",
@@ -122,7 +128,7 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
     needAllowance(
       reader.pipeline,
       "whole-table-read",
-      `ref('${step}') reads a table that is loaded by interval, so the result would depend on which intervals had run.`,
+      `${call}('${step}') reads a table that is loaded by interval, so the result would depend on which intervals had run.`,
       `Use interval_rows('${step}') or rows_as_of('${step}'), or make this a table() step.`,
     );
   return { ...address, how: howOf(mention, involvesWholeTable), by, lookback };

@@ -62,6 +62,15 @@ export interface Keying {
   readonly columns: readonly string[];
   readonly keep: readonly { readonly column: string; readonly highest: boolean }[];
   readonly anyTie: boolean;
+  /** SQL that says whether a delivery deletes its key. */
+  readonly deletedWhen?: string | undefined;
+  /** An interval with any rows has every key that there is. */
+  readonly isSnapshot?: true | undefined;
+}
+
+/** Whether a key that has been delivered may rightly be absent from the table. */
+export function deletesKeys({ keying }: StepTraits): boolean {
+  return keying?.deletedWhen !== undefined || keying?.isSnapshot === true;
 }
 
 /** `keep` as definitions and the ledger have it. A list of one is its one rule, so that writing it so changes nothing. */

@@ -6,4 +6,5 @@ export { intervalRead } from "./interval.ts";
 export { overlapRead } from "./overlap.ts";
 export { pastRead } from "./past.ts";
 export { perRead } from "./per.ts";
+export { versionsRead } from "./versions.ts";
 export { wholeRead } from "./whole.ts";

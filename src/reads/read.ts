@@ -31,6 +31,8 @@ export interface ReadTable {
   rowsOfValue(columns: readonly string[]): string;
   /** A SELECT of the rows that it would hold if only the deliveries that meet a condition had come. */
   rowsKeptAmong(where: string): string;
+  /** For a keyed table: a SELECT of each row that it has held, with `_valid_from` and `_valid_to`. */
+  versions(): string;
 }
 
 /** Changed rows whose value in some column lies within `values`. */
@@ -96,6 +98,8 @@ export interface ReadCall {
   readonly parameters: readonly (keyof Mention)[];
   /** Whether the reader must have intervals. */
   readonly needsInterval: boolean;
+  /** Whether the upstream must have a key. */
+  readonly needsKey?: boolean;
   /** Whether its `by` may be a list. */
   readonly takesColumns?: boolean;
   /** For reads that share a function: whether a call means this one. */

@@ -4,6 +4,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { Entry, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Column } from "../sql/column.ts";
+import { DELETED } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
@@ -68,7 +69,7 @@ export async function checksums(
     kind === "exact"
       ? [
           dialect.sumOfFingerprints("_daybook_print"),
-          `(select ${fingerprintOfRow(dialect, columns)} as _daybook_print, ${INTERVAL_COLUMN} from ${rows} r offset 0)`,
+          `(select ${fingerprintOfRow(dialect, tables.marksDeletes ? [...columns, DELETED] : columns)} as _daybook_print, ${INTERVAL_COLUMN} from ${rows} r offset 0)`,
         ]
       : [kind === "none" ? "null" : dialect.format1Digest.of(columns), rows];
   const sums = await connection.rows<{ at: number; n: number; total: string }>(

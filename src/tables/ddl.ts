@@ -6,10 +6,11 @@ import { keyColumnsOf } from "../plan/edits.ts";
 import type { Step } from "../project/step.ts";
 import { nameList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
+import { DELETED } from "../sql/column.ts";
 import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../sql/text.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
-import { catalogName, schemaOf, type Tables, tablesOf } from "./names.ts";
+import { catalogName, schemaOf, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
 
 /** All that a table's definition takes. `columns` leaves out the interval's. */
@@ -28,12 +29,15 @@ export function designsOf(
   connection: Connection,
   id: StepId,
   { columns, shape, hasRejects, per, select }: StepRecord,
-): Partial<Record<keyof Tables, TableDesign>> {
+): Partial<Record<(typeof ROLES)[number], TableDesign>> {
   if (shape.holds === "external") return {};
   const { main, others, rejects, due } = tablesOf(connection, id, shape);
   return {
     main: columns && { table: main, columns, shape, select },
-    others: columns && others !== undefined ? { table: others, columns, shape } : undefined,
+    others:
+      columns && others !== undefined
+        ? { table: others, columns: shape.deletes ? [...columns, DELETED] : columns, shape }
+        : undefined,
     due: per && { table: due, columns: per, shape },
     rejects: hasRejects && {
       table: rejects,

@@ -1,8 +1,10 @@
 import type { Connection, KeyIndex } from "../engines/warehouse.ts";
 import { failure } from "../errors.ts";
-import type { Keying } from "../project/step.ts";
+import type { Shape } from "../ledger/records.ts";
+import type { Keying, Step } from "../project/step.ts";
 import { isFirst, nameList, rowList, sameKey, startingAt } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
+import { DELETED } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { hasExactEquality } from "../sql/types.ts";
@@ -22,7 +24,7 @@ export interface Merge {
   readonly keying: Keying;
   /** As in `KeyedTable`. */
   readonly generation: object;
-  /** A SELECT of the new rows. */
+  /** A SELECT of the new rows, with `DELETED` after the interval if the tables mark deletes. */
   readonly rows: string;
   /** Selects the rows that the batch's intervals wrote before, if they are to be withdrawn. */
   readonly withdrawn: string | undefined;
@@ -36,14 +38,16 @@ export interface Merged {
   readonly dropsKeys: boolean;
 }
 
-/** Names match in any letter case, and SQL needs the table's own spelling. */
-export function speltAs(keying: Keying, columns: readonly Column[]): Keying {
+/** A step's key, as its table spells it: names match in any letter case. */
+export function keyingIn({ keying }: Step, { foundKey }: Shape, columns: readonly Column[]): Keying | undefined {
   const spelt = (name: string): string => columnNamed(columns, name)?.name ?? name;
-  return {
-    ...keying,
-    columns: keying.columns.map(spelt),
-    keep: keying.keep.map((rule) => ({ ...rule, column: spelt(rule.column) })),
-  };
+  return (
+    keying && {
+      ...keying,
+      columns: (foundKey ?? keying.columns).map(spelt),
+      keep: keying.keep.map((rule) => ({ ...rule, column: spelt(rule.column) })),
+    }
+  );
 }
 
 function byKeep({ keep }: Keying): string[] {
@@ -69,7 +73,18 @@ function matcherFor(connection: Connection, keys: string, key: readonly string[]
 
 /** A SELECT of the keys whose rows are being withdrawn, if any are. */
 function vacatedKeys({ tables, keying, withdrawn }: Merge): string | undefined {
-  return withdrawn && `select ${nameList(keying.columns)} from ${tables.main} where ${withdrawn}`;
+  const select = (table: string | undefined): string =>
+    `select ${nameList(keying.columns)} from ${table} where ${withdrawn}`;
+  // To withdraw a delete may bring a row back.
+  return (
+    withdrawn &&
+    select(tables.main) + (tables.marksDeletes ? ` union all ${select(tables.others)} and ${DELETED.name}` : "")
+  );
+}
+
+/** The columns of the side table, as a list. */
+function asideList({ tables, columns }: Merge): string {
+  return rowList(columns) + (tables.marksDeletes ? `, ${DELETED.name}` : "");
 }
 
 /** The stored rows that compete for the batch's keys, or that may succeed a withdrawn row. */
@@ -83,7 +98,8 @@ async function rivals(connection: Connection, merge: Merge, index: KeyIndex | un
     `exists (select 1 from (${select}) s where ${await matches(keying.columns, "s", "t")})`;
   const stays = withdrawn === undefined ? "true" : `not (${withdrawn})`;
   // The key column alone says which intervals to look in, so the other columns of the rest are never read.
-  const holding = index?.holders(merge.rows) ?? `${tables.main} t where ${await among(merge.rows)}`;
+  const contested = tables.marksDeletes ? `select * from ${sought} s` : merge.rows;
+  const holding = index?.holders(contested) ?? `${tables.main} t where ${await among(contested)}`;
   const holders = await connection.rows<{ at: number }>(
     `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at from ${holding} and ${stays} group by ${INTERVAL_COLUMN}`,
   );
@@ -94,14 +110,14 @@ async function rivals(connection: Connection, merge: Merge, index: KeyIndex | un
       holders.map(({ at }) => at),
     );
     found.push(
-      `select ${rowList(columns)}, ${FROM.kept} from ${tables.main} t where ${where} and ${await among(merge.rows)}`,
+      `select ${rowList(columns)}${tables.marksDeletes ? ", false" : ""}, ${FROM.kept} from ${tables.main} t where ${where} and ${await among(contested)}`,
     );
   }
-  if (vacated !== undefined) {
-    found.push(
-      `select ${rowList(columns)}, ${FROM.others} from ${tables.others} t where ${stays} and ${await among(vacated)}`,
-    );
-  }
+  const aside = `select ${asideList(merge)}, ${FROM.others} from ${tables.others} t where ${stays}`;
+  if (vacated !== undefined)
+    found.push(`${aside}${tables.marksDeletes ? ` and not ${DELETED.name}` : ""} and ${await among(vacated)}`);
+  // The best delivery of a deleted key is in the side table.
+  if (tables.marksDeletes) found.push(`${aside} and ${DELETED.name} and ${await among(contested)}`);
   return found;
 }
 
@@ -134,7 +150,7 @@ async function refuseTies(connection: Connection, { columns, keying }: Merge, ma
 async function settleContests(connection: Connection, merge: Merge): Promise<string | undefined> {
   const { tables, columns, keying } = merge;
   const matches = matcherFor(connection, RANKED, keying.columns);
-  const isRunnerUp = `${INTERVAL_COLUMN} <> _daybook_winner and _daybook_from <> ${FROM.others}`;
+  const isRunnerUp = `${INTERVAL_COLUMN} is distinct from _daybook_winner and _daybook_from <> ${FROM.others}`;
   const moves = await connection.rows<{ origin: number; at: number; peers: boolean; yields: boolean }>(
     `select _daybook_from as origin, ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at,
        bool_or(_daybook_peer) as peers, bool_or(${isRunnerUp}) as yields
@@ -154,7 +170,7 @@ async function settleContests(connection: Connection, merge: Merge): Promise<str
   }
   if (moves.some((move) => move.yields)) {
     await connection.run(
-      `insert into ${tables.others} (${rowList(columns)}) select ${rowList(columns)} from (
+      `insert into ${tables.others} (${asideList(merge)}) select ${asideList(merge)} from (
          select *, row_number() over (partition by ${nameList([...keying.columns, INTERVAL_COLUMN])} order by _daybook_rank) as _daybook_nth
          from ${RANKED} where ${isRunnerUp}) r
        where ${isFirst("_daybook_nth", columns)} order by ${INTERVAL_COLUMN}`,
@@ -162,6 +178,38 @@ async function settleContests(connection: Connection, merge: Merge): Promise<str
   }
   if (startsFrom(FROM.kept).length === 0) return undefined;
   return `select ${rowList(columns)} from ${RANKED} where _daybook_from = ${FROM.kept} and _daybook_rank > 1`;
+}
+
+/** Ranks the candidates within each `group`, into `RANKED`. Where the best one deletes its key, none has rank 1. */
+async function rank(connection: Connection, merge: Merge, group: string, candidates: readonly string[]): Promise<void> {
+  const { tables, columns, keying } = merge;
+  const byContent = keying.anyTie
+    ? columns.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map(({ name }) => `, ${quoteName(name)} nulls last`)
+    : [];
+  // Rows that sort as equal may still differ, as 0.0 and -0.0 do.
+  const inexact = columns.filter(({ type }) => !hasExactEquality(type));
+  if (keying.anyTie && inexact.length > 0) byContent.push(`, ${fingerprintOfRow(connection.dialect, inexact)}`);
+  const isGone = `first_value(${DELETED.name}) over contest`;
+  const [place, winner] = ["row_number() over contest", `first_value(${INTERVAL_COLUMN}) over contest`];
+  // The winner is picked before any write: an engine's own MERGE would insert a new key twice.
+  await connection.createTemp(
+    RANKED,
+    `select *, ${place}${tables.marksDeletes ? ` + cast(${isGone} as integer)` : ""} as _daybook_rank, rank() over contest <> ${place} as _daybook_peer,
+       ${tables.marksDeletes ? `case when not ${isGone} then ${winner} end` : winner} as _daybook_winner
+     from (${candidates.join(" union all ")}) c
+     window contest as (partition by ${group} order by ${preference(keying)}, _daybook_from${byContent.join("")})`,
+  );
+}
+
+/** Gives a SELECT of each interval's best row for each of its keys, whatever other intervals have. */
+export async function bestOfEachInterval(connection: Connection, merge: Merge): Promise<string> {
+  const { keying } = merge;
+  await rank(connection, merge, nameList([...keying.columns, INTERVAL_COLUMN]), [
+    `select *, ${FROM.batch} as _daybook_from from (${merge.rows}) s`,
+  ]);
+  if (!keying.anyTie && (await hasRows(connection, `select 1 from ${RANKED} where _daybook_peer`)))
+    await refuseTies(connection, merge, matcherFor(connection, RANKED, keying.columns));
+  return `select ${asideList(merge)} from ${RANKED} where _daybook_rank = case when _daybook_winner is null then 2 else 1 end`;
 }
 
 /** Leaves one row for each key in the table, and each interval's runner-up beside it. */
@@ -177,20 +225,7 @@ export async function mergeByKey(connection: Connection, merge: Merge): Promise<
     `select *, ${FROM.batch} as _daybook_from from (${merge.rows}) s`,
     ...(await rivals(connection, merge, index)),
   ];
-  const byContent = keying.anyTie
-    ? columns.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map(({ name }) => `, ${quoteName(name)} nulls last`)
-    : [];
-  // Rows that sort as equal may still differ, as 0.0 and -0.0 do.
-  const inexact = columns.filter(({ type }) => !hasExactEquality(type));
-  if (keying.anyTie && inexact.length > 0) byContent.push(`, ${fingerprintOfRow(connection.dialect, inexact)}`);
-  // The winner is picked before any write: an engine's own MERGE would insert a new key twice.
-  await connection.createTemp(
-    RANKED,
-    `select *, row_number() over contest as _daybook_rank, rank() over contest <> row_number() over contest as _daybook_peer,
-       first_value(${INTERVAL_COLUMN}) over contest as _daybook_winner
-     from (${candidates.join(" union all ")}) c
-     window contest as (partition by ${key} order by ${preference(keying)}, _daybook_from${byContent.join("")})`,
-  );
+  await rank(connection, merge, key, candidates);
   const vacated = vacatedKeys(merge);
   const dropsKeys =
     vacated !== undefined && (await hasRows(connection, `${vacated} except select ${key} from ${RANKED}`));

@@ -4,6 +4,7 @@ import { type StepId, storedName } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
+import { DELETED } from "../sql/column.ts";
 import { quoteName } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 
@@ -12,6 +13,8 @@ export interface Tables {
   readonly main: string;
   /** For a keyed table: each interval's best delivery of a key, where that is not the row kept. */
   readonly others: string | undefined;
+  /** Whether `others` has the column `DELETED`. */
+  readonly marksDeletes: boolean;
   readonly rejects: string;
   /** For a table with `per`: the values whose rows have changed since it was built. */
   readonly due: string;
@@ -30,6 +33,7 @@ export function tablesOf(connection: Connection, id: StepId, shape: Shape): Tabl
   return {
     main: shape.table ?? (id.isRebuild ? hidden("next") : visible(step)),
     others: shape.key === "" ? undefined : hidden("others"),
+    marksDeletes: shape.deletes !== undefined,
     due: hidden("due"),
     rejects: id.isRebuild ? hidden("rejects") : visible(`${step}_rejects`),
   };
@@ -40,10 +44,12 @@ export function catalogName(table: string): string {
   return table.replaceAll('"', "").toLowerCase();
 }
 
-/** Every row that the intervals delivered, kept or not. */
+/** Every row that the intervals delivered, kept or not. Where keys can be deleted, each has `DELETED` too. */
 export function deliveriesOf(tables: Tables, columns: readonly Column[], where: string): string {
-  const parts = [tables.main, tables.others].filter((table) => table !== undefined);
-  return parts.map((table) => `select ${rowList(columns)} from ${table} where ${where}`).join(" union all ");
+  const select = (table: string, isDeleted: string): string =>
+    `select ${rowList(columns)}${tables.marksDeletes ? `, ${isDeleted} as ${DELETED.name}` : ""} from ${table} where ${where}`;
+  const kept = select(tables.main, "false");
+  return tables.others === undefined ? kept : `${kept} union all ${select(tables.others, DELETED.name)}`;
 }
 
 /** Where a step's rows go: its own tables, or those of its rebuild. */

@@ -15,8 +15,10 @@ import { suggest } from "../text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import { changeOfRows } from "./changes.ts";
 import { asOneInterval, type Checksum, checksums, digestPrefix } from "./checksums.ts";
+import { withDeletes } from "./deletes.ts";
+import { mergeDumps } from "./dumps.ts";
 import { hasLayouts, placeLayout } from "./layouts.ts";
-import { mergeByKey, speltAs } from "./merge.ts";
+import { keyingIn, mergeByKey } from "./merge.ts";
 import { type Tables, type Target, tablesOf } from "./names.ts";
 import { reshapeTables } from "./reshape.ts";
 import { aligned, type StagedRows, type TransferredRows } from "./staged.ts";
@@ -145,7 +147,7 @@ export async function replaceRows(
 
   const { rows } = write;
   const isTransferred = rows !== undefined && "transfer" in rows;
-  const keying = step.keying && speltAs(step.keying, columns);
+  const keying = keyingIn(step, record.shape, columns);
   let added = isTransferred ? stored : aligned(connection, rows, columns);
   if (keying === undefined) {
     const list = isWhole(step) ? nameList(columns) : rowList(columns);
@@ -153,13 +155,15 @@ export async function replaceRows(
     if (isTransferred) await rows.transfer.insertInto(tables.main);
     else await connection.run(`insert into ${tables.main} (${list}) select ${list} from (${added}) n`);
   } else {
-    const merged = await mergeByKey(connection, {
+    const merged = await (keying.isSnapshot ? mergeDumps : mergeByKey)(connection, {
       tables,
       columns,
       keying,
       // The record is a new object after another process's commit or a rebuild, which is when a cached index goes stale.
       generation: record,
-      rows: added,
+      rows: tables.marksDeletes
+        ? await withDeletes(connection, keying, rows as StagedRows | undefined, columns)
+        : added,
       withdrawn: replaces ? own : undefined,
     });
     added = merged.added;

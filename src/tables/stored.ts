@@ -1,27 +1,33 @@
 import type { Connection } from "../engines/warehouse.ts";
-import { failure } from "../errors.ts";
+import { failure, present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import type { ReadTable } from "../reads/read.ts";
-import { isFirst, nameList, rowList, startingAt } from "../sql/clauses.ts";
+import { nameList, rowList, startingAt } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { suggest } from "../text.ts";
 import { asOneInterval } from "./checksums.ts";
-import { preference, speltAs } from "./merge.ts";
-import { deliveriesOf, type Tables, tablesOf } from "./names.ts";
+import type { KeyedRows } from "./history.ts";
+import { keptAmong, versionsOf } from "./history.ts";
+import { keyingIn } from "./merge.ts";
+import { type Tables, tablesOf } from "./names.ts";
 
 export interface StoredTable {
   readonly tables: Tables;
   readonly columns: readonly Column[];
+  readonly shape: Shape;
 }
 
 /** A step's tables, if it has made them. */
 export function storedOf(connection: Connection, ledger: Ledger, id: StepId): StoredTable | undefined {
   const record = ledger.records.get(id);
-  return record?.columns && { tables: tablesOf(connection, id, record.shape), columns: record.columns };
+  return (
+    record?.columns && { tables: tablesOf(connection, id, record.shape), columns: record.columns, shape: record.shape }
+  );
 }
 
 /** Gives the condition that some columns have the value that a table with `per` is being run for. */
@@ -44,22 +50,20 @@ export function perColumnsIn(step: string, columns: readonly Column[], names: re
 export function readTableOf(
   dialect: Dialect,
   step: Step,
-  { tables, columns }: StoredTable,
+  { tables, columns, shape }: StoredTable,
   showsInterval: boolean,
   hasValue?: ValueFilter,
 ): ReadTable {
   const list = showsInterval && !isWhole(step) ? rowList(columns) : nameList(columns);
   const rows = (where?: string): string =>
     `select ${list} from ${tables.main}${where === undefined ? "" : ` where ${where}`}`;
-  const rowsKeptAmong = (where: string): string => {
-    if (step.keying === undefined) return rows(where);
-    const keying = speltAs(step.keying, columns);
-    return `select ${list} from (
-      select *, row_number() over (partition by ${nameList(keying.columns)} order by ${preference(keying)}) as _daybook_rank
-      from (${deliveriesOf(tables, columns, where)}) d) r where ${isFirst("_daybook_rank", columns)}`;
-  };
+  const keying = keyingIn(step, shape, columns);
+  const keyed = (): KeyedRows => ({ dialect, tables, columns, keying: present(keying, "the table's key") });
+  const rowsKeptAmong = (where: string): string =>
+    keying === undefined ? rows(where) : `select ${list} from (${keptAmong(keyed(), where)}) k`;
+  const versions = (): string => versionsOf(keyed());
   const rowsOfValue = (names: readonly string[]): string => rows(hasValue?.(perColumnsIn(step.name, columns, names)));
-  return { dialect, grid: step.grid, columns, rows, rowsKeptAmong, rowsOfValue };
+  return { dialect, grid: step.grid, columns, rows, rowsKeptAmong, rowsOfValue, versions };
 }
 
 /** A SELECT of the rows that some intervals have in a step's table, with their interval if `showsInterval`. */

@@ -91,6 +91,9 @@ export async function swapIn(
     ...changeOfIntervals(changes),
     values: async () => changes.slice(0, 1).map((cause) => ({ values: ALL_TIME, cause })),
     // Another `keep` may pick other rows for the past, even where it picks the same ones now.
-    deliveries: old.shape.key === next.shape.key ? changes : [rebuiltCause(step.name)],
+    deliveries:
+      old.shape.key === next.shape.key && old.shape.deletes === next.shape.deletes
+        ? changes
+        : [rebuiltCause(step.name)],
   };
 }

@@ -17,6 +17,11 @@ export function showLosses(out: Terminal, names: Names, counts: readonly Count[]
   }
 }
 
+function deletedIn(counts: readonly Count[]): string {
+  const deleted = sum(counts, (count) => count.deleted ?? 0);
+  return deleted === 0 ? "" : `, ${formatCount(deleted)} deleted`;
+}
+
 /** The last line: arrived against loaded. */
 export function showBalance(out: Terminal, names: Names, counts: readonly Count[]): void {
   if (counts.length === 0) {
@@ -26,12 +31,12 @@ export function showBalance(out: Terminal, names: Names, counts: readonly Count[
   const sources = counts.filter((count) => count.counts === "rows");
   const total = (name: "arrived" | "loaded" | "rejected" | "lost"): number => sum(sources, (count) => count[name]);
   const rejected = total("rejected") > 0 ? `, ${formatCount(total("rejected"))} rejected` : "";
-  const rows = `${plural(total("arrived"), "row")} arrived, ${formatCount(total("loaded"))} loaded${rejected}, ${formatCount(total("lost"))} lost`;
+  const rows = `${plural(total("arrived"), "row")} arrived, ${formatCount(total("loaded"))} loaded${deletedIn(sources)}${rejected}, ${formatCount(total("lost"))} lost`;
   const keys = counts
     .filter((count) => count.counts === "keys")
     .map(
       (count) =>
-        `${names.step(count)}: ${plural(count.arrived, "key")} arrived, ${formatCount(count.loaded)} loaded, ${formatCount(count.lost)} lost`,
+        `${names.step(count)}: ${plural(count.arrived, "key")} arrived, ${formatCount(count.loaded)} loaded${deletedIn([count])}, ${formatCount(count.lost)} lost`,
     );
   const parts = [...(sources.length > 0 ? [rows] : []), ...keys];
   out.line(out.paint(counts.some(({ lost }) => lost > 0) ? "red" : "green", `${parts.join("; ")}.`));

@@ -18,6 +18,7 @@ import { offsetOf } from "../../sql/tree.ts";
 import { strftime } from "../../time/format.ts";
 import { OPENING } from "../../time/grid.ts";
 import { zoneNamed } from "../../time/zone.ts";
+import { lintChangingRows } from "./changing-rows.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintOverwrites, lintPath } from "./paths.ts";
 import { lintPer } from "./per.ts";
@@ -149,6 +150,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       ...lintWindow(step),
       ...lintOpening(pipeline, step),
       ...lintSpans(pipeline, step),
+      ...lintChangingRows(pipeline, step),
     ];
     const labelled = [
       ...(sql === undefined ? [] : [[step.sqlFile ?? "sql", sql] as const]),

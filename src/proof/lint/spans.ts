@@ -38,7 +38,7 @@ export function lintSpans(pipeline: Pipeline, step: Step): Draft[] {
   const [read] = rowReads(step);
   const parsed = sql?.variants[0]?.parsed;
   if (keying === undefined || read === undefined || parsed === undefined || !("tree" in parsed)) return [];
-  if (step.isHighWaterMark || step.reads.some(({ extent }) => extent === "history")) return [];
+  if (step.isHighWaterMark || keying.isSnapshot || step.reads.some(({ extent }) => extent === "history")) return [];
   const nodes = [...walk(parsed.tree)].map(([node]) => node);
   const isGrouped = (node: Node): boolean =>
     children(node, "group_expressions").length > 0 || node.aggregate_handling === "FORCE_AGGREGATES";

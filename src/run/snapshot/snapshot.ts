@@ -150,7 +150,8 @@ export class LiveSnapshot implements Snapshot {
     const columns = this.isInspected(step) ? this.inspectionOf(step).rebuiltColumns : undefined;
     if (columns !== undefined && columnConflict(record.columns ?? [], columns) !== undefined) return false;
     return (
-      JSON.stringify(record.shape) === JSON.stringify(shapeOf(step)) && offGrid(step, this.ledger, id).length === 0
+      JSON.stringify({ ...record.shape, foundKey: undefined }) === JSON.stringify(shapeOf(step)) &&
+      offGrid(step, this.ledger, id).length === 0
     );
   }
 

@@ -97,13 +97,17 @@ export class Relations {
     const isFunction = step.runsFunction;
     const read = readFrom(readOf(this.pipeline.lookUp, step, mention), step.id, step.grid.zone);
     const isCovered = (known: Read): boolean =>
-      known.from === read.from && read.by === undefined && read.extent !== "history" && read.lookback === undefined;
+      known.from === read.from &&
+      read.by === undefined &&
+      read.extent !== "history" &&
+      !read.followsDeliveries &&
+      read.lookback === undefined;
     if (step.reads.some((known) => sameRead(known, read) || (isFunction && isCovered(known)))) return read;
     throw failure(
       "undeclared_read",
       `${mention.call}('${mention.step}') is not among the step's known dependencies, so a change there would go unnoticed.`,
       isFunction
-        ? "Name the step in `dependsOn`, and leave `by`, `lookback` and rows_as_of() to a model."
+        ? "Name the step in `dependsOn`, and leave `by`, `lookback`, rows_as_of() and versions() to a model."
         : "Give it literal arguments.",
     );
   }
