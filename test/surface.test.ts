@@ -16,7 +16,7 @@ const RUNNING =
 
 test("exports", () => {
   expect(words(Object.keys(daybook))).toBe(
-    "DaybookError cronInterval cronTrigger daily database every exportFile external files hourly http model monthly notNull oneOf open pipeline references shell source table task unique view weekly",
+    "DaybookError cronInterval cronTrigger daily database every exportFile external files hourly http mirror model monthly notNull oneOf open pipeline references shell source table task unique view weekly",
   );
   expect(words(Object.keys(testing))).toBe("runStep verify windows");
 });
@@ -28,7 +28,7 @@ test("commands and flags, each with an example and a place in the reference", ()
     backfill: words([...RUNNING.split(" "), "--force", "--from", "--to"]),
     plan: "--apply-changes --force --from --refetch --step --to",
     status: "--from --step --to",
-    audit: "--from --to",
+    audit: "--from --origin --to",
     verify: "--from --no-shrink --replay --scenario --seed --to",
     check: "--strict",
     intervals: "--count",

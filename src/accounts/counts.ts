@@ -36,6 +36,8 @@ export interface AuditedStep extends Count {
   /** The part of `unexpected` that arrived after the range, and so is no fault. */
   readonly later: number;
   readonly lostSample: readonly LostKey[];
+  /** With `--origin`: rows that the origin has for a loaded interval, and its saved copy lacks. */
+  readonly unsaved?: number;
 }
 
 /** How long after the time in a `by` column its rows arrived, in seconds. */

@@ -2,16 +2,17 @@ import { sum } from "../collections.ts";
 import type { LoadedFiles } from "../engines/staged-files.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import type { Cell } from "../plan/planner.ts";
-import { isWhole, type Step } from "../project/step.ts";
-import { inIntervals } from "../sql/clauses.ts";
+import type { Step } from "../project/step.ts";
+import { inIntervals, inWindow } from "../sql/clauses.ts";
 import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { holdsType } from "../sql/types.ts";
-import { asOneInterval, fingerprintOfRow, rowsByInterval } from "../tables/checksums.ts";
+import { fingerprintOfRow, rowsByInterval } from "../tables/checksums.ts";
 import { aligned, type StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
 import { type AuditedStep, lossesOf } from "./counts.ts";
+import { deletesIn, loadedRowsOf } from "./rows.ts";
 
 interface Difference {
   readonly at: number;
@@ -37,8 +38,7 @@ export class RowAudit {
   }
 
   private get table(): string {
-    const { main = "" } = this.stored?.tables ?? {};
-    return isWhole(this.step) ? asOneInterval(this.connection, main) : main;
+    return this.stored === undefined ? "" : loadedRowsOf(this.connection, this.step, this.stored);
   }
 
   async begin(): Promise<void> {
@@ -89,7 +89,12 @@ export class RowAudit {
     this.differences.push(...found);
   }
 
-  result(pipeline: string, range: Interval): AuditedStep {
+  async result(pipeline: string, range: Interval): Promise<AuditedStep> {
+    const deletes = await deletesIn(
+      this.connection,
+      this.stored,
+      inWindow(this.connection.dialect, INTERVAL_COLUMN, range),
+    );
     const { arrived, rejected, unverifiable } = this.totals;
     const rest = [...this.unexplained].filter(([at]) => at >= range.startMs);
     const lost = sum(this.differences, (each) => each.lost);
@@ -98,8 +103,9 @@ export class RowAudit {
       step: this.step.name,
       counts: "rows",
       arrived,
-      loaded: arrived - rejected - lost,
+      loaded: Math.max(0, arrived - rejected - lost - (deletes.deleted ?? 0)),
       rejected,
+      ...deletes,
       lost,
       duplicated: sum(this.differences, (each) => each.duplicated),
       unverifiable,

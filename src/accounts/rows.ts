@@ -4,11 +4,32 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import { inIntervals, inWindow } from "../sql/clauses.ts";
+import { DELETED } from "../sql/column.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { asOneInterval, rowsByInterval } from "../tables/checksums.ts";
+import { deliveriesOf } from "../tables/names.ts";
+import { countOf } from "../tables/queries.ts";
 import { type StoredTable, storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
 import { type Count, lossesOf } from "./counts.ts";
+
+/** All that a source has loaded. A mirror has rows that were since replaced, and its deletes, beside its table. */
+export function loadedRowsOf(connection: Connection, step: Step, { tables, columns }: StoredTable): string {
+  if (isWhole(step)) return asOneInterval(connection, tables.main);
+  return tables.others === undefined ? tables.main : `(${deliveriesOf(tables, columns, "true")})`;
+}
+
+/** For a mirror: how many deletes some intervals delivered. */
+export async function deletesIn(
+  connection: Connection,
+  stored: StoredTable | undefined,
+  where: string,
+): Promise<{ deleted?: number }> {
+  if (!stored?.tables.marksDeletes) return {};
+  return {
+    deleted: await countOf(connection, `select 1 from ${stored.tables.others} where ${DELETED.name} and ${where}`),
+  };
+}
 
 /** The rows that the reader counted in the files, against those that are in the table. */
 export async function countRows(
@@ -18,10 +39,9 @@ export async function countRows(
   stored: StoredTable,
   intervals: readonly Interval[],
 ): Promise<Count> {
-  const { main } = stored.tables;
-  const inTable = isWhole(step)
-    ? await rowsByInterval(connection, asOneInterval(connection, main), "true")
-    : await rowsByInterval(connection, main, inIntervals(connection.dialect, intervals));
+  const where = isWhole(step) ? "true" : inIntervals(connection.dialect, intervals);
+  const inTable = await rowsByInterval(connection, loadedRowsOf(connection, step, stored), where);
+  const deletes = await deletesIn(connection, stored, where);
   const entries = [...new Set(intervals.map(({ startMs }) => startMs))].flatMap(
     (startMs) => snapshot.ledger.entry(step.id, startMs) ?? [],
   );
@@ -37,8 +57,9 @@ export async function countRows(
     step: step.name,
     counts: "rows",
     arrived,
-    loaded: arrived - rejected - lost,
+    loaded: arrived - rejected - lost - (deletes.deleted ?? 0),
     rejected,
+    ...deletes,
     lost,
     losses,
   };
@@ -53,5 +74,9 @@ export async function rowsInTable(
 ): Promise<Map<number, number>> {
   const stored = storedOf(connection, ledger, step.id);
   if (stored === undefined || isWhole(step)) return new Map();
-  return rowsByInterval(connection, stored.tables.main, inWindow(connection.dialect, INTERVAL_COLUMN, range));
+  return rowsByInterval(
+    connection,
+    loadedRowsOf(connection, step, stored),
+    inWindow(connection.dialect, INTERVAL_COLUMN, range),
+  );
 }

@@ -68,7 +68,10 @@ export interface PlanOptions extends RunOptions, RangeOptions {
 
 export interface StatusOptions extends RangeOptions, StepFilter {}
 
-export interface AuditOptions extends RangeOptions, Cancellable {}
+export interface AuditOptions extends RangeOptions, Cancellable {
+  /** Also asks the origins of `database` and `http` steps again, and counts the rows that the saved copies lack. */
+  readonly origin?: boolean | undefined;
+}
 
 export interface VerifyOptions extends Cancellable {
   readonly from: string | Date;

@@ -2,6 +2,7 @@ import { sum } from "../collections.ts";
 import { TOLERANCE } from "../engines/row-difference.ts";
 import { rangeFor, startNamed } from "../plan/ranges.ts";
 import { audit as auditRange } from "../proof/audit/audit.ts";
+import { withUnsaved } from "../proof/audit/origins.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
 import { describeUnclaimed, unclaimedFiles } from "../proof/audit/unclaimed.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
@@ -14,7 +15,9 @@ export async function audit(workspace: Workspace, options: AuditOptions): Promis
   const everyStep = [...new Set(workspace.pipelines.flatMap(({ graph }) => [...graph.values()]))];
   const reports = await forEachDeployment(workspace, options, async (deployment) => {
     const snapshot = new LiveSnapshot(deployment);
-    const report = await auditRange(snapshot, rangeFor(deployment.pipeline, options), options.signal);
+    const range = rangeFor(deployment.pipeline, options);
+    const saved = await auditRange(snapshot, range, options.signal);
+    const report = options.origin ? await withUnsaved(saved, snapshot, range, options.signal) : saved;
     const unclaimed = await unclaimedFiles(snapshot, everyStep);
     return { ...report, unclaimed, notes: [...report.notes, ...describeUnclaimed(unclaimed)] };
   });

@@ -88,7 +88,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "audit",
     summary: "read the inputs afresh, and count what arrived against what loaded",
     example: "daybook audit --from 2026-09-01 --to 2026-09-30",
-    flags: RANGE,
+    flags: [...RANGE, ["--origin", "also ask databases and APIs again, and count the rows that the saved copies lack"]],
     load: async () => (await import("./commands/audit.ts")).audit,
   },
   {

@@ -1,3 +1,4 @@
+import type { Mirrored, MirrorRead } from "./mirror-copy.ts";
 // The work that needs an engine and no warehouse. Each engine's code is loaded on first use.
 
 import type { Row } from "../sql/results.ts";
@@ -31,6 +32,15 @@ export async function selectInlineRows(rows: readonly Row[], path: string): Prom
 
 export async function savePostgresQuery(query: OriginQuery, path: string, signal: AbortSignal): Promise<void> {
   return (await import("./postgres/origin.ts")).saveQuery(query, path, signal);
+}
+
+export async function mirrorPostgresTable<T>(
+  query: OriginQuery,
+  read: MirrorRead,
+  signal: AbortSignal,
+  use: (found: Mirrored) => Promise<T>,
+): Promise<T> {
+  return (await import("./postgres/mirror.ts")).mirrorTable(query, read, signal, use);
 }
 
 export function zoneRules(zone: string): Promise<ZoneRules> {

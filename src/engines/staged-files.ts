@@ -25,6 +25,8 @@ export interface StagedFiles {
   readonly columns: readonly Column[];
   /** SQL for the good rows: `columns`, then the interval. */
   readonly rows: string;
+  /** For a mirror's copies: their key. Each row then has `DELETED` last. */
+  readonly key?: readonly string[] | undefined;
   /** The same, with each row's file in `_daybook_name`. */
   readonly rowsWithFile: string;
   /** SQL for `REJECT_COLUMNS`, then the interval. */

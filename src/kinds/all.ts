@@ -4,6 +4,7 @@ export { exportFile } from "./export-file.ts";
 export { external } from "./external.ts";
 export { files } from "./files.ts";
 export { http } from "./http/http.ts";
+export { mirror } from "./mirror.ts";
 export { model } from "./model.ts";
 export { shell } from "./shell.ts";
 export { source } from "./source.ts";

@@ -1,4 +1,4 @@
-import { present, refusal } from "../errors.ts";
+import { present } from "../errors.ts";
 import type { Cause } from "../ledger/records.ts";
 import { shapeOf } from "../plan/edits.ts";
 import type { Cell } from "../plan/planner.ts";
@@ -8,13 +8,12 @@ import type { StepTraits } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { sameColumns } from "../sql/columns.ts";
-import { quoteName, type SqlToken, tokenize } from "../sql/text.ts";
 import { readExternal } from "../tables/external.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import { commit, type Outcome } from "./execution/commit.ts";
 import type { Execution } from "./execution/execution.ts";
 import { defineKind } from "./kind.ts";
-import { EVERY_STEP } from "./shared-options.ts";
+import { EVERY_STEP, quotedTable } from "./shared-options.ts";
 
 export interface ExternalOptions<Name extends string = string> extends StepOptions<Name> {
   /** A table or view in the warehouse, as SQL names it: "raw.orders". */
@@ -30,20 +29,6 @@ declare module "../project/options.ts" {
 /** A table that another tool loads. Daybook only reads it, and redoes its readers when it changes. */
 export function external<const Name extends string = never>(options: ExternalOptions<Name>): StepSpec<NoInfer<Name>> {
   return { kind: "external", options };
-}
-
-function quotedTable(table: string): string {
-  const parts = tokenize(table).filter(({ text }) => text !== ".");
-  const isName = ({ text }: SqlToken): boolean => /^(".+"|[\p{L}_][\p{L}\p{N}_$]*)$/su.test(text);
-  if (parts.length > 2 || !parts.every(isName) || parts.map(({ text }) => text).join(".") !== table)
-    throw refusal(
-      "bad_option",
-      `"${table}" is not a table's name.`,
-      'Give one such as "raw.orders", with double quotes around any unusual part.',
-    );
-  return parts
-    .map(({ kind, text }) => quoteName(kind === "name" ? text.slice(1, -1).replaceAll('""', '"') : text.toLowerCase()))
-    .join(".");
 }
 
 function watchTable(execution: Execution, cells: readonly Cell[]): Promise<void> {

@@ -10,6 +10,8 @@ import type { Execution } from "./execution/execution.ts";
 export interface StepKind<Options = StepOptions> extends KindCompiler<Options> {
   /** For a step with an origin: writes one interval's answer to `path`. */
   fetch?(execution: Execution, interval: Interval, path: string, options: Options): Promise<void>;
+  /** In place of `fetch`, for a step that keeps its copies in a way of its own. */
+  saveCopy?(execution: Execution, cell: Cell, nowMs: number, options: Options): Promise<void>;
   /** Does the work and commits it, or throws and leaves tables and ledger as they were. */
   perform(execution: Execution, cells: readonly Cell[], options: Options): Promise<void>;
 }

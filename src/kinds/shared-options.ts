@@ -1,5 +1,7 @@
 import type { Check } from "../project/options.ts";
 import type { CheckDraft } from "../project/step.ts";
+import type { SqlToken } from "../sql/text.ts";
+import { quoteName, tokenize } from "../sql/text.ts";
 // Options that several kinds take: their forms, and the traits that they give.
 
 import * as z from "zod/mini";
@@ -171,3 +173,18 @@ export function originTraits(
 
 export const KEPT_FOR_FILES: readonly string[] = [...Object.keys(READING), "time", "checks"];
 export const KEPT_FOR_SQL: readonly string[] = ["sql", "file", "checks", "dependsOn"];
+
+/** A table's name as a user writes it in SQL, with each part quoted. */
+export function quotedTable(table: string): string {
+  const parts = tokenize(table).filter(({ text }) => text !== ".");
+  const isName = ({ text }: SqlToken): boolean => /^(".+"|[\p{L}_][\p{L}\p{N}_$]*)$/su.test(text);
+  if (parts.length > 2 || !parts.every(isName) || parts.map(({ text }) => text).join(".") !== table)
+    throw refusal(
+      "bad_option",
+      `"${table}" is not a table's name.`,
+      'Give one such as "raw.orders", with double quotes around any unusual part.',
+    );
+  return parts
+    .map(({ kind, text }) => quoteName(kind === "name" ? text.slice(1, -1).replaceAll('""', '"') : text.toLowerCase()))
+    .join(".");
+}

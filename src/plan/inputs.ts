@@ -11,6 +11,8 @@ export interface FoundFile {
   readonly hash?: string | undefined;
   /** It is to be passed over, as an earlier file has the same bytes. */
   readonly isCopy?: true | undefined;
+  /** For a copy in a mirror's chain: what its link says of it. */
+  readonly link?: { readonly key: readonly string[]; readonly hash: string };
 }
 
 /** What is there for one interval of a source. */
@@ -26,6 +28,8 @@ export interface Input {
   readonly gone?: readonly string[];
   /** Why it cannot be told which files are the interval's. */
   readonly fault?: string | undefined;
+  /** For a mirror: its origin is owed a read for this interval, may be read again, or is owed one that this command may not make. */
+  readonly reading?: "owed" | "again" | "held" | undefined;
   /** A marker that does not exist yet. Until it does, `files` is empty. */
   readonly absentMarker?: string | undefined;
 }

@@ -30,7 +30,8 @@ export interface Request {
 }
 
 /** Whether an interval that has a saved copy is to be asked for again, and why. */
-function refetchReason({ step, interval }: Cell, request: Request, nowMs: number): string | undefined {
+function refetchReason({ step, interval, input }: Cell, request: Request, nowMs: number): string | undefined {
+  if (step.origin?.isChain && input?.reading !== "again") return undefined;
   if (step.origin === undefined || isOpening(interval) || isBeyondReach(step, interval, nowMs)) return undefined;
   if (request.refetch) return "asked for with --refetch";
   const refresh = request.refresh ? step.origin?.refresh : undefined;
@@ -41,7 +42,9 @@ function refetchReason({ step, interval }: Cell, request: Request, nowMs: number
 export function needsFetch(cell: Cell, request: Request, nowMs: number): boolean {
   if (cell.step.origin === undefined) return false;
   // A copy that was loaded and then removed is not replaced unasked: the origin may have changed.
-  const isUnasked = cell.input?.files.length === 0 && !cell.wasBuilt;
+  const isUnasked = cell.step.origin.isChain
+    ? cell.input?.reading === "owed"
+    : cell.input?.files.length === 0 && !cell.wasBuilt;
   return isUnasked || refetchReason(cell, request, nowMs) !== undefined;
 }
 

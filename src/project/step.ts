@@ -126,6 +126,8 @@ export interface Origin {
   readonly format: InputFormat;
   readonly refresh: IsoDuration | undefined;
   readonly retention: IsoDuration | undefined;
+  /** It is read whole, and each copy has what differs from the copies before it. */
+  readonly isChain?: boolean;
 }
 
 /** A warning of `daybook check` that a step's options alone call for. */

@@ -32,6 +32,8 @@ export interface Write extends Target {
   readonly rows?: StagedRows | TransferredRows | undefined;
   /** Those of the intervals that `rows` speaks for, if the others have no input at all. */
   readonly filled?: readonly Interval[];
+  /** For a mirror: the key of its copies. */
+  readonly key?: readonly string[] | undefined;
   readonly rejects?: Transfer | undefined;
 }
 
@@ -123,14 +125,17 @@ export async function replaceRows(
 ): Promise<Replaced> {
   const { step, id, intervals } = write;
   const { dialect } = connection;
-  const tables = tablesOf(connection, id, present(edit.record(id), "the step's record").shape);
+  const known = present(edit.record(id), "the step's record");
+  if (write.key !== undefined && known.shape.foundKey === undefined)
+    edit.records.set(id, { ...known, shape: { ...known.shape, foundKey: write.key } });
+  const tables = tablesOf(connection, id, known.shape);
   const own = isWhole(step) ? "true" : inIntervals(dialect, intervals);
   const columnsBefore = edit.record(id)?.columns ?? [];
   const wanted = columnsFor(edit, write);
   if (wanted === undefined) return { checksums: new Map(), change: changeOfIntervals([]) };
   // The rows that are being replaced were the last to need a column, or its width, so they must go before it does.
   const shrinks = hasLayouts(step) && columnConflict(columnsBefore, wanted) !== undefined;
-  if (shrinks) await connection.run(`delete from ${tables.main} where ${own}`);
+  if (shrinks && step.keying === undefined) await connection.run(`delete from ${tables.main} where ${own}`);
   const record = await reshapeTables(connection, edit, write, wanted);
   const columns = present(record.columns, "the table's columns");
 

@@ -84,7 +84,7 @@ export async function rowsToWrite(
   const columns = storedColumns(connection, staged);
   refuseColumnNames(connection, step, columns);
   const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
-  if (checksOfScope(step, "rows").length > 0 || isWhole(step) || !isSpeltAlike)
+  if (checksOfScope(step, "rows").length > 0 || isWhole(step) || step.keying !== undefined || !isSpeltAlike)
     return bringRows(connection, staged, staged.rows);
   return { transfer: await connection.fromFiles(staged.rows, LANDED), columns };
 }

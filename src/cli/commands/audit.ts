@@ -7,17 +7,28 @@ import type { Command, Context } from "../context.ts";
 import { showBalance, showLosses } from "../show/counts.ts";
 import { printable } from "../terminal.ts";
 
-const FIGURES = ["arrived", "loaded", "rejected", "lost", "duplicated", "unverifiable", "unexpected"] as const;
+const FIGURES = [
+  "arrived",
+  "loaded",
+  "rejected",
+  "lost",
+  "duplicated",
+  "unverifiable",
+  "unexpected",
+  "deleted",
+  "unsaved",
+] as const;
 
 function showAudit({ out, names }: Context, report: AuditReport): void {
   const { steps } = report;
+  const figures = FIGURES.filter((figure) => steps.some((step) => step[figure] !== undefined));
   const rows = steps.map((step) => [
     names.step(step),
     step.counts,
-    ...FIGURES.map((figure) => formatCount(step[figure])),
+    ...figures.map((figure) => formatCount(step[figure] ?? 0)),
   ]);
   out.table(
-    [["step", "counts", ...FIGURES], ...rows],
+    [["step", "counts", ...figures], ...rows],
     (column) => column > 1,
     (row, column) => (column === 5 && steps[row]?.lost !== 0 ? "red" : undefined),
   );

@@ -14,6 +14,9 @@ const COPY_AS: Record<FileFormat, string> = {
   parquet: "format parquet",
 };
 
+/** For a file that only Daybook reads. */
+export const OWN_PARQUET: FileOptions = { format: "parquet", zone: "UTC", isOwnFile: true };
+
 /** A leading apostrophe makes a spreadsheet show text as text. */
 function asPlainText({ name, type }: Column): string {
   const value = quoteName(name);

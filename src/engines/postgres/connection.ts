@@ -22,7 +22,7 @@ import { attachmentsInPostgres } from "./attachments.ts";
 import { POSTGRES } from "./dialect.ts";
 import type { Session } from "./session.ts";
 import { fromPostgres, storedInPostgres, toPostgres } from "./types.ts";
-import { describeSelect, isOpenNumeric, unload } from "./unload.ts";
+import { describeSelect, isOpenNumeric, selectOf, unload } from "./unload.ts";
 import { RESULT_TYPES } from "./values.ts";
 import { putView } from "./views.ts";
 
@@ -188,7 +188,7 @@ export class PostgresConnection implements Connection {
       this.scratch.path(".csv"),
       ({ name }) => scales[name] ?? 0,
     );
-    return writeRowsTo(await this.files(), rows, path, options);
+    return writeRowsTo(await this.files(), selectOf(rows), path, options);
   }
 
   async keyIndex(): Promise<undefined> {

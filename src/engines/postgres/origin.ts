@@ -1,14 +1,15 @@
 import { codeOf, messageOf } from "../../errors.ts";
 import { Scratch } from "../../files/scratch.ts";
+import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
 import { formatInstant } from "../../time/interval.ts";
 import { Duck } from "../duckdb/duck.ts";
-import { writeRowsTo } from "../duckdb/write-file.ts";
+import { OWN_PARQUET, writeRowsTo } from "../duckdb/write-file.ts";
 import { Session } from "./session.ts";
-import { describeSelect, unload } from "./unload.ts";
+import { describeSelect, selectOf, unload } from "./unload.ts";
 
 /** A `numeric` of no stated scale needs one type for every interval, so it cannot be fitted to the rows. */
-const OPEN_SCALE = 18;
+export const OPEN_SCALE = 18;
 const INSUFFICIENT_PRIVILEGE = "42501";
 
 export interface OriginQuery {
@@ -48,29 +49,43 @@ async function warnOfRowSecurity(session: Session, { select, warn }: OriginQuery
   await session.run("rollback to unfiltered");
 }
 
+/** Gives `use` a session in one read-only snapshot. `table` is locked before that is taken, so that no rewrite of it can fall between. */
+export async function inSnapshot<T>(
+  query: OriginQuery,
+  table: string | undefined,
+  signal: AbortSignal,
+  use: (session: Session, columns: Column[]) => Promise<T>,
+): Promise<T> {
+  const session = await Session.connect(query.url);
+  // All is inside one transaction, which is the only time that a pooler keeps a backend for one client.
+  const read = async (): Promise<T> => {
+    await session.run(`begin isolation level repeatable read read only; set local timezone = ${quoteText(query.zone)}`);
+    // A materialized view cannot be locked, and a table that is not there is reported by the SELECT.
+    if (table !== undefined)
+      await session
+        .run(`savepoint unlocked; lock table ${table} in access share mode`)
+        .catch(() => session.run("rollback to unlocked"));
+    await warnOfLag(session, query);
+    await session.settle("local");
+    const columns = await describeSelect(session, query.select);
+    await warnOfRowSecurity(session, query);
+    return use(session, columns);
+  };
+  return session.obeying(signal, read).finally(async () => {
+    if (!session.isBroken) await session.rollBack();
+    await session.close();
+  });
+}
+
 /** Saves a SELECT's rows from a PostgreSQL database as Parquet, reading in a transaction that cannot write. */
 export async function saveQuery(query: OriginQuery, path: string, signal: AbortSignal): Promise<void> {
-  const { url, select, zone } = query;
   await Scratch.during(async (scratch) => {
-    const session = await Session.connect(url);
-    // All is inside one transaction, which is the only time that a pooler keeps a backend for one client.
-    const read = async (): Promise<string> => {
-      await session.run(`begin isolation level repeatable read read only; set local timezone = ${quoteText(zone)}`);
-      await warnOfLag(session, query);
-      await session.settle("local");
-      const columns = await describeSelect(session, select);
-      await warnOfRowSecurity(session, query);
-      return unload(session, select, columns, scratch.path(".csv"), () => OPEN_SCALE);
-    };
-    const rows = await session.obeying(signal, read).finally(async () => {
-      if (!session.isBroken) await session.rollBack();
-      await session.close();
-    });
+    const rows = await inSnapshot(query, undefined, signal, (session, columns) =>
+      unload(session, query.select, columns, scratch.path(".csv"), () => OPEN_SCALE),
+    );
     await Duck.borrow(async (duck) => {
       duck.obey(signal);
-      await writeRowsTo(duck, rows, path, { format: "parquet", zone: "UTC", isOwnFile: true }).finally(() =>
-        duck.obey(undefined),
-      );
+      await writeRowsTo(duck, selectOf(rows), path, OWN_PARQUET).finally(() => duck.obey(undefined));
     });
   });
 }

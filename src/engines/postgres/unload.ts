@@ -6,6 +6,7 @@ import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
 import { quoteName } from "../../sql/text.ts";
 import { refuseValue } from "../duckdb/codecs.ts";
+import type { TextRows } from "../duckdb/differences.ts";
 import { pathList } from "../duckdb/duck.ts";
 import { instantIn } from "../duckdb/reader/sql.ts";
 import type { Session } from "./session.ts";
@@ -73,21 +74,29 @@ function passage(column: Column, field: string, openScale: number): [string, str
   ];
 }
 
-/** Streams a SELECT's rows into the file at `path`, and gives the DuckDB SELECT that reads them with their types. */
+export function selectOf({ from, typed }: TextRows): string {
+  return `select ${typed.join(", ")} from ${from}`;
+}
+
+/** Streams a SELECT's rows into the file at `path`. */
 export async function unload(
   session: Session,
   select: string,
   columns: readonly Column[],
   path: string,
   openScaleOf: (column: Column) => number,
-): Promise<string> {
+): Promise<TextRows> {
   const fields = columns.map((_, at) => `f${at}`);
   const passages = columns.map((column, at) => passage(column, `f${at}`, openScaleOf(column)));
   // The last field keeps a row of one NULL from being a blank line.
   const out = `copy (select ${passages.map(([leaving]) => leaving).join(", ")}, 0 from (${select}\n) q (${fields.join(", ")})) to stdout (format csv, header, force_quote *)`;
   await pipeline(session.client.query(copy.to(out)), createWriteStream(path));
-  return `select ${passages.map(([, arriving], at) => `${arriving} as ${quoteName(columns[at]?.name ?? "")}`).join(", ")}
-    from read_csv(${pathList([path])}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"', allow_quoted_nulls = false,
+  const from = `read_csv(${pathList([path])}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"', allow_quoted_nulls = false,
       new_line = '\\n', max_line_size = ${LIMITS.rowBytes}, buffer_size = ${2 * LIMITS.rowBytes}, hive_partitioning = false,
       columns = {${[...fields, "last"].map((field) => `${field}: 'varchar'`).join(", ")}})`;
+  return {
+    from,
+    fields,
+    typed: passages.map(([, arriving], at) => `${arriving} as ${quoteName(columns[at]?.name ?? "")}`),
+  };
 }

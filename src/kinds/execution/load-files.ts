@@ -81,6 +81,7 @@ async function store(
       id,
       intervals,
       filled,
+      key: staged?.key,
       rows,
       rejects,
     });
@@ -117,7 +118,7 @@ async function store(
 
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
 function refuseOldCopy({ step, store: { ledger } }: Execution, cell: Cell): void {
-  for (const old of step.origin !== undefined && cell.entry?.built === undefined
+  for (const old of step.origin !== undefined && !step.origin.isChain && cell.entry?.built === undefined
     ? ledger.entriesOf(step.id).values()
     : []) {
     const [copy] = old.built?.files ?? [];

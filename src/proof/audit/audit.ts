@@ -169,7 +169,7 @@ class Audit {
         ),
       );
 
-    this.steps.push(rows.result(snapshot.pipeline.name, range));
+    this.steps.push(await rows.result(snapshot.pipeline.name, range));
     await forEachModel(async (audit) =>
       this.steps.push(await audit.result(snapshot.pipeline.name, source, landed, range)),
     );

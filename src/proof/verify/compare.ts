@@ -52,7 +52,7 @@ export async function compare(
     const files = {
       actual: await dump(actual, step, starts, scratch.path(".parquet")),
       expected: await dump(clean, step, starts, scratch.path(".parquet")),
-      key: step.keying?.columns,
+      key: clean.store.ledger.records.get(step.id)?.shape.foundKey ?? step.keying?.columns,
     };
     return { ...(await compareRowFiles(files)), starts };
   });

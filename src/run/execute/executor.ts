@@ -42,8 +42,10 @@ function asFaultOfEarlier({ name }: Step, error: unknown): Error {
   return failure(codeOf(error) ?? "earlier_definition", describeFault(error), hint);
 }
 
-function fetchCopy(execution: Execution, cell: Cell): Promise<void> {
+function fetchCopy(execution: Execution, cell: Cell, nowMs: number): Promise<void> {
   const { step } = execution;
+  const own = kindOf(step).saveCopy;
+  if (own !== undefined) return own(execution, cell, nowMs, step.options);
   const fetch = present(kindOf(step).fetch, "the origin's fetch");
   return saveCopy({
     ...execution,
@@ -88,7 +90,7 @@ export class Executor {
       let cell: Cell | undefined = first;
       for (let tries = 0; cell !== undefined; tries++) {
         const planned: Cell = cell;
-        const [execution, fault] = await this.attempt((each) => fetchCopy(each, planned));
+        const [execution, fault] = await this.attempt((each) => fetchCopy(each, planned, snapshot.nowMs));
         if (fault === undefined) {
           this.fetched.set(cell.index, { output: execution.output, tookMs: performance.now() - execution.startedMs });
           return void ready.set(cell.index, cell);

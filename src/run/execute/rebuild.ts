@@ -58,7 +58,7 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
       !step.grid.has(old)
     )
       return false;
-    if (step.origin === undefined || isWhole(step))
+    if (step.origin === undefined || step.origin.isChain || isWhole(step))
       return !(old.built.files ?? []).every(({ name, hash }) => loaded.has(name) || loaded.has(hash));
     const [first, last] = step.grid.overlapping(old);
     return (

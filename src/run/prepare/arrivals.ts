@@ -8,12 +8,14 @@ export async function settleArrivals(
   { snapshot, settings, policy, journal }: Run,
   steps: readonly Step[],
 ): Promise<void> {
+  snapshot.mayAddCopies = !policy.isTrial && settings.sideEffects !== false;
   if (policy.isTrial) return;
+  // This is how a record that is lost is begun again.
+  for (const step of steps.filter(({ byArrival, origin }) => byArrival || origin?.isChain))
+    if (settings.allowLoss && settings.rebuild?.includes(step.name)) snapshot.askRebuild(step);
   snapshot.unrecorded = "left out";
   const mayAdd = settings.sideEffects !== false;
   for (const step of steps.filter(({ byArrival }) => byArrival)) {
-    // This is how a record that is lost is begun again.
-    if (settings.allowLoss && settings.rebuild?.includes(step.name)) snapshot.askRebuild(step);
     const left = await recordArrivals(step, snapshot.entriesOf(step), snapshot.nowMs, mayAdd);
     if (left.length === 0 || settings.isPoll) continue;
     const why = mayAdd

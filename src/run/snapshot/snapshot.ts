@@ -1,6 +1,7 @@
 import { cached } from "../../collections.ts";
 import type { Unrecorded } from "../../copies/arrivals.ts";
 import { listArrivals } from "../../copies/arrivals.ts";
+import { listMirrorCopies } from "../../copies/mirror-chain.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { present } from "../../errors.ts";
 import { listInputs } from "../../files/listing.ts";
@@ -40,6 +41,8 @@ export class LiveSnapshot implements Snapshot {
   readonly earlier: Map<StepId, Map<string, Earlier>> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
   unrecorded: Unrecorded = "foreseen";
+  /** Whether the command may add to a mirror's chain. */
+  mayAddCopies = true;
 
   private listings = 0;
   private lastStamp: string | undefined;
@@ -222,6 +225,8 @@ export class LiveSnapshot implements Snapshot {
       const isOwn = step.id.pipeline === this.pipeline.name;
       return listArrivals(step, intervals, entries, { nowMs: this.nowMs, unrecorded: isOwn ? unrecorded : "foreseen" });
     }
+    if (step.origin?.isChain)
+      return listMirrorCopies(step, intervals, entries, { nowMs: this.nowMs, mayRead: this.mayAddCopies });
     if (step.external === undefined) return listInputs(step, intervals, entries);
     const { signal } = this.options;
     const input = await this.deployment.warehouse.use({ write: false, signal }, (connection) =>

@@ -7,6 +7,7 @@ import { checksOfScope, isView, isWhole } from "../../project/step.ts";
 import { byColumnOf } from "../../reads/by-column.ts";
 import { redact } from "../../secrets.ts";
 import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
+import { DELETED } from "../../sql/column.ts";
 import { demandTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { plural, shortHash } from "../../text.ts";
@@ -66,11 +67,13 @@ export async function checkNewRows(
   intervals: readonly Interval[],
   rows: StagedRows,
 ): Promise<Map<number, CheckResult[] | undefined>> {
+  // A mirror's deletes have nothing but their key.
+  const isLive = step.origin?.isChain ? ` and not ${DELETED.name}` : "";
   const warnings = new Map<number, CheckResult[] | undefined>();
   for (const interval of checksOfScope(step, "rows").length === 0 ? [] : intervals)
     warnings.set(
       interval.startMs,
-      await runChecks(connection, relations, step, interval, rowsOf(connection, rows, interval)),
+      await runChecks(connection, relations, step, interval, rowsOf(connection, rows, interval) + isLive),
     );
   return warnings;
 }

@@ -18,6 +18,7 @@ import { type Interval, OPENING_MS } from "../../../time/interval.ts";
 import type { IntervalFiles, LoadedFiles, StagedFiles } from "../../staged-files.ts";
 import type { Duck } from "../duck.ts";
 import { AMBIGUOUS_REASON, convert, dropSlices, type Typed } from "./convert.ts";
+import { asDeliveries } from "./copies.ts";
 import {
   columnsWithNanoseconds,
   groupParquet,
@@ -319,7 +320,7 @@ export async function withStagedFiles<T>(
       if (isWide) await duck.runRegardless("reset disabled_optimizers");
       await confirmUnchanged(found);
     });
-    return await use(staged);
+    return await use(await asDeliveries(duck, inputs, staged));
   } finally {
     await duck.runRegardless(`drop table if exists ${TABLE}${isLarge ? "; reset memory_limit" : ""}`);
   }

@@ -1,0 +1,141 @@
+import { randomBytes } from "node:crypto";
+import { statSync } from "node:fs";
+import { inParallel, sum } from "../collections.ts";
+import type { Mirrored, MirrorRead } from "../engines/mirror-copy.ts";
+import { codeOf, failure } from "../errors.ts";
+import { hashFile } from "../files/bytes.ts";
+import { Scratch } from "../files/scratch.ts";
+import { storeOf } from "../files/stores/choose.ts";
+import type { Entry } from "../ledger/records.ts";
+import type { Step } from "../project/step.ts";
+import { columnConflict } from "../sql/columns.ts";
+import { formatCount, plural } from "../text.ts";
+import { formatInstant, type Interval, isOpening, OPENING_MS } from "../time/interval.ts";
+import { type ChainFile, explainBrokenChain, MirrorChain, type MirrorLink } from "./mirror-chain.ts";
+
+/** A read that deletes more than half of the keys, and more than this many, is more likely a fault at the origin. */
+const DELETES_ALWAYS_ALLOWED = 10;
+/** A summary is written once the copies since the last cost this share of it to read. To open a file costs about as much as `rowsAFile` rows. */
+const SUMMARY = { share: 0.2, leastRows: 100_000, rowsAFile: 2000 };
+const DOWNLOADS_AT_ONCE = 8;
+
+export interface MirrorFetch {
+  readonly step: Step;
+  readonly interval: Interval;
+  readonly entries: ReadonlyMap<number, Entry>;
+  readonly nowMs: number;
+  /** The interval has had its read, and another is asked for. */
+  readonly isAgain: boolean;
+  readonly allowLoss: boolean;
+  readonly signal: AbortSignal;
+  readonly log: (line: string) => void;
+  /** Reads the origin, and gives `use` how it differs from the chain. */
+  readonly compare: (
+    read: Pick<MirrorRead, "earlier" | "number">,
+    use: (found: Mirrored) => Promise<boolean>,
+  ) => Promise<boolean>;
+}
+
+/** The newest summary that is still there, or else the first copy, which is one. Then the links after it. */
+function sinceSummary(chain: MirrorChain): { base: ChainFile | undefined; later: readonly MirrorLink[] } {
+  const at = chain.links.findLastIndex(({ summary }) => summary !== undefined && chain.statOf(summary) !== undefined);
+  return {
+    base: at < 0 ? chain.links[0]?.copy : chain.links[at]?.summary,
+    later: chain.links.slice(Math.max(0, at) + 1),
+  };
+}
+
+function refuseMisfit({ step, allowLoss }: MirrorFetch, links: readonly MirrorLink[], found: Mirrored): void {
+  const last = links.at(-1);
+  if (last === undefined) return;
+  const anew = `To begin a new chain, which loses the past, give it a new \`saveAs\`, and run with --rebuild ${step.name} --allow-loss.`;
+  const [was, is] = [last.key, found.key].map((key) => key.toSorted().join(", "));
+  if (was !== is)
+    throw failure(
+      "key_changed",
+      `Its key is (${is}), and that of its copies is (${was}), so nothing was saved.`,
+      `Name the old one in \`key\`. ${anew}`,
+    );
+  for (const { columns } of links) {
+    const conflict = columnConflict(columns, found.columns, true);
+    if (conflict !== undefined)
+      throw failure(
+        "type_conflict",
+        `At the origin ${conflict}, so nothing was saved.`,
+        `In \`sql\`, cast it back, or give it a new name. ${anew}`,
+      );
+  }
+  if (!allowLoss && found.deleted > DELETES_ALWAYS_ALLOWED && found.deleted * 2 > last.rows)
+    throw failure(
+      "would_lose_rows",
+      `This read would delete ${formatCount(found.deleted)} of its ${plural(last.rows, "key")}, so nothing was saved.`,
+      "Check the origin. If they really are gone, pass --allow-loss.",
+    );
+}
+
+async function save(chain: MirrorChain, kind: string, write: (path: string) => Promise<void>): Promise<ChainFile> {
+  const name = `${String(chain.links.length + 1).padStart(6, "0")}-${kind}-${randomBytes(6).toString("hex")}.parquet`;
+  const location = chain.locate({ name });
+  return (await storeOf(location)).publish(location, async (path) => {
+    await write(path);
+    return { name, size: statSync(path).size, hash: await hashFile(path) };
+  });
+}
+
+/** The link is written last, and only if no other writer has added one since. Until then the files are part of nothing. */
+async function addLink(fetch: MirrorFetch, chain: MirrorChain, found: Mirrored): Promise<boolean> {
+  const { links } = chain;
+  refuseMisfit(fetch, links, found);
+  if ((await chain.record.read()).length !== links.length) return false;
+  const { key, columns, rows, differing, deleted } = found;
+  const cost = sum([...sinceSummary(chain).later, found], (each) => each.differing + SUMMARY.rowsAFile);
+  const isSummaryDue = links.length > 0 && cost > Math.max(SUMMARY.leastRows, SUMMARY.share * rows);
+  const startMs = isOpening(fetch.interval) ? chain.newestMs(fetch.nowMs) : fetch.interval.startMs;
+  const isAdded = await chain.record.append(links.length, {
+    interval: startMs === OPENING_MS ? null : formatInstant(startMs),
+    isOpening: isOpening(fetch.interval),
+    previous: links.at(-1)?.copy.name ?? null,
+    copy: await save(chain, "copy", found.writeCopy),
+    summary: isSummaryDue ? await save(chain, "summary", found.writeSummary) : undefined,
+    key,
+    columns,
+    rows,
+    differing,
+  });
+  if (isAdded)
+    fetch.log(
+      `The origin has ${plural(rows, "row")}: ${formatCount(differing - deleted)} new or changed, and ${formatCount(deleted)} deleted.`,
+    );
+  return isAdded;
+}
+
+async function readOnce(fetch: MirrorFetch, scratch: Scratch): Promise<boolean> {
+  const { step, interval, entries, nowMs, isAgain, signal } = fetch;
+  // The chain is read before the origin, so the link that follows it is of a later moment.
+  const chain = await new MirrorChain(step).look(entries);
+  const reading = chain.readingOf(interval.startMs, nowMs);
+  if (reading === undefined || (reading === "again" && !isAgain)) return true;
+  const { base, later } = sinceSummary(chain);
+  const earlier: string[] = [];
+  await inParallel(
+    base === undefined ? [] : [base, ...later.map(({ copy }) => copy)],
+    DOWNLOADS_AT_ONCE,
+    async (file) => {
+      const location = chain.locate(file);
+      const path = await (await storeOf(location)).localCopy(location, () => scratch.path(".parquet"), signal);
+      if ((await hashFile(path)) !== file.hash) throw failure("broken_record", `${chain.show(file)} is damaged`);
+      earlier.push(path);
+    },
+  );
+  return fetch.compare({ earlier, number: chain.links.length + 1 }, (found) => addLink(fetch, chain, found));
+}
+
+/** Reads a mirror's origin for an interval, and adds what differs to its chain. A writer that is overtaken begins again. */
+export async function extendChain(fetch: MirrorFetch): Promise<void> {
+  try {
+    while (!(await Scratch.during((scratch) => readOnce(fetch, scratch))));
+  } catch (error) {
+    if (codeOf(error) !== "broken_record") throw error;
+    throw failure("broken_record", `Nothing was saved, as ${explainBrokenChain(fetch.step, error)}.`);
+  }
+}

@@ -1,0 +1,122 @@
+import { failure } from "../../errors.ts";
+import { nameList, sameKey } from "../../sql/clauses.ts";
+import type { Column } from "../../sql/column.ts";
+import { quoteName, quoteText } from "../../sql/text.ts";
+import { COPY_COLUMNS, type Mirrored, type MirrorRead } from "../mirror-copy.ts";
+import { asValueFault } from "./codecs.ts";
+import { type Duck, pathList } from "./duck.ts";
+import { exactBytes } from "./fingerprint.ts";
+import { OWN_PARQUET, writeRowsTo } from "./write-file.ts";
+
+const NOW = "_daybook_now";
+const DIFFERING = "_daybook_differing";
+/** Keys are compared in shares of about this many, so that memory does not grow with the table. */
+const KEYS_AT_ONCE = 1_000_000;
+const MEMORY = "350MB";
+
+/** Rows as text, with the SQL that types each column. */
+export interface TextRows {
+  readonly from: string;
+  readonly fields: readonly string[];
+  readonly typed: readonly string[];
+}
+
+const [PRINT_1, PRINT_2] = COPY_COLUMNS.prints;
+
+/** A fingerprint is of the origin's own text, so only rows that differ need be typed. Other columns make every row differ. */
+function printsOf(rows: TextRows, columns: readonly Column[], key: readonly string[]): string {
+  const byName = columns
+    .map((column, at) => ({ ...column, field: rows.fields[at] ?? "" }))
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
+  const layout = JSON.stringify(byName.map(({ name, type }) => [name, type]));
+  const print = `xor(md5_number(${exactBytes(byName.map(({ field }) => ({ name: field, type: "VARCHAR" })))}), md5_number(${quoteText(layout)}))`;
+  const typedKey = key.map((name) => rows.typed[columns.findIndex((column) => column.name === name)]);
+  return `select ${nameList(key)}, (_daybook_print >> 64)::ubigint as ${PRINT_1}, (_daybook_print & 18446744073709551615)::ubigint as ${PRINT_2}
+    from (select ${typedKey.join(", ")}, ${print} as _daybook_print from ${rows.from})`;
+}
+
+async function findDiffering(
+  duck: Duck,
+  key: readonly Column[],
+  earlier: readonly string[],
+  count: number,
+): Promise<void> {
+  const [list, prints] = [nameList(key), COPY_COLUMNS.prints.join(", ")];
+  const typedKey = key.map(({ name, type }) => `cast(${quoteName(name)} as ${type}) as ${quoteName(name)}`).join(", ");
+  const before = `select ${typedKey}, ${prints}, false from read_parquet(${pathList(earlier)}, union_by_name = true, hive_partitioning = false)`;
+  const both = `select ${list}, ${prints}, true as _daybook_is_now from ${NOW}${earlier.length === 0 ? "" : ` union all ${before}`}`;
+  const shares = Math.max(1, Math.ceil(count / KEYS_AT_ONCE));
+  for (let share = 0; share < shares; share++)
+    await duck.run(
+      `${share === 0 ? `create or replace temp table ${DIFFERING} as` : `insert into ${DIFFERING}`}
+       select * from (
+         select ${list}, bit_xor(${PRINT_1}) as ${PRINT_1}, bit_xor(${PRINT_2}) as ${PRINT_2}, count(*) filter (_daybook_is_now) as _daybook_times
+         from (${both}) where hash(${list}) % ${shares} = ${share} group by ${list})
+       where ${PRINT_1} <> 0 or ${PRINT_2} <> 0 or _daybook_times > 1`,
+    );
+}
+
+async function refuseRepeats(duck: Duck, key: readonly string[]): Promise<void> {
+  const shown = key
+    .map((name) => `${quoteText(`${name}=`)} || coalesce(left(${quoteName(name)}::varchar, 60), 'NULL')`)
+    .join(" || ', ' || ");
+  const [repeated] = await duck.rows<{ value: string; times: number }>(
+    `select ${shown} as value, _daybook_times as times from ${DIFFERING} where _daybook_times > 1 limit 1`,
+  );
+  if (repeated === undefined) return;
+  throw failure(
+    "key_repeats",
+    `The key (${repeated.value}) is in ${repeated.times} rows of the origin, so nothing was saved.`,
+    "Give a `key` that identifies a row.",
+  );
+}
+
+/** Compares an origin's rows with a chain of copies, and gives `use` what differs. */
+export async function withDifferences<T>(
+  duck: Duck,
+  rows: TextRows,
+  { key, earlier, number }: MirrorRead & { readonly key: readonly string[] },
+  vet: (columns: readonly Column[]) => void,
+  use: (found: Mirrored) => Promise<T>,
+): Promise<T> {
+  const typed = `select ${rows.typed.join(", ")} from ${rows.from}`;
+  await duck.setZone("UTC");
+  const columns = await duck.describe(typed);
+  vet(columns);
+  await duck.run(`set memory_limit = '${MEMORY}'; set preserve_insertion_order = false`);
+  try {
+    await duck.run(`create or replace temp table ${NOW} as ${printsOf(rows, columns, key)}`);
+    const [{ count = 0 } = {}] = await duck.rows<{ count?: number }>(`select count(*) as count from ${NOW}`);
+    await findDiffering(
+      duck,
+      key.flatMap((name) => columns.filter((column) => column.name === name)),
+      earlier,
+      count,
+    );
+    await refuseRepeats(duck, key);
+    const [{ differing = 0, deleted = 0 } = {}] = await duck.rows<{ differing?: number; deleted?: number }>(
+      `select count(*) as differing, count(*) filter (_daybook_times = 0) as deleted from ${DIFFERING}`,
+    );
+    const own = `_daybook_times = 0 as ${COPY_COLUMNS.deleted}, ${number} as ${COPY_COLUMNS.number}, d.${PRINT_1}, d.${PRINT_2}`;
+    const present = differing === deleted ? `${typed} limit 0` : typed;
+    const copy = `select r.*, ${own} from (${present}) r join ${DIFFERING} d on ${sameKey(key, "r", "d", true)}
+      union all by name select ${nameList(key)}, ${own} from ${DIFFERING} d where _daybook_times = 0`;
+    const write = async (select: string, path: string): Promise<void> =>
+      void (await writeRowsTo(duck, select, path, OWN_PARQUET));
+    return await use({
+      key,
+      columns,
+      rows: count,
+      differing,
+      deleted,
+      writeCopy: (path) => write(copy, path),
+      writeSummary: (path) => write(`select * from ${NOW}`, path),
+    });
+  } catch (error) {
+    throw asValueFault(error);
+  } finally {
+    await duck.runRegardless(
+      `drop table if exists ${NOW}; drop table if exists ${DIFFERING}; reset memory_limit; reset preserve_insertion_order`,
+    );
+  }
+}

@@ -1,0 +1,119 @@
+import { listOf } from "../collections.ts";
+import { extendChain } from "../copies/mirror-read.ts";
+import { isPostgres } from "../engines/connect.ts";
+import { mirrorPostgresTable } from "../engines/embedded.ts";
+import { failure, present, refusal } from "../errors.ts";
+import { readingOf } from "../project/columns.ts";
+import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import { is } from "../project/schema.ts";
+import { type StepTraits, templateContext } from "../project/step.ts";
+import { asSql, asUrl } from "../project/template/escape.ts";
+import { DELETED } from "../sql/column.ts";
+import { loadFiles } from "./execution/load-files.ts";
+import { defineKind } from "./kind.ts";
+import { checksOf, exactlyOne, quotedTable, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
+
+export interface MirrorOptions<Name extends string = string>
+  extends StepOptions<Name>,
+    SchemaOptions,
+    SqlOptions,
+    CheckOptions {
+  /** A `postgres://` URL, as a template: "{{ env_var('OPS_URL') }}". */
+  readonly url: string;
+  /** The table or view there, as SQL names it: "public.orders". `sql` or `file` may stand for it. */
+  readonly table?: string;
+  /** The column or columns that identify a row. Default: the table's primary key. */
+  readonly key?: string | readonly string[];
+  /** The first read fills the opening interval, and not the newest one. */
+  readonly history?: boolean;
+  /** The folder of its chain of copies. Default: under `.daybook/extracts/`. */
+  readonly saveAs?: string;
+  /** The zone of timestamps that carry none. Default UTC. */
+  readonly timezone?: string;
+}
+
+declare module "../project/options.ts" {
+  interface KindOptions<Name extends string> {
+    mirror: MirrorOptions<Name>;
+  }
+}
+
+/** Keeps a table equal to one in a PostgreSQL database, deletes included. To its readers it is a keyed model. */
+export function mirror<const Name extends string = never>(options: MirrorOptions<Name>): StepSpec<NoInfer<Name>> {
+  return { kind: "mirror", options };
+}
+
+defineKind("mirror", {
+  options: is.options(
+    { url: is.text },
+    {
+      ...SELECTING,
+      table: is.text,
+      key: is.texts,
+      history: is.flag,
+      saveAs: is.text,
+      schema: is.identifier,
+      timezone: is.zone,
+    },
+  ),
+  kept: ["timezone", "checks"],
+  compile(options, context): StepTraits {
+    exactlyOne(options, ["table", "sql", "file"]);
+    const { table, key, timezone } = options;
+    if (table !== undefined) quotedTable(table);
+    else if (key === undefined)
+      throw refusal("bad_option", "With SQL it needs a `key`.", "Name the columns that identify a row.");
+    const sql = sqlTemplateOf(options, context);
+    const record = templateOf(context, "saveAs", options.saveAs);
+    if (sql?.needsInterval || record?.needsInterval)
+      throw refusal(
+        "bad_option",
+        "A mirror reads the whole set each time, into one chain, so its SQL and `saveAs` cannot name the interval.",
+      );
+    return {
+      grain: "interval",
+      output: "table",
+      // Its copies alone decide its rows. What it asks the origin is no part of its definition, and holds from the next read.
+      templates: {
+        address: templateOf(context, "url", options.url),
+        access: listOf(sql),
+        record,
+        checks: checksOf(options, context),
+      },
+      reading: readingOf({ format: "parquet", timezone }),
+      origin: { format: "parquet", refresh: undefined, retention: undefined, isChain: true },
+      // The key is the chain's.
+      keying: { columns: [], keep: [], anyTie: false, deletedWhen: DELETED.name },
+      hasHistory: options.history,
+      sqlFile: options.file,
+    };
+  },
+  saveCopy(execution, { interval, input }, nowMs, options): Promise<void> {
+    const { step, id, store, signal, allowLoss, output, note } = execution;
+    const context = templateContext(step, interval);
+    const url = asUrl(present(step.templates.address, "the URL").render(context));
+    if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
+    const [sql] = step.templates.access ?? [];
+    const table = options.table && quotedTable(options.table);
+    const query = {
+      url,
+      select: sql === undefined ? `select * from ${table}` : asSql(sql.render(context)),
+      zone: step.grid.zone.name,
+      untilMs: interval.endMs,
+      warn: (message: string): void => note(`"${step.name}": ${message}`),
+    };
+    const key = options.key === undefined ? undefined : listOf(options.key);
+    return extendChain({
+      step,
+      interval,
+      entries: store.ledger.entriesOf(id),
+      nowMs,
+      isAgain: input?.reading === "again",
+      allowLoss,
+      signal,
+      log: output.log,
+      compare: (read, use) => mirrorPostgresTable(query, { ...read, table, key }, signal, use),
+    });
+  },
+  perform: loadFiles,
+});
