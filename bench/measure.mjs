@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
+import { findProgram, startPostgres } from "../test/support/processes.mjs";
 
 export const BIN = resolve("dist/daybook.js");
 export const BY_HAND = resolve("bench/by-hand.mjs");
@@ -56,7 +57,7 @@ export function writePipeline(dir, settings, steps) {
   mkdirSync(dir, { recursive: true });
   writeFileSync(
     join(dir, "pipeline.ts"),
-    `import { daily, files, hourly, http, model, pipeline, table } from "daybook";\nexport default pipeline({ name: "bench", ${settings}, steps: { ${steps} } });`,
+    `import { daily, files, hourly, http, mirror, model, pipeline, table } from "daybook";\nexport default pipeline({ name: "bench", ${settings}, steps: { ${steps} } });`,
   );
 }
 
@@ -84,4 +85,12 @@ export const memory = (megabytes, most) => ({
 /** Copies a database and flushes it, or the timed process would pay for the whole copy at its first commit. */
 export function restore(from, to) {
   writeFileSync(to, readFileSync(from), { flush: true });
+}
+
+/** `measure` gives lines of the table, by name. */
+export async function withPostgres(name, programs, measure) {
+  const absent = programs.find((program) => !findProgram(program));
+  if (absent) return { [name]: { result: `skipped: ${absent} is not installed` } };
+  const postgres = await startPostgres({ durable: true });
+  return measure(postgres.url).finally(() => postgres.stop());
 }

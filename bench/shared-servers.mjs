@@ -4,19 +4,11 @@ import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { findProgram, newDatabase, sql, startPostgres, startTemporal } from "../test/support/processes.mjs";
-import { BIN, duck, medians, node, ratio, speedUp, timed, writePipeline } from "./measure.mjs";
+import { findProgram, newDatabase, sql, startTemporal } from "../test/support/processes.mjs";
+import { BIN, duck, medians, node, ratio, speedUp, timed, withPostgres, writePipeline } from "./measure.mjs";
 
 async function checkRows(url, expected) {
   deepStrictEqual(await sql(url, "select count(*)::int as n from raw"), [{ n: expected }]);
-}
-
-/** `measure` gives lines of the table, by name. */
-async function withPostgres(name, programs, measure) {
-  const absent = programs.find((program) => !findProgram(program));
-  if (absent) return { [name]: { result: `skipped: ${absent} is not installed` } };
-  const postgres = await startPostgres({ durable: true });
-  return measure(postgres.url).finally(() => postgres.stop());
 }
 
 export const SHARED_SERVERS = {

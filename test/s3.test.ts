@@ -1,6 +1,6 @@
 import { S3 } from "@aws-sdk/client-s3";
-import { expect, onTestFinished, test } from "vitest";
-import { findProgram, startS3, until } from "./support/processes.mjs";
+import { expect, inject, onTestFinished, test } from "vitest";
+import { findProgram, sql, startS3, until } from "./support/processes.mjs";
 import { pipelineFile } from "./support/projects.ts";
 import { brief, sandbox } from "./support/sandbox.ts";
 
@@ -45,6 +45,27 @@ test.skipIf(!findProgram("weed"))("S3 holds inputs, history, markers, saved copi
     ["raw 01-02 done", "out 01-02 done"],
     "total\n6\n",
   ]);
+
+  if (inject("postgres")) {
+    // Two writers share a mirror's chain, and a third replays it.
+    const { warehouse: url } = await sandbox("postgres");
+    await sql(url, "create table t (id int primary key); insert into t values (1), (2)");
+    const boxes = [await sandbox(), await sandbox(), await sandbox()];
+    for (const each of boxes)
+      each.write({
+        "pipeline.ts": pipelineFile(`t: mirror({ url: "${url}", table: "t", saveAs: "s3://lake/mirror" })`),
+      });
+    const runAll = (some, now) =>
+      Promise.all(some.map(async (each) => (await each.start(["run", "--now", now], { env }).done).code));
+    expect(await runAll(boxes.slice(1), "2024-01-02")).toEqual([0, 0]);
+    await sql(url, "update t set id = 3 where id = 1");
+    expect(await runAll(boxes.slice(1), "2024-01-03")).toEqual([0, 0]);
+    await sql(url, "drop table t");
+    await runAll(boxes.slice(0, 1), "2024-01-03");
+    for (const each of boxes) expect(await each.byHand("select id from t order by 1")).toEqual([{ id: 2 }, { id: 3 }]);
+    const { Contents } = await s3.listObjectsV2({ Bucket: "lake", Prefix: "mirror/chain/" });
+    expect(Contents.filter(({ Key }) => Key.endsWith(".json")).length).toBe(2);
+  }
 
   // Two warehouses that see a file on different days share one record of its arrival.
   const undated =

@@ -60,7 +60,7 @@ export class MirrorChain {
   }
 
   /** Fails with the code `broken_record` unless it is whole, and has every copy that `entries` have loaded. */
-  async look(entries: ReadonlyMap<number, Entry>): Promise<this> {
+  async look(entries: Iterable<Entry>): Promise<this> {
     this.links = await this.record.read();
     const stats = await (await storeOf(this.folder.glob)).match(`${this.folder.glob}/*.parquet`, new Map());
     this.stats = new Map(stats.map((stat) => [stat.location, stat]));
@@ -73,7 +73,7 @@ export class MirrorChain {
     }
     // By content, so that the chain may be moved.
     const known = new Set(this.links.map(({ copy }) => copy.hash));
-    const stray = [...entries.values()].flatMap(({ built }) => built?.files ?? []).find(({ hash }) => !known.has(hash));
+    const stray = [...entries].flatMap(({ built }) => built?.files ?? []).find(({ hash }) => !known.has(hash));
     if (stray !== undefined)
       throw broken(
         `${this.record.place} ${this.links.length === 0 ? "is gone" : `has no link for ${stray.name}, which is loaded`}`,
@@ -132,7 +132,7 @@ export async function listMirrorCopies(
   const faulty = (fault: string): Map<number, Input> =>
     new Map(intervals.map(({ startMs }) => [startMs, { sought, files: [], fault }]));
   try {
-    const byInterval = groupBy((await chain.look(entries)).links, (link) =>
+    const byInterval = groupBy((await chain.look(entries.values())).links, (link) =>
       link.isOpening ? OPENING_MS : chain.readFor(link),
     );
     if (byInterval.has(OPENING_MS) && !step.hasHistory)

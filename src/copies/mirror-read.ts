@@ -22,7 +22,8 @@ const DOWNLOADS_AT_ONCE = 8;
 export interface MirrorFetch {
   readonly step: Step;
   readonly interval: Interval;
-  readonly entries: ReadonlyMap<number, Entry>;
+  /** The chain must have all that these have loaded. */
+  readonly entries: readonly Entry[];
   readonly nowMs: number;
   /** The interval has had its read, and another is asked for. */
   readonly isAgain: boolean;

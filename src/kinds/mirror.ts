@@ -106,7 +106,8 @@ defineKind("mirror", {
     return extendChain({
       step,
       interval,
-      entries: store.ledger.entriesOf(id),
+      // A rebuild must not add a link in the place of one that is lost.
+      entries: (allowLoss ? [id] : [id, id.live]).flatMap((each) => [...store.ledger.entriesOf(each).values()]),
       nowMs,
       isAgain: input?.reading === "again",
       allowLoss,

@@ -12,6 +12,7 @@ import {
   external,
   files,
   http,
+  mirror,
   model,
   pipeline,
   source,
@@ -180,7 +181,7 @@ function perTable(step, nameOf, { mark }, seed) {
 export const lookUpTable = () => table({ path: "rate.csv", columns: { v: "integer" } });
 
 /** One pipeline, or two that read each other. */
-export function pipelinesOf(drawn, steps, seed, origin) {
+export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
   const timezone = drawn.zone;
   const timetables = {
     1: cronInterval("0 0,12 * * *", { timezone }),
@@ -197,7 +198,20 @@ export function pipelinesOf(drawn, steps, seed, origin) {
     };
     if (kind === "lookup") return step.isExternal ? external({ table: `other${seed}.rate` }) : lookUpTable();
     if (kind === "source") return sourceOf(drawn, timetable, origin, seed);
+    if (kind === "mirror")
+      return mirror({
+        timetable,
+        url: originUrl,
+        table: `live${seed}`,
+        key: "k",
+        history: step.hasHistory,
+        saveAs: "live",
+      });
     const rows = `{{ interval_rows('${nameOf(step.from)}') }}`;
+    if (kind === "versions")
+      return table({
+        sql: `select k, ver, _valid_from as "from", _valid_to as "to" from {{ versions('${nameOf(step.from)}') }}`,
+      });
     if (kind === "per") return perTable(step, nameOf, twinsOf(steps), seed);
     if (kind === "shifted")
       return model({ timetable, sql: `select k, ver + 1 as next_ver, "at" from ${rows} where v % 2 = 1` });
@@ -218,7 +232,9 @@ export function pipelinesOf(drawn, steps, seed, origin) {
       const accounts = step.name === "kept" && { accountsFor: "raw" };
       return model({
         timetable,
-        sql: `select * from ${rows}`,
+        sql: `select ${step.isPlain ? "k, ver" : "*"} from ${rows}`,
+        snapshot: step.snapshot,
+        ...(step.deletes && { deletedWhen: "ver = 2" }),
         key,
         ties,
         ...accounts,

@@ -128,6 +128,40 @@ function addSpanning(seed, steps, ops) {
   }
 }
 
+/** Adds deletes, dumps, versions and a mirror, with a generator of their own. */
+function addChanging(seed, steps, ops) {
+  const { int, chance, pick } = generator(seed ^ 0x27d4eb2f);
+  const { span } = steps.find(({ kind }) => kind === "source");
+  const add = (step) =>
+    steps.push({ span, factor: 1, comment: 0, factorIn: "sql", lookback: 0, isInSecondPipeline: chance(0.2), ...step });
+  const at = (op) => ops.splice(int(ops.length + 1), 0, op);
+  const rule = () => ({ deletes: chance(0.5), snapshot: chance(0.3) });
+  // Its rows have so few columns that they often come again unchanged.
+  if (chance(0.4))
+    add({
+      name: "plain",
+      kind: "keyed",
+      from: "raw",
+      isPlain: true,
+      key: ["k"],
+      ties: "any",
+      keep: pick([undefined, "highest"]),
+    });
+  for (const step of steps.filter(({ kind }) => kind === "keyed")) {
+    if (step.isPlain || chance(0.5)) Object.assign(step, rule());
+    if (chance(0.1)) at({ op: "edit", step: step.name, change: rule() });
+    if (step.isPlain || chance(0.3)) add({ name: `${step.name}_versions`, kind: "versions", from: step.name });
+  }
+  if (chance(0.75)) return;
+  add({ name: "live", kind: "mirror", hasHistory: chance(0.5) });
+  if (chance(0.7)) add({ name: "live_then", kind: "asOf", from: "live", span: pick([1, 2, 4]) });
+  if (chance(0.7)) add({ name: "live_versions", kind: "versions", from: "live" });
+  for (let count = 3 + int(5); count > 0; count--) {
+    const rows = [null, 1, 2, 3].filter(() => chance(0.7)).map((k) => ({ k, ver: pick([null, 0, 0]), v: int(2) }));
+    at({ op: "origin", rows });
+  }
+}
+
 /** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
 export function draw(seed) {
   const random = generator(seed);
@@ -245,5 +279,6 @@ export function draw(seed) {
   const unapplied = chance(0.3) ? { step: pick(summaries).name, half, file: late } : undefined;
   const keyType = pick(["integer", "text"]);
   addSpanning(seed, steps, ops);
+  addChanging(seed, steps, ops);
   return { ...setting, ...delivery, at, input, hasHistory, steps, ops, unapplied, keyType };
 }

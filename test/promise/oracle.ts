@@ -6,18 +6,34 @@ export const W_VALUES = { integer: 5, bigint: 3_000_000_000 };
 
 const nullLast = (a, b, sign = 1) => (a === b ? 0 : a === null ? 1 : b === null ? -1 : sign * (a - b));
 
-function keptOf(rows, { key, keep, thenHighest }) {
+function keptOf(all, { key, keep, thenHighest, deletes, snapshot }) {
+  const rows = all.filter(({ half }) => !snapshot || all.every((other) => other.half <= half));
   const better = (a, b) =>
     (keep && nullLast(a.ver, b.ver, keep === "highest" ? -1 : 1)) ||
     (thenHighest && b.v - a.v) ||
     b.half - a.half ||
     a.at - b.at ||
     nullLast(a.k, b.k) ||
-    a.v - b.v;
+    a.v - b.v ||
+    nullLast(a.ver, b.ver);
   const keyOf = (row) => JSON.stringify(key.map((name) => row[name]));
   const best = new Map();
   for (const row of rows.toSorted(better)) if (!best.has(keyOf(row))) best.set(keyOf(row), row);
-  return [...best.values()];
+  return [...best.values()].filter(({ ver }) => !(deletes && ver === 2));
+}
+
+/** From a table's rows after each interval, as [half, rows] in order: each row with when it came and went. */
+function versionsOf(states) {
+  const contentOf = ({ half: _, ...row }) => JSON.stringify(row);
+  const versions = [];
+  for (const [half, rows] of states) {
+    const open = versions.filter(({ to }) => to === null);
+    for (const version of open) if (!rows.some((row) => contentOf(row) === version.content)) version.to = half;
+    for (const row of rows)
+      if (!open.some(({ content }) => content === contentOf(row)))
+        versions.push({ ...row, content: contentOf(row), from: half, to: null });
+  }
+  return versions.map(({ k, ver, from, to }) => ({ k, ver, from, to }));
 }
 
 /** For each value of some columns in any of the inputs: the value, and each input's rows for it. */
@@ -29,8 +45,8 @@ function byValue(columns, ...inputs) {
   ]);
 }
 
-/** `factorOf` gives the factor that a step has for one of its intervals. */
-export function expectedTables({ at }, steps, files, rate, factorOf = (step) => step.factor) {
+/** `reads` has what a mirror's origin held at each read, as [half, rows]. `factorOf` gives the factor that a step has for one of its intervals. */
+export function expectedTables({ at, reads }, steps, files, rate, factorOf = (step) => step.factor) {
   const tables = {};
   const named = Object.fromEntries(steps.map((step) => [step.name, step]));
   const hasW = [...files.values()].some(({ w }) => w !== undefined);
@@ -44,6 +60,20 @@ export function expectedTables({ at }, steps, files, rate, factorOf = (step) => 
     ...(step.extra ? { extra: 1 } : {}),
   });
 
+  const deliveredTo = ({ from, isPlain }) =>
+    isPlain ? tables[from].map(({ k, ver, half }) => ({ k, ver, half })) : tables[from];
+  const statesOf = (step) => {
+    if (step.kind === "mirror") return [...new Map(reads)];
+    const halves = [...new Set(deliveredTo(step).map(({ half }) => half))].sort((a, b) => a - b);
+    return halves.map((last) => [
+      last,
+      keptOf(
+        deliveredTo(step).filter(({ half }) => half <= last),
+        step,
+      ),
+    ]);
+  };
+
   for (const step of steps) {
     const input = tables[step.from];
     if (step.kind === "lookup") tables[step.name] = [{ v: rate }];
@@ -53,7 +83,9 @@ export function expectedTables({ at }, steps, files, rate, factorOf = (step) => 
       );
     else if (step.kind === "typed") tables[step.name] = input.map(({ w: _, ...row }) => row);
     else if (step.kind === "export") tables[step.name] = input.filter(({ half }) => half >= 0);
-    else if (step.kind === "keyed") tables[step.name] = keptOf(input, step);
+    else if (step.kind === "keyed") tables[step.name] = keptOf(deliveredTo(step), step);
+    else if (step.kind === "mirror") tables[step.name] = reads.at(-1)[1];
+    else if (step.kind === "versions") tables[step.name] = versionsOf(statesOf(named[step.from]));
     else if (step.kind === "view" || step.kind === "fixedExport") tables[step.name] = input;
     else if (step.kind === "shifted")
       tables[step.name] = input
@@ -80,6 +112,7 @@ export function expectedTables({ at }, steps, files, rate, factorOf = (step) => 
         if (step.kind !== "asOf")
           return input.filter((row) => (start < 0 ? row.half < 0 : row.half >= Math.max(0, from) && row.half < end));
         const hasEnded = (row) => row.half < 0 || row.half + upstream.span <= end;
+        if (upstream.kind === "mirror") return reads.findLast(([half]) => hasEnded({ half }))?.[1] ?? [];
         return upstream.kind === "keyed"
           ? keptOf(tables[upstream.from].filter(hasEnded), upstream)
           : input.filter(hasEnded);

@@ -1,8 +1,9 @@
 import { deepStrictEqual, ok } from "node:assert";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inspect } from "node:util";
 import { open, pipeline } from "daybook";
+import { sql } from "../support/processes.mjs";
 import { iso, lookUpTable, macrosOf, pathOf, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
 import { DAYS, draw } from "./draw.ts";
 import { expectedTables } from "./oracle.ts";
@@ -20,13 +21,17 @@ class History {
   files = new Map();
   origin = new Map();
   rate = 1;
+  /** The mirrored table now, and as it was at each read. */
+  live = [];
+  reads = [];
   nowMs = 0;
   onCommit = () => {};
 
-  constructor(seed, dir, warehouse) {
+  constructor(seed, dir, warehouse, originUrl) {
+    this.originUrl = originUrl;
     this.seed = seed;
     this.drawn = draw(seed);
-    this.steps = this.drawn.steps;
+    this.steps = this.drawn.steps.filter(({ name }) => originUrl || !name.startsWith("live"));
     this.options = {
       dir,
       warehouse,
@@ -40,7 +45,7 @@ class History {
   async reopen(only) {
     const previous = this.daybook;
     writeFileSync(join(this.options.dir, "macros.sql"), macrosOf(this.steps));
-    const pipelines = pipelinesOf(this.drawn, this.steps, this.seed, this.origin);
+    const pipelines = pipelinesOf(this.drawn, this.steps, this.seed, this.origin, this.originUrl);
     const chosen = pipelines.find(({ name }) => name === only + this.seed)?.name;
     this.daybook = await open(pipelines, { ...this.options, pipeline: chosen });
     await previous?.close();
@@ -61,6 +66,27 @@ class History {
     });
     const other = await open(spec, { ...this.options, now: "2020-01-02" });
     ok((await other.run().finally(() => other.close())).ok);
+  }
+
+  async setLive(rows) {
+    if (!this.steps.some(({ kind }) => kind === "mirror")) return;
+    this.live = rows;
+    const inserts = rows.map(({ k, ver, v }) => `insert into live${this.seed} values (${k}, ${ver}, ${v});`);
+    const create = `drop table if exists live${this.seed}; create table live${this.seed} (k ${this.drawn.keyType}, ver integer, v integer)`;
+    await sql(this.originUrl, `${create}; ${inserts.join("")}`);
+  }
+
+  /** Whether a command read the origin shows in the chain. It can only have been for the newest interval, or the opening one. */
+  noteReads() {
+    const step = this.steps.find(({ kind }) => kind === "mirror");
+    const folder = join(this.options.dir, "live/chain");
+    const links = existsSync(folder) ? readdirSync(folder).filter((name) => /^\d+\.json$/.test(name)).length : 0;
+    while (this.reads.length < links) {
+      const newest = [...Array(2 * DAYS).keys()].findLast(
+        (half) => half % step.span === 0 && this.drawn.at(half + step.span) <= this.nowMs,
+      );
+      this.reads.push([step.hasHistory && this.reads.length === 0 ? -1 : newest, this.live]);
+    }
   }
 
   async land(half, file) {
@@ -84,6 +110,7 @@ class History {
     const report = await (range ? this.daybook.backfill({ ...options, ...range }) : this.daybook.run(options)).catch(
       (error) => ok(error === CRASH || ["needs_rebuild", "empty_range"].includes(error.code), error),
     );
+    this.noteReads();
     const failures = report?.work.filter(({ state, error }) => state === "failed" && !EXPECTED_FAILURES.test(error));
     deepStrictEqual(failures ?? [], []);
     ok(report?.audit.ok ?? true, "a run counted rows as lost");
@@ -94,6 +121,7 @@ class History {
     if (nowHalf !== undefined) this.nowMs = this.drawn.at(nowHalf);
     if (op === "land" || op === "remove") await this.land(given.half, given.file);
     else if (op === "rate") await this.setRate(given.value);
+    else if (op === "origin") await this.setLive(given.rows);
     else if (op === "edit") await this.edit(given.step, given.change);
     else if (op === "run") await this.run(given);
     else {
@@ -107,6 +135,7 @@ class History {
     let report = await this.daybook.run({ ...options, refetch: true });
     if (report.work.some(({ error }) => /--allow-loss/.test(error)))
       report = await this.daybook.run({ ...options, refetch: true, allowLoss: true });
+    this.noteReads();
     deepStrictEqual([report.work.filter((item) => item.state !== "done"), report.ok], [[], true]);
   }
 
@@ -133,7 +162,9 @@ class History {
   /** Throws unless every table and export is as the oracle says. Gives what it expected. */
   async compare(factorOf) {
     const { drawn, daybook, seed } = this;
-    const tables = expectedTables(drawn, this.steps, this.placedFiles, this.rate, factorOf);
+    const startOf = (half) => (half < 0 ? "0001-01-01T00:00:00Z" : instant(drawn.at(half)));
+    deepStrictEqual(this.reads.at(-1)?.[1] ?? [], this.live, "the mirror did not read its origin");
+    const tables = expectedTables({ ...drawn, reads: this.reads }, this.steps, this.placedFiles, this.rate, factorOf);
     for (const { name, kind, isExternal } of this.steps) {
       const isExport = kind === "export" || kind === "fixedExport";
       for (const { half, n, v } of isExport ? tables[name] : [])
@@ -150,10 +181,11 @@ class History {
         ...row,
         ...(drawn.keyType === "text" && typeof row.k === "number" && { k: String(row.k) }),
         ...(row.at !== undefined && { at: instant(row.at) }),
-        ...(half !== undefined && { _interval_start: half < 0 ? "0001-01-01T00:00:00Z" : instant(drawn.at(half)) }),
+        ...(half !== undefined && { _interval_start: startOf(half) }),
+        ...(kind === "versions" && { from: startOf(row.from), to: row.to === null ? null : startOf(row.to) }),
       }));
-      const found = (await daybook.query(`select * from s${seed}.${name}`)).map(({ x, ...row }) =>
-        x === undefined ? row : { ...row, isTwin: inspect(x).includes(twinsOf(this.steps).mark) },
+      const found = (await daybook.query(`select ${kind === "mirror" ? "k, ver, v" : "*"} from s${seed}.${name}`)).map(
+        ({ x, ...row }) => (x === undefined ? row : { ...row, isTwin: inspect(x).includes(twinsOf(this.steps).mark) }),
       );
       deepStrictEqual(
         sorted(found),
@@ -168,13 +200,14 @@ class History {
   }
 }
 
-/** Plays one seeded history through Daybook, catches up, and throws unless every table is as the oracle says. */
-export async function playHistory(seed, dir, warehouse) {
-  const history = new History(seed, dir, warehouse);
+/** Plays one seeded history through Daybook, catches up, and throws unless every table is as the oracle says. With no `originUrl` it has no mirror. */
+export async function playHistory(seed, dir, warehouse, originUrl) {
+  const history = new History(seed, dir, warehouse, originUrl);
   const { ops, unapplied, at } = history.drawn;
   await history.reopen();
   try {
     await history.setRate(1);
+    await history.setLive([]);
     for (const op of ops) await history.play(op);
     history.nowMs = at(2 * DAYS);
     await history.edit("p0", { failsSome: false });

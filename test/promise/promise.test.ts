@@ -1,4 +1,4 @@
-import { afterEach, describe, expect, test, vi } from "vitest";
+import { afterEach, describe, expect, inject, test, vi } from "vitest";
 import { DUCKDB } from "../../src/engines/duckdb/dialect.ts";
 import * as definitions from "../../src/plan/definitions.ts";
 import * as inputs from "../../src/plan/inputs.ts";
@@ -13,8 +13,14 @@ const GROUP = 20;
 
 async function play(engine, first, count) {
   const box = await sandbox(engine);
+  const origin = inject("postgres") && (await sandbox("postgres")).warehouse;
   for (let seed = first; seed < first + count; seed++) {
-    await playHistory(seed, box.path(`${seed}`), engine === "duckdb" ? box.path(`${seed}.duckdb`) : box.warehouse);
+    await playHistory(
+      seed,
+      box.path(`${seed}`),
+      engine === "duckdb" ? box.path(`${seed}.duckdb`) : box.warehouse,
+      origin,
+    );
   }
 }
 

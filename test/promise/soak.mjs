@@ -25,15 +25,16 @@ const { values, positionals } = parseArgs({
 });
 const [first, count] = [Number(values.seed ?? randomInt(1_000_000_000)), Number(positionals[0] ?? 10_000)];
 console.log(`Seeds ${first} to ${first + count - 1}, on ${values.postgres ? "PostgreSQL" : "DuckDB"}.`);
-const postgres = values.postgres ? await startPostgres() : undefined;
+const postgres = await startPostgres();
+const origin = await newDatabase(postgres.url);
 let [played, failed] = [0, 0];
 while (played < count) {
   const dir = mkdtempSync(join(tmpdir(), "daybook-soak-"));
-  const warehouse = postgres ? await newDatabase(postgres.url) : join(dir, "warehouse.duckdb");
+  const warehouse = values.postgres ? await newDatabase(postgres.url) : join(dir, "warehouse.duckdb");
   // Kept open, so that a group of histories, each in its own schema, shares one start of DuckDB.
   const holder = await daybook.open(idle, { warehouse });
   for (const end = Math.min(count, played + GROUP); played < end; played++) {
-    await playHistory(first + played, join(dir, String(played)), warehouse).catch((error) => {
+    await playHistory(first + played, join(dir, String(played)), warehouse, origin).catch((error) => {
       failed++;
       console.log(error.message);
     });
@@ -42,5 +43,5 @@ while (played < count) {
   rmSync(dir, { recursive: true });
   console.log(`${played - failed} passed, ${failed} failed`);
 }
-await postgres?.stop();
+await postgres.stop();
 process.exitCode = failed === 0 ? 0 : 1;
