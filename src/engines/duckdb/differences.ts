@@ -23,6 +23,10 @@ export interface TextRows {
 
 const [PRINT_1, PRINT_2] = COPY_COLUMNS.prints;
 
+function typedKeyOf(rows: TextRows, columns: readonly Column[], key: readonly string[]): string {
+  return key.map((name) => rows.typed[columns.findIndex((column) => column.name === name)]).join(", ");
+}
+
 /** A fingerprint is of the origin's own text, so only rows that differ need be typed. Other columns make every row differ. */
 function printsOf(rows: TextRows, columns: readonly Column[], key: readonly string[]): string {
   const byName = columns
@@ -30,9 +34,8 @@ function printsOf(rows: TextRows, columns: readonly Column[], key: readonly stri
     .sort((a, b) => (a.name < b.name ? -1 : 1));
   const layout = JSON.stringify(byName.map(({ name, type }) => [name, type]));
   const print = `xor(md5_number(${exactBytes(byName.map(({ field }) => ({ name: field, type: "VARCHAR" })))}), md5_number(${quoteText(layout)}))`;
-  const typedKey = key.map((name) => rows.typed[columns.findIndex((column) => column.name === name)]);
   return `select ${nameList(key)}, (_daybook_print >> 64)::ubigint as ${PRINT_1}, (_daybook_print & 18446744073709551615)::ubigint as ${PRINT_2}
-    from (select ${typedKey.join(", ")}, ${print} as _daybook_print from ${rows.from})`;
+    from (select ${typedKeyOf(rows, columns, key)}, ${print} as _daybook_print from ${rows.from})`;
 }
 
 async function findDiffering(
@@ -71,6 +74,23 @@ async function refuseRepeats(duck: Duck, key: readonly string[]): Promise<void> 
   );
 }
 
+/** A SELECT of the keys that differ, each with its row if it has one. To type a row is slow, so they are picked out first. */
+function copyOf(
+  rows: TextRows,
+  columns: readonly Column[],
+  key: readonly string[],
+  number: number,
+  hasRows: boolean,
+): string {
+  const own = `_daybook_times = 0 as ${COPY_COLUMNS.deleted}, ${number} as ${COPY_COLUMNS.number}, ${PRINT_1}, ${PRINT_2}`;
+  const texts = rows.fields.map((field) => `${field} as _daybook_${field}`);
+  const keyed = `select ${typedKeyOf(rows, columns, key)}, ${texts.join(", ")} from ${rows.from}${hasRows ? "" : " limit 0"}`;
+  const picked = `select ${rows.fields.map((field) => `_daybook_${field} as ${field}`).join(", ")}, _daybook_times, ${PRINT_1}, ${PRINT_2}
+    from (${keyed}) r join ${DIFFERING} d on ${sameKey(key, "r", "d", true)}`;
+  return `select ${rows.typed.join(", ")}, ${own} from (${picked})
+    union all by name select ${nameList(key)}, ${own} from ${DIFFERING} where _daybook_times = 0`;
+}
+
 /** Compares an origin's rows with a chain of copies, and gives `use` what differs. */
 export async function withDifferences<T>(
   duck: Duck,
@@ -83,7 +103,10 @@ export async function withDifferences<T>(
   await duck.setZone("UTC");
   const columns = await duck.describe(typed);
   vet(columns);
-  await duck.run(`set memory_limit = '${MEMORY}'; set preserve_insertion_order = false`);
+  // DuckDB takes a file of text for small, and would hold all of it to join the few keys that differ.
+  await duck.run(
+    `set memory_limit = '${MEMORY}'; set preserve_insertion_order = false; set disabled_optimizers = 'join_order,build_side_probe_side'`,
+  );
   try {
     await duck.run(`create or replace temp table ${NOW} as ${printsOf(rows, columns, key)}`);
     const [{ count = 0 } = {}] = await duck.rows<{ count?: number }>(`select count(*) as count from ${NOW}`);
@@ -97,10 +120,6 @@ export async function withDifferences<T>(
     const [{ differing = 0, deleted = 0 } = {}] = await duck.rows<{ differing?: number; deleted?: number }>(
       `select count(*) as differing, count(*) filter (_daybook_times = 0) as deleted from ${DIFFERING}`,
     );
-    const own = `_daybook_times = 0 as ${COPY_COLUMNS.deleted}, ${number} as ${COPY_COLUMNS.number}, d.${PRINT_1}, d.${PRINT_2}`;
-    const present = differing === deleted ? `${typed} limit 0` : typed;
-    const copy = `select r.*, ${own} from (${present}) r join ${DIFFERING} d on ${sameKey(key, "r", "d", true)}
-      union all by name select ${nameList(key)}, ${own} from ${DIFFERING} d where _daybook_times = 0`;
     const write = async (select: string, path: string): Promise<void> =>
       void (await writeRowsTo(duck, select, path, OWN_PARQUET));
     return await use({
@@ -109,14 +128,14 @@ export async function withDifferences<T>(
       rows: count,
       differing,
       deleted,
-      writeCopy: (path) => write(copy, path),
+      writeCopy: (path) => write(copyOf(rows, columns, key, number, differing > deleted), path),
       writeSummary: (path) => write(`select * from ${NOW}`, path),
     });
   } catch (error) {
     throw asValueFault(error);
   } finally {
     await duck.runRegardless(
-      `drop table if exists ${NOW}; drop table if exists ${DIFFERING}; reset memory_limit; reset preserve_insertion_order`,
+      `drop table if exists ${NOW}; drop table if exists ${DIFFERING}; reset memory_limit; reset preserve_insertion_order; reset disabled_optimizers`,
     );
   }
 }
