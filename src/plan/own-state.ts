@@ -101,14 +101,16 @@ export function ownState(
       ? { state: "pending", reason: "its file landed after it was skipped" }
       : { state: "skipped", reason: entry.note ?? "" };
   }
-  if (input?.reading === "held")
+  const built = entry?.built;
+  // Another run may have read the origin since the chain was looked at.
+  const reading = built?.files?.length ? undefined : input?.reading;
+  if (reading === "held")
     return {
       state: "waiting",
       reason: "its origin has not been read for it, and this command only replays saved copies",
     };
-  if (input?.reading === "owed" && entry?.state !== "failed")
+  if (reading === "owed" && entry?.state !== "failed")
     return { state: "pending", reason: "its origin has not been read for it" };
-  const built = entry?.built;
   // An interval that was done with no file needs one as soon as it is no longer optional.
   const needsFile = built === undefined || (built.files?.length === 0 && input?.isOptional !== true);
   const absent = needsFile && input !== undefined && !hasFiles ? absence(context, step, interval, input) : undefined;

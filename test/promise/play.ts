@@ -133,6 +133,10 @@ class History {
   /** It gives rows up only if a run has failed, and asked for that. */
   async catchUp(options) {
     let report = await this.daybook.run({ ...options, refetch: true });
+    // A second copy of a file may have arrived by itself, and been taken away before any run loaded it.
+    const gone = report.work.filter(({ error }) => /\(1\)\S* arrived for it, and is gone/.test(error));
+    for (const { step, start, end } of gone) await this.daybook.skip({ step, from: start, to: end, reason: "a copy" });
+    if (gone.length > 0) report = await this.daybook.run({ ...options, refetch: true });
     if (report.work.some(({ error }) => /--allow-loss/.test(error)))
       report = await this.daybook.run({ ...options, refetch: true, allowLoss: true });
     this.noteReads();

@@ -32,6 +32,8 @@ onEachWarehouse("any history ends as a clean rebuild would", (engine) => {
 
 test("a rebuild that was cut short begins again when what it reads loses a column", () => play("duckdb", 394438220, 1));
 
+test("a pipeline does not wait for a mirror that the same command has read", () => play("duckdb", 915836988, 1));
+
 describe("the property fails when a staleness rule is broken", () => {
   afterEach(() => vi.restoreAllMocks());
   const { compareFiles } = inputs;
