@@ -81,6 +81,25 @@ onEachWarehouse("keys that go", (engine) => {
     expect([(await daybook.run()).audit.steps[1], (await daybook.audit()).steps[1]]).toMatchObject([count, count]);
   });
 
+  test("a key of the latest dump that the SQL drops is lost, though an earlier dump had it", async () => {
+    const box = await sandbox(engine);
+    box.write(files({ 1: ["a,I,1", "b,I,1", "c,I,1", "d,I,1"], 2: ["a,I,1", "b,X,1", "d,D,1"], 3: [] }));
+    const sql = "select * from {{ interval_rows('raw') }} t where op <> 'X'";
+    const daybook = await box.open(stepsWith({ snapshot: true, deletedWhen: "op = 'D'", sql }));
+    const count = { loaded: 1, deleted: 2, lost: 1 };
+    expect([(await daybook.run()).audit.steps[1], (await daybook.audit()).steps[1]]).toMatchObject([count, count]);
+    expect((await daybook.run()).ok).toBe(false);
+  });
+
+  test("versions() refuses a table that has a column of its own names", async () => {
+    const box = await sandbox(engine);
+    box.write(files({ 1: ["a,I,1"], 2: [], 3: [] }));
+    const { work } = await (
+      await box.open(stepsWith({ sql: "select *, 1 as _valid_to from {{ interval_rows('raw') }} t" }))
+    ).run();
+    expect(work.find(({ error }) => error).error).toContain('adds a column "_valid_to"');
+  });
+
   test.each([
     [{ deletedWhen: "nope = 1" }, /`deletedWhen` cannot be worked out: .*nope/],
     [{ deletedWhen: "op" }, /must give true or false/],
@@ -130,6 +149,13 @@ test.each([
   [`${origin({})}, ${KEYED} })`, ["window-on-updates"]],
   [`raw: files({ path: "{{ ds }}.csv", badRows: "reject" }), ${KEYED}, snapshot: true })`, ["partial-snapshot"]],
   [`raw: files({ path: "{{ ds }}.csv" }), ${KEYED}, snapshot: true })`, []],
+  [`raw: files({ path: "{{ ds }}.csv" }), ${KEYED}, deletedWhen: "expires < now()" })`, ["clock"]],
+  [
+    ["a", "b"]
+      .map((name) => `${name}: mirror({ url: "postgres://127.0.0.1/none", table: "${name}", saveAs: "saved" })`)
+      .join(),
+    ["same-path", "same-path"],
+  ],
 ])("check on %s", async (steps, rules) => {
   const box = await sandbox();
   box.write({ "pipeline.ts": pipelineFile(steps) });

@@ -50,7 +50,7 @@ onEachWarehouse("keys", (engine) => {
     const { report, rows } = await load({ 1: ["a,1,x", "a,1,y"], 2: ["a,2,z"] }, { keep: { highest: "version" } }, way);
     expect(brief(report.work.filter(({ state }) => state !== "done"))).toEqual(["t 01-01 failed"]);
     expect(report.work.find(({ error }) => error).error).toMatch(
-      /note=[xy]\) and \(k=a, version=1, note=[xy]\).*ties: "any"/,
+      /key \(k=a\).*\(note=[xy]\) and \(note=[xy]\).*ties: "any"/,
     );
     expect(await rows()).toEqual([["a", 2, "z"]]);
   });

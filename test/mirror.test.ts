@@ -161,6 +161,33 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
     expect([origin.saved(""), await origin.rows("count(*)")]).toEqual([before, "20"]);
   });
 
+  test.each([
+    ["numeric(5,2)", "1.25", "alter id type numeric(5,1)", "1.3"],
+    ["bigint", "3000000000", "alter id type integer using 7", "7"],
+    ["integer", "1", 'rename id to "ID"', "1"],
+  ])("a key of %s with %s is followed through %s", async (type, value, change, expected) => {
+    const origin = await mirroring(
+      "duckdb",
+      `create table orders (id ${type} primary key); insert into orders values (${value})`,
+    );
+    await origin.run(2);
+    expect([(await origin.run(3, `alter table orders ${change}`)).ok, await origin.rows("id")]).toEqual([
+      true,
+      expected,
+    ]);
+  });
+
+  test("a time that the clocks skipped is refused before it is saved, so mending the origin is enough", async () => {
+    const origin = await mirroring("duckdb", "create table orders (id int primary key, t timestamp)", {
+      timezone: "America/New_York",
+    });
+    expect(errorsOf(await origin.run(2, "insert into orders values (1, '2023-03-12 02:30')"))[0]).toContain(
+      "Mend it at the origin",
+    );
+    await origin.run(2, "update orders set t = '2023-03-12 03:30'");
+    expect(await origin.rows("t")).toBe("2023-03-12T07:30:00Z");
+  });
+
   test("most keys may go with --allow-loss, and ten without", async () => {
     const origin = await mirroring("duckdb", `${ORDERS}; insert into orders select generate_series(1, 40)`);
     await origin.run(2);
@@ -208,7 +235,10 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
     const development = { into: await sandbox() };
     await origin.run(4);
     const change = "update orders set status = 'b'";
-    expect((await origin.run(3, change, { refetch: true }, development)).ok).toBe(true);
+    expect(await origin.run(3, change, { refetch: true }, development)).toMatchObject({
+      ok: true,
+      notes: [expect.stringContaining("does not read its origin")],
+    });
     const replayed = await origin.run(5, undefined, { sideEffects: false }, development);
     expect([replayed.ok, brief(replayed.work), origin.saved("json").length]).toEqual([
       true,

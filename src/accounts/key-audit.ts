@@ -9,6 +9,7 @@ import { countOf, hasNullKeys } from "../tables/queries.ts";
 import type { StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
+import { OPENING_MS } from "../time/interval.ts";
 import { type AuditedStep, type LostKey, lossesOf } from "./counts.ts";
 import { keyFromSource, keyOf, readByValue } from "./keys.ts";
 
@@ -20,6 +21,7 @@ export interface Accounted {
   readonly stored: StoredTable | undefined;
   /** The start of the model's first interval that is not due. What falls there is not owed yet. */
   readonly dueUntilMs: number;
+  readonly latestDumpMs: number | undefined;
 }
 
 /** Compares a keyed model with the keys in its source's files. */
@@ -61,20 +63,21 @@ export class KeyAudit {
 
   async result(pipeline: string, source: Step, landed: StoredTable | undefined, range: Interval): Promise<AuditedStep> {
     const { connection, table } = this;
-    const { model, stored } = this.accounted;
+    const { model, stored, latestDumpMs = OPENING_MS } = this.accounted;
+    const latest = connection.dialect.instant(latestDumpMs);
     const key = nameList(this.key);
     const { main, others, marksDeletes = false } = stored?.tables ?? {};
     const held = [
-      ...(main === undefined ? [] : [` union all select ${key}, null, null, null, 1, false from ${main}`]),
+      ...(main === undefined ? [] : [` union all select ${key}, null, null, null, 1, null from ${main}`]),
       // A deleted key is in the side table alone.
-      ...(marksDeletes ? [` union all select ${key}, null, null, null, 0, true from ${others}`] : []),
+      ...(marksDeletes ? [` union all select ${key}, null, null, null, 0, ${INTERVAL_COLUMN} from ${others}`] : []),
     ].join("");
     // One grouping of both sides, in which NULL equals NULL as it does in a key.
     await connection.createTemp(
       JOINED,
       `select ${key}, min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN}, count(_daybook_name) > 0 as _daybook_seen,
-         bool_or(_daybook_due) as _daybook_due, sum(_daybook_held) as _daybook_held, bool_or(_daybook_aside) as _daybook_aside
-       from (select *, 0 as _daybook_held, false as _daybook_aside from ${table}${held}) b group by ${key}`,
+         bool_or(_daybook_due) as _daybook_due, sum(_daybook_held) as _daybook_held, (max(_daybook_aside) >= ${latest} or (count(_daybook_aside) > 0 and max(${INTERVAL_COLUMN}) < ${latest})) is true as _daybook_aside
+       from (select *, 0 as _daybook_held, cast(null as timestamptz) as _daybook_aside from ${table}${held}) b group by ${key}`,
     );
     const isInRange = `${inWindow(connection.dialect, INTERVAL_COLUMN, range)} and _daybook_due`;
     const isAbsent = "_daybook_seen and _daybook_held = 0";

@@ -1,6 +1,7 @@
 import { sum } from "../collections.ts";
 import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
+import type { Ledger } from "../ledger/ledger.ts";
 import { holdsWork } from "../ledger/records.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import { stepNamed } from "../project/graph.ts";
@@ -16,6 +17,7 @@ import { deliveriesOf } from "../tables/names.ts";
 import { hasNullKeys } from "../tables/queries.ts";
 import { type StoredTable, storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
+import { OPENING_MS } from "../time/interval.ts";
 import { type Count, lossesOf } from "./counts.ts";
 
 const KEYS = "_daybook_keys";
@@ -40,6 +42,12 @@ export function keyFromSource(connection: Connection, model: Step, key: readonly
   return key
     .map(({ name, type }, at) => `cast((${keySql[at]}\n) as ${connection.dialect.typeSql(type)}) as ${quoteName(name)}`)
     .join(", ");
+}
+
+/** For `snapshot`: the start of the model's latest dump. A key that its source has from then on is not deleted by being absent. */
+export function latestDumpMs(ledger: Ledger, model: Step): number | undefined {
+  const dumps = [...ledger.entriesOf(model.id).values()].filter(({ built }) => model.keying?.isSnapshot && built?.rows);
+  return dumps.length === 0 ? undefined : dumps.reduce((latest, { startMs }) => Math.max(latest, startMs), OPENING_MS);
 }
 
 export function explainUncountable(fault: string): string {
@@ -86,14 +94,15 @@ export async function countKeys(
   const key = keyOf(model, stored);
   const names = key.map(({ name }) => name);
   await connection.setZone(model.grid.zone.name);
+  const latestMs = latestDumpMs(ledger, model);
   const arrived = await connection.createTemp(
     KEYS,
-    `select ${nameList(key)}, min(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN} from (
+    `select ${nameList(key)}, ${latestMs === undefined ? "min" : "max"}(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN} from (
        select ${keyFromSource(connection, model, key)}, ${INTERVAL_COLUMN} from ${landed.tables.main}
        where ${inIntervals(dialect, intervals)} and (${isOwed === undefined ? "true" : isOwed || "false"})) s group by ${nameList(key)}`,
   );
-  const isAbsentFrom = async (keys: string, select: string): Promise<string> =>
-    `from ${keys} k where not exists (select 1 from (${select}) t where ${sameKey(names, "t", "k", await hasNullKeys(connection, keys, names))})`;
+  const isAbsentFrom = async (keys: string, select: string, also: string = ""): Promise<string> =>
+    `from ${keys} k where not exists (select 1 from (${select}) t where ${sameKey(names, "t", "k", await hasNullKeys(connection, keys, names))}${also})`;
   // Nearly every key is among the model's own deliveries for those intervals, which spares a scan of the whole table.
   const nearby = deliveriesOf(stored.tables, key, inIntervals(dialect, overlapping(model, intervals)));
   const { main, marksDeletes } = stored.tables;
@@ -103,11 +112,13 @@ export async function countKeys(
     ABSENT,
     `select * ${await isAbsentFrom(KEYS, marksDeletes ? `select * from ${main}` : nearby)}`,
   );
+  const latest = latestMs === undefined ? undefined : dialect.instant(latestMs);
+  const isDeleted = latest && ` and (k.${INTERVAL_COLUMN} < ${latest} or t.${INTERVAL_COLUMN} = ${latest})`;
   const lostAt =
     suspects === 0
       ? []
       : await connection.rows<{ at: number; lost: number }>(
-          `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as lost ${await isAbsentFrom(ABSENT, anywhere)} group by ${INTERVAL_COLUMN}`,
+          `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as lost ${await isAbsentFrom(ABSENT, anywhere, isDeleted)} group by ${INTERVAL_COLUMN}`,
         );
   const lost = sum(lostAt, (each) => each.lost);
   return {

@@ -106,6 +106,13 @@ export class MirrorChain {
     return due === 0 ? OPENING_MS : this.step.grid.at(due - 1).startMs;
   }
 
+  /** A wrong `--now`, perhaps on another warehouse, would otherwise stop its reads without a word. */
+  warningAt(newestMs: number): string | undefined {
+    const last = this.links.at(-1);
+    if (last === undefined || this.readFor(last) <= newestMs) return undefined;
+    return `"${this.step.name}" does not read its origin, and so may be behind it: the last link of ${this.record.place} is for ${last.interval}, which is not due yet.`;
+  }
+
   /** Whether the origin is owed a read for an interval, or may be read for it again. */
   readingOf(startMs: number, nowMs: number): "owed" | "again" | undefined {
     const last = this.links.at(-1);
@@ -151,6 +158,7 @@ export async function listMirrorCopies(
       inputs.set(startMs, {
         sought,
         files,
+        warning: startMs === chain.newestMs(nowMs) ? chain.warningAt(startMs) : undefined,
         isOptional: reading !== "owed",
         reading: mayRead ? reading : reading === "owed" ? "held" : undefined,
       });

@@ -2,13 +2,17 @@ import { randomBytes } from "node:crypto";
 import { statSync } from "node:fs";
 import { inParallel, sum } from "../collections.ts";
 import type { Mirrored, MirrorRead } from "../engines/mirror-copy.ts";
-import { codeOf, failure } from "../errors.ts";
+import type { Warehouse } from "../engines/warehouse.ts";
+import { codeOf, failure, messageOf, present } from "../errors.ts";
 import { hashFile } from "../files/bytes.ts";
 import { Scratch } from "../files/scratch.ts";
 import { storeOf } from "../files/stores/choose.ts";
+import { localStore } from "../files/stores/local.ts";
 import type { Entry } from "../ledger/records.ts";
 import type { Step } from "../project/step.ts";
-import { columnConflict } from "../sql/columns.ts";
+import type { Column } from "../sql/column.ts";
+import { columnNamed, uniteColumns } from "../sql/columns.ts";
+import { hasExactEquality } from "../sql/types.ts";
 import { formatCount, plural } from "../text.ts";
 import { formatInstant, type Interval, isOpening, OPENING_MS } from "../time/interval.ts";
 import { type ChainFile, explainBrokenChain, MirrorChain, type MirrorLink } from "./mirror-chain.ts";
@@ -28,11 +32,12 @@ export interface MirrorFetch {
   /** The interval has had its read, and another is asked for. */
   readonly isAgain: boolean;
   readonly allowLoss: boolean;
+  readonly warehouse: Warehouse;
   readonly signal: AbortSignal;
   readonly log: (line: string) => void;
   /** Reads the origin, and gives `use` how it differs from the chain. */
   readonly compare: (
-    read: Pick<MirrorRead, "earlier" | "number">,
+    read: Pick<MirrorRead, "earlier" | "number" | "fitKey">,
     use: (found: Mirrored) => Promise<boolean>,
   ) => Promise<boolean>;
 }
@@ -46,27 +51,46 @@ function sinceSummary(chain: MirrorChain): { base: ChainFile | undefined; later:
   };
 }
 
-function refuseMisfit({ step, allowLoss }: MirrorFetch, links: readonly MirrorLink[], found: Mirrored): void {
-  const last = links.at(-1);
-  if (last === undefined) return;
-  const anew = `To begin a new chain, which loses the past, give it a new \`saveAs\`, and run with --rebuild ${step.name} --allow-loss.`;
-  const [was, is] = [last.key, found.key].map((key) => key.toSorted().join(", "));
+/** As `MirrorRead.fitKey`. */
+function fitKey(
+  { name }: Step,
+  links: readonly MirrorLink[],
+  key: readonly string[],
+  columns: readonly Column[],
+): Column[] {
+  const anew = `To begin a new chain, which loses the past, give it a new \`saveAs\`, and run with --rebuild ${name} --allow-loss.`;
+  const [was, is] = [links.at(-1)?.key ?? key, key].map((names) =>
+    names
+      .map((each) => each.toLowerCase())
+      .sort()
+      .join(", "),
+  );
   if (was !== is)
     throw failure(
       "key_changed",
       `Its key is (${is}), and that of its copies is (${was}), so nothing was saved.`,
       `Name the old one in \`key\`. ${anew}`,
     );
-  for (const { columns } of links) {
-    const conflict = columnConflict(columns, found.columns, true);
-    if (conflict !== undefined)
-      throw failure(
-        "type_conflict",
-        `At the origin ${conflict}, so nothing was saved.`,
-        `In \`sql\`, cast it back, or give it a new name. ${anew}`,
-      );
-  }
-  if (!allowLoss && found.deleted > DELETES_ALWAYS_ALLOWED && found.deleted * 2 > last.rows)
+  const united = uniteColumns([columns, ...links.map((link) => link.columns)], ([now, ...before]) =>
+    failure(
+      "type_conflict",
+      `At the origin the column "${now?.name}" changed from ${before.find(({ type }) => type !== now?.type)?.type} to ${now?.type}, so nothing was saved.`,
+      `In \`sql\`, cast it back, or give it a new name. ${anew}`,
+    ),
+  );
+  return key.map((each) => {
+    const column = present(columnNamed(united, each), "the key's column");
+    if (hasExactEquality(column.type)) return column;
+    throw failure(
+      "bad_key",
+      `The key cannot be "${each}": values of ${column.type} can be equal and yet not the same.`,
+      "Cast it to text in `sql`.",
+    );
+  });
+}
+
+function refuseMassDelete({ allowLoss }: MirrorFetch, last: MirrorLink | undefined, found: Mirrored): void {
+  if (last !== undefined && !allowLoss && found.deleted > DELETES_ALWAYS_ALLOWED && found.deleted * 2 > last.rows)
     throw failure(
       "would_lose_rows",
       `This read would delete ${formatCount(found.deleted)} of its ${plural(last.rows, "key")}, so nothing was saved.`,
@@ -83,10 +107,25 @@ async function save(chain: MirrorChain, kind: string, write: (path: string) => P
   });
 }
 
+/** A copy is never rewritten, so it must not hold a time that `timezone` skipped, which could never load. */
+async function vet({ step, interval, warehouse, signal }: MirrorFetch, path: string): Promise<void> {
+  if (step.reading?.timezone === undefined) return;
+  const files = [{ ...present(await localStore.stat(path), "the new copy"), name: "What differs" }];
+  await warehouse
+    .use({ write: false, signal }, (connection) =>
+      connection.stageFiles(step, [{ interval, files }], signal, async () => undefined),
+    )
+    .catch((error: unknown) => {
+      throw codeOf(error) === "bad_rows"
+        ? failure("bad_rows", messageOf(error), "Nothing was saved. Mend it at the origin, or in `sql`.")
+        : error;
+    });
+}
+
 /** The link is written last, and only if no other writer has added one since. Until then the files are part of nothing. */
 async function addLink(fetch: MirrorFetch, chain: MirrorChain, found: Mirrored): Promise<boolean> {
   const { links } = chain;
-  refuseMisfit(fetch, links, found);
+  refuseMassDelete(fetch, links.at(-1), found);
   if ((await chain.record.read()).length !== links.length) return false;
   const { key, columns, rows, differing, deleted } = found;
   const cost = sum([...sinceSummary(chain).later, found], (each) => each.differing + SUMMARY.rowsAFile);
@@ -96,7 +135,7 @@ async function addLink(fetch: MirrorFetch, chain: MirrorChain, found: Mirrored):
     interval: startMs === OPENING_MS ? null : formatInstant(startMs),
     isOpening: isOpening(fetch.interval),
     previous: links.at(-1)?.copy.name ?? null,
-    copy: await save(chain, "copy", found.writeCopy),
+    copy: await save(chain, "copy", (path) => found.writeCopy(path).then(() => vet(fetch, path))),
     summary: isSummaryDue ? await save(chain, "summary", found.writeSummary) : undefined,
     key,
     columns,
@@ -128,7 +167,10 @@ async function readOnce(fetch: MirrorFetch, scratch: Scratch): Promise<boolean> 
       earlier.push(path);
     },
   );
-  return fetch.compare({ earlier, number: chain.links.length + 1 }, (found) => addLink(fetch, chain, found));
+  return fetch.compare(
+    { earlier, number: chain.links.length + 1, fitKey: (key, columns) => fitKey(step, chain.links, key, columns) },
+    (found) => addLink(fetch, chain, found),
+  );
 }
 
 /** Reads a mirror's origin for an interval, and adds what differs to its chain. A writer that is overtaken begins again. */

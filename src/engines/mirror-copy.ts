@@ -26,6 +26,8 @@ export interface MirrorRead {
   /** Local files whose fingerprints add up to the chain's. */
   readonly earlier: readonly string[];
   readonly number: number;
+  /** Throws unless the origin's key and columns fit the chain. Gives the key in types that hold the chain's values too. */
+  readonly fitKey: (key: readonly string[], columns: readonly Column[]) => Column[];
 }
 
 export interface Mirrored {

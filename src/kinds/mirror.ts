@@ -89,7 +89,7 @@ defineKind("mirror", {
     };
   },
   saveCopy(execution, { interval, input }, nowMs, options): Promise<void> {
-    const { step, id, store, signal, allowLoss, output, note } = execution;
+    const { step, id, store, warehouse, signal, allowLoss, output, note } = execution;
     const context = templateContext(step, interval);
     const url = asUrl(present(step.templates.address, "the URL").render(context));
     if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
@@ -111,6 +111,7 @@ defineKind("mirror", {
       nowMs,
       isAgain: input?.reading === "again",
       allowLoss,
+      warehouse,
       signal,
       log: output.log,
       compare: (read, use) => mirrorPostgresTable(query, { ...read, table, key }, signal, use),

@@ -30,6 +30,8 @@ export interface Input {
   readonly fault?: string | undefined;
   /** For a mirror: its origin is owed a read for this interval, may be read again, or is owed one that this command may not make. */
   readonly reading?: "owed" | "again" | "held" | undefined;
+  /** What the user should know of it, and is no failure. */
+  readonly warning?: string | undefined;
   /** A marker that does not exist yet. Until it does, `files` is empty. */
   readonly absentMarker?: string | undefined;
 }

@@ -6,6 +6,7 @@ import type { Cell } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import { writtenName } from "../reads/registry.ts";
 import { describeCheck, standingChecks } from "../run/checks/standing.ts";
+import { warningsOfInputs } from "../run/report/gone-files.ts";
 import { retentionWarning, statusOf } from "../run/report/status.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
@@ -76,7 +77,10 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
     states: countStates(cells),
     lost: sum(losses, ({ lost }) => lost),
     warnings: [
-      ...all.flatMap(([step, own]) => retentionWarning(loop.snapshot, step, own)),
+      ...all.flatMap(([step, own]) => [
+        ...retentionWarning(loop.snapshot, step, own),
+        ...warningsOfInputs(loop.snapshot, step),
+      ]),
       ...checks.filter(({ check }) => check.isWarning).map(describeCheck),
     ],
     failingChecks: checks.filter(({ check }) => !check.isWarning).map(describeCheck),

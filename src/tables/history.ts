@@ -1,3 +1,4 @@
+import { failure } from "../errors.ts";
 // What a keyed table held in the past, worked out from its deliveries alone.
 
 import type { Keying } from "../project/step.ts";
@@ -66,6 +67,13 @@ function versionsOfDumps(table: KeyedRows, byKey: string): string {
 
 /** Each row that `keptAmong` gives for some interval, with when it began and ceased to. */
 export function versionsOf(table: KeyedRows): string {
+  const taken = table.columns.find(({ name }) => /^_valid_(from|to)$/i.test(name));
+  if (taken !== undefined)
+    throw failure(
+      "reserved_column",
+      `versions() adds a column "${taken.name}", and the table has one already.`,
+      "Give the table's another name.",
+    );
   const byKey = `partition by ${nameList(table.keying.columns)} order by ${INTERVAL_COLUMN}`;
   const versions = (table.keying.isSnapshot ? versionsOfDumps : versionsOfDeliveries)(table, byKey);
   return `select ${nameList(table.columns)}, ${INTERVAL_COLUMN} as _valid_from, _daybook_until as _valid_to from (${versions}) h`;

@@ -1,6 +1,7 @@
 import { failure } from "../../errors.ts";
 import { nameList, sameKey } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
+import { columnNamed } from "../../sql/columns.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import { COPY_COLUMNS, type Mirrored, type MirrorRead } from "../mirror-copy.ts";
 import { asValueFault } from "./codecs.ts";
@@ -14,28 +15,36 @@ const DIFFERING = "_daybook_differing";
 const KEYS_AT_ONCE = 1_000_000;
 const MEMORY = "350MB";
 
-/** Rows as text, with the SQL that types each column. */
+/** Rows in a relation of text fields. */
 export interface TextRows {
   readonly from: string;
-  readonly fields: readonly string[];
-  readonly typed: readonly string[];
+  /** `sql` gives a column's typed value from its `field`. */
+  readonly columns: readonly { readonly name: string; readonly field: string; readonly sql: string }[];
+}
+
+function typedList(columns: TextRows["columns"]): string {
+  return columns.map(({ name, sql }) => `${sql} as ${quoteName(name)}`).join(", ");
+}
+
+export function selectOf({ from, columns }: TextRows): string {
+  return `select ${typedList(columns)} from ${from}`;
 }
 
 const [PRINT_1, PRINT_2] = COPY_COLUMNS.prints;
 
-function typedKeyOf(rows: TextRows, columns: readonly Column[], key: readonly string[]): string {
-  return key.map((name) => rows.typed[columns.findIndex((column) => column.name === name)]).join(", ");
+function typedKeyOf({ columns }: TextRows, key: readonly string[]): string {
+  return typedList(columns.filter(({ name }) => key.includes(name)));
 }
 
 /** A fingerprint is of the origin's own text, so only rows that differ need be typed. Other columns make every row differ. */
 function printsOf(rows: TextRows, columns: readonly Column[], key: readonly string[]): string {
   const byName = columns
-    .map((column, at) => ({ ...column, field: rows.fields[at] ?? "" }))
+    .map((column, at) => ({ ...column, field: rows.columns[at]?.field ?? "" }))
     .sort((a, b) => (a.name < b.name ? -1 : 1));
   const layout = JSON.stringify(byName.map(({ name, type }) => [name, type]));
   const print = `xor(md5_number(${exactBytes(byName.map(({ field }) => ({ name: field, type: "VARCHAR" })))}), md5_number(${quoteText(layout)}))`;
   return `select ${nameList(key)}, (_daybook_print >> 64)::ubigint as ${PRINT_1}, (_daybook_print & 18446744073709551615)::ubigint as ${PRINT_2}
-    from (select ${typedKeyOf(rows, columns, key)}, ${print} as _daybook_print from ${rows.from})`;
+    from (select ${typedKeyOf(rows, key)}, ${print} as _daybook_print from ${rows.from})`;
 }
 
 async function findDiffering(
@@ -75,34 +84,32 @@ async function refuseRepeats(duck: Duck, key: readonly string[]): Promise<void> 
 }
 
 /** A SELECT of the keys that differ, each with its row if it has one. To type a row is slow, so they are picked out first. */
-function copyOf(
-  rows: TextRows,
-  columns: readonly Column[],
-  key: readonly string[],
-  number: number,
-  hasRows: boolean,
-): string {
+function copyOf(rows: TextRows, key: readonly string[], number: number, hasRows: boolean): string {
   const own = `_daybook_times = 0 as ${COPY_COLUMNS.deleted}, ${number} as ${COPY_COLUMNS.number}, ${PRINT_1}, ${PRINT_2}`;
-  const texts = rows.fields.map((field) => `${field} as _daybook_${field}`);
-  const keyed = `select ${typedKeyOf(rows, columns, key)}, ${texts.join(", ")} from ${rows.from}${hasRows ? "" : " limit 0"}`;
-  const picked = `select ${rows.fields.map((field) => `_daybook_${field} as ${field}`).join(", ")}, _daybook_times, ${PRINT_1}, ${PRINT_2}
+  const texts = rows.columns.map(({ field }) => `${field} as _daybook_${field}`);
+  const keyed = `select ${typedKeyOf(rows, key)}, ${texts.join(", ")} from ${rows.from}${hasRows ? "" : " limit 0"}`;
+  const picked = `select ${rows.columns.map(({ field }) => `_daybook_${field} as ${field}`).join(", ")}, _daybook_times, ${PRINT_1}, ${PRINT_2}
     from (${keyed}) r join ${DIFFERING} d on ${sameKey(key, "r", "d", true)}`;
-  return `select ${rows.typed.join(", ")}, ${own} from (${picked})
+  return `select ${typedList(rows.columns)}, ${own} from (${picked})
     union all by name select ${nameList(key)}, ${own} from ${DIFFERING} where _daybook_times = 0`;
 }
 
 /** Compares an origin's rows with a chain of copies, and gives `use` what differs. */
 export async function withDifferences<T>(
   duck: Duck,
-  rows: TextRows,
-  { key, earlier, number }: MirrorRead & { readonly key: readonly string[] },
-  vet: (columns: readonly Column[]) => void,
+  given: TextRows,
+  { key, earlier, number, fitKey }: MirrorRead & { readonly key: readonly string[] },
   use: (found: Mirrored) => Promise<T>,
 ): Promise<T> {
-  const typed = `select ${rows.typed.join(", ")} from ${rows.from}`;
   await duck.setZone("UTC");
-  const columns = await duck.describe(typed);
-  vet(columns);
+  const own = await duck.describe(selectOf(given));
+  const wideKey = fitKey(key, own);
+  const columns = own.map((column) => columnNamed(wideKey, column.name) ?? column);
+  const widened = given.columns.map((each) => {
+    const type = columnNamed(wideKey, each.name)?.type;
+    return type === undefined ? each : { ...each, sql: `cast((${each.sql}) as ${type})` };
+  });
+  const rows = { ...given, columns: widened };
   // DuckDB takes a file of text for small, and would hold all of it to join the few keys that differ.
   await duck.run(
     `set memory_limit = '${MEMORY}'; set preserve_insertion_order = false; set disabled_optimizers = 'join_order,build_side_probe_side'`,
@@ -110,12 +117,7 @@ export async function withDifferences<T>(
   try {
     await duck.run(`create or replace temp table ${NOW} as ${printsOf(rows, columns, key)}`);
     const [{ count = 0 } = {}] = await duck.rows<{ count?: number }>(`select count(*) as count from ${NOW}`);
-    await findDiffering(
-      duck,
-      key.flatMap((name) => columns.filter((column) => column.name === name)),
-      earlier,
-      count,
-    );
+    await findDiffering(duck, wideKey, earlier, count);
     await refuseRepeats(duck, key);
     const [{ differing = 0, deleted = 0 } = {}] = await duck.rows<{ differing?: number; deleted?: number }>(
       `select count(*) as differing, count(*) filter (_daybook_times = 0) as deleted from ${DIFFERING}`,
@@ -128,7 +130,7 @@ export async function withDifferences<T>(
       rows: count,
       differing,
       deleted,
-      writeCopy: (path) => write(copyOf(rows, columns, key, number, differing > deleted), path),
+      writeCopy: (path) => write(copyOf(rows, key, number, differing > deleted), path),
       writeSummary: (path) => write(`select * from ${NOW}`, path),
     });
   } catch (error) {

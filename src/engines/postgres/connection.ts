@@ -13,6 +13,7 @@ import type { Dialect } from "../../sql/dialect.ts";
 import { notAQuery, type Result, type Row } from "../../sql/results.ts";
 import { isSignificant, quoteName, quoteText, tokenize } from "../../sql/text.ts";
 import { forJson } from "../duckdb/codecs.ts";
+import { selectOf } from "../duckdb/differences.ts";
 import type { Duck } from "../duckdb/duck.ts";
 import { rewriteScalars } from "../duckdb/nested.ts";
 import { writeRowsTo } from "../duckdb/write-file.ts";
@@ -22,7 +23,7 @@ import { attachmentsInPostgres } from "./attachments.ts";
 import { POSTGRES } from "./dialect.ts";
 import type { Session } from "./session.ts";
 import { fromPostgres, storedInPostgres, toPostgres } from "./types.ts";
-import { describeSelect, isOpenNumeric, selectOf, unload } from "./unload.ts";
+import { describeSelect, isOpenNumeric, unload } from "./unload.ts";
 import { RESULT_TYPES } from "./values.ts";
 import { putView } from "./views.ts";
 

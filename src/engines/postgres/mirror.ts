@@ -4,7 +4,6 @@ import { refuseReservedName } from "../../project/columns.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { quoteText } from "../../sql/text.ts";
-import { hasExactEquality } from "../../sql/types.ts";
 import { suggest } from "../../text.ts";
 import { withDifferences } from "../duckdb/differences.ts";
 import { Duck } from "../duckdb/duck.ts";
@@ -52,16 +51,6 @@ function keyAmong(columns: readonly Column[], key: readonly string[]): string[] 
   });
 }
 
-function refuseInexactKey(columns: readonly Column[], key: readonly string[]): void {
-  const inexact = columns.find(({ name, type }) => key.includes(name) && !hasExactEquality(type));
-  if (inexact !== undefined)
-    throw failure(
-      "bad_key",
-      `The key cannot be "${inexact.name}": values of ${inexact.type} can be equal and yet not the same.`,
-      "Cast it to text in `sql`.",
-    );
-}
-
 /** Reads a whole table in one snapshot, and gives `use` how it differs from a chain of copies. */
 export function mirrorTable<T>(
   query: OriginQuery,
@@ -76,9 +65,7 @@ export function mirrorTable<T>(
     }));
     return Duck.borrow((duck) => {
       duck.obey(signal);
-      return withDifferences(duck, rows, { ...read, key }, (columns) => refuseInexactKey(columns, key), use).finally(
-        () => duck.obey(undefined),
-      );
+      return withDifferences(duck, rows, { ...read, key }, use).finally(() => duck.obey(undefined));
     });
   });
 }

@@ -3,10 +3,11 @@ import { Scratch } from "../../files/scratch.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
 import { formatInstant } from "../../time/interval.ts";
+import { selectOf } from "../duckdb/differences.ts";
 import { Duck } from "../duckdb/duck.ts";
 import { OWN_PARQUET, writeRowsTo } from "../duckdb/write-file.ts";
 import { Session } from "./session.ts";
-import { describeSelect, selectOf, unload } from "./unload.ts";
+import { describeSelect, unload } from "./unload.ts";
 
 /** A `numeric` of no stated scale needs one type for every interval, so it cannot be fitted to the rows. */
 export const OPEN_SCALE = 18;

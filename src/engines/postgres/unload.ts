@@ -4,7 +4,6 @@ import copy from "pg-copy-streams";
 import { LIMITS } from "../../files/limits.ts";
 import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
-import { quoteName } from "../../sql/text.ts";
 import { refuseValue } from "../duckdb/codecs.ts";
 import type { TextRows } from "../duckdb/differences.ts";
 import { pathList } from "../duckdb/duck.ts";
@@ -74,10 +73,6 @@ function passage(column: Column, field: string, openScale: number): [string, str
   ];
 }
 
-export function selectOf({ from, typed }: TextRows): string {
-  return `select ${typed.join(", ")} from ${from}`;
-}
-
 /** Streams a SELECT's rows into the file at `path`. */
 export async function unload(
   session: Session,
@@ -94,9 +89,5 @@ export async function unload(
   const from = `read_csv(${pathList([path])}, auto_detect = false, header = true, delim = ',', quote = '"', escape = '"', allow_quoted_nulls = false,
       new_line = '\\n', max_line_size = ${LIMITS.rowBytes}, buffer_size = ${2 * LIMITS.rowBytes}, hive_partitioning = false,
       columns = {${[...fields, "last"].map((field) => `${field}: 'varchar'`).join(", ")}})`;
-  return {
-    from,
-    fields,
-    typed: passages.map(([, arriving], at) => `${arriving} as ${quoteName(columns[at]?.name ?? "")}`),
-  };
+  return { from, columns: passages.map(([, sql], at) => ({ name: columns[at]?.name ?? "", field: `f${at}`, sql })) };
 }

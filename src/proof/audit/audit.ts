@@ -1,6 +1,6 @@
 import { type AuditedStep, isSound } from "../../accounts/counts.ts";
 import { KeyAudit } from "../../accounts/key-audit.ts";
-import { explainUncountable } from "../../accounts/keys.ts";
+import { explainUncountable, latestDumpMs } from "../../accounts/keys.ts";
 import { measureLateness } from "../../accounts/lateness.ts";
 import { RowAudit } from "../../accounts/row-audit.ts";
 import { notesOnRowsAhead } from "../../accounts/rows-ahead.ts";
@@ -121,7 +121,12 @@ class Audit {
         model,
         new KeyAudit(
           connection,
-          { model, stored: this.storedOf(model.id), dueUntilMs: model.grid.at(planner.dueCount(model)).startMs },
+          {
+            model,
+            latestDumpMs: latestDumpMs(snapshot.ledger, model),
+            stored: this.storedOf(model.id),
+            dueUntilMs: model.grid.at(planner.dueCount(model)).startMs,
+          },
           at,
         ),
       ]),

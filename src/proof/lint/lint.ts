@@ -20,7 +20,7 @@ import { OPENING } from "../../time/grid.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import { lintChangingRows } from "./changing-rows.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
-import { lintOverwrites, lintPath } from "./paths.ts";
+import { lintOverwrites, lintPath, lintSharedRecord } from "./paths.ts";
 import { lintPer } from "./per.ts";
 import { lintSpans } from "./spans.ts";
 import { lintTree } from "./sql-rules.ts";
@@ -146,6 +146,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       ...(step.warnings ?? []).flatMap(({ rule, place, message }) => warn(rule, place, message)),
       ...lintOrigins(step),
       ...lintOverwrites(pipeline, step),
+      ...lintSharedRecord(pipeline, step),
       ...lintPath(step, options),
       ...lintWindow(step),
       ...lintOpening(pipeline, step),

@@ -1,7 +1,7 @@
 import { DaybookError, refusal } from "../../errors.ts";
 import { formatOfName } from "../../files/endings.ts";
 import { PathOwners } from "../../files/listing.ts";
-import { describePattern, patternFor } from "../../files/locations.ts";
+import { describePattern, patternFor, recordFolderOf } from "../../files/locations.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { DAY_MS } from "../../time/interval.ts";
@@ -65,4 +65,23 @@ export function lintOverwrites(pipeline: Pipeline, step: Step): Draft[] {
   if (other === undefined) return [];
   const message = `It would overwrite the files of "${other.name}", which have the same path. Give it a path of its own${writes(other) ? "" : `, or have "${other.name}" wait for it with \`dependsOn\``}.`;
   return [{ rule: "same-path", severity: "error", place: step.origin !== undefined ? "saveAs" : "path", message }];
+}
+
+function recordOf(step: Step): string | undefined {
+  try {
+    return step.templates.record && recordFolderOf(step, step.kind).glob;
+  } catch (error) {
+    // It may need a variable that is not set here.
+    if (error instanceof DaybookError) return undefined;
+    throw error;
+  }
+}
+
+/** Two steps with one record would each take the other's for their own. */
+export function lintSharedRecord(pipeline: Pipeline, step: Step): Draft[] {
+  const own = recordOf(step);
+  const other = own && [...pipeline.graph.values()].find((each) => each !== step && recordOf(each) === own);
+  if (!other) return [];
+  const message = `"${other.name}" has the same \`saveAs\`, so they would share one record. Give each a folder of its own.`;
+  return [{ rule: "same-path", severity: "error", place: "saveAs", message }];
 }

@@ -12,7 +12,7 @@ export interface Hit {
 /** `ends` has the ways in which a template can print the interval's end. */
 type Rule = (node: Node, above: readonly Node[], ends: readonly string[]) => Omit<Hit, "node"> | undefined;
 
-const CLOCKS =
+export const CLOCKS: RegExp =
   /^(now|today|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
 const RANDOM = /^(random|uuid|uuidv4|uuidv7|gen_random_uuid|nextval)$/;
 const FILE_READERS = /^(read_\w+|parquet_scan|glob)$/;

@@ -10,7 +10,7 @@ import { makeTableChecks } from "../checks/table-checks.ts";
 import type { Driven } from "../local/driver.ts";
 import type { Run } from "../run.ts";
 import { describeCopies } from "./copies.ts";
-import { describeGoneFiles, describeUnloadedArrivals } from "./gone-files.ts";
+import { describeGoneFiles, describeUnloadedArrivals, warningsOfInputs } from "./gone-files.ts";
 import { describePartialTables } from "./partial.ts";
 import { isTrouble, type RunReport } from "./reports.ts";
 
@@ -83,7 +83,11 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
   for (const note of await describePartialTables(run.snapshot, [...journal.written.keys()])) journal.note(note);
   if (!settings.isPoll) noteGoneFiles(run);
   for (const step of run.steps.filter((each) => !settings.isPoll || journal.written.has(each)))
-    for (const note of [...describeCopies(run.snapshot.ledger, step), ...describeUnloadedArrivals(run.snapshot, step)])
+    for (const note of [
+      ...describeCopies(run.snapshot.ledger, step),
+      ...describeUnloadedArrivals(run.snapshot, step),
+      ...warningsOfInputs(run.snapshot, step),
+    ])
       journal.note(note);
   if (settings.refetch) noteUnreachable(run);
   const isDetached = settings.detach === true && workflow !== undefined;

@@ -27,3 +27,7 @@ export function describeUnloadedArrivals({ inputs }: LiveSnapshot, step: Step): 
     `"${step.name}" lacks the rows of ${listSome(gone, 3)}, which arrived and ${gone.length === 1 ? "is" : "are"} gone.`,
   ];
 }
+
+export function warningsOfInputs({ inputs }: LiveSnapshot, step: Step): string[] {
+  return [...(inputs.get(step.id)?.values() ?? [])].flatMap(({ warning }) => warning ?? []);
+}

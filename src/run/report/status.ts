@@ -9,7 +9,7 @@ import { DAY_MS, type Interval } from "../../time/interval.ts";
 import { describeCheck, standingChecks } from "../checks/standing.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { describeCopies } from "./copies.ts";
-import { describeGoneFiles } from "./gone-files.ts";
+import { describeGoneFiles, warningsOfInputs } from "./gone-files.ts";
 import { placeOf, type StatusItem, type StatusReport } from "./reports.ts";
 
 export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
@@ -64,7 +64,7 @@ export async function status(
         shown.map(({ step }) => step),
       ).map(describeCheck),
       ...shown.flatMap(({ step, cells }) => retentionWarning(snapshot, step, cells)),
-      ...shown.flatMap(({ step }) => describeGoneFiles(snapshot, step)),
+      ...shown.flatMap(({ step }) => [...describeGoneFiles(snapshot, step), ...warningsOfInputs(snapshot, step)]),
       ...shown.flatMap(({ step }) => describeCopies(snapshot.ledger, step)),
       ...describeLosses(
         snapshot,

@@ -35,6 +35,14 @@ export async function rowsFoundBy(connection: Connection, select: string): Promi
   return redact(`returned ${plural(count, "row")}: ${sample.join(", ")}`);
 }
 
+function aftermathOf(step: Step): string {
+  if (isView(step)) return "Its readers are blocked.";
+  const nothing = `Nothing was written${isWhole(step) ? "" : " for this interval"}.`;
+  return step.origin?.isChain
+    ? `${nothing} A mirror's copy is never rewritten, so to load it, give the check severity: "warn" or scope: "table".`
+    : nothing;
+}
+
 /** Throws if a check fails, and gives the warnings, if there are any. `own` gives the SELECT that `this` stands for. */
 export async function runChecks(
   connection: Connection,
@@ -48,12 +56,7 @@ export async function runChecks(
     await connection.setZone(step.grid.zone.name);
     const message = await rowsFoundBy(connection, relations.render(check, interval, { own }));
     if (message === undefined) continue;
-    if (!check.isWarning)
-      throw failure(
-        "check_failed",
-        `The check "${check.name}" ${message}.`,
-        isView(step) ? "Its readers are blocked." : `Nothing was written${isWhole(step) ? "" : " for this interval"}.`,
-      );
+    if (!check.isWarning) throw failure("check_failed", `The check "${check.name}" ${message}.`, aftermathOf(step));
     warnings.push({ check: checkId(check), message });
   }
   return warnings.length === 0 ? undefined : warnings;
