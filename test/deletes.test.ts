@@ -1,4 +1,5 @@
-import { model, table } from "daybook";
+import { mirror, model, pipeline, table } from "daybook";
+import { runStep } from "daybook/testing";
 import { expect, test } from "vitest";
 import { pipelineFile } from "./support/projects.ts";
 import { daySource, days, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
@@ -160,4 +161,14 @@ test.each([
   const box = await sandbox();
   box.write({ "pipeline.ts": pipelineFile(steps) });
   expect((await box.cli("check", "--json")).json.findings.map(({ rule }) => rule)).toEqual(rules);
+});
+
+test("runStep takes rows for a mirror", async () => {
+  const steps = {
+    orders: mirror({ url: "postgres://127.0.0.1/none", table: "orders" }),
+    open: model({ sql: "select * from {{ rows_as_of('orders') }}" }),
+  };
+  const rows = { orders: { "2024-01-01": [{ id: 1, status: "a" }], "2024-01-02": [{ id: 1, status: "b" }] } };
+  const spec = pipeline({ name: "p", timetable: "@daily", start: "2024-01-01", steps });
+  expect(await runStep(spec, "open", { interval: "2024-01-02", rows })).toEqual([{ id: 1, status: "b" }]);
 });

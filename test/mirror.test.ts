@@ -188,6 +188,18 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
     expect(await origin.rows("t")).toBe("2023-03-12T07:30:00Z");
   });
 
+  test("a role with nothing but SELECT is enough, and its password is saved nowhere", async () => {
+    const role = `reader_${process.pid}`;
+    const origin = await mirroring(
+      "duckdb",
+      `${ORDERS}; insert into orders values (1, 'a'); create role ${role} login; grant select on orders to ${role}`,
+    );
+    const url = Object.assign(new URL(origin.url), { username: role, password: "sesame-42" }).href;
+    expect([(await origin.run(2, undefined, {}, { url })).ok, await origin.rows()]).toEqual([true, "1,a"]);
+    const stored = JSON.stringify(await origin.daybook.query("select * from _daybook.steps"));
+    expect(stored + readFileSync(origin.saved("json")[0])).not.toContain("sesame");
+  });
+
   test("most keys may go with --allow-loss, and ten without", async () => {
     const origin = await mirroring("duckdb", `${ORDERS}; insert into orders select generate_series(1, 40)`);
     await origin.run(2);

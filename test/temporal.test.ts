@@ -187,6 +187,20 @@ describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () 
     ]);
   });
 
+  test("workers read a mirror and redo values, and the command makes the checks of whole tables", async () => {
+    const [box, { warehouse: url }] = [await sandbox("postgres"), await sandbox("postgres")];
+    await sql(url, "create table t (id int primary key, u text); insert into t values (1, 'a'), (2, 'a'), (3, 'b')");
+    const steps = `t: mirror({ url: "${url}", table: "t" }),
+      counts: table({ per: "u", sql: "select count(*)::int as n from {{ rows_per('t') }}",
+        checks: { few: { sql: "select * from {{ this }} where n > 2", scope: "table" } } })`;
+    box.write({ "pipeline.ts": file("mirrored", steps, "2024-01-01") });
+    await worker(box);
+    const run = async (...flags) => (await box.cli("run", "--temporal", temporal.address, ...flags)).code;
+    expect(await run()).toBe(0);
+    await sql(url, "update t set u = 'a'");
+    expect([await run("--refetch"), await box.byHand("select * from counts")]).toEqual([1, [{ u: "a", n: 3 }]]);
+  });
+
   test("a refusal from S3 fails the run at once, and a terminated workflow says how to go on", async () => {
     const box = await sandbox("postgres");
     const s3 = await httpServer(({ headers }, response) => {

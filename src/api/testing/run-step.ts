@@ -1,5 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { stringify } from "lossless-json";
+import { listOf } from "../../collections.ts";
 import { selectInlineRows } from "../../engines/embedded.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present, refusal } from "../../errors.ts";
@@ -11,9 +12,11 @@ import { readingOf } from "../../project/columns.ts";
 import type { Source } from "../../project/project.ts";
 import { intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
 import { writtenName } from "../../reads/registry.ts";
+import { DELETED } from "../../sql/column.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
 import { redoValues } from "../../tables/per/redo.ts";
+import type { Write } from "../../tables/replace.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
 import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tables/staged.ts";
@@ -59,6 +62,12 @@ async function typedRows(
   return stageSelects(connection, [[interval, await selectInlineRows(rows, path)]]);
 }
 
+/** Rows given for a mirror are new or changed ones. With no origin to name its key, that is `key` or else the first column. */
+function asCopy({ options }: Step, { relation, columns }: StagedRows): Pick<Write, "rows" | "key"> {
+  const { key = columns[0]?.name } = options as { key?: string | readonly string[] };
+  return { key: listOf(key), rows: { relation: `(select *, false as ${DELETED.name} from ${relation})`, columns } };
+}
+
 async function put(
   deployment: Deployment,
   step: Step,
@@ -73,11 +82,12 @@ async function put(
         shape: shapeOf({ ...step, external: undefined, output: "table" }),
         subscriptions: {},
       });
+    const rows = await select(connection);
     await new TableStore(connection, edit).replace({
       step,
       id: step.id,
       intervals: [interval],
-      rows: await select(connection),
+      ...(step.origin?.isChain && rows ? asCopy(step, rows) : { rows }),
     });
   });
 }
