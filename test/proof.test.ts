@@ -38,7 +38,7 @@ const PAIRS = [
     "<= on the end",
     "inclusive-end",
     m(bounded("t::date <= date '{{ data_interval_end | ds }}'")),
-    m(bounded("t::date <= date '{{ ds }}'")),
+    m(bounded("t::date <= date '{{ data_interval_start | strftime('%F') }}'")),
   ],
   [
     "today's date",
