@@ -1,7 +1,7 @@
 import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { BIN, ROOT, sandbox } from "./support/sandbox.ts";
+import { BIN, longTest, ROOT, sandbox } from "./support/sandbox.ts";
 
 const PAGES = [
   "README.md",
@@ -38,7 +38,7 @@ test.each(BLOCKS.filter(({ language, isRun }) => language === "ts" && !isRun))(
   },
 );
 
-test.each(BLOCKS.filter(({ isRun }) => isRun))(
+longTest.each(BLOCKS.filter(({ isRun }) => isRun))(
   "a $language example in $page runs",
   async ({ language, folder, code, printed }) => {
     const box = await sandbox();

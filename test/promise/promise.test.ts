@@ -9,7 +9,7 @@ import * as due from "../../src/tables/per/due.ts";
 import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 import { playHistory } from "./play.ts";
 
-const GROUP = 20;
+const GROUP = IS_FULL_RUN ? 20 : 5;
 
 async function play(engine, first, count) {
   const box = await sandbox(engine);
