@@ -1,8 +1,7 @@
-import { present } from "../errors.ts";
 // A mirror's record: one link for each read of its origin, which names the copy of what differed.
 
 import { groupBy } from "../collections.ts";
-import { codeOf, failure, messageOf } from "../errors.ts";
+import { codeOf, failure, messageOf, present } from "../errors.ts";
 import { withHash } from "../files/listing.ts";
 import { type FilePattern, locationOf, recordFolderOf } from "../files/locations.ts";
 import { storeOf } from "../files/stores/choose.ts";

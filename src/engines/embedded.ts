@@ -1,10 +1,10 @@
-import type { Mirrored, MirrorRead } from "./mirror-copy.ts";
 // The work that needs an engine and no warehouse. Each engine's code is loaded on first use.
 
 import type { Row } from "../sql/results.ts";
 import type { Parsed } from "../sql/tree.ts";
 import type { ZoneRules } from "../time/zone.ts";
 import type { Duck } from "./duckdb/duck.ts";
+import type { Mirrored, MirrorRead } from "./mirror-copy.ts";
 import type { OriginQuery } from "./postgres/origin.ts";
 import type { RowDifference, RowFiles } from "./row-difference.ts";
 

@@ -1,14 +1,10 @@
-import type { Check } from "../project/options.ts";
-import type { CheckDraft } from "../project/step.ts";
-import type { SqlToken } from "../sql/text.ts";
-import { quoteName, tokenize } from "../sql/text.ts";
 // Options that several kinds take: their forms, and the traits that they give.
 
 import * as z from "zod/mini";
 import { refusal } from "../errors.ts";
 import { readingOf } from "../project/columns.ts";
 import type { CompileContext } from "../project/kind.ts";
-import type { InputFormat } from "../project/options.ts";
+import type { Check, InputFormat } from "../project/options.ts";
 import {
   type CheckOptions,
   type ExtractOptions,
@@ -19,8 +15,10 @@ import {
   WARNING_RULES,
 } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import type { StepTemplates, StepTraits } from "../project/step.ts";
+import type { CheckDraft, StepTemplates, StepTraits } from "../project/step.ts";
 import type { Template } from "../project/template/template.ts";
+import type { SqlToken } from "../sql/text.ts";
+import { quoteName, tokenize } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 
 const TYPES = ["text", "boolean", "integer", "bigint", "double", "decimal(p,s)", "date", "timestamp", "json"];

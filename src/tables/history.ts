@@ -1,6 +1,6 @@
-import { failure } from "../errors.ts";
 // What a keyed table held in the past, worked out from its deliveries alone.
 
+import { failure } from "../errors.ts";
 import type { Keying } from "../project/step.ts";
 import { isFirst, nameList } from "../sql/clauses.ts";
 import { type Column, DELETED } from "../sql/column.ts";

@@ -1,4 +1,3 @@
-import type { TextRow } from "./row.ts";
 // Every line is a row, unless something shows that it is a title, a header, a blank or the footer.
 
 import { failure } from "../../errors.ts";
@@ -7,6 +6,7 @@ import { LIMITS } from "../limits.ts";
 import type { Remark } from "../remarks.ts";
 import type { Layout } from "./layout.ts";
 import { filledOf, type Header, isBlank } from "./likeness.ts";
+import type { TextRow } from "./row.ts";
 
 /** Where a file's lines go. */
 export interface RowSink {

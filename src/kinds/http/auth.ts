@@ -1,4 +1,3 @@
-import { renderSource } from "../../project/template/template.ts";
 // Credentials that expire. A step's intervals share them, so that a backfill asks for one token and not for thousands.
 
 import { readFileSync } from "node:fs";
@@ -7,6 +6,7 @@ import { Scratch } from "../../files/scratch.ts";
 import type { Step } from "../../project/step.ts";
 import { asText, asUrl } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
+import { renderSource } from "../../project/template/template.ts";
 import { keepSecret } from "../../secrets.ts";
 import { untilAborted, withTimeLimit } from "../../signals.ts";
 import { clip } from "../../text.ts";

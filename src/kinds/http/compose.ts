@@ -1,9 +1,9 @@
-import { renderSource } from "../../project/template/template.ts";
 // Turns a step's templates into the first request for an interval.
 
 import { failure } from "../../errors.ts";
 import { asBody, asText, asUrl } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
+import { renderSource } from "../../project/template/template.ts";
 import { keepSecret } from "../../secrets.ts";
 import type { HttpOptions } from "./options.ts";
 import type { HttpRequest } from "./request.ts";

@@ -1,13 +1,12 @@
-import { Flow, HOLDS, matchArguments } from "./flow.ts";
-import { AS_VALUE, isTimeName } from "./scan.ts";
-import { statementsIn } from "./tags.ts";
 // Makes a template self-contained: the macros that it uses are copied in, and so are the files that it includes.
 // Escaping, dependencies and a step's definition then go by one text, and an edit to a macro reaches only its users.
 
 import { refusal, within } from "../../errors.ts";
 import { suggest } from "../../text.ts";
+import { Flow, HOLDS, matchArguments } from "./flow.ts";
 import { type MacroLibrary, type Member, type Passage, placeIn } from "./library.ts";
-import { argumentsAt, boundBy, lineAt, TAG, variablesOf, WORD, wordsOf } from "./tags.ts";
+import { AS_VALUE, isTimeName } from "./scan.ts";
+import { argumentsAt, boundBy, lineAt, statementsIn, TAG, variablesOf, WORD, wordsOf } from "./tags.ts";
 
 const IMPORTS = ["import", "from"];
 

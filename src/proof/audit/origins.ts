@@ -1,10 +1,8 @@
-import { failure } from "../../errors.ts";
-import { redact } from "../../secrets.ts";
 // `audit --origin`: asks origins again, and counts what they have that the saved copies lack. It saves nothing.
 
 import { inParallel, sum } from "../../collections.ts";
 import type { Connection } from "../../engines/warehouse.ts";
-import { FatalError, present } from "../../errors.ts";
+import { FatalError, failure, present } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import { describePattern, patternFor } from "../../files/locations.ts";
 import { Scratch } from "../../files/scratch.ts";
@@ -16,6 +14,7 @@ import { isBeyondReach } from "../../plan/own-state.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import type { Step } from "../../project/step.ts";
 import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
+import { redact } from "../../secrets.ts";
 import { inIntervals } from "../../sql/clauses.ts";
 import { uniteColumns } from "../../sql/columns.ts";
 import { fingerprintOfRow } from "../../tables/checksums.ts";

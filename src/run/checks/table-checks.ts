@@ -1,12 +1,11 @@
-import { stepWithId } from "../../project/graph.ts";
-import { isView } from "../../project/step.ts";
 // Checks with `scope: "table"`. The ledger keeps what each one read, so a command that dies before them owes them to the next.
 
 import { FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { NOTES, type TableCheckResult } from "../../ledger/notes.ts";
-import { checksOfScope, readerFor, type Step, type StepCheck } from "../../project/step.ts";
+import { stepWithId } from "../../project/graph.ts";
+import { checksOfScope, isView, readerFor, type Step, type StepCheck } from "../../project/step.ts";
 import { type Deployment, editLedger } from "../../tables/deployment.ts";
 import { checkId, rowsFoundBy } from "../../tables/select/checks.ts";
 import { Relations } from "../../tables/select/relations.ts";
