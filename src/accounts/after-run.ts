@@ -10,7 +10,7 @@ import type { Deployment } from "../tables/deployment.ts";
 import { storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
 import type { Count } from "./counts.ts";
-import { countKeys, explainUncountable, intervalsWithAbsentKeys } from "./keys.ts";
+import { countKeys, explainUncountable, intervalsWithAbsentKeys, stepsBetween } from "./keys.ts";
 import { lossesIn, trackLosses } from "./losses.ts";
 import { countRows } from "./rows.ts";
 import { notesOnRowsAhead } from "./rows-ahead.ts";
@@ -51,7 +51,7 @@ async function countModel(
   const source = stepNamed(snapshot.pipeline, step.accountsFor?.step ?? "");
   const isUnsure = run.uncounted.includes(step) || snapshot.ledger.note(NOTES.uncounted(step.id)) === "all";
   const intervals = [
-    ...[step, source].flatMap((each) => run.written.get(each) ?? []),
+    ...[step, source, ...stepsBetween(snapshot.pipeline, source, step)].flatMap((each) => run.written.get(each) ?? []),
     ...standingLosses(snapshot, run, step),
     ...(isUnsure ? await intervalsWithAbsentKeys(connection, snapshot, step) : []),
   ];

@@ -4,8 +4,9 @@ import { present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { holdsWork } from "../ledger/records.ts";
 import type { Snapshot } from "../plan/planner.ts";
-import { stepNamed } from "../project/graph.ts";
-import type { Step } from "../project/step.ts";
+import { stepNamed, withAncestors } from "../project/graph.ts";
+import type { Pipeline, Step } from "../project/step.ts";
+import { isWhole } from "../project/step.ts";
 import { byColumnOf } from "../reads/by-column.ts";
 import type { Read } from "../reads/read.ts";
 import { inIntervals, nameList, sameKey, spansOf, valueInWindow } from "../sql/clauses.ts";
@@ -17,7 +18,7 @@ import { deliveriesOf } from "../tables/names.ts";
 import { hasNullKeys } from "../tables/queries.ts";
 import { type StoredTable, storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
-import { OPENING_MS } from "../time/interval.ts";
+import { ALL_TIME, OPENING_MS } from "../time/interval.ts";
 import { type Count, lossesOf } from "./counts.ts";
 
 const KEYS = "_daybook_keys";
@@ -46,8 +47,16 @@ export function keyFromSource(connection: Connection, model: Step, key: readonly
 
 /** For `snapshot`: the start of the model's latest dump. A key that its source has from then on is not deleted by being absent. */
 export function latestDumpMs(ledger: Ledger, model: Step): number | undefined {
-  const dumps = [...ledger.entriesOf(model.id).values()].filter(({ built }) => model.keying?.isSnapshot && built?.rows);
+  if (!model.keying?.isSnapshot) return undefined;
+  const dumps = [...ledger.entriesOf(model.id).values()].filter(({ built }) => built?.rows);
   return dumps.length === 0 ? undefined : dumps.reduce((latest, { startMs }) => Math.max(latest, startMs), OPENING_MS);
+}
+
+/** The steps that a source's rows go through on their way to the model that accounts for them. */
+export function stepsBetween(pipeline: Pipeline, source: Step, model: Step): Step[] {
+  return [...withAncestors(pipeline, [model])].filter(
+    (step) => step !== model && step !== source && withAncestors(pipeline, [step]).has(source),
+  );
 }
 
 export function explainUncountable(fault: string): string {
@@ -78,9 +87,19 @@ export async function countKeys(
   const isSettled = ({ startMs }: Interval): boolean =>
     ledger.entry(model.id, startMs)?.state === "done" && !ledger.entry(model.id, startMs)?.causes;
   const read = readByValue(model);
+  const between = stepsBetween(pipeline, source, model);
+  // Keys that wait in a stale step on the way are not lost. They are counted when that step has run.
+  const isUnderWay = (interval: Interval): boolean =>
+    between.some((step) =>
+      (isWhole(step) ? [ALL_TIME] : overlapping(step, [interval])).some(({ startMs }) => {
+        const entry = ledger.entry(step.id, startMs);
+        return entry?.causes !== undefined || entry?.state === "failed";
+      }),
+    );
   const intervals = overlapping(source, touched).filter(
     (interval) =>
       holdsWork(ledger.entry(source.id, interval.startMs)) &&
+      !isUnderWay(interval) &&
       (read !== undefined || overlapping(model, [interval]).every(isSettled)),
   );
   if (intervals.length === 0) return undefined;

@@ -34,6 +34,8 @@ test("a rebuild that was cut short begins again when what it reads loses a colum
 
 test("a pipeline does not wait for a mirror that the same command has read", () => play("duckdb", 915836988, 1));
 
+test("keys that wait in a stale step on the way to their model are not lost", () => play("duckdb", 322112535, 1));
+
 describe("the property fails when a staleness rule is broken", () => {
   afterEach(() => vi.restoreAllMocks());
   const { compareFiles } = inputs;
