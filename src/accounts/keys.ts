@@ -48,7 +48,10 @@ export function keyFromSource(connection: Connection, model: Step, key: readonly
 /** For `snapshot`: the start of the model's latest dump. A key that its source has from then on is not deleted by being absent. */
 export function latestDumpMs(ledger: Ledger, model: Step): number | undefined {
   if (!model.keying?.isSnapshot) return undefined;
-  const dumps = [...ledger.entriesOf(model.id).values()].filter(({ built }) => built?.rows);
+  const dumps = ledger
+    .entriesOf(model.id)
+    .values()
+    .filter(({ built }) => built?.rows);
   return dumps.length === 0 ? undefined : dumps.reduce((latest, { startMs }) => Math.max(latest, startMs), OPENING_MS);
 }
 
@@ -103,7 +106,7 @@ export async function countKeys(
       (read !== undefined || overlapping(model, [interval]).every(isSettled)),
   );
   if (intervals.length === 0) return undefined;
-  const settled = read && spansOf([...ledger.entriesOf(model.id).values()].filter(isSettled));
+  const settled = read && spansOf(ledger.entriesOf(model.id).values().filter(isSettled));
   const isOwed =
     read &&
     settled

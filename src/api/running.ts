@@ -3,6 +3,7 @@ import { demandIntervals, type ResolvedRange } from "../plan/ranges.ts";
 import { refuseSharedTables } from "../project/project.ts";
 import type { Step } from "../project/step.ts";
 import { untrackedReads } from "../proof/lint/tables.ts";
+import { legsOf } from "../run/legs.ts";
 import { driveLocally } from "../run/local/drive.ts";
 import type { Driven } from "../run/local/driver.ts";
 import { beginRun } from "../run/prepare/begin.ts";
@@ -11,7 +12,6 @@ import type { RunReport } from "../run/report/reports.ts";
 import type { Run } from "../run/run.ts";
 import type { RunSettings } from "../run/settings.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
-import { stretchesOf } from "../run/stretches.ts";
 import { formatCount, plural } from "../text.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
 import { settingsFor, type Workspace } from "./workspace.ts";
@@ -54,7 +54,7 @@ export async function runAll(
     const workflows: string[] = [];
     for (const { journal, snapshot } of runs)
       for (const warning of untrackedReads(snapshot.pipeline)) journal.note(warning);
-    for (const { run, steps, isLast } of stretchesOf(runs)) {
+    for (const { run, steps, isLast } of legsOf(runs)) {
       // One id for all its workflows, so that each finds what the earlier ones made stale.
       const driven = await drive(workspace, run, steps, workflows[0]);
       if (driven.workflow !== undefined) workflows.push(driven.workflow);

@@ -1,3 +1,4 @@
+import type { StepEntries } from "../ledger/step-entries.ts";
 // With `byArrival`, a file belongs for good to the interval in which it was first seen. This is the record of that.
 
 import { groupBy } from "../collections.ts";
@@ -6,7 +7,7 @@ import { hashAt, markCopies, sizeAndTime, withHash } from "../files/listing.ts";
 import { arrivalPatternOf, describePattern, recordFolderOf } from "../files/locations.ts";
 import { storeOf } from "../files/stores/choose.ts";
 import type { Stat } from "../files/stores/store.ts";
-import type { Entry, FileRecord } from "../ledger/records.ts";
+import type { FileRecord } from "../ledger/records.ts";
 import type { FoundFile, Input } from "../plan/inputs.ts";
 import { dueAtMs } from "../plan/own-state.ts";
 import { dueCount } from "../plan/planner.ts";
@@ -56,12 +57,12 @@ class Arrivals {
   readonly everPlaced = new Set<string>();
   readonly step: Step;
   readonly present: ReadonlyMap<string, Stat>;
-  readonly entries: ReadonlyMap<number, Entry>;
+  readonly entries: StepEntries;
   links = 0;
   private lastMs = OPENING_MS;
   private loadedByPlace: Map<string, FileRecord> | undefined;
 
-  constructor(step: Step, present: ReadonlyMap<string, Stat>, entries: ReadonlyMap<number, Entry>) {
+  constructor(step: Step, present: ReadonlyMap<string, Stat>, entries: StepEntries) {
     this.step = step;
     this.present = present;
     this.entries = entries;
@@ -121,7 +122,7 @@ function chainOf(step: Step): Chain<Link> {
 }
 
 /** Fails with the code `broken_record` unless the record has every file that is loaded. */
-async function look(step: Step, entries: ReadonlyMap<number, Entry>): Promise<Arrivals> {
+async function look(step: Step, entries: StepEntries): Promise<Arrivals> {
   const chain = chainOf(step);
   const links = await chain.read();
   const pattern = arrivalPatternOf(step);
@@ -142,7 +143,7 @@ async function look(step: Step, entries: ReadonlyMap<number, Entry>): Promise<Ar
 /** Adds the files that are new to the record. Gives the names of any that it may not add. */
 export async function recordArrivals(
   step: Step,
-  entries: ReadonlyMap<number, Entry>,
+  entries: StepEntries,
   nowMs: number,
   mayAdd: boolean,
 ): Promise<string[]> {
@@ -181,7 +182,8 @@ async function inputsOf(
       const own = byInterval.get(startMs) ?? [];
       const files = own.flatMap(({ name }) => found.get(name) ?? []);
       // This warehouse has never tried them, so nobody took them away for failing in it.
-      const gone = entries.has(startMs) ? [] : own.filter(({ name }) => !present.has(name)).map(({ name }) => name);
+      const gone =
+        entries.get(startMs) !== undefined ? [] : own.filter(({ name }) => !present.has(name)).map(({ name }) => name);
       const isAllGone = gone.length > 0 && files.length === 0;
       return [startMs, { sought, files, isOptional: !isAllGone, gone }];
     }),
@@ -192,7 +194,7 @@ async function inputsOf(
 export async function listArrivals(
   step: Step,
   intervals: readonly Interval[],
-  entries: ReadonlyMap<number, Entry>,
+  entries: StepEntries,
   { nowMs, unrecorded }: { nowMs: number; unrecorded: Unrecorded },
 ): Promise<Map<number, Input>> {
   const sought = describePattern(arrivalPatternOf(step));

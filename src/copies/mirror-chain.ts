@@ -1,3 +1,4 @@
+import type { StepEntries } from "../ledger/step-entries.ts";
 // A mirror's record: one link for each read of its origin, which names the copy of what differed.
 
 import { groupBy } from "../collections.ts";
@@ -130,7 +131,7 @@ export function explainBrokenChain({ name }: Step, error: unknown): string {
 export async function listMirrorCopies(
   step: Step,
   intervals: readonly Interval[],
-  entries: ReadonlyMap<number, Entry>,
+  entries: StepEntries,
   { nowMs, mayRead }: { nowMs: number; mayRead: boolean },
 ): Promise<Map<number, Input>> {
   const chain = new MirrorChain(step);

@@ -1,7 +1,9 @@
 import { groupBy, inParallel } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import type { Entry, FileRecord } from "../ledger/records.ts";
-import { compareFiles, type FoundFile, type Input } from "../plan/inputs.ts";
+import { StepEntries } from "../ledger/step-entries.ts";
+import type { Stretch } from "../ledger/stretch.ts";
+import { compareFiles, type FoundFile, type Input, inputAsLoaded } from "../plan/inputs.ts";
 import { awaitsFiles, type Step, templateContext } from "../project/step.ts";
 import { escapeGlob } from "../project/template/escape.ts";
 import { nameOf } from "../time/format.ts";
@@ -21,17 +23,30 @@ const LOOKS_AT_ONCE = 8;
 export class PathOwners {
   private readonly owners = new Map<string, Interval>();
   private readonly step: Step;
+  /** Each is unpacked only for a name that may be in it. */
+  private readonly stretches: Set<Stretch>;
 
   /** `entries` brings in the files of intervals that are not being looked at now. */
-  constructor(step: Step, entries: Iterable<Entry> = []) {
+  constructor(step: Step, entries: StepEntries = new StepEntries()) {
     this.step = step;
+    this.stretches = new Set(entries.stretches);
+    this.learn(entries.loose.values());
+  }
+
+  private learn(entries: Iterable<Entry>): void {
     for (const entry of entries) {
-      if (entry.built?.definition !== step.definition) continue;
+      if (entry.built?.definition !== this.step.definition) continue;
       for (const file of entry.built.files ?? []) this.owners.set(file.name, entry);
     }
   }
 
   claim(name: string, interval: Interval): void {
+    for (const stretch of this.stretches) {
+      const { files } = stretch.record;
+      if (files === undefined || name < files.first || name > files.last) continue;
+      this.stretches.delete(stretch);
+      this.learn(stretch.entries());
+    }
     const owner = this.owners.get(name) ?? interval;
     this.owners.set(name, owner);
     if (owner.startMs === interval.startMs) return;
@@ -111,29 +126,40 @@ function hasFixedNames(step: Step): boolean {
 
 /** The usual case, found without rendering a template: the file that was loaded is there as it was. */
 function asLoaded(step: Step, entry: Entry | undefined, interval: Interval): Input | undefined {
-  const file =
-    entry?.built?.definition === step.definition && entry.endMs === interval.endMs ? entry.built.files?.[0] : undefined;
-  if (file === undefined || isOpening(interval) || isRemote(file.name)) return undefined;
-  const stat = statFile(file.name.startsWith("/") ? file.name : `${step.pipeline.dir}/${file.name}`);
-  if (stat?.stamp !== file.stamp) return undefined;
-  return {
-    sought: file.name,
-    files: [{ location: stat.location, size: stat.size, stamp: file.stamp, name: file.name, hash: file.hash }],
-  };
+  if (entry?.built?.definition !== step.definition || entry.endMs !== interval.endMs || isOpening(interval))
+    return undefined;
+  const input = inputAsLoaded(step.pipeline.dir, entry);
+  const file = input?.files[0];
+  return file !== undefined && !isRemote(file.name) && statFile(file.location)?.stamp === file.stamp
+    ? input
+    : undefined;
+}
+
+/** Whether that holds for each interval of a stretch. */
+export function isAsLoaded(step: Step, stretch: Stretch): boolean {
+  return hasFixedNames(step) && stretch.entries().every((entry) => asLoaded(step, entry, entry) !== undefined);
 }
 
 /** A file that was moved to another interval's pattern would otherwise have its rows in both. A move keeps its time. */
-async function noticeMoves(inputs: Map<number, Input>, entries: ReadonlyMap<number, Entry>): Promise<void> {
+async function noticeMoves(
+  step: Step,
+  inputs: Map<number, Input>,
+  entries: StepEntries,
+  unchanged: readonly Stretch[],
+): Promise<void> {
   const gone = [...inputs].flatMap(([startMs, input]) => {
     const built = entries.get(startMs)?.built;
-    const names = built?.rows ? compareFiles(built.files ?? [], input.files).gone : [];
+    const names = new Set(built?.rows ? compareFiles(built.files ?? [], input.files).gone : []);
     return (built?.files ?? [])
-      .filter(({ name, stamp }) => names.includes(name) && stamp.includes(":"))
+      .filter(({ name, stamp }) => names.has(name) && stamp.includes(":"))
       .map((file) => ({ startMs, input, file }));
   });
   if (gone.length === 0) return;
+  const others = unchanged
+    .flatMap((stretch) => stretch.entries())
+    .flatMap((entry) => inputAsLoaded(step.pipeline.dir, entry) ?? []);
   const found = groupBy(
-    [...inputs.values()].flatMap(({ files }) => files),
+    [...inputs.values(), ...others].flatMap(({ files }) => files),
     ({ stamp }) => sizeAndTime(stamp),
   );
   for (const { startMs, input, file } of gone) {
@@ -144,11 +170,12 @@ async function noticeMoves(inputs: Map<number, Input>, entries: ReadonlyMap<numb
   }
 }
 
-/** Looks at what is there for each interval. */
+/** Looks at what is there for each interval. The files of the `unchanged` stretches have just been found. */
 export async function listInputs(
   step: Step,
   intervals: readonly Interval[],
-  entries: ReadonlyMap<number, Entry>,
+  entries: StepEntries,
+  unchanged: readonly Stretch[] = [],
 ): Promise<Map<number, Input>> {
   const inputs = new Map<number, Input>();
   const listings = new Map<string, unknown>();
@@ -158,7 +185,7 @@ export async function listInputs(
     if (input !== undefined) inputs.set(interval.startMs, input);
     return input === undefined;
   });
-  const owners = new PathOwners(step, rest.length === 0 ? [] : entries.values());
+  const owners = new PathOwners(step, rest.length === 0 ? undefined : entries);
   await inParallel(rest, LOOKS_AT_ONCE, async (interval) => {
     const pattern = patternFor(step, interval);
     if (pattern === undefined) return void inputs.set(interval.startMs, { sought: "`history`", files: [] });
@@ -190,6 +217,6 @@ export async function listInputs(
       step.copies === "once" ? await markCopies(files.toSorted((a, b) => a.name.length - b.name.length)) : files;
     inputs.set(interval.startMs, { sought, files: own, isOptional });
   });
-  if (rest.length > 0) await noticeMoves(inputs, entries);
+  if (rest.length > 0) await noticeMoves(step, inputs, entries, unchanged);
   return inputs;
 }

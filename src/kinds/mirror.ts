@@ -107,7 +107,7 @@ defineKind("mirror", {
       step,
       interval,
       // A rebuild must not add a link in the place of one that is lost.
-      entries: (allowLoss ? [id] : [id, id.live]).flatMap((each) => [...store.ledger.entriesOf(each).values()]),
+      entries: (allowLoss ? [id] : [id, id.live]).flatMap((each) => store.ledger.entriesOf(each).values()),
       nowMs,
       isAgain: input?.reading === "again",
       allowLoss,

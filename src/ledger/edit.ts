@@ -6,6 +6,7 @@ import type { Note } from "./notes.ts";
 import type { Attempt, Entry, StepRecord } from "./records.ts";
 import { tagged } from "./run-tags.ts";
 import type { StepId } from "./step-id.ts";
+import { packableRuns, type Stretch, stretchOf } from "./stretch.ts";
 
 /** Changes to the ledger, which are written in the same transaction as the rows that they describe. */
 export class LedgerEdit {
@@ -15,6 +16,8 @@ export class LedgerEdit {
   readonly entries: Map<StepId, Map<number, Entry | null>> = new Map();
   readonly records: Map<StepId, StepRecord | null> = new Map();
   readonly noteTexts: Map<string, string | null> = new Map();
+  /** They take the place of their entries, whether those are stored or are in this edit. */
+  readonly stretches: Map<StepId, readonly Stretch[]> = new Map();
   readonly attempts: Attempt[] = [];
   /** The intervals that this transaction made stale. */
   readonly reopened: Mark[] = [];
@@ -40,7 +43,7 @@ export class LedgerEdit {
   }
 
   put(id: StepId, entry: Entry): void {
-    cached(this.entries, id, () => new Map()).set(entry.startMs, entry);
+    this.change(id, entry.startMs, entry);
   }
 
   /** Records the outcome of an attempt. */
@@ -59,19 +62,28 @@ export class LedgerEdit {
   }
 
   remove(id: StepId, startMs: number): void {
-    cached(this.entries, id, () => new Map()).set(startMs, null);
+    this.change(id, startMs, null);
   }
 
   /** Removes a step's record and all its entries. */
   forget(id: StepId): void {
     this.records.set(id, null);
-    for (const startMs of this.ledger.entriesOf(id).keys()) this.remove(id, startMs);
+    for (const { startMs } of this.ledger.entriesOf(id).values()) this.remove(id, startMs);
   }
 
   /** Has a step's record and entries stored again, as they are in memory. */
   rewrite(id: StepId): void {
     this.records.set(id, present(this.record(id), "the step's record"));
     for (const entry of this.ledger.entriesOf(id).values()) this.put(id, entry);
+  }
+
+  /** Packs the step's intervals that this definition built, and that need no attention.  */
+  pack(id: StepId, definition: string): void {
+    const runs = packableRuns([...this.ledger.entriesOf(id).loose.values()], definition);
+    this.stretches.set(
+      id,
+      runs.map((run) => stretchOf(run, definition)),
+    );
   }
 
   /** Once it has committed, makes its changes to the ledger in memory. */
@@ -83,12 +95,23 @@ export class LedgerEdit {
         else target.set(id, value);
       }
     };
-    for (const [id, entries] of this.entries)
-      assign(
-        cached(ledger.entries, id, () => new Map<number, Entry>()),
-        entries,
-      );
+    for (const [id, entries] of this.entries) {
+      for (const [startMs, entry] of entries) {
+        if (entry === null) ledger.writable(id).remove(startMs);
+        else ledger.put(id, entry);
+      }
+    }
+    for (const [id, stretches] of this.stretches) ledger.writable(id).putStretches(stretches);
     assign(ledger.records, this.records);
     assign(ledger.noteTexts, this.noteTexts);
+  }
+
+  private change(id: StepId, startMs: number, entry: Entry | null): void {
+    const edited = cached(this.entries, id, () => new Map<number, Entry | null>());
+    const stretch = this.ledger.entriesOf(id).stretchAt(startMs);
+    // A stretch is one row, so all of its entries must be stored anew.
+    if (stretch !== undefined && !edited.has(stretch.startMs))
+      for (const each of stretch.entries()) edited.set(each.startMs, each);
+    edited.set(startMs, entry);
   }
 }

@@ -69,7 +69,7 @@ export async function isOlderFormat(connection: LedgerConnection): Promise<boole
 }
 
 /**
- * Format 1 to 2, inside the transaction of the first write. Format 2 only adds fields, so no row is converted here:
+ * Format 1 to 2, inside the transaction of the first write. Format 2 only adds fields and stretches, so no row is converted here:
  * `upgrade.ts` renames definitions as their pipelines are loaded, and old digests give way as intervals are redone.
  */
 export async function migrate(connection: LedgerConnection): Promise<void> {

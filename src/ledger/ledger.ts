@@ -1,19 +1,19 @@
 import { cached } from "../collections.ts";
 import type { Note } from "./notes.ts";
 import { type Entry, holdsWork, type StepRecord } from "./records.ts";
+import { StepEntries } from "./step-entries.ts";
 import type { StepId } from "./step-id.ts";
 
-const NO_ENTRIES: ReadonlyMap<number, Entry> = new Map();
+const NO_ENTRIES: StepEntries = new StepEntries();
 
 /** A pipeline's ledger in memory, with the steps of the pipelines that it is linked to. The notes are its own. */
 export class Ledger {
   readonly records: Map<StepId, StepRecord> = new Map();
-  /** By step, then by the interval's start. */
-  readonly entries: Map<StepId, Map<number, Entry>> = new Map();
+  readonly entries: Map<StepId, StepEntries> = new Map();
   /** As they are stored. Read them with `note`. */
   readonly noteTexts: Map<string, string> = new Map();
 
-  entriesOf(id: StepId): ReadonlyMap<number, Entry> {
+  entriesOf(id: StepId): StepEntries {
     return this.entries.get(id) ?? NO_ENTRIES;
   }
 
@@ -22,8 +22,8 @@ export class Ledger {
   }
 
   hasWork(id: StepId): boolean {
-    for (const entry of this.entriesOf(id).values()) if (holdsWork(entry)) return true;
-    return false;
+    const { stretches, loose } = this.entriesOf(id);
+    return stretches.length > 0 || [...loose.values()].some(holdsWork);
   }
 
   note<T>(note: Note<T>): T | undefined {
@@ -32,6 +32,10 @@ export class Ledger {
   }
 
   put(id: StepId, entry: Entry): void {
-    cached(this.entries, id, () => new Map<number, Entry>()).set(entry.startMs, entry);
+    this.writable(id).put(entry);
+  }
+
+  writable(id: StepId): StepEntries {
+    return cached(this.entries, id, () => new StepEntries());
   }
 }

@@ -1,5 +1,6 @@
 import { chunks } from "../collections.ts";
 import { redact } from "../secrets.ts";
+import { spansOf } from "../sql/clauses.ts";
 import { quoteText } from "../sql/text.ts";
 import type { Interval } from "../time/interval.ts";
 import type { LedgerConnection } from "./connection.ts";
@@ -7,6 +8,8 @@ import type { LedgerEdit } from "./edit.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Attempt, Entry, StepRecord } from "./records.ts";
 import { parseStoredName, type StepId, storedName } from "./step-id.ts";
+import type { StretchRecord } from "./stretch.ts";
+import { Stretch } from "./stretch.ts";
 import { type DefinitionHashes, renameFormat1Definitions } from "./upgrade.ts";
 
 export interface Stamp {
@@ -80,7 +83,9 @@ export class PipelineRows {
       else if (kind === "note") notes?.set(name, text);
       else {
         const id = parseStoredName(this.pipeline, name);
-        for (const entry of JSON.parse(`[${text}]`) as Entry[]) ledger.put(id, entry);
+        const rows = JSON.parse(`[${text}]`) as (Entry | StretchRecord)[];
+        for (const row of rows) if (!("packed" in row)) ledger.put(id, row);
+        ledger.writable(id).putStretches(rows.flatMap((row) => ("packed" in row ? new Stretch(row) : [])));
       }
     }
     this.renamed = renameFormat1Definitions(ledger, this.steps);
@@ -107,6 +112,8 @@ export class PipelineRows {
       }
     }
     await connection.append("intervals", rows);
+    for (const [id, stretches] of edit.stretches)
+      if (id.pipeline === pipeline) await this.writeStretches(connection, id, stretches, stamp);
     await this.writeNamed(
       connection,
       "steps",
@@ -155,6 +162,31 @@ export class PipelineRows {
 
   async pruneAttempts(connection: LedgerConnection, beforeMs: number): Promise<void> {
     await connection.run(`delete from ${connection.ledgerSchema}.attempts where ${this.mine} and at_ms < ${beforeMs}`);
+  }
+
+  private async writeStretches(
+    connection: LedgerConnection,
+    id: StepId,
+    stretches: readonly Stretch[],
+    { version }: Stamp,
+  ): Promise<void> {
+    for (const spans of chunks(spansOf(stretches), 100)) {
+      const covered = spans.map(({ startMs, endMs }) => `start_ms >= ${startMs} and start_ms < ${endMs}`);
+      await connection.run(
+        `delete from ${connection.ledgerSchema}.intervals where ${this.mine} and step = ${quoteText(storedName(id))} and (${covered.join(" or ")})`,
+      );
+    }
+    await connection.append(
+      "intervals",
+      stretches.map(({ startMs, record }) => [
+        this.pipeline,
+        storedName(id),
+        startMs,
+        "packed",
+        version,
+        JSON.stringify(record),
+      ]),
+    );
   }
 
   private async writeNamed(

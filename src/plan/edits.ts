@@ -9,6 +9,7 @@ import type { Column } from "../sql/column.ts";
 import { columnConflict } from "../sql/columns.ts";
 import { shortHash } from "../text.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
+import { placeOnGrid } from "./resting.ts";
 
 export function shapeOf(step: Step): Shape {
   if (step.external !== undefined) return { holds: "external", table: step.external, schema: "", key: "" };
@@ -34,7 +35,10 @@ export function declaredColumnsOf(step: Step): Column[] | undefined {
 
 /** Entries of intervals that the step's timetable no longer makes. */
 export function offGrid(step: Step, ledger: Ledger, id: StepId = step.id): Entry[] {
-  return isWhole(step) ? [] : [...ledger.entriesOf(id).values()].filter((entry) => !step.grid.has(entry));
+  if (isWhole(step)) return [];
+  const { stretches, loose } = ledger.entriesOf(id);
+  const unplaced = stretches.flatMap((stretch) => (placeOnGrid(stretch, step.grid) ? [] : stretch.entries()));
+  return [...unplaced, ...loose.values()].filter((entry) => !step.grid.has(entry));
 }
 
 /** The upstream step whose rows are now sorted into intervals by something else, so that one could be counted twice. */
@@ -47,7 +51,13 @@ function resorted(step: Step, ledger: Ledger): string | undefined {
       const [before, now] = [sorting(reads, upstream), sorting(step.reads, upstream)];
       return before.length > 0 && now.length > 0 && !before.some((by) => now.includes(by));
     });
-    if (changed && [...ledger.entriesOf(step.id).values()].some(({ built }) => built?.definition === definition))
+    if (
+      changed &&
+      ledger
+        .entriesOf(step.id)
+        .values()
+        .some(({ built }) => built?.definition === definition)
+    )
       return changed.step;
   }
   return undefined;

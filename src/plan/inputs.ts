@@ -1,4 +1,4 @@
-import type { FileRecord } from "../ledger/records.ts";
+import type { Entry, FileRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 
 export interface FoundFile {
@@ -38,6 +38,19 @@ export interface Input {
 
 /** By step, then by the interval's start. An interval that is not here was not looked at. */
 export type Inputs = ReadonlyMap<StepId, ReadonlyMap<number, Input>>;
+
+/** The input of an interval whose one local file is there just as it was loaded. `dir` is the pipeline's folder. */
+export function inputAsLoaded(dir: string, entry: Entry | undefined): Input | undefined {
+  const file = entry?.built?.files?.[0];
+  if (file === undefined) return undefined;
+  const { name, stamp, hash } = file;
+  // A local file's stamp begins with its size.
+  const size = Number.parseInt(stamp, 10);
+  return {
+    sought: name,
+    files: [{ location: name.startsWith("/") ? name : `${dir}/${name}`, size, stamp, name, hash }],
+  };
+}
 
 export interface FileChanges {
   readonly added: string[];

@@ -1,6 +1,7 @@
 import { bisect, cached } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork } from "../ledger/records.ts";
+import type { StepEntries } from "../ledger/step-entries.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { canOpen, intervalStepsBeneath, nameIn, stepWithId, withAncestors } from "../project/graph.ts";
 import { hasTable, intervalAt, isDerived, isWhole, type Pipeline, rowReads, type Step } from "../project/step.ts";
@@ -10,12 +11,17 @@ import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, DAY_MS, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
 import type { FoundFile, Input, Inputs } from "./inputs.ts";
+import { inputAsLoaded } from "./inputs.ts";
 import { dueAtMs, ownState, type State, type StateContext, type Verdict } from "./own-state.ts";
+import type { IndexRange } from "./resting.ts";
+import { restingRange } from "./resting.ts";
 
 /** Everything that planning goes by. */
 export interface Snapshot extends StateContext {
   readonly ledger: Ledger;
   readonly inputs: Inputs;
+  /** Stretches whose files were all found as they had been loaded. They stand in for an `Input` of each interval. */
+  readonly unchanged?: ReadonlyMap<StepId, StepEntries>;
   /** Steps whose tables must be built afresh, and why. Their cells are those of the new table. */
   readonly rebuilds: ReadonlyMap<StepId, string>;
   /** The earlier definitions that the ledger keeps, by their hashes. An error says why one no longer compiles. */
@@ -82,6 +88,7 @@ export class Planner {
   /** For each step, the worst obstacle among its intervals up to each index, from the opening one. */
   private readonly worstSoFar = new Map<Step, (Obstacle | undefined)[]>();
   private readonly absentTables = new Map<Step, Obstacle>();
+  private readonly resting = new Map<Step, IndexRange[]>();
   private readonly oldWork = new Map<Step, Entry[]>();
 
   constructor(snapshot: Snapshot) {
@@ -99,11 +106,31 @@ export class Planner {
 
   /** The opening interval if it is owed, then the due intervals that start inside `range`. */
   indexesOf(step: Step, range: Interval = ALL_TIME): number[] {
+    return this.indexesBeside(step, range, []);
+  }
+
+  /** The same, less those of stretches that are known to be done, which it takes no look at. */
+  openIndexesOf(step: Step, range: Interval = ALL_TIME): number[] {
+    return this.indexesBeside(step, range, this.restingRanges(step));
+  }
+
+  /** The same, less those in some ranges, which must be in order. */
+  indexesBeside(step: Step, range: Interval, leftOut: readonly IndexRange[]): number[] {
     const indexes = this.isOwed(step, OPENING) ? [OPENING] : [];
     const due = isWhole(step) ? 0 : this.dueCount(step);
-    const from = (ms: number): number => bisect(due, (index) => step.grid.at(index).startMs >= ms);
-    for (let index = from(range.startMs), end = from(range.endMs); index < end; index++) indexes.push(index);
+    const first = (ms: number): number => bisect(due, (index) => step.grid.at(index).startMs >= ms);
+    const end = first(range.endMs);
+    let index = first(range.startMs);
+    for (const { from, to } of [...leftOut, { from: end, to: end }]) {
+      for (; index < Math.min(from, end); index++) indexes.push(index);
+      index = Math.max(index, to);
+    }
     return indexes;
+  }
+
+  /** Every cell that is not done is among these. */
+  openCellsOf(step: Step, range: Interval = ALL_TIME): Cell[] {
+    return this.openIndexesOf(step, range).map((index) => this.cell(step, index) as Cell);
   }
 
   cellsOf(step: Step, range: Interval = ALL_TIME): Cell[] {
@@ -117,6 +144,7 @@ export class Planner {
   /** Forgets what it concluded about a step from `index` on, after a commit there. */
   forget(step: Step, index: number): void {
     this.cells.delete(step);
+    this.resting.delete(step);
     this.worstSoFar.get(step)?.splice(index - OPENING);
   }
 
@@ -144,11 +172,33 @@ export class Planner {
   replacedBy(step: Step, interval: Interval): Entry[] {
     if (!this.snapshot.rebuilds.has(step.id)) return [];
     const old = cached(this.oldWork, step, () =>
-      [...this.snapshot.ledger.entriesOf(step.id).values()].filter(holdsWork).sort((a, b) => a.startMs - b.startMs),
+      this.snapshot.ledger
+        .entriesOf(step.id)
+        .values()
+        .filter(holdsWork)
+        .sort((a, b) => a.startMs - b.startMs),
     );
     const from = bisect(old.length, (at) => (old[at] as Entry).endMs >= interval.startMs);
     const to = bisect(old.length, (at) => (old[at] as Entry).startMs > interval.endMs);
     return old.slice(from, to).filter((entry) => overlaps(entry, interval));
+  }
+
+  private restingRanges(step: Step): IndexRange[] {
+    return cached(this.resting, step, () => {
+      const entries = this.snapshot.ledger.entriesOf(this.idOf(step));
+      const listed = new Set([...(this.snapshot.inputs.get(step.id)?.keys() ?? [])].map((ms) => entries.stretchAt(ms)));
+      return entries.stretches.flatMap((stretch) => (listed.has(stretch) ? [] : (restingRange(stretch, step) ?? [])));
+    });
+  }
+
+  private isResting(step: Step, index: number): boolean {
+    const ranges = this.restingRanges(step);
+    return index >= (ranges[bisect(ranges.length, (at) => (ranges[at] as IndexRange).to > index)]?.from ?? index + 1);
+  }
+
+  private inputFor(step: Step, { startMs }: Interval): Input | undefined {
+    const { inputs, unchanged } = this.snapshot;
+    return inputs.get(step.id)?.get(startMs) ?? inputAsLoaded(step.pipeline.dir, unchanged?.get(step.id)?.get(startMs));
   }
 
   private isOwed(step: Step, index: number): boolean {
@@ -171,7 +221,7 @@ export class Planner {
   private judge(step: Step, index: number): Cell {
     const interval = intervalAt(step, index);
     const entry = this.entryFor(step, interval);
-    const input = this.snapshot.inputs.get(step.id)?.get(interval.startMs);
+    const input = this.inputFor(step, interval);
     let verdict = ownState(this.snapshot, step, interval, entry, input);
     if (verdict.state === "pending" && entry === undefined && this.replacedBy(step, interval).length > 0) {
       verdict = {
@@ -207,7 +257,10 @@ export class Planner {
   private worstThrough(step: Step, index: number): Obstacle | undefined {
     const worst = cached(this.worstSoFar, step, () => []);
     while (worst.length <= index - OPENING) {
-      const obstacle = obstacleIn(this.cell(step, worst.length + OPENING), this.snapshot.pipeline.name);
+      const at = worst.length + OPENING;
+      const obstacle = this.isResting(step, at)
+        ? undefined
+        : obstacleIn(this.cell(step, at), this.snapshot.pipeline.name);
       worst.push(worse(worst.at(-1), obstacle));
     }
     return worst[index - OPENING];
@@ -253,7 +306,7 @@ export class Planner {
   /** Until a step has loaded something, nobody knows its columns, and SQL cannot read it. */
   private absentTable(step: Step): Obstacle {
     return cached(this.absentTables, step, () => ({
-      state: this.cellsOf(step).some((cell) => cell.state === "pending") ? "pending" : "waiting",
+      state: this.openCellsOf(step).some((cell) => cell.state === "pending") ? "pending" : "waiting",
       reason: `it needs "${nameIn(this.snapshot.pipeline.name, step.id)}", which has loaded nothing yet`,
     }));
   }

@@ -1,7 +1,7 @@
 import { shuffled, sum } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { stepWithId } from "../project/graph.ts";
-import type { Pipeline } from "../project/step.ts";
+import type { Pipeline, Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { isBeyondReach } from "./own-state.ts";
@@ -27,6 +27,11 @@ export interface Request {
   readonly follow?: boolean | undefined;
   readonly order?: Order | undefined;
   readonly seed?: number | undefined;
+}
+
+/** Whether a command may take up a step's intervals though they are done. */
+export function redoesDone({ force, refetch, refresh }: Request, { origin }: Step): boolean {
+  return Boolean(force || (origin !== undefined && (refetch || (refresh && origin.refresh !== undefined))));
 }
 
 /** Whether an interval that has a saved copy is to be asked for again, and why. */

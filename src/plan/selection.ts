@@ -1,12 +1,14 @@
 import { cached } from "../collections.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Stretch } from "../ledger/stretch.ts";
 import { hasTable, intervalAt, type Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { OPENING } from "../time/grid.ts";
-import { type Interval, startsInside } from "../time/interval.ts";
+import { type Interval, OPENING_MS, startsInside } from "../time/interval.ts";
 import { type Redo, redoOf } from "./definitions.ts";
 import { type Cell, type Planner, replacements } from "./planner.ts";
-import { type Request, reasonToRun } from "./request.ts";
+import { type Request, reasonToRun, redoesDone } from "./request.ts";
+import { placeOnGrid } from "./resting.ts";
 
 /** An interval that a command wants run. Its `reason` says why. */
 export interface Work extends Cell, Redo {}
@@ -45,9 +47,21 @@ export class Selection {
     cached(this.reopened, id, () => new Set<number>()).add(startMs);
   }
 
-  /** Oldest first. */
+  /** Oldest first. It leaves out stretches that are done, unless the request redoes those. */
   indexesOf(planner: Planner, step: Step): number[] {
-    const asked = this.isAskedFor(step) ? planner.indexesOf(step, this.within ?? this.request.range) : [];
+    return this.selected(planner, step, (range) =>
+      redoesDone(this.request, step) ? planner.indexesOf(step, range) : planner.openIndexesOf(step, range),
+    );
+  }
+
+  /** The range in which the step's intervals are asked for, if any are. */
+  rangeOf(step: Step): Interval | undefined {
+    return this.isAskedFor(step) ? (this.within ?? this.request.range) : undefined;
+  }
+
+  private selected(planner: Planner, step: Step, indexesIn: (range: Interval) => number[]): number[] {
+    const range = this.rangeOf(step);
+    const asked = range === undefined ? [] : indexesIn(range);
     if (this.within !== undefined || !this.allows(step)) return asked;
     const id = planner.idOf(step);
     const reopened = [...(this.reopened.get(id) ?? [])].map((startMs) => step.grid.indexOf(startMs));
@@ -85,16 +99,22 @@ export class Selection {
     return this.indexesOf(planner, step).flatMap((index) => this.wanted(planner, planner.cell(step, index)) ?? []);
   }
 
-  /** The intervals whose files must be looked for. A scheduler's poll leaves out those done before `recheck`. */
-  intervalsToList(planner: Planner, step: Step): Interval[] {
-    const { ledger, rebuilds, nowMs } = planner.snapshot;
-    const intervals = this.indexesOf(planner, step).map((index) => intervalAt(step, index));
+  /** The end of the oldest done interval whose files must be looked at. A scheduler's poll leaves out those before `recheck`. */
+  recheckedSinceMs({ snapshot: { rebuilds, nowMs } }: Planner, step: Step): number {
     const mayRunDone = !this.request.isPoll || this.request.applyChanges || rebuilds.has(step.id);
-    if (step.recheck === undefined || mayRunDone || step.reads.length > 0) return intervals;
-    const sinceMs = addDuration(nowMs, parseDuration(step.recheck), step.grid.zone, -1);
-    return intervals.filter(
-      ({ startMs, endMs }) => endMs >= sinceMs || ledger.entry(step.id, startMs)?.state !== "done",
-    );
+    if (step.recheck === undefined || mayRunDone || step.reads.length > 0) return OPENING_MS;
+    return addDuration(nowMs, parseDuration(step.recheck), step.grid.zone, -1);
+  }
+
+  /** The intervals whose files must be looked for, but for those of the `unchanged` stretches. */
+  intervalsToList(planner: Planner, step: Step, unchanged: readonly Stretch[]): Interval[] {
+    const { ledger } = planner.snapshot;
+    const sinceMs = this.recheckedSinceMs(planner, step);
+    const passed = [...ledger.entriesOf(step.id).stretches.filter(({ endMs }) => endMs < sinceMs), ...unchanged];
+    const leftOut = passed.flatMap((stretch) => placeOnGrid(stretch, step.grid) ?? []).sort((a, b) => a.from - b.from);
+    return this.selected(planner, step, (range) => planner.indexesBeside(step, range, leftOut))
+      .map((index) => intervalAt(step, index))
+      .filter(({ startMs, endMs }) => endMs >= sinceMs || ledger.entry(step.id, startMs)?.state !== "done");
   }
 
   private allows(step: Step): boolean {

@@ -13,9 +13,9 @@ function greatestDivisor(a: number, b: number): number {
 }
 
 /** The widest bucket of time that no reader's window cuts through: a day for days in UTC, an hour for days in Berlin. */
-function bucketMsOf(read: ReadBase, { entries }: Readers): number {
+function bucketMsOf(read: ReadBase, readers: Readers): number {
   let bucketMs = 0;
-  for (const entry of entries) {
+  for (const entry of readers.intervals()) {
     const { startMs, endMs } = read.window(entry);
     bucketMs = greatestDivisor(
       greatestDivisor(bucketMs, Math.abs(endMs)),
@@ -38,7 +38,7 @@ function markByValue(read: ReadBase, readers: Readers, changes: readonly ValueCh
           firstWhere(({ startMs }) => startMs >= OPENING_MS),
         )
         .filter(({ cause }) => cause.added > 0);
-  const newestMs = readers.entries.reduce((most, { startMs }) => Math.max(most, startMs), OPENING_MS);
+  const newestMs = readers.intervals().reduce((most, { startMs }) => Math.max(most, startMs), OPENING_MS);
   return markEach(readers, (entry) => {
     const window = read.window(entry);
     const inside = sorted.slice(

@@ -1,12 +1,16 @@
 import { bisect } from "../collections.ts";
 import { MAX_CAUSES, type Mark } from "../ledger/causes.ts";
-import type { Cause, Entry } from "../ledger/records.ts";
-import { FOREVER_MS, type Interval } from "../time/interval.ts";
+import type { Cause } from "../ledger/records.ts";
+import { DAY_MS, FOREVER_MS, type Interval } from "../time/interval.ts";
 import type { ChangeSet, ReadBase, Readers } from "./read.ts";
 
-/** Marks each entry for which `causesFor` finds a cause. */
-export function markEach(readers: Readers, causesFor: (entry: Entry) => readonly Cause[]): Mark[] {
-  return readers.entries.flatMap((entry) => {
+/** Marks each interval for which `causesFor` finds a cause. `mayReach` lets it pass over spans in which none has one. */
+export function markEach(
+  readers: Readers,
+  causesFor: (at: Interval) => readonly Cause[],
+  mayReach?: (span: Interval) => boolean,
+): Mark[] {
+  return readers.intervals(mayReach).flatMap((entry) => {
     const causes = causesFor(entry).slice(0, MAX_CAUSES);
     return causes.length === 0 ? [] : [{ id: readers.id, startMs: entry.startMs, causes }];
   });
@@ -29,13 +33,17 @@ export function markWindows(
 ): Mark[] {
   if (changes.length === 0) return [];
   const sorted = byStart(changes);
-  return markEach(readers, (entry) => {
-    const window = read.window(entry);
-    const from = Math.max(0, bisect(sorted.length, (at) => (sorted[at] as Cause).startMs >= window.startMs) - 1);
+  const causesFor = (at: Interval): Cause[] => {
+    const window = read.window(at);
+    const from = Math.max(0, bisect(sorted.length, (place) => (sorted[place] as Cause).startMs >= window.startMs) - 1);
     return sorted
       .slice(from, from + MAX_CAUSES + 1)
       .filter((change) => isEverything(change) || reaches(window, change));
-  });
+  };
+  const fromMs = (sorted[0] as Cause).startMs;
+  const toMs = sorted.reduce((latest, { endMs }) => Math.max(latest, endMs), fromMs);
+  // A lookback of days or months is not the same length for every interval.
+  return markEach(readers, causesFor, (span) => span.endMs >= fromMs && read.window(span).startMs - DAY_MS <= toMs);
 }
 
 /** For a read of all that came before. A change on 1 March reaches every later interval, so only the earliest matter. */
@@ -46,7 +54,8 @@ export function markHistory(
 ): Mark[] {
   const earliest = byStart(changes).slice(0, MAX_CAUSES);
   if (earliest.length === 0) return [];
-  return markEach(readers, (entry) => earliest.filter((change) => isEverything(change) || reaches(entry, change)));
+  const causesFor = (at: Interval): Cause[] => earliest.filter((change) => isEverything(change) || reaches(at, change));
+  return markEach(readers, causesFor, (span) => span.endMs >= (earliest[0] as Cause).startMs);
 }
 
 /** A change that is known only by its intervals. `valuesOf` says where the values of an interval's rows may lie. */

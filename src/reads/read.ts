@@ -1,5 +1,5 @@
 import type { Mark } from "../ledger/causes.ts";
-import type { Cause, Entry, ReadRecord } from "../ledger/records.ts";
+import type { Cause, ReadRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Column } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
@@ -59,7 +59,8 @@ export interface ChangeSet {
 /** The intervals of one reader that a change may reopen. */
 export interface Readers {
   readonly id: StepId;
-  readonly entries: readonly Entry[];
+  /** It may leave out those within a span of time for which `mayReach` is false. */
+  intervals(mayReach?: (span: Interval) => boolean): readonly Interval[];
   /** An export has no opening interval. */
   readonly canOpen: boolean;
 }

@@ -24,14 +24,20 @@ export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
       const relevant = reads.filter((read) => upstreamOf(read, id) === upstream);
       if (relevant.length === 0) continue;
       // A failed interval is redone whole, but a failed table with `per` only for the values that it hears of.
-      const entries = [...ledger.entriesOf(id).values()].filter(
+      const { loose, stretches } = ledger.entriesOf(id);
+      const packed = stretches.filter((stretch) => stretch.record.definition === definition);
+      const entries = [...loose.values()].filter(
         ({ state, built }) =>
           state === "running" ||
           (built?.definition === definition && (state === "done" || built.valuesDue !== undefined)),
       );
+      const intervals: Readers["intervals"] = (mayReach = (): boolean => true) => [
+        ...packed.filter(mayReach).flatMap((stretch) => stretch.intervals()),
+        ...entries,
+      ];
       const canOpen = record.shape.holds !== "nothing";
-      for (const read of entries.length > 0 ? relevant : [])
-        subscribers.push({ id, entries, canOpen, subscription, read: readFrom(read, id, zoneNamed(zone)) });
+      for (const read of entries.length + packed.length > 0 ? relevant : [])
+        subscribers.push({ id, intervals, canOpen, subscription, read: readFrom(read, id, zoneNamed(zone)) });
     }
   }
   return subscribers;

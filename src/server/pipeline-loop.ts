@@ -76,13 +76,22 @@ export class PipelineLoop {
   /** The states as of now, from memory: the page and the metrics cost the warehouse nothing. */
   view(): Planner {
     const { pipeline, store, warehouse, clock } = this.deployment;
-    const { inputs, rebuilds, earlier } = this.snapshot;
+    const { inputs, unchanged, rebuilds, earlier } = this.snapshot;
     if (this.viewed?.of !== this.revision) {
       // The planner takes this process's own claims for interrupted work. The page must show them as running.
       const goneOwners = new Set([...this.snapshot.goneOwners].filter((owner) => owner !== warehouse.owner));
       this.viewed = {
         of: this.revision,
-        planner: new Planner({ pipeline, ledger: store.ledger, inputs, rebuilds, earlier, goneOwners, nowMs: clock() }),
+        planner: new Planner({
+          pipeline,
+          ledger: store.ledger,
+          inputs,
+          unchanged,
+          rebuilds,
+          earlier,
+          goneOwners,
+          nowMs: clock(),
+        }),
       };
     }
     return this.viewed.planner;
@@ -174,9 +183,10 @@ export class PipelineLoop {
     return hasMore || isRead || backoff.hasMore;
   }
 
+  /** Every cell that is not done is among these. */
   private cells(): Cell[] {
     const planner = this.snapshot.planner();
-    return [...this.deployment.pipeline.steps.values()].flatMap((step) => planner.cellsOf(step));
+    return [...this.deployment.pipeline.steps.values()].flatMap((step) => planner.openCellsOf(step));
   }
 
   private async alert(): Promise<void> {

@@ -69,7 +69,7 @@ export async function intervalsEditedByHand(
   if (record?.columns === undefined || ["external", "view"].includes(record.shape.holds) || step.isHighWaterMark)
     return [];
   const tables = tablesOf(connection, step.id, record.shape);
-  const entries = [...ledger.entriesOf(step.id).values()];
+  const entries = ledger.entriesOf(step.id).values();
   await connection.setZone(step.grid.zone.name);
   const sums = await checksumsAsRecorded(
     connection,

@@ -40,11 +40,14 @@ export function placeLayout(
 
   const replaced = new Set(intervals.map(({ startMs }) => startMs));
   const uses = [
-    ...[...edit.ledger.entriesOf(id).values()].flatMap(({ startMs, built }) =>
-      built === undefined || built.layout === NO_LAYOUT || replaced.has(startMs)
-        ? []
-        : { startMs, layout: built.layout ?? "" },
-    ),
+    ...edit.ledger
+      .entriesOf(id)
+      .values()
+      .flatMap(({ startMs, built }) =>
+        built === undefined || built.layout === NO_LAYOUT || replaced.has(startMs)
+          ? []
+          : { startMs, layout: built.layout ?? "" },
+      ),
     ...(own === undefined ? [] : filled.map(({ startMs }) => ({ startMs, layout: own }))),
   ].sort((a, b) => a.startMs - b.startMs);
   // An interval with no layout, from format 1 or from declared columns, may need any that the table has.

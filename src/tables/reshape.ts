@@ -20,7 +20,10 @@ async function keepingDigests(
 ): Promise<void> {
   const record = present(edit.record(id), "the step's record");
   const tables = tablesOf(connection, id, record.shape);
-  const entries = [...edit.ledger.entriesOf(id).keys()].flatMap((startMs) => edit.entry(id, startMs) ?? []);
+  const entries = edit.ledger
+    .entriesOf(id)
+    .values()
+    .flatMap(({ startMs }) => edit.entry(id, startMs) ?? []);
   await connection.setZone(step.grid.zone.name);
   const before = await checksumsAsRecorded(connection, tables, record, "true", entries);
   await alter();

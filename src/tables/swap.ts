@@ -17,7 +17,9 @@ import { catalogName, tablesOf } from "./names.ts";
 async function differences(connection: Connection, ledger: Ledger, step: Step, isIntact: boolean): Promise<Cause[]> {
   const ids = [step.id, step.id.rebuild];
   if (!hasTable(step))
-    return [...ledger.entriesOf(step.id.rebuild).values()]
+    return ledger
+      .entriesOf(step.id.rebuild)
+      .values()
       .filter(({ attempts }) => attempts > 0)
       .map(({ startMs, endMs }) => rebuiltCause(step.name, { startMs, endMs }));
   if (isView(step)) return [rebuiltCause(step.name)];
@@ -31,9 +33,10 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
     const record = present(ledger.records.get(id), "the step's record");
     if (!isIntact || record.columns === undefined || record.shape.holds === "external")
       return new Map(
-        [...ledger.entriesOf(id)].flatMap(([at, { built }]) =>
-          built?.rows ? [[at, `${built.rows} ${built.digest}`]] : [],
-        ),
+        ledger
+          .entriesOf(id)
+          .values()
+          .flatMap(({ startMs: at, built }) => (built?.rows ? [[at, `${built.rows} ${built.digest}`]] : [])),
       );
     const tables = tablesOf(connection, id, record.shape);
     const texts = await keptChecksums(connection, ledger, id);

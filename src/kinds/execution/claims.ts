@@ -53,7 +53,7 @@ export async function claimAndCommit(
 export async function releaseClaims(deployment: Deployment): Promise<void> {
   const { warehouse, store } = deployment;
   const claimsIn = (id: StepId): Entry[] =>
-    [...store.ledger.entriesOf(id).values()].filter(({ owner }) => owner === warehouse.owner);
+    [...store.ledger.entriesOf(id).loose.values()].filter(({ owner }) => owner === warehouse.owner);
   const keys = [...store.ledger.entries.keys()].filter(
     (id) => id.pipeline === deployment.pipeline.name && claimsIn(id).length > 0,
   );

@@ -39,9 +39,12 @@ export async function auditExport(
   range: Interval,
   signal: AbortSignal | undefined,
 ): Promise<{ changed?: string; deleted?: string }> {
-  const entries = [...ledger.entriesOf(step.id).values()].filter(
-    (entry) => entry.state === "done" && (isWhole(step) ? entry.endMs === FOREVER_MS : startsInside(entry, range)),
-  );
+  const entries = ledger
+    .entriesOf(step.id)
+    .values()
+    .filter(
+      (entry) => entry.state === "done" && (isWhole(step) ? entry.endMs === FOREVER_MS : startsInside(entry, range)),
+    );
   const found: { entry: Entry; name: string; fate: "changed" | "deleted" }[] = [];
   for (const entry of entries.sort((a, b) => a.startMs - b.startMs)) {
     const [file] = entry.built?.files ?? [];

@@ -4,13 +4,13 @@ import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { hasTable, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { legsOf } from "../../run/legs.ts";
 import { driveLocally } from "../../run/local/drive.ts";
 import { beginRun } from "../../run/prepare/begin.ts";
 import type { WorkItem } from "../../run/report/reports.ts";
 import type { Run } from "../../run/run.ts";
 import { skip } from "../../run/skip.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
-import { stretchesOf } from "../../run/stretches.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { TableStore } from "../../tables/store.ts";
@@ -201,7 +201,7 @@ export class Lab {
           policy,
         ),
       );
-    for (const { run, steps } of stretchesOf(runs))
+    for (const { run, steps } of legsOf(runs))
       await run.snapshot.deployment.store.observing(failsInMidWrite ? { beforeWrite: failInMidWrite } : {}, () =>
         driveLocally(run, steps),
       );

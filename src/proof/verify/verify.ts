@@ -127,9 +127,10 @@ class Verification {
     const { range, seed } = settings;
     const clean = await lab.play([], [range]);
     const entries = this.steps.flatMap((step) =>
-      [...clean.deployment.store.ledger.entriesOf(step.id).values()].filter(
-        (entry) => !isWhole(step) && startsInside(entry, range),
-      ),
+      clean.deployment.store.ledger
+        .entriesOf(step.id)
+        .values()
+        .filter((entry) => !isWhole(step) && startsInside(entry, range)),
     );
     const rowsCompared = sum(entries, (entry) => entry.built?.rows ?? 0);
     this.noteUnrun(clean);

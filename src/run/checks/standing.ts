@@ -20,7 +20,7 @@ function foundBy(ledger: Ledger, step: Step, check: StepCheck): StandingCheck["f
     return message === undefined ? [] : [{ interval: ALL_TIME, message }];
   }
   const id = checkId(check);
-  return [...ledger.entriesOf(step.id).values()]
+  return [...ledger.entriesOf(step.id).loose.values()]
     .flatMap((entry) =>
       (entry.built?.warnings ?? [])
         .filter((each) => each.check === id)

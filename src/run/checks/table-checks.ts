@@ -19,9 +19,12 @@ function basisOf({ pipeline, store: { ledger } }: Deployment, step: Step, check:
     if (isView(stepWithId(pipeline, id))) for (const { from } of stepWithId(pipeline, id).reads) read.add(from);
   const tables = [...read].map((id) => {
     const record = ledger.records.get(id);
-    const entries = [...ledger.entriesOf(id).values()].flatMap(({ startMs, attempts, atMs, built }) =>
-      built === undefined ? [] : `${startMs} ${built.digest ?? `${built.definition} ${attempts} ${atMs}`}`,
-    );
+    const entries = ledger
+      .entriesOf(id)
+      .values()
+      .flatMap(({ startMs, attempts, atMs, built }) =>
+        built === undefined ? [] : `${startMs} ${built.digest ?? `${built.definition} ${attempts} ${atMs}`}`,
+      );
     return [record?.shape, record?.columns, entries.sort()];
   });
   return shortHash(JSON.stringify([check.variants.map(({ sql }) => sql), tables]));

@@ -34,38 +34,44 @@ export async function passOverHistory(snapshot: LiveSnapshot, step: Step): Promi
 function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[] {
   const { ledger } = snapshot;
   const id = step.id.rebuild;
-  const files = [...ledger.entriesOf(id).values()].flatMap((entry) => entry.built?.files ?? []);
+  const files = ledger
+    .entriesOf(id)
+    .values()
+    .flatMap((entry) => entry.built?.files ?? []);
   const loaded = new Set(files.flatMap(({ name, hash }) => [name, hash]));
   const next = isWhole(step) ? undefined : step.grid.at(planner.dueCount(step));
-  return [...ledger.entriesOf(step.id).values()].filter((old) => {
-    if (old.built === undefined || old.built.rows === 0) return false;
-    // A file may now belong to another interval.
-    const isMoved =
-      awaitsFiles(step) &&
-      ledger
-        .entry(id, old.startMs)
-        ?.built?.files?.every(({ name }) => !old.built?.files?.some((file) => file.name === name));
-    if (isMoved && old.built.files?.every(({ name }) => loaded.has(name))) return false;
-    const same = ledger.entry(id, old.startMs);
-    if (same?.endMs === old.endMs)
-      return !same.built?.rows || compareFiles(old.built.files ?? [], same.built.files ?? []).gone.length > 0;
-    // Rows of a moved interval that is not due yet come back when it is.
-    if (
-      next !== undefined &&
-      next.startMs < step.grid.limitMs &&
-      old.endMs > next.startMs &&
-      old.startMs < next.endMs &&
-      !step.grid.has(old)
-    )
-      return false;
-    if (step.origin === undefined || step.origin.isChain || isWhole(step))
-      return !(old.built.files ?? []).every(({ name, hash }) => loaded.has(name) || loaded.has(hash));
-    const [first, last] = step.grid.overlapping(old);
-    return (
-      last < first ||
-      Array.from({ length: last - first + 1 }).some((_, at) => planner.cell(step, first + at)?.state !== "done")
-    );
-  });
+  return ledger
+    .entriesOf(step.id)
+    .values()
+    .filter((old) => {
+      if (old.built === undefined || old.built.rows === 0) return false;
+      // A file may now belong to another interval.
+      const isMoved =
+        awaitsFiles(step) &&
+        ledger
+          .entry(id, old.startMs)
+          ?.built?.files?.every(({ name }) => !old.built?.files?.some((file) => file.name === name));
+      if (isMoved && old.built.files?.every(({ name }) => loaded.has(name))) return false;
+      const same = ledger.entry(id, old.startMs);
+      if (same?.endMs === old.endMs)
+        return !same.built?.rows || compareFiles(old.built.files ?? [], same.built.files ?? []).gone.length > 0;
+      // Rows of a moved interval that is not due yet come back when it is.
+      if (
+        next !== undefined &&
+        next.startMs < step.grid.limitMs &&
+        old.endMs > next.startMs &&
+        old.startMs < next.endMs &&
+        !step.grid.has(old)
+      )
+        return false;
+      if (step.origin === undefined || step.origin.isChain || isWhole(step))
+        return !(old.built.files ?? []).every(({ name, hash }) => loaded.has(name) || loaded.has(hash));
+      const [first, last] = step.grid.overlapping(old);
+      return (
+        last < first ||
+        Array.from({ length: last - first + 1 }).some((_, at) => planner.cell(step, first + at)?.state !== "done")
+      );
+    });
 }
 
 /** Why the new table cannot take the old one's place yet. */
@@ -104,9 +110,10 @@ export async function finishRebuild(
     }
     const planner = snapshot.planner();
     const givenUp = replacements(planner, step).filter((cell) => cell.state === "missing" && allowLoss);
-    const skipped = [...edit.ledger.entriesOf(step.id).values()].filter(
-      (entry) => entry.state === "skipped" && step.grid.has(entry),
-    );
+    const skipped = edit.ledger
+      .entriesOf(step.id)
+      .values()
+      .filter((entry) => entry.state === "skipped" && step.grid.has(entry));
     await new TableStore(connection, edit).swap(step, isIntact);
     const skips = givenUp.map(
       ({ interval }): Entry => ({ ...interval, state: "skipped", attempts: 0, atMs: snapshot.nowMs, note: GIVEN_UP }),

@@ -1,3 +1,6 @@
+import type { LedgerEdit } from "../../ledger/edit.ts";
+import { packableRuns } from "../../ledger/stretch.ts";
+import { editLedger } from "../../tables/deployment.ts";
 // A step's part of a run, in the stages that every driver goes through: enter, carry out, wait for others, leave.
 
 import { setTimeout as sleep } from "node:timers/promises";
@@ -111,7 +114,7 @@ async function carryOutBy(
 export async function awaitOthers({ snapshot, selection, signal }: Run, step: Step): Promise<boolean> {
   const planner = snapshot.planner();
   const isRunning = ({ state }: { state: State }): boolean => state === "running";
-  const entries = [...snapshot.ledger.entriesOf(planner.idOf(step)).values()];
+  const entries = [...snapshot.ledger.entriesOf(planner.idOf(step)).loose.values()];
   if (!entries.some(isRunning) || !selection.cellsOf(planner, step).some(isRunning)) return false;
   await sleep(POLL_MS, undefined, { signal });
   await snapshot.refresh();
@@ -125,4 +128,15 @@ export async function leaveStep({ snapshot, settings, journal }: Run, step: Step
   if (problem === undefined) return journal.note(`"${step.name}" was rebuilt, and its new table is in place.`);
   journal.written.delete(step);
   journal.stepFailed(step, REBUILDING, problem);
+}
+
+/** Packs the entries of the steps that the run wrote to, where enough of them need no more attention. */
+export async function packEntries({ snapshot, journal, signal }: Run): Promise<void> {
+  const steps = [...journal.written.keys()].filter(
+    ({ id, definition }) => packableRuns([...snapshot.ledger.entriesOf(id).loose.values()], definition).length > 0,
+  );
+  const pack = async (edit: LedgerEdit): Promise<void> => {
+    for (const { id, definition } of steps) edit.pack(id, definition);
+  };
+  if (steps.length > 0) await editLedger(snapshot.deployment, pack, signal);
 }

@@ -51,7 +51,7 @@ function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner
 function refuseSharedExports(selection: Selection, planner: Planner, step: Step): void {
   const cells = step.output === "file" ? selection.cellsOf(planner, step) : [];
   if (cells.length === 0) return;
-  const owners = new PathOwners(step, planner.snapshot.ledger.entriesOf(planner.idOf(step)).values());
+  const owners = new PathOwners(step, planner.snapshot.ledger.entriesOf(planner.idOf(step)));
   for (const { interval } of cells) {
     const pattern = patternFor(step, interval);
     if (pattern !== undefined) owners.claim(describePattern(pattern), interval);

@@ -31,7 +31,12 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
   if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own)) {
     return basis === record.basis ? record : { ...record, basis };
   }
-  const inUse = new Set([...snapshot.ledger.entriesOf(id).values()].map((entry) => entry.built?.definition));
+  const inUse = new Set(
+    snapshot.ledger
+      .entriesOf(id)
+      .values()
+      .map((entry) => entry.built?.definition),
+  );
   const kept = Object.entries(record?.subscriptions ?? {}).filter(([definition]) => inUse.has(definition));
   return {
     shape: shapeOf(step),
@@ -46,11 +51,12 @@ function markUnfollowed(edit: LedgerEdit, id: StepId, step: Step): void {
   const known = edit.record(id)?.subscriptions[step.definition]?.reads;
   const gained = step.reads.find((read) => !read.isIndirect && known?.every((other) => !sameRead(read, other)));
   if (gained === undefined || step.isHighWaterMark) return;
-  const entries = [...edit.ledger.entriesOf(id).values()].filter(
-    ({ state, built }) => state === "done" && built?.definition === step.definition,
-  );
+  const entries = edit.ledger
+    .entriesOf(id)
+    .values()
+    .filter(({ state, built }) => state === "done" && built?.definition === step.definition);
   edit.mark(
-    markEach({ id, entries, canOpen: true }, () => [
+    markEach({ id, intervals: () => entries, canOpen: true }, () => [
       { ...rebuiltCause(gained.step), pipeline: gained.pipeline, kind: "unfollowed" },
     ]),
   );

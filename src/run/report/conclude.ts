@@ -7,6 +7,7 @@ import { listSome, plural } from "../../text.ts";
 import { startsInside } from "../../time/interval.ts";
 import { describeCheck, standingChecks } from "../checks/standing.ts";
 import { makeTableChecks } from "../checks/table-checks.ts";
+import { packEntries } from "../execute/stages.ts";
 import type { Driven } from "../local/driver.ts";
 import type { Run } from "../run.ts";
 import { describeCopies } from "./copies.ts";
@@ -19,7 +20,7 @@ function noteOutdated(run: Run): void {
   const isEdited = (step: Step): boolean => Object.keys(ledger.records.get(step.id)?.subscriptions ?? {}).length > 1;
   const planner = run.snapshot.planner();
   const counts = run.steps.filter(isEdited).flatMap((step) => {
-    const count = planner.cellsOf(step).filter((cell) => cell.state === "outdated").length;
+    const count = planner.openCellsOf(step).filter((cell) => cell.state === "outdated").length;
     return count === 0 ? [] : [`"${step.name}" (${plural(count, "interval")})`];
   });
   if (counts.length > 0)
@@ -93,6 +94,7 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
   const isDetached = settings.detach === true && workflow !== undefined;
   if (!isDetached) await reportChecks(run);
   const steps = isDetached ? [] : await count(run);
+  if (!isDetached) await packEntries(run);
   const audit = { ok: steps.every(({ lost }) => lost === 0), steps };
   return {
     ok: audit.ok && !journal.work.some((item) => isTrouble(item.state)),

@@ -7,7 +7,11 @@ import { listSome, plural } from "../../text.ts";
 /** Names loaded files that have the same bytes, until the step says what is to be done with those. */
 export function describeCopies(ledger: Ledger, step: Step): string[] {
   if (!awaitsFiles(step) || step.copies !== undefined) return [];
-  const byInterval = [...ledger.entriesOf(step.id).values()].map((entry) => entry.built?.files ?? []);
+  const { stretches, loose } = ledger.entriesOf(step.id);
+  const packed = stretches.filter(({ record }) => step.byArrival || (record.files?.most ?? 0) > 1);
+  const byInterval = [...packed.flatMap((stretch) => stretch.entries()), ...loose.values()].map(
+    (entry) => entry.built?.files ?? [],
+  );
   const twins = (step.byArrival ? [byInterval.flat()] : byInterval.filter((files) => files.length > 1)).flatMap(
     (files) =>
       [

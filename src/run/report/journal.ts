@@ -1,5 +1,5 @@
 import { cached } from "../../collections.ts";
-import type { Entry } from "../../ledger/records.ts";
+import type { StepEntries } from "../../ledger/step-entries.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { intervalAt, makesRows, type Step } from "../../project/step.ts";
@@ -76,7 +76,7 @@ export class Journal {
   }
 
   /** `entries` has what they committed. */
-  done(step: Step, cells: readonly Tried[], entries: ReadonlyMap<number, Entry>, seconds: number | null): void {
+  done(step: Step, cells: readonly Tried[], entries: StepEntries, seconds: number | null): void {
     const items = cells.flatMap((cell): WorkItem[] => {
       cached(this.outcomes, step, () => new Map()).set(cell.index, "done");
       const { state = "done", built } = entries.get(cell.interval.startMs) ?? {};

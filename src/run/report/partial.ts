@@ -22,8 +22,8 @@ export async function describePartialTables(snapshot: LiveSnapshot, written: rea
     const gaps = inputs.flatMap((step) => {
       const cells = snapshot
         .planner()
-        .shownCellsOf(step)
-        .filter(({ state }) => isTrouble(state));
+        .openCellsOf(step)
+        .filter(({ state, isHidden }) => !isHidden && isTrouble(state));
       const names = listSome(
         cells.map(({ interval, state }) => `${nameOf(interval, step.grid.zone)} (${state})`),
         3,

@@ -4,14 +4,16 @@ import { listArrivals } from "../../copies/arrivals.ts";
 import { listMirrorCopies } from "../../copies/mirror-chain.ts";
 import type { Connection } from "../../engines/warehouse.ts";
 import { present } from "../../errors.ts";
-import { listInputs } from "../../files/listing.ts";
+import { isAsLoaded, listInputs } from "../../files/listing.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Entry } from "../../ledger/records.ts";
+import { StepEntries } from "../../ledger/step-entries.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import type { Stretch } from "../../ledger/stretch.ts";
 import type { Earlier } from "../../plan/definitions.ts";
 import { offGrid, shapeOf } from "../../plan/edits.ts";
 import type { Input } from "../../plan/inputs.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
+import { restingRange } from "../../plan/resting.ts";
 import type { Selection } from "../../plan/selection.ts";
 import { stepWithId, withAncestors } from "../../project/graph.ts";
 import { hasInput, intervalAt, intervalHolding, type Step } from "../../project/step.ts";
@@ -37,6 +39,7 @@ export class LiveSnapshot implements Snapshot {
   /** One command has one time, so that what is due does not shift under it. */
   readonly nowMs: number;
   readonly inputs: Map<StepId, Map<number, Input>> = new Map();
+  readonly unchanged: Map<StepId, StepEntries> = new Map();
   readonly rebuilds: Map<StepId, string> = new Map();
   readonly earlier: Map<StepId, Map<string, Earlier>> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
@@ -69,10 +72,10 @@ export class LiveSnapshot implements Snapshot {
   }
 
   /** The entries of the table that the step's work goes to, unless those were placed by another rule than it has now. */
-  entriesOf(step: Step): ReadonlyMap<number, Entry> {
+  entriesOf(step: Step): StepEntries {
     const id = this.planner().idOf(step);
     const isAlike = this.ledger.records.get(id)?.shape.byArrival === (step.byArrival || undefined);
-    return isAlike ? this.ledger.entriesOf(id) : new Map();
+    return isAlike ? this.ledger.entriesOf(id) : new StepEntries();
   }
 
   isInspected(step: Step): boolean {
@@ -90,7 +93,7 @@ export class LiveSnapshot implements Snapshot {
       const ledger = await store.refresh(connection);
       const owners = new Set<string>();
       for (const entries of ledger.entries.values())
-        for (const { owner } of entries.values()) if (owner !== undefined) owners.add(owner);
+        for (const { owner } of entries.loose.values()) if (owner !== undefined) owners.add(owner);
       const live =
         owners.size === 0 || this.options.takesOver ? undefined : await warehouse.liveOwners(connection, [...owners]);
       this.goneOwners = new Set([...owners].filter((owner) => !live?.has(owner)));
@@ -117,18 +120,22 @@ export class LiveSnapshot implements Snapshot {
   /** Has the step's files looked for again, the next time that they are wanted. */
   forgetFiles(step: Step): void {
     this.inputs.delete(step.id);
+    this.unchanged.delete(step.id);
   }
 
   /** Finds the files of the selected intervals. Those already found are looked for again only if a step may have made them. */
   async listSelected(selection: Selection, step: Step): Promise<void> {
     // The states of another pipeline's intervals, and of those outside the range, decide whether these must wait.
-    const beneath = [...withAncestors(this.pipeline, [step])].filter((other) => other !== step);
+    const isAlone = !step.needsAll && this.pipeline.graph.size === this.pipeline.steps.size;
+    const beneath = isAlone ? [] : [...withAncestors(this.pipeline, [step])].filter((other) => other !== step);
     await this.listUnloaded(step.needsAll ? beneath : beneath.filter(({ id }) => id.pipeline !== this.pipeline.name));
     if (!hasInput(step)) return;
     const known = step.reads.length > 0 ? undefined : this.inputs.get(step.id);
     await this.list(
       step,
-      selection.intervalsToList(this.planner(), step).filter(({ startMs }) => !known?.has(startMs)),
+      selection
+        .intervalsToList(this.planner(), step, this.unchangedStretches(selection, step))
+        .filter(({ startMs }) => !known?.has(startMs)),
     );
   }
 
@@ -136,7 +143,7 @@ export class LiveSnapshot implements Snapshot {
   async listUnloaded(steps: Iterable<Step>): Promise<void> {
     for (const step of [...steps].filter(hasInput)) {
       const intervals = this.planner()
-        .indexesOf(step)
+        .openIndexesOf(step)
         .map((index) => intervalAt(step, index));
       const isUnknown = ({ startMs }: Interval): boolean =>
         !this.inputs.get(step.id)?.has(startMs) && this.ledger.entry(step.id, startMs)?.built === undefined;
@@ -182,7 +189,9 @@ export class LiveSnapshot implements Snapshot {
         if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
       }
     }
-    return store.version === version;
+    const isUnchanged = ([id, { stretches }]: [StepId, StepEntries]): boolean =>
+      stretches.every((stretch) => isAsLoaded(stepWithId(pipeline, id), stretch));
+    return store.version === version && [...this.unchanged].every(isUnchanged);
   }
 
   async listAll(range?: Interval, steps: Iterable<Step> = this.pipeline.steps.values()): Promise<void> {
@@ -200,6 +209,28 @@ export class LiveSnapshot implements Snapshot {
             .map((index) => intervalAt(step, index)),
         );
     }
+  }
+
+  /** The selected stretches whose files are all as they were loaded. They are looked at once. */
+  private unchangedStretches(selection: Selection, step: Step): readonly Stretch[] {
+    const range = selection.rangeOf(step);
+    // A step that comes before this one may make its files.
+    if (range === undefined || step.reads.length > 0 || this.rebuilds.has(step.id)) return [];
+    const found = cached(this.unchanged, step.id, () => new StepEntries());
+    const sinceMs = selection.recheckedSinceMs(this.planner(), step);
+    const isUnseen = (stretch: Stretch): boolean =>
+      found.stretchAt(stretch.startMs) === undefined && !this.inputs.get(step.id)?.has(stretch.startMs);
+    const isWanted = (stretch: Stretch): boolean =>
+      stretch.startMs >= range.startMs &&
+      stretch.endMs <= range.endMs &&
+      stretch.endMs >= sinceMs &&
+      restingRange(stretch, step) !== undefined;
+    const added = this.entriesOf(step).stretches.filter(
+      (each) => isWanted(each) && isUnseen(each) && isAsLoaded(step, each),
+    );
+    found.putStretches(added);
+    this.listings += added.length;
+    return found.stretches;
   }
 
   /** Another process may commit a new table between the two looks, which would make it seem a stranger's. */
@@ -227,7 +258,8 @@ export class LiveSnapshot implements Snapshot {
     }
     if (step.origin?.isChain)
       return listMirrorCopies(step, intervals, entries, { nowMs: this.nowMs, mayRead: this.mayAddCopies });
-    if (step.external === undefined) return listInputs(step, intervals, entries);
+    if (step.external === undefined)
+      return listInputs(step, intervals, entries, this.unchanged.get(step.id)?.stretches);
     const { signal } = this.options;
     const input = await this.deployment.warehouse.use({ write: false, signal }, (connection) =>
       externalInput(connection, step),

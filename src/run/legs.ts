@@ -4,7 +4,7 @@ import type { Step } from "../project/step.ts";
 import type { Run } from "./run.ts";
 
 /** Steps of one pipeline that come one after another in the order of the whole graph. */
-export interface Stretch {
+export interface Leg {
   readonly run: Run;
   readonly steps: readonly Step[];
   /** Whether the run has no later one. */
@@ -12,7 +12,7 @@ export interface Stretch {
 }
 
 /** Cuts some runs' work so that every step comes after those that it reads. Pipelines that read none of each other's go whole. */
-export function stretchesOf(runs: readonly Run[]): Stretch[] {
+export function legsOf(runs: readonly Run[]): Leg[] {
   const runOf = new Map(runs.flatMap((run) => run.steps.map((step) => [step, run])));
   const steps = [...(runs[0]?.snapshot.pipeline.graph.values() ?? [])].filter((step) => runOf.has(step));
   return runsOf(steps, (a, b) => runOf.get(a) === runOf.get(b)).map((own) => {

@@ -1,0 +1,88 @@
+import { deflateRawSync, inflateRawSync } from "node:zlib";
+import { chunks, runsOf } from "../collections.ts";
+import { type Interval, isOpening } from "../time/interval.ts";
+import type { Entry } from "./records.ts";
+
+/** Fewer entries are not worth packing, and more would make a change to one of them slow. */
+export const STRETCH_SIZE: { least: number; most: number } = { least: 64, most: 256 };
+
+/** As it is stored: one row of the ledger, in place of a row for each entry. */
+export interface StretchRecord extends Interval {
+  readonly definition: string;
+  /** Its intervals in order, as how long they are and how many in a row are so. */
+  readonly lengths: readonly (readonly [lengthMs: number, count: number])[];
+  /** The first and last names of its files, in sorted order, and the most files of any one interval. */
+  readonly files?: { readonly first: string; readonly last: string; readonly most: number } | undefined;
+  /** The entries as JSON, deflated, in base64. */
+  readonly packed: string;
+}
+
+/**
+ * Intervals in a row that one definition built, and that need no attention. Planning passes over them as one, so a
+ * command costs little more on years of them than on days. A write to any of them makes them all loose entries again.
+ */
+export class Stretch implements Interval {
+  readonly startMs: number;
+  readonly endMs: number;
+  readonly record: StretchRecord;
+  /** Held weakly, so that a look at all of history does not keep it in memory. */
+  private unpacked: WeakRef<ReadonlyMap<number, Entry>> | undefined;
+
+  constructor(record: StretchRecord) {
+    this.startMs = record.startMs;
+    this.endMs = record.endMs;
+    this.record = record;
+  }
+
+  intervals(): Interval[] {
+    const intervals: Interval[] = [];
+    let startMs = this.startMs;
+    for (const [lengthMs, count] of this.record.lengths)
+      for (let done = 0; done < count; done++, startMs += lengthMs)
+        intervals.push({ startMs, endMs: startMs + lengthMs });
+    return intervals;
+  }
+
+  entries(): Entry[] {
+    return JSON.parse(inflateRawSync(Buffer.from(this.record.packed, "base64")).toString()) as Entry[];
+  }
+
+  entry(startMs: number): Entry | undefined {
+    let entries = this.unpacked?.deref();
+    if (entries === undefined) {
+      entries = new Map(this.entries().map((entry) => [entry.startMs, entry]));
+      this.unpacked = new WeakRef(entries);
+    }
+    return entries.get(startMs);
+  }
+}
+
+function needsNoAttention({ state, causes, owner, built }: Entry, definition: string): boolean {
+  const flags = [causes, owner, built?.warnings, built?.isProvisional, built?.isVacant, built?.valuesDue];
+  return state === "done" && built?.definition === definition && flags.every((flag) => flag === undefined);
+}
+
+export function stretchOf(entries: readonly Entry[], definition: string): Stretch {
+  const lengthOf = ({ startMs, endMs }: Interval): number => endMs - startMs;
+  const names = entries.flatMap(({ built }) => built?.files?.map(({ name }) => name) ?? []).sort();
+  const [first, last] = [names[0], names.at(-1)];
+  const most = Math.max(...entries.map(({ built }) => built?.files?.length ?? 0));
+  return new Stretch({
+    startMs: (entries[0] as Entry).startMs,
+    endMs: (entries.at(-1) as Entry).endMs,
+    definition,
+    lengths: runsOf(entries, (a, b) => lengthOf(a) === lengthOf(b)).map((run) => [lengthOf(run[0]), run.length]),
+    files: first === undefined || last === undefined ? undefined : { first, last, most },
+    packed: deflateRawSync(JSON.stringify(entries), { level: 3 }).toString("base64"),
+  });
+}
+
+/** The runs of some loose entries that can each become a stretch. */
+export function packableRuns(loose: readonly Entry[], definition: string): Entry[][] {
+  const fits = (entry: Entry): boolean =>
+    entry.endMs > entry.startMs && !isOpening(entry) && needsNoAttention(entry, definition);
+  const sorted = loose.length < STRETCH_SIZE.least ? [] : loose.toSorted((a, b) => a.startMs - b.startMs);
+  return runsOf(sorted, (a, b) => fits(a) && fits(b) && a.endMs === b.startMs)
+    .flatMap((run) => chunks(run, STRETCH_SIZE.most))
+    .filter((run) => run.length >= STRETCH_SIZE.least);
+}
