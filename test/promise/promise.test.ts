@@ -1,5 +1,6 @@
-import { afterEach, describe, expect, inject, test, vi } from "vitest";
+import { afterEach, describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { DUCKDB } from "../../src/engines/duckdb/dialect.ts";
+import { STRETCH_SIZE } from "../../src/ledger/stretch.ts";
 import * as definitions from "../../src/plan/definitions.ts";
 import * as inputs from "../../src/plan/inputs.ts";
 import * as definition from "../../src/project/definition.ts";
@@ -12,9 +13,13 @@ import { playHistory } from "./play.ts";
 const GROUP = IS_FULL_RUN ? 20 : 5;
 
 async function play(engine, first, count) {
+  const size = { ...STRETCH_SIZE };
+  onTestFinished(() => void Object.assign(STRETCH_SIZE, size));
   const box = await sandbox(engine);
   const origin = inject("postgres") && (await sandbox("postgres")).warehouse;
   for (let seed = first; seed < first + count; seed++) {
+    // These histories are short, so two in three pack their entries far sooner than a real one would.
+    Object.assign(STRETCH_SIZE, seed % 3 === 0 ? size : { least: seed % 3, most: 3 });
     await playHistory(
       seed,
       box.path(`${seed}`),
