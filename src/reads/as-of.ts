@@ -1,7 +1,8 @@
-import { INTERVAL_COLUMN } from "../sql/text.ts";
+import type { Mark } from "../ledger/causes.ts";
 import { type Grid, OPENING } from "../time/grid.ts";
-import { reachMs } from "../time/interval.ts";
-import { markHistory } from "./marks.ts";
+import type { Interval } from "../time/interval.ts";
+import { OPENING_MS, reachMs } from "../time/interval.ts";
+import { markEach, markHistory } from "./marks.ts";
 import type { ReadKind } from "./read.ts";
 
 /** The index of the last upstream interval to have ended by an instant; below `OPENING` if none has. */
@@ -20,10 +21,16 @@ export const asOfRead: ReadKind = {
     needs: (at, upstream) => ({ first: OPENING, last: lastEndedBy(upstream, at.endMs) }),
     select(table, at): string {
       const last = lastEndedBy(table.grid, at.endMs);
-      if (last < OPENING) return table.rowsKeptAmong("false");
-      return table.rowsKeptAmong(`${INTERVAL_COLUMN} < ${table.dialect.instant(reachMs(table.grid.at(last)))}`);
+      return table.rowsKeptBefore(last < OPENING ? OPENING_MS : reachMs(table.grid.at(last)));
     },
-    reopens: async (change, readers) =>
-      markHistory(readers, change.deliveries, (at, changed) => changed.endMs <= at.endMs),
+    async reopens(change, readers): Promise<Mark[]> {
+      const marks = markHistory(readers, change.deliveries, (at, changed) => changed.endMs <= at.endMs);
+      const outranked = marks.length === 0 ? undefined : await change.outranked?.();
+      if (outranked === undefined || outranked.size === 0) return marks;
+      // A changed row matters from the end of its own interval, until the end of the one that outranked it.
+      const stands = (at: Interval, changed: Interval): boolean =>
+        changed.endMs <= at.endMs && at.endMs < (outranked.get(changed.startMs)?.endMs ?? Number.POSITIVE_INFINITY);
+      return markEach(readers, (at) => change.deliveries.filter((changed) => stands(at, changed)));
+    },
   }),
 };

@@ -29,8 +29,8 @@ export interface ReadTable {
   rows(where?: string): string;
   /** A SELECT of the rows in which some columns have the value that the reader is being run for. */
   rowsOfValue(columns: readonly string[]): string;
-  /** A SELECT of the rows that it would hold if only the deliveries that meet a condition had come. */
-  rowsKeptAmong(where: string): string;
+  /** A SELECT of the rows that it would hold if only the intervals that start before an instant had run. */
+  rowsKeptBefore(instantMs: number): string;
   /** For a keyed table: a SELECT of each row that it has held, with `_valid_from` and `_valid_to`. */
   versions(): string;
 }
@@ -45,6 +45,11 @@ export interface ValueChange {
 export interface ChangeSet {
   /** The intervals whose deliveries changed, even if the table kept the same rows. */
   readonly deliveries: readonly Cause[];
+  /**
+   * For those of `deliveries` whose changed rows have all been outranked since, by start: the interval that outranked the last
+   * of them. Absent where that is not known.
+   */
+  outranked?(): Promise<ReadonlyMap<number, Interval>>;
   /** The intervals whose rows in the table changed. */
   rows(): Promise<readonly Cause[]>;
   /** The old and new values of a date or timestamp in the changed rows, to the nearest `bucketMs`. */
@@ -83,7 +88,7 @@ export interface ReadBehaviour {
   readonly sortsBy?: string | undefined;
   /** It reads the reader's own earlier intervals. */
   readonly isOwnPast?: boolean;
-  /** It goes by `deliveries` alone, so a write need not keep its old rows to compare. */
+  /** It goes by `deliveries`, and not by the rows that the table keeps. */
   readonly followsDeliveries?: boolean;
   needs(at: Interval, upstream: Grid): Needs;
   select(table: ReadTable, at: Interval): string;

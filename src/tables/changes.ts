@@ -5,10 +5,14 @@ import type { Cause } from "../ledger/records.ts";
 import type { ChangeSet, ValueChange } from "../reads/read.ts";
 import { instantOf } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
+import { DELETED } from "../sql/column.ts";
 import { columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import { fingerprintOfRow } from "./checksums.ts";
+import type { KeyedRows } from "./history.ts";
+import { lastStanding } from "./history.ts";
+import { deliveriesOf } from "./names.ts";
 import { makeDue, valueList, valueName } from "./per/due.ts";
 
 /** What a write did to a table. */
@@ -93,4 +97,32 @@ export function changeOfRows(connection: Connection, edit: LedgerEdit, delta: De
       });
     },
   };
+}
+
+/** A write to a keyed table. `own` selects its intervals, and `before` is a SELECT of what they had delivered, if anything. */
+interface Redelivery {
+  readonly own: string;
+  readonly before: string | undefined;
+  readonly intervalAt: (startMs: number) => Interval;
+}
+
+/** As `ChangeSet.outranked`. */
+export async function outrankedBy(
+  connection: Connection,
+  table: KeyedRows,
+  { own, before, intervalAt }: Redelivery,
+): Promise<Map<number, Interval>> {
+  const { dialect, tables, columns } = table;
+  const after = deliveriesOf(tables, columns, own);
+  const print = fingerprintOfRow(dialect, tables.marksDeletes ? [...columns, DELETED] : columns);
+  // An interval delivers a key once, so a row that stands on both sides is there twice.
+  const changed =
+    before &&
+    `select * from (select *, count(*) over (partition by ${print}, ${INTERVAL_COLUMN}) as _daybook_sides
+    from (${before} union all ${after}) b) c where _daybook_sides = 1`;
+  const found = await connection.rows<{ at: number; until: number }>(
+    `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, ${dialect.epochMs("_daybook_until")} as until
+     from (${lastStanding(table, changed ?? after)}) s where _daybook_until is not null`,
+  );
+  return new Map(found.map(({ at, until }) => [at, intervalAt(until)]));
 }

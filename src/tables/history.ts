@@ -1,8 +1,10 @@
+import { rowList, sameKey } from "../sql/clauses.ts";
+import { quoteName } from "../sql/text.ts";
 // What a keyed table held in the past, worked out from its deliveries alone.
 
 import { failure } from "../errors.ts";
 import type { Keying } from "../project/step.ts";
-import { isFirst, nameList } from "../sql/clauses.ts";
+import { nameList } from "../sql/clauses.ts";
 import { type Column, DELETED } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
@@ -21,18 +23,59 @@ function isLive({ tables }: KeyedRows): string {
   return tables.marksDeletes ? `not ${DELETED.name}` : "true";
 }
 
-function ranked({ tables, columns, keying }: KeyedRows, where: string): string {
+function ranked({ tables, columns, keying }: KeyedRows): string {
   return `(select *, row_number() over (partition by ${nameList(keying.columns)} order by ${preference(keying)}) as _daybook_rank
-    from (${deliveriesOf(tables, columns, where)}) d) r`;
+    from (${deliveriesOf(tables, columns, "true")}) d) r`;
 }
 
-/** The rows that the table would hold if only the deliveries that meet a condition had come. */
-export function keptAmong(table: KeyedRows, where: string): string {
+/** The rows of a SELECT whose keys are among those of another. It may give more where a key holds a NULL. */
+function withKeysOf(key: readonly string[], rows: string, keys: string): string {
+  const hasNull = key.map((name) => `t.${quoteName(name)} is null`).join(" or ");
+  return `select * from (${rows}) t where exists (select 1 from (${keys}) k where ${sameKey(key, "k", "t", false)})
+    union all select * from (${rows}) t where ${hasNull}`;
+}
+
+/** Each delivery that is set aside now and was once the kept row, with `_daybook_until`: the first interval to deliver a better one. */
+function onceKept(table: KeyedRows): string {
   const { tables, columns, keying } = table;
-  if (!keying.isSnapshot)
-    return `select * from ${ranked(table, where)} where ${isFirst("_daybook_rank", columns)} and ${isLive(table)}`;
-  const deliveries = deliveriesOf(tables, columns, where);
-  return `select * from (${deliveries}) d where ${INTERVAL_COLUMN} = (select max(${INTERVAL_COLUMN}) from (${deliveries}) l) and ${isLive(table)}`;
+  const aside = `select ${rowList(columns)}, ${isLive(table)} as _daybook_shown from ${tables.others}`;
+  const kept = withKeysOf(keying.columns, `select ${rowList(columns)}, false from ${tables.main}`, aside);
+  const better = `partition by ${nameList(keying.columns)} order by ${preference(keying)} rows between unbounded preceding and 1 preceding`;
+  return `select * from (select *, min(${INTERVAL_COLUMN}) over (${better}) as _daybook_until from (${aside} union all ${kept}) c) s
+    where _daybook_shown and (_daybook_until > ${INTERVAL_COLUMN}) is not false`;
+}
+
+/** The rows that the table would hold if only the intervals that start before an instant had run. */
+export function keptBefore(table: KeyedRows, instant: string): string {
+  const { tables, columns, keying } = table;
+  const where = `${INTERVAL_COLUMN} < ${instant}`;
+  if (keying.isSnapshot) {
+    const deliveries = deliveriesOf(tables, columns, where);
+    return `select * from (${deliveries}) d where ${INTERVAL_COLUMN} = (select max(${INTERVAL_COLUMN}) from (${deliveries}) l) and ${isLive(table)}`;
+  }
+  // A row that is kept now has been its key's best since it came, so only the keys in the side table need ranking.
+  return `select ${rowList(columns)} from ${tables.main} where ${where}
+    union all select ${rowList(columns)} from (${onceKept(table)}) o where ${where} and (_daybook_until >= ${instant}) is not false`;
+}
+
+/**
+ * For each interval among some deliveries, `_daybook_until`: the start of the interval from which none of them is, or was,
+ * the kept row. It is NULL if one still is. They need not be in the table any more.
+ */
+export function lastStanding(table: KeyedRows, changed: string): string {
+  const { tables, columns, keying } = table;
+  const deliveries = deliveriesOf(tables, columns, "true");
+  if (keying.isSnapshot)
+    return `select ${INTERVAL_COLUMN}, (select min(d.${INTERVAL_COLUMN}) from (${deliveries}) d where d.${INTERVAL_COLUMN} > c.${INTERVAL_COLUMN}) as _daybook_until
+      from (select distinct ${INTERVAL_COLUMN} from (${changed}) c) c`;
+  const list = nameList([...new Set([...keying.columns, ...keying.keep.map(({ column }) => column)]), INTERVAL_COLUMN]);
+  const rivals = withKeysOf(keying.columns, `select ${list}, false from (${deliveries}) d`, changed);
+  // Only a delivery that is strictly better ends another's time, so the changed ones go first among equals, and end none.
+  const better = `partition by ${nameList(keying.columns)} order by ${preference(keying)}, _daybook_changed desc rows unbounded preceding`;
+  return `select ${INTERVAL_COLUMN}, case when count(_daybook_until) = count(*) then max(_daybook_until) end as _daybook_until from (
+      select *, min(case when not _daybook_changed then ${INTERVAL_COLUMN} end) over (${better}) as _daybook_until
+      from (select ${list}, true as _daybook_changed from (${changed}) c union all ${rivals}) c) s
+    where _daybook_changed group by ${INTERVAL_COLUMN}`;
 }
 
 /** A delivery begins a version if it was its key's best when it came, and differs from the best before it. */
@@ -40,7 +83,7 @@ function versionsOfDeliveries(table: KeyedRows, byKey: string): string {
   const { dialect, tables, columns } = table;
   const print = fingerprintOfRow(dialect, tables.marksDeletes ? [...columns, DELETED] : columns);
   const best = `select *, ${print} as _daybook_print from (
-      select *, min(_daybook_rank) over (${byKey}) as _daybook_best from ${ranked(table, "true")}) b where _daybook_rank = _daybook_best`;
+      select *, min(_daybook_rank) over (${byKey}) as _daybook_best from ${ranked(table)}) b where _daybook_rank = _daybook_best`;
   return `select * from (
       select *, lead(${INTERVAL_COLUMN}) over (${byKey}) as _daybook_until from (
         select *, lag(_daybook_print) over (${byKey}) as _daybook_before from (${best}) p) c
@@ -65,7 +108,7 @@ function versionsOfDumps(table: KeyedRows, byKey: string): string {
     where _daybook_begins`;
 }
 
-/** Each row that `keptAmong` gives for some interval, with when it began and ceased to. */
+/** Each row that `keptBefore` gives for some interval, with when it began and ceased to. */
 export function versionsOf(table: KeyedRows): string {
   const taken = table.columns.find(({ name }) => /^_valid_(from|to)$/i.test(name));
   if (taken !== undefined)

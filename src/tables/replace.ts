@@ -13,17 +13,18 @@ import type { Column } from "../sql/column.ts";
 import { columnConflict, columnNamed, sameColumns, uniteColumns } from "../sql/columns.ts";
 import { suggest } from "../text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
-import { changeOfRows } from "./changes.ts";
+import { changeOfRows, outrankedBy } from "./changes.ts";
 import { asOneInterval, type Checksum, checksums, digestPrefix } from "./checksums.ts";
 import { withDeletes } from "./deletes.ts";
 import { mergeDumps } from "./dumps.ts";
 import { hasLayouts, placeLayout } from "./layouts.ts";
 import { keyingIn, mergeByKey } from "./merge.ts";
-import { type Tables, type Target, tablesOf } from "./names.ts";
+import { deliveriesOf, type Tables, type Target, tablesOf } from "./names.ts";
 import { reshapeTables } from "./reshape.ts";
 import { aligned, type StagedRows, type TransferredRows } from "./staged.ts";
 
 const BEFORE = "_daybook_before";
+const DELIVERED_BEFORE = "_daybook_delivered_before";
 
 /** The rows of some intervals of one step, to be put in place of what those intervals wrote before. */
 export interface Write extends Target {
@@ -153,6 +154,10 @@ export async function replaceRows(
   const { rows } = write;
   const isTransferred = rows !== undefined && "transfer" in rows;
   const keying = keyingIn(step, record.shape, columns);
+  const keyed = keying && !step.isHighWaterMark ? { dialect, tables, columns, keying } : undefined;
+  const comparesDeliveries =
+    keyed !== undefined && subscribers.some(({ read }) => read.followsDeliveries && read.extent === "history");
+  if (comparesDeliveries && replaces) await connection.createTemp(DELIVERED_BEFORE, deliveriesOf(tables, columns, own));
   let added = isTransferred ? stored : aligned(connection, rows, columns);
   if (keying === undefined) {
     const list = isWhole(step) ? nameList(columns) : rowList(columns);
@@ -210,6 +215,10 @@ export async function replaceRows(
     intervalAt,
     isAppend: keying === undefined && !replaces,
   });
+  const before = replaces ? `select * from ${DELIVERED_BEFORE}` : undefined;
+  if (comparesDeliveries)
+    change.outranked = (): Promise<Map<number, Interval>> =>
+      outrankedBy(connection, keyed, { own, before, intervalAt });
   // A high-water mark's intervals overwrite each other's rows, so which values they changed is not known for sure.
   return { checksums: sums, change: step.isHighWaterMark ? { ...change, makeDue: async () => "all" } : change };
 }

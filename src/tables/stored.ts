@@ -9,10 +9,11 @@ import { nameList, rowList, startingAt } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import type { Dialect } from "../sql/dialect.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { asOneInterval } from "./checksums.ts";
 import type { KeyedRows } from "./history.ts";
-import { keptAmong, versionsOf } from "./history.ts";
+import { keptBefore, versionsOf } from "./history.ts";
 import { keyingIn } from "./merge.ts";
 import { type Tables, tablesOf } from "./names.ts";
 
@@ -59,11 +60,13 @@ export function readTableOf(
     `select ${list} from ${tables.main}${where === undefined ? "" : ` where ${where}`}`;
   const keying = keyingIn(step, shape, columns);
   const keyed = (): KeyedRows => ({ dialect, tables, columns, keying: present(keying, "the table's key") });
-  const rowsKeptAmong = (where: string): string =>
-    keying === undefined ? rows(where) : `select ${list} from (${keptAmong(keyed(), where)}) k`;
+  const rowsKeptBefore = (ms: number): string =>
+    keying === undefined
+      ? rows(`${INTERVAL_COLUMN} < ${dialect.instant(ms)}`)
+      : `select ${list} from (${keptBefore(keyed(), dialect.instant(ms))}) k`;
   const versions = (): string => versionsOf(keyed());
   const rowsOfValue = (names: readonly string[]): string => rows(hasValue?.(perColumnsIn(step.name, columns, names)));
-  return { dialect, grid: step.grid, columns, rows, rowsKeptAmong, rowsOfValue, versions };
+  return { dialect, grid: step.grid, columns, rows, rowsKeptBefore, rowsOfValue, versions };
 }
 
 /** A SELECT of the rows that some intervals have in a step's table, with their interval if `showsInterval`. */
