@@ -22,7 +22,9 @@ test("exports", () => {
 });
 
 test("commands and flags, each with an example and a place in the reference", () => {
-  expect(words(flagsOf(COMMON_FLAGS))).toBe("--adopt --file --json --lock-timeout --now --pipeline --var --warehouse");
+  expect(words(flagsOf(COMMON_FLAGS))).toBe(
+    "--adopt --file --json --lock-timeout --memory-limit --now --pipeline --var --warehouse",
+  );
   expect(Object.fromEntries(COMMANDS.map(({ usage, flags }) => [usage, words(flagsOf(flags))]))).toEqual({
     run: RUNNING,
     backfill: words([...RUNNING.split(" "), "--force", "--from", "--to"]),

@@ -1,4 +1,5 @@
 import { parseSql, warmUp, zoneRules } from "../engines/embedded.ts";
+import { limitMemory } from "../engines/memory.ts";
 import { KINDS } from "../kinds/kind.ts";
 import type { Project, Source } from "../project/project.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
@@ -54,7 +55,10 @@ export interface Daybook {
 export async function projectFrom(source: Source, options: OpenOptions): Promise<Project> {
   await warmUp();
   const host = { kinds: KINDS, parser: parseSql, zoneRules, modules: { daybook: { ...authoring, open } } };
-  return (await import("../project/project.ts")).loadProject(source, options, host);
+  const project = await (await import("../project/project.ts")).loadProject(source, options, host);
+  // After the load, which reads the .env file.
+  limitMemory(options.memoryLimit ?? (process.env.DAYBOOK_MEMORY_LIMIT || undefined));
+  return project;
 }
 
 export async function openWorkspace(source: Source, options: OpenOptions): Promise<Workspace> {

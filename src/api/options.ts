@@ -12,6 +12,8 @@ export interface OpenOptions extends ProjectOptions {
   readonly warehouse?: string | undefined;
   /** How long to wait for another process that holds a DuckDB file. Default "PT2M". */
   readonly lockTimeout?: string | undefined;
+  /** The most memory that DuckDB takes in this process, such as "2GB". Work past it spills to disk. Default: `DAYBOOK_MEMORY_LIMIT`. */
+  readonly memoryLimit?: string | undefined;
   /** Share a DuckDB file that has other tables and no ledger yet. */
   readonly adopt?: boolean | undefined;
   /** Have workers do the work, through the Temporal server at this `host:port`. `true` takes it from the environment. */

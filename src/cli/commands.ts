@@ -22,6 +22,7 @@ export const COMMON_FLAGS: readonly Flag[] = [
   ["--now <time>", "pin the clock"],
   ["--json", "print one JSON document on stdout, and progress on stderr"],
   ["--lock-timeout <duration>", "how long to wait for a process that holds the DuckDB file (default: PT2M)"],
+  ["--memory-limit <size>", "the most memory that DuckDB takes, such as 2GB (default: DAYBOOK_MEMORY_LIMIT)"],
   ["--adopt", "share a DuckDB file that has other tables and no ledger yet"],
 ];
 

@@ -14,6 +14,7 @@ export interface CommonFlags {
   readonly now?: string;
   readonly json?: boolean;
   readonly lockTimeout?: string;
+  readonly memoryLimit?: string;
   readonly adopt?: boolean;
   readonly temporal?: string | true;
 }
@@ -67,12 +68,13 @@ export class Context {
   }
 
   get options(): OpenOptions {
-    const { pipeline, warehouse, now, lockTimeout, adopt, temporal } = this.flags;
+    const { pipeline, warehouse, now, lockTimeout, memoryLimit, adopt, temporal } = this.flags;
     return {
       pipeline,
       warehouse,
       now,
       lockTimeout,
+      memoryLimit,
       adopt,
       temporal,
       vars: varsOf(this.flags.var),

@@ -13,7 +13,7 @@ const NOW = "_daybook_now";
 const DIFFERING = "_daybook_differing";
 /** Keys are compared in shares of about this many, so that memory does not grow with the table. */
 const KEYS_AT_ONCE = 1_000_000;
-const MEMORY = "350MB";
+const MEMORY_BYTES = 350e6;
 
 /** Rows in a relation of text fields. */
 export interface TextRows {
@@ -111,33 +111,33 @@ export async function withDifferences<T>(
   });
   const rows = { ...given, columns: widened };
   // DuckDB takes a file of text for small, and would hold all of it to join the few keys that differ.
-  await duck.run(
-    `set memory_limit = '${MEMORY}'; set preserve_insertion_order = false; set disabled_optimizers = 'join_order,build_side_probe_side'`,
-  );
+  await duck.run(`set preserve_insertion_order = false; set disabled_optimizers = 'join_order,build_side_probe_side'`);
   try {
-    await duck.run(`create or replace temp table ${NOW} as ${printsOf(rows, columns, key)}`);
-    const [{ count = 0 } = {}] = await duck.rows<{ count?: number }>(`select count(*) as count from ${NOW}`);
-    await findDiffering(duck, wideKey, earlier, count);
-    await refuseRepeats(duck, key);
-    const [{ differing = 0, deleted = 0 } = {}] = await duck.rows<{ differing?: number; deleted?: number }>(
-      `select count(*) as differing, count(*) filter (_daybook_times = 0) as deleted from ${DIFFERING}`,
-    );
-    const write = async (select: string, path: string): Promise<void> =>
-      void (await writeRowsTo(duck, select, path, OWN_PARQUET));
-    return await use({
-      key,
-      columns,
-      rows: count,
-      differing,
-      deleted,
-      writeCopy: (path) => write(copyOf(rows, key, number, differing > deleted), path),
-      writeSummary: (path) => write(`select * from ${NOW}`, path),
+    return await duck.spillingPast(MEMORY_BYTES, async () => {
+      await duck.run(`create or replace temp table ${NOW} as ${printsOf(rows, columns, key)}`);
+      const [{ count = 0 } = {}] = await duck.rows<{ count?: number }>(`select count(*) as count from ${NOW}`);
+      await findDiffering(duck, wideKey, earlier, count);
+      await refuseRepeats(duck, key);
+      const [{ differing = 0, deleted = 0 } = {}] = await duck.rows<{ differing?: number; deleted?: number }>(
+        `select count(*) as differing, count(*) filter (_daybook_times = 0) as deleted from ${DIFFERING}`,
+      );
+      const write = async (select: string, path: string): Promise<void> =>
+        void (await writeRowsTo(duck, select, path, OWN_PARQUET));
+      return await use({
+        key,
+        columns,
+        rows: count,
+        differing,
+        deleted,
+        writeCopy: (path) => write(copyOf(rows, key, number, differing > deleted), path),
+        writeSummary: (path) => write(`select * from ${NOW}`, path),
+      });
     });
   } catch (error) {
     throw asValueFault(error);
   } finally {
     await duck.runRegardless(
-      `drop table if exists ${NOW}; drop table if exists ${DIFFERING}; reset memory_limit; reset preserve_insertion_order; reset disabled_optimizers`,
+      `drop table if exists ${NOW}; drop table if exists ${DIFFERING}; reset preserve_insertion_order; reset disabled_optimizers`,
     );
   }
 }

@@ -13,11 +13,13 @@ import {
   StatementType,
   VARCHAR,
 } from "@duckdb/node-api";
+import { codeOf, failure, messageOf } from "../../errors.ts";
 import { scratchPath } from "../../files/scratch.ts";
 import type { PlainValue } from "../../ledger/connection.ts";
 import type { Column } from "../../sql/column.ts";
 import { exactNumber, isoTimestamp, notAQuery, parseJsonExactly, type Result, type Row } from "../../sql/results.ts";
 import { quoteText } from "../../sql/text.ts";
+import { memoryLimitBytes } from "../memory.ts";
 
 /** Where a table is: `[catalog, schema, name]`. */
 export type DuckTable = readonly [string, string, string];
@@ -36,12 +38,26 @@ const toJson: DuckDBValueConverter<Json> = (value, type, converter) => {
   return DuckDBTypeId[type.typeId]?.startsWith("TIMESTAMP") ? isoTimestamp(String(json)) : json;
 };
 
+/** DuckDB's own advice on running out of memory names settings that a user cannot reach. */
+function explained(error: unknown): unknown {
+  if (
+    !/^(Out of Memory Error|TransactionContext Error: Failed to commit: (could not allocate|failed to (pin|allocate)))/.test(
+      messageOf(error),
+    )
+  )
+    return error;
+  const message = `DuckDB ran out of memory, of which it may take ${Math.round(memoryLimitBytes() / 1e6)} MB.`;
+  return failure("out_of_memory", message, "Raise --memory-limit (or DAYBOOK_MEMORY_LIMIT).");
+}
+
 /** An in-memory DuckDB and one connection to it. It reads files, and a DuckDB warehouse attaches to it. */
 export class Duck {
   private readonly instance: DuckDBInstance;
   private readonly connection: DuckDBConnection;
   private signal: AbortSignal | undefined;
   private zone = "UTC";
+  /** The limit that DuckDB has been told of, and a lower one that some work has asked for. */
+  private memory: { told?: number; tight?: number | undefined } = {};
   private readonly functions = new Set<string>();
 
   private constructor(instance: DuckDBInstance, connection: DuckDBConnection) {
@@ -76,11 +92,14 @@ export class Duck {
   }
 
   private static async start(): Promise<Duck> {
+    const bytes = memoryLimitBytes();
     const instance = await DuckDBInstance.create(":memory:", {
+      memory_limit: `${bytes}B`,
       autoinstall_known_extensions: "false",
       temp_directory: scratchPath(".spill"),
     });
     const duck = new Duck(instance, await instance.connect());
+    duck.memory.told = bytes;
     // Files are corrected in place, and the cache goes by a time that may not have changed.
     await duck.run("set TimeZone = 'UTC'; set enable_external_file_cache = false");
     return duck;
@@ -91,6 +110,23 @@ export class Duck {
     this.signal = signal;
   }
 
+  /**
+   * For work that streams, and would otherwise fill all the memory that it may have for little gain. If `bytes` turns out
+   * to be too few, it is done again with the process's limit, so a failed `action` must leave nothing behind.
+   */
+  async spillingPast<T>(bytes: number, action: () => Promise<T>): Promise<T> {
+    if (bytes >= memoryLimitBytes()) return action();
+    this.memory.tight = bytes;
+    try {
+      return await action();
+    } catch (error) {
+      if (codeOf(error) !== "out_of_memory") throw error;
+    } finally {
+      this.memory.tight = undefined;
+    }
+    return action();
+  }
+
   /** Gives the number of rows changed. */
   async run(sql: string): Promise<number> {
     return (await this.interruptible(() => this.connection.run(sql))).rowsChanged;
@@ -98,7 +134,7 @@ export class Duck {
 
   /** For clean-up, which must run even after a cancellation. */
   async runRegardless(sql: string): Promise<void> {
-    await this.connection.run(sql);
+    await this.connection.run(sql).catch((error: unknown) => Promise.reject(explained(error)));
   }
 
   /** For Daybook's own queries, whose integers are all safe as numbers. */
@@ -183,8 +219,11 @@ export class Duck {
   }
 
   private async interruptible<T>(action: () => Promise<T>): Promise<T> {
-    const { signal } = this;
-    if (signal === undefined) return action();
+    const { signal, memory } = this;
+    const bytes = memory.tight ?? memoryLimitBytes();
+    if (bytes !== memory.told) await this.connection.run(`set memory_limit = '${bytes}B'`);
+    memory.told = bytes;
+    if (signal === undefined) return action().catch((error: unknown) => Promise.reject(explained(error)));
     signal.throwIfAborted();
     let timer: NodeJS.Timeout | undefined;
     // An interrupt that arrives before the statement has begun is lost, so it is repeated.
@@ -195,7 +234,7 @@ export class Duck {
     try {
       return await action();
     } catch (error) {
-      throw signal.aborted ? signal.reason : error;
+      throw signal.aborted ? signal.reason : explained(error);
     } finally {
       signal.removeEventListener("abort", interrupt);
       clearInterval(timer);

@@ -10,7 +10,8 @@ const EDGE_SPACES = new RegExp(`^[${SPACES}]+|(?<![${SPACES}])[${SPACES}]+$`, "g
 export function cleanSql(value: string, column: DeclaredColumn, reading: FileReading, isCsv: boolean): string {
   const trims = column.type !== "text" || (isCsv && !reading.keepsSpaces);
   const nulls = [...(column.type !== "text" || isCsv ? [""] : []), ...nullsOf(column, reading)];
-  const mayNeedTrim = `${value}[1] <= ' ' or ${value}[-1] <= ' ' or contains(${value}, chr(160))`;
+  const endsInSpace = [...SPACES].map((space) => `suffix(${value}, chr(${space.charCodeAt(0)}))`).join(" or ");
+  const mayNeedTrim = `${value} < '!' or prefix(${value}, chr(160)) or ${endsInSpace}`;
   const trimmed = trims
     ? `case when ${mayNeedTrim} then trim(${value}, ${quoteText(SPACES)}) else ${value} end`
     : value;

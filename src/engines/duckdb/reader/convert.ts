@@ -98,6 +98,29 @@ export async function dropSlices(duck: Duck, { columns = [] }: FileReading): Pro
   for (const index of slices.keys()) await duck.run(`drop table if exists ${sliceTable(index)}`);
 }
 
+/** The same for text in which every value is plainly spelt. Any other fails the statement with "Invalid Input". */
+export function convertTidy(duck: Duck, from: string, reading: FileReading, textZone: string): Typed {
+  const columns = reading.columns ?? [];
+  defineNumberFunctions(duck);
+  // The text of a plain integer is what the integer prints as, which is quicker to test than any pattern.
+  const isInteger = ({ type }: DeclaredColumn): boolean => type === "integer" || type === "bigint";
+  const values = columns.map(
+    (column, at) =>
+      `${isInteger(column) ? `try_cast(c${at} as ${column.type})` : cast(`c${at}`, column, reading.timezone ?? textZone)} as v${at}`,
+  );
+  const doubts = columns.flatMap((column, at) => {
+    if (column.type === "text") return [];
+    return isInteger(column) ? `v${at}::varchar is distinct from c${at}` : `(v${at} is null and c${at} is not null)`;
+  });
+  return {
+    from: `(select *, ${values.join(", ")} from ${from})`,
+    columns: columns.map((column, at) => ({ name: column.name, type: sqlTypeOf(column.type), sql: `v${at}` })),
+    problems: doubts.length === 0 ? [] : [`when ${doubts.join(" or ")} then error('a value is in doubt')::varchar`],
+    original: "null::json",
+    padded: [],
+  };
+}
+
 /** Turns text into the declared types, so that no value is rounded, cut or shifted without a reason being given. */
 export async function convert(duck: Duck, raw: RawRows, reading: FileReading, textZone: string): Promise<Typed> {
   const columns = reading.columns ?? [];

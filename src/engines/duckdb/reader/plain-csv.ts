@@ -37,5 +37,5 @@ export function plainRows(files: readonly Prepared[], layout: Layout, reading: F
   return `read_csv(${pathList(files.map((file) => file.path))}, auto_detect = false, header = ${layout.line > 0}, strict_mode = true,
       delim = ${quoteText(layout.separator)}, quote = ${quote}, escape = ${quote}, compression = 'none', hive_partitioning = false,
       columns = {${fields.map((field) => `${field}: 'varchar'`).join(", ")}})
-    where case ${doubts.join(" ")} when f0[1] between '!' and '~' then true else trim(concat(${fields.join(", ")}), ${quoteText(SPACES)}) <> '' end`;
+    where case ${doubts.join(" ")} when f0 between '!' and '~' then true else trim(concat(${fields.join(", ")}), ${quoteText(SPACES)}) <> '' end`;
 }

@@ -1,4 +1,4 @@
-import { groupBy } from "../../../collections.ts";
+import { chunks, groupBy } from "../../../collections.ts";
 import { failure, messageOf } from "../../../errors.ts";
 import { inFile, type Preparation } from "../../../files/prepare.ts";
 import { readRows } from "../../../files/text/csv.ts";
@@ -20,6 +20,7 @@ import { groupParquet, type Numbered, numberOf, type ParquetGroup } from "./parq
 import { isPlainCsv, plainRows } from "./plain-csv.ts";
 import { FAULT, FILE, LINE, perFile } from "./sql.ts";
 import type { RawRows } from "./survey.ts";
+import { FILES_AT_ONCE } from "./tidy.ts";
 
 const TABLE = "_daybook_raw";
 
@@ -68,8 +69,11 @@ export class RawLoader {
     );
     const loaded = new Set<Numbered>();
     for (const [layout, group] of groupBy(plain, ([, layout]) => layout)) {
-      const own = group.map(([file]) => file);
-      if (await this.loadQuickly(own, layout)) for (const file of own) loaded.add(file);
+      for (const own of chunks(
+        group.map(([file]) => file),
+        FILES_AT_ONCE,
+      ))
+        if (await this.loadQuickly(own, layout)) for (const file of own) loaded.add(file);
     }
     const parquet = files.filter((file) => file.kind === "parquet");
     this.parquetGroups = await groupParquet(this.duck, parquet, reading, scratch);

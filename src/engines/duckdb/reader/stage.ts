@@ -1,5 +1,5 @@
 import { groupBy, sum } from "../../../collections.ts";
-import { failure, present } from "../../../errors.ts";
+import { failure, messageOf, present } from "../../../errors.ts";
 import { columnsNeeded } from "../../../files/infer.ts";
 import type { Preparation } from "../../../files/prepare.ts";
 import { confirmUnchanged, prepare } from "../../../files/prepare.ts";
@@ -17,7 +17,7 @@ import { clip, plural } from "../../../text.ts";
 import { type Interval, OPENING_MS } from "../../../time/interval.ts";
 import type { IntervalFiles, LoadedFiles, StagedFiles } from "../../staged-files.ts";
 import type { Duck } from "../duck.ts";
-import { AMBIGUOUS_REASON, convert, dropSlices, type Typed } from "./convert.ts";
+import { AMBIGUOUS_REASON, convert, convertTidy, dropSlices, type Typed } from "./convert.ts";
 import { asDeliveries } from "./copies.ts";
 import {
   columnsWithNanoseconds,
@@ -30,11 +30,12 @@ import {
 import { RawLoader } from "./raw.ts";
 import { FILE, LINE, PROBLEM, perFile } from "./sql.ts";
 import { COLUMNS_AT_ONCE } from "./survey.ts";
+import { tidyRows } from "./tidy.ts";
 
 const TABLE = "_daybook_read";
 /** Past this much input, DuckDB is told to spill to disk early, rather than take most of the machine's memory. */
 const LARGE_BYTES = 128 * 1024 * 1024;
-const LARGE_MEMORY = "400MB";
+const LARGE_MEMORY_BYTES = 400e6;
 
 /** `refusesNul` says that its rows are for PostgreSQL, whose text cannot hold that character. */
 type StagedStep = Step & { readonly refusesNul?: boolean };
@@ -149,6 +150,24 @@ function refuseMixedLayouts(files: readonly Placed[], groups: readonly ParquetGr
   if (new Set(layouts).size > 1) throw mixedColumns();
 }
 
+/** Most files are written by a program, and are typed in one pass. This gives up at the first line or value that needs a closer look. */
+async function readTidy(
+  duck: Duck,
+  step: StagedStep,
+  files: readonly Placed[],
+  { reading }: Preparation,
+): Promise<Reads | undefined> {
+  const rows = await tidyRows(files, reading);
+  if (rows === undefined) return undefined;
+  const typed = convertTidy(duck, rows.from, reading, step.grid.zone.name);
+  const counts = await fill(duck, step, typed, files).catch((error: unknown) => {
+    if (!/^Invalid Input Error/.test(messageOf(error))) throw error;
+  });
+  // DuckDB can give no rows at all for a file that has some.
+  if (counts?.length !== files.length || counts.some(({ bad }) => bad > 0)) return undefined;
+  return { typed, counts, undeclared: rows.undeclared, truncated: [] };
+}
+
 async function read(duck: Duck, step: StagedStep, files: readonly Placed[], work: Preparation): Promise<Reads> {
   const { reading, scratch } = work;
   if (reading.columns === undefined) {
@@ -162,6 +181,8 @@ async function read(duck: Duck, step: StagedStep, files: readonly Placed[], work
       truncated: await columnsWithNanoseconds(duck, groups),
     };
   }
+  const tidy = await readTidy(duck, step, files, work);
+  if (tidy !== undefined) return tidy;
   for (let numbered = new Set<number>(); ; ) {
     const loader = new RawLoader(duck, work);
     const typed = await convert(duck, await loader.load(files, numbered), reading, step.grid.zone.name);
@@ -310,18 +331,21 @@ export async function withStagedFiles<T>(
 ): Promise<T> {
   const found = inputs.flatMap((delivery) => delivery.files);
   const isLarge = sum(found, (file) => (/\.(gz|zip|xlsx)$/i.test(file.name) ? file.size * 8 : file.size)) > LARGE_BYTES;
-  if (isLarge) await duck.run(`set memory_limit = '${LARGE_MEMORY}'`);
+
   // The cost of these two optimizers grows with the square of the columns.
   const isWide = (step.reading?.columns?.length ?? 0) > COLUMNS_AT_ONCE;
-  try {
-    if (isWide) await duck.run("set disabled_optimizers = 'common_subexpressions,in_clause'");
-    // Checked after a fault too: a file in mid-write looks corrupt, and that would be the wrong thing to say.
-    const staged = await stage(duck, step, step.reading as FileReading, inputs, signal).finally(async () => {
-      if (isWide) await duck.runRegardless("reset disabled_optimizers");
-      await confirmUnchanged(found);
-    });
-    return await use(await asDeliveries(duck, inputs, staged));
-  } finally {
-    await duck.runRegardless(`drop table if exists ${TABLE}${isLarge ? "; reset memory_limit" : ""}`);
-  }
+  const load = async (): Promise<T> => {
+    try {
+      if (isWide) await duck.run("set disabled_optimizers = 'common_subexpressions,in_clause'");
+      // Checked after a fault too: a file in mid-write looks corrupt, and that would be the wrong thing to say.
+      const staged = await stage(duck, step, step.reading as FileReading, inputs, signal).finally(async () => {
+        if (isWide) await duck.runRegardless("reset disabled_optimizers");
+        await confirmUnchanged(found);
+      });
+      return await use(await asDeliveries(duck, inputs, staged));
+    } finally {
+      await duck.runRegardless(`drop table if exists ${TABLE}`);
+    }
+  };
+  return isLarge ? duck.spillingPast(LARGE_MEMORY_BYTES, load) : load();
 }
