@@ -13,6 +13,8 @@ export const LIMITS = {
   growth: 500,
   freeGrowthBytes: 256 * MIB,
   members: 10_000,
+  /** The ledger keeps a record of each in the interval's entry. */
+  filesInInterval: 200_000,
   /** A workbook's sheet and its texts, unpacked. The texts are held in memory. */
   workbookBytes: 512 * MIB,
   responseBytes: 10 * 1024 * MIB,

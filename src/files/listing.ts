@@ -6,9 +6,11 @@ import type { Stretch } from "../ledger/stretch.ts";
 import { compareFiles, type FoundFile, type Input, inputAsLoaded } from "../plan/inputs.ts";
 import { awaitsFiles, type Step, templateContext } from "../project/step.ts";
 import { escapeGlob } from "../project/template/escape.ts";
+import { formatCount } from "../text.ts";
 import { nameOf } from "../time/format.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { hashFile } from "./bytes.ts";
+import { LIMITS } from "./limits.ts";
 import { describePattern, type FilePattern, locationOf, patternFor, patternOf } from "./locations.ts";
 import { Scratch } from "./scratch.ts";
 import { isRemote, storeOf } from "./stores/choose.ts";
@@ -170,6 +172,12 @@ async function noticeMoves(
   }
 }
 
+function refuseTooManyFiles({ name }: Step, sought: string, count: number): void {
+  if (count <= LIMITS.filesInInterval) return;
+  const message = `Step "${name}": ${sought} matches ${formatCount(count)} files, and one interval takes at most ${formatCount(LIMITS.filesInInterval)}.`;
+  throw refusal("limit", message, "Use a finer timetable, or join the files into larger ones.");
+}
+
 /** Looks at what is there for each interval. The files of the `unchanged` stretches have just been found. */
 export async function listInputs(
   step: Step,
@@ -196,6 +204,7 @@ export async function listInputs(
     const lacksMarker = markerAt !== undefined && (await (await storeOf(markerAt)).stat(markerAt)) === undefined;
     const mayBeEmpty = !isOpening(interval) && step.isOptionalAt?.(interval.startMs, step.grid.zone) === true;
     const matches = lacksMarker && !mayBeEmpty ? [] : await (await storeOf(pattern.glob)).match(pattern.glob, listings);
+    refuseTooManyFiles(step, sought, matches.length);
     const stats = matches.filter(({ location }) => location !== markerAt);
     // Files that await their marker are not the same as no files.
     const isOptional = (mayBeEmpty && stats.length === 0) || undefined;

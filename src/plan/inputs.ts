@@ -1,3 +1,4 @@
+import { groupBy } from "../collections.ts";
 import type { Entry, FileRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 
@@ -78,21 +79,21 @@ export function compareFiles(
   if (loaded.length === listed.length && loaded.every((file, at) => isSame(file, listed[at])))
     return { added: [], changed: [], gone: [] };
   // Another command may have loaded a file since it was listed, and so know its hash.
-  const found = listed.map((file) =>
-    file.hash === undefined
-      ? { ...file, hash: loaded.find(({ name, stamp }) => name === file.name && stamp === file.stamp)?.hash }
-      : file,
-  );
-  const changes: FileChanges = { added: [], changed: [], gone: [] };
   const unmatched = new Map(loaded.map((file) => [file.name, file]));
+  const found = listed.map((file) => {
+    const known = unmatched.get(file.name);
+    return file.hash === undefined && known?.stamp === file.stamp ? { ...file, hash: known.hash } : file;
+  });
+  const changes: FileChanges = { added: [], changed: [], gone: [] };
   const rest = found.filter((file) => !isSame(file, unmatched.get(file.name)) || !unmatched.delete(file.name));
   const moved = rest.filter((file) => {
     if (!unmatched.delete(file.name)) return true;
     changes.changed.push(file.name);
     return false;
   });
+  const byContent = groupBy(unmatched.values(), ({ hash, isCopy }) => `${hash} ${isCopy}`);
   for (const file of moved) {
-    const origin = [...unmatched.values()].find((other) => isSame(file, other));
+    const origin = byContent.get(`${file.hash} ${file.isCopy}`)?.shift();
     if (origin === undefined) changes.added.push(file.name);
     else unmatched.delete(origin.name);
   }
