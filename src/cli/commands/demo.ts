@@ -2,6 +2,7 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { audit } from "../../api/proving.ts";
 import { runAll } from "../../api/running.ts";
+import { inParallel } from "../../collections.ts";
 import { failure, present, refusal } from "../../errors.ts";
 import { rangeFor } from "../../plan/ranges.ts";
 import type { ScenarioName } from "../../proof/verify/scenarios.ts";
@@ -39,14 +40,17 @@ interface Way {
 
 /** The study's four backfills, through the harness of `daybook verify`. */
 async function replayStudy(context: Context, dir: string): Promise<Way[]> {
-  const ways: Way[] = [];
-  for (const { pipeline, range, labels } of WAYS) {
-    const { deployments, onEvent } = await context.open(join(dir, "study.ts"), {
-      pipeline,
-      now: NOW,
-      warehouse: join(dir, "warehouse.duckdb"),
-    });
-    const deployment = present(deployments[0], "the study's pipeline");
+  const { deployments, onEvent } = await context.open(join(dir, "study.ts"), {
+    pipeline: undefined,
+    now: NOW,
+    warehouse: join(dir, "warehouse.duckdb"),
+  });
+  const ways: Way[][] = [];
+  await inParallel(WAYS.entries(), WAYS.length, async ([at, { pipeline, range, labels }]) => {
+    const deployment = present(
+      deployments.find((each) => each.pipeline.name === pipeline),
+      "the study's pipeline",
+    );
     const scenarios = Object.keys(labels) as ScenarioName[];
     const ranges = { range: rangeFor(deployment.pipeline, range), arrivals: rangeFor(deployment.pipeline, SEPTEMBER) };
     const report = await verify(deployment, {
@@ -55,10 +59,11 @@ async function replayStudy(context: Context, dir: string): Promise<Way[]> {
       seed: 1,
       shrink: false,
       findings: [],
+      atOnce: scenarios.length,
       signal: context.signal,
-      onEvent,
+      onEvent: at === 0 ? onEvent : undefined,
     });
-    for (const { name, steps } of report.scenarios) {
+    ways[at] = report.scenarios.map(({ name, steps }) => {
       const broken = steps.find(({ error }) => error !== null);
       if (broken !== undefined)
         throw failure(
@@ -69,11 +74,11 @@ async function replayStudy(context: Context, dir: string): Promise<Way[]> {
       const counted = steps
         .filter(({ arrived }) => arrived !== null)
         .map(({ step, arrived, lost }) => ({ step, arrived, lost }));
-      ways.push({ name: labels[name as ScenarioName] ?? name, steps: counted });
-    }
-  }
+      return { name: labels[name as ScenarioName] ?? name, steps: counted };
+    });
+  });
   context.progress.flush();
-  return ways;
+  return ways.flat();
 }
 
 function showNextSteps({ out }: Context, given: string, dir: string): void {

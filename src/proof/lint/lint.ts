@@ -35,7 +35,9 @@ function endsOf(step: Step): string[] {
   const forms = ["%F", "%Y%m%d", "%F %T", "%FT%T", "%F %T+00:00", "%FT%T+00:00", "%F %TZ", "%FT%TZ", "%F %H:%M"];
   const spellings = (ms: number): string[] =>
     [step.grid.zone, zoneNamed("UTC")].flatMap((zone) => forms.map((form) => strftime(ms, form, zone)));
-  return isWhole(step) ? [] : spellings(endMs).filter((text) => !spellings(startMs).includes(text));
+  if (isWhole(step)) return [];
+  const starts = spellings(startMs);
+  return spellings(endMs).filter((text) => !starts.includes(text));
 }
 
 function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: string, options: LintOptions): Draft[] {

@@ -1,5 +1,5 @@
 import type { AuditedStep } from "../../accounts/counts.ts";
-import { sum } from "../../collections.ts";
+import { inParallel, sum } from "../../collections.ts";
 import { type Sample, TOLERANCE } from "../../engines/row-difference.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { isView, isWhole, rowReads, type Step } from "../../project/step.ts";
@@ -61,6 +61,8 @@ export interface VerifySettings {
   /** Whether to look for the shortest order that shows each failure. */
   readonly shrink: boolean;
   readonly findings: readonly Finding[];
+  /** How many scenarios are played side by side. Default 1. */
+  readonly atOnce?: number;
   readonly signal?: AbortSignal | undefined;
   readonly onEvent?: ((event: RunEvent) => void) | undefined;
 }
@@ -151,7 +153,7 @@ class Verification {
     };
     const shrinker = new Shrinker(lab, starts);
     const results: VerifiedScenario[] = [];
-    for (const scenario of scenarios) {
+    await inParallel(scenarios.entries(), settings.atOnce ?? 1, async ([at, scenario]) => {
       const trial = await lab.play(scenario.moves, [range], () =>
         settings.onEvent?.({ ...progress, step: scenario.name, done: ++progress.done }),
       );
@@ -161,8 +163,8 @@ class Verification {
         settings.shrink
           ? shrinker.shrink(step, orderOf(scenario, starts), outcomes.get(step)?.starts ?? [])
           : undefined;
-      results.push(await this.describe(scenario.name, outcomes, audited, shrink));
-    }
+      results[at] = await this.describe(scenario.name, outcomes, audited, shrink);
+    });
     return [results, rowsCompared];
   }
 
