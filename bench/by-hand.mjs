@@ -26,6 +26,7 @@ async function september(tables) {
   }
 }
 
+const COLUMNS = `{id: 'bigint', "at": 'timestamptz', kind: 'varchar', amount: 'double'}`;
 const JOBS = {
   async history() {
     await db.run(`create table landed as select *, received_at::date as day from '${input}/history.parquet'`);
@@ -34,9 +35,14 @@ const JOBS = {
   },
   events: () => september(["by_interval"]),
   study: () => september(Object.keys(FILTERS)),
-  bulk: () =>
-    db.run(`create or replace table raw as from read_csv('${input}/*.csv', auto_detect = false, header = true,
-      columns = {id: 'bigint', "at": 'timestamptz', kind: 'varchar', amount: 'double'})`),
+  csv: () =>
+    db.run(
+      `create or replace table raw as from read_csv('${input}/*.csv', auto_detect = false, header = true, columns = ${COLUMNS})`,
+    ),
+  jsonl: () =>
+    db.run(
+      `create or replace table raw as from read_json('${input}/*.jsonl', format = 'newline_delimited', columns = ${COLUMNS})`,
+    ),
   open: async () => {},
   async scan() {
     const startedMs = performance.now();

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { copyFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
@@ -8,6 +8,7 @@ import {
   BY_HAND,
   checkCount,
   duck,
+  idle,
   medians,
   memory,
   node,
@@ -89,25 +90,6 @@ function hourlyProject(dir, hours, rows) {
   };
 }
 
-async function idle(dir) {
-  const server = spawn(process.execPath, [BIN, "serve", "--port", "0"], { cwd: dir, stdio: "ignore" });
-  const ticks = () =>
-    readFileSync(`/proc/${server.pid}/stat`, "utf8")
-      .split(" ")
-      .slice(13, 15)
-      .reduce((sum, each) => sum + Number(each), 0);
-  await sleep(45_000);
-  const before = ticks();
-  await sleep(60_000);
-  const percent = (ticks() - before) / 60;
-  const megabytes = Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))[1]) / 1024;
-  await Promise.all([once(server, "exit"), server.kill()]);
-  return {
-    memory: memory(megabytes, 200),
-    processor: { daybook: `${percent.toFixed(2)}%`, target: "under 1% of a core", met: percent < 1 },
-  };
-}
-
 /** One more day of 10,000 rows, after `days` of them. */
 async function newDay(dir, days, isKeyed) {
   const model = `model({ sql: "select * from {{ interval_rows('raw') }}"${isKeyed ? ', key: "id", accountsFor: "raw"' : ""} })`;
@@ -162,8 +144,8 @@ async function interrupted(dir, afterMs) {
 }
 
 export const EMBEDDED = {
-  events: (dir) => september(dir, "events", [], "events", 1),
-  study: (dir) => september(dir, "study", ["--pipeline", "saas_daily"], "events_by_interval", 1.5),
+  events: (dir) => september(dir, "events", [], "events", 0.65),
+  study: (dir) => september(dir, "study", ["--pipeline", "saas_daily"], "events_by_interval", 1.4),
 
   async year(dir) {
     const sizes = [
@@ -172,7 +154,7 @@ export const EMBEDDED = {
       hourlyProject(join(dir, "wide"), 876, 1000),
     ];
     const [year, short, wide, bulk] = await medians(3, ...sizes, () =>
-      node(dir, [BY_HAND, "bulk", "bulk.duckdb", "in"]),
+      node(dir, [BY_HAND, "csv", "bulk.duckdb", "in"]),
     );
     const [nothing, open] = await medians(
       7,
@@ -234,22 +216,8 @@ export const EMBEDDED = {
     };
   },
 
-  async large(dir) {
-    const rows = 20_000_000;
-    writePipeline(
-      dir,
-      'timetable: daily(), start: "2025-01-01", end: "2025-01-01"',
-      `raw: files({ path: "{{ ds }}.csv", columns: ${COLUMNS} })`,
-    );
-    const select = `select i as id, timestamp '2025-01-01' + to_microseconds(i) as "at", md5(i::varchar) || md5((-i)::varchar) as kind, i / 4 as amount from range(${rows}) r (i)`;
-    await duck(":memory:", `copy (${select}) to '${dir}/2025-01-01.csv'`);
-    const run = await node(dir, [BIN, "run"]);
-    await checkCount(join(dir, "warehouse.duckdb"), "select count(*) from raw", rows);
-    return {
-      [`A CSV file of ${(statSync(join(dir, "2025-01-01.csv")).size / 1e9).toFixed(1)} GB`]: {
-        ...memory(run.megabytes, 1000),
-        result: `in ${seconds(run)}`,
-      },
-    };
+  async demo(dir) {
+    const run = await node(dir, [BIN, "demo", "demo"]);
+    return { "daybook demo": { daybook: seconds(run), target: "at most 20 s", met: run.seconds <= 20 } };
   },
 };

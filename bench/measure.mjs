@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { findProgram, startPostgres } from "../test/support/processes.mjs";
 
@@ -93,4 +94,24 @@ export async function withPostgres(name, programs, measure) {
   if (absent) return { [name]: { result: `skipped: ${absent} is not installed` } };
   const postgres = await startPostgres({ durable: true });
   return measure(postgres.url).finally(() => postgres.stop());
+}
+
+/** What `serve` takes once it has nothing to do. */
+export async function idle(dir, ...flags) {
+  const server = spawn(process.execPath, [BIN, "serve", "--port", "0", ...flags], { cwd: dir, stdio: "ignore" });
+  const ticks = () =>
+    readFileSync(`/proc/${server.pid}/stat`, "utf8")
+      .split(" ")
+      .slice(13, 15)
+      .reduce((sum, each) => sum + Number(each), 0);
+  await sleep(45_000);
+  const before = ticks();
+  await sleep(60_000);
+  const percent = (ticks() - before) / 60;
+  const megabytes = Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))[1]) / 1024;
+  await Promise.all([once(server, "exit"), server.kill()]);
+  return {
+    memory: memory(megabytes, 200),
+    processor: { daybook: `${percent.toFixed(2)}%`, target: "under 1% of a core", met: percent < 1 },
+  };
 }
