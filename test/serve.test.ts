@@ -1,7 +1,7 @@
 import { request } from "node:http";
 import { daily, files, model, pipeline, source, task } from "daybook";
 import { expect, onTestFinished, test } from "vitest";
-import { Scheduler } from "../src/server/scheduler.ts";
+import { Scheduler } from "../src/server/schedule/scheduler.ts";
 import { until } from "./support/processes.mjs";
 import { COUNTED, pipelineFile, RAW, servedAt } from "./support/projects.ts";
 import { daySource, days, duck, httpServer, onEachWarehouse, sandbox } from "./support/sandbox.ts";

@@ -6,7 +6,7 @@ import * as daybook from "daybook";
 import * as testing from "daybook/testing";
 import { expect, test } from "vitest";
 import { COMMANDS, COMMON_FLAGS } from "../src/cli/commands.ts";
-import { appOf } from "../src/server/routes.ts";
+import { appOf } from "../src/server/api/routes.ts";
 import { brief, ROOT, sandbox, values } from "./support/sandbox.ts";
 
 const words = (items) => items.toSorted().join(" ");

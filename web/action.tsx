@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { groupBy } from "../src/collections.ts";
 import type { PlanItem, PlanReport } from "../src/run/report/reports.ts";
-import type { JobRequest, JobView, PipelineSummary } from "../src/server/shapes.ts";
+import type { JobRequest, JobView, PipelineSummary } from "../src/server/api/shapes.ts";
 import { call, useApi } from "./api.ts";
 import { Badge, count, inZone, Notice } from "./parts.tsx";
 

@@ -1,6 +1,6 @@
 import { type JSX, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import type { Overview } from "../src/server/shapes.ts";
+import type { Overview } from "../src/server/api/shapes.ts";
 import { rememberToken, useApi } from "./api.ts";
 import { AllPipelines } from "./overview.tsx";
 import { Notice } from "./parts.tsx";

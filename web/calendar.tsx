@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { groupBy } from "../src/collections.ts";
-import type { Calendar, CalendarDay, StepSummary } from "../src/server/shapes.ts";
+import type { Calendar, CalendarDay, StepSummary } from "../src/server/api/shapes.ts";
 import { Badge, Badges, count, SIGNS } from "./parts.tsx";
 import { hrefOf, type Route } from "./route.ts";
 

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { sum } from "../src/collections.ts";
-import type { PipelineSummary, RowsByDay } from "../src/server/shapes.ts";
+import type { PipelineSummary, RowsByDay } from "../src/server/api/shapes.ts";
 import { useApi } from "./api.ts";
 import { count } from "./parts.tsx";
 

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { StepSummary } from "../src/server/shapes.ts";
+import type { StepSummary } from "../src/server/api/shapes.ts";
 import { SIGNS } from "./parts.tsx";
 
 const BOX = { width: 132, height: 44, gapX: 30, gapY: 14 };

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { StatusItem } from "../src/run/report/reports.ts";
-import type { IntervalDetail, JobRequest, PipelineSummary } from "../src/server/shapes.ts";
+import type { IntervalDetail, JobRequest, PipelineSummary } from "../src/server/api/shapes.ts";
 import { useApi } from "./api.ts";
 import { Badge, count, Fact, inZone, Notice, SIGNS } from "./parts.tsx";
 import { hrefOf, type Route } from "./route.ts";

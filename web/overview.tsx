@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import type { PipelineSummary } from "../src/server/shapes.ts";
+import type { PipelineSummary } from "../src/server/api/shapes.ts";
 import { formatLength } from "../src/time/duration.ts";
 import { Badge, Badges, count, Fact, inZone, Notice } from "./parts.tsx";
 import { hrefOf } from "./route.ts";

@@ -1,6 +1,6 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { State } from "../src/plan/own-state.ts";
-import type { StateCounts } from "../src/server/shapes.ts";
+import type { StateCounts } from "../src/server/api/shapes.ts";
 
 /** Each state has a sign as well as a colour. */
 export const SIGNS: Record<State, string> = {

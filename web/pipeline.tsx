@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { Calendar, JobRequest, Overview, PipelineSummary } from "../src/server/shapes.ts";
+import type { Calendar, JobRequest, Overview, PipelineSummary } from "../src/server/api/shapes.ts";
 import { ActionDialog, JobList } from "./action.tsx";
 import { call, useApi } from "./api.ts";
 import { StepCalendar } from "./calendar.tsx";

@@ -1,7 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { STATES } from "../plan/own-state.ts";
 import type { RunEvent } from "../run/report/reports.ts";
-import type { PipelineSummary } from "./shapes.ts";
+import type { PipelineSummary } from "./api/shapes.ts";
 
 const STEP = ["pipeline", "step"] as const;
 

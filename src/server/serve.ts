@@ -7,11 +7,11 @@ import { messageOf, refusal } from "../errors.ts";
 import type { Source } from "../project/project.ts";
 import type { RunEvent } from "../run/report/reports.ts";
 import { keepSecret } from "../secrets.ts";
-import { isLoopback } from "./guard.ts";
-import { Jobs } from "./jobs.ts";
+import { isLoopback } from "./api/guard.ts";
+import { appOf } from "./api/routes.ts";
+import { Jobs } from "./jobs/jobs.ts";
 import { Metrics } from "./metrics.ts";
-import { appOf } from "./routes.ts";
-import { Scheduler } from "./scheduler.ts";
+import { Scheduler } from "./schedule/scheduler.ts";
 
 const LEAST_TOKEN_LENGTH = 16;
 

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { listOf } from "../collections.ts";
-import { statFile } from "../files/stores/local.ts";
-import { filesMatching } from "../project/loader.ts";
-import type { Pipeline } from "../project/step.ts";
+import { listOf } from "../../collections.ts";
+import { statFile } from "../../files/stores/local.ts";
+import { filesMatching } from "../../project/loader.ts";
+import type { Pipeline } from "../../project/step.ts";
 
 const RELATIVE_IMPORT = /(?:from|import|require)\s*\(?\s*["'](\.[^"']+)["']/g;
 const ENDINGS = ["", ".ts", ".js", ".mts", ".mjs", "/index.ts", "/index.js"];

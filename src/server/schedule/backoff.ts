@@ -1,5 +1,5 @@
-import type { Cell } from "../plan/planner.ts";
-import { HOUR_MS } from "../time/interval.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { HOUR_MS } from "../../time/interval.ts";
 
 const FIRST_WAIT_MS = 30_000;
 /** A step's retries in one pass, so that a great many failures cannot crowd out new work. */

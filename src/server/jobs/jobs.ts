@@ -1,19 +1,19 @@
 import * as z from "zod/mini";
-import { demandGiven, type PlanOptions } from "../api/options.ts";
-import { plan } from "../api/reading.ts";
-import { runAll } from "../api/running.ts";
-import { skip } from "../api/skipping.ts";
-import { stepsNamed, type Workspace } from "../api/workspace.ts";
-import { explain, present, refusal } from "../errors.ts";
-import { demandIntervals, rangeFor } from "../plan/ranges.ts";
-import { isTrouble, type PlanReport, placeOf, type RunEvent } from "../run/report/reports.ts";
-import { CANCELLED } from "../run/settings.ts";
-import { skippable } from "../run/skip.ts";
-import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
-import { redact } from "../secrets.ts";
-import type { PipelineLoop } from "./pipeline-loop.ts";
-import type { Scheduler } from "./scheduler.ts";
-import type { JobRequest, JobView } from "./shapes.ts";
+import { demandGiven, type PlanOptions } from "../../api/options.ts";
+import { plan } from "../../api/reading.ts";
+import { runAll } from "../../api/running.ts";
+import { skip } from "../../api/skipping.ts";
+import { stepsNamed, type Workspace } from "../../api/workspace.ts";
+import { explain, present, refusal } from "../../errors.ts";
+import { demandIntervals, rangeFor } from "../../plan/ranges.ts";
+import { isTrouble, type PlanReport, placeOf, type RunEvent } from "../../run/report/reports.ts";
+import { CANCELLED } from "../../run/settings.ts";
+import { skippable } from "../../run/skip.ts";
+import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
+import { redact } from "../../secrets.ts";
+import type { JobRequest, JobView } from "../api/shapes.ts";
+import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
+import type { Scheduler } from "../schedule/scheduler.ts";
 
 const KEPT_JOBS = 20;
 

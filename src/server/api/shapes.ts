@@ -1,8 +1,8 @@
 // What the HTTP API sends and takes. The page is checked against these same types.
 
-import type { LoggedAttempt } from "../api/reading.ts";
-import type { State } from "../plan/own-state.ts";
-import type { StatusItem } from "../run/report/reports.ts";
+import type { LoggedAttempt } from "../../api/reading.ts";
+import type { State } from "../../plan/own-state.ts";
+import type { StatusItem } from "../../run/report/reports.ts";
 
 export type StateCounts = Partial<Record<State, number>>;
 

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { openWorkspace } from "../api/open.ts";
-import type { OpenOptions } from "../api/options.ts";
-import type { Workspace } from "../api/workspace.ts";
-import { explain, refusal } from "../errors.ts";
-import { refuseSharedTables, type Source } from "../project/project.ts";
-import type { Pipeline } from "../project/step.ts";
-import type { RunEvent } from "../run/report/reports.ts";
-import { redact } from "../secrets.ts";
-import { suggest } from "../text.ts";
+import { openWorkspace } from "../../api/open.ts";
+import type { OpenOptions } from "../../api/options.ts";
+import type { Workspace } from "../../api/workspace.ts";
+import { explain, refusal } from "../../errors.ts";
+import { refuseSharedTables, type Source } from "../../project/project.ts";
+import type { Pipeline } from "../../project/step.ts";
+import type { RunEvent } from "../../run/report/reports.ts";
+import { redact } from "../../secrets.ts";
+import { suggest } from "../../text.ts";
 import { type LoopSettings, PipelineLoop } from "./pipeline-loop.ts";
 import { definingFiles, stampOf } from "./watch.ts";
 

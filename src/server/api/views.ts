@@ -1,16 +1,16 @@
-import { lossesIn } from "../accounts/losses.ts";
-import { rowsInTable } from "../accounts/rows.ts";
-import { groupBy, sum } from "../collections.ts";
-import { SETTLED, type State } from "../plan/own-state.ts";
-import type { Cell } from "../plan/planner.ts";
-import { isWhole, type Step } from "../project/step.ts";
-import { writtenName } from "../reads/registry.ts";
-import { describeCheck, standingChecks } from "../run/checks/standing.ts";
-import { warningsOfInputs } from "../run/report/gone-files.ts";
-import { retentionWarning, statusOf } from "../run/report/status.ts";
-import { OPENING } from "../time/grid.ts";
-import { DAY_MS, formatInstant, type Interval } from "../time/interval.ts";
-import type { PipelineLoop } from "./pipeline-loop.ts";
+import { lossesIn } from "../../accounts/losses.ts";
+import { rowsInTable } from "../../accounts/rows.ts";
+import { groupBy, sum } from "../../collections.ts";
+import { SETTLED, type State } from "../../plan/own-state.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { isWhole, type Step } from "../../project/step.ts";
+import { writtenName } from "../../reads/registry.ts";
+import { describeCheck, standingChecks } from "../../run/checks/standing.ts";
+import { warningsOfInputs } from "../../run/report/gone-files.ts";
+import { retentionWarning, statusOf } from "../../run/report/status.ts";
+import { OPENING } from "../../time/grid.ts";
+import { DAY_MS, formatInstant, type Interval } from "../../time/interval.ts";
+import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
 import type { Calendar, PipelineSummary, RowsByDay, StateCounts } from "./shapes.ts";
 
 const BY_URGENCY: readonly State[] = [
