@@ -3,7 +3,7 @@ import { refusal } from "../errors.ts";
 import type { Entry, FileRecord } from "../ledger/records.ts";
 import { StepEntries } from "../ledger/step-entries.ts";
 import type { Stretch } from "../ledger/stretch.ts";
-import { compareFiles, type FoundFile, type Input, inputAsLoaded } from "../plan/inputs.ts";
+import { compareFiles, type FoundFile, type Input, inputAsLoaded, pathOfLoaded } from "../plan/inputs.ts";
 import { awaitsFiles, type Step, templateContext } from "../project/step.ts";
 import { escapeGlob } from "../project/template/escape.ts";
 import { formatCount } from "../text.ts";
@@ -139,7 +139,9 @@ function asLoaded(step: Step, entry: Entry | undefined, interval: Interval): Inp
 
 /** Whether that holds for each interval of a stretch. */
 export function isAsLoaded(step: Step, stretch: Stretch): boolean {
-  return hasFixedNames(step) && stretch.entries().every((entry) => asLoaded(step, entry, entry) !== undefined);
+  const stampOf = (name: string): string | undefined =>
+    isRemote(name) ? undefined : statFile(pathOfLoaded(step.pipeline.dir, name))?.stamp;
+  return hasFixedNames(step) && stretch.record.definition === step.definition && stretch.hasStamps(stampOf);
 }
 
 /** A file that was moved to another interval's pattern would otherwise have its rows in both. A move keeps its time. */

@@ -1,19 +1,32 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
-import { chunks, runsOf } from "../collections.ts";
+import { chunks, runsOf, sum } from "../collections.ts";
+import { shortHash } from "../text.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import type { Entry } from "./records.ts";
 
 /** Fewer entries are not worth packing, and more would make a change to one of them slow. */
 export const STRETCH_SIZE: { least: number; most: number } = { least: 64, most: 256 };
 
+function pack(items: readonly unknown[]): string {
+  return deflateRawSync(JSON.stringify(items), { level: 3 }).toString("base64");
+}
+
+function unpack<T>(packed: string): T[] {
+  return JSON.parse(inflateRawSync(Buffer.from(packed, "base64")).toString()) as T[];
+}
+
 /** As it is stored: one row of the ledger, in place of a row for each entry. */
 export interface StretchRecord extends Interval {
   readonly definition: string;
+  /** How many rows its intervals wrote. */
+  readonly rows: number;
   /** Its intervals in order, as how long they are and how many in a row are so. */
   readonly lengths: readonly (readonly [lengthMs: number, count: number])[];
   /** The first and last names of its files, in sorted order, and the most files of any one interval. */
   readonly files?: { readonly first: string; readonly last: string; readonly most: number } | undefined;
-  /** The entries as JSON, deflated, in base64. */
+  /** If each interval has one file: their names, packed, and a hash of their stamps. Checking them then needs no entry. */
+  readonly soleFiles?: { readonly names: string; readonly stamps: string } | undefined;
+  /** Its entries. */
   readonly packed: string;
 }
 
@@ -25,6 +38,8 @@ export class Stretch implements Interval {
   readonly startMs: number;
   readonly endMs: number;
   readonly record: StretchRecord;
+  /** Equal for stretches of the same intervals. */
+  readonly layout: string;
   /** Held weakly, so that a look at all of history does not keep it in memory. */
   private unpacked: WeakRef<ReadonlyMap<number, Entry>> | undefined;
 
@@ -32,6 +47,7 @@ export class Stretch implements Interval {
     this.startMs = record.startMs;
     this.endMs = record.endMs;
     this.record = record;
+    this.layout = `${record.startMs} ${record.lengths}`;
   }
 
   intervals(): Interval[] {
@@ -44,7 +60,15 @@ export class Stretch implements Interval {
   }
 
   entries(): Entry[] {
-    return JSON.parse(inflateRawSync(Buffer.from(this.record.packed, "base64")).toString()) as Entry[];
+    return unpack<Entry>(this.record.packed);
+  }
+
+  /** Whether each interval has one file, and `stampOf` gives the stamp that it was loaded with. */
+  hasStamps(stampOf: (name: string) => string | undefined): boolean {
+    const { soleFiles } = this.record;
+    return (
+      soleFiles !== undefined && shortHash(unpack<string>(soleFiles.names).map(stampOf).join()) === soleFiles.stamps
+    );
   }
 
   entry(startMs: number): Entry | undefined {
@@ -64,16 +88,22 @@ function needsNoAttention({ state, causes, owner, built }: Entry, definition: st
 
 export function stretchOf(entries: readonly Entry[], definition: string): Stretch {
   const lengthOf = ({ startMs, endMs }: Interval): number => endMs - startMs;
-  const names = entries.flatMap(({ built }) => built?.files?.map(({ name }) => name) ?? []).sort();
+  const files = entries.flatMap(({ built }) => built?.files ?? []);
+  const isOneEach = entries.every(({ built }) => built?.files?.length === 1);
+  const names = files.map(({ name }) => name).sort();
   const [first, last] = [names[0], names.at(-1)];
   const most = Math.max(...entries.map(({ built }) => built?.files?.length ?? 0));
   return new Stretch({
     startMs: (entries[0] as Entry).startMs,
     endMs: (entries.at(-1) as Entry).endMs,
     definition,
+    rows: sum(entries, ({ built }) => built?.rows ?? 0),
     lengths: runsOf(entries, (a, b) => lengthOf(a) === lengthOf(b)).map((run) => [lengthOf(run[0]), run.length]),
     files: first === undefined || last === undefined ? undefined : { first, last, most },
-    packed: deflateRawSync(JSON.stringify(entries), { level: 3 }).toString("base64"),
+    soleFiles: isOneEach
+      ? { names: pack(files.map(({ name }) => name)), stamps: shortHash(files.map(({ stamp }) => stamp).join()) }
+      : undefined,
+    packed: pack(entries),
   });
 }
 

@@ -40,6 +40,11 @@ export interface Input {
 /** By step, then by the interval's start. An interval that is not here was not looked at. */
 export type Inputs = ReadonlyMap<StepId, ReadonlyMap<number, Input>>;
 
+/** Where a local file is, by the name in its record. */
+export function pathOfLoaded(dir: string, name: string): string {
+  return name.startsWith("/") ? name : `${dir}/${name}`;
+}
+
 /** The input of an interval whose one local file is there just as it was loaded. `dir` is the pipeline's folder. */
 export function inputAsLoaded(dir: string, entry: Entry | undefined): Input | undefined {
   const file = entry?.built?.files?.[0];
@@ -49,7 +54,7 @@ export function inputAsLoaded(dir: string, entry: Entry | undefined): Input | un
   const size = Number.parseInt(stamp, 10);
   return {
     sought: name,
-    files: [{ location: name.startsWith("/") ? name : `${dir}/${name}`, size, stamp, name, hash }],
+    files: [{ location: pathOfLoaded(dir, name), size, stamp, name, hash }],
   };
 }
 

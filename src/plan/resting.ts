@@ -1,3 +1,4 @@
+import { cached } from "../collections.ts";
 import type { Stretch } from "../ledger/stretch.ts";
 import type { Step } from "../project/step.ts";
 import type { Grid } from "../time/grid.ts";
@@ -8,12 +9,17 @@ export interface IndexRange {
   readonly to: number;
 }
 
-const places = new WeakMap<Stretch, { readonly grid: Grid; readonly range: IndexRange | undefined }>();
+/** A pipeline's steps mostly share a grid, and have stretches with the same bounds. */
+const places = new WeakMap<Grid, Map<string, IndexRange | undefined>>();
 
 /** Where a stretch lies on a grid, if each of its intervals is one of the grid's. */
 export function placeOnGrid(stretch: Stretch, grid: Grid): IndexRange | undefined {
-  const known = places.get(stretch);
-  if (known?.grid === grid) return known.range;
+  const known = places.get(grid) ?? new Map<string, IndexRange | undefined>();
+  places.set(grid, known);
+  return cached(known, stretch.layout, () => findPlace(stretch, grid));
+}
+
+function findPlace(stretch: Stretch, grid: Grid): IndexRange | undefined {
   const from = grid.indexOf(stretch.startMs);
   let [to, startMs, fits] = [from, stretch.startMs, grid.at(from).startMs === stretch.startMs];
   for (const [lengthMs, count] of stretch.record.lengths) {
@@ -22,9 +28,7 @@ export function placeOnGrid(stretch: Stretch, grid: Grid): IndexRange | undefine
       fits = grid.at(to).endMs === startMs;
     }
   }
-  const range = fits ? { from, to } : undefined;
-  places.set(stretch, { grid, range });
-  return range;
+  return fits ? { from, to } : undefined;
 }
 
 /** Where a stretch lies, if the step would build it just so now. Only a change in its files can then make work there. */
