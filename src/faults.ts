@@ -1,9 +1,20 @@
+import { existsSync, statfsSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname } from "node:path";
 import { codeOf, explain, FatalError, messageOf } from "./errors.ts";
 import { redact } from "./secrets.ts";
 import { clip } from "./text.ts";
 
+/** A failed write to an open file does not say which, so its writer's `folder` stands in, or else the temporary one if that is full. */
+function fullFolder(error: unknown, folder: string | undefined): string {
+  const path = (error as { path?: string }).path ?? /"(\/[^"]+)"/.exec(messageOf(error))?.[1];
+  const isTemporaryFull = existsSync(tmpdir()) && statfsSync(tmpdir()).bavail === 0;
+  const full = path === undefined ? (isTemporaryFull ? tmpdir() : folder) : dirname(path);
+  return full === undefined ? "" : ` of ${full}`;
+}
+
 /** A full disk is the fault of no interval, and every later write would fail too. */
-export function asFatal(error: unknown): unknown {
+export function asFatal(error: unknown, folder?: string): unknown {
   const text = messageOf(error);
   const isFull =
     ["ENOSPC", "EFBIG", "EDQUOT"].includes(codeOf(error) ?? "") ||
@@ -11,7 +22,9 @@ export function asFatal(error: unknown): unknown {
   if (error instanceof FatalError || !(isFull || /^FATAL Error|Corrupt database file/.test(text))) return error;
   return new FatalError({
     code: isFull ? "disk_full" : "warehouse_fault",
-    message: isFull ? `The disk is full: ${text.split("\n")[0]}.` : `The warehouse failed: ${text.split("\n")[0]}.`,
+    message: isFull
+      ? `The disk${fullFolder(error, folder)} is full: ${text.split("\n")[0]}.`
+      : `The warehouse failed: ${text.split("\n")[0]}.`,
     hint: isFull
       ? "What was committed is safe. Free some space, and run again."
       : "Run again. If the file is damaged, restore it from a backup.",

@@ -2,6 +2,7 @@ import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import picomatch from "picomatch";
 import { codeOf, DaybookError, messageOf, refusal } from "../errors.ts";
+import { asFatal } from "../faults.ts";
 import type { PipelineSpec } from "./options.ts";
 
 /** Reads a `.sql` or `.env` file as editors save it. */
@@ -80,7 +81,7 @@ export async function loadPipelineFile(file: string, modules: Record<string, unk
     });
     exported = (loaded as { default?: unknown }).default ?? loaded;
   } catch (error) {
-    if (error instanceof DaybookError) throw error;
+    if (asFatal(error) instanceof DaybookError) throw asFatal(error);
     const isExported = (name: string = ""): boolean => Object.hasOwn(modules.daybook ?? {}, name);
     const line = error instanceof Error ? error.stack?.split(`${file}:`)[1]?.match(/^\d+/)?.[0] : undefined;
     throw refusal(

@@ -5,6 +5,7 @@ import { hostname } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { cached } from "../../collections.ts";
 import { codeOf } from "../../errors.ts";
+import { asFatal } from "../../faults.ts";
 import { shortHash } from "../../text.ts";
 import { isProcessAlive } from "../scratch.ts";
 import { hasWildcard, isData, literalPrefix, matching } from "./glob.ts";
@@ -82,6 +83,8 @@ export async function aside<T>(location: string, use: (path: string) => Promise<
   );
   try {
     return await use(path);
+  } catch (error) {
+    throw asFatal(error, folder);
   } finally {
     await rm(path, { force: true });
   }
