@@ -89,10 +89,19 @@ export async function inParallel<T>(
 export class Turns {
   private last: Promise<unknown> = Promise.resolve();
 
-  take<T>(action: () => Promise<T>): Promise<T> {
-    const result = this.last.then(action);
-    this.last = result.catch(() => undefined);
-    return result;
+  /** `signal` gives up the wait for a turn. Once the action has begun, it is the action's to obey. */
+  take<T>(action: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const giveUp = (): void => reject(signal?.reason);
+      if (signal?.aborted) return giveUp();
+      signal?.addEventListener("abort", giveUp, { once: true });
+      const begin = async (): Promise<T> => {
+        signal?.removeEventListener("abort", giveUp);
+        signal?.throwIfAborted();
+        return action();
+      };
+      this.last = this.last.then(begin).then(resolve, reject);
+    });
   }
 }
 

@@ -21,7 +21,10 @@ export const COMMON_FLAGS: readonly Flag[] = [
   ["--var <name=value>", "set a var; may be repeated", "repeated"],
   ["--now <time>", "pin the clock"],
   ["--json", "print one JSON document on stdout, and progress on stderr"],
-  ["--lock-timeout <duration>", "how long to wait for a process that holds the DuckDB file (default: PT2M)"],
+  [
+    "--lock-timeout <duration>",
+    "how long to wait for a process that holds the DuckDB file, or is running an interval (default: PT2M)",
+  ],
   ["--memory-limit <size>", "the most memory that DuckDB takes, such as 2GB (default: DAYBOOK_MEMORY_LIMIT)"],
   ["--adopt", "share a DuckDB file that has other tables and no ledger yet"],
 ];
@@ -39,6 +42,7 @@ const FORCE: Flag = ["--force", "run the intervals that are done too"];
 const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have a saved copy"];
 const APPLY: Flag = ["--apply-changes", "rebuild history whose definition has changed"];
 const CONCURRENCY: Flag = ["--concurrency <n>", "how many fetches, tasks or commands run at once", "number"];
+const PUBLISH: Flag = ["--publish <file>", "keep a copy of a DuckDB warehouse's tables there, for others to open"];
 const TEMPORAL: Flag = ["--temporal [host:port]", "the Temporal server that workers use (default: TEMPORAL_ADDRESS)"];
 const RUNNING: Flag[] = [
   ["--order <order>", "oldest (the default), newest or random"],
@@ -61,7 +65,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "run",
     summary: "catch up everything that is due",
     example: "daybook run --apply-changes",
-    flags: RUNNING,
+    flags: [...RUNNING, PUBLISH],
     load: async () => (await import("./commands/run.ts")).run,
   },
   {
@@ -172,6 +176,7 @@ export const COMMANDS: readonly CommandSpec[] = [
       ["--token <token>", "the token that requests must bear (default: DAYBOOK_TOKEN)"],
       ["--poll <duration>", "how often to look for landed and changed files (default: PT30S)"],
       ["--keep-logs <duration>", "how long attempts and their output are kept (default: P30D)"],
+      PUBLISH,
       CONCURRENCY,
       TEMPORAL,
     ],

@@ -113,6 +113,8 @@ export interface Warehouse {
   use<T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T>;
   /** Changes whenever anything has been written. Absent where it costs no more to read the ledger. */
   stamp?(): string;
+  /** Writes a database file with its tables and views, and no ledger. Absent where others can connect to it themselves. */
+  writeTablesTo?(path: string, signal: AbortSignal | undefined): Promise<void>;
   /** Which of these owners, other than this one, are still there. */
   liveOwners(connection: Connection, owners: readonly string[]): Promise<Set<string>>;
   /** An empty warehouse of the same engine, which is removed when it is closed. This one is not touched. */

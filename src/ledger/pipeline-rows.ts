@@ -2,6 +2,7 @@ import { chunks } from "../collections.ts";
 import { redact } from "../secrets.ts";
 import { spansOf } from "../sql/clauses.ts";
 import { quoteText } from "../sql/text.ts";
+import { shortHash } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
 import type { LedgerConnection } from "./connection.ts";
 import type { LedgerEdit } from "./edit.ts";
@@ -204,4 +205,14 @@ export class PipelineRows {
       values.filter(([, value]) => value !== null).map((pair) => [this.pipeline, ...pair]),
     );
   }
+}
+
+/** It changes whenever any pipeline's entries or tables have, and not for a note alone. */
+export async function stampOfWork(connection: LedgerConnection): Promise<string> {
+  if (!connection.hasLedger) return "";
+  const rows = await connection.rows<{ text: string }>(
+    `select pipeline || ' ' || max(version) || ' ' || count(*) as text from ${connection.ledgerSchema}.intervals group by pipeline
+     union all select record from ${connection.ledgerSchema}.steps order by 1`,
+  );
+  return shortHash(JSON.stringify(rows));
 }

@@ -19,12 +19,12 @@ import { aside } from "../../files/stores/local.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
 import { quoteText } from "../../sql/text.ts";
 import { formatLength } from "../../time/duration.ts";
-import type { Access, Connection, WarehouseOptions } from "../warehouse.ts";
+import type { Access, WarehouseOptions } from "../warehouse.ts";
 import { CATALOG, DuckConnection } from "./connection.ts";
 import { Duck } from "./duck.ts";
 
 /** So that users' own tools, which are older than this DuckDB, can open the file. */
-const STORAGE_VERSION = "v1.4.0";
+export const STORAGE_VERSION = "v1.4.0";
 const IDLE_MS = 150;
 const QUIET_MS = 3000;
 const POLL_MS = 20;
@@ -64,10 +64,9 @@ export class DuckFile {
     this.waitPath = `${path}.wait`;
   }
 
-  use<T>(access: Access, options: WarehouseOptions, action: (connection: Connection) => Promise<T>): Promise<T> {
+  use<T>(access: Access, options: WarehouseOptions, action: (connection: DuckConnection) => Promise<T>): Promise<T> {
     return this.turns.take(async () => {
       clearTimeout(this.idle);
-      access.signal?.throwIfAborted();
       this.connection ??= new DuckConnection(await Duck.create());
       const { connection } = this;
       try {
@@ -84,7 +83,7 @@ export class DuckFile {
         await this.connection?.dropLargeTemps();
         this.idle = setTimeout(() => void this.turns.take(() => this.rest()), IDLE_MS).unref();
       }
-    });
+    }, access.signal);
   }
 
   /** Lets the file go first, which leaves it whole, with no log beside it. */

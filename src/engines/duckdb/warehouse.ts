@@ -7,6 +7,7 @@ import { statFile } from "../../files/stores/local.ts";
 import { quoteText, tokenize } from "../../sql/text.ts";
 import type { ScratchWarehouse, Warehouse, WarehouseOptions } from "../warehouse.ts";
 import { DuckFile, logPathOf } from "./file.ts";
+import { writeTablesTo } from "./publish.ts";
 
 /** By real path, since a second instance on the same file would take the lock from the first. */
 const files = new Map<string, { readonly file: DuckFile; readonly owners: Set<string> }>();
@@ -75,6 +76,8 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions): War
     owner,
     use: (access, action) => shared.file.use(access, options, action),
     stamp: () => [path, logPathOf(path)].map((each) => statFile(each)?.stamp).join(),
+    writeTablesTo: (to, signal) =>
+      shared.file.use({ write: false, signal }, options, (connection) => writeTablesTo(connection, to)),
     liveOwners: async (_, owners) => new Set(owners.filter(isAlive)),
     scratch: async () => scratchAt(scratchPath(".duckdb"), warehouse, options),
     async close(): Promise<void> {

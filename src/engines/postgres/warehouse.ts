@@ -79,7 +79,7 @@ class PostgresWarehouse implements Warehouse {
         session.isBroken = true;
         throw unreachable(`The connection to ${this.label} was lost: ${messageOf(error)}.`);
       }
-    });
+    }, access.signal);
 
   readonly liveOwners = async (connection: Connection, owners: readonly string[]): Promise<Set<string>> => {
     const live = await connection.rows<{ owner: string }>(LIVE_OWNERS);

@@ -1,0 +1,44 @@
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { refusal } from "../errors.ts";
+import { localStore } from "../files/stores/local.ts";
+import { stampOfWork } from "../ledger/pipeline-rows.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** Beside the copy. It shows that the file is Daybook's to replace, and which state of the warehouse it has. */
+function stampPathOf(path: string): string {
+  return join(dirname(resolve(path)), `.${basename(path)}.published`);
+}
+
+/** Refuses a `--publish` that cannot work, before anything is run. */
+export function demandPublishable({ warehouse }: Workspace, path: string): void {
+  if (warehouse.writeTablesTo === undefined)
+    throw refusal(
+      "bad_option",
+      "--publish is for a DuckDB warehouse.",
+      "Others can read a PostgreSQL warehouse while Daybook writes to it.",
+    );
+  if (/^\w+:\/\//.test(path) || resolve(path) === resolve(warehouse.label))
+    throw refusal("bad_option", "--publish needs a local path that is not the warehouse's own.");
+  if (existsSync(path) && !existsSync(stampPathOf(path)))
+    throw refusal(
+      "bad_option",
+      `${path} is there, and Daybook did not publish it.`,
+      "Name another file, or remove that one.",
+    );
+}
+
+/** Replaces the copy, unless it already has the warehouse as it is. So a crash before this is made up for by the next run. */
+export async function publish({ warehouse }: Workspace, path: string, signal?: AbortSignal): Promise<void> {
+  const stampPath = stampPathOf(path);
+  const stamp = await warehouse.use(
+    { write: false, signal },
+    async (connection) => `${resolve(warehouse.label)} ${await stampOfWork(connection)}`,
+  );
+  if (existsSync(path) && existsSync(stampPath) && readFileSync(stampPath, "utf8") === stamp) return;
+  await localStore.publish(resolve(path), async (aside) => {
+    await warehouse.writeTablesTo?.(aside, signal);
+    writeFileSync(stampPath, "");
+  });
+  writeFileSync(stampPath, stamp);
+}
