@@ -10,7 +10,7 @@ import type { RangeOptions } from "../time/range.ts";
 export interface OpenOptions extends ProjectOptions {
   /** A DuckDB path or a `postgres://` URL. Default: `DAYBOOK_WAREHOUSE`, or `warehouse.duckdb` beside the pipeline. */
   readonly warehouse?: string | undefined;
-  /** How long to wait for another process that holds a DuckDB file. Default "PT2M". */
+  /** How long to wait for another process that holds a DuckDB file, or is running an interval. Default "PT2M". */
   readonly lockTimeout?: string | undefined;
   /** The most memory that DuckDB takes in this process, such as "2GB". Work past it spills to disk. Default: `DAYBOOK_MEMORY_LIMIT`. */
   readonly memoryLimit?: string | undefined;

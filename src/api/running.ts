@@ -45,7 +45,7 @@ export async function runAll(
   return workspace.writes.take(async () => {
     const settings = workspace.deployments.map(({ pipeline }) => settingsFor(workspace, pipeline, options));
     const seen = { signal: options.signal, nowMs: workspace.clock() };
-    const policy = { reopened: new Map() };
+    const policy = { reopened: new Map(), waitMs: workspace.lockTimeoutMs };
     const runs: Run[] = [];
     for (const [at, deployment] of workspace.deployments.entries())
       runs.push(await beginRun(new LiveSnapshot(deployment, seen), settings[at] as RunSettings, policy));

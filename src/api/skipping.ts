@@ -13,11 +13,16 @@ export interface SkipReport {
   readonly skipped: readonly Place[];
 }
 
-export async function skip(workspace: Workspace, options: SkipOptions): Promise<SkipReport> {
+export function demandReason(reason: string = ""): void {
+  if (reason.trim() === "") throw refusal("bad_option", "A skip needs a reason.");
+  if (reason.length > MAX_REASON_LENGTH)
+    throw refusal("bad_option", `--reason is longer than ${MAX_REASON_LENGTH} characters.`);
+}
+
+export async function skip(workspace: Workspace, options: SkipOptions, signal?: AbortSignal): Promise<SkipReport> {
   demandGiven(options, ["from", "to", "step", "reason"]);
   stepsNamed(workspace, options);
-  if (options.reason.length > MAX_REASON_LENGTH)
-    throw refusal("bad_option", `--reason is longer than ${MAX_REASON_LENGTH} characters.`);
+  demandReason(options.reason);
   const owners = workspace.pipelines.filter((pipeline) => pipeline.steps.has(options.step));
   if (owners.length > 1)
     throw refusal("bad_option", `More than one pipeline has a step "${options.step}".`, "Choose one with --pipeline.");
@@ -35,7 +40,13 @@ export async function skip(workspace: Workspace, options: SkipOptions): Promise<
       const cells =
         own === undefined
           ? []
-          : await skipRange(new LiveSnapshot(deployment), own, rangeFor(deployment.pipeline, options), options.reason);
+          : await skipRange(
+              new LiveSnapshot(deployment, { signal }),
+              own,
+              rangeFor(deployment.pipeline, options),
+              options.reason,
+              signal,
+            );
       return cells.map((cell) => placeOf(cell));
     }),
   );

@@ -27,6 +27,8 @@ export interface Workspace extends Project {
   readonly warehouse: Warehouse;
   /** Another handle on the same warehouse. */
   readonly connect: () => Promise<Warehouse>;
+  /** How long a command waits for another. */
+  readonly lockTimeoutMs: number;
   /** Lint warnings. */
   readonly findings: readonly Finding[];
   readonly onEvent: OpenOptions["onEvent"];
@@ -41,10 +43,15 @@ export function namedLocation(options: OpenOptions): string | undefined {
   return given === undefined || /^\w+:\/\//.test(given) ? given : resolve(given);
 }
 
-export function connectTo(location: string, { lockTimeout = "PT2M", adopt, onEvent }: OpenOptions): Promise<Warehouse> {
+function lockTimeoutMsOf({ lockTimeout = "PT2M" }: OpenOptions): number {
+  return durationMs("lock-timeout", lockTimeout);
+}
+
+export function connectTo(location: string, options: OpenOptions): Promise<Warehouse> {
+  const { adopt, onEvent } = options;
   const onWait = (message: string): void => onEvent?.({ type: "note", message });
   return warehouseAt(location, {
-    lockTimeoutMs: durationMs("lock-timeout", lockTimeout),
+    lockTimeoutMs: lockTimeoutMsOf(options),
     adopt: adopt === true,
     onWait,
   });
@@ -109,5 +116,15 @@ export async function workspaceOf(project: Project, options: OpenOptions): Promi
   const connect = (): Promise<Warehouse> => connectTo(warehouseLocation(project, options), options);
   const warehouse = await connect();
   const deployments = project.pipelines.map((pipeline) => deploy(pipeline, warehouse, project.clock));
-  return { ...project, deployments, warehouse, connect, findings, onEvent, temporal, writes: new Turns() };
+  return {
+    ...project,
+    deployments,
+    warehouse,
+    connect,
+    lockTimeoutMs: lockTimeoutMsOf(options),
+    findings,
+    onEvent,
+    temporal,
+    writes: new Turns(),
+  };
 }

@@ -1,6 +1,7 @@
 import { constants } from "node:os";
 import { DaybookError, messageOf } from "../errors.ts";
 import { asFatal } from "../faults.ts";
+import { catchStrayErrors } from "../kinds/execution/strays.ts";
 import { redact } from "../secrets.ts";
 import { plural } from "../text.ts";
 import { type Command, type CommonFlags, Context, type Ending } from "./context.ts";
@@ -60,6 +61,11 @@ export async function execute(load: () => Promise<Command<never>>, flags: Common
       if (!context.isService) setTimeout(() => void finish(stopped(context, signal), wantsJson), STOP_WITHIN_MS);
     });
   }
+  catchStrayErrors((error) => {
+    const ending = reportFault(error);
+    // Its origin is not known, so only a service, which has other work to keep going, carries on.
+    if (!context.isService) void finish(ending, wantsJson);
+  });
   let ending: Ending;
   try {
     ending = await (await load())(context, flags as never, ...args);

@@ -4,12 +4,12 @@ import { stringify } from "lossless-json";
 import { failure } from "../errors.ts";
 import type { ExtractOptions, RunContext, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import { untilAborted } from "../signals.ts";
 import { clip } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
 import type { Execution } from "./execution/execution.ts";
 import { loadFiles } from "./execution/load-files.ts";
-import { contextOf, logStack } from "./execution/run-context.ts";
+import { contextOf } from "./execution/run-context.ts";
+import { callUserCode } from "./execution/strays.ts";
 import { defineKind } from "./kind.ts";
 import { FROM_ORIGIN, KEPT_FOR_FILES, originTraits } from "./shared-options.ts";
 
@@ -71,9 +71,7 @@ async function saveYielded(
     }
     yield chunk;
   }
-  await untilAborted(signal, () => pipeline(lines, createWriteStream(path), { signal })).catch((error: unknown) =>
-    logStack(execution, error),
-  );
+  await callUserCode(execution, interval, () => pipeline(lines, createWriteStream(path), { signal }));
 }
 
 defineKind("source", {

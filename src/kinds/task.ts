@@ -1,8 +1,8 @@
 import type { RunContext, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import { untilAborted } from "../signals.ts";
 import { claimAndCommit } from "./execution/claims.ts";
-import { contextOf, logStack } from "./execution/run-context.ts";
+import { contextOf } from "./execution/run-context.ts";
+import { callUserCode } from "./execution/strays.ts";
 import { defineKind } from "./kind.ts";
 import { EVERY_STEP } from "./shared-options.ts";
 
@@ -28,9 +28,7 @@ defineKind("task", {
   compile: () => ({ grain: "interval", output: "none", templates: {}, runsFunction: true }),
   perform: (execution, cells, { run }) =>
     claimAndCommit(execution, cells, async ({ interval }) => {
-      await untilAborted(execution.signal, () => run(contextOf(execution, interval))).catch((error: unknown) =>
-        logStack(execution, error),
-      );
+      await callUserCode(execution, interval, () => run(contextOf(execution, interval)));
       return { rows: 0 };
     }),
 });

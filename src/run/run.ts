@@ -62,7 +62,10 @@ export class Run {
     try {
       return await deployment.store.observing({ afterCommit }, drive);
     } catch (error) {
-      await releaseClaims(deployment).catch(() => undefined);
+      if (!(await releaseClaims(deployment)))
+        this.journal.note(
+          "The warehouse could not be told at once that the work has stopped, so it shows as running for now.",
+        );
       throw error;
     }
   }

@@ -12,6 +12,8 @@ export interface RunSettings extends Request {
   readonly rebuild?: readonly string[] | undefined;
   /** For a distributed run: start it, and do not follow it. */
   readonly detach?: boolean | undefined;
+  /** It neither takes up nor withdraws an agreement to apply changes, which is another command's. */
+  readonly leavesConsent?: boolean | undefined;
   readonly batch?: number | undefined;
   readonly concurrency?: number | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -28,6 +30,10 @@ export interface RunPolicy {
   readonly reopened?: Reopened;
   /** Its work is thrown away, so it adds to no record beside the saved copies. */
   readonly isTrial?: boolean;
+  /** How long it waits for an interval that another command is running. Default: for as long as that takes. */
+  readonly waitMs?: number;
+  /** Wraps the work on each batch. */
+  readonly around?: (cells: readonly Cell[], work: () => Promise<void>) => Promise<void>;
   /** Ends the run at the first fault, and records nothing of it. */
   readonly stopsAtFault?: boolean;
 }

@@ -2,6 +2,8 @@ import { ranCause } from "../../ledger/causes.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Entry } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import { storedName } from "../../ledger/step-id.ts";
+import type { LedgerStore } from "../../ledger/store.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
@@ -9,11 +11,37 @@ import { type Deployment, editLedger } from "../../tables/deployment.ts";
 import { commit, currentEntry, type Outcome } from "./commit.ts";
 import type { Execution } from "./execution.ts";
 
+/** A command that is stopping cannot wait long for the warehouse. */
+const RELEASE_WITHIN_MS = 500;
+
+/** The claims whose work is going on. Runs that share a store must not release each other's. */
+const inHand = new WeakMap<LedgerStore, Set<string>>();
+
+function claimKey(id: StepId, startMs: number): string {
+  return `${storedName(id)} ${startMs}`;
+}
+
 /**
  * For work whose effect is outside the warehouse: claims the intervals, does the work while holding nothing, and
  * records it last. A crash in between leaves a claim that nobody holds, and the work is done again.
  */
 export async function claimAndCommit(
+  execution: Execution,
+  cells: readonly Cell[],
+  work: (cell: Cell) => Promise<Outcome>,
+): Promise<void> {
+  const held = inHand.get(execution.store) ?? new Set<string>();
+  inHand.set(execution.store, held);
+  const keys = cells.map(({ interval }) => claimKey(execution.id, interval.startMs));
+  for (const key of keys) held.add(key);
+  try {
+    await underClaim(execution, cells, work);
+  } finally {
+    for (const key of keys) held.delete(key);
+  }
+}
+
+async function underClaim(
   execution: Execution,
   cells: readonly Cell[],
   work: (cell: Cell) => Promise<Outcome>,
@@ -49,17 +77,26 @@ export async function claimAndCommit(
   );
 }
 
-/** After a cancellation this process may live on, and its claims must not look alive to others. */
-export async function releaseClaims(deployment: Deployment): Promise<void> {
+/** After a cancellation this process may live on, and its claims must not look alive to others. Says whether none is left. */
+export async function releaseClaims(deployment: Deployment): Promise<boolean> {
   const { warehouse, store } = deployment;
-  const claimsIn = (id: StepId): Entry[] =>
-    [...store.ledger.entriesOf(id).loose.values()].filter(({ owner }) => owner === warehouse.owner);
-  const keys = [...store.ledger.entries.keys()].filter(
-    (id) => id.pipeline === deployment.pipeline.name && claimsIn(id).length > 0,
-  );
-  if (keys.length === 0) return;
+  const claims = (): [StepId, Entry][] =>
+    [...store.ledger.entries].flatMap(([id, { loose }]) =>
+      [...loose.values()]
+        .filter(
+          ({ owner, startMs }) =>
+            id.pipeline === store.own.pipeline &&
+            owner === warehouse.owner &&
+            !inHand.get(store)?.has(claimKey(id, startMs)),
+        )
+        .map((entry): [StepId, Entry] => [id, entry]),
+    );
+  if (claims().length === 0) return true;
   const release = async (edit: LedgerEdit): Promise<void> => {
-    for (const id of keys) for (const entry of claimsIn(id)) edit.put(id, { ...entry, owner: undefined });
+    for (const [id, entry] of claims()) edit.put(id, { ...entry, owner: undefined });
   };
-  await editLedger(deployment, release, AbortSignal.timeout(500));
+  return editLedger(deployment, release, AbortSignal.timeout(RELEASE_WITHIN_MS)).then(
+    () => true,
+    () => false,
+  );
 }

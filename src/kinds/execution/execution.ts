@@ -2,6 +2,7 @@ import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
 import type { Step } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
+import type { Interval } from "../../time/interval.ts";
 import type { Output } from "./output.ts";
 
 /** One attempt at some intervals of one step. */
@@ -17,5 +18,7 @@ export interface Execution extends Deployment {
   /** By `performance.now()`. */
   readonly startedMs: number;
   /** Tells the user something that is no failure. */
+  /** Fails an interval whose attempt has already ended well. */
+  readonly failLater: (interval: Interval, error: Error) => void;
   readonly note: (message: string) => void;
 }

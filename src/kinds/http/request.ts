@@ -72,7 +72,7 @@ async function awaitTurn({ step, signal }: HttpExecution, rate: number | undefin
 }
 
 /** How long the API asks to be left alone, if it says. */
-function askedWaitMs({ headers }: Reply): number | undefined {
+export function askedWaitMs({ headers }: Reply): number | undefined {
   const value = headers.get("retry-after")?.trim() ?? "";
   // An HTTP date is in GMT, even in the asctime form, which does not say so.
   const date = Date.parse(/:\d\d \d{4}$/.test(value) ? `${value} GMT` : value);

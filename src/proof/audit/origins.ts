@@ -88,6 +88,7 @@ function askAgain(
     note,
     allowLoss: false,
     output: new Output(),
+    failLater: (_: unknown, error: Error): void => note(error.message),
     earlierOutput: (): undefined => undefined,
     startedMs: 0,
   };

@@ -13,6 +13,7 @@ import { needsFetch, type Request } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
 import { withTimeLimit } from "../../signals.ts";
 import { lengthMs } from "../../time/duration.ts";
+import type { Interval } from "../../time/interval.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 /** A file that is still being written usually settles within moments. */
@@ -27,6 +28,8 @@ export interface ExecutorSettings {
   readonly concurrency: number | undefined;
   readonly signal: AbortSignal;
   readonly note: (message: string) => void;
+  /** Takes work that no attempt waits for. */
+  readonly inBackground: (work: Promise<void>) => void;
   /** Told of intervals as they are committed. */
   readonly onDone: (cells: readonly Cell[], tookMs: number) => void;
   readonly onFailure: (cell: Cell, error: string) => void;
@@ -54,6 +57,11 @@ function fetchCopy(execution: Execution, cell: Cell, nowMs: number): Promise<voi
   });
 }
 
+/** How many of a step's intervals may wait on the outside at once. A step's own limit outranks the command's. */
+export function concurrencyOf({ concurrency: own }: Step, asked: number | undefined): number {
+  return Math.min(asked ?? own ?? 1, own ?? Number.POSITIVE_INFINITY);
+}
+
 /** Carries out batches of one step's intervals: timeouts, retries, and finding the bad interval of a failed batch. */
 export class Executor {
   private readonly snapshot: LiveSnapshot;
@@ -62,6 +70,8 @@ export class Executor {
   /** What each interval's fetch printed, which belongs to the same attempt as its load. */
   private readonly fetched = new Map<number, { output: Output; tookMs: number }>();
 
+  private readonly carryingOut = new Map<number, Promise<void>>();
+
   constructor(snapshot: LiveSnapshot, step: Step, settings: ExecutorSettings) {
     this.snapshot = snapshot;
     this.step = step;
@@ -69,11 +79,17 @@ export class Executor {
   }
 
   get concurrency(): number {
-    const own = this.step.concurrency;
-    return Math.min(this.settings.concurrency ?? own ?? 1, own ?? Number.POSITIVE_INFINITY);
+    return concurrencyOf(this.step, this.settings.concurrency);
   }
 
   async carryOut(batch: readonly Cell[]): Promise<void> {
+    const work = this.fetchAndLoad(batch);
+    for (const { interval } of batch) this.carryingOut.set(interval.startMs, work);
+    await work;
+    for (const { interval } of batch) this.carryingOut.delete(interval.startMs);
+  }
+
+  private async fetchAndLoad(batch: readonly Cell[]): Promise<void> {
     const cells = this.step.origin !== undefined ? await this.fetchAll(batch) : batch;
     if (cells.length > 0) await this.load(cells);
     for (const cell of batch) this.fetched.delete(cell.index);
@@ -192,6 +208,21 @@ export class Executor {
     return { ...cell, entry };
   }
 
+  /** Records a failure with no attempt. */
+  async fail(cell: Cell, error: Error): Promise<void> {
+    const [execution] = await this.attempt(async () => undefined);
+    await this.afterFailure(execution, cell, error, 0);
+  }
+
+  private async failLater(execution: Execution, interval: Interval, error: Error): Promise<void> {
+    // The attempt may still be on its way to its commit, which would undo a failure.
+    await this.carryingOut.get(interval.startMs)?.catch(() => undefined);
+    const cell = this.snapshot.planner().cellAt(this.step, interval.startMs);
+    if (cell === undefined || cell.state === "failed") return;
+    await recordFailure(execution, cell, error, false);
+    this.settings.onFailure(cell, describeFault(error));
+  }
+
   /** Runs one attempt under the step's timeout. Faults that end the whole command are thrown. */
   private async attempt(
     action: (execution: Execution) => Promise<void>,
@@ -211,6 +242,7 @@ export class Executor {
       earlierOutput: (cell) => this.fetched.get(cell.index)?.output.text,
       startedMs: performance.now(),
       note: settings.note,
+      failLater: (interval, error): void => settings.inBackground(this.failLater(execution, interval, error)),
     };
     try {
       if (earlier instanceof Error) throw earlier;

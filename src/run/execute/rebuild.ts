@@ -75,7 +75,7 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
 }
 
 /** Why the new table cannot take the old one's place yet. */
-function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean): string | undefined {
+export function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean): string | undefined {
   const planner = snapshot.planner();
   const names = (intervals: readonly Entry[] | Cell["interval"][]): string =>
     listSome(intervals.map((each) => nameOf(each, step.grid.zone)));

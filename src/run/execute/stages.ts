@@ -1,17 +1,18 @@
-import type { LedgerEdit } from "../../ledger/edit.ts";
-import { packableRuns } from "../../ledger/stretch.ts";
-import { editLedger } from "../../tables/deployment.ts";
 // A step's part of a run, in the stages that every driver goes through: enter, carry out, wait for others, leave.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { groupBy, inParallel } from "../../collections.ts";
 import { explain } from "../../errors.ts";
+import type { LedgerEdit } from "../../ledger/edit.ts";
+import { packableRuns } from "../../ledger/stretch.ts";
 import type { Earlier } from "../../plan/definitions.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import type { Selection, Work } from "../../plan/selection.ts";
 import { hasTable, type Step } from "../../project/step.ts";
+import { editLedger } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
+import { formatLength } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
 import { lackOfConsent } from "../prepare/consent.ts";
 import { register } from "../prepare/register.ts";
@@ -24,6 +25,8 @@ import { finishRebuild, passOverHistory } from "./rebuild.ts";
 /** The reason given with a failure of a rebuild as a whole. */
 export const REBUILDING: string = "its table must be rebuilt";
 const POLL_MS = 200;
+/** A shorter wait is not worth a word. */
+const QUIET_WAIT_MS = 600;
 
 /** How a driver bounds a step's work. */
 export interface Pace {
@@ -78,14 +81,13 @@ export async function carryOutCells(run: Run, step: Step, cells: readonly Work[]
   );
 }
 
-async function carryOutBy(
+function executorFor(
   { snapshot, settings, policy, signal, journal }: Run,
   step: Step,
   earlier: Earlier | undefined,
-  cells: readonly Cell[],
   pace: Pace,
-): Promise<void> {
-  const executor = new Executor(snapshot, step, {
+): Executor {
+  return new Executor(snapshot, step, {
     earlier,
     request: settings,
     stopsAtFault: policy.stopsAtFault === true,
@@ -93,6 +95,7 @@ async function carryOutBy(
     concurrency: pace.concurrency,
     signal,
     note: (message): void => journal.note(message),
+    inBackground: (work): void => journal.awaits(work),
     onDone: (done, tookMs): void =>
       journal.done(
         step,
@@ -102,20 +105,57 @@ async function carryOutBy(
       ),
     onFailure: (cell, error): void => journal.failed(cell, cell.state === "missing" ? "missing" : "failed", error),
   });
+}
+
+export function failCell(run: Run, cell: Cell, error: Error): Promise<void> {
+  return executorFor(run, cell.step, undefined, {}).fail(cell, error);
+}
+
+async function carryOutBy(
+  run: Run,
+  step: Step,
+  earlier: Earlier | undefined,
+  cells: readonly Cell[],
+  pace: Pace,
+): Promise<void> {
+  const { snapshot, policy } = run;
+  const executor = executorFor(run, step, earlier, pace);
   const batches = whileAllowed(
     batchesOf(snapshot, earlier instanceof Error ? step : (earlier ?? step), cells, pace.batch),
     pace,
   );
   // Commits take turns, so only work that waits on the outside gains from running at once.
-  await inParallel(batches, hasTable(step) ? 1 : executor.concurrency, (batch) => executor.carryOut(batch));
+  const { around = (_, work): Promise<void> => work() } = policy;
+  await inParallel(batches, hasTable(step) ? 1 : executor.concurrency, (batch) =>
+    around(batch, () => executor.carryOut(batch)),
+  );
 }
 
-/** Waits a moment if another command is running some of the step's intervals. Says whether it is. */
-export async function awaitOthers({ snapshot, selection, signal }: Run, step: Step): Promise<boolean> {
+/** Waits a moment if another command is running some of the step's intervals. Says whether to look again. `sinceMs` is when the wait began. */
+export async function awaitOthers(
+  { snapshot, selection, signal, policy, journal }: Run,
+  step: Step,
+  sinceMs: number,
+): Promise<boolean> {
   const planner = snapshot.planner();
   const isRunning = ({ state }: { state: State }): boolean => state === "running";
   const entries = [...snapshot.ledger.entriesOf(planner.idOf(step)).loose.values()];
-  if (!entries.some(isRunning) || !selection.cellsOf(planner, step).some(isRunning)) return false;
+  const theirs = entries.some(isRunning) ? selection.cellsOf(planner, step).filter(isRunning) : [];
+  if (theirs.length === 0) return false;
+  const { waitMs } = policy;
+  if (waitMs !== undefined && performance.now() - sinceMs >= waitMs) {
+    const error = `another command is running it, and did not finish within ${formatLength(waitMs)}. Wait longer with --lock-timeout.`;
+    journal.report(theirs.map((cell) => journal.item(cell, "blocked", error)));
+    return false;
+  }
+  const names = listSome(
+    theirs.map(({ interval }) => nameOf(interval, step.grid.zone)),
+    3,
+  );
+  if (waitMs !== undefined && performance.now() - sinceMs > QUIET_WAIT_MS)
+    journal.note(
+      `Waiting up to ${formatLength(waitMs)} for "${step.name}" for ${names}, which another command is running.`,
+    );
   await sleep(POLL_MS, undefined, { signal });
   await snapshot.refresh();
   return true;

@@ -29,8 +29,9 @@ export async function carryOutSelected(run: Run, step: Step, selection: Selectio
 /** One step's whole part of a run, in this process. */
 export async function passStep(run: Run, step: Step, pace: Pace): Promise<void> {
   if (!(await enterStep(run, step))) return;
-  do await carryOutSelected(run, step, run.selection, pace);
-  while (await awaitOthers(run, step));
+  await carryOutSelected(run, step, run.selection, pace);
+  for (const sinceMs = performance.now(); await awaitOthers(run, step, sinceMs); )
+    await carryOutSelected(run, step, run.selection, pace);
   run.reportHeld(step);
   await leaveStep(run, step);
 }

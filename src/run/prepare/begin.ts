@@ -8,7 +8,8 @@ import { preflight } from "./preflight.ts";
 /** Looks at the warehouse and the files, and refuses what is wrong. It writes nothing to the warehouse. */
 export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, policy?: RunPolicy): Promise<Run> {
   await snapshot.refresh([...snapshot.pipeline.steps.values()], true);
-  const run = new Run(snapshot, hasStandingConsent(snapshot) ? { ...settings, applyChanges: true } : settings, policy);
+  const hasConsent = !settings.leavesConsent && hasStandingConsent(snapshot);
+  const run = new Run(snapshot, hasConsent ? { ...settings, applyChanges: true } : settings, policy);
   const { selection, journal } = run;
   const asked = run.steps.filter((step) => selection.isAskedFor(step));
   for (const step of asked) {

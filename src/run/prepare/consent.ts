@@ -27,7 +27,7 @@ export async function noteConsent(snapshot: LiveSnapshot, settings: RunSettings,
     steps === undefined &&
     range.startMs === ALL_TIME.startMs &&
     range.endMs === ALL_TIME.endMs;
-  if ((isGiven && !isForAll) || snapshot.ledger.note(NOTES.consent) === value) return;
+  if (settings.leavesConsent || (isGiven && !isForAll) || snapshot.ledger.note(NOTES.consent) === value) return;
   await editLedger(snapshot.deployment, async (edit) => void edit.setNote(NOTES.consent, value), signal);
 }
 

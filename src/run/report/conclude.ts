@@ -80,6 +80,7 @@ async function reportChecks({ snapshot, settings, journal, steps, signal }: Run)
 /** Ends a run with its count of arrived against loaded. Lost rows fail it, however green its work was. */
 export async function conclude(run: Run, { workflow }: Driven = {}): Promise<RunReport> {
   const { journal, settings } = run;
+  await journal.background;
   noteOutdated(run);
   for (const note of await describePartialTables(run.snapshot, [...journal.written.keys()])) journal.note(note);
   if (!settings.isPoll) noteGoneFiles(run);

@@ -1,4 +1,5 @@
 import { cached } from "../../collections.ts";
+import { explain } from "../../errors.ts";
 import type { StepEntries } from "../../ledger/step-entries.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
@@ -18,12 +19,19 @@ export class Journal {
   readonly written: Map<Step, Interval[]> = new Map();
   /** How many intervals it is expected to get through. */
   expected = 0;
+  background: Promise<unknown> = Promise.resolve();
 
   private readonly onEvent: ((event: RunEvent) => void) | undefined;
   private readonly outcomes = new Map<Step, Map<number, "done" | "failed">>();
 
   constructor(onEvent: ((event: RunEvent) => void) | undefined) {
     this.onEvent = onEvent;
+  }
+
+  /** Takes work that goes on beside the run, and that must end before it reports. */
+  awaits(work: Promise<void>): void {
+    const noted = work.catch((error: unknown) => this.note(explain(error)));
+    this.background = Promise.all([this.background, noted]);
   }
 
   outcomeOf(step: Step, index: number): "done" | "failed" | undefined {

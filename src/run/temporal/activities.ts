@@ -68,7 +68,7 @@ export async function nextRound(assignment: Assignment, stage: string | null): P
   else if (step.readsOwnPast) await run.following(() => passStep(run, step, run.settings));
   else if (await enterStep(run, step)) {
     do indexes = run.runnable(step).map((cell) => cell.index);
-    while (indexes.length === 0 && (await awaitOthers(run, step)));
+    while (indexes.length === 0 && (await awaitOthers(run, step, performance.now())));
     if (indexes.length === 0) await leaveStep(run, step);
   }
   return {
@@ -97,5 +97,6 @@ export async function carryOut(
     .flatMap((index) => selection.wanted(planner, planner.cell(step, index)) ?? [])
     .filter((cell) => canRun(planner, cell, run.isSpent));
   await run.following(() => carryOutCells(run, step, cells, run.settings));
+  await run.journal.background;
   return reportOf(run);
 }
