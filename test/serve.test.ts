@@ -1,46 +1,11 @@
 import { request } from "node:http";
 import { daily, files, model, pipeline, source, task } from "daybook";
-import { expect, onTestFinished, test } from "vitest";
-import { Scheduler } from "../src/server/schedule/scheduler.ts";
+import { expect, test } from "vitest";
 import { until } from "./support/processes.mjs";
-import { COUNTED, pipelineFile, RAW, servedAt } from "./support/projects.ts";
+import { COUNTED, pipelineFile, RAW } from "./support/projects.ts";
 import { daySource, days, duck, httpServer, onEachWarehouse, sandbox } from "./support/sandbox.ts";
 
-const HOUR = 3_600_000;
-
-/** A scheduler on a clock that the test moves. `settle` runs passes until there is no more to do. */
-async function scheduled(box, spec, clock) {
-  const options = { dir: box.dir, warehouse: box.warehouse, now: () => new Date(clock.ms) };
-  const scheduler = await Scheduler.open(spec, options, {
-    pollMs: 1000,
-    keepLogsMs: 240 * HOUR,
-    signal: new AbortController().signal,
-    onEvent: () => {},
-  });
-  onTestFinished(() => scheduler.close());
-  const settle = async () => {
-    while (await scheduler.tick());
-  };
-  return { settle, close: () => scheduler.close() };
-}
-
-async function serving(box, ...flags) {
-  const server = box.start(["serve", "--port", "0", "--poll", "PT0.2S", ...flags]);
-  const url = await until(() => servedAt(server), "the server's address");
-  const api = async (path, body) =>
-    (
-      await fetch(
-        `${url}/api/v1/${path}`,
-        body && { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) },
-      )
-    ).json();
-  return {
-    ...server,
-    url,
-    api,
-    summary: (holds) => until(async () => [await api("pipelines/p")].find(holds), "the pipeline's state"),
-  };
-}
+import { HOUR, scheduled, serving } from "./support/serving.ts";
 
 onEachWarehouse("the scheduler", (deployment) => {
   test("a month with a late file, an outage and a clock change ends equal to a backfill, with one alert and one recovery", async () => {

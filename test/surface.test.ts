@@ -26,7 +26,7 @@ test("commands and flags, each with an example and a place in the reference", ()
     "--adopt --file --json --lock-timeout --memory-limit --now --pipeline --var --warehouse",
   );
   expect(Object.fromEntries(COMMANDS.map(({ usage, flags }) => [usage, words(flagsOf(flags))]))).toEqual({
-    run: RUNNING,
+    run: words([...RUNNING.split(" "), "--publish"]),
     backfill: words([...RUNNING.split(" "), "--force", "--from", "--to"]),
     plan: "--apply-changes --force --from --refetch --step --to",
     status: "--from --step --to",
@@ -39,7 +39,7 @@ test("commands and flags, each with an example and a place in the reference", ()
     logs: "--failed --from --limit --step --to",
     "demo [dir]": "--port --serve",
     "init [dir]": "--from",
-    serve: "--concurrency --host --keep-logs --poll --port --temporal --token",
+    serve: "--concurrency --host --keep-logs --poll --port --publish --temporal --token",
     worker: "--concurrency --temporal",
     "follow <workflow>": "--temporal",
     "cancel <workflow>": "--temporal",
@@ -57,8 +57,8 @@ test("the routes are those that the manual lists", () => {
   );
   const served = appOf({}, {}, {}, undefined)
     .routes.map(({ method, path }) => `${method} ${path}`)
-    .filter((route) => /\/(api|healthz|metrics)/.test(route));
-  expect([served.toSorted(), served.length]).toEqual([listed.toSorted(), 14]);
+    .filter((route) => /\/(api|healthz|readyz|metrics)/.test(route));
+  expect([served.toSorted(), served.length]).toEqual([listed.toSorted(), 17]);
 });
 
 async function orders() {

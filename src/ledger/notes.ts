@@ -24,7 +24,7 @@ export interface KnownLoss {
 export type AlertedTrouble = readonly [
   step: string,
   startMs: number,
-  kind: "failed" | "missing" | "lost" | "check",
+  kind: "failed" | "missing" | "lost" | "check" | "slow",
   check?: string,
 ];
 
@@ -51,6 +51,11 @@ export const NOTES = {
   tableChecks: (id: StepId): Note<readonly TableCheckResult[]> => jsonNote(`checks ${id.name}`),
   /** What `notify` has been told. */
   alerted: jsonNote<readonly AlertedTrouble[]>("alerted"),
+  /** For a step that runs a function: the intervals whose attempts a scheduler began and did not see end, by start. */
+  unended: (id: StepId): Note<Readonly<Record<number, { count: number; atMs: number }>>> =>
+    jsonNote(`unended ${id.name}`),
+  /** The latest jobs that were started from the page, as its API gives them. */
+  jobs: jsonNote<readonly object[]>("jobs"),
   /** The process that is telling `notify` now. */
   alerter: textNote("alerting"),
   /**

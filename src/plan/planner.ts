@@ -138,7 +138,14 @@ export class Planner {
   }
 
   shownCellsOf(step: Step, range: Interval = ALL_TIME): Cell[] {
-    return this.cellsOf(step, range).filter((cell) => !cell.isHidden);
+    return this.cellsOf(step, range).flatMap((cell) => (cell.isHidden ? [] : this.asShown(cell)));
+  }
+
+  /** Rows that are in a table which is still being rebuilt are not done for whoever reads the old one. */
+  asShown(cell: Cell): Cell {
+    if (cell.state !== "done" || !this.snapshot.rebuilds.has(cell.step.id) || !hasTable(cell.step)) return cell;
+    const state = this.replacedBy(cell.step, cell.interval).length > 0 ? "outdated" : "waiting";
+    return { ...cell, state, reason: "it is in the new table, which readers do not see until the rebuild is whole" };
   }
 
   /** Forgets what it concluded about a step from `index` on, after a commit there. */
@@ -191,7 +198,8 @@ export class Planner {
     });
   }
 
-  private isResting(step: Step, index: number): boolean {
+  /** Whether the interval is in a stretch that is known to be done. */
+  isResting(step: Step, index: number): boolean {
     const ranges = this.restingRanges(step);
     return index >= (ranges[bisect(ranges.length, (at) => (ranges[at] as IndexRange).to > index)]?.from ?? index + 1);
   }

@@ -201,7 +201,7 @@ export interface Alert {
     readonly step: string;
     readonly start: string | null;
     readonly end: string | null;
-    readonly trouble: "failed" | "missing" | "lost" | "check";
+    readonly trouble: "failed" | "missing" | "lost" | "check" | "slow";
     readonly reason: string;
   }[];
 }

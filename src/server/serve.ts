@@ -21,6 +21,7 @@ export interface ServeOptions {
   readonly token?: string | undefined;
   readonly poll?: string | undefined;
   readonly keepLogs?: string | undefined;
+  readonly publish?: string | undefined;
   readonly concurrency?: number | undefined;
 }
 
@@ -65,12 +66,13 @@ export async function startServing(
   const scheduler = await Scheduler.open(
     source,
     { ...options, onEvent },
-    { pollMs, keepLogsMs, concurrency, signal, onEvent },
+    { pollMs, keepLogsMs, concurrency, publish: options.publish, signal, onEvent },
   );
+  const jobs = new Jobs(scheduler, signal, onEvent);
   let server: Server;
   try {
     // After the load, which reads the .env file.
-    const app = appOf(scheduler, new Jobs(scheduler, signal, onEvent), metrics, tokenFor(host, options.token));
+    const app = appOf(scheduler, jobs, metrics, tokenFor(host, options.token));
     server = createAdaptorServer({ fetch: app.fetch, overrideGlobalObjects: false }) as Server;
     await once(server.listen(port, host), "listening").catch((error: unknown) => {
       throw refusal("no_port", `Cannot listen on ${host}:${port}: ${messageOf(error)}.`, "Choose another with --port.");
@@ -82,6 +84,10 @@ export async function startServing(
   return {
     url: `http://${host.includes(":") ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
     scheduler,
-    run: (onIdle) => scheduler.run(onIdle).finally(() => server.close().closeAllConnections()),
+    run: (onIdle) =>
+      scheduler
+        .run(onIdle)
+        .finally(() => jobs.ended())
+        .finally(() => server.close().closeAllConnections()),
   };
 }

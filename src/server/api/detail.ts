@@ -1,17 +1,18 @@
 import { logs } from "../../api/reading.ts";
-import type { Workspace } from "../../api/workspace.ts";
 import { explain } from "../../errors.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { templateContext } from "../../project/step.ts";
+import { hasTable, templateContext } from "../../project/step.ts";
 import { asSql } from "../../project/template/escape.ts";
 import { statusOf } from "../../run/report/status.ts";
+import { isSkippable } from "../../run/skip.ts";
 import { redact } from "../../secrets.ts";
 import { withReadableInstants } from "../../sql/dialect.ts";
 import { readRejects } from "../../tables/rejects.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { formatLocal, nameOf } from "../../time/format.ts";
+import { formatInstant, isOpening, OPENING_MS, reachMs } from "../../time/interval.ts";
 import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
-import type { IntervalDetail } from "./shapes.ts";
+import type { IntervalDetail, JobRequest } from "./shapes.ts";
 
 const MOST_SHOWN = 20;
 
@@ -29,8 +30,30 @@ function renderedSql(relations: Relations, { step, interval }: Cell): string | n
   }
 }
 
+function actionsOn(cell: Cell): JobRequest[] {
+  const { step, interval, state, input } = cell;
+  const range =
+    interval.startMs === OPENING_MS
+      ? {}
+      : { from: formatInstant(interval.startMs), to: formatInstant(reachMs(interval)) };
+  const request = (action: JobRequest["action"]): JobRequest => ({ action, step: step.name, ...range });
+  if (state === "running") return [];
+  const lacksInput = step.reading !== undefined && step.origin === undefined && !input?.files.length;
+  // A missing file may have landed since the last look, but a loaded one that is gone cannot be read again.
+  const canRun =
+    state !== "blocked" && !(lacksInput && (state === "skipped" || (cell.wasBuilt && input !== undefined)));
+  const run = isOpening(interval) ? (state === "done" ? [] : [request("backfill")]) : [request("rerun")];
+  const canSkip =
+    (state === "missing" || state === "failed") && isSkippable(cell) && (step.reading !== undefined || !hasTable(step));
+  return [
+    ...(canRun ? run : []),
+    ...("from" in range && canSkip ? [request("skip")] : []),
+    ...("from" in range && state === "skipped" ? [request("unskip")] : []),
+  ];
+}
+
 /** All that is known of one interval. */
-export async function detailOf(workspace: Workspace, loop: PipelineLoop, cell: Cell): Promise<IntervalDetail> {
+export async function detailOf(loop: PipelineLoop, cell: Cell): Promise<IntervalDetail> {
   const { pipeline, warehouse, store } = loop.deployment;
   const { step, interval, entry, input } = cell;
   const { zone } = step.grid;
@@ -52,7 +75,7 @@ export async function detailOf(workspace: Workspace, loop: PipelineLoop, cell: C
       ? { to: new Date(step.grid.at(0).startMs) }
       : { from: status.start, to: new Date(interval.startMs + 1) };
   const { attempts } = await logs(
-    { ...workspace, deployments: [loop.deployment] },
+    { ...loop.workspace, deployments: [loop.deployment] },
     { ...bounds, step: step.name, limit: MOST_SHOWN },
   );
   return {
@@ -78,5 +101,6 @@ export async function detailOf(workspace: Workspace, loop: PipelineLoop, cell: C
     rejects,
     sql,
     log: attempts,
+    actions: actionsOn(cell),
   };
 }

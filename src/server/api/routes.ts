@@ -8,16 +8,21 @@ import { rangeFor } from "../../plan/ranges.ts";
 import type { Step } from "../../project/step.ts";
 import { statusOf } from "../../run/report/status.ts";
 import { redact } from "../../secrets.ts";
+import type { Interval } from "../../time/interval.ts";
 import { formatInstant, OPENING_MS } from "../../time/interval.ts";
 import { beginningMs, parseMoment } from "../../time/range.ts";
-import { type Jobs, parseRequest } from "../jobs/jobs.ts";
+import { parseRequest } from "../jobs/actions.ts";
+import type { Jobs } from "../jobs/jobs.ts";
 import type { Metrics } from "../metrics.ts";
 import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
 import type { Scheduler } from "../schedule/scheduler.ts";
+import { calendarOf, rowsByDay } from "./calendar.ts";
 import { detailOf } from "./detail.ts";
 import { guard, refuse } from "./guard.ts";
+import { historyOf } from "./history.ts";
 import type { JobRequest, Overview, PipelineSummary } from "./shapes.ts";
-import { calendarOf, rowsByDay, summaryOf } from "./views.ts";
+import { stepDetailOf } from "./step-detail.ts";
+import { summaryOf } from "./summary.ts";
 
 const MAX_BODY_BYTES = 16 * 1024;
 const MAX_LISTED = 10_000;
@@ -55,8 +60,8 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
       return context.json(summary(loopIn(context)));
     };
   // Dates are the step's own days here, as they are in its calendar.
-  const rangeIn = (context: Context): ReturnType<typeof rangeFor> =>
-    rangeFor({ ...loopIn(context).deployment.pipeline, grid: stepIn(context).grid }, context.req.query());
+  const rangeIn = (context: Context, { grid }: Step = stepIn(context)): Interval =>
+    rangeFor({ ...loopIn(context).deployment.pipeline, grid }, context.req.query());
 
   return new Hono()
     .get("/pipelines", (context) => {
@@ -69,7 +74,12 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
       } satisfies Overview);
     })
     .get("/pipelines/:pipeline", (context) => context.json(summary(loopIn(context))))
-    .get("/pipelines/:pipeline/calendar", (context) => context.json(calendarOf(loopIn(context))))
+    .get("/pipelines/:pipeline/calendar", (context) =>
+      context.json(calendarOf(loopIn(context), context.req.query("step"), (step) => rangeIn(context, step))),
+    )
+    .get("/pipelines/:pipeline/steps/:step", async (context) =>
+      context.json(await stepDetailOf(loopIn(context), stepIn(context))),
+    )
     .get("/pipelines/:pipeline/steps/:step/rows", async (context) =>
       context.json(await rowsByDay(loopIn(context), stepIn(context), rangeIn(context))),
     )
@@ -87,7 +97,7 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
       const cell = startMs > loop.deployment.clock() ? undefined : loop.view().cellAt(step, startMs);
       if (cell?.interval.startMs !== startMs)
         throw refusal("not_found", `No interval of "${step.name}" that is due starts at ${start}.`);
-      return context.json(await detailOf(scheduler.workspace, loop, cell));
+      return context.json(await detailOf(loop, loop.view().asShown(cell)));
     })
     .post("/pipelines/:pipeline/pause", pausing(true))
     .post("/pipelines/:pipeline/resume", pausing(false))
@@ -97,6 +107,7 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     .post("/pipelines/:pipeline/jobs", async (context) =>
       context.json(jobs.start(loopIn(context), await requestIn(context)), 202),
     )
+    .get("/history", async (context) => context.json(await historyOf(scheduler.workspace, jobs.list())))
     .get("/jobs/:id", (context) => context.json(jobs.get(context.req.param("id"))))
     .post("/jobs/:id/cancel", (context) => context.json(jobs.cancel(context.req.param("id"))));
 }
@@ -119,6 +130,10 @@ export function appOf(scheduler: Scheduler, jobs: Jobs, metrics: Metrics, token:
     )
     .route("/api/v1", apiOf(scheduler, jobs))
     .get("/healthz", (context) => context.json({ ok: true }))
+    .get("/readyz", (context) => {
+      const reason = scheduler.unreadiness;
+      return reason === undefined ? context.json({ ok: true }) : context.json({ ok: false, reason }, 503);
+    })
     .get("/metrics", async (context) => {
       const startOf = (name: string): number => scheduler.loop(name).deployment.pipeline.grid.at(0).startMs;
       const text = await metrics.render(scheduler.loops.map(summaryOf), scheduler.workspace.clock(), startOf);

@@ -1,130 +1,135 @@
-import * as z from "zod/mini";
-import { demandGiven, type PlanOptions } from "../../api/options.ts";
-import { plan } from "../../api/reading.ts";
-import { runAll } from "../../api/running.ts";
-import { skip } from "../../api/skipping.ts";
-import { stepsNamed, type Workspace } from "../../api/workspace.ts";
-import { explain, present, refusal } from "../../errors.ts";
-import { demandIntervals, rangeFor } from "../../plan/ranges.ts";
-import { isTrouble, type PlanReport, placeOf, type RunEvent } from "../../run/report/reports.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { demandReason } from "../../api/skipping.ts";
+import type { Workspace } from "../../api/workspace.ts";
+import { cached, Turns } from "../../collections.ts";
+import { explain, refusal } from "../../errors.ts";
+import { releaseClaims } from "../../kinds/execution/claims.ts";
+import { NOTES } from "../../ledger/notes.ts";
+import { SETTLED } from "../../plan/own-state.ts";
+import { standingChecks } from "../../run/checks/standing.ts";
+import type { RunEvent } from "../../run/report/reports.ts";
 import { CANCELLED } from "../../run/settings.ts";
-import { skippable } from "../../run/skip.ts";
-import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { redact } from "../../secrets.ts";
-import type { JobRequest, JobView } from "../api/shapes.ts";
+import type { Deployment } from "../../tables/deployment.ts";
+import { deploy, editLedger } from "../../tables/deployment.ts";
+import { formatInstant, OPENING_MS } from "../../time/interval.ts";
+import type { JobPlan, JobRequest, JobView } from "../api/shapes.ts";
 import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
 import type { Scheduler } from "../schedule/scheduler.ts";
+import { carryOut, demandSensible, extentOf, planOf } from "./actions.ts";
 
-const KEPT_JOBS = 20;
-
-const text = z.optional(z.string().check(z.maxLength(1000)));
-const flag = z.optional(z.boolean());
-const REQUEST = z.strictObject({
-  action: z.enum(["backfill", "rerun", "skip", "apply-changes"]),
-  from: text,
-  to: text,
-  step: text,
-  reason: text,
-  refetch: flag,
-  allowLoss: flag,
-});
-
-export function parseRequest(body: unknown): JobRequest {
-  const { data, error } = REQUEST.safeParse(body);
-  if (data !== undefined) return data;
-  const [issue] = error.issues;
-  const field = issue?.code === "unrecognized_keys" ? issue.keys[0] : issue?.path.join(".");
-  throw refusal(
-    "bad_request",
-    field ? `The field "${field}" is not as expected.` : "The body must be a JSON object.",
-    "It takes action, from, to, step, reason, refetch and allowLoss.",
-  );
-}
-
-function optionsOf({ action, from, to, step, refetch, allowLoss }: JobRequest): PlanOptions {
-  return { from, to, step, refetch, allowLoss, force: action === "rerun", applyChanges: action === "apply-changes" };
-}
+const KEPT_JOBS = 50;
+const MOST_WAITING = 20;
+/** How often the page learns of a job's commits. */
+const LOOK_MS = 300;
 
 interface Job {
   view: JobView;
-  readonly control: AbortController;
+  readonly control?: AbortController;
 }
 
-/** Work that a person asked for. It goes through the same commands as the command line's, and takes turns with the scheduler. */
+function isActive({ state }: JobView): boolean {
+  return state === "queued" || state === "running";
+}
+
+function narrowed({ workspace, deployment }: PipelineLoop): Workspace {
+  return { ...workspace, pipelines: [deployment.pipeline], deployments: [deployment] };
+}
+
+/** Work that a person asked for. A pipeline's jobs go one at a time, each as a command of its own beside the scheduler. */
 export class Jobs {
   private readonly scheduler: Scheduler;
+  private readonly signal: AbortSignal;
   private readonly onEvent: (event: RunEvent) => void;
   private readonly jobs = new Map<string, Job>();
+  private readonly queues = new Map<string, Turns>();
+  /** Work that must end before the warehouse is let go. */
+  private pending: Promise<unknown> = Promise.resolve();
   private count = 0;
 
   constructor(scheduler: Scheduler, signal: AbortSignal, onEvent: (event: RunEvent) => void) {
     this.scheduler = scheduler;
+    this.signal = signal;
     this.onEvent = onEvent;
-    scheduler.isBusy = (): boolean => this.list().some(({ state }) => state === "running");
+    const kept = scheduler.loops.flatMap(
+      ({ deployment }) => (deployment.store.ledger.note(NOTES.jobs) ?? []) as readonly JobView[],
+    );
+    for (const view of kept.sort((a, b) => Number(a.id) - Number(b.id))) {
+      const cut = { state: "failed", error: "The server stopped before it ended. What it committed is kept." } as const;
+      this.jobs.set(view.id, { view: isActive(view) ? { ...view, ...cut } : view });
+      this.count = Number(view.id);
+    }
     signal.addEventListener("abort", () => {
-      for (const { control } of this.jobs.values()) control.abort(signal.reason);
+      for (const { control } of this.jobs.values()) control?.abort(signal.reason);
     });
   }
 
+  /** Oldest first. */
   list(): JobView[] {
-    return [...this.jobs.values()].map(({ view }) => view);
+    return [...this.jobs.keys()].map((id) => this.get(id));
   }
 
   get(id: string): JobView {
-    return this.find(id).view;
+    const { view } = this.find(id);
+    const loop = this.scheduler.loops.find(({ name }) => name === view.pipeline);
+    const isMended =
+      loop !== undefined &&
+      view.troubles.length > 0 &&
+      !view.troubles.some((each) => isInTrouble(loop, view.request, each));
+    return { ...view, mended: isMended };
   }
 
   cancel(id: string): JobView {
-    this.find(id).control.abort(CANCELLED);
+    const job = this.find(id);
+    job.control?.abort(CANCELLED);
+    if (job.view.state === "queued") this.end(job, { state: "cancelled" });
     return this.get(id);
   }
 
-  async plan(loop: PipelineLoop, request: JobRequest): Promise<PlanReport> {
-    const workspace = this.checked(loop, request);
-    if (request.action !== "skip") return plan(workspace, optionsOf(request));
-    const { pipeline } = loop.deployment;
-    const [step, range] = [present(pipeline.steps.get(request.step ?? ""), "the step"), rangeFor(pipeline, request)];
-    const snapshot = new LiveSnapshot(loop.deployment);
-    await snapshot.refresh([step]);
-    await snapshot.listAll(range, [step]);
-    return {
-      work: skippable(snapshot, step, range).map((cell) => ({
-        ...placeOf(cell),
-        state: cell.state,
-        reason: "it would be skipped, and its readers would go on",
-      })),
-    };
+  plan(loop: PipelineLoop, request: JobRequest): Promise<JobPlan> {
+    demandSensible(narrowed(loop), request);
+    return planOf(narrowed(loop), loop.view(), request);
   }
 
+  /** A request that is already queued or running is not taken twice. */
   start(loop: PipelineLoop, request: JobRequest): JobView {
-    const workspace = this.checked(loop, request);
-    if (request.action === "skip") demandGiven(request, ["reason"]);
-    if (this.list().filter(({ state }) => state === "running").length >= KEPT_JOBS)
-      throw refusal("busy", `${KEPT_JOBS} jobs are already waiting.`, "Wait, or cancel some.");
+    demandSensible(narrowed(loop), request);
+    if (request.action === "skip") demandReason(request.reason);
+    const active = [...this.jobs.values()].filter(({ view }) => view.pipeline === loop.name && isActive(view));
+    const twin = active.find(
+      ({ view, control }) => !control?.signal.aborted && JSON.stringify(view.request) === JSON.stringify(request),
+    );
+    if (twin !== undefined) return twin.view;
+    if (active.length >= MOST_WAITING)
+      throw refusal("busy", `${MOST_WAITING} jobs are already waiting.`, "Wait, or cancel some.");
     const view: JobView = {
       id: String(++this.count),
-      pipeline: loop.deployment.pipeline.name,
+      pipeline: loop.name,
       request,
-      state: "running",
+      state: active.length === 0 ? "running" : "queued",
       done: 0,
       total: 0,
       error: null,
+      troubles: [],
+      mended: false,
+      asked: formatInstant(Date.now()),
+      ended: null,
     };
     const job = { view, control: new AbortController() };
     this.jobs.set(view.id, job);
-    for (const old of this.list()
-      .filter(({ state }) => state !== "running")
-      .slice(0, -KEPT_JOBS))
-      this.jobs.delete(old.id);
-    const end = (state: JobView["state"], error: string | null): void => {
-      job.view = { ...job.view, state, error };
-      this.scheduler.wake();
-    };
-    this.carryOut(workspace, job).then(
-      (error) => end(error === null ? "done" : "failed", error),
-      (error: unknown) => (job.control.signal.aborted ? end("cancelled", null) : end("failed", redact(explain(error)))),
-    );
+    const ended = [...this.jobs.values()].filter((each) => each.view.pipeline === loop.name && !isActive(each.view));
+    for (const old of ended.slice(0, -KEPT_JOBS)) this.jobs.delete(old.view.id);
+    this.save(loop.name);
+    this.awaits(cached(this.queues, loop.name, () => new Turns()).take(() => this.run(job, job.control.signal)));
     return view;
+  }
+
+  async ended(): Promise<void> {
+    for (let last: unknown; last !== this.pending; await last) last = this.pending;
+  }
+
+  private awaits(work: Promise<unknown>): void {
+    this.pending = Promise.all([this.pending, work.catch(() => undefined)]);
   }
 
   private find(id: string): Job {
@@ -133,37 +138,77 @@ export class Jobs {
     return job;
   }
 
-  /** The workspace narrowed to one pipeline, once the request is known to make sense for it. */
-  private checked({ deployment }: PipelineLoop, request: JobRequest): Workspace {
-    const workspace: Workspace = {
-      ...this.scheduler.workspace,
-      pipelines: [deployment.pipeline],
-      deployments: [deployment],
-    };
-    if (request.action !== "apply-changes")
-      demandGiven(request, request.action === "skip" ? ["from", "to", "step"] : ["from", "to"]);
-    if ((request.from ?? request.to) !== undefined) demandIntervals(workspace.pipelines, request, workspace.clock());
-    stepsNamed(workspace, request);
-    return workspace;
+  private end(job: Job, ending: Partial<JobView>): void {
+    job.view = { ...job.view, ...ending, ended: formatInstant(Date.now()) };
+    this.save(job.view.pipeline);
   }
 
-  /** Gives what went wrong, if anything did. */
-  private async carryOut(workspace: Workspace, job: Job): Promise<string | null> {
-    const { request } = job.view;
-    if (request.action === "skip") {
-      await skip(workspace, { from: "", to: "", step: "", reason: "", ...(request as object) });
-      return null;
-    }
-    const onEvent = (event: RunEvent): void => {
-      if (event.type === "progress") job.view = { ...job.view, done: event.done, total: event.total };
-      this.onEvent(event);
-    };
-    const report = await runAll({ ...workspace, onEvent }, { ...optionsOf(request), signal: job.control.signal });
-    const trouble = report.work.find(({ state }) => isTrouble(state));
-    return report.ok
-      ? null
-      : trouble === undefined
-        ? "Rows that arrived did not load."
-        : `${trouble.step}: ${trouble.error}`;
+  /** The history is worth no wait and no failure: what one write misses, the next one has. */
+  private save(pipeline: string): void {
+    const views = (): JobView[] =>
+      [...this.jobs.values()].flatMap(({ view }) => (view.pipeline === pipeline ? view : []));
+    const loop = this.scheduler.loops.find(({ name }) => name === pipeline);
+    if (loop === undefined || this.signal.aborted) return;
+    this.awaits(editLedger(loop.deployment, async (edit) => edit.setNote(NOTES.jobs, views()), this.signal));
   }
+
+  private async run(job: Job, signal: AbortSignal): Promise<void> {
+    if (!isActive(job.view)) return;
+    job.view = { ...job.view, state: "running" };
+    const { scheduler } = this;
+    const { pipeline: name, request } = job.view;
+    let deployment: Deployment | undefined;
+    let ending: Partial<JobView>;
+    const watcher = setInterval(() => scheduler.loops.find((loop) => loop.name === name)?.takeInLedger(), LOOK_MS);
+    try {
+      const loop = scheduler.loop(name);
+      // A handle of its own, so that it and the scheduler respect each other's claims.
+      deployment = deploy(loop.deployment.pipeline, await loop.workspace.connect(), loop.deployment.clock);
+      const onEvent = (event: RunEvent): void => {
+        if (event.type === "progress") job.view = { ...job.view, done: event.done, total: event.total };
+        this.onEvent(event);
+      };
+      const workspace = {
+        ...narrowed(loop),
+        warehouse: deployment.warehouse,
+        deployments: [deployment],
+        writes: new Turns(),
+        onEvent,
+      };
+      scheduler.shared.jobs.set(name, extentOf(workspace, request));
+      const result = await carryOut(workspace, request, signal);
+      await loop.takeInLedger();
+      ending = { ...result, state: result.error === null ? "done" : "failed" };
+    } catch (error) {
+      ending = signal.aborted ? { state: "cancelled" } : { state: "failed", error: redact(explain(error)) };
+    }
+    clearInterval(watcher);
+    scheduler.shared.jobs.delete(name);
+    this.end(job, ending);
+    if (deployment !== undefined) this.awaits(this.letGo(deployment));
+  }
+
+  /** Its claims must not outlive it, however long another process holds the warehouse. */
+  private async letGo(deployment: Deployment): Promise<void> {
+    while (!(await releaseClaims(deployment)) && !this.signal.aborted) await sleep(LOOK_MS);
+    await deployment.warehouse.close();
+    this.scheduler.wake();
+  }
+}
+
+function isInTrouble(
+  loop: PipelineLoop,
+  { action }: JobRequest,
+  { step: name, start }: JobView["troubles"][number],
+): boolean {
+  const step = loop.deployment.pipeline.steps.get(name);
+  if (step === undefined) return false;
+  const planner = loop.view();
+  // A fault of a step as a whole has no start: it is of its rebuild, or of a check of its table.
+  const hasFailingCheck = standingChecks(planner.snapshot.ledger, [step]).some(({ check }) => !check.isWarning);
+  if (start === null && (planner.snapshot.rebuilds.has(step.id) || hasFailingCheck)) return true;
+  const cell = planner.cellAt(step, start === null ? OPENING_MS : Date.parse(start));
+  // The scheduler redoes an interval that failed under an edit by its earlier definition, which does not mend the edit.
+  if (action === "apply-changes" && cell?.state === "outdated") return true;
+  return cell !== undefined && (!SETTLED.includes(cell.state) || cell.entry?.refusal !== undefined);
 }

@@ -2,12 +2,11 @@ import type { Cell } from "../../plan/planner.ts";
 import { HOUR_MS } from "../../time/interval.ts";
 
 const FIRST_WAIT_MS = 30_000;
-/** A step's retries in one pass, so that a great many failures cannot crowd out new work. */
-const RETRIES_A_PASS = 5;
 
 interface Failure {
   readonly count: number;
   readonly atMs: number;
+  readonly attempts: number | undefined;
   /** What it failed on. With another file or definition, or with more values due, there is no reason to wait. */
   readonly basis: string;
 }
@@ -20,42 +19,34 @@ function basisOf({ step, input, entry }: Cell): string {
   return `${step.definition} ${input?.files.map(({ stamp }) => stamp)} ${JSON.stringify(entry?.causes)}`;
 }
 
-/** Spaces out a scheduler's retries of failed intervals: 30 seconds, then twice as long each time, up to an hour. */
-export class Backoff {
-  /** Whether the last pass left retries that were due. */
-  hasMore = false;
-  private failures = new Map<string, Failure>();
-  private retried = new Map<string, Set<string>>();
+/** Whether it is too soon to try again after `count` failures: 30 seconds, then twice as long each time, up to an hour. */
+export function isTooSoon({ count, atMs }: Pick<Failure, "count" | "atMs">, nowMs: number): boolean {
+  // A clock that has jumped back must not stretch the wait.
+  return nowMs >= atMs && nowMs - atMs < Math.min(HOUR_MS, FIRST_WAIT_MS * 2 ** (count - 1));
+}
 
-  /** Gives the test of whether a pass that begins now should leave a cell alone. */
-  beginPass(nowMs: number): (cell: Cell) => boolean {
-    this.retried = new Map();
-    this.hasMore = false;
-    return (cell): boolean => {
-      if (cell.state !== "failed") return false;
-      const failure = this.failures.get(idOf(cell));
-      const waitedMs = nowMs - (failure?.atMs ?? 0);
-      // A clock that has jumped back must not stretch the wait.
-      if (
-        failure?.basis === basisOf(cell) &&
-        waitedMs >= 0 &&
-        waitedMs < Math.min(HOUR_MS, FIRST_WAIT_MS * 2 ** (failure.count - 1))
-      )
-        return true;
-      const own = this.retried.get(cell.step.name) ?? new Set<string>();
-      this.retried.set(cell.step.name, own.size < RETRIES_A_PASS ? own.add(idOf(cell)) : own);
-      this.hasMore ||= !own.has(idOf(cell));
-      return !own.has(idOf(cell));
-    };
+/** Spaces out a scheduler's retries of failed intervals. */
+export class Backoff {
+  private readonly failures = new Map<string, Failure>();
+
+  holdsBack(cell: Cell, nowMs: number): boolean {
+    const failure = cell.state === "failed" ? this.failures.get(idOf(cell)) : undefined;
+    return failure?.basis === basisOf(cell) && isTooSoon(failure, nowMs);
   }
 
-  /** `failed` is every cell that is failed now. */
-  endPass(failed: readonly Cell[], nowMs: number): void {
-    const next = failed.map((cell): [string, Failure] => {
+  /** Takes in cells that have just been tried. */
+  learn(cells: readonly Cell[], nowMs: number): void {
+    for (const cell of cells) {
       const known = this.failures.get(idOf(cell));
-      const isAgain = known === undefined || this.retried.get(cell.step.name)?.has(idOf(cell)) === true;
-      return [idOf(cell), isAgain ? { count: (known?.count ?? 0) + 1, atMs: nowMs, basis: basisOf(cell) } : known];
-    });
-    this.failures = new Map(next);
+      const { attempts } = cell.entry ?? {};
+      if (cell.state === "failed" && (known?.attempts !== attempts || !this.holdsBack(cell, nowMs)))
+        this.failures.set(idOf(cell), { count: (known?.count ?? 0) + 1, atMs: nowMs, attempts, basis: basisOf(cell) });
+    }
+  }
+
+  /** `owed` is every cell that is not done. */
+  forgetAllBut(owed: readonly Cell[]): void {
+    const kept = new Set(owed.map(idOf));
+    for (const id of this.failures.keys()) if (!kept.has(id)) this.failures.delete(id);
   }
 }

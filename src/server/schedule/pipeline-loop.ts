@@ -1,11 +1,12 @@
-import { lossesIn } from "../../accounts/losses.ts";
-import { drive } from "../../api/running.ts";
 import type { Workspace } from "../../api/workspace.ts";
-import { explain } from "../../errors.ts";
+import { cached } from "../../collections.ts";
+import { explain, FatalError } from "../../errors.ts";
+import { releaseClaims } from "../../kinds/execution/claims.ts";
 import { NOTES } from "../../ledger/notes.ts";
 import { SETTLED } from "../../plan/own-state.ts";
 import { type Cell, dueCount, nextDueMs, Planner } from "../../plan/planner.ts";
-import { standingChecks } from "../../run/checks/standing.ts";
+import type { Request } from "../../plan/request.ts";
+import type { Step } from "../../project/step.ts";
 import { tableChecksDue } from "../../run/checks/table-checks.ts";
 import { driverFor } from "../../run/local/drive.ts";
 import { beginRun } from "../../run/prepare/begin.ts";
@@ -15,15 +16,24 @@ import type { Run } from "../../run/run.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { redact } from "../../secrets.ts";
 import { type Deployment, editLedger } from "../../tables/deployment.ts";
-import { plural } from "../../text.ts";
-import { ALL_TIME, HOUR_MS } from "../../time/interval.ts";
-import { raiseAlerts, type Trouble } from "../alerts/incidents.ts";
+import type { Interval } from "../../time/interval.ts";
+import { ALL_TIME, HOUR_MS, MINUTE_MS, startsInside } from "../../time/interval.ts";
+import { Incidents, troublesIn } from "../alerts/incidents.ts";
+import type { Trouble } from "../alerts/message.ts";
+import { troubleWith } from "../alerts/message.ts";
+import type { Stopwatch } from "../alerts/stopwatch.ts";
+import { Alarm } from "./alarm.ts";
 import { Backoff } from "./backoff.ts";
+import { awaitsRetryAfterCrash } from "./crashes.ts";
+import type { Errands } from "./errands.ts";
+import { Health } from "./health.ts";
+import type { ErrandEnd } from "./pass.ts";
+import { Pass } from "./pass.ts";
 
-/** How long one step may keep a pass, before the others and the newest intervals get their turn. */
-const SLICE_MS = 10_000;
 /** While a catch-up goes on, its failures are gathered for this long into one alert. */
-const GATHER_MS = 10 * 60_000;
+const GATHER_MS = 10 * MINUTE_MS;
+/** While more errands wait, the readers of those that have ended get their turn this often. */
+const READERS_TURN_MS = 2000;
 
 export interface LoopSettings {
   readonly keepLogsMs: number;
@@ -32,27 +42,50 @@ export interface LoopSettings {
   readonly onEvent: (event: RunEvent) => void;
 }
 
+/** What a scheduler's loops share, and keep across a reload. */
+export interface Shared {
+  readonly errands: Errands;
+  readonly stopwatch: Stopwatch;
+  readonly incidents: Map<string, Incidents>;
+  /** What the job that is running has taken on, by its pipeline. */
+  readonly jobs: Map<string, Request>;
+  /** Troubles that are every pipeline's. */
+  readonly troubles: () => Trouble[];
+  /** Told when a pipeline has committed something. */
+  readonly onWritten: (loop: PipelineLoop) => void;
+}
+
 /** Keeps one pipeline caught up: the planner in a loop, with backoff and alerts. */
 export class PipelineLoop {
   readonly deployment: Deployment;
-  /** Why its last pass could not go on, such as an edit that needs --apply-changes. */
-  problem: string | undefined;
+  readonly workspace: Workspace;
+  readonly alarm: Alarm = new Alarm();
+  readonly health: Health = new Health();
   /** The last look at its files. */
   snapshot: LiveSnapshot;
-  private readonly workspace: Workspace;
   private readonly settings: LoopSettings;
+  private readonly shared: Shared;
   private readonly backoff = new Backoff();
   private seen = { due: "", prunedMs: Number.NEGATIVE_INFINITY, alertedMs: performance.now() };
   private viewed: { readonly of: string; readonly planner: Planner } | undefined;
   private looks = 0;
+  private takingIn: Promise<unknown> | undefined;
+  private hasMore = false;
   /** The ledger's version when a pass last left nothing owed. */
   private settledAt: number | undefined;
+  /** What errands have committed. The next pass counts it. */
+  private readonly uncounted = new Map<Step, Interval[]>();
 
-  constructor(workspace: Workspace, deployment: Deployment, settings: LoopSettings) {
+  constructor(workspace: Workspace, deployment: Deployment, settings: LoopSettings, shared: Shared) {
     this.workspace = workspace;
     this.deployment = deployment;
     this.settings = settings;
+    this.shared = shared;
     this.snapshot = new LiveSnapshot(deployment);
+  }
+
+  get name(): string {
+    return this.deployment.pipeline.name;
   }
 
   get isPaused(): boolean {
@@ -97,29 +130,80 @@ export class PipelineLoop {
     return this.viewed.planner;
   }
 
+  /** Takes in what another command has committed, with no planning. A fault is left for the next pass to meet. */
+  takeInLedger(): Promise<unknown> {
+    const { warehouse, store } = this.deployment;
+    this.takingIn ??= warehouse
+      .use({ write: false, signal: this.settings.signal }, (connection) => store.refresh(connection))
+      .catch(() => undefined)
+      .finally(() => (this.takingIn = undefined));
+    return this.takingIn;
+  }
+
   async setPaused(isPaused: boolean): Promise<void> {
     await editLedger(this.deployment, async (edit) => void edit.setNote(NOTES.paused, isPaused ? "yes" : undefined));
   }
 
   /** One pass. Says whether there is more to do at once. */
   async pass(): Promise<boolean> {
-    const { signal, onEvent } = this.settings;
-    let problem: string | undefined;
-    let hasMore = false;
-    if (await this.isQuiet()) return false;
-    this.settledAt = undefined;
-    try {
-      hasMore = await this.workspace.writes.take(() => this.catchUp());
-    } catch (error) {
-      if (signal.aborted) return false;
-      problem = redact(explain(error));
-    }
-    if (problem !== undefined && problem !== this.problem)
-      onEvent({ type: "note", message: `"${this.deployment.pipeline.name}" cannot run: ${problem}` });
-    this.problem = problem;
-    this.looks++;
-    if (!hasMore || performance.now() - this.seen.alertedMs > GATHER_MS) await this.alert();
-    return hasMore;
+    const { signal } = this.settings;
+    const { store } = this.deployment;
+    return store.observing({ afterCommit: (): void => this.health.noteProgress() }, () =>
+      this.health.during(async () => {
+        if (await this.isQuiet()) return false;
+        this.settledAt = undefined;
+        try {
+          this.hasMore = await this.catchUp();
+          this.health.passed(this.shared.errands.isCatchingUp(this.name));
+        } catch (error) {
+          this.hasMore = false;
+          if (!signal.aborted) this.fail(error);
+        }
+        this.looks++;
+        return this.hasMore;
+      }),
+    );
+  }
+
+  /** Tells `notify` what is news. It may be called while a pass goes on, so that one which hangs is told of too. */
+  async alert(): Promise<void> {
+    const { errands, stopwatch, incidents } = this.shared;
+    const troubles = (): Trouble[] | undefined => {
+      const isCatchingUp = this.hasMore || this.health.isInShortPass || errands.isCatchingUp(this.name);
+      const isGathering = isCatchingUp && performance.now() - this.seen.alertedMs < GATHER_MS;
+      if (this.isPaused || this.looks === 0 || isGathering) return undefined;
+      this.seen.alertedMs = performance.now();
+      const cells = this.cells(this.view());
+      const { problem } = this.health;
+      return [
+        ...(problem === undefined ? [] : [troubleWith("the pipeline", problem)]),
+        ...this.shared.troubles(),
+        ...troublesIn(this.snapshot, cells),
+        ...stopwatch.slowIn(
+          this.name,
+          cells.filter(({ state }) => state === "running"),
+        ),
+      ];
+    };
+    await cached(incidents, this.name, () => new Incidents())
+      .tell(this.snapshot, this.health.outage, troubles)
+      .catch((error: unknown) => {
+        if (error instanceof FatalError) this.fail(error);
+        else
+          this.say(
+            `An alert for "${this.name}" was not delivered, and will be tried again: ${redact(explain(error))}.`,
+          );
+      });
+  }
+
+  private say(message: string): void {
+    this.settings.onEvent({ type: "note", message });
+  }
+
+  private fail(error: unknown): void {
+    const before = this.health.problem;
+    this.health.failed(error);
+    if (this.health.problem !== before) this.say(`"${this.name}" cannot run: ${this.health.problem}`);
   }
 
   private get isPruningDue(): boolean {
@@ -129,7 +213,7 @@ export class PipelineLoop {
   /** With nothing owed, only a new interval, a file or another command can make work. */
   private async isQuiet(): Promise<boolean> {
     if (this.settledAt !== this.deployment.store.version || this.hasFallenDue || this.isPruningDue) return false;
-    return this.snapshot.isStillSo().catch(() => false);
+    return this.health.problem === undefined && this.snapshot.isStillSo().catch(() => false);
   }
 
   private dueKey(): string {
@@ -138,22 +222,66 @@ export class PipelineLoop {
     return [...pipeline.steps.values()].map((step) => dueCount(step, nowMs)).join();
   }
 
+  private newPass(): Pass {
+    const { deployment, backoff, shared, workspace } = this;
+    const job = (): Request | undefined => shared.jobs.get(this.name);
+    const isJobs = ({ step, interval }: Cell): boolean => {
+      const { steps, range, applyChanges } = job() ?? {};
+      return (
+        range !== undefined && !applyChanges && (steps?.includes(step.name) ?? true) && startsInside(interval, range)
+      );
+    };
+    return new Pass({
+      ...shared,
+      workspace,
+      pipeline: deployment.pipeline,
+      leaves: (cell): boolean =>
+        this.isPaused ||
+        isJobs(cell) ||
+        backoff.holdsBack(cell, deployment.clock()) ||
+        awaitsRetryAfterCrash(deployment, cell),
+      isTaken: ({ id }, { rebuilds, ledger }): boolean =>
+        job() !== undefined && (rebuilds.has(id) || ledger.records.has(id.rebuild)),
+      onWork: ({ snapshot, journal }, step, indexes = snapshot.planner().openIndexesOf(step)): void => {
+        const failed = indexes.filter((index) => journal.outcomeOf(step, index) === "failed");
+        backoff.learn(
+          failed.flatMap((index) => snapshot.planner().cell(step, index) ?? []),
+          deployment.clock(),
+        );
+      },
+      onErrandEnd: (run, step, end): void => this.endErrand(run, step, end),
+    });
+  }
+
+  private endErrand({ journal }: Run, step: Step, end: ErrandEnd): void {
+    cached(this.uncounted, step, () => []).push(...(journal.written.get(step) ?? []));
+    journal.written.delete(step);
+    if (this.settings.signal.aborted) return;
+    const { errands } = this.shared;
+    if ("fault" in end) {
+      this.fail(end.fault);
+      void errands.drop(this.name);
+    }
+    // One that got nowhere would only be sent again, so the next poll is soon enough for it.
+    else if (end.hasProgressed) this.alarm.ringIn(errands.hasWaiting(step.id) ? READERS_TURN_MS : 0);
+  }
+
   private async catchUp(): Promise<boolean> {
-    const { deployment, backoff, seen } = this;
-    const { signal, onEvent, concurrency, keepLogsMs } = this.settings;
+    const { deployment, seen } = this;
+    const { signal, onEvent, concurrency } = this.settings;
     const refresh = this.hasFallenDue;
     seen.due = this.dueKey();
+    // With nothing owed, nothing else would show that the warehouse takes writes again.
+    if (this.health.outage !== undefined) await editLedger(deployment, async () => undefined, signal);
+    await releaseClaims(deployment);
     const order = driverFor(deployment.pipeline).catchUpOrder;
     const snapshot = new LiveSnapshot(deployment, { signal });
-    const waits = backoff.beginPass(snapshot.nowMs);
-    const policy = { sliceMs: SLICE_MS, defers: (cell: Cell): boolean => this.isPaused || waits(cell) };
+    const pass = this.newPass();
+    const leavesConsent = this.shared.jobs.has(this.name);
     let run: Run;
     try {
-      run = await beginRun(
-        snapshot,
-        { range: ALL_TIME, order, isPoll: true, refresh, concurrency, signal, onEvent },
-        policy,
-      );
+      const settings = { range: ALL_TIME, order, isPoll: true, refresh, concurrency, leavesConsent, signal, onEvent };
+      run = await beginRun(snapshot, settings, pass.policy);
     } catch (error) {
       await snapshot.listAll().catch(() => undefined);
       throw error;
@@ -161,66 +289,39 @@ export class PipelineLoop {
       this.snapshot = snapshot;
       this.looks++;
     }
+    if (deployment.pipeline.spec.notify !== undefined) await this.shared.stopwatch.recall(deployment);
     if (this.isPaused) return false;
-    const { hasMore = false } = await drive(this.workspace, run);
+    const hasMore = await pass.drive(run);
+    await this.settle(run);
+    return hasMore;
+  }
+
+  /** Counts what was written, makes the checks that are due, and tidies up. */
+  private async settle(run: Run): Promise<void> {
+    const { deployment, seen } = this;
+    const { signal, keepLogsMs } = this.settings;
+    const { written } = run.journal;
+    for (const [step, intervals] of this.uncounted)
+      if (intervals.length > 0) written.set(step, [...(written.get(step) ?? []), ...intervals]);
+    this.uncounted.clear();
+    const hasWritten = written.size > 0;
     const hasChecksDue = run.steps.some((step) => tableChecksDue(deployment, step, false).length > 0);
-    if (hasChecksDue || run.journal.written.size + run.uncounted.length > 0) await conclude(run);
-    const owed = this.cells().filter(({ state }) => !SETTLED.includes(state));
-    backoff.endPass(
-      owed.filter(({ state }) => state === "failed"),
-      deployment.clock(),
-    );
+    if (hasChecksDue || hasWritten || run.uncounted.length > 0) await conclude(run);
+    const owed = this.cells(run.snapshot.planner()).filter(({ state }) => !SETTLED.includes(state));
+    this.backoff.forgetAllBut(owed);
     // Later polls skip planning while the ledger stays at this version. Sending an alert changes it.
-    if (owed.length === 0) this.settledAt = deployment.store.version;
+    if (owed.length === 0 && this.uncounted.size === 0) this.settledAt = deployment.store.version;
     if (this.isPruningDue) {
       await deployment.warehouse.use({ write: true, signal }, (connection) =>
-        deployment.store.own.pruneAttempts(connection, snapshot.nowMs - keepLogsMs),
+        deployment.store.own.pruneAttempts(connection, run.snapshot.nowMs - keepLogsMs),
       );
-      seen.prunedMs = snapshot.nowMs;
+      seen.prunedMs = run.snapshot.nowMs;
     }
-    // Another pipeline may now be stale, and need not wait for the next poll.
-    const isRead = run.journal.written.size > 0 && snapshot.ledger.note(NOTES.readers) !== undefined;
-    return hasMore || isRead || backoff.hasMore;
+    if (hasWritten) this.shared.onWritten(this);
   }
 
   /** Every cell that is not done is among these. */
-  private cells(): Cell[] {
-    const planner = this.snapshot.planner();
+  private cells(planner: Planner): Cell[] {
     return [...this.deployment.pipeline.steps.values()].flatMap((step) => planner.openCellsOf(step));
-  }
-
-  private async alert(): Promise<void> {
-    const { pipeline, store } = this.deployment;
-    this.seen.alertedMs = performance.now();
-    if (pipeline.spec.notify === undefined || this.isPaused) return;
-    const troubles: Trouble[] = [
-      ...(this.problem === undefined
-        ? []
-        : [{ step: "(the pipeline)", startMs: ALL_TIME.startMs, kind: "failed" as const, reason: this.problem }]),
-      ...this.cells().flatMap(({ step, interval: { startMs }, state: kind, reason }) =>
-        kind === "failed" || kind === "missing" ? [{ step: step.name, startMs, kind, reason }] : [],
-      ),
-      ...standingChecks(store.ledger, pipeline.steps.values()).flatMap(({ step, check, found }) =>
-        found.map(({ interval: { startMs }, message }) => ({
-          step: step.name,
-          startMs,
-          kind: "check" as const,
-          check: check.name,
-          reason: `"${check.name}" ${message}`,
-        })),
-      ),
-      ...lossesIn(store.ledger).map(({ step, startMs, lost }) => ({
-        step,
-        startMs,
-        kind: "lost" as const,
-        reason: `${plural(lost, "row")} arrived and did not load`,
-      })),
-    ];
-    await raiseAlerts(this.snapshot, troubles).catch((error: unknown) => {
-      this.settings.onEvent({
-        type: "note",
-        message: `An alert for "${pipeline.name}" was not delivered, and will be tried again: ${redact(explain(error))}.`,
-      });
-    });
   }
 }

@@ -1,13 +1,21 @@
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { openWorkspace } from "../../api/open.ts";
 import type { OpenOptions } from "../../api/options.ts";
+import { demandPublishable, publish } from "../../api/publishing.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { explain, refusal } from "../../errors.ts";
+import { NOTES } from "../../ledger/notes.ts";
 import { refuseSharedTables, type Source } from "../../project/project.ts";
 import type { Pipeline } from "../../project/step.ts";
-import type { RunEvent } from "../../run/report/reports.ts";
 import { redact } from "../../secrets.ts";
 import { suggest } from "../../text.ts";
+import type { Trouble } from "../alerts/message.ts";
+import { troubleWith } from "../alerts/message.ts";
+import { Stopwatch } from "../alerts/stopwatch.ts";
+import { Alarm } from "./alarm.ts";
+import { Errands } from "./errands.ts";
+import type { Shared } from "./pipeline-loop.ts";
 import { type LoopSettings, PipelineLoop } from "./pipeline-loop.ts";
 import { definingFiles, stampOf } from "./watch.ts";
 
@@ -16,6 +24,8 @@ const NAP_MS = 1000;
 
 export interface SchedulerSettings extends LoopSettings {
   readonly pollMs: number;
+  /** Where to keep a copy of the tables. */
+  readonly publish?: string | undefined;
 }
 
 /** Runs each pipeline's intervals as they fall due, and reloads the pipelines when their files change. */
@@ -26,8 +36,7 @@ export class Scheduler {
   loadError: string | undefined;
   /** Counts the versions that have been loaded. */
   loads = 0;
-  /** Whether a reload would close a warehouse that is in use. */
-  isBusy: () => boolean = () => false;
+  readonly shared: Shared;
   private readonly source: Source;
   private readonly options: OpenOptions;
   private readonly settings: SchedulerSettings;
@@ -36,21 +45,43 @@ export class Scheduler {
     pipelines: [],
     stamp: "",
   };
-  private alarm = new AbortController();
+  private readonly alarm = new Alarm();
+  /** Earlier versions, until their errands have ended. */
+  private retired: Promise<unknown> = Promise.resolve();
+  private publishing: { isOwed: boolean; problem?: string | undefined } = { isOwed: true };
 
   private constructor(source: Source, options: OpenOptions, settings: SchedulerSettings, workspace: Workspace) {
     this.source = source;
     this.options = options;
     this.settings = settings;
     this.workspace = workspace;
+    this.shared = {
+      errands: new Errands(),
+      stopwatch: new Stopwatch(workspace.clock),
+      incidents: new Map(),
+      jobs: new Map(),
+      troubles: (): Trouble[] => [
+        ...(this.loadError === undefined ? [] : [troubleWith("the edited file", this.loadError)]),
+        ...(this.publishing.problem === undefined ? [] : [troubleWith("the published copy", this.publishing.problem)]),
+      ],
+      onWritten: (loop): void => {
+        this.publishing.isOwed = true;
+        this.alarm.ringIn(0);
+        // Another pipeline may now be stale, and need not wait for the next poll.
+        const readers = loop.snapshot.ledger.note(NOTES.readers) ?? [];
+        for (const { name, alarm } of this.loops) if (readers.includes(name)) alarm.ringIn(0);
+      },
+    };
     this.watch();
     this.adopt(workspace);
+    setMaxListeners(0, settings.signal);
     settings.signal.addEventListener("abort", () => this.wake());
   }
 
   static async open(source: Source, options: OpenOptions, settings: SchedulerSettings): Promise<Scheduler> {
     const workspace = await openWorkspace(source, options);
     refuseSharedTables(workspace.pipelines);
+    if (settings.publish !== undefined) demandPublishable(workspace, settings.publish);
     // A warehouse that cannot be used should stop the command, not be retried for ever.
     for (const { store, warehouse } of workspace.deployments)
       await warehouse.use({ write: false }, (connection) => store.refresh(connection));
@@ -70,46 +101,114 @@ export class Scheduler {
     );
   }
 
-  /** Has the next pass begin now. */
+  /** Why it is not fit to do its work, if it is not. */
+  get unreadiness(): string | undefined {
+    return this.loops.flatMap(({ health }) => health.outage ?? health.stall ?? []).at(0);
+  }
+
+  /** Has each pipeline's next pass begin now. */
   wake(): void {
-    this.alarm.abort();
+    this.publishing.isOwed = true;
+    this.alarm.ringIn(0);
+    for (const { alarm } of this.loops) alarm.ringIn(0);
   }
 
-  /** One pass of each pipeline. Says whether there is more to do at once. */
+  /** One pass of each pipeline, with the errands that it sends, and their alerts. Says whether there is more to do at once. */
   async tick(): Promise<boolean> {
-    if (this.isEdited() && !this.isBusy()) await this.reload();
-    let hasMore = false;
-    for (const loop of this.loops) hasMore = (await loop.pass()) || hasMore;
-    return hasMore;
+    const { errands } = this.shared;
+    for (const { alarm } of this.loops) alarm.reset();
+    const hasMore = await Promise.all(this.loops.map((loop) => loop.pass()));
+    await errands.drained();
+    if (hasMore.includes(true) || this.loops.some(({ alarm }) => alarm.hasRung)) return true;
+    for (const loop of this.loops) await loop.alert();
+    return false;
   }
 
-  /** Goes on until the signal aborts, and then lets the warehouse go. `onIdle` is called after each round. */
+  /** Goes on until the signal aborts, and then lets the warehouse go. `onIdle` is called after each pass. */
   async run(onIdle: () => void): Promise<void> {
-    const { signal, pollMs } = this.settings;
-    while (!signal.aborted) {
-      this.alarm = new AbortController();
-      const hasMore = await this.tick();
-      onIdle();
-      const untilMs = hasMore ? 0 : performance.now() + pollMs;
-      while (
-        !this.alarm.signal.aborted &&
-        performance.now() < untilMs &&
-        !this.loops.some((loop) => loop.hasFallenDue) &&
-        !(this.isEdited() && !this.isBusy())
-      ) {
-        const dueInMs = this.loops.map(
-          ({ nextDueMs = Number.POSITIVE_INFINITY }) => nextDueMs - this.workspace.clock(),
+    const { signal } = this.settings;
+    const going = new Map<string, Promise<unknown>>();
+    const start = (): void => {
+      // A pipeline's new version begins once the pass of its old one has ended.
+      for (const loop of this.loops)
+        going.set(
+          loop.name,
+          (going.get(loop.name) ?? Promise.resolve()).then(() =>
+            Promise.all([this.keepPassing(loop, onIdle), this.keepAlerting(loop)]),
+          ),
         );
-        await sleep(Math.max(1, Math.min(NAP_MS, untilMs - performance.now(), ...dueInMs)), undefined, {
-          signal: this.alarm.signal,
-        }).catch(() => undefined);
+    };
+    start();
+    for (let publishedMs = 0; !signal.aborted; ) {
+      this.alarm.reset();
+      const { workspace, loops } = this;
+      if (this.isEdited() && (await this.reload())) {
+        const passes = Promise.all(going.values());
+        for (const { alarm } of loops) alarm.ringIn(0);
+        const errands = loops.map(({ name }) => this.shared.errands.drop(name));
+        this.retired = Promise.all([
+          this.retired,
+          Promise.all([passes, ...errands]).then(() => workspace.warehouse.close()),
+        ]);
+        start();
       }
+      // Another command may have written, so each poll looks too.
+      if (this.publishing.isOwed || performance.now() - publishedMs > this.settings.pollMs) {
+        await this.publish();
+        publishedMs = performance.now();
+      }
+      await this.alarm.sleep(NAP_MS);
     }
+    await Promise.all(going.values());
     await this.close();
   }
 
-  close(): Promise<void> {
-    return this.workspace.writes.take(() => this.workspace.warehouse.close());
+  async close(): Promise<void> {
+    await Promise.all([this.retired, ...this.loops.map(({ name }) => this.shared.errands.drop(name))]);
+    await this.workspace.warehouse.close();
+  }
+
+  private isCurrent(loop: PipelineLoop): boolean {
+    return !this.settings.signal.aborted && this.loops.includes(loop);
+  }
+
+  private async keepPassing(loop: PipelineLoop, onIdle: () => void): Promise<void> {
+    while (this.isCurrent(loop)) {
+      loop.alarm.reset();
+      const hasMore = await loop.pass();
+      onIdle();
+      const untilMs = hasMore ? 0 : performance.now() + this.settings.pollMs;
+      while (this.isCurrent(loop) && !loop.alarm.hasRung && performance.now() < untilMs && !loop.hasFallenDue) {
+        const dueInMs = (loop.nextDueMs ?? Number.POSITIVE_INFINITY) - this.workspace.clock();
+        await loop.alarm.sleep(Math.min(NAP_MS, untilMs - performance.now(), dueInMs));
+      }
+    }
+  }
+
+  /** Apart from the passes, so that neither waits for the other. */
+  private async keepAlerting(loop: PipelineLoop): Promise<void> {
+    while (this.isCurrent(loop)) {
+      await loop.alert();
+      await sleep(Math.min(NAP_MS, this.settings.pollMs), undefined, { signal: this.settings.signal }).catch(
+        () => undefined,
+      );
+    }
+  }
+
+  private async publish(): Promise<void> {
+    const { publish: path, signal } = this.settings;
+    this.publishing.isOwed = false;
+    if (path === undefined || this.loops.some(({ health }) => health.outage !== undefined)) return;
+    const problem = await publish(this.workspace, path, signal).then(
+      () => undefined,
+      (error: unknown) => (signal.aborted ? undefined : redact(explain(error))),
+    );
+    if (problem !== undefined && problem !== this.publishing.problem) this.say(`${path} was not published: ${problem}`);
+    this.publishing.problem = problem;
+  }
+
+  private say(message: string): void {
+    this.settings.onEvent({ type: "note", message });
   }
 
   private isEdited(): boolean {
@@ -124,26 +223,29 @@ export class Scheduler {
 
   private adopt(workspace: Workspace): void {
     this.workspace = workspace;
-    this.loops = workspace.deployments.map((deployment) => new PipelineLoop(workspace, deployment, this.settings));
+    this.loops = workspace.deployments.map(
+      (deployment) => new PipelineLoop(workspace, deployment, this.settings, this.shared),
+    );
     this.loads++;
   }
 
-  private async reload(): Promise<void> {
-    const say = (message: string): void => this.settings.onEvent({ type: "note", message } satisfies RunEvent);
+  /** Says whether a new version was taken up. */
+  private async reload(): Promise<boolean> {
     // Stamped first, so that an edit made during the load is seen as another.
     this.watch();
     try {
       const next = await openWorkspace(this.source, this.options);
       refuseSharedTables(next.pipelines);
       const isSettled = !this.isEdited();
-      await this.close();
       this.adopt(next);
       if (isSettled) this.watch();
       this.loadError = undefined;
-      say("The pipeline's files changed, and were loaded again.");
+      this.say("The pipeline's files changed, and were loaded again.");
+      return true;
     } catch (error) {
       this.loadError = redact(explain(error));
-      say(`The edit does not load, so the last good version runs on: ${this.loadError}`);
+      this.say(`The edit does not load, so the last good version runs on: ${this.loadError}`);
+      return false;
     }
   }
 }

@@ -1,0 +1,156 @@
+// What a person can ask for from the page. Each goes through the same commands as the command line's.
+
+import * as z from "zod/mini";
+import type { PlanOptions } from "../../api/options.ts";
+import { plan } from "../../api/reading.ts";
+import { runAll } from "../../api/running.ts";
+import { skip } from "../../api/skipping.ts";
+import { settingsFor, stepsNamed, type Workspace } from "../../api/workspace.ts";
+import { codeOf, messageOf, present, refusal } from "../../errors.ts";
+import type { Cell, Planner } from "../../plan/planner.ts";
+import { demandIntervals, rangeFor } from "../../plan/ranges.ts";
+import type { Request } from "../../plan/request.ts";
+import { withAncestors } from "../../project/graph.ts";
+import type { Step } from "../../project/step.ts";
+import { isWhole } from "../../project/step.ts";
+import type { PlanItem, RunReport, WorkItem } from "../../run/report/reports.ts";
+import { isTrouble, placeOf } from "../../run/report/reports.ts";
+import { skippable, skippedIn, unskip } from "../../run/skip.ts";
+import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
+import { spansOf } from "../../sql/clauses.ts";
+import type { Interval } from "../../time/interval.ts";
+import { intervalOf, overlaps } from "../../time/interval.ts";
+import type { JobPlan, JobRequest, JobView } from "../api/shapes.ts";
+
+const TROUBLES_KEPT = 20;
+
+const text = z.optional(z.string().check(z.maxLength(1000)));
+const flag = z.optional(z.boolean());
+const REQUEST = z.strictObject({
+  action: z.enum(["backfill", "rerun", "skip", "unskip", "apply-changes"]),
+  from: text,
+  to: text,
+  step: text,
+  reason: text,
+  refetch: flag,
+  allowLoss: flag,
+});
+
+export function parseRequest(body: unknown): JobRequest {
+  const { data, error } = REQUEST.safeParse(body);
+  if (data !== undefined) return data;
+  const [issue] = error.issues;
+  const field = issue?.code === "unrecognized_keys" ? issue.keys[0] : issue?.path.join(".");
+  throw refusal(
+    "bad_request",
+    field ? `The field "${field}" is not as expected.` : "The body must be a JSON object.",
+    "It takes action, from, to, step, reason, refetch and allowLoss.",
+  );
+}
+
+function optionsOf({ action, from, to, step, refetch, allowLoss }: JobRequest): PlanOptions {
+  return { from, to, step, refetch, allowLoss, force: action === "rerun", applyChanges: action === "apply-changes" };
+}
+
+/** Refuses a request that makes no sense for the one pipeline of `workspace`. */
+export function demandSensible(workspace: Workspace, request: JobRequest): void {
+  const { action, from, to, step: name } = request;
+  stepsNamed(workspace, request);
+  const step = workspace.pipelines[0].steps.get(name ?? "");
+  const isSkip = action === "skip" || action === "unskip";
+  // A whole table has no range, and nor has the opening interval.
+  const needsRange =
+    isSkip || (action === "rerun" ? step === undefined || !isWhole(step) : action === "backfill" && step === undefined);
+  if (needsRange && !(from && to)) throw refusal("bad_option", "It needs both `from` and `to`.");
+  if (isSkip && step === undefined) throw refusal("bad_option", "It needs a `step`.");
+  try {
+    if ((from ?? to) !== undefined) demandIntervals(workspace.pipelines, request, workspace.clock());
+  } catch (error) {
+    // Its hint speaks of flags.
+    throw refusal(
+      codeOf(error) ?? "bad_option",
+      messageOf(error),
+      "Choose days that are due, with the first no later than the last.",
+    );
+  }
+}
+
+function targetOf({ pipelines: [pipeline] }: Workspace, request: JobRequest): [Step, Interval] {
+  return [present(pipeline.steps.get(request.step ?? ""), "the step"), rangeFor(pipeline, request)];
+}
+
+async function planOfSkip(workspace: Workspace, request: JobRequest): Promise<PlanItem[]> {
+  const [step, range] = targetOf(workspace, request);
+  const snapshot = new LiveSnapshot(present(workspace.deployments[0], "the pipeline"));
+  await snapshot.refresh([step]);
+  await snapshot.listAll(range, [step]);
+  const [cells, reason] =
+    request.action === "skip"
+      ? [skippable(snapshot, step, range), "it would be skipped, and its readers would go on"]
+      : [skippedIn(snapshot, step, range), "it would be owed again"];
+  return cells.map((cell) => ({ ...placeOf(cell), state: cell.state, reason }));
+}
+
+/** The steps beyond the plan that have intervals which wait for those in it. */
+function readersLeft(planner: Planner, work: readonly PlanItem[]): string[] {
+  const { pipeline } = planner.snapshot;
+  const planned = new Set(work.map(({ step }) => step));
+  const spans = spansOf(work.map(intervalOf));
+  const isWaiting = ({ state, interval, isHidden }: Cell): boolean =>
+    !isHidden && ["pending", "blocked", "waiting"].includes(state) && spans.some((span) => overlaps(span, interval));
+  return [...pipeline.steps.values()]
+    .filter((step) => !planned.has(step.name) && planner.openCellsOf(step).some(isWaiting))
+    .filter((step) =>
+      [...withAncestors(pipeline, [step])].some(({ id }) => id.pipeline === pipeline.name && planned.has(id.name)),
+    )
+    .map(({ name }) => name);
+}
+
+export async function planOf(workspace: Workspace, planner: Planner, request: JobRequest): Promise<JobPlan> {
+  const isSkip = request.action === "skip" || request.action === "unskip";
+  const report = isSkip ? { work: await planOfSkip(workspace, request) } : await plan(workspace, optionsOf(request));
+  return { ...report, readers: request.action === "unskip" ? [] : readersLeft(planner, report.work) };
+}
+
+/** What the scheduler must leave to the job while it runs. */
+export function extentOf(workspace: Workspace, request: JobRequest): Request {
+  return settingsFor(workspace, workspace.pipelines[0], optionsOf(request));
+}
+
+/** The troubles that are the job's own, failures first. To apply changes also catches up, which may meet troubles that were there before. */
+function ownTroubles({ action }: JobRequest, { work }: RunReport): WorkItem[] {
+  const failed = work.filter(
+    ({ state, reason }) => state === "failed" && !(action === "apply-changes" && reason.startsWith("it failed")),
+  );
+  return action === "apply-changes"
+    ? failed
+    : [...failed, ...work.filter(({ state }) => state !== "failed" && isTrouble(state))];
+}
+
+/** Gives what went wrong, if anything did. */
+export async function carryOut(
+  workspace: Workspace,
+  request: JobRequest,
+  signal: AbortSignal,
+): Promise<Pick<JobView, "error" | "troubles">> {
+  if (request.action === "skip")
+    await skip(workspace, { from: "", to: "", step: "", reason: "", ...(request as object) }, signal);
+  else if (request.action === "unskip")
+    await unskip(
+      new LiveSnapshot(present(workspace.deployments[0], "the pipeline")),
+      ...targetOf(workspace, request),
+      signal,
+    );
+  else {
+    const report = await runAll(workspace, { ...optionsOf(request), signal });
+    const troubles = ownTroubles(request, report);
+    const [first] = troubles;
+    if (first !== undefined)
+      return {
+        error: `${first.step}: ${first.error}`,
+        troubles: troubles.slice(0, TROUBLES_KEPT).map(({ step, start }) => ({ step, start })),
+      };
+    if (!report.audit.ok) return { error: "Rows that arrived did not load.", troubles: [] };
+  }
+  return { error: null, troubles: [] };
+}

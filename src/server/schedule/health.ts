@@ -1,0 +1,61 @@
+import { codeOf, explain } from "../../errors.ts";
+import { asFatal } from "../../faults.ts";
+import { redact } from "../../secrets.ts";
+import { formatLength } from "../../time/duration.ts";
+import { MINUTE_MS } from "../../time/interval.ts";
+
+const OUTAGES = [
+  "warehouse_unreachable",
+  "warehouse_fault",
+  "warehouse_busy",
+  "bad_warehouse",
+  "no_rights",
+  "disk_full",
+];
+/** A pass that has committed nothing for this long has stalled. */
+const STALL_MS = 15 * MINUTE_MS;
+/** Alerts wait this long for a pass to end. */
+const SHORT_PASS_MS = 5000;
+
+/** Whether a pipeline's passes get through. */
+export class Health {
+  /** Why its last pass could not go on, such as an edit that needs --apply-changes. */
+  problem: string | undefined;
+  /** The same, if the fault is the warehouse's or a disk's. */
+  outage: string | undefined;
+  private cleanPasses = 0;
+  private pass: { readonly begunMs: number; progressMs: number } | undefined;
+
+  get isInShortPass(): boolean {
+    return this.pass !== undefined && performance.now() - this.pass.begunMs < SHORT_PASS_MS;
+  }
+
+  /** Why it has stalled, if it has. */
+  get stall(): string | undefined {
+    const quietMs = performance.now() - (this.pass?.progressMs ?? Number.POSITIVE_INFINITY);
+    return quietMs > STALL_MS ? `A pass has committed nothing for ${formatLength(quietMs)}.` : undefined;
+  }
+
+  async during<T>(pass: () => Promise<T>): Promise<T> {
+    this.pass = { begunMs: performance.now(), progressMs: performance.now() };
+    return pass().finally(() => (this.pass = undefined));
+  }
+
+  noteProgress(): void {
+    if (this.pass !== undefined) this.pass.progressMs = performance.now();
+  }
+
+  failed(error: unknown): void {
+    const fault = asFatal(error);
+    this.cleanPasses = 0;
+    this.problem = redact(explain(fault));
+    this.outage = OUTAGES.includes(codeOf(fault) ?? "") ? this.problem : undefined;
+  }
+
+  /** Errands that the pass has just sent may yet meet the same fault, so then it takes a second pass to be sure. */
+  passed(hasSentErrands: boolean): void {
+    if (++this.cleanPasses < 2 && hasSentErrands) return;
+    this.problem = undefined;
+    this.outage = undefined;
+  }
+}
