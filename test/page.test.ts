@@ -1,26 +1,7 @@
-import { chromium } from "playwright-core";
-import { expect, onTestFinished, test } from "vitest";
-import { findProgram, until } from "./support/processes.mjs";
-import { COUNTED, pipelineFile, servedAt } from "./support/projects.ts";
+import { expect, test } from "vitest";
+import { executablePath, opened } from "./support/browser.ts";
+import { COUNTED, pipelineFile } from "./support/projects.ts";
 import { days, sandbox } from "./support/sandbox.ts";
-
-const executablePath = findProgram("chromium");
-
-async function opened(box, hash = "", env = {}) {
-  // A long poll, so that only the page's own actions load anything.
-  const server = box.start(["serve", "--port", "0", "--poll", "PT1H"], { env });
-  const browser = await chromium.launch({
-    executablePath,
-    args: ["--disable-background-networking", "--disable-component-update", "--disable-quic"],
-  });
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage();
-  page.setDefaultTimeout(90_000);
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error));
-  await page.goto(`${await until(() => servedAt(server))}/${hash}`);
-  return { page, faults, server };
-}
 
 test.skipIf(!executablePath)(
   "a user finds a missing day, reads why, and re-runs it with its plan shown first",
@@ -74,8 +55,21 @@ test.skipIf(!executablePath)("behind a token, a user skips a day, backfills anot
   const box = await sandbox();
   const token = "a-token-of-some-length";
   box.write({ ...days("id", { 1: [1] }), "pipeline.ts": pipelineFile(COUNTED) });
-  const { page, faults } = await opened(box, "", { DAYBOOK_TOKEN: token });
-  const press = (name) => page.getByRole("button", { name, exact: true }).click();
+  const { page, faults, press } = await opened(box, "", { DAYBOOK_TOKEN: token });
+  expect(
+    await page
+      .getByLabel("This server needs its token")
+      .waitFor()
+      .then(() => page.getByText("Wrong token").count()),
+  ).toBe(0);
+  for (const wrong of ["not-the-token", "✓"]) {
+    await page.getByLabel("This server needs its token").fill(wrong);
+    await Promise.all([
+      page.waitForResponse((answer) => answer.request().headers().authorization && answer.status() === 401),
+      press("Open"),
+    ]);
+    await page.getByText("Wrong token").waitFor();
+  }
   await page.getByLabel("This server needs its token").fill(token);
   await press("Open");
 

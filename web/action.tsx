@@ -1,17 +1,21 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { groupBy } from "../src/collections.ts";
-import type { PlanItem, PlanReport } from "../src/run/report/reports.ts";
-import type { JobRequest, JobView, PipelineSummary } from "../src/server/api/shapes.ts";
+import type { PlanItem } from "../src/run/report/reports.ts";
+import type { JobPlan, JobRequest, PipelineSummary } from "../src/server/api/shapes.ts";
 import { call, useApi } from "./api.ts";
-import { Badge, count, inZone, Notice } from "./parts.tsx";
+import { Badge, count, inPageWords, inZone, Notice } from "./parts.tsx";
 
-const TITLES: Record<JobRequest["action"], string> = {
+export const TITLES: Record<JobRequest["action"], string> = {
   backfill: "Backfill",
   rerun: "Re-run",
   skip: "Skip",
+  unskip: "Undo the skip",
   "apply-changes": "Apply changes",
 };
+
+/** Opens the dialog for an action. */
+export type Ask = (pipeline: string, request: JobRequest) => void;
 
 function Plan({ work, zone }: { work: readonly PlanItem[]; zone: string }): JSX.Element {
   const when = (item: PlanItem | undefined): string =>
@@ -25,7 +29,7 @@ function Plan({ work, zone }: { work: readonly PlanItem[]; zone: string }): JSX.
             <li key={key}>
               <Badge state={first.state} /> <b>{first.step}</b> {when(first)}
               {rest.length > 0 && ` to ${when(rest.at(-1))} (${count(rest.length + 1, "interval")})`}
-              <div class="quiet">{first.reason}</div>
+              <div class="quiet">{inPageWords(first.reason)}</div>
             </li>
           ),
       )}
@@ -47,12 +51,23 @@ export function ActionDialog({
   const [reason, setReason] = useState("");
   const [fault, setFault] = useState<string>();
   const dialog = useRef<HTMLDialogElement>(null);
+  const [isSent, setSent] = useState(false);
   useEffect(() => dialog.current?.showModal(), []);
-  const { data, error } = useApi<PlanReport>(`pipelines/${pipeline.name}/plan`, undefined, request);
+  // The browser's own way to close gives the focus back to what opened it.
+  const dismiss = (): void => dialog.current?.close();
+  const step = pipeline.steps.find(({ name }) => name === initial.step);
+
+  const { data, error } = useApi<JobPlan>(`pipelines/${pipeline.name}/plan`, undefined, request);
+  const readers = data?.readers.join(", ");
   const submit = (event: Event): void => {
     event.preventDefault();
-    call(`pipelines/${pipeline.name}/jobs`, { ...request, reason: reason || undefined }).then(close, (failed: Error) =>
-      setFault(failed.message),
+    setSent(true);
+    call(`pipelines/${pipeline.name}/jobs`, { ...request, reason: reason.trim() || undefined }).then(
+      dismiss,
+      (failed: Error) => {
+        setFault(failed.message);
+        setSent(false);
+      },
     );
   };
   const dateField = (name: "from" | "to", label: string): JSX.Element => (
@@ -95,39 +110,45 @@ export function ActionDialog({
             </label>
           </p>
         )}
+        {initial.action === "rerun" && step?.hasOrigin && (
+          <p class="fields">
+            {!request.refetch && <span>This loads the saved copy, where there is one. The origin is not asked.</span>}
+            <label>
+              <input
+                type="checkbox"
+                onChange={(event): void => setRequest({ ...request, refetch: event.currentTarget.checked })}
+              />{" "}
+              Ask the origin again
+            </label>
+          </p>
+        )}
+        <Notice tone="warn">{initial.allowLoss && "Rows whose input is gone will be given up for good."}</Notice>
         <h4>The plan</h4>
         {data ? <Plan work={data.work} zone={pipeline.timezone} /> : !error && <p class="quiet">Working it out…</p>}
-        <Notice>{fault ?? error?.message}</Notice>
+        {readers && !pipeline.paused && <p class="quiet">Then the scheduler runs its readers: {readers}.</p>}
+        <Notice tone="warn">
+          {readers &&
+            pipeline.paused &&
+            `The pipeline is paused, so its readers stay pending until it is resumed: ${readers}.`}
+        </Notice>
+        <Notice>{inPageWords(fault ?? error?.message ?? "")}</Notice>
         <p class="buttons">
-          <button type="submit" class="primary" disabled={!data?.work.length}>
+          <button
+            type="submit"
+            class="primary"
+            disabled={
+              isSent ||
+              !(data?.work.length || (data && initial.allowLoss)) ||
+              (initial.action === "skip" && reason.trim() === "")
+            }
+          >
             Start
           </button>
-          <button type="button" onClick={close}>
+          <button type="button" onClick={dismiss}>
             Close
           </button>
         </p>
       </form>
     </dialog>
-  );
-}
-
-/** The jobs that are running, and the last one to have ended. */
-export function JobList({ jobs }: { jobs: readonly JobView[] }): JSX.Element {
-  const shown = jobs.filter((job) => job.state === "running" || job === jobs.at(-1));
-  return (
-    <div role="status">
-      {shown.map(({ id, request, state, done, total, error }) => (
-        <p key={id} class="job">
-          <Badge state={state === "cancelled" ? "skipped" : state}>{`${TITLES[request.action]}: ${state}`}</Badge>
-          {state === "running" && <progress {...(total > 0 ? { value: done, max: total } : {})} />}
-          <span class="quiet">{error ?? (total > 0 && `${count(done)} of ${count(total, "interval")}`)}</span>
-          {state === "running" && (
-            <button type="button" onClick={(): void => void call(`jobs/${id}/cancel`, {})}>
-              Cancel
-            </button>
-          )}
-        </p>
-      ))}
-    </div>
   );
 }

@@ -2,15 +2,19 @@ import { useEffect, useState } from "preact/hooks";
 
 export class ApiError extends Error {
   readonly status: number;
+  /** Whether a token was sent with the request. */
+  readonly hadToken: boolean;
 
-  constructor(status: number, message: string) {
+  constructor(status: number, message: string, hadToken: boolean = false) {
     super(message);
+    this.hadToken = hadToken;
     this.status = status;
   }
 }
 
 export function rememberToken(token: string): void {
-  sessionStorage.setItem("token", token);
+  // A header cannot hold other characters, so such a token is as wrong as any.
+  sessionStorage.setItem("token", token.replace(/[^ -~\xa0-\xff]/g, "?"));
 }
 
 /** With a body, it is a POST. */
@@ -28,7 +32,11 @@ export async function call<T>(path: string, body?: object): Promise<T> {
   });
   const answer = await response.json();
   if (!response.ok)
-    throw new ApiError(response.status, [answer.error.message, answer.error.hint].filter(Boolean).join(" "));
+    throw new ApiError(
+      response.status,
+      [answer.error.message, answer.error.hint].filter(Boolean).join(" "),
+      token !== null,
+    );
   return answer;
 }
 

@@ -1,13 +1,13 @@
 import type { JSX } from "preact";
 import { groupBy } from "../src/collections.ts";
-import type { Calendar, CalendarDay, StepSummary } from "../src/server/api/shapes.ts";
-import { Badge, Badges, count, SIGNS } from "./parts.tsx";
-import { hrefOf, type Route } from "./route.ts";
+import type { Calendar, CalendarDay, PipelineSummary, StepSummary } from "../src/server/api/shapes.ts";
+import { Badge, Badges, count, inZone, SIGNS } from "./parts.tsx";
+import { hrefOf, type Route, withoutInterval } from "./route.ts";
 
 const DATES = Array.from({ length: 31 }, (_, at) => at + 1);
 
 /** Arrows move between days, so a calendar is one stop for the Tab key. */
-function moveFocus(event: KeyboardEvent): void {
+export function moveFocus(event: KeyboardEvent): void {
   const cell = event.target as HTMLElement;
   const cells = [...(event.currentTarget as HTMLElement).querySelectorAll<HTMLElement>("a")];
   const sameDate = cells.filter((other) => other.dataset.date === cell.dataset.date);
@@ -17,6 +17,32 @@ function moveFocus(event: KeyboardEvent): void {
   if (move === undefined) return;
   event.preventDefault();
   move[0][move[0].indexOf(cell) + move[1]]?.focus();
+}
+
+interface DayProps {
+  readonly day: CalendarDay;
+  /** The view that it is in, with its step. */
+  readonly base: Route;
+  readonly isChosen: boolean;
+  /** Whether the Tab key stops at it. */
+  readonly isStop: boolean;
+}
+
+export function Day({ day, base, isChosen, isStop }: DayProps): JSX.Element {
+  const label = `${base.step}, ${day.day}: ${day.state}${day.intervals > 1 ? ` (the worst of ${count(day.intervals, "interval")})` : ""}`;
+  return (
+    <a
+      class={`day ${day.state}`}
+      href={hrefOf(day.intervals > 1 ? { ...base, day: day.day } : { ...base, start: day.start })}
+      title={label}
+      aria-label={label}
+      aria-current={isChosen}
+      data-date={day.day.slice(8)}
+      tabIndex={isStop ? 0 : -1}
+    >
+      {SIGNS[day.state]}
+    </a>
+  );
 }
 
 interface Props {
@@ -29,32 +55,20 @@ interface Props {
 /** A year of one step: a row for each month, and a cell for each day, however many intervals it has. */
 export function StepCalendar({ step, calendar, year, route }: Props): JSX.Element {
   const days = calendar?.days.filter(({ day }) => day.startsWith(year)) ?? [];
-  const base = { pipeline: route.pipeline, year: route.year, step: step.name };
+  const base = { ...withoutInterval(route), step: step.name };
   const isChosen = (day: CalendarDay): boolean =>
     route.step === step.name && (route.day === day.day || route.start === day.start);
   const stop = days.find(isChosen) ?? days.find(({ state }) => state !== "done") ?? days[0];
-  const cell = (day: CalendarDay | undefined): JSX.Element | undefined => {
-    if (day === undefined) return undefined;
-    const label = `${step.name}, ${day.day}: ${day.state}${day.intervals > 1 ? ` (the worst of ${count(day.intervals, "interval")})` : ""}`;
-    const href = hrefOf(day.intervals > 1 ? { ...base, day: day.day } : { ...base, start: day.start });
-    return (
-      <a
-        class={`day ${day.state}`}
-        href={href}
-        title={label}
-        aria-label={label}
-        aria-current={isChosen(day)}
-        data-date={day.day.slice(8)}
-        tabIndex={day === stop ? 0 : -1}
-      >
-        {SIGNS[day.state]}
-      </a>
-    );
-  };
+  const cell = (day: CalendarDay | undefined): JSX.Element | undefined =>
+    day && <Day day={day} base={base} isChosen={isChosen(day)} isStop={day === stop} />;
   return (
     <section class="step" id={`step-${step.name}`}>
       <header>
-        <h3>{step.name}</h3>
+        <h3>
+          <a class="link" href={hrefOf({ view: "step", pipeline: route.pipeline, step: step.name })}>
+            {step.name}
+          </a>
+        </h3>
         <span class="quiet">
           {step.kind}
           {step.rows > 0 && `, ${count(step.rows, "row")} written`}
@@ -69,7 +83,7 @@ export function StepCalendar({ step, calendar, year, route }: Props): JSX.Elemen
         )}
         {!step.isWhole && <Badges states={step.states} />}
       </header>
-      {step.description !== null && <p class="quiet">{step.description}</p>}
+      {step.description !== null && route.view !== "step" && <p class="quiet">{step.description}</p>}
       {days.length > 0 && (
         <table class="calendar" onKeyDown={moveFocus}>
           <tbody>
@@ -96,5 +110,38 @@ export function StepCalendar({ step, calendar, year, route }: Props): JSX.Elemen
         <p class="quiet">No interval of {year} is due.</p>
       )}
     </section>
+  );
+}
+
+/** The years that a calendar has, and the one on show: that of the chosen interval on its step's clock, or else the latest. */
+export function yearsOf(
+  pipeline: PipelineSummary,
+  calendar: Calendar | undefined,
+  route: Route,
+  now: string,
+): [string[], string] {
+  const years = [...new Set(calendar?.steps.flatMap((step) => step.days.map(({ day }) => day.slice(0, 4))))].sort();
+  const zone = pipeline.steps.find(({ name }) => name === route.step)?.timezone ?? pipeline.timezone;
+  const chosen = route.day ?? (Date.parse(route.start ?? "") ? inZone(route.start ?? "", zone) : undefined);
+  return [years, route.year ?? years.find((each) => chosen?.startsWith(each)) ?? years.at(-1) ?? now.slice(0, 4)];
+}
+
+export function YearLinks({
+  years,
+  year,
+  route,
+}: {
+  years: readonly string[];
+  year: string;
+  route: Route;
+}): JSX.Element {
+  return (
+    <nav class="years" aria-label="Year">
+      {years.map((each) => (
+        <a key={each} href={hrefOf({ ...withoutInterval(route), year: each })} aria-current={each === year}>
+          {each}
+        </a>
+      ))}
+    </nav>
   );
 }

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { sum } from "../src/collections.ts";
-import type { PipelineSummary, RowsByDay } from "../src/server/api/shapes.ts";
+import type { PipelineSummary, RowsByDay, StepDetail } from "../src/server/api/shapes.ts";
 import { useApi } from "./api.ts";
-import { count } from "./parts.tsx";
+import { clockTime, count, secondsText } from "./parts.tsx";
 
 const [WIDTH, HEIGHT] = [600, 100];
 
@@ -36,7 +36,7 @@ export function Chart({
   return (
     <figure class="card">
       <figcaption>
-        <h2>Arrived and loaded: {step}</h2>
+        <h2>Rows of {step}</h2>
         <span class="quiet">
           <i class="key arrived" /> {total("arrived")} arrived <i class="key loaded" /> {total("loaded")} loaded{" "}
           <i class="key rejected" /> {total("rejected")} rejected
@@ -62,6 +62,51 @@ export function Chart({
         <span>{error?.message ?? days[0]?.day ?? "Nothing has arrived."}</span>
         <span>{days.length > 0 && `up to ${count(most, "row")} a day`}</span>
         <span>{days.at(-1)?.day}</span>
+      </p>
+    </figure>
+  );
+}
+
+/** How long each of a step's latest commits took. */
+export function Durations({ runs }: { runs: StepDetail["runs"] }): JSX.Element {
+  // The intervals of a grouped commit each carry the time of the whole group.
+  const commits = [
+    ...new Map(runs.map((run) => [`${run.at.slice(0, 19)} ${run.state} ${run.seconds.toFixed(1)}`, run])),
+  ];
+  const most = Math.max(0.001, ...runs.map(({ seconds }) => seconds));
+  const slot = WIDTH / Math.max(14, commits.length);
+  return (
+    <figure class="card">
+      <figcaption>
+        <h2>Time taken</h2>
+        <span class="quiet">its latest runs</span>
+      </figcaption>
+      <svg
+        class="chart"
+        viewBox={`0 0 ${WIDTH} ${HEIGHT}`}
+        preserveAspectRatio="none"
+        role="img"
+        aria-label="The time that each run took"
+      >
+        {commits.map(([key, { at, state, seconds }], place) => {
+          const height = Math.max(2, (HEIGHT * seconds) / most);
+          return (
+            <rect
+              key={key}
+              class={`run ${state}`}
+              x={place * slot}
+              width={slot * 0.78}
+              y={HEIGHT - height}
+              height={height}
+            >
+              <title>{`${clockTime(at)}: ${state} in ${secondsText(seconds)}`}</title>
+            </rect>
+          );
+        })}
+      </svg>
+      <p class="axis quiet">
+        <span>{runs[0] === undefined ? "No run is logged." : clockTime(runs[0].at)}</span>
+        <span>{runs.length > 0 && `up to ${secondsText(most)}`}</span>
       </p>
     </figure>
   );

@@ -1,62 +1,172 @@
 import type { JSX } from "preact";
-import type { StepSummary } from "../src/server/api/shapes.ts";
-import { SIGNS } from "./parts.tsx";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { PipelineSummary } from "../src/server/api/shapes.ts";
+import { BOX, layOut, lineageOf, type Node, nodesOf, type Point } from "./lineage.ts";
+import { SIGNS, worstOf } from "./parts.tsx";
+import { hrefOf, type Route } from "./route.ts";
 
-const BOX = { width: 132, height: 44, gapX: 30, gapY: 14 };
-const URGENT = ["failed", "missing", "blocked", "running", "stale", "waiting", "pending", "outdated"] as const;
+/** It opens no smaller than `readable`, even if not all of it then fits. */
+const SCALE = { least: 0.05, readable: 0.75, most: 2 };
 
-/** The steps, each to the right of those that it reads. They come in that order. */
-export function Graph({ steps }: { steps: readonly StepSummary[] }): JSX.Element {
-  const places = new Map<string, { column: number; x: number; y: number }>();
-  const heights: number[] = [];
-  const own = steps.map(({ name }) => name);
-  const others = [...new Set(steps.flatMap(({ reads }) => reads))].filter((name) => !own.includes(name));
-  for (const { name, reads } of [...others.map((other) => ({ name: other, reads: [] })), ...steps]) {
-    const column = Math.max(-1, ...reads.map((read) => places.get(read)?.column ?? 0)) + 1;
-    const row = heights[column] ?? 0;
-    heights[column] = row + 1;
-    places.set(name, { column, x: 1 + column * (BOX.width + BOX.gapX), y: 1 + row * (BOX.height + BOX.gapY) });
-  }
-  const at = (name: string): { x: number; y: number } => places.get(name) ?? { x: 0, y: 0 };
-  const edge = (from: string, to: string): string => {
-    const [x1, y1, x2, y2] = [at(from).x + BOX.width, at(from).y + BOX.height / 2, at(to).x, at(to).y + BOX.height / 2];
-    return `M${x1},${y1} C${x1 + 20},${y1} ${x2 - 20},${y2} ${x2},${y2} m-6,-4 l6,4 l-6,4`;
-  };
-  const box = (name: string, look: string, caption: string): JSX.Element => (
-    <g key={name} class={look} transform={`translate(${at(name).x} ${at(name).y})`}>
-      <title>{`${name}: ${caption}`}</title>
-      <rect width={BOX.width} height={BOX.height} rx="7" />
-      <text x="10" y="19" class="name">
-        {name.length > 15 ? `${name.slice(0, 14)}…` : name}
-      </text>
-      <text x="10" y="35">
-        {caption}
-      </text>
-    </g>
-  );
-  const [width, height] = [
-    heights.length * (BOX.width + BOX.gapX) - BOX.gapX + 2,
-    Math.max(...heights) * (BOX.height + BOX.gapY) - BOX.gapY + 2,
-  ];
+interface Camera extends Point {
+  readonly scale: number;
+}
+
+function edgePath(points: readonly Point[]): string {
+  const [first, ...rest] = points;
+  const curves = rest.map(({ x, y }, at) => {
+    const next = rest[at + 1];
+    return next === undefined ? `L${x},${y}` : `Q${x},${y} ${(x + next.x) / 2},${(y + next.y) / 2}`;
+  });
+  return `M${first?.x},${first?.y} ${curves.join(" ")}`;
+}
+
+function Box({ node, corner, isChosen }: { node: Node; corner: Point; isChosen: boolean }): JSX.Element {
+  const { pipeline, step } = node;
+  const state = worstOf(step.states);
+  const cut = (text: string, most: number): string => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
   return (
-    <figure class="card">
-      <figcaption>
-        <h2>Steps</h2>
-      </figcaption>
+    <a
+      href={hrefOf({ view: "step", pipeline, step: step.name })}
+      class={state}
+      aria-label={`${node.id}: ${state}`}
+      aria-current={isChosen}
+    >
+      <g transform={`translate(${corner.x} ${corner.y})`}>
+        <title>{`${node.id}: ${step.kind}, ${state}`}</title>
+        <rect width={BOX.width} height={BOX.height} rx="7" />
+        <text x="10" y="19" class="name">
+          {cut(step.name, 18)}
+        </text>
+        <text x="10" y="36">
+          {cut(`${SIGNS[state]} ${state} · ${pipeline}`, 26)}
+        </text>
+      </g>
+    </a>
+  );
+}
+
+/** Which step reads which. Drag to pan, and use the wheel or the buttons to zoom. */
+export function Graph({
+  nodes,
+  chosen,
+  isTall,
+}: {
+  nodes: readonly Node[];
+  chosen?: string | undefined;
+  isTall?: boolean;
+}): JSX.Element {
+  const shape = nodes.map(({ id, inputs }) => `${id} ${inputs}`).join();
+  const laid = useMemo(() => layOut(nodes), [shape]);
+  const svg = useRef<SVGSVGElement>(null);
+  const dragged = useRef(0);
+  const [camera, setCamera] = useState<Camera>({ x: 0, y: 0, scale: 1 });
+  const frame = (): DOMRect => svg.current?.getBoundingClientRect() ?? new DOMRect();
+  const frameAll = (least: number): void => {
+    const { width, height } = frame();
+    const scale = Math.max(least, Math.min(1, width / laid.width, height / laid.height));
+    const corner = laid.corners.get(chosen ?? nodes[0]?.id ?? "") ?? { x: 0, y: 0 };
+    // What fits is centred. Otherwise the chosen step is, as far as the edges allow.
+    const place = (room: number, size: number, middle: number): number =>
+      size * scale <= room
+        ? (room - size * scale) / 2
+        : Math.min(0, Math.max(room - size * scale, room / 2 - middle * scale));
+    setCamera({
+      scale,
+      x: place(width, laid.width, corner.x + BOX.width / 2),
+      y: place(height, laid.height, corner.y + BOX.height / 2),
+    });
+  };
+  useLayoutEffect(() => frameAll(SCALE.readable), [laid, chosen]);
+  const zoom = (factor: number, about: Point = { x: frame().width / 2, y: frame().height / 2 }): void =>
+    setCamera(({ x, y, scale: before }) => {
+      const scale = Math.min(SCALE.most, Math.max(SCALE.least, before * factor));
+      return { scale, x: about.x - ((about.x - x) * scale) / before, y: about.y - ((about.y - y) * scale) / before };
+    });
+  const onWheel = (event: WheelEvent): void => {
+    event.preventDefault();
+    zoom(Math.exp(-event.deltaY / 400), { x: event.clientX - frame().x, y: event.clientY - frame().y });
+  };
+  const onPointerMove = ({ buttons, movementX, movementY }: PointerEvent): void => {
+    if (buttons !== 1) return;
+    dragged.current += Math.abs(movementX) + Math.abs(movementY);
+    setCamera(({ x, y, scale }) => ({ scale, x: x + movementX, y: y + movementY }));
+  };
+  // A drag that ends on a box is no click on it.
+  const onClickCapture = (event: MouseEvent): void =>
+    void (dragged.current > 4 && event.detail > 0 && event.preventDefault());
+  return (
+    <div class={isTall ? "graph tall" : "graph"}>
       <svg
-        class="graph"
-        viewBox={`0 0 ${width} ${height}`}
-        width={width}
-        role="img"
+        ref={svg}
         aria-label="Which step reads which"
+        onWheel={onWheel}
+        onPointerDown={(): number => (dragged.current = 0)}
+        onPointerMove={onPointerMove}
+        onClickCapture={onClickCapture}
+        onDragStart={(event): void => event.preventDefault()}
       >
-        {steps.flatMap(({ name, reads }) => reads.map((read) => <path key={`${read} ${name}`} d={edge(read, name)} />))}
-        {others.map((name) => box(name, "skipped", "another pipeline"))}
-        {steps.map(({ name, kind, states }) => {
-          const state = URGENT.find((each) => states[each]) ?? "done";
-          return box(name, state, `${SIGNS[state]} ${state}, ${kind}`);
-        })}
+        <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" orient="auto">
+          <path d="M0,0 L8,4 L0,8" />
+        </marker>
+        <g transform={`translate(${camera.x} ${camera.y}) scale(${camera.scale})`}>
+          {laid.edges.map(edgePath).map((path) => (
+            <path key={path} d={path} marker-end="url(#arrow)" />
+          ))}
+          {nodes.map((node) => (
+            <Box
+              key={node.id}
+              node={node}
+              corner={laid.corners.get(node.id) ?? { x: 0, y: 0 }}
+              isChosen={node.id === chosen}
+            />
+          ))}
+        </g>
       </svg>
-    </figure>
+      <span class="buttons">
+        <button type="button" aria-label="Zoom in" onClick={(): void => zoom(1.4)}>
+          +
+        </button>
+        <button type="button" aria-label="Zoom out" onClick={(): void => zoom(1 / 1.4)}>
+          −
+        </button>
+        <button type="button" onClick={(): void => frameAll(SCALE.least)}>
+          Fit
+        </button>
+      </span>
+    </div>
+  );
+}
+
+/** All the pipelines' steps, or one step's inputs and readers. */
+export function GraphPage({ pipelines, route }: { pipelines: readonly PipelineSummary[]; route: Route }): JSX.Element {
+  const nodes = nodesOf(pipelines);
+  const chosen = nodes.find(({ id }) => id === `${route.pipeline}.${route.step}`);
+  const choose = (id: string): void => {
+    const node = nodes.find((each) => each.id === id);
+    location.hash = hrefOf({ view: "graph", pipeline: node?.pipeline, step: node?.step.name });
+  };
+  return (
+    <main class="wide">
+      <header>
+        <h1>Graph</h1>
+        <select
+          aria-label="Show"
+          value={chosen?.id ?? ""}
+          onChange={(event): void => choose(event.currentTarget.value)}
+        >
+          <option value="">All {nodes.length} steps</option>
+          {nodes.map(({ id }) => (
+            <option key={id} value={id}>
+              {id}
+            </option>
+          ))}
+        </select>
+        {chosen && <span class="quiet">with all that it reads, and all that reads it</span>}
+      </header>
+      <section class="card">
+        <Graph nodes={chosen ? lineageOf(nodes, chosen.id, nodes.length) : nodes} chosen={chosen?.id} isTall />
+      </section>
+    </main>
   );
 }

@@ -1,20 +1,14 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type { StatusItem } from "../src/run/report/reports.ts";
-import type { IntervalDetail, JobRequest, PipelineSummary } from "../src/server/api/shapes.ts";
+import type { IntervalDetail, PipelineSummary } from "../src/server/api/shapes.ts";
+import { type Ask, TITLES } from "./action.tsx";
 import { useApi } from "./api.ts";
-import { Badge, count, Fact, inZone, Notice, SIGNS } from "./parts.tsx";
-import { hrefOf, type Route } from "./route.ts";
-
-type Ask = (request: JobRequest) => void;
+import { Badge, count, Fact, inPageWords, inZone, Notice, SIGNS } from "./parts.tsx";
+import { hrefOf, type Route, withoutInterval } from "./route.ts";
 
 function Detail({ detail, ask }: { detail: IntervalDetail; ask: Ask }): JSX.Element {
-  const { step, start, end, state, local, files, rejects } = detail;
-  const range = {
-    step,
-    from: start ?? "",
-    to: start === end && start !== null ? new Date(Date.parse(start) + 1).toISOString() : (end ?? ""),
-  };
+  const { start, end, state, local, files, rejects } = detail;
   const span = (from: string | null, to: string | null): string =>
     to === null ? "all time" : `${from ?? "the beginning"} to ${to}`;
   return (
@@ -22,19 +16,19 @@ function Detail({ detail, ask }: { detail: IntervalDetail; ask: Ask }): JSX.Elem
       <h3>
         {detail.name} <Badge state={state} />
       </h3>
-      {state !== "done" && <p class={`why ${state}`}>{detail.reason}</p>}
-      {start !== null && (
-        <p class="buttons">
-          <button type="button" class="primary" onClick={(): void => ask({ action: "rerun", ...range })}>
-            Re-run
+      {state !== "done" && <p class={`why ${state}`}>{inPageWords(detail.reason)}</p>}
+      <p class="buttons">
+        {detail.actions.map((request, at) => (
+          <button
+            key={request.action}
+            type="button"
+            class={at === 0 ? "primary" : ""}
+            onClick={(): void => ask(detail.pipeline, request)}
+          >
+            {request.action === "backfill" ? "Re-run" : TITLES[request.action]}
           </button>
-          {detail.rows === null && (state === "missing" || (state === "failed" && detail.sought !== null)) && (
-            <button type="button" onClick={(): void => ask({ action: "skip", ...range })}>
-              Skip
-            </button>
-          )}
-        </p>
-      )}
+        ))}
+      </p>
       <dl>
         {local.timezone !== "UTC" && <Fact label={local.timezone}>{span(local.start, local.end)}</Fact>}
         <Fact label="UTC">{span(start, end)}</Fact>
@@ -90,7 +84,7 @@ export function Panel({ pipeline, route, ask }: { pipeline: PipelineSummary; rou
   );
   const detail = useApi<IntervalDetail>(start && `${base}/${encodeURIComponent(start)}`, pipeline.revision);
   const zone = pipeline.steps.find(({ name }) => name === step)?.timezone ?? "UTC";
-  const closed = hrefOf({ pipeline: route.pipeline, year: route.year });
+  const closed = hrefOf(withoutInterval(route));
   const panel = useRef<HTMLElement>(null);
   useEffect(() => {
     const opener = document.activeElement as HTMLElement | null;
@@ -104,7 +98,7 @@ export function Panel({ pipeline, route, ask }: { pipeline: PipelineSummary; rou
     <aside class="card" ref={panel} tabIndex={-1} onKeyDown={onKeyDown} aria-label="Interval">
       <header>
         <h2>
-          {step} {day}
+          <a href={hrefOf({ view: "step", pipeline: pipeline.name, step })}>{step}</a> {day}
         </h2>
         <a href={closed} class="close">
           Close

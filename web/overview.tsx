@@ -1,15 +1,28 @@
 import type { JSX } from "preact";
-import type { PipelineSummary } from "../src/server/api/shapes.ts";
+import type { Overview, PipelineSummary } from "../src/server/api/shapes.ts";
 import { formatLength } from "../src/time/duration.ts";
-import { Badge, Badges, count, Fact, inZone, Notice } from "./parts.tsx";
+import type { Ask } from "./action.tsx";
+import { Badge, Badges, count, Fact, inPageWords, inZone, Notice } from "./parts.tsx";
 import { hrefOf } from "./route.ts";
 
+const GROUPS_SHOWN = 8;
+
 /** A pipeline at a glance, with its troubles as links. */
-export function Glance({ pipeline, now }: { pipeline: PipelineSummary; now: string }): JSX.Element {
+export function Glance({ pipeline, now, ask }: { pipeline: PipelineSummary; now: string; ask: Ask }): JSX.Element {
   const { name, timezone, completeThrough, owed, nextDue, lost } = pipeline;
   return (
     <>
-      <Notice>{pipeline.problem}</Notice>
+      <Notice>{inPageWords(pipeline.problem ?? "")}</Notice>
+      {pipeline.stuckRebuilds.map(({ step, reason, lossWouldEndIt }) => (
+        <Notice key={step}>
+          The rebuild of <b>{step}</b> waits, and readers still see the old table: {inPageWords(reason)}{" "}
+          {lossWouldEndIt && (
+            <button type="button" onClick={(): void => ask(name, { action: "apply-changes", allowLoss: true })}>
+              Allow the loss
+            </button>
+          )}
+        </Notice>
+      ))}
       <Notice>{pipeline.failingChecks.join(" ")}</Notice>
       <Notice tone="warn">{pipeline.warnings.join(" ")}</Notice>
       <dl class="facts">
@@ -27,20 +40,30 @@ export function Glance({ pipeline, now }: { pipeline: PipelineSummary; now: stri
         <Fact label="Rows lost">{lost === 0 ? "none" : <span class="alarm">{count(lost)}</span>}</Fact>
       </dl>
       <ul class="troubles">
-        {pipeline.troubles.map(({ step, start, state, reason }) => (
-          <li key={step + start}>
-            <a href={hrefOf({ pipeline: name, step, start: start ?? "opening" })}>
-              <Badge state={state} /> <b>{step}</b> {start && inZone(start, timezone)}{" "}
-              <span class="quiet">{reason}</span>
+        {pipeline.troubleGroups
+          .slice(0, GROUPS_SHOWN)
+          .map(({ count: amount, newest: { step, start, state, reason } }) => (
+            <li key={step + state}>
+              <a href={hrefOf({ pipeline: name, step, start: start ?? "opening" })}>
+                <Badge state={state}>{`${count(amount)} ${state}`}</Badge> <b>{step}</b>{" "}
+                {amount > 1 && "the newest is "}
+                {start && inZone(start, timezone)} <span class="quiet">{inPageWords(reason)}</span>
+              </a>
+            </li>
+          ))}
+        {pipeline.troubleGroups.length > GROUPS_SHOWN && (
+          <li>
+            <a class="link" href={hrefOf({ view: "matrix", only: "trouble" })}>
+              And {count(pipeline.troubleGroups.length - GROUPS_SHOWN)} more
             </a>
           </li>
-        ))}
+        )}
       </ul>
     </>
   );
 }
 
-export function AllPipelines({ pipelines, now }: { pipelines: readonly PipelineSummary[]; now: string }): JSX.Element {
+export function AllPipelines({ overview: { pipelines, now }, ask }: { overview: Overview; ask: Ask }): JSX.Element {
   return (
     <main>
       <h1>Pipelines</h1>
@@ -52,7 +75,7 @@ export function AllPipelines({ pipelines, now }: { pipelines: readonly PipelineS
             </h2>
             <Badges states={pipeline.states} />
           </header>
-          <Glance pipeline={pipeline} now={now} />
+          <Glance pipeline={pipeline} now={now} ask={ask} />
         </section>
       ))}
     </main>

@@ -1,6 +1,7 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { State } from "../src/plan/own-state.ts";
 import type { StateCounts } from "../src/server/api/shapes.ts";
+import { formatLength } from "../src/time/duration.ts";
 
 /** Each state has a sign as well as a colour. */
 export const SIGNS: Record<State, string> = {
@@ -24,6 +25,31 @@ export function count(amount: number, noun: string = ""): string {
 export function inZone(instant: string, timeZone: string): string {
   const text = new Date(instant).toLocaleString("sv-SE", { timeZone });
   return text.replace(/ 00:00:00$/, "").replace(/(:\d\d):00$/, "$1");
+}
+
+export function secondsText(seconds: number): string {
+  return seconds < 10 ? `${seconds.toFixed(2)} s` : formatLength(seconds * 1000);
+}
+
+/** An instant on the reader's own clock. */
+export function clockTime(instant: string): string {
+  return new Date(instant).toLocaleString("sv-SE");
+}
+
+const BY_URGENCY = ["failed", "missing", "blocked", "running", "stale", "waiting", "pending", "outdated"] as const;
+
+export function worstOf(states: StateCounts): State {
+  return BY_URGENCY.find((each) => states[each]) ?? "done";
+}
+
+/** The engine's messages name the command line's flags. The page has controls in their place. */
+export function inPageWords(text: string): string {
+  return text
+    .replace(/asked for with --(force|refetch)/g, "you asked for it")
+    .replace(/(pass|with) --allow-loss/g, "allow the loss")
+    .replace(/; add --refetch to ask the origin again/g, "")
+    .replace(/Run again with --apply-changes/g, "Use “Apply changes”")
+    .replace(/--apply-changes/g, "“Apply changes”");
 }
 
 export function Badge({ state, children }: { state: State; children?: ComponentChildren }): JSX.Element {

@@ -1,106 +1,104 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
-import type { Calendar, JobRequest, Overview, PipelineSummary } from "../src/server/api/shapes.ts";
-import { ActionDialog, JobList } from "./action.tsx";
+import type { Calendar, Overview, PipelineSummary } from "../src/server/api/shapes.ts";
+import { DAY_MS } from "../src/time/interval.ts";
+import type { Ask } from "./action.tsx";
 import { call, useApi } from "./api.ts";
-import { StepCalendar } from "./calendar.tsx";
+import { StepCalendar, YearLinks, yearsOf } from "./calendar.tsx";
 import { Chart } from "./chart.tsx";
-import { Graph } from "./graph.tsx";
-import { Panel } from "./interval.tsx";
+import { JobList } from "./jobs.tsx";
+import { Matrix } from "./matrix.tsx";
 import { Glance } from "./overview.tsx";
-import { Notice } from "./parts.tsx";
-import { hrefOf, type Route } from "./route.ts";
+import { inZone, Notice } from "./parts.tsx";
+import type { Route } from "./route.ts";
 
 const SOURCES = ["files", "http", "database", "source"];
+/** With more steps, one matrix reads better than a calendar for each. */
+const MOST_CALENDARS = 8;
 
-interface Props {
+export interface PageProps {
   readonly pipeline: PipelineSummary;
   readonly overview: Overview;
   readonly route: Route;
-  readonly refresh: () => void;
+  readonly ask: Ask;
 }
 
-export function PipelinePage({ pipeline, overview, route, refresh }: Props): JSX.Element {
-  const { name, steps, paused } = pipeline;
-  const { data: calendar, error } = useApi<Calendar>(`pipelines/${name}/calendar`, pipeline.revision);
-  const [asked, ask] = useState<JobRequest>();
-  const days = [...new Set(calendar?.steps.flatMap((step) => step.days.map(({ day }) => day)))].sort();
-  const years = [...new Set(days.map((day) => day.slice(0, 4)))];
-  const year =
-    route.year ??
-    years.find((each) => (route.day ?? route.start)?.startsWith(each)) ??
-    years.at(-1) ??
-    overview.now.slice(0, 4);
-  const close = (): void => {
-    ask(undefined);
-    refresh();
+function Calendars({ pipeline, overview, route }: PageProps): JSX.Element {
+  const { data: calendar, error } = useApi<Calendar>(`pipelines/${pipeline.name}/calendar`, pipeline.revision);
+  const [years, year] = yearsOf(pipeline, calendar, route, overview.now);
+  return (
+    <>
+      <section class="card">
+        <header>
+          <h2>Calendar</h2>
+          <YearLinks years={years} year={year} route={route} />
+        </header>
+        <Notice>{error?.message}</Notice>
+        {pipeline.steps.map((step) => (
+          <StepCalendar
+            key={step.name}
+            step={step}
+            calendar={calendar?.steps.find(({ name }) => name === step.name)}
+            year={year}
+            route={route}
+          />
+        ))}
+      </section>
+      <div class="figures">
+        {pipeline.steps
+          .filter(({ kind }) => SOURCES.includes(kind))
+          .map((step) => (
+            <Chart key={step.name} pipeline={pipeline} step={step.name} year={year} />
+          ))}
+      </div>
+    </>
+  );
+}
+
+export function PipelinePage({ refresh, ...props }: PageProps & { readonly refresh: () => void }): JSX.Element {
+  const { pipeline, overview, route, ask } = props;
+  const { name, paused, timezone, latestStart } = pipeline;
+  const dayOf = (ms: number): string => inZone(new Date(ms).toISOString(), timezone).slice(0, 10);
+  const backfill = (): void => {
+    const lastMs = Date.parse(latestStart ?? overview.now);
+    ask(name, {
+      action: "backfill",
+      from: dayOf(Math.max(lastMs - 6 * DAY_MS, Date.parse(pipeline.start))),
+      to: dayOf(lastMs),
+    });
   };
   return (
-    <div class="columns">
-      <main>
-        <header>
-          <h1>{name}</h1>
-          <span class="quiet">
-            <code>{pipeline.timetable}</code> in {pipeline.timezone}
-          </span>
-          <span class="buttons">
-            {pipeline.states.outdated && (
-              <button type="button" class="primary" onClick={(): void => ask({ action: "apply-changes" })}>
-                Apply changes
-              </button>
-            )}
-            <button
-              type="button"
-              disabled={days.length === 0}
-              onClick={(): void => ask({ action: "backfill", from: days.at(-7) ?? days[0], to: days.at(-1) })}
-            >
-              Backfill
+    <main>
+      <header>
+        <h1>{name}</h1>
+        <span class="quiet">
+          <code>{pipeline.timetable}</code> in {timezone}
+        </span>
+        <span class="buttons">
+          {pipeline.states.outdated && (
+            <button type="button" class="primary" onClick={(): void => ask(name, { action: "apply-changes" })}>
+              Apply changes
             </button>
-            <button
-              type="button"
-              onClick={(): void => void call(`pipelines/${name}/${paused ? "resume" : "pause"}`, {}).finally(refresh)}
-            >
-              {paused ? "Resume" : "Pause"}
-            </button>
-          </span>
-        </header>
-        <JobList jobs={overview.jobs.filter((job) => job.pipeline === name)} />
-        <section class="card">
-          <Glance pipeline={pipeline} now={overview.now} />
-        </section>
-        <section class="card">
-          <header>
-            <h2>Calendar</h2>
-            <nav class="years" aria-label="Year">
-              {years.map((each) => (
-                <a key={each} href={hrefOf({ pipeline: name, year: each })} aria-current={each === year}>
-                  {each}
-                </a>
-              ))}
-            </nav>
-          </header>
-          <Notice>{error?.message}</Notice>
-          {steps.map((step) => (
-            <StepCalendar
-              key={step.name}
-              step={step}
-              calendar={calendar?.steps.find((each) => each.name === step.name)}
-              year={year}
-              route={route}
-            />
-          ))}
-        </section>
-        <div class="figures">
-          {steps
-            .filter(({ kind }) => SOURCES.includes(kind))
-            .map((step) => (
-              <Chart key={step.name} pipeline={pipeline} step={step.name} year={year} />
-            ))}
-          <Graph steps={steps} />
-        </div>
-      </main>
-      {route.step && <Panel pipeline={pipeline} route={route} ask={ask} />}
-      {asked && <ActionDialog pipeline={pipeline} initial={asked} close={close} />}
-    </div>
+          )}
+          <button type="button" disabled={latestStart === null} onClick={backfill}>
+            Backfill
+          </button>
+          <button
+            type="button"
+            onClick={(): void => void call(`pipelines/${name}/${paused ? "resume" : "pause"}`, {}).finally(refresh)}
+          >
+            {paused ? "Resume" : "Pause"}
+          </button>
+        </span>
+      </header>
+      <JobList jobs={overview.jobs.filter((job) => job.pipeline === name)} zone={timezone} />
+      <section class="card">
+        <Glance pipeline={pipeline} now={overview.now} ask={ask} />
+      </section>
+      {pipeline.steps.length > MOST_CALENDARS ? (
+        <Matrix pipelines={[pipeline]} route={route} />
+      ) : (
+        <Calendars {...props} />
+      )}
+    </main>
   );
 }

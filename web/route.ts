@@ -2,6 +2,12 @@ import { useEffect, useState } from "preact/hooks";
 
 /** All that is on show is in the address, so that any view can be shared. */
 export interface Route {
+  /** Absent for a pipeline's own page, or the list of all. */
+  readonly view?: "matrix" | "graph" | "history" | "step" | undefined;
+  /** The matrix's search, its filter and its last day. */
+  readonly search?: string | undefined;
+  readonly only?: "trouble" | undefined;
+  readonly until?: string | undefined;
   readonly pipeline?: string | undefined;
   readonly year?: string | undefined;
   readonly step?: string | undefined;
@@ -13,6 +19,11 @@ export interface Route {
 export function hrefOf(route: Route): string {
   const given = Object.entries(route).filter(([, value]) => value !== undefined);
   return `#${new URLSearchParams(given).toString().replaceAll("%3A", ":")}`;
+}
+
+/** The same view, with no interval chosen. */
+export function withoutInterval(route: Route): Route {
+  return { ...route, day: undefined, start: undefined, step: route.view === "step" ? route.step : undefined };
 }
 
 export function useRoute(): Route {
