@@ -47,6 +47,14 @@ test.each([
   expect((await jsonLines(value, type)).error).toMatch(message);
 });
 
+test.each([
+  ["-9999.00", null],
+  ["-99.90", "-99.9"],
+])("`nulls` goes by the JSON number %s as it is written", async (value, expected) => {
+  const lines = ['{"id":1,"v":1}', `{"id":2,"v":${value}}`];
+  expect((await load("jsonl", lines, "double", { nulls: ["-9999.00", "-99.9"] })).last).toBe(expected);
+});
+
 test("keys that no column takes are named, whether the first row has them or only a later one", async () => {
   const first = '{"id": 1, "v": 1, "tags": [{"a": "]"}]}';
   expect((await load("jsonl", [first, first], "integer")).notes.join()).toMatch(/do not declare: tags\./);

@@ -1,6 +1,7 @@
 import type { Prepared } from "../../../files/prepare.ts";
 import type { ColumnMatcher } from "../../../files/text/header.ts";
 import { isJsonObject } from "../../../files/text/json-values.ts";
+import { nullsOf } from "../../../project/columns.ts";
 import type { DeclaredColumn, FileReading } from "../../../project/step.ts";
 import { quoteText } from "../../../sql/text.ts";
 import { pathList } from "../duck.ts";
@@ -20,15 +21,18 @@ const ANY_NUMBER = String.raw`-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d\d?)?`;
 const DEPTH = 3;
 
 /** The numbers that DuckDB gives back with the value that the column would take from their own digits. */
-function numbersFor({ type }: DeclaredColumn): string {
+function numbersFor(column: DeclaredColumn, reading: FileReading): string {
+  const { type } = column;
+  // `nulls` goes by the digits as they are written, and DuckDB prints a fraction in its own way.
+  if (nullsOf(column, reading).some((word) => /\d/.test(word))) return WHOLE;
   // A bare -0 would come back as 0.
   if (type === "double") return String.raw`${WHOLE}|-?(0|[1-9]\d*)(\.\d+([eE][+-]?\d\d?)?|[eE][+-]?\d\d?)`;
   // A double keeps 15 digits.
   return type.startsWith("decimal") ? String.raw`${WHOLE}|-?(0|[1-9]\d{0,8})\.\d{1,6}` : WHOLE;
 }
 
-function valueFor(column: DeclaredColumn | undefined): string {
-  if (column !== undefined) return `(${STRING}|null|true|false|${numbersFor(column)})`;
+function valueFor(column: DeclaredColumn | undefined, reading: FileReading): string {
+  if (column !== undefined) return `(${STRING}|null|true|false|${numbersFor(column, reading)})`;
   let value = `(${STRING}|null|true|false|${ANY_NUMBER})`;
   const scalar = value;
   for (let depth = 0; depth < DEPTH; depth++) value = String.raw`(${scalar}|[\[{](${value}|[ ,:])*[\]}])`;
@@ -68,7 +72,7 @@ export function plainJsonLines(
   const taken = keys.filter((key) => matcher.named(key).length > 0);
   if (columns.some(isNested) || !isSure || taken.length === 0 || taken.some((key) => matcher.named(key).length > 1))
     return undefined;
-  const line = String.raw`\{ ?${keys.map((key) => `"${key}": ?${valueFor(matcher.named(key)[0])}`).join(", ?")} ?\}`;
+  const line = String.raw`\{ ?${keys.map((key) => `"${key}": ?${valueFor(matcher.named(key)[0], reading)}`).join(", ?")} ?\}`;
   const values = `json_extract_string(json, [${taken.map((key) => quoteText(`$."${key}"`)).join(", ")}])`;
   const lines = `read_ndjson_objects(${pathList(files.map(({ path }) => path))}, compression = 'uncompressed', hive_partitioning = false)`;
   return {
