@@ -1,7 +1,7 @@
 import { renameSync } from "node:fs";
 import { model, task } from "daybook";
 import { expect, test } from "vitest";
-import { brief, daySource, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
+import { brief, daySource, longTest, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
 
 const DAYS = 200;
 const day = (index) => new Date(Date.UTC(2024, 0, 1 + index)).toISOString().slice(0, 10);
@@ -58,6 +58,21 @@ onEachWarehouse("a long history, whose entries are packed", (engine) => {
     renameSync(box.path(`in/${day(40)}.csv`), box.path(`in/${day(DAYS)}.csv`));
     const { work } = await (await box.open(steps(), { now: day(DAYS + 1) })).run();
     expect(brief(work.filter(({ state }) => state === "failed"))).toEqual(["raw 02-10 failed"]);
+  });
+
+  longTest("a reader of all versions is reopened by a change that is later than any of its intervals", async () => {
+    const { box } = await loaded();
+    box.write({ [`in/${day(DAYS + 2)}.csv`]: "n\n-1\n" });
+    const all = {
+      ...steps(),
+      kept: model({ sql: "select * from {{ interval_rows('raw') }}", key: "n" }),
+      seen: model({ sql: "select count(*)::integer as n from {{ versions('kept') }}" }),
+    };
+    const allow = ["whole-table-read"];
+    await (await box.open(all, { now, allow })).run();
+    const later = await box.open(all, { now: day(DAYS + 3), allow });
+    await later.backfill({ from: day(DAYS + 2), to: day(DAYS + 2), step: ["raw", "kept"] });
+    expect(await values(later, "select distinct n from seen")).toEqual([[DAYS + 1]]);
   });
 
   test("tasks that have run are not run again", async () => {

@@ -46,7 +46,7 @@ export function markWindows(
   return markEach(readers, causesFor, (span) => span.endMs >= fromMs && read.window(span).startMs - DAY_MS <= toMs);
 }
 
-/** For a read of all that came before. A change on 1 March reaches every later interval, so only the earliest matter. */
+/** For a read of all that came before. A change on 1 March reaches every later interval, so only the earliest matter, and a span that it does not reach the end of has none. */
 export function markHistory(
   readers: Readers,
   changes: readonly Cause[],
@@ -55,7 +55,7 @@ export function markHistory(
   const earliest = byStart(changes).slice(0, MAX_CAUSES);
   if (earliest.length === 0) return [];
   const causesFor = (at: Interval): Cause[] => earliest.filter((change) => isEverything(change) || reaches(at, change));
-  return markEach(readers, causesFor, (span) => span.endMs >= (earliest[0] as Cause).startMs);
+  return markEach(readers, causesFor, (span) => causesFor({ startMs: span.endMs, endMs: span.endMs }).length > 0);
 }
 
 /** A change that is known only by its intervals. `valuesOf` says where the values of an interval's rows may lie. */
