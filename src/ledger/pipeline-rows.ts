@@ -211,7 +211,8 @@ export class PipelineRows {
 export async function stampOfWork(connection: LedgerConnection): Promise<string> {
   if (!connection.hasLedger) return "";
   const rows = await connection.rows<{ text: string }>(
-    `select pipeline || ' ' || max(version) || ' ' || count(*) as text from ${connection.ledgerSchema}.intervals group by pipeline
+    // A warehouse that was built again can have the same versions, so the entries themselves count.
+    `select step || ' ' || md5(string_agg(entry, '' order by start_ms)) as text from ${connection.ledgerSchema}.intervals group by pipeline, step
      union all select record from ${connection.ledgerSchema}.steps order by 1`,
   );
   return shortHash(JSON.stringify(rows));
