@@ -116,6 +116,31 @@ test.each([
   ]);
 });
 
+longTest("an error that comes after its interval is done backs off like any other", async () => {
+  const box = await sandbox();
+  const late = `process.getBuiltinModule("fs").appendFileSync("runs", "x"); setTimeout(() => { throw new Error("late"); }, 300);`;
+  box.write({ "pipeline.ts": pipelineFile(onSecondDay(late)) });
+  await (await serving(box)).summary(({ states }) => states.failed === 1);
+  await sleep(1500);
+  expect(box.read("runs")).toBe("x");
+});
+
+longTest("after a reload, the old version begins no more work", async () => {
+  const box = await sandbox();
+  const file = (word) =>
+    pipelineFile(
+      `slow: shell({ command: "touch begun; while test ! -f go; do sleep 0.1; done" }), t: shell({ command: "echo ${word} >> ran", dependsOn: ["slow"] })`,
+    );
+  box.write({ "pipeline.ts": file("old") });
+  const { seen, summary } = await serving(box);
+  await until(() => existsSync(box.path("begun")));
+  box.write({ "pipeline.ts": file("new") });
+  await until(() => seen.stdout.includes("loaded again"));
+  box.write({ go: "" });
+  await summary(({ owed }) => owed === 0);
+  expect(box.read("ran")).toBe("new\nnew\nnew\n");
+});
+
 longTest("an interval that ends the process three times fails, is told of, and lets the others run", async () => {
   const [box, hook] = [await sandbox(), await httpServer(() => "ok")];
   box.write({ "pipeline.ts": pipelineFile(onSecondDay('process.kill(process.pid, "SIGKILL");'), notifying(hook)) });
@@ -244,6 +269,11 @@ test("--publish keeps a copy of the tables, replaces it only after a change, and
   expect(await duck("from duckdb_schemas() where schema_name = '_daybook'", box.path("out/copy.duckdb"))).toEqual([]);
   await box.cli("run", "--publish", "out/copy.duckdb");
   expect([stamp(), await total()]).toEqual([first, [{ n: 3 }]]);
+
+  box.remove("warehouse.duckdb");
+  box.write(days("id", { 3: [3, 4] }));
+  await box.cli("run", "--publish", "out/copy.duckdb");
+  expect(await total()).toEqual([{ n: 4 }]);
 
   await serving(box, "--publish", "out/copy.duckdb");
   box.write(days("id", { 3: [3, 4, 5] }));

@@ -12,6 +12,9 @@ import { Courier } from "./courier.ts";
 import type { Trouble } from "./message.ts";
 import { troubleWith } from "./message.ts";
 
+/** A server that is stopping waits no longer than this to record what it has told. */
+const LAST_WRITE_MS = 1000;
+
 /** A missing file that lands and then fails is still one incident. */
 function idOf({ step, startMs, kind, check }: Omit<Trouble, "reason">): string {
   return `${step} ${startMs} ${kind === "lost" || kind === "slow" ? kind : ""} ${check}`;
@@ -46,15 +49,24 @@ function newsOf(
 }
 
 /** Tells `notify` once of each incident and once of its end. What it was told is in the ledger, so restarts repeat nothing. */
-async function raiseAlerts(snapshot: LiveSnapshot, troubles: readonly Trouble[], courier: Courier): Promise<void> {
+async function raiseAlerts(
+  snapshot: LiveSnapshot,
+  troubles: readonly Trouble[],
+  courier: Courier,
+  signal: AbortSignal,
+): Promise<void> {
   const { deployment, pipeline } = snapshot;
   const glance = newsOf(snapshot, troubles);
   if (glance.fresh.length + glance.over.length === 0) return;
-  const isMine = await editLedger(deployment, async (edit, connection) => {
-    const others = await deployment.warehouse.liveOwners(connection, [edit.ledger.note(NOTES.alerter) ?? ""]);
-    if (others.size === 0) edit.setNote(NOTES.alerter, deployment.warehouse.owner);
-    return others.size === 0;
-  });
+  const isMine = await editLedger(
+    deployment,
+    async (edit, connection) => {
+      const others = await deployment.warehouse.liveOwners(connection, [edit.ledger.note(NOTES.alerter) ?? ""]);
+      if (others.size === 0) edit.setNote(NOTES.alerter, deployment.warehouse.owner);
+      return others.size === 0;
+    },
+    signal,
+  );
   if (!isMine) return;
   const { told: before, fresh, over } = newsOf(snapshot, troubles);
   let told = before;
@@ -64,16 +76,20 @@ async function raiseAlerts(snapshot: LiveSnapshot, troubles: readonly Trouble[],
     await courier.deliver(pipeline, "trouble", fresh);
     told = [...told, ...fresh];
   } finally {
-    await editLedger(deployment, async (edit) => {
-      edit.setNote(
-        NOTES.alerted,
-        told.map(
-          ({ step, startMs, kind, check }): AlertedTrouble =>
-            check === undefined ? [step, startMs, kind] : [step, startMs, kind, check],
-        ),
-      );
-      edit.setNote(NOTES.alerter, undefined);
-    });
+    await editLedger(
+      deployment,
+      async (edit) => {
+        edit.setNote(
+          NOTES.alerted,
+          told.map(
+            ({ step, startMs, kind, check }): AlertedTrouble =>
+              check === undefined ? [step, startMs, kind] : [step, startMs, kind, check],
+          ),
+        );
+        edit.setNote(NOTES.alerter, undefined);
+      },
+      signal.aborted ? AbortSignal.timeout(LAST_WRITE_MS) : undefined,
+    );
   }
 }
 
@@ -108,6 +124,12 @@ export class Incidents {
   /** The ledger cannot hold this one, as it is about the warehouse itself. */
   private toldOutage: Trouble | undefined;
 
+  private readonly signal: AbortSignal;
+
+  constructor(signal: AbortSignal) {
+    this.signal = signal;
+  }
+
   /** Tells `notify` what is news. During an `outage` that is all it tells. It throws if a message was not delivered. */
   tell(snapshot: LiveSnapshot, outage: string | undefined, troubles: () => Trouble[] | undefined): Promise<void> {
     const { pipeline } = snapshot;
@@ -123,7 +145,7 @@ export class Incidents {
         await this.courier.deliver(pipeline, "recovery", [{ ...this.toldOutage, reason: "" }]);
       this.toldOutage = undefined;
       const found = troubles();
-      if (found !== undefined) await raiseAlerts(snapshot, found, this.courier);
+      if (found !== undefined) await raiseAlerts(snapshot, found, this.courier, this.signal);
     });
   }
 }

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { demandReason } from "../../api/skipping.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { cached, Turns } from "../../collections.ts";
-import { explain, refusal } from "../../errors.ts";
+import { explain, failure, refusal } from "../../errors.ts";
 import { releaseClaims } from "../../kinds/execution/claims.ts";
 import { NOTES } from "../../ledger/notes.ts";
 import { SETTLED } from "../../plan/own-state.ts";
@@ -94,6 +94,7 @@ export class Jobs {
   /** A request that is already queued or running is not taken twice. */
   start(loop: PipelineLoop, request: JobRequest): JobView {
     demandSensible(narrowed(loop), request);
+    if (this.signal.aborted) throw failure("stopping", "The server is stopping.");
     if (request.action === "skip") demandReason(request.reason);
     const active = [...this.jobs.values()].filter(({ view }) => view.pipeline === loop.name && isActive(view));
     const twin = active.find(

@@ -6,7 +6,7 @@ const FIRST_WAIT_MS = 30_000;
 interface Failure {
   readonly count: number;
   readonly atMs: number;
-  readonly attempts: number | undefined;
+
   /** What it failed on. With another file or definition, or with more values due, there is no reason to wait. */
   readonly basis: string;
 }
@@ -34,19 +34,16 @@ export class Backoff {
     return failure?.basis === basisOf(cell) && isTooSoon(failure, nowMs);
   }
 
-  /** Takes in cells that have just been tried. */
-  learn(cells: readonly Cell[], nowMs: number): void {
-    for (const cell of cells) {
-      const known = this.failures.get(idOf(cell));
-      const { attempts } = cell.entry ?? {};
-      if (cell.state === "failed" && (known?.attempts !== attempts || !this.holdsBack(cell, nowMs)))
-        this.failures.set(idOf(cell), { count: (known?.count ?? 0) + 1, atMs: nowMs, attempts, basis: basisOf(cell) });
-    }
+  /** Takes in a cell that has just been tried. */
+  learn(cell: Cell, nowMs: number): void {
+    const count = (this.failures.get(idOf(cell))?.count ?? 0) + 1;
+    if (cell.state === "failed") this.failures.set(idOf(cell), { count, atMs: nowMs, basis: basisOf(cell) });
   }
 
-  /** `owed` is every cell that is not done. */
-  forgetAllBut(owed: readonly Cell[]): void {
+  /** `owed` is every cell that is not done. One that is done may yet fail by an error that it left behind, so it is remembered for a while. */
+  forgetAllBut(owed: readonly Cell[], nowMs: number): void {
     const kept = new Set(owed.map(idOf));
-    for (const id of this.failures.keys()) if (!kept.has(id)) this.failures.delete(id);
+    for (const [id, { atMs }] of this.failures)
+      if (!kept.has(id) && nowMs - atMs > 2 * HOUR_MS) this.failures.delete(id);
   }
 }

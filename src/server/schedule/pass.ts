@@ -34,8 +34,6 @@ export interface PassContext {
   readonly leaves: (cell: Cell) => boolean;
   /** Whether a job is working on the step's table as a whole. */
   readonly isTaken: (step: Step, snapshot: LiveSnapshot) => boolean;
-  /** Told after work on some steps, whether or not the pass waited for it. */
-  readonly onWork: (run: Run, step: Step, indexes?: readonly number[]) => void;
   readonly onErrandEnd: (run: Run, step: Step, end: ErrandEnd) => void;
 }
 
@@ -63,7 +61,7 @@ export class Pass {
 
   /** Says whether there is more to do at once. */
   async drive(run: Run): Promise<boolean> {
-    const { workspace, isTaken, onWork } = this.context;
+    const { workspace, isTaken } = this.context;
     // With `allow` the order is part of the result, and an agreement to apply changes holds until all of them are applied.
     const isInOrder = !driverFor(run.snapshot.pipeline).goesByStep || run.settings.applyChanges === true;
     const isErrand = (step: Step): boolean => !isInOrder && waitsOnOutside(step);
@@ -71,10 +69,7 @@ export class Pass {
     const steps = run.steps.filter((step) => !isTaken(step, run.snapshot));
     for (const leg of runsOf(steps, (a, b) => !isErrand(a) && !isErrand(b))) {
       if (isErrand(leg[0])) await this.sendErrands(run, leg[0]);
-      else {
-        hasMore = (await drive(workspace, run, leg)).hasMore === true || hasMore;
-        for (const step of leg) onWork(run, step);
-      }
+      else hasMore = (await drive(workspace, run, leg)).hasMore === true || hasMore;
     }
     return hasMore;
   }
@@ -121,7 +116,7 @@ export class Pass {
   }
 
   private errand(run: Run, step: Step, indexes: readonly number[], rank: number, work: () => Promise<void>): Errand {
-    const { onWork, onErrandEnd } = this.context;
+    const { onErrandEnd } = this.context;
     const keys = indexes.map((index) => `${step.name} ${index}`);
     const carryOut = async (): Promise<void> => {
       for (const key of keys) this.taken.add(key);
@@ -134,7 +129,7 @@ export class Pass {
         (fault: unknown) => ({ fault }),
       );
       for (const key of keys) this.taken.delete(key);
-      onWork(run, step, indexes);
+
       onErrandEnd(run, step, end);
     };
     return { indexes, rank, carryOut };

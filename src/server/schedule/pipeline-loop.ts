@@ -6,18 +6,19 @@ import { NOTES } from "../../ledger/notes.ts";
 import { SETTLED } from "../../plan/own-state.ts";
 import { type Cell, dueCount, nextDueMs, Planner } from "../../plan/planner.ts";
 import type { Request } from "../../plan/request.ts";
+import { stepNamed } from "../../project/graph.ts";
 import type { Step } from "../../project/step.ts";
 import { tableChecksDue } from "../../run/checks/table-checks.ts";
 import { driverFor } from "../../run/local/drive.ts";
 import { beginRun } from "../../run/prepare/begin.ts";
 import { conclude } from "../../run/report/conclude.ts";
-import type { RunEvent } from "../../run/report/reports.ts";
+import type { RunEvent, WorkItem } from "../../run/report/reports.ts";
 import type { Run } from "../../run/run.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { redact } from "../../secrets.ts";
 import { type Deployment, editLedger } from "../../tables/deployment.ts";
 import type { Interval } from "../../time/interval.ts";
-import { ALL_TIME, HOUR_MS, MINUTE_MS, startsInside } from "../../time/interval.ts";
+import { ALL_TIME, HOUR_MS, intervalOf, MINUTE_MS, startsInside } from "../../time/interval.ts";
 import { Incidents, troublesIn } from "../alerts/incidents.ts";
 import type { Trouble } from "../alerts/message.ts";
 import { troubleWith } from "../alerts/message.ts";
@@ -47,6 +48,7 @@ export interface Shared {
   readonly errands: Errands;
   readonly stopwatch: Stopwatch;
   readonly incidents: Map<string, Incidents>;
+  readonly health: Map<string, Health>;
   /** What the job that is running has taken on, by its pipeline. */
   readonly jobs: Map<string, Request>;
   /** Troubles that are every pipeline's. */
@@ -60,7 +62,9 @@ export class PipelineLoop {
   readonly deployment: Deployment;
   readonly workspace: Workspace;
   readonly alarm: Alarm = new Alarm();
-  readonly health: Health = new Health();
+  readonly health: Health;
+  /** A newer version has taken its place, so it begins no more work. */
+  isRetired = false;
   /** The last look at its files. */
   snapshot: LiveSnapshot;
   private readonly settings: LoopSettings;
@@ -81,6 +85,7 @@ export class PipelineLoop {
     this.deployment = deployment;
     this.settings = settings;
     this.shared = shared;
+    this.health = cached(shared.health, this.name, () => new Health());
     this.snapshot = new LiveSnapshot(deployment);
   }
 
@@ -185,9 +190,10 @@ export class PipelineLoop {
         ),
       ];
     };
-    await cached(incidents, this.name, () => new Incidents())
+    await cached(incidents, this.name, () => new Incidents(this.settings.signal))
       .tell(this.snapshot, this.health.outage, troubles)
       .catch((error: unknown) => {
+        if (this.settings.signal.aborted) return;
         if (error instanceof FatalError) this.fail(error);
         else
           this.say(
@@ -236,21 +242,22 @@ export class PipelineLoop {
       workspace,
       pipeline: deployment.pipeline,
       leaves: (cell): boolean =>
+        this.isRetired ||
         this.isPaused ||
         isJobs(cell) ||
         backoff.holdsBack(cell, deployment.clock()) ||
         awaitsRetryAfterCrash(deployment, cell),
       isTaken: ({ id }, { rebuilds, ledger }): boolean =>
         job() !== undefined && (rebuilds.has(id) || ledger.records.has(id.rebuild)),
-      onWork: ({ snapshot, journal }, step, indexes = snapshot.planner().openIndexesOf(step)): void => {
-        const failed = indexes.filter((index) => journal.outcomeOf(step, index) === "failed");
-        backoff.learn(
-          failed.flatMap((index) => snapshot.planner().cell(step, index) ?? []),
-          deployment.clock(),
-        );
-      },
       onErrandEnd: (run, step, end): void => this.endErrand(run, step, end),
     });
+  }
+
+  private learnFrom(snapshot: LiveSnapshot, items: readonly WorkItem[]): void {
+    for (const item of items.filter(({ state }) => state === "failed")) {
+      const cell = snapshot.planner().cellAt(stepNamed(snapshot.pipeline, item.step), intervalOf(item).startMs);
+      if (cell !== undefined) this.backoff.learn(cell, this.deployment.clock());
+    }
   }
 
   private endErrand({ journal }: Run, step: Step, end: ErrandEnd): void {
@@ -268,7 +275,7 @@ export class PipelineLoop {
 
   private async catchUp(): Promise<boolean> {
     const { deployment, seen } = this;
-    const { signal, onEvent, concurrency } = this.settings;
+    const { signal, concurrency } = this.settings;
     const refresh = this.hasFallenDue;
     seen.due = this.dueKey();
     // With nothing owed, nothing else would show that the warehouse takes writes again.
@@ -277,6 +284,10 @@ export class PipelineLoop {
     const order = driverFor(deployment.pipeline).catchUpOrder;
     const snapshot = new LiveSnapshot(deployment, { signal });
     const pass = this.newPass();
+    const onEvent = (event: RunEvent): void => {
+      if (event.type === "work") this.learnFrom(snapshot, event.items);
+      this.settings.onEvent(event);
+    };
     const leavesConsent = this.shared.jobs.has(this.name);
     let run: Run;
     try {
@@ -308,7 +319,7 @@ export class PipelineLoop {
     const hasChecksDue = run.steps.some((step) => tableChecksDue(deployment, step, false).length > 0);
     if (hasChecksDue || hasWritten || run.uncounted.length > 0) await conclude(run);
     const owed = this.cells(run.snapshot.planner()).filter(({ state }) => !SETTLED.includes(state));
-    this.backoff.forgetAllBut(owed);
+    this.backoff.forgetAllBut(owed, deployment.clock());
     // Later polls skip planning while the ledger stays at this version. Sending an alert changes it.
     if (owed.length === 0 && this.uncounted.size === 0) this.settledAt = deployment.store.version;
     if (this.isPruningDue) {

@@ -59,6 +59,7 @@ export class Scheduler {
       errands: new Errands(),
       stopwatch: new Stopwatch(workspace.clock),
       incidents: new Map(),
+      health: new Map(),
       jobs: new Map(),
       troubles: (): Trouble[] => [
         ...(this.loadError === undefined ? [] : [troubleWith("the edited file", this.loadError)]),
@@ -144,7 +145,10 @@ export class Scheduler {
       const { workspace, loops } = this;
       if (this.isEdited() && (await this.reload())) {
         const passes = Promise.all(going.values());
-        for (const { alarm } of loops) alarm.ringIn(0);
+        for (const loop of loops) {
+          loop.isRetired = true;
+          loop.alarm.ringIn(0);
+        }
         const errands = loops.map(({ name }) => this.shared.errands.drop(name));
         this.retired = Promise.all([
           this.retired,
