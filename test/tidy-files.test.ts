@@ -67,5 +67,5 @@ test("a CSV file with one untidy value is read as if all of it were untidy", asy
     notes: [expect.stringMatching(/leading zero/)],
   });
   expect((await load("csv", ["id,v", "1,5", "2,2.5"], "integer")).error).toMatch(/line 3.*"2\.5"/);
-  expect((await load("csv", ["id,v", '1,"2,50"', "2,1.234"], "double")).error).toMatch(/may be decimal/);
+  expect((await load("csv", ["id,v", '1,"2,50"', "2,1.234"], "double")).error).toMatch(/"2,50", which does not fit/);
 });
