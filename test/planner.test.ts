@@ -119,6 +119,10 @@ test.each([
   const { step } = await plannerFor({ raw: raw(), m: from(rows) }, {});
   const { id, grid, reads } = step("m");
   const change = changeOfIntervals([{ ...CAUSE, ...SECOND }], () => grid.at(0));
-  const marks = await reads[0].reopens(change, { id, canOpen: true, entries: [0, 1, 2, 3].map((at) => grid.at(at)) });
+  const marks = await reads[0].reopens(change, {
+    id,
+    canOpen: true,
+    intervals: () => [0, 1, 2, 3].map((at) => grid.at(at)),
+  });
   expect(marks.map(({ startMs }) => grid.indexOf(startMs))).toEqual(indexes);
 });

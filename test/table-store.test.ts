@@ -109,7 +109,7 @@ onEachWarehouse("the table store", (engine) => {
     expect(await read()).toBe("1,a 2,b");
     const changed = await transact(async (store) => counted(await (await store.swap(step, true)).rows()));
     expect([changed.map(([day]) => day), await read()]).toEqual([[1], "1,a 2,new"]);
-    expect([ledger().records.has(step.id.rebuild), ledger().entriesOf(step.id).size]).toEqual([false, 2]);
+    expect([ledger().records.has(step.id.rebuild), ledger().entriesOf(step.id).values().length]).toEqual([false, 2]);
     await transact((store) => store.drop(step.id));
     await expect(read()).rejects.toThrow(/keyed/);
   });

@@ -40,7 +40,13 @@ export class DuckConnection implements Connection {
     signal: AbortSignal | undefined,
     use: (staged: StagedFiles) => Promise<T>,
   ): Promise<T> {
-    return (await import("./reader/stage.ts")).withStagedFiles(this.duck, step, inputs, signal, use);
+    return (await import("./reader/stage.ts")).withStagedFiles(
+      this.duck,
+      { ...step, isInTransaction: this.isInTransaction },
+      inputs,
+      signal,
+      use,
+    );
   }
 
   run(sql: string): Promise<number> {

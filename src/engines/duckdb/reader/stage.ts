@@ -37,8 +37,12 @@ const TABLE = "_daybook_read";
 const LARGE_BYTES = 128 * 1024 * 1024;
 const LARGE_MEMORY_BYTES = 400e6;
 
-/** `refusesNul` says that its rows are for PostgreSQL, whose text cannot hold that character. */
-type StagedStep = Step & { readonly refusesNul?: boolean };
+type StagedStep = Step & {
+  /** Its rows are for PostgreSQL, whose text cannot hold that character. */
+  readonly refusesNul?: boolean;
+  /** A statement that fails would then end the transaction, so none is run on the chance that it works. */
+  readonly isInTransaction?: boolean;
+};
 
 interface Placed extends Numbered {
   readonly interval: Interval;
@@ -157,7 +161,7 @@ async function readTidy(
   files: readonly Placed[],
   { reading }: Preparation,
 ): Promise<Reads | undefined> {
-  const rows = await tidyRows(files, reading);
+  const rows = step.isInTransaction ? undefined : await tidyRows(files, reading);
   if (rows === undefined) return undefined;
   const typed = convertTidy(duck, rows.from, reading, step.grid.zone.name);
   const counts = await fill(duck, step, typed, files).catch((error: unknown) => {
