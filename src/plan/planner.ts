@@ -138,7 +138,10 @@ export class Planner {
   }
 
   shownCellsOf(step: Step, range: Interval = ALL_TIME): Cell[] {
-    return this.cellsOf(step, range).flatMap((cell) => (cell.isHidden ? [] : this.asShown(cell)));
+    // An interval that the old table also has stays done, by which `status` shows how far a rebuild has got.
+    return this.cellsOf(step, range).flatMap((cell) =>
+      cell.isHidden ? [] : this.replacedBy(step, cell.interval).length > 0 ? cell : this.asShown(cell),
+    );
   }
 
   /** Rows that are in a table which is still being rebuilt are not done for whoever reads the old one. */
