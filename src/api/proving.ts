@@ -7,6 +7,7 @@ import type { AuditReport } from "../proof/audit/report.ts";
 import { describeUnclaimed, unclaimedFiles } from "../proof/audit/unclaimed.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
 import { type VerifyReport, verify as verifyRange } from "../proof/verify/verify.ts";
+import { foreseeingRenames } from "../run/prepare/renames.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { type AuditOptions, demandGiven, demandOneOf, demandWhole, type VerifyOptions } from "./options.ts";
 import { forEachDeployment, type Workspace } from "./workspace.ts";
@@ -14,7 +15,7 @@ import { forEachDeployment, type Workspace } from "./workspace.ts";
 export async function audit(workspace: Workspace, options: AuditOptions): Promise<AuditReport> {
   const everyStep = [...new Set(workspace.pipelines.flatMap(({ graph }) => [...graph.values()]))];
   const reports = await forEachDeployment(workspace, options, async (deployment) => {
-    const snapshot = new LiveSnapshot(deployment);
+    const snapshot = new LiveSnapshot(await foreseeingRenames(deployment));
     const range = rangeFor(deployment.pipeline, options);
     const saved = await auditRange(snapshot, range, options.signal);
     const report = options.origin ? await withUnsaved(saved, snapshot, range, options.signal) : saved;

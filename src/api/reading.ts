@@ -4,6 +4,8 @@ import { describeFault } from "../faults.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import type { Pipeline } from "../project/step.ts";
 import { forecast } from "../run/forecast/forecast.ts";
+import { foreseeingRenames } from "../run/prepare/renames.ts";
+import { suspectedRenames } from "../run/report/orphans.ts";
 import type { Place, PlanReport, StatusReport } from "../run/report/reports.ts";
 import { status as statusOf } from "../run/report/status.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
@@ -34,20 +36,28 @@ export interface LogsReport {
 }
 
 export async function plan(workspace: Workspace, options: PlanOptions): Promise<PlanReport> {
-  const reports = await forEachDeployment(workspace, options, (deployment) =>
-    forecast(deployment, settingsFor(workspace, deployment.pipeline, options)),
-  );
-  const warnings = reports.flatMap((report) => report.warnings ?? []);
+  const reports = await forEachDeployment(workspace, options, async (given) => {
+    const deployment = await foreseeingRenames(given);
+    const { pipeline, store } = deployment;
+    const { work, warnings = [] } = await forecast(
+      deployment,
+      settingsFor(workspace, pipeline, options),
+      deployment === given,
+    );
+    return { work, warnings: [...warnings, ...suspectedRenames(pipeline, store.ledger).map(({ message }) => message)] };
+  });
+  const warnings = reports.flatMap((report) => report.warnings);
   return { work: reports.flatMap((report) => report.work), ...(warnings.length > 0 ? { warnings } : {}) };
 }
 
 export async function status(workspace: Workspace, options: StatusOptions): Promise<StatusReport> {
   const steps = stepsNamed(workspace, options);
-  const reports = await forEachDeployment(workspace, options, (deployment) =>
-    statusOf(new LiveSnapshot(deployment), rangeFor(deployment.pipeline, options), steps),
+  const reports = await forEachDeployment(workspace, options, async (deployment) =>
+    statusOf(new LiveSnapshot(await foreseeingRenames(deployment)), rangeFor(deployment.pipeline, options), steps),
   );
   return {
     intervals: reports.flatMap((report) => report.intervals),
+    orphans: reports.flatMap((report) => report.orphans),
     warnings: reports.flatMap((report) => report.warnings),
   };
 }

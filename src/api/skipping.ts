@@ -1,6 +1,7 @@
 import { refusal } from "../errors.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import { hasTable } from "../project/step.ts";
+import { applyRenames } from "../run/prepare/renames.ts";
 import { type Place, placeOf } from "../run/report/reports.ts";
 import { skip as skipRange } from "../run/skip.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
@@ -37,6 +38,7 @@ export async function skip(workspace: Workspace, options: SkipOptions, signal?: 
   const found = await workspace.writes.take(() =>
     forEachDeployment(workspace, options, async (deployment) => {
       const own = deployment.pipeline.steps.get(options.step);
+      await applyRenames(deployment, false, signal);
       const cells =
         own === undefined
           ? []

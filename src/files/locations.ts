@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { posix } from "node:path";
 import { present, refusal } from "../errors.ts";
 import type { InputFormat } from "../project/options.ts";
@@ -63,21 +64,35 @@ export function copyFormatOf(step: Step): InputFormat {
   return present(step.origin, "the step's origin").format;
 }
 
+/** The folder of a step's saved copies, unless its `saveAs` names another. */
+export function copiesFolderOf(pipeline: string, step: string): string {
+  return `.daybook/extracts/${pipeline}/${step}`;
+}
+
+/** A file or a record in that folder. One that was saved under the step's earlier name is read where it lies. */
+function keptFor({ pipeline, name: own, options: { was } }: Step, name: string): FilePattern {
+  const pathIn = (step: string): string => `${copiesFolderOf(pipeline.name, step)}/${name}`;
+  const isOld = was !== undefined && existsSync(posix.join(pipeline.dir, pathIn(was)));
+  return patternAt(pipeline.dir, pathIn(isOld ? was : own), new Set());
+}
+
 /** Both bounds are in the name, so that a copy is never taken for that of a moved interval. */
 function defaultExtract(step: Step, interval: Interval): FilePattern {
-  const { pipeline } = step;
   const stamp = (ms: number): string => formatInstant(ms).replace(/[-:]/g, "");
   const name = `${isOpening(interval) ? "opening" : stamp(interval.startMs)}_${stamp(interval.endMs)}.${copyFormatOf(step)}`;
-  return patternAt(pipeline.dir, `.daybook/extracts/${pipeline.name}/${step.name}/${name}`, new Set());
+  return keptFor(step, name);
 }
 
 /** The folder of a record that is kept beside a step's saved copies. */
 export function recordFolderOf(step: Step, name: string): FilePattern {
   const { pipeline, templates } = step;
-  const { glob, show } =
-    templates.record === undefined
-      ? patternAt(pipeline.dir, `.daybook/extracts/${pipeline.name}/${step.name}`, new Set())
-      : patternOf(pipeline, templates.record, { ...templateContext(step, ALL_TIME), interval: undefined }, false);
+  if (templates.record === undefined) return keptFor(step, name);
+  const { glob, show } = patternOf(
+    pipeline,
+    templates.record,
+    { ...templateContext(step, ALL_TIME), interval: undefined },
+    false,
+  );
   return { glob: `${glob.replace(/\/$/, "")}/${name}`, show };
 }
 

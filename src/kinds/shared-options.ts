@@ -39,6 +39,7 @@ const CHARACTER = z.string("must be a string.").check(z.regex(/^\S$/, "must be o
 export const FORMAT = is.oneOf(...FILE_FORMATS);
 
 export const EVERY_STEP = {
+  was: is.identifier,
   description: is.text,
   dependsOn: is.listOf(is.text),
   retries: is.whole(0, 100),

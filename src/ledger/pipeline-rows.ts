@@ -11,7 +11,7 @@ import type { Attempt, Entry, StepRecord } from "./records.ts";
 import { parseStoredName, type StepId, storedName } from "./step-id.ts";
 import type { StretchRecord } from "./stretch.ts";
 import { Stretch } from "./stretch.ts";
-import { type DefinitionHashes, renameFormat1Definitions } from "./upgrade.ts";
+import { type DefinitionHashes, rehashDefinitions } from "./upgrade.ts";
 
 export interface Stamp {
   /** Counts commits. */
@@ -89,7 +89,7 @@ export class PipelineRows {
         ledger.writable(id).putStretches(rows.flatMap((row) => ("packed" in row ? new Stretch(row) : [])));
       }
     }
-    this.renamed = renameFormat1Definitions(ledger, this.steps);
+    this.renamed = rehashDefinitions(ledger, this.steps);
 
     this.stamp = stamp;
   }
@@ -153,12 +153,22 @@ export class PipelineRows {
     filter: { steps: readonly string[]; range: Interval; onlyFailed: boolean; most: number },
   ): Promise<Attempt[]> {
     if (!connection.hasLedger || filter.steps.length === 0) return [];
-    const rows = await connection.rows<{ attempt: string }>(
-      `select attempt from ${connection.ledgerSchema}.attempts where ${this.mine} and step in (${filter.steps.map(quoteText).join(", ")})
+    const rows = await connection.rows<{ step: string; attempt: string }>(
+      `select step, attempt from ${connection.ledgerSchema}.attempts where ${this.mine} and step in (${filter.steps.map(quoteText).join(", ")})
        and start_ms >= ${filter.range.startMs} and start_ms < ${filter.range.endMs} ${filter.onlyFailed ? "and state = 'failed'" : ""}
        order by version desc, start_ms desc limit ${filter.most}`,
     );
-    return rows.map((row) => JSON.parse(row.attempt) as Attempt);
+    return rows.map((row) => ({ ...(JSON.parse(row.attempt) as Attempt), step: row.step }));
+  }
+
+  /** Files a step's attempts under another name, or with none removes them. */
+  async moveAttempts(connection: LedgerConnection, from: string, to: string | undefined): Promise<void> {
+    const [table, own] = [`${connection.ledgerSchema}.attempts`, `${this.mine} and step = ${quoteText(from)}`];
+    await connection.run(
+      to === undefined
+        ? `delete from ${table} where ${own}`
+        : `update ${table} set step = ${quoteText(to)} where ${own}`,
+    );
   }
 
   async pruneAttempts(connection: LedgerConnection, beforeMs: number): Promise<void> {

@@ -1,7 +1,7 @@
+// These shapes are stored as JSON. Changing the meaning of a field needs a new ledger format.
+
 import type { Column } from "../sql/column.ts";
 import type { Interval } from "../time/interval.ts";
-
-// These shapes are stored as JSON. Changing the meaning of a field needs a new ledger format.
 
 export interface FileRecord {
   /** Relative to the pipeline's folder where it can be, with secrets hidden. */
@@ -130,6 +130,8 @@ export interface Shape {
   readonly holds: "intervals" | "whole" | "view" | "external" | "nothing";
   /** Goes before its tables' names, where several pipelines must share a scratch schema. */
   readonly prefix?: string | undefined;
+  /** Never stored: the name that its tables still have, while a rename is only foreseen. */
+  readonly storedAs?: string | undefined;
   /** For a table that another tool loads: its quoted name. */
   readonly table?: string | undefined;
   readonly schema: string;

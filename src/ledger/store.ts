@@ -79,6 +79,11 @@ export class LedgerStore {
     return result;
   }
 
+  /** Has the next look read its own pipeline's rows afresh, as after a rename, which gives its entries other hashes. */
+  reload(): void {
+    this.own.stamp = { version: -1, generation: -1 };
+  }
+
   /** Has another pipeline's commits take this one's turn from now on, so that their marks reach it. */
   async subscribeTo(connection: LedgerConnection, upstream: string): Promise<void> {
     await new LedgerStore(upstream, []).transact(connection, async (edit) => {

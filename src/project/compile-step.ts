@@ -6,10 +6,11 @@ import type { Mention, Read } from "../reads/read.ts";
 import { readFrom, sameRead } from "../reads/registry.ts";
 import type { Grid } from "../time/grid.ts";
 import { analyse, type Parser } from "./analysis.ts";
-import { definingTemplates, definitionOf, format1DefinitionOf, sourceOf } from "./definition.ts";
+import { definingTemplates, definitionOf, format1DefinitionOf, formerDefinitionsOf, sourceOf } from "./definition.ts";
 import type { Kinds } from "./kind.ts";
 import type { SchemaOptions, StepSpec } from "./options.ts";
 import { mentionsIn, needAllowance, orderingRead, readOf, readsItselfUnbounded } from "./reads.ts";
+import { renameOf } from "./renames.ts";
 import type { CheckDraft, StepCheck } from "./step.ts";
 import {
   checksOfScope,
@@ -162,12 +163,16 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     checks,
   };
   const vars = { sql: found.vars, others: definingTemplates(draft).flatMap((template) => varsOf(template)) };
+  const renames = [...new Set(found.mentions.flatMap((each) => each.step ?? []))].flatMap(
+    (name) => renameOf(lookUp(name, "Its SQL")) ?? [],
+  );
   const checkVars = checks.flatMap((check) => check.vars);
   return {
     ...step,
     varsUsed: [...vars.sql, ...vars.others, ...checkVars, ...otherVars],
     definition: definitionOf(step, vars),
     format1Definition: format1DefinitionOf(step, vars),
+    formerDefinitions: formerDefinitionsOf(step, vars, renames),
     source: sourceOf(step, kinds.get(draft.kind)?.kept ?? [], [
       ...vars.sql,
       ...(draft.origin ? [] : vars.others),

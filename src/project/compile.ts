@@ -9,6 +9,7 @@ import { zoneNamed } from "../time/zone.ts";
 import { draftStep, type StepDraft, type Toolkit } from "./compile-step.ts";
 import { filesMatching } from "./loader.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
+import { checkRenames } from "./renames.ts";
 import type { PipelineSettings } from "./step.ts";
 import { MacroLibrary } from "./template/library.ts";
 import { validateOptions } from "./validate.ts";
@@ -114,5 +115,6 @@ export function draftPipeline(spec: PipelineSpec, options: CompileOptions): Pipe
     drafts.set(name, within(placeOf(name), draft));
   }
   within(subject, () => checkTableNames(drafts.values()));
+  within(subject, () => checkRenames(drafts));
   return { ...settings, spec, grid, steps: drafts, toolkit: options };
 }

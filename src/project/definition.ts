@@ -4,13 +4,15 @@ import { redact } from "../secrets.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Rename } from "./renames.ts";
+import { renamedIn, renamedName, undoingsOf } from "./renames.ts";
 import { checksOfScope, type Step, type StepTraits, storedKeep, templateContext } from "./step.ts";
 import { asSql } from "./template/escape.ts";
 import { essenceOf, format1EssenceOf } from "./template/scan.ts";
 import type { Template } from "./template/template.ts";
 
 /** A step before its definition is worked out. */
-export type LinkedStep = Omit<Step, "definition" | "format1Definition" | "varsUsed" | "source">;
+export type LinkedStep = Omit<Step, "definition" | "format1Definition" | "formerDefinitions" | "varsUsed" | "source">;
 
 /** The templates besides its SQL that decide a step's result. Where a copy is saved does not change its rows. */
 export function definingTemplates({ templates, origin }: StepTraits): Template[] {
@@ -27,15 +29,22 @@ function typedVars({ pipeline }: LinkedStep, names: readonly string[]): unknown[
   return names.map((name) => [name, pipeline.vars[name]]);
 }
 
+function textBefore({ pipeline }: LinkedStep, { source }: Template, undone: readonly Rename[]): string {
+  return undone.reduce((text, rename) => renamedIn(text, pipeline.name, rename), source);
+}
+
 /**
  * The SQL that a template gives, less comments and spacing. If what it gives depends on the environment, or on more than
  * how the interval is printed, no sample can stand for it, and the template itself does, with its vars.
  */
-function whatRuns(step: LinkedStep, template: Template, vars: readonly string[]): unknown {
+function whatRuns(step: LinkedStep, template: Template, vars: readonly string[], undone: readonly Rename[]): unknown {
   const { isUniform, names } = template.scan;
-  if (!isUniform || names.has("env_var")) return [essenceOf(template.source, true), typedVars(step, vars)];
+  if (!isUniform || names.has("env_var"))
+    return [essenceOf(textBefore(step, template, undone), true), typedVars(step, vars)];
+  const nameBefore = (name: string): string =>
+    undone.reduce((each, rename) => renamedName(each, step.pipeline.name, rename), name);
   const relation = ({ call, step: name, by, columns, lookback }: Mention): string =>
-    quoteName(JSON.stringify([call, name, by ?? columns, lookback]));
+    quoteName(JSON.stringify([call, name && nameBefore(name), by ?? columns, lookback]));
   return PROBES.flatMap((probe) =>
     [false, true].map((isIncremental) =>
       tokenize(asSql(template.render({ ...templateContext(step, probe), isIncremental, relation })))
@@ -71,14 +80,14 @@ export interface DefiningVars {
 
 const sorted = (names: readonly string[]): string[] => [...new Set(names)].sort();
 
-/** A hash of all that decides a step's rows. */
-export function definitionOf(step: LinkedStep, vars: DefiningVars): string {
+/** A hash of all that decides a step's rows. With `undone`, it is as it was before those renames of the steps that it reads. */
+export function definitionOf(step: LinkedStep, vars: DefiningVars, undone: readonly Rename[] = []): string {
   const { sql } = step.templates;
   const templates = definingTemplates(step).map((template) => essenceOf(template.source, false));
   return shortHash(
     JSON.stringify([
       step.kind,
-      sql && whatRuns(step, sql, sorted(vars.sql)),
+      sql && whatRuns(step, sql, sorted(vars.sql), undone),
       templates,
       typedVars(step, sorted(vars.others)),
       definingOptions(step),
@@ -86,12 +95,20 @@ export function definitionOf(step: LinkedStep, vars: DefiningVars): string {
   );
 }
 
+/** The hashes that it had before the renames of the steps that it reads, in both ledger formats. */
+export function formerDefinitionsOf(step: LinkedStep, vars: DefiningVars, renames: readonly Rename[]): string[] {
+  return undoingsOf(renames).flatMap((undone) => [
+    definitionOf(step, vars, undone),
+    format1DefinitionOf(step, vars, undone),
+  ]);
+}
+
 /** The hash that ledger format 1 has for the same step. It must never change. */
-export function format1DefinitionOf(step: LinkedStep, vars: DefiningVars): string {
+export function format1DefinitionOf(step: LinkedStep, vars: DefiningVars, undone: readonly Rename[] = []): string {
   const { templates, pipeline } = step;
   const definition = {
     kind: step.kind,
-    sql: templates.sql && format1EssenceOf(templates.sql.source, true),
+    sql: templates.sql && format1EssenceOf(textBefore(step, templates.sql, undone), true),
     templates: definingTemplates(step).map((template) => format1EssenceOf(template.source, false)),
     vars: sorted([...vars.sql, ...vars.others]).map((name) => [
       name,

@@ -10,6 +10,7 @@ export const ALLOWANCES = ["high-water-mark", "whole-table-read", "empty-interva
 export type Allowance = (typeof ALLOWANCES)[number];
 
 export const WARNING_RULES = [
+  "renamed",
   "high-water-mark",
   "inclusive-end",
   "clock",
@@ -47,6 +48,8 @@ export interface StepOptions<Name extends string = string> {
   readonly version?: string | number;
   /** With "forward-only", history keeps its own definition after an edit, even with --apply-changes. It is the default for `task` and `shell`. */
   readonly onChange?: "rebuild" | "forward-only";
+  /** Its name before a rename. It takes over that step's table, ledger and saved copies. */
+  readonly was?: string;
   /** Warnings of `daybook check` that do not apply to this step. */
   readonly silence?: readonly WarningRule[];
 }

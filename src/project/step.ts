@@ -201,13 +201,18 @@ export interface Step extends StepTraits {
   /** A hash of all that decides its rows. */
   readonly definition: string;
   readonly format1Definition: string;
+  /** The hashes that the same definition had while the steps that it reads had their earlier names. */
+  readonly formerDefinitions: readonly string[];
   readonly source: DefinitionSource | undefined;
   /** It is an earlier definition of the step, compiled from the ledger. */
   readonly isEarlier?: boolean;
 }
 
 /** `where` says what gave the name, for the message if there is no such step. */
-export type StepLookUp = (name: string, where: string) => StepTraits & Pick<Step, "id" | "pipeline" | "grid">;
+export type StepLookUp = (
+  name: string,
+  where: string,
+) => StepTraits & Pick<Step, "id" | "pipeline" | "grid" | "options">;
 
 export interface Pipeline extends PipelineSettings {
   readonly spec: PipelineSpec;
@@ -228,11 +233,11 @@ export function isWhole(step: Pick<StepTraits, "grain">): boolean {
 }
 
 /** Whether it leaves something in the warehouse that SQL can read: a table, or a view. */
-export function hasTable(step: StepTraits): boolean {
+export function hasTable(step: Pick<StepTraits, "output">): boolean {
   return step.output === "table" || isView(step);
 }
 
-export function isView(step: StepTraits): boolean {
+export function isView(step: Pick<StepTraits, "output">): boolean {
   return step.output === "view";
 }
 

@@ -61,7 +61,7 @@ export async function checksums(
   const { dialect } = connection;
   const columns = record.columns ?? [];
   const rows =
-    record.shape.holds === "whole"
+    record.shape.holds !== "intervals"
       ? asOneInterval(connection, tables.main)
       : `(${deliveriesOf(tables, columns, where)})`;
   // The offset keeps an engine from working each fingerprint out twice.

@@ -8,7 +8,7 @@ import { nameList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { DELETED } from "../sql/column.ts";
 import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
-import { INTERVAL_COLUMN, quoteName, quoteText } from "../sql/text.ts";
+import { INTERVAL_COLUMN, quoteName, quoteText, tokenize } from "../sql/text.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
 import { catalogName, schemaOf, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
@@ -212,4 +212,11 @@ export async function refit(connection: Connection, old: TableDesign, next: Tabl
   await alter(connection, table, changes, [...own, ...users]);
   const ready = connection.dialect.readyForChanges(table);
   await connection.run([...ready, `delete from ${table}`, ...indexesOf(connection, next)].join("; "));
+}
+
+/** Gives a table or a view another name in the same schema. What users put on it stays. */
+export async function renameTable(connection: Connection, old: TableDesign, table: string): Promise<void> {
+  await connection.run(
+    `alter ${old.select === undefined ? "table" : "view"} ${old.table} rename to ${tokenize(table).at(-1)?.text}`,
+  );
 }

@@ -1,6 +1,6 @@
 import type { Connection } from "../engines/warehouse.ts";
 import type { Shape } from "../ledger/records.ts";
-import { type StepId, storedName } from "../ledger/step-id.ts";
+import { StepId, storedName } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
@@ -24,7 +24,8 @@ export function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): 
   return shape.schema || connection.defaultSchema;
 }
 
-export function tablesOf(connection: Connection, id: StepId, shape: Shape): Tables {
+export function tablesOf(connection: Connection, given: StepId, shape: Shape): Tables {
+  const id = shape.storedAs === undefined ? given : StepId.of(given.pipeline, shape.storedAs);
   const step = id.name;
   const hidden = (role: string): string =>
     `${connection.ledgerSchema}.${quoteName(`${step.slice(0, 36)}_${shortHash(`${id.pipeline}/${storedName(id)}`).slice(0, 8)}_${role}`)}`;

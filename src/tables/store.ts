@@ -3,13 +3,14 @@ import { present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Rename } from "../project/renames.ts";
 import type { Step } from "../project/step.ts";
 import { markEach } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import type { Column } from "../sql/column.ts";
 import { ALL_TIME } from "../time/interval.ts";
-import { createTable, designsOf, dropTable, moveTable, ROLES } from "./ddl.ts";
+import { createTable, designsOf, dropTable, moveTable, ROLES, renameTable } from "./ddl.ts";
 import type { Target } from "./names.ts";
 import { type Replaced, replaceRows, type Write } from "./replace.ts";
 import { reshapeTables } from "./reshape.ts";
@@ -83,6 +84,22 @@ export class TableStore {
     }
     edit.records.set(id, moved);
     this.markViewsOf(id);
+  }
+
+  /** Gives a step's tables the names of another id, and has the views that read them follow. Its record must still be the old id's. */
+  async rename({ from, to }: Rename): Promise<void> {
+    const { connection, edit } = this;
+    const record = present(edit.record(from), "the step's record");
+    const [old, next] = [designsOf(connection, from, record), designsOf(connection, to, record)];
+    for (const role of ROLES) {
+      const [design, table] = [old[role], next[role]?.table];
+      if (design === undefined || table === undefined) continue;
+      await renameTable(connection, design, table);
+      for (const { id } of subscribersOf(edit.ledger, from)) {
+        const select = edit.record(id)?.select;
+        if (select?.includes(design.table)) await this.putView(id, select.replaceAll(design.table, table));
+      }
+    }
   }
 
   /** Drops the tables that are filed under an id, with their record. */

@@ -69,15 +69,14 @@ export function readTableOf(
   return { dialect, grid: step.grid, columns, rows, rowsKeptBefore, rowsOfValue, versions };
 }
 
-/** A SELECT of the rows that some intervals have in a step's table, with their interval if `showsInterval`. */
+/** A SELECT of the rows that some intervals, or all, have in a step's table, with their interval if `showsInterval`. */
 export function rowsOfIntervals(
   connection: Connection,
-  step: Step,
   stored: StoredTable,
-  starts: readonly number[],
+  starts: readonly number[] | undefined,
   showsInterval: boolean,
 ): string {
-  const table = isWhole(step) ? asOneInterval(connection, stored.tables.main) : stored.tables.main;
+  const table = stored.shape.holds === "intervals" ? stored.tables.main : asOneInterval(connection, stored.tables.main);
   const list = showsInterval ? rowList(stored.columns) : nameList(stored.columns);
-  return `select ${list} from ${table} t where ${startingAt(connection.dialect, starts)}`;
+  return `select ${list} from ${table} t where ${starts === undefined ? "true" : startingAt(connection.dialect, starts)}`;
 }

@@ -70,6 +70,10 @@ export const status: Command<StatusOptions> = async (context, flags) => {
       out.line(lineFor(context, run).join(`  ${names.step(run[0]).padEnd(names.width)}  `));
     }
   }
+  for (const { step, table, rows } of report.orphans)
+    out.line(
+      `orphan    ${table} (${plural(rows, "row")}): its step is no longer in the file. \`daybook drop ${step}\` removes it.`,
+    );
   for (const warning of report.warnings) out.warn(warning);
   return { code: 0 };
 };

@@ -93,14 +93,18 @@ async function rehearse<T>(
  * What a run with these settings would do, and why. It leaves the warehouse as it was. Only the rows can tell where late
  * ones belong, so the writes before a `by` reader are made, looked at and rolled back.
  */
-export async function forecast(deployment: Deployment, settings: RunSettings): Promise<PlanReport> {
+export async function forecast(
+  deployment: Deployment,
+  settings: RunSettings,
+  mayRehearse: boolean = true,
+): Promise<PlanReport> {
   const run = new Run(new LiveSnapshot(deployment, { signal: settings.signal }), settings);
   await run.snapshot.refresh(run.steps);
   for (const step of run.steps) await run.snapshot.listSelected(run.selection, step);
   const cells = await estimate(run);
   const work = planItems(cells);
   const steps = stepsToRehearse(run, cells);
-  if (steps.length === 0) return { work };
+  if (steps.length === 0 || !mayRehearse) return { work };
   try {
     return { work: await rehearse(deployment, (inner) => planByRunning(inner, settings, steps, work)) };
   } catch (error) {

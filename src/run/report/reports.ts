@@ -46,12 +46,22 @@ export interface RunReport {
 
 export interface PlanReport {
   readonly work: readonly PlanItem[];
-  /** Why the plan is only an estimate, where it would otherwise be exact. */
+  /** Such as why the plan is only an estimate, where it would otherwise be exact. */
   readonly warnings?: readonly string[];
+}
+
+/** The table of a step that is no longer in the pipeline's file. */
+export interface Orphan {
+  readonly pipeline: string;
+  readonly step: string;
+  readonly table: string;
+  /** How many its intervals wrote. */
+  readonly rows: number;
 }
 
 export interface StatusReport {
   readonly intervals: readonly StatusItem[];
+  readonly orphans: readonly Orphan[];
   readonly warnings: readonly string[];
 }
 

@@ -10,6 +10,7 @@ import { describeCheck, standingChecks } from "../checks/standing.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { describeCopies } from "./copies.ts";
 import { describeGoneFiles, warningsOfInputs } from "./gone-files.ts";
+import { orphansOf, suspectedRenames } from "./orphans.ts";
 import { placeOf, type StatusItem, type StatusReport } from "./reports.ts";
 
 export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
@@ -58,7 +59,9 @@ export async function status(
     .map((step) => ({ step, cells: planner.shownCellsOf(step, range) }));
   return {
     intervals: shown.flatMap(({ cells }) => cells.map((cell) => statusOf(snapshot, cell))),
+    orphans: orphansOf(snapshot.pipeline, snapshot.ledger),
     warnings: [
+      ...suspectedRenames(snapshot.pipeline, snapshot.ledger).map(({ message }) => message),
       ...standingChecks(
         snapshot.ledger,
         shown.map(({ step }) => step),

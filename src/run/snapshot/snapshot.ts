@@ -108,6 +108,12 @@ export class LiveSnapshot implements Snapshot {
     });
   }
 
+  /** The step's earlier definitions, as the ledger that was last read has them. */
+  async earlierOf(step: Step): Promise<ReadonlyMap<string, Earlier>> {
+    await this.compileEarlier(step);
+    return this.earlier.get(step.id) ?? new Map();
+  }
+
   /** Has the step's table built afresh, though nothing forces that. */
   askRebuild(step: Step): void {
     if (this.ledger.records.has(step.id)) this.rebuilds.set(step.id, "a rebuild was asked for");

@@ -7,6 +7,7 @@ import { writtenName } from "../../reads/registry.ts";
 import { describeCheck, standingChecks } from "../../run/checks/standing.ts";
 import { shortfall } from "../../run/execute/rebuild.ts";
 import { warningsOfInputs } from "../../run/report/gone-files.ts";
+import { rowsWrittenBy, suspectedRenames } from "../../run/report/orphans.ts";
 import { retentionWarning, statusOf } from "../../run/report/status.ts";
 import { OPENING } from "../../time/grid.ts";
 import { formatInstant } from "../../time/interval.ts";
@@ -30,9 +31,7 @@ function standingOf(planner: Planner, step: Step): Standing {
   const resting = isWhole(step) ? 0 : planner.dueCount(step) - all.filter(({ index }) => index !== OPENING).length;
   const states: StateCounts = resting > 0 ? { done: resting } : {};
   for (const { state } of cells) states[state] = (states[state] ?? 0) + 1;
-  const { stretches, loose } = ledger.entriesOf(step.id);
-  const rows = sum(stretches, ({ record }) => record.rows) + sum(loose.values(), ({ built }) => built?.rows ?? 0);
-  return { step, cells, states, rows };
+  return { step, cells, states, rows: rowsWrittenBy(ledger, step.id) };
 }
 
 /** The end of the unbroken run of settled intervals that all steps have. A coarser step that is not due holds nothing back. */
@@ -109,6 +108,7 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
         ...warningsOfInputs(loop.snapshot, step),
       ]),
       ...checks.filter(({ check }) => check.isWarning).map(describeCheck),
+      ...suspectedRenames(pipeline, store.ledger).map(({ message }) => message),
     ],
     failingChecks: checks.filter(({ check }) => !check.isWarning).map(describeCheck),
     steps: all.map(({ step, states: own, rows }) => ({

@@ -11,6 +11,7 @@ import type { Step } from "../../project/step.ts";
 import { tableChecksDue } from "../../run/checks/table-checks.ts";
 import { driverFor } from "../../run/local/drive.ts";
 import { beginRun } from "../../run/prepare/begin.ts";
+import { applyRenames } from "../../run/prepare/renames.ts";
 import { conclude } from "../../run/report/conclude.ts";
 import type { RunEvent, WorkItem } from "../../run/report/reports.ts";
 import type { Run } from "../../run/run.ts";
@@ -281,6 +282,7 @@ export class PipelineLoop {
     // With nothing owed, nothing else would show that the warehouse takes writes again.
     if (this.health.outage !== undefined) await editLedger(deployment, async () => undefined, signal);
     await releaseClaims(deployment);
+    for (const note of await applyRenames(deployment, false, signal)) this.say(note);
     const order = driverFor(deployment.pipeline).catchUpOrder;
     const snapshot = new LiveSnapshot(deployment, { signal });
     const pass = this.newPass();

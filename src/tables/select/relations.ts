@@ -17,7 +17,7 @@ import type { Target } from "../names.ts";
 import type { ValueFilter } from "../stored.ts";
 import { readTableOf, type StoredTable, storedOf } from "../stored.ts";
 
-interface RenderOptions {
+export interface RenderOptions {
   /** What `this` stands for in a check. */
   readonly own?: string;
   readonly isIncremental?: boolean;
