@@ -7,12 +7,15 @@ import { legsOf } from "../run/legs.ts";
 import { driveLocally } from "../run/local/drive.ts";
 import type { Driven } from "../run/local/driver.ts";
 import { beginRun } from "../run/prepare/begin.ts";
+import { applyRenames } from "../run/prepare/renames.ts";
 import { conclude } from "../run/report/conclude.ts";
+import { suspectedRenames } from "../run/report/orphans.ts";
 import type { RunReport } from "../run/report/reports.ts";
 import type { Run } from "../run/run.ts";
 import type { RunSettings } from "../run/settings.ts";
 import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { formatCount, plural } from "../text.ts";
+import { refuseUnbound } from "./binding.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
 import { settingsFor, type Workspace } from "./workspace.ts";
 
@@ -44,6 +47,9 @@ export async function runAll(
   const opening = [...notes, ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : [])];
   return workspace.writes.take(async () => {
     const settings = workspace.deployments.map(({ pipeline }) => settingsFor(workspace, pipeline, options));
+    if (options.applyChanges) await refuseUnbound(workspace, settings[0]?.steps);
+    for (const deployment of workspace.deployments)
+      opening.push(...(await applyRenames(deployment, options.allowLoss === true, options.signal)));
     const seen = { signal: options.signal, nowMs: workspace.clock() };
     const policy = { reopened: new Map(), waitMs: workspace.lockTimeoutMs };
     const runs: Run[] = [];
@@ -52,8 +58,10 @@ export async function runAll(
     for (const message of opening) runs[0]?.journal.note(message);
     const ended: [Run, Driven][] = [];
     const workflows: string[] = [];
-    for (const { journal, snapshot } of runs)
+    for (const { journal, snapshot } of runs) {
       for (const warning of untrackedReads(snapshot.pipeline)) journal.note(warning);
+      for (const { message } of suspectedRenames(snapshot.pipeline, snapshot.ledger)) journal.note(message);
+    }
     for (const { run, steps, isLast } of legsOf(runs)) {
       // One id for all its workflows, so that each finds what the earlier ones made stale.
       const driven = await drive(workspace, run, steps, workflows[0]);

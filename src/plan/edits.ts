@@ -89,3 +89,10 @@ export function keyColumnsOf({ key, foundKey }: Shape): string[] {
   if (foundKey !== undefined) return foundKey.map((name) => name.toLowerCase());
   return key === "" ? [] : (JSON.parse(key) as [string[]])[0];
 }
+
+/** The definitions that built a step's intervals. */
+export function definitionsInUse(ledger: Ledger, id: StepId): string[] {
+  const { stretches, loose } = ledger.entriesOf(id);
+  const built = [...loose.values()].filter(holdsWork).flatMap((entry) => entry.built?.definition ?? []);
+  return [...new Set([...stretches.map(({ record }) => record.definition), ...built])];
+}

@@ -17,6 +17,7 @@ export const check: Command<{ strict?: boolean }> = async ({ out, options }, fla
       `\n${out.paint(severity === "error" ? "red" : "yellow", `${severity} ${rule}`)}  ${where} ${place}\n  ${printable(message)}`,
     );
   }
+  for (const note of report.notes) out.line(`\n${printable(note)}`);
   const silencing = warnings > 0 ? ' A step can silence a warning that does not apply, with silence: ["<rule>"].' : "";
   out.line(`\n${plural(errors, "error")}, ${plural(warnings, "warning")}.${silencing}`);
   return { code };

@@ -1,13 +1,16 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
+import { bindAll } from "../../api/binding.ts";
 import { openWorkspace } from "../../api/open.ts";
 import type { OpenOptions } from "../../api/options.ts";
 import { demandPublishable, publish } from "../../api/publishing.ts";
 import type { Workspace } from "../../api/workspace.ts";
-import { explain, refusal } from "../../errors.ts";
+import { explain, FatalError, refusal } from "../../errors.ts";
 import { NOTES } from "../../ledger/notes.ts";
+import { isForwardOnly } from "../../plan/own-state.ts";
 import { refuseSharedTables, type Source } from "../../project/project.ts";
 import type { Pipeline } from "../../project/step.ts";
+import { refuseErrors } from "../../proof/lint/lint.ts";
 import { redact } from "../../secrets.ts";
 import { suggest } from "../../text.ts";
 import type { Trouble } from "../alerts/message.ts";
@@ -26,6 +29,17 @@ export interface SchedulerSettings extends LoopSettings {
   readonly pollMs: number;
   /** Where to keep a copy of the tables. */
   readonly publish?: string | undefined;
+}
+
+/** A warehouse that is down is no fault of the edit. */
+async function refuseUnboundEdit(workspace: Workspace): Promise<void> {
+  try {
+    refuseErrors((await bindAll(workspace, isForwardOnly)).unbound.map(({ finding }) => finding));
+  } catch (error) {
+    if (error instanceof FatalError) return;
+    await workspace.warehouse.close();
+    throw error;
+  }
 }
 
 /** Runs each pipeline's intervals as they fall due, and reloads the pipelines when their files change. */
@@ -240,6 +254,7 @@ export class Scheduler {
     try {
       const next = await openWorkspace(this.source, this.options);
       refuseSharedTables(next.pipelines);
+      await refuseUnboundEdit(next);
       const isSettled = !this.isEdited();
       this.adopt(next);
       if (isSettled) this.watch();

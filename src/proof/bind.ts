@@ -1,0 +1,232 @@
+// Binds each step's SQL to the columns of what it reads, with no data and no write.
+
+import { cached } from "../collections.ts";
+import type { Connection } from "../engines/warehouse.ts";
+import { codeOf, DaybookError, FatalError, messageOf } from "../errors.ts";
+import { asFatal } from "../faults.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { declaredColumnsOf, shapeOf } from "../plan/edits.ts";
+import type { AnalysedSql } from "../project/analysis.ts";
+import { stepWithId } from "../project/graph.ts";
+import type { Pipeline, Step } from "../project/step.ts";
+import { hasInput, intervalAt, readerFor } from "../project/step.ts";
+import { lineAt } from "../project/template/tags.ts";
+import { directRead } from "../reads/direct.ts";
+import { redact } from "../secrets.ts";
+import { nameList } from "../sql/clauses.ts";
+import type { Column } from "../sql/column.ts";
+import { columnNamed } from "../sql/columns.ts";
+import type { Dialect } from "../sql/dialect.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { Relations, type RenderOptions, sqlOf } from "../tables/select/relations.ts";
+import type { StoredTable } from "../tables/stored.ts";
+import { suggest } from "../text.ts";
+import type { Finding } from "./lint/finding.ts";
+
+/** What is known of the columns that steps have, or will have once they have run. */
+type Known = Map<StepId, readonly Column[]>;
+
+export interface Unbound {
+  readonly step: Step;
+  readonly finding: Finding;
+}
+
+export interface Binding {
+  readonly unbound: readonly Unbound[];
+  /** The steps whose SQL could not be bound, as the columns of something that it reads are not known yet. */
+  readonly unchecked: readonly Step[];
+}
+
+/** Each step stands as a table of no rows, so that SQL can be bound to columns which are not stored yet. */
+class EmptyRelations extends Relations {
+  private readonly tables = new Map<StepId, string>();
+  private readonly known: Known;
+  private readonly pipelineOf: Pipeline;
+  private readonly records: Ledger["records"];
+
+  constructor(connection: Connection, ledger: Ledger, pipeline: Pipeline, step: Step, known: Known) {
+    super(connection, ledger, { pipeline, step, id: step.id });
+    this.known = known;
+    this.pipelineOf = pipeline;
+    this.records = ledger.records;
+  }
+
+  override stored(id: StepId): StoredTable | undefined {
+    const columns = this.known.get(id);
+    if (columns === undefined) return undefined;
+    const main = cached(this.tables, id, () => `_daybook_empty_${this.tables.size}`);
+    const shape = { ...shapeOf(stepWithId(this.pipelineOf, id)), foundKey: this.records.get(id)?.shape.foundKey };
+    return {
+      columns,
+      shape,
+      tables: { main, others: shape.key === "" ? undefined : main, marksDeletes: false, rejects: "", due: "" },
+    };
+  }
+
+  /** A rendered SELECT, behind the tables that it names. */
+  complete({ typeSql, instant }: Dialect, select: string): string {
+    const tables = [...this.tables].map(([id, name]) => {
+      const list = (this.known.get(id) ?? []).map(
+        (column) => `cast(null as ${typeSql(column.type)}) as ${quoteName(column.name)}`,
+      );
+      return `${name} as (select ${[...list, `${instant(0)} as ${INTERVAL_COLUMN}`].join(", ")} where false)`;
+    });
+    return tables.length === 0 ? select : `with ${tables.join(", ")} select * from (${select}) q`;
+  }
+}
+
+/** Faults that no data could mend, in DuckDB's words and by PostgreSQL's codes. A table that is absent may yet be made. */
+function isUnbound(error: unknown): boolean {
+  const codes = ["42703", "42883", "42803", "42702", "42804", "no_column"];
+  return codes.includes(codeOf(error) ?? "") || /^(Binder Error|Catalog Error: \w+ Function)/.test(messageOf(error));
+}
+
+function reasonOf(error: unknown): string {
+  return (redact(messageOf(error)).split("\n")[0] ?? "").replace(/^\w+ Error: /, "").replace(/[.!]$/, "");
+}
+
+function columnIn(reason: string): string | undefined {
+  return /column (?:named )?(?:\w+\.)?"?([^"\s]+)"?/i.exec(reason)?.[1];
+}
+
+/** Shorter names are all near each other. */
+const LEAST_TYPO_LENGTH = 4;
+
+/** Whether a column that is missing may be a new one: no edit has removed it, and it is no slip for another. */
+function mayYetCome({ message }: Finding, error: unknown, stored: readonly Column[]): boolean {
+  const column = columnIn(reasonOf(error));
+  const isTypo = column !== undefined && column.length >= LEAST_TYPO_LENGTH && message.includes("Did you mean");
+  return column !== undefined && !isTypo && columnNamed(stored, column) === undefined;
+}
+
+function findingOf(
+  step: Step,
+  { template }: AnalysedSql,
+  label: string,
+  error: unknown,
+  columns: readonly string[],
+): Finding {
+  const text = redact(messageOf(error));
+  const reason = reasonOf(error);
+  const column = columnIn(reason);
+  const [, called] = /(?:[Ff]unction with name|^function|argument types) '?"?(\w+)/.exec(reason) ?? [];
+  const name = (column ?? called)?.replace(/\W/g, "\\$&");
+  const at =
+    name === undefined
+      ? -1
+      : template.source
+          .replace(/--.*/g, (comment) => " ".repeat(comment.length))
+          .search(new RegExp(`(?<!\\w)${name}(?!\\w)`, "i"));
+  const { file = label, line } = template.map.ofLine(lineAt(template.source, Math.max(0, at)));
+  const isMissing = column !== undefined && /not found|does not (exist|have)/.test(reason);
+  const own = error instanceof DaybookError ? error.hint : /Did you mean "[^"]+"\?/.exec(text)?.[0];
+  const hint = own ?? (isMissing ? suggest(column, columns) : undefined);
+  const message = `${step.isEarlier ? "The definition that built some of its intervals no longer binds. " : ""}${reason}.${hint === undefined ? "" : ` ${hint}`}`;
+  return {
+    pipeline: step.pipeline.name,
+    step: step.name,
+    rule: "unbound",
+    severity: "error",
+    place: `${file}:${line}`,
+    message,
+  };
+}
+
+/** Goes through steps in dependency order, so that each is bound to the columns that those before it will have. */
+export class Binder implements Binding {
+  readonly unbound: Unbound[] = [];
+  readonly unchecked: Step[] = [];
+  private readonly known: Known = new Map();
+  /** Steps whose columns go back to files or an origin that declare none, and so may gain one before they next run. */
+  private readonly open = new Set<StepId>();
+  private readonly connection: Connection;
+
+  constructor(connection: Connection) {
+    this.connection = connection;
+  }
+
+  /** `ledger` must have the step's record, if it has run. */
+  async bind(pipeline: Pipeline, ledger: Ledger, step: Step): Promise<void> {
+    const { connection, known } = this;
+    const lacksInput = step.reads.some(
+      ({ from, isIndirect, isOwnPast }) => !isIndirect && !isOwnPast && !known.has(from),
+    );
+    const isModel = step.sql !== undefined && step.origin === undefined;
+    if ((hasInput(step) && step.reading?.columns === undefined) || step.reads.some(({ from }) => this.open.has(from)))
+      this.open.add(step.id);
+    if (isModel && lacksInput) return void this.unchecked.push(step);
+    await connection.setZone(step.grid.zone.name);
+    const columns = isModel ? await this.bindSql(pipeline, ledger, step) : await this.givenColumns(ledger, step);
+    if (columns === undefined || step.isEarlier) return;
+    // Only its rows show what columns a PIVOT makes.
+    if (step.sql?.facts.hasDynamicColumns && isModel) return;
+    known.set(step.id, columns);
+    for (const check of step.checks) {
+      const reader = check.scope === "table" ? { ...readerFor(step, check), reads: check.reads } : step;
+      const own = (relations: Relations): string =>
+        `select ${nameList(columns)} from ${relations.stored(step.id)?.tables.main}`;
+      await this.describe(pipeline, ledger, reader, check, `check "${check.name}"`, (relations) => ({
+        own: own(relations),
+      }));
+    }
+  }
+
+  private async givenColumns(ledger: Ledger, step: Step): Promise<readonly Column[] | undefined> {
+    const { connection } = this;
+    if (step.external !== undefined) return connection.columnsOf(step.external).catch(() => undefined);
+    const declared = declaredColumnsOf(step)?.map(({ name, type }) => ({
+      name,
+      type: connection.dialect.storedType(type),
+    }));
+    return declared ?? ledger.records.get(step.id)?.columns;
+  }
+
+  private async bindSql(pipeline: Pipeline, ledger: Ledger, step: Step): Promise<readonly Column[] | undefined> {
+    const describe = (isIncremental: boolean): Promise<Column[] | undefined> =>
+      this.describe(pipeline, ledger, step, sqlOf(step), step.sqlFile ?? "sql", () => ({ isIncremental }));
+    const selected = await describe(false);
+    if (selected === undefined) return undefined;
+    if ((step.readsOwnPast || step.isHighWaterMark) && !step.isEarlier) {
+      this.known.set(step.id, selected);
+      await describe(true);
+    }
+    const input = step.reads.find(({ per }) => per !== undefined);
+    const per = (step.per ?? []).flatMap((name, at) => {
+      const type = columnNamed((input && this.known.get(input.from)) ?? [], input?.per?.[at] ?? name)?.type;
+      return type === undefined || columnNamed(selected, name) ? [] : { name, type };
+    });
+    return [...per, ...selected];
+  }
+
+  private async describe(
+    pipeline: Pipeline,
+    ledger: Ledger,
+    step: Step,
+    sql: AnalysedSql,
+    label: string,
+    optionsFor: (relations: Relations) => RenderOptions,
+  ): Promise<Column[] | undefined> {
+    const { connection, known } = this;
+    const relations = new EmptyRelations(connection, ledger, pipeline, step, known);
+    try {
+      return await connection.describe(
+        relations.complete(connection.dialect, relations.render(sql, intervalAt(step, 0), optionsFor(relations))),
+      );
+    } catch (error) {
+      if (asFatal(error) instanceof FatalError) throw error;
+      // A table that the SQL names itself has the columns of today, and a PIVOT of no rows has none.
+      const isSure =
+        isUnbound(error) && !sql.facts.hasDynamicColumns && !step.reads.some(({ how }) => how === directRead.how);
+      const names = [step.id, ...step.reads.map(({ from }) => from)]
+        .flatMap((id) => known.get(id) ?? [])
+        .map(({ name }) => name);
+      const finding = findingOf(step, sql, label, error, [...new Set(names)]);
+      const stored = step.reads.flatMap(({ from }) => ledger.records.get(from)?.columns ?? []);
+      if (isSure && !(this.open.has(step.id) && mayYetCome(finding, error, stored)))
+        this.unbound.push({ step, finding });
+      else this.unchecked.push(step);
+      return undefined;
+    }
+  }
+}
