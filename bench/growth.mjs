@@ -1,6 +1,6 @@
 // How the cost of a command grows with history, steps and files. Each line sets two sizes side by side.
-import { match } from "node:assert";
-import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { doesNotMatch, match } from "node:assert";
+import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import {
   BIN,
@@ -133,6 +133,42 @@ export const GROWTH = {
       await newDayOnChain(join(dir, "20"), 20),
     );
     return { "A new day on 200 steps, against 20": ratio(many, few, 2.5) };
+  },
+
+  async diff(dir) {
+    await newDayOnChain(dir, 200);
+    const file = join(dir, "pipeline.ts");
+    writeFileSync(
+      file,
+      readFileSync(file, "utf8").replace(
+        "v + 1 as v from {{ interval_rows('s198')",
+        "v + 2 as v from {{ interval_rows('s198')",
+      ),
+    );
+    const command =
+      (check, ...words) =>
+      async () => {
+        restore(join(dir, "before"), join(dir, "warehouse.duckdb"));
+        const run = await node(dir, [BIN, ...words, "--now", iso(END)]);
+        await check(run);
+        return run;
+      };
+    const [diff, rebuild, check] = await medians(
+      3,
+      command(({ output }) => match(output, /s199: 3,650 added, 3,650 removed/), "diff"),
+      command(
+        () => checkCount(join(dir, "warehouse.duckdb"), "select sum(v) from s199", 3650 * 200),
+        "run",
+        "--apply-changes",
+        "--step",
+        "s199",
+      ),
+      command(({ output }) => doesNotMatch(output, /not bound/), "check", "--strict"),
+    );
+    return {
+      "diff of one leaf model among 200 steps, against its rebuild": ratio(diff, rebuild, 2),
+      "check of those 200 steps": { daybook: seconds(check), target: "under 3 s", met: check.seconds < 3 },
+    };
   },
 
   async "as-of"(dir) {

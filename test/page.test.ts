@@ -90,6 +90,7 @@ test.skipIf(!executablePath)("behind a token, a user skips a day, backfills anot
   box.write({ "pipeline.ts": pipelineFile(COUNTED.replace("count(*)", "10 * count(*)")) });
   await page.getByLabel("n, 2024-01-01: outdated").waitFor();
   await press("Apply changes");
+  await page.getByRole("dialog").getByText("sum of n: 3 -> 30").waitFor();
   await press("Start");
   await page.getByText("Apply changes: done").waitFor();
   expect((await box.cli("query", "select sum(n) as n from n", "--json")).json).toEqual([{ n: 30 }]);

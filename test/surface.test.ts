@@ -32,6 +32,8 @@ test("commands and flags, each with an example and a place in the reference", ()
     status: "--from --step --to",
     audit: "--from --origin --to",
     verify: "--from --no-shrink --replay --scenario --seed --to",
+    diff: "--against --from --keep --step --to",
+    "drop <step>": "--copies",
     check: "--strict",
     intervals: "--count",
     "query <sql>": "--csv --no-escape-formulas",
@@ -58,7 +60,7 @@ test("the routes are those that the manual lists", () => {
   const served = appOf({}, {}, {}, undefined)
     .routes.map(({ method, path }) => `${method} ${path}`)
     .filter((route) => /\/(api|healthz|readyz|metrics)/.test(route));
-  expect([served.toSorted(), served.length]).toEqual([listed.toSorted(), 17]);
+  expect([served.toSorted(), served.length]).toEqual([listed.toSorted(), 18]);
 });
 
 async function orders() {
@@ -84,7 +86,7 @@ test("JSON fields", async () => {
     "at attempt end error output pipeline seconds start state step",
   );
   expect(await fields(({ intervals }) => intervals[0], "intervals")).toBe("end pipeline start");
-  expect(await fields((report) => report, "check")).toBe("findings ok windows");
+  expect(await fields((report) => report, "check")).toBe("findings notes ok windows");
   const range = ["--from", "2024-03-29", "--to", "2024-03-29", "--scenario", "twice"];
   expect(await fields(({ scenarios: [first] }) => ({ ...first, ...first.steps[0] }), "verify", ...range)).toBe(
     "arrived cause changed error extra lost name ok pipeline replay samples step steps",

@@ -1,6 +1,8 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { groupBy } from "../src/collections.ts";
+import type { DiffReport } from "../src/proof/diff/report.ts";
+import { linesOf } from "../src/proof/diff/wording.ts";
 import type { PlanItem } from "../src/run/report/reports.ts";
 import type { JobPlan, JobRequest, PipelineSummary } from "../src/server/api/shapes.ts";
 import { call, useApi } from "./api.ts";
@@ -34,6 +36,31 @@ function Plan({ work, zone }: { work: readonly PlanItem[]; zone: string }): JSX.
           ),
       )}
     </ul>
+  );
+}
+
+/** What the edits would do to each table. */
+function Effect({ pipeline }: { pipeline: PipelineSummary }): JSX.Element {
+  const { data, error } = useApi<DiffReport>(`pipelines/${pipeline.name}/diff`, undefined, {});
+  const when = (start: string | null): string =>
+    start === null ? "before the start" : inZone(start, pipeline.timezone);
+  return (
+    <>
+      <h4>What would change</h4>
+      {!data && <p class="quiet">{error ? inPageWords(error.message) : "Building it in scratch…"}</p>}
+      <ul class="plan">
+        {data?.steps.length === 0 && <li class="quiet">No table would change.</li>}
+        {data?.steps.map((step) => {
+          const [headline, ...details] = linesOf(step, when);
+          return (
+            <li key={step.step}>
+              <b>{step.step}</b> <span class={step.error === null ? "" : "alarm"}>{inPageWords(headline)}</span>
+              {details.length > 0 && <pre>{details.join("\n")}</pre>}
+            </li>
+          );
+        })}
+      </ul>
+    </>
   );
 }
 
@@ -123,6 +150,7 @@ export function ActionDialog({
           </p>
         )}
         <Notice tone="warn">{initial.allowLoss && "Rows whose input is gone will be given up for good."}</Notice>
+        {initial.action === "apply-changes" && !initial.allowLoss && <Effect pipeline={pipeline} />}
         <h4>The plan</h4>
         {data ? <Plan work={data.work} zone={pipeline.timezone} /> : !error && <p class="quiet">Working it out…</p>}
         {readers && !pipeline.paused && <p class="quiet">Then the scheduler runs its readers: {readers}.</p>}

@@ -3,13 +3,16 @@ import { limitMemory } from "../engines/memory.ts";
 import { KINDS } from "../kinds/kind.ts";
 import type { Project, Source } from "../project/project.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
+import type { DiffReport } from "../proof/diff/report.ts";
 import type { VerifyReport } from "../proof/verify/verify.ts";
 import type { PlanReport, RunReport, StatusReport } from "../run/report/reports.ts";
 import * as authoring from "./authoring.ts";
 import type { CheckReport } from "./checking.ts";
+import type { DropOptions, DropReport } from "./dropping.ts";
 import type {
   AuditOptions,
   BackfillOptions,
+  DiffOptions,
   LogsOptions,
   OpenOptions,
   PlanOptions,
@@ -37,7 +40,11 @@ export interface Daybook {
   audit(options?: AuditOptions): Promise<AuditReport>;
   /** Replays a range in scratch warehouses under hostile orders, and compares the results. */
   verify(options: VerifyOptions): Promise<VerifyReport>;
-  /** Lints the pipelines. */
+  /** What `applyChanges` would do to each table. It builds in scratch, and only reads the warehouse. */
+  diff(options?: DiffOptions): Promise<DiffReport>;
+  /** Removes the tables and the ledger of a step that is no longer in the pipeline. */
+  drop(options: DropOptions): Promise<DropReport>;
+  /** Lints the pipelines, and binds their SQL. */
   check(): Promise<CheckReport>;
   /** Each pipeline's first windows. */
   intervals(options?: { readonly count?: number }): Promise<IntervalsReport>;
@@ -82,6 +89,8 @@ export async function open(source: Source, options: OpenOptions = {}): Promise<D
     status: async (given = {}) => (await import("./reading.ts")).status(workspace, given),
     audit: async (given = {}) => (await import("./proving.ts")).audit(workspace, given),
     verify: async (given) => (await import("./proving.ts")).verify(workspace, given),
+    diff: async (given = {}) => (await import("./diffing.ts")).diff(workspace, given),
+    drop: async (given) => workspace.writes.take(async () => (await import("./dropping.ts")).drop(workspace, given)),
     check: () => check(source, options),
     intervals: async (given = {}) => (await import("./reading.ts")).intervals(workspace, given.count),
     query: async (sql, params) =>

@@ -88,6 +88,13 @@ export interface VerifyOptions extends Cancellable {
   readonly shrink?: boolean | undefined;
 }
 
+export interface DiffOptions extends RangeOptions, StepFilter, Cancellable {
+  /** Leaves the scratch tables, and says in `notes` how to query them. */
+  readonly keep?: boolean | undefined;
+  /** Compares each loaded table with the one of the same name in these schemas, in place of previewing an edit. */
+  readonly against?: string | readonly string[] | undefined;
+}
+
 export interface SkipOptions {
   readonly from: string | Date;
   readonly to: string | Date;

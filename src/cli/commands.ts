@@ -110,8 +110,27 @@ export const COMMANDS: readonly CommandSpec[] = [
     load: async () => (await import("./commands/verify.ts")).verify,
   },
   {
+    usage: "diff",
+    summary: "show what --apply-changes would do to each table; writes nothing",
+    example: "daybook diff --from 2026-09-01 --to 2026-09-07",
+    flags: [
+      ...RANGE,
+      STEP,
+      ["--keep", "leave the scratch tables, to query them"],
+      ["--against <schema>", "instead compare each table with the one of its name there; may be repeated", "list"],
+    ],
+    load: async () => (await import("./commands/diff.ts")).diff,
+  },
+  {
+    usage: "drop <step>",
+    summary: "remove the table and the ledger of a step that is no longer in the file",
+    example: "daybook drop old_orders --copies",
+    flags: [["--copies", "remove its saved copies too"]],
+    load: async () => (await import("./commands/drop.ts")).drop,
+  },
+  {
     usage: "check",
-    summary: "load and lint the pipeline; needs no data",
+    summary: "load and lint the pipeline, and bind its SQL; needs no data",
     example: "daybook check --strict",
     flags: [["--strict", "exit 1 on warnings too"]],
     load: async () => (await import("./commands/check.ts")).check,

@@ -15,12 +15,24 @@ export interface RowDifference {
   readonly extra: number;
   readonly changed: number;
   readonly samples: readonly Sample[];
+  /** Those in which paired rows differ or, with no key, in which the rows that went differ from those that came. */
+  readonly columns: readonly string[];
+  /** The intervals in which most rows differ, up to three. */
+  readonly moved: readonly { readonly startMs: number; readonly rows: number }[];
+}
+
+/** How the rows of two sides are matched. */
+export interface Pairing {
+  /** The columns that pair rows, if there are any. */
+  readonly key: readonly string[] | undefined;
+  /** Only these columns are compared. */
+  readonly only?: readonly string[] | undefined;
+  /** With no key, rows match as wholes, whatever their intervals, and so none counts as changed. */
+  readonly asWholes?: boolean | undefined;
 }
 
 /** Parquet files of rows with their intervals. A side that has no table has no file. */
-export interface RowFiles {
+export interface RowFiles extends Pairing {
   readonly actual?: string | undefined;
   readonly expected?: string | undefined;
-  /** The columns that pair rows, if there are any. */
-  readonly key: readonly string[] | undefined;
 }

@@ -128,4 +128,8 @@ export interface ScratchWarehouse extends Warehouse {
   readonly sharesDatabase: boolean;
   /** Makes a table of the real warehouse readable here, under the same quoted name. */
   borrow(table: string): Promise<void>;
+  /** Copies tables of the real warehouse here, each under another name, as they all are at one moment. */
+  copyIn(tables: readonly (readonly [from: string, to: string])[]): Promise<void>;
+  /** Leaves its tables where they outlast it, and says how to query them. `dir` is for a file. */
+  keep(dir: string): Promise<string>;
 }

@@ -160,7 +160,7 @@ export async function runStep(source: Source, name: string, options: RunStepOpti
       const sql =
         stored === undefined
           ? relations.render(sqlOf(step), interval)
-          : rowsOfIntervals(connection, step, stored, [interval.startMs], false);
+          : rowsOfIntervals(connection, stored, [interval.startMs], false);
       return objectsOf(await connection.read(sql));
     });
   } finally {

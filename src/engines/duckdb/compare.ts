@@ -4,6 +4,7 @@ import { columnNamed } from "../../sql/columns.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { type RowDifference, type RowFiles, type Sample, TOLERANCE } from "../row-difference.ts";
+import { DUCKDB } from "./dialect.ts";
 import { type Duck, pathList } from "./duck.ts";
 import { exactBytes } from "./fingerprint.ts";
 
@@ -24,14 +25,16 @@ export async function differences(duck: Duck, files: RowFiles): Promise<RowDiffe
   );
   await duck.run(`create or replace temp table both_sides as ${sides.join(" union all by name ")}`);
   const columns = (await duck.describe("both_sides")).filter(
-    ({ name }) => name !== INTERVAL_COLUMN && name !== "_daybook_side",
+    ({ name }) =>
+      name !== INTERVAL_COLUMN &&
+      name !== "_daybook_side" &&
+      (files.only?.some((each) => each.toLowerCase() === name.toLowerCase()) ?? true),
   );
   const key = files.key?.flatMap((name) => columnNamed(columns, name) ?? []);
   // Rows are paired by their key, or else by all that is exact in them, and then in order.
-  const pairedBy = key ?? [
-    ...columns.filter(({ type }) => !/^(DOUBLE|FLOAT)$/.test(type)),
-    { name: INTERVAL_COLUMN, type: "" },
-  ];
+  const exact = columns.filter(({ type }) => !/^(DOUBLE|FLOAT)$/.test(type));
+  const pairedBy =
+    key ?? (files.asWholes ? (exact.length > 0 ? exact : columns) : [...exact, { name: INTERVAL_COLUMN, type: "" }]);
   const side = (number: number): string =>
     `(select *, row_number() over (partition by ${nameList(pairedBy)} order by ${nameList(columns)}) as _daybook_nth from both_sides where _daybook_side = ${number})`;
   const rowOf = (alias: string): string =>
@@ -39,13 +42,18 @@ export async function differences(duck: Duck, files: RowFiles): Promise<RowDiffe
   await duck.run(
     `create or replace temp table differing as
      select case when a._daybook_nth is null then 'lost' when e._daybook_nth is null then 'extra' else 'changed' end as kind,
-       coalesce(a.${INTERVAL_COLUMN}, e.${INTERVAL_COLUMN}) as at, ${rowOf("a")} as actual, ${rowOf("e")} as expected
+       coalesce(a.${INTERVAL_COLUMN}, e.${INTERVAL_COLUMN}) as at, ${rowOf("a")} as actual, ${rowOf("e")} as expected,
+ [${columns.map((column) => `not ${isClose(column)}`).join(", ")}] as differs
      from ${side(0)} a full join ${side(1)} e
        on a._daybook_nth = e._daybook_nth and ${pairedBy.map(({ name }) => `a.${quoteName(name)} is not distinct from e.${quoteName(name)}`).join(" and ")}
      where a._daybook_nth is null or e._daybook_nth is null or not (${columns.map(isClose).join(" and ")})`,
   );
+  const isByWholes = key === undefined && files.asWholes === true;
+  if (isByWholes)
+    await duck.run(`insert into differing select * replace ('lost' as kind) from differing where kind = 'changed';
+      update differing set kind = 'extra' where kind = 'changed'`);
   // With no key, a row that went and one that came in the same interval count as one that changed.
-  const swapped = key === undefined ? "least(lost, extra)" : "0";
+  const swapped = key === undefined && !isByWholes ? "least(lost, extra)" : "0";
   const [counts] = await duck.rows<{ lost: number; extra: number; changed: number }>(
     `select coalesce(sum(lost - ${swapped}), 0) as lost, coalesce(sum(extra - ${swapped}), 0) as extra, coalesce(sum(changed + ${swapped}), 0) as changed
      from (select count(*) filter (kind = 'lost') as lost, count(*) filter (kind = 'extra') as extra, count(*) filter (kind = 'changed') as changed from differing group by "at")`,
@@ -55,9 +63,30 @@ export async function differences(duck: Duck, files: RowFiles): Promise<RowDiffe
       `select kind, actual, expected from differing order by "at", row_number() over (partition by kind, "at" order by actual, expected), kind limit ${SAMPLE_SIZE}`,
     ),
   );
+  const sumOf = (side: string, kind: string, { name, type }: Column): string =>
+    `sum(md5_number(${exactBytes([{ name, type }], `${side}.`)})::bignum) filter (kind = '${kind}')`;
+  const tests = columns.map((column, at) =>
+    key === undefined
+      ? `${sumOf("actual", "extra", column)} <> ${sumOf("expected", "lost", column)}`
+      : `bool_or(differs[${at + 1}]) filter (kind = 'changed')`,
+  );
+  const [{ flags = [] } = {}] = await duck.rows<{ flags?: (boolean | null)[] }>(
+    `select [${tests.join(", ")}] as flags from differing`,
+  );
+  const moved = await duck.rows<{ startMs: number; rows: number }>(
+    `select ${DUCKDB.epochMs('"at"')} as "startMs", count(*) as rows from differing group by 1 order by 2 desc, 1 limit ${SAMPLE_SIZE}`,
+  );
   await duck.run("drop table both_sides; drop table differing");
   const samples = (rows as { kind: Sample["kind"]; actual: Row; expected: Row }[]).map(({ kind, actual, expected }) =>
     kind === "changed" ? { kind, row: actual, expected } : { kind, row: kind === "lost" ? expected : actual },
   );
-  return { lost: 0, extra: 0, changed: 0, ...counts, samples };
+  return {
+    lost: 0,
+    extra: 0,
+    changed: 0,
+    ...counts,
+    samples,
+    moved,
+    columns: columns.filter((_, at) => flags[at]).map(({ name }) => name),
+  };
 }

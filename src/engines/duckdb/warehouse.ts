@@ -3,7 +3,7 @@ import { existsSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { cached } from "../../collections.ts";
 import { isProcessAlive, scratchPath } from "../../files/scratch.ts";
-import { statFile } from "../../files/stores/local.ts";
+import { localStore, statFile } from "../../files/stores/local.ts";
 import { quoteText, tokenize } from "../../sql/text.ts";
 import type { ScratchWarehouse, Warehouse, WarehouseOptions } from "../warehouse.ts";
 import { DuckFile, logPathOf } from "./file.ts";
@@ -32,21 +32,31 @@ function birthOf(pid: number): string {
 
 function scratchAt(path: string, real: Warehouse, options: WarehouseOptions): ScratchWarehouse {
   const warehouse = openDuckWarehouse(path, options);
+  const copyIn: ScratchWarehouse["copyIn"] = async (tables) => {
+    if (tables.length === 0) return;
+    await warehouse.use({ write: true }, async () => undefined);
+    await files.get(realPath(path))?.file.close();
+    const statements = tables.map(([from, to]) => {
+      const [schema, name] = [tokenize(to).at(-3)?.text ?? "main", tokenize(to).at(-1)?.text];
+      return `create schema if not exists _daybook_scratch.${schema}; create or replace table _daybook_scratch.${schema}.${name} as from ${from}`;
+    });
+    await real.use({ write: false }, async (connection) => {
+      await connection.run(`attach ${quoteText(path)} as _daybook_scratch`);
+      await connection.run(statements.join("; ")).finally(() => connection.run("detach _daybook_scratch"));
+    });
+  };
   return {
     ...warehouse,
     sharesDatabase: false,
-    async borrow(table): Promise<void> {
-      const schema = tokenize(table).at(-3)?.text ?? "main";
-      await warehouse.use({ write: true }, async () => undefined);
-      await files.get(realPath(path))?.file.close();
-      await real.use({ write: false }, async (connection) => {
-        await connection.run(`attach ${quoteText(path)} as _daybook_scratch`);
-        await connection
-          .run(
-            `create schema if not exists _daybook_scratch.${schema}; create or replace table _daybook_scratch.${schema}.${tokenize(table).at(-1)?.text} as from ${table}`,
-          )
-          .finally(() => connection.run("detach _daybook_scratch"));
+    copyIn,
+    borrow: (table) => copyIn([[table, table]]),
+    async keep(dir): Promise<string> {
+      const kept = join(dir, "diff.duckdb");
+      await localStore.publish(kept, async (to) => {
+        await warehouse.use({ write: true }, async () => undefined);
+        await files.get(realPath(path))?.file.copyTo(to);
       });
+      return `The scratch tables are in ${kept}. Query them with \`daybook query --warehouse\` and that path.`;
     },
     async copy(): Promise<ScratchWarehouse> {
       const to = scratchPath(".duckdb");

@@ -15,6 +15,7 @@ import { endingStalledWriters, STALL_SECONDS } from "./stalls.ts";
 /** The first key of Daybook's advisory locks: "dayb" in ASCII. */
 const LOCKS = 0x64617962;
 const SCRATCH = "_daybook_scratch_";
+const KEPT = "_daybook_diff";
 const INSUFFICIENT_PRIVILEGE = "42501";
 const OLDEST_VERSION = 15;
 
@@ -90,6 +91,28 @@ class PostgresWarehouse implements Warehouse {
 
   async borrow(): Promise<void> {
     // It is in the same database.
+  }
+
+  copyIn(tables: readonly (readonly [from: string, to: string])[]): Promise<void> {
+    const copies = tables.map(
+      ([from, to]) =>
+        `create table ${to} (like ${from} including indexes); insert into ${to} select * from ${from}; analyze ${to}`,
+    );
+    return this.use({ write: true }, (connection) =>
+      connection.transaction(
+        async () =>
+          void (await connection.run(["set transaction isolation level repeatable read", ...copies].join("; "))),
+      ),
+    );
+  }
+
+  keep(): Promise<string> {
+    return this.use({ write: true }, async (connection) => {
+      await connection.run(
+        `drop schema if exists ${KEPT} cascade; alter schema ${connection.defaultSchema} rename to ${KEPT}`,
+      );
+      return `The scratch tables are in the schema ${KEPT}, until the next --keep. Query them as ${KEPT}.<step>.`;
+    });
   }
 
   async copy(): Promise<ScratchWarehouse> {

@@ -2,8 +2,7 @@ import type { ScratchWarehouse } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { withAncestors } from "../../project/graph.ts";
-import { hasTable, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { hasTable, isView, isWhole, type Pipeline } from "../../project/step.ts";
 import { legsOf } from "../../run/legs.ts";
 import { driveLocally } from "../../run/local/drive.ts";
 import { beginRun } from "../../run/prepare/begin.ts";
@@ -11,12 +10,11 @@ import type { WorkItem } from "../../run/report/reports.ts";
 import type { Run } from "../../run/run.ts";
 import { skip } from "../../run/skip.ts";
 import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
-import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
-import { Relations, sqlOf } from "../../tables/select/relations.ts";
-import { TableStore } from "../../tables/store.ts";
-import { listSome, shortHash } from "../../text.ts";
+import { type Deployment, deploy } from "../../tables/deployment.ts";
+import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
+import { remakeView, tablesOnly } from "../scratch/pipelines.ts";
 import { type Move, only } from "./scenarios.ts";
 
 /** A scratch warehouse after a scenario. */
@@ -24,28 +22,6 @@ export interface Trial {
   readonly deployment: Deployment;
   /** The intervals that were still failing at the end. */
   readonly failures: readonly WorkItem[];
-}
-
-/** The pipeline, then those that it reads, with only the steps that write tables. `inOneSchema` drops their own schemas. */
-function tablesOnly(pipeline: Pipeline, inOneSchema: boolean): [Pipeline, ...Pipeline[]] {
-  const needed = withAncestors(pipeline, pipeline.steps.values());
-  const kept = [...pipeline.graph.values()].filter((step) => needed.has(step) && hasTable(step));
-  const prefixOf = ({ id }: Step): string | undefined =>
-    id.pipeline === pipeline.name ? undefined : `_${shortHash(id.pipeline).slice(0, 5)}_`;
-  const pruned = kept.map(
-    (step): Step => ({
-      ...step,
-      ...(inOneSchema && { schema: undefined, pipeline: { ...step.pipeline, tablePrefix: prefixOf(step) } }),
-      reads: step.reads.filter((read) => kept.some(({ id }) => id === read.from)),
-    }),
-  );
-  const graph = new Map(pruned.map((step) => [step.id, step]));
-  const part = (name: string): Pipeline => {
-    const own = pruned.filter(({ id }) => id.pipeline === name);
-    return { ...pipeline, ...own[0]?.pipeline, graph, steps: new Map(own.map((step) => [step.name, step])) };
-  };
-  const others = new Set(pruned.map(({ id }) => id.pipeline).filter((name) => name !== pipeline.name));
-  return [part(pipeline.name), ...[...others].map(part)];
 }
 
 /** Has a commit of finished work die once its rows are in, just before the ledger is written. */
@@ -83,7 +59,7 @@ export class Lab {
     this.open.add(base);
     this.real = real;
     this.signal = signal;
-    [this.pipeline, ...this.upstreams] = tablesOnly(real.pipeline, base.sharesDatabase);
+    [this.pipeline, ...this.upstreams] = tablesOnly([real.pipeline], base.sharesDatabase);
     this.leftOut = [...real.pipeline.steps.values()]
       .filter((step) => !hasTable(step))
       .map((step) => `"${step.name}" (${step.kind}) is not run: it acts outside the warehouse.`);
@@ -160,11 +136,7 @@ export class Lab {
   private async copyViews({ warehouse, clock }: Deployment): Promise<void> {
     for (const step of [...this.pipeline.graph.values()].filter(isView)) {
       const pipeline = this.upstreams.find(({ name }) => name === step.id.pipeline) ?? this.pipeline;
-      await editLedger(deploy(pipeline, warehouse, clock), async (edit, connection) => {
-        if (edit.record(step.id)?.select === undefined) return;
-        const relations = new Relations(connection, edit.ledger, { pipeline, step, id: step.id });
-        await new TableStore(connection, edit).putView(step.id, relations.render(sqlOf(step), ALL_TIME));
-      });
+      await remakeView(deploy(pipeline, warehouse, clock), step);
     }
   }
 

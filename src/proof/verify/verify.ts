@@ -11,7 +11,7 @@ import { nameOf } from "../../time/format.ts";
 import { type Interval, intervalOf, startsInside } from "../../time/interval.ts";
 import { audit } from "../audit/audit.ts";
 import type { Finding } from "../lint/finding.ts";
-import { compare, fingerprint } from "./compare.ts";
+import { compare, fingerprint } from "../scratch/compare.ts";
 import { Lab, type Trial } from "./lab.ts";
 import { SCENARIO_NAMES, type Scenario, type ScenarioName, scenarioOf } from "./scenarios.ts";
 import { isBad, type Outcome, replay, Shrinker } from "./shrink.ts";
@@ -214,9 +214,9 @@ class Verification {
       const samples = [...lostKeys, ...difference.samples.filter(({ kind }) => kind === "changed")];
       const starts = [...counted.losses.map((loss) => intervalOf(loss).startMs), ...difference.starts];
       outcomes.set(step, {
+        ...difference,
         lost: counted.lost,
         extra: counted.duplicated + counted.unexpected - counted.later,
-        changed: difference.changed,
         samples,
         starts,
         error,

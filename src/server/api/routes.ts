@@ -2,7 +2,10 @@ import { readFile } from "node:fs/promises";
 import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
+import { diff } from "../../api/diffing.ts";
+import type { Workspace } from "../../api/workspace.ts";
 import { builtFile } from "../../assets.ts";
+import { Turns } from "../../collections.ts";
 import { DaybookError, messageOf, refusal } from "../../errors.ts";
 import { rangeFor } from "../../plan/ranges.ts";
 import type { Step } from "../../project/step.ts";
@@ -42,6 +45,8 @@ async function requestIn(context: Context): Promise<JobRequest> {
 }
 
 function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
+  // Each builds tables, so they go one at a time.
+  const diffs = new Turns();
   const loopIn = (context: Context): PipelineLoop => scheduler.loop(context.req.param("pipeline") ?? "");
   const stepIn = (context: Context): Step => {
     const step = loopIn(context).deployment.pipeline.steps.get(context.req.param("step") ?? "");
@@ -87,7 +92,7 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
       const loop = loopIn(context);
       const cells = loop.view().shownCellsOf(stepIn(context), rangeIn(context));
       return context.json({
-        intervals: cells.slice(0, MAX_LISTED).map((cell) => statusOf(loop.snapshot, cell)),
+        intervals: cells.slice(0, MAX_LISTED).map((cell) => statusOf(loop.snapshot, loop.view().asShown(cell))),
         total: cells.length,
       });
     })
@@ -101,6 +106,13 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     })
     .post("/pipelines/:pipeline/pause", pausing(true))
     .post("/pipelines/:pipeline/resume", pausing(false))
+    .post("/pipelines/:pipeline/diff", async (context) => {
+      const { workspace, deployment } = loopIn(context);
+      const own: Workspace = { ...workspace, pipelines: [deployment.pipeline], deployments: [deployment] };
+      return context.json(
+        await diffs.take(() => diff(own, { signal: context.req.raw.signal }), context.req.raw.signal),
+      );
+    })
     .post("/pipelines/:pipeline/plan", async (context) =>
       context.json(await jobs.plan(loopIn(context), await requestIn(context))),
     )
