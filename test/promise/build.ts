@@ -181,6 +181,11 @@ function perTable(step, nameOf, { mark }, seed) {
 export const lookUpTable = () => table({ path: "rate.csv", columns: { v: "integer" } });
 
 /** One pipeline, or two that read each other. */
+export const nameInFile = ({ name, isRenamed }) => (isRenamed ? `new_${name}` : name);
+
+const withEarlierName = ({ name, isRenamed }, spec) =>
+  isRenamed ? { ...spec, options: { ...spec.options, was: name } } : spec;
+
 export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
   const timezone = drawn.zone;
   const timetables = {
@@ -193,8 +198,8 @@ export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
     const { kind, key, ties, keep } = step;
     const timetable = timetables[step.span];
     const nameOf = (name) => {
-      const home = homeOf(steps.find((each) => each.name === name));
-      return home === homeOf(step) ? name : `${home}.${name}`;
+      const other = steps.find((each) => each.name === name);
+      return homeOf(other) === homeOf(step) ? nameInFile(other) : `${homeOf(other)}.${nameInFile(other)}`;
     };
     if (kind === "lookup") return step.isExternal ? external({ table: `other${seed}.rate` }) : lookUpTable();
     if (kind === "source") return sourceOf(drawn, timetable, origin, seed);
@@ -229,7 +234,7 @@ export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
       return exportFile({ timetable, sql: `select n, v from ${rows}`, path: "out/{{ ts_nodash }}.csv" });
     if (kind === "keyed") {
       const rules = [keep && { [keep]: "ver" }, step.thenHighest && { highest: "v" }].filter(Boolean);
-      const accounts = step.name === "kept" && { accountsFor: "raw" };
+      const accounts = step.name === "kept" && { accountsFor: nameOf("raw") };
       return model({
         timetable,
         sql: `select ${step.isPlain ? "k, ver" : "*"} from ${rows}`,
@@ -260,7 +265,11 @@ export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
       schema: `s${seed}`,
       timetable: timetables[2],
       start: drawn.start,
-      steps: Object.fromEntries(steps.filter((step) => homeOf(step) === name).map((step) => [step.name, stepOf(step)])),
+      steps: Object.fromEntries(
+        steps
+          .filter((step) => homeOf(step) === name)
+          .map((step) => [nameInFile(step), withEarlierName(step, stepOf(step))]),
+      ),
     }),
   );
 }

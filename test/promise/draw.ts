@@ -163,6 +163,21 @@ function addChanging(seed, steps, ops) {
 }
 
 /** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
+/** Renames steps at any point of the history. Gives an edit to be previewed at its end, if there is one. */
+function addRenamesAndPreview(seed, steps, ops, { timing }) {
+  const { int, chance, pick } = generator(seed + 19_000_019);
+  // The test reads the record of arrivals under the source's first name.
+  const renamable = steps.filter(({ kind }) => kind !== "lookup" && !(kind === "source" && timing === "arrival"));
+  for (let count = pick([0, 0, 1, 2]); count > 0; count--)
+    ops.splice(int(ops.length + 1), 0, { op: "edit", step: pick(renamable).name, change: { isRenamed: true } });
+  const step = pick(steps.filter(({ kind, factor }) => kind === "keyed" || factor !== undefined));
+  const change =
+    step.kind === "keyed"
+      ? { keep: pick(["lowest", "highest"]), ties: "any" }
+      : { factor: 1 + int(3), extra: chance(0.3) };
+  return chance(0.3) ? { step: step.name, change } : undefined;
+}
+
 export function draw(seed) {
   const random = generator(seed);
   const { int, chance, pick } = random;
@@ -280,5 +295,6 @@ export function draw(seed) {
   const keyType = pick(["integer", "text"]);
   addSpanning(seed, steps, ops);
   addChanging(seed, steps, ops);
-  return { ...setting, ...delivery, at, input, hasHistory, steps, ops, unapplied, keyType };
+  const previewed = addRenamesAndPreview(seed, steps, ops, delivery);
+  return { ...setting, ...delivery, previewed, at, input, hasHistory, steps, ops, unapplied, keyType };
 }

@@ -4,9 +4,10 @@ import { join } from "node:path";
 import { inspect } from "node:util";
 import { open, pipeline } from "daybook";
 import { sql } from "../support/processes.mjs";
-import { iso, lookUpTable, macrosOf, pathOf, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
+import { iso, lookUpTable, macrosOf, nameInFile, pathOf, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
 import { DAYS, draw } from "./draw.ts";
 import { expectedTables } from "./oracle.ts";
+import { checkPreview } from "./preview.ts";
 
 /** The loud failures that a drawn history may meet on its way. Any other is a fault. */
 const EXPECTED_FAILURES =
@@ -89,6 +90,10 @@ class History {
     }
   }
 
+  nameOf(name) {
+    return nameInFile(this.steps.find((step) => step.name === name) ?? { name });
+  }
+
   async land(half, file) {
     if (file !== undefined) this.files.set(half, file);
     await putInput(this.drawn, this.options.dir, this.origin, half, file);
@@ -104,7 +109,7 @@ class History {
     const control = new AbortController();
     let commits = 0;
     this.onCommit = () => commits++ === crash?.afterCommits && setTimeout(() => control.abort(CRASH), crash.delayMs);
-    const options = { ...given, signal: control.signal };
+    const options = { ...given, step: given.step && this.nameOf(given.step), signal: control.signal };
     const range = from !== undefined && { from: iso(this.drawn.at(from)), to: iso(this.drawn.at(to)) };
     // A refusal is a right answer to a drawn call that makes no sense.
     const report = await (range ? this.daybook.backfill({ ...options, ...range }) : this.daybook.run(options)).catch(
@@ -125,7 +130,7 @@ class History {
     else if (op === "edit") await this.edit(given.step, given.change);
     else if (op === "run") await this.run(given);
     else {
-      const skip = { step: "raw", from: iso(this.drawn.at(0)), to: iso(this.nowMs), reason: "late" };
+      const skip = { step: this.nameOf("raw"), from: iso(this.drawn.at(0)), to: iso(this.nowMs), reason: "late" };
       await this.daybook.skip(skip).catch((error) => ok(error.code === "nothing_to_skip", error));
     }
   }
@@ -188,8 +193,10 @@ class History {
         ...(half !== undefined && { _interval_start: startOf(half) }),
         ...(kind === "versions" && { from: startOf(row.from), to: row.to === null ? null : startOf(row.to) }),
       }));
-      const found = (await daybook.query(`select ${kind === "mirror" ? "k, ver, v" : "*"} from s${seed}.${name}`)).map(
-        ({ x, ...row }) => (x === undefined ? row : { ...row, isTwin: inspect(x).includes(twinsOf(this.steps).mark) }),
+      const found = (
+        await daybook.query(`select ${kind === "mirror" ? "k, ver, v" : "*"} from s${seed}.${this.nameOf(name)}`)
+      ).map(({ x, ...row }) =>
+        x === undefined ? row : { ...row, isTwin: inspect(x).includes(twinsOf(this.steps).mark) },
       );
       deepStrictEqual(
         sorted(found),
@@ -199,7 +206,9 @@ class History {
     }
     const rejects = [...this.files.values()].filter((file) => file.rejects > 0).length;
     if (drawn.input === "csv")
-      deepStrictEqual(await daybook.query(`select count(*) as n from s${seed}.raw_rejects`), [{ n: rejects }]);
+      deepStrictEqual(await daybook.query(`select count(*) as n from s${seed}.${this.nameOf("raw")}_rejects`), [
+        { n: rejects },
+      ]);
     return tables;
   }
 }
@@ -207,7 +216,7 @@ class History {
 /** Plays one seeded history through Daybook, catches up, and throws unless every table is as the oracle says. With no `originUrl` it has no mirror. */
 export async function playHistory(seed, dir, warehouse, originUrl) {
   const history = new History(seed, dir, warehouse, originUrl);
-  const { ops, unapplied, at } = history.drawn;
+  const { ops, unapplied, previewed, at } = history.drawn;
   await history.reopen();
   try {
     await history.setRate(1);
@@ -218,6 +227,11 @@ export async function playHistory(seed, dir, warehouse, originUrl) {
     await history.catchUp({ applyChanges: true });
     const before = await history.compare();
     deepStrictEqual((await history.daybook.plan()).work, []);
+    if (unapplied === undefined && previewed !== undefined) {
+      await history.edit(previewed.step, previewed.change);
+      await checkPreview(history, () => history.catchUp({ applyChanges: true }));
+      await history.compare();
+    }
     if (unapplied === undefined) return;
 
     const { factor } = history.steps.find(({ name }) => name === unapplied.step);
