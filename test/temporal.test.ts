@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } f
 import { findProgram, newDatabase, sql, startPostgres, startTemporal, until } from "./support/processes.mjs";
 import { pipelineFile } from "./support/projects.ts";
 import { httpServer, sandbox } from "./support/sandbox.ts";
+import { serving } from "./support/serving.ts";
 import { tlsGate } from "./support/tls-gate.ts";
 
 const STEPS = `
@@ -150,25 +151,23 @@ describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () 
     expect(readdirSync(box.dir)).toEqual(["pipeline.ts"]);
   });
 
-  test("serve hands its work to workers, and a long run starts its history afresh", async () => {
+  test("a long run starts its history afresh, and serve hands its work to workers", async () => {
     const box = await sandbox("postgres");
     const steps = [1, 2, 3, 4].map((n) => `t${n}: task({ run() {} })`).join();
-    box.write({ "pipeline.ts": file("long", steps, "2024-03-03") });
+    box.write({ "pipeline.ts": file("long", steps, "2024-03-04") });
     await worker(box, { flags: ["--concurrency", "4"] });
-    const server = box.start(["serve", "--port", "0", "--temporal", temporal.address]);
-    const id = await until(() => /daybook-long-\w+/.exec(server.seen.stdout)?.[0]);
+    const [id] = (await box.cli("run", "--now", "2024-03-04", "--temporal", temporal.address, "--json")).json.workflows;
     const connection = await Connection.connect({ address: temporal.address });
     onTestFinished(() => connection.close());
     const handle = new Client({ connection }).workflow.getHandle(id);
-    await handle.result();
     const { events } = await handle.fetchHistory();
     expect([
       events[0].workflowExecutionStartedEventAttributes.continuedExecutionRunId.length > 0,
       events.length < 1500,
     ]).toEqual([true, true]);
-    expect(await sql(box.warehouse, "select count(*)::int as n from _daybook.intervals where state = 'done'")).toEqual([
-      { n: 4 * 63 },
-    ]);
+    const server = await serving(box, "--temporal", temporal.address);
+    await until(async () => (await server.api("pipelines/long")).states.done === 4 * 64, "the last day");
+    expect(server.seen.stdout).toContain("Started the workflow daybook-long-");
   });
 
   test("a task that blocks its workers' heartbeats ends the run after a bounded number of takeovers", async () => {
