@@ -10,7 +10,7 @@ function fullFolder(error: unknown, folder: string | undefined): string {
   const path = (error as { path?: string }).path ?? /"(\/[^"]+)"/.exec(messageOf(error))?.[1];
   const isTemporaryFull = existsSync(tmpdir()) && statfsSync(tmpdir()).bavail === 0;
   const full = path === undefined ? (isTemporaryFull ? tmpdir() : folder) : dirname(path);
-  return full === undefined ? "" : ` of ${full}`;
+  return full === undefined ? "" : ` at ${full}`;
 }
 
 /** A full disk is the fault of no interval, and every later write would fail too. */
@@ -23,7 +23,7 @@ export function asFatal(error: unknown, folder?: string): unknown {
   return new FatalError({
     code: isFull ? "disk_full" : "warehouse_fault",
     message: isFull
-      ? `The disk${fullFolder(error, folder)} is full: ${text.split("\n")[0]}.`
+      ? `The disk is full${fullFolder(error, folder)}: ${text.split("\n")[0]}.`
       : `The warehouse failed: ${text.split("\n")[0]}.`,
     hint: isFull
       ? "What was committed is safe. Free some space, and run again."

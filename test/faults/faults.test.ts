@@ -203,7 +203,7 @@ test("a disk that fills fails loudly, and the next run goes on", async () => {
   const command = ["sh", "-c", 'trap "" XFSZ; ulimit -f 8000; exec "$@"', "sh", process.execPath, BIN];
   expect(await box.start(["run"], { command }).done).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("The disk is full"),
+    stderr: expect.stringContaining(`The disk is full at ${box.dir}:`),
   });
   expect((await box.cli("run")).code).toBe(0);
   expect((await box.cli("query", "select count(*) as n from big", "--json")).json).toEqual([{ n: 800_000 }]);
