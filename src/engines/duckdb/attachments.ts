@@ -5,13 +5,13 @@ import type { Duck } from "./duck.ts";
 
 /** DuckDB records no dependencies of a view or an index, so their SQL is searched for names. Daybook's own views are made again anyway. */
 export async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): Promise<Attachment[]> {
-  const isOwn = `database_name = '${catalog}' and lower('"' || schema_name || '"."' || table_name || '"') = lower(${quoteText(table)})`;
+  const isOwn = `database_name = ${quoteText(catalog)} and lower('"' || schema_name || '"."' || table_name || '"') = lower(${quoteText(table)})`;
   const columns = await duck.rows<{ name: string; table: string; comment: string | null }>(
     `select column_name as name, table_name as "table", comment from duckdb_columns() where ${isOwn}`,
   );
   const others = await duck.rows<{ kind: string; name: string; path: string; sql: string; text: string }>(
     `select 'index' as kind, index_name as name, '"' || schema_name || '"."' || replace(index_name, '"', '""') || '"' as path, sql, expressions as text from duckdb_indexes() where ${isOwn}
-     union all select 'view', view_name, '', sql, sql from duckdb_views() where database_name = '${catalog}' and not internal and not contains(sql, '${VIEW_ALIAS}')
+     union all select 'view', view_name, '', sql, sql from duckdb_views() where database_name = ${quoteText(catalog)} and not internal and not contains(sql, '${VIEW_ALIAS}')
      union all select 'comment', '', '', '', '' from duckdb_tables() where ${isOwn} and comment is not null`,
   );
   const isNamedIn = (text: string, name: string): boolean => {

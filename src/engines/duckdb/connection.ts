@@ -6,7 +6,7 @@ import type { Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import type { Result, Row } from "../../sql/results.ts";
-import { VIEW_ALIAS } from "../../sql/text.ts";
+import { quoteText, VIEW_ALIAS } from "../../sql/text.ts";
 import type { IntervalFiles, StagedFiles } from "../staged-files.ts";
 import type { Attachment, Connection, FileOptions, KeyedTable, KeyIndex, Transfer } from "../warehouse.ts";
 import { attachmentsInDuckDb } from "./attachments.ts";
@@ -15,7 +15,7 @@ import type { Duck } from "./duck.ts";
 import { KeyHashes } from "./key-hashes.ts";
 import { writeRowsTo } from "./write-file.ts";
 
-/** The name that the file is attached under, which no schema is likely to share. */
+/** The name that the file is first attached under, which no schema is likely to share. */
 export const CATALOG = "daybook_warehouse";
 
 export class DuckConnection implements Connection {
@@ -25,6 +25,8 @@ export class DuckConnection implements Connection {
   readonly duck: Duck;
   readonly keyHashes: KeyHashes;
   hasLedger = false;
+  /** The name that the file is attached under now. */
+  database: string = CATALOG;
   private isInTransaction = false;
   /** Temporary tables hold memory until they are dropped. */
   private readonly temps = new Set<string>();
@@ -103,13 +105,13 @@ export class DuckConnection implements Connection {
   }
 
   attachmentsOf(table: string): Promise<Attachment[]> {
-    return attachmentsInDuckDb(this.duck, CATALOG, table);
+    return attachmentsInDuckDb(this.duck, this.database, table);
   }
 
   async catalog(): Promise<Map<string, Column[]>> {
     const rows = await this.rows<Column & { owner: string }>(
       `select lower(schema_name || '.' || table_name) as owner, column_name as name, data_type as type
-       from duckdb_columns() where database_name = '${CATALOG}' order by column_index`,
+       from duckdb_columns() where database_name = ${quoteText(this.database)} order by column_index`,
     );
     return new Map(
       [...groupBy(rows, (row) => row.owner)].map(([owner, columns]) => [
@@ -121,7 +123,7 @@ export class DuckConnection implements Connection {
 
   async append(table: string, rows: readonly (readonly PlainValue[])[]): Promise<void> {
     if (rows.length === 0) return;
-    await this.duck.append([CATALOG, LEDGER_SCHEMA, table], (add) => {
+    await this.duck.append([this.database, LEDGER_SCHEMA, table], (add) => {
       for (const row of rows) add(row);
     });
   }

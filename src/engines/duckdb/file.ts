@@ -17,11 +17,12 @@ import { codeOf, FatalError, messageOf } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
 import { aside } from "../../files/stores/local.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
-import { quoteText } from "../../sql/text.ts";
+import { quoteName, quoteText } from "../../sql/text.ts";
 import { formatLength } from "../../time/duration.ts";
 import type { Access, WarehouseOptions } from "../warehouse.ts";
 import { CATALOG, DuckConnection } from "./connection.ts";
 import { Duck } from "./duck.ts";
+import { answerToFileName } from "./own-name.ts";
 
 /** So that users' own tools, which are older than this DuckDB, can open the file. */
 export const STORAGE_VERSION = "v1.4.0";
@@ -120,7 +121,7 @@ export class DuckFile {
     this.held = undefined;
     try {
       await this.connection?.keyHashes.forgetAll();
-      await this.connection?.run(`use memory; detach ${CATALOG}`);
+      await this.connection?.run(`use memory; detach ${quoteName(this.connection.database)}`);
     } catch {
       // What was committed is in the log, even if the checkpoint on the way out fails.
       this.discard();
@@ -157,6 +158,7 @@ export class DuckFile {
   private async take(connection: DuckConnection, access: Access, options: WarehouseOptions): Promise<void> {
     await this.release();
     connection.hasLedger = false;
+    connection.database = CATALOG;
     if (access.write && this.path.includes("?")) mkdirSync(dirname(logPathOf(this.path)), { recursive: true });
     if (!existsSync(this.path)) {
       if (!access.write) return;
@@ -168,6 +170,7 @@ export class DuckFile {
       `select distinct schema_name as name from duckdb_tables() where database_name = '${CATALOG}'`,
     );
     try {
+      await answerToFileName(connection, this.path, schemas);
       if (schemas.some(({ name }) => name === LEDGER_SCHEMA)) await checkFormat(connection, this.path);
       else if (schemas.length > 0 && !options.adopt) {
         throw unusable(

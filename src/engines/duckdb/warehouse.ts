@@ -1,9 +1,9 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, readFileSync, realpathSync, rmSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { cached } from "../../collections.ts";
 import { isProcessAlive, scratchPath } from "../../files/scratch.ts";
-import { localStore, statFile } from "../../files/stores/local.ts";
+import { localStore, realPath, statFile } from "../../files/stores/local.ts";
 import { quoteText, tokenize } from "../../sql/text.ts";
 import type { ScratchWarehouse, Warehouse, WarehouseOptions } from "../warehouse.ts";
 import { DuckFile, logPathOf } from "./file.ts";
@@ -11,12 +11,6 @@ import { writeTablesTo } from "./publish.ts";
 
 /** By real path, since a second instance on the same file would take the lock from the first. */
 const files = new Map<string, { readonly file: DuckFile; readonly owners: Set<string> }>();
-
-function realPath(path: string): string {
-  return existsSync(path) || dirname(path) === path
-    ? realpathSync(path)
-    : join(realPath(dirname(path)), basename(path));
-}
 
 /** Tells a process from a later one that was given the same id. Empty where the system does not say. */
 function birthOf(pid: number): string {

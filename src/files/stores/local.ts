@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { constants, readdirSync, type Stats, statSync } from "node:fs";
+import { constants, existsSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import { copyFile, link, mkdir, open, rename, rm, writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { basename, dirname, join } from "node:path";
@@ -126,3 +126,10 @@ export const localStore: Store = {
       return true;
     }),
 };
+
+/** An absolute path with its links resolved, as far as it exists. */
+export function realPath(path: string): string {
+  return existsSync(path) || dirname(path) === path
+    ? realpathSync(path)
+    : join(realPath(dirname(path)), basename(path));
+}
