@@ -2,7 +2,7 @@ import { present } from "../errors.ts";
 import type { Cause } from "../ledger/records.ts";
 import { shapeOf } from "../plan/edits.ts";
 import type { Cell } from "../plan/planner.ts";
-import type { StepOptions, StepSpec } from "../project/options.ts";
+import type { CheckOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
@@ -13,9 +13,9 @@ import { ALL_TIME } from "../time/interval.ts";
 import { commit, type Outcome } from "./execution/commit.ts";
 import type { Execution } from "./execution/execution.ts";
 import { defineKind } from "./kind.ts";
-import { EVERY_STEP, quotedTable } from "./shared-options.ts";
+import { CHECKED, checksOf, quotedTable } from "./shared-options.ts";
 
-export interface ExternalOptions<Name extends string = string> extends StepOptions<Name> {
+export interface ExternalOptions<Name extends string = string> extends StepOptions<Name>, CheckOptions {
   /** A table or view in the warehouse, as SQL names it: "raw.orders". */
   readonly table: string;
 }
@@ -65,11 +65,13 @@ function watchTable(execution: Execution, cells: readonly Cell[]): Promise<void>
 }
 
 defineKind("external", {
-  options: is.options({ table: is.text }, EVERY_STEP),
+  options: is.options({ table: is.text }, CHECKED),
   kept: [],
-  compile({ table }): StepTraits {
-    const name = quotedTable(table);
-    return { grain: "whole", output: "table", templates: {}, external: name, identity: { table: name } };
+  compile(options, context): StepTraits {
+    const name = quotedTable(options.table);
+    // Another tool has committed its rows already, so there are no new rows to hold back.
+    const checks = checksOf(options, context).map((check) => ({ ...check, scope: "table" as const }));
+    return { grain: "whole", output: "table", templates: { checks }, external: name, identity: { table: name } };
   },
   perform: watchTable,
 });

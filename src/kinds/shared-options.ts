@@ -55,7 +55,7 @@ const CHECK = z.union(
   [is.text, is.options({ sql: is.text }, { severity: is.oneOf("error", "warn"), scope: is.oneOf("rows", "table") })],
   "must be SQL, or { sql, severity, scope }.",
 );
-const CHECKED = { ...EVERY_STEP, checks: is.named(CHECK) };
+export const CHECKED = { ...EVERY_STEP, checks: is.named(CHECK) };
 export const READING = {
   columns: is.named(
     z.union(
