@@ -1,4 +1,5 @@
 import type { Connection } from "../../engines/warehouse.ts";
+import { hasTable } from "../../project/step.ts";
 import { nameList } from "../../sql/clauses.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
@@ -18,6 +19,7 @@ export async function diffAgainst(
 ): Promise<DiffReport> {
   const steps: StepDiff[] = [];
   const absent: string[] = [];
+  const unloaded: string[] = [];
   for (const deployment of deployments) {
     const { pipeline, store, warehouse } = deployment;
     const [ledger, catalog] = await warehouse.use(
@@ -26,7 +28,11 @@ export async function diffAgainst(
     );
     for (const step of pipeline.steps.values()) {
       const own = ledger.records.get(step.id)?.columns;
-      if (own === undefined || step.external !== undefined || names?.includes(step.name) === false) continue;
+      if (!hasTable(step) || step.external !== undefined || names?.includes(step.name) === false) continue;
+      if (own === undefined) {
+        unloaded.push(`"${step.name}"`);
+        continue;
+      }
       const found = schemas.map((schema) => `${schema}.${step.name}`.toLowerCase()).find((name) => catalog.has(name));
       if (found === undefined) {
         absent.push(`"${step.name}"`);
@@ -54,6 +60,7 @@ export async function diffAgainst(
     ...(absent.length === 0
       ? []
       : [`${listSome(absent, 20)} could not be compared, as ${schemas.join(" or ")} has no table of that name.`]),
+    ...(unloaded.length === 0 ? [] : [`${listSome(unloaded, 20)} could not be compared, as no run has built it yet.`]),
     ...(steps.length === 0 ? ["Nothing was compared. Run the pipeline first, and check the schema's name."] : []),
   ];
   return { ok: steps.length > 0 && !steps.some(differs), steps, notes };
