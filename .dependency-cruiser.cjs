@@ -1,6 +1,8 @@
 // A folder imports only from those before it in this list.
 const LAYERS =
-  "time sql ledger reads project plan files engines tables copies accounts kinds run proof api server cli".split(" ");
+  "time sql ledger reads project plan files engines tables copies accounts kinds run proof dbt api server cli".split(
+    " ",
+  );
 
 const layering = LAYERS.slice(0, -1).map((layer, at) => ({
   name: `${layer}-imports-only-from-above`,

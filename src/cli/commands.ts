@@ -132,7 +132,10 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "check",
     summary: "load and lint the pipeline, and bind its SQL; needs no data",
     example: "daybook check --strict",
-    flags: [["--strict", "exit 1 on warnings too"]],
+    flags: [
+      ["--strict", "exit 1 on warnings too"],
+      ["--dbt <dir>", "instead find the models of a dbt project that can lose or double rows"],
+    ],
     load: async () => (await import("./commands/check.ts")).check,
   },
   {
@@ -180,9 +183,12 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "init [dir]",
-    summary: "write a small working project, or a pipeline for files that you have",
+    summary: "write a small working project, or one for files or a dbt project that you have",
     example: "daybook init --from 'exports/*.csv'",
-    flags: [["--from <glob>", "your files, with a date or a time in their paths"]],
+    flags: [
+      ["--from <glob>", "your files, with a date or a time in their paths"],
+      ["--from-dbt <dir>", "a dbt project, after `dbt compile --full-refresh`"],
+    ],
     load: async () => (await import("./commands/init.ts")).init,
   },
   {

@@ -3,17 +3,13 @@ import { refusal } from "../errors.ts";
 import { nameList } from "../sql/clauses.ts";
 import { quoteText } from "../sql/text.ts";
 import type { Check, CheckSettings } from "./options.ts";
-
-/** SQL as a template that gives just that, so that a name or a value with braces in it stays text. */
-function verbatim(sql: string): string {
-  return sql.replaceAll("{", '{{ "{" }}');
-}
+import { asTemplate } from "./template/tags.ts";
 
 function columnList(builder: string, given: string | readonly string[], prefix: string = ""): string {
   const columns = listOf(given);
   if (columns.length === 0 || columns.some((name) => typeof name !== "string" || name === ""))
     throw refusal("bad_option", `${builder}() needs a column's name.`);
-  return verbatim(nameList(columns, prefix));
+  return asTemplate(nameList(columns, prefix));
 }
 
 /** A check that no new row has NULL in a column. */
@@ -35,7 +31,7 @@ export function oneOf(
       "NULL passes without being listed.",
     );
   // A quoted value takes the column's type.
-  const list = verbatim(values.map((value) => quoteText(String(value))).join(", "));
+  const list = asTemplate(values.map((value) => quoteText(String(value))).join(", "));
   const name = columnList("oneOf", [column]);
   return { ...settings, sql: `select ${name} from {{ this }} t where ${name} not in (${list})` };
 }

@@ -4,8 +4,11 @@ import type { Command } from "../context.ts";
 import { showWindows } from "../show/windows.ts";
 import { printable } from "../terminal.ts";
 
-export const check: Command<{ strict?: boolean }> = async ({ out, options }, flags) => {
-  const report = await runCheck(flags.file, options);
+export const check: Command<{ strict?: boolean; dbt?: string }> = async ({ out, options }, flags) => {
+  const report =
+    flags.dbt === undefined
+      ? await runCheck(flags.file, options)
+      : (await import("../../api/checking-dbt.ts")).checkDbt(flags.dbt);
   const errors = report.findings.filter(({ severity }) => severity === "error").length;
   const warnings = report.findings.length - errors;
   const code = errors > 0 ? 2 : flags.strict && warnings > 0 ? 1 : 0;
@@ -14,11 +17,14 @@ export const check: Command<{ strict?: boolean }> = async ({ out, options }, fla
   for (const { pipeline, step, rule, severity, place, message } of report.findings) {
     const where = [pipeline, step].filter((name) => name !== null).join(".");
     out.line(
-      `\n${out.paint(severity === "error" ? "red" : "yellow", `${severity} ${rule}`)}  ${where} ${place}\n  ${printable(message)}`,
+      `\n${out.paint(severity === "error" ? "red" : "yellow", `${severity} ${rule}`)}  ${printable(`${where} ${place}`)}\n  ${printable(message)}`,
     );
   }
   for (const note of report.notes) out.line(`\n${printable(note)}`);
-  const silencing = warnings > 0 ? ' A step can silence a warning that does not apply, with silence: ["<rule>"].' : "";
+  const silencing =
+    warnings > 0 && flags.dbt === undefined
+      ? ' A step can silence a warning that does not apply, with silence: ["<rule>"].'
+      : "";
   out.line(`\n${plural(errors, "error")}, ${plural(warnings, "warning")}.${silencing}`);
   return { code };
 };

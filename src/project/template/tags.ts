@@ -38,7 +38,7 @@ export function variablesOf(words: readonly string[]): string[] {
 export function argumentsAt(words: readonly string[], open: number): { list: string[][]; end: number } {
   const list: string[][] = [[]];
   let end = open + 1;
-  for (let depth = 0; end < words.length && (depth > 0 || words[end] !== ")"); end++) {
+  for (let depth = 0; end < words.length && (depth > 0 || !")]".includes(words[end] as string)); end++) {
     const word = words[end] as string;
     depth += Number("([{".includes(word)) - Number(")]}".includes(word));
     if (word === "," && depth === 0) list.push([]);
@@ -67,4 +67,9 @@ export function statementsIn(text: string): Statement[] {
     depth += Number(/^(if|for)$/.test(words[0] ?? "")) - Number(/^end(if|for)$/.test(words[0] ?? ""));
     return words.length === 0 ? [] : { words, index, end: index + tag.length, isConditional: depth > 0 };
   });
+}
+
+/** SQL as a template that gives just that, so that a name or a value with braces in it stays text. */
+export function asTemplate(sql: string): string {
+  return sql.replace(/\{[{%#]/g, '{{ "$&" }}');
 }

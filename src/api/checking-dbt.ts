@@ -1,0 +1,18 @@
+import { incrementalModelsOf, lintDbt } from "../dbt/lint.ts";
+import { editedSince, readProject } from "../dbt/manifest.ts";
+import { listSome, plural } from "../text.ts";
+import type { CheckReport } from "./checking.ts";
+
+/** Lints the dbt project in `dir`, from its manifest. */
+export function checkDbt(dir: string): CheckReport {
+  const project = readProject(dir, "dbt parse");
+  const models = incrementalModelsOf(project);
+  const python = models.filter(({ language }) => language === "python").map(({ name }) => `"${name}"`);
+  const edited = editedSince(project);
+  const notes = [
+    `Checked ${plural(models.length - python.length, "incremental model")}. Tables and views are built whole, and lose no rows.`,
+    ...(python.length === 0 ? [] : [`Python models are not checked: ${listSome(python)}.`]),
+    ...(edited.length === 0 ? [] : [`${listSome(edited)} changed after dbt wrote the manifest. Run \`dbt parse\`.`]),
+  ];
+  return { ok: true, findings: lintDbt(project), notes, windows: [] };
+}

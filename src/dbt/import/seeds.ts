@@ -1,0 +1,100 @@
+// A seed's columns, with the types that dbt gives them.
+
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { parse } from "csv-parse/sync";
+import { messageOf, refusal } from "../../errors.ts";
+import { CLOCK, DATE, PLAIN_NUMBER } from "../../files/spellings.ts";
+import { quoteName } from "../../sql/text.ts";
+import { COMPILE, type DbtNode, type DbtProject, pathOf } from "../manifest.ts";
+import type { Code } from "./code.ts";
+
+export interface Seed {
+  readonly bytes: Buffer;
+  /** For `table({ path })`. */
+  readonly options: Record<string, Code>;
+  /** What a SELECT must list to give dbt's table. Absent if the file's own table is that already. */
+  readonly casts: readonly string[] | undefined;
+}
+
+/** dbt gives a column the first of these that all its values fit. */
+const GUESSES: readonly [string, RegExp][] = [
+  ["integer", /^[+-]?\d+(\.0*)?$/],
+  ["float8", new RegExp(`^${PLAIN_NUMBER}$`)],
+  ["date", new RegExp(`^${DATE}$`)],
+  ["timestamp", new RegExp(`^${DATE}(${CLOCK}|T\\d\\d:\\d\\d)?(Z|[+-]\\d\\d(:?\\d\\d)?)?$`)],
+  ["boolean", /^(true|false)$/i],
+];
+
+/** The warehouse's types that a file's column can have. Daybook's `timestamp` is an instant, and dbt's is not. */
+const TWINS: readonly [RegExp, string][] = [
+  [/^(text|string|varchar|character varying)( ?\(\d+\))?$/, "text"],
+  [/^(integer|int|int4)$/, "integer"],
+  [/^(bigint|int8)$/, "bigint"],
+  [/^(double|double precision|float8)$/, "double"],
+  [/^(boolean|bool)$/, "boolean"],
+  [/^date$/, "date"],
+  [/^(?:decimal|numeric) ?\((\d|[12]\d|3[0-8]), ?(\d+)\)$/, "decimal($1,$2)"],
+];
+
+const NULL = /^\s*(null)?\s*$/i;
+
+function rowsOf(project: DbtProject, node: DbtNode): { bytes: Buffer; rows: string[][] } {
+  const path = join(project.dir, pathOf(project, node));
+  try {
+    const bytes = readFileSync(path);
+    const options = {
+      bom: true,
+      delimiter: node.config.delimiter ?? ",",
+      relax_quotes: true,
+      relax_column_count: true,
+    };
+    return { bytes, rows: parse(bytes, { ...options, record_delimiter: ["\r\n", "\n", "\r"] }) };
+  } catch (error) {
+    throw refusal(
+      "bad_file",
+      `The seed ${path} cannot be read: ${messageOf(error)}.`,
+      `Mend it, or run \`dbt deps\` if it is a package's. Then run \`${COMPILE}\`.`,
+    );
+  }
+}
+
+export function seedOf(project: DbtProject, node: DbtNode): Seed {
+  const { column_types, quote_columns, delimiter } = node.config;
+  const isPostgres = project.metadata.adapter_type === "postgres";
+  const {
+    bytes,
+    rows: [header = [], ...rows],
+  } = rowsOf(project, node);
+  const columns = header.map((given, at) => {
+    const fields = [...new Set(rows.map((row) => row[at] ?? ""))];
+    const values = fields.filter((field) => !NULL.test(field));
+    const [guess = "text"] = GUESSES.find(([, form]) => values.every((value) => form.test(value.trim()))) ?? [];
+    const wanted = (column_types?.[given] ?? guess).trim();
+    const [form, twin] = TWINS.find(([each]) => each.test(wanted.toLowerCase())) ?? [];
+    const type = form && wanted.toLowerCase().replace(form, twin ?? "");
+    // DuckDB's adapter loads the file itself, and keeps the word "null" as text.
+    const nulls = isPostgres ? fields.filter((field) => field !== "" && NULL.test(field)) : [];
+    const name = isPostgres && quote_columns === false ? given.toLowerCase() : given;
+    return { name, wanted, type, nulls, hasSpaces: fields.some((field) => field !== field.trim()) };
+  });
+  const declared = Object.fromEntries(
+    columns.map(({ name, type = "text", nulls }) => [name, nulls.length > 0 ? { type, nulls } : type]),
+  );
+  // JavaScript puts a key such as "2024" first.
+  const isPlain = Object.keys(declared).every((name, at) => name === columns[at]?.name && columns[at]?.type);
+  return {
+    bytes,
+    options: {
+      separator: delimiter ?? ",",
+      decimal: columns.some(({ type }) => /^(double|decimal)/.test(type ?? "")) ? "." : undefined,
+      trim: columns.some(({ hasSpaces }) => hasSpaces) ? false : undefined,
+      columns: declared,
+    },
+    casts: isPlain
+      ? undefined
+      : columns.map(({ name, wanted, type }) =>
+          type === undefined ? `cast(${quoteName(name)} as ${wanted}) as ${quoteName(name)}` : quoteName(name),
+        ),
+  };
+}

@@ -1,0 +1,2 @@
+name: harbour
+version: "1.0"

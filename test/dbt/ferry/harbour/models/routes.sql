@@ -1,0 +1,1 @@
+select 'north' as quay, '007' as route union all select 'south', '012'

@@ -1,0 +1,3 @@
+{{ config(unique_key='id') }}
+select * from {{ ref('stg_bookings') }}
+{% if is_incremental() %} where received_at >= current_date {% endif %}

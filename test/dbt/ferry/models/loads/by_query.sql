@@ -1,0 +1,5 @@
+{{ config(unique_key='id') }}
+select * from {{ ref('stg_bookings') }}
+{% if is_incremental() %}
+where received_at >= '{{ highest("received_at", this) }}'
+{% endif %}

@@ -1,0 +1,2 @@
+{{ config(severity='warn') }}
+select id from {{ ref('stg_bookings') }} where status = 'held'
