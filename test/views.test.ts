@@ -45,6 +45,20 @@ onEachWarehouse("a view", (engine) => {
     }
   });
 
+  test("is made again after another tool drops it, unless it has an edit that is not applied", async () => {
+    const box = await sandbox(engine);
+    box.write(FILES);
+    await (await box.open(stepsWith())).run();
+    await box.byHand("drop view marts.top; drop view big");
+    const daybook = await box.open(stepsWith());
+    expect((await daybook.run()).ok).toBe(true);
+    expect([await values(daybook, "select * from marts.top"), (await daybook.plan()).work]).toEqual([[[4]], []]);
+
+    await box.byHand("drop view marts.top; drop view big");
+    const edited = await box.open(stepsWith({ big: "select -v as v from {{ ref('raw') }}" }));
+    await expect(edited.run()).rejects.toMatchObject({ code: "needs_rebuild" });
+  });
+
   test("can become a table, and a view again", async () => {
     const box = await sandbox(engine);
     box.write(FILES);

@@ -1,6 +1,7 @@
 import { refusal } from "../../errors.ts";
 import { NOTES } from "../../ledger/notes.ts";
-import type { Pipeline, Step } from "../../project/step.ts";
+import { definitionsInUse } from "../../plan/edits.ts";
+import { isView, type Pipeline, type Step } from "../../project/step.ts";
 import { editLedger } from "../../tables/deployment.ts";
 import { shortHash } from "../../text.ts";
 import { ALL_TIME } from "../../time/interval.ts";
@@ -36,6 +37,9 @@ export function lackOfConsent(snapshot: LiveSnapshot, settings: RunSettings, ste
   const reason = snapshot.rebuilds.get(step.id);
   if (reason === undefined) return undefined;
   if (settings.applyChanges || settings.rebuild?.includes(step.name) || snapshot.isRebuildUnderWay(step))
+    return undefined;
+  // A view goes when another tool drops a table beneath it, as dbt does in each run. Making it again loses nothing.
+  if (isView(step) && definitionsInUse(snapshot.ledger, step.id).every((each) => each === step.definition))
     return undefined;
   return refusal(
     "needs_rebuild",
