@@ -1,0 +1,151 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { duck, onEachWarehouse } from "../support/sandbox.ts";
+import { ferry, made } from "./project.ts";
+
+const init = (box, ...more) => box.cli("init", "new", "--from-dbt", "ferry", ...more);
+const inNew = (box, ...args) => box.cli(...args, "--file", "new/pipeline.ts", "--adopt", "--json");
+const AGAINST = ["diff", "--against", "main,main_loads,main_marts"];
+
+const contentsOf = (dir) =>
+  readdirSync(dir, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => [name, readFileSync(`${parentPath}/${name}`, "utf8")]);
+
+/** The warehouse as `dbt build` left it. */
+const build = (box, engine) => box.byHand(box.read("ferry/raw.sql") + made(`${engine}/tables.sql`));
+
+onEachWarehouse("an imported dbt project", (engine) => {
+  test("builds what dbt built, as the commands that it prints prove", async () => {
+    const box = await ferry({ engine });
+    await build(box, engine);
+    const before = contentsOf(box.path("ferry"));
+    const commands = (await init(box)).stdout.match(/^ {2}node .*/gm);
+    const printed = await box.start([], { command: ["sh", "-ec", ["cd new", ...commands].join("\n")] }).done;
+    expect([printed.code, commands.length, contentsOf(box.path("ferry"))]).toEqual([0, 4, before]);
+    expect(printed.stdout.match(/^differing\s+\d+/gm).map((text) => text.split(/\s+/)[1])).toEqual(["0", "0"]);
+    expect(
+      printed.stdout
+        .match(/^\w+(?=: the same rows)/gm)
+        .sort()
+        .join(" "),
+    ).toBe(
+      `appended ${engine === "duckdb" ? "busiest " : ""}by_arrival by_clock by_event_time by_interval by_lookback by_query current_fares fares routes ships stg_bookings takings`,
+    );
+    // dbt gives these three warnings, with these counts.
+    expect(
+      [...printed.stdout.matchAll(/"(\w+)" of "stg_bookings" warns. It returned (\d)/g)].map((m) => m.slice(1)),
+    ).toEqual([
+      ["status_accepted_values", "1"],
+      ["seats_at_most_warns", "2"],
+      ["none_held", "1"],
+    ]);
+    expect((await inNew(box, "check", "--strict")).json).toMatchObject({ ok: true, findings: [] });
+  });
+
+  test("follows its sources, and its tests can fail", async () => {
+    const box = await ferry({ engine });
+    await build(box, engine);
+    await init(box);
+    await inNew(box, "run");
+    await box.byHand(`insert into web.bookings values (1, '999', 3, 'paid', '2024-01-01 09:00', '2024-01-01 06:00');
+      insert into kiosk.bookings values (103, '012', 1, 'paid', '2024-01-02 09:00', '2024-01-02 06:00')`);
+    const { code, json } = await inNew(box, "run");
+    expect([
+      code,
+      JSON.stringify(json)
+        .match(/\w+(?=\\" of \\"\w+\\" (failed|fails))/g)
+        .sort(),
+    ]).toEqual([1, ["id_unique", "route_relationships", "route_unique", "seats_at_most"]]);
+    const diff = await inNew(box, ...AGAINST);
+    expect([diff.code, diff.json.steps.find(({ step }) => step === "by_arrival")]).toMatchObject([
+      1,
+      { added: 2, removed: 0 },
+    ]);
+  });
+});
+
+test("init lists what it left out and what it renamed, and keeps folders and descriptions", async () => {
+  const box = await ferry();
+  const { leftOut, renamed, written } = (await init(box, "--json")).json;
+  expect(leftOut.map(({ name }) => name).sort()).toEqual([
+    "fare_history",
+    "fct_takings (post-hook)",
+    "ferry-on-run-end-0",
+    "never_refreshed",
+    "old_bookings",
+    "seat_counts",
+  ]);
+  expect(Object.fromEntries(renamed.map(({ name, step }) => [name, step]))).toEqual({
+    "2024_notices": "t_2024_notices",
+    fct_takings: "takings",
+    "harbour.routes": "harbour_routes",
+    "kiosk.bookings": "kiosk_bookings",
+    "web.bookings": "web_bookings",
+  });
+  expect(written).toContain("models/marts/fct_takings.sql");
+  expect(box.read("new/models/staging/paid.sql")).toBe(
+    "select * from {{ ref('stg_bookings') }} where status = 'paid'\n",
+  );
+  expect(box.read("new/pipeline.ts")).toContain('description: "Bookings from the website."');
+});
+
+test("a large project gets a file for each folder", async () => {
+  const box = await ferry({
+    edit({ nodes }) {
+      for (let n = 0; n < 12; n++) {
+        const [name, unique_id] = [`copy_${n}`, `model.ferry.copy_${n}`];
+        const original_file_path = `models/many copies/${name}.sql`;
+        nodes[unique_id] = { ...nodes["model.ferry.current_fares"], name, alias: name, unique_id, original_file_path };
+      }
+    },
+  });
+  await build(box, "duckdb");
+  expect((await init(box, "--json")).json.written).toContain("models/many copies/steps.ts");
+  expect([(await inNew(box, "run")).code, (await inNew(box, ...AGAINST)).code]).toEqual([0, 0]);
+  expect(await box.byHand("select count(*)::int as n from daybook.copy_11")).toEqual([{ n: 2 }]);
+});
+
+test("views that name their DuckDB file's database, as dbt's do, can be read", async () => {
+  const box = await ferry();
+  const path = box.path("ferry/ferry.duckdb");
+  await duck(
+    `${box.read("ferry/raw.sql")}${made("duckdb/tables.sql")}; alter table main.stg_bookings rename to kept;
+     create view main.stg_bookings as select * from "ferry"."main"."kept"`,
+    path,
+  );
+  expect((await init(box)).stdout).toContain("run --adopt --warehouse ../ferry/ferry.duckdb");
+  await inNew(box, "run", "--warehouse", path);
+  const { json } = await inNew(box, ...AGAINST, "--step", "stg_bookings", "--warehouse", path);
+  expect(json).toMatchObject({ ok: true, steps: [{ step: "stg_bookings", added: 0, removed: 0 }] });
+});
+
+const MANIFEST = "ferry/target/manifest.json";
+const withMetadata = (fields) => ({ edit: ({ metadata }) => Object.assign(metadata, fields) });
+
+test.each([
+  ["absent", {}, "no_manifest", (box) => box.remove(MANIFEST)],
+  ["cut short", {}, "bad_manifest", (box) => box.write({ [MANIFEST]: box.read(MANIFEST).slice(0, 999) })],
+  ["only parsed", { after: "parse" }, "not_compiled"],
+  ["compiled without --full-refresh", { after: "compile" }, "not_compiled"],
+  ["of another version", withMetadata({ dbt_schema_version: "manifest/v9.json" }), "bad_manifest"],
+  ["for another warehouse", withMetadata({ adapter_type: "snowflake" }), "bad_adapter"],
+  ["ahead of its seeds", {}, "bad_file", (box) => box.remove("ferry/seeds/ships.csv")],
+])("a manifest that is %s gets the command that mends it", async (_, options, error, spoil = () => {}) => {
+  const box = await ferry(options);
+  spoil(box);
+  const { code, json } = await init(box, "--json");
+  expect([code, json.error.code, existsSync(box.path("new"))]).toEqual([2, error, false]);
+  expect(json.error.hint).toContain("`dbt compile --full-refresh`");
+});
+
+test("init overwrites nothing, and writes nothing among dbt's files", async () => {
+  const box = await ferry();
+  box.write({ "new/models/staging/paid.sql": "mine" });
+  const before = contentsOf(box.dir);
+  for (const dir of ["new", "ferry", "ferry/models/new"]) {
+    const { code, json } = await box.cli("init", dir, "--from-dbt", "ferry", "--json");
+    expect([code, json.error.code]).toEqual([2, "exists"]);
+  }
+  expect(contentsOf(box.dir)).toEqual(before);
+});
