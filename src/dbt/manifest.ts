@@ -14,6 +14,7 @@ const names = z.optional(z.array(z.string()));
 const list = z.nullish(z.array(z.unknown()));
 
 const CONFIG = z.object({
+  enabled: z.nullish(z.boolean()),
   materialized: text,
   incremental_strategy: text,
   unique_key: z.nullish(z.union([z.string(), z.array(z.string())])),

@@ -15,7 +15,7 @@ const MAX_EXPANSIONS = 2000;
 const MAX_VALUE_LENGTH = 200_000;
 
 const CLOCK_CALLS = /^(run_started_at|now|utcnow|today)$/;
-const QUERY_CALLS = /^(run_query|load_result)$/;
+const QUERY_CALLS = /^(run_query|load_result|get_columns_in_relation)$/;
 const OPERATORS = /^(and|or|not|in|is|else|none|None)$/;
 
 export interface Sketch {

@@ -90,6 +90,16 @@ test("init lists what it left out and what it renamed, and keeps folders and des
   expect(box.read("new/pipeline.ts")).toContain('description: "Bookings from the website."');
 });
 
+test("a seed's row of empty fields is a row of NULLs, as in dbt", async () => {
+  const box = await ferry();
+  await build(box, "duckdb");
+  box.write({ "ferry/seeds/ships.csv": `${box.read("ferry/seeds/ships.csv")},,,,,,\n`.replaceAll("\n", "\r\n") });
+  await box.byHand("insert into main.ships (id) values (null)");
+  await init(box);
+  await inNew(box, "run", "--step", "ships");
+  expect((await inNew(box, ...AGAINST, "--step", "ships")).json.steps).toMatchObject([{ added: 0, removed: 0 }]);
+});
+
 test("a large project gets a file for each folder", async () => {
   const box = await ferry({
     edit({ nodes }) {

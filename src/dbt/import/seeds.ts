@@ -10,7 +10,7 @@ import { COMPILE, type DbtNode, type DbtProject, pathOf } from "../manifest.ts";
 import type { Code } from "./code.ts";
 
 export interface Seed {
-  readonly bytes: Buffer;
+  readonly bytes: Buffer | string;
   /** For `table({ path })`. */
   readonly options: Record<string, Code>;
   /** What a SELECT must list to give dbt's table. Absent if the file's own table is that already. */
@@ -59,6 +59,21 @@ function rowsOf(project: DbtProject, node: DbtNode): { bytes: Buffer; rows: stri
   }
 }
 
+/** To dbt a row of empty fields is a row of NULLs, and to Daybook a blank line. The copy has this in its first field. */
+const EMPTY = "<null>";
+
+function isEmptyRow(row: readonly string[], header: readonly string[]): boolean {
+  return row.length === header.length && row.every((field) => field === "");
+}
+
+function withEmptyRowsMarked(header: string[], rows: readonly string[][], separator: string): string {
+  const cell = (field: string): string =>
+    /["\r\n]/.test(field) || field.includes(separator) ? quoteName(field) : field;
+  return [header, ...rows]
+    .map((row) => `${isEmptyRow(row, header) ? EMPTY : ""}${row.map(cell).join(separator)}\n`)
+    .join("");
+}
+
 export function seedOf(project: DbtProject, node: DbtNode): Seed {
   const { column_types, quote_columns, delimiter } = node.config;
   const isPostgres = project.metadata.adapter_type === "postgres";
@@ -66,6 +81,8 @@ export function seedOf(project: DbtProject, node: DbtNode): Seed {
     bytes,
     rows: [header = [], ...rows],
   } = rowsOf(project, node);
+  const hasEmptyRow = rows.some((row) => isEmptyRow(row, header));
+  const separator = delimiter ?? ",";
   const columns = header.map((given, at) => {
     const fields = [...new Set(rows.map((row) => row[at] ?? ""))];
     const values = fields.filter((field) => !NULL.test(field));
@@ -75,6 +92,7 @@ export function seedOf(project: DbtProject, node: DbtNode): Seed {
     const type = form && wanted.toLowerCase().replace(form, twin ?? "");
     // DuckDB's adapter loads the file itself, and keeps the word "null" as text.
     const nulls = isPostgres ? fields.filter((field) => field !== "" && NULL.test(field)) : [];
+    if (hasEmptyRow && at === 0) nulls.push(EMPTY);
     const name = isPostgres && quote_columns === false ? given.toLowerCase() : given;
     return { name, wanted, type, nulls, hasSpaces: fields.some((field) => field !== field.trim()) };
   });
@@ -84,9 +102,9 @@ export function seedOf(project: DbtProject, node: DbtNode): Seed {
   // JavaScript puts a key such as "2024" first.
   const isPlain = Object.keys(declared).every((name, at) => name === columns[at]?.name && columns[at]?.type);
   return {
-    bytes,
+    bytes: hasEmptyRow ? withEmptyRowsMarked(header, rows, separator) : bytes,
     options: {
-      separator: delimiter ?? ",",
+      separator,
       decimal: columns.some(({ type }) => /^(double|decimal)/.test(type ?? "")) ? "." : undefined,
       trim: columns.some(({ hasSpaces }) => hasSpaces) ? false : undefined,
       columns: declared,

@@ -99,7 +99,7 @@ export function checksFor(project: DbtProject, { members }: Selection): Checks {
   const [byStep, names] = [new Map<string, Record<string, Code>>(), new Map<string, Names>()];
   const files: Record<string, string> = {};
   const leftOut: LeftOut[] = [];
-  const tests = nodesOf(project, "test");
+  const tests = nodesOf(project, "test").filter(({ config }) => config.enabled !== false);
   const columnOf = (test: DbtNode): string => `${subjectOf(test)} ${test.test_metadata?.kwargs.column_name}`;
   const refusesNull = ({ test_metadata, config }: DbtNode): boolean =>
     test_metadata?.name === "not_null" &&
@@ -112,7 +112,10 @@ export function checksFor(project: DbtProject, { members }: Selection): Checks {
     const inputs = ids.flatMap((id) => members.get(id) ?? []);
     const subject = members.get(subjectOf(test) ?? "");
     if (subject === undefined || inputs.length < ids.length) {
-      leftOut.push({ name: test.name, reason: "It is a test of something that is no step." });
+      leftOut.push({
+        name: test.name,
+        reason: ids.length === 0 ? "It is a test that reads no table." : "It tests something that is no step.",
+      });
       continue;
     }
     const parent = inputs.find((input) => input !== subject) ?? subject;
