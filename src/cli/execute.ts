@@ -22,6 +22,7 @@ function reportFault(caught: unknown): Ending {
   stderr.line(
     `${stderr.paint("red", "error:")} ${printable(message)}${hint === undefined ? "" : `\n${printable(hint)}`}`,
   );
+  if (known !== undefined) stderr.line(`(error code: ${known.code})`);
   if (process.env.DAYBOOK_DEBUG && error instanceof Error) stderr.line(redact(error.stack ?? ""));
   return {
     code: known?.exitCode ?? 1,
