@@ -8,11 +8,14 @@ import { lengthMs } from "../time/duration.ts";
 import type { RangeOptions } from "../time/range.ts";
 
 export interface OpenOptions extends ProjectOptions {
-  /** A DuckDB path or a `postgres://` URL. Default: `DAYBOOK_WAREHOUSE`, or `warehouse.duckdb` beside the pipeline. */
+  /** A DuckDB path or a `postgres://` URL. @default `DAYBOOK_WAREHOUSE`, or `warehouse.duckdb` beside the pipeline */
   readonly warehouse?: string | undefined;
-  /** How long to wait for another process that holds a DuckDB file, or is running an interval. Default "PT2M". */
+  /** How long to wait for another process that holds a DuckDB file, or is running an interval. @default "PT2M" */
   readonly lockTimeout?: string | undefined;
-  /** The most memory that DuckDB takes in this process, such as "2GB". Work past it spills to disk. Default: `DAYBOOK_MEMORY_LIMIT`. */
+  /**
+   * The most memory that DuckDB takes in this process, such as "2GB". Work past it spills to disk.
+   * @default `DAYBOOK_MEMORY_LIMIT`, or 60% of the machine's
+   */
   readonly memoryLimit?: string | undefined;
   /** Share a DuckDB file that has other tables and no ledger yet. */
   readonly adopt?: boolean | undefined;

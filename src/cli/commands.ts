@@ -19,18 +19,21 @@ export const COMMON_FLAGS: readonly Flag[] = [
     "a DuckDB path or a postgres:// URL (default: DAYBOOK_WAREHOUSE, or warehouse.duckdb beside the file)",
   ],
   ["--var <name=value>", "set a var; may be repeated", "repeated"],
-  ["--now <time>", "pin the clock"],
+  ["--now <time>", "act as if it were this date or instant"],
   ["--json", "print one JSON document on stdout, and progress on stderr"],
   [
     "--lock-timeout <duration>",
     "how long to wait for a process that holds the DuckDB file, or is running an interval (default: PT2M)",
   ],
-  ["--memory-limit <size>", "the most memory that DuckDB takes, such as 2GB (default: DAYBOOK_MEMORY_LIMIT)"],
+  [
+    "--memory-limit <size>",
+    "the most memory that DuckDB takes, such as 2GB (default: DAYBOOK_MEMORY_LIMIT, or 60% of the machine's)",
+  ],
   ["--adopt", "share a DuckDB file that has other tables and no ledger yet"],
 ];
 
-const FROM = ["--from <time>", "a date, from its beginning, or an instant"] as const;
-const TO = ["--to <time>", "a date, included, or an instant"] as const;
+const FROM = ["--from <time>", "where the range begins: a date, or an instant"] as const;
+const TO = ["--to <time>", "where the range ends: its last date, or an instant"] as const;
 const RANGE: Flag[] = [FROM, TO];
 const NEEDED_RANGE: Flag[] = [
   [...FROM, "required"],
@@ -41,11 +44,15 @@ const PORT: Flag = ["--port <n>", "the page's port (default: 8787)", "number"];
 const FORCE: Flag = ["--force", "run the intervals that are done too"];
 const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have a saved copy"];
 const APPLY: Flag = ["--apply-changes", "rebuild history whose definition has changed"];
-const CONCURRENCY: Flag = ["--concurrency <n>", "how many fetches, tasks or commands run at once", "number"];
+const CONCURRENCY: Flag = [
+  "--concurrency <n>",
+  "how many fetches, tasks or commands run at once (default: 1, or the step's own)",
+  "number",
+];
 const PUBLISH: Flag = ["--publish <file>", "keep a copy of a DuckDB warehouse's tables there, for others to open"];
 const TEMPORAL: Flag = ["--temporal [host:port]", "the Temporal server that workers use (default: TEMPORAL_ADDRESS)"];
 const RUNNING: Flag[] = [
-  ["--order <order>", "oldest (the default), newest or random"],
+  ["--order <order>", "which intervals go first: oldest, newest or random (default: oldest)"],
   ["--seed <n>", "repeat a random order", "number"],
   STEP,
   ["--no-follow", "with --step: leave what it makes stale in other steps for the next run"],
@@ -102,7 +109,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     example: "daybook verify --from 2026-09-01 --to 2026-09-07",
     flags: [
       ...NEEDED_RANGE,
-      ["--seed <n>", "for the shuffled scenario (default: 1)", "number"],
+      ["--seed <n>", "the seed of the shuffled scenario (default: 1)", "number"],
       ["--scenario <name>", "only this scenario; may be repeated", "list"],
       ["--replay <starts>", "run just these intervals, in this order, separated by commas", "list"],
       ["--no-shrink", "do not search for the shortest order that shows each failure"],
@@ -159,7 +166,11 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "skip",
     summary: "record that an input will never come, and unblock its readers",
     example: 'daybook skip --step landed --from 2026-09-10 --to 2026-09-10 --reason "the exporter was down"',
-    flags: [...NEEDED_RANGE, ["--step <name>", "the step", "required"], ["--reason <text>", "why", "required"]],
+    flags: [
+      ...NEEDED_RANGE,
+      ["--step <name>", "the step that lacks its input", "required"],
+      ["--reason <text>", "why the input will never come", "required"],
+    ],
     load: async () => (await import("./commands/skip.ts")).skip,
   },
   {
@@ -197,7 +208,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     example: "daybook serve --port 8787 --poll PT30S",
     flags: [
       PORT,
-      ["--host <address>", "the address to listen on (default: 127.0.0.1); any but loopback needs a token"],
+      ["--host <address>", "the address to listen on; any but loopback needs a token (default: 127.0.0.1)"],
       ["--token <token>", "the token that requests must bear (default: DAYBOOK_TOKEN)"],
       ["--poll <duration>", "how often to look for landed and changed files (default: PT30S)"],
       ["--keep-logs <duration>", "how long attempts and their output are kept (default: P30D)"],

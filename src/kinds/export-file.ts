@@ -20,11 +20,17 @@ import { checksOf, exactlyOne, FORMAT, KEPT_FOR_SQL, SELECTING, sqlTemplateOf, t
 export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
   /** A template of the interval's file, or one fixed path. Its ending gives the format, and `.gz` compresses it. */
   readonly path: string;
-  /** The format, where the name does not tell it. */
+  /** The format, where the name does not tell it. @default by the file's ending */
   readonly format?: FileFormat;
-  /** `false` writes text that a spreadsheet would take for a formula as it is, with no leading apostrophe. */
+  /**
+   * `false` writes text that a spreadsheet would take for a formula as it is, with no leading apostrophe.
+   * @default true
+   */
   readonly escapeFormulas?: boolean;
-  /** For a fixed path: `false` writes it even while an interval beneath it is missing, failed or blocked. */
+  /**
+   * For a fixed path: `false` writes it even while an interval beneath it is missing, failed or blocked.
+   * @default true
+   */
   readonly complete?: boolean;
 }
 

@@ -21,13 +21,13 @@ export interface FilesOptions<Name extends string = string> extends SourceStepOp
   readonly grace?: IsoDuration;
   /** For names that hold no date: `path` is a plain glob, and a file belongs to the newest interval that is due when it is first seen. */
   readonly byArrival?: boolean;
-  /** With `byArrival`: the folder for the record of arrivals. Default: under `.daybook/extracts/`. */
+  /** With `byArrival`, the folder for the record of arrivals. @default under `.daybook/extracts/` */
   readonly saveAs?: string;
   /** The days on which an interval may have no file, as weekdays and dates: ["sat", "sun", "2026-12-25"]. Or "any". */
   readonly optionalOn?: readonly string[] | "any";
-  /** Whether files with the same bytes load once or each. Until it is set, they each load, with a warning. */
+  /** Whether files with the same bytes load once, or each of them. @default each, with a warning */
   readonly copies?: "once" | "all";
-  /** How far back `daybook serve` looks for changed files. Default: all the way. */
+  /** How far back `daybook serve` looks for changed files. @default all the way */
   readonly recheck?: IsoDuration;
 }
 

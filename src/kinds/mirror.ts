@@ -22,13 +22,13 @@ export interface MirrorOptions<Name extends string = string>
   readonly url: string;
   /** The table or view there, as SQL names it: "public.orders". `sql` or `file` may stand for it. */
   readonly table?: string;
-  /** The column or columns that identify a row. Default: the table's primary key. */
+  /** The column or columns that identify a row. @default the table's primary key */
   readonly key?: string | readonly string[];
   /** The first read fills the opening interval, and not the newest one. */
   readonly history?: boolean;
-  /** The folder of its chain of copies. Default: under `.daybook/extracts/`. */
+  /** The folder of its chain of copies. @default under `.daybook/extracts/` */
   readonly saveAs?: string;
-  /** The zone of timestamps that carry none. Default UTC. */
+  /** The zone of timestamps that carry none. @default "UTC" */
   readonly timezone?: string;
 }
 

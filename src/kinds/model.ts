@@ -18,9 +18,12 @@ export interface ModelOptions<Name extends string = string>
     CheckOptions {
   /** The column or columns of which the table holds one row each. NULL equals NULL. */
   readonly key?: string | readonly string[];
-  /** Which of a key's rows is kept; NULL comes last. In a list, each rule settles the ties of those before it. After that, the later interval's. */
+  /**
+   * Which of a key's rows is kept. NULL comes last. In a list, each rule settles the ties of those before it.
+   * @default the later interval's
+   */
   readonly keep?: KeepRule | readonly KeepRule[];
-  /** "any" lets content decide between rows that differ and still tie. Default: they fail the interval. */
+  /** Whether rows that differ and still tie fail the interval, or their content decides. @default "fail" */
   readonly ties?: "fail" | "any";
   /** A condition on the row, in SQL. A key whose kept row meets it is deleted: it is not in the table, and is not lost. */
   readonly deletedWhen?: string;

@@ -30,23 +30,28 @@ export const WARNING_RULES = [
 export type WarningRule = (typeof WARNING_RULES)[number];
 
 export interface StepOptions<Name extends string = string> {
-  /** What it is for, as the page shows it. */
+  /** What the step is for. The page shows it. */
   readonly description?: string;
-  /** Steps to wait for besides those that its templates read. It is redone when their overlapping intervals change. */
+  /**
+   * Steps to wait for, besides those that its templates read. It is redone when their overlapping intervals change.
+   */
   readonly dependsOn?: readonly Name[];
-  /** Further attempts after a failure. Default 0, and 3 for each request of `http`. */
+  /** How many more attempts follow a failure that may pass. @default 0, but 3 for each request of `http` */
   readonly retries?: number;
-  /** The wait before another attempt. Default "PT1S"; `http` doubles it each time. */
+  /** The wait before another attempt. `http` doubles it each time. @default "PT1S" */
   readonly retryDelay?: IsoDuration;
-  /** Ends an attempt that takes longer. For `http` it bounds each request, and the default is "PT5M". */
+  /** Ends an attempt that takes longer. For `http` it bounds each request. @default none, but "PT5M" for `http` */
   readonly timeout?: IsoDuration;
-  /** Its own timetable, in place of the pipeline's. */
+  /** Its own timetable. @default the pipeline's */
   readonly timetable?: Timetable | string;
-  /** Its own start, in place of the pipeline's. */
+  /** Its own start. @default the pipeline's */
   readonly start?: string | Date;
   /** Change it to make history `outdated` after an edit that Daybook cannot see, such as to a function. */
   readonly version?: string | number;
-  /** With "forward-only", history keeps its own definition after an edit, even with --apply-changes. It is the default for `task` and `shell`. */
+  /**
+   * With "forward-only", history keeps its own definition after an edit, even with --apply-changes.
+   * @default "rebuild", but "forward-only" for `task` and `shell`
+   */
   readonly onChange?: "rebuild" | "forward-only";
   /** Its name before a rename. It takes over that step's table, ledger and saved copies. */
   readonly was?: string;
@@ -55,24 +60,27 @@ export interface StepOptions<Name extends string = string> {
 }
 
 export interface SchemaOptions {
-  /** The schema that its table goes in, in place of the pipeline's. The next run moves a table that is elsewhere. */
+  /** The schema that its table goes in. The next run moves a table that is elsewhere. @default the pipeline's */
   readonly schema?: string;
 }
 
 export interface CheckSettings {
-  /** With "warn", rows that it returns are reported, and fail nothing. Default "error". */
+  /** With "warn", the rows that it returns are reported, and fail nothing. @default "error" */
   readonly severity?: "error" | "warn";
 }
 
 export interface Check extends CheckSettings {
   /** A query that must return no rows. */
   readonly sql: string;
-  /** What `{{ this }}` is: the new rows, before their commit; or the whole table, at the end of a command. Default "rows". */
+  /**
+   * What `{{ this }}` is: the new rows before their commit, or the whole table at the end of a command.
+   * @default "rows"
+   */
   readonly scope?: "rows" | "table";
 }
 
 export interface CheckOptions {
-  /** Queries run before the commit, with `{{ this }}` for the new rows. Any row returned fails the interval. */
+  /** Queries that must return no rows, by name. `{{ this }}` stands for the rows that are checked. */
   readonly checks?: Readonly<Record<string, string | Check>>;
 }
 
@@ -80,14 +88,18 @@ export type ColumnType =
   "text" | "boolean" | "integer" | "bigint" | "double" | "date" | "timestamp" | "json" | `decimal(${string})`;
 
 export interface ColumnOptions {
+  /** The type that its values must fit. */
   readonly type: ColumnType;
   /** Further names that files give it, dotted JSON paths such as "geometry.coordinates.2", "Amount#2" for a repeated name, or "$file" for the file's own name. */
   readonly from?: string | readonly string[];
-  /** For dates and timestamps: strptime patterns, "epoch_ms" or "epoch_s", tried in order. */
+  /**
+   * For dates and timestamps: strptime patterns, "epoch_ms" or "epoch_s", tried in order.
+   * @default the common spellings
+   */
   readonly formats?: string | readonly string[];
   /** A file may lack it, and its rows then hold NULL. */
   readonly optional?: boolean;
-  /** Its own spellings of "no value", in place of the step's. */
+  /** Its own spellings of "no value". @default the step's */
   readonly nulls?: readonly string[];
 }
 
@@ -99,39 +111,42 @@ export const INPUT_FORMATS = [...FILE_FORMATS, "xlsx", "zip"] as const;
 export type InputFormat = (typeof INPUT_FORMATS)[number];
 
 export interface ReadOptions {
-  /** Names and types. Needed for every format but Parquet. */
+  /** The columns' names and types. Every format but Parquet needs them. */
   readonly columns?: Readonly<Record<string, ColumnType | ColumnOptions>>;
-  /** The format, where the file's name does not tell it. */
+  /** The format, where the file's name does not tell it. @default by the file's ending */
   readonly format?: InputFormat;
-  /** The zone of timestamps that carry none. Default: the timetable's for text formats, UTC for Parquet. */
+  /** The zone of timestamps that carry none. @default the timetable's, but UTC for Parquet */
   readonly timezone?: string;
   /** The dotted path to the array of rows in a JSON document. */
   readonly rowsPath?: string;
-  /** The separator of a CSV file. Default: found for each file. */
+  /** The separator of a CSV file. @default found for each file */
   readonly separator?: string;
-  /** The character around a CSV file's quoted fields. Default `"`; `false` if no field is quoted. */
+  /** The character around a CSV file's quoted fields, or `false` if no field is quoted. @default `"` */
   readonly quote?: string | false;
   /** The character that makes a quote, a separator, a line end or itself plain text. */
   readonly escape?: string;
   /** What a line that is no row begins with, such as "#". */
   readonly comment?: string;
-  /** The name of a workbook's sheet. Default: the first. */
+  /** The name of a workbook's sheet. @default the first visible one */
   readonly sheet?: string;
-  /** A glob of the files to take from a zip archive. Default: all its data files. */
+  /** A glob of the files to take from a zip archive. @default all its data files */
   readonly member?: string;
-  /** `false` for CSV files with no header row. Their fields are then `columns`, in that order. */
+  /** `false` for CSV files with no header row. Their fields are then `columns`, in that order. @default true */
   readonly header?: boolean;
   /** How the row after a CSV file's data begins, such as "Total". It and the rest are left out; a file without it is cut. */
   readonly footer?: string;
-  /** The encoding of text with no byte order mark. Default: UTF-8, UTF-16 or Windows-1252, found for each file. */
+  /** The encoding of text with no byte order mark. @default UTF-8, UTF-16 or Windows-1252, found for each file */
   readonly encoding?: string;
-  /** The decimal mark, for files whose numbers could be read either way, such as 1,234. */
+  /**
+   * The decimal mark, for files whose numbers could be read either way, such as 1,234.
+   * @default found for each file
+   */
   readonly decimal?: "." | ",";
   /** Spellings of "no value" besides an empty field, such as "NA". */
   readonly nulls?: readonly string[];
-  /** `false` keeps the spaces around text in CSV files. */
+  /** `false` keeps the spaces around text in CSV files. @default true */
   readonly trim?: boolean;
-  /** "reject" sends rows that do not fit to `<step>_rejects`. Default: they fail the interval. */
+  /** Whether a row that does not fit fails the interval, or goes to the table `<step>_rejects`. @default "fail" */
   readonly badRows?: "fail" | "reject";
 }
 
@@ -145,15 +160,15 @@ export interface SourceStepOptions<Name extends string>
 }
 
 export interface ExtractOptions<Name extends string> extends SourceStepOptions<Name> {
-  /** Where the interval's copy is saved. Default: under `.daybook/extracts/`. */
+  /** Where each interval's copy is saved. @default under `.daybook/extracts/` */
   readonly saveAs?: string;
   /** Each run asks the origin again for the intervals that ended within this long. */
   readonly refresh?: IsoDuration;
   /** How long the origin keeps data. An older interval with no saved copy is beyond reach. */
   readonly retention?: IsoDuration;
-  /** How many intervals are asked for at once, at most. */
+  /** How many intervals are asked for at once, at most. @default as --concurrency says */
   readonly concurrency?: number;
-  /** How far back `daybook serve` looks for changed copies. Default: all the way. */
+  /** How far back `daybook serve` looks for changed copies. @default all the way */
   readonly recheck?: IsoDuration;
 }
 
@@ -214,7 +229,7 @@ export interface PipelineOptions<Name extends string = string> {
   readonly name: string;
   /** How time is cut into intervals. A string is a cron expression, in UTC. */
   readonly timetable: Timetable | string;
-  /** A date in the timetable's zone, or an instant. Every interval from here on is owed. */
+  /** A date in the timetable's zone, or an instant. Every interval from here on must be loaded. */
   readonly start: string | Date;
   /** The steps by name. A step's name is its table's name. */
   readonly steps: { readonly [Step in Name]: StepSpec<NoInfer<Name>> };
@@ -222,7 +237,7 @@ export interface PipelineOptions<Name extends string = string> {
   readonly end?: string | Date;
   /** How long after its end an interval falls due. */
   readonly delay?: IsoDuration;
-  /** The schema that its tables go in. */
+  /** The schema that its tables go in. @default `main` on DuckDB, `public` on PostgreSQL */
   readonly schema?: string;
   /** Globs of files whose Jinja macros every template can call, such as "macros/*.sql". */
   readonly macros?: string | readonly string[];

@@ -16,13 +16,13 @@ import { hasTable, type Pipeline } from "./step.ts";
 export type Source = PipelineSpec | readonly PipelineSpec[] | string;
 
 export interface ProjectOptions {
-  /** The one pipeline to take, by name. Default: all. */
+  /** The one pipeline to take, by name. @default all */
   readonly pipeline?: string | undefined;
   /** Overrides the pipelines' `vars`. */
   readonly vars?: Readonly<Record<string, VarValue>> | undefined;
-  /** Pins the clock, or supplies it. */
+  /** Pins the clock, or supplies it. @default the real time */
   readonly now?: string | Date | (() => Date) | undefined;
-  /** The folder that paths are relative to. Default: that of the pipeline's file. */
+  /** The folder that paths are relative to. @default that of the pipeline's file */
   readonly dir?: string | undefined;
 }
 

@@ -6,7 +6,7 @@ export interface Timetable {
 }
 
 export interface TimetableOptions {
-  /** An IANA zone such as "Europe/Berlin". The default is UTC, never the machine's zone. */
+  /** An IANA zone, such as "Europe/Berlin". The machine's own zone is never used. @default "UTC" */
   readonly timezone?: string;
 }
 

@@ -10,35 +10,39 @@ export interface Paging {
   readonly cursor?: string;
   /** The field of a page's last row that is the next page's cursor. */
   readonly lastRow?: string;
-  /** The parameter that takes the cursor. Default "cursor". In a body it may be a dotted path. */
+  /** The parameter that takes the cursor. In a body it may be a dotted path. @default "cursor" */
   readonly param?: string;
   /** The parameter that takes the page's number. */
   readonly page?: string;
-  /** The first page's number. Default 1. */
+  /** The first page's number. @default 1 */
   readonly firstPage?: number;
   /** The parameter that takes the number of rows read so far. */
   readonly offset?: string;
-  /** The first row's offset. Default 0. */
+  /** The first row's offset. @default 0 */
   readonly firstOffset?: number;
   /** The dotted path to a flag, such as "has_more". Paging goes on while it is true. */
   readonly more?: string;
   /** Reads the listing again until two readings agree, and fails if it keeps shifting. */
   readonly confirm?: boolean;
-  /** Where the parameter goes: the URL's query (the default), or a JSON body. */
+  /** Where the parameter goes: the URL's query, or a JSON body. @default "query" */
   readonly in?: "query" | "body";
   /** The dotted path to the stated number of rows. Any other count fails the interval. */
   readonly total?: string;
   /** The header that states the number of rows. */
   readonly totalHeader?: string;
-  /** The most pages in one interval. Default 10,000. */
+  /** The most pages in one interval. @default 10,000 */
   readonly maxPages?: number;
 }
 
 /** OAuth's client-credentials grant. Each value is a template. */
 export interface ClientCredentials {
+  /** Where a token is asked for. */
   readonly tokenUrl: string;
+  /** The client's id. */
   readonly clientId: string;
+  /** The client's secret. Take it from `env_var`. */
   readonly clientSecret: string;
+  /** The scopes to ask for, with spaces between them. */
   readonly scope?: string;
 }
 
@@ -47,7 +51,7 @@ export type HeaderValues = Readonly<Record<string, string>>;
 export interface HttpOptions<Name extends string = string> extends ExtractOptions<Name> {
   /** A template of the interval's URL. */
   readonly url: string;
-  /** Default "GET", or "POST" when there is a `body`. */
+  /** The request's method. @default "GET", or "POST" with a `body` */
   readonly method?: "GET" | "POST";
   /** Templates. Take secrets from `env_var`. They are sent to the URL's own origin only. */
   readonly headers?: Readonly<Record<string, string>>;
@@ -59,11 +63,11 @@ export interface HttpOptions<Name extends string = string> extends ExtractOption
   readonly paging?: Paging | false;
   /** `true` takes an answer that lacks `rowsPath` for one with no rows. */
   readonly rowsOptional?: boolean;
-  /** The dotted paths at which an answer reports an error. Default: "errors", "error", "ok" and "success". */
+  /** The dotted paths at which an answer reports an error. @default ["errors", "error", "ok", "success"] */
   readonly failOn?: readonly string[];
   /** The most requests a second. */
   readonly rate?: number;
-  /** The most bytes in one interval's responses. Default 10 GiB. */
+  /** The most bytes in one interval's responses. @default 10 GiB */
   readonly maxBytes?: number;
 }
 
