@@ -1,6 +1,7 @@
 import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { generatedPages } from "../scripts/reference.mjs";
 import { BIN, longTest, ROOT, sandbox } from "./support/sandbox.ts";
 
 const PAGES = [
@@ -12,7 +13,7 @@ const PAGES = [
 const textOf = (page) => readFileSync(join(ROOT, page), "utf8");
 
 /** A shell example is followed by a `text` block of lines that it prints, in their order. */
-const printedBy = (rest) => /^\s*```text\n([^`]*)```/.exec(rest)?.[1].trim().split("\n");
+const printedBy = (rest) => /^\s*```text\n([^`]*)```/.exec(rest)?.[1].split("\n").filter(Boolean);
 const squeezed = (line) => line.trim().replace(/ +/g, " ");
 
 /** A block marked `test` is run, in a copy of the folder named after that word. Any other `ts` block is a pipeline. */
@@ -60,9 +61,40 @@ longTest.each(BLOCKS.filter(({ isRun }) => isRun))(
   },
 );
 
-test.each(PAGES)("the links in %s lead somewhere", (page) => {
-  const targets = [...textOf(page).matchAll(/\]\((?!http)([^)#]+)/g)].map(([, target]) =>
-    join(ROOT, dirname(page), target),
+const anchorsOf = (page) =>
+  [...textOf(page).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    title
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
   );
-  expect(targets.filter((target) => !existsSync(target))).toEqual([]);
+
+test.each(PAGES)("the links in %s lead somewhere", (page) => {
+  const broken = [...textOf(page).matchAll(/\]\((?!http)([^)#]*)#?([^)]*)\)/g)].filter(([, path, anchor]) => {
+    const target = path === "" ? page : join(dirname(page), path);
+    return !existsSync(join(ROOT, target)) || (anchor !== "" && !anchorsOf(target).includes(anchor));
+  });
+  expect(broken.map(([link]) => link)).toEqual([]);
+});
+
+test("the pages of options and commands are what `npm run reference` makes of the code", async () => {
+  // The formatter pads tables.
+  const unpadded = (text) => text.replace(/ +/g, " ").replace(/-{3,}/g, "---");
+  for (const [page, text] of Object.entries(await generatedPages()))
+    expect(unpadded(textOf(page))).toBe(unpadded(text));
+});
+
+test("each code of an error that stops a command has a place in troubleshooting", () => {
+  const source = readdirSync(join(ROOT, "src"), { recursive: true })
+    .filter((path) => path.endsWith(".ts"))
+    .map((path) => textOf(`src/${path}`))
+    .join("");
+  const codes = [...source.matchAll(/(?:refusal\(|FatalError\(\s*\{\s*code:)\s*"(\w+)"/g)].map(([, code]) => code);
+  expect(codes).toContain("needs_rebuild");
+  const page = textOf("docs/troubleshooting.md");
+  expect([...new Set(codes)].filter((code) => !page.includes(`\`${code}\``))).toEqual([]);
+});
+
+test("the README's pipeline is the example that its commands run", () => {
+  expect(BLOCKS.find(({ language }) => language === "ts").code).toBe(textOf("examples/late-row/pipeline.ts"));
 });

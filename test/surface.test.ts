@@ -21,7 +21,7 @@ test("exports", () => {
   expect(words(Object.keys(testing))).toBe("runStep verify windows");
 });
 
-test("commands and flags, each with an example and a place in the reference", () => {
+test("commands and flags, each with an example", () => {
   expect(words(flagsOf(COMMON_FLAGS))).toBe(
     "--adopt --file --json --lock-timeout --memory-limit --now --pipeline --var --warehouse",
   );
@@ -46,10 +46,6 @@ test("commands and flags, each with an example and a place in the reference", ()
     "follow <workflow>": "--temporal",
     "cancel <workflow>": "--temporal",
   });
-  const reference = readFileSync(join(ROOT, "docs/reference.md"), "utf8");
-  expect(COMMANDS.flatMap(({ flags }) => flagsOf(flags)).filter((flag) => !reference.includes(`\`${flag}\``))).toEqual(
-    [],
-  );
   expect(COMMANDS.filter(({ usage, example }) => !example.startsWith(`daybook ${usage.split(" ")[0]}`))).toEqual([]);
 });
 
