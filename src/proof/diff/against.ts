@@ -20,6 +20,7 @@ export async function diffAgainst(
   const steps: StepDiff[] = [];
   const absent: string[] = [];
   const unloaded: string[] = [];
+  const choices: string[] = [];
   for (const deployment of deployments) {
     const { pipeline, store, warehouse } = deployment;
     const [ledger, catalog] = await warehouse.use(
@@ -33,7 +34,13 @@ export async function diffAgainst(
         unloaded.push(`"${step.name}"`);
         continue;
       }
-      const found = schemas.map((schema) => `${schema}.${step.name}`.toLowerCase()).find((name) => catalog.has(name));
+      const [found, ...others] = schemas
+        .map((schema) => `${schema}.${step.name}`.toLowerCase())
+        .filter((name) => catalog.has(name));
+      if (others.length > 0)
+        choices.push(
+          `"${step.name}" was compared with ${found}, and not with ${others.join(" or ")}. For another, name only its schema, with --step ${step.name}.`,
+        );
       if (found === undefined) {
         absent.push(`"${step.name}"`);
         continue;
@@ -57,6 +64,7 @@ export async function diffAgainst(
     }
   }
   const notes = [
+    ...choices,
     ...(absent.length === 0
       ? []
       : [`${listSome(absent, 20)} could not be compared, as ${schemas.join(" or ")} has no table of that name.`]),
