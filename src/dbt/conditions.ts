@@ -32,7 +32,7 @@ export interface Condition {
 const CLAUSES = /^(select|from|join|on|where|group|having|qualify|window|order|limit|union|except|intersect)$/;
 const FILTERS = /^(on|where|having|qualify)$/;
 const JOINTS = /^(and|or|when|then|else)$/;
-const COMPARISONS = /^([<>]=?|=|between)$/;
+const COMPARISONS = /^([<>]=?|=|between|in)$/;
 const OTHER_CLOCKS =
   /^(sysdate|systimestamp|get(utc)?date|sys(utc)?datetime|current_datetime|curdate|current_timestamp_\w+)$/;
 /** Strings and comments. Many warehouses escape a quote with a backslash, and begin a comment with `//` or `#`. */
@@ -70,6 +70,15 @@ function nested(words: readonly Word[]): Item[] {
   return stack[0] ?? [];
 }
 
+/** Leaves out the later arguments of COALESCE, such as the -1 that stands for the mark of an empty table. */
+function withoutFallbacks(items: readonly Item[]): Item[] {
+  return items.map((item, at) => {
+    if (!Array.isArray(item)) return item;
+    const comma = /^(coalesce|ifnull|nvl|isnull)$/.test(textOf(items[at - 1])) ? item.map(textOf).indexOf(",") : -1;
+    return withoutFallbacks(comma < 0 ? item : item.slice(0, comma));
+  });
+}
+
 function textOf(item: Item | undefined): string {
   return item === undefined || Array.isArray(item) ? "" : item.text;
 }
@@ -86,6 +95,10 @@ function hasClock(items: readonly Item[]): boolean {
     const isCall = Array.isArray(items[at + 1]) || !/^(now|today)$/.test(text);
     return text === STAND_INS.clock || OTHER_CLOCKS.test(text) || (CLOCKS.test(text) && isCall);
   });
+}
+
+export function readsClock(words: readonly Word[]): boolean {
+  return hasClock(nested(words));
 }
 
 /** Every pair of parentheses, with the names that it is given: `name as (…)` and `(…) as name`. */
@@ -107,15 +120,19 @@ interface Bound {
   readonly names: readonly string[];
 }
 
-function boundsIn(items: readonly Item[]): Bound[] {
+/** `key` is the model's. The highest value of each key is no mark, since it passes over only that key's older versions. */
+function boundsIn(items: readonly Item[], key: readonly string[]): Bound[] {
   const own = new Set<string>([STAND_INS.own]);
   return [...groupsIn(items)].flatMap(({ group, names }) => {
-    if (textOf(group[0]) !== "select") return [];
-    const from = group.findIndex((item) => textOf(item) === "from");
-    const readsOwn = from > 0 && flat(group[from + 1] ?? []).some((word) => own.has(word));
-    const selected = from < 0 ? group : group.slice(0, from);
-    const takesFirst = flat(group).includes("desc") && group.some((item) => /^(limit|top|fetch)$/.test(textOf(item)));
-    const isMark = readsOwn && (flat(selected).includes("max") || takesFirst);
+    const top = group.map(textOf);
+    if (top[0] !== "select" && top[0] !== "with") return [];
+    const from = top.indexOf("from");
+    const table = group.slice(from + 1, from + 6).filter((_, at) => at === 0 || top[from + at] === ".");
+    const readsOwn = from > 0 && flat(table).some((word) => own.has(word));
+    const selected = group.slice(top.indexOf("select"), from < 0 ? undefined : from);
+    const takesFirst = flat(group).includes("desc") && top.some((word) => /^(limit|top|fetch)$/.test(word));
+    const isByKey = key.length > 0 && key.every((name) => top.includes(name)) && /=|group by/.test(top.join(" "));
+    const isMark = readsOwn && !isByKey && (flat(selected).includes("max") || takesFirst);
     if (readsOwn) for (const name of names) own.add(name);
     const columns = selected.flatMap((item, at) =>
       (textOf(selected[at - 1]) === "as" || Array.isArray(selected[at - 1])) && /^(?!as$)["\w]/.test(textOf(item))
@@ -146,9 +163,17 @@ function contains(items: readonly Item[], group: Item[]): boolean {
   return items.some((item) => item === group || (Array.isArray(item) && contains(item, group)));
 }
 
-export function conditionsIn(words: readonly Word[]): Condition[] {
+/** Whether it looks at its own rows, and not only at their highest value. */
+export function readsOwnRows(words: readonly Word[]): boolean {
   const items = nested(words);
-  const bounds = boundsIn(items);
+  const count = (item: Item): number => flat(item).filter((word) => word === STAND_INS.own).length;
+  const marks = boundsIn(items, []).filter(({ isMark }) => isMark);
+  return count(items) > count(marks.map(({ group }) => group));
+}
+
+export function conditionsIn(words: readonly Word[], key: readonly string[]): Condition[] {
+  const items = withoutFallbacks(nested(words));
+  const bounds = boundsIn(items, key);
   return [...filterParts(items, "")].flatMap(({ clause, part }) => {
     const at = part.findIndex((item) => COMPARISONS.test(textOf(item)));
     const operator = part[at];
@@ -158,17 +183,22 @@ export function conditionsIn(words: readonly Word[]): Condition[] {
     const whole = [part, ...used.map(({ group }) => group)];
     const all = flat(whole);
     const column = [textOf(part[at - 1]), textOf(part.at(-1))].find((text) => /^(?!_dbt_)["a-z_]/.test(text));
+    const isOrdering = !/^(=|in)$/.test(operator.text);
+    const reachesBack = all.some((word) => /^(-$|'-|(date|timestamp|datetime)_?sub$|subtract[a-z]+$)/.test(word));
+    // `t <= now()` only keeps out rows from the future, and a join up to today picks no batch.
+    const isCeiling = operator.text.startsWith("<") && !hasClock(part.slice(0, at));
+    const mayPick = !isCeiling && (clause !== "on" || reachesBack);
+    const hasSpan = /\b(interval|timedelta|date_?(add|sub))\b|- \d/.test(all.join(" "));
     return {
       text: own.join(" "),
       offset: operator.offset,
       column,
       operator: operator.text,
-      usesMark: operator.text !== "=" && (used.some(({ isMark }) => isMark) || all.includes("_dbt_max_partition")),
-      // A join on `coalesce(valid_to, current_date)` picks no batch.
-      usesClock: clause !== "on" && hasClock(whole),
-      reachesBack: all.some((word) => /^(-$|'-|(date|timestamp|datetime)_?sub$|subtract[a-z]+$)/.test(word)),
-      usesSpanOfVar:
-        all.includes(STAND_INS.value) && all.some((word) => /^(interval|timedelta|date_?(add|sub))$/.test(word)),
+      usesMark: isOrdering && (used.some(({ isMark }) => isMark) || all.includes("_dbt_max_partition")),
+      usesClock: mayPick && hasClock(whole),
+      reachesBack,
+      // One day back from a var is most likely the run's own interval.
+      usesSpanOfVar: all.includes(STAND_INS.value) && hasSpan && !all.some((word) => /^'?-?1( \w+)?'?$/.test(word)),
     };
   });
 }

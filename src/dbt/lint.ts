@@ -1,9 +1,9 @@
 import { bisect, listOf } from "../collections.ts";
 import { lineAt } from "../project/template/tags.ts";
 import type { Finding } from "../proof/lint/finding.ts";
-import { type Condition, conditionsIn, wordsOfSql } from "./conditions.ts";
+import { type Condition, conditionsIn, readsOwnRows, wordsOfSql } from "./conditions.ts";
 import { type DbtNode, type DbtProject, fileTextOf, isIncremental, nodesOf, pathOf } from "./manifest.ts";
-import { type Sketch, STAND_INS, sketchOf } from "./sketch.ts";
+import { type Sketch, sketchOf } from "./sketch.ts";
 
 interface Hit {
   readonly rule: "high-water-mark" | "fixed-lookback" | "clock" | "no-key";
@@ -53,7 +53,7 @@ function microbatchHits({ config }: DbtNode): Hit[] {
 function keyHits({ config }: DbtNode, conditions: readonly Condition[], readsOwn: boolean): Hit[] {
   const strategy = config.incremental_strategy ?? "";
   const hasKey = listOf(config.unique_key ?? undefined).length > 0;
-  const deletesFirst = config["pre-hook"]?.some(({ sql }) => /delete|truncate/i.test(sql ?? ""));
+  const deletesFirst = config["pre-hook"]?.some(({ sql }) => /\b(delete|truncate)\b/i.test(sql ?? ""));
   const marks = conditions.filter(({ usesMark }) => usesMark);
   // With no mark, its own table serves to leave out what is loaded, as in `id not in (select id from this)`.
   const skipsLoaded =
@@ -79,13 +79,14 @@ function lintModel(project: DbtProject, node: DbtNode): Finding[] {
   const isStandard = ["duckdb", "postgres"].includes(project.metadata.adapter_type);
   const sketch = sketchOf(project, node, true);
   const words = wordsOfSql(sketch.sql, isStandard);
-  const conditions = conditionsIn(words);
-  const always = conditionsIn(wordsOfSql(sketchOf(project, node, false).sql, isStandard)).map(({ text }) => text);
-  const readsOwn = words.some(({ text }) => text === STAND_INS.own);
+  const key = listOf(node.config.unique_key ?? undefined).map((name) => name.toLowerCase());
+  const conditions = conditionsIn(words, key);
+  const always = conditionsIn(wordsOfSql(sketchOf(project, node, false).sql, isStandard), key).map(({ text }) => text);
+
   const hits = [
     ...conditions.flatMap((condition) => hitsOf(condition, !always.includes(condition.text))),
     ...microbatchHits(node),
-    ...keyHits(node, conditions, readsOwn),
+    ...keyHits(node, conditions, readsOwnRows(words)),
   ];
   return hits
     .filter(({ rule }, at) => hits.findIndex((hit) => hit.rule === rule) === at)

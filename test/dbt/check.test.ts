@@ -22,10 +22,13 @@ test.each(["parse", "compile", "full-refresh"])(
 );
 
 test("a finding says when rows are lost and what to write, and fails --strict", async () => {
-  const box = await ferry();
+  const box = await ferry({
+    edit: ({ disabled }) => (disabled["model.ferry.old_bookings"][0].config.materialized = "incremental"),
+  });
   box.write({ "ferry/models/loads/by_clock.sql": "select 1" });
   const { code, stdout } = await box.cli("check", "--dbt", "ferry", "--strict");
   expect(code).toBe(1);
+  expect(stdout).toContain('Disabled models are not checked: "old_bookings"');
   expect(stdout).toMatch(/above the highest "sails_at".*comes later with a lower one is lost.*interval_start/);
   expect(stdout).toContain("models/loads/by_clock.sql changed after dbt wrote the manifest");
 });
@@ -102,6 +105,42 @@ test.each([
   ["a microbatch", "select 1", { incremental_strategy: "microbatch", unique_key: null }, ["fixed-lookback"]],
   ["an append that ignores its key", later(INSIDE), { incremental_strategy: "append" }, ["no-key"]],
   ["a mark that takes its own row again", later(`t >= ${MARK}`), { unique_key: null }, ["high-water-mark", "no-key"]],
+  [
+    "a mark by the table's name",
+    later("t > (select max(t) from {{ target.schema }}.{{ this.name }})"),
+    {},
+    ["high-water-mark"],
+  ],
+  [
+    "a mark through WITH",
+    later("t > (with m as (select t from {{ this }}) select max(t) from m)"),
+    {},
+    ["high-water-mark"],
+  ],
+  [
+    "a mark with a negative default",
+    later("n > (select coalesce(max(n), -1) from {{ this }})"),
+    { unique_key: null },
+    ["high-water-mark"],
+  ],
+  ["a list of recent days", later("day in (current_date, current_date - 1)"), {}, ["fixed-lookback", "clock"]],
+  ["a lookback in a join", "select * from e join d on e.t >= current_date - 3", {}, ["fixed-lookback", "clock"]],
+  ["days back from a var", later("t >= '{{ var('ds') }}'::date - 3"), {}, ["fixed-lookback"]],
+  [
+    "an append that numbers its rows",
+    `select ${MARK} + 1 as n from e where ${INSIDE}`,
+    { unique_key: null },
+    ["no-key"],
+  ],
+  [
+    "the day before a var",
+    later("t >= '{{ var('end') }}'::date - interval '1 day' and t < '{{ var('end') }}'"),
+    {},
+    [],
+  ],
+  ["a mark for each key", later("t > (select max(o.t) from {{ this }} o where o.id = e.id)"), {}, []],
+  ["a guard against the future", later("t <= current_timestamp"), {}, []],
+  ["a join up to today", "select * from e join d on e.t between d.since and current_date", {}, []],
   ["an interval", later(INSIDE), {}, []],
   ["replaced partitions", later(INSIDE), { incremental_strategy: "insert_overwrite", unique_key: null }, []],
   ["an anti-join", later("id not in (select id from {{ this }})"), { unique_key: null }, []],
