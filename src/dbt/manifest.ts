@@ -50,6 +50,7 @@ const NODE = z.object({
   database: text,
   schema: text,
   alias: text,
+  version: z.nullish(z.union([z.string(), z.number()])),
   source_name: text,
   relation_name: text,
   language: text,
@@ -67,11 +68,13 @@ const NODE = z.object({
 const others = z.nullish(z.record(z.string(), z.object(NAMED)));
 
 const MANIFEST = z.object({
-  metadata: z.object({ project_name: z.string(), adapter_type: z.string() }),
+  metadata: z.object({ project_name: z.string(), adapter_type: z.string(), invocation_id: text }),
   nodes: z.record(z.string(), NODE),
   sources: z.record(z.string(), NODE),
   macros: z.record(z.string(), z.object({ name: z.string(), package_name: z.string(), macro_sql: z.string() })),
-  disabled: z.nullish(z.record(z.string(), z.array(z.object(NAMED)))),
+  disabled: z.nullish(
+    z.record(z.string(), z.array(z.object({ ...NAMED, config: z.optional(z.object({ materialized: text })) }))),
+  ),
   unit_tests: others,
   functions: others,
   exposures: others,
@@ -128,10 +131,26 @@ export function readProject(dir: string, mend: string): DbtProject {
   );
 }
 
+/** Whether dbt's record of the command that wrote the manifest is there, and shows no --full-refresh. */
+export function lackedFullRefresh({ dir, metadata }: DbtProject): boolean {
+  try {
+    const results = JSON.parse(readFileSync(join(dir, "target", "run_results.json"), "utf8"));
+    return results.metadata.invocation_id === metadata.invocation_id && !results.args.full_refresh;
+  } catch {
+    return false;
+  }
+}
+
 export function nodesOf(project: DbtProject, type: string): DbtNode[] {
   return Object.values(type === "source" ? project.sources : project.nodes)
     .filter((node) => node.resource_type === type)
     .sort((a, b) => (a.unique_id < b.unique_id ? -1 : 1));
+}
+
+/** The macros of the project and its packages, less dbt's and its adapter's. */
+export function ownMacrosOf({ macros, metadata }: DbtProject): DbtProject["macros"][string][] {
+  const builtIn = ["dbt", `dbt_${metadata.adapter_type}`];
+  return Object.values(macros).filter((macro) => !builtIn.includes(macro.package_name));
 }
 
 export function isIncremental(node: DbtNode): boolean {

@@ -5,7 +5,7 @@
 import { runsOf } from "../collections.ts";
 import { matchArguments } from "../project/template/flow.ts";
 import { argumentsAt, TAG, wordsOf } from "../project/template/tags.ts";
-import type { DbtNode, DbtProject } from "./manifest.ts";
+import { type DbtNode, type DbtProject, ownMacrosOf } from "./manifest.ts";
 
 export const STAND_INS = { own: "_dbt_this", table: "_dbt_table", value: "_dbt_value", clock: "_dbt_clock" } as const;
 const [YES, NO] = ["_dbt_true", "_dbt_false"];
@@ -65,8 +65,7 @@ class Sketcher {
   constructor(project: DbtProject, isIncremental: boolean) {
     this.project = project;
     this.isIncremental = isIncremental;
-    const builtIn = ["dbt", `dbt_${project.metadata.adapter_type}`];
-    this.macros = Object.values(project.macros).filter((macro) => !builtIn.includes(macro.package_name));
+    this.macros = ownMacrosOf(project);
   }
 
   /** Calls `print` with each piece of the output, and the offset in `source` that it comes from. */
@@ -134,9 +133,14 @@ class Sketcher {
 
   /** An expression as the text that it might print. Attributes, subscripts and filters pass their subject on. */
   private valueOf(words: readonly string[], names: Names): string {
-    let result = "";
     // An argument may begin with its name.
-    for (let at = words[1] === "=" ? 2 : 0; at < words.length; at++) {
+    if (words[1] === "=") return this.valueOf(words.slice(2), names);
+    const [chosen = [], choice, ...more] = splitAt(words, "if");
+    const [condition = [], other = []] = splitAt(choice ?? [], "else");
+    const holds = choice === undefined || more.length > 0 ? undefined : this.truthOf(condition, names);
+    if (holds !== undefined) return this.valueOf(holds ? chosen : other, names);
+    let result = "";
+    for (let at = 0; at < words.length; at++) {
       const word = words[at] as string;
       if (word === "if") at = words.includes("else", at) ? words.indexOf("else", at) : words.length;
       else if (/^["']/.test(word)) result += unquoted(word);
@@ -174,7 +178,8 @@ class Sketcher {
   }
 
   private builtIn(name: string, list: readonly string[][] | undefined, names: Names): string {
-    if (CLOCK_CALLS.test(name) || QUERY_CALLS.test(name) || /^(env_)?var$/.test(name)) this.inputs.add(name);
+    if (CLOCK_CALLS.test(name) || QUERY_CALLS.test(name) || /^((env_)?var|invocation_id)$/.test(name))
+      this.inputs.add(name);
     if (CLOCK_CALLS.test(name)) return STAND_INS.clock;
     if (list === undefined || /^(env_)?var$/.test(name)) return STAND_INS.value;
     if (name === "is_incremental") return this.isIncremental ? YES : NO;

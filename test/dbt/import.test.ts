@@ -130,6 +130,43 @@ test("views that name their DuckDB file's database, as dbt's do, can be read", a
   expect(json).toMatchObject({ ok: true, steps: [{ step: "stg_bookings", added: 0, removed: 0 }] });
 });
 
+test("a test keeps the meaning that dbt gives it", async () => {
+  const box = await ferry({
+    edit({ nodes, macros }) {
+      const testOf = (name) => Object.values(nodes).find((node) => node.name.startsWith(name));
+      const relationship = testOf("relationships");
+      relationship.attached_node = null;
+      relationship.test_metadata.kwargs.model = "{{ get_where_subquery(source('web', 'bookings')) }}";
+      relationship.depends_on.nodes = ["source.ferry.web.bookings", "seed.ferry.fares"];
+      const accepted = testOf("accepted_values");
+      accepted.test_metadata.kwargs.values = [true];
+      accepted.compiled_code = "select 1 where 'True' is null";
+      macros.own = { name: "default__test_not_null", package_name: "ferry", macro_sql: "" };
+      testOf("source_not_null").compiled_code = "select 'its own' where false";
+      nodes["model.ferry.routes"].compiled_code = "select now() as built_at";
+    },
+  });
+  expect((await init(box, "--json")).json.notes).toEqual([expect.stringMatching(/^routes: The SQL reads the clock/)]);
+  expect(box.read("new/pipeline.ts")).toMatch(/"web.bookings",[^)]*references\("route", "fares", "route"\)/);
+  expect(box.read("new/tests/stg_bookings/status_accepted_values.sql")).toContain("'True'");
+  expect(box.read("new/tests/web_bookings/id_not_null.sql")).toContain("its own");
+});
+
+test("diff says which of two tables of one name it took", async () => {
+  const box = await ferry();
+  await build(box, "duckdb");
+  await box.byHand("create table main.takings as select * from main_marts.takings");
+  await init(box);
+  await inNew(box, "run");
+  expect((await inNew(box, ...AGAINST)).json.notes[0]).toContain("with main.takings, and not with main_marts.takings");
+});
+
+const PLAIN_RESULTS = { "ferry/target/run_results.json": '{ "metadata": { "invocation_id": "a" }, "args": {} }' };
+const withInlineIf = ({ nodes }) =>
+  Object.assign(nodes["model.ferry.by_clock"], {
+    raw_code: "{% set days = 2 if is_incremental() else 3650 %} select * from e where t >= current_date - {{ days }}",
+    compiled_code: "select * from e where t >= current_date - 2",
+  });
 const MANIFEST = "ferry/target/manifest.json";
 const withMetadata = (fields) => ({ edit: ({ metadata }) => Object.assign(metadata, fields) });
 
@@ -138,6 +175,13 @@ test.each([
   ["cut short", {}, "bad_manifest", (box) => box.write({ [MANIFEST]: box.read(MANIFEST).slice(0, 999) })],
   ["only parsed", { after: "parse" }, "not_compiled"],
   ["compiled without --full-refresh", { after: "compile" }, "not_compiled"],
+  ["partial by an inline if", { edit: withInlineIf }, "not_compiled"],
+  [
+    "recorded as a plain compile",
+    withMetadata({ invocation_id: "a" }),
+    "not_compiled",
+    (box) => box.write(PLAIN_RESULTS),
+  ],
   ["of another version", withMetadata({ dbt_schema_version: "manifest/v9.json" }), "bad_manifest"],
   ["for another warehouse", withMetadata({ adapter_type: "snowflake" }), "bad_adapter"],
   ["ahead of its seeds", {}, "bad_file", (box) => box.remove("ferry/seeds/ships.csv")],

@@ -82,14 +82,10 @@ export function importProject(project: DbtProject, start: string): Imported {
     .sort((a, b) => (a.folder === b.folder ? 0 : a.folder < b.folder ? -1 : 1));
   const { pipeline, modules } = modulesOf(project.metadata.project_name, start, written);
   const edited = editedSince(project);
-  const doubts = [...groupBy(written, ({ doubt }) => doubt)].flatMap(([doubt, own]) =>
-    doubt === undefined
-      ? []
-      : `${listSome(
-          own.map(({ step }) => step),
-          20,
-        )}: ${doubt}`,
-  );
+  const doubts = [...new Set(written.flatMap((each) => each.doubts ?? []))].map((doubt) => {
+    const steps = written.filter((each) => each.doubts?.includes(doubt)).map(({ step }) => step);
+    return `${listSome(steps, 20)}: ${doubt}`;
+  });
   if (edited.length > 0)
     doubts.push(
       `${listSome(edited)} changed after dbt wrote the manifest. This has the older SQL: run \`${COMPILE}\` for the new.`,

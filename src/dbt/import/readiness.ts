@@ -3,7 +3,7 @@
 import { refusal } from "../../errors.ts";
 import { listSome } from "../../text.ts";
 import { wordsOfSql } from "../conditions.ts";
-import { COMPILE, type DbtNode, type DbtProject, isIncremental, nodesOf } from "../manifest.ts";
+import { COMPILE, type DbtNode, type DbtProject, isIncremental, lackedFullRefresh, nodesOf } from "../manifest.ts";
 import { STAND_INS, sketchOf } from "../sketch.ts";
 import { namesRelation } from "./refs.ts";
 
@@ -53,13 +53,14 @@ export function demandReadiness(project: DbtProject): void {
       `The manifest has no compiled SQL for ${namesOf(parsed)}.`,
       `${mend}, with no --select.`,
     );
-  const partial = models.filter(
-    (node) => isIncremental(node) && node.config.full_refresh !== false && hasIncrementalBranch(project, node),
-  );
+  const isPlainCompile = lackedFullRefresh(project);
+  const partial = models
+    .filter((node) => isIncremental(node) && node.config.full_refresh !== false)
+    .filter((node) => isPlainCompile || hasIncrementalBranch(project, node));
   if (partial.length > 0)
     throw refusal(
       "not_compiled",
-      `The compiled SQL of ${namesOf(partial)} picks only new rows, as dbt was run without --full-refresh.`,
+      `The compiled SQL of ${namesOf(partial)} may pick only new rows, as dbt was run without --full-refresh.`,
       `${mend}. It changes no table.`,
     );
   const inTheWay = [...models, ...seeds].filter(({ schema }) => schema?.toLowerCase() === SCHEMA);

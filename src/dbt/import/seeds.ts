@@ -37,6 +37,9 @@ const TWINS: readonly [RegExp, string][] = [
   [/^(?:decimal|numeric) ?\((\d|[12]\d|3[0-8]), ?(\d+)\)$/, "decimal($1,$2)"],
 ];
 
+/** It begins like a date, and has no such month or day. */
+const NO_DATE = /^\d{4}-(00|1[3-9]|[2-9]\d|\d\d-(00|3[2-9]|[4-9]\d))/;
+
 const NULL = /^\s*(null)?\s*$/i;
 
 function rowsOf(project: DbtProject, node: DbtNode): { bytes: Buffer; rows: string[][] } {
@@ -86,7 +89,8 @@ export function seedOf(project: DbtProject, node: DbtNode): Seed {
   const columns = header.map((given, at) => {
     const fields = [...new Set(rows.map((row) => row[at] ?? ""))];
     const values = fields.filter((field) => !NULL.test(field));
-    const [guess = "text"] = GUESSES.find(([, form]) => values.every((value) => form.test(value.trim()))) ?? [];
+    const [guess = "text"] =
+      GUESSES.find(([, form]) => values.every((value) => form.test(value.trim()) && !NO_DATE.test(value))) ?? [];
     const wanted = (column_types?.[given] ?? guess).trim();
     const [form, twin] = TWINS.find(([each]) => each.test(wanted.toLowerCase())) ?? [];
     const type = form && wanted.toLowerCase().replace(form, twin ?? "");

@@ -46,7 +46,7 @@ export function tableNameOf(node: DbtNode): string {
 
 function labelOf(project: DbtProject, node: DbtNode): string {
   const owner = node.source_name ?? (isInPackage(project, node) ? node.package_name : undefined);
-  return owner === undefined ? node.name : `${owner}.${node.name}`;
+  return [owner, node.name, node.version && `v${node.version}`].filter(Boolean).join(".");
 }
 
 function whyNotBuilt(project: DbtProject, node: DbtNode): string | undefined {

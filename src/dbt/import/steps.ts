@@ -4,6 +4,7 @@ import { dirname, resolve } from "node:path";
 import { listOf } from "../../collections.ts";
 import { asTemplate } from "../../project/template/tags.ts";
 import { quoteName, quoteText, tokenize } from "../../sql/text.ts";
+import { readsClock, wordsOfSql } from "../conditions.ts";
 import { type DbtNode, type DbtProject, isIncremental, pathOf } from "../manifest.ts";
 import { sketchOf } from "../sketch.ts";
 import { Call, type Code, Commented } from "./code.ts";
@@ -19,8 +20,8 @@ export interface Written {
   readonly folder: string;
   readonly steps: Record<string, Code>;
   readonly files: Files;
-  /** A way in which it could go out of date with no word, and which needs a person's eye. */
-  readonly doubt?: string | undefined;
+  /** Ways in which it could differ from dbt's with no word, and which need a person's eye. */
+  readonly doubts?: readonly string[];
 }
 
 export interface Surroundings {
@@ -34,6 +35,9 @@ type Common = Record<"description" | "checks", Code>;
 
 const FIXED =
   "dbt put in a var, an environment value, the time or a query's result when it compiled the SQL. That value is now fixed.";
+const CLOCKED =
+  "The SQL reads the clock. Daybook builds a table again only when its inputs change, so make it a view, or a model that uses {{ ds }}.";
+const BEGUN = "dbt left out the rows from before its microbatch's `begin`, and this has them.";
 const UNWATCHED =
   "Daybook does not watch the files that this SQL reads. Load them with table({ path }) or files(), so that a change is seen.";
 
@@ -56,22 +60,25 @@ function howToMakeIncremental({ config }: DbtNode): string[] {
   ];
 }
 
-function modelStep({ project, selection }: Surroundings, node: DbtNode, common: Common): [Code, Files, string?] {
+function modelStep({ project, selection }: Surroundings, node: DbtNode, common: Common): [Code, Files, string[]] {
   const file = pathOf(project, node, "packages");
   const inputs = (node.depends_on?.nodes ?? []).flatMap((id) => selection.members.get(id) ?? []);
   const sql = templateOf(
     node,
     inputs.map((input) => ({ node: input.node, tag: `{{ ref('${input.step}') }}` })),
   );
-  const isFixed = sketchOf(project, node, false).inputs.size > 0;
+  const kind = isEphemeral(node) || node.config.materialized === "view" ? "view" : "table";
+  const doubts = [
+    ...(sketchOf(project, node, false).inputs.size > 0 ? [FIXED] : []),
+    ...(kind === "table" && readsClock(wordsOfSql(node.compiled_code ?? "", true)) ? [CLOCKED] : []),
+    ...(node.config.incremental_strategy === "microbatch" ? [BEGUN] : []),
+  ];
   const comments = [
     ...(isIncremental(node) ? howToMakeIncremental(node) : []),
     ...(isEphemeral(node) ? ["Ephemeral in dbt."] : []),
-    ...(isFixed ? [FIXED] : []),
+    ...doubts,
   ];
-  const kind = isEphemeral(node) || node.config.materialized === "view" ? "view" : "table";
-  const code = new Commented(comments, new Call(kind, { file, ...common }));
-  return isFixed ? [code, { [file]: sql }, FIXED] : [code, { [file]: sql }];
+  return [new Commented(comments, new Call(kind, { file, ...common })), { [file]: sql }, doubts];
 }
 
 function seedSteps({ project, names }: Surroundings, { node, step }: Member, common: Common): Omit<Written, "folder"> {
@@ -119,11 +126,11 @@ export function stepsOf(around: Surroundings, member: Member, checks: Code): Wri
   const common = { description: descriptionOf(node), checks };
   if (isBuilt && node.resource_type === "seed") return { folder, ...seedSteps(around, member, common) };
   if (isBuilt) {
-    const [code, files, doubt] = modelStep(around, node, common);
-    return { folder, steps: { [step]: code }, files, doubt };
+    const [code, files, doubts] = modelStep(around, node, common);
+    return { folder, steps: { [step]: code }, files, doubts };
   }
   if (tableOf(node) === "")
-    return { folder, steps: { [step]: fileSource(around.project, node, common) }, files: {}, doubt: UNWATCHED };
+    return { folder, steps: { [step]: fileSource(around.project, node, common) }, files: {}, doubts: [UNWATCHED] };
   const comments = node.resource_type === "source" ? [] : ["dbt still builds this table."];
   const code = new Commented(comments, new Call("external", { table: tableOf(node), ...common }));
   return { folder, steps: { [step]: code }, files: {} };

@@ -3,7 +3,7 @@
 import { cached } from "../../collections.ts";
 import { asTemplate } from "../../project/template/tags.ts";
 import { tokenize } from "../../sql/text.ts";
-import { COMPILE, type DbtNode, type DbtProject, nodesOf, pathOf } from "../manifest.ts";
+import { COMPILE, type DbtNode, type DbtProject, nodesOf, ownMacrosOf, pathOf } from "../manifest.ts";
 import { Call, type Code } from "./code.ts";
 import { Names } from "./names.ts";
 import { plainName, templateOf } from "./refs.ts";
@@ -23,6 +23,7 @@ interface Query {
 }
 
 const ANY_ROW = "!= 0";
+const ROW_COUNT = "count(*)";
 
 /** The column's name, unless the test is of an expression. */
 function columnIn(expression: string): string | undefined {
@@ -30,14 +31,22 @@ function columnIn(expression: string): string | undefined {
   return token === undefined || rest.length > 0 || !/^["A-Za-z_]/.test(token.text) ? undefined : plainName(token);
 }
 
-/** One of dbt's four own tests, from its arguments. Absent if it is another, or they need dbt to render them. */
+/** Whether a test is one of dbt's own, and the project has changed nothing about what it means. */
+function isBuiltIn(project: DbtProject, { test_metadata, depends_on, config }: DbtNode): boolean {
+  const overrides = new RegExp(`(^|__)(test_${test_metadata?.name}|get_where_subquery)$`);
+  return (
+    depends_on?.macros?.includes(`macro.dbt.test_${test_metadata?.name}`) === true &&
+    (config.fail_calc ?? ROW_COUNT) === ROW_COUNT &&
+    !ownMacrosOf(project).some(({ name }) => overrides.test(name))
+  );
+}
+
+/** One of dbt's four own tests, from its arguments. Absent if they need dbt to render them. */
 function builtInQuery(test: DbtNode, parent: Member, isNeverNull: boolean): Query | undefined {
   const { name = "", kwargs = {} } = test.test_metadata ?? {};
   const { column_name: given, values, field, quote } = kwargs;
   const { where } = test.config;
-  const isOwn = test.depends_on?.macros?.includes(`macro.dbt.test_${name}`);
-  if (!isOwn || typeof given !== "string" || /\{[{%]/.test(JSON.stringify([given, values, field, where])))
-    return undefined;
+  if (typeof given !== "string" || /\{[{%]/.test(JSON.stringify([given, values, field, where]))) return undefined;
   const rows = where ? `(select * from {{ this }} t where ${asTemplate(where)})` : "{{ this }}";
   const [value, column] = [asTemplate(given), where ? undefined : columnIn(given)];
   if (name === "not_null")
@@ -52,7 +61,10 @@ function builtInQuery(test: DbtNode, parent: Member, isNeverNull: boolean): Quer
       builder: column && isNeverNull ? ["unique", column] : undefined,
     };
   if (name === "accepted_values" && Array.isArray(values)) {
-    const list = asTemplate(values.map((each) => (quote === false ? each : `'${each}'`)).join(", "));
+    const literals = values.map((each) => (quote === false ? String(each) : `'${each}'`));
+    // Python spells some values otherwise, such as True and 1.0.
+    if (literals.some((each) => test.compiled_code?.includes(each) === false)) return undefined;
+    const list = asTemplate(literals.join(", "));
     const isPlain = values.every((each) =>
       typeof each === "string" ? quote !== false && !each.includes("'") : each !== null,
     );
@@ -72,9 +84,9 @@ function builtInQuery(test: DbtNode, parent: Member, isNeverNull: boolean): Quer
 /** A test is one check, or two if it warns at one count and fails at another. */
 function checksOf({ config }: DbtNode, { sql, builder }: Query): Code[] {
   const [errorIf, warnIf] = [config.error_if ?? ANY_ROW, config.warn_if ?? ANY_ROW];
-  const failures = config.fail_calc ?? "count(*)";
+  const failures = config.fail_calc ?? ROW_COUNT;
   const checkOf = (condition: string, severity: "warn" | undefined): Code => {
-    const isAnyRow = /^(!=|<>|>)0$/.test(condition.replaceAll(" ", "")) && failures === "count(*)";
+    const isAnyRow = /^(!=|<>|>)0$/.test(condition.replaceAll(" ", "")) && failures === ROW_COUNT;
     if (isAnyRow && builder !== undefined) return new Call(...builder, severity && { severity });
     const rows = typeof config.limit === "number" ? `select * from (${sql}) t limit ${config.limit}` : sql;
     const counted = `select * from (select ${asTemplate(failures)} as failures from (${rows}) t) f where failures ${asTemplate(condition)}`;
@@ -87,12 +99,17 @@ function checksOf({ config }: DbtNode, { sql, builder }: Query): Code[] {
 
 /** The model or source that a test is declared on. A singular test has none, and takes the first that it reads. */
 function subjectOf({ attached_node, test_metadata, depends_on }: DbtNode): string | undefined {
-  return attached_node ?? depends_on?.nodes?.at(test_metadata ? -1 : 0);
+  const ids = depends_on?.nodes ?? [];
+  const [, source, table] = /source\('(.*?)', '(.*?)'\)/.exec(String(test_metadata?.kwargs.model)) ?? [];
+  return attached_node ?? ids.find((id) => id.endsWith(`.${source}.${table}`)) ?? ids[0];
 }
 
 function shortNameOf({ name, test_metadata: generic }: DbtNode): string {
   if (!generic || !name.includes(`${generic.name}_`)) return name;
-  return [generic.kwargs.column_name, generic.name].filter((part) => typeof part === "string").join("_");
+  return [generic.kwargs.column_name, generic.name]
+    .filter((part) => typeof part === "string")
+    .join("_")
+    .replaceAll('"', "");
 }
 
 export function checksFor(project: DbtProject, { members }: Selection): Checks {
@@ -119,7 +136,7 @@ export function checksFor(project: DbtProject, { members }: Selection): Checks {
       continue;
     }
     const parent = inputs.find((input) => input !== subject) ?? subject;
-    let query = builtInQuery(test, parent, neverNull.has(columnOf(test)));
+    let query = isBuiltIn(project, test) ? builtInQuery(test, parent, neverNull.has(columnOf(test))) : undefined;
     if (query === undefined && !test.compiled_code) {
       leftOut.push({ name: test.name, reason: `It is a test that dbt has not compiled. Run \`${COMPILE}\`.` });
       continue;
