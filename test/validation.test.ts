@@ -103,3 +103,8 @@ test("a CTE may have a step's name, and SQL may come from a file saved on Window
   await daybook.run();
   expect(await daybook.query("select id from a order by 1")).toEqual([{ id: 1 }, { id: 2 }]);
 });
+
+test("a program that gives `rebuild` something other than a name is told so", async () => {
+  const daybook = await (await sandbox()).open({ a: daySource({ id: "integer" }) });
+  await expect(daybook.run({ rebuild: true })).rejects.toMatchObject({ code: "bad_option" });
+});

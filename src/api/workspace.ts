@@ -59,6 +59,8 @@ export function connectTo(location: string, options: OpenOptions): Promise<Wareh
 
 export function stepsNamed({ pipelines }: Workspace, { step }: StepFilter): readonly string[] | undefined {
   const names = listOf(step);
+  if (names.some((name) => typeof name !== "string"))
+    throw refusal("bad_option", "`step` and `rebuild` take a step's name, or a list of names.");
   demandSteps(pipelines, names);
   return names.length === 0 ? undefined : names;
 }
