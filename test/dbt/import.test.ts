@@ -184,6 +184,7 @@ test.each([
   ],
   ["of another version", withMetadata({ dbt_schema_version: "manifest/v9.json" }), "bad_manifest"],
   ["for another warehouse", withMetadata({ adapter_type: "snowflake" }), "bad_adapter"],
+  ["for a seed with an unnamed column", {}, "bad_file", (box) => box.write({ "ferry/seeds/ships.csv": "id,\n1,\n" })],
   ["ahead of its seeds", {}, "bad_file", (box) => box.remove("ferry/seeds/ships.csv")],
 ])("a manifest that is %s gets the command that mends it", async (_, options, error, spoil = () => {}) => {
   const box = await ferry(options);

@@ -52,7 +52,9 @@ function rowsOf(project: DbtProject, node: DbtNode): { bytes: Buffer; rows: stri
       relax_quotes: true,
       relax_column_count: true,
     };
-    return { bytes, rows: parse(bytes, { ...options, record_delimiter: ["\r\n", "\n", "\r"] }) };
+    const rows: string[][] = parse(bytes, { ...options, record_delimiter: ["\r\n", "\n", "\r"] });
+    if (rows[0]?.every((name) => name.trim() !== "") !== true) throw new Error("its first line must name every column");
+    return { bytes, rows };
   } catch (error) {
     throw refusal(
       "bad_file",
