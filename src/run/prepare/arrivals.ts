@@ -8,7 +8,6 @@ export async function settleArrivals(
   { snapshot, settings, policy, journal }: Run,
   steps: readonly Step[],
 ): Promise<void> {
-  snapshot.mayAddCopies = !policy.isTrial && settings.sideEffects !== false;
   if (policy.isTrial) return;
   // This is how a record that is lost is begun again.
   for (const step of steps.filter(({ byArrival, origin }) => byArrival || origin?.isChain))

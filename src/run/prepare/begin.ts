@@ -16,6 +16,7 @@ export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, po
     const lack = lackOfConsent(snapshot, run.settings, step);
     if (lack !== undefined) throw lack;
   }
+  snapshot.mayAddCopies = !run.policy.isTrial && settings.sideEffects !== false;
   await settleArrivals(run, asked);
   await preflight(snapshot, selection, asked, settings.rebuild);
   for (const step of settings.onEvent === undefined ? [] : asked)
