@@ -1,6 +1,7 @@
 import type { Connection } from "../engines/warehouse.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { dueCount, type Snapshot } from "../plan/planner.ts";
+import { dueCount } from "../plan/due.ts";
+import type { Snapshot } from "../plan/planner.ts";
 import { hasTable } from "../project/step.ts";
 import { byColumnOf } from "../reads/by-column.ts";
 import { instantOf } from "../sql/clauses.ts";

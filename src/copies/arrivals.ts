@@ -8,9 +8,8 @@ import { arrivalPatternOf, describePattern, recordFolderOf } from "../files/loca
 import { storeOf } from "../files/stores/choose.ts";
 import type { Stat } from "../files/stores/store.ts";
 import type { FileRecord } from "../ledger/records.ts";
+import { dueAtMs, dueCount } from "../plan/due.ts";
 import type { FoundFile, Input } from "../plan/inputs.ts";
-import { dueAtMs } from "../plan/own-state.ts";
-import { dueCount } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
 import { OPENING } from "../time/grid.ts";
 import type { Interval } from "../time/interval.ts";

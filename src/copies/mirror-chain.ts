@@ -8,8 +8,8 @@ import { type FilePattern, locationOf, recordFolderOf } from "../files/locations
 import { storeOf } from "../files/stores/choose.ts";
 import type { Stat } from "../files/stores/store.ts";
 import type { Entry } from "../ledger/records.ts";
+import { dueCount } from "../plan/due.ts";
 import type { FoundFile, Input } from "../plan/inputs.ts";
-import { dueCount } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";

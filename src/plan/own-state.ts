@@ -3,6 +3,7 @@ import { awaitsFiles, namesFiles, type Pipeline, type Step } from "../project/st
 import { listSome } from "../text.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
+import { dueAtMs } from "./due.ts";
 import { compareFiles, type Input, renamedFiles } from "./inputs.ts";
 import { explainAbsence, explainCauses, explainFileChanges, explainValuesDue } from "./reasons.ts";
 
@@ -43,10 +44,6 @@ function outdated(step: Step): Verdict {
   if (isForwardOnly(step) || step.isHighWaterMark) return DONE;
   const how = step.origin !== undefined ? " from its saved copy; add --refetch to ask the origin again" : "";
   return { state: "outdated", reason: `outdated: its definition changed, and --apply-changes would rebuild it${how}` };
-}
-
-export function dueAtMs(step: Step, interval: Interval): number {
-  return addDuration(interval.endMs, step.pipeline.delay, step.grid.zone);
 }
 
 /** When the origin starts to forget an interval, if it forgets. */

@@ -4,15 +4,15 @@ import { type Entry, holdsWork } from "../ledger/records.ts";
 import type { StepEntries } from "../ledger/step-entries.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { canOpen, intervalStepsBeneath, nameIn, stepWithId, withAncestors } from "../project/graph.ts";
-import { hasTable, intervalAt, isDerived, isWhole, type Pipeline, rowReads, type Step } from "../project/step.ts";
+import { hasTable, intervalAt, isDerived, isWhole, rowReads, type Step } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
-import { roughMs } from "../time/duration.ts";
 import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
-import { ALL_TIME, DAY_MS, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
+import { ALL_TIME, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
+import { dueAtMs, dueCount } from "./due.ts";
 import type { FoundFile, Input, Inputs } from "./inputs.ts";
 import { inputAsLoaded } from "./inputs.ts";
-import { dueAtMs, ownState, type State, type StateContext, type Verdict } from "./own-state.ts";
+import { ownState, type State, type StateContext, type Verdict } from "./own-state.ts";
 import type { IndexRange } from "./resting.ts";
 import { restingRange } from "./resting.ts";
 
@@ -61,23 +61,6 @@ function obstacleIn(cell: Cell | undefined, pipeline: string): Obstacle | undefi
     return { state: "pending", reason: `it needs ${what}, which has not run` };
   const state = cell.state === "waiting" || cell.state === "running" ? "waiting" : "blocked";
   return { state, reason: `it needs ${what}, which ${cell.state === "failed" ? "failed" : `is ${cell.state}`}` };
-}
-
-/** How many of a step's intervals have fallen due. */
-export function dueCount(step: Step, nowMs: number): number {
-  const { delay } = step.pipeline;
-  if (delay.months === 0 && delay.days === 0) return step.grid.countEndedBy(nowMs - delay.ms);
-  const most = step.grid.countEndedBy(Math.min(nowMs, nowMs - roughMs(delay) + (2 * delay.months + 1) * DAY_MS));
-  return bisect(most, (index) => dueAtMs(step, step.grid.at(index)) > nowMs);
-}
-
-/** When a pipeline's next interval falls due, unless it has ended. */
-export function nextDueMs(pipeline: Pipeline, nowMs: number): number | undefined {
-  const times = [...pipeline.steps.values()].flatMap((step) => {
-    const next = step.grid.at(dueCount(step, nowMs));
-    return isWhole(step) || next.startMs >= step.grid.limitMs ? [] : dueAtMs(step, next);
-  });
-  return times.length === 0 ? undefined : Math.min(...times);
 }
 
 /** The planner: the state of every interval, from the pipeline, the ledger, the files and the clock. */

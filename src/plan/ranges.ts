@@ -3,7 +3,7 @@ import { isWhole, type Pipeline } from "../project/step.ts";
 import { formatLocal } from "../time/format.ts";
 import { type Bounds, boundsOf, describeInterval, type Interval, startsInside } from "../time/interval.ts";
 import { beginningMs, parseMoment, type RangeOptions, resolveRange } from "../time/range.ts";
-import { dueCount } from "./planner.ts";
+import { dueCount } from "./due.ts";
 
 /** Counting further ahead than this tells a user nothing more. */
 const MOST_NOT_DUE = 100_000;

@@ -1,4 +1,4 @@
-import { nextDueMs } from "../../plan/planner.ts";
+import { nextDueMs } from "../../plan/due.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { formatLength } from "../../time/duration.ts";
 import { formatLocal } from "../../time/format.ts";
