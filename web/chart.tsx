@@ -1,10 +1,18 @@
-import type { JSX } from "preact";
+import type { ComponentChildren, JSX } from "preact";
 import { sum } from "../src/collections.ts";
 import type { PipelineSummary, RowsByDay, StepDetail } from "../src/server/api/shapes.ts";
 import { useApi } from "./api.ts";
 import { clockTime, count, secondsText } from "./parts.tsx";
 
 const [WIDTH, HEIGHT] = [600, 100];
+
+function Plot({ label, children }: { label: string; children: ComponentChildren }): JSX.Element {
+  return (
+    <svg class="chart" viewBox={`0 0 ${WIDTH} ${HEIGHT}`} preserveAspectRatio="none" role="img" aria-label={label}>
+      {children}
+    </svg>
+  );
+}
 
 /** A source's rows for each day of a year. What arrived shows only where it is more than what loaded. */
 export function Chart({
@@ -42,13 +50,7 @@ export function Chart({
           <i class="key rejected" /> {total("rejected")} rejected
         </span>
       </figcaption>
-      <svg
-        class="chart"
-        viewBox={`0 0 ${WIDTH} ${HEIGHT}`}
-        preserveAspectRatio="none"
-        role="img"
-        aria-label={`Rows of ${step} for each day of ${year}`}
-      >
+      <Plot label={`Rows of ${step} for each day of ${year}`}>
         {days.map(({ day, arrived, loaded, rejected }, at) => (
           <g key={day}>
             <title>{`${day}: ${count(arrived)} arrived, ${count(loaded)} loaded, ${count(rejected)} rejected`}</title>
@@ -57,7 +59,7 @@ export function Chart({
             {bar(at, loaded, "loaded")}
           </g>
         ))}
-      </svg>
+      </Plot>
       <p class="axis quiet">
         <span>{error?.message ?? days[0]?.day ?? "Nothing has arrived."}</span>
         <span>{days.length > 0 && `up to ${count(most, "row")} a day`}</span>
@@ -81,13 +83,7 @@ export function Durations({ runs }: { runs: StepDetail["runs"] }): JSX.Element {
         <h2>Time taken</h2>
         <span class="quiet">its latest runs</span>
       </figcaption>
-      <svg
-        class="chart"
-        viewBox={`0 0 ${WIDTH} ${HEIGHT}`}
-        preserveAspectRatio="none"
-        role="img"
-        aria-label="The time that each run took"
-      >
+      <Plot label="The time that each run took">
         {commits.map(([key, { at, state, seconds }], place) => {
           const height = Math.max(2, (HEIGHT * seconds) / most);
           return (
@@ -103,7 +99,7 @@ export function Durations({ runs }: { runs: StepDetail["runs"] }): JSX.Element {
             </rect>
           );
         })}
-      </svg>
+      </Plot>
       <p class="axis quiet">
         <span>{runs[0] === undefined ? "No run is logged." : clockTime(runs[0].at)}</span>
         <span>{runs.length > 0 && `up to ${secondsText(most)}`}</span>
