@@ -1,55 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { http, mirror, model, notNull, table } from "daybook";
-import pg from "pg";
+import { notNull } from "daybook";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
+import { dayOf, errorsOf, mirroring, ORDERS } from "./support/mirroring.ts";
 import { findProgram, sql, until } from "./support/processes.mjs";
 import { pipelineFile } from "./support/projects.ts";
-import { brief, duck, httpServer, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
-
-const ORDERS = "create table orders (id int primary key, status text, updated_at timestamptz)";
-const errorsOf = ({ work }) => work.flatMap(({ error }) => error ?? []);
-const dayOf = (day) => `2024-01-${String(day).padStart(2, "0")}`;
-
-/** A warehouse, and an origin whose table `orders` it mirrors into the folder `saved`. */
-async function mirroring(engine, setUp, options = {}) {
-  const [box, { warehouse: url }] = [await sandbox(engine), await sandbox("postgres")];
-  await sql(url, setUp);
-  const stepsFor = (own) => ({
-    orders: mirror({
-      url,
-      ...(options.sql ? {} : { table: "public.orders" }),
-      saveAs: box.path("saved"),
-      ...options,
-      ...own,
-    }),
-    past: table({ sql: "select * from {{ versions('orders') }}" }),
-  });
-  const state = {
-    box,
-    url,
-    daybook: undefined,
-    saved: (kind) =>
-      readdirSync(box.path("saved/chain"))
-        .filter((name) => name.includes(kind))
-        .map((name) => box.path(`saved/chain/${name}`)),
-    /** Runs on the morning of a day, after a change at the origin. */
-    async run(day, change, flags = {}, { into = box, ...own } = {}) {
-      if (change) await sql(url, change);
-      state.daybook = await into.open(stepsFor(own), { now: dayOf(day) });
-      return state.daybook.run(flags);
-    },
-    rows: async (list = "id, status") =>
-      (await values(state.daybook, `select ${list} from orders order by 1`)).join(" "),
-    versions: async () =>
-      (await values(state.daybook, "select id, status, _valid_from, _valid_to from past order by 1, 3")).map(
-        ([id, status, from, to]) => `${id} ${status} ${from.slice(0, 10)} ${to?.slice(0, 10) ?? "now"}`,
-      ),
-  };
-  return state;
-}
+import { brief, duck, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
 
 describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
   onEachWarehouse("a mirror", (engine) => {
@@ -207,115 +165,6 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
     expect([(await origin.run(4, "truncate orders")).ok, await origin.rows("count(*)")]).toEqual([true, "0"]);
   });
 
-  test.each([
-    ["000002.json", "is gone"],
-    ["000003.json", "has no link for"],
-    ["000002-copy", "is gone"],
-  ])("with %s away, it fails until that is back, or a new chain is asked for", async (name, message) => {
-    const origin = await mirroring("duckdb", ORDERS);
-    for (const day of [2, 3, 4]) await origin.run(day, `insert into orders values (${day}, 'new')`);
-    const [path] = origin.saved(name);
-    renameSync(path, origin.box.path("away"));
-    for (const flags of [{}, { rebuild: "orders" }]) {
-      const report = await origin.run(5, undefined, flags);
-      expect([report.ok, errorsOf(report).join(), await origin.rows("id")]).toEqual([
-        false,
-        expect.stringContaining(message),
-        "2 3 4",
-      ]);
-    }
-    renameSync(origin.box.path("away"), path);
-    expect((await origin.run(5)).ok).toBe(true);
-    origin.box.remove("saved");
-    expect((await origin.run(6, undefined, { rebuild: "orders", allowLoss: true })).ok).toBe(true);
-    expect((await origin.versions())[0]).toBe("2 new 2024-01-05 now");
-  });
-
-  test("a copy whose bytes have changed is neither loaded nor compared with", async () => {
-    const origin = await mirroring("duckdb", `${ORDERS}; insert into orders values (1, 'abcdef')`);
-    await origin.run(2);
-    const [path] = origin.saved("copy");
-    writeFileSync(path, readFileSync(path, "latin1").replaceAll("abcdef", "abcdeg"), "latin1");
-    expect(errorsOf(await origin.run(3, undefined, { step: "orders" }, { into: await sandbox() })).sort()).toEqual([
-      expect.stringContaining("is not the copy that was saved"),
-      expect.stringContaining("is damaged"),
-    ]);
-  });
-
-  test("a second warehouse shares the chain: it only replays with --no-side-effects, and never adds to the past", async () => {
-    const origin = await mirroring("duckdb", `${ORDERS}; insert into orders values (1, 'a')`);
-    const development = { into: await sandbox() };
-    await origin.run(4);
-    const change = "update orders set status = 'b'";
-    expect(await origin.run(3, change, { refetch: true }, development)).toMatchObject({
-      ok: true,
-      notes: [expect.stringContaining("does not read its origin")],
-    });
-    const replayed = await origin.run(5, undefined, { sideEffects: false }, development);
-    expect([replayed.ok, brief(replayed.work), origin.saved("json").length]).toEqual([
-      true,
-      ["orders 01-03 done", "orders 01-04 waiting", "past - done"],
-      1,
-    ]);
-    await origin.run(5, undefined, {}, development);
-    await origin.run(5, "update orders set status = 'c'");
-    expect([await origin.rows(), origin.saved("json").length]).toEqual(["1,b", 2]);
-  });
-
-  test("writers that read at once leave one chain", async () => {
-    const { warehouse: url } = await sandbox("postgres");
-    await sql(url, `${ORDERS}; insert into orders values (1, 'a')`);
-    const boxes = [await sandbox(), await sandbox(), await sandbox()];
-    const options = {
-      url,
-      key: "id",
-      sql: "select id, clock_timestamp() as read_at from orders, pg_sleep(1)",
-      saveAs: boxes[0].path("saved"),
-    };
-    for (const box of boxes) box.write({ "pipeline.ts": pipelineFile(`orders: mirror(${JSON.stringify(options)})`) });
-    const ended = await Promise.all(boxes.map((box) => box.cli("run")));
-    const tables = await Promise.all(boxes.map((box) => box.byHand("select read_at::text from orders")));
-    const links = readdirSync(boxes[0].path("saved/chain")).filter((name) => name.endsWith("json"));
-    expect([ended.map(({ code }) => code), tables, links]).toEqual([
-      [0, 0, 0],
-      [tables[0], tables[0], tables[0]],
-      ["000001.json"],
-    ]);
-  });
-
-  test("a summary stands for the copies before it, and may be removed", async () => {
-    const origin = await mirroring("duckdb", `${ORDERS}; insert into orders select generate_series(1, 110000)`);
-    await origin.run(2);
-    await origin.run(3, "update orders set status = 'a' where id > 5");
-    expect(
-      (await origin.run(4, "delete from orders where id = 7", { step: "orders", follow: false })).work[0].rows,
-    ).toBe(1);
-    renameSync(origin.saved("summary")[0], origin.box.path("away"));
-    expect(
-      (await origin.run(5, "update orders set status = 'a'", { step: "orders", follow: false })).work[0].rows,
-    ).toBe(5);
-  });
-
-  test("a late commit is loaded by a mirror, and found by audit --origin for a window", async () => {
-    const origin = await mirroring("duckdb", `${ORDERS}; insert into orders values (1, 'a', '2024-01-01 10:00Z')`);
-    const box = await sandbox();
-    const window =
-      "select * from orders where updated_at >= '{{ data_interval_start }}' and updated_at < '{{ data_interval_end }}'";
-    box.write({ "pipeline.ts": pipelineFile(`raw: database(${JSON.stringify({ url: origin.url, sql: window })})`) });
-    const slow = new pg.Client(origin.url);
-    await slow.connect();
-    await slow.query("begin; insert into orders values (2, 'slow', '2024-01-01 23:59:59Z')");
-    await Promise.all([origin.run(2), box.cli("run")]);
-    expect((await box.cli("audit", "--origin", "--json")).json).toMatchObject({ ok: true, steps: [{ unsaved: 0 }] });
-    await slow.query("commit");
-    await slow.end();
-    await origin.run(3);
-    expect(await origin.rows("id")).toBe("1 2");
-    const found = await box.cli("audit", "--origin");
-    expect([found.code, found.stdout]).toEqual([1, expect.stringContaining("copies lack, for 2024-01-01 (1)")]);
-    expect((await box.cli("audit", "--json")).json).toMatchObject({ ok: true, steps: [{ arrived: 1 }] });
-  });
-
   test.skipIf(!findProgram("pgbench"))(
     "under pgbench and kills, each read is one state of the table, and nothing is lost",
     async () => {
@@ -397,29 +246,4 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
       ]);
     },
   );
-});
-
-onEachWarehouse("audit --origin", (engine) => {
-  test("counts what an API has now that a copy lacks, and saves nothing", async () => {
-    const box = await sandbox(engine);
-    let answers = { "2024-01-01": [{ id: 1 }], "2024-01-02": [{ id: 2 }], "2024-01-03": [] };
-    const api = await httpServer(({ url }) => answers[url.pathname.slice(1)] ?? { error: "down" });
-    const daybook = await box.open({
-      raw: http({ url: `${api.url}/{{ ds }}`, saveAs: "saved/{{ ds }}.json.gz", columns: { id: "integer" } }),
-      kept: model({ sql: "select * from {{ interval_rows('raw') }}", key: "id", accountsFor: "raw" }),
-    });
-    await daybook.run();
-    const before = readFileSync(box.path("saved/2024-01-01.json.gz"));
-    box.remove("saved/2024-01-02.json.gz");
-    answers = { "2024-01-01": [{ id: 1 }, { id: 1 }], "2024-01-02": [{ id: 2 }, { id: 5 }, { id: 6 }] };
-    expect(await daybook.audit({ origin: true })).toMatchObject({
-      ok: false,
-      steps: [{ unsaved: 3 }, { unsaved: 0 }],
-      problems: [{ message: expect.stringContaining("could not be compared for 2024-01-03") }],
-    });
-    expect([readFileSync(box.path("saved/2024-01-01.json.gz")), readdirSync(box.path("saved")).length]).toEqual([
-      before,
-      2,
-    ]);
-  });
 });
