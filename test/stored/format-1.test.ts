@@ -1,21 +1,10 @@
 // `format-1/` is what commit 016ae12 wrote, by `make.mjs`. The figures here are worked out from its input files.
-import { cpSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { gunzipSync } from "node:zlib";
 import { expect, test, vi } from "vitest";
 import { PipelineRows } from "../../src/ledger/pipeline-rows.ts";
-import { brief, NOW, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { brief, onEachWarehouse, values } from "../support/sandbox.ts";
+import { stored } from "./restore.ts";
 
-const FOLDER = join(import.meta.dirname, "format-1");
-const unzip = (name) => gunzipSync(readFileSync(join(FOLDER, `${name}.gz`)));
-
-async function restore(engine) {
-  const box = await sandbox(engine);
-  cpSync(join(FOLDER, "project"), box.dir, { recursive: true });
-  if (engine === "duckdb") writeFileSync(box.warehouse, unzip("warehouse.duckdb"));
-  else await box.byHand(unzip("warehouse.sql").toString());
-  return { box, open: (options) => box.openSource(box.path("pipeline.ts"), { now: NOW, ...options }) };
-}
+const { unzip, restore } = stored("format-1");
 
 const column = async (daybook, name, table) =>
   (await values(daybook, `select ${name} from ${table} order by _interval_start, 1`)).flat();

@@ -1,0 +1,17 @@
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
+import { NOW, sandbox } from "../support/sandbox.ts";
+
+/** What make.mjs stored in a folder here. */
+export function stored(folder) {
+  const unzip = (name) => gunzipSync(readFileSync(join(import.meta.dirname, folder, `${name}.gz`)));
+  async function restore(engine) {
+    const box = await sandbox(engine);
+    cpSync(join(import.meta.dirname, folder, "project"), box.dir, { recursive: true });
+    if (engine === "duckdb") writeFileSync(box.warehouse, unzip("warehouse.duckdb"));
+    else await box.byHand(unzip("warehouse.sql").toString());
+    return { box, open: (options) => box.openSource(box.path("pipeline.ts"), { now: NOW, ...options }) };
+  }
+  return { unzip, restore };
+}
