@@ -1,4 +1,4 @@
-import { daily, every, files, model, source, task } from "daybook";
+import { daily, every, files, model, source, table, task } from "daybook";
 import { expect, test } from "vitest";
 import { brief, daySource, days, onEachWarehouse, sandbox, values } from "./support/sandbox.ts";
 
@@ -183,4 +183,21 @@ onEachWarehouse("edited definitions", (engine) => {
     expect((await narrowed.run({ applyChanges: true })).work.at(-1).error).toMatch(/is gone.*--allow-loss/);
     expect(await values(narrowed, "select more from t")).toEqual([[1]]);
   });
+});
+
+test("an earlier `end` is warned of, with the command that removes the later rows", async () => {
+  const box = await sandbox();
+  box.write(days("v", { 1: ["1"], 2: ["2"], 3: ["4"] }));
+  const steps = {
+    a: daySource({ v: "integer" }),
+    m: model({ sql: "select * from {{ interval_rows('a') }}" }),
+    total: table({ sql: "select sum(v) as v from {{ ref('m') }}" }),
+  };
+  expect((await (await box.open(steps, { end: "2024-01-03" })).run()).notes).toEqual([]);
+  const daybook = await box.open(steps, { end: "2024-01-02" });
+  const warning = [expect.stringContaining("`daybook run --rebuild a,m --allow-loss`")];
+  expect([(await daybook.run()).notes, (await daybook.status()).warnings]).toEqual([warning, warning]);
+  expect(JSON.stringify(await daybook.run({ rebuild: "a" }))).toContain("is now outside its `start` and `end`");
+  const { ok, notes } = await daybook.run({ rebuild: ["a", "m"], allowLoss: true });
+  expect([ok, notes, await values(daybook, "select v from total")]).toEqual([true, [], [[3]]]);
 });

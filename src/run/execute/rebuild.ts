@@ -8,6 +8,7 @@ import { editLedger } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import { listSome, plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
+import { isOpening } from "../../time/interval.ts";
 import { discardRebuild } from "../prepare/register.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
@@ -89,6 +90,9 @@ export function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean
     sum(lost, (entry) => entry.built?.rows ?? 0),
     "row",
   );
+  const { grid } = step;
+  if (lost.every((entry) => entry.startMs >= grid.limitMs || (!isOpening(entry) && entry.endMs <= grid.at(0).startMs)))
+    return `${names(lost)} (${rows}) is now outside its \`start\` and \`end\`. Pass --allow-loss to give those rows up.`;
   return `the input of ${names(lost)} (${rows}) is gone. Put it back, or pass --allow-loss to give those rows up.`;
 }
 

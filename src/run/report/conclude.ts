@@ -13,6 +13,7 @@ import type { Run } from "../run.ts";
 import { describeCopies } from "./copies.ts";
 import { describeGoneFiles, describeUnloadedArrivals, warningsOfInputs } from "./gone-files.ts";
 import { describePartialTables } from "./partial.ts";
+import { describeWorkPastEnd } from "./past-end.ts";
 import { isTrouble, type RunReport } from "./reports.ts";
 
 function noteOutdated(run: Run): void {
@@ -29,8 +30,10 @@ function noteOutdated(run: Run): void {
     );
 }
 
-function noteGoneFiles(run: Run): void {
-  for (const note of run.steps.flatMap((step) => describeGoneFiles(run.snapshot, step))) run.journal.note(note);
+/** Rows that a clean rebuild would no longer give. */
+function noteLeftovers({ snapshot, steps, journal }: Run): void {
+  const gone = steps.flatMap((step) => describeGoneFiles(snapshot, step));
+  for (const note of [...gone, ...describeWorkPastEnd(snapshot.pipeline, snapshot.ledger)]) journal.note(note);
 }
 
 function noteUnreachable(run: Run): void {
@@ -83,7 +86,7 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
   await journal.background;
   noteOutdated(run);
   for (const note of await describePartialTables(run.snapshot, [...journal.written.keys()])) journal.note(note);
-  if (!settings.isPoll) noteGoneFiles(run);
+  if (!settings.isPoll) noteLeftovers(run);
   for (const step of run.steps.filter((each) => !settings.isPoll || journal.written.has(each)))
     for (const note of [
       ...describeCopies(run.snapshot.ledger, step),

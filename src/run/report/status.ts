@@ -11,6 +11,7 @@ import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { describeCopies } from "./copies.ts";
 import { describeGoneFiles, warningsOfInputs } from "./gone-files.ts";
 import { orphansOf, suspectedRenames } from "./orphans.ts";
+import { describeWorkPastEnd } from "./past-end.ts";
 import { placeOf, type StatusItem, type StatusReport } from "./reports.ts";
 
 export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
@@ -62,6 +63,7 @@ export async function status(
     orphans: orphansOf(snapshot.pipeline, snapshot.ledger),
     warnings: [
       ...suspectedRenames(snapshot.pipeline, snapshot.ledger).map(({ message }) => message),
+      ...describeWorkPastEnd(snapshot.pipeline, snapshot.ledger),
       ...standingChecks(
         snapshot.ledger,
         shown.map(({ step }) => step),

@@ -8,6 +8,7 @@ import { describeCheck, standingChecks } from "../../run/checks/standing.ts";
 import { shortfall } from "../../run/execute/rebuild.ts";
 import { warningsOfInputs } from "../../run/report/gone-files.ts";
 import { rowsWrittenBy, suspectedRenames } from "../../run/report/orphans.ts";
+import { describeWorkPastEnd } from "../../run/report/past-end.ts";
 import { retentionWarning, statusOf } from "../../run/report/status.ts";
 import { OPENING } from "../../time/grid.ts";
 import { formatInstant } from "../../time/interval.ts";
@@ -108,6 +109,7 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
         ...warningsOfInputs(loop.snapshot, step),
       ]),
       ...checks.filter(({ check }) => check.isWarning).map(describeCheck),
+      ...describeWorkPastEnd(pipeline, store.ledger),
       ...suspectedRenames(pipeline, store.ledger).map(({ message }) => message),
     ],
     failingChecks: checks.filter(({ check }) => !check.isWarning).map(describeCheck),
