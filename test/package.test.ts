@@ -38,10 +38,9 @@ longTest("the packed package installs small, and works from CommonJS with its ty
 
   box.write({ "wrong.ts": box.read("pipeline.ts").replace('accountsFor: "landed",', 'dependsOn: ["landde"],') });
   const typeErrors = (file) =>
-    spawnSync(
-      join(ROOT, "node_modules/.bin/tsc"),
-      ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", file],
-      { cwd: box.dir, encoding: "utf8" },
-    ).stdout;
+    spawnSync(join(ROOT, "node_modules/.bin/tsc"), ["--noEmit", "--strict", "--module", "nodenext", file], {
+      cwd: box.dir,
+      encoding: "utf8",
+    }).stdout;
   expect([typeErrors("pipeline.ts"), typeErrors("wrong.ts")]).toEqual(["", expect.stringContaining("landde")]);
 });

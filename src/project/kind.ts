@@ -12,6 +12,7 @@ export interface CompileContext {
 
 /** The part of a kind of step that needs no warehouse. `kinds/kind.ts` has the rest. */
 export interface KindCompiler<Options = StepOptions> {
+  /** @internal It is left out of the shipped types, since users do not have the schema's library. */
   readonly options: Schema;
   /**
    * The options that the ledger keeps with a definition. An interval that is redone after an edit takes these as they were,
