@@ -44,7 +44,11 @@ export async function runAll(
   refuseSharedTables(workspace.pipelines);
   const isUnseeded = given.order === "random" && given.seed === undefined;
   const options = isUnseeded ? { ...given, seed: randomInt(1_000_000) } : given;
-  const opening = [...notes, ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : [])];
+  const opening = [
+    ...workspace.warnings,
+    ...notes,
+    ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : []),
+  ];
   return workspace.writes.take(async () => {
     const settings = workspace.deployments.map(({ pipeline }) => settingsFor(workspace, pipeline, options));
     if (options.applyChanges) await refuseUnbound(workspace, settings[0]?.steps);

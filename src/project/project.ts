@@ -30,6 +30,8 @@ export interface ProjectOptions {
 export interface Project {
   readonly pipelines: readonly [Pipeline, ...Pipeline[]];
   readonly clock: () => number;
+  /** About how it was called. */
+  readonly warnings: readonly string[];
 }
 
 function choose(specs: readonly PipelineSpec[], name: string | undefined): readonly PipelineSpec[] {
@@ -48,17 +50,21 @@ function choose(specs: readonly PipelineSpec[], name: string | undefined): reado
   return specs.filter((spec) => spec.name === name);
 }
 
-/** A misspelt --var would otherwise leave the default in force without a word. */
-function refuseUnusedVars(pipelines: readonly Pipeline[], given: readonly string[]): void {
+/** A misspelt --var would otherwise leave the default in force without a word. Where a function may read it, it is only a warning. */
+function checkVars(pipelines: readonly Pipeline[], given: readonly string[]): string[] {
   const steps = pipelines.flatMap((pipeline) => [...pipeline.graph.values()]);
-  if (given.length === 0 || steps.some((step) => step.runsFunction)) return;
-  const known = [
+  const known = new Set([
     ...pipelines.flatMap(({ spec }) => Object.keys(spec.vars ?? {})),
     ...steps.flatMap((step) => step.varsUsed),
-  ];
-  const unknown = given.find((name) => !known.includes(name));
-  if (unknown !== undefined)
-    throw refusal("bad_var", `Nothing uses a var named "${unknown}".`, suggest(unknown, [...new Set(known)]));
+  ]);
+  return given
+    .filter((name) => !known.has(name))
+    .map((name) => {
+      const hint = suggest(name, [...known]);
+      if (!steps.some((step) => step.runsFunction))
+        throw refusal("bad_var", `Nothing uses a var named "${name}".`, hint);
+      return `No template uses a var named "${name}". If a function does, declare it in \`vars\`. ${hint}`;
+    });
 }
 
 function clockOf(now: ProjectOptions["now"], pipeline: Pipeline): () => number {
@@ -107,10 +113,10 @@ export async function loadProject(source: Source, options: ProjectOptions, host:
   const names = chosen.map((spec) => draftOf(spec).name);
   const linker = new Linker(new Map(specs.map((spec) => [spec?.name, (): PipelineDraft => draftOf(spec)])));
   const pipelines = (await linker.link(names)) as [Pipeline, ...Pipeline[]];
-  refuseUnusedVars(pipelines, Object.keys(options.vars ?? {}));
+  const warnings = checkVars(pipelines, Object.keys(options.vars ?? {}));
   const clock = clockOf(options.now, pipelines[0]);
   for (const pipeline of pipelines) within(`Pipeline "${pipeline.name}"`, () => checkNesting(pipeline, clock()));
-  return { pipelines, clock };
+  return { pipelines, clock, warnings };
 }
 
 export function refuseSharedTables(pipelines: readonly Pipeline[]): void {
