@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { cronTrigger, daily, every, exportFile, files, hourly, model, shell, table } from "daybook";
+import { cronTrigger, daily, every, exportFile, files, hourly, model, pipeline, shell, table, task } from "daybook";
 import { expect, test } from "vitest";
 import { daySource, days, sandbox } from "./support/sandbox.ts";
 
@@ -107,4 +107,20 @@ test("a CTE may have a step's name, and SQL may come from a file saved on Window
 test("a program that gives `rebuild` something other than a name is told so", async () => {
   const daybook = await (await sandbox()).open({ a: daySource({ id: "integer" }) });
   await expect(daybook.run({ rebuild: true })).rejects.toMatchObject({ code: "bad_option" });
+});
+
+test("a var that only a function could use is warned of", async () => {
+  const box = await sandbox();
+  const steps = { t: task({ run() {} }) };
+  const spec = pipeline({ name: "p", timetable: daily(), start: "2024-01-01", vars: { floor: 0 }, steps });
+  const { notes } = await (await box.openSource(spec, { now: "2024-01-02", vars: { flor: 15 } })).run();
+  expect(notes).toEqual([expect.stringMatching(/No template uses a var named "flor".*"floor"/)]);
+});
+
+test("forgotten quotes and braces are named", async () => {
+  const box = await sandbox();
+  const bare = { a: daySource({ id: "integer" }), m: model({ sql: "select * from {{ interval_rows(a) }}" }) };
+  await expect(box.open(bare)).rejects.toMatchObject({ hint: "Put a step's name in quotes: 'a'." });
+  const daybook = await box.open({ t: table({ sql: "select 1 as n", checks: { c: "select * from this" } }) });
+  expect((await daybook.run()).work[0].error).toBe('The check "c" reads a table "this". Write {{ this }}.');
 });

@@ -58,7 +58,7 @@ export class PathOwners {
       `Step "${this.step.name}": ${nameOf(owner, zone)} and ${nameOf(interval, zone)} both have the path ${name}.`,
       isOpening(owner) || isOpening(interval)
         ? "Make `history` match only the files from before `start`."
-        : "Give each interval a path of its own, with {{ ds }} for days or {{ ts_nodash }} for hours. To load one fixed file, use table({ path }); to write one, read only with ref().",
+        : "Give each interval a path of its own, with {{ ds }} for days or {{ ts_nodash }} for hours. For names with no date, set `byArrival`. To load one fixed file, use table({ path }); to write one, read only with ref().",
     );
   }
 }

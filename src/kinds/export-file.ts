@@ -18,7 +18,7 @@ import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, FORMAT, KEPT_FOR_SQL, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
 export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
-  /** A template of the interval's file, or one fixed path. Its ending gives the format, and `.gz` compresses it. */
+  /** A template of the interval's file, or one fixed path. Its ending gives the format, and `.gz` compresses text. */
   readonly path: string;
   /** The format, where the name does not tell it. @default by the file's ending */
   readonly format?: FileFormat;

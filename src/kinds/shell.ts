@@ -85,7 +85,7 @@ async function runCommand(execution: Execution, interval: Interval, options: She
         .at(-1) ?? "";
     throw new TransientError({
       code: "command_failed",
-      message: `The command ${code === null ? `was ended by ${killedBy}` : `exited with ${code}`}${last === "" ? "." : `: ${clip(last, 300)}`}`,
+      message: `The command ${code === null ? `was ended by ${killedBy}` : `exited with ${code}`}${last === "" ? "." : `: ${clip(last, 300).replace(/\.?$/, ".")}`}`,
       hint: "See `daybook logs` for its output.",
     });
   } catch (error) {

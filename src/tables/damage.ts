@@ -30,7 +30,7 @@ export function refuseForeignTables(connection: Connection, catalog: Catalog, le
     throw refusal(
       "foreign_table",
       `The table ${name} exists, and was not made by the step "${step.name}" of "${step.pipeline.name}", so Daybook will not write to it.`,
-      "Rename the step, or give the pipeline a `schema` or a --warehouse of its own.",
+      "Rename the step, or give the pipeline a `schema` or a --warehouse of its own. If you have changed the pipeline's `name`, change it back: the ledger knows it by that.",
     );
   }
 }

@@ -100,7 +100,9 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
       throw refusal(
         "undefined_name",
         `${placeOf(name)}The template uses "${name}", which is not defined.`,
-        suggest(name, [...GLOBALS, ...bound]),
+        new RegExp(`\\b(${[...READ_CALLS.keys()].join("|")}) \\( ${name} [,)]`).test(code)
+          ? `Put a step's name in quotes: '${name}'.`
+          : suggest(name, [...GLOBALS, ...bound]),
       );
     }
   }

@@ -1,5 +1,5 @@
 import type { Connection } from "../../engines/warehouse.ts";
-import { failure } from "../../errors.ts";
+import { failure, messageOf } from "../../errors.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { stepWithId } from "../../project/graph.ts";
 import type { Pipeline, Step, StepCheck } from "../../project/step.ts";
@@ -35,6 +35,10 @@ export async function rowsFoundBy(connection: Connection, select: string): Promi
   return redact(`returned ${plural(count, "row")}: ${sample.join(", ")}`);
 }
 
+function namesPlainThis(error: unknown): boolean {
+  return /(Table with name this|relation "this") does not exist/.test(messageOf(error));
+}
+
 function aftermathOf(step: Step): string {
   if (isView(step)) return "Its readers are blocked.";
   const nothing = `Nothing was written${isWhole(step) ? "" : " for this interval"}.`;
@@ -54,7 +58,12 @@ export async function runChecks(
   const warnings: CheckResult[] = [];
   for (const check of checksOfScope(step, "rows")) {
     await connection.setZone(step.grid.zone.name);
-    const message = await rowsFoundBy(connection, relations.render(check, interval, { own }));
+    const select = relations.render(check, interval, { own });
+    const message = await rowsFoundBy(connection, select).catch((error: unknown) => {
+      throw namesPlainThis(error)
+        ? failure("bad_sql", `The check "${check.name}" reads a table "this".`, "Write {{ this }}.")
+        : error;
+    });
     if (message === undefined) continue;
     if (!check.isWarning) throw failure("check_failed", `The check "${check.name}" ${message}.`, aftermathOf(step));
     warnings.push({ check: checkId(check), message });
