@@ -97,12 +97,12 @@ test("a function is not stored, so a warning names what its new version redid", 
   ]);
 });
 
-test("the ledger keeps no value from the environment", async () => {
+test("the ledger keeps no value from the environment, nor a word of one", async () => {
   const box = await sandbox();
-  process.env.KEPT_OUT = "a-value-to-keep-out";
+  process.env.KEPT_OUT = "a-value-to-withhold";
   await (await box.open({ m: model({ sql: "select length('{{ env_var('KEPT_OUT') }}') as n" }) })).run();
   const [{ record }] = await box.byHand("select record from _daybook.steps");
-  expect([record.includes("KEPT_OUT"), record.includes(process.env.KEPT_OUT)]).toEqual([true, false]);
+  expect([record.includes("KEPT_OUT"), record.includes("withhold")]).toEqual([true, false]);
 });
 
 test("a late file that is read by undeclared columns leaves those that a later definition declared", async () => {

@@ -21,8 +21,10 @@ export async function discardRebuild(connection: Connection, edit: LedgerEdit, s
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
 function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: StepRecord | undefined): StepRecord {
   const facts = step.sql?.facts;
+  // An environment value would be among the words, and is never stored.
+  const hasSecret = step.sql?.template.scan.names.has("env_var");
   const own = {
-    words: facts === undefined || facts.seesAllColumns ? undefined : [...facts.words],
+    words: facts === undefined || facts.seesAllColumns || hasSecret ? undefined : [...facts.words],
     zone: step.grid.zone.name,
     reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
     source: step.source,
