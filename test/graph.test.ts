@@ -209,6 +209,16 @@ test("SQL that named a table before it was known for a step's is redone once it 
 });
 
 onEachWarehouse("verify", (engine) => {
+  test("builds a model of the other pipeline that reads its own steps by their bare names", async () => {
+    const box = await sandbox(engine);
+    box.write(days("v", { 30: [100], 31: [50] }));
+    const from = (step) => model({ sql: `select v from {{ interval_rows('${step}') }}` });
+    const pipelines = [named("a", { s: daySource({ v: "integer" }), m: from("s") }), named("b", { r: from("a.m") })];
+    const daybook = await openAll(box, pipelines, { pipeline: "b" });
+    const { ok, rowsCompared } = await daybook.verify({ from: "2024-01-30", to: "2024-01-31", scenario: ["twice"] });
+    expect([ok, rowsCompared]).toEqual([true, 2]);
+  });
+
   test("builds the pipeline that is read, though it has a step of the same name", async () => {
     const box = await sandbox(engine);
     box.write(days("v", { 30: [100], 31: [50] }));

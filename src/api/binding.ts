@@ -1,7 +1,7 @@
 import { present } from "../errors.ts";
 import { definitionsInUse } from "../plan/edits.ts";
 import { isForwardOnly } from "../plan/own-state.ts";
-import { stepWithId, withAncestors } from "../project/graph.ts";
+import { lookUpFor, stepWithId, withAncestors } from "../project/graph.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import { Binder, type Binding } from "../proof/bind.ts";
 import { refuseErrors } from "../proof/lint/lint.ts";
@@ -45,7 +45,7 @@ export async function bindAll(
 function viewFrom(pipeline: Pipeline, { id }: Step): Pipeline {
   return {
     ...pipeline,
-    lookUp: (name, where) => pipeline.lookUp(name.includes(".") ? name : `${id.pipeline}.${name}`, where),
+    lookUp: lookUpFor(pipeline, id.pipeline),
   };
 }
 

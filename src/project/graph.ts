@@ -101,3 +101,8 @@ export function demandSteps(pipelines: readonly Pipeline[], names: readonly stri
   const unknown = names.find((name) => !known.includes(name));
   if (unknown !== undefined) throw refusal("unknown_step", `There is no step "${unknown}".`, suggest(unknown, known));
 }
+
+/** Finds steps as those of `owner`, another pipeline in the graph, name them. */
+export function lookUpFor(pipeline: Pipeline, owner: string): Pipeline["lookUp"] {
+  return (name, where) => pipeline.lookUp(name.includes(".") ? name : `${owner}.${name}`, where);
+}

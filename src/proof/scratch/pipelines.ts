@@ -1,4 +1,4 @@
-import { withAncestors } from "../../project/graph.ts";
+import { lookUpFor, withAncestors } from "../../project/graph.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import { hasTable } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -29,7 +29,7 @@ export function tablesOnly(given: readonly [Pipeline, ...Pipeline[]], inOneSchem
   const part = (name: string): Pipeline => {
     const own = pruned.filter(({ id }) => id.pipeline === name);
     return {
-      ...(given.find((each) => each.name === name) ?? pipeline),
+      ...(given.find((each) => each.name === name) ?? { ...pipeline, lookUp: lookUpFor(pipeline, name) }),
       ...own[0]?.pipeline,
       graph,
       steps: new Map(own.map((step) => [step.name, step])),
