@@ -5,7 +5,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { daily, pipeline, task } from "daybook";
 import { expect, inject, onTestFinished, test } from "vitest";
-import { until } from "./support/processes.mjs";
+import { sql, until } from "./support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "./support/projects.ts";
 import { days, duck, httpServer, longTest, onEachWarehouse, sandbox } from "./support/sandbox.ts";
 import { scheduled, serving } from "./support/serving.ts";
@@ -226,6 +226,24 @@ test.skipIf(!inject("postgres"))(
       { kind: "trouble", text: expect.stringContaining("the warehouse cannot be used") },
       { kind: "recovery", text: expect.stringContaining("the warehouse works again") },
     ]);
+  },
+);
+
+test.skipIf(!inject("postgres"))(
+  "a warehouse that turns read-only is not ready, until it takes writes again",
+  async () => {
+    const box = await sandbox("postgres");
+    box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(RAW) });
+    const { url, summary } = await serving(box);
+    await summary(({ states }) => states.done === 3);
+    const [admin, name] = [`${inject("postgres")}/postgres`, box.warehouse.split("/").at(-1)];
+    await sql(admin, `alter database ${name} set default_transaction_read_only = on`);
+    await sql(admin, `select pg_terminate_backend(pid) from pg_stat_activity where datname = '${name}'`);
+    box.write({ "in/2024-01-01.csv": box.read("in/2024-01-02.csv") });
+    await until(async () => (await (await fetch(`${url}/readyz`)).json()).reason?.includes("takes no writes"), "503");
+    await sql(admin, `alter database ${name} reset default_transaction_read_only`);
+    await until(async () => (await fetch(`${url}/readyz`)).ok, "readiness");
+    expect((await summary(({ states }) => states.done === 3)).problem).toBeNull();
   },
 );
 

@@ -17,6 +17,7 @@ const LOCKS = 0x64617962;
 const SCRATCH = "_daybook_scratch_";
 const KEPT = "_daybook_diff";
 const INSUFFICIENT_PRIVILEGE = "42501";
+const READ_ONLY = "25006";
 const OLDEST_VERSION = 15;
 
 /** A writer that is paused or cut off in mid-commit must not keep the others waiting for long. */
@@ -75,6 +76,11 @@ class PostgresWarehouse implements Warehouse {
           const hint =
             "The role needs USAGE and CREATE on that schema. Grant those, or give the pipeline a `schema` of its own.";
           throw new FatalError({ code: "no_rights", message: `${this.label}: ${messageOf(error)}.`, hint });
+        }
+        if (access.write && codeOf(error) === READ_ONLY) {
+          // A new session may reach the new primary, or the setting as it then is.
+          session.isBroken = true;
+          throw unreachable(`${this.label} takes no writes: ${messageOf(error)}.`);
         }
         if (access.signal?.aborted || !(session.isBroken || isConnectionFault(error))) throw asFatal(error);
         session.isBroken = true;
