@@ -376,3 +376,11 @@ test("a dropped leading zero is told of once", async () => {
   expect(notes).toEqual([expect.stringMatching(/"zip".*02134.*text/)]);
   expect((await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true })).notes.slice(1)).toEqual([]);
 });
+
+test("a line of nothing but numbers above the header is warned of, whatever its width", async () => {
+  const box = await sandbox();
+  box.write({ "in/2024-01-01.csv": "7,8,9\nid,v\n3,4\n" });
+  const t = files({ path: "in/{{ ds }}.csv", columns: { id: "integer", v: "integer" } });
+  const { notes } = await (await box.open({ t }, { now: "2024-01-02" })).run();
+  expect(notes).toEqual([expect.stringMatching(/line 1.*7, 8, 9/)]);
+});

@@ -17,6 +17,11 @@ export const isBlank = (fields: readonly string[]): boolean => fields.every((fie
 
 export const filledOf = (fields: readonly string[]): string[] => fields.filter((field) => field.trim() !== "");
 
+function isAllNumbers(fields: readonly string[]): boolean {
+  const filled = filledOf(fields);
+  return filled.length > 1 && filled.every((field) => NUMBER.test(field.trim()));
+}
+
 /** A file's header, with what it tells of the lines around it. */
 export class Header {
   readonly names: readonly string[];
@@ -52,7 +57,7 @@ export class Header {
   }
 
   likenessOf(fields: readonly string[]): Likeness {
-    if (!this.hasWidthOf(fields)) return "unlike";
+    if (!this.hasWidthOf(fields)) return isAllNumbers(fields) ? "possible" : "unlike";
     const typed = [...this.typed].filter(
       ([at, column]) => ![...nullsOf(column, this.reading), ""].includes(fields[at]?.trim() ?? ""),
     );
