@@ -1,4 +1,5 @@
 // What has been released must keep working. These lists may grow, and nothing may leave them.
+
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
@@ -6,7 +7,10 @@ import * as daybook from "daybook";
 import * as testing from "daybook/testing";
 import { expect, test } from "vitest";
 import { COMMANDS, COMMON_FLAGS } from "../src/cli/commands.ts";
+import { KINDS } from "../src/kinds/kind.ts";
 import { appOf } from "../src/server/api/routes.ts";
+import { ferry } from "./dbt/project.ts";
+import { pipelineFile } from "./support/projects.ts";
 import { brief, ROOT, sandbox, values } from "./support/sandbox.ts";
 
 const words = (items) => items.toSorted().join(" ");
@@ -49,6 +53,40 @@ test("commands and flags, each with an example", () => {
   expect(COMMANDS.filter(({ usage, example }) => !example.startsWith(`daybook ${usage.split(" ")[0]}`))).toEqual([]);
 });
 
+test("each kind's options, each with a place in the manual", () => {
+  const EVERY = "dependsOn description onChange retries retryDelay silence start timeout timetable version was";
+  const READING =
+    "badRows checks columns comment decimal encoding escape footer format header member nulls quote rowsPath schema separator sheet timezone trim";
+  const SAVING = `${READING} concurrency recheck refresh retention saveAs time`;
+  const own = {
+    files: `${READING} byArrival copies grace history marker optionalOn path recheck saveAs time`,
+    http: `${SAVING} auth body failOn headers maxBytes method paging rate rowsOptional url`,
+    database: `${SAVING} file history sql url`,
+    source: `${SAVING} history read`,
+    mirror: "checks file history key saveAs schema sql table timezone url",
+    model: "accountsFor checks deletedWhen dependsOnPast file keep key schema snapshot sql ties time",
+    table: `${READING} complete file path per sql`,
+    view: "checks file schema sql",
+    external: "checks table",
+    exportFile: "checks complete escapeFormulas file format path sql",
+    task: "run",
+    shell: "command env",
+  };
+  const taken = [...KINDS].map(([kind, { options }]) => [kind, Object.keys(options.def.shape).sort()]);
+  expect(Object.fromEntries(taken)).toEqual(
+    Object.fromEntries(Object.entries(own).map(([kind, names]) => [kind, `${EVERY} ${names}`.split(" ").sort()])),
+  );
+  const page = readFileSync(join(ROOT, "docs/options.md"), "utf8");
+  expect(taken.flatMap(([, names]) => names).filter((name) => !page.includes(`| \`${name}\``))).toEqual([]);
+});
+
+test("the library's methods", async () => {
+  const opened = await (await sandbox()).open({ t: daybook.table({ sql: "select 1 as n" }) });
+  expect(words(Object.keys(opened))).toBe(
+    "audit backfill check close diff drop intervals logs plan query run skip status verify",
+  );
+});
+
 test("the routes are those that the manual lists", () => {
   const listed = [...readFileSync(join(ROOT, "docs/production.md"), "utf8").matchAll(/^\| `((?:GET|POST) \S+)`/gm)].map(
     ([, route]) => route,
@@ -87,6 +125,38 @@ test("JSON fields", async () => {
   expect(await fields(({ scenarios: [first] }) => ({ ...first, ...first.steps[0] }), "verify", ...range)).toBe(
     "arrived cause changed error extra lost name ok pipeline replay samples step steps",
   );
+});
+
+test("JSON fields of an edit", async () => {
+  const box = await sandbox();
+  const edit = (steps) => box.write({ "pipeline.ts": pipelineFile(steps) });
+  const json = async (...args) => (await box.cli(...args, "--json")).json;
+  const fields = (...objects) => words(objects.flatMap(Object.keys));
+  edit('t: table({ sql: "select 1 as n" }), gone: table({ sql: "select 3 as n" })');
+  await box.cli("run");
+  edit('t: table({ sql: "select 2 as n" })');
+  const [diff, status] = [await json("diff"), await json("status")];
+  const [step] = diff.steps;
+  expect([fields(diff), fields(step), fields(step.columns), fields(step.totals[0])]).toEqual([
+    "notes ok steps",
+    "added changed columns error intervals pipeline removed samples step totals unbuilt",
+    "added changed dropped retyped",
+    "after before column",
+  ]);
+  expect([fields(status), fields(status.orphans[0]), fields(await json("drop", "gone"))]).toEqual([
+    "intervals orphans warnings",
+    "pipeline rows step table",
+    "copies intervals pipeline step tables",
+  ]);
+});
+
+test("JSON fields of an import from dbt", async () => {
+  const { json } = await (await ferry()).cli("init", "new", "--from-dbt", "ferry", "--json");
+  expect([json, json.leftOut[0], json.renamed[0]].map((each) => words(Object.keys(each)))).toEqual([
+    "leftOut notes ok renamed written",
+    "name reason",
+    "name reason step",
+  ]);
 });
 
 test("a new warehouse is stored in a form that older DuckDB clients open", async () => {
