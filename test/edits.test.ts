@@ -198,6 +198,6 @@ test("an earlier `end` is warned of, with the command that removes the later row
   const warning = [expect.stringContaining("`daybook run --rebuild a,m --allow-loss`")];
   expect([(await daybook.run()).notes, (await daybook.status()).warnings]).toEqual([warning, warning]);
   expect(JSON.stringify(await daybook.run({ rebuild: "a" }))).toContain("is now outside its `start` and `end`");
-  const { ok, notes } = await daybook.run({ rebuild: ["a", "m"], allowLoss: true });
-  expect([ok, notes, await values(daybook, "select v from total")]).toEqual([true, [], [[3]]]);
+  expect((await daybook.run({ rebuild: ["a", "m"], allowLoss: true })).ok).toBe(true);
+  expect([(await daybook.run()).notes, await values(daybook, "select v from total")]).toEqual([[], [[3]]]);
 });

@@ -127,6 +127,8 @@ pageTest(
     });
     const { page, press } = await opened(box, "", {}, ["--poll", "PT0.3S"]);
     await page.getByLabel("raw, 2024-01-09: failed").click();
+    // The calendar and the list come by separate requests.
+    await page.locator(".troubles li", { hasText: "failed" }).waitFor();
     expect(await page.locator(".troubles li").allTextContents()).toEqual([
       expect.stringMatching(/1 failed raw 2024-01-09/),
       expect.stringMatching(/8 missing raw the newest is 2024-01-08/),

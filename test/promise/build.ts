@@ -169,7 +169,7 @@ function perTable(step, nameOf, { mark }, seed) {
   const rate = step.usesRate ? ` * (select v from {{ ref('${nameOf("rate")}') }})` : "";
   return table({
     per: step.per,
-    sql: `select n, m, cast({{ times('coalesce(a.v, 0)') }}${rate} as bigint) as v, least(a."at", b."at") as "at"
+    sql: `select n, m, ${step.extra ? "1 as extra, " : ""}cast({{ times('coalesce(a.v, 0)') }}${rate} as bigint) as v, least(a."at", b."at") as "at"
       from (select count(*) as n, sum(v + case when cast(x as text) like '%${mark}%' then 1000 else 0 end) as v, min("at") as "at"
             from {{ rows_per('${nameOf(step.from)}') }} t) a,
            (select count(*) as m, min("at") as "at" from {{ rows_per('${nameOf("shifted")}', by=${by}) }} t) b`,
