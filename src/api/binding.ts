@@ -45,7 +45,7 @@ export async function bindAll(
 function viewFrom(pipeline: Pipeline, { id }: Step): Pipeline {
   return {
     ...pipeline,
-    lookUp: lookUpFor(pipeline, id.pipeline),
+    lookUp: lookUpFor(pipeline.lookUp, id.pipeline),
   };
 }
 

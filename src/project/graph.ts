@@ -4,7 +4,7 @@ import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, describeInterval } from "../time/interval.ts";
-import { isDerived, isWhole, type Pipeline, rowReads, type Step } from "./step.ts";
+import { isDerived, isWhole, type Pipeline, rowReads, type Step, type StepLookUp } from "./step.ts";
 
 /** How far ahead of the clock two timetables are compared: past a year's clock changes, or this many intervals. */
 const AHEAD = { ms: 400 * DAY_MS, intervals: 10_000 };
@@ -103,6 +103,6 @@ export function demandSteps(pipelines: readonly Pipeline[], names: readonly stri
 }
 
 /** Finds steps as those of `owner`, another pipeline in the graph, name them. */
-export function lookUpFor(pipeline: Pipeline, owner: string): Pipeline["lookUp"] {
-  return (name, where) => pipeline.lookUp(name.includes(".") ? name : `${owner}.${name}`, where);
+export function lookUpFor(lookUp: StepLookUp, owner: string): StepLookUp {
+  return (name, where) => lookUp(name.includes(".") ? name : `${owner}.${name}`, where);
 }

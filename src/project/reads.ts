@@ -6,6 +6,7 @@ import type { Mention } from "../reads/read.ts";
 import { howOf, READ_CALLS } from "../reads/registry.ts";
 import { wholeRead } from "../reads/whole.ts";
 import { ALL_TIME } from "../time/interval.ts";
+import { lookUpFor } from "./graph.ts";
 import type { Allowance } from "./options.ts";
 import {
   hasTable,
@@ -58,8 +59,7 @@ function intervalStepUnder(lookUp: StepLookUp, view: ReturnType<StepLookUp>): St
     if (!isWhole(each)) return each.id;
     const sql = isView(each) ? each.templates.sql : undefined;
     for (const { step } of sql === undefined ? [] : mentionsIn(sql, templateContext(each, ALL_TIME), true).mentions) {
-      const input =
-        step && lookUp(step.includes(".") ? step : `${each.id.pipeline}.${step}`, `ref() in "${each.id.name}"`);
+      const input = step && lookUpFor(lookUp, each.id.pipeline)(step, `ref() in "${each.id.name}"`);
       if (input) found.set(input.id, input);
     }
   }

@@ -29,7 +29,7 @@ export function tablesOnly(given: readonly [Pipeline, ...Pipeline[]], inOneSchem
   const part = (name: string): Pipeline => {
     const own = pruned.filter(({ id }) => id.pipeline === name);
     return {
-      ...(given.find((each) => each.name === name) ?? { ...pipeline, lookUp: lookUpFor(pipeline, name) }),
+      ...(given.find((each) => each.name === name) ?? { ...pipeline, lookUp: lookUpFor(pipeline.lookUp, name) }),
       ...own[0]?.pipeline,
       graph,
       steps: new Map(own.map((step) => [step.name, step])),
