@@ -1,8 +1,17 @@
-import { bisect, listOf } from "../collections.ts";
+import { bisect } from "../collections.ts";
 import { lineAt } from "../project/template/tags.ts";
 import type { Finding } from "../proof/lint/finding.ts";
 import { type Condition, conditionsIn, readsOwnRows, wordsOfSql } from "./conditions.ts";
-import { type DbtNode, type DbtProject, fileTextOf, isIncremental, nodesOf, pathOf } from "./manifest.ts";
+import {
+  type DbtNode,
+  type DbtProject,
+  fileTextOf,
+  hasKnownAdapter,
+  isIncremental,
+  nodesOf,
+  pathOf,
+  uniqueKeyOf,
+} from "./manifest.ts";
 import { type Sketch, sketchOf } from "./sketch.ts";
 
 interface Hit {
@@ -50,9 +59,10 @@ function microbatchHits({ config }: DbtNode): Hit[] {
 }
 
 /** `readsOwn` says that the model looks at its own table. */
-function keyHits({ config }: DbtNode, conditions: readonly Condition[], readsOwn: boolean): Hit[] {
+function keyHits(node: DbtNode, conditions: readonly Condition[], readsOwn: boolean): Hit[] {
+  const { config } = node;
   const strategy = config.incremental_strategy ?? "";
-  const hasKey = listOf(config.unique_key ?? undefined).length > 0;
+  const hasKey = uniqueKeyOf(node).length > 0;
   const deletesFirst = config["pre-hook"]?.some(({ sql }) => /\b(delete|truncate)\b/i.test(sql ?? ""));
   const marks = conditions.filter(({ usesMark }) => usesMark);
   // With no mark, its own table serves to leave out what is loaded, as in `id not in (select id from this)`.
@@ -76,10 +86,10 @@ function placeOf(project: DbtProject, node: DbtNode, { origins }: Sketch, offset
 }
 
 function lintModel(project: DbtProject, node: DbtNode): Finding[] {
-  const isStandard = ["duckdb", "postgres"].includes(project.metadata.adapter_type);
+  const isStandard = hasKnownAdapter(project);
   const sketch = sketchOf(project, node, true);
   const words = wordsOfSql(sketch.sql, isStandard);
-  const key = listOf(node.config.unique_key ?? undefined).map((name) => name.toLowerCase());
+  const key = uniqueKeyOf(node).map((name) => name.toLowerCase());
   const conditions = conditionsIn(words, key);
   const always = conditionsIn(wordsOfSql(sketchOf(project, node, false).sql, isStandard), key).map(({ text }) => text);
 

@@ -3,6 +3,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
+import { listOf } from "../collections.ts";
 import { messageOf, refusal } from "../errors.ts";
 
 const VERSION = "v12";
@@ -151,6 +152,15 @@ export function nodesOf(project: DbtProject, type: string): DbtNode[] {
 export function ownMacrosOf({ macros, metadata }: DbtProject): DbtProject["macros"][string][] {
   const builtIn = ["dbt", `dbt_${metadata.adapter_type}`];
   return Object.values(macros).filter((macro) => !builtIn.includes(macro.package_name));
+}
+
+/** Whether its warehouse is one that Daybook runs on. */
+export function hasKnownAdapter({ metadata }: DbtProject): boolean {
+  return ["duckdb", "postgres"].includes(metadata.adapter_type);
+}
+
+export function uniqueKeyOf({ config }: DbtNode): readonly string[] {
+  return listOf(config.unique_key ?? undefined);
 }
 
 export function isIncremental(node: DbtNode): boolean {

@@ -18,7 +18,7 @@ import { is } from "../project/schema.ts";
 import type { CheckDraft, StepTemplates, StepTraits } from "../project/step.ts";
 import type { Template } from "../project/template/template.ts";
 import type { SqlToken } from "../sql/text.ts";
-import { quoteName, tokenize } from "../sql/text.ts";
+import { plainName, quoteName, tokenize } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 
 const TYPES = ["text", "boolean", "integer", "bigint", "double", "decimal(p,s)", "date", "timestamp", "json"];
@@ -183,7 +183,5 @@ export function quotedTable(table: string): string {
       `"${table}" is not a table's name.`,
       'Give one such as "raw.orders", with double quotes around any unusual part.',
     );
-  return parts
-    .map(({ kind, text }) => quoteName(kind === "name" ? text.slice(1, -1).replaceAll('""', '"') : text.toLowerCase()))
-    .join(".");
+  return parts.map((token) => quoteName(plainName(token))).join(".");
 }

@@ -46,6 +46,11 @@ export function tokenize(sql: string): SqlToken[] {
   return tokens;
 }
 
+/** A name as the warehouse takes it, with or without its quotes. */
+export function plainName({ kind, text }: SqlToken): string {
+  return kind === "name" ? text.slice(1, -1).replaceAll('""', '"') : text.toLowerCase();
+}
+
 export function isSignificant(token: SqlToken): boolean {
   return token.kind !== "comment" && token.kind !== "space";
 }

@@ -3,9 +3,10 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { groupBy } from "../../collections.ts";
+import { plainName } from "../../sql/text.ts";
 import type { DbtNode, DbtProject } from "../manifest.ts";
 import { SCHEMA } from "./readiness.ts";
-import { partsOf, plainName } from "./refs.ts";
+import { partsOf } from "./refs.ts";
 import { isEphemeral, type Member, type Selection, tableNameOf } from "./selection.ts";
 import { tableOf } from "./steps.ts";
 

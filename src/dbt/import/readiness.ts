@@ -3,7 +3,15 @@
 import { refusal } from "../../errors.ts";
 import { listSome } from "../../text.ts";
 import { wordsOfSql } from "../conditions.ts";
-import { COMPILE, type DbtNode, type DbtProject, isIncremental, lackedFullRefresh, nodesOf } from "../manifest.ts";
+import {
+  COMPILE,
+  type DbtNode,
+  type DbtProject,
+  hasKnownAdapter,
+  isIncremental,
+  lackedFullRefresh,
+  nodesOf,
+} from "../manifest.ts";
 import { STAND_INS, sketchOf } from "../sketch.ts";
 import { namesRelation } from "./refs.ts";
 
@@ -35,7 +43,7 @@ export function whyPartial(project: DbtProject, node: DbtNode): string | undefin
 export function demandReadiness(project: DbtProject): void {
   const { dir, metadata } = project;
   const mend = `Run \`${COMPILE}\` in ${dir}`;
-  if (!["duckdb", "postgres"].includes(metadata.adapter_type))
+  if (!hasKnownAdapter(project))
     throw refusal(
       "bad_adapter",
       `The project was compiled for ${metadata.adapter_type}, and Daybook runs on DuckDB and PostgreSQL.`,

@@ -1,7 +1,7 @@
 // Turns compiled SQL back into a template, with a `ref` for each table of the project's.
 
 import { asTemplate } from "../../project/template/tags.ts";
-import { isSignificant, type SqlToken, tokenize } from "../../sql/text.ts";
+import { isSignificant, plainName, type SqlToken, tokenize } from "../../sql/text.ts";
 import type { DbtNode } from "../manifest.ts";
 
 /** What may follow a table and is not its alias. */
@@ -12,11 +12,6 @@ const AFTER_TABLE =
 export interface Input {
   readonly node: DbtNode;
   readonly tag: string;
-}
-
-/** A name as the warehouse takes it, with or without its quotes. */
-export function plainName({ kind, text }: SqlToken): string {
-  return kind === "name" ? text.slice(1, -1).replaceAll('""', '"') : text.toLowerCase();
 }
 
 /** The database, schema and table of a node. Empty if dbt reads it from a file, or it is ephemeral. */

@@ -1,10 +1,11 @@
 // Which of dbt's nodes become steps, under which names, and which are left out.
 
 import { groupBy } from "../../collections.ts";
+import { plainName } from "../../sql/text.ts";
 import { type DbtNode, type DbtProject, isInPackage, nodesOf } from "../manifest.ts";
 import { Names } from "./names.ts";
 import { whyPartial } from "./readiness.ts";
-import { partsOf, plainName } from "./refs.ts";
+import { partsOf } from "./refs.ts";
 
 export interface LeftOut {
   readonly name: string;

@@ -1,15 +1,14 @@
 // Each of dbt's nodes as a step's code, with the files that it needs.
 
 import { dirname, resolve } from "node:path";
-import { listOf } from "../../collections.ts";
 import { asTemplate } from "../../project/template/tags.ts";
-import { quoteName, quoteText, tokenize } from "../../sql/text.ts";
+import { plainName, quoteName, quoteText, tokenize } from "../../sql/text.ts";
 import { readsClock, wordsOfSql } from "../conditions.ts";
-import { type DbtNode, type DbtProject, isIncremental, pathOf } from "../manifest.ts";
+import { type DbtNode, type DbtProject, isIncremental, pathOf, uniqueKeyOf } from "../manifest.ts";
 import { sketchOf } from "../sketch.ts";
 import { Call, type Code, Commented } from "./code.ts";
 import type { Names } from "./names.ts";
-import { partsOf, plainName, templateOf } from "./refs.ts";
+import { partsOf, templateOf } from "./refs.ts";
 import { seedOf } from "./seeds.ts";
 import { isEphemeral, type Member, type Selection } from "./selection.ts";
 
@@ -48,8 +47,9 @@ function descriptionOf({ description, columns = {} }: DbtNode): string | undefin
   return [description?.trim(), described.join("\n")].filter(Boolean).join("\n\n") || undefined;
 }
 
-function howToMakeIncremental({ config }: DbtNode): string[] {
-  const key = listOf(config.unique_key ?? undefined);
+function howToMakeIncremental(node: DbtNode): string[] {
+  const { config } = node;
+  const key = uniqueKeyOf(node);
   const rows = config.event_time ? `interval_rows('<step>', by='${config.event_time}')` : "interval_rows('<step>')";
   return [
     "Incremental in dbt. Here it is built whole, which loses no late row. To make it incremental, load its input",
@@ -60,7 +60,11 @@ function howToMakeIncremental({ config }: DbtNode): string[] {
   ];
 }
 
-function modelStep({ project, selection }: Surroundings, node: DbtNode, common: Common): [Code, Files, string[]] {
+function modelStep(
+  { project, selection }: Surroundings,
+  { node, step }: Member,
+  common: Common,
+): Omit<Written, "folder"> {
   const file = pathOf(project, node, "packages");
   const inputs = (node.depends_on?.nodes ?? []).flatMap((id) => selection.members.get(id) ?? []);
   const sql = templateOf(
@@ -78,7 +82,8 @@ function modelStep({ project, selection }: Surroundings, node: DbtNode, common: 
     ...(isEphemeral(node) ? ["Ephemeral in dbt."] : []),
     ...doubts,
   ];
-  return [new Commented(comments, new Call(kind, { file, ...common })), { [file]: sql }, doubts];
+  const code = new Commented(comments, new Call(kind, { file, ...common }));
+  return { steps: { [step]: code }, files: { [file]: sql }, doubts };
 }
 
 function seedSteps({ project, names }: Surroundings, { node, step }: Member, common: Common): Omit<Written, "folder"> {
@@ -125,10 +130,7 @@ export function stepsOf(around: Surroundings, member: Member, checks: Code): Wri
   const folder = dirname(pathOf(around.project, node, "packages"));
   const common = { description: descriptionOf(node), checks };
   if (isBuilt && node.resource_type === "seed") return { folder, ...seedSteps(around, member, common) };
-  if (isBuilt) {
-    const [code, files, doubts] = modelStep(around, node, common);
-    return { folder, steps: { [step]: code }, files, doubts };
-  }
+  if (isBuilt) return { folder, ...modelStep(around, member, common) };
   if (tableOf(node) === "")
     return { folder, steps: { [step]: fileSource(around.project, node, common) }, files: {}, doubts: [UNWATCHED] };
   const comments = node.resource_type === "source" ? [] : ["dbt still builds this table."];

@@ -2,11 +2,11 @@
 
 import { cached } from "../../collections.ts";
 import { asTemplate } from "../../project/template/tags.ts";
-import { tokenize } from "../../sql/text.ts";
+import { plainName, tokenize } from "../../sql/text.ts";
 import { COMPILE, type DbtNode, type DbtProject, nodesOf, ownMacrosOf, pathOf } from "../manifest.ts";
 import { Call, type Code } from "./code.ts";
 import { Names } from "./names.ts";
-import { plainName, templateOf } from "./refs.ts";
+import { templateOf } from "./refs.ts";
 import type { LeftOut, Member, Selection } from "./selection.ts";
 
 export interface Checks {
