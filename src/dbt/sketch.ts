@@ -3,8 +3,7 @@
 // and a word stands in for whatever is not known.
 
 import { runsOf } from "../collections.ts";
-import { matchArguments } from "../project/template/flow.ts";
-import { argumentsAt, TAG, wordsOf } from "../project/template/tags.ts";
+import { argumentsAt, matchArguments, TAG, wordsOf } from "../project/template/tags.ts";
 import { type DbtNode, type DbtProject, ownMacrosOf } from "./manifest.ts";
 
 export const STAND_INS = { own: "_dbt_this", table: "_dbt_table", value: "_dbt_value", clock: "_dbt_clock" } as const;

@@ -1,18 +1,6 @@
 import { refusal } from "../../errors.ts";
 import { quoteText, type SqlToken, soleStatement, tokenize } from "../../sql/text.ts";
-import { MARK } from "./scan.ts";
-
-export interface Value {
-  readonly text: string;
-  /** Made from the interval alone, by a format that the author wrote. */
-  readonly isTime: boolean;
-}
-
-/** A rendered template before escaping: the author's text, with a slot for each value. */
-export interface Draft {
-  readonly text: string;
-  readonly values: readonly Value[];
-}
+import { type Draft, MARK, type Value } from "./marks.ts";
 
 function fill(draft: Draft, write: (value: Value, before: string) => string): string {
   const [first = "", ...rest] = draft.text.split(MARK.slot);
@@ -93,37 +81,4 @@ export function asBody(draft: Draft): string {
     if (insideString) return JSON.stringify(text).slice(1, -1);
     return /^(-?\d+(\.\d+)?|true|false)$/.test(text) ? text : JSON.stringify(text);
   });
-}
-
-/** The quote that is open at the end of some shell text. `$(` starts afresh. */
-function openQuote(text: string): string {
-  const stack = [""];
-  for (let at = 0; at < text.length; at++) {
-    const char = text[at];
-    const top = stack.at(-1);
-    if (top === "'") {
-      if (char === "'") stack.pop();
-    } else if (char === "\\") at++;
-    else if (char === '"' && top === '"') stack.pop();
-    else if (char === "(" && (top !== '"' || text[at - 1] === "$")) stack.push("");
-    else if (top === '"') continue;
-    else if (char === '"' || char === "'") stack.push(char);
-    else if (char === ")" && stack.length > 1) stack.pop();
-    else if (char === "#" && /^\s?$/.test(text[at - 1] ?? ""))
-      at = text.includes("\n", at) ? text.indexOf("\n", at) : text.length;
-  }
-  return stack.at(-1) ?? "";
-}
-
-/** Values travel in variables, which a shell never reads as code, and which `ps` does not show. */
-export function asShell(draft: Draft): { command: string; env: Record<string, string> } {
-  const env: Record<string, string> = {};
-  const command = fill(draft, ({ text, isTime }, before) => {
-    if (isTime && /^[\w+:./-]+$/.test(text)) return text;
-    const name = `DAYBOOK_VALUE_${Object.keys(env).length + 1}`;
-    env[name] = text;
-    const quote = openQuote(before);
-    return quote === '"' ? `\${${name}}` : `${quote}"\${${name}}"${quote}`;
-  });
-  return { command, env };
 }

@@ -10,7 +10,8 @@ import { DAY_MS, type Interval, OPENING_MS } from "../../time/interval.ts";
 import { type Zone, zoneNamed } from "../../time/zone.ts";
 import type { VarValue } from "../options.ts";
 import type { MacroLibrary } from "./library.ts";
-import { ANY_MARK, AS_VALUE, MARK } from "./scan.ts";
+import { ANY_MARK, framed, relationMark, unmarked } from "./marks.ts";
+import type { Operation } from "./rewrite.ts";
 
 /** What a template is rendered for. */
 export interface TemplateContext {
@@ -32,6 +33,13 @@ export interface Rendering {
   readonly mentions: Mention[];
   readonly varsUsed: Set<string>;
   readonly secrets: Set<string>;
+  readonly operations: readonly Operation[];
+  /** Gives an expression's value as a literal. `line` is where the template has it. */
+  readonly evaluate: (expression: string, line?: number) => string;
+  /** How much text it has handled. */
+  work: number;
+  /** A value on its way from one call of `runtime.ts` to the next. */
+  held?: unknown;
 }
 
 export type TemplateFunction = (rendering: Rendering, ...args: unknown[]) => unknown;
@@ -56,7 +64,7 @@ function needInterval(context: TemplateContext, name: string): Interval {
 }
 
 function asString(value: unknown, what: string): string {
-  if (typeof value === "string") return value;
+  if (typeof value === "string") return unmarked(value);
   throw refusal("bad_template", `${what} must be a string, and is ${JSON.stringify(value) ?? "undefined"}.`);
 }
 
@@ -101,7 +109,6 @@ export const FILTERS: Record<string, TemplateFunction> = {
       ({ context }: Rendering, value: unknown): string => form(...timeOf(value, context)),
     ]),
   ),
-  [AS_VALUE]: (_, value) => value,
   strftime: ({ context }, value, format) => {
     const [ms, zone] = timeOf(value, context);
     return strftime(ms, asString(format, "strftime's format"), zone);
@@ -109,12 +116,15 @@ export const FILTERS: Record<string, TemplateFunction> = {
 };
 
 export const MACROS: Record<string, TemplateFunction> = {
-  ds_add: (_, date, days) => {
-    if (!Number.isInteger(Number(days))) throw refusal("bad_template", "ds_add needs a whole number of days.");
-    return strftime(parseDate(asString(date, "ds_add's date"), "%Y-%m-%d") + Number(days) * DAY_MS, "%F", UTC);
+  ds_add: (_, date, given) => {
+    const days = Number(unmarked(String(given)).replace(ANY_MARK, ""));
+    if (!Number.isInteger(days)) throw refusal("bad_template", "ds_add needs a whole number of days.");
+    return framed(strftime(parseDate(asString(date, "ds_add's date"), "%Y-%m-%d") + days * DAY_MS, "%F", UTC), "");
   },
-  ds_format: (_, date, from, to) =>
-    strftime(parseDate(asString(date, "ds_format's date"), asString(from, "A format")), asString(to, "A format"), UTC),
+  ds_format: (_, date, from, to) => {
+    const ms = parseDate(asString(date, "ds_format's date"), asString(from, "A format"));
+    return framed(strftime(ms, asString(to, "A format"), UTC), String(to));
+  },
 };
 
 /** Takes arguments by position or by keyword. */
@@ -131,7 +141,7 @@ function argumentsOf(call: string, args: unknown[], names: readonly string[]): R
 }
 
 export function mention(rendering: Rendering, what: Mention): string {
-  return `${MARK.relation}${rendering.mentions.push(what) - 1}${MARK.end}`;
+  return relationMark(rendering.mentions.push(what) - 1);
 }
 
 function relation({ name: call, parameters, needsInterval, takesColumns }: ReadCall): TemplateFunction {
@@ -147,9 +157,16 @@ function relation({ name: call, parameters, needsInterval, takesColumns }: ReadC
   };
 }
 
-function plain<T>(value: T, what: string): T {
+/** Each text in it becomes a value. A default does too, so that it means the same whether or not it is overridden. */
+function asValue(given: unknown): unknown {
+  if (Array.isArray(given)) return given.map(asValue);
+  if (given instanceof Map) return Object.fromEntries([...given].map(([key, item]) => [key, asValue(item)]));
+  return typeof given !== "string" || ANY_MARK.test(given) ? given : framed(given);
+}
+
+function fromOutside(value: VarValue, what: string): unknown {
   if (ANY_MARK.test(String(value))) throw refusal("unsafe_value", `${what} holds a control character.`);
-  return value;
+  return asValue(value);
 }
 
 export const FUNCTIONS: Record<string, TemplateFunction> = {
@@ -161,10 +178,10 @@ export const FUNCTIONS: Record<string, TemplateFunction> = {
     varsUsed.add(name);
     if (name === "interval_start" || name === "interval_end") {
       const interval = needInterval(context, name);
-      return withFraction(name === "interval_start" ? interval.startMs : interval.endMs, "%F %T", context.zone);
+      return framed(withFraction(name === "interval_start" ? interval.startMs : interval.endMs, "%F %T", context.zone));
     }
-    if (Object.hasOwn(context.vars, name)) return plain(context.vars[name], `The var "${name}"`);
-    if ("default" in given) return given.default;
+    if (Object.hasOwn(context.vars, name)) return fromOutside(context.vars[name] as VarValue, `The var "${name}"`);
+    if ("default" in given) return asValue(given.default);
     throw refusal(
       "undefined_name",
       `The var "${name}" is not set.`,
@@ -178,10 +195,10 @@ export const FUNCTIONS: Record<string, TemplateFunction> = {
     if (value !== undefined) {
       keepSecret(value);
       secrets.add(value);
-      return plain(value, `The environment variable ${name}`);
+      return fromOutside(value, `The environment variable ${name}`);
     }
-    if ("default" in given) return given.default;
-    if (context.isTrial === true) return name;
+    if ("default" in given) return asValue(given.default);
+    if (context.isTrial === true) return framed(name);
     throw refusal(
       "env_not_set",
       `The environment variable ${name} is not set.`,

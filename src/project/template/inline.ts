@@ -1,23 +1,15 @@
 // Makes a template self-contained: the macros that it uses are copied in, and so are the files that it includes.
-// Escaping, dependencies and a step's definition then go by one text, and an edit to a macro reaches only its users.
+// Dependencies and a step's definition then go by one text, and an edit to a macro reaches only its users.
 
 import { refusal, within } from "../../errors.ts";
 import { suggest } from "../../text.ts";
-import { Flow, HOLDS, matchArguments } from "./flow.ts";
 import { type MacroLibrary, type Member, type Passage, placeIn } from "./library.ts";
-import { AS_VALUE, isTimeName } from "./scan.ts";
-import { argumentsAt, boundBy, lineAt, statementsIn, TAG, variablesOf, WORD, wordsOf } from "./tags.ts";
+import { argumentsAt, boundBy, lineAt, statementsIn, TAG, WORD, wordsOf } from "./tags.ts";
 
 const IMPORTS = ["import", "from"];
 
-/** What the names in a passage stand for. */
-interface Scope {
-  /** By the name that they have here: `cents`, or `money.cents`. */
-  readonly members: ReadonlyMap<string, Member>;
-  readonly flow: Flow;
-  /** Whether a name that holds the author's text prints as SQL. In a template that uses vars itself, it prints as a value. */
-  readonly trustsText: boolean;
-}
+/** The members that a passage can use, by the name that they have there: `cents`, or `money.cents`. */
+type Scope = ReadonlyMap<string, Member>;
 
 function tagsIn(text: string): string[][] {
   return (text.match(TAG) ?? []).map(wordsOf);
@@ -28,25 +20,11 @@ function localNames(words: readonly string[]): string[] {
   return words[0] === "call" ? [] : boundBy(words);
 }
 
-/** The filter that says whether a tag prints SQL or a value, where the scan could not tell by itself. */
-function filterFor(words: readonly string[], { flow, trustsText }: Scope, place: string): string | undefined {
-  if (words.at(-1) === "safe") return undefined;
-  const holds = flow.of(words);
-  if (holds === HOLDS.value) return variablesOf(words).every(isTimeName) ? undefined : AS_VALUE;
-  if (holds === HOLDS.code || holds === 0) return holds === HOLDS.code || trustsText ? "safe" : undefined;
-  throw refusal(
-    "unsafe_value",
-    `${place}A value is joined to a macro's output, or to a table, inside one {{ }}.`,
-    "Print each in a {{ }} of its own.",
-  );
-}
-
 class Inliner {
   /** Each comes after those that it uses. */
   readonly definitions: Passage[] = [];
   private readonly library: MacroLibrary;
-  private readonly held = new Map<Member, number>();
-  private readonly copies = new Map<string, string>();
+  private readonly copies = new Map<Member, string>();
 
   constructor(library: MacroLibrary) {
     this.library = library;
@@ -54,7 +32,7 @@ class Inliner {
 
   /** A template's own text, or that of a file which it includes. `trail` has the files that led here. */
   body(passage: Passage, trail: readonly string[] = [], outer?: Scope): Passage[] {
-    return this.rewrite(passage, this.scopeOf(passage, new Map(), outer), trail);
+    return this.rewrite(passage, this.scopeOf(passage, outer), trail);
   }
 
   private fileNamed(place: string, word: string | undefined): string {
@@ -100,9 +78,9 @@ class Inliner {
     });
   }
 
-  private scopeOf(passage: Passage | Member, given: ReadonlyMap<string, number>, outer?: Scope): Scope {
+  private scopeOf(passage: Passage | Member, outer?: Scope): Scope {
     const tags = tagsIn(passage.text);
-    const members = new Map([...this.library.shared, ...(outer?.members ?? [])]);
+    const members = new Map([...this.library.shared, ...(outer ?? [])]);
     const isMember = "name" in passage;
     if (isMember) for (const member of this.library.membersOf(passage.file)) members.set(member.name, member);
     const whole = isMember ? { file: passage.file, line: 1, text: this.library.textOf(passage.file) } : passage;
@@ -116,37 +94,19 @@ class Inliner {
         );
     // A macro may call itself, and a name that the passage binds hides a member.
     for (const name of tags.flatMap(localNames).slice(isMember ? 1 : 0)) members.delete(name);
-    const flow = new Flow(tags, given, {
-      isMacro: (name): boolean => members.get(name)?.parameters !== undefined || outer?.flow.isMacro(name) === true,
-      holds: (name): number => this.heldBy(members.get(name)) | (outer?.flow.holds(name) ?? 0),
-    });
-    // The caller would not know that its namespace now holds a value.
-    const leak = tags.find((words) => words[0] === "set" && words[2] === "." && flow.of(words.slice(5)) & HOLDS.value);
-    if (isMember && leak !== undefined && !tags.some((words) => words.includes("namespace")))
-      throw refusal("unsafe_value", `${placeIn(passage)}A macro cannot put a value in its caller's namespace.`);
-    const usesVars = tags.some((words) => words.includes("var") || words.includes("env_var"));
-    return { members, flow, trustsText: isMember || (!usesVars && outer?.trustsText !== false) };
+    return members;
   }
 
-  /** What a `set` at the top of a file holds. */
-  private heldBy(member: Member | undefined): number {
-    if (member === undefined || member.parameters !== undefined) return 0;
-    if (!this.held.has(member))
-      this.held.set(member, 0).set(member, this.scopeOf(member, new Map()).flow.of(wordsOf(member.text).slice(3)));
-    return this.held.get(member) ?? 0;
-  }
-
-  /** The name of the copy of a member for calls in which its parameters hold these things. */
-  private copyOf(member: Member, given: readonly [string, number][]): string {
+  /** The name of a member's copy. */
+  private copyOf(member: Member): string {
     if (member.fault !== undefined)
       throw refusal("bad_template", placeIn(member) + member.fault, "Define it once, and put any {% if %} inside it.");
-    const key = JSON.stringify([member.file, member.line, member.name, given]);
-    const known = this.copies.get(key);
+    const known = this.copies.get(member);
     if (known !== undefined) return known;
     const name = `${member.name}__${this.copies.size + 1}`;
-    this.copies.set(key, name);
+    this.copies.set(member, name);
     const text = member.text.replace(/^(\{%[-+]?\s*\w+\s+)\w+/, `$1${name}`);
-    const passages = this.rewrite({ ...member, text }, this.scopeOf(member, new Map(given)), []);
+    const passages = this.rewrite({ ...member, text }, this.scopeOf(member), []);
     this.definitions.push(...passages);
     return name;
   }
@@ -158,10 +118,10 @@ class Inliner {
     let [result, done] = ["", 0];
     for (const [at, { 0: word, index }] of found.entries()) {
       if (index < done || [".", "|", "is"].includes(words[at - 1] ?? "") || words[at + 1] === "=") continue;
-      const siblings = [...scope.members.keys()].filter((name) => name.startsWith(`${word}.`));
+      const siblings = [...scope.keys()].filter((name) => name.startsWith(`${word}.`));
       const last = siblings.length > 0 && words[at + 1] === "." ? at + 2 : at;
       const name = words.slice(at, last + 1).join("");
-      const member = scope.members.get(name);
+      const member = scope.get(name);
       if (member === undefined && last > at && word !== "macros")
         throw refusal(
           "undefined_name",
@@ -169,10 +129,7 @@ class Inliner {
           suggest(name, siblings),
         );
       if (member === undefined || (member.parameters !== undefined && words[last + 1] !== "(")) continue;
-      const given = matchArguments(member.parameters ?? [], argumentsAt(words, last + 1).list)
-        .map(([parameter, expression]): [string, number] => [parameter, scope.flow.of(expression)])
-        .filter(([, holds]) => holds !== 0);
-      result += tag.slice(done, index) + this.copyOf(member, given);
+      result += tag.slice(done, index) + this.copyOf(member);
       done = (found[last]?.index ?? 0) + (words[last]?.length ?? 0);
     }
     return result + tag.slice(done);
@@ -202,11 +159,7 @@ class Inliner {
         );
         [current, line] = [`{% endwith ${right}%}`, lineOf(done)];
       } else if (words.length === 0) current += tag;
-      else {
-        const resolved = this.resolve(tag, scope, place);
-        const filter = tag.startsWith("{{") ? filterFor(words, scope, place) : undefined;
-        current += filter ? resolved.replace(/^(\{\{[-+]?)([\s\S]*?)([-+]?\}\})$/, `$1 ($2) | ${filter} $3`) : resolved;
-      }
+      else current += this.resolve(tag, scope, place);
     }
     return [...passages, { text: current + text.slice(done), file, line }];
   }

@@ -2,22 +2,8 @@ import { refusal } from "../../errors.ts";
 import { READ_CALLS } from "../../reads/registry.ts";
 import { isSignificant, type SqlToken, tokenize } from "../../sql/text.ts";
 import { suggest } from "../../text.ts";
-import { argumentsAt, boundBy, STRING, TAG, variablesOf, wordsOf } from "./tags.ts";
-
-/** Control characters that frame each printed value, so that it can be escaped for where it lands. */
-export const MARK = {
-  data: "\u0001",
-  time: "\u0002",
-  trusted: "\u0003",
-  relation: "\u0004",
-  end: "\u0005",
-  slot: "\u0006",
-} as const;
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the marks above, and NUL.
-export const ANY_MARK: RegExp = /[\u0000-\u0006]/;
-
-/** A filter that is put on what a macro prints of a value from outside. It is the opposite of `safe`. */
-export const AS_VALUE = "_as_value";
+import { ANY_MARK, MARK } from "./marks.ts";
+import { boundBy, STRING, TAG, variablesOf, wordsOf } from "./tags.ts";
 
 export const TIME_NAMES: readonly string[] = [
   "data_interval_start",
@@ -39,8 +25,6 @@ export const GLOBALS: readonly string[] = [
 
 /** What a template's text shows without being rendered, and so for every branch of it. */
 export interface Scan {
-  /** The template with each printed value framed by marks. */
-  readonly marked: string;
   /** The names from outside that it uses. */
   readonly names: ReadonlySet<string>;
   /** Its calls whose arguments are all literal, such as `ref('a')`. */
@@ -49,24 +33,6 @@ export interface Scan {
   readonly isUniform: boolean;
   /** The names given to `var` as literals. */
   readonly vars: readonly string[];
-}
-
-export function isTimeName(name: string): boolean {
-  return TIME_NAMES.includes(name) || name === "macros";
-}
-
-/** Text that the author wrote stays code; whatever may come from outside is data. */
-function markFor(words: readonly string[], macros: ReadonlySet<string>, takesInput: boolean): string {
-  const variables = variablesOf(words);
-  if (
-    words.slice(-2).join("") === "|safe" ||
-    (macros.has(words[0] ?? "") && argumentsAt(words, 1).end === words.length - 1)
-  )
-    return MARK.trusted;
-  if (words.at(-1) === AS_VALUE) return MARK.data;
-  if (variables.length > 0 && variables.every(isTimeName)) return MARK.time;
-  if (takesInput && (variables.length > 0 || words.some((word) => /^(prev|next)item$/.test(word)))) return MARK.data;
-  return variables.some(isTimeName) ? MARK.time : MARK.trusted;
 }
 
 function variesByRun(word: string): boolean {
@@ -87,7 +53,6 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
   const tags = (source.match(TAG) ?? []).map((tag) => ({ isStatement: tag.startsWith("{%"), words: wordsOf(tag) }));
   const statements = tags.filter((tag) => tag.isStatement).map((tag) => tag.words);
   const bound = new Set(statements.flatMap(boundBy));
-  const macros = new Set(statements.filter((words) => words[0] === "macro").map((words) => words[1] ?? ""));
   const used = tags.flatMap((tag) =>
     variablesOf(tag.isStatement && tag.words[0] !== "filter" ? tag.words.slice(1) : tag.words),
   );
@@ -106,19 +71,11 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
       );
     }
   }
-  const takesInput = used.includes("var") || used.includes("env_var");
-  const marked = source.replace(TAG, (tag) => {
-    if (!tag.startsWith("{{")) return tag;
-    const [, left, body, right] = /^\{\{([-+]?)([\s\S]*?)([-+]?)\}\}$/.exec(tag) ?? [];
-    const open = `${left === "-" ? '{{- "" }}' : ""}${markFor(wordsOf(tag), macros, takesInput)}`;
-    return `${open}{{ ${body} }}${MARK.end}${right === "-" ? '{{ "" -}}' : ""}`;
-  });
   const call = new RegExp(
     String.raw`\b(?:${[...READ_CALLS.keys()].join("|")}) \( (?:(?:\w+ = )?(?:\[ )?(?:${STRING}) (?:\] )?(?:, )?)+\)`,
     "g",
   );
   return {
-    marked,
     names: new Set(used.filter((name) => GLOBALS.includes(name))),
     literalCalls: code.match(call) ?? [],
     isUniform: tags.every(({ isStatement, words }) => !words.some(variesByRun) || (!isStatement && onlyPrints(words))),

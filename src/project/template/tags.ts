@@ -73,3 +73,11 @@ export function statementsIn(text: string): Statement[] {
 export function asTemplate(sql: string): string {
   return sql.replace(/\{[{%#]/g, '{{ "$&" }}');
 }
+
+/** Each parameter with the argument that a call gives it. */
+export function matchArguments(parameters: readonly string[], list: readonly string[][]): [string, string[]][] {
+  return list.flatMap((words, at): [string, string[]][] => {
+    const names = words[0] === "*" || words[0] === "**" ? parameters : [words[1] === "=" ? words[0] : parameters[at]];
+    return names.flatMap((name): [string, string[]][] => (name === undefined ? [] : [[name, words]]));
+  });
+}

@@ -3,8 +3,6 @@ import { messageOf, present, refusal, within } from "../../errors.ts";
 import type { Mention } from "../../reads/read.ts";
 import { READ_CALLS } from "../../reads/registry.ts";
 import { formatCount, shortHash } from "../../text.ts";
-import type { Draft } from "./escape.ts";
-import { draftOf, refuseValuesAmongCode } from "./frames.ts";
 import {
   FILTERS,
   FUNCTIONS,
@@ -17,43 +15,71 @@ import {
 } from "./functions.ts";
 import { inlined } from "./inline.ts";
 import { type MacroLibrary, placeIn } from "./library.ts";
+import { literalOf } from "./literals.ts";
+import { type Draft, draftOf, framed, unmarked } from "./marks.ts";
 import { SourceMap } from "./places.ts";
+import { type Operation, rewritten } from "./rewrite.ts";
+import { RUNTIME_FILTERS, RUNTIME_FUNCTIONS } from "./runtime.ts";
 import { type Scan, scan, TIME_NAMES } from "./scan.ts";
 
 const MAX_TEMPLATE_LENGTH = 1_000_000;
 /** Ends a runaway loop in well under a second. */
-const MAX_INSTRUCTIONS = 2_000_000;
+const MAX_INSTRUCTIONS = 5_000_000;
 
 /** `culprit` is a word of the call that failed, by which its place can be found. */
 let current: (Rendering & { fault?: unknown; culprit?: string }) | undefined;
 let environment: Environment | undefined;
+/** Works out single operations, while `environment` is in the middle of a template. */
+let calculator: Environment | undefined;
 
 /** An exception that crosses the engine's WebAssembly leaves it unusable, so faults are carried around it. */
 function guarded(name: string, action: TemplateFunction): (...args: unknown[]) => unknown {
   return (...args) => {
     const rendering = present(current, "the rendering");
+    if (rendering.fault !== undefined) return "";
     try {
       return action(rendering, ...args);
     } catch (error) {
       rendering.fault ??= error;
-      rendering.culprit ??= /var$/.test(name) && typeof args[0] === "string" ? args[0] : name;
+      rendering.culprit ??= /var$/.test(name) && typeof args[0] === "string" ? unmarked(args[0]) : name;
       return "";
     }
   };
 }
 
+function newEnvironment(filters: Record<string, TemplateFunction>): Environment {
+  const made = new Environment();
+  made.undefinedBehavior = "strict";
+  made.fuel = MAX_INSTRUCTIONS;
+  for (const [name, action] of Object.entries(filters)) made.addFilter(name, guarded(name, action));
+  return made;
+}
+
 function engine(): Environment {
   if (environment !== undefined) return environment;
-  environment = new Environment();
-  environment.undefinedBehavior = "strict";
-  environment.fuel = MAX_INSTRUCTIONS;
-  for (const [name, action] of Object.entries(FILTERS)) environment.addFilter(name, guarded(name, action));
-  for (const [name, action] of Object.entries(FUNCTIONS)) environment.addGlobal(name, guarded(name, action));
+  environment = newEnvironment(RUNTIME_FILTERS);
+  for (const [name, action] of Object.entries({ ...FUNCTIONS, ...RUNTIME_FUNCTIONS }))
+    environment.addGlobal(name, guarded(name, action));
   environment.addGlobal(
     "macros",
     Object.fromEntries(Object.entries(MACROS).map(([name, action]) => [name, guarded(name, action)])),
   );
   return environment;
+}
+
+function evaluate(expression: string, map: SourceMap, line: number | undefined): string {
+  calculator ??= newEnvironment(FILTERS);
+  // Some filters give a stream of items, which would print as its type.
+  const result =
+    "r | list if r is iterable and r is not string and r is not mapping and r is defined and r is not none else r";
+  try {
+    return literalOf(calculator.renderStr(`{% set r = ${expression} %}{{ [${result}] }}`, {}).slice(1, -1));
+  } catch (error) {
+    throw engineFault(
+      messageOf(error).replace(/ ?\(in [^:]+:\d+\)/, line === undefined ? "" : ` (in template:${line})`),
+      map,
+    );
+  }
 }
 
 function engineFault(error: unknown, map: SourceMap): Error {
@@ -102,6 +128,7 @@ export class Template {
   readonly map: SourceMap;
   readonly scan: Scan;
   private readonly id: string;
+  private readonly operations: readonly Operation[];
 
   constructor(given: string, library?: MacroLibrary) {
     const isInlined = library !== undefined && given.length <= MAX_TEMPLATE_LENGTH;
@@ -117,28 +144,45 @@ export class Template {
     this.source = source;
     this.scan = scan(source, (word) => placeIn(this.map.ofWord(word)));
     this.id = shortHash(source);
+    // As the author wrote it first, so that a fault of syntax is told in those terms.
+    this.compile(source);
+    const { text, operations } = rewritten(source);
+    this.operations = operations;
+    this.compile(text);
+  }
+
+  private compile(text: string): void {
     try {
-      engine().addTemplate(this.id, this.scan.marked);
+      engine().addTemplate(this.id, text);
     } catch (error) {
       throw engineFault(error, this.map);
     }
   }
 
+  private begin(context: TemplateContext): Rendering {
+    const { operations, map } = this;
+    const state = { mentions: [], varsUsed: new Set<string>(), secrets: new Set<string>(), work: 0 };
+    return { ...state, context, operations, evaluate: (expression, line): string => evaluate(expression, map, line) };
+  }
+
   render(context: TemplateContext): Rendered {
-    const rendering: Rendering = { context, mentions: [], varsUsed: new Set(), secrets: new Set() };
+    const rendering = this.begin(context);
     const globals: Record<string, string> = {};
     for (const name of this.scan.names) {
       if (name === "this") globals.this = mention(rendering, { call: "this" });
-      else if (TIME_NAMES.includes(name)) globals[name] = timeNamed(name, context);
+      else if (TIME_NAMES.includes(name)) globals[name] = framed(timeNamed(name, context), "");
     }
     const output = enter(rendering, this.map, () => engine().renderTemplate(this.id, globals));
-    refuseValuesAmongCode(output, rendering);
-    return { ...draftOf(output, rendering), varsUsed: rendering.varsUsed, secrets: rendering.secrets };
+    return {
+      ...draftOf(output, rendering.mentions, context.relation),
+      varsUsed: rendering.varsUsed,
+      secrets: rendering.secrets,
+    };
   }
 
   /** The tables that it names in any branch, as far as its text shows. */
   literalMentions(context: TemplateContext): Mention[] {
-    const rendering: Rendering = { context, mentions: [], varsUsed: new Set(), secrets: new Set() };
+    const rendering = this.begin(context);
     for (const call of this.scan.literalCalls) enter(rendering, this.map, () => engine().evalExpr(call, {}));
     return this.scan.names.has("this") ? [...rendering.mentions, { call: "this" }] : rendering.mentions;
   }

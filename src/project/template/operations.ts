@@ -1,0 +1,87 @@
+// Applies a filter, a test or an operator to marked text, and decides what each part of the result is.
+
+import { refusal } from "../../errors.ts";
+import { GROUP_PARTS } from "./expression.ts";
+import { stringsIn, withStrings } from "./literals.ts";
+import { framed, hasMarks, piecesOf, trusted, unmarked } from "./marks.ts";
+import type { Operation } from "./rewrite.ts";
+
+/** Has the engine work out an expression, and gives its value as a literal. */
+export type Evaluate = (expression: string) => string;
+
+/** These leave each part of a text where it is. */
+const PIECEWISE = "+ * join replace trim upper lower title capitalize indent string default d".split(" ");
+/** These pick among their subject's items, and put no argument into the result. */
+const PICKING = "[] select reject selectattr rejectattr sort unique min max attr split".split(" ");
+/** These make one new value of all that they are given. */
+const CONVERTING = "tojson pprint urlencode escape e strftime ds ds_nodash ts ts_nodash utc".split(" ");
+
+const isValue = (text: string): boolean =>
+  piecesOf(text)?.every((piece) => typeof piece === "object" && "text" in piece) === true;
+
+/** How long an operation's result may be, at the most, if that can be far more than its operands are. */
+export function growthOf({ name }: Operation, operands: readonly string[]): number {
+  const [subject = "", ...rest] = operands;
+  const numbers = operands.map(Number).filter(Boolean);
+  const times = numbers.reduce((most, each) => Math.max(most, each), 1);
+  if (name === "*") return numbers.length === operands.length ? 0 : times * operands.join("").length;
+  if (["indent", "batch", "slice", "tojson"].includes(name)) return times * subject.length;
+  if (name === "replace") return subject.split(stringsIn(rest[0] ?? "")[0] ?? "").length * (rest[1]?.length ?? 0);
+  return name === "join" || name === "map"
+    ? subject.split(name === "join" && subject.startsWith("[") ? "," : "").length * rest.join("").length * times
+    : 0;
+}
+
+/** Operands and result are literals. */
+export function operate({ name, around }: Operation, operands: readonly string[], evaluate: Evaluate): string {
+  const [subject = ""] = operands;
+  if (name === "safe") return trusted(subject);
+  // A definition that was stored in format 2 has this on its macros' values.
+  if (name === "_as_value") return subject;
+  if (name.startsWith(".") && subject.startsWith("["))
+    return evaluate(`${subject}[${GROUP_PARTS.indexOf(name.slice(1))}]`);
+  const apply = (given: readonly string[]): string =>
+    evaluate(around.reduce((text, after, at) => `${text} (${given[at - 1]}) ${after}`));
+  const plain = apply(operands.map(unmarked));
+  const picks = PICKING.includes(name);
+  if (!plain.includes('"') || !(picks ? hasMarks(subject) : operands.some(hasMarks))) return plain;
+
+  const isText = subject.startsWith('"');
+  const converts = CONVERTING.includes(name);
+  if (PIECEWISE.includes(name) || !(isText || converts || name === "map")) {
+    // The marks are in their right places if they made no other difference.
+    const marked = attempt(() =>
+      apply(
+        operands.map((each, at) => (at > 0 && (picks || (name === "replace" && at === 1)) ? unmarked(each) : each)),
+      ),
+    );
+    const isWhole = marked !== undefined && stringsIn(marked).every((text) => piecesOf(text) !== undefined);
+    if (isWhole && (unmarked(marked) === plain || (name === "trim" && !stringsIn(subject).every(isValue))))
+      return marked;
+  }
+
+  const own = stringsIn(subject);
+  const items = /^d(efault)?$/.test(name) ? operands.flatMap(stringsIn) : isText || converts ? [] : own;
+  // Where the author and a var have the same text, it is taken for the var's.
+  const known = new Map(
+    items.toSorted((a, b) => Number(hasMarks(a)) - Number(hasMarks(b))).map((item) => [unmarked(item), item]),
+  );
+  return withStrings(plain, (text) => {
+    if (known.has(text)) return known.get(text) as string;
+    if (converts || own.every(isValue)) return framed(text, operands.join());
+    throw refusal(
+      "unsafe_value",
+      `\`${name}\` cannot keep a value, or a table, apart from the text that it is joined to.`,
+      "Apply it to each before they are joined.",
+    );
+  });
+}
+
+/** Marks can make an operand unfit, as a number that is written as text. */
+function attempt(action: () => string): string | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,82 @@
+// What a rewritten template calls. All the text that a rendering makes passes through here, and so is bounded here.
+
+import { present, refusal } from "../../errors.ts";
+import { formatCount } from "../../text.ts";
+import type { Rendering, TemplateFunction } from "./functions.ts";
+import { literalOf, valueIn } from "./literals.ts";
+import { framed, hasMarks, MARK, sealed, unmarked } from "./marks.ts";
+import { growthOf, operate } from "./operations.ts";
+
+/** The most characters that one rendering may handle. The engine's own limit counts steps, however long their texts are. */
+const MOST_WORK = 30_000_000;
+const MOST_AT_ONCE = 5_000_000;
+/** What an operation counts for, besides its text. */
+const OPERATION_WORK = 400;
+
+function spend(rendering: Rendering, work: number): void {
+  rendering.work += work;
+  if (rendering.work <= MOST_WORK && work <= MOST_AT_ONCE) return;
+  throw refusal(
+    "limit",
+    `The template makes too much text: more than ${formatCount(MOST_AT_ONCE)} characters at once, or ${formatCount(MOST_WORK)} in all.`,
+    "Look for a loop that runs away, or a text that doubles.",
+  );
+}
+
+/** What an `if` with no `else` gives: undefined, but no error to print. */
+const NOTHING = "(1 if false)";
+
+/** A value as it stands among text. */
+function textOf(rendering: Rendering, given: unknown): string {
+  // A literal has an exponent where the engine would print every digit.
+  const literal = /^-?[\d.]+e/.test(String(given))
+    ? rendering.evaluate(`(${given}) | string`).slice(1, -1)
+    : String(given);
+  if (literal === "undefined") throw refusal("bad_template", "The template is wrong: undefined value.");
+  if (literal.startsWith('"')) return valueIn(literal) as string;
+  // A number needs no mark, but a minus before this one would begin a comment.
+  if (literal.startsWith("-")) return framed(literal);
+  const isVar = Object.values(rendering.context.vars).some(
+    (each) => Array.isArray(each) && literal === `[${each.join(", ")}]`,
+  );
+  return isVar || hasMarks(literal) ? framed(unmarked(literal)) : literal === NOTHING ? "" : literal;
+}
+
+export const RUNTIME_FUNCTIONS: Record<string, TemplateFunction> = {
+  _text: textOf,
+  _print: (rendering, text) => sealed(textOf(rendering, text)),
+  _literal: (rendering, list) => {
+    spend(rendering, String(list).length);
+    return literalOf(String(list).slice(1, -1));
+  },
+  _value: (_, literal) => valueIn(String(literal)),
+  _items: (rendering, literal, loopLength) => {
+    const items = valueIn(String(literal)) as unknown[];
+    spend(rendering, items.length * Number(loopLength));
+    return items;
+  },
+  _operate: (rendering, index, ...given) => {
+    const operation = present(rendering.operations[Number(index)], "the operation");
+    const operands = given.map(String);
+    spend(rendering, OPERATION_WORK + growthOf(operation, operands));
+    const result = operate(operation, operands, (expression) => rendering.evaluate(expression, operation.line));
+    spend(rendering, result.length);
+    return result;
+  },
+  /** Whether the left side of an `or`, or of an `and`, is its result. */
+  _decides: (rendering, literal, isOr) => {
+    rendering.held = valueIn(String(literal));
+    return rendering.evaluate(`not not (${unmarked(String(literal))})`) === String(isOr);
+  },
+  _held: ({ held }) => held,
+  _nothing: () => MARK.slot + NOTHING,
+};
+
+export const RUNTIME_FILTERS: Record<string, TemplateFunction> = {
+  _hold: (rendering, text) => {
+    rendering.held = text;
+    return "";
+  },
+  _instead: (rendering, _, literal) => textOf(rendering, literal),
+  _insteadValue: (_, __, literal) => valueIn(String(literal)),
+};
