@@ -113,6 +113,7 @@ function optionsPage(values) {
     ["`InputFormat`", oneOf(values.INPUT_FORMATS)],
     ["`Allowance`", oneOf(values.ALLOWANCES)],
     ["`WarningRule`", "The name of one of [the warnings of `check`](proving.md#check)."],
+    ["`DoubtRule`", "The name of one of [the doubts about an input](sources.md#doubts)."],
   ];
   return [
     "# Options",

@@ -2,7 +2,7 @@ import { FatalError } from "../errors.ts";
 import type { LedgerConnection } from "./connection.ts";
 
 export const LEDGER_SCHEMA = "_daybook";
-const LEDGER_FORMAT = 2;
+const LEDGER_FORMAT = 3;
 const LEDGER_TABLES: readonly string[] = ["format", "pipelines", "steps", "notes", "intervals", "attempts"];
 
 /** Must run inside a transaction. */
@@ -69,7 +69,7 @@ export async function isOlderFormat(connection: LedgerConnection): Promise<boole
 }
 
 /**
- * Format 1 to 2, inside the transaction of the first write. Format 2 only adds fields and stretches, so no row is converted here:
+ * To this format, inside the transaction of the first write. Later formats only add fields and stretches, so no row is converted here:
  * `upgrade.ts` renames definitions as their pipelines are loaded, and old digests give way as intervals are redone.
  */
 export async function migrate(connection: LedgerConnection): Promise<void> {

@@ -1,4 +1,5 @@
 import type { Timetable } from "../time/timetable.ts";
+import type { DoubtRule } from "./doubts.ts";
 
 /** An ISO 8601 duration, such as "PT30M" or "P7D". Days are calendar days. */
 export type IsoDuration = string;
@@ -55,8 +56,8 @@ export interface StepOptions<Name extends string = string> {
   readonly onChange?: "rebuild" | "forward-only";
   /** Its name before a rename. It takes over that step's table, ledger and saved copies. */
   readonly was?: string;
-  /** Warnings of `daybook check` that do not apply to this step. */
-  readonly silence?: readonly WarningRule[];
+  /** Warnings of `daybook check`, and doubts about its input, that do not apply to this step. */
+  readonly silence?: readonly (WarningRule | DoubtRule)[];
 }
 
 export interface SchemaOptions {
@@ -93,7 +94,7 @@ export interface ColumnOptions {
   /** Further names that files give it, dotted JSON paths such as "geometry.coordinates.2", "Amount#2" for a repeated name, or "$file" for the file's own name. */
   readonly from?: string | readonly string[];
   /**
-   * For dates and timestamps: strptime patterns, "epoch_ms" or "epoch_s", tried in order.
+   * For dates and timestamps: strptime patterns, "epoch_ms", "epoch_s" or "excel_serial", tried in order.
    * @default the common spellings
    */
   readonly formats?: string | readonly string[];
@@ -127,7 +128,7 @@ export interface ReadOptions {
   readonly escape?: string;
   /** What a line that is no row begins with, such as "#". */
   readonly comment?: string;
-  /** The name of a workbook's sheet. @default the first visible one */
+  /** A workbook's sheet: its name, a glob or a template. @default the first visible one */
   readonly sheet?: string;
   /** A glob of the files to take from a zip archive. @default all its data files */
   readonly member?: string;
@@ -135,7 +136,7 @@ export interface ReadOptions {
   readonly header?: boolean;
   /** How the row after a CSV file's data begins, such as "Total". It and the rest are left out; a file without it is cut. */
   readonly footer?: string;
-  /** The encoding of text with no byte order mark. @default UTF-8, UTF-16 or Windows-1252, found for each file */
+  /** The encoding of text with no byte order mark. @default "utf-8", or an answer's charset */
   readonly encoding?: string;
   /**
    * The decimal mark, for files whose numbers could be read either way, such as 1,234.
@@ -148,6 +149,8 @@ export interface ReadOptions {
   readonly trim?: boolean;
   /** Whether a row that does not fit fails the interval, or goes to the table `<step>_rejects`. @default "fail" */
   readonly badRows?: "fail" | "reject";
+  /** Whether files with the same bytes load once, or each of them. @default they fail */
+  readonly copies?: "once" | "all";
 }
 
 export interface SourceStepOptions<Name extends string>
