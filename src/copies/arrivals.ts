@@ -1,20 +1,21 @@
-import type { StepEntries } from "../ledger/step-entries.ts";
 // With `byArrival`, a file belongs for good to the interval in which it was first seen. This is the record of that.
 
 import { groupBy } from "../collections.ts";
 import { codeOf, failure, messageOf, refusal } from "../errors.ts";
 import { hashAt, markCopies, sizeAndTime, withHash } from "../files/listing.ts";
-import { arrivalPatternOf, describePattern, recordFolderOf } from "../files/locations.ts";
+import { absentFolderOf, arrivalPatternOf, describePattern, recordFolderOf } from "../files/locations.ts";
 import { storeOf } from "../files/stores/choose.ts";
 import type { Stat } from "../files/stores/store.ts";
 import type { FileRecord } from "../ledger/records.ts";
+import type { StepEntries } from "../ledger/step-entries.ts";
 import { dueAtMs, dueCount } from "../plan/due.ts";
 import type { FoundFile, Input } from "../plan/inputs.ts";
 import type { Step } from "../project/step.ts";
 import { OPENING } from "../time/grid.ts";
 import type { Interval } from "../time/interval.ts";
-import { formatInstant, OPENING_MS } from "../time/interval.ts";
+import { ALL_TIME, formatInstant, OPENING_MS } from "../time/interval.ts";
 import { Chain } from "./chain.ts";
+import { type Extract, hasGrownFrom, listExtracts, numberedName, saveExtract } from "./deliveries.ts";
 
 interface Arrival {
   readonly name: string;
@@ -22,7 +23,12 @@ interface Arrival {
   readonly stamp: string;
   /** It is no new file, but this one under another name. */
   readonly was?: string | undefined;
+  /** For a later delivery, whose `name` has a number: the name that it came under. */
+  readonly cameAs?: string | undefined;
+  readonly extract?: Extract | undefined;
 }
+
+const pathOf = ({ name, cameAs }: Arrival): string => cameAs ?? name;
 
 /** What one look at the folder found that was new. */
 interface Link {
@@ -50,6 +56,8 @@ function isLink(value: unknown): boolean {
 class Arrivals {
   /** By name, in the order of arrival. */
   readonly placed = new Map<string, Placed>();
+  /** By the name that they came under: the last delivery of each, unless it has been moved. */
+  readonly latest = new Map<string, Placed>();
   /** Names that a file has been moved away from. */
   readonly vacated = new Set<string>();
   /** Each interval's start with each name that it has had. A vacated name may be taken by a new file. */
@@ -72,16 +80,23 @@ class Arrivals {
     this.lastMs = interval === null ? OPENING_MS : this.step.grid.holding(Date.parse(interval)).startMs;
     for (const file of files) {
       const before = file.was === undefined ? undefined : this.placed.get(file.was);
-      if (before !== undefined) this.vacated.add(before.name);
+      if (before !== undefined) {
+        this.vacated.add(before.name);
+        this.latest.delete(pathOf(before));
+      }
       const startMs = before?.startMs ?? this.lastMs;
       this.vacated.delete(file.name);
       this.placed.set(file.name, { ...file, startMs });
+      this.latest.set(pathOf(file), { ...file, startMs });
       this.everPlaced.add(`${startMs} ${file.name}`);
     }
   }
 
   get unrecorded(): [string, Stat][] {
-    return [...this.present].filter(([name]) => !this.placed.has(name) || this.vacated.has(name));
+    return [...this.present].filter(([name, { stamp }]) => {
+      const known = this.latest.get(name);
+      return known === undefined || (this.step.reusedNames === "delivery" && !(known.extract && known.stamp === stamp));
+    });
   }
 
   /** The link that a run would add now. There is none before the opening interval is due, nor for an interval before the last one recorded. */
@@ -92,17 +107,36 @@ class Arrivals {
     const { startMs } = step.grid.at(due === 0 ? OPENING : due - 1);
     if (startMs < this.lastMs) return undefined;
     const gone = groupBy(
-      [...this.placed.values()].filter(({ name }) => !this.present.has(name) && !this.vacated.has(name)),
-      (file) => sizeAndTime((this.loaded(file) ?? file).stamp),
+      [...this.latest.values()].filter((file) => !this.present.has(pathOf(file))),
+      (file) => sizeAndTime((file.extract ? file : (this.loaded(file) ?? file)).stamp),
     );
     const files: Arrival[] = [];
     for (const [name, stat] of unrecorded) {
-      const alike = gone.get(sizeAndTime(stat.stamp)) ?? [];
+      const known = this.latest.get(name);
+      const alike = known ? [] : (gone.get(sizeAndTime(stat.stamp)) ?? []);
       const hash = alike.length === 0 ? undefined : await hashAt(stat.location);
       const at = alike.findIndex((file) => (this.loaded(file)?.hash ?? hash) === hash);
-      files.push({ name, stamp: stat.stamp, was: at < 0 ? undefined : alike.splice(at, 1)[0]?.name });
+      const same = known && (await this.isSameDelivery(known, stat)) ? known : undefined;
+      const own = same?.name ?? this.freeName(name);
+      const was = same ?? (at < 0 ? undefined : alike.splice(at, 1)[0]);
+      files.push({ name: own, stamp: stat.stamp, was: was?.name, cameAs: own === name ? undefined : name });
     }
     return { interval: startMs === OPENING_MS ? null : formatInstant(startMs), files };
+  }
+
+  /** Of one that was neither saved nor loaded nothing is known, so it is what is there now. */
+  private async isSameDelivery(known: Placed, stat: Stat): Promise<boolean> {
+    const hash = (known.extract ?? this.loaded(known))?.hash;
+    if (hash === undefined || hash === (await hashAt(stat.location))) return true;
+    const size = known.extract?.size ?? Number.parseInt(this.loaded(known)?.stamp ?? "", 10);
+    return stat.size > size && hasGrownFrom(stat, { hash, size });
+  }
+
+  private freeName(name: string): string {
+    const isTaken = (each: string): boolean => this.placed.has(each) && !this.vacated.has(each);
+    let number = 1;
+    while (isTaken(numberedName(name, number))) number++;
+    return numberedName(name, number);
   }
 
   /** What the ledger has of a file. */
@@ -151,9 +185,14 @@ export async function recordArrivals(
     const arrivals = await look(step, entries).catch((error: unknown) =>
       codeOf(error) === "broken_record" ? undefined : Promise.reject(error),
     );
-    const link = mayAdd ? await arrivals?.next(nowMs) : undefined;
+    const link = mayAdd && absentFolderOf(step, ALL_TIME) === undefined ? await arrivals?.next(nowMs) : undefined;
     if (arrivals === undefined || link === undefined) return arrivals?.unrecorded.map(([name]) => name) ?? [];
-    if (await chainOf(step).append(arrivals.links, link)) return [];
+    const files: Arrival[] = [];
+    for (const file of link.files) {
+      const stat = step.reusedNames === "delivery" ? arrivals.present.get(pathOf(file)) : undefined;
+      files.push({ ...file, extract: stat && (await saveExtract(step, pathOf(file), stat)) });
+    }
+    if (await chainOf(step).append(arrivals.links, { ...link, files })) return [];
   }
 }
 
@@ -162,29 +201,38 @@ async function inputsOf(
   intervals: readonly Interval[],
   sought: string,
 ): Promise<Map<number, Input>> {
-  const { step, entries, present, vacated } = arrivals;
+  const { step, entries, present, latest, vacated } = arrivals;
   const placed = [...arrivals.placed.values()].filter(({ name }) => !vacated.has(name));
+  const extracts = placed.some(({ extract }) => extract) ? await listExtracts(step) : undefined;
+  const statOf = (file: Placed): Stat | undefined => {
+    const saved = file.extract && extracts?.get(file.extract.file);
+    if (file.extract && step.reusedNames === "delivery") return saved;
+    return (latest.get(pathOf(file))?.name === file.name ? present.get(pathOf(file)) : undefined) ?? saved;
+  };
+  const absentFolder = absentFolderOf(step, ALL_TIME);
   const isOnce = step.copies === "once";
   const asked = new Set(intervals.map(({ startMs }) => startMs));
   const found = new Map<string, FoundFile>();
   for (const file of placed) {
-    const stat = present.get(file.name);
+    const stat = statOf(file);
     if (stat !== undefined && (isOnce || asked.has(file.startMs)))
-      found.set(file.name, await withHash(stat, file.name, entries.get(file.startMs)));
+      found.set(file.name, { ...stat, ...(await withHash(stat, file.name, entries.get(file.startMs))) });
   }
   // A file that was loaded and then archived still has its rows in the table.
-  const archived = placed.flatMap((file) => (present.has(file.name) ? [] : (arrivals.loaded(file) ?? [])));
+  const archived = placed.flatMap((file) => (statOf(file) ? [] : (arrivals.loaded(file) ?? [])));
   if (isOnce) for (const file of await markCopies([...found.values()], archived)) found.set(file.name, file);
   const byInterval = groupBy(placed, ({ startMs }) => startMs);
   return new Map(
     intervals.map(({ startMs }): [number, Input] => {
       const own = byInterval.get(startMs) ?? [];
       const files = own.flatMap(({ name }) => found.get(name) ?? []);
-      // This warehouse has never tried them, so nobody took them away for failing in it.
-      const gone =
-        entries.get(startMs) !== undefined ? [] : own.filter(({ name }) => !present.has(name)).map(({ name }) => name);
-      const isAllGone = gone.length > 0 && files.length === 0;
-      return [startMs, { sought, files, isOptional: !isAllGone, gone }];
+      const entry = entries.get(startMs);
+      // A lone file that failed here, and was then taken away, leaves no table that is short of its rows.
+      const isSettled = entry?.built !== undefined || (entry !== undefined && files.length === 0);
+      const gone = isSettled ? [] : own.filter((file) => !statOf(file)).map(({ name }) => name);
+      const isOptional =
+        entry?.built !== undefined || (absentFolder === undefined && (gone.length === 0 || files.length > 0));
+      return [startMs, { sought, files, isOptional, gone, absentFolder }];
     }),
   );
 }

@@ -1,7 +1,7 @@
 import type { LoadedFiles } from "../engines/staged-files.ts";
-import { DaybookError } from "../errors.ts";
+import { DaybookError, failure } from "../errors.ts";
 import type { Built } from "../ledger/records.ts";
-import { compareFiles } from "../plan/inputs.ts";
+import { compareFiles, type Input } from "../plan/inputs.ts";
 import type { Step } from "../project/step.ts";
 import { listSome, plural } from "../text.ts";
 
@@ -33,4 +33,13 @@ export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFile
   // The rows of a file that has turned out to be a copy are still there, from the other.
   const isCopied = now?.files.some(({ isCopy }) => isCopy) === true;
   if (now?.rows === 0 && !isCopied) throw new WouldLoseRows(step, built, "would now load none", false);
+}
+
+export function refuseGoneArrivals({ gone = [] }: Partial<Input> = {}): void {
+  if (gone.length === 0) return;
+  throw failure(
+    "would_lose_rows",
+    `${listSome(gone, 3)} arrived for it too, and ${gone.length === 1 ? "is" : "are"} gone.`,
+    "Put the input back, or pass --allow-loss to load the rest.",
+  );
 }

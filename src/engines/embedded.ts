@@ -1,5 +1,8 @@
 // The work that needs an engine and no warehouse. Each engine's code is loaded on first use.
 
+import type { FoundFile } from "../plan/inputs.ts";
+import type { StepOptions } from "../project/options.ts";
+import type { FileReading } from "../project/step.ts";
 import type { Row } from "../sql/results.ts";
 import type { Parsed } from "../sql/tree.ts";
 import type { ZoneRules } from "../time/zone.ts";
@@ -41,6 +44,15 @@ export async function mirrorPostgresTable<T>(
   use: (found: Mirrored) => Promise<T>,
 ): Promise<T> {
   return (await import("./postgres/mirror.ts")).mirrorTable(query, read, signal, use);
+}
+
+/** Reads files as a step would, and keeps nothing. Gives some of the rows that it sets aside. */
+export function tryReading(
+  reading: FileReading,
+  silence: StepOptions["silence"],
+  files: readonly FoundFile[],
+): Promise<Record<string, string | null>[]> {
+  return borrow(async (duck) => (await import("./duckdb/reader/trial.ts")).rejectsOf(duck, reading, silence, files));
 }
 
 export function zoneRules(zone: string): Promise<ZoneRules> {

@@ -5,7 +5,9 @@ export const LIMITS = {
   /** One row of a CSV or JSON file, and the part of a JSON document outside its rows. */
   rowBytes: 16 * MIB,
   jsonDepth: 200,
-  /** How far down a CSV file its header is looked for. */
+  /** In a CSV file or a sheet, declared or not. */
+  columns: 10_000,
+  /** How many rows may stand above a header. */
   headerRows: 100,
   /** How far from its end its footer may begin. */
   footerRows: 100,
@@ -20,7 +22,7 @@ export const LIMITS = {
   responseBytes: 10 * 1024 * MIB,
   pages: 10_000,
   redirects: 10,
-  /** How often `paging.confirm` reads a listing before it gives up. */
+  /** How often a listing that shifts is read before it is given up. */
   readings: 5,
 } as const;
 

@@ -11,7 +11,7 @@ import { nameOf } from "../time/format.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { hashFile } from "./bytes.ts";
 import { LIMITS } from "./limits.ts";
-import { describePattern, type FilePattern, locationOf, patternFor, patternOf } from "./locations.ts";
+import { absentFolderOf, describePattern, type FilePattern, locationOf, patternFor, patternOf } from "./locations.ts";
 import { Scratch } from "./scratch.ts";
 import { isRemote, storeOf } from "./stores/choose.ts";
 import { literalPrefix } from "./stores/glob.ts";
@@ -209,7 +209,11 @@ export async function listInputs(
     refuseTooManyFiles(step, sought, matches.length);
     const stats = matches.filter(({ location }) => location !== markerAt);
     // Files that await their marker are not the same as no files.
-    const isOptional = (mayBeEmpty && stats.length === 0) || undefined;
+    const isEmpty = mayBeEmpty && stats.length === 0;
+    const absentFolder =
+      isEmpty && entries.get(interval.startMs)?.built === undefined ? absentFolderOf(step, interval) : undefined;
+    if (absentFolder !== undefined) return void inputs.set(interval.startMs, { sought, files: [], absentFolder });
+    const isOptional = isEmpty || undefined;
     if (lacksMarker)
       return void inputs.set(interval.startMs, {
         sought,

@@ -7,7 +7,7 @@ import { asGlob, asPath, escapeGlob } from "../project/template/escape.ts";
 import type { TemplateContext } from "../project/template/functions.ts";
 import type { Template } from "../project/template/template.ts";
 import { redact } from "../secrets.ts";
-import { ALL_TIME, formatInstant, type Interval, isOpening } from "../time/interval.ts";
+import { ALL_TIME, DAY_MS, formatInstant, type Interval, isOpening } from "../time/interval.ts";
 import { isRemote } from "./stores/choose.ts";
 import { literalPrefix } from "./stores/glob.ts";
 
@@ -118,4 +118,19 @@ export function patternFor(step: Step, interval: Interval, isTrial: boolean = fa
   // `ds` has no value here, so the copy goes beside the first interval's.
   const first = patternOf(pipeline, path, { ...context, interval: step.grid.at(0) }, false);
   return { ...first, glob: first.glob.replace(/[^/]*$/, "before-$&") };
+}
+
+/** Two intervals that differ in every part of their times. */
+const FAR_APART = [Date.UTC(1999, 11, 31, 23, 58), Date.UTC(2101, 1, 3, 4, 5)].map((startMs) => ({
+  startMs,
+  endMs: startMs + DAY_MS,
+}));
+
+/** The folder that holds every interval's files, if it is not there, as when a disk is not mounted. S3 has no folders. */
+export function absentFolderOf(step: Step, interval: Interval): string | undefined {
+  const patterns = [interval, ...FAR_APART].map((each) => present(patternFor(step, each), "the step's path"));
+  const [own = [], ...others] = patterns.map((pattern) => locationOf(pattern).split("/").slice(0, -1));
+  const differs = own.findIndex((part, at) => others.some((other) => other[at] !== part));
+  const folder = own.slice(0, differs < 0 ? undefined : differs).join("/");
+  return isRemote(patterns[0]?.glob ?? "") || existsSync(`${folder}/`) ? undefined : patterns[0]?.show(folder);
 }

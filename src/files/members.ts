@@ -2,16 +2,15 @@ import { posix } from "node:path";
 import { failure } from "../errors.ts";
 import { clip, listSome } from "../text.ts";
 import { inputFormatOfName } from "./endings.ts";
-import type { Remark } from "./remarks.ts";
 import { isData, matching } from "./stores/glob.ts";
 import type { Member } from "./zip.ts";
 
+/** What is packed beside data, and holds no rows. */
+const PAPERWORK =
+  /(^|\/)(read_?me|licen[cs]e|notice|copying|changelog|terms|manifest|checksums?|(md5|sha\d+)sums?)\b[^/]*$|(^|\/)(thumbs\.db|desktop\.ini)$|\.(md|pdf|html?|docx?|rtf|png|jpe?g|gif|svg|md5|sha\d+|sig|asc)$/i;
+
 /** The members of an archive to load, by name. A `glob` with no slash is matched in every folder. */
-export function chooseMembers(
-  members: readonly Member[],
-  glob: string | undefined,
-  remark: (remark: Remark) => void,
-): Member[] {
+export function chooseMembers(members: readonly Member[], glob: string | undefined): Member[] {
   // macOS adds a twin of each file, under the same ending.
   const own = members.filter(({ name }) => !/(^|\/)(__MACOSX\/|\.[^/]*$)/.test(name) && isData(name, glob ?? "*"));
   const isChosen = ({ name }: Member): boolean =>
@@ -19,22 +18,25 @@ export function chooseMembers(
       ? inputFormatOfName(name) !== undefined
       : matching([glob.includes("/") ? name : posix.basename(name)], glob).length > 0;
   const [chosen, left] = [own.filter(isChosen), own.filter((member) => !isChosen(member))];
-  const names = listSome(
-    left.map(({ name }) => clip(name, 80)),
-    10,
-  );
+  const namesOf = (some: readonly Member[]): string =>
+    listSome(
+      some.map(({ name }) => clip(name, 80)),
+      10,
+    );
   if (chosen.length === 0) {
     const lack = glob === undefined ? "has no data file" : `has no member that matches ${glob}`;
     throw failure(
       "bad_file",
-      `The archive ${lack}. It ${left.length === 0 ? "is empty" : `holds ${names}`}.`,
+      `The archive ${lack}. It ${left.length === 0 ? "is empty" : `holds ${namesOf(left)}`}.`,
       "Say which to load with `member`.",
     );
   }
-  if (glob === undefined && left.length > 0)
-    remark({
-      topic: "members",
-      text: `It also holds ${names}, which ${left.length === 1 ? "has" : "have"} no data file's ending. Say which to load with \`member\`.`,
-    });
+  const unsure = left.filter(({ name, size }) => glob === undefined && size > 0 && !PAPERWORK.test(name));
+  if (unsure.length > 0)
+    throw failure(
+      "bad_file",
+      `Beside its data files it holds ${namesOf(unsure)}, which may have rows too.`,
+      "Say which to load with `member`.",
+    );
   return chosen.toSorted((a, b) => (a.name < b.name ? -1 : 1));
 }

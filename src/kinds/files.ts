@@ -25,8 +25,8 @@ export interface FilesOptions<Name extends string = string> extends SourceStepOp
   readonly saveAs?: string;
   /** The days on which an interval may have no file, as weekdays and dates: ["sat", "sun", "2026-12-25"]. Or "any". */
   readonly optionalOn?: readonly string[] | "any";
-  /** Whether files with the same bytes load once, or each of them. @default each, with a warning */
-  readonly copies?: "once" | "all";
+  /** With `byArrival`, what new bytes under a known name are: they replace its rows, or are a new arrival. @default they fail */
+  readonly reusedNames?: "correction" | "delivery";
   /** How far back `daybook serve` looks for changed files. @default all the way */
   readonly recheck?: IsoDuration;
 }
@@ -60,8 +60,8 @@ function optionalTest(optionalOn: FilesOptions["optionalOn"]): StepTraits["isOpt
 
 function checkArrival(options: FilesOptions, templates: StepTemplates): void {
   if (!options.byArrival) {
-    if (options.saveAs !== undefined)
-      throw refusal("bad_option", "`saveAs` is for the record of `byArrival`, which is not set.");
+    const idle = (["saveAs", "reusedNames"] as const).find((name) => options[name] !== undefined);
+    if (idle !== undefined) throw refusal("bad_option", `\`${idle}\` is for \`byArrival\`, which is not set.`);
     return;
   }
   const idle = (["history", "marker", "grace", "optionalOn"] as const).find((name) => options[name] !== undefined);
@@ -91,12 +91,12 @@ defineKind("files", {
         [is.listOf(DAY), z.string().check(z.regex(/^any$/, 'must be a list of days, or "any".'))],
         'must be a list of days, or "any".',
       ),
-      copies: is.oneOf("once", "all"),
+      reusedNames: is.oneOf("correction", "delivery"),
     },
   ),
   kept: KEPT_FOR_FILES,
   compile(options, context): StepTraits {
-    const { path, history, marker, saveAs, grace, recheck, byArrival, optionalOn, copies } = options;
+    const { path, history, marker, saveAs, grace, recheck, byArrival, optionalOn, reusedNames } = options;
     const templates = {
       path: templateOf(context, "path", path),
       history: templateOf(context, "history", history),
@@ -112,7 +112,7 @@ defineKind("files", {
       recheck: byArrival ? undefined : recheck,
       byArrival,
       isOptionalAt: optionalTest(optionalOn),
-      copies,
+      reusedNames,
     };
   },
   perform: loadFiles,

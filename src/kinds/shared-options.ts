@@ -3,6 +3,7 @@
 import * as z from "zod/mini";
 import { refusal } from "../errors.ts";
 import { readingOf } from "../project/columns.ts";
+import { DOUBT_RULES } from "../project/doubts.ts";
 import type { CompileContext } from "../project/kind.ts";
 import type { Check, InputFormat } from "../project/options.ts";
 import {
@@ -10,6 +11,7 @@ import {
   type ExtractOptions,
   FILE_FORMATS,
   INPUT_FORMATS,
+  type ReadOptions,
   type SourceStepOptions,
   type SqlOptions,
   WARNING_RULES,
@@ -23,7 +25,7 @@ import { suggest } from "../text.ts";
 
 const TYPES = ["text", "boolean", "integer", "bigint", "double", "decimal(p,s)", "date", "timestamp", "json"];
 
-const columnType = is.parsed((type) => {
+export const COLUMN_TYPE = is.parsed((type) => {
   const [, precision, scale] = /^decimal\(\s*(\d+)\s*,\s*(\d+)\s*\)$/.exec(type)?.map(Number) ?? [];
   if (precision === undefined || scale === undefined) {
     if (TYPES.includes(type) && !type.startsWith("decimal")) return;
@@ -49,7 +51,7 @@ export const EVERY_STEP = {
   start: is.moment,
   version: z.union([z.string(), z.number()], "must be a string or a number."),
   onChange: is.oneOf("rebuild", "forward-only"),
-  silence: is.listOf(is.oneOf(...WARNING_RULES)),
+  silence: is.listOf(is.oneOf(...WARNING_RULES, ...DOUBT_RULES)),
 };
 const CHECK = z.union(
   [is.text, is.options({ sql: is.text }, { severity: is.oneOf("error", "warn"), scope: is.oneOf("rows", "table") })],
@@ -60,9 +62,9 @@ export const READING = {
   columns: is.named(
     z.union(
       [
-        columnType,
+        COLUMN_TYPE,
         is.options(
-          { type: columnType },
+          { type: COLUMN_TYPE },
           { from: is.texts, formats: is.texts, optional: is.flag, nulls: is.listOf(is.text) },
         ),
       ],
@@ -87,6 +89,7 @@ export const READING = {
   nulls: is.listOf(is.text),
   trim: is.flag,
   badRows: is.oneOf("fail", "reject"),
+  copies: is.oneOf("once", "all"),
 };
 
 export const ANY_SOURCE = { ...CHECKED, schema: is.identifier, ...READING, time: is.text, recheck: is.duration };
@@ -129,6 +132,11 @@ export function sqlTemplateOf({ sql, file }: SqlOptions, context: CompileContext
   return file === undefined ? templateOf(context, "sql", sql) : templateOf(context, file, context.readText(file));
 }
 
+/** A plain name is no template, and so no part of the step's definition a second time. */
+export function sheetTemplateOf({ sheet }: ReadOptions, context: CompileContext): Template | undefined {
+  return /\{[{%]/.test(sheet ?? "") ? templateOf(context, "sheet", sheet) : undefined;
+}
+
 /** The traits of a step that loads each interval's files. */
 export function sourceTraits(
   options: SourceStepOptions<string>,
@@ -147,10 +155,11 @@ export function sourceTraits(
   return {
     grain: "interval",
     output: "table",
-    templates: { ...templates, checks: checksOf(options, context) },
+    templates: { ...templates, sheet: sheetTemplateOf(options, context), checks: checksOf(options, context) },
     identity: { format: options.format },
     reading,
     time,
+    copies: options.copies,
   };
 }
 
@@ -170,7 +179,11 @@ export function originTraits(
   };
 }
 
-export const KEPT_FOR_FILES: readonly string[] = [...Object.keys(READING), "time", "checks"];
+export const KEPT_FOR_FILES: readonly string[] = [
+  ...Object.keys(READING).filter((name) => name !== "copies"),
+  "time",
+  "checks",
+];
 export const KEPT_FOR_SQL: readonly string[] = ["sql", "file", "checks", "dependsOn"];
 
 /** A table's name as a user writes it in SQL, with each part quoted. */

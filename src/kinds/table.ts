@@ -21,6 +21,7 @@ import {
   KEPT_FOR_SQL,
   READING,
   SELECTING,
+  sheetTemplateOf,
   sqlTemplateOf,
   templateOf,
 } from "./shared-options.ts";
@@ -60,7 +61,7 @@ defineKind("table", {
     exactlyOne(options, ["sql", "file", "path"]);
     const { path, format, file } = options;
     const reading = readingOf(options);
-    if (path === undefined && Object.values(reading).some((value) => value !== undefined))
+    if (path === undefined && [...Object.values(reading), options.copies].some((value) => value !== undefined))
       throw refusal("bad_option", "Options for reading files need a `path`, not SQL.");
     const per = options.per === undefined ? undefined : listOf(options.per);
     if (per !== undefined && path !== undefined) throw refusal("bad_option", "`per` needs SQL, not a `path`.");
@@ -74,10 +75,12 @@ defineKind("table", {
       templates: {
         sql: sqlTemplateOf(options, context),
         path: templateOf(context, "path", path),
+        sheet: sheetTemplateOf(options, context),
         checks: checksOf(options, context),
       },
       identity: { format },
       reading: path === undefined ? undefined : reading,
+      copies: options.copies,
       sqlFile: file,
       needsAll: options.complete,
     };

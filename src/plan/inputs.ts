@@ -12,6 +12,8 @@ export interface FoundFile {
   readonly hash?: string | undefined;
   /** It is to be passed over, as an earlier file has the same bytes. */
   readonly isCopy?: true | undefined;
+  /** For a delivery that was saved as it arrived: where that is, as a message gives it. */
+  readonly extract?: string;
   /** For a copy in a mirror's chain: what its link says of it. */
   readonly link?: { readonly key: readonly string[]; readonly hash: string };
 }
@@ -33,6 +35,8 @@ export interface Input {
   readonly reading?: "owed" | "again" | "held" | undefined;
   /** What the user should know of it, and is no failure. */
   readonly warning?: string | undefined;
+  /** The folder that all its files would be in, if that is not there. */
+  readonly absentFolder?: string | undefined;
   /** A marker that does not exist yet. Until it does, `files` is empty. */
   readonly absentMarker?: string | undefined;
 }

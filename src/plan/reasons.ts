@@ -53,6 +53,7 @@ export function explainFileChanges({ added, changed, gone }: FileChanges): strin
 }
 
 export function explainAbsence(input: Input): string {
+  if (input.absentFolder !== undefined) return `the folder ${input.absentFolder} is not there`;
   if (input.gone?.length)
     return `${listSome(input.gone, 3)} arrived for it, and ${input.gone.length === 1 ? "is" : "are"} gone`;
   return input.absentMarker === undefined

@@ -3,7 +3,7 @@ import { refusal } from "../errors.ts";
 import { INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import type { ColumnType, ReadOptions } from "./options.ts";
-import type { DeclaredColumn, FileReading } from "./step.ts";
+import type { ColumnTypes, DeclaredColumn, FileReading } from "./step.ts";
 import { FILE_NAME, holdsFileName } from "./step.ts";
 
 /** Names match whatever their letter case, and whatever stands between their words. */
@@ -29,6 +29,10 @@ export function isNumeric(column: DeclaredColumn): boolean {
 
 export function isTime(column: DeclaredColumn): boolean {
   return column.type === "date" || column.type === "timestamp";
+}
+
+export function typeNamed(types: ColumnTypes | undefined, name: string): ColumnType | undefined {
+  return Object.entries(types ?? {}).find(([each]) => each.toLowerCase() === name.toLowerCase())?.[1];
 }
 
 export function sqlTypeOf(type: ColumnType): string {

@@ -5,6 +5,7 @@ import { pastRead } from "../reads/past.ts";
 import type { Mention, Read } from "../reads/read.ts";
 import { readFrom, sameRead } from "../reads/registry.ts";
 import type { Grid } from "../time/grid.ts";
+import type { Interval } from "../time/interval.ts";
 import { analyse, type Parser } from "./analysis.ts";
 import { definingTemplates, definitionOf, format1DefinitionOf, formerDefinitionsOf, sourceOf } from "./definition.ts";
 import type { Kinds } from "./kind.ts";
@@ -25,6 +26,7 @@ import {
   type StepTraits,
   templateContext,
 } from "./step.ts";
+import { asGlob } from "./template/escape.ts";
 import type { TemplateContext } from "./template/functions.ts";
 import { Template } from "./template/template.ts";
 
@@ -126,7 +128,7 @@ function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp)
 /** Finds what a step reads among the others, and analyses its SQL. */
 export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, kinds }: Toolkit): Promise<Step> {
   const context = templateContext(draft, draft.grid.at(0));
-  const { sql, path, history, marker, record, access = [] } = draft.templates;
+  const { sql, path, history, marker, record, sheet, access = [] } = draft.templates;
   const varsOf = (template: Template | undefined, given: TemplateContext = context): string[] =>
     template === undefined ? [] : mentionsIn(template, given, false).vars;
   const otherVars = [
@@ -161,6 +163,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     isHighWaterMark,
     sql: sql && (await analyse(sql, context, parser)),
     checks,
+    sheetAt: sheet && ((interval: Interval): string => asGlob(sheet.render(templateContext(draft, interval)))),
   };
   const vars = { sql: found.vars, others: definingTemplates(draft).flatMap((template) => varsOf(template)) };
   const renames = [...new Set(found.mentions.flatMap((each) => each.step ?? []))].flatMap(
@@ -175,7 +178,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     formerDefinitions: formerDefinitionsOf(step, vars, renames),
     source: sourceOf(step, kinds.get(draft.kind)?.kept ?? [], [
       ...vars.sql,
-      ...(draft.origin ? [] : vars.others),
+      ...(draft.origin ? varsOf(sheet) : vars.others),
       ...checkVars,
     ]),
   };

@@ -16,7 +16,7 @@ export type LinkedStep = Omit<Step, "definition" | "format1Definition" | "former
 
 /** The templates besides its SQL that decide a step's result. Where a copy is saved does not change its rows. */
 export function definingTemplates({ templates, origin }: StepTraits): Template[] {
-  return [origin === undefined ? (templates.path ?? []) : [], templates.defining ?? []].flat();
+  return [origin === undefined ? (templates.path ?? []) : [], templates.defining ?? [], templates.sheet ?? []].flat();
 }
 
 /** Any two ways to print a time give different text for one of these. They are the same whatever the step's `start`. */

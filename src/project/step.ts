@@ -37,6 +37,8 @@ export function holdsFileName(column: DeclaredColumn): boolean {
   return column.from[0] === FILE_NAME;
 }
 
+export type ColumnTypes = Readonly<Record<string, ColumnType>>;
+
 /** Everything that decides how a file becomes rows. */
 export interface FileReading {
   readonly columns: readonly DeclaredColumn[] | undefined;
@@ -56,6 +58,8 @@ export interface FileReading {
   readonly comment: string | undefined;
   readonly sheet: string | undefined;
   readonly member: string | undefined;
+  /** For a mirror: the columns that take another type than its copies may have. */
+  readonly types?: ColumnTypes | undefined;
 }
 
 export interface Keying {
@@ -109,6 +113,8 @@ export interface StepTemplates {
   readonly path?: Template | undefined;
   readonly history?: Template | undefined;
   readonly marker?: Template | undefined;
+  /** Present if the name of a workbook's sheet has a tag. */
+  readonly sheet?: Template | undefined;
   /** The folder of the record that is kept of its input. */
   readonly record?: Template | undefined;
   /** Others that decide its result, such as a URL or a command. */
@@ -126,6 +132,8 @@ export interface Origin {
   readonly format: InputFormat;
   readonly refresh: IsoDuration | undefined;
   readonly retention: IsoDuration | undefined;
+  /** Even its first answer is saved only if it loads. Others' are kept to be loaded once `columns` is mended. */
+  readonly savesOnlyWhatLoads?: boolean;
   /** It is read whole, and each copy has what differs from the copies before it. */
   readonly isChain?: boolean;
 }
@@ -162,6 +170,8 @@ export interface StepTraits {
   readonly grace?: IsoDuration | undefined;
   /** Its files' names hold no date, so a record says which interval each belongs to. */
   readonly byArrival?: boolean | undefined;
+  /** What new bytes under the name of a file that has arrived are. */
+  readonly reusedNames?: "correction" | "delivery" | undefined;
   /** Whether an interval that starts at an instant may have no file. */
   readonly isOptionalAt?: ((startMs: number, zone: Zone) => boolean) | undefined;
   /** Whether files with the same bytes load once or each. */
@@ -204,6 +214,8 @@ export interface Step extends StepTraits {
   /** The hashes that the same definition had while the steps that it reads had their earlier names. */
   readonly formerDefinitions: readonly string[];
   readonly source: DefinitionSource | undefined;
+  /** Where `sheet` is a template: the glob that it gives for an interval. */
+  readonly sheetAt?: ((interval: Interval) => string) | undefined;
   /** It is an earlier definition of the step, compiled from the ledger. */
   readonly isEarlier?: boolean;
 }
@@ -300,4 +312,9 @@ export function templateContext(step: Pick<Step, "grain" | "grid" | "pipeline">,
     vars: step.pipeline.vars,
     library: step.pipeline.library,
   };
+}
+
+/** As much of a step as decides how its files are read. */
+export interface ReadingStep extends Pick<Step, "name" | "options" | "reading" | "time" | "copies" | "sheetAt"> {
+  readonly grid: Pick<Grid, "zone">;
 }

@@ -52,9 +52,14 @@ async function typedRows(
   if (columns !== undefined) {
     const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
     const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
-    return connection.stageFiles({ ...step, reading }, [{ interval, files }], undefined, async (staged) => {
-      return keepStaged(connection, await bringRows(connection, staged, staged.rows));
-    });
+    return connection.stageFiles(
+      { ...step, reading, sheetAt: undefined },
+      [{ interval, files }],
+      undefined,
+      async (staged) => {
+        return keepStaged(connection, await bringRows(connection, staged, staged.rows));
+      },
+    );
   }
   if (rows.length === 0)
     throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);

@@ -1,19 +1,16 @@
 import { statSync } from "node:fs";
 import { basename, relative, resolve } from "node:path";
 import { groupBy } from "../../collections.ts";
-import { DaybookError, messageOf, refusal } from "../../errors.ts";
-import { declarationOf, inferColumns, prepareSome } from "../../files/infer.ts";
+import { refusal } from "../../errors.ts";
 import { markCopies } from "../../files/listing.ts";
-import { Scratch } from "../../files/scratch.ts";
 import { localStore } from "../../files/stores/local.ts";
 import type { FoundFile } from "../../plan/inputs.ts";
-import { readingOf } from "../../project/columns.ts";
 import { escapeGlob } from "../../project/template/escape.ts";
 import { plural } from "../../text.ts";
 import { DAY_MS, formatInstant } from "../../time/interval.ts";
-import { edgesOf } from "./edges.ts";
 import type { Pattern } from "./pattern.ts";
 import { patternOf } from "./pattern.ts";
+import { proposeReading } from "./reading.ts";
 
 /** Files that stopped coming longer ago than this are taken for a finished set. */
 const FINISHED_AFTER_MS = { monthly: 130 * DAY_MS, other: 40 * DAY_MS };
@@ -67,41 +64,18 @@ export async function pipelineFor(
     files.map(({ name }) => name),
     nowMs,
   );
-  const faults: unknown[] = [];
-  const declaration = await Scratch.during(async (scratch) => {
-    const onFault = (error: unknown): void => {
-      if (!(error instanceof DaybookError)) throw error;
-      faults.push(error);
-    };
-    const prepared = await prepareSome(files, readingOf({}), scratch, onFault);
-    if (prepared.length > 0 && prepared.every(({ kind }) => kind === "parquet")) return [];
-    const edges = await edgesOf(prepared, readingOf({}));
-    const inferred = await inferColumns(prepared, readingOf(edges), onFault);
-    if (Object.keys(inferred.columns).length === 0)
-      throw faults[0] ?? refusal("no_files", `No file that matches ${glob} has a column.`);
-    return [
-      ...(edges.header === false
-        ? ["// The files seem to have no header. Rename the columns, but keep their order."]
-        : []),
-      ...Object.entries(edges).map(([option, value]) => `${option}: ${JSON.stringify(value)},`),
-      ...declarationOf(inferred),
-    ];
-  });
+  const { proposal, faults } = await proposeReading(files);
   const copy = await copyAmong(files, pattern);
   const doubts = [
     ...pattern.doubts,
+    ...proposal.checks,
     ...(copy === undefined
       ? []
       : [
           `${copy} has the same bytes as another file, so \`copies: "once"\` loads only one. If each counts, set "all".`,
         ]),
-    ...faults
-      .slice(0, MOST_FAULTS)
-      .map(
-        (fault) =>
-          `${messageOf(fault)} It was left out of these guesses, and will fail its interval until it is mended.`,
-      ),
-    ...(faults.length > MOST_FAULTS ? [`${plural(faults.length - MOST_FAULTS, "more file")} could not be read.`] : []),
+    ...faults.slice(0, MOST_FAULTS).map((fault) => `${fault} Until then it fails its interval.`),
+    ...(faults.length > MOST_FAULTS ? [`${plural(faults.length - MOST_FAULTS, "more file")} will fail too.`] : []),
   ];
   const options = {
     byArrival: pattern.byArrival,
@@ -138,7 +112,7 @@ export async function pipelineFor(
     ...Object.entries(options).flatMap(([option, value]) =>
       value ? `      ${option}: ${JSON.stringify(value).replaceAll(",", ", ")},` : [],
     ),
-    ...declaration.map((line) => `      ${line}`),
+    ...proposal.lines.map((line) => `      ${line}`),
     "    }),",
     "  },",
     "});",

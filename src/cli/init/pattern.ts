@@ -26,12 +26,20 @@ const YEAR = String.raw`(?<Y>(?:19|20)\d\d)`;
 const GAP = "(?:[-_./]|/[a-z]+=)?";
 const CLOCK = String.raw`(?:(?:[-_./T ]|/[a-z]+=)?(?<H>[01]\d|2[0-3])(?:[-_:.]?(?<M>[0-5]\d)(?:[-_:.]?(?<S>[0-5]\d))?)?)?`;
 const [MONTH, DAY] = ["(?<m>0[1-9]|1[0-2])", String.raw`(?<d>0[1-9]|[12]\d|3[01])`];
+const MONTHS = "January February March April May June July August September October November December".split(" ");
+const anyCase = (names: readonly string[]): string =>
+  names.flatMap((name) => [name, name.toUpperCase(), name.toLowerCase()]).join("|");
+const MONTH_NAME = `(?:(?<b>${anyCase(MONTHS.map((name) => name.slice(0, 3)))})|(?<B>${anyCase(MONTHS)}))`;
 const FORMS = [
   `${YEAR}${GAP}${MONTH}${GAP}${DAY}${CLOCK}`,
   `${YEAR}${GAP}${MONTH}${GAP}${DAY}`,
   `${MONTH}[-_.]?${DAY}[-_.]?${YEAR}${CLOCK}`,
   `${DAY}[-_.]?${MONTH}[-_.]?${YEAR}${CLOCK}`,
+  `${DAY}[-_. ]?${MONTH_NAME}[-_. ]?${YEAR}`,
+  `(?<![A-Za-z])${MONTH_NAME}[-_. ]?${DAY},?[-_. ]?${YEAR}`,
+  `${YEAR}[-_./ ]?${MONTH_NAME}[-_./ ]?${DAY}`,
   `${YEAR}${GAP}${MONTH}(?![-_./]?\\d)`,
+  `(?<![A-Za-z]|\\d[-_. ])${MONTH_NAME}[-_. ]?${YEAR}`,
 ].map((form) => new RegExp(String.raw`(?<!\d)${form}(?!\d)`, "dg"));
 
 interface Dated {
@@ -40,28 +48,33 @@ interface Dated {
   readonly template: string;
 }
 
-function expressionFor(format: string): string {
+function expressionFor(format: string, filter: string = ""): string {
   return (
     { "%Y-%m-%d": "{{ ds }}", "%Y%m%d": "{{ ds_nodash }}" }[format] ??
-    `{{ data_interval_start | strftime('${format}') }}`
+    `{{ data_interval_start | strftime('${format}')${filter} }}`
   );
 }
 
 /** Reads a path by one form. Only the last date counts, and earlier ones that repeat it. */
 function dated(path: string, form: RegExp): Dated | undefined {
   const matches = [...path.matchAll(form)];
-  const { Y, m, d = "01", H = "00", M = "00", S = "00" } = matches.at(-1)?.groups ?? {};
+  const { Y, d = "01", H = "00", M = "00", S = "00", ...month } = matches.at(-1)?.groups ?? {};
+  const name = month.b ?? month.B;
+  const number = MONTHS.findIndex((each) => each.toLowerCase().startsWith(name?.toLowerCase() ?? "")) + 1;
+  const m = month.m ?? String(number).padStart(2, "0");
+  const filter = name === undefined || /^[A-Z][a-z]/.test(name) ? "" : /[A-Z]/.test(name) ? " | upper" : " | lower";
   const ms = Date.parse(`${Y}-${m}-${d}T${H}:${M}:${S}Z`);
   if (Number.isNaN(ms) || new Date(ms).getUTCDate() !== Number(d)) return undefined;
   let template = path;
-  for (const match of matches.filter(({ groups }) => groups?.Y === Y && groups?.m === m).reverse()) {
+  for (const match of matches.filter(({ groups }) => groups?.Y === Y && groups?.m === month.m).reverse()) {
     let format = match[0];
     const spans = Object.entries(match.indices?.groups ?? {})
       .filter(([, span]) => span !== undefined)
       .sort(([, a], [, b]) => b[0] - a[0]);
     for (const [letter, [from, to]] of spans)
       format = `${format.slice(0, from - match.index)}%${letter}${format.slice(to - match.index)}`;
-    template = template.slice(0, match.index) + expressionFor(format) + template.slice(match.index + match[0].length);
+    template =
+      template.slice(0, match.index) + expressionFor(format, filter) + template.slice(match.index + match[0].length);
   }
   return { ms, template };
 }
@@ -125,7 +138,10 @@ function unite(templates: readonly string[]): string | undefined {
 export function patternOf(paths: readonly string[], nowMs: number): Pattern {
   const readings = FORMS.flatMap((form) => {
     const all = paths.map((path) => dated(path, form)).map((each) => each && withDatedFolders(each));
-    const path = all.includes(undefined) ? undefined : unite(all.map((each) => each?.template ?? ""));
+    // "May" is the month's short name and its long one.
+    const isLong = all.some((each) => each?.template.includes("%B"));
+    const templates = all.map((each) => (isLong ? each?.template.replaceAll("%b", "%B") : each?.template) ?? "");
+    const path = all.includes(undefined) ? undefined : unite(templates);
     const times = [...new Set(all.map((each) => each?.ms ?? 0))].sort((a, b) => a - b);
     // A time of day that is not on a regular beat says when a file was made, not what it covers.
     const isIrregular =

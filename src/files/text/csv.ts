@@ -2,16 +2,13 @@ import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import { CsvError, parse } from "csv-parse";
 import { failure } from "../../errors.ts";
-import type { FileReading } from "../../project/step.ts";
+import { raiseDoubt } from "../../project/doubts.ts";
 import { formatBytes, LIMITS } from "../limits.ts";
-import type { Prepared } from "../prepare.ts";
+import type { Preparation, Prepared } from "../prepare.ts";
 import { sheetRows } from "../workbook/rows.ts";
 import { Dialect } from "./dialect.ts";
-import type { Layout } from "./layout.ts";
-import { isComment } from "./layout.ts";
-import type { TextRow } from "./row.ts";
-import type { LeftOut, RowSink } from "./sorter.ts";
-import { RowSorter } from "./sorter.ts";
+import { isComment, type Layout } from "./layout.ts";
+import { isBlank, type TextRow } from "./row.ts";
 
 const QUOTE_HINT =
   'Inside quotes, write " as "". If the file writes \\" instead, set `escape`; if its quotes are plain text, `quote: false`.';
@@ -40,15 +37,31 @@ function lineBreaksIn(fields: readonly string[]): number {
   return count;
 }
 
+/** Whether each line of a record that spans several would be a row by itself, as when two stray quotes pair up. */
+function hidesRows(fields: readonly string[], { header, separator }: Layout): boolean {
+  const lines = fields
+    .join(separator)
+    .split(/[\r\n]+/)
+    .map((line) => line.split(separator));
+  const fits = lines.map((line) => header.fitsOf(line));
+  if (header.width < 2 || lines.some((line) => line.length !== fields.length) || fits.flat().includes(false))
+    return false;
+  // A text of two lines may have that many commas by chance.
+  return separator === "\t" || lines.length > 2 || fits.every(({ length }) => length > 0);
+}
+
 /** A stray quote can swallow the rows after it, and leave the right number of fields. */
-function checkLongFields({ fields, line }: TextRow, { separator, quote }: Dialect, sink: RowSink): void {
-  const long = fields.filter((field) => /[\r\n]/.test(field));
-  if (quote && long.some((field) => field.startsWith(quote) && /[\r\n]/.test(field.split(quote)[1] ?? "")))
+function checkMultiline({ fields, line }: TextRow, layout: Layout, { quote }: Dialect, { silence }: RowReading): void {
+  if (!quote) return;
+  if (fields.some((field) => field.startsWith(quote) && /[\r\n]/.test(field.split(quote)[1] ?? "")))
     throw failure("bad_file", `line ${line}: A quote is not closed where its field ends.`, QUOTE_HINT);
-  if (quote && separator === "\t" && long.some((field) => field.includes("\t"))) {
-    const text = `line ${line}: A quoted field holds both tabs and line ends, so it may be several rows. If the file's quotes are plain text, set \`quote: false\`.`;
-    sink.remark({ topic: "quotes", text });
-  }
+  if (hidesRows(fields, layout))
+    raiseDoubt(
+      silence,
+      "multiline-fields",
+      `line ${line}: A quoted field spans lines that would each be a row, so its quotes may be strays.`,
+      "If the file's quotes are plain text, set `quote: false`. If it is one field",
+    );
 }
 
 /** Masks whole lines at a time, so that no escape is cut off from its character. */
@@ -63,13 +76,14 @@ async function* masked(chunks: AsyncIterable<string>, dialect: Dialect): AsyncGe
   yield dialect.mask(rest);
 }
 
+/** Gives how many comments there were. */
 async function readCsv(
   file: Prepared,
   layout: Layout,
-  { reading, signal, most }: RowReading,
-  sorter: RowSorter,
-  sink: RowSink,
-): Promise<void> {
+  options: RowReading,
+  take: (row: TextRow) => void,
+): Promise<number> {
+  const { reading, signal, most } = options;
   const dialect = new Dialect(reading, layout.separator);
   const firstLine = Math.max(1, layout.line);
   let recordLines = 0;
@@ -82,8 +96,8 @@ async function readCsv(
       const breaks = lineBreaksIn(row.fields);
       recordLines += 1 + breaks;
       if (row.line === layout.line) return null;
-      if (breaks > 0) checkLongFields(row, dialect, sink);
-      sorter.add(row);
+      if (breaks > 0) checkMultiline(row, layout, dialect, options);
+      take(row);
       return null;
     },
   });
@@ -96,7 +110,7 @@ async function readCsv(
       .on("error", (error) => parser.destroy(error))
       .pipe(parser)
       .toArray();
-    sorter.leftOut.comment += parser.info.comment_lines;
+    return parser.info.comment_lines;
   } catch (error) {
     throw parserFault(error, nextLine());
   } finally {
@@ -107,31 +121,38 @@ async function readCsv(
 async function readSheet(
   file: Prepared,
   layout: Layout,
-  { reading, signal, most }: RowReading,
-  sorter: RowSorter,
-): Promise<void> {
-  let count = 0;
-  for await (const row of sheetRows(file.path, layout.header.names.length, signal)) {
+  options: RowReading,
+  take: (row: TextRow) => void,
+): Promise<number> {
+  let [count, comments, lastLine] = [0, 0, layout.line];
+  for await (const row of sheetRows(file.path, layout.header.names.length, options.signal)) {
     if (row.line <= layout.line) continue;
-    if (isComment(row.fields[0], reading)) sorter.leftOut.comment++;
-    else sorter.add(row);
-    if (++count === most) return;
+    // A sheet has no row for a blank line.
+    if (row.line > lastLine + 1) take({ line: row.line - 1, fields: [] });
+    lastLine = row.line;
+    if (isComment(row.fields.join(","), options.reading)) comments++;
+    else take(row);
+    if (++count === options.most) break;
   }
+  return comments;
 }
 
-export interface RowReading {
-  readonly reading: FileReading;
-  readonly signal?: AbortSignal | undefined;
+export interface RowReading extends Pick<Preparation, "reading" | "silence" | "signal"> {
   /** For a sample: stops after about this many rows. */
-  readonly most?: number;
+  readonly most?: number | undefined;
 }
 
-/** Reads a CSV file or a sheet, row by row with line numbers. It is slower than DuckDB, and takes what DuckDB refuses. */
-export async function readRows(file: Prepared, layout: Layout, options: RowReading, sink: RowSink): Promise<LeftOut> {
-  const sorter = new RowSorter(layout, options.reading.footer, sink);
-  await (file.kind === "sheet"
-    ? readSheet(file, layout, options, sorter)
-    : readCsv(file, layout, options, sorter, sink));
-  if (options.most === undefined) sorter.finish();
-  return sorter.leftOut;
+/** Gives `take` each line below the header that is neither blank nor a comment, and says how many comments there were. */
+export function readLines(
+  file: Prepared,
+  layout: Layout,
+  options: RowReading,
+  take: (row: TextRow) => void,
+): Promise<number> {
+  let isAfterGap = false;
+  return (file.kind === "sheet" ? readSheet : readCsv)(file, layout, options, (row) => {
+    const isGap = isBlank(row.fields);
+    if (!isGap) take(isAfterGap ? { ...row, isAfterGap } : row);
+    isAfterGap = isGap;
+  });
 }

@@ -2,17 +2,18 @@ import { LosslessNumber, stringify } from "lossless-json";
 import { cached, groupBy } from "../../collections.ts";
 import { failure, present } from "../../errors.ts";
 import { fieldColumnsOf, isNumeric, looseName, nullsOf } from "../../project/columns.ts";
+import { silenceOption } from "../../project/doubts.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
 import { holdsFileName } from "../../project/step.ts";
 import { clip } from "../../text.ts";
 import type { Prepared } from "../prepare.ts";
-import type { Remark } from "../remarks.ts";
 import type { RowReading } from "./csv.ts";
 import { textOf } from "./encoding.ts";
 import { absentColumn, ambiguity, type ColumnMatcher } from "./header.ts";
 import { JsonSplitter } from "./json-splitter.ts";
 import type { JsonObject, ParsedJson } from "./json-values.ts";
 import { isJsonObject, parseJson, valueAt } from "./json-values.ts";
+import { miscount } from "./rows.ts";
 
 /** Rows may each have keys of their own, so what is remembered about them is bounded. */
 const MAX_SHAPES = 1000;
@@ -149,17 +150,14 @@ class RowPicker {
 }
 
 /** Where a JSON file's rows go. */
-export interface JsonSink {
-  readonly take: (values: readonly (string | null)[], line: number, fault: string | undefined) => void;
-  readonly remark: (remark: Remark) => void;
-}
+export type JsonSink = (values: readonly (string | null)[], line: number, fault: string | undefined) => void;
 
 /** Reads the declared columns of a JSON file as text, and gives the names that are not declared. */
 export async function readJsonRows(
   file: Prepared,
   matcher: ColumnMatcher,
-  { reading, signal }: RowReading,
-  sink: JsonSink,
+  { reading, silence, signal }: RowReading,
+  take: JsonSink,
 ): Promise<string[]> {
   const picker = new RowPicker(matcher, reading);
   let rows = 0;
@@ -167,14 +165,15 @@ export async function readJsonRows(
   await readJsonObjects(file, reading.rowsPath, signal, ({ value: row, line, doubt, wasMended }) => {
     const values = picker.valuesOf(row);
     if (++rows === 1) arrayKey = Object.keys(row).find((key) => Array.isArray(row[key]));
-    if (wasMended && values.some((value) => value?.includes("\uFFFD")))
-      sink.remark({
-        topic: "surrogates",
-        text: `line ${line}: A text holds half of a surrogate pair, such as a cut emoji, which is loaded as U+FFFD.`,
-      });
-    sink.take(values, line, doubt && picker.faultOf(values, doubt));
+    const cut =
+      wasMended && !silence?.includes("cut-characters") ? values.findIndex((value) => value?.includes("\uFFFD")) : -1;
+    const halved = `column "${matcher.columns[cut]?.name}" holds half of a character, such as a cut emoji. To load U+FFFD for it, set ${silenceOption("cut-characters")}.`;
+    take(values, line, cut >= 0 ? halved : doubt && picker.faultOf(values, doubt));
     return true;
   });
+  // A line may hold several rows, and a row that is spread over lines leaves the count nothing to go by.
+  if (file.count?.isRegular && reading.rowsPath === undefined && rows < file.count.records)
+    throw miscount(file.count.records, rows);
   const { names, seen, paths } = picker;
   const absent = fieldColumnsOf(reading).find((column) => !seen.has(column) && (!column.optional || seen.size === 0));
   if (absent !== undefined && rows > 0) {

@@ -6,13 +6,12 @@ import { clip, plural } from "../../text.ts";
 import { chunksOf } from "../bytes.ts";
 import { LIMITS } from "../limits.ts";
 import type { Prepared } from "../prepare.ts";
+import { SEPARATORS } from "../spellings.ts";
 import { sheetRows } from "../workbook/rows.ts";
 import { Dialect } from "./dialect.ts";
 import { ColumnMatcher } from "./header.ts";
-import { Header, isBlank } from "./likeness.ts";
-import type { TextRow } from "./row.ts";
-
-const SEPARATORS = [",", ";", "\t", "|"];
+import { Header } from "./likeness.ts";
+import { isBlank, type TextRow } from "./row.ts";
 
 export interface Layout {
   readonly separator: string;
@@ -29,7 +28,7 @@ export interface Layout {
 }
 
 /** One of a file's first lines, as one separator cuts it. */
-interface Cut extends TextRow {
+export interface Cut extends TextRow {
   readonly separator: string;
   readonly offset: number;
 }
@@ -43,164 +42,117 @@ async function beginningOf(file: Prepared): Promise<string> {
   return "";
 }
 
+/** A file's first lines, each as every separator would cut it. A comment has no cuts. */
+async function* firstLinesOf(file: Prepared, reading: FileReading): AsyncGenerator<Cut[]> {
+  if (file.kind === "sheet") {
+    for await (const { line, fields } of sheetRows(file.path, 0))
+      yield isComment(fields.join(","), reading)
+        ? []
+        : [{ line, fields: fields.map((field) => field.trim()), separator: ",", offset: 0 }];
+    return;
+  }
+  const lines = (await beginningOf(file)).split(/(?<=\n|\r(?!\n))/);
+  let offset = 0;
+  for (const [at, text] of lines.entries()) {
+    // A quoted name may go on over a few lines.
+    const rest = lines.slice(at, at + 5).join("");
+    yield isComment(text, reading) ? [] : cutsOf(rest, reading).map((cut) => ({ ...cut, line: at + 1, offset }));
+    offset += Buffer.byteLength(text);
+  }
+}
+
+/** The first row of `text` by each separator, with the most fields first. */
+function cutsOf(text: string, reading: FileReading): Pick<Cut, "separator" | "fields">[] {
+  return (reading.separator === undefined ? SEPARATORS : [reading.separator])
+    .map((separator) => ({ separator, fields: new Dialect(reading, separator).firstRowOf(text) }))
+    .sort((a, b) => b.fields.length - a.fields.length);
+}
+
+/** The first `count` lines that hold anything. */
+export async function filledLinesOf(file: Prepared, reading: FileReading, count: number): Promise<Cut[][]> {
+  const lines: Cut[][] = [];
+  for await (const cuts of firstLinesOf(file, reading)) {
+    if (cuts.some(({ fields }) => !isBlank(fields))) lines.push(cuts);
+    if (lines.length === count) break;
+  }
+  return lines;
+}
+
 /** Finds the separator and the header of each file: the row that names the most declared columns. */
 export class LayoutFinder {
   readonly matcher: ColumnMatcher;
   private readonly byFirstLine = new Map<string, Layout | undefined>();
   private readonly reading: FileReading;
   private readonly columns: readonly DeclaredColumn[];
-  private readonly dialects: readonly Dialect[];
 
   constructor(reading: FileReading) {
     this.reading = reading;
     this.matcher = new ColumnMatcher(reading.columns ?? []);
     this.columns = fieldColumnsOf(reading);
-    this.dialects = (reading.separator === undefined ? SEPARATORS : [reading.separator]).map(
-      (each) => new Dialect(reading, each),
-    );
   }
 
   async find(file: Prepared): Promise<Layout> {
     if (this.reading.lacksHeader) return this.byPosition(file);
     const firstLine = /^[^\r\n]*(?=[\r\n])/.exec(file.head)?.[0] ?? "";
-    const usual = cached(this.byFirstLine, firstLine, () => this.asHeader(firstLine));
-    if (usual !== undefined) return usual;
-    const found = await this.bestHeader(file, (names) => this.matcher.among(names).size, this.columns.length);
+    const found = cached(this.byFirstLine, firstLine, () => this.asHeader(firstLine)) ?? (await this.search(file));
     if (found !== undefined) return found;
-    const [first] = (await this.firstCuts(file, 1)).flat();
-    throw failure(
-      "bad_file",
-      `None of its first ${LIMITS.headerRows} lines is a header that names a declared column. It begins: ${clip(first?.fields.join(first.separator) || file.head, 120)}`,
-      `Add its own names to the columns' \`from\`, name its \`${file.kind === "sheet" ? "sheet" : "separator"}\`, or set \`header: false\` if it has none.`,
-    );
-  }
-
-  /** With no columns declared, the header is the first row to be as full as the fullest. */
-  async guess(file: Prepared): Promise<Layout | undefined> {
-    if (!this.reading.lacksHeader)
-      return this.bestHeader(
-        file,
-        (names) => names.filter((name) => /\p{L}/u.test(name) && !/^\d{4}-\d\d|"/.test(name)).length,
-      );
-    const lines = await this.firstCuts(file, 5);
-    // A decimal comma cuts a line too, but not each line alike, and not round its quotes.
-    const fitness = ({ separator, fields }: Cut): number =>
-      lines
-        .flat()
-        .every(
-          (cut) =>
-            cut.separator !== separator ||
-            (cut.fields.length === fields.length && !cut.fields.some((field) => /^"|;"/.test(field))),
-        )
-        ? fields.length * (separator === "," || fields.length === 1 ? 1 : 1000)
-        : 0;
-    const [best] = (lines[0] ?? []).toSorted((a, b) => fitness(b) - fitness(a) || b.fields.length - a.fields.length);
-    return (
-      best &&
-      this.headless(
-        best.separator,
-        best.fields.map((_, at) => `column_${at + 1}`),
-      )
-    );
-  }
-
-  /** The first lines, each as every separator would cut it. A comment has no cuts. */
-  private async *linesOf(file: Prepared): AsyncGenerator<Cut[]> {
-    if (file.kind === "sheet") {
-      for await (const row of sheetRows(file.path, 0))
-        yield isComment(row.fields[0], this.reading)
-          ? []
-          : [{ line: row.line, fields: row.fields.map((field) => field.trim()), separator: ",", offset: 0 }];
-      return;
-    }
-    const lines = (await beginningOf(file)).split(/(?<=\n|\r(?!\n))/);
-    let offset = 0;
-    for (const [at, text] of lines.entries()) {
-      // A quoted name may go on over a few lines.
-      const rest = lines.slice(at, at + 5).join("");
-      yield isComment(text, this.reading)
-        ? []
-        : this.dialects.map((dialect) => ({
-            line: at + 1,
-            fields: dialect.firstRowOf(rest),
-            separator: dialect.separator,
-            offset,
-          }));
-      offset += Buffer.byteLength(text);
-    }
-  }
-
-  /** The first `count` lines that hold anything. */
-  private async firstCuts(file: Prepared, count: number): Promise<Cut[][]> {
-    const lines: Cut[][] = [];
-    for await (const cuts of this.linesOf(file)) {
-      if (cuts.some(({ fields }) => !isBlank(fields))) lines.push(cuts);
-      if (lines.length === count) break;
-    }
-    return lines;
-  }
-
-  private async bestHeader(
-    file: Prepared,
-    score: (names: readonly string[]) => number,
-    highest?: number,
-  ): Promise<Layout | undefined> {
-    const seen: Cut[] = [];
-    let best: Cut | undefined;
-    let [bestScore, count, comments, commentsAbove] = [0, 0, 0, 0];
-    for await (const cuts of this.linesOf(file)) {
-      for (const cut of cuts.toSorted((a, b) => b.fields.length - a.fields.length)) {
-        const own = score(cut.fields);
-        if (own > bestScore) [best, bestScore, commentsAbove] = [cut, own, comments];
-      }
-      if (cuts.length === 0) comments++;
-      seen.push(...cuts);
-      if (bestScore === highest || ++count - comments === LIMITS.headerRows) break;
-    }
-    if (
-      count < LIMITS.headerRows &&
-      seen.every(
-        ({ fields }) => (fields.length === 1 && isBlank(fields)) || (fields.length === 0 && file.head.trim() === ""),
-      )
-    )
+    const [first] = (await filledLinesOf(file, this.reading, 1)).flat();
+    if (first === undefined && file.head.trim() === "")
       throw failure(
         "bad_file",
         "It is empty, with no header, so it may not be whole.",
         "A file with no rows still needs its header.",
       );
-    if (best === undefined) return undefined;
-    const { separator, line, offset, fields } = best;
-    const header = new Header(fields, this.matcher, this.reading);
-    const titles = seen.filter((cut) => cut.separator === separator && cut.line < line);
-    return {
-      separator,
-      line,
-      offset,
-      header,
-      titles,
-      comments: commentsAbove,
-      isPlain: line === 1 && !fields.some((name) => /[\r\n]/.test(name)),
-    };
+    throw failure(
+      "bad_file",
+      `No header that names a declared column is in its first ${LIMITS.headerRows + 1} lines. It begins: ${clip(first?.fields.join(first.separator) || file.head, 120)}`,
+      `Add its own names to the columns' \`from\`, name its \`${file.kind === "sheet" ? "sheet" : "separator"}\`, or set \`header: false\` if it has none.`,
+    );
   }
 
-  private headless(separator: string, names: readonly string[]): Layout {
-    return {
-      separator,
-      line: 0,
-      offset: 0,
-      header: new Header(names, this.matcher, this.reading),
-      titles: [],
-      comments: 0,
-      isPlain: true,
-    };
+  /** Whether a sheet that is not read may have rows of the same table as one that is. */
+  async mayGoOnIn(other: Prepared, { header, line }: Layout): Promise<boolean> {
+    const [[first] = []] = await filledLinesOf(other, this.reading, 1);
+    if (first === undefined) return false;
+    const own = await this.search(other);
+    if (line > 0 && own !== undefined && this.matcher.among(own.header.names).size * 2 > this.columns.length)
+      return true;
+    return (line === 0 || header.typed.size > 0) && header.couldBeRow(first.fields);
+  }
+
+  layoutAt({ separator, line, offset, fields }: Cut): Layout {
+    const header = new Header(fields, this.matcher, this.reading);
+    const isPlain = line <= 1 && !fields.some((name) => /[\r\n]/.test(name));
+    return { separator, line, offset, header, titles: [], comments: 0, isPlain };
+  }
+
+  private async search(file: Prepared): Promise<Layout | undefined> {
+    const seen: Cut[] = [];
+    let best: { cut: Cut; named: number; comments: number } | undefined;
+    let [rows, comments] = [0, 0];
+    for await (const cuts of firstLinesOf(file, this.reading)) {
+      for (const cut of cuts) {
+        const named = this.matcher.among(cut.fields).size;
+        if (named > (best?.named ?? 0)) best = { cut, named, comments };
+      }
+      seen.push(...cuts);
+      if (cuts.length === 0) comments++;
+      else if (best?.named === this.columns.length || rows++ === LIMITS.headerRows) break;
+    }
+    if (best === undefined) return undefined;
+    const { cut } = best;
+    const titles = seen.filter(({ separator, line }) => separator === cut.separator && line < cut.line);
+    return { ...this.layoutAt(cut), titles, comments: best.comments };
   }
 
   /** With no header, the separator is the one that cuts the first row into the declared columns. */
   private async byPosition(file: Prepared): Promise<Layout> {
     const names = this.columns.map(({ name }) => name);
-    if (file.kind === "sheet") return this.headless(",", names);
     const least = this.columns.findLastIndex(({ optional }) => !optional) + 1;
-    const rows = ((await this.firstCuts(file, 1))[0] ?? []).toSorted((a, b) => b.fields.length - a.fields.length);
+    const [rows = []] = await filledLinesOf(file, this.reading, 1);
+    if (names.length > 1 && rows.some(({ fields }) => this.matcher.among(fields).size === names.length))
+      throw failure("bad_file", "Its first row has the columns' own names.", "Leave out `header: false`.");
+    if (file.kind === "sheet") return this.layoutAt({ separator: ",", line: 0, offset: 0, fields: names });
     // A separator that cuts nothing would otherwise pass a row with too many fields for one long field.
     const fewest = names.length > 1 && (rows[0]?.fields.length ?? 0) > 1 ? Math.max(2, least) : least;
     const [fit, rival] = rows.filter(({ fields }) => fields.length >= fewest && isBlank(fields.slice(names.length)));
@@ -219,18 +171,17 @@ export class LayoutFinder {
       );
     const separator = fit?.separator ?? ",";
     return cached(this.byFirstLine, `${separator}${width}`, () =>
-      this.headless(separator, names.slice(0, width)),
+      this.layoutAt({ separator, line: 0, offset: 0, fields: names.slice(0, width) }),
     ) as Layout;
   }
 
   /** The usual case: the first line names every column that a file must have. */
   private asHeader(line: string): Layout | undefined {
-    const [best] = this.dialects
-      .map((dialect) => ({ separator: dialect.separator, names: dialect.firstRowOf(line) }))
-      .map((cut) => ({ ...cut, found: this.matcher.among(cut.names) }))
-      .sort((a, b) => b.found.size - a.found.size || b.names.length - a.names.length);
+    const [best] = cutsOf(line, this.reading)
+      .map((cut) => ({ ...cut, found: this.matcher.among(cut.fields) }))
+      .sort((a, b) => b.found.size - a.found.size);
     if (best === undefined || best.found.size < Math.min(2, this.columns.length)) return undefined;
     if (!this.columns.every((column) => column.optional || best.found.has(column))) return undefined;
-    return { ...this.headless(best.separator, best.names), line: 1 };
+    return this.layoutAt({ ...best, line: 1, offset: 0 });
   }
 }

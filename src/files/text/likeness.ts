@@ -1,39 +1,32 @@
-// Whether a line that stands where no row should is a row all the same, and whether one among the rows is a header.
+// Whether a line that stands where no row should could be one all the same, and whether one among the rows is a header.
 
+import { failure } from "../../errors.ts";
 import { isNumeric, isTime, looseName, nullsOf } from "../../project/columns.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
+import { formatCount } from "../../text.ts";
+import { LIMITS } from "../limits.ts";
 import type { ColumnMatcher } from "./header.ts";
+import { filledOf, isBlank } from "./row.ts";
 
 const NUMBER = /^[+\-−]?[\d.,'’\s]*\d[.,]?(e[+-]?\d+)?$/i;
-const TIME = /\d[-/. ]+\p{L}*[-/., ]*\d|^\d{8}/u;
-
-/**
- * A line is "sure" to be a row if it fits the header and begins with a number or a date. One that begins with a label, as
- * "Balance,100" does, is only "likely". With little to go by, it is "possible".
- */
-export type Likeness = "sure" | "likely" | "possible" | "unlike";
-
-export const isBlank = (fields: readonly string[]): boolean => fields.every((field) => field.trim() === "");
-
-export const filledOf = (fields: readonly string[]): string[] => fields.filter((field) => field.trim() !== "");
-
-function isAllNumbers(fields: readonly string[]): boolean {
-  const filled = filledOf(fields);
-  return filled.length > 1 && filled.every((field) => NUMBER.test(field.trim()));
-}
+const TIME = /^(\p{L}+[.,]? )*\d+[-/., ]+\p{L}*[-/., ]*\d|^\d{5}/u;
 
 /** A file's header, with what it tells of the lines around it. */
 export class Header {
   readonly names: readonly string[];
   /** The fewest fields that a row can have. */
   readonly width: number;
+  /** The places of numbers and dates. */
+  readonly typed: ReadonlyMap<number, DeclaredColumn>;
   private readonly matcher: ColumnMatcher;
   private readonly reading: FileReading;
-  /** The places of numbers and dates. */
-  private readonly typed: ReadonlyMap<number, DeclaredColumn>;
   private readonly looseNames: ReadonlySet<string>;
 
   constructor(names: readonly string[], matcher: ColumnMatcher, reading: FileReading) {
+    if (names.length > LIMITS.columns) {
+      const message = `It has ${formatCount(names.length)} columns, and a file may have ${formatCount(LIMITS.columns)}.`;
+      throw failure("limit", message, "Check `separator`, or have it written with fewer columns.");
+    }
     this.names = names;
     this.width = names.findLastIndex((name) => name !== "") + 1;
     this.matcher = matcher;
@@ -56,27 +49,28 @@ export class Header {
     return fields.length >= this.width && isBlank(fields.slice(this.names.length));
   }
 
-  likenessOf(fields: readonly string[]): Likeness {
-    if (!this.hasWidthOf(fields)) return isAllNumbers(fields) ? "possible" : "unlike";
-    const typed = [...this.typed].filter(
-      ([at, column]) => ![...nullsOf(column, this.reading), ""].includes(fields[at]?.trim() ?? ""),
-    );
-    const first = fields.findIndex((field) => field.trim() !== "");
-    const unfit = typed.filter(([at, column]) => !(isTime(column) ? TIME : NUMBER).test(fields[at]?.trim() ?? ""));
-    // It may be a row with one bad value.
-    if (unfit.length > 0)
-      return unfit.length === 1 && typed.length > 1 && unfit[0]?.[0] !== first ? "possible" : "unlike";
-    const filled = filledOf(fields).length;
-    const named = filledOf(this.names).length;
-    if (typed.length === 0)
-      return filled >= Math.max(named - this.typed.size, Math.min(2, named)) ? "possible" : "unlike";
-    if (filled < Math.min(2, named) || filled * 2 < named) return "possible";
-    return this.typed.has(first) ? "sure" : "likely";
+  /** For each number or date of a line that has a value: whether it looks like one. */
+  fitsOf(fields: readonly string[]): boolean[] {
+    return [...this.typed].flatMap(([at, column]) => {
+      const value = fields[at]?.trim() ?? "";
+      if (value === "" || nullsOf(column, this.reading).includes(value)) return [];
+      return (isTime(column) ? TIME : NUMBER).test(value);
+    });
   }
 
-  /** Whether all of `fields` are this header's names, or those of declared columns. */
-  covers(fields: readonly string[]): boolean {
-    return filledOf(fields).every((field) => this.isName(field));
+  /** A label with a colon, a line of another width, and one with no value that fits its column are certainly none. */
+  couldBeRow(fields: readonly string[]): boolean {
+    const filled = filledOf(fields);
+    if (filled[0]?.trim().endsWith(":")) return false;
+    if (!this.hasWidthOf(fields)) return filled.length > 1 && filled.every((field) => NUMBER.test(field.trim()));
+    const fits = this.fitsOf(fields);
+    if (fits.length > 0) return fits.includes(true) && (fits[0] === true || fits.filter(Boolean).length > 1);
+    return filled.length >= Math.max(2, this.looseNames.size - this.typed.size);
+  }
+
+  /** How many different names, of this header or of declared columns, a line has. */
+  namesIn(fields: readonly string[]): number {
+    return new Set(fields.filter((field) => /\p{L}/u.test(field) && this.isName(field)).map(looseName)).size;
   }
 
   /** What kind of header a line among the rows is, if it is one. */
@@ -84,26 +78,18 @@ export class Header {
     // Nearly every row is settled here, by its first fields.
     if (!given.some((field, at) => at < 3 && !/^[\d\s.,:+-]*$/.test(field) && this.isName(field))) return undefined;
     const fields = given.map((field) => field.replace(/^\uFEFF"?|"$/g, "").trim());
-    const named = filledOf(fields).filter((field) => this.isName(field));
-    // Under a header of one text column, its name may well be a value.
-    if (new Set(named.map(looseName)).size < 2 && !(this.failsAsRow && named.length === this.looseNames.size))
-      return undefined;
+    const [named, filled] = [this.namesIn(fields), filledOf(fields).length];
     const isSame = Array.from({ length: Math.max(fields.length, this.width) }).every(
       (_, at) => looseName(fields[at] ?? "") === looseName(this.names[at] ?? ""),
     );
-    // A header of years or other numbers could be a row of them.
-    if (!named.some((field) => /\p{L}/u.test(field))) return undefined;
-    if (isSame) return "same";
-    const isUnfit =
-      !this.hasWidthOf(fields) ||
-      [...this.typed.keys()].some((at) => /\p{L}/u.test(fields[at] ?? "") && this.likenessOf(fields) === "unlike");
+    // Under a header of one text column, its name may well be a value.
+    if (isSame) return filled > 1 || this.failsAsRow ? "same" : undefined;
+    if (named < 2) return undefined;
+    if (!this.hasWidthOf(fields) || this.fitsOf(fields).includes(false))
+      return named * 2 >= filled ? "other" : undefined;
     // A row may have a few names for values, and nothing else.
-    const isSparse =
-      named.length < this.looseNames.size && looseName(fields[0] ?? "") !== looseName(this.names[0] ?? "");
-    return (named.length === filledOf(fields).length && !isSparse) ||
-      (isUnfit && named.length * 2 >= filledOf(fields).length)
-      ? "other"
-      : undefined;
+    const isSparse = named < this.looseNames.size && looseName(fields[0] ?? "") !== looseName(this.names[0] ?? "");
+    return named === filled && !isSparse ? "other" : undefined;
   }
 
   private isName(field: string): boolean {

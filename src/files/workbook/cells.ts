@@ -1,17 +1,27 @@
 // A workbook stores dates and times as numbers. Only a cell's format tells them apart.
 
+import { isNumeric, isTime } from "../../project/columns.ts";
+import type { DeclaredColumn } from "../../project/step.ts";
 import { DAY_MS } from "../../time/interval.ts";
+import { EXCEL_SERIAL } from "../spellings.ts";
+import { hasPadding, padded } from "./padding.ts";
 
 export interface Cell {
   /** What a text column gets. */
   readonly text: string;
-  /** A number or a date that the workbook stores as one, so that its spelling is beyond doubt. */
-  readonly is?: "number" | "date" | "unsaved formula";
-  /** For a number: the same with every digit, where that differs from `text`. */
+  /** A number or a date that the workbook stores as one, so that its spelling is beyond doubt. The others have no value. */
+  readonly is?: "number" | "date" | "error" | "unsaved formula";
+  /** For a number whose format pads it: the same without that. */
+  readonly plain?: string | undefined;
+  /** For a number: the same with every digit, where that differs. */
   readonly exact?: string | undefined;
+  /** A format that pads it in a way that `text` does not show. */
+  readonly format?: string | undefined;
+  /** For a number in a workbook that counts days from 1904. */
+  readonly from1904?: true | undefined;
 }
 
-export type NumberStyle = "number" | "date" | "clock" | "elapsed" | { readonly padTo: number };
+export type NumberStyle = "number" | "date" | "clock" | "elapsed" | { readonly padding: string };
 
 /** ECMA-376's built-in formats, with those of its East Asian and Thai locales. */
 function builtInStyle(id: number): NumberStyle {
@@ -23,16 +33,16 @@ function builtInStyle(id: number): NumberStyle {
 
 export function styleOf(id: number, code: string | undefined): NumberStyle {
   if (code === undefined) return builtInStyle(id);
-  if (/^0{2,}$/.test(code)) return { padTo: code.length };
   const bare = code.replace(/"[^"]*"|[\\_*]./g, "");
   if (/\[(h+|m+|s+)\]/i.test(bare)) return "elapsed";
   const letters = bare.replace(/\[[^\]]*\]|general|AM\/PM/gi, "");
   if (/[dy]/i.test(letters)) return "date";
-  return /[hs]/i.test(letters) ? "clock" : /m/i.test(letters) ? "date" : "number";
+  if (/[hsm]/i.test(letters)) return /[hs]/i.test(letters) ? "clock" : "date";
+  return hasPadding(code) ? { padding: code } : "number";
 }
 
-/** A spreadsheet shows 15 digits. The rest, as in 0.30000000000000004, is what binary fractions leave. */
 const SHOWN_DIGITS = 15;
+const DAYS_TO_1904 = 1462;
 const LAST_DAY = 2_958_465;
 
 function clockOf(ms: number): string {
@@ -40,8 +50,25 @@ function clockOf(ms: number): string {
   return `${ms < 0 ? "-" : ""}${String(Math.floor(Math.abs(ms) / 3_600_000)).padStart(2, "0")}${rest}`;
 }
 
-export function dateCell(iso: string): Cell {
-  return { text: iso.replace(/Z$/, "").replace(/\.0+$/, "").replace("T00:00:00", "").replace("T", " "), is: "date" };
+/** Takes off what binary fractions leave, as in 0.30000000000000004. A number that really has 16 digits keeps them. */
+function withoutNoise(exact: string): string {
+  const shown = Number(exact).toPrecision(SHOWN_DIGITS);
+  return /\.\d{6}/.test(exact) && /00(e|$)/.test(shown) ? String(Number(shown)) : exact;
+}
+
+export function dateCell(given: string): Cell {
+  const [, whole, fraction] = /^(.*T\d\d:\d\d:\d\d)(\.\d{7,})Z?$/.exec(given) ?? [];
+  // That many digits come from a binary fraction of a day: 08:00 is written as a hair less.
+  const ms = Date.parse(`${whole}Z`) + Math.round(Number(fraction) * 1000);
+  const iso = Number.isNaN(ms) ? given : new Date(ms).toISOString();
+  return {
+    text: iso
+      .replace(/Z$/, "")
+      .replace(/\.0+$/, "")
+      .replace(/T00:00:00$/, "")
+      .replace("T", " "),
+    is: "date",
+  };
 }
 
 /** How a workbook counts days. */
@@ -63,7 +90,34 @@ export function numberCell(stored: string, style: NumberStyle, { from1904, hasFa
     return dateCell(new Date(epochMs + ms).toISOString());
   }
   const exact = /^-?\d+$/.test(stored) ? stored : String(value);
-  const shown = /^-?\d+$/.test(exact) ? exact : String(Number(value.toPrecision(SHOWN_DIGITS)));
-  const text = typeof style === "object" && /^\d+$/.test(shown) ? shown.padStart(style.padTo, "0") : shown;
-  return { text, is: "number", exact: text === exact ? undefined : exact };
+  const plain = withoutNoise(exact);
+  const cell: Cell = {
+    text: plain,
+    is: "number",
+    exact: plain === exact ? undefined : exact,
+    from1904: from1904 || undefined,
+  };
+  if (typeof style === "string" || !/^-?\d+$/.test(plain)) return cell;
+  const text = padded(plain, style.padding);
+  return text === undefined ? { ...cell, format: style.padding } : { ...cell, text, plain };
+}
+
+/** A cell's number or date, if the column is of that kind. It then needs no guess at its spelling. */
+export function nativeOf(cell: Cell | undefined, column: DeclaredColumn): string | undefined {
+  if (cell?.is === "date") return isTime(column) ? cell.text : undefined;
+  if (cell?.is !== "number") return undefined;
+  const plain = cell.plain ?? cell.text;
+  if (cell.from1904 && column.formats.includes(EXCEL_SERIAL))
+    return numberCell(String(Number(plain) + DAYS_TO_1904), "date", { from1904: false, hasFalseLeapDay: false }).text;
+  if (!isNumeric(column)) return undefined;
+  return column.type === "double" ? (cell.exact ?? plain) : plain;
+}
+
+/** Why a cell has no value for a column, if it has none. */
+export function faultOfCell(cell: Cell | undefined, { name, type }: DeclaredColumn): string | undefined {
+  if (cell?.is === "error") return `column "${name}" holds "${cell.text}", which is a spreadsheet's error.`;
+  if (cell?.is === "unsaved formula")
+    return `column "${name}" holds a formula whose result was not saved. Open the workbook in a spreadsheet program, have it calculate, and save it.`;
+  if (cell?.format === undefined || type !== "text") return undefined;
+  return `column "${name}" holds ${cell.text}, which its format ${cell.format} shows with zeros in front. Have it saved as text, or declare a number.`;
 }

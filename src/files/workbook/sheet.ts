@@ -13,11 +13,16 @@ import { RichText, unescapeCodes, visitXml } from "./xml.ts";
 export interface SheetContext extends Calendar {
   readonly styles: readonly NumberStyle[];
   readonly texts: readonly string[];
+  /** Its writer worked out no formula, and asks whoever opens it to. Such writers put 0 for each result. */
+  readonly isUncalculated: boolean;
+  readonly limit: GrowthLimit;
+  readonly signal: AbortSignal | undefined;
 }
 
 /** A row's number, then each cell that is not empty with its column's index. */
 export type StoredRow = [line: number, ...cells: [number, Cell][]];
 
+const UNSAVED: Cell = { text: "=", is: "unsaved formula" };
 const MOST_COLUMNS = 16_384;
 const FLUSH_LENGTH = 1_000_000;
 
@@ -38,7 +43,8 @@ function cellOf(
   context: SheetContext,
 ): Cell | undefined {
   if (stored === undefined || (stored.trim() === "" && type !== "str" && type !== "inlineStr"))
-    return hasFormula ? { text: "=", is: "unsaved formula" } : undefined;
+    return hasFormula ? UNSAVED : undefined;
+  if (hasFormula && context.isUncalculated && stored.trim() === "0") return UNSAVED;
   if (type === "s") {
     const text = context.texts[Number(stored)];
     if (text === undefined) throw new Error(`a cell names text ${stored}, which is not there`);
@@ -47,25 +53,26 @@ function cellOf(
   if (type === "b") return { text: ["1", "true"].includes(stored) ? "TRUE" : "FALSE" };
   if (type === "d") return /^\d{4}-/.test(stored) ? dateCell(stored) : { text: stored };
   if (type === "str") return { text: unescapeCodes(stored) };
-  // An error, such as #N/A, is the text that a CSV file would have for it.
-  if (type === "inlineStr" || type === "e") return { text: stored };
+  if (type === "e") return { text: stored, is: "error" };
+  if (type === "inlineStr") return { text: stored };
   return numberCell(stored.trim(), context.styles[Number(style ?? 0)] ?? "number", context);
 }
 
+/** With `most`, it stops after about that many rows. Gives how many it wrote. */
 export async function writeSheet(
   part: Member,
   context: SheetContext,
   to: string,
-  limit: GrowthLimit,
-  signal: AbortSignal | undefined,
-): Promise<void> {
+  most: number = Number.POSITIVE_INFINITY,
+): Promise<number> {
+  const { limit, signal } = context;
   const inline = new RichText();
   let row: StoredRow = [0];
   let column = -1;
   let cell: Attributes = {};
   let stored: string | undefined;
   let [isInValue, hasFormula] = [false, false];
-  let [pending, rowLength] = ["", 0];
+  let [pending, rowLength, rows] = ["", 0, 0];
 
   const open = (tag: string, attributes: Attributes): void => {
     if (tag === "c") {
@@ -88,7 +95,9 @@ export async function writeSheet(
     row.push([column, found]);
   };
   const endRow = (): void => {
-    if (row.length > 1) pending += `${JSON.stringify(row)}\n`;
+    if (row.length === 1) return;
+    rows++;
+    pending += `${JSON.stringify(row)}\n`;
     if (pending.length < FLUSH_LENGTH) return;
     appendFileSync(to, pending);
     pending = "";
@@ -105,6 +114,7 @@ export async function writeSheet(
     else inline.add(chunk);
   };
   writeFileSync(to, "");
-  await visitXml(part, { open, close, text }, signal);
+  await visitXml(part, { open, close, text, isDone: () => rows >= most }, signal);
   appendFileSync(to, pending);
+  return rows;
 }

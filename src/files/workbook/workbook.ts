@@ -6,7 +6,8 @@ import { failure } from "../../errors.ts";
 import { listSome } from "../../text.ts";
 import type { GrowthLimit } from "../bytes.ts";
 import { formatBytes, LIMITS } from "../limits.ts";
-import type { Remark } from "../remarks.ts";
+import type { Scratch } from "../scratch.ts";
+import { matching } from "../stores/glob.ts";
 import type { Member } from "../zip.ts";
 import type { NumberStyle } from "./cells.ts";
 import { styleOf } from "./cells.ts";
@@ -91,33 +92,50 @@ class Workbook {
       await visitXml(part, { open: (tag) => rich.turn(tag, true), text: (text) => rich.add(text), close }, this.signal);
     return texts;
   }
-
-  /** Looks only at a sheet's beginning. */
-  async hasValues(part: Member): Promise<boolean> {
-    let [found, chunks] = [false, 0];
-    const open = (tag: string): void => {
-      found ||= tag === "v" || tag === "is";
-    };
-    await visitXml(part, { open, isDone: () => found || ++chunks > 16 }, this.signal);
-    return found;
-  }
 }
 
-const WANTED_TAGS = new Set(["Relationship", "sheet", "workbookPr", "fileVersion", "numFmt", "xf"]);
+const WANTED_TAGS = new Set(["Relationship", "sheet", "workbookPr", "fileVersion", "calcPr", "numFmt", "xf"]);
 
 export interface SheetRequest {
+  /** A name or a glob. With none, it is the first visible sheet. */
   readonly name: string | undefined;
-  readonly to: string;
+  readonly scratch: Scratch;
   readonly limit: GrowthLimit;
-  readonly remark: (remark: Remark) => void;
-  readonly signal: AbortSignal | undefined;
+  readonly signal?: AbortSignal | undefined;
 }
 
-/** Writes one sheet of a workbook to a file that `readSheetRows` reads. */
-export async function extractSheet(
+interface Sheet {
+  readonly name: string;
+  readonly isHidden: boolean;
+  readonly part: Member;
+}
+
+/** A sheet in a file that `sheetRows` reads. */
+interface Extracted {
+  readonly name: string;
+  readonly path: string;
+}
+
+/** A wildcard passes over hidden sheets, as it does over hidden files. */
+function sheetsNamed(sheets: readonly Sheet[], name: string): Sheet[] {
+  const folded = (text: string): string => text.normalize().trim().toLowerCase();
+  const named = sheets.find((each) => each.name === name) ?? sheets.find((each) => folded(each.name) === folded(name));
+  const found = named
+    ? [named]
+    : sheets.filter((each) => !each.isHidden && matching([folded(each.name)], folded(name)).length > 0);
+  if (found.length > 0) return found;
+  const all = listSome(
+    sheets.map((each) => `"${each.name}"`),
+    20,
+  );
+  throw failure("bad_file", `It has no sheet "${name}". It has ${all}.`, "Name one in `sheet`.");
+}
+
+/** Extracts the sheets that are asked for. If none is, it also extracts the first rows of the others that have any. */
+export async function extractSheets(
   members: readonly Member[],
-  { name, to, limit, remark, signal }: SheetRequest,
-): Promise<void> {
+  { name, scratch, limit, signal }: SheetRequest,
+): Promise<{ chosen: Extracted[]; others: Extracted[] }> {
   const book = new Workbook(members, limit, signal);
   const main = (await book.relationsOf("")).find(({ type }) => type === "officeDocument")?.part;
   const tags = main?.name.endsWith(".xml") ? await book.tagsOf(main) : [];
@@ -132,36 +150,34 @@ export async function extractSheet(
   if (sheets.length === 0)
     throw failure("bad_file", "It is an Office file with no sheet in the .xlsx format.", "Save it as .xlsx or CSV.");
 
-  const visible = sheets.filter(({ isHidden }) => !isHidden);
-  const folded = (text: string): string => text.normalize().trim().toLowerCase();
-  const sheet =
-    name === undefined
-      ? (visible[0] ?? sheets[0])
-      : (sheets.find((each) => each.name === name) ?? sheets.find((each) => folded(each.name) === folded(name)));
-  const quoted = (some: typeof sheets): string =>
-    listSome(
-      some.map((each) => `"${each.name}"`),
-      20,
-    );
-  if (sheet === undefined)
-    throw failure("bad_file", `It has no sheet "${name}". It has ${quoted(sheets)}.`, "Name one in `sheet`.");
-  const others: typeof sheets = [];
-  for (const other of name === undefined ? visible.slice(1, 21) : [])
-    if (await book.hasValues(other.part)) others.push(other);
-  if (others.length > 0)
-    remark({
-      topic: "sheets",
-      text: `Only its first sheet, "${sheet.name}", is read, and not ${quoted(others)}. Name one in \`sheet\`.`,
-    });
+  const [first = sheets[0] as Sheet, ...rest] = sheets.filter(({ isHidden }) => !isHidden);
+  const chosen = name === undefined ? [first] : sheetsNamed(sheets, name);
 
   const partOf = (type: string): Member | undefined => relations.find((each) => each.type === type)?.part;
   const attributesOf = (tag: string): Attributes => tags.find((each) => each.tag === tag)?.attributes ?? {};
-  book.admit(sheet.part, partOf("sharedStrings"));
+  const isSet = (flag: string): boolean =>
+    tags.some(({ attributes }) => ["1", "true"].includes(attributes[flag] ?? ""));
+  book.admit(...chosen.map(({ part }) => part), partOf("sharedStrings"));
   const context = {
     styles: await book.stylesIn(partOf("styles")),
     texts: await book.textsIn(partOf("sharedStrings")),
-    from1904: tags.some(({ attributes }) => ["1", "true"].includes(attributes.date1904 ?? "")),
+    from1904: isSet("date1904"),
     hasFalseLeapDay: attributesOf("fileVersion").appName !== "Calc",
+    isUncalculated: isSet("fullCalcOnLoad"),
+    limit,
+    signal,
   };
-  await writeSheet(sheet.part, context, to, limit, signal);
+  const extract = async (some: readonly Sheet[], most?: number): Promise<Extracted[]> => {
+    const found: Extracted[] = [];
+    for (const sheet of some) {
+      const path = scratch.path();
+      if ((await writeSheet(sheet.part, context, path, most)) > 0 || most === undefined)
+        found.push({ name: sheet.name, path });
+    }
+    return found;
+  };
+  return {
+    chosen: await extract(chosen),
+    others: await extract(name === undefined ? rest : [], LIMITS.headerRows + 1),
+  };
 }

@@ -18,9 +18,20 @@ const local = (name: string): string => name.slice(name.indexOf(":") + 1);
 /** Streams one part of a workbook. No entity that the part defines is expanded. */
 export async function visitXml(part: Member, visitor: Visitor, signal: AbortSignal | undefined): Promise<void> {
   const parser = new SaxesParser<{ xmlns: false; position: false }>({ xmlns: false, position: false });
-  const onText = (text: string): void => visitor.text?.(text);
-  parser.on("opentag", ({ name, attributes }) => visitor.open?.(local(name), attributes));
-  parser.on("closetag", ({ name }) => visitor.close?.(local(name)));
+  // A writer may give one thing in two forms: a `Choice` for its own program, and a `Fallback` for every other.
+  let choices = 0;
+  const isWrapper = (tag: string): boolean => choices > 0 || tag === "AlternateContent" || tag === "Fallback";
+  const onText = (text: string): void => (choices > 0 ? undefined : visitor.text?.(text));
+  parser.on("opentag", ({ name, attributes }) => {
+    const tag = local(name);
+    if (tag === "Choice") choices++;
+    if (!isWrapper(tag)) visitor.open?.(tag, attributes);
+  });
+  parser.on("closetag", ({ name }) => {
+    const tag = local(name);
+    if (!isWrapper(tag)) visitor.close?.(tag);
+    if (tag === "Choice") choices--;
+  });
   parser.on("text", onText);
   parser.on("cdata", onText);
   const decoder = new TextDecoder("utf-8", { fatal: true });

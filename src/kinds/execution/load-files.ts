@@ -1,9 +1,9 @@
-import { refuseLoss } from "../../copies/loss.ts";
+import { refuseGoneArrivals, refuseLoss } from "../../copies/loss.ts";
+import { refuseResent, refuseReusedNames } from "../../copies/repeats.ts";
 import type { LoadedFiles, StagedFiles } from "../../engines/staged-files.ts";
 import type { Connection } from "../../engines/warehouse.ts";
-import { failure, present } from "../../errors.ts";
+import { DaybookError, failure, present } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
-import { compareFiles } from "../../plan/inputs.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import { hasLayouts, layoutOf, NO_LAYOUT } from "../../tables/layouts.ts";
 import { checkNewRows } from "../../tables/select/checks.ts";
@@ -31,7 +31,7 @@ function untold(
 
 function warningsOf(execution: Execution, edit: LedgerEdit, staged: StagedFiles): string[] {
   const { name } = execution.step;
-  const once = staged.remarks.filter(({ isOnce }) => isOnce).map(({ topic }) => topic);
+  const once = staged.remarks.map(({ topic }) => topic);
   const fresh = untold(execution, edit, "remarked", once);
   const undeclared = untold(execution, edit, "undeclared", staged.undeclared);
   const isAllRejected = [...staged.loaded.values()].some(({ rows, rejected }) => rows === 0 && rejected > 0);
@@ -39,9 +39,7 @@ function warningsOf(execution: Execution, edit: LedgerEdit, staged: StagedFiles)
     ...(isAllRejected
       ? [`"${name}" rejected every row of an interval. The table ${name}_rejects has the reasons.`]
       : []),
-    ...staged.remarks
-      .filter(({ isOnce, topic }) => !isOnce || fresh.includes(topic))
-      .map(({ text }) => `"${name}": ${text}`),
+    ...staged.remarks.filter(({ topic }) => fresh.includes(topic)).map(({ text }) => `"${name}": ${text}`),
     ...(undeclared.length > 0
       ? [`"${name}" leaves out what its \`columns\` do not declare: ${listSome(undeclared, 20)}.`]
       : []),
@@ -60,7 +58,13 @@ async function store(
   const { step, id } = execution;
   const loadedBy = (cell: Cell): LoadedFiles | undefined =>
     staged?.loaded.get(cell.interval.startMs) ?? (cell.input?.isOptional ? NO_FILES : undefined);
-  if (!execution.allowLoss) for (const cell of cells) refuseLoss(step, cell.entry?.built, loadedBy(cell));
+  for (const cell of cells) {
+    if (step.byArrival)
+      refuseReusedNames(step, execution.store.ledger.entry(id.live, cell.interval.startMs), loadedBy(cell));
+    if (execution.allowLoss) continue;
+    refuseLoss(step, cell.entry?.built, loadedBy(cell));
+    refuseGoneArrivals(cell.input);
+  }
   const intervals = cells.map((cell) => cell.interval);
   const filled = cells.filter((cell) => loadedBy(cell)?.isBare === false).map((cell) => cell.interval);
   const table = execution.store.ledger.records.get(id)?.columns ?? [];
@@ -72,6 +76,7 @@ async function store(
   const earlierOutput = (cell: Cell): string | undefined =>
     (execution.earlierOutput(cell) ?? "") + (loadedBy(cell)?.log ?? "") || undefined;
   await commit({ ...execution, earlierOutput }, connection, cells, async (edit) => {
+    if (step.byArrival && staged !== undefined) refuseResent(step, edit.ledger.entriesOf(id).values(), staged.loaded);
     const checked =
       rows !== undefined && "relation" in rows
         ? await checkNewRows(connection, new Relations(connection, edit.ledger, execution), step, intervals, rows)
@@ -106,14 +111,6 @@ async function store(
     };
   });
   for (const warning of warnings) execution.note(warning);
-  // Two deliveries under one name look just like a correction.
-  const replaced = cells.flatMap((cell) =>
-    step.byArrival && cell.entry?.built?.rows ? compareFiles(cell.entry.built.files ?? [], filesOf(cell)).changed : [],
-  );
-  if (replaced.length > 0)
-    execution.note(
-      `"${step.name}": ${listSome(replaced, 3)} changed, and replaced the rows that had come under that name. A new delivery needs a name of its own.`,
-    );
 }
 
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
@@ -136,6 +133,18 @@ function refuseOldCopy({ step, store: { ledger } }: Execution, cell: Cell): void
   }
 }
 
+/** To mend a bad delivery where it came would only make another, so its fault says where it is kept. */
+function pointingToExtract(error: unknown, cells: readonly Cell[]): unknown {
+  if (!(error instanceof DaybookError) || error.code === "copies") return error;
+  const extract = cells.flatMap(filesOf).find(({ name }) => error.message.startsWith(name))?.extract;
+  if (extract === undefined) return error;
+  return failure(
+    error.code,
+    error.message,
+    `${error.hint ?? ""} It is kept as ${extract}: mend or remove it there.`.trim(),
+  );
+}
+
 /** Loads the intervals' files: those of `files` and `table({ path })`, and the saved copies of the other sources. */
 export function loadFiles(execution: Execution, cells: readonly Cell[]): Promise<void> {
   return execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
@@ -144,8 +153,8 @@ export function loadFiles(execution: Execution, cells: readonly Cell[]): Promise
       .map((cell) => ({ interval: cell.interval, files: filesOf(cell) }))
       .filter(({ files }) => files.length > 0);
     if (inputs.length === 0) return store(execution, connection, cells, undefined);
-    return connection.stageFiles(execution.step, inputs, execution.signal, (staged) =>
-      store(execution, connection, cells, staged),
-    );
+    return connection
+      .stageFiles(execution.step, inputs, execution.signal, (staged) => store(execution, connection, cells, staged))
+      .catch((error: unknown) => Promise.reject(pointingToExtract(error, cells)));
   });
 }

@@ -3,11 +3,12 @@ import { within } from "../../errors.ts";
 import { inputFormatOfName } from "../../files/endings.ts";
 import { PathOwners } from "../../files/listing.ts";
 import { describePattern, patternFor } from "../../files/locations.ts";
+import type { Prepared } from "../../files/prepare.ts";
 import { Scratch } from "../../files/scratch.ts";
 import type { Planner } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Selection } from "../../plan/selection.ts";
-import { type FileReading, isWhole, type Step, templateContext } from "../../project/step.ts";
+import { type FileReading, intervalHolding, isWhole, type Step, templateContext } from "../../project/step.ts";
 import { refuseRebuildLosing } from "../../tables/attachments.ts";
 import { refuseOtherZoneRules } from "../../tables/zones.ts";
 import { OPENING } from "../../time/grid.ts";
@@ -16,18 +17,26 @@ import { columnsOfRebuild } from "../snapshot/inspect.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileReading): Promise<void> {
-  const files = [...(snapshot.inputs.get(step.id)?.values() ?? [])].flatMap((input) => input.files);
+  const files = [...(snapshot.inputs.get(step.id) ?? [])].flatMap(([startMs, input]) =>
+    input.files.map((file) => ({ ...file, startMs })),
+  );
   const texts = files.filter(
     (file) =>
       !(file.hash !== undefined && inputFormatOfName(file.name) === "zip") &&
       (reading.format ?? inputFormatOfName(file.name) ?? "parquet") !== "parquet",
   );
   if (texts.length === 0) return;
-  const { columnsNeeded, prepareSome } = await import("../../files/infer.ts");
+  const { columnsNeeded, someOf } = await import("../../files/guess/propose.ts");
+  const { prepare } = await import("../../files/prepare.ts");
   await Scratch.during(async (scratch) => {
-    const parts = await prepareSome(texts, reading, scratch);
+    const work = { reading, scratch, silence: step.options.silence };
+    const parts: Prepared[] = [];
+    for (const file of someOf(texts)) {
+      const sheet = step.sheetAt?.(intervalHolding(step, file.startMs)) ?? reading.sheet;
+      parts.push(...(await prepare(file, { ...work, reading: { ...reading, sheet } })).parts);
+    }
     // An archive may turn out to hold only Parquet.
-    if (parts.some(({ kind }) => kind !== "parquet")) throw await columnsNeeded(step, parts);
+    if (parts.some(({ kind }) => kind !== "parquet")) throw await columnsNeeded(step.name, parts, work);
   });
 }
 

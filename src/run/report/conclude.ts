@@ -11,7 +11,7 @@ import { packEntries } from "../execute/stages.ts";
 import type { Driven } from "../local/driver.ts";
 import type { Run } from "../run.ts";
 import { describeCopies } from "./copies.ts";
-import { describeGoneFiles, describeUnloadedArrivals, warningsOfInputs } from "./gone-files.ts";
+import { describeGoneFiles, warningsOfInputs } from "./gone-files.ts";
 import { describePartialTables } from "./partial.ts";
 import { describeWorkPastEnd } from "./past-end.ts";
 import { isTrouble, type RunReport } from "./reports.ts";
@@ -88,11 +88,7 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
   for (const note of await describePartialTables(run.snapshot, [...journal.written.keys()])) journal.note(note);
   if (!settings.isPoll) noteLeftovers(run);
   for (const step of run.steps.filter((each) => !settings.isPoll || journal.written.has(each)))
-    for (const note of [
-      ...describeCopies(run.snapshot.ledger, step),
-      ...describeUnloadedArrivals(run.snapshot, step),
-      ...warningsOfInputs(run.snapshot, step),
-    ])
+    for (const note of [...describeCopies(run.snapshot.ledger, step), ...warningsOfInputs(run.snapshot, step)])
       journal.note(note);
   if (settings.refetch) noteUnreachable(run);
   const isDetached = settings.detach === true && workflow !== undefined;

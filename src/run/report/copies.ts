@@ -1,10 +1,11 @@
-import { groupBy } from "../../collections.ts";
+import { givesRows } from "../../copies/repeats.ts";
+import { describeTwins, TWINS_HINT, twinsAmong } from "../../files/twins.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Step } from "../../project/step.ts";
 import { awaitsFiles } from "../../project/step.ts";
-import { listSome, plural } from "../../text.ts";
+import { plural } from "../../text.ts";
 
-/** Names loaded files that have the same bytes, until the step says what is to be done with those. */
+/** Names files with the same bytes that are loaded, as under `copies: "all"`, until the step says what is to be done with those. */
 export function describeCopies(ledger: Ledger, step: Step): string[] {
   if (!awaitsFiles(step) || step.copies !== undefined) return [];
   const { stretches, loose } = ledger.entriesOf(step.id);
@@ -13,21 +14,10 @@ export function describeCopies(ledger: Ledger, step: Step): string[] {
     (entry) => entry.built?.files ?? [],
   );
   const twins = (step.byArrival ? [byInterval.flat()] : byInterval.filter((files) => files.length > 1)).flatMap(
-    (files) =>
-      [
-        ...groupBy(
-          files.filter(({ isEmpty, isCopy }) => !isEmpty && !isCopy),
-          ({ hash }) => hash,
-        ).values(),
-      ].filter((same) => same.length > 1),
+    (files) => twinsAmong(files.filter(givesRows)),
   );
   const [first] = twins;
   if (first === undefined) return [];
   const more = twins.length > 1 ? `, as do ${plural(twins.length - 1, "more set")} of files` : "";
-  return [
-    `"${step.name}" has loaded ${listSome(
-      first.map(({ name }) => name),
-      3,
-    )}, which hold the same bytes${more}. Set \`copies: "once"\` to load such files once, or "all" if each counts.`,
-  ];
+  return [`"${step.name}" has rows twice: ${describeTwins(first)}${more}. ${TWINS_HINT}`];
 }

@@ -17,17 +17,6 @@ export function describeGoneFiles({ inputs, ledger }: LiveSnapshot, step: Step):
   ];
 }
 
-/** Names files that arrived, by the record, and went before this warehouse loaded them. */
-export function describeUnloadedArrivals({ inputs }: LiveSnapshot, step: Step): string[] {
-  const gone = [...(inputs.get(step.id)?.values() ?? [])].flatMap(({ gone = [], files }) =>
-    files.length > 0 ? gone : [],
-  );
-  if (gone.length === 0) return [];
-  return [
-    `"${step.name}" lacks the rows of ${listSome(gone, 3)}, which arrived and ${gone.length === 1 ? "is" : "are"} gone.`,
-  ];
-}
-
 export function warningsOfInputs({ inputs }: LiveSnapshot, step: Step): string[] {
   return [...(inputs.get(step.id)?.values() ?? [])].flatMap(({ warning }) => warning ?? []);
 }

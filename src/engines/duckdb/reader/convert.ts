@@ -1,5 +1,6 @@
 import { chunks } from "../../../collections.ts";
 import { isNumeric, isTime, sqlTypeOf } from "../../../project/columns.ts";
+import type { ColumnType } from "../../../project/options.ts";
 import type { DeclaredColumn, FileReading } from "../../../project/step.ts";
 import { quoteName, quoteText } from "../../../sql/text.ts";
 import type { Duck } from "../duck.ts";
@@ -36,6 +37,11 @@ function cast(value: string, column: DeclaredColumn, zone: string): string {
     return `case when ${among(TRUE_WORDS)} then true when ${among(FALSE_WORDS)} then false end`;
   }
   return column.formats.length > 0 ? castByFormats(value, column, zone) : castTime(value, column, zone);
+}
+
+/** SQL for plainly spelt text as a type, which is NULL unless that holds it exactly. It needs `defineNumberFunctions`. */
+export function castExactly(value: string, type: ColumnType): string {
+  return cast(value, { name: "", type, from: [], formats: [], optional: false }, "UTC");
 }
 
 function problemsOf(column: DeclaredColumn, at: number, given: string, isUntidy: boolean): string[] {

@@ -2,15 +2,17 @@ import { groupBy } from "../../../collections.ts";
 import { DaybookError, failure, messageOf } from "../../../errors.ts";
 import type { Prepared } from "../../../files/prepare.ts";
 import type { Scratch } from "../../../files/scratch.ts";
-import { refuseReservedName } from "../../../project/columns.ts";
+import { refuseReservedName, sqlTypeOf, typeNamed } from "../../../project/columns.ts";
+import { raiseDoubt, type Silence } from "../../../project/doubts.ts";
 import type { FileReading } from "../../../project/step.ts";
 import type { Column } from "../../../sql/column.ts";
 import { columnNamed, INSTANT_TYPE, uniteColumns } from "../../../sql/columns.ts";
 import { quoteName } from "../../../sql/text.ts";
 import { widen } from "../../../sql/types.ts";
-import { INTERVAL_FIELD } from "../codecs.ts";
+import { asValueFault, INTERVAL_FIELD, refuseValue } from "../codecs.ts";
 import { type Duck, pathList } from "../duck.ts";
-import type { Typed } from "./convert.ts";
+import { castExactly, type Typed } from "./convert.ts";
+import { defineNumberFunctions } from "./numbers.ts";
 import { FILE, instantIn, LINE } from "./sql.ts";
 import { copyAsBytes, decimalText, type WideDecimal } from "./wide-decimals.ts";
 
@@ -41,7 +43,7 @@ function scan(files: readonly Numbered[]): string {
 /** DuckDB names the path that it was given, which may be a temporary copy. */
 export function parquetFault(error: unknown, files: readonly Numbered[]): unknown {
   const text = messageOf(error).split("\n")[0] ?? "";
-  if (error instanceof DaybookError) return error;
+  if (asValueFault(error) instanceof DaybookError) return asValueFault(error);
   const file = files.find(({ path }) => text.includes(path)) ?? files[0];
   if (/only supported|unsupported|not implemented/i.test(text))
     return failure(
@@ -88,6 +90,24 @@ async function exposeDecimals(
   return [copies, wide.map(({ name, scale }) => [name, `_daybook_decimal('${scale} ' || hex(${quoteName(name)}))`])];
 }
 
+/** A mirror's older copies have the types that it had then. */
+function retyped(
+  duck: Duck,
+  stored: readonly Column[],
+  { types }: FileReading,
+  decoded: [string, string][],
+): [string, string][] {
+  return stored.flatMap(({ name, type }): [string, string][] => {
+    const asked = typeNamed(types, name);
+    if (asked === undefined || sqlTypeOf(asked) === type) return [];
+    defineNumberFunctions(duck);
+    const at = decoded.findIndex(([each]) => each === name);
+    const text = `(${at < 0 ? quoteName(name) : decoded.splice(at, 1)[0]?.[1]})::varchar`;
+    const unfit = refuseValue(name, text, `which does not fit the type ${asked}. Give it another in \`columns\`.`);
+    return [[name, `case when ${text} is not null then coalesce(${castExactly(text, asked)}, ${unfit}) end`]];
+  });
+}
+
 export async function groupParquet(
   duck: Duck,
   files: readonly Numbered[],
@@ -111,6 +131,7 @@ export async function groupParquet(
     const [group, decoded] = await exposeDecimals(duck, same, wide, isDeclared, scratch);
     for (const { name } of stored.filter(({ type }) => type === `STRUCT(${INTERVAL_FIELD} VARCHAR)`))
       decoded.push([name, `${quoteName(name)}.${INTERVAL_FIELD}::interval`]);
+    decoded.push(...retyped(duck, stored, reading, decoded));
     const all =
       decoded.length === 0
         ? "*"
@@ -187,14 +208,20 @@ export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone =
   };
 }
 
-/** The columns in which a timestamp has nanoseconds, which a warehouse's timestamps cannot hold. */
-export async function columnsWithNanoseconds(duck: Duck, groups: readonly ParquetGroup[]): Promise<string[]> {
-  const found: string[] = [];
-  for (const { columns, from } of groups) {
+/** A warehouse's timestamps hold microseconds, and nobody has declared that these may be cut to fit. */
+export async function refuseNanoseconds(duck: Duck, groups: readonly ParquetGroup[], silence: Silence): Promise<void> {
+  for (const { columns, from, files } of groups) {
     for (const { name } of columns.filter(({ type }) => /^TIMESTAMP\w*_NS$/.test(type))) {
-      const rows = await duck.rows(`select 1 from ${from} where epoch_ns(${quoteName(name)}) % 1000 <> 0 limit 1`);
-      if (rows.length > 0) found.push(name);
+      const [found] = await duck.rows<{ file: number }>(
+        `select ${FILE} as file from ${from} where epoch_ns(${quoteName(name)}) % 1000 <> 0 limit 1`,
+      );
+      if (found === undefined) continue;
+      raiseDoubt(
+        silence,
+        "nanoseconds",
+        `${files.find(({ number }) => number === found.file)?.name}: The column "${name}" has nanoseconds, and a warehouse keeps microseconds.`,
+        "To keep them, declare it as text in `columns`. To cut them",
+      );
     }
   }
-  return found;
 }

@@ -1,31 +1,56 @@
 // DuckDB's own reader, for CSV files in which every line below the header is a row or a blank.
 
 import type { Prepared } from "../../../files/prepare.ts";
+import { SPACES } from "../../../files/spellings.ts";
+import { Dialect } from "../../../files/text/dialect.ts";
+import { isOddEdge } from "../../../files/text/edges.ts";
 import type { Layout } from "../../../files/text/layout.ts";
+import { isCountable } from "../../../files/text/rows.ts";
 import { fieldColumnsOf, looseName } from "../../../project/columns.ts";
 import type { FileReading } from "../../../project/step.ts";
 import { quoteText } from "../../../sql/text.ts";
 import { pathList } from "../duck.ts";
-import { SPACES } from "./clean.ts";
 
-export function isPlainCsv(file: Prepared, layout: Layout, reading: FileReading): boolean {
-  const isUsual =
-    (reading.footer ?? reading.comment ?? reading.escape) === undefined &&
-    [undefined, '"', false].includes(reading.quote);
-  return file.kind === "csv" && layout.isPlain && isUsual && !file.hasPaddedQuote;
+/** DuckDB sets memory aside for every column of a file, declared or not. */
+const MOST_COLUMNS = 2000;
+
+/** How many rows DuckDB must find in a file, by the count of its bytes. Absent if the file is not one for DuckDB. */
+export function plainRowCount({ kind, count }: Prepared, layout: Layout, reading: FileReading): number | undefined {
+  const { separator, line, isPlain } = layout;
+  if (kind !== "csv" || !isPlain || reading.footer !== undefined || !isCountable(reading)) return undefined;
+  if (layout.header.names.length > MOST_COLUMNS) return undefined;
+  if (!count?.isRegular || count.separator !== separator) return undefined;
+  const fieldsOf = (record: string): string[] =>
+    record.includes('"') ? new Dialect(reading, separator).firstRowOf(record) : record.split(separator);
+  return count.edges.slice(line).map(fieldsOf).some(isOddEdge) ? undefined : count.records - line;
 }
 
 /** Tests for the rows that only the row-by-row reader can judge. */
-function doubtsOf({ header, line, separator }: Layout, reading: FileReading, fields: readonly string[]): string[] {
-  const doubts: string[] = [];
+function doubtsOf(
+  files: readonly Prepared[],
+  layout: Layout,
+  reading: FileReading,
+  fields: readonly string[],
+): string[] {
+  const { header, line, separator } = layout;
+  const doubts = fields.slice(header.width).map((field) => `${field} <> ''`);
   if (line > 0 && !header.failsAsRow && fields.length > 1) {
     const declared = fieldColumnsOf(reading).flatMap((column) => [column.name, ...column.from]);
     // Whatever stands between a name's words, as in `looseName`.
-    const loose = (text: string): string => `translate(lower(${text}), ${quoteText(`${SPACES}_-/\uFEFF"`)}, '')`;
+    const loose = (text: string): string =>
+      `translate(lower(nfc_normalize(${text})), ${quoteText(`${SPACES}_-/"`)}, '')`;
     const names = [...new Set([...header.names, ...declared].map(looseName))].filter(Boolean).map(quoteText);
-    doubts.push(...fields.slice(0, 2).map((field) => `${loose(field)} in (${names.join(", ")})`));
+    doubts.push(...fields.slice(0, 3).map((field) => `${loose(field)} in (${names.join(", ")})`));
   }
-  if (separator === "\t" && reading.quote !== false) doubts.push(`contains(concat(${fields.join(", ")}), chr(9))`);
+  if (fields.length > 1 && files.some(({ count }) => count?.hasMultilineFields)) {
+    // Rows that two stray quotes have swallowed leave all their separators inside the field.
+    const all = `concat(${fields.join(", ")})`;
+    const inside = `len(string_split(${all}, ${quoteText(separator)})) - 1`;
+    doubts.push(`regexp_matches(${all}, '[\\r\\n]') and ${inside} > 0 and (${inside}) % ${fields.length - 1} = 0`);
+    doubts.push(
+      `regexp_matches(${all}, '"[^"]*[\\r\\n]') and (${fields.map((field) => `prefix(${field}, '"')`).join(" or ")})`,
+    );
+  }
   return doubts;
 }
 
@@ -33,7 +58,9 @@ function doubtsOf({ header, line, separator }: Layout, reading: FileReading, fie
 export function plainRows(files: readonly Prepared[], layout: Layout, reading: FileReading): string {
   const fields = layout.header.names.map((_, at) => `f${at}`);
   const quote = reading.quote === false ? "''" : `'"'`;
-  const doubts = doubtsOf(layout, reading, fields).map((test) => `when ${test} then error('a line is in doubt')`);
+  const doubts = doubtsOf(files, layout, reading, fields).map(
+    (test) => `when ${test} then error('a line is in doubt')`,
+  );
   return `read_csv(${pathList(files.map((file) => file.path))}, auto_detect = false, header = ${layout.line > 0}, strict_mode = true,
       delim = ${quoteText(layout.separator)}, quote = ${quote}, escape = ${quote}, compression = 'none', hive_partitioning = false,
       columns = {${fields.map((field) => `${field}: 'varchar'`).join(", ")}})

@@ -1,42 +1,40 @@
 import { chunks, groupBy } from "../../../collections.ts";
 import { failure, messageOf } from "../../../errors.ts";
 import { inFile, type Preparation } from "../../../files/prepare.ts";
-import { readRows } from "../../../files/text/csv.ts";
+import type { Remark } from "../../../files/remarks.ts";
+import { SPACES } from "../../../files/spellings.ts";
 import type { JsonSink } from "../../../files/text/json.ts";
 import { readJsonRows } from "../../../files/text/json.ts";
 import type { Layout } from "../../../files/text/layout.ts";
 import { LayoutFinder } from "../../../files/text/layout.ts";
 import type { TextRow } from "../../../files/text/row.ts";
+import { readRows } from "../../../files/text/rows.ts";
 import type { LeftOut } from "../../../files/text/sorter.ts";
-import type { Cell } from "../../../files/workbook/cells.ts";
+import { faultOfCell, nativeOf } from "../../../files/workbook/cells.ts";
 import type { PlainValue } from "../../../ledger/connection.ts";
-import { isNumeric, isTime } from "../../../project/columns.ts";
+import { isNumeric } from "../../../project/columns.ts";
 import type { DeclaredColumn } from "../../../project/step.ts";
 import { holdsFileName } from "../../../project/step.ts";
 import { quoteName, quoteText } from "../../../sql/text.ts";
+import { listSome } from "../../../text.ts";
 import type { Duck } from "../duck.ts";
-import { clean, cleanSql, SPACES } from "./clean.ts";
+import { clean, cleanSql } from "./clean.ts";
 import { groupParquet, type Numbered, numberOf, type ParquetGroup } from "./parquet.ts";
-import { isPlainCsv, plainRows } from "./plain-csv.ts";
+import { plainRowCount, plainRows } from "./plain-csv.ts";
 import { FAULT, FILE, LINE, perFile } from "./sql.ts";
 import type { RawRows } from "./survey.ts";
 import { FILES_AT_ONCE } from "./tidy.ts";
 
 const TABLE = "_daybook_raw";
 
-/** A cell's number or date, if the column is of that kind. It then needs no guess at its spelling. */
-function nativeOf(cell: Cell | undefined, column: DeclaredColumn): string | undefined {
-  if (cell?.is === "date") return isTime(column) ? cell.text : undefined;
-  if (cell?.is !== "number" || !isNumeric(column)) return undefined;
-  return column.type === "double" ? (cell.exact ?? cell.text) : cell.text;
-}
-
 /** Gathers the declared columns of a batch of files, as text, in one table. */
 export class RawLoader {
   readonly undeclared: Set<string> = new Set();
   /** By the file's number, for those that were read row by row. */
   readonly leftOut: Map<number, LeftOut> = new Map();
-  parquetGroups: readonly ParquetGroup[] = [];
+  /** By the file's number, for those that DuckDB read: how many rows their bytes hold. */
+  readonly counted: Map<number, number> = new Map();
+  readonly remarks: Remark[] = [];
   private readonly duck: Duck;
   private readonly work: Preparation;
   private readonly finder: LayoutFinder;
@@ -64,21 +62,16 @@ export class RawLoader {
     for (const file of files)
       if (file.kind === "csv" || file.kind === "sheet")
         layouts.set(file, await inFile(file, () => this.finder.find(file)));
-    const plain = [...layouts].filter(
-      ([file, layout]) => isPlainCsv(file, layout, reading) && !numbered.has(file.number),
-    );
-    const loaded = new Set<Numbered>();
-    for (const [layout, group] of groupBy(plain, ([, layout]) => layout)) {
-      for (const own of chunks(
-        group.map(([file]) => file),
-        FILES_AT_ONCE,
-      ))
-        if (await this.loadQuickly(own, layout)) for (const file of own) loaded.add(file);
-    }
+    const plain = [...layouts].flatMap(([file, layout]) => {
+      const rows = numbered.has(file.number) ? undefined : plainRowCount(file, layout, reading);
+      return rows === undefined ? [] : { ...file, layout, rows };
+    });
+    for (const [layout, group] of groupBy(plain, (file) => file.layout))
+      for (const own of chunks(group, FILES_AT_ONCE))
+        if (await this.loadQuickly(own, layout)) for (const { number, rows } of own) this.counted.set(number, rows);
     const parquet = files.filter((file) => file.kind === "parquet");
-    this.parquetGroups = await groupParquet(this.duck, parquet, reading, scratch);
-    for (const group of this.parquetGroups) await this.loadParquet(group);
-    const rest = files.filter((file) => file.kind !== "parquet" && !loaded.has(file));
+    for (const group of await groupParquet(this.duck, parquet, reading, scratch)) await this.loadParquet(group);
+    const rest = files.filter((file) => file.kind !== "parquet" && !this.counted.has(file.number));
     if (rest.length > 0) await this.loadByRow(rest, layouts);
 
     const name = perFile(files.map((file) => quoteText(file.name)));
@@ -168,7 +161,7 @@ export class RawLoader {
   private async loadJson(file: Numbered, add: (row: readonly PlainValue[]) => void): Promise<void> {
     const { columns, work } = this;
     const natives = this.hasSheets ? columns.map(() => null) : [];
-    const take: JsonSink["take"] = (values, line, fault) =>
+    const take: JsonSink = (values, line, fault) =>
       add([
         file.number,
         line,
@@ -176,8 +169,7 @@ export class RawLoader {
         ...columns.map((column, at) => clean(values[at], column, work.reading, false)),
         ...natives,
       ]);
-    const sink = { take, remark: work.remarks.on(file) };
-    for (const name of await inFile(file, () => readJsonRows(file, this.finder.matcher, work, sink)))
+    for (const name of await inFile(file, () => readJsonRows(file, this.finder.matcher, work, take)))
       this.undeclared.add(name);
   }
 
@@ -185,21 +177,32 @@ export class RawLoader {
     const { columns, work } = this;
     const { names } = layout.header;
     const positions = await this.positionsIn(file, names);
+    await inFile(file, () => this.checkOtherSheets(file, layout));
     const take = ({ line, fields, cells }: TextRow): void => {
       for (let at = 0; at < fields.length; at++) if (!names[at] && fields[at]?.trim()) this.noteUnnamed(at);
       const texts = columns.map((column, at) => clean(fields[positions[at] as number], column, work.reading, true));
       const own = this.hasSheets ? positions.map((at) => cells?.[at]) : [];
-      const unsaved = own.findIndex((cell) => cell?.is === "unsaved formula");
-      if (unsaved >= 0) {
-        const message = `line ${line}: column "${columns[unsaved]?.name}" holds a formula whose result was not saved.`;
-        throw failure("bad_file", message, "Open the workbook in a spreadsheet program, and save it.");
-      }
-      const natives = own.map((cell, at) => (texts[at] && nativeOf(cell, columns[at] as DeclaredColumn)) ?? null);
-      add([file.number, line, null, ...texts.map((text, at) => (natives[at] ? null : text)), ...natives]);
+      const columnAt = (at: number): DeclaredColumn => columns[at] as DeclaredColumn;
+      const fault = own.map((cell, at) => texts[at] && faultOfCell(cell, columnAt(at))).find(Boolean) ?? null;
+      const natives = own.map((cell, at) => (texts[at] && nativeOf(cell, columnAt(at))) ?? null);
+      add([file.number, line, fault, ...texts.map((text, at) => (natives[at] ? null : text)), ...natives]);
     };
-    this.leftOut.set(
-      file.number,
-      await inFile(file, () => readRows(file, layout, work, { take, remark: work.remarks.on(file) })),
-    );
+    this.leftOut.set(file.number, await inFile(file, () => readRows(file, layout, work, take)));
+  }
+
+  private async checkOtherSheets({ name, sheet, otherSheets = [] }: Numbered, layout: Layout): Promise<void> {
+    for (const other of otherSheets)
+      if (await this.finder.mayGoOnIn(other, layout))
+        throw failure(
+          "bad_file",
+          `Its sheet "${other.sheet}" may have rows of the same table as its first, "${sheet}".`,
+          "Name the one to load in `sheet`, or give a glob that matches them all.",
+        );
+    const names = listSome(otherSheets.map((other) => `"${other.sheet}"`));
+    if (otherSheets.length > 0 && this.remarks.length === 0)
+      this.remarks.push({
+        topic: "sheets",
+        text: `${name}: Only its sheet "${sheet}" has the declared columns, and not ${names}.`,
+      });
   }
 }

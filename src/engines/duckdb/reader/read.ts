@@ -3,11 +3,12 @@
 import { groupBy } from "../../../collections.ts";
 import { messageOf } from "../../../errors.ts";
 import type { Preparation } from "../../../files/prepare.ts";
+import type { Remark } from "../../../files/remarks.ts";
 import type { LeftOut } from "../../../files/text/sorter.ts";
-import { columnNamed, INSTANT_TYPE, mixedColumns } from "../../../sql/columns.ts";
+import { mixedColumns } from "../../../sql/columns.ts";
 import type { Duck } from "../duck.ts";
 import { convert, convertTidy, dropSlices, type Typed } from "./convert.ts";
-import { columnsWithNanoseconds, groupParquet, type ParquetGroup, uniteParquet } from "./parquet.ts";
+import { groupParquet, type ParquetGroup, refuseNanoseconds, uniteParquet } from "./parquet.ts";
 import { RawLoader } from "./raw.ts";
 import { tidyRows } from "./tidy.ts";
 import { type FileCount, fill, type Placed, type StagedStep } from "./typed-table.ts";
@@ -16,7 +17,7 @@ export interface Reads {
   readonly typed: Typed;
   readonly counts: readonly FileCount[];
   readonly undeclared: readonly string[];
-  readonly truncated: readonly string[];
+  readonly remarks?: readonly Remark[];
   readonly leftOut?: ReadonlyMap<number, LeftOut>;
 }
 
@@ -43,9 +44,10 @@ async function readTidy(
   const counts = await fill(duck, step, typed, files).catch((error: unknown) => {
     if (!/^Invalid Input Error/.test(messageOf(error))) throw error;
   });
-  // DuckDB can give no rows at all for a file that has some.
-  if (counts?.length !== files.length || counts.some(({ bad }) => bad > 0)) return undefined;
-  return { typed, counts, undeclared: rows.undeclared, truncated: [] };
+  if (counts === undefined || counts.some(({ bad }) => bad > 0)) return undefined;
+  const found = new Map(counts.map((count) => [count.file, count.rows]));
+  if (files.some(({ number }, at) => (found.get(number) ?? 0) !== rows.counted[at])) return undefined;
+  return { typed, counts, undeclared: rows.undeclared };
 }
 
 export async function read(duck: Duck, step: StagedStep, files: readonly Placed[], work: Preparation): Promise<Reads> {
@@ -54,12 +56,8 @@ export async function read(duck: Duck, step: StagedStep, files: readonly Placed[
     const groups = await groupParquet(duck, files, reading, scratch);
     refuseMixedLayouts(files, groups);
     const typed = uniteParquet(groups, reading);
-    return {
-      typed,
-      counts: await fill(duck, step, typed, files),
-      undeclared: [],
-      truncated: await columnsWithNanoseconds(duck, groups),
-    };
+    await refuseNanoseconds(duck, groups, work.silence);
+    return { typed, counts: await fill(duck, step, typed, files), undeclared: [] };
   }
   const tidy = await readTidy(duck, step, files, work);
   if (tidy !== undefined) return tidy;
@@ -67,24 +65,17 @@ export async function read(duck: Duck, step: StagedStep, files: readonly Placed[
     const loader = new RawLoader(duck, work);
     const typed = await convert(duck, await loader.load(files, numbered), reading, step.grid.zone.name);
     const counts = await fill(duck, step, typed, files);
-    // DuckDB gives no line numbers, and can give no rows at all for a file that has some.
-    const sound = new Set(counts.filter((count) => count.lines === count.bad).map((count) => count.file));
-    const doubtful = files.filter(
-      (file) => file.kind === "csv" && !sound.has(file.number) && !numbered.has(file.number),
-    );
+    const byFile = new Map(counts.map((count) => [count.file, count]));
+    // DuckDB gives no line number for a bad row, and can pass over lines without a word.
+    const doubtful = [...loader.counted].flatMap(([number, counted]) => {
+      const { rows = 0, bad = 0 } = byFile.get(number) ?? {};
+      return rows === counted && bad === 0 ? [] : number;
+    });
     if (doubtful.length === 0) {
       await RawLoader.drop(duck);
       await dropSlices(duck, reading);
-      return {
-        typed,
-        counts,
-        undeclared: [...loader.undeclared],
-        leftOut: loader.leftOut,
-        truncated: (await columnsWithNanoseconds(duck, loader.parquetGroups)).filter(
-          (name) => columnNamed(typed.columns, name)?.type === INSTANT_TYPE,
-        ),
-      };
+      return { typed, counts, undeclared: [...loader.undeclared], leftOut: loader.leftOut, remarks: loader.remarks };
     }
-    numbered = new Set([...numbered, ...doubtful.map((file) => file.number)]);
+    numbered = new Set([...numbered, ...doubtful]);
   }
 }

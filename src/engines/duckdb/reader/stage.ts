@@ -1,10 +1,9 @@
 import { groupBy, sum } from "../../../collections.ts";
 import { present } from "../../../errors.ts";
-import { columnsNeeded } from "../../../files/infer.ts";
 import { confirmUnchanged, prepare } from "../../../files/prepare.ts";
 import type { Remark } from "../../../files/remarks.ts";
-import { Remarks } from "../../../files/remarks.ts";
 import { Scratch } from "../../../files/scratch.ts";
+import { refuseTwins, withoutTwins } from "../../../files/twins.ts";
 import type { FileRecord } from "../../../ledger/records.ts";
 import type { FoundFile } from "../../../plan/inputs.ts";
 import type { FileReading } from "../../../project/step.ts";
@@ -64,18 +63,11 @@ function loadedOf(
   );
 }
 
-function remarksOnColumns({ truncated, typed }: Reads): Remark[] {
-  return [
-    ...truncated.map((name) => ({
-      topic: `nanoseconds ${name}`,
-      text: `It drops the nanoseconds of "${name}", as a warehouse keeps microseconds.`,
-    })),
-    ...typed.padded.map(({ name, value }) => ({
-      topic: `leading zero ${name}`,
-      text: `The column "${name}" is a number, so the leading zero of ${clip(value, 40)} is dropped. If it holds codes, declare it as text.`,
-      isOnce: true,
-    })),
-  ];
+function remarksOnColumns({ typed }: Reads): Remark[] {
+  return typed.padded.map(({ name, value }) => ({
+    topic: `leading zero ${name}`,
+    text: `The column "${name}" is a number, so the leading zero of ${clip(value, 40)} is dropped. If it holds codes, declare it as text.`,
+  }));
 }
 
 const NOTHING = { columns: [], rows: "", rowsWithFile: "", rejects: "", undeclared: [], remarks: [] };
@@ -90,29 +82,38 @@ async function stage(
   return Scratch.during(async (scratch) => {
     const files: Placed[] = [];
     const hashes = new Map<FoundFile, string>();
-    const work = { reading, scratch, signal, remarks: new Remarks() };
+    const work = { reading, scratch, signal, silence: step.options.silence };
     for (const { interval, files: found } of inputs) {
+      const sheet = step.sheetAt?.(interval) ?? reading.sheet;
+      const own: Omit<Placed, "number">[] = [];
       for (const source of found.filter(({ isCopy }) => !isCopy)) {
-        const { hash, parts } = await prepare(source, work);
+        const { hash, parts } = await prepare(source, { ...work, reading: { ...reading, sheet } });
         hashes.set(source, hash);
-        for (const part of parts) files.push({ ...part, interval, source, number: files.length });
+        own.push(...parts.map((part) => ({ ...part, interval, source })));
       }
+      for (const part of step.copies === "once" ? withoutTwins(own) : own)
+        files.push({ ...part, number: files.length });
     }
     if (files.length === 0) return { ...NOTHING, loaded: loadedOf(inputs, hashes, files, { counts: [] }) };
 
     if (reading.columns === undefined && files.some((file) => file.kind !== "parquet"))
-      throw await columnsNeeded(step, files);
+      throw await (await import("../../../files/guess/propose.ts")).columnsNeeded(step.name, files, work);
     await duck.setZone("UTC");
     const reads = await read(duck, step, files, work).catch((error: unknown) => {
       throw files.some((file) => file.kind === "parquet") ? parquetFault(error, files) : error;
     });
     const isFatal = (count: FileCount): boolean => (reading.rejects ? count.ambiguous : count.bad) > 0;
     if (reads.counts.some(isFatal)) throw await badRowsFault(duck, files, reads.counts, reading.rejects === true);
+    if (step.copies === undefined) {
+      const filled = new Set(reads.counts.map(({ file }) => file));
+      for (const own of groupBy(files, ({ interval }) => interval).values())
+        refuseTwins(own.filter(({ number }) => filled.has(number)));
+    }
     return {
       ...selectsOf(reads.typed, files),
       loaded: loadedOf(inputs, hashes, files, reads),
       undeclared: reads.undeclared,
-      remarks: [...work.remarks.all, ...remarksOnColumns(reads)],
+      remarks: [...(reads.remarks ?? []), ...remarksOnColumns(reads)],
     };
   });
 }

@@ -1,3 +1,5 @@
+// Files that DuckDB can read as they are: CSV with one header, and JSON Lines whose rows all have the same keys.
+
 import { inFile } from "../../../files/prepare.ts";
 import { ColumnMatcher } from "../../../files/text/header.ts";
 import type { Layout } from "../../../files/text/layout.ts";
@@ -7,11 +9,10 @@ import { holdsFileName } from "../../../project/step.ts";
 import { cleanSql } from "./clean.ts";
 import type { Numbered } from "./parquet.ts";
 import { numberOf } from "./parquet.ts";
-import { isPlainCsv, plainRows } from "./plain-csv.ts";
+import { plainRowCount, plainRows } from "./plain-csv.ts";
 import { plainJsonLines } from "./plain-json.ts";
 import { FILE, LINE } from "./sql.ts";
 import { COLUMNS_AT_ONCE } from "./survey.ts";
-// Files that DuckDB can read as they are: CSV with one header, and JSON Lines whose rows all have the same keys.
 
 /** DuckDB holds some 50 kB for each file of a statement. */
 export const FILES_AT_ONCE = 1000;
@@ -20,6 +21,8 @@ export const FILES_AT_ONCE = 1000;
 export interface TidyRows {
   readonly from: string;
   readonly undeclared: readonly string[];
+  /** How many rows each file has, by the count of its bytes. */
+  readonly counted: readonly (number | undefined)[];
 }
 
 function selected(
@@ -38,24 +41,27 @@ function selected(
 
 async function csvRows(files: readonly Numbered[], reading: FileReading): Promise<TidyRows | undefined> {
   const finder = new LayoutFinder(reading);
+  const counted: (number | undefined)[] = [];
   let first: Layout | undefined;
   for (const file of files) {
     const layout = await inFile(file, () => finder.find(file));
     first ??= layout;
-    if (layout !== first || !isPlainCsv(file, layout, reading)) return undefined;
+    counted.push(plainRowCount(file, layout, reading));
+    if (layout !== first || counted.at(-1) === undefined) return undefined;
   }
   // Where fields are separated by semicolons, a point in a number may group thousands.
   if (first === undefined || first.separator === ";" || first.header.names.includes("")) return undefined;
   const { names } = first.header;
   const { positions, undeclared } = await inFile(files[0] as Numbered, async () => finder.matcher.match(names));
   const fieldOf = (at: number): string | undefined => (positions[at] === -1 ? undefined : `f${positions[at]}`);
-  return { from: selected(files, reading, fieldOf, plainRows(files, first, reading)), undeclared };
+  return { from: selected(files, reading, fieldOf, plainRows(files, first, reading)), undeclared, counted };
 }
 
 function jsonRows(files: readonly Numbered[], reading: FileReading): TidyRows | undefined {
   const matcher = new ColumnMatcher(reading.columns ?? []);
   const lines = plainJsonLines(files, matcher, reading);
-  return lines && { from: selected(files, reading, lines.fieldOf, lines.from), undeclared: lines.undeclared };
+  const counted = files.map(({ count }) => count?.records);
+  return lines && { from: selected(files, reading, lines.fieldOf, lines.from), undeclared: lines.undeclared, counted };
 }
 
 /** Absent if the files or the columns are of a kind that needs a closer look. */

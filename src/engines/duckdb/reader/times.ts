@@ -1,4 +1,4 @@
-import { CLOCK, DATE, PLAIN_TIME } from "../../../files/spellings.ts";
+import { CLOCK, DATE, EXCEL_SERIAL, PLAIN_TIME } from "../../../files/spellings.ts";
 import type { DeclaredColumn } from "../../../project/step.ts";
 import { quoteText } from "../../../sql/text.ts";
 import { AMBIGUOUS, inFiles, instantIn, matches } from "./sql.ts";
@@ -87,6 +87,13 @@ function byFormat(value: string, format: string, column: DeclaredColumn, zone: s
     const inRange = `${micros} between -62135596800000000 and 253402300799999999`;
     return `case when ${matches(value, String.raw`-?\d{1,16}(\.\d{1,9})?`)} and ${inRange} then ${fromInstant(`make_timestamptz(${micros}::bigint)`)} end`;
   }
+  if (format === EXCEL_SERIAL) {
+    // To the millisecond, which is all that a spreadsheet keeps. Programs disagree on the days before 1 March 1900.
+    const days = `try_cast(${value} as double)`;
+    const wall = `(timestamp '1899-12-30' + to_milliseconds(round(${days} * 86400000)::bigint))`;
+    const time = column.type === "date" ? asDate(wall) : instantIn(zone, wall);
+    return `case when ${matches(value, String.raw`\d{1,7}(\.\d+)?`)} and ${days} between 61 and 2958465 then ${time} end`;
+  }
   const parsed = `try_strptime(${value}, ${quoteText(format)})`;
   const wall = format.includes("%n") ? `make_timestamp(epoch_ns(${parsed}) // 1000)` : parsed;
   // A letter Z in the pattern is no directive, but the value that matches it is in UTC.
@@ -95,7 +102,7 @@ function byFormat(value: string, format: string, column: DeclaredColumn, zone: s
   // DuckDB's %Z takes "BST" for Bangladesh, and "CST" for Chicago even in summer.
   const isZoneSure = format.includes("%Z") ? ` and regexp_matches(${value}, ${quoteText(SURE_ZONE)})` : "";
   // Its %Y takes "20" for the year 20, and any pattern takes "infinity" and "epoch".
-  return `case when year(${parsed}) >= 1000 and regexp_matches(${value}, '[0-9]')${isZoneSure} then ${/%[zZ]/.test(format) ? fromInstant(parsed) : zoneless} end`;
+  return `case when (year(${parsed}) >= 1000 or contains(${value}, lpad(year(${parsed})::varchar, 4, '0'))) and regexp_matches(${value}, '[0-9]')${isZoneSure} then ${/%[zZ]/.test(format) ? fromInstant(parsed) : zoneless} end`;
 }
 
 export function castByFormats(value: string, column: DeclaredColumn, zone: string): string {

@@ -3,7 +3,7 @@
 import { sum } from "../../../collections.ts";
 import { failure } from "../../../errors.ts";
 import type { FoundFile } from "../../../plan/inputs.ts";
-import type { Step } from "../../../project/step.ts";
+import type { ReadingStep } from "../../../project/step.ts";
 import { demandTimeColumn } from "../../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../../sql/text.ts";
 import { shapeOfType } from "../../../sql/types.ts";
@@ -17,7 +17,7 @@ import { FILE, LINE, PROBLEM, perFile } from "./sql.ts";
 
 export const TABLE = "_daybook_read";
 
-export type StagedStep = Step & {
+export type StagedStep = ReadingStep & {
   /** Its rows are for PostgreSQL, whose text cannot hold that character. */
   readonly refusesNul?: boolean;
   /** A statement that fails would then end the transaction, so none is run on the chance that it works. */
@@ -35,7 +35,6 @@ export interface FileCount {
   readonly rows: number;
   readonly bad: number;
   readonly ambiguous: number;
-  readonly lines: number;
 }
 
 function boundOf(files: readonly Placed[], bound: keyof Interval): string {
@@ -86,7 +85,7 @@ export async function fill(duck: Duck, step: StagedStep, typed: Typed, files: re
      from (select *, ${problem} as ${PROBLEM} from ${typed.from})`,
   );
   return duck.rows<FileCount>(
-    `select ${FILE} as file, count(*) as rows, count(${PROBLEM}) as bad, count(${LINE}) as lines,
+    `select ${FILE} as file, count(*) as rows, count(${PROBLEM}) as bad,
        count(*) filter (starts_with(${PROBLEM}, ${quoteText(AMBIGUOUS_REASON)})) as ambiguous
      from ${TABLE} group by 1`,
   );

@@ -1,0 +1,166 @@
+// Counts a text file's records from its bytes. It shares no code with the readers, which must each agree with it.
+
+import { LIMITS } from "../limits.ts";
+import { SEPARATORS, SPACES } from "../spellings.ts";
+
+/** How many of a file's last records are kept. */
+export const TAIL_RECORDS = 3;
+
+export interface RecordCount {
+  /** Those that are not blank. Each line after a quote that is never closed is one. */
+  readonly records: number;
+  /** The one that it was counted by. Empty for JSON, whose records are its lines. */
+  readonly separator: string;
+  /**
+   * It can be read in one way only. All lines end alike, each quote of a CSV file stands at a field's edge or within its
+   * text, and each line of JSON is an object.
+   */
+  readonly isRegular: boolean;
+  readonly endsInQuotes: boolean;
+  readonly hasMultilineFields: boolean;
+  /** Its first two records and its last few, where totals and footnotes stand. */
+  readonly edges: readonly string[];
+}
+
+/** Text as the counter sees it, with one character for each byte. */
+const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
+
+const literal = (text: string): string =>
+  asBytes(text).replace(/./gs, (byte) => `\\x${byte.charCodeAt(0).toString(16).padStart(2, "0")}`);
+
+const blankPatterns = new Map<string, RegExp>();
+
+function blankRecord(separator: string, hasQuotes: boolean): RegExp {
+  const spaces = (all: string): string => `(?:${[...all].map(literal).join("|")})*`;
+  const field = `(?:${hasQuotes ? `"${spaces(SPACES)}"|` : ""}${spaces(SPACES.replace(separator, ""))})`;
+  return new RegExp(`^${field}${separator === "" ? "" : `(?:${literal(separator)}${field})*`}$`);
+}
+
+/** The commonest separator in the first line that has any. A file whose header shows another is counted again. */
+export function likelySeparator(head: string): string {
+  const line = /^.*[,;\t|].*/m.exec(head.replace(/"[^"\n]*"/g, ""))?.[0] ?? "";
+  return SEPARATORS.toSorted((a, b) => line.split(b).length - line.split(a).length)[0] as string;
+}
+
+export class RecordCounter {
+  private readonly separator: string;
+  private readonly mark: string;
+  private readonly hasQuotes: boolean;
+  private readonly blank: RegExp;
+  private readonly first: string[] = [];
+  private readonly last: string[] = [];
+  private records = 0;
+  private isRegular = true;
+  private hasMultilineFields = false;
+  private endsInReturn: boolean | undefined;
+  /** The start of a record that goes on in the next chunk. Absent before the first. */
+  private rest: string | undefined;
+  private endsInQuotes = false;
+  /** Where the next quote stands in the text at hand, or -1. */
+  private quote = -1;
+
+  constructor(separator: string, hasQuotes: boolean) {
+    const key = `${hasQuotes} ${separator}`;
+    if (!blankPatterns.has(key)) blankPatterns.set(key, blankRecord(separator, hasQuotes));
+    this.separator = separator;
+    this.mark = asBytes(separator);
+    this.hasQuotes = hasQuotes;
+    this.blank = blankPatterns.get(key) as RegExp;
+  }
+
+  see(chunk: Buffer): void {
+    const bytes = chunk.toString("latin1");
+    this.scan(this.rest === undefined ? bytes.replace(/^\xef\xbb\xbf/, "") : this.rest + bytes);
+    if ((this.rest as string).length > LIMITS.rowBytes) this.giveUpRest();
+  }
+
+  finish(): RecordCount {
+    if (this.rest) this.scan(`${this.rest}${this.endsInReturn && !this.rest.endsWith("\r") ? "\r" : ""}\n`);
+    if (this.rest) this.giveUpRest();
+    const { records, separator, isRegular, endsInQuotes, hasMultilineFields } = this;
+    const edges = [...this.first, ...this.last].map((record) => Buffer.from(record, "latin1").toString());
+    return { records, separator, isRegular, endsInQuotes, hasMultilineFields, edges: separator === "" ? [] : edges };
+  }
+
+  /** What is left is no whole record, so its lines are all that can be counted. */
+  private giveUpRest(): void {
+    const lines = (this.rest as string).split("\n");
+    this.rest = (lines.length > 1 && lines.pop()) || "";
+    this.records += lines.filter((line) => line.trim() !== "").length;
+    this.endsInQuotes ||= lines.length > 1 || lines[0]?.includes('"') === true;
+    this.isRegular = false;
+  }
+
+  private scan(text: string): void {
+    this.quote = this.hasQuotes ? text.indexOf('"') : -1;
+    let start = 0;
+    let nextReturn = text.indexOf("\r");
+    for (let end = this.endOfRecord(text, start); end >= 0; end = this.endOfRecord(text, start)) {
+      const hasReturn = nextReturn >= 0 && nextReturn < end;
+      const endsInReturn = hasReturn && text.charCodeAt(end - 1) === 13;
+      this.endsInReturn ??= endsInReturn;
+      if (this.endsInReturn !== endsInReturn) this.isRegular = false;
+      if (hasReturn) {
+        if (nextReturn < end - 1) this.checkReturns(text.slice(start, end - 1));
+        nextReturn = text.indexOf("\r", end);
+      }
+      this.count(text.slice(start, end));
+      start = end + 1;
+    }
+    this.rest = text.slice(start);
+  }
+
+  /** A carriage return outside quotes ends a line for some readers, and not for others. */
+  private checkReturns(record: string): void {
+    const isQuoted = (field: string, at: number, all: string[]): boolean =>
+      at % 2 === 1 && !field.startsWith(this.mark) && (all[at - 1] === "" || all[at - 1]?.endsWith(this.mark) === true);
+    const parts = this.hasQuotes ? record.replaceAll('""', "").split('"') : [record];
+    if (parts.some((part, at) => part.includes("\r") && !isQuoted(part, at, parts))) this.isRegular = false;
+    else this.hasMultilineFields = true;
+  }
+
+  /** Where the line end that ends a record stands, or -1 if it is not in `text`. */
+  private endOfRecord(text: string, start: number): number {
+    let end = text.indexOf("\n", start);
+    while (this.quote >= 0 && this.quote < end) {
+      let at = this.quote;
+      if (this.beginsField(text, start, at)) {
+        at = text.indexOf('"', at + 1);
+        while (at >= 0 && text.charCodeAt(at + 1) === 34) at = text.indexOf('"', at + 2);
+        if (at < 0) return -1;
+        if (at > end) {
+          end = text.indexOf("\n", at);
+          if (end < 0) return -1;
+          this.hasMultilineFields = true;
+        }
+        const endsRecord = at + 1 === end || (at + 2 === end && text.charCodeAt(at + 1) === 13);
+        if (!endsRecord && !text.startsWith(this.mark, at + 1)) this.isRegular = false;
+      } else if (this.isPadded(text, start, at)) this.isRegular = false;
+      this.quote = text.indexOf('"', at + 1);
+    }
+    return end;
+  }
+
+  private beginsField(text: string, start: number, at: number): boolean {
+    return at === start || text.endsWith(this.mark, at);
+  }
+
+  /** Whether what stands before a quote in its field may all be spaces. Readers differ on whether it then opens the field. */
+  private isPadded(text: string, start: number, quote: number): boolean {
+    for (let at = quote; !this.beginsField(text, start, at); at--) {
+      const byte = text.charCodeAt(at - 1);
+      if (byte > 32 && byte < 127) return false;
+    }
+    return true;
+  }
+
+  private count(record: string): void {
+    const byte = record.charCodeAt(0);
+    const isSurelyFilled = byte > 47 && byte < 123 && byte !== this.mark.charCodeAt(0);
+    if (!isSurelyFilled && this.blank.test(record)) return;
+    if (this.mark === "" && !(byte === 123 && record.trimEnd().endsWith("}"))) this.isRegular = false;
+    if (this.first.length < 2) this.first.push(record);
+    else this.last[(this.records - 2) % TAIL_RECORDS] = record;
+    this.records++;
+  }
+}
