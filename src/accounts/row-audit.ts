@@ -50,6 +50,16 @@ export class RowAudit {
     this.totals.unverifiable += this.take(interval.startMs);
   }
 
+  /** For an interval whose files can be counted, and not read. Gives how many rows are lost. */
+  compareCounts({ interval, entry }: Cell, arrived: number): number {
+    const rejected = entry?.built?.rejected ?? 0;
+    const lost = Math.max(0, arrived - rejected - this.take(interval.startMs));
+    this.totals.arrived += arrived;
+    this.totals.rejected += rejected;
+    this.differences.push({ at: interval.startMs, lost, duplicated: 0, unexpected: 0 });
+    return lost;
+  }
+
   async compare(cells: readonly Cell[], rows: StagedRows, files: ReadonlyMap<number, LoadedFiles>): Promise<void> {
     const { stored, connection } = this;
     const fits = stored !== undefined && columnConflict(stored.columns, rows.columns, true) === undefined;

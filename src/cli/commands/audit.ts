@@ -57,7 +57,7 @@ function showAudit({ out, names }: Context, report: AuditReport): void {
   for (const note of report.notes) out.line(printable(note));
   if (steps.some((step) => step.lost + step.duplicated + step.unexpected - step.later > 0)) {
     out.line(
-      "If `daybook plan` shows work, `daybook run` should close the gap. If not, look for a filter or a join that drops rows, or have `daybook verify` look.",
+      "If `daybook plan` shows work, `daybook run` should close the gap. If not, load a source's files again with `daybook run --rebuild <step>`. In a model, look for a filter or a join that drops rows, or have `daybook verify` look.",
     );
   }
   showBalance(out, names, steps);

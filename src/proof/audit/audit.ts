@@ -19,11 +19,12 @@ import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { damageTo, intervalsEditedByHand } from "../../tables/damage.ts";
 import { bringRows } from "../../tables/staged.ts";
 import { type StoredTable, storedOf } from "../../tables/stored.ts";
-import { listSome } from "../../text.ts";
+import { listSome, plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, startsInside } from "../../time/interval.ts";
 import { auditExport } from "./exports.ts";
 import type { AuditReport, Problem } from "./report.ts";
+import { countSwallowed } from "./swallowed.ts";
 
 class Audit {
   private readonly connection: Connection;
@@ -103,6 +104,17 @@ class Audit {
     }
   }
 
+  /** Its bytes can still be counted, which shows the rows that a reader once passed over. */
+  private async unreadable(source: Step, cell: Cell, finding: string, rows: RowAudit): Promise<void> {
+    const arrived = await countSwallowed(source, filesOf(cell), this.signal);
+    const lost = arrived === undefined ? 0 : rows.compareCounts(cell, arrived);
+    const loss =
+      lost === 0
+        ? ""
+        : ` Its bytes hold ${plural(lost, "more row")} than the table does. Once the file is mended, \`daybook run\` loads them.`;
+    this.problem(source, `${nameOf(cell.interval, source.grid.zone)} cannot be read: ${finding}${loss}`);
+  }
+
   private async auditSource(source: Step, models: readonly Step[]): Promise<void> {
     const { connection, snapshot, range } = this;
     const planner = snapshot.planner();
@@ -159,8 +171,7 @@ class Audit {
         if (batch.length > 1) for (const part of chunks(batch, Math.ceil(batch.length / 4))) await read(part);
         else
           for (const cell of batch)
-            if (unverifiable.add(cell) && isInRange(cell))
-              this.problem(source, `${nameOf(cell.interval, source.grid.zone)} cannot be read: ${finding}`);
+            if (unverifiable.add(cell) && isInRange(cell)) await this.unreadable(source, cell, finding, rows);
       }
     };
     const readable = cells.filter((cell) => filesOf(cell).length > 0 && !unverifiable.has(cell));
