@@ -32,12 +32,21 @@ export function asFatal(error: unknown, folder?: string): unknown {
 }
 
 const MAX_ERROR_LENGTH = 4000;
+const MAX_CAUSES = 3;
+
+/** `fetch` says only "fetch failed", and keeps the reason as its cause. */
+function causesOf(error: unknown, depth: number = 0): string {
+  const cause = error instanceof AggregateError ? error.errors[0] : (error as Error | null)?.cause;
+  if (cause === undefined || cause === null || depth === MAX_CAUSES) return "";
+  const text = messageOf(cause);
+  return (messageOf(error).includes(text) ? "" : `: ${text}`) + causesOf(cause, depth + 1);
+}
 
 /** A fault as the ledger and reports give it. */
 export function describeFault(error: unknown): string {
   // An SQL engine quotes the statement, most of which is Daybook's wrapping.
   return clip(
-    redact(explain(error))
+    redact(explain(error) + causesOf(error))
       .replace(/\n+LINE \d+:[\s\S]*$/, "")
       .replaceAll("\0", ""),
     MAX_ERROR_LENGTH,

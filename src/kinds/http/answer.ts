@@ -2,21 +2,22 @@
 
 import { copyFileSync, readFileSync } from "node:fs";
 import { MIMEType } from "node:util";
-import { stringify } from "lossless-json";
+import { LosslessNumber, stringify } from "lossless-json";
 import { DaybookError, failure, present } from "../../errors.ts";
 import { copyFormatOf } from "../../files/locations.ts";
 import { prepare } from "../../files/prepare.ts";
-import { Remarks } from "../../files/remarks.ts";
+import { probe } from "../../files/probe.ts";
 import { Scratch } from "../../files/scratch.ts";
-import { lacksEncoding, textOf, transcode } from "../../files/text/encoding.ts";
+import { markedEncoding, textOf, transcode } from "../../files/text/encoding.ts";
 import { ColumnMatcher } from "../../files/text/header.ts";
 import { JsonSplitter } from "../../files/text/json-splitter.ts";
-import { parseJson, valueAt } from "../../files/text/json-values.ts";
+import { isJsonObject, parseJson, valueAt } from "../../files/text/json-values.ts";
 import { fieldColumnsOf } from "../../project/columns.ts";
+import { raiseDoubt } from "../../project/doubts.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
-import { redact } from "../../secrets.ts";
+import { redactQueries } from "../../secrets.ts";
 import { clip } from "../../text.ts";
-import { complaintIn } from "./envelope.ts";
+import { complaintIn, messageIn } from "./envelope.ts";
 import type { Answer, HttpExecution } from "./request.ts";
 
 const MOST_ERROR_BYTES = 64 * 1024;
@@ -30,7 +31,12 @@ export interface Page {
   readonly lastRow: unknown;
   /** It has not even an empty array of rows: it is a 204, or its rows are null or left out. */
   readonly isBare: boolean;
+  /** The sum of each of its rows' numbers, by the field. */
+  readonly sums: ReadonlyMap<string, number>;
 }
+
+/** Takes a row's text, and what that holds. */
+export type TakeRow = (text: string, value: unknown) => void;
 
 function mediaTypeOf({ headers }: Answer): MIMEType | undefined {
   try {
@@ -50,14 +56,21 @@ function charsetOf(answer: Answer): string | undefined {
   }
 }
 
-/**
- * A copy has no headers, so text in the stated charset is saved as UTF-8. Many servers state Latin-1 whatever they
- * send, so bytes that show their own encoding are left as they are.
- */
+/** A copy has no headers, so text in the stated charset is saved as UTF-8. */
 async function applyCharset({ step, signal }: HttpExecution, path: string, answer: Answer): Promise<void> {
   const charset = charsetOf(answer);
-  if (!charset || /^(utf-?8|(us-)?ascii)$/i.test(charset) || step.reading?.encoding !== undefined) return;
-  if (!(await lacksEncoding(path, signal))) return;
+  const reading = present(step.reading, "the step's reading");
+  if (!charset || /^(utf-?8|(us-)?ascii)$/i.test(charset) || reading.encoding !== undefined) return;
+  const { count, start, utf8 } = await probe({ name: "", path }, reading, signal);
+  if (count === undefined || markedEncoding(start) !== undefined) return;
+  // Many servers state Latin-1 whatever they send.
+  if (utf8.isSurelyUtf8)
+    raiseDoubt(
+      step.options.silence,
+      "valid-utf8",
+      `it states the charset ${charset}, and is valid UTF-8.`,
+      `Nothing was saved. If it is UTF-8, set encoding: "utf-8". If it is ${charset}`,
+    );
   await Scratch.during(async (scratch) => {
     const plain = scratch.path();
     await transcode(path, charset, plain, signal);
@@ -74,42 +87,57 @@ function isRow(object: unknown, reading: FileReading): boolean {
   return columns.some(has) && columns.every((column) => column.optional || has(column));
 }
 
-/** What a lone row has beside its declared columns, which is all the envelope that it has. */
-function undeclaredPart(row: unknown, reading: FileReading): unknown {
+/** Gives the fields of a row that its columns take, or with `isWanted` false, those that they do not. */
+export function declaredPartOf(reading: FileReading, isWanted: boolean = true): (row: unknown) => unknown {
   const columns = fieldColumnsOf(reading);
   const matcher = new ColumnMatcher(columns);
-  const isDeclared = (key: string): boolean =>
-    matcher.named(key).length > 0 || columns.some(({ from }) => from.some((path) => path.startsWith(`${key}.`)));
-  return Object.fromEntries(Object.entries(row ?? {}).filter(([key]) => !isDeclared(key)));
-}
-
-function refuseComplaint({ step, options, note }: HttpExecution, envelope: unknown, hasRows: boolean): void {
-  const complaint = complaintIn(envelope, options.failOn);
-  if (complaint === undefined) return;
-  if (complaint.isMild && hasRows) note(`"${step.name}": an answer has rows, and beside them ${complaint.text}.`);
-  else
-    throw failure(
-      "api_error",
-      `it reports an error: ${complaint.text}.`,
-      "Nothing was saved. If that is no error, list the fields that are in `failOn`.",
+  const roots = new Set(columns.flatMap(({ name, from }) => [name, ...from].map((path) => path.split(".")[0])));
+  const isDeclared = (key: string): boolean => columns.length === 0 || roots.has(key) || matcher.named(key).length > 0;
+  return (row) =>
+    Object.fromEntries(
+      Object.entries(row ?? {})
+        .filter(([key]) => isDeclared(key) === isWanted)
+        .sort(([a], [b]) => (a < b ? -1 : 1)),
     );
 }
 
-async function readJson(
-  execution: HttpExecution,
-  path: string,
-  answer: Answer,
-  take: (row: string) => void,
-): Promise<Page> {
+function refuseComplaint({ options }: HttpExecution, envelope: unknown, hasList: boolean = true): void {
+  const message = hasList || options.failOn !== undefined ? undefined : messageIn(envelope);
+  const complaint = complaintIn(envelope, options.failOn);
+  if (complaint === undefined && message === undefined) return;
+  throw failure(
+    "api_error",
+    complaint
+      ? `it reports an error: ${complaint}.`
+      : `it has no list of rows, and has ${message}, which may be how the API fails.`,
+    "Nothing was saved. If that is no error, list the fields that are in `failOn`.",
+  );
+}
+
+/** A row has few fields of its own, but each row may have others. */
+const MOST_SUMS = 1000;
+
+function addNumbers(sums: Map<string, number>, row: unknown): void {
+  for (const [key, value] of isJsonObject(row) ? Object.entries(row) : []) {
+    const number = value instanceof LosslessNumber || typeof value === "string" ? Number(String(value)) : 0;
+    // Ids that run from 1 add up to a count by chance, and often.
+    if (number && !/(^|_)id$|I[dD]$/.test(key) && (sums.has(key) || sums.size < MOST_SUMS))
+      sums.set(key, (sums.get(key) ?? 0) + number);
+  }
+}
+
+async function readJson(execution: HttpExecution, path: string, answer: Answer, take: TakeRow): Promise<Page> {
   const { step, options, signal } = execution;
   const reading = { ...present(step.reading, "the step's reading"), format: copyFormatOf(step) };
   const { rowsPath } = reading;
+  const sums = new Map<string, number>();
   const page: { -readonly [Name in keyof Page]: Page[Name] } = {
     answer,
     envelope: undefined,
     rows: 0,
     lastRow: undefined,
     isBare: true,
+    sums,
   };
   // Go's encoder gives a bare null for a list with nothing in it.
   const isNull = answer.bytes < 10 && readFileSync(path, "utf8").trim() === "null";
@@ -117,23 +145,25 @@ async function readJson(
   const takeRow = (text: string, line: number): void => {
     page.lastRow = parseJson(text, line).value;
     page.rows++;
-    take(text);
+    addNumbers(sums, page.lastRow);
+    take(text, page.lastRow);
   };
   const splitter = new JsonSplitter(rowsPath, takeRow, ({ envelope, hasRows }) => {
     page.envelope = envelope;
     page.isBare &&= !hasRows;
-    refuseComplaint(execution, envelope, page.rows > 0);
     const found = valueAt(envelope, rowsPath ?? "");
-    if (hasRows || (found === null && options.paging) || (options.rowsOptional && (found ?? null) === null)) return;
+    const mayLackList = (found === null && options.paging) || (options.rowsOptional && (found ?? null) === null);
+    refuseComplaint(execution, envelope, hasRows || !mayLackList);
+    if (hasRows || mayLackList) return;
     throw failure(
       "bad_file",
-      `it has no array at "${rowsPath}": ${clip(redact(stringify(envelope) ?? ""), 200)}`,
+      `it has no array at "${rowsPath}": ${clip(redactQueries(stringify(envelope) ?? ""), 200)}`,
       "Nothing was saved. Check `rowsPath`. If the API leaves it out when there are no rows, set `rowsOptional: true`.",
     );
   });
   await Scratch.during(async (scratch) => {
     const file = { location: path, name: "", size: answer.bytes, stamp: "" };
-    const { parts } = await prepare(file, { reading, scratch, signal, remarks: new Remarks() });
+    const { parts } = await prepare(file, { reading, scratch, signal, silence: step.options.silence });
     for (const part of parts) for await (const text of textOf(part.path, "utf-8", signal)) splitter.push(text);
   });
   splitter.end();
@@ -141,17 +171,19 @@ async function readJson(
   const isLoneObject = splitter.documents === 1 && page.envelope === undefined;
   if (!isLoneObject) return page;
   const hasRow = options.failOn === undefined && isRow(page.lastRow, reading);
-  refuseComplaint(execution, hasRow ? undeclaredPart(page.lastRow, reading) : page.lastRow, hasRow);
+  refuseComplaint(execution, hasRow ? declaredPartOf(reading, false)(page.lastRow) : page.lastRow);
   return page;
 }
 
+/** The rows of an answer in CSV, to hold against a count in its headers. Those of other formats are not known. */
+async function countRows({ step, signal }: HttpExecution, path: string): Promise<number> {
+  const reading = { ...present(step.reading, "the step's reading"), format: copyFormatOf(step) };
+  const { count } = await probe({ name: "", path }, reading, signal);
+  return count?.isRegular ? Math.max(0, count.records - Number(!reading.lacksHeader)) : Number.POSITIVE_INFINITY;
+}
+
 /** Looks at an answer that has been written to `path`, and gives `take` the text of each row if it is JSON. */
-export async function examine(
-  execution: HttpExecution,
-  path: string,
-  answer: Answer,
-  take: (row: string) => void,
-): Promise<Page> {
+export async function examine(execution: HttpExecution, path: string, answer: Answer, take: TakeRow): Promise<Page> {
   const format = copyFormatOf(execution.step);
   try {
     await applyCharset(execution, path, answer);
@@ -162,16 +194,23 @@ export async function examine(
     // An API that sends CSV still words its errors as JSON.
     const text = answer.bytes < MOST_ERROR_BYTES ? readFileSync(path, "utf8") : "";
     if (/^\s*\{\s*"[\s\S]*\}\s*$/.test(text) && type.endsWith("json"))
-      refuseComplaint(execution, parseJson(text, 1).value, false);
-    return { answer, envelope: undefined, rows: 0, lastRow: undefined, isBare };
+      refuseComplaint(execution, parseJson(text, 1).value);
+    return {
+      answer,
+      envelope: undefined,
+      rows: await countRows(execution, path),
+      lastRow: undefined,
+      isBare,
+      sums: new Map(),
+    };
   } catch (error) {
     if (!(error instanceof DaybookError)) throw error;
     throw failure(
       error.code,
-      `The answer from ${answer.url}: ${error.message.replace(/^[:,] /, "")}`,
+      `The answer from ${answer.shownUrl}: ${error.message.replace(/^[:,] /, "")}`,
       error.hint?.startsWith("Nothing")
         ? error.hint
-        : "Nothing was saved. If the API answers in another format, set `format`.",
+        : `Nothing was saved. ${error.code === "bad_file" ? "If the API answers in another format, set `format`." : (error.hint ?? "")}`,
     );
   }
 }

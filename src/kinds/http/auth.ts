@@ -65,7 +65,11 @@ async function askForToken(
   const url = urlFrom(asUrl(renderSource(auth.tokenUrl, context)));
   const [id, secret] = [text(auth.clientId), text(auth.clientSecret)];
   keepSecret(secret);
-  const form = { grant_type: "client_credentials", ...(auth.scope !== undefined && { scope: text(auth.scope) }) };
+  const params = Object.entries({ ...(auth.scope !== undefined && { scope: auth.scope }), ...auth.params });
+  const form = {
+    grant_type: "client_credentials",
+    ...Object.fromEntries(params.map(([name, source]) => [name, text(source)])),
+  };
   const post = (fields: Record<string, string>, own: Record<string, string>): Promise<Grant> =>
     Scratch.during(async (scratch) => {
       const path = scratch.path();

@@ -8,7 +8,6 @@ import { loadFiles } from "../execution/load-files.ts";
 import { defineKind } from "../kind.ts";
 import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, templatesIn } from "../shared-options.ts";
 import type { HttpOptions } from "./options.ts";
-import { idleOptionsOf } from "./options.ts";
 
 declare module "../../project/options.ts" {
   interface KindOptions<Name extends string> {
@@ -36,13 +35,16 @@ const PAGING = is.options(
     more: is.text,
     confirm: is.flag,
     in: is.oneOf("query", "body"),
-    total: is.text,
+    total: z.union([is.text, is.off], "must be a path, or false."),
     totalHeader: is.text,
     maxPages: is.whole(1, 10_000_000),
   },
 );
 
-const AUTH = is.options({ tokenUrl: is.text, clientId: is.text, clientSecret: is.text }, { scope: is.text });
+const AUTH = is.options(
+  { tokenUrl: is.text, clientId: is.text, clientSecret: is.text },
+  { scope: is.text, params: is.named(is.text) },
+);
 
 function checkHttp({ paging, method, body }: HttpOptions): void {
   if (method === "GET" && body !== undefined)
@@ -54,19 +56,16 @@ function checkHttp({ paging, method, body }: HttpOptions): void {
     throw refusal("bad_option", '`paging.in: "body"` needs a `body` that is an object.');
 }
 
-/** Ways to page that can pass over rows with nothing to show for it. */
+/** Options that the way of paging has no use for. */
 function pagingWarnings({ paging }: HttpOptions): StepWarning[] {
-  if (!paging) return [];
-  const { offset, confirm, page, firstPage, total = paging.totalHeader } = paging;
+  const { page, firstPage, offset, firstOffset } = paging || {};
   return [
-    offset !== undefined &&
-      !confirm &&
-      "Paging by offset passes over a row when an earlier one leaves the listing between two requests. Set `confirm: true`, or page by a cursor.",
-    page !== undefined &&
-      firstPage === undefined &&
-      total === undefined &&
-      "Paging starts at page 1, so an API that counts from 0 would lose its first page. Set `firstPage`, or `total`.",
-    ...idleOptionsOf(paging),
+    firstPage !== undefined &&
+      page === undefined &&
+      "`firstPage` does nothing without `page`. For offsets that count from 1, set `firstOffset: 1`.",
+    firstOffset !== undefined &&
+      offset === undefined &&
+      "`firstOffset` does nothing without `offset`. The first page's number is `firstPage`.",
   ].flatMap((message) => (message ? { rule: "unsure-paging", place: "paging", message } : []));
 }
 
@@ -78,7 +77,7 @@ defineKind("http", {
       method: is.oneOf("GET", "POST"),
       headers: is.named(is.text),
       body: z.union([is.text, is.named(z.unknown())], "must be a string or an object."),
-      auth: z.union([AUTH, is.action], "must be { tokenUrl, clientId, clientSecret, scope }, or a function."),
+      auth: z.union([AUTH, is.action], "must be { tokenUrl, clientId, clientSecret, scope, params }, or a function."),
       paging: z.union([is.off, PAGING], "must be false, or an object of options."),
       rowsOptional: is.flag,
       failOn: is.listOf(is.text),

@@ -22,12 +22,12 @@ export interface Paging {
   readonly firstOffset?: number;
   /** The dotted path to a flag, such as "has_more". Paging goes on while it is true. */
   readonly more?: string;
-  /** Reads the listing again until two readings agree, and fails if it keeps shifting. */
+  /** Reads the listing again until two readings agree, and fails if it keeps shifting. @default true with `offset` or `page` */
   readonly confirm?: boolean;
   /** Where the parameter goes: the URL's query, or a JSON body. @default "query" */
   readonly in?: "query" | "body";
-  /** The dotted path to the stated number of rows. Any other count fails the interval. */
-  readonly total?: string;
+  /** The dotted path to the stated number of rows. Any other count fails the interval. `false` says that no field states it. */
+  readonly total?: string | false;
   /** The header that states the number of rows. */
   readonly totalHeader?: string;
   /** The most pages in one interval. @default 10,000 */
@@ -44,6 +44,8 @@ export interface ClientCredentials {
   readonly clientSecret: string;
   /** The scopes to ask for, with spaces between them. */
   readonly scope?: string;
+  /** Further fields of the token's request, such as `audience`. */
+  readonly params?: Readonly<Record<string, string>>;
 }
 
 export type HeaderValues = Readonly<Record<string, string>>;
@@ -63,22 +65,10 @@ export interface HttpOptions<Name extends string = string> extends ExtractOption
   readonly paging?: Paging | false;
   /** `true` takes an answer that lacks `rowsPath` for one with no rows. */
   readonly rowsOptional?: boolean;
-  /** The dotted paths at which an answer reports an error. @default ["errors", "error", "ok", "success"] */
+  /** The dotted paths at which an answer reports an error. @default ["errors", "error", "ok", "success"], and a `status` of "error" */
   readonly failOn?: readonly string[];
   /** The most requests a second. */
   readonly rate?: number;
   /** The most bytes in one interval's responses. @default 10 GiB */
   readonly maxBytes?: number;
-}
-
-/** Warnings of options that the way of paging has no use for. */
-export function idleOptionsOf({ page, firstPage, offset, firstOffset }: Paging): string[] {
-  return [
-    firstPage !== undefined &&
-      page === undefined &&
-      "`firstPage` does nothing without `page`. For offsets that count from 1, set `firstOffset: 1`.",
-    firstOffset !== undefined &&
-      offset === undefined &&
-      "`firstOffset` does nothing without `offset`. The first page's number is `firstPage`.",
-  ].filter((warning) => warning !== false);
 }

@@ -1,19 +1,22 @@
 import { DaybookError, failure, present } from "../../errors.ts";
 import { LIMITS } from "../../files/limits.ts";
 import { valueAt } from "../../files/text/json-values.ts";
+import { raiseDoubt } from "../../project/doubts.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Page } from "./answer.ts";
-import { isFalse, isTrue, largerTotalIn, nextLink, quoteField, signsOfMore } from "./envelope.ts";
+import { isFalse, isTrue, quoteField } from "./envelope.ts";
 import type { Paging } from "./options.ts";
 import { withParameter } from "./parameters.ts";
 import type { HttpExecution, HttpRequest } from "./request.ts";
-import { urlFrom } from "./request.ts";
+import { showUrl, urlFrom } from "./request.ts";
+import { nextLink, Signs, type StatedCount } from "./signs.ts";
 
 /** Every way in which a listing can end, as the log gives it. */
 const ENDINGS = {
   flag: "`more` is false",
   noPointer: "the page leads to no other",
   samePointer: "an empty page leads to itself",
+  zero: "its cursor of 0 leads back to the start",
   empty: "the page is empty",
   total: "the stated total is reached",
   onePage: "no way to page is set",
@@ -22,8 +25,12 @@ type Ending = keyof typeof ENDINGS;
 
 /** The pages do not add up to one listing, as when rows come and go while it is read. */
 export class Shifted extends DaybookError {
-  constructor(reason: string) {
-    super({ code: "paging", message: `${reason}, so the interval is not whole.`, hint: "Nothing was saved." });
+  constructor(reason: string, fix: string = "") {
+    super({
+      code: "paging",
+      message: `${reason}, so the interval is not whole.`,
+      hint: `Nothing was saved. ${fix}`.trim(),
+    });
   }
 }
 
@@ -45,6 +52,9 @@ export class Pager {
   rows = 0;
   private total: number | undefined;
   private hasSeenPointer = false;
+  /** The last that each field stated. APIs state a count on every page, or on the first alone. */
+  private readonly counts = new Map<string, StatedCount>();
+  private readonly sums = new Map<string, number>();
   private readonly asked = new Set<string>();
   private readonly execution: HttpExecution;
   private readonly base: HttpRequest;
@@ -57,17 +67,37 @@ export class Pager {
     this.request = this.numbered() ?? base;
   }
 
-  /** Takes in the answer to `request`. */
-  advance(page: Page): void {
+  /** The request for page 0, unless something shows that pages count from 1. */
+  get pageZero(): HttpRequest | undefined {
+    const { base, paging } = this;
+    const isProven = paging.firstPage !== undefined || this.total !== undefined || this.hasAllStated;
+    return paging.page === undefined || isProven ? undefined : withParameter(base, paging, paging.page, 0);
+  }
+
+  /** The request that a page's cursor of 0 leads to. Many APIs end with that, and take it for their first page. */
+  atCursorZero({ envelope }: Page): HttpRequest | undefined {
+    const { cursor, more, param = "cursor" } = this.paging;
+    const value = cursor === undefined ? undefined : valueAt(envelope, cursor);
+    const flag = more === undefined ? undefined : valueAt(envelope, more);
+    return String(value) === "0" && !isTrue(flag) && !isFalse(flag)
+      ? withParameter(this.base, this.paging, param, value)
+      : undefined;
+  }
+
+  /** Takes in the answer to `request`. `leadsToStart` says that its cursor of 0 gives nothing new. */
+  advance(page: Page, leadsToStart: boolean = false): void {
     const request = present(this.request, "the page's request");
     this.asked.add(idOf(request));
     this.pages++;
     this.rows += page.rows;
     this.noteTotal(page);
-    const next = this.after(request, page);
-    if (typeof next === "string") this.end(next, page);
+    const signs = new Signs(page.envelope, page.answer.headers, this.execution.step.reading?.rowsPath);
+    for (const count of signs.counts) if (count.count > 0) this.counts.set(count.path, count);
+    for (const [field, sum] of page.sums) this.sums.set(field, (this.sums.get(field) ?? 0) + sum);
+    const next = leadsToStart ? "zero" : this.after(request, page);
+    if (typeof next === "string") this.end(next, page, signs);
     else if (this.asked.has(idOf(next)))
-      throw notWhole(`The API leads back to a page that it already gave (${next.url})`);
+      throw notWhole(`The API leads back to a page that it already gave (${showUrl(next)})`);
     else if (this.pages >= (this.paging.maxPages ?? LIMITS.pages))
       throw notWhole(`There are more than ${formatCount(this.pages)} pages, which is \`paging.maxPages\``);
     this.request = typeof next === "string" ? undefined : next;
@@ -99,7 +129,7 @@ export class Pager {
     this.hasSeenPointer ||= pointer !== undefined;
     if (isAbsent(pointer)) return "noPointer";
     return cursor === undefined
-      ? { ...base, url: urlFrom(String(pointer), page.answer.url) }
+      ? { ...base, url: urlFrom(String(pointer), page.answer.url), isServers: true }
       : withParameter(base, paging, param, pointer);
   }
 
@@ -124,18 +154,20 @@ export class Pager {
   /** APIs state the total on every page, on the first alone or on the last alone. Past the end, some state 0. */
   private noteTotal(page: Page): void {
     const { total: path, totalHeader } = this.paging;
-    const stated = String(
-      path === undefined ? totalHeader && page.answer.headers.get(totalHeader) : valueAt(page.envelope, path),
-    );
+    const stated = String(path ? valueAt(page.envelope, path) : totalHeader && page.answer.headers.get(totalHeader));
     if (!/^\d+$/.test(stated) || (page.rows === 0 && this.total !== undefined)) return;
     if (this.total !== undefined && this.total !== Number(stated))
       throw new Shifted(`The stated total changed from ${this.total} to ${stated} between pages`);
     this.total = Number(stated);
   }
 
-  private end(ending: Ending, page: Page): void {
-    const { options, output, step, note } = this.execution;
-    const where = this.paging.total ?? this.paging.totalHeader;
+  private get hasAllStated(): boolean {
+    return [...this.counts.values()].some(({ of, isOfAll, count }) => of === "rows" && isOfAll && count === this.rows);
+  }
+
+  private end(ending: Ending, page: Page, signs: Signs): void {
+    const { options, output } = this.execution;
+    const where = this.paging.total || this.paging.totalHeader;
     // An API that leaves out an empty list leaves out a count of 0 too.
     if (where !== undefined && this.total === undefined && !(page.isBare && this.rows === 0))
       throw failure(
@@ -145,50 +177,69 @@ export class Pager {
       );
     if (this.total !== undefined && this.total !== this.rows)
       throw new Shifted(`The API states ${plural(this.total, "row")}, and its pages held ${formatCount(this.rows)}`);
-    if (options.paging !== false) this.refuseSignsOfMore(ending, page);
+    if (options.paging !== false) {
+      this.refuseSignsOfMore(ending, page, signs);
+      if (this.total === undefined && this.paging.total !== false) this.refuseLargerCount(ending);
+    }
     const { more } = this.paging;
-    const message = valueAt(page.envelope, "message");
-    const isAbrupt = message ? true : more !== undefined && ending !== "flag";
-    if (page.isBare && this.pages > 1 && isAbrupt)
-      note(
-        `"${step.name}": paging ended at page ${this.pages}, which has no list of rows, ${message ? `and has ${quoteField("message", message)}` : `nor a false "${more}"`}. If that is how the API fails, name a field in \`failOn\`.`,
+    if (
+      page.isBare &&
+      this.pages > 1 &&
+      more !== undefined &&
+      ending !== "flag" &&
+      (this.total ?? options.failOn) === undefined
+    )
+      throw notWhole(
+        `Page ${this.pages} has neither a list of rows nor a false "${more}", which may be how the API fails`,
+        "If that is how it ends, list the fields that report its errors in `failOn`.",
       );
     if (options.paging)
       output.log(`${plural(this.rows, "row")} on ${plural(this.pages, "page")}. Paging ended as ${ENDINGS[ending]}.`);
   }
 
-  private refuseSignsOfMore(ending: Ending, { envelope, answer }: Page): void {
-    const { step, note } = this.execution;
-    const rowsPath = step.reading?.rowsPath ?? "";
+  private refuseLargerCount(ending: Ending): void {
+    const isSum = (count: number): boolean => [...this.sums.values()].some((sum) => Math.abs(sum - count) < 0.005);
+    const larger = [...this.counts.values()].find(({ count, of, mayBeSum }) =>
+      of === "pages" ? count > this.pages : count > this.rows && !(mayBeSum && isSum(count)),
+    );
+    if (larger === undefined) return;
+    const came = larger.of === "pages" ? plural(this.pages, "page") : plural(this.rows, "row");
+    throw new Shifted(
+      `The answer has ${larger.text}, and ${came} came`,
+      `${ending === "onePage" ? "Set" : "Check"} \`paging\`. If that is no count of the ${larger.of}, set \`total: false\` in \`paging\`.`,
+    );
+  }
+
+  private refuseSignsOfMore(ending: Ending, page: Page, signs: Signs): void {
+    const { paging, base } = this;
+    const path = paging.next ?? paging.cursor;
     // After these endings, a pointer has been followed, or is known to lead to nothing.
-    const onlyFlags = ending === "samePointer" || ending === "flag";
+    const isFollowed = ending === "samePointer" || ending === "flag" || ending === "zero";
     // An empty page may point to the very offset that it was asked for by.
     const offset =
-      this.paging.offset === undefined || ending !== "empty"
-        ? undefined
-        : String((this.paging.firstOffset ?? 0) + this.rows);
-    const signs = signsOfMore(envelope, answer.headers, rowsPath).filter(
-      ({ is, value }) => is === "flag" || !(onlyFlags || String(value) === offset),
-    );
-    const path = this.paging.next ?? this.paging.cursor;
-    const isMisspelt = path !== undefined && !this.hasSeenPointer;
-    const sure = signs.filter(({ is }) => is !== "guess" || isMisspelt).map(({ text }) => text);
-    if (sure.length > 0 && ending === "onePage") {
+      paging.offset !== undefined && ending === "empty" ? String((paging.firstOffset ?? 0) + this.rows) : undefined;
+    const isUnpaged =
+      ending === "onePage" || (ending === "noPointer" && !this.hasSeenPointer && paging.next === undefined);
+    const isEcho = (value: unknown): boolean =>
+      [...base.url.searchParams.values()].includes(String(value)) ||
+      base.body?.includes(JSON.stringify(String(value))) === true;
+    const found = signs.ofMore
+      .filter(({ is, value }) => {
+        if (is === "token") return isUnpaged && page.rows > 0 && !this.hasAllStated && !isEcho(value);
+        return is === "flag" || !(isFollowed || String(value) === offset);
+      })
+      .map(({ text }) => text)
+      .join(" and ");
+    if (found === "") return;
+    if (ending === "onePage") {
       const hint = "Nothing was saved. Set `paging`, or `paging: false` if one page is all that is wanted.";
-      throw failure("paging", `The answer has ${sure.join(" and ")}, so it is only the first page.`, hint);
+      throw failure("paging", `The answer has ${found}, so it is only the first page.`, hint);
     }
-    if (sure.length > 0) {
-      throw notWhole(
-        `Paging ended at page ${this.pages}, as ${ENDINGS[ending]}, but that page has ${sure.join(" and ")}`,
-        isMisspelt ? `No answer has "${path}". Check \`paging\`.` : "Have `paging` go by that.",
-      );
-    }
-    const doubt =
-      signs[0]?.text ??
-      (this.total === undefined ? largerTotalIn(envelope, rowsPath, this.rows, this.pages) : undefined);
-    if (doubt !== undefined)
-      note(
-        `"${step.name}" took ${plural(this.rows, "row")} for a whole answer, though it has ${doubt}. If there are more pages, set \`paging\`; if one is all that is wanted, \`paging: false\`.`,
-      );
+    raiseDoubt(
+      this.execution.step.options.silence,
+      "next-page",
+      `Paging ended at page ${this.pages}, as ${ENDINGS[ending]}, but that page has ${found}, so the interval is not whole.`,
+      `Nothing was saved. ${path !== undefined && !this.hasSeenPointer ? `No answer has "${path}". Check \`paging\`.` : "Have `paging` go by that."} If it is no sign of a next page`,
+    );
   }
 }

@@ -3,15 +3,16 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DaybookError, failure, TransientError } from "../../errors.ts";
 import { formatBytes, LIMITS } from "../../files/limits.ts";
+import { raiseDoubt } from "../../project/doubts.ts";
 import type { Step } from "../../project/step.ts";
-import { redact } from "../../secrets.ts";
+import { redactQueries } from "../../secrets.ts";
 import { withTimeLimit } from "../../signals.ts";
 import { clip } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
 import { DAY_MS, MINUTE_MS } from "../../time/interval.ts";
 import type { Execution } from "../execution/execution.ts";
 import type { HttpOptions } from "./options.ts";
-import { exchange, NetworkFault, type Reply } from "./transport.ts";
+import { addressIn, exchange, NetworkFault, type Reply } from "./transport.ts";
 
 const PASSING_STATUSES = [408, 425, 429, 500, 502, 503, 504];
 const REDIRECTS = [301, 302, 303, 307, 308];
@@ -44,6 +45,8 @@ export class StatusFault extends DaybookError {
 
 export interface HttpRequest {
   readonly url: URL;
+  /** A server gave the URL, in a redirect or a link. */
+  readonly isServers?: boolean;
   readonly method: string;
   /** The user's headers, which go to `origin` alone. */
   readonly headers: Headers;
@@ -55,9 +58,15 @@ export interface HttpRequest {
 export interface Answer {
   /** Where it came from, after redirects. */
   readonly url: URL;
+  readonly shownUrl: string;
   readonly status: number;
   readonly headers: Headers;
   readonly bytes: number;
+}
+
+/** A URL as logs and messages give it. The query of one that a server gave may be signed. */
+export function showUrl({ url, isServers }: HttpRequest): string {
+  return isServers ? `${url.origin}${url.pathname}${url.search && "?***"}` : url.href;
 }
 
 /** When each step may next ask. A Retry-After holds back all of its intervals, not only the one that got it. */
@@ -90,12 +99,12 @@ async function statusFault(execution: HttpExecution, request: HttpRequest, respo
     .next()
     .catch(() => undefined);
   const said = clip(
-    redact(String(start?.value ?? ""))
+    redactQueries(String(start?.value ?? ""))
       .replace(/\s+/g, " ")
       .trim(),
     200,
   );
-  const message = `${request.method} ${request.url} answered ${response.status}${said === "" ? "." : `: ${said}`}`;
+  const message = `${request.method} ${showUrl(request)} answered ${response.status}${said === "" ? "." : `: ${said}`}`;
   const askedMs = askedWaitMs(response);
   const isRateLimit = response.status === 403 && askedMs !== undefined;
   if (!PASSING_STATUSES.includes(response.status) && !isRateLimit) return new StatusFault(response.status, message);
@@ -109,7 +118,7 @@ async function statusFault(execution: HttpExecution, request: HttpRequest, respo
 export function urlFrom(text: string, base?: URL): URL {
   const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
   if (url?.protocol === "http:" || url?.protocol === "https:") return url;
-  throw failure("bad_url", `"${clip(redact(text), 200)}" is not an http or https URL.`);
+  throw failure("bad_url", `"${clip(redactQueries(text), 200)}" is not an http or https URL.`);
 }
 
 /** A POST's body holds its window, so it is dropped only where the redirect leads to a result, not to a new address. */
@@ -118,37 +127,51 @@ function leadsToResult(status: number, from: URL, to: URL): boolean {
   return status === 303 || (status === 302 && pathOf(from) !== pathOf(to));
 }
 
+/** A signed address, such as that of a download, needs no headers. */
+function isSigned({ searchParams }: URL): boolean {
+  return [...searchParams.keys()].some((name) =>
+    /signature$|^(sig|jwt|token|access_token|tempauth|user_content_key)$/i.test(name),
+  );
+}
+
 /** Follows redirects. The user's headers and body go to their own origin only. */
 async function send(execution: HttpExecution, first: HttpRequest, signal: AbortSignal): Promise<[HttpRequest, Reply]> {
-  const warn = (message: string): void => execution.note(`"${execution.step.name}": ${message}`);
+  const { silence } = execution.step.options;
   let request = first;
   for (let hops = 0; hops <= LIMITS.redirects; hops++) {
     const { url, method, body } = request;
-    const isHome = url.origin === request.origin;
+    const isHome = [url.origin, url.origin.replace(/^https:/, "http:")].includes(request.origin);
     if (!isHome && body !== undefined)
       throw failure(
         "http_origin",
         `The API sends the request on to ${url.origin}, and its body is not sent to another origin.`,
       );
-    // A signed address, such as that of a download, needs no headers.
-    const isSigned = hops > 0 && /sig|token/i.test(url.search);
-    if (!isHome && !isSigned && !request.headers.keys().next().done)
-      warn(
-        `the API led to another origin, ${url.origin}, so the headers were left off. Its answer may hold only public rows.`,
+    const hasCredentials = [...request.headers.keys()].some(
+      (name) => !/^(accept.*|content-type|user-agent)$/.test(name),
+    );
+    if (!isHome && hasCredentials && !(hops > 0 && isSigned(url)))
+      raiseDoubt(
+        silence,
+        "other-origin",
+        `The API leads to another origin, ${url.origin}, to which the headers are not sent, so it may give only public rows.`,
+        "Nothing was saved. If the API has moved, put its new address in `url`. If that origin needs no headers",
       );
     const response = await exchange(url, { method, body, headers: isHome ? request.headers : new Headers() }, signal);
     const location = response.headers.get("location");
     if (!REDIRECTS.includes(response.status) || location === null) return [request, response];
     response.discard();
-    const next = urlFrom(location, url);
+    const next = urlFrom(addressIn(location), url);
     const dropsBody = leadsToResult(response.status, url, next);
-    if (dropsBody && response.status !== 303 && body !== undefined)
-      warn(
-        `a ${response.status} from ${url.pathname} led to ${next.pathname}, which was asked with a GET and without the body. If the API has moved, put its new address in \`url\`.`,
+    if (dropsBody && response.status !== 303 && body !== undefined && !isSigned(next))
+      raiseDoubt(
+        silence,
+        "post-redirect",
+        `A ${response.status} leads from ${url.pathname} to ${next.pathname}, which would be asked with a GET, and without the body.`,
+        "Nothing was saved. If the API has moved, put its new address in `url`. If the result is there",
       );
-    request = { ...request, url: next, ...(dropsBody ? { method: "GET", body: undefined } : {}) };
+    request = { ...request, url: next, isServers: true, ...(dropsBody ? { method: "GET", body: undefined } : {}) };
   }
-  throw failure("limit", `${first.url} redirects more than ${LIMITS.redirects} times.`);
+  throw failure("limit", `${showUrl(first)} redirects more than ${LIMITS.redirects} times.`);
 }
 
 async function once(
@@ -184,7 +207,7 @@ async function once(
     response.discard();
     throw error;
   }
-  return { url: request.url, status: response.status, headers: response.headers, bytes };
+  return { url: request.url, shownUrl: showUrl(request), status: response.status, headers: response.headers, bytes };
 }
 
 /** Tries again after faults that may pass. */
@@ -197,14 +220,14 @@ async function patiently(
   const { retries = 3, retryDelay = "PT1S", timeout = DEFAULT_TIMEOUT, rate } = execution.options;
   const delayMs = lengthMs(retryDelay);
   const unanswered = (reason: string): Error =>
-    new TransientError({ code: "http_network", message: `${request.method} ${request.url} failed: ${reason}.` });
+    new TransientError({ code: "http_network", message: `${request.method} ${showUrl(request)} failed: ${reason}.` });
   const expiry = (): Error => unanswered(`no whole answer within ${timeout}`);
   for (let attempt = 0; ; attempt++) {
     await awaitTurn(execution, rate);
     await prepare();
     try {
       const answer = await withTimeLimit(execution.signal, lengthMs(timeout), expiry, ask);
-      execution.output.log(`${request.method} ${request.url} ${answer.status}, ${formatBytes(answer.bytes)}`);
+      execution.output.log(`${request.method} ${showUrl(request)} ${answer.status}, ${formatBytes(answer.bytes)}`);
       return answer;
     } catch (error) {
       execution.signal.throwIfAborted();

@@ -1,8 +1,9 @@
 import { type Agent, type IncomingMessage, request as plainRequest } from "node:http";
 import { request as secureRequest } from "node:https";
-import { pipeline, type Readable, type Transform } from "node:stream";
+import { unescape as decodeEscapes } from "node:querystring";
+import { pipeline, Readable, type Transform } from "node:stream";
 import { checkServerIdentity as checkIdentity, type PeerCertificate } from "node:tls";
-import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { createBrotliDecompress, createInflateRaw, createUnzip } from "node:zlib";
 import { HttpProxyAgent } from "http-proxy-agent";
 import { HttpsProxyAgent } from "https-proxy-agent";
 import { getProxyForUrl } from "proxy-from-env";
@@ -10,11 +11,12 @@ import manifest from "../../../package.json" with { type: "json" };
 import { codeOf, messageOf } from "../../errors.ts";
 import { keepSecret } from "../../secrets.ts";
 
-const DECODERS: Record<string, () => Transform> = {
-  gzip: createUnzip,
-  "x-gzip": createUnzip,
-  deflate: createUnzip,
-  br: createBrotliDecompress,
+const DECODERS: Record<string, (start: Buffer) => Transform> = {
+  gzip: () => createUnzip(),
+  "x-gzip": () => createUnzip(),
+  // The standard has zlib's wrapping around it, which some servers leave off.
+  deflate: ([first = 0]) => (first % 16 === 8 || first === 0x1f ? createUnzip() : createInflateRaw()),
+  br: () => createBrotliDecompress(),
 };
 const MOST_CODINGS = 3;
 const USUAL_HEADERS = { accept: "*/*", "accept-encoding": "gzip, br", "user-agent": `daybook/${manifest.version}` };
@@ -37,19 +39,35 @@ function asFault(error: unknown): NetworkFault {
   );
 }
 
+async function* decoded(
+  input: AsyncIterable<Buffer>,
+  decoderFor: (start: Buffer) => Transform,
+): AsyncGenerator<Buffer> {
+  const chunks = input[Symbol.asyncIterator]();
+  const { value: start = Buffer.alloc(0) } = await chunks.next();
+  const decoder = decoderFor(start);
+  decoder.write(start);
+  yield* pipeline(Readable.from({ [Symbol.asyncIterator]: () => chunks }), decoder, () => undefined);
+}
+
 async function* bodyOf(message: IncomingMessage): AsyncGenerator<Buffer> {
   const codings =
     message.statusCode === 204 ? [] : (message.headers["content-encoding"] ?? "").toLowerCase().split(/\s*,\s*/);
-  let stream: Readable = message;
+  let stream: AsyncIterable<Buffer> = message;
   for (const coding of codings.reverse().slice(0, MOST_CODINGS)) {
-    const decoder = Object.hasOwn(DECODERS, coding) ? DECODERS[coding]?.() : undefined;
-    if (decoder !== undefined) stream = pipeline(stream, decoder, () => undefined);
+    const decoderFor = Object.hasOwn(DECODERS, coding) ? DECODERS[coding] : undefined;
+    if (decoderFor !== undefined) stream = decoded(stream, decoderFor);
   }
   try {
     yield* stream;
   } catch (error) {
     throw asFault(error);
   }
+}
+
+/** A header that holds addresses. Node gives each byte as a character, so those of raw UTF-8 are escaped as they are. */
+export function addressIn(header: string): string {
+  return header.replace(/[\x80-\xff]/g, (byte) => `%${byte.charCodeAt(0).toString(16).toUpperCase()}`);
 }
 
 /** The way through the proxy that the environment names for a URL, if it names one that speaks HTTP. */
@@ -66,8 +84,9 @@ function proxyAgentFor(url: URL): Agent | undefined {
 
 /** Moves a URL's `user:password@` into a header, so that no message shows it. */
 export function moveCredentials(url: URL, headers: Headers): void {
-  if (url.username === "") return;
-  headers.set("authorization", basicAuthorization(decodeURIComponent(`${url.username}:${url.password}`)));
+  if (url.username === "" && url.password === "") return;
+  keepSecret(decodeEscapes(url.password || url.username));
+  headers.set("authorization", basicAuthorization(decodeEscapes(`${url.username}:${url.password}`)));
   Object.assign(url, { username: "", password: "" });
 }
 
