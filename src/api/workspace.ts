@@ -1,6 +1,6 @@
 import { join, resolve } from "node:path";
 import { listOf, Turns } from "../collections.ts";
-import { isPostgres, warehouseAt } from "../engines/connect.ts";
+import { isPostgres, refuseOtherAddress, warehouseAt } from "../engines/connect.ts";
 import type { Warehouse } from "../engines/warehouse.ts";
 import { refusal } from "../errors.ts";
 import { demandIntervals, rangeFor } from "../plan/ranges.ts";
@@ -40,6 +40,7 @@ export interface Workspace extends Project {
 /** The warehouse that the options or the environment name, if they do. */
 export function namedLocation(options: OpenOptions): string | undefined {
   const given = options.warehouse ?? (process.env.DAYBOOK_WAREHOUSE || undefined);
+  if (given !== undefined) refuseOtherAddress(given);
   return given === undefined || /^\w+:\/\//.test(given) ? given : resolve(given);
 }
 

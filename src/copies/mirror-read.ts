@@ -7,8 +7,8 @@ import { codeOf, failure, messageOf, present } from "../errors.ts";
 import { hashFile } from "../files/bytes.ts";
 import { Scratch } from "../files/scratch.ts";
 import { storeOf } from "../files/stores/choose.ts";
-import { localStore } from "../files/stores/local.ts";
 import type { Entry } from "../ledger/records.ts";
+import { sqlTypeOf, typeNamed } from "../project/columns.ts";
 import type { Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed, uniteColumns } from "../sql/columns.ts";
@@ -16,6 +16,7 @@ import { hasExactEquality } from "../sql/types.ts";
 import { formatCount, plural } from "../text.ts";
 import { formatInstant, type Interval, isOpening, OPENING_MS } from "../time/interval.ts";
 import { type ChainFile, explainBrokenChain, MirrorChain, type MirrorLink } from "./mirror-chain.ts";
+import { tryLoading } from "./trial.ts";
 
 /** A read that deletes more than half of the keys, and more than this many, is more likely a fault at the origin. */
 const DELETES_ALWAYS_ALLOWED = 10;
@@ -53,7 +54,7 @@ function sinceSummary(chain: MirrorChain): { base: ChainFile | undefined; later:
 
 /** As `MirrorRead.fitKey`. */
 function fitKey(
-  { name }: Step,
+  { name, reading }: Step,
   links: readonly MirrorLink[],
   key: readonly string[],
   columns: readonly Column[],
@@ -71,11 +72,15 @@ function fitKey(
       `Its key is (${is}), and that of its copies is (${was}), so nothing was saved.`,
       `Name the old one in \`key\`. ${anew}`,
     );
-  const united = uniteColumns([columns, ...links.map((link) => link.columns)], ([now, ...before]) =>
+  const retyped = (column: Column): Column => {
+    const type = typeNamed(reading?.types, column.name);
+    return type === undefined ? column : { ...column, type: sqlTypeOf(type) };
+  };
+  const united = uniteColumns([columns, ...links.map((link) => link.columns.map(retyped))], ([now, ...before]) =>
     failure(
       "type_conflict",
       `At the origin the column "${now?.name}" changed from ${before.find(({ type }) => type !== now?.type)?.type} to ${now?.type}, so nothing was saved.`,
-      `In \`sql\`, cast it back, or give it a new name. ${anew}`,
+      `Give it a type that holds both in \`columns\`, or a new name in \`sql\`. ${anew}`,
     ),
   );
   return key.map((each) => {
@@ -107,19 +112,18 @@ async function save(chain: MirrorChain, kind: string, write: (path: string) => P
   });
 }
 
-/** A copy is never rewritten, so it must not hold a time that `timezone` skipped, which could never load. */
-async function vet({ step, interval, warehouse, signal }: MirrorFetch, path: string): Promise<void> {
-  if (step.reading?.timezone === undefined) return;
-  const files = [{ ...present(await localStore.stat(path), "the new copy"), name: "What differs" }];
-  await warehouse
-    .use({ write: false, signal }, (connection) =>
-      connection.stageFiles(step, [{ interval, files }], signal, async () => undefined),
-    )
-    .catch((error: unknown) => {
-      throw codeOf(error) === "bad_rows"
-        ? failure("bad_rows", messageOf(error), "Nothing was saved. Mend it at the origin, or in `sql`.")
-        : error;
-    });
+/** A copy is never rewritten, so one that could not load would stop every later run. */
+async function vet(fetch: MirrorFetch, path: string): Promise<void> {
+  await tryLoading(fetch, path, "What differs").catch((error: unknown) => {
+    // PostgreSQL's codes for a value that it cannot take begin with 22.
+    throw /^(bad_rows$|22)/.test(codeOf(error) ?? "")
+      ? failure(
+          "bad_rows",
+          messageOf(error),
+          "Nothing was saved. Mend it at the origin, or leave its column out with `exclude`.",
+        )
+      : error;
+  });
 }
 
 /** The link is written last, and only if no other writer has added one since. Until then the files are part of nothing. */

@@ -6,9 +6,9 @@ import { present } from "../errors.ts";
 import { locationOf, patternFor } from "../files/locations.ts";
 import { Scratch } from "../files/scratch.ts";
 import { storeOf } from "../files/stores/choose.ts";
-import { localStore } from "../files/stores/local.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
 import { refuseLoss } from "./loss.ts";
+import { tryLoading } from "./trial.ts";
 
 /** One request to an origin. */
 export interface Fetch {
@@ -22,15 +22,11 @@ export interface Fetch {
 
 /** A saved copy may be the only one there is, so a new one must be shown to load before it takes its pattern. */
 async function vet({ cell, warehouse, signal, allowLoss }: Fetch, path: string, name: string): Promise<void> {
-  const files = [{ ...present(await localStore.stat(path), "the new copy"), name }];
-  const { step } = cell;
-  const loaded = await warehouse.use({ write: false, signal }, async (connection) =>
-    connection.stageFiles(step, [{ interval: cell.interval, files }], signal, async ({ loaded }) =>
-      loaded.get(cell.interval.startMs),
-    ),
-  );
+  const { step, interval } = cell;
+  const loaded = await tryLoading({ step, interval, warehouse, signal }, path, name);
   const built = cell.entry?.built;
-  if (!allowLoss && built !== undefined) refuseLoss(step, { ...built, files: loaded?.files }, loaded);
+  if (!allowLoss && built !== undefined && filesOf(cell).length > 0)
+    refuseLoss(step, { ...built, files: loaded?.files }, loaded);
 }
 
 /** Asks the origin for an interval, and saves the answer whole or not at all. */
@@ -46,6 +42,7 @@ export async function saveCopy(fetch: Fetch): Promise<void> {
         await pipeline(createReadStream(plain), createGzip(), createWriteStream(path), { signal });
       });
     } else await download(path);
-    if (filesOf(cell).length > 0 && cell.entry?.built !== undefined) await vet(fetch, path, pattern.show(location));
+    const isReplacing = filesOf(cell).length > 0 && cell.entry?.built !== undefined;
+    if (isReplacing || cell.step.origin?.savesOnlyWhatLoads) await vet(fetch, path, pattern.show(location));
   });
 }

@@ -1,5 +1,6 @@
 // A mirror's copy is a Parquet file of the keys that differed: the origin's columns, and these.
 
+import type { ColumnTypes } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 
 export const COPY_COLUMNS = {
@@ -23,6 +24,8 @@ export interface MirrorRead {
   /** The quoted table, whose primary key stands in for an absent `key`. */
   readonly table: string | undefined;
   readonly key: readonly string[] | undefined;
+  readonly exclude: readonly string[];
+  readonly types: ColumnTypes;
   /** Local files whose fingerprints add up to the chain's. */
   readonly earlier: readonly string[];
   readonly number: number;

@@ -35,19 +35,31 @@ defineKind("database", {
   compile(options, context): StepTraits {
     exactlyOne(options, ["sql", "file"]);
     const templates = { sql: sqlTemplateOf(options, context), address: templateOf(context, "url", options.url) };
+    const traits = originTraits(options, "parquet", templates, context);
     return {
-      ...originTraits(options, "parquet", templates, context),
+      ...traits,
+      origin: traits.origin && { ...traits.origin, savesOnlyWhatLoads: true },
       hasHistory: options.history,
       sqlFile: options.file,
     };
   },
-  fetch({ step, signal, note }, interval, path, options): Promise<void> {
+  fetch({ step, signal }, interval, path, options): Promise<void> {
     const context = templateContext(step, interval);
     const url = asUrl(renderSource(options.url, context));
     if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
     const select = asSql(sqlOf(step).template.render(context));
-    const warn = (message: string): void => note(`"${step.name}": ${message}`);
-    return savePostgresQuery({ url, select, zone: step.grid.zone.name, untilMs: interval.endMs, warn }, path, signal);
+    return savePostgresQuery(
+      {
+        url,
+        select,
+        zone: step.grid.zone.name,
+        untilMs: interval.endMs,
+        isReadOnce: true,
+        silence: step.options.silence,
+      },
+      path,
+      signal,
+    );
   },
   perform: loadFiles,
 });

@@ -4,14 +4,22 @@ import { isPostgres } from "../engines/connect.ts";
 import { mirrorPostgresTable } from "../engines/embedded.ts";
 import { failure, present, refusal } from "../errors.ts";
 import { readingOf } from "../project/columns.ts";
-import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import type { CheckOptions, ColumnType, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { type StepTraits, templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
 import { DELETED } from "../sql/column.ts";
 import { loadFiles } from "./execution/load-files.ts";
 import { defineKind } from "./kind.ts";
-import { checksOf, exactlyOne, quotedTable, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
+import {
+  COLUMN_TYPE,
+  checksOf,
+  exactlyOne,
+  quotedTable,
+  SELECTING,
+  sqlTemplateOf,
+  templateOf,
+} from "./shared-options.ts";
 
 export interface MirrorOptions<Name extends string = string>
   extends StepOptions<Name>,
@@ -24,6 +32,10 @@ export interface MirrorOptions<Name extends string = string>
   readonly table?: string;
   /** The column or columns that identify a row. @default the table's primary key */
   readonly key?: string | readonly string[];
+  /** Columns that are never read. */
+  readonly exclude?: readonly string[];
+  /** Another type for some columns, such as "double" for a `numeric` that holds NaN. A value that it cannot hold fails. */
+  readonly columns?: Readonly<Record<string, ColumnType>>;
   /** The first read fills the opening interval, and not the newest one. */
   readonly history?: boolean;
   /** The folder of its chain of copies. @default under `.daybook/extracts/` */
@@ -50,6 +62,8 @@ defineKind("mirror", {
       ...SELECTING,
       table: is.text,
       key: is.texts,
+      exclude: is.listOf(is.text),
+      columns: is.named(COLUMN_TYPE),
       history: is.flag,
       saveAs: is.text,
       schema: is.identifier,
@@ -63,6 +77,11 @@ defineKind("mirror", {
     if (table !== undefined) quotedTable(table);
     else if (key === undefined)
       throw refusal("bad_option", "With SQL it needs a `key`.", "Name the columns that identify a row.");
+    const types =
+      options.columns &&
+      Object.fromEntries(
+        Object.entries(options.columns).map(([name, type]) => [name, type.replaceAll(" ", "") as ColumnType]),
+      );
     const sql = sqlTemplateOf(options, context);
     const record = templateOf(context, "saveAs", options.saveAs);
     if (sql?.needsInterval || record?.needsInterval)
@@ -80,7 +99,7 @@ defineKind("mirror", {
         record,
         checks: checksOf(options, context),
       },
-      reading: readingOf({ format: "parquet", timezone }),
+      reading: { ...readingOf({ format: "parquet", timezone }), types },
       origin: { format: "parquet", refresh: undefined, retention: undefined, isChain: true },
       // The key is the chain's.
       keying: { columns: [], keep: [], anyTie: false, deletedWhen: DELETED.name },
@@ -89,7 +108,7 @@ defineKind("mirror", {
     };
   },
   saveCopy(execution, { interval, input }, nowMs, options): Promise<void> {
-    const { step, id, store, warehouse, signal, allowLoss, output, note } = execution;
+    const { step, id, store, warehouse, signal, allowLoss, output } = execution;
     const context = templateContext(step, interval);
     const url = asUrl(present(step.templates.address, "the URL").render(context));
     if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
@@ -100,7 +119,8 @@ defineKind("mirror", {
       select: sql === undefined ? `select * from ${table}` : asSql(sql.render(context)),
       zone: step.grid.zone.name,
       untilMs: interval.endMs,
-      warn: (message: string): void => note(`"${step.name}": ${message}`),
+      isReadOnce: false,
+      silence: step.options.silence,
     };
     const key = options.key === undefined ? undefined : listOf(options.key);
     return extendChain({
@@ -114,7 +134,13 @@ defineKind("mirror", {
       warehouse,
       signal,
       log: output.log,
-      compare: (read, use) => mirrorPostgresTable(query, { ...read, table, key }, signal, use),
+      compare: (read, use) =>
+        mirrorPostgresTable(
+          query,
+          { ...read, table, key, exclude: options.exclude ?? [], types: step.reading?.types ?? {} },
+          signal,
+          use,
+        ),
     });
   },
   perform: loadFiles,

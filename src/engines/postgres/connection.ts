@@ -182,13 +182,9 @@ export class PostgresConnection implements Connection {
       open.length === 0
         ? []
         : await this.rows<Record<string, number>>(`select ${widest.join(", ")} from (${select}\n) q`);
-    const rows = await unload(
-      this.session,
-      select,
-      columns,
-      this.scratch.path(".csv"),
-      ({ name }) => scales[name] ?? 0,
-    );
+    const rows = await unload(this.session, select, columns, this.scratch.path(".csv"), {
+      openScaleOf: ({ name }) => scales[name] ?? 0,
+    });
     return writeRowsTo(await this.files(), selectOf(rows), path, options);
   }
 

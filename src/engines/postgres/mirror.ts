@@ -1,16 +1,18 @@
 import { failure } from "../../errors.ts";
 import { Scratch } from "../../files/scratch.ts";
 import { refuseReservedName } from "../../project/columns.ts";
+import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { quoteText } from "../../sql/text.ts";
 import { suggest } from "../../text.ts";
 import { withDifferences } from "../duckdb/differences.ts";
 import { Duck } from "../duckdb/duck.ts";
+import { defineNumberFunctions } from "../duckdb/reader/numbers.ts";
 import { isCopyColumn, type Mirrored, type MirrorRead } from "../mirror-copy.ts";
 import { inSnapshot, OPEN_SCALE, type OriginQuery } from "./origin.ts";
 import type { Session } from "./session.ts";
-import { unload } from "./unload.ts";
+import { describeSelect, unload } from "./unload.ts";
 
 async function primaryKeyOf(session: Session, table: string | undefined): Promise<string[]> {
   const columns = await session.rows<{ name: string }>(
@@ -26,6 +28,29 @@ async function primaryKeyOf(session: Session, table: string | undefined): Promis
   );
 }
 
+/** Fails unless `columns` has each of the `names` that an option gives. */
+function withAll(columns: readonly Column[], names: readonly string[], option: string): readonly Column[] {
+  const absent = names.find((name) => columnNamed(columns, name) === undefined);
+  if (absent === undefined) return columns;
+  const hint = suggest(
+    absent,
+    columns.map(({ name }) => name),
+  );
+  throw failure("no_column", `${option} names "${absent}", which is not among the columns that are read.`, hint);
+}
+
+/** A table's columns come from the catalog, so that the role needs no right to those that are left out. */
+async function selectWithout(session: Session, select: string, { table, exclude }: MirrorRead): Promise<string> {
+  if (exclude.length === 0) return select;
+  const all = await (table === undefined
+    ? describeSelect(session, select)
+    : session.rows<Column>(
+        `select attname as name from pg_attribute where attrelid = ${quoteText(table)}::regclass and attnum > 0 and not attisdropped order by attnum`,
+      ));
+  const isExcluded = ({ name }: Column): boolean => exclude.some((each) => each.toLowerCase() === name.toLowerCase());
+  return `select ${nameList(withAll(all, exclude, "`exclude`").filter((column) => !isExcluded(column)))} from ${table ?? `(${select}\n) q`}`;
+}
+
 /** The key as the origin spells it. */
 function keyAmong(columns: readonly Column[], key: readonly string[]): string[] {
   for (const column of columns) {
@@ -37,18 +62,8 @@ function keyAmong(columns: readonly Column[], key: readonly string[]): string[] 
         "Give it another in `sql`.",
       );
   }
-  return key.map((name) => {
-    const column = columnNamed(columns, name);
-    if (column !== undefined) return column.name;
-    throw failure(
-      "no_column",
-      `The key names "${name}", which the origin does not have.`,
-      suggest(
-        name,
-        columns.map((each) => each.name),
-      ),
-    );
-  });
+  withAll(columns, key, "The key");
+  return key.map((name) => columnNamed(columns, name)?.name ?? name);
 }
 
 /** Reads a whole table in one snapshot, and gives `use` how it differs from a chain of copies. */
@@ -59,12 +74,24 @@ export function mirrorTable<T>(
   use: (found: Mirrored) => Promise<T>,
 ): Promise<T> {
   return Scratch.during(async (scratch) => {
-    const { key, rows } = await inSnapshot(query, read.table, signal, async (session, columns) => ({
-      key: keyAmong(columns, read.key ?? (await primaryKeyOf(session, read.table))),
-      rows: await unload(session, query.select, columns, scratch.path(".csv"), () => OPEN_SCALE),
-    }));
+    const { key, rows } = await inSnapshot(
+      query,
+      signal,
+      (session) => selectWithout(session, query.select, read),
+      async (session, select, columns) => ({
+        key: keyAmong(columns, read.key ?? (await primaryKeyOf(session, read.table))),
+        rows: await unload(
+          session,
+          select,
+          withAll(columns, Object.keys(read.types), "`columns`"),
+          scratch.path(".csv"),
+          { openScaleOf: () => OPEN_SCALE, types: read.types },
+        ),
+      }),
+    );
     return Duck.borrow((duck) => {
       duck.obey(signal);
+      defineNumberFunctions(duck);
       return withDifferences(duck, rows, { ...read, key }, use).finally(() => duck.obey(undefined));
     });
   });

@@ -4,6 +4,7 @@ import { keepSecret, redact } from "../../secrets.ts";
 import type { Row } from "../../sql/results.ts";
 import { quoteText } from "../../sql/text.ts";
 import { dial } from "./dial.ts";
+import { settingsIn } from "./settings.ts";
 
 const NUMBER_TYPES = new Set([20, 21, 23, 26, 700, 701, 1700]);
 const BOOLEAN_TYPE = 16;
@@ -25,13 +26,11 @@ const SETTINGS = [
 
 /** A URL with no password, fit to show. */
 export function labelOf(url: string): string {
-  const secrets = [/:\/\/[^/:@]*:(.*)@/.exec(url)?.[1], /[?&]password=([^&]*)/.exec(url)?.[1], process.env.PGPASSWORD];
-  for (const secret of secrets) {
-    if (secret === undefined) continue;
-    keepSecret(secret);
-    if (/^([^%]|%[0-7][0-9a-f])*$/i.test(secret)) keepSecret(decodeURIComponent(secret));
-  }
-  return url.replace(/(:\/\/[^/:@]*):.*@/, "$1@").replace(/\?.*/, "");
+  const [address = ""] = url.split(/\?(?=\w+=)/);
+  // A password that has a slash in it makes no URL, and is a secret all the same.
+  for (const secret of [settingsIn(url).get("password"), /:\/\/[^/:]*:(.*)@/.exec(address)?.[1]])
+    keepSecret(secret ?? "");
+  return address.replace(/(:\/\/[^/:]*):.*@/, "$1@").replace(/\?.*/, "");
 }
 
 /** The server went away, or would not let us in, as against refusing one statement. */
@@ -66,7 +65,9 @@ export class Session {
     try {
       return new Session(url, await dial(url, { types: OWN_TYPES as pg.CustomTypesConfig }));
     } catch (error) {
-      throw new Error(`Cannot connect to ${label}: ${redact(messageOf(error)) || codeOf(error)}.`);
+      throw new Error(
+        `Cannot connect to ${label}: ${redact(messageOf(error)) || codeOf(error)}.`.replace(/\?\.$/, "?"),
+      );
     }
   }
 

@@ -2,11 +2,14 @@ import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import copy from "pg-copy-streams";
 import { LIMITS } from "../../files/limits.ts";
+import { typeNamed } from "../../project/columns.ts";
+import type { ColumnTypes } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
 import { refuseValue } from "../duckdb/codecs.ts";
 import type { TextRows } from "../duckdb/differences.ts";
 import { pathList } from "../duckdb/duck.ts";
+import { castExactly } from "../duckdb/reader/convert.ts";
 import { instantIn } from "../duckdb/reader/sql.ts";
 import type { Session } from "./session.ts";
 import { fromPostgres, hasTwin } from "./types.ts";
@@ -24,14 +27,28 @@ export function isOpenNumeric(column: Column): boolean {
   return /^numeric(\(.*\))?$/.test(column.type);
 }
 
+export interface Typing {
+  readonly openScaleOf: (column: Column) => number;
+  /** For a mirror: its `columns`. */
+  readonly types?: ColumnTypes;
+}
+
 /** How a column leaves PostgreSQL as text, and how DuckDB takes it back with nothing lost. */
-function passage(column: Column, field: string, openScale: number): [string, string] {
+function passage(column: Column, field: string, { openScaleOf, types }: Typing): [string, string] {
   const { name, type } = column;
-  if (type.endsWith("[]")) return [`to_jsonb(${field})`, `${field}::json`];
-  if (type === "BLOB") return [`encode(${field}, 'hex')`, `unhex(${field})`];
   const orFail = (value: string, why: string): string =>
     `case when ${field} is null or ${value} is not null then ${value} else ${refuseValue(name, field, why)} end`;
-  const inSql = (cast: string): string => `Cast it in the SQL, to ${cast}.`;
+  const inSql = (cast: string): string =>
+    types === undefined
+      ? `Cast it in the SQL, to ${cast}.`
+      : "Give it another type in `columns`, such as text or double.";
+  const asked = typeNamed(types, name);
+  if (asked !== undefined) {
+    const leaving = asked === "json" && type !== "VARCHAR" ? `to_jsonb(${field})` : field;
+    return [leaving, orFail(`(${castExactly(field, asked)})`, `which does not fit the type ${asked}. ${inSql("")}`)];
+  }
+  if (type.endsWith("[]")) return [`to_jsonb(${field})`, `${field}::json`];
+  if (type === "BLOB") return [`encode(${field}, 'hex')`, `unhex(${field})`];
   if (type === "INTERVAL") {
     // The two engines print and parse intervals differently, so its three parts go as numbers.
     const of = (unit: string): string => `extract(${unit} from ${field})`;
@@ -42,10 +59,10 @@ function passage(column: Column, field: string, openScale: number): [string, str
     ];
     const part = (at: number): string => `try_cast(split_part(${field}, ' ', ${at}) as bigint)`;
     return [
-      parts.map((each) => `(${each})::text`).join(" || ' ' || "),
+      `case when isfinite(${field}) then ${parts.map((each) => `(${each})::text`).join(" || ' ' || ")} else ${field}::text end`,
       orFail(
         `to_months(${part(1)}::integer) + to_days(${part(2)}::integer) + to_microseconds(${part(3)})`,
-        inSql("text"),
+        `which an interval cannot hold here. ${inSql("text")}`,
       ),
     ];
   }
@@ -65,6 +82,7 @@ function passage(column: Column, field: string, openScale: number): [string, str
         ? orFail(`try_cast(${field} as ${type})`, `which a ${type} cannot hold. ${inSql("double precision or text")}`)
         : field,
     ];
+  const openScale = openScaleOf(column);
   const fits = String.raw`regexp_full_match(${field}, '-?\d{1,${38 - openScale}}(\.\d{0,${openScale}}0*)?')`;
   const decimal = `case when ${fits} then ${field}::decimal(38,${openScale}) end`;
   return [
@@ -79,10 +97,10 @@ export async function unload(
   select: string,
   columns: readonly Column[],
   path: string,
-  openScaleOf: (column: Column) => number,
+  typing: Typing,
 ): Promise<TextRows> {
   const fields = columns.map((_, at) => `f${at}`);
-  const passages = columns.map((column, at) => passage(column, `f${at}`, openScaleOf(column)));
+  const passages = columns.map((column, at) => passage(column, `f${at}`, typing));
   // The last field keeps a row of one NULL from being a blank line.
   const out = `copy (select ${passages.map(([leaving]) => leaving).join(", ")}, 0 from (${select}\n) q (${fields.join(", ")})) to stdout (format csv, header, force_quote *)`;
   await pipeline(session.client.query(copy.to(out)), createWriteStream(path));
