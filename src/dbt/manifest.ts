@@ -132,13 +132,13 @@ export function readProject(dir: string, mend: string): DbtProject {
   );
 }
 
-/** Whether dbt's record of the command that wrote the manifest is there, and shows no --full-refresh. */
-export function lackedFullRefresh({ dir, metadata }: DbtProject): boolean {
+/** The flags of the command that wrote the manifest, if dbt's record of it is there. */
+export function flagsOf({ dir, metadata }: DbtProject): Readonly<Record<string, unknown>> | undefined {
   try {
     const results = JSON.parse(readFileSync(join(dir, "target", "run_results.json"), "utf8"));
-    return results.metadata.invocation_id === metadata.invocation_id && !results.args.full_refresh;
+    return results.metadata.invocation_id === metadata.invocation_id ? results.args : undefined;
   } catch {
-    return false;
+    return undefined;
   }
 }
 

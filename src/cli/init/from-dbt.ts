@@ -39,10 +39,10 @@ function showChanges(out: Terminal, { renamed, leftOut, doubts }: Imported): voi
   for (const doubt of doubts) out.line(`\n${out.paint("yellow", "check:")} ${printable(doubt)}`);
 }
 
-export function initFromDbt(out: Terminal, dbtDir: string, to: Destination, nowMs: number): Ending {
+export async function initFromDbt(out: Terminal, dbtDir: string, to: Destination, nowMs: number): Promise<Ending> {
   const project = readProject(dbtDir, COMPILE);
   refuseDbtFolders(project, dirname(to.file));
-  const imported = importProject(project, formatInstant(nowMs).slice(0, 10));
+  const imported = await importProject(project, formatInstant(nowMs).slice(0, 10));
   const { pipeline, files, leftOut, renamed, doubts, duckFile } = imported;
   const written = writeProject(to, { [basename(to.file)]: pipeline, ...files });
 

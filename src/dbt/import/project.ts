@@ -3,6 +3,7 @@ import { listSome } from "../../text.ts";
 import { COMPILE, type DbtProject, editedSince } from "../manifest.ts";
 import { Call, type Code, Commented, print, SPREAD } from "./code.ts";
 import { Names } from "./names.ts";
+import { withOutrightTables } from "./outright.ts";
 import { duckFileOf, proofOf } from "./proof.ts";
 import { demandReadiness, SCHEMA } from "./readiness.ts";
 import { type LeftOut, type Renamed, select } from "./selection.ts";
@@ -71,8 +72,9 @@ function modulesOf(name: string, start: string, written: readonly Written[]): { 
 }
 
 /** A dbt project as one of Daybook's, whose pipeline begins on the date `start`. It writes nothing. */
-export function importProject(project: DbtProject, start: string): Imported {
-  demandReadiness(project);
+export async function importProject(given: DbtProject, start: string): Promise<Imported> {
+  demandReadiness(given);
+  const project = await withOutrightTables(given);
   const selection = select(project);
   const members = [...selection.members.values()];
   const checks = checksFor(project, selection);

@@ -7,15 +7,24 @@ import {
   COMPILE,
   type DbtNode,
   type DbtProject,
+  flagsOf,
   hasKnownAdapter,
   isIncremental,
-  lackedFullRefresh,
   nodesOf,
 } from "../manifest.ts";
 import { STAND_INS, sketchOf } from "../sketch.ts";
 import { namesRelation } from "./refs.ts";
 
 export const SCHEMA = "daybook";
+
+/** The flags that wrap each input in a filter, and what that leaves in the SQL, for when dbt's record of them is gone. */
+const NARROWINGS = {
+  sample: /\(select \* from \S+ where \S+ >= '\d{4}-[^']+\+00:00' and \S+ < '\d{4}-[^']+\+00:00'\)/,
+  empty: /\(select \* from \S+ where false limit 0\)/,
+};
+
+/** A microbatch has a filter like that of --sample. */
+const isUnbatched = (node: DbtNode): boolean => node.config.incremental_strategy !== "microbatch";
 
 /** Each run of three words. One with a stand-in could not be found in compiled SQL. */
 function phrasesOf(sql: string): Set<string> {
@@ -61,7 +70,21 @@ export function demandReadiness(project: DbtProject): void {
       `The manifest has no compiled SQL for ${namesOf(parsed)}.`,
       `${mend}, with no --select.`,
     );
-  const isPlainCompile = lackedFullRefresh(project);
+  const flags = flagsOf(project);
+  const narrowed = Object.entries(NARROWINGS).find(
+    ([flag, trace]) =>
+      flags?.[flag] ||
+      models.some(
+        (node) => trace.test(node.compiled_code ?? "") && !trace.test(node.raw_code ?? "") && isUnbatched(node),
+      ),
+  )?.[0];
+  if (narrowed !== undefined)
+    throw refusal(
+      "not_compiled",
+      `dbt was run with --${narrowed}, so the compiled SQL reads only part of each input.`,
+      `${mend}, without --${narrowed}. It changes no table.`,
+    );
+  const isPlainCompile = flags !== undefined && !flags.full_refresh;
   const partial = models
     .filter((node) => isIncremental(node) && node.config.full_refresh !== false)
     .filter((node) => isPlainCompile || hasIncrementalBranch(project, node));

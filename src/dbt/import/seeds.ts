@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { messageOf, refusal } from "../../errors.ts";
 import { CLOCK, DATE, PLAIN_NUMBER } from "../../files/spellings.ts";
+import { isOddEdge } from "../../files/text/edges.ts";
 import { quoteName } from "../../sql/text.ts";
 import { COMPILE, type DbtNode, type DbtProject, pathOf } from "../manifest.ts";
 import type { Code } from "./code.ts";
@@ -39,6 +40,8 @@ const TWINS: readonly [RegExp, string][] = [
 
 /** It begins like a date, and has no such month or day. */
 const NO_DATE = /^\d{4}-(00|1[3-9]|[2-9]\d|\d\d-(00|3[2-9]|[4-9]\d))/;
+
+const OFFSET = /:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)\s*$/;
 
 const NULL = /^\s*(null)?\s*$/i;
 
@@ -100,7 +103,10 @@ export function seedOf(project: DbtProject, node: DbtNode): Seed {
     const nulls = isPostgres ? fields.filter((field) => field !== "" && NULL.test(field)) : [];
     if (hasEmptyRow && at === 0) nulls.push(EMPTY);
     const name = isPostgres && quote_columns === false ? given.toLowerCase() : given;
-    return { name, wanted, type, nulls, hasSpaces: fields.some((field) => field !== field.trim()) };
+    // A cast straight to a timestamp would drop the offset, where dbt applies it.
+    const hasOffsets =
+      column_types?.[given] === undefined && guess === "timestamp" && values.some((value) => OFFSET.test(value));
+    return { name, wanted, type, nulls, hasOffsets, hasSpaces: fields.some((field) => field !== field.trim()) };
   });
   const declared = Object.fromEntries(
     columns.map(({ name, type = "text", nulls }) => [name, nulls.length > 0 ? { type, nulls } : type]),
@@ -113,12 +119,15 @@ export function seedOf(project: DbtProject, node: DbtNode): Seed {
       separator,
       decimal: columns.some(({ type }) => /^(double|decimal)/.test(type ?? "")) ? "." : undefined,
       trim: columns.some(({ hasSpaces }) => hasSpaces) ? false : undefined,
+      // To dbt every line of a seed is a row.
+      silence: [...rows.slice(0, 1), ...rows.slice(-3)].some(isOddEdge) ? ["totals", "footnotes"] : undefined,
       columns: declared,
     },
     casts: isPlain
       ? undefined
-      : columns.map(({ name, wanted, type }) =>
-          type === undefined ? `cast(${quoteName(name)} as ${wanted}) as ${quoteName(name)}` : quoteName(name),
-        ),
+      : columns.map(({ name, wanted, type, hasOffsets }) => {
+          const value = hasOffsets ? `cast(${quoteName(name)} as timestamptz)` : quoteName(name);
+          return type === undefined ? `cast(${value} as ${wanted}) as ${quoteName(name)}` : value;
+        }),
   };
 }

@@ -35,7 +35,7 @@ type Common = Record<"description" | "checks", Code>;
 const FIXED =
   "dbt put in a var, an environment value, the time or a query's result when it compiled the SQL. That value is now fixed.";
 const CLOCKED =
-  "The SQL reads the clock. Daybook builds a table again only when its inputs change, so make it a view, or a model that uses {{ ds }}.";
+  "The SQL reads the clock, itself or through a view. Daybook builds a table again only when its inputs change, so make it a view, or a model that uses {{ ds }}.";
 const BEGUN = "dbt left out the rows from before its microbatch's `begin`, and this has them.";
 const UNWATCHED =
   "Daybook does not watch the files that this SQL reads. Load them with table({ path }) or files(), so that a change is seen.";
@@ -60,6 +60,17 @@ function howToMakeIncremental(node: DbtNode): string[] {
   ];
 }
 
+const isView = (node: DbtNode): boolean => isEphemeral(node) || node.config.materialized === "view";
+
+/** A view's SQL runs as part of its reader's. */
+function seesClock(project: DbtProject, node: DbtNode): boolean {
+  const reached = new Set([node]);
+  for (const { depends_on } of reached)
+    for (const input of (depends_on?.nodes ?? []).flatMap((id) => project.nodes[id] ?? []))
+      if (isView(input)) reached.add(input);
+  return [...reached].some(({ compiled_code }) => readsClock(wordsOfSql(compiled_code ?? "", true)));
+}
+
 function modelStep(
   { project, selection }: Surroundings,
   { node, step }: Member,
@@ -71,10 +82,10 @@ function modelStep(
     node,
     inputs.map((input) => ({ node: input.node, tag: `{{ ref('${input.step}') }}` })),
   );
-  const kind = isEphemeral(node) || node.config.materialized === "view" ? "view" : "table";
+  const kind = isView(node) ? "view" : "table";
   const doubts = [
     ...(sketchOf(project, node, false).inputs.size > 0 ? [FIXED] : []),
-    ...(kind === "table" && readsClock(wordsOfSql(node.compiled_code ?? "", true)) ? [CLOCKED] : []),
+    ...(kind === "table" && seesClock(project, node) ? [CLOCKED] : []),
     ...(node.config.incremental_strategy === "microbatch" ? [BEGUN] : []),
   ];
   const comments = [

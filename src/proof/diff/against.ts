@@ -67,11 +67,13 @@ export async function diffAgainst(
     ...choices,
     ...(absent.length === 0
       ? []
-      : [`${listSome(absent, 20)} could not be compared, as ${schemas.join(" or ")} has no table of that name.`]),
+      : [
+          `${listSome(absent, 20)} could not be compared, as ${schemas.join(" or ")} has no table of that name. Name its schema too, or leave it out with --step.`,
+        ]),
     ...(unloaded.length === 0 ? [] : [`${listSome(unloaded, 20)} could not be compared, as no run has built it yet.`]),
     ...(steps.length === 0 ? ["Nothing was compared. Run the pipeline first, and check the schema's name."] : []),
   ];
-  return { ok: steps.length > 0 && !steps.some(differs), steps, notes };
+  return { ok: steps.length > 0 && absent.length + unloaded.length === 0 && !steps.some(differs), steps, notes };
 }
 
 /** A table's quoted name, from its name in the catalog, which is in lower case. */
