@@ -6,6 +6,7 @@ import { BIN, longTest, ROOT, sandbox } from "./support/sandbox.ts";
 
 const PAGES = [
   "README.md",
+  "CHANGELOG.md",
   ...readdirSync(join(ROOT, "docs"))
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),
