@@ -38,7 +38,7 @@ test.each([
   ["{{ two() if var('v') else 'null' }}", 2],
   ["{% for c in ['1 + 1'] %}{{ c }}{% endfor %} || {{ label() }}", `2p${HOSTILE}`],
   ["{{ joined([' + 1', ' + 2']) }}", 3],
-  ["{{ joined([var('v')]) }}", `0${HOSTILE}`],
+  ["{{ joined([' || ', var('v')]) }}", `0${HOSTILE}`],
   ["{% macro own(x) %}{{ x }}{% endmacro %}{{ own(var('v')) }} || {{ same(1) }}", `${HOSTILE}1`],
   ["{% import 'other/sets.sql' as s %}{{ s.sum }} || {{ s.given }}", `2${HOSTILE}`],
   ["{{ countdown(3) }}", 6],
@@ -118,9 +118,7 @@ test.each([
 });
 
 test.each([
-  ["{{ same(1) ~ var('v') }}", "A value is joined"],
-  ["{{ same('@') | replace('@', var('v') | upper) }}", "A value is joined"],
-  ["{% macro own(x) %}{{ x }}{% endmacro %}{{ own(1) ~ var('v') }}", "A value is joined"],
+  ["{{ (same(1) ~ var('v')) | reverse }}", "cannot keep a value"],
   ["{% import 'other/branches.sql' as m %}{{ m.a }}", '"a" is defined inside'],
   ["{% import 'other/branches.sql' as m %}{{ m.b }}", '"b" is defined twice'],
   ["{% import 'other/branches.sql' as m %}{{ m.hides() }}", '"c" is set both'],

@@ -1,8 +1,9 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { asBody, asPath, asShell, asSql, asText, asUrl } from "../src/project/template/escape.ts";
+import { asBody, asPath, asSql, asText, asUrl } from "../src/project/template/escape.ts";
 import { essenceOf } from "../src/project/template/scan.ts";
+import { asShell } from "../src/project/template/shell.ts";
 import { Template } from "../src/project/template/template.ts";
 import { OPENING_MS } from "../src/time/interval.ts";
 import { zoneNamed } from "../src/time/zone.ts";
@@ -29,7 +30,7 @@ test.each([
   ["{{ nope | upper }}", /"nope", which is not defined/],
   ["{{ var('x') }}", /var "x" is not set/],
   ["{{ ds | strftime('%Q') }}", /no "%Q"/],
-  ["{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", /fuel/],
+  ["{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", /too much text/],
 ])("%s is an error, and leaves the engine usable", (source, message) => {
   expect(() => render(source)).toThrow(message);
   expect(asText(render("{{ ds }}"))).toBe("2024-03-01");
@@ -86,3 +87,26 @@ test("comments and spacing are no part of a definition, but strings are", () => 
   expect(essenceOf(`-- why\nselect  'a b' {# c #}\n from /* d */ {{ref("x")}};`, true)).toEqual(plain);
   expect(essenceOf("select 'a  b' from {{ ref('x') }}", true)).not.toEqual(plain);
 });
+
+const inShell = (source, vars) => {
+  const { command, env } = asShell(render(source, vars));
+  return execFileSync("sh", ["-c", command], { env: { ...env, PATH: process.env.PATH }, encoding: "utf8" });
+};
+
+test("a value is plain text in a here-document, and inside a case", () => {
+  const source = `cat <<END\nit's {{ var('v') }} "{{ var('v') }}"\nEND\nprintf %s "$(case a in a) printf %s. '{{ var('v') }}';; esac){{ var('v') }}"`;
+  const property = fc.property(hostile, (v) => {
+    expect(inShell(source, { v })).toBe(`it's ${v} "${v}"\n${v}.${v}`);
+  });
+  fc.assert(property, { seed: 3, numRuns: 40 });
+  expect(inShell(`P=out; echo "$P{{ ds_nodash }}" \\\${{ var('n') }} $(( {{ var('n') }} + 1 ))`, { n: "9" })).toBe(
+    "out20240301 $9 10\n",
+  );
+});
+
+test.each([
+  ["cat <<'END'\n{{ var('v') }}\nEND", /here-document/],
+  ["echo $(( {{ var('v') }} ))", /whole number/],
+  ["echo \\{{ var('v') }}", /backslash/],
+  [`echo "\${{ var('v') }}"`, /follow a \$/],
+])("%j is refused as a command", (source, message) => expect(() => inShell(source, { v: "a b" })).toThrow(message));

@@ -38,9 +38,11 @@ function textBefore({ pipeline }: LinkedStep, { source }: Template, undone: read
  * how the interval is printed, no sample can stand for it, and the template itself does, with its vars.
  */
 function whatRuns(step: LinkedStep, template: Template, vars: readonly string[], undone: readonly Rename[]): unknown {
-  const { isUniform, names } = template.scan;
+  const { isUniform, names, buildsText } = template.scan;
+  // Up to format 2, text that a template built could be quoted whole, so the same template gave other SQL.
+  const rule = buildsText ? ["value by value"] : [];
   if (!isUniform || names.has("env_var"))
-    return [essenceOf(textBefore(step, template, undone), true), typedVars(step, vars)];
+    return [essenceOf(textBefore(step, template, undone), true), typedVars(step, vars), ...rule];
   const nameBefore = (name: string): string =>
     undone.reduce((each, rename) => renamedName(each, step.pipeline.name, rename), name);
   const relation = ({ call, step: name, by, columns, lookback }: Mention): string =>

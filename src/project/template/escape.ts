@@ -1,5 +1,5 @@
 import { refusal } from "../../errors.ts";
-import { quoteText, type SqlToken, soleStatement, tokenize } from "../../sql/text.ts";
+import { isSignificant, quoteText, type SqlToken, soleStatement, tokenize } from "../../sql/text.ts";
 import { type Draft, MARK, type Value } from "./marks.ts";
 
 function fill(draft: Draft, write: (value: Value, before: string) => string): string {
@@ -28,11 +28,27 @@ function sqlValue(text: string, token: SqlToken): string {
   return /^(\w+|\d+\.\d+|\d+(, ?\d+)+|)$/.test(text) ? text : quoteText(text);
 }
 
+const RUN_OF_SLOTS = new RegExp(`${MARK.slot}+`, "g");
+
+/** With nothing in this place, the sign after it would become that of the next number. */
+function standsBetweenSigns(tokens: readonly SqlToken[], at: number): boolean {
+  const [before, after] = [tokens.slice(0, at).findLast(isSignificant), tokens.slice(at + 1).find(isSignificant)];
+  return /[-+*/%=<>]$/.test(before?.text ?? "") && /^[-+]/.test(after?.text ?? "");
+}
+
 export function asSql(draft: Draft): string {
   if (draft.values.length === 0) return soleStatement(draft.text);
+  // Values that stand side by side are one, or two strings would be joined by a quote.
+  const waiting = draft.values.map(({ text }) => text);
+  const values: string[] = [];
+  for (const run of draft.text.match(RUN_OF_SLOTS) ?? []) values.push(waiting.splice(0, run.length).join(""));
+  const tokens = tokenize(draft.text.replace(RUN_OF_SLOTS, MARK.slot));
   let next = 0;
-  const filled = tokenize(draft.text).map((token) =>
-    token.text.replaceAll(MARK.slot, () => sqlValue(draft.values[next++]?.text ?? "", token)),
+  const filled = tokens.map((token, at) =>
+    token.text.replaceAll(MARK.slot, () => {
+      const value = values[next++] ?? "";
+      return value === "" && token.text === MARK.slot && standsBetweenSigns(tokens, at) ? "''" : sqlValue(value, token);
+    }),
   );
   return soleStatement(filled.join(""));
 }
@@ -75,10 +91,11 @@ export function asGlob(draft: Draft): string {
 
 /** For a request's body: values are escaped as JSON if it is JSON, and as a form otherwise. */
 export function asBody(draft: Draft): string {
-  if (!/^\s*[[{]/.test(draft.text)) return fill(draft, (value) => encodeURIComponent(value.text));
-  return fill(draft, ({ text }, before) => {
+  const isAllJson = draft.text.trim() === MARK.slot && draft.values[0]?.isJson;
+  if (!isAllJson && !/^\s*[[{]/.test(draft.text)) return fill(draft, (value) => encodeURIComponent(value.text));
+  return fill(draft, ({ text, isJson }, before) => {
     const insideString = (before.replace(/\\./g, "").match(/"/g) ?? []).length % 2 === 1;
     if (insideString) return JSON.stringify(text).slice(1, -1);
-    return /^(-?\d+(\.\d+)?|true|false)$/.test(text) ? text : JSON.stringify(text);
+    return isJson || /^(-?\d+(\.\d+)?|true|false)$/.test(text) ? text : JSON.stringify(text);
   });
 }

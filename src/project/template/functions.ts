@@ -11,7 +11,7 @@ import { type Zone, zoneNamed } from "../../time/zone.ts";
 import type { VarValue } from "../options.ts";
 import type { MacroLibrary } from "./library.ts";
 import { ANY_MARK, framed, relationMark, unmarked } from "./marks.ts";
-import type { Operation } from "./rewrite.ts";
+import type { Gathered } from "./rewrite.ts";
 
 /** What a template is rendered for. */
 export interface TemplateContext {
@@ -21,6 +21,8 @@ export interface TemplateContext {
   readonly vars: Readonly<Record<string, VarValue>>;
   readonly library?: MacroLibrary;
   readonly isIncremental?: boolean;
+  /** It is a URL or a form, where what a tag prints after `=` is one parameter's value. */
+  readonly hasParameters?: boolean;
   /** Gives the SQL that stands for a table. Absent outside SQL. */
   readonly relation?: (mention: Mention) => string;
   /** For looking at a template without running it: an unset environment variable is no fault. */
@@ -28,12 +30,11 @@ export interface TemplateContext {
 }
 
 /** One rendering in progress. */
-export interface Rendering {
+export interface Rendering extends Gathered {
   readonly context: TemplateContext;
   readonly mentions: Mention[];
   readonly varsUsed: Set<string>;
   readonly secrets: Set<string>;
-  readonly operations: readonly Operation[];
   /** Gives an expression's value as a literal. `line` is where the template has it. */
   readonly evaluate: (expression: string, line?: number) => string;
   /** How much text it has handled. */
@@ -173,7 +174,9 @@ export const FUNCTIONS: Record<string, TemplateFunction> = {
   ...Object.fromEntries([...READ_CALLS].map(([name, call]) => [name, relation(call)])),
   is_incremental: ({ context }) => context.isIncremental ?? false,
   var: ({ context, varsUsed }, ...args) => {
-    const given = argumentsOf("var", args, ["name", "default"]);
+    // The engine hands over a map as it does keyword arguments.
+    const isMap = args.length === 2 && args[1] instanceof Map && !args[1].has("default");
+    const given = argumentsOf("var", isMap ? [...args, new Map()] : args, ["name", "default"]);
     const name = asString(given.name, "var's name");
     varsUsed.add(name);
     if (name === "interval_start" || name === "interval_end") {

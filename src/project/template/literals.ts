@@ -4,7 +4,7 @@ import { MARK } from "./marks.ts";
 
 const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"/gs;
 const TOKEN = new RegExp(`${STRING.source}|[^\\s,:[\\]{}]+|[[\\]{}]`, "gs");
-const ESCAPES: Readonly<Record<string, string>> = { n: "\n", r: "\r", t: "\t" };
+const ESCAPES: Readonly<Record<string, string>> = { 0: "\0", n: "\n", r: "\r", t: "\t" };
 const WORDS: Readonly<Record<string, unknown>> = { true: true, false: false, none: null };
 
 const textIn = (literal: string): string =>
@@ -24,10 +24,10 @@ export function withStrings(literal: string, change: (text: string) => string): 
   return literal.replace(STRING, (each) => quoted(change(textIn(each))));
 }
 
-/** The literal for a list or a map as the engine prints it. A macro or a loop has none, and stands as an empty map. */
+/** The literal for a list or a map as the engine prints it. A macro or a loop has none, and stands as a map, which is true as it is. */
 export function literalOf(printed: string): string {
   return printed.replace(new RegExp(`${STRING.source}|<[^>]*>`, "gs"), (token) => {
-    const text = token.startsWith("<") ? `${MARK.slot}{}` : textIn(token);
+    const text = token.startsWith("<") ? `${MARK.slot}{0: 0}` : textIn(token);
     return text.startsWith(MARK.slot) ? text.slice(1) : quoted(text);
   });
 }
@@ -49,4 +49,16 @@ export function valueIn(literal: string): unknown {
     return !isKey && /^-?\d{1,15}$/.test(token) ? Number(token) : MARK.slot + token;
   };
   return read(false);
+}
+
+/** The literals of a list's items. */
+export function itemsIn(list: string): string[] {
+  const items: string[] = [];
+  let [depth, from] = [0, 0];
+  for (const { 0: token, index } of list.matchAll(TOKEN)) {
+    if (depth === 1) from = index;
+    depth += Number(token === "[" || token === "{") - Number(token === "]" || token === "}");
+    if (depth === 1 && from > 0) items.push(list.slice(from, index + token.length));
+  }
+  return items;
 }

@@ -5,6 +5,8 @@ import type { Mention } from "../../reads/read.ts";
 
 /** Control characters, which no template or value may hold. Text outside any frame is the author's. */
 export const MARK = {
+  /** Opens a frame round the JSON that `tojson` has made of values. */
+  json: "\0",
   /** Opens a frame round a var or an environment value. */
   data: "\u0001",
   /** Opens one round text that is made from the interval alone. */
@@ -18,10 +20,12 @@ export const MARK = {
   slot: "\u0006",
 } as const;
 
-export const ANY_MARK: RegExp = new RegExp(`[\0-${MARK.slot}]`);
-const FRAME_MARKS = new RegExp(`[${MARK.data}-${MARK.end}]`, "g");
-const UNSEALED = new RegExp(`[${MARK.data}${MARK.time}]([^${MARK.data}-${MARK.end}]*)${MARK.end}`, "g");
-const PIECE = new RegExp(`${MARK.relation}.|[${MARK.data}-${MARK.end}]|[^${MARK.data}-${MARK.end}]+`, "gsu");
+export const ANY_MARK: RegExp = new RegExp(`[${MARK.json}-${MARK.slot}]`);
+const MARKS = `${MARK.json}-${MARK.end}`;
+const FRAME_MARKS = new RegExp(`[${MARKS}]`, "g");
+const OPENING = new RegExp(`^[${MARK.json}-${MARK.time}]$`);
+const UNSEALED = new RegExp(`[${MARK.json}-${MARK.time}]([^${MARKS}]*)${MARK.end}`, "g");
+const PIECE = new RegExp(`${MARK.relation}.|[${MARKS}]|[^${MARKS}]+`, "gsu");
 /** A plane of Unicode that no change of case and no likely `replace` touches. */
 const FIRST_RELATION = 0xf0000;
 
@@ -29,6 +33,7 @@ export interface Value {
   readonly text: string;
   /** Made from the interval alone, by a format that the author wrote. */
   readonly isTime: boolean;
+  readonly isJson: boolean;
 }
 
 /** A rendered template before escaping: the author's text, with a slot for each value. */
@@ -43,7 +48,19 @@ export const hasMarks = (text: string): boolean => text.search(FRAME_MARKS) >= 0
 
 /** `text` as a value. It is a time if no var has gone into `sources`. */
 export function framed(text: string, sources: string = MARK.data): string {
-  return (sources.includes(MARK.data) ? MARK.data : MARK.time) + text + MARK.end;
+  return (holdsData(sources) ? MARK.data : MARK.time) + text + MARK.end;
+}
+
+const holdsData = (text: string): boolean => text.includes(MARK.data) || text.includes(MARK.json);
+
+/** The marks of `marked` round other text, which takes the place of its own from `from` on. The rest of its own goes. */
+export function withMarksOf(marked: string, text: string, from: number): string {
+  let at = -from;
+  return marked.replace(PIECE, (piece) => {
+    const { length } = unmarked(piece);
+    at += length;
+    return hasMarks(piece) ? piece : text.slice(Math.max(0, at - length), Math.max(0, at));
+  });
 }
 
 export const sealed = (text: string): string => text.replaceAll(MARK.end, MARK.sealed);
@@ -60,14 +77,14 @@ export function piecesOf(text: string): Piece[] | undefined {
   const pieces: Piece[] = [];
   let [depth, inside] = [0, ""];
   for (const piece of text.match(PIECE) ?? []) {
-    if (piece === MARK.data || piece === MARK.time) depth++;
+    if (OPENING.test(piece)) depth++;
     const isRelation = piece.startsWith(MARK.relation);
     if (depth === 0 && isRelation) pieces.push({ relation: (piece.codePointAt(1) ?? 0) - FIRST_RELATION });
     else if (depth === 0 && !hasMarks(piece)) pieces.push(piece);
     else if (depth === 0 || isRelation) return undefined;
     else inside += piece;
     if ((piece !== MARK.end && piece !== MARK.sealed) || --depth > 0) continue;
-    pieces.push({ text: unmarked(inside), isTime: !inside.includes(MARK.data) });
+    pieces.push({ text: unmarked(inside), isTime: !holdsData(inside), isJson: inside.startsWith(MARK.json) });
     inside = "";
   }
   return depth === 0 ? pieces : undefined;

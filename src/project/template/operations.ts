@@ -3,7 +3,7 @@
 import { refusal } from "../../errors.ts";
 import { GROUP_PARTS } from "./expression.ts";
 import { stringsIn, withStrings } from "./literals.ts";
-import { framed, hasMarks, piecesOf, trusted, unmarked } from "./marks.ts";
+import { framed, hasMarks, MARK, piecesOf, trusted, unmarked, withMarksOf } from "./marks.ts";
 import type { Operation } from "./rewrite.ts";
 
 /** Has the engine work out an expression, and gives its value as a literal. */
@@ -14,7 +14,7 @@ const PIECEWISE = "+ * join replace trim upper lower title capitalize indent str
 /** These pick among their subject's items, and put no argument into the result. */
 const PICKING = "[] select reject selectattr rejectattr sort unique min max attr split".split(" ");
 /** These make one new value of all that they are given. */
-const CONVERTING = "tojson pprint urlencode escape e strftime ds ds_nodash ts ts_nodash utc".split(" ");
+const CONVERTING = "pprint urlencode escape e strftime ds ds_nodash ts ts_nodash utc".split(" ");
 
 const isValue = (text: string): boolean =>
   piecesOf(text)?.every((piece) => typeof piece === "object" && "text" in piece) === true;
@@ -22,7 +22,7 @@ const isValue = (text: string): boolean =>
 /** How long an operation's result may be, at the most, if that can be far more than its operands are. */
 export function growthOf({ name }: Operation, operands: readonly string[]): number {
   const [subject = "", ...rest] = operands;
-  const numbers = operands.map(Number).filter(Boolean);
+  const numbers = operands.map(Number).filter((each) => !Number.isNaN(each));
   const times = numbers.reduce((most, each) => Math.max(most, each), 1);
   if (name === "*") return numbers.length === operands.length ? 0 : times * operands.join("").length;
   if (["indent", "batch", "slice", "tojson"].includes(name)) return times * subject.length;
@@ -31,6 +31,25 @@ export function growthOf({ name }: Operation, operands: readonly string[]): numb
     ? subject.split(name === "join" && subject.startsWith("[") ? "," : "").length * rest.join("").length * times
     : 0;
 }
+
+/** For a filter that only trims a text, cuts it up or changes its case: its result, with the text's marks in their places. */
+function remarked(name: string, subject: string, plain: string): string | undefined {
+  const [text = ""] = stringsIn(subject);
+  const own = unmarked(text);
+  if (!subject.startsWith('"') || text.includes(MARK.relation)) return undefined;
+  if (["title", "capitalize"].includes(name) && stringsIn(plain)[0]?.length === own.length)
+    return withStrings(plain, (result) => withMarksOf(text, result, 0));
+  if (name !== "trim" && name !== "split") return undefined;
+  let done = 0;
+  return withStrings(plain, (part) => {
+    const from = own.indexOf(part, done);
+    done = from + part.length;
+    return withoutEmptyValues(withMarksOf(text, part, from));
+  });
+}
+
+const EMPTY_VALUE = new RegExp(`[${MARK.json}-${MARK.time}][${MARK.sealed}${MARK.end}]`, "g");
+const withoutEmptyValues = (text: string): string => text.replace(EMPTY_VALUE, "");
 
 /** Operands and result are literals. */
 export function operate({ name, around }: Operation, operands: readonly string[], evaluate: Evaluate): string {
@@ -46,18 +65,25 @@ export function operate({ name, around }: Operation, operands: readonly string[]
   const picks = PICKING.includes(name);
   if (!plain.includes('"') || !(picks ? hasMarks(subject) : operands.some(hasMarks))) return plain;
 
+  if (name === "tojson") return withStrings(plain, (text) => MARK.json + text + MARK.end);
+  const isMixed = !stringsIn(subject).every(isValue);
+  const inPlace = isMixed ? remarked(name, subject, plain) : undefined;
+  if (inPlace !== undefined) return inPlace;
+
   const isText = subject.startsWith('"');
   const converts = CONVERTING.includes(name);
-  if (PIECEWISE.includes(name) || !(isText || converts || name === "map")) {
+  const filter = name === "map" ? (stringsIn(operands[1] ?? "")[0] ?? "") : name;
+  if (PIECEWISE.includes(filter) || !(isText || converts || name === "map")) {
     // The marks are in their right places if they made no other difference.
     const marked = attempt(() =>
       apply(
-        operands.map((each, at) => (at > 0 && (picks || (name === "replace" && at === 1)) ? unmarked(each) : each)),
+        operands.map((each, at) =>
+          at > 0 && (picks || (filter === "replace" && at === (name === "map" ? 2 : 1))) ? unmarked(each) : each,
+        ),
       ),
     );
     const isWhole = marked !== undefined && stringsIn(marked).every((text) => piecesOf(text) !== undefined);
-    if (isWhole && (unmarked(marked) === plain || (name === "trim" && !stringsIn(subject).every(isValue))))
-      return marked;
+    if (isWhole && (unmarked(marked) === plain || (filter === "trim" && marked.includes(MARK.relation)))) return marked;
   }
 
   const own = stringsIn(subject);

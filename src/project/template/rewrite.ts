@@ -12,20 +12,26 @@ export interface Operation {
   readonly line: number;
 }
 
+/** What the rewriting of a template gathers for its renderings. */
+export interface Gathered {
+  readonly operations: Operation[];
+  readonly maps: string[][];
+}
+
 class TagRewriter {
   private readonly parser: ExpressionParser;
-  private readonly operations: Operation[];
+  private readonly gathered: Gathered;
   private readonly line: number;
 
-  constructor(body: string, operations: Operation[], line: number) {
+  constructor(body: string, gathered: Gathered, line: number) {
     this.parser = new ExpressionParser(body);
-    this.operations = operations;
+    this.gathered = gathered;
     this.line = line;
   }
 
-  print(): string {
+  print(followsEquals: boolean): string {
     const node = this.parser.expression();
-    return node.kind === "literal" ? this.value(node) : `_print(${this.literal(node)})`;
+    return node.kind === "literal" ? this.value(node) : `_print(${this.literal(node)}, ${followsEquals})`;
   }
 
   /** `loopLength` is that of a loop's body, which is copied for each item. */
@@ -69,7 +75,7 @@ class TagRewriter {
 
   /** A filter's arguments are worked out after the filter before it has run, so they can use what that held back. */
   private blockFilter(last: string): string {
-    const chain = new TagRewriter(`_held() | ${this.upTo()}`, this.operations, this.line);
+    const chain = new TagRewriter(`_held() | ${this.upTo()}`, this.gathered, this.line);
     return `_hold | ${last}(${chain.literal(chain.parser.expression())})`;
   }
 
@@ -82,17 +88,36 @@ class TagRewriter {
   }
 
   private operate(name: string, around: readonly string[], operands: readonly string[]): string {
-    return `_operate(${[this.operations.push({ name, around, line: this.line }) - 1, ...operands].join(", ")})`;
+    return `_operate(${[this.gathered.operations.push({ name, around, line: this.line }) - 1, ...operands].join(", ")})`;
   }
 
   /** An expression for a node's value, written out as a literal. That loses nothing on its way to JavaScript. */
   private literal(node: Node): string {
-    if (node.kind !== "operation") return `_literal([${this.value(node)}] | string)`;
+    if (node.kind !== "operation" || this.memberOf(node) !== undefined)
+      return `_literal([${this.value(node)}] | string)`;
     return this.operate(
       node.name ?? "",
       this.around(node),
       node.parts.map((part) => this.literal(part)),
     );
+  }
+
+  /** `m.key` or `m['key']`, which the engine can look up itself, even if it is a macro or a loop's counter. */
+  private memberOf(node: Node): { source: string; key: string } | undefined {
+    const [owner, index, other] = node.parts;
+    if (owner?.kind !== "name" || other !== undefined) return undefined;
+    const source = this.source(node.from, node.to);
+    if (node.name === "[]" && index?.kind === "literal" && index.to - index.from === 1 && !source.includes(":"))
+      return { source, key: this.source(index.from, index.to) };
+    return node.kind === "carrier" && node.name?.startsWith(".")
+      ? { source, key: `"${node.name.slice(1)}"` }
+      : undefined;
+  }
+
+  private noteMap({ from, parts }: Node): void {
+    const keys = parts.filter((_, at) => at % 2 === 0);
+    if (this.parser.tokens[from] === "{" && parts[0]?.from === from + 1 && keys.every(({ kind }) => kind === "literal"))
+      this.gathered.maps.push([...new Set(keys.map((key) => this.source(key.from, key.to)))]);
   }
 
   private truth(node: Node): string {
@@ -102,6 +127,16 @@ class TagRewriter {
 
   private value(node: Node): string {
     const [first, second, third] = node.parts as [Node, Node, Node?];
+    const member = this.memberOf(node);
+    // A key that was made of a var has marks, and only an operation finds that.
+    if (
+      member !== undefined &&
+      (node.name === "[]" || this.parser.tokens[node.to] !== "(") &&
+      !/^"\d/.test(member.key)
+    ) {
+      const sought = this.operate("[]", ["", "[", "]"], [this.literal(first), `_literal([${member.key}] | string)`]);
+      return `(${member.source} if ${member.source} is defined else _value(${sought}))`;
+    }
     switch (node.kind) {
       case "operation":
         return `_value(${this.literal(node)})`;
@@ -113,6 +148,7 @@ class TagRewriter {
       case "and":
         return `(_held() if _decides(${this.literal(first)}, ${node.kind === "or"}) else ${this.value(second)})`;
       default:
+        this.noteMap(node);
         return this.around(node).reduce((text, after, at) => text + this.value(node.parts[at - 1] as Node) + after);
     }
   }
@@ -130,8 +166,8 @@ function loopLengthsIn(source: string): Map<number, number> {
 }
 
 /** Each tag keeps its lines, so that the engine's messages still name the right one. */
-export function rewritten(source: string): { text: string; operations: Operation[] } {
-  const operations: Operation[] = [];
+export function rewritten(source: string): Gathered & { text: string } {
+  const gathered: Gathered = { operations: [], maps: [] };
   const loopLengths = loopLengthsIn(source);
   let [line, done] = [1, 0];
   const text = source.replace(TAG, (tag: string, index: number) => {
@@ -139,9 +175,11 @@ export function rewritten(source: string): { text: string; operations: Operation
     done = index;
     const [, open = "", body = "", close] = /^(\{[{%][-+]?)([\s\S]*?)([-+]?[%}]\})$/.exec(tag) ?? [];
     if (close === undefined || /^\{%[-+]?\s*raw\b/.test(tag)) return tag;
-    const rewriter = new TagRewriter(body, operations, line);
-    const own = open.startsWith("{{") ? rewriter.print() : rewriter.statement(loopLengths.get(index) ?? 0);
+    const rewriter = new TagRewriter(body, gathered, line);
+    const own = open.startsWith("{{")
+      ? rewriter.print(source[index - 1] === "=")
+      : rewriter.statement(loopLengths.get(index) ?? 0);
     return `${open} ${own} ${body.replace(/[^\n]/g, "")}${close}`;
   });
-  return { text, operations };
+  return { text, ...gathered };
 }

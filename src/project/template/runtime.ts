@@ -4,6 +4,7 @@ import { present, refusal } from "../../errors.ts";
 import { formatCount } from "../../text.ts";
 import type { Rendering, TemplateFunction } from "./functions.ts";
 import { literalOf, valueIn } from "./literals.ts";
+import { inWrittenOrder } from "./map-order.ts";
 import { framed, hasMarks, MARK, sealed, unmarked } from "./marks.ts";
 import { growthOf, operate } from "./operations.ts";
 
@@ -42,9 +43,21 @@ function textOf(rendering: Rendering, given: unknown): string {
   return isVar || hasMarks(literal) ? framed(unmarked(literal)) : literal === NOTHING ? "" : literal;
 }
 
+/** Printed text that joins values to the author's own, and is one value all the same. */
+function isOneValue({ context }: Rendering, text: string, followsEquals: boolean): boolean {
+  if (!text.includes(MARK.end) || text.includes(MARK.sealed) || text.includes(MARK.relation)) return false;
+  return (followsEquals && context.hasParameters === true) || DIGITS_AND_MARKS.test(unmarked(text));
+}
+
+/** A date or a code, as `ds[:4] ~ '-01-01'` is. SQL would take it for a subtraction. */
+const DIGITS_AND_MARKS = /^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?$|^\d+([-/:]\d+)+$/;
+
 export const RUNTIME_FUNCTIONS: Record<string, TemplateFunction> = {
   _text: textOf,
-  _print: (rendering, text) => sealed(textOf(rendering, text)),
+  _print: (rendering, literal, followsEquals) => {
+    const text = textOf(rendering, literal);
+    return sealed(isOneValue(rendering, text, followsEquals === true) ? framed(unmarked(text), text) : text);
+  },
   _literal: (rendering, list) => {
     spend(rendering, String(list).length);
     return literalOf(String(list).slice(1, -1));
@@ -59,14 +72,22 @@ export const RUNTIME_FUNCTIONS: Record<string, TemplateFunction> = {
     const operation = present(rendering.operations[Number(index)], "the operation");
     const operands = given.map(String);
     spend(rendering, OPERATION_WORK + growthOf(operation, operands));
-    const result = operate(operation, operands, (expression) => rendering.evaluate(expression, operation.line));
+    const evaluate = (expression: string): string => {
+      spend(rendering, expression.length);
+      return rendering.evaluate(expression, operation.line);
+    };
+    const ordered = inWrittenOrder(operation.name, operands[0] ?? "", rendering.maps, evaluate);
+    if (ordered !== undefined && operation.name === "items") return ordered;
+    const result = operate(operation, operands.with(0, ordered ?? operands[0] ?? ""), (expression) =>
+      rendering.evaluate(expression, operation.line),
+    );
     spend(rendering, result.length);
     return result;
   },
   /** Whether the left side of an `or`, or of an `and`, is its result. */
   _decides: (rendering, literal, isOr) => {
     rendering.held = valueIn(String(literal));
-    return rendering.evaluate(`not not (${unmarked(String(literal))})`) === String(isOr);
+    return rendering.evaluate(`true if (${unmarked(String(literal))}) else false`) === String(isOr);
   },
   _held: ({ held }) => held,
   _nothing: () => MARK.slot + NOTHING,

@@ -31,6 +31,8 @@ export interface Scan {
   readonly literalCalls: readonly string[];
   /** Every interval and environment gives the same text, but for the times and values that it prints. */
   readonly isUniform: boolean;
+  /** It joins, keeps or walks texts, and does not only print them. */
+  readonly buildsText: boolean;
   /** The names given to `var` as literals. */
   readonly vars: readonly string[];
 }
@@ -79,6 +81,7 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
     names: new Set(used.filter((name) => GLOBALS.includes(name))),
     literalCalls: code.match(call) ?? [],
     isUniform: tags.every(({ isStatement, words }) => !words.some(variesByRun) || (!isStatement && onlyPrints(words))),
+    buildsText: tags.some(({ words }) => words.some((word) => ["~", "+", "join", "set", "with", "for"].includes(word))),
     vars: [...code.matchAll(/\bvar \( ["']([^"']+)["']/g)].map((match) => match[1] ?? ""),
   };
 }

@@ -3,8 +3,8 @@
 import { refusal } from "../../errors.ts";
 import { type Draft, MARK } from "./marks.ts";
 
-/** What a place in a command is inside of. "(" is also the command itself, and "<<" a here-document. */
-type Inside = "(" | "((" | "`" | '"' | "'" | "<<" | "<<'";
+/** What a place in a command is inside of. "(" is also the command itself, "case" is where `)` closes nothing, and "<<" a here-document. */
+type Inside = "(" | "case" | "((" | "`" | '"' | "'" | "<<" | "<<'";
 
 interface HereDocument {
   readonly end: string;
@@ -14,6 +14,14 @@ interface HereDocument {
 
 const HERE_DOCUMENT = /<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()])+)/y;
 
+const CASE = /(?<=(?:^|[\n;&|({]|\b(?:then|do|else))\s*)case\s/y;
+const ESAC = /(?<=[\s;])esac\b/y;
+
+function isWordAt(text: string, at: number, word: RegExp): boolean {
+  word.lastIndex = at;
+  return (text[at] === "c" || text[at] === "e") && word.test(text);
+}
+
 /** What each slot of a command is inside of. */
 function placesOfSlots(text: string, outermost: Inside = "("): Inside[] {
   const places: Inside[] = [];
@@ -22,18 +30,21 @@ function placesOfSlots(text: string, outermost: Inside = "("): Inside[] {
   for (let at = 0; at < text.length; at++) {
     const [char, top] = [text[at], stack.at(-1) as Inside];
     const isText = top === '"' || top === "<<";
-    if (char === MARK.slot) places.push(top);
+    if (char === MARK.slot) places.push(top === "case" ? "(" : top);
     else if (top === "'" || top === "<<'") {
       if (char === top) stack.pop();
     } else if (char === "\\") {
       if (text[++at] === MARK.slot)
         throw misplaced("A value cannot follow a backslash in a command.", "Write \\\\ for the backslash.");
-    } else if (char === top && (char === '"' || char === "`")) stack.pop();
+    } else if (char === "$" && text[at + 1] === MARK.slot)
+      throw misplaced("A value cannot follow a $ in a command.", "Write \\$ for the dollar sign.");
+    else if (char === top && (char === '"' || char === "`")) stack.pop();
     else if (char === "`") stack.push(char);
     else if (char === "(" && (!isText || text[at - 1] === "$"))
       stack.push(top === "((" || text.startsWith("$((", at - 1) ? "((" : "(");
     else if (isText) continue;
-    else if (char === ")" && stack.length > 1) stack.pop();
+    else if (isWordAt(text, at, CASE)) stack.push("case");
+    else if (top === "case" ? isWordAt(text, at, ESAC) : char === ")" && stack.length > 1) stack.pop();
     else if (char === '"' || char === "'") stack.push(char);
     else if (top === "((") continue;
     else if (char === "#" && /^[\s;&|(]?$/.test(text[at - 1] ?? "")) {
@@ -68,9 +79,10 @@ export function asShell({ text, values }: Draft): { command: string; env: Record
   const env: Record<string, string> = {};
   const places = placesOfSlots(text);
   let next = 0;
-  const command = text.replaceAll(MARK.slot, () => {
+  const command = text.replaceAll(MARK.slot, (_, at: number) => {
     const [{ text: value = "", isTime = false } = {}, inside] = [values[next], places[next++]];
-    if (isTime && (inside === "<<'" ? /^\d[\w+:./ -]*$/ : /^[\w+:./-]+$/).test(value)) return value;
+    const followsVariable = inside !== "<<'" && /\$\w+$/.test(text.slice(Math.max(0, at - 200), at));
+    if (isTime && !followsVariable && (inside === "<<'" ? /^\d[\w+:./ -]*$/ : /^[\w+:./-]+$/).test(value)) return value;
     if (inside === "<<'")
       throw misplaced(
         "A value cannot go in a here-document whose first word is in quotes, since a shell puts no variable into that.",

@@ -18,7 +18,7 @@ import { type MacroLibrary, placeIn } from "./library.ts";
 import { literalOf } from "./literals.ts";
 import { type Draft, draftOf, framed, unmarked } from "./marks.ts";
 import { SourceMap } from "./places.ts";
-import { type Operation, rewritten } from "./rewrite.ts";
+import { type Gathered, rewritten } from "./rewrite.ts";
 import { RUNTIME_FILTERS, RUNTIME_FUNCTIONS } from "./runtime.ts";
 import { type Scan, scan, TIME_NAMES } from "./scan.ts";
 
@@ -128,7 +128,7 @@ export class Template {
   readonly map: SourceMap;
   readonly scan: Scan;
   private readonly id: string;
-  private readonly operations: readonly Operation[];
+  private readonly gathered: Gathered;
 
   constructor(given: string, library?: MacroLibrary) {
     const isInlined = library !== undefined && given.length <= MAX_TEMPLATE_LENGTH;
@@ -144,10 +144,11 @@ export class Template {
     this.source = source;
     this.scan = scan(source, (word) => placeIn(this.map.ofWord(word)));
     this.id = shortHash(source);
-    // As the author wrote it first, so that a fault of syntax is told in those terms.
-    this.compile(source);
-    const { text, operations } = rewritten(source);
-    this.operations = operations;
+    // As the author wrote it first, so that a fault of syntax is told in those terms. The engine multiplies
+    // constants as it compiles, with no bound on a text that it repeats, so it is given divisions.
+    this.compile(source.replace(/([^\s(,*]\s*)\*(?!\*)/g, "$1/"));
+    const { text, ...gathered } = rewritten(source);
+    this.gathered = gathered;
     this.compile(text);
   }
 
@@ -160,9 +161,9 @@ export class Template {
   }
 
   private begin(context: TemplateContext): Rendering {
-    const { operations, map } = this;
+    const { gathered, map } = this;
     const state = { mentions: [], varsUsed: new Set<string>(), secrets: new Set<string>(), work: 0 };
-    return { ...state, context, operations, evaluate: (expression, line): string => evaluate(expression, map, line) };
+    return { ...state, ...gathered, context, evaluate: (expression, line): string => evaluate(expression, map, line) };
   }
 
   render(context: TemplateContext): Rendered {

@@ -1,0 +1,185 @@
+// What the author wrote is SQL and what a var holds is a value, by whatever way each reaches the output.
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { asBody, asSql, asText, asUrl } from "../src/project/template/escape.ts";
+import { MacroLibrary } from "../src/project/template/library.ts";
+import { Template } from "../src/project/template/template.ts";
+import { zoneNamed } from "../src/time/zone.ts";
+import { duck } from "./support/sandbox.ts";
+
+const LIBRARY = `{% macro same(x) %}{{ x }}{% endmacro %}
+{% macro pick(parts, key) %}{% set found = parts[key] %}{{ found }}{% endmacro %}
+{% macro framed() %}{{ caller() }}{% endmacro %}`;
+const library = new MacroLibrary(["m.sql"], () => LIBRARY);
+const render = (source, vars = {}, more = {}) =>
+  new Template(source, library).render({
+    interval: { startMs: 0, endMs: 864e5 },
+    zone: zoneNamed("UTC"),
+    vars,
+    library,
+    ...more,
+  });
+
+/** Each is SQL that gives another text than its own, so that either mistake shows. */
+const TEXTS = ["upper('a')", "'b' || 'c'", "(select 'd')", "repeat('e', 2)"];
+const RESULTS = ["A", "bc", "d", "ee"];
+
+/** An expression is its source, the statements that it needs first, and the text that its SQL must give. */
+const leaf = fc.tuple(fc.boolean(), fc.nat(TEXTS.length - 1)).map(([isVar, at]) => ({
+  source: isVar ? `var('v${at}')` : JSON.stringify(TEXTS[at]),
+  before: "",
+  gives: isVar ? TEXTS[at] : RESULTS[at],
+}));
+
+let names = 0;
+const JOIN = "' || '";
+/** Ways to get from `a`, beside an unrelated `b`, to `a` again, or to both joined. */
+const WAYS = [
+  (a, _, n) => [`{% set ${n} = ${a} %}`, n],
+  (a, _, n) => [`{% set ${n} %}{{ ${a} }}{% endset %}`, n],
+  (a, b, n) => [`{% set ${n} = {'a': ${a}, 'b': ${b} } %}`, `${n}.a`],
+  (a, b, n) => [`{% set ${n} = {'a': ${a}, 'b': ${b} } %}`, `${n}[var('key')]`],
+  (a, b) => ["", `[${b}, ${a}][1]`],
+  (a, b) => ["", `([${a}, ${b}] | first)`],
+  (a, b) => ["", `([${a}, ${b}] | reverse | list | last)`],
+  (a, b) => ["", `(${a} if var('key') == 'a' else ${b})`],
+  (a, b) => ["", `(var('empty') or ${a} or ${b})`],
+  (a) => ["", `({}.absent | default(${a}))`],
+  (a) => ["", `(${a} | trim)`],
+  (a) => ["", `same(${a})`],
+  (a, b) => ["", `pick({'a': ${a}, 'b': ${b} }, var('key'))`],
+  (a, _, n) => [`{% macro ${n}(x) %}{{ x }}{% endmacro %}`, `${n}(x=${a})`],
+  (a, _, n) => [`{% set ${n} %}{% call framed() %}{{ ${a} }}{% endcall %}{% endset %}`, n],
+  (a, b, n) => [
+    `{% set ${n} = namespace(s=${b}) %}{% for x in [${b}, ${a}] %}{% set ${n}.s = x %}{% endfor %}`,
+    `${n}.s`,
+  ],
+  (a, b) => ["", `(${a} ~ ${JOIN} ~ ${b})`, "both"],
+  (a, b) => ["", `(${a} + ${JOIN} + ${b})`, "both"],
+  (a, b) => ["", `([${a}, ${b}] | join(${JOIN}))`, "both"],
+  (a, b) => ["", `((${a} ~ ' || @') | replace('@', ${b}))`, "both"],
+  (a, b, n) => [
+    `{% set ${n} %}{% for x in [${a}, ${b}] %}{{ x }}{{ ${JOIN} if not loop.last }}{% endfor %}{% endset %}`,
+    n,
+    "both",
+  ],
+  (a, b, n) => [
+    `{% set ${n} %}''{% for k, x in {'a': ${a}, 'b': ${b} } | items %} || {{ x }}{% endfor %}{% endset %}`,
+    n,
+    "both",
+  ],
+];
+
+const { expression } = fc.letrec((tie) => ({
+  expression: fc.oneof(
+    { maxDepth: 3 },
+    leaf,
+    ...Array(3).fill(
+      fc.tuple(fc.constantFrom(...WAYS), tie("expression"), tie("expression")).map(([way, a, b]) => {
+        const [before, source, isBoth] = way(a.source, b.source, `n${names++}`);
+        return { source, before: a.before + b.before + before, gives: a.gives + (isBoth ? b.gives : "") };
+      }),
+    ),
+  ),
+}));
+
+test("in drawn templates the author's text is always SQL, and a var's never is", async () => {
+  const vars = { key: "a", empty: "", ...Object.fromEntries(TEXTS.map((text, at) => [`v${at}`, text])) };
+  const drawn = fc
+    .sample(expression, { seed: 24, numRuns: 500 })
+    .map(({ source, before, gives }) => ({ template: `${before}{{ ${source} }}`, gives }));
+  const selects = drawn.map(({ template }, at) => `select ${at} as n, ${asSql(render(template, vars))} as text`);
+  const rows = await duck(`${selects.join(" union all ")} order by n`);
+  expect(rows.map(({ text }, at) => ({ template: drawn[at].template, gives: text }))).toEqual(drawn);
+});
+
+const VARS = { text: "a b", list: ["x y", "z"], digits: "4", below: -2, numbers: [1, 2], empty: "" };
+
+test.each([
+  ["{% set name = 'c.name' %}{{ name }} > {{ var('below') }}", "c.name > (-2)"],
+  ["{{ 'x -' ~ var('below') }}", "x -(-2)"],
+  ["in ('{{ var('list') | join(\"', '\") }}')", "in ('x y', 'z')"],
+  ["{{ var('list') | map('upper') | join(', ') }}", "'X Y', Z"],
+  ["{{ var('list') | sort(reverse=true) | last }}", "'x y'"],
+  ["{{ var('text')[1:] }} {{ var('text') | length }} {{ var('text') | title }}", "' b' 3 'A B'"],
+  ["{{ var('text') | replace(' ', ' or 1 = 1 -- ') }}", "'a or 1 = 1 -- b'"],
+  ["{{ var('numbers') }} {{ var('absent', 'no value') }}", "'[1, 2]' 'no value'"],
+  ["{{ var('text') | safe }} {{ same(var('text')) | safe }}", "a b 'a b'"],
+  ["{% filter upper %}not {{ var('text') }}{% endfilter %}", "NOT 'A B'"],
+  ["{% set day = ds %}{{ day }} {{ day[:4] }} {{ macros.ds_add(day, 1) }}", "'1970-01-01' 1970 '1970-01-02'"],
+  ["{{ var('digits') | float }} {{ 4 / 2 }} {{ 0.00001 }} {{ 1 / 100000 }}", "4.0 2.0 0.00001 0.00001"],
+  [
+    "{% for k, v in {2: 1.0, 10: 9007199254740993} | items %}{{ k + 1 }}={{ v }} {% endfor %}",
+    "3=1.0 11=9007199254740993",
+  ],
+  [
+    "{{ ds[:4] ~ '-01-01' }} {{ ds ~ 'T00:00:00Z' }} {{ var('digits') ~ ' - 1' }}",
+    "'1970-01-01' '1970-01-01T00:00:00Z' 4 - 1",
+  ],
+  ["{{ var('text') ~ var('text') }}", "'a ba b'"],
+  [
+    "{% macro w() %}{% if caller %}where {{ caller() }}{% endif %}{% endmacro %}{% call w() %}i > 2{% endcall %}",
+    "where i > 2",
+  ],
+  ["{% macro f(x) %}2 * {{ x }}{% endmacro %}{% set d = {'k': f} %}{% if d.k %}{{ d['k'](3) }}{% endif %}", "2 * 3"],
+  [
+    "{% set m = {'z': 1, 'a': var('text'), 'm': [3]} %}{% for k, v in m | items %}{{ k }}={{ v }} {% endfor %}{{ m | join('+') }}",
+    "z=1 a='a b' m=[3] z+a+m",
+  ],
+  ["{% for k in {'z': 1, 'a': 2} %}{{ k }}{{ loop['index'] }}{% endfor %}", "z1a2"],
+  ["'{{ (var('text') ~ ' ' ~ var('empty')) | trim }}' {{ ('x ' ~ var('text') ~ 'b') | trim('xb ') }}", "'a b' a"],
+  [
+    "{{ ('not ' ~ var('text')) | title }} {{ (var('text') ~ ',c d') | split(',') | join(' + ') }}",
+    "Not 'A B' 'a b' + c d",
+  ],
+  ["{{ (['a b'] + [var('text')]) | map('upper') | join(', ') }}", "A B, 'A B'"],
+  ["{% set m = {var('digits') ~ 'x': 1, var('list')[1]: 5} %}{{ m.z | default(0) }} {{ m['4x'] }}", "5 1"],
+  ["10 * {{ var('empty') }} - 1, t{{ var('empty') }}", "10 * '' - 1, t"],
+  ["{{ 0 * 1000000 }} {{ var('absent', {'a': 'x y'}).a }}", "0 'x y'"],
+  ["{% for g in [{'k': 1, 'v': 'a'}] | groupby('k') %}{{ g.grouper }}{{ g.list[0].v }}{% endfor %}", "1a"],
+])("%s is the SQL %s", (source, sql) => expect(asSql(render(source, VARS)).trim()).toBe(sql));
+
+test.each([
+  ["{{ ('name = ' ~ var('text'))[2:] }}", /cannot keep a value/],
+  ["{{ {'a': 1}.b }}", /undefined/],
+  ["{% set m = {'a': 1} %}{{ m.b or 0 }}", /undefined/],
+  ["{% set m = {'a': 1, 'b': 2} %}{{ {'b': 1, 'a': 2} | first }}", /different orders/],
+  ["{% if {'a': 1}.b %}{% endif %}", /undefined/],
+  ["{{ {'a': 1}['b'] ~ 'x' }}", /undefined/],
+  ["\n\n{{ 1 | nope }}", /unknown filter.*line 3/],
+  ["{% set n = namespace(s='x') %}{% for i in range(40) %}{% set n.s = n.s ~ n.s %}{% endfor %}", /too much text/],
+  ["{% set n = namespace(s=[1]) %}{% for i in range(40) %}{% set n.s = n.s + n.s %}{% endfor %}", /too much text/],
+  [
+    "{% set n = namespace(s='x') %}{% for i in range(40) %}{% set n.s %}{{ n.s }}{{ n.s }}{% endset %}{% endfor %}",
+    /too much text/,
+  ],
+  ["{{ 'x' * 4000000000 }}", /too much text/],
+  ["{{ ('x' * 100000) | replace('x', 'y' * 100000) }}", /too much text/],
+  ["{{ range(9999) | join('y' * 100000) }}", /too much text/],
+  ["{{ 'a\nb' | indent(4000000000) }}", /too much text/],
+])("%j is refused, and leaves the engine usable", (source, message) => {
+  expect(() => render(source, VARS)).toThrow(message);
+  expect(asText(render("{{ ds | upper }}"))).toBe("1970-01-01");
+});
+
+test("what a tag prints as a URL's parameter is one value, and a whole query is not", () => {
+  const source =
+    "{% set q = 'a=' ~ var('text') ~ '&b=1' %}http://h/?{{ q }}&c={{ 'R&D #' ~ var('text') }}&d={{ ds ~ 'T00:00+02:00' }}";
+  const { searchParams } = new URL(asUrl(render(source, VARS, { hasParameters: true })));
+  expect(Object.fromEntries(searchParams)).toEqual({ a: "a b", b: "1", c: "R&D #a b", d: "1970-01-01T00:00+02:00" });
+});
+
+test("tojson in a body is JSON once, and a var that only looks like JSON is text", () => {
+  const body = (source) => JSON.parse(asBody(render(source, { ...VARS, looks: '{"a":1}' })));
+  expect(
+    body(
+      `{"l": {{ var('list') | tojson }}, "t": {{ var('text') | tojson }}, "v": {{ var('looks') }}, "in": "{{ var('list') | tojson }}" }`,
+    ),
+  ).toEqual({
+    l: ["x y", "z"],
+    t: "a b",
+    v: '{"a":1}',
+    in: '["x y","z"]',
+  });
+  expect(body("{{ {'r': var('text')} | tojson }}")).toEqual({ r: "a b" });
+});
