@@ -18,7 +18,9 @@ export function asFatal(error: unknown, folder?: string): unknown {
   const text = messageOf(error);
   const isFull =
     ["ENOSPC", "EFBIG", "EDQUOT"].includes(codeOf(error) ?? "") ||
-    /No space left on device|File too large|quota exceeded/i.test(text);
+    // An API may say the same of its own limits.
+    (/No space left on device|File too large|Disk quota exceeded/i.test(text) &&
+      !/^(http_|api_)/.test(codeOf(error) ?? ""));
   if (error instanceof FatalError || !(isFull || /^FATAL Error|Corrupt database file/.test(text))) return error;
   return new FatalError({
     code: isFull ? "disk_full" : "warehouse_fault",

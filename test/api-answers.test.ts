@@ -11,6 +11,16 @@ const inTurn =
     const answer = answers.length > 1 ? answers.shift() : answers[0];
     return typeof answer === "function" ? answer(response, request) : answer;
   };
+/** As `inTurn`, but a request that has been answered gets the same answer again. */
+function listing(...answers) {
+  const [next, given] = [inTurn(...answers.map((answer) => () => answer)), new Map()];
+  return (request, response) => {
+    const key = `${request.url} ${request.body}`;
+    if (!given.has(key)) given.set(key, next());
+    return inTurn(given.get(key))(request, response);
+  };
+}
+const play = (answers) => (Array.isArray(answers) ? listing(...answers) : answers);
 const linked = (header, body) => (response) => response.setHeader("link", header) && body;
 const data = (paging, more) => ({ rowsPath: "data", paging, ...more });
 
@@ -82,37 +92,115 @@ test.each([
   [
     "a 403 with Retry-After",
     {},
-    [(response) => response.writeHead(403, { "retry-after": "0" }) && "slow down", rows(1, 2)],
+    inTurn((response) => response.writeHead(403, { "retry-after": "0" }) && "slow down", rows(1, 2)),
   ],
   [
     "a 403 with a quota's reset",
     {},
-    [
+    inTurn(
       (response) =>
         response.writeHead(403, {
           "x-ratelimit-remaining": "0",
           "x-ratelimit-reset": String(Math.floor(Date.now() / 1000)),
         }) && "",
       rows(1, 2),
-    ],
+    ),
   ],
   [
-    "a row that leaves once, with `confirm`",
-    { paging: { offset: "o", confirm: true } },
-    [rows(9), rows(2), [], rows(1), rows(2), [], rows(1), rows(2), []],
+    "a row that leaves once, under links that count",
+    data({ next: "next" }),
+    inTurn(
+      { data: rows(9), next: "?offset=1" },
+      { data: rows(2) },
+      ...[1, 2].flatMap(() => [{ data: rows(1), next: "?offset=1" }, { data: rows(2) }]),
+    ),
   ],
   [
-    "a total that moves once, with `confirm`",
-    data({ offset: "o", total: "n", confirm: true }),
+    "a row that is on two pages once",
+    data({ cursor: "c" }),
+    inTurn({ data: rows(9, 1), c: "a" }, { data: rows(1) }, { data: rows(1), c: "a" }, { data: rows(2) }),
+  ],
+  ["a count equal to the rows", data(), [{ data: rows(1, 2), count: 2, total_count: 2, total_pages: 1 }]],
+  ["a total that is money", data(), [{ data: rows(1, 2), total: 450, currency: "EUR" }]],
+  ["a total with cents", data(), [{ data: rows(1, 2), total: 19.98 }]],
+  [
+    "a total of the rows' amounts",
+    data(),
     [
-      { n: 3, data: rows(9) },
-      { n: 2, data: rows(2) },
-      { n: 2, data: rows(2, 1) },
-      { n: 2, data: rows(1, 2) },
+      {
+        data: [
+          { id: 1, amount: { value: 100 } },
+          { id: 2, amount: { value: 250 } },
+        ],
+        total: 350,
+      },
     ],
+  ],
+  [
+    "a total of prices by quantities",
+    data(),
+    [
+      {
+        data: [
+          { id: 1, price: 100, qty: 2 },
+          { id: 2, price: 250, qty: 1 },
+        ],
+        total: 450,
+      },
+    ],
+  ],
+  [
+    "figures of other things",
+    data(),
+    [{ data: rows(1, 2), account: { count: 40 }, book: { pages: 320 }, project: { done: false }, offset: 5.5 }],
+  ],
+  ["`total: false`", data({ total: false }), [{ data: rows(1, 2), total: 900 }]],
+  ["a next day", data(), [{ data: rows(1, 2), next: "2024-01-02" }]],
+  ["an error that is none", data(), [{ data: rows(1, 2), error: { code: 0, message: "OK" }, status: 200 }]],
+  [
+    "a cursor of 0 that leads to the start",
+    data({ cursor: "c" }),
+    [
+      { data: rows(1), c: 7 },
+      { data: rows(2), c: 0 },
+      { data: rows(1), c: 7 },
+    ],
+  ],
+  [
+    "a cursor of -1",
+    data({ cursor: "c" }),
+    [
+      { data: rows(1), c: 7 },
+      { data: rows(2), c: -1 },
+    ],
+  ],
+  [
+    "a 404 past the stated count",
+    data({ page: "p" }),
+    [{ data: rows(1), count: 2 }, { data: rows(2), count: 2 }, (response) => response.writeHead(404) && ""],
+  ],
+  [
+    "a Link that says it has no results",
+    { paging: { link: true } },
+    [linked("<?c=a>; rel='next'", rows(1)), linked('<?c=b>; rel="next"; results="false"', rows(2))],
+  ],
+  [
+    "CSV that is served as a web page",
+    { format: "csv" },
+    [(response) => response.setHeader("content-type", "text/html") && "id\n1\n2\n"],
+  ],
+  [
+    "a row that leaves once",
+    { paging: { offset: "o" } },
+    inTurn(rows(9), rows(2), [], rows(1), rows(2), [], rows(1), rows(2), []),
+  ],
+  [
+    "a total that moves once",
+    data({ offset: "o", total: "n" }),
+    inTurn({ n: 3, data: rows(9) }, { n: 2, data: rows(2) }, { n: 2, data: rows(2, 1) }, { n: 2, data: rows(1, 2) }),
   ],
 ])("%s gives every row, and no warning", async (_, options, answers) => {
-  const { daybook, ids } = await against(inTurn(...answers), options);
+  const { daybook, ids } = await against(play(answers), options);
   const { work, notes } = await daybook.run();
   expect([work[0].error, notes.filter((note) => !/do not declare/.test(note)), await ids()]).toEqual([
     null,
@@ -158,7 +246,7 @@ test.each([
     "an empty page with a Link",
     data({ page: "p" }),
     [{ data: rows(1) }, linked('</rows?p=3>; rel="next"', { data: [] })],
-    /Link to a next page \(\/rows\?p=3\)/,
+    /Link to a next page/,
   ],
   [
     "`more` with nothing to follow",
@@ -219,59 +307,134 @@ test.each([
     /partial/,
   ],
   ["no rows where they belong", data(), [{ resultSizeEstimate: 0 }], /rowsOptional/],
+  ["a text error beside rows", data(), [{ data: rows(1), error: "deprecated" }], /deprecated/],
+  [
+    "an error on the way to the rows",
+    { rowsPath: "r.data" },
+    [{ r: { data: [], Error: "down" } }],
+    /"r.Error": "down"/,
+  ],
+  ["a status that is an error", data(), [{ data: [], status: "OVER_QUERY_LIMIT" }], /OVER_QUERY_LIMIT/],
+  ["a null page with a code", data({ page: "p" }), [{ data: rows(1) }, { data: null, code: 500 }], /"code": 500/],
+  ["lines that end in an error", { format: "jsonl" }, ['{"id":1}\n{"error":"aborted"}\n'], /aborted/],
+  ["words in place of CSV", { format: "csv" }, ["Error: try later"], /No header.*try later/],
+  ["a quota that is exceeded", data(), [{ error: "Disk quota exceeded" }], /reports an error/],
+  [
+    "a null page after `more`",
+    data({ cursor: "c", more: "m" }),
+    [{ data: rows(1), m: true, c: 1 }, { data: null }],
+    /Page 2 has neither/,
+  ],
+  [
+    "an empty last page of those stated",
+    data({ page: "p" }),
+    [{ data: rows(1), total_pages: 2 }, { data: [] }],
+    /"total_pages": 2, and 1 page/,
+  ],
+  [
+    "a count that falls",
+    data({ cursor: "c" }),
+    [
+      { data: rows(1), total_count: 5, c: "a" },
+      { data: rows(2), total_count: 1 },
+    ],
+    /"total_count": 5/,
+  ],
+  [
+    "rows on page 0",
+    { paging: { page: "p" } },
+    ({ url }) => rows(1, 2).splice(url.searchParams.get("p"), 1),
+    /Page 0 has rows.*firstPage/,
+  ],
+  ["a count in each row", {}, [[{ id: 1, total_count: 5 }]], /"total_count": 5/],
+  ["a count in a header", {}, [(response) => response.setHeader("x-total-count", "5") && rows(1)], /x-total-count/],
+  ["a flag in a header", {}, [(response) => response.setHeader("x-has-more", "True") && rows(1)], /x-has-more/],
+  ["a count named after the rows", { rowsPath: "orders" }, [{ orders: rows(1), total_orders: 5 }], /total_orders/],
+  ...[
+    { total_pages: 5 },
+    { total_count: 40 },
+    { total: "1,234" },
+    { total: 5, page: 1, currency: "EUR" },
+    { page: { totalElements: 5, sort: [{ by: "id" }] } },
+    { meta: [{ total: 5 }] },
+    { "hydra:totalItems": 5 },
+    { "@iot.nextLink": "/2" },
+    { has_more: "Y" },
+    { hasMoreOrders: true },
+    { isLast: false },
+    { exceededTransferLimit: true },
+    { remaining: 3 },
+    { queryLocator: "a" },
+    { offset: "itr1/rec2" },
+    { links: [{ name: "next", uri: "/2" }] },
+  ].map((sign) => [
+    JSON.stringify(sign),
+    data(),
+    [{ data: rows(1), ...sign }],
+    new RegExp(`"${Object.keys(sign)[0]}.*\`paging`),
+  ]),
   ["a 403 with no wait", {}, [(response) => response.writeHead(403) && "no", rows(1)], /Check the credentials/],
 ])("%s fails the interval, and nothing is saved", async (_, options, answers, message) => {
-  const { daybook, saved } = await against(inTurn(...answers), options);
+  const { daybook, saved } = await against(play(answers), options);
   expect([(await daybook.run()).work[0].error, saved()]).toEqual([expect.stringMatching(message), []]);
 });
 
+let signature = 0;
 test.each([
   [
-    "a row on two pages",
+    "repeated-rows",
     data({ offset: "o", total: "n" }),
     [
       { n: 3, data: rows(1, 2) },
       { n: 3, data: rows(1) },
     ],
-    /two pages.*\{"id":1\}/,
+    [1, 1, 2],
   ],
-  ["`firstPage` beside `offset`", { paging: { offset: "o", firstPage: 1 } }, [rows(1), []], /`firstPage` does nothing/],
-  ["a text error beside rows", data(), [{ data: rows(1), error: "deprecated" }], /deprecated/],
   [
-    "a null page after `more`",
-    data({ cursor: "c", more: "m" }),
-    [{ data: rows(1), m: true, c: 1 }, { data: null }],
-    /page 2, which has no list of rows/,
+    "repeated-rows",
+    { paging: { page: "p", firstPage: 1 } },
+    [[1, 2], [2, 3], []].map((ids) => () => ids.map((id) => ({ id, signed: signature++ }))),
+    [1, 2, 2, 3],
   ],
-  ["a count of pages above one", data(), [{ data: rows(1), total_pages: 5 }], /"total_pages": 5/],
-  ["a bare next", data(), [{ data: rows(1), next: "2024-01-02" }], /"next": "2024-01-02"/],
-  ["a count above the rows", data(), [{ data: rows(1), total_count: 40 }], /"total_count": 40/],
   [
-    "a 302 that drops the body",
+    "tied-rows",
+    { paging: { lastRow: "t" } },
+    [
+      [
+        { id: 1, t: 5 },
+        { id: 2, t: 5 },
+      ],
+      [],
+    ],
+    [1, 2],
+  ],
+  ["next-page", data({ cursor: "c" }), [{ data: rows(1), c: null, has_more: true }], [1]],
+  [
+    "post-redirect",
     { body: { day: "{{ ds }}" } },
     [(response) => response.writeHead(302, { location: "/v2" }) && "", rows(1)],
-    /302.*without the body/,
+    [1],
   ],
-])("%s is a warning", async (_, options, answers, message) => {
-  const { daybook } = await against(inTurn(...answers), options);
-  expect(await daybook.run()).toMatchObject({ ok: true, notes: [expect.stringMatching(message)] });
+])("%s fails until it is silenced", async (rule, options, answers, loaded) => {
+  const { daybook, saved } = await against(play(answers), options);
+  expect([(await daybook.run()).work[0].error, saved()]).toEqual([expect.stringContaining(`silence: ["${rule}"]`), []]);
+  const silenced = await against(play(answers), { ...options, silence: [rule] });
+  expect([(await silenced.daybook.run()).ok, await silenced.ids()]).toEqual([true, loaded]);
 });
 
-test("a link to another origin is followed without the headers, with a warning", async () => {
+test("a link to another origin fails, as the headers would be left off", async () => {
   const other = await httpServer(() => ({ data: rows(2) }));
   const { daybook } = await against(
     () => ({ data: rows(1), next: other.url }),
     data({ next: "next" }, { headers: { authorization: "Bearer dummy" } }),
   );
-  expect((await daybook.run()).notes).toEqual([expect.stringContaining(`${other.url}, so the headers were left off`)]);
+  expect([(await daybook.run()).work[0].error, other.requests]).toEqual([expect.stringContaining("other-origin"), []]);
 });
 
 test.each([
-  [{ offset: "o" }, 1],
-  [{ offset: "o", confirm: true }, 0],
-  [{ page: "p" }, 1],
-  [{ page: "p", firstPage: 0 }, 0],
-  [{ page: "p", totalHeader: "x-total" }, 0],
+  [{ offset: "o" }, 0],
+  [{ offset: "o", firstPage: 1 }, 1],
+  [{ page: "p", firstOffset: 1 }, 1],
 ])("check has, for paging by %j, %i warning", async (paging, count) => {
   const { daybook } = await against(() => [], { paging });
   expect((await daybook.check()).findings.map(({ rule }) => rule)).toEqual(Array(count).fill("unsure-paging"));
@@ -304,18 +467,21 @@ test("a Retry-After in the asctime form is in GMT, whatever the machine's zone",
   expect(report.work[0].error).toMatch(/a wait of 1h/);
 });
 
-test.each([
-  ["windows-1251", Buffer.from("\xcc\xee\xf1\xea\xe2\xe0", "latin1")],
-  ["ISO-8859-1", Buffer.from("Москва")],
-])("text that is said to be %s loads as it was meant", async (charset, name) => {
-  const { daybook } = await against(
-    (_, response) =>
-      void response
-        .setHeader("content-type", `text/csv; charset="${charset}"`)
-        .end(Buffer.concat([Buffer.from("name\n"), name])),
-    { format: "csv", columns: { name: "text" } },
-  );
-  expect([(await daybook.run()).notes, await values(daybook, "select name from t")]).toEqual([[], [["Москва"]]]);
+async function loadText(charset, bytes, options = { format: "csv" }) {
+  const answer = (_, response) =>
+    void response.setHeader("content-type", `text/plain; charset="${charset}"`).end(bytes);
+  const { daybook } = await against(answer, { columns: { name: "text" }, ...options });
+  return (await daybook.run()).work[0].error ?? (await values(daybook, "select name from t")).flat();
+}
+
+test("text is read by its charset or its `encoding`, once", async () => {
+  expect(await loadText("windows-1251", Buffer.from("name\n\xcc\xee\xf1\xea\xe2\xe0", "latin1"))).toEqual(["Москва"]);
+  expect(await loadText("ISO-8859-1", Buffer.from("name\nМосква"))).toMatch(/is valid UTF-8.*encoding: "utf-8"/);
+  expect(await loadText("ISO-8859-1", Buffer.from("name\nМосква"), { format: "csv", encoding: "utf-8" })).toEqual([
+    "Москва",
+  ]);
+  const paged = { encoding: "windows-1252", paging: { link: true } };
+  expect(await loadText("", Buffer.from('[{"name":"caf\xe9"}]', "latin1"), paged)).toEqual(["café"]);
 });
 
 test.each(["json", "jsonl", "csv", "parquet", "xlsx"])(

@@ -108,7 +108,7 @@ test.each([
       request.url.pathname === "/rows"
         ? response.writeHead(status, { location }) && ""
         : void response.setHeader("content-encoding", "gzip").end(gzipSync(JSON.stringify(ROWS))),
-    { body: { day: "{{ ds }}" } },
+    { body: { day: "{{ ds }}" }, silence: status === 302 && method === "GET" ? ["post-redirect"] : [] },
   );
   await daybook.run();
   expect(server.requests[1]).toMatchObject({ method, body: method === "POST" ? '{"day":"2024-01-01"}' : "" });
@@ -142,6 +142,7 @@ test("a secret goes to its own origin only, and is in no report, log or ledger",
       headers: { "X-Api-Key": "{{ env_var('TEST_TOKEN') }}" },
       rowsPath: "data",
       paging: { next: "next" },
+      silence: ["other-origin"],
     },
   );
   await daybook.run();

@@ -14,6 +14,7 @@ export const DOUBT_RULES = [
   "nanoseconds",
   "next-page",
   "repeated-rows",
+  "tied-rows",
   "other-origin",
   "post-redirect",
   "row-security",

@@ -4,6 +4,7 @@ import { copyFileSync, readFileSync } from "node:fs";
 import { MIMEType } from "node:util";
 import { LosslessNumber, stringify } from "lossless-json";
 import { DaybookError, failure, present } from "../../errors.ts";
+import { chunksOf } from "../../files/bytes.ts";
 import { copyFormatOf } from "../../files/locations.ts";
 import { prepare } from "../../files/prepare.ts";
 import { probe } from "../../files/probe.ts";
@@ -12,6 +13,7 @@ import { markedEncoding, textOf, transcode } from "../../files/text/encoding.ts"
 import { ColumnMatcher } from "../../files/text/header.ts";
 import { JsonSplitter } from "../../files/text/json-splitter.ts";
 import { isJsonObject, parseJson, valueAt } from "../../files/text/json-values.ts";
+import { LayoutFinder } from "../../files/text/layout.ts";
 import { fieldColumnsOf } from "../../project/columns.ts";
 import { raiseDoubt } from "../../project/doubts.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
@@ -37,6 +39,11 @@ export interface Page {
 
 /** Takes a row's text, and what that holds. */
 export type TakeRow = (text: string, value: unknown) => void;
+
+async function startOf(path: string): Promise<string> {
+  for await (const chunk of chunksOf(path)) return String(chunk.subarray(0, MOST_ERROR_BYTES));
+  return "";
+}
 
 function mediaTypeOf({ headers }: Answer): MIMEType | undefined {
   try {
@@ -101,9 +108,14 @@ export function declaredPartOf(reading: FileReading, isWanted: boolean = true): 
     );
 }
 
-function refuseComplaint({ options }: HttpExecution, envelope: unknown, hasList: boolean = true): void {
+function refuseComplaint(
+  { options }: HttpExecution,
+  envelope: unknown,
+  hasList: boolean = true,
+  isRow: boolean = false,
+): void {
   const message = hasList || options.failOn !== undefined ? undefined : messageIn(envelope);
-  const complaint = complaintIn(envelope, options.failOn);
+  const complaint = complaintIn(envelope, options, isRow);
   if (complaint === undefined && message === undefined) return;
   throw failure(
     "api_error",
@@ -117,13 +129,23 @@ function refuseComplaint({ options }: HttpExecution, envelope: unknown, hasList:
 /** A row has few fields of its own, but each row may have others. */
 const MOST_SUMS = 1000;
 
-function addNumbers(sums: Map<string, number>, row: unknown): void {
-  for (const [key, value] of isJsonObject(row) ? Object.entries(row) : []) {
+function numbersIn(row: unknown, prefix: string = ""): [string, number][] {
+  return Object.entries(isJsonObject(row) ? row : {}).flatMap(([key, value]): [string, number][] => {
+    if (isJsonObject(value)) return prefix === "" ? numbersIn(value, `${key}.`) : [];
     const number = value instanceof LosslessNumber || typeof value === "string" ? Number(String(value)) : 0;
     // Ids that run from 1 add up to a count by chance, and often.
-    if (number && !/(^|_)id$|I[dD]$/.test(key) && (sums.has(key) || sums.size < MOST_SUMS))
-      sums.set(key, (sums.get(key) ?? 0) + number);
-  }
+    return number && !/(^|_)id$|I[dD]$/.test(key) ? [[prefix + key, number]] : [];
+  });
+}
+
+function addNumbers(sums: Map<string, number>, row: unknown): void {
+  const numbers = numbersIn(row);
+  const [price, quantity] = [/price|cost|rate/i, /qty|quantity|units/i].map(
+    (name) => numbers.find(([key]) => name.test(key))?.[1],
+  );
+  if (price && quantity) numbers.push(["price × quantity", price * quantity]);
+  for (const [key, number] of numbers)
+    if (sums.has(key) || sums.size < MOST_SUMS) sums.set(key, (sums.get(key) ?? 0) + number);
 }
 
 async function readJson(execution: HttpExecution, path: string, answer: Answer, take: TakeRow): Promise<Page> {
@@ -169,9 +191,11 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
   splitter.end();
   if (splitter.documents === 0 && reading.format === "json") throw failure("bad_file", "It is empty.");
   const isLoneObject = splitter.documents === 1 && page.envelope === undefined;
-  if (!isLoneObject) return page;
   const hasRow = options.failOn === undefined && isRow(page.lastRow, reading);
-  refuseComplaint(execution, hasRow ? declaredPartOf(reading, false)(page.lastRow) : page.lastRow);
+  // A stream of lines that breaks off says why in its last.
+  const endsStream = splitter.documents > 1 && page.envelope === undefined && !isRow(page.lastRow, reading);
+  if (isLoneObject || endsStream)
+    refuseComplaint(execution, hasRow ? declaredPartOf(reading, false)(page.lastRow) : page.lastRow, true, hasRow);
   return page;
 }
 
@@ -182,6 +206,17 @@ async function countRows({ step, signal }: HttpExecution, path: string): Promise
   return count?.isRegular ? Math.max(0, count.records - Number(!reading.lacksHeader)) : Number.POSITIVE_INFINITY;
 }
 
+/** Text that names no declared column is the API's word on the request, and to save it would keep the interval failing. */
+async function demandHeader({ step, signal }: HttpExecution, path: string, { bytes }: Answer): Promise<void> {
+  const reading = { ...present(step.reading, "the step's reading"), format: copyFormatOf(step) };
+  if (reading.columns === undefined || reading.lacksHeader || bytes >= MOST_ERROR_BYTES) return;
+  await Scratch.during(async (scratch) => {
+    const file = { location: path, name: "", size: bytes, stamp: "" };
+    for (const part of (await prepare(file, { reading, scratch, signal, silence: step.options.silence })).parts)
+      if (part.kind === "csv") await new LayoutFinder(reading).find(part);
+  });
+}
+
 /** Looks at an answer that has been written to `path`, and gives `take` the text of each row if it is JSON. */
 export async function examine(execution: HttpExecution, path: string, answer: Answer, take: TakeRow): Promise<Page> {
   const format = copyFormatOf(execution.step);
@@ -190,11 +225,13 @@ export async function examine(execution: HttpExecution, path: string, answer: An
     if (format.startsWith("json")) return await readJson(execution, path, answer, take);
     const isBare = answer.status === 204;
     const type = isBare ? "" : (mediaTypeOf(answer)?.essence ?? "");
-    if (type === "text/html") throw failure("bad_answer", `it is a web page, not ${format}.`, "Nothing was saved.");
+    if (type === "text/html" && (await startOf(path)).trimStart().startsWith("<"))
+      throw failure("bad_answer", `it is a web page, not ${format}.`, "Nothing was saved.");
     // An API that sends CSV still words its errors as JSON.
     const text = answer.bytes < MOST_ERROR_BYTES ? readFileSync(path, "utf8") : "";
     if (/^\s*\{\s*"[\s\S]*\}\s*$/.test(text) && type.endsWith("json"))
       refuseComplaint(execution, parseJson(text, 1).value);
+    if (!isBare) await demandHeader(execution, path, answer);
     return {
       answer,
       envelope: undefined,

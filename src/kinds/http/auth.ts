@@ -70,6 +70,8 @@ async function askForToken(
     grant_type: "client_credentials",
     ...Object.fromEntries(params.map(([name, source]) => [name, text(source)])),
   };
+  for (const [name, value] of Object.entries(form))
+    if (/token$|secret|password|assertion$|key/i.test(name)) keepSecret(value);
   const post = (fields: Record<string, string>, own: Record<string, string>): Promise<Grant> =>
     Scratch.during(async (scratch) => {
       const path = scratch.path();

@@ -5,33 +5,74 @@ import { isJsonObject, valueAt } from "../../files/text/json-values.ts";
 import { redactQueries } from "../../secrets.ts";
 import { clip } from "../../text.ts";
 
-const USUAL_ERROR_PATHS = ["errors", "error", "ok", "success"];
+/** A field's name in lower case, with nothing between its words, and without a prefix such as `hydra:` or `@odata.`. */
+export const plainName = (key: string): string =>
+  key
+    .toLowerCase()
+    .replace(/^@?(hydra|iot)[:.]/, "")
+    .replace(/[^a-z]/g, "");
 
 export function isFalse(value: unknown): boolean {
-  return value !== null && ["false", "0"].includes(String(value));
+  return /^(false|0|no?)$/i.test(String(value));
 }
 
 export function isTrue(value: unknown): boolean {
-  return ["true", "1"].includes(String(value));
+  return /^(true|1|y(es)?)$/i.test(String(value));
 }
 
 export function isEmpty(value: unknown): boolean {
   if (isJsonObject(value) || Array.isArray(value)) return Object.values(value).every(isEmpty);
-  return value === undefined || value === null || value === "" || isFalse(value);
+  return value === undefined || value === null || value === "" || /^(false|0)$/.test(String(value));
 }
 
 export function quoteField(path: string, value: unknown): string {
   return `"${path}": ${clip(redactQueries(stringify(value) ?? ""), 300)}`;
 }
 
-/** The fields in which an answer reports an error. One named `ok` or `success` does so by being false, and any other by not being empty. */
-export function complaintIn(envelope: unknown, failOn: readonly string[] | undefined): string | undefined {
-  const paths = (failOn ?? USUAL_ERROR_PATHS).filter((path) => {
-    const value = valueAt(envelope, path);
-    return /(^|[._]|is)(ok|success\w*|succeeded)$/i.test(path) ? isFalse(value) : !isEmpty(value);
+const GOOD = /^(0+|200|ok|success\w*|none|no ?errors?)$/i;
+const BAD_STATUS =
+  /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|rate_?limited)$/i;
+
+/** Whether a field reports an error, by its name. In a row, a status or a code is the row's own. */
+function isComplaint(name: string, value: unknown, isRow: boolean): boolean {
+  if (/^(ok|success)$/.test(name)) return isFalse(value);
+  if (/^errors?$/.test(name) || (!isRow && /^err(or)?(code|message|msg|description)$/.test(name)))
+    return !isEmpty(value) && !GOOD.test(String(isJsonObject(value) ? valueAt(value, "code") : value));
+  return !isRow && /^(status|statuscode|code)$/.test(name) && BAD_STATUS.test(String(value));
+}
+
+/** The usual fields for an error, in the envelope, its `meta`, and each object on the way to the rows. */
+function usualComplaints(envelope: unknown, rowsPath: string | undefined, isRow: boolean): string[] {
+  const keys = rowsPath?.split(".") ?? [];
+  const places = new Set([
+    "",
+    "meta.",
+    ...keys.map((_, at) =>
+      keys
+        .slice(0, at)
+        .map((key) => `${key}.`)
+        .join(""),
+    ),
+  ]);
+  return [...places].flatMap((place) => {
+    const object = place === "" ? envelope : valueAt(envelope, place.slice(0, -1));
+    return Object.entries(isJsonObject(object) ? object : {}).flatMap(([key, value]) =>
+      place + key !== rowsPath && isComplaint(plainName(key), value, isRow) ? place + key : [],
+    );
   });
-  if (failOn === undefined && /^(error|fail(ed|ure)?)$/i.test(String(valueAt(envelope, "status"))))
-    paths.push("status");
+}
+
+/** The fields in which an answer reports an error. In `failOn`, one named `ok` or `success` does so by being false, and any other by not being empty. */
+export function complaintIn(
+  envelope: unknown,
+  { failOn, rowsPath }: { readonly failOn?: readonly string[]; readonly rowsPath?: string },
+  isRow: boolean,
+): string | undefined {
+  const paths =
+    failOn?.filter((path) => {
+      const value = valueAt(envelope, path);
+      return /(^|[._]|is)(ok|success\w*|succeeded)$/i.test(path) ? isFalse(value) : !isEmpty(value);
+    }) ?? usualComplaints(envelope, rowsPath, isRow);
   if (paths.length === 0) return undefined;
   const said = [...paths, ...(valueAt(envelope, "message") ? ["message"] : [])];
   return said.map((path) => quoteField(path, valueAt(envelope, path))).join(", ");

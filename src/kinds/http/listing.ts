@@ -4,7 +4,8 @@ import { stringify } from "lossless-json";
 import { codeOf, failure, messageOf, present } from "../../errors.ts";
 import { digestOf, newHash } from "../../files/bytes.ts";
 import { LIMITS } from "../../files/limits.ts";
-import { Doubt } from "../../project/doubts.ts";
+import { valueAt } from "../../files/text/json-values.ts";
+import { Doubt, raiseDoubt } from "../../project/doubts.ts";
 import { redact } from "../../secrets.ts";
 import { clip } from "../../text.ts";
 import { declaredPartOf, examine, type Page, type TakeRow } from "./answer.ts";
@@ -24,7 +25,10 @@ class Reading {
   digest = 0n;
   /** A row that stands on two pages. */
   repeated: string | undefined;
+  /** A value of `paging.lastRow` that two rows have. */
+  tie: string | undefined;
   readonly pager: Pager;
+  private lastValue: string | undefined;
   private readonly execution: HttpExecution;
   private readonly pagePath: string;
   private readonly declaredPart: (row: unknown) => unknown;
@@ -47,14 +51,18 @@ class Reading {
     while (pager.request !== undefined) {
       let [text, digest] = [0n, 0n];
       const page = await this.ask(pager.request, (row, value) => {
-        const own = hashOf(row);
+        const own = this.identityOf(row, value);
+        this.noteTie(value);
         if ((pageOfRow.get(own) ?? pager.pages) !== pager.pages) this.repeated ??= row;
         if (pageOfRow.size >= REMEMBERED_ROWS) pageOfRow.clear();
         pageOfRow.set(own, pager.pages);
         text += own;
         digest += this.digestOf(value);
         file.add(row);
+      }).catch((error: unknown) => {
+        if (!(error instanceof StatusFault && error.status === 404 && pager.isPastEnd)) throw error;
       });
+      if (page === undefined) break;
       if (page.rows > 0 && pages.texts.has(text)) throw new Shifted(`Page ${pager.pages + 1} repeats an earlier one`);
       pages.texts.add(text);
       pages.digests.add(digest);
@@ -70,7 +78,7 @@ class Reading {
     let [isKnown, digest] = [false, 0n];
     try {
       const { rows } = await this.ask(request, (row, value) => {
-        isKnown ||= this.pageOfRow.has(hashOf(row));
+        isKnown ||= this.pageOfRow.has(this.identityOf(row, value));
         digest += this.digestOf(value);
       });
       return rows > 0 && !isKnown && !this.pages.digests.has(digest);
@@ -78,6 +86,19 @@ class Reading {
       if (error instanceof StatusFault || ["api_error", "bad_file"].includes(codeOf(error) ?? "")) return false;
       throw error;
     }
+  }
+
+  /** A row with an id is the same row, whatever its fields that no column takes. */
+  private identityOf(text: string, row: unknown): bigint {
+    const id = valueAt(row, "id") ?? valueAt(row, "_id") ?? valueAt(row, "uuid");
+    return hashOf(id === undefined ? text : (stringify([id, this.declaredPart(row)]) ?? ""));
+  }
+
+  private noteTie(row: unknown): void {
+    const { lastRow } = this.execution.options.paging || {};
+    const value = lastRow === undefined ? undefined : stringify(valueAt(row, lastRow));
+    if (value === this.lastValue) this.tie ??= value;
+    this.lastValue = value;
   }
 
   private digestOf(row: unknown): bigint {
@@ -92,16 +113,18 @@ class Reading {
 }
 
 /** Pages that go by position pass over a row when an earlier one leaves, and only a second reading shows that. */
-async function settled({ step }: HttpExecution, paging: Paging, read: () => Promise<Reading>): Promise<Reading> {
-  const confirms = paging.confirm ?? (paging.offset ?? paging.page) !== undefined;
+async function settled({ step }: HttpExecution, paging: Paging, begin: () => Reading, path: string): Promise<Reading> {
   const digests = new Set<bigint>();
   let lastFault = "";
   for (let count = 0; count < LIMITS.readings; count++) {
-    const reading = await read().catch((error: unknown) => {
-      if (!(error instanceof Shifted) || !confirms || error.message === lastFault) throw error;
-      lastFault = error.message;
-    });
-    if (reading === undefined) continue;
+    const reading = begin();
+    const fault = await reading.readInto(path).catch((error: unknown) => error ?? "");
+    const confirms = paging.confirm ?? reading.pager.goesByPosition;
+    if (fault !== undefined) {
+      if (!(fault instanceof Shifted) || !confirms || fault.message === lastFault) throw fault;
+      lastFault = fault.message;
+      continue;
+    }
     const { digest, repeated, pager } = reading;
     if (repeated === undefined || step.options.silence?.includes("repeated-rows")) {
       if (digests.has(digest) || !confirms || (pager.pages === 1 && !paging.confirm)) return reading;
@@ -129,11 +152,14 @@ export async function readListing(
   path: string,
   pagePath: string,
 ): Promise<void> {
-  const reading = await settled(execution, paging, async () => {
-    const each = new Reading(execution, base, pagePath);
-    await each.readInto(path);
-    return each;
-  });
+  const reading = await settled(execution, paging, () => new Reading(execution, base, pagePath), path);
+  if (reading.tie !== undefined && reading.repeated === undefined)
+    raiseDoubt(
+      execution.step.options.silence,
+      "tied-rows",
+      `Two rows have the same "${paging.lastRow}", ${clip(reading.tie, 80)}, so the page after such a row may pass over another.`,
+      "Nothing was saved. Give `paging.lastRow` a field that is unique. If the API keeps such rows on one page",
+    );
   const { pageZero } = reading.pager;
   const hint = "Nothing was saved. Set `paging.firstPage` to the number of the API's first page.";
   const isSkipped = await (pageZero && reading.hasOtherRows(pageZero))?.catch((error: unknown) => {

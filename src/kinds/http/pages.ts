@@ -19,6 +19,8 @@ import type { HttpExecution, HttpRequest } from "./request.ts";
 import { fetchTo } from "./request.ts";
 import { RowsFile } from "./rows-file.ts";
 
+const SIGNED_QUERY = /[?&][\w-]*(sig|signature|token|key|jwt|credential)=/i;
+
 async function saveOnePage(
   execution: HttpExecution,
   request: HttpRequest,
@@ -31,7 +33,7 @@ async function saveOnePage(
   const envelope = stringify(page.envelope) ?? "";
   if (!copyFormatOf(execution.step).startsWith("json")) {
     if (page.isBare) writeFileSync(path, NO_CONTENT);
-  } else if (page.isBare || redact(envelope) !== envelope) {
+  } else if (page.isBare || redact(envelope) !== envelope || SIGNED_QUERY.test(envelope)) {
     // An envelope may echo the request with its secrets, and then only the rows are kept.
     const whole = scratch.path();
     copyFileSync(path, whole);

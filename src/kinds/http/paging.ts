@@ -4,7 +4,7 @@ import { valueAt } from "../../files/text/json-values.ts";
 import { raiseDoubt } from "../../project/doubts.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Page } from "./answer.ts";
-import { isFalse, isTrue, quoteField } from "./envelope.ts";
+import { isFalse, isTrue, plainName, quoteField } from "./envelope.ts";
 import type { Paging } from "./options.ts";
 import { withParameter } from "./parameters.ts";
 import type { HttpExecution, HttpRequest } from "./request.ts";
@@ -42,6 +42,11 @@ function isAbsent(value: unknown): boolean {
   return value === undefined || value === null || value === false || String(value) === "";
 }
 
+function isPosition([name, value]: [string, string], base: HttpRequest): boolean {
+  const isNamedSo = /(offset|skip|page(number|no)?|start(at|index)?)$|^(p|from)$/.test(plainName(name));
+  return isNamedSo && /^\d{1,8}$/.test(value) && base.url.searchParams.get(name) !== value;
+}
+
 const idOf = ({ url, body }: HttpRequest): string => `${url} ${body}`;
 
 /** One walk through a listing. Each page leads to another request or to an ending, which must then be borne out. */
@@ -50,9 +55,11 @@ export class Pager {
   request: HttpRequest | undefined;
   pages = 0;
   rows = 0;
+  /** Its pages go by position, and so pass over a row when an earlier one leaves. */
+  goesByPosition: boolean;
   private total: number | undefined;
   private hasSeenPointer = false;
-  /** The last that each field stated. APIs state a count on every page, or on the first alone. */
+  /** The most that each field stated. APIs state a count on every page, or on the first alone. */
   private readonly counts = new Map<string, StatedCount>();
   private readonly sums = new Map<string, number>();
   private readonly asked = new Set<string>();
@@ -65,6 +72,7 @@ export class Pager {
     this.base = base;
     this.paging = execution.options.paging || {};
     this.request = this.numbered() ?? base;
+    this.goesByPosition = this.request !== base;
   }
 
   /** The request for page 0, unless something shows that pages count from 1. */
@@ -72,6 +80,12 @@ export class Pager {
     const { base, paging } = this;
     const isProven = paging.firstPage !== undefined || this.total !== undefined || this.hasAllStated;
     return paging.page === undefined || isProven ? undefined : withParameter(base, paging, paging.page, 0);
+  }
+
+  /** Whether a 404 is only the page after the last, since the rows that were stated have all come. */
+  get isPastEnd(): boolean {
+    const stated = [...this.counts.values()].filter(({ of }) => of === "rows");
+    return this.paging.page !== undefined && stated.length > 0 && stated.every(({ count }) => count === this.rows);
   }
 
   /** The request that a page's cursor of 0 leads to. Many APIs end with that, and take it for their first page. */
@@ -91,10 +105,13 @@ export class Pager {
     this.pages++;
     this.rows += page.rows;
     this.noteTotal(page);
-    const signs = new Signs(page.envelope, page.answer.headers, this.execution.step.reading?.rowsPath);
-    for (const count of signs.counts) if (count.count > 0) this.counts.set(count.path, count);
+    const signs = new Signs(page, this.execution.step.reading?.rowsPath);
+    for (const count of signs.counts)
+      if (count.count > (this.counts.get(count.path)?.count ?? 0)) this.counts.set(count.path, count);
     for (const [field, sum] of page.sums) this.sums.set(field, (this.sums.get(field) ?? 0) + sum);
     const next = leadsToStart ? "zero" : this.after(request, page);
+    if (typeof next !== "string")
+      this.goesByPosition ||= [...next.url.searchParams].some((pair) => isPosition(pair, this.base));
     if (typeof next === "string") this.end(next, page, signs);
     else if (this.asked.has(idOf(next)))
       throw notWhole(`The API leads back to a page that it already gave (${showUrl(next)})`);
@@ -127,7 +144,7 @@ export class Pager {
     if (link === undefined && path === undefined) return "onePage";
     const pointer = path === undefined ? nextLink(page.answer.headers) : valueAt(page.envelope, path);
     this.hasSeenPointer ||= pointer !== undefined;
-    if (isAbsent(pointer)) return "noPointer";
+    if (isAbsent(pointer) || String(pointer) === "-1") return "noPointer";
     return cursor === undefined
       ? { ...base, url: urlFrom(String(pointer), page.answer.url), isServers: true }
       : withParameter(base, paging, param, pointer);
@@ -199,11 +216,12 @@ export class Pager {
 
   private refuseLargerCount(ending: Ending): void {
     const isSum = (count: number): boolean => [...this.sums.values()].some((sum) => Math.abs(sum - count) < 0.005);
+    const pages = ending === "empty" ? Math.max(1, this.pages - 1) : this.pages;
     const larger = [...this.counts.values()].find(({ count, of, mayBeSum }) =>
-      of === "pages" ? count > this.pages : count > this.rows && !(mayBeSum && isSum(count)),
+      of === "pages" ? count > pages : count > this.rows && !(mayBeSum && isSum(count)),
     );
     if (larger === undefined) return;
-    const came = larger.of === "pages" ? plural(this.pages, "page") : plural(this.rows, "row");
+    const came = larger.of === "pages" ? plural(pages, "page") : plural(this.rows, "row");
     throw new Shifted(
       `The answer has ${larger.text}, and ${came} came`,
       `${ending === "onePage" ? "Set" : "Check"} \`paging\`. If that is no count of the ${larger.of}, set \`total: false\` in \`paging\`.`,

@@ -19,7 +19,8 @@ export class RowsFile {
         ? ["", "\n", "\n"]
         : [`${keys.map((key) => `{${JSON.stringify(key)}:`).join("")}[`, ",\n", `]${"}".repeat(keys.length)}\n`];
     this.path = path;
-    writeFileSync(path, "");
+    // The rows have been decoded, and a byte order mark keeps `encoding` from being applied to them again.
+    writeFileSync(path, step.reading?.encoding === undefined ? "" : "\uFEFF");
   }
 
   readonly add = (row: string): void => {

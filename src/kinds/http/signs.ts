@@ -3,7 +3,8 @@
 import LinkHeader from "http-link-header";
 import { failure, messageOf } from "../../errors.ts";
 import { isJsonObject, valueAt } from "../../files/text/json-values.ts";
-import { isEmpty, isFalse, isTrue, quoteField } from "./envelope.ts";
+import type { Page } from "./answer.ts";
+import { isEmpty, isFalse, isTrue, plainName, quoteField } from "./envelope.ts";
 import { addressIn } from "./transport.ts";
 
 /** A parameter with no value, such as `nopush`, makes the library lose the link after it. */
@@ -14,7 +15,13 @@ export function nextLink(headers: Headers): string | undefined {
   const header = headers.get("link") ?? "";
   if (!/next/i.test(header)) return undefined;
   try {
-    return LinkHeader.parse(addressIn(header).replace(BARE_PARAMETER, "$1")).rel("next")[0]?.uri;
+    const tidy = addressIn(header)
+      .replace(BARE_PARAMETER, "$1")
+      .replace(/;\s*rel='([^']*)'/g, '; rel="$1"');
+    // Sentry's last page has a link too, and says that it leads to nothing.
+    return LinkHeader.parse(tidy)
+      .rel("next")
+      .find(({ results }) => results !== "false")?.uri;
   } catch (error) {
     const message = `The Link header cannot be read, so there may be more pages: ${messageOf(error)}.`;
     throw failure("paging", message, "Nothing was saved.");
@@ -24,23 +31,26 @@ export function nextLink(headers: Headers): string | undefined {
 // Names are matched in lower case, with nothing between their words.
 const THINGS = "(pages?|results?|items?|records?|rows?|data|entries|elements|hits|objects|matches|documents)";
 const MORE_FLAG = new RegExp(
-  `^((has|is)?(more|next)${THINGS}?(available|exists|incollection)?|(is)?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
+  `^(hasmore\\w+|(has|is)?(more|next)${THINGS}?(available|exists|incollection)?|(is)?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
 );
 const END_FLAG = /^((is)?(last|final)(page|batch)?|(is)?(done|complete|finished)|endof(stream|results|list|data))$/;
 const POINTER =
-  /^(odata)?next(page|records|results?|continuation|batch|max|start)?(link|url|uri|href|path|token|cursor|offset|number|marker|key|id|index|position)?$/;
+  /^(odata)?next(page|records|results?|continuation|batch|max|start)?(params|startingafter|link|url|uri|href|path|token|cursor|offset|number|marker|key|id|index|position)?$/;
 const TOKEN =
-  /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scrollid|lastevaluatedkey|(page|pagination|continuation|resumption)(token|key))$/;
+  /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scrollid|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|pagination|continuation|resumption)(token|key))$/;
 const ROW_COUNT = new RegExp(
-  `^(odatacount|numfound|found|total(size|found)?|(total|full)?${THINGS}?count|(total|num|nb|numberof)${THINGS}(count|available)?|${THINGS}total|counttotal|numbermatched)$`,
+  `^(odatacount|numfound|found|total(size|found)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
 );
 const PAGE_COUNT = /^(pages|lastpage|maxpages?|(total)?pages?count|(total|num|nb|numberof)pages?|pagestotal)$/;
 /** Objects whose figures are of something else than the rows. */
 const NOT_OF_ROWS = /quota|limit|throttl|usage|credit|cost|shards|facet|aggregation|timing/i;
+/** Names that say nothing of paging, unless they stand beside the rows or in an object that is about the listing. */
+const VAGUE = /^(count|total|found|pages|last|final|done|complete|finished|partial|next|after|offset|more|remaining)$/;
+const ABOUT_LISTING =
+  /meta|pag(e|ing)|pagination|cursor|link|info|result|response|header|summary|stat|query|search|nav|attr|collection|extra|list/i;
+const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|skip|start)$/;
 const TIME = /^(\d{4}-\d\d(-\d\d.*)?|[+-]?\d\d:\d\d.*)$/;
 const MAX_DEPTH = 4;
-
-const plainName = (key: string): string => key.toLowerCase().replace(/[^a-z]/g, "");
 
 interface Field {
   readonly path: string;
@@ -55,12 +65,18 @@ function fieldsIn(object: unknown, rowsPath: string, prefix: string = "", depth:
     ([key, value]) =>
       Array.isArray(value) &&
       (value.some(isJsonObject) || /^(nodes|edges|data|items)$/.test(key)) &&
-      !/links?$/.test(key),
+      !/links?$|^(sort|order|filter|field|column|warning|error|meta|message)/i.test(key),
   );
-  if (isListing && !rowsPath.startsWith(prefix) && !/meta|pag(ing|ination|e_?info)|cursor/i.test(prefix)) return [];
+  if (isListing && !rowsPath.startsWith(prefix) && !/meta|pag(ing|ination|e_?info|e\.$)|cursor|_?info\.$/i.test(prefix))
+    return [];
   return Object.entries(object).flatMap(([key, value]) => [
     { path: prefix + key, name: plainName(key), value },
-    ...fieldsIn(value, rowsPath, `${prefix}${key}.`, depth + 1),
+    ...fieldsIn(
+      Array.isArray(value) && /meta|pag(ing|ination)/i.test(key) ? value[0] : value,
+      rowsPath,
+      `${prefix}${key}.`,
+      depth + 1,
+    ),
   ]);
 }
 
@@ -98,25 +114,51 @@ export interface StatedCount {
 
 function kindOfPointer({ name, value }: Field): Sign["is"] | undefined {
   if (/^links?$/.test(name) && Array.isArray(value)) {
-    const isNext = (link: unknown): boolean => (valueAt(link, "rel") ?? valueAt(link, "relation")) === "next";
-    return value.some((link) => isNext(link) && (valueAt(link, "href") ?? valueAt(link, "url")))
+    const isNext = (link: unknown): boolean => ["rel", "relation", "name"].some((key) => valueAt(link, key) === "next");
+    return value.some((link) => isNext(link) && ["href", "url", "uri"].some((key) => valueAt(link, key)))
       ? "pointer"
       : undefined;
   }
-  if (isEmpty(value) || String(value) === "-1") return undefined;
+  if (isEmpty(value) || /^(-1|null)$/.test(String(value))) return undefined;
+  if (/^(items|rows|records|results)?remaining(count|items)?$/.test(name) && /^\d+$/.test(String(value)))
+    return "pointer";
   // A bare `next` or `after` may be the next day, and an `offset` that of a time zone or of this very page.
   if (/^(next|after|offset)$/.test(name) && TIME.test(String(value))) return undefined;
   if (POINTER.test(name)) return "pointer";
-  return TOKEN.test(name) && !(name === "offset" && /^-?\d+$/.test(String(value))) ? "token" : undefined;
+  return TOKEN.test(name) && !(name === "offset" && /^(UTC|GMT)?[+-]?[\d.]+$/.test(String(value)))
+    ? "token"
+    : undefined;
 }
 
 export class Signs {
   private readonly fields: readonly Field[];
   private readonly headers: Headers;
 
-  constructor(envelope: unknown, headers: Headers, rowsPath: string = "") {
-    this.fields = [...fieldsIn(envelope, rowsPath), ...[...headers].flatMap(headerFields)].filter(
-      ({ path }) => rowsPath.startsWith(path.replace(/[^.]*$/, "")) || !NOT_OF_ROWS.test(path.replace(/[^.]*$/, "")),
+  constructor({ envelope, answer: { headers }, lastRow }: Page, rowsPath: string = "") {
+    const isOfRows = ({ path, name }: Field): boolean => {
+      const parent = path.replace(/[^.]*$/, "");
+      if (rowsPath.startsWith(parent)) return true;
+      return !NOT_OF_ROWS.test(parent) && (!VAGUE.test(name) || ABOUT_LISTING.test(parent.split(".").at(-2) ?? ""));
+    };
+    // SQL's `count(*) over ()` puts the count in each row.
+    const inRows = Object.entries(isJsonObject(lastRow) ? lastRow : {}).flatMap(([path, value]) =>
+      /^(totalcount|fullcount|totalrows|totalrecords)$/.test(plainName(path))
+        ? { path, name: "totalcount", value }
+        : [],
+    );
+    const own = plainName(rowsPath.split(".").at(-1) ?? "");
+    this.fields = [
+      ...fieldsIn(envelope, rowsPath).filter(isOfRows),
+      ...inRows,
+      ...[...headers].flatMap(headerFields),
+    ].map(
+      // With the rows at "orders", `total_orders` is `total_rows`.
+      (field) =>
+        [`total${own}`, `${own}count`, `${own}total`, `num${own}`].includes(field.name) &&
+        own !== "" &&
+        !PAGE_COUNT.test(field.name)
+          ? { ...field, name: "totalrows" }
+          : field,
     );
     this.headers = headers;
   }
@@ -127,7 +169,7 @@ export class Signs {
       const { name, value } = field;
       // `last: 0` and `next: 1` are the numbers of pages.
       const isFlag =
-        /^(true|false)$/.test(String(value)) || (/^(has|is|more)/.test(name) && (isTrue(value) || isFalse(value)));
+        /^(true|false)$/i.test(String(value)) || (/^(has|is|more)/.test(name) && (isTrue(value) || isFalse(value)));
       if (!isFlag || !(MORE_FLAG.test(name) || END_FLAG.test(name))) return [];
       return { ...field, saysMore: isTrue(value) === MORE_FLAG.test(name) };
     });
@@ -145,12 +187,15 @@ export class Signs {
   }
 
   get counts(): StatedCount[] {
-    const hasCurrency = this.fields.some(({ name }) => name.startsWith("currency"));
+    const has = (test: (field: Field) => boolean): boolean => this.fields.some(test);
+    const isPaged = has(({ name, value }) => PLACE_IN_LISTING.test(name) && /^\d+$/.test(String(value)));
+    const hasCurrency = !isPaged && has(({ name }) => name.startsWith("currency"));
     return this.fields.flatMap(({ path, name, value: given }) => {
       // As Elasticsearch states it.
-      const value = name === "total" ? (valueAt(given, "value") ?? given) : given;
+      const stated = name === "total" ? (valueAt(given, "value") ?? given) : given;
+      const value = typeof stated === "string" ? stated.replace(/,(?=\d{3})/g, "") : stated;
       const of = PAGE_COUNT.test(name) ? "pages" : ROW_COUNT.test(name) ? "rows" : undefined;
-      const mayBeSum = name === "total";
+      const mayBeSum = name === "total" && !isPaged;
       if (of === undefined || Array.isArray(value) || !/^\d+$/.test(String(value)) || (mayBeSum && hasCurrency))
         return [];
       const isOfAll = /total|found|odata/.test(name);
