@@ -1,8 +1,9 @@
 // Reaching a PostgreSQL database as psql does, and the ways in which one can hide rows.
 import { execFileSync } from "node:child_process";
-import { appendFileSync, chmodSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { appendFileSync, chmodSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { database, model } from "daybook";
+import pg from "pg";
 import { afterAll, afterEach, beforeAll, describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { selfSigned } from "./support/certificate.ts";
 import { findProgram, newDatabase, sql, startPooler, startPostgres, until } from "./support/processes.mjs";
@@ -20,15 +21,17 @@ async function read(url, select, options = {}) {
 
 describe.skipIf(!inject("postgres"))("a server with a self-signed certificate for another name", () => {
   let server = null;
-  let certPath = "";
+  let [certPath, otherPath] = ["", ""];
   beforeAll(async () => {
     server = await startPostgres({
       prepare(dir) {
         ({ certPath } = selfSigned(dir, "DNS:db.test"));
+        mkdirSync(join(dir, "other"));
+        otherPath = selfSigned(join(dir, "other"), "DNS:other.test").certPath;
         chmodSync(join(dir, "server.key"), 0o600);
         appendFileSync(join(dir, "postgresql.conf"), "ssl = on\n");
         const rules = [
-          "host all scram 127.0.0.1/32 scram-sha-256",
+          "host all scram,plus 127.0.0.1/32 scram-sha-256",
           "hostssl all secure 127.0.0.1/32 trust",
           "hostnossl all plain 127.0.0.1/32 trust",
           "host all admin 127.0.0.1/32 trust",
@@ -38,7 +41,7 @@ describe.skipIf(!inject("postgres"))("a server with a self-signed certificate fo
     });
     await sql(
       `${server.url}/postgres`,
-      "create role scram login password 's3cret-pw'; create role secure login; create role plain login",
+      "create role scram login password 's3cret-pw'; create role plus login password 'ab+cd/ef'; create role secure login; create role plain login",
     );
   });
   afterAll(() => server.stop());
@@ -52,6 +55,15 @@ describe.skipIf(!inject("postgres"))("a server with a self-signed certificate fo
     ["admin", "sslmode=verify-ca&sslrootcert=ROOT"],
     ["admin", "sslmode=verify-full&sslrootcert=ROOT"],
     ["admin", "sslmode=verify-full"],
+    ["admin", "sslmode=prefer&sslrootcert=OTHER"],
+    ["admin", "sslmode=require&sslrootcert=OTHER"],
+    ["admin", "dbname=absent"],
+    ["admin", "service=absent"],
+    ["admin", "sslmod=disable"],
+    ["admin", "target_session_attrs=standby"],
+    ["admin", "target_session_attrs=read-write"],
+    ["scram", "password=wrong"],
+    ["plus", "password=ab+cd/ef"],
     ["admin", "", "disable"],
     ["admin", "sslmode=require", "disable"],
     ["secure", "sslmode=allow"],
@@ -63,7 +75,7 @@ describe.skipIf(!inject("postgres"))("a server with a self-signed certificate fo
     ["scram", "channel_binding=require&sslmode=disable"],
   ])("%s with ?%s gets in, or not, and by TLS, or not, as psql does", async (role, query, mode = undefined) => {
     vi.stubEnv("PGSSLMODE", mode);
-    const url = `${server.url.replace("admin", role)}/postgres?${query.replace("ROOT", certPath)}`;
+    const url = `${server.url.replace("admin", role)}/postgres?${query.replace("ROOT", certPath).replace("OTHER", otherPath)}`;
     const select = "select ssl from pg_stat_ssl where pid = pg_backend_pid()";
     let expected = expect.stringMatching(/^Cannot connect/);
     try {
@@ -83,21 +95,22 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     expect((await read(url, "select 1 as n")).got).toMatch(/only one host is taken/);
   });
 
-  test("whose row security filters the role gets a warning that names the table", async () => {
+  test("whose row security filters the role fails by the table, until that is silenced", async () => {
     const url = await newDatabase(inject("postgres"));
     const role = `reader_${url.split("_").at(-1)}`;
     await sql(
       url,
       `create role ${role} login; create table orders as select 1 as id; grant select on orders to ${role}; alter table orders enable row level security`,
     );
-    expect(await read(url.replace("admin", role), "select * from orders")).toEqual({
-      got: [],
-      notes: [expect.stringMatching(/row security.*"orders"/)],
-    });
+    const asRole = async (options) => (await read(url.replace("admin", role), "select * from orders", options)).got;
+    expect([await asRole(), await asRole({ silence: ["row-security"] })]).toEqual([
+      expect.stringMatching(/Row security.*"orders"/),
+      [],
+    ]);
     expect(await read(url, "select * from orders")).toEqual({ got: [1], notes: [] });
   });
 
-  test("that is a standby gets a warning until it has replayed something from after the interval", async () => {
+  test("that is a standby fails if it lags, unless it has replayed something from after the interval", async () => {
     const url = await newDatabase(inject("postgres"));
     const standby = await startPostgres({
       prepare(dir) {
@@ -114,7 +127,80 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
       { t: database({ url: copy, sql: "select * from orders" }) },
       { start: "2124-01-01", now: "2124-01-02" },
     );
-    expect((await later.run()).notes).toEqual([expect.stringMatching(/standby.*may lag.*before 2124-01-02/)]);
+    await sql(copy, "select pg_wal_replay_pause()");
+    await until(async () => (await sql(copy, "select pg_get_wal_replay_pause_state() as state"))[0].state === "paused");
+    await sql(url, "insert into orders values (2)");
+    await until(
+      async () => (await sql(copy, "select where pg_last_wal_receive_lsn() > pg_last_wal_replay_lsn()")).length > 0,
+    );
+    expect((await later.run()).work[0].error).toMatch(/standby that is behind.*before 2124-01-02.*standby-lag/);
+    await sql(copy, "select pg_wal_replay_resume()");
+    await until(async () => (await later.run()).ok);
+    expect(await values(later, "select id from t order by 1")).toEqual([[1], [2]]);
+  });
+
+  /** An origin with three orders, in which a transaction has run `statement` and is still open. */
+  async function withOpen(statement) {
+    const url = await newDatabase(inject("postgres"));
+    await sql(
+      url,
+      `create table orders as select generate_series(1, 3) as id;
+       create function every_order() returns setof orders language plpgsql as 'begin return query select * from orders; end'`,
+    );
+    const writer = new pg.Client(url);
+    await writer.connect();
+    onTestFinished(() => writer.end());
+    await writer.query(`begin; ${statement}`);
+    const commitOnce = async (condition) => {
+      await until(
+        async () =>
+          (
+            await sql(
+              url,
+              `select from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid() and ${condition}`,
+            )
+          ).length > 0,
+      );
+      await writer.query("commit");
+    };
+    return { url, commitOnce };
+  }
+
+  test.each(["alter table orders alter id type bigint", "truncate orders; insert into orders values (1), (2), (3)"])(
+    "gives its rows to a read that waited behind: %s",
+    async (statement) => {
+      const { url, commitOnce } = await withOpen(statement);
+      const [{ got }] = await Promise.all([
+        read(url, "select * from every_order() order by 1"),
+        commitOnce("wait_event_type = 'Lock'"),
+      ]);
+      expect(got).toEqual([1, 2, 3]);
+    },
+  );
+
+  test.each(["orders", "every_order()"])("gives the row that an open transaction has written to %s", async (from) => {
+    const { url, commitOnce } = await withOpen("insert into orders values (4)");
+    const daybook = await (await sandbox()).open(
+      { t: database({ url, sql: `select * from ${from}` }) },
+      { start: "2124-01-01", now: "2124-01-02" },
+    );
+    await Promise.all([daybook.run(), commitOnce("query like '%where virtualtransaction in%'")]);
+    expect(await values(daybook, "select count(*) from t")).toEqual([[4]]);
+  });
+
+  test("given as a list of keywords is no name for a DuckDB file, and its password is not shown", async () => {
+    const box = await sandbox();
+    await box.cli("init");
+    const { code, stderr } = await box.cli("run", "--warehouse", "host=127.0.0.1 password=dummy-pw dbname=w");
+    expect([code, stderr.includes("postgres://"), stderr.includes("dummy-pw")]).toEqual([2, true, false]);
+  });
+
+  test.runIf(process.env.DAYBOOK_TEST_NEWER_INITDB)("fails by the column that holds an infinite interval", async () => {
+    const server = await startPostgres({ initdb: process.env.DAYBOOK_TEST_NEWER_INITDB });
+    onTestFinished(server.stop);
+    expect((await read(`${server.url}/postgres`, "select 'infinity'::interval as span")).got).toMatch(
+      /"span".*infinity/,
+    );
   });
 });
 

@@ -25,6 +25,7 @@ export interface MirrorRead {
   readonly table: string | undefined;
   readonly key: readonly string[] | undefined;
   readonly exclude: readonly string[];
+  readonly timezone: string | undefined;
   readonly types: ColumnTypes;
   /** Local files whose fingerprints add up to the chain's. */
   readonly earlier: readonly string[];

@@ -137,7 +137,14 @@ defineKind("mirror", {
       compare: (read, use) =>
         mirrorPostgresTable(
           query,
-          { ...read, table, key, exclude: options.exclude ?? [], types: step.reading?.types ?? {} },
+          {
+            ...read,
+            table,
+            key,
+            exclude: options.exclude ?? [],
+            types: step.reading?.types ?? {},
+            timezone: step.reading?.timezone,
+          },
           signal,
           use,
         ),

@@ -69,8 +69,8 @@ export async function sql(url, text) {
 const UNPRIVILEGED = process.getuid() === 0 ? { uid: 65534, gid: 65534 } : {};
 
 /** `prepare` may change the new cluster's folder before the server starts. */
-export async function startPostgres({ durable = false, prepare = () => {} } = {}) {
-  const command = findProgram("initdb").replace(/initdb$/, "postgres");
+export async function startPostgres({ durable = false, prepare = () => {}, initdb = findProgram("initdb") } = {}) {
+  const command = initdb.replace(/initdb$/, "postgres");
   const dir = mkdtempSync(join(tmpdir(), "daybook-pg-"));
   const options = UNPRIVILEGED;
   if (options.uid) chownSync(dir, options.uid, options.gid);

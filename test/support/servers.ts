@@ -17,12 +17,16 @@ export default async function setup(project) {
     throw new Error(`No suite may skip here, and these are not installed: ${absent.join(", ")}.`);
   if (!existsSync(SHARED) && process.env.DAYBOOK_TEST_ALL)
     throw new Error("No suite may skip here, and ../shared is not there.");
+  if (!process.env.DAYBOOK_TEST_NEWER_INITDB && process.env.DAYBOOK_TEST_ALL)
+    throw new Error("No suite may skip here, and DAYBOOK_TEST_NEWER_INITDB names no initdb of PostgreSQL 17 or later.");
   const postgres = absent.includes("initdb") ? undefined : await startPostgres();
   project.provide("postgres", postgres?.url ?? "");
   return async () => {
     await postgres?.stop();
     if (!process.env.DAYBOOK_TEST_ALL) console.log("Skipped, as DAYBOOK_TEST_ALL is not set: the long tests.");
     for (const program of absent) console.log(`Skipped, as ${program} is not installed: ${NEEDS[program]}.`);
+    if (!process.env.DAYBOOK_TEST_NEWER_INITDB)
+      console.log("Skipped, as DAYBOOK_TEST_NEWER_INITDB is not set: values that PostgreSQL has from version 17.");
     if (!existsSync(SHARED)) console.log("Skipped, as ../shared is not there: the tests on outside data.");
   };
 }

@@ -10,6 +10,7 @@ import type { Session } from "./session.ts";
 const INSUFFICIENT_PRIVILEGE = "42501";
 const LOOK_MS = 100;
 const STANDBY_PATIENCE_MS = 3000;
+const MOST_SILENCE_MS = 65_000;
 const WRITER_PATIENCE_MS = 20_000;
 
 /** The tables that this transaction has touched, however it reached them. */
@@ -25,6 +26,13 @@ async function outlasting<T>(patienceMs: number, look: () => Promise<T[]>): Prom
 
 /** A standby has all of an interval once it has replayed something from after it, or all that a primary has sent. */
 export async function awaitStandby(session: Session, untilMs: number): Promise<void> {
+  // A stream that hangs looks like a quiet primary, until the standby's timeout has had the time to end it.
+  await outlasting(MOST_SILENCE_MS, () =>
+    session.rows(
+      `select from (select pg_last_xact_replay_timestamp() as last, to_timestamp(${untilMs} / 1000.0) as until where pg_is_in_recovery() offset 0) s
+       where coalesce(last < until, true) and clock_timestamp() between until and until + current_setting('wal_receiver_timeout')::interval + interval '1s'`,
+    ),
+  );
   const lag = await outlasting(STANDBY_PATIENCE_MS, () =>
     session.rows<{ ms: number | null; isConnected: boolean }>(
       `select * from (
@@ -43,17 +51,28 @@ export async function awaitStandby(session: Session, untilMs: number): Promise<v
   );
 }
 
+/** An open transaction, with a table that it has written to. */
+export interface Writer {
+  readonly id: string;
+  readonly relation: string;
+}
+
 /**
- * The open transactions that have written to the tables which this one has touched, and may have begun before `untilMs`.
+ * The open transactions that may have begun before `untilMs`.
  * Only some roles see when another's began. One that is not seen is taken to be less than a day old.
  */
-export async function writersBefore(session: Session, untilMs: number): Promise<string[]> {
-  const writers = await session.rows<{ id: string }>(
-    `select distinct virtualtransaction as id from pg_locks l left join pg_stat_activity a using (pid)
-     where mode = 'RowExclusiveLock' and relation in (${OWN_LOCKS}) and database = (select oid from pg_database where datname = current_database())
+export function writersBefore(session: Session, untilMs: number): Promise<Writer[]> {
+  return session.rows<Writer>(
+    `select virtualtransaction as id, relation::text from pg_locks l left join pg_stat_activity a using (pid)
+     where mode = 'RowExclusiveLock' and relation is not null and database = (select oid from pg_database where datname = current_database())
        and coalesce(xact_start, now() - interval '1 day') < to_timestamp(${untilMs} / 1000.0)`,
   );
-  return writers.map(({ id }) => id);
+}
+
+/** Those that have written to a table which this transaction has touched. */
+export async function writersOfOwnTables(session: Session, writers: readonly Writer[]): Promise<string[]> {
+  const own = writers.length === 0 ? [] : await session.rows<Writer>(`select relation::text from (${OWN_LOCKS}) l`);
+  return writers.filter((writer) => own.some(({ relation }) => relation === writer.relation)).map(({ id }) => id);
 }
 
 export async function awaitWriters(session: Session, writers: readonly string[]): Promise<void> {

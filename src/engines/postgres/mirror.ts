@@ -85,7 +85,7 @@ export function mirrorTable<T>(
           select,
           withAll(columns, Object.keys(read.types), "`columns`"),
           scratch.path(".csv"),
-          { openScaleOf: () => OPEN_SCALE, types: read.types },
+          { openScaleOf: () => OPEN_SCALE, types: read.types, zone: read.timezone },
         ),
       }),
     );

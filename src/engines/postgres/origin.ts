@@ -6,7 +6,14 @@ import { quoteText } from "../../sql/text.ts";
 import { selectOf } from "../duckdb/differences.ts";
 import { Duck } from "../duckdb/duck.ts";
 import { OWN_PARQUET, writeRowsTo } from "../duckdb/write-file.ts";
-import { awaitStandby, awaitWriters, unfiltered, wasRewritten, writersBefore } from "./hidden-rows.ts";
+import {
+  awaitStandby,
+  awaitWriters,
+  unfiltered,
+  wasRewritten,
+  writersBefore,
+  writersOfOwnTables,
+} from "./hidden-rows.ts";
 import { Session } from "./session.ts";
 import { describeSelect, unload } from "./unload.ts";
 
@@ -54,17 +61,26 @@ export async function inSnapshot<T>(
     if (heeds("standby-lag")) await awaitStandby(session, query.untilMs);
     for (let reads = 0; reads < MOST_READS; reads++) {
       // To describe the SELECT takes its locks, and so waits out whoever is rewriting a table.
-      const writers = await inTransaction("read committed", async () =>
-        query.isReadOnce && heeds("open-transactions") ? writersBefore(session, query.untilMs) : [],
-      );
-      await awaitWriters(session, writers);
-      const [result, isStale] = await inTransaction(
+      const [writers, known] = await inTransaction("read committed", async () => {
+        const all = query.isReadOnce && heeds("open-transactions") ? await writersBefore(session, query.untilMs) : [];
+        return [all, await writersOfOwnTables(session, all)] as const;
+      });
+      await awaitWriters(session, known);
+      const [result, isStale, found] = await inTransaction(
         "repeatable read",
-        async (select, columns) => [await use(session, select, columns), await wasRewritten(session)] as const,
+        async (select, columns) =>
+          [
+            await use(session, select, columns),
+            await wasRewritten(session),
+            await writersOfOwnTables(session, writers),
+          ] as const,
       );
-      if (!isStale) return result;
+      // A function's tables show only once it has run.
+      const missed = found.filter((id) => !known.includes(id));
+      await awaitWriters(session, missed);
+      if (!isStale && missed.length === 0) return result;
     }
-    const message = `A table of the origin was rewritten during each of ${MOST_READS} reads, so nothing was saved.`;
+    const message = `A table of the origin was rewritten, or written late, during each of ${MOST_READS} reads, so nothing was saved.`;
     throw new TransientError({ code: "origin_rewritten", message, hint: "Run again once that has ended." });
   };
   return session.obeying(signal, read).finally(async () => {

@@ -31,10 +31,12 @@ export interface Typing {
   readonly openScaleOf: (column: Column) => number;
   /** For a mirror: its `columns`. */
   readonly types?: ColumnTypes;
+  /** For those: the zone of times that carry none. */
+  readonly zone?: string | undefined;
 }
 
 /** How a column leaves PostgreSQL as text, and how DuckDB takes it back with nothing lost. */
-function passage(column: Column, field: string, { openScaleOf, types }: Typing): [string, string] {
+function passage(column: Column, field: string, { openScaleOf, types, zone }: Typing): [string, string] {
   const { name, type } = column;
   const orFail = (value: string, why: string): string =>
     `case when ${field} is null or ${value} is not null then ${value} else ${refuseValue(name, field, why)} end`;
@@ -44,8 +46,16 @@ function passage(column: Column, field: string, { openScaleOf, types }: Typing):
       : "Give it another type in `columns`, such as text or double.";
   const asked = typeNamed(types, name);
   if (asked !== undefined) {
-    const leaving = asked === "json" && type !== "VARCHAR" ? `to_jsonb(${field})` : field;
-    return [leaving, orFail(`(${castExactly(field, asked)})`, `which does not fit the type ${asked}. ${inSql("")}`)];
+    const isAmount = type === "money" && asked !== "text";
+    const leaving = isAmount
+      ? `${field}::numeric`
+      : asked === "json" && type !== "VARCHAR"
+        ? `to_jsonb(${field})`
+        : field;
+    return [
+      leaving,
+      orFail(`(${castExactly(field, asked, zone)})`, `which does not fit the type ${asked}. ${inSql("")}`),
+    ];
   }
   if (type.endsWith("[]")) return [`to_jsonb(${field})`, `${field}::json`];
   if (type === "BLOB") return [`encode(${field}, 'hex')`, `unhex(${field})`];

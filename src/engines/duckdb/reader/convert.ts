@@ -40,8 +40,8 @@ function cast(value: string, column: DeclaredColumn, zone: string): string {
 }
 
 /** SQL for plainly spelt text as a type, which is NULL unless that holds it exactly. It needs `defineNumberFunctions`. */
-export function castExactly(value: string, type: ColumnType): string {
-  return cast(value, { name: "", type, from: [], formats: [], optional: false }, "UTC");
+export function castExactly(value: string, type: ColumnType, zone: string = "UTC"): string {
+  return cast(value, { name: "", type, from: [], formats: [], optional: false }, zone);
 }
 
 function problemsOf(column: DeclaredColumn, at: number, given: string, isUntidy: boolean): string[] {

@@ -94,7 +94,7 @@ async function exposeDecimals(
 function retyped(
   duck: Duck,
   stored: readonly Column[],
-  { types }: FileReading,
+  { types, timezone }: FileReading,
   decoded: [string, string][],
 ): [string, string][] {
   return stored.flatMap(({ name, type }): [string, string][] => {
@@ -104,7 +104,7 @@ function retyped(
     const at = decoded.findIndex(([each]) => each === name);
     const text = `(${at < 0 ? quoteName(name) : decoded.splice(at, 1)[0]?.[1]})::varchar`;
     const unfit = refuseValue(name, text, `which does not fit the type ${asked}. Give it another in \`columns\`.`);
-    return [[name, `case when ${text} is not null then coalesce(${castExactly(text, asked)}, ${unfit}) end`]];
+    return [[name, `case when ${text} is not null then coalesce(${castExactly(text, asked, timezone)}, ${unfit}) end`]];
   });
 }
 
