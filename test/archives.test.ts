@@ -24,7 +24,7 @@ test("every data file in an archive loads, and a bad row is named by its member"
   ]);
   expect(await values(daybook, "select file, line from t_rejects")).toEqual([["2024-01-01/f.zip/a.csv", 4]]);
   expect([notes, (await daybook.audit()).steps, (await daybook.run()).work]).toMatchObject([
-    [expect.stringContaining("README.txt")],
+    [],
     [{ arrived: 3, lost: 0 }],
     [],
   ]);
@@ -53,6 +53,12 @@ test.each([
   ["has a password", { "a.csv": { content: "id\n1\n", flags: 1 } }, /needs a password/],
   ["is empty", {}, /no data file. It is empty/],
   ["has no data file", { "a.txt": "id\n1\n" }, /no data file. It holds a.txt.*`member`/],
+  [
+    "has a file of no known ending",
+    { "a.csv": "id\n1\n", "b.dat": "id\n2\n" },
+    /b.dat, which may have rows too.*`member`/,
+  ],
+  ["holds one file twice", { "a.csv": "id\n1\n", "b.csv.gz": gzipSync("id\n1\n") }, /hold the same bytes.*copies/],
   ["holds an archive", { "a.zip": zipOf({ "a.csv": "id\n1\n" }) }, /f.zip\/a.zip: It is an archive inside an archive/],
   ["grows past the limit", { "a.csv": { content: "id\n", size: 2 ** 30 } }, /more than 500 times its size/],
   [
@@ -61,3 +67,10 @@ test.each([
     /more than 10,000 members/,
   ],
 ])("an archive that %s fails", async (_, members, message) => expect((await load(members)).error).toMatch(message));
+
+test.each([
+  ["once", 1],
+  ["all", 2],
+])("twin members with copies: %s give %i rows", async (copies, rows) =>
+  expect((await load({ "a.csv": "id\n1\n", "b.csv": "id\n1\n" }, { copies })).rows).toHaveLength(rows),
+);

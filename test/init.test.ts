@@ -25,6 +25,11 @@ test.each([
     "daily()",
   ],
   [
+    ["x/22MAR2021.csv", "x/23MAR2021.csv", "x/24MAR2021.csv"],
+    "x/{{ data_interval_start | strftime('%d%b%Y') | upper }}.csv",
+    "daily()",
+  ],
+  [
     ["x/r-2024-01.csv", "x/r-2024-02.csv", "x/r-2024-03.csv"],
     "x/r-{{ data_interval_start | strftime('%Y-%m') }}.csv",
     "monthly()",
@@ -55,15 +60,40 @@ test.each([
   expect((await box.cli("run", "--json")).json).toMatchObject({ ok: true, audit: { steps: [{ loaded: 3 }] } });
 });
 
-test("init --from joins a header that was renamed", async () => {
-  const box = await sandbox();
-  box.write({ "x/2024-01-01.csv": "Nr;Betrag (€)\n1;1,50\n", "x/2024-01-02.csv": "Nr;Betrag EUR\n2;2,25\n" });
-  await box.cli("init", "--from", "x/*.csv");
-  await box.cli("run");
-  expect((await box.cli("query", "select sum(betrag_eur) as total from landed", "--json")).json).toEqual([
-    { total: 3.75 },
-  ]);
-});
+test.each([
+  ["a last row named Total Wine", ["shop,n\na,5\nb,6\nTotal Wine,7\n"], "sum(n)", 18],
+  [
+    "one beside a file with totals",
+    ["shop,n\na,5\nb,6\nTotal,11\n", "shop,n\nc,1\nTotal Wine,7\nd,2\n"],
+    "sum(n)",
+    21,
+    /`comment`/,
+  ],
+  ["a name that begins another", ["id,price\n1,2\n", "id,price_cents\n2,300\n"], "sum(price)", 2, /`optional`/],
+  ["notes", ["shop,n\na,5\nb,6\n\nSource: the till\nFigures are rounded\n"], "count(*)", 2, /`footer`/],
+  ["a row of units", ["shop,mass\n,kg\na,5\nb,6\n"], "sum(mass)", 11, /units/],
+  ["a word for no value", ["shop,n\na,5\nb,n/a\nc,#DIV/0!\nd,6\n"], "sum(n)", 11, /`nulls`/],
+  ["no-break spaces in numbers", ["shop;n\na;1\u00a0234,50\nb;2,50\n"], "sum(n)", 1237],
+  ["three decimals", ["shop,n\na,1.125\nb,2.50\n"], "sum(n)", 3.625],
+  ["Windows-1252", [Buffer.from("shop,n\ncaf\xe9,1\n", "latin1")], "min(shop)", "café", /`encoding`/],
+  ["years for names, above a row of words", ["shop,2024,2025\na,1,2\nb,n/a,x\nc,3,4\n"], "count(*)", 3, /`nulls`/],
+  ["versions", ["version,n\n1.10,1\n1.1,2\n"], "count(distinct version)", 2],
+  ["a column with no name", [",n\nLeeds,1\nYork,2\n"], "sum(n)", 3, /no name/],
+  ["nothing but text", ["Ann,Leeds\nBob,York\n"], "count(*)", 1, /`header: false`/],
+])(
+  "init --from files with %s loads what they hold, and has a check line for a guess",
+  async (_, contents, select, value, check) => {
+    const box = await sandbox();
+    box.write(Object.fromEntries(contents.map((content, at) => [`x/2024-01-0${at + 1}.csv`, content])));
+    const now = ["--now", `2024-01-0${contents.length + 1}`];
+    const checks = (await box.cli("init", "--from", "x", ...now)).stdout.match(/^check: .*/gm) ?? [];
+    expect(checks.filter((line) => /x\/|`(nulls|optional)`/.test(line))).toEqual(
+      check ? [expect.stringMatching(check)] : [],
+    );
+    expect((await box.cli("run", ...now)).code).toBe(0);
+    expect((await box.cli("query", `select ${select} as v from landed`, "--json")).json).toEqual([{ v: value }]);
+  },
+);
 
 test.each([
   ["no header", ["1,Ann,2024-01-01\n", "2,Bo,2024-01-02\n"], "column_2", ["Ann", "Bo"]],

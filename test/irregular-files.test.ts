@@ -1,5 +1,6 @@
 // Files with no date, days with no file, files that came twice, and files that nobody takes.
-import { mkdirSync, readdirSync, renameSync } from "node:fs";
+import { mkdirSync, readdirSync, renameSync, symlinkSync } from "node:fs";
+import { gzipSync } from "node:zlib";
 import { exportFile, files, model } from "daybook";
 import { expect, test } from "vitest";
 import { pipelineFile, RAW } from "./support/projects.ts";
@@ -36,11 +37,14 @@ onEachWarehouse("byArrival", (engine) => {
   }
 
   test("a file stays in the interval of its arrival, through changes, moves and a fresh warehouse", async () => {
-    const { box, clock, daybook, fresh } = await drop({ columns: { ...ID, file: { type: "text", from: "$file" } } });
+    const { box, clock, daybook, fresh } = await drop({
+      reusedNames: "correction",
+      columns: { ...ID, file: { type: "text", from: "$file" } },
+    });
     expect(new Set((await daybook.status()).intervals.map(({ state }) => state))).toEqual(new Set(["done"]));
     clock.day = 6;
     box.write({ "drop/a.csv": csv(1, 3), "drop/c.csv": csv(4) });
-    expect((await daybook.run()).notes).toEqual([expect.stringContaining("drop/a.csv changed, and replaced the rows")]);
+    expect((await daybook.run()).ok).toBe(true);
     renameSync(box.path("drop/b.csv"), box.path("drop/moved.csv"));
     expect((await daybook.run()).ok).toBe(true);
     box.write({ "drop/b.csv": csv(5) });
@@ -112,22 +116,30 @@ onEachWarehouse("byArrival", (engine) => {
   });
 
   test.each([
-    [undefined, ["1@0", "2@3", "2@4"], 1],
-    ["all", ["1@0", "2@3", "2@4"], 0],
-    ["once", ["1@0", "2@3"], 0],
-  ])(
-    "with copies: %s, a file that is sent again gives %j, even once the first is archived",
-    async (copies, rows, warnings) => {
-      const { box, clock, daybook } = await drop({ copies });
-      box.write({ "drop/again.csv": csv(2) });
-      clock.day = 5;
-      expect((await daybook.run()).notes).toEqual(
-        Array(warnings).fill(expect.stringContaining("drop/b.csv, drop/again.csv")),
-      );
-      box.remove("drop/b.csv");
-      expect([(await daybook.run()).work, await placed(daybook), (await daybook.audit()).ok]).toEqual([[], rows, true]);
-    },
-  );
+    [undefined, "again.csv", csv(2)],
+    [undefined, "again.csv.gz", gzipSync(csv(2))],
+    ["once", "again.csv.gz", gzipSync(csv(2))],
+  ])("with copies: %s, %s fails as a file that has come before", async (copies, name, content) => {
+    const { box, clock, daybook } = await drop({ copies, path: "drop/*" });
+    box.write({ [`drop/${name}`]: content });
+    clock.day = 5;
+    expect([(await daybook.run()).work[0].error, await placed(daybook)]).toEqual([
+      expect.stringContaining(`drop/b.csv, drop/${name} hold the same bytes`),
+      ["1@0", "2@3"],
+    ]);
+  });
+
+  test.each([
+    ["all", ["1@0", "2@3", "2@4"]],
+    ["once", ["1@0", "2@3"]],
+  ])("with copies: %s, a file that is sent again gives %j, even once the first is archived", async (copies, rows) => {
+    const { box, clock, daybook } = await drop({ copies });
+    box.write({ "drop/again.csv": csv(2) });
+    clock.day = 5;
+    expect((await daybook.run()).ok).toBe(true);
+    box.remove("drop/b.csv");
+    expect([(await daybook.run()).work, await placed(daybook), (await daybook.audit()).ok]).toEqual([[], rows, true]);
+  });
 
   test("two writers that see a file at different times agree on its interval", async () => {
     const { box, clock, daybook, fresh } = await drop();
@@ -191,7 +203,7 @@ onEachWarehouse("irregular days", (engine) => {
     expect(await daybook.query("select * from t")).toEqual([{ id: 3, _interval_start: "2024-01-02T00:00:00Z" }]);
   });
 
-  test("two files with the same bytes and with rows are a warning, until `copies` settles it", async () => {
+  test("two files with the same bytes and with rows fail, until `copies` settles it", async () => {
     const box = await sandbox(engine);
     box.write({
       "2024-01-01.csv": csv(10, 20),
@@ -202,13 +214,17 @@ onEachWarehouse("irregular days", (engine) => {
     });
     const total = async (copies) => {
       const daybook = await box.open({ t: files({ path: "{{ ds }}*.csv", columns: ID, copies }) });
-      const { ok, notes } = await daybook.run();
-      return [ok && (await daybook.audit()).ok, notes, (await values(daybook, "select sum(id) from t"))[0][0]];
+      const { ok, work } = await daybook.run();
+      return [
+        ok && (await daybook.audit()).ok,
+        work.flatMap(({ error }) => error ?? []),
+        (await values(daybook, "select sum(id) from t"))[0][0],
+      ];
     };
-    const warning = [expect.stringMatching(/2024-01-01 \(1\).csv, 2024-01-01.csv, which hold the same bytes\. Set/)];
+    const errors = [expect.stringMatching(/2024-01-01 \(1\).csv, 2024-01-01.csv hold the same bytes.*`copies/)];
     expect([await total(), await total(), await total("once"), await total("all")]).toEqual([
-      [true, warning, 90],
-      [true, warning, 90],
+      [false, errors, 30],
+      [false, errors, 30],
       [true, [], 60],
       [true, [], 90],
     ]);
@@ -229,6 +245,26 @@ test("a wildcard passes over what writers leave behind", async () => {
   const daybook = await box.open({ t: files({ path: "{{ ds }}/**/*", columns: ID }) }, { end: "2024-01-01" });
   await daybook.run();
   expect(await placed(daybook)).toEqual(["5@1", "6@1", "7@1"]);
+});
+
+test.each([
+  { path: "share/{{ ds }}.csv", optionalOn: "any" },
+  { path: "share/*.csv", byArrival: true },
+])("with %j, a folder that is not there is missing until it is", async (options) => {
+  const box = await sandbox();
+  const daybook = await box.open({ t: files({ columns: ID, ...options }) }, { end: "2024-01-01" });
+  const { ok, work } = await daybook.run();
+  expect([ok, work[0]]).toMatchObject([false, { state: "missing", error: expect.stringContaining("share") }]);
+  mkdirSync(box.path("share"));
+  expect((await daybook.run()).ok).toBe(true);
+});
+
+test("a wildcard does not pass over a link that leads nowhere", async () => {
+  const box = await sandbox();
+  box.write({ "in/a/2024-01-01.csv": csv(1) });
+  symlinkSync(box.path("unmounted"), box.path("in/b"));
+  const daybook = await box.open({ t: files({ path: "in/*/{{ ds }}.csv", columns: ID }) }, { end: "2024-01-01" });
+  await expect(daybook.run()).rejects.toThrow(/in\/b is a link to something that is not there/);
 });
 
 test("audit names the files that no interval takes, and no others", async () => {

@@ -1,4 +1,4 @@
-// Every line of a file is accounted for, and one that looks like data is never dropped without a word.
+// Every line of a file is accounted for, and one that looks like data is never dropped.
 import { files } from "daybook";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -65,7 +65,7 @@ test.each([
       { t: files({ path: "{{ ds }}.csv", columns: COLUMNS, badRows: "reject", ...options }) },
       { now: dayOf(drawn.length) },
     );
-    const { work, notes } = await daybook.run({ batch: 1 });
+    const { work } = await daybook.run({ batch: 1 });
     const { attempts } = await daybook.logs({ limit: 1000 });
     const byDay = async (select) =>
       Object.fromEntries(
@@ -95,10 +95,11 @@ test.each([
         ids.toSorted((a, b) => a - b),
         about,
       ).toEqual(places.filter((at) => isRow(kinds[at]) && kinds[at] !== "bad row"));
-      // A bad row that stands among titles, or below the footer, is too like them to be sure of.
-      const isDoubted = notes.some((note) => note.includes(`${day}.csv`) && note.includes("could be a row"));
       const bad = places.filter((at) => kinds[at] === "bad row").map(lineOf);
-      expect(isDoubted || bad.every((line) => rejects.includes(line)), about).toBe(true);
+      expect(
+        bad.filter((line) => !rejects.includes(line)),
+        about,
+      ).toEqual([]);
       const log = attempts.find(({ start, state }) => start.startsWith(day) && state === "done").output ?? "";
       const skipped = [...log.matchAll(/(\d+) (title|comment|repeated header|footer line)/g)].reduce(
         (total, [, count]) => total + Number(count),
@@ -121,7 +122,7 @@ test.each([
     "one that alone has every column",
     "Log\nid,note\n1,a\nid,note,amount\n2,b,3\n",
     { ...COLUMNS, amount: "integer" },
-    /line 4: This is a second header, unlike the one on line 2/,
+    /line 2: It could be a header with rows of its own/,
   ],
   ["one in another order, among text", "name,town\na,b\nTown,Name\nc,d\n", TEXTS, /line 3: This is a second header/],
   ["one far down", `name,amount\n${"a,1\n".repeat(300)}amount,name\n2,3\n`, NAMED, /line 302: This is a second header/],
@@ -129,112 +130,82 @@ test.each([
     "rows above the header",
     "north,1\nsouth,2\nname,amount\neast,3\n",
     NAMED,
-    /line 1: A row stands above the header on line 3/,
+    /line 1: It could be a row, and stands above the header on line 3/,
   ],
   [
     "a row below the footer",
     "id,note\n1,a\nTotal\n2,b\n",
     COLUMNS,
-    /line 4: A row stands below the footer on line 3/,
+    /line 4: It could be a row, and stands below the footer on line 3/,
     { footer: "Total" },
   ],
 ])("%s fails, even with badRows", async (_, content, columns, message, options) => {
   expect((await loadFile(content, columns, { badRows: "reject", ...options })).error).toMatch(message);
 });
 
+const WIDE = { ...TEXTS, n: "integer" };
+const THREE = { a: "text", b: "text", c: "text" };
+const SHOPS = "name,amount\na,100\nb,200\nc,400\n";
+const FOOTER = { footer: "Total" };
+
+// Each has the rule that it fails by, its line, and how many rows it gives once that rule is silenced.
 test.each([
+  ["a row above the header that lacks its number", "a,b,\nname,town,n\nc,d,1\n", WIDE, "titles", 1, 1],
+  ["a statement's caption", "Name,Town\nDE12,Bonn\n\nname,town,n\nc,d,1\n", WIDE, "titles", 1, 1],
+  ["numbers above the header", "7,8,9\nname,amount\na,4\n", NAMED, "titles", 1, 1],
+  ["an average below the footer", "name,amount\na,1\nTotal,1\nAverage,1\n", NAMED, "footer", 4, 1, FOOTER],
+  ["sparse rows below the footer", "a,b,c\nx,p,q\nEND,,\ny,p,\n", THREE, "footer", 4, 1, { footer: "END" }],
+  ["short rows below the footer", "name,n,town\na,1,x\nTotal,1,\nb,2\n", WIDE, "footer", 4, 1, FOOTER],
+  ["a last row that begins like the footer", "name,amount\na,1\nTotal Wine,1\n", NAMED, "footer", 3, 1, FOOTER],
+  ["a subtotal above the footer", "name,amount\nTotal,0\na,1\nTotal,1\n", NAMED, "totals", 2, 2, FOOTER],
+  ["totals", `${SHOPS}Total,700\n`, NAMED, "totals", 5, 4],
+  ["totals at the top", "name,amount\nTotal,300\na,100\nb,200\n", NAMED, "totals", 2, 3],
+  ["totals above more figures", `${SHOPS}Total,700\nAverage,233\nMin,100\nMax,400\n`, NAMED, "totals", 5, 7],
+  ["a subtotal above more rows", `${SHOPS}Subtotal,700\nd,1\ne,2\nf,3\ng,4\n`, NAMED, "totals", 5, 8],
   [
-    "a balance above the header",
-    "Opening:,5\nClosing:,6\nname,amount\na,1\n",
+    "a spreadsheet's subtotals",
+    `${SHOPS}North Total,700\nGrand Total,700\n`,
     NAMED,
-    [["a", 1]],
-    /line 1: It could be a row/,
+    "totals",
+    5,
+    4,
+    { footer: "Grand Total" },
   ],
-  [
-    "an average below the footer",
-    "name,amount\na,1\nTotal,1\nAverage,1\n",
-    NAMED,
-    [["a", 1]],
-    /line 4: It could be a row/,
-    { footer: "Total" },
-  ],
-  [
-    "a subtotal",
-    "name,amount\nTotal,0\na,1\nTotal,1\n",
-    NAMED,
-    [
-      ["Total", 0],
-      ["a", 1],
-    ],
-    /line 2: It begins like the footer/,
-    { footer: "Total" },
-  ],
-  [
-    "rows above the header that lack their number",
-    "a,b,\nname,town,n\nc,d,1\n",
-    { ...TEXTS, n: "integer" },
-    [["c", "d", 1]],
-    /line 1: It could be a row/,
-  ],
-  [
-    "a statement's caption",
-    "Name,Town\nDE12,Bonn\n\nname,town,n\nc,d,1\n",
-    { ...TEXTS, n: "integer" },
-    [["c", "d", 1]],
-    /line 1: It looks like the header of another table/,
-  ],
-  [
-    "figures under a footer of labels",
-    "id,n\n1,5\nTotal count,Total n\n1,5\n",
-    { id: "integer", n: "integer" },
-    [[1, 5]],
-    /line 4: It could be a row/,
-    { footer: "Total" },
-  ],
-  [
-    "a page that ends in what may be a footer",
-    "name,amount\nTotal Wine,2\nname,amount\nb,3\nTotal,5\n",
-    NAMED,
-    [["b", 3]],
-    /line 2: It could be a row/,
-    { footer: "Total" },
-  ],
-  [
-    "stray quotes in a TSV file",
-    'name\ttown\na\t"b\nc\td"\n',
-    TEXTS,
-    [["a", "b\nc\td"]],
-    /line 2: A quoted field holds both tabs and line ends/,
-  ],
-  [
-    "a column with no name",
-    "name,amount,,\na,1,,\nb,2,CR,\n",
-    NAMED,
-    [
-      ["a", 1],
-      ["b", 2],
-    ],
-    /declare: column 3, which has values and no name\.$/,
-  ],
-  [
-    "bytes that are not UTF-8",
-    Buffer.from("name,amount\nT\xf8eb\xed\xe8,1\n", "latin1"),
-    NAMED,
-    [["Tøebíè", 1]],
-    /read as Windows-1252/,
-  ],
-  [
-    "half an emoji",
-    '{"name":"a\\ud83d \\\\ud83d","town":"b\\ude00"}',
-    { name: "text", town: "json" },
-    [["a\uFFFD \\ud83d", "b\uFFFD"]],
-    /half of a surrogate pair/,
-  ],
-])("%s loads with a warning", async (_, content, columns, rows, message, options) => {
-  expect(await loadFile(content, columns, { name: "f", ...options })).toMatchObject({
-    rows,
-    notes: [expect.stringMatching(message)],
-  });
+  ["totals of all regions", `${SHOPS}All regions,700\n`, NAMED, "totals", 5, 4],
+  ["totals of figures that were rounded", `${SHOPS}Total,701\n`, NAMED, "totals", 5, 4],
+  ["totals with their label further on", "town,name,n\nx,a,100\nx,b,200\nx,Total,300\n", WIDE, "totals", 4, 3],
+  ["totals with no label", "name,n,town\na,100,EUR\nb,200,EUR\n,300,EUR\n", WIDE, "totals", 4, 3],
+  ["totals of amounts in brackets", "name,town\na,500\nb,(20)\nTotal,480\n", TEXTS, "totals", 4, 3],
+  ["a source", `${SHOPS}Source: the till,\n`, NAMED, "footnotes", 5, 4],
+  ["a count of the rows", `${SHOPS}\nRow count:,3\n`, NAMED, "footnotes", 6, 4],
+  ["who made the file", `${SHOPS}Generated by SAP on 2026-09-01,\n`, NAMED, "footnotes", 5, 4],
+  ["a client's count", "name\na\nb\n(2 rows)\n", { name: "text" }, "footnotes", 4, 3],
+  ["a Ctrl-Z", "name\na\n\x1a", { name: "text" }, "footnotes", 3, 2],
+  ["stray quotes in a TSV file", 'name\ttown\na\t"b\nc\td"\n', TEXTS, "multiline-fields", 2, 1],
+  ["stray quotes among texts", 'a,b,c\nann,"Big TV,x\nbob,TV 55",y\ncy,z,z\n', THREE, "multiline-fields", 2, 2],
+  ["stray quotes round a trailing comma", 'a,b,c\nann,"Big,x\ndi,e,f,\nbob,55",y\n', THREE, "multiline-fields", 2, 1],
+  ["a value past the last name", "name,amount,,\na,1,,\nb,2,CR,\n", NAMED, "unnamed-column", 3, 2],
+  ["half an emoji", '{"name":"a\\ud83d","town":"b"}', TEXTS, "cut-characters", 1, 1],
+])("%s fails until it is silenced", async (_, content, columns, rule, line, count, options) => {
+  const load = (more) => loadFile(content, columns, { name: "f", ...options, ...more });
+  expect((await load()).error).toMatch(new RegExp(`line ${line}: .*silence: \\["${rule}"\\]`, "s"));
+  expect((await load({ silence: [rule] })).rows).toHaveLength(count);
+});
+
+test.each([
+  ["a shop named Total", `${SHOPS}Total,250\n`, NAMED, 4],
+  ["one that comes first", "name,amount\nTotal,250\na,100\nb,200\n", NAMED, 3],
+  ["one whose figure is that of the row above", "name,amount\na,1\nTotal Wine,1\n", NAMED, 2],
+  ["a last row with no name", `${SHOPS},50\n`, NAMED, 4],
+  ["a last row with only a name", `${SHOPS}d,\n`, NAMED, 4],
+  ["a band named Count", `${SHOPS}Count,9\n`, NAMED, 4],
+  ["a quote inside an unquoted field", 'name,town\n5" disk,a\n3" disk,b\n', TEXTS, 2],
+  ["an address of two lines", 'a,b,c\nann,"12 High St, Flat 2\nLeeds, UK",y\n', THREE, 1],
+  ["balances above the header", "Opening:,5\nClosing:,6\nname,amount\na,1\n", NAMED, 1],
+  ["a source below the footer", `${SHOPS}Total,700\nSource,the till\n`, NAMED, 3, FOOTER],
+])("%s loads with no option", async (_, content, columns, count, options) => {
+  const { rows, notes } = await loadFile(content, columns, { name: "f", ...options });
+  expect([rows?.length, notes]).toEqual([count, []]);
 });
 
 test.each([
@@ -375,12 +346,4 @@ test("a dropped leading zero is told of once", async () => {
   const { notes, daybook } = await loadFile("zip,n\n60601,0\n02134,-0\n", { zip: "bigint", n: "integer" });
   expect(notes).toEqual([expect.stringMatching(/"zip".*02134.*text/)]);
   expect((await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true })).notes.slice(1)).toEqual([]);
-});
-
-test("a line of nothing but numbers above the header is warned of, whatever its width", async () => {
-  const box = await sandbox();
-  box.write({ "in/2024-01-01.csv": "7,8,9\nid,v\n3,4\n" });
-  const t = files({ path: "in/{{ ds }}.csv", columns: { id: "integer", v: "integer" } });
-  const { notes } = await (await box.open({ t }, { now: "2024-01-02" })).run();
-  expect(notes).toEqual([expect.stringMatching(/line 1.*7, 8, 9/)]);
 });

@@ -23,8 +23,9 @@ test.each([
   ["a clean file", CLEAN],
   ["a byte order mark", `\uFEFF${CLEAN}`],
   ["UTF-16", utf16(`\uFEFF${CLEAN}`)],
-  ["big-endian UTF-16 with no mark", utf16(CLEAN).swap16()],
-  ["Windows-1252", Buffer.from(CLEAN.replace("€", "\x80"), "latin1")],
+  ["big-endian UTF-16 with no mark", utf16(CLEAN).swap16(), { encoding: "utf-16be" }],
+  ["Windows-1252", Buffer.from(CLEAN.replace("€", "\x80"), "latin1"), { encoding: "windows-1252" }],
+  ["100 titles", `${"Till log\n".repeat(100)}${CLEAN}`],
   ["CRLF, and none at the end", CLEAN.trimEnd().replaceAll("\n", "\r\n")],
   ["mixed line ends", CLEAN.replace("\n", "\r\n")],
   [
@@ -100,6 +101,8 @@ test.each([
     { timezone: "Europe/London" },
   ],
   [{ type: "date", formats: "%d/%m/%Y" }, "01/02/2024", "2024-02-01"],
+  [{ type: "date", formats: "%m/%d/%Y" }, "01/01/0001", "0001-01-01"],
+  [{ type: "date", formats: "excel_serial" }, "45000", "2023-03-15"],
   ["bigint", "9007199254740993", "9007199254740993"],
   ["integer", "3.0", 3],
   ["bigint", "4E+3", 4000],
@@ -149,7 +152,7 @@ test.each([
   ["no header", "1,a,2,2024-01-01,true\n", /header/],
   ["no header and too few fields", "1,a\n", /first row has 2 fields, and `columns` declares 5/, { header: false }],
   ["no header and two possible separators", "1;2,5;3,5;4,5;5,5\n", /could be "," or ";"/, { header: false }],
-  ["a header where none is declared", CLEAN, /line 1: column "order_id" holds "order_id"/, { header: false }],
+  ["a header where none is declared", CLEAN, /first row has the columns' own names/, { header: false }],
   ["a file cut before its footer", CLEAN, /begins with "Total", so it may be cut/, { footer: "Total" }],
   ["totals with no `footer`", `${CLEAN}Total,2\n`, /line 4.*set `footer`/s],
   ["a repeated name", CLEAN.replace("paid\n", "paid,amount\n"), /"amount#1" is the first/],
@@ -158,7 +161,12 @@ test.each([
   ["a cut row", CLEAN.slice(0, -18), /line 3: The row has 3 fields/],
   ["a cut quote", CLEAN.slice(0, -28), /line 3: A quote is never closed/],
   ["a quote that swallows a row", 'order_id,name,amount,day,paid\n1,"a,1,,\n2,"b",1,,\n', /line 2: A quote/],
-  ["a cut character", Buffer.from("order_id,amount,day,paid,name\n1,,,,ë€").subarray(0, -1), /UTF-8 in part/],
+  ["a cut character", Buffer.from("order_id,amount,day,paid,name\n1,,,,ë€").subarray(0, -1), /is not UTF-8/],
+  ["Windows-1252 with no `encoding`", Buffer.from(CLEAN.replace("€", "\x80"), "latin1"), /is not UTF-8.*`encoding`/],
+  ["UTF-16 with no mark and no `encoding`", utf16(CLEAN), /zero bytes.*`encoding`/],
+  ["UTF-8 under another `encoding`", CLEAN, /is valid UTF-8/, { encoding: "windows-1252" }],
+  ["101 titles", `${"Till log\n".repeat(101)}${CLEAN}`, /No header.*first 101 lines/],
+  ["10,001 columns", CLEAN.replace("paid\n", `paid${",x".repeat(9996)}\n`), /10,001 columns/],
   ["zeroes at the end", Buffer.concat([Buffer.from(CLEAN.repeat(4)), Buffer.alloc(64)]), /zero bytes/],
   ["cut gzip", gzipSync(CLEAN).subarray(0, -9), /cut or corrupt gzip/],
   ["a bad gzip checksum", flipped(gzipSync(CLEAN), -6), /cut or corrupt gzip/],
@@ -213,11 +221,11 @@ test("text that looks numeric stays as typed", async () => {
 });
 
 describe("Parquet", () => {
-  test("timestamps become instants, and digits below a microsecond are dropped", async () => {
+  test("timestamps become instants, and digits below a microsecond can be given up", async () => {
     const select = () => "select timestamp '2024-01-01 10:00' as a, '2024-01-01 10:00:00.999999999'::timestamp_ns as b";
-    expect(await load(select, null, { name: "f[1].parquet", timezone: "Asia/Tokyo" })).toEqual([
-      ["2024-01-01T01:00:00Z", "2024-01-01T01:00:00.999999Z"],
-    ]);
+    expect(
+      await load(select, null, { name: "f[1].parquet", timezone: "Asia/Tokyo", silence: ["nanoseconds"] }),
+    ).toEqual([["2024-01-01T01:00:00Z", "2024-01-01T01:00:00.999999Z"]]);
   });
 
   test("declared columns are converted with nothing rounded", async () => {

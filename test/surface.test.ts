@@ -56,14 +56,14 @@ test("commands and flags, each with an example", () => {
 test("each kind's options, each with a place in the manual", () => {
   const EVERY = "dependsOn description onChange retries retryDelay silence start timeout timetable version was";
   const READING =
-    "badRows checks columns comment decimal encoding escape footer format header member nulls quote rowsPath schema separator sheet timezone trim";
+    "badRows checks columns comment copies decimal encoding escape footer format header member nulls quote rowsPath schema separator sheet timezone trim";
   const SAVING = `${READING} concurrency recheck refresh retention saveAs time`;
   const own = {
-    files: `${READING} byArrival copies grace history marker optionalOn path recheck saveAs time`,
+    files: `${READING} byArrival grace history marker optionalOn path recheck reusedNames saveAs time`,
     http: `${SAVING} auth body failOn headers maxBytes method paging rate rowsOptional url`,
     database: `${SAVING} file history sql url`,
     source: `${SAVING} history read`,
-    mirror: "checks file history key saveAs schema sql table timezone url",
+    mirror: "checks columns exclude file history key saveAs schema sql table timezone url",
     model: "accountsFor checks deletedWhen dependsOnPast file keep key schema snapshot sql ties time",
     table: `${READING} complete file path per sql`,
     view: "checks file schema sql",

@@ -31,7 +31,6 @@ test.each([
   ['" 7 "', "integer", "7"],
   ['""', "text", ""],
   [String.raw`"\ud83d\ude00 \u00e9\n"`, "text", "😀 é\n"],
-  [String.raw`"\ud83d"`, "text", "\uFFFD"],
   ['{"a": 1.0}', "text", '{"a":1.0}'],
   ["true", "boolean", "true"],
 ])("the JSON value %s as %s is %s", async (value, type, expected) => {
@@ -43,6 +42,7 @@ test.each([
   ["1.00000000000000000001", "decimal(18,6)", /line 2.*does not fit/],
   ['1,"v":2', "integer", /line 2.*repeated key/],
   ["NaN", "integer", /line 2.*bare NaN/],
+  [String.raw`"\ud83d"`, "text", /line 2.*half of a character/],
 ])("the JSON value %s as %s fails", async (value, type, message) => {
   expect((await jsonLines(value, type)).error).toMatch(message);
 });

@@ -217,13 +217,13 @@ test("a long number inside JSON is exported whole, or refused", async () => {
   );
 });
 
-test("a warning names a Parquet column that loses nanoseconds, and no other", async () => {
+test("Parquet fails by the column that would lose nanoseconds, until that is declared", async () => {
   const box = await sandbox();
   await box.writeParquet(
     "t.parquet",
     "select '2024-01-01 00:00:00.123456789'::timestamp_ns as fine, '2024-01-01 00:00:00.123456'::timestamp_ns as coarse",
   );
-  expect((await (await box.open({ t: table({ path: "t.parquet" }) })).run()).notes).toEqual([
-    expect.stringContaining('nanoseconds of "fine"'),
-  ]);
+  const run = async (columns) => (await (await box.open({ t: table({ path: "t.parquet", columns }) })).run()).work[0];
+  expect((await run()).error).toMatch(/^t.parquet: The column "fine".*nanoseconds/);
+  expect(await run({ fine: "text", coarse: "timestamp" })).toMatchObject({ state: "done" });
 });

@@ -13,6 +13,8 @@ export interface FileRecord {
   readonly isCopy?: true | undefined;
   /** It holds no rows. */
   readonly isEmpty?: true | undefined;
+  /** With `byArrival`, for a packed or converted file: the hashes of its parts that hold rows. */
+  readonly parts?: readonly string[] | undefined;
 }
 
 /** A write that made an interval stale. Its bounds are those of the upstream interval that was written. */

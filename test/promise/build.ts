@@ -131,7 +131,7 @@ function sourceOf({ input, hasHistory, keyType, isPaged, timing, form, hasCopies
   return files({
     ...common,
     ...(timing === "arrival"
-      ? { path: `in/${ending}`, byArrival: true }
+      ? { path: `in/${ending}`, byArrival: true, reusedNames: "correction" }
       : { path: `in/{{ ts_nodash }}${ending}`, ...(hasHistory && { history: `history${ending}` }) }),
     ...(input === "csv" && { columns, badRows: "reject" }),
     ...(form === "dressed.csv" && { footer: "Total", comment: "#" }),

@@ -18,7 +18,7 @@ onEachWarehouse("a warehouse of format 1", (engine) => {
     expect([problems, steps.filter((step) => step.lost + step.duplicated + step.unexpected > 0)]).toEqual([[], []]);
   });
 
-  test("becomes format 2 only with a write, and the new fingerprint then changes nothing", async () => {
+  test("becomes format 3 only with a write, and the new fingerprint then changes nothing", async () => {
     const { box, open } = await restore(engine);
     const format = async () => Number((await box.byHand("select version from _daybook.format"))[0].version);
     const before = JSON.parse(unzip("status.json"))[engine];
@@ -41,7 +41,7 @@ onEachWarehouse("a warehouse of format 1", (engine) => {
       "orders done",
     ]);
     expect([await column(shop, "id", "landed"), (await shop.audit()).problems]).toEqual([[0, 1, 2, 2, 3, 4, 5], []]);
-    expect([brief((await (await open()).status()).intervals), await format()]).toEqual([brief(before.intervals), 2]);
+    expect([brief((await (await open()).status()).intervals), await format()]).toEqual([brief(before.intervals), 3]);
   });
 
   test("stays at format 1 if its first write fails", async () => {

@@ -23,3 +23,15 @@ export function workbookWith(cellsByRow, parts = {}) {
     ...parts,
   });
 }
+
+/** A workbook of texts, from each sheet's rows by its name. */
+export function sheetsWith(sheets) {
+  const each = (write) => Object.keys(sheets).map(write).join("");
+  const xmlOf = (rows) =>
+    `<x:worksheet><x:sheetData>${rows.map((row) => `<x:row>${row.map(textCell).join("")}</x:row>`).join("")}</x:sheetData></x:worksheet>`;
+  return workbookWith([], {
+    "xl/workbook.xml": `<workbook><sheets>${each((name, at) => `<sheet name="${name}" r:id="s${at}"/>`)}</sheets></workbook>`,
+    "xl/_rels/workbook.xml.rels": `<Relationships>${each((_, at) => `<Relationship Id="s${at}" Type="http://x/worksheet" Target="s${at}.xml"/>`)}</Relationships>`,
+    ...Object.fromEntries(Object.values(sheets).map((rows, at) => [`xl/s${at}.xml`, xmlOf(rows)])),
+  });
+}

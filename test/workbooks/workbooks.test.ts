@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadFile } from "../support/one-file.ts";
 import { sandbox, values } from "../support/sandbox.ts";
-import { textCell, workbookWith } from "../support/workbook.ts";
+import { sheetsWith, textCell, workbookWith } from "../support/workbook.ts";
 import { zipOf } from "../support/zip.ts";
 
 const written = (name) => readFileSync(join(import.meta.dirname, `${name}.xlsx`));
@@ -32,7 +32,7 @@ describe("a workbook that LibreOffice wrote", () => {
 
   test("may count its days from 1904, and has its other sheets named", async () => {
     const { rows, notes } = await load(written("from-1904"), COLUMNS, { footer: "Total" });
-    expect([rows, notes]).toEqual([ORDERS, [expect.stringMatching(/first sheet, "Orders".*not "Odd cells"/)]]);
+    expect([rows, notes]).toEqual([ORDERS, [expect.stringMatching(/Only its sheet "Orders".*not "Odd cells"/)]]);
   });
 
   test("keeps its own dates and numbers, whatever is said of those that were typed as text", async () => {
@@ -87,6 +87,9 @@ const workbookOf = (cells, parts) => workbookWith([textCell("v"), cells], parts)
 
 test.each([
   ["decimal(10,2)", "<x:c><x:v>19.899999999999999</x:v></x:c>", 19.9],
+  ["decimal(10,2)", "<x:c><x:v>5.999999999994543E-2</x:v></x:c>", 0.06],
+  ["text", "<x:c><x:v>4111111111111111</x:v></x:c>", "4111111111111111"],
+  ["timestamp", '<x:c t="d"><x:v>2024-01-02T07:59:59.999999790</x:v></x:c>', "2024-01-02T08:00:00Z"],
   ["double", "<x:c><x:v>0.30000000000000004</x:v></x:c>", 0.30000000000000004],
   ["bigint", "<x:c><x:v>1.23457E+11</x:v></x:c>", 123_457_000_000],
   ["timestamp", '<x:c s="1"><x:v>45292.333333333328</x:v></x:c>', "2024-01-01T08:00:00Z"],
@@ -104,6 +107,14 @@ test.each([
     /line 2: column "v" holds a formula whose result was not saved/,
   ],
   [
+    "a formula that its writer did not work out",
+    workbookOf("<x:c><x:f>1+1</x:f><x:v>0</x:v></x:c>", {
+      "xl/workbook.xml":
+        '<workbook><sheets><sheet name="S" r:id="worksheet"/></sheets><calcPr fullCalcOnLoad="1"/></workbook>',
+    }),
+    /result was not saved/,
+  ],
+  [
     "a sheet past the limit",
     workbookOf("", { "xl/s.xml": { content: "<a/>", size: 600 * 2 ** 20 } }),
     /more than 512 MiB/,
@@ -119,11 +130,84 @@ test.each([
 );
 
 test.each([
-  [3, []],
-  [5, [expect.stringContaining("line 5: A lone cell below a gap")]],
-])("a lone cell in row %i is a row, and only one below a gap is told of", async (row, notes) => {
+  [3, 2],
+  [5, expect.stringMatching(/line 5: It ends the file as a footnote would/)],
+])("a lone cell in row %i is a row, unless it is below a gap", async (row, expected) => {
   const cells = [textCell("a") + textCell("b"), textCell("x") + textCell("y")].map((each) => `<x:row>${each}</x:row>`);
   const sheet = `<x:worksheet><x:sheetData>${cells.join("")}<x:row r="${row}">${textCell("z")}</x:row></x:sheetData></x:worksheet>`;
-  const loaded = await load(workbookWith([], { "xl/s.xml": sheet }), { a: "text", b: "text" });
-  expect([loaded.rows.length, loaded.notes]).toEqual([2, notes]);
+  const { error, rows } = await load(workbookWith([], { "xl/s.xml": sheet }), { a: "text", b: "text" });
+  expect(error ?? rows.length).toEqual(expected);
+});
+
+test("an error cell is no text, unless it is one of the `nulls`", async () => {
+  const book = workbookOf('<x:c t="e"><x:v>#N/A</x:v></x:c>');
+  expect((await load(book, { v: "text" })).error).toMatch(/"#N\/A", which is a spreadsheet's error/);
+  expect((await load(book, { v: "text" }, { nulls: ["#N/A"] })).rows).toEqual([[null]]);
+});
+
+test.each([
+  ["00000", 2134, "02134"],
+  ["000\\-00\\-0000", 12345678, "012-34-5678"],
+  ['0#" "##" "##" "##" "##', 612345678, "06 12 34 56 78"],
+  ['"0"#', 612, "0612"],
+  ["0", 1.5, "1.5"],
+  ["#,##0.00", 1234, "1234"],
+])("the format %s gives %d as the text %s, and as itself in a number's column", async (code, stored, text) => {
+  const styles = `<styleSheet><numFmts><numFmt numFmtId="164" formatCode='${code}'/></numFmts><cellXfs>
+    <mc:AlternateContent><mc:Choice><xf numFmtId="14"/></mc:Choice><mc:Fallback><xf numFmtId="14"/></mc:Fallback></mc:AlternateContent>
+    <xf numFmtId="164"/></cellXfs></styleSheet>`;
+  const book = workbookOf(`<x:c s="1"><x:v>${stored}</x:v></x:c>`, { "xl/styles.xml": styles });
+  expect([(await load(book, { v: "text" })).rows, (await load(book, { v: "double" })).rows]).toEqual([
+    [[text]],
+    [[stored]],
+  ]);
+});
+
+describe("a workbook with several sheets", () => {
+  const TABLE = {
+    name: "text",
+    n: "integer",
+    a: { type: "text", optional: true },
+    b: { type: "text", optional: true },
+  };
+  const sheets = {
+    Cover: [["Monthly report"], ["Made by the till"]],
+    "Sales 2024-01-01": [
+      ["name", "n"],
+      ["a", "1"],
+    ],
+    "Sales 2023-12-31": [
+      ["name", "n"],
+      ["b", "2"],
+    ],
+  };
+
+  test.each([
+    ["Sales *", ["a", "b"]],
+    ["Sales {{ ds }}", ["a"]],
+  ])("gives those that %s names", async (sheet, names) =>
+    expect((await load(sheetsWith(sheets), TABLE, { sheet })).rows.map(([name]) => name)).toEqual(names),
+  );
+
+  test.each([
+    [
+      [
+        ["name", "n"],
+        ["b", "2"],
+      ],
+    ],
+    [[["continued"], ["b", "2"]]],
+  ])("fails if its second holds %j", async (second) =>
+    expect((await load(sheetsWith({ S: sheets["Sales 2024-01-01"], T: second }), TABLE)).error).toMatch(
+      /"T" may have rows.*`sheet`/,
+    ),
+  );
+
+  test("has init take those with the table, and say so", async () => {
+    const box = await sandbox();
+    box.write({ "x/2024-01-01.xlsx": sheetsWith(sheets) });
+    expect((await box.cli("init", "--from", "x")).stdout).toMatch(/check: .*"Cover".*`sheet`/);
+    await box.cli("run");
+    expect((await box.cli("query", "select sum(n) as n from landed", "--json")).json).toEqual([{ n: 3 }]);
+  });
 });

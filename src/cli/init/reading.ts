@@ -36,17 +36,22 @@ async function guessEncoding(proposal: Proposal, { name, location: path }: Found
   );
 }
 
-/** Of a workbook with several sheets, takes the one with the largest table. */
+/** Of a workbook with several sheets, takes the one with the largest table, and any with the same header. */
 async function guessSheet(proposal: Proposal, parts: readonly Prepared[], scratch: Scratch): Promise<void> {
   const books = parts.filter(({ otherSheets }) => otherSheets?.length);
   const names: string[] = [];
+  const alike = new Set<string>();
   for (const book of books) {
     const sizes = new Map<string, number>();
+    const headers = new Map<string, string | undefined>();
     for (const sheet of [book, ...(book.otherSheets ?? [])]) {
       const { rows, layout } = await sampleOf(sheet, { reading: readingOf({}), scratch }, false);
+      headers.set(sheet.sheet ?? "", layout?.header.names.join());
       sizes.set(sheet.sheet ?? "", Math.min(rows.length, 50) * (layout?.header.width ?? 0));
     }
     names.push([...sizes].sort((a, b) => b[1] - a[1])[0]?.[0] ?? "");
+    const same = [...headers].filter(([, header]) => header === headers.get(names.at(-1) ?? ""));
+    if (same.length > 1) for (const [name] of same) alike.add(name);
   }
   const [book] = books;
   if (book === undefined) return;
@@ -54,6 +59,19 @@ async function guessSheet(proposal: Proposal, parts: readonly Prepared[], scratc
     [book, ...(book.otherSheets ?? [])].map(({ sheet }) => `"${sheet}"`),
     10,
   );
+  if (alike.size > 0) {
+    const isEvery = books
+      .flatMap((each) => [each, ...(each.otherSheets ?? [])])
+      .every(({ sheet = "" }) => alike.has(sheet));
+    const sheet = isEvery
+      ? "*"
+      : `{${[...new Set([...alike, ...names])].map((name) => escapeGlob(name).replaceAll(",", "?")).join(",")}}`;
+    proposal.guess(
+      { sheet },
+      `${book.name} has the sheets ${all}, and \`sheet\` takes each that has the largest table's header.`,
+    );
+    return;
+  }
   const isDated = new Set(names).size > 1 || /\d\d[-. ]?\d\d/.test(names[0] ?? "");
   const sheet = isDated ? `${escapeGlob(commonStart(names))}*` : names[0];
   proposal.guess(

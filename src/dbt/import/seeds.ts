@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { messageOf, refusal } from "../../errors.ts";
 import { CLOCK, DATE, PLAIN_NUMBER } from "../../files/spellings.ts";
-import { isOddEdge } from "../../files/text/edges.ts";
+import { hasOddEdge } from "../../files/text/edges.ts";
 import { quoteName } from "../../sql/text.ts";
 import { COMPILE, type DbtNode, type DbtProject, pathOf } from "../manifest.ts";
 import type { Code } from "./code.ts";
@@ -57,6 +57,9 @@ function rowsOf(project: DbtProject, node: DbtNode): { bytes: Buffer; rows: stri
     };
     const rows: string[][] = parse(bytes, { ...options, record_delimiter: ["\r\n", "\n", "\r"] });
     if (rows[0]?.every((name) => name.trim() !== "") !== true) throw new Error("its first line must name every column");
+    const again = rows.findLastIndex((row) => row.length > 1 && row.join() === rows[0]?.join());
+    if (again > 0)
+      throw new Error(`its row ${again + 1} repeats its header, which dbt loads as a row and Daybook leaves out`);
     return { bytes, rows };
   } catch (error) {
     throw refusal(
@@ -120,13 +123,16 @@ export function seedOf(project: DbtProject, node: DbtNode): Seed {
       decimal: columns.some(({ type }) => /^(double|decimal)/.test(type ?? "")) ? "." : undefined,
       trim: columns.some(({ hasSpaces }) => hasSpaces) ? false : undefined,
       // To dbt every line of a seed is a row.
-      silence: [...rows.slice(0, 1), ...rows.slice(-3)].some(isOddEdge) ? ["totals", "footnotes"] : undefined,
+      silence: hasOddEdge(rows, (row) => row) ? ["totals", "footnotes"] : undefined,
       columns: declared,
     },
     casts: isPlain
       ? undefined
       : columns.map(({ name, wanted, type, hasOffsets }) => {
-          const value = hasOffsets ? `cast(${quoteName(name)} as timestamptz)` : quoteName(name);
+          const field = quoteName(name);
+          const value = hasOffsets
+            ? `case when ${field} ~ '^.*:.*[Z+-].*$' then timezone('UTC', cast(${field} as timestamptz)) else cast(${field} as timestamp) end`
+            : field;
           return type === undefined ? `cast(${value} as ${wanted}) as ${quoteName(name)}` : value;
         }),
   };

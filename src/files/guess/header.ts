@@ -9,8 +9,15 @@ import { isValue } from "./types.ts";
 /** A year can head a column. Another number, or a date, is a value. */
 const isNoName = (field: string): boolean => isValue(field) && !/^(19|20)\d\d$/.test(field);
 
-const namesIn = ({ fields }: Cut): number =>
-  fields.filter((name) => /\p{L}/u.test(name) && !/^\d{4}-\d\d|"/.test(name)).length;
+const isWord = (name: string): boolean => /\p{L}/u.test(name) && !/^\d{4}-\d\d|"/.test(name);
+
+/** Years count only where they follow one another, as a header's do. */
+function namesIn({ fields }: Cut): number {
+  const isYear = (name: string, at: number): boolean =>
+    /^(19|20)\d\d$/.test(name) &&
+    [fields[at - 1], fields[at + 1]].some((next) => Math.abs(Number(next) - Number(name)) === 1);
+  return fields.filter((name, at) => isWord(name) || isYear(name, at)).length;
+}
 
 /** The first line to have as many names as any has. One whose first column has no name may have one fewer. */
 async function likeliestHeader(file: Prepared, reading: FileReading): Promise<Cut | undefined> {

@@ -97,7 +97,7 @@ function guessUnits(proposal: Proposal, samples: readonly Sample[]): void {
 /** A file without its `footer` fails, so notes that only some files have are left out as comments. */
 function guessFooter(proposal: Proposal, samples: readonly Sample[]): void {
   const whole = samples.filter(({ isWhole, rows }) => isWhole && rows.length > 1);
-  const noted = whole.flatMap(({ file, note }) => (note ? { file, note } : []));
+  const noted = whole.flatMap(({ file, note, layout }) => (note ? { file, note, layout } : []));
   const [first] = noted;
   const start = commonStart(noted.map(({ note }) => filledOf(note.fields)[0] ?? ""));
   if (first === undefined || start === "") return;
@@ -105,8 +105,31 @@ function guessFooter(proposal: Proposal, samples: readonly Sample[]): void {
   const label = clip(start, 40).replace(/(?<=:).*|…$/, "");
   if (noted.length === whole.length)
     proposal.guess({ footer: label }, `${about}, so \`footer\` leaves it out, with all that follows it.`);
-  else if (proposal.options.comment === undefined)
-    proposal.guess({ comment: label }, `${about}, so \`comment\` leaves out each line that begins so.`);
+  else if (proposal.options.comment === undefined) {
+    // With its separator, "Total" does not take a row named "Total Wine".
+    const isCell = noted.every(({ note }) => note.fields.length > 1 && note.fields[0] === label);
+    const comment = isCell ? label + first.layout?.separator : label;
+    proposal.guess({ comment }, `${about}, so \`comment\` leaves out each line that begins so.`);
+  }
+}
+
+function tellOfHeaders(proposal: Proposal, samples: readonly Sample[]): void {
+  const unnamed = samples.find(({ hasUnnamedValues }) => hasUnnamedValues);
+  if (unnamed !== undefined)
+    proposal.guess(
+      {},
+      `${unnamed.file.name} has values in a column with no name, which is left out. To load it, name it in the file.`,
+    );
+  const headers = samples.flatMap(({ file, layout }) =>
+    layout?.line ? { file, names: layout.header.names.join(", ") } : [],
+  );
+  const [first] = headers;
+  const isRepeated = new Set(headers.map(({ names }) => names)).size < headers.length;
+  if (first !== undefined && !isRepeated && Object.values(proposal.columns).every(({ type }) => type === "text"))
+    proposal.guess(
+      {},
+      `${first.file.name} is all text, and "${clip(first.names, 80)}" is taken for its header. If that is a row, set \`header: false\`.`,
+    );
 }
 
 /** Adds to a proposal what the files' own lines show. `work.reading` has what is known already. */
@@ -149,6 +172,7 @@ export async function propose(
       {},
       `In ${titled.file.name}, line ${titled.layout?.line} seems to be the header, so all above it is left out.`,
     );
+  tellOfHeaders(proposal, samples);
   guessUnits(proposal, samples);
   if (reading.footer === undefined) guessFooter(proposal, samples);
 }

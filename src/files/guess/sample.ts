@@ -24,6 +24,7 @@ export interface Sample {
   readonly units?: TextRow | undefined;
   /** The first of the totals and notes at its end. */
   readonly note?: TextRow | undefined;
+  readonly hasUnnamedValues?: boolean;
   /** Its end was seen. */
   readonly isWhole?: boolean;
 }
@@ -81,5 +82,6 @@ export async function sampleOf(file: Prepared, work: Preparation, toEnd: boolean
   const fieldsOf = (fields: readonly string[]): Field[] =>
     names.flatMap((name, at) => (name === "" ? [] : { name, value: fields[at] || null }));
   const rows = [[], ...lines.slice(0, SAMPLE_ROWS).map(({ fields }) => fields)].map(fieldsOf);
-  return { file, rows, layout, units, note, isWhole };
+  const hasUnnamedValues = lines.some(({ fields }) => names.some((name, at) => name === "" && fields[at]));
+  return { file, rows, layout, units, note, hasUnnamedValues, isWhole };
 }

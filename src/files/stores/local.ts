@@ -1,10 +1,10 @@
 import { randomBytes } from "node:crypto";
-import { constants, existsSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
+import { constants, existsSync, lstatSync, readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import { copyFile, link, mkdir, open, rename, rm, writeFile } from "node:fs/promises";
 import { hostname } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { cached } from "../../collections.ts";
-import { codeOf } from "../../errors.ts";
+import { codeOf, failure } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
 import { shortHash } from "../../text.ts";
 import { isProcessAlive } from "../scratch.ts";
@@ -39,12 +39,21 @@ function namesIn(folder: string, listings: Map<string, unknown>): string[] {
   return cached(listings, folder, () => unlessAbsent(() => readdirSync(folder).sort()) ?? []) as string[];
 }
 
+/** A wildcard would pass over it, and so over whatever is on a disk that is not mounted. */
+function refuseBrokenLink(path: string): undefined {
+  if (statsOf(path) === undefined && unlessAbsent(() => lstatSync(path))?.isSymbolicLink())
+    throw failure("bad_file", `${path} is a link to something that is not there.`, "Mount that, or remove the link.");
+  return undefined;
+}
+
 function expand(folder: string, segments: readonly string[], listings: Map<string, unknown>, depth: number): string[] {
   const [segment, ...rest] = segments;
   if (segment === undefined) return [folder];
   if (segment !== "**") {
     const names = hasWildcard(segment) ? matching(namesIn(folder, listings), segment) : [literalPrefix(segment)];
-    return names.flatMap((name) => expand(join(folder, name), rest, listings, depth));
+    const paths = names.map((name) => join(folder, name));
+    if (rest.length > 0 && hasWildcard(segment)) for (const path of paths) refuseBrokenLink(path);
+    return paths.flatMap((path) => expand(path, rest, listings, depth));
   }
   const inner = depth > MAX_DEPTH ? [] : matching(namesIn(folder, listings), "*").map((name) => join(folder, name));
   return [
@@ -97,7 +106,7 @@ export const localStore: Store = {
     const paths = hasWildcard(glob)
       ? [...new Set(expand("/", glob.split("/"), listings, 0))].filter((path) => isData(path, glob)).sort()
       : [literalPrefix(glob)];
-    return paths.map(statFile).filter((stat) => stat !== undefined);
+    return paths.flatMap((path) => statFile(path) ?? (hasWildcard(glob) ? refuseBrokenLink(path) : undefined) ?? []);
   },
 
   localCopy: async (location) => location,

@@ -4,7 +4,7 @@ import { LIMITS } from "../limits.ts";
 import { SEPARATORS, SPACES } from "../spellings.ts";
 
 /** How many of a file's last records are kept. */
-export const TAIL_RECORDS = 3;
+export const TAIL_RECORDS = 20;
 
 export interface RecordCount {
   /** Those that are not blank. Each line after a quote that is never closed is one. */
@@ -22,6 +22,11 @@ export interface RecordCount {
   readonly edges: readonly string[];
 }
 
+/** Whether a reader found the records that the bytes hold. */
+export function agrees(counted: number | undefined, read: number): boolean {
+  return counted === read;
+}
+
 /** Text as the counter sees it, with one character for each byte. */
 const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
 
@@ -32,7 +37,8 @@ const blankPatterns = new Map<string, RegExp>();
 
 function blankRecord(separator: string, hasQuotes: boolean): RegExp {
   const spaces = (all: string): string => `(?:${[...all].map(literal).join("|")})*`;
-  const field = `(?:${hasQuotes ? `"${spaces(SPACES)}"|` : ""}${spaces(SPACES.replace(separator, ""))})`;
+  const round = spaces(SPACES.replace(separator, ""));
+  const field = hasQuotes ? `${round}(?:"${spaces(SPACES)}"${round})?` : round;
   return new RegExp(`^${field}${separator === "" ? "" : `(?:${literal(separator)}${field})*`}$`);
 }
 
@@ -49,6 +55,7 @@ export class RecordCounter {
   private readonly blank: RegExp;
   private readonly first: string[] = [];
   private readonly last: string[] = [];
+  private kept = 0;
   private records = 0;
   private isRegular = true;
   private hasMultilineFields = false;
@@ -78,7 +85,10 @@ export class RecordCounter {
     if (this.rest) this.scan(`${this.rest}${this.endsInReturn && !this.rest.endsWith("\r") ? "\r" : ""}\n`);
     if (this.rest) this.giveUpRest();
     const { records, separator, isRegular, endsInQuotes, hasMultilineFields } = this;
-    const edges = [...this.first, ...this.last].map((record) => Buffer.from(record, "latin1").toString());
+    const oldest = this.kept % TAIL_RECORDS;
+    const edges = [...this.first, ...this.last.slice(oldest), ...this.last.slice(0, oldest)].map((record) =>
+      Buffer.from(record, "latin1").toString(),
+    );
     return { records, separator, isRegular, endsInQuotes, hasMultilineFields, edges: separator === "" ? [] : edges };
   }
 
@@ -160,7 +170,7 @@ export class RecordCounter {
     if (!isSurelyFilled && this.blank.test(record)) return;
     if (this.mark === "" && !(byte === 123 && record.trimEnd().endsWith("}"))) this.isRegular = false;
     if (this.first.length < 2) this.first.push(record);
-    else this.last[(this.records - 2) % TAIL_RECORDS] = record;
+    else this.last[this.kept++ % TAIL_RECORDS] = record;
     this.records++;
   }
 }

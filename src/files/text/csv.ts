@@ -44,10 +44,10 @@ function hidesRows(fields: readonly string[], { header, separator }: Layout): bo
     .split(/[\r\n]+/)
     .map((line) => line.split(separator));
   const fits = lines.map((line) => header.fitsOf(line));
-  if (header.width < 2 || lines.some((line) => line.length !== fields.length) || fits.flat().includes(false))
-    return false;
-  // A text of two lines may have that many commas by chance.
-  return separator === "\t" || lines.length > 2 || fits.every(({ length }) => length > 0);
+  if (header.width < 2 || !lines.every((line) => header.hasWidthOf(line)) || fits.flat().includes(false)) return false;
+  // Prose of two lines may have that many commas by chance, and has a space after each.
+  const isProse = fields.some((field) => /[\r\n]/.test(field) && field.includes(`${separator} `));
+  return !isProse || lines.length > 2 || fits.every(({ length }) => length > 0);
 }
 
 /** A stray quote can swallow the rows after it, and leave the right number of fields. */

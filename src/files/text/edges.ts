@@ -5,34 +5,72 @@ import { TAIL_RECORDS } from "./count.ts";
 import type { Header } from "./likeness.ts";
 import { filledOf, showRow, type TextRow } from "./row.ts";
 
-const TOTALS_LABEL =
-  /^(grand |sub-? ?)?(totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt(summe|ergebnis)?|razem|итого|合计|合計|总计)(?![\p{L}\p{N}_])/iu;
-const FOOTNOTE = /^(\p{L}+( \p{L}+)?:( |$)|[*†©])/u;
+const TOTALS =
+  "(?:grand |sub-? ?)?(?:totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt(?:summe|ergebnis)?|razem|итого|合计|合計|总计)";
+const BARE_LABEL = new RegExp(`^${TOTALS}:?$`, "iu");
+const TOTALS_WORD = new RegExp(
+  String.raw`(?<![\p{L}\p{N}_])(?:${TOTALS}|all(?= \p{L})|overall)(?![\p{L}\p{N}_])`,
+  "iu",
+);
+const MOST_LABEL_WORDS = 5;
+const FOOTNOTE =
+  /^(\p{L}+( \p{L}+)?:( |$)|[*†©]|(report )?(generated|exported|printed|created|extracted) (by|on|at|from) |end of )/iu;
+/** What a database's client or an old editor puts at the end. */
+const SIGN_OFF = /^(\(\d+ rows?( affected)?\)|\d+ rows? selected\.?|\p{Cc})$/u;
+const COUNT_LABEL = /^((row|record|line) ?count|(number of |total )?(rows|records|lines)|count|trailer):?$/i;
 /** A smaller sum may be matched by chance, as when ids run 1, 2, 3. */
 const TELLING_SUM = 100;
+/** How near to the end a line must stand to be doubted with no word of totals in it. */
+const LAST_LINES = 3;
 
-export function hasTotalsLabel(fields: readonly string[]): boolean {
-  return TOTALS_LABEL.test(filledOf(fields)[0]?.trim() ?? "");
+/** Where a line has a label such as "Total" or "North Total", or -1. */
+function placeOfLabel(fields: readonly string[]): number {
+  return fields.findIndex((field) => TOTALS_WORD.test(field) && field.trim().split(" ").length <= MOST_LABEL_WORDS);
 }
+
+export const hasTotalsLabel = (fields: readonly string[]): boolean => placeOfLabel(fields) >= 0;
+
+/** Any one row "adds up" to a next one with the same figures, so more than a word of totals needs more rows. */
+const fewestRowsFor = (fields: readonly string[]): number =>
+  fields.some((field) => BARE_LABEL.test(field.trim())) ? 1 : 2;
 
 function isLoneCell(fields: readonly string[]): boolean {
   return fields.length > 1 && filledOf(fields).length === 1 && /\p{L}/u.test(fields[0] ?? "");
 }
 
-function isAllNumbers(fields: readonly string[]): boolean {
-  return fields[0]?.trim() === "" && !fields.some((field) => /\p{L}/u.test(field));
+/** It has no label, and no word but that of a unit or a currency. */
+function isUnlabelled(fields: readonly string[]): boolean {
+  return fields[0]?.trim() === "" && !fields.some((field) => /\p{L}{4}/u.test(field));
 }
 
-/** Whether a line at a file's edge needs `EdgeWatch`, and so the row-by-row reader. */
-export function isOddEdge(fields: readonly string[]): boolean {
-  return hasTotalsLabel(fields) || isLoneCell(fields) || isAllNumbers(fields);
+function isSignOff(fields: readonly string[]): boolean {
+  return filledOf(fields).length === 1 && SIGN_OFF.test(fields[0]?.trim() ?? "");
+}
+
+const hasCountLabel = (fields: readonly string[]): boolean => COUNT_LABEL.test(fields[0]?.trim() ?? "");
+
+/** Whether the records at a file's edges need `EdgeWatch`, and so the row-by-row reader. */
+export function hasOddEdge<T>(records: readonly T[], fieldsOf: (record: T) => readonly string[]): boolean {
+  return records.some((record, at) => {
+    const isLast = at >= records.length - LAST_LINES;
+    if (!isLast && !TOTALS_WORD.test(String(record))) return false;
+    const fields = fieldsOf(record);
+    return (
+      hasTotalsLabel(fields) ||
+      (isLast && [isLoneCell, isUnlabelled, isSignOff, hasCountLabel].some((is) => is(fields)))
+    );
+  });
 }
 
 /** A field as a number by each decimal mark, which the file may not have shown yet. */
 function numbersIn(field: string): [number, number] {
   const plain = Number(field || Number.NaN);
   if (Number.isInteger(plain) && !field.includes(".")) return [plain, plain];
-  const bare = field.replace(/[\s'’$€£¥]/g, "").replace("−", "-") || "none";
+  const bare =
+    field
+      .replace(/[\s'’$€£¥]/g, "")
+      .replace("−", "-")
+      .replace(/^\((.*)\)$/, "-$1") || "none";
   return [Number(bare.replaceAll(",", "")), Number(bare.replaceAll(".", "").replace(",", "."))];
 }
 
@@ -51,27 +89,33 @@ export class ColumnSums {
     }
   }
 
-  /** Whether a line's numbers are these sums. */
-  areIn(fields: readonly string[]): boolean {
+  /** Whether a line's numbers are these sums. With `mayBeRounded`, a large one may be the sum of figures before rounding. */
+  areIn(fields: readonly string[], mayBeRounded: boolean = false): boolean {
     const numbers = fields.map(numbersIn).flatMap((own, at) => (own.some(Boolean) ? { own, sums: this.sums[at] } : []));
+    const slack = (value: number): number =>
+      mayBeRounded ? Math.min(Math.abs(value) / TELLING_SUM, this.rows * (Number.isInteger(value) ? 0.5 : 0.05)) : 0;
     const matched = numbers.filter(({ own, sums }) =>
-      own.some((value, mark) => Math.abs(value - (sums?.[mark] ?? 0)) <= 0.011 + Math.abs(value) * 1e-9 && value !== 0),
+      own.some(
+        (value, mark) =>
+          Math.abs(value - (sums?.[mark] ?? 0)) <= 0.011 + Math.abs(value) * 1e-9 + slack(value) && value !== 0,
+      ),
     );
-    return (
-      matched.length * 2 > numbers.length ||
-      matched.some(({ own }) => Math.abs(own[0]) >= TELLING_SUM || !Number.isInteger(own[0]))
-    );
+    return matched.length * 2 > numbers.length || matched.some(({ own }) => isTelling(own[0]));
   }
 }
+
+const isTelling = (value: number): boolean => Math.abs(value) >= TELLING_SUM || Math.abs(value % 1) > 0;
 
 /** Watches the rows of one file go by, and fails if its first or last ones are no data. */
 export class EdgeWatch {
   private readonly header: Header;
   private readonly all = new ColumnSums();
   private sinceTotals = new ColumnSums();
+  private readonly belowFirst = new ColumnSums();
   private count = 0;
   private labelledFirst: TextRow | undefined;
-  private totals: { row: TextRow; count: number } | undefined;
+  /** The last totals, and the number of rows from which they no longer stand at the end. */
+  private totals: { row: TextRow; until: number } | undefined;
   private footnote: TextRow | undefined;
   private wasAfterGap = false;
 
@@ -81,46 +125,62 @@ export class EdgeWatch {
 
   /** Whether a line holds the sums of the rows so far, or of those since the last totals. */
   addsUp({ fields }: TextRow): boolean {
-    return this.all.areIn(fields) || this.sinceTotals.areIn(fields);
+    const fewest = fewestRowsFor(fields);
+    return [this.all, this.sinceTotals].some(
+      (sums) => sums.rows >= fewest && sums.areIn(fields, fewest === 1 && sums.rows > 1),
+    );
   }
 
   see(row: TextRow, isAfterGap: boolean): void {
     const { fields } = row;
+    const { header, all } = this;
     this.count++;
     // A label where a number or a date belongs is a bad value already.
-    const isLabelled = hasTotalsLabel(fields) && !this.header.typed.has(fields.findIndex((field) => field.trim()));
-    const isUnlabelled = this.header.names[0] !== "" && this.all.rows > 2 && isAllNumbers(fields);
+    const place = placeOfLabel(fields);
+    const isLabelled = place >= 0 && !header.typed.has(place);
+    const isBare =
+      header.names[0] !== "" &&
+      isUnlabelled(fields) &&
+      (all.rows > 2 || fields.some((field) => isTelling(numbersIn(field)[0])));
     if (isLabelled && this.count === 1) this.labelledFirst = row;
-    else if ((isLabelled || isUnlabelled) && this.addsUp(row)) {
-      this.totals = { row, count: this.count };
+    else if (this.count > 1 && this.labelledFirst !== undefined) this.belowFirst.add(fields);
+    if ((isLabelled || isBare) && this.addsUp(row)) {
+      this.totals = { row, until: this.count + (isLabelled ? TAIL_RECORDS : LAST_LINES) };
       this.sinceTotals = new ColumnSums();
-    } else for (const sums of [this.all, this.sinceTotals]) sums.add(fields);
+    } else for (const sums of [all, this.sinceTotals]) sums.add(fields);
 
-    if (this.header.width < 2 || this.header.typed.has(0) || !isLoneCell(fields)) this.footnote = undefined;
+    const statesCount =
+      hasCountLabel(fields) && filledOf(fields).slice(1).join() === String(this.count - 1) && this.count > 2;
+    if (isSignOff(fields) || statesCount) this.footnote ??= row;
+    else if (header.width < 2 || header.typed.has(0) || !isLoneCell(fields)) this.footnote = undefined;
     // Some writers put a blank line after every row.
     else if ((isAfterGap && !this.wasAfterGap && this.count > 1) || FOOTNOTE.test(fields[0]?.trim() ?? ""))
       this.footnote ??= row;
     this.wasAfterGap = isAfterGap;
   }
 
+  private get totalsAtTop(): TextRow | undefined {
+    const { labelledFirst: row, belowFirst } = this;
+    return row && belowFirst.rows > 1 && belowFirst.areIn(row.fields) ? row : undefined;
+  }
+
   finish(silence: Silence): void {
-    const { labelledFirst, totals, footnote } = this;
-    const first =
-      labelledFirst && this.all.rows > 1 && this.all.areIn(labelledFirst.fields) ? labelledFirst : undefined;
-    const summary = totals !== undefined && this.count - totals.count < TAIL_RECORDS ? totals.row : first;
-    const option = summary !== first && summary && hasTotalsLabel(summary.fields) ? "footer" : "comment";
+    const { totals, footnote } = this;
+    const last = totals !== undefined && this.count < totals.until ? totals.row : undefined;
+    const summary = last ?? this.totalsAtTop;
+    const isFooter = last !== undefined && placeOfLabel(filledOf(last.fields)) === 0;
     if (summary !== undefined)
       raiseDoubt(
         silence,
         "totals",
         `line ${summary.line}: It holds the sums of other rows, and would count them twice: ${showRow(summary)}.`,
-        `Give how it begins as \`${option}\`. If it is a row`,
+        `${isFooter ? "Give how it begins as `footer`" : "Have the file written without it, or give its line's start, separators and all, as `comment`"}. If it is a row`,
       );
     if (footnote !== undefined)
       raiseDoubt(
         silence,
         "footnotes",
-        `line ${footnote.line}: A lone cell ends the file, as a footnote would: ${showRow(footnote)}.`,
+        `line ${footnote.line}: It ends the file as a footnote would: ${showRow(footnote)}.`,
         "Give how it begins as `footer`. If it is a row",
       );
   }

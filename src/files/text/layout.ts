@@ -11,7 +11,7 @@ import { sheetRows } from "../workbook/rows.ts";
 import { Dialect } from "./dialect.ts";
 import { ColumnMatcher } from "./header.ts";
 import { Header } from "./likeness.ts";
-import { isBlank, type TextRow } from "./row.ts";
+import { filledOf, isBlank, type TextRow } from "./row.ts";
 
 export interface Layout {
   readonly separator: string;
@@ -112,11 +112,12 @@ export class LayoutFinder {
 
   /** Whether a sheet that is not read may have rows of the same table as one that is. */
   async mayGoOnIn(other: Prepared, { header, line }: Layout): Promise<boolean> {
-    const [[first] = []] = await filledLinesOf(other, this.reading, 1);
+    const lines = (await filledLinesOf(other, this.reading, 5)).flat();
+    const first = lines.find(({ fields }) => filledOf(fields).length > 1) ?? lines[0];
     if (first === undefined) return false;
     const own = await this.search(other);
-    if (line > 0 && own !== undefined && this.matcher.among(own.header.names).size * 2 > this.columns.length)
-      return true;
+    const namedBy = ({ names }: Header): number => this.matcher.among(names).size;
+    if (line > 0 && own !== undefined && namedBy(own.header) * 2 > namedBy(header)) return true;
     return (line === 0 || header.typed.size > 0) && header.couldBeRow(first.fields);
   }
 

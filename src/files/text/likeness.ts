@@ -68,6 +68,12 @@ export class Header {
     return filled.length >= Math.max(2, this.looseNames.size - this.typed.size);
   }
 
+  /** It is no note by its label or its values, though it is too short or sparse to be sure of as a row. */
+  couldBePartOfRow(fields: readonly string[]): boolean {
+    const filled = filledOf(fields);
+    return filled.length > 1 && !filled[0]?.includes(":") && !this.fitsOf(fields).includes(false);
+  }
+
   /** How many different names, of this header or of declared columns, a line has. */
   namesIn(fields: readonly string[]): number {
     return new Set(fields.filter((field) => /\p{L}/u.test(field) && this.isName(field)).map(looseName)).size;

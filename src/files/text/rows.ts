@@ -4,7 +4,7 @@ import type { FileReading } from "../../project/step.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Prepared } from "../prepare.ts";
 import { probe } from "../probe.ts";
-import type { RecordCount } from "./count.ts";
+import { agrees, type RecordCount } from "./count.ts";
 import { type RowReading, readLines } from "./csv.ts";
 import type { Layout } from "./layout.ts";
 import type { TextRow } from "./row.ts";
@@ -44,6 +44,6 @@ export async function readRows(
   const read = Math.sign(layout.line) + sorter.rows + sum(Object.values(sorter.leftOut), (lines) => lines);
   // Titles are taken a line at a time, so one with a quote in it need not be one record.
   const hasQuotedTitles = layout.line > 1 && count?.hasMultilineFields;
-  if (count?.isRegular && !hasQuotedTitles && count.records !== read) throw miscount(count.records, read);
+  if (count?.isRegular && !hasQuotedTitles && !agrees(count.records, read)) throw miscount(count.records, read);
   return sorter.leftOut;
 }

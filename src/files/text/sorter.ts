@@ -130,7 +130,7 @@ export class RowSorter {
         "Give `footer` more of its label. If it is the footer",
       );
     }
-    const row = below.find(({ fields }) => this.header.couldBeRow(fields));
+    const row = below.find(({ fields }) => this.header.couldBeRow(fields) || this.header.couldBePartOfRow(fields));
     if (row !== undefined)
       this.doubt(
         "footer",

@@ -110,7 +110,11 @@ export function nativeOf(cell: Cell | undefined, column: DeclaredColumn): string
   if (cell.from1904 && column.formats.includes(EXCEL_SERIAL))
     return numberCell(String(Number(plain) + DAYS_TO_1904), "date", { from1904: false, hasFalseLeapDay: false }).text;
   if (!isNumeric(column)) return undefined;
-  return column.type === "double" ? (cell.exact ?? plain) : plain;
+  if (column.type === "double") return cell.exact ?? plain;
+  // One amount less another leaves noise far above its sixteenth digit: 1234.56 - 1234.5 is 0.05999999999994543.
+  return /\.\d{0,6}(0{6}|9{6})\d{3,}$/.test(plain) && plain.length > SHOWN_DIGITS && /,[0-6]\)$/.test(column.type)
+    ? String(Number(Number(plain).toFixed(6)))
+    : plain;
 }
 
 /** Why a cell has no value for a column, if it has none. */

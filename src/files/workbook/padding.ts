@@ -19,7 +19,10 @@ function zerosIn(section: readonly string[]): number {
 }
 
 export function hasPadding(code: string): boolean {
-  return sectionsOf(code).some((section) => zerosIn(section) > 1);
+  // A zero may also stand before places that pad nothing, or as plain text: `0# ##` or `"0"#`.
+  return sectionsOf(code).some(
+    (section) => zerosIn(section) > 1 || /^(0[^.]*#|("0+"|\\0).*[#0])/.test(section.join("")),
+  );
 }
 
 /** A whole number as its format shows it. Absent if that pads it, and does more than put its digits among plain text. */

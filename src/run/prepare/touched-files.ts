@@ -28,7 +28,7 @@ export async function recordTouchedFiles(
       if (files.some(({ hash }) => hash === undefined) || Object.values(compareFiles(loaded, files)).flat().length > 0)
         continue;
       if (namesFiles(step) && renamedFiles(loaded, files).length > 0) continue;
-      const empty = new Set(loaded.filter(({ isEmpty }) => isEmpty).map(({ hash }) => hash));
+      const byHash = new Map(loaded.filter(({ isCopy }) => !isCopy).map((file) => [file.hash, file]));
       entries.push({
         ...entry,
         built: {
@@ -39,7 +39,8 @@ export async function recordTouchedFiles(
             stamp,
             hash,
             isCopy,
-            isEmpty: empty.has(hash) || undefined,
+            isEmpty: byHash.get(hash)?.isEmpty,
+            parts: byHash.get(hash)?.parts,
           })),
         },
       });

@@ -3,7 +3,7 @@
 import type { Prepared } from "../../../files/prepare.ts";
 import { SPACES } from "../../../files/spellings.ts";
 import { Dialect } from "../../../files/text/dialect.ts";
-import { isOddEdge } from "../../../files/text/edges.ts";
+import { hasOddEdge } from "../../../files/text/edges.ts";
 import type { Layout } from "../../../files/text/layout.ts";
 import { isCountable } from "../../../files/text/rows.ts";
 import { fieldColumnsOf, looseName } from "../../../project/columns.ts";
@@ -22,7 +22,7 @@ export function plainRowCount({ kind, count }: Prepared, layout: Layout, reading
   if (!count?.isRegular || count.separator !== separator) return undefined;
   const fieldsOf = (record: string): string[] =>
     record.includes('"') ? new Dialect(reading, separator).firstRowOf(record) : record.split(separator);
-  return count.edges.slice(line).map(fieldsOf).some(isOddEdge) ? undefined : count.records - line;
+  return hasOddEdge(count.edges.slice(line), fieldsOf) ? undefined : count.records - line;
 }
 
 /** Tests for the rows that only the row-by-row reader can judge. */
@@ -46,7 +46,10 @@ function doubtsOf(
     // Rows that two stray quotes have swallowed leave all their separators inside the field.
     const all = `concat(${fields.join(", ")})`;
     const inside = `len(string_split(${all}, ${quoteText(separator)})) - 1`;
-    doubts.push(`regexp_matches(${all}, '[\\r\\n]') and ${inside} > 0 and (${inside}) % ${fields.length - 1} = 0`);
+    const endsLine = ["\n", "\r"].map((end) => `contains(${all}, ${quoteText(separator + end)})`).join(" or ");
+    doubts.push(
+      `regexp_matches(${all}, '[\\r\\n]') and ${inside} > 0 and ((${inside}) % ${fields.length - 1} = 0 or ${endsLine})`,
+    );
     doubts.push(
       `regexp_matches(${all}, '"[^"]*[\\r\\n]') and (${fields.map((field) => `prefix(${field}, '"')`).join(" or ")})`,
     );

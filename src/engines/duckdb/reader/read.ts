@@ -4,6 +4,7 @@ import { groupBy } from "../../../collections.ts";
 import { messageOf } from "../../../errors.ts";
 import type { Preparation } from "../../../files/prepare.ts";
 import type { Remark } from "../../../files/remarks.ts";
+import { agrees } from "../../../files/text/count.ts";
 import type { LeftOut } from "../../../files/text/sorter.ts";
 import { mixedColumns } from "../../../sql/columns.ts";
 import type { Duck } from "../duck.ts";
@@ -46,7 +47,7 @@ async function readTidy(
   });
   if (counts === undefined || counts.some(({ bad }) => bad > 0)) return undefined;
   const found = new Map(counts.map((count) => [count.file, count.rows]));
-  if (files.some(({ number }, at) => (found.get(number) ?? 0) !== rows.counted[at])) return undefined;
+  if (files.some(({ number }, at) => !agrees(rows.counted[at], found.get(number) ?? 0))) return undefined;
   return { typed, counts, undeclared: rows.undeclared };
 }
 
@@ -69,7 +70,7 @@ export async function read(duck: Duck, step: StagedStep, files: readonly Placed[
     // DuckDB gives no line number for a bad row, and can pass over lines without a word.
     const doubtful = [...loader.counted].flatMap(([number, counted]) => {
       const { rows = 0, bad = 0 } = byFile.get(number) ?? {};
-      return rows === counted && bad === 0 ? [] : number;
+      return agrees(counted, rows) && bad === 0 ? [] : number;
     });
     if (doubtful.length === 0) {
       await RawLoader.drop(duck);

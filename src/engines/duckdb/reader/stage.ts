@@ -22,6 +22,7 @@ const LARGE_MEMORY_BYTES = 400e6;
 
 /** What each interval's files came to. `hashes` has those of the files that were read. */
 function loadedOf(
+  { byArrival }: StagedStep,
   inputs: readonly IntervalFiles[],
   hashes: ReadonlyMap<FoundFile, string>,
   files: readonly Placed[],
@@ -37,12 +38,17 @@ function loadedOf(
     );
     return kinds.length === 0 ? [] : [`${name}: left out ${kinds.join(", ")}.\n`];
   };
+  const hashesOfParts = (file: FoundFile): string[] | undefined => {
+    const own = (partsOf.get(file) ?? []).filter((part) => total([part], "rows") > 0).map(({ hash }) => hash);
+    return own.some((hash) => hash !== hashes.get(file)) ? own : undefined;
+  };
   const recordOf = (file: FoundFile): FileRecord => ({
     name: file.name,
     stamp: file.stamp,
     hash: hashes.get(file) ?? present(file.hash, "a copy's hash"),
     isCopy: file.isCopy,
     isEmpty: (!file.isCopy && total(partsOf.get(file) ?? [], "rows") === 0) || undefined,
+    parts: byArrival ? hashesOfParts(file) : undefined,
   });
   return new Map(
     inputs.map(({ interval, files: found }) => {
@@ -94,7 +100,7 @@ async function stage(
       for (const part of step.copies === "once" ? withoutTwins(own) : own)
         files.push({ ...part, number: files.length });
     }
-    if (files.length === 0) return { ...NOTHING, loaded: loadedOf(inputs, hashes, files, { counts: [] }) };
+    if (files.length === 0) return { ...NOTHING, loaded: loadedOf(step, inputs, hashes, files, { counts: [] }) };
 
     if (reading.columns === undefined && files.some((file) => file.kind !== "parquet"))
       throw await (await import("../../../files/guess/propose.ts")).columnsNeeded(step.name, files, work);
@@ -111,7 +117,7 @@ async function stage(
     }
     return {
       ...selectsOf(reads.typed, files),
-      loaded: loadedOf(inputs, hashes, files, reads),
+      loaded: loadedOf(step, inputs, hashes, files, reads),
       undeclared: reads.undeclared,
       remarks: [...(reads.remarks ?? []), ...remarksOnColumns(reads)],
     };

@@ -18,6 +18,7 @@ import { FILE, LINE, PROBLEM, perFile } from "./sql.ts";
 export const TABLE = "_daybook_read";
 
 export type StagedStep = ReadingStep & {
+  readonly byArrival?: boolean | undefined;
   /** Its rows are for PostgreSQL, whose text cannot hold that character. */
   readonly refusesNul?: boolean;
   /** A statement that fails would then end the transaction, so none is run on the chance that it works. */
