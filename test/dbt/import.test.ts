@@ -100,6 +100,56 @@ test("a seed's row of empty fields is a row of NULLs, as in dbt", async () => {
   expect((await inNew(box, ...AGAINST, "--step", "ships")).json.steps).toMatchObject([{ added: 0, removed: 0 }]);
 });
 
+/** The project with other SQL for its model `by_arrival`, which then has no inputs that dbt knows of. */
+const withSql = (engine, compiled_code) =>
+  ferry({
+    engine,
+    edit({ nodes }) {
+      const config = { materialized: "table" };
+      Object.assign(nodes["model.ferry.by_arrival"], {
+        compiled_code,
+        raw_code: compiled_code,
+        config,
+        depends_on: { nodes: [] },
+        extra_ctes: [],
+      });
+    },
+  });
+
+onEachWarehouse("a model that names a table outright", (engine) => {
+  test.each([
+    "select count(*) as n from web . extra where id > 1",
+    "select count(*) as n from (select 1) x, web.extra e where e.id > 1",
+    "with loose as (select * from loose where id > 1) select count(*) as n from loose",
+  ])("follows it: %s", async (select) => {
+    const box = await withSql(engine, select);
+    await build(box, engine);
+    await box.byHand(
+      "create table web.extra as select * from (values (1), (2)) v (id); create table loose as select * from web.extra",
+    );
+    await init(box);
+    await inNew(box, "run");
+    await box.byHand("insert into web.extra values (3); insert into loose values (3)");
+    await inNew(box, "run");
+    expect(await box.byHand("select n::int as n from daybook.by_arrival")).toEqual([{ n: 2 }]);
+  });
+
+  test("and a seed's times with offsets are in UTC, in any reader's zone", async () => {
+    const withoutTests = ({ nodes }) => {
+      for (const id of Object.keys(nodes)) if (id.startsWith("test.")) delete nodes[id];
+    };
+    const box = await ferry({ engine, edit: withoutTests });
+    await build(box, engine);
+    box.write({ "ferry/seeds/ships.csv": "id,seen\n1,2026-01-02 03:04:05+02:00\n2,2026-01-02 03:04:05\n" });
+    await init(box);
+    await inNew(box, "run", "--step", "ships_file", "--step", "ships");
+    expect(await box.byHand("select seen::text as seen from daybook.ships order by id")).toEqual([
+      { seen: "2026-01-02 01:04:05" },
+      { seen: "2026-01-02 03:04:05" },
+    ]);
+  });
+});
+
 test("a large project gets a file for each folder", async () => {
   const box = await ferry({
     edit({ nodes }) {
@@ -112,7 +162,7 @@ test("a large project gets a file for each folder", async () => {
   });
   await build(box, "duckdb");
   expect((await init(box, "--json")).json.written).toContain("models/many copies/steps.ts");
-  expect([(await inNew(box, "run")).code, (await inNew(box, ...AGAINST)).code]).toEqual([0, 0]);
+  expect([(await inNew(box, "run")).code, (await inNew(box, ...AGAINST, "--step", "takings")).code]).toEqual([0, 0]);
   expect(await box.byHand("select count(*)::int as n from daybook.copy_11")).toEqual([{ n: 2 }]);
 });
 
@@ -182,6 +232,18 @@ test.each([
     "not_compiled",
     (box) => box.write(PLAIN_RESULTS),
   ],
+  ...["sample", "empty"].map((flag) => [
+    `compiled with --${flag}`,
+    withMetadata({ invocation_id: "a" }),
+    "not_compiled",
+    (box) =>
+      box.write({
+        "ferry/target/run_results.json": JSON.stringify({
+          metadata: { invocation_id: "a" },
+          args: { full_refresh: true, [flag]: true },
+        }),
+      }),
+  ]),
   ["of another version", withMetadata({ dbt_schema_version: "manifest/v9.json" }), "bad_manifest"],
   ["for another warehouse", withMetadata({ adapter_type: "snowflake" }), "bad_adapter"],
   ["for a seed with an unnamed column", {}, "bad_file", (box) => box.write({ "ferry/seeds/ships.csv": "id,\n1,\n" })],

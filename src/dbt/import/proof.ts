@@ -51,9 +51,15 @@ export function proofOf(project: DbtProject, { members }: Selection): string[][]
       const differing = `(${ours} except all ${theirs}) union all (${theirs} except all ${ours})`;
       return ["query", `select count(*) as differing from (${differing}) d`];
     });
+  const alike = tables.filter(isNamedAlike);
+  // An ephemeral model and a seed's file have no table of dbt's, and `diff` fails on a step that it cannot compare.
+  const isEveryStep = [...members.values()].every(
+    (member) => !member.isBuilt || (alike.includes(member) && member.node.resource_type !== "seed"),
+  );
+  const steps = isEveryStep ? [] : alike.flatMap(({ step }) => ["--step", step]);
   return [
     ["run", ...(project.metadata.adapter_type === "duckdb" ? ["--adopt"] : [])],
-    ["diff", "--against", schemasFor(project, tables.filter(isNamedAlike)).join(",")],
+    ["diff", "--against", schemasFor(project, alike).join(","), ...steps],
     ...counts,
   ];
 }

@@ -86,6 +86,7 @@ function modelStep(
   const doubts = [
     ...(sketchOf(project, node, false).inputs.size > 0 ? [FIXED] : []),
     ...(kind === "table" && seesClock(project, node) ? [CLOCKED] : []),
+    ...(/\b(read_\w+|\w+_scan)\s*\(|\b(from|join)\s+'[^']+\.\w+'/i.test(sql) ? [UNWATCHED] : []),
     ...(node.config.incremental_strategy === "microbatch" ? [BEGUN] : []),
   ];
   const comments = [
