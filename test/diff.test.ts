@@ -83,10 +83,13 @@ onEachWarehouse("diff", (engine) => {
     );
     const same = await (await box.open(steps())).diff({ against: ["absent", "dbt"] });
     expect([same.ok, counts(same), same.notes[0]]).toEqual([
-      true,
+      false,
       ["kept +0 -0 ~0", "beyond +0 -0 ~0"],
       expect.stringContaining('"raw", "days", "most"'),
     ]);
+    const named = await box.open(steps());
+    expect((await named.diff({ against: "dbt", step: ["kept", "beyond"] })).ok).toBe(true);
+    expect((await named.diff({ against: ["main", "public"], step: "kept" })).ok).toBe(false);
     await box.byHand("update dbt.kept set v = 0 where id = 1; delete from dbt.kept where id = 2");
     const daybook = await box.open(steps());
     const differing = await daybook.diff({ against: "dbt" });

@@ -23,9 +23,10 @@ export async function diffAgainst(
   const choices: string[] = [];
   for (const deployment of deployments) {
     const { pipeline, store, warehouse } = deployment;
-    const [ledger, catalog] = await warehouse.use(
+    const [ledger, catalog, defaultSchema] = await warehouse.use(
       { write: false },
-      async (connection) => [await store.refresh(connection), await connection.catalog()] as const,
+      async (connection) =>
+        [await store.refresh(connection), await connection.catalog(), connection.defaultSchema] as const,
     );
     for (const step of pipeline.steps.values()) {
       const own = ledger.records.get(step.id)?.columns;
@@ -34,9 +35,10 @@ export async function diffAgainst(
         unloaded.push(`"${step.name}"`);
         continue;
       }
+      const ownName = `${step.schema ?? defaultSchema}.${step.name}`.toLowerCase();
       const [found, ...others] = schemas
         .map((schema) => `${schema}.${step.name}`.toLowerCase())
-        .filter((name) => catalog.has(name));
+        .filter((name) => catalog.has(name) && name !== ownName);
       if (others.length > 0)
         choices.push(
           `"${step.name}" was compared with ${found}, and not with ${others.join(" or ")}. For another, name only its schema, with --step ${step.name}.`,
@@ -68,7 +70,7 @@ export async function diffAgainst(
     ...(absent.length === 0
       ? []
       : [
-          `${listSome(absent, 20)} could not be compared, as ${schemas.join(" or ")} has no table of that name. Name its schema too, or leave it out with --step.`,
+          `${listSome(absent, 20)} could not be compared, as ${schemas.join(" or ")} has no other table of that name. Name its schema too, or leave it out with --step.`,
         ]),
     ...(unloaded.length === 0 ? [] : [`${listSome(unloaded, 20)} could not be compared, as no run has built it yet.`]),
     ...(steps.length === 0 ? ["Nothing was compared. Run the pipeline first, and check the schema's name."] : []),
