@@ -118,7 +118,7 @@ test.each([
 });
 
 test.each([
-  ["{{ (same(1) ~ var('v')) | reverse }}", "cannot keep a value"],
+  ["{{ (same('1 +') ~ var('v')) | reverse }}", "cannot keep a value"],
   ["{% import 'other/branches.sql' as m %}{{ m.a }}", '"a" is defined inside'],
   ["{% import 'other/branches.sql' as m %}{{ m.b }}", '"b" is defined twice'],
   ["{% import 'other/branches.sql' as m %}{{ m.hides() }}", '"c" is set both'],

@@ -93,7 +93,16 @@ test("in drawn templates the author's text is always SQL, and a var's never is",
   expect(rows.map(({ text }, at) => ({ template: drawn[at].template, gives: text }))).toEqual(drawn);
 });
 
-const VARS = { text: "a b", list: ["x y", "z"], digits: "4", below: -2, numbers: [1, 2], empty: "" };
+const VARS = {
+  text: "a b",
+  list: ["x y", "z"],
+  digits: "4",
+  below: -2,
+  numbers: [1, 2],
+  empty: "",
+  name: "O'Brien",
+  flag: "false",
+};
 
 test.each([
   ["{% set name = 'c.name' %}{{ name }} > {{ var('below') }}", "c.name > (-2)"],
@@ -116,6 +125,16 @@ test.each([
     "{{ ds[:4] ~ '-01-01' }} {{ ds ~ 'T00:00:00Z' }} {{ var('digits') ~ ' - 1' }}",
     "'1970-01-01' '1970-01-01T00:00:00Z' 4 - 1",
   ],
+  [
+    "in ('{{ var('text') | replace(' ', \"','\") }}') '{{ var('name') | replace(\"'\", \"''\") }}'",
+    "in ('a','b') 'O''Brien'",
+  ],
+  [
+    "{{ var('digits', 1) * 7 }} {{ 'on' if var('flag', false) else 'off' }} {{ var('text', ['x']) | length }} {{ var('text', false) }}",
+    "28 off 1 'a b'",
+  ],
+  ["{{ ('0' ~ var('digits'))[-2:] }} {{ var('list') | map('safe') | join(', ') }}", "04 x y, z"],
+  ["{{ dict(gold=1, bronze=0) | join(' ') }}", "gold bronze"],
   ["{{ var('text') ~ var('text') }}", "'a ba b'"],
   [
     "{% macro w() %}{% if caller %}where {{ caller() }}{% endif %}{% endmacro %}{% call w() %}i > 2{% endcall %}",
@@ -142,6 +161,10 @@ test.each([
 test.each([
   ["{{ ('name = ' ~ var('text'))[2:] }}", /cannot keep a value/],
   ["{{ {'a': 1}.b }}", /undefined/],
+  ["{{ var('digits') > 100 }}", /compares a text with a number/],
+  ["{{ var('text', 1) }}", /is a number, and "a b" is not/],
+  ["{{ {var('text'): 1, 'a': 2} | first }}", /does not keep its order/],
+  [`in ({{ var('absent', "'US','DE'") }})`, /quotes of its own/],
   ["{% set m = {'a': 1} %}{{ m.b or 0 }}", /undefined/],
   ["{% set m = {'a': 1, 'b': 2} %}{{ {'b': 1, 'a': 2} | first }}", /different orders/],
   ["{% if {'a': 1}.b %}{% endif %}", /undefined/],
@@ -158,15 +181,21 @@ test.each([
   ["{{ range(9999) | join('y' * 100000) }}", /too much text/],
   ["{{ 'a\nb' | indent(4000000000) }}", /too much text/],
 ])("%j is refused, and leaves the engine usable", (source, message) => {
-  expect(() => render(source, VARS)).toThrow(message);
+  expect(() => asSql(render(source, VARS))).toThrow(message);
   expect(asText(render("{{ ds | upper }}"))).toBe("1970-01-01");
 });
 
 test("what a tag prints as a URL's parameter is one value, and a whole query is not", () => {
   const source =
-    "{% set q = 'a=' ~ var('text') ~ '&b=1' %}http://h/?{{ q }}&c={{ 'R&D #' ~ var('text') }}&d={{ ds ~ 'T00:00+02:00' }}";
-  const { searchParams } = new URL(asUrl(render(source, VARS, { hasParameters: true })));
-  expect(Object.fromEntries(searchParams)).toEqual({ a: "a b", b: "1", c: "R&D #a b", d: "1970-01-01T00:00+02:00" });
+    "{% set q = 'a=' ~ var('text') ~ '&b=1' %}http://h/?{{ q }}&c={{ 'R&D #' ~ var('text') }}&d={{ ds ~ 'T00:00+02:00' }}{% set e = 'c#' %}&e={{ e }}";
+  const { searchParams } = new URL(asUrl(render(source, VARS, { joinsValues: "after =" })));
+  expect(Object.fromEntries(searchParams)).toEqual({
+    a: "a b",
+    b: "1",
+    c: "R&D #a b",
+    d: "1970-01-01T00:00+02:00",
+    e: "c#",
+  });
 });
 
 test("tojson in a body is JSON once, and a var that only looks like JSON is text", () => {
@@ -181,5 +210,13 @@ test("tojson in a body is JSON once, and a var that only looks like JSON is text
     v: '{"a":1}',
     in: '["x y","z"]',
   });
+  expect(body(`[{{ var('numbers') }}, {{ var('list') }}, {{ var('absent', '02134') }}]`)).toEqual([
+    [1, 2],
+    ["x y", "z"],
+    "02134",
+  ]);
+  expect(asBody(render("<a>{{ var('name') }} {{ ts }}</a>", VARS))).toBe(
+    "<a>O&#39;Brien 1970-01-01T00:00:00+00:00</a>",
+  );
   expect(body("{{ {'r': var('text')} | tojson }}")).toEqual({ r: "a b" });
 });

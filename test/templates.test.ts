@@ -110,3 +110,9 @@ test.each([
   ["echo \\{{ var('v') }}", /backslash/],
   [`echo "\${{ var('v') }}"`, /follow a \$/],
 ])("%j is refused as a command", (source, message) => expect(() => inShell(source, { v: "a b" })).toThrow(message));
+
+test("what a tag joins to a value in a command is one word", () => {
+  const context = { zone: zoneNamed("UTC"), vars: { v: "north" }, joinsValues: "always" };
+  const { command, env } = asShell(new Template("printf '%s|' {{ var('v') ~ ' sales.csv' }}").render(context));
+  expect(execFileSync("sh", ["-c", command], { env, encoding: "utf8" })).toBe("north sales.csv|");
+});

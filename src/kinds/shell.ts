@@ -53,7 +53,7 @@ function signalGroup(pid: number, signal: NodeJS.Signals): void {
 async function runCommand(execution: Execution, interval: Interval, options: ShellOptions): Promise<void> {
   const { pipeline, step, signal, output } = execution;
   const context = templateContext(step, interval);
-  const { command, env } = asShell(renderSource(options.command, context));
+  const { command, env } = asShell(renderSource(options.command, { ...context, joinsValues: "always" }));
   for (const [name, source] of Object.entries(options.env ?? {})) env[name] = asText(renderSource(source, context));
   signal.throwIfAborted();
   // A group of its own, so that its children can be ended with it.

@@ -13,6 +13,7 @@ import { checkRenames } from "./renames.ts";
 import type { PipelineSettings } from "./step.ts";
 import { MacroLibrary } from "./template/library.ts";
 import { validateOptions } from "./validate.ts";
+import { typedLike } from "./vars.ts";
 
 export interface CompileOptions extends Toolkit {
   readonly dir: string;
@@ -24,20 +25,9 @@ function timetableOf(given: Timetable | string): Timetable {
   return typeof given === "string" ? cronInterval(given) : given;
 }
 
-/** Text from the command line takes the type of the default that it replaces. */
-function varsOf(spec: PipelineSpec, overrides: CompileOptions["vars"] = {}): Record<string, VarValue> {
-  const vars = { ...spec.vars };
-  for (const [name, value] of Object.entries(overrides)) {
-    const usual = vars[name];
-    vars[name] = value;
-    if (typeof value !== "string" || usual === undefined || typeof usual === "string") continue;
-    if (Array.isArray(usual)) vars[name] = value.split(",");
-    else if (typeof usual === "boolean" && /^(true|false)$/.test(value)) vars[name] = value === "true";
-    else if (typeof usual === "number" && value.trim() !== "" && Number.isFinite(Number(value)))
-      vars[name] = Number(value);
-    else throw refusal("bad_var", `The var "${name}" is a ${typeof usual}, and "${value}" is not.`);
-  }
-  return vars;
+function varsOf({ vars = {} }: PipelineSpec, overrides: CompileOptions["vars"] = {}): Record<string, VarValue> {
+  const typed = Object.entries(overrides).map(([name, value]) => [name, typedLike(vars[name], name, value)]);
+  return { ...vars, ...Object.fromEntries(typed) };
 }
 
 function macroFilesOf({ macros }: PipelineSpec, dir: string): string[] {

@@ -22,12 +22,18 @@ export function setHeader(headers: Headers, name: string, given: string, isSecre
   if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name) || /[^\t\x20-\x7e\x80-\xff]/.test(value))
     throw failure("unsafe_value", `The header "${name}" holds a line break, or another character that no header can.`);
   if (isSecret) keepSecret(value.replace(/^\w+ /, ""));
+  if (isSecret && /^Basic /.test(value))
+    for (const part of Buffer.from(value.slice(6), "base64").toString().split(":"))
+      if (part.length >= 8) keepSecret(part);
   if (/cookie/i.test(name)) for (const [, own = ""] of value.matchAll(/=([^;]{8,})/g)) keepSecret(own);
   headers.set(name, value);
 }
 
 export function composeRequest(options: HttpOptions, context: TemplateContext): HttpRequest {
-  const url = urlFrom(asUrl(renderSource(options.url, { ...context, hasParameters: true })));
+  const url = urlFrom(asUrl(renderSource(options.url, { ...context, joinsValues: "after =" })));
+  // A URL that is all one environment value is hidden as that, but not once paging has changed it.
+  for (const [name, value] of url.searchParams)
+    if (/(api_?key|^key|token|secret|sig|signature|password|auth)$/i.test(name)) keepSecret(value);
   const headers = new Headers();
   for (const [name, source] of Object.entries(options.headers ?? {}))
     setHeader(headers, name, asText(renderSource(source, context)), /auth|key|token|secret|cookie/i.test(name));
@@ -35,7 +41,7 @@ export function composeRequest(options: HttpOptions, context: TemplateContext): 
   const given = options.body;
   const body =
     typeof given === "string"
-      ? asBody(renderSource(given, { ...context, hasParameters: true }))
+      ? asBody(renderSource(given, { ...context, joinsValues: "always" }))
       : given && JSON.stringify(renderJson(given, context));
   if (body !== undefined && !headers.has("content-type")) {
     headers.set("content-type", /^\s*[[{]/.test(body) ? "application/json" : "application/x-www-form-urlencoded");

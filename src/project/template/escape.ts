@@ -23,6 +23,12 @@ function sqlValue(text: string, token: SqlToken): string {
       throw refusal("unsafe_value", "A value with $ cannot go in a dollar-quoted string.", "Use single quotes.");
     return text;
   }
+  if (/^'[^']*'(\s*,\s*'[^']*')*$|^"[^"]*"(, "[^"]*")+$/.test(text))
+    throw refusal(
+      "unsafe_value",
+      "A value has quotes of its own round it, which would become part of a string.",
+      "Leave them out of the value, or add `| safe` if it is SQL. For several values, use a list and `| join`.",
+    );
   // In parentheses, so that a minus before it cannot start a comment.
   if (/^-\d+(\.\d+)?$/.test(text)) return `(${text})`;
   return /^(\w+|\d+\.\d+|\d+(, ?\d+)+|)$/.test(text) ? text : quoteText(text);
@@ -89,13 +95,19 @@ export function asGlob(draft: Draft): string {
   return fill(draft, (value) => escapeGlob(value.text));
 }
 
-/** For a request's body: values are escaped as JSON if it is JSON, and as a form otherwise. */
+/** For a request's body: values are escaped as JSON or XML if it is that, and as a form otherwise. */
 export function asBody(draft: Draft): string {
+  if (/^\s*</.test(draft.text))
+    return fill(draft, ({ text }) => text.replace(/[<>&"']/g, (char) => `&#${char.charCodeAt(0)};`));
   const isAllJson = draft.text.trim() === MARK.slot && draft.values[0]?.isJson;
   if (!isAllJson && !/^\s*[[{]/.test(draft.text)) return fill(draft, (value) => encodeURIComponent(value.text));
   return fill(draft, ({ text, isJson }, before) => {
     const insideString = (before.replace(/\\./g, "").match(/"/g) ?? []).length % 2 === 1;
     if (insideString) return JSON.stringify(text).slice(1, -1);
-    return isJson || /^(-?\d+(\.\d+)?|true|false)$/.test(text) ? text : JSON.stringify(text);
+    if (isJson)
+      return text.replace(/"(?:[^"\\]|\\.)*"/gs, (string) =>
+        string.replace(/\p{Cc}/gu, (char) => JSON.stringify(char).slice(1, -1)),
+      );
+    return /^(-?(0|[1-9]\d*)(\.\d+)?|true|false)$/.test(text) ? text : JSON.stringify(text);
   });
 }

@@ -9,6 +9,7 @@ import { parseDate, strftime } from "../../time/format.ts";
 import { DAY_MS, type Interval, OPENING_MS } from "../../time/interval.ts";
 import { type Zone, zoneNamed } from "../../time/zone.ts";
 import type { VarValue } from "../options.ts";
+import { typedLike } from "../vars.ts";
 import type { MacroLibrary } from "./library.ts";
 import { ANY_MARK, framed, relationMark, unmarked } from "./marks.ts";
 import type { Gathered } from "./rewrite.ts";
@@ -21,8 +22,8 @@ export interface TemplateContext {
   readonly vars: Readonly<Record<string, VarValue>>;
   readonly library?: MacroLibrary;
   readonly isIncremental?: boolean;
-  /** It is a URL or a form, where what a tag prints after `=` is one parameter's value. */
-  readonly hasParameters?: boolean;
+  /** Which tags that join a value to other text print one value: all, or those that give a URL's parameter. */
+  readonly joinsValues?: "always" | "after =";
   /** Gives the SQL that stands for a table. Absent outside SQL. */
   readonly relation?: (mention: Mention) => string;
   /** For looking at a template without running it: an unset environment variable is no fault. */
@@ -183,7 +184,12 @@ export const FUNCTIONS: Record<string, TemplateFunction> = {
       const interval = needInterval(context, name);
       return framed(withFraction(name === "interval_start" ? interval.startMs : interval.endMs, "%F %T", context.zone));
     }
-    if (Object.hasOwn(context.vars, name)) return fromOutside(context.vars[name] as VarValue, `The var "${name}"`);
+    if (Object.hasOwn(context.vars, name)) {
+      // `var('x', false)` is also how a var is made optional, and then any other text stays text.
+      const value = context.vars[name] as VarValue;
+      const usual = given.default === false && !/^(true|false|0|no|off)$/i.test(String(value)) ? "" : given.default;
+      return fromOutside(typedLike(usual, name, value), `The var "${name}"`);
+    }
     if ("default" in given) return asValue(given.default);
     throw refusal(
       "undefined_name",

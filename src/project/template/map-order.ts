@@ -6,6 +6,9 @@ import { itemsIn } from "./literals.ts";
 /** The filters that go through a map's keys. A loop does so by `list`. */
 const WALKING = "items list first last join map select reject reverse unique batch slice".split(" ");
 
+/** Stands for a key that is not written out. */
+export const COMPUTED = "none";
+
 /** The keys of each map that a template writes out, as their source. */
 export type WrittenMaps = readonly (readonly string[])[];
 
@@ -25,6 +28,16 @@ export function inWrittenOrder(
       .filter((keys) => evaluate(`${keys} | length`) === size),
   );
   const [keys, other] = orders;
+  if (
+    keys === undefined &&
+    Number(size) > 1 &&
+    maps.some((each) => each.includes(COMPUTED) && String(each.length) === size)
+  )
+    throw refusal(
+      "bad_template",
+      "A map with a computed key does not keep its order.",
+      "Write it as a list of pairs, or go through it with `| dictsort`.",
+    );
   if (keys === undefined) return undefined;
   if (other !== undefined)
     throw refusal(

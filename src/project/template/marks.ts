@@ -5,7 +5,7 @@ import type { Mention } from "../../reads/read.ts";
 
 /** Control characters, which no template or value may hold. Text outside any frame is the author's. */
 export const MARK = {
-  /** Opens a frame round the JSON that `tojson` has made of values. */
+  /** Opens a frame round a list of values, or the JSON that `tojson` has made of some. */
   json: "\0",
   /** Opens a frame round a var or an environment value. */
   data: "\u0001",

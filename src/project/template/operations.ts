@@ -48,13 +48,36 @@ function remarked(name: string, subject: string, plain: string): string | undefi
   });
 }
 
+/** A replacement with quotes is SQL that its author puts between the parts of a value, as in `replace(",", "','")`. */
+function withOwnQuotes([text = "", sought = "", replacement = ""]: readonly string[], plain: string): string {
+  let from = 0;
+  const parts = unmarked(text)
+    .split(unmarked(sought))
+    .map((part) => {
+      const marked = withMarksOf(text, part, from);
+      from += part.length + unmarked(sought).length;
+      return withoutEmptyValues(marked);
+    });
+  return withStrings(plain, () => parts.join(replacement));
+}
+
 const EMPTY_VALUE = new RegExp(`[${MARK.json}-${MARK.time}][${MARK.sealed}${MARK.end}]`, "g");
 const withoutEmptyValues = (text: string): string => text.replace(EMPTY_VALUE, "");
 
 /** Operands and result are literals. */
 export function operate({ name, around }: Operation, operands: readonly string[], evaluate: Evaluate): string {
   const [subject = ""] = operands;
-  if (name === "safe") return trusted(subject);
+  if (name === "safe" || (name === "map" && operands[1] === '"safe"')) return trusted(subject);
+  if (
+    /^[<>]=?$/.test(name) &&
+    operands.some((each) => each.startsWith('"')) &&
+    operands.some((each) => /^-?\d/.test(each))
+  )
+    throw refusal(
+      "bad_template",
+      `\`${name}\` compares a text with a number.`,
+      "Add `| int` or `| float` to the text.",
+    );
   // A definition that was stored in format 2 has this on its macros' values.
   if (name === "_as_value") return subject;
   if (name.startsWith(".") && subject.startsWith("["))
@@ -66,6 +89,17 @@ export function operate({ name, around }: Operation, operands: readonly string[]
   if (!plain.includes('"') || !(picks ? hasMarks(subject) : operands.some(hasMarks))) return plain;
 
   if (name === "tojson") return withStrings(plain, (text) => MARK.json + text + MARK.end);
+  if (
+    name === "replace" &&
+    operands.length === 3 &&
+    /'/.test(operands[2] ?? "") &&
+    isValue(stringsIn(subject)[0] ?? "") &&
+    subject.startsWith('"')
+  )
+    return withOwnQuotes(
+      operands.map((each) => stringsIn(each)[0] ?? ""),
+      plain,
+    );
   const isMixed = !stringsIn(subject).every(isValue);
   const inPlace = isMixed ? remarked(name, subject, plain) : undefined;
   if (inPlace !== undefined) return inPlace;
@@ -94,7 +128,11 @@ export function operate({ name, around }: Operation, operands: readonly string[]
   );
   return withStrings(plain, (text) => {
     if (known.has(text)) return known.get(text) as string;
-    if (converts || own.every(isValue)) return framed(text, operands.join());
+    // Letters and digits beside a value, as in `("0" ~ var("n"))[-2:]`, are no SQL.
+    const isWord = (each: string): boolean =>
+      piecesOf(each)?.every((piece) => (typeof piece === "string" ? /^[\w:-]*$/.test(piece) : "text" in piece)) ===
+      true;
+    if (converts || own.every(isValue) || (isText && own.every(isWord))) return framed(text, operands.join());
     throw refusal(
       "unsafe_value",
       `\`${name}\` cannot keep a value, or a table, apart from the text that it is joined to.`,

@@ -2,6 +2,7 @@
 // text, while names, lists, maps and calls hand marked text on as it is.
 
 import { ExpressionParser, type Node } from "./expression.ts";
+import { COMPUTED } from "./map-order.ts";
 import { lineAt, statementsIn, TAG } from "./tags.ts";
 
 /** A filter, a test or an operator, apart from its operands. */
@@ -115,9 +116,16 @@ class TagRewriter {
   }
 
   private noteMap({ from, parts }: Node): void {
+    const { tokens } = this.parser;
     const keys = parts.filter((_, at) => at % 2 === 0);
-    if (this.parser.tokens[from] === "{" && parts[0]?.from === from + 1 && keys.every(({ kind }) => kind === "literal"))
-      this.gathered.maps.push([...new Set(keys.map((key) => this.source(key.from, key.to)))]);
+    if (tokens[from] === "dict" && tokens[from + 1] === "(" && parts[0]?.kind === "name")
+      this.gathered.maps.push(
+        parts.flatMap((part) =>
+          tokens[part.from - 1] === "=" && part.from > from ? `"${tokens[part.from - 2]}"` : [],
+        ),
+      );
+    else if (tokens[from] === "{" && parts[0]?.from === from + 1)
+      this.gathered.maps.push(keys.map((key) => (key.kind === "literal" ? this.source(key.from, key.to) : COMPUTED)));
   }
 
   private truth(node: Node): string {

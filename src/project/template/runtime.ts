@@ -40,13 +40,15 @@ function textOf(rendering: Rendering, given: unknown): string {
   const isVar = Object.values(rendering.context.vars).some(
     (each) => Array.isArray(each) && literal === `[${each.join(", ")}]`,
   );
-  return isVar || hasMarks(literal) ? framed(unmarked(literal)) : literal === NOTHING ? "" : literal;
+  return isVar || hasMarks(literal) ? MARK.json + unmarked(literal) + MARK.end : literal === NOTHING ? "" : literal;
 }
 
 /** Printed text that joins values to the author's own, and is one value all the same. */
 function isOneValue({ context }: Rendering, text: string, followsEquals: boolean): boolean {
-  if (!text.includes(MARK.end) || text.includes(MARK.sealed) || text.includes(MARK.relation)) return false;
-  return (followsEquals && context.hasParameters === true) || DIGITS_AND_MARKS.test(unmarked(text));
+  if ([MARK.sealed, MARK.relation, MARK.json].some((mark) => text.includes(mark))) return false;
+  const isParameter = followsEquals && context.joinsValues === "after =";
+  if (!text.includes(MARK.end)) return isParameter && /[&#+]/.test(text);
+  return isParameter || context.joinsValues === "always" || DIGITS_AND_MARKS.test(unmarked(text));
 }
 
 /** A date or a code, as `ds[:4] ~ '-01-01'` is. SQL would take it for a subtraction. */

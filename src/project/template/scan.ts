@@ -69,7 +69,10 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
         `${placeOf(name)}The template uses "${name}", which is not defined.`,
         new RegExp(`\\b(${[...READ_CALLS.keys()].join("|")}) \\( ${name} [,)]`).test(code)
           ? `Put a step's name in quotes: '${name}'.`
-          : suggest(name, [...GLOBALS, ...bound]),
+          : suggest(
+              name,
+              [...GLOBALS, ...bound].filter((each) => /^\w/.test(each)),
+            ),
       );
     }
   }
@@ -81,7 +84,11 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
     names: new Set(used.filter((name) => GLOBALS.includes(name))),
     literalCalls: code.match(call) ?? [],
     isUniform: tags.every(({ isStatement, words }) => !words.some(variesByRun) || (!isStatement && onlyPrints(words))),
-    buildsText: tags.some(({ words }) => words.some((word) => ["~", "+", "join", "set", "with", "for"].includes(word))),
+    buildsText: tags.some(
+      ({ isStatement, words }) =>
+        /^(set|with|for)$/.test(words[0] ?? "") ||
+        (!isStatement && /(^| )([~+{]|if|or|and|join|replace|default|d|\[ ["']\S*)( |$)/.test(words.join(" "))),
+    ),
     vars: [...code.matchAll(/\bvar \( ["']([^"']+)["']/g)].map((match) => match[1] ?? ""),
   };
 }
