@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { appendFileSync, chmodSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { database, model } from "daybook";
+import { daily, database, model } from "daybook";
 import pg from "pg";
 import { afterAll, afterEach, beforeAll, describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { selfSigned } from "./support/certificate.ts";
@@ -186,6 +186,26 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     );
     await Promise.all([daybook.run(), commitOnce("query like '%where virtualtransaction in%'")]);
     expect(await values(daybook, "select count(*) from t")).toEqual([[4]]);
+  });
+
+  test.each([
+    [
+      "at < '{{ data_interval_end }}'",
+      "America/New_York",
+      "UTC",
+      /timestamp without time zone.*at time zone 'America.New_York'/,
+    ],
+    ["at < (timestamptz '{{ data_interval_end }}' at time zone 'America/New_York')", "America/New_York", "UTC", 1],
+    ["at < '{{ data_interval_end }}'", undefined, "UTC", 2],
+    ["at::date < '{{ data_interval_end }}'", undefined, "Europe/Berlin", /with a date.*data_interval_end \| ds/],
+    ["at::date < '{{ data_interval_end | ds }}'", undefined, "Europe/Berlin", 2],
+  ])("with no zones, picked by %s in %s for days in %s, gives %s", async (condition, timezone, days, expected) => {
+    const url = await newDatabase(inject("postgres"));
+    await sql(url, "create table e (at timestamp); insert into e values ('2024-01-01 18:00'), ('2024-01-01 21:00')");
+    const t = database({ url, sql: `select * from e where ${condition}`, timezone });
+    const daybook = await (await sandbox()).open({ t }, { ...ONE_DAY, timetable: daily({ timezone: days }) });
+    const [{ error, rows }] = (await daybook.run()).work;
+    expect(error ?? rows).toEqual(expected instanceof RegExp ? expect.stringMatching(expected) : expected);
   });
 
   test("given as a list of keywords is no name for a DuckDB file, and its password is not shown", async () => {

@@ -20,6 +20,7 @@ export const DOUBT_RULES = [
   "row-security",
   "standby-lag",
   "open-transactions",
+  "zoneless-bounds",
 ] as const;
 /** A reason to doubt an input, which fails its interval. */
 export type DoubtRule = (typeof DOUBT_RULES)[number];
