@@ -122,6 +122,41 @@ test.each([
   ],
   ["a count equal to the rows", data(), [{ data: rows(1, 2), count: 2, total_count: 2, total_pages: 1 }]],
   ["a total that is money", data(), [{ data: rows(1, 2), total: 450, currency: "EUR" }]],
+  ["a total beside its tax", data(), [{ data: rows(1, 2), total: 1200, tax: 200 }]],
+  [
+    "rows with counts of their own",
+    {},
+    [
+      [
+        { id: 1, total_count: 7 },
+        { id: 2, total_count: 9 },
+      ],
+    ],
+  ],
+  [
+    "a last page that says there are no more",
+    data({ page: "p" }),
+    [{ data: rows(1, 2) }, { data: null, message: "No more records" }],
+  ],
+  [
+    "a page that a filter left empty",
+    data({ page: "p", firstPage: 1 }),
+    [rows(1), [], rows(2), []].map((own) => ({ data: own, total_pages: 3 })),
+  ],
+  [
+    "a 400 past the stated pages",
+    data({ page: "p" }),
+    [{ data: rows(1, 2), total_pages: 1 }, (response) => response.writeHead(400) && ""],
+  ],
+  [
+    "a row that leaves once, under a cursor that counts",
+    data({ cursor: "c", param: "from", in: "body" }, { body: {} }),
+    inTurn(
+      { data: rows(9), c: 1 },
+      { data: rows(2) },
+      ...[1, 2].flatMap(() => [{ data: rows(1), c: 1 }, { data: rows(2) }]),
+    ),
+  ],
   ["a total with cents", data(), [{ data: rows(1, 2), total: 19.98 }]],
   [
     "a total of the rows' amounts",
@@ -318,6 +353,33 @@ test.each([
   ["a null page with a code", data({ page: "p" }), [{ data: rows(1) }, { data: null, code: 500 }], /"code": 500/],
   ["lines that end in an error", { format: "jsonl" }, ['{"id":1}\n{"error":"aborted"}\n'], /aborted/],
   ["words in place of CSV", { format: "csv" }, ["Error: try later"], /No header.*try later/],
+  [
+    "bad news beside no rows",
+    data({ page: "p" }),
+    [{ data: rows(1) }, { code: "50011", msg: "Rate limit reached", data: [] }],
+    /Rate limit/,
+  ],
+  ["a job that is still running", data(), [{ status: "running", data: [] }], /running/],
+  ["a search that timed out", data(), [{ timed_out: true, data: rows(1) }], /timed_out/],
+  [
+    "rows elsewhere, with `rowsOptional`",
+    data(undefined, { rowsOptional: true }),
+    [{ files: rows(1) }],
+    /has one at "files"/,
+  ],
+  ["a flag beside a lone row", {}, [{ id: 1, has_more: true }], /has_more/],
+  [
+    "a misspelt next beside a cursor",
+    data({ next: "next_url" }),
+    [{ data: rows(1), cursor: "abc" }],
+    /"cursor": "abc"/,
+  ],
+  [
+    "paging by a time",
+    { paging: { lastRow: "updated_at" } },
+    [[{ id: 1, updated_at: 5 }], []],
+    /may have the same "updated_at"/,
+  ],
   ["a quota that is exceeded", data(), [{ error: "Disk quota exceeded" }], /reports an error/],
   [
     "a null page after `more`",

@@ -32,6 +32,15 @@ test("a token in a URL with no user goes with every page", async () => {
   expect([await saidBy(daybook), await ids()]).toEqual([expect.not.stringContaining("dummy-token"), [1, 2]]);
 });
 
+test("a key in a URL is hidden when paging has moved it", async () => {
+  const server = await httpServer(() => []);
+  const { daybook } = await against(() => [], {
+    url: `${server.url}/?page=1&d={{ ds }}&api_key=dummy-key`,
+    paging: { page: "page" },
+  });
+  expect(await saidBy(daybook)).toContain("api_key=***");
+});
+
 test("a signed URL that a server gave is in no log and no saved answer", async () => {
   const { box, daybook, ids } = await against(
     ({ url }, response) =>

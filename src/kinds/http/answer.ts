@@ -19,7 +19,7 @@ import { raiseDoubt } from "../../project/doubts.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
 import { redactQueries } from "../../secrets.ts";
 import { clip } from "../../text.ts";
-import { complaintIn, messageIn } from "./envelope.ts";
+import { type Content, complaintIn, messageIn, otherListIn } from "./envelope.ts";
 import type { Answer, HttpExecution } from "./request.ts";
 
 const MOST_ERROR_BYTES = 64 * 1024;
@@ -29,6 +29,8 @@ export interface Page {
   readonly answer: Answer;
   /** The document without its rows. */
   readonly envelope: unknown;
+  /** For an answer that is one object, and so one row: its fields that no column takes. */
+  readonly besideRow?: unknown;
   readonly rows: number;
   readonly lastRow: unknown;
   /** It has not even an empty array of rows: it is a 204, or its rows are null or left out. */
@@ -111,11 +113,11 @@ export function declaredPartOf(reading: FileReading, isWanted: boolean = true): 
 function refuseComplaint(
   { options }: HttpExecution,
   envelope: unknown,
+  content: Content = "no rows",
   hasList: boolean = true,
-  isRow: boolean = false,
 ): void {
   const message = hasList || options.failOn !== undefined ? undefined : messageIn(envelope);
-  const complaint = complaintIn(envelope, options, isRow);
+  const complaint = complaintIn(envelope, options, content);
   if (complaint === undefined && message === undefined) return;
   throw failure(
     "api_error",
@@ -175,7 +177,14 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
     page.isBare &&= !hasRows;
     const found = valueAt(envelope, rowsPath ?? "");
     const mayLackList = (found === null && options.paging) || (options.rowsOptional && (found ?? null) === null);
-    refuseComplaint(execution, envelope, hasRows || !mayLackList);
+    refuseComplaint(execution, envelope, page.rows > 0 ? "rows" : "no rows", hasRows || !mayLackList);
+    const other = hasRows || found === null ? undefined : otherListIn(envelope);
+    if (other !== undefined)
+      throw failure(
+        "bad_file",
+        `it has no array at "${rowsPath}", and has one at "${other}".`,
+        "Nothing was saved. Check `rowsPath`.",
+      );
     if (hasRows || mayLackList) return;
     throw failure(
       "bad_file",
@@ -195,7 +204,12 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
   // A stream of lines that breaks off says why in its last.
   const endsStream = splitter.documents > 1 && page.envelope === undefined && !isRow(page.lastRow, reading);
   if (isLoneObject || endsStream)
-    refuseComplaint(execution, hasRow ? declaredPartOf(reading, false)(page.lastRow) : page.lastRow, true, hasRow);
+    refuseComplaint(
+      execution,
+      hasRow ? declaredPartOf(reading, false)(page.lastRow) : page.lastRow,
+      hasRow ? "lone row" : "no rows",
+    );
+  if (isLoneObject) page.besideRow = declaredPartOf(reading, false)(page.lastRow);
   return page;
 }
 

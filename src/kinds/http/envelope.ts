@@ -33,20 +33,43 @@ const GOOD = /^(0+|200|ok|success\w*|none|no ?errors?)$/i;
 const BAD_STATUS =
   /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|rate_?limited)$/i;
 
-/** Whether a field reports an error, by its name. In a row, a status or a code is the row's own. */
-function isComplaint(name: string, value: unknown, isRow: boolean): boolean {
-  if (/^(ok|success)$/.test(name)) return isFalse(value);
-  if (/^errors?$/.test(name) || (!isRow && /^err(or)?(code|message|msg|description)$/.test(name)))
+const BAD_NEWS =
+  /error|fail|invalid|\blimit|time(d )?out|denied|unauthori|expired|exceed|unavailable|try again|too many/i;
+
+/** What an answer has besides its envelope. In a lone row, a status or a code is the row's own. */
+export type Content = "rows" | "no rows" | "lone row";
+
+/** Whether a field reports an error, by its name. */
+function isComplaint(name: string, value: unknown, content: Content): boolean {
+  if (/^(is)?(ok|success(ful)?|succeeded)$/.test(name)) return isFalse(value);
+  if (
+    /^errors?$/.test(name) ||
+    (content !== "lone row" &&
+      /^(err(or)?(code|message|msg|description)|haserrors?|iserror|exception|fault|timedout|failed)$/.test(name))
+  )
     return !isEmpty(value) && !GOOD.test(String(isJsonObject(value) ? valueAt(value, "code") : value));
-  return !isRow && /^(status|statuscode|code)$/.test(name) && BAD_STATUS.test(String(value));
+  if (content === "lone row") return false;
+  if (/^(stat|status|statuscode|code)$/.test(name))
+    return (
+      BAD_STATUS.test(String(value)) ||
+      (content === "no rows" && /^(false|running|pending|processing|queued)$/i.test(String(value)))
+    );
+  return (
+    content === "no rows" &&
+    /(msg|message|reason|detail)$/.test(name) &&
+    BAD_NEWS.test(String(value)) &&
+    !/no error/i.test(String(value))
+  );
 }
 
 /** The usual fields for an error, in the envelope, its `meta`, and each object on the way to the rows. */
-function usualComplaints(envelope: unknown, rowsPath: string | undefined, isRow: boolean): string[] {
+function usualComplaints(envelope: unknown, rowsPath: string | undefined, content: Content): string[] {
   const keys = rowsPath?.split(".") ?? [];
   const places = new Set([
     "",
     "meta.",
+    "status.",
+    "_shards.",
     ...keys.map((_, at) =>
       keys
         .slice(0, at)
@@ -57,7 +80,11 @@ function usualComplaints(envelope: unknown, rowsPath: string | undefined, isRow:
   return [...places].flatMap((place) => {
     const object = place === "" ? envelope : valueAt(envelope, place.slice(0, -1));
     return Object.entries(isJsonObject(object) ? object : {}).flatMap(([key, value]) =>
-      place + key !== rowsPath && isComplaint(plainName(key), value, isRow) ? place + key : [],
+      place + key !== rowsPath &&
+      isComplaint(plainName(key), value, content) &&
+      (place === "_shards." || plainName(key) !== "failed")
+        ? place + key
+        : [],
     );
   });
 }
@@ -66,13 +93,13 @@ function usualComplaints(envelope: unknown, rowsPath: string | undefined, isRow:
 export function complaintIn(
   envelope: unknown,
   { failOn, rowsPath }: { readonly failOn?: readonly string[]; readonly rowsPath?: string },
-  isRow: boolean,
+  content: Content,
 ): string | undefined {
   const paths =
     failOn?.filter((path) => {
       const value = valueAt(envelope, path);
       return /(^|[._]|is)(ok|success\w*|succeeded)$/i.test(path) ? isFalse(value) : !isEmpty(value);
-    }) ?? usualComplaints(envelope, rowsPath, isRow);
+    }) ?? usualComplaints(envelope, rowsPath, content);
   if (paths.length === 0) return undefined;
   const said = [...paths, ...(valueAt(envelope, "message") ? ["message"] : [])];
   return said.map((path) => quoteField(path, valueAt(envelope, path))).join(", ");
@@ -80,11 +107,24 @@ export function complaintIn(
 
 /** What an answer with no list of rows says in its place, unless that is only that all went well. */
 export function messageIn(envelope: unknown): string | undefined {
-  const isGood = (path: string): boolean => /^(true|ok|success\w*)$/i.test(String(valueAt(envelope, path)));
+  const isGood = (path: string): boolean =>
+    /^(true|ok|success\w*|no (more )?(data|records?|results?|rows|items)\b.*)$/i.test(String(valueAt(envelope, path)));
   const path = ["message", "msg", "detail", "error_message", "errorMessage"].find(
     (each) => !isEmpty(valueAt(envelope, each)),
   );
   return path === undefined || [path, "ok", "success", "status"].some(isGood)
     ? undefined
     : quoteField(path, valueAt(envelope, path));
+}
+
+/** Where an answer that lacks its rows has some other list of objects. */
+export function otherListIn(value: unknown, path: string = ""): string | undefined {
+  if (Array.isArray(value))
+    return value.some(isJsonObject) &&
+      !/link|sort|order_?by|filter|field|column|header|warning|meta|schema|quer/i.test(path)
+      ? path
+      : undefined;
+  return Object.entries(isJsonObject(value) ? value : {})
+    .map(([key, inner]) => otherListIn(inner, path === "" ? key : `${path}.${key}`))
+    .find(Boolean);
 }

@@ -60,7 +60,7 @@ class Reading {
         digest += this.digestOf(value);
         file.add(row);
       }).catch((error: unknown) => {
-        if (!(error instanceof StatusFault && error.status === 404 && pager.isPastEnd)) throw error;
+        if (!(error instanceof StatusFault && [400, 404, 416].includes(error.status) && pager.isPastEnd)) throw error;
       });
       if (page === undefined) break;
       if (page.rows > 0 && pages.texts.has(text)) throw new Shifted(`Page ${pager.pages + 1} repeats an earlier one`);
@@ -153,12 +153,14 @@ export async function readListing(
   pagePath: string,
 ): Promise<void> {
   const reading = await settled(execution, paging, () => new Reading(execution, base, pagePath), path);
-  if (reading.tie !== undefined && reading.repeated === undefined)
+  // A tie that lies across a page's end, and so loses a row, cannot be seen.
+  const mayTie = /_at$|time|date|created|modified/i.test(paging.lastRow ?? "") && reading.pager.pages > 1;
+  if ((reading.tie !== undefined || mayTie) && reading.repeated === undefined)
     raiseDoubt(
       execution.step.options.silence,
       "tied-rows",
-      `Two rows have the same "${paging.lastRow}", ${clip(reading.tie, 80)}, so the page after such a row may pass over another.`,
-      "Nothing was saved. Give `paging.lastRow` a field that is unique. If the API keeps such rows on one page",
+      `Two rows ${reading.tie === undefined ? "may have" : "have"} the same "${paging.lastRow}", so the page after such a row may pass over another.`,
+      "Nothing was saved. Give `paging.lastRow` a field that is unique. If it is, or the API keeps such rows on one page",
     );
   const { pageZero } = reading.pager;
   const hint = "Nothing was saved. Set `paging.firstPage` to the number of the API's first page.";

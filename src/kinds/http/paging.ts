@@ -4,7 +4,7 @@ import { valueAt } from "../../files/text/json-values.ts";
 import { raiseDoubt } from "../../project/doubts.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Page } from "./answer.ts";
-import { isFalse, isTrue, plainName, quoteField } from "./envelope.ts";
+import { isFalse, isTrue, quoteField } from "./envelope.ts";
 import type { Paging } from "./options.ts";
 import { withParameter } from "./parameters.ts";
 import type { HttpExecution, HttpRequest } from "./request.ts";
@@ -42,11 +42,6 @@ function isAbsent(value: unknown): boolean {
   return value === undefined || value === null || value === false || String(value) === "";
 }
 
-function isPosition([name, value]: [string, string], base: HttpRequest): boolean {
-  const isNamedSo = /(offset|skip|page(number|no)?|start(at|index)?)$|^(p|from)$/.test(plainName(name));
-  return isNamedSo && /^\d{1,8}$/.test(value) && base.url.searchParams.get(name) !== value;
-}
-
 const idOf = ({ url, body }: HttpRequest): string => `${url} ${body}`;
 
 /** One walk through a listing. Each page leads to another request or to an ending, which must then be borne out. */
@@ -82,10 +77,11 @@ export class Pager {
     return paging.page === undefined || isProven ? undefined : withParameter(base, paging, paging.page, 0);
   }
 
-  /** Whether a 404 is only the page after the last, since the rows that were stated have all come. */
+  /** Whether all the rows or pages that were stated have come, so that a refusal is only how the API ends. */
   get isPastEnd(): boolean {
-    const stated = [...this.counts.values()].filter(({ of }) => of === "rows");
-    return this.paging.page !== undefined && stated.length > 0 && stated.every(({ count }) => count === this.rows);
+    const stated = [...this.counts.values()];
+    const hasCome = ({ of, count }: StatedCount): boolean => count === (of === "rows" ? this.rows : this.pages);
+    return (this.paging.page ?? this.paging.offset) !== undefined && stated.length > 0 && stated.every(hasCome);
   }
 
   /** The request that a page's cursor of 0 leads to. Many APIs end with that, and take it for their first page. */
@@ -110,14 +106,24 @@ export class Pager {
       if (count.count > (this.counts.get(count.path)?.count ?? 0)) this.counts.set(count.path, count);
     for (const [field, sum] of page.sums) this.sums.set(field, (this.sums.get(field) ?? 0) + sum);
     const next = leadsToStart ? "zero" : this.after(request, page);
-    if (typeof next !== "string")
-      this.goesByPosition ||= [...next.url.searchParams].some((pair) => isPosition(pair, this.base));
+    if (typeof next !== "string" && this.paging.lastRow === undefined)
+      this.goesByPosition ||= this.isByPosition(request, next);
     if (typeof next === "string") this.end(next, page, signs);
     else if (this.asked.has(idOf(next)))
       throw notWhole(`The API leads back to a page that it already gave (${showUrl(next)})`);
     else if (this.pages >= (this.paging.maxPages ?? LIMITS.pages))
       throw notWhole(`There are more than ${formatCount(this.pages)} pages, which is \`paging.maxPages\``);
     this.request = typeof next === "string" ? undefined : next;
+  }
+
+  /** Whether a request differs from the last by a number that is that of the rows or the pages so far. */
+  private isByPosition(last: HttpRequest, next: HttpRequest): boolean {
+    const numbersIn = ({ url, body }: HttpRequest): string[] =>
+      `${url.pathname}${url.search} ${body ?? ""} `.match(/[\w$"\]]+[=:/]"?\d{1,8}(?![\w.:-])/g) ?? [];
+    const places = [this.rows, this.rows + 1, this.pages, this.pages + 1];
+    return numbersIn(next).some(
+      (each) => !numbersIn(last).includes(each) && places.includes(Number(/\d+$/.exec(each))),
+    );
   }
 
   /** The request by page number or by offset, if paging goes by either. */
@@ -147,7 +153,7 @@ export class Pager {
     if (isAbsent(pointer) || String(pointer) === "-1") return "noPointer";
     return cursor === undefined
       ? { ...base, url: urlFrom(String(pointer), page.answer.url), isServers: true }
-      : withParameter(base, paging, param, pointer);
+      : { ...withParameter(base, paging, param, pointer), isServers: String(pointer).includes("?") };
   }
 
   private after(request: HttpRequest, page: Page): HttpRequest | Ending {
@@ -165,7 +171,10 @@ export class Pager {
     }
     if (numbered === undefined) return next;
     // A short page is no sign of the end: an API may cap a page below what was asked for.
-    return page.rows === 0 ? "empty" : this.rows === this.total ? "total" : next;
+    if (page.rows > 0)
+      return this.rows === this.total || (this.hasAllStated && this.pages === this.statedPages) ? "total" : next;
+    // A filter may leave nothing of one page.
+    return this.paging.page !== undefined && this.pages < this.statedPages && this.pages > 1 ? next : "empty";
   }
 
   /** APIs state the total on every page, on the first alone or on the last alone. Past the end, some state 0. */
@@ -176,6 +185,10 @@ export class Pager {
     if (this.total !== undefined && this.total !== Number(stated))
       throw new Shifted(`The stated total changed from ${this.total} to ${stated} between pages`);
     this.total = Number(stated);
+  }
+
+  private get statedPages(): number {
+    return Math.max(0, ...[...this.counts.values()].filter(({ of }) => of === "pages").map(({ count }) => count));
   }
 
   private get hasAllStated(): boolean {
@@ -232,12 +245,11 @@ export class Pager {
     const { paging, base } = this;
     const path = paging.next ?? paging.cursor;
     // After these endings, a pointer has been followed, or is known to lead to nothing.
-    const isFollowed = ending === "samePointer" || ending === "flag" || ending === "zero";
+    const isFollowed = ending === "samePointer" || ending === "flag" || ending === "zero" || ending === "total";
     // An empty page may point to the very offset that it was asked for by.
     const offset =
       paging.offset !== undefined && ending === "empty" ? String((paging.firstOffset ?? 0) + this.rows) : undefined;
-    const isUnpaged =
-      ending === "onePage" || (ending === "noPointer" && !this.hasSeenPointer && paging.next === undefined);
+    const isUnpaged = ending === "onePage" || (ending === "noPointer" && !this.hasSeenPointer);
     const isEcho = (value: unknown): boolean =>
       [...base.url.searchParams.values()].includes(String(value)) ||
       base.body?.includes(JSON.stringify(String(value))) === true;

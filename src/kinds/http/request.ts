@@ -5,7 +5,7 @@ import { DaybookError, failure, TransientError } from "../../errors.ts";
 import { formatBytes, LIMITS } from "../../files/limits.ts";
 import { raiseDoubt } from "../../project/doubts.ts";
 import type { Step } from "../../project/step.ts";
-import { redactQueries } from "../../secrets.ts";
+import { redact, redactQueries } from "../../secrets.ts";
 import { withTimeLimit } from "../../signals.ts";
 import { clip } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
@@ -98,8 +98,9 @@ async function statusFault(execution: HttpExecution, request: HttpRequest, respo
   const start = await response.body[Symbol.asyncIterator]()
     .next()
     .catch(() => undefined);
+  const signed = request.isServers ? [...request.url.searchParams.values()].filter(({ length }) => length >= 8) : [];
   const said = clip(
-    redactQueries(String(start?.value ?? ""))
+    redact(redactQueries(String(start?.value ?? "")), signed)
       .replace(/\s+/g, " ")
       .trim(),
     200,

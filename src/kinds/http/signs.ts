@@ -31,15 +31,16 @@ export function nextLink(headers: Headers): string | undefined {
 // Names are matched in lower case, with nothing between their words.
 const THINGS = "(pages?|results?|items?|records?|rows?|data|entries|elements|hits|objects|matches|documents)";
 const MORE_FLAG = new RegExp(
-  `^(hasmore\\w+|(has|is)?(more|next)${THINGS}?(available|exists|incollection)?|(is)?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
+  `^(hasmore\\w+|incomplete(search|results)|\\w*crmmorerecords|(has|is)?(more|next)${THINGS}?(available|exists|incollection)?|(is)?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
 );
-const END_FLAG = /^((is)?(last|final)(page|batch)?|(is)?(done|complete|finished)|endof(stream|results|list|data))$/;
+const END_FLAG =
+  /^((is)?(last|final)(page|batch)?|(is|job|query)?(done|complete|finished)|endof(stream|results|records|list|data))$/;
 const POINTER =
-  /^(odata)?next(page|records|results?|continuation|batch|max|start)?(params|startingafter|link|url|uri|href|path|token|cursor|offset|number|marker|key|id|index|position)?$/;
+  /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row)?(params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$/;
 const TOKEN =
-  /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scrollid|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|pagination|continuation|resumption)(token|key))$/;
+  /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|pagination|continuation|resumption)(token|key))$/;
 const ROW_COUNT = new RegExp(
-  `^(odatacount|numfound|found|total(size|found)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
+  `^(odatacount|numfound|found|(opensearch|estimated)?total(size|found|available|number|results|hits)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
 );
 const PAGE_COUNT = /^(pages|lastpage|maxpages?|(total)?pages?count|(total|num|nb|numberof)pages?|pagestotal)$/;
 /** Objects whose figures are of something else than the rows. */
@@ -47,8 +48,8 @@ const NOT_OF_ROWS = /quota|limit|throttl|usage|credit|cost|shards|facet|aggregat
 /** Names that say nothing of paging, unless they stand beside the rows or in an object that is about the listing. */
 const VAGUE = /^(count|total|found|pages|last|final|done|complete|finished|partial|next|after|offset|more|remaining)$/;
 const ABOUT_LISTING =
-  /meta|pag(e|ing)|pagination|cursor|link|info|result|response|header|summary|stat|query|search|nav|attr|collection|extra|list/i;
-const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|skip|start)$/;
+  /meta|pag(e|ing)|pagination|cursor|link|info|result|response|header|query|search|nav|attr|collection|extra|list/i;
+const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|offset|skip|start)$/;
 const TIME = /^(\d{4}-\d\d(-\d\d.*)?|[+-]?\d\d:\d\d.*)$/;
 const MAX_DEPTH = 4;
 
@@ -134,7 +135,7 @@ export class Signs {
   private readonly fields: readonly Field[];
   private readonly headers: Headers;
 
-  constructor({ envelope, answer: { headers }, lastRow }: Page, rowsPath: string = "") {
+  constructor({ envelope, besideRow, answer: { headers }, lastRow, rows, sums }: Page, rowsPath: string = "") {
     const isOfRows = ({ path, name }: Field): boolean => {
       const parent = path.replace(/[^.]*$/, "");
       if (rowsPath.startsWith(parent)) return true;
@@ -142,20 +143,23 @@ export class Signs {
     };
     // SQL's `count(*) over ()` puts the count in each row.
     const inRows = Object.entries(isJsonObject(lastRow) ? lastRow : {}).flatMap(([path, value]) =>
-      /^(totalcount|fullcount|totalrows|totalrecords)$/.test(plainName(path))
+      /^(totalcount|fullcount|totalrows|totalrecords)$/.test(plainName(path)) &&
+      sums.get(path) === rows * Number(String(value))
         ? { path, name: "totalcount", value }
         : [],
     );
     const own = plainName(rowsPath.split(".").at(-1) ?? "");
     this.fields = [
       ...fieldsIn(envelope, rowsPath).filter(isOfRows),
+      ...fieldsIn(besideRow, "").filter(({ name }) => !VAGUE.test(name)),
       ...inRows,
       ...[...headers].flatMap(headerFields),
     ].map(
       // With the rows at "orders", `total_orders` is `total_rows`.
       (field) =>
-        [`total${own}`, `${own}count`, `${own}total`, `num${own}`].includes(field.name) &&
-        own !== "" &&
+        new RegExp(`^((total|num)${own}(count)?|(total)?${own}?(count|total))$`).test(field.name) &&
+        field.name.includes(own.slice(0, -1)) &&
+        own.length > 2 &&
         !PAGE_COUNT.test(field.name)
           ? { ...field, name: "totalrows" }
           : field,
@@ -189,7 +193,7 @@ export class Signs {
   get counts(): StatedCount[] {
     const has = (test: (field: Field) => boolean): boolean => this.fields.some(test);
     const isPaged = has(({ name, value }) => PLACE_IN_LISTING.test(name) && /^\d+$/.test(String(value)));
-    const hasCurrency = !isPaged && has(({ name }) => name.startsWith("currency"));
+    const hasCurrency = !isPaged && has(({ name }) => /^(currency|subtotal$|tax|vat$)/.test(name));
     return this.fields.flatMap(({ path, name, value: given }) => {
       // As Elasticsearch states it.
       const stated = name === "total" ? (valueAt(given, "value") ?? given) : given;
