@@ -196,7 +196,10 @@ test("a test keeps the meaning that dbt gives it", async () => {
       nodes["model.ferry.routes"].compiled_code = "select now() as built_at";
     },
   });
-  expect((await init(box, "--json")).json.notes).toEqual([expect.stringMatching(/^routes: The SQL reads the clock/)]);
+  expect((await init(box, "--json")).json.notes).toEqual([
+    expect.stringMatching(/^busiest: .*its target/),
+    expect.stringMatching(/^routes: The SQL reads the clock/),
+  ]);
   expect(box.read("new/pipeline.ts")).toMatch(/"web.bookings",[^)]*references\("route", "fares", "route"\)/);
   expect(box.read("new/tests/stg_bookings/status_accepted_values.sql")).toContain("'True'");
   expect(box.read("new/tests/web_bookings/id_not_null.sql")).toContain("its own");

@@ -49,16 +49,16 @@ async function tablesIn(model: DbtNode, tokens: readonly SqlToken[]): Promise<Ma
   const before: string[] = [];
   for (const [at, token] of tokens.entries()) {
     const name = nameAt(tokens, at);
-    // With no tree, a bare name may be a CTE's, and `extract(day from t.at)` has a FROM too.
+    // A tree may lack a table, as that of a PIVOT does. Without it a bare name may be a CTE's, and `extract(day from t.at)` has a FROM too.
     const isGuessed = (): boolean =>
       name.parts.length > 1 &&
-      /^(from|join|only|table)$/.test(before.at(-1) ?? "") &&
+      /^(from|join|only|table|pivot|unpivot)$/.test(before.at(-1) ?? "") &&
       !/^(extract|substring|trim|overlay)$/.test(before.at(-4) ?? "") &&
       before.at(-2) !== "distinct" &&
       tokens[name.last + 1]?.text !== "(";
     const isCopied = index >= copiedFrom && index < copiedFrom + copied.length;
     const isName = token.kind !== "string" && isSignificant(token);
-    if (isName && !isCopied && (offsets?.has(offset) ?? isGuessed()) && isUsers(name.parts)) tables.set(at, name);
+    if (isName && !isCopied && (offsets?.has(offset) || isGuessed()) && isUsers(name.parts)) tables.set(at, name);
     if (isSignificant(token)) before.push(token.text.toLowerCase());
     index += token.text.length;
     offset += Buffer.byteLength(token.text);
@@ -66,10 +66,10 @@ async function tablesIn(model: DbtNode, tokens: readonly SqlToken[]): Promise<Ma
   return tables;
 }
 
-function sourceFor(project: DbtProject, parts: readonly SqlToken[]): DbtNode {
+function sourceFor(project: DbtProject, key: string, parts: readonly SqlToken[]): DbtNode {
   const [name = "", schema] = parts.map(plainName).reverse();
   return {
-    unique_id: `source.${keyOf(project, parts)}`,
+    unique_id: `source.${key}`,
     resource_type: "source",
     package_name: project.metadata.project_name,
     original_file_path: "sources.yml",
@@ -94,8 +94,10 @@ export async function withOutrightTables(project: DbtProject): Promise<DbtProjec
     let code = "";
     for (let at = 0; at < tokens.length; at++) {
       const { parts = [], last = at } = tables.get(at) ?? {};
-      const key = keyOf(project, parts);
-      const input = tables.has(at) ? (known.get(key) ?? sourceFor(project, parts)) : model;
+      const [database] = parts.slice(0, -2).map((part) => plainName(part).toLowerCase());
+      const isForeign = database !== undefined && database !== model.database?.toLowerCase();
+      const key = (isForeign ? `${database}.` : "") + keyOf(project, parts);
+      const input = tables.has(at) ? (known.get(key) ?? sourceFor(project, key, parts)) : model;
       if (input === model) {
         code += tokens[at]?.text;
         continue;

@@ -33,7 +33,7 @@ export interface Surroundings {
 type Common = Record<"description" | "checks", Code>;
 
 const FIXED =
-  "dbt put in a var, an environment value, the time or a query's result when it compiled the SQL. That value is now fixed.";
+  "dbt put in a var, its target, an environment value, the time or a query's result when it compiled the SQL. That value is now fixed.";
 const CLOCKED =
   "The SQL reads the clock, itself or through a view. Daybook builds a table again only when its inputs change, so make it a view, or a model that uses {{ ds }}.";
 const BEGUN = "dbt left out the rows from before its microbatch's `begin`, and this has them.";
@@ -84,7 +84,9 @@ function modelStep(
   );
   const kind = isView(node) ? "view" : "table";
   const doubts = [
-    ...(sketchOf(project, node, false).inputs.size > 0 ? [FIXED] : []),
+    ...(sketchOf(project, node, false).inputs.size > 0 || /\{[{%][^}]*\btarget\./.test(node.raw_code ?? "")
+      ? [FIXED]
+      : []),
     ...(kind === "table" && seesClock(project, node) ? [CLOCKED] : []),
     ...(/\b(read_\w+|\w+_scan)\s*\(|\b(from|join)\s+'[^']+\.\w+'/i.test(sql) ? [UNWATCHED] : []),
     ...(node.config.incremental_strategy === "microbatch" ? [BEGUN] : []),
