@@ -78,6 +78,9 @@ test.each([
   ["Windows-1252", [Buffer.from("shop,n\ncaf\xe9,1\n", "latin1")], "min(shop)", "café", /`encoding`/],
   ["years for names, above a row of words", ["shop,2024,2025\na,1,2\nb,n/a,x\nc,3,4\n"], "count(*)", 3, /`nulls`/],
   ["versions", ["version,n\n1.10,1\n1.1,2\n"], "count(distinct version)", 2],
+  ["codes like 1.1 and 1.10", ["code,n\n1.10,1\n1.1,2\n"], "count(*)", 2, /become one number/],
+  ["only Norway", ["country,n\nNO,1\n"], "min(country)", "NO"],
+  ["commas in a text", ["id;text\n1;ok\n2;Hello, thanks, bye\n3;fine\n"], "count(*)", 3],
   ["a column with no name", [",n\nLeeds,1\nYork,2\n"], "sum(n)", 3, /no name/],
   ["nothing but text", ["Ann,Leeds\nBob,York\n"], "count(*)", 1, /`header: false`/],
 ])(
@@ -87,7 +90,7 @@ test.each([
     box.write(Object.fromEntries(contents.map((content, at) => [`x/2024-01-0${at + 1}.csv`, content])));
     const now = ["--now", `2024-01-0${contents.length + 1}`];
     const checks = (await box.cli("init", "--from", "x", ...now)).stdout.match(/^check: .*/gm) ?? [];
-    expect(checks.filter((line) => /x\/|`(nulls|optional)`/.test(line))).toEqual(
+    expect(checks.filter((line) => /x\/|`(nulls|optional)`|one number/.test(line))).toEqual(
       check ? [expect.stringMatching(check)] : [],
     );
     expect((await box.cli("run", ...now)).code).toBe(0);

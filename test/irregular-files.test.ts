@@ -115,7 +115,20 @@ onEachWarehouse("byArrival", (engine) => {
     );
   });
 
+  test.each([undefined, "correction", "delivery"])(
+    "with reusedNames: %s, a file that is rotated keeps its interval",
+    async (reusedNames) => {
+      const { box, clock, daybook, fresh } = await drop({ reusedNames });
+      renameSync(box.path("drop/a.csv"), box.path("drop/old.csv"));
+      box.write({ "drop/a.csv": csv(3, 4) });
+      clock.day = 6;
+      for (const each of [daybook, await fresh()])
+        expect([(await each.run()).ok, await placed(each)]).toEqual([true, ["1@0", "2@3", "3@5", "4@5"]]);
+    },
+  );
+
   test.each([
+    [undefined, "marked.csv", `\ufeff${csv(2)}`],
     [undefined, "again.csv", csv(2)],
     [undefined, "again.csv.gz", gzipSync(csv(2))],
     ["once", "again.csv.gz", gzipSync(csv(2))],
@@ -236,7 +249,7 @@ onEachWarehouse("irregular days", (engine) => {
 
 test("a wildcard passes over what writers leave behind", async () => {
   const box = await sandbox();
-  const left = ["_temporary/0/part.csv", "_other.txt", "_metadata", ".part.csv.crc", "~$a.csv"];
+  const left = ["_temporary/0/part.csv", "_other.txt", "_metadata", ".part.csv.crc", "~$a.csv", "a.csv.part", "a.csv~"];
   box.write(
     Object.fromEntries(
       [...left, "a/part.csv", "_b.csv", "_unassigned/c.txt"].map((name, at) => [`2024-01-01/${name}`, csv(at)]),
@@ -244,7 +257,7 @@ test("a wildcard passes over what writers leave behind", async () => {
   );
   const daybook = await box.open({ t: files({ path: "{{ ds }}/**/*", columns: ID }) }, { end: "2024-01-01" });
   await daybook.run();
-  expect(await placed(daybook)).toEqual(["5@1", "6@1", "7@1"]);
+  expect(await placed(daybook)).toEqual(["7@1", "8@1", "9@1"]);
 });
 
 test.each([

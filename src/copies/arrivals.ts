@@ -106,12 +106,20 @@ class Arrivals {
     const due = this.links === 0 ? 0 : dueCount(step, nowMs);
     const { startMs } = step.grid.at(due === 0 ? OPENING : due - 1);
     if (startMs < this.lastMs) return undefined;
+    const stampOf = (file: Placed): string => sizeAndTime((file.extract ? file : (this.loaded(file) ?? file)).stamp);
+    // A file that was moved may have another under its old name already.
     const gone = groupBy(
-      [...this.latest.values()].filter((file) => !this.present.has(pathOf(file))),
-      (file) => sizeAndTime((file.extract ? file : (this.loaded(file) ?? file)).stamp),
+      [...this.latest.values()].filter(
+        (file) => sizeAndTime(this.present.get(pathOf(file))?.stamp ?? "") !== stampOf(file),
+      ),
+      stampOf,
     );
     const files: Arrival[] = [];
-    for (const [name, stat] of unrecorded) {
+    const left = new Set<string>();
+    for (const [name, stat] of unrecorded.toSorted(
+      ([a], [b]) => Number(this.latest.has(a)) - Number(this.latest.has(b)),
+    )) {
+      if (left.has(name)) continue;
       const known = this.latest.get(name);
       const alike = known ? [] : (gone.get(sizeAndTime(stat.stamp)) ?? []);
       const hash = alike.length === 0 ? undefined : await hashAt(stat.location);
@@ -120,6 +128,10 @@ class Arrivals {
       const own = same?.name ?? this.freeName(name);
       const was = same ?? (at < 0 ? undefined : alike.splice(at, 1)[0]);
       files.push({ name: own, stamp: stat.stamp, was: was?.name, cameAs: own === name ? undefined : name });
+      const successor = was && !same ? this.present.get(pathOf(was)) : undefined;
+      if (was === undefined || successor === undefined) continue;
+      left.add(pathOf(was));
+      files.push({ name: was.name, stamp: successor.stamp, cameAs: was.cameAs });
     }
     return { interval: startMs === OPENING_MS ? null : formatInstant(startMs), files };
   }

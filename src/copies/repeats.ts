@@ -44,6 +44,6 @@ export function refuseResent(step: Step, entries: Iterable<Entry>, loading: Read
     throw failure(
       "copies",
       `${describeTwins(same)} once they are unpacked.`,
-      "Take the later one away, or have it sent without what came before.",
+      "Move the later one out of `path`, or have it sent without what came before.",
     );
 }

@@ -1,11 +1,11 @@
-import { createWriteStream } from "node:fs";
+import { createWriteStream, readFileSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { sum } from "../collections.ts";
 import { DaybookError, failure, TransientError } from "../errors.ts";
 import type { FoundFile } from "../plan/inputs.ts";
 import { raiseDoubt, type Silence } from "../project/doubts.ts";
 import type { FileReading } from "../project/step.ts";
-import { GrowthLimit, gunzip } from "./bytes.ts";
+import { digestOf, GrowthLimit, gunzip, hashFile, newHash } from "./bytes.ts";
 import { chooseMembers } from "./members.ts";
 import { type Probe, probe } from "./probe.ts";
 import type { Scratch } from "./scratch.ts";
@@ -40,6 +40,8 @@ export interface Preparation {
   readonly scratch: Scratch;
   readonly signal?: AbortSignal | undefined;
 }
+
+const SMALL_BYTES = 64 * 1024 * 1024;
 
 const FILE_FAULTS = ["bad_file", "bad_encoding", "doubtful_input", "miscount", "limit"];
 
@@ -90,7 +92,9 @@ async function inUtf8(given: Local, work: Preparation): Promise<Local> {
       'Replace it with a whole copy, or name its `encoding`, such as "utf-16le".',
     );
   if (!file.utf8.isValid) throw notText(encoding);
-  return file;
+  // Without its mark, as text that was decoded is, so that it is known for a twin of the same text.
+  const isMarked = markedEncoding(file.start) !== undefined && file.size < SMALL_BYTES;
+  return isMarked ? { ...file, hash: digestOf(newHash().update(readFileSync(file.path).subarray(3))) } : file;
 }
 
 async function fromWorkbook(file: Local, members: readonly Member[], work: Preparation): Promise<Prepared[]> {
@@ -98,9 +102,16 @@ async function fromWorkbook(file: Local, members: readonly Member[], work: Prepa
   const { chosen, others } = await extractSheets(members, { ...work, name: work.reading.sheet, limit: file.limit });
   const partOf = ({ name: sheet, path }: { name: string; path: string }): Prepared => {
     const name = chosen.length > 1 ? `${file.name}/${sheet}` : file.name;
-    return { name, path, size: file.size, kind: "sheet", head: "", hash: `${file.hash} ${sheet}`, sheet };
+    return { name, path, size: file.size, kind: "sheet", head: "", hash: "", sheet };
   };
-  return chosen.map((sheet) => ({ ...partOf(sheet), otherSheets: others.map(partOf) }));
+  // By its cells, since each export of a workbook has other bytes.
+  return Promise.all(
+    chosen.map(async (sheet) => ({
+      ...partOf(sheet),
+      hash: await hashFile(sheet.path),
+      otherSheets: others.map(partOf),
+    })),
+  );
 }
 
 async function fromZip(file: Local, members: readonly Member[], work: Preparation): Promise<Prepared[]> {

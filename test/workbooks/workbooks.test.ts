@@ -203,6 +203,13 @@ describe("a workbook with several sheets", () => {
     ),
   );
 
+  test("fails if two that it gives have the same cells", async () => {
+    const same = sheets["Sales 2024-01-01"];
+    expect((await load(sheetsWith({ S: same, "S (2)": same }), TABLE, { sheet: "*" })).error).toMatch(
+      /hold the same.*`copies/,
+    );
+  });
+
   test("has init take those with the table, and say so", async () => {
     const box = await sandbox();
     box.write({ "x/2024-01-01.xlsx": sheetsWith(sheets) });

@@ -12,7 +12,7 @@ import { probe } from "../../files/probe.ts";
 import { Scratch } from "../../files/scratch.ts";
 import { textOf } from "../../files/text/encoding.ts";
 import type { FoundFile } from "../../plan/inputs.ts";
-import { readingOf } from "../../project/columns.ts";
+import { looseName, readingOf } from "../../project/columns.ts";
 import { Doubt } from "../../project/doubts.ts";
 import { escapeGlob } from "../../project/template/escape.ts";
 import { listSome } from "../../text.ts";
@@ -46,7 +46,7 @@ async function guessSheet(proposal: Proposal, parts: readonly Prepared[], scratc
     const headers = new Map<string, string | undefined>();
     for (const sheet of [book, ...(book.otherSheets ?? [])]) {
       const { rows, layout } = await sampleOf(sheet, { reading: readingOf({}), scratch }, false);
-      headers.set(sheet.sheet ?? "", layout?.header.names.join());
+      headers.set(sheet.sheet ?? "", layout?.header.names.map(looseName).join());
       sizes.set(sheet.sheet ?? "", Math.min(rows.length, 50) * (layout?.header.width ?? 0));
     }
     names.push([...sizes].sort((a, b) => b[1] - a[1])[0]?.[0] ?? "");

@@ -33,6 +33,8 @@ function snakeCase(name: string): string {
 
 /** Gathers the columns of some files' rows. Names that differ only as `looseName` allows are one column, and no others are. */
 export class ColumnSurvey {
+  /** As of the last declaration: for each column of numbers, two values that differ only as text. */
+  merged: string[] = [];
   private readonly bySpelling = new Map<string, Seen>();
   /** Loose names that stand for two fields of one row, as "t" and "T" do. */
   private readonly shared = new Set<string>();
@@ -83,6 +85,7 @@ export class ColumnSurvey {
     const leafOf = (seen: Seen): string => snakeCase([...seen.names][0]?.split(/\.(?=\S)/).at(-1) ?? "");
     const byLeaf = groupBy(found, leafOf);
     const columns: Record<string, ColumnOptions> = {};
+    this.merged = [];
     for (const seen of found) {
       const isUnique = byLeaf.get(leafOf(seen))?.length === 1;
       let name = isUnique ? leafOf(seen) : snakeCase([...seen.names][0] ?? "");
@@ -96,6 +99,11 @@ export class ColumnSurvey {
         ...(from.length > 0 ? { from } : {}),
         ...(seen.files.size < this.files.size ? { optional: true } : {}),
       };
+      const fractions = /^(decimal|double)/.test(columns[name]?.type ?? "")
+        ? values.filter((value) => /^\d+\.\d+$/.test(value))
+        : [];
+      const [one, other] = [...groupBy(fractions, Number).values()].find((same) => same.length > 1) ?? [];
+      if (other !== undefined) this.merged.push(`In "${name}", ${one} and ${other}`);
     }
     return columns;
   }

@@ -1,5 +1,6 @@
 // Where a file's header is, when no declared column shows it.
 
+import { groupBy } from "../../collections.ts";
 import type { FileReading } from "../../project/step.ts";
 import { LIMITS } from "../limits.ts";
 import type { Prepared } from "../prepare.ts";
@@ -11,20 +12,37 @@ const isNoName = (field: string): boolean => isValue(field) && !/^(19|20)\d\d$/.
 
 const isWord = (name: string): boolean => /\p{L}/u.test(name) && !/^\d{4}-\d\d|"/.test(name);
 
-/** Years count only where they follow one another, as a header's do. */
+/** Years count only where they stand side by side, as a header's do. */
 function namesIn({ fields }: Cut): number {
-  const isYear = (name: string, at: number): boolean =>
-    /^(19|20)\d\d$/.test(name) &&
-    [fields[at - 1], fields[at + 1]].some((next) => Math.abs(Number(next) - Number(name)) === 1);
-  return fields.filter((name, at) => isWord(name) || isYear(name, at)).length;
+  const isYear = (at: number): boolean => /^(19|20)\d\d$/.test(fields[at] ?? "");
+  return fields.filter((name, at) => isWord(name) || (isYear(at) && (isYear(at - 1) || isYear(at + 1)))).length;
+}
+
+/** The lines by the separator that cuts most of them into the same number of fields. Another may stand in a text. */
+function evenestCuts(cuts: readonly Cut[]): Cut[] {
+  const sameWidth = groupBy(
+    cuts.filter(({ fields }) => fields.length > 1),
+    ({ separator, fields }) => `${separator}${fields.length}`,
+  );
+  // Decimal commas cut every row alike too, but no header.
+  const [best] = [...sameWidth.values()]
+    .filter((same) => same.some((cut) => namesIn(cut) > 1))
+    .sort((a, b) => b.length - a.length);
+  return cuts.filter(({ separator }) => separator === (best?.[0]?.separator ?? separator));
 }
 
 /** The first line to have as many names as any has. One whose first column has no name may have one fewer. */
 async function likeliestHeader(file: Prepared, reading: FileReading): Promise<Cut | undefined> {
-  const cuts = (await filledLinesOf(file, reading, LIMITS.headerRows + 1)).flat();
+  const cuts = evenestCuts((await filledLinesOf(file, reading, LIMITS.headerRows + 1)).flat());
   const most = Math.max(1, ...cuts.map(namesIn));
   const lacksOnlyFirst = (cut: Cut): boolean => cut.fields[0] === "" && cut.fields.slice(1).every(Boolean) && most > 2;
-  return cuts.find((cut) => namesIn(cut) === most || (lacksOnlyFirst(cut) && namesIn(cut) === most - 1));
+  let at = cuts.findIndex((cut) => namesIn(cut) === most || (lacksOnlyFirst(cut) && namesIn(cut) === most - 1));
+  // Among rows of text, the one with most words need not be the header. That is the first of their kind.
+  const isOfText = (cut: Cut | undefined): boolean =>
+    cut !== undefined && namesIn(cut) >= Math.max(2, most - 1) && !cut.fields.some(isValue);
+  const isAmongText = cuts[at + 1] === undefined || isOfText(cuts[at + 1]);
+  while (isAmongText && isOfText(cuts[at - 1]) && cuts[at - 1]?.line === (cuts[at]?.line ?? 0) - 1) at--;
+  return cuts[at];
 }
 
 /** The first line by the separator that cuts the first few alike. A decimal comma cuts them too, but not round their quotes. */

@@ -53,6 +53,7 @@ export class Proposal {
         ...(nulls ? [`In "${name}", \`nulls\` takes ${literal(nulls)} for no value.`] : []),
         ...(formats ? [`"${name}" is read as a time by the \`formats\` ${literal(formats)}.`] : []),
       ]),
+      ...this.survey.merged.map((text) => `${text} become one number. If they are codes, make its type "text".`),
       ...(optional.length > 0 ? [gaps] : []),
     ];
   }
@@ -109,7 +110,8 @@ function guessFooter(proposal: Proposal, samples: readonly Sample[]): void {
     // With its separator, "Total" does not take a row named "Total Wine".
     const isCell = noted.every(({ note }) => note.fields.length > 1 && note.fields[0] === label);
     const comment = isCell ? label + first.layout?.separator : label;
-    proposal.guess({ comment }, `${about}, so \`comment\` leaves out each line that begins so.`);
+    if (!proposal.survey.values.some((value) => value.startsWith(comment)))
+      proposal.guess({ comment }, `${about}, so \`comment\` leaves out each line that begins so.`);
   }
 }
 
@@ -125,10 +127,13 @@ function tellOfHeaders(proposal: Proposal, samples: readonly Sample[]): void {
   );
   const [first] = headers;
   const isRepeated = new Set(headers.map(({ names }) => names)).size < headers.length;
-  if (first !== undefined && !isRepeated && Object.values(proposal.columns).every(({ type }) => type === "text"))
+  // One year may be a row's value. Several are a header.
+  const typed = Object.entries(proposal.columns).filter(([, { type }]) => type !== "text");
+  const isUnclear = typed.every(([name]) => /^\d+$/.test(name)) && !/\d{4}, \d{4}/.test(first?.names ?? "");
+  if (first !== undefined && !isRepeated && isUnclear)
     proposal.guess(
       {},
-      `${first.file.name} is all text, and "${clip(first.names, 80)}" is taken for its header. If that is a row, set \`header: false\`.`,
+      `${first.file.name} may have no header, and "${clip(first.names, 80)}" is taken for one. If that is a row, set \`header: false\`.`,
     );
 }
 

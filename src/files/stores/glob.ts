@@ -31,6 +31,9 @@ export function matching(sortedNames: readonly string[], glob: string): string[]
   return found;
 }
 
+/** How uploads in progress and backups are named. */
+const UNFINISHED = /\.\w+(\.(part|partial|filepart|crdownload|uploading|tmp|bak|swp)|~|\._COPYING_)$/i;
+
 /** Whether a match of `glob` may hold rows. What writers leave behind does not, unless the glob spells it out. */
 export function isData(location: string, glob: string): boolean {
   if (/(^|\/)(_SUCCESS|_committed_[^/]*|_started_[^/]*|~\$[^/]*)$|\.duckdb(\.wal|\.wait)?$/.test(location))
@@ -38,5 +41,6 @@ export function isData(location: string, glob: string): boolean {
   if (/(^|\/)_temporary\//.test(location) && !glob.includes("_temporary/")) return false;
   const name = location.slice(location.lastIndexOf("/") + 1);
   const asked = glob.slice(glob.lastIndexOf("/") + 1);
+  if (UNFINISHED.test(name) && !UNFINISHED.test(asked)) return false;
   return !/^[_.]/.test(name) || /^[_.]|\.[\w{},]+$/.test(asked) || inputFormatOfName(name) !== undefined;
 }

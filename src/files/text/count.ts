@@ -6,6 +6,9 @@ import { SEPARATORS, SPACES } from "../spellings.ts";
 /** How many of a file's last records are kept. */
 export const TAIL_RECORDS = 20;
 
+/** With a capital or without. Such a line may stand anywhere. */
+export const SUBTOTAL = "ubtotal";
+
 export interface RecordCount {
   /** Those that are not blank. Each line after a quote that is never closed is one. */
   readonly records: number;
@@ -18,7 +21,7 @@ export interface RecordCount {
   readonly isRegular: boolean;
   readonly endsInQuotes: boolean;
   readonly hasMultilineFields: boolean;
-  /** Its first two records and its last few, where totals and footnotes stand. */
+  /** Its first two records, its first subtotal and its last few, where totals and footnotes stand. */
   readonly edges: readonly string[];
 }
 
@@ -105,6 +108,7 @@ export class RecordCounter {
     this.quote = this.hasQuotes ? text.indexOf('"') : -1;
     let start = 0;
     let nextReturn = text.indexOf("\r");
+    const maySubtotal = this.first.length < 3 && text.includes(SUBTOTAL);
     for (let end = this.endOfRecord(text, start); end >= 0; end = this.endOfRecord(text, start)) {
       const hasReturn = nextReturn >= 0 && nextReturn < end;
       const endsInReturn = hasReturn && text.charCodeAt(end - 1) === 13;
@@ -114,7 +118,7 @@ export class RecordCounter {
         if (nextReturn < end - 1) this.checkReturns(text.slice(start, end - 1));
         nextReturn = text.indexOf("\r", end);
       }
-      this.count(text.slice(start, end));
+      this.count(text.slice(start, end), maySubtotal);
       start = end + 1;
     }
     this.rest = text.slice(start);
@@ -164,13 +168,16 @@ export class RecordCounter {
     return true;
   }
 
-  private count(record: string): void {
+  private count(record: string, maySubtotal: boolean): void {
     const byte = record.charCodeAt(0);
     const isSurelyFilled = byte > 47 && byte < 123 && byte !== this.mark.charCodeAt(0);
     if (!isSurelyFilled && this.blank.test(record)) return;
     if (this.mark === "" && !(byte === 123 && record.trimEnd().endsWith("}"))) this.isRegular = false;
     if (this.first.length < 2) this.first.push(record);
-    else this.last[this.kept++ % TAIL_RECORDS] = record;
+    else {
+      if (maySubtotal && this.first.length < 3 && record.includes(SUBTOTAL)) this.first.push(record);
+      this.last[this.kept++ % TAIL_RECORDS] = record;
+    }
     this.records++;
   }
 }

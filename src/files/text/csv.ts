@@ -37,17 +37,21 @@ function lineBreaksIn(fields: readonly string[]): number {
   return count;
 }
 
-/** Whether each line of a record that spans several would be a row by itself, as when two stray quotes pair up. */
+/** Whether the lines of a record that spans several would be rows by themselves, as when two stray quotes pair up. */
 function hidesRows(fields: readonly string[], { header, separator }: Layout): boolean {
   const lines = fields
     .join(separator)
     .split(/[\r\n]+/)
     .map((line) => line.split(separator));
-  const fits = lines.map((line) => header.fitsOf(line));
-  if (header.width < 2 || !lines.every((line) => header.hasWidthOf(line)) || fits.flat().includes(false)) return false;
-  // Prose of two lines may have that many commas by chance, and has a space after each.
-  const isProse = fields.some((field) => /[\r\n]/.test(field) && field.includes(`${separator} `));
-  return !isProse || lines.length > 2 || fits.every(({ length }) => length > 0);
+  const whole = lines.filter((line) => header.hasWidthOf(line)).map((line) => header.fitsOf(line));
+  if (header.width < 2) return false;
+  // Prose may have that many commas by chance, and has a space after each.
+  const tight = fields.flatMap((field) => field.split(separator).slice(1)).filter((part) => !part.startsWith(" "));
+  const isTight = tight.length >= header.names.length - 1;
+  if (isTight && whole.filter((fits) => fits.includes(true) || fits.length === 0).length * 2 > lines.length)
+    return true;
+  const isEachRow = whole.length === lines.length && !whole.flat().includes(false);
+  return isEachRow && (lines.length > 2 || whole.every(({ length }) => length > 0));
 }
 
 /** A stray quote can swallow the rows after it, and leave the right number of fields. */

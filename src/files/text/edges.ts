@@ -1,18 +1,20 @@
 // Totals and footnotes fit the columns as well as any row does, so they are looked for where they stand: at a file's edges.
 
 import { raiseDoubt, type Silence } from "../../project/doubts.ts";
-import { TAIL_RECORDS } from "./count.ts";
+import { SUBTOTAL, TAIL_RECORDS } from "./count.ts";
 import type { Header } from "./likeness.ts";
 import { filledOf, showRow, type TextRow } from "./row.ts";
 
 const TOTALS =
-  "(?:grand |sub-? ?)?(?:totals?|totale|totaal|totalt|sum|summe|summa|suma|gesamt(?:summe|ergebnis)?|razem|итого|合计|合計|总计)";
+  "(?:grand |sub-? ?)?(?:totals?|totale|totaal|totalt|sum|summe|somme|totaux|yhteensä|celkem|toplam|összesen|summa|suma|gesamt(?:summe|ergebnis)?|razem|итого|合计|合計|总计)";
 const BARE_LABEL = new RegExp(`^${TOTALS}:?$`, "iu");
 const TOTALS_WORD = new RegExp(
   String.raw`(?<![\p{L}\p{N}_])(?:${TOTALS}|all(?= \p{L})|overall)(?![\p{L}\p{N}_])`,
   "iu",
 );
-const MOST_LABEL_WORDS = 5;
+/** A label that no shop would have for its name. */
+const SURE_LABEL = new RegExp(`(^| )${TOTALS}:?$|^${TOTALS} (for|of|to|per) `, "iu");
+const MOST_LABEL_WORDS = 10;
 const FOOTNOTE =
   /^(\p{L}+( \p{L}+)?:( |$)|[*†©]|(report )?(generated|exported|printed|created|extracted) (by|on|at|from) |end of )/iu;
 /** What a database's client or an old editor puts at the end. */
@@ -91,16 +93,21 @@ export class ColumnSums {
 
   /** Whether a line's numbers are these sums. With `mayBeRounded`, a large one may be the sum of figures before rounding. */
   areIn(fields: readonly string[], mayBeRounded: boolean = false): boolean {
-    const numbers = fields.map(numbersIn).flatMap((own, at) => (own.some(Boolean) ? { own, sums: this.sums[at] } : []));
     const slack = (value: number): number =>
       mayBeRounded ? Math.min(Math.abs(value) / TELLING_SUM, this.rows * (Number.isInteger(value) ? 0.5 : 0.05)) : 0;
-    const matched = numbers.filter(({ own, sums }) =>
+    const numbers = fields.map(numbersIn).flatMap((own, at) => (own.some(Boolean) ? { own, at } : []));
+    const matched = numbers.filter(({ own, at }) =>
       own.some(
         (value, mark) =>
-          Math.abs(value - (sums?.[mark] ?? 0)) <= 0.011 + Math.abs(value) * 1e-9 + slack(value) && value !== 0,
+          Math.abs(value - (this.sums[at]?.[mark] ?? 0)) <= 0.011 + Math.abs(value) * 1e-9 + slack(value) &&
+          value !== 0,
       ),
     );
-    return matched.length * 2 > numbers.length || matched.some(({ own }) => isTelling(own[0]));
+    if (matched.some(({ own }) => isTelling(own[0]))) return true;
+    // Totals may hold averages beside their sums. What stands before their label is an id.
+    const place = placeOfLabel(fields);
+    if (place < 0) return matched.length * 2 > numbers.length;
+    return SURE_LABEL.test(fields[place]?.trim() ?? "") && matched.some(({ at }) => at > place);
   }
 }
 
@@ -109,6 +116,7 @@ const isTelling = (value: number): boolean => Math.abs(value) >= TELLING_SUM || 
 /** Watches the rows of one file go by, and fails if its first or last ones are no data. */
 export class EdgeWatch {
   private readonly header: Header;
+  private readonly hasFooter: boolean;
   private readonly all = new ColumnSums();
   private sinceTotals = new ColumnSums();
   private readonly belowFirst = new ColumnSums();
@@ -119,8 +127,10 @@ export class EdgeWatch {
   private footnote: TextRow | undefined;
   private wasAfterGap = false;
 
-  constructor(header: Header) {
+  /** A file with a footer is a report, and may have totals anywhere. */
+  constructor(header: Header, hasFooter: boolean) {
     this.header = header;
+    this.hasFooter = hasFooter;
   }
 
   /** Whether a line holds the sums of the rows so far, or of those since the last totals. */
@@ -144,8 +154,11 @@ export class EdgeWatch {
       (all.rows > 2 || fields.some((field) => isTelling(numbersIn(field)[0])));
     if (isLabelled && this.count === 1) this.labelledFirst = row;
     else if (this.count > 1 && this.labelledFirst !== undefined) this.belowFirst.add(fields);
-    if ((isLabelled || isBare) && this.addsUp(row)) {
-      this.totals = { row, until: this.count + (isLabelled ? TAIL_RECORDS : LAST_LINES) };
+    const isGrand = isLabelled && /^grand totals?:?$/i.test(fields[place]?.trim() ?? "");
+    if (isGrand || ((isLabelled || isBare) && this.addsUp(row))) {
+      const isAnywhere = isLabelled && (this.hasFooter || fields[place]?.includes(SUBTOTAL));
+      const until = isAnywhere ? Number.POSITIVE_INFINITY : this.count + (isLabelled ? TAIL_RECORDS : LAST_LINES);
+      if (until >= (this.totals?.until ?? 0)) this.totals = { row, until };
       this.sinceTotals = new ColumnSums();
     } else for (const sums of [all, this.sinceTotals]) sums.add(fields);
 
@@ -174,7 +187,7 @@ export class EdgeWatch {
         silence,
         "totals",
         `line ${summary.line}: It holds the sums of other rows, and would count them twice: ${showRow(summary)}.`,
-        `${isFooter ? "Give how it begins as `footer`" : "Have the file written without it, or give its line's start, separators and all, as `comment`"}. If it is a row`,
+        `${isFooter ? "Give how it begins as `footer`" : "Have the file written without it"}. If it is a row`,
       );
     if (footnote !== undefined)
       raiseDoubt(

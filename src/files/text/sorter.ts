@@ -40,7 +40,7 @@ export class RowSorter {
     this.footer = footer;
     this.silence = silence;
     this.sink = sink;
-    this.edges = new EdgeWatch(layout.header);
+    this.edges = new EdgeWatch(layout.header, footer !== undefined);
     this.leftOut.comment = layout.comments;
     this.dropTitles(layout.titles.filter(({ fields }) => !isBlank(fields)));
   }
@@ -50,6 +50,7 @@ export class RowSorter {
     if (this.layout.line > 0 && this.header.kindOf(row.fields) === "same") {
       // Files that were joined end to end each bring their header, and their footer.
       this.dropFooter();
+      this.edges.finish(this.silence);
       this.leftOut["repeated header"]++;
       return;
     }

@@ -46,9 +46,11 @@ function doubtsOf(
     // Rows that two stray quotes have swallowed leave all their separators inside the field.
     const all = `concat(${fields.join(", ")})`;
     const inside = `len(string_split(${all}, ${quoteText(separator)})) - 1`;
+    const tight = `${inside} - (len(string_split(${all}, ${quoteText(`${separator} `)})) - 1)`;
     const endsLine = ["\n", "\r"].map((end) => `contains(${all}, ${quoteText(separator + end)})`).join(" or ");
+    const others = fields.length - 1;
     doubts.push(
-      `regexp_matches(${all}, '[\\r\\n]') and ${inside} > 0 and ((${inside}) % ${fields.length - 1} = 0 or ${endsLine})`,
+      `regexp_matches(${all}, '[\\r\\n]') and ${inside} > 0 and ((${inside}) % ${others} = 0 or ${tight} >= ${others} or ${endsLine})`,
     );
     doubts.push(
       `regexp_matches(${all}, '"[^"]*[\\r\\n]') and (${fields.map((field) => `prefix(${field}, '"')`).join(" or ")})`,
