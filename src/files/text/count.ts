@@ -6,6 +6,9 @@ import { SEPARATORS, SPACES } from "../spellings.ts";
 /** How many of a file's last records are kept. */
 export const TAIL_RECORDS = 20;
 
+/** Text of this size stays in the processor's cache, and is scanned twice as fast as a megabyte. */
+const PIECE_BYTES = 64 * 1024;
+
 /** With a capital or without. Such a line may stand anywhere. */
 export const SUBTOTAL = "ubtotal";
 
@@ -79,9 +82,13 @@ export class RecordCounter {
   }
 
   see(chunk: Buffer): void {
-    const bytes = chunk.toString("latin1");
-    this.scan(this.rest === undefined ? bytes.replace(/^\xef\xbb\xbf/, "") : this.rest + bytes);
-    if ((this.rest as string).length > LIMITS.rowBytes) this.giveUpRest();
+    for (let at = 0; at < chunk.length; ) {
+      // A long record is scanned again with each piece, so the pieces grow with it.
+      const bytes = chunk.toString("latin1", at, at + Math.max(PIECE_BYTES, this.rest?.length ?? 0));
+      at += bytes.length;
+      this.scan(this.rest === undefined ? bytes.replace(/^\xef\xbb\xbf/, "") : this.rest + bytes);
+      if ((this.rest as string).length > LIMITS.rowBytes) this.giveUpRest();
+    }
   }
 
   finish(): RecordCount {
