@@ -102,6 +102,8 @@ const VARS = {
   empty: "",
   name: "O'Brien",
   flag: "false",
+  zip: "02134",
+  mins: "2,10",
 };
 
 test.each([
@@ -134,6 +136,14 @@ test.each([
     "28 off 1 'a b'",
   ],
   ["{{ ('0' ~ var('digits'))[-2:] }} {{ var('list') | map('safe') | join(', ') }}", "04 x y, z"],
+  [
+    "{% set f = 'sum' %}{% for c in ['a', 'b'] %}{% if c == 'a' %}{% set f = 'max' %}{% else %}{% endif %}{{ f }} {% else %}{% endfor %}",
+    "max sum",
+  ],
+  [
+    "{{ var('absent', 100.0) }} {{ var('zip', 1) }} {{ var('empty', []) | length }} {{ var('mins', [1]) | max }}",
+    "100.0 02134 0 10",
+  ],
   ["{{ dict(gold=1, bronze=0) | join(' ') }}", "gold bronze"],
   ["{{ var('text') ~ var('text') }}", "'a ba b'"],
   [
@@ -161,6 +171,8 @@ test.each([
 test.each([
   ["{{ ('name = ' ~ var('text'))[2:] }}", /cannot keep a value/],
   ["{{ {'a': 1}.b }}", /undefined/],
+  ["{{ 1 <= 5 <= 3 }}", /cannot be chained/],
+  ["c in {{ var('list') }}", /list after IN/],
   ["{{ var('digits') > 100 }}", /compares a text with a number/],
   ["{{ var('text', 1) }}", /is a number, and "a b" is not/],
   ["{{ {var('text'): 1, 'a': 2} | first }}", /does not keep its order/],
@@ -219,4 +231,10 @@ test("tojson in a body is JSON once, and a var that only looks like JSON is text
     "<a>O&#39;Brien 1970-01-01T00:00:00+00:00</a>",
   );
   expect(body("{{ {'r': var('text')} | tojson }}")).toEqual({ r: "a b" });
+});
+
+test("in a request, the author's separators between values stay separators", () => {
+  const body = asBody(render(`["{{ var('list') | join('","') }}"]`, VARS, { joinsValues: "always" }));
+  const url = asUrl(render("http://h/?r={{ var('list') | join('&r=') }}", VARS, { joinsValues: "after =" }));
+  expect([JSON.parse(body), new URL(url).searchParams.getAll("r")]).toEqual([VARS.list, VARS.list]);
 });

@@ -53,6 +53,16 @@ export function asSql(draft: Draft): string {
   const filled = tokens.map((token, at) =>
     token.text.replaceAll(MARK.slot, () => {
       const value = values[next++] ?? "";
+      if (
+        value.startsWith("[") &&
+        token.text === MARK.slot &&
+        /^in$/i.test(tokens.slice(0, at).findLast(isSignificant)?.text ?? "")
+      )
+        throw refusal(
+          "unsafe_value",
+          "A list after IN would be one string.",
+          "Write in ('{{ list | join(\"', '\") }}').",
+        );
       return value === "" && token.text === MARK.slot && standsBetweenSigns(tokens, at) ? "''" : sqlValue(value, token);
     }),
   );

@@ -72,6 +72,13 @@ export class ExpressionParser {
       return this.node("operation", from, [this.withoutCondition(level)], "not");
     let node = this.withoutCondition(level + 1);
     for (let name = this.next; this.skip(...operators); name = this.next) {
+      if (
+        level === COMPARISON &&
+        node.kind === "operation" &&
+        /^[<>]=?$/.test(node.name ?? "") &&
+        /^[<>]/.test(name ?? "")
+      )
+        throw refusal("bad_template", "Comparisons cannot be chained.", "Write `1 <= n and n <= 3`.");
       if (name === "not") this.skip("in");
       const kind = name === "~" || name === "and" || name === "or" ? name : "operation";
       node = this.node(kind, from, [node, this.withoutCondition(level + 1)], name);

@@ -9,7 +9,7 @@ import { parseDate, strftime } from "../../time/format.ts";
 import { DAY_MS, type Interval, OPENING_MS } from "../../time/interval.ts";
 import { type Zone, zoneNamed } from "../../time/zone.ts";
 import type { VarValue } from "../options.ts";
-import { typedLike } from "../vars.ts";
+import { isPlainNumber, typedLike } from "../vars.ts";
 import type { MacroLibrary } from "./library.ts";
 import { ANY_MARK, framed, relationMark, unmarked } from "./marks.ts";
 import type { Gathered } from "./rewrite.ts";
@@ -188,7 +188,11 @@ export const FUNCTIONS: Record<string, TemplateFunction> = {
       // `var('x', false)` is also how a var is made optional, and then any other text stays text.
       const value = context.vars[name] as VarValue;
       const usual = given.default === false && !/^(true|false|0|no|off)$/i.test(String(value)) ? "" : given.default;
-      return fromOutside(typedLike(usual, name, value), `The var "${name}"`);
+      const typed = typedLike(usual, name, value);
+      return fromOutside(
+        typeof typed === "number" && !isPlainNumber(String(value)) ? value : typed,
+        `The var "${name}"`,
+      );
     }
     if ("default" in given) return asValue(given.default);
     throw refusal(

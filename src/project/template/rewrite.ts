@@ -135,6 +135,9 @@ class TagRewriter {
 
   private value(node: Node): string {
     const [first, second, third] = node.parts as [Node, Node, Node?];
+    // JavaScript would drop its point, as it passes through `var`.
+    if (node.kind === "literal" && /^\d+\.0+$/.test(this.source(node.from, node.to)))
+      return `_value("${this.source(node.from, node.to)}")`;
     const member = this.memberOf(node);
     // A key that was made of a var has marks, and only an operation finds that.
     if (
@@ -173,10 +176,22 @@ function loopLengthsIn(source: string): Map<number, number> {
   return lengths;
 }
 
+/** Gives each turn of a loop a scope of its own, as Jinja does. The engine would carry a `set` over to the next. */
+function scoped(statement: string, blocks: string[]): string {
+  const [keyword = ""] = statement.split(" ");
+  if (keyword === "for" || keyword === "if") blocks.push(keyword);
+  if (keyword === "for") return `${statement} %}{% with`;
+  const endsTurn = (keyword === "else" || keyword === "endfor") && blocks.at(-1) === "for";
+  if (endsTurn) blocks[blocks.length - 1] = "else";
+  if (keyword === "endfor" || keyword === "endif") blocks.pop();
+  return endsTurn ? `endwith %}{% ${statement}` : statement;
+}
+
 /** Each tag keeps its lines, so that the engine's messages still name the right one. */
 export function rewritten(source: string): Gathered & { text: string } {
   const gathered: Gathered = { operations: [], maps: [] };
   const loopLengths = loopLengthsIn(source);
+  const blocks: string[] = [];
   let [line, done] = [1, 0];
   const text = source.replace(TAG, (tag: string, index: number) => {
     line += lineAt(source.slice(done, index), index) - 1;
@@ -187,7 +202,7 @@ export function rewritten(source: string): Gathered & { text: string } {
     const own = open.startsWith("{{")
       ? rewriter.print(source[index - 1] === "=")
       : rewriter.statement(loopLengths.get(index) ?? 0);
-    return `${open} ${own} ${body.replace(/[^\n]/g, "")}${close}`;
+    return `${open} ${scoped(own, blocks)} ${body.replace(/[^\n]/g, "")}${close}`;
   });
   return { text, ...gathered };
 }

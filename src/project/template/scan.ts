@@ -31,7 +31,7 @@ export interface Scan {
   readonly literalCalls: readonly string[];
   /** Every interval and environment gives the same text, but for the times and values that it prints. */
   readonly isUniform: boolean;
-  /** It joins, keeps or walks texts, and does not only print them. */
+  /** It joins, keeps or walks texts, or gives a var a type, and does not only print them. */
   readonly buildsText: boolean;
   /** The names given to `var` as literals. */
   readonly vars: readonly string[];
@@ -84,11 +84,13 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
     names: new Set(used.filter((name) => GLOBALS.includes(name))),
     literalCalls: code.match(call) ?? [],
     isUniform: tags.every(({ isStatement, words }) => !words.some(variesByRun) || (!isStatement && onlyPrints(words))),
-    buildsText: tags.some(
-      ({ isStatement, words }) =>
-        /^(set|with|for)$/.test(words[0] ?? "") ||
-        (!isStatement && /(^| )([~+{]|if|or|and|join|replace|default|d|\[ ["']\S*)( |$)/.test(words.join(" "))),
-    ),
+    buildsText:
+      /\bvar \( \S+ , (true|false|\d|\[)/i.test(code) ||
+      tags.some(
+        ({ isStatement, words }) =>
+          /^(set|with|for)$/.test(words[0] ?? "") ||
+          (!isStatement && /(^| )([~+{]|if|or|and|join|replace|default|d|\[ ["']\S*)( |$)/.test(words.join(" "))),
+      ),
     vars: [...code.matchAll(/\bvar \( ["']([^"']+)["']/g)].map((match) => match[1] ?? ""),
   };
 }
