@@ -566,3 +566,16 @@ test("a copy that is already saved loads, whatever its envelope says", async () 
   box.write({ "saved/2024-01-01.json": JSON.stringify({ data: rows(1), has_more: true, errors: ["old"] }) });
   expect([(await daybook.run()).ok, await ids()]).toEqual([true, [1]]);
 });
+
+test("an answer that has lost most of its rows replaces the saved one only if the loss is allowed", async () => {
+  const { daybook, ids } = await against(inTurn(rows(...Array(20).keys()), rows(1, 2)));
+  await daybook.run();
+  const again = async (allowLoss) => {
+    const { ok } = await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", refetch: true, allowLoss });
+    return [ok, (await ids()).length];
+  };
+  expect([await again(false), await again(true)]).toEqual([
+    [false, 20],
+    [true, 2],
+  ]);
+});

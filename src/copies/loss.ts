@@ -5,6 +5,9 @@ import { compareFiles, type Input } from "../plan/inputs.ts";
 import type { Step } from "../project/step.ts";
 import { listSome, plural } from "../text.ts";
 
+/** To lose more than half of the rows, and more than this many, is more likely a fault at the origin. */
+export const LOSS_ALWAYS_ALLOWED = 10;
+
 /** Loading would give up rows. `isAsItWas` says that nothing new came, so the interval is as good as before. */
 class WouldLoseRows extends DaybookError {
   readonly isAsItWas: boolean;
@@ -33,6 +36,10 @@ export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFile
   // The rows of a file that has turned out to be a copy are still there, from the other.
   const isCopied = now?.files.some(({ isCopy }) => isCopy) === true;
   if (now?.rows === 0 && !isCopied) throw new WouldLoseRows(step, built, "would now load none", false);
+  // An origin may have purged its old rows, and the copy is then the only one.
+  const lost = built.rows - (now?.rows ?? built.rows);
+  if (step.origin !== undefined && !step.origin.isChain && lost > LOSS_ALWAYS_ALLOWED && lost * 2 > built.rows)
+    throw new WouldLoseRows(step, built, `would now load only ${now?.rows}`, false);
 }
 
 export function refuseGoneArrivals({ gone = [] }: Partial<Input> = {}): void {

@@ -15,11 +15,10 @@ import { columnNamed, uniteColumns } from "../sql/columns.ts";
 import { hasExactEquality } from "../sql/types.ts";
 import { formatCount, plural } from "../text.ts";
 import { formatInstant, type Interval, isOpening, OPENING_MS } from "../time/interval.ts";
+import { LOSS_ALWAYS_ALLOWED } from "./loss.ts";
 import { type ChainFile, explainBrokenChain, MirrorChain, type MirrorLink } from "./mirror-chain.ts";
 import { tryLoading } from "./trial.ts";
 
-/** A read that deletes more than half of the keys, and more than this many, is more likely a fault at the origin. */
-const DELETES_ALWAYS_ALLOWED = 10;
 /** A summary is written once the copies since the last cost this share of it to read. To open a file costs about as much as `rowsAFile` rows. */
 const SUMMARY = { share: 0.2, leastRows: 100_000, rowsAFile: 2000 };
 const DOWNLOADS_AT_ONCE = 8;
@@ -95,7 +94,7 @@ function fitKey(
 }
 
 function refuseMassDelete({ allowLoss }: MirrorFetch, last: MirrorLink | undefined, found: Mirrored): void {
-  if (last !== undefined && !allowLoss && found.deleted > DELETES_ALWAYS_ALLOWED && found.deleted * 2 > last.rows)
+  if (last !== undefined && !allowLoss && found.deleted > LOSS_ALWAYS_ALLOWED && found.deleted * 2 > last.rows)
     throw failure(
       "would_lose_rows",
       `This read would delete ${formatCount(found.deleted)} of its ${plural(last.rows, "key")}, so nothing was saved.`,
