@@ -78,3 +78,9 @@ test("a task's failure is told with its cause", async () => {
   const daybook = await (await sandbox()).open({ t: task({ run, retries: 0 }) }, { end: "2024-01-01" });
   expect((await daybook.run()).work[0].error).toMatch(/fetch failed: connect ECONNREFUSED/);
 });
+
+test("a key that a lone row echoes beside its columns is not saved", async () => {
+  const { box, daybook, ids } = await against(() => ({ id: 1, request: "/rows?api_key=dummy-echo" }));
+  await daybook.run();
+  expect([box.read("saved/2024-01-01.json"), await ids()]).toEqual([expect.not.stringContaining("dummy-echo"), [1]]);
+});

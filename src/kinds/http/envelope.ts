@@ -31,7 +31,7 @@ export function quoteField(path: string, value: unknown): string {
 
 const GOOD = /^(0+|200|ok|success\w*|none|no ?errors?)$/i;
 const BAD_STATUS =
-  /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|rate_?limited)$/i;
+  /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|time_?out|partial|rate_?limited)$/i;
 
 const BAD_NEWS =
   /error|fail|invalid|\blimit|time(d )?out|denied|unauthori|expired|exceed|unavailable|try again|too many/i;
@@ -49,7 +49,7 @@ function isComplaint(name: string, value: unknown, content: Content): boolean {
   )
     return !isEmpty(value) && !GOOD.test(String(isJsonObject(value) ? valueAt(value, "code") : value));
   if (content === "lone row") return false;
-  if (/^(stat|status|statuscode|code)$/.test(name))
+  if (/^(stat|status|statuscode|code|result)$/.test(name))
     return (
       BAD_STATUS.test(String(value)) ||
       (content === "no rows" && /^(false|running|pending|processing|queued)$/i.test(String(value)))

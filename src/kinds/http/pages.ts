@@ -2,7 +2,7 @@
 
 import { copyFileSync, writeFileSync } from "node:fs";
 import { stringify } from "lossless-json";
-import { failure } from "../../errors.ts";
+import { failure, present } from "../../errors.ts";
 import { LIMITS } from "../../files/limits.ts";
 import { copyFormatOf } from "../../files/locations.ts";
 import { NO_CONTENT } from "../../files/prepare.ts";
@@ -10,7 +10,7 @@ import { Scratch } from "../../files/scratch.ts";
 import { templateContext } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import type { Interval } from "../../time/interval.ts";
-import { examine } from "./answer.ts";
+import { declaredPartOf, examine } from "./answer.ts";
 import { credentialsFor } from "./auth.ts";
 import { composeRequest } from "./compose.ts";
 import { readListing } from "./listing.ts";
@@ -21,6 +21,11 @@ import { RowsFile } from "./rows-file.ts";
 
 const SIGNED_QUERY = /[?&][\w-]*(sig|signature|token|key|jwt|credential)=/i;
 
+function holdsSecret(value: unknown): boolean {
+  const text = stringify(value) ?? "";
+  return redact(text) !== text || SIGNED_QUERY.test(text);
+}
+
 async function saveOnePage(
   execution: HttpExecution,
   request: HttpRequest,
@@ -30,10 +35,13 @@ async function saveOnePage(
   const answer = await fetchTo(execution, request, path, execution.options.maxBytes ?? LIMITS.responseBytes);
   const page = await examine(execution, path, answer, () => undefined);
   new Pager(execution, request).advance(page);
-  const envelope = stringify(page.envelope) ?? "";
   if (!copyFormatOf(execution.step).startsWith("json")) {
     if (page.isBare) writeFileSync(path, NO_CONTENT);
-  } else if (page.isBare || redact(envelope) !== envelope || SIGNED_QUERY.test(envelope)) {
+  } else if (holdsSecret(page.besideRow)) {
+    const rows = new RowsFile(execution, path);
+    rows.add(stringify(declaredPartOf(present(execution.step.reading, "the step's reading"))(page.lastRow)) ?? "");
+    rows.close();
+  } else if (page.isBare || holdsSecret(page.envelope)) {
     // An envelope may echo the request with its secrets, and then only the rows are kept.
     const whole = scratch.path();
     copyFileSync(path, whole);

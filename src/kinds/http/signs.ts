@@ -193,7 +193,7 @@ export class Signs {
   get counts(): StatedCount[] {
     const has = (test: (field: Field) => boolean): boolean => this.fields.some(test);
     const isPaged = has(({ name, value }) => PLACE_IN_LISTING.test(name) && /^\d+$/.test(String(value)));
-    const hasCurrency = !isPaged && has(({ name }) => /^(currency|subtotal$|tax|vat$)/.test(name));
+    const hasCurrency = !isPaged && has(({ name }) => /^(currency|subtotal$|tax(es|amount)?$|vat$)/.test(name));
     return this.fields.flatMap(({ path, name, value: given }) => {
       // As Elasticsearch states it.
       const stated = name === "total" ? (valueAt(given, "value") ?? given) : given;
