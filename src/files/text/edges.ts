@@ -8,10 +8,7 @@ import { filledOf, showRow, type TextRow } from "./row.ts";
 const TOTALS =
   "(?:grand |sub-? ?)?(?:totals?|totale|totaal|totalt|sum|summe|somme|totaux|yhteensä|celkem|toplam|összesen|summa|suma|gesamt(?:summe|ergebnis)?|razem|итого|合计|合計|总计)";
 const BARE_LABEL = new RegExp(`^${TOTALS}:?$`, "iu");
-const TOTALS_WORD = new RegExp(
-  String.raw`(?<![\p{L}\p{N}_])(?:${TOTALS}|all(?= \p{L})|overall)(?![\p{L}\p{N}_])`,
-  "iu",
-);
+const TOTALS_WORD = new RegExp(String.raw`(?<![\p{L}\p{N}_])(?:${TOTALS}|all|overall)(?![\p{L}\p{N}_])`, "iu");
 /** A label that no shop would have for its name. */
 const SURE_LABEL = new RegExp(`(^| )${TOTALS}:?$|^${TOTALS} (for|of|to|per) `, "iu");
 const MOST_LABEL_WORDS = 10;
@@ -70,7 +67,7 @@ function numbersIn(field: string): [number, number] {
   if (Number.isInteger(plain) && !field.includes(".")) return [plain, plain];
   const bare =
     field
-      .replace(/[\s'’$€£¥]/g, "")
+      .replace(/^[A-Z]{3} | [A-Z]{3}$|[\s'’$€£¥]/g, "")
       .replace("−", "-")
       .replace(/^\((.*)\)$/, "-$1") || "none";
   return [Number(bare.replaceAll(",", "")), Number(bare.replaceAll(".", "").replace(",", "."))];
