@@ -18,7 +18,7 @@ test.skipIf(!findProgram("weed"))("S3 holds inputs, history, markers, saved copi
 
   const box = await sandbox();
   const steps = (bucket) => `
-    raw: files({ path: "s3://${bucket}/in/{{ ds }}/*.csv", history: "s3://${bucket}/old/*.csv", marker: "_SUCCESS", columns: { id: "integer" } }),
+    raw: files({ path: "s3://${bucket}/in/{{ ds }}/*.csv", history: "s3://${bucket}/old/*.csv", marker: "_SUCCESS", copies: "all", columns: { id: "integer" } }),
     saved: source({ read: () => [{ id: 7 }], saveAs: "s3://${bucket}/saved/{{ ds }}.jsonl", columns: { id: "integer" } }),
     out: exportFile({ sql: "select sum(id) as total from {{ interval_rows('raw') }}", path: "s3://${bucket}/out/{{ ds }}.csv" })`;
   const use = (bucket) =>

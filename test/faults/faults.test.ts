@@ -122,11 +122,11 @@ onEachWarehouse("faults", (engine) => {
     const box = await sandbox(engine);
     box.write({ ...FILES, "pipeline.ts": pipelineFile(RAW) });
     await box.cli("run");
-    await box.byHand("update _daybook.format set version = 3");
+    await box.byHand("update _daybook.format set version = 4");
     for (const command of ["run", "status"])
       expect(await box.cli(command)).toMatchObject({
         code: 2,
-        stderr: expect.stringMatching(/format 3.*up to 2[\s\S]*Upgrade/),
+        stderr: expect.stringMatching(/format 4.*up to 3[\s\S]*Upgrade/),
       });
     expect((await box.cli("run")).stderr).not.toContain("s3cret-pw");
   });
