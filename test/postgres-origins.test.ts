@@ -198,10 +198,21 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     ["at < (timestamptz '{{ data_interval_end }}' at time zone 'America/New_York')", "America/New_York", "UTC", 1],
     ["at < '{{ data_interval_end }}'", undefined, "UTC", 2],
     ["at::date < '{{ data_interval_end }}'", undefined, "Europe/Berlin", /with a date.*data_interval_end \| ds/],
-    ["at::date < '{{ data_interval_end | ds }}'", undefined, "Europe/Berlin", 2],
+    ["day < '{{ data_interval_end | ds }}'", undefined, "Europe/Berlin", 2],
+    ["at::date = '{{ ds }}'", undefined, "Europe/Berlin", /e.at, a timestamp without time zone.*reads in UTC/],
+    ["at::date = '{{ ds }}'", "Europe/Berlin", "Europe/Berlin", 2],
+    ["at < timestamptz '{{ data_interval_end }}'", undefined, "America/New_York", /at time zone 'UTC'/],
+    ["at < timestamptz '{{ data_interval_end }}'", "America/New_York", "America/New_York", 2],
+    ["at >= '{{ data_interval_start }}'::timestamp", "Asia/Tokyo", "UTC", /at time zone 'Asia.Tokyo'/],
+    ["at at time zone 'America/New_York' < '{{ data_interval_end }}'", "America/New_York", "UTC", 1],
+    ["at_utc < '{{ data_interval_end }}'", undefined, "America/New_York", 2],
   ])("with no zones, picked by %s in %s for days in %s, gives %s", async (condition, timezone, days, expected) => {
     const url = await newDatabase(inject("postgres"));
-    await sql(url, "create table e (at timestamp); insert into e values ('2024-01-01 18:00'), ('2024-01-01 21:00')");
+    await sql(
+      url,
+      `create table e as select at, at::date as day, at at time zone 'UTC' as at_utc
+       from (values (timestamp '2024-01-01 18:00'), ('2024-01-01 21:00')) v (at)`,
+    );
     const t = database({ url, sql: `select * from e where ${condition}`, timezone });
     const daybook = await (await sandbox()).open({ t }, { ...ONE_DAY, timetable: daily({ timezone: days }) });
     const [{ error, rows }] = (await daybook.run()).work;

@@ -55,7 +55,7 @@ defineKind("database", {
         zone: step.grid.zone.name,
         untilMs: interval.endMs,
         isReadOnce: true,
-        rowsZone: step.reading?.timezone ?? "UTC",
+        bounds: { interval, rowsZone: step.reading?.timezone ?? "UTC" },
         silence: step.options.silence,
       },
       path,

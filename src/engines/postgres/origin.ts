@@ -6,7 +6,7 @@ import { quoteText } from "../../sql/text.ts";
 import { selectOf } from "../duckdb/differences.ts";
 import { Duck } from "../duckdb/duck.ts";
 import { OWN_PARQUET, writeRowsTo } from "../duckdb/write-file.ts";
-import { refuseZonelessBounds } from "./bounds.ts";
+import { type Bounds, refuseZonelessBounds } from "./bounds.ts";
 import {
   awaitStandby,
   awaitWriters,
@@ -30,8 +30,8 @@ export interface OriginQuery {
   readonly untilMs: number;
   /** It is not read again, so a row that commits later would be missed for good. */
   readonly isReadOnce: boolean;
-  /** For a query by interval: the zone of its timestamps that carry none. */
-  readonly rowsZone?: string;
+  /** For a query by interval. */
+  readonly bounds?: Bounds;
   readonly silence: Silence;
 }
 
@@ -65,8 +65,8 @@ export async function inSnapshot<T>(
     for (let reads = 0; reads < MOST_READS; reads++) {
       // To describe the SELECT takes its locks, and so waits out whoever is rewriting a table.
       const [writers, known] = await inTransaction("read committed", async () => {
-        if (query.rowsZone !== undefined && heeds("zoneless-bounds"))
-          await refuseZonelessBounds(session, query, query.rowsZone);
+        if (query.bounds !== undefined && heeds("zoneless-bounds"))
+          await refuseZonelessBounds(session, query, query.bounds);
         const all = query.isReadOnce && heeds("open-transactions") ? await writersBefore(session, query.untilMs) : [];
         return [all, await writersOfOwnTables(session, all)] as const;
       });
