@@ -172,6 +172,7 @@ test.each([
   ["{{ ('name = ' ~ var('text'))[2:] }}", /cannot keep a value/],
   ["{{ {'a': 1}.b }}", /undefined/],
   ["{{ 1 <= 5 <= 3 }}", /cannot be chained/],
+  ["over (partition by {{ var('absent', 't.c') }})", /after BY/],
   ["c in {{ var('list') }}", /list after IN/],
   ["{{ var('digits') > 100 }}", /compares a text with a number/],
   ["{{ var('text', 1) }}", /is a number, and "a b" is not/],
@@ -237,4 +238,11 @@ test("in a request, the author's separators between values stay separators", () 
   const body = asBody(render(`["{{ var('list') | join('","') }}"]`, VARS, { joinsValues: "always" }));
   const url = asUrl(render("http://h/?r={{ var('list') | join('&r=') }}", VARS, { joinsValues: "after =" }));
   expect([JSON.parse(body), new URL(url).searchParams.getAll("r")]).toEqual([VARS.list, VARS.list]);
+});
+
+test("a value in a body of plain text is not encoded, and cannot end a string", () => {
+  expect(asBody(render("t >= '{{ ts }}' and n = '{{ var('text') }}'", VARS), "text/plain")).toBe(
+    "t >= '1970-01-01T00:00:00+00:00' and n = 'a b'",
+  );
+  expect(() => asBody(render("n = '{{ var('name') }}'", VARS), "text/plain")).toThrow(/with a quote/);
 });

@@ -41,7 +41,7 @@ export function composeRequest(options: HttpOptions, context: TemplateContext): 
   const given = options.body;
   const body =
     typeof given === "string"
-      ? asBody(renderSource(given, { ...context, joinsValues: "always" }))
+      ? asBody(renderSource(given, { ...context, joinsValues: "always" }), headers.get("content-type") ?? "")
       : given && JSON.stringify(renderJson(given, context));
   if (body !== undefined && !headers.has("content-type")) {
     headers.set("content-type", /^\s*[[{]/.test(body) ? "application/json" : "application/x-www-form-urlencoded");

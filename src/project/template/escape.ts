@@ -53,11 +53,14 @@ export function asSql(draft: Draft): string {
   const filled = tokens.map((token, at) =>
     token.text.replaceAll(MARK.slot, () => {
       const value = values[next++] ?? "";
-      if (
-        value.startsWith("[") &&
-        token.text === MARK.slot &&
-        /^in$/i.test(tokens.slice(0, at).findLast(isSignificant)?.text ?? "")
-      )
+      const before = token.text === MARK.slot ? (tokens.slice(0, at).findLast(isSignificant)?.text ?? "") : "";
+      if (/^by$/i.test(before) && sqlValue(value, token).startsWith("'"))
+        throw refusal(
+          "unsafe_value",
+          "A value after BY would be a string, which is the same for every row.",
+          "Add `| safe` if it is SQL.",
+        );
+      if (value.startsWith("[") && /^in$/i.test(before))
         throw refusal(
           "unsafe_value",
           "A list after IN would be one string.",
@@ -105,12 +108,25 @@ export function asGlob(draft: Draft): string {
   return fill(draft, (value) => escapeGlob(value.text));
 }
 
-/** For a request's body: values are escaped as JSON or XML if it is that, and as a form otherwise. */
-export function asBody(draft: Draft): string {
+/** Plain text may be in any language, so a value that could end a string of it cannot be escaped. */
+function plainValue({ text }: Value): string {
+  if (!/['"`\\\r\n]/.test(text)) return text;
+  throw refusal(
+    "unsafe_value",
+    "A value with a quote, a backslash or a line break cannot go in a body of plain text.",
+    "Escape it as the API asks, and add `| safe`.",
+  );
+}
+
+/** For a request's body: values are escaped as JSON or XML if it is that, not at all in plain text, and else as a form. */
+export function asBody(draft: Draft, contentType: string = ""): string {
   if (/^\s*</.test(draft.text))
     return fill(draft, ({ text }) => text.replace(/[<>&"']/g, (char) => `&#${char.charCodeAt(0)};`));
   const isAllJson = draft.text.trim() === MARK.slot && draft.values[0]?.isJson;
-  if (!isAllJson && !/^\s*[[{]/.test(draft.text)) return fill(draft, (value) => encodeURIComponent(value.text));
+  if (!isAllJson && !/^\s*[[{]/.test(draft.text))
+    return /^text\//i.test(contentType)
+      ? fill(draft, plainValue)
+      : fill(draft, (value) => encodeURIComponent(value.text));
   return fill(draft, ({ text, isJson }, before) => {
     const insideString = (before.replace(/\\./g, "").match(/"/g) ?? []).length % 2 === 1;
     if (insideString) return JSON.stringify(text).slice(1, -1);
