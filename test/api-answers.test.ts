@@ -157,6 +157,44 @@ test.each([
       ...[1, 2].flatMap(() => [{ data: rows(1), c: 1 }, { data: rows(2) }]),
     ),
   ],
+  [
+    "a total of a figure that the rows have",
+    data(),
+    [
+      {
+        data: [
+          { id: 1, users: 5 },
+          { id: 2, users: 6 },
+        ],
+        total_users: 9,
+        total_seconds: 40,
+      },
+    ],
+  ],
+  [
+    "a total with shipping",
+    data(),
+    [
+      {
+        data: [
+          { id: 1, amount: 50 },
+          { id: 2, amount: 60 },
+        ],
+        total: 125,
+        currency: "EUR",
+      },
+    ],
+  ],
+  [
+    "a good code on an empty page",
+    data({ page: "p", firstPage: 1 }),
+    [
+      { data: rows(1, 2), code: 20000 },
+      { data: [], code: 20000 },
+    ],
+  ],
+  ["a cut list that no column takes", data(), [{ data: [{ id: 1, lines: { data: [], has_more: true } }, { id: 2 }] }]],
+  ["a warning of something else", data(), [{ data: rows(1, 2), warnings: ["v1 is deprecated"] }]],
   ["a total with cents", data(), [{ data: rows(1, 2), total: 19.98 }]],
   [
     "a total of the rows' amounts",
@@ -342,6 +380,19 @@ test.each([
     /partial/,
   ],
   ["no rows where they belong", data(), [{ resultSizeEstimate: 0 }], /rowsOptional/],
+  ["a vendor's code beside no rows", data(), [{ data: [], errno: 40014, tip: "令牌过期" }], /"errno": 40014/],
+  ["a report that is still running", data(), [{ data: rows(1), state: "RUNNING" }], /"state": "RUNNING"/],
+  ["a warning of a cut", data(), [{ data: rows(1), warnings: [{ text: "Result truncated" }] }], /Result truncated/],
+  ["a count beside a currency", data(), [{ data: [{ id: 1, amount: 50 }], total: 5, currency: "EUR" }], /"total": 5/],
+  ["a count by another noun", data(), [{ data: rows(1), total_orders: 5 }], /"total_orders": 5/],
+  ["a count of hits", data(), [{ data: rows(1), hits: 5 }], /"hits": 5/],
+  ["a vendor's header", {}, [(response) => response.setHeader("opc-next-page", "b") && rows(1)], /opc-next-page/],
+  [
+    "a cut list in a row",
+    data(undefined, { columns: { id: "integer", lines: { type: "json", from: "items.nodes" } } }),
+    [{ data: [{ id: 1, items: { nodes: [], pageInfo: { hasNextPage: true } } }] }],
+    /items.pageInfo.hasNextPage.*next-page/s,
+  ],
   ["a text error beside rows", data(), [{ data: rows(1), error: "deprecated" }], /deprecated/],
   [
     "an error on the way to the rows",

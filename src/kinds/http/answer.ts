@@ -19,7 +19,7 @@ import { raiseDoubt } from "../../project/doubts.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
 import { redactQueries } from "../../secrets.ts";
 import { clip } from "../../text.ts";
-import { type Content, complaintIn, messageIn, otherListIn } from "./envelope.ts";
+import { type Content, complaintIn, cutListIn, messageIn, otherListIn } from "./envelope.ts";
 import type { Answer, HttpExecution } from "./request.ts";
 
 const MOST_ERROR_BYTES = 64 * 1024;
@@ -128,6 +128,21 @@ function refuseComplaint(
   );
 }
 
+/** Paging follows the rows, and not a list inside one of them. */
+function refuseCutLists({ step, options }: HttpExecution, reading: FileReading, row: unknown): void {
+  const paths = fieldColumnsOf(reading).flatMap(({ type, name, from }) => (type === "json" ? [name, ...from] : []));
+  // A column may take the list alone, and leave the flag that stands beside it.
+  const owners = paths.map((path) => path.replace(/\.(data|nodes|edges|items)$/, ""));
+  const found = owners.map((path) => cutListIn(valueAt(row, path), path)).find(Boolean);
+  if (found !== undefined && options.paging !== false)
+    raiseDoubt(
+      step.options.silence,
+      "next-page",
+      `a row has ${found}, so a list inside it is not whole.`,
+      "Nothing was saved. Ask for more of that list at once, or leave its column out. If its first page is all that is wanted",
+    );
+}
+
 /** A row has few fields of its own, but each row may have others. */
 const MOST_SUMS = 1000;
 
@@ -169,6 +184,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
   const takeRow = (text: string, line: number): void => {
     page.lastRow = parseJson(text, line).value;
     page.rows++;
+    if (/has_?(more|next)|nextLink/i.test(text)) refuseCutLists(execution, reading, page.lastRow);
     addNumbers(sums, page.lastRow);
     take(text, page.lastRow);
   };

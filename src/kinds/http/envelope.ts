@@ -36,6 +36,12 @@ const BAD_STATUS =
 const BAD_NEWS =
   /error|fail|invalid|\blimit|time(d )?out|denied|unauthori|expired|exceed|unavailable|try again|too many/i;
 
+/** Each API numbers its errors in its own way, so beside no rows any code is in doubt but these. */
+const GOOD_CODE =
+  /^(\w?0+|1|2\d\d|[12]0{3,}|true|ok|done|(\w+[_.])?(success\w*|complete\w*|empty|no_?(data|results?|content)|zero_results))$/i;
+const CODE = /^(code|errno|ret|rc|(ret|return|result|response|resp|res|status|api)(code|cd))$/;
+const UNFINISHED = /^(running|in_?progress|incomplete|truncated)$/i;
+
 /** What an answer has besides its envelope. In a lone row, a status or a code is the row's own. */
 export type Content = "rows" | "no rows" | "lone row";
 
@@ -49,9 +55,20 @@ function isComplaint(name: string, value: unknown, content: Content): boolean {
   )
     return !isEmpty(value) && !GOOD.test(String(isJsonObject(value) ? valueAt(value, "code") : value));
   if (content === "lone row") return false;
-  if (/^(stat|status|statuscode|code|result)$/.test(name))
+  const isCode =
+    CODE.test(name) || (/^(stat|status|result)$/.test(name) && /^(-?\d+|NOK|KO|ERR\w*)$/.test(String(value)));
+  // A code of letters alone may be that of a currency or a country.
+  if (
+    content === "no rows" &&
+    isCode &&
+    /^[\w.-]*[\d_.]\w*$|^(NOK|KO|ERR\w*)$/.test(String(value)) &&
+    !GOOD_CODE.test(String(value))
+  )
+    return true;
+  if (/^(stat|status|statuscode|code|result|(job|query)?(state|status))$/.test(name))
     return (
       BAD_STATUS.test(String(value)) ||
+      UNFINISHED.test(String(value)) ||
       (content === "no rows" && /^(false|running|pending|processing|queued)$/i.test(String(value)))
     );
   return (
@@ -70,6 +87,8 @@ function usualComplaints(envelope: unknown, rowsPath: string | undefined, conten
     "meta.",
     "status.",
     "_shards.",
+    "header.",
+    "result.",
     ...keys.map((_, at) =>
       keys
         .slice(0, at)
@@ -127,4 +146,17 @@ export function otherListIn(value: unknown, path: string = ""): string | undefin
   return Object.entries(isJsonObject(value) ? value : {})
     .map(([key, inner]) => otherListIn(inner, path === "" ? key : `${path}.${key}`))
     .find(Boolean);
+}
+
+/** Where a value holds a list of its own that goes on in further pages. */
+export function cutListIn(value: unknown, path: string): string | undefined {
+  for (const [key, inner] of Object.entries(isJsonObject(value) || Array.isArray(value) ? value : {})) {
+    const isFlag = /^has(more|nextpage)$/.test(plainName(key)) && inner === true;
+    const found =
+      isFlag || key.endsWith("@odata.nextLink")
+        ? quoteField(`${path}.${key}`, inner)
+        : cutListIn(inner, `${path}.${key}`);
+    if (found !== undefined) return found;
+  }
+  return undefined;
 }

@@ -1,6 +1,7 @@
 // What an answer says, in its envelope or its headers, of rows that have not come.
 
 import LinkHeader from "http-link-header";
+import { stringify } from "lossless-json";
 import { failure, messageOf } from "../../errors.ts";
 import { isJsonObject, valueAt } from "../../files/text/json-values.ts";
 import type { Page } from "./answer.ts";
@@ -40,7 +41,7 @@ const POINTER =
 const TOKEN =
   /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|pagination|continuation|resumption)(token|key))$/;
 const ROW_COUNT = new RegExp(
-  `^(odatacount|numfound|found|(opensearch|estimated)?total(size|found|available|number|results|hits)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
+  `^(odatacount|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
 );
 const PAGE_COUNT = /^(pages|lastpage|maxpages?|(total)?pages?count|(total|num|nb|numberof)pages?|pagestotal)$/;
 /** Objects whose figures are of something else than the rows. */
@@ -51,6 +52,11 @@ const ABOUT_LISTING =
   /meta|pag(e|ing)|pagination|cursor|link|info|result|response|header|query|search|nav|attr|collection|extra|list/i;
 const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|offset|skip|start)$/;
 const TIME = /^(\d{4}-\d\d(-\d\d.*)?|[+-]?\d\d:\d\d.*)$/;
+/** What a `total_…` may measure, other than rows. */
+const MEASURE =
+  /cents|dollars|euros|sales|fees|taxes|costs|charges|credits|tokens|bytes|(ms|seconds|minutes|hours|days)$/;
+const CUT_SHORT =
+  /truncated|(only|showing|returning) (the )?first \d|(limited|capped) (to|at) (the first )?\d|(partial|incomplete) (results?|data)|too many (results|rows|records)/i;
 const MAX_DEPTH = 4;
 
 interface Field {
@@ -84,8 +90,10 @@ function fieldsIn(object: unknown, rowsPath: string, prefix: string = "", depth:
 function headerFields([path, text]: [string, string]): Field[] {
   if (path === "content-range") return [{ path, name: "totalcount", value: /\/(\d+)$/.exec(text)?.[1] }];
   const pairs = /^\{.*\}$/.test(text) ? [...text.matchAll(/"(\w+)":\s*"?([^",}]*)/g)] : [];
+  // What stands before a name of two words is the vendor's.
+  const name = /(next-(page|token|cursor|link)|total-(count|items|pages|records)|has-more)$/.exec(path)?.[0];
   return [
-    { path, name: plainName(path.replace(/^(x-)?((wp|ms|pagination|paging)-)?/, "")), value: text },
+    { path, name: plainName(name ?? path.replace(/^(x-)?((wp|ms|pagination|paging)-)?/, "")), value: text },
     ...pairs.map(([, key = "", value]) => ({
       path: `${path}.${key}`,
       name: plainName(key),
@@ -134,6 +142,7 @@ function kindOfPointer({ name, value }: Field): Sign["is"] | undefined {
 export class Signs {
   private readonly fields: readonly Field[];
   private readonly headers: Headers;
+  private readonly sums: Page["sums"];
 
   constructor({ envelope, besideRow, answer: { headers }, lastRow, rows, sums }: Page, rowsPath: string = "") {
     const isOfRows = ({ path, name }: Field): boolean => {
@@ -149,21 +158,29 @@ export class Signs {
         : [],
     );
     const own = plainName(rowsPath.split(".").at(-1) ?? "");
+    const inRow = Object.keys(isJsonObject(lastRow) ? lastRow : {}).map(plainName);
+    const countsRows = ({ name, path }: Field): boolean => {
+      if (PAGE_COUNT.test(name)) return false;
+      // With the rows at "orders", `total_orders` is `total_rows`.
+      if (own.length > 2 && name.includes(own.slice(0, -1)))
+        return new RegExp(`^((total|num)${own}(count)?|(total)?${own}?(count|total))$`).test(name);
+      // With the rows at "data" it is too, unless the rows have such a figure of their own.
+      const things =
+        new RegExp(`^(${THINGS}|values?|list|content)$`).test(own) && /^total(\w{3,}[^s])s$/.exec(name)?.[1];
+      const isBeside = rowsPath.startsWith(path.replace(/[^.]*$/, "")) || /meta|pag(ing|ination)/i.test(path);
+      return things
+        ? isBeside &&
+            !MEASURE.test(name) &&
+            !inRow.some((key) => key.includes(`${things}s`) || key === `${things}count`)
+        : false;
+    };
     this.fields = [
       ...fieldsIn(envelope, rowsPath).filter(isOfRows),
       ...fieldsIn(besideRow, "").filter(({ name }) => !VAGUE.test(name)),
       ...inRows,
       ...[...headers].flatMap(headerFields),
-    ].map(
-      // With the rows at "orders", `total_orders` is `total_rows`.
-      (field) =>
-        new RegExp(`^((total|num)${own}(count)?|(total)?${own}?(count|total))$`).test(field.name) &&
-        field.name.includes(own.slice(0, -1)) &&
-        own.length > 2 &&
-        !PAGE_COUNT.test(field.name)
-          ? { ...field, name: "totalrows" }
-          : field,
-    );
+    ].map((field) => (countsRows(field) ? { ...field, name: "totalrows" } : field));
+    this.sums = sums;
     this.headers = headers;
   }
 
@@ -177,7 +194,13 @@ export class Signs {
       if (!isFlag || !(MORE_FLAG.test(name) || END_FLAG.test(name))) return [];
       return { ...field, saysMore: isTrue(value) === MORE_FLAG.test(name) };
     });
-    const raised = flags.filter(({ saysMore }) => saysMore);
+    const raised = [
+      ...flags.filter(({ saysMore }) => saysMore),
+      ...this.fields.filter(
+        ({ name, value }) =>
+          /(warning|message|note|notice|msg)s?$/.test(name) && CUT_SHORT.test(stringify(value) ?? ""),
+      ),
+    ];
     if (raised.length > 0) return raised.map(({ path, value }) => ({ text: quoteField(path, value), is: "flag" }));
     const signs: Sign[] =
       nextLink(this.headers) === undefined ? [] : [{ text: "a Link to a next page", is: "pointer" }];
@@ -194,14 +217,18 @@ export class Signs {
     const has = (test: (field: Field) => boolean): boolean => this.fields.some(test);
     const isPaged = has(({ name, value }) => PLACE_IN_LISTING.test(name) && /^\d+$/.test(String(value)));
     const hasCurrency = !isPaged && has(({ name }) => /^(currency|subtotal$|tax(es|amount)?$|vat$)/.test(name));
+    const amounts = [...this.sums].flatMap(([field, sum]) =>
+      /amount|price|total/i.test(field) && !/cents/i.test(field) ? sum : [],
+    );
     return this.fields.flatMap(({ path, name, value: given }) => {
       // As Elasticsearch states it.
       const stated = name === "total" ? (valueAt(given, "value") ?? given) : given;
       const value = typeof stated === "string" ? stated.replace(/,(?=\d{3})/g, "") : stated;
       const of = PAGE_COUNT.test(name) ? "pages" : ROW_COUNT.test(name) ? "rows" : undefined;
       const mayBeSum = name === "total" && !isPaged;
-      if (of === undefined || Array.isArray(value) || !/^\d+$/.test(String(value)) || (mayBeSum && hasCurrency))
-        return [];
+      // A sum of money is not far below that of the rows' amounts.
+      const isMoney = mayBeSum && hasCurrency && !(amounts.length > 0 && Number(value) * 2 < Math.min(...amounts));
+      if (of === undefined || Array.isArray(value) || !/^\d+$/.test(String(value)) || isMoney) return [];
       const isOfAll = /total|found|odata/.test(name);
       return { path, text: quoteField(path, value), count: Number(value), of, mayBeSum, isOfAll };
     });
