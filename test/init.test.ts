@@ -78,7 +78,9 @@ test.each([
   ["Windows-1252", [Buffer.from("shop,n\ncaf\xe9,1\n", "latin1")], "min(shop)", "café", /`encoding`/],
   ["years for names, above a row of words", ["shop,2024,2025\na,1,2\nb,n/a,x\nc,3,4\n"], "count(*)", 3, /`nulls`/],
   ["versions", ["version,n\n1.10,1\n1.1,2\n"], "count(distinct version)", 2],
-  ["codes like 1.1 and 1.10", ["code,n\n1.10,1\n1.1,2\n"], "count(*)", 2, /become one number/],
+  ["codes", ["code,n\n1.10,1\n2.5,2\n"], "min(code)", "1.10"],
+  ["a rule under the header", ["shop,n\n----,-\na,5\nb,6\n"], "count(*)", 2, /a rule/],
+  ["codes like 1.1 and 1.10", ["item,n\n1.10,1\n1.1,2\n"], "count(*)", 2, /become one number/],
   ["only Norway", ["country,n\nNO,1\n"], "min(country)", "NO"],
   ["commas in a text", ["id;text\n1;ok\n2;Hello, thanks, bye\n3;fine\n"], "count(*)", 3],
   ["a column with no name", [",n\nLeeds,1\nYork,2\n"], "sum(n)", 3, /no name/],
@@ -116,6 +118,7 @@ test.each([
 test.each([
   [["01-02-2024", "02-02-2024"], /both day first and month first/],
   [["2024-01-01", "2024-01-02", "2024-01-02 (1)"], /2024-01-02 \(1\).csv.* have one date/],
+  [["orders_2024-01-01", "refunds_2024-01-01"], /orders_2024-01-01.csv.*refunds_2024-01-01.csv into one table/],
   [["2024-01-07", "2024-01-14", "2024-01-21"], /its week's first day/],
   [["01", "02", "03", "04", "05", "08"].map((day) => `2024-01-${day}`), /optionalOn: \["sat", "sun"\]/],
 ])("init --from says what it guessed about %j", async (names, message) => {

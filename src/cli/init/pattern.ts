@@ -173,6 +173,13 @@ export function patternOf(paths: readonly string[], nowMs: number): Pattern {
         3,
       )} have one date, and all will be loaded. If one replaces another, remove the other first.`,
     );
+  else if (shared[0] !== undefined && best.path.includes("*"))
+    doubts.push(
+      `The \`*\` in \`path\` loads ${listSome(
+        shared[0].map((at) => paths[at] as string),
+        3,
+      )} into one table. If they hold different things, give each its own step.`,
+    );
   const times = new Map(paths.map((path, at) => [path, best.all[at]?.ms]));
   return {
     ...beat,

@@ -18,8 +18,10 @@ function typedPlaces(rows: readonly TextRow[]): number[] {
   return [...(some[0]?.fields.keys() ?? [])].filter((at) => count(at, isValue) > count(at, isWord));
 }
 
-/** Whether the first row has no value, and words wherever it has anything above the others' numbers. */
+/** Whether the first row is a rule, or has no value, and words wherever it has anything above the others' numbers. */
 export function beginsWithUnits([first, ...rest]: readonly TextRow[]): boolean {
+  // A database's client draws a line under the header.
+  if (first?.fields.every((field) => /^-+$/.test(field)) && first.fields.some(({ length }) => length > 1)) return true;
   const units = typedPlaces(rest).flatMap((at) => first?.fields[at] || []);
   const isMostlyTyped = units.length * 2 >= filledOf(first?.fields ?? []).length;
   return units.some(isWord) && isMostlyTyped && !first?.fields.some(isValue);

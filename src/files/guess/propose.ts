@@ -84,7 +84,7 @@ function guessUnits(proposal: Proposal, samples: readonly Sample[]): void {
       ? units.fields.join(",").replace(/,+$/, "")
       : (file.head.split(/\r\n?|\n/)[units.line - 1] ?? units.fields.join(layout.separator)).trimEnd(),
   );
-  const about = `${first.file.name}, line ${first.units.line}, seems to hold units (${showRow(first.units)})`;
+  const about = `${first.file.name}, line ${first.units.line}, seems to hold units or a rule (${showRow(first.units)})`;
   const [comment = ""] = texts;
   if (/^\S/.test(comment) && texts.every((text) => text === comment))
     proposal.guess({ comment }, `${about}, so \`comment\` leaves it out.`);

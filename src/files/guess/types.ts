@@ -80,6 +80,8 @@ function narrowestType(name: string, values: readonly string[], mark: string | u
   }
   if (/(^|_)(date|day|datum)($|_)/.test(name) && all(/^[34]\d{4}$/)) return { type: "date", formats: [EXCEL_SERIAL] };
   if (all(/^[+-]?\d+$/)) return { type: all(/^[+-]?\d{1,18}$/) ? "bigint" : "text" };
+  // 1.1 and 1.10 are two codes.
+  if (/(^|_)(id|code|sku|section|ref)$/.test(name) && !all(/\.0$/) && values.every(isNumber)) return { type: "text" };
   if (values.every(isNumber)) return guessFraction(values, mark);
   return values.every(isDate) ? guessTime(values) : { type: "text" };
 }
