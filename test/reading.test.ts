@@ -92,6 +92,8 @@ test.each([
     "2024-07-01T10:00:00Z",
     { timezone: "Asia/Tokyo" },
   ],
+  [{ type: "timestamp", formats: "epoch_ms" }, "1209600000", "1970-01-15T00:00:00Z"],
+  [{ type: "timestamp", formats: ["epoch_ms", "epoch_s"] }, "1704103201", "2024-01-01T10:00:01Z"],
   [{ type: "timestamp", formats: "epoch_ms" }, "1704103200123", "2024-01-01T10:00:00.123Z"],
   [{ type: "timestamp", formats: "%Y-%m-%d %H:%M %Z" }, "2024-07-01 10:00 Europe/London", "2024-07-01T09:00:00Z"],
   [
@@ -130,6 +132,9 @@ test.each([
   ["integer", "1.25e1", /does not fit/],
   ["decimal(5,2)", "1e-3", /does not fit/],
   ["bigint", "1.23457E+11", /how a spreadsheet shortens a long number/],
+  ["bigint", "5.012E+12", /how a spreadsheet shortens a long number/],
+  ["decimal(18,2)", "1.23457E+11", /how a spreadsheet shortens a long number/],
+  [{ type: "timestamp", formats: "epoch_ms" }, "1704103201", /does not fit/],
   ["decimal(5,2)", "1.005", /does not fit/],
   ["double", "1e999", /does not fit/],
   ["date", "2024-01-01 10:00:00", /time of day/],

@@ -63,9 +63,7 @@ function problemsOf(column: DeclaredColumn, at: number, given: string, isUntidy:
   const unfit = `which does not fit the type ${column.type}.${fix ?? ""}`;
   return [
     ...(isUntidy ? [`when p${at} = ${AMBIGUOUS} then ${say(AMBIGUOUS_REASON, twoWays)}`] : []),
-    ...(["integer", "bigint"].includes(column.type)
-      ? [`when v${at} is null and ${matches(given, ROUNDED_CODE)} then ${say("", rounded)}`]
-      : []),
+    ...(isNumeric(column) ? [`when v${at} is null and ${matches(given, ROUNDED_CODE)} then ${say("", rounded)}`] : []),
     `when v${at} is null and ${given} is not null then ${say("", unfit)}`,
   ];
 }

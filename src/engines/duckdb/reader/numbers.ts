@@ -14,8 +14,8 @@ function spelling(mark: string, group: string): string {
 
 /** An exponent of three digits is beyond every exact type. */
 const SCIENTIFIC = String.raw`[+-]?(\d+\.?\d*|\.\d+)[eE][+-]?0*\d\d?`;
-/** Excel saves a number of twelve digits or more to CSV as it shows it, in six. */
-export const ROUNDED_CODE: string = String.raw`\d\.\d{4,5}E\+(1[1-9]|[2-9]\d)`;
+/** Excel saves a number of twelve digits or more to CSV as it shows it, in at most six. */
+export const ROUNDED_CODE: string = String.raw`\d\.\d{1,5}E\+(1[1-9]|[2-9]\d)`;
 const WRITE_OUT = "_daybook_write_out";
 
 const WITH_POINT = spelling(".", ",");
@@ -59,9 +59,8 @@ export function castNumber(value: string, type: ColumnType): string {
   const scale = /,(\d+)\)/.exec(type)?.[1];
   const fits =
     scale === undefined ? String.raw`[+-]?\d+(\.0*)?` : String.raw`[+-]?(\d+(\.\d{0,${scale}}0*)?|\.\d{0,${scale}}0*)`;
-  const isRounded = scale === undefined ? ` and not ${matches(value, ROUNDED_CODE)}` : "";
   return `case when ${matches(value, fits)} and ${value} <> '.' then try_cast(${value} as ${type})
-    when ${matches(value, SCIENTIFIC)}${isRounded} then try_cast(nullif(regexp_extract(${WRITE_OUT}(${value}), ${quoteText(`^${fits}$`)}), '') as ${type}) end`;
+    when ${matches(value, SCIENTIFIC)} and not ${matches(value, ROUNDED_CODE)} then try_cast(nullif(regexp_extract(${WRITE_OUT}(${value}), ${quoteText(`^${fits}$`)}), '') as ${type}) end`;
 }
 
 /** Moves the point by the exponent. DuckDB's own cast would round, and a double would lose digits. */

@@ -85,7 +85,10 @@ function byFormat(value: string, format: string, column: DeclaredColumn, zone: s
   if (format === "epoch_ms" || format === "epoch_s") {
     const micros = `floor(try_cast(${value} as decimal(28, 9)) * ${format === "epoch_s" ? 1_000_000 : 1000})`;
     const inRange = `${micros} between -62135596800000000 and 253402300799999999`;
-    return `case when ${matches(value, String.raw`-?\d{1,16}(\.\d{1,9})?`)} and ${inRange} then ${fromInstant(`make_timestamptz(${micros}::bigint)`)} end`;
+    // Seconds of this century would be milliseconds of January 1970. A birthday then is on the quarter hour.
+    const areSeconds =
+      format === "epoch_ms" ? `${micros} between 1e12 and 2e12 and ${micros} % 900000000 <> 0` : "false";
+    return `case when ${matches(value, String.raw`-?\d{1,16}(\.\d{1,9})?`)} and ${inRange} and not (${areSeconds}) then ${fromInstant(`make_timestamptz(${micros}::bigint)`)} end`;
   }
   if (format === EXCEL_SERIAL) {
     // To the millisecond, which is all that a spreadsheet keeps. Programs disagree on the days before 1 March 1900.
