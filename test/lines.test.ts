@@ -212,6 +212,10 @@ test.each([
     4,
     3,
   ],
+  ["totals that are no sums, and lack a town", "name,town,n\na,x,5\nb,y,6\nc,z,7\nTotal,,12\n", WIDE, "totals", 5, 4],
+  ["totals of durations", "name,town\na,1:30\nb,0:45\nTotal,2:15\n", TEXTS, "totals", 4, 3],
+  ["an average", `${SHOPS}Average,233\n`, NAMED, "totals", 5, 4],
+  ["an order number under `comment`", `${SHOPS}# a remark, 5\n#1001,10\n`, NAMED, "comments", 6, 3, { comment: "#" }],
   ["a margin named All", `${SHOPS}All,700\n`, NAMED, "totals", 5, 4],
   ["a source", `${SHOPS}Source: the till,\n`, NAMED, "footnotes", 5, 4],
   ["a count of the rows", `${SHOPS}\nRow count:,3\n`, NAMED, "footnotes", 6, 4],
@@ -237,6 +241,10 @@ test.each([
   ["a shoe named All Star", "name,amount\nBoot,1\nSandal,1\nAll Star,2\n", NAMED, 3],
   ["a last row with no name", `${SHOPS},50\n`, NAMED, 4],
   ["a last row with only a name", `${SHOPS}d,\n`, NAMED, 4],
+  ["a grade named Average", `${SHOPS}Average,9\n`, NAMED, 4],
+  ["a shop named Total that has its town", "name,town,n\na,x,5\nb,y,6\nc,z,7\nTotal,w,12\n", WIDE, 4],
+  ["a row that is commented out", `${SHOPS}# d,1\n#note, not a row\n`, NAMED, 3, { comment: "#" }],
+  ["a JSON row that lacks some columns", '{"name":"a","town":"b"}\n{"town":null}\n', TEXTS, 2],
   ["a band named Count", `${SHOPS}Count,9\n`, NAMED, 4],
   ["a quote inside an unquoted field", 'name,town\n5" disk,a\n3" disk,b\n', TEXTS, 2],
   ["an address of two lines", 'a,b,c\nann,"12 High St, Flat 2\nLeeds, UK",y\n', THREE, 1],
@@ -385,4 +393,9 @@ test("a dropped leading zero is told of once", async () => {
   const { notes, daybook } = await loadFile("zip,n\n60601,0\n02134,-0\n", { zip: "bigint", n: "integer" });
   expect(notes).toEqual([expect.stringMatching(/"zip".*02134.*text/)]);
   expect((await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true })).notes.slice(1)).toEqual([]);
+});
+
+test("a JSON object with none of the declared columns is a bad row", async () => {
+  const { error } = await loadFile('{"name":"a","town":"b"}\n{"error":"busy"}\n', TEXTS, { name: "f.jsonl" });
+  expect(error).toMatch(/line 2: it has none of the declared columns: \{"error":"busy"\}/);
 });

@@ -12,6 +12,7 @@ import type { Scratch } from "./scratch.ts";
 import { storeOf } from "./stores/choose.ts";
 import type { RecordCount } from "./text/count.ts";
 import { markedEncoding, notText, transcode } from "./text/encoding.ts";
+import type { Merge } from "./workbook/sheet.ts";
 import type { Member } from "./zip.ts";
 
 /** The whole of a saved copy that stands for an answer with no body, which has no header or schema to show. */
@@ -30,6 +31,7 @@ export interface Prepared {
   readonly count?: RecordCount | undefined;
   /** For a sheet: its own name. */
   readonly sheet?: string;
+  readonly merges?: readonly Merge[] | undefined;
   /** For a sheet that was taken for being the first: the first rows of the others. */
   readonly otherSheets?: readonly Prepared[];
 }
@@ -100,9 +102,9 @@ async function inUtf8(given: Local, work: Preparation): Promise<Local> {
 async function fromWorkbook(file: Local, members: readonly Member[], work: Preparation): Promise<Prepared[]> {
   const { extractSheets } = await import("./workbook/workbook.ts");
   const { chosen, others } = await extractSheets(members, { ...work, name: work.reading.sheet, limit: file.limit });
-  const partOf = ({ name: sheet, path }: { name: string; path: string }): Prepared => {
+  const partOf = ({ name: sheet, path, merges }: Pick<Prepared, "name" | "path" | "merges">): Prepared => {
     const name = chosen.length > 1 ? `${file.name}/${sheet}` : file.name;
-    return { name, path, size: file.size, kind: "sheet", head: "", hash: "", sheet };
+    return { name, path, size: file.size, kind: "sheet", head: "", hash: "", sheet, merges };
   };
   // By its cells, since each export of a workbook has other bytes.
   return Promise.all(

@@ -7,6 +7,8 @@ export const DOUBT_RULES = [
   "footer",
   "totals",
   "footnotes",
+  "comments",
+  "merged-cells",
   "multiline-fields",
   "unnamed-column",
   "valid-utf8",

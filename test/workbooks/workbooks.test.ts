@@ -218,3 +218,34 @@ describe("a workbook with several sheets", () => {
     expect((await box.cli("query", "select sum(n) as n from landed", "--json")).json).toEqual([{ n: 3 }]);
   });
 });
+
+test.each([
+  ["A2:A3", undefined, expect.stringMatching(/line 3: The cells A2:A3 are merged.*merged-cells/s)],
+  ["A2:A3", ["merged-cells"], 2],
+  ["C2:C3", undefined, 2],
+  ["A3:A4", undefined, 2],
+])("the merged cells %s, with %j silenced", async (range, silence, expected) => {
+  const rows = [
+    ["a", "b", "c"],
+    ["x", "y", "z"],
+    ["", "v", ""],
+  ].map((row) => `<x:row>${row.map(textCell).join("")}</x:row>`);
+  const sheet = `<x:worksheet><x:sheetData>${rows.join("")}</x:sheetData><x:mergeCells><x:mergeCell ref="${range}"/></x:mergeCells></x:worksheet>`;
+  const loaded = await load(workbookWith([], { "xl/s.xml": sheet }), { a: "text", b: "text" }, { silence });
+  expect(loaded.error ?? loaded.rows.length).toEqual(expected);
+});
+
+test.each([
+  [["Kunde", "Tag", "Betrag"], ["b", "2024-01-01", "2"], expect.stringMatching(/"T" may have rows/)],
+  [["Region", "Rows", "Sum"], ["North", "1", "2"], 1],
+])("a second sheet with the header %j is in doubt only if its rows are alike", async (header, row, expected) => {
+  const book = sheetsWith({
+    S: [
+      ["name", "day", "n"],
+      ["a", "2024-01-01", "1"],
+    ],
+    T: [header, row],
+  });
+  const { error, rows } = await load(book, { name: "text", day: "date", n: "integer" });
+  expect(error ?? rows.length).toEqual(expected);
+});

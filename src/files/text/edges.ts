@@ -11,6 +11,7 @@ const BARE_LABEL = new RegExp(`^${TOTALS}:?$`, "iu");
 const TOTALS_WORD = new RegExp(String.raw`(?<![\p{L}\p{N}_])(?:${TOTALS}|all|overall)(?![\p{L}\p{N}_])`, "iu");
 /** A label that no shop would have for its name. */
 const SURE_LABEL = new RegExp(`(^| )${TOTALS}:?$|^${TOTALS} (for|of|to|per) `, "iu");
+const AVERAGE = /^(average|avg\.?|mean|durchschnitt|mittelwert|moyenne|promedio|gemiddelde):?$/i;
 const MOST_LABEL_WORDS = 10;
 const FOOTNOTE =
   /^(\p{L}+( \p{L}+)?:( |$)|[*†©]|(report )?(generated|exported|printed|created|extracted) (by|on|at|from) |end of )/iu;
@@ -24,7 +25,10 @@ const LAST_LINES = 3;
 
 /** Where a line has a label such as "Total" or "North Total", or -1. */
 function placeOfLabel(fields: readonly string[]): number {
-  return fields.findIndex((field) => TOTALS_WORD.test(field) && field.trim().split(" ").length <= MOST_LABEL_WORDS);
+  return fields.findIndex(
+    (field) =>
+      (TOTALS_WORD.test(field) && field.trim().split(" ").length <= MOST_LABEL_WORDS) || AVERAGE.test(field.trim()),
+  );
 }
 
 export const hasTotalsLabel = (fields: readonly string[]): boolean => placeOfLabel(fields) >= 0;
@@ -65,6 +69,9 @@ export function hasOddEdge<T>(records: readonly T[], fieldsOf: (record: T) => re
 function numbersIn(field: string): [number, number] {
   const plain = Number(field || Number.NaN);
   if (Number.isInteger(plain) && !field.includes(".")) return [plain, plain];
+  const [, hours, minutes, seconds = 0] = /^(\d+):([0-5]\d)(?::([0-5]\d))?$/.exec(field) ?? [];
+  const duration = Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds);
+  if (hours !== undefined) return [duration, duration];
   const bare =
     field
       .replace(/^[A-Z]{3} | [A-Z]{3}$|[\s'’$€£¥]/g, "")
@@ -77,15 +84,33 @@ function numbersIn(field: string): [number, number] {
 export class ColumnSums {
   rows = 0;
   private readonly sums: [number, number][] = [];
+  private readonly filled: number[] = [];
 
   add(fields: readonly string[]): void {
     this.rows++;
     for (const [at, field] of fields.entries()) {
       const [byPoint, byComma] = numbersIn(field);
+      if (field !== "") this.filled[at] = (this.filled[at] ?? 0) + 1;
       this.sums[at] ??= [0, 0];
       this.sums[at][0] += byPoint || 0;
       this.sums[at][1] += byComma || 0;
     }
+  }
+
+  /** Whether a line leaves empty a column that each of these rows fills. */
+  hasGapIn(fields: readonly string[]): boolean {
+    return this.rows > 2 && this.filled.some((count, at) => count === this.rows && !fields[at]?.trim());
+  }
+
+  /** Whether one of a line's numbers is the mean of its column, to the digits that it shows. */
+  hasMeanIn(fields: readonly string[]): boolean {
+    return fields.some((field, at) =>
+      numbersIn(field).some(
+        (value, mark) =>
+          value !== 0 &&
+          Math.abs(value - (this.sums[at]?.[mark] ?? 0) / this.rows) <= (Number.isInteger(value) ? 0.5 : 0.05),
+      ),
+    );
   }
 
   /** Whether a line's numbers are these sums. With `mayBeRounded`, a large one may be the sum of figures before rounding. */
@@ -152,10 +177,16 @@ export class EdgeWatch {
     if (isLabelled && this.count === 1) this.labelledFirst = row;
     else if (this.count > 1 && this.labelledFirst !== undefined) this.belowFirst.add(fields);
     const isGrand = isLabelled && /^grand totals?:?$/i.test(fields[place]?.trim() ?? "");
-    if (isGrand || ((isLabelled || isBare) && this.addsUp(row))) {
+    // Totals of distinct things, or of more rows than are shown, are no sums.
+    const label = isLabelled ? (fields[place]?.trim() ?? "") : "";
+    const isSparse = (BARE_LABEL.test(label) || AVERAGE.test(label)) && all.hasGapIn(fields);
+    const isMean = AVERAGE.test(label) && all.rows > 1 && all.hasMeanIn(fields);
+    if (isGrand || isSparse || isMean || ((isLabelled || isBare) && this.addsUp(row))) {
       const isAnywhere = isLabelled && (this.hasFooter || fields[place]?.includes(SUBTOTAL));
       const until = isAnywhere ? Number.POSITIVE_INFINITY : this.count + (isLabelled ? TAIL_RECORDS : LAST_LINES);
-      if (until >= (this.totals?.until ?? 0)) this.totals = { row, until };
+      // A footer begins at the totals that an average follows.
+      const follows = AVERAGE.test(label) && this.count < (this.totals?.until ?? 0);
+      if (until >= (this.totals?.until ?? 0) && !follows) this.totals = { row, until };
       this.sinceTotals = new ColumnSums();
     } else for (const sums of [all, this.sinceTotals]) sums.add(fields);
 
@@ -183,7 +214,7 @@ export class EdgeWatch {
       raiseDoubt(
         silence,
         "totals",
-        `line ${summary.line}: It holds the sums of other rows, and would count them twice: ${showRow(summary)}.`,
+        `line ${summary.line}: It sums up other rows, and would count them twice: ${showRow(summary)}.`,
         `${isFooter ? "Give how it begins as `footer`" : "Have the file written without it"}. If it is a row`,
       );
     if (footnote !== undefined)

@@ -73,6 +73,8 @@ function textFor(column: DeclaredColumn, value: unknown, reading: FileReading): 
 class RowPicker {
   readonly names: Set<string> = new Set();
   readonly seen: Set<DeclaredColumn> = new Set();
+  /** The last row had no key of any column, as a line of metadata or an error has none. */
+  lacksAll = false;
   /** For each column, the dotted paths that may lead to it. */
   readonly paths: readonly string[][];
   private readonly matcher: ColumnMatcher;
@@ -94,6 +96,7 @@ class RowPicker {
     const keys = Object.keys(row);
     if (this.shapes.size > MAX_SHAPES) this.shapes.clear();
     const own = cached(this.shapes, keys.join("\n"), () => this.keysAmong(keys));
+    this.lacksAll = true;
     return this.matcher.columns.map((column, at) => {
       const key = own[at];
       const nested = (this.paths[at] as string[]).filter((path) => valueAt(row, path) !== row[path]);
@@ -101,6 +104,7 @@ class RowPicker {
       if (nested.length > 1) throw ambiguity(column, nested);
       if (nested[0] === undefined && key === undefined) return null;
       this.seen.add(column);
+      this.lacksAll = false;
       return textFor(column, nested[0] === undefined ? row[key as string] : valueAt(row, nested[0]), this.reading);
     });
   }
@@ -160,6 +164,8 @@ export async function readJsonRows(
   take: JsonSink,
 ): Promise<string[]> {
   const picker = new RowPicker(matcher, reading);
+  // Writers leave out an empty value, so a row may well lack the only column.
+  const needsOne = fieldColumnsOf(reading).length > 1 && fieldColumnsOf(reading).some(({ optional }) => !optional);
   let rows = 0;
   let arrayKey: string | undefined;
   await readJsonObjects(file, reading.rowsPath, signal, ({ value: row, line, doubt, wasMended }) => {
@@ -168,7 +174,11 @@ export async function readJsonRows(
     const cut =
       wasMended && !silence?.includes("cut-characters") ? values.findIndex((value) => value?.includes("\uFFFD")) : -1;
     const halved = `column "${matcher.columns[cut]?.name}" holds half of a character, such as a cut emoji. To load U+FFFD for it, set ${silenceOption("cut-characters")}.`;
-    take(values, line, cut >= 0 ? halved : doubt && picker.faultOf(values, doubt));
+    const stranger =
+      needsOne && picker.lacksAll
+        ? `it has none of the declared columns: ${clip(stringify(row) ?? "", 120)}.`
+        : undefined;
+    take(values, line, cut >= 0 ? halved : (stranger ?? (doubt && picker.faultOf(values, doubt))));
     return true;
   });
   // A line may hold several rows, and a row that is spread over lines leaves the count nothing to go by.

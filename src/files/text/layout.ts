@@ -118,6 +118,12 @@ export class LayoutFinder {
     const own = await this.search(other);
     const namedBy = ({ names }: Header): number => this.matcher.among(names).size;
     if (line > 0 && own !== undefined && namedBy(own.header) * 2 > namedBy(header)) return true;
+    // Its header may have other names, above rows that are just like these.
+    const isAlike = ({ fields }: Cut): boolean => {
+      const fits = header.fitsOf(fields);
+      return filledOf(fields).length === header.width && fits.length === header.typed.size && !fits.includes(false);
+    };
+    if (header.width > 2 && header.typed.size > 1 && lines.some(isAlike)) return true;
     return (line === 0 || header.typed.size > 0) && header.couldBeRow(first.fields);
   }
 

@@ -58,17 +58,31 @@ function cellOf(
   return numberCell(stored.trim(), context.styles[Number(style ?? 0)] ?? "number", context);
 }
 
+/** Cells of several rows that are merged into one. Only the first has the value. */
+export interface Merge {
+  readonly range: string;
+  readonly column: number;
+  readonly top: number;
+  readonly bottom: number;
+}
+
+function mergeOf(range: string = ""): Merge[] {
+  const [, column = "", top, bottom] = /^([A-Z]+)(\d+):[A-Z]+(\d+)$/i.exec(range) ?? [];
+  return top === bottom ? [] : [{ range, column: columnOf(column), top: Number(top), bottom: Number(bottom) }];
+}
+
 /** With `most`, it stops after about that many rows. Gives how many it wrote. */
 export async function writeSheet(
   part: Member,
   context: SheetContext,
   to: string,
   most: number = Number.POSITIVE_INFINITY,
-): Promise<number> {
+): Promise<{ rows: number; merges: Merge[] }> {
   const { limit, signal } = context;
   const inline = new RichText();
   let row: StoredRow = [0];
   let column = -1;
+  const merges: Merge[] = [];
   let cell: Attributes = {};
   let stored: string | undefined;
   let [isInValue, hasFormula] = [false, false];
@@ -81,6 +95,7 @@ export async function writeSheet(
     } else if (tag === "v") [isInValue, stored] = [true, ""];
     else if (tag === "row") [row, column, rowLength] = [[Number(attributes.r) || row[0] + 1], -1, 0];
     else if (tag === "f") hasFormula = true;
+    else if (tag === "mergeCell") merges.push(...mergeOf(attributes.ref));
     else inline.turn(tag, true);
   };
   const endCell = (): void => {
@@ -116,5 +131,5 @@ export async function writeSheet(
   writeFileSync(to, "");
   await visitXml(part, { open, close, text, isDone: () => rows >= most }, signal);
   appendFileSync(to, pending);
-  return rows;
+  return { rows, merges };
 }

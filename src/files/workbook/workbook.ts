@@ -11,7 +11,7 @@ import { matching } from "../stores/glob.ts";
 import type { Member } from "../zip.ts";
 import type { NumberStyle } from "./cells.ts";
 import { styleOf } from "./cells.ts";
-import { writeSheet } from "./sheet.ts";
+import { type Merge, writeSheet } from "./sheet.ts";
 import type { Attributes } from "./xml.ts";
 import { RichText, visitXml } from "./xml.ts";
 
@@ -114,6 +114,7 @@ interface Sheet {
 interface Extracted {
   readonly name: string;
   readonly path: string;
+  readonly merges: readonly Merge[];
 }
 
 /** A wildcard passes over hidden sheets, as it does over hidden files. */
@@ -171,8 +172,8 @@ export async function extractSheets(
     const found: Extracted[] = [];
     for (const sheet of some) {
       const path = scratch.path();
-      if ((await writeSheet(sheet.part, context, path, most)) > 0 || most === undefined)
-        found.push({ name: sheet.name, path });
+      const { rows, merges } = await writeSheet(sheet.part, context, path, most);
+      if (rows > 0 || most === undefined) found.push({ name: sheet.name, path, merges });
     }
     return found;
   };

@@ -11,6 +11,7 @@ import type { TextRow } from "../../../files/text/row.ts";
 import { readRows } from "../../../files/text/rows.ts";
 import type { LeftOut } from "../../../files/text/sorter.ts";
 import { faultOfCell, nativeOf } from "../../../files/workbook/cells.ts";
+import { mergeCheck } from "../../../files/workbook/merges.ts";
 import type { PlainValue } from "../../../ledger/connection.ts";
 import { isNumeric } from "../../../project/columns.ts";
 import type { DeclaredColumn } from "../../../project/step.ts";
@@ -178,7 +179,10 @@ export class RawLoader {
     const { names } = layout.header;
     const positions = await this.positionsIn(file, names);
     await inFile(file, () => this.checkOtherSheets(file, layout));
-    const take = ({ line, fields, cells }: TextRow): void => {
+    const checkMerges = mergeCheck(file.merges ?? [], positions, work.silence);
+    const take = (row: TextRow): void => {
+      const { line, fields, cells } = row;
+      checkMerges(row);
       for (let at = 0; at < fields.length; at++) if (!names[at] && fields[at]?.trim()) this.noteUnnamed(at);
       const texts = columns.map((column, at) => clean(fields[positions[at] as number], column, work.reading, true));
       const own = this.hasSheets ? positions.map((at) => cells?.[at]) : [];
