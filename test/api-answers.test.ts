@@ -385,6 +385,7 @@ test.each([
   ["a warning of a cut", data(), [{ data: rows(1), warnings: [{ text: "Result truncated" }] }], /Result truncated/],
   ["a count beside a currency", data(), [{ data: [{ id: 1, amount: 50 }], total: 5, currency: "EUR" }], /"total": 5/],
   ["a count by another noun", data(), [{ data: rows(1), total_orders: 5 }], /"total_orders": 5/],
+  ["a 206", {}, [(response) => response.writeHead(206) && rows(1)], /only a part/],
   ["a count of hits", data(), [{ data: rows(1), hits: 5 }], /"hits": 5/],
   ["a vendor's header", {}, [(response) => response.setHeader("opc-next-page", "b") && rows(1)], /opc-next-page/],
   [
@@ -629,4 +630,11 @@ test("an answer that has lost most of its rows replaces the saved one only if th
     [false, 20],
     [true, 2],
   ]);
+});
+
+test("a saved answer with a bad value says how to ask again", async () => {
+  const { daybook, ids } = await against(inTurn(rows("x"), rows(1)));
+  expect((await daybook.run()).work[0].error).toMatch(/holds "x".*pass --refetch/s);
+  await daybook.run({ refetch: true });
+  expect(await ids()).toEqual([1]);
 });

@@ -31,6 +31,20 @@ describe.skipIf(!inject("postgres"))("a mirror", () => {
     expect(await origin.rows("a, b, c, m")).toBe(`${"2026-09-02T03:30:00Z,".repeat(3)}1234.5`);
   });
 
+  test("takes a new type for a loaded column by the way that its error names", async () => {
+    const origin = await mirroring(
+      "duckdb",
+      "create table orders (id int primary key, n numeric); insert into orders values (1, 2)",
+    );
+    await origin.run(2);
+    const own = { columns: { n: "double" } };
+    expect(errorsOf(await origin.run(3, "insert into orders values (2, 'NaN')", {}, own))[0]).toMatch(
+      /--rebuild orders/,
+    );
+    await origin.run(3, undefined, { rebuild: ["orders"] }, own);
+    expect(await origin.rows("n")).toBe("2 NaN");
+  });
+
   test("never reads what `exclude` names", async () => {
     const origin = await mirroring(
       "duckdb",

@@ -173,6 +173,7 @@ test.each([
   ["{{ {'a': 1}.b }}", /undefined/],
   ["{{ 1 <= 5 <= 3 }}", /cannot be chained/],
   ["over (partition by {{ var('absent', 't.c') }})", /after BY/],
+  ["{{ {'a': 1}.items() }}", /no method named items/],
   ["c in {{ var('list') }}", /list after IN/],
   ["{{ var('digits') > 100 }}", /compares a text with a number/],
   ["{{ var('text', 1) }}", /is a number, and "a b" is not/],

@@ -63,7 +63,7 @@ export function placeLayout(
     return failure(
       "type_conflict",
       `These rows cannot live beside those in the table: the column "${name}" changed from ${other?.type} to ${type}.`,
-      "Declare its type in `columns`, and run with --apply-changes.",
+      `Declare its type in \`columns\`, and run with ${step.origin?.isChain ? `--rebuild ${step.name}` : "--apply-changes"}.`,
     );
   });
 }

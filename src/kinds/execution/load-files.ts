@@ -2,7 +2,7 @@ import { refuseGoneArrivals, refuseLoss } from "../../copies/loss.ts";
 import { refuseResent, refuseReusedNames } from "../../copies/repeats.ts";
 import type { LoadedFiles, StagedFiles } from "../../engines/staged-files.ts";
 import type { Connection } from "../../engines/warehouse.ts";
-import { DaybookError, failure, present } from "../../errors.ts";
+import { DaybookError, failure, present, TransientError } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import { hasLayouts, layoutOf, NO_LAYOUT } from "../../tables/layouts.ts";
@@ -133,16 +133,16 @@ function refuseOldCopy({ step, store: { ledger } }: Execution, cell: Cell): void
   }
 }
 
-/** To mend a bad delivery where it came would only make another, so its fault says where it is kept. */
-function pointingToExtract(error: unknown, cells: readonly Cell[]): unknown {
-  if (!(error instanceof DaybookError) || error.code === "copies") return error;
-  const extract = cells.flatMap(filesOf).find(({ name }) => error.message.startsWith(name))?.extract;
-  if (extract === undefined) return error;
-  return failure(
-    error.code,
-    error.message,
-    `${error.hint ?? ""} It is kept as ${extract}: mend or remove it there.`.trim(),
-  );
+/** What is loaded is a saved file, so to mend it where it came from is not enough. Its fault says what is. */
+function pointingToExtract(error: unknown, { step }: Execution, cells: readonly Cell[]): unknown {
+  if (!(error instanceof DaybookError) || error instanceof TransientError || error.code === "copies") return error;
+  const file = cells.flatMap(filesOf).find(({ name }) => error.message.startsWith(name));
+  const isAnswer = file !== undefined && step.origin?.isChain !== true && step.origin !== undefined;
+  if (!isAnswer && file?.extract === undefined) return error;
+  const way = isAnswer
+    ? "That is the saved answer. If the origin has been mended, pass --refetch."
+    : `It is kept as ${file?.extract}: mend or remove it there.`;
+  return failure(error.code, error.message, `${error.hint ?? ""} ${way}`.trim());
 }
 
 /** Loads the intervals' files: those of `files` and `table({ path })`, and the saved copies of the other sources. */
@@ -155,6 +155,6 @@ export function loadFiles(execution: Execution, cells: readonly Cell[]): Promise
     if (inputs.length === 0) return store(execution, connection, cells, undefined);
     return connection
       .stageFiles(execution.step, inputs, execution.signal, (staged) => store(execution, connection, cells, staged))
-      .catch((error: unknown) => Promise.reject(pointingToExtract(error, cells)));
+      .catch((error: unknown) => Promise.reject(pointingToExtract(error, execution, cells)));
   });
 }

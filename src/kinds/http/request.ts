@@ -106,6 +106,12 @@ async function statusFault(execution: HttpExecution, request: HttpRequest, respo
     200,
   );
   const message = `${request.method} ${showUrl(request)} answered ${response.status}${said === "" ? "." : `: ${said}`}`;
+  if (response.status === 206)
+    return failure(
+      "paging",
+      message,
+      "Nothing was saved, since a 206 is only a part. Ask for all of it, or write a source({ read }).",
+    );
   const askedMs = askedWaitMs(response);
   const isRateLimit = response.status === 403 && askedMs !== undefined;
   if (!PASSING_STATUSES.includes(response.status) && !isRateLimit) return new StatusFault(response.status, message);

@@ -84,9 +84,9 @@ function evaluate(expression: string, map: SourceMap, line: number | undefined):
 
 function engineFault(error: unknown, map: SourceMap): Error {
   const [reason = ""] = messageOf(error).split("\n");
-  const hint = /no method named strftime/.test(reason)
-    ? "Write it as a filter: data_interval_start | strftime('%Y')."
-    : undefined;
+  const method = /no method named (\w+)/.exec(reason)?.[1];
+  const example = method === "strftime" ? "data_interval_start | strftime('%Y')" : "map | items, or text | upper";
+  const hint = method && `Values have no methods. Write it as a filter: ${example}.`;
   const [where = "", line] = / ?\(in [^:]+:(\d+)\)/.exec(reason) ?? [];
   const place = line === undefined ? undefined : map.ofLine(Number(line));
   const text = reason.replace(where, place === undefined || place.file !== undefined ? "" : ` (line ${place.line})`);
