@@ -15,10 +15,10 @@ export function hasWildcard(glob: string): boolean {
 export function matching(sortedNames: readonly string[], glob: string): string[] {
   const prefix = literalPrefix(glob);
   // Parentheses, as in "report (1).csv", are no part of a glob.
-  const isMatch = picomatch(
-    glob.replace(/\\.|[()|!+@]/gs, (found) => (found.length === 1 ? `\\${found}` : found)),
-    { noextglob: true, windows: false },
-  );
+  const plain = glob.replace(/\\.|[()|!+@]/gs, (found) => (found.length === 1 ? `\\${found}` : found));
+  // Many systems write an ending in capitals.
+  const shouted = plain.replace(/(?<=\*[^/]*)(\.[a-z]+)+$/, (ending) => ending.toUpperCase());
+  const isMatch = picomatch([plain, shouted], { noextglob: true, windows: false });
   const found: string[] = [];
   for (
     let at = bisect(sortedNames.length, (index) => (sortedNames[index] as string) >= prefix);
