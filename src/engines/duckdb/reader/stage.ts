@@ -13,6 +13,7 @@ import type { Duck } from "../duck.ts";
 import { asDeliveries } from "./copies.ts";
 import { parquetFault } from "./parquet.ts";
 import { type Reads, read } from "./read.ts";
+import { refuseSameRows } from "./same-rows.ts";
 import { COLUMNS_AT_ONCE } from "./survey.ts";
 import { badRowsFault, type FileCount, type Placed, type StagedStep, selectsOf, TABLE } from "./typed-table.ts";
 
@@ -115,6 +116,7 @@ async function stage(
       for (const own of groupBy(files, ({ interval }) => interval).values())
         refuseTwins(own.filter(({ number }) => filled.has(number)));
     }
+    if (step.copies !== "all") await refuseSameRows(duck, files, reads);
     return {
       ...selectsOf(reads.typed, files),
       loaded: loadedOf(step, inputs, hashes, files, reads),
