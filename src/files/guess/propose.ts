@@ -178,6 +178,11 @@ export async function propose(
       `In ${titled.file.name}, line ${titled.layout?.line} seems to be the header, so all above it is left out.`,
     );
   tellOfHeaders(proposal, samples);
+  const grouped = provenMark(proposal.survey.values)
+    ? undefined
+    : proposal.survey.values.find((value) => /^[1-9]\d{0,2}\.\d00$/.test(value));
+  if (grouped !== undefined && samples.some(({ layout }) => layout !== undefined && layout.separator !== ";"))
+    proposal.guess({}, `${grouped} is read as a fraction. If its point groups thousands, set \`decimal: ","\`.`);
   guessUnits(proposal, samples);
   if (reading.footer === undefined) guessFooter(proposal, samples);
 }

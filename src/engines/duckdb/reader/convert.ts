@@ -158,7 +158,7 @@ export async function convert(duck: Duck, raw: RawRows, reading: FileReading, te
       cut,
       loose.map(
         ([at, column]) =>
-          `${isLooseTime(column) ? plainTime(`c${at}`, `t${at}`, orders(at)) : plainNumber(`c${at}`, marks)} as p${at}`,
+          `${isLooseTime(column) ? plainTime(`c${at}`, `t${at}`, orders(at)) : plainNumber(`c${at}`, marks, /int/.test(column.type))} as p${at}`,
       ),
     );
     return {

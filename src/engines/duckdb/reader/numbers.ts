@@ -36,13 +36,16 @@ export interface Marks {
   readonly comma: readonly number[];
   readonly unsureOfComma: readonly number[];
   readonly unsureOfPoint: readonly number[];
+  /** No number in them proves the point. Among whole numbers, `1.000` is then as likely a thousand. */
+  readonly unproven: readonly number[];
 }
 
 /** Rewrites a number as `PLAIN_NUMBER`. What is no number stays as it is, and fails its cast. */
-export function plainNumber(value: string, marks: Marks): string {
+export function plainNumber(value: string, marks: Marks, isWhole: boolean): string {
+  const unsureOfPoint = isWhole ? [...marks.unsureOfPoint, ...marks.unproven] : marks.unsureOfPoint;
   const without = (group: string): string => `translate(${value}, ${quoteText(`−${group}${SPACING}`)}, '-')`;
   const fitsBoth = `${matches(value, WITH_POINT)} and ${matches(value, WITH_COMMA)}`;
-  const unsure = `(${inFiles(marks.unsureOfComma)} and contains(${value}, ',') or ${inFiles(marks.unsureOfPoint)} and contains(${value}, '.'))`;
+  const unsure = `(${inFiles(marks.unsureOfComma)} and contains(${value}, ',') or ${inFiles(unsureOfPoint)} and contains(${value}, '.'))`;
   return `case when ${unsure} and ${fitsBoth} then ${AMBIGUOUS}
     when ${inFiles(marks.comma)} then
       case when ${matches(value, WITH_COMMA)} then replace(${without(".")}, ',', '.') when contains(${value}, '.') then '' else ${value} end

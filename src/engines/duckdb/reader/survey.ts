@@ -62,7 +62,10 @@ export async function survey(
     if (!isNumeric(column)) return [];
     // Text that begins with "00" to "09" sorts between these two.
     const padded = `max(case when c${at} >= '00' and c${at} < '0:' then c${at} end) as z${at}`;
-    return [`bool_and(${matches(`c${at}`, PLAIN_NUMBER)}) as c${at}`, ...(/int/.test(column.type) ? [padded] : [])];
+    const isPlain = matches(`c${at}`, PLAIN_NUMBER);
+    return /int/.test(column.type)
+      ? [`bool_and(${isPlain} and not suffix(c${at}, '.000')) as c${at}`, padded]
+      : `bool_and(${isPlain}) as c${at}`;
   });
   const [found] = await aggregate(duck, raw, tests, "all");
   const isUntidy = (at: number): boolean => found?.[`c${at}`] === false;
@@ -105,8 +108,11 @@ export async function conventions(
           unsureOfPoint: where(
             (file) => isMixed(file) || (isSemicolon(file) && points(file) + count(file, "comma") === 0),
           ),
+          unproven: where(
+            (file) => count(file, "point") + count(file, "comma") === 0 && !raw.parquetFiles.includes(file.file),
+          ),
         }
-      : { comma: where(() => reading.decimal === ","), unsureOfComma: [], unsureOfPoint: [] };
+      : { comma: where(() => reading.decimal === ","), unsureOfComma: [], unsureOfPoint: [], unproven: [] };
   const orders = (at: number): Orders => ({
     dayFirst: where((file) => file[`dayFirst${at}`] && !file[`monthFirst${at}`]),
     monthFirst: where((file) => file[`monthFirst${at}`] && !file[`dayFirst${at}`]),
