@@ -9,6 +9,8 @@ export const DOUBT_RULES = [
   "footnotes",
   "comments",
   "merged-cells",
+  "renamed-fields",
+  "lone-object",
   "multiline-fields",
   "unnamed-column",
   "valid-utf8",

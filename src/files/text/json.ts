@@ -10,6 +10,7 @@ import type { Prepared } from "../prepare.ts";
 import type { RowReading } from "./csv.ts";
 import { textOf } from "./encoding.ts";
 import { absentColumn, ambiguity, type ColumnMatcher } from "./header.ts";
+import { misshapenPath, RenameWatch, refuseDocument } from "./json-shapes.ts";
 import { JsonSplitter } from "./json-splitter.ts";
 import type { JsonObject, ParsedJson } from "./json-values.ts";
 import { isJsonObject, parseJson, valueAt } from "./json-values.ts";
@@ -77,6 +78,7 @@ class RowPicker {
   lacksAll = false;
   /** For each column, the dotted paths that may lead to it. */
   readonly paths: readonly string[][];
+  readonly renames: RenameWatch;
   private readonly matcher: ColumnMatcher;
   private readonly reading: FileReading;
   private readonly shapes = new Map<string, (string | undefined)[]>();
@@ -86,6 +88,7 @@ class RowPicker {
   constructor(matcher: ColumnMatcher, reading: FileReading) {
     this.matcher = matcher;
     this.reading = reading;
+    this.renames = new RenameWatch(matcher);
     this.paths = matcher.columns.map((column) =>
       holdsFileName(column) ? [] : [column.name, ...column.from].filter((name) => name.includes(".")),
     );
@@ -111,6 +114,7 @@ class RowPicker {
 
   private keysAmong(keys: readonly string[]): (string | undefined)[] {
     if (this.names.size < MAX_SHAPES) for (const key of keys) this.names.add(key);
+    this.renames.see(keys);
     const twins = groupBy(keys, looseName);
     return this.matcher.positionsIn(keys).map((place, at) => {
       const key = keys[place];
@@ -167,10 +171,10 @@ export async function readJsonRows(
   // Writers leave out an empty value, so a row may well lack the only column.
   const needsOne = fieldColumnsOf(reading).length > 1 && fieldColumnsOf(reading).some(({ optional }) => !optional);
   let rows = 0;
-  let arrayKey: string | undefined;
+  let first: JsonObject = {};
   await readJsonObjects(file, reading.rowsPath, signal, ({ value: row, line, doubt, wasMended }) => {
     const values = picker.valuesOf(row);
-    if (++rows === 1) arrayKey = Object.keys(row).find((key) => Array.isArray(row[key]));
+    if (++rows === 1) first = row;
     const cut =
       wasMended && !silence?.includes("cut-characters") ? values.findIndex((value) => value?.includes("\uFFFD")) : -1;
     const halved = `column "${matcher.columns[cut]?.name}" holds half of a character, such as a cut emoji. To load U+FFFD for it, set ${silenceOption("cut-characters")}.`;
@@ -178,13 +182,18 @@ export async function readJsonRows(
       needsOne && picker.lacksAll
         ? `it has none of the declared columns: ${clip(stringify(row) ?? "", 120)}.`
         : undefined;
-    take(values, line, cut >= 0 ? halved : (stranger ?? (doubt && picker.faultOf(values, doubt))));
+    take(
+      values,
+      line,
+      cut >= 0 ? halved : (stranger ?? misshapenPath(row, picker.paths) ?? (doubt && picker.faultOf(values, doubt))),
+    );
     return true;
   });
   // A line may hold several rows, and a row that is spread over lines leaves the count nothing to go by.
   if (file.count?.isRegular && reading.rowsPath === undefined && rows < file.count.records)
     throw miscount(file.count.records, rows);
   const { names, seen, paths } = picker;
+  const arrayKey = Object.keys(first).find((key) => Array.isArray(first[key]));
   const absent = fieldColumnsOf(reading).find((column) => !seen.has(column) && (!column.optional || seen.size === 0));
   if (absent !== undefined && rows > 0) {
     throw absentColumn(
@@ -193,6 +202,8 @@ export async function readJsonRows(
       rows === 1 && arrayKey !== undefined ? `If the rows are inside it, set rowsPath: "${arrayKey}". ` : "",
     );
   }
+  if (rows === 1 && reading.rowsPath === undefined) refuseDocument(first, matcher, silence);
+  picker.renames.finish(silence);
   const roots = new Set(paths.flat().map((path) => path.split(".")[0]));
   return [...names].filter((name) => !roots.has(name) && (matcher.named(name).length === 0 || picker.isUnused(name)));
 }
