@@ -81,6 +81,8 @@ test.each([
   ["codes", ["code,n\n1.10,1\n2.5,2\n"], "min(code)", "1.10"],
   ["a rule under the header", ["shop,n\n----,-\na,5\nb,6\n"], "count(*)", 2, /a rule/],
   ["codes like 1.1 and 1.10", ["item,n\n1.10,1\n1.1,2\n"], "count(*)", 2, /become one number/],
+  ["a code far down", [`zip,n\n${"60601,1\n".repeat(2100)}02134,1\n`], "min(zip)", "02134"],
+  ["totals under any label", ["shop,town,n\na,x,1.10\nb,y,2.20\nc,z,3.30\nYTD,,6.60\n"], "count(*)", 3, /`footer`/],
   ["only Norway", ["country,n\nNO,1\n"], "min(country)", "NO"],
   ["commas in a text", ["id;text\n1;ok\n2;Hello, thanks, bye\n3;fine\n"], "count(*)", 3],
   ["a column with no name", [",n\nLeeds,1\nYork,2\n"], "sum(n)", 3, /no name/],
@@ -159,6 +161,7 @@ test.each([
     /x\/\{\{ data_interval_start \| strftime\('%Y\/%m'\) \}\}\/\{\{ ds \}\}.csv/,
     1,
   ],
+  ["a key far down", { "x/2024-01-03.jsonl": `${'{"a":1}\n'.repeat(2100)}{"a":1,"late":2}\n` }, /late: "bigint"/, 2101],
   [
     "keys that differ by case",
     { "x/2024-01-03.jsonl": '{"t":1,"T":2}\n{"T":3}\n' },

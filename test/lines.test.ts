@@ -216,6 +216,12 @@ test.each([
   ["totals of durations", "name,town\na,1:30\nb,0:45\nTotal,2:15\n", TEXTS, "totals", 4, 3],
   ["an average", `${SHOPS}Average,233\n`, NAMED, "totals", 5, 4],
   ["an order number under `comment`", `${SHOPS}# a remark, 5\n#1001,10\n`, NAMED, "comments", 6, 3, { comment: "#" }],
+  ["totals under any label", "name,town,n\na,x,100\nb,y,200\nc,z,400\nYTD,,700\n", WIDE, "totals", 5, 4],
+  ["totals of shares", "name,town\na,20%\nb,80%\nTotal,100%\n", TEXTS, "totals", 4, 3],
+  ["a rule under the header", "name,town\n----,----\na,b\n", TEXTS, "footnotes", 2, 2],
+  ["a separator in a row that ends empty", 'a,b,c\n"x,1",y,\nSmith, John,z,\np,q,r\n', THREE, "unnamed-column", 3, 3],
+  ["an error cell under `comment`", "n,name,town\n1,a,b\n#N/A,c,d\n", WIDE, "comments", 3, 1, { comment: "#" }],
+  ["stray quotes round a comma", 'n,name,town\n1,a,"big, red\n2,b,12"\n3,c,d\n', WIDE, "multiline-fields", 2, 2],
   ["a margin named All", `${SHOPS}All,700\n`, NAMED, "totals", 5, 4],
   ["a source", `${SHOPS}Source: the till,\n`, NAMED, "footnotes", 5, 4],
   ["a count of the rows", `${SHOPS}\nRow count:,3\n`, NAMED, "footnotes", 6, 4],
@@ -245,6 +251,11 @@ test.each([
   ["a shop named Total that has its town", "name,town,n\na,x,5\nb,y,6\nc,z,7\nTotal,w,12\n", WIDE, 4],
   ["a row that is commented out", `${SHOPS}# d,1\n#note, not a row\n`, NAMED, 3, { comment: "#" }],
   ["a JSON row that lacks some columns", '{"name":"a","town":"b"}\n{"town":null}\n', TEXTS, 2],
+  ["rows that all end in a separator", "name,town\na,b,\nc,,\n", TEXTS, 2],
+  ["a quotation over two lines", 'name,town\na,"""Quoted\nacross"" lines"\nTotal,b\n', TEXTS, 2],
+  ["a rating named Average", "n,name,town\n1,Good,4\n2,Poor,2\n3,Average,3\n", WIDE, 3],
+  ["a reply with no owner", "name,town\na,b\nRe: invoice,\n", TEXTS, 2],
+  ["a last row with a gap and a large figure", "name,town,n\na,x,100\nb,y,200\nc,z,400\nd,,900\n", WIDE, 4],
   ["a band named Count", `${SHOPS}Count,9\n`, NAMED, 4],
   ["a quote inside an unquoted field", 'name,town\n5" disk,a\n3" disk,b\n', TEXTS, 2],
   ["an address of two lines", 'a,b,c\nann,"12 High St, Flat 2\nLeeds, UK",y\n', THREE, 1],
@@ -398,4 +409,38 @@ test("a dropped leading zero is told of once", async () => {
 test("a JSON object with none of the declared columns is a bad row", async () => {
   const { error } = await loadFile('{"name":"a","town":"b"}\n{"error":"busy"}\n', TEXTS, { name: "f.jsonl" });
   expect(error).toMatch(/line 2: it has none of the declared columns: \{"error":"busy"\}/);
+});
+
+test.each([
+  ['{"name":"a","amount":1}\n{"name":"b","amt":2}\n', NAMED, /"amt" in place of "amount".*renamed-fields/s],
+  ['{"name":"a","amount":1,"amount_tax":1}\n{"name":"b","amount_tax":2}\n', NAMED, 2],
+  ['{"name":"all","town":"x","items":[{"name":"a","town":"b"}]}', TEXTS, /Set rowsPath: "items".*lone-object/s],
+  ['{"name":"a","town":"x","pets":[{"name":"b"}]}', TEXTS, 1],
+  ['{"name":{"0":"a","1":"b"},"town":{"0":"c","1":"d"}}', TEXTS, /a whole column/],
+  ['{"c":{"n":"a"}}\n{"c":[{"n":"b"}]}\n', { n: { type: "text", from: "c.n" } }, /line 2: "c" is a list/],
+  ['{"c":{"n":"a"}}\n{"c":[]}\n{"c":null}\n', { n: { type: "text", from: "c.n" } }, 3],
+])("the JSON %j gives %j", async (content, columns, expected) => {
+  const { error, rows } = await loadFile(content, columns, { name: "f.json" });
+  expect(error ?? rows.length).toEqual(expected instanceof RegExp ? expect.stringMatching(expected) : expected);
+});
+
+test("Parquet's unmarked text is text", async () => {
+  expect((await loadFile(() => "select encode('José') as name", { name: "text" }, { name: "f.parquet" })).rows).toEqual(
+    [["José"]],
+  );
+});
+
+test.each([
+  ["Exported 10:05\r\nname,amount\r\na,1\r\nb,2\r\n", undefined, expect.stringMatching(/a.csv.*B.CSV|B.CSV.*a.csv/)],
+  ["Exported 10:05\r\nname,amount\r\na,1\r\nb,2\r\n", "all", 4],
+  ["name,amount\na,2\nb,1\n", undefined, 4],
+])("beside a file with two rows, %j with copies: %s gives %j", async (second, copies, expected) => {
+  const box = await sandbox();
+  box.write({ "2024-01-01/a.csv": "name,amount\na,1\nb,2\n", "2024-01-01/B.CSV": second });
+  const daybook = await box.open(
+    { t: files({ path: "{{ ds }}/*.csv", columns: NAMED, copies }) },
+    { end: "2024-01-01" },
+  );
+  const [{ error, rows }] = (await daybook.run()).work;
+  expect(error ?? rows).toEqual(expected);
 });

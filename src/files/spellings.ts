@@ -18,3 +18,5 @@ export const SPACES: string =
 
 /** The format of a date that is written as a spreadsheet's count of days. */
 export const EXCEL_SERIAL = "excel_serial";
+
+export const SPREADSHEET_ERROR: RegExp = /^#(N\/A|DIV\/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)$/;

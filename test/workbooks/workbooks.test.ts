@@ -224,6 +224,9 @@ test.each([
   ["A2:A3", ["merged-cells"], 2],
   ["C2:C3", undefined, 2],
   ["A3:A4", undefined, 2],
+  ["A1:A2", undefined, expect.stringMatching(/line 2: The cells A1:A2/)],
+  ["A2:C2", undefined, expect.stringMatching(/line 2: The cells A2:C2/)],
+  ["B2:C2", undefined, 2],
 ])("the merged cells %s, with %j silenced", async (range, silence, expected) => {
   const rows = [
     ["a", "b", "c"],
@@ -248,4 +251,15 @@ test.each([
   });
   const { error, rows } = await load(book, { name: "text", day: "date", n: "integer" });
   expect(error ?? rows.length).toEqual(expected);
+});
+
+test("a sheet's row that begins like a comment is in doubt", async () => {
+  const book = sheetsWith({
+    S: [
+      ["name", "n"],
+      ["# by hand", ""],
+      ["#1001", "2"],
+    ],
+  });
+  expect((await load(book, { name: "text", n: "integer" }, { comment: "#" })).error).toMatch(/line 3: .*"comments"/s);
 });

@@ -43,14 +43,18 @@ async function guessSheet(proposal: Proposal, parts: readonly Prepared[], scratc
   const alike = new Set<string>();
   for (const book of books) {
     const sizes = new Map<string, number>();
-    const headers = new Map<string, string | undefined>();
+    const headers = new Map<string, string[]>();
     for (const sheet of [book, ...(book.otherSheets ?? [])]) {
       const { rows, layout } = await sampleOf(sheet, { reading: readingOf({}), scratch }, false);
-      headers.set(sheet.sheet ?? "", layout?.header.names.map(looseName).join());
+      headers.set(sheet.sheet ?? "", layout?.header.names.map(looseName) ?? []);
       sizes.set(sheet.sheet ?? "", Math.min(rows.length, 50) * (layout?.header.width ?? 0));
     }
     names.push([...sizes].sort((a, b) => b[1] - a[1])[0]?.[0] ?? "");
-    const same = [...headers].filter(([, header]) => header === headers.get(names.at(-1) ?? ""));
+    const largest = headers.get(names.at(-1) ?? "") ?? [];
+    // A later sheet may have a column more.
+    const same = [...headers].filter(
+      ([, header]) => header.every((name) => largest.includes(name)) && header.length * 2 > largest.length,
+    );
     if (same.length > 1) for (const [name] of same) alike.add(name);
   }
   const [book] = books;

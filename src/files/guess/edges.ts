@@ -1,6 +1,6 @@
 // Which of a table's first and last lines are no data: a row of units, totals, or notes.
 
-import { ColumnSums, hasTotalsLabel } from "../text/edges.ts";
+import { ColumnSums, hasTotalsLabel, isRule } from "../text/edges.ts";
 import { filledOf, type TextRow } from "../text/row.ts";
 import { isNullWord, isValue } from "./types.ts";
 
@@ -20,8 +20,7 @@ function typedPlaces(rows: readonly TextRow[]): number[] {
 
 /** Whether the first row is a rule, or has no value, and words wherever it has anything above the others' numbers. */
 export function beginsWithUnits([first, ...rest]: readonly TextRow[]): boolean {
-  // A database's client draws a line under the header.
-  if (first?.fields.every((field) => /^-+$/.test(field)) && first.fields.some(({ length }) => length > 1)) return true;
+  if (isRule(first?.fields ?? [])) return true;
   const units = typedPlaces(rest).flatMap((at) => first?.fields[at] || []);
   const isMostlyTyped = units.length * 2 >= filledOf(first?.fields ?? []).length;
   return units.some(isWord) && isMostlyTyped && !first?.fields.some(isValue);
@@ -30,14 +29,16 @@ export function beginsWithUnits([first, ...rest]: readonly TextRow[]): boolean {
 /** How many of the last rows are totals and notes. */
 export function countNotes(rows: readonly TextRow[], width: number): number {
   const typed = typedPlaces(rows.filter(({ fields }) => fields.some(isValue) && !hasTotalsLabel(fields)));
-  const addsUp = (at: number): boolean => {
+  const sumsAbove = (at: number): ColumnSums => {
     const sums = new ColumnSums();
     for (const { fields } of rows.slice(0, at)) if (!hasTotalsLabel(fields)) sums.add(fields);
-    return sums.areIn(rows[at]?.fields ?? []);
+    return sums;
   };
   const isNote = ({ fields, isAfterGap }: TextRow, at: number): boolean => {
     const isMisfit = fields.length < width || typed.some((place) => isWord(fields[place]));
-    if (hasTotalsLabel(fields) && (isMisfit || isAfterGap || addsUp(at))) return true;
+    const sums = sumsAbove(at);
+    if (hasTotalsLabel(fields) && (isMisfit || isAfterGap || sums.areIn(fields))) return true;
+    if (isWord(fields[0]) && sums.hasGapIn(fields) && sums.hasExactSumIn(fields)) return true;
     const [lone = "", other] = filledOf(fields);
     if (width < 2 || other !== undefined || isValue(lone)) return false;
     return (

@@ -52,19 +52,26 @@ export async function guessRowsPath(file: Prepared): Promise<string | undefined>
   return documents.length === 1 ? arraysIn(documents[0], "").sort((a, b) => b[1] - a[1])[0]?.[0] : undefined;
 }
 
-async function sampleJson(file: Prepared, { reading }: Preparation): Promise<Sample> {
+/** Past the sample, it takes only the rows that bring a new key. */
+async function sampleJson(file: Prepared, { reading }: Preparation, isWhole: boolean): Promise<Sample> {
   const rows: Field[][] = [];
-  await readJsonObjects(file, reading.rowsPath, undefined, ({ value }) => rows.push(flatten(value, "")) < SAMPLE_ROWS);
+  const names = new Set<string>();
+  await readJsonObjects(file, reading.rowsPath, undefined, ({ value }) => {
+    const fields = flatten(value, "");
+    if (rows.length < SAMPLE_ROWS || fields.some(({ name }) => !names.has(name))) rows.push(fields);
+    for (const { name } of fields) names.add(name);
+    return rows.length < SAMPLE_ROWS * (isWhole ? 2 : 1);
+  });
   return { file, rows };
 }
 
 /** With `toEnd`, a large file is read whole too. */
 export async function sampleOf(file: Prepared, work: Preparation, toEnd: boolean): Promise<Sample> {
-  if (file.kind !== "csv" && file.kind !== "sheet") return sampleJson(file, work);
+  const isWhole = toEnd || file.size <= WHOLE_BYTES;
+  if (file.kind !== "csv" && file.kind !== "sheet") return sampleJson(file, work, isWhole);
   const layout = await guessLayout(file, work.reading);
   if (layout === undefined) return { file, rows: [] };
   const { header } = layout;
-  const isWhole = toEnd || file.size <= WHOLE_BYTES;
   const lines: TextRow[] = [];
   // Whether a quoted field hides rows is told by the trial, which knows the types.
   await readLines(
@@ -81,7 +88,11 @@ export async function sampleOf(file: Prepared, work: Preparation, toEnd: boolean
   const names = numberRepeats(header.names);
   const fieldsOf = (fields: readonly string[]): Field[] =>
     names.flatMap((name, at) => (name === "" ? [] : { name, value: fields[at] || null }));
-  const rows = [[], ...lines.slice(0, SAMPLE_ROWS).map(({ fields }) => fields)].map(fieldsOf);
+  // A value that does not fit shows in the trial. A code that loses its zero does not.
+  const coded = names.flatMap(
+    (_, at) => lines.slice(SAMPLE_ROWS).find(({ fields }) => /^0\d+$/.test(fields[at] ?? "")) ?? [],
+  );
+  const rows = [[], ...[...lines.slice(0, SAMPLE_ROWS), ...coded].map(({ fields }) => fields)].map(fieldsOf);
   const hasUnnamedValues = lines.some(({ fields }) => names.some((name, at) => name === "" && fields[at]));
   return { file, rows, layout, units, note, hasUnnamedValues, isWhole };
 }

@@ -1,5 +1,5 @@
 import type { ColumnOptions } from "../../project/options.ts";
-import { EXCEL_SERIAL, PLAIN_NUMBER, PLAIN_TIME } from "../spellings.ts";
+import { EXCEL_SERIAL, PLAIN_NUMBER, PLAIN_TIME, SPREADSHEET_ERROR } from "../spellings.ts";
 
 const NUMBER = new RegExp(`^${PLAIN_NUMBER}$`);
 const WITH_POINT = /^[+\-−]?(\d+|[1-9]\d{0,2}([,'’\s]\d{3})+)(\.\d+)?$/;
@@ -8,7 +8,6 @@ const ISO = new RegExp(`^${PLAIN_TIME}$`);
 const NUMERIC_DATE = /^(\d\d?)([/.-])(\d\d?)\2(\d\d|\d{4})( \d\d?:\d\d(:\d\d)?( [AP]M)?)?$/i;
 const WORDED_DATE =
   /^(\d\d?[ -][a-z]{3,9}[ -]\d{4}|[a-z]{3,9} \d\d?, \d{4}|\d{4}[/-]\d\d?[/-]\d\d?)([T ]\d\d?:\d\d.*)?$/i;
-const SPREADSHEET_ERROR = /^#(N\/A|DIV\/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)$/;
 const NO_VALUE = /^(n\/?a|n\.a\.|null|none|nil|nan|\\N|[-–—.?]{1,3})$/i;
 /** As many as a double always keeps. */
 const DOUBLE_DIGITS = 15;

@@ -3,41 +3,41 @@
 import { createReadStream } from "node:fs";
 import { createInterface } from "node:readline";
 import { raiseDoubt } from "../../project/doubts.ts";
-import type { Prepared } from "../prepare.ts";
-import type { RowReading } from "./csv.ts";
+import type { Preparation, Prepared } from "../prepare.ts";
+import { SPREADSHEET_ERROR } from "../spellings.ts";
 import { Dialect } from "./dialect.ts";
 import type { Layout } from "./layout.ts";
-import { showRow } from "./row.ts";
+import { showRow, type TextRow } from "./row.ts";
 
-export async function refuseRowsInComments(
-  file: Prepared,
-  { header, separator, offset, line: headerLine }: Layout,
-  { reading, silence, signal }: RowReading,
-): Promise<void> {
-  const { comment = "" } = reading;
+type Options = Pick<Preparation, "reading" | "silence" | "signal">;
+
+export function checkComment(row: TextRow, { header }: Layout, { reading: { comment = "" }, silence }: Options): void {
+  const [first = ""] = row.fields;
   // A comment that is a word says which rows to leave out.
-  if (/[\p{L}\p{N}]/u.test(comment) || header.typed.has(0)) return;
-  const dialect = new Dialect({ ...reading, comment: undefined }, separator);
-  const input = createReadStream(file.path, { start: offset, signal });
-  let line = Math.max(1, headerLine) - 1;
+  if (/[\p{L}\p{N}]/u.test(comment) || !/^[\p{L}\p{N}]/u.test(first.slice(comment.length))) return;
+  if (header.width < 2 || !header.hasWidthOf(row.fields)) return;
+  const fits = header.fitsOf(row.fields);
+  const isFit = fits.length > 0 ? !fits.includes(false) : !first.includes(" ") && Boolean(row.fields[1]);
+  if (isFit || SPREADSHEET_ERROR.test(first))
+    raiseDoubt(
+      silence,
+      "comments",
+      `line ${row.line}: It begins like a comment, and could be a row: ${showRow(row)}.`,
+      `Give \`comment\` more of how comments begin, as in "${comment} ". If it is a comment`,
+    );
+}
+
+/** The parser does not give the comments that it passes over. */
+export async function checkComments(file: Prepared, layout: Layout, options: Options): Promise<void> {
+  const { reading, signal } = options;
+  const dialect = new Dialect({ ...reading, comment: undefined }, layout.separator);
+  const input = createReadStream(file.path, { start: layout.offset, signal });
+  let line = Math.max(1, layout.line);
   try {
     for await (const text of createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY })) {
+      if (text.startsWith(reading.comment ?? ""))
+        checkComment({ line, fields: dialect.firstRowOf(text) }, layout, options);
       line++;
-      if (!text.startsWith(comment) || !/^[\p{L}\p{N}]/u.test(text.slice(comment.length))) continue;
-      const fields = dialect.firstRowOf(text);
-      const fits = header.fitsOf(fields);
-      if (
-        header.hasWidthOf(fields) &&
-        !fits.includes(false) &&
-        (fits.length > 0 || /^\S+$/.test(fields[0] ?? "")) &&
-        header.width > 1
-      )
-        raiseDoubt(
-          silence,
-          "comments",
-          `line ${line}: It begins like a comment, and could be a row: ${showRow({ line, fields })}.`,
-          `Give \`comment\` more of how comments begin, as in "${comment} ". If it is a comment`,
-        );
     }
   } finally {
     input.destroy();

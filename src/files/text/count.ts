@@ -24,6 +24,8 @@ export interface RecordCount {
   readonly isRegular: boolean;
   readonly endsInQuotes: boolean;
   readonly hasMultilineFields: boolean;
+  /** Of the records whose last field is empty: how many have each number of fields. DuckDB takes an empty field too many. */
+  readonly openWidths: ReadonlyMap<number, number>;
   /** Its first two records, its first subtotal and its last few, where totals and footnotes stand. */
   readonly edges: readonly string[];
 }
@@ -59,8 +61,10 @@ export class RecordCounter {
   private readonly mark: string;
   private readonly hasQuotes: boolean;
   private readonly blank: RegExp;
+  private readonly quoted: RegExp;
   private readonly first: string[] = [];
   private readonly last: string[] = [];
+  private readonly openWidths = new Map<number, number>();
   private kept = 0;
   private records = 0;
   private isRegular = true;
@@ -78,6 +82,7 @@ export class RecordCounter {
     this.separator = separator;
     this.mark = asBytes(separator);
     this.hasQuotes = hasQuotes;
+    this.quoted = new RegExp(`(^|${literal(separator)})(?:"[^"]*")+`, "g");
     this.blank = blankPatterns.get(key) as RegExp;
   }
 
@@ -94,12 +99,20 @@ export class RecordCounter {
   finish(): RecordCount {
     if (this.rest) this.scan(`${this.rest}${this.endsInReturn && !this.rest.endsWith("\r") ? "\r" : ""}\n`);
     if (this.rest) this.giveUpRest();
-    const { records, separator, isRegular, endsInQuotes, hasMultilineFields } = this;
+    const { records, separator, isRegular, endsInQuotes, hasMultilineFields, openWidths } = this;
     const oldest = this.kept % TAIL_RECORDS;
     const edges = [...this.first, ...this.last.slice(oldest), ...this.last.slice(0, oldest)].map((record) =>
       Buffer.from(record, "latin1").toString(),
     );
-    return { records, separator, isRegular, endsInQuotes, hasMultilineFields, edges: separator === "" ? [] : edges };
+    return {
+      records,
+      separator,
+      isRegular,
+      endsInQuotes,
+      hasMultilineFields,
+      openWidths,
+      edges: separator === "" ? [] : edges,
+    };
   }
 
   /** What is left is no whole record, so its lines are all that can be counted. */
@@ -175,11 +188,22 @@ export class RecordCounter {
     return true;
   }
 
+  private noteWidth(record: string): void {
+    let end = record.length - Number(record.charCodeAt(record.length - 1) === 13);
+    if (record.charCodeAt(end - 1) === 34 && record.charCodeAt(end - 2) === 34) end -= 2;
+    if (record.charCodeAt(end - 1) !== this.mark.charCodeAt(this.mark.length - 1)) return;
+    const bare = this.hasQuotes && record.includes('"') ? record.replace(this.quoted, "$1") : record;
+    let width = 1;
+    for (let at = bare.indexOf(this.mark); at >= 0; at = bare.indexOf(this.mark, at + 1)) width++;
+    this.openWidths.set(width, (this.openWidths.get(width) ?? 0) + 1);
+  }
+
   private count(record: string, maySubtotal: boolean): void {
     const byte = record.charCodeAt(0);
     const isSurelyFilled = byte > 47 && byte < 123 && byte !== this.mark.charCodeAt(0);
     if (!isSurelyFilled && this.blank.test(record)) return;
     if (this.mark === "" && !(byte === 123 && record.trimEnd().endsWith("}"))) this.isRegular = false;
+    if (this.mark !== "") this.noteWidth(record);
     if (this.first.length < 2) this.first.push(record);
     else {
       if (maySubtotal && this.first.length < 3 && record.includes(SUBTOTAL)) this.first.push(record);

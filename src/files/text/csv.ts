@@ -6,6 +6,7 @@ import { raiseDoubt } from "../../project/doubts.ts";
 import { formatBytes, LIMITS } from "../limits.ts";
 import type { Preparation, Prepared } from "../prepare.ts";
 import { sheetRows } from "../workbook/rows.ts";
+import { checkComment } from "./comments.ts";
 import { Dialect } from "./dialect.ts";
 import { isComment, type Layout } from "./layout.ts";
 import { isBlank, type TextRow } from "./row.ts";
@@ -45,6 +46,13 @@ function hidesRows(fields: readonly string[], { header, separator }: Layout): bo
     .map((line) => line.split(separator));
   const whole = lines.filter((line) => header.hasWidthOf(line)).map((line) => header.fitsOf(line));
   if (header.width < 2) return false;
+  // One line is enough if it has a number or a date where a row has, inside the field.
+  const place = fields.findIndex((field) => /[\r\n]/.test(field));
+  const beginsAsRow = (line: string[]): boolean => header.fitsOf(line.slice(0, place)).includes(true);
+  if (
+    lines.slice(1).some((line) => header.hasWidthOf(line) && !header.fitsOf(line).includes(false) && beginsAsRow(line))
+  )
+    return true;
   // Prose may have that many commas by chance, and has a space after each.
   const tight = fields.flatMap((field) => field.split(separator).slice(1)).filter((part) => !part.startsWith(" "));
   const isTight = tight.length >= header.names.length - 1;
@@ -55,9 +63,17 @@ function hidesRows(fields: readonly string[], { header, separator }: Layout): bo
 }
 
 /** A stray quote can swallow the rows after it, and leave the right number of fields. */
-function checkMultiline({ fields, line }: TextRow, layout: Layout, { quote }: Dialect, { silence }: RowReading): void {
+function checkMultiline(
+  { fields, line }: TextRow,
+  { count }: Prepared,
+  layout: Layout,
+  { quote }: Dialect,
+  { silence }: RowReading,
+): void {
   if (!quote) return;
-  if (fields.some((field) => field.startsWith(quote) && /[\r\n]/.test(field.split(quote)[1] ?? "")))
+  // The parser leaves the quote on a field that goes on after its closing one.
+  const isWellQuoted = quote === '"' && count?.isRegular && count.separator === layout.separator;
+  if (!isWellQuoted && fields.some((field) => field.startsWith(quote) && /[\r\n]/.test(field.split(quote)[1] ?? "")))
     throw failure("bad_file", `line ${line}: A quote is not closed where its field ends.`, QUOTE_HINT);
   if (hidesRows(fields, layout))
     raiseDoubt(
@@ -100,7 +116,7 @@ async function readCsv(
       const breaks = lineBreaksIn(row.fields);
       recordLines += 1 + breaks;
       if (row.line === layout.line) return null;
-      if (breaks > 0) checkMultiline(row, layout, dialect, options);
+      if (breaks > 0) checkMultiline(row, file, layout, dialect, options);
       take(row);
       return null;
     },
@@ -134,8 +150,10 @@ async function readSheet(
     // A sheet has no row for a blank line.
     if (row.line > lastLine + 1) take({ line: row.line - 1, fields: [] });
     lastLine = row.line;
-    if (isComment(row.fields.join(","), options.reading)) comments++;
-    else take(row);
+    if (isComment(row.fields.join(","), options.reading)) {
+      checkComment(row, layout, options);
+      comments++;
+    } else take(row);
     if (++count === options.most) break;
   }
   return comments;

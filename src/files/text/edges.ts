@@ -6,7 +6,7 @@ import type { Header } from "./likeness.ts";
 import { filledOf, showRow, type TextRow } from "./row.ts";
 
 const TOTALS =
-  "(?:grand |sub-? ?)?(?:totals?|totale|totaal|totalt|sum|summe|somme|totaux|yhteensä|celkem|toplam|összesen|summa|suma|gesamt(?:summe|ergebnis)?|razem|итого|合计|合計|总计)";
+  "(?:grand |sub-? ?)?(?:totals?|totale|totales|totais|합계|totaal|totalt|sum|summe|somme|totaux|yhteensä|celkem|toplam|összesen|summa|suma|gesamt(?:summe|ergebnis)?|razem|итого|合计|合計|总计)";
 const BARE_LABEL = new RegExp(`^${TOTALS}:?$`, "iu");
 const TOTALS_WORD = new RegExp(String.raw`(?<![\p{L}\p{N}_])(?:${TOTALS}|all|overall)(?![\p{L}\p{N}_])`, "iu");
 /** A label that no shop would have for its name. */
@@ -14,7 +14,7 @@ const SURE_LABEL = new RegExp(`(^| )${TOTALS}:?$|^${TOTALS} (for|of|to|per) `, "
 const AVERAGE = /^(average|avg\.?|mean|durchschnitt|mittelwert|moyenne|promedio|gemiddelde):?$/i;
 const MOST_LABEL_WORDS = 10;
 const FOOTNOTE =
-  /^(\p{L}+( \p{L}+)?:( |$)|[*†©]|(report )?(generated|exported|printed|created|extracted) (by|on|at|from) |end of )/iu;
+  /^((?!re:|fwd?:)\p{L}+( \p{L}+)?:( |$)|page \d+ of \d+$|confidential\b|[*†©]|(report )?(generated|exported|printed|created|extracted) (by|on|at|from) |end of )/iu;
 /** What a database's client or an old editor puts at the end. */
 const SIGN_OFF = /^(\(\d+ rows?( affected)?\)|\d+ rows? selected\.?|\p{Cc})$/u;
 const COUNT_LABEL = /^((row|record|line) ?count|(number of |total )?(rows|records|lines)|count|trailer):?$/i;
@@ -50,10 +50,24 @@ function isSignOff(fields: readonly string[]): boolean {
   return filledOf(fields).length === 1 && SIGN_OFF.test(fields[0]?.trim() ?? "");
 }
 
+/** A database's client draws one under the header. */
+export const isRule = (fields: readonly string[]): boolean =>
+  fields.every((field) => /^-+$/.test(field.trim())) && fields.some(({ length }) => length > 2);
+
 const hasCountLabel = (fields: readonly string[]): boolean => COUNT_LABEL.test(fields[0]?.trim() ?? "");
 
 /** Whether the records at a file's edges need `EdgeWatch`, and so the row-by-row reader. */
 export function hasOddEdge<T>(records: readonly T[], fieldsOf: (record: T) => readonly string[]): boolean {
+  const [first, last = []] = [records[0], records.at(-1)].map((record) =>
+    record === undefined ? [] : fieldsOf(record),
+  );
+  if (isRule(first ?? [])) return true;
+  if (first?.some((field, at) => field !== "" && !last[at]?.trim())) {
+    // The sum of a column is no less than that of the records at hand.
+    const sums = new ColumnSums();
+    for (const record of records.slice(0, -1)) sums.add(fieldsOf(record));
+    if (sums.hasGapIn(last) && sums.isReachedIn(last)) return true;
+  }
   return records.some((record, at) => {
     const isLast = at >= records.length - LAST_LINES;
     if (!isLast && !TOTALS_WORD.test(String(record))) return false;
@@ -74,7 +88,7 @@ function numbersIn(field: string): [number, number] {
   if (hours !== undefined) return [duration, duration];
   const bare =
     field
-      .replace(/^[A-Z]{3} | [A-Z]{3}$|[\s'’$€£¥]/g, "")
+      .replace(/^[A-Z]{3} | [A-Z]{3}$|[\s'’$€£¥%]/g, "")
       .replace("−", "-")
       .replace(/^\((.*)\)$/, "-$1") || "none";
   return [Number(bare.replaceAll(",", "")), Number(bare.replaceAll(".", "").replace(",", "."))];
@@ -85,12 +99,14 @@ export class ColumnSums {
   rows = 0;
   private readonly sums: [number, number][] = [];
   private readonly filled: number[] = [];
+  private readonly negative: boolean[] = [];
 
   add(fields: readonly string[]): void {
     this.rows++;
     for (const [at, field] of fields.entries()) {
       const [byPoint, byComma] = numbersIn(field);
       if (field !== "") this.filled[at] = (this.filled[at] ?? 0) + 1;
+      if (byPoint < 0 || byComma < 0) this.negative[at] = true;
       this.sums[at] ??= [0, 0];
       this.sums[at][0] += byPoint || 0;
       this.sums[at][1] += byComma || 0;
@@ -100,6 +116,23 @@ export class ColumnSums {
   /** Whether a line leaves empty a column that each of these rows fills. */
   hasGapIn(fields: readonly string[]): boolean {
     return this.rows > 2 && this.filled.some((count, at) => count === this.rows && !fields[at]?.trim());
+  }
+
+  /** Whether one of a line's numbers is the sum of a column with none below 0, and too exact to be so by chance. */
+  hasExactSumIn(fields: readonly string[]): boolean {
+    return fields.some((field, at) =>
+      numbersIn(field).some(
+        (value, mark) =>
+          isTelling(value) && !this.negative[at] && Math.abs(value - (this.sums[at]?.[mark] ?? 0)) < 1e-6,
+      ),
+    );
+  }
+
+  /** Whether one of a line's numbers is at least the sum of its column. */
+  isReachedIn(fields: readonly string[]): boolean {
+    return fields.some((field, at) =>
+      numbersIn(field).some((value, mark) => isTelling(value) && value + 1e-6 > (this.sums[at]?.[mark] ?? 0)),
+    );
   }
 
   /** Whether one of a line's numbers is the mean of its column, to the digits that it shows. */
@@ -146,6 +179,9 @@ export class EdgeWatch {
   private labelledFirst: TextRow | undefined;
   /** The last totals, and the number of rows from which they no longer stand at the end. */
   private totals: { row: TextRow; until: number } | undefined;
+  /** The last row, if it has the shape of totals under a label of any kind. */
+  private unnamedTotals: TextRow | undefined;
+  private rule: TextRow | undefined;
   private footnote: TextRow | undefined;
   private wasAfterGap = false;
 
@@ -178,17 +214,22 @@ export class EdgeWatch {
     else if (this.count > 1 && this.labelledFirst !== undefined) this.belowFirst.add(fields);
     const isGrand = isLabelled && /^grand totals?:?$/i.test(fields[place]?.trim() ?? "");
     // Totals of distinct things, or of more rows than are shown, are no sums.
-    const label = isLabelled ? (fields[place]?.trim() ?? "") : "";
+    const label = isLabelled && placeOfLabel(filledOf(fields)) === 0 ? (fields[place]?.trim() ?? "") : "";
     const isSparse = (BARE_LABEL.test(label) || AVERAGE.test(label)) && all.hasGapIn(fields);
     const isMean = AVERAGE.test(label) && all.rows > 1 && all.hasMeanIn(fields);
-    if (isGrand || isSparse || isMean || ((isLabelled || isBare) && this.addsUp(row))) {
+    const isAverage = isLabelled && AVERAGE.test(fields[place]?.trim() ?? "");
+    if (isGrand || isSparse || isMean || (!isAverage && (isLabelled || isBare) && this.addsUp(row))) {
       const isAnywhere = isLabelled && (this.hasFooter || fields[place]?.includes(SUBTOTAL));
       const until = isAnywhere ? Number.POSITIVE_INFINITY : this.count + (isLabelled ? TAIL_RECORDS : LAST_LINES);
       // A footer begins at the totals that an average follows.
       const follows = AVERAGE.test(label) && this.count < (this.totals?.until ?? 0);
       if (until >= (this.totals?.until ?? 0) && !follows) this.totals = { row, until };
       this.sinceTotals = new ColumnSums();
-    } else for (const sums of [all, this.sinceTotals]) sums.add(fields);
+    } else {
+      this.unnamedTotals = all.hasGapIn(fields) && all.hasExactSumIn(fields) ? row : undefined;
+      for (const sums of [all, this.sinceTotals]) sums.add(fields);
+    }
+    if (this.count === 1 && isRule(fields)) this.rule = row;
 
     const statesCount =
       hasCountLabel(fields) && filledOf(fields).slice(1).join() === String(this.count - 1) && this.count > 2;
@@ -207,15 +248,24 @@ export class EdgeWatch {
 
   finish(silence: Silence): void {
     const { totals, footnote } = this;
-    const last = totals !== undefined && this.count < totals.until ? totals.row : undefined;
+    const last = totals !== undefined && this.count < totals.until ? totals.row : this.unnamedTotals;
     const summary = last ?? this.totalsAtTop;
-    const isFooter = last !== undefined && placeOfLabel(filledOf(last.fields)) === 0;
+    const isFooter =
+      last !== undefined &&
+      (last === this.unnamedTotals ? /\p{L}/u.test(last.fields[0] ?? "") : placeOfLabel(filledOf(last.fields)) === 0);
     if (summary !== undefined)
       raiseDoubt(
         silence,
         "totals",
         `line ${summary.line}: It sums up other rows, and would count them twice: ${showRow(summary)}.`,
         `${isFooter ? "Give how it begins as `footer`" : "Have the file written without it"}. If it is a row`,
+      );
+    if (this.rule !== undefined)
+      raiseDoubt(
+        silence,
+        "footnotes",
+        `line ${this.rule.line}: It is a rule under the header: ${showRow(this.rule)}.`,
+        "Give how it begins as `comment`. If it is a row",
       );
     if (footnote !== undefined)
       raiseDoubt(

@@ -4,7 +4,7 @@ import type { FileReading } from "../../project/step.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Prepared } from "../prepare.ts";
 import { probe } from "../probe.ts";
-import { refuseRowsInComments } from "./comments.ts";
+import { checkComments } from "./comments.ts";
 import { agrees, type RecordCount } from "./count.ts";
 import { type RowReading, readLines } from "./csv.ts";
 import type { Layout } from "./layout.ts";
@@ -40,7 +40,7 @@ export async function readRows(
   const sorter = new RowSorter(layout, options.reading.footer, options.silence, take);
   const comments = await readLines(file, layout, options, (row) => sorter.add(row));
   sorter.leftOut.comment += comments;
-  if (comments > 0 && file.kind === "csv") await refuseRowsInComments(file, layout, options);
+  if (comments > 0 && file.kind === "csv") await checkComments(file, layout, options);
   sorter.finish();
   const count = await countOf(file, layout, options);
   const read = Math.sign(layout.line) + sorter.rows + sum(Object.values(sorter.leftOut), (lines) => lines);

@@ -33,6 +33,7 @@ export class RowSorter {
   /** The lines from one that begins like the footer, until more rows show that it was data. */
   private readonly held: TextRow[] = [];
   private hasFooter = false;
+  private firstRow: TextRow | undefined;
 
   constructor(layout: Layout, footer: string | undefined, silence: Silence, sink: (row: TextRow) => void) {
     this.layout = layout;
@@ -51,6 +52,7 @@ export class RowSorter {
       // Files that were joined end to end each bring their header, and their footer.
       this.dropFooter();
       this.edges.finish(this.silence);
+      this.firstRow = undefined;
       this.leftOut["repeated header"]++;
       return;
     }
@@ -100,10 +102,24 @@ export class RowSorter {
         "It has a value past the last column that the header names, so a value may hold a separator without quotes",
         "Mend the file. If that value is to be left out",
       );
+    if (row.cells === undefined) this.checkWidth(row);
     this.hasFooter = false;
     this.rows++;
     this.edges.see(row, row.isAfterGap === true);
     this.sink(row);
+  }
+
+  /** Some writers end every row with a separator. Where only some rows have a field too many, their values may have shifted. */
+  private checkWidth(row: TextRow): void {
+    const widthOf = ({ fields }: TextRow): number => Math.max(fields.length, this.header.names.length);
+    this.firstRow ??= row;
+    if (widthOf(row) !== widthOf(this.firstRow))
+      this.doubt(
+        "unnamed-column",
+        widthOf(row) > widthOf(this.firstRow) ? row : this.firstRow,
+        "It has more fields than the header and other rows, so a value may hold a separator without quotes",
+        "Mend the file. If it only ends in a stray separator",
+      );
   }
 
   /** What was held is data, since it is not at the end. */

@@ -58,17 +58,18 @@ function cellOf(
   return numberCell(stored.trim(), context.styles[Number(style ?? 0)] ?? "number", context);
 }
 
-/** Cells of several rows that are merged into one. Only the first has the value. */
+/** Cells that are merged into one. Only the first has the value. */
 export interface Merge {
   readonly range: string;
   readonly column: number;
+  readonly lastColumn: number;
   readonly top: number;
   readonly bottom: number;
 }
 
-function mergeOf(range: string = ""): Merge[] {
-  const [, column = "", top, bottom] = /^([A-Z]+)(\d+):[A-Z]+(\d+)$/i.exec(range) ?? [];
-  return top === bottom ? [] : [{ range, column: columnOf(column), top: Number(top), bottom: Number(bottom) }];
+function mergeOf(range: string = ""): Merge {
+  const [, left = "", top, right = "", bottom] = /^([A-Z]+)(\d+):([A-Z]+)(\d+)$/i.exec(range) ?? [];
+  return { range, column: columnOf(left), lastColumn: columnOf(right), top: Number(top), bottom: Number(bottom) };
 }
 
 /** With `most`, it stops after about that many rows. Gives how many it wrote. */
@@ -95,7 +96,7 @@ export async function writeSheet(
     } else if (tag === "v") [isInValue, stored] = [true, ""];
     else if (tag === "row") [row, column, rowLength] = [[Number(attributes.r) || row[0] + 1], -1, 0];
     else if (tag === "f") hasFormula = true;
-    else if (tag === "mergeCell") merges.push(...mergeOf(attributes.ref));
+    else if (tag === "mergeCell") merges.push(mergeOf(attributes.ref));
     else inline.turn(tag, true);
   };
   const endCell = (): void => {

@@ -20,6 +20,9 @@ export function plainRowCount({ kind, count }: Prepared, layout: Layout, reading
   if (kind !== "csv" || !isPlain || reading.footer !== undefined || !isCountable(reading)) return undefined;
   if (layout.header.names.length > MOST_COLUMNS) return undefined;
   if (!count?.isRegular || count.separator !== separator) return undefined;
+  const isRagged = ([width, rows]: [number, number]): boolean =>
+    width > layout.header.names.length && rows < count.records - line;
+  if ([...count.openWidths].some(isRagged)) return undefined;
   const fieldsOf = (record: string): string[] =>
     record.includes('"') ? new Dialect(reading, separator).firstRowOf(record) : record.split(separator);
   return hasOddEdge(count.edges.slice(line), fieldsOf) ? undefined : count.records - line;
@@ -46,15 +49,9 @@ function doubtsOf(
     // Rows that two stray quotes have swallowed leave all their separators inside the field.
     const all = `concat(${fields.join(", ")})`;
     const inside = `len(string_split(${all}, ${quoteText(separator)})) - 1`;
-    const tight = `${inside} - (len(string_split(${all}, ${quoteText(`${separator} `)})) - 1)`;
     const endsLine = ["\n", "\r"].map((end) => `contains(${all}, ${quoteText(separator + end)})`).join(" or ");
     const others = fields.length - 1;
-    doubts.push(
-      `regexp_matches(${all}, '[\\r\\n]') and ${inside} > 0 and ((${inside}) % ${others} = 0 or ${tight} >= ${others} or ${endsLine})`,
-    );
-    doubts.push(
-      `regexp_matches(${all}, '"[^"]*[\\r\\n]') and (${fields.map((field) => `prefix(${field}, '"')`).join(" or ")})`,
-    );
+    doubts.push(`regexp_matches(${all}, '[\\r\\n]') and ${inside} > 0 and (${inside} >= ${others} or ${endsLine})`);
   }
   return doubts;
 }

@@ -142,7 +142,12 @@ export class RawLoader {
       const own = group.columns[positions[at] as number];
       if (own === undefined) return "null";
       const isText = own.type === "VARCHAR";
-      const text = `${column.type === "json" && !isText ? `to_json(${quoteName(own.name)})` : quoteName(own.name)}::varchar`;
+      const name = quoteName(own.name);
+      // Older writers leave text unmarked, as bytes.
+      const text =
+        own.type === "BLOB"
+          ? `coalesce(try(decode(${name})), ${name}::varchar)`
+          : `${column.type === "json" && !isText ? `to_json(${name})` : name}::varchar`;
       const spelt =
         !isText && isNumeric(column) && reading.decimal === "," ? `replace(${text}, '.', ',')` : `(${text})`;
       return cleanSql(spelt, column, reading, false);
