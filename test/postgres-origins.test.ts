@@ -205,6 +205,14 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     ["at < timestamptz '{{ data_interval_end }}'", "America/New_York", "America/New_York", 2],
     ["at >= '{{ data_interval_start }}'::timestamp", "Asia/Tokyo", "UTC", /at time zone 'Asia.Tokyo'/],
     ["at at time zone 'America/New_York' < '{{ data_interval_end }}'", "America/New_York", "UTC", 1],
+    [
+      "at_utc at time zone 'America/New_York' < '{{ data_interval_end }}'",
+      undefined,
+      "America/New_York",
+      /a wall time in America.New_York/,
+    ],
+    ["(at_utc at time zone 'America/New_York')::date = '{{ ds }}'", undefined, "America/New_York", 2],
+    ["to_json(at_utc) #>> '{}' < '{{ data_interval_end }}'", undefined, "UTC", /with a text/],
     ["at_utc < '{{ data_interval_end }}'", undefined, "America/New_York", 2],
   ])("with no zones, picked by %s in %s for days in %s, gives %s", async (condition, timezone, days, expected) => {
     const url = await newDatabase(inject("postgres"));

@@ -50,8 +50,8 @@ interface PlanNode {
 
 const nodesIn = (node: PlanNode): PlanNode[] => [node, ...(node.Plans ?? []).flatMap(nodesIn)];
 
-/** The wall times that a SELECT compares a column with no zone to. Its plan shows them however they were spelt, and through views. */
-async function zonelessComparisons(session: Session, select: string): Promise<{ column: string; wall: string }[]> {
+/** The conditions of a SELECT, and the columns with no zone that it reads. Its plan shows them however they were spelt, and through views. */
+async function planOf(session: Session, select: string): Promise<{ conditions: string[]; zoneless: string[] }> {
   const [row] = await session.rows<Record<string, string>>(`explain (verbose, costs off, format json) ${select}\n`);
   const nodes = nodesIn(JSON.parse(row?.["QUERY PLAN"] ?? "")[0].Plan);
   const scans = nodes.flatMap(({ Schema: schema, "Relation Name": table, Alias: alias }) =>
@@ -59,7 +59,7 @@ async function zonelessComparisons(session: Session, select: string): Promise<{ 
       ? []
       : `(${quoteText(`${quoteName(String(schema))}.${quoteName(String(table))}`)}::regclass, ${quoteText(String(alias))})`,
   );
-  if (scans.length === 0) return [];
+  if (scans.length === 0) return { conditions: [], zoneless: [] };
   const columns = await session.rows<{ name: string }>(
     `select quote_ident(alias) || '.' || quote_ident(attname) as name from (values ${scans.join(", ")}) s (id, alias)
      join pg_attribute on attrelid = id join pg_type t on t.oid = atttypid where 'timestamp'::regtype in (t.oid, typbasetype)`,
@@ -67,14 +67,20 @@ async function zonelessComparisons(session: Session, select: string): Promise<{ 
   const conditions = nodes
     .flatMap((node) => Object.entries(node).flatMap(([key, text]) => (/(Cond|Filter)$/.test(key) ? String(text) : [])))
     .flatMap((text) => text.split(/ (?:AND|OR) /));
-  return conditions.flatMap((condition) => {
-    const column = columns.find(({ name }) => condition.split(name).some((rest, at) => at > 0 && !/^\w/.test(rest)));
-    if (column === undefined || /AT TIME ZONE|timezone\(/.test(condition)) return [];
-    return [...condition.matchAll(/'(\d{4}-\d\d-\d\d)( [\d:]{8})?/g)].map(([, day, time = " 00:00:00"]) => ({
-      column: column.name,
-      wall: day + time,
-    }));
-  });
+  return { conditions, zoneless: columns.map(({ name }) => name) };
+}
+
+/** What a condition holds a time against, and the zone of that, if it is a wall time. */
+function wallTimeIn(condition: string, zoneless: readonly string[], rowsZone: string): [string, string] | undefined {
+  const zones = [...condition.matchAll(/(?:AT TIME ZONE |timezone\()'([^']+)'/g)].map(([, name]) => name);
+  const column = zoneless.find((name) => condition.split(name).some((rest, at) => at > 0 && !/^\w/.test(rest)));
+  if (zones.length === 0)
+    return column
+      ? [`${column}, a timestamp without time zone that the step's \`timezone\` reads in ${rowsZone}`, rowsZone]
+      : undefined;
+  const [zone = ""] = zones;
+  const isConverted = column === undefined && zones.length === 1 && Intl.supportedValuesOf("timeZone").includes(zone);
+  return isConverted ? [`a wall time in ${zone}`, zone] : undefined;
 }
 
 export async function refuseZonelessBounds(
@@ -94,12 +100,26 @@ export async function refuseZonelessBounds(
 
   const wallsIn = (name: string): string[] =>
     [startMs, endMs].flatMap((ms) => (ms === OPENING_MS ? [] : strftime(ms, "%F %T", zoneNamed(name))));
-  const wrong = [...wallsIn("UTC"), ...wallsIn(zone)].filter((wall) => !wallsIn(rowsZone).includes(wall));
-  const found =
-    wrong.length > 0 && (await zonelessComparisons(session, select)).find(({ wall }) => wrong.includes(wall));
-  if (found)
-    throw doubt(
-      `${found.column}, a timestamp without time zone that the step's \`timezone\` reads in ${rowsZone}, and gives them in another zone`,
-      `(timestamptz '{{ data_interval_end }}' at time zone '${rowsZone}')`,
+  const { conditions, zoneless } = await planOf(session, select);
+  for (const condition of conditions) {
+    const walls = [...condition.matchAll(/'(\d{4}-\d\d-\d\d)( [\d:]{8})?/g)].map(
+      ([, day, time = " 00:00:00"]) => day + time,
     );
+    if (/ \d\d:\d\d:[\d.]+\+00:00'::text/.test(condition) && walls.some((wall) => wallsIn("UTC").includes(wall)))
+      throw new Doubt(
+        "zoneless-bounds",
+        "The SQL compares the interval's bounds with a text, letter by letter, so a time that is spelt another way would go to the wrong interval.",
+        "Nothing was saved. Cast the column to timestamptz, and pass --refetch. If it is spelt just as the bounds are",
+      );
+    const [what, own] = wallTimeIn(condition, zoneless, rowsZone) ?? [];
+    const isWrong = (wall: string): boolean =>
+      [...wallsIn("UTC"), ...wallsIn(zone)].includes(wall) && !wallsIn(own ?? "").includes(wall);
+    // A local day need not be the timetable's, if its zone is named.
+    const isNamedDay = own !== rowsZone && !/\d:\d\d'::timestamp without/.test(condition);
+    if (own !== undefined && !isNamedDay && walls.some(isWrong))
+      throw doubt(
+        `${what}, and gives them in another zone`,
+        `(timestamptz '{{ data_interval_end }}' at time zone '${own}')`,
+      );
+  }
 }
