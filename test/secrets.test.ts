@@ -1,7 +1,7 @@
 // A secret reaches the API, and nothing that Daybook prints or stores.
 import { deflateRawSync } from "node:zlib";
 import { task } from "daybook";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { keepSecret, redact } from "../src/secrets.ts";
 import { against } from "./support/api.ts";
 import { httpServer, sandbox } from "./support/sandbox.ts";
@@ -83,4 +83,21 @@ test("a key that a lone row echoes beside its columns is not saved", async () =>
   const { box, daybook, ids } = await against(() => ({ id: 1, request: "/rows?api_key=dummy-echo" }));
   await daybook.run();
   expect([box.read("saved/2024-01-01.json"), await ids()]).toEqual([expect.not.stringContaining("dummy-echo"), [1]]);
+});
+
+test("what a filter makes of an environment value is hidden too", async () => {
+  vi.stubEnv("LOGIN", "ann:dummy-piece");
+  const server = await httpServer(() => []);
+  const url = `${server.url}/?d={{ ds }}&k={{ env_var('LOGIN') | split(':') | last | upper }}`;
+  const { daybook } = await against(() => [], { url });
+  expect(await saidBy(daybook)).toContain("k=***");
+});
+
+test("a token that an envelope hands out is not saved", async () => {
+  const { box, daybook, ids } = await against(
+    () => ({ data: [{ id: 1 }], session: { access_token: "dummy-handed" } }),
+    { rowsPath: "data" },
+  );
+  await daybook.run();
+  expect([box.read("saved/2024-01-01.json"), await ids()]).toEqual([expect.not.stringContaining("dummy-handed"), [1]]);
 });

@@ -166,6 +166,9 @@ test.each([
   ["10 * {{ var('empty') }} - 1, t{{ var('empty') }}", "10 * '' - 1, t"],
   ["{{ 0 * 1000000 }} {{ var('absent', {'a': 'x y'}).a }}", "0 'x y'"],
   ["{% for g in [{'k': 1, 'v': 'a'}] | groupby('k') %}{{ g.grouper }}{{ g.list[0].v }}{% endfor %}", "1a"],
+  ["10 * {{ var('absent', '.5') }} + {{ var('absent', '1e-3') }}", "10 * .5 + 1e-3"],
+  ["{% if env_var('NOT_SET', 'false') == 'false' %}1{% endif %}", "1"],
+  ["c in ({{ var('text') }})", "c in ('a b')"],
 ])("%s is the SQL %s", (source, sql) => expect(asSql(render(source, VARS)).trim()).toBe(sql));
 
 test.each([
@@ -174,6 +177,15 @@ test.each([
   ["{{ 1 <= 5 <= 3 }}", /cannot be chained/],
   ["over (partition by {{ var('absent', 't.c') }})", /after BY/],
   ["{{ {'a': 1}.items() }}", /no method named items/],
+  ["c not in ({{ var('list') }})", /list after IN/],
+  ["c in ({{ var('absent', 'US,DE') }})", /list after IN/],
+  ["group by t.g, {{ var('absent', 't.c') }}", /after BY/],
+  ["{{ var('text') | join(', ') }}", /letter by letter/],
+  ["{% for c in var('text') %}{% endfor %}", /letter by letter/],
+  ["{% if env_var('NOT_SET', 'false') %}{% endif %}", /spells false/],
+  ["{{ 1 if not var('absent', 'No') else 2 }}", /spells false/],
+  ["{{ var('digits') == 5 }}", /compares a text with a number/],
+  ["{{ var('digits') * 2 }}", /repeats a text/],
   ["c in {{ var('list') }}", /list after IN/],
   ["{{ var('digits') > 100 }}", /compares a text with a number/],
   ["{{ var('text', 1) }}", /is a number, and "a b" is not/],

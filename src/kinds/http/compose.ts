@@ -13,7 +13,7 @@ import { moveCredentials } from "./transport.ts";
 function renderJson(value: unknown, context: TemplateContext): unknown {
   if (typeof value === "string") return asText(renderSource(value, context));
   if (Array.isArray(value)) return value.map((item) => renderJson(item, context));
-  if (typeof value !== "object" || value === null) return value;
+  if (typeof value !== "object" || value === null || value instanceof Date) return value;
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, renderJson(item, context)]));
 }
 
@@ -33,7 +33,12 @@ export function composeRequest(options: HttpOptions, context: TemplateContext): 
   const url = urlFrom(asUrl(renderSource(options.url, { ...context, joinsValues: "after =" })));
   // A URL that is all one environment value is hidden as that, but not once paging has changed it.
   for (const [name, value] of url.searchParams)
-    if (/(api_?key|^key|token|secret|sig|signature|password|auth)$/i.test(name)) keepSecret(value);
+    if (
+      /((api|access|secret|private|subscription|app)[_-]?key|^key|token|secret|sig|signature|password|auth)$/i.test(
+        name,
+      )
+    )
+      keepSecret(value);
   const headers = new Headers();
   for (const [name, source] of Object.entries(options.headers ?? {}))
     setHeader(headers, name, asText(renderSource(source, context)), /auth|key|token|secret|cookie/i.test(name));

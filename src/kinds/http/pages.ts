@@ -20,10 +20,11 @@ import { fetchTo } from "./request.ts";
 import { RowsFile } from "./rows-file.ts";
 
 const SIGNED_QUERY = /[?&][\w-]*(sig|signature|token|key|jwt|credential)=/i;
+const CREDENTIAL = /"\w*(token|secret|password|api_?key)":"/i;
 
 function holdsSecret(value: unknown): boolean {
   const text = stringify(value) ?? "";
-  return redact(text) !== text || SIGNED_QUERY.test(text);
+  return redact(text) !== text || SIGNED_QUERY.test(text) || CREDENTIAL.test(text);
 }
 
 async function saveOnePage(

@@ -30,8 +30,8 @@ function sqlValue(text: string, token: SqlToken): string {
       "Leave them out of the value, or add `| safe` if it is SQL. For several values, use a list and `| join`.",
     );
   // In parentheses, so that a minus before it cannot start a comment.
-  if (/^-\d+(\.\d+)?$/.test(text)) return `(${text})`;
-  return /^(\w+|\d+\.\d+|\d+(, ?\d+)+|)$/.test(text) ? text : quoteText(text);
+  if (/^-(\d*\.)?\d+(e-?\d+)?$/i.test(text)) return `(${text})`;
+  return /^(\w+|\d*\.\d+|(\d*\.)?\d+[eE]-\d+|\d+(, ?\d+)+|)$/.test(text) ? text : quoteText(text);
 }
 
 const RUN_OF_SLOTS = new RegExp(`${MARK.slot}+`, "g");
@@ -40,6 +40,33 @@ const RUN_OF_SLOTS = new RegExp(`${MARK.slot}+`, "g");
 function standsBetweenSigns(tokens: readonly SqlToken[], at: number): boolean {
   const [before, after] = [tokens.slice(0, at).findLast(isSignificant), tokens.slice(at + 1).find(isSignificant)];
   return /[-+*/%=<>]$/.test(before?.text ?? "") && /^[-+]/.test(after?.text ?? "");
+}
+
+/** In these places a string is valid SQL, and never what was meant. */
+function refuseMisplaced(
+  value: string,
+  token: SqlToken,
+  before: readonly SqlToken[],
+  after: SqlToken | undefined,
+): void {
+  if (!sqlValue(value, token).startsWith("'")) return;
+  const lead = before
+    .slice(-40)
+    .map(({ text }) => text)
+    .join(" ");
+  const isList = value.startsWith("[") || (value.includes(",") && after?.text === ")");
+  if (isList && /\bin( \()?$/i.test(lead))
+    throw refusal(
+      "unsafe_value",
+      "A list after IN would be one string.",
+      "Write in ('{{ list | join(\"', '\") }}'), with `| split(',')` first if it is a text. If it is one value, put it in quotes.",
+    );
+  if (/\b(by( [\w.]+( \. \w+)?( asc| desc)? ,)*|\( distinct)$/i.test(lead))
+    throw refusal(
+      "unsafe_value",
+      "A value after BY or DISTINCT would be a string, which is the same for every row.",
+      "Add `| safe` if it is SQL.",
+    );
 }
 
 export function asSql(draft: Draft): string {
@@ -53,18 +80,12 @@ export function asSql(draft: Draft): string {
   const filled = tokens.map((token, at) =>
     token.text.replaceAll(MARK.slot, () => {
       const value = values[next++] ?? "";
-      const before = token.text === MARK.slot ? (tokens.slice(0, at).findLast(isSignificant)?.text ?? "") : "";
-      if (/^by$/i.test(before) && sqlValue(value, token).startsWith("'"))
-        throw refusal(
-          "unsafe_value",
-          "A value after BY would be a string, which is the same for every row.",
-          "Add `| safe` if it is SQL.",
-        );
-      if (value.startsWith("[") && /^in$/i.test(before))
-        throw refusal(
-          "unsafe_value",
-          "A list after IN would be one string.",
-          "Write in ('{{ list | join(\"', '\") }}').",
+      if (token.text === MARK.slot)
+        refuseMisplaced(
+          value,
+          token,
+          tokens.slice(0, at).filter(isSignificant),
+          tokens.slice(at + 1).find(isSignificant),
         );
       return value === "" && token.text === MARK.slot && standsBetweenSigns(tokens, at) ? "''" : sqlValue(value, token);
     }),

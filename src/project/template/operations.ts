@@ -4,6 +4,7 @@ import { refusal } from "../../errors.ts";
 import { GROUP_PARTS } from "./expression.ts";
 import { stringsIn, withStrings } from "./literals.ts";
 import { framed, hasMarks, MARK, piecesOf, trusted, unmarked, withMarksOf } from "./marks.ts";
+import { refuseMistakenText } from "./mistakes.ts";
 import type { Operation } from "./rewrite.ts";
 
 /** Has the engine work out an expression, and gives its value as a literal. */
@@ -68,16 +69,7 @@ const withoutEmptyValues = (text: string): string => text.replace(EMPTY_VALUE, "
 export function operate({ name, around }: Operation, operands: readonly string[], evaluate: Evaluate): string {
   const [subject = ""] = operands;
   if (name === "safe" || (name === "map" && operands[1] === '"safe"')) return trusted(subject);
-  if (
-    /^[<>]=?$/.test(name) &&
-    operands.some((each) => each.startsWith('"')) &&
-    operands.some((each) => /^-?\d/.test(each))
-  )
-    throw refusal(
-      "bad_template",
-      `\`${name}\` compares a text with a number.`,
-      "Add `| int` or `| float` to the text.",
-    );
+  refuseMistakenText({ name, around }, operands);
   // A definition that was stored in format 2 has this on its macros' values.
   if (name === "_as_value") return subject;
   if (name.startsWith(".") && subject.startsWith("["))

@@ -1,11 +1,13 @@
 // What a rewritten template calls. All the text that a rendering makes passes through here, and so is bounded here.
 
 import { present, refusal } from "../../errors.ts";
+import { keepSecret } from "../../secrets.ts";
 import { formatCount } from "../../text.ts";
 import type { Rendering, TemplateFunction } from "./functions.ts";
-import { literalOf, valueIn } from "./literals.ts";
+import { literalOf, stringsIn, valueIn } from "./literals.ts";
 import { inWrittenOrder } from "./map-order.ts";
 import { framed, hasMarks, MARK, sealed, unmarked } from "./marks.ts";
+import { refuseFalseText, refuseTextForList } from "./mistakes.ts";
 import { growthOf, operate } from "./operations.ts";
 
 /** The most characters that one rendering may handle. The engine's own limit counts steps, however long their texts are. */
@@ -62,6 +64,21 @@ const SEPARATES_VALUES = new RegExp(`&[\\w.[\\]]+=[${MARK.data}${MARK.time}]|${M
 /** A date or a code, as `ds[:4] ~ '-01-01'` is. SQL would take it for a subtraction. */
 const DIGITS_AND_MARKS = /^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?$|^\d+([-/:]\d+)+$/;
 
+/** A shorter piece of a secret, such as a URL's scheme, is as likely ordinary text. */
+const SECRET_PIECE = new RegExp(`${MARK.data}([^${MARK.json}-${MARK.end}]{8,})`, "g");
+
+/** What a filter makes of an environment value is as secret as that. */
+function keepDerivedSecrets({ secrets }: Rendering, subject: string, result: string): void {
+  const piecesIn = (literal: string): string[] =>
+    stringsIn(literal).flatMap((text) => [...text.matchAll(SECRET_PIECE)].map(([, piece = ""]) => piece));
+  if (secrets.size === 0 || !piecesIn(subject).every((piece) => secrets.has(piece)) || piecesIn(subject).length === 0)
+    return;
+  for (const piece of piecesIn(result)) {
+    keepSecret(piece);
+    secrets.add(piece);
+  }
+}
+
 export const RUNTIME_FUNCTIONS: Record<string, TemplateFunction> = {
   _text: textOf,
   _print: (rendering, literal, followsEquals) => {
@@ -86,17 +103,20 @@ export const RUNTIME_FUNCTIONS: Record<string, TemplateFunction> = {
       spend(rendering, expression.length);
       return rendering.evaluate(expression, operation.line);
     };
+    if (operation.name === "list") refuseTextForList(operands[0] ?? "");
     const ordered = inWrittenOrder(operation.name, operands[0] ?? "", rendering.maps, evaluate);
     if (ordered !== undefined && operation.name === "items") return ordered;
     const result = operate(operation, operands.with(0, ordered ?? operands[0] ?? ""), (expression) =>
       rendering.evaluate(expression, operation.line),
     );
     spend(rendering, result.length);
+    keepDerivedSecrets(rendering, operands[0] ?? "", result);
     return result;
   },
   /** Whether the left side of an `or`, or of an `and`, is its result. */
   _decides: (rendering, literal, isOr) => {
     rendering.held = valueIn(String(literal));
+    if (!isOr) refuseFalseText(String(literal));
     return rendering.evaluate(`true if (${unmarked(String(literal))}) else false`) === String(isOr);
   },
   _held: ({ held }) => held,
