@@ -195,6 +195,32 @@ test.each([
   ],
   ["a cut list that no column takes", data(), [{ data: [{ id: 1, lines: { data: [], has_more: true } }, { id: 2 }] }]],
   ["a warning of something else", data(), [{ data: rows(1, 2), warnings: ["v1 is deprecated"] }]],
+  ["a count before a filter", data(), [{ data: rows(1, 2), recordsTotal: 57, recordsFiltered: 2 }]],
+  [
+    "good news on an empty page",
+    data({ page: "p", firstPage: 1 }),
+    [{ data: rows(1, 2) }, { data: [], message: "No records found within the date limit" }],
+  ],
+  [
+    "a `lastRow` that only spells a date",
+    { paging: { lastRow: "update_id" } },
+    [[{ id: 1, update_id: 1 }], [{ id: 2, update_id: 2 }], []],
+  ],
+  [
+    "a row that is edited between pages once",
+    data({ cursor: "c" }, { columns: { id: "integer", v: "integer" } }),
+    inTurn(
+      { data: [{ id: 1, v: 1 }], c: "a" },
+      {
+        data: [
+          { id: 2, v: 1 },
+          { id: 1, v: 2 },
+        ],
+      },
+      { data: [{ id: 2, v: 1 }], c: "a" },
+      { data: [{ id: 1, v: 2 }] },
+    ),
+  ],
   ["a total with cents", data(), [{ data: rows(1, 2), total: 19.98 }]],
   [
     "a total of the rows' amounts",
@@ -386,6 +412,34 @@ test.each([
   ["a count beside a currency", data(), [{ data: [{ id: 1, amount: 50 }], total: 5, currency: "EUR" }], /"total": 5/],
   ["a count by another noun", data(), [{ data: rows(1), total_orders: 5 }], /"total_orders": 5/],
   ["a 206", {}, [(response) => response.writeHead(206) && rows(1)], /only a part/],
+  [
+    "a flag on a way through a list",
+    { rowsPath: "reports.0.rows" },
+    [{ reports: [{ rows: rows(1), nextPageToken: "b" }] }],
+    /nextPageToken/,
+  ],
+  ["a link to a last page", data(), [{ data: rows(1), links: { last: "/rows?page=9" } }], /links.last/],
+  ["a count with a point", data(), ['{"data":[{"id":1}],"totalCount":250.0}'], /totalCount/],
+  ["a full page", data(), [{ data: rows(...Array(10).keys()), limit: 10 }], /as many rows as "limit": 10/],
+  ["any other text beside no rows", data(), [{ data: [], message: "Service is under maintenance" }], /maintenance/],
+  [
+    "a 204 after a promise",
+    data({ cursor: "c" }),
+    [{ data: rows(1), c: "b", has_more: true }, (response) => response.writeHead(204) && ""],
+    /has_more.*next-page/s,
+  ],
+  [
+    "a `total` that is a page's own",
+    data({ page: "p", total: "count" }),
+    [{ data: rows(1), count: 1, total: 9, next: "/2" }],
+    /"total": 9/,
+  ],
+  [
+    "a short list in a row",
+    data(undefined, { columns: { id: "integer", notes: "json" } }),
+    [{ data: [{ id: 1, notes: { maxResults: 1, total: 57, comments: [{}] } }] }],
+    /notes.total/,
+  ],
   ["a count of hits", data(), [{ data: rows(1), hits: 5 }], /"hits": 5/],
   ["a vendor's header", {}, [(response) => response.setHeader("opc-next-page", "b") && rows(1)], /opc-next-page/],
   [
@@ -638,3 +692,11 @@ test("a saved answer with a bad value says how to ask again", async () => {
   await daybook.run({ refetch: true });
   expect(await ids()).toEqual([1]);
 });
+
+test.each([{ limit: 50 }, { limit: 10, total: 10 }, { limit: 10, next: null }])(
+  "ten rows beside %j are whole",
+  async (envelope) => {
+    const { daybook } = await against(() => ({ data: rows(...Array(10).keys()), ...envelope }), data());
+    expect((await daybook.run()).work[0]).toMatchObject({ error: null, rows: 10 });
+  },
+);

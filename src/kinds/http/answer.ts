@@ -184,7 +184,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
   const takeRow = (text: string, line: number): void => {
     page.lastRow = parseJson(text, line).value;
     page.rows++;
-    if (/has_?(more|next)|nextLink/i.test(text)) refuseCutLists(execution, reading, page.lastRow);
+    if (/has_?(more|next)|next(Link|Records)|total/i.test(text)) refuseCutLists(execution, reading, page.lastRow);
     addNumbers(sums, page.lastRow);
     take(text, page.lastRow);
   };

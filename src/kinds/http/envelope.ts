@@ -34,24 +34,28 @@ const BAD_STATUS =
   /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|time_?out|partial|rate_?limited)$/i;
 
 const BAD_NEWS =
-  /error|fail|invalid|\blimit|time(d )?out|denied|unauthori|expired|exceed|unavailable|try again|too many/i;
+  /error|fail|invalid|limit (reached|exceeded)|rate.limit|time(d )?out|denied|unauthori|expired|exceed|unavailable|try again|too many/i;
+/** There is no end to the ways of wording a failure, so beside no rows any text is in doubt but these. */
+const GOOD_NEWS =
+  /^(ok|done|none|empty)\b|success|成功|\b(fetched|retrieved|returned|loaded|listed|listing|list of|completed?)\b|\b(no|0|zero) (\w+ )?\w*(data|s|error)\b|nothing (found|to)|deprecat/i;
+const PROSE = /(msg|messages?|reason|detail|note|notice|information)$/;
 
 /** Each API numbers its errors in its own way, so beside no rows any code is in doubt but these. */
 const GOOD_CODE =
   /^(\w?0+|1|2\d\d|[12]0{3,}|true|ok|done|(\w+[_.])?(success\w*|complete\w*|empty|no_?(data|results?|content)|zero_results))$/i;
 const CODE = /^(code|errno|ret|rc|(ret|return|result|response|resp|res|status|api)(code|cd))$/;
-const UNFINISHED = /^(running|in_?progress|incomplete|truncated)$/i;
+const UNFINISHED = /^(running|in_?progress|incomplete|truncated|not_?ready|aborted)$/i;
 
 /** What an answer has besides its envelope. In a lone row, a status or a code is the row's own. */
 export type Content = "rows" | "no rows" | "lone row";
 
-/** Whether a field reports an error, by its name. */
-function isComplaint(name: string, value: unknown, content: Content): boolean {
+/** Whether a field reports an error, by its name. With `saysGood`, another field has said that all went well. */
+function isComplaint(name: string, value: unknown, content: Content, saysGood: boolean): boolean {
   if (/^(is)?(ok|success(ful)?|succeeded)$/.test(name)) return isFalse(value);
   if (
     /^errors?$/.test(name) ||
     (content !== "lone row" &&
-      /^(err(or)?(code|message|msg|description)|haserrors?|iserror|exception|fault|timedout|failed)$/.test(name))
+      /^(err(or)?(code|messages?|msg|description)|haserrors?|iserror|exception|fault|timedout|failed)$/.test(name))
   )
     return !isEmpty(value) && !GOOD.test(String(isJsonObject(value) ? valueAt(value, "code") : value));
   if (content === "lone row") return false;
@@ -71,12 +75,9 @@ function isComplaint(name: string, value: unknown, content: Content): boolean {
       UNFINISHED.test(String(value)) ||
       (content === "no rows" && /^(false|running|pending|processing|queued)$/i.test(String(value)))
     );
-  return (
-    content === "no rows" &&
-    /(msg|message|reason|detail)$/.test(name) &&
-    BAD_NEWS.test(String(value)) &&
-    !/no error/i.test(String(value))
-  );
+  if (content !== "no rows" || !PROSE.test(name) || typeof value !== "string" || value === "") return false;
+  if (/no error/i.test(value)) return false;
+  return BAD_NEWS.test(value) || !(saysGood || GOOD_NEWS.test(value));
 }
 
 /** The usual fields for an error, in the envelope, its `meta`, and each object on the way to the rows. */
@@ -96,11 +97,15 @@ function usualComplaints(envelope: unknown, rowsPath: string | undefined, conten
         .join(""),
     ),
   ]);
+  const saysGood =
+    ["ok", "success"].some((key) => isTrue(valueAt(envelope, key))) ||
+    /^(ok|success\w*|200)$/i.test(String(valueAt(envelope, "status"))) ||
+    GOOD_CODE.test(String(valueAt(envelope, "code")));
   return [...places].flatMap((place) => {
     const object = place === "" ? envelope : valueAt(envelope, place.slice(0, -1));
     return Object.entries(isJsonObject(object) ? object : {}).flatMap(([key, value]) =>
       place + key !== rowsPath &&
-      isComplaint(plainName(key), value, content) &&
+      isComplaint(plainName(key), value, content, saysGood) &&
       (place === "_shards." || plainName(key) !== "failed")
         ? place + key
         : [],
@@ -120,15 +125,15 @@ export function complaintIn(
       return /(^|[._]|is)(ok|success\w*|succeeded)$/i.test(path) ? isFalse(value) : !isEmpty(value);
     }) ?? usualComplaints(envelope, rowsPath, content);
   if (paths.length === 0) return undefined;
-  const said = [...paths, ...(valueAt(envelope, "message") ? ["message"] : [])];
-  return said.map((path) => quoteField(path, valueAt(envelope, path))).join(", ");
+  const said = new Set([...paths, ...(valueAt(envelope, "message") ? ["message"] : [])]);
+  return [...said].map((path) => quoteField(path, valueAt(envelope, path))).join(", ");
 }
 
 /** What an answer with no list of rows says in its place, unless that is only that all went well. */
 export function messageIn(envelope: unknown): string | undefined {
   const isGood = (path: string): boolean =>
     /^(true|ok|success\w*|no (more )?(data|records?|results?|rows|items)\b.*)$/i.test(String(valueAt(envelope, path)));
-  const path = ["message", "msg", "detail", "error_message", "errorMessage"].find(
+  const path = ["message", "msg", "detail", "title", "error_message", "errorMessage"].find(
     (each) => !isEmpty(valueAt(envelope, each)),
   );
   return path === undefined || [path, "ok", "success", "status"].some(isGood)
@@ -151,11 +156,15 @@ export function otherListIn(value: unknown, path: string = ""): string | undefin
 /** Where a value holds a list of its own that goes on in further pages. */
 export function cutListIn(value: unknown, path: string): string | undefined {
   for (const [key, inner] of Object.entries(isJsonObject(value) || Array.isArray(value) ? value : {})) {
-    const isFlag = /^has(more|nextpage)$/.test(plainName(key)) && inner === true;
-    const found =
-      isFlag || key.endsWith("@odata.nextLink")
-        ? quoteField(`${path}.${key}`, inner)
-        : cutListIn(inner, `${path}.${key}`);
+    const name = plainName(key);
+    const isCount =
+      /^total(count|size)$/.test(name) || (name === "total" && valueAt(value, "maxResults") !== undefined);
+    const lists = isCount ? Object.values(value as object).filter(Array.isArray) : [];
+    const isSign =
+      (/^has(more|nextpage)$/.test(name) && inner === true) ||
+      (/(odatanextlink|^nextrecordsurl)$/.test(name) && !isEmpty(inner)) ||
+      (lists.length === 1 && Number(String(inner)) > (lists[0]?.length ?? 0));
+    const found = isSign ? quoteField(`${path}.${key}`, inner) : cutListIn(inner, `${path}.${key}`);
     if (found !== undefined) return found;
   }
   return undefined;

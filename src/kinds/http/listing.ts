@@ -19,12 +19,21 @@ const REMEMBERED_ROWS = 1_000_000;
 
 const hashOf = (text: string): bigint => BigInt(`0x${digestOf(newHash().update(text))}`);
 
+function idOf(row: unknown): unknown {
+  const [first = ""] = Object.keys(row ?? {});
+  return ["id", "_id", "uuid", ...(/(_id|Id)$/.test(first) ? [first] : [])]
+    .map((key) => valueAt(row, key))
+    .find((id) => id !== undefined);
+}
+
 /** One walk from a listing's first page to its last. */
 class Reading {
   /** The same for rows that load the same, in any order. A field that no column takes may differ from request to request. */
   digest = 0n;
   /** A row that stands on two pages. */
   repeated: string | undefined;
+  /** An id stands on two pages, as when its row was edited between them. */
+  hasRepeatedId = false;
   /** A value of `paging.lastRow` that two rows have. */
   tie: string | undefined;
   readonly pager: Pager;
@@ -33,6 +42,7 @@ class Reading {
   private readonly pagePath: string;
   private readonly declaredPart: (row: unknown) => unknown;
   private readonly pageOfRow = new Map<bigint, number>();
+  private readonly pageOfId = new Map<string, number>();
   /** Each page, by the text of its rows and by what they load. */
   private readonly pages = { texts: new Set<bigint>(), digests: new Set<bigint>() };
   private bytesLeft: number;
@@ -53,6 +63,7 @@ class Reading {
       const page = await this.ask(pager.request, (row, value) => {
         const own = this.identityOf(row, value);
         this.noteTie(value);
+        this.noteId(value);
         if ((pageOfRow.get(own) ?? pager.pages) !== pager.pages) this.repeated ??= row;
         if (pageOfRow.size >= REMEMBERED_ROWS) pageOfRow.clear();
         pageOfRow.set(own, pager.pages);
@@ -90,8 +101,17 @@ class Reading {
 
   /** A row with an id is the same row, whatever its fields that no column takes. */
   private identityOf(text: string, row: unknown): bigint {
-    const id = valueAt(row, "id") ?? valueAt(row, "_id") ?? valueAt(row, "uuid");
+    const id = idOf(row);
     return hashOf(id === undefined ? text : (stringify([id, this.declaredPart(row)]) ?? ""));
+  }
+
+  private noteId(row: unknown): void {
+    const { pageOfId, pager } = this;
+    const id = stringify(idOf(row));
+    if (id === undefined) return;
+    this.hasRepeatedId ||= (pageOfId.get(id) ?? pager.pages) !== pager.pages;
+    if (pageOfId.size >= REMEMBERED_ROWS) pageOfId.clear();
+    pageOfId.set(id, pager.pages);
   }
 
   private noteTie(row: unknown): void {
@@ -119,7 +139,7 @@ async function settled({ step }: HttpExecution, paging: Paging, begin: () => Rea
   for (let count = 0; count < LIMITS.readings; count++) {
     const reading = begin();
     const fault = await reading.readInto(path).catch((error: unknown) => error ?? "");
-    const confirms = paging.confirm ?? reading.pager.goesByPosition;
+    const confirms = paging.confirm ?? (reading.pager.goesByPosition || reading.hasRepeatedId);
     if (fault !== undefined) {
       if (!(fault instanceof Shifted) || !confirms || fault.message === lastFault) throw fault;
       lastFault = fault.message;
@@ -154,7 +174,9 @@ export async function readListing(
 ): Promise<void> {
   const reading = await settled(execution, paging, () => new Reading(execution, base, pagePath), path);
   // A tie that lies across a page's end, and so loses a row, cannot be seen.
-  const mayTie = /_at$|time|date|created|modified/i.test(paging.lastRow ?? "") && reading.pager.pages > 1;
+  const mayTie =
+    /(_at|date|\bts)$|time|(^|[._])date|created|modified|updated/i.test(paging.lastRow ?? "") &&
+    reading.pager.pages > 1;
   if ((reading.tie !== undefined || mayTie) && reading.repeated === undefined)
     raiseDoubt(
       execution.step.options.silence,

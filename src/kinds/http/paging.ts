@@ -4,7 +4,7 @@ import { valueAt } from "../../files/text/json-values.ts";
 import { raiseDoubt } from "../../project/doubts.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Page } from "./answer.ts";
-import { isFalse, isTrue, quoteField } from "./envelope.ts";
+import { isFalse, isTrue, plainName, quoteField } from "./envelope.ts";
 import type { Paging } from "./options.ts";
 import { withParameter } from "./parameters.ts";
 import type { HttpExecution, HttpRequest } from "./request.ts";
@@ -22,6 +22,9 @@ const ENDINGS = {
   onePage: "no way to page is set",
 } as const;
 type Ending = keyof typeof ENDINGS;
+
+/** Some APIs give the number of rows that came as the page's size. A limit is at least this, and a round number. */
+const FEWEST_OF_FULL_PAGE = 10;
 
 /** The pages do not add up to one listing, as when rows come and go while it is read. */
 export class Shifted extends DaybookError {
@@ -54,6 +57,8 @@ export class Pager {
   goesByPosition: boolean;
   private total: number | undefined;
   private hasSeenPointer = false;
+  /** The flag by which the last page said that there is more. */
+  private promise: string | undefined;
   /** The most that each field stated. APIs state a count on every page, or on the first alone. */
   private readonly counts = new Map<string, StatedCount>();
   private readonly sums = new Map<string, number>();
@@ -114,6 +119,7 @@ export class Pager {
     else if (this.pages >= (this.paging.maxPages ?? LIMITS.pages))
       throw notWhole(`There are more than ${formatCount(this.pages)} pages, which is \`paging.maxPages\``);
     this.request = typeof next === "string" ? undefined : next;
+    this.promise = this.paging.more === undefined ? signs.ofMore.find(({ is }) => is === "flag")?.text : undefined;
   }
 
   /** Whether a request differs from the last by a number that is that of the rows or the pages so far. */
@@ -209,7 +215,17 @@ export class Pager {
       throw new Shifted(`The API states ${plural(this.total, "row")}, and its pages held ${formatCount(this.rows)}`);
     if (options.paging !== false) {
       this.refuseSignsOfMore(ending, page, signs);
-      if (this.total === undefined && this.paging.total !== false) this.refuseLargerCount(ending);
+      // `paging.total` may name a page's own count.
+      const isBorneOut = this.total !== undefined && !signs.ofMore.some(({ is }) => is === "pointer");
+      if (!isBorneOut && this.paging.total !== false) this.refuseLargerCount(ending);
+      if (ending === "onePage") this.refuseFullPage(signs);
+      if (page.isBare && this.promise !== undefined && this.total === undefined && options.failOn === undefined)
+        raiseDoubt(
+          this.execution.step.options.silence,
+          "next-page",
+          `Page ${this.pages - 1} has ${this.promise}, and page ${this.pages} has no list of rows, so the interval may not be whole.`,
+          "Nothing was saved. If that is how the API ends",
+        );
     }
     const { more } = this.paging;
     if (
@@ -227,8 +243,34 @@ export class Pager {
       output.log(`${plural(this.rows, "row")} on ${plural(this.pages, "page")}. Paging ended as ${ENDINGS[ending]}.`);
   }
 
+  /** An answer that is just as long as its limit was most likely cut there. */
+  private refuseFullPage(signs: Signs): void {
+    if (
+      this.rows < FEWEST_OF_FULL_PAGE ||
+      this.rows % 5 !== 0 ||
+      this.hasAllStated ||
+      this.statedPages === 1 ||
+      signs.tellsOfEnd
+    )
+      return;
+    const [name] =
+      [...this.base.url.searchParams].find(
+        ([key, value]) =>
+          /^(limit|perpage|pagesize|maxresults|top)$/.test(plainName(key)) && value === String(this.rows),
+      ) ?? [];
+    const limit = name === undefined ? signs.fullPage(this.rows) : `${name}=${this.rows}`;
+    if (limit !== undefined)
+      throw notWhole(
+        `The answer has just as many rows as ${limit} allows`,
+        "Set `paging`, or `paging: false` if one page is all that is wanted.",
+      );
+  }
+
   private refuseLargerCount(ending: Ending): void {
-    const isSum = (count: number): boolean => [...this.sums.values()].some((sum) => Math.abs(sum - count) < 0.005);
+    const isSum = (count: number): boolean =>
+      [...this.sums].some(([field, sum]) =>
+        [sum, ...(/cents/i.test(field) ? [sum / 100] : [])].some((each) => Math.abs(each - count) < 0.005),
+      );
     const pages = ending === "empty" ? Math.max(1, this.pages - 1) : this.pages;
     const larger = [...this.counts.values()].find(({ count, of, mayBeSum }) =>
       of === "pages" ? count > pages : count > this.rows && !(mayBeSum && isSum(count)),

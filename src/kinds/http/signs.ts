@@ -32,16 +32,16 @@ export function nextLink(headers: Headers): string | undefined {
 // Names are matched in lower case, with nothing between their words.
 const THINGS = "(pages?|results?|items?|records?|rows?|data|entries|elements|hits|objects|matches|documents)";
 const MORE_FLAG = new RegExp(
-  `^(hasmore\\w+|incomplete(search|results)|\\w*crmmorerecords|(has|is)?(more|next)${THINGS}?(available|exists|incollection)?|(is)?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
+  `^(hasmore\\w+|incomplete(search|results)|\\w*crmmorerecords|(has|is)?(more|next|additional)${THINGS}?(available|exists|incollection)?|(is)?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
 );
 const END_FLAG =
   /^((is)?(last|final)(page|batch)?|(is|job|query)?(done|complete|finished)|endof(stream|results|records|list|data))$/;
 const POINTER =
-  /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row)?(params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$/;
+  /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row|offset)?(params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$/;
 const TOKEN =
   /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|pagination|continuation|resumption)(token|key))$/;
 const ROW_COUNT = new RegExp(
-  `^(odatacount|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
+  `^(odatacount|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits|matching|matched)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
 );
 const PAGE_COUNT = /^(pages|lastpage|maxpages?|(total)?pages?count|(total|num|nb|numberof)pages?|pagestotal)$/;
 /** Objects whose figures are of something else than the rows. */
@@ -67,6 +67,15 @@ interface Field {
 
 /** The envelope's fields, but for those of other listings in it, whose pages are no concern of these rows. */
 function fieldsIn(object: unknown, rowsPath: string, prefix: string = "", depth: number = 0): Field[] {
+  // Of a list, only what lies on the way to the rows is the envelope. The World Bank's puts its figures first.
+  if (Array.isArray(object) && rowsPath.startsWith(prefix) && rowsPath !== "")
+    return object.flatMap((item, at) =>
+      rowsPath.startsWith(`${prefix}${at}.`)
+        ? fieldsIn(item, rowsPath, `${prefix}${at}.`, depth + 1)
+        : rowsPath === prefix + (at + 1)
+          ? fieldsIn(item, rowsPath, prefix, depth + 1)
+          : [],
+    );
   if (!isJsonObject(object) || depth > MAX_DEPTH + rowsPath.split(".").length) return [];
   const isListing = Object.entries(object).some(
     ([key, value]) =>
@@ -91,7 +100,7 @@ function headerFields([path, text]: [string, string]): Field[] {
   if (path === "content-range") return [{ path, name: "totalcount", value: /\/(\d+)$/.exec(text)?.[1] }];
   const pairs = /^\{.*\}$/.test(text) ? [...text.matchAll(/"(\w+)":\s*"?([^",}]*)/g)] : [];
   // What stands before a name of two words is the vendor's.
-  const name = /(next-(page|token|cursor|link)|total-(count|items|pages|records)|has-more)$/.exec(path)?.[0];
+  const name = /(next-(page|token|cursor|link)|total-(count|items|pages|records|results)|has-more)$/.exec(path)?.[0];
   return [
     { path, name: plainName(name ?? path.replace(/^(x-)?((wp|ms|pagination|paging)-)?/, "")), value: text },
     ...pairs.map(([, key = "", value]) => ({
@@ -190,7 +199,8 @@ export class Signs {
       const { name, value } = field;
       // `last: 0` and `next: 1` are the numbers of pages.
       const isFlag =
-        /^(true|false)$/i.test(String(value)) || (/^(has|is|more)/.test(name) && (isTrue(value) || isFalse(value)));
+        /^(true|false)$/i.test(String(value)) ||
+        (/^(has|is|more)|(exists|available)$/.test(name) && (isTrue(value) || isFalse(value)));
       if (!isFlag || !(MORE_FLAG.test(name) || END_FLAG.test(name))) return [];
       return { ...field, saysMore: isTrue(value) === MORE_FLAG.test(name) };
     });
@@ -213,6 +223,19 @@ export class Signs {
     return signs;
   }
 
+  /** A page's size that the answer states, if its rows have just filled it. */
+  fullPage(rows: number): string | undefined {
+    const size = this.fields.find(
+      ({ name, value }) => /^(limit|perpage|pagesize|maxresults)$/.test(name) && String(value) === String(rows),
+    );
+    return size && quoteField(size.path, size.value);
+  }
+
+  /** It has a flag or a pointer, and so would say if there were more. */
+  get tellsOfEnd(): boolean {
+    return this.fields.some(({ name }) => [MORE_FLAG, END_FLAG, POINTER].some((kind) => kind.test(name)));
+  }
+
   get counts(): StatedCount[] {
     const has = (test: (field: Field) => boolean): boolean => this.fields.some(test);
     const isPaged = has(({ name, value }) => PLACE_IN_LISTING.test(name) && /^\d+$/.test(String(value)));
@@ -223,7 +246,24 @@ export class Signs {
     return this.fields.flatMap(({ path, name, value: given }) => {
       // As Elasticsearch states it.
       const stated = name === "total" ? (valueAt(given, "value") ?? given) : given;
-      const value = typeof stated === "string" ? stated.replace(/,(?=\d{3})/g, "") : stated;
+      const lastPage =
+        name === "last"
+          ? /[?&]page(\W+number\W+|%5Bnumber%5D)?=(\d+)/.exec(String(valueAt(given, "href") ?? given))?.[2]
+          : undefined;
+      if (lastPage !== undefined)
+        return {
+          path,
+          text: quoteField(path, given),
+          count: Number(lastPage),
+          of: "pages" as const,
+          mayBeSum: false,
+          isOfAll: false,
+        };
+      // DataTables states the rows before its filter too.
+      if (/^(recordstotal|itotalrecords)$/.test(name) && has((other) => /filtered|displayrecords/.test(other.name)))
+        return [];
+      const grouped = typeof stated === "string" ? stated.replace(/,(?=\d{3})/g, "") : stated;
+      const value = name !== "total" && /^\d+\.0+$/.test(String(grouped)) ? Number(String(grouped)) : grouped;
       const of = PAGE_COUNT.test(name) ? "pages" : ROW_COUNT.test(name) ? "rows" : undefined;
       const mayBeSum = name === "total" && !isPaged;
       // A sum of money is not far below that of the rows' amounts.
