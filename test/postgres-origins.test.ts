@@ -213,6 +213,10 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     ],
     ["(at_utc at time zone 'America/New_York')::date = '{{ ds }}'", undefined, "America/New_York", 2],
     ["to_json(at_utc) #>> '{}' < '{{ data_interval_end }}'", undefined, "UTC", /with a text/],
+    ["at_utc < '{{ data_interval_end }}'::timestamp", undefined, "Europe/Berlin", /with no cast/],
+    ["day = '{{ data_interval_start }}'", undefined, "Europe/Berlin", /with a date/],
+    ["day < date '{{ data_interval_end }}'", undefined, "Europe/Berlin", /with a date/],
+    ["at_utc >= '{{ ds }}'::timestamp", undefined, "Europe/Berlin", 2],
     ["at_utc < '{{ data_interval_end }}'", undefined, "America/New_York", 2],
   ])("with no zones, picked by %s in %s for days in %s, gives %s", async (condition, timezone, days, expected) => {
     const url = await newDatabase(inject("postgres"));
