@@ -1,9 +1,10 @@
 // What the author wrote is SQL and what a var holds is a value, by whatever way each reaches the output.
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { asBody, asSql, asText, asUrl } from "../src/project/template/escape.ts";
+import { asBody, asBodyText, asSql, asText, asUrl } from "../src/project/template/escape.ts";
 import { MacroLibrary } from "../src/project/template/library.ts";
 import { Template } from "../src/project/template/template.ts";
+import { typedLike } from "../src/project/vars.ts";
 import { zoneNamed } from "../src/time/zone.ts";
 import { duck } from "./support/sandbox.ts";
 
@@ -186,6 +187,14 @@ test.each([
   ["{{ 1 if not var('absent', 'No') else 2 }}", /spells false/],
   ["{{ var('digits') == 5 }}", /compares a text with a number/],
   ["{{ var('digits') * 2 }}", /repeats a text/],
+  ["c in ('{{ var('list') }}')", /list after IN/],
+  ["{{ var('absent', 'true') == true }}", /a text with true or false/],
+  ["{{ var('absent', true) == 'true' }}", /true or false with a text/],
+  ["{{ var('absent', 'false') | bool }}", /spells false/],
+  ["{{ var('digits') in [1, 2] }}", /compares a text with a number/],
+  ["{{ var('absent', '10') > var('absent', '9') }}", /compares a text with a number/],
+  ["{{ var('absent', '10') + var('absent', '9') }}", /joins two texts/],
+  ["{{ var('text') | map('upper') | join(';') }}", /letter by letter/],
   ["c in {{ var('list') }}", /list after IN/],
   ["{{ var('digits') > 100 }}", /compares a text with a number/],
   ["{{ var('text', 1) }}", /is a number, and "a b" is not/],
@@ -258,4 +267,20 @@ test("a value in a body of plain text is not encoded, and cannot end a string", 
     "t >= '1970-01-01T00:00:00+00:00' and n = 'a b'",
   );
   expect(() => asBody(render("n = '{{ var('name') }}'", VARS), "text/plain")).toThrow(/with a quote/);
+});
+
+test.each([
+  [["a"], "US, DE", ["US", "DE"]],
+  [["a"], '["US","D,E"]', ["US", "D,E"]],
+  [[1], "[1, 2]", [1, 2]],
+  [1, "02134", "02134"],
+  [1, "9007199254740993", "9007199254740993"],
+  [1, "0.50", 0.5],
+])("in place of %j, --var %s is %j", (usual, given, typed) => expect(typedLike(usual, "v", given)).toEqual(typed));
+
+test("a value cannot end a string of a query in a JSON body, and a time is not encoded twice", () => {
+  const query = (value) => asBodyText(render(`{o(q: "{{ var('q') }}")}`, { q: value }));
+  expect(query("O'Brien")).toBe(`{o(q: "O'Brien")}`);
+  expect(() => query('x", all: "y')).toThrow(/with a quote/);
+  expect(() => asUrl(render("http://h/?t={{ ts | replace('+', '%2B') }}"))).toThrow(/encoded twice/);
 });

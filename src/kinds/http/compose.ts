@@ -1,7 +1,7 @@
 // Turns a step's templates into the first request for an interval.
 
 import { failure } from "../../errors.ts";
-import { asBody, asText, asUrl } from "../../project/template/escape.ts";
+import { asBody, asBodyText, asText, asUrl } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
 import { renderSource } from "../../project/template/template.ts";
 import { keepSecret } from "../../secrets.ts";
@@ -11,7 +11,7 @@ import { urlFrom } from "./request.ts";
 import { moveCredentials } from "./transport.ts";
 
 function renderJson(value: unknown, context: TemplateContext): unknown {
-  if (typeof value === "string") return asText(renderSource(value, context));
+  if (typeof value === "string") return asBodyText(renderSource(value, context));
   if (Array.isArray(value)) return value.map((item) => renderJson(item, context));
   if (typeof value !== "object" || value === null || value instanceof Date) return value;
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [name, renderJson(item, context)]));

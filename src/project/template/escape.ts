@@ -49,7 +49,7 @@ function refuseMisplaced(
   before: readonly SqlToken[],
   after: SqlToken | undefined,
 ): void {
-  if (!sqlValue(value, token).startsWith("'")) return;
+  if (token.text === MARK.slot && !sqlValue(value, token).startsWith("'")) return;
   const lead = before
     .slice(-40)
     .map(({ text }) => text)
@@ -61,7 +61,7 @@ function refuseMisplaced(
       "A list after IN would be one string.",
       "Write in ('{{ list | join(\"', '\") }}'), with `| split(',')` first if it is a text. If it is one value, put it in quotes.",
     );
-  if (/\b(by( [\w.]+( \. \w+)?( asc| desc)? ,)*|\( distinct)$/i.test(lead))
+  if (token.text === MARK.slot && /\b(by( [\w.]+( \. \w+)?( asc| desc)? ,)*|\( distinct)$/i.test(lead))
     throw refusal(
       "unsafe_value",
       "A value after BY or DISTINCT would be a string, which is the same for every row.",
@@ -80,7 +80,7 @@ export function asSql(draft: Draft): string {
   const filled = tokens.map((token, at) =>
     token.text.replaceAll(MARK.slot, () => {
       const value = values[next++] ?? "";
-      if (token.text === MARK.slot)
+      if (token.text === MARK.slot || (token.text === `'${MARK.slot}'` && value.startsWith('["')))
         refuseMisplaced(
           value,
           token,
@@ -107,6 +107,8 @@ export function asUrl(draft: Draft): string {
   return fill(draft, ({ text, isTime }, before) => {
     if (before === "") return text;
     if (!before.includes("?")) refuseParent(text);
+    if (isTime && /%(2[0BF]|3A)/i.test(text))
+      throw refusal("unsafe_value", `"${text}" would be encoded twice.`, "Leave its encoding to Daybook.");
     const encoded = encodeURIComponent(text).replaceAll("%3A", isTime ? ":" : "%3A");
     return isTime ? encoded.replaceAll("%2F", "/") : encoded;
   });
@@ -129,12 +131,21 @@ export function asGlob(draft: Draft): string {
   return fill(draft, (value) => escapeGlob(value.text));
 }
 
+const isInsideString = (before: string): boolean => (before.replace(/\\./g, "").match(/"/g) ?? []).length % 2 === 1;
+
+/** For a text in a JSON body, which may be a query with strings of its own, as in GraphQL. */
+export function asBodyText(draft: Draft): string {
+  return fill(draft, (value, before) =>
+    isInsideString(before) && /["\\]/.test(value.text) ? plainValue(value) : value.text,
+  );
+}
+
 /** Plain text may be in any language, so a value that could end a string of it cannot be escaped. */
 function plainValue({ text }: Value): string {
   if (!/['"`\\\r\n]/.test(text)) return text;
   throw refusal(
     "unsafe_value",
-    "A value with a quote, a backslash or a line break cannot go in a body of plain text.",
+    "A value with a quote, a backslash or a line break cannot go in a body of plain text, or in a string of a query.",
     "Escape it as the API asks, and add `| safe`.",
   );
 }
@@ -149,8 +160,7 @@ export function asBody(draft: Draft, contentType: string = ""): string {
       ? fill(draft, plainValue)
       : fill(draft, (value) => encodeURIComponent(value.text));
   return fill(draft, ({ text, isJson }, before) => {
-    const insideString = (before.replace(/\\./g, "").match(/"/g) ?? []).length % 2 === 1;
-    if (insideString) return JSON.stringify(text).slice(1, -1);
+    if (isInsideString(before)) return JSON.stringify(text).slice(1, -1);
     if (isJson)
       return text.replace(/"(?:[^"\\]|\\.)*"/gs, (string) =>
         string.replace(/\p{Cc}/gu, (char) => JSON.stringify(char).slice(1, -1)),

@@ -35,15 +35,37 @@ export function refuseMistakenText(
   operands: readonly string[],
 ): void {
   const [subject = ""] = operands;
-  if (name === "not" || around[0] === "true if") refuseFalseText(subject);
-  if (name === "join") refuseTextForList(subject);
-  const isMixed = /^[<>]=?$/.test(name)
-    ? operands.some((each) => each.startsWith('"'))
-    : /^([=!]=|\*)$/.test(name) && operands.some((each) => /^-?[\d.]+$/.test(valueIn(each) ?? ""));
-  if (isMixed && operands.some((each) => /^-?\d/.test(each)))
+  if (name === "not" || name === "bool" || around[0] === "true if") refuseFalseText(subject);
+  if (["join", "map", "sort", "unique", "select", "reject"].includes(name)) refuseTextForList(subject);
+  const texts = operands.flatMap((each) => valueIn(each) ?? []);
+  const isEquality = /^([=!]=|in|not in)$/.test(name);
+  if (
+    isEquality &&
+    texts.some((text) => /^(true|false)$/i.test(text)) &&
+    operands.some((each) => /^(true|false)$/.test(each))
+  )
     throw refusal(
       "bad_template",
-      `\`${name}\` ${name === "*" ? "repeats a text by" : "compares a text with"} a number.`,
-      "Add `| int` or `| float` to the text.",
+      `\`${name}\` compares a text with true or false.`,
+      "Compare it with 'true', or give the var a default of true or false.",
+    );
+  if (isEquality && /^(true|false)$/.test(subject) && /^"(true|false)"$/i.test(operands[1] ?? ""))
+    throw refusal("bad_template", `\`${name}\` compares true or false with a text.`, "Leave out the quotes.");
+  const figures = texts.filter((text) => /^-?[\d.]+$/.test(text));
+  const isOrder = /^[<>]=?$/.test(name);
+  const hasText = isOrder
+    ? operands.some((each) => each.startsWith('"'))
+    : (isEquality || name === "*") && figures.length > 0;
+  // Digits of one length, as in two dates, are in order as text too.
+  const areMisordered = isOrder && figures.length === 2 && figures[0]?.length !== figures[1]?.length;
+  if (
+    (hasText && operands.some((each) => /^\[?-?\d/.test(each))) ||
+    areMisordered ||
+    (name === "+" && figures.length === 2)
+  )
+    throw refusal(
+      "bad_template",
+      `\`${name}\` ${{ "*": "repeats a text by a number", "+": "joins two texts of digits" }[name] ?? "compares a text with a number"}.`,
+      "Add `| int` or `| float` to the text. To join texts, use `~`.",
     );
 }
