@@ -194,7 +194,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
     const found = valueAt(envelope, rowsPath ?? "");
     const mayLackList = (found === null && options.paging) || (options.rowsOptional && (found ?? null) === null);
     refuseComplaint(execution, envelope, page.rows > 0 ? "rows" : "no rows", hasRows || !mayLackList);
-    const other = hasRows || found === null ? undefined : otherListIn(envelope);
+    const other = hasRows || (found === null && !options.rowsOptional) ? undefined : otherListIn(envelope);
     if (other !== undefined)
       throw failure(
         "bad_file",

@@ -31,13 +31,13 @@ export function quoteField(path: string, value: unknown): string {
 
 const GOOD = /^(0+|200|ok|success\w*|none|no ?errors?)$/i;
 const BAD_STATUS =
-  /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|time_?out|partial|rate_?limited)$/i;
+  /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|time_?out|partial(_success)?|rate_?limited)$/i;
 
 const BAD_NEWS =
-  /error|fail|invalid|limit (reached|exceeded)|rate.limit|time(d )?out|denied|unauthori|expired|exceed|unavailable|try again|too many/i;
+  /error|fail|invalid|limit (reached|exceeded)|rate.limit|time(d )?out|denied|unauthori|expired|exceed|unavailable|try again|too many|unsuccess|(could|can) ?not|not (yet|complete)|no (access|credit|permission)/i;
 /** There is no end to the ways of wording a failure, so beside no rows any text is in doubt but these. */
 const GOOD_NEWS =
-  /^(ok|done|none|empty)\b|success|成功|\b(fetched|retrieved|returned|loaded|listed|listing|list of|completed?)\b|\b(no|0|zero) (\w+ )?\w*(data|s|error)\b|nothing (found|to)|deprecat/i;
+  /^(ok|done|none|empty)\b|success|成功|\b(fetched|retrieved|returned|loaded|listed|listing|list of|list|processed|completed?)\b|\b(no|0|zero) (\w+ )?\w*(data|s|error|record|result|found)\b|(data|records?|results?) not found|nothing (found|to)|deprecat/i;
 const PROSE = /(msg|messages?|reason|detail|note|notice|information)$/;
 
 /** Each API numbers its errors in its own way, so beside no rows any code is in doubt but these. */
@@ -73,11 +73,19 @@ function isComplaint(name: string, value: unknown, content: Content, saysGood: b
     return (
       BAD_STATUS.test(String(value)) ||
       UNFINISHED.test(String(value)) ||
-      (content === "no rows" && /^(false|running|pending|processing|queued)$/i.test(String(value)))
+      (content === "no rows" &&
+        (/^(false|pending|processing|queued|started)$/i.test(String(value)) ||
+          BAD_NEWS.test(String(value).replace(/(?<=[a-z])(?=[A-Z])/g, " "))))
     );
-  if (content !== "no rows" || !PROSE.test(name) || typeof value !== "string" || value === "") return false;
-  if (/no error/i.test(value)) return false;
-  return BAD_NEWS.test(value) || !(saysGood || GOOD_NEWS.test(value));
+  if (content !== "no rows" || isEmpty(value)) return false;
+  const text = typeof value === "string" ? value : Array.isArray(value) ? (stringify(value) ?? "") : "";
+  if (text === "" || /no error/i.test(text) || GOOD.test(text)) return false;
+  if (name.startsWith("err")) return true;
+  if (/^(warnings?|description|ack|responsestatus)$/.test(name) || PROSE.test(name))
+    return (
+      BAD_NEWS.test(text) || (PROSE.test(name) && !/^not(e|ice)$/.test(name) && !(saysGood || GOOD_NEWS.test(text)))
+    );
+  return false;
 }
 
 /** The usual fields for an error, in the envelope, its `meta`, and each object on the way to the rows. */

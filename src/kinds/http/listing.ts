@@ -74,7 +74,11 @@ class Reading {
         if (!(error instanceof StatusFault && [400, 404, 416].includes(error.status) && pager.isPastEnd)) throw error;
       });
       if (page === undefined) break;
-      if (page.rows > 0 && pages.texts.has(text)) throw new Shifted(`Page ${pager.pages + 1} repeats an earlier one`);
+      if (page.rows > 0 && pages.texts.has(text))
+        throw new Shifted(
+          `Page ${pager.pages + 1} repeats an earlier one`,
+          "Check the parameter in `paging`. If the API gives its last page again, set `more` or `total` there.",
+        );
       pages.texts.add(text);
       pages.digests.add(digest);
       this.digest += digest;
@@ -175,7 +179,7 @@ export async function readListing(
   const reading = await settled(execution, paging, () => new Reading(execution, base, pagePath), path);
   // A tie that lies across a page's end, and so loses a row, cannot be seen.
   const mayTie =
-    /(_at|date|\bts)$|time|(^|[._])date|created|modified|updated/i.test(paging.lastRow ?? "") &&
+    /(_at|date|\bts)$|time|(^|[._])date|created|modified|updated/i.test(paging.lastRow?.replace(/At$/, "_at") ?? "") &&
     reading.pager.pages > 1;
   if ((reading.tie !== undefined || mayTie) && reading.repeated === undefined)
     raiseDoubt(

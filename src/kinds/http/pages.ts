@@ -20,7 +20,7 @@ import { fetchTo } from "./request.ts";
 import { RowsFile } from "./rows-file.ts";
 
 const SIGNED_QUERY = /[?&][\w-]*(sig|signature|token|key|jwt|credential)=/i;
-const CREDENTIAL = /"\w*(token|secret|password|api_?key)":"/i;
+const CREDENTIAL = /"\w*(token|jwt|secret|password|api_?key)":"/i;
 
 function holdsSecret(value: unknown): boolean {
   const text = stringify(value) ?? "";

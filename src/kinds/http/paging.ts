@@ -4,12 +4,13 @@ import { valueAt } from "../../files/text/json-values.ts";
 import { raiseDoubt } from "../../project/doubts.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Page } from "./answer.ts";
-import { isFalse, isTrue, plainName, quoteField } from "./envelope.ts";
+import { countsIn, limitReachedBy, type StatedCount } from "./counts.ts";
+import { isFalse, isTrue, quoteField } from "./envelope.ts";
 import type { Paging } from "./options.ts";
 import { withParameter } from "./parameters.ts";
 import type { HttpExecution, HttpRequest } from "./request.ts";
 import { showUrl, urlFrom } from "./request.ts";
-import { nextLink, Signs, type StatedCount } from "./signs.ts";
+import { nextLink, Signs } from "./signs.ts";
 
 /** Every way in which a listing can end, as the log gives it. */
 const ENDINGS = {
@@ -22,9 +23,6 @@ const ENDINGS = {
   onePage: "no way to page is set",
 } as const;
 type Ending = keyof typeof ENDINGS;
-
-/** Some APIs give the number of rows that came as the page's size. A limit is at least this, and a round number. */
-const FEWEST_OF_FULL_PAGE = 10;
 
 /** The pages do not add up to one listing, as when rows come and go while it is read. */
 export class Shifted extends DaybookError {
@@ -57,6 +55,7 @@ export class Pager {
   goesByPosition: boolean;
   private total: number | undefined;
   private hasSeenPointer = false;
+  private saidNoMore = false;
   /** The flag by which the last page said that there is more. */
   private promise: string | undefined;
   /** The most that each field stated. APIs state a count on every page, or on the first alone. */
@@ -86,7 +85,8 @@ export class Pager {
   get isPastEnd(): boolean {
     const stated = [...this.counts.values()];
     const hasCome = ({ of, count }: StatedCount): boolean => count === (of === "rows" ? this.rows : this.pages);
-    return (this.paging.page ?? this.paging.offset) !== undefined && stated.length > 0 && stated.every(hasCome);
+    const isEnd = stated.length > 0 ? stated.every(hasCome) : this.saidNoMore;
+    return (this.paging.page ?? this.paging.offset) !== undefined && isEnd;
   }
 
   /** The request that a page's cursor of 0 leads to. Many APIs end with that, and take it for their first page. */
@@ -107,7 +107,7 @@ export class Pager {
     this.rows += page.rows;
     this.noteTotal(page);
     const signs = new Signs(page, this.execution.step.reading?.rowsPath);
-    for (const count of signs.counts)
+    for (const count of countsIn(page, this.execution.step.reading?.rowsPath))
       if (count.count > (this.counts.get(count.path)?.count ?? 0)) this.counts.set(count.path, count);
     for (const [field, sum] of page.sums) this.sums.set(field, (this.sums.get(field) ?? 0) + sum);
     const next = leadsToStart ? "zero" : this.after(request, page);
@@ -119,6 +119,7 @@ export class Pager {
     else if (this.pages >= (this.paging.maxPages ?? LIMITS.pages))
       throw notWhole(`There are more than ${formatCount(this.pages)} pages, which is \`paging.maxPages\``);
     this.request = typeof next === "string" ? undefined : next;
+    this.saidNoMore = signs.saysNoMore;
     this.promise = this.paging.more === undefined ? signs.ofMore.find(({ is }) => is === "flag")?.text : undefined;
   }
 
@@ -218,7 +219,7 @@ export class Pager {
       // `paging.total` may name a page's own count.
       const isBorneOut = this.total !== undefined && !signs.ofMore.some(({ is }) => is === "pointer");
       if (!isBorneOut && this.paging.total !== false) this.refuseLargerCount(ending);
-      if (ending === "onePage") this.refuseFullPage(signs);
+      if (ending === "onePage") this.refuseFullPage(page, signs);
       if (page.isBare && this.promise !== undefined && this.total === undefined && options.failOn === undefined)
         raiseDoubt(
           this.execution.step.options.silence,
@@ -244,21 +245,11 @@ export class Pager {
   }
 
   /** An answer that is just as long as its limit was most likely cut there. */
-  private refuseFullPage(signs: Signs): void {
-    if (
-      this.rows < FEWEST_OF_FULL_PAGE ||
-      this.rows % 5 !== 0 ||
-      this.hasAllStated ||
-      this.statedPages === 1 ||
-      signs.tellsOfEnd
-    )
-      return;
-    const [name] =
-      [...this.base.url.searchParams].find(
-        ([key, value]) =>
-          /^(limit|perpage|pagesize|maxresults|top)$/.test(plainName(key)) && value === String(this.rows),
-      ) ?? [];
-    const limit = name === undefined ? signs.fullPage(this.rows) : `${name}=${this.rows}`;
+  private refuseFullPage(page: Page, signs: Signs): void {
+    if (this.hasAllStated || this.statedPages === 1 || signs.tellsOfEnd) return;
+    const { url, body = "" } = this.base;
+    const query = [...url.searchParams].map(([name, value]) => `${name}=${value}`).join(" ");
+    const limit = limitReachedBy(page, `${query} ${body}`, this.execution.step.reading?.rowsPath);
     if (limit !== undefined)
       throw notWhole(
         `The answer has just as many rows as ${limit} allows`,
