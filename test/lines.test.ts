@@ -222,6 +222,17 @@ test.each([
   ["a separator in a row that ends empty", 'a,b,c\n"x,1",y,\nSmith, John,z,\np,q,r\n', THREE, "unnamed-column", 3, 3],
   ["an error cell under `comment`", "n,name,town\n1,a,b\n#N/A,c,d\n", WIDE, "comments", 3, 1, { comment: "#" }],
   ["stray quotes round a comma", 'n,name,town\n1,a,"big, red\n2,b,12"\n3,c,d\n', WIDE, "multiline-fields", 2, 2],
+  ["a subtotal in capitals", `${SHOPS}SUB TOTAL,700\n${"d,1\n".repeat(30)}`, NAMED, "totals", 5, 34],
+  [
+    "groups' heads above a footer",
+    `name,amount\nNorth,300\na,100\nb,200\nSouth,50\nc,50\nTotal,350\n`,
+    NAMED,
+    "totals",
+    7,
+    5,
+    FOOTER,
+  ],
+  ["a source in the second column", "name,town\na,b\n,Source: ERP\n", TEXTS, "footnotes", 3, 2],
   ["a margin named All", `${SHOPS}All,700\n`, NAMED, "totals", 5, 4],
   ["a source", `${SHOPS}Source: the till,\n`, NAMED, "footnotes", 5, 4],
   ["a count of the rows", `${SHOPS}\nRow count:,3\n`, NAMED, "footnotes", 6, 4],
@@ -415,6 +426,15 @@ test.each([
   ['{"name":"a","amount":1}\n{"name":"b","amt":2}\n', NAMED, /"amt" in place of "amount".*renamed-fields/s],
   ['{"name":"a","amount":1,"amount_tax":1}\n{"name":"b","amount_tax":2}\n', NAMED, 2],
   ['{"name":"all","town":"x","items":[{"name":"a","town":"b"}]}', TEXTS, /Set rowsPath: "items".*lone-object/s],
+  ['{"name":"a","town":"x"}\n{"name":"b","town_known":false}\n', TEXTS, 2],
+  ['{"name":"a","amount":2.000}\n{"amount":1,"name":"b"}\n', NAMED, 2],
+  ['{"c":{"user_id":1}}\n{"c":{"userId":2}}\n', { n: { type: "text", from: "c.user_id" } }, /line 2: "c" has "userId"/],
+  ['{"c":{"id":1}}\n{"c":"c2"}\n', { n: { type: "text", from: "c.id" } }, /line 2: "c" is no object/],
+  [
+    '{"name":"x"}\n{"name":"y","c":{"name":"a"}}\n',
+    { name: { type: "text", from: "c.name" } },
+    /both "name" and "c.name"/,
+  ],
   ['{"name":"a","town":"x","pets":[{"name":"b"}]}', TEXTS, 1],
   ['{"name":{"0":"a","1":"b"},"town":{"0":"c","1":"d"}}', TEXTS, /a whole column/],
   ['{"c":{"n":"a"}}\n{"c":[{"n":"b"}]}\n', { n: { type: "text", from: "c.n" } }, /line 2: "c" is a list/],
@@ -443,4 +463,39 @@ test.each([
   );
   const [{ error, rows }] = (await daybook.run()).work;
   expect(error ?? rows).toEqual(expected);
+});
+
+test("a key of a column's own name does not stand in for its path", async () => {
+  const lines = '{"name":"x","c":{"name":"Al"}}\n{"name":"y","c":null}\n{"name":"z"}\n';
+  const { rows } = await loadFile(lines, { name: { type: "text", from: "c.name" } }, { name: "f.jsonl" });
+  expect(rows).toEqual([["Al"], [null], [null]]);
+});
+
+test("an optional column is not NULL while it is there under a new name, or inside a struct", async () => {
+  const columns = { name: "text", discount: { type: "integer", from: "sale.discount", optional: true } };
+  expect((await loadFile("name,discount_amt\na,1\n", columns)).error).toMatch(
+    /"discount_amt" in place of.*renamed-fields/s,
+  );
+  const nested = () => "select 'a' as name, {discount: 3} as sale";
+  expect((await loadFile(nested, columns, { name: "f.parquet" })).rows).toEqual([["a", 3]]);
+});
+
+test("with `byArrival`, a report that comes again in other bytes fails in its later interval", async () => {
+  const box = await sandbox();
+  const columns = { ...NAMED, file: { type: "text", from: "$file" } };
+  const errors = [];
+  for (const [day, rows] of [
+    [2, "a,1\nb,2"],
+    [3, "a,1\nb,3"],
+    [4, "a,1\nb,2"],
+  ]) {
+    box.write({ [`drop/${day}.csv`]: `Run on day ${day}\nname,amount\n${rows}\n` });
+    const daybook = await box.open(
+      { t: files({ path: "drop/*.csv", byArrival: true, columns }) },
+      { now: `2024-01-0${day}` },
+    );
+    errors.push((await daybook.run()).work.flatMap(({ error }) => error ?? []));
+    await daybook.close();
+  }
+  expect(errors).toEqual([[], [], [expect.stringMatching(/2.csv, drop.4.csv hold the same rows/)]]);
 });

@@ -133,6 +133,7 @@ test.each([
   ["decimal(5,2)", "1e-3", /does not fit/],
   ["bigint", "1.23457E+11", /how a spreadsheet shortens a long number/],
   ["integer", "12.000", /decimal: "\." or decimal: ","/],
+  ["decimal(10,2)", "1.200", /decimal: "\." or decimal: ","/],
   ["bigint", "5.012E+12", /how a spreadsheet shortens a long number/],
   ["decimal(18,2)", "1.23457E+11", /how a spreadsheet shortens a long number/],
   [{ type: "timestamp", formats: "epoch_ms" }, "1704103201", /does not fit/],

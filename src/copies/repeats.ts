@@ -2,7 +2,7 @@
 
 import type { LoadedFiles } from "../engines/staged-files.ts";
 import { failure } from "../errors.ts";
-import { describeTwins, refuseTwins, twinsAmong } from "../files/twins.ts";
+import { describeTwins, refuseTwins, sameRows, twinsAmong } from "../files/twins.ts";
 import type { Entry, FileRecord } from "../ledger/records.ts";
 import type { Step } from "../project/step.ts";
 import { listSome } from "../text.ts";
@@ -46,4 +46,9 @@ export function refuseResent(step: Step, entries: Iterable<Entry>, loading: Read
       `${describeTwins(same)} once they are unpacked.`,
       "Move the later one out of `path`, or have it sent without what came before.",
     );
+  const rowsOf = ({ name, rowHashes = [] }: FileRecord): { name: string; hash: string }[] =>
+    rowHashes.map((hash) => ({ name, hash }));
+  const isNew = ({ name }: { name: string }): boolean => files.some((file) => file.name === name);
+  const alike = twinsAmong([...others, ...files].flatMap(rowsOf)).find((twins) => twins.some(isNew));
+  if (alike !== undefined) throw sameRows(alike);
 }

@@ -33,3 +33,15 @@ export function refuseTwins(files: readonly Content[]): void {
 export function withoutTwins<T extends Content>(files: readonly T[]): T[] {
   return [...groupBy(files, ({ hash }) => hash).values()].map(([first]) => first as T);
 }
+
+export function sameRows(same: readonly Content[]): Error {
+  const names = listSome(
+    same.map(({ name }) => name),
+    3,
+  );
+  return failure(
+    "copies",
+    `${names} hold the same rows in other bytes, so those would load twice.`,
+    'Move all but the first out of `path`, or set `copies: "all"` if each counts.',
+  );
+}

@@ -15,6 +15,8 @@ export interface FileRecord {
   readonly isEmpty?: true | undefined;
   /** With `byArrival`, for a packed or converted file: the hashes of its parts that hold rows. */
   readonly parts?: readonly string[] | undefined;
+  /** With `byArrival`: a hash of the rows of each part that has several. */
+  readonly rowHashes?: readonly string[] | undefined;
 }
 
 /** A write that made an interval stale. Its bounds are those of the upstream interval that was written. */

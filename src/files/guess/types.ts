@@ -68,9 +68,10 @@ function guessFraction(values: readonly string[], given: string | undefined): Co
 function narrowestType(name: string, values: readonly string[], mark: string | undefined): ColumnOptions {
   const all = (pattern: RegExp): boolean => values.every((value) => pattern.test(value));
   // 007, +4930123456 and 12E3 are codes, which a number would spell another way.
-  if (values.length === 0 || values.some((value) => /^(0\d+(\.\d+)?|\+\d{7,}|\d+E\d+)$/.test(value)))
+  if (values.length === 0 || values.some((value) => /^(0\d+(\.\d+)?|\+\d{7,}|\d+[Ee]\d+)$/.test(value)))
     return { type: "text" };
-  if (/(^|_)(version|phone|tel|telephone|mobile|fax)($|_)/.test(name) || all(/^\+\d+$/)) return { type: "text" };
+  if (/(^|_)(version|zip|zipcode|postcode|postal|plz|phone|tel|telephone|mobile|fax)($|_)/.test(name) || all(/^\+\d+$/))
+    return { type: "text" };
   // "NO" alone may be Norway.
   if (all(/^(true|false|yes|no)$/i) && !all(/^NO$/)) return { type: "boolean" };
   if (/time|(^|_)date|updated|created|_at$/.test(name)) {

@@ -9,8 +9,8 @@ export const TAIL_RECORDS = 20;
 /** Text of this size stays in the processor's cache, and is scanned twice as fast as a megabyte. */
 const PIECE_BYTES = 64 * 1024;
 
-/** With a capital or without. Such a line may stand anywhere. */
-export const SUBTOTAL = "ubtotal";
+/** Such a line may stand anywhere. */
+export const SUBTOTAL: RegExp = /sub[- ]?total/i;
 
 export interface RecordCount {
   /** Those that are not blank. Each line after a quote that is never closed is one. */
@@ -128,7 +128,8 @@ export class RecordCounter {
     this.quote = this.hasQuotes ? text.indexOf('"') : -1;
     let start = 0;
     let nextReturn = text.indexOf("\r");
-    const maySubtotal = this.first.length < 3 && text.includes(SUBTOTAL);
+    const maySubtotal =
+      this.first.length < 3 && (text.includes("otal") || text.includes("OTAL")) && SUBTOTAL.test(text);
     for (let end = this.endOfRecord(text, start); end >= 0; end = this.endOfRecord(text, start)) {
       const hasReturn = nextReturn >= 0 && nextReturn < end;
       const endsInReturn = hasReturn && text.charCodeAt(end - 1) === 13;
@@ -206,7 +207,7 @@ export class RecordCounter {
     if (this.mark !== "") this.noteWidth(record);
     if (this.first.length < 2) this.first.push(record);
     else {
-      if (maySubtotal && this.first.length < 3 && record.includes(SUBTOTAL)) this.first.push(record);
+      if (maySubtotal && this.first.length < 3 && SUBTOTAL.test(record)) this.first.push(record);
       this.last[this.kept++ % TAIL_RECORDS] = record;
     }
     this.records++;

@@ -6,7 +6,7 @@ import type { Header } from "./likeness.ts";
 import { filledOf, showRow, type TextRow } from "./row.ts";
 
 const TOTALS =
-  "(?:grand |sub-? ?)?(?:totals?|totale|totales|totais|합계|totaal|totalt|sum|summe|somme|totaux|yhteensä|celkem|toplam|összesen|summa|suma|gesamt(?:summe|ergebnis)?|razem|итого|合计|合計|总计)";
+  "(?:grand[ _]|sub-? ?|zwischen)?(?:totals?|totale|totales|totais|합계|totaal|totalt|sum|summe|somme|totaux|yhteensä|celkem|toplam|összesen|summa|suma|gesamt(?:summe|ergebnis)?|razem|итого|всего|合计|合計|总计)";
 const BARE_LABEL = new RegExp(`^${TOTALS}:?$`, "iu");
 const TOTALS_WORD = new RegExp(String.raw`(?<![\p{L}\p{N}_])(?:${TOTALS}|all|overall)(?![\p{L}\p{N}_])`, "iu");
 /** A label that no shop would have for its name. */
@@ -39,6 +39,11 @@ const fewestRowsFor = (fields: readonly string[]): number =>
 
 function isLoneCell(fields: readonly string[]): boolean {
   return fields.length > 1 && filledOf(fields).length === 1 && /\p{L}/u.test(fields[0] ?? "");
+}
+
+function isIndentedNote(fields: readonly string[]): boolean {
+  const [lone = "", other] = filledOf(fields);
+  return other === undefined && fields[0]?.trim() === "" && /^(source|notes?):/i.test(lone.trim());
 }
 
 /** It has no label, and no word but that of a unit or a currency. */
@@ -74,7 +79,7 @@ export function hasOddEdge<T>(records: readonly T[], fieldsOf: (record: T) => re
     const fields = fieldsOf(record);
     return (
       hasTotalsLabel(fields) ||
-      (isLast && [isLoneCell, isUnlabelled, isSignOff, hasCountLabel].some((is) => is(fields)))
+      (isLast && [isLoneCell, isIndentedNote, isUnlabelled, isSignOff, hasCountLabel].some((is) => is(fields)))
     );
   });
 }
@@ -125,6 +130,19 @@ export class ColumnSums {
         (value, mark) =>
           isTelling(value) && !this.negative[at] && Math.abs(value - (this.sums[at]?.[mark] ?? 0)) < 1e-6,
       ),
+    );
+  }
+
+  /** Whether a line's number is half of its column's sum, as a grand total is when subtotals stand among the rows. */
+  areTwice(fields: readonly string[]): boolean {
+    return (
+      this.rows > 3 &&
+      !this.areIn(fields) &&
+      fields.some((field, at) =>
+        numbersIn(field).some(
+          (value, mark) => isTelling(value) && Math.abs(2 * value - (this.sums[at]?.[mark] ?? 0)) < 1e-6,
+        ),
+      )
     );
   }
 
@@ -219,7 +237,7 @@ export class EdgeWatch {
     const isMean = AVERAGE.test(label) && all.rows > 1 && all.hasMeanIn(fields);
     const isAverage = isLabelled && AVERAGE.test(fields[place]?.trim() ?? "");
     if (isGrand || isSparse || isMean || (!isAverage && (isLabelled || isBare) && this.addsUp(row))) {
-      const isAnywhere = isLabelled && (this.hasFooter || fields[place]?.includes(SUBTOTAL));
+      const isAnywhere = isLabelled && (this.hasFooter || SUBTOTAL.test(fields[place] ?? ""));
       const until = isAnywhere ? Number.POSITIVE_INFINITY : this.count + (isLabelled ? TAIL_RECORDS : LAST_LINES);
       // A footer begins at the totals that an average follows.
       const follows = AVERAGE.test(label) && this.count < (this.totals?.until ?? 0);
@@ -233,12 +251,23 @@ export class EdgeWatch {
 
     const statesCount =
       hasCountLabel(fields) && filledOf(fields).slice(1).join() === String(this.count - 1) && this.count > 2;
-    if (isSignOff(fields) || statesCount) this.footnote ??= row;
+    if (isSignOff(fields) || statesCount || isIndentedNote(fields)) this.footnote ??= row;
     else if (header.width < 2 || header.typed.has(0) || !isLoneCell(fields)) this.footnote = undefined;
     // Some writers put a blank line after every row.
     else if ((isAfterGap && !this.wasAfterGap && this.count > 1) || FOOTNOTE.test(fields[0]?.trim() ?? ""))
       this.footnote ??= row;
     this.wasAfterGap = isAfterGap;
+  }
+
+  /** A footer's totals were made apart from the rows, so they can be held against them. */
+  checkFooter(footer: TextRow, silence: Silence): void {
+    if (this.all.areTwice(footer.fields))
+      raiseDoubt(
+        silence,
+        "totals",
+        `line ${footer.line}: The rows add up to twice this footer, so some of them are subtotals: ${showRow(footer)}.`,
+        "Have the file written without them, or leave them out with `comment`. If each is a row",
+      );
   }
 
   private get totalsAtTop(): TextRow | undefined {

@@ -10,10 +10,11 @@ import type { Prepared } from "../prepare.ts";
 import type { RowReading } from "./csv.ts";
 import { textOf } from "./encoding.ts";
 import { absentColumn, ambiguity, type ColumnMatcher } from "./header.ts";
-import { misshapenPath, RenameWatch, refuseDocument } from "./json-shapes.ts";
+import { misshapenPath, refuseDocument } from "./json-shapes.ts";
 import { JsonSplitter } from "./json-splitter.ts";
 import type { JsonObject, ParsedJson } from "./json-values.ts";
 import { isJsonObject, parseJson, valueAt } from "./json-values.ts";
+import { RenameWatch } from "./renames.ts";
 import { miscount } from "./rows.ts";
 
 /** Rows may each have keys of their own, so what is remembered about them is bounded. */
@@ -81,6 +82,7 @@ class RowPicker {
   readonly renames: RenameWatch;
   private readonly matcher: ColumnMatcher;
   private readonly reading: FileReading;
+  private readonly shadowed = new Map<DeclaredColumn, boolean>();
   private readonly shapes = new Map<string, (string | undefined)[]>();
   /** For each column, the keys that it was read from, and those that stood beside one of these and so are other fields. */
   private readonly keys: { used: Set<string>; rivals: Set<string> }[];
@@ -101,15 +103,36 @@ class RowPicker {
     const own = cached(this.shapes, keys.join("\n"), () => this.keysAmong(keys));
     this.lacksAll = true;
     return this.matcher.columns.map((column, at) => {
-      const key = own[at];
-      const nested = (this.paths[at] as string[]).filter((path) => valueAt(row, path) !== row[path]);
+      const paths = this.paths[at] as string[];
+      const nested = paths.filter((path) => valueAt(row, path) !== row[path]);
       // A path in `from` says where the column is, even if the row also has a key of the column's name.
+      const key = this.isShadowed(row, column, own[at], paths) ? undefined : own[at];
       if (nested.length > 1) throw ambiguity(column, nested);
       if (nested[0] === undefined && key === undefined) return null;
       this.seen.add(column);
       this.lacksAll = false;
       return textFor(column, nested[0] === undefined ? row[key as string] : valueAt(row, nested[0]), this.reading);
     });
+  }
+
+  /** Whether a key of the column's own name is another field, since the row has the start of a path, or rows have had both. */
+  private isShadowed(
+    row: JsonObject,
+    column: DeclaredColumn,
+    key: string | undefined,
+    paths: readonly string[],
+  ): boolean {
+    if (key === undefined || paths.length === 0 || paths.includes(key) || column.from.includes(key)) return false;
+    const hasPath = paths.some((path) => !path.startsWith(`${key}.`) && Object.hasOwn(row, path.split(".")[0] ?? ""));
+    const was = this.shadowed.get(column);
+    if (hasPath && was === false)
+      throw failure(
+        "bad_file",
+        `It has both "${key}" and "${paths[0]}", and a row with only "${key}" could be taken to have the column "${column.name}".`,
+        "Give the column another name.",
+      );
+    if (was === undefined) this.shadowed.set(column, hasPath);
+    return hasPath || was === true;
   }
 
   private keysAmong(keys: readonly string[]): (string | undefined)[] {
@@ -185,7 +208,14 @@ export async function readJsonRows(
     take(
       values,
       line,
-      cut >= 0 ? halved : (stranger ?? misshapenPath(row, picker.paths) ?? (doubt && picker.faultOf(values, doubt))),
+      cut >= 0
+        ? halved
+        : (stranger ??
+            misshapenPath(
+              row,
+              picker.paths.filter((_, at) => values[at] === null),
+            ) ??
+            (doubt && picker.faultOf(values, doubt))),
     );
     return true;
   });

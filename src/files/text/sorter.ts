@@ -33,6 +33,7 @@ export class RowSorter {
   /** The lines from one that begins like the footer, until more rows show that it was data. */
   private readonly held: TextRow[] = [];
   private hasFooter = false;
+  private hasHadFooter = false;
   private firstRow: TextRow | undefined;
 
   constructor(layout: Layout, footer: string | undefined, silence: Silence, sink: (row: TextRow) => void) {
@@ -147,6 +148,8 @@ export class RowSorter {
         "Give `footer` more of its label. If it is the footer",
       );
     }
+    if (!this.hasHadFooter) this.edges.checkFooter(first, this.silence);
+    this.hasHadFooter = true;
     const row = below.find(({ fields }) => this.header.couldBeRow(fields) || this.header.couldBePartOfRow(fields));
     if (row !== undefined)
       this.doubt(

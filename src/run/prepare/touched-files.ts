@@ -41,6 +41,7 @@ export async function recordTouchedFiles(
             isCopy,
             isEmpty: byHash.get(hash)?.isEmpty,
             parts: byHash.get(hash)?.parts,
+            rowHashes: byHash.get(hash)?.rowHashes,
           })),
         },
       });

@@ -4,7 +4,7 @@ import type { ColumnType } from "../../../project/options.ts";
 import type { DeclaredColumn, FileReading } from "../../../project/step.ts";
 import { quoteName, quoteText } from "../../../sql/text.ts";
 import type { Duck } from "../duck.ts";
-import { castNumber, defineNumberFunctions, plainNumber, ROUNDED_CODE } from "./numbers.ts";
+import { castNumber, defineNumberFunctions, mayBeGrouped, plainNumber, ROUNDED_CODE } from "./numbers.ts";
 import { AMBIGUOUS, FAULT, FILE, inFiles, matches } from "./sql.ts";
 import type { Padded, RawRows } from "./survey.ts";
 import { COLUMNS_AT_ONCE, conventions, isLooseTime, survey } from "./survey.ts";
@@ -114,7 +114,8 @@ export function convertTidy(duck: Duck, from: string, reading: FileReading, text
   );
   const doubts = columns.flatMap((column, at) => {
     if (column.type === "text") return [];
-    return isInteger(column) ? `v${at}::varchar is distinct from c${at}` : `(v${at} is null and c${at} is not null)`;
+    if (isInteger(column)) return `v${at}::varchar is distinct from c${at}`;
+    return `(v${at} is null and c${at} is not null or ${reading.decimal ? "false" : mayBeGrouped(`c${at}`, column.type)})`;
   });
   return {
     from: `(select *, ${values.join(", ")} from ${from})`,
@@ -158,7 +159,7 @@ export async function convert(duck: Duck, raw: RawRows, reading: FileReading, te
       cut,
       loose.map(
         ([at, column]) =>
-          `${isLooseTime(column) ? plainTime(`c${at}`, `t${at}`, orders(at)) : plainNumber(`c${at}`, marks, /int/.test(column.type))} as p${at}`,
+          `${isLooseTime(column) ? plainTime(`c${at}`, `t${at}`, orders(at)) : plainNumber(`c${at}`, marks, column.type)} as p${at}`,
       ),
     );
     return {

@@ -36,13 +36,20 @@ export interface Marks {
   readonly comma: readonly number[];
   readonly unsureOfComma: readonly number[];
   readonly unsureOfPoint: readonly number[];
-  /** No number in them proves the point. Among whole numbers, `1.000` is then as likely a thousand. */
+  /** No number in them proves the point. In a type of fewer than three places, `1.200` then as likely has a point that groups. */
   readonly unproven: readonly number[];
 }
 
+const hasFewPlaces = (type: ColumnType): boolean => /int|,[0-2]\)/.test(type);
+
+/** SQL for whether a plain number has three places, in a type that has fewer. */
+export function mayBeGrouped(value: string, type: ColumnType): string {
+  return hasFewPlaces(type) ? `(${value} like '%.__0')` : "false";
+}
+
 /** Rewrites a number as `PLAIN_NUMBER`. What is no number stays as it is, and fails its cast. */
-export function plainNumber(value: string, marks: Marks, isWhole: boolean): string {
-  const unsureOfPoint = isWhole ? [...marks.unsureOfPoint, ...marks.unproven] : marks.unsureOfPoint;
+export function plainNumber(value: string, marks: Marks, type: ColumnType): string {
+  const unsureOfPoint = hasFewPlaces(type) ? [...marks.unsureOfPoint, ...marks.unproven] : marks.unsureOfPoint;
   const without = (group: string): string => `translate(${value}, ${quoteText(`−${group}${SPACING}`)}, '-')`;
   const fitsBoth = `${matches(value, WITH_POINT)} and ${matches(value, WITH_COMMA)}`;
   const unsure = `(${inFiles(marks.unsureOfComma)} and contains(${value}, ',') or ${inFiles(unsureOfPoint)} and contains(${value}, '.'))`;

@@ -7,6 +7,7 @@ import type { JsonSink } from "../../../files/text/json.ts";
 import { readJsonRows } from "../../../files/text/json.ts";
 import type { Layout } from "../../../files/text/layout.ts";
 import { LayoutFinder } from "../../../files/text/layout.ts";
+import { checkNames } from "../../../files/text/renames.ts";
 import type { TextRow } from "../../../files/text/row.ts";
 import { readRows } from "../../../files/text/rows.ts";
 import type { LeftOut } from "../../../files/text/sorter.ts";
@@ -14,7 +15,7 @@ import { faultOfCell, nativeOf } from "../../../files/workbook/cells.ts";
 import { mergeCheck } from "../../../files/workbook/merges.ts";
 import type { PlainValue } from "../../../ledger/connection.ts";
 import { isNumeric } from "../../../project/columns.ts";
-import type { DeclaredColumn } from "../../../project/step.ts";
+import type { DeclaredColumn, FileReading } from "../../../project/step.ts";
 import { holdsFileName } from "../../../project/step.ts";
 import { quoteName, quoteText } from "../../../sql/text.ts";
 import { listSome } from "../../../text.ts";
@@ -27,6 +28,21 @@ import type { RawRows } from "./survey.ts";
 import { FILES_AT_ONCE } from "./tidy.ts";
 
 const TABLE = "_daybook_raw";
+
+/** SQL for a column that `from` finds inside a Parquet struct. */
+function nestedField(column: DeclaredColumn, { columns }: ParquetGroup, reading: FileReading): string {
+  const isRoot = (name: string | undefined): boolean =>
+    columns.some((each) => each.name === name && each.type.startsWith("STRUCT"));
+  const [root = "", ...keys] = column.from.map((path) => path.split(".")).find(([name]) => isRoot(name)) ?? [];
+  if (keys.length === 0) return "null";
+  const path = quoteText(`/${keys.join("/")}`);
+  return cleanSql(
+    `${column.type === "json" ? "json_extract" : "json_extract_string"}(to_json(${quoteName(root)}), ${path})::varchar`,
+    column,
+    reading,
+    false,
+  );
+}
 
 /** Gathers the declared columns of a batch of files, as text, in one table. */
 export class RawLoader {
@@ -81,6 +97,7 @@ export class RawLoader {
     return {
       table: TABLE,
       semicolonFiles: [...layouts].filter(([, { separator }]) => separator === ";").map(([file]) => file.number),
+      tableFiles: [...layouts.keys()].map((file) => file.number),
       parquetFiles: parquet.map((file) => file.number),
       hasNatives: this.hasSheets,
     };
@@ -91,7 +108,11 @@ export class RawLoader {
   }
 
   private async positionsIn(file: Numbered, names: readonly string[]): Promise<readonly number[]> {
-    const match = await inFile(file, async () => this.finder.matcher.match(names));
+    const match = await inFile(file, async () => {
+      const found = this.finder.matcher.match(names);
+      checkNames(this.finder.matcher, names, this.work.silence);
+      return found;
+    });
     for (const name of match.undeclared) this.undeclared.add(name);
     return match.positions;
   }
@@ -140,7 +161,7 @@ export class RawLoader {
     );
     const values = this.columns.map((column, at) => {
       const own = group.columns[positions[at] as number];
-      if (own === undefined) return "null";
+      if (own === undefined) return nestedField(column, group, reading);
       const isText = own.type === "VARCHAR";
       const name = quoteName(own.name);
       // Older writers leave text unmarked, as bytes.

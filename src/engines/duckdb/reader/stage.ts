@@ -13,7 +13,7 @@ import type { Duck } from "../duck.ts";
 import { asDeliveries } from "./copies.ts";
 import { parquetFault } from "./parquet.ts";
 import { type Reads, read } from "./read.ts";
-import { refuseSameRows } from "./same-rows.ts";
+import { hashesOfRows, refuseSameRows } from "./same-rows.ts";
 import { COLUMNS_AT_ONCE } from "./survey.ts";
 import { badRowsFault, type FileCount, type Placed, type StagedStep, selectsOf, TABLE } from "./typed-table.ts";
 
@@ -28,6 +28,7 @@ function loadedOf(
   hashes: ReadonlyMap<FoundFile, string>,
   files: readonly Placed[],
   { counts, leftOut }: Pick<Reads, "counts" | "leftOut">,
+  rowHashes?: ReadonlyMap<number, string>,
 ): Map<number, LoadedFiles> {
   const byNumber = new Map(counts.map((count) => [count.file, count]));
   const partsOf = groupBy(files, (file) => file.source);
@@ -50,6 +51,7 @@ function loadedOf(
     isCopy: file.isCopy,
     isEmpty: (!file.isCopy && total(partsOf.get(file) ?? [], "rows") === 0) || undefined,
     parts: byArrival ? hashesOfParts(file) : undefined,
+    rowHashes: byArrival ? partsOf.get(file)?.flatMap(({ number }) => rowHashes?.get(number) ?? []) : undefined,
   });
   return new Map(
     inputs.map(({ interval, files: found }) => {
@@ -116,10 +118,11 @@ async function stage(
       for (const own of groupBy(files, ({ interval }) => interval).values())
         refuseTwins(own.filter(({ number }) => filled.has(number)));
     }
-    if (step.copies !== "all") await refuseSameRows(duck, files, reads);
+    const rowHashes = await hashesOfRows(duck, step, files, reads);
+    refuseSameRows(files, rowHashes);
     return {
       ...selectsOf(reads.typed, files),
-      loaded: loadedOf(step, inputs, hashes, files, reads),
+      loaded: loadedOf(step, inputs, hashes, files, reads, rowHashes),
       undeclared: reads.undeclared,
       remarks: [...(reads.remarks ?? []), ...remarksOnColumns(reads)],
     };

@@ -6,7 +6,7 @@ import { isNumeric, isTime } from "../../../project/columns.ts";
 import type { DeclaredColumn, FileReading } from "../../../project/step.ts";
 import type { Duck } from "../duck.ts";
 import type { Marks } from "./numbers.ts";
-import { markEvidence } from "./numbers.ts";
+import { markEvidence, mayBeGrouped } from "./numbers.ts";
 import { FILE, matches } from "./sql.ts";
 import type { Orders } from "./times.ts";
 import { orderEvidence } from "./times.ts";
@@ -16,6 +16,8 @@ export interface RawRows {
   readonly table: string;
   /** Files that are separated by semicolons, as they are where the decimal mark is a comma. */
   readonly semicolonFiles: readonly number[];
+  /** CSV files and sheets. */
+  readonly tableFiles: readonly number[];
   readonly parquetFiles: readonly number[];
   /** It also has n0, n1…, which hold a workbook's own numbers and dates in place of c0, c1…, plainly spelt. */
   readonly hasNatives: boolean;
@@ -62,10 +64,8 @@ export async function survey(
     if (!isNumeric(column)) return [];
     // Text that begins with "00" to "09" sorts between these two.
     const padded = `max(case when c${at} >= '00' and c${at} < '0:' then c${at} end) as z${at}`;
-    const isPlain = matches(`c${at}`, PLAIN_NUMBER);
-    return /int/.test(column.type)
-      ? [`bool_and(${isPlain} and not suffix(c${at}, '.000')) as c${at}`, padded]
-      : `bool_and(${isPlain}) as c${at}`;
+    const isPlain = `${matches(`c${at}`, PLAIN_NUMBER)} and not ${mayBeGrouped(`c${at}`, column.type)}`;
+    return [`bool_and(${isPlain}) as c${at}`, ...(/int/.test(column.type) ? [padded] : [])];
   });
   const [found] = await aggregate(duck, raw, tests, "all");
   const isUntidy = (at: number): boolean => found?.[`c${at}`] === false;
@@ -100,6 +100,7 @@ export async function conventions(
   const isSemicolon = (file: Figures): boolean => raw.semicolonFiles.includes(file.file);
   const points = (file: Figures): number => count(file, "point") + (isSemicolon(file) ? 0 : count(file, "likelyPoint"));
   const isMixed = (file: Figures): boolean => points(file) > 0 && count(file, "comma") > 0;
+  const tables = new Set(raw.tableFiles);
   const marks: Marks =
     reading.decimal === undefined
       ? {
@@ -108,9 +109,7 @@ export async function conventions(
           unsureOfPoint: where(
             (file) => isMixed(file) || (isSemicolon(file) && points(file) + count(file, "comma") === 0),
           ),
-          unproven: where(
-            (file) => count(file, "point") + count(file, "comma") === 0 && !raw.parquetFiles.includes(file.file),
-          ),
+          unproven: where((file) => count(file, "point") + count(file, "comma") === 0 && tables.has(file.file)),
         }
       : { comma: where(() => reading.decimal === ","), unsureOfComma: [], unsureOfPoint: [], unproven: [] };
   const orders = (at: number): Orders => ({

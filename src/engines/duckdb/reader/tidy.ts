@@ -4,6 +4,7 @@ import { inFile } from "../../../files/prepare.ts";
 import { ColumnMatcher } from "../../../files/text/header.ts";
 import type { Layout } from "../../../files/text/layout.ts";
 import { LayoutFinder } from "../../../files/text/layout.ts";
+import { mayStandFor } from "../../../files/text/renames.ts";
 import type { FileReading } from "../../../project/step.ts";
 import { holdsFileName } from "../../../project/step.ts";
 import { cleanSql } from "./clean.ts";
@@ -69,6 +70,14 @@ export async function tidyRows(files: readonly Numbered[], reading: FileReading)
   const { columns = [] } = reading;
   if (files.length > FILES_AT_ONCE || columns.length > COLUMNS_AT_ONCE) return undefined;
   if (reading.decimal === "," || columns.some(holdsFileName)) return undefined;
-  if (files.every(({ kind }) => kind === "csv")) return csvRows(files, reading);
-  return files.every(({ kind }) => kind === "json" || kind === "jsonl") ? jsonRows(files, reading) : undefined;
+  const isJson = files.every(({ kind }) => kind === "json" || kind === "jsonl");
+  const rows = isJson
+    ? jsonRows(files, reading)
+    : files.every(({ kind }) => kind === "csv")
+      ? await csvRows(files, reading)
+      : undefined;
+  // An optional column may be there under a new name.
+  return rows?.undeclared.some((name) => columns.some((column) => column.optional && mayStandFor(name, column)))
+    ? undefined
+    : rows;
 }
