@@ -102,10 +102,11 @@ function wallTimeIn(
     return zones.length === 0 ? { what, zone: rowsZone, fix: fixIn(rowsZone) } : undefined;
   }
   const [named] = zones;
-  if (!/\d:\d\d'::timestamp without/.test(condition)) return undefined;
   if (named === undefined)
-    return { what: `${column.name} as wall times in ${zone}`, zone, fix: "'{{ data_interval_end }}', with no cast" };
-  const isKnown = zones.length === 1 && Intl.supportedValuesOf("timeZone").includes(named);
+    return /\d:\d\d([+-][\d:]+)?'::timestamp/.test(condition)
+      ? { what: `${column.name} as wall times in ${zone}`, zone, fix: "'{{ data_interval_end }}', with no cast" }
+      : undefined;
+  const isKnown = zones.length === 1 && /^\w+\/[\w/]+$/.test(named) && /\d:\d\d'::timestamp without/.test(condition);
   return isKnown ? { what: `a wall time in ${named}`, zone: named, fix: fixIn(named) } : undefined;
 }
 
@@ -130,10 +131,10 @@ export async function refuseZonelessBounds(
     [startMs, endMs].flatMap((ms) => (ms === OPENING_MS ? [] : strftime(ms, "%F %T", zoneNamed(name))));
   const { conditions, columns } = await planOf(session, select);
   for (const condition of conditions) {
-    const walls = [...condition.matchAll(/'(\d{4}-\d\d-\d\d)( [\d:]{8})?/g)].map(
-      ([, day, time = " 00:00:00"]) => day + time,
+    const walls = [...condition.matchAll(/'(\d{4}-\d\d-\d\d)([ T][\d:]{8})?/g)].map(
+      ([, day, time = " 00:00:00"]) => day + time.replace("T", " "),
     );
-    if (/ \d\d:\d\d:[\d.]+\+00:00'::text/.test(condition) && walls.some((wall) => wallsIn("UTC").includes(wall)))
+    if (/[<>=] '[\d-]+[ T][\d:.]+\+00:00'::text/.test(condition) && walls.some((wall) => wallsIn("UTC").includes(wall)))
       throw new Doubt(
         "zoneless-bounds",
         "The SQL compares the interval's bounds with a text, letter by letter, so a time that is spelt another way would go to the wrong interval.",
