@@ -143,7 +143,7 @@ test.each([
   ],
   [
     "{{ var('absent', 100.0) }} {{ var('zip', 1) }} {{ var('empty', []) | length }} {{ var('mins', [1]) | max }}",
-    "100.0 02134 0 10",
+    "100.0 '02134' 0 10",
   ],
   ["{{ dict(gold=1, bronze=0) | join(' ') }}", "gold bronze"],
   ["{{ var('text') ~ var('text') }}", "'a ba b'"],
@@ -170,6 +170,10 @@ test.each([
   ["10 * {{ var('absent', '.5') }} + {{ var('absent', '1e-3') }}", "10 * .5 + 1e-3"],
   ["{% if env_var('NOT_SET', 'false') == 'false' %}1{% endif %}", "1"],
   ["c in ({{ var('text') }})", "c in ('a b')"],
+  ["{{ var('absent', '') or '2026-01-15' }}", "'2026-01-15'"],
+  ["z = {{ var('absent', '02134') }}", "z = '02134'"],
+  ["{% if var('absent', 'NO') %}1{% endif %}", "1"],
+  [`'{{ var('absent', 'O’Brien') | replace("’", "'") }}'`, "'O''Brien'"],
 ])("%s is the SQL %s", (source, sql) => expect(asSql(render(source, VARS)).trim()).toBe(sql));
 
 test.each([

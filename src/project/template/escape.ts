@@ -29,6 +29,8 @@ function sqlValue(text: string, token: SqlToken): string {
       "A value has quotes of its own round it, which would become part of a string.",
       "Leave them out of the value, or add `| safe` if it is SQL. For several values, use a list and `| join`.",
     );
+  // As a number, a code would lose its zeros. An hour or a month has two digits.
+  if (token.text === MARK.slot && /^0\d{3,}$/.test(text)) return quoteText(text);
   // In parentheses, so that a minus before it cannot start a comment.
   if (/^-(\d*\.)?\d+(e-?\d+)?$/i.test(text)) return `(${text})`;
   return /^(\w+|\d*\.\d+|(\d*\.)?\d+[eE]-\d+|\d+(, ?\d+)+|)$/.test(text) ? text : quoteText(text);
@@ -61,7 +63,7 @@ function refuseMisplaced(
       "A list after IN would be one string.",
       "Write in ('{{ list | join(\"', '\") }}'), with `| split(',')` first if it is a text. If it is one value, put it in quotes.",
     );
-  if (token.text === MARK.slot && /\b(by( [\w.]+( \. \w+)?( asc| desc)? ,)*|\( distinct)$/i.test(lead))
+  if (token.text === MARK.slot && /\b(by( [\w.]+( \. \w+)?( asc| desc)? ,)*|(\(|select) distinct)$/i.test(lead))
     throw refusal(
       "unsafe_value",
       "A value after BY or DISTINCT would be a string, which is the same for every row.",

@@ -12,7 +12,7 @@ function valueIn(literal: string = ""): string | undefined {
 }
 
 export function refuseFalseText(literal: string): void {
-  if (/^(false|no|off|0)$/i.test(valueIn(literal) ?? ""))
+  if (/^([Ff]alse|FALSE|[Nn]o|[Oo]ff|OFF|0)$/.test(valueIn(literal) ?? ""))
     throw refusal(
       "bad_template",
       "A var is a text that spells false, and any text counts as true.",

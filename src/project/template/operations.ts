@@ -49,7 +49,7 @@ function remarked(name: string, subject: string, plain: string): string | undefi
   });
 }
 
-/** A replacement with quotes is SQL that its author puts between the parts of a value, as in `replace(",", "','")`. */
+/** A replacement with a pair of quotes is SQL that its author puts between the parts of a value, as in `replace(",", "','")`. */
 function withOwnQuotes([text = "", sought = "", replacement = ""]: readonly string[], plain: string): string {
   let from = 0;
   const parts = unmarked(text)
@@ -84,7 +84,7 @@ export function operate({ name, around }: Operation, operands: readonly string[]
   if (
     name === "replace" &&
     operands.length === 3 &&
-    /'/.test(operands[2] ?? "") &&
+    /^[^']*('[^']*'[^']*)+$/.test(operands[2] ?? "") &&
     isValue(stringsIn(subject)[0] ?? "") &&
     subject.startsWith('"')
   )

@@ -49,7 +49,7 @@ function textOf(rendering: Rendering, given: unknown): string {
 function isOneValue({ context }: Rendering, text: string, followsEquals: boolean): boolean {
   if ([MARK.sealed, MARK.relation, MARK.json].some((mark) => text.includes(mark))) return false;
   const isParameter = followsEquals && context.joinsValues === "after =";
-  if (!text.includes(MARK.end)) return isParameter && /[&#]/.test(text);
+  if (!text.includes(MARK.end)) return (isParameter && /[&#]/.test(text)) || DATE.test(text);
   if (context.joinsValues !== undefined && SEPARATES_VALUES.test(text)) return false;
   return (
     isParameter ||
@@ -60,6 +60,8 @@ function isOneValue({ context }: Rendering, text: string, followsEquals: boolean
 
 /** The author's own text begins another parameter, or another item of a list in JSON. */
 const SEPARATES_VALUES = new RegExp(`&[\\w.[\\]]+=[${MARK.data}${MARK.time}]|${MARK.end}"?, ?"?${MARK.data}`);
+
+const DATE = /^\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?$/;
 
 /** A date or a code, as `ds[:4] ~ '-01-01'` is. SQL would take it for a subtraction. */
 const DIGITS_AND_MARKS = /^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?$|^\d+([-/:]\d+)+$/;
