@@ -231,6 +231,37 @@ test.each([
     data({ page: "p", firstPage: 1 }),
     [{ data: rows(1, 2) }, { data: [], note: "Times are in UTC", message: "Data not found" }],
   ],
+  ...["Orders", "No failed payments found", "Consulta realizada"].map((message) => [
+    `the message "${message}" on an empty page`,
+    data({ page: "p", firstPage: 1 }),
+    [{ data: rows(1, 2) }, { data: [], message, code: "LDN01" }],
+  ]),
+  ["a code of 0 with its message", data(), [{ data: rows(1, 2), error_code: 0, error_message: "Operation completed" }]],
+  [
+    "a count that is the sum of the rows' own",
+    data(),
+    [
+      {
+        data: [
+          { id: 1, count: 5 },
+          { id: 2, count: 6 },
+        ],
+        count: 11,
+        followers_count: 50,
+      },
+    ],
+  ],
+  [
+    "a `lastRow` that is the id of a time",
+    { paging: { lastRow: "time_id" } },
+    [[{ id: 1, time_id: 1 }], [{ id: 2, time_id: 2 }], []],
+  ],
+  [
+    "a field beside a declared path that changes",
+    { paging: { page: "p", firstPage: 1 }, columns: { id: { type: "integer", from: "a.n" } } },
+    ({ url }) =>
+      [1, 2].filter((n) => String(n) === url.searchParams.get("p")).map((n) => ({ a: { n, sig: Math.random() } })),
+  ],
   ["a total with cents", data(), [{ data: rows(1, 2), total: 19.98 }]],
   [
     "a total of the rows' amounts",
@@ -431,7 +462,7 @@ test.each([
   ["a link to a last page", data(), [{ data: rows(1), links: { last: "/rows?page=9" } }], /links.last/],
   ["a count with a point", data(), ['{"data":[{"id":1}],"totalCount":250.0}'], /totalCount/],
   ["a full page", data(), [{ data: rows(...Array(10).keys()), limit: 10 }], /as many rows as "limit": 10/],
-  ["any other text beside no rows", data(), [{ data: [], message: "Service is under maintenance" }], /maintenance/],
+  ["bad news beside no rows", data(), [{ data: [], message: "Service is under maintenance" }], /maintenance/],
   [
     "a 204 after a promise",
     data({ cursor: "c" }),
@@ -470,6 +501,25 @@ test.each([
     data(undefined, { rowsOptional: true }),
     [{ data: null, orders: rows(1) }],
     /one at "orders"/,
+  ],
+  [
+    "a flag of a listing of credits",
+    { rowsPath: "credits.nodes" },
+    [{ credits: { nodes: rows(1), pageInfo: { hasNextPage: true } } }],
+    /hasNextPage/,
+  ],
+  [
+    "a cursor beside another list's flag",
+    data(),
+    [{ data: rows(1), next_cursor: "b", comments: { has_more: false } }],
+    /next_cursor/,
+  ],
+  ["a throttled page", data({ page: "p" }), [{ data: rows(1) }, { data: [], throttled: true }], /throttled/],
+  [
+    "a count by a noun that the rows have too",
+    data(),
+    [{ data: [{ id: 1, order_date: "2024-01-01" }], total_orders: 5 }],
+    /total_orders/,
   ],
   ["a count of hits", data(), [{ data: rows(1), hits: 5 }], /"hits": 5/],
   ["a vendor's header", {}, [(response) => response.setHeader("opc-next-page", "b") && rows(1)], /opc-next-page/],
@@ -731,3 +781,19 @@ test.each([{ limit: 50 }, { limit: 10, total: 10 }, { limit: 10, next: null }])(
     expect((await daybook.run()).work[0]).toMatchObject({ error: null, rows: 10 });
   },
 );
+
+test("a status that the request asked for is no error", async () => {
+  const server = await httpServer(() => ({ status: "failed", data: rows(1) }));
+  const { daybook } = await against(() => [], data(undefined, { url: `${server.url}/?status=failed&d={{ ds }}` }));
+  expect((await daybook.run()).work[0]).toMatchObject({ error: null, rows: 1 });
+});
+
+test("rows of one customer on two pages are two rows", async () => {
+  const row = (ref) => [{ customer_id: 5, ref }];
+  const columns = { customer_id: "integer" };
+  const { daybook } = await against(
+    listing({ data: row("a"), c: "x" }, { data: row("b") }),
+    data({ cursor: "c" }, { columns }),
+  );
+  expect((await daybook.run()).work[0]).toMatchObject({ error: null, rows: 2 });
+});

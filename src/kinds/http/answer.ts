@@ -110,14 +110,27 @@ export function declaredPartOf(reading: FileReading, isWanted: boolean = true): 
     );
 }
 
+/** Gives what a row loads. Of an object that a path leads into, that is only what the path finds. */
+export function loadedPartOf(reading: FileReading): (row: unknown) => unknown {
+  const matcher = new ColumnMatcher(fieldColumnsOf(reading));
+  const paths = matcher.columns.flatMap(({ name, from }) => [name, ...from].filter((path) => path.includes(".")));
+  const declaredPart = declaredPartOf(reading);
+  const isWhole = ([key]: [string, unknown]): boolean => matcher.columns.length === 0 || matcher.named(key).length > 0;
+  return (row) => [
+    Object.entries(declaredPart(row) ?? {}).filter(isWhole),
+    paths.map((path) => valueAt(row, path) ?? null),
+  ];
+}
+
 function refuseComplaint(
   { options }: HttpExecution,
+  { url }: Answer,
   envelope: unknown,
   content: Content = "no rows",
   hasList: boolean = true,
 ): void {
   const message = hasList || options.failOn !== undefined ? undefined : messageIn(envelope);
-  const complaint = complaintIn(envelope, options, content);
+  const complaint = complaintIn(envelope, options, content, url);
   if (complaint === undefined && message === undefined) return;
   throw failure(
     "api_error",
@@ -184,7 +197,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
   const takeRow = (text: string, line: number): void => {
     page.lastRow = parseJson(text, line).value;
     page.rows++;
-    if (/has_?(more|next)|next(Link|Records)|total/i.test(text)) refuseCutLists(execution, reading, page.lastRow);
+    if (/has_?more|next|total/i.test(text)) refuseCutLists(execution, reading, page.lastRow);
     addNumbers(sums, page.lastRow);
     take(text, page.lastRow);
   };
@@ -193,7 +206,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
     page.isBare &&= !hasRows;
     const found = valueAt(envelope, rowsPath ?? "");
     const mayLackList = (found === null && options.paging) || (options.rowsOptional && (found ?? null) === null);
-    refuseComplaint(execution, envelope, page.rows > 0 ? "rows" : "no rows", hasRows || !mayLackList);
+    refuseComplaint(execution, answer, envelope, page.rows > 0 ? "rows" : "no rows", hasRows || !mayLackList);
     const other = hasRows || (found === null && !options.rowsOptional) ? undefined : otherListIn(envelope);
     if (other !== undefined)
       throw failure(
@@ -222,6 +235,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
   if (isLoneObject || endsStream)
     refuseComplaint(
       execution,
+      answer,
       hasRow ? declaredPartOf(reading, false)(page.lastRow) : page.lastRow,
       hasRow ? "lone row" : "no rows",
     );
@@ -260,7 +274,7 @@ export async function examine(execution: HttpExecution, path: string, answer: An
     // An API that sends CSV still words its errors as JSON.
     const text = answer.bytes < MOST_ERROR_BYTES ? readFileSync(path, "utf8") : "";
     if (/^\s*\{\s*"[\s\S]*\}\s*$/.test(text) && type.endsWith("json"))
-      refuseComplaint(execution, parseJson(text, 1).value);
+      refuseComplaint(execution, answer, parseJson(text, 1).value);
     if (!isBare) await demandHeader(execution, path, answer);
     return {
       answer,

@@ -1,12 +1,12 @@
 // What an answer states of the number of its rows and pages.
 
-import { isJsonObject, valueAt } from "../../files/text/json-values.ts";
+import { valueAt } from "../../files/text/json-values.ts";
 import type { Page } from "./answer.ts";
 import { plainName, quoteField } from "./envelope.ts";
 import { type Field, fieldsOf, THINGS } from "./fields.ts";
 
 const ROW_COUNT = new RegExp(
-  `^(odatacount|allcount|totalcnt|filteredcount|rowsbeforelimitatleast|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits|matching|matched)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
+  `^(odatacount|allcount|totalcnt|totalnum|nhits|hitcount|elementcount|filteredcount|rowsbeforelimitatleast|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits|matching|matched)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
 );
 const PAGE_COUNT = /^(pages|lastpage|maxpages?|(total)?pages?count|(total|num|nb|numberof)pages?|pagestotal)$/;
 const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|offset|skip|start)$/;
@@ -14,7 +14,7 @@ const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|
 const MEASURE =
   /cents|dollars|euros|sales|fees|taxes|costs|charges|credits|tokens|bytes|(ms|seconds|minutes|hours|days)$/;
 const PAGE_SIZE = /^(limit|size|(items)?perpage|pagesize|maxresults)$/;
-const SIZE_PARAMETER = /limit|size|count|perpage|^(rows|take|top|first|num|max(results|records|items|rows)?)$/;
+const SIZE_PARAMETER = /limit|size|count|perpage|^(rows|take|top|first|last|num|max(results|records|items|rows)?)$/;
 
 /** A figure that is usually the number of rows, or of pages, in the whole listing. */
 export interface StatedCount {
@@ -22,27 +22,26 @@ export interface StatedCount {
   readonly text: string;
   readonly count: number;
   readonly of: "rows" | "pages";
-  /** Its name is a bare `total`, which may as well be a sum. */
+  /** It is a bare `total`, or a count beside rows that have counts, and so may as well be a sum. */
   readonly mayBeSum: boolean;
   /** Its name is not one that a page's own count goes by. */
   readonly isOfAll: boolean;
 }
 
 /** The usual name for a count that is named after its rows. */
-function usualName({ name, path }: Field, rowsPath: string, lastRow: unknown): string {
+function usualName({ name, path }: Field, rowsPath: string, { sums }: Page): string {
   const own = plainName(rowsPath.split(".").at(-1) ?? "");
   if (PAGE_COUNT.test(name) || ROW_COUNT.test(name)) return name;
   // With the rows at "orders", `total_orders` is `total_rows`.
   if (own.length > 2 && name.includes(own.slice(0, -1)))
     return new RegExp(`^((total|num)${own}(count)?|(total)?${own}?(count|total))$`).test(name) ? "totalrows" : name;
   // With the rows at "data" it may be too, unless the rows have such a figure of their own.
-  const [, before, after] = /^total(\w{3,}[^s]s)$|^(\w{3,}[^s]s)count$/.exec(name) ?? [];
-  const things = before ?? after;
+  const [, things] = /^total(\w{3,}[^s]s)$/.exec(name) ?? [];
   if (things === undefined || MEASURE.test(things) || !new RegExp(`^(${THINGS}|values?|list|content)$`).test(own))
     return name;
   const isBeside = rowsPath.startsWith(path.replace(/[^.]*$/, "")) || /meta|pag(ing|ination)/i.test(path);
-  const inRow = Object.keys(isJsonObject(lastRow) ? lastRow : {}).map(plainName);
-  return isBeside && !inRow.some((key) => key.includes(things.slice(0, -1)) && !key.endsWith("id")) ? "total" : name;
+  const inRow = [...sums.keys()].map(plainName);
+  return isBeside && !inRow.some((key) => key.includes(things.slice(0, -1))) ? "total" : name;
 }
 
 function figureIn({ name, value: given }: Field): string {
@@ -58,7 +57,7 @@ function figureIn({ name, value: given }: Field): string {
 export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
   const fields = fieldsOf(page, rowsPath).map((field) => ({
     ...field,
-    name: usualName(field, rowsPath, page.lastRow),
+    name: usualName(field, rowsPath, page),
   }));
   const has = (name: RegExp): boolean => fields.some((field) => name.test(field.name));
   const isPaged = fields.some(({ name, value }) => PLACE_IN_LISTING.test(name) && /^\d+$/.test(String(value)));
@@ -74,10 +73,16 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
     const { path, name, value } = field;
     const figure = figureIn(field);
     const of = PAGE_COUNT.test(name) || name === "last" ? "pages" : ROW_COUNT.test(name) ? "rows" : undefined;
-    const mayBeSum = name === "total" && !isPaged;
+    const mayBeSum = !isPaged && (name === "total" || (/^(total)?count$/.test(name) && page.sums.has("count")));
     // DataTables states the rows before its filter too.
     const isUnfiltered = /^(recordstotal|itotalrecords)$/.test(name) && has(/filtered|displayrecords/);
-    if (of === undefined || !/^\d+$/.test(figure) || isUnfiltered || (mayBeSum && isMoney(Number(figure)))) return [];
+    if (
+      of === undefined ||
+      !/^\d+$/.test(figure) ||
+      isUnfiltered ||
+      (name === "total" && mayBeSum && isMoney(Number(figure)))
+    )
+      return [];
     const isOfAll = /total|found|odata/.test(name);
     return {
       path,

@@ -29,16 +29,15 @@ export function quoteField(path: string, value: unknown): string {
   return `"${path}": ${clip(redactQueries(stringify(value) ?? ""), 300)}`;
 }
 
-const GOOD = /^(0+|200|ok|success\w*|none|no ?errors?)$/i;
+const GOOD = /^(0+|200|ok|success\w*|none|no[ _]?errors?)$/i;
 const BAD_STATUS =
   /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|time_?out|partial(_success)?|rate_?limited)$/i;
 
 const BAD_NEWS =
-  /error|fail|invalid|limit (reached|exceeded)|rate.limit|time(d )?out|denied|unauthori|expired|exceed|unavailable|try again|too many|unsuccess|(could|can) ?not|not (yet|complete)|no (access|credit|permission)/i;
-/** There is no end to the ways of wording a failure, so beside no rows any text is in doubt but these. */
-const GOOD_NEWS =
-  /^(ok|done|none|empty)\b|success|成功|\b(fetched|retrieved|returned|loaded|listed|listing|list of|list|processed|completed?)\b|\b(no|0|zero) (\w+ )?\w*(data|s|error|record|result|found)\b|(data|records?|results?) not found|nothing (found|to)|deprecat/i;
-const PROSE = /(msg|messages?|reason|detail|note|notice|information)$/;
+  /error|fail|invalid|limit (reached|exceeded)|rate.limit|frequency|time(d )?out|denied|unauthori|expired|exceed|unavailable|maintenance|shut down|try again|too many|unsuccess|(could|can) ?not|not (yet|complete|ready|ok)|notok|being processed|permission|no (access|credit|scope)|错误|失败/i;
+/** It only says that there was nothing, as in "No failed payments". */
+const NOTHING_FOUND = /^(no|0|zero) (?!access|credit|permission|scope)/i;
+const PROSE = /(msg|messages?|reason|detail|note|notice|information)$|^(warnings?|description|ack|responsestatus)$/;
 
 /** Each API numbers its errors in its own way, so beside no rows any code is in doubt but these. */
 const GOOD_CODE =
@@ -51,21 +50,24 @@ export type Content = "rows" | "no rows" | "lone row";
 
 /** Whether a field reports an error, by its name. With `saysGood`, another field has said that all went well. */
 function isComplaint(name: string, value: unknown, content: Content, saysGood: boolean): boolean {
+  if (saysGood && /^err(or)?(message|msg)$/.test(name) && !BAD_NEWS.test(String(value))) return false;
   if (/^(is)?(ok|success(ful)?|succeeded)$/.test(name)) return isFalse(value);
   if (
     /^errors?$/.test(name) ||
     (content !== "lone row" &&
-      /^(err(or)?(code|messages?|msg|description)|haserrors?|iserror|exception|fault|timedout|failed)$/.test(name))
+      /^(err(or)?(code|messages?|msg|description)|haserrors?|iserror|throttled|retryafter|exception|fault|timedout|failed)$/.test(
+        name,
+      ))
   )
     return !isEmpty(value) && !GOOD.test(String(isJsonObject(value) ? valueAt(value, "code") : value));
   if (content === "lone row") return false;
   const isCode =
     CODE.test(name) || (/^(stat|status|result)$/.test(name) && /^(-?\d+|NOK|KO|ERR\w*)$/.test(String(value)));
-  // A code of letters alone may be that of a currency or a country.
+  // Any other code may be that of a currency, a country or a shop.
   if (
     content === "no rows" &&
     isCode &&
-    /^[\w.-]*[\d_.]\w*$|^(NOK|KO|ERR\w*)$/.test(String(value)) &&
+    /^(\w?-?\d+|[\w.]+[_.]\w+)$|^(NOK|KO|ERR\w*)$/.test(String(value)) &&
     !GOOD_CODE.test(String(value))
   )
     return true;
@@ -81,11 +83,7 @@ function isComplaint(name: string, value: unknown, content: Content, saysGood: b
   const text = typeof value === "string" ? value : Array.isArray(value) ? (stringify(value) ?? "") : "";
   if (text === "" || /no error/i.test(text) || GOOD.test(text)) return false;
   if (name.startsWith("err")) return true;
-  if (/^(warnings?|description|ack|responsestatus)$/.test(name) || PROSE.test(name))
-    return (
-      BAD_NEWS.test(text) || (PROSE.test(name) && !/^not(e|ice)$/.test(name) && !(saysGood || GOOD_NEWS.test(text)))
-    );
-  return false;
+  return PROSE.test(name) && BAD_NEWS.test(text) && !NOTHING_FOUND.test(text) && !(saysGood && name === "description");
 }
 
 /** The usual fields for an error, in the envelope, its `meta`, and each object on the way to the rows. */
@@ -108,7 +106,7 @@ function usualComplaints(envelope: unknown, rowsPath: string | undefined, conten
   const saysGood =
     ["ok", "success"].some((key) => isTrue(valueAt(envelope, key))) ||
     /^(ok|success\w*|200)$/i.test(String(valueAt(envelope, "status"))) ||
-    GOOD_CODE.test(String(valueAt(envelope, "code")));
+    ["code", "error_code", "errorCode", "errcode"].some((key) => GOOD_CODE.test(String(valueAt(envelope, key))));
   return [...places].flatMap((place) => {
     const object = place === "" ? envelope : valueAt(envelope, place.slice(0, -1));
     return Object.entries(isJsonObject(object) ? object : {}).flatMap(([key, value]) =>
@@ -126,12 +124,15 @@ export function complaintIn(
   envelope: unknown,
   { failOn, rowsPath }: { readonly failOn?: readonly string[]; readonly rowsPath?: string },
   content: Content,
+  asked: URL,
 ): string | undefined {
+  const isEcho = (path: string): boolean =>
+    asked.searchParams.get(path.replace(/.*\./, "")) === String(valueAt(envelope, path));
   const paths =
     failOn?.filter((path) => {
       const value = valueAt(envelope, path);
       return /(^|[._]|is)(ok|success\w*|succeeded)$/i.test(path) ? isFalse(value) : !isEmpty(value);
-    }) ?? usualComplaints(envelope, rowsPath, content);
+    }) ?? usualComplaints(envelope, rowsPath, content).filter((path) => !isEcho(path));
   if (paths.length === 0) return undefined;
   const said = new Set([...paths, ...(valueAt(envelope, "message") ? ["message"] : [])]);
   return [...said].map((path) => quoteField(path, valueAt(envelope, path))).join(", ");
@@ -170,7 +171,8 @@ export function cutListIn(value: unknown, path: string): string | undefined {
     const lists = isCount ? Object.values(value as object).filter(Array.isArray) : [];
     const isSign =
       (/^has(more|nextpage)$/.test(name) && inner === true) ||
-      (/(odatanextlink|^nextrecordsurl)$/.test(name) && !isEmpty(inner)) ||
+      ((/(odatanextlink|^nextrecordsurl)$/.test(name) || `${path}.${key}`.endsWith("paging.next")) &&
+        !isEmpty(inner)) ||
       (lists.length === 1 && Number(String(inner)) > (lists[0]?.length ?? 0));
     const found = isSign ? quoteField(`${path}.${key}`, inner) : cutListIn(inner, `${path}.${key}`);
     if (found !== undefined) return found;

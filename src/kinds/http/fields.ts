@@ -52,6 +52,7 @@ function fieldsIn(object: unknown, rowsPath: string, prefix: string = "", depth:
 }
 
 function headerFields([path, text]: [string, string]): Field[] {
+  if (path === "x-remaining") return [];
   if (path === "content-range") return [{ path, name: "totalcount", value: /\/(\d+)$/.exec(text)?.[1] }];
   const pairs = /^\{.*\}$/.test(text) ? [...text.matchAll(/"(\w+)":\s*"?([^",}]*)/g)] : [];
   // What stands before a name of two words is the vendor's.
@@ -72,7 +73,10 @@ export function fieldsOf({ envelope, besideRow, answer, lastRow, rows, sums }: P
   const isOfRows = ({ path, name }: Field): boolean => {
     const parent = path.replace(/[^.]*$/, "");
     if (rowsPath.startsWith(parent)) return true;
-    return !NOT_OF_ROWS.test(parent) && (!VAGUE.test(name) || ABOUT_LISTING.test(parent.split(".").at(-2) ?? ""));
+    const aside = parent.split(".").filter((key, at) => key !== rowsPath.split(".")[at]);
+    return (
+      !NOT_OF_ROWS.test(aside.join(".")) && (!VAGUE.test(name) || ABOUT_LISTING.test(parent.split(".").at(-2) ?? ""))
+    );
   };
   // SQL's `count(*) over ()` puts the count in each row.
   const inRows = Object.entries(isJsonObject(lastRow) ? lastRow : {}).flatMap(([path, value]) =>

@@ -8,7 +8,7 @@ import { valueAt } from "../../files/text/json-values.ts";
 import { Doubt, raiseDoubt } from "../../project/doubts.ts";
 import { redact } from "../../secrets.ts";
 import { clip } from "../../text.ts";
-import { declaredPartOf, examine, type Page, type TakeRow } from "./answer.ts";
+import { examine, loadedPartOf, type Page, type TakeRow } from "./answer.ts";
 import type { Paging } from "./options.ts";
 import { Pager, Shifted } from "./paging.ts";
 import { fetchTo, type HttpExecution, type HttpRequest, StatusFault } from "./request.ts";
@@ -19,12 +19,7 @@ const REMEMBERED_ROWS = 1_000_000;
 
 const hashOf = (text: string): bigint => BigInt(`0x${digestOf(newHash().update(text))}`);
 
-function idOf(row: unknown): unknown {
-  const [first = ""] = Object.keys(row ?? {});
-  return ["id", "_id", "uuid", ...(/(_id|Id)$/.test(first) ? [first] : [])]
-    .map((key) => valueAt(row, key))
-    .find((id) => id !== undefined);
-}
+const idOf = (row: unknown): unknown => valueAt(row, "id") ?? valueAt(row, "_id") ?? valueAt(row, "uuid");
 
 /** One walk from a listing's first page to its last. */
 class Reading {
@@ -40,7 +35,7 @@ class Reading {
   private lastValue: string | undefined;
   private readonly execution: HttpExecution;
   private readonly pagePath: string;
-  private readonly declaredPart: (row: unknown) => unknown;
+  private readonly loadedPart: (row: unknown) => unknown;
   private readonly pageOfRow = new Map<bigint, number>();
   private readonly pageOfId = new Map<string, number>();
   /** Each page, by the text of its rows and by what they load. */
@@ -51,7 +46,7 @@ class Reading {
     this.execution = execution;
     this.pager = new Pager(execution, base);
     this.pagePath = pagePath;
-    this.declaredPart = declaredPartOf(present(execution.step.reading, "the step's reading"));
+    this.loadedPart = loadedPartOf(present(execution.step.reading, "the step's reading"));
     this.bytesLeft = execution.options.maxBytes ?? LIMITS.responseBytes;
   }
 
@@ -106,12 +101,14 @@ class Reading {
   /** A row with an id is the same row, whatever its fields that no column takes. */
   private identityOf(text: string, row: unknown): bigint {
     const id = idOf(row);
-    return hashOf(id === undefined ? text : (stringify([id, this.declaredPart(row)]) ?? ""));
+    return hashOf(id === undefined ? text : (stringify([id, this.loadedPart(row)]) ?? ""));
   }
 
   private noteId(row: unknown): void {
     const { pageOfId, pager } = this;
-    const id = stringify(idOf(row));
+    // A first field such as `order_id` may be the row's own or another's, which costs no more than a second reading.
+    const [first = ""] = Object.keys(row ?? {});
+    const id = stringify(idOf(row) ?? (/(_id|Id)$/.test(first) ? valueAt(row, first) : undefined));
     if (id === undefined) return;
     this.hasRepeatedId ||= (pageOfId.get(id) ?? pager.pages) !== pager.pages;
     if (pageOfId.size >= REMEMBERED_ROWS) pageOfId.clear();
@@ -126,7 +123,7 @@ class Reading {
   }
 
   private digestOf(row: unknown): bigint {
-    return hashOf(stringify(this.declaredPart(row)) ?? "");
+    return hashOf(stringify(this.loadedPart(row)) ?? "");
   }
 
   private async ask(request: HttpRequest, take: TakeRow): Promise<Page> {
@@ -179,8 +176,9 @@ export async function readListing(
   const reading = await settled(execution, paging, () => new Reading(execution, base, pagePath), path);
   // A tie that lies across a page's end, and so loses a row, cannot be seen.
   const mayTie =
-    /(_at|date|\bts)$|time|(^|[._])date|created|modified|updated/i.test(paging.lastRow?.replace(/At$/, "_at") ?? "") &&
-    reading.pager.pages > 1;
+    /(_at|date|\bts)$|(time|(^|[._])date|created|modified|updated)(?!.*id$)/i.test(
+      paging.lastRow?.replace(/At$/, "_at") ?? "",
+    ) && reading.pager.pages > 1;
   if ((reading.tie !== undefined || mayTie) && reading.repeated === undefined)
     raiseDoubt(
       execution.step.options.silence,

@@ -36,7 +36,7 @@ const MORE_FLAG = new RegExp(
 const END_FLAG =
   /^((is)?(last|final)(page|batch)?|(is|job|query)?(done|complete|finished)|isend|eof|endof(stream|results|records|list|data))$/;
 const POINTER =
-  /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row|offset|paging)?(from|start|info|params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$/;
+  /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row|offset|paging)?(from|start|info|before|time(stamp)?|scrollid|params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$/;
 const TOKEN =
   /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|pagination|continuation|resumption)(token|key))$/;
 const TIME = /^(\d{4}-\d\d(-\d\d.*)?|[+-]?\d\d:\d\d.*)$/;
@@ -72,10 +72,13 @@ function kindOfPointer({ name, value }: Field): Sign["is"] | undefined {
 export class Signs {
   private readonly fields: readonly Field[];
   private readonly headers: Headers;
+  private readonly isOfListing: (path: string) => boolean;
 
   constructor(page: Page, rowsPath: string = "") {
     this.fields = fieldsOf(page, rowsPath);
     this.headers = page.answer.headers;
+    this.isOfListing = (path): boolean =>
+      rowsPath.startsWith(path.replace(/[^.]*$/, "")) || /meta|pag|info|cursor|link/i.test(path.replace(/[^.]*$/, ""));
   }
 
   /** A token beside a flag that says "no more" is for a later sync, and is no sign. */
@@ -100,7 +103,7 @@ export class Signs {
     const signs: Sign[] =
       nextLink(this.headers) === undefined ? [] : [{ text: "a Link to a next page", is: "pointer" }];
     // That a query is done, or that its answer was not cut short, says nothing of further pages.
-    if (flags.some(({ name }) => /more|next|last|endof/.test(name))) return signs;
+    if (flags.some(({ name, path }) => /more|next|last|endof/.test(name) && this.isOfListing(path))) return signs;
     for (const field of this.fields) {
       const is = kindOfPointer(field);
       if (is !== undefined) signs.push({ text: quoteField(field.path, field.value), is, value: field.value });
@@ -110,7 +113,12 @@ export class Signs {
 
   /** It has a flag or a pointer, and so would say if there were more. */
   get tellsOfEnd(): boolean {
-    return this.fields.some(({ name }) => [MORE_FLAG, END_FLAG, POINTER].some((kind) => kind.test(name)));
+    return this.fields.some(
+      ({ name }) =>
+        POINTER.test(name) ||
+        ([MORE_FLAG, END_FLAG].some((kind) => kind.test(name)) && !/complete$|done|finished/.test(name)) ||
+        name === "done",
+    );
   }
 
   /** A flag says that this page is the last. */
