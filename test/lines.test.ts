@@ -233,6 +233,15 @@ test.each([
     FOOTER,
   ],
   ["a source in the second column", "name,town\na,b\n,Source: ERP\n", TEXTS, "footnotes", 3, 2],
+  ["a total with a colon that is no sum", `${SHOPS}Total:,45\n`, NAMED, "totals", 5, 4],
+  [
+    "a note in the second column, below a gap",
+    "name,town\na,b\nc,d\n\n,Figures exclude VAT\n",
+    TEXTS,
+    "footnotes",
+    5,
+    3,
+  ],
   ["a margin named All", `${SHOPS}All,700\n`, NAMED, "totals", 5, 4],
   ["a source", `${SHOPS}Source: the till,\n`, NAMED, "footnotes", 5, 4],
   ["a count of the rows", `${SHOPS}\nRow count:,3\n`, NAMED, "footnotes", 6, 4],
@@ -267,6 +276,15 @@ test.each([
   ["a rating named Average", "n,name,town\n1,Good,4\n2,Poor,2\n3,Average,3\n", WIDE, 3],
   ["a reply with no owner", "name,town\na,b\nRe: invoice,\n", TEXTS, 2],
   ["a last row with a gap and a large figure", "name,town,n\na,x,100\nb,y,200\nc,z,400\nd,,900\n", WIDE, 4],
+  ["a shop named Total in the year of the row above", "name,town,n\nShell,2026,500\nTotal,2026,731\n", WIDE, 2],
+  ["its price with no town", "name,n,town\na,17,x\nb,16,y\nc,18,z\nTotal,19,\n", WIDE, 4],
+  ["a rating of Average with no comment", "a,b,c\nGood,x,p\nPoor,y,q\nGood,z,r\nAverage,w,\n", THREE, 4],
+  ["a product that ends in Total", "name,n,town\na,1,5.00\nb,1,2.50\nColgate Total,2,3.99\n", WIDE, 3],
+  ["a credit that is repeated", "a,b,c\n100.00,,x\n,50.25,x\n,50.25,x\n", THREE, 3],
+  ["a cleaner for all purposes", "name,amount\na,100\nb,200\nAll Purpose Cleaner,300\n", NAMED, 3],
+  ["a title with a colon and no year", `${SHOPS}Dune: Part Three,\n`, NAMED, 4],
+  ["a letter of three lines", 'name,town\nHello,"Hi Ann,\nThanks,\nBob"\n', TEXTS, 1],
+  ["a JSON number with an exponent", '{"name":"a","amount":1.5E+11}', { ...NAMED, amount: "bigint" }, 1],
   ["a band named Count", `${SHOPS}Count,9\n`, NAMED, 4],
   ["a quote inside an unquoted field", 'name,town\n5" disk,a\n3" disk,b\n', TEXTS, 2],
   ["an address of two lines", 'a,b,c\nann,"12 High St, Flat 2\nLeeds, UK",y\n', THREE, 1],
@@ -498,4 +516,30 @@ test("with `byArrival`, a report that comes again in other bytes fails in its la
     await daybook.close();
   }
   expect(errors).toEqual([[], [], [expect.stringMatching(/2.csv, drop.4.csv hold the same rows/)]]);
+});
+
+test("with its spaces kept, a quoted field does not keep its quotes", async () => {
+  expect((await loadFile('name,town\n"a" ,b\n', TEXTS, { trim: false })).error).toMatch(/line 2: A space stands after/);
+});
+
+const one = (...choices) => fc.constantFrom(...choices);
+const price = fc.integer({ min: 500, max: 9999 }).map((cents) => (cents / 100).toFixed(2));
+
+// Each is made of words and figures that totals have too.
+test.each([
+  ["fuel", [one("Shell", "BP", "Total", "Esso"), one(2026), fc.integer({ min: 10, max: 70 })]],
+  ["products", [one("All Purpose Flour", "Colgate Total", "Milk", "Dim Sum"), one(1, 2, 3), price]],
+  ["ratings", [one("Good", "Poor", "Average"), one("ann", "bo"), one("ok", "ok", "")]],
+  ["orders", [one("a", "b"), one(0, 0, 0, 0, 4.99, 2.5), one("x", "x", "x", "x", "")]],
+])("of 100 drawn days of %s, at most two are in doubt", async (_, fields) => {
+  const day = fc.array(fc.tuple(...fields), { minLength: 4, maxLength: 30, size: "max" });
+  const box = await sandbox();
+  const dayOf = (index) => new Date(Date.UTC(2024, 0, index + 1)).toISOString().slice(0, 10);
+  for (const [index, rows] of fc.sample(day, { seed: 24, numRuns: 100, unbiased: true }).entries())
+    box.write({ [`${dayOf(index)}.csv`]: `a,b,c\n${rows.join("\n")}\n` });
+  const daybook = await box.open({ t: files({ path: "{{ ds }}.csv", columns: THREE }) }, { now: dayOf(100) });
+  const { work } = await daybook.run();
+  expect(work).toHaveLength(100);
+  const errors = work.flatMap(({ error }) => error ?? []);
+  expect(errors.length, errors.join("\n")).toBeLessThanOrEqual(2);
 });

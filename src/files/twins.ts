@@ -41,7 +41,7 @@ export function sameRows(same: readonly Content[]): Error {
   );
   return failure(
     "copies",
-    `${names} hold the same rows in other bytes, so those would load twice.`,
+    `${names} hold the same rows in the declared columns, so those would load twice.`,
     'Move all but the first out of `path`, or set `copies: "all"` if each counts.',
   );
 }

@@ -263,3 +263,9 @@ test("a sheet's row that begins like a comment is in doubt", async () => {
   });
   expect((await load(book, { name: "text", n: "integer" }, { comment: "#" })).error).toMatch(/line 3: .*"comments"/s);
 });
+
+test("a duration of over a day in a clock's format is no date in 1900", async () => {
+  const styles = '<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="20"/></cellXfs></styleSheet>';
+  const book = workbookOf('<x:c s="1"><x:v>1.25</x:v></x:c>', { "xl/styles.xml": styles });
+  expect((await load(book, { v: "text" })).rows).toEqual([["30:00:00"]]);
+});

@@ -1,7 +1,8 @@
 // Which of a table's first and last lines are no data: a row of units, totals, or notes.
 
-import { ColumnSums, hasTotalsLabel, isRule } from "../text/edges.ts";
+import { areSums, hasTotalsLabel, isRule } from "../text/edges.ts";
 import { filledOf, type TextRow } from "../text/row.ts";
+import { ColumnSums } from "../text/sums.ts";
 import { isNullWord, isValue } from "./types.ts";
 
 /** How many of a file's last lines may be totals and notes. */
@@ -37,7 +38,7 @@ export function countNotes(rows: readonly TextRow[], width: number): number {
   const isNote = ({ fields, isAfterGap }: TextRow, at: number): boolean => {
     const isMisfit = fields.length < width || typed.some((place) => isWord(fields[place]));
     const sums = sumsAbove(at);
-    if (hasTotalsLabel(fields) && (isMisfit || isAfterGap || sums.areIn(fields))) return true;
+    if (hasTotalsLabel(fields) && (isMisfit || isAfterGap || areSums(sums, fields))) return true;
     if (isWord(fields[0]) && sums.hasGapIn(fields) && sums.hasExactSumIn(fields)) return true;
     const [lone = "", other] = filledOf(fields);
     if (width < 2 || other !== undefined || isValue(lone)) return false;

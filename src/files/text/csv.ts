@@ -54,7 +54,7 @@ function hidesRows(fields: readonly string[], { header, separator }: Layout): bo
   )
     return true;
   // Prose may have that many commas by chance, and has a space after each.
-  const tight = fields.flatMap((field) => field.split(separator).slice(1)).filter((part) => !part.startsWith(" "));
+  const tight = fields.flatMap((field) => field.split(separator).slice(1)).filter((part) => !/^\s/.test(part));
   const isTight = tight.length >= header.names.length - 1;
   if (isTight && whole.filter((fits) => fits.includes(true) || fits.length === 0).length * 2 > lines.length)
     return true;
@@ -81,6 +81,19 @@ function checkMultiline(
       "multiline-fields",
       `line ${line}: A quoted field spans lines that would each be a row, so its quotes may be strays.`,
       "If the file's quotes are plain text, set `quote: false`. If it is one field",
+    );
+}
+
+/** With its spaces kept, the parser takes a field that goes on after its closing quote for plain text, quotes and all. */
+function checkPadding({ fields, line }: TextRow, { quote }: Dialect): void {
+  if (
+    quote &&
+    fields.some((field) => field.startsWith(quote) && field.trimEnd().endsWith(quote) && !field.endsWith(quote))
+  )
+    throw failure(
+      "bad_file",
+      `line ${line}: A space stands after a closing quote, and may or may not be part of the value.`,
+      "Leave out `trim: false`, or have the file written without it.",
     );
 }
 
@@ -116,6 +129,7 @@ async function readCsv(
       const breaks = lineBreaksIn(row.fields);
       recordLines += 1 + breaks;
       if (row.line === layout.line) return null;
+      if (reading.keepsSpaces && !file.count?.isRegular) checkPadding(row, dialect);
       if (breaks > 0) checkMultiline(row, file, layout, dialect, options);
       take(row);
       return null;

@@ -15,8 +15,7 @@ function breakIn(row: JsonObject, path: string): string | undefined {
     if (found === undefined) continue;
     if (Array.isArray(found))
       return found.some((item) => valueAt(item, key) !== undefined) ? `"${parent}" is a list` : undefined;
-    if (!isJsonObject(found))
-      return found === null || found === "" || found === false ? undefined : `"${parent}" is no object`;
+    if (!isJsonObject(found)) return /^(null|false|0|)$/.test(String(found)) ? undefined : `"${parent}" is no object`;
     const other = key in found ? undefined : Object.keys(found).find((each) => looseName(each) === looseName(key));
     return other && `"${parent}" has "${other}"`;
   }

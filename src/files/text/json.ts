@@ -66,8 +66,9 @@ function textFor(column: DeclaredColumn, value: unknown, reading: FileReading): 
   if (column.type === "json") return stringify(value) ?? null;
   if (typeof value === "string") return value;
   // JSON's own numbers always have a point, whatever mark its strings use.
-  if (value instanceof LosslessNumber && reading.decimal === "," && isNumeric(column))
-    return value.value.replace(".", ",");
+  // Nor has a spreadsheet shortened them, which a capital E would suggest.
+  if (value instanceof LosslessNumber && isNumeric(column))
+    return value.value.toLowerCase().replace(".", reading.decimal ?? ".");
   return stringify(value) ?? null;
 }
 

@@ -123,7 +123,7 @@ export class LayoutFinder {
       const fits = header.fitsOf(fields);
       return filledOf(fields).length === header.width && fits.length === header.typed.size && !fits.includes(false);
     };
-    if (header.width > 1 && lines.some(isAlike)) return true;
+    if (header.width > 2 && lines.some(isAlike)) return true;
     return (line === 0 || header.typed.size > 0) && header.couldBeRow(first.fields);
   }
 

@@ -15,7 +15,13 @@ function areAlike(one: string, other: string): boolean {
   if (long.startsWith(short)) return UNIT.test(long.slice(short.length));
   let at = 0;
   for (const letter of long) if (letter === short[at]) at++;
-  return short.length < 5 && at === short.length && long[0] === short[0] && !/[aeiou]/.test(short.slice(1));
+  return (
+    short.length < 5 &&
+    at === short.length &&
+    long[0] === short[0] &&
+    long.at(-1) === short.at(-1) &&
+    !/[aeiou]/.test(short.slice(1))
+  );
 }
 
 export const mayStandFor = (key: string, { name, from }: DeclaredColumn): boolean =>

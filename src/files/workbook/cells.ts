@@ -43,6 +43,8 @@ export function styleOf(id: number, code: string | undefined): NumberStyle {
 
 const SHOWN_DIGITS = 15;
 const DAYS_TO_1904 = 1462;
+/** Below this, a number that is shown as a time of day is a duration, and no day in 1900. */
+const MOST_CLOCK_DAYS = 366;
 const LAST_DAY = 2_958_465;
 
 function clockOf(ms: number): string {
@@ -84,7 +86,7 @@ export function numberCell(stored: string, style: NumberStyle, { from1904, hasFa
   if (style !== "number" && typeof style === "string" && Math.abs(value) <= LAST_DAY) {
     // To the millisecond, which is all that a spreadsheet keeps: 08:00 is stored as a hair less.
     const ms = Math.round(value * DAY_MS);
-    if (style === "elapsed" || (style === "clock" && Math.abs(value) < 1)) return { text: clockOf(ms) };
+    if (style === "elapsed" || (style === "clock" && Math.abs(value) < MOST_CLOCK_DAYS)) return { text: clockOf(ms) };
     const isEarly = hasFalseLeapDay && value >= 1 && value < 60;
     const epochMs = from1904 ? Date.UTC(1904, 0, 1) : Date.UTC(1899, 11, isEarly ? 31 : 30);
     return dateCell(new Date(epochMs + ms).toISOString());
