@@ -34,7 +34,7 @@ export interface MirrorOptions<Name extends string = string>
   readonly key?: string | readonly string[];
   /** Columns that are never read. */
   readonly exclude?: readonly string[];
-  /** Another type for some columns, such as "double" for a `numeric` that holds NaN. A value that it cannot hold fails. */
+  /** Another type for some columns, such as "double" for a `numeric` that holds NaN. A value that it cannot hold fails, though a double takes the nearest. */
   readonly columns?: Readonly<Record<string, ColumnType>>;
   /** The first read fills the opening interval, and not the newest one. */
   readonly history?: boolean;

@@ -47,7 +47,10 @@ async function selectWithout(session: Session, select: string, { table, exclude 
     : session.rows<Column>(
         `select attname as name from pg_attribute where attrelid = ${quoteText(table)}::regclass and attnum > 0 and not attisdropped order by attnum`,
       ));
-  const isExcluded = ({ name }: Column): boolean => exclude.some((each) => each.toLowerCase() === name.toLowerCase());
+  const isExcluded = ({ name }: Column): boolean =>
+    exclude.some((each) =>
+      all.some((column) => column.name === each) ? each === name : each.toLowerCase() === name.toLowerCase(),
+    );
   return `select ${nameList(withAll(all, exclude, "`exclude`").filter((column) => !isExcluded(column)))} from ${table ?? `(${select}\n) q`}`;
 }
 

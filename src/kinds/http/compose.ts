@@ -34,7 +34,7 @@ export function composeRequest(options: HttpOptions, context: TemplateContext): 
   // A URL that is all one environment value is hidden as that, but not once paging has changed it.
   for (const [name, value] of url.searchParams)
     if (
-      /((api|access|secret|private|subscription|app)[_-]?key|^key|token|secret|sig|signature|password|auth)$/i.test(
+      /((api|access|secret|private|subscription|app)[_-]?key|^key|^appid|token|secret|sig|signature|password|auth)$/i.test(
         name,
       )
     )
