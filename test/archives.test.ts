@@ -74,3 +74,7 @@ test.each([
 ])("twin members with copies: %s give %i rows", async (copies, rows) =>
   expect((await load({ "a.csv": "id\n1\n", "b.csv": "id\n1\n" }, { copies })).rows).toHaveLength(rows),
 );
+
+test("a manifest beside the data is not taken for rows", async () => {
+  expect((await load({ "a.csv": "id\n1\n", "manifest.json": '{"id":7}' })).error).toMatch(/manifest.json.*`member`/s);
+});

@@ -9,13 +9,16 @@ import type { Member } from "./zip.ts";
 const PAPERWORK =
   /(^|\/)(read_?me|licen[cs]e|notice|copying|changelog|manifest|checksums?|(md5|sha\d+)sums?)([._-][a-z]{2})?(\.(txt|rst|xml))?$|(^|\/)(thumbs\.db|desktop\.ini)$|\.(md|pdf|html?|docx?|rtf|png|jpe?g|gif|svg|md5|sha\d+|sig|asc)$/i;
 
+/** It may describe the data, or be some. */
+const MANIFEST = /(^|\/)(manifest|datapackage)\.json$/i;
+
 /** The members of an archive to load, by name. A `glob` with no slash is matched in every folder. */
 export function chooseMembers(members: readonly Member[], glob: string | undefined): Member[] {
   // macOS adds a twin of each file, under the same ending.
   const own = members.filter(({ name }) => !/(^|\/)(__MACOSX\/|\.[^/]*$)/.test(name) && isData(name, glob ?? "*"));
   const isChosen = ({ name }: Member): boolean =>
     glob === undefined
-      ? inputFormatOfName(name) !== undefined
+      ? inputFormatOfName(name) !== undefined && !(own.length > 1 && MANIFEST.test(name))
       : matching([glob.includes("/") ? name : posix.basename(name)], glob).length > 0;
   const [chosen, left] = [own.filter(isChosen), own.filter((member) => !isChosen(member))];
   const namesOf = (some: readonly Member[]): string =>

@@ -17,8 +17,10 @@ export function matching(sortedNames: readonly string[], glob: string): string[]
   // Parentheses, as in "report (1).csv", are no part of a glob.
   const plain = glob.replace(/\\.|[()|!+@]/gs, (found) => (found.length === 1 ? `\\${found}` : found));
   // Many systems write an ending in capitals.
-  const shouted = plain.replace(/(?<=\*[^/]*)(\.[a-z]+)+$/, (ending) => ending.toUpperCase());
-  const isMatch = picomatch([plain, shouted], { noextglob: true, windows: false });
+  const anyCase = plain.replace(/(?<=\*[^/]*)(\.[a-z]+)+$/, (ending) =>
+    ending.replace(/[a-z]/g, (letter) => `[${letter}${letter.toUpperCase()}]`),
+  );
+  const isMatch = picomatch(anyCase, { noextglob: true, windows: false });
   const found: string[] = [];
   for (
     let at = bisect(sortedNames.length, (index) => (sortedNames[index] as string) >= prefix);
