@@ -58,7 +58,7 @@ describe("a workbook that LibreOffice wrote", () => {
   });
 
   test.each([
-    [{}, /f.xlsx, line 7: column "order_id" holds "Total"/],
+    [{}, /f.xlsx, line 7: It sums up other rows.*`footer`/],
     [{ sheet: "Sales" }, /no sheet "Sales". It has "Lists", "Orders", "Blank"/],
     [{ sheet: "Blank" }, /empty/],
   ])("fails with %j", async (options, message) =>
@@ -268,4 +268,19 @@ test("a duration of over a day in a clock's format is no date in 1900", async ()
   const styles = '<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="20"/></cellXfs></styleSheet>';
   const book = workbookOf('<x:c s="1"><x:v>1.25</x:v></x:c>', { "xl/styles.xml": styles });
   expect((await load(book, { v: "text" })).rows).toEqual([["30:00:00"]]);
+});
+
+test.each([
+  ["SUM($B$2:B3)", expect.stringMatching(/line 4: It sums up other rows/)],
+  ["SUM(C2:C4)", 33],
+])("a row whose figure in column B is %s, far from the end", async (formula, expected) => {
+  const row = (name) => textCell(name) + textCell("1");
+  const rows = [
+    textCell("name") + textCell("n"),
+    row("a"),
+    row("b"),
+    `${textCell("September")}<x:c><x:f>${formula}</x:f><x:v>2</x:v></x:c>`,
+  ];
+  const loaded = await load(workbookWith([...rows, ...Array(30).fill(row("c"))]), { name: "text", n: "integer" });
+  expect(loaded.error ?? loaded.rows.length).toEqual(expected);
 });

@@ -45,7 +45,8 @@ function hidesRows(fields: readonly string[], { header, separator }: Layout): bo
     .split(/[\r\n]+/)
     .map((line) => line.split(separator));
   const whole = lines.filter((line) => header.hasWidthOf(line)).map((line) => header.fitsOf(line));
-  if (header.width < 2) return false;
+  // Lines of one column are told from prose by being single words, as addresses and codes are.
+  if (header.width < 2) return lines.every(([word = ""]) => /^\S+$/.test(word));
   // One line is enough if it has a number or a date where a row has, inside the field.
   const place = fields.findIndex((field) => /[\r\n]/.test(field));
   const beginsAsRow = (line: string[]): boolean => header.fitsOf(line.slice(0, place)).includes(true);

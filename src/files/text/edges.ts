@@ -83,7 +83,7 @@ export function areSums(sums: ColumnSums, fields: readonly string[]): boolean {
   const place = placeOfLabel(fields);
   const label = fields[place]?.trim() ?? "";
   const isBare = BARE_LABEL.test(label);
-  const matched = sums.sumsIn(fields, 2, isBare);
+  const matched = sums.sumsIn(fields, 2, isBare || (SURE_LABEL.test(label) && sums.rows > 3));
   if (matched.some((at) => isTelling(numbersIn(fields[at] ?? "")[0]))) return true;
   // What stands before the label is an id.
   const countOf = (places: readonly number[]): number => places.filter((at) => at > place).length;
@@ -141,8 +141,9 @@ export class EdgeWatch {
       BARE_LABEL.test(label) && (label.endsWith(":") || (all.hasGapIn(fields) && all.isOutdoneIn(fields)));
     const isMean = AVERAGE.test(label) && all.hasMeanIn(fields);
     const isAverage = isLabelled && AVERAGE.test(fields[place]?.trim() ?? "");
-    if (isGrand || isSparse || isMean || (!isAverage && (isLabelled || isBare) && this.addsUp(row))) {
-      const isAnywhere = isLabelled && (this.hasFooter || SUBTOTAL.test(fields[place] ?? ""));
+    const isWorkedOut = row.cells?.some((cell) => cell?.sumsColumn) === true;
+    if (isWorkedOut || isGrand || isSparse || isMean || (!isAverage && (isLabelled || isBare) && this.addsUp(row))) {
+      const isAnywhere = isWorkedOut || (isLabelled && (this.hasFooter || SUBTOTAL.test(fields[place] ?? "")));
       const until = isAnywhere ? Number.POSITIVE_INFINITY : this.count + (isLabelled ? TAIL_RECORDS : LAST_LINES);
       // A footer begins at the totals that an average follows.
       const follows = AVERAGE.test(label) && this.count < (this.totals?.until ?? 0);

@@ -111,10 +111,8 @@ export class ColumnSums {
   sumsIn(fields: readonly string[], fewest: number, mayBeRounded: boolean = false): number[] {
     return this.placesWhere(fields, (value, { sum, terms }) => {
       const slack = Math.min(Math.abs(value) / TELLING_SUM, terms * (Number.isInteger(value) ? 0.5 : 0.05));
-      return (
-        terms >= fewest &&
-        Math.abs(value - sum) <= 0.011 + Math.abs(value) * 1e-9 + (mayBeRounded && terms > 1 ? slack : 0)
-      );
+      const rounding = mayBeRounded ? 0.01 + (terms > 1 ? slack : 0) : 0;
+      return terms >= fewest && Math.abs(value - sum) <= 0.001 + Math.abs(value) * 1e-9 + rounding;
     });
   }
 }

@@ -17,6 +17,8 @@ export interface Cell {
   readonly exact?: string | undefined;
   /** A format that pads it in a way that `text` does not show. */
   readonly format?: string | undefined;
+  /** Its formula sums up cells of its own column. */
+  readonly sumsColumn?: true | undefined;
   /** For a number in a workbook that counts days from 1904. */
   readonly from1904?: true | undefined;
 }

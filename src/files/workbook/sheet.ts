@@ -36,6 +36,13 @@ function columnOf(reference: string): number {
   );
 }
 
+/** Whether a formula is one such as `SUM(B2:B9)`, in column B. */
+function sumsColumn(formula: string, column: number): boolean {
+  const [, from = "", to] =
+    /^(?:SUM|AVERAGE|SUBTOTAL)\((?:\d+,)?([A-Z]+)\d+:([A-Z]+)\d+\)$/.exec(formula.replaceAll("$", "")) ?? [];
+  return from === to && columnOf(from) === column;
+}
+
 function cellOf(
   { t: type, s: style }: Attributes,
   stored: string | undefined,
@@ -86,21 +93,22 @@ export async function writeSheet(
   const merges: Merge[] = [];
   let cell: Attributes = {};
   let stored: string | undefined;
-  let [isInValue, hasFormula] = [false, false];
+  let formula: string | undefined;
+  let inside: "v" | "f" | undefined;
   let [pending, rowLength, rows] = ["", 0, 0];
 
   const open = (tag: string, attributes: Attributes): void => {
     if (tag === "c") {
       column = attributes.r === undefined ? column + 1 : columnOf(attributes.r);
-      [cell, stored, hasFormula] = [attributes, undefined, false];
-    } else if (tag === "v") [isInValue, stored] = [true, ""];
+      [cell, stored, formula] = [attributes, undefined, undefined];
+    } else if (tag === "v") [inside, stored] = [tag, ""];
     else if (tag === "row") [row, column, rowLength] = [[Number(attributes.r) || row[0] + 1], -1, 0];
-    else if (tag === "f") hasFormula = true;
+    else if (tag === "f") [inside, formula] = [tag, ""];
     else if (tag === "mergeCell") merges.push(mergeOf(attributes.ref));
     else inline.turn(tag, true);
   };
   const endCell = (): void => {
-    const found = cellOf(cell, stored, hasFormula, context);
+    const found = cellOf(cell, stored, formula !== undefined, context);
     if (found === undefined || found.text === "") return;
     if (!(column >= 0 && column < MOST_COLUMNS)) throw new Error(`there is no cell ${cell.r}`);
     rowLength += found.text.length;
@@ -108,7 +116,7 @@ export async function writeSheet(
       throw failure("limit", `line ${row[0]}: The row is longer than ${formatBytes(LIMITS.rowBytes)}.`);
     // Many cells can name one long text, so the sheet's own size does not bound this.
     if (cell.t === "s") limit.spend(found.text.length);
-    row.push([column, found]);
+    row.push([column, formula && sumsColumn(formula, column) ? { ...found, sumsColumn: true } : found]);
   };
   const endRow = (): void => {
     if (row.length === 1) return;
@@ -119,14 +127,15 @@ export async function writeSheet(
     pending = "";
   };
   const close = (tag: string): void => {
-    if (tag === "v") isInValue = false;
+    if (tag === inside) inside = undefined;
     else if (tag === "c") endCell();
     else if (tag === "row") endRow();
     else if (tag === "is") stored = inline.take();
     else inline.turn(tag, false);
   };
   const text = (chunk: string): void => {
-    if (isInValue) stored += chunk;
+    if (inside === "v") stored += chunk;
+    else if (inside === "f") formula += chunk;
     else inline.add(chunk);
   };
   writeFileSync(to, "");

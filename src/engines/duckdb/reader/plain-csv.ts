@@ -20,6 +20,7 @@ export function plainRowCount({ kind, count }: Prepared, layout: Layout, reading
   if (kind !== "csv" || !isPlain || reading.footer !== undefined || !isCountable(reading)) return undefined;
   if (layout.header.names.length > MOST_COLUMNS) return undefined;
   if (!count?.isRegular || count.separator !== separator) return undefined;
+  if (layout.header.width < 2 && count.hasMultilineFields) return undefined;
   const isRagged = ([width, rows]: [number, number]): boolean =>
     width > layout.header.names.length && rows < count.records - line;
   if ([...count.openWidths].some(isRagged)) return undefined;
