@@ -29,8 +29,6 @@ function sqlValue(text: string, token: SqlToken): string {
       "A value has quotes of its own round it, which would become part of a string.",
       "Leave them out of the value, or add `| safe` if it is SQL. For several values, use a list and `| join`.",
     );
-  // As a number, a code would lose its zeros. An hour or a month has two digits.
-  if (token.text === MARK.slot && /^0\d{3,}$/.test(text)) return quoteText(text);
   // In parentheses, so that a minus before it cannot start a comment.
   if (/^-(\d*\.)?\d+(e-?\d+)?$/i.test(text)) return `(${text})`;
   return /^(\w+|\d*\.\d+|(\d*\.)?\d+[eE]-\d+|\d+(, ?\d+)+|)$/.test(text) ? text : quoteText(text);
@@ -63,7 +61,8 @@ function refuseMisplaced(
       "A list after IN would be one string.",
       "Write in ('{{ list | join(\"', '\") }}'), with `| split(',')` first if it is a text. If it is one value, put it in quotes.",
     );
-  if (token.text === MARK.slot && /\b(by( [\w.]+( \. \w+)?( asc| desc)? ,)*|(\(|select) distinct)$/i.test(lead))
+  const namesColumns = token.text === MARK.slot && /^[\p{L}_"]/u.test(value);
+  if (namesColumns && /(\bby( [\w.]+( \. \w+)?( asc| desc)? ,)*|(\(|\bselect) distinct)$/i.test(lead))
     throw refusal(
       "unsafe_value",
       "A value after BY or DISTINCT would be a string, which is the same for every row.",
@@ -74,14 +73,17 @@ function refuseMisplaced(
 export function asSql(draft: Draft): string {
   if (draft.values.length === 0) return soleStatement(draft.text);
   // Values that stand side by side are one, or two strings would be joined by a quote.
-  const waiting = draft.values.map(({ text }) => text);
-  const values: string[] = [];
-  for (const run of draft.text.match(RUN_OF_SLOTS) ?? []) values.push(waiting.splice(0, run.length).join(""));
+  const waiting = [...draft.values];
+  const runs = (draft.text.match(RUN_OF_SLOTS) ?? []).map((run) => waiting.splice(0, run.length));
   const tokens = tokenize(draft.text.replace(RUN_OF_SLOTS, MARK.slot));
   let next = 0;
   const filled = tokens.map((token, at) =>
     token.text.replaceAll(MARK.slot, () => {
-      const value = values[next++] ?? "";
+      const run = runs[next++] ?? [];
+      const value = run.map(({ text }) => text).join("");
+      // As a number, a code would lose its zeros. An hour or a month has two digits.
+      if (token.text === MARK.slot && /^0\d{2,}$/.test(value) && !run.every(({ isTime }) => isTime))
+        return quoteText(value);
       if (token.text === MARK.slot || (token.text === `'${MARK.slot}'` && value.startsWith('["')))
         refuseMisplaced(
           value,

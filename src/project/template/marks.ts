@@ -97,6 +97,9 @@ export function draftOf(
   relation: ((mention: Mention) => string) | undefined,
 ): Draft {
   const values: Value[] = [];
+  // It would take the place of the next value.
+  if (output.includes(MARK.slot))
+    throw refusal("bad_template", "The template is wrong: a number cannot be printed there.");
   const parts = present(piecesOf(output), "the end of a value").map((piece) => {
     if (typeof piece === "string") return piece;
     if ("text" in piece) return values.push(piece) && MARK.slot;

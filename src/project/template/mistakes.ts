@@ -1,6 +1,7 @@
 // A var from the command line or the environment is text. Jinja lets text stand for a number, a flag or a list, and quietly gives something else.
 
 import { refusal } from "../../errors.ts";
+import { itemsIn } from "./literals.ts";
 import { MARK, unmarked } from "./marks.ts";
 import type { Operation } from "./rewrite.ts";
 
@@ -38,28 +39,13 @@ export function refuseMistakenText(
   if (name === "not" || name === "bool" || around[0] === "true if") refuseFalseText(subject);
   if (["join", "map", "sort", "unique", "select", "reject"].includes(name)) refuseTextForList(subject);
   const texts = operands.flatMap((each) => valueIn(each) ?? []);
-  const isEquality = /^([=!]=|in|not in)$/.test(name);
-  if (
-    isEquality &&
-    texts.some((text) => /^(true|false)$/i.test(text)) &&
-    operands.some((each) => /^(true|false)$/.test(each))
-  )
-    throw refusal(
-      "bad_template",
-      `\`${name}\` compares a text with true or false.`,
-      "Compare it with 'true', or give the var a default of true or false.",
-    );
-  if (isEquality && /^(true|false)$/.test(subject) && /^"(true|false)"$/i.test(operands[1] ?? ""))
-    throw refusal("bad_template", `\`${name}\` compares true or false with a text.`, "Leave out the quotes.");
   const figures = texts.filter((text) => /^-?[\d.]+$/.test(text));
   const isOrder = /^[<>]=?$/.test(name);
-  const hasText = isOrder
-    ? operands.some((each) => each.startsWith('"'))
-    : (isEquality || name === "*") && figures.length > 0;
+  const hasText = isOrder ? operands.some((each) => each.startsWith('"')) : name === "*" && figures.length > 0;
   // Digits of one length, as in two dates, are in order as text too.
   const areMisordered = isOrder && figures.length === 2 && figures[0]?.length !== figures[1]?.length;
   if (
-    (hasText && operands.some((each) => /^\[?-?\d/.test(each))) ||
+    (hasText && operands.some((each) => /^-?\d/.test(each))) ||
     areMisordered ||
     (name === "+" && figures.length === 2)
   )
@@ -68,4 +54,27 @@ export function refuseMistakenText(
       `\`${name}\` ${{ "*": "repeats a text by a number", "+": "joins two texts of digits" }[name] ?? "compares a text with a number"}.`,
       "Add `| int` or `| float` to the text. To join texts, use `~`.",
     );
+}
+
+const SCALAR = /^(-?\d+(\.\d+)?|true|false)$/i;
+
+/** Whether a var is text depends on how it was given, so beside a number or a flag, a text equals what it spells. */
+export function comparably(
+  { name, around }: Pick<Operation, "name" | "around">,
+  operands: readonly string[],
+): readonly string[] {
+  const [subject = "", other = ""] = operands;
+  if (name === "[]")
+    return subject.startsWith("{") && SCALAR.test(other) && subject.includes(`"${other}":`)
+      ? [subject, `"${other}"`]
+      : operands;
+  const isList = /^(not )?in$/.test(around[1] ?? "") && other.startsWith("[");
+  if (!isList && !/^[=!]=$/.test(name)) return operands;
+  const others = isList ? itemsIn(other) : [other];
+  if (![subject, ...others].some((each) => SCALAR.test(each))) return operands;
+  const [first = "", ...rest] = [subject, ...others].map((each) => {
+    const text = unmarked(each).slice(1, -1);
+    return each.startsWith('"') && SCALAR.test(text) ? text.toLowerCase().replace(/^0+(?=\d)/, "") : each;
+  });
+  return [first, isList ? `[${rest.join(", ")}]` : rest.join()];
 }

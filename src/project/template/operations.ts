@@ -4,7 +4,7 @@ import { refusal } from "../../errors.ts";
 import { GROUP_PARTS } from "./expression.ts";
 import { stringsIn, withStrings } from "./literals.ts";
 import { framed, hasMarks, MARK, piecesOf, trusted, unmarked, withMarksOf } from "./marks.ts";
-import { refuseMistakenText } from "./mistakes.ts";
+import { comparably, refuseMistakenText } from "./mistakes.ts";
 import type { Operation } from "./rewrite.ts";
 
 /** Has the engine work out an expression, and gives its value as a literal. */
@@ -66,7 +66,8 @@ const EMPTY_VALUE = new RegExp(`[${MARK.json}-${MARK.time}][${MARK.sealed}${MARK
 const withoutEmptyValues = (text: string): string => text.replace(EMPTY_VALUE, "");
 
 /** Operands and result are literals. */
-export function operate({ name, around }: Operation, operands: readonly string[], evaluate: Evaluate): string {
+export function operate({ name, around }: Operation, given: readonly string[], evaluate: Evaluate): string {
+  const operands = comparably({ name, around }, given);
   const [subject = ""] = operands;
   if (name === "safe" || (name === "map" && operands[1] === '"safe"')) return trusted(subject);
   refuseMistakenText({ name, around }, operands);
@@ -74,9 +75,12 @@ export function operate({ name, around }: Operation, operands: readonly string[]
   if (name === "_as_value") return subject;
   if (name.startsWith(".") && subject.startsWith("["))
     return evaluate(`${subject}[${GROUP_PARTS.indexOf(name.slice(1))}]`);
-  const apply = (given: readonly string[]): string =>
-    evaluate(around.reduce((text, after, at) => `${text} (${given[at - 1]}) ${after}`));
+  const apply = (literals: readonly string[]): string =>
+    evaluate(around.reduce((text, after, at) => `${text} (${literals[at - 1]}) ${after}`));
   const plain = apply(operands.map(unmarked));
+  // Numbers carry no mark, and SQL would subtract these.
+  if (name === "join" && !subject.includes('"') && /^"\d+(-\d+)+"$/.test(plain))
+    return withStrings(plain, (text) => framed(text));
   const picks = PICKING.includes(name);
   if (!plain.includes('"') || !(picks ? hasMarks(subject) : operands.some(hasMarks))) return plain;
 

@@ -32,7 +32,9 @@ class TagRewriter {
 
   print(followsEquals: boolean): string {
     const node = this.parser.expression();
-    return node.kind === "literal" ? this.value(node) : `_print(${this.literal(node)}, ${followsEquals})`;
+    return node.kind === "literal"
+      ? this.source(node.from, node.to)
+      : `_print(${this.literal(node)}, ${followsEquals})`;
   }
 
   /** `loopLength` is that of a loop's body, which is copied for each item. */

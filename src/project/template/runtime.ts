@@ -64,7 +64,7 @@ const SEPARATES_VALUES = new RegExp(`&[\\w.[\\]]+=[${MARK.data}${MARK.time}]|${M
 const DATE = /^\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?$/;
 
 /** A date or a code, as `ds[:4] ~ '-01-01'` is. SQL would take it for a subtraction. */
-const DIGITS_AND_MARKS = /^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?$|^\d+([-/:]\d+)+$/;
+const DIGITS_AND_MARKS = /^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+(Z| UTC|[+-][\d:]+)?$|^\d+([-/:]\d+)+$/;
 
 /** A shorter piece of a secret, such as a URL's scheme, is as likely ordinary text. */
 const SECRET_PIECE = new RegExp(`${MARK.data}([^${MARK.json}-${MARK.end}]{8,})`, "g");
