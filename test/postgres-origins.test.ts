@@ -213,6 +213,12 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     ],
     ["(at_utc at time zone 'America/New_York')::date = '{{ ds }}'", undefined, "America/New_York", 2],
     ["to_json(at_utc) #>> '{}' < '{{ data_interval_end }}'", undefined, "UTC", /with a text/],
+    [
+      "at_utc >= '{{ data_interval_start }}' and at_utc < '{{ data_interval_end }}' and at >= '{{ ds }}'",
+      undefined,
+      "America/New_York",
+      2,
+    ],
     ["at_utc >= '{{ ts_nodash }}'", undefined, "Europe/Berlin", /with no cast/],
     ["at::text >= '{{ ts }}'", undefined, "UTC", /with a text/],
     ["at_utc >= to_timestamp('{{ data_interval_start }}', 'YYYY-MM-DD HH24:MI:SS')", undefined, "UTC", 2],

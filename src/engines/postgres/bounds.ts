@@ -130,6 +130,12 @@ export async function refuseZonelessBounds(
   const wallsIn = (name: string): string[] =>
     [startMs, endMs].flatMap((ms) => (ms === OPENING_MS ? [] : strftime(ms, "%F %T", zoneNamed(name))));
   const { conditions, columns } = await planOf(session, select);
+  const isBounded = wallsIn(zone).every((wall) =>
+    conditions.some(
+      (each) =>
+        new RegExp(`'${wall}[+-]`).test(each) && columns.some(({ name, hasZone }) => hasZone && each.includes(name)),
+    ),
+  );
   for (const condition of conditions) {
     const walls = [...condition.matchAll(/'(\d{4}-\d\d-\d\d)([ T][\d:]{8})?/g)].map(
       ([, day, time = " 00:00:00"]) => day + time.replace("T", " "),
@@ -142,6 +148,8 @@ export async function refuseZonelessBounds(
       );
     const own = wallTimeIn(condition, columns, zone, rowsZone);
     const given = [...wallsIn("UTC"), ...wallsIn(zone)];
+    // Beside right bounds, a day is a cut-off or a loose filter.
+    if (isBounded && walls.every((wall) => wall.endsWith("00:00:00"))) continue;
     if (own !== undefined && walls.some((wall) => given.includes(wall) && !wallsIn(own.zone).includes(wall)))
       throw doubt(`${own.what}, and gives them in another zone`, own.fix);
   }
