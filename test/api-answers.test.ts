@@ -262,6 +262,20 @@ test.each([
     ({ url }) =>
       [1, 2].filter((n) => String(n) === url.searchParams.get("p")).map((n) => ({ a: { n, sig: Math.random() } })),
   ],
+  ["a count that is a page's size", data(), [{ data: rows(1, 2), paging: { count: 10, start: 0, total: 2 } }]],
+  [
+    "a sum under another noun",
+    data(),
+    [
+      {
+        data: [
+          { id: 1, score: 200 },
+          { id: 2, score: 300 },
+        ],
+        total_points: 600,
+      },
+    ],
+  ],
   ["a total with cents", data(), [{ data: rows(1, 2), total: 19.98 }]],
   [
     "a total of the rows' amounts",
@@ -521,6 +535,9 @@ test.each([
     [{ data: [{ id: 1, order_date: "2024-01-01" }], total_orders: 5 }],
     /total_orders/,
   ],
+  ["an error in a side object", data(), [{ data: [], metadata: { status: "error" } }], /metadata.status/],
+  ["Hydra's next page", data(), [{ data: rows(1), "hydra:view": { "hydra:next": "/2" } }], /hydra:next/],
+  ["a count of companies", { rowsPath: "companies" }, [{ companies: rows(1), company_count: 50 }], /company_count/],
   ["a count of hits", data(), [{ data: rows(1), hits: 5 }], /"hits": 5/],
   ["a vendor's header", {}, [(response) => response.setHeader("opc-next-page", "b") && rows(1)], /opc-next-page/],
   [

@@ -161,7 +161,7 @@ const MOST_SUMS = 1000;
 
 function numbersIn(row: unknown, prefix: string = ""): [string, number][] {
   return Object.entries(isJsonObject(row) ? row : {}).flatMap(([key, value]): [string, number][] => {
-    if (isJsonObject(value)) return prefix === "" ? numbersIn(value, `${key}.`) : [];
+    if (isJsonObject(value)) return prefix.split(".").length < 3 ? numbersIn(value, `${prefix}${key}.`) : [];
     const number = value instanceof LosslessNumber || typeof value === "string" ? Number(String(value)) : 0;
     // Ids that run from 1 add up to a count by chance, and often.
     return number && !/(^|_)id$|I[dD]$/.test(key) ? [[prefix + key, number]] : [];

@@ -14,7 +14,10 @@ const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|
 const MEASURE =
   /cents|dollars|euros|sales|fees|taxes|costs|charges|credits|tokens|bytes|(ms|seconds|minutes|hours|days)$/;
 const PAGE_SIZE = /^(limit|size|(items)?perpage|pagesize|maxresults)$/;
-const SIZE_PARAMETER = /limit|size|count|perpage|^(rows|take|top|first|last|num|max(results|records|items|rows)?)$/;
+const SIZE_PARAMETER = /limit|size|count|perpage|^(rows|take|top|first|num|max(results|records|items|rows)?)$/;
+
+/** A smaller limit may be met by chance. */
+const FEWEST_OF_FULL_PAGE = 10;
 
 /** A figure that is usually the number of rows, or of pages, in the whole listing. */
 export interface StatedCount {
@@ -22,26 +25,32 @@ export interface StatedCount {
   readonly text: string;
   readonly count: number;
   readonly of: "rows" | "pages";
-  /** It is a bare `total`, or a count beside rows that have counts, and so may as well be a sum. */
+  /** It is a bare `total`, or has the name of one of the rows' figures, and so may as well be a sum. */
   readonly mayBeSum: boolean;
   /** Its name is not one that a page's own count goes by. */
   readonly isOfAll: boolean;
 }
 
 /** The usual name for a count that is named after its rows. */
-function usualName({ name, path }: Field, rowsPath: string, { sums }: Page): string {
+function usualName({ name, path }: Field, rowsPath: string, { sums, rows }: Page): string {
   const own = plainName(rowsPath.split(".").at(-1) ?? "");
   if (PAGE_COUNT.test(name) || ROW_COUNT.test(name)) return name;
   // With the rows at "orders", `total_orders` is `total_rows`.
-  if (own.length > 2 && name.includes(own.slice(0, -1)))
-    return new RegExp(`^((total|num)${own}(count)?|(total)?${own}?(count|total))$`).test(name) ? "totalrows" : name;
+  if (own.length > 2 && name.includes(own.replace(/(ie)?.$/, "")))
+    return new RegExp(`^((total|num)${own}(count)?|(total)?(${own}?|${own.replace(/ies$/, "y")})(count|total))$`).test(
+      name,
+    )
+      ? "totalrows"
+      : name;
   // With the rows at "data" it may be too, unless the rows have such a figure of their own.
   const [, things] = /^total(\w{3,}[^s]s)$/.exec(name) ?? [];
   if (things === undefined || MEASURE.test(things) || !new RegExp(`^(${THINGS}|values?|list|content)$`).test(own))
     return name;
   const isBeside = rowsPath.startsWith(path.replace(/[^.]*$/, "")) || /meta|pag(ing|ination)/i.test(path);
   const inRow = [...sums.keys()].map(plainName);
-  return isBeside && !inRow.some((key) => key.includes(things.slice(0, -1))) ? "total" : name;
+  // Beside a few rows with figures, it is more likely a sum of theirs.
+  const mayBeCut = inRow.length === 0 || (rows >= FEWEST_OF_FULL_PAGE && rows % 5 === 0);
+  return isBeside && mayBeCut && !inRow.some((key) => key.includes(things)) ? "total" : name;
 }
 
 function figureIn({ name, value: given }: Field): string {
@@ -73,11 +82,14 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
     const { path, name, value } = field;
     const figure = figureIn(field);
     const of = PAGE_COUNT.test(name) || name === "last" ? "pages" : ROW_COUNT.test(name) ? "rows" : undefined;
-    const mayBeSum = !isPaged && (name === "total" || (/^(total)?count$/.test(name) && page.sums.has("count")));
+    const mayBeSum = !isPaged && (name === "total" || page.sums.has(name.replace(/^total/, "")));
     // DataTables states the rows before its filter too.
     const isUnfiltered = /^(recordstotal|itotalrecords)$/.test(name) && has(/filtered|displayrecords/);
+    // LinkedIn's is the size of a page.
+    const isSize = path.endsWith("paging.count") && has(/^start$/);
     if (
       of === undefined ||
+      isSize ||
       !/^\d+$/.test(figure) ||
       isUnfiltered ||
       (name === "total" && mayBeSum && isMoney(Number(figure)))
@@ -94,9 +106,6 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
     };
   });
 }
-
-/** A smaller limit may be met by chance. */
-const FEWEST_OF_FULL_PAGE = 10;
 
 /** The limit that a page's rows have just reached, in `request`, which is its query and its body, or in its envelope. */
 export function limitReachedBy(page: Page, request: string, rowsPath: string = ""): string | undefined {

@@ -29,7 +29,7 @@ export function quoteField(path: string, value: unknown): string {
   return `"${path}": ${clip(redactQueries(stringify(value) ?? ""), 300)}`;
 }
 
-const GOOD = /^(0+|200|ok|success\w*|none|no[ _]?errors?)$/i;
+const GOOD = /^(0+|200|ok|success\w*|none|no|no[ _]?errors?)$/i;
 const BAD_STATUS =
   /^([45]\d\d|(\w+_)?(error|fail(ed|ure)?|denied)|over_\w*limit|invalid_\w+|unauthori[sz]ed|forbidden|throttled|time_?out|partial(_success)?|rate_?limited)$/i;
 
@@ -86,16 +86,14 @@ function isComplaint(name: string, value: unknown, content: Content, saysGood: b
   return PROSE.test(name) && BAD_NEWS.test(text) && !NOTHING_FOUND.test(text) && !(saysGood && name === "description");
 }
 
+const ABOUT_ANSWER = /^_?(meta|status|shards|header|result|info)$|metadata$|^response_?status$/i;
+
 /** The usual fields for an error, in the envelope, its `meta`, and each object on the way to the rows. */
 function usualComplaints(envelope: unknown, rowsPath: string | undefined, content: Content): string[] {
   const keys = rowsPath?.split(".") ?? [];
   const places = new Set([
     "",
-    "meta.",
-    "status.",
-    "_shards.",
-    "header.",
-    "result.",
+    ...Object.keys(isJsonObject(envelope) ? envelope : {}).flatMap((key) => (ABOUT_ANSWER.test(key) ? `${key}.` : [])),
     ...keys.map((_, at) =>
       keys
         .slice(0, at)
@@ -127,7 +125,9 @@ export function complaintIn(
   asked: URL,
 ): string | undefined {
   const isEcho = (path: string): boolean =>
-    asked.searchParams.get(path.replace(/.*\./, "")) === String(valueAt(envelope, path));
+    [...asked.searchParams].some(
+      ([name, value]) => name.includes(path.replace(/.*\./, "")) && value === String(valueAt(envelope, path)),
+    );
   const paths =
     failOn?.filter((path) => {
       const value = valueAt(envelope, path);

@@ -11,7 +11,7 @@ const NOT_OF_ROWS = /quota|limit|throttl|usage|credit|cost|shards|facet|aggregat
 /** Names that say nothing of paging, unless they stand beside the rows or in an object that is about the listing. */
 const VAGUE = /^(count|total|found|pages|last|final|done|complete|finished|partial|next|after|offset|more|remaining)$/;
 const ABOUT_LISTING =
-  /meta|pag(e|ing)|pagination|cursor|link|info|result|response|header|query|search|nav|attr|collection|extra|list/i;
+  /meta|pag(e|ing)|pagination|cursor|link|hydra:view|info|result|response|header|query|search|nav|attr|collection|extra|list/i;
 const MAX_DEPTH = 4;
 
 export interface Field {
@@ -56,9 +56,10 @@ function headerFields([path, text]: [string, string]): Field[] {
   if (path === "content-range") return [{ path, name: "totalcount", value: /\/(\d+)$/.exec(text)?.[1] }];
   const pairs = /^\{.*\}$/.test(text) ? [...text.matchAll(/"(\w+)":\s*"?([^",}]*)/g)] : [];
   // What stands before a name of two words is the vendor's.
-  const name = /(next-(page|token|cursor|link)|total-(count|items|pages|records|results)|has-more|truncated)$/.exec(
-    path,
-  )?.[0];
+  const name =
+    /(next-(page|token|cursor|link|offset)|continuation-token|total-(count|items|pages|records|results)|has-more|truncated)$/.exec(
+      path,
+    )?.[0];
   return [
     { path, name: plainName(name ?? path.replace(/^(x-)?((wp|ms|pagination|paging)-)?/, "")), value: text },
     ...pairs.map(([, key = "", value]) => ({

@@ -31,17 +31,17 @@ export function nextLink(headers: Headers): string | undefined {
 }
 
 const MORE_FLAG = new RegExp(
-  `^(hasmore\\w+|incomplete(search|results)|\\w*crmmorerecords|(has|is)?(more|next|additional)${THINGS}?(available|exists|incollection)?|(is|${THINGS})?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
+  `^(hasmore\\w+|incomplete(search|results)|\\w*crmmorerecords|(has|is)?(more|next|additional)${THINGS}?(available|exists|incollection)?|(is|was|${THINGS})?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
 );
 const END_FLAG =
   /^((is)?(last|final)(page|batch)?|(is|job|query)?(done|complete|finished)|isend|eof|endof(stream|results|records|list|data))$/;
 const POINTER =
   /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row|offset|paging)?(from|start|info|before|time(stamp)?|scrollid|params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$/;
 const TOKEN =
-  /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|pagination|continuation|resumption)(token|key))$/;
+  /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|paging|pagination|scroll|continuation|resumption)(token|key|uri|cursor))$/;
 const TIME = /^(\d{4}-\d\d(-\d\d.*)?|[+-]?\d\d:\d\d.*)$/;
 const CUT_SHORT =
-  /truncated|(only|showing|returning) (the )?first \d|(limited|capped) (to|at) (the first )?\d|(partial|incomplete) (results?|data)|too many (results|rows|records)/i;
+  /truncated(?! to \w+ (decimal|digit|place))|(only|showing|returning) (the )?first \d|(limited|capped) (to|at) (the first )?\d|(partial|incomplete) (results?|data)|too many (results|rows|records)/i;
 
 /** A flag says that there is more, and a pointer leads to it. A token may lead to it, or be on the last page too. */
 export interface Sign {
