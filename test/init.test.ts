@@ -83,6 +83,8 @@ test.each([
   ["codes like 1.1 and 1.10", ["item,n\n1.10,1\n1.1,2\n"], "count(*)", 2, /become one number/],
   ["a code far down", [`zip,n\n${"60601,1\n".repeat(2100)}02134,1\n`], "min(zip)", "02134"],
   ["totals under any label", ["shop,town,n\na,x,1.10\nb,y,2.20\nc,z,3.30\nYTD,,6.60\n"], "count(*)", 3, /`footer`/],
+  ["a word in the first row", ["name,score\nAnn,pending\nBo,4\nCy,5\nDi,6\n"], "count(*)", 4, /may have no header/],
+  ["addresses", ["id,host\n1,192.168.100.200\n"], "min(host)", "192.168.100.200"],
   ["only Norway", ["country,n\nNO,1\n"], "min(country)", "NO"],
   ["commas in a text", ["id;text\n1;ok\n2;Hello, thanks, bye\n3;fine\n"], "count(*)", 3],
   ["a column with no name", [",n\nLeeds,1\nYork,2\n"], "sum(n)", 3, /no name/],

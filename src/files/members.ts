@@ -7,7 +7,7 @@ import type { Member } from "./zip.ts";
 
 /** What is packed beside data, and holds no rows. */
 const PAPERWORK =
-  /(^|\/)(read_?me|licen[cs]e|notice|copying|changelog|manifest|checksums?|(md5|sha\d+)sums?)([._-][a-z]{2})?(\.(txt|rst|xml))?$|(^|\/)(thumbs\.db|desktop\.ini)$|\.(md|pdf|html?|docx?|rtf|png|jpe?g|gif|svg|md5|sha\d+|sig|asc)$/i;
+  /(^|\/)(read_?me\w*|citation|licen[cs]e|notice|copying|changelog|manifest|checksums?|(md5|sha\d+)sums?)([._-][a-z]{2})?(\.(txt|rst|xml))?$|(^|\/)(thumbs\.db|desktop\.ini)$|\.(md|pdf|html?|docx?|rtf|png|jpe?g|gif|svg|md5|sha\d+|sig|asc)$/i;
 
 /** It may describe the data, or be some. */
 const MANIFEST = /(^|\/)(manifest|datapackage)\.json$/i;

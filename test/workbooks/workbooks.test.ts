@@ -272,6 +272,7 @@ test("a duration of over a day in a clock's format is no date in 1900", async ()
 
 test.each([
   ["SUM($B$2:B3)", expect.stringMatching(/line 4: It sums up other rows/)],
+  ["SUBTOTAL(109,Table1[n])", expect.stringMatching(/line 4: It sums up other rows/)],
   ["SUM(C2:C4)", 33],
 ])("a row whose figure in column B is %s, far from the end", async (formula, expected) => {
   const row = (name) => textCell(name) + textCell("1");
@@ -283,4 +284,24 @@ test.each([
   ];
   const loaded = await load(workbookWith([...rows, ...Array(30).fill(row("c"))]), { name: "text", n: "integer" });
   expect(loaded.error ?? loaded.rows.length).toEqual(expected);
+});
+
+test("what stands beside a table makes no row, and a sheet with fewer columns is a summary", async () => {
+  const S = [
+    ["name", "town", "n"],
+    ["a", "x", "1", "", "5"],
+    ["b", "y", "2", "Total:", "5"],
+    ["", "", "", "checked by Ann"],
+  ];
+  const book = sheetsWith({
+    S,
+    T: [
+      ["town", "n"],
+      ["x", "1"],
+    ],
+  });
+  expect((await load(book, { name: "text", town: "text", n: "integer" })).rows).toEqual([
+    ["a", "x", 1],
+    ["b", "y", 2],
+  ]);
 });

@@ -53,7 +53,9 @@ async function guessSheet(proposal: Proposal, parts: readonly Prepared[], scratc
     const largest = headers.get(names.at(-1) ?? "") ?? [];
     // A later sheet may have a column more.
     const same = [...headers].filter(
-      ([, header]) => header.every((name) => largest.includes(name)) && header.length * 2 > largest.length,
+      ([, header]) =>
+        header.filter((name) => largest.includes(name)).length === Math.min(header.length, largest.length) &&
+        Math.min(header.length, largest.length) * 2 > Math.max(header.length, largest.length),
     );
     if (same.length > 1) for (const [name] of same) alike.add(name);
   }

@@ -24,7 +24,10 @@ export function beginsWithUnits([first, ...rest]: readonly TextRow[]): boolean {
   if (isRule(first?.fields ?? [])) return true;
   const units = typedPlaces(rest).flatMap((at) => first?.fields[at] || []);
   const isMostlyTyped = units.length * 2 >= filledOf(first?.fields ?? []).length;
-  return units.some(isWord) && isMostlyTyped && !first?.fields.some(isValue);
+  // Beside a name, a word such as "pending" is a row's own.
+  const isUnit = (field: string): boolean => /^[([]|[/%°]|^\P{Lu}{1,3}$|^(USD|EUR|GBP)$/u.test(field);
+  const isBare = units.length === filledOf(first?.fields ?? []).length;
+  return units.some(isWord) && (isBare || units.some(isUnit)) && isMostlyTyped && !first?.fields.some(isValue);
 }
 
 /** How many of the last rows are totals and notes. */

@@ -72,6 +72,7 @@ function narrowestType(name: string, values: readonly string[], mark: string | u
     return { type: "text" };
   if (/(^|_)(version|zip|zipcode|postcode|postal|plz|phone|tel|telephone|mobile|fax)($|_)/.test(name) || all(/^\+\d+$/))
     return { type: "text" };
+  if (all(/^\d{1,3}(\.\d{1,3}){3}$/)) return { type: "text" };
   // "NO" alone may be Norway.
   if (all(/^(true|false|yes|no)$/i) && !all(/^NO$/)) return { type: "boolean" };
   if (/time|(^|_)date|updated|created|_at$/.test(name)) {

@@ -18,7 +18,7 @@ const SURE_LABEL = new RegExp(`(^| )${TOTALS}:?$|^${TOTALS} (for|of|to|per) `, "
 const AVERAGE = /^(average|avg\.?|mean|durchschnitt|mittelwert|moyenne|promedio|gemiddelde):?$/i;
 const MOST_LABEL_WORDS = 10;
 const FOOTNOTE =
-  /^(\p{L}+( \p{L}+)?:$|(\p{L}+ )?(sources?|notes?|n\.?b\.?|legend|disclaimer|remarks?|filters?|quelle|hinweis|fuente|fonte|nota|bron):|page \d+ of \d+$|confidential\b|[*†©]|(report )?(generated|exported|printed|created|extracted) (by|on|at|from) |end of )/iu;
+  /^(\p{L}+( \p{L}+)?:$|(\p{L}+ )?(sources?|notes?|n\.?b\.?|legend|disclaimer|remarks?|filters?|quelle|hinweis|fuente|fonte|nota|bron):|page \d+ of \d+$|confidential\W+\w|copyright |eof$|no (data|records|results|rows) (available|found)|exported data limited|\* |[†©]|(report )?(generated|exported|printed|created|extracted) (by|on|at|from) |end of )/iu;
 /** What a database's client or an old editor puts at the end. */
 const SIGN_OFF = /^(\(\d+ rows?( affected)?\)|\d+ rows? selected\.?|\p{Cc})$/u;
 const COUNT_LABEL = /^((row|record|line) ?count|(number of |total )?(rows|records|lines)|count|trailer):?$/i;
@@ -55,6 +55,14 @@ export const isRule = (fields: readonly string[]): boolean =>
 
 const hasCountLabel = (fields: readonly string[]): boolean => COUNT_LABEL.test(fields[0]?.trim() ?? "");
 
+function statedCount(fields: readonly string[]): number | undefined {
+  const figure = filledOf(fields).slice(1).join();
+  return hasCountLabel(fields) && /^\d+$/.test(figure) ? Number(figure) : undefined;
+}
+
+const beginsAsNote = (fields: readonly string[]): boolean =>
+  FOOTNOTE.test(`${fields[0]?.trim()} `) || FOOTNOTE.test(fields[0]?.trim() ?? "");
+
 /** Whether the records at a file's edges need `EdgeWatch`, and so the row-by-row reader. */
 export function hasOddEdge<T>(records: readonly T[], fieldsOf: (record: T) => readonly string[]): boolean {
   const [first, last = []] = [records[0], records.at(-1)].map((record) =>
@@ -73,7 +81,9 @@ export function hasOddEdge<T>(records: readonly T[], fieldsOf: (record: T) => re
     const fields = fieldsOf(record);
     return (
       hasTotalsLabel(fields) ||
-      (isLast && (placeOfLoneCell(fields) >= 0 || [isUnlabelled, isSignOff, hasCountLabel].some((is) => is(fields))))
+      (isLast &&
+        (placeOfLoneCell(fields) >= 0 ||
+          [isUnlabelled, isSignOff, hasCountLabel, beginsAsNote].some((is) => is(fields))))
     );
   });
 }
@@ -116,14 +126,15 @@ export class EdgeWatch {
     this.hasFooter = hasFooter;
   }
 
-  /** Whether a line holds the sums of the rows so far, or of those since the last totals. */
+  /** Whether a line that begins like the footer holds the sums of the rows. */
   addsUp({ fields }: TextRow): boolean {
-    return areSums(this.all, fields) || areSums(this.sinceTotals, fields);
+    return [this.all, this.sinceTotals].some((sums) => areSums(sums, fields) || sums.sumsIn(fields, 2).length > 0);
   }
 
   see(row: TextRow, isAfterGap: boolean): void {
-    const { fields } = row;
     const { header, all } = this;
+    // What stands beside a sheet's table is no part of its rows.
+    const fields = row.fields.slice(0, header.width);
     this.count++;
     // A label where a number or a date belongs is a bad value already.
     const place = placeOfLabel(fields);
@@ -131,7 +142,8 @@ export class EdgeWatch {
     const isBare =
       header.names[0] !== "" &&
       isUnlabelled(fields) &&
-      (all.rows > 2 || fields.some((field) => isTelling(numbersIn(field)[0])));
+      all.allFill(0) &&
+      fields.some((field) => isTelling(numbersIn(field)[0]));
     if (isLabelled && this.count === 1) this.labelledFirst = row;
     else if (this.count > 1 && this.labelledFirst !== undefined) this.belowFirst.add(fields);
     const isGrand = isLabelled && /^grand totals?:?$/i.test(fields[place]?.trim() ?? "");
@@ -141,24 +153,34 @@ export class EdgeWatch {
       BARE_LABEL.test(label) && (label.endsWith(":") || (all.hasGapIn(fields) && all.isOutdoneIn(fields)));
     const isMean = AVERAGE.test(label) && all.hasMeanIn(fields);
     const isAverage = isLabelled && AVERAGE.test(fields[place]?.trim() ?? "");
-    const isWorkedOut = row.cells?.some((cell) => cell?.sumsColumn) === true;
-    if (isWorkedOut || isGrand || isSparse || isMean || (!isAverage && (isLabelled || isBare) && this.addsUp(row))) {
+    const isWorkedOut = row.cells?.some((cell, at) => cell?.sumsColumn && header.typed.has(at)) === true;
+    if (
+      isWorkedOut ||
+      isGrand ||
+      isSparse ||
+      isMean ||
+      (!isAverage && (isLabelled || isBare) && (areSums(all, fields) || areSums(this.sinceTotals, fields)))
+    ) {
       const isAnywhere = isWorkedOut || (isLabelled && (this.hasFooter || SUBTOTAL.test(fields[place] ?? "")));
-      const until = isAnywhere ? Number.POSITIVE_INFINITY : this.count + (isLabelled ? TAIL_RECORDS : LAST_LINES);
+      const until = isAnywhere ? Number.POSITIVE_INFINITY : this.count + (isLabelled ? TAIL_RECORDS : 1);
       // A footer begins at the totals that an average follows.
       const follows = AVERAGE.test(label) && this.count < (this.totals?.until ?? 0);
       if (until >= (this.totals?.until ?? 0) && !follows) this.totals = { row, until };
       this.sinceTotals = new ColumnSums();
     } else {
-      this.unnamedTotals = all.hasGapIn(fields) && all.hasExactSumIn(fields) ? row : undefined;
+      // A figure in its first cell makes that an id.
+      this.unnamedTotals =
+        !/\d/.test(fields[0] ?? "") && all.hasGapIn(fields) && all.hasExactSumIn(fields) ? row : undefined;
       for (const sums of [all, this.sinceTotals]) sums.add(fields);
     }
     if (this.count === 1 && isRule(fields)) this.rule = row;
 
+    const stated = statedCount(fields);
     const statesCount =
-      hasCountLabel(fields) && filledOf(fields).slice(1).join() === String(this.count - 1) && this.count > 2;
+      this.count > 2 && (/^count/i.test(fields[0] ?? "") ? stated === this.count - 1 : stated !== undefined);
+    const isLabelledNote = isAfterGap && !this.wasAfterGap && this.count > 1 && beginsAsNote(fields);
     const lone = placeOfLoneCell(fields);
-    if (isSignOff(fields) || statesCount) this.footnote ??= row;
+    if (isSignOff(fields) || statesCount || isLabelledNote) this.footnote ??= row;
     else if (header.width < 2 || lone < 0 || header.typed.has(lone)) this.footnote = undefined;
     // Some writers put a blank line after every row.
     else if ((isAfterGap && !this.wasAfterGap && this.count > 1) || FOOTNOTE.test(fields[lone]?.trim() ?? ""))
@@ -168,6 +190,15 @@ export class EdgeWatch {
 
   /** A footer's totals were made apart from the rows, so they can be held against them. */
   checkFooter(footer: TextRow, silence: Silence): void {
+    const stated = statedCount(footer.fields) ?? 0;
+    // It may count the header and itself.
+    if (stated > this.count + 2)
+      raiseDoubt(
+        silence,
+        "footer",
+        `line ${footer.line}: It states more rows than the ${this.count} above it, so the file may be cut: ${showRow(footer)}.`,
+        "Replace it with a whole copy. If that is no count of its rows",
+      );
     if (this.all.hasHalfSumIn(footer.fields) && !areSums(this.all, footer.fields))
       raiseDoubt(
         silence,

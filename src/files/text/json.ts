@@ -214,7 +214,7 @@ export async function readJsonRows(
         : (stranger ??
             misshapenPath(
               row,
-              picker.paths.filter((_, at) => values[at] === null),
+              picker.paths.filter((_, at) => values[at] === null && !matcher.columns[at]?.optional),
             ) ??
             (doubt && picker.faultOf(values, doubt))),
     );

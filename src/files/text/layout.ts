@@ -117,7 +117,12 @@ export class LayoutFinder {
     if (first === undefined) return false;
     const own = await this.search(other);
     const namedBy = ({ names }: Header): number => this.matcher.among(names).size;
-    if (line > 0 && own !== undefined && namedBy(own.header) * 2 > namedBy(header)) return true;
+    // One with fewer columns, and not all that a row needs, is a summary.
+    const isSummary =
+      own !== undefined &&
+      own.header.width < header.width &&
+      this.columns.some((column) => !column.optional && !this.matcher.among(own.header.names).has(column));
+    if (line > 0 && own !== undefined && !isSummary && namedBy(own.header) * 2 > namedBy(header)) return true;
     // Its header may have other names, above rows that are just like these.
     const isAlike = ({ fields }: Cut): boolean => {
       const fits = header.fitsOf(fields);

@@ -10,7 +10,7 @@ import type { Header } from "./likeness.ts";
 import { filledOf, isBlank, showRow, type TextRow } from "./row.ts";
 
 /** How many lines were no rows, by what they were. Blank lines and the header are not counted. */
-export type LeftOut = Record<"title" | "comment" | "repeated header" | "footer line", number>;
+export type LeftOut = Record<"title" | "comment" | "repeated header" | "footer line" | "side note", number>;
 
 function secondHeader(row: TextRow, firstLine: number): Error {
   return failure(
@@ -22,7 +22,7 @@ function secondHeader(row: TextRow, firstLine: number): Error {
 
 /** Sorts the lines of one file. */
 export class RowSorter {
-  readonly leftOut: LeftOut = { title: 0, comment: 0, "repeated header": 0, "footer line": 0 };
+  readonly leftOut: LeftOut = { title: 0, comment: 0, "repeated header": 0, "footer line": 0, "side note": 0 };
   rows = 0;
   private readonly layout: Layout;
   private readonly header: Header;
@@ -87,6 +87,10 @@ export class RowSorter {
 
   private take(row: TextRow): void {
     const { header, layout } = this;
+    if (row.cells !== undefined && isBlank(row.fields.filter((_, at) => header.names[at]))) {
+      this.leftOut["side note"]++;
+      return;
+    }
     if (layout.line > 0 && header.kindOf(row.fields) === "other") throw secondHeader(row, layout.line);
     // A sheet's rows have no number of fields to go by.
     if (row.cells === undefined && !header.hasWidthOf(row.fields)) {

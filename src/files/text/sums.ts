@@ -14,7 +14,7 @@ export function numbersIn(field: string): [number, number] {
   if (hours !== undefined) return [duration, duration];
   const bare =
     field
-      .replace(/^[A-Z]{3} | [A-Z]{3}$|[\s'’$€£¥%]/g, "")
+      .replace(/^[A-Z]{3} | ([A-Z]{3}|kr\.?|zł|Kč)$|[\s'’%\p{Sc}]/gu, "")
       .replace("−", "-")
       .replace(/^\((.*)\)$/, "-$1") || "none";
   return [Number(bare.replaceAll(",", "")), Number(bare.replaceAll(".", "").replace(",", "."))];
@@ -65,6 +65,10 @@ export class ColumnSums {
 
   private has(fields: readonly string[], holds: (value: number, column: Figures) => boolean): boolean {
     return this.placesWhere(fields, holds).length > 0;
+  }
+
+  allFill(place: number): boolean {
+    return this.filled[place] === this.rows;
   }
 
   /** Whether a line leaves empty a column that each of these rows fills. */

@@ -40,7 +40,8 @@ function columnOf(reference: string): number {
 function sumsColumn(formula: string, column: number): boolean {
   const [, from = "", to] =
     /^(?:SUM|AVERAGE|SUBTOTAL)\((?:\d+,)?([A-Z]+)\d+:([A-Z]+)\d+\)$/.exec(formula.replaceAll("$", "")) ?? [];
-  return from === to && columnOf(from) === column;
+  // A table's own row of totals names its column.
+  return /^SUBTOTAL\(1\d\d,\w*\[[^\]]+\]\)$/.test(formula) || (from === to && columnOf(from) === column);
 }
 
 function cellOf(
