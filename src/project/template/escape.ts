@@ -43,13 +43,13 @@ function standsBetweenSigns(tokens: readonly SqlToken[], at: number): boolean {
 }
 
 /** In these places a string is valid SQL, and never what was meant. */
-function refuseMisplaced(
-  value: string,
-  token: SqlToken,
-  before: readonly SqlToken[],
-  after: SqlToken | undefined,
-): void {
-  if (token.text === MARK.slot && !sqlValue(value, token).startsWith("'")) return;
+function refuseMisplaced(value: string, tokens: readonly SqlToken[], at: number): void {
+  const token = tokens[at] as SqlToken;
+  const isBare = token.text === MARK.slot;
+  const isQuotedList = token.text === `'${MARK.slot}'` && value.startsWith('["');
+  if (isBare ? !sqlValue(value, token).startsWith("'") : !isQuotedList) return;
+  const before = tokens.slice(0, at).filter(isSignificant);
+  const after = tokens.slice(at + 1).find(isSignificant);
   const lead = before
     .slice(-40)
     .map(({ text }) => text)
@@ -61,7 +61,7 @@ function refuseMisplaced(
       "A list after IN would be one string.",
       "Write in ('{{ list | join(\"', '\") }}'), with `| split(',')` first if it is a text. If it is one value, put it in quotes.",
     );
-  const namesColumns = token.text === MARK.slot && /^[\p{L}_"]/u.test(value);
+  const namesColumns = isBare && /^[\p{L}_"]/u.test(value);
   if (namesColumns && /(\bby( [\w.]+( \. \w+)?( asc| desc)? ,)*|(\(|\bselect) distinct)$/i.test(lead))
     throw refusal(
       "unsafe_value",
@@ -84,13 +84,7 @@ export function asSql(draft: Draft): string {
       // As a number, a code would lose its zeros. An hour or a month has two digits.
       if (token.text === MARK.slot && /^0\d{2,}$/.test(value) && !run.every(({ isTime }) => isTime))
         return quoteText(value);
-      if (token.text === MARK.slot || (token.text === `'${MARK.slot}'` && value.startsWith('["')))
-        refuseMisplaced(
-          value,
-          token,
-          tokens.slice(0, at).filter(isSignificant),
-          tokens.slice(at + 1).find(isSignificant),
-        );
+      refuseMisplaced(value, tokens, at);
       return value === "" && token.text === MARK.slot && standsBetweenSigns(tokens, at) ? "''" : sqlValue(value, token);
     }),
   );

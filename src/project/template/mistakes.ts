@@ -6,14 +6,14 @@ import { MARK, unmarked } from "./marks.ts";
 import type { Operation } from "./rewrite.ts";
 
 /** The text of a literal that is one var's value. */
-function valueIn(literal: string = ""): string | undefined {
+function varTextIn(literal: string = ""): string | undefined {
   return literal.startsWith(`"${MARK.data}`) && literal.endsWith(`${MARK.end}"`)
     ? unmarked(literal).slice(1, -1)
     : undefined;
 }
 
 export function refuseFalseText(literal: string): void {
-  if (/^([Ff]alse|FALSE|[Nn]o|[Oo]ff|OFF|0)$/.test(valueIn(literal) ?? ""))
+  if (/^([Ff]alse|FALSE|[Nn]o|[Oo]ff|OFF|0)$/.test(varTextIn(literal) ?? ""))
     throw refusal(
       "bad_template",
       "A var is a text that spells false, and any text counts as true.",
@@ -21,8 +21,8 @@ export function refuseFalseText(literal: string): void {
     );
 }
 
-export function refuseTextForList(literal: string): void {
-  if (valueIn(literal))
+function refuseTextForList(literal: string): void {
+  if (varTextIn(literal))
     throw refusal(
       "bad_template",
       "A var is a text, and would be gone through letter by letter.",
@@ -37,8 +37,8 @@ export function refuseMistakenText(
 ): void {
   const [subject = ""] = operands;
   if (name === "not" || name === "bool" || around[0] === "true if") refuseFalseText(subject);
-  if (["join", "map", "sort", "unique", "select", "reject"].includes(name)) refuseTextForList(subject);
-  const texts = operands.flatMap((each) => valueIn(each) ?? []);
+  if (["list", "join", "map", "sort", "unique", "select", "reject"].includes(name)) refuseTextForList(subject);
+  const texts = operands.flatMap((each) => varTextIn(each) ?? []);
   const figures = texts.filter((text) => /^-?[\d.]+$/.test(text));
   const isOrder = /^[<>]=?$/.test(name);
   const hasText = isOrder ? operands.some((each) => each.startsWith('"')) : name === "*" && figures.length > 0;

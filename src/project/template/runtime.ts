@@ -7,7 +7,7 @@ import type { Rendering, TemplateFunction } from "./functions.ts";
 import { literalOf, stringsIn, valueIn } from "./literals.ts";
 import { inWrittenOrder } from "./map-order.ts";
 import { framed, hasMarks, MARK, sealed, unmarked } from "./marks.ts";
-import { refuseFalseText, refuseTextForList } from "./mistakes.ts";
+import { refuseFalseText } from "./mistakes.ts";
 import { growthOf, operate } from "./operations.ts";
 
 /** The most characters that one rendering may handle. The engine's own limit counts steps, however long their texts are. */
@@ -105,7 +105,6 @@ export const RUNTIME_FUNCTIONS: Record<string, TemplateFunction> = {
       spend(rendering, expression.length);
       return rendering.evaluate(expression, operation.line);
     };
-    if (operation.name === "list") refuseTextForList(operands[0] ?? "");
     const ordered = inWrittenOrder(operation.name, operands[0] ?? "", rendering.maps, evaluate);
     if (ordered !== undefined && operation.name === "items") return ordered;
     const result = operate(operation, operands.with(0, ordered ?? operands[0] ?? ""), (expression) =>
