@@ -3,7 +3,7 @@
 import { valueAt } from "../../files/text/json-values.ts";
 import type { Page } from "./answer.ts";
 import { plainName, quoteField } from "./envelope.ts";
-import { type Field, fieldsOf, THINGS } from "./fields.ts";
+import { type Field, fieldsOf, parentOf, THINGS } from "./fields.ts";
 
 const ROW_COUNT = new RegExp(
   `^(odatacount|allcount|totalcnt|totalnum|nhits|hitcount|elementcount|filteredcount|rowsbeforelimitatleast|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits|matching|matched)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
@@ -46,7 +46,7 @@ function usualName({ name, path }: Field, rowsPath: string, { sums, rows }: Page
   const [, things] = /^total(\w{3,}[^s]s)$/.exec(name) ?? [];
   if (things === undefined || MEASURE.test(things) || !new RegExp(`^(${THINGS}|values?|list|content)$`).test(own))
     return name;
-  const isBeside = rowsPath.startsWith(path.replace(/[^.]*$/, "")) || /meta|pag(ing|ination)/i.test(path);
+  const isBeside = rowsPath.startsWith(parentOf(path)) || /meta|pag(ing|ination)/i.test(path);
   const inRow = [...sums.keys()].map(plainName);
   // Beside a few rows with figures, it is more likely a sum of theirs.
   const mayBeCut = inRow.length === 0 || (rows >= FEWEST_OF_FULL_PAGE && rows % 5 === 0);

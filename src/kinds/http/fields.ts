@@ -20,6 +20,9 @@ export interface Field {
   readonly value: unknown;
 }
 
+/** The path of the object that holds a field, with its last dot. */
+export const parentOf = (path: string): string => path.replace(/[^.]*$/, "");
+
 /** The envelope's fields, but for those of other listings in it, whose pages are no concern of these rows. */
 function fieldsIn(object: unknown, rowsPath: string, prefix: string = "", depth: number = 0): Field[] {
   // Of a list, only what lies on the way to the rows is the envelope. The World Bank's puts its figures first.
@@ -72,7 +75,7 @@ function headerFields([path, text]: [string, string]): Field[] {
 
 export function fieldsOf({ envelope, besideRow, answer, lastRow, rows, sums }: Page, rowsPath: string): Field[] {
   const isOfRows = ({ path, name }: Field): boolean => {
-    const parent = path.replace(/[^.]*$/, "");
+    const parent = parentOf(path);
     if (rowsPath.startsWith(parent)) return true;
     const aside = parent.split(".").filter((key, at) => key !== rowsPath.split(".")[at]);
     return (

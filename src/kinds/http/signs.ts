@@ -6,7 +6,7 @@ import { failure, messageOf } from "../../errors.ts";
 import { valueAt } from "../../files/text/json-values.ts";
 import type { Page } from "./answer.ts";
 import { isEmpty, isFalse, isTrue, quoteField } from "./envelope.ts";
-import { type Field, fieldsOf, THINGS } from "./fields.ts";
+import { type Field, fieldsOf, parentOf, THINGS } from "./fields.ts";
 import { addressIn } from "./transport.ts";
 
 /** A parameter with no value, such as `nopush`, makes the library lose the link after it. */
@@ -78,7 +78,7 @@ export class Signs {
     this.fields = fieldsOf(page, rowsPath);
     this.headers = page.answer.headers;
     this.isOfListing = (path): boolean =>
-      rowsPath.startsWith(path.replace(/[^.]*$/, "")) || /meta|pag|info|cursor|link/i.test(path.replace(/[^.]*$/, ""));
+      rowsPath.startsWith(parentOf(path)) || /meta|pag|info|cursor|link/i.test(parentOf(path));
   }
 
   /** A token beside a flag that says "no more" is for a later sync, and is no sign. */
