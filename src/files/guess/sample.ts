@@ -89,9 +89,8 @@ export async function sampleOf(file: Prepared, work: Preparation, toEnd: boolean
   const fieldsOf = (fields: readonly string[]): Field[] =>
     names.flatMap((name, at) => (name === "" ? [] : { name, value: fields[at] || null }));
   // A value that does not fit shows in the trial. A code that loses its zero does not.
-  const coded = names.flatMap(
-    (_, at) => lines.slice(SAMPLE_ROWS).find(({ fields }) => /^0\d+$/.test(fields[at] ?? "")) ?? [],
-  );
+  const rest = lines.slice(SAMPLE_ROWS);
+  const coded = names.flatMap((_, at) => rest.find(({ fields }) => /^0\d+$/.test(fields[at] ?? "")) ?? []);
   const rows = [[], ...[...lines.slice(0, SAMPLE_ROWS), ...coded].map(({ fields }) => fields)].map(fieldsOf);
   const hasUnnamedValues = lines.some(({ fields }) => names.some((name, at) => name === "" && fields[at]));
   return { file, rows, layout, units, note, hasUnnamedValues, isWhole };

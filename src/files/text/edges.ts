@@ -132,10 +132,15 @@ export class EdgeWatch {
   }
 
   see(row: TextRow, isAfterGap: boolean): void {
-    const { header, all } = this;
     // What stands beside a sheet's table is no part of its rows.
-    const fields = row.fields.slice(0, header.width);
+    const fields = row.fields.slice(0, this.header.width);
     this.count++;
+    this.seeTotals(row, fields);
+    this.seeNotes(row, fields, isAfterGap);
+  }
+
+  private seeTotals(row: TextRow, fields: readonly string[]): void {
+    const { header, all } = this;
     // A label where a number or a date belongs is a bad value already.
     const place = placeOfLabel(fields);
     const isLabelled = place >= 0 && !header.typed.has(place);
@@ -173,18 +178,20 @@ export class EdgeWatch {
         !/\d/.test(fields[0] ?? "") && all.hasGapIn(fields) && all.hasExactSumIn(fields) ? row : undefined;
       for (const sums of [all, this.sinceTotals]) sums.add(fields);
     }
-    if (this.count === 1 && isRule(fields)) this.rule = row;
+  }
 
+  private seeNotes(row: TextRow, fields: readonly string[], isAfterGap: boolean): void {
+    const { header } = this;
+    if (this.count === 1 && isRule(fields)) this.rule = row;
     const stated = statedCount(fields);
     const statesCount =
       this.count > 2 && (/^count/i.test(fields[0] ?? "") ? stated === this.count - 1 : stated !== undefined);
-    const isLabelledNote = isAfterGap && !this.wasAfterGap && this.count > 1 && beginsAsNote(fields);
-    const lone = placeOfLoneCell(fields);
-    if (isSignOff(fields) || statesCount || isLabelledNote) this.footnote ??= row;
-    else if (header.width < 2 || lone < 0 || header.typed.has(lone)) this.footnote = undefined;
     // Some writers put a blank line after every row.
-    else if ((isAfterGap && !this.wasAfterGap && this.count > 1) || FOOTNOTE.test(fields[lone]?.trim() ?? ""))
-      this.footnote ??= row;
+    const isSetOff = isAfterGap && !this.wasAfterGap && this.count > 1;
+    const lone = placeOfLoneCell(fields);
+    if (isSignOff(fields) || statesCount || (isSetOff && beginsAsNote(fields))) this.footnote ??= row;
+    else if (header.width < 2 || lone < 0 || header.typed.has(lone)) this.footnote = undefined;
+    else if (isSetOff || FOOTNOTE.test(fields[lone]?.trim() ?? "")) this.footnote ??= row;
     this.wasAfterGap = isAfterGap;
   }
 
