@@ -1,7 +1,7 @@
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
-import { NOW, sandbox } from "../support/sandbox.ts";
+import { NOW, sandbox, values } from "../support/sandbox.ts";
 
 /** What make.mjs stored in a folder here. */
 export function stored(folder) {
@@ -15,3 +15,6 @@ export function stored(folder) {
   }
   return { unzip, restore };
 }
+
+export const column = async (daybook, name, table) =>
+  (await values(daybook, `select ${name} from ${table} order by _interval_start, 1`)).flat();
