@@ -47,7 +47,10 @@ const page = await build({
 });
 // Bundled here, so that a worker starts without compiling anything.
 const quiet = new DefaultLogger("ERROR");
-const workflow = await bundleWorkflowCode({ workflowsPath: resolve("src/run/temporal/workflow.ts"), logger: quiet });
+const workflow = await bundleWorkflowCode({
+  workflowsPath: resolve("src/runners/temporal/workflow.ts"),
+  logger: quiet,
+});
 writeFileSync("dist/workflow-bundle.cjs", workflow.code.replaceAll(process.cwd(), "."));
 chmodSync("dist/daybook.js", 0o755);
 writeNotices([...Object.keys({ ...metafile.inputs, ...page.metafile.inputs }), "node_modules/@temporalio/workflow"]);

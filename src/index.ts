@@ -17,10 +17,10 @@ export type {
 export type { IntervalsReport, LogsReport } from "./api/reading.ts";
 export type { BackfillReport } from "./api/running.ts";
 export type { SkipReport } from "./api/skipping.ts";
+export type { PlanReport, RunEvent, RunReport, StatusReport } from "./engine/report/reports.ts";
 export type { State } from "./plan/own-state.ts";
 export type { Alert, Check, PipelineSpec as Pipeline, RunContext, StepSpec as Step } from "./project/options.ts";
 export type { AuditReport } from "./proof/audit/report.ts";
 export type { DiffReport, StepDiff } from "./proof/diff/report.ts";
 export type { VerifyReport } from "./proof/verify/verify.ts";
-export type { PlanReport, RunEvent, RunReport, StatusReport } from "./run/report/reports.ts";
 export type { Timetable } from "./time/timetable.ts";

@@ -2,7 +2,7 @@
 import { files } from "daybook";
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
-import * as count from "../src/files/text/count.ts";
+import * as count from "../src/ingest/text/count.ts";
 import { IS_FULL_RUN, sandbox, values } from "./support/sandbox.ts";
 
 afterEach(() => vi.restoreAllMocks());

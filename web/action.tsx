@@ -1,9 +1,9 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { groupBy } from "../src/collections.ts";
+import type { PlanItem } from "../src/engine/report/reports.ts";
 import type { DiffReport } from "../src/proof/diff/report.ts";
 import { linesOf } from "../src/proof/diff/wording.ts";
-import type { PlanItem } from "../src/run/report/reports.ts";
 import type { JobPlan, JobRequest, PipelineSummary } from "../src/server/api/shapes.ts";
 import { call, useApi } from "./api.ts";
 import { Badge, count, inPageWords, inZone, Notice } from "./parts.tsx";

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import type { StatusItem } from "../src/run/report/reports.ts";
+import type { StatusItem } from "../src/engine/report/reports.ts";
 import type { IntervalDetail, PipelineSummary } from "../src/server/api/shapes.ts";
 import { type Ask, TITLES } from "./action.tsx";
 import { useApi } from "./api.ts";

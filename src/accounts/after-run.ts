@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { FatalError } from "../errors.ts";
 import { describeFault } from "../faults.ts";
 import { NOTES } from "../ledger/notes.ts";
@@ -9,6 +8,7 @@ import type { Step } from "../project/step.ts";
 import type { Deployment } from "../tables/deployment.ts";
 import { storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import type { Count } from "./counts.ts";
 import { countKeys, explainUncountable, intervalsWithAbsentKeys, stepsBetween } from "./keys.ts";
 import { lossesIn, trackLosses } from "./losses.ts";

@@ -1,5 +1,4 @@
 import { sum } from "../collections.ts";
-import type { Connection } from "../engines/warehouse.ts";
 import type { Step } from "../project/step.ts";
 import { byColumnOf } from "../reads/by-column.ts";
 import { inIntervals, instantOf, inWindow, nameList, sameKey } from "../sql/clauses.ts";
@@ -10,6 +9,7 @@ import type { StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
 import { OPENING_MS } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { type AuditedStep, type LostKey, lossesOf } from "./counts.ts";
 import { keyFromSource, keyOf, readByValue } from "./keys.ts";
 

@@ -1,5 +1,4 @@
 import { sum } from "../collections.ts";
-import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { holdsWork } from "../ledger/records.ts";
@@ -19,6 +18,7 @@ import { hasNullKeys } from "../tables/queries.ts";
 import { type StoredTable, storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
 import { ALL_TIME, OPENING_MS } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { type Count, lossesOf } from "./counts.ts";
 
 const KEYS = "_daybook_keys";

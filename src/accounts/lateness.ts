@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import { stepWithId, withAncestors } from "../project/graph.ts";
@@ -9,6 +8,7 @@ import { columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import type { Lateness } from "./counts.ts";
 
 /** For each column that something reads `by`, how late the rows of the range arrived. */

@@ -1,6 +1,5 @@
 import { sum } from "../collections.ts";
-import type { LoadedFiles } from "../engines/staged-files.ts";
-import type { Connection } from "../engines/warehouse.ts";
+import type { LoadedFiles } from "../ingest/staged-files.ts";
 import type { Cell } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
 import { inIntervals, inWindow } from "../sql/clauses.ts";
@@ -11,6 +10,7 @@ import { fingerprintOfRow, rowsByInterval } from "../tables/checksums.ts";
 import { aligned, type StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { type AuditedStep, lossesOf } from "./counts.ts";
 import { deletesIn, loadedRowsOf } from "./rows.ts";
 

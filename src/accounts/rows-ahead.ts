@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { dueCount } from "../plan/due.ts";
 import type { Snapshot } from "../plan/planner.ts";
@@ -9,6 +8,7 @@ import { countOf } from "../tables/queries.ts";
 import { storedOf } from "../tables/stored.ts";
 import { plural } from "../text.ts";
 import { formatLocal } from "../time/format.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 
 /** Rows dated outside every interval that is due are not lost, but are in no result either. */
 export async function notesOnRowsAhead(

@@ -1,5 +1,4 @@
 import { sum } from "../collections.ts";
-import type { Connection } from "../engines/warehouse.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import { isWhole, type Step } from "../project/step.ts";
@@ -11,6 +10,7 @@ import { deliveriesOf } from "../tables/names.ts";
 import { countOf } from "../tables/queries.ts";
 import { type StoredTable, storedOf } from "../tables/stored.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { type Count, lossesOf } from "./counts.ts";
 
 /** All that a source has loaded. A mirror has rows that were since replaced, and its deletes, beside its table. */

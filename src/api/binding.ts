@@ -1,3 +1,5 @@
+import { foreseeingRenames } from "../engine/prepare/renames.ts";
+import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { present } from "../errors.ts";
 import { definitionsInUse } from "../plan/edits.ts";
 import { isForwardOnly } from "../plan/own-state.ts";
@@ -5,8 +7,6 @@ import { lookUpFor, stepWithId, withAncestors } from "../project/graph.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import { Binder, type Binding } from "../proof/bind.ts";
 import { refuseErrors } from "../proof/lint/lint.ts";
-import { foreseeingRenames } from "../run/prepare/renames.ts";
-import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Binds every step of the workspace, and those that they read. `earlier` picks the steps whose stored definitions are bound too. */

@@ -1,10 +1,10 @@
+import { suspectedRenames } from "../engine/report/orphans.ts";
 import { DaybookError, explain, FatalError } from "../errors.ts";
 import { isForwardOnly } from "../plan/own-state.ts";
 import { nameIn } from "../project/graph.ts";
 import type { Project } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Finding } from "../proof/lint/finding.ts";
-import { suspectedRenames } from "../run/report/orphans.ts";
 import { redact } from "../secrets.ts";
 import { listSome } from "../text.ts";
 import { type Bounds, boundsOf } from "../time/interval.ts";

@@ -1,10 +1,10 @@
 import { listOf } from "../collections.ts";
+import { foreseeingRenames } from "../engine/prepare/renames.ts";
+import { suspectedRenames } from "../engine/report/orphans.ts";
 import { present, refusal } from "../errors.ts";
 import { diffAgainst } from "../proof/diff/against.ts";
 import { previewEdits } from "../proof/diff/preview.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
-import { foreseeingRenames } from "../run/prepare/renames.ts";
-import { suspectedRenames } from "../run/report/orphans.ts";
 import { deploy } from "../tables/deployment.ts";
 import type { DiffOptions } from "./options.ts";
 import type { Workspace } from "./workspace.ts";

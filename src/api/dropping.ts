@@ -1,8 +1,9 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { lossesIn } from "../accounts/losses.ts";
+import { orphanIds } from "../engine/report/orphans.ts";
 import { refusal } from "../errors.ts";
-import { copiesFolderOf } from "../files/locations.ts";
+import { copiesFolderOf } from "../ingest/locations.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Note } from "../ledger/notes.ts";
 import { NOTES } from "../ledger/notes.ts";
@@ -14,7 +15,6 @@ import { isTableOf, namedTables } from "../project/table-names.ts";
 import type { Template } from "../project/template/template.ts";
 import type { Subscriber } from "../reads/subscribers.ts";
 import { subscribersOf } from "../reads/subscribers.ts";
-import { orphanIds } from "../run/report/orphans.ts";
 import type { TableName } from "../sql/facts.ts";
 import { designsOf } from "../tables/ddl.ts";
 import type { Deployment } from "../tables/deployment.ts";

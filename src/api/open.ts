@@ -1,11 +1,11 @@
-import { parseSql, warmUp, zoneRules } from "../engines/embedded.ts";
-import { limitMemory } from "../engines/memory.ts";
+import { parseSql, warmUp, zoneRules } from "../drivers/embedded.ts";
+import { limitMemory } from "../drivers/memory.ts";
+import type { PlanReport, RunReport, StatusReport } from "../engine/report/reports.ts";
 import { KINDS } from "../kinds/kind.ts";
-import type { Project, Source } from "../project/project.ts";
+import type { PipelineSource, Project } from "../project/project.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
 import type { VerifyReport } from "../proof/verify/verify.ts";
-import type { PlanReport, RunReport, StatusReport } from "../run/report/reports.ts";
 import * as authoring from "./authoring.ts";
 import type { CheckReport } from "./checking.ts";
 import type { DropOptions, DropReport } from "./dropping.ts";
@@ -59,7 +59,7 @@ export interface Daybook {
 }
 
 /** A pipeline's file gets this very library when it imports "daybook", wherever the file is. */
-export async function projectFrom(source: Source, options: OpenOptions): Promise<Project> {
+export async function projectFrom(source: PipelineSource, options: OpenOptions): Promise<Project> {
   await warmUp();
   const host = { kinds: KINDS, parser: parseSql, zoneRules, modules: { daybook: { ...authoring, open } } };
   const project = await (await import("../project/project.ts")).loadProject(source, options, host);
@@ -68,17 +68,17 @@ export async function projectFrom(source: Source, options: OpenOptions): Promise
   return project;
 }
 
-export async function openWorkspace(source: Source, options: OpenOptions): Promise<Workspace> {
+export async function openWorkspace(source: PipelineSource, options: OpenOptions): Promise<Workspace> {
   const project = await projectFrom(source, options);
   return (await import("./workspace.ts")).workspaceOf(project, options);
 }
 
-export async function check(source: Source, options: OpenOptions): Promise<CheckReport> {
+export async function check(source: PipelineSource, options: OpenOptions): Promise<CheckReport> {
   return (await import("./checking.ts")).checkProject(() => projectFrom(source, options), options);
 }
 
 /** Validates a pipeline, some pipelines or a pipeline's file. Nothing is written until a command has work. */
-export async function open(source: Source, options: OpenOptions = {}): Promise<Daybook> {
+export async function open(source: PipelineSource, options: OpenOptions = {}): Promise<Daybook> {
   const workspace = await openWorkspace(source, options);
   // Each command's code is loaded on use, which keeps start-up short.
   return {

@@ -1,8 +1,8 @@
+import type { RunEvent } from "../engine/report/reports.ts";
 import { refusal, within } from "../errors.ts";
 import type { Order } from "../plan/request.ts";
 import type { ProjectOptions } from "../project/project.ts";
 import type { ScenarioName } from "../proof/verify/scenarios.ts";
-import type { RunEvent } from "../run/report/reports.ts";
 import { suggest } from "../text.ts";
 import { lengthMs } from "../time/duration.ts";
 import type { RangeOptions } from "../time/range.ts";

@@ -1,5 +1,7 @@
 import { sum } from "../collections.ts";
-import { TOLERANCE } from "../engines/row-difference.ts";
+import { TOLERANCE } from "../drivers/row-difference.ts";
+import { foreseeingRenames } from "../engine/prepare/renames.ts";
+import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { rangeFor, startNamed } from "../plan/ranges.ts";
 import { audit as auditRange } from "../proof/audit/audit.ts";
 import { withUnsaved } from "../proof/audit/origins.ts";
@@ -7,8 +9,6 @@ import type { AuditReport } from "../proof/audit/report.ts";
 import { describeUnclaimed, unclaimedFiles } from "../proof/audit/unclaimed.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
 import { type VerifyReport, verify as verifyRange } from "../proof/verify/verify.ts";
-import { foreseeingRenames } from "../run/prepare/renames.ts";
-import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { type AuditOptions, demandGiven, demandOneOf, demandWhole, type VerifyOptions } from "./options.ts";
 import { forEachDeployment, type Workspace } from "./workspace.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { refusal } from "../errors.ts";
-import { localStore } from "../files/stores/local.ts";
+import { localStore } from "../ingest/stores/local.ts";
 import { stampOfWork } from "../ledger/pipeline-rows.ts";
 import type { Workspace } from "./workspace.ts";
 

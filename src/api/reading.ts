@@ -1,18 +1,18 @@
-import type { Warehouse } from "../engines/warehouse.ts";
+import { forecast } from "../engine/forecast/forecast.ts";
+import { foreseeingRenames } from "../engine/prepare/renames.ts";
+import { suspectedRenames } from "../engine/report/orphans.ts";
+import type { Place, PlanReport, StatusReport } from "../engine/report/reports.ts";
+import { status as statusOf } from "../engine/report/status.ts";
+import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { FatalError, refusal } from "../errors.ts";
 import { describeFault } from "../faults.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import type { Pipeline } from "../project/step.ts";
-import { forecast } from "../run/forecast/forecast.ts";
-import { foreseeingRenames } from "../run/prepare/renames.ts";
-import { suspectedRenames } from "../run/report/orphans.ts";
-import type { Place, PlanReport, StatusReport } from "../run/report/reports.ts";
-import { status as statusOf } from "../run/report/status.ts";
-import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { redact } from "../secrets.ts";
 import type { Result } from "../sql/results.ts";
 import { soleStatement } from "../sql/text.ts";
 import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
+import type { Warehouse } from "../warehouses/warehouse.ts";
 import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
 import { forEachDeployment, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
 

@@ -1,19 +1,19 @@
 import { randomInt } from "node:crypto";
+import { legsOf } from "../engine/legs.ts";
+import { driveLocally } from "../engine/local/drive.ts";
+import type { Driven } from "../engine/local/driver.ts";
+import { beginRun } from "../engine/prepare/begin.ts";
+import { applyRenames } from "../engine/prepare/renames.ts";
+import { conclude } from "../engine/report/conclude.ts";
+import { suspectedRenames } from "../engine/report/orphans.ts";
+import type { RunReport } from "../engine/report/reports.ts";
+import type { Run } from "../engine/run.ts";
+import type { RunSettings } from "../engine/settings.ts";
+import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { demandIntervals, type ResolvedRange } from "../plan/ranges.ts";
 import { refuseSharedTables } from "../project/project.ts";
 import type { Step } from "../project/step.ts";
 import { untrackedReads } from "../proof/lint/tables.ts";
-import { legsOf } from "../run/legs.ts";
-import { driveLocally } from "../run/local/drive.ts";
-import type { Driven } from "../run/local/driver.ts";
-import { beginRun } from "../run/prepare/begin.ts";
-import { applyRenames } from "../run/prepare/renames.ts";
-import { conclude } from "../run/report/conclude.ts";
-import { suspectedRenames } from "../run/report/orphans.ts";
-import type { RunReport } from "../run/report/reports.ts";
-import type { Run } from "../run/run.ts";
-import type { RunSettings } from "../run/settings.ts";
-import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { formatCount, plural } from "../text.ts";
 import { refuseUnbound } from "./binding.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
@@ -32,7 +32,7 @@ export async function drive(
 ): Promise<Driven> {
   return temporal === undefined
     ? driveLocally(run, steps)
-    : (await import("../run/temporal/client.ts")).driveOnTemporal(temporal, run, steps, runId);
+    : (await import("../runners/temporal/client.ts")).driveOnTemporal(temporal, run, steps, runId);
 }
 
 /** Checks every pipeline before any of them writes, and then runs each. */

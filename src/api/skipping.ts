@@ -1,10 +1,10 @@
+import { applyRenames } from "../engine/prepare/renames.ts";
+import { type Place, placeOf } from "../engine/report/reports.ts";
+import { skip as skipRange } from "../engine/skip.ts";
+import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { refusal } from "../errors.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import { hasTable } from "../project/step.ts";
-import { applyRenames } from "../run/prepare/renames.ts";
-import { type Place, placeOf } from "../run/report/reports.ts";
-import { skip as skipRange } from "../run/skip.ts";
-import { LiveSnapshot } from "../run/snapshot/snapshot.ts";
 import { demandGiven, type SkipOptions } from "./options.ts";
 import { forEachDeployment, stepsNamed, type Workspace } from "./workspace.ts";
 

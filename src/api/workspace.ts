@@ -1,7 +1,6 @@
 import { join, resolve } from "node:path";
 import { listOf, Turns } from "../collections.ts";
-import { isPostgres, refuseOtherAddress, warehouseAt } from "../engines/connect.ts";
-import type { Warehouse } from "../engines/warehouse.ts";
+import type { RunSettings } from "../engine/settings.ts";
 import { refusal } from "../errors.ts";
 import { demandIntervals, rangeFor } from "../plan/ranges.ts";
 import { demandSteps } from "../project/graph.ts";
@@ -9,9 +8,10 @@ import type { Project } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Finding } from "../proof/lint/finding.ts";
 import { lint, refuseErrors } from "../proof/lint/lint.ts";
-import type { RunSettings } from "../run/settings.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import type { RangeOptions } from "../time/range.ts";
+import { isPostgres, refuseOtherAddress, warehouseAt } from "../warehouses/connect.ts";
+import type { Warehouse } from "../warehouses/warehouse.ts";
 import {
   demandOneOf,
   demandWhole,

@@ -1,7 +1,7 @@
 import { constants } from "node:os";
 import { DaybookError, messageOf } from "../errors.ts";
 import { asFatal } from "../faults.ts";
-import { catchStrayErrors } from "../kinds/execution/strays.ts";
+import { catchStrayErrors } from "../origins/function/strays.ts";
 import { redact } from "../secrets.ts";
 import { plural } from "../text.ts";
 import { type Command, type CommonFlags, Context, type Ending } from "./context.ts";

@@ -3,7 +3,7 @@ export { database } from "./database.ts";
 export { exportFile } from "./export-file.ts";
 export { external } from "./external.ts";
 export { files } from "./files.ts";
-export { http } from "./http/http.ts";
+export { http } from "./http.ts";
 export { mirror } from "./mirror.ts";
 export { model } from "./model.ts";
 export { shell } from "./shell.ts";

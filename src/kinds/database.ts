@@ -1,5 +1,3 @@
-import { isPostgres } from "../engines/connect.ts";
-import { savePostgresQuery } from "../engines/embedded.ts";
 import { failure } from "../errors.ts";
 import type { ExtractOptions, SqlOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
@@ -7,7 +5,8 @@ import { type StepTraits, templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
 import { renderSource } from "../project/template/template.ts";
 import { sqlOf } from "../tables/select/relations.ts";
-import { loadFiles } from "./execution/load-files.ts";
+import { isPostgres } from "../warehouses/connect.ts";
+import { loadFiles } from "../writers/files.ts";
 import { defineKind } from "./kind.ts";
 import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
@@ -43,12 +42,12 @@ defineKind("database", {
       sqlFile: options.file,
     };
   },
-  fetch({ step, signal }, interval, path, options): Promise<void> {
+  async fetch({ step, signal }, interval, path, options): Promise<void> {
     const context = templateContext(step, interval);
     const url = asUrl(renderSource(options.url, context));
     if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
     const select = asSql(sqlOf(step).template.render(context));
-    return savePostgresQuery(
+    return (await import("../origins/postgres/query.ts")).saveQuery(
       {
         url,
         select,

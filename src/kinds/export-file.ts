@@ -1,19 +1,19 @@
-import type { FileOptions } from "../engines/warehouse.ts";
+import type { FileOptions } from "../drivers/file-options.ts";
+import { claimAndCommit } from "../engine/commit/claims.ts";
+import type { Outcome } from "../engine/commit/results.ts";
 import { present, refusal } from "../errors.ts";
-import { hashFile } from "../files/bytes.ts";
-import { formatOfName } from "../files/endings.ts";
-import { locationOf, patternFor } from "../files/locations.ts";
-import { storeOf } from "../files/stores/choose.ts";
+import { hashFile } from "../ingest/bytes.ts";
+import { formatOfName } from "../ingest/endings.ts";
+import { locationOf, patternFor } from "../ingest/locations.ts";
+import { storeOf } from "../ingest/stores/choose.ts";
 import type { CheckOptions, FileFormat, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
 import { readUnrecorded } from "../tables/external.ts";
 import { refuseUndatedRows, runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
+import type { Execution } from "../tables/task-context.ts";
 import type { Interval } from "../time/interval.ts";
-import { claimAndCommit } from "./execution/claims.ts";
-import type { Outcome } from "./execution/commit.ts";
-import type { Execution } from "./execution/execution.ts";
 import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, FORMAT, KEPT_FOR_SQL, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
@@ -63,7 +63,7 @@ async function exportInterval(execution: Execution, interval: Interval, options:
       await refuseUndatedRows(connection, relations, step, pipeline);
       const select = relations.render(sqlOf(step), interval);
       const warnings = await runChecks(connection, relations, step, interval, select);
-      const rows = await connection.writeFile(select, path, file);
+      const rows = await connection.files.write(select, path, file);
       return {
         rows,
         warnings,

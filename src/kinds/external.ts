@@ -1,3 +1,4 @@
+import { commit, type Outcome } from "../engine/commit/results.ts";
 import { present } from "../errors.ts";
 import type { Cause } from "../ledger/records.ts";
 import { shapeOf } from "../plan/edits.ts";
@@ -9,9 +10,8 @@ import { changeOfIntervals } from "../reads/marks.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { sameColumns } from "../sql/columns.ts";
 import { readExternal } from "../tables/external.ts";
+import type { Execution } from "../tables/task-context.ts";
 import { ALL_TIME } from "../time/interval.ts";
-import { commit, type Outcome } from "./execution/commit.ts";
-import type { Execution } from "./execution/execution.ts";
 import { defineKind } from "./kind.ts";
 import { CHECKED, checksOf, quotedTable } from "./shared-options.ts";
 

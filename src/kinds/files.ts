@@ -6,7 +6,7 @@ import type { StepTemplates, StepTraits } from "../project/step.ts";
 import { TIME_NAMES } from "../project/template/scan.ts";
 import { strftime } from "../time/format.ts";
 import { formatInstant } from "../time/interval.ts";
-import { loadFiles } from "./execution/load-files.ts";
+import { loadFiles } from "../writers/files.ts";
 import { defineKind } from "./kind.ts";
 import { ANY_SOURCE, KEPT_FOR_FILES, sourceTraits, templateOf } from "./shared-options.ts";
 

@@ -3,8 +3,8 @@ import type { Cell } from "../plan/planner.ts";
 import type { KindCompiler } from "../project/kind.ts";
 import type { KindOptions, StepOptions } from "../project/options.ts";
 import type { Step } from "../project/step.ts";
+import type { Execution } from "../tables/task-context.ts";
 import type { Interval } from "../time/interval.ts";
-import type { Execution } from "./execution/execution.ts";
 
 /** A kind of step: its options, the traits that they compile to, and its work. */
 export interface StepKind<Options = StepOptions> extends KindCompiler<Options> {

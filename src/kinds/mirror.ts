@@ -1,15 +1,14 @@
 import { listOf } from "../collections.ts";
-import { extendChain } from "../copies/mirror-read.ts";
-import { isPostgres } from "../engines/connect.ts";
-import { mirrorPostgresTable } from "../engines/embedded.ts";
 import { failure, present, refusal } from "../errors.ts";
 import { readingOf } from "../project/columns.ts";
 import type { CheckOptions, ColumnType, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { type StepTraits, templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
+import { extendChain } from "../sources/mirror/read.ts";
 import { DELETED } from "../sql/column.ts";
-import { loadFiles } from "./execution/load-files.ts";
+import { isPostgres } from "../warehouses/connect.ts";
+import { loadFiles } from "../writers/files.ts";
 import { defineKind } from "./kind.ts";
 import {
   COLUMN_TYPE,
@@ -134,8 +133,8 @@ defineKind("mirror", {
       warehouse,
       signal,
       log: output.log,
-      compare: (read, use) =>
-        mirrorPostgresTable(
+      compare: async (read, use) =>
+        (await import("../origins/postgres/mirror.ts")).mirrorTable(
           query,
           {
             ...read,

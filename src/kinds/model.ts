@@ -5,7 +5,7 @@ import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } f
 import { is } from "../project/schema.ts";
 import type { Keying, StepTraits } from "../project/step.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
-import { runSql } from "./execution/run-sql.ts";
+import { runSql } from "../writers/select.ts";
 import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 

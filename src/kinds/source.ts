@@ -2,14 +2,14 @@ import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { stringify } from "lossless-json";
 import { failure } from "../errors.ts";
+import { contextOf } from "../origins/function/context.ts";
+import { callUserCode } from "../origins/function/strays.ts";
 import type { ExtractOptions, RunContext, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
+import type { Execution } from "../tables/task-context.ts";
 import { clip } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
-import type { Execution } from "./execution/execution.ts";
-import { loadFiles } from "./execution/load-files.ts";
-import { contextOf } from "./execution/run-context.ts";
-import { callUserCode } from "./execution/strays.ts";
+import { loadFiles } from "../writers/files.ts";
 import { defineKind } from "./kind.ts";
 import { FROM_ORIGIN, KEPT_FOR_FILES, originTraits } from "./shared-options.ts";
 

@@ -11,8 +11,8 @@ import type {
 } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepTraits } from "../project/step.ts";
-import { loadFiles } from "./execution/load-files.ts";
-import { runPerValue, runSql } from "./execution/run-sql.ts";
+import { loadFiles } from "../writers/files.ts";
+import { runPerValue, runSql } from "../writers/select.ts";
 import { defineKind } from "./kind.ts";
 import {
   checksOf,

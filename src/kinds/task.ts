@@ -1,8 +1,8 @@
+import { claimAndCommit } from "../engine/commit/claims.ts";
+import { contextOf } from "../origins/function/context.ts";
+import { callUserCode } from "../origins/function/strays.ts";
 import type { RunContext, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import { claimAndCommit } from "./execution/claims.ts";
-import { contextOf } from "./execution/run-context.ts";
-import { callUserCode } from "./execution/strays.ts";
 import { defineKind } from "./kind.ts";
 import { EVERY_STEP } from "./shared-options.ts";
 

@@ -1,3 +1,4 @@
+import { commit, type Outcome } from "../engine/commit/results.ts";
 import { refusal } from "../errors.ts";
 import { ranCause } from "../ledger/causes.ts";
 import type { Cell } from "../plan/planner.ts";
@@ -9,9 +10,8 @@ import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import { TableStore } from "../tables/store.ts";
+import type { Execution } from "../tables/task-context.ts";
 import { ALL_TIME } from "../time/interval.ts";
-import { commit, type Outcome } from "./execution/commit.ts";
-import type { Execution } from "./execution/execution.ts";
 import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 

@@ -13,7 +13,7 @@ import type { PipelineSpec, VarValue } from "./options.ts";
 import { hasTable, type Pipeline } from "./step.ts";
 
 /** A pipeline, some pipelines, or the path of a file whose default export is either. */
-export type Source = PipelineSpec | readonly PipelineSpec[] | string;
+export type PipelineSource = PipelineSpec | readonly PipelineSpec[] | string;
 
 export interface ProjectOptions {
   /** The one pipeline to take, by name. @default all */
@@ -98,7 +98,7 @@ async function adoptZoneRules(specs: readonly PipelineSpec[], host: Host): Promi
   }
 }
 
-export async function loadProject(source: Source, options: ProjectOptions, host: Host): Promise<Project> {
+export async function loadProject(source: PipelineSource, options: ProjectOptions, host: Host): Promise<Project> {
   const file = typeof source === "string" ? resolve(source) : undefined;
   const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, host.modules);
   await adoptZoneRules(specs, host);

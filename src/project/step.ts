@@ -315,6 +315,7 @@ export function templateContext(step: Pick<Step, "grain" | "grid" | "pipeline">,
 }
 
 /** As much of a step as decides how its files are read. */
-export interface ReadingStep extends Pick<Step, "name" | "options" | "reading" | "time" | "copies" | "sheetAt"> {
+export interface ReadingStep
+  extends Pick<Step, "name" | "options" | "reading" | "time" | "copies" | "sheetAt" | "byArrival"> {
   readonly grid: Pick<Grid, "zone">;
 }

@@ -1,7 +1,6 @@
 // Binds each step's SQL to the columns of what it reads, with no data and no write.
 
 import { cached } from "../collections.ts";
-import type { Connection } from "../engines/warehouse.ts";
 import { codeOf, DaybookError, FatalError, messageOf } from "../errors.ts";
 import { asFatal } from "../faults.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -22,6 +21,7 @@ import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { Relations, type RenderOptions, sqlOf } from "../tables/select/relations.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import { suggest } from "../text.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import type { Finding } from "./lint/finding.ts";
 
 /** What is known of the columns that steps have, or will have once they have run. */
@@ -74,12 +74,6 @@ class EmptyRelations extends Relations {
     });
     return tables.length === 0 ? select : `with ${tables.join(", ")} select * from (${select}) q`;
   }
-}
-
-/** Faults that no data could mend, in DuckDB's words and by PostgreSQL's codes. A table that is absent may yet be made. */
-function isUnbound(error: unknown): boolean {
-  const codes = ["42703", "42883", "42803", "42702", "42804", "no_column"];
-  return codes.includes(codeOf(error) ?? "") || /^(Binder Error|Catalog Error: \w+ Function)/.test(messageOf(error));
 }
 
 function reasonOf(error: unknown): string {
@@ -217,7 +211,9 @@ export class Binder implements Binding {
       if (asFatal(error) instanceof FatalError) throw error;
       // A table that the SQL names itself has the columns of today, and a PIVOT of no rows has none.
       const isSure =
-        isUnbound(error) && !sql.facts.hasDynamicColumns && !step.reads.some(({ how }) => how === directRead.how);
+        (connection.dialect.isUnbound(error) || codeOf(error) === "no_column") &&
+        !sql.facts.hasDynamicColumns &&
+        !step.reads.some(({ how }) => how === directRead.how);
       const names = [step.id, ...step.reads.map(({ from }) => from)]
         .flatMap((id) => known.get(id) ?? [])
         .map(({ name }) => name);

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { RunEvent } from "../engine/report/reports.ts";
 import { STATES } from "../plan/own-state.ts";
-import type { RunEvent } from "../run/report/reports.ts";
 import type { PipelineSummary } from "./api/shapes.ts";
 
 const STEP = ["pipeline", "step"] as const;

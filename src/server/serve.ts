@@ -3,15 +3,15 @@ import type { Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { createAdaptorServer } from "@hono/node-server";
 import { demandWhole, durationMs, type OpenOptions } from "../api/options.ts";
+import type { RunEvent } from "../engine/report/reports.ts";
 import { messageOf, refusal } from "../errors.ts";
-import type { Source } from "../project/project.ts";
-import type { RunEvent } from "../run/report/reports.ts";
+import type { PipelineSource } from "../project/project.ts";
+import { Scheduler } from "../runners/serve/scheduler.ts";
 import { keepSecret } from "../secrets.ts";
 import { isLoopback } from "./api/guard.ts";
 import { appOf } from "./api/routes.ts";
 import { Jobs } from "./jobs/jobs.ts";
 import { Metrics } from "./metrics.ts";
-import { Scheduler } from "./schedule/scheduler.ts";
 
 const LEAST_TOKEN_LENGTH = 16;
 
@@ -49,7 +49,7 @@ function tokenFor(host: string, given: string | undefined): string | undefined {
 
 /** Loads the pipelines and starts listening. */
 export async function startServing(
-  source: Source,
+  source: PipelineSource,
   options: OpenOptions & ServeOptions,
   signal: AbortSignal,
 ): Promise<Serving> {

@@ -40,6 +40,8 @@ export interface Dialect {
   lookUpIndex(table: string, columns: readonly Column[]): string[];
   /** The condition that a column of this type has a value. */
   equals(column: string, value: string, type: string): string;
+  /** Whether an error is of SQL that no data could make work. A table that is absent may yet be made. */
+  isUnbound(error: unknown): boolean;
   /** Statements that let a table's rows be updated and deleted, whatever else is set up in the database. */
   readyForChanges(table: string): string[];
 }

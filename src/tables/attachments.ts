@@ -1,4 +1,3 @@
-import type { Attachment, Connection } from "../engines/warehouse.ts";
 import { refusal } from "../errors.ts";
 import type { Shape, StepRecord } from "../ledger/records.ts";
 import { keyColumnsOf, shapeOf } from "../plan/edits.ts";
@@ -6,6 +5,7 @@ import { hasTable, isView, type Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
+import type { Attachment, Connection } from "../warehouses/warehouse.ts";
 import { catalogName, tablesOf } from "./names.ts";
 
 /** A table as it is, and the columns that it is to have. With none, it is to be dropped. */
@@ -29,7 +29,7 @@ export async function attachmentsOn(
   table: string,
   shape: Shape,
 ): Promise<{ own: Attachment[]; users: Attachment[] }> {
-  const all = await connection.attachmentsOf(table);
+  const all = await connection.catalog.attachmentsOf(table);
   return { own: all.filter((each) => isDaybooks(each, shape)), users: all.filter((each) => !isDaybooks(each, shape)) };
 }
 

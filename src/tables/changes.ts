@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import type { Cause } from "../ledger/records.ts";
@@ -9,6 +8,7 @@ import { DELETED } from "../sql/column.ts";
 import { columnNamed, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { fingerprintOfRow } from "./checksums.ts";
 import type { KeyedRows } from "./history.ts";
 import { lastStanding } from "./history.ts";

@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Entry, StepRecord } from "../ledger/records.ts";
@@ -9,6 +8,7 @@ import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import { OPENING_MS } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { deliveriesOf, type Tables, tablesOf } from "./names.ts";
 
 export interface Checksum {

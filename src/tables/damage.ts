@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { refusal } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { StepRecord } from "../ledger/records.ts";
@@ -6,18 +5,16 @@ import type { StepId } from "../ledger/step-id.ts";
 import { shapeOf } from "../plan/edits.ts";
 import { hasTable, type Step } from "../project/step.ts";
 import { inWindow } from "../sql/clauses.ts";
-import type { Column } from "../sql/column.ts";
 import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { nameOf } from "../time/format.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
+import type { Connection, TableList } from "../warehouses/warehouse.ts";
 import { checksumsAsRecorded } from "./checksums.ts";
 import { catalogName, tablesOf } from "./names.ts";
 
-export type Catalog = ReadonlyMap<string, readonly Column[]>;
-
 /** Daybook never writes to a table that it did not create for that step. */
-export function refuseForeignTables(connection: Connection, catalog: Catalog, ledger: Ledger, step: Step): void {
+export function refuseForeignTables(connection: Connection, catalog: TableList, ledger: Ledger, step: Step): void {
   if (!hasTable(step) || step.external !== undefined) return;
   const own = new Set<string>();
   const record = ledger.records.get(step.id);
@@ -36,7 +33,12 @@ export function refuseForeignTables(connection: Connection, catalog: Catalog, le
 }
 
 /** What was done to a step's tables by hand, as far as their columns show. */
-export function damageTo(connection: Connection, catalog: Catalog, id: StepId, record: StepRecord): string | undefined {
+export function damageTo(
+  connection: Connection,
+  catalog: TableList,
+  id: StepId,
+  record: StepRecord,
+): string | undefined {
   if (record.columns === undefined || record.shape.holds === "external") return undefined;
   const { main, others, rejects, due } = tablesOf(connection, id, record.shape);
   if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";

@@ -1,4 +1,3 @@
-import type { Attachment, Connection } from "../engines/warehouse.ts";
 import { refusal } from "../errors.ts";
 import type { Shape, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
@@ -9,6 +8,7 @@ import type { Column } from "../sql/column.ts";
 import { DELETED } from "../sql/column.ts";
 import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText, tokenize } from "../sql/text.ts";
+import type { Attachment, Connection } from "../warehouses/warehouse.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
 import { catalogName, schemaOf, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
@@ -85,7 +85,7 @@ async function ensureSchema(connection: Connection, { schema }: Shape): Promise<
 export async function createTable(connection: Connection, design: TableDesign): Promise<void> {
   const { dialect } = connection;
   await ensureSchema(connection, design.shape);
-  if (design.select !== undefined) return connection.putView(design.table, design.select);
+  if (design.select !== undefined) return connection.catalog.putView(design.table, design.select);
   const definitions = storedColumnsOf(design).map(({ name, type }) => `${quoteName(name)} ${dialect.typeSql(type)}`);
   const create = `create table ${design.table} (${definitions.join(", ")})`;
   await connection.run([create, ...dialect.readyForChanges(design.table), ...indexesOf(connection, design)].join("; "));

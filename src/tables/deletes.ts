@@ -1,10 +1,10 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { FatalError, failure } from "../errors.ts";
 import { asFatal, describeFault } from "../faults.ts";
 import type { Keying } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { DELETED } from "../sql/column.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import type { StagedRows } from "./staged.ts";
 import { aligned } from "./staged.ts";
 /** The new rows, each with whether it deletes its key. */

@@ -1,8 +1,8 @@
-import type { Connection, Warehouse } from "../engines/warehouse.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import { LedgerStore } from "../ledger/store.ts";
 import { withAncestors } from "../project/graph.ts";
 import type { Pipeline } from "../project/step.ts";
+import type { Connection, Warehouse } from "../warehouses/warehouse.ts";
 
 /** One pipeline on one warehouse. */
 export interface Deployment {

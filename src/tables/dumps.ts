@@ -1,7 +1,7 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { rowList } from "../sql/clauses.ts";
 import { DELETED } from "../sql/column.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { bestOfEachInterval, type Merge, type Merged } from "./merge.ts";
 
 const LEFT = "_daybook_left";

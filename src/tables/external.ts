@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { FatalError } from "../errors.ts";
 import { asFatal, describeFault } from "../faults.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -11,6 +10,7 @@ import { isView } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { shortHash } from "../text.ts";
 import { OPENING_MS } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { checksums } from "./checksums.ts";
 import { catalogName, tablesOf } from "./names.ts";
 

@@ -1,4 +1,3 @@
-import type { Connection, KeyIndex } from "../engines/warehouse.ts";
 import { failure } from "../errors.ts";
 import type { Shape } from "../ledger/records.ts";
 import type { Keying, Step } from "../project/step.ts";
@@ -8,6 +7,7 @@ import { DELETED } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { hasExactEquality } from "../sql/types.ts";
+import type { Connection, KeyIndex } from "../warehouses/warehouse.ts";
 import { fingerprintOfRow } from "./checksums.ts";
 import type { Tables } from "./names.ts";
 import { columnsThatDiffer, hasNullKeys, hasRows, sampleOf } from "./queries.ts";

@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import type { Shape } from "../ledger/records.ts";
 import { StepId, storedName } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
@@ -7,6 +6,7 @@ import type { Column } from "../sql/column.ts";
 import { DELETED } from "../sql/column.ts";
 import { quoteName } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 
 /** The quoted names of a step's tables. Those of a rebuild in progress are all in the ledger's schema. */
 export interface Tables {

@@ -1,6 +1,6 @@
-import type { Connection } from "../engines/warehouse.ts";
 import type { Column } from "../sql/column.ts";
 import { quoteName } from "../sql/text.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 
 export async function hasRows(connection: Connection, select: string): Promise<boolean> {
   return (await connection.rows(`select 1 as found from (${select}) q limit 1`)).length > 0;

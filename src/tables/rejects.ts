@@ -1,8 +1,8 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { inIntervals, nameList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { objectsOf, type Row } from "../sql/results.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import type { Tables } from "./names.ts";
 
 /** The columns of `<step>_rejects`. `row` has the declared columns as they were in the file. */

@@ -1,4 +1,3 @@
-import type { Connection, Transfer } from "../engines/warehouse.ts";
 import { failure, present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
@@ -13,6 +12,7 @@ import type { Column } from "../sql/column.ts";
 import { columnConflict, columnNamed, sameColumns, uniteColumns } from "../sql/columns.ts";
 import { suggest } from "../text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
+import type { Connection, Transfer } from "../warehouses/warehouse.ts";
 import { changeOfRows, outrankedBy } from "./changes.ts";
 import { asOneInterval, type Checksum, checksums, digestPrefix } from "./checksums.ts";
 import { withDeletes } from "./deletes.ts";

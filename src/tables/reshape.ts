@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
 import type { StepRecord } from "../ledger/records.ts";
@@ -6,6 +5,7 @@ import { isWhole } from "../project/step.ts";
 import { markColumnReaders } from "../reads/columns.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed, sameColumns } from "../sql/columns.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { checksums, checksumsAsRecorded, digestPrefix } from "./checksums.ts";
 import { alterColumns, createTable, designsOf, ROLES, refit, refuseColumnNames } from "./ddl.ts";
 import { type Target, tablesOf } from "./names.ts";

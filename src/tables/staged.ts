@@ -1,5 +1,4 @@
-import type { StagedFiles } from "../engines/staged-files.ts";
-import type { Connection, Transfer } from "../engines/warehouse.ts";
+import type { StagedFiles } from "../ingest/staged-files.ts";
 import { refuseReservedName } from "../project/columns.ts";
 import { checksOfScope, isWhole, type Step } from "../project/step.ts";
 import { nameList } from "../sql/clauses.ts";
@@ -7,6 +6,7 @@ import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Connection, Transfer } from "../warehouses/warehouse.ts";
 import { refuseColumnNames } from "./ddl.ts";
 
 /** Rows that are not yet committed: a relation with `columns` and the interval. */
@@ -69,7 +69,7 @@ function storedColumns({ dialect }: Connection, staged: StagedFiles): Column[] {
 /** Makes staged rows readable in the warehouse. */
 export async function bringRows(connection: Connection, staged: StagedFiles, select: string): Promise<StagedRows> {
   return {
-    relation: await (await connection.fromFiles(select, LANDED)).relation(),
+    relation: await (await connection.files.bring(select, LANDED)).relation(),
     columns: storedColumns(connection, staged),
   };
 }
@@ -86,7 +86,7 @@ export async function rowsToWrite(
   const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
   if (checksOfScope(step, "rows").length > 0 || isWhole(step) || step.keying !== undefined || !isSpeltAlike)
     return bringRows(connection, staged, staged.rows);
-  return { transfer: await connection.fromFiles(staged.rows, LANDED), columns };
+  return { transfer: await connection.files.bring(staged.rows, LANDED), columns };
 }
 
 /** Copies rows, so that they outlast the staged files that they came from. */

@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
 import type { LedgerEdit } from "../ledger/edit.ts";
@@ -10,6 +9,7 @@ import type { ChangeSet } from "../reads/read.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import type { Column } from "../sql/column.ts";
 import { ALL_TIME } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { createTable, designsOf, dropTable, moveTable, ROLES, renameTable } from "./ddl.ts";
 import type { Target } from "./names.ts";
 import { type Replaced, replaceRows, type Write } from "./replace.ts";

@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { failure, present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Shape } from "../ledger/records.ts";
@@ -11,6 +10,7 @@ import { columnNamed } from "../sql/columns.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { asOneInterval } from "./checksums.ts";
 import type { KeyedRows } from "./history.ts";
 import { keptBefore, versionsOf } from "./history.ts";

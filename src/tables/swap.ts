@@ -1,4 +1,3 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -9,6 +8,7 @@ import { hasTable, intervalHolding, isView, type Step } from "../project/step.ts
 import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { ALL_TIME } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { checksums, keptChecksums } from "./checksums.ts";
 import { copyRows, createTable, designsOf, dropTable, ROLES, refit } from "./ddl.ts";
 import { catalogName, tablesOf } from "./names.ts";
@@ -59,7 +59,7 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
 
 /** Refills the step's tables from those of its rebuild. */
 async function swapTables(connection: Connection, id: StepId, old: StepRecord, next: StepRecord): Promise<void> {
-  const catalog = await connection.catalog();
+  const catalog = await connection.catalog.tables();
   const [from, to, built] = [
     designsOf(connection, id, old),
     designsOf(connection, id, next),

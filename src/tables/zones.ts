@@ -1,7 +1,7 @@
-import type { Connection } from "../engines/warehouse.ts";
 import { messageOf, refusal } from "../errors.ts";
 import { formatInstant, type Interval } from "../time/interval.ts";
 import type { Zone } from "../time/zone.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 
 function formatOffset(ms: number): string {
   return `UTC${ms < 0 ? "-" : "+"}${new Date(Math.abs(ms)).toISOString().slice(11, 16)}`;

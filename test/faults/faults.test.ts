@@ -2,7 +2,7 @@ import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { expect, inject, test, vi } from "vitest";
-import * as bytes from "../../src/files/bytes.ts";
+import * as bytes from "../../src/ingest/bytes.ts";
 import * as subscribers from "../../src/reads/subscribers.ts";
 import { sql, until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "../support/projects.ts";

@@ -1,5 +1,5 @@
 import { afterEach, describe, expect, inject, onTestFinished, test, vi } from "vitest";
-import { DUCKDB } from "../../src/engines/duckdb/dialect.ts";
+import { DUCKDB } from "../../src/drivers/duckdb/dialect.ts";
 import { STRETCH_SIZE } from "../../src/ledger/stretch.ts";
 import * as definitions from "../../src/plan/definitions.ts";
 import * as inputs from "../../src/plan/inputs.ts";

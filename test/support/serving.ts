@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { Scheduler } from "../../src/server/schedule/scheduler.ts";
+import { Scheduler } from "../../src/runners/serve/scheduler.ts";
 import { until } from "./processes.mjs";
 import { servedAt } from "./projects.ts";
 

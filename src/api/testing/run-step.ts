@@ -1,17 +1,17 @@
 import { writeFile } from "node:fs/promises";
 import { stringify } from "lossless-json";
 import { listOf } from "../../collections.ts";
-import { selectInlineRows } from "../../engines/embedded.ts";
-import type { Connection } from "../../engines/warehouse.ts";
+import { selectInlineRows } from "../../drivers/embedded.ts";
 import { failure, present, refusal } from "../../errors.ts";
-import { Scratch } from "../../files/scratch.ts";
-import { localStore } from "../../files/stores/local.ts";
+import { stageFiles } from "../../ingest/stage.ts";
+import { localStore } from "../../ingest/stores/local.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
 import { readingOf } from "../../project/columns.ts";
-import type { Source } from "../../project/project.ts";
+import type { PipelineSource } from "../../project/project.ts";
 import { intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
 import { writtenName } from "../../reads/registry.ts";
+import { Scratch } from "../../scratch.ts";
 import { DELETED } from "../../sql/column.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
@@ -23,6 +23,7 @@ import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tabl
 import { TableStore } from "../../tables/store.ts";
 import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
 import type { Interval } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { openWorkspace } from "../open.ts";
 import { type Choice, sole, stepIn } from "./choice.ts";
 
@@ -52,7 +53,8 @@ async function typedRows(
   if (columns !== undefined) {
     const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
     const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
-    return connection.stageFiles(
+    return stageFiles(
+      connection.files,
       { ...step, reading, sheetAt: undefined },
       [{ interval, files }],
       undefined,
@@ -116,7 +118,7 @@ async function giveRows(
 }
 
 /** Runs one model, table or export's SQL for an interval on rows given inline, in a scratch warehouse, and gives its rows. */
-export async function runStep(source: Source, name: string, options: RunStepOptions = {}): Promise<Row[]> {
+export async function runStep(source: PipelineSource, name: string, options: RunStepOptions = {}): Promise<Row[]> {
   const workspace = await openWorkspace(source, { ...options, warehouse: "unused.duckdb" });
   const pipeline = sole(workspace.pipelines);
   const step = stepIn(pipeline, name);

@@ -1,5 +1,5 @@
 import { startNamed } from "../../plan/ranges.ts";
-import type { Source } from "../../project/project.ts";
+import type { PipelineSource } from "../../project/project.ts";
 import { nameOf } from "../../time/format.ts";
 import { projectFrom } from "../open.ts";
 import { demandWhole } from "../options.ts";
@@ -15,7 +15,7 @@ export interface Window {
 
 /** A pipeline's first windows, or those from `from` on, or a step's own. It needs no data and no warehouse. */
 export async function windows(
-  source: Source,
+  source: PipelineSource,
   options: Choice & { count?: number; from?: string | Date; step?: string } = {},
 ): Promise<Window[]> {
   const { count = 3, from, step } = options;

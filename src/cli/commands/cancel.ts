@@ -1,4 +1,4 @@
-import { cancelWorkflow } from "../../run/temporal/client.ts";
+import { cancelWorkflow } from "../../runners/temporal/client.ts";
 import type { Command } from "../context.ts";
 
 export const cancel: Command = async ({ out }, { temporal = true }, id = "") => {

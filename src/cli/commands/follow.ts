@@ -1,5 +1,5 @@
-import { conclude } from "../../run/report/conclude.ts";
-import { followWorkflow } from "../../run/temporal/client.ts";
+import { conclude } from "../../engine/report/conclude.ts";
+import { followWorkflow } from "../../runners/temporal/client.ts";
 import type { Command } from "../context.ts";
 import { showRun } from "../show/run.ts";
 

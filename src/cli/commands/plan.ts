@@ -1,6 +1,6 @@
 import type { PlanOptions } from "../../api/options.ts";
 import { plan as makePlan } from "../../api/reading.ts";
-import type { PlanItem } from "../../run/report/reports.ts";
+import type { PlanItem } from "../../engine/report/reports.ts";
 import { plural } from "../../text.ts";
 import { shortNameOf } from "../../time/format.ts";
 import { intervalOf } from "../../time/interval.ts";

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { query as runQuery } from "../../api/reading.ts";
 import { connectTo, namedLocation } from "../../api/workspace.ts";
+import type { RunEvent } from "../../engine/report/reports.ts";
 import { refusal } from "../../errors.ts";
-import { FORMULA_START } from "../../files/formulas.ts";
-import type { RunEvent } from "../../run/report/reports.ts";
+import { FORMULA_START } from "../../sql/formulas.ts";
 import { objectsOf } from "../../sql/results.ts";
 import type { Command } from "../context.ts";
 import { printable } from "../terminal.ts";

@@ -1,4 +1,4 @@
-import type { RunEvent } from "../../run/report/reports.ts";
+import type { RunEvent } from "../../engine/report/reports.ts";
 import { type ServeOptions, startServing } from "../../server/serve.ts";
 import type { Command } from "../context.ts";
 import { Names } from "../show/names.ts";

@@ -1,7 +1,7 @@
 import type { StatusOptions } from "../../api/options.ts";
 import { status as readStatus } from "../../api/reading.ts";
 import { groupBy, sum } from "../../collections.ts";
-import type { StatusItem } from "../../run/report/reports.ts";
+import type { StatusItem } from "../../engine/report/reports.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Command, Context } from "../context.ts";
 import { showCalendar } from "../show/calendar.ts";

@@ -1,5 +1,5 @@
 import { demandWhole } from "../../api/options.ts";
-import { runWorker } from "../../run/temporal/worker.ts";
+import { runWorker } from "../../runners/temporal/worker.ts";
 import type { Command } from "../context.ts";
 import { printable } from "../terminal.ts";
 

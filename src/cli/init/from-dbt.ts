@@ -3,7 +3,7 @@ import { groupBy } from "../../collections.ts";
 import { type Imported, importProject } from "../../dbt/import/project.ts";
 import { COMPILE, type DbtProject, pathOf, readProject } from "../../dbt/manifest.ts";
 import { refusal } from "../../errors.ts";
-import { realPath } from "../../files/stores/local.ts";
+import { realPath } from "../../ingest/stores/local.ts";
 import { listSome, plural } from "../../text.ts";
 import { formatInstant } from "../../time/interval.ts";
 import type { Ending } from "../context.ts";

@@ -1,20 +1,20 @@
 // Works out how some files are read: it guesses, tries the guess with the real reader, and mends what that shows.
 
 import { chunks } from "../../collections.ts";
-import { tryReading } from "../../engines/embedded.ts";
 import { codeOf, DaybookError, explain } from "../../errors.ts";
-import { commonStart } from "../../files/guess/edges.ts";
-import { type OnFault, Proposal, propose, someOf } from "../../files/guess/propose.ts";
-import { sampleOf } from "../../files/guess/sample.ts";
-import { provenMark } from "../../files/guess/types.ts";
-import { type Prepared, prepare } from "../../files/prepare.ts";
-import { probe } from "../../files/probe.ts";
-import { Scratch } from "../../files/scratch.ts";
-import { textOf } from "../../files/text/encoding.ts";
+import { commonStart } from "../../ingest/guess/edges.ts";
+import { type OnFault, Proposal, propose, someOf } from "../../ingest/guess/propose.ts";
+import { sampleOf } from "../../ingest/guess/sample.ts";
+import { provenMark } from "../../ingest/guess/types.ts";
+import { type Prepared, prepare } from "../../ingest/prepare.ts";
+import { probe } from "../../ingest/probe.ts";
+import { textOf } from "../../ingest/text/encoding.ts";
+import { tryReading } from "../../ingest/typing/trial.ts";
 import type { FoundFile } from "../../plan/inputs.ts";
 import { looseName, readingOf } from "../../project/columns.ts";
 import { Doubt } from "../../project/doubts.ts";
 import { escapeGlob } from "../../project/template/escape.ts";
+import { Scratch } from "../../scratch.ts";
 import { listSome } from "../../text.ts";
 
 const MOST_TRIALS = 6;

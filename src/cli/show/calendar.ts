@@ -1,5 +1,5 @@
 import { groupBy } from "../../collections.ts";
-import type { StatusItem } from "../../run/report/reports.ts";
+import type { StatusItem } from "../../engine/report/reports.ts";
 import { plural } from "../../text.ts";
 import { strftime } from "../../time/format.ts";
 import { DAY_MS, HOUR_MS, intervalOf } from "../../time/interval.ts";

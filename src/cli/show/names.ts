@@ -1,6 +1,6 @@
 import { groupBy, runsOf } from "../../collections.ts";
+import type { Place } from "../../engine/report/reports.ts";
 import type { Pipeline } from "../../project/step.ts";
-import type { Place } from "../../run/report/reports.ts";
 import { nameOf } from "../../time/format.ts";
 import { type Bounds, intervalOf } from "../../time/interval.ts";
 import { type Zone, zoneNamed } from "../../time/zone.ts";

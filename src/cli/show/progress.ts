@@ -1,5 +1,5 @@
 import { sum } from "../../collections.ts";
-import { isTrouble, type RunEvent, type WorkItem } from "../../run/report/reports.ts";
+import { isTrouble, type RunEvent, type WorkItem } from "../../engine/report/reports.ts";
 import { formatCount, plural } from "../../text.ts";
 import { formatLength } from "../../time/duration.ts";
 import { printable, STATE_LOOKS, type Terminal } from "../terminal.ts";

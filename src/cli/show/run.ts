@@ -1,5 +1,5 @@
 import { groupBy } from "../../collections.ts";
-import { isTrouble, type RunReport } from "../../run/report/reports.ts";
+import { isTrouble, type RunReport } from "../../engine/report/reports.ts";
 import { formatCount } from "../../text.ts";
 import type { Context, Ending } from "../context.ts";
 import { showBalance, showLosses } from "./counts.ts";

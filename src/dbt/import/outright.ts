@@ -1,6 +1,6 @@
 // dbt builds every table in each run, so its SQL may name a table with no `ref` or `source`. Here that would go stale.
 
-import { parseSql } from "../../engines/embedded.ts";
+import { parseSql } from "../../drivers/embedded.ts";
 import { asSubquery, factsOfTree } from "../../sql/facts.ts";
 import { isSignificant, plainName, quoteName, type SqlToken, tokenize } from "../../sql/text.ts";
 import { type DbtNode, type DbtProject, nodesOf } from "../manifest.ts";

@@ -7,11 +7,11 @@ import { plainName } from "../../sql/text.ts";
 import type { DbtNode, DbtProject } from "../manifest.ts";
 import { SCHEMA } from "./readiness.ts";
 import { partsOf } from "./refs.ts";
-import { isEphemeral, type Member, type Selection, tableNameOf } from "./selection.ts";
+import { type DbtSelection, isEphemeral, type Member, tableNameOf } from "./selection.ts";
 import { tableOf } from "./steps.ts";
 
 /** dbt's DuckDB file, if it is where such files usually are. The manifest has only its name. */
-export function duckFileOf({ dir, metadata }: DbtProject, { database }: Selection): string | undefined {
+export function duckFileOf({ dir, metadata }: DbtProject, { database }: DbtSelection): string | undefined {
   if (metadata.adapter_type !== "duckdb") return undefined;
   return [".", "target", "data"]
     .flatMap((folder) => [".duckdb", ".db"].map((ending) => join(dir, folder, database + ending)))
@@ -40,7 +40,7 @@ function schemasFor(project: DbtProject, members: readonly Member[]): string[] {
 }
 
 /** Each as its words, less the warehouse. */
-export function proofOf(project: DbtProject, { members }: Selection): string[][] {
+export function proofOf(project: DbtProject, { members }: DbtSelection): string[][] {
   const tables = [...members.values()].filter(({ node, isBuilt }) => isBuilt && !isEphemeral(node));
   const isNamedAlike = ({ node, step }: Member): boolean => step === tableNameOf(node);
   // `diff` goes by names, so a table whose name had to change is compared by a query.

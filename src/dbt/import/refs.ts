@@ -9,7 +9,7 @@ const AFTER_TABLE =
   /^(where|group|order|having|qualify|window|limit|offset|fetch|union|except|intersect|on|using|join|inner|left|right|full|cross|natural|asof|semi|anti|positional|select|pivot|unpivot|tablesample|for|[),;]|)$/i;
 
 /** A table that compiled SQL may name, and the tag that is to stand for it. */
-export interface Input {
+export interface ModelInput {
   readonly node: DbtNode;
   readonly tag: string;
 }
@@ -58,7 +58,7 @@ function tidy({ kind, text }: SqlToken): string {
 }
 
 /** A model's or a test's compiled SQL, as a template of Daybook's. */
-export function templateOf(node: DbtNode, inputs: readonly Input[]): string {
+export function templateOf(node: DbtNode, inputs: readonly ModelInput[]): string {
   const known = inputs.map(({ node: input, tag }) => {
     const cte = node.extra_ctes?.find(({ id }) => id === input.unique_id)?.sql;
     const name = cte ? tokenize(cte).filter(isSignificant).slice(0, 1) : tokenize(input.relation_name ?? "");

@@ -25,7 +25,7 @@ export interface Member {
   readonly isBuilt: boolean;
 }
 
-export interface Selection {
+export interface DbtSelection {
   /** By dbt's id. */
   readonly members: ReadonlyMap<string, Member>;
   /** The database that dbt builds in. */
@@ -132,7 +132,7 @@ function whyRenamed(node: DbtNode, step: string): string {
     : "Another model or source has the same name.";
 }
 
-export function select(project: DbtProject): Selection {
+export function select(project: DbtProject): DbtSelection {
   const leftOut: LeftOut[] = [];
   const tables = ["seed", "model", "snapshot"].flatMap((type) => nodesOf(project, type));
   const built = tables.filter((node) => {

@@ -10,7 +10,7 @@ import { Call, type Code, Commented } from "./code.ts";
 import type { Names } from "./names.ts";
 import { partsOf, templateOf } from "./refs.ts";
 import { seedOf } from "./seeds.ts";
-import { isEphemeral, type Member, type Selection } from "./selection.ts";
+import { type DbtSelection, isEphemeral, type Member } from "./selection.ts";
 
 export type Files = Record<string, string | Buffer>;
 
@@ -25,7 +25,7 @@ export interface Written {
 
 export interface Surroundings {
   readonly project: DbtProject;
-  readonly selection: Selection;
+  readonly selection: DbtSelection;
   /** The steps' names, for one more. */
   readonly names: Names;
 }

@@ -7,7 +7,7 @@ import { COMPILE, type DbtNode, type DbtProject, nodesOf, ownMacrosOf, pathOf } 
 import { Call, type Code } from "./code.ts";
 import { Names } from "./names.ts";
 import { templateOf } from "./refs.ts";
-import type { LeftOut, Member, Selection } from "./selection.ts";
+import type { DbtSelection, LeftOut, Member } from "./selection.ts";
 
 export interface Checks {
   /** By the name of the step, then of the check. */
@@ -112,7 +112,7 @@ function shortNameOf({ name, test_metadata: generic }: DbtNode): string {
     .replaceAll('"', "");
 }
 
-export function checksFor(project: DbtProject, { members }: Selection): Checks {
+export function checksFor(project: DbtProject, { members }: DbtSelection): Checks {
   const [byStep, names] = [new Map<string, Record<string, Code>>(), new Map<string, Names>()];
   const files: Record<string, string> = {};
   const leftOut: LeftOut[] = [];

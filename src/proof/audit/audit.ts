@@ -5,23 +5,24 @@ import { measureLateness } from "../../accounts/lateness.ts";
 import { RowAudit } from "../../accounts/row-audit.ts";
 import { notesOnRowsAhead } from "../../accounts/rows-ahead.ts";
 import { chunks } from "../../collections.ts";
-import type { Connection } from "../../engines/warehouse.ts";
+import { batchesOf } from "../../engine/execute/batches.ts";
+import { describeCopies } from "../../engine/report/copies.ts";
+import { type Place, placeOf } from "../../engine/report/reports.ts";
+import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { codeOf, FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
+import { stageFiles } from "../../ingest/stage.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
-import { batchesOf } from "../../run/execute/batches.ts";
-import { describeCopies } from "../../run/report/copies.ts";
-import { type Place, placeOf } from "../../run/report/reports.ts";
-import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { damageTo, intervalsEditedByHand } from "../../tables/damage.ts";
 import { bringRows } from "../../tables/staged.ts";
 import { type StoredTable, storedOf } from "../../tables/stored.ts";
 import { listSome, plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, startsInside } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { auditExport } from "./exports.ts";
 import type { AuditReport, Problem } from "./report.ts";
 import { countSwallowed } from "./swallowed.ts";
@@ -90,7 +91,7 @@ class Audit {
   private async checkTables(steps: readonly Step[]): Promise<void> {
     const { connection, range } = this;
     const { ledger } = this.snapshot;
-    const catalog = await connection.catalog();
+    const catalog = await connection.catalog.tables();
     for (const step of steps) {
       const record = ledger.records.get(step.id);
       const fix = `Rebuild it with \`daybook run --rebuild ${step.name}\`.`;
@@ -160,7 +161,7 @@ class Audit {
     const read = async (batch: readonly Cell[]): Promise<void> => {
       const inputs = batch.map((cell) => ({ interval: cell.interval, files: filesOf(cell) }));
       try {
-        await connection.stageFiles(source, inputs, this.signal, async (staged) => {
+        await stageFiles(connection.files, source, inputs, this.signal, async (staged) => {
           if (staged.columns.length === 0) return;
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
           await rows.compare(batch.filter(isInRange), fresh, staged.loaded);

@@ -1,13 +1,13 @@
 import { resolve } from "node:path";
 import { groupBy } from "../../collections.ts";
-import { hashFile } from "../../files/bytes.ts";
-import { describePattern, locationOf, patternFor } from "../../files/locations.ts";
-import { Scratch } from "../../files/scratch.ts";
-import { isRemote, storeOf } from "../../files/stores/choose.ts";
+import { hashFile } from "../../ingest/bytes.ts";
+import { describePattern, locationOf, patternFor } from "../../ingest/locations.ts";
+import { isRemote, storeOf } from "../../ingest/stores/choose.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Entry } from "../../ledger/records.ts";
 import type { Step } from "../../project/step.ts";
 import { isWhole } from "../../project/step.ts";
+import { Scratch } from "../../scratch.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { FOREVER_MS, formatInstant, type Interval, startsInside } from "../../time/interval.ts";

@@ -1,19 +1,19 @@
 // `audit --origin`: asks origins again, and counts what they have that the saved copies lack. It saves nothing.
 
 import { inParallel, sum } from "../../collections.ts";
-import type { Connection } from "../../engines/warehouse.ts";
+import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { FatalError, failure, present } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
-import { describePattern, patternFor } from "../../files/locations.ts";
-import { Scratch } from "../../files/scratch.ts";
-import { localStore } from "../../files/stores/local.ts";
-import { Output } from "../../kinds/execution/output.ts";
+import { describePattern, patternFor } from "../../ingest/locations.ts";
+import { stageFiles } from "../../ingest/stage.ts";
+import { localStore } from "../../ingest/stores/local.ts";
 import { kindOf } from "../../kinds/kind.ts";
+import { Output } from "../../output.ts";
 import type { FoundFile } from "../../plan/inputs.ts";
 import { isBeyondReach } from "../../plan/own-state.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import type { Step } from "../../project/step.ts";
-import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
+import { Scratch } from "../../scratch.ts";
 import { redact } from "../../secrets.ts";
 import { inIntervals } from "../../sql/clauses.ts";
 import { uniteColumns } from "../../sql/columns.ts";
@@ -24,6 +24,7 @@ import { storedOf } from "../../tables/stored.ts";
 import { formatCount, listSome, plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { type Interval, startsInside } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import type { AuditReport, Problem } from "./report.ts";
 
 async function countAbsent(connection: Connection, fresh: StagedRows, saved: StagedRows | undefined): Promise<number> {
@@ -52,7 +53,7 @@ async function countUnsaved(
     files: readonly FoundFile[],
     use: (rows: StagedRows | undefined, rejected: number) => Promise<T>,
   ): Promise<T> =>
-    connection.stageFiles(step, [{ interval, files }], signal, async (staged) =>
+    stageFiles(connection.files, step, [{ interval, files }], signal, async (staged) =>
       use(
         staged.columns.length === 0 ? undefined : await bringRows(connection, staged, staged.rows),
         staged.loaded.get(interval.startMs)?.rejected ?? 0,

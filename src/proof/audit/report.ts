@@ -1,5 +1,5 @@
 import type { AuditedStep, Lateness } from "../../accounts/counts.ts";
-import type { Place } from "../../run/report/reports.ts";
+import type { Place } from "../../engine/report/reports.ts";
 import type { UnclaimedFile } from "./unclaimed.ts";
 
 export interface Problem {

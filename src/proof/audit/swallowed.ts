@@ -1,9 +1,9 @@
 import { sum } from "../../collections.ts";
 import { DaybookError } from "../../errors.ts";
-import { type Prepared, prepare } from "../../files/prepare.ts";
-import { Scratch } from "../../files/scratch.ts";
+import { type Prepared, prepare } from "../../ingest/prepare.ts";
 import type { FoundFile } from "../../plan/inputs.ts";
 import type { FileReading, Step } from "../../project/step.ts";
+import { Scratch } from "../../scratch.ts";
 
 /** How many rows an interval's CSV files hold, by their bytes, if one has a quote that is never closed. */
 export function countSwallowed(

@@ -1,17 +1,17 @@
 // Files that lie among a source's own, and that no interval of any step takes.
 
 import { groupBy } from "../../collections.ts";
+import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { DaybookError, present } from "../../errors.ts";
-import { markerFor } from "../../files/listing.ts";
-import type { FilePattern } from "../../files/locations.ts";
-import { patternFor } from "../../files/locations.ts";
-import { storeOf } from "../../files/stores/choose.ts";
-import { hasWildcard, literalPrefix, matching } from "../../files/stores/glob.ts";
+import { markerFor } from "../../ingest/listing.ts";
+import type { FilePattern } from "../../ingest/locations.ts";
+import { patternFor } from "../../ingest/locations.ts";
+import { storeOf } from "../../ingest/stores/choose.ts";
+import { hasWildcard, literalPrefix, matching } from "../../ingest/stores/glob.ts";
 import { dueCount } from "../../plan/due.ts";
 import type { FoundFile } from "../../plan/inputs.ts";
 import type { Step } from "../../project/step.ts";
 import { awaitsFiles, intervalAt, isWhole } from "../../project/step.ts";
-import type { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { listSome } from "../../text.ts";
 import { OPENING } from "../../time/grid.ts";
 import { DAY_MS } from "../../time/interval.ts";

@@ -1,4 +1,3 @@
-import type { Connection } from "../../engines/warehouse.ts";
 import { hasTable } from "../../project/step.ts";
 import { nameList } from "../../sql/clauses.ts";
 import { columnNamed } from "../../sql/columns.ts";
@@ -6,6 +5,7 @@ import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
 import { asOneInterval } from "../../tables/checksums.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { compareRows, keyOfStep, rowsOfStep } from "../scratch/compare.ts";
 import { describeStep, sharedColumns } from "./describe.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
@@ -26,7 +26,7 @@ export async function diffAgainst(
     const [ledger, catalog, defaultSchema] = await warehouse.use(
       { write: false },
       async (connection) =>
-        [await store.refresh(connection), await connection.catalog(), connection.defaultSchema] as const,
+        [await store.refresh(connection), await connection.catalog.tables(), connection.defaultSchema] as const,
     );
     for (const step of pipeline.steps.values()) {
       const own = ledger.records.get(step.id)?.columns;

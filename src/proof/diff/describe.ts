@@ -1,5 +1,5 @@
-import type { RowDifference } from "../../engines/row-difference.ts";
-import { TOLERANCE } from "../../engines/row-difference.ts";
+import type { RowDifference } from "../../drivers/row-difference.ts";
+import { TOLERANCE } from "../../drivers/row-difference.ts";
 import type { Step } from "../../project/step.ts";
 import { isWhole } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";

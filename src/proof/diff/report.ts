@@ -1,4 +1,4 @@
-import type { Sample } from "../../engines/row-difference.ts";
+import type { Sample } from "../../drivers/row-difference.ts";
 
 export interface StepDiff {
   readonly pipeline: string;

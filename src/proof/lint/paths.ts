@@ -1,7 +1,7 @@
 import { DaybookError, refusal } from "../../errors.ts";
-import { formatOfName } from "../../files/endings.ts";
-import { PathOwners } from "../../files/listing.ts";
-import { describePattern, patternFor, recordFolderOf } from "../../files/locations.ts";
+import { formatOfName } from "../../ingest/endings.ts";
+import { PathOwners } from "../../ingest/listing.ts";
+import { describePattern, patternFor, recordFolderOf } from "../../ingest/locations.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { DAY_MS } from "../../time/interval.ts";

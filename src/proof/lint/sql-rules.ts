@@ -1,4 +1,4 @@
-import { formatOfName } from "../../files/endings.ts";
+import { formatOfName } from "../../ingest/endings.ts";
 import type { WarningRule } from "../../project/options.ts";
 import { child, children, functionName, type Node, walk } from "../../sql/tree.ts";
 

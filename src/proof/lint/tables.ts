@@ -1,4 +1,4 @@
-import { formatOfName } from "../../files/endings.ts";
+import { formatOfName } from "../../ingest/endings.ts";
 import { TRIAL_RELATION } from "../../project/analysis.ts";
 import { nameIn } from "../../project/graph.ts";
 import { isWhole, type Pipeline, type Step } from "../../project/step.ts";

@@ -1,11 +1,11 @@
-import { compareRowFiles } from "../../engines/embedded.ts";
-import type { Pairing, RowDifference } from "../../engines/row-difference.ts";
-import type { Connection, Warehouse } from "../../engines/warehouse.ts";
-import { Scratch } from "../../files/scratch.ts";
+import { compareRowFiles } from "../../drivers/embedded.ts";
+import type { Pairing, RowDifference } from "../../drivers/row-difference.ts";
 import type { Step } from "../../project/step.ts";
+import { Scratch } from "../../scratch.ts";
 import { keptChecksums } from "../../tables/checksums.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
+import type { Connection, Warehouse } from "../../warehouses/warehouse.ts";
 
 export interface Difference extends RowDifference {
   /** The intervals whose rows differ, by start. */
@@ -28,7 +28,7 @@ export interface Rows {
 function dump({ warehouse, select }: Rows, path: string): Promise<string | undefined> {
   return warehouse.use({ write: false }, async (connection) => {
     const sql = select(connection);
-    if (sql !== undefined) await connection.writeFile(sql, path, { format: "parquet", zone: "UTC", isOwnFile: true });
+    if (sql !== undefined) await connection.files.write(sql, path, { format: "parquet", zone: "UTC", isOwnFile: true });
     return sql && path;
   });
 }

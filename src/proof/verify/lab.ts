@@ -1,19 +1,19 @@
-import type { ScratchWarehouse } from "../../engines/warehouse.ts";
+import { legsOf } from "../../engine/legs.ts";
+import { driveLocally } from "../../engine/local/drive.ts";
+import { beginRun } from "../../engine/prepare/begin.ts";
+import type { WorkItem } from "../../engine/report/reports.ts";
+import type { Run } from "../../engine/run.ts";
+import { skip } from "../../engine/skip.ts";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { failure } from "../../errors.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { hasTable, isView, isWhole, type Pipeline } from "../../project/step.ts";
-import { legsOf } from "../../run/legs.ts";
-import { driveLocally } from "../../run/local/drive.ts";
-import { beginRun } from "../../run/prepare/begin.ts";
-import type { WorkItem } from "../../run/report/reports.ts";
-import type { Run } from "../../run/run.ts";
-import { skip } from "../../run/skip.ts";
-import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
+import type { ScratchWarehouse } from "../../warehouses/warehouse.ts";
 import { remakeView, tablesOnly } from "../scratch/pipelines.ts";
 import { type Move, only } from "./scenarios.ts";
 

@@ -1,7 +1,7 @@
 import { countKeys } from "../../accounts/keys.ts";
 import { cached } from "../../collections.ts";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import type { Step } from "../../project/step.ts";
-import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import { compare, type Difference, fingerprint } from "../scratch/compare.ts";
 import { type Lab, rangesOf } from "./lab.ts";
 import { movesInOrder } from "./scenarios.ts";
@@ -9,20 +9,20 @@ import { movesInOrder } from "./scenarios.ts";
 /** How many longer orders are tried for one failure, after the short ones have shown nothing. */
 const MOST_TRIES = 12;
 
-export interface Outcome extends Difference {
+export interface ReplayResult extends Difference {
   readonly error: string | undefined;
 }
 
-export function isBad({ lost, extra, changed, error }: Outcome): boolean {
+export function isBad({ lost, extra, changed, error }: ReplayResult): boolean {
   return lost + extra + changed > 0 || error !== undefined;
 }
 
 /** Runs exactly these intervals in this order, and compares each step with the same intervals run oldest first. */
-export async function replay(lab: Lab, order: readonly number[]): Promise<Map<Step, Outcome>> {
+export async function replay(lab: Lab, order: readonly number[]): Promise<Map<Step, ReplayResult>> {
   const ranges = rangesOf(order);
   const clean = await lab.play([], ranges);
   const trial = await lab.play(movesInOrder(order), ranges);
-  const outcomes = new Map<Step, Outcome>();
+  const outcomes = new Map<Step, ReplayResult>();
   for (const step of lab.pipeline.steps.values()) {
     if (step.external !== undefined) continue;
     const difference = await compare(
@@ -48,7 +48,7 @@ export async function replay(lab: Lab, order: readonly number[]): Promise<Map<St
 export class Shrinker {
   private readonly lab: Lab;
   private readonly starts: readonly number[];
-  private readonly replays = new Map<string, Promise<Map<Step, Outcome>>>();
+  private readonly replays = new Map<string, Promise<Map<Step, ReplayResult>>>();
   private readonly shortest = new Map<Step, readonly number[]>();
 
   constructor(lab: Lab, starts: readonly number[]) {

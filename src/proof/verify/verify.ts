@@ -1,10 +1,10 @@
 import type { AuditedStep } from "../../accounts/counts.ts";
 import { inParallel, sum } from "../../collections.ts";
-import { type Sample, TOLERANCE } from "../../engines/row-difference.ts";
+import { type Sample, TOLERANCE } from "../../drivers/row-difference.ts";
+import type { RunEvent } from "../../engine/report/reports.ts";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { isView, isWhole, rowReads, type Step } from "../../project/step.ts";
-import type { RunEvent } from "../../run/report/reports.ts";
-import { LiveSnapshot } from "../../run/snapshot/snapshot.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
@@ -14,7 +14,7 @@ import type { Finding } from "../lint/finding.ts";
 import { compare, fingerprint } from "../scratch/compare.ts";
 import { Lab, type Trial } from "./lab.ts";
 import { SCENARIO_NAMES, type Scenario, type ScenarioName, scenarioOf } from "./scenarios.ts";
-import { isBad, type Outcome, replay, Shrinker } from "./shrink.ts";
+import { isBad, type ReplayResult, replay, Shrinker } from "./shrink.ts";
 
 export interface VerifiedStep {
   readonly step: string;
@@ -67,8 +67,8 @@ export interface VerifySettings {
   readonly onEvent?: ((event: RunEvent) => void) | undefined;
 }
 
-function likelyCause(step: Step, outcomes: ReadonlyMap<Step, Outcome>, findings: readonly Finding[]): string {
-  const { lost, extra, changed, error } = outcomes.get(step) as Outcome;
+function likelyCause(step: Step, outcomes: ReadonlyMap<Step, ReplayResult>, findings: readonly Finding[]): string {
+  const { lost, extra, changed, error } = outcomes.get(step) as ReplayResult;
   if (error !== undefined) return "An interval fails, and running it again does not help.";
   if (!step.grid.hasWindows)
     return "Its timetable gives instants, so a run has no window of its own. Use cronInterval() or daily().";
@@ -191,11 +191,11 @@ class Verification {
     trial: Trial,
     clean: Trial,
     expected: ReadonlyMap<Step, Map<number, string>>,
-  ): Promise<[Map<Step, Outcome>, readonly AuditedStep[]]> {
+  ): Promise<[Map<Step, ReplayResult>, readonly AuditedStep[]]> {
     const { range, arrivals = range, signal } = this.settings;
     const isAccounted = this.steps.some((step) => step.accountsFor !== undefined);
     const report = isAccounted ? await audit(new LiveSnapshot(trial.deployment), arrivals, signal) : undefined;
-    const outcomes = new Map<Step, Outcome>();
+    const outcomes = new Map<Step, ReplayResult>();
     for (const step of this.steps) {
       const difference = await compare(trial.deployment, clean.deployment, step, expected.get(step) ?? new Map());
       const problem = report?.problems.find(
@@ -227,7 +227,7 @@ class Verification {
 
   private async describe(
     name: string,
-    outcomes: ReadonlyMap<Step, Outcome>,
+    outcomes: ReadonlyMap<Step, ReplayResult>,
     audited: readonly AuditedStep[],
     shrink: (step: Step) => Promise<readonly number[] | undefined>,
   ): Promise<VerifiedScenario> {

@@ -3,9 +3,9 @@ import { groupBy, sum } from "../../collections.ts";
 import { present } from "../../errors.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Step } from "../../project/step.ts";
+import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { OPENING } from "../../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../../time/interval.ts";
-import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
 import type { Calendar, RowsByDay } from "./shapes.ts";
 
 const BY_URGENCY: readonly State[] = [

@@ -1,17 +1,17 @@
 import { logs } from "../../api/reading.ts";
+import { statusOf } from "../../engine/report/status.ts";
+import { isSkippable } from "../../engine/skip.ts";
 import { explain } from "../../errors.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { hasTable, templateContext } from "../../project/step.ts";
 import { asSql } from "../../project/template/escape.ts";
-import { statusOf } from "../../run/report/status.ts";
-import { isSkippable } from "../../run/skip.ts";
+import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { redact } from "../../secrets.ts";
 import { withReadableInstants } from "../../sql/dialect.ts";
 import { readRejects } from "../../tables/rejects.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { formatLocal, nameOf } from "../../time/format.ts";
 import { formatInstant, isOpening, OPENING_MS, reachMs } from "../../time/interval.ts";
-import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
 import type { IntervalDetail, JobRequest } from "./shapes.ts";
 
 const MOST_SHOWN = 20;

@@ -1,8 +1,8 @@
 // What the HTTP API sends and takes. The page is checked against these same types.
 
 import type { LoggedAttempt } from "../../api/reading.ts";
+import type { PlanReport, StatusItem } from "../../engine/report/reports.ts";
 import type { State } from "../../plan/own-state.ts";
-import type { PlanReport, StatusItem } from "../../run/report/reports.ts";
 import type { Column } from "../../sql/column.ts";
 
 export type StateCounts = Partial<Record<State, number>>;

@@ -1,9 +1,9 @@
 import { logs } from "../../api/reading.ts";
+import { standingChecks } from "../../engine/checks/standing.ts";
 import type { Step } from "../../project/step.ts";
-import { standingChecks } from "../../run/checks/standing.ts";
+import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { redact } from "../../secrets.ts";
 import { boundsOf } from "../../time/interval.ts";
-import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
 import type { StepDetail } from "./shapes.ts";
 
 const MOST_FOUND = 20;

@@ -1,18 +1,18 @@
 import { lossesIn } from "../../accounts/losses.ts";
 import { groupBy, sum } from "../../collections.ts";
+import { describeCheck, standingChecks } from "../../engine/checks/standing.ts";
+import { shortfall } from "../../engine/execute/rebuild.ts";
+import { warningsOfInputs } from "../../engine/report/gone-files.ts";
+import { rowsWrittenBy, suspectedRenames } from "../../engine/report/orphans.ts";
+import { describeWorkPastEnd } from "../../engine/report/past-end.ts";
+import { retentionWarning, statusOf } from "../../engine/report/status.ts";
 import { SETTLED, type State } from "../../plan/own-state.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { writtenName } from "../../reads/registry.ts";
-import { describeCheck, standingChecks } from "../../run/checks/standing.ts";
-import { shortfall } from "../../run/execute/rebuild.ts";
-import { warningsOfInputs } from "../../run/report/gone-files.ts";
-import { rowsWrittenBy, suspectedRenames } from "../../run/report/orphans.ts";
-import { describeWorkPastEnd } from "../../run/report/past-end.ts";
-import { retentionWarning, statusOf } from "../../run/report/status.ts";
+import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { OPENING } from "../../time/grid.ts";
 import { formatInstant } from "../../time/interval.ts";
-import type { PipelineLoop } from "../schedule/pipeline-loop.ts";
 import type { PipelineSummary, StateCounts } from "./shapes.ts";
 
 const TROUBLES_SHOWN = 5;

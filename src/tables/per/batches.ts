@@ -1,7 +1,7 @@
-import type { Connection } from "../../engines/warehouse.ts";
 import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { quoteName } from "../../sql/text.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { valueList, valueName } from "./due.ts";
 
 const VALUES = "_daybook_values";

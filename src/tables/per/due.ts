@@ -1,12 +1,12 @@
 // The values that a table with `per` owes. They are kept in a table beside it, and written in the upstream's transaction.
 
-import type { Connection } from "../../engines/warehouse.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { holdsType } from "../../sql/types.ts";
 import { OPENING_MS } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { tablesOf } from "../names.ts";
 import { countOf } from "../queries.ts";
 

@@ -1,10 +1,10 @@
-import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present } from "../../errors.ts";
 import type { Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { hasExactEquality, widen } from "../../sql/types.ts";
 import { ALL_TIME } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { type Relations, sqlOf } from "../select/relations.ts";
 import { stageSelects } from "../staged.ts";
 import { perColumnsIn } from "../stored.ts";

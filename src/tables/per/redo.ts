@@ -1,5 +1,4 @@
 import { groupBy, sum } from "../../collections.ts";
-import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present } from "../../errors.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
 import type { LedgerEdit } from "../../ledger/edit.ts";
@@ -11,6 +10,7 @@ import { nameList } from "../../sql/clauses.ts";
 import { sameColumns } from "../../sql/columns.ts";
 import { plural } from "../../text.ts";
 import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Delta } from "../changes.ts";
 import { changeOfRows } from "../changes.ts";
 import { adjustedChecksum, asOneInterval, type Checksum, checksums, digestPrefix } from "../checksums.ts";

@@ -1,6 +1,5 @@
 // Runs a step's SQL, and its checks, once for each value of a batch, as one lateral join.
 
-import type { Connection } from "../../engines/warehouse.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
 import { checksOfScope, type Step, type StepCheck } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
@@ -8,6 +7,7 @@ import { nameList } from "../../sql/clauses.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { quoteName } from "../../sql/text.ts";
 import { ALL_TIME } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { sampleOf } from "../queries.ts";
 import { type Relations, sqlOf } from "../select/relations.ts";
 import { BATCH, type NullPattern } from "./batches.ts";

@@ -1,4 +1,3 @@
-import type { Connection } from "../../engines/warehouse.ts";
 import { failure, messageOf } from "../../errors.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { stepWithId } from "../../project/graph.ts";
@@ -13,6 +12,7 @@ import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { plural, shortHash } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { describeInterval, type Interval } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { countOf, hasRows, sampleOf } from "../queries.ts";
 import type { StagedRows } from "../staged.ts";
 import type { Relations } from "./relations.ts";

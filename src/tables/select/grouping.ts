@@ -1,4 +1,3 @@
-import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
 import { TRIAL_RELATION } from "../../project/analysis.ts";
 import { stepWithId } from "../../project/graph.ts";
@@ -9,6 +8,7 @@ import { columnNamed, mixedColumns, sameColumns } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import type { Interval } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { sqlOf } from "./relations.ts";
 
 /** With fewer intervals, planning each one's SELECT costs less than the join. */

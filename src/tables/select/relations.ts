@@ -1,4 +1,3 @@
-import type { Connection } from "../../engines/warehouse.ts";
 import { failure, present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { holdsWork } from "../../ledger/records.ts";
@@ -13,6 +12,7 @@ import { readFrom, sameRead } from "../../reads/registry.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import { type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Target } from "../names.ts";
 import type { ValueFilter } from "../stored.ts";
 import { readTableOf, type StoredTable, storedOf } from "../stored.ts";

@@ -1,4 +1,3 @@
-import type { Connection } from "../../engines/warehouse.ts";
 import { failure } from "../../errors.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { type Pipeline, rowReads, type Step } from "../../project/step.ts";
@@ -7,6 +6,7 @@ import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { type Interval, isOpening } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Target } from "../names.ts";
 import { hasRows } from "../queries.ts";
 import { type StagedRows, stageSelect, stageSelects } from "../staged.ts";

@@ -1,0 +1,33 @@
+// The work that needs an engine and no warehouse. Each engine's code is loaded on first use.
+
+import type { Row } from "../sql/results.ts";
+import type { Parsed } from "../sql/tree.ts";
+import type { ZoneRules } from "../time/zone.ts";
+import type { Duck } from "./duckdb/duck.ts";
+import type { RowDifference, RowFiles } from "./row-difference.ts";
+
+export async function borrow<T>(action: (duck: Duck) => Promise<T>): Promise<T> {
+  return (await import("./duckdb/duck.ts")).Duck.borrow(action);
+}
+
+/** Has DuckDB start on other threads, while this one goes on. */
+export async function warmUp(): Promise<void> {
+  (await import("./duckdb/duck.ts")).Duck.prepare();
+}
+
+export function parseSql(sql: string): Promise<Parsed> {
+  return borrow(async (duck) => (await import("./duckdb/parse.ts")).parse(duck, sql));
+}
+
+export function compareRowFiles(files: RowFiles): Promise<RowDifference> {
+  return borrow(async (duck) => (await import("./duckdb/compare.ts")).differences(duck, files));
+}
+
+/** For a scratch DuckDB warehouse. */
+export async function selectInlineRows(rows: readonly Row[], path: string): Promise<string> {
+  return (await import("./duckdb/inline-rows.ts")).selectGuessingTypes(rows, path);
+}
+
+export function zoneRules(zone: string): Promise<ZoneRules> {
+  return borrow(async (duck) => (await import("./duckdb/zone-rules.ts")).zoneRulesIn(duck, zone));
+}

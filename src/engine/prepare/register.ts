@@ -1,0 +1,114 @@
+import { rebuiltCause } from "../../ledger/causes.ts";
+import type { LedgerEdit } from "../../ledger/edit.ts";
+import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts";
+import type { StepId } from "../../ledger/step-id.ts";
+import { declaredColumnsOf, offGrid, shapeOf } from "../../plan/edits.ts";
+import { isWhole, type Step } from "../../project/step.ts";
+import { markEach } from "../../reads/marks.ts";
+import { sameRead } from "../../reads/registry.ts";
+import type { Column } from "../../sql/column.ts";
+import { sameColumns } from "../../sql/columns.ts";
+import { editLedger } from "../../tables/deployment.ts";
+import { TableStore } from "../../tables/store.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+
+export async function discardRebuild(connection: Connection, edit: LedgerEdit, step: Step): Promise<void> {
+  await new TableStore(connection, edit).drop(step.id.rebuild);
+  edit.forget(step.id.rebuild);
+}
+
+/** The record with this definition's reads in it, less those of definitions that nothing was built by. */
+function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: StepRecord | undefined): StepRecord {
+  const facts = step.sql?.facts;
+  // An environment value would be among the words, and is never stored.
+  const hasSecret = step.sql?.template.scan.names.has("env_var");
+  const own = {
+    words: facts === undefined || facts.seesAllColumns || hasSecret ? undefined : [...facts.words],
+    zone: step.grid.zone.name,
+    reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
+    source: step.source,
+  };
+  const basis = (id === step.id ? snapshot.inspectionOf(step).basis : undefined) ?? record?.basis;
+  if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own)) {
+    return basis === record.basis ? record : { ...record, basis };
+  }
+  const inUse = new Set(
+    snapshot.ledger
+      .entriesOf(id)
+      .values()
+      .map((entry) => entry.built?.definition),
+  );
+  const kept = Object.entries(record?.subscriptions ?? {}).filter(([definition]) => inUse.has(definition));
+  return {
+    shape: shapeOf(step),
+    ...record,
+    basis,
+    subscriptions: { ...Object.fromEntries(kept), [step.definition]: own },
+  };
+}
+
+/** The same SQL gains a read when a table that it names turns out to be a step's. Changes there went unheard until now. */
+function markUnfollowed(edit: LedgerEdit, id: StepId, step: Step): void {
+  const known = edit.record(id)?.subscriptions[step.definition]?.reads;
+  const gained = step.reads.find((read) => !read.isIndirect && known?.every((other) => !sameRead(read, other)));
+  if (gained === undefined || step.isHighWaterMark) return;
+  const entries = edit.ledger
+    .entriesOf(id)
+    .values()
+    .filter(({ state, built }) => state === "done" && built?.definition === step.definition);
+  edit.mark(
+    markEach({ id, intervals: () => entries, canOpen: true }, () => [
+      { ...rebuiltCause(gained.step), pipeline: gained.pipeline, kind: "unfollowed" },
+    ]),
+  );
+}
+
+function hasColumns(record: StepRecord | undefined, columns: readonly Column[]): boolean {
+  const lower = (list: readonly Column[]): Column[] =>
+    list.map(({ name, type }) => ({ name: name.toLowerCase(), type }));
+  return sameColumns(lower(record?.columns ?? []), lower(columns));
+}
+
+/** Brings the step's record and tables in line with its definition, before any of its work. Usually there is nothing to do. */
+export async function register(snapshot: LiveSnapshot, step: Step, signal: AbortSignal | undefined): Promise<void> {
+  const { deployment } = snapshot;
+  const id = snapshot.planner().idOf(step);
+  const isRebuild = id.isRebuild;
+  const inspection = snapshot.inspectionOf(step);
+  const columns = isRebuild ? (isWhole(step) ? undefined : declaredColumnsOf(step)) : inspection.columns;
+  const startsAfresh = (): boolean => !isRebuild && inspection.conflict !== undefined && !snapshot.ledger.hasWork(id);
+  const hasDeadRebuild = (): boolean =>
+    snapshot.ledger.records.has(step.id.rebuild) && !snapshot.isRebuildUnderWay(step);
+  const leftovers = (): Entry[] => offGrid(step, snapshot.ledger, id).filter((entry) => !holdsWork(entry));
+
+  const isElsewhere = (): boolean => {
+    const schema = snapshot.ledger.records.get(id)?.shape.schema;
+    return inspection.conflict === undefined && schema !== undefined && schema !== shapeOf(step).schema;
+  };
+
+  const known = snapshot.ledger.records.get(id);
+  const lacksColumns = columns !== undefined && !hasColumns(known, columns);
+  const lacksRejects = columns !== undefined && step.reading?.rejects === true && known?.hasRejects === undefined;
+  const isSettled = subscribed(snapshot, step, id, known) === known && !lacksColumns && !lacksRejects;
+  if (isSettled && !isElsewhere() && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
+
+  for (const upstream of new Set(step.reads.flatMap((read) => read.pipeline ?? [])))
+    await deployment.warehouse.use({ write: true, signal }, (connection) =>
+      deployment.store.subscribeTo(connection, upstream),
+    );
+  await editLedger(
+    deployment,
+    async (edit, connection) => {
+      const tables = new TableStore(connection, edit);
+      if (hasDeadRebuild()) await discardRebuild(connection, edit, step);
+      if (startsAfresh()) await tables.drop(id);
+      if (isElsewhere()) await tables.move(step);
+      for (const { startMs } of leftovers()) edit.remove(id, startMs);
+      markUnfollowed(edit, id, step);
+      edit.records.set(id, subscribed(snapshot, step, id, edit.record(id)));
+      if (columns !== undefined) await tables.reshape({ step, id }, columns);
+    },
+    signal,
+  );
+}

@@ -1,0 +1,134 @@
+// A step with `was` takes over the tables and the ledger of its earlier name.
+
+import { lossesIn } from "../../accounts/losses.ts";
+import { present } from "../../errors.ts";
+import { rebuiltCause } from "../../ledger/causes.ts";
+import { LedgerEdit } from "../../ledger/edit.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { NOTES } from "../../ledger/notes.ts";
+import type { Subscription } from "../../ledger/records.ts";
+import type { StepId } from "../../ledger/step-id.ts";
+import { rehashDefinitions } from "../../ledger/upgrade.ts";
+import type { Rename } from "../../project/renames.ts";
+import { renamedIn, renamedName, renameOf } from "../../project/renames.ts";
+import type { Step } from "../../project/step.ts";
+import { markEach } from "../../reads/marks.ts";
+import { upstreamOf } from "../../reads/registry.ts";
+import { subscribersOf } from "../../reads/subscribers.ts";
+import type { Deployment } from "../../tables/deployment.ts";
+import { deploy, editLedger } from "../../tables/deployment.ts";
+import { TableStore } from "../../tables/store.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
+import { clashOf } from "../report/orphans.ts";
+
+function renamesDue(ledger: Ledger, steps: Iterable<Step>): Rename[] {
+  return [...steps].flatMap((step) => renameOf(step) ?? []).filter(({ from }) => ledger.records.has(from));
+}
+
+/** A reader's definition as it would be had the step always had its new name. */
+function following({ reads, source, ...rest }: Subscription, reader: StepId, rename: Rename): Subscription {
+  const { pipeline } = reader;
+  const follow = (value: unknown, option: string): unknown => {
+    if (typeof value === "string")
+      return option === "dependsOn" ? renamedName(value, pipeline, rename) : renamedIn(value, pipeline, rename);
+    if (Array.isArray(value)) return value.map((each) => follow(each, option));
+    return typeof value === "object" && value !== null ? followAll(value) : value;
+  };
+  const followAll = (options: object): Record<string, unknown> =>
+    Object.fromEntries(Object.entries(options).map(([name, value]) => [name, follow(value, name)]));
+  return {
+    ...rest,
+    reads: reads.map((read) =>
+      upstreamOf(read, reader).live === rename.from ? { ...read, step: rename.to.name } : read,
+    ),
+    source: source && { ...source, options: followAll(source.options) },
+  };
+}
+
+function renameInLedger(edit: LedgerEdit, rename: Rename, storedAs?: string): void {
+  const { from, to } = rename;
+  const { ledger } = edit;
+  for (const id of ledger.records.keys()) {
+    const record = edit.record(id);
+    const subscriptions = Object.entries(record?.subscriptions ?? {});
+    if (
+      record === undefined ||
+      !subscriptions.some(([, { reads }]) => reads.some((read) => upstreamOf(read, id).live === from))
+    )
+      continue;
+    const followed = subscriptions.map(([definition, each]) => [definition, following(each, id, rename)]);
+    edit.records.set(id, { ...record, subscriptions: Object.fromEntries(followed) });
+  }
+  const record = present(edit.record(from), "the step's record");
+  const entries = ledger
+    .entriesOf(from)
+    .values()
+    .flatMap(({ startMs }) => edit.entry(from, startMs) ?? []);
+  for (const id of [from, from.rebuild, to, to.rebuild]) if (ledger.records.has(id)) edit.forget(id);
+  edit.records.set(to, { ...record, shape: { ...record.shape, storedAs } });
+  for (const entry of entries) edit.put(to, entry);
+  edit.setNote(NOTES.uncounted(to), ledger.note(NOTES.uncounted(from)));
+  edit.setNote(NOTES.uncounted(from), undefined);
+  edit.setNote(NOTES.tableChecks(from), undefined);
+  edit.setNote(
+    NOTES.losses,
+    lossesIn(ledger).map((loss) => (loss.step === from.name ? { ...loss, step: to.name } : loss)),
+  );
+}
+
+async function takeOver(
+  { store }: Deployment,
+  edit: LedgerEdit,
+  connection: Connection,
+  rename: Rename,
+): Promise<void> {
+  const { from, to } = rename;
+  const tables = new TableStore(connection, edit);
+  // The new name may have run before `was` was added, and what read it then must be redone.
+  for (const reader of subscribersOf(edit.ledger, to))
+    if (reader.id !== to)
+      edit.mark(markEach(reader, () => [{ ...rebuiltCause(to.name), pipeline: reader.read.pipeline }]));
+  for (const id of [from.rebuild, to.rebuild, to]) await tables.drop(id);
+  await tables.rename(rename);
+  await store.own.moveAttempts(connection, from.name, to.name);
+  renameInLedger(edit, rename);
+}
+
+/** Carries out the renames that are due, each in one transaction. Gives a note on each. */
+export async function applyRenames(
+  deployment: Deployment,
+  allowLoss: boolean,
+  signal: AbortSignal | undefined,
+): Promise<string[]> {
+  const { pipeline, store, warehouse } = deployment;
+  if (![...pipeline.steps.values()].some(renameOf)) return [];
+  const ledger = await warehouse.use({ write: false, signal }, (connection) => store.refresh(connection));
+  const due = renamesDue(ledger, pipeline.steps.values());
+  const clash = allowLoss ? undefined : due.find(({ to }) => ledger.hasWork(to));
+  if (clash !== undefined) throw clashOf(clash);
+  for (const rename of due) {
+    const work = async (edit: LedgerEdit, connection: Connection): Promise<void> => {
+      if (edit.record(rename.from) !== undefined) await takeOver(deployment, edit, connection, rename);
+    };
+    await editLedger(deployment, work, signal);
+    store.reload();
+  }
+  return due.map(({ from, to }) => `"${to.name}" has taken over the table and the history of "${from.name}".`);
+}
+
+/** For a command that writes nothing: the deployment as it will be once its renames are made. */
+export async function foreseeingRenames(deployment: Deployment): Promise<Deployment> {
+  const { pipeline, warehouse, clock } = deployment;
+  if (![...pipeline.graph.values()].some(renameOf)) return deployment;
+  const foreseen = deploy(pipeline, warehouse, clock);
+  const ledger = await warehouse.use({ write: false }, (connection) => foreseen.store.refresh(connection));
+  const due = renamesDue(ledger, pipeline.graph.values()).filter(({ to }) => !ledger.hasWork(to));
+  for (const rename of due) {
+    const edit = new LedgerEdit(ledger);
+    renameInLedger(edit, rename, rename.from.name);
+    edit.apply();
+  }
+  if (due.length === 0) return deployment;
+  rehashDefinitions(ledger, [...pipeline.graph.values()]);
+  return foreseen;
+}

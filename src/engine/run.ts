@@ -1,0 +1,72 @@
+import { setMaxListeners } from "node:events";
+import type { LedgerEdit } from "../ledger/edit.ts";
+import { NOTES } from "../ledger/notes.ts";
+import { Selection, type Work } from "../plan/selection.ts";
+import { heldWork, type IsSpent, runnableWork } from "../plan/work.ts";
+import type { Step } from "../project/step.ts";
+import { releaseClaims } from "./commit/claims.ts";
+import { Journal } from "./report/journal.ts";
+import type { RunPolicy, RunSettings } from "./settings.ts";
+import type { LiveSnapshot } from "./snapshot/snapshot.ts";
+
+/** One command's work on one pipeline: what it sees, what it wants and what it has done. A driver carries it out. */
+export class Run {
+  readonly snapshot: LiveSnapshot;
+  readonly settings: RunSettings;
+  readonly policy: RunPolicy;
+  readonly selection: Selection;
+  readonly journal: Journal;
+  readonly signal: AbortSignal;
+  readonly steps: readonly Step[];
+  /** Models that an earlier command wrote to, and did not live to count. */
+  readonly uncounted: readonly Step[];
+
+  constructor(snapshot: LiveSnapshot, settings: RunSettings, policy: RunPolicy = {}) {
+    this.snapshot = snapshot;
+    this.settings = settings;
+    this.policy = policy;
+    this.selection = new Selection(settings, policy.reopened);
+    this.journal = new Journal(settings.onEvent);
+    this.signal = settings.signal ?? new AbortController().signal;
+    setMaxListeners(0, this.signal);
+    this.steps = [...snapshot.pipeline.steps.values()];
+    this.uncounted = this.steps.filter(({ id }) => snapshot.ledger.note(NOTES.uncounted(id)) !== undefined);
+  }
+
+  /** An interval is tried once a command, unless the command's own writes then make it stale. */
+  readonly isSpent: IsSpent = (cell) => {
+    const outcome = this.journal.outcomeOf(cell.step, cell.index);
+    return (
+      outcome === "failed" ||
+      (outcome === "done" && cell.entry?.causes === undefined) ||
+      this.policy.defers?.(cell) === true
+    );
+  };
+
+  runnable(step: Step, selection: Selection = this.selection): Work[] {
+    return runnableWork(this.snapshot.planner(), selection, step, this.isSpent);
+  }
+
+  /** Reports the intervals that could not run. */
+  reportHeld(step: Step): void {
+    const held = heldWork(this.snapshot.planner(), this.selection, step, this.isSpent);
+    this.journal.report(held.map(([cell, { state, reason }]) => this.journal.item(cell, state, reason)));
+  }
+
+  /** While `drive` works, what its commits make stale joins the selection. If it stops, its claims are let go. */
+  async following<T>(drive: () => Promise<T>): Promise<T> {
+    const { deployment } = this.snapshot;
+    const afterCommit = (edit: LedgerEdit): void => {
+      for (const { id, startMs } of edit.reopened) this.selection.reopen(id, startMs);
+    };
+    try {
+      return await deployment.store.observing({ afterCommit }, drive);
+    } catch (error) {
+      if (!(await releaseClaims(deployment)))
+        this.journal.note(
+          "The warehouse could not be told at once that the work has stopped, so it shows as running for now.",
+        );
+      throw error;
+    }
+  }
+}

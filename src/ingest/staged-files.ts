@@ -1,0 +1,47 @@
+import type { Duck } from "../drivers/duckdb/duck.ts";
+import type { FileRecord } from "../ledger/records.ts";
+import type { FoundFile } from "../plan/inputs.ts";
+import type { Column } from "../sql/column.ts";
+import type { Interval } from "../time/interval.ts";
+import type { Remark } from "./remarks.ts";
+
+export interface IntervalFiles {
+  readonly interval: Interval;
+  readonly files: readonly FoundFile[];
+}
+
+export interface LoadedFiles {
+  readonly rows: number;
+  readonly rejected: number;
+  readonly files: readonly FileRecord[];
+  /** For the attempt's log: the lines that were no rows. */
+  readonly log?: string | undefined;
+  /** None of its files has even a header or a schema: they are copies, or stand for an answer with no body. */
+  readonly isBare?: boolean;
+}
+
+/** A batch of files as typed rows in DuckDB. */
+export interface StagedFiles {
+  /** Empty if every interval is bare. There is then no SQL either. */
+  readonly columns: readonly Column[];
+  /** SQL for the good rows: `columns`, then the interval. */
+  readonly rows: string;
+  /** For a mirror's copies: their key. Each row then has `DELETED` last. */
+  readonly key?: readonly string[] | undefined;
+  /** The same, with each row's file in `_daybook_name`. */
+  readonly rowsWithFile: string;
+  /** SQL for `REJECT_COLUMNS`, then the interval. */
+  readonly rejects: string;
+  /** By the interval's start. */
+  readonly loaded: ReadonlyMap<number, LoadedFiles>;
+  readonly undeclared: readonly string[];
+  readonly remarks: readonly Remark[];
+}
+
+export interface FileReader {
+  readonly duck: Duck;
+  /** Its rows are for PostgreSQL, whose text cannot hold that character. */
+  readonly refusesNul?: boolean;
+  /** A statement that fails would then end the transaction, so none is run on the chance that it works. */
+  readonly isInTransaction?: boolean;
+}

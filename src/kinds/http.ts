@@ -1,0 +1,108 @@
+import * as z from "zod/mini";
+import { refusal } from "../errors.ts";
+import { inputFormatOfName } from "../ingest/endings.ts";
+import type { HttpOptions } from "../origins/http/options.ts";
+import type { StepSpec } from "../project/options.ts";
+import { is } from "../project/schema.ts";
+import type { StepTraits, StepWarning } from "../project/step.ts";
+import { loadFiles } from "../writers/files.ts";
+import { defineKind } from "./kind.ts";
+import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, templatesIn } from "./shared-options.ts";
+
+declare module "../project/options.ts" {
+  interface KindOptions<Name extends string> {
+    http: HttpOptions<Name>;
+  }
+}
+
+/** Fetches the interval from an API, saves it as a file, and loads that. */
+export function http<const Name extends string = never>(options: HttpOptions<Name>): StepSpec<NoInfer<Name>> {
+  return { kind: "http", options };
+}
+
+const PAGING = is.options(
+  {},
+  {
+    link: z.literal(true, "must be true."),
+    next: is.text,
+    cursor: is.text,
+    lastRow: is.text,
+    param: is.text,
+    page: is.text,
+    firstPage: is.whole(0, 1_000_000),
+    offset: is.text,
+    firstOffset: is.whole(0, 1_000_000),
+    more: is.text,
+    confirm: is.flag,
+    in: is.oneOf("query", "body"),
+    total: z.union([is.text, is.off], "must be a path, or false."),
+    totalHeader: is.text,
+    maxPages: is.whole(1, 10_000_000),
+  },
+);
+
+const AUTH = is.options(
+  { tokenUrl: is.text, clientId: is.text, clientSecret: is.text },
+  { scope: is.text, params: is.named(is.text) },
+);
+
+function checkHttp({ paging, method, body }: HttpOptions): void {
+  if (method === "GET" && body !== undefined)
+    throw refusal("bad_option", "A GET request has no `body`.", 'Use method: "POST".');
+  if (!paging) return;
+  const onlyProves = Object.keys(paging).every((name) => ["total", "totalHeader", "more", "confirm"].includes(name));
+  if (!onlyProves) exactlyOne(paging, ["link", "next", "cursor", "lastRow", "page", "offset"], "`paging`");
+  if (paging.in === "body" && typeof body !== "object")
+    throw refusal("bad_option", '`paging.in: "body"` needs a `body` that is an object.');
+}
+
+/** Options that the way of paging has no use for. */
+function pagingWarnings({ paging }: HttpOptions): StepWarning[] {
+  const { page, firstPage, offset, firstOffset } = paging || {};
+  return [
+    firstPage !== undefined &&
+      page === undefined &&
+      "`firstPage` does nothing without `page`. For offsets that count from 1, set `firstOffset: 1`.",
+    firstOffset !== undefined &&
+      offset === undefined &&
+      "`firstOffset` does nothing without `offset`. The first page's number is `firstPage`.",
+  ].flatMap((message) => (message ? { rule: "unsure-paging", place: "paging", message } : []));
+}
+
+defineKind("http", {
+  options: is.options(
+    { url: is.text },
+    {
+      ...FROM_ORIGIN,
+      method: is.oneOf("GET", "POST"),
+      headers: is.named(is.text),
+      body: z.union([is.text, is.named(z.unknown())], "must be a string or an object."),
+      auth: z.union([AUTH, is.action], "must be { tokenUrl, clientId, clientSecret, scope, params }, or a function."),
+      paging: z.union([is.off, PAGING], "must be false, or an object of options."),
+      rowsOptional: is.flag,
+      failOn: is.listOf(is.text),
+      rate: z.number("must be a number of requests a second.").check(z.positive("must be above zero.")),
+      maxBytes: is.whole(1, Number.MAX_SAFE_INTEGER),
+    },
+  ),
+  // An old URL is not kept, since today's credentials would be sent to it.
+  kept: KEPT_FOR_FILES,
+  compile(options, context): StepTraits {
+    checkHttp(options);
+    const { url, body, headers, auth, format, saveAs = "" } = options;
+    const saved = format ?? inputFormatOfName(saveAs) ?? inputFormatOfName(url.split("?")[0] ?? "") ?? "json";
+    const templates = {
+      defining: [...templatesIn(context, "url", url), ...templatesIn(context, "body", body)],
+      access: [...templatesIn(context, "headers", headers), ...templatesIn(context, "auth", auth)],
+    };
+    return {
+      ...originTraits(options, saved, templates, context),
+      identity: { body: typeof body === "object" ? body : undefined, format },
+      retriesItself: true,
+      warnings: pagingWarnings(options),
+    };
+  },
+  fetch: async (execution, interval, path, options) =>
+    (await import("../origins/http/pages.ts")).savePages({ ...execution, options }, interval, path),
+  perform: loadFiles,
+});

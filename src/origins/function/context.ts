@@ -1,0 +1,49 @@
+import { parseSql } from "../../drivers/embedded.ts";
+import { analyse } from "../../project/analysis.ts";
+import type { RunContext } from "../../project/options.ts";
+import { templateContext } from "../../project/step.ts";
+import { timeNamed } from "../../project/template/functions.ts";
+import { Template } from "../../project/template/template.ts";
+import { objectsOf, type Row } from "../../sql/results.ts";
+import { soleStatement } from "../../sql/text.ts";
+import { Relations } from "../../tables/select/relations.ts";
+import type { Execution } from "../../tables/task-context.ts";
+import type { Interval } from "../../time/interval.ts";
+
+/** What a user's `read` or `run` is given. */
+export function contextOf(execution: Execution, interval: Interval): RunContext {
+  const { pipeline, step, signal } = execution;
+  const { zone } = step.grid;
+  const query = (sql: string, params?: readonly unknown[]): Promise<Row[]> =>
+    execution.warehouse.use({ write: false, signal }, async (connection) => {
+      const relations = new Relations(connection, await execution.store.refresh(connection), execution);
+      await connection.setZone(zone.name);
+      const template = /\{[{%]/.test(sql) ? new Template(sql, pipeline.library) : undefined;
+      const analysed = template && (await analyse(template, templateContext(step, interval), parseSql));
+      return objectsOf(
+        await connection.read(analysed ? relations.render(analysed, interval) : soleStatement(sql), params),
+      );
+    });
+  return {
+    start: new Date(interval.startMs),
+    end: new Date(interval.endMs),
+    // Worked out on use, since the opening interval has none.
+    get ds(): string {
+      return timeNamed("ds", { interval, zone, vars: pipeline.vars });
+    },
+    vars: pipeline.vars,
+    signal,
+    log: execution.output.log,
+    query,
+  };
+}
+
+/** Keeps the place in the user's code where it failed, for `daybook logs`. */
+export function logStack(execution: Execution, error: unknown): never {
+  const frames =
+    error instanceof Error && !execution.signal.aborted
+      ? error.stack?.split("\n").filter((line) => /^\s+at /.test(line))
+      : undefined;
+  if (frames !== undefined) execution.output.log(frames.slice(0, 3).join("\n"));
+  throw error;
+}

@@ -1,0 +1,70 @@
+// Saves an interval's answer: one page as it came, or the rows of many as one document.
+
+import { copyFileSync, writeFileSync } from "node:fs";
+import { stringify } from "lossless-json";
+import { failure, present } from "../../errors.ts";
+import { LIMITS } from "../../ingest/limits.ts";
+import { copyFormatOf } from "../../ingest/locations.ts";
+import { NO_CONTENT } from "../../ingest/prepare.ts";
+import { templateContext } from "../../project/step.ts";
+import { Scratch } from "../../scratch.ts";
+import { redact } from "../../secrets.ts";
+import type { Interval } from "../../time/interval.ts";
+import { declaredPartOf, examine } from "./answer.ts";
+import { credentialsFor } from "./auth.ts";
+import { composeRequest } from "./compose.ts";
+import { readListing } from "./listing.ts";
+import { Pager } from "./paging.ts";
+import type { HttpExecution, HttpRequest } from "./request.ts";
+import { fetchTo } from "./request.ts";
+import { RowsFile } from "./rows-file.ts";
+
+const SIGNED_QUERY = /[?&][\w-]*(sig|signature|token|key|jwt|credential)=/i;
+const CREDENTIAL = /"\w*(token|jwt|secret|password|api_?key)":"/i;
+
+function holdsSecret(value: unknown): boolean {
+  const text = stringify(value) ?? "";
+  return redact(text) !== text || SIGNED_QUERY.test(text) || CREDENTIAL.test(text);
+}
+
+async function saveOnePage(
+  execution: HttpExecution,
+  request: HttpRequest,
+  path: string,
+  scratch: Scratch,
+): Promise<void> {
+  const answer = await fetchTo(execution, request, path, execution.options.maxBytes ?? LIMITS.responseBytes);
+  const page = await examine(execution, path, answer, () => undefined);
+  new Pager(execution, request).advance(page);
+  if (!copyFormatOf(execution.step).startsWith("json")) {
+    if (page.isBare) writeFileSync(path, NO_CONTENT);
+  } else if (holdsSecret(page.besideRow)) {
+    const rows = new RowsFile(execution, path);
+    rows.add(stringify(declaredPartOf(present(execution.step.reading, "the step's reading"))(page.lastRow)) ?? "");
+    rows.close();
+  } else if (page.isBare || holdsSecret(page.envelope)) {
+    // An envelope may echo the request with its secrets, and then only the rows are kept.
+    const whole = scratch.path();
+    copyFileSync(path, whole);
+    const rows = new RowsFile(execution, path);
+    await examine(execution, whole, answer, rows.add);
+    rows.close();
+  }
+}
+
+export async function savePages(execution: HttpExecution, interval: Interval, path: string): Promise<void> {
+  const { step, options } = execution;
+  const { auth, paging } = options;
+  const context = templateContext(step, interval);
+  const request = {
+    ...composeRequest(options, context),
+    credentials: auth && credentialsFor(execution, auth, context),
+  };
+  if (paging && !copyFormatOf(step).startsWith("json"))
+    throw failure("paging", "Only JSON answers can be paged.", "For other formats, write a source({ read }).");
+  return Scratch.during((scratch) =>
+    paging
+      ? readListing(execution, request, paging, path, scratch.path())
+      : saveOnePage(execution, request, path, scratch),
+  );
+}

@@ -1,0 +1,151 @@
+import { lossesIn } from "../../../accounts/losses.ts";
+import { Turns } from "../../../collections.ts";
+import { standingChecks } from "../../../engine/checks/standing.ts";
+import type { LiveSnapshot } from "../../../engine/snapshot/snapshot.ts";
+import type { Ledger } from "../../../ledger/ledger.ts";
+import { type AlertedTrouble, NOTES } from "../../../ledger/notes.ts";
+import { SETTLED } from "../../../plan/own-state.ts";
+import type { Cell } from "../../../plan/planner.ts";
+import { editLedger } from "../../../tables/deployment.ts";
+import { plural } from "../../../text.ts";
+import { Courier } from "./courier.ts";
+import type { Trouble } from "./message.ts";
+import { troubleWith } from "./message.ts";
+
+/** A server that is stopping waits no longer than this to record what it has told. */
+const LAST_WRITE_MS = 1000;
+
+/** A missing file that lands and then fails is still one incident. */
+function idOf({ step, startMs, kind, check }: Omit<Trouble, "reason">): string {
+  return `${step} ${startMs} ${kind === "lost" || kind === "slow" ? kind : ""} ${check}`;
+}
+
+function toldIn(ledger: Ledger): Trouble[] {
+  return (ledger.note(NOTES.alerted) ?? []).map(([step, startMs, kind, check]) => ({
+    step,
+    check,
+    startMs,
+    kind,
+    reason: "",
+  }));
+}
+
+/** What is news: troubles not yet told, and told ones that are over. A retry that is still to come is neither. */
+function newsOf(
+  snapshot: LiveSnapshot,
+  troubles: readonly Trouble[],
+): { told: Trouble[]; fresh: Trouble[]; over: Trouble[] } {
+  const told = toldIn(snapshot.ledger);
+  const [known, current] = [new Set(told.map(idOf)), new Set(troubles.map(idOf))];
+  const isOver = (each: Trouble): boolean => {
+    const step = snapshot.pipeline.steps.get(each.step);
+    const state =
+      (each.kind !== "failed" && each.kind !== "missing") || step === undefined
+        ? undefined
+        : snapshot.planner().cellAt(step, each.startMs)?.state;
+    return !current.has(idOf(each)) && (state === undefined || SETTLED.includes(state));
+  };
+  return { told, fresh: troubles.filter((each) => !known.has(idOf(each))), over: told.filter(isOver) };
+}
+
+/** Tells `notify` once of each incident and once of its end. What it was told is in the ledger, so restarts repeat nothing. */
+async function raiseAlerts(
+  snapshot: LiveSnapshot,
+  troubles: readonly Trouble[],
+  courier: Courier,
+  signal: AbortSignal,
+): Promise<void> {
+  const { deployment, pipeline } = snapshot;
+  const glance = newsOf(snapshot, troubles);
+  if (glance.fresh.length + glance.over.length === 0) return;
+  const isMine = await editLedger(
+    deployment,
+    async (edit, connection) => {
+      const others = await deployment.warehouse.liveOwners(connection, [edit.ledger.note(NOTES.alerter) ?? ""]);
+      if (others.size === 0) edit.setNote(NOTES.alerter, deployment.warehouse.owner);
+      return others.size === 0;
+    },
+    signal,
+  );
+  if (!isMine) return;
+  const { told: before, fresh, over } = newsOf(snapshot, troubles);
+  let told = before;
+  try {
+    await courier.deliver(pipeline, "recovery", over);
+    told = told.filter((each) => !over.includes(each));
+    await courier.deliver(pipeline, "trouble", fresh);
+    told = [...told, ...fresh];
+  } finally {
+    await editLedger(
+      deployment,
+      async (edit) => {
+        edit.setNote(
+          NOTES.alerted,
+          told.map(
+            ({ step, startMs, kind, check }): AlertedTrouble =>
+              check === undefined ? [step, startMs, kind] : [step, startMs, kind, check],
+          ),
+        );
+        edit.setNote(NOTES.alerter, undefined);
+      },
+      signal.aborted ? AbortSignal.timeout(LAST_WRITE_MS) : undefined,
+    );
+  }
+}
+
+/** What is wrong in a pipeline, by its ledger. `cells` has every cell that is not done. */
+export function troublesIn({ ledger, pipeline }: LiveSnapshot, cells: readonly Cell[]): Trouble[] {
+  return [
+    ...cells.flatMap(({ step, interval: { startMs }, state: kind, reason }) =>
+      kind === "failed" || kind === "missing" ? [{ step: step.name, startMs, kind, reason }] : [],
+    ),
+    ...standingChecks(ledger, pipeline.steps.values()).flatMap(({ step, check, found }) =>
+      found.map(({ interval: { startMs }, message }) => ({
+        step: step.name,
+        startMs,
+        kind: "check" as const,
+        check: check.name,
+        reason: `"${check.name}" ${message}`,
+      })),
+    ),
+    ...lossesIn(ledger).map(({ step, startMs, lost }) => ({
+      step,
+      startMs,
+      kind: "lost" as const,
+      reason: `${plural(lost, "row")} arrived and did not load`,
+    })),
+  ];
+}
+
+/** One pipeline's incidents. It outlasts a reload. */
+export class Incidents {
+  private readonly courier = new Courier();
+  private readonly turns = new Turns();
+  /** The ledger cannot hold this one, as it is about the warehouse itself. */
+  private toldOutage: Trouble | undefined;
+
+  private readonly signal: AbortSignal;
+
+  constructor(signal: AbortSignal) {
+    this.signal = signal;
+  }
+
+  /** Tells `notify` what is news. During an `outage` that is all it tells. It throws if a message was not delivered. */
+  tell(snapshot: LiveSnapshot, outage: string | undefined, troubles: () => Trouble[] | undefined): Promise<void> {
+    const { pipeline } = snapshot;
+    return this.turns.take(async () => {
+      if (pipeline.spec.notify === undefined || this.courier.isWaiting) return;
+      if (outage !== undefined) {
+        const trouble = troubleWith("the warehouse", outage);
+        if (this.toldOutage === undefined) await this.courier.deliver(pipeline, "trouble", [trouble]);
+        this.toldOutage = trouble;
+        return;
+      }
+      if (this.toldOutage !== undefined)
+        await this.courier.deliver(pipeline, "recovery", [{ ...this.toldOutage, reason: "" }]);
+      this.toldOutage = undefined;
+      const found = troubles();
+      if (found !== undefined) await raiseAlerts(snapshot, found, this.courier, this.signal);
+    });
+  }
+}

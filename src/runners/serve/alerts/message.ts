@@ -1,0 +1,74 @@
+import { groupBy } from "../../../collections.ts";
+import type { Alert } from "../../../project/options.ts";
+import { intervalHolding, type Pipeline, type Step } from "../../../project/step.ts";
+import { clip, listSome, plural } from "../../../text.ts";
+import { nameOf } from "../../../time/format.ts";
+import { ALL_TIME, boundsOf, type Interval } from "../../../time/interval.ts";
+
+const MOST_LISTED = 20;
+
+export interface Trouble {
+  /** A step's name, or in brackets what is in trouble if it is no step. */
+  readonly step: string;
+  readonly startMs: number;
+  readonly kind: Alert["intervals"][number]["trouble"];
+  /** The name of the check, if it is one. */
+  readonly check?: string | undefined;
+  readonly reason: string;
+}
+
+/** Trouble with something that is not a step, such as "the warehouse". */
+export function troubleWith(what: string, reason: string): Trouble {
+  return { step: `(${what})`, startMs: ALL_TIME.startMs, kind: "failed", reason };
+}
+
+function locate(pipeline: Pipeline, { step: name, startMs, kind, check }: Trouble): [Step | undefined, Interval] {
+  const own = pipeline.steps.get(name);
+  if (own?.checks.some((each) => each.name === check && each.scope === "table")) return [own, ALL_TIME];
+  // Lost rows are placed by the source's interval that they arrived in.
+  const step = kind === "lost" ? (pipeline.steps.get(own?.accountsFor?.step ?? "") ?? own) : own;
+  return [step, step === undefined ? ALL_TIME : intervalHolding(step, startMs)];
+}
+
+export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: readonly Trouble[]): Alert {
+  const words =
+    kind === "trouble"
+      ? {
+          failed: "failed",
+          missing: "has no input",
+          lost: "lost rows",
+          check: "does not pass a check",
+          slow: "is taking long",
+        }
+      : {
+          failed: "is done",
+          missing: "is done",
+          lost: "has all its rows",
+          check: "passes its check",
+          slow: "has ended",
+        };
+  const lines = [...groupBy(troubles, (each) => `${each.step} ${words[each.kind]}`)].map(([what, own]) => {
+    const [{ step, reason } = { step: "", reason: "" }] = own;
+    if (step.startsWith("("))
+      return `• ${step.slice(1, -1)} ${kind === "trouble" ? `cannot be used: ${clip(reason, 300)}` : "works again"}`;
+    const names = own.map((each) =>
+      nameOf(locate(pipeline, each)[1], (locate(pipeline, each)[0] ?? pipeline).grid.zone),
+    );
+    return `• ${what} for ${listSome(names, 3)}${reason && `: ${clip(reason, 300)}`}`;
+  });
+  const noun = troubles.every(({ step }) => step.startsWith("(")) ? "part" : "interval";
+  const heading = `Daybook, ${pipeline.name}: ${plural(troubles.length, noun)} ${kind === "trouble" ? "in trouble" : "recovered"}`;
+  // In Slack these three would let an error's text make links, or call a whole channel.
+  const text = [heading, ...lines.slice(0, MOST_LISTED)]
+    .join("\n")
+    .replaceAll("&", "&amp;")
+    .replaceAll("<", "&lt;")
+    .replaceAll(">", "&gt;");
+  const intervals = troubles.slice(0, MOST_LISTED).map((each) => ({
+    step: each.step,
+    ...boundsOf(locate(pipeline, each)[1]),
+    trouble: each.kind,
+    reason: each.reason,
+  }));
+  return { text, pipeline: pipeline.name, kind, count: troubles.length, intervals };
+}

@@ -1,0 +1,147 @@
+import { drive } from "../../api/running.ts";
+import type { Workspace } from "../../api/workspace.ts";
+import { cached, runsOf } from "../../collections.ts";
+import { concurrencyOf } from "../../engine/execute/executor.ts";
+import { carryOutCells, enterStep } from "../../engine/execute/stages.ts";
+import { driverFor } from "../../engine/local/drive.ts";
+import type { Run } from "../../engine/run.ts";
+import type { RunPolicy } from "../../engine/settings.ts";
+import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
+import type { StepId } from "../../ledger/step-id.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { canRun } from "../../plan/work.ts";
+import { stepWithId } from "../../project/graph.ts";
+import type { Pipeline, Step } from "../../project/step.ts";
+import { hasTable, isWhole } from "../../project/step.ts";
+import { OPENING } from "../../time/grid.ts";
+import type { Stopwatch } from "./alerts/stopwatch.ts";
+import { countingCrashes } from "./crashes.ts";
+import type { Errand, Errands } from "./errands.ts";
+
+/** How long one step may keep a pass, before the others and the newest intervals get their turn. */
+const SLICE_MS = 10_000;
+
+/** How an errand ended. A fault is one that is no interval's own. */
+export type ErrandEnd = { readonly hasProgressed: boolean } | { readonly fault: unknown };
+
+/** What a pass needs from the loop that makes it. */
+export interface PassContext {
+  readonly workspace: Workspace;
+  readonly pipeline: Pipeline;
+  readonly errands: Errands;
+  readonly stopwatch: Stopwatch;
+  /** Whether the loop has a reason of its own to leave a cell alone. */
+  readonly leaves: (cell: Cell) => boolean;
+  /** Whether a job is working on the step's table as a whole. */
+  readonly isTaken: (step: Step, snapshot: LiveSnapshot) => boolean;
+  readonly onErrandEnd: (run: Run, step: Step, end: ErrandEnd) => void;
+}
+
+function waitsOnOutside(step: Step): boolean {
+  return step.origin !== undefined || !hasTable(step);
+}
+
+/** Once through a pipeline's steps. It does the warehouse's work itself, and leaves all other work to errands. */
+export class Pass {
+  readonly policy: RunPolicy;
+  private readonly context: PassContext;
+  /** Cells that it left, as something that they read is about to change. */
+  private readonly held = new Map<StepId, Set<number>>();
+  /** Cells that one of its errands is about to take up. */
+  private readonly taken = new Set<string>();
+
+  constructor(context: PassContext) {
+    this.context = context;
+    this.policy = {
+      sliceMs: SLICE_MS,
+      defers: (cell): boolean => context.leaves(cell) || this.isHeld(cell),
+      around: (cells, work): Promise<void> => context.stopwatch.time(cells, work),
+    };
+  }
+
+  /** Says whether there is more to do at once. */
+  async drive(run: Run): Promise<boolean> {
+    const { workspace, isTaken } = this.context;
+    // With `allow` the order is part of the result, and an agreement to apply changes holds until all of them are applied.
+    const isInOrder = !driverFor(run.snapshot.pipeline).goesByStep || run.settings.applyChanges === true;
+    const isErrand = (step: Step): boolean => !isInOrder && waitsOnOutside(step);
+    let hasMore = false;
+    const steps = run.steps.filter((step) => !isTaken(step, run.snapshot));
+    for (const leg of runsOf(steps, (a, b) => !isErrand(a) && !isErrand(b))) {
+      if (isErrand(leg[0])) await this.sendErrands(run, leg[0]);
+      else hasMore = (await drive(workspace, run, leg)).hasMore === true || hasMore;
+    }
+    return hasMore;
+  }
+
+  private isHeld({ step, index, interval }: Cell): boolean {
+    const { errands } = this.context;
+    if (this.taken.has(`${step.name} ${index}`)) return false;
+    if (errands.indexesOf(step.id).has(index)) return true;
+    const awaitsInput = step.reads.some((read) => {
+      const changing = [errands.indexesOf(read.from), this.held.get(read.from) ?? new Set<number>()];
+      if (read.isOwnPast || changing.every(({ size }) => size === 0)) return false;
+      const upstream = stepWithId(this.context.pipeline, read.from);
+      const needs = read.needs(interval, upstream.grid);
+      if (typeof needs === "string") return needs === "table";
+      const isNeeded = (at: number): boolean =>
+        (at === OPENING && isWhole(upstream)) || (at >= needs.first && at <= needs.last);
+      return changing.some((indexes) => [...indexes].some(isNeeded));
+    });
+    if (awaitsInput) cached(this.held, step.id, () => new Set<number>()).add(index);
+    return awaitsInput;
+  }
+
+  private async sendErrands(run: Run, step: Step): Promise<void> {
+    const { workspace, errands } = this.context;
+    const isRebuild = run.snapshot.rebuilds.has(step.id);
+    const goesWhole =
+      workspace.temporal !== undefined || isRebuild || step.readsOwnPast || step.origin?.isChain === true;
+    if (goesWhole && errands.indexesOf(step.id).size > 0) return;
+    if (workspace.temporal === undefined && !(await enterStep(run, step))) return;
+    const cells = run.runnable(step);
+    if (goesWhole) {
+      // A rebuild may have nothing left to do but its swap.
+      const indexes = cells.length === 0 && isRebuild ? [OPENING] : cells.map(({ index }) => index);
+      const whole = this.errand(run, step, indexes, 0, async () => void (await drive(workspace, run, [step])));
+      return errands.add(step.id, indexes.length === 0 ? [] : [whole], 1);
+    }
+    // The opening interval goes first, then the newest, and what has failed before goes last.
+    const rankOf = ({ index, state }: Cell): number =>
+      index === OPENING ? Number.MAX_SAFE_INTEGER : state === "failed" ? index - Number.MAX_SAFE_INTEGER : index;
+    const each = cells.map((cell) =>
+      this.errand(run, step, [cell.index], rankOf(cell), () => this.carryOutCell(run, step, cell.index)),
+    );
+    errands.add(step.id, each, concurrencyOf(step, run.settings.concurrency));
+  }
+
+  private errand(run: Run, step: Step, indexes: readonly number[], rank: number, work: () => Promise<void>): Errand {
+    const { onErrandEnd } = this.context;
+    const keys = indexes.map((index) => `${step.name} ${index}`);
+    const carryOut = async (): Promise<void> => {
+      for (const key of keys) this.taken.add(key);
+      const wasRebuild = run.snapshot.rebuilds.has(step.id);
+      const hasProgressed = (): boolean =>
+        indexes.some((index) => run.journal.outcomeOf(step, index)) ||
+        wasRebuild !== run.snapshot.rebuilds.has(step.id);
+      const end = await work().then(
+        () => ({ hasProgressed: hasProgressed() }),
+        (fault: unknown) => ({ fault }),
+      );
+      for (const key of keys) this.taken.delete(key);
+
+      onErrandEnd(run, step, end);
+    };
+    return { indexes, rank, carryOut };
+  }
+
+  /** It may have waited long, so it is planned again. */
+  private async carryOutCell(run: Run, step: Step, index: number): Promise<void> {
+    const planner = run.snapshot.planner();
+    const cell = run.selection.wanted(planner, planner.cell(step, index));
+    if (cell === undefined || !canRun(planner, cell, run.isSpent)) return;
+    const work = (): Promise<void> =>
+      run.following(() => carryOutCells(run, step, [cell], { batch: 1, concurrency: 1 }));
+    await (step.runsFunction ? countingCrashes(run, cell, work) : work());
+  }
+}

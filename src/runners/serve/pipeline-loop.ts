@@ -1,0 +1,341 @@
+import type { Workspace } from "../../api/workspace.ts";
+import { cached } from "../../collections.ts";
+import { tableChecksDue } from "../../engine/checks/table-checks.ts";
+import { releaseClaims } from "../../engine/commit/claims.ts";
+import { driverFor } from "../../engine/local/drive.ts";
+import { beginRun } from "../../engine/prepare/begin.ts";
+import { applyRenames } from "../../engine/prepare/renames.ts";
+import { conclude } from "../../engine/report/conclude.ts";
+import type { RunEvent, WorkItem } from "../../engine/report/reports.ts";
+import type { Run } from "../../engine/run.ts";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
+import { explain, FatalError } from "../../errors.ts";
+import { NOTES } from "../../ledger/notes.ts";
+import { dueCount, nextDueMs } from "../../plan/due.ts";
+import { SETTLED } from "../../plan/own-state.ts";
+import { type Cell, Planner } from "../../plan/planner.ts";
+import type { Request } from "../../plan/request.ts";
+import { stepNamed } from "../../project/graph.ts";
+import type { Step } from "../../project/step.ts";
+import { redact } from "../../secrets.ts";
+import { type Deployment, editLedger } from "../../tables/deployment.ts";
+import type { Interval } from "../../time/interval.ts";
+import { ALL_TIME, HOUR_MS, intervalOf, MINUTE_MS, startsInside } from "../../time/interval.ts";
+import { Alarm } from "./alarm.ts";
+import { Incidents, troublesIn } from "./alerts/incidents.ts";
+import type { Trouble } from "./alerts/message.ts";
+import { troubleWith } from "./alerts/message.ts";
+import type { Stopwatch } from "./alerts/stopwatch.ts";
+import { Backoff } from "./backoff.ts";
+import { awaitsRetryAfterCrash } from "./crashes.ts";
+import type { Errands } from "./errands.ts";
+import { Health } from "./health.ts";
+import type { ErrandEnd } from "./pass.ts";
+import { Pass } from "./pass.ts";
+
+/** While a catch-up goes on, its failures are gathered for this long into one alert. */
+const GATHER_MS = 10 * MINUTE_MS;
+/** While more errands wait, the readers of those that have ended get their turn this often. */
+const READERS_TURN_MS = 2000;
+
+export interface LoopSettings {
+  readonly keepLogsMs: number;
+  readonly concurrency: number | undefined;
+  readonly signal: AbortSignal;
+  readonly onEvent: (event: RunEvent) => void;
+}
+
+/** What a scheduler's loops share, and keep across a reload. */
+export interface Shared {
+  readonly errands: Errands;
+  readonly stopwatch: Stopwatch;
+  readonly incidents: Map<string, Incidents>;
+  readonly health: Map<string, Health>;
+  /** What the job that is running has taken on, by its pipeline. */
+  readonly jobs: Map<string, Request>;
+  /** Troubles that are every pipeline's. */
+  readonly troubles: () => Trouble[];
+  /** Told when a pipeline has committed something. */
+  readonly onWritten: (loop: PipelineLoop) => void;
+}
+
+/** Keeps one pipeline caught up: the planner in a loop, with backoff and alerts. */
+export class PipelineLoop {
+  readonly deployment: Deployment;
+  readonly workspace: Workspace;
+  readonly alarm: Alarm = new Alarm();
+  readonly health: Health;
+  /** A newer version has taken its place, so it begins no more work. */
+  isRetired = false;
+  /** The last look at its files. */
+  snapshot: LiveSnapshot;
+  private readonly settings: LoopSettings;
+  private readonly shared: Shared;
+  private readonly backoff = new Backoff();
+  private seen = { due: "", prunedMs: Number.NEGATIVE_INFINITY, alertedMs: performance.now() };
+  private viewed: { readonly of: string; readonly planner: Planner } | undefined;
+  private looks = 0;
+  private takingIn: Promise<unknown> | undefined;
+  private hasMore = false;
+  /** The ledger's version when a pass last left nothing owed. */
+  private settledAt: number | undefined;
+  /** What errands have committed. The next pass counts it. */
+  private readonly uncounted = new Map<Step, Interval[]>();
+
+  constructor(workspace: Workspace, deployment: Deployment, settings: LoopSettings, shared: Shared) {
+    this.workspace = workspace;
+    this.deployment = deployment;
+    this.settings = settings;
+    this.shared = shared;
+    this.health = cached(shared.health, this.name, () => new Health());
+    this.snapshot = new LiveSnapshot(deployment);
+  }
+
+  get name(): string {
+    return this.deployment.pipeline.name;
+  }
+
+  get isPaused(): boolean {
+    return this.deployment.store.ledger.note(NOTES.paused) !== undefined;
+  }
+
+  /** Changes whenever what `view` shows may have. */
+  get revision(): string {
+    return `${this.deployment.store.version}.${this.looks}.${this.dueKey()}`;
+  }
+
+  /** When its next interval falls due, unless it has ended. */
+  get nextDueMs(): number | undefined {
+    return nextDueMs(this.deployment.pipeline, this.deployment.clock());
+  }
+
+  get hasFallenDue(): boolean {
+    return this.dueKey() !== this.seen.due;
+  }
+
+  /** The states as of now, from memory: the page and the metrics cost the warehouse nothing. */
+  view(): Planner {
+    const { pipeline, store, warehouse, clock } = this.deployment;
+    const { inputs, unchanged, rebuilds, earlier } = this.snapshot;
+    if (this.viewed?.of !== this.revision) {
+      // The planner takes this process's own claims for interrupted work. The page must show them as running.
+      const goneOwners = new Set([...this.snapshot.goneOwners].filter((owner) => owner !== warehouse.owner));
+      this.viewed = {
+        of: this.revision,
+        planner: new Planner({
+          pipeline,
+          ledger: store.ledger,
+          inputs,
+          unchanged,
+          rebuilds,
+          earlier,
+          goneOwners,
+          nowMs: clock(),
+        }),
+      };
+    }
+    return this.viewed.planner;
+  }
+
+  /** Takes in what another command has committed, with no planning. A fault is left for the next pass to meet. */
+  takeInLedger(): Promise<unknown> {
+    const { warehouse, store } = this.deployment;
+    this.takingIn ??= warehouse
+      .use({ write: false, signal: this.settings.signal }, (connection) => store.refresh(connection))
+      .catch(() => undefined)
+      .finally(() => (this.takingIn = undefined));
+    return this.takingIn;
+  }
+
+  async setPaused(isPaused: boolean): Promise<void> {
+    await editLedger(this.deployment, async (edit) => void edit.setNote(NOTES.paused, isPaused ? "yes" : undefined));
+  }
+
+  /** One pass. Says whether there is more to do at once. */
+  async pass(): Promise<boolean> {
+    const { signal } = this.settings;
+    const { store } = this.deployment;
+    return store.observing({ afterCommit: (): void => this.health.noteProgress() }, () =>
+      this.health.during(async () => {
+        if (await this.isQuiet()) return false;
+        this.settledAt = undefined;
+        try {
+          this.hasMore = await this.catchUp();
+          this.health.passed(this.shared.errands.isCatchingUp(this.name));
+        } catch (error) {
+          this.hasMore = false;
+          if (!signal.aborted) this.fail(error);
+        }
+        this.looks++;
+        return this.hasMore;
+      }),
+    );
+  }
+
+  /** Tells `notify` what is news. It may be called while a pass goes on, so that one which hangs is told of too. */
+  async alert(): Promise<void> {
+    const { errands, stopwatch, incidents } = this.shared;
+    const troubles = (): Trouble[] | undefined => {
+      const isCatchingUp = this.hasMore || this.health.isInShortPass || errands.isCatchingUp(this.name);
+      const isGathering = isCatchingUp && performance.now() - this.seen.alertedMs < GATHER_MS;
+      if (this.isPaused || this.looks === 0 || isGathering) return undefined;
+      this.seen.alertedMs = performance.now();
+      const cells = this.cells(this.view());
+      const { problem } = this.health;
+      return [
+        ...(problem === undefined ? [] : [troubleWith("the pipeline", problem)]),
+        ...this.shared.troubles(),
+        ...troublesIn(this.snapshot, cells),
+        ...stopwatch.slowIn(
+          this.name,
+          cells.filter(({ state }) => state === "running"),
+        ),
+      ];
+    };
+    await cached(incidents, this.name, () => new Incidents(this.settings.signal))
+      .tell(this.snapshot, this.health.outage, troubles)
+      .catch((error: unknown) => {
+        if (this.settings.signal.aborted) return;
+        if (error instanceof FatalError) this.fail(error);
+        else
+          this.say(
+            `An alert for "${this.name}" was not delivered, and will be tried again: ${redact(explain(error))}.`,
+          );
+      });
+  }
+
+  private say(message: string): void {
+    this.settings.onEvent({ type: "note", message });
+  }
+
+  private fail(error: unknown): void {
+    const before = this.health.problem;
+    this.health.failed(error);
+    if (this.health.problem !== before) this.say(`"${this.name}" cannot run: ${this.health.problem}`);
+  }
+
+  private get isPruningDue(): boolean {
+    return this.deployment.store.version > 0 && Math.abs(this.deployment.clock() - this.seen.prunedMs) > HOUR_MS;
+  }
+
+  /** With nothing owed, only a new interval, a file or another command can make work. */
+  private async isQuiet(): Promise<boolean> {
+    if (this.settledAt !== this.deployment.store.version || this.hasFallenDue || this.isPruningDue) return false;
+    return this.health.problem === undefined && this.snapshot.isStillSo().catch(() => false);
+  }
+
+  private dueKey(): string {
+    const { pipeline, clock } = this.deployment;
+    const nowMs = clock();
+    return [...pipeline.steps.values()].map((step) => dueCount(step, nowMs)).join();
+  }
+
+  private newPass(): Pass {
+    const { deployment, backoff, shared, workspace } = this;
+    const job = (): Request | undefined => shared.jobs.get(this.name);
+    const isJobs = ({ step, interval }: Cell): boolean => {
+      const { steps, range, applyChanges } = job() ?? {};
+      return (
+        range !== undefined && !applyChanges && (steps?.includes(step.name) ?? true) && startsInside(interval, range)
+      );
+    };
+    return new Pass({
+      ...shared,
+      workspace,
+      pipeline: deployment.pipeline,
+      leaves: (cell): boolean =>
+        this.isRetired ||
+        this.isPaused ||
+        isJobs(cell) ||
+        backoff.holdsBack(cell, deployment.clock()) ||
+        awaitsRetryAfterCrash(deployment, cell),
+      isTaken: ({ id }, { rebuilds, ledger }): boolean =>
+        job() !== undefined && (rebuilds.has(id) || ledger.records.has(id.rebuild)),
+      onErrandEnd: (run, step, end): void => this.endErrand(run, step, end),
+    });
+  }
+
+  private learnFrom(snapshot: LiveSnapshot, items: readonly WorkItem[]): void {
+    for (const item of items.filter(({ state }) => state === "failed")) {
+      const cell = snapshot.planner().cellAt(stepNamed(snapshot.pipeline, item.step), intervalOf(item).startMs);
+      if (cell !== undefined) this.backoff.learn(cell, this.deployment.clock());
+    }
+  }
+
+  private endErrand({ journal }: Run, step: Step, end: ErrandEnd): void {
+    cached(this.uncounted, step, () => []).push(...(journal.written.get(step) ?? []));
+    journal.written.delete(step);
+    if (this.settings.signal.aborted) return;
+    const { errands } = this.shared;
+    if ("fault" in end) {
+      this.fail(end.fault);
+      void errands.drop(this.name);
+    }
+    // One that got nowhere would only be sent again, so the next poll is soon enough for it.
+    else if (end.hasProgressed) this.alarm.ringIn(errands.hasWaiting(step.id) ? READERS_TURN_MS : 0);
+  }
+
+  private async catchUp(): Promise<boolean> {
+    const { deployment, seen } = this;
+    const { signal, concurrency } = this.settings;
+    const refresh = this.hasFallenDue;
+    seen.due = this.dueKey();
+    // With nothing owed, nothing else would show that the warehouse takes writes again.
+    if (this.health.outage !== undefined) await editLedger(deployment, async () => undefined, signal);
+    await releaseClaims(deployment);
+    for (const note of await applyRenames(deployment, false, signal)) this.say(note);
+    const order = driverFor(deployment.pipeline).catchUpOrder;
+    const snapshot = new LiveSnapshot(deployment, { signal });
+    const pass = this.newPass();
+    const onEvent = (event: RunEvent): void => {
+      if (event.type === "work") this.learnFrom(snapshot, event.items);
+      this.settings.onEvent(event);
+    };
+    const leavesConsent = this.shared.jobs.has(this.name);
+    let run: Run;
+    try {
+      const settings = { range: ALL_TIME, order, isPoll: true, refresh, concurrency, leavesConsent, signal, onEvent };
+      run = await beginRun(snapshot, settings, pass.policy);
+    } catch (error) {
+      await snapshot.listAll().catch(() => undefined);
+      throw error;
+    } finally {
+      this.snapshot = snapshot;
+      this.looks++;
+    }
+    if (deployment.pipeline.spec.notify !== undefined) await this.shared.stopwatch.recall(deployment);
+    if (this.isPaused) return false;
+    const hasMore = await pass.drive(run);
+    await this.settle(run);
+    return hasMore;
+  }
+
+  /** Counts what was written, makes the checks that are due, and tidies up. */
+  private async settle(run: Run): Promise<void> {
+    const { deployment, seen } = this;
+    const { signal, keepLogsMs } = this.settings;
+    const { written } = run.journal;
+    for (const [step, intervals] of this.uncounted)
+      if (intervals.length > 0) written.set(step, [...(written.get(step) ?? []), ...intervals]);
+    this.uncounted.clear();
+    const hasWritten = written.size > 0;
+    const hasChecksDue = run.steps.some((step) => tableChecksDue(deployment, step, false).length > 0);
+    if (hasChecksDue || hasWritten || run.uncounted.length > 0) await conclude(run);
+    const owed = this.cells(run.snapshot.planner()).filter(({ state }) => !SETTLED.includes(state));
+    this.backoff.forgetAllBut(owed, deployment.clock());
+    // Later polls skip planning while the ledger stays at this version. Sending an alert changes it.
+    if (owed.length === 0 && this.uncounted.size === 0) this.settledAt = deployment.store.version;
+    if (this.isPruningDue) {
+      await deployment.warehouse.use({ write: true, signal }, (connection) =>
+        deployment.store.own.pruneAttempts(connection, run.snapshot.nowMs - keepLogsMs),
+      );
+      seen.prunedMs = run.snapshot.nowMs;
+    }
+    if (hasWritten) this.shared.onWritten(this);
+  }
+
+  /** Every cell that is not done is among these. */
+  private cells(planner: Planner): Cell[] {
+    return [...this.deployment.pipeline.steps.values()].flatMap((step) => planner.openCellsOf(step));
+  }
+}

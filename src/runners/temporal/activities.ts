@@ -1,0 +1,102 @@
+import { chunks } from "../../collections.ts";
+import { awaitOthers, carryOutCells, enterStep, leaveStep, REBUILDING } from "../../engine/execute/stages.ts";
+import { driveLocally } from "../../engine/local/drive.ts";
+import { passStep } from "../../engine/local/pass.ts";
+import { Run } from "../../engine/run.ts";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { canRun } from "../../plan/work.ts";
+import { stepNamed } from "../../project/graph.ts";
+import { hasTable, intervalAt, type Step } from "../../project/step.ts";
+import type { Deployment } from "../../tables/deployment.ts";
+import type { Round, WorkerReport, WorkOrder } from "./protocol.ts";
+import { recall } from "./recall.ts";
+
+/** Temporal runs about 60 activities a second, so each takes many intervals. A round bounds what one payload holds. */
+const CHUNKS_A_ROUND = 64;
+const MOST_WAITING = 16;
+const MOST_WRITING = 250;
+
+/** One attempt at one activity. */
+export interface Assignment {
+  readonly deployment: Deployment;
+  readonly order: WorkOrder;
+  readonly signal: AbortSignal;
+  readonly isRetry: boolean;
+}
+
+/** The run as it stands, by the ledger. */
+async function resume({ deployment, order, signal, isRetry }: Assignment): Promise<Run> {
+  const snapshot = new LiveSnapshot(deployment, { signal, nowMs: order.nowMs, takesOver: isRetry });
+  // The command that started the workflow has recorded the arrivals, unless it was told not to or not to run their step.
+  snapshot.unrecorded =
+    order.settings.sideEffects === false || order.settings.steps !== undefined ? "left out" : "refused";
+  snapshot.mayAddCopies = order.settings.sideEffects !== false;
+  deployment.store.runId = order.tag;
+  const defers = ({ state }: Cell): boolean => order.leavesFailures && state === "failed";
+  const run = new Run(snapshot, { ...order.settings, concurrency: 1, signal }, { defers });
+  await snapshot.refresh(run.steps, true);
+  recall(run, order.tag);
+  run.journal.work.length = 0;
+  return run;
+}
+
+/** An interval's failure is in the ledger. A failed swap is not, so it is passed back. */
+function reportOf(run: Run): WorkerReport {
+  return { notes: run.journal.notes, failures: run.journal.work.filter(({ reason }) => reason === REBUILDING) };
+}
+
+function spread(step: Step, indexes: readonly number[], order: WorkOrder): Pick<Round, "chunks" | "atOnce"> {
+  const waits = step.origin !== undefined || !hasTable(step);
+  const size = waits ? Math.min(MOST_WAITING, Math.ceil(indexes.length / CHUNKS_A_ROUND)) : MOST_WRITING;
+  // A model's commits take turns in the warehouse, so more of them at once would only wait.
+  const useful = waits || step.reading !== undefined ? CHUNKS_A_ROUND : 1;
+  const atOnce = Math.min(useful, order.settings.concurrency ?? useful, step.concurrency ?? useful);
+  return { chunks: chunks(indexes.slice(0, size * CHUNKS_A_ROUND), size), atOnce };
+}
+
+/** Plans a step's next round. Work that must go in order is done right here, by the local driver. */
+export async function nextRound(assignment: Assignment, stage: string | null): Promise<Round> {
+  const run = await resume(assignment);
+  const step = stage === null ? undefined : stepNamed(run.snapshot.pipeline, stage);
+  let indexes: number[] = [];
+  if (step === undefined)
+    await driveLocally(
+      run,
+      run.steps.filter(({ name }) => assignment.order.steps?.includes(name) ?? true),
+    );
+  else if (step.readsOwnPast) await run.following(() => passStep(run, step, run.settings));
+  else if (await enterStep(run, step)) {
+    do indexes = run.runnable(step).map((cell) => cell.index);
+    while (indexes.length === 0 && (await awaitOthers(run, step, performance.now())));
+    if (indexes.length === 0) await leaveStep(run, step);
+  }
+  return {
+    ...reportOf(run),
+    ...(step === undefined || indexes.length === 0
+      ? { chunks: [], atOnce: 0 }
+      : spread(step, indexes, assignment.order)),
+  };
+}
+
+/** Carries out those of the intervals that are still owed. */
+export async function carryOut(
+  assignment: Assignment,
+  name: string,
+  indexes: readonly number[],
+): Promise<WorkerReport> {
+  const run = await resume(assignment);
+  const { snapshot, selection } = run;
+  const step = stepNamed(snapshot.pipeline, name);
+  await snapshot.list(
+    step,
+    indexes.map((index) => intervalAt(step, index)),
+  );
+  const planner = snapshot.planner();
+  const cells = indexes
+    .flatMap((index) => selection.wanted(planner, planner.cell(step, index)) ?? [])
+    .filter((cell) => canRun(planner, cell, run.isSpent));
+  await run.following(() => carryOutCells(run, step, cells, run.settings));
+  await run.journal.background;
+  return reportOf(run);
+}

@@ -1,0 +1,276 @@
+// With `byArrival`, a file belongs for good to the interval in which it was first seen. This is the record of that.
+
+import { groupBy } from "../../collections.ts";
+import { codeOf, failure, messageOf, refusal } from "../../errors.ts";
+import { hashAt, markCopies, sizeAndTime, withHash } from "../../ingest/listing.ts";
+import { absentFolderOf, arrivalPatternOf, describePattern, recordFolderOf } from "../../ingest/locations.ts";
+import { storeOf } from "../../ingest/stores/choose.ts";
+import type { Stat } from "../../ingest/stores/store.ts";
+import type { FileRecord } from "../../ledger/records.ts";
+import type { StepEntries } from "../../ledger/step-entries.ts";
+import { dueAtMs, dueCount } from "../../plan/due.ts";
+import type { FoundFile, Input } from "../../plan/inputs.ts";
+import type { Step } from "../../project/step.ts";
+import { OPENING } from "../../time/grid.ts";
+import type { Interval } from "../../time/interval.ts";
+import { ALL_TIME, formatInstant, OPENING_MS } from "../../time/interval.ts";
+import { Chain } from "../chain.ts";
+import { type Extract, hasGrownFrom, listExtracts, numberedName, saveExtract } from "./deliveries.ts";
+
+interface Arrival {
+  readonly name: string;
+  /** As it was then. A move keeps the size and time in it. */
+  readonly stamp: string;
+  /** It is no new file, but this one under another name. */
+  readonly was?: string | undefined;
+  /** For a later delivery, whose `name` has a number: the name that it came under. */
+  readonly cameAs?: string | undefined;
+  readonly extract?: Extract | undefined;
+}
+
+const pathOf = ({ name, cameAs }: Arrival): string => cameAs ?? name;
+
+/** What one look at the folder found that was new. */
+interface Link {
+  /** The start of the newest interval that was due, or null for the opening one. */
+  readonly interval: string | null;
+  readonly files: readonly Arrival[];
+}
+
+interface Placed extends Arrival {
+  readonly startMs: number;
+}
+
+/** What is done about files that are in no record yet. A run leaves them out, and a command that only looks places them as a run would. "refused" also demands a record. */
+export type Unrecorded = "left out" | "foreseen" | "refused";
+
+function isLink(value: unknown): boolean {
+  const { interval, files } = (value ?? {}) as Link;
+  return (
+    (interval === null || !Number.isNaN(Date.parse(interval))) &&
+    files.every(({ name, stamp }) => typeof name === "string" && typeof stamp === "string")
+  );
+}
+
+/** One look at a step's folder and at its record. */
+class Arrivals {
+  /** By name, in the order of arrival. */
+  readonly placed = new Map<string, Placed>();
+  /** By the name that they came under: the last delivery of each, unless it has been moved. */
+  readonly latest = new Map<string, Placed>();
+  /** Names that a file has been moved away from. */
+  readonly vacated = new Set<string>();
+  /** Each interval's start with each name that it has had. A vacated name may be taken by a new file. */
+  readonly everPlaced = new Set<string>();
+  readonly step: Step;
+  readonly present: ReadonlyMap<string, Stat>;
+  readonly entries: StepEntries;
+  links = 0;
+  private lastMs = OPENING_MS;
+  private loadedByPlace: Map<string, FileRecord> | undefined;
+
+  constructor(step: Step, present: ReadonlyMap<string, Stat>, entries: StepEntries) {
+    this.step = step;
+    this.present = present;
+    this.entries = entries;
+  }
+
+  add({ interval, files }: Link): void {
+    this.links++;
+    this.lastMs = interval === null ? OPENING_MS : this.step.grid.holding(Date.parse(interval)).startMs;
+    for (const file of files) {
+      const before = file.was === undefined ? undefined : this.placed.get(file.was);
+      if (before !== undefined) {
+        this.vacated.add(before.name);
+        this.latest.delete(pathOf(before));
+      }
+      const startMs = before?.startMs ?? this.lastMs;
+      this.vacated.delete(file.name);
+      this.placed.set(file.name, { ...file, startMs });
+      this.latest.set(pathOf(file), { ...file, startMs });
+      this.everPlaced.add(`${startMs} ${file.name}`);
+    }
+  }
+
+  get unrecorded(): [string, Stat][] {
+    return [...this.present].filter(([name, { stamp }]) => {
+      const known = this.latest.get(name);
+      return known === undefined || (this.step.reusedNames === "delivery" && !(known.extract && known.stamp === stamp));
+    });
+  }
+
+  /** The link that a run would add now. There is none before the opening interval is due, nor for an interval before the last one recorded. */
+  async next(nowMs: number): Promise<Link | undefined> {
+    const { step, unrecorded } = this;
+    if (dueAtMs(step, step.grid.at(OPENING)) > nowMs || (this.links > 0 && unrecorded.length === 0)) return undefined;
+    const due = this.links === 0 ? 0 : dueCount(step, nowMs);
+    const { startMs } = step.grid.at(due === 0 ? OPENING : due - 1);
+    if (startMs < this.lastMs) return undefined;
+    const stampOf = (file: Placed): string => sizeAndTime((file.extract ? file : (this.loaded(file) ?? file)).stamp);
+    // A file that was moved may have another under its old name already.
+    const gone = groupBy(
+      [...this.latest.values()].filter(
+        (file) => sizeAndTime(this.present.get(pathOf(file))?.stamp ?? "") !== stampOf(file),
+      ),
+      stampOf,
+    );
+    const files: Arrival[] = [];
+    const left = new Set<string>();
+    for (const [name, stat] of unrecorded.toSorted(
+      ([a], [b]) => Number(this.latest.has(a)) - Number(this.latest.has(b)),
+    )) {
+      if (left.has(name)) continue;
+      const known = this.latest.get(name);
+      const alike = known ? [] : (gone.get(sizeAndTime(stat.stamp)) ?? []);
+      const hash = alike.length === 0 ? undefined : await hashAt(stat.location);
+      const at = alike.findIndex((file) => (this.loaded(file)?.hash ?? hash) === hash);
+      const same = known && (await this.isSameDelivery(known, stat)) ? known : undefined;
+      const own = same?.name ?? this.freeName(name);
+      const was = same ?? (at < 0 ? undefined : alike.splice(at, 1)[0]);
+      files.push({ name: own, stamp: stat.stamp, was: was?.name, cameAs: own === name ? undefined : name });
+      const successor = was && !same ? this.present.get(pathOf(was)) : undefined;
+      if (was === undefined || successor === undefined) continue;
+      left.add(pathOf(was));
+      files.push({ name: was.name, stamp: successor.stamp, cameAs: was.cameAs });
+    }
+    return { interval: startMs === OPENING_MS ? null : formatInstant(startMs), files };
+  }
+
+  /** Of one that was neither saved nor loaded nothing is known, so it is what is there now. */
+  private async isSameDelivery(known: Placed, stat: Stat): Promise<boolean> {
+    const hash = (known.extract ?? this.loaded(known))?.hash;
+    if (hash === undefined || hash === (await hashAt(stat.location))) return true;
+    const size = known.extract?.size ?? Number.parseInt(this.loaded(known)?.stamp ?? "", 10);
+    return stat.size > size && hasGrownFrom(stat, { hash, size });
+  }
+
+  private freeName(name: string): string {
+    const isTaken = (each: string): boolean => this.placed.has(each) && !this.vacated.has(each);
+    let number = 1;
+    while (isTaken(numberedName(name, number))) number++;
+    return numberedName(name, number);
+  }
+
+  /** What the ledger has of a file. */
+  loaded({ name, startMs }: Placed): FileRecord | undefined {
+    this.loadedByPlace ??= new Map(
+      [...this.entries.values()].flatMap((entry) =>
+        (entry.built?.files ?? []).map((file) => [`${entry.startMs} ${file.name}`, file] as const),
+      ),
+    );
+    return this.loadedByPlace.get(`${startMs} ${name}`);
+  }
+}
+
+function chainOf(step: Step): Chain<Link> {
+  return new Chain(recordFolderOf(step, "arrivals"), isLink);
+}
+
+/** Fails with the code `broken_record` unless the record has every file that is loaded. */
+async function look(step: Step, entries: StepEntries): Promise<Arrivals> {
+  const chain = chainOf(step);
+  const links = await chain.read();
+  const pattern = arrivalPatternOf(step);
+  const stats = await (await storeOf(pattern.glob)).match(pattern.glob, new Map());
+  const arrivals = new Arrivals(step, new Map(stats.map((stat) => [pattern.show(stat.location), stat])), entries);
+  for (const link of links) arrivals.add(link);
+  for (const { startMs, built } of entries.values()) {
+    const stray = built?.files?.find(({ name }) => !arrivals.everPlaced.has(`${startMs} ${name}`));
+    if (stray !== undefined)
+      throw failure(
+        "broken_record",
+        `${chain.place} ${links.length === 0 ? "is gone" : `does not place ${stray.name} where it was loaded`}`,
+      );
+  }
+  return arrivals;
+}
+
+/** Adds the files that are new to the record. Gives the names of any that it may not add. */
+export async function recordArrivals(
+  step: Step,
+  entries: StepEntries,
+  nowMs: number,
+  mayAdd: boolean,
+): Promise<string[]> {
+  for (;;) {
+    // The intervals' own states tell of a broken record.
+    const arrivals = await look(step, entries).catch((error: unknown) =>
+      codeOf(error) === "broken_record" ? undefined : Promise.reject(error),
+    );
+    const link = mayAdd && absentFolderOf(step, ALL_TIME) === undefined ? await arrivals?.next(nowMs) : undefined;
+    if (arrivals === undefined || link === undefined) return arrivals?.unrecorded.map(([name]) => name) ?? [];
+    const files: Arrival[] = [];
+    for (const file of link.files) {
+      const stat = step.reusedNames === "delivery" ? arrivals.present.get(pathOf(file)) : undefined;
+      files.push({ ...file, extract: stat && (await saveExtract(step, pathOf(file), stat)) });
+    }
+    if (await chainOf(step).append(arrivals.links, { ...link, files })) return [];
+  }
+}
+
+async function inputsOf(
+  arrivals: Arrivals,
+  intervals: readonly Interval[],
+  sought: string,
+): Promise<Map<number, Input>> {
+  const { step, entries, present, latest, vacated } = arrivals;
+  const placed = [...arrivals.placed.values()].filter(({ name }) => !vacated.has(name));
+  const extracts = placed.some(({ extract }) => extract) ? await listExtracts(step) : undefined;
+  const statOf = (file: Placed): Stat | undefined => {
+    const saved = file.extract && extracts?.get(file.extract.file);
+    if (file.extract && step.reusedNames === "delivery") return saved;
+    return (latest.get(pathOf(file))?.name === file.name ? present.get(pathOf(file)) : undefined) ?? saved;
+  };
+  const absentFolder = absentFolderOf(step, ALL_TIME);
+  const isOnce = step.copies === "once";
+  const asked = new Set(intervals.map(({ startMs }) => startMs));
+  const found = new Map<string, FoundFile>();
+  for (const file of placed) {
+    const stat = statOf(file);
+    if (stat !== undefined && (isOnce || asked.has(file.startMs)))
+      found.set(file.name, { ...stat, ...(await withHash(stat, file.name, entries.get(file.startMs))) });
+  }
+  // A file that was loaded and then archived still has its rows in the table.
+  const archived = placed.flatMap((file) => (statOf(file) ? [] : (arrivals.loaded(file) ?? [])));
+  if (isOnce) for (const file of await markCopies([...found.values()], archived)) found.set(file.name, file);
+  const byInterval = groupBy(placed, ({ startMs }) => startMs);
+  return new Map(
+    intervals.map(({ startMs }): [number, Input] => {
+      const own = byInterval.get(startMs) ?? [];
+      const files = own.flatMap(({ name }) => found.get(name) ?? []);
+      const entry = entries.get(startMs);
+      // A lone file that failed here, and was then taken away, leaves no table that is short of its rows.
+      const isSettled = entry?.built !== undefined || (entry !== undefined && files.length === 0);
+      const gone = isSettled ? [] : own.filter((file) => !statOf(file)).map(({ name }) => name);
+      const isOptional =
+        entry?.built !== undefined || (absentFolder === undefined && (gone.length === 0 || files.length > 0));
+      return [startMs, { sought, files, isOptional, gone, absentFolder }];
+    }),
+  );
+}
+
+/** What is there for each of a step's intervals, by its record. */
+export async function listArrivals(
+  step: Step,
+  intervals: readonly Interval[],
+  entries: StepEntries,
+  { nowMs, unrecorded }: { nowMs: number; unrecorded: Unrecorded },
+): Promise<Map<number, Input>> {
+  const sought = describePattern(arrivalPatternOf(step));
+  try {
+    const arrivals = await look(step, entries);
+    if (unrecorded === "refused" && arrivals.links === 0)
+      throw refusal(
+        "no_record",
+        `A worker does not find ${chainOf(step).place}, the record of arrivals.`,
+        "Give the step a `saveAs` that every machine can reach.",
+      );
+    const link = unrecorded === "foreseen" ? await arrivals.next(nowMs) : undefined;
+    if (link !== undefined) arrivals.add(link);
+    return await inputsOf(arrivals, intervals, sought);
+  } catch (error) {
+    if (codeOf(error) !== "broken_record") throw error;
+    const fault = `the record of which interval each file arrived in is not whole: ${messageOf(error)}. Restore it. To begin a new one, remove what is left of it, and run with --rebuild ${step.name} --allow-loss`;
+    return new Map(intervals.map(({ startMs }) => [startMs, { sought, files: [], fault }]));
+  }
+}

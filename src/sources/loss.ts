@@ -1,0 +1,52 @@
+import { DaybookError, failure } from "../errors.ts";
+import type { LoadedFiles } from "../ingest/staged-files.ts";
+import type { Built } from "../ledger/records.ts";
+import { compareFiles, type Input } from "../plan/inputs.ts";
+import type { Step } from "../project/step.ts";
+import { listSome, plural } from "../text.ts";
+
+/** To lose more than half of the rows, and more than this many, is more likely a fault at the origin. */
+export const LOSS_ALWAYS_ALLOWED = 10;
+
+/** Loading would give up rows. `isAsItWas` says that nothing new came, so the interval is as good as before. */
+class WouldLoseRows extends DaybookError {
+  readonly isAsItWas: boolean;
+
+  constructor(step: Step, built: Built, reason: string, isAsItWas: boolean) {
+    super({
+      code: "would_lose_rows",
+      message: `It has ${plural(built.rows, "row")}, and ${reason}, so they were left as they are.`,
+      hint: `Put the input back${step.origin !== undefined ? ", ask the origin again with --refetch" : ""}, or pass --allow-loss to give the rows up.`,
+    });
+    this.isAsItWas = isAsItWas;
+  }
+}
+
+export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFiles | undefined): void {
+  if (built === undefined || built.rows === 0) return;
+  const { added, changed, gone } = compareFiles(built.files ?? [], now?.files ?? []);
+  if (gone.length > 0) {
+    throw new WouldLoseRows(
+      step,
+      built,
+      `${listSome(gone, 3)} ${gone.length === 1 ? "is" : "are"} gone from its input`,
+      added.length + changed.length === 0,
+    );
+  }
+  // The rows of a file that has turned out to be a copy are still there, from the other.
+  const isCopied = now?.files.some(({ isCopy }) => isCopy) === true;
+  if (now?.rows === 0 && !isCopied) throw new WouldLoseRows(step, built, "would now load none", false);
+  // An origin may have purged its old rows, and the copy is then the only one.
+  const lost = built.rows - (now?.rows ?? built.rows);
+  if (step.origin !== undefined && !step.origin.isChain && lost > LOSS_ALWAYS_ALLOWED && lost * 2 > built.rows)
+    throw new WouldLoseRows(step, built, `would now load only ${now?.rows}`, false);
+}
+
+export function refuseGoneArrivals({ gone = [] }: Partial<Input> = {}): void {
+  if (gone.length === 0) return;
+  throw failure(
+    "would_lose_rows",
+    `${listSome(gone, 3)} arrived for it too, and ${gone.length === 1 ? "is" : "are"} gone.`,
+    "Put the input back, or pass --allow-loss to load the rest.",
+  );
+}

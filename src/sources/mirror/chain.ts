@@ -1,0 +1,171 @@
+import type { StepEntries } from "../../ledger/step-entries.ts";
+// A mirror's record: one link for each read of its origin, which names the copy of what differed.
+
+import { groupBy } from "../../collections.ts";
+import { codeOf, failure, messageOf, present } from "../../errors.ts";
+import { withHash } from "../../ingest/listing.ts";
+import { type FilePattern, locationOf, recordFolderOf } from "../../ingest/locations.ts";
+import { storeOf } from "../../ingest/stores/choose.ts";
+import type { Stat } from "../../ingest/stores/store.ts";
+import type { Entry } from "../../ledger/records.ts";
+import { dueCount } from "../../plan/due.ts";
+import type { FoundFile, Input } from "../../plan/inputs.ts";
+import type { Step } from "../../project/step.ts";
+import type { Column } from "../../sql/column.ts";
+import { type Interval, OPENING_MS } from "../../time/interval.ts";
+import { Chain } from "../chain.ts";
+
+/** A file beside the links. Its name has a random part, so that two writers never write the same one. */
+export interface ChainFile {
+  readonly name: string;
+  readonly size: number;
+  readonly hash: string;
+}
+
+export interface MirrorLink {
+  /** The start of the newest interval that was due, or null if none was. */
+  readonly interval: string | null;
+  /** Its copy fills the opening interval instead. */
+  readonly isOpening: boolean;
+  /** The name of the copy before. */
+  readonly previous: string | null;
+  readonly copy: ChainFile;
+  /** Each key's fingerprint after this read. It only saves time, and may be removed. */
+  readonly summary?: ChainFile | undefined;
+  readonly key: readonly string[];
+  readonly columns: readonly Column[];
+  /** How many the origin had, and how many keys the copy has. */
+  readonly rows: number;
+  readonly differing: number;
+}
+
+function isLink(value: unknown): boolean {
+  const { interval, copy, key, columns, rows } = value as MirrorLink;
+  const isDated = interval === null || !Number.isNaN(Date.parse(interval));
+  return isDated && /^[\w-]+\.parquet$/.test(copy.name) && key.length > 0 && columns.length > 0 && rows >= 0;
+}
+
+/** One look at a mirror's chain. */
+export class MirrorChain {
+  readonly record: Chain<MirrorLink>;
+  links: readonly MirrorLink[] = [];
+  private readonly step: Step;
+  private readonly folder: FilePattern;
+  private stats = new Map<string, Stat>();
+
+  constructor(step: Step) {
+    this.step = step;
+    this.folder = recordFolderOf(step, "chain");
+    this.record = new Chain(this.folder, isLink);
+  }
+
+  /** Fails with the code `broken_record` unless it is whole, and has every copy that `entries` have loaded. */
+  async look(entries: Iterable<Entry>): Promise<this> {
+    this.links = await this.record.read();
+    const stats = await (await storeOf(this.folder.glob)).match(`${this.folder.glob}/*.parquet`, new Map());
+    this.stats = new Map(stats.map((stat) => [stat.location, stat]));
+    const broken = (what: string): Error => failure("broken_record", what);
+    for (const [at, { copy, previous }] of this.links.entries()) {
+      if (previous !== (this.links[at - 1]?.copy.name ?? null))
+        throw broken(`${this.show(copy)} does not follow the copy before it`);
+      if (this.statOf(copy) === undefined)
+        throw broken(`${this.show(copy)} is ${this.stats.has(this.locate(copy)) ? "damaged" : "gone"}`);
+    }
+    // By content, so that the chain may be moved.
+    const known = new Set(this.links.map(({ copy }) => copy.hash));
+    const stray = [...entries].flatMap(({ built }) => built?.files ?? []).find(({ hash }) => !known.has(hash));
+    if (stray !== undefined)
+      throw broken(
+        `${this.record.place} ${this.links.length === 0 ? "is gone" : `has no link for ${stray.name}, which is loaded`}`,
+      );
+    return this;
+  }
+
+  locate({ name }: Pick<ChainFile, "name">): string {
+    return `${locationOf(this.folder)}/${name}`;
+  }
+
+  show(file: ChainFile): string {
+    return this.folder.show(this.locate(file));
+  }
+
+  /** Absent unless the file is there, with the size that it was saved with. */
+  statOf(file: ChainFile): Stat | undefined {
+    const stat = this.stats.get(this.locate(file));
+    return stat?.size === file.size ? stat : undefined;
+  }
+
+  /** The start of the interval that a link was read for. */
+  readFor({ interval }: MirrorLink): number {
+    return interval === null ? OPENING_MS : this.step.grid.holding(Date.parse(interval)).startMs;
+  }
+
+  /** The start of the newest interval that is due. */
+  newestMs(nowMs: number): number {
+    const due = dueCount(this.step, nowMs);
+    return due === 0 ? OPENING_MS : this.step.grid.at(due - 1).startMs;
+  }
+
+  /** A wrong `--now`, perhaps on another warehouse, would otherwise stop its reads without a word. */
+  warningAt(newestMs: number): string | undefined {
+    const last = this.links.at(-1);
+    if (last === undefined || this.readFor(last) <= newestMs) return undefined;
+    return `"${this.step.name}" does not read its origin, and so may be behind it: the last link of ${this.record.place} is for ${last.interval}, which is not due yet.`;
+  }
+
+  /** Whether the origin is owed a read for an interval, or may be read for it again. */
+  readingOf(startMs: number, nowMs: number): "owed" | "again" | undefined {
+    const last = this.links.at(-1);
+    if (last === undefined && this.step.hasHistory) return startMs === OPENING_MS ? "owed" : undefined;
+    const lastMs = last === undefined ? OPENING_MS : this.readFor(last);
+    if (startMs === OPENING_MS || startMs !== this.newestMs(nowMs) || startMs < lastMs) return undefined;
+    return startMs > lastMs ? "owed" : "again";
+  }
+}
+
+export function explainBrokenChain({ name }: Step, error: unknown): string {
+  return `its chain of copies is not whole: ${messageOf(error)}. Restore it. To begin a new one, which loses the past, remove what is left of it, and run with --rebuild ${name} --allow-loss`;
+}
+
+/** The copies of each of a mirror's intervals. One with none was passed over, unless it is the newest. */
+export async function listMirrorCopies(
+  step: Step,
+  intervals: readonly Interval[],
+  entries: StepEntries,
+  { nowMs, mayRead }: { nowMs: number; mayRead: boolean },
+): Promise<Map<number, Input>> {
+  const chain = new MirrorChain(step);
+  const sought = chain.record.place;
+  const faulty = (fault: string): Map<number, Input> =>
+    new Map(intervals.map(({ startMs }) => [startMs, { sought, files: [], fault }]));
+  try {
+    const byInterval = groupBy((await chain.look(entries.values())).links, (link) =>
+      link.isOpening ? OPENING_MS : chain.readFor(link),
+    );
+    if (byInterval.has(OPENING_MS) && !step.hasHistory)
+      return faulty(
+        "its chain has a copy from before `start`, which only the opening interval can hold. Set history: true",
+      );
+    const inputs = new Map<number, Input>();
+    for (const { startMs } of intervals) {
+      const files: FoundFile[] = [];
+      for (const { copy, key } of byInterval.get(startMs) ?? []) {
+        const file = await withHash(present(chain.statOf(copy), "a copy"), chain.show(copy), entries.get(startMs));
+        if ((file.hash ?? copy.hash) !== copy.hash) throw failure("broken_record", `${file.name} is damaged`);
+        files.push({ ...file, link: { key, hash: copy.hash } });
+      }
+      const reading = chain.readingOf(startMs, nowMs);
+      inputs.set(startMs, {
+        sought,
+        files,
+        warning: startMs === chain.newestMs(nowMs) ? chain.warningAt(startMs) : undefined,
+        isOptional: reading !== "owed",
+        reading: mayRead ? reading : reading === "owed" ? "held" : undefined,
+      });
+    }
+    return inputs;
+  } catch (error) {
+    if (codeOf(error) !== "broken_record") throw error;
+    return faulty(explainBrokenChain(step, error));
+  }
+}

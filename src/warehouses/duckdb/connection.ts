@@ -1,0 +1,131 @@
+import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
+import type { Duck } from "../../drivers/duckdb/duck.ts";
+import { writeRowsTo } from "../../drivers/duckdb/write-file.ts";
+import { failure, messageOf } from "../../errors.ts";
+import type { PlainValue } from "../../ledger/connection.ts";
+import { LEDGER_SCHEMA } from "../../ledger/format.ts";
+import type { Column } from "../../sql/column.ts";
+import type { Dialect } from "../../sql/dialect.ts";
+import type { Result, Row } from "../../sql/results.ts";
+import type { Catalog, Connection, FileTransfer, KeyedTable, KeyIndex } from "../warehouse.ts";
+import { catalogOf } from "./catalog.ts";
+import { KeyHashes } from "./key-hashes.ts";
+
+/** The name that the file is first attached under, which no schema is likely to share. */
+export const CATALOG = "daybook_warehouse";
+
+export class DuckConnection implements Connection {
+  readonly dialect: Dialect = DUCKDB;
+  readonly defaultSchema: string = "main";
+  readonly ledgerSchema: string = LEDGER_SCHEMA;
+  readonly duck: Duck;
+  readonly keyHashes: KeyHashes;
+  hasLedger = false;
+  /** The name that the file is attached under now. */
+  database: string = CATALOG;
+  private isInTransaction = false;
+  /** Temporary tables hold memory until they are dropped. */
+  private readonly temps = new Set<string>();
+
+  readonly catalog: Catalog = catalogOf(this);
+  readonly files: FileTransfer = {
+    reader: async () => ({ duck: this.duck, isInTransaction: this.isInTransaction }),
+    bring: async (select) => ({
+      insertInto: async (table): Promise<void> => void (await this.run(`insert into ${table} by name ${select}`)),
+      relation: async (): Promise<string> => `(${select})`,
+    }),
+    write: (select, path, options) => writeRowsTo(this.duck, select, path, options),
+  };
+
+  constructor(duck: Duck) {
+    this.duck = duck;
+    this.keyHashes = new KeyHashes(duck);
+  }
+
+  run(sql: string): Promise<number> {
+    return this.duck.run(sql);
+  }
+
+  rows<T = Row>(sql: string): Promise<T[]> {
+    return this.duck.rows<T>(sql);
+  }
+
+  async read(sql: string, params: readonly unknown[] = []): Promise<Result> {
+    await this.duck.demandQuery(sql);
+    await this.run("begin transaction read only");
+    return this.duck.result(sql, params).finally(() => this.duck.runRegardless("rollback"));
+  }
+
+  async createTemp(name: string, select: string): Promise<number> {
+    const [{ Count: count = 0 } = {}] = await this.rows<{ Count?: number }>(
+      `create or replace temp table ${name} as ${select}`,
+    );
+    if (count > 50_000) this.temps.add(name);
+    return count;
+  }
+
+  async createLateralTemp(name: string, select: string): Promise<number> {
+    // In DuckDB 2.0 these two break plans as plain as a lateral join of two counts.
+    await this.run("set disabled_optimizers = 'projection_pullup,top_n_window_elimination'");
+    try {
+      return await this.createTemp(name, select);
+    } catch (error) {
+      const [reason = ""] = messageOf(error).split("\n");
+      if (!/^INTERNAL|correlated|SET OPERATION/.test(reason)) throw error;
+      throw failure(
+        "per_unsupported",
+        `DuckDB cannot run this SQL for many values at once: ${reason}.`,
+        "ROLLUP, and LIMIT inside UNION, EXCEPT or INTERSECT, are known causes. Write it another way, or leave out `per`.",
+      );
+    } finally {
+      // A failed transaction takes no statement. The setting then stays until the next call, which only costs speed.
+      await this.duck.runRegardless("reset disabled_optimizers").catch(() => undefined);
+    }
+  }
+
+  columnsOf(temp: string): Promise<Column[]> {
+    return this.duck.describe(temp);
+  }
+
+  describe(select: string): Promise<Column[]> {
+    return this.duck.describe(`select * from (${select}) q`);
+  }
+
+  async append(table: string, rows: readonly (readonly PlainValue[])[]): Promise<void> {
+    if (rows.length === 0) return;
+    await this.duck.append([this.database, LEDGER_SCHEMA, table], (add) => {
+      for (const row of rows) add(row);
+    });
+  }
+
+  keyIndex(of: KeyedTable): Promise<KeyIndex | undefined> {
+    return this.keyHashes.indexOf(of);
+  }
+
+  setZone(zone: string): Promise<void> {
+    return this.duck.setZone(zone);
+  }
+
+  async transaction<T>(action: () => Promise<T>): Promise<T> {
+    if (this.isInTransaction) return action();
+    await this.run("begin");
+    this.isInTransaction = true;
+    try {
+      const result = await action();
+      // Never interrupted, so that its outcome is always known.
+      await this.duck.runRegardless("commit");
+      return result;
+    } catch (error) {
+      await this.duck.runRegardless("rollback").catch(() => undefined);
+      await this.keyHashes.forgetAll().catch(() => undefined);
+      throw error;
+    } finally {
+      this.isInTransaction = false;
+    }
+  }
+
+  async dropLargeTemps(): Promise<void> {
+    for (const name of this.temps) await this.duck.runRegardless(`drop table if exists ${name}`);
+    this.temps.clear();
+  }
+}

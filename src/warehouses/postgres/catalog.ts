@@ -1,0 +1,71 @@
+import { groupBy } from "../../collections.ts";
+import { LOOK_UP_INDEX } from "../../drivers/postgres/dialect.ts";
+import type { Session } from "../../drivers/postgres/session.ts";
+import { fromPostgres } from "../../drivers/postgres/types.ts";
+import type { Column } from "../../sql/column.ts";
+import { quoteText } from "../../sql/text.ts";
+import type { Attachment, Catalog, TableList } from "../warehouse.ts";
+import { tableListOf } from "../warehouse.ts";
+import { liftsOfViews, putView } from "./views.ts";
+
+interface Found {
+  readonly what: string;
+  readonly name: string | null;
+  /** ALTER COLUMN … TYPE is refused because of it. */
+  readonly pins: boolean;
+  readonly unnamed: string | null;
+}
+
+async function attachmentsInPostgres(session: Session, table: string): Promise<Attachment[]> {
+  const id = `to_regclass(${quoteText(table)})`;
+  const found = await session.rows<Found>(
+    `select regexp_replace(pg_describe_object(d.classid, d.objid, 0), '^rule _RETURN on ', '') as what, a.attname as name,
+       d.classid in ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_trigger'::regclass) as pins,
+       (select i.indexrelid::regclass::text from pg_index i join pg_class c on c.oid = i.indexrelid
+        where d.classid = 'pg_class'::regclass and i.indexrelid = d.objid and c.relname ~ '_idx[0-9]*$' and starts_with(c.relname, (select left(relname, 20) from pg_class where oid = i.indrelid))
+          and 0 = all (i.indoption) and obj_description(c.oid, 'pg_class') is null
+          and not i.indisunique and i.indexprs is null and i.indpred is null) as unnamed
+     from pg_depend d left join pg_attribute a on a.attrelid = d.refobjid and a.attnum = d.refobjsubid
+     where d.refclassid = 'pg_class'::regclass and d.refobjid = ${id} and d.deptype <> 'i'
+       and not exists (select from pg_rewrite r where d.classid = 'pg_rewrite'::regclass and r.oid = d.objid and r.ev_class = d.refobjid and r.rulename = '_RETURN')
+     union all select 'comment on ' || coalesce('"' || attname || '"', 'it'), attname, false, null
+       from pg_description left join pg_attribute on attrelid = objoid and attnum = objsubid where objoid = ${id}
+     union all select 'grant on "' || attname || '"', attname, false, null from pg_attribute where attrelid = ${id} and attacl is not null and not attisdropped
+     union all select 'settings of "' || attname || '"', attname, false, null from pg_attribute
+       where attrelid = ${id} and attnum > 0 and not attisdropped and (attnotnull or attstattarget >= 0 or attoptions is not null)
+     union all select 'grants on it', null, false, null from pg_class where oid = ${id} and relacl is not null`,
+  );
+  const cascades = await session.rows<{ what: string }>(
+    `select pg_describe_object('pg_constraint'::regclass, oid, 0) as what from pg_constraint where confrelid = ${id} and confdeltype in ('c', 'n', 'd')`,
+  );
+  const lookUps = await session.rows<{ what: string; name: string }>(
+    `select pg_describe_object('pg_class'::regclass, c.oid, 0) as what, c.oid::regclass::text as name
+     from pg_index join pg_class c on c.oid = indexrelid where indrelid = ${id} and starts_with(relname, '${LOOK_UP_INDEX}')`,
+  );
+  const lifts = new Map(await liftsOfViews(session, table));
+  for (const { what, name } of lookUps) lifts.set(what, { off: `drop index ${name}`, on: "" });
+  return [...groupBy(found, ({ what }) => what)].map(([what, own]) => ({
+    isOwn: lifts.has(what),
+    lift: lifts.get(what),
+    what: `the ${what}`,
+    columns: own.flatMap(({ name }) => name ?? []),
+    followsDeletes: cascades.some((each) => each.what === what),
+    survivesRetyping: !own.some(({ pins }) => pins),
+    dropUnnamed: own[0]?.unnamed ? `drop index ${own[0].unnamed}` : undefined,
+  }));
+}
+
+export function catalogOf(session: Session): Catalog {
+  return {
+    async tables(): Promise<TableList> {
+      const rows = await session.rows<Column & { owner: string }>(
+        `select lower(nspname || '.' || relname) as owner, attname as name, format_type(atttypid, atttypmod) as type
+         from pg_attribute join pg_class c on c.oid = attrelid join pg_namespace n on n.oid = relnamespace
+         where relkind in ('r', 'p', 'v', 'm', 'f') and attnum > 0 and not attisdropped and nspname !~ '^(pg_|information_schema$)' order by attnum`,
+      );
+      return tableListOf(rows.map((row) => ({ ...row, type: fromPostgres(row.type) })));
+    },
+    attachmentsOf: (table) => attachmentsInPostgres(session, table),
+    putView: (view, select) => putView(session, view, select, () => attachmentsInPostgres(session, view)),
+  };
+}

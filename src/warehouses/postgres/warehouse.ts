@@ -1,0 +1,223 @@
+import { randomInt } from "node:crypto";
+import { Turns } from "../../collections.ts";
+import { Duck } from "../../drivers/duckdb/duck.ts";
+import { isPooledByTransaction } from "../../drivers/postgres/pooler.ts";
+import { isConnectionFault, labelOf, Session } from "../../drivers/postgres/session.ts";
+import { codeOf, FatalError, messageOf } from "../../errors.ts";
+import { asFatal } from "../../faults.ts";
+import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
+import { Scratch } from "../../scratch.ts";
+import { quoteName, quoteText } from "../../sql/text.ts";
+import type { Access, Connection, ScratchWarehouse, Warehouse } from "../warehouse.ts";
+import { PostgresConnection, type Schemas } from "./connection.ts";
+import { endingStalledWriters, STALL_SECONDS } from "./stalls.ts";
+import { PostgresTransfer } from "./transfer.ts";
+
+/** The first key of Daybook's advisory locks: "dayb" in ASCII. */
+const LOCKS = 0x64617962;
+const SCRATCH = "_daybook_scratch_";
+const KEPT = "_daybook_diff";
+const INSUFFICIENT_PRIVILEGE = "42501";
+const READ_ONLY = "25006";
+const OLDEST_VERSION = 15;
+
+/** A writer that is paused or cut off in mid-commit must not keep the others waiting for long. */
+const SETTINGS = `set idle_in_transaction_session_timeout = '${STALL_SECONDS}s'; set jit = off; set client_min_messages = error; set temp_buffers = '64MB'; set work_mem = '64MB'`;
+const LIVE_OWNERS = `select objid::text as owner from pg_locks where locktype = 'advisory' and classid = ${LOCKS} and objsubid = 2 and granted`;
+
+function unreachable(message: string): FatalError {
+  return new FatalError({
+    code: "warehouse_unreachable",
+    message,
+    hint: "What was committed is safe. Check the server and the URL, and run again.",
+  });
+}
+
+class PostgresWarehouse implements Warehouse {
+  readonly label: string;
+  readonly sharesDatabase = true;
+  /** The session holds an advisory lock of this number, which the server drops when the session ends. */
+  readonly owner: string = String(randomInt(1, 2 ** 31));
+  private readonly url: string;
+  private readonly isScratch: boolean;
+  private readonly turns = new Turns();
+  private session: Session | undefined;
+  private schemas: Schemas = { defaultSchema: "public", ledgerSchema: LEDGER_SCHEMA };
+  private hasLedger = false;
+  private duck: Promise<Duck> | undefined;
+
+  constructor(url: string, isScratch: boolean) {
+    this.url = url;
+    this.label = labelOf(url);
+    this.isScratch = isScratch;
+  }
+
+  // A field, so that a wrapper which spreads the warehouse keeps it.
+  readonly use = <T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T> =>
+    this.turns.take(async () => {
+      const session = await this.connect();
+      const files = async (): Promise<Duck> => {
+        this.duck ??= Duck.create();
+        const duck = await this.duck;
+        duck.obey(access.signal);
+        return duck;
+      };
+      const work = async (scratch: Scratch): Promise<T> => {
+        const connection = new PostgresConnection(session, this.schemas, new PostgresTransfer(session, files, scratch));
+        this.hasLedger ||= await this.findLedger(connection, access.write);
+        connection.hasLedger = this.hasLedger;
+        return action(connection);
+      };
+      try {
+        return await session.obeying(access.signal, () =>
+          endingStalledWriters(this.url, session.pid, () => Scratch.during(work)),
+        );
+      } catch (error) {
+        if (access.write && codeOf(error) === INSUFFICIENT_PRIVILEGE && /for schema/.test(messageOf(error))) {
+          const hint =
+            "The role needs USAGE and CREATE on that schema. Grant those, or give the pipeline a `schema` of its own.";
+          throw new FatalError({ code: "no_rights", message: `${this.label}: ${messageOf(error)}.`, hint });
+        }
+        if (access.write && codeOf(error) === READ_ONLY) {
+          // A new session may reach the new primary, or the setting as it then is.
+          session.isBroken = true;
+          throw unreachable(`${this.label} takes no writes: ${messageOf(error)}.`);
+        }
+        if (access.signal?.aborted || !(session.isBroken || isConnectionFault(error))) throw asFatal(error);
+        session.isBroken = true;
+        throw unreachable(`The connection to ${this.label} was lost: ${messageOf(error)}.`);
+      }
+    }, access.signal);
+
+  readonly liveOwners = async (connection: Connection, owners: readonly string[]): Promise<Set<string>> => {
+    const live = await connection.rows<{ owner: string }>(LIVE_OWNERS);
+    return new Set(live.map(({ owner }) => owner).filter((owner) => owner !== this.owner && owners.includes(owner)));
+  };
+
+  readonly scratch = async (): Promise<ScratchWarehouse> => new PostgresWarehouse(this.url, true);
+
+  async borrow(): Promise<void> {
+    // It is in the same database.
+  }
+
+  copyIn(tables: readonly (readonly [from: string, to: string])[]): Promise<void> {
+    const copies = tables.map(
+      ([from, to]) =>
+        `create table ${to} (like ${from} including indexes); insert into ${to} select * from ${from}; analyze ${to}`,
+    );
+    return this.use({ write: true }, (connection) =>
+      connection.transaction(
+        async () =>
+          void (await connection.run(["set transaction isolation level repeatable read", ...copies].join("; "))),
+      ),
+    );
+  }
+
+  keep(): Promise<string> {
+    return this.use({ write: true }, async (connection) => {
+      await connection.run(
+        `drop schema if exists ${KEPT} cascade; alter schema ${connection.defaultSchema} rename to ${KEPT}`,
+      );
+      return `The scratch tables are in the schema ${KEPT}, until the next --keep. Query them as ${KEPT}.<step>.`;
+    });
+  }
+
+  async copy(): Promise<ScratchWarehouse> {
+    const from = await this.use({ write: true }, async () => this.schemas);
+    const other = await this.scratch();
+    await other.use({ write: true }, async (connection) => {
+      for (const role of ["defaultSchema", "ledgerSchema"] as const) {
+        const tables = await connection.rows<{ name: string }>(
+          `select tablename as name from pg_tables where schemaname = ${quoteText(from[role])}`,
+        );
+        for (const { name } of tables) {
+          const [source, target] = [from[role], connection[role]].map((schema) => `${schema}.${quoteName(name)}`);
+          await connection.run(
+            `drop table if exists ${target}; create table ${target} (like ${source} including indexes); insert into ${target} select * from ${source}; analyze ${target}`,
+          );
+        }
+      }
+    });
+    return other;
+  }
+
+  readonly close = (): Promise<void> =>
+    this.turns.take(async () => {
+      if (this.isScratch && this.session !== undefined) {
+        const { defaultSchema, ledgerSchema } = this.schemas;
+        await (await this.connect()).run(`drop schema if exists ${defaultSchema}, ${ledgerSchema} cascade`);
+      }
+      await this.session?.close();
+      (await this.duck)?.close();
+      this.session = undefined;
+      this.duck = undefined;
+    });
+
+  private async connect(): Promise<Session> {
+    if (this.session !== undefined && !this.session.isBroken) return this.session;
+    await this.session?.close();
+    const session = await Session.connect(this.url).catch((error: unknown) => {
+      throw unreachable(messageOf(error));
+    });
+    this.session = session;
+    try {
+      if (await isPooledByTransaction(session, this.url)) {
+        throw unusable(
+          this.label,
+          "is behind a pooler, such as PgBouncer, that shares backends between transactions, and a warehouse needs a session of its own for its locks",
+          "Connect to the server directly, or through a pool in session mode.",
+        );
+      }
+      await session.settle("session");
+      const [server] = await session.rows<{ version: number; schema: string | null }>(
+        `select current_setting('server_version_num')::int as version, current_schema() as schema, pg_advisory_lock_shared(${LOCKS}, ${this.owner})`,
+      );
+      if ((server?.version ?? 0) < OLDEST_VERSION * 10_000)
+        throw unusable(this.label, `is older than PostgreSQL ${OLDEST_VERSION}`, "Upgrade the server.");
+      await session.run(SETTINGS);
+      // Only some systems can tell that a client has died while its query runs.
+      await session.run("set client_connection_check_interval = '1s'").catch(() => undefined);
+      const own = `${SCRATCH}${this.owner}`;
+      this.schemas = this.isScratch
+        ? { defaultSchema: own, ledgerSchema: `${own}_ledger` }
+        : { ...this.schemas, defaultSchema: server?.schema ?? "public" };
+      return session;
+    } catch (error) {
+      session.isBroken = true;
+      throw error instanceof FatalError
+        ? error
+        : unreachable(`The connection to ${this.label} was lost: ${messageOf(error)}.`);
+    }
+  }
+
+  private async findLedger(connection: Connection, creates: boolean): Promise<boolean> {
+    const exists = async (): Promise<boolean> =>
+      (await connection.rows(`select 1 from pg_namespace where nspname = ${quoteText(connection.ledgerSchema)}`))
+        .length > 0;
+    if (!(await exists())) {
+      if (!creates) return false;
+      await connection.transaction(async () => {
+        await connection.run(`select pg_advisory_xact_lock(${LOCKS}, 0)`);
+        if (await exists()) return;
+        if (this.isScratch) await this.makeScratchSchema(connection);
+        await createLedger(connection);
+      });
+    }
+    await checkFormat(connection, this.label);
+    return true;
+  }
+
+  /** Also drops the scratch schemas of processes that were killed. */
+  private async makeScratchSchema(connection: Connection): Promise<void> {
+    const orphans = await connection.rows<{ name: string }>(
+      `select nspname as name from pg_namespace where nspname ~ '^${SCRATCH}[0-9]+(_ledger)?$' and pg_has_role(nspowner, 'usage')
+       and substring(nspname from '[0-9]+') not in (${LIVE_OWNERS})`,
+    );
+    for (const { name } of orphans) await connection.run(`drop schema if exists ${quoteName(name)} cascade`);
+    await connection.run(`create schema ${connection.defaultSchema}`);
+  }
+}
+
+export function openPostgresWarehouse(url: string): Warehouse {
+  return new PostgresWarehouse(url, false);
+}

@@ -1,0 +1,136 @@
+import { groupBy } from "../collections.ts";
+import type { FileOptions } from "../drivers/file-options.ts";
+import type { FileReader } from "../ingest/staged-files.ts";
+import type { LedgerConnection } from "../ledger/connection.ts";
+import type { Column } from "../sql/column.ts";
+import type { Result } from "../sql/results.ts";
+
+/** Rows on their way from files to the warehouse. */
+export interface Transfer {
+  /** Puts them straight into a table, by the names of their columns. */
+  insertInto(table: string): Promise<void>;
+  /** Gives a relation that holds them. */
+  relation(): Promise<string>;
+}
+
+/** An index, a grant, a policy, a comment or a view. */
+export interface Attachment {
+  /** As a message names it: `the view mine`. */
+  readonly what: string;
+  /** Those that it depends on. With none, it depends only on the table's being there. */
+  readonly columns: readonly string[];
+  readonly survivesRetyping: boolean;
+  /** A foreign key by which emptying the table would change another's rows. */
+  readonly followsDeletes?: boolean;
+  /** Daybook put it there, and puts it back when it needs it. */
+  readonly isOwn?: boolean;
+  /** For an index that the engine named itself, as it does Daybook's own: the statement that drops it. */
+  readonly dropUnnamed?: string | undefined;
+  /** For what must be taken off while the table is altered: the statements that do so, and put it back. */
+  readonly lift?: { readonly off: string; readonly on: string } | undefined;
+}
+
+export interface KeyedTable {
+  readonly table: string;
+  readonly key: readonly Column[];
+  /** Compared by identity. The caller passes a new object once anyone else has written to the table, and the index is then dropped. */
+  readonly generation: object;
+}
+
+/** A quick way from keys to the intervals that hold them. Both methods take a SELECT of rows. */
+export interface KeyIndex {
+  /** SQL to follow FROM, up to a WHERE condition: at least the intervals that hold the rows' keys. */
+  holders(rows: string): string;
+  /** Must be told of every row that enters the table. */
+  add(rows: string): Promise<void>;
+}
+
+/** Every table and view, by `schema.name` in lower case, with its columns. */
+export type TableList = ReadonlyMap<string, readonly Column[]>;
+
+export interface Catalog {
+  tables(): Promise<TableList>;
+  /** What has been put on a table, or depends on it. */
+  attachmentsOf(table: string): Promise<Attachment[]>;
+  /** Makes a view, or changes it and keeps what is on it. */
+  putView(view: string, select: string): Promise<void>;
+}
+
+/** Moves rows between files and the warehouse. */
+export interface FileTransfer {
+  /** The DuckDB that types files for this warehouse. */
+  reader(): Promise<FileReader>;
+  /** Readies the rows of a SELECT in that DuckDB to be brought here. `as` names the temporary table, if they need one. */
+  bring(select: string, as: string): Promise<Transfer>;
+  /** Writes a SELECT's rows to a local file, in their order, and gives their number. */
+  write(select: string, path: string, options: FileOptions): Promise<number>;
+}
+
+/** Gives `Catalog.tables` from a row for each column. */
+export function tableListOf(columns: readonly (Column & { owner: string })[]): TableList {
+  const owners = [...groupBy(columns, ({ owner }) => owner)];
+  return new Map(owners.map(([owner, own]) => [owner, own.map(({ name, type }) => ({ name, type }))]));
+}
+
+export interface Connection extends LedgerConnection {
+  readonly defaultSchema: string;
+  readonly catalog: Catalog;
+  readonly files: FileTransfer;
+
+  /** For users' queries: one statement, which cannot write. */
+  read(sql: string, params?: readonly unknown[]): Promise<Result>;
+  /** Makes or replaces a temporary table, and gives its number of rows. */
+  createTemp(name: string, select: string): Promise<number>;
+  /** The same for a SELECT that has a user's SQL in a lateral join. */
+  createLateralTemp(name: string, select: string): Promise<number>;
+  columnsOf(temp: string): Promise<Column[]>;
+  /** A SELECT's columns, without running it. */
+  describe(select: string): Promise<Column[]>;
+  /** Called before each merge. Absent where it is as quick to search the table itself. */
+  keyIndex(of: KeyedTable): Promise<KeyIndex | undefined>;
+  setZone(zone: string): Promise<void>;
+}
+
+export interface Access {
+  readonly write: boolean;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface WarehouseOptions {
+  /** How long to wait for another process that holds the warehouse. */
+  readonly lockTimeoutMs: number;
+  /** Take a database that already has tables of others. */
+  readonly adopt: boolean;
+  /** Told once when a wait begins. */
+  readonly onWait: (message: string) => void;
+}
+
+export interface Warehouse {
+  /** Where it is, with no password. */
+  readonly label: string;
+  /** Stands for this process in the entries that it is running. */
+  readonly owner: string;
+  /** Gives `action` the connection to itself. Calls take turns, so they must not nest. */
+  use<T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T>;
+  /** Changes whenever anything has been written. Absent where it costs no more to read the ledger. */
+  stamp?(): string;
+  /** Writes a database file with its tables and views, and no ledger. Absent where others can connect to it themselves. */
+  writeTablesTo?(path: string, signal: AbortSignal | undefined): Promise<void>;
+  /** Which of these owners, other than this one, are still there. */
+  liveOwners(connection: Connection, owners: readonly string[]): Promise<Set<string>>;
+  /** An empty warehouse of the same engine, which is removed when it is closed. This one is not touched. */
+  scratch(): Promise<ScratchWarehouse>;
+  close(): Promise<void>;
+}
+
+export interface ScratchWarehouse extends Warehouse {
+  copy(): Promise<ScratchWarehouse>;
+  /** Whether it lies in the real warehouse's database, so that its tables must all go in its own default schema. */
+  readonly sharesDatabase: boolean;
+  /** Makes a table of the real warehouse readable here, under the same quoted name. */
+  borrow(table: string): Promise<void>;
+  /** Copies tables of the real warehouse here, each under another name, as they all are at one moment. */
+  copyIn(tables: readonly (readonly [from: string, to: string])[]): Promise<void>;
+  /** Leaves its tables where they outlast it, and says how to query them. `dir` is for a file. */
+  keep(dir: string): Promise<string>;
+}
