@@ -3,7 +3,7 @@ import { daily, model, pipeline, table } from "daybook";
 import { expect, onTestFinished, test } from "vitest";
 import { openWorkspace } from "../src/api/open.ts";
 import { shapeOf } from "../src/plan/edits.ts";
-import { editLedger } from "../src/tables/deployment.ts";
+import { transact as inTransaction } from "../src/tables/deployment.ts";
 import { stageSelects } from "../src/tables/staged.ts";
 import { TableStore } from "../src/tables/store.ts";
 import { onEachWarehouse, sandbox } from "./support/sandbox.ts";
@@ -23,19 +23,19 @@ async function storeFor(engine, name) {
   const [deployment] = deployments;
   const step = deployment.pipeline.steps.get(name);
   const transact = (action, id = step.id) =>
-    editLedger(deployment, (edit, connection) => {
-      if (!edit.record(id)) edit.records.set(id, { shape: shapeOf(step), subscriptions: {} });
-      return action(new TableStore(connection, edit), edit, connection);
+    inTransaction(deployment, (transaction, connection) => {
+      if (!transaction.record(id)) transaction.setRecord(id, { shape: shapeOf(step), subscriptions: {} });
+      return action(new TableStore(connection, transaction), transaction, connection);
     });
   const counted = (causes) => causes.map(({ startMs, added, removed }) => [step.grid.indexOf(startMs), added, removed]);
   /** Gives `[day, added, removed]` for each day whose deliveries changed. */
   const write = (day, select, { id = step.id, after = () => {} } = {}) =>
-    transact(async (store, edit, connection) => {
+    transact(async (store, transaction, connection) => {
       const interval = step.grid.at(day);
       const rows = select && (await stageSelects(connection, [[interval, select]]));
       const { checksums, change } = await store.replace({ step, id, intervals: [interval], rows });
       const built = { definition: "d", rows: 0, ...checksums.get(interval.startMs) };
-      edit.put(id, { ...interval, state: "done", attempts: 1, atMs: 0, built });
+      transaction.put(id, { ...interval, state: "done", attempts: 1, atMs: 0, built });
       after();
       return counted(change.deliveries);
     }, id);

@@ -1,6 +1,6 @@
 import { FatalError } from "../errors.ts";
 import { describeFault } from "../faults.ts";
-import { NOTES } from "../ledger/notes.ts";
+import { uncountedNote } from "../ledger/notes.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import { stepNamed } from "../project/graph.ts";
@@ -49,7 +49,7 @@ async function countModel(
   step: Step,
 ): Promise<Count | undefined> {
   const source = stepNamed(snapshot.pipeline, step.accountsFor?.step ?? "");
-  const isUnsure = run.uncounted.includes(step) || snapshot.ledger.note(NOTES.uncounted(step.id)) === "all";
+  const isUnsure = run.uncounted.includes(step) || snapshot.ledger.note(uncountedNote(step.id)) === "all";
   const intervals = [
     ...[step, source, ...stepsBetween(snapshot.pipeline, source, step)].flatMap((each) => run.written.get(each) ?? []),
     ...standingLosses(snapshot, run, step),

@@ -1,16 +1,26 @@
 import { groupBy, sum } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { type KnownLoss, NOTES } from "../ledger/notes.ts";
+import type { Note } from "../ledger/notes.ts";
+import { jsonNote, uncountedNote } from "../ledger/notes.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
-import { type Deployment, editLedger } from "../tables/deployment.ts";
+import { type Deployment, transact } from "../tables/deployment.ts";
 import { plural } from "../text.ts";
 import { intervalOf } from "../time/interval.ts";
 import type { Count } from "./counts.ts";
 import { countKeys } from "./keys.ts";
 
+export interface KnownLoss {
+  readonly step: string;
+  readonly startMs: number;
+  readonly lost: number;
+}
+
+/** Rows that a run counted as lost, which later runs would otherwise not count again. */
+export const LOSSES: Note<readonly KnownLoss[]> = jsonNote("losses");
+
 export function lossesIn(ledger: Ledger): readonly KnownLoss[] {
-  return ledger.note(NOTES.losses) ?? [];
+  return ledger.note(LOSSES) ?? [];
 }
 
 function placed(counts: readonly Count[]): KnownLoss[] {
@@ -44,12 +54,12 @@ export async function trackLosses(
   const losses = [...new Map(current.map((loss) => [`${loss.step} ${loss.startMs}`, loss])).values()];
   const settled = [...pipeline.steps.values()]
     .filter(({ name }) => !uncountable.includes(name))
-    .map(({ id }) => NOTES.uncounted(id))
+    .map(({ id }) => uncountedNote(id))
     .filter((note) => snapshot.ledger.note(note) !== undefined);
   if (JSON.stringify(losses) === JSON.stringify(lossesIn(snapshot.ledger)) && settled.length === 0) return;
-  await editLedger(deployment, async (edit) => {
-    edit.setNote(NOTES.losses, losses);
-    for (const note of settled) edit.setNote(note, undefined);
+  await transact(deployment, async (transaction) => {
+    transaction.setNote(LOSSES, losses);
+    for (const note of settled) transaction.setNote(note, undefined);
   });
 }
 

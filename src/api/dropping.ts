@@ -1,12 +1,11 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { lossesIn } from "../accounts/losses.ts";
+import { LOSSES, lossesIn } from "../accounts/losses.ts";
 import { orphanIds } from "../engine/report/orphans.ts";
 import { refusal } from "../errors.ts";
 import { copiesFolderOf } from "../ingest/locations.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Note } from "../ledger/notes.ts";
-import { NOTES } from "../ledger/notes.ts";
+import { notesAbout } from "../ledger/notes.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { nameIn } from "../project/graph.ts";
 import { renameOf } from "../project/renames.ts";
@@ -18,7 +17,7 @@ import { subscribersOf } from "../reads/subscribers.ts";
 import type { TableName } from "../sql/facts.ts";
 import { designsOf } from "../tables/ddl.ts";
 import type { Deployment } from "../tables/deployment.ts";
-import { editLedger } from "../tables/deployment.ts";
+import { transact } from "../tables/deployment.ts";
 import { catalogName } from "../tables/names.ts";
 import { TableStore } from "../tables/store.ts";
 import { listSome, suggest } from "../text.ts";
@@ -119,25 +118,24 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
   const [deployment, id] = await findOrphan(workspace, options.step);
   const folder = copiesFolderOf(id.pipeline, id.name);
   if (options.copies) refuseIfShared(workspace, folder);
-  const removed = await editLedger(deployment, async (edit, connection) => {
-    const { ledger } = edit;
-    refuseIfRead(workspace, ledger, subscribersOf(ledger, id), id);
-    const record = ledger.records.get(id);
+  const removed = await transact(deployment, async (transaction, connection) => {
+    refuseIfRead(workspace, transaction, subscribersOf(transaction, id), id);
+    const intervals = transaction.entriesOf(id).values().length;
+    const record = transaction.records.get(id);
     const tables = Object.values(record ? designsOf(connection, id, record) : {}).flatMap((design) =>
       design ? catalogName(design.table) : [],
     );
-    for (const each of [id.rebuild, id].filter((own) => ledger.records.has(own))) {
-      await new TableStore(connection, edit).drop(each);
-      edit.forget(each);
+    for (const each of [id.rebuild, id].filter((own) => transaction.records.has(own))) {
+      await new TableStore(connection, transaction).drop(each);
+      transaction.forget(each);
     }
-    for (const note of [NOTES.uncounted(id), NOTES.tableChecks(id), NOTES.unended(id)] as Note<unknown>[])
-      edit.setNote(note, undefined);
-    edit.setNote(
-      NOTES.losses,
-      lossesIn(ledger).filter(({ step }) => step !== id.name),
+    for (const note of notesAbout(transaction, id)) transaction.setNote(note, undefined);
+    transaction.setNote(
+      LOSSES,
+      lossesIn(transaction).filter(({ step }) => step !== id.name),
     );
     await deployment.store.own.moveAttempts(connection, id.name, undefined);
-    return { tables, intervals: ledger.entriesOf(id).values().length };
+    return { tables, intervals };
   });
 
   const path = join(deployment.pipeline.dir, folder);

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { refusal } from "../errors.ts";
 import { localStore } from "../ingest/stores/local.ts";
-import { stampOfWork } from "../ledger/pipeline-rows.ts";
+import { stampOfWork } from "../ledger/cache.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Beside the copy. It shows that the file is Daybook's to replace, and which state of the warehouse it has. */

@@ -2,6 +2,7 @@ import { join, resolve } from "node:path";
 import { listOf, Turns } from "../collections.ts";
 import type { RunSettings } from "../engine/settings.ts";
 import { refusal } from "../errors.ts";
+import { LedgerCache } from "../ledger/cache.ts";
 import { demandIntervals, rangeFor } from "../plan/ranges.ts";
 import { demandSteps } from "../project/graph.ts";
 import type { Project } from "../project/project.ts";
@@ -118,7 +119,8 @@ export async function workspaceOf(project: Project, options: OpenOptions): Promi
   }
   const connect = (): Promise<Warehouse> => connectTo(warehouseLocation(project, options), options);
   const warehouse = await connect();
-  const deployments = project.pipelines.map((pipeline) => deploy(pipeline, warehouse, project.clock));
+  const cache = new LedgerCache();
+  const deployments = project.pipelines.map((pipeline) => deploy(pipeline, warehouse, project.clock, cache));
   return {
     ...project,
     deployments,

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
-import type { LedgerEdit } from "../ledger/edit.ts";
-import { NOTES } from "../ledger/notes.ts";
+import { uncountedNote } from "../ledger/notes.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import { Selection, type Work } from "../plan/selection.ts";
 import { heldWork, type IsSpent, runnableWork } from "../plan/work.ts";
 import type { Step } from "../project/step.ts";
@@ -30,7 +30,7 @@ export class Run {
     this.signal = settings.signal ?? new AbortController().signal;
     setMaxListeners(0, this.signal);
     this.steps = [...snapshot.pipeline.steps.values()];
-    this.uncounted = this.steps.filter(({ id }) => snapshot.ledger.note(NOTES.uncounted(id)) !== undefined);
+    this.uncounted = this.steps.filter(({ id }) => snapshot.ledger.note(uncountedNote(id)) !== undefined);
   }
 
   /** An interval is tried once a command, unless the command's own writes then make it stale. */
@@ -56,8 +56,8 @@ export class Run {
   /** While `drive` works, what its commits make stale joins the selection. If it stops, its claims are let go. */
   async following<T>(drive: () => Promise<T>): Promise<T> {
     const { deployment } = this.snapshot;
-    const afterCommit = (edit: LedgerEdit): void => {
-      for (const { id, startMs } of edit.reopened) this.selection.reopen(id, startMs);
+    const afterCommit = (transaction: Transaction): void => {
+      for (const { id, startMs } of transaction.reopened) this.selection.reopen(id, startMs);
     };
     try {
       return await deployment.store.observing({ afterCommit }, drive);

@@ -1,8 +1,8 @@
-import type { LedgerEdit } from "../ledger/edit.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import { shapeOf } from "../plan/edits.ts";
 import type { Cell } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
-import { editLedger } from "../tables/deployment.ts";
+import { transact } from "../tables/deployment.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
 import type { LiveSnapshot } from "./snapshot/snapshot.ts";
 
@@ -31,16 +31,16 @@ export async function skip(
   await snapshot.refresh([step]);
   await snapshot.listAll(range, [step]);
   if (skippable(snapshot, step, range).length === 0) return [];
-  return editLedger(
+  return transact(
     snapshot.deployment,
-    async (edit) => {
+    async (transaction) => {
       const id = snapshot.isRebuildUnderWay(step) ? snapshot.planner().idOf(step) : step.id;
-      if (edit.record(id) === undefined) edit.records.set(id, { shape: shapeOf(step), subscriptions: {} });
+      if (transaction.record(id) === undefined) transaction.setRecord(id, { shape: shapeOf(step), subscriptions: {} });
       const cells = skippable(snapshot, step, range).filter(
-        ({ interval }) => edit.entry(id, interval.startMs)?.built === undefined,
+        ({ interval }) => transaction.entry(id, interval.startMs)?.built === undefined,
       );
       for (const { interval, entry } of cells)
-        edit.put(id, {
+        transaction.put(id, {
           ...interval,
           state: "skipped",
           attempts: entry?.attempts ?? 0,
@@ -62,12 +62,12 @@ export function skippedIn(snapshot: LiveSnapshot, step: Step, range: Interval): 
 
 /** Takes skips back, so that their input is owed again. Gives those intervals. */
 export function unskip(snapshot: LiveSnapshot, step: Step, range: Interval, signal: AbortSignal): Promise<Cell[]> {
-  const takeBack = async (edit: LedgerEdit): Promise<Cell[]> => {
+  const takeBack = async (transaction: Transaction): Promise<Cell[]> => {
     const cells = skippedIn(snapshot, step, range);
     for (const { interval } of cells)
       for (const id of [step.id, step.id.rebuild])
-        if (edit.entry(id, interval.startMs)?.state === "skipped") edit.remove(id, interval.startMs);
+        if (transaction.entry(id, interval.startMs)?.state === "skipped") transaction.remove(id, interval.startMs);
     return cells;
   };
-  return editLedger(snapshot.deployment, takeBack, signal);
+  return transact(snapshot.deployment, takeBack, signal);
 }

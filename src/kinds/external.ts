@@ -34,11 +34,11 @@ export function external<const Name extends string = never>(options: ExternalOpt
 function watchTable(execution: Execution, cells: readonly Cell[]): Promise<void> {
   const { step, id, warehouse, signal } = execution;
   return warehouse.use({ write: true, signal }, (connection) =>
-    commit(execution, connection, cells, async (edit) => {
+    commit(execution, connection, cells, async (transaction) => {
       const { columns, rows, file } = await readExternal(connection, step);
-      const record = present(edit.record(id), "the step's record");
+      const record = present(transaction.record(id), "the step's record");
       const before = cells[0]?.entry?.built;
-      edit.records.set(id, { ...record, shape: shapeOf(step), columns });
+      transaction.setRecord(id, { ...record, shape: shapeOf(step), columns });
       const cause: Cause = {
         ...ALL_TIME,
         step: step.name,
@@ -54,10 +54,10 @@ function watchTable(execution: Execution, cells: readonly Cell[]): Promise<void>
         const onlyGained =
           hasOld && old.length < columns.length && (await readExternal(connection, step, old)).file.hash === hashBefore;
         // A new column alone does not have an export, a task or a command act again.
-        const readers = subscribersOf(edit.ledger, id).filter(
-          (each) => !onlyGained || edit.record(each.id)?.shape.holds !== "nothing",
+        const readers = subscribersOf(transaction, id).filter(
+          (each) => !onlyGained || transaction.record(each.id)?.shape.holds !== "nothing",
         );
-        await markReaders(edit, readers, changeOfIntervals([cause]));
+        await markReaders(transaction, readers, changeOfIntervals([cause]));
       }
       return (): Outcome => ({ rows, digest: file.hash, files: [file] });
     }),

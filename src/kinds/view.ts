@@ -37,14 +37,14 @@ function makeView(execution: Execution, cells: readonly Cell[]): Promise<void> {
   const { step, id, warehouse, signal } = execution;
   return warehouse.use({ write: true, signal }, async (connection) => {
     await connection.setZone(step.grid.zone.name);
-    await commit(execution, connection, cells, async (edit) => {
-      const relations = new Relations(connection, edit.ledger, execution);
+    await commit(execution, connection, cells, async (transaction) => {
+      const relations = new Relations(connection, transaction, execution);
       const select = relations.render(sqlOf(step), ALL_TIME);
-      await new TableStore(connection, edit).putView(id, select);
+      await new TableStore(connection, transaction).putView(id, select);
       const warnings = await runChecks(connection, relations, step, ALL_TIME, select);
       await markReaders(
-        edit,
-        subscribersOf(edit.ledger, id),
+        transaction,
+        subscribersOf(transaction, id),
         changeOfIntervals([{ ...ranCause(step.name, ALL_TIME), kind: "rows", isRough: true }]),
       );
       return (): Outcome => ({ rows: 0, warnings });

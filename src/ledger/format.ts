@@ -2,8 +2,8 @@ import { FatalError } from "../errors.ts";
 import type { LedgerConnection } from "./connection.ts";
 
 export const LEDGER_SCHEMA = "_daybook";
-const LEDGER_FORMAT = 3;
-const LEDGER_TABLES: readonly string[] = ["format", "pipelines", "steps", "notes", "intervals", "attempts"];
+export const LEDGER_FORMAT = 3;
+export const LEDGER_TABLES: readonly string[] = ["format", "pipelines", "steps", "notes", "intervals", "attempts"];
 
 /** Must run inside a transaction. */
 export async function createLedger(connection: LedgerConnection): Promise<void> {
@@ -61,19 +61,4 @@ export async function checkFormat(connection: LedgerConnection, label: string): 
     "has a schema _daybook that is not a whole Daybook ledger",
     "Restore it from a backup, or name another --warehouse.",
   );
-}
-
-export async function isOlderFormat(connection: LedgerConnection): Promise<boolean> {
-  const [row] = await connection.rows<{ version: number }>(`select version from ${connection.ledgerSchema}.format`);
-  return (row?.version ?? LEDGER_FORMAT) < LEDGER_FORMAT;
-}
-
-/**
- * To this format, inside the transaction of the first write. Later formats only add fields and stretches, so no row is converted here:
- * `upgrade.ts` renames definitions as their pipelines are loaded, and old digests give way as intervals are redone.
- */
-export async function migrate(connection: LedgerConnection): Promise<void> {
-  const { dialect, ledgerSchema } = connection;
-  const statements = LEDGER_TABLES.flatMap((table) => dialect.readyForChanges(`${ledgerSchema}.${table}`));
-  await connection.run([...statements, `update ${ledgerSchema}.format set version = ${LEDGER_FORMAT}`].join(";\n"));
 }

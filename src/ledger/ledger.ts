@@ -1,17 +1,32 @@
 import { cached } from "../collections.ts";
 import type { Note } from "./notes.ts";
-import { type Entry, holdsWork, type StepRecord } from "./records.ts";
+import type { Entry, StepRecord } from "./records.ts";
+import { holdsWork } from "./records.ts";
 import { StepEntries } from "./step-entries.ts";
 import type { StepId } from "./step-id.ts";
 
 const NO_ENTRIES: StepEntries = new StepEntries();
 
-/** A pipeline's ledger in memory, with the steps of the pipelines that it is linked to. The notes are its own. */
+/** The ledger in memory, as one pipeline sees it: the steps of every pipeline that has been read, and its own notes. */
 export class Ledger {
-  readonly records: Map<StepId, StepRecord> = new Map();
-  readonly entries: Map<StepId, StepEntries> = new Map();
+  readonly records: Map<StepId, StepRecord>;
+  readonly entries: Map<StepId, StepEntries>;
   /** As they are stored. Read them with `note`. */
-  readonly noteTexts: Map<string, string> = new Map();
+  readonly noteTexts: Map<string, string>;
+
+  constructor(
+    records: Ledger["records"] = new Map(),
+    entries: Ledger["entries"] = new Map(),
+    noteTexts: Ledger["noteTexts"] = new Map(),
+  ) {
+    this.records = records;
+    this.entries = entries;
+    this.noteTexts = noteTexts;
+  }
+
+  record(id: StepId): StepRecord | undefined {
+    return this.records.get(id);
+  }
 
   entriesOf(id: StepId): StepEntries {
     return this.entries.get(id) ?? NO_ENTRIES;

@@ -104,7 +104,7 @@ export interface Subscription {
   readonly reads: readonly ReadRecord[];
   /** The words of its SQL, if a new column could change its result only by being named there. */
   readonly words?: readonly string[] | undefined;
-  /** Absent for a function, and from format 1. */
+  /** Absent for a function, and in an older ledger. */
   readonly source?: DefinitionSource | undefined;
 }
 

@@ -10,6 +10,10 @@ export class StepEntries {
   /** Oldest first. */
   stretches: readonly Stretch[] = [];
 
+  copy(): StepEntries {
+    return Object.assign(new StepEntries(), { loose: new Map(this.loose), stretches: this.stretches });
+  }
+
   get(startMs: number): Entry | undefined {
     return this.loose.get(startMs) ?? this.stretchAt(startMs)?.entry(startMs);
   }

@@ -86,7 +86,7 @@ function needsNoAttention({ state, causes, owner, built }: Entry, definition: st
   return state === "done" && built?.definition === definition && flags.every((flag) => flag === undefined);
 }
 
-export function stretchOf(entries: readonly Entry[], definition: string): Stretch {
+function stretchOf(entries: readonly Entry[], definition: string): Stretch {
   const lengthOf = ({ startMs, endMs }: Interval): number => endMs - startMs;
   const files = entries.flatMap(({ built }) => built?.files ?? []);
   const isOneEach = entries.every(({ built }) => built?.files?.length === 1);
@@ -107,12 +107,21 @@ export function stretchOf(entries: readonly Entry[], definition: string): Stretc
   });
 }
 
+interface LooseEntries {
+  readonly loose: ReadonlyMap<number, Entry>;
+}
+
 /** The runs of some loose entries that can each become a stretch. */
-export function packableRuns(loose: readonly Entry[], definition: string): Entry[][] {
+export function packableRuns({ loose }: LooseEntries, definition: string): Entry[][] {
   const fits = (entry: Entry): boolean =>
     entry.endMs > entry.startMs && !isOpening(entry) && needsNoAttention(entry, definition);
-  const sorted = loose.length < STRETCH_SIZE.least ? [] : loose.toSorted((a, b) => a.startMs - b.startMs);
+  const sorted = loose.size < STRETCH_SIZE.least ? [] : [...loose.values()].sort((a, b) => a.startMs - b.startMs);
   return runsOf(sorted, (a, b) => fits(a) && fits(b) && a.endMs === b.startMs)
     .flatMap((run) => chunks(run, STRETCH_SIZE.most))
     .filter((run) => run.length >= STRETCH_SIZE.least);
+}
+
+/** Packs the intervals that this definition built, and that need no attention. */
+export function stretchesOf(entries: LooseEntries, definition: string): Stretch[] {
+  return packableRuns(entries, definition).map((run) => stretchOf(run, definition));
 }

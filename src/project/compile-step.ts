@@ -7,7 +7,8 @@ import { readFrom, sameRead } from "../reads/registry.ts";
 import type { Grid } from "../time/grid.ts";
 import type { Interval } from "../time/interval.ts";
 import { analyse, type Parser } from "./analysis.ts";
-import { definingTemplates, definitionOf, format1DefinitionOf, formerDefinitionsOf, sourceOf } from "./definition.ts";
+import { definingTemplates, definitionOf, sourceOf } from "./definition.ts";
+import { formerDefinitionsOf } from "./former-definitions.ts";
 import type { Kinds } from "./kind.ts";
 import type { SchemaOptions, StepSpec } from "./options.ts";
 import { mentionsIn, needAllowance, orderingRead, readOf, readsItselfUnbounded } from "./reads.ts";
@@ -174,8 +175,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     ...step,
     varsUsed: [...vars.sql, ...vars.others, ...checkVars, ...otherVars],
     definition: definitionOf(step, vars),
-    format1Definition: format1DefinitionOf(step, vars),
-    formerDefinitions: formerDefinitionsOf(step, vars, renames),
+    formerDefinitions: () => formerDefinitionsOf(step, vars, renames),
     source: sourceOf(step, kinds.get(draft.kind)?.kept ?? [], [
       ...vars.sql,
       ...(draft.origin ? varsOf(sheet) : vars.others),

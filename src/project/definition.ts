@@ -5,14 +5,14 @@ import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
 import type { Rename } from "./renames.ts";
-import { renamedIn, renamedName, undoingsOf } from "./renames.ts";
+import { renamedIn, renamedName } from "./renames.ts";
 import { checksOfScope, type Step, type StepTraits, storedKeep, templateContext } from "./step.ts";
 import { asSql } from "./template/escape.ts";
-import { essenceOf, format1EssenceOf } from "./template/scan.ts";
+import { essenceOf } from "./template/scan.ts";
 import type { Template } from "./template/template.ts";
 
 /** A step before its definition is worked out. */
-export type LinkedStep = Omit<Step, "definition" | "format1Definition" | "formerDefinitions" | "varsUsed" | "source">;
+export type LinkedStep = Omit<Step, "definition" | "formerDefinitions" | "varsUsed" | "source">;
 
 /** The templates besides its SQL that decide a step's result. Where a copy is saved does not change its rows. */
 export function definingTemplates({ templates, origin }: StepTraits): Template[] {
@@ -29,7 +29,7 @@ function typedVars({ pipeline }: LinkedStep, names: readonly string[]): unknown[
   return names.map((name) => [name, pipeline.vars[name]]);
 }
 
-function textBefore({ pipeline }: LinkedStep, { source }: Template, undone: readonly Rename[]): string {
+export function textBefore({ pipeline }: LinkedStep, { source }: Template, undone: readonly Rename[]): string {
   return undone.reduce((text, rename) => renamedIn(text, pipeline.name, rename), source);
 }
 
@@ -56,7 +56,7 @@ function whatRuns(step: LinkedStep, template: Template, vars: readonly string[],
   );
 }
 
-function definingOptions(step: LinkedStep): Record<string, unknown> {
+export function definingOptions(step: LinkedStep): Record<string, unknown> {
   const { reading } = step;
   return {
     zone: step.grid.zone.name,
@@ -80,7 +80,7 @@ export interface DefiningVars {
   readonly others: readonly string[];
 }
 
-const sorted = (names: readonly string[]): string[] => [...new Set(names)].sort();
+export const uniqueSorted = (names: readonly string[]): string[] => [...new Set(names)].sort();
 
 /** A hash of all that decides a step's rows. With `undone`, it is as it was before those renames of the steps that it reads. */
 export function definitionOf(step: LinkedStep, vars: DefiningVars, undone: readonly Rename[] = []): string {
@@ -89,36 +89,12 @@ export function definitionOf(step: LinkedStep, vars: DefiningVars, undone: reado
   return shortHash(
     JSON.stringify([
       step.kind,
-      sql && whatRuns(step, sql, sorted(vars.sql), undone),
+      sql && whatRuns(step, sql, uniqueSorted(vars.sql), undone),
       templates,
-      typedVars(step, sorted(vars.others)),
+      typedVars(step, uniqueSorted(vars.others)),
       definingOptions(step),
     ]),
   );
-}
-
-/** The hashes that it had before the renames of the steps that it reads, in both ledger formats. */
-export function formerDefinitionsOf(step: LinkedStep, vars: DefiningVars, renames: readonly Rename[]): string[] {
-  return undoingsOf(renames).flatMap((undone) => [
-    definitionOf(step, vars, undone),
-    format1DefinitionOf(step, vars, undone),
-  ]);
-}
-
-/** The hash that ledger format 1 has for the same step. It must never change. */
-export function format1DefinitionOf(step: LinkedStep, vars: DefiningVars, undone: readonly Rename[] = []): string {
-  const { templates, pipeline } = step;
-  const definition = {
-    kind: step.kind,
-    sql: templates.sql && format1EssenceOf(textBefore(step, templates.sql, undone), true),
-    templates: definingTemplates(step).map((template) => format1EssenceOf(template.source, false)),
-    vars: sorted([...vars.sql, ...vars.others]).map((name) => [
-      name,
-      Array.isArray(pipeline.vars[name]) ? pipeline.vars[name] : String(pipeline.vars[name]),
-    ]),
-    ...definingOptions(step),
-  };
-  return shortHash(JSON.stringify(definition));
 }
 
 /** What the ledger keeps, so that an interval can be redone by this definition after an edit. */
@@ -143,7 +119,7 @@ export function sourceOf(
   const text = JSON.stringify({
     kind: step.kind,
     options,
-    vars: Object.fromEntries(sorted(vars).map((name) => [name, step.pipeline.vars[name]])),
+    vars: Object.fromEntries(uniqueSorted(vars).map((name) => [name, step.pipeline.vars[name]])),
   });
   // A URL with a password in it must not be stored.
   return kept.length === 0 || redact(text, []) !== text ? undefined : (JSON.parse(text) as DefinitionSource);

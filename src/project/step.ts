@@ -210,9 +210,8 @@ export interface Step extends StepTraits {
   readonly varsUsed: readonly string[];
   /** A hash of all that decides its rows. */
   readonly definition: string;
-  readonly format1Definition: string;
-  /** The hashes that the same definition had while the steps that it reads had their earlier names. */
-  readonly formerDefinitions: readonly string[];
+  /** The hashes that the same definition had: first in an older ledger, then while the steps that it reads had their earlier names. */
+  readonly formerDefinitions: () => readonly string[];
   readonly source: DefinitionSource | undefined;
   /** Where `sheet` is a template: the glob that it gives for an interval. */
   readonly sheetAt?: ((interval: Interval) => string) | undefined;

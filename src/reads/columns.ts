@@ -1,6 +1,6 @@
 import { rebuiltCause } from "../ledger/causes.ts";
-import type { LedgerEdit } from "../ledger/edit.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed, sameColumns } from "../sql/columns.ts";
 import { wordsIn } from "../sql/facts.ts";
@@ -19,7 +19,7 @@ function onlyAdded(before: readonly Column[], after: readonly Column[]): Column[
  * columns have changed. An export is not written again for that alone, unless the columns in it have changed places.
  */
 export function markColumnReaders(
-  edit: LedgerEdit,
+  transaction: Transaction,
   id: StepId,
   before: readonly Column[],
   after: readonly Column[],
@@ -29,16 +29,18 @@ export function markColumnReaders(
   const namesIn = (list: readonly Column[], other: readonly Column[]): string =>
     list.flatMap(({ name }) => (columnNamed(other, name) ? name.toLowerCase() : [])).join();
   const hasMoved = namesIn(before, after) !== namesIn(after, before);
-  for (const subscriber of subscribersOf(edit.ledger, id)) {
+  for (const subscriber of subscribersOf(transaction, id)) {
     const {
       read,
       subscription: { words },
     } = subscriber;
-    const holds = edit.record(subscriber.id)?.shape.holds;
+    const holds = transaction.record(subscriber.id)?.shape.holds;
     if (read.isIndirect || read.isOwnPast || (holds === "nothing" && !hasMoved)) continue;
     const isNamed = ({ name }: Column): boolean => [...wordsIn(quoteName(name))].every((word) => words?.includes(word));
     // A whole table takes its columns from its result, so it must run to gain one.
     if (holds === "intervals" && words !== undefined && added !== undefined && !added.some(isNamed)) continue;
-    edit.mark(markEach(subscriber, () => [{ ...rebuiltCause(id.name), pipeline: read.pipeline, kind: "columns" }]));
+    transaction.mark(
+      markEach(subscriber, () => [{ ...rebuiltCause(id.name), pipeline: read.pipeline, kind: "columns" }]),
+    );
   }
 }

@@ -1,7 +1,7 @@
-import type { LedgerEdit } from "../ledger/edit.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Subscription } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import { zoneNamed } from "../time/zone.ts";
 import type { ChangeSet, Read, Readers } from "./read.ts";
 import { readFrom, upstreamOf } from "./registry.ts";
@@ -45,14 +45,14 @@ export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
 
 /** Marks as stale, in the write's own transaction, the intervals that read something which changed. */
 export async function markReaders(
-  edit: LedgerEdit,
+  transaction: Transaction,
   subscribers: readonly Subscriber[],
   change: ChangeSet,
 ): Promise<void> {
   for (const subscriber of subscribers) {
     const { pipeline } = subscriber.read;
     const marks = await subscriber.read.reopens(change, subscriber);
-    edit.mark(
+    transaction.mark(
       pipeline === undefined
         ? marks
         : marks.map((mark) => ({ ...mark, causes: mark.causes.map((cause) => ({ ...cause, pipeline })) })),

@@ -30,8 +30,8 @@ export interface Dialect {
   fingerprint(columns: readonly Column[]): string;
   /** An aggregate: the sum of a column of fingerprints, as the digits of a whole number. */
   sumOfFingerprints(fingerprint: string): string;
-  /** An aggregate: the checksum that ledger format 1 stored. */
-  readonly format1Digest: { readonly kind: string; of(columns: readonly Column[]): string };
+  /** An aggregate: the inexact checksum that an older ledger may hold. */
+  readonly formerDigest: { readonly kind: string; of(columns: readonly Column[]): string };
   /** Statements that index a table, where the engine gains by that. */
   index(table: string, columns: readonly Column[]): string[];
   /** Whether a lateral join finds each value's rows through an index. If not, its inputs are first narrowed to the values. */

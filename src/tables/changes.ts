@@ -1,6 +1,6 @@
 import { rebuiltCause } from "../ledger/causes.ts";
-import type { LedgerEdit } from "../ledger/edit.ts";
 import type { Cause } from "../ledger/records.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import type { ChangeSet, ValueChange } from "../reads/read.ts";
 import { instantOf } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
@@ -63,7 +63,7 @@ async function count(connection: Connection, delta: Delta, bucket: string | unde
 const NO_VALUE = Number.MIN_SAFE_INTEGER;
 
 /** A write's change, as its readers ask about it. It reads the write's temporary tables, so it lasts only as long. */
-export function changeOfRows(connection: Connection, edit: LedgerEdit, delta: Delta): ChangeSet {
+export function changeOfRows(connection: Connection, transaction: Transaction, delta: Delta): ChangeSet {
   const causeOf = ({ at, added, removed }: Counted): Cause => ({
     ...delta.intervalAt(at),
     step: delta.step,
@@ -85,7 +85,7 @@ export function changeOfRows(connection: Connection, edit: LedgerEdit, delta: De
         delta,
         columns.map(({ name }) => quoteName(name)),
       );
-      return makeDue(connection, edit, reader, columns, changed);
+      return makeDue(connection, transaction, reader, columns, changed);
     },
     async values(name, zone, bucketMs): Promise<ValueChange[]> {
       const column = columnNamed(delta.columns.filter(isTimeColumn), name);

@@ -48,7 +48,7 @@ function digestOfSum(prefix: string, sum: bigint): string {
   return prefix + BigInt.asUintN(128, sum).toString(36);
 }
 
-export type DigestKind = "exact" | "format 1" | "none";
+export type DigestKind = "exact" | "former" | "none";
 
 /** What each interval has in a step's tables, by its start. An interval with no rows is absent. */
 export async function checksums(
@@ -71,13 +71,13 @@ export async function checksums(
           dialect.sumOfFingerprints("_daybook_print"),
           `(select ${fingerprintOfRow(dialect, tables.marksDeletes ? [...columns, DELETED] : columns)} as _daybook_print, ${INTERVAL_COLUMN} from ${rows} r offset 0)`,
         ]
-      : [kind === "none" ? "null" : dialect.format1Digest.of(columns), rows];
+      : [kind === "none" ? "null" : dialect.formerDigest.of(columns), rows];
   const sums = await connection.rows<{ at: number; n: number; total: string }>(
     `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n, ${total} as total from ${from} d group by ${INTERVAL_COLUMN}`,
   );
   const prefix = digestPrefix(dialect, columns);
   const digestOf = (sum: string): string =>
-    kind === "exact" ? digestOfSum(prefix, BigInt(sum)) : `${dialect.format1Digest.kind}:${sum}`;
+    kind === "exact" ? digestOfSum(prefix, BigInt(sum)) : `${dialect.formerDigest.kind}:${sum}`;
   return new Map(
     sums.map(({ at, n, total: sum }) => [at, { rows: n, digest: kind === "none" ? undefined : digestOf(sum) }]),
   );
@@ -93,9 +93,9 @@ export async function checksumsAsRecorded(
 ): Promise<Map<number, Checksum>> {
   const { dialect } = connection;
   const found = new Map<number, Checksum>();
-  const prefixes = { exact: digestPrefix(dialect, record.columns ?? []), "format 1": `${dialect.format1Digest.kind}:` };
+  const prefixes = { exact: digestPrefix(dialect, record.columns ?? []), former: `${dialect.formerDigest.kind}:` };
   for (const [at, sum] of await checksums(connection, tables, record, where, "none")) found.set(at, sum);
-  for (const kind of ["exact", "format 1"] as const) {
+  for (const kind of ["exact", "former"] as const) {
     const own = entries.filter(({ built, startMs }) => found.has(startMs) && built?.digest?.startsWith(prefixes[kind]));
     const sums = own.length === 0 ? undefined : await checksums(connection, tables, record, where, kind);
     for (const { startMs } of own) found.set(startMs, present(sums?.get(startMs), "an interval's checksum"));

@@ -1,5 +1,6 @@
-import type { LedgerEdit } from "../ledger/edit.ts";
+import { LedgerCache } from "../ledger/cache.ts";
 import { LedgerStore } from "../ledger/store.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import { withAncestors } from "../project/graph.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Connection, Warehouse } from "../warehouses/warehouse.ts";
@@ -12,7 +13,13 @@ export interface Deployment {
   readonly clock: () => number;
 }
 
-export function deploy(pipeline: Pipeline, warehouse: Warehouse, clock: () => number): Deployment {
+/** Pipelines that go through one handle on the warehouse may share a `cache`. */
+export function deploy(
+  pipeline: Pipeline,
+  warehouse: Warehouse,
+  clock: () => number,
+  cache: LedgerCache = new LedgerCache(),
+): Deployment {
   const own = [...pipeline.steps.values()];
   const checked = own.flatMap(({ checks }) =>
     checks.flatMap(({ reads }) => reads.flatMap(({ from }) => pipeline.graph.get(from) ?? [])),
@@ -20,18 +27,18 @@ export function deploy(pipeline: Pipeline, warehouse: Warehouse, clock: () => nu
   return {
     pipeline,
     warehouse,
-    store: new LedgerStore(pipeline.name, [...withAncestors(pipeline, [...own, ...checked])]),
+    store: new LedgerStore(pipeline.name, [...withAncestors(pipeline, [...own, ...checked])], cache),
     clock,
   };
 }
 
-/** Runs `action` and writes its edits, in one transaction. */
-export function editLedger<T>(
+/** Runs `action` and writes its changes, in one transaction. */
+export function transact<T>(
   deployment: Deployment,
-  action: (edit: LedgerEdit, connection: Connection) => Promise<T>,
+  action: (transaction: Transaction, connection: Connection) => Promise<T>,
   signal?: AbortSignal,
 ): Promise<T> {
   return deployment.warehouse.use({ write: true, signal }, (connection) =>
-    deployment.store.transact(connection, (edit) => action(edit, connection)),
+    deployment.store.transact(connection, (transaction) => action(transaction, connection)),
   );
 }

@@ -2,7 +2,7 @@
 // of the earliest interval to have each. That is what a clean rebuild gives, whatever order they came and went in.
 
 import { failure, present } from "../errors.ts";
-import type { LedgerEdit } from "../ledger/edit.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import { isSource, type Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed, sameColumns, uniteColumns } from "../sql/columns.ts";
@@ -24,13 +24,13 @@ export function layoutOf(columns: readonly Column[]): string {
 
 /** Records that of `intervals`, the `filled` ones will have `columns` and the rest no rows at all, and gives the columns that the table then needs. */
 export function placeLayout(
-  edit: LedgerEdit,
+  transaction: Transaction,
   { step, id }: Target,
   intervals: readonly Interval[],
   columns: readonly Column[] | undefined,
   filled: readonly Interval[],
 ): readonly Column[] | undefined {
-  const record = present(edit.record(id), "the step's record");
+  const record = present(transaction.record(id), "the step's record");
   const own = columns && layoutOf(columns);
   const table = record.columns ?? [];
   const layouts = { ...record.layouts, ...(columns && { [layoutOf(columns)]: columns }) };
@@ -40,7 +40,7 @@ export function placeLayout(
 
   const replaced = new Set(intervals.map(({ startMs }) => startMs));
   const uses = [
-    ...edit.ledger
+    ...transaction
       .entriesOf(id)
       .values()
       .flatMap(({ startMs, built }) =>
@@ -50,13 +50,13 @@ export function placeLayout(
       ),
     ...(own === undefined ? [] : filled.map(({ startMs }) => ({ startMs, layout: own }))),
   ].sort((a, b) => a.startMs - b.startMs);
-  // An interval with no layout, from format 1 or from declared columns, may need any that the table has.
+  // An interval with no layout, from an older ledger or from declared columns, may need any that the table has.
   const inUse = [...new Set(uses.map(({ layout }) => layout))].map(
     (layout) => [layout, layouts[layout] ?? table] as const,
   );
   if (inUse.length === 0) return record.columns;
   const next = Object.fromEntries(inUse.filter(([layout]) => layout !== ""));
-  if (JSON.stringify(next) !== JSON.stringify(record.layouts)) edit.records.set(id, { ...record, layouts: next });
+  if (JSON.stringify(next) !== JSON.stringify(record.layouts)) transaction.setRecord(id, { ...record, layouts: next });
   return uniteColumns([...inUse.map(([, list]) => list), step.isEarlier ? table : []], (same) => {
     const { name, type } = columnNamed(columns ?? [], same[0]?.name ?? "") ?? (same[0] as Column);
     const other = same.find((column) => widen([column.type, type]) === undefined) ?? same[0];

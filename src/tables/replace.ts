@@ -1,8 +1,8 @@
 import { failure, present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
-import type { LedgerEdit } from "../ledger/edit.ts";
-import { NOTES } from "../ledger/notes.ts";
+import { uncountedNote } from "../ledger/notes.ts";
 import type { Cause } from "../ledger/records.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import { intervalHolding, isWhole, type Step } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
@@ -52,11 +52,11 @@ function checkKey({ keying }: Step, columns: readonly Column[]): void {
 
 /** The columns that the table must have to take the rows. Absent if it has none yet, and there are no rows to give it any. */
 function columnsFor(
-  edit: LedgerEdit,
+  transaction: Transaction,
   { step, id, intervals, filled = intervals, rows }: Write,
 ): readonly Column[] | undefined {
-  const table = edit.record(id)?.columns;
-  if (hasLayouts(step)) return placeLayout(edit, { step, id }, intervals, rows?.columns, filled);
+  const table = transaction.record(id)?.columns;
+  if (hasLayouts(step)) return placeLayout(transaction, { step, id }, intervals, rows?.columns, filled);
   if (rows === undefined) return table;
   checkKey(step, rows.columns);
   if (table === undefined || isWhole(step)) return rows.columns;
@@ -79,28 +79,28 @@ function columnsFor(
 /** The digests that the intervals have now. Those that the ledger holds in an older form are worked out from the rows. */
 async function digestsBefore(
   connection: Connection,
-  edit: LedgerEdit,
+  transaction: Transaction,
   write: Write,
   tables: Tables,
   own: string,
 ): Promise<Map<number, string | undefined>> {
-  const record = present(edit.record(write.id), "the step's record");
+  const record = present(transaction.record(write.id), "the step's record");
   const prefix = digestPrefix(connection.dialect, record.columns ?? []);
   const digests = new Map(
-    write.intervals.map(({ startMs }) => [startMs, edit.entry(write.id, startMs)?.built?.digest]),
+    write.intervals.map(({ startMs }) => [startMs, transaction.entry(write.id, startMs)?.built?.digest]),
   );
   if ([...digests.values()].every((digest) => digest?.startsWith(prefix) ?? true)) return digests;
   return new Map([...(await checksums(connection, tables, record, own))].map(([at, { digest }]) => [at, digest]));
 }
 
 function deliveredChanges(
-  edit: LedgerEdit,
+  transaction: Transaction,
   write: Write,
   digests: ReadonlyMap<number, string | undefined>,
   sums: ReadonlyMap<number, Checksum>,
 ): Cause[] {
   return write.intervals.flatMap(({ startMs, endMs }): Cause[] => {
-    const before = edit.ledger.entry(write.id, startMs)?.built;
+    const before = transaction.entry(write.id, startMs)?.built;
     const after = sums.get(startMs);
     const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
     if (digests.get(startMs) !== after?.digest || change.added !== change.removed)
@@ -120,30 +120,30 @@ export interface Replaced {
 
 export async function replaceRows(
   connection: Connection,
-  edit: LedgerEdit,
+  transaction: Transaction,
   write: Write,
   subscribers: readonly Subscriber[],
 ): Promise<Replaced> {
   const { step, id, intervals } = write;
   const { dialect } = connection;
-  const known = present(edit.record(id), "the step's record");
+  const known = present(transaction.record(id), "the step's record");
   if (write.key !== undefined && known.shape.foundKey === undefined)
-    edit.records.set(id, { ...known, shape: { ...known.shape, foundKey: write.key } });
+    transaction.setRecord(id, { ...known, shape: { ...known.shape, foundKey: write.key } });
   const tables = tablesOf(connection, id, known.shape);
   const own = isWhole(step) ? "true" : inIntervals(dialect, intervals);
-  const columnsBefore = edit.record(id)?.columns ?? [];
-  const wanted = columnsFor(edit, write);
+  const columnsBefore = transaction.record(id)?.columns ?? [];
+  const wanted = columnsFor(transaction, write);
   if (wanted === undefined) return { checksums: new Map(), change: changeOfIntervals([]) };
   // The rows that are being replaced were the last to need a column, or its width, so they must go before it does.
   const shrinks = hasLayouts(step) && columnConflict(columnsBefore, wanted) !== undefined;
   if (shrinks && step.keying === undefined) await connection.run(`delete from ${tables.main} where ${own}`);
-  const record = await reshapeTables(connection, edit, write, wanted);
+  const record = await reshapeTables(connection, transaction, write, wanted);
   const columns = present(record.columns, "the table's columns");
 
   const replaces =
-    !step.isHighWaterMark && intervals.some(({ startMs }) => edit.ledger.entry(id, startMs)?.built !== undefined);
+    !step.isHighWaterMark && intervals.some(({ startMs }) => transaction.entry(id, startMs)?.built !== undefined);
 
-  const digests = await digestsBefore(connection, edit, write, tables, own);
+  const digests = await digestsBefore(connection, transaction, write, tables, own);
   const removed: string[] = [];
   const stored = `select ${rowList(columns)} from ${isWhole(step) ? asOneInterval(connection, tables.main) : tables.main} t where ${own}`;
   if (replaces && subscribers.some(({ read }) => !read.followsDeliveries)) {
@@ -178,9 +178,9 @@ export async function replaceRows(
     });
     added = merged.added;
     if (merged.displaced !== undefined) removed.push(merged.displaced);
-    const note = NOTES.uncounted(step.id);
-    if (step.accountsFor !== undefined && (merged.dropsKeys || edit.ledger.note(note) === undefined))
-      edit.setNote(note, merged.dropsKeys ? "all" : "touched");
+    const note = uncountedNote(step.id);
+    if (step.accountsFor !== undefined && (merged.dropsKeys || transaction.note(note) === undefined))
+      transaction.setNote(note, merged.dropsKeys ? "all" : "touched");
   }
   if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
   await write.rejects?.insertInto(tables.rejects);
@@ -193,7 +193,7 @@ export async function replaceRows(
     own,
     step.isHighWaterMark && subscribers.length === 0 ? "none" : "exact",
   );
-  const delivered = deliveredChanges(edit, write, digests, sums);
+  const delivered = deliveredChanges(transaction, write, digests, sums);
   if (shrinks)
     return {
       checksums: sums,
@@ -206,7 +206,7 @@ export async function replaceRows(
   if (isWhole(step) && (delivered.length === 0 || !sameColumns(columnsBefore, columns)))
     return { checksums: sums, change: changeOfIntervals(delivered) };
   const intervalAt = (startMs: number): Interval => intervalHolding(step, startMs);
-  const change = changeOfRows(connection, edit, {
+  const change = changeOfRows(connection, transaction, {
     step: step.name,
     columns,
     added,

@@ -1,6 +1,6 @@
 import { present } from "../errors.ts";
-import type { LedgerEdit } from "../ledger/edit.ts";
 import type { StepRecord } from "../ledger/records.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import { isWhole } from "../project/step.ts";
 import { markColumnReaders } from "../reads/columns.ts";
 import type { Column } from "../sql/column.ts";
@@ -13,17 +13,14 @@ import { type Target, tablesOf } from "./names.ts";
 /** Takes fresh digests for a table's new columns, but not of rows that were edited by hand: `audit` must still find those. */
 async function keepingDigests(
   connection: Connection,
-  edit: LedgerEdit,
+  transaction: Transaction,
   { step, id }: Target,
   next: StepRecord,
   alter: () => Promise<void>,
 ): Promise<void> {
-  const record = present(edit.record(id), "the step's record");
+  const record = present(transaction.record(id), "the step's record");
   const tables = tablesOf(connection, id, record.shape);
-  const entries = edit.ledger
-    .entriesOf(id)
-    .values()
-    .flatMap(({ startMs }) => edit.entry(id, startMs) ?? []);
+  const entries = transaction.entriesOf(id).values();
   await connection.setZone(step.grid.zone.name);
   const before = await checksumsAsRecorded(connection, tables, record, "true", entries);
   await alter();
@@ -37,7 +34,7 @@ async function keepingDigests(
       was === built.digest
         ? after.get(startMs)?.digest
         : `${digestPrefix(connection.dialect, next.columns ?? [])}edited`;
-    edit.put(id, { ...entry, built: { ...built, digest } });
+    transaction.put(id, { ...entry, built: { ...built, digest } });
   }
 }
 
@@ -48,13 +45,13 @@ async function keepingDigests(
  */
 export async function reshapeTables(
   connection: Connection,
-  edit: LedgerEdit,
+  transaction: Transaction,
   target: Target,
   wanted: readonly Column[],
   per?: readonly Column[],
 ): Promise<StepRecord> {
   const { step, id } = target;
-  const record = present(edit.record(id), "the step's record");
+  const record = present(transaction.record(id), "the step's record");
   const before = record.columns ?? [];
   const columns = isWhole(step)
     ? wanted
@@ -77,8 +74,8 @@ export async function reshapeTables(
   const changesDigests =
     record.columns !== undefined &&
     digestPrefix(connection.dialect, before) !== digestPrefix(connection.dialect, columns);
-  await (changesDigests && !isWhole(step) ? keepingDigests(connection, edit, target, next, alter) : alter());
-  if (record.columns !== undefined) markColumnReaders(edit, id, before, columns);
-  edit.records.set(id, next);
+  await (changesDigests && !isWhole(step) ? keepingDigests(connection, transaction, target, next, alter) : alter());
+  if (record.columns !== undefined) markColumnReaders(transaction, id, before, columns);
+  transaction.setRecord(id, next);
   return next;
 }

@@ -1,7 +1,7 @@
 import { present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
-import type { LedgerEdit } from "../ledger/edit.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import type { Rename } from "../project/renames.ts";
 import type { Step } from "../project/step.ts";
 import { markEach } from "../reads/marks.ts";
@@ -18,85 +18,85 @@ import { stageSelects } from "./staged.ts";
 import { swapIn } from "./swap.ts";
 
 /**
- * The one way that steps' tables change, on any engine. It works inside the transaction of `edit`, so a table, its
+ * The one way that steps' tables change, on any engine. It works inside one transaction, so a table, its
  * record and the marks on its readers commit together.
  */
 export class TableStore {
   private readonly connection: Connection;
-  private readonly edit: LedgerEdit;
+  private readonly transaction: Transaction;
 
-  constructor(connection: Connection, edit: LedgerEdit) {
+  constructor(connection: Connection, transaction: Transaction) {
     this.connection = connection;
-    this.edit = edit;
+    this.transaction = transaction;
   }
 
   /** Puts rows in place of those that their intervals wrote before, and reopens what read a row that changed. */
   async replace(write: Write): Promise<Replaced> {
-    const subscribers = subscribersOf(this.edit.ledger, write.id);
-    const replaced = await replaceRows(this.connection, this.edit, write, subscribers);
-    await markReaders(this.edit, subscribers, replaced.change);
+    const subscribers = subscribersOf(this.transaction, write.id);
+    const replaced = await replaceRows(this.connection, this.transaction, write, subscribers);
+    await markReaders(this.transaction, subscribers, replaced.change);
     return replaced;
   }
 
   /** Creates the tables, or gives them other columns and keeps their rows. Readers see the columns in this order. */
   async reshape(target: Target, columns: readonly Column[]): Promise<void> {
-    await reshapeTables(this.connection, this.edit, target, columns);
+    await reshapeTables(this.connection, this.transaction, target, columns);
   }
 
   /** Makes or changes the view of a `view` step. */
   async putView(id: StepId, select: string): Promise<void> {
-    const { connection, edit } = this;
+    const { connection, transaction } = this;
     const { columns } = await stageSelects(connection, [[ALL_TIME, select]], "no rows");
-    const record = { ...present(edit.record(id), "the step's record"), columns, select };
+    const record = { ...present(transaction.record(id), "the step's record"), columns, select };
     await createTable(connection, present(designsOf(connection, id, record).main, "the view's design"));
-    edit.records.set(id, record);
+    transaction.setRecord(id, record);
   }
 
   /** Puts a rebuild's rows, record and entries in place of the step's own, and reopens what read a row that changed. */
   async swap(step: Step, isIntact: boolean): Promise<ChangeSet> {
-    const { connection, edit } = this;
-    const { ledger } = edit;
-    const change = await swapIn(connection, ledger, step, isIntact);
+    const { connection, transaction } = this;
+    const change = await swapIn(connection, transaction, step, isIntact);
     await markReaders(
-      edit,
-      subscribersOf(ledger, step.id).filter(({ read }) => !read.isOwnPast),
+      transaction,
+      subscribersOf(transaction, step.id).filter(({ read }) => !read.isOwnPast),
       change,
     );
     this.markViewsOf(step.id);
-    const next = present(edit.record(step.id.rebuild), "the rebuild's record");
-    const undeclared = edit.record(step.id)?.undeclared;
-    edit.forget(step.id);
-    edit.forget(step.id.rebuild);
-    edit.records.set(step.id, { ...next, undeclared });
-    for (const entry of ledger.entriesOf(step.id.rebuild).values()) edit.put(step.id, entry);
+    const next = present(transaction.record(step.id.rebuild), "the rebuild's record");
+    const undeclared = transaction.record(step.id)?.undeclared;
+    const entries = transaction.entriesOf(step.id.rebuild).values();
+    transaction.forget(step.id);
+    transaction.forget(step.id.rebuild);
+    transaction.setRecord(step.id, { ...next, undeclared });
+    for (const entry of entries) transaction.put(step.id, entry);
     return change;
   }
 
   /** Puts a step's tables in the schema that it now names. Their rows stay, so nothing is redone. */
   async move({ id, schema = "" }: Step): Promise<void> {
-    const { connection, edit } = this;
-    const record = present(edit.record(id), "the step's record");
+    const { connection, transaction } = this;
+    const record = present(transaction.record(id), "the step's record");
     const moved = { ...record, shape: { ...record.shape, schema } };
     const [from, to] = [designsOf(connection, id, record), designsOf(connection, id, moved)];
     for (const role of ROLES) {
       const [old, next] = [from[role], to[role]];
       if (old && next && old.table !== next.table) await moveTable(connection, old, next);
     }
-    edit.records.set(id, moved);
+    transaction.setRecord(id, moved);
     this.markViewsOf(id);
   }
 
   /** Gives a step's tables the names of another id, and has the views that read them follow. Its record must still be the old id's. */
   async rename({ from, to }: Rename): Promise<void> {
-    const { connection, edit } = this;
-    const record = present(edit.record(from), "the step's record");
+    const { connection, transaction } = this;
+    const record = present(transaction.record(from), "the step's record");
     const [old, next] = [designsOf(connection, from, record), designsOf(connection, to, record)];
     for (const role of ROLES) {
       const [design, table] = [old[role], next[role]?.table];
       if (design === undefined || table === undefined) continue;
       await renameTable(connection, design, table);
-      for (const { id } of subscribersOf(edit.ledger, from)) {
-        const select = edit.record(id)?.select;
+      for (const { id } of subscribersOf(transaction, from)) {
+        const select = transaction.record(id)?.select;
         if (select?.includes(design.table)) await this.putView(id, select.replaceAll(design.table, table));
       }
     }
@@ -104,17 +104,17 @@ export class TableStore {
 
   /** Drops the tables that are filed under an id, with their record. */
   async drop(id: StepId): Promise<void> {
-    const record = this.edit.record(id);
+    const record = this.transaction.record(id);
     if (record === undefined) return;
     for (const design of Object.values(designsOf(this.connection, id, record)))
       if (design) await dropTable(this.connection, design);
-    this.edit.records.set(id, null);
+    this.transaction.setRecord(id, undefined);
   }
 
   /** A view names the tables that it reads, so it must be made again when one may have moved, even with the same rows. */
   private markViewsOf(id: StepId): void {
-    for (const each of subscribersOf(this.edit.ledger, id))
-      if (this.edit.record(each.id)?.shape.holds === "view")
-        this.edit.mark(markEach(each, () => [{ ...rebuiltCause(id.name), pipeline: each.read.pipeline }]));
+    for (const each of subscribersOf(this.transaction, id))
+      if (this.transaction.record(each.id)?.shape.holds === "view")
+        this.transaction.mark(markEach(each, () => [{ ...rebuiltCause(id.name), pipeline: each.read.pipeline }]));
   }
 }

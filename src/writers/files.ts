@@ -2,7 +2,7 @@ import { commit, type Outcome } from "../engine/commit/results.ts";
 import { DaybookError, failure, present, TransientError } from "../errors.ts";
 import { stageFiles } from "../ingest/stage.ts";
 import type { LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
-import type { LedgerEdit } from "../ledger/edit.ts";
+import type { Transaction } from "../ledger/transaction.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
 import { refuseResent, refuseReusedNames } from "../sources/arrivals/repeats.ts";
 import { refuseGoneArrivals, refuseLoss } from "../sources/loss.ts";
@@ -19,22 +19,22 @@ import type { Connection } from "../warehouses/warehouse.ts";
 /** Those of `names` that the step has not told of before. They are recorded as told. */
 function untold(
   { id }: Execution,
-  edit: LedgerEdit,
+  transaction: Transaction,
   list: "undeclared" | "remarked",
   names: readonly string[],
 ): string[] {
-  const record = present(edit.record(id), "the step's record");
+  const record = present(transaction.record(id), "the step's record");
   const known = record[list] ?? [];
   const fresh = names.filter((name) => !known.includes(name)).slice(0, Math.max(0, 500 - known.length));
-  if (fresh.length > 0) edit.records.set(id, { ...record, [list]: [...known, ...fresh] });
+  if (fresh.length > 0) transaction.setRecord(id, { ...record, [list]: [...known, ...fresh] });
   return fresh;
 }
 
-function warningsOf(execution: Execution, edit: LedgerEdit, staged: StagedFiles): string[] {
+function warningsOf(execution: Execution, transaction: Transaction, staged: StagedFiles): string[] {
   const { name } = execution.step;
   const once = staged.remarks.map(({ topic }) => topic);
-  const fresh = untold(execution, edit, "remarked", once);
-  const undeclared = untold(execution, edit, "undeclared", staged.undeclared);
+  const fresh = untold(execution, transaction, "remarked", once);
+  const undeclared = untold(execution, transaction, "undeclared", staged.undeclared);
   const isAllRejected = [...staged.loaded.values()].some(({ rows, rejected }) => rows === 0 && rejected > 0);
   return [
     ...(isAllRejected
@@ -76,13 +76,13 @@ async function store(
   let warnings: string[] = [];
   const earlierOutput = (cell: Cell): string | undefined =>
     (execution.earlierOutput(cell) ?? "") + (loadedBy(cell)?.log ?? "") || undefined;
-  await commit({ ...execution, earlierOutput }, connection, cells, async (edit) => {
-    if (step.byArrival && staged !== undefined) refuseResent(step, edit.ledger.entriesOf(id).values(), staged.loaded);
+  await commit({ ...execution, earlierOutput }, connection, cells, async (transaction) => {
+    if (step.byArrival && staged !== undefined) refuseResent(step, transaction.entriesOf(id).values(), staged.loaded);
     const checked =
       rows !== undefined && "relation" in rows
-        ? await checkNewRows(connection, new Relations(connection, edit.ledger, execution), step, intervals, rows)
+        ? await checkNewRows(connection, new Relations(connection, transaction, execution), step, intervals, rows)
         : undefined;
-    const { checksums } = await new TableStore(connection, edit).replace({
+    const { checksums } = await new TableStore(connection, transaction).replace({
       step,
       id,
       intervals,
@@ -92,7 +92,7 @@ async function store(
       rejects,
     });
 
-    warnings = staged === undefined ? [] : warningsOf(execution, edit, staged);
+    warnings = staged === undefined ? [] : warningsOf(execution, transaction, staged);
     return (cell): Outcome | "given up" => {
       const loaded = loadedBy(cell);
       if (loaded === undefined) return "given up";

@@ -13,15 +13,15 @@ export function runSql(execution: Execution, cells: readonly Cell[]): Promise<vo
     const { step, id } = execution;
     const intervals = cells.map((cell) => cell.interval);
     await connection.setZone(step.grid.zone.name);
-    await commit(execution, connection, cells, async (edit) => {
+    await commit(execution, connection, cells, async (transaction) => {
       const rows = await selectRows(
         connection,
-        new Relations(connection, edit.ledger, execution),
+        new Relations(connection, transaction, execution),
         execution,
         intervals,
       );
-      const isProvisional = await readUnrecorded(connection, execution.pipeline, edit.ledger, step);
-      const { checksums } = await new TableStore(connection, edit).replace({ step, id, intervals, rows });
+      const isProvisional = await readUnrecorded(connection, execution.pipeline, transaction, step);
+      const { checksums } = await new TableStore(connection, transaction).replace({ step, id, intervals, rows });
       return ({ interval }): Outcome => ({
         rows: 0,
         isProvisional,
@@ -37,9 +37,9 @@ export function runSql(execution: Execution, cells: readonly Cell[]): Promise<vo
 export function runPerValue(execution: Execution, cells: readonly Cell[]): Promise<void> {
   return execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
     await connection.setZone(execution.step.grid.zone.name);
-    await commit(execution, connection, cells, async (edit) => {
-      const redone = await redoValues(connection, edit, execution);
-      const isProvisional = await readUnrecorded(connection, execution.pipeline, edit.ledger, execution.step);
+    await commit(execution, connection, cells, async (transaction) => {
+      const redone = await redoValues(connection, transaction, execution);
+      const isProvisional = await readUnrecorded(connection, execution.pipeline, transaction, execution.step);
       return (): Outcome => ({ ...redone, isProvisional, valuesDue: isProvisional ? undefined : redone.valuesDue });
     });
   });

@@ -4,6 +4,7 @@ import { STRETCH_SIZE } from "../../src/ledger/stretch.ts";
 import * as definitions from "../../src/plan/definitions.ts";
 import * as inputs from "../../src/plan/inputs.ts";
 import * as definition from "../../src/project/definition.ts";
+import { format1DefinitionOf } from "../../src/project/former-definitions.ts";
 import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
 import { nameList } from "../../src/sql/clauses.ts";
 import * as due from "../../src/tables/per/due.ts";
@@ -76,10 +77,7 @@ describe("the property fails when a staleness rule is broken", () => {
     ],
     [
       "a definition is a hash of its template",
-      () =>
-        vi
-          .spyOn(definition, "definitionOf")
-          .mockImplementation((...args) => `old ${definition.format1DefinitionOf(...args)}`),
+      () => vi.spyOn(definition, "definitionOf").mockImplementation((...args) => `old ${format1DefinitionOf(...args)}`),
     ],
     [
       "a row that moves makes only its new value due",

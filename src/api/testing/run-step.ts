@@ -14,7 +14,7 @@ import { writtenName } from "../../reads/registry.ts";
 import { Scratch } from "../../scratch.ts";
 import { DELETED } from "../../sql/column.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
-import { type Deployment, deploy, editLedger } from "../../tables/deployment.ts";
+import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
 import { redoValues } from "../../tables/per/redo.ts";
 import type { Write } from "../../tables/replace.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
@@ -83,14 +83,14 @@ async function put(
 ): Promise<void> {
   // Each pipeline writes its own part of the ledger, and the rows given for an external table or a view need a table made for them.
   const owner = deploy({ ...deployment.pipeline, name: step.id.pipeline }, deployment.warehouse, deployment.clock);
-  await editLedger(owner, async (edit, connection) => {
-    if (edit.record(step.id) === undefined)
-      edit.records.set(step.id, {
+  await transact(owner, async (transaction, connection) => {
+    if (transaction.record(step.id) === undefined)
+      transaction.setRecord(step.id, {
         shape: shapeOf({ ...step, external: undefined, output: "table" }),
         subscriptions: {},
       });
     const rows = await select(connection);
-    await new TableStore(connection, edit).replace({
+    await new TableStore(connection, transaction).replace({
       step,
       id: step.id,
       intervals: [interval],
@@ -151,10 +151,10 @@ export async function runStep(source: PipelineSource, name: string, options: Run
       return new Relations(connection, await deployment.store.refresh(connection), execution);
     };
     if (step.per !== undefined)
-      await editLedger(deployment, async (edit, connection) => {
+      await transact(deployment, async (transaction, connection) => {
         await connection.setZone(step.grid.zone.name);
-        edit.records.set(step.id, { shape: shapeOf(step), subscriptions: {} });
-        await redoValues(connection, edit, execution);
+        transaction.setRecord(step.id, { shape: shapeOf(step), subscriptions: {} });
+        await redoValues(connection, transaction, execution);
       });
     else if (step.output === "table")
       await put(deployment, step, interval, async (connection) =>

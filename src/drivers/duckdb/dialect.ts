@@ -1,7 +1,7 @@
 import { messageOf } from "../../errors.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { quoteText } from "../../sql/text.ts";
-import { exactBytes, format1Digest } from "./fingerprint.ts";
+import { exactBytes, formerDigest } from "./fingerprint.ts";
 
 export const DUCKDB: Dialect = {
   // Raise the number whenever an upgrade of DuckDB changes create_sort_key().
@@ -20,7 +20,7 @@ export const DUCKDB: Dialect = {
   epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
   fingerprint: (columns) => `md5_number(${exactBytes(columns)})`,
   sumOfFingerprints: (fingerprint) => `sum(${fingerprint}::bignum)::varchar`,
-  format1Digest: { kind: "d1", of: format1Digest },
+  formerDigest: { kind: "d1", of: formerDigest },
   // Scans skip by each row group's minimum and maximum. An index made files 8 times larger, and merges slower.
   index: () => [],
   looksUpByIndex: false,

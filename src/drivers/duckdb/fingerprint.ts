@@ -32,7 +32,7 @@ function hashable({ name, type }: Column): string {
 }
 
 /** The checksum of ledger format 1. It misses changes, and is kept only so that `audit` can check what that format wrote. */
-export function format1Digest(columns: readonly Column[]): string {
+export function formerDigest(columns: readonly Column[]): string {
   const parts = columns.map((column) => {
     const hash = `hash(hash(${hashable(column)}, ${quoteText(column.name.toLowerCase())}))`;
     return `case when ${quoteName(column.name)} is null then 0 else ${hash} end`;

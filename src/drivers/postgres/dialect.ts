@@ -12,7 +12,7 @@ const MOST_NAME_BYTES = 63;
 const SYSTEM_COLUMNS = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 /** The checksum of ledger format 1, kept only so that `audit` can check what that format wrote. */
-function format1Digest(columns: readonly Column[]): string {
+function formerDigest(columns: readonly Column[]): string {
   const parts = columns.map(({ name, type }) => {
     const seed = Number.parseInt(shortHash(name.toLowerCase()).slice(0, 7), 16);
     // Text would follow the session's zone.
@@ -63,7 +63,7 @@ export const POSTGRES: Dialect = {
     const half = (from: number): string => `sum(('x' || substr(${fingerprint}, ${from}, 16))::bit(64)::bigint)`;
     return `(${half(1)} * 18446744073709551616 + ${half(17)})::text`;
   },
-  format1Digest: { kind: "p1", of: format1Digest },
+  formerDigest: { kind: "p1", of: formerDigest },
   index(table, columns): string[] {
     // A B-tree refuses a value past about 2.7 kB, and a hash index takes any. It can have only one column.
     const isLong = ({ type }: Column): boolean => ["VARCHAR", "BLOB", "JSON"].includes(type) || type.endsWith("]");

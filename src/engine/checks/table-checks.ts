@@ -3,14 +3,30 @@
 import { FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { NOTES, type TableCheckResult } from "../../ledger/notes.ts";
+import type { Note } from "../../ledger/notes.ts";
+import { jsonNote } from "../../ledger/notes.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { stepWithId } from "../../project/graph.ts";
 import { checksOfScope, isView, readerFor, type Step, type StepCheck } from "../../project/step.ts";
-import { type Deployment, editLedger } from "../../tables/deployment.ts";
+import { type Deployment, transact } from "../../tables/deployment.ts";
 import { checkId, rowsFoundBy } from "../../tables/select/checks.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { shortHash } from "../../text.ts";
 import { ALL_TIME } from "../../time/interval.ts";
+
+/** How a check of a whole table last came out. */
+export interface TableCheckResult {
+  /** As in `CheckResult`. */
+  readonly check: string;
+  /** A hash of the state of all that it read. */
+  readonly basis: string;
+  /** Absent if it passed. */
+  readonly message?: string | undefined;
+}
+
+export function tableChecksNote(id: StepId): Note<readonly TableCheckResult[]> {
+  return jsonNote(`checks ${id.name}`);
+}
 
 /** It changes whenever the check, or a table that it reads, does. Rows with no digest count as changed at each attempt. */
 function basisOf({ pipeline, store: { ledger } }: Deployment, step: Step, check: StepCheck): string {
@@ -31,7 +47,7 @@ function basisOf({ pipeline, store: { ledger } }: Deployment, step: Step, check:
 }
 
 export function lastResultOf(ledger: Ledger, step: Step, check: StepCheck): TableCheckResult | undefined {
-  return ledger.note(NOTES.tableChecks(step.id))?.find((result) => result.check === checkId(check));
+  return ledger.note(tableChecksNote(step.id))?.find((result) => result.check === checkId(check));
 }
 
 /** The checks whose tables have changed since they were made. `repeatsFailures` adds those that failed then. */
@@ -82,8 +98,8 @@ export async function makeTableChecks(
       : lastResultOf(ledger, step, check);
     if (result !== undefined) results.push(result);
   }
-  const note = NOTES.tableChecks(step.id);
+  const note = tableChecksNote(step.id);
   if (JSON.stringify(results) !== JSON.stringify(ledger.note(note)))
-    await editLedger(deployment, async (edit) => edit.setNote(note, results), signal);
+    await transact(deployment, async (transaction) => transaction.setNote(note, results), signal);
   return due;
 }

@@ -1,13 +1,13 @@
 import { ranCause } from "../../ledger/causes.ts";
-import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Entry } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { storedName } from "../../ledger/step-id.ts";
 import type { LedgerStore } from "../../ledger/store.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
-import { type Deployment, editLedger } from "../../tables/deployment.ts";
+import { type Deployment, transact } from "../../tables/deployment.ts";
 import type { Execution } from "../../tables/task-context.ts";
 import { commit, currentEntry, type Outcome } from "./results.ts";
 
@@ -47,10 +47,10 @@ async function underClaim(
   work: (cell: Cell) => Promise<Outcome>,
 ): Promise<void> {
   const { warehouse, signal, id, step } = execution;
-  const claim = async (edit: LedgerEdit): Promise<void> => {
+  const claim = async (transaction: Transaction): Promise<void> => {
     for (const cell of cells) {
-      const { attempts = 0, built } = currentEntry(execution, edit, cell) ?? cell.entry ?? {};
-      edit.put(id, {
+      const { attempts = 0, built } = currentEntry(execution, transaction, cell) ?? cell.entry ?? {};
+      transaction.put(id, {
         ...cell.interval,
         state: "running",
         attempts,
@@ -60,18 +60,18 @@ async function underClaim(
       });
     }
   };
-  await editLedger(execution, claim, signal);
+  await transact(execution, claim, signal);
   const outcomes = new Map<Cell, Outcome>();
   for (const cell of cells) outcomes.set(cell, await work(cell));
   // Finished work is recorded even if a cancellation has come since.
   await warehouse.use({ write: true }, (connection) =>
-    commit(execution, connection, cells, async (edit) => {
+    commit(execution, connection, cells, async (transaction) => {
       const changed = cells.filter((cell) => {
         const hash = outcomes.get(cell)?.files?.[0]?.hash;
         return hash === undefined || hash !== cell.entry?.built?.files?.[0]?.hash;
       });
       const causes = changed.map(({ interval }) => ranCause(step.name, interval));
-      await markReaders(edit, subscribersOf(edit.ledger, id), changeOfIntervals(causes));
+      await markReaders(transaction, subscribersOf(transaction, id), changeOfIntervals(causes));
       return (cell): Outcome => outcomes.get(cell) as Outcome;
     }),
   );
@@ -92,10 +92,10 @@ export async function releaseClaims(deployment: Deployment): Promise<boolean> {
         .map((entry): [StepId, Entry] => [id, entry]),
     );
   if (claims().length === 0) return true;
-  const release = async (edit: LedgerEdit): Promise<void> => {
-    for (const [id, entry] of claims()) edit.put(id, { ...entry, owner: undefined });
+  const release = async (transaction: Transaction): Promise<void> => {
+    for (const [id, entry] of claims()) transaction.put(id, { ...entry, owner: undefined });
   };
-  return editLedger(deployment, release, AbortSignal.timeout(RELEASE_WITHIN_MS)).then(
+  return transact(deployment, release, AbortSignal.timeout(RELEASE_WITHIN_MS)).then(
     () => true,
     () => false,
   );

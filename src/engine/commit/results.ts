@@ -1,8 +1,8 @@
 import { describeFault } from "../../faults.ts";
-import type { LedgerEdit } from "../../ledger/edit.ts";
 import { type Attempt, type Built, type Entry, GIVEN_UP } from "../../ledger/records.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { editLedger } from "../../tables/deployment.ts";
+import { transact } from "../../tables/deployment.ts";
 import type { Execution } from "../../tables/task-context.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 
@@ -15,9 +15,9 @@ export interface Outcome extends Omit<Built, "definition"> {
 }
 
 /** The fence: nothing may be committed for an interval that has moved on since it was planned. */
-export function currentEntry(execution: Execution, edit: LedgerEdit, cell: Cell): Entry | undefined {
-  const entry = edit.entry(execution.id, cell.interval.startMs);
-  const isRedefined = edit.record(execution.id)?.subscriptions[execution.step.definition] === undefined;
+export function currentEntry(execution: Execution, transaction: Transaction, cell: Cell): Entry | undefined {
+  const entry = transaction.entry(execution.id, cell.interval.startMs);
+  const isRedefined = transaction.record(execution.id)?.subscriptions[execution.step.definition] === undefined;
   const claimant = entry?.state === "running" && entry.owner !== execution.warehouse.owner ? entry.owner : undefined;
   const isTaken = claimant !== undefined && claimant !== cell.entry?.owner;
   if (isRedefined || isTaken || (entry !== undefined && entry.attempts !== (cell.entry?.attempts ?? 0)))
@@ -45,12 +45,12 @@ export async function commit(
   execution: Execution,
   connection: Connection,
   cells: readonly Cell[],
-  work: (edit: LedgerEdit) => Promise<(cell: Cell) => Outcome | "given up">,
+  work: (transaction: Transaction) => Promise<(cell: Cell) => Outcome | "given up">,
 ): Promise<void> {
   let partialFault: Error | undefined;
-  await execution.store.transact(connection, async (edit) => {
-    const before = cells.map((cell) => currentEntry(execution, edit, cell));
-    const outcomeOf = await work(edit);
+  await execution.store.transact(connection, async (transaction) => {
+    const before = cells.map((cell) => currentEntry(execution, transaction, cell));
+    const outcomeOf = await work(transaction);
     for (const [at, cell] of cells.entries()) {
       const outcome = outcomeOf(cell);
       const base = {
@@ -69,9 +69,12 @@ export async function commit(
         error = fault && describeFault(fault);
         entry = { ...base, state: fault ? "failed" : "done", built, causes, note: error };
       }
-      edit.settle(execution.id, entry);
+      transaction.settle(execution.id, entry);
       if (entry.built?.isVacant !== true)
-        edit.attempts.push({ ...attemptOf(execution, cell, entry, error === undefined ? "done" : "failed"), error });
+        transaction.attempts.push({
+          ...attemptOf(execution, cell, entry, error === undefined ? "done" : "failed"),
+          error,
+        });
     }
   });
   // The attempt is on record, so the fence keeps `recordFailure` from counting it again.
@@ -85,8 +88,8 @@ export async function recordFailure(
   error: unknown,
   keepsState: boolean,
 ): Promise<Entry> {
-  return editLedger(execution, async (edit) => {
-    const before = currentEntry(execution, edit, cell);
+  return transact(execution, async (transaction) => {
+    const before = currentEntry(execution, transaction, cell);
     const attempts = (cell.entry?.attempts ?? 0) + 1;
     const failed: Entry = {
       ...cell.interval,
@@ -97,8 +100,8 @@ export async function recordFailure(
       note: describeFault(error),
     };
     const entry = keepsState && before !== undefined ? { ...before, attempts, refusal: failed.note } : failed;
-    edit.settle(execution.id, entry);
-    edit.attempts.push({ ...attemptOf(execution, cell, failed, "failed"), error: failed.note });
+    transaction.settle(execution.id, entry);
+    transaction.attempts.push({ ...attemptOf(execution, cell, failed, "failed"), error: failed.note });
     return entry;
   });
 }

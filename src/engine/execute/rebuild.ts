@@ -4,7 +4,7 @@ import { compareFiles } from "../../plan/inputs.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
 import { type Cell, type Planner, replacements } from "../../plan/planner.ts";
 import { awaitsFiles, hasTable, isWhole, type Step } from "../../project/step.ts";
-import { editLedger } from "../../tables/deployment.ts";
+import { transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import { listSome, plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
@@ -15,7 +15,7 @@ import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 /** When a task's timetable changes, the new intervals that its old runs cover count as done, so that nothing is repeated. */
 export async function passOverHistory(snapshot: LiveSnapshot, step: Step): Promise<void> {
   if (hasTable(step) || !isForwardOnly(step)) return;
-  await editLedger(snapshot.deployment, async (edit) => {
+  await transact(snapshot.deployment, async (transaction) => {
     const planner = snapshot.planner();
     for (const { interval, entry } of replacements(planner, step)) {
       const old = planner.replacedBy(step, interval);
@@ -26,7 +26,7 @@ export async function passOverHistory(snapshot: LiveSnapshot, step: Step): Promi
       )
         continue;
       const built = { definition: step.definition, rows: 0 };
-      edit.put(step.id.rebuild, { ...interval, state: "done", attempts: 0, atMs: snapshot.nowMs, built });
+      transaction.put(step.id.rebuild, { ...interval, state: "done", attempts: 0, atMs: snapshot.nowMs, built });
     }
   });
 }
@@ -104,26 +104,26 @@ export async function finishRebuild(
 ): Promise<string | undefined> {
   const id = step.id.rebuild;
   const { conflict, isIntact } = snapshot.inspectionOf(step);
-  const problem = await editLedger(snapshot.deployment, async (edit, connection) => {
-    if (edit.record(step.id) === undefined || edit.record(id) === undefined) return undefined;
+  const problem = await transact(snapshot.deployment, async (transaction, connection) => {
+    if (transaction.record(step.id) === undefined || transaction.record(id) === undefined) return undefined;
     const reason = shortfall(snapshot, step, allowLoss);
     if (reason !== undefined) {
       // If it was only asked for, the unfinished table is dropped, so that later runs can write to the old one.
-      if (conflict === undefined) await discardRebuild(connection, edit, step);
+      if (conflict === undefined) await discardRebuild(connection, transaction, step);
       return reason;
     }
     const planner = snapshot.planner();
     const givenUp = replacements(planner, step).filter((cell) => cell.state === "missing" && allowLoss);
-    const skipped = edit.ledger
+    const skipped = transaction
       .entriesOf(step.id)
       .values()
       .filter((entry) => entry.state === "skipped" && step.grid.has(entry));
-    await new TableStore(connection, edit).swap(step, isIntact);
+    await new TableStore(connection, transaction).swap(step, isIntact);
     const skips = givenUp.map(
       ({ interval }): Entry => ({ ...interval, state: "skipped", attempts: 0, atMs: snapshot.nowMs, note: GIVEN_UP }),
     );
     for (const entry of [...skipped, ...skips])
-      if (edit.entry(step.id, entry.startMs) === undefined) edit.put(step.id, entry);
+      if (transaction.entry(step.id, entry.startMs) === undefined) transaction.put(step.id, entry);
     return undefined;
   });
   if (!snapshot.ledger.records.has(id)) snapshot.endRebuild(step);

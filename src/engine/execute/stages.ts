@@ -3,14 +3,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { groupBy, inParallel } from "../../collections.ts";
 import { explain } from "../../errors.ts";
-import type { LedgerEdit } from "../../ledger/edit.ts";
-import { packableRuns } from "../../ledger/stretch.ts";
+import { packableRuns, stretchesOf } from "../../ledger/stretch.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import type { Earlier } from "../../plan/definitions.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import type { Selection, Work } from "../../plan/selection.ts";
 import { hasTable, type Step } from "../../project/step.ts";
-import { editLedger } from "../../tables/deployment.ts";
+import { transact } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { formatLength } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
@@ -173,10 +173,11 @@ export async function leaveStep({ snapshot, settings, journal }: Run, step: Step
 /** Packs the entries of the steps that the run wrote to, where enough of them need no more attention. */
 export async function packEntries({ snapshot, journal, signal }: Run): Promise<void> {
   const steps = [...journal.written.keys()].filter(
-    ({ id, definition }) => packableRuns([...snapshot.ledger.entriesOf(id).loose.values()], definition).length > 0,
+    ({ id, definition }) => packableRuns(snapshot.ledger.entriesOf(id), definition).length > 0,
   );
-  const pack = async (edit: LedgerEdit): Promise<void> => {
-    for (const { id, definition } of steps) edit.pack(id, definition);
+  const pack = async (transaction: Transaction): Promise<void> => {
+    for (const { id, definition } of steps)
+      transaction.putStretches(id, stretchesOf(transaction.entriesOf(id), definition));
   };
-  if (steps.length > 0) await editLedger(snapshot.deployment, pack, signal);
+  if (steps.length > 0) await transact(snapshot.deployment, pack, signal);
 }

@@ -1,21 +1,27 @@
 import { refusal } from "../../errors.ts";
-import { NOTES } from "../../ledger/notes.ts";
+import type { Note } from "../../ledger/notes.ts";
+import { textNote } from "../../ledger/notes.ts";
 import { definitionsInUse } from "../../plan/edits.ts";
 import { isView, type Pipeline, type Step } from "../../project/step.ts";
-import { editLedger } from "../../tables/deployment.ts";
+import { transact } from "../../tables/deployment.ts";
 import { shortHash } from "../../text.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 import type { RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-function definitionsOf({ steps }: Pipeline, hash: "definition" | "format1Definition" = "definition"): string {
-  return shortHash([...steps.values()].map((step) => step[hash]).join());
+/** A hash of the definitions that the user agreed to rebuild for. A crash must not take that back. */
+const CONSENT: Note<string> = textNote("applying");
+
+function definitionsOf({ steps }: Pipeline, hashOf = (step: Step): string | undefined => step.definition): string {
+  return shortHash([...steps.values()].map(hashOf).join());
 }
 
 /** Whether an earlier command was told to apply these very changes, and did not finish. */
 export function hasStandingConsent({ ledger, pipeline }: LiveSnapshot): boolean {
-  return [definitionsOf(pipeline), definitionsOf(pipeline, "format1Definition")].includes(
-    ledger.note(NOTES.consent) ?? "",
+  const given = ledger.note(CONSENT);
+  return (
+    given !== undefined &&
+    [definitionsOf(pipeline), definitionsOf(pipeline, (step) => step.formerDefinitions()[0])].includes(given)
   );
 }
 
@@ -28,8 +34,8 @@ export async function noteConsent(snapshot: LiveSnapshot, settings: RunSettings,
     steps === undefined &&
     range.startMs === ALL_TIME.startMs &&
     range.endMs === ALL_TIME.endMs;
-  if (settings.leavesConsent || (isGiven && !isForAll) || snapshot.ledger.note(NOTES.consent) === value) return;
-  await editLedger(snapshot.deployment, async (edit) => void edit.setNote(NOTES.consent, value), signal);
+  if (settings.leavesConsent || (isGiven && !isForAll) || snapshot.ledger.note(CONSENT) === value) return;
+  await transact(snapshot.deployment, async (transaction) => void transaction.setNote(CONSENT, value), signal);
 }
 
 /** The refusal for a step whose table must be rebuilt, unless the user has agreed to that. */

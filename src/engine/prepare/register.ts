@@ -1,21 +1,21 @@
 import { rebuiltCause } from "../../ledger/causes.ts";
-import type { LedgerEdit } from "../../ledger/edit.ts";
 import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import { declaredColumnsOf, offGrid, shapeOf } from "../../plan/edits.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { markEach } from "../../reads/marks.ts";
 import { sameRead } from "../../reads/registry.ts";
 import type { Column } from "../../sql/column.ts";
 import { sameColumns } from "../../sql/columns.ts";
-import { editLedger } from "../../tables/deployment.ts";
+import { transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-export async function discardRebuild(connection: Connection, edit: LedgerEdit, step: Step): Promise<void> {
-  await new TableStore(connection, edit).drop(step.id.rebuild);
-  edit.forget(step.id.rebuild);
+export async function discardRebuild(connection: Connection, transaction: Transaction, step: Step): Promise<void> {
+  await new TableStore(connection, transaction).drop(step.id.rebuild);
+  transaction.forget(step.id.rebuild);
 }
 
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
@@ -49,15 +49,15 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
 }
 
 /** The same SQL gains a read when a table that it names turns out to be a step's. Changes there went unheard until now. */
-function markUnfollowed(edit: LedgerEdit, id: StepId, step: Step): void {
-  const known = edit.record(id)?.subscriptions[step.definition]?.reads;
+function markUnfollowed(transaction: Transaction, id: StepId, step: Step): void {
+  const known = transaction.record(id)?.subscriptions[step.definition]?.reads;
   const gained = step.reads.find((read) => !read.isIndirect && known?.every((other) => !sameRead(read, other)));
   if (gained === undefined || step.isHighWaterMark) return;
-  const entries = edit.ledger
+  const entries = transaction
     .entriesOf(id)
     .values()
     .filter(({ state, built }) => state === "done" && built?.definition === step.definition);
-  edit.mark(
+  transaction.mark(
     markEach({ id, intervals: () => entries, canOpen: true }, () => [
       { ...rebuiltCause(gained.step), pipeline: gained.pipeline, kind: "unfollowed" },
     ]),
@@ -97,16 +97,16 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
     await deployment.warehouse.use({ write: true, signal }, (connection) =>
       deployment.store.subscribeTo(connection, upstream),
     );
-  await editLedger(
+  await transact(
     deployment,
-    async (edit, connection) => {
-      const tables = new TableStore(connection, edit);
-      if (hasDeadRebuild()) await discardRebuild(connection, edit, step);
+    async (transaction, connection) => {
+      const tables = new TableStore(connection, transaction);
+      if (hasDeadRebuild()) await discardRebuild(connection, transaction, step);
       if (startsAfresh()) await tables.drop(id);
       if (isElsewhere()) await tables.move(step);
-      for (const { startMs } of leftovers()) edit.remove(id, startMs);
-      markUnfollowed(edit, id, step);
-      edit.records.set(id, subscribed(snapshot, step, id, edit.record(id)));
+      for (const { startMs } of leftovers()) transaction.remove(id, startMs);
+      markUnfollowed(transaction, id, step);
+      transaction.setRecord(id, subscribed(snapshot, step, id, transaction.record(id)));
       if (columns !== undefined) await tables.reshape({ step, id }, columns);
     },
     signal,

@@ -1,14 +1,14 @@
 // A step with `was` takes over the tables and the ledger of its earlier name.
 
-import { lossesIn } from "../../accounts/losses.ts";
+import { LOSSES, lossesIn } from "../../accounts/losses.ts";
 import { present } from "../../errors.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
-import { LedgerEdit } from "../../ledger/edit.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { NOTES } from "../../ledger/notes.ts";
+import { rehashDefinitions } from "../../ledger/migrations.ts";
+import { uncountedNote } from "../../ledger/notes.ts";
 import type { Subscription } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import { rehashDefinitions } from "../../ledger/upgrade.ts";
+import { Transaction } from "../../ledger/transaction.ts";
 import type { Rename } from "../../project/renames.ts";
 import { renamedIn, renamedName, renameOf } from "../../project/renames.ts";
 import type { Step } from "../../project/step.ts";
@@ -16,9 +16,10 @@ import { markEach } from "../../reads/marks.ts";
 import { upstreamOf } from "../../reads/registry.ts";
 import { subscribersOf } from "../../reads/subscribers.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import { deploy, editLedger } from "../../tables/deployment.ts";
+import { deploy, transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import { tableChecksNote } from "../checks/table-checks.ts";
 import { clashOf } from "../report/orphans.ts";
 
 function renamesDue(ledger: Ledger, steps: Iterable<Step>): Rename[] {
@@ -45,11 +46,10 @@ function following({ reads, source, ...rest }: Subscription, reader: StepId, ren
   };
 }
 
-function renameInLedger(edit: LedgerEdit, rename: Rename, storedAs?: string): void {
+function renameInLedger(transaction: Transaction, rename: Rename, storedAs?: string): void {
   const { from, to } = rename;
-  const { ledger } = edit;
-  for (const id of ledger.records.keys()) {
-    const record = edit.record(id);
+  for (const id of transaction.records.keys()) {
+    const record = transaction.record(id);
     const subscriptions = Object.entries(record?.subscriptions ?? {});
     if (
       record === undefined ||
@@ -57,41 +57,38 @@ function renameInLedger(edit: LedgerEdit, rename: Rename, storedAs?: string): vo
     )
       continue;
     const followed = subscriptions.map(([definition, each]) => [definition, following(each, id, rename)]);
-    edit.records.set(id, { ...record, subscriptions: Object.fromEntries(followed) });
+    transaction.setRecord(id, { ...record, subscriptions: Object.fromEntries(followed) });
   }
-  const record = present(edit.record(from), "the step's record");
-  const entries = ledger
-    .entriesOf(from)
-    .values()
-    .flatMap(({ startMs }) => edit.entry(from, startMs) ?? []);
-  for (const id of [from, from.rebuild, to, to.rebuild]) if (ledger.records.has(id)) edit.forget(id);
-  edit.records.set(to, { ...record, shape: { ...record.shape, storedAs } });
-  for (const entry of entries) edit.put(to, entry);
-  edit.setNote(NOTES.uncounted(to), ledger.note(NOTES.uncounted(from)));
-  edit.setNote(NOTES.uncounted(from), undefined);
-  edit.setNote(NOTES.tableChecks(from), undefined);
-  edit.setNote(
-    NOTES.losses,
-    lossesIn(ledger).map((loss) => (loss.step === from.name ? { ...loss, step: to.name } : loss)),
+  const record = present(transaction.record(from), "the step's record");
+  const entries = transaction.entriesOf(from).values();
+  for (const id of [from, from.rebuild, to, to.rebuild]) transaction.forget(id);
+  transaction.setRecord(to, { ...record, shape: { ...record.shape, storedAs } });
+  for (const entry of entries) transaction.put(to, entry);
+  transaction.setNote(uncountedNote(to), transaction.note(uncountedNote(from)));
+  transaction.setNote(uncountedNote(from), undefined);
+  transaction.setNote(tableChecksNote(from), undefined);
+  transaction.setNote(
+    LOSSES,
+    lossesIn(transaction).map((loss) => (loss.step === from.name ? { ...loss, step: to.name } : loss)),
   );
 }
 
 async function takeOver(
   { store }: Deployment,
-  edit: LedgerEdit,
+  transaction: Transaction,
   connection: Connection,
   rename: Rename,
 ): Promise<void> {
   const { from, to } = rename;
-  const tables = new TableStore(connection, edit);
+  const tables = new TableStore(connection, transaction);
   // The new name may have run before `was` was added, and what read it then must be redone.
-  for (const reader of subscribersOf(edit.ledger, to))
+  for (const reader of subscribersOf(transaction, to))
     if (reader.id !== to)
-      edit.mark(markEach(reader, () => [{ ...rebuiltCause(to.name), pipeline: reader.read.pipeline }]));
+      transaction.mark(markEach(reader, () => [{ ...rebuiltCause(to.name), pipeline: reader.read.pipeline }]));
   for (const id of [from.rebuild, to.rebuild, to]) await tables.drop(id);
   await tables.rename(rename);
   await store.own.moveAttempts(connection, from.name, to.name);
-  renameInLedger(edit, rename);
+  renameInLedger(transaction, rename);
 }
 
 /** Carries out the renames that are due, each in one transaction. Gives a note on each. */
@@ -107,11 +104,11 @@ export async function applyRenames(
   const clash = allowLoss ? undefined : due.find(({ to }) => ledger.hasWork(to));
   if (clash !== undefined) throw clashOf(clash);
   for (const rename of due) {
-    const work = async (edit: LedgerEdit, connection: Connection): Promise<void> => {
-      if (edit.record(rename.from) !== undefined) await takeOver(deployment, edit, connection, rename);
+    const work = async (transaction: Transaction, connection: Connection): Promise<void> => {
+      if (transaction.record(rename.from) !== undefined) await takeOver(deployment, transaction, connection, rename);
     };
-    await editLedger(deployment, work, signal);
-    store.reload();
+    await transact(deployment, work, signal);
+    store.cache.invalidate();
   }
   return due.map(({ from, to }) => `"${to.name}" has taken over the table and the history of "${from.name}".`);
 }
@@ -124,9 +121,9 @@ export async function foreseeingRenames(deployment: Deployment): Promise<Deploym
   const ledger = await warehouse.use({ write: false }, (connection) => foreseen.store.refresh(connection));
   const due = renamesDue(ledger, pipeline.graph.values()).filter(({ to }) => !ledger.hasWork(to));
   for (const rename of due) {
-    const edit = new LedgerEdit(ledger);
-    renameInLedger(edit, rename, rename.from.name);
-    edit.apply();
+    const transaction = new Transaction(ledger);
+    renameInLedger(transaction, rename, rename.from.name);
+    transaction.apply();
   }
   if (due.length === 0) return deployment;
   rehashDefinitions(ledger, [...pipeline.graph.values()]);

@@ -1,9 +1,9 @@
-import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Entry } from "../../ledger/records.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import { compareFiles, renamedFiles } from "../../plan/inputs.ts";
 import type { Step } from "../../project/step.ts";
 import { namesFiles } from "../../project/step.ts";
-import { editLedger } from "../../tables/deployment.ts";
+import { transact } from "../../tables/deployment.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 /** Records the new stamps of files that were touched or moved, so that their content is not read at every run. */
@@ -49,8 +49,8 @@ export async function recordTouchedFiles(
     return entries;
   };
   if (touched().length === 0) return;
-  const put = async (edit: LedgerEdit): Promise<void> => {
-    for (const entry of touched()) edit.put(id, entry);
+  const put = async (transaction: Transaction): Promise<void> => {
+    for (const entry of touched()) transaction.put(id, entry);
   };
-  await editLedger(snapshot.deployment, put, signal);
+  await transact(snapshot.deployment, put, signal);
 }

@@ -46,7 +46,7 @@ export function suspectedRenames(pipeline: Pipeline, ledger: Ledger): { step: St
       return ledger.records.has(rename.from) && ledger.hasWork(step.id)
         ? { step, message: explain(clashOf(rename)) }
         : [];
-    const hashes = [step.definition, step.format1Definition, ...step.formerDefinitions];
+    const hashes = orphans.length === 0 ? [] : [step.definition, ...step.formerDefinitions()];
     const twin = orphans.find((id) => hashes.some((hash) => ledger.records.get(id)?.subscriptions[hash] !== undefined));
     if (twin === undefined || step.options.silence?.includes("renamed")) return [];
     const message = `"${step.name}" has the definition of "${twin.name}", which is no longer in the file, and starts again without its history. If it was renamed, give it was: "${twin.name}". If not, \`daybook drop ${twin.name}\`.`;

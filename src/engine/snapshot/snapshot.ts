@@ -66,7 +66,7 @@ export class LiveSnapshot implements Snapshot {
 
   /** The planner is made anew only when the ledger or the files have changed, since it caches its answers. */
   planner(): Planner {
-    const of = `${this.deployment.store.version} ${this.listings} ${this.inputs.size} ${[...this.rebuilds].map(([id, why]) => id.name + why)} ${[...this.goneOwners]}`;
+    const of = `${this.deployment.store.cache.revision} ${this.listings} ${this.inputs.size} ${[...this.rebuilds].map(([id, why]) => id.name + why)} ${[...this.goneOwners]}`;
     if (this.planned?.of !== of) this.planned = { of, planner: new Planner(this) };
     return this.planned.planner;
   }

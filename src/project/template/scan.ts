@@ -95,7 +95,7 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
   };
 }
 
-function plainTag(tag: string): string {
+export function plainTag(tag: string): string {
   return (
     wordsOf(tag)
       .join(" ")
@@ -122,19 +122,4 @@ export function essenceOf(source: string, isSql: boolean): string[] {
   return parts.map((part) =>
     part.replace(slots, (_, at) => `${MARK.slot}${plainTag(tags[Number(at)] ?? "")}${MARK.end}`),
   );
-}
-
-/** What ledger format 1 took for a template's essence. It lost where the tags stood, and so missed some edits. */
-export function format1EssenceOf(source: string, isSql: boolean): string {
-  const tags: string[] = [];
-  const text = source.replace(TAG, (tag) => {
-    if (tag.startsWith("{#")) return "";
-    tags.push(plainTag(tag));
-    return MARK.slot;
-  });
-  if (!isSql) return JSON.stringify([text.trim(), tags]);
-  const tokens = tokenize(text)
-    .filter(isSignificant)
-    .map((token) => token.text);
-  return JSON.stringify([tokens.filter((token) => token !== ";"), tags]);
 }

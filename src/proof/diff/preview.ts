@@ -5,7 +5,7 @@ import type { Run } from "../../engine/run.ts";
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { FatalError, present } from "../../errors.ts";
-import { NOTES } from "../../ledger/notes.ts";
+import { READERS } from "../../ledger/notes.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { conflictOf, definitionsInUse, shapeOf } from "../../plan/edits.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
@@ -22,7 +22,7 @@ import type { TableName } from "../../sql/facts.ts";
 import { quoteName } from "../../sql/text.ts";
 import { designsOf, ROLES } from "../../tables/ddl.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import { deploy, editLedger } from "../../tables/deployment.ts";
+import { deploy, transact } from "../../tables/deployment.ts";
 import { OPENING } from "../../time/grid.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import type { ScratchWarehouse } from "../../warehouses/warehouse.ts";
@@ -109,21 +109,21 @@ class Preview {
   }
 
   private async copyLedger(deployment: Deployment): Promise<void> {
-    await editLedger(deployment, async (edit) => {
+    await transact(deployment, async (transaction) => {
       for (const step of deployment.pipeline.steps.values()) {
         const { ledger } = this.realOf(step).store;
         const record = ledger.records.get(step.id);
         if (record === undefined) continue;
         const { schema, prefix } = shapeOf(step);
         const { loose, stretches } = ledger.entriesOf(step.id);
-        edit.records.set(step.id, { ...record, shape: { ...record.shape, schema, prefix, storedAs: undefined } });
-        for (const entry of loose.values()) edit.put(step.id, entry);
-        edit.stretches.set(step.id, stretches);
+        transaction.setRecord(step.id, { ...record, shape: { ...record.shape, schema, prefix, storedAs: undefined } });
+        for (const entry of loose.values()) transaction.put(step.id, entry);
+        transaction.putStretches(step.id, stretches);
       }
       const readers = [...this.graph.values()].filter(({ reads }) =>
         reads.some(({ pipeline }) => pipeline === deployment.pipeline.name),
       );
-      edit.setNote(NOTES.readers, [...new Set(readers.map(({ id }) => id.pipeline))]);
+      transaction.setNote(READERS, [...new Set(readers.map(({ id }) => id.pipeline))]);
     });
   }
 

@@ -2,7 +2,7 @@ import { lookUpFor, withAncestors } from "../../project/graph.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import { hasTable } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import { editLedger } from "../../tables/deployment.ts";
+import { transact } from "../../tables/deployment.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { TableStore } from "../../tables/store.ts";
 import { shortHash } from "../../text.ts";
@@ -41,9 +41,9 @@ export function tablesOnly(given: readonly [Pipeline, ...Pipeline[]], inOneSchem
 
 /** A view names the tables that it reads, and in scratch they may be elsewhere. So it is made again, if it has been made. */
 export function remakeView(deployment: Deployment, step: Step): Promise<void> {
-  return editLedger(deployment, async (edit, connection) => {
-    if (edit.record(step.id)?.select === undefined) return;
-    const relations = new Relations(connection, edit.ledger, { pipeline: deployment.pipeline, step, id: step.id });
-    await new TableStore(connection, edit).putView(step.id, relations.render(sqlOf(step), ALL_TIME));
+  return transact(deployment, async (transaction, connection) => {
+    if (transaction.record(step.id)?.select === undefined) return;
+    const relations = new Relations(connection, transaction, { pipeline: deployment.pipeline, step, id: step.id });
+    await new TableStore(connection, transaction).putView(step.id, relations.render(sqlOf(step), ALL_TIME));
   });
 }

@@ -6,7 +6,7 @@ import type { Run } from "../../engine/run.ts";
 import { skip } from "../../engine/skip.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { failure } from "../../errors.ts";
-import type { LedgerEdit } from "../../ledger/edit.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { hasTable, isView, isWhole, type Pipeline } from "../../project/step.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
@@ -25,8 +25,8 @@ export interface Trial {
 }
 
 /** Has a commit of finished work die once its rows are in, just before the ledger is written. */
-function failInMidWrite(edit: LedgerEdit): void {
-  if (edit.attempts.some(({ state }) => state === "done"))
+function failInMidWrite(transaction: Transaction): void {
+  if (transaction.attempts.some(({ state }) => state === "done"))
     throw failure("injected", "A failure in mid-write, as the scenario asks.");
 }
 

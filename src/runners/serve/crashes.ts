@@ -3,11 +3,17 @@
 import { failCell } from "../../engine/execute/stages.ts";
 import type { Run } from "../../engine/run.ts";
 import { failure } from "../../errors.ts";
-import { NOTES } from "../../ledger/notes.ts";
+import type { Note } from "../../ledger/notes.ts";
+import { jsonNote } from "../../ledger/notes.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import { editLedger } from "../../tables/deployment.ts";
+import { transact } from "../../tables/deployment.ts";
 import { isTooSoon } from "./backoff.ts";
+
+/** The intervals whose attempts a scheduler began and did not see end, by start. */
+const unendedNote = (id: StepId): Note<Readonly<Record<number, NonNullable<Unended>>>> =>
+  jsonNote(`unended ${id.name}`);
 
 /** A restart or two in mid-work is ordinary. */
 const MOST_UNENDED = 3;
@@ -15,14 +21,14 @@ const MOST_UNENDED = 3;
 type Unended = { readonly count: number; readonly atMs: number } | undefined;
 
 function unendedOf({ store }: Deployment, { step, interval }: Cell): Unended {
-  return store.ledger.note(NOTES.unended(step.id))?.[interval.startMs];
+  return store.ledger.note(unendedNote(step.id))?.[interval.startMs];
 }
 
 function noteUnended(deployment: Deployment, { step, interval }: Cell, unended: Unended): Promise<void> {
-  return editLedger(deployment, async (edit) => {
-    const { [interval.startMs]: _, ...others } = edit.ledger.note(NOTES.unended(step.id)) ?? {};
+  return transact(deployment, async (transaction) => {
+    const { [interval.startMs]: _, ...others } = transaction.note(unendedNote(step.id)) ?? {};
     const all = unended === undefined ? others : { ...others, [interval.startMs]: unended };
-    edit.setNote(NOTES.unended(step.id), Object.keys(all).length === 0 ? undefined : all);
+    transaction.setNote(unendedNote(step.id), Object.keys(all).length === 0 ? undefined : all);
   });
 }
 

@@ -10,7 +10,8 @@ import type { RunEvent, WorkItem } from "../../engine/report/reports.ts";
 import type { Run } from "../../engine/run.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { explain, FatalError } from "../../errors.ts";
-import { NOTES } from "../../ledger/notes.ts";
+import type { Note } from "../../ledger/notes.ts";
+import { textNote } from "../../ledger/notes.ts";
 import { dueCount, nextDueMs } from "../../plan/due.ts";
 import { SETTLED } from "../../plan/own-state.ts";
 import { type Cell, Planner } from "../../plan/planner.ts";
@@ -18,7 +19,7 @@ import type { Request } from "../../plan/request.ts";
 import { stepNamed } from "../../project/graph.ts";
 import type { Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
-import { type Deployment, editLedger } from "../../tables/deployment.ts";
+import { type Deployment, transact } from "../../tables/deployment.ts";
 import type { Interval } from "../../time/interval.ts";
 import { ALL_TIME, HOUR_MS, intervalOf, MINUTE_MS, startsInside } from "../../time/interval.ts";
 import { Alarm } from "./alarm.ts";
@@ -32,6 +33,8 @@ import type { Errands } from "./errands.ts";
 import { Health } from "./health.ts";
 import type { ErrandEnd } from "./pass.ts";
 import { Pass } from "./pass.ts";
+
+const PAUSED: Note<"yes"> = textNote("paused");
 
 /** While a catch-up goes on, its failures are gathered for this long into one alert. */
 const GATHER_MS = 10 * MINUTE_MS;
@@ -96,7 +99,7 @@ export class PipelineLoop {
   }
 
   get isPaused(): boolean {
-    return this.deployment.store.ledger.note(NOTES.paused) !== undefined;
+    return this.deployment.store.ledger.note(PAUSED) !== undefined;
   }
 
   /** Changes whenever what `view` shows may have. */
@@ -148,7 +151,10 @@ export class PipelineLoop {
   }
 
   async setPaused(isPaused: boolean): Promise<void> {
-    await editLedger(this.deployment, async (edit) => void edit.setNote(NOTES.paused, isPaused ? "yes" : undefined));
+    await transact(
+      this.deployment,
+      async (transaction) => void transaction.setNote(PAUSED, isPaused ? "yes" : undefined),
+    );
   }
 
   /** One pass. Says whether there is more to do at once. */
@@ -281,7 +287,7 @@ export class PipelineLoop {
     const refresh = this.hasFallenDue;
     seen.due = this.dueKey();
     // With nothing owed, nothing else would show that the warehouse takes writes again.
-    if (this.health.outage !== undefined) await editLedger(deployment, async () => undefined, signal);
+    if (this.health.outage !== undefined) await transact(deployment, async () => undefined, signal);
     await releaseClaims(deployment);
     for (const note of await applyRenames(deployment, false, signal)) this.say(note);
     const order = driverFor(deployment.pipeline).catchUpOrder;

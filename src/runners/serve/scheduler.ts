@@ -6,7 +6,7 @@ import type { OpenOptions } from "../../api/options.ts";
 import { demandPublishable, publish } from "../../api/publishing.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { explain, FatalError, refusal } from "../../errors.ts";
-import { NOTES } from "../../ledger/notes.ts";
+import { READERS } from "../../ledger/notes.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
 import { type PipelineSource, refuseSharedTables } from "../../project/project.ts";
 import type { Pipeline } from "../../project/step.ts";
@@ -83,7 +83,7 @@ export class Scheduler {
         this.publishing.isOwed = true;
         this.alarm.ringIn(0);
         // Another pipeline may now be stale, and need not wait for the next poll.
-        const readers = loop.snapshot.ledger.note(NOTES.readers) ?? [];
+        const readers = loop.snapshot.ledger.note(READERS) ?? [];
         for (const { name, alarm } of this.loops) if (readers.includes(name)) alarm.ringIn(0);
       },
     };

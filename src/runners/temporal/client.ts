@@ -8,13 +8,12 @@ import { Run } from "../../engine/run.ts";
 import { CANCELLED, type RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
-import { NOTES } from "../../ledger/notes.ts";
 import type { Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
-import { type Deployment, editLedger } from "../../tables/deployment.ts";
+import { type Deployment, transact } from "../../tables/deployment.ts";
 import { REFUSAL, taskQueueOf, WORKFLOW_TYPE, type WorkerReport, type WorkOrder } from "./protocol.ts";
 import { recall } from "./recall.ts";
-import { configFor, fingerprintOf, unreachable, withTemporal } from "./shared.ts";
+import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
 
 const POLL_MS = 400;
 const QUIET_POLLS = 25;
@@ -112,11 +111,11 @@ async function watch(handle: WorkflowHandle, run: Run, { tag, steps: names }: Wo
 }
 
 async function warehouseIdOf(deployment: Deployment): Promise<string> {
-  const known = deployment.store.ledger.note(NOTES.warehouseId);
+  const known = deployment.store.ledger.note(WAREHOUSE_ID);
   if (known !== undefined) return known;
-  return editLedger(deployment, async (edit) => {
-    const id = edit.ledger.note(NOTES.warehouseId) ?? randomBytes(8).toString("hex");
-    edit.setNote(NOTES.warehouseId, id);
+  return transact(deployment, async (transaction) => {
+    const id = transaction.note(WAREHOUSE_ID) ?? randomBytes(8).toString("hex");
+    transaction.setNote(WAREHOUSE_ID, id);
     return id;
   });
 }

@@ -1,14 +1,13 @@
 import { builtFile } from "../../assets.ts";
 import { cached } from "../../collections.ts";
 import { DaybookError, failure, messageOf, refusal, TransientError } from "../../errors.ts";
-import { NOTES } from "../../ledger/notes.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { type Assignment, carryOut, nextRound } from "./activities.ts";
 import { type Activities, REFUSAL, taskQueueOf, type WorkOrder } from "./protocol.ts";
-import { configFor, fingerprintOf, unreachable, withTemporal } from "./shared.ts";
+import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
 
 const HEARTBEAT_MS = 1000;
 /** Refused work goes back to the queue this often, for a worker that fits, before the run fails. */
@@ -54,7 +53,7 @@ async function demandFit(deployment: Deployment, order: WorkOrder): Promise<void
     );
   }
   const ledger = await deployment.warehouse.use({ write: false }, (connection) => deployment.store.refresh(connection));
-  if (ledger.note(NOTES.warehouseId) === order.warehouseId) return;
+  if (ledger.note(WAREHOUSE_ID) === order.warehouseId) return;
   throw refusal(
     "worker_mismatch",
     `A worker uses another warehouse (${deployment.warehouse.label}), and refuses the work.`,

@@ -7,16 +7,20 @@ import { releaseClaims } from "../../engine/commit/claims.ts";
 import type { RunEvent } from "../../engine/report/reports.ts";
 import { CANCELLED } from "../../engine/settings.ts";
 import { explain, failure, refusal } from "../../errors.ts";
-import { NOTES } from "../../ledger/notes.ts";
+import type { Note } from "../../ledger/notes.ts";
+import { jsonNote } from "../../ledger/notes.ts";
 import { SETTLED } from "../../plan/own-state.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import type { Scheduler } from "../../runners/serve/scheduler.ts";
 import { redact } from "../../secrets.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import { deploy, editLedger } from "../../tables/deployment.ts";
+import { deploy, transact } from "../../tables/deployment.ts";
 import { formatInstant, OPENING_MS } from "../../time/interval.ts";
 import type { JobPlan, JobRequest, JobView } from "../api/shapes.ts";
 import { carryOut, demandSensible, extentOf, planOf } from "./actions.ts";
+
+/** The latest jobs that were started from the page, as its API gives them. */
+const JOBS: Note<readonly object[]> = jsonNote("jobs");
 
 const KEPT_JOBS = 50;
 const MOST_WAITING = 20;
@@ -52,7 +56,7 @@ export class Jobs {
     this.signal = signal;
     this.onEvent = onEvent;
     const kept = scheduler.loops.flatMap(
-      ({ deployment }) => (deployment.store.ledger.note(NOTES.jobs) ?? []) as readonly JobView[],
+      ({ deployment }) => (deployment.store.ledger.note(JOBS) ?? []) as readonly JobView[],
     );
     for (const view of kept.sort((a, b) => Number(a.id) - Number(b.id))) {
       const cut = { state: "failed", error: "The server stopped before it ended. What it committed is kept." } as const;
@@ -150,7 +154,7 @@ export class Jobs {
       [...this.jobs.values()].flatMap(({ view }) => (view.pipeline === pipeline ? view : []));
     const loop = this.scheduler.loops.find(({ name }) => name === pipeline);
     if (loop === undefined || this.signal.aborted) return;
-    this.awaits(editLedger(loop.deployment, async (edit) => edit.setNote(NOTES.jobs, views()), this.signal));
+    this.awaits(transact(loop.deployment, async (transaction) => transaction.setNote(JOBS, views()), this.signal));
   }
 
   private async run(job: Job, signal: AbortSignal): Promise<void> {

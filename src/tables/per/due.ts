@@ -1,7 +1,7 @@
 // The values that a table with `per` owes. They are kept in a table beside it, and written in the upstream's transaction.
 
-import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { holdsType } from "../../sql/types.ts";
@@ -37,14 +37,18 @@ export async function addDue(
 /** As `ChangeSet.makeDue`. `changed` selects the values of the upstream's `columns`, under their working names. */
 export async function makeDue(
   connection: Connection,
-  edit: LedgerEdit,
+  transaction: Transaction,
   reader: StepId,
   columns: readonly Column[],
   changed: string,
 ): Promise<number | "none" | "all"> {
-  const record = edit.record(reader);
+  const record = transaction.record(reader);
   const per = record?.per;
-  if (record === undefined || per === undefined || edit.entry(reader, OPENING_MS)?.built?.valuesDue === undefined)
+  if (
+    record === undefined ||
+    per === undefined ||
+    transaction.entry(reader, OPENING_MS)?.built?.valuesDue === undefined
+  )
     return "all";
   if (columns.length !== per.length || !per.every(({ type }, at) => holdsType(type, columns[at]?.type ?? "")))
     return "all";

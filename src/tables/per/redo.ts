@@ -1,8 +1,8 @@
 import { groupBy, sum } from "../../collections.ts";
 import { failure, present } from "../../errors.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
-import type { LedgerEdit } from "../../ledger/edit.ts";
 import type { Built, StepRecord } from "../../ledger/records.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
@@ -67,21 +67,21 @@ async function index(connection: Connection, sources: readonly ValueSource[]): P
 /** Replaces the rows of a table's due values, a batch at a time, and reopens what read a row that changed. */
 export async function redoValues(
   connection: Connection,
-  edit: LedgerEdit,
+  transaction: Transaction,
   target: Target & { readonly pipeline: Pipeline },
 ): Promise<Redone> {
   const { step, id } = target;
-  const relations = new Relations(connection, edit.ledger, target);
+  const relations = new Relations(connection, transaction, target);
   const layout = await layoutPer(connection, relations, step);
   const { per, columns } = layout;
-  const [old, built] = [present(edit.record(id), "the step's record"), edit.entry(id, OPENING_MS)?.built];
+  const [old, built] = [present(transaction.record(id), "the step's record"), transaction.entry(id, OPENING_MS)?.built];
   const isAfresh = built === undefined || !sameColumns(old.columns ?? [], columns) || !sameColumns(old.per ?? [], per);
   // Old rows may stand beside new ones only if the same SQL made them.
   const isContinued = !isAfresh && built.definition === step.definition;
   const prefix = digestPrefix(connection.dialect, columns);
   const isPartial = isContinued && built.valuesDue !== undefined && (built.digest?.startsWith(prefix) ?? true);
 
-  const record = await reshapeTables(connection, edit, target, columns, per);
+  const record = await reshapeTables(connection, transaction, target, columns, per);
   const { main, due } = tablesOf(connection, id, record.shape);
   const own = { table: main, columns: perColumnsIn(step.name, columns, step.per ?? []) };
   if (isAfresh) await connection.run(`delete from ${main}`);
@@ -95,7 +95,7 @@ export async function redoValues(
   );
   await connection.run(`delete from ${due}`);
 
-  const subscribers = subscribersOf(edit.ledger, id);
+  const subscribers = subscribersOf(transaction, id);
   const flagged: Flagged[] = [];
   const failed = (): Flagged[] => flagged.filter(({ check }) => !check?.isWarning);
   let total: Checksum = { rows: built?.rows ?? 0, digest: built?.digest };
@@ -126,7 +126,7 @@ export async function redoValues(
       isAppend: false,
       intervalAt: () => ALL_TIME,
     };
-    await markReaders(edit, subscribers, changeOfRows(connection, edit, delta));
+    await markReaders(transaction, subscribers, changeOfRows(connection, transaction, delta));
     if (isPartial) {
       const entered = await checksumOf(connection, record, target, `(select ${nameList(columns)} from (${added}) n) a`);
       total = adjustedChecksum(prefix, total, entered, await checksumOf(connection, record, target, BEFORE));
@@ -134,7 +134,7 @@ export async function redoValues(
   }
   if (isAfresh) {
     await index(connection, [own]);
-    await markReaders(edit, subscribers, changeOfIntervals([rebuiltCause(step.name)]));
+    await markReaders(transaction, subscribers, changeOfIntervals([rebuiltCause(step.name)]));
   }
   if (!isPartial) total = (await checksumOf(connection, record, target, main)) ?? { rows: 0, digest: undefined };
 

@@ -3,14 +3,27 @@ import { Turns } from "../../../collections.ts";
 import { standingChecks } from "../../../engine/checks/standing.ts";
 import type { LiveSnapshot } from "../../../engine/snapshot/snapshot.ts";
 import type { Ledger } from "../../../ledger/ledger.ts";
-import { type AlertedTrouble, NOTES } from "../../../ledger/notes.ts";
+import type { Note } from "../../../ledger/notes.ts";
+import { jsonNote, textNote } from "../../../ledger/notes.ts";
 import { SETTLED } from "../../../plan/own-state.ts";
 import type { Cell } from "../../../plan/planner.ts";
-import { editLedger } from "../../../tables/deployment.ts";
+import { transact } from "../../../tables/deployment.ts";
 import { plural } from "../../../text.ts";
 import { Courier } from "./courier.ts";
 import type { Trouble } from "./message.ts";
 import { troubleWith } from "./message.ts";
+
+type AlertedTrouble = readonly [
+  step: string,
+  startMs: number,
+  kind: "failed" | "missing" | "lost" | "check" | "slow",
+  check?: string,
+];
+
+/** What `notify` has been told. */
+const ALERTED: Note<readonly AlertedTrouble[]> = jsonNote("alerted");
+/** The process that is telling `notify` now. */
+const ALERTER: Note<string> = textNote("alerting");
 
 /** A server that is stopping waits no longer than this to record what it has told. */
 const LAST_WRITE_MS = 1000;
@@ -21,7 +34,7 @@ function idOf({ step, startMs, kind, check }: Omit<Trouble, "reason">): string {
 }
 
 function toldIn(ledger: Ledger): Trouble[] {
-  return (ledger.note(NOTES.alerted) ?? []).map(([step, startMs, kind, check]) => ({
+  return (ledger.note(ALERTED) ?? []).map(([step, startMs, kind, check]) => ({
     step,
     check,
     startMs,
@@ -58,11 +71,11 @@ async function raiseAlerts(
   const { deployment, pipeline } = snapshot;
   const glance = newsOf(snapshot, troubles);
   if (glance.fresh.length + glance.over.length === 0) return;
-  const isMine = await editLedger(
+  const isMine = await transact(
     deployment,
-    async (edit, connection) => {
-      const others = await deployment.warehouse.liveOwners(connection, [edit.ledger.note(NOTES.alerter) ?? ""]);
-      if (others.size === 0) edit.setNote(NOTES.alerter, deployment.warehouse.owner);
+    async (transaction, connection) => {
+      const others = await deployment.warehouse.liveOwners(connection, [transaction.note(ALERTER) ?? ""]);
+      if (others.size === 0) transaction.setNote(ALERTER, deployment.warehouse.owner);
       return others.size === 0;
     },
     signal,
@@ -76,17 +89,17 @@ async function raiseAlerts(
     await courier.deliver(pipeline, "trouble", fresh);
     told = [...told, ...fresh];
   } finally {
-    await editLedger(
+    await transact(
       deployment,
-      async (edit) => {
-        edit.setNote(
-          NOTES.alerted,
+      async (transaction) => {
+        transaction.setNote(
+          ALERTED,
           told.map(
             ({ step, startMs, kind, check }): AlertedTrouble =>
               check === undefined ? [step, startMs, kind] : [step, startMs, kind, check],
           ),
         );
-        edit.setNote(NOTES.alerter, undefined);
+        transaction.setNote(ALERTER, undefined);
       },
       signal.aborted ? AbortSignal.timeout(LAST_WRITE_MS) : undefined,
     );

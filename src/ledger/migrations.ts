@@ -1,3 +1,5 @@
+import type { LedgerConnection } from "./connection.ts";
+import { LEDGER_FORMAT, LEDGER_TABLES } from "./format.ts";
 import type { Ledger } from "./ledger.ts";
 import { StepId } from "./step-id.ts";
 
@@ -5,8 +7,7 @@ import { StepId } from "./step-id.ts";
 export interface DefinitionHashes {
   readonly id: StepId;
   readonly definition: string;
-  readonly format1Definition: string;
-  readonly formerDefinitions: readonly string[];
+  readonly formerDefinitions: () => readonly string[];
   readonly reads: readonly { readonly from: StepId }[];
 }
 
@@ -25,7 +26,7 @@ function rehash(ledger: Ledger, id: StepId, former: string, definition: string):
  * entries that an unchanged step built, in memory alone, and says which steps it changed, so that the next write can store them.
  */
 export function rehashDefinitions(ledger: Ledger, steps: readonly DefinitionHashes[]): StepId[] {
-  return steps.flatMap(({ id: live, definition, format1Definition, formerDefinitions, reads }) =>
+  return steps.flatMap(({ id: live, definition, formerDefinitions, reads }) =>
     [live, live.rebuild].filter((id) => {
       // Until the rename is really made, the old definition reads another table.
       const hasFollowed = (former: string): boolean | undefined =>
@@ -35,8 +36,24 @@ export function rehashDefinitions(ledger: Ledger, steps: readonly DefinitionHash
             ({ pipeline = id.pipeline, step, isIndirect }) =>
               isIndirect || reads.some(({ from }) => from.live === StepId.of(pipeline, step)),
           );
-      const formers = [format1Definition, ...formerDefinitions.filter(hasFollowed)];
+      const hasOthers = Object.keys(ledger.record(id)?.subscriptions ?? {}).some((each) => each !== definition);
+      const formers = hasOthers ? formerDefinitions().filter(hasFollowed) : [];
       return formers.map((former) => rehash(ledger, id, former, definition)).includes(true);
     }),
   );
+}
+
+export async function isOlderFormat(connection: LedgerConnection): Promise<boolean> {
+  const [row] = await connection.rows<{ version: number }>(`select version from ${connection.ledgerSchema}.format`);
+  return (row?.version ?? LEDGER_FORMAT) < LEDGER_FORMAT;
+}
+
+/**
+ * To this format, inside the transaction of the first write. Later formats only add fields and stretches, so no row is converted here:
+ * definitions are rehashed as their pipelines are loaded, and old digests give way as intervals are redone.
+ */
+export async function migrate(connection: LedgerConnection): Promise<void> {
+  const { dialect, ledgerSchema } = connection;
+  const statements = LEDGER_TABLES.flatMap((table) => dialect.readyForChanges(`${ledgerSchema}.${table}`));
+  await connection.run([...statements, `update ${ledgerSchema}.format set version = ${LEDGER_FORMAT}`].join(";\n"));
 }
