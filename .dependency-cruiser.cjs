@@ -1,8 +1,8 @@
-// A folder imports only from those before it in this list.
-const LAYERS =
-  "time sql ledger reads project plan files engines tables copies accounts kinds run proof dbt api server cli".split(
-    " ",
-  );
+// A folder imports only from those before it in this list. `serve` is a runner that works through the commands of `api`.
+const LAYERS = [
+  "time sql ledger reads project plan drivers ingest warehouses tables origins sources writers accounts kinds engine",
+  "runners/local runners/temporal proof dbt api runners/serve server cli",
+].flatMap((names) => names.split(" "));
 
 const layering = LAYERS.slice(0, -1).map((layer, at) => ({
   name: `${layer}-imports-only-from-above`,
@@ -18,7 +18,7 @@ module.exports = {
     {
       name: "helpers-import-no-folder",
       severity: "error",
-      from: { path: "^src/(errors|faults|secrets|text|collections|optional|assets|signals)\\.ts$" },
+      from: { path: "^src/[^/]+\\.ts$", pathNot: "^src/(index|testing)\\.ts$" },
       to: { path: "^src/.+/" },
     },
     {
@@ -28,10 +28,10 @@ module.exports = {
       to: { path: "^(node:)?(fs|net|http|child_process)|@duckdb" },
     },
     {
-      name: "engines-stay-in-their-folders",
+      name: "drivers-stay-in-their-folders",
       severity: "error",
-      from: { path: "^src/", pathNot: "^src/engines/" },
-      to: { path: "^src/engines/(duckdb|postgres)/|node_modules/(@duckdb|pg|pg-copy-streams|@types/pg)/" },
+      from: { path: "^src/", pathNot: "^src/(drivers/|warehouses/|ingest/(typing/|staged-files)|origins/postgres/)" },
+      to: { path: "^src/(drivers|warehouses)/(duckdb|postgres)/|node_modules/(@duckdb|pg|pg-copy-streams|@types/pg)/" },
     },
   ],
   options: { tsPreCompilationDeps: true, doNotFollow: { path: "node_modules" } },

@@ -1,23 +1,34 @@
-/** Runs `action` with a signal that follows `outer`, and that also aborts with `expiry()` after `limitMs`. */
-export async function withTimeLimit<T>(
-  outer: AbortSignal,
-  limitMs: number | undefined,
-  expiry: () => Error,
+import { setMaxListeners } from "node:events";
+
+/** Runs `action` with a signal that aborts when any of these does. Node's own `AbortSignal.any` leaks on one that lives long. */
+export async function withSignals<T>(
+  signals: readonly AbortSignal[],
   action: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  outer.throwIfAborted();
+  for (const signal of signals) signal.throwIfAborted();
   const control = new AbortController();
-  const cancel = (): void => control.abort(outer.reason);
-  outer.addEventListener("abort", cancel);
-  const timer = limitMs === undefined ? undefined : setTimeout(() => control.abort(expiry()), limitMs);
+  setMaxListeners(0, control.signal);
+  const cancel = ({ target }: Event): void => control.abort((target as AbortSignal).reason);
+  for (const signal of signals) signal.addEventListener("abort", cancel);
   try {
     return await action(control.signal);
   } catch (error) {
     throw control.signal.aborted ? control.signal.reason : error;
   } finally {
-    clearTimeout(timer);
-    outer.removeEventListener("abort", cancel);
+    for (const signal of signals) signal.removeEventListener("abort", cancel);
   }
+}
+
+/** Runs `action` with a signal that follows `outer`, and that also aborts with `expiry()` after `limitMs`. */
+export function withTimeLimit<T>(
+  outer: AbortSignal,
+  limitMs: number | undefined,
+  expiry: () => Error,
+  action: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const limit = new AbortController();
+  const timer = limitMs === undefined ? undefined : setTimeout(() => limit.abort(expiry()), limitMs);
+  return withSignals([outer, limit.signal], action).finally(() => clearTimeout(timer));
 }
 
 /** A user's function may ignore its signal, and must not hold the run up if it does. */

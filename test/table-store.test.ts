@@ -6,6 +6,7 @@ import { shapeOf } from "../src/plan/edits.ts";
 import { transact as inTransaction } from "../src/tables/deployment.ts";
 import { stageSelects } from "../src/tables/staged.ts";
 import { TableStore } from "../src/tables/store.ts";
+import { writeRows } from "../src/writers/rows.ts";
 import { onEachWarehouse, sandbox } from "./support/sandbox.ts";
 
 const STEPS = {
@@ -30,10 +31,10 @@ async function storeFor(engine, name) {
   const counted = (causes) => causes.map(({ startMs, added, removed }) => [step.grid.indexOf(startMs), added, removed]);
   /** Gives `[day, added, removed]` for each day whose deliveries changed. */
   const write = (day, select, { id = step.id, after = () => {} } = {}) =>
-    transact(async (store, transaction, connection) => {
+    transact(async (_, transaction, connection) => {
       const interval = step.grid.at(day);
       const rows = select && (await stageSelects(connection, [[interval, select]]));
-      const { checksums, change } = await store.replace({ step, id, intervals: [interval], rows });
+      const { checksums, change } = await writeRows(connection, transaction, { step, id, intervals: [interval], rows });
       const built = { definition: "d", rows: 0, ...checksums.get(interval.startMs) };
       transaction.put(id, { ...interval, state: "done", attempts: 1, atMs: 0, built });
       after();

@@ -93,8 +93,8 @@ function refuseIfRead(
   id: StepId,
 ): void {
   const table = { output: "table", name: id.name, schema: records.get(id)?.shape.schema || undefined } as const;
-  const watched = ({ external }: Step): Pick<TableName, "name" | "schema">[] => {
-    const [name, schema] = external === undefined ? [] : catalogName(external).split(".").reverse();
+  const watched = ({ source }: Step): Pick<TableName, "name" | "schema">[] => {
+    const [name, schema] = source?.table === undefined ? [] : catalogName(source.table).split(".").reverse();
     return name === undefined ? [] : [{ name, schema }];
   };
   const naming = stepsIn(pipelines).filter((step) =>

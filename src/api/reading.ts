@@ -1,4 +1,3 @@
-import { forecast } from "../engine/forecast/forecast.ts";
 import { foreseeingRenames } from "../engine/prepare/renames.ts";
 import { suspectedRenames } from "../engine/report/orphans.ts";
 import type { Place, PlanReport, StatusReport } from "../engine/report/reports.ts";
@@ -8,6 +7,7 @@ import { FatalError, refusal } from "../errors.ts";
 import { describeFault } from "../faults.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import type { Pipeline } from "../project/step.ts";
+import { forecast } from "../proof/forecast/forecast.ts";
 import { redact } from "../secrets.ts";
 import type { Result } from "../sql/results.ts";
 import { soleStatement } from "../sql/text.ts";

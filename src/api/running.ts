@@ -1,19 +1,18 @@
 import { randomInt } from "node:crypto";
-import { legsOf } from "../engine/legs.ts";
-import { driveLocally } from "../engine/local/drive.ts";
-import type { Driven } from "../engine/local/driver.ts";
 import { beginRun } from "../engine/prepare/begin.ts";
 import { applyRenames } from "../engine/prepare/renames.ts";
 import { conclude } from "../engine/report/conclude.ts";
 import { suspectedRenames } from "../engine/report/orphans.ts";
 import type { RunReport } from "../engine/report/reports.ts";
 import type { Run } from "../engine/run.ts";
-import type { RunSettings } from "../engine/settings.ts";
+import type { Driven, RunSettings } from "../engine/settings.ts";
 import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { demandIntervals, type ResolvedRange } from "../plan/ranges.ts";
 import { refuseSharedTables } from "../project/project.ts";
-import type { Step } from "../project/step.ts";
 import { untrackedReads } from "../proof/lint/tables.ts";
+import { driveLocally } from "../runners/local/drive.ts";
+import type { Segment } from "../runners/local/segments.ts";
+import { segmentsOf } from "../runners/local/segments.ts";
 import { formatCount, plural } from "../text.ts";
 import { refuseUnbound } from "./binding.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
@@ -23,16 +22,18 @@ export interface BackfillReport extends RunReport {
   readonly ranges: readonly ResolvedRange[];
 }
 
-/** Carries out a run that has begun, or some of its steps: here, or on workers. */
-export async function drive(
-  { temporal }: Workspace,
-  run: Run,
-  steps: readonly Step[] = run.steps,
-  runId?: string,
-): Promise<Driven> {
-  return temporal === undefined
-    ? driveLocally(run, steps)
-    : (await import("../runners/temporal/client.ts")).driveOnTemporal(temporal, run, steps, runId);
+/** Carries out runs that have begun, or some of their steps: here, or on workers. Says what became of each segment. */
+export async function drive({ temporal }: Workspace, segments: readonly Segment[]): Promise<[Run, Driven][]> {
+  if (temporal === undefined) {
+    const driven = await driveLocally(segments);
+    return segments.map(({ run }) => [run, driven]);
+  }
+  const { driveOnTemporal } = await import("../runners/temporal/client.ts");
+  const driven: [Run, Driven][] = [];
+  // One id for all its workflows, so that each finds what the earlier ones made stale.
+  for (const { run, steps } of segments)
+    driven.push([run, await driveOnTemporal(temporal, run, steps, driven[0]?.[1].workflow)]);
+  return driven;
 }
 
 /** Checks every pipeline before any of them writes, and then runs each. */
@@ -54,27 +55,22 @@ export async function runAll(
     if (options.applyChanges) await refuseUnbound(workspace, settings[0]?.steps);
     for (const deployment of workspace.deployments)
       opening.push(...(await applyRenames(deployment, options.allowLoss === true, options.signal)));
-    const seen = { signal: options.signal, nowMs: workspace.clock() };
+    const seen = { signal: options.signal, nowMs: workspace.clock(), catalogs: new Map() };
     const policy = { reopened: new Map(), waitMs: workspace.lockTimeoutMs };
     const runs: Run[] = [];
     for (const [at, deployment] of workspace.deployments.entries())
       runs.push(await beginRun(new LiveSnapshot(deployment, seen), settings[at] as RunSettings, policy));
     for (const message of opening) runs[0]?.journal.note(message);
-    const ended: [Run, Driven][] = [];
-    const workflows: string[] = [];
     for (const { journal, snapshot } of runs) {
       for (const warning of untrackedReads(snapshot.pipeline)) journal.note(warning);
       for (const { message } of suspectedRenames(snapshot.pipeline, snapshot.ledger)) journal.note(message);
     }
-    for (const { run, steps, isLast } of legsOf(runs)) {
-      // One id for all its workflows, so that each finds what the earlier ones made stale.
-      const driven = await drive(workspace, run, steps, workflows[0]);
-      if (driven.workflow !== undefined) workflows.push(driven.workflow);
-      if (isLast) ended.push([run, driven]);
-    }
+    const driven = await drive(workspace, segmentsOf(runs));
+    const workflows = driven.flatMap(([, { workflow }]) => workflow ?? []);
+    const ended = driven.filter(([run], at) => driven.findLastIndex(([other]) => other === run) === at);
     // A check of a whole table may read a pipeline that ran after its own.
     const reports: RunReport[] = [];
-    for (const [run, driven] of ended) reports.push(await conclude(run, driven));
+    for (const [run, outcome] of ended) reports.push(await conclude(run, outcome));
     return {
       ok: reports.every(({ ok }) => ok),
       work: reports.flatMap(({ work }) => work),

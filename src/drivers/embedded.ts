@@ -6,7 +6,7 @@ import type { ZoneRules } from "../time/zone.ts";
 import type { Duck } from "./duckdb/duck.ts";
 import type { RowDifference, RowFiles } from "./row-difference.ts";
 
-export async function borrow<T>(action: (duck: Duck) => Promise<T>): Promise<T> {
+async function borrow<T>(action: (duck: Duck) => Promise<T>): Promise<T> {
   return (await import("./duckdb/duck.ts")).Duck.borrow(action);
 }
 

@@ -1,15 +1,20 @@
 import { setMaxListeners } from "node:events";
+import { cached } from "../collections.ts";
 import { uncountedNote } from "../ledger/notes.ts";
 import type { Transaction } from "../ledger/transaction.ts";
+import type { Cell } from "../plan/planner.ts";
 import { Selection, type Work } from "../plan/selection.ts";
-import { heldWork, type IsSpent, runnableWork } from "../plan/work.ts";
+import { heldWork, runnableWork } from "../plan/work.ts";
 import type { Step } from "../project/step.ts";
+import { listSome } from "../text.ts";
+import { nameOf } from "../time/format.ts";
+import type { Interval } from "../time/interval.ts";
 import { releaseClaims } from "./commit/claims.ts";
 import { Journal } from "./report/journal.ts";
 import type { RunPolicy, RunSettings } from "./settings.ts";
 import type { LiveSnapshot } from "./snapshot/snapshot.ts";
 
-/** One command's work on one pipeline: what it sees, what it wants and what it has done. A driver carries it out. */
+/** One command's work on one pipeline: what it sees, what it wants and what it has done. A runner carries it out. */
 export class Run {
   readonly snapshot: LiveSnapshot;
   readonly settings: RunSettings;
@@ -20,6 +25,7 @@ export class Run {
   readonly steps: readonly Step[];
   /** Models that an earlier command wrote to, and did not live to count. */
   readonly uncounted: readonly Step[];
+  private readonly restated = new Map<Step, Interval[]>();
 
   constructor(snapshot: LiveSnapshot, settings: RunSettings, policy: RunPolicy = {}) {
     this.snapshot = snapshot;
@@ -34,17 +40,35 @@ export class Run {
   }
 
   /** An interval is tried once a command, unless the command's own writes then make it stale. */
-  readonly isSpent: IsSpent = (cell) => {
-    const outcome = this.journal.outcomeOf(cell.step, cell.index);
-    return (
-      outcome === "failed" ||
-      (outcome === "done" && cell.entry?.causes === undefined) ||
-      this.policy.defers?.(cell) === true
-    );
-  };
+  readonly isSpent: (cell: Cell, outcome?: "done" | "failed") => boolean = (
+    cell: Cell,
+    outcome = this.journal.outcomeOf(cell.step, cell.index),
+  ): boolean =>
+    outcome === "failed" ||
+    (outcome === "done" && cell.entry?.causes === undefined) ||
+    this.policy.defers?.(cell) === true;
 
   runnable(step: Step, selection: Selection = this.selection): Work[] {
     return runnableWork(this.snapshot.planner(), selection, step, this.isSpent);
+  }
+
+  timing(cells: readonly Cell[], work: () => Promise<void>): Promise<void> {
+    return this.policy.around?.(cells, work) ?? work();
+  }
+
+  /** Reports intervals that have been committed. */
+  reportDone(step: Step, cells: readonly Work[], tookMs: number): void {
+    const entries = this.snapshot.ledger.entriesOf(this.snapshot.planner().idOf(step));
+    this.journal.done(step, cells, entries, Math.round(tookMs / cells.length) / 1000);
+    for (const { isRestated, interval } of cells) if (isRestated) cached(this.restated, step, () => []).push(interval);
+  }
+
+  reportRestated(step: Step): void {
+    const names = listSome((this.restated.get(step) ?? []).map((interval) => nameOf(interval, step.grid.zone)));
+    if (this.restated.delete(step))
+      this.journal.note(
+        `"${step.name}" was redone for ${names} by its current definition, as the one that built it is not stored.`,
+      );
   }
 
   /** Reports the intervals that could not run. */

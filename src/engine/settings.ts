@@ -24,8 +24,12 @@ export interface RunSettings extends Request {
 export interface RunPolicy {
   /** Leaves an interval for a later command, as a scheduler does with one that has just failed. */
   readonly defers?: (cell: Cell) => boolean;
-  /** Leaves the rest of a step's work after this long, so that a scheduler gets round to what has fallen due since. */
+  /** Leaves the rest of a step's work after this long, so that what has fallen due since is not kept waiting. */
   readonly sliceMs?: number;
+  /** An interval that has failed before goes after those that are new. */
+  readonly retriesLast?: boolean;
+  /** It is one of many runs, and so does not repeat what the earlier ones have said or counted. */
+  readonly reportsOnlyNews?: boolean;
   /** Shared by the runs of one command, so that each follows what the others make stale. */
   readonly reopened?: Reopened;
   /** Its work is thrown away, so it adds to no record beside the saved copies. */
@@ -36,4 +40,12 @@ export interface RunPolicy {
   readonly around?: (cells: readonly Cell[], work: () => Promise<void>) => Promise<void>;
   /** Ends the run at the first fault, and records nothing of it. */
   readonly stopsAtFault?: boolean;
+}
+
+/** What became of a run. */
+export interface Driven {
+  /** Its policy made it leave work undone. */
+  readonly hasMore?: boolean;
+  /** The id of the workflow that carries it out, if one does. */
+  readonly workflow?: string;
 }

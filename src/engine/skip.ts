@@ -29,7 +29,7 @@ export async function skip(
   signal?: AbortSignal,
 ): Promise<Cell[]> {
   await snapshot.refresh([step]);
-  await snapshot.listAll(range, [step]);
+  await snapshot.finder.listAll(range, [step]);
   if (skippable(snapshot, step, range).length === 0) return [];
   return transact(
     snapshot.deployment,

@@ -61,7 +61,7 @@ export function describePattern(pattern: FilePattern): string {
 
 /** The format in which an origin's rows are saved. */
 export function copyFormatOf(step: Step): InputFormat {
-  return present(step.origin, "the step's origin").format;
+  return present(step.extracts, "the step's extracts").format;
 }
 
 /** The folder of a step's saved copies, unless its `saveAs` names another. */
@@ -96,8 +96,8 @@ export function recordFolderOf(step: Step, name: string): FilePattern {
   return { glob: `${glob.replace(/\/$/, "")}/${name}`, show };
 }
 
-/** All the files of a step with `byArrival`, whichever intervals they belong to. */
-export function arrivalPatternOf(step: Step, isTrial: boolean = false): FilePattern {
+/** All the files of a source whose names hold no date, whichever intervals they belong to. */
+export function undatedPatternOf(step: Step, isTrial: boolean = false): FilePattern {
   const context = { ...templateContext(step, ALL_TIME), interval: undefined, isTrial };
   return patternOf(step.pipeline, present(step.templates.path, "the step's path"), context, true);
 }
@@ -105,7 +105,7 @@ export function arrivalPatternOf(step: Step, isTrial: boolean = false): FilePatt
 /** Where an interval's files are: a source's input or saved copy, or an export. Absent for an opening with no history. */
 export function patternFor(step: Step, interval: Interval, isTrial: boolean = false): FilePattern | undefined {
   const { pipeline } = step;
-  if (step.byArrival) return arrivalPatternOf(step, isTrial);
+  if (step.source?.isUndated) return undatedPatternOf(step, isTrial);
   const { path, history } = step.templates;
   const context = { ...templateContext(step, interval), isTrial };
   if (!isOpening(interval)) {

@@ -9,6 +9,6 @@ export async function stageFiles<T>(
   signal: AbortSignal | undefined,
   use: (staged: StagedFiles) => Promise<T>,
 ): Promise<T> {
-  const { duck, ...limits } = await files.reader();
+  const { duck, dialect: _, ...limits } = await files.reader();
   return (await import("./typing/stage.ts")).withStagedFiles(duck, { ...step, ...limits }, inputs, signal, use);
 }

@@ -1,7 +1,8 @@
 import type { Duck } from "../drivers/duckdb/duck.ts";
 import type { FileRecord } from "../ledger/records.ts";
-import type { FoundFile } from "../plan/inputs.ts";
+import type { FoundFile } from "../project/source.ts";
 import type { Column } from "../sql/column.ts";
+import type { Dialect } from "../sql/dialect.ts";
 import type { Interval } from "../time/interval.ts";
 import type { Remark } from "./remarks.ts";
 
@@ -26,7 +27,7 @@ export interface StagedFiles {
   readonly columns: readonly Column[];
   /** SQL for the good rows: `columns`, then the interval. */
   readonly rows: string;
-  /** For a mirror's copies: their key. Each row then has `DELETED` last. */
+  /** The key of the rows, where their source gives it. Each row then has `DELETED` last. */
   readonly key?: readonly string[] | undefined;
   /** The same, with each row's file in `_daybook_name`. */
   readonly rowsWithFile: string;
@@ -40,6 +41,7 @@ export interface StagedFiles {
 
 export interface FileReader {
   readonly duck: Duck;
+  readonly dialect: Dialect;
   /** Its rows are for PostgreSQL, whose text cannot hold that character. */
   readonly refusesNul?: boolean;
   /** A statement that fails would then end the transaction, so none is run on the chance that it works. */

@@ -2,6 +2,7 @@
 
 import { groupBy } from "../collections.ts";
 import { failure } from "../errors.ts";
+import type { FileRecord } from "../ledger/records.ts";
 import { listSome } from "../text.ts";
 
 interface Content {
@@ -45,3 +46,5 @@ export function sameRows(same: readonly Content[]): Error {
     'Move all but the first out of `path`, or set `copies: "all"` if each counts.',
   );
 }
+
+export const givesRows = ({ isEmpty, isCopy }: FileRecord): boolean => !isEmpty && !isCopy;

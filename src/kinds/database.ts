@@ -1,12 +1,14 @@
-import { failure } from "../errors.ts";
+import { failure, present } from "../errors.ts";
 import type { ExtractOptions, SqlOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import { type StepTraits, templateContext } from "../project/step.ts";
+import type { Step } from "../project/step.ts";
+import { templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
-import { renderSource } from "../project/template/template.ts";
 import { sqlOf } from "../tables/select/relations.ts";
+import type { TaskContext } from "../tables/task-context.ts";
+import type { Interval } from "../time/interval.ts";
 import { isPostgres } from "../warehouses/connect.ts";
-import { loadFiles } from "../writers/files.ts";
+import type { KindTraits } from "./kind.ts";
 import { defineKind } from "./kind.ts";
 import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
@@ -28,38 +30,42 @@ export function database<const Name extends string = never>(options: DatabaseOpt
   return { kind: "database", options };
 }
 
+/** The URL of a step's PostgreSQL origin. */
+export function postgresUrlOf(step: Step, interval: Interval): string {
+  const url = asUrl(present(step.templates.address, "the URL").render(templateContext(step, interval)));
+  if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
+  return url;
+}
+
+async function fetch({ step, signal }: TaskContext, interval: Interval, path: string): Promise<void> {
+  const context = templateContext(step, interval);
+  const url = postgresUrlOf(step, interval);
+  const select = asSql(sqlOf(step).template.render(context));
+  return (await import("../origins/postgres/query.ts")).saveQuery(
+    {
+      url,
+      select,
+      zone: step.grid.zone.name,
+      untilMs: interval.endMs,
+      isReadOnce: true,
+      bounds: { interval, rowsZone: step.reading?.timezone ?? "UTC" },
+      silence: step.options.silence,
+    },
+    path,
+    signal,
+  );
+}
+
 defineKind("database", {
   options: is.options({ url: is.text }, { ...FROM_ORIGIN, sql: is.text, file: is.text, history: is.flag }),
   kept: [...KEPT_FOR_FILES, "sql", "file"],
-  compile(options, context): StepTraits {
+  compile(options, context): KindTraits {
     exactlyOne(options, ["sql", "file"]);
     const templates = { sql: sqlTemplateOf(options, context), address: templateOf(context, "url", options.url) };
-    const traits = originTraits(options, "parquet", templates, context);
     return {
-      ...traits,
-      origin: traits.origin && { ...traits.origin, savesOnlyWhatLoads: true },
+      ...originTraits(options, { format: "parquet", savesOnlyWhatLoads: true, fetch }, templates, context),
       hasHistory: options.history,
       sqlFile: options.file,
     };
   },
-  async fetch({ step, signal }, interval, path, options): Promise<void> {
-    const context = templateContext(step, interval);
-    const url = asUrl(renderSource(options.url, context));
-    if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
-    const select = asSql(sqlOf(step).template.render(context));
-    return (await import("../origins/postgres/query.ts")).saveQuery(
-      {
-        url,
-        select,
-        zone: step.grid.zone.name,
-        untilMs: interval.endMs,
-        isReadOnce: true,
-        bounds: { interval, rowsZone: step.reading?.timezone ?? "UTC" },
-        silence: step.options.silence,
-      },
-      path,
-      signal,
-    );
-  },
-  perform: loadFiles,
 });

@@ -2,11 +2,14 @@ import * as z from "zod/mini";
 import { refusal } from "../errors.ts";
 import type { IsoDuration, SourceStepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import type { StepTemplates, StepTraits } from "../project/step.ts";
+import type { SourceRules } from "../project/source.ts";
+import type { StepTemplates } from "../project/step.ts";
 import { TIME_NAMES } from "../project/template/scan.ts";
+import { arrivalSource } from "../sources/arrivals/source.ts";
+import { fileSource } from "../sources/files.ts";
 import { strftime } from "../time/format.ts";
 import { formatInstant } from "../time/interval.ts";
-import { loadFiles } from "../writers/files.ts";
+import type { KindTraits } from "./kind.ts";
 import { defineKind } from "./kind.ts";
 import { ANY_SOURCE, KEPT_FOR_FILES, sourceTraits, templateOf } from "./shared-options.ts";
 
@@ -51,7 +54,7 @@ const DAY = is.parsed((day) => {
     throw refusal("bad_option", `"${day}" is neither a date nor one of ${WEEKDAYS.join(", ")}.`);
 }, "sat");
 
-function optionalTest(optionalOn: FilesOptions["optionalOn"]): StepTraits["isOptionalAt"] {
+function optionalTest(optionalOn: FilesOptions["optionalOn"]): SourceRules["isOptionalAt"] {
   if (optionalOn === undefined || optionalOn === "any") return optionalOn && ((): boolean => true);
   const days = new Set(optionalOn.map((day) => day.toLowerCase()));
   return (startMs, zone) =>
@@ -95,8 +98,8 @@ defineKind("files", {
     },
   ),
   kept: KEPT_FOR_FILES,
-  compile(options, context): StepTraits {
-    const { path, history, marker, saveAs, grace, recheck, byArrival, optionalOn, reusedNames } = options;
+  compile(options, context): KindTraits {
+    const { path, history, marker, saveAs, grace, recheck, byArrival, optionalOn } = options;
     const templates = {
       path: templateOf(context, "path", path),
       history: templateOf(context, "history", history),
@@ -107,13 +110,10 @@ defineKind("files", {
     return {
       ...sourceTraits(options, templates, context),
       hasHistory: history !== undefined || byArrival,
-      grace,
-      // One look at the folder covers every interval.
-      recheck: byArrival ? undefined : recheck,
-      byArrival,
-      isOptionalAt: optionalTest(optionalOn),
-      reusedNames,
+      identity: { byArrival: byArrival || undefined, format: options.format },
+      source: byArrival
+        ? arrivalSource(options)
+        : fileSource({ grace, recheck, isOptionalAt: optionalTest(optionalOn) }),
     };
   },
-  perform: loadFiles,
 });

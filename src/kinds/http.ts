@@ -2,10 +2,11 @@ import * as z from "zod/mini";
 import { refusal } from "../errors.ts";
 import { inputFormatOfName } from "../ingest/endings.ts";
 import type { HttpOptions } from "../origins/http/options.ts";
+import type { Origin } from "../origins/origin.ts";
 import type { StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import type { StepTraits, StepWarning } from "../project/step.ts";
-import { loadFiles } from "../writers/files.ts";
+import type { StepWarning } from "../project/step.ts";
+import type { KindTraits } from "./kind.ts";
 import { defineKind } from "./kind.ts";
 import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, templatesIn } from "./shared-options.ts";
 
@@ -87,22 +88,21 @@ defineKind("http", {
   ),
   // An old URL is not kept, since today's credentials would be sent to it.
   kept: KEPT_FOR_FILES,
-  compile(options, context): StepTraits {
+  compile(options, context): KindTraits {
     checkHttp(options);
     const { url, body, headers, auth, format, saveAs = "" } = options;
     const saved = format ?? inputFormatOfName(saveAs) ?? inputFormatOfName(url.split("?")[0] ?? "") ?? "json";
+    const fetch: Origin["fetch"] = async (task, interval, path) =>
+      (await import("../origins/http/pages.ts")).savePages({ ...task, options }, interval, path);
     const templates = {
       defining: [...templatesIn(context, "url", url), ...templatesIn(context, "body", body)],
       access: [...templatesIn(context, "headers", headers), ...templatesIn(context, "auth", auth)],
     };
     return {
-      ...originTraits(options, saved, templates, context),
+      ...originTraits(options, { format: saved, fetch }, templates, context),
       identity: { body: typeof body === "object" ? body : undefined, format },
       retriesItself: true,
       warnings: pagingWarnings(options),
     };
   },
-  fetch: async (execution, interval, path, options) =>
-    (await import("../origins/http/pages.ts")).savePages({ ...execution, options }, interval, path),
-  perform: loadFiles,
 });

@@ -1,14 +1,15 @@
 import { listOf } from "../collections.ts";
-import { failure, present, refusal } from "../errors.ts";
+import { refusal } from "../errors.ts";
 import { readingOf } from "../project/columns.ts";
 import type { CheckOptions, ColumnType, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import { type StepTraits, templateContext } from "../project/step.ts";
-import { asSql, asUrl } from "../project/template/escape.ts";
-import { extendChain } from "../sources/mirror/read.ts";
-import { DELETED } from "../sql/column.ts";
-import { isPostgres } from "../warehouses/connect.ts";
-import { loadFiles } from "../writers/files.ts";
+import { templateContext } from "../project/step.ts";
+import { asSql } from "../project/template/escape.ts";
+import type { Comparer } from "../sources/mirror/source.ts";
+import { mirrorTraits } from "../sources/mirror/source.ts";
+import { FILE_WRITER } from "../writers/files.ts";
+import { postgresUrlOf } from "./database.ts";
+import type { KindTraits } from "./kind.ts";
 import { defineKind } from "./kind.ts";
 import {
   COLUMN_TYPE,
@@ -54,6 +55,26 @@ export function mirror<const Name extends string = never>(options: MirrorOptions
   return { kind: "mirror", options };
 }
 
+function comparerFor(options: MirrorOptions): Comparer {
+  const table = options.table && quotedTable(options.table);
+  const key = options.key === undefined ? undefined : listOf(options.key);
+  return ({ step, signal }, interval) => {
+    const { request } = step.templates;
+    const query = {
+      url: postgresUrlOf(step, interval),
+      select: request === undefined ? `select * from ${table}` : asSql(request.render(templateContext(step, interval))),
+      zone: step.grid.zone.name,
+      untilMs: interval.endMs,
+      isReadOnce: false,
+      silence: step.options.silence,
+    };
+    const { types = {}, timezone } = step.reading ?? {};
+    const own = { table, key, exclude: options.exclude ?? [], types, timezone };
+    return async (read, use) =>
+      (await import("../origins/postgres/mirror.ts")).mirrorTable(query, { ...read, ...own }, signal, use);
+  };
+}
+
 defineKind("mirror", {
   options: is.options(
     { url: is.text },
@@ -70,7 +91,7 @@ defineKind("mirror", {
     },
   ),
   kept: ["timezone", "checks"],
-  compile(options, context): StepTraits {
+  compile(options, context): KindTraits {
     exactlyOne(options, ["table", "sql", "file"]);
     const { table, key, timezone } = options;
     if (table !== undefined) quotedTable(table);
@@ -94,60 +115,15 @@ defineKind("mirror", {
       // Its copies alone decide its rows. What it asks the origin is no part of its definition, and holds from the next read.
       templates: {
         address: templateOf(context, "url", options.url),
-        access: listOf(sql),
+        request: sql,
         record,
         checks: checksOf(options, context),
       },
       reading: { ...readingOf({ format: "parquet", timezone }), types },
-      origin: { format: "parquet", refresh: undefined, retention: undefined, isChain: true },
-      // The key is the chain's.
-      keying: { columns: [], keep: [], anyTie: false, deletedWhen: DELETED.name },
+      ...mirrorTraits(comparerFor(options)),
+      writer: FILE_WRITER,
       hasHistory: options.history,
       sqlFile: options.file,
     };
   },
-  saveCopy(execution, { interval, input }, nowMs, options): Promise<void> {
-    const { step, id, store, warehouse, signal, allowLoss, output } = execution;
-    const context = templateContext(step, interval);
-    const url = asUrl(present(step.templates.address, "the URL").render(context));
-    if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
-    const [sql] = step.templates.access ?? [];
-    const table = options.table && quotedTable(options.table);
-    const query = {
-      url,
-      select: sql === undefined ? `select * from ${table}` : asSql(sql.render(context)),
-      zone: step.grid.zone.name,
-      untilMs: interval.endMs,
-      isReadOnce: false,
-      silence: step.options.silence,
-    };
-    const key = options.key === undefined ? undefined : listOf(options.key);
-    return extendChain({
-      step,
-      interval,
-      // A rebuild must not add a link in the place of one that is lost.
-      entries: (allowLoss ? [id] : [id, id.live]).flatMap((each) => store.ledger.entriesOf(each).values()),
-      nowMs,
-      isAgain: input?.reading === "again",
-      allowLoss,
-      warehouse,
-      signal,
-      log: output.log,
-      compare: async (read, use) =>
-        (await import("../origins/postgres/mirror.ts")).mirrorTable(
-          query,
-          {
-            ...read,
-            table,
-            key,
-            exclude: options.exclude ?? [],
-            types: step.reading?.types ?? {},
-            timezone: step.reading?.timezone,
-          },
-          signal,
-          use,
-        ),
-    });
-  },
-  perform: loadFiles,
 });

@@ -5,7 +5,8 @@ import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } f
 import { is } from "../project/schema.ts";
 import type { Keying, StepTraits } from "../project/step.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
-import { runSql } from "../writers/select.ts";
+import { SELECT_WRITER } from "../writers/select.ts";
+import type { KindTraits } from "./kind.ts";
 import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 
@@ -133,11 +134,12 @@ defineKind("model", {
     },
   ),
   kept: [...KEPT_FOR_SQL, "time", "ties", "dependsOnPast"],
-  compile(options, context): StepTraits {
+  compile(options, context): KindTraits {
     checkModel(options);
     return {
       grain: "interval",
       output: "table",
+      writer: SELECT_WRITER,
       templates: { sql: sqlTemplateOf(options, context), checks: checksOf(options, context) },
       sqlFile: options.file,
       time: options.time,
@@ -146,5 +148,4 @@ defineKind("model", {
       readsOwnPast: options.dependsOnPast,
     };
   },
-  perform: runSql,
 });

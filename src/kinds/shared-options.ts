@@ -2,10 +2,11 @@
 
 import * as z from "zod/mini";
 import { refusal } from "../errors.ts";
+import type { Origin } from "../origins/origin.ts";
 import { readingOf } from "../project/columns.ts";
 import { DOUBT_RULES } from "../project/doubts.ts";
 import type { CompileContext } from "../project/kind.ts";
-import type { Check, InputFormat } from "../project/options.ts";
+import type { Check } from "../project/options.ts";
 import {
   type CheckOptions,
   type ExtractOptions,
@@ -17,11 +18,15 @@ import {
   WARNING_RULES,
 } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import type { CheckDraft, StepTemplates, StepTraits } from "../project/step.ts";
+import type { CheckDraft, StepTemplates } from "../project/step.ts";
 import type { Template } from "../project/template/template.ts";
+import type { ExtractSettings } from "../sources/extracts.ts";
+import { extractTraits } from "../sources/extracts.ts";
 import type { SqlToken } from "../sql/text.ts";
 import { plainName, quoteName, tokenize } from "../sql/text.ts";
 import { suggest } from "../text.ts";
+import { FILE_WRITER } from "../writers/files.ts";
+import type { KindTraits } from "./kind.ts";
 
 const TYPES = ["text", "boolean", "integer", "bigint", "double", "decimal(p,s)", "date", "timestamp", "json"];
 
@@ -142,7 +147,7 @@ export function sourceTraits(
   options: SourceStepOptions<string>,
   templates: StepTemplates,
   context: CompileContext,
-): StepTraits {
+): KindTraits {
   const reading = readingOf(options);
   const { time } = options;
   const times = reading.columns?.filter(({ type }) => type === "date" || type === "timestamp").map(({ name }) => name);
@@ -155,6 +160,7 @@ export function sourceTraits(
   return {
     grain: "interval",
     output: "table",
+    writer: FILE_WRITER,
     templates: { ...templates, sheet: sheetTemplateOf(options, context), checks: checksOf(options, context) },
     identity: { format: options.format },
     reading,
@@ -163,18 +169,18 @@ export function sourceTraits(
   };
 }
 
-/** The traits of a step that saves a copy of each interval, in `format`, and loads that. */
+/** The traits of a step that saves its origin's answer for each interval, and loads that. */
 export function originTraits(
   options: ExtractOptions<string>,
-  format: InputFormat,
+  origin: Origin & Pick<ExtractSettings, "format" | "savesOnlyWhatLoads">,
   templates: StepTemplates,
   context: CompileContext,
-): StepTraits {
+): KindTraits {
   const { saveAs, refresh, retention, recheck, concurrency } = options;
+  const { format, savesOnlyWhatLoads } = origin;
   return {
     ...sourceTraits(options, { ...templates, path: templateOf(context, "saveAs", saveAs) }, context),
-    origin: { format, refresh, retention },
-    recheck,
+    ...extractTraits(origin, { format, refresh, retention, recheck, savesOnlyWhatLoads }),
     concurrency,
   };
 }

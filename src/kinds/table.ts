@@ -1,6 +1,7 @@
 import { listOf } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import { readingOf, refuseReservedName } from "../project/columns.ts";
+import type { CompileContext } from "../project/kind.ts";
 import type {
   CheckOptions,
   ReadOptions,
@@ -10,9 +11,11 @@ import type {
   StepSpec,
 } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import type { StepTraits } from "../project/step.ts";
-import { loadFiles } from "../writers/files.ts";
-import { runPerValue, runSql } from "../writers/select.ts";
+import { fileSource } from "../sources/files.ts";
+import { FILE_WRITER } from "../writers/files.ts";
+import { PER_WRITER } from "../writers/per/redo.ts";
+import { SELECT_WRITER } from "../writers/select.ts";
+import type { KindTraits } from "./kind.ts";
 import { defineKind } from "./kind.ts";
 import {
   checksOf,
@@ -51,40 +54,47 @@ export function table<const Name extends string = never>(options: TableOptions<N
   return { kind: "table", options };
 }
 
+type Filling = Partial<KindTraits> & Pick<KindTraits, "writer" | "templates">;
+
+function fromFiles(options: TableOptions, context: CompileContext): Filling {
+  if (options.per !== undefined) throw refusal("bad_option", "`per` needs SQL, not a `path`.");
+  return {
+    source: fileSource(),
+    writer: FILE_WRITER,
+    reading: readingOf(options),
+    copies: options.copies,
+    templates: { path: templateOf(context, "path", options.path), sheet: sheetTemplateOf(options, context) },
+  };
+}
+
+function fromSql(options: TableOptions, context: CompileContext): Filling {
+  if ([...Object.values(readingOf(options)), options.copies].some((value) => value !== undefined))
+    throw refusal("bad_option", "Options for reading files need a `path`, not SQL.");
+  const whole = { writer: SELECT_WRITER, templates: { sql: sqlTemplateOf(options, context) }, sqlFile: options.file };
+  if (options.per === undefined) return whole;
+  const per = listOf(options.per);
+  if (new Set(per.map((name) => name.toLowerCase())).size < per.length)
+    throw refusal("bad_option", "`per` names a column twice.");
+  for (const name of per) refuseReservedName(name);
+  return { ...whole, grain: "value", per, writer: PER_WRITER };
+}
+
 defineKind("table", {
   options: is.options(
     {},
     { ...SELECTING, ...READING, schema: is.identifier, path: is.text, complete: is.flag, per: is.texts },
   ),
   kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES, "per"],
-  compile(options, context): StepTraits {
+  compile(options, context): KindTraits {
     exactlyOne(options, ["sql", "file", "path"]);
-    const { path, format, file } = options;
-    const reading = readingOf(options);
-    if (path === undefined && [...Object.values(reading), options.copies].some((value) => value !== undefined))
-      throw refusal("bad_option", "Options for reading files need a `path`, not SQL.");
-    const per = options.per === undefined ? undefined : listOf(options.per);
-    if (per !== undefined && path !== undefined) throw refusal("bad_option", "`per` needs SQL, not a `path`.");
-    if (per !== undefined && new Set(per.map((name) => name.toLowerCase())).size < per.length)
-      throw refusal("bad_option", "`per` names a column twice.");
-    for (const name of per ?? []) refuseReservedName(name);
+    const own = options.path === undefined ? fromSql(options, context) : fromFiles(options, context);
     return {
-      grain: per === undefined ? "whole" : "value",
-      per,
+      grain: "whole",
       output: "table",
-      templates: {
-        sql: sqlTemplateOf(options, context),
-        path: templateOf(context, "path", path),
-        sheet: sheetTemplateOf(options, context),
-        checks: checksOf(options, context),
-      },
-      identity: { format },
-      reading: path === undefined ? undefined : reading,
-      copies: options.copies,
-      sqlFile: file,
+      identity: { format: options.format },
       needsAll: options.complete,
+      ...own,
+      templates: { ...own.templates, checks: checksOf(options, context) },
     };
   },
-  perform: (execution, cells, { path, per }) =>
-    (path !== undefined ? loadFiles : per !== undefined ? runPerValue : runSql)(execution, cells),
 });

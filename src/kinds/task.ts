@@ -1,8 +1,8 @@
-import { claimAndCommit } from "../engine/commit/claims.ts";
 import { contextOf } from "../origins/function/context.ts";
 import { callUserCode } from "../origins/function/strays.ts";
 import type { RunContext, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
+import type { Outcome } from "../writers/writer.ts";
 import { defineKind } from "./kind.ts";
 import { EVERY_STEP } from "./shared-options.ts";
 
@@ -25,10 +25,16 @@ export function task<const Name extends string = never>(options: TaskOptions<Nam
 defineKind("task", {
   options: is.options({ run: is.action }, EVERY_STEP),
   kept: [],
-  compile: () => ({ grain: "interval", output: "none", templates: {}, runsFunction: true }),
-  perform: (execution, cells, { run }) =>
-    claimAndCommit(execution, cells, async ({ interval }) => {
-      await callUserCode(execution, interval, () => run(contextOf(execution, interval)));
-      return { rows: 0 };
-    }),
+  compile: ({ run }) => ({
+    grain: "interval",
+    output: "none",
+    templates: {},
+    runsFunction: true,
+    writer: {
+      async perform(context, interval): Promise<Outcome> {
+        await callUserCode(context, interval, () => run(contextOf(context, interval)));
+        return { rows: 0 };
+      },
+    },
+  }),
 });

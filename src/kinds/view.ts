@@ -1,17 +1,8 @@
-import { commit, type Outcome } from "../engine/commit/results.ts";
 import { refusal } from "../errors.ts";
-import { ranCause } from "../ledger/causes.ts";
-import type { Cell } from "../plan/planner.ts";
 import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import type { StepTraits } from "../project/step.ts";
-import { changeOfIntervals } from "../reads/marks.ts";
-import { markReaders, subscribersOf } from "../reads/subscribers.ts";
-import { runChecks } from "../tables/select/checks.ts";
-import { Relations, sqlOf } from "../tables/select/relations.ts";
-import { TableStore } from "../tables/store.ts";
-import type { Execution } from "../tables/task-context.ts";
-import { ALL_TIME } from "../time/interval.ts";
+import { VIEW_WRITER } from "../writers/view.ts";
+import type { KindTraits } from "./kind.ts";
 import { defineKind } from "./kind.ts";
 import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 
@@ -32,30 +23,10 @@ export function view<const Name extends string = never>(options: ViewOptions<Nam
   return { kind: "view", options };
 }
 
-/** It runs again whenever an input changes, and that is how the change reaches its own readers. */
-function makeView(execution: Execution, cells: readonly Cell[]): Promise<void> {
-  const { step, id, warehouse, signal } = execution;
-  return warehouse.use({ write: true, signal }, async (connection) => {
-    await connection.setZone(step.grid.zone.name);
-    await commit(execution, connection, cells, async (transaction) => {
-      const relations = new Relations(connection, transaction, execution);
-      const select = relations.render(sqlOf(step), ALL_TIME);
-      await new TableStore(connection, transaction).putView(id, select);
-      const warnings = await runChecks(connection, relations, step, ALL_TIME, select);
-      await markReaders(
-        transaction,
-        subscribersOf(transaction, id),
-        changeOfIntervals([{ ...ranCause(step.name, ALL_TIME), kind: "rows", isRough: true }]),
-      );
-      return (): Outcome => ({ rows: 0, warnings });
-    });
-  });
-}
-
 defineKind("view", {
   options: is.options({}, { ...SELECTING, schema: is.identifier }),
   kept: KEPT_FOR_SQL,
-  compile(options, context): StepTraits {
+  compile(options, context): KindTraits {
     exactlyOne(options, ["sql", "file"]);
     const sql = sqlTemplateOf(options, context);
     if (sql?.scan.names.has("env_var"))
@@ -67,9 +38,9 @@ defineKind("view", {
     return {
       grain: "whole",
       output: "view",
+      writer: VIEW_WRITER,
       templates: { sql, checks: checksOf(options, context) },
       sqlFile: options.file,
     };
   },
-  perform: makeView,
 });

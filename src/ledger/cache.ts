@@ -36,6 +36,8 @@ export interface CachedPipeline {
 export class LedgerCache {
   /** Grows whenever anything in it changes. */
   revision = 0;
+  /** When it last took in what others have written, by `performance.now()`. */
+  readAtMs: number = Number.NEGATIVE_INFINITY;
   isMigrated = false;
   private readonly shared = new Ledger();
   private readonly pipelines = new Map<string, CachedPipeline>();
@@ -59,6 +61,7 @@ export class LedgerCache {
   /** Takes in what other processes have written. `known` has the stamps that need not be read. */
   async refresh(connection: LedgerConnection, known: ReadonlyMap<string, Stamp> = new Map()): Promise<void> {
     const { size } = this.pipelines;
+    this.readAtMs = performance.now();
     const rows =
       !connection.hasLedger || size === known.size
         ? []

@@ -122,6 +122,8 @@ export interface StepRecord {
   /** For a view: its SELECT, as it was made. */
   readonly select?: string | undefined;
   readonly hasRejects?: true | undefined;
+  /** Its last write took long, so other steps' writes should not wait for its next. */
+  readonly isSlow?: true | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;
   /** Columns of its files that are not declared, and have been reported. */
@@ -166,4 +168,9 @@ export const GIVEN_UP = "its files are gone, and its rows were given up with --a
 /** Whether an entry stands for work that was really done, as a vacant opening interval does not. */
 export function holdsWork(entry: Entry | undefined): boolean {
   return entry?.built !== undefined && entry.built.isVacant !== true;
+}
+
+/** The option by which a record, and not their names, places a step's files in its intervals, if one does. */
+export function placementOf(shape: Shape | undefined): string | undefined {
+  return shape?.byArrival && "byArrival";
 }

@@ -1,5 +1,5 @@
 import type { Ledger } from "../ledger/ledger.ts";
-import { type Entry, holdsWork, type Shape } from "../ledger/records.ts";
+import { type Entry, holdsWork, placementOf, type Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { sqlTypeOf } from "../project/columns.ts";
 import { deletesKeys, hasTable, isDerived, isView, isWhole, type Step, storedKeep } from "../project/step.ts";
@@ -12,21 +12,20 @@ import { describeInterval, isOpening } from "../time/interval.ts";
 import { placeOnGrid } from "./resting.ts";
 
 export function shapeOf(step: Step): Shape {
-  if (step.external !== undefined) return { holds: "external", table: step.external, schema: "", key: "" };
   if (!hasTable(step)) return { holds: "nothing", schema: "", key: "" };
   const { keying } = step;
   const key =
     keying === undefined
       ? ""
       : JSON.stringify([keying.columns.toSorted(), storedKeep(keying), step.isHighWaterMark]).toLowerCase();
-  return {
+  const usual: Shape = {
     holds: isView(step) ? "view" : isWhole(step) ? "whole" : "intervals",
     schema: step.schema ?? "",
     key,
     prefix: step.pipeline.tablePrefix,
-    byArrival: step.byArrival || undefined,
     deletes: deletesKeys(step) ? shortHash(JSON.stringify([keying?.deletedWhen, keying?.isSnapshot])) : undefined,
   };
+  return step.source?.shapeOf?.(usual) ?? usual;
 }
 
 export function declaredColumnsOf(step: Step): Column[] | undefined {
@@ -71,7 +70,8 @@ export function conflictOf(step: Step, ledger: Ledger): string | undefined {
   if (shape.holds !== record.shape.holds) return "it is now another kind of step";
   if (shape.key !== record.shape.key) return "its key, or the row that it keeps, changed";
   if (shape.deletes !== record.shape.deletes) return "the rule by which its keys are deleted changed";
-  if (shape.byArrival !== record.shape.byArrival) return "`byArrival` changed, which moves files between its intervals";
+  if (placementOf(shape) !== placementOf(record.shape))
+    return `\`${placementOf(shape) ?? placementOf(record.shape)}\` changed, which moves files between its intervals`;
   const moved = offGrid(step, ledger).find(holdsWork);
   if (moved !== undefined) {
     return isOpening(moved)

@@ -1,45 +1,7 @@
 import { groupBy } from "../collections.ts";
 import type { Entry, FileRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-
-export interface FoundFile {
-  /** An absolute path or an `s3://` URL. */
-  readonly location: string;
-  readonly name: string;
-  readonly size: number;
-  readonly stamp: string;
-  /** Known when the ledger vouches for it, or when it had to be compared. */
-  readonly hash?: string | undefined;
-  /** It is to be passed over, as an earlier file has the same bytes. */
-  readonly isCopy?: true | undefined;
-  /** For a delivery that was saved as it arrived: where that is, as a message gives it. */
-  readonly extract?: string;
-  /** For a copy in a mirror's chain: what its link says of it. */
-  readonly link?: { readonly key: readonly string[]; readonly hash: string };
-}
-
-/** What is there for one interval of a source. */
-export interface Input {
-  /** Where it was looked for. */
-  readonly sought: string;
-  readonly files: readonly FoundFile[];
-  /** The new name of a file that it loaded, and that is now another interval's. */
-  readonly movedTo?: string | undefined;
-  /** With no file, the interval is done and has no rows. */
-  readonly isOptional?: boolean | undefined;
-  /** Files that arrived for it, and went before this warehouse could load them. */
-  readonly gone?: readonly string[];
-  /** Why it cannot be told which files are the interval's. */
-  readonly fault?: string | undefined;
-  /** For a mirror: its origin is owed a read for this interval, may be read again, or is owed one that this command may not make. */
-  readonly reading?: "owed" | "again" | "held" | undefined;
-  /** What the user should know of it, and is no failure. */
-  readonly warning?: string | undefined;
-  /** The folder that all its files would be in, if that is not there. */
-  readonly absentFolder?: string | undefined;
-  /** A marker that does not exist yet. Until it does, `files` is empty. */
-  readonly absentMarker?: string | undefined;
-}
+import type { FoundFile, Input } from "../project/source.ts";
 
 /** By step, then by the interval's start. An interval that is not here was not looked at. */
 export type Inputs = ReadonlyMap<StepId, ReadonlyMap<number, Input>>;

@@ -1,10 +1,11 @@
 import type { Entry } from "../ledger/records.ts";
+import type { Input } from "../project/source.ts";
 import { awaitsFiles, namesFiles, type Pipeline, type Step } from "../project/step.ts";
 import { listSome } from "../text.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import { dueAtMs } from "./due.ts";
-import { compareFiles, type Input, renamedFiles } from "./inputs.ts";
+import { compareFiles, renamedFiles } from "./inputs.ts";
 import { explainAbsence, explainCauses, explainFileChanges, explainValuesDue } from "./reasons.ts";
 
 export const STATES = [
@@ -48,7 +49,7 @@ function outdated(step: Step): Verdict {
 
 /** When the origin starts to forget an interval, if it forgets. */
 export function forgottenAtMs(step: Step, interval: Interval): number | undefined {
-  const retention = step.origin?.retention;
+  const retention = step.extracts?.retention;
   if (retention === undefined || isOpening(interval)) return undefined;
   return addDuration(interval.startMs, parseDuration(retention), step.grid.zone);
 }
@@ -67,11 +68,10 @@ function absence({ nowMs }: StateContext, step: Step, interval: Interval, input:
     if (!isBeyondReach(step, interval, nowMs)) return undefined;
     return {
       state: "missing",
-      reason: `beyond reach: the origin keeps data for ${step.origin?.retention}, and no copy was saved`,
+      reason: `beyond reach: the origin keeps data for ${step.extracts?.retention}, and no copy was saved`,
     };
   }
-  if (step.external !== undefined) return { state: "missing", reason: `its table cannot be read: ${input.sought}` };
-  const grace = step.grace;
+  const grace = step.source?.grace;
   const isEarly =
     grace !== undefined && nowMs < addDuration(dueAtMs(step, interval), parseDuration(grace), step.grid.zone);
   if (input.isOptional && !isEarly) return undefined;
@@ -115,15 +115,15 @@ export function ownState(
   if (entry?.state === "failed") return { state: "failed", reason: entry.note ?? "" };
   if (entry === undefined || built === undefined) return PENDING;
 
-  if (step.external !== undefined) {
-    const isSame =
-      built.definition === step.definition && (input === undefined || input.files[0]?.hash === built.files?.[0]?.hash);
-    return isSame
-      ? DONE
-      : ((hasFiles || input === undefined ? undefined : absence(context, step, interval, input)) ?? {
-          state: "stale",
-          reason: "its table changed",
-        });
+  if (step.source?.staleness !== undefined) {
+    const reason = step.source.staleness(built, input, step.definition);
+    if (reason === undefined) return DONE;
+    return (
+      (hasFiles || input === undefined ? undefined : absence(context, step, interval, input)) ?? {
+        state: "stale",
+        reason,
+      }
+    );
   }
   if (input?.movedTo !== undefined)
     return {

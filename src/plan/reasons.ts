@@ -1,13 +1,14 @@
 import type { Built, Cause } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
 import { stepWithId } from "../project/graph.ts";
+import type { Input } from "../project/source.ts";
 import { awaitsFiles, type Pipeline, rowReads, type Step } from "../project/step.ts";
 import { writtenName } from "../reads/registry.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { formatCount, listSome, plural } from "../text.ts";
 import { shortNameOf } from "../time/format.ts";
 import { FOREVER_MS } from "../time/interval.ts";
-import type { FileChanges, Input } from "./inputs.ts";
+import type { FileChanges } from "./inputs.ts";
 
 /** Whether a step's interval is simply that interval's file, passed along. */
 function mirrorsFiles(pipeline: Pipeline, step: Step): boolean {
@@ -53,6 +54,7 @@ export function explainFileChanges({ added, changed, gone }: FileChanges): strin
 }
 
 export function explainAbsence(input: Input): string {
+  if (input.absence !== undefined) return input.absence;
   if (input.absentFolder !== undefined) return `the folder ${input.absentFolder} is not there`;
   if (input.gone?.length)
     return `${listSome(input.gone, 3)} arrived for it, and ${input.gone.length === 1 ? "is" : "are"} gone`;

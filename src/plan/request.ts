@@ -18,8 +18,8 @@ export interface Request {
   readonly refetch?: boolean | undefined;
   /** Whether sources with `refresh` ask their origins again. */
   readonly refresh?: boolean | undefined;
-  /** Whether files older than a source's `recheck` go unlooked at, as they do in a scheduler's polls. */
-  readonly isPoll?: boolean | undefined;
+  /** Whether files older than a source's `recheck` go unlooked at. */
+  readonly honoursRecheck?: boolean | undefined;
   readonly applyChanges?: boolean | undefined;
   /** `false` leaves out exports, tasks and commands. */
   readonly sideEffects?: boolean | undefined;
@@ -30,27 +30,21 @@ export interface Request {
 }
 
 /** Whether a command may take up a step's intervals though they are done. */
-export function redoesDone({ force, refetch, refresh }: Request, { origin }: Step): boolean {
-  return Boolean(force || (origin !== undefined && (refetch || (refresh && origin.refresh !== undefined))));
+export function redoesDone({ force, refetch, refresh }: Request, { origin, extracts }: Step): boolean {
+  return Boolean(force || (origin !== undefined && (refetch || (refresh && extracts?.refresh !== undefined))));
 }
 
 /** Whether an interval that has a saved copy is to be asked for again, and why. */
 function refetchReason({ step, interval, input }: Cell, request: Request, nowMs: number): string | undefined {
-  if (step.origin?.isChain && input?.reading !== "again") return undefined;
-  if (step.origin === undefined || isOpening(interval) || isBeyondReach(step, interval, nowMs)) return undefined;
+  if (!step.origin?.mayAskAgain(input) || isOpening(interval) || isBeyondReach(step, interval, nowMs)) return undefined;
   if (request.refetch) return "asked for with --refetch";
-  const refresh = request.refresh ? step.origin?.refresh : undefined;
+  const refresh = request.refresh ? step.extracts?.refresh : undefined;
   const isRecent = refresh !== undefined && addDuration(interval.endMs, parseDuration(refresh), step.grid.zone) > nowMs;
   return isRecent ? `it is within \`refresh\` (${refresh})` : undefined;
 }
 
 export function needsFetch(cell: Cell, request: Request, nowMs: number): boolean {
-  if (cell.step.origin === undefined) return false;
-  // A copy that was loaded and then removed is not replaced unasked: the origin may have changed.
-  const isUnasked = cell.step.origin.isChain
-    ? cell.input?.reading === "owed"
-    : cell.input?.files.length === 0 && !cell.wasBuilt;
-  return isUnasked || refetchReason(cell, request, nowMs) !== undefined;
+  return cell.step.origin?.isOwed(cell.input, cell.wasBuilt) || refetchReason(cell, request, nowMs) !== undefined;
 }
 
 /** Why a command takes up an interval that is in its selection, if it does. */

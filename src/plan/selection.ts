@@ -19,7 +19,7 @@ export type Reopened = Map<StepId, Set<number>>;
 /** Which intervals are one command's business: those asked for, those that it made stale, and those of a rebuild. */
 export class Selection {
   readonly request: Request;
-  private readonly reopened: Reopened;
+  readonly reopened: Reopened;
   /** If present, only the intervals asked for that start inside it. */
   private readonly within: Interval | undefined;
 
@@ -31,6 +31,11 @@ export class Selection {
 
   narrowedTo(range: Interval): Selection {
     return new Selection(this.request, this.reopened, range);
+  }
+
+  /** The same selection, which takes what is stale from `reopened`. */
+  following(reopened: Reopened): Selection {
+    return new Selection(this.request, reopened, this.within);
   }
 
   isAskedFor(step: Step): boolean {
@@ -101,9 +106,10 @@ export class Selection {
 
   /** The end of the oldest done interval whose files must be looked at. A scheduler's poll leaves out those before `recheck`. */
   recheckedSinceMs({ snapshot: { rebuilds, nowMs } }: Planner, step: Step): number {
-    const mayRunDone = !this.request.isPoll || this.request.applyChanges || rebuilds.has(step.id);
-    if (step.recheck === undefined || mayRunDone || step.reads.length > 0) return OPENING_MS;
-    return addDuration(nowMs, parseDuration(step.recheck), step.grid.zone, -1);
+    const mayRunDone = !this.request.honoursRecheck || this.request.applyChanges || rebuilds.has(step.id);
+    const recheck = step.source?.recheck;
+    if (recheck === undefined || mayRunDone || step.reads.length > 0) return OPENING_MS;
+    return addDuration(nowMs, parseDuration(recheck), step.grid.zone, -1);
   }
 
   /** The intervals whose files must be looked for, but for those of the `unchanged` stretches. */

@@ -7,7 +7,7 @@ import { readFrom, sameRead } from "../reads/registry.ts";
 import type { Grid } from "../time/grid.ts";
 import type { Interval } from "../time/interval.ts";
 import { analyse, type Parser } from "./analysis.ts";
-import { definingTemplates, definitionOf, sourceOf } from "./definition.ts";
+import { definingTemplates, definitionOf, definitionSourceOf } from "./definition.ts";
 import { formerDefinitionsOf } from "./former-definitions.ts";
 import type { Kinds } from "./kind.ts";
 import type { SchemaOptions, StepSpec } from "./options.ts";
@@ -129,12 +129,12 @@ function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp)
 /** Finds what a step reads among the others, and analyses its SQL. */
 export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, kinds }: Toolkit): Promise<Step> {
   const context = templateContext(draft, draft.grid.at(0));
-  const { sql, path, history, marker, record, sheet, access = [] } = draft.templates;
+  const { sql, path, history, marker, record, sheet, request, access = [] } = draft.templates;
   const varsOf = (template: Template | undefined, given: TemplateContext = context): string[] =>
     template === undefined ? [] : mentionsIn(template, given, false).vars;
   const otherVars = [
     ...(draft.templates.address?.scan.vars ?? []),
-    ...[path, marker, record, ...access].flatMap((template) => varsOf(template)),
+    ...[path, marker, record, request, ...access].flatMap((template) => varsOf(template)),
     ...within("`history`", () => varsOf(history, { ...context, interval: undefined })),
   ];
   // An origin's SQL runs there, so it cannot read other steps.
@@ -176,7 +176,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     varsUsed: [...vars.sql, ...vars.others, ...checkVars, ...otherVars],
     definition: definitionOf(step, vars),
     formerDefinitions: () => formerDefinitionsOf(step, vars, renames),
-    source: sourceOf(step, kinds.get(draft.kind)?.kept ?? [], [
+    definitionSource: definitionSourceOf(step, kinds.get(draft.kind)?.kept ?? [], [
       ...vars.sql,
       ...(draft.origin ? varsOf(sheet) : vars.others),
       ...checkVars,

@@ -12,7 +12,7 @@ import { essenceOf } from "./template/scan.ts";
 import type { Template } from "./template/template.ts";
 
 /** A step before its definition is worked out. */
-export type LinkedStep = Omit<Step, "definition" | "formerDefinitions" | "varsUsed" | "source">;
+export type LinkedStep = Omit<Step, "definition" | "formerDefinitions" | "varsUsed" | "definitionSource">;
 
 /** The templates besides its SQL that decide a step's result. Where a copy is saved does not change its rows. */
 export function definingTemplates({ templates, origin }: StepTraits): Template[] {
@@ -64,10 +64,9 @@ export function definingOptions(step: LinkedStep): Record<string, unknown> {
       ...reading,
       columns: reading.lacksHeader ? reading.columns : reading.columns?.toSorted((a, b) => (a.name < b.name ? -1 : 1)),
     },
-    keying: step.keying && { ...step.keying, keep: storedKeep(step.keying) },
+    keying: step.keying && { ...step.keying, keep: storedKeep(step.keying), isFromSource: undefined },
     time: step.time,
     per: step.per,
-    byArrival: step.byArrival || undefined,
     past: step.readsOwnPast || undefined,
     ...step.identity,
     version: step.options.version?.toString(),
@@ -98,7 +97,7 @@ export function definitionOf(step: LinkedStep, vars: DefiningVars, undone: reado
 }
 
 /** What the ledger keeps, so that an interval can be redone by this definition after an edit. */
-export function sourceOf(
+export function definitionSourceOf(
   step: LinkedStep,
   kept: readonly string[],
   vars: readonly string[],

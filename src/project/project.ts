@@ -10,7 +10,8 @@ import { checkNesting } from "./graph.ts";
 import { Linker } from "./link.ts";
 import { loadPipelineFile, readTextFile } from "./loader.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
-import { hasTable, type Pipeline } from "./step.ts";
+import type { Pipeline } from "./step.ts";
+import { ownsTable } from "./step.ts";
 
 /** A pipeline, some pipelines, or the path of a file whose default export is either. */
 export type PipelineSource = PipelineSpec | readonly PipelineSpec[] | string;
@@ -122,7 +123,7 @@ export async function loadProject(source: PipelineSource, options: ProjectOption
 export function refuseSharedTables(pipelines: readonly Pipeline[]): void {
   const owners = new Map<string, string>();
   for (const pipeline of pipelines) {
-    for (const step of [...pipeline.steps.values()].filter((each) => hasTable(each) && each.external === undefined)) {
+    for (const step of [...pipeline.steps.values()].filter(ownsTable)) {
       const table = `${step.schema ?? ""}.${step.name}`.toLowerCase();
       const owner = owners.get(table);
       owners.set(table, pipeline.name);

@@ -101,10 +101,10 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
       `${call}() names "${step}", which has no key.`,
       "It takes a model with a `key`, or a mirror.",
     );
-  if (call !== wholeRead.call?.name && (upstream.external !== undefined || isView(upstream)))
+  if (call !== wholeRead.call?.name && (upstream.source?.table !== undefined || isView(upstream)))
     throw refusal(
       "no_interval",
-      `${call}() names "${step}", which is ${isView(upstream) ? "a view" : "external"}, so Daybook cannot tell which of its rows change.`,
+      `${call}() names "${step}", which is ${isView(upstream) ? "a view" : upstream.kind}, so Daybook cannot tell which of its rows change.`,
       `Use ref('${step}').`,
     );
   if (takesColumns) return { ...address, how: howOf(mention, true), per: columnsPer(reader, mention) };

@@ -4,19 +4,18 @@ import type { Read } from "../reads/read.ts";
 import type { Duration } from "../time/duration.ts";
 import type { Grid } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
-import type { Zone } from "../time/zone.ts";
 import type { AnalysedSql } from "./analysis.ts";
 import type {
   Allowance,
   ColumnType,
   FileFormat,
   InputFormat,
-  IsoDuration,
   PipelineSpec,
   StepOptions,
   VarValue,
   WarningRule,
 } from "./options.ts";
+import type { Extracts, OriginRules, SourceRules } from "./source.ts";
 import type { TemplateContext } from "./template/functions.ts";
 import type { MacroLibrary } from "./template/library.ts";
 import type { Template } from "./template/template.ts";
@@ -70,6 +69,8 @@ export interface Keying {
   readonly deletedWhen?: string | undefined;
   /** An interval with any rows has every key that there is. */
   readonly isSnapshot?: true | undefined;
+  /** The source gives the key with its rows, and marks those that delete. */
+  readonly isFromSource?: true | undefined;
 }
 
 /** Whether a key that has been delivered may rightly be absent from the table. */
@@ -121,21 +122,11 @@ export interface StepTemplates {
   readonly defining?: readonly Template[];
   /** Those that only say how to reach an origin, such as headers. */
   readonly access?: readonly Template[];
+  /** What is asked of an origin, where only the answers decide the step's rows. */
+  readonly request?: Template | undefined;
   /** An origin's address, whose vars need be set only when it is asked. */
   readonly address?: Template | undefined;
   readonly checks?: readonly CheckDraft[];
-}
-
-/** A system that is asked for each interval's rows, of which a copy is saved and then loaded. */
-export interface Origin {
-  /** That of its saved copies. */
-  readonly format: InputFormat;
-  readonly refresh: IsoDuration | undefined;
-  readonly retention: IsoDuration | undefined;
-  /** Even its first answer is saved only if it loads. Others' are kept to be loaded once `columns` is mended. */
-  readonly savesOnlyWhatLoads?: boolean;
-  /** It is read whole, and each copy has what differs from the copies before it. */
-  readonly isChain?: boolean;
 }
 
 /** A warning of `daybook check` that a step's options alone call for. */
@@ -151,14 +142,17 @@ export interface StepTraits {
   readonly grain: "interval" | "value" | "whole";
   readonly per?: readonly string[] | undefined;
   readonly output: "table" | "view" | "file" | "none";
+  /** What does its work. `writers/writer.ts` has its type. */
+  readonly writer: object;
   readonly templates: StepTemplates;
   /** Options that decide its result, besides those that other traits show. */
   readonly identity?: Readonly<Record<string, unknown>>;
   /** Present when its rows come from files. */
   readonly reading?: FileReading | undefined;
-  readonly origin?: Origin;
-  /** The quoted name of a table that another tool loads, and that Daybook only watches. */
-  readonly external?: string | undefined;
+  /** Present when its rows come from outside Daybook. */
+  readonly source?: SourceRules;
+  readonly origin?: OriginRules;
+  readonly extracts?: Extracts;
   /** It waits for every interval beneath it, however far. */
   readonly needsAll?: boolean | undefined;
   /** It has an input for the time before `start`. */
@@ -167,16 +161,8 @@ export interface StepTraits {
   readonly keying?: Keying | undefined;
   readonly accountsFor?: { readonly step: string; readonly keySql: readonly string[] } | undefined;
   readonly readsOwnPast?: boolean | undefined;
-  readonly grace?: IsoDuration | undefined;
-  /** Its files' names hold no date, so a record says which interval each belongs to. */
-  readonly byArrival?: boolean | undefined;
-  /** What new bytes under the name of a file that has arrived are. */
-  readonly reusedNames?: "correction" | "delivery" | undefined;
-  /** Whether an interval that starts at an instant may have no file. */
-  readonly isOptionalAt?: ((startMs: number, zone: Zone) => boolean) | undefined;
   /** Whether files with the same bytes load once or each. */
   readonly copies?: "once" | "all" | undefined;
-  readonly recheck?: IsoDuration | undefined;
   readonly concurrency?: number | undefined;
   /** The format of the file that it writes, where its options give one. */
   readonly outputFormat?: FileFormat | undefined;
@@ -194,7 +180,7 @@ export interface Step extends StepTraits {
   readonly id: StepId;
   readonly name: string;
   readonly pipeline: PipelineSettings;
-  /** For showing, and for finding the code that performs it. */
+  /** For showing, and for compiling it again. */
   readonly kind: string;
   /** All its options. Only its kind knows more of them than those of every step. */
   readonly options: StepOptions;
@@ -212,7 +198,7 @@ export interface Step extends StepTraits {
   readonly definition: string;
   /** The hashes that the same definition had: first in an older ledger, then while the steps that it reads had their earlier names. */
   readonly formerDefinitions: () => readonly string[];
-  readonly source: DefinitionSource | undefined;
+  readonly definitionSource: DefinitionSource | undefined;
   /** Where `sheet` is a template: the glob that it gives for an interval. */
   readonly sheetAt?: ((interval: Interval) => string) | undefined;
   /** It is an earlier definition of the step, compiled from the ledger. */
@@ -223,7 +209,7 @@ export interface Step extends StepTraits {
 export type StepLookUp = (
   name: string,
   where: string,
-) => StepTraits & Pick<Step, "id" | "pipeline" | "grid" | "options">;
+) => StepTraits & Pick<Step, "id" | "pipeline" | "kind" | "grid" | "options">;
 
 export interface Pipeline extends PipelineSettings {
   readonly spec: PipelineSpec;
@@ -248,6 +234,16 @@ export function hasTable(step: Pick<StepTraits, "output">): boolean {
   return step.output === "table" || isView(step);
 }
 
+/** Whether that table or view is Daybook's to write. */
+export function ownsTable(step: Pick<StepTraits, "output" | "source">): boolean {
+  return hasTable(step) && step.source?.table === undefined;
+}
+
+/** Whether its work waits on the outside: a fetch, an export, a task or a command. */
+export function waitsOnOutside(step: StepTraits): boolean {
+  return step.origin !== undefined || !hasTable(step);
+}
+
 export function isView(step: Pick<StepTraits, "output">): boolean {
   return step.output === "view";
 }
@@ -259,7 +255,7 @@ export function makesRows(step: StepTraits): boolean {
 
 /** Whether it has an input outside Daybook, which must be looked at to tell its state. */
 export function hasInput(step: StepTraits): boolean {
-  return step.reading !== undefined || step.external !== undefined;
+  return step.source !== undefined;
 }
 
 /** Whether rows enter the pipeline here, an interval at a time. */
@@ -315,6 +311,6 @@ export function templateContext(step: Pick<Step, "grain" | "grid" | "pipeline">,
 
 /** As much of a step as decides how its files are read. */
 export interface ReadingStep
-  extends Pick<Step, "name" | "options" | "reading" | "time" | "copies" | "sheetAt" | "byArrival"> {
+  extends Pick<Step, "name" | "options" | "reading" | "time" | "copies" | "sheetAt" | "source"> {
   readonly grid: Pick<Grid, "zone">;
 }

@@ -4,16 +4,17 @@ import { readFrom, sameRead } from "../reads/registry.ts";
 import type { TableName } from "../sql/facts.ts";
 import { TRIAL_RELATION } from "./analysis.ts";
 import { withAncestors } from "./graph.ts";
-import { hasTable, type Step } from "./step.ts";
+import type { Step } from "./step.ts";
+import { ownsTable } from "./step.ts";
 
 const DEFAULT_SCHEMAS = ["main", "public"];
 
 /** Whether a name in SQL is that of the table which a step writes. */
 export function isTableOf(
   { schema, name }: Pick<TableName, "schema" | "name">,
-  step: Pick<Step, "output" | "external" | "name" | "schema">,
+  step: Pick<Step, "output" | "source" | "name" | "schema">,
 ): boolean {
-  if (!hasTable(step) || step.external !== undefined || step.name.toLowerCase() !== name) return false;
+  if (!ownsTable(step) || step.name.toLowerCase() !== name) return false;
   const own = step.schema?.toLowerCase();
   return own === undefined ? schema === undefined || DEFAULT_SCHEMAS.includes(schema) : schema === own;
 }

@@ -168,7 +168,7 @@ export class Binder implements Binding {
 
   private async givenColumns(ledger: Ledger, step: Step): Promise<readonly Column[] | undefined> {
     const { connection } = this;
-    if (step.external !== undefined) return connection.columnsOf(step.external).catch(() => undefined);
+    if (step.source?.table !== undefined) return connection.columnsOf(step.source.table).catch(() => undefined);
     const declared = declaredColumnsOf(step)?.map(({ name, type }) => ({
       name,
       type: connection.dialect.storedType(type),

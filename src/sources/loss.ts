@@ -1,7 +1,8 @@
 import { DaybookError, failure } from "../errors.ts";
 import type { LoadedFiles } from "../ingest/staged-files.ts";
 import type { Built } from "../ledger/records.ts";
-import { compareFiles, type Input } from "../plan/inputs.ts";
+import { compareFiles } from "../plan/inputs.ts";
+import type { Input } from "../project/source.ts";
 import type { Step } from "../project/step.ts";
 import { listSome, plural } from "../text.ts";
 
@@ -38,11 +39,11 @@ export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFile
   if (now?.rows === 0 && !isCopied) throw new WouldLoseRows(step, built, "would now load none", false);
   // An origin may have purged its old rows, and the copy is then the only one.
   const lost = built.rows - (now?.rows ?? built.rows);
-  if (step.origin !== undefined && !step.origin.isChain && lost > LOSS_ALWAYS_ALLOWED && lost * 2 > built.rows)
+  if (step.extracts !== undefined && lost > LOSS_ALWAYS_ALLOWED && lost * 2 > built.rows)
     throw new WouldLoseRows(step, built, `would now load only ${now?.rows}`, false);
 }
 
-export function refuseGoneArrivals({ gone = [] }: Partial<Input> = {}): void {
+export function refuseGoneFiles({ gone = [] }: Partial<Input> = {}): void {
   if (gone.length === 0) return;
   throw failure(
     "would_lose_rows",

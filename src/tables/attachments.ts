@@ -59,7 +59,7 @@ export async function refuseRebuildLosing(
   record: StepRecord,
   columns: readonly Column[] | undefined,
 ): Promise<void> {
-  if (record.columns === undefined || record.shape.holds === "external" || step.external !== undefined) return;
+  if (record.columns === undefined || (record.shape.table ?? step.source?.table) !== undefined) return;
   const table = tablesOf(connection, step.id, record.shape).main;
   const { users } = await attachmentsOn(connection, table, record.shape);
   const stays =

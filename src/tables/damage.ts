@@ -3,7 +3,8 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { shapeOf } from "../plan/edits.ts";
-import { hasTable, type Step } from "../project/step.ts";
+import type { Step } from "../project/step.ts";
+import { ownsTable } from "../project/step.ts";
 import { inWindow } from "../sql/clauses.ts";
 import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
@@ -15,11 +16,11 @@ import { catalogName, tablesOf } from "./names.ts";
 
 /** Daybook never writes to a table that it did not create for that step. */
 export function refuseForeignTables(connection: Connection, catalog: TableList, ledger: Ledger, step: Step): void {
-  if (!hasTable(step) || step.external !== undefined) return;
+  if (!ownsTable(step)) return;
   const own = new Set<string>();
   const record = ledger.records.get(step.id);
   const stored = record && tablesOf(connection, step.id, record.shape);
-  if (stored && record.columns && record.shape.holds !== "external") own.add(catalogName(stored.main));
+  if (stored && record.columns && record.shape.table === undefined) own.add(catalogName(stored.main));
   if (stored && record.hasRejects) own.add(catalogName(stored.rejects));
   const tables = tablesOf(connection, step.id, shapeOf(step));
   for (const name of [tables.main, ...(step.reading?.rejects ? [tables.rejects] : [])].map(catalogName)) {
@@ -39,7 +40,7 @@ export function damageTo(
   id: StepId,
   record: StepRecord,
 ): string | undefined {
-  if (record.columns === undefined || record.shape.holds === "external") return undefined;
+  if (record.columns === undefined || record.shape.table !== undefined) return undefined;
   const { main, others, rejects, due } = tablesOf(connection, id, record.shape);
   if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
   if (record.per && !catalog.has(catalogName(due))) return "its table of due values was dropped by hand";
@@ -68,7 +69,12 @@ export async function intervalsEditedByHand(
   range: Interval,
 ): Promise<string[]> {
   const record = ledger.records.get(step.id);
-  if (record?.columns === undefined || ["external", "view"].includes(record.shape.holds) || step.isHighWaterMark)
+  if (
+    record?.columns === undefined ||
+    record.shape.table !== undefined ||
+    record.shape.holds === "view" ||
+    step.isHighWaterMark
+  )
     return [];
   const tables = tablesOf(connection, step.id, record.shape);
   const entries = ledger.entriesOf(step.id).values();

@@ -30,7 +30,7 @@ export function designsOf(
   id: StepId,
   { columns, shape, hasRejects, per, select }: StepRecord,
 ): Partial<Record<(typeof ROLES)[number], TableDesign>> {
-  if (shape.holds === "external") return {};
+  if (shape.table !== undefined) return {};
   const { main, others, rejects, due } = tablesOf(connection, id, shape);
   return {
     main: columns && { table: main, columns, shape, select },

@@ -9,7 +9,7 @@ import { type Column, DELETED } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { fingerprintOfRow } from "./checksums.ts";
-import { preference } from "./merge.ts";
+import { preference } from "./keys.ts";
 import { deliveriesOf, type Tables } from "./names.ts";
 
 export interface KeyedRows {

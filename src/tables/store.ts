@@ -12,13 +12,12 @@ import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { createTable, designsOf, dropTable, moveTable, ROLES, renameTable } from "./ddl.ts";
 import type { Target } from "./names.ts";
-import { type Replaced, replaceRows, type Write } from "./replace.ts";
 import { reshapeTables } from "./reshape.ts";
 import { stageSelects } from "./staged.ts";
 import { swapIn } from "./swap.ts";
 
 /**
- * The one way that steps' tables change, on any engine. It works inside one transaction, so a table, its
+ * Makes, alters, swaps and drops steps' tables, on any engine; `writers/` changes their rows. It works inside one transaction, so a table, its
  * record and the marks on its readers commit together.
  */
 export class TableStore {
@@ -28,14 +27,6 @@ export class TableStore {
   constructor(connection: Connection, transaction: Transaction) {
     this.connection = connection;
     this.transaction = transaction;
-  }
-
-  /** Puts rows in place of those that their intervals wrote before, and reopens what read a row that changed. */
-  async replace(write: Write): Promise<Replaced> {
-    const subscribers = subscribersOf(this.transaction, write.id);
-    const replaced = await replaceRows(this.connection, this.transaction, write, subscribers);
-    await markReaders(this.transaction, subscribers, replaced.change);
-    return replaced;
   }
 
   /** Creates the tables, or gives them other columns and keeps their rows. Readers see the columns in this order. */

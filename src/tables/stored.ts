@@ -14,7 +14,7 @@ import type { Connection } from "../warehouses/warehouse.ts";
 import { asOneInterval } from "./checksums.ts";
 import type { KeyedRows } from "./history.ts";
 import { keptBefore, versionsOf } from "./history.ts";
-import { keyingIn } from "./merge.ts";
+import { keyingIn } from "./keys.ts";
 import { type Tables, tablesOf } from "./names.ts";
 
 export interface StoredTable {

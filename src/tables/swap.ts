@@ -31,7 +31,7 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
   // The old entries' digests may be of an older form, so intact tables are read. The kept rows can differ where the deliveries do not.
   const describe = async (id: StepId): Promise<Map<number, string>> => {
     const record = present(ledger.records.get(id), "the step's record");
-    if (!isIntact || record.columns === undefined || record.shape.holds === "external")
+    if (!isIntact || record.columns === undefined || record.shape.table !== undefined)
       return new Map(
         ledger
           .entriesOf(id)
@@ -88,8 +88,8 @@ export async function swapIn(
   const old = present(ledger.records.get(step.id), "the step's record");
   const next = present(ledger.records.get(step.id.rebuild), "the rebuild's record");
   const changes = await differences(connection, ledger, step, isIntact);
-  // A step that becomes `external` may name the very table that it used to write.
-  if (next.shape.holds !== "external") await swapTables(connection, step.id, old, next);
+  // A step that now reads another tool's table may name the very one that it used to write.
+  if (next.shape.table === undefined) await swapTables(connection, step.id, old, next);
   return {
     ...changeOfIntervals(changes),
     values: async () => changes.slice(0, 1).map((cause) => ({ values: ALL_TIME, cause })),

@@ -33,8 +33,8 @@ export interface Attachment {
 export interface KeyedTable {
   readonly table: string;
   readonly key: readonly Column[];
-  /** Compared by identity. The caller passes a new object once anyone else has written to the table, and the index is then dropped. */
-  readonly generation: object;
+  /** Compared by identity: an index of another version is dropped. */
+  readonly tableVersion: object;
 }
 
 /** A quick way from keys to the intervals that hold them. Both methods take a SELECT of rows. */

@@ -1,24 +1,22 @@
-import { commit, type Outcome } from "../engine/commit/results.ts";
 import { DaybookError, failure, present, TransientError } from "../errors.ts";
-import { stageFiles } from "../ingest/stage.ts";
 import type { LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
-import { refuseResent, refuseReusedNames } from "../sources/arrivals/repeats.ts";
-import { refuseGoneArrivals, refuseLoss } from "../sources/loss.ts";
-import { hasLayouts, layoutOf, NO_LAYOUT } from "../tables/layouts.ts";
+import type { Step } from "../project/step.ts";
+import { refuseGoneFiles, refuseLoss } from "../sources/loss.ts";
+import { sourceOf, stageInput } from "../sources/source.ts";
 import { checkNewRows } from "../tables/select/checks.ts";
 import { Relations } from "../tables/select/relations.ts";
 import { rowsToWrite } from "../tables/staged.ts";
-import { TableStore } from "../tables/store.ts";
-import type { Execution } from "../tables/task-context.ts";
+import type { TaskContext } from "../tables/task-context.ts";
 import { listSome } from "../text.ts";
-import { describeInterval } from "../time/interval.ts";
-import type { Connection } from "../warehouses/warehouse.ts";
+import { hasLayouts, layoutOf, NO_LAYOUT } from "./layouts.ts";
+import { writeRows } from "./rows.ts";
+import type { Batch, Outcome, TableWriter, Write } from "./writer.ts";
 
 /** Those of `names` that the step has not told of before. They are recorded as told. */
-function untold(
-  { id }: Execution,
+function recordAsTold(
+  { id }: TaskContext,
   transaction: Transaction,
   list: "undeclared" | "remarked",
   names: readonly string[],
@@ -30,11 +28,11 @@ function untold(
   return fresh;
 }
 
-function warningsOf(execution: Execution, transaction: Transaction, staged: StagedFiles): string[] {
-  const { name } = execution.step;
+function warningsOf(task: TaskContext, transaction: Transaction, staged: StagedFiles): string[] {
+  const { name } = task.step;
   const once = staged.remarks.map(({ topic }) => topic);
-  const fresh = untold(execution, transaction, "remarked", once);
-  const undeclared = untold(execution, transaction, "undeclared", staged.undeclared);
+  const fresh = recordAsTold(task, transaction, "remarked", once);
+  const undeclared = recordAsTold(task, transaction, "undeclared", staged.undeclared);
   const isAllRejected = [...staged.loaded.values()].some(({ rows, rejected }) => rows === 0 && rejected > 0);
   return [
     ...(isAllRejected
@@ -50,39 +48,37 @@ function warningsOf(execution: Execution, transaction: Transaction, staged: Stag
 /** What an interval that needs no file comes to when it has none. */
 const NO_FILES: LoadedFiles = { rows: 0, rejected: 0, files: [], isBare: true };
 
-async function store(
-  execution: Execution,
-  connection: Connection,
-  cells: readonly Cell[],
-  staged: StagedFiles | undefined,
-): Promise<void> {
-  const { step, id } = execution;
-  const loadedBy = (cell: Cell): LoadedFiles | undefined =>
-    staged?.loaded.get(cell.interval.startMs) ?? (cell.input?.isOptional ? NO_FILES : undefined);
+function loadedBy(staged: StagedFiles | undefined, { interval, input }: Cell): LoadedFiles | undefined {
+  return staged?.loaded.get(interval.startMs) ?? (input?.isOptional ? NO_FILES : undefined);
+}
+
+function vet(task: TaskContext, { cells, ledger }: Batch, staged: StagedFiles | undefined): void {
   for (const cell of cells) {
-    if (step.byArrival)
-      refuseReusedNames(step, execution.store.ledger.entry(id.live, cell.interval.startMs), loadedBy(cell));
-    if (execution.allowLoss) continue;
-    refuseLoss(step, cell.entry?.built, loadedBy(cell));
-    refuseGoneArrivals(cell.input);
+    sourceOf(task.step).vet?.(task, ledger, cell, loadedBy(staged, cell));
+    if (task.allowLoss) continue;
+    refuseLoss(task.step, cell.entry?.built, loadedBy(staged, cell));
+    refuseGoneFiles(cell.input);
   }
+}
+
+/** Brings the staged rows as near to their table as they can come with no lock. */
+async function prepareWrite(task: TaskContext, batch: Batch, staged: StagedFiles | undefined): Promise<Write> {
+  const { step, id } = task;
+  const { cells, connection, ledger } = batch;
+  vet(task, batch, staged);
   const intervals = cells.map((cell) => cell.interval);
-  const filled = cells.filter((cell) => loadedBy(cell)?.isBare === false).map((cell) => cell.interval);
-  const table = execution.store.ledger.records.get(id)?.columns ?? [];
-  const rows =
-    staged !== undefined && filled.length > 0 ? await rowsToWrite(connection, step, staged, table) : undefined;
-  const hasRejects = staged !== undefined && cells.some((cell) => (loadedBy(cell)?.rejected ?? 0) > 0);
+  const filled = cells.filter((cell) => loadedBy(staged, cell)?.isBare === false).map((cell) => cell.interval);
+  const table = ledger.record(id)?.columns ?? [];
+  const rows = staged && filled.length > 0 ? await rowsToWrite(connection, step, staged, table) : undefined;
+  const hasRejects = staged && cells.some((cell) => (loadedBy(staged, cell)?.rejected ?? 0) > 0);
   const rejects = hasRejects ? await connection.files.bring(staged.rejects, "_daybook_rejected") : undefined;
-  let warnings: string[] = [];
-  const earlierOutput = (cell: Cell): string | undefined =>
-    (execution.earlierOutput(cell) ?? "") + (loadedBy(cell)?.log ?? "") || undefined;
-  await commit({ ...execution, earlierOutput }, connection, cells, async (transaction) => {
-    if (step.byArrival && staged !== undefined) refuseResent(step, transaction.entriesOf(id).values(), staged.loaded);
+  return async (transaction): ReturnType<Write> => {
+    if (staged !== undefined) sourceOf(step).vetTogether?.(step, transaction.entriesOf(id), staged.loaded);
     const checked =
       rows !== undefined && "relation" in rows
-        ? await checkNewRows(connection, new Relations(connection, transaction, execution), step, intervals, rows)
+        ? await checkNewRows(connection, new Relations(connection, transaction, task), step, intervals, rows)
         : undefined;
-    const { checksums } = await new TableStore(connection, transaction).replace({
+    const { checksums } = await writeRows(connection, transaction, {
       step,
       id,
       intervals,
@@ -91,71 +87,49 @@ async function store(
       rows,
       rejects,
     });
-
-    warnings = staged === undefined ? [] : warningsOf(execution, transaction, staged);
+    for (const warning of staged === undefined ? [] : warningsOf(task, transaction, staged))
+      transaction.afterCommit(() => task.note(warning));
     return (cell): Outcome | "given up" => {
-      const loaded = loadedBy(cell);
+      const loaded = loadedBy(staged, cell);
       if (loaded === undefined) return "given up";
+      const layout = rows === undefined || loaded.isBare ? NO_LAYOUT : layoutOf(rows.columns);
       return {
         rows: loaded.rows,
         rejected: loaded.rejected || undefined,
         digest: checksums.get(cell.interval.startMs)?.digest,
         files: loaded.files,
         warnings: checked?.get(cell.interval.startMs),
-        layout: hasLayouts(step)
-          ? rows === undefined || loaded.isBare
-            ? NO_LAYOUT
-            : layoutOf(rows.columns)
-          : undefined,
+        layout: hasLayouts(step) ? layout : undefined,
         sought: cell.input?.sought === loaded.files[0]?.name ? undefined : cell.input?.sought,
+        log: loaded.log,
       };
     };
-  });
-  for (const warning of warnings) execution.note(warning);
+  };
 }
 
-/** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
-function refuseOldCopy({ step, store: { ledger } }: Execution, cell: Cell): void {
-  for (const old of step.origin !== undefined && !step.origin.isChain && cell.entry?.built === undefined
-    ? ledger.entriesOf(step.id).values()
-    : []) {
-    const [copy] = old.built?.files ?? [];
-    if (
-      copy === undefined ||
-      step.grid.has(old) ||
-      !filesOf(cell).some(({ name, stamp }) => name === copy.name && stamp === copy.stamp)
-    )
-      continue;
-    throw failure(
-      "old_copy",
-      `${copy.name} was saved for ${describeInterval(old)}, which is not this interval.`,
-      "Give `saveAs` a new place, or pass --refetch to replace the copy.",
-    );
-  }
-}
-
-/** What is loaded is a saved file, so to mend it where it came from is not enough. Its fault says what is. */
-function pointingToExtract(error: unknown, { step }: Execution, cells: readonly Cell[]): unknown {
-  if (!(error instanceof DaybookError) || error instanceof TransientError || error.code === "copies") return error;
+/** What is loaded may be a saved file, so to fix it where it came from is not enough. Its fault says what is. */
+function withRemedy(error: unknown, step: Step, cells: readonly Cell[]): unknown {
+  if (
+    !(error instanceof DaybookError) ||
+    error instanceof TransientError ||
+    ["copies", "old_copy"].includes(error.code)
+  )
+    return error;
   const file = cells.flatMap(filesOf).find(({ name }) => error.message.startsWith(name));
-  const isAnswer = file !== undefined && step.origin?.isChain !== true && step.origin !== undefined;
-  if (!isAnswer && file?.extract === undefined) return error;
-  const way = isAnswer
-    ? "That is the saved answer. If the origin has been mended, pass --refetch."
-    : `It is kept as ${file?.extract}: mend or remove it there.`;
-  return failure(error.code, error.message, `${error.hint ?? ""} ${way}`.trim());
+  const remedy = file && sourceOf(step).remedyFor?.(file);
+  return remedy ? failure(error.code, error.message, `${error.hint ?? ""} ${remedy}`.trim()) : error;
 }
 
-/** Loads the intervals' files: those of `files` and `table({ path })`, and the saved copies of the other sources. */
-export function loadFiles(execution: Execution, cells: readonly Cell[]): Promise<void> {
-  return execution.warehouse.use({ write: true, signal: execution.signal }, async (connection) => {
-    if (execution.id.isRebuild) for (const cell of cells) refuseOldCopy(execution, cell);
-    const inputs = cells
+/** Loads the files that a step's source has for its intervals. */
+export const FILE_WRITER: TableWriter = {
+  prepare(task, batch, commit): Promise<void> {
+    const inputs = batch.cells
       .map((cell) => ({ interval: cell.interval, files: filesOf(cell) }))
       .filter(({ files }) => files.length > 0);
-    if (inputs.length === 0) return store(execution, connection, cells, undefined);
-    return stageFiles(connection.files, execution.step, inputs, execution.signal, (staged) =>
-      store(execution, connection, cells, staged),
-    ).catch((error: unknown) => Promise.reject(pointingToExtract(error, execution, cells)));
-  });
-}
+    const load = async (staged?: StagedFiles): Promise<void> => commit(await prepareWrite(task, batch, staged));
+    if (inputs.length === 0) return load();
+    return stageInput(batch.connection, task.step, inputs, task.signal, load).catch((error: unknown) =>
+      Promise.reject(withRemedy(error, task.step, batch.cells)),
+    );
+  },
+};

@@ -7,7 +7,7 @@ import * as definition from "../../src/project/definition.ts";
 import { format1DefinitionOf } from "../../src/project/former-definitions.ts";
 import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
 import { nameList } from "../../src/sql/clauses.ts";
-import * as due from "../../src/tables/per/due.ts";
+import * as due from "../../src/writers/per/due.ts";
 import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 import { playHistory } from "./play.ts";
 

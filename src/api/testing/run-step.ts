@@ -15,15 +15,15 @@ import { Scratch } from "../../scratch.ts";
 import { DELETED } from "../../sql/column.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
-import { redoValues } from "../../tables/per/redo.ts";
-import type { Write } from "../../tables/replace.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
 import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tables/staged.ts";
-import { TableStore } from "../../tables/store.ts";
 import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
 import type { Interval } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import { redoValues } from "../../writers/per/redo.ts";
+import type { NewRows } from "../../writers/placement.ts";
+import { writeRows } from "../../writers/rows.ts";
 import { openWorkspace } from "../open.ts";
 import { type Choice, sole, stepIn } from "./choice.ts";
 
@@ -70,7 +70,7 @@ async function typedRows(
 }
 
 /** Rows given for a mirror are new or changed ones. With no origin to name its key, that is `key` or else the first column. */
-function asCopy({ options }: Step, { relation, columns }: StagedRows): Pick<Write, "rows" | "key"> {
+function asCopy({ options }: Step, { relation, columns }: StagedRows): Pick<NewRows, "rows" | "key"> {
   const { key = columns[0]?.name } = options as { key?: string | readonly string[] };
   return { key: listOf(key), rows: { relation: `(select *, false as ${DELETED.name} from ${relation})`, columns } };
 }
@@ -86,15 +86,15 @@ async function put(
   await transact(owner, async (transaction, connection) => {
     if (transaction.record(step.id) === undefined)
       transaction.setRecord(step.id, {
-        shape: shapeOf({ ...step, external: undefined, output: "table" }),
+        shape: shapeOf({ ...step, source: undefined, output: "table" }),
         subscriptions: {},
       });
     const rows = await select(connection);
-    await new TableStore(connection, transaction).replace({
+    await writeRows(connection, transaction, {
       step,
       id: step.id,
       intervals: [interval],
-      ...(step.origin?.isChain && rows ? asCopy(step, rows) : { rows }),
+      ...(step.keying?.isFromSource && rows ? asCopy(step, rows) : { rows }),
     });
   });
 }
@@ -143,22 +143,22 @@ export async function runStep(source: PipelineSource, name: string, options: Run
 
   const warehouse = await workspace.warehouse.scratch();
   const deployment = deploy(pipeline, warehouse, workspace.clock);
-  const execution = { pipeline, step, id: step.id };
+  const target = { pipeline, step, id: step.id };
   try {
     await Scratch.during((scratch) => giveRows(deployment, options.rows, startMs, scratch));
     const inZone = async (connection: Connection): Promise<Relations> => {
       await connection.setZone(step.grid.zone.name);
-      return new Relations(connection, await deployment.store.refresh(connection), execution);
+      return new Relations(connection, await deployment.store.refresh(connection), target);
     };
     if (step.per !== undefined)
       await transact(deployment, async (transaction, connection) => {
         await connection.setZone(step.grid.zone.name);
         transaction.setRecord(step.id, { shape: shapeOf(step), subscriptions: {} });
-        await redoValues(connection, transaction, execution);
+        await redoValues(connection, transaction, target);
       });
     else if (step.output === "table")
       await put(deployment, step, interval, async (connection) =>
-        selectRows(connection, await inZone(connection), execution, [interval]),
+        selectRows(connection, await inZone(connection), target, [interval]),
       );
     return await warehouse.use({ write: true }, async (connection) => {
       const relations = await inZone(connection);

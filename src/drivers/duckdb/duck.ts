@@ -58,7 +58,7 @@ export class Duck {
   private zone = "UTC";
   /** The limit that DuckDB has been told of, and a lower one that some work has asked for. */
   private memory: { told?: number; tight?: number | undefined } = {};
-  private readonly functions = new Set<string>();
+  private functions = new Set<string>();
 
   private constructor(instance: DuckDBInstance, connection: DuckDBConnection) {
     this.instance = instance;
@@ -211,6 +211,22 @@ export class Duck {
     this.connection.registerScalarFunction(
       DuckDBScalarFunction.create({ name, mainFunction, parameterTypes: [VARCHAR], returnType: VARCHAR }),
     );
+  }
+
+  /** Runs `action` in a transaction. The functions that it defines are rolled back with it. */
+  async transaction<T>(action: () => Promise<T>): Promise<T> {
+    const before = [...this.functions];
+    await this.run("begin");
+    try {
+      const result = await action();
+      // Never interrupted, so that its outcome is always known.
+      await this.runRegardless("commit");
+      return result;
+    } catch (error) {
+      await this.runRegardless("rollback").catch(() => undefined);
+      this.functions = new Set(before);
+      throw error;
+    }
   }
 
   close(): void {

@@ -8,8 +8,9 @@ import type { Cell } from "../../plan/planner.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
-import type { Execution } from "../../tables/task-context.ts";
-import { commit, currentEntry, type Outcome } from "./results.ts";
+import type { Effect, Outcome } from "../../writers/writer.ts";
+import type { TaskAttempt } from "./results.ts";
+import { commitAlone, currentEntry } from "./results.ts";
 
 /** A command that is stopping cannot wait long for the warehouse. */
 const RELEASE_WITHIN_MS = 500;
@@ -25,47 +26,39 @@ function claimKey(id: StepId, startMs: number): string {
  * For work whose effect is outside the warehouse: claims the intervals, does the work while holding nothing, and
  * records it last. A crash in between leaves a claim that nobody holds, and the work is done again.
  */
-export async function claimAndCommit(
-  execution: Execution,
-  cells: readonly Cell[],
-  work: (cell: Cell) => Promise<Outcome>,
-): Promise<void> {
-  const held = inHand.get(execution.store) ?? new Set<string>();
-  inHand.set(execution.store, held);
-  const keys = cells.map(({ interval }) => claimKey(execution.id, interval.startMs));
+export async function claimAndCommit(task: TaskAttempt, cells: readonly Cell[], effect: Effect): Promise<void> {
+  const held = inHand.get(task.store) ?? new Set<string>();
+  inHand.set(task.store, held);
+  const keys = cells.map(({ interval }) => claimKey(task.id, interval.startMs));
   for (const key of keys) held.add(key);
   try {
-    await underClaim(execution, cells, work);
+    await underClaim(task, cells, effect);
   } finally {
     for (const key of keys) held.delete(key);
   }
 }
 
-async function underClaim(
-  execution: Execution,
-  cells: readonly Cell[],
-  work: (cell: Cell) => Promise<Outcome>,
-): Promise<void> {
-  const { warehouse, signal, id, step } = execution;
+async function underClaim(task: TaskAttempt, cells: readonly Cell[], effect: Effect): Promise<void> {
+  const { warehouse, signal, id, step } = task;
   const claim = async (transaction: Transaction): Promise<void> => {
     for (const cell of cells) {
-      const { attempts = 0, built } = currentEntry(execution, transaction, cell) ?? cell.entry ?? {};
+      const { attempts = 0, built } = currentEntry(task, transaction, cell) ?? cell.entry ?? {};
       transaction.put(id, {
         ...cell.interval,
         state: "running",
         attempts,
         built,
-        atMs: execution.clock(),
+        atMs: task.clock(),
         owner: warehouse.owner,
       });
     }
   };
-  await transact(execution, claim, signal);
+  await transact(task, claim, signal);
   const outcomes = new Map<Cell, Outcome>();
-  for (const cell of cells) outcomes.set(cell, await work(cell));
+  for (const cell of cells) outcomes.set(cell, await effect.perform(task, cell.interval));
   // Finished work is recorded even if a cancellation has come since.
   await warehouse.use({ write: true }, (connection) =>
-    commit(execution, connection, cells, async (transaction) => {
+    commitAlone(task, connection, cells, async (transaction) => {
       const changed = cells.filter((cell) => {
         const hash = outcomes.get(cell)?.files?.[0]?.hash;
         return hash === undefined || hash !== cell.entry?.built?.files?.[0]?.hash;

@@ -1,107 +1,123 @@
+import { present } from "../../errors.ts";
 import { describeFault } from "../../faults.ts";
-import { type Attempt, type Built, type Entry, GIVEN_UP } from "../../ledger/records.ts";
+import { type Attempt, type Entry, GIVEN_UP } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
+import { hasTable } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";
-import type { Execution } from "../../tables/task-context.ts";
+import type { TaskContext } from "../../tables/task-context.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import type { Outcome, Write } from "../../writers/writer.ts";
+
+const SLOW_MS = 1000;
+
+/** A task's context, with what the log of attempts needs. */
+export interface TaskAttempt extends TaskContext {
+  /** By `performance.now()`. */
+  readonly startedMs: number;
+  /** What the fetch before this load printed. */
+  readonly fetchOutput?: (cell: Cell) => string | undefined;
+}
 
 /** Another command got to an interval first, so the plan for it must be made again. */
 export class Superseded extends Error {}
 
-export interface Outcome extends Omit<Built, "definition"> {
-  /** Part of the work failed. The rest is committed, and the interval is failed. */
-  readonly fault?: Error | undefined;
-}
-
 /** The fence: nothing may be committed for an interval that has moved on since it was planned. */
-export function currentEntry(execution: Execution, transaction: Transaction, cell: Cell): Entry | undefined {
-  const entry = transaction.entry(execution.id, cell.interval.startMs);
-  const isRedefined = transaction.record(execution.id)?.subscriptions[execution.step.definition] === undefined;
-  const claimant = entry?.state === "running" && entry.owner !== execution.warehouse.owner ? entry.owner : undefined;
+export function currentEntry(task: TaskAttempt, transaction: Transaction, cell: Cell): Entry | undefined {
+  const entry = transaction.entry(task.id, cell.interval.startMs);
+  const isRedefined = transaction.record(task.id)?.subscriptions[task.step.definition] === undefined;
+  const claimant = entry?.state === "running" && entry.owner !== task.warehouse.owner ? entry.owner : undefined;
   const isTaken = claimant !== undefined && claimant !== cell.entry?.owner;
   if (isRedefined || isTaken || (entry !== undefined && entry.attempts !== (cell.entry?.attempts ?? 0)))
     throw new Superseded();
   return entry;
 }
 
-function attemptOf(execution: Execution, cell: Cell, entry: Entry, state: Attempt["state"]): Attempt {
-  const { startMs, endMs, attempts, atMs } = entry;
-  const tookMs = Math.round(performance.now() - execution.startedMs);
+function attemptOf(task: TaskAttempt, cell: Cell, entry: Entry, log: string = ""): Attempt {
+  const { startMs, endMs, attempts, atMs, note } = entry;
+  const isFailed = entry.state === "failed";
   return {
-    step: execution.step.name,
+    step: task.step.name,
     startMs,
     endMs,
     attempt: attempts,
-    state,
+    state: isFailed ? "failed" : "done",
     atMs,
-    tookMs,
-    output: execution.output.text ?? execution.earlierOutput(cell),
+    tookMs: Math.round(performance.now() - task.startedMs),
+    output: task.output.text ?? ((task.fetchOutput?.(cell) ?? "") + log || undefined),
+    error: isFailed ? note : undefined,
   };
 }
 
-/** Runs `work` and records its intervals as done, in one transaction. An outcome's `fault` is thrown after the commit. */
-export async function commit(
-  execution: Execution,
+/** Makes a write and records its intervals. Gives the fault of any that failed in part, to be thrown after the commit. */
+export async function applyWrite(
+  task: TaskAttempt,
+  transaction: Transaction,
+  cells: readonly Cell[],
+  write: Write,
+): Promise<Error | undefined> {
+  const before = cells.map((cell) => currentEntry(task, transaction, cell));
+  const outcomeOf = await write(transaction);
+  let partialFault: Error | undefined;
+  for (const [at, cell] of cells.entries()) {
+    const outcome = outcomeOf(cell);
+    const { fault, log, ...built } = outcome === "given up" ? ({} as Outcome) : outcome;
+    const base = { ...cell.interval, attempts: (cell.entry?.attempts ?? 0) + 1, atMs: task.clock() };
+    // A claim clears an entry's marks. Any that it has now came while the work ran, so the interval stays stale.
+    const causes = before[at]?.owner === task.warehouse.owner ? before[at]?.causes : undefined;
+    const entry: Entry =
+      outcome === "given up"
+        ? { ...base, state: "skipped", note: GIVEN_UP }
+        : {
+            ...base,
+            state: fault ? "failed" : "done",
+            built: { definition: task.step.definition, ...built },
+            causes,
+            note: fault && describeFault(fault),
+          };
+    partialFault ??= fault;
+    transaction.settle(task.id, entry);
+    if (!built.isVacant) transaction.attempts.push(attemptOf(task, cell, entry, log));
+  }
+  const record = present(transaction.record(task.id), "the step's record");
+  const isSlow = (hasTable(task.step) && performance.now() - task.startedMs > SLOW_MS) || undefined;
+  if (record.isSlow !== isSlow) transaction.setRecord(task.id, { ...record, isSlow });
+  return partialFault;
+}
+
+/** The same, in a transaction of its own. */
+export async function commitAlone(
+  task: TaskAttempt,
   connection: Connection,
   cells: readonly Cell[],
-  work: (transaction: Transaction) => Promise<(cell: Cell) => Outcome | "given up">,
+  write: Write,
 ): Promise<void> {
-  let partialFault: Error | undefined;
-  await execution.store.transact(connection, async (transaction) => {
-    const before = cells.map((cell) => currentEntry(execution, transaction, cell));
-    const outcomeOf = await work(transaction);
-    for (const [at, cell] of cells.entries()) {
-      const outcome = outcomeOf(cell);
-      const base = {
-        ...cell.interval,
-        attempts: (cell.entry?.attempts ?? 0) + 1,
-        atMs: execution.clock(),
-      };
-      // A claim clears an entry's marks. Any that it has now came while the work ran, so the interval stays stale.
-      const causes = before[at]?.owner === execution.warehouse.owner ? before[at]?.causes : undefined;
-      let entry: Entry = { ...base, state: "skipped", note: GIVEN_UP };
-      let error: string | undefined;
-      if (outcome !== "given up") {
-        const { fault, ...rest } = outcome;
-        const built = { definition: execution.step.definition, ...rest };
-        partialFault ??= fault;
-        error = fault && describeFault(fault);
-        entry = { ...base, state: fault ? "failed" : "done", built, causes, note: error };
-      }
-      transaction.settle(execution.id, entry);
-      if (entry.built?.isVacant !== true)
-        transaction.attempts.push({
-          ...attemptOf(execution, cell, entry, error === undefined ? "done" : "failed"),
-          error,
-        });
-    }
-  });
+  const fault = await task.store.transact(connection, (transaction) => applyWrite(task, transaction, cells, write));
   // The attempt is on record, so the fence keeps `recordFailure` from counting it again.
-  if (partialFault !== undefined) throw partialFault;
+  if (fault !== undefined) throw fault;
 }
 
 /** Logs a failed attempt. With `keepsState`, the interval's rows are still good, and it stays as it was. */
 export async function recordFailure(
-  execution: Execution,
+  task: TaskAttempt,
   cell: Cell,
   error: unknown,
   keepsState: boolean,
 ): Promise<Entry> {
-  return transact(execution, async (transaction) => {
-    const before = currentEntry(execution, transaction, cell);
+  return transact(task, async (transaction) => {
+    const before = currentEntry(task, transaction, cell);
     const attempts = (cell.entry?.attempts ?? 0) + 1;
     const failed: Entry = {
       ...cell.interval,
       state: "failed",
       attempts,
-      atMs: execution.clock(),
+      atMs: task.clock(),
       built: before?.built,
       note: describeFault(error),
     };
     const entry = keepsState && before !== undefined ? { ...before, attempts, refusal: failed.note } : failed;
-    transaction.settle(execution.id, entry);
-    transaction.attempts.push({ ...attemptOf(execution, cell, failed, "failed"), error: failed.note });
+    transaction.settle(task.id, entry);
+    transaction.attempts.push(attemptOf(task, cell, failed));
     return entry;
   });
 }

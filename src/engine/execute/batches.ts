@@ -5,7 +5,7 @@ import { runsAsOne } from "../../tables/select/grouping.ts";
 import { OPENING } from "../../time/grid.ts";
 
 const MOST_BYTES = 64 * 1024 * 1024;
-const FIRST_SIZE = 32;
+export const FIRST_SIZE = 32;
 /** Batches grow while they are quicker than this, and shrink when much slower: a crash costs little, and others get a turn. */
 const AIM_MS = 1000;
 
@@ -20,7 +20,7 @@ function mostIntervals(pipeline: Pipeline, step: Step): number {
   return step.reading !== undefined || runsAsOne(pipeline, step) ? 1000 : 100;
 }
 
-/** Cuts a step's cells into the groups that share a commit, by count, by weight and by how long the last one took. */
+/** Cuts a step's cells into the batches that one attempt takes, by count, by weight and by how long the last one took. */
 export function* batchesOf(snapshot: Snapshot, step: Step, cells: readonly Cell[], cap?: number): Generator<Cell[]> {
   const { pipeline } = snapshot;
   const most = Math.min(cap ?? Number.POSITIVE_INFINITY, mostIntervals(pipeline, step));

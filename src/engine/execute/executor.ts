@@ -2,38 +2,24 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { chunks, inParallel, sum } from "../../collections.ts";
 import { codeOf, DaybookError, FatalError, failure, present, TransientError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
-import { kindOf } from "../../kinds/kind.ts";
 import { Output } from "../../output.ts";
 import type { Earlier } from "../../plan/definitions.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { needsFetch, type Request } from "../../plan/request.ts";
+import { needsFetch } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
 import { withTimeLimit } from "../../signals.ts";
-import { saveCopy } from "../../sources/extracts.ts";
-import type { Execution } from "../../tables/task-context.ts";
+import { sourceOf } from "../../sources/source.ts";
 import { lengthMs } from "../../time/duration.ts";
 import type { Interval } from "../../time/interval.ts";
-import { recordFailure, Superseded } from "../commit/results.ts";
+import { writerOf } from "../../writers/writer.ts";
+import { claimAndCommit } from "../commit/claims.ts";
+import type { TaskAttempt } from "../commit/results.ts";
+import { commitAlone, recordFailure, Superseded } from "../commit/results.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import type { Task } from "../task.ts";
 
 /** A file that is still being written usually settles within moments. */
 const REREADS = 3;
-
-export interface ExecutorSettings {
-  readonly request: Request;
-  /** The definition to go by, if it is not the current one. */
-  readonly earlier: Earlier | undefined;
-  readonly allowLoss: boolean;
-  readonly stopsAtFault: boolean;
-  readonly concurrency: number | undefined;
-  readonly signal: AbortSignal;
-  readonly note: (message: string) => void;
-  /** Takes work that no attempt waits for. */
-  readonly inBackground: (work: Promise<void>) => void;
-  /** Told of intervals as they are committed. */
-  readonly onDone: (cells: readonly Cell[], tookMs: number) => void;
-  readonly onFailure: (cell: Cell, error: string) => void;
-}
 
 /** Intervals that another command has finished, or is running, are its to report. */
 function isStillOwed(cell: Cell | undefined): cell is Cell {
@@ -45,16 +31,14 @@ function asFaultOfEarlier({ name }: Step, error: unknown): Error {
   return failure(codeOf(error) ?? "earlier_definition", describeFault(error), hint);
 }
 
-function fetchCopy(execution: Execution, cell: Cell, nowMs: number): Promise<void> {
-  const { step } = execution;
-  const own = kindOf(step).saveCopy;
-  if (own !== undefined) return own(execution, cell, nowMs, step.options);
-  const fetch = present(kindOf(step).fetch, "the origin's fetch");
-  return saveCopy({
-    ...execution,
-    cell: { ...cell, step },
-    download: (path) => fetch(execution, cell.interval, path, step.options),
-  });
+function write(attempt: TaskAttempt, cells: readonly Cell[]): Promise<void> {
+  const writer = writerOf(attempt.step);
+  if ("perform" in writer) return claimAndCommit(attempt, cells, writer);
+  return attempt.warehouse.use({ write: true, signal: attempt.signal }, (connection) =>
+    writer.prepare(attempt, { cells, connection, ledger: attempt.store.ledger }, (prepared) =>
+      commitAlone(attempt, connection, cells, prepared),
+    ),
+  );
 }
 
 /** How many of a step's intervals may wait on the outside at once. A step's own limit outranks the command's. */
@@ -62,61 +46,79 @@ export function concurrencyOf({ concurrency: own }: Step, asked: number | undefi
   return Math.min(asked ?? own ?? 1, own ?? Number.POSITIVE_INFINITY);
 }
 
-/** Carries out batches of one step's intervals: timeouts, retries, and finding the bad interval of a failed batch. */
+/** An attempt at some of a task's intervals, by the definition that is to redo them. */
+export function beginAttempt(
+  { run, step, signal }: Task,
+  earlier: Step | undefined,
+  failLater?: TaskAttempt["failLater"],
+): TaskAttempt {
+  const { snapshot, settings, journal } = run;
+  return {
+    ...snapshot.deployment,
+    step: earlier ?? step,
+    id: snapshot.planner().idOf(step),
+    signal,
+    nowMs: snapshot.nowMs,
+    allowLoss: settings.allowLoss === true,
+    output: new Output(),
+    startedMs: performance.now(),
+    note: (message): void => journal.note(message),
+    failLater: failLater ?? ((_, error): void => journal.note(error.message)),
+  };
+}
+
+/** Carries out one batch by itself: its fetches, timeouts and retries, and finding the bad interval if it fails. */
 export class Executor {
+  private readonly task: Task;
   private readonly snapshot: LiveSnapshot;
   private readonly step: Step;
-  private readonly settings: ExecutorSettings;
+  /** The definition to go by, if it is not the current one. */
+  private readonly earlier: Earlier | undefined;
   /** What each interval's fetch printed, which belongs to the same attempt as its load. */
   private readonly fetched = new Map<number, { output: Output; tookMs: number }>();
+  private going: Promise<void> | undefined;
 
-  private readonly carryingOut = new Map<number, Promise<void>>();
-
-  constructor(snapshot: LiveSnapshot, step: Step, settings: ExecutorSettings) {
-    this.snapshot = snapshot;
-    this.step = step;
-    this.settings = settings;
+  constructor(task: Task, earlier?: Earlier) {
+    this.task = task;
+    this.snapshot = task.run.snapshot;
+    this.step = task.step;
+    this.earlier = earlier;
   }
 
-  get concurrency(): number {
-    return concurrencyOf(this.step, this.settings.concurrency);
-  }
-
-  async carryOut(batch: readonly Cell[]): Promise<void> {
-    const work = this.fetchAndLoad(batch);
-    for (const { interval } of batch) this.carryingOut.set(interval.startMs, work);
-    await work;
-    for (const { interval } of batch) this.carryingOut.delete(interval.startMs);
+  carryOut(batch: readonly Cell[]): Promise<void> {
+    this.going = this.fetchAndLoad(batch);
+    return this.going;
   }
 
   private async fetchAndLoad(batch: readonly Cell[]): Promise<void> {
     const cells = this.step.origin !== undefined ? await this.fetchAll(batch) : batch;
     if (cells.length > 0) await this.load(cells);
-    for (const cell of batch) this.fetched.delete(cell.index);
   }
 
   /** Gives the cells that now have a copy to load. */
   private async fetchAll(batch: readonly Cell[]): Promise<Cell[]> {
-    const { snapshot, step, settings } = this;
-    const wanted = batch.filter((cell) => needsFetch(cell, settings.request, snapshot.nowMs));
+    const { snapshot, step, task } = this;
+    const wanted = batch.filter((cell) => needsFetch(cell, task.run.settings, snapshot.nowMs));
     if (wanted.length === 0) return [...batch];
 
     const ready = new Map(batch.map((cell) => [cell.index, cell]));
-    await inParallel(wanted, this.concurrency, async (first) => {
+    await inParallel(wanted, concurrencyOf(step, task.concurrency), async (first) => {
       let cell: Cell | undefined = first;
       for (let tries = 0; cell !== undefined; tries++) {
         const planned: Cell = cell;
-        const [execution, fault] = await this.attempt((each) => fetchCopy(each, planned, snapshot.nowMs));
+        const [attempt, fault] = await this.attempt((each) =>
+          present(sourceOf(step).fetch, "the origin's fetch")(each, planned),
+        );
         if (fault === undefined) {
-          this.fetched.set(cell.index, { output: execution.output, tookMs: performance.now() - execution.startedMs });
+          this.fetched.set(cell.index, { output: attempt.output, tookMs: performance.now() - attempt.startedMs });
           return void ready.set(cell.index, cell);
         }
         ready.delete(cell.index);
         // The copy that was to be replaced is still there, and so are its rows.
-        cell = await this.afterFailure(execution, cell, fault.error, tries, cell.state === "done");
+        cell = await this.afterFailure(attempt, cell, fault.error, tries, cell.state === "done");
       }
     });
-    await snapshot.list(
+    await snapshot.finder.list(
       step,
       wanted.map((cell) => cell.interval),
     );
@@ -130,11 +132,12 @@ export class Executor {
   private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
     const { snapshot, step } = this;
 
-    const [execution, fault] = await this.attempt((each) => kindOf(step).perform(each, cells, each.step.options));
+    const [attempt, fault] = await this.attempt((each) => write(each, cells));
     if (fault === undefined)
-      return this.settings.onDone(
+      return this.task.run.reportDone(
+        step,
         cells,
-        performance.now() - execution.startedMs + sum(cells, ({ index }) => this.fetched.get(index)?.tookMs ?? 0),
+        performance.now() - attempt.startedMs + sum(cells, ({ index }) => this.fetched.get(index)?.tookMs ?? 0),
       );
     const { error } = fault;
     if (
@@ -150,17 +153,17 @@ export class Executor {
       for (const part of chunks(cells, size)) await this.load(part);
       return;
     }
-    const again = await this.afterFailure(execution, cells[0] as Cell, error, tries);
+    const again = await this.afterFailure(attempt, cells[0] as Cell, error, tries);
     if (again === undefined) return;
-    await snapshot.list(step, [again.interval]);
+    await snapshot.finder.list(step, [again.interval]);
     return this.load([this.withInput(again)], tries + 1, rereads);
   }
 
   private async replan(cells: readonly Cell[], isSuperseded: boolean, rounds: number): Promise<Cell[]> {
-    const { snapshot, step, settings } = this;
-    if (!isSuperseded) await sleep(100 * 2 ** rounds, undefined, { signal: settings.signal });
+    const { snapshot, step, task } = this;
+    if (!isSuperseded) await sleep(100 * 2 ** rounds, undefined, { signal: task.signal });
     await snapshot.refresh();
-    await snapshot.list(
+    await snapshot.finder.list(
       step,
       cells.map((cell) => cell.interval),
     );
@@ -174,9 +177,8 @@ export class Executor {
     return cells.flatMap((old) => {
       const cell = planner.cell(step, old.index);
       const isUntouched = cell?.entry?.attempts === old.entry?.attempts && cell?.state === old.state;
-      if (cell?.state === "missing") settings.onFailure(cell, cell.reason);
-      const isRedefined =
-        settings.earlier !== undefined && cell?.entry?.built?.definition !== old.entry?.built?.definition;
+      if (cell?.state === "missing") this.task.run.journal.failed(cell, cell.reason);
+      const isRedefined = this.earlier !== undefined && cell?.entry?.built?.definition !== old.entry?.built?.definition;
       return cell !== undefined && !isRedefined && cell.state !== "missing" && (isUntouched || isStillOwed(cell))
         ? [cell]
         : [];
@@ -185,7 +187,7 @@ export class Executor {
 
   /** Records a failure, and gives the cell back if it is to be tried again. */
   private async afterFailure(
-    execution: Execution,
+    attempt: TaskAttempt,
     cell: Cell,
     error: unknown,
     tries: number,
@@ -193,70 +195,64 @@ export class Executor {
   ): Promise<Cell | undefined> {
     const { retries = 0, retryDelay = "PT1S" } = this.step.options;
     const keepsState = isAsItWas || (error as { isAsItWas?: boolean } | null)?.isAsItWas === true;
-    const shown = this.settings.earlier === undefined ? error : asFaultOfEarlier(this.step, error);
-    const entry = await recordFailure(execution, cell, shown, keepsState).catch((fault: unknown) => {
+    const shown = this.earlier === undefined ? error : asFaultOfEarlier(this.step, error);
+    const entry = await recordFailure(attempt, cell, shown, keepsState).catch((fault: unknown) => {
       if (!(fault instanceof Superseded)) throw fault;
     });
     // Bad input does not mend itself in a second, and `http` has already retried each request.
     const mayPass = (error instanceof TransientError || !(error instanceof DaybookError)) && !this.step.retriesItself;
     if (entry === undefined || !mayPass || tries >= retries) {
-      if (entry !== undefined || this.snapshot.ledger.entry(execution.id, cell.interval.startMs)?.state !== "done")
-        this.settings.onFailure(cell, describeFault(shown));
+      if (entry !== undefined || this.snapshot.ledger.entry(attempt.id, cell.interval.startMs)?.state !== "done")
+        this.task.run.journal.failed(cell, describeFault(shown));
       return undefined;
     }
-    await sleep(lengthMs(retryDelay), undefined, { signal: this.settings.signal });
+    await sleep(lengthMs(retryDelay), undefined, { signal: this.task.signal });
     return { ...cell, entry };
   }
 
   /** Records a failure with no attempt. */
   async fail(cell: Cell, error: Error): Promise<void> {
-    const [execution] = await this.attempt(async () => undefined);
-    await this.afterFailure(execution, cell, error, 0);
+    const [attempt] = await this.attempt(async () => undefined);
+    await this.afterFailure(attempt, cell, error, 0);
   }
 
-  private async failLater(execution: Execution, interval: Interval, error: Error): Promise<void> {
+  private async failLater(attempt: TaskAttempt, interval: Interval, error: Error): Promise<void> {
     // The attempt may still be on its way to its commit, which would undo a failure.
-    await this.carryingOut.get(interval.startMs)?.catch(() => undefined);
+    await this.going?.catch(() => undefined);
     const cell = this.snapshot.planner().cellAt(this.step, interval.startMs);
     if (cell === undefined || cell.state === "failed") return;
-    await recordFailure(execution, cell, error, false);
-    this.settings.onFailure(cell, describeFault(error));
+    await recordFailure(attempt, cell, error, false);
+    this.task.run.journal.failed(cell, describeFault(error));
   }
 
   /** Runs one attempt under the step's timeout. Faults that end the whole command are thrown. */
   private async attempt(
-    action: (execution: Execution) => Promise<void>,
-  ): Promise<[Execution, { error: unknown } | undefined]> {
-    const { snapshot, step, settings } = this;
-    const { earlier = step } = settings;
+    action: (attempt: TaskAttempt) => Promise<void>,
+  ): Promise<[TaskAttempt, { error: unknown } | undefined]> {
+    const { step, task, earlier } = this;
+    const { journal, policy } = task.run;
     const timeout = step.retriesItself ? undefined : step.options.timeout;
     const expiry = (): Error =>
       new TransientError({ code: "timeout", message: `It took longer than its timeout of ${timeout}, and was ended.` });
-    const execution: Execution = {
-      ...snapshot.deployment,
-      step: earlier instanceof Error ? step : earlier,
-      id: snapshot.planner().idOf(step),
-      signal: settings.signal,
-      allowLoss: settings.allowLoss,
-      output: new Output(),
-      earlierOutput: (cell) => this.fetched.get(cell.index)?.output.text,
-      startedMs: performance.now(),
-      note: settings.note,
-      failLater: (interval, error): void => settings.inBackground(this.failLater(execution, interval, error)),
+    const failLater = (interval: Interval, error: Error): void =>
+      journal.awaits(this.failLater(attempt, interval, error));
+    const attempt: TaskAttempt = {
+      ...beginAttempt(task, earlier instanceof Error ? undefined : earlier, failLater),
+      fetchOutput: (cell) => this.fetched.get(cell.index)?.output.text,
     };
     try {
       if (earlier instanceof Error) throw earlier;
       const limitMs = timeout === undefined ? undefined : lengthMs(timeout);
-      await withTimeLimit(settings.signal, limitMs, expiry, (signal) => action({ ...execution, signal }));
-      return [execution, undefined];
+      await withTimeLimit(task.signal, limitMs, expiry, (signal) => action({ ...attempt, signal }));
+      return [attempt, undefined];
     } catch (caught) {
-      settings.signal.throwIfAborted();
+      task.signal.throwIfAborted();
       // A task's or a command's full disk may be another disk, so it fails only that interval.
       const error = step.output === "none" ? caught : asFatal(caught);
       if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;
-      if (settings.stopsAtFault && codeOf(error) !== "mixed_columns")
+      if (policy.stopsAtFault && codeOf(error) !== "mixed_columns")
         throw failure("stopped", `"${step.name}" fails: ${describeFault(error)}`);
-      return [execution, { error }];
+      return [attempt, { error }];
     }
   }
 }

@@ -65,7 +65,7 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
         !step.grid.has(old)
       )
         return false;
-      if (step.origin === undefined || step.origin.isChain || isWhole(step))
+      if (step.extracts === undefined || isWhole(step))
         return !(old.built.files ?? []).every(({ name, hash }) => loaded.has(name) || loaded.has(hash));
       const [first, last] = step.grid.overlapping(old);
       return (

@@ -1,25 +1,18 @@
-// A step's part of a run, in the stages that every driver goes through: enter, carry out, wait for others, leave.
+// What comes before and after a step's work: entering it, waiting for other commands, and leaving it.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { groupBy, inParallel } from "../../collections.ts";
 import { explain } from "../../errors.ts";
-import { packableRuns, stretchesOf } from "../../ledger/stretch.ts";
-import type { Transaction } from "../../ledger/transaction.ts";
-import type { Earlier } from "../../plan/definitions.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import type { State } from "../../plan/own-state.ts";
-import type { Cell } from "../../plan/planner.ts";
-import type { Selection, Work } from "../../plan/selection.ts";
-import { hasTable, type Step } from "../../project/step.ts";
-import { transact } from "../../tables/deployment.ts";
+import type { Step } from "../../project/step.ts";
 import { listSome } from "../../text.ts";
 import { formatLength } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
 import { lackOfConsent } from "../prepare/consent.ts";
-import { register } from "../prepare/register.ts";
-import { recordTouchedFiles } from "../prepare/touched-files.ts";
+import { isRegistered, register } from "../prepare/register.ts";
+import { recordTouchedFiles, touchedEntries } from "../prepare/touched-files.ts";
 import type { Run } from "../run.ts";
-import { batchesOf } from "./batches.ts";
-import { Executor } from "./executor.ts";
+import type { Task } from "../task.ts";
 import { finishRebuild, passOverHistory } from "./rebuild.ts";
 
 /** The reason given with a failure of a rebuild as a whole. */
@@ -28,106 +21,37 @@ const POLL_MS = 200;
 /** A shorter wait is not worth a word. */
 const QUIET_WAIT_MS = 600;
 
-/** How a driver bounds a step's work. */
-export interface Pace {
-  readonly batch?: number | undefined;
-  readonly concurrency?: number | undefined;
-  /** Asked before each batch. */
-  readonly mustStop?: () => boolean;
-}
-
-/** Whether the step's table is to be built afresh, because it must be or because the user asked. */
-export function isToBeRebuilt({ snapshot, settings }: Run, step: Step): boolean {
+/** Readies a task's step, and finds its files. Says whether the task has any business with it. */
+export async function enterStep({ run, step, selection, isLast }: Task): Promise<boolean> {
+  const { snapshot, settings, signal } = run;
+  if (!selection.concerns(step)) return false;
+  await snapshot.refreshFor(step);
   if (settings.rebuild?.includes(step.name)) snapshot.askRebuild(step);
-  return snapshot.rebuilds.has(step.id);
-}
-
-/** Brings a step's record and tables in line with its definition, and finds its files. */
-export async function prepareStep({ snapshot, signal }: Run, step: Step, selection: Selection): Promise<void> {
   const isRebuild = snapshot.rebuilds.has(step.id);
-  if (isRebuild && !snapshot.isRebuildUnderWay(step)) snapshot.forgetFiles(step);
+  if (isRebuild && !isLast) return false;
+  // A write in this run has made the rebuild necessary. Other steps have committed, so only this one fails.
+  const lack = lackOfConsent(snapshot, settings, step);
+  if (lack !== undefined) {
+    run.journal.stepFailed(step, REBUILDING, explain(lack));
+    return false;
+  }
+  if (isRebuild && !snapshot.isRebuildUnderWay(step)) snapshot.finder.forget(step);
   await register(snapshot, step, signal);
   if (isRebuild) await passOverHistory(snapshot, step);
-  await snapshot.listSelected(selection, step);
+  await snapshot.finder.listSelected(selection, step);
   await recordTouchedFiles(snapshot, step, signal);
+  return true;
 }
 
-/** Readies a step for its work. Says whether the command has any business with it. */
-export async function enterStep(run: Run, step: Step): Promise<boolean> {
-  const { snapshot, selection, settings } = run;
-  if (!selection.concerns(step)) return false;
-  await snapshot.refresh([step], true);
-  // A write in this run has made the rebuild necessary. Other steps have committed, so only this one fails.
-  const lack = isToBeRebuilt(run, step) ? lackOfConsent(snapshot, settings, step) : undefined;
-  if (lack !== undefined) run.journal.stepFailed(step, REBUILDING, explain(lack));
-  else await prepareStep(run, step, selection);
-  return lack === undefined;
-}
-
-function* whileAllowed(batches: Iterable<Cell[]>, { mustStop }: Pace): Generator<Cell[]> {
-  for (const batch of batches) {
-    if (mustStop?.()) return;
-    yield batch;
-  }
-}
-
-export async function carryOutCells(run: Run, step: Step, cells: readonly Work[], pace: Pace): Promise<void> {
-  for (const [earlier, own] of groupBy(cells, (cell) => cell.earlier)) await carryOutBy(run, step, earlier, own, pace);
-  const restated = cells.filter((cell) => cell.isRestated && run.journal.outcomeOf(step, cell.index) === "done");
-  if (restated.length === 0) return;
-  const names = listSome(restated.map(({ interval }) => nameOf(interval, step.grid.zone)));
-  run.journal.note(
-    `"${step.name}" was redone for ${names} by its current definition, as the one that built it is not stored.`,
-  );
-}
-
-function executorFor(
-  { snapshot, settings, policy, signal, journal }: Run,
-  step: Step,
-  earlier: Earlier | undefined,
-  pace: Pace,
-): Executor {
-  return new Executor(snapshot, step, {
-    earlier,
-    request: settings,
-    stopsAtFault: policy.stopsAtFault === true,
-    allowLoss: settings.allowLoss === true,
-    concurrency: pace.concurrency,
-    signal,
-    note: (message): void => journal.note(message),
-    inBackground: (work): void => journal.awaits(work),
-    onDone: (done, tookMs): void =>
-      journal.done(
-        step,
-        done,
-        snapshot.ledger.entriesOf(snapshot.planner().idOf(step)),
-        Math.round(tookMs / done.length) / 1000,
-      ),
-    onFailure: (cell, error): void => journal.failed(cell, cell.state === "missing" ? "missing" : "failed", error),
-  });
-}
-
-export function failCell(run: Run, cell: Cell, error: Error): Promise<void> {
-  return executorFor(run, cell.step, undefined, {}).fail(cell, error);
-}
-
-async function carryOutBy(
-  run: Run,
-  step: Step,
-  earlier: Earlier | undefined,
-  cells: readonly Cell[],
-  pace: Pace,
-): Promise<void> {
-  const { snapshot, policy } = run;
-  const executor = executorFor(run, step, earlier, pace);
-  const batches = whileAllowed(
-    batchesOf(snapshot, earlier instanceof Error ? step : (earlier ?? step), cells, pace.batch),
-    pace,
-  );
-  // Commits take turns, so only work that waits on the outside gains from running at once.
-  const { around = (_, work): Promise<void> => work() } = policy;
-  await inParallel(batches, hasTable(step) ? 1 : executor.concurrency, (batch) =>
-    around(batch, () => executor.carryOut(batch)),
+/** Whether entering it would change nothing, even after the writes that `ledger` has. */
+export function isEntered({ run, step, selection }: Task, ledger: Ledger): boolean {
+  const { snapshot, settings } = run;
+  return (
+    !settings.rebuild?.includes(step.name) &&
+    snapshot.isInspected(step, ledger) &&
+    isRegistered(snapshot, step) &&
+    snapshot.finder.hasListed(selection, step) &&
+    touchedEntries(snapshot, step).length === 0
   );
 }
 
@@ -168,16 +92,4 @@ export async function leaveStep({ snapshot, settings, journal }: Run, step: Step
   if (problem === undefined) return journal.note(`"${step.name}" was rebuilt, and its new table is in place.`);
   journal.written.delete(step);
   journal.stepFailed(step, REBUILDING, problem);
-}
-
-/** Packs the entries of the steps that the run wrote to, where enough of them need no more attention. */
-export async function packEntries({ snapshot, journal, signal }: Run): Promise<void> {
-  const steps = [...journal.written.keys()].filter(
-    ({ id, definition }) => packableRuns(snapshot.ledger.entriesOf(id), definition).length > 0,
-  );
-  const pack = async (transaction: Transaction): Promise<void> => {
-    for (const { id, definition } of steps)
-      transaction.putStretches(id, stretchesOf(transaction.entriesOf(id), definition));
-  };
-  if (steps.length > 0) await transact(snapshot.deployment, pack, signal);
 }

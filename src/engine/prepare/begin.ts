@@ -1,9 +1,9 @@
 import { Run } from "../run.ts";
 import type { RunPolicy, RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
-import { settleArrivals } from "./arrivals.ts";
 import { hasStandingConsent, lackOfConsent } from "./consent.ts";
 import { preflight } from "./preflight.ts";
+import { updateRecords } from "./records.ts";
 
 /** Looks at the warehouse and the files, and refuses what is wrong. It writes nothing to the warehouse. */
 export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, policy?: RunPolicy): Promise<Run> {
@@ -16,8 +16,8 @@ export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, po
     const lack = lackOfConsent(snapshot, run.settings, step);
     if (lack !== undefined) throw lack;
   }
-  snapshot.mayAddCopies = !run.policy.isTrial && settings.sideEffects !== false;
-  await settleArrivals(run, asked);
+  snapshot.finder.mayRecord = !run.policy.isTrial && settings.sideEffects !== false;
+  await updateRecords(run, asked);
   await preflight(snapshot, selection, asked, settings.rebuild);
   for (const step of settings.onEvent === undefined ? [] : asked)
     journal.expected += selection.cellsOf(snapshot.planner(), step).filter((cell) => !cell.isHidden).length;

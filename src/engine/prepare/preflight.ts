@@ -1,7 +1,6 @@
 import { groupBy } from "../../collections.ts";
 import { within } from "../../errors.ts";
 import { inputFormatOfName } from "../../ingest/endings.ts";
-import { PathOwners } from "../../ingest/listing.ts";
 import { describePattern, patternFor } from "../../ingest/locations.ts";
 import type { Prepared } from "../../ingest/prepare.ts";
 import type { Planner } from "../../plan/planner.ts";
@@ -9,6 +8,7 @@ import { needsFetch } from "../../plan/request.ts";
 import type { Selection } from "../../plan/selection.ts";
 import { type FileReading, intervalHolding, isWhole, type Step, templateContext } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
+import { PathOwners } from "../../sources/listing.ts";
 import { refuseRebuildLosing } from "../../tables/attachments.ts";
 import { refuseOtherZoneRules } from "../../tables/zones.ts";
 import { OPENING } from "../../time/grid.ts";
@@ -42,8 +42,10 @@ async function demandColumns(snapshot: LiveSnapshot, step: Step, reading: FileRe
 
 /** Renders for real what will need the environment, so that an unset variable stops the command before it writes. */
 function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner: Planner, step: Step): void {
-  const { sql, address, defining = [], access = [] } = step.templates;
-  const templates = [sql, address, ...defining, ...access].filter((template) => template?.scan.names.has("env_var"));
+  const { sql, address, request, defining = [], access = [] } = step.templates;
+  const templates = [sql, address, request, ...defining, ...access].filter((template) =>
+    template?.scan.names.has("env_var"),
+  );
   if (templates.length === 0) return;
   // A saved copy needs no secret to be loaded again.
   if (
@@ -112,7 +114,7 @@ export async function preflight(
   steps: readonly Step[],
   rebuild: readonly string[] = [],
 ): Promise<void> {
-  for (const step of steps) await snapshot.listSelected(selection, step);
+  for (const step of steps) await snapshot.finder.listSelected(selection, step);
   const planner = snapshot.planner();
   for (const step of steps) {
     if (step.reading !== undefined && step.reading.columns === undefined)

@@ -11,6 +11,7 @@ import { sameColumns } from "../../sql/columns.ts";
 import { transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import type { Inspection } from "../snapshot/inspect.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
 export async function discardRebuild(connection: Connection, transaction: Transaction, step: Step): Promise<void> {
@@ -27,7 +28,7 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     words: facts === undefined || facts.seesAllColumns || hasSecret ? undefined : [...facts.words],
     zone: step.grid.zone.name,
     reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
-    source: step.source,
+    source: step.definitionSource,
   };
   const basis = (id === step.id ? snapshot.inspectionOf(step).basis : undefined) ?? record?.basis;
   if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own)) {
@@ -70,29 +71,45 @@ function hasColumns(record: StepRecord | undefined, columns: readonly Column[]):
   return sameColumns(lower(record?.columns ?? []), lower(columns));
 }
 
-/** Brings the step's record and tables in line with its definition, before any of its work. Usually there is nothing to do. */
-export async function register(snapshot: LiveSnapshot, step: Step, signal: AbortSignal | undefined): Promise<void> {
-  const { deployment } = snapshot;
-  const id = snapshot.planner().idOf(step);
-  const isRebuild = id.isRebuild;
-  const inspection = snapshot.inspectionOf(step);
-  const columns = isRebuild ? (isWhole(step) ? undefined : declaredColumnsOf(step)) : inspection.columns;
-  const startsAfresh = (): boolean => !isRebuild && inspection.conflict !== undefined && !snapshot.ledger.hasWork(id);
-  const hasDeadRebuild = (): boolean =>
-    snapshot.ledger.records.has(step.id.rebuild) && !snapshot.isRebuildUnderWay(step);
-  const leftovers = (): Entry[] => offGrid(step, snapshot.ledger, id).filter((entry) => !holdsWork(entry));
+/** What stands between a step's record and its definition. */
+interface Differences {
+  readonly id: StepId;
+  readonly columns: readonly Column[] | undefined;
+  readonly startsAfresh: boolean;
+  readonly hasDeadRebuild: boolean;
+  readonly isElsewhere: boolean;
+  readonly leftovers: readonly Entry[];
+}
 
-  const isElsewhere = (): boolean => {
-    const schema = snapshot.ledger.records.get(id)?.shape.schema;
-    return inspection.conflict === undefined && schema !== undefined && schema !== shapeOf(step).schema;
+function differencesOf(snapshot: LiveSnapshot, step: Step, id: StepId, { conflict, columns }: Inspection): Differences {
+  const { ledger } = snapshot;
+  const schema = ledger.record(id)?.shape.schema;
+  return {
+    id,
+    columns: id.isRebuild ? (isWhole(step) ? undefined : declaredColumnsOf(step)) : columns,
+    startsAfresh: !id.isRebuild && conflict !== undefined && !ledger.hasWork(id),
+    hasDeadRebuild: ledger.records.has(step.id.rebuild) && !snapshot.isRebuildUnderWay(step),
+    isElsewhere: conflict === undefined && schema !== undefined && schema !== shapeOf(step).schema,
+    leftovers: offGrid(step, ledger, id).filter((entry) => !holdsWork(entry)),
   };
+}
 
-  const known = snapshot.ledger.records.get(id);
-  const lacksColumns = columns !== undefined && !hasColumns(known, columns);
-  const lacksRejects = columns !== undefined && step.reading?.rejects === true && known?.hasRejects === undefined;
-  const isSettled = subscribed(snapshot, step, id, known) === known && !lacksColumns && !lacksRejects;
-  if (isSettled && !isElsewhere() && !startsAfresh() && !hasDeadRebuild() && leftovers().length === 0) return;
+/** Whether the step's record and tables are in line with its definition, as they usually are. */
+export function isRegistered(snapshot: LiveSnapshot, step: Step): boolean {
+  const found = differencesOf(snapshot, step, snapshot.planner().idOf(step), snapshot.inspectionOf(step));
+  const { id, columns } = found;
+  const known = snapshot.ledger.record(id);
+  if (columns !== undefined && (!hasColumns(known, columns) || (step.reading?.rejects && !known?.hasRejects)))
+    return false;
+  if (found.isElsewhere || found.startsAfresh || found.hasDeadRebuild || found.leftovers.length > 0) return false;
+  return subscribed(snapshot, step, id, known) === known;
+}
 
+/** Brings them in line, before any of the step's work. */
+export async function register(snapshot: LiveSnapshot, step: Step, signal: AbortSignal | undefined): Promise<void> {
+  if (isRegistered(snapshot, step)) return;
+  const { deployment } = snapshot;
+  const [id, inspection] = [snapshot.planner().idOf(step), snapshot.inspectionOf(step)];
   for (const upstream of new Set(step.reads.flatMap((read) => read.pipeline ?? [])))
     await deployment.warehouse.use({ write: true, signal }, (connection) =>
       deployment.store.subscribeTo(connection, upstream),
@@ -100,14 +117,15 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
   await transact(
     deployment,
     async (transaction, connection) => {
+      const found = differencesOf(snapshot, step, id, inspection);
       const tables = new TableStore(connection, transaction);
-      if (hasDeadRebuild()) await discardRebuild(connection, transaction, step);
-      if (startsAfresh()) await tables.drop(id);
-      if (isElsewhere()) await tables.move(step);
-      for (const { startMs } of leftovers()) transaction.remove(id, startMs);
+      if (found.hasDeadRebuild) await discardRebuild(connection, transaction, step);
+      if (found.startsAfresh) await tables.drop(id);
+      if (found.isElsewhere) await tables.move(step);
+      for (const { startMs } of found.leftovers) transaction.remove(id, startMs);
       markUnfollowed(transaction, id, step);
       transaction.setRecord(id, subscribed(snapshot, step, id, transaction.record(id)));
-      if (columns !== undefined) await tables.reshape({ step, id }, columns);
+      if (found.columns !== undefined) await tables.reshape({ step, id }, found.columns);
     },
     signal,
   );

@@ -60,6 +60,12 @@ export class Journal {
     });
   }
 
+  /** Puts its items in the order of their steps, whichever fetch ended first. */
+  sortBy(steps: readonly Step[]): void {
+    const places = new Map(steps.map(({ name }, at) => [name, at]));
+    this.work.sort((a, b) => (places.get(a.step) ?? 0) - (places.get(b.step) ?? 0));
+  }
+
   /** The item for an interval that did not finish. */
   item(subject: Subject, state: State, error: string): WorkItem {
     return {
@@ -78,9 +84,9 @@ export class Journal {
     this.report([this.item({ step, interval: ALL_TIME, reason }, "failed", error)]);
   }
 
-  failed(cell: Tried, state: "failed" | "missing", error: string): void {
+  failed(cell: Tried & { readonly state?: State }, error: string): void {
     cached(this.outcomes, cell.step, () => new Map()).set(cell.index, "failed");
-    this.report([this.item(cell, state, error)]);
+    this.report([this.item(cell, cell.state === "missing" ? "missing" : "failed", error)]);
   }
 
   /** `entries` has what they committed. */

@@ -22,7 +22,7 @@ export function rowsWrittenBy(ledger: Ledger, id: StepId): number {
 export function orphansOf(pipeline: Pipeline, ledger: Ledger): Orphan[] {
   return orphanIds(pipeline, ledger).flatMap((id) => {
     const { columns, shape } = present(ledger.records.get(id), "the step's record");
-    if (columns === undefined || shape.holds === "external") return [];
+    if (columns === undefined || shape.table !== undefined) return [];
     const table = shape.schema === "" ? id.name : `${shape.schema}.${id.name}`;
     return { pipeline: pipeline.name, step: id.name, table, rows: rowsWrittenBy(ledger, id) };
   });

@@ -18,7 +18,7 @@ export async function describePartialTables(snapshot: LiveSnapshot, written: rea
   const notes: string[] = [];
   for (const table of tables) {
     const inputs = beneath(table).filter(hasTable);
-    await snapshot.listUnloaded(inputs);
+    await snapshot.finder.listUnloaded(inputs);
     const gaps = inputs.flatMap((step) => {
       const cells = snapshot
         .planner()

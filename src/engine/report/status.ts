@@ -2,13 +2,13 @@ import { describeLosses } from "../../accounts/losses.ts";
 import { forgottenAtMs } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { makesRows, type Step } from "../../project/step.ts";
+import { describeCopies } from "../../sources/twins.ts";
 import { listSome } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
 import { DAY_MS, type Interval } from "../../time/interval.ts";
 import { describeCheck, standingChecks } from "../checks/standing.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
-import { describeCopies } from "./copies.ts";
 import { describeGoneFiles, warningsOfInputs } from "./gone-files.ts";
 import { orphansOf, suspectedRenames } from "./orphans.ts";
 import { describeWorkPastEnd } from "./past-end.ts";
@@ -31,7 +31,7 @@ export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
 
 /** Owed intervals with no saved copy that the origin is about to forget: within two days, or a third of its retention. */
 export function retentionWarning({ nowMs }: LiveSnapshot, step: Step, cells: readonly Cell[]): string[] {
-  const retention = step.origin?.retention;
+  const retention = step.extracts?.retention;
   if (retention === undefined) return [];
   const soonMs = Math.min(2 * DAY_MS, lengthMs(retention) / 3);
   const leftMs = (cell: Cell): number => (forgottenAtMs(step, cell.interval) ?? Number.POSITIVE_INFINITY) - nowMs;
@@ -53,7 +53,7 @@ export async function status(
 ): Promise<StatusReport> {
   const all = [...snapshot.pipeline.steps.values()];
   await snapshot.refresh(all);
-  await snapshot.listAll(range);
+  await snapshot.finder.listAll(range);
   const planner = snapshot.planner();
   const shown = all
     .filter((step) => names?.includes(step.name) ?? true)

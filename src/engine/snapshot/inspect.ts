@@ -5,11 +5,11 @@ import { hasInput, hasTable, intervalAt, isView, isWhole, type Pipeline, type St
 import type { Column } from "../../sql/column.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { damageTo } from "../../tables/damage.ts";
-import { layoutPer } from "../../tables/per/layout.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { stageSelects } from "../../tables/staged.ts";
 import { shortHash } from "../../text.ts";
 import type { Connection, TableList } from "../../warehouses/warehouse.ts";
+import { layoutPer } from "../../writers/per/layout.ts";
 
 /** How a step's definition stands to its table. */
 export interface Inspection {

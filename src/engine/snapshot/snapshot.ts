@@ -1,28 +1,17 @@
 import { cached } from "../../collections.ts";
 import { present } from "../../errors.ts";
-import { isAsLoaded, listInputs } from "../../ingest/listing.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { StepEntries } from "../../ledger/step-entries.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import type { Stretch } from "../../ledger/stretch.ts";
 import type { Earlier } from "../../plan/definitions.ts";
 import { offGrid, shapeOf } from "../../plan/edits.ts";
-import type { Input } from "../../plan/inputs.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
-import { restingRange } from "../../plan/resting.ts";
-import type { Selection } from "../../plan/selection.ts";
-import { stepWithId, withAncestors } from "../../project/graph.ts";
-import { hasInput, intervalAt, intervalHolding, type Step } from "../../project/step.ts";
-import type { Unrecorded } from "../../sources/arrivals/record.ts";
-import { listArrivals } from "../../sources/arrivals/record.ts";
-import { listMirrorCopies } from "../../sources/mirror/chain.ts";
+import type { Step } from "../../project/step.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
-import { externalInput } from "../../tables/external.ts";
-import { type Interval, OPENING_MS } from "../../time/interval.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import type { Connection, TableList } from "../../warehouses/warehouse.ts";
+import { InputFinder } from "./finder.ts";
 import { basisOf, type Inspection, inspect } from "./inspect.ts";
 
 export interface SnapshotOptions {
@@ -30,6 +19,16 @@ export interface SnapshotOptions {
   readonly nowMs?: number;
   /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
   readonly takesOver?: boolean;
+  /** Shared by the snapshots of one command: the warehouse's tables, by the revision of the ledger that they go with. */
+  readonly catalogs?: Map<number, TableList>;
+}
+
+/** A ledger that was read this lately is not read again between steps. Each commit takes it in anyway. */
+const FRESH_MS = 100;
+
+function inspectionKey(ledger: Ledger, step: Step): string {
+  const record = ledger.record(step.id);
+  return JSON.stringify([basisOf(ledger, step), record?.shape, record?.basis, ledger.records.has(step.id.rebuild)]);
 }
 
 /** Gathers what the planner goes by: the ledger, the warehouse's tables and the files. It writes nothing. */
@@ -38,16 +37,13 @@ export class LiveSnapshot implements Snapshot {
   readonly pipeline: Deployment["pipeline"];
   /** One command has one time, so that what is due does not shift under it. */
   readonly nowMs: number;
-  readonly inputs: Map<StepId, Map<number, Input>> = new Map();
-  readonly unchanged: Map<StepId, StepEntries> = new Map();
+  readonly finder: InputFinder;
+  readonly inputs: InputFinder["found"];
+  readonly unchanged: InputFinder["unchanged"];
   readonly rebuilds: Map<StepId, string> = new Map();
   readonly earlier: Map<StepId, Map<string, Earlier>> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
-  unrecorded: Unrecorded = "foreseen";
-  /** Whether the command may add to a mirror's chain. */
-  mayAddCopies = true;
 
-  private listings = 0;
   private lastStamp: string | undefined;
   private planned: { readonly of: string; readonly planner: Planner } | undefined;
   private readonly options: SnapshotOptions;
@@ -58,6 +54,9 @@ export class LiveSnapshot implements Snapshot {
     this.pipeline = deployment.pipeline;
     this.nowMs = options.nowMs ?? deployment.clock();
     this.options = options;
+    this.finder = new InputFinder(this, options.signal);
+    this.inputs = this.finder.found;
+    this.unchanged = this.finder.unchanged;
   }
 
   get ledger(): Ledger {
@@ -66,20 +65,19 @@ export class LiveSnapshot implements Snapshot {
 
   /** The planner is made anew only when the ledger or the files have changed, since it caches its answers. */
   planner(): Planner {
-    const of = `${this.deployment.store.cache.revision} ${this.listings} ${this.inputs.size} ${[...this.rebuilds].map(([id, why]) => id.name + why)} ${[...this.goneOwners]}`;
+    const of = `${this.deployment.store.cache.revision} ${this.finder.revision} ${[...this.rebuilds].map(([id, why]) => id.name + why)} ${[...this.goneOwners]}`;
     if (this.planned?.of !== of) this.planned = { of, planner: new Planner(this) };
     return this.planned.planner;
   }
 
-  /** The entries of the table that the step's work goes to, unless those were placed by another rule than it has now. */
-  entriesOf(step: Step): StepEntries {
-    const id = this.planner().idOf(step);
-    const isAlike = this.ledger.records.get(id)?.shape.byArrival === (step.byArrival || undefined);
-    return isAlike ? this.ledger.entriesOf(id) : new StepEntries();
+  /** A planner that sees a transaction's writes. */
+  plannerIn(ledger: Ledger): Planner {
+    const { pipeline, nowMs, goneOwners, inputs, unchanged, rebuilds, earlier } = this;
+    return new Planner({ pipeline, nowMs, goneOwners, inputs, unchanged, rebuilds, earlier, ledger });
   }
 
-  isInspected(step: Step): boolean {
-    return this.inspections.get(step)?.of === this.inspectionKey(step);
+  isInspected(step: Step, ledger: Ledger = this.ledger): boolean {
+    return this.inspections.get(step)?.of === inspectionKey(ledger, step);
   }
 
   inspectionOf(step: Step): Inspection {
@@ -108,6 +106,12 @@ export class LiveSnapshot implements Snapshot {
     });
   }
 
+  /** Makes sure that it knows how a step stands, just before the step's work. */
+  async refreshFor(step: Step): Promise<void> {
+    const isFresh = performance.now() - this.deployment.store.cache.readAtMs < FRESH_MS;
+    if (!isFresh || !this.isInspected(step)) await this.refresh([step], true);
+  }
+
   /** The step's earlier definitions, as the ledger that was last read has them. */
   async earlierOf(step: Step): Promise<ReadonlyMap<string, Earlier>> {
     await this.compileEarlier(step);
@@ -121,40 +125,6 @@ export class LiveSnapshot implements Snapshot {
 
   endRebuild(step: Step): void {
     this.rebuilds.delete(step.id);
-  }
-
-  /** Has the step's files looked for again, the next time that they are wanted. */
-  forgetFiles(step: Step): void {
-    this.inputs.delete(step.id);
-    this.unchanged.delete(step.id);
-  }
-
-  /** Finds the files of the selected intervals. Those already found are looked for again only if a step may have made them. */
-  async listSelected(selection: Selection, step: Step): Promise<void> {
-    // The states of another pipeline's intervals, and of those outside the range, decide whether these must wait.
-    const isAlone = !step.needsAll && this.pipeline.graph.size === this.pipeline.steps.size;
-    const beneath = isAlone ? [] : [...withAncestors(this.pipeline, [step])].filter((other) => other !== step);
-    await this.listUnloaded(step.needsAll ? beneath : beneath.filter(({ id }) => id.pipeline !== this.pipeline.name));
-    if (!hasInput(step)) return;
-    const known = step.reads.length > 0 ? undefined : this.inputs.get(step.id);
-    await this.list(
-      step,
-      selection
-        .intervalsToList(this.planner(), step, this.unchangedStretches(selection, step))
-        .filter(({ startMs }) => !known?.has(startMs)),
-    );
-  }
-
-  /** Looks for the files of intervals that have loaded nothing, which tells the missing from the pending. */
-  async listUnloaded(steps: Iterable<Step>): Promise<void> {
-    for (const step of [...steps].filter(hasInput)) {
-      const intervals = this.planner()
-        .openIndexesOf(step)
-        .map((index) => intervalAt(step, index));
-      const isUnknown = ({ startMs }: Interval): boolean =>
-        !this.inputs.get(step.id)?.has(startMs) && this.ledger.entry(step.id, startMs)?.built === undefined;
-      await this.list(step, intervals.filter(isUnknown));
-    }
   }
 
   /** Whether a rebuild under this very definition has begun. */
@@ -171,106 +141,33 @@ export class LiveSnapshot implements Snapshot {
     );
   }
 
-  /** Looks for the files of a source's intervals, again if it has before. */
-  async list(step: Step, intervals: readonly Interval[]): Promise<void> {
-    if (!hasInput(step) || intervals.length === 0) return;
-    const found = await this.look(step, intervals);
-    this.listings++;
-    const known = cached(this.inputs, step.id, () => found);
-    if (known !== found) for (const [startMs, input] of found) known.set(startMs, input);
-  }
-
   /** Whether the ledger and every file that it has looked for are as they were, which costs far less than planning. */
   async isStillSo(): Promise<boolean> {
-    const { store, pipeline, warehouse } = this.deployment;
+    const { store, warehouse } = this.deployment;
     const { version } = store;
     const stamp = warehouse.stamp?.();
     if (stamp === undefined || stamp !== this.lastStamp) await this.refresh();
     this.lastStamp = stamp;
-    for (const [id, known] of store.version === version ? this.inputs : []) {
-      const step = stepWithId(pipeline, id);
-      const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));
-      for (const [startMs, { files }] of await this.look(step, intervals, "foreseen")) {
-        const before = known.get(startMs)?.files ?? [];
-        if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
-      }
-    }
-    const isUnchanged = ([id, { stretches }]: [StepId, StepEntries]): boolean =>
-      stretches.every((stretch) => isAsLoaded(stepWithId(pipeline, id), stretch));
-    return store.version === version && [...this.unchanged].every(isUnchanged);
-  }
-
-  async listAll(range?: Interval, steps: Iterable<Step> = this.pipeline.steps.values()): Promise<void> {
-    await this.listUnloaded(
-      [...withAncestors(this.pipeline, this.pipeline.steps.values())].filter(
-        ({ id }) => id.pipeline !== this.pipeline.name,
-      ),
-    );
-    for (const step of steps) {
-      if (hasInput(step))
-        await this.list(
-          step,
-          this.planner()
-            .indexesOf(step, range)
-            .map((index) => intervalAt(step, index)),
-        );
-    }
-  }
-
-  /** The selected stretches whose files are all as they were loaded. They are looked at once. */
-  private unchangedStretches(selection: Selection, step: Step): readonly Stretch[] {
-    const range = selection.rangeOf(step);
-    // A step that comes before this one may make its files.
-    if (range === undefined || step.reads.length > 0 || this.rebuilds.has(step.id)) return [];
-    const found = cached(this.unchanged, step.id, () => new StepEntries());
-    const sinceMs = selection.recheckedSinceMs(this.planner(), step);
-    const isUnseen = (stretch: Stretch): boolean =>
-      found.stretchAt(stretch.startMs) === undefined && !this.inputs.get(step.id)?.has(stretch.startMs);
-    const isWanted = (stretch: Stretch): boolean =>
-      stretch.startMs >= range.startMs &&
-      stretch.endMs <= range.endMs &&
-      stretch.endMs >= sinceMs &&
-      restingRange(stretch, step) !== undefined;
-    const added = this.entriesOf(step).stretches.filter(
-      (each) => isWanted(each) && isUnseen(each) && isAsLoaded(step, each),
-    );
-    found.putStretches(added);
-    this.listings += added.length;
-    return found.stretches;
+    return store.version === version && (await this.finder.isStillSo()) && store.version === version;
   }
 
   /** Another process may commit a new table between the two looks, which would make it seem a stranger's. */
   private async catalogWithLedger(connection: Connection): Promise<TableList> {
     const { store } = this.deployment;
-    for (;;) {
-      const { version } = store;
-      const records = JSON.stringify([...this.ledger.records.values()]);
+    const { catalogs = new Map<number, TableList>() } = this.options;
+    while (!catalogs.has(store.cache.revision)) {
+      const { revision } = store.cache;
+      const records = [...this.ledger.records.values()];
       const catalog = await connection.catalog.tables();
       await store.refresh(connection);
-      if (store.version === version || JSON.stringify([...this.ledger.records.values()]) === records) return catalog;
+      catalogs.clear();
+      if (
+        store.cache.revision === revision ||
+        JSON.stringify([...this.ledger.records.values()]) === JSON.stringify(records)
+      )
+        catalogs.set(store.cache.revision, catalog);
     }
-  }
-
-  private async look(
-    step: Step,
-    intervals: readonly Interval[],
-    unrecorded: Unrecorded = this.unrecorded,
-  ): Promise<Map<number, Input>> {
-    const entries = this.entriesOf(step);
-    if (step.byArrival) {
-      // Another pipeline's step is only looked at.
-      const isOwn = step.id.pipeline === this.pipeline.name;
-      return listArrivals(step, intervals, entries, { nowMs: this.nowMs, unrecorded: isOwn ? unrecorded : "foreseen" });
-    }
-    if (step.origin?.isChain)
-      return listMirrorCopies(step, intervals, entries, { nowMs: this.nowMs, mayRead: this.mayAddCopies });
-    if (step.external === undefined)
-      return listInputs(step, intervals, entries, this.unchanged.get(step.id)?.stretches);
-    const { signal } = this.options;
-    const input = await this.deployment.warehouse.use({ write: false, signal }, (connection) =>
-      externalInput(connection, step),
-    );
-    return new Map([[OPENING_MS, input]]);
+    return present(catalogs.get(store.cache.revision), "the catalog");
   }
 
   private async compileEarlier(step: Step): Promise<void> {
@@ -288,19 +185,9 @@ export class LiveSnapshot implements Snapshot {
     }
   }
 
-  private inspectionKey(step: Step): string {
-    const record = this.ledger.records.get(step.id);
-    return JSON.stringify([
-      basisOf(this.ledger, step),
-      record?.shape,
-      record?.basis,
-      this.ledger.records.has(step.id.rebuild),
-    ]);
-  }
-
   private async inspectStep(connection: Connection, catalog: TableList, step: Step): Promise<void> {
     const found = await inspect(connection, catalog, this.pipeline, this.ledger, step);
-    this.inspections.set(step, { of: this.inspectionKey(step), found });
+    this.inspections.set(step, { of: inspectionKey(this.ledger, step), found });
     // A table that holds no work is simply made again.
     const hasWork = found.conflict !== undefined && this.ledger.hasWork(step.id);
     const reason = hasWork ? found.conflict : this.isRebuildUnderWay(step) ? "a rebuild was interrupted" : undefined;

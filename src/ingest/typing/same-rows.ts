@@ -20,8 +20,7 @@ export async function hashesOfRows(
     counts.filter(({ rows, bad }) => rows - bad > 1),
     ({ file, rows }) => `${files[file]?.interval.startMs} ${rows}`,
   );
-  // With `byArrival`, its twin may come in any interval.
-  const suspects = [...bySize.values()].filter(({ length }) => length > 1 || step.byArrival).flat();
+  const suspects = [...bySize.values()].filter(({ length }) => length > 1 || step.source?.isUndated).flat();
   const columns = typed.columns.filter((_, at) => !step.reading?.columns?.slice(at, at + 1).some(holdsFileName));
   if (step.copies === "all" || suspects.length === 0 || columns.length === 0) return new Map();
   const sums = await duck.rows<{ file: number; sum: string }>(

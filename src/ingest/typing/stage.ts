@@ -2,7 +2,7 @@ import { groupBy, sum } from "../../collections.ts";
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { present } from "../../errors.ts";
 import type { FileRecord } from "../../ledger/records.ts";
-import type { FoundFile } from "../../plan/inputs.ts";
+import type { FoundFile } from "../../project/source.ts";
 import type { FileReading } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
 import { clip, plural } from "../../text.ts";
@@ -10,7 +10,6 @@ import { confirmUnchanged, prepare } from "../prepare.ts";
 import type { Remark } from "../remarks.ts";
 import type { IntervalFiles, LoadedFiles, StagedFiles } from "../staged-files.ts";
 import { refuseTwins, withoutTwins } from "../twins.ts";
-import { asDeliveries } from "./copies.ts";
 import { parquetFault } from "./parquet.ts";
 import { type Reads, read } from "./read.ts";
 import { hashesOfRows, refuseSameRows } from "./same-rows.ts";
@@ -23,7 +22,7 @@ const LARGE_MEMORY_BYTES = 400e6;
 
 /** What each interval's files came to. `hashes` has those of the files that were read. */
 function loadedOf(
-  { byArrival }: StagedStep,
+  { source }: StagedStep,
   inputs: readonly IntervalFiles[],
   hashes: ReadonlyMap<FoundFile, string>,
   files: readonly Placed[],
@@ -50,8 +49,8 @@ function loadedOf(
     hash: hashes.get(file) ?? present(file.hash, "a copy's hash"),
     isCopy: file.isCopy,
     isEmpty: (!file.isCopy && total(partsOf.get(file) ?? [], "rows") === 0) || undefined,
-    parts: byArrival ? hashesOfParts(file) : undefined,
-    rowHashes: byArrival ? partsOf.get(file)?.flatMap(({ number }) => rowHashes?.get(number) ?? []) : undefined,
+    parts: source?.isUndated ? hashesOfParts(file) : undefined,
+    rowHashes: source?.isUndated ? partsOf.get(file)?.flatMap(({ number }) => rowHashes?.get(number) ?? []) : undefined,
   });
   return new Map(
     inputs.map(({ interval, files: found }) => {
@@ -150,7 +149,7 @@ export async function withStagedFiles<T>(
         if (isWide) await duck.runRegardless("reset disabled_optimizers");
         await confirmUnchanged(found);
       });
-      return await use(await asDeliveries(duck, inputs, staged));
+      return await use(staged);
     } finally {
       await duck.runRegardless(`drop table if exists ${TABLE}`);
     }

@@ -1,6 +1,6 @@
 import { Duck } from "../../drivers/duckdb/duck.ts";
-import type { FoundFile } from "../../plan/inputs.ts";
 import type { StepOptions } from "../../project/options.ts";
+import type { FoundFile } from "../../project/source.ts";
 import type { FileReading } from "../../project/step.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 import { zoneNamed } from "../../time/zone.ts";

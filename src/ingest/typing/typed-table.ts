@@ -3,7 +3,7 @@
 import { sum } from "../../collections.ts";
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { failure } from "../../errors.ts";
-import type { FoundFile } from "../../plan/inputs.ts";
+import type { FoundFile } from "../../project/source.ts";
 import type { ReadingStep } from "../../project/step.ts";
 import { demandTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
@@ -17,7 +17,7 @@ import { FILE, LINE, PROBLEM, perFile } from "./sql.ts";
 
 export const TABLE = "_daybook_read";
 
-export type StagedStep = ReadingStep & Omit<FileReader, "duck">;
+export type StagedStep = ReadingStep & Omit<FileReader, "duck" | "dialect">;
 
 export interface Placed extends Numbered {
   readonly interval: Interval;

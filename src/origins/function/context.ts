@@ -7,16 +7,16 @@ import { Template } from "../../project/template/template.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { soleStatement } from "../../sql/text.ts";
 import { Relations } from "../../tables/select/relations.ts";
-import type { Execution } from "../../tables/task-context.ts";
+import type { TaskContext } from "../../tables/task-context.ts";
 import type { Interval } from "../../time/interval.ts";
 
 /** What a user's `read` or `run` is given. */
-export function contextOf(execution: Execution, interval: Interval): RunContext {
-  const { pipeline, step, signal } = execution;
+export function contextOf(task: TaskContext, interval: Interval): RunContext {
+  const { pipeline, step, signal } = task;
   const { zone } = step.grid;
   const query = (sql: string, params?: readonly unknown[]): Promise<Row[]> =>
-    execution.warehouse.use({ write: false, signal }, async (connection) => {
-      const relations = new Relations(connection, await execution.store.refresh(connection), execution);
+    task.warehouse.use({ write: false, signal }, async (connection) => {
+      const relations = new Relations(connection, await task.store.refresh(connection), task);
       await connection.setZone(zone.name);
       const template = /\{[{%]/.test(sql) ? new Template(sql, pipeline.library) : undefined;
       const analysed = template && (await analyse(template, templateContext(step, interval), parseSql));
@@ -33,17 +33,17 @@ export function contextOf(execution: Execution, interval: Interval): RunContext 
     },
     vars: pipeline.vars,
     signal,
-    log: execution.output.log,
+    log: task.output.log,
     query,
   };
 }
 
 /** Keeps the place in the user's code where it failed, for `daybook logs`. */
-export function logStack(execution: Execution, error: unknown): never {
+export function logStack(task: TaskContext, error: unknown): never {
   const frames =
-    error instanceof Error && !execution.signal.aborted
+    error instanceof Error && !task.signal.aborted
       ? error.stack?.split("\n").filter((line) => /^\s+at /.test(line))
       : undefined;
-  if (frames !== undefined) execution.output.log(frames.slice(0, 3).join("\n"));
+  if (frames !== undefined) task.output.log(frames.slice(0, 3).join("\n"));
   throw error;
 }

@@ -6,7 +6,7 @@ import { promiseHooks } from "node:v8";
 import { messageOf } from "../../errors.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { untilAborted } from "../../signals.ts";
-import type { Execution } from "../../tables/task-context.ts";
+import type { TaskContext } from "../../tables/task-context.ts";
 import type { Interval } from "../../time/interval.ts";
 import { logStack } from "./context.ts";
 
@@ -65,11 +65,11 @@ function asStray(error: unknown): Error {
 }
 
 /** Calls a user's function for an interval. An error that escapes it fails that interval, even one that is done by then. */
-export async function callUserCode(execution: Execution, interval: Interval, action: () => unknown): Promise<void> {
-  const { signal, step } = execution;
+export async function callUserCode(task: TaskContext, interval: Interval, action: () => unknown): Promise<void> {
+  const { signal, step } = task;
   const storage = calls;
   if (storage === undefined)
-    return void (await untilAborted(signal, action).catch((error: unknown) => logStack(execution, error)));
+    return void (await untilAborted(signal, action).catch((error: unknown) => logStack(task, error)));
   const strayed = new AbortController();
   const call: Call = { unsettled: new Set(), onStray: (error): void => strayed.abort(asStray(error)) };
   try {
@@ -78,9 +78,9 @@ export async function callUserCode(execution: Execution, interval: Interval, act
       await linger(call, step.id, signal);
     });
     strayed.signal.throwIfAborted();
-    call.onStray = (error): void => execution.failLater(interval, asStray(error));
+    call.onStray = (error): void => task.failLater(interval, asStray(error));
   } catch (error) {
-    logStack(execution, error);
+    logStack(task, error);
   } finally {
     call.unsettled.clear();
   }

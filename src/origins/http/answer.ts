@@ -20,7 +20,7 @@ import { Scratch } from "../../scratch.ts";
 import { redactQueries } from "../../secrets.ts";
 import { clip } from "../../text.ts";
 import { type Content, complaintIn, cutListIn, messageIn, otherListIn } from "./envelope.ts";
-import type { Answer, HttpExecution } from "./request.ts";
+import type { Answer, HttpTask } from "./request.ts";
 
 const MOST_ERROR_BYTES = 64 * 1024;
 
@@ -66,7 +66,7 @@ function charsetOf(answer: Answer): string | undefined {
 }
 
 /** A copy has no headers, so text in the stated charset is saved as UTF-8. */
-async function applyCharset({ step, signal }: HttpExecution, path: string, answer: Answer): Promise<void> {
+async function applyCharset({ step, signal }: HttpTask, path: string, answer: Answer): Promise<void> {
   const charset = charsetOf(answer);
   const reading = present(step.reading, "the step's reading");
   if (!charset || /^(utf-?8|(us-)?ascii)$/i.test(charset) || reading.encoding !== undefined) return;
@@ -123,7 +123,7 @@ export function loadedPartOf(reading: FileReading): (row: unknown) => unknown {
 }
 
 function refuseComplaint(
-  { options }: HttpExecution,
+  { options }: HttpTask,
   { url }: Answer,
   envelope: unknown,
   content: Content = "no rows",
@@ -142,7 +142,7 @@ function refuseComplaint(
 }
 
 /** Paging follows the rows, and not a list inside one of them. */
-function refuseCutLists({ step, options }: HttpExecution, reading: FileReading, row: unknown): void {
+function refuseCutLists({ step, options }: HttpTask, reading: FileReading, row: unknown): void {
   const paths = fieldColumnsOf(reading).flatMap(({ type, name, from }) => (type === "json" ? [name, ...from] : []));
   // A column may take the list alone, and leave the flag that stands beside it.
   const owners = paths.map((path) => path.replace(/\.(data|nodes|edges|items)$/, ""));
@@ -178,8 +178,8 @@ function addNumbers(sums: Map<string, number>, row: unknown): void {
     if (sums.has(key) || sums.size < MOST_SUMS) sums.set(key, (sums.get(key) ?? 0) + number);
 }
 
-async function readJson(execution: HttpExecution, path: string, answer: Answer, take: TakeRow): Promise<Page> {
-  const { step, options, signal } = execution;
+async function readJson(task: HttpTask, path: string, answer: Answer, take: TakeRow): Promise<Page> {
+  const { step, options, signal } = task;
   const reading = { ...present(step.reading, "the step's reading"), format: copyFormatOf(step) };
   const { rowsPath } = reading;
   const sums = new Map<string, number>();
@@ -197,7 +197,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
   const takeRow = (text: string, line: number): void => {
     page.lastRow = parseJson(text, line).value;
     page.rows++;
-    if (/has_?more|next|total/i.test(text)) refuseCutLists(execution, reading, page.lastRow);
+    if (/has_?more|next|total/i.test(text)) refuseCutLists(task, reading, page.lastRow);
     addNumbers(sums, page.lastRow);
     take(text, page.lastRow);
   };
@@ -206,7 +206,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
     page.isBare &&= !hasRows;
     const found = valueAt(envelope, rowsPath ?? "");
     const mayLackList = (found === null && options.paging) || (options.rowsOptional && (found ?? null) === null);
-    refuseComplaint(execution, answer, envelope, page.rows > 0 ? "rows" : "no rows", hasRows || !mayLackList);
+    refuseComplaint(task, answer, envelope, page.rows > 0 ? "rows" : "no rows", hasRows || !mayLackList);
     const other = hasRows || (found === null && !options.rowsOptional) ? undefined : otherListIn(envelope);
     if (other !== undefined)
       throw failure(
@@ -234,7 +234,7 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
   const endsStream = splitter.documents > 1 && page.envelope === undefined && !isRow(page.lastRow, reading);
   if (isLoneObject || endsStream)
     refuseComplaint(
-      execution,
+      task,
       answer,
       hasRow ? declaredPartOf(reading, false)(page.lastRow) : page.lastRow,
       hasRow ? "lone row" : "no rows",
@@ -244,14 +244,14 @@ async function readJson(execution: HttpExecution, path: string, answer: Answer, 
 }
 
 /** The rows of an answer in CSV, to hold against a count in its headers. Those of other formats are not known. */
-async function countRows({ step, signal }: HttpExecution, path: string): Promise<number> {
+async function countRows({ step, signal }: HttpTask, path: string): Promise<number> {
   const reading = { ...present(step.reading, "the step's reading"), format: copyFormatOf(step) };
   const { count } = await probe({ name: "", path }, reading, signal);
   return count?.isRegular ? Math.max(0, count.records - Number(!reading.lacksHeader)) : Number.POSITIVE_INFINITY;
 }
 
 /** Text that names no declared column is the API's word on the request, and to save it would keep the interval failing. */
-async function demandHeader({ step, signal }: HttpExecution, path: string, { bytes }: Answer): Promise<void> {
+async function demandHeader({ step, signal }: HttpTask, path: string, { bytes }: Answer): Promise<void> {
   const reading = { ...present(step.reading, "the step's reading"), format: copyFormatOf(step) };
   if (reading.columns === undefined || reading.lacksHeader || bytes >= MOST_ERROR_BYTES) return;
   await Scratch.during(async (scratch) => {
@@ -262,11 +262,11 @@ async function demandHeader({ step, signal }: HttpExecution, path: string, { byt
 }
 
 /** Looks at an answer that has been written to `path`, and gives `take` the text of each row if it is JSON. */
-export async function examine(execution: HttpExecution, path: string, answer: Answer, take: TakeRow): Promise<Page> {
-  const format = copyFormatOf(execution.step);
+export async function examine(task: HttpTask, path: string, answer: Answer, take: TakeRow): Promise<Page> {
+  const format = copyFormatOf(task.step);
   try {
-    await applyCharset(execution, path, answer);
-    if (format.startsWith("json")) return await readJson(execution, path, answer, take);
+    await applyCharset(task, path, answer);
+    if (format.startsWith("json")) return await readJson(task, path, answer, take);
     const isBare = answer.status === 204;
     const type = isBare ? "" : (mediaTypeOf(answer)?.essence ?? "");
     if (type === "text/html" && (await startOf(path)).trimStart().startsWith("<"))
@@ -274,12 +274,12 @@ export async function examine(execution: HttpExecution, path: string, answer: An
     // An API that sends CSV still words its errors as JSON.
     const text = answer.bytes < MOST_ERROR_BYTES ? readFileSync(path, "utf8") : "";
     if (/^\s*\{\s*"[\s\S]*\}\s*$/.test(text) && type.endsWith("json"))
-      refuseComplaint(execution, answer, parseJson(text, 1).value);
-    if (!isBare) await demandHeader(execution, path, answer);
+      refuseComplaint(task, answer, parseJson(text, 1).value);
+    if (!isBare) await demandHeader(task, path, answer);
     return {
       answer,
       envelope: undefined,
-      rows: await countRows(execution, path),
+      rows: await countRows(task, path),
       lastRow: undefined,
       isBare,
       sums: new Map(),

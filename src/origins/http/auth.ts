@@ -14,7 +14,7 @@ import { lengthMs } from "../../time/duration.ts";
 import { MINUTE_MS } from "../../time/interval.ts";
 import { setHeader } from "./compose.ts";
 import type { ClientCredentials, HttpOptions } from "./options.ts";
-import type { Credentials, HttpExecution } from "./request.ts";
+import type { Credentials, HttpTask } from "./request.ts";
 import { DEFAULT_TIMEOUT, fetchTo, StatusFault, urlFrom } from "./request.ts";
 import { basicAuthorization } from "./transport.ts";
 
@@ -56,11 +56,7 @@ function tokenIn(text: string, url: URL): Grant {
   return grantOf({ authorization: `Bearer ${answer.access_token}` }, seconds >= 0 ? seconds * 1000 : UNSTATED_LIFE_MS);
 }
 
-async function askForToken(
-  execution: HttpExecution,
-  auth: ClientCredentials,
-  context: TemplateContext,
-): Promise<Grant> {
+async function askForToken(task: HttpTask, auth: ClientCredentials, context: TemplateContext): Promise<Grant> {
   const text = (source: string): string => asText(renderSource(source, context));
   const url = urlFrom(asUrl(renderSource(auth.tokenUrl, context)));
   const [id, secret] = [text(auth.clientId), text(auth.clientSecret)];
@@ -81,7 +77,7 @@ async function askForToken(
         "content-type": "application/x-www-form-urlencoded",
       });
       const request = { url, origin: url.origin, method: "POST", headers, body: String(new URLSearchParams(fields)) };
-      await fetchTo(execution, request, path, MOST_TOKEN_BYTES);
+      await fetchTo(task, request, path, MOST_TOKEN_BYTES);
       return tokenIn(readFileSync(path, "utf8"), url);
     });
   const authorization = basicAuthorization(`${encodeURIComponent(id)}:${encodeURIComponent(secret)}`);
@@ -94,7 +90,7 @@ async function askForToken(
   });
 }
 
-async function callForHeaders({ signal, options }: HttpExecution, auth: () => unknown): Promise<Grant> {
+async function callForHeaders({ signal, options }: HttpTask, auth: () => unknown): Promise<Grant> {
   const { timeout = DEFAULT_TIMEOUT } = options;
   const expiry = (): Error => failure("http_auth", `\`auth\` gave no headers within ${timeout}.`);
   const values = await withTimeLimit(signal, lengthMs(timeout), expiry, (limited) => untilAborted(limited, auth));
@@ -104,21 +100,18 @@ async function callForHeaders({ signal, options }: HttpExecution, auth: () => un
 
 /** Gives a step's current credentials, or new ones in place of those that the API has `refused`. */
 export function credentialsFor(
-  execution: HttpExecution,
+  task: HttpTask,
   auth: NonNullable<HttpOptions["auth"]>,
   context: TemplateContext,
 ): Credentials {
-  const { step } = execution;
+  const { step } = task;
   return async (refused) => {
     const held = grants.get(step);
     const grant = await held?.catch(() => undefined);
     if (grant !== undefined && grant.headers !== refused && performance.now() < grant.renewAtMs) return grant.headers;
     // Another interval may have begun to renew them while this one waited.
     if (grants.get(step) === held)
-      grants.set(
-        step,
-        typeof auth === "function" ? callForHeaders(execution, auth) : askForToken(execution, auth, context),
-      );
+      grants.set(step, typeof auth === "function" ? callForHeaders(task, auth) : askForToken(task, auth, context));
     return (await present(grants.get(step), "the grant")).headers;
   };
 }

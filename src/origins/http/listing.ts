@@ -11,7 +11,7 @@ import { clip } from "../../text.ts";
 import { examine, loadedPartOf, type Page, type TakeRow } from "./answer.ts";
 import type { Paging } from "./options.ts";
 import { Pager, Shifted } from "./paging.ts";
-import { fetchTo, type HttpExecution, type HttpRequest, StatusFault } from "./request.ts";
+import { fetchTo, type HttpRequest, type HttpTask, StatusFault } from "./request.ts";
 import { RowsFile } from "./rows-file.ts";
 
 /** How many rows are remembered, to notice one that comes again. It bounds the memory that a long listing takes. */
@@ -33,7 +33,7 @@ class Reading {
   tie: string | undefined;
   readonly pager: Pager;
   private lastValue: string | undefined;
-  private readonly execution: HttpExecution;
+  private readonly task: HttpTask;
   private readonly pagePath: string;
   private readonly loadedPart: (row: unknown) => unknown;
   private readonly pageOfRow = new Map<bigint, number>();
@@ -42,17 +42,17 @@ class Reading {
   private readonly pages = { texts: new Set<bigint>(), digests: new Set<bigint>() };
   private bytesLeft: number;
 
-  constructor(execution: HttpExecution, base: HttpRequest, pagePath: string) {
-    this.execution = execution;
-    this.pager = new Pager(execution, base);
+  constructor(task: HttpTask, base: HttpRequest, pagePath: string) {
+    this.task = task;
+    this.pager = new Pager(task, base);
     this.pagePath = pagePath;
-    this.loadedPart = loadedPartOf(present(execution.step.reading, "the step's reading"));
-    this.bytesLeft = execution.options.maxBytes ?? LIMITS.responseBytes;
+    this.loadedPart = loadedPartOf(present(task.step.reading, "the step's reading"));
+    this.bytesLeft = task.options.maxBytes ?? LIMITS.responseBytes;
   }
 
   async readInto(path: string): Promise<void> {
     const { pager, pageOfRow, pages } = this;
-    const file = new RowsFile(this.execution, path);
+    const file = new RowsFile(this.task, path);
     while (pager.request !== undefined) {
       let [text, digest] = [0n, 0n];
       const page = await this.ask(pager.request, (row, value) => {
@@ -116,7 +116,7 @@ class Reading {
   }
 
   private noteTie(row: unknown): void {
-    const { lastRow } = this.execution.options.paging || {};
+    const { lastRow } = this.task.options.paging || {};
     const value = lastRow === undefined ? undefined : stringify(valueAt(row, lastRow));
     if (value === this.lastValue) this.tie ??= value;
     this.lastValue = value;
@@ -127,14 +127,14 @@ class Reading {
   }
 
   private async ask(request: HttpRequest, take: TakeRow): Promise<Page> {
-    const answer = await fetchTo(this.execution, request, this.pagePath, this.bytesLeft);
+    const answer = await fetchTo(this.task, request, this.pagePath, this.bytesLeft);
     this.bytesLeft -= answer.bytes;
-    return examine(this.execution, this.pagePath, answer, take);
+    return examine(this.task, this.pagePath, answer, take);
   }
 }
 
 /** Pages that go by position pass over a row when an earlier one leaves, and only a second reading shows that. */
-async function settled({ step }: HttpExecution, paging: Paging, begin: () => Reading, path: string): Promise<Reading> {
+async function settled({ step }: HttpTask, paging: Paging, begin: () => Reading, path: string): Promise<Reading> {
   const digests = new Set<bigint>();
   let lastFault = "";
   for (let count = 0; count < LIMITS.readings; count++) {
@@ -167,13 +167,13 @@ async function settled({ step }: HttpExecution, paging: Paging, begin: () => Rea
 
 /** Writes all of a listing's rows to `path`. */
 export async function readListing(
-  execution: HttpExecution,
+  task: HttpTask,
   base: HttpRequest,
   paging: Paging,
   path: string,
   pagePath: string,
 ): Promise<void> {
-  const reading = await settled(execution, paging, () => new Reading(execution, base, pagePath), path);
+  const reading = await settled(task, paging, () => new Reading(task, base, pagePath), path);
   // A tie that lies across a page's end, and so loses a row, cannot be seen.
   const mayTie =
     /(_at|date|\bts)$|(time|(^|[._])date|created|modified|updated)(?!.*id$)/i.test(
@@ -181,7 +181,7 @@ export async function readListing(
     ) && reading.pager.pages > 1;
   if ((reading.tie !== undefined || mayTie) && reading.repeated === undefined)
     raiseDoubt(
-      execution.step.options.silence,
+      task.step.options.silence,
       "tied-rows",
       `Two rows ${reading.tie === undefined ? "may have" : "have"} the same "${paging.lastRow}", so the page after such a row may pass over another.`,
       "Nothing was saved. Give `paging.lastRow` a field that is unique. If it is, or the API keeps such rows on one page",
@@ -189,7 +189,7 @@ export async function readListing(
   const { pageZero } = reading.pager;
   const hint = "Nothing was saved. Set `paging.firstPage` to the number of the API's first page.";
   const isSkipped = await (pageZero && reading.hasOtherRows(pageZero))?.catch((error: unknown) => {
-    execution.signal.throwIfAborted();
+    task.signal.throwIfAborted();
     throw failure("paging", `It cannot be told whether the API counts its pages from 0: ${messageOf(error)}`, hint);
   });
   if (isSkipped) throw failure("paging", "Page 0 has rows that no other page has, so the API counts from 0.", hint);

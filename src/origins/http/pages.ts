@@ -15,7 +15,7 @@ import { credentialsFor } from "./auth.ts";
 import { composeRequest } from "./compose.ts";
 import { readListing } from "./listing.ts";
 import { Pager } from "./paging.ts";
-import type { HttpExecution, HttpRequest } from "./request.ts";
+import type { HttpRequest, HttpTask } from "./request.ts";
 import { fetchTo } from "./request.ts";
 import { RowsFile } from "./rows-file.ts";
 
@@ -27,44 +27,37 @@ function holdsSecret(value: unknown): boolean {
   return redact(text) !== text || SIGNED_QUERY.test(text) || CREDENTIAL.test(text);
 }
 
-async function saveOnePage(
-  execution: HttpExecution,
-  request: HttpRequest,
-  path: string,
-  scratch: Scratch,
-): Promise<void> {
-  const answer = await fetchTo(execution, request, path, execution.options.maxBytes ?? LIMITS.responseBytes);
-  const page = await examine(execution, path, answer, () => undefined);
-  new Pager(execution, request).advance(page);
-  if (!copyFormatOf(execution.step).startsWith("json")) {
+async function saveOnePage(task: HttpTask, request: HttpRequest, path: string, scratch: Scratch): Promise<void> {
+  const answer = await fetchTo(task, request, path, task.options.maxBytes ?? LIMITS.responseBytes);
+  const page = await examine(task, path, answer, () => undefined);
+  new Pager(task, request).advance(page);
+  if (!copyFormatOf(task.step).startsWith("json")) {
     if (page.isBare) writeFileSync(path, NO_CONTENT);
   } else if (holdsSecret(page.besideRow)) {
-    const rows = new RowsFile(execution, path);
-    rows.add(stringify(declaredPartOf(present(execution.step.reading, "the step's reading"))(page.lastRow)) ?? "");
+    const rows = new RowsFile(task, path);
+    rows.add(stringify(declaredPartOf(present(task.step.reading, "the step's reading"))(page.lastRow)) ?? "");
     rows.close();
   } else if (page.isBare || holdsSecret(page.envelope)) {
     // An envelope may echo the request with its secrets, and then only the rows are kept.
     const whole = scratch.path();
     copyFileSync(path, whole);
-    const rows = new RowsFile(execution, path);
-    await examine(execution, whole, answer, rows.add);
+    const rows = new RowsFile(task, path);
+    await examine(task, whole, answer, rows.add);
     rows.close();
   }
 }
 
-export async function savePages(execution: HttpExecution, interval: Interval, path: string): Promise<void> {
-  const { step, options } = execution;
+export async function savePages(task: HttpTask, interval: Interval, path: string): Promise<void> {
+  const { step, options } = task;
   const { auth, paging } = options;
   const context = templateContext(step, interval);
   const request = {
     ...composeRequest(options, context),
-    credentials: auth && credentialsFor(execution, auth, context),
+    credentials: auth && credentialsFor(task, auth, context),
   };
   if (paging && !copyFormatOf(step).startsWith("json"))
     throw failure("paging", "Only JSON answers can be paged.", "For other formats, write a source({ read }).");
   return Scratch.during((scratch) =>
-    paging
-      ? readListing(execution, request, paging, path, scratch.path())
-      : saveOnePage(execution, request, path, scratch),
+    paging ? readListing(task, request, paging, path, scratch.path()) : saveOnePage(task, request, path, scratch),
   );
 }

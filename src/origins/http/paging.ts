@@ -8,7 +8,7 @@ import { countsIn, limitReachedBy, type StatedCount } from "./counts.ts";
 import { isFalse, isTrue, quoteField } from "./envelope.ts";
 import type { Paging } from "./options.ts";
 import { withParameter } from "./parameters.ts";
-import type { HttpExecution, HttpRequest } from "./request.ts";
+import type { HttpRequest, HttpTask } from "./request.ts";
 import { showUrl, urlFrom } from "./request.ts";
 import { nextLink, Signs } from "./signs.ts";
 
@@ -62,14 +62,14 @@ export class Pager {
   private readonly counts = new Map<string, StatedCount>();
   private readonly sums = new Map<string, number>();
   private readonly asked = new Set<string>();
-  private readonly execution: HttpExecution;
+  private readonly task: HttpTask;
   private readonly base: HttpRequest;
   private readonly paging: Paging;
 
-  constructor(execution: HttpExecution, base: HttpRequest) {
-    this.execution = execution;
+  constructor(task: HttpTask, base: HttpRequest) {
+    this.task = task;
     this.base = base;
-    this.paging = execution.options.paging || {};
+    this.paging = task.options.paging || {};
     this.request = this.numbered() ?? base;
     this.goesByPosition = this.request !== base;
   }
@@ -106,8 +106,8 @@ export class Pager {
     this.pages++;
     this.rows += page.rows;
     this.noteTotal(page);
-    const signs = new Signs(page, this.execution.step.reading?.rowsPath);
-    for (const count of countsIn(page, this.execution.step.reading?.rowsPath))
+    const signs = new Signs(page, this.task.step.reading?.rowsPath);
+    for (const count of countsIn(page, this.task.step.reading?.rowsPath))
       if (count.count > (this.counts.get(count.path)?.count ?? 0)) this.counts.set(count.path, count);
     for (const [field, sum] of page.sums) this.sums.set(field, (this.sums.get(field) ?? 0) + sum);
     const next = leadsToStart ? "zero" : this.after(request, page);
@@ -203,7 +203,7 @@ export class Pager {
   }
 
   private end(ending: Ending, page: Page, signs: Signs): void {
-    const { options, output } = this.execution;
+    const { options, output } = this.task;
     const where = this.paging.total || this.paging.totalHeader;
     // An API that leaves out an empty list leaves out a count of 0 too.
     if (where !== undefined && this.total === undefined && !(page.isBare && this.rows === 0))
@@ -222,7 +222,7 @@ export class Pager {
       if (ending === "onePage") this.refuseFullPage(page, signs);
       if (page.isBare && this.promise !== undefined && this.total === undefined && options.failOn === undefined)
         raiseDoubt(
-          this.execution.step.options.silence,
+          this.task.step.options.silence,
           "next-page",
           `Page ${this.pages - 1} has ${this.promise}, and page ${this.pages} has no list of rows, so the interval may not be whole.`,
           "Nothing was saved. If that is how the API ends",
@@ -249,7 +249,7 @@ export class Pager {
     if (this.hasAllStated || this.statedPages === 1 || signs.tellsOfEnd) return;
     const { url, body = "" } = this.base;
     const query = [...url.searchParams].map(([name, value]) => `${name}=${value}`).join(" ");
-    const limit = limitReachedBy(page, `${query} ${body}`, this.execution.step.reading?.rowsPath);
+    const limit = limitReachedBy(page, `${query} ${body}`, this.task.step.reading?.rowsPath);
     if (limit !== undefined)
       throw notWhole(
         `The answer has just as many rows as ${limit} allows`,
@@ -299,7 +299,7 @@ export class Pager {
       throw failure("paging", `The answer has ${found}, so it is only the first page.`, hint);
     }
     raiseDoubt(
-      this.execution.step.options.silence,
+      this.task.step.options.silence,
       "next-page",
       `Paging ended at page ${this.pages}, as ${ENDINGS[ending]}, but that page has ${found}, so the interval is not whole.`,
       `Nothing was saved. ${path !== undefined && !this.hasSeenPointer ? `No answer has "${path}". Check \`paging\`.` : "Have `paging` go by that."} If it is no sign of a next page`,

@@ -7,7 +7,7 @@ import { raiseDoubt } from "../../project/doubts.ts";
 import type { Step } from "../../project/step.ts";
 import { redact, redactQueries } from "../../secrets.ts";
 import { withTimeLimit } from "../../signals.ts";
-import type { Execution } from "../../tables/task-context.ts";
+import type { TaskContext } from "../../tables/task-context.ts";
 import { clip } from "../../text.ts";
 import { formatLength, lengthMs } from "../../time/duration.ts";
 import { DAY_MS, MINUTE_MS } from "../../time/interval.ts";
@@ -21,7 +21,7 @@ const MAX_RETRY_AFTER_MS = 15 * MINUTE_MS;
 
 export const DEFAULT_TIMEOUT = "PT5M";
 
-export interface HttpExecution extends Execution {
+export interface HttpTask extends TaskContext {
   readonly options: HttpOptions;
 }
 
@@ -72,7 +72,7 @@ export function showUrl({ url, isServers }: HttpRequest): string {
 /** When each step may next ask. A Retry-After holds back all of its intervals, not only the one that got it. */
 const nextTurnMs = new WeakMap<Step, number>();
 
-async function awaitTurn({ step, signal }: HttpExecution, rate: number | undefined): Promise<void> {
+async function awaitTurn({ step, signal }: HttpTask, rate: number | undefined): Promise<void> {
   for (let waitMs = 1; waitMs > 0; ) {
     waitMs = (nextTurnMs.get(step) ?? 0) - performance.now();
     if (waitMs > 0) await sleep(waitMs, undefined, { signal });
@@ -94,7 +94,7 @@ export function askedWaitMs({ headers }: Reply): number | undefined {
     : undefined;
 }
 
-async function statusFault(execution: HttpExecution, request: HttpRequest, response: Reply): Promise<Error> {
+async function statusFault(task: HttpTask, request: HttpRequest, response: Reply): Promise<Error> {
   const start = await response.body[Symbol.asyncIterator]()
     .next()
     .catch(() => undefined);
@@ -118,7 +118,7 @@ async function statusFault(execution: HttpExecution, request: HttpRequest, respo
   const waitMs = askedMs ?? 0;
   if (waitMs > MAX_RETRY_AFTER_MS)
     return failure("http_status", message, `It asks for a wait of ${formatLength(waitMs)}; run again after that.`);
-  nextTurnMs.set(execution.step, Math.max(nextTurnMs.get(execution.step) ?? 0, performance.now() + waitMs));
+  nextTurnMs.set(task.step, Math.max(nextTurnMs.get(task.step) ?? 0, performance.now() + waitMs));
   return new TransientError({ code: "http_status", message });
 }
 
@@ -142,8 +142,8 @@ function isSigned({ searchParams }: URL): boolean {
 }
 
 /** Follows redirects. The user's headers and body go to their own origin only. */
-async function send(execution: HttpExecution, first: HttpRequest, signal: AbortSignal): Promise<[HttpRequest, Reply]> {
-  const { silence } = execution.step.options;
+async function send(task: HttpTask, first: HttpRequest, signal: AbortSignal): Promise<[HttpRequest, Reply]> {
+  const { silence } = task.step.options;
   let request = first;
   for (let hops = 0; hops <= LIMITS.redirects; hops++) {
     const { url, method, body } = request;
@@ -182,13 +182,13 @@ async function send(execution: HttpExecution, first: HttpRequest, signal: AbortS
 }
 
 async function once(
-  execution: HttpExecution,
+  task: HttpTask,
   first: HttpRequest,
   path: string,
   mostBytes: number,
   signal: AbortSignal,
 ): Promise<Answer> {
-  const [request, response] = await send(execution, first, signal);
+  const [request, response] = await send(task, first, signal);
   let bytes = 0;
   const checkSize = (size: number): void => {
     if (size > mostBytes)
@@ -208,7 +208,7 @@ async function once(
   }
   try {
     if (response.status >= 300 || response.status === 206 || response.status === 202)
-      throw await statusFault(execution, request, response);
+      throw await statusFault(task, request, response);
     await pipeline(body, createWriteStream(path), { signal });
   } catch (error) {
     response.discard();
@@ -219,51 +219,46 @@ async function once(
 
 /** Tries again after faults that may pass. */
 async function patiently(
-  execution: HttpExecution,
+  task: HttpTask,
   request: HttpRequest,
   ask: (signal: AbortSignal) => Promise<Answer>,
   prepare: () => Promise<void>,
 ): Promise<Answer> {
-  const { retries = 3, retryDelay = "PT1S", timeout = DEFAULT_TIMEOUT, rate } = execution.options;
+  const { retries = 3, retryDelay = "PT1S", timeout = DEFAULT_TIMEOUT, rate } = task.options;
   const delayMs = lengthMs(retryDelay);
   const unanswered = (reason: string): Error =>
     new TransientError({ code: "http_network", message: `${request.method} ${showUrl(request)} failed: ${reason}.` });
   const expiry = (): Error => unanswered(`no whole answer within ${timeout}`);
   for (let attempt = 0; ; attempt++) {
-    await awaitTurn(execution, rate);
+    await awaitTurn(task, rate);
     await prepare();
     try {
-      const answer = await withTimeLimit(execution.signal, lengthMs(timeout), expiry, ask);
-      execution.output.log(`${request.method} ${showUrl(request)} ${answer.status}, ${formatBytes(answer.bytes)}`);
+      const answer = await withTimeLimit(task.signal, lengthMs(timeout), expiry, ask);
+      task.output.log(`${request.method} ${showUrl(request)} ${answer.status}, ${formatBytes(answer.bytes)}`);
       return answer;
     } catch (error) {
-      execution.signal.throwIfAborted();
+      task.signal.throwIfAborted();
       const fault = error instanceof NetworkFault ? unanswered(error.message) : error;
       if (!(fault instanceof TransientError)) throw fault;
       if (attempt >= retries) throw failure(fault.code, fault.message, "Nothing was saved.");
       const backoffMs = Math.min(delayMs * 2 ** attempt, Math.max(MAX_BACKOFF_MS, delayMs));
-      execution.output.log(`${fault.message} Trying again in ${formatLength(backoffMs)} or more.`);
-      await sleep(backoffMs * (1 + Math.random() / 4), undefined, { signal: execution.signal });
+      task.output.log(`${fault.message} Trying again in ${formatLength(backoffMs)} or more.`);
+      await sleep(backoffMs * (1 + Math.random() / 4), undefined, { signal: task.signal });
     }
   }
 }
 
 /** Streams one answer into `path`. Credentials that the API refuses are renewed, once. */
-export async function fetchTo(
-  execution: HttpExecution,
-  request: HttpRequest,
-  path: string,
-  mostBytes: number,
-): Promise<Answer> {
+export async function fetchTo(task: HttpTask, request: HttpRequest, path: string, mostBytes: number): Promise<Answer> {
   let sent: Headers | undefined;
   const ask = (signal: AbortSignal): Promise<Answer> => {
     const headers = new Headers(request.headers);
     for (const [name, value] of sent ?? []) headers.set(name, value);
-    return once(execution, { ...request, headers }, path, mostBytes, signal);
+    return once(task, { ...request, headers }, path, mostBytes, signal);
   };
   // They are looked at before each try, since a wait can outlast them.
   const attempt = (refused?: Headers): Promise<Answer> =>
-    patiently(execution, request, ask, async () => {
+    patiently(task, request, ask, async () => {
       sent = await request.credentials?.(refused);
     });
   return attempt().catch((error: unknown) => {

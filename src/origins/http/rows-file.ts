@@ -1,6 +1,6 @@
 import { appendFileSync, writeFileSync } from "node:fs";
 import { copyFormatOf } from "../../ingest/locations.ts";
-import type { HttpExecution } from "./request.ts";
+import type { HttpTask } from "./request.ts";
 
 const FLUSH_LENGTH = 1_000_000;
 
@@ -12,7 +12,7 @@ export class RowsFile {
   private pending: string;
   private isFirst = true;
 
-  constructor({ step }: HttpExecution, path: string) {
+  constructor({ step }: HttpTask, path: string) {
     const keys = step.reading?.rowsPath?.split(".") ?? [];
     [this.pending, this.between, this.closing] =
       keys.length === 0 && copyFormatOf(step) === "jsonl"

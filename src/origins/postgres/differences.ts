@@ -3,13 +3,13 @@ import { type Duck, pathList } from "../../drivers/duckdb/duck.ts";
 import { exactBytes } from "../../drivers/duckdb/fingerprint.ts";
 import { OWN_PARQUET, writeRowsTo } from "../../drivers/duckdb/write-file.ts";
 import { failure } from "../../errors.ts";
-import { COPY_COLUMNS, type Mirrored, type MirrorRead } from "../../ingest/mirror-copy.ts";
 import type { TextRows } from "../../ingest/typing/postgres-rows.ts";
 import { selectOf, typedList } from "../../ingest/typing/postgres-rows.ts";
 import { nameList, sameKey } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
+import { COPY_COLUMNS, type Mirrored, type MirrorRead } from "../mirror-copy.ts";
 
 const NOW = "_daybook_now";
 const DIFFERING = "_daybook_differing";

@@ -1,7 +1,6 @@
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import type { Session } from "../../drivers/postgres/session.ts";
 import { failure } from "../../errors.ts";
-import { isCopyColumn, type Mirrored, type MirrorRead } from "../../ingest/mirror-copy.ts";
 import { defineNumberFunctions } from "../../ingest/typing/numbers.ts";
 import { describeSelect, unload } from "../../ingest/typing/postgres-rows.ts";
 import { refuseReservedName } from "../../project/columns.ts";
@@ -11,6 +10,7 @@ import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { quoteText } from "../../sql/text.ts";
 import { suggest } from "../../text.ts";
+import { isCopyColumn, type Mirrored, type MirrorRead } from "../mirror-copy.ts";
 import { withDifferences } from "./differences.ts";
 import { inSnapshot, OPEN_SCALE, type OriginQuery } from "./query.ts";
 

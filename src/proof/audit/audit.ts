@@ -6,16 +6,16 @@ import { RowAudit } from "../../accounts/row-audit.ts";
 import { notesOnRowsAhead } from "../../accounts/rows-ahead.ts";
 import { chunks } from "../../collections.ts";
 import { batchesOf } from "../../engine/execute/batches.ts";
-import { describeCopies } from "../../engine/report/copies.ts";
 import { type Place, placeOf } from "../../engine/report/reports.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { codeOf, FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
-import { stageFiles } from "../../ingest/stage.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
+import { stageInput } from "../../sources/source.ts";
+import { describeCopies } from "../../sources/twins.ts";
 import { damageTo, intervalsEditedByHand } from "../../tables/damage.ts";
 import { bringRows } from "../../tables/staged.ts";
 import { type StoredTable, storedOf } from "../../tables/stored.ts";
@@ -161,7 +161,7 @@ class Audit {
     const read = async (batch: readonly Cell[]): Promise<void> => {
       const inputs = batch.map((cell) => ({ interval: cell.interval, files: filesOf(cell) }));
       try {
-        await stageFiles(connection.files, source, inputs, this.signal, async (staged) => {
+        await stageInput(connection, source, inputs, this.signal, async (staged) => {
           if (staged.columns.length === 0) return;
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
           await rows.compare(batch.filter(isInRange), fresh, staged.loaded);
@@ -201,7 +201,7 @@ export async function audit(
   signal?: AbortSignal,
 ): Promise<Omit<AuditReport, "unclaimed">> {
   await snapshot.refresh();
-  await snapshot.listAll({ ...ALL_TIME, endMs: range.endMs });
+  await snapshot.finder.listAll({ ...ALL_TIME, endMs: range.endMs });
   return snapshot.deployment.warehouse.use({ write: false, signal }, (connection) =>
     new Audit(connection, snapshot, range, signal).report(),
   );

@@ -7,14 +7,14 @@ import { asFatal, describeFault } from "../../faults.ts";
 import { describePattern, patternFor } from "../../ingest/locations.ts";
 import { stageFiles } from "../../ingest/stage.ts";
 import { localStore } from "../../ingest/stores/local.ts";
-import { kindOf } from "../../kinds/kind.ts";
 import { Output } from "../../output.ts";
-import type { FoundFile } from "../../plan/inputs.ts";
 import { isBeyondReach } from "../../plan/own-state.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
+import type { FoundFile } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
 import { redact } from "../../secrets.ts";
+import { sourceOf } from "../../sources/source.ts";
 import { inIntervals } from "../../sql/clauses.ts";
 import { uniteColumns } from "../../sql/columns.ts";
 import { fingerprintOfRow } from "../../tables/checksums.ts";
@@ -81,21 +81,20 @@ function askAgain(
 ): Promise<number> {
   const { step, interval } = cell;
   const { deployment } = snapshot;
-  const execution = {
+  const task = {
     ...deployment,
     step,
     id: step.id,
     signal,
+    nowMs: snapshot.nowMs,
     note,
     allowLoss: false,
     output: new Output(),
     failLater: (_: unknown, error: Error): void => note(error.message),
-    earlierOutput: (): undefined => undefined,
-    startedMs: 0,
   };
   return Scratch.during(async (scratch) => {
     const path = scratch.path();
-    await present(kindOf(step).fetch, "the origin's fetch")(execution, interval, path, step.options);
+    await present(sourceOf(step).origin, "the step's origin").fetch(task, interval, path);
     const name = describePattern(present(patternFor(step, interval), "the copy's path"));
     const answer = { ...present(await localStore.stat(path), "the answer"), name };
     return deployment.warehouse.use({ write: false, signal }, (connection) =>
@@ -104,9 +103,9 @@ function askAgain(
   });
 }
 
-/** A user's function is not asked, and a mirror's origin has no past to ask about. */
-function canBeAsked({ origin, runsFunction }: Step): boolean {
-  return origin !== undefined && !origin.isChain && !runsFunction;
+/** A user's function is not asked, nor an origin that has no past. */
+function canBeAsked({ extracts, runsFunction }: Step): boolean {
+  return extracts !== undefined && !runsFunction;
 }
 
 /** The report, with `unsaved` for each step. */

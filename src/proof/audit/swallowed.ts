@@ -1,7 +1,7 @@
 import { sum } from "../../collections.ts";
 import { DaybookError } from "../../errors.ts";
 import { type Prepared, prepare } from "../../ingest/prepare.ts";
-import type { FoundFile } from "../../plan/inputs.ts";
+import type { FoundFile } from "../../project/source.ts";
 import type { FileReading, Step } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
 

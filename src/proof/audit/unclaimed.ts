@@ -3,15 +3,15 @@
 import { groupBy } from "../../collections.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { DaybookError, present } from "../../errors.ts";
-import { markerFor } from "../../ingest/listing.ts";
 import type { FilePattern } from "../../ingest/locations.ts";
 import { patternFor } from "../../ingest/locations.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import { hasWildcard, literalPrefix, matching } from "../../ingest/stores/glob.ts";
 import { dueCount } from "../../plan/due.ts";
-import type { FoundFile } from "../../plan/inputs.ts";
+import type { FoundFile } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { awaitsFiles, intervalAt, isWhole } from "../../project/step.ts";
+import { markerFor } from "../../sources/listing.ts";
 import { listSome } from "../../text.ts";
 import { OPENING } from "../../time/grid.ts";
 import { DAY_MS } from "../../time/interval.ts";
@@ -49,7 +49,7 @@ function foldersOf([first, second]: FilePattern[]): string {
 /** Every glob that a step takes, writes or waits for. */
 function* globsOf(step: Step, nowMs: number): Generator<string> {
   if (step.templates.path === undefined) return;
-  const count = isWhole(step) || step.byArrival ? 1 : dueCount(step, nowMs) + INTERVALS_AHEAD;
+  const count = isWhole(step) || step.source?.isUndated ? 1 : dueCount(step, nowMs) + INTERVALS_AHEAD;
   for (let index = step.hasHistory ? OPENING : 0; index < count; index++) {
     const interval = intervalAt(step, index);
     if (interval.startMs >= step.grid.limitMs) return;

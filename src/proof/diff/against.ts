@@ -1,4 +1,4 @@
-import { hasTable } from "../../project/step.ts";
+import { ownsTable } from "../../project/step.ts";
 import { nameList } from "../../sql/clauses.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
@@ -30,7 +30,7 @@ export async function diffAgainst(
     );
     for (const step of pipeline.steps.values()) {
       const own = ledger.records.get(step.id)?.columns;
-      if (!hasTable(step) || step.external !== undefined || names?.includes(step.name) === false) continue;
+      if (!ownsTable(step) || names?.includes(step.name) === false) continue;
       if (own === undefined) {
         unloaded.push(`"${step.name}"`);
         continue;

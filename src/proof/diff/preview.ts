@@ -1,5 +1,4 @@
 import { join } from "node:path";
-import { driveLocally } from "../../engine/local/drive.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import type { Run } from "../../engine/run.ts";
 import type { RunSettings } from "../../engine/settings.ts";
@@ -17,6 +16,7 @@ import type { Step } from "../../project/step.ts";
 import { isView } from "../../project/step.ts";
 import { isTableOf, namedTables } from "../../project/table-names.ts";
 import { upstreamOf } from "../../reads/registry.ts";
+import { driveLocally } from "../../runners/local/drive.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import type { TableName } from "../../sql/facts.ts";
 import { quoteName } from "../../sql/text.ts";
@@ -142,9 +142,10 @@ class Preview {
     const readers = [...this.graph.values()].filter(({ reads }) => reads.some(({ from }) => from === step.id));
     const tables: [string, string][] = [];
     for (const each of new Set([...needed, ...readers])) {
-      if (each.external !== undefined && !this.copied.has(each.external) && needed.has(each)) {
-        this.copied.add(each.external);
-        await this.scratch.borrow(each.external);
+      const given = each.source?.table;
+      if (given !== undefined && !this.copied.has(given) && needed.has(each)) {
+        this.copied.add(given);
+        await this.scratch.borrow(given);
       }
       const [from, to] = [
         await this.designsIn(this.realOf(each), each),
@@ -208,7 +209,7 @@ class Preview {
     const isAsked = request.steps?.includes(step.name) ?? true;
     const rebuild = !isAsked && snapshot.rebuilds.has(step.id) ? [step.name] : undefined;
     const run = await beginRun(snapshot, { ...settings, rebuild }, { defers, reopened: this.reopened, isTrial: true });
-    await driveLocally(run);
+    await driveLocally([{ run, steps: run.steps }]);
     return run;
   }
 

@@ -13,7 +13,7 @@ function lintWindowOnUpdates(pipeline: Pipeline, step: Step): Draft[] {
   const keyed = [...pipeline.graph.values()].find(
     ({ id, keying }) => fed.has(id) && keying !== undefined && !keying.isSnapshot,
   );
-  if (keyed === undefined && step.origin.refresh === undefined) return [];
+  if (keyed === undefined && step.extracts?.refresh === undefined) return [];
   const sign = keyed === undefined ? "It uses `refresh`" : `It feeds the keyed model "${keyed.name}"`;
   return [
     {

@@ -1,15 +1,15 @@
 import { DaybookError, refusal } from "../../errors.ts";
 import { formatOfName } from "../../ingest/endings.ts";
-import { PathOwners } from "../../ingest/listing.ts";
 import { describePattern, patternFor, recordFolderOf } from "../../ingest/locations.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { PathOwners } from "../../sources/listing.ts";
 import { DAY_MS } from "../../time/interval.ts";
 import type { Draft, LintOptions } from "./finding.ts";
 
 export function lintPath(step: Step, { isThorough }: LintOptions): Draft[] {
   const { path } = step.templates;
-  if (path === undefined || (isWhole(step) && hasTable(step)) || step.byArrival) return [];
+  if (path === undefined || (isWhole(step) && hasTable(step)) || step.source?.isUndated) return [];
   const place = step.origin !== undefined ? "saveAs" : "path";
   const owners = new PathOwners(step);
   const untilMs = Math.min(step.grid.limitMs, step.grid.at(0).startMs + 370 * DAY_MS);

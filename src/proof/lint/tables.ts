@@ -34,7 +34,7 @@ function lintTable(pipeline: Pipeline, step: Step, table: TableName): Omit<Draft
   }
   const isFile = formatOfName(written) !== undefined;
   if (isGuess || isFile || name === TRIAL_RELATION || SYSTEM_TABLE.test(schema ?? name)) return undefined;
-  const watcher = steps.find((each) => each.external !== undefined && catalogName(each.external) === full);
+  const watcher = steps.find((each) => each.source?.table !== undefined && catalogName(each.source.table) === full);
   const fix = watcher
     ? `Write {{ ref('${nameIn(pipeline.name, watcher.id)}') }}.`
     : `Add a step ${name}: external({ table: "${full}" }), and write {{ ref('${name}') }}.`;

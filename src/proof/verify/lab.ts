@@ -1,5 +1,3 @@
-import { legsOf } from "../../engine/legs.ts";
-import { driveLocally } from "../../engine/local/drive.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import type { WorkItem } from "../../engine/report/reports.ts";
 import type { Run } from "../../engine/run.ts";
@@ -9,6 +7,8 @@ import { failure } from "../../errors.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { hasTable, isView, isWhole, type Pipeline } from "../../project/step.ts";
+import { driveLocally } from "../../runners/local/drive.ts";
+import { segmentsOf } from "../../runners/local/segments.ts";
 import { type Deployment, deploy } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
@@ -67,8 +67,8 @@ export class Lab {
 
   /** Loads what comes before the range, once. Gives the starts of the range's intervals that are due. */
   async prepare(range: Interval): Promise<number[]> {
-    for (const { external } of this.pipeline.graph.values())
-      if (external !== undefined) await this.base.borrow(external);
+    for (const { source } of this.pipeline.graph.values())
+      if (source?.table !== undefined) await this.base.borrow(source.table);
     const deployment = deploy(this.pipeline, this.base, this.real.clock);
     const snapshot = new LiveSnapshot(deployment, { signal: this.signal });
     const before = { startMs: OPENING_MS, endMs: looksBack(this.pipeline) ? range.startMs : OPENING_MS + 1 };
@@ -161,7 +161,9 @@ export class Lab {
         (isInputAbsent === true && interval !== ALL_TIME && interval.startMs === range.startMs));
     const deployments = [
       deployment,
-      ...this.upstreams.map((pipeline) => deploy(pipeline, deployment.warehouse, deployment.clock)),
+      ...this.upstreams.map((pipeline) =>
+        deploy(pipeline, deployment.warehouse, deployment.clock, deployment.store.cache),
+      ),
     ];
     const policy = { defers, reopened: new Map(), isTrial: true };
     const runs: Run[] = [];
@@ -173,9 +175,10 @@ export class Lab {
           policy,
         ),
       );
-    for (const { run, steps } of legsOf(runs))
-      await run.snapshot.deployment.store.observing(failsInMidWrite ? { beforeWrite: failInMidWrite } : {}, () =>
-        driveLocally(run, steps),
+    for (const segment of segmentsOf(runs))
+      await segment.run.snapshot.deployment.store.observing(
+        failsInMidWrite ? { beforeWrite: failInMidWrite } : {},
+        () => driveLocally([segment]),
       );
     return runs.flatMap(({ journal }) => journal.work);
   }

@@ -2,6 +2,7 @@ import { countKeys } from "../../accounts/keys.ts";
 import { cached } from "../../collections.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import type { Step } from "../../project/step.ts";
+import { ownsTable } from "../../project/step.ts";
 import { compare, type Difference, fingerprint } from "../scratch/compare.ts";
 import { type Lab, rangesOf } from "./lab.ts";
 import { movesInOrder } from "./scenarios.ts";
@@ -24,7 +25,7 @@ export async function replay(lab: Lab, order: readonly number[]): Promise<Map<St
   const trial = await lab.play(movesInOrder(order), ranges);
   const outcomes = new Map<Step, ReplayResult>();
   for (const step of lab.pipeline.steps.values()) {
-    if (step.external !== undefined) continue;
+    if (!ownsTable(step)) continue;
     const difference = await compare(
       trial.deployment,
       clean.deployment,

@@ -4,7 +4,7 @@ import { type Sample, TOLERANCE } from "../../drivers/row-difference.ts";
 import type { RunEvent } from "../../engine/report/reports.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { isView, isWhole, rowReads, type Step } from "../../project/step.ts";
+import { isView, isWhole, ownsTable, rowReads, type Step } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
@@ -97,7 +97,7 @@ class Verification {
   constructor(lab: Lab, settings: VerifySettings) {
     this.lab = lab;
     this.settings = settings;
-    this.steps = [...lab.pipeline.steps.values()].filter((step) => step.external === undefined && !isView(step));
+    this.steps = [...lab.pipeline.steps.values()].filter((step) => ownsTable(step) && !isView(step));
   }
 
   async report(): Promise<VerifyReport> {

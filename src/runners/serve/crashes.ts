@@ -1,7 +1,8 @@
 // A function can end the whole process. Each start would then run it again, and nothing else would ever get done.
 
-import { failCell } from "../../engine/execute/stages.ts";
+import { Executor } from "../../engine/execute/executor.ts";
 import type { Run } from "../../engine/run.ts";
+import { taskFor } from "../../engine/task.ts";
 import { failure } from "../../errors.ts";
 import type { Note } from "../../ledger/notes.ts";
 import { jsonNote } from "../../ledger/notes.ts";
@@ -45,7 +46,10 @@ export async function countingCrashes(run: Run, cell: Cell, work: () => Promise<
   const count = unendedOf(deployment, cell)?.count ?? 0;
   if (count >= MOST_UNENDED && cell.state !== "failed") {
     const message = `The process ended ${count} times while this interval was running.`;
-    await failCell(run, cell, failure("crashed", message, "Look for process.exit(), or for work that uses up memory."));
+    await new Executor(taskFor(run, cell.step)).fail(
+      cell,
+      failure("crashed", message, "Look for process.exit(), or for work that uses up memory."),
+    );
     return noteUnended(deployment, cell, { count, atMs: deployment.clock() });
   }
   await noteUnended(deployment, cell, { count: count + 1, atMs: deployment.clock() });

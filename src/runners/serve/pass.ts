@@ -1,19 +1,21 @@
 import { drive } from "../../api/running.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { cached, runsOf } from "../../collections.ts";
+import { carryOutBatches } from "../../engine/execute/alone.ts";
 import { concurrencyOf } from "../../engine/execute/executor.ts";
-import { carryOutCells, enterStep } from "../../engine/execute/stages.ts";
-import { driverFor } from "../../engine/local/drive.ts";
+import { enterStep } from "../../engine/execute/stages.ts";
 import type { Run } from "../../engine/run.ts";
 import type { RunPolicy } from "../../engine/settings.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
+import { taskFor } from "../../engine/task.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { canRun } from "../../plan/work.ts";
 import { stepWithId } from "../../project/graph.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
-import { hasTable, isWhole } from "../../project/step.ts";
+import { isWhole, waitsOnOutside } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
+import { goesByInterval } from "../local/order.ts";
 import type { Stopwatch } from "./alerts/stopwatch.ts";
 import { countingCrashes } from "./crashes.ts";
 import type { Errand, Errands } from "./errands.ts";
@@ -37,10 +39,6 @@ export interface PassContext {
   readonly onErrandEnd: (run: Run, step: Step, end: ErrandEnd) => void;
 }
 
-function waitsOnOutside(step: Step): boolean {
-  return step.origin !== undefined || !hasTable(step);
-}
-
 /** Once through a pipeline's steps. It does the warehouse's work itself, and leaves all other work to errands. */
 export class Pass {
   readonly policy: RunPolicy;
@@ -54,6 +52,8 @@ export class Pass {
     this.context = context;
     this.policy = {
       sliceMs: SLICE_MS,
+      retriesLast: true,
+      reportsOnlyNews: true,
       defers: (cell): boolean => context.leaves(cell) || this.isHeld(cell),
       around: (cells, work): Promise<void> => context.stopwatch.time(cells, work),
     };
@@ -63,13 +63,13 @@ export class Pass {
   async drive(run: Run): Promise<boolean> {
     const { workspace, isTaken } = this.context;
     // With `allow` the order is part of the result, and an agreement to apply changes holds until all of them are applied.
-    const isInOrder = !driverFor(run.snapshot.pipeline).goesByStep || run.settings.applyChanges === true;
+    const isInOrder = goesByInterval(run.snapshot.pipeline) || run.settings.applyChanges === true;
     const isErrand = (step: Step): boolean => !isInOrder && waitsOnOutside(step);
     let hasMore = false;
     const steps = run.steps.filter((step) => !isTaken(step, run.snapshot));
-    for (const leg of runsOf(steps, (a, b) => !isErrand(a) && !isErrand(b))) {
-      if (isErrand(leg[0])) await this.sendErrands(run, leg[0]);
-      else hasMore = (await drive(workspace, run, leg)).hasMore === true || hasMore;
+    for (const some of runsOf(steps, (a, b) => !isErrand(a) && !isErrand(b))) {
+      if (isErrand(some[0])) await this.sendErrands(run, some[0]);
+      else hasMore = (await drive(workspace, [{ run, steps: some }]))[0]?.[1].hasMore === true || hasMore;
     }
     return hasMore;
   }
@@ -96,14 +96,20 @@ export class Pass {
     const { workspace, errands } = this.context;
     const isRebuild = run.snapshot.rebuilds.has(step.id);
     const goesWhole =
-      workspace.temporal !== undefined || isRebuild || step.readsOwnPast || step.origin?.isChain === true;
+      workspace.temporal !== undefined || isRebuild || step.readsOwnPast || step.origin?.isSequential === true;
     if (goesWhole && errands.indexesOf(step.id).size > 0) return;
-    if (workspace.temporal === undefined && !(await enterStep(run, step))) return;
+    if (workspace.temporal === undefined && !(await enterStep(taskFor(run, step)))) return;
     const cells = run.runnable(step);
     if (goesWhole) {
       // A rebuild may have nothing left to do but its swap.
       const indexes = cells.length === 0 && isRebuild ? [OPENING] : cells.map(({ index }) => index);
-      const whole = this.errand(run, step, indexes, 0, async () => void (await drive(workspace, run, [step])));
+      const whole = this.errand(
+        run,
+        step,
+        indexes,
+        0,
+        async () => void (await drive(workspace, [{ run, steps: [step] }])),
+      );
       return errands.add(step.id, indexes.length === 0 ? [] : [whole], 1);
     }
     // The opening interval goes first, then the newest, and what has failed before goes last.
@@ -141,7 +147,8 @@ export class Pass {
     const cell = run.selection.wanted(planner, planner.cell(step, index));
     if (cell === undefined || !canRun(planner, cell, run.isSpent)) return;
     const work = (): Promise<void> =>
-      run.following(() => carryOutCells(run, step, [cell], { batch: 1, concurrency: 1 }));
+      run.following(() => carryOutBatches({ ...taskFor(run, step), concurrency: 1 }, [[cell]]));
     await (step.runsFunction ? countingCrashes(run, cell, work) : work());
+    run.reportRestated(step);
   }
 }

@@ -2,7 +2,6 @@ import type { Workspace } from "../../api/workspace.ts";
 import { cached } from "../../collections.ts";
 import { tableChecksDue } from "../../engine/checks/table-checks.ts";
 import { releaseClaims } from "../../engine/commit/claims.ts";
-import { driverFor } from "../../engine/local/drive.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import { applyRenames } from "../../engine/prepare/renames.ts";
 import { conclude } from "../../engine/report/conclude.ts";
@@ -15,13 +14,14 @@ import { textNote } from "../../ledger/notes.ts";
 import { dueCount, nextDueMs } from "../../plan/due.ts";
 import { SETTLED } from "../../plan/own-state.ts";
 import { type Cell, Planner } from "../../plan/planner.ts";
-import type { Request } from "../../plan/request.ts";
+import type { Order, Request } from "../../plan/request.ts";
 import { stepNamed } from "../../project/graph.ts";
 import type { Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
 import type { Interval } from "../../time/interval.ts";
 import { ALL_TIME, HOUR_MS, intervalOf, MINUTE_MS, startsInside } from "../../time/interval.ts";
+import { goesByInterval } from "../local/order.ts";
 import { Alarm } from "./alarm.ts";
 import { Incidents, troublesIn } from "./alerts/incidents.ts";
 import type { Trouble } from "./alerts/message.ts";
@@ -290,7 +290,7 @@ export class PipelineLoop {
     if (this.health.outage !== undefined) await transact(deployment, async () => undefined, signal);
     await releaseClaims(deployment);
     for (const note of await applyRenames(deployment, false, signal)) this.say(note);
-    const order = driverFor(deployment.pipeline).catchUpOrder;
+    const order: Order = goesByInterval(deployment.pipeline) ? "oldest" : "newest";
     const snapshot = new LiveSnapshot(deployment, { signal });
     const pass = this.newPass();
     const onEvent = (event: RunEvent): void => {
@@ -300,10 +300,19 @@ export class PipelineLoop {
     const leavesConsent = this.shared.jobs.has(this.name);
     let run: Run;
     try {
-      const settings = { range: ALL_TIME, order, isPoll: true, refresh, concurrency, leavesConsent, signal, onEvent };
+      const settings = {
+        range: ALL_TIME,
+        order,
+        honoursRecheck: true,
+        refresh,
+        concurrency,
+        leavesConsent,
+        signal,
+        onEvent,
+      };
       run = await beginRun(snapshot, settings, pass.policy);
     } catch (error) {
-      await snapshot.listAll().catch(() => undefined);
+      await snapshot.finder.listAll().catch(() => undefined);
       throw error;
     } finally {
       this.snapshot = snapshot;

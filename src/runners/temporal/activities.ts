@@ -1,14 +1,16 @@
 import { chunks } from "../../collections.ts";
-import { awaitOthers, carryOutCells, enterStep, leaveStep, REBUILDING } from "../../engine/execute/stages.ts";
-import { driveLocally } from "../../engine/local/drive.ts";
-import { passStep } from "../../engine/local/pass.ts";
+import { carryOutBatches } from "../../engine/execute/alone.ts";
+import { awaitOthers, enterStep, leaveStep, REBUILDING } from "../../engine/execute/stages.ts";
+import { TaskQueue } from "../../engine/queue.ts";
 import { Run } from "../../engine/run.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
+import { batchesOfWork, taskFor } from "../../engine/task.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { canRun } from "../../plan/work.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { hasTable, intervalAt, type Step } from "../../project/step.ts";
+import { intervalAt, type Step, waitsOnOutside } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
+import { driveLocally } from "../local/drive.ts";
 import type { Round, WorkerReport, WorkOrder } from "./protocol.ts";
 import { recall } from "./recall.ts";
 
@@ -29,9 +31,9 @@ export interface Assignment {
 async function resume({ deployment, order, signal, isRetry }: Assignment): Promise<Run> {
   const snapshot = new LiveSnapshot(deployment, { signal, nowMs: order.nowMs, takesOver: isRetry });
   // The command that started the workflow has recorded the arrivals, unless it was told not to or not to run their step.
-  snapshot.unrecorded =
+  snapshot.finder.unrecorded =
     order.settings.sideEffects === false || order.settings.steps !== undefined ? "left out" : "refused";
-  snapshot.mayAddCopies = order.settings.sideEffects !== false;
+  snapshot.finder.mayRecord = order.settings.sideEffects !== false;
   deployment.store.runId = order.tag;
   const defers = ({ state }: Cell): boolean => order.leavesFailures && state === "failed";
   const run = new Run(snapshot, { ...order.settings, concurrency: 1, signal }, { defers });
@@ -47,7 +49,7 @@ function reportOf(run: Run): WorkerReport {
 }
 
 function spread(step: Step, indexes: readonly number[], order: WorkOrder): Pick<Round, "chunks" | "atOnce"> {
-  const waits = step.origin !== undefined || !hasTable(step);
+  const waits = waitsOnOutside(step);
   const size = waits ? Math.min(MOST_WAITING, Math.ceil(indexes.length / CHUNKS_A_ROUND)) : MOST_WRITING;
   // A model's commits take turns in the warehouse, so more of them at once would only wait.
   const useful = waits || step.reading !== undefined ? CHUNKS_A_ROUND : 1;
@@ -55,18 +57,15 @@ function spread(step: Step, indexes: readonly number[], order: WorkOrder): Pick<
   return { chunks: chunks(indexes.slice(0, size * CHUNKS_A_ROUND), size), atOnce };
 }
 
-/** Plans a step's next round. Work that must go in order is done right here, by the local driver. */
+/** Plans a step's next round. Work that must go in order is done right here, as a local run would. */
 export async function nextRound(assignment: Assignment, stage: string | null): Promise<Round> {
   const run = await resume(assignment);
   const step = stage === null ? undefined : stepNamed(run.snapshot.pipeline, stage);
   let indexes: number[] = [];
-  if (step === undefined)
-    await driveLocally(
-      run,
-      run.steps.filter(({ name }) => assignment.order.steps?.includes(name) ?? true),
-    );
-  else if (step.readsOwnPast) await run.following(() => passStep(run, step, run.settings));
-  else if (await enterStep(run, step)) {
+  const whole = run.steps.filter(({ name }) => assignment.order.steps?.includes(name) ?? true);
+  if (step === undefined) await driveLocally([{ run, steps: whole }]);
+  else if (step.readsOwnPast) await run.following(() => new TaskQueue([taskFor(run, step)]).run());
+  else if (await enterStep(taskFor(run, step))) {
     do indexes = run.runnable(step).map((cell) => cell.index);
     while (indexes.length === 0 && (await awaitOthers(run, step, performance.now())));
     if (indexes.length === 0) await leaveStep(run, step);
@@ -88,7 +87,7 @@ export async function carryOut(
   const run = await resume(assignment);
   const { snapshot, selection } = run;
   const step = stepNamed(snapshot.pipeline, name);
-  await snapshot.list(
+  await snapshot.finder.list(
     step,
     indexes.map((index) => intervalAt(step, index)),
   );
@@ -96,7 +95,9 @@ export async function carryOut(
   const cells = indexes
     .flatMap((index) => selection.wanted(planner, planner.cell(step, index)) ?? [])
     .filter((cell) => canRun(planner, cell, run.isSpent));
-  await run.following(() => carryOutCells(run, step, cells, run.settings));
+  const task = taskFor(run, step);
+  await run.following(() => carryOutBatches(task, batchesOfWork(task, snapshot, cells)));
+  run.reportRestated(step);
   await run.journal.background;
   return reportOf(run);
 }

@@ -1,16 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Client, WorkflowHandle } from "@temporalio/client";
-import { driverFor } from "../../engine/local/drive.ts";
-import type { Driven } from "../../engine/local/driver.ts";
 import { noteConsent } from "../../engine/prepare/consent.ts";
 import { Run } from "../../engine/run.ts";
+import type { Driven } from "../../engine/settings.ts";
 import { CANCELLED, type RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
 import type { Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
+import { goesByInterval } from "../local/order.ts";
 import { REFUSAL, taskQueueOf, WORKFLOW_TYPE, type WorkerReport, type WorkOrder } from "./protocol.ts";
 import { recall } from "./recall.ts";
 import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
@@ -104,8 +104,8 @@ async function watch(handle: WorkflowHandle, run: Run, { tag, steps: names }: Wo
   for (const note of notes) run.journal.note(note);
   run.journal.report(failures);
   for (const step of run.steps.filter((each) => run.selection.concerns(each) && (names?.includes(each.name) ?? true))) {
-    snapshot.forgetFiles(step);
-    await snapshot.listSelected(run.selection, step);
+    snapshot.finder.forget(step);
+    await snapshot.finder.listSelected(run.selection, step);
     run.reportHeld(step);
   }
 }
@@ -132,7 +132,7 @@ export async function driveOnTemporal(
 
   const runnable = steps.flatMap((step) => run.runnable(step));
   // A scheduler looks often, and most looks find nothing to start a workflow for.
-  if (settings.isPoll && runnable.length === 0) return {};
+  if (run.policy.reportsOnlyNews && runnable.length === 0) return {};
   return connected(address, async (client) => {
     const id = `${taskQueueOf(pipeline.name)}-${randomBytes(4).toString("hex")}`;
     const tag = runId ?? id;
@@ -144,8 +144,8 @@ export async function driveOnTemporal(
       warehouseId: await warehouseIdOf(deployment),
       nowMs,
       settings,
-      leavesFailures: settings.isPoll === true && runnable.every(({ state }) => state !== "failed"),
-      stages: driverFor(pipeline).goesByStep ? steps.map(({ name }) => name) : [null],
+      leavesFailures: run.policy.retriesLast === true && runnable.every(({ state }) => state !== "failed"),
+      stages: goesByInterval(pipeline) ? [null] : steps.map(({ name }) => name),
     };
     await noteConsent(run.snapshot, run.settings, true);
     const handle = await client.workflow.start(WORKFLOW_TYPE, {

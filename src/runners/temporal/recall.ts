@@ -19,7 +19,7 @@ export function recall(
       if (index === undefined || journal.outcomeOf(step, index) !== undefined) continue;
       const cell = { step, index, interval: intervalAt(step, index), reason: "a worker ran it", entry: undefined };
       if (entry.state !== "failed" && entry.refusal === undefined) done.push(cell);
-      else if (takesFailures) journal.failed(cell, "failed", entry.refusal ?? entry.note ?? "");
+      else if (takesFailures) journal.failed(cell, entry.refusal ?? entry.note ?? "");
     }
     journal.done(step, done, entries, null);
   }

@@ -83,7 +83,7 @@ async function planOfSkip(workspace: Workspace, request: JobRequest): Promise<Pl
   const [step, range] = targetOf(workspace, request);
   const snapshot = new LiveSnapshot(present(workspace.deployments[0], "the pipeline"));
   await snapshot.refresh([step]);
-  await snapshot.listAll(range, [step]);
+  await snapshot.finder.listAll(range, [step]);
   const [cells, reason] =
     request.action === "skip"
       ? [skippable(snapshot, step, range), "it would be skipped, and its readers would go on"]

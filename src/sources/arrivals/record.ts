@@ -2,20 +2,29 @@
 
 import { groupBy } from "../../collections.ts";
 import { codeOf, failure, messageOf, refusal } from "../../errors.ts";
-import { hashAt, markCopies, sizeAndTime, withHash } from "../../ingest/listing.ts";
-import { absentFolderOf, arrivalPatternOf, describePattern, recordFolderOf } from "../../ingest/locations.ts";
+import { absentFolderOf, describePattern, recordFolderOf, undatedPatternOf } from "../../ingest/locations.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
 import type { FileRecord } from "../../ledger/records.ts";
 import type { StepEntries } from "../../ledger/step-entries.ts";
 import { dueAtMs, dueCount } from "../../plan/due.ts";
-import type { FoundFile, Input } from "../../plan/inputs.ts";
+import type { FoundFile, Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
 import { ALL_TIME, formatInstant, OPENING_MS } from "../../time/interval.ts";
 import { Chain } from "../chain.ts";
+import { hashAt, markCopies, sizeAndTime, withHash } from "../listing.ts";
+import type { Look } from "../source.ts";
+import { faultyInputs } from "../source.ts";
 import { type Extract, hasGrownFrom, listExtracts, numberedName, saveExtract } from "./deliveries.ts";
+
+export interface ArrivalOptions {
+  /** What new bytes under the name of a file that has arrived are. */
+  readonly reusedNames?: "correction" | "delivery" | undefined;
+}
+
+const savesDeliveries = ({ options }: Step): boolean => (options as ArrivalOptions).reusedNames === "delivery";
 
 interface Arrival {
   readonly name: string;
@@ -40,9 +49,6 @@ interface Link {
 interface Placed extends Arrival {
   readonly startMs: number;
 }
-
-/** What is done about files that are in no record yet. A run leaves them out, and a command that only looks places them as a run would. "refused" also demands a record. */
-export type Unrecorded = "left out" | "foreseen" | "refused";
 
 function isLink(value: unknown): boolean {
   const { interval, files } = (value ?? {}) as Link;
@@ -95,7 +101,7 @@ class Arrivals {
   get unrecorded(): [string, Stat][] {
     return [...this.present].filter(([name, { stamp }]) => {
       const known = this.latest.get(name);
-      return known === undefined || (this.step.reusedNames === "delivery" && !(known.extract && known.stamp === stamp));
+      return known === undefined || (savesDeliveries(this.step) && !(known.extract && known.stamp === stamp));
     });
   }
 
@@ -170,7 +176,7 @@ function chainOf(step: Step): Chain<Link> {
 async function look(step: Step, entries: StepEntries): Promise<Arrivals> {
   const chain = chainOf(step);
   const links = await chain.read();
-  const pattern = arrivalPatternOf(step);
+  const pattern = undatedPatternOf(step);
   const stats = await (await storeOf(pattern.glob)).match(pattern.glob, new Map());
   const arrivals = new Arrivals(step, new Map(stats.map((stat) => [pattern.show(stat.location), stat])), entries);
   for (const link of links) arrivals.add(link);
@@ -201,7 +207,7 @@ export async function recordArrivals(
     if (arrivals === undefined || link === undefined) return arrivals?.unrecorded.map(([name]) => name) ?? [];
     const files: Arrival[] = [];
     for (const file of link.files) {
-      const stat = step.reusedNames === "delivery" ? arrivals.present.get(pathOf(file)) : undefined;
+      const stat = savesDeliveries(step) ? arrivals.present.get(pathOf(file)) : undefined;
       files.push({ ...file, extract: stat && (await saveExtract(step, pathOf(file), stat)) });
     }
     if (await chainOf(step).append(arrivals.links, { ...link, files })) return [];
@@ -218,7 +224,7 @@ async function inputsOf(
   const extracts = placed.some(({ extract }) => extract) ? await listExtracts(step) : undefined;
   const statOf = (file: Placed): Stat | undefined => {
     const saved = file.extract && extracts?.get(file.extract.file);
-    if (file.extract && step.reusedNames === "delivery") return saved;
+    if (file.extract && savesDeliveries(step)) return saved;
     return (latest.get(pathOf(file))?.name === file.name ? present.get(pathOf(file)) : undefined) ?? saved;
   };
   const absentFolder = absentFolderOf(step, ALL_TIME);
@@ -253,10 +259,9 @@ async function inputsOf(
 export async function listArrivals(
   step: Step,
   intervals: readonly Interval[],
-  entries: StepEntries,
-  { nowMs, unrecorded }: { nowMs: number; unrecorded: Unrecorded },
+  { entries, nowMs, unrecorded }: Look,
 ): Promise<Map<number, Input>> {
-  const sought = describePattern(arrivalPatternOf(step));
+  const sought = describePattern(undatedPatternOf(step));
   try {
     const arrivals = await look(step, entries);
     if (unrecorded === "refused" && arrivals.links === 0)
@@ -271,6 +276,6 @@ export async function listArrivals(
   } catch (error) {
     if (codeOf(error) !== "broken_record") throw error;
     const fault = `the record of which interval each file arrived in is not whole: ${messageOf(error)}. Restore it. To begin a new one, remove what is left of it, and run with --rebuild ${step.name} --allow-loss`;
-    return new Map(intervals.map(({ startMs }) => [startMs, { sought, files: [], fault }]));
+    return faultyInputs(intervals, sought, fault);
   }
 }

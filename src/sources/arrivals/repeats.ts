@@ -2,15 +2,12 @@
 
 import { failure } from "../../errors.ts";
 import type { LoadedFiles } from "../../ingest/staged-files.ts";
-import { describeTwins, refuseTwins, sameRows, twinsAmong } from "../../ingest/twins.ts";
+import { describeTwins, givesRows, refuseTwins, sameRows, twinsAmong } from "../../ingest/twins.ts";
 import type { Entry, FileRecord } from "../../ledger/records.ts";
 import type { Step } from "../../project/step.ts";
 import { listSome } from "../../text.ts";
 
-export const givesRows = ({ isEmpty, isCopy }: FileRecord): boolean => !isEmpty && !isCopy;
-
-export function refuseReusedNames(step: Step, before: Entry | undefined, now: LoadedFiles | undefined): void {
-  if (step.reusedNames !== undefined) return;
+export function refuseReusedNames(before: Entry | undefined, now: LoadedFiles | undefined): void {
   const hashes = new Map(before?.built?.files?.filter(({ isEmpty }) => !isEmpty).map(({ name, hash }) => [name, hash]));
   const reused = (now?.files ?? []).filter(({ name, hash }) => (hashes.get(name) ?? hash) !== hash);
   if (reused.length === 0) return;

@@ -1,19 +1,20 @@
-import type { StepEntries } from "../../ledger/step-entries.ts";
 // A mirror's record: one link for each read of its origin, which names the copy of what differed.
 
 import { groupBy } from "../../collections.ts";
 import { codeOf, failure, messageOf, present } from "../../errors.ts";
-import { withHash } from "../../ingest/listing.ts";
 import { type FilePattern, locationOf, recordFolderOf } from "../../ingest/locations.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
 import type { Entry } from "../../ledger/records.ts";
 import { dueCount } from "../../plan/due.ts";
-import type { FoundFile, Input } from "../../plan/inputs.ts";
+import type { FoundFile, Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
 import { Chain } from "../chain.ts";
+import { withHash } from "../listing.ts";
+import type { Look } from "../source.ts";
+import { faultyInputs } from "../source.ts";
 
 /** A file beside the links. Its name has a random part, so that two writers never write the same one. */
 export interface ChainFile {
@@ -131,13 +132,11 @@ export function explainBrokenChain({ name }: Step, error: unknown): string {
 export async function listMirrorCopies(
   step: Step,
   intervals: readonly Interval[],
-  entries: StepEntries,
-  { nowMs, mayRead }: { nowMs: number; mayRead: boolean },
+  { entries, nowMs, mayRecord }: Look,
 ): Promise<Map<number, Input>> {
   const chain = new MirrorChain(step);
   const sought = chain.record.place;
-  const faulty = (fault: string): Map<number, Input> =>
-    new Map(intervals.map(({ startMs }) => [startMs, { sought, files: [], fault }]));
+  const faulty = (fault: string): Map<number, Input> => faultyInputs(intervals, sought, fault);
   try {
     const byInterval = groupBy((await chain.look(entries.values())).links, (link) =>
       link.isOpening ? OPENING_MS : chain.readFor(link),
@@ -152,7 +151,7 @@ export async function listMirrorCopies(
       for (const { copy, key } of byInterval.get(startMs) ?? []) {
         const file = await withHash(present(chain.statOf(copy), "a copy"), chain.show(copy), entries.get(startMs));
         if ((file.hash ?? copy.hash) !== copy.hash) throw failure("broken_record", `${file.name} is damaged`);
-        files.push({ ...file, link: { key, hash: copy.hash } });
+        files.push({ ...file, recorded: { key, hash: copy.hash } });
       }
       const reading = chain.readingOf(startMs, nowMs);
       inputs.set(startMs, {
@@ -160,7 +159,7 @@ export async function listMirrorCopies(
         files,
         warning: startMs === chain.newestMs(nowMs) ? chain.warningAt(startMs) : undefined,
         isOptional: reading !== "owed",
-        reading: mayRead ? reading : reading === "owed" ? "held" : undefined,
+        reading: mayRecord ? reading : reading === "owed" ? "held" : undefined,
       });
     }
     return inputs;

@@ -42,9 +42,7 @@ function namesPlainThis(error: unknown): boolean {
 function aftermathOf(step: Step): string {
   if (isView(step)) return "Its readers are blocked.";
   const nothing = `Nothing was written${isWhole(step) ? "" : " for this interval"}.`;
-  return step.origin?.isChain
-    ? `${nothing} A mirror's copy is never rewritten, so to load it, give the check severity: "warn" or scope: "table".`
-    : nothing;
+  return [nothing, step.source?.advice?.failedCheck ?? []].flat().join(" ");
 }
 
 /** Throws if a check fails, and gives the warnings, if there are any. `own` gives the SELECT that `this` stands for. */
@@ -79,8 +77,8 @@ export async function checkNewRows(
   intervals: readonly Interval[],
   rows: StagedRows,
 ): Promise<Map<number, CheckResult[] | undefined>> {
-  // A mirror's deletes have nothing but their key.
-  const isLive = step.origin?.isChain ? ` and not ${DELETED.name}` : "";
+  // A source's deletes have nothing but their key.
+  const isLive = step.keying?.isFromSource ? ` and not ${DELETED.name}` : "";
   const warnings = new Map<number, CheckResult[] | undefined>();
   for (const interval of checksOfScope(step, "rows").length === 0 ? [] : intervals)
     warnings.set(

@@ -29,7 +29,7 @@ export class DuckConnection implements Connection {
 
   readonly catalog: Catalog = catalogOf(this);
   readonly files: FileTransfer = {
-    reader: async () => ({ duck: this.duck, isInTransaction: this.isInTransaction }),
+    reader: async () => ({ duck: this.duck, dialect: DUCKDB, isInTransaction: this.isInTransaction }),
     bring: async (select) => ({
       insertInto: async (table): Promise<void> => void (await this.run(`insert into ${table} by name ${select}`)),
       relation: async (): Promise<string> => `(${select})`,
@@ -108,15 +108,10 @@ export class DuckConnection implements Connection {
 
   async transaction<T>(action: () => Promise<T>): Promise<T> {
     if (this.isInTransaction) return action();
-    await this.run("begin");
     this.isInTransaction = true;
     try {
-      const result = await action();
-      // Never interrupted, so that its outcome is always known.
-      await this.duck.runRegardless("commit");
-      return result;
+      return await this.duck.transaction(action);
     } catch (error) {
-      await this.duck.runRegardless("rollback").catch(() => undefined);
       await this.keyHashes.forgetAll().catch(() => undefined);
       throw error;
     } finally {

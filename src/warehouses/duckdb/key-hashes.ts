@@ -11,7 +11,7 @@ const MERGES_BEFORE = 2;
 const MOST_ROWS = 16_000_000;
 
 interface Known {
-  readonly generation: object;
+  readonly tableVersion: object;
   readonly temp: string;
   merges: number;
   /** Absent while there is no table of hashes. */
@@ -36,10 +36,10 @@ export class KeyHashes {
     this.duck = duck;
   }
 
-  async indexOf({ table, key, generation }: KeyedTable): Promise<KeyIndex | undefined> {
+  async indexOf({ table, key, tableVersion }: KeyedTable): Promise<KeyIndex | undefined> {
     if (!isSlowToScan(key)) return undefined;
-    if (this.tables.get(table)?.generation !== generation || this.rows > MOST_ROWS) await this.forget(table);
-    const known = this.tables.get(table) ?? { generation, temp: `_daybook_hashes_${++this.count}`, merges: 0 };
+    if (this.tables.get(table)?.tableVersion !== tableVersion || this.rows > MOST_ROWS) await this.forget(table);
+    const known = this.tables.get(table) ?? { tableVersion, temp: `_daybook_hashes_${++this.count}`, merges: 0 };
     this.tables.set(table, known);
     const hash = `hash(${nameList(key)})`;
     const hashesOf = (rows: string): string => `select ${hash} as hash, ${INTERVAL_COLUMN} from ${rows}`;

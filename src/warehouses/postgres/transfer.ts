@@ -2,6 +2,7 @@ import { createReadStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import copy from "pg-copy-streams";
 import { forJson } from "../../drivers/duckdb/codecs.ts";
+import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { rewriteScalars } from "../../drivers/duckdb/nested.ts";
 import { writeRowsTo } from "../../drivers/duckdb/write-file.ts";
@@ -44,7 +45,7 @@ export class PostgresTransfer implements FileTransfer {
   }
 
   async reader(): Promise<FileReader> {
-    return { duck: await this.duck(), refusesNul: true };
+    return { duck: await this.duck(), dialect: DUCKDB, refusesNul: true };
   }
 
   async bring(select: string, as: string): Promise<Transfer> {

@@ -1,0 +1,21 @@
+import type { Step } from "../../project/step.ts";
+import { hasInput } from "../../project/step.ts";
+import { sourceOf } from "../../sources/source.ts";
+import type { Run } from "../run.ts";
+
+/** Has each source add what is new to its record, for good. From then on the run goes by the records alone. */
+export async function updateRecords(
+  { snapshot, settings, policy, journal }: Run,
+  steps: readonly Step[],
+): Promise<void> {
+  if (policy.isTrial) return;
+  const keepers = steps.filter((step) => hasInput(step) && sourceOf(step).keepsRecord);
+  // This is how a record that is lost is begun again.
+  for (const step of keepers)
+    if (settings.allowLoss && settings.rebuild?.includes(step.name)) snapshot.askRebuild(step);
+  snapshot.finder.unrecorded = "left out";
+  for (const step of keepers) {
+    const note = await sourceOf(step).record?.(step, snapshot.finder.lookAt(step));
+    if (note !== undefined && !policy.reportsOnlyNews) journal.note(note);
+  }
+}

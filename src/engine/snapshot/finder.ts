@@ -1,0 +1,168 @@
+import { cached } from "../../collections.ts";
+import { placementOf } from "../../ledger/records.ts";
+import { StepEntries } from "../../ledger/step-entries.ts";
+import type { StepId } from "../../ledger/step-id.ts";
+import type { Stretch } from "../../ledger/stretch.ts";
+import { shapeOf } from "../../plan/edits.ts";
+import type { Planner, Snapshot } from "../../plan/planner.ts";
+import { restingRange } from "../../plan/resting.ts";
+import type { Selection } from "../../plan/selection.ts";
+import { stepWithId, withAncestors } from "../../project/graph.ts";
+import type { Input } from "../../project/source.ts";
+import type { Step } from "../../project/step.ts";
+import { hasInput, intervalAt, intervalHolding } from "../../project/step.ts";
+import { isAsLoaded } from "../../sources/listing.ts";
+import type { Look, Unrecorded } from "../../sources/source.ts";
+import { sourceOf } from "../../sources/source.ts";
+import type { Deployment } from "../../tables/deployment.ts";
+import type { Interval } from "../../time/interval.ts";
+
+/** What it needs of the snapshot that it is part of. */
+interface Planning extends Pick<Snapshot, "pipeline" | "ledger" | "rebuilds" | "nowMs"> {
+  readonly deployment: Deployment;
+  planner(): Planner;
+}
+
+type Wanted = readonly [Step, readonly Interval[]];
+
+/** Asks the sources what input their intervals have, and remembers it for one command. */
+export class InputFinder {
+  readonly found: Map<StepId, Map<number, Input>> = new Map();
+  readonly unchanged: Map<StepId, StepEntries> = new Map();
+  /** Grows whenever those two change. */
+  revision = 0;
+  unrecorded: Unrecorded = "foreseen";
+  mayRecord = true;
+  private readonly snapshot: Planning;
+  private readonly signal: AbortSignal | undefined;
+
+  constructor(snapshot: Planning, signal: AbortSignal | undefined) {
+    this.snapshot = snapshot;
+    this.signal = signal;
+  }
+
+  lookAt(step: Step): Look {
+    const { pipeline, ledger, nowMs, deployment } = this.snapshot;
+    const id = this.snapshot.planner().idOf(step);
+    // Entries that were placed by another rule than the step has now say nothing of its files.
+    const isAlike = placementOf(ledger.record(id)?.shape) === placementOf(shapeOf(step));
+    return {
+      entries: isAlike ? ledger.entriesOf(id) : new StepEntries(),
+      unchanged: this.unchanged.get(step.id)?.stretches ?? [],
+      nowMs,
+      // Another pipeline's step is only looked at.
+      unrecorded: step.id.pipeline === pipeline.name ? this.unrecorded : "foreseen",
+      mayRecord: this.mayRecord,
+      warehouse: deployment.warehouse,
+      signal: this.signal,
+    };
+  }
+
+  /** Has the step's files looked for again, the next time that they are wanted. */
+  forget(step: Step): void {
+    this.found.delete(step.id);
+    this.unchanged.delete(step.id);
+    this.revision++;
+  }
+
+  /** Looks for the files of a source's intervals, again if it has before. */
+  async list(step: Step, intervals: readonly Interval[]): Promise<void> {
+    if (!hasInput(step) || intervals.length === 0) return;
+    const found = await sourceOf(step).list(step, intervals, this.lookAt(step));
+    this.revision++;
+    const known = cached(this.found, step.id, () => found);
+    if (known !== found) for (const [startMs, input] of found) known.set(startMs, input);
+  }
+
+  /** Finds the files of the selected intervals. Those already found are looked for again only if a step may have made them. */
+  async listSelected(selection: Selection, step: Step): Promise<void> {
+    for (const wanted of this.unlisted(selection, step)) await this.list(...wanted);
+  }
+
+  /** Whether `listSelected` has nothing to look for. */
+  hasListed(selection: Selection, step: Step): boolean {
+    return [...this.unlisted(selection, step)].every(([, intervals]) => intervals.length === 0);
+  }
+
+  /** Looks for the files of intervals that have loaded nothing, which tells the missing from the pending. */
+  async listUnloaded(steps: Iterable<Step>): Promise<void> {
+    for (const wanted of this.unloaded(steps)) await this.list(...wanted);
+  }
+
+  async listAll(range?: Interval, steps: Iterable<Step> = this.snapshot.pipeline.steps.values()): Promise<void> {
+    const { pipeline } = this.snapshot;
+    await this.listUnloaded(
+      [...withAncestors(pipeline, pipeline.steps.values())].filter(({ id }) => id.pipeline !== pipeline.name),
+    );
+    for (const step of [...steps].filter(hasInput)) {
+      const indexes = this.snapshot.planner().indexesOf(step, range);
+      await this.list(
+        step,
+        indexes.map((index) => intervalAt(step, index)),
+      );
+    }
+  }
+
+  /** Whether every file that it has looked for is as it was. */
+  async isStillSo(): Promise<boolean> {
+    const { pipeline } = this.snapshot;
+    for (const [id, known] of this.found) {
+      const step = stepWithId(pipeline, id);
+      const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));
+      const look: Look = { ...this.lookAt(step), unrecorded: "foreseen" };
+      for (const [startMs, { files }] of await sourceOf(step).list(step, intervals, look)) {
+        const before = known.get(startMs)?.files ?? [];
+        if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
+      }
+    }
+    return [...this.unchanged].every(([id, { stretches }]) =>
+      stretches.every((stretch) => isAsLoaded(stepWithId(pipeline, id), stretch)),
+    );
+  }
+
+  private *unlisted(selection: Selection, step: Step): Generator<Wanted> {
+    const { pipeline } = this.snapshot;
+    // The states of another pipeline's intervals, and of those outside the range, decide whether these must wait.
+    const isAlone = !step.needsAll && pipeline.graph.size === pipeline.steps.size;
+    const beneath = isAlone ? [] : [...withAncestors(pipeline, [step])].filter((other) => other !== step);
+    yield* this.unloaded(step.needsAll ? beneath : beneath.filter(({ id }) => id.pipeline !== pipeline.name));
+    if (!hasInput(step)) return;
+    const known = step.reads.length > 0 ? undefined : this.found.get(step.id);
+    const unchanged = this.unchangedStretches(selection, step);
+    yield [
+      step,
+      selection.intervalsToList(this.snapshot.planner(), step, unchanged).filter(({ startMs }) => !known?.has(startMs)),
+    ];
+  }
+
+  private *unloaded(steps: Iterable<Step>): Generator<Wanted> {
+    for (const step of [...steps].filter(hasInput)) {
+      const isUnknown = ({ startMs }: Interval): boolean =>
+        !this.found.get(step.id)?.has(startMs) && this.snapshot.ledger.entry(step.id, startMs)?.built === undefined;
+      const indexes = this.snapshot.planner().openIndexesOf(step);
+      yield [step, indexes.map((index) => intervalAt(step, index)).filter(isUnknown)];
+    }
+  }
+
+  /** The selected stretches whose files are all as they were loaded. They are looked at once. */
+  private unchangedStretches(selection: Selection, step: Step): readonly Stretch[] {
+    const range = selection.rangeOf(step);
+    // A step that comes before this one may make its files.
+    if (range === undefined || step.reads.length > 0 || this.snapshot.rebuilds.has(step.id)) return [];
+    const known = cached(this.unchanged, step.id, () => new StepEntries());
+    const sinceMs = selection.recheckedSinceMs(this.snapshot.planner(), step);
+    const isUnseen = (stretch: Stretch): boolean =>
+      known.stretchAt(stretch.startMs) === undefined && !this.found.get(step.id)?.has(stretch.startMs);
+    const isWanted = (stretch: Stretch): boolean =>
+      stretch.startMs >= range.startMs &&
+      stretch.endMs <= range.endMs &&
+      stretch.endMs >= sinceMs &&
+      restingRange(stretch, step) !== undefined;
+    const added = this.lookAt(step).entries.stretches.filter(
+      (each) => isWanted(each) && isUnseen(each) && isAsLoaded(step, each),
+    );
+    known.putStretches(added);
+    this.revision += added.length;
+    return known.stretches;
+  }
+}

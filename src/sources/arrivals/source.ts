@@ -1,0 +1,27 @@
+import { listSome } from "../../text.ts";
+import type { Source } from "../source.ts";
+import type { ArrivalOptions } from "./record.ts";
+import { listArrivals, recordArrivals } from "./record.ts";
+import { refuseResent, refuseReusedNames } from "./repeats.ts";
+
+/** Files whose names hold no date. Each belongs for good to the interval in which it was first seen. */
+export function arrivalSource({ reusedNames }: ArrivalOptions): Source {
+  return {
+    isUndated: true,
+    keepsRecord: true,
+    shapeOf: (usual) => ({ ...usual, byArrival: true }),
+    list: listArrivals,
+    async record(step, { entries, nowMs, mayRecord }): Promise<string | undefined> {
+      const left = await recordArrivals(step, entries, nowMs, mayRecord);
+      const why = mayRecord
+        ? "no interval is due that is as late as the last one recorded"
+        : "--no-side-effects records no arrival";
+      return left.length === 0 ? undefined : `"${step.name}" leaves out ${listSome(left, 3)} for now, as ${why}.`;
+    },
+    vet({ id }, ledger, { interval }, loaded): void {
+      if (reusedNames === undefined) refuseReusedNames(ledger.entry(id.live, interval.startMs), loaded);
+    },
+    vetTogether: (step, entries, loaded) => refuseResent(step, entries.values(), loaded),
+    remedyFor: ({ extract }) => extract && `It is kept as ${extract}: mend or remove it there.`,
+  };
+}

@@ -1,0 +1,68 @@
+import { FatalError } from "../errors.ts";
+import { asFatal, describeFault } from "../faults.ts";
+import type { FileRecord } from "../ledger/records.ts";
+import { shapeOf } from "../plan/edits.ts";
+import type { Input } from "../project/source.ts";
+import type { Step } from "../project/step.ts";
+import type { Column } from "../sql/column.ts";
+import { checksums } from "../tables/checksums.ts";
+import { catalogName, tablesOf } from "../tables/names.ts";
+import { shortHash } from "../text.ts";
+import { OPENING_MS } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
+import type { Source } from "./source.ts";
+
+/** A table that another tool loads, as it is now. */
+export interface ExternalState {
+  readonly columns: readonly Column[];
+  readonly rows: number;
+  /** It stands where a source's file would, with its fingerprint for a hash. */
+  readonly file: FileRecord;
+}
+
+/** Reads the whole table, or only some of its columns. */
+export async function readExternal(
+  connection: Connection,
+  step: Step,
+  only?: readonly Column[],
+): Promise<ExternalState> {
+  const shape = shapeOf(step);
+  const tables = tablesOf(connection, step.id, shape);
+  await connection.setZone(step.grid.zone.name);
+  const columns = only ?? (await connection.columnsOf(tables.main));
+  const [sum] = (
+    await checksums(connection, tables, { shape: { ...shape, holds: "whole" }, columns, subscriptions: {} }, "true")
+  ).values();
+  const hash = shortHash(JSON.stringify(columns)) + (sum?.digest ?? "");
+  return { columns, rows: sum?.rows ?? 0, file: { name: catalogName(tables.main), stamp: hash, hash } };
+}
+
+async function inputOf(connection: Connection, step: Step): Promise<Input> {
+  try {
+    const { file } = await readExternal(connection, step);
+    return { sought: file.name, files: [{ ...file, location: "", size: 0 }] };
+  } catch (error) {
+    if (asFatal(error) instanceof FatalError) throw error;
+    const sought = describeFault(error).split("\n")[0] ?? "";
+    return { sought, files: [], absence: `its table cannot be read: ${sought}` };
+  }
+}
+
+/** `table` is its quoted name. */
+export function externalSource(table: string): Source {
+  return {
+    table,
+    shapeOf: () => ({ holds: "external", table, schema: "", key: "" }),
+    staleness: (built, input, definition) =>
+      built.definition === definition && (input === undefined || input.files[0]?.hash === built.files?.[0]?.hash)
+        ? undefined
+        : "its table changed",
+    list: (step, _, { warehouse, signal }) =>
+      warehouse.use(
+        { write: false, signal },
+        async (connection) => new Map([[OPENING_MS, await inputOf(connection, step)]]),
+      ),
+    isAsRecorded: async (connection, ledger, step) =>
+      (await readExternal(connection, step)).file.hash === ledger.entry(step.id, OPENING_MS)?.built?.files?.[0]?.hash,
+  };
+}

@@ -1,0 +1,45 @@
+import type { StepTraits } from "../../project/step.ts";
+import { DELETED } from "../../sql/column.ts";
+import type { TaskContext } from "../../tables/task-context.ts";
+import type { Interval } from "../../time/interval.ts";
+import type { Source } from "../source.ts";
+import { listMirrorCopies } from "./chain.ts";
+import type { MirrorFetch } from "./read.ts";
+import { extendChain } from "./read.ts";
+import { asDeliveries } from "./rows.ts";
+
+/** Reads an origin whole for an interval, and gives `use` how it differs from the chain. */
+export type Comparer = (task: TaskContext, interval: Interval) => MirrorFetch["compare"];
+
+/** The traits of a step whose files are the copies of its chain. */
+export function mirrorTraits(comparer: Comparer): Pick<StepTraits, "origin" | "keying"> & { source: Source } {
+  return {
+    origin: {
+      isOwed: (input) => input?.reading === "owed",
+      mayAskAgain: (input) => input?.reading === "again",
+      isSequential: true,
+    },
+    keying: { columns: [], keep: [], anyTie: false, deletedWhen: DELETED.name, isFromSource: true },
+    source: {
+      keepsRecord: true,
+      advice: {
+        retype: (step) => `--rebuild ${step}`,
+        failedCheck: `A mirror's copy is never rewritten, so to load it, give the check severity: "warn" or scope: "table".`,
+      },
+      list: listMirrorCopies,
+      rowsOf: asDeliveries,
+      fetch(task, { interval, input }): Promise<void> {
+        const { id, store, allowLoss, output } = task;
+        return extendChain({
+          ...task,
+          interval,
+          // A rebuild must not add a link in the place of one that is lost.
+          entries: (allowLoss ? [id] : [id, id.live]).flatMap((each) => store.ledger.entriesOf(each).values()),
+          isAgain: input?.reading === "again",
+          log: output.log,
+          compare: comparer(task, interval),
+        });
+      },
+    },
+  };
+}

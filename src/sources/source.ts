@@ -1,0 +1,95 @@
+import { present } from "../errors.ts";
+import { stageFiles } from "../ingest/stage.ts";
+import type { FileReader, IntervalFiles, LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepEntries } from "../ledger/step-entries.ts";
+import type { Stretch } from "../ledger/stretch.ts";
+import type { Origin } from "../origins/origin.ts";
+import type { Cell } from "../plan/planner.ts";
+import { stepWithId } from "../project/graph.ts";
+import type { FoundFile, Input, SourceRules } from "../project/source.ts";
+import type { Pipeline, Step } from "../project/step.ts";
+import { isView } from "../project/step.ts";
+import type { TaskContext } from "../tables/task-context.ts";
+import type { Interval } from "../time/interval.ts";
+import type { Connection, Warehouse } from "../warehouses/warehouse.ts";
+
+/** What is done about files that are in no record yet. A run leaves them out, and a command that only looks places them as a run would. "refused" also demands a record. */
+export type Unrecorded = "left out" | "foreseen" | "refused";
+
+/** What a source goes by when it looks for its input. */
+export interface Look {
+  /** What the step has loaded. */
+  readonly entries: StepEntries;
+  /** Those of its stretches whose files have just been found as they were. */
+  readonly unchanged: readonly Stretch[];
+  readonly nowMs: number;
+  readonly unrecorded: Unrecorded;
+  /** Whether the command may add to what is saved beside the extracts. */
+  readonly mayRecord: boolean;
+  readonly warehouse: Warehouse;
+  readonly signal: AbortSignal | undefined;
+}
+
+/** Says what input each of a step's intervals has. */
+export interface Source extends SourceRules {
+  /** By the interval's start. */
+  list(step: Step, intervals: readonly Interval[], look: Look): Promise<Map<number, Input>>;
+  /** It keeps a record that only grows, which --rebuild with --allow-loss begins again. */
+  readonly keepsRecord?: boolean;
+  /** Before a run, adds what is new to that record. Gives a note on anything that it left out. */
+  record?(step: Step, look: Look): Promise<string | undefined>;
+  /** Asks its origin for an interval, and saves the answer whole or not at all. */
+  fetch?(task: TaskContext, cell: Cell): Promise<void>;
+  /** Present if its origin can be asked about the past. */
+  readonly origin?: Origin;
+  /** The rows that its files stand for, where those are not simply the files' own. */
+  rowsOf?(reader: FileReader, inputs: readonly IntervalFiles[], staged: StagedFiles): Promise<StagedFiles>;
+  /** Throws if an interval must not load these files. */
+  vet?(task: TaskContext, ledger: Ledger, cell: Cell, loaded: LoadedFiles | undefined): void;
+  /** Throws if they must not load beside the files of other intervals. */
+  vetTogether?(step: Step, entries: StepEntries, loaded: ReadonlyMap<number, LoadedFiles>): void;
+  /** Where to fix a file that does not load, if that is not where it came from. */
+  remedyFor?(file: FoundFile): string | undefined;
+  /** For rows that are read in place: whether they are still as the ledger has them. */
+  isAsRecorded?(connection: Connection, ledger: Ledger, step: Step): Promise<boolean>;
+}
+
+export function sourceOf(step: Step): Source {
+  return present(step.source, "the step's source") as Source;
+}
+
+/** Reads the files of some intervals, each of which has at least one, and gives `use` the step's rows. */
+export function stageInput<T>(
+  { files }: Connection,
+  step: Step,
+  inputs: readonly IntervalFiles[],
+  signal: AbortSignal | undefined,
+  use: (staged: StagedFiles) => Promise<T>,
+): Promise<T> {
+  return stageFiles(files, step, inputs, signal, async (staged) =>
+    use((await sourceOf(step).rowsOf?.(await files.reader(), inputs, staged)) ?? staged),
+  );
+}
+
+/** Whether a step has just read rows in place that are no longer as the ledger has them: their tool may be in mid-load. */
+export async function readUnrecorded(
+  connection: Connection,
+  pipeline: Pipeline,
+  ledger: Ledger,
+  step: Step,
+): Promise<true | undefined> {
+  for (const read of step.reads.filter(({ isIndirect }) => !isIndirect)) {
+    const upstream = stepWithId(pipeline, read.from);
+    if (isView(upstream) && (await readUnrecorded(connection, pipeline, ledger, upstream))) return true;
+    const isSame = upstream.source && (await sourceOf(upstream).isAsRecorded?.(connection, ledger, upstream));
+    await connection.setZone(step.grid.zone.name);
+    if (isSame === false) return true;
+  }
+  return undefined;
+}
+
+/** An input for each interval that says why its files cannot be told. */
+export function faultyInputs(intervals: readonly Interval[], sought: string, fault: string): Map<number, Input> {
+  return new Map(intervals.map(({ startMs }) => [startMs, { sought, files: [], fault }]));
+}

@@ -1,0 +1,164 @@
+import { groupBy, sum } from "../../collections.ts";
+import { failure, present } from "../../errors.ts";
+import { rebuiltCause } from "../../ledger/causes.ts";
+import type { Built, StepRecord } from "../../ledger/records.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
+import type { Pipeline } from "../../project/step.ts";
+import { changeOfIntervals } from "../../reads/marks.ts";
+import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
+import { readUnrecorded } from "../../sources/source.ts";
+import { nameList } from "../../sql/clauses.ts";
+import { sameColumns } from "../../sql/columns.ts";
+import { adjustedChecksum, asOneInterval, type Checksum, checksums, digestPrefix } from "../../tables/checksums.ts";
+import { type Target, tablesOf } from "../../tables/names.ts";
+import { countOf } from "../../tables/queries.ts";
+import { reshapeTables } from "../../tables/reshape.ts";
+import { checkId } from "../../tables/select/checks.ts";
+import { Relations } from "../../tables/select/relations.ts";
+import { aligned } from "../../tables/staged.ts";
+import { perColumnsIn } from "../../tables/stored.ts";
+import { plural } from "../../text.ts";
+import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
+import type { Delta } from "../changes.ts";
+import { changeOfRows } from "../changes.ts";
+import type { Outcome, TableWriter } from "../writer.ts";
+import { inTransaction } from "../writer.ts";
+import { BATCH, batchesOfValues, type ValueSource } from "./batches.ts";
+import { layoutPer } from "./layout.ts";
+import { type Flagged, selectBatch } from "./select.ts";
+
+const BEFORE = "_daybook_before";
+
+export interface Redone extends Pick<Built, "rows" | "digest" | "warnings" | "valuesDue"> {
+  /** Some values failed, and kept their old rows. */
+  readonly fault: Error | undefined;
+}
+
+function describe(same: readonly Flagged[]): string {
+  const values = plural(
+    sum(same, (each) => each.values),
+    "value",
+  );
+  return `returned rows for ${values}, such as ${same[0]?.sample}`;
+}
+
+function faultOf(failed: readonly Flagged[], hint: string): Error {
+  const sentences = [...groupBy(failed, ({ check }) => check)].map(([check, same]) =>
+    check === undefined
+      ? `The SQL selects a \`per\` column that is not the value that it ran for. It ${describe(same)}.`
+      : `The check "${check.name}" ${describe(same)}.`,
+  );
+  return failure(failed[0]?.check === undefined ? "other_value" : "check_failed", sentences.join(" "), hint);
+}
+
+async function checksumOf(
+  connection: Connection,
+  record: StepRecord,
+  target: Target,
+  relation: string,
+): Promise<Checksum | undefined> {
+  const tables = { ...tablesOf(connection, target.id, record.shape), main: relation };
+  return (await checksums(connection, tables, record, "true")).get(OPENING_MS);
+}
+
+async function index(connection: Connection, sources: readonly ValueSource[]): Promise<void> {
+  for (const { table, columns } of sources)
+    for (const statement of connection.dialect.lookUpIndex(table, columns)) await connection.run(statement);
+}
+
+/** Replaces the rows of a table's due values, a batch at a time, and reopens what read a row that changed. */
+export async function redoValues(
+  connection: Connection,
+  transaction: Transaction,
+  target: Target & { readonly pipeline: Pipeline },
+): Promise<Redone> {
+  const { step, id } = target;
+  const relations = new Relations(connection, transaction, target);
+  const layout = await layoutPer(connection, relations, step);
+  const { per, columns } = layout;
+  const [old, built] = [present(transaction.record(id), "the step's record"), transaction.entry(id, OPENING_MS)?.built];
+  const isAfresh = built === undefined || !sameColumns(old.columns ?? [], columns) || !sameColumns(old.per ?? [], per);
+  // Old rows may stand beside new ones only if the same SQL made them.
+  const isContinued = !isAfresh && built.definition === step.definition;
+  const prefix = digestPrefix(connection.dialect, columns);
+  const isPartial = isContinued && built.valuesDue !== undefined && (built.digest?.startsWith(prefix) ?? true);
+
+  const record = await reshapeTables(connection, transaction, target, columns, per);
+  const { main, due } = tablesOf(connection, id, record.shape);
+  const own = { table: main, columns: perColumnsIn(step.name, columns, step.per ?? []) };
+  if (isAfresh) await connection.run(`delete from ${main}`);
+  await index(connection, isAfresh ? layout.inputs : [...layout.inputs, own]);
+  const inputs = layout.inputs.filter(({ isIndirect }) => !isIndirect);
+  const batches = await batchesOfValues(
+    connection,
+    per,
+    inputs,
+    isPartial ? { due: { table: due, columns: per } } : { own },
+  );
+  await connection.run(`delete from ${due}`);
+
+  const subscribers = subscribersOf(transaction, id);
+  const flagged: Flagged[] = [];
+  const failed = (): Flagged[] => flagged.filter(({ check }) => !check?.isWarning);
+  let total: Checksum = { rows: built?.rows ?? 0, digest: built?.digest };
+  for (const load of batches) {
+    const pattern = await load();
+    const batch = await selectBatch({ connection, relations, step, layout, due, pattern });
+    flagged.push(...batch.flagged);
+    if (!isContinued && failed().length > 0)
+      throw faultOf(failed(), "Nothing was written, since a table is shown only when it is whole.");
+    const added = aligned(connection, { relation: asOneInterval(connection, `(${batch.rows}) r`), columns }, columns);
+    const isRedone = pattern.matches(own.columns, "t.", "b");
+    const compares = !isAfresh && (isPartial || subscribers.length > 0);
+    if (compares)
+      await connection.createTemp(
+        BEFORE,
+        `select ${nameList(columns, "t.")} from ${main} t join ${BATCH} b on ${isRedone}`,
+      );
+    if (!isAfresh) await connection.run(`delete from ${main} t using ${BATCH} b where ${isRedone}`);
+    await connection.run(`insert into ${main} (${nameList(columns)}) select ${nameList(columns)} from (${added}) n`);
+    if (!compares) continue;
+    const removed = [`select * from ${asOneInterval(connection, BEFORE)} b`];
+    const delta: Delta = {
+      step: step.name,
+      columns,
+      added,
+      removed,
+      delivered: [],
+      isAppend: false,
+      intervalAt: () => ALL_TIME,
+    };
+    await markReaders(transaction, subscribers, changeOfRows(connection, transaction, delta));
+    if (isPartial) {
+      const entered = await checksumOf(connection, record, target, `(select ${nameList(columns)} from (${added}) n) a`);
+      total = adjustedChecksum(prefix, total, entered, await checksumOf(connection, record, target, BEFORE));
+    }
+  }
+  if (isAfresh) {
+    await index(connection, [own]);
+    await markReaders(transaction, subscribers, changeOfIntervals([rebuiltCause(step.name)]));
+  }
+  if (!isPartial) total = (await checksumOf(connection, record, target, main)) ?? { rows: 0, digest: undefined };
+
+  // A value that was warned of stays due too, so that the warning is given again until the value passes.
+  const warnings = [...groupBy(flagged, ({ check }) => check)].flatMap(([check, same]) =>
+    check?.isWarning ? { check: checkId(check), message: describe(same) } : [],
+  );
+  return {
+    ...total,
+    valuesDue: flagged.length === 0 ? 0 : await countOf(connection, `select 1 from ${due}`),
+    warnings: warnings.length === 0 ? undefined : warnings,
+    fault:
+      failed().length === 0
+        ? undefined
+        : faultOf(failed(), "Those values keep their old rows, and stay due. The others were written."),
+  };
+}
+
+/** Its batches of values share one commit, so readers never see some values redone and others not. */
+export const PER_WRITER: TableWriter = inTransaction(async (task, { connection }, transaction) => {
+  const redone = await redoValues(connection, transaction, task);
+  const isProvisional = await readUnrecorded(connection, task.pipeline, transaction, task.step);
+  return (): Outcome => ({ ...redone, isProvisional, valuesDue: isProvisional ? undefined : redone.valuesDue });
+});

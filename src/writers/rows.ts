@@ -1,0 +1,162 @@
+import { listOf } from "../collections.ts";
+import { present } from "../errors.ts";
+import { rebuiltCause } from "../ledger/causes.ts";
+import { uncountedNote } from "../ledger/notes.ts";
+import type { Cause } from "../ledger/records.ts";
+import type { Transaction } from "../ledger/transaction.ts";
+import { intervalHolding, isWhole, type Step } from "../project/step.ts";
+import { changeOfIntervals } from "../reads/marks.ts";
+import type { ChangeSet } from "../reads/read.ts";
+import type { Subscriber } from "../reads/subscribers.ts";
+import { markReaders, subscribersOf } from "../reads/subscribers.ts";
+import { inIntervals } from "../sql/clauses.ts";
+import { columnConflict, sameColumns } from "../sql/columns.ts";
+import { type Checksum, checksums, digestPrefix } from "../tables/checksums.ts";
+import { keyingIn } from "../tables/keys.ts";
+import { deliveriesOf, type Tables, tablesOf } from "../tables/names.ts";
+import { reshapeTables } from "../tables/reshape.ts";
+import { ALL_TIME, type Interval } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
+import { changeOfRows, outrankedBy } from "./changes.ts";
+import { columnsFor } from "./columns.ts";
+import { hasLayouts } from "./layouts.ts";
+import { mergeByKey } from "./merge.ts";
+import type { NewRows, Placement, RowsMoved, RowWriter } from "./placement.ts";
+import { storedRows } from "./placement.ts";
+import { replaceIntervals } from "./replace.ts";
+import { mergeDumps } from "./snapshot.ts";
+
+const BEFORE = "_daybook_before";
+const DELIVERED_BEFORE = "_daybook_delivered_before";
+
+/** The digests that the intervals have now. Those that the ledger holds in an older form are worked out from the rows. */
+async function digestsBefore(
+  connection: Connection,
+  transaction: Transaction,
+  write: NewRows,
+  tables: Tables,
+  own: string,
+): Promise<Map<number, string | undefined>> {
+  const record = present(transaction.record(write.id), "the step's record");
+  const prefix = digestPrefix(connection.dialect, record.columns ?? []);
+  const digests = new Map(
+    write.intervals.map(({ startMs }) => [startMs, transaction.entry(write.id, startMs)?.built?.digest]),
+  );
+  if ([...digests.values()].every((digest) => digest?.startsWith(prefix) ?? true)) return digests;
+  return new Map([...(await checksums(connection, tables, record, own))].map(([at, { digest }]) => [at, digest]));
+}
+
+function deliveredChanges(
+  transaction: Transaction,
+  write: NewRows,
+  digests: ReadonlyMap<number, string | undefined>,
+  sums: ReadonlyMap<number, Checksum>,
+): Cause[] {
+  return write.intervals.flatMap(({ startMs, endMs }): Cause[] => {
+    const before = transaction.entry(write.id, startMs)?.built;
+    const after = sums.get(startMs);
+    const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
+    if (digests.get(startMs) !== after?.digest || change.added !== change.removed)
+      return [{ ...change, kind: "rows", isRough: change.removed > 0 || undefined }];
+    // The rows are the same, but a first run here turns is_incremental() on for the next interval.
+    const flips =
+      write.step.readsOwnPast && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
+    return flips ? [{ ...change, kind: "ran" }] : [];
+  });
+}
+
+export interface Replaced {
+  /** By the interval's start. An interval with no rows is absent. */
+  readonly checksums: ReadonlyMap<number, Checksum>;
+  readonly change: ChangeSet;
+}
+
+function rowWriterOf({ keying }: Step): RowWriter {
+  return keying === undefined ? replaceIntervals : keying.isSnapshot ? mergeDumps : mergeByKey;
+}
+
+/** Keeps aside what the readers will ask about, and gives a way to tell them what the write then did. */
+async function watchChange(
+  connection: Connection,
+  transaction: Transaction,
+  placement: Placement,
+  subscribers: readonly Subscriber[],
+): Promise<(moved: RowsMoved, delivered: readonly Cause[]) => ChangeSet> {
+  const { step, tables, record, columns, own, replaces } = placement;
+  const comparesRows = replaces && subscribers.some(({ read }) => !read.followsDeliveries);
+  if (comparesRows) await connection.createTemp(BEFORE, storedRows(connection, placement));
+  const keying = keyingIn(step, record.shape, columns);
+  const followsHistory = subscribers.some(({ read }) => read.followsDeliveries && read.extent === "history");
+  const keyed = keying &&
+    followsHistory &&
+    !step.isHighWaterMark && { dialect: connection.dialect, tables, columns, keying };
+  if (keyed && replaces) await connection.createTemp(DELIVERED_BEFORE, deliveriesOf(tables, columns, own));
+  const intervalAt = (startMs: number): Interval => intervalHolding(step, startMs);
+  return ({ added, displaced }, delivered): ChangeSet => {
+    const removed = [...(comparesRows ? [`select * from ${BEFORE}`] : []), ...listOf(displaced)];
+    const isAppend = keying === undefined && !replaces;
+    const change = changeOfRows(connection, transaction, {
+      step: step.name,
+      columns,
+      added,
+      removed,
+      delivered,
+      intervalAt,
+      isAppend,
+    });
+    const before = replaces ? `select * from ${DELIVERED_BEFORE}` : undefined;
+    if (keyed)
+      change.outranked = (): Promise<Map<number, Interval>> =>
+        outrankedBy(connection, keyed, { own, before, intervalAt });
+    // A high-water mark's intervals overwrite each other's rows, so which values they changed is not known for sure.
+    return step.isHighWaterMark ? { ...change, makeDue: async () => "all" } : change;
+  };
+}
+
+/** Puts rows in place of those that their intervals wrote before, and reopens what read a row that changed. */
+export async function writeRows(connection: Connection, transaction: Transaction, write: NewRows): Promise<Replaced> {
+  const { step, id, intervals, rows } = write;
+  const subscribers = subscribersOf(transaction, id);
+  const known = present(transaction.record(id), "the step's record");
+  if (write.key !== undefined && known.shape.foundKey === undefined)
+    transaction.setRecord(id, { ...known, shape: { ...known.shape, foundKey: write.key } });
+  const tables = tablesOf(connection, id, known.shape);
+  const own = isWhole(step) ? "true" : inIntervals(connection.dialect, intervals);
+  const columnsBefore = known.columns ?? [];
+  const wanted = columnsFor(transaction, write);
+  if (wanted === undefined) return { checksums: new Map(), change: changeOfIntervals([]) };
+  // The rows that are being replaced were the last to need a column, or its width, so they must go before it does.
+  const shrinks = hasLayouts(step) && columnConflict(columnsBefore, wanted) !== undefined;
+  if (shrinks && step.keying === undefined) await connection.run(`delete from ${tables.main} where ${own}`);
+  const record = await reshapeTables(connection, transaction, write, wanted);
+  const columns = present(record.columns, "the table's columns");
+  const replaces =
+    !step.isHighWaterMark && intervals.some(({ startMs }) => transaction.entry(id, startMs)?.built !== undefined);
+  const placement = { step, tables, record, columns, rows, own, replaces };
+
+  const digests = await digestsBefore(connection, transaction, write, tables, own);
+  const changeOf = await watchChange(connection, transaction, placement, subscribers);
+  const moved = await rowWriterOf(step)(connection, placement);
+  const note = uncountedNote(step.id);
+  if (step.accountsFor !== undefined && (moved.dropsKeys || transaction.note(note) === undefined))
+    transaction.setNote(note, moved.dropsKeys ? "all" : "touched");
+  if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
+  await write.rejects?.insertInto(tables.rejects);
+
+  // A high-water mark's intervals overwrite each other's rows, so `audit` cannot use their digests. Only a reader can.
+  const kind = step.isHighWaterMark && subscribers.length === 0 ? "none" : "exact";
+  const sums = await checksums(connection, tables, record, own, kind);
+  const delivered = deliveredChanges(transaction, write, digests, sums);
+  // A whole table that was given other columns was emptied for that, so its old rows are not there to compare.
+  const isKnownByIntervals = isWhole(step) && (delivered.length === 0 || !sameColumns(columnsBefore, columns));
+  const change = shrinks
+    ? changeOfIntervals(
+        intervals.map((each) => rebuiltCause(step.name, each)),
+        () => ALL_TIME,
+      )
+    : isKnownByIntervals
+      ? changeOfIntervals(delivered)
+      : changeOf(moved, delivered);
+  await markReaders(transaction, subscribers, change);
+  return { checksums: sums, change };
+}

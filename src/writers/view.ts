@@ -1,0 +1,21 @@
+import { ranCause } from "../ledger/causes.ts";
+import { changeOfIntervals } from "../reads/marks.ts";
+import { markReaders, subscribersOf } from "../reads/subscribers.ts";
+import { runChecks } from "../tables/select/checks.ts";
+import { Relations, sqlOf } from "../tables/select/relations.ts";
+import { TableStore } from "../tables/store.ts";
+import { ALL_TIME } from "../time/interval.ts";
+import type { Outcome, TableWriter } from "./writer.ts";
+import { inTransaction } from "./writer.ts";
+
+/** It runs again whenever an input changes, and that is how the change reaches its own readers. */
+export const VIEW_WRITER: TableWriter = inTransaction(async (task, { connection }, transaction) => {
+  const { step, id } = task;
+  const relations = new Relations(connection, transaction, task);
+  const select = relations.render(sqlOf(step), ALL_TIME);
+  await new TableStore(connection, transaction).putView(id, select);
+  const warnings = await runChecks(connection, relations, step, ALL_TIME, select);
+  const change = changeOfIntervals([{ ...ranCause(step.name, ALL_TIME), kind: "rows", isRough: true }]);
+  await markReaders(transaction, subscribersOf(transaction, id), change);
+  return (): Outcome => ({ rows: 0, warnings });
+});
