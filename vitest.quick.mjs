@@ -2,7 +2,8 @@
 import { defineConfig } from "vitest/config";
 import full from "./vitest.config.mjs";
 
-const SUITES = "planner table-store time templates validation catching-up intervals edits subtle-changes";
+const SUITES =
+  "time/* project/validation project/template/rendering plan/* tables/store writers/columns engine/catching-up engine/shared-commits";
 
 export default defineConfig({
   ...full,

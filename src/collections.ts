@@ -86,11 +86,11 @@ export async function inParallel<T>(
 }
 
 /** Runs actions one at a time, in the order that they were asked for. */
-export class Turns {
+export class Mutex {
   private last: Promise<unknown> = Promise.resolve();
 
   /** `signal` gives up the wait for a turn. Once the action has begun, it is the action's to obey. */
-  take<T>(action: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  run<T>(action: () => Promise<T>, signal?: AbortSignal): Promise<T> {
     return new Promise((resolve, reject) => {
       const giveUp = (): void => reject(signal?.reason);
       if (signal?.aborted) return giveUp();

@@ -66,11 +66,11 @@ export class KeyAudit {
     const { model, stored, latestDumpMs = OPENING_MS } = this.accounted;
     const latest = connection.dialect.instant(latestDumpMs);
     const key = nameList(this.key);
-    const { main, others, marksDeletes = false } = stored?.tables ?? {};
+    const { main, superseded, marksDeletes = false } = stored?.tables ?? {};
     const held = [
       ...(main === undefined ? [] : [` union all select ${key}, null, null, null, 1, null from ${main}`]),
       // A deleted key is in the side table alone.
-      ...(marksDeletes ? [` union all select ${key}, null, null, null, 0, ${INTERVAL_COLUMN} from ${others}`] : []),
+      ...(marksDeletes ? [` union all select ${key}, null, null, null, 0, ${INTERVAL_COLUMN} from ${superseded}`] : []),
     ].join("");
     // One grouping of both sides, in which NULL equals NULL as it does in a key.
     await connection.createTemp(

@@ -16,7 +16,7 @@ import { type Count, lossesOf } from "./counts.ts";
 /** All that a source has loaded. A mirror has rows that were since replaced, and its deletes, beside its table. */
 export function loadedRowsOf(connection: Connection, step: Step, { tables, columns }: StoredTable): string {
   if (isWhole(step)) return asOneInterval(connection, tables.main);
-  return tables.others === undefined ? tables.main : `(${deliveriesOf(tables, columns, "true")})`;
+  return tables.superseded === undefined ? tables.main : `(${deliveriesOf(tables, columns, "true")})`;
 }
 
 /** For a mirror: how many deletes some intervals delivered. */
@@ -27,7 +27,7 @@ export async function deletesIn(
 ): Promise<{ deleted?: number }> {
   if (!stored?.tables.marksDeletes) return {};
   return {
-    deleted: await countOf(connection, `select 1 from ${stored.tables.others} where ${DELETED.name} and ${where}`),
+    deleted: await countOf(connection, `select 1 from ${stored.tables.superseded} where ${DELETED.name} and ${where}`),
   };
 }
 

@@ -90,13 +90,13 @@ export async function open(source: PipelineSource, options: OpenOptions = {}): P
     audit: async (given = {}) => (await import("./proving.ts")).audit(workspace, given),
     verify: async (given) => (await import("./proving.ts")).verify(workspace, given),
     diff: async (given = {}) => (await import("./diffing.ts")).diff(workspace, given),
-    drop: async (given) => workspace.writes.take(async () => (await import("./dropping.ts")).drop(workspace, given)),
+    drop: async (given) => workspace.writes.run(async () => (await import("./dropping.ts")).drop(workspace, given)),
     check: () => check(source, options),
     intervals: async (given = {}) => (await import("./reading.ts")).intervals(workspace, given.count),
     query: async (sql, params) =>
       (await import("../sql/results.ts")).objectsOf(await (await import("./reading.ts")).query(workspace, sql, params)),
     skip: async (given) => (await import("./skipping.ts")).skip(workspace, given),
     logs: async (given = {}) => (await import("./reading.ts")).logs(workspace, given),
-    close: () => workspace.writes.take(() => workspace.warehouse.close()),
+    close: () => workspace.writes.run(() => workspace.warehouse.close()),
   };
 }

@@ -50,7 +50,7 @@ export async function runAll(
     ...notes,
     ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : []),
   ];
-  return workspace.writes.take(async () => {
+  return workspace.writes.run(async () => {
     const settings = workspace.deployments.map(({ pipeline }) => settingsFor(workspace, pipeline, options));
     if (options.applyChanges) await refuseUnbound(workspace, settings[0]?.steps);
     for (const deployment of workspace.deployments)

@@ -35,7 +35,7 @@ export async function skip(workspace: Workspace, options: SkipOptions, signal?: 
       "Skip the source that it waits for.",
     );
   }
-  const found = await workspace.writes.take(() =>
+  const found = await workspace.writes.run(() =>
     forEachDeployment(workspace, options, async (deployment) => {
       const own = deployment.pipeline.steps.get(options.step);
       await applyRenames(deployment, false, signal);

@@ -1,5 +1,5 @@
 import { join, resolve } from "node:path";
-import { listOf, Turns } from "../collections.ts";
+import { listOf, Mutex } from "../collections.ts";
 import type { RunSettings } from "../engine/settings.ts";
 import { refusal } from "../errors.ts";
 import { LedgerCache } from "../ledger/cache.ts";
@@ -35,7 +35,7 @@ export interface Workspace extends Project {
   readonly onEvent: OpenOptions["onEvent"];
   readonly temporal: string | true | undefined;
   /** Commands that write go one at a time, since they share the ledger that is held in memory. */
-  readonly writes: Turns;
+  readonly writes: Mutex;
 }
 
 /** The warehouse that the options or the environment name, if they do. */
@@ -130,6 +130,6 @@ export async function workspaceOf(project: Project, options: OpenOptions): Promi
     findings,
     onEvent,
     temporal,
-    writes: new Turns(),
+    writes: new Mutex(),
   };
 }

@@ -1,6 +1,8 @@
 import { cached, groupBy } from "../collections.ts";
 import { quoteText } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
+import type { CompactedRecord } from "./compacted.ts";
+import { CompactedRange } from "./compacted.ts";
 import type { LedgerConnection } from "./connection.ts";
 import { Ledger } from "./ledger.ts";
 import type { DefinitionHashes } from "./migrations.ts";
@@ -10,8 +12,6 @@ import type { Entry } from "./records.ts";
 import type { StepEntries } from "./step-entries.ts";
 import type { StepId } from "./step-id.ts";
 import { parseStoredName } from "./step-id.ts";
-import type { StretchRecord } from "./stretch.ts";
-import { Stretch } from "./stretch.ts";
 
 export interface Stamp {
   /** Counts commits. */
@@ -114,9 +114,9 @@ export class LedgerCache {
   }
 }
 
-function putRows(entries: StepEntries, rows: readonly (Entry | StretchRecord)[]): void {
+function putRows(entries: StepEntries, rows: readonly (Entry | CompactedRecord)[]): void {
   for (const row of rows) if (!("packed" in row)) entries.put(row);
-  entries.putStretches(rows.flatMap((row) => ("packed" in row ? new Stretch(row) : [])));
+  entries.putCompacted(rows.flatMap((row) => ("packed" in row ? new CompactedRange(row) : [])));
 }
 
 /** It changes whenever any pipeline's entries or tables have, and not for a note alone. */

@@ -37,8 +37,8 @@ export class Ledger {
   }
 
   hasWork(id: StepId): boolean {
-    const { stretches, loose } = this.entriesOf(id);
-    return stretches.length > 0 || [...loose.values()].some(holdsWork);
+    const { compactedRanges, loose } = this.entriesOf(id);
+    return compactedRanges.length > 0 || [...loose.values()].some(holdsWork);
   }
 
   note<T>(note: Note<T>): T | undefined {

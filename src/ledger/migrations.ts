@@ -49,7 +49,7 @@ export async function isOlderFormat(connection: LedgerConnection): Promise<boole
 }
 
 /**
- * To this format, inside the transaction of the first write. Later formats only add fields and stretches, so no row is converted here:
+ * To this format, inside the transaction of the first write. Later formats only add fields and compacted ranges, so no row is converted here:
  * definitions are rehashed as their pipelines are loaded, and old digests give way as intervals are redone.
  */
 export async function migrate(connection: LedgerConnection): Promise<void> {

@@ -59,10 +59,10 @@ export class PipelineRows {
         else removes ||= transaction.entry(id, startMs) === undefined;
       }
     }
-    for (const [id, stretches] of [...transaction.packed].filter(([each]) => isOwn(each))) {
-      for (const { startMs, endMs } of spansOf(stretches))
+    for (const [id, compactedRanges] of [...transaction.packed].filter(([each]) => isOwn(each))) {
+      for (const { startMs, endMs } of spansOf(compactedRanges))
         outdated.push(`step = ${quoteText(storedName(id))} and start_ms >= ${startMs} and start_ms < ${endMs}`);
-      for (const { startMs, record } of stretches)
+      for (const { startMs, record } of compactedRanges)
         rows.push(rowOf(storedName(id), startMs, "packed", JSON.stringify(record)));
     }
     for (const some of chunks(outdated, 50)) await this.delete(connection, "intervals", some.join(" or "));

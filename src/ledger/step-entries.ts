@@ -1,55 +1,58 @@
 import { bisect } from "../collections.ts";
 import { overlaps } from "../time/interval.ts";
+import type { CompactedRange } from "./compacted.ts";
 import type { Entry } from "./records.ts";
-import type { Stretch } from "./stretch.ts";
 
-/** One step's entries. Each is either loose, or in one stretch. */
+/** One step's entries. Each is either loose, or in one compacted range. */
 export class StepEntries {
   /** By the interval's start. Any that needs attention is here. */
   readonly loose: Map<number, Entry> = new Map();
   /** Oldest first. */
-  stretches: readonly Stretch[] = [];
+  compactedRanges: readonly CompactedRange[] = [];
 
   copy(): StepEntries {
-    return Object.assign(new StepEntries(), { loose: new Map(this.loose), stretches: this.stretches });
+    return Object.assign(new StepEntries(), { loose: new Map(this.loose), compactedRanges: this.compactedRanges });
   }
 
   get(startMs: number): Entry | undefined {
-    return this.loose.get(startMs) ?? this.stretchAt(startMs)?.entry(startMs);
+    return this.loose.get(startMs) ?? this.compactedAt(startMs)?.entry(startMs);
   }
 
-  /** It unpacks every stretch, so its cost grows with history. */
+  /** It unpacks every compacted range, so its cost grows with history. */
   values(): Entry[] {
-    return [...this.stretches.flatMap((stretch) => stretch.entries()), ...this.loose.values()];
+    return [...this.compactedRanges.flatMap((compacted) => compacted.entries()), ...this.loose.values()];
   }
 
-  stretchAt(instantMs: number): Stretch | undefined {
-    const { stretches } = this;
-    const found = stretches[bisect(stretches.length, (at) => (stretches[at] as Stretch).endMs > instantMs)];
+  compactedAt(instantMs: number): CompactedRange | undefined {
+    const { compactedRanges } = this;
+    const found =
+      compactedRanges[
+        bisect(compactedRanges.length, (at) => (compactedRanges[at] as CompactedRange).endMs > instantMs)
+      ];
     return found !== undefined && found.startMs <= instantMs ? found : undefined;
   }
 
   put(entry: Entry): void {
-    this.loosen(this.stretchAt(entry.startMs));
+    this.loosen(this.compactedAt(entry.startMs));
     this.loose.set(entry.startMs, entry);
   }
 
   remove(startMs: number): void {
-    this.loosen(this.stretchAt(startMs));
+    this.loosen(this.compactedAt(startMs));
     this.loose.delete(startMs);
   }
 
-  /** The stretches take the place of whatever was known of their intervals. */
-  putStretches(added: readonly Stretch[]): void {
+  /** The compacted ranges take the place of whatever was known of their intervals. */
+  putCompacted(added: readonly CompactedRange[]): void {
     if (added.length === 0) return;
-    for (const old of this.stretches) if (added.some((each) => overlaps(old, each))) this.loosen(old);
-    this.stretches = [...this.stretches, ...added].sort((a, b) => a.startMs - b.startMs);
-    for (const startMs of this.loose.keys()) if (this.stretchAt(startMs) !== undefined) this.loose.delete(startMs);
+    for (const old of this.compactedRanges) if (added.some((each) => overlaps(old, each))) this.loosen(old);
+    this.compactedRanges = [...this.compactedRanges, ...added].sort((a, b) => a.startMs - b.startMs);
+    for (const startMs of this.loose.keys()) if (this.compactedAt(startMs) !== undefined) this.loose.delete(startMs);
   }
 
-  private loosen(stretch: Stretch | undefined): void {
-    if (stretch === undefined) return;
-    this.stretches = this.stretches.filter((each) => each !== stretch);
-    for (const entry of stretch.entries()) this.loose.set(entry.startMs, entry);
+  private loosen(compacted: CompactedRange | undefined): void {
+    if (compacted === undefined) return;
+    this.compactedRanges = this.compactedRanges.filter((each) => each !== compacted);
+    for (const entry of compacted.entries()) this.loose.set(entry.startMs, entry);
   }
 }

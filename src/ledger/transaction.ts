@@ -2,13 +2,13 @@ import { cached } from "../collections.ts";
 import { present } from "../errors.ts";
 import type { Mark } from "./causes.ts";
 import { marked } from "./causes.ts";
+import type { CompactedRange } from "./compacted.ts";
 import { Ledger } from "./ledger.ts";
 import type { Note } from "./notes.ts";
 import type { Attempt, Entry, StepRecord } from "./records.ts";
 import { tagged } from "./run-tags.ts";
 import type { StepEntries } from "./step-entries.ts";
 import type { StepId } from "./step-id.ts";
-import type { Stretch } from "./stretch.ts";
 
 /**
  * The ledger with one transaction's writes, which are stored together with the rows that they describe. Everyone else
@@ -24,7 +24,7 @@ export class Transaction extends Ledger {
     notes: new Set(),
   };
   /** They take the place of their entries. */
-  readonly packed: Map<StepId, readonly Stretch[]> = new Map();
+  readonly packed: Map<StepId, readonly CompactedRange[]> = new Map();
   readonly attempts: Attempt[] = [];
   /** The intervals that it made stale. */
   readonly reopened: Mark[] = [];
@@ -84,9 +84,9 @@ export class Transaction extends Ledger {
     for (const entry of this.entriesOf(id).values()) this.put(id, entry);
   }
 
-  putStretches(id: StepId, stretches: readonly Stretch[]): void {
-    this.packed.set(id, stretches);
-    this.writable(id).putStretches(stretches);
+  putCompacted(id: StepId, compactedRanges: readonly CompactedRange[]): void {
+    this.packed.set(id, compactedRanges);
+    this.writable(id).putCompacted(compactedRanges);
   }
 
   /** For what must not be told, or done, if it rolls back. */
@@ -110,8 +110,8 @@ export class Transaction extends Ledger {
 
   private changing(id: StepId, startMs: number): StepEntries {
     const starts = cached(this.changed.entries, id, () => new Set<number>());
-    // A stretch is one row, so all of its entries must be stored anew.
-    for (const each of this.entriesOf(id).stretchAt(startMs)?.intervals() ?? []) starts.add(each.startMs);
+    // A compacted range is one row, so all of its entries must be stored anew.
+    for (const each of this.entriesOf(id).compactedAt(startMs)?.intervals() ?? []) starts.add(each.startMs);
     starts.add(startMs);
     return this.writable(id);
   }

@@ -9,7 +9,7 @@ import type { Column } from "../sql/column.ts";
 import { columnConflict } from "../sql/columns.ts";
 import { shortHash } from "../text.ts";
 import { describeInterval, isOpening } from "../time/interval.ts";
-import { placeOnGrid } from "./resting.ts";
+import { placeOnGrid } from "./compacted.ts";
 
 export function shapeOf(step: Step): Shape {
   if (!hasTable(step)) return { holds: "nothing", schema: "", key: "" };
@@ -35,8 +35,10 @@ export function declaredColumnsOf(step: Step): Column[] | undefined {
 /** Entries of intervals that the step's timetable no longer makes. */
 export function offGrid(step: Step, ledger: Ledger, id: StepId = step.id): Entry[] {
   if (isWhole(step)) return [];
-  const { stretches, loose } = ledger.entriesOf(id);
-  const unplaced = stretches.flatMap((stretch) => (placeOnGrid(stretch, step.grid) ? [] : stretch.entries()));
+  const { compactedRanges, loose } = ledger.entriesOf(id);
+  const unplaced = compactedRanges.flatMap((compacted) =>
+    placeOnGrid(compacted, step.grid) ? [] : compacted.entries(),
+  );
   return [...unplaced, ...loose.values()].filter((entry) => !step.grid.has(entry));
 }
 
@@ -92,7 +94,7 @@ export function keyColumnsOf({ key, foundKey }: Shape): string[] {
 
 /** The definitions that built a step's intervals. */
 export function definitionsInUse(ledger: Ledger, id: StepId): string[] {
-  const { stretches, loose } = ledger.entriesOf(id);
+  const { compactedRanges, loose } = ledger.entriesOf(id);
   const built = [...loose.values()].filter(holdsWork).flatMap((entry) => entry.built?.definition ?? []);
-  return [...new Set([...stretches.map(({ record }) => record.definition), ...built])];
+  return [...new Set([...compactedRanges.map(({ record }) => record.definition), ...built])];
 }

@@ -10,18 +10,18 @@ import type { Read } from "../reads/read.ts";
 import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
+import type { IndexRange } from "./compacted.ts";
+import { doneRange } from "./compacted.ts";
 import { dueAtMs, dueCount } from "./due.ts";
 import type { Inputs } from "./inputs.ts";
 import { inputAsLoaded } from "./inputs.ts";
 import { ownState, type State, type StateContext, type Verdict } from "./own-state.ts";
-import type { IndexRange } from "./resting.ts";
-import { restingRange } from "./resting.ts";
 
 /** Everything that planning goes by. */
 export interface Snapshot extends StateContext {
   readonly ledger: Ledger;
   readonly inputs: Inputs;
-  /** Stretches whose files were all found as they had been loaded. They stand in for an `Input` of each interval. */
+  /** Compacted ranges whose files were all found as they had been loaded. They stand in for an `Input` of each interval. */
   readonly unchanged?: ReadonlyMap<StepId, StepEntries>;
   /** Steps whose tables must be built afresh, and why. Their cells are those of the new table. */
   readonly rebuilds: ReadonlyMap<StepId, string>;
@@ -72,7 +72,7 @@ export class Planner {
   /** For each step, the worst obstacle among its intervals up to each index, from the opening one. */
   private readonly worstSoFar = new Map<Step, (Obstacle | undefined)[]>();
   private readonly absentTables = new Map<Step, Obstacle>();
-  private readonly resting = new Map<Step, IndexRange[]>();
+  private readonly done = new Map<Step, IndexRange[]>();
   private readonly oldWork = new Map<Step, Entry[]>();
 
   constructor(snapshot: Snapshot) {
@@ -93,9 +93,9 @@ export class Planner {
     return this.indexesBeside(step, range, []);
   }
 
-  /** The same, less those of stretches that are known to be done, which it takes no look at. */
+  /** The same, less those of compacted ranges that are known to be done, which it takes no look at. */
   openIndexesOf(step: Step, range: Interval = ALL_TIME): number[] {
-    return this.indexesBeside(step, range, this.restingRanges(step));
+    return this.indexesBeside(step, range, this.doneRanges(step));
   }
 
   /** The same, less those in some ranges, which must be in order. */
@@ -138,7 +138,7 @@ export class Planner {
   /** Forgets what it concluded about a step from `index` on, after a commit there. */
   forget(step: Step, index: number): void {
     this.cells.delete(step);
-    this.resting.delete(step);
+    this.done.delete(step);
     this.worstSoFar.get(step)?.splice(index - OPENING);
   }
 
@@ -177,17 +177,21 @@ export class Planner {
     return old.slice(from, to).filter((entry) => overlaps(entry, interval));
   }
 
-  private restingRanges(step: Step): IndexRange[] {
-    return cached(this.resting, step, () => {
+  private doneRanges(step: Step): IndexRange[] {
+    return cached(this.done, step, () => {
       const entries = this.snapshot.ledger.entriesOf(this.idOf(step));
-      const listed = new Set([...(this.snapshot.inputs.get(step.id)?.keys() ?? [])].map((ms) => entries.stretchAt(ms)));
-      return entries.stretches.flatMap((stretch) => (listed.has(stretch) ? [] : (restingRange(stretch, step) ?? [])));
+      const listed = new Set(
+        [...(this.snapshot.inputs.get(step.id)?.keys() ?? [])].map((ms) => entries.compactedAt(ms)),
+      );
+      return entries.compactedRanges.flatMap((compacted) =>
+        listed.has(compacted) ? [] : (doneRange(compacted, step) ?? []),
+      );
     });
   }
 
-  /** Whether the interval is in a stretch that is known to be done. */
-  isResting(step: Step, index: number): boolean {
-    const ranges = this.restingRanges(step);
+  /** Whether the interval is in a compacted range that is known to be done. */
+  isCompactedAndDone(step: Step, index: number): boolean {
+    const ranges = this.doneRanges(step);
     return index >= (ranges[bisect(ranges.length, (at) => (ranges[at] as IndexRange).to > index)]?.from ?? index + 1);
   }
 
@@ -253,7 +257,7 @@ export class Planner {
     const worst = cached(this.worstSoFar, step, () => []);
     while (worst.length <= index - OPENING) {
       const at = worst.length + OPENING;
-      const obstacle = this.isResting(step, at)
+      const obstacle = this.isCompactedAndDone(step, at)
         ? undefined
         : obstacleIn(this.cell(step, at), this.snapshot.pipeline.name);
       worst.push(worse(worst.at(-1), obstacle));

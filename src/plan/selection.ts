@@ -1,14 +1,14 @@
 import { cached } from "../collections.ts";
+import type { CompactedRange } from "../ledger/compacted.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import type { Stretch } from "../ledger/stretch.ts";
 import { hasTable, intervalAt, type Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { OPENING } from "../time/grid.ts";
 import { type Interval, OPENING_MS, startsInside } from "../time/interval.ts";
+import { placeOnGrid } from "./compacted.ts";
 import { type Redo, redoOf } from "./definitions.ts";
 import { type Cell, type Planner, replacements } from "./planner.ts";
 import { type Request, reasonToRun, redoesDone } from "./request.ts";
-import { placeOnGrid } from "./resting.ts";
 
 /** An interval that a command wants run. Its `reason` says why. */
 export interface Work extends Cell, Redo {}
@@ -52,7 +52,7 @@ export class Selection {
     cached(this.reopened, id, () => new Set<number>()).add(startMs);
   }
 
-  /** Oldest first. It leaves out stretches that are done, unless the request redoes those. */
+  /** Oldest first. It leaves out compacted ranges that are done, unless the request redoes those. */
   indexesOf(planner: Planner, step: Step): number[] {
     return this.selected(planner, step, (range) =>
       redoesDone(this.request, step) ? planner.indexesOf(step, range) : planner.openIndexesOf(step, range),
@@ -112,12 +112,14 @@ export class Selection {
     return addDuration(nowMs, parseDuration(recheck), step.grid.zone, -1);
   }
 
-  /** The intervals whose files must be looked for, but for those of the `unchanged` stretches. */
-  intervalsToList(planner: Planner, step: Step, unchanged: readonly Stretch[]): Interval[] {
+  /** The intervals whose files must be looked for, but for those of the `unchanged` compacted ranges. */
+  intervalsToList(planner: Planner, step: Step, unchanged: readonly CompactedRange[]): Interval[] {
     const { ledger } = planner.snapshot;
     const sinceMs = this.recheckedSinceMs(planner, step);
-    const passed = [...ledger.entriesOf(step.id).stretches.filter(({ endMs }) => endMs < sinceMs), ...unchanged];
-    const leftOut = passed.flatMap((stretch) => placeOnGrid(stretch, step.grid) ?? []).sort((a, b) => a.from - b.from);
+    const passed = [...ledger.entriesOf(step.id).compactedRanges.filter(({ endMs }) => endMs < sinceMs), ...unchanged];
+    const leftOut = passed
+      .flatMap((compacted) => placeOnGrid(compacted, step.grid) ?? [])
+      .sort((a, b) => a.from - b.from);
     return this.selected(planner, step, (range) => planner.indexesBeside(step, range, leftOut))
       .map((index) => intervalAt(step, index))
       .filter(({ startMs, endMs }) => endMs >= sinceMs || ledger.entry(step.id, startMs)?.state !== "done");

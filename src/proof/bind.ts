@@ -60,7 +60,7 @@ class EmptyRelations extends Relations {
     return {
       columns,
       shape,
-      tables: { main, others: shape.key === "" ? undefined : main, marksDeletes: false, rejects: "", due: "" },
+      tables: { main, superseded: shape.key === "" ? undefined : main, marksDeletes: false, rejects: "", due: "" },
     };
   }
 

@@ -24,15 +24,15 @@ export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
       const relevant = reads.filter((read) => upstreamOf(read, id) === upstream);
       if (relevant.length === 0) continue;
       // A failed interval is redone whole, but a failed table with `per` only for the values that it hears of.
-      const { loose, stretches } = ledger.entriesOf(id);
-      const packed = stretches.filter((stretch) => stretch.record.definition === definition);
+      const { loose, compactedRanges } = ledger.entriesOf(id);
+      const packed = compactedRanges.filter((compacted) => compacted.record.definition === definition);
       const entries = [...loose.values()].filter(
         ({ state, built }) =>
           state === "running" ||
           (built?.definition === definition && (state === "done" || built.valuesDue !== undefined)),
       );
       const intervals: Readers["intervals"] = (mayReach = (): boolean => true) => [
-        ...packed.filter(mayReach).flatMap((stretch) => stretch.intervals()),
+        ...packed.filter(mayReach).flatMap((compacted) => compacted.intervals()),
         ...entries,
       ];
       const canOpen = record.shape.holds !== "nothing";

@@ -14,9 +14,9 @@ import { isRemote, storeOf } from "../ingest/stores/choose.ts";
 import { literalPrefix } from "../ingest/stores/glob.ts";
 import { statFile } from "../ingest/stores/local.ts";
 import type { Stat } from "../ingest/stores/store.ts";
+import type { CompactedRange } from "../ledger/compacted.ts";
 import type { Entry, FileRecord } from "../ledger/records.ts";
 import { StepEntries } from "../ledger/step-entries.ts";
-import type { Stretch } from "../ledger/stretch.ts";
 import { compareFiles, inputAsLoaded, pathOfLoaded } from "../plan/inputs.ts";
 import type { FoundFile, Input } from "../project/source.ts";
 import { awaitsFiles, type Step, templateContext } from "../project/step.ts";
@@ -35,12 +35,12 @@ export class PathOwners {
   private readonly owners = new Map<string, Interval>();
   private readonly step: Step;
   /** Each is unpacked only for a name that may be in it. */
-  private readonly stretches: Set<Stretch>;
+  private readonly compactedRanges: Set<CompactedRange>;
 
   /** `entries` brings in the files of intervals that are not being looked at now. */
   constructor(step: Step, entries: StepEntries = new StepEntries()) {
     this.step = step;
-    this.stretches = new Set(entries.stretches);
+    this.compactedRanges = new Set(entries.compactedRanges);
     this.learn(entries.loose.values());
   }
 
@@ -52,11 +52,11 @@ export class PathOwners {
   }
 
   claim(name: string, interval: Interval): void {
-    for (const stretch of this.stretches) {
-      const { files } = stretch.record;
+    for (const compacted of this.compactedRanges) {
+      const { files } = compacted.record;
       if (files === undefined || name < files.first || name > files.last) continue;
-      this.stretches.delete(stretch);
-      this.learn(stretch.entries());
+      this.compactedRanges.delete(compacted);
+      this.learn(compacted.entries());
     }
     const owner = this.owners.get(name) ?? interval;
     this.owners.set(name, owner);
@@ -146,11 +146,11 @@ function asLoaded(step: Step, entry: Entry | undefined, interval: Interval): Inp
     : undefined;
 }
 
-/** Whether that holds for each interval of a stretch. */
-export function isAsLoaded(step: Step, stretch: Stretch): boolean {
+/** Whether that holds for each interval of a compacted range. */
+export function isAsLoaded(step: Step, compacted: CompactedRange): boolean {
   const stampOf = (name: string): string | undefined =>
     isRemote(name) ? undefined : statFile(pathOfLoaded(step.pipeline.dir, name))?.stamp;
-  return hasFixedNames(step) && stretch.record.definition === step.definition && stretch.hasStamps(stampOf);
+  return hasFixedNames(step) && compacted.record.definition === step.definition && compacted.hasStamps(stampOf);
 }
 
 /** A file that was moved to another interval's pattern would otherwise have its rows in both. A move keeps its time. */
@@ -158,7 +158,7 @@ async function noticeMoves(
   step: Step,
   inputs: Map<number, Input>,
   entries: StepEntries,
-  unchanged: readonly Stretch[],
+  unchanged: readonly CompactedRange[],
 ): Promise<void> {
   const gone = [...inputs].flatMap(([startMs, input]) => {
     const built = entries.get(startMs)?.built;
@@ -169,7 +169,7 @@ async function noticeMoves(
   });
   if (gone.length === 0) return;
   const others = unchanged
-    .flatMap((stretch) => stretch.entries())
+    .flatMap((compacted) => compacted.entries())
     .flatMap((entry) => inputAsLoaded(step.pipeline.dir, entry) ?? []);
   const found = groupBy(
     [...inputs.values(), ...others].flatMap(({ files }) => files),
@@ -189,7 +189,7 @@ function refuseTooManyFiles({ name }: Step, sought: string, count: number): void
   throw refusal("limit", message, "Use a finer timetable, or join the files into larger ones.");
 }
 
-/** Looks at what is there for each interval. The files of the `unchanged` stretches have just been found. */
+/** Looks at what is there for each interval. The files of the `unchanged` compacted ranges have just been found. */
 export async function listInputs(
   step: Step,
   intervals: readonly Interval[],

@@ -9,17 +9,17 @@ import { listSome, plural } from "../text.ts";
 /** To lose more than half of the rows, and more than this many, is more likely a fault at the origin. */
 export const LOSS_ALWAYS_ALLOWED = 10;
 
-/** Loading would give up rows. `isAsItWas` says that nothing new came, so the interval is as good as before. */
+/** Loading would give up rows. `preservesRows` says that nothing new came, so the interval is as good as before. */
 class WouldLoseRows extends DaybookError {
-  readonly isAsItWas: boolean;
+  readonly preservesRows: boolean;
 
-  constructor(step: Step, built: Built, reason: string, isAsItWas: boolean) {
+  constructor(step: Step, built: Built, reason: string, preservesRows: boolean) {
     super({
       code: "would_lose_rows",
       message: `It has ${plural(built.rows, "row")}, and ${reason}, so they were left as they are.`,
       hint: `Put the input back${step.origin !== undefined ? ", ask the origin again with --refetch" : ""}, or pass --allow-loss to give the rows up.`,
     });
-    this.isAsItWas = isAsItWas;
+    this.preservesRows = preservesRows;
   }
 }
 

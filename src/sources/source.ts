@@ -1,9 +1,9 @@
 import { present } from "../errors.ts";
 import { stageFiles } from "../ingest/stage.ts";
 import type { FileReader, IntervalFiles, LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
+import type { CompactedRange } from "../ledger/compacted.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { StepEntries } from "../ledger/step-entries.ts";
-import type { Stretch } from "../ledger/stretch.ts";
 import type { Origin } from "../origins/origin.ts";
 import type { Cell } from "../plan/planner.ts";
 import { stepWithId } from "../project/graph.ts";
@@ -21,8 +21,8 @@ export type Unrecorded = "left out" | "foreseen" | "refused";
 export interface Look {
   /** What the step has loaded. */
   readonly entries: StepEntries;
-  /** Those of its stretches whose files have just been found as they were. */
-  readonly unchanged: readonly Stretch[];
+  /** Those of its compacted ranges whose files have just been found as they were. */
+  readonly unchanged: readonly CompactedRange[];
   readonly nowMs: number;
   readonly unrecorded: Unrecorded;
   /** Whether the command may add to what is saved beside the extracts. */

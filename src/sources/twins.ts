@@ -7,9 +7,9 @@ import { plural } from "../text.ts";
 /** Names files with the same bytes that are loaded, as under `copies: "all"`, until the step says what is to be done with those. */
 export function describeCopies(ledger: Ledger, step: Step): string[] {
   if (!awaitsFiles(step) || step.copies !== undefined) return [];
-  const { stretches, loose } = ledger.entriesOf(step.id);
-  const packed = stretches.filter(({ record }) => step.source?.isUndated || (record.files?.most ?? 0) > 1);
-  const byInterval = [...packed.flatMap((stretch) => stretch.entries()), ...loose.values()].map(
+  const { compactedRanges, loose } = ledger.entriesOf(step.id);
+  const packed = compactedRanges.filter(({ record }) => step.source?.isUndated || (record.files?.most ?? 0) > 1);
+  const byInterval = [...packed.flatMap((compacted) => compacted.entries()), ...loose.values()].map(
     (entry) => entry.built?.files ?? [],
   );
   const twins = (step.source?.isUndated ? [byInterval.flat()] : byInterval.filter((files) => files.length > 1)).flatMap(

@@ -112,7 +112,7 @@ export async function keptChecksums(
 ): Promise<Map<number, string>> {
   const record = ledger.records.get(id);
   if (record?.columns === undefined) return new Map();
-  const kept = { ...tablesOf(connection, id, record.shape), others: undefined };
+  const kept = { ...tablesOf(connection, id, record.shape), superseded: undefined };
   const sums = await checksums(connection, kept, record, "true");
   return new Map([...sums].map(([startMs, { rows, digest }]) => [startMs, `${rows} ${digest}`]));
 }

@@ -41,10 +41,10 @@ export function damageTo(
   record: StepRecord,
 ): string | undefined {
   if (record.columns === undefined || record.shape.table !== undefined) return undefined;
-  const { main, others, rejects, due } = tablesOf(connection, id, record.shape);
+  const { main, superseded, rejects, due } = tablesOf(connection, id, record.shape);
   if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
   if (record.per && !catalog.has(catalogName(due))) return "its table of due values was dropped by hand";
-  for (const table of [main, others]) {
+  for (const table of [main, superseded]) {
     if (table === undefined) continue;
     const columns = catalog.get(catalogName(table));
     if (columns === undefined) return "its table was dropped by hand";

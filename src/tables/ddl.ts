@@ -22,7 +22,7 @@ export interface TableDesign {
   readonly select?: string | undefined;
 }
 
-export const ROLES = ["main", "others", "rejects", "due"] as const;
+export const ROLES = ["main", "superseded", "rejects", "due"] as const;
 
 /** The designs of the tables that a record stands for. */
 export function designsOf(
@@ -31,12 +31,12 @@ export function designsOf(
   { columns, shape, hasRejects, per, select }: StepRecord,
 ): Partial<Record<(typeof ROLES)[number], TableDesign>> {
   if (shape.table !== undefined) return {};
-  const { main, others, rejects, due } = tablesOf(connection, id, shape);
+  const { main, superseded, rejects, due } = tablesOf(connection, id, shape);
   return {
     main: columns && { table: main, columns, shape, select },
-    others:
-      columns && others !== undefined
-        ? { table: others, columns: shape.deletes ? [...columns, DELETED] : columns, shape }
+    superseded:
+      columns && superseded !== undefined
+        ? { table: superseded, columns: shape.deletes ? [...columns, DELETED] : columns, shape }
         : undefined,
     due: per && { table: due, columns: per, shape },
     rejects: hasRejects && {

@@ -38,7 +38,7 @@ function withKeysOf(key: readonly string[], rows: string, keys: string): string 
 /** Each delivery that is set aside now and was once the kept row, with `_daybook_until`: the first interval to deliver a better one. */
 function onceKept(table: KeyedRows): string {
   const { tables, columns, keying } = table;
-  const aside = `select ${rowList(columns)}, ${isLive(table)} as _daybook_shown from ${tables.others}`;
+  const aside = `select ${rowList(columns)}, ${isLive(table)} as _daybook_shown from ${tables.superseded}`;
   const kept = withKeysOf(keying.columns, `select ${rowList(columns)}, false from ${tables.main}`, aside);
   const better = `partition by ${nameList(keying.columns)} order by ${preference(keying)} rows between unbounded preceding and 1 preceding`;
   return `select * from (select *, min(${INTERVAL_COLUMN}) over (${better}) as _daybook_until from (${aside} union all ${kept}) c) s

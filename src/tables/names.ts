@@ -12,8 +12,8 @@ import type { Connection } from "../warehouses/warehouse.ts";
 export interface Tables {
   readonly main: string;
   /** For a keyed table: each interval's best delivery of a key, where that is not the row kept. */
-  readonly others: string | undefined;
-  /** Whether `others` has the column `DELETED`. */
+  readonly superseded: string | undefined;
+  /** Whether `superseded` has the column `DELETED`. */
   readonly marksDeletes: boolean;
   readonly rejects: string;
   /** For a table with `per`: the values whose rows have changed since it was built. */
@@ -33,7 +33,7 @@ export function tablesOf(connection: Connection, given: StepId, shape: Shape): T
     `${quoteName(schemaOf(connection, shape))}.${quoteName((shape.prefix ?? "") + name)}`;
   return {
     main: shape.table ?? (id.isRebuild ? hidden("next") : visible(step)),
-    others: shape.key === "" ? undefined : hidden("others"),
+    superseded: shape.key === "" ? undefined : hidden("others"),
     marksDeletes: shape.deletes !== undefined,
     due: hidden("due"),
     rejects: id.isRebuild ? hidden("rejects") : visible(`${step}_rejects`),
@@ -50,7 +50,7 @@ export function deliveriesOf(tables: Tables, columns: readonly Column[], where: 
   const select = (table: string, isDeleted: string): string =>
     `select ${rowList(columns)}${tables.marksDeletes ? `, ${isDeleted} as ${DELETED.name}` : ""} from ${table} where ${where}`;
   const kept = select(tables.main, "false");
-  return tables.others === undefined ? kept : `${kept} union all ${select(tables.others, DELETED.name)}`;
+  return tables.superseded === undefined ? kept : `${kept} union all ${select(tables.superseded, DELETED.name)}`;
 }
 
 /** Where a step's rows go: its own tables, or those of its rebuild. */

@@ -40,10 +40,10 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
       );
     const tables = tablesOf(connection, id, record.shape);
     const texts = await keptChecksums(connection, ledger, id);
-    if (tables.others === undefined) return texts;
+    if (tables.superseded === undefined) return texts;
     for (const [at, { rows, digest }] of await checksums(
       connection,
-      { ...tables, main: tables.others, others: undefined },
+      { ...tables, main: tables.superseded, superseded: undefined },
       record,
       "true",
     ))

@@ -74,3 +74,8 @@ export function formatLength(ms: number): string {
   const shown = parts.filter(([amount]) => amount > 0).slice(0, 2);
   return (ms < 0 ? "-" : "") + shown.map(([amount, unit]) => `${amount}${unit}`).join(" ");
 }
+
+/** The wait before another try: `firstMs` after one failure, and twice as long after each further one. */
+export function backoffMs(firstMs: number, failures: number, mostMs: number = Number.POSITIVE_INFINITY): number {
+  return Math.min(mostMs, firstMs * 2 ** (failures - 1));
+}

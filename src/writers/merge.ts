@@ -19,7 +19,7 @@ const RANKED = "_daybook_ranked";
 const TIED = "_daybook_tied_rows";
 const TIES_SHOWN = 3;
 /** Where a candidate for a key comes from. */
-const FROM = { batch: 0, kept: 1, others: 2 };
+const FROM = { batch: 0, kept: 1, superseded: 2 };
 
 export interface Merge {
   readonly tables: Tables;
@@ -69,7 +69,7 @@ function vacatedKeys({ tables, keying, withdrawn }: Merge): string | undefined {
   // To withdraw a delete may bring a row back.
   return (
     withdrawn &&
-    select(tables.main) + (tables.marksDeletes ? ` union all ${select(tables.others)} and ${DELETED.name}` : "")
+    select(tables.main) + (tables.marksDeletes ? ` union all ${select(tables.superseded)} and ${DELETED.name}` : "")
   );
 }
 
@@ -104,7 +104,7 @@ async function rivals(connection: Connection, merge: Merge, index: KeyIndex | un
       `select ${rowList(columns)}${tables.marksDeletes ? ", false" : ""}, ${FROM.kept} from ${tables.main} t where ${where} and ${await among(contested)}`,
     );
   }
-  const aside = `select ${asideList(merge)}, ${FROM.others} from ${tables.others} t where ${stays}`;
+  const aside = `select ${asideList(merge)}, ${FROM.superseded} from ${tables.superseded} t where ${stays}`;
   if (vacated !== undefined)
     found.push(`${aside}${tables.marksDeletes ? ` and not ${DELETED.name}` : ""} and ${await among(vacated)}`);
   // The best delivery of a deleted key is in the side table.
@@ -141,17 +141,17 @@ async function refuseTies(connection: Connection, { columns, keying }: Merge, ma
 async function settleContests(connection: Connection, merge: Merge): Promise<string | undefined> {
   const { tables, columns, keying } = merge;
   const matches = matcherFor(connection, RANKED, keying.columns);
-  const isRunnerUp = `${INTERVAL_COLUMN} is distinct from _daybook_winner and _daybook_from <> ${FROM.others}`;
+  const isRunnerUp = `${INTERVAL_COLUMN} is distinct from _daybook_winner and _daybook_from <> ${FROM.superseded}`;
   const moves = await connection.rows<{ origin: number; at: number; peers: boolean; yields: boolean }>(
     `select _daybook_from as origin, ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at,
        bool_or(_daybook_peer) as peers, bool_or(${isRunnerUp}) as yields
-     from ${RANKED} where (_daybook_rank > 1) <> (_daybook_from = ${FROM.others}) group by _daybook_from, ${INTERVAL_COLUMN}`,
+     from ${RANKED} where (_daybook_rank > 1) <> (_daybook_from = ${FROM.superseded}) group by _daybook_from, ${INTERVAL_COLUMN}`,
   );
   const startsFrom = (origin: number): number[] => moves.filter((move) => move.origin === origin).map(({ at }) => at);
   if (moves.some((move) => move.peers) && !keying.anyTie) await refuseTies(connection, merge, matches);
   for (const [table, origin, rank] of [
     [tables.main, FROM.kept, "> 1"],
-    [tables.others, FROM.others, "= 1"],
+    [tables.superseded, FROM.superseded, "= 1"],
   ] as const) {
     if (startsFrom(origin).length === 0) continue;
     await connection.run(
@@ -161,7 +161,7 @@ async function settleContests(connection: Connection, merge: Merge): Promise<str
   }
   if (moves.some((move) => move.yields)) {
     await connection.run(
-      `insert into ${tables.others} (${asideList(merge)}) select ${asideList(merge)} from (
+      `insert into ${tables.superseded} (${asideList(merge)}) select ${asideList(merge)} from (
          select *, row_number() over (partition by ${nameList([...keying.columns, INTERVAL_COLUMN])} order by _daybook_rank) as _daybook_nth
          from ${RANKED} where ${isRunnerUp}) r
        where ${isFirst("_daybook_nth", columns)} order by ${INTERVAL_COLUMN}`,
@@ -223,7 +223,7 @@ export async function mergeByKey(connection: Connection, placement: Placement): 
     vacated !== undefined && (await hasRows(connection, `${vacated} except select ${key} from ${RANKED}`));
   if (withdrawn !== undefined)
     await connection.run(
-      `delete from ${tables.main} where ${withdrawn}; delete from ${tables.others} where ${withdrawn}`,
+      `delete from ${tables.main} where ${withdrawn}; delete from ${tables.superseded} where ${withdrawn}`,
     );
   const displaced = await settleContests(connection, merge);
   const added = `select ${rowList(columns)} from ${RANKED} where _daybook_rank = 1 and _daybook_from <> ${FROM.kept}`;

@@ -12,7 +12,7 @@ const RETURNED = "_daybook_returned";
 export async function mergeDumps(connection: Connection, placement: Placement): Promise<RowsMoved> {
   const merge = await mergeOf(connection, placement);
   const {
-    tables: { main, others },
+    tables: { main, superseded },
     columns,
     withdrawn,
   } = merge;
@@ -20,8 +20,8 @@ export async function mergeDumps(connection: Connection, placement: Placement): 
   const aside = `${list}, ${DELETED.name}`;
   const batch = await bestOfEachInterval(connection, merge);
   if (withdrawn !== undefined)
-    await connection.run(`delete from ${main} where ${withdrawn}; delete from ${others} where ${withdrawn}`);
-  const latestIn = [main, others, `(${batch})`].map(
+    await connection.run(`delete from ${main} where ${withdrawn}; delete from ${superseded} where ${withdrawn}`);
+  const latestIn = [main, superseded, `(${batch})`].map(
     (rows) => `select max(${INTERVAL_COLUMN}) as latest from ${rows} t`,
   );
   const [{ at = null } = {}] = await connection.rows<{ at?: number | null }>(
@@ -30,12 +30,12 @@ export async function mergeDumps(connection: Connection, placement: Placement): 
   const isLatest = at === null ? "false" : `${INTERVAL_COLUMN} = ${connection.dialect.instant(at)}`;
   const isCurrent = `${isLatest} and not ${DELETED.name}`;
   await connection.createTemp(LEFT, `select ${list} from ${main} where not (${isLatest})`);
-  await connection.createTemp(RETURNED, `select ${list} from ${others} where ${isCurrent}`);
+  await connection.createTemp(RETURNED, `select ${list} from ${superseded} where ${isCurrent}`);
   const added = `select ${list} from (${batch}) b where ${isCurrent} union all select * from ${RETURNED}`;
   await connection.run(
-    `delete from ${main} where not (${isLatest}); delete from ${others} where ${isCurrent};
-     insert into ${others} (${aside}) select *, false from ${LEFT};
-     insert into ${others} (${aside}) select * from (${batch}) b where not (${isCurrent}) order by ${INTERVAL_COLUMN};
+    `delete from ${main} where not (${isLatest}); delete from ${superseded} where ${isCurrent};
+     insert into ${superseded} (${aside}) select *, false from ${LEFT};
+     insert into ${superseded} (${aside}) select * from (${batch}) b where not (${isCurrent}) order by ${INTERVAL_COLUMN};
      insert into ${main} (${list}) ${added}`,
   );
   return { added, displaced: `select * from ${LEFT}`, dropsKeys: withdrawn !== undefined };

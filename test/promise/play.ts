@@ -5,6 +5,7 @@ import { inspect } from "node:util";
 import { open, pipeline } from "daybook";
 import { sql } from "../support/processes.mjs";
 import { iso, lookUpTable, macrosOf, nameInFile, pathOf, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
+import { drawCommits } from "./commits.ts";
 import { DAYS, draw } from "./draw.ts";
 import { expectedTables } from "./oracle.ts";
 import { checkPreview } from "./preview.ts";
@@ -32,6 +33,7 @@ class History {
     this.originUrl = originUrl;
     this.seed = seed;
     this.drawn = draw(seed);
+    this.during = drawCommits(seed);
     this.steps = this.drawn.steps.filter(({ name }) => originUrl || !name.startsWith("live"));
     this.options = {
       dir,
@@ -111,9 +113,10 @@ class History {
     this.onCommit = () => commits++ === crash?.afterCommits && setTimeout(() => control.abort(CRASH), crash.delayMs);
     const options = { ...given, step: given.step && this.nameOf(given.step), signal: control.signal };
     const range = from !== undefined && { from: iso(this.drawn.at(from)), to: iso(this.drawn.at(to)) };
+    const command = () => (range ? this.daybook.backfill({ ...options, ...range }) : this.daybook.run(options));
     // A refusal is a right answer to a drawn call that makes no sense.
-    const report = await (range ? this.daybook.backfill({ ...options, ...range }) : this.daybook.run(options)).catch(
-      (error) => ok(error === CRASH || ["needs_rebuild", "empty_range"].includes(error.code), error),
+    const report = await this.during(command, () => control.abort(CRASH)).catch((error) =>
+      ok(error === CRASH || ["needs_rebuild", "empty_range"].includes(error.code), error),
     );
     this.noteReads();
     const failures = report?.work.filter(({ state, error }) => state === "failed" && !EXPECTED_FAILURES.test(error));
@@ -137,7 +140,7 @@ class History {
 
   /** It gives rows up only if a run has failed, and asked for that. */
   async catchUp(options) {
-    let report = await this.daybook.run({ ...options, refetch: true });
+    let report = await this.during(() => this.daybook.run({ ...options, refetch: true }));
     // A second copy of a file may have arrived by itself, and been taken away before any run loaded it.
     const gone = report.work.filter(({ error }) => /\(1\)\S* arrived for it, and is gone/.test(error));
     for (const { step, start, end } of gone) await this.daybook.skip({ step, from: start, to: end, reason: "a copy" });

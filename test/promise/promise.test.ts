@@ -1,6 +1,8 @@
 import { afterEach, describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { DUCKDB } from "../../src/drivers/duckdb/dialect.ts";
-import { STRETCH_SIZE } from "../../src/ledger/stretch.ts";
+import { COMPACTED_SIZE } from "../../src/ledger/compacted.ts";
+import { Ledger } from "../../src/ledger/ledger.ts";
+import { Transaction } from "../../src/ledger/transaction.ts";
 import * as definitions from "../../src/plan/definitions.ts";
 import * as inputs from "../../src/plan/inputs.ts";
 import * as definition from "../../src/project/definition.ts";
@@ -9,18 +11,19 @@ import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
 import { nameList } from "../../src/sql/clauses.ts";
 import * as due from "../../src/writers/per/due.ts";
 import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
+import { struck } from "./commits.ts";
 import { playHistory } from "./play.ts";
 
 const GROUP = IS_FULL_RUN ? 20 : 5;
 
 async function play(engine, first, count) {
-  const size = { ...STRETCH_SIZE };
-  onTestFinished(() => void Object.assign(STRETCH_SIZE, size));
+  const size = { ...COMPACTED_SIZE };
+  onTestFinished(() => void Object.assign(COMPACTED_SIZE, size));
   const box = await sandbox(engine);
   const origin = inject("postgres") && (await sandbox("postgres")).warehouse;
   for (let seed = first; seed < first + count; seed++) {
     // These histories are short, so two in three pack their entries far sooner than a real one would.
-    Object.assign(STRETCH_SIZE, seed % 3 === 0 ? size : { least: seed % 3, most: 3 });
+    Object.assign(COMPACTED_SIZE, seed % 3 === 0 ? size : { least: seed % 3, most: 3 });
     await playHistory(
       seed,
       box.path(`${seed}`),
@@ -34,6 +37,20 @@ onEachWarehouse("any history ends as a clean rebuild would", (engine) => {
   const count = { duckdb: 10, postgres: 3 }[engine];
   const groups = Array.from({ length: IS_FULL_RUN ? count : 1 }, (_, group) => group * GROUP);
   test.each(groups)(`${GROUP} histories from seed %i`, (first) => play(engine, first, GROUP));
+});
+
+longTest("those histories met failures and kills in the middle of shared commits", async () => {
+  await play("duckdb", 1000, 20);
+  expect(Math.min(struck.failure, struck.kill)).toBeGreaterThan(0);
+});
+
+longTest("the property fails when a transaction's entries outlive its rollback", async () => {
+  const spy = vi.spyOn(Transaction.prototype, "writable").mockImplementation(function (id) {
+    this.entries.set(id, Ledger.prototype.writable.call(this.committed, id));
+    return this.entriesOf(id);
+  });
+  onTestFinished(() => spy.mockRestore());
+  await expect(play("duckdb", 0, 200)).rejects.toThrow(/^Seed \d+/);
 });
 
 test("a rebuild that was cut short begins again when what it reads loses a column", () => play("duckdb", 394438220, 1));

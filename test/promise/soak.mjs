@@ -3,13 +3,15 @@
 import { randomInt } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { createJiti } from "jiti";
 import { newDatabase, startPostgres } from "../support/processes.mjs";
 
-const daybook = await import("../../dist/index.js");
-const { playHistory } = await createJiti(import.meta.url, { virtualModules: { daybook } }).import("./play.ts");
+// From the source, since the histories reach into its commits.
+const jiti = createJiti(import.meta.url, { alias: { daybook: resolve("src/index.ts") } });
+const daybook = await jiti.import("daybook");
+const { playHistory } = await jiti.import("./play.ts");
 
 const GROUP = 10;
 const idle = daybook.pipeline({

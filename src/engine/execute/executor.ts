@@ -9,7 +9,7 @@ import { needsFetch } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
 import { withTimeLimit } from "../../signals.ts";
 import { sourceOf } from "../../sources/source.ts";
-import { lengthMs } from "../../time/duration.ts";
+import { backoffMs, lengthMs } from "../../time/duration.ts";
 import type { Interval } from "../../time/interval.ts";
 import { writerOf } from "../../writers/writer.ts";
 import { claimAndCommit } from "../commit/claims.ts";
@@ -161,7 +161,7 @@ export class Executor {
 
   private async replan(cells: readonly Cell[], isSuperseded: boolean, rounds: number): Promise<Cell[]> {
     const { snapshot, step, task } = this;
-    if (!isSuperseded) await sleep(100 * 2 ** rounds, undefined, { signal: task.signal });
+    if (!isSuperseded) await sleep(backoffMs(100, rounds + 1), undefined, { signal: task.signal });
     await snapshot.refresh();
     await snapshot.finder.list(
       step,
@@ -191,10 +191,10 @@ export class Executor {
     cell: Cell,
     error: unknown,
     tries: number,
-    isAsItWas: boolean = false,
+    preservesRows: boolean = false,
   ): Promise<Cell | undefined> {
     const { retries = 0, retryDelay = "PT1S" } = this.step.options;
-    const keepsState = isAsItWas || (error as { isAsItWas?: boolean } | null)?.isAsItWas === true;
+    const keepsState = preservesRows || (error as { preservesRows?: boolean } | null)?.preservesRows === true;
     const shown = this.earlier === undefined ? error : asFaultOfEarlier(this.step, error);
     const entry = await recordFailure(attempt, cell, shown, keepsState).catch((fault: unknown) => {
       if (!(fault instanceof Superseded)) throw fault;

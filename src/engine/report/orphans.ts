@@ -14,8 +14,8 @@ export function orphanIds(pipeline: Pipeline, ledger: Ledger): StepId[] {
 }
 
 export function rowsWrittenBy(ledger: Ledger, id: StepId): number {
-  const { stretches, loose } = ledger.entriesOf(id);
-  return sum(stretches, ({ record }) => record.rows) + sum(loose.values(), ({ built }) => built?.rows ?? 0);
+  const { compactedRanges, loose } = ledger.entriesOf(id);
+  return sum(compactedRanges, ({ record }) => record.rows) + sum(loose.values(), ({ built }) => built?.rows ?? 0);
 }
 
 /** Those that have a table or a view. */

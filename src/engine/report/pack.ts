@@ -1,4 +1,4 @@
-import { packableRuns, stretchesOf } from "../../ledger/stretch.ts";
+import { compact, packableRuns } from "../../ledger/compacted.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import { transact } from "../../tables/deployment.ts";
 import type { Run } from "../run.ts";
@@ -10,7 +10,7 @@ export async function packEntries({ snapshot, journal, signal }: Run): Promise<v
   );
   const pack = async (transaction: Transaction): Promise<void> => {
     for (const { id, definition } of steps)
-      transaction.putStretches(id, stretchesOf(transaction.entriesOf(id), definition));
+      transaction.putCompacted(id, compact(transaction.entriesOf(id), definition));
   };
   if (steps.length > 0) await transact(snapshot.deployment, pack, signal);
 }

@@ -4,11 +4,11 @@ import { hasTable, isWhole, type Pipeline, type Step } from "../../project/step.
 import { listSome } from "../../text.ts";
 
 function hasWorkPastEnd(ledger: Ledger, { id, grid: { limitMs } }: Step): boolean {
-  const { stretches, loose } = ledger.entriesOf(id);
+  const { compactedRanges, loose } = ledger.entriesOf(id);
   const isPast = ({ startMs }: { readonly startMs: number }): boolean => startMs >= limitMs;
   return (
     [...loose.values()].some((entry) => isPast(entry) && holdsWork(entry)) ||
-    stretches.some((stretch) => stretch.endMs > limitMs && stretch.intervals().some(isPast))
+    compactedRanges.some((compacted) => compacted.endMs > limitMs && compacted.intervals().some(isPast))
   );
 }
 

@@ -1,11 +1,11 @@
 import { cached } from "../../collections.ts";
+import type { CompactedRange } from "../../ledger/compacted.ts";
 import { placementOf } from "../../ledger/records.ts";
 import { StepEntries } from "../../ledger/step-entries.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import type { Stretch } from "../../ledger/stretch.ts";
+import { doneRange } from "../../plan/compacted.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import type { Planner, Snapshot } from "../../plan/planner.ts";
-import { restingRange } from "../../plan/resting.ts";
 import type { Selection } from "../../plan/selection.ts";
 import { stepWithId, withAncestors } from "../../project/graph.ts";
 import type { Input } from "../../project/source.ts";
@@ -48,7 +48,7 @@ export class InputFinder {
     const isAlike = placementOf(ledger.record(id)?.shape) === placementOf(shapeOf(step));
     return {
       entries: isAlike ? ledger.entriesOf(id) : new StepEntries(),
-      unchanged: this.unchanged.get(step.id)?.stretches ?? [],
+      unchanged: this.unchanged.get(step.id)?.compactedRanges ?? [],
       nowMs,
       // Another pipeline's step is only looked at.
       unrecorded: step.id.pipeline === pipeline.name ? this.unrecorded : "foreseen",
@@ -115,8 +115,8 @@ export class InputFinder {
         if (files.length !== before.length || files.some((file, at) => file.stamp !== before[at]?.stamp)) return false;
       }
     }
-    return [...this.unchanged].every(([id, { stretches }]) =>
-      stretches.every((stretch) => isAsLoaded(stepWithId(pipeline, id), stretch)),
+    return [...this.unchanged].every(([id, { compactedRanges }]) =>
+      compactedRanges.every((compacted) => isAsLoaded(stepWithId(pipeline, id), compacted)),
     );
   }
 
@@ -128,7 +128,7 @@ export class InputFinder {
     yield* this.unloaded(step.needsAll ? beneath : beneath.filter(({ id }) => id.pipeline !== pipeline.name));
     if (!hasInput(step)) return;
     const known = step.reads.length > 0 ? undefined : this.found.get(step.id);
-    const unchanged = this.unchangedStretches(selection, step);
+    const unchanged = this.unchangedRanges(selection, step);
     yield [
       step,
       selection.intervalsToList(this.snapshot.planner(), step, unchanged).filter(({ startMs }) => !known?.has(startMs)),
@@ -144,25 +144,25 @@ export class InputFinder {
     }
   }
 
-  /** The selected stretches whose files are all as they were loaded. They are looked at once. */
-  private unchangedStretches(selection: Selection, step: Step): readonly Stretch[] {
+  /** The selected compacted ranges whose files are all as they were loaded. They are looked at once. */
+  private unchangedRanges(selection: Selection, step: Step): readonly CompactedRange[] {
     const range = selection.rangeOf(step);
     // A step that comes before this one may make its files.
     if (range === undefined || step.reads.length > 0 || this.snapshot.rebuilds.has(step.id)) return [];
     const known = cached(this.unchanged, step.id, () => new StepEntries());
     const sinceMs = selection.recheckedSinceMs(this.snapshot.planner(), step);
-    const isUnseen = (stretch: Stretch): boolean =>
-      known.stretchAt(stretch.startMs) === undefined && !this.found.get(step.id)?.has(stretch.startMs);
-    const isWanted = (stretch: Stretch): boolean =>
-      stretch.startMs >= range.startMs &&
-      stretch.endMs <= range.endMs &&
-      stretch.endMs >= sinceMs &&
-      restingRange(stretch, step) !== undefined;
-    const added = this.lookAt(step).entries.stretches.filter(
+    const isUnseen = (compacted: CompactedRange): boolean =>
+      known.compactedAt(compacted.startMs) === undefined && !this.found.get(step.id)?.has(compacted.startMs);
+    const isWanted = (compacted: CompactedRange): boolean =>
+      compacted.startMs >= range.startMs &&
+      compacted.endMs <= range.endMs &&
+      compacted.endMs >= sinceMs &&
+      doneRange(compacted, step) !== undefined;
+    const added = this.lookAt(step).entries.compactedRanges.filter(
       (each) => isWanted(each) && isUnseen(each) && isAsLoaded(step, each),
     );
-    known.putStretches(added);
+    known.putCompacted(added);
     this.revision += added.length;
-    return known.stretches;
+    return known.compactedRanges;
   }
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { DaybookError, failure, messageOf, TransientError } from "../../errors.ts";
 import { clip } from "../../text.ts";
+import { backoffMs } from "../../time/duration.ts";
 
 const TRIES = 3;
 const FIRST_WAIT_MS = 200;
@@ -56,7 +57,7 @@ export async function insisting<T>(location: string, ask: () => Promise<T>): Pro
       const fault = faultOf(location, error);
       const wasRetried = ((error as { $metadata?: { attempts?: number } }).$metadata?.attempts ?? 1) > 1;
       if (!(fault instanceof TransientError) || wasRetried || tries === TRIES) throw fault;
-      await sleep(FIRST_WAIT_MS * 2 ** tries * Math.random());
+      await sleep(backoffMs(FIRST_WAIT_MS, tries + 1) * Math.random());
     }
   }
 }

@@ -9,7 +9,7 @@ import { redact, redactQueries } from "../../secrets.ts";
 import { withTimeLimit } from "../../signals.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import { clip } from "../../text.ts";
-import { formatLength, lengthMs } from "../../time/duration.ts";
+import { backoffMs, formatLength, lengthMs } from "../../time/duration.ts";
 import { DAY_MS, MINUTE_MS } from "../../time/interval.ts";
 import type { HttpOptions } from "./options.ts";
 import { addressIn, exchange, NetworkFault, type Reply } from "./transport.ts";
@@ -241,9 +241,9 @@ async function patiently(
       const fault = error instanceof NetworkFault ? unanswered(error.message) : error;
       if (!(fault instanceof TransientError)) throw fault;
       if (attempt >= retries) throw failure(fault.code, fault.message, "Nothing was saved.");
-      const backoffMs = Math.min(delayMs * 2 ** attempt, Math.max(MAX_BACKOFF_MS, delayMs));
-      task.output.log(`${fault.message} Trying again in ${formatLength(backoffMs)} or more.`);
-      await sleep(backoffMs * (1 + Math.random() / 4), undefined, { signal: task.signal });
+      const pauseMs = backoffMs(delayMs, attempt + 1, Math.max(MAX_BACKOFF_MS, delayMs));
+      task.output.log(`${fault.message} Trying again in ${formatLength(pauseMs)} or more.`);
+      await sleep(pauseMs * (1 + Math.random() / 4), undefined, { signal: task.signal });
     }
   }
 }

@@ -115,10 +115,10 @@ class Preview {
         const record = ledger.records.get(step.id);
         if (record === undefined) continue;
         const { schema, prefix } = shapeOf(step);
-        const { loose, stretches } = ledger.entriesOf(step.id);
+        const { loose, compactedRanges } = ledger.entriesOf(step.id);
         transaction.setRecord(step.id, { ...record, shape: { ...record.shape, schema, prefix, storedAs: undefined } });
         for (const entry of loose.values()) transaction.put(step.id, entry);
-        transaction.putStretches(step.id, stretches);
+        transaction.putCompacted(step.id, compactedRanges);
       }
       const readers = [...this.graph.values()].filter(({ reads }) =>
         reads.some(({ pipeline }) => pipeline === deployment.pipeline.name),

@@ -1,4 +1,5 @@
 import type { Cell } from "../../plan/planner.ts";
+import { backoffMs } from "../../time/duration.ts";
 import { HOUR_MS } from "../../time/interval.ts";
 
 const FIRST_WAIT_MS = 30_000;
@@ -22,7 +23,7 @@ function basisOf({ step, input, entry }: Cell): string {
 /** Whether it is too soon to try again after `count` failures: 30 seconds, then twice as long each time, up to an hour. */
 export function isTooSoon({ count, atMs }: Pick<Failure, "count" | "atMs">, nowMs: number): boolean {
   // A clock that has jumped back must not stretch the wait.
-  return nowMs >= atMs && nowMs - atMs < Math.min(HOUR_MS, FIRST_WAIT_MS * 2 ** (count - 1));
+  return nowMs >= atMs && nowMs - atMs < backoffMs(FIRST_WAIT_MS, count, HOUR_MS);
 }
 
 /** Spaces out a scheduler's retries of failed intervals. */

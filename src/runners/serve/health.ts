@@ -52,9 +52,9 @@ export class Health {
     this.outage = OUTAGES.includes(codeOf(fault) ?? "") ? this.problem : undefined;
   }
 
-  /** Errands that the pass has just sent may yet meet the same fault, so then it takes a second pass to be sure. */
-  passed(hasSentErrands: boolean): void {
-    if (++this.cleanPasses < 2 && hasSentErrands) return;
+  /** Tasks that the pass has just sent may yet meet the same fault, so then it takes a second pass to be sure. */
+  passed(hasBackgroundWork: boolean): void {
+    if (++this.cleanPasses < 2 && hasBackgroundWork) return;
     this.problem = undefined;
     this.outage = undefined;
   }

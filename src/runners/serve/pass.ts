@@ -17,35 +17,35 @@ import { isWhole, waitsOnOutside } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
 import { goesByInterval } from "../local/order.ts";
 import type { Stopwatch } from "./alerts/stopwatch.ts";
+import type { BackgroundTask, BackgroundTasks } from "./background.ts";
 import { countingCrashes } from "./crashes.ts";
-import type { Errand, Errands } from "./errands.ts";
 
 /** How long one step may keep a pass, before the others and the newest intervals get their turn. */
 const SLICE_MS = 10_000;
 
-/** How an errand ended. A fault is one that is no interval's own. */
-export type ErrandEnd = { readonly hasProgressed: boolean } | { readonly fault: unknown };
+/** How a background task ended. A fault is one that is no interval's own. */
+export type BackgroundEnd = { readonly hasProgressed: boolean } | { readonly fault: unknown };
 
 /** What a pass needs from the loop that makes it. */
 export interface PassContext {
   readonly workspace: Workspace;
   readonly pipeline: Pipeline;
-  readonly errands: Errands;
+  readonly background: BackgroundTasks;
   readonly stopwatch: Stopwatch;
   /** Whether the loop has a reason of its own to leave a cell alone. */
   readonly leaves: (cell: Cell) => boolean;
   /** Whether a job is working on the step's table as a whole. */
   readonly isTaken: (step: Step, snapshot: LiveSnapshot) => boolean;
-  readonly onErrandEnd: (run: Run, step: Step, end: ErrandEnd) => void;
+  readonly onBackgroundEnd: (run: Run, step: Step, end: BackgroundEnd) => void;
 }
 
-/** Once through a pipeline's steps. It does the warehouse's work itself, and leaves all other work to errands. */
+/** Once through a pipeline's steps. It does the warehouse's work itself, and leaves all other work to background tasks. */
 export class Pass {
   readonly policy: RunPolicy;
   private readonly context: PassContext;
   /** Cells that it left, as something that they read is about to change. */
   private readonly held = new Map<StepId, Set<number>>();
-  /** Cells that one of its errands is about to take up. */
+  /** Cells that one of its background tasks is about to take up. */
   private readonly taken = new Set<string>();
 
   constructor(context: PassContext) {
@@ -64,22 +64,22 @@ export class Pass {
     const { workspace, isTaken } = this.context;
     // With `allow` the order is part of the result, and an agreement to apply changes holds until all of them are applied.
     const isInOrder = goesByInterval(run.snapshot.pipeline) || run.settings.applyChanges === true;
-    const isErrand = (step: Step): boolean => !isInOrder && waitsOnOutside(step);
+    const isInBackground = (step: Step): boolean => !isInOrder && waitsOnOutside(step);
     let hasMore = false;
     const steps = run.steps.filter((step) => !isTaken(step, run.snapshot));
-    for (const some of runsOf(steps, (a, b) => !isErrand(a) && !isErrand(b))) {
-      if (isErrand(some[0])) await this.sendErrands(run, some[0]);
+    for (const some of runsOf(steps, (a, b) => !isInBackground(a) && !isInBackground(b))) {
+      if (isInBackground(some[0])) await this.startInBackground(run, some[0]);
       else hasMore = (await drive(workspace, [{ run, steps: some }]))[0]?.[1].hasMore === true || hasMore;
     }
     return hasMore;
   }
 
   private isHeld({ step, index, interval }: Cell): boolean {
-    const { errands } = this.context;
+    const { background } = this.context;
     if (this.taken.has(`${step.name} ${index}`)) return false;
-    if (errands.indexesOf(step.id).has(index)) return true;
+    if (background.indexesOf(step.id).has(index)) return true;
     const awaitsInput = step.reads.some((read) => {
-      const changing = [errands.indexesOf(read.from), this.held.get(read.from) ?? new Set<number>()];
+      const changing = [background.indexesOf(read.from), this.held.get(read.from) ?? new Set<number>()];
       if (read.isOwnPast || changing.every(({ size }) => size === 0)) return false;
       const upstream = stepWithId(this.context.pipeline, read.from);
       const needs = read.needs(interval, upstream.grid);
@@ -92,37 +92,43 @@ export class Pass {
     return awaitsInput;
   }
 
-  private async sendErrands(run: Run, step: Step): Promise<void> {
-    const { workspace, errands } = this.context;
+  private async startInBackground(run: Run, step: Step): Promise<void> {
+    const { workspace, background } = this.context;
     const isRebuild = run.snapshot.rebuilds.has(step.id);
     const goesWhole =
       workspace.temporal !== undefined || isRebuild || step.readsOwnPast || step.origin?.isSequential === true;
-    if (goesWhole && errands.indexesOf(step.id).size > 0) return;
+    if (goesWhole && background.indexesOf(step.id).size > 0) return;
     if (workspace.temporal === undefined && !(await enterStep(taskFor(run, step)))) return;
     const cells = run.runnable(step);
     if (goesWhole) {
       // A rebuild may have nothing left to do but its swap.
       const indexes = cells.length === 0 && isRebuild ? [OPENING] : cells.map(({ index }) => index);
-      const whole = this.errand(
+      const whole = this.backgroundTask(
         run,
         step,
         indexes,
         0,
         async () => void (await drive(workspace, [{ run, steps: [step] }])),
       );
-      return errands.add(step.id, indexes.length === 0 ? [] : [whole], 1);
+      return background.add(step.id, indexes.length === 0 ? [] : [whole], 1);
     }
     // The opening interval goes first, then the newest, and what has failed before goes last.
     const rankOf = ({ index, state }: Cell): number =>
       index === OPENING ? Number.MAX_SAFE_INTEGER : state === "failed" ? index - Number.MAX_SAFE_INTEGER : index;
     const each = cells.map((cell) =>
-      this.errand(run, step, [cell.index], rankOf(cell), () => this.carryOutCell(run, step, cell.index)),
+      this.backgroundTask(run, step, [cell.index], rankOf(cell), () => this.carryOutCell(run, step, cell.index)),
     );
-    errands.add(step.id, each, concurrencyOf(step, run.settings.concurrency));
+    background.add(step.id, each, concurrencyOf(step, run.settings.concurrency));
   }
 
-  private errand(run: Run, step: Step, indexes: readonly number[], rank: number, work: () => Promise<void>): Errand {
-    const { onErrandEnd } = this.context;
+  private backgroundTask(
+    run: Run,
+    step: Step,
+    indexes: readonly number[],
+    rank: number,
+    work: () => Promise<void>,
+  ): BackgroundTask {
+    const { onBackgroundEnd } = this.context;
     const keys = indexes.map((index) => `${step.name} ${index}`);
     const carryOut = async (): Promise<void> => {
       for (const key of keys) this.taken.add(key);
@@ -136,7 +142,7 @@ export class Pass {
       );
       for (const key of keys) this.taken.delete(key);
 
-      onErrandEnd(run, step, end);
+      onBackgroundEnd(run, step, end);
     };
     return { indexes, rank, carryOut };
   }

@@ -27,18 +27,18 @@ import { Incidents, troublesIn } from "./alerts/incidents.ts";
 import type { Trouble } from "./alerts/message.ts";
 import { troubleWith } from "./alerts/message.ts";
 import type { Stopwatch } from "./alerts/stopwatch.ts";
+import type { BackgroundTasks } from "./background.ts";
 import { Backoff } from "./backoff.ts";
 import { awaitsRetryAfterCrash } from "./crashes.ts";
-import type { Errands } from "./errands.ts";
 import { Health } from "./health.ts";
-import type { ErrandEnd } from "./pass.ts";
+import type { BackgroundEnd } from "./pass.ts";
 import { Pass } from "./pass.ts";
 
 const PAUSED: Note<"yes"> = textNote("paused");
 
 /** While a catch-up goes on, its failures are gathered for this long into one alert. */
 const GATHER_MS = 10 * MINUTE_MS;
-/** While more errands wait, the readers of those that have ended get their turn this often. */
+/** While more background tasks wait, the readers of those that have ended get their turn this often. */
 const READERS_TURN_MS = 2000;
 
 export interface LoopSettings {
@@ -50,7 +50,7 @@ export interface LoopSettings {
 
 /** What a scheduler's loops share, and keep across a reload. */
 export interface Shared {
-  readonly errands: Errands;
+  readonly background: BackgroundTasks;
   readonly stopwatch: Stopwatch;
   readonly incidents: Map<string, Incidents>;
   readonly health: Map<string, Health>;
@@ -82,7 +82,7 @@ export class PipelineLoop {
   private hasMore = false;
   /** The ledger's version when a pass last left nothing owed. */
   private settledAt: number | undefined;
-  /** What errands have committed. The next pass counts it. */
+  /** What background tasks have committed. The next pass counts it. */
   private readonly uncounted = new Map<Step, Interval[]>();
 
   constructor(workspace: Workspace, deployment: Deployment, settings: LoopSettings, shared: Shared) {
@@ -167,7 +167,7 @@ export class PipelineLoop {
         this.settledAt = undefined;
         try {
           this.hasMore = await this.catchUp();
-          this.health.passed(this.shared.errands.isCatchingUp(this.name));
+          this.health.passed(this.shared.background.isCatchingUp(this.name));
         } catch (error) {
           this.hasMore = false;
           if (!signal.aborted) this.fail(error);
@@ -180,9 +180,9 @@ export class PipelineLoop {
 
   /** Tells `notify` what is news. It may be called while a pass goes on, so that one which hangs is told of too. */
   async alert(): Promise<void> {
-    const { errands, stopwatch, incidents } = this.shared;
+    const { background, stopwatch, incidents } = this.shared;
     const troubles = (): Trouble[] | undefined => {
-      const isCatchingUp = this.hasMore || this.health.isInShortPass || errands.isCatchingUp(this.name);
+      const isCatchingUp = this.hasMore || this.health.isInShortPass || background.isCatchingUp(this.name);
       const isGathering = isCatchingUp && performance.now() - this.seen.alertedMs < GATHER_MS;
       if (this.isPaused || this.looks === 0 || isGathering) return undefined;
       this.seen.alertedMs = performance.now();
@@ -257,7 +257,7 @@ export class PipelineLoop {
         awaitsRetryAfterCrash(deployment, cell),
       isTaken: ({ id }, { rebuilds, ledger }): boolean =>
         job() !== undefined && (rebuilds.has(id) || ledger.records.has(id.rebuild)),
-      onErrandEnd: (run, step, end): void => this.endErrand(run, step, end),
+      onBackgroundEnd: (run, step, end): void => this.endBackgroundTask(run, step, end),
     });
   }
 
@@ -268,17 +268,17 @@ export class PipelineLoop {
     }
   }
 
-  private endErrand({ journal }: Run, step: Step, end: ErrandEnd): void {
+  private endBackgroundTask({ journal }: Run, step: Step, end: BackgroundEnd): void {
     cached(this.uncounted, step, () => []).push(...(journal.written.get(step) ?? []));
     journal.written.delete(step);
     if (this.settings.signal.aborted) return;
-    const { errands } = this.shared;
+    const { background } = this.shared;
     if ("fault" in end) {
       this.fail(end.fault);
-      void errands.drop(this.name);
+      void background.drop(this.name);
     }
     // One that got nowhere would only be sent again, so the next poll is soon enough for it.
-    else if (end.hasProgressed) this.alarm.ringIn(errands.hasWaiting(step.id) ? READERS_TURN_MS : 0);
+    else if (end.hasProgressed) this.alarm.ringIn(background.hasWaiting(step.id) ? READERS_TURN_MS : 0);
   }
 
   private async catchUp(): Promise<boolean> {

@@ -17,7 +17,7 @@ import { Alarm } from "./alarm.ts";
 import type { Trouble } from "./alerts/message.ts";
 import { troubleWith } from "./alerts/message.ts";
 import { Stopwatch } from "./alerts/stopwatch.ts";
-import { Errands } from "./errands.ts";
+import { BackgroundTasks } from "./background.ts";
 import type { Shared } from "./pipeline-loop.ts";
 import { type LoopSettings, PipelineLoop } from "./pipeline-loop.ts";
 import { definingFiles, stampOf } from "./watch.ts";
@@ -60,7 +60,7 @@ export class Scheduler {
     stamp: "",
   };
   private readonly alarm = new Alarm();
-  /** Earlier versions, until their errands have ended. */
+  /** Earlier versions, until their background tasks have ended. */
   private retired: Promise<unknown> = Promise.resolve();
   private publishing: { isOwed: boolean; problem?: string | undefined } = { isOwed: true };
 
@@ -70,7 +70,7 @@ export class Scheduler {
     this.settings = settings;
     this.workspace = workspace;
     this.shared = {
-      errands: new Errands(),
+      background: new BackgroundTasks(),
       stopwatch: new Stopwatch(workspace.clock),
       incidents: new Map(),
       health: new Map(),
@@ -128,12 +128,12 @@ export class Scheduler {
     for (const { alarm } of this.loops) alarm.ringIn(0);
   }
 
-  /** One pass of each pipeline, with the errands that it sends, and their alerts. Says whether there is more to do at once. */
+  /** One pass of each pipeline, with the background tasks that it sends, and their alerts. Says whether there is more to do at once. */
   async tick(): Promise<boolean> {
-    const { errands } = this.shared;
+    const { background } = this.shared;
     for (const { alarm } of this.loops) alarm.reset();
     const hasMore = await Promise.all(this.loops.map((loop) => loop.pass()));
-    await errands.drained();
+    await background.drained();
     if (hasMore.includes(true) || this.loops.some(({ alarm }) => alarm.hasRung)) return true;
     for (const loop of this.loops) await loop.alert();
     return false;
@@ -163,10 +163,10 @@ export class Scheduler {
           loop.isRetired = true;
           loop.alarm.ringIn(0);
         }
-        const errands = loops.map(({ name }) => this.shared.errands.drop(name));
+        const background = loops.map(({ name }) => this.shared.background.drop(name));
         this.retired = Promise.all([
           this.retired,
-          Promise.all([passes, ...errands]).then(() => workspace.warehouse.close()),
+          Promise.all([passes, ...background]).then(() => workspace.warehouse.close()),
         ]);
         start();
       }
@@ -182,7 +182,7 @@ export class Scheduler {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.retired, ...this.loops.map(({ name }) => this.shared.errands.drop(name))]);
+    await Promise.all([this.retired, ...this.loops.map(({ name }) => this.shared.background.drop(name))]);
     await this.workspace.warehouse.close();
   }
 

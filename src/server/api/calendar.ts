@@ -37,7 +37,7 @@ export function calendarOf(loop: PipelineLoop, only: string | undefined, rangeOf
       .filter(({ name }) => name === (only ?? name))
       .map((step) => {
         const stateAt = (index: number): State =>
-          planner.isResting(step, index) && !planner.snapshot.rebuilds.has(step.id)
+          planner.isCompactedAndDone(step, index) && !planner.snapshot.rebuilds.has(step.id)
             ? "done"
             : planner.asShown(present(planner.cell(step, index), "the cell")).state;
         const days = byDay(step, planner.indexesOf(step, rangeOf(step))).map(([day, own]) => {

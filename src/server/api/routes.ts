@@ -5,7 +5,7 @@ import { secureHeaders } from "hono/secure-headers";
 import { diff } from "../../api/diffing.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { builtFile } from "../../assets.ts";
-import { Turns } from "../../collections.ts";
+import { Mutex } from "../../collections.ts";
 import { statusOf } from "../../engine/report/status.ts";
 import { DaybookError, messageOf, refusal } from "../../errors.ts";
 import { rangeFor } from "../../plan/ranges.ts";
@@ -46,7 +46,7 @@ async function requestIn(context: Context): Promise<JobRequest> {
 
 function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
   // Each builds tables, so they go one at a time.
-  const diffs = new Turns();
+  const diffs = new Mutex();
   const loopIn = (context: Context): PipelineLoop => scheduler.loop(context.req.param("pipeline") ?? "");
   const stepIn = (context: Context): Step => {
     const step = loopIn(context).deployment.pipeline.steps.get(context.req.param("step") ?? "");
@@ -109,9 +109,7 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     .post("/pipelines/:pipeline/diff", async (context) => {
       const { workspace, deployment } = loopIn(context);
       const own: Workspace = { ...workspace, pipelines: [deployment.pipeline], deployments: [deployment] };
-      return context.json(
-        await diffs.take(() => diff(own, { signal: context.req.raw.signal }), context.req.raw.signal),
-      );
+      return context.json(await diffs.run(() => diff(own, { signal: context.req.raw.signal }), context.req.raw.signal));
     })
     .post("/pipelines/:pipeline/plan", async (context) =>
       context.json(await jobs.plan(loopIn(context), await requestIn(context))),

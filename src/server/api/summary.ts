@@ -17,7 +17,7 @@ import type { PipelineSummary, StateCounts } from "./shapes.ts";
 
 const TROUBLES_SHOWN = 5;
 
-/** A step's cells as the page shows them, less those in stretches that are known to be done. */
+/** A step's cells as the page shows them, less those in compacted ranges that are known to be done. */
 interface Standing {
   readonly step: Step;
   readonly cells: readonly Cell[];

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { demandReason } from "../../api/skipping.ts";
 import type { Workspace } from "../../api/workspace.ts";
-import { cached, Turns } from "../../collections.ts";
+import { cached, Mutex } from "../../collections.ts";
 import { standingChecks } from "../../engine/checks/standing.ts";
 import { releaseClaims } from "../../engine/commit/claims.ts";
 import type { RunEvent } from "../../engine/report/reports.ts";
@@ -46,7 +46,7 @@ export class Jobs {
   private readonly signal: AbortSignal;
   private readonly onEvent: (event: RunEvent) => void;
   private readonly jobs = new Map<string, Job>();
-  private readonly queues = new Map<string, Turns>();
+  private readonly queues = new Map<string, Mutex>();
   /** Work that must end before the warehouse is let go. */
   private pending: Promise<unknown> = Promise.resolve();
   private count = 0;
@@ -125,7 +125,7 @@ export class Jobs {
     const ended = [...this.jobs.values()].filter((each) => each.view.pipeline === loop.name && !isActive(each.view));
     for (const old of ended.slice(0, -KEPT_JOBS)) this.jobs.delete(old.view.id);
     this.save(loop.name);
-    this.awaits(cached(this.queues, loop.name, () => new Turns()).take(() => this.run(job, job.control.signal)));
+    this.awaits(cached(this.queues, loop.name, () => new Mutex()).run(() => this.run(job, job.control.signal)));
     return view;
   }
 
@@ -177,7 +177,7 @@ export class Jobs {
         ...narrowed(loop),
         warehouse: deployment.warehouse,
         deployments: [deployment],
-        writes: new Turns(),
+        writes: new Mutex(),
         onEvent,
       };
       scheduler.shared.jobs.set(name, extentOf(workspace, request));

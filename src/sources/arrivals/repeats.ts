@@ -20,7 +20,7 @@ export function refuseReusedNames(before: Entry | undefined, now: LoadedFiles | 
     'Set `reusedNames: "correction"` if it replaces them, or "delivery" if it adds to them.',
   );
   // As a delivery it belongs to another interval, and this one is then as good as before.
-  throw Object.assign(fault, { isAsItWas: true });
+  throw Object.assign(fault, { preservesRows: true });
 }
 
 /** `loading` has the files of some intervals, by their starts, and `entries` those of all. */

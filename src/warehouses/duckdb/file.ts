@@ -12,7 +12,7 @@ import {
 import { copyFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Turns } from "../../collections.ts";
+import { Mutex } from "../../collections.ts";
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import { codeOf, FatalError, messageOf } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
@@ -55,7 +55,7 @@ function describeHolder(lockError: string): string {
 export class DuckFile {
   private readonly path: string;
   private readonly waitPath: string;
-  private readonly turns = new Turns();
+  private readonly mutex = new Mutex();
   private connection: DuckConnection | undefined;
   private held: { readonly write: boolean; readonly sinceMs: number } | undefined;
   private idle: NodeJS.Timeout | undefined;
@@ -66,7 +66,7 @@ export class DuckFile {
   }
 
   use<T>(access: Access, options: WarehouseOptions, action: (connection: DuckConnection) => Promise<T>): Promise<T> {
-    return this.turns.take(async () => {
+    return this.mutex.run(async () => {
       clearTimeout(this.idle);
       this.connection ??= new DuckConnection(await Duck.create());
       const { connection } = this;
@@ -82,21 +82,21 @@ export class DuckFile {
         throw fault;
       } finally {
         await this.connection?.dropLargeTemps();
-        this.idle = setTimeout(() => void this.turns.take(() => this.rest()), IDLE_MS).unref();
+        this.idle = setTimeout(() => void this.mutex.run(() => this.rest()), IDLE_MS).unref();
       }
     }, access.signal);
   }
 
   /** Lets the file go first, which leaves it whole, with no log beside it. */
   copyTo(path: string): Promise<void> {
-    return this.turns.take(async () => {
+    return this.mutex.run(async () => {
       await this.release();
       if (existsSync(this.path)) await copyFile(this.path, path, constants.COPYFILE_FICLONE);
     });
   }
 
   close(): Promise<void> {
-    return this.turns.take(async () => {
+    return this.mutex.run(async () => {
       clearTimeout(this.idle);
       await this.release();
       this.discard();

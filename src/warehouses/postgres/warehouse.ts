@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { Turns } from "../../collections.ts";
+import { Mutex } from "../../collections.ts";
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import { isPooledByTransaction } from "../../drivers/postgres/pooler.ts";
 import { isConnectionFault, labelOf, Session } from "../../drivers/postgres/session.ts";
@@ -40,7 +40,7 @@ class PostgresWarehouse implements Warehouse {
   readonly owner: string = String(randomInt(1, 2 ** 31));
   private readonly url: string;
   private readonly isScratch: boolean;
-  private readonly turns = new Turns();
+  private readonly mutex = new Mutex();
   private session: Session | undefined;
   private schemas: Schemas = { defaultSchema: "public", ledgerSchema: LEDGER_SCHEMA };
   private hasLedger = false;
@@ -54,7 +54,7 @@ class PostgresWarehouse implements Warehouse {
 
   // A field, so that a wrapper which spreads the warehouse keeps it.
   readonly use = <T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T> =>
-    this.turns.take(async () => {
+    this.mutex.run(async () => {
       const session = await this.connect();
       const files = async (): Promise<Duck> => {
         this.duck ??= Duck.create();
@@ -142,7 +142,7 @@ class PostgresWarehouse implements Warehouse {
   }
 
   readonly close = (): Promise<void> =>
-    this.turns.take(async () => {
+    this.mutex.run(async () => {
       if (this.isScratch && this.session !== undefined) {
         const { defaultSchema, ledgerSchema } = this.schemas;
         await (await this.connect()).run(`drop schema if exists ${defaultSchema}, ${ledgerSchema} cascade`);

@@ -7,6 +7,7 @@ import { Template } from "../../../project/template/template.ts";
 import { keepSecret } from "../../../secrets.ts";
 import { untilAborted } from "../../../signals.ts";
 import { clip } from "../../../text.ts";
+import { backoffMs } from "../../../time/duration.ts";
 import { HOUR_MS } from "../../../time/interval.ts";
 import type { Trouble } from "./message.ts";
 import { alertFor } from "./message.ts";
@@ -62,7 +63,7 @@ export class Courier {
     } catch (error) {
       const askedMs = error instanceof Refused ? error.waitMs : undefined;
       this.notBeforeMs =
-        performance.now() + Math.min(HOUR_MS, Math.max(askedMs ?? 0, FIRST_WAIT_MS * 2 ** this.failures++));
+        performance.now() + Math.min(HOUR_MS, Math.max(askedMs ?? 0, backoffMs(FIRST_WAIT_MS, ++this.failures)));
       throw error;
     }
   }

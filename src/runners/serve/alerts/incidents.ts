@@ -1,5 +1,5 @@
 import { lossesIn } from "../../../accounts/losses.ts";
-import { Turns } from "../../../collections.ts";
+import { Mutex } from "../../../collections.ts";
 import { standingChecks } from "../../../engine/checks/standing.ts";
 import type { LiveSnapshot } from "../../../engine/snapshot/snapshot.ts";
 import type { Ledger } from "../../../ledger/ledger.ts";
@@ -133,7 +133,7 @@ export function troublesIn({ ledger, pipeline }: LiveSnapshot, cells: readonly C
 /** One pipeline's incidents. It outlasts a reload. */
 export class Incidents {
   private readonly courier = new Courier();
-  private readonly turns = new Turns();
+  private readonly turns = new Mutex();
   /** The ledger cannot hold this one, as it is about the warehouse itself. */
   private toldOutage: Trouble | undefined;
 
@@ -146,7 +146,7 @@ export class Incidents {
   /** Tells `notify` what is news. During an `outage` that is all it tells. It throws if a message was not delivered. */
   tell(snapshot: LiveSnapshot, outage: string | undefined, troubles: () => Trouble[] | undefined): Promise<void> {
     const { pipeline } = snapshot;
-    return this.turns.take(async () => {
+    return this.turns.run(async () => {
       if (pipeline.spec.notify === undefined || this.courier.isWaiting) return;
       if (outage !== undefined) {
         const trouble = troubleWith("the warehouse", outage);

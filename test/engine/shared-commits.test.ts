@@ -1,0 +1,92 @@
+// Quick steps share a commit, and that changes no outcome.
+import { model, table } from "daybook";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { SHARED_COMMIT } from "../../src/engine/commit/shared.ts";
+import { Transaction } from "../../src/ledger/transaction.ts";
+import { brief, daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+
+const plusOne = (from, options) => model({ sql: `select v + 1 as v from {{ interval_rows('${from}') }}`, ...options });
+const STEPS = {
+  raw: daySource({ v: "integer" }),
+  a: plusOne("raw"),
+  b: plusOne("a", { checks: { small: "select * from {{ this }} where v > 100" } }),
+  c: plusOne("b"),
+  total: table({ sql: "select cast(sum(v) as integer) as v from {{ ref('a') }}" }),
+};
+
+/** 1 January is loaded, and 2 January has come with a value. */
+async function secondDay(engine, value) {
+  const limits = { ...SHARED_COMMIT };
+  Object.assign(SHARED_COMMIT, { mostMs: Number.POSITIVE_INFINITY });
+  onTestFinished(() => void Object.assign(SHARED_COMMIT, limits));
+  const box = await sandbox(engine);
+  box.write(days("v", { 1: [0], 2: [value] }));
+  // No write may count as slow, however busy the machine is.
+  const clock = vi.spyOn(performance, "now").mockReturnValue(0);
+  onTestFinished(() => clock.mockRestore());
+  await (await box.open(STEPS, { now: "2024-01-02" })).run();
+  const daybook = await box.open(STEPS, { now: "2024-01-03" });
+  const commits = async () => Number((await values(daybook, "select version from _daybook.pipelines"))[0][0]);
+  const before = await commits();
+  return { daybook, commits: async () => (await commits()) - before };
+}
+
+onEachWarehouse("a shared commit", (engine) => {
+  test("takes a new day through every step, and the log keeps their order", async () => {
+    const { daybook, commits } = await secondDay(engine, 10);
+    expect(brief((await daybook.run()).work)).toEqual(
+      ["raw 01-02", "a 01-02", "b 01-02", "c 01-02", "total -"].map((line) => `${line} done`),
+    );
+    expect([
+      await values(daybook, "select v from c order by 1"),
+      await values(daybook, "select v from total"),
+      await commits(),
+    ]).toEqual([[[3], [13]], [[12]], 1]);
+    expect((await daybook.logs({ limit: 5 })).attempts.map(({ step }) => step)).toEqual(Object.keys(STEPS));
+  });
+
+  test("is not made with --batch", async () => {
+    const { daybook, commits } = await secondDay(engine, 10);
+    await daybook.run({ batch: 1 });
+    expect(await commits()).toBe(5);
+  });
+
+  test("is done again without a step that fails, and each attempt counts once", async () => {
+    const { daybook } = await secondDay(engine, 500);
+    expect(brief((await daybook.run()).work)).toEqual([
+      "raw 01-02 done",
+      "a 01-02 done",
+      "b 01-02 failed",
+      "c 01-02 blocked",
+      "total - done",
+    ]);
+    expect([await values(daybook, "select v from a order by 1"), await values(daybook, "select v from b")]).toEqual([
+      [[1], [501]],
+      [[2]],
+    ]);
+    const { attempts } = await daybook.logs({ from: "2024-01-02", to: "2024-01-02" });
+    expect(attempts.map(({ step, attempt, state }) => `${step} ${attempt} ${state}`)).toEqual([
+      "raw 1 done",
+      "a 1 done",
+      "b 1 failed",
+    ]);
+  });
+
+  test("that is stopped halfway leaves nothing, in the tables or in memory", async () => {
+    const { daybook } = await secondDay(engine, 10);
+    const [control, { settle }] = [new AbortController(), Transaction.prototype];
+    const spy = vi.spyOn(Transaction.prototype, "settle").mockImplementation(function (id, entry) {
+      settle.call(this, id, entry);
+      if (id.name === "b") control.abort(new Error("stopped"));
+    });
+    await expect(daybook.run({ signal: control.signal }).finally(() => spy.mockRestore())).rejects.toThrow("stopped");
+    expect([await values(daybook, "select v from raw"), brief((await daybook.plan()).work)[0]]).toEqual([
+      [[0]],
+      "raw 01-02 pending",
+    ]);
+    expect([(await daybook.run()).ok, await values(daybook, "select v from c order by 1")]).toEqual([
+      true,
+      [[3], [13]],
+    ]);
+  });
+});

@@ -1,0 +1,403 @@
+import { gzipSync } from "node:zlib";
+import { files, source } from "daybook";
+import { describe, expect, test } from "vitest";
+import { loadFile } from "../support/one-file.ts";
+import { daySource, days, duck, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+
+const COLUMNS = { order_id: "integer", name: "text", amount: "decimal(10,2)", day: "date", paid: "boolean" };
+const CLEAN = 'order_id,name,amount,day,paid\n1,Zoë €,1234.50,2024-01-13,true\n2,"a, ""b""",-0.25,2024-02-01,false\n';
+const ROWS = [
+  [1, "Zoë €", 1234.5, "2024-01-13", true],
+  [2, 'a, "b"', -0.25, "2024-02-01", false],
+];
+const OBJECTS = ROWS.map((row) => Object.fromEntries(Object.keys(COLUMNS).map((name, at) => [name, row[at]])));
+const utf16 = (text) => Buffer.from(text, "utf16le");
+
+/** Gives the file's rows, or its error. */
+async function load(content, columns, options) {
+  const { error, rows } = await loadFile(content, columns, options);
+  return error ?? rows;
+}
+
+test.each([
+  ["a clean file", CLEAN],
+  ["a byte order mark", `\uFEFF${CLEAN}`],
+  ["UTF-16", utf16(`\uFEFF${CLEAN}`)],
+  ["big-endian UTF-16 with no mark", utf16(CLEAN).swap16(), { encoding: "utf-16be" }],
+  ["Windows-1252", Buffer.from(CLEAN.replace("€", "\x80"), "latin1"), { encoding: "windows-1252" }],
+  ["100 titles", `${"Till log\n".repeat(100)}${CLEAN}`],
+  ["CRLF, and none at the end", CLEAN.trimEnd().replaceAll("\n", "\r\n")],
+  ["mixed line ends", CLEAN.replace("\n", "\r\n")],
+  [
+    "semicolons and decimal commas",
+    'order_id;name;amount;day;paid\n1;Zoë €;1.234,50;13.01.2024;WAHR\n2;"a, ""b""";-0,25;01.02.2024;FALSCH\n',
+  ],
+  ["thousands separators", CLEAN.replace("1234.50", '"1,234.50"')],
+  ["comma-padded titles", `Orders,,,,\nby day,,,,\n,,,,\n${CLEAN}`],
+  ["blank rows", `${CLEAN.replace("true\n", "true\n\n,,,,\n  \n")}\n\n`],
+  [
+    "stray spaces",
+    ' order_id , name,amount ,day,paid\n 1 , Zoë € , 1234.50,2024-01-13 , true\n2,  "a, ""b""" ,-0.25,2024-02-01,false\n',
+  ],
+  [
+    "headers in another case and order",
+    'Paid\tDAY\tOrder-ID\tAmount\tName\textra\nyes\t13 Jan 2024\t1\t1234.5\tZoë €\t\nN\tFeb 1, 2024\t2\t-.25\t"a, ""b"""\t9\n',
+  ],
+  [
+    "an order of dates that the file proves",
+    CLEAN.replace("2024-01-13", "1/13/2024").replace("2024-02-01", "2/1/2024"),
+  ],
+  ["no header", CLEAN.replace(/.*\n/, ""), { header: false }],
+  [
+    "no header, a mark, a blank line and tabs",
+    '\uFEFF\r\n1\tZoë €\t1234,50\t2024-01-13\tyes\r\n2\t"a, ""b"""\t-0,25\t2024-02-01\tno',
+    { header: false },
+  ],
+  ["no header, and a separator after each row", CLEAN.replace(/.*\n/, "").replaceAll("\n", ",\n"), { header: false }],
+  ["totals under the data", `${CLEAN}\n,Total: 2 rows,1234.25\nPrinted on Monday\n`, { footer: "Total" }],
+  ["a row that begins like the footer", `${CLEAN}1 page\n`, { footer: "1" }],
+  ["gzip", gzipSync(CLEAN), { name: "f.csv.gz" }],
+  [
+    "gzip members with zeros between",
+    Buffer.concat([gzipSync(CLEAN.slice(0, 40)), Buffer.alloc(70_000), gzipSync(CLEAN.slice(40)), Buffer.alloc(8)]),
+    { name: "f.csv.gz" },
+  ],
+  ["backslashes before quotes", CLEAN.replaceAll('""b""', '\\"b\\"'), { escape: "\\" }],
+  ["backslashes and no quotes", CLEAN.replace('"a, ""b"""', 'a\\, "b"'), { escape: "\\", quote: false }],
+  ["single quotes", CLEAN.replace('"a, ""b"""', `'a, "b"'`), { quote: "'" }],
+  ["comments", `# it's "made\n${CLEAN.replace("true\n", 'true\n# by, "hand\n')}# the end`, { comment: "#" }],
+  ["a title with a stray quote", `"Orders, 12 inch\n\n${CLEAN}`],
+  ["a header that is repeated", CLEAN.replace("true\n", `true\n\uFEFF${CLEAN.split("\n")[0]}\n`)],
+  ["a JSON array", JSON.stringify(OBJECTS, null, 2), { name: "f.json" }],
+  ["JSON Lines", OBJECTS.map((row) => `${JSON.stringify(row)}\r\n\n`).join(""), { name: "f.jsonl" }],
+  [
+    "rows inside a document",
+    JSON.stringify({ a: [{ b: [] }], "x]": "{", data: { items: OBJECTS }, next: null }),
+    { name: "f.json", rowsPath: "data.items" },
+  ],
+])("%s gives the same rows", async (_, content, options) => {
+  expect(await load(content, COLUMNS, options)).toEqual(ROWS);
+});
+
+test.each([
+  ["timestamp", "2024-01-01T10:00+02:00", "2024-01-01T08:00:00Z"],
+  ["timestamp", "2024-01-01 10:00:00.123456789", "2024-01-01T10:00:00.123456Z"],
+  ["timestamp", "2024-07-01 10:00", "2024-07-01T08:00:00Z", { timezone: "Europe/Berlin" }],
+  ["timestamp", "1/13/2024 12:05 AM", "2024-01-13T00:05:00Z"],
+  ["timestamp", '"Mon, 01 Jan 2024 10:00:00 -0500"', "2024-01-01T15:00:00Z"],
+  [{ type: "timestamp", formats: ["%m/%d/%Y", "%m/%d/%y"] }, "1/23/20", "2020-01-23T00:00:00Z"],
+  [
+    { type: "timestamp", formats: "%Y-%m-%dT%H:%MZ" },
+    "2024-07-01T10:00Z",
+    "2024-07-01T10:00:00Z",
+    { timezone: "Asia/Tokyo" },
+  ],
+  [{ type: "timestamp", formats: "epoch_ms" }, "1209600000", "1970-01-15T00:00:00Z"],
+  [{ type: "timestamp", formats: ["epoch_ms", "epoch_s"] }, "1704103201", "2024-01-01T10:00:01Z"],
+  [{ type: "timestamp", formats: "epoch_ms" }, "1704103200123", "2024-01-01T10:00:00.123Z"],
+  [{ type: "timestamp", formats: "%Y-%m-%d %H:%M %Z" }, "2024-07-01 10:00 Europe/London", "2024-07-01T09:00:00Z"],
+  [
+    { type: "timestamp", formats: "%Y-%m-%d %H:%M BST" },
+    "2024-07-01 10:00 BST",
+    "2024-07-01T09:00:00Z",
+    { timezone: "Europe/London" },
+  ],
+  [{ type: "date", formats: "%d/%m/%Y" }, "01/02/2024", "2024-02-01"],
+  [{ type: "date", formats: "%m/%d/%Y" }, "01/01/0001", "0001-01-01"],
+  [{ type: "date", formats: "excel_serial" }, "45000", "2023-03-15"],
+  ["bigint", "9007199254740993", "9007199254740993"],
+  ["integer", "3.0", 3],
+  ["bigint", "4E+3", 4000],
+  ["bigint", "1e+05", 100_000],
+  ["bigint", "-1.25E7", -12_500_000],
+  ["bigint", "9.007199254740993e15", "9007199254740993"],
+  ["integer", "1200e-2", 12],
+  ["decimal(10,4)", "12.5e-3", 0.0125],
+  ["decimal(10,2)", '"1,5E+2"', 150, { decimal: "," }],
+  [{ type: "text", nulls: [] }, "NA", "NA", { nulls: ["NA"] }],
+  [{ type: "double", nulls: ["-999"] }, "-999", null],
+  ["double", '"1,234"', 1.234, { decimal: "," }],
+  ["double", '"1,234"', 1234, { decimal: "." }],
+  ["double", "NA", null, { nulls: ["NA"] }],
+  ["text", " a ", " a ", { trim: false }],
+])("%j reads %s", async (type, text, value, options) => {
+  expect(await load(`v,other\n${text},x\n`, { v: type }, options)).toEqual([[value]]);
+});
+
+test.each([
+  ["date", "01/02/2024", /day first or month first.*formats/],
+  ["double", '"1,234"', /decimal: "\." or decimal: ","/],
+  ["integer", "2.75", /does not fit the type integer/],
+  ["integer", "2147483648", /does not fit/],
+  ["integer", "1.25e1", /does not fit/],
+  ["decimal(5,2)", "1e-3", /does not fit/],
+  ["bigint", "1.23457E+11", /how a spreadsheet shortens a long number/],
+  ["integer", "12.000", /decimal: "\." or decimal: ","/],
+  ["decimal(10,2)", "1.200", /decimal: "\." or decimal: ","/],
+  ["bigint", "5.012E+12", /how a spreadsheet shortens a long number/],
+  ["decimal(18,2)", "1.23457E+11", /how a spreadsheet shortens a long number/],
+  [{ type: "timestamp", formats: "epoch_ms" }, "1704103201", /does not fit/],
+  ["decimal(5,2)", "1.005", /does not fit/],
+  ["double", "1e999", /does not fit/],
+  ["date", "2024-01-01 10:00:00", /time of day/],
+  ["timestamp", "2024-02-30", /does not fit/],
+  ["timestamp", "1/2/20", /does not fit/],
+  [{ type: "timestamp", formats: "epoch_s" }, "1704103200123", /does not fit/],
+  [{ type: "timestamp", formats: "%Y-%m-%d %H:%M %Z" }, "2024-07-01 10:00 BST", /abbreviation has many meanings/],
+  [{ type: "timestamp", formats: "%Y-%m-%d %H:%M %Z" }, "2024-07-01 10:00 Europe/Nowhere", /does not fit/],
+  ["boolean", "maybe", /does not fit/],
+])("%j refuses %s, naming file, line, column and value", async (type, text, message) => {
+  const error = await load(`v,other\n,"two\nlines"\n\n${text},x\n`, { v: type });
+  expect(error).toContain(`2024-01-01/f.csv, line 5: column "v" holds "${text.replaceAll('"', "")}"`);
+  expect(error).toMatch(message);
+});
+
+const flipped = (bytes, at) => Buffer.from(bytes).fill(bytes.at(at) ^ 1, bytes.length + at, bytes.length + at + 1);
+
+test.each([
+  ["an empty file", "", /empty/],
+  ["no header", "1,a,2,2024-01-01,true\n", /header/],
+  ["no header and too few fields", "1,a\n", /first row has 2 fields, and `columns` declares 5/, { header: false }],
+  ["no header and two possible separators", "1;2,5;3,5;4,5;5,5\n", /could be "," or ";"/, { header: false }],
+  ["a header where none is declared", CLEAN, /first row has the columns' own names/, { header: false }],
+  ["a file cut before its footer", CLEAN, /begins with "Total", so it may be cut/, { footer: "Total" }],
+  ["totals with no `footer`", `${CLEAN}Total,2\n`, /line 4.*set `footer`/s],
+  ["a repeated name", CLEAN.replace("paid\n", "paid,amount\n"), /"amount#1" is the first/],
+  ["a lacking column", "order_id,name\n1,a\n", /no column "amount".*optional/],
+  ["two columns that match", CLEAN.replace("paid\n", "paid,Order ID\n"), /could be any of "order_id", "Order ID"/],
+  ["a cut row", CLEAN.slice(0, -18), /line 3: The row has 3 fields/],
+  ["a cut quote", CLEAN.slice(0, -28), /line 3: A quote is never closed/],
+  ["a quote that swallows a row", 'order_id,name,amount,day,paid\n1,"a,1,,\n2,"b",1,,\n', /line 2: A quote/],
+  ["a cut character", Buffer.from("order_id,amount,day,paid,name\n1,,,,ë€").subarray(0, -1), /is not UTF-8/],
+  ["Windows-1252 with no `encoding`", Buffer.from(CLEAN.replace("€", "\x80"), "latin1"), /is not UTF-8.*`encoding`/],
+  ["UTF-16 with no mark and no `encoding`", utf16(CLEAN), /zero bytes.*`encoding`/],
+  ["UTF-8 under another `encoding`", CLEAN, /is valid UTF-8/, { encoding: "windows-1252" }],
+  ["101 titles", `${"Till log\n".repeat(101)}${CLEAN}`, /No header.*first 101 lines/],
+  ["10,001 columns", CLEAN.replace("paid\n", `paid${",x".repeat(9996)}\n`), /10,001 columns/],
+  ["zeroes at the end", Buffer.concat([Buffer.from(CLEAN.repeat(4)), Buffer.alloc(64)]), /zero bytes/],
+  ["cut gzip", gzipSync(CLEAN).subarray(0, -9), /cut or corrupt gzip/],
+  ["a bad gzip checksum", flipped(gzipSync(CLEAN), -6), /cut or corrupt gzip/],
+  ["a row past the limit", `${CLEAN}3,"${"x".repeat(17 << 20)}",1,,\n`, /line 4: The row is longer than 16 MiB/],
+  ["cut JSON", JSON.stringify(OBJECTS).slice(0, -1), /cut/, { name: "f.json" }],
+  [
+    "JSON with a repeated key",
+    JSON.stringify([OBJECTS[0]]).replace("{", '\n{"name": "a",'),
+    /line 2: column "name" has a repeated key/,
+    { name: "f.json" },
+  ],
+  ["JSON nested past the limit", `[{"a":${"[".repeat(5000)}`, /nested more than 200/, { name: "f.json" }],
+  ["JSON whose rows are inside", JSON.stringify({ items: OBJECTS }), /rowsPath: "items"/, { name: "f.json" }],
+  ["JSON with no such rows", '{"error": "quota"}', /no array at "items"/, { name: "f.json", rowsPath: "items" }],
+  ["cut Parquet", "PAR1\x15 and no more", /cut or corrupt Parquet/, { name: "f.parquet" }],
+])("%s fails", async (_, content, message, options) => {
+  expect(await load(content, COLUMNS, options)).toMatch(message);
+});
+
+test("a repeated name is picked by its number, and one that stands alone is only the first", async () => {
+  const columns = {
+    net: { type: "integer", from: "Amount#1" },
+    gross: { type: "integer", from: "Amount#2", optional: true },
+  };
+  expect(await load("Amount,id,Amount\n1,2,3\n", columns)).toEqual([[1, 3]]);
+  expect(await load("id,Amount\n2,1\n", columns)).toEqual([[1, null]]);
+});
+
+test("with no header, an empty file has no rows, and optional fields may be absent at the end", async () => {
+  const columns = { a: "integer", b: { type: "integer", optional: true } };
+  expect(await load("", columns, { header: false })).toEqual([]);
+  expect(await load("1,2,3\n", { ...columns, a: "text" }, { header: false })).toMatch(/has 3 fields/);
+  expect(await load("1\n2\n", columns, { header: false })).toEqual([
+    [1, null],
+    [2, null],
+  ]);
+});
+
+test("JSON numbers keep every digit, and paths reach into rows", async () => {
+  const columns = { exact: "decimal(30,10)", typed: "text", depth: { type: "double", from: "g.c.2" }, g: "json" };
+  const rows = await load(
+    '{"exact": 12345678901234567890.0123456789, "typed": 1.50, "g": {"c": [1, 2, 3.5]}}',
+    columns,
+    { name: "f.json" },
+  );
+  expect(rows).toEqual([["12345678901234567890.0123456789", "1.50", 3.5, { c: [1, 2, 3.5] }]]);
+});
+
+test("text that looks numeric stays as typed", async () => {
+  const rows = await load(`v\n${"1.5\n".repeat(25_000)}1.5.1\n007\n`, { v: "text" });
+  expect([rows.length, ...rows.slice(-3)]).toEqual([25_002, ["1.5"], ["1.5.1"], ["007"]]);
+});
+
+describe("Parquet", () => {
+  test("timestamps become instants, and digits below a microsecond can be given up", async () => {
+    const select = () => "select timestamp '2024-01-01 10:00' as a, '2024-01-01 10:00:00.999999999'::timestamp_ns as b";
+    expect(
+      await load(select, null, { name: "f[1].parquet", timezone: "Asia/Tokyo", silence: ["nanoseconds"] }),
+    ).toEqual([["2024-01-01T01:00:00Z", "2024-01-01T01:00:00.999999Z"]]);
+  });
+
+  test("declared columns are converted with nothing rounded", async () => {
+    expect(await load(() => "select 2.0::double as V", { v: "integer" }, { name: "f.parquet" })).toEqual([[2]]);
+    expect(await load(() => "select 2.5::double as v", { v: "integer" }, { name: "f.parquet" })).toMatch(
+      /row 1: column "v" holds "2.5"/,
+    );
+  });
+});
+
+onEachWarehouse("sources", (engine) => {
+  test.each([1, 10])(
+    "Parquet columns are united by name, and a type conflict fails its interval (batches of %i)",
+    async (batch) => {
+      const box = await sandbox(engine);
+      for (const [day, list] of [
+        [1, "1 as a, [1, 2] as l, ''::text as e"],
+        [2, "'x' as b, 2 as a"],
+        [3, "'3' as a"],
+      ])
+        await duck(`copy (select ${list}) to '${box.path(`2024-01-0${day}.parquet`)}'`);
+      const daybook = await box.open({ t: files({ path: "{{ ds }}.parquet" }) });
+      expect((await daybook.run({ batch })).work.map(({ error }) => error)).toEqual([
+        null,
+        null,
+        expect.stringMatching(/"a" changed from INTEGER to VARCHAR/),
+      ]);
+      expect(await values(daybook, "select a, b, l, e from t order by a")).toEqual([
+        [1, null, [1, 2], ""],
+        [2, "x", null, null],
+      ]);
+    },
+  );
+
+  test.each(["oldest", "newest"])("a blank column keeps its type, %s first", async (order) => {
+    const box = await sandbox(engine);
+    box.write(days("id,d", { 1: ["1,2024-05-05"], 2: ["2,"], 3: [] }));
+    const daybook = await box.open({ t: daySource({ id: "integer", d: "date" }) });
+    expect((await daybook.run({ order, batch: 1 })).ok).toBe(true);
+    expect(await values(daybook, "select d + 1 from t order by id")).toEqual([["2024-05-06"], [null]]);
+  });
+
+  test("a half-written file, once finished, loads whole; a corrupt one leaves the table as it was", async () => {
+    const box = await sandbox(engine);
+    const daybook = await box.open({ t: daySource({ a: "integer", b: "integer" }) }, { end: "2024-01-01" });
+    for (const [text, ok, total] of [
+      ["a,b\n1,2", true, 2],
+      ["a,b\n1,22\n3,4\n", true, 26],
+      ["a,b\n1,22\n3", false, 26],
+    ]) {
+      box.write({ "in/2024-01-01.csv": text });
+      expect([(await daybook.run()).ok, await values(daybook, "select sum(b) from t")]).toEqual([ok, [[total]]]);
+    }
+  });
+
+  test("a file that goes while its interval's others stay is named, until its rows are given up", async () => {
+    const box = await sandbox(engine);
+    box.write({ "2024-01-01.csv": "a\n1\n", "2024-01-01 (1).csv": "a\n1\n2\n" });
+    const daybook = await box.open(
+      { t: files({ path: "{{ ds }}*.csv", columns: { a: "integer" } }) },
+      { end: "2024-01-01" },
+    );
+    await daybook.run();
+    box.remove("2024-01-01.csv");
+    const told = [expect.stringMatching(/rows of 2024-01-01.csv.*--force --allow-loss/)];
+    expect([(await daybook.run()).notes, (await daybook.status()).warnings]).toEqual([told, told]);
+    const report = await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true, allowLoss: true });
+    expect([report.notes.slice(1), await values(daybook, "select a from t order by a")]).toEqual([[], [[1], [2]]]);
+  });
+
+  test("one file's way of writing dates is no evidence for another's", async () => {
+    const box = await sandbox(engine);
+    box.write(days("d", { 1: ["13/02/2024"], 2: ["01/02/2024"], 3: ["02/13/2024"] }));
+    const report = await (await box.open({ t: daySource({ d: "date" }, { badRows: "reject" }) })).run();
+    expect(report.work.map(({ state }) => state)).toEqual(["done", "failed", "done"]);
+  });
+
+  test("bad rows can be set aside, and are counted; an undeclared column is told of once", async () => {
+    const box = await sandbox(engine);
+    box.write(
+      days("id,t,more", {
+        1: ["1,2024-01-01 10:00,", "x,2024-01-01 10:00,", "3,2024-01-02 00:00,"],
+        2: ["4,2024-01-02,"],
+        3: [],
+      }),
+    );
+    const daybook = await box.open({
+      t: daySource({ id: "integer", t: "timestamp" }, { time: "t", badRows: "reject" }),
+    });
+    const report = await daybook.run({ batch: 1 });
+    expect(report).toMatchObject({
+      ok: true,
+      notes: [expect.stringContaining("more")],
+      audit: { steps: [{ arrived: 4, loaded: 2, rejected: 2, lost: 0 }] },
+    });
+    await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true });
+    expect(await values(daybook, 'select file, line, reason, "row" from t_rejects order by line')).toEqual([
+      ["in/2024-01-01.csv", 3, expect.stringContaining('"id" holds "x"'), { id: "x", t: "2024-01-01 10:00" }],
+      ["in/2024-01-01.csv", 4, expect.stringContaining("outside the interval"), { id: "3", t: "2024-01-02 00:00" }],
+    ]);
+    expect((await daybook.audit()).steps).toMatchObject([{ arrived: 4, loaded: 2, rejected: 2, lost: 0 }]);
+  });
+
+  test("source() saves what it yields whole or not at all, and is not asked twice", async () => {
+    const asked = [];
+    async function* read({ start }) {
+      asked.push(start.getUTCFullYear());
+      yield [{ n: 9007199254740993n, t: new Date("2020-01-01") }];
+      if (asked.length === 2) throw new Error("cut off");
+    }
+    const daybook = await (await sandbox(engine)).open(
+      { t: source({ read, history: true, columns: { n: "bigint", t: "timestamp" } }) },
+      { end: "2024-01-01" },
+    );
+    expect((await daybook.run()).work.map(({ error }) => error)).toEqual([null, "cut off"]);
+    await daybook.run();
+    await daybook.backfill({ from: "2024-01-01", to: "2024-01-01", force: true });
+    expect(asked).toEqual([1, 2024, 2024]);
+    expect(await values(daybook, "select n, t from t")).toEqual(
+      Array(2).fill(["9007199254740993", "2020-01-01T00:00:00Z"]),
+    );
+  });
+});
+
+test("source() is asked for rows only as the file takes them", async () => {
+  const box = await sandbox();
+  const { readdirSync, statSync } = await import("node:fs");
+  let unwritten = 0;
+  function* read() {
+    for (let row = 0; row < 2000; row++) {
+      const written = readdirSync(box.path("saved")).reduce(
+        (bytes, name) => bytes + statSync(box.path(`saved/${name}`)).size,
+        0,
+      );
+      unwritten = Math.max(unwritten, row * 10_000 - written);
+      yield { text: "x".repeat(10_000) };
+    }
+  }
+  const daybook = await box.open(
+    { t: source({ read, saveAs: "saved/{{ ds }}.jsonl", columns: { text: "text" } }) },
+    { end: "2024-01-01" },
+  );
+  expect((await daybook.run()).work[0].rows).toBe(2000);
+  expect(unwritten).toBeLessThan(2_000_000);
+});
+
+test("a wide file keeps each value in its row and column, and a bad one is named", async () => {
+  const [width, height] = [150, 5000];
+  const columns = Object.fromEntries(
+    Array.from({ length: width }, (_, at) => [`c${at}`, at % 2 ? "decimal(10,2)" : "integer"]),
+  );
+  const line = (row) =>
+    Array.from({ length: width }, (_, at) =>
+      row === 4000 && at === 140 ? "x" : `${row + at}${at % 2 ? ",5" : ""}`,
+    ).join(";");
+  const content = [Object.keys(columns).join(";"), ...Array.from({ length: height }, (_, row) => line(row))].join("\n");
+  const { daybook } = await loadFile(
+    content,
+    { ...columns, file: { type: "text", from: "$file" } },
+    { badRows: "reject" },
+  );
+  expect(
+    await values(daybook, "select count(*) from t where c64 = c0 + 64 and c149 = c0 + 149.5 and file like '%f.csv'"),
+  ).toEqual([[height - 1]]);
+  expect(await values(daybook, "select line, reason from t_rejects")).toEqual([
+    [4002, expect.stringContaining('"c140" holds "x"')],
+  ]);
+});

@@ -1,0 +1,97 @@
+import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { describe, expect, inject, test } from "vitest";
+import { errorsOf, mirroring, ORDERS } from "../../support/mirroring.ts";
+import { sql } from "../../support/processes.mjs";
+import { pipelineFile } from "../../support/projects.ts";
+import { brief, sandbox } from "../../support/sandbox.ts";
+
+describe.skipIf(!inject("postgres"))("a mirror's chain", () => {
+  test.each([
+    ["000002.json", "is gone"],
+    ["000003.json", "has no link for"],
+    ["000002-copy", "is gone"],
+  ])("with %s away, it fails until that is back, or a new chain is asked for", async (name, message) => {
+    const origin = await mirroring("duckdb", ORDERS);
+    for (const day of [2, 3, 4]) await origin.run(day, `insert into orders values (${day}, 'new')`);
+    const [path] = origin.saved(name);
+    renameSync(path, origin.box.path("away"));
+    for (const flags of [{}, { rebuild: "orders" }]) {
+      const report = await origin.run(5, undefined, flags);
+      expect([report.ok, errorsOf(report).join(), await origin.rows("id")]).toEqual([
+        false,
+        expect.stringContaining(message),
+        "2 3 4",
+      ]);
+    }
+    renameSync(origin.box.path("away"), path);
+    expect((await origin.run(5)).ok).toBe(true);
+    origin.box.remove("saved");
+    expect((await origin.run(6, undefined, { rebuild: "orders", allowLoss: true })).ok).toBe(true);
+    expect((await origin.versions())[0]).toBe("2 new 2024-01-05 now");
+  });
+
+  test("a copy whose bytes have changed is neither loaded nor compared with", async () => {
+    const origin = await mirroring("duckdb", `${ORDERS}; insert into orders values (1, 'abcdef')`);
+    await origin.run(2);
+    const [path] = origin.saved("copy");
+    writeFileSync(path, readFileSync(path, "latin1").replaceAll("abcdef", "abcdeg"), "latin1");
+    expect(errorsOf(await origin.run(3, undefined, { step: "orders" }, { into: await sandbox() })).sort()).toEqual([
+      expect.stringContaining("is not the copy that was saved"),
+      expect.stringContaining("is damaged"),
+    ]);
+  });
+
+  test("a second warehouse shares the chain: it only replays with --no-side-effects, and never adds to the past", async () => {
+    const origin = await mirroring("duckdb", `${ORDERS}; insert into orders values (1, 'a')`);
+    const development = { into: await sandbox() };
+    await origin.run(4);
+    const change = "update orders set status = 'b'";
+    expect(await origin.run(3, change, { refetch: true }, development)).toMatchObject({
+      ok: true,
+      notes: [expect.stringContaining("does not read its origin")],
+    });
+    const replayed = await origin.run(5, undefined, { sideEffects: false }, development);
+    expect([replayed.ok, brief(replayed.work), origin.saved("json").length]).toEqual([
+      true,
+      ["orders 01-03 done", "orders 01-04 waiting", "past - done"],
+      1,
+    ]);
+    await origin.run(5, undefined, {}, development);
+    await origin.run(5, "update orders set status = 'c'");
+    expect([await origin.rows(), origin.saved("json").length]).toEqual(["1,b", 2]);
+  });
+
+  test("writers that read at once leave one chain", async () => {
+    const { warehouse: url } = await sandbox("postgres");
+    await sql(url, `${ORDERS}; insert into orders values (1, 'a')`);
+    const boxes = [await sandbox(), await sandbox(), await sandbox()];
+    const options = {
+      url,
+      key: "id",
+      sql: "select id, clock_timestamp() as read_at from orders, pg_sleep(1)",
+      saveAs: boxes[0].path("saved"),
+    };
+    for (const box of boxes) box.write({ "pipeline.ts": pipelineFile(`orders: mirror(${JSON.stringify(options)})`) });
+    const ended = await Promise.all(boxes.map((box) => box.cli("run")));
+    const tables = await Promise.all(boxes.map((box) => box.byHand("select read_at::text from orders")));
+    const links = readdirSync(boxes[0].path("saved/chain")).filter((name) => name.endsWith("json"));
+    expect([ended.map(({ code }) => code), tables, links]).toEqual([
+      [0, 0, 0],
+      [tables[0], tables[0], tables[0]],
+      ["000001.json"],
+    ]);
+  });
+
+  test("a summary stands for the copies before it, and may be removed", async () => {
+    const origin = await mirroring("duckdb", `${ORDERS}; insert into orders select generate_series(1, 110000)`);
+    await origin.run(2);
+    await origin.run(3, "update orders set status = 'a' where id > 5");
+    expect(
+      (await origin.run(4, "delete from orders where id = 7", { step: "orders", follow: false })).work[0].rows,
+    ).toBe(1);
+    renameSync(origin.saved("summary")[0], origin.box.path("away"));
+    expect(
+      (await origin.run(5, "update orders set status = 'a'", { step: "orders", follow: false })).work[0].rows,
+    ).toBe(5);
+  });
+});
