@@ -62,7 +62,7 @@ const prose = (text) => text.replace(/\s+/g, " ").replace(/"([^" ]*[*_{][^"]*)"/
 function declarationsByName() {
   const paths = readdirSync(join(ROOT, "src"), { recursive: true }).filter((path) => path.endsWith(".ts"));
   const statements = paths
-    .filter((path) => /^(project|kinds|api|time)\//.test(path))
+    .filter((path) => /^(project|kinds|origins|api|time)\//.test(path))
     .flatMap((path) => {
       const text = readFileSync(join(ROOT, "src", path), "utf8");
       return [...ts.createSourceFile(path, text, ts.ScriptTarget.Latest, true).statements];
