@@ -21,11 +21,9 @@ function writeNotices(inputs) {
 }
 
 rmSync("dist", { recursive: true, force: true });
-const { metafile } = await build({
-  entryPoints: { daybook: "src/cli/main.ts", index: "src/index.ts", testing: "src/testing.ts" },
+const FOR_NODE = {
   outdir: "dist",
   bundle: true,
-  splitting: true,
   format: "esm",
   platform: "node",
   target: "node20",
@@ -35,6 +33,25 @@ const { metafile } = await build({
   banner: {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
   },
+};
+await build({ ...FOR_NODE, entryPoints: ["src/index.ts", "src/testing.ts"], splitting: true });
+// One file starts sooner than sixty. In it an import would load at the start, so the dependencies are required instead.
+const required = {
+  name: "required",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: new RegExp(`^(${Object.keys(manifest.dependencies).join("|")})$`) }, ({ path, namespace }) =>
+      namespace === "required" ? { path, external: true } : { path, namespace: "required" },
+    );
+    onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({ contents: `module.exports = require("${path}")` }));
+  },
+};
+const { metafile } = await build({
+  ...FOR_NODE,
+  entryPoints: { daybook: "src/cli/main.ts" },
+  plugins: [required],
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
 });
 const page = await build({
   entryPoints: ["web/index.html", "web/app.tsx", "web/app.css", "web/icon.svg"],

@@ -15,8 +15,23 @@ export async function warmUp(): Promise<void> {
   (await import("./duckdb/duck.ts")).Duck.prepare();
 }
 
-export function parseSql(sql: string): Promise<Parsed> {
-  return borrow(async (duck) => (await import("./duckdb/parse.ts")).parse(duck, sql));
+let waiting: { readonly statements: string[]; readonly parsed: Promise<Parsed[]> } | undefined;
+
+/** A query costs more than a parse does, so the statements that are asked for at once go in one. */
+export async function parseSql(sql: string): Promise<Parsed> {
+  const statements: string[] = [];
+  waiting ??= {
+    statements,
+    parsed: borrow(async (duck) => {
+      const { parse } = await import("./duckdb/parse.ts");
+      waiting = undefined;
+      return parse(duck, statements);
+    }).finally(() => {
+      if (waiting?.statements === statements) waiting = undefined;
+    }),
+  };
+  const at = waiting.statements.push(sql) - 1;
+  return (await waiting.parsed)[at];
 }
 
 export function compareRowFiles(files: RowFiles): Promise<RowDifference> {

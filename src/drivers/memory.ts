@@ -17,6 +17,7 @@ const LEAST_BYTES = 128e6;
 const DEFAULT_SHARE = 0.6;
 
 let givenBytes: number | undefined;
+let usualBytes: number | undefined;
 
 /** `undefined` leaves the limit as it is. */
 export function limitMemory(size: string | undefined): void {
@@ -33,8 +34,8 @@ export function limitMemory(size: string | undefined): void {
 }
 
 export function memoryLimitBytes(): number {
-  return (
-    givenBytes ??
-    Math.floor(DEFAULT_SHARE * Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY))
+  usualBytes ??= Math.floor(
+    DEFAULT_SHARE * Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY),
   );
+  return givenBytes ?? usualBytes;
 }

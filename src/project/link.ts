@@ -24,10 +24,20 @@ export class Linker {
     const chosen = names.map((name) => present(this.drafts.get(name), "a pipeline")());
     for (const draft of chosen) this.linked.add(draft);
     // The set grows as steps name other pipelines.
-    for (const pipeline of this.linked) {
-      for (const draft of pipeline.steps.values()) {
-        const link = (): Promise<Step> => linkStep(draft, this.lookUpIn(pipeline), pipeline.toolkit);
-        const step = await withinAsync(`Pipeline "${pipeline.name}", step "${draft.name}"`, link);
+    for (let done = 0; done < this.linked.size; ) {
+      const pipelines = [...this.linked].slice(done);
+      done += pipelines.length;
+      // All at once, so that their SQL is parsed together. The first fault in the author's order is the one to tell of.
+      const links = pipelines.flatMap((pipeline) =>
+        [...pipeline.steps.values()].map((draft) =>
+          withinAsync(`Pipeline "${pipeline.name}", step "${draft.name}"`, () =>
+            linkStep(draft, this.lookUpIn(pipeline), pipeline.toolkit),
+          ),
+        ),
+      );
+      await Promise.allSettled(links);
+      for (const link of links) {
+        const step = await link;
         this.steps.set(step.id, step);
         for (const [owner] of this.ownersOfNamedTables(step)) this.linked.add(owner);
       }

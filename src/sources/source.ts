@@ -12,7 +12,7 @@ import type { Pipeline, Step } from "../project/step.ts";
 import { isView } from "../project/step.ts";
 import type { TaskContext } from "../tables/task-context.ts";
 import type { Interval } from "../time/interval.ts";
-import type { Connection, Warehouse } from "../warehouses/warehouse.ts";
+import type { Connection, FileTransfer, Warehouse } from "../warehouses/warehouse.ts";
 
 /** What is done about files that are in no record yet. A run leaves them out, and a command that only looks places them as a run would. "refused" also demands a record. */
 export type Unrecorded = "left out" | "foreseen" | "refused";
@@ -61,7 +61,7 @@ export function sourceOf(step: Step): Source {
 
 /** Reads the files of some intervals, each of which has at least one, and gives `use` the step's rows. */
 export function stageInput<T>(
-  { files }: Connection,
+  files: Pick<FileTransfer, "reader">,
   step: Step,
   inputs: readonly IntervalFiles[],
   signal: AbortSignal | undefined,

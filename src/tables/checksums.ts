@@ -64,12 +64,11 @@ export async function checksums(
     record.shape.holds !== "intervals"
       ? asOneInterval(connection, tables.main)
       : `(${deliveriesOf(tables, columns, where)})`;
-  // The offset keeps an engine from working each fingerprint out twice.
   const [total, from] =
     kind === "exact"
       ? [
           dialect.sumOfFingerprints("_daybook_print"),
-          `(select ${fingerprintOfRow(dialect, tables.marksDeletes ? [...columns, DELETED] : columns)} as _daybook_print, ${INTERVAL_COLUMN} from ${rows} r offset 0)`,
+          `(select ${dialect.once(fingerprintOfRow(dialect, tables.marksDeletes ? [...columns, DELETED] : columns))} as _daybook_print, ${INTERVAL_COLUMN} from ${rows} r)`,
         ]
       : [kind === "none" ? "null" : dialect.formerDigest.of(columns), rows];
   const sums = await connection.rows<{ at: number; n: number; total: string }>(

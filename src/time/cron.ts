@@ -1,4 +1,5 @@
 import { Cron } from "croner";
+import { bisect } from "../collections.ts";
 import { messageOf, refusal } from "../errors.ts";
 import { DAY_MS, HOUR_MS, MINUTE_MS } from "./interval.ts";
 import type { Zone } from "./zone.ts";
@@ -33,15 +34,31 @@ export function parseCron(expression: string): WallCron {
   if (day !== "*" && /#|L/i.test(weekday)) {
     throw bad("a day of the month cannot be combined with # or L in the weekday", "Put * as the day of the month.");
   }
-  const plain = /^([0-5]?\d) (\*|[01]?\d|2[0-3]) \* \* \*$/.test(fields.join(" "));
-  if (plain) return periodic(Number(minute), hour === "*" ? undefined : Number(hour));
+  // The usual timetables, which need not wait for the matcher.
+  if (/^([0-5]?\d) (\*|[01]?\d|2[0-3]) \* \* \*$/.test(fields.join(" "))) {
+    const hours = hour === "*" ? Array.from({ length: 24 }, (_, at) => at) : [Number(hour)];
+    const times = hours.map((each) => each * HOUR_MS + Number(minute) * MINUTE_MS);
+    return { after: atTimesOfDay(times, (ms) => ms + DAY_MS), coversEveryHour: hour === "*" };
+  }
 
   let cron: WallCron;
   try {
-    const hours = matcher(`0 ${hour} * * *`);
+    const numbers = (pattern: string, unitMs: number, count: number): number[] => {
+      const after = matcher(pattern);
+      return Array.from({ length: count }, (_, at) => at * unitMs).filter(
+        (ms) => after(DAY_MS + ms - 1000) === DAY_MS + ms,
+      );
+    };
+    const hours = numbers(`0 ${hour} * * *`, HOUR_MS, 24);
+    const minutes = numbers(`${minute} * * * *`, MINUTE_MS, 60);
+    const isEveryDay = [day, month, weekday].every((field) => field === "*");
+    const days = matcher(["0 0", day, month, weekday.replace(/\bL(\d)/gi, "$1L")].join(" "));
     cron = {
-      after: matcher([minute, hour, day, month, weekday.replace(/\bL(\d)/gi, "$1L")].join(" ")),
-      coversEveryHour: Array.from({ length: 24 }).every((_, at) => hours(at * HOUR_MS) === (at + 1) * HOUR_MS),
+      after: atTimesOfDay(
+        hours.flatMap((ms) => minutes.map((each) => ms + each)),
+        isEveryDay ? (ms): number => ms + DAY_MS : days,
+      ),
+      coversEveryHour: hours.length === 24,
     };
   } catch (error) {
     throw bad(messageOf(error).replace(/^CronPattern: |\.$/g, ""));
@@ -56,13 +73,19 @@ function matcher(pattern: string): WallCron["after"] {
   return (wallMs) => cron.nextRun(new Date(wallMs))?.getTime();
 }
 
-/** Plain hourly and daily expressions are arithmetic, which is far quicker than matching. */
-function periodic(minute: number, hour: number | undefined): WallCron {
-  const periodMs = hour === undefined ? HOUR_MS : DAY_MS;
-  const phaseMs = (hour ?? 0) * HOUR_MS + minute * MINUTE_MS;
-  return {
-    after: (wallMs) => (Math.floor((wallMs - phaseMs) / periodMs) + 1) * periodMs + phaseMs,
-    coversEveryHour: hour === undefined,
+/** Matching is slow, so only days are matched, and the times within them are arithmetic. `dayAfter` gives the next midnight that matches. */
+function atTimesOfDay(times: readonly number[], dayAfter: WallCron["after"]): WallCron["after"] {
+  let known: { readonly dayMs: number; readonly firstMs: number | undefined } | undefined;
+  const firstDayFrom = (dayMs: number): number | undefined => {
+    if (known?.dayMs !== dayMs) known = { dayMs, firstMs: dayAfter(dayMs - DAY_MS) };
+    return known.firstMs;
+  };
+  return (wallMs) => {
+    const dayMs = Math.floor(wallMs / DAY_MS) * DAY_MS;
+    const later = times[bisect(times.length, (at) => dayMs + (times[at] as number) > wallMs)];
+    if (later !== undefined && firstDayFrom(dayMs) === dayMs) return dayMs + later;
+    const nextMs = firstDayFrom(dayMs + DAY_MS);
+    return nextMs === undefined || times[0] === undefined ? undefined : nextMs + times[0];
   };
 }
 
@@ -73,10 +96,17 @@ export function* cronTicks(cron: WallCron, zone: Zone, fromMs: number): Generato
   let lastMs = fromMs - 1;
   let wallMs = cron.after(fromMs + Math.min(...zone.offsetsAround(fromMs)) - 1000);
   for (; wallMs !== undefined; wallMs = cron.after(wallMs)) {
+    const [before, after] = zone.offsetsAround(wallMs);
+    if (before === after && held.length === 0) {
+      if (wallMs - before <= lastMs) continue;
+      lastMs = wallMs - before;
+      yield lastMs;
+      continue;
+    }
     if (cron.coversEveryHour) held.push(...zone.instantsOf(wallMs));
     else held.push(zone.instantOf(wallMs));
     if (held.length > 1) held.sort((a, b) => a - b);
-    const settledMs = wallMs - Math.max(...zone.offsetsAround(wallMs));
+    const settledMs = wallMs - Math.max(before, after);
     while (held[0] !== undefined && held[0] <= settledMs) {
       const tickMs = held.shift() as number;
       if (tickMs <= lastMs) continue;

@@ -1,5 +1,5 @@
 import { DaybookError, failure, present, TransientError } from "../errors.ts";
-import type { LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
+import type { FileReader, LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
@@ -128,7 +128,12 @@ export const FILE_WRITER: TableWriter = {
       .filter(({ files }) => files.length > 0);
     const load = async (staged?: StagedFiles): Promise<void> => commit(await prepareWrite(task, batch, staged));
     if (inputs.length === 0) return load();
-    return stageInput(batch.connection, task.step, inputs, task.signal, load).catch((error: unknown) =>
+    const { files } = batch.connection;
+    const reader = async (): Promise<FileReader> => ({
+      ...(await files.reader()),
+      ...(batch.isRetriedAlone && { isInTransaction: false }),
+    });
+    return stageInput({ reader }, task.step, inputs, task.signal, load).catch((error: unknown) =>
       Promise.reject(withRemedy(error, task.step, batch.cells)),
     );
   },

@@ -24,6 +24,8 @@ export interface Batch {
   readonly connection: Connection;
   /** As the task sees it: with the writes of the tasks before it, if it prepares inside their transaction. */
   readonly ledger: Ledger;
+  /** If anything fails, the batch is done again in a transaction of its own, so a statement may be run on a chance. */
+  readonly isRetriedAlone?: boolean;
 }
 
 /** Does a step's work in the warehouse. */

@@ -1,8 +1,10 @@
+import { Cron } from "croner";
 import { cronInterval, cronTrigger, daily, every, hourly, monthly, weekly } from "daybook";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { asText } from "../../src/project/template/escape.ts";
 import { Template } from "../../src/project/template/template.ts";
+import { parseCron } from "../../src/time/cron.ts";
 import { Grid } from "../../src/time/grid.ts";
 import { formatInstant } from "../../src/time/interval.ts";
 import { parseMoment, resolveRange } from "../../src/time/range.ts";
@@ -90,3 +92,14 @@ test("a range takes whole days in the zone, and timestamps as instants", () => {
   expect(() => range("2024-01-02", "2024-01-01")).toThrow(/range is empty/);
   expect(() => range("2024-02-30", "2024-03-01")).toThrow(/not a date/);
 });
+
+test.each(["*/5 * * * *", "7,50 9-17/2 * * 1-5", "30 2 13 * 5", "0 0 L 2,3 *", "15 */6 * * 1#2", "59 23 29 2 *"])(
+  "%s has the ticks that its library finds one by one",
+  (expression) => {
+    const [ours, theirs] = [parseCron(expression), new Cron(expression, { utcOffset: 0, sloppyRanges: true })];
+    const expected = theirs.nextRuns(400, new Date("2023-12-30T11:11:11Z")).map((date) => date.getTime());
+    const found = [Date.parse("2023-12-30T11:11:11Z")];
+    for (const _ of expected) found.push(ours.after(found.at(-1)));
+    expect([found.slice(1), expected.length > 100]).toEqual([expected, true]);
+  },
+);

@@ -19,6 +19,7 @@ export const DUCKDB: Dialect = {
   instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
   epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
   fingerprint: (columns) => `md5_number(${exactBytes(columns)})`,
+  once: (value) => value,
   sumOfFingerprints: (fingerprint) => `sum(${fingerprint}::bignum)::varchar`,
   formerDigest: { kind: "d1", of: formerDigest },
   // Scans skip by each row group's minimum and maximum. An index made files 8 times larger, and merges slower.

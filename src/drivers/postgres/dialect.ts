@@ -59,6 +59,8 @@ export const POSTGRES: Dialect = {
     );
     return `md5(row(${values.join(", ")})::text)`;
   },
+  // OFFSET 0 would do too, but leaves the scan to one process.
+  once: (value) => `unnest(array[${value}])`,
   sumOfFingerprints(fingerprint): string {
     const half = (from: number): string => `sum(('x' || substr(${fingerprint}, ${from}, 16))::bit(64)::bigint)`;
     return `(${half(1)} * 18446744073709551616 + ${half(17)})::text`;

@@ -96,7 +96,7 @@ class SharedTransaction {
     this.steps.add(step);
     this.batches++;
     await (writerOf(attempt.step) as TableWriter)
-      .prepare(attempt, { cells, connection, ledger: transaction }, async (write) => {
+      .prepare(attempt, { cells, connection, ledger: transaction, isRetriedAlone: true }, async (write) => {
         const fault = await applyWrite(attempt, transaction, cells, write);
         if (fault !== undefined) throw fault;
       })

@@ -161,7 +161,7 @@ class Audit {
     const read = async (batch: readonly Cell[]): Promise<void> => {
       const inputs = batch.map((cell) => ({ interval: cell.interval, files: filesOf(cell) }));
       try {
-        await stageInput(connection, source, inputs, this.signal, async (staged) => {
+        await stageInput(connection.files, source, inputs, this.signal, async (staged) => {
           if (staged.columns.length === 0) return;
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
           await rows.compare(batch.filter(isInRange), fresh, staged.loaded);
