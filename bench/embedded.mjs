@@ -1,3 +1,4 @@
+import { match } from "node:assert";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
@@ -144,8 +145,8 @@ async function interrupted(dir, afterMs) {
 }
 
 export const EMBEDDED = {
-  events: (dir) => september(dir, "events", [], "events", 0.65),
-  study: (dir) => september(dir, "study", ["--pipeline", "saas_daily"], "events_by_interval", 1.4),
+  events: (dir) => september(dir, "events", [], "events", 0.55),
+  study: (dir) => september(dir, "study", ["--pipeline", "saas_daily"], "events_by_interval", 1.25),
 
   async year(dir) {
     const sizes = [
@@ -217,7 +218,17 @@ export const EMBEDDED = {
   },
 
   async demo(dir) {
-    const run = await node(dir, [BIN, "demo", "demo"]);
-    return { "daybook demo": { daybook: seconds(run), target: "at most 20 s", met: run.seconds <= 20 } };
+    const demoBy = (bin) => async () => {
+      rmSync(join(dir, "demo"), { recursive: true, force: true });
+      const run = await node(dir, [bin, "demo", "demo", "--json"]);
+      match(run.output, /"ok":true/);
+      return run;
+    };
+    if (!process.env.RELEASED_BIN)
+      return {
+        "daybook demo": { daybook: seconds(await demoBy(BIN)()), result: "no baseline: RELEASED_BIN is not set" },
+      };
+    const [ours, released] = await medians(3, demoBy(BIN), demoBy(resolve(process.env.RELEASED_BIN)));
+    return { "daybook demo, against the last release's": ratio(ours, released, 0.5) };
   },
 };

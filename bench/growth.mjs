@@ -55,16 +55,14 @@ async function newHour(dir, days) {
   return fromHere(dir, END + HOUR, "select sum(n) from totals", 3 * (days * 24 + 1));
 }
 
-async function newDayOnChain(dir, steps) {
-  const models = Array.from(
-    { length: steps - 1 },
-    (_, at) => `s${at + 1}: model({ ${over(`s${at}`, "id, v + 1 as v")} })`,
+/** A source and a chain of models over it, in one pipeline or each in its own. */
+async function newDayOnChain(dir, steps, isApart = false) {
+  const all = Array.from({ length: steps }, (_, at) =>
+    at === 0
+      ? 's0: files({ path: "{{ ds }}.csv", columns: { id: "bigint", v: "bigint" } })'
+      : `s${at}: model({ ${over(`${isApart ? `p${at - 1}.` : ""}s${at - 1}`, "id, v + 1 as v")} })`,
   );
-  writePipeline(
-    dir,
-    'timetable: daily(), start: "2025-01-01"',
-    `s0: files({ path: "{{ ds }}.csv", columns: { id: "bigint", v: "bigint" } }), ${models}`,
-  );
+  writePipeline(dir, 'timetable: daily(), start: "2025-01-01"', ...(isApart ? all : [all.join(", ")]));
   for (let day = 0; day <= 365; day++) {
     const rows = Array.from({ length: 10 }, (_, row) => `${day * 10 + row},0\n`);
     writeFileSync(join(dir, `${iso(END - day * DAY).slice(0, 10)}.csv`), `id,v\n${rows.join("")}`);
@@ -119,7 +117,7 @@ export const GROWTH = {
     const [five, one] = await medians(9, await newHour(join(dir, "5"), 1825), await newHour(join(dir, "1"), 365));
     const served = await idle(join(dir, "5"), "--now", iso(END + HOUR));
     return {
-      "A new hour on five years of five hourly steps, against one year": ratio(five, one, 1.4),
+      "A new hour on five years of five hourly steps, against one year": ratio(five, one, 1.3),
       "Its peak memory": memory(five.megabytes, 300),
       "serve, idle there: memory": served.memory,
       "serve, idle there: processor": { daybook: served.processor.daybook },
@@ -132,7 +130,20 @@ export const GROWTH = {
       await newDayOnChain(join(dir, "200"), 200),
       await newDayOnChain(join(dir, "20"), 20),
     );
-    return { "A new day on 200 steps, against 20": ratio(many, few, 2.5) };
+    return { "A new day on 200 steps, against 20": ratio(many, few, 2.2) };
+  },
+
+  async pipelines(dir) {
+    const idleOn = async (own, isApart) => {
+      await (await newDayOnChain(own, 50, isApart))();
+      return () => runAt(own, END + DAY);
+    };
+    const [apart, together] = await medians(
+      9,
+      await idleOn(join(dir, "apart"), true),
+      await idleOn(join(dir, "one"), false),
+    );
+    return { "Nothing to do on 50 chained pipelines, against their steps in one": ratio(apart, together, 1.5) };
   },
 
   async diff(dir) {

@@ -1,7 +1,7 @@
 // One large file of each format.
 import { rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { BIN, BY_HAND, checkCount, duck, memory, node, ratio, seconds, writePipeline } from "./measure.mjs";
+import { BIN, BY_HAND, checkCount, duck, medians, memory, node, ratio, seconds, writePipeline } from "./measure.mjs";
 
 const ONE_DAY = 'timetable: daily(), start: "2025-01-01", end: "2025-01-01"';
 const sizeOf = (path) => `${(statSync(path).size / 1e9).toFixed(2)} GB`;
@@ -12,7 +12,15 @@ async function againstOwnReader(dir, format, rows, most) {
   writePipeline(dir, ONE_DAY, `raw: files({ path: "{{ ds }}.${format}", columns: ${columns} })`);
   const select = `select i as id, timestamp '2025-01-01' + to_microseconds(i) as "at", md5(i::varchar) || md5((-i)::varchar) as kind, i / 4 as amount from range(${rows}) r (i)`;
   await duck(":memory:", `copy (${select}) to '${dir}/${name}' (format ${format === "csv" ? "csv" : "json"})`);
-  const [ours, theirs] = [await node(dir, [BIN, "run"]), await node(dir, [BY_HAND, format, "bulk.duckdb", "."])];
+  const afresh = (database, args) => () => {
+    rmSync(join(dir, database), { force: true });
+    return node(dir, args);
+  };
+  const [ours, theirs] = await medians(
+    3,
+    afresh("warehouse.duckdb", [BIN, "run"]),
+    afresh("bulk.duckdb", [BY_HAND, format, "bulk.duckdb", "."]),
+  );
   for (const database of ["warehouse.duckdb", "bulk.duckdb"])
     await checkCount(join(dir, database), "select sum(id) from raw", (rows * (rows - 1)) / 2);
   return {

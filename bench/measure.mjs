@@ -54,11 +54,15 @@ export async function checkCount(database, sql, expected) {
   deepStrictEqual(Number((await duck(database, sql))[0][0]), expected, sql);
 }
 
-export function writePipeline(dir, settings, steps) {
+/** Each of `steps` is one pipeline's. Several are named p0, p1 and so on. */
+export function writePipeline(dir, settings, ...steps) {
   mkdirSync(dir, { recursive: true });
+  const pipelines = steps.map(
+    (own, at) => `pipeline({ name: "${steps.length > 1 ? `p${at}` : "bench"}", ${settings}, steps: { ${own} } })`,
+  );
   writeFileSync(
     join(dir, "pipeline.ts"),
-    `import { daily, files, hourly, http, mirror, model, pipeline, table } from "daybook";\nexport default pipeline({ name: "bench", ${settings}, steps: { ${steps} } });`,
+    `import { daily, files, hourly, http, mirror, model, pipeline, table } from "daybook";\nexport default [${pipelines}];`,
   );
 }
 

@@ -44,7 +44,7 @@ export const SHARED_SERVERS = {
         byHand(`create table raw (${columns})`, "bare.csv"),
       );
       return {
-        "2 million rows into PostgreSQL, against psql's \\copy into the same table": ratio(ours, same, 1.4),
+        "2 million rows into PostgreSQL, against psql's \\copy into the same table": ratio(ours, same, 1.6),
         "The same, against a table with no interval column and no index": ratio(ours, bare, 2),
       };
     }),

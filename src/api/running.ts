@@ -55,7 +55,7 @@ export async function runAll(
     if (options.applyChanges) await refuseUnbound(workspace, settings[0]?.steps);
     for (const deployment of workspace.deployments)
       opening.push(...(await applyRenames(deployment, options.allowLoss === true, options.signal)));
-    const seen = { signal: options.signal, nowMs: workspace.clock(), catalogs: new Map() };
+    const seen = { signal: options.signal, nowMs: workspace.clock(), catalog: {} };
     const policy = { reopened: new Map(), waitMs: workspace.lockTimeoutMs };
     const runs: Run[] = [];
     for (const [at, deployment] of workspace.deployments.entries())

@@ -73,6 +73,7 @@ export class Planner {
   private readonly worstSoFar = new Map<Step, (Obstacle | undefined)[]>();
   private readonly absentTables = new Map<Step, Obstacle>();
   private readonly done = new Map<Step, IndexRange[]>();
+  private readonly opening = new Map<Step, boolean>();
   private readonly oldWork = new Map<Step, Entry[]>();
 
   constructor(snapshot: Snapshot) {
@@ -138,6 +139,7 @@ export class Planner {
   /** Forgets what it concluded about a step from `index` on, after a commit there. */
   forget(step: Step, index: number): void {
     this.cells.delete(step);
+    this.opening.clear();
     this.done.delete(step);
     this.worstSoFar.get(step)?.splice(index - OPENING);
   }
@@ -205,7 +207,7 @@ export class Planner {
     if (index !== OPENING) return index < this.dueCount(step);
     const { pipeline, ledger, nowMs } = this.snapshot;
     const hasRows = (other: Step): boolean => holdsWork(ledger.entry(this.idOf(other), OPENING_MS));
-    return dueAtMs(step, step.grid.at(OPENING)) <= nowMs && canOpen(pipeline, step, hasRows);
+    return dueAtMs(step, step.grid.at(OPENING)) <= nowMs && canOpen(pipeline, step, hasRows, this.opening);
   }
 
   private entryFor(step: Step, interval: Interval): Entry | undefined {

@@ -1,5 +1,7 @@
+import { cached } from "../collections.ts";
 import { present, refusal } from "../errors.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Read } from "../reads/read.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { OPENING } from "../time/grid.ts";
@@ -59,18 +61,29 @@ export function intervalStepsBeneath(pipeline: Pick<Pipeline, "graph">, table: S
   return [...found].filter((step) => !isWhole(step));
 }
 
-/** Whether rows can reach a step's opening interval, given which steps have rows there for other reasons. */
-export function canOpen(pipeline: Pipeline, step: Step, hasRows: (step: Step) => boolean = () => false): boolean {
-  if (step.hasHistory || hasRows(step)) return true;
-  if (!isDerived(step)) return false;
-  return rowReads(step).some((read) => {
+/**
+ * Whether rows can reach a step's opening interval, given which steps have rows there for other reasons. `known` keeps the
+ * answers for the same `hasRows`, so that a long chain is walked once.
+ */
+export function canOpen(
+  pipeline: Pipeline,
+  step: Step,
+  hasRows: (step: Step) => boolean = () => false,
+  known: Map<Step, boolean> = new Map(),
+): boolean {
+  const bringsRows = (read: Read): boolean => {
     const upstream = stepWithId(pipeline, read.from);
     return (
       read.by !== undefined ||
       upstream.grid.at(0).startMs < step.grid.at(0).startMs ||
-      canOpen(pipeline, upstream, hasRows)
+      canOpen(pipeline, upstream, hasRows, known)
     );
-  });
+  };
+  return cached(
+    known,
+    step,
+    () => step.hasHistory || hasRows(step) || (isDerived(step) && rowReads(step).some(bringsRows)),
+  );
 }
 
 /** Without `by`, an upstream interval that straddled two of the reader's would belong to neither. */

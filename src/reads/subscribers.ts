@@ -21,7 +21,7 @@ export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
   for (const [id, record] of ledger.records) {
     for (const [definition, subscription] of Object.entries(record.subscriptions)) {
       const { zone, reads } = subscription;
-      const relevant = reads.filter((read) => upstreamOf(read, id) === upstream);
+      const relevant = reads.filter((read) => read.step === upstream.name && upstreamOf(read, id) === upstream);
       if (relevant.length === 0) continue;
       // A failed interval is redone whole, but a failed table with `per` only for the values that it hears of.
       const { loose, compactedRanges } = ledger.entriesOf(id);

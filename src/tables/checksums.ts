@@ -1,3 +1,4 @@
+import { groupBy } from "../collections.ts";
 import { present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Entry, StepRecord } from "../ledger/records.ts";
@@ -8,7 +9,7 @@ import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import { OPENING_MS } from "../time/interval.ts";
-import type { Connection } from "../warehouses/warehouse.ts";
+import type { Connection, FingerprintSum } from "../warehouses/warehouse.ts";
 import { deliveriesOf, type Tables, tablesOf } from "./names.ts";
 
 export interface Checksum {
@@ -34,8 +35,12 @@ export async function rowsByInterval(
 }
 
 /** In the order of their names, so that moving a column changes no fingerprint. */
+export function inFingerprintOrder(columns: readonly Column[]): Column[] {
+  return columns.toSorted((a, b) => (a.name.toLowerCase() < b.name.toLowerCase() ? -1 : 1));
+}
+
 export function fingerprintOfRow(dialect: Dialect, columns: readonly Column[]): string {
-  return dialect.fingerprint(columns.toSorted((a, b) => (a.name.toLowerCase() < b.name.toLowerCase() ? -1 : 1)));
+  return dialect.fingerprint(inFingerprintOrder(columns));
 }
 
 /** How the digests of rows with these columns begin. Only digests that begin alike can be compared. */
@@ -71,18 +76,44 @@ export async function checksums(
           `(select ${dialect.once(fingerprintOfRow(dialect, tables.marksDeletes ? [...columns, DELETED] : columns))} as _daybook_print, ${INTERVAL_COLUMN} from ${rows} r)`,
         ]
       : [kind === "none" ? "null" : dialect.formerDigest.of(columns), rows];
-  const sums = await connection.rows<{ at: number; n: number; total: string }>(
+  const sums = await connection.rows<FingerprintSum>(
     `select ${dialect.epochMs(INTERVAL_COLUMN)} as at, count(*) as n, ${total} as total from ${from} d group by ${INTERVAL_COLUMN}`,
   );
-  const prefix = digestPrefix(dialect, columns);
-  const digestOf = (sum: string): string =>
-    kind === "exact" ? digestOfSum(prefix, BigInt(sum)) : `${dialect.formerDigest.kind}:${sum}`;
-  return new Map(
-    sums.map(({ at, n, total: sum }) => [at, { rows: n, digest: kind === "none" ? undefined : digestOf(sum) }]),
-  );
+  if (kind === "exact") return checksumsOfSums(dialect, columns, sums);
+  const digestOf = (sum: string): string | undefined =>
+    kind === "none" ? undefined : `${dialect.formerDigest.kind}:${sum}`;
+  return new Map(sums.map(({ at, n, total: sum }) => [at, { rows: n, digest: digestOf(sum) }]));
 }
 
-/** The same, each by the kind of digest that its entry holds. It has no digest where the entry's cannot be worked out again. */
+/** Runs an INSERT of a few rows, and takes their checksums as they pass. A query to read them back would cost more than the INSERT. */
+export async function checksumsOfInsert(
+  connection: Connection,
+  insert: string,
+  { shape, columns = [] }: StepRecord,
+): Promise<Map<number, Checksum>> {
+  const { dialect } = connection;
+  const at = shape.holds === "intervals" ? dialect.epochMs(INTERVAL_COLUMN) : `cast(${OPENING_MS} as bigint)`;
+  const rows = await connection.rows<{ at: number; print: string }>(
+    `${insert} returning ${at} as at, cast(${fingerprintOfRow(dialect, columns)} as varchar) as print`,
+  );
+  const sums = [...groupBy(rows, (row) => row.at)].map(([startMs, own]) => ({
+    at: startMs,
+    n: own.length,
+    total: String(own.reduce((total, { print }) => total + dialect.numberOf(print), 0n)),
+  }));
+  return checksumsOfSums(dialect, columns, sums);
+}
+
+export function checksumsOfSums(
+  dialect: Dialect,
+  columns: readonly Column[],
+  sums: readonly FingerprintSum[],
+): Map<number, Checksum> {
+  const prefix = digestPrefix(dialect, columns);
+  return new Map(sums.map(({ at, n, total }) => [at, { rows: n, digest: digestOfSum(prefix, BigInt(total)) }]));
+}
+
+/** The same as `checksums`, each by the kind of digest that its entry holds. It has no digest where the entry's cannot be worked out again. */
 export async function checksumsAsRecorded(
   connection: Connection,
   tables: Tables,

@@ -12,6 +12,8 @@ import { refuseColumnNames } from "./ddl.ts";
 /** Rows that are not yet committed: a relation with `columns` and the interval. */
 export interface StagedRows {
   readonly relation: string;
+  /** How many there are, where that is known. */
+  readonly count?: number | undefined;
   readonly columns: readonly Column[];
 }
 
@@ -53,11 +55,11 @@ export function stageSelects(
 
 /** `select` gives the interval first. */
 export async function stageSelect(connection: Connection, select: string): Promise<StagedRows> {
-  await connection.createTemp(STAGE, select);
+  const count = await connection.createTemp(STAGE, select);
   const columns = (await connection.columnsOf(STAGE)).slice(1);
   // The engine renames a second column of the same name, by adding a number.
   for (const { name } of columns) refuseReservedName(name.replace(/[_:]\d+$/, ""));
-  return { relation: STAGE, columns };
+  return { relation: STAGE, columns, count };
 }
 
 const LANDED = "_daybook_landed";

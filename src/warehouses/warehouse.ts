@@ -5,10 +5,20 @@ import type { LedgerConnection } from "../ledger/connection.ts";
 import type { Column } from "../sql/column.ts";
 import type { Result } from "../sql/results.ts";
 
+/** The rows of the interval that starts `at`: how many they are, and the sum of their fingerprints in digits. */
+export interface FingerprintSum {
+  readonly at: number;
+  readonly n: number;
+  readonly total: string;
+}
+
 /** Rows on their way from files to the warehouse. */
 export interface Transfer {
-  /** Puts them straight into a table, by the names of their columns. */
-  insertInto(table: string): Promise<void>;
+  /**
+   * Puts them straight into a table, by the names of their columns. Given the table's columns in the order of a fingerprint,
+   * it may sum those as the rows pass.
+   */
+  insertInto(table: string, fingerprinted?: readonly Column[]): Promise<FingerprintSum[] | undefined>;
   /** Gives a relation that holds them. */
   relation(): Promise<string>;
 }

@@ -3,6 +3,7 @@ import type { Step } from "../project/step.ts";
 import { isWhole } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
+import type { Checksum } from "../tables/checksums.ts";
 import { asOneInterval } from "../tables/checksums.ts";
 import type { Tables, Target } from "../tables/names.ts";
 import type { StagedRows, TransferredRows } from "../tables/staged.ts";
@@ -40,6 +41,8 @@ export interface RowsMoved {
   readonly displaced: string | undefined;
   /** Whether a withdrawn row had no successor. */
   readonly dropsKeys: boolean;
+  /** What the intervals have now, if the writer knows. Otherwise their rows are read back. */
+  readonly checksums?: Map<number, Checksum>;
 }
 
 /** One way to put new rows in a table: `replace.ts`, `merge.ts` or `snapshot.ts`. */

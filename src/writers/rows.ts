@@ -145,7 +145,7 @@ export async function writeRows(connection: Connection, transaction: Transaction
 
   // A high-water mark's intervals overwrite each other's rows, so `audit` cannot use their digests. Only a reader can.
   const kind = step.isHighWaterMark && subscribers.length === 0 ? "none" : "exact";
-  const sums = await checksums(connection, tables, record, own, kind);
+  const sums = moved.checksums ?? (await checksums(connection, tables, record, own, kind));
   const delivered = deliveredChanges(transaction, write, digests, sums);
   // A whole table that was given other columns was emptied for that, so its old rows are not there to compare.
   const isKnownByIntervals = isWhole(step) && (delivered.length === 0 || !sameColumns(columnsBefore, columns));

@@ -1,12 +1,17 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
+import type { AuditedStep } from "../../accounts/counts.ts";
 import { audit } from "../../api/proving.ts";
 import { runAll } from "../../api/running.ts";
 import { inParallel } from "../../collections.ts";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { failure, present, refusal } from "../../errors.ts";
 import { rangeFor } from "../../plan/ranges.ts";
+import { audit as auditPipeline } from "../../proof/audit/audit.ts";
+import type { Trial } from "../../proof/verify/lab.ts";
+import { Lab } from "../../proof/verify/lab.ts";
 import type { ScenarioName } from "../../proof/verify/scenarios.ts";
-import { type VerifiedStep, verify } from "../../proof/verify/verify.ts";
+import { scenarioOf } from "../../proof/verify/scenarios.ts";
 import { formatCount } from "../../text.ts";
 import type { Command, Context } from "../context.ts";
 import { eventFiles } from "../demo/events.ts";
@@ -35,7 +40,22 @@ const WAYS: readonly { pipeline: string; range: typeof SEPTEMBER; labels: Partia
 
 interface Way {
   readonly name: string;
-  readonly steps: readonly Pick<VerifiedStep, "step" | "arrived" | "lost">[];
+  readonly steps: readonly Pick<AuditedStep, "step" | "arrived" | "lost">[];
+}
+
+/** What a backfill lost, counted against the inputs. */
+async function lossesOf({ deployment, failures }: Trial, signal: AbortSignal): Promise<Way["steps"]> {
+  const { pipeline } = deployment;
+  const { steps, problems } = await auditPipeline(new LiveSnapshot(deployment), rangeFor(pipeline, SEPTEMBER), signal);
+  const isCounted = ({ step }: { step: string }): boolean => pipeline.steps.get(step)?.accountsFor !== undefined;
+  const [broken] = [...failures, ...problems.filter(isCounted).map(({ step, message }) => ({ step, error: message }))];
+  if (broken !== undefined)
+    throw failure(
+      "demo_failed",
+      `"${broken.step}" in study.ts fails: ${broken.error}`,
+      "If you have edited the demo, use a new folder.",
+    );
+  return steps.filter(isCounted).map(({ step, arrived, lost }) => ({ step, arrived, lost }));
 }
 
 /** The study's four backfills, through the harness of `daybook verify`. */
@@ -45,37 +65,29 @@ async function replayStudy(context: Context, dir: string): Promise<Way[]> {
     now: NOW,
     warehouse: join(dir, "warehouse.duckdb"),
   });
-  const ways: Way[][] = [];
-  await inParallel(WAYS.entries(), WAYS.length, async ([at, { pipeline, range, labels }]) => {
+  const ways: Way[][] = WAYS.map(() => []);
+  const progress = { type: "progress" as const, done: 0, total: 0 };
+  await inParallel(WAYS.entries(), WAYS.length, async ([at, { pipeline, range: given, labels }]) => {
     const deployment = present(
       deployments.find((each) => each.pipeline.name === pipeline),
       "the study's pipeline",
     );
-    const scenarios = Object.keys(labels) as ScenarioName[];
-    const ranges = { range: rangeFor(deployment.pipeline, range), arrivals: rangeFor(deployment.pipeline, SEPTEMBER) };
-    const report = await verify(deployment, {
-      ...ranges,
-      scenarios,
-      seed: 1,
-      shrink: false,
-      findings: [],
-      atOnce: scenarios.length,
-      signal: context.signal,
-      onEvent: at === 0 ? onEvent : undefined,
-    });
-    ways[at] = report.scenarios.map(({ name, steps }) => {
-      const broken = steps.find(({ error }) => error !== null);
-      if (broken !== undefined)
-        throw failure(
-          "demo_failed",
-          `"${broken.step}" in study.ts fails: ${broken.error}`,
-          "If you have edited the demo, use a new folder.",
+    const range = rangeFor(deployment.pipeline, given);
+    const lab = new Lab(deployment, await deployment.warehouse.scratch(), context.signal);
+    try {
+      const starts = await lab.prepare(range);
+      const scenarios = Object.entries(labels);
+      await inParallel(scenarios.entries(), scenarios.length, async ([place, [step, name]]) => {
+        const { moves } = scenarioOf(step as ScenarioName, starts, range, 1);
+        progress.total += moves.length;
+        const trial = await lab.play(moves, [range], () =>
+          onEvent?.({ ...progress, pipeline, step, done: ++progress.done }),
         );
-      const counted = steps
-        .filter(({ arrived }) => arrived !== null)
-        .map(({ step, arrived, lost }) => ({ step, arrived, lost }));
-      return { name: labels[name as ScenarioName] ?? name, steps: counted };
-    });
+        (ways[at] as Way[])[place] = { name, steps: await lossesOf(trial, context.signal) };
+      });
+    } finally {
+      await lab.close();
+    }
   });
   context.progress.flush();
   return ways.flat();

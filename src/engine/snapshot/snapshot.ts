@@ -19,8 +19,8 @@ export interface SnapshotOptions {
   readonly nowMs?: number;
   /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
   readonly takesOver?: boolean;
-  /** Shared by the snapshots of one command: the warehouse's tables, by the revision of the ledger that they go with. */
-  readonly catalogs?: Map<number, TableList>;
+  /** Shared by the snapshots of one command: the warehouse's tables, with the state of the ledger that they go with. */
+  readonly catalog?: { tables?: TableList; revision?: number; records?: string };
 }
 
 /** A ledger that was read this lately is not read again between steps. Each commit takes it in anyway. */
@@ -154,20 +154,17 @@ export class LiveSnapshot implements Snapshot {
   /** Another process may commit a new table between the two looks, which would make it seem a stranger's. */
   private async catalogWithLedger(connection: Connection): Promise<TableList> {
     const { store } = this.deployment;
-    const { catalogs = new Map<number, TableList>() } = this.options;
-    while (!catalogs.has(store.cache.revision)) {
-      const { revision } = store.cache;
-      const records = [...this.ledger.records.values()];
-      const catalog = await connection.catalog.tables();
+    const { catalog = {} } = this.options;
+    const records = (): string => JSON.stringify([...this.ledger.records.values()]);
+    while (
+      catalog.tables === undefined ||
+      (catalog.revision !== store.cache.revision && catalog.records !== records())
+    ) {
+      const before = { revision: store.cache.revision, records: records() };
+      Object.assign(catalog, before, { tables: await connection.catalog.tables() });
       await store.refresh(connection);
-      catalogs.clear();
-      if (
-        store.cache.revision === revision ||
-        JSON.stringify([...this.ledger.records.values()]) === JSON.stringify(records)
-      )
-        catalogs.set(store.cache.revision, catalog);
     }
-    return present(catalogs.get(store.cache.revision), "the catalog");
+    return catalog.tables;
   }
 
   private async compileEarlier(step: Step): Promise<void> {

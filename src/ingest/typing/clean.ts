@@ -5,13 +5,9 @@ import type { DeclaredColumn, FileReading } from "../../project/step.ts";
 import { quoteText } from "../../sql/text.ts";
 import { SPACES } from "../spellings.ts";
 
-const WIDE_SPACE = `[${SPACES.slice(SPACES.indexOf("\u00a0"))}]`;
-
-/** `trim` is slow, so this quick test comes first. Only text beyond ASCII has more bytes than characters. */
+/** `trim` is slow, so this quick test comes first: every space lies outside the printable part of ASCII. */
 function mayNeedTrim(value: string): string {
-  const endsInSpace = [..." \t\r\n\v\f"].map((space) => `suffix(${value}, chr(${space.charCodeAt(0)}))`);
-  const hasWideSpace = `regexp_matches(${value}, ${quoteText(`^${WIDE_SPACE}|${WIDE_SPACE}$`)})`;
-  return `${value} < '!' or ${endsInSpace.join(" or ")} or (strlen(${value}) <> length(${value}) and ${hasWideSpace})`;
+  return `ord(${value}) not between 33 and 126 or ord(${value}[-1]) not between 33 and 126`;
 }
 
 export function cleanSql(value: string, column: DeclaredColumn, reading: FileReading, isCsv: boolean): string {

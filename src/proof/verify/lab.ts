@@ -1,7 +1,9 @@
+import { cached } from "../../collections.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import type { WorkItem } from "../../engine/report/reports.ts";
 import type { Run } from "../../engine/run.ts";
 import { skip } from "../../engine/skip.ts";
+import type { SnapshotOptions } from "../../engine/snapshot/snapshot.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { failure } from "../../errors.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
@@ -50,6 +52,7 @@ export class Lab {
   private readonly real: Deployment;
   private readonly signal: AbortSignal | undefined;
   private readonly open = new Set<ScratchWarehouse>();
+  private readonly catalogs = new Map<Deployment, SnapshotOptions["catalog"]>();
   private readonly base: ScratchWarehouse;
   private readonly upstreams: readonly Pipeline[];
 
@@ -170,7 +173,7 @@ export class Lab {
     for (const each of deployments)
       runs.push(
         await beginRun(
-          new LiveSnapshot(each, { signal }),
+          new LiveSnapshot(each, { signal, catalog: cached(this.catalogs, deployment, () => ({})) }),
           { range: each === deployment ? range : this.reachOf(range), force, signal },
           policy,
         ),

@@ -1,5 +1,5 @@
 import type { AuditedStep } from "../../accounts/counts.ts";
-import { inParallel, sum } from "../../collections.ts";
+import { sum } from "../../collections.ts";
 import { type Sample, TOLERANCE } from "../../drivers/row-difference.ts";
 import type { RunEvent } from "../../engine/report/reports.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
@@ -52,8 +52,6 @@ export interface VerifyReport {
 
 export interface VerifySettings {
   readonly range: Interval;
-  /** The range whose arrivals must be accounted for, where it is not the one that is run. */
-  readonly arrivals?: Interval | undefined;
   readonly seed: number;
   readonly scenarios?: readonly ScenarioName[] | undefined;
   /** Interval starts to run, in this order, in place of the scenarios. */
@@ -61,8 +59,6 @@ export interface VerifySettings {
   /** Whether to look for the shortest order that shows each failure. */
   readonly shrink: boolean;
   readonly findings: readonly Finding[];
-  /** How many scenarios are played side by side. Default 1. */
-  readonly atOnce?: number;
   readonly signal?: AbortSignal | undefined;
   readonly onEvent?: ((event: RunEvent) => void) | undefined;
 }
@@ -153,7 +149,7 @@ class Verification {
     };
     const shrinker = new Shrinker(lab, starts);
     const results: VerifiedScenario[] = [];
-    await inParallel(scenarios.entries(), settings.atOnce ?? 1, async ([at, scenario]) => {
+    for (const scenario of scenarios) {
       const trial = await lab.play(scenario.moves, [range], () =>
         settings.onEvent?.({ ...progress, step: scenario.name, done: ++progress.done }),
       );
@@ -163,8 +159,8 @@ class Verification {
         settings.shrink
           ? shrinker.shrink(step, orderOf(scenario, starts), outcomes.get(step)?.starts ?? [])
           : undefined;
-      results[at] = await this.describe(scenario.name, outcomes, audited, shrink);
-    });
+      results.push(await this.describe(scenario.name, outcomes, audited, shrink));
+    }
     return [results, rowsCompared];
   }
 
@@ -192,9 +188,9 @@ class Verification {
     clean: Trial,
     expected: ReadonlyMap<Step, Map<number, string>>,
   ): Promise<[Map<Step, ReplayResult>, readonly AuditedStep[]]> {
-    const { range, arrivals = range, signal } = this.settings;
+    const { range, signal } = this.settings;
     const isAccounted = this.steps.some((step) => step.accountsFor !== undefined);
-    const report = isAccounted ? await audit(new LiveSnapshot(trial.deployment), arrivals, signal) : undefined;
+    const report = isAccounted ? await audit(new LiveSnapshot(trial.deployment), range, signal) : undefined;
     const outcomes = new Map<Step, ReplayResult>();
     for (const step of this.steps) {
       const difference = await compare(trial.deployment, clean.deployment, step, expected.get(step) ?? new Map());

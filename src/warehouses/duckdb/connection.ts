@@ -31,7 +31,7 @@ export class DuckConnection implements Connection {
   readonly files: FileTransfer = {
     reader: async () => ({ duck: this.duck, dialect: DUCKDB, isInTransaction: this.isInTransaction }),
     bring: async (select) => ({
-      insertInto: async (table): Promise<void> => void (await this.run(`insert into ${table} by name ${select}`)),
+      insertInto: async (table): Promise<undefined> => void (await this.run(`insert into ${table} by name ${select}`)),
       relation: async (): Promise<string> => `(${select})`,
     }),
     write: (select, path, options) => writeRowsTo(this.duck, select, path, options),

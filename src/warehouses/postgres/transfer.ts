@@ -15,8 +15,11 @@ import type { Scratch } from "../../scratch.ts";
 import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
-import { quoteName, quoteText } from "../../sql/text.ts";
+import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
 import type { FileTransfer, Transfer } from "../warehouse.ts";
+import { storesAsSent, sumFingerprints } from "./fingerprints.ts";
+
+const MANY_ROWS = 50_000;
 
 /** Temporary tables get no statistics by themselves, and a large one is planned badly without. */
 export const ANALYZE_FROM_ROWS = 500;
@@ -55,16 +58,26 @@ export class PostgresTransfer implements FileTransfer {
     const count = await duck.run(
       `copy (select ${columns.map(forCopy).join(", ")} from (${select})) to ${quoteText(path)} (format csv, header false)`,
     );
-    const insertInto = async (table: string): Promise<void> => {
+    const copyInto = async (table: string): Promise<void> => {
       const target = this.session.client.query(
         copy.from(`copy ${table} (${nameList(columns)}) from stdin (format csv)`),
       );
       await pipeline(createReadStream(path, { highWaterMark: 1 << 20 }), target);
     };
+    const insertInto: Transfer["insertInto"] = async (table, fingerprinted) => {
+      if (count < MANY_ROWS) return void (await copyInto(table));
+      const maySum = fingerprinted !== undefined && (await storesAsSent(this.session, table));
+      // If it cannot be done here, the rows are read back.
+      const sums = maySum ? sumFingerprints(duck, select, columns, fingerprinted).catch(() => undefined) : undefined;
+      await copyInto(table).finally(() => sums);
+      // With no statistics the intervals seem to have few rows, and one process would scan them through the index.
+      await this.session.run(`analyze ${table} (${INTERVAL_COLUMN})`);
+      return sums;
+    };
     const relation = async (): Promise<string> => {
       const list = columns.map(({ name, type }) => `${quoteName(name)} ${toPostgres(storedInPostgres(type))}`);
       await this.session.run(`drop table if exists pg_temp.${as}; create temp table ${as} (${list.join(", ")})`);
-      await insertInto(as);
+      await copyInto(as);
       if (count >= ANALYZE_FROM_ROWS) await this.session.run(`analyze ${as}`);
       return as;
     };
