@@ -33,6 +33,12 @@ module.exports = {
       from: { path: "^src/", pathNot: "^src/(drivers/|warehouses/|ingest/(typing/|staged-files)|origins/postgres/)" },
       to: { path: "^src/(drivers|warehouses)/(duckdb|postgres)/|node_modules/(@duckdb|pg|pg-copy-streams|@types/pg)/" },
     },
+    {
+      name: "only-kinds-choose-a-source",
+      severity: "error",
+      from: { path: "^src/", pathNot: "^src/(sources|kinds)/" },
+      to: { path: "^src/sources/(arrivals/|mirror/|(external|extracts|files|chain)\\.ts)" },
+    },
   ],
   options: { tsPreCompilationDeps: true, doNotFollow: { path: "node_modules" } },
 };

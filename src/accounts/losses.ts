@@ -1,7 +1,6 @@
 import { groupBy, sum } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Note } from "../ledger/notes.ts";
-import { jsonNote, uncountedNote } from "../ledger/notes.ts";
+import { jsonNote, type Note, uncountedNote } from "../ledger/notes.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
 import { type Deployment, transact } from "../tables/deployment.ts";

@@ -7,8 +7,7 @@ import { previewEdits } from "../proof/diff/preview.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
 import { deploy } from "../tables/deployment.ts";
 import type { DiffOptions } from "./options.ts";
-import type { Workspace } from "./workspace.ts";
-import { forEachDeployment, settingsFor, stepsNamed } from "./workspace.ts";
+import { forEachDeployment, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
 
 export async function diff(workspace: Workspace, options: DiffOptions): Promise<DiffReport> {
   const against = listOf(options.against);

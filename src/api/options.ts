@@ -54,9 +54,9 @@ export interface RunOptions extends Cancellable, StepFilter {
   readonly sideEffects?: boolean | undefined;
   /** With Temporal: start the work, and return without following it. */
   readonly detach?: boolean | undefined;
-  /** The most intervals in one commit. */
+  /** The most intervals in one commit, which steps then do not share. */
   readonly batch?: number | undefined;
-  /** How many fetches, tasks or commands run at once. Default 1, or the step's own. */
+  /** How many of a step's fetches, tasks or commands run at once. Default 1, or the step's own. */
   readonly concurrency?: number | undefined;
 }
 

@@ -46,7 +46,7 @@ const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have a
 const APPLY: Flag = ["--apply-changes", "rebuild history whose definition has changed"];
 const CONCURRENCY: Flag = [
   "--concurrency <n>",
-  "how many fetches, tasks or commands run at once (default: 1, or the step's own)",
+  "how many of a step's fetches, tasks or commands run at once (default: 1, or the step's own)",
   "number",
 ];
 const PUBLISH: Flag = ["--publish <file>", "keep a copy of a DuckDB warehouse's tables there, for others to open"];
@@ -61,7 +61,7 @@ const RUNNING: Flag[] = [
   APPLY,
   ["--rebuild <step>", "build a step's table afresh, as after an edit by hand", "list"],
   ["--allow-loss", "give up loaded rows whose input is gone or is now empty"],
-  ["--batch <n>", "the most intervals in one commit", "number"],
+  ["--batch <n>", "the most intervals in one commit, which steps then do not share", "number"],
   CONCURRENCY,
   TEMPORAL,
   ["--detach", "with --temporal: start the work, and do not follow it"],

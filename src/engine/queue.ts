@@ -13,7 +13,7 @@ export class TaskQueue {
   private readonly committer = new Committer();
   private readonly finished = new Set<Task>();
   private readonly unstarted: Set<Task>;
-  private readonly early = new Map<Task, Promise<void>>();
+  private readonly early = new Map<Task, { readonly work: Promise<void>; readonly giveTurn: () => void }>();
   /** Ends the early tasks when another has ended the command. */
   private readonly control = new AbortController();
   private going = 0;
@@ -34,7 +34,7 @@ export class TaskQueue {
       }
     } catch (error) {
       this.control.abort(error);
-      await Promise.allSettled(this.early.values());
+      await Promise.allSettled([...this.early.values()].map(({ work }) => work));
       throw error;
     }
   }
@@ -43,7 +43,9 @@ export class TaskQueue {
   private async advance(at: number): Promise<number> {
     const task = this.tasks[at] as Task;
     this.unstarted.delete(task);
-    if (this.early.has(task)) await this.early.get(task);
+    const early = this.early.get(task);
+    early?.giveTurn();
+    if (early !== undefined) await early.work;
     else if (await enterStep(task)) {
       if (this.committer.mayBegin(task)) return this.committer.commit([task, ...this.tasks.slice(at + 1)]);
       await carryOutAlone(task);
@@ -58,13 +60,15 @@ export class TaskQueue {
       if (!task.after?.every((other) => this.finished.has(other))) continue;
       this.unstarted.delete(task);
       this.going++;
+      let giveTurn = (): void => undefined;
+      const turn = new Promise<void>((resolve) => (giveTurn = resolve));
       const work = withSignals([task.signal, signal], async (either) => {
-        if (await enterStep(task)) await carryOutAlone({ ...task, signal: either });
+        if (await enterStep(task)) await carryOutAlone({ ...task, signal: either, turn });
         this.finished.add(task);
         this.going--;
         this.startEarly();
       });
-      this.early.set(task, work);
+      this.early.set(task, { work, giveTurn });
       // Its fault is met when the queue reaches it.
       work.catch(() => undefined);
     }

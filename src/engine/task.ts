@@ -1,8 +1,7 @@
 import { groupBy } from "../collections.ts";
 import type { Planner, Snapshot } from "../plan/planner.ts";
 import type { Selection, Work } from "../plan/selection.ts";
-import type { IsSpent } from "../plan/work.ts";
-import { canRun, runnableWork } from "../plan/work.ts";
+import { canRun, type IsSpent, runnableWork } from "../plan/work.ts";
 import type { Step } from "../project/step.ts";
 import { batchesOf } from "./execute/batches.ts";
 import type { Run } from "./run.ts";
@@ -19,6 +18,8 @@ export interface Task {
   readonly concurrency?: number | undefined;
   /** If present, it may start as soon as these have finished. Otherwise it keeps its place in the queue. */
   readonly after?: readonly Task[] | undefined;
+  /** For one that has started early: kept once all the tasks before it have finished. */
+  readonly turn?: Promise<void>;
   /** Asked before each batch. */
   readonly mustStop?: (() => boolean) | undefined;
   readonly signal: AbortSignal;

@@ -1,15 +1,13 @@
 import { failure, present } from "../errors.ts";
 import type { ExtractOptions, SqlOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import type { Step } from "../project/step.ts";
-import { templateContext } from "../project/step.ts";
+import { type Step, templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
 import { sqlOf } from "../tables/select/relations.ts";
 import type { TaskContext } from "../tables/task-context.ts";
 import type { Interval } from "../time/interval.ts";
 import { isPostgres } from "../warehouses/connect.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
 export interface DatabaseOptions<Name extends string = string> extends ExtractOptions<Name>, SqlOptions {

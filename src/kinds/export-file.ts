@@ -2,8 +2,7 @@ import { refusal } from "../errors.ts";
 import type { CheckOptions, FileFormat, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { exportInterval } from "../writers/export.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import { checksOf, exactlyOne, FORMAT, KEPT_FOR_SQL, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
 
 export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {

@@ -8,10 +8,8 @@ import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { externalSource, readExternal } from "../sources/external.ts";
 import { sameColumns } from "../sql/columns.ts";
 import { ALL_TIME } from "../time/interval.ts";
-import type { Outcome, TableWriter } from "../writers/writer.ts";
-import { inTransaction } from "../writers/writer.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { inTransaction, type Outcome, type TableWriter } from "../writers/writer.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import { CHECKED, checksOf, quotedTable } from "./shared-options.ts";
 
 export interface ExternalOptions<Name extends string = string> extends StepOptions<Name>, CheckOptions {

@@ -9,8 +9,7 @@ import { arrivalSource } from "../sources/arrivals/source.ts";
 import { fileSource } from "../sources/files.ts";
 import { strftime } from "../time/format.ts";
 import { formatInstant } from "../time/interval.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import { ANY_SOURCE, KEPT_FOR_FILES, sourceTraits, templateOf } from "./shared-options.ts";
 
 export interface FilesOptions<Name extends string = string> extends SourceStepOptions<Name> {

@@ -6,8 +6,7 @@ import type { Origin } from "../origins/origin.ts";
 import type { StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepWarning } from "../project/step.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, templatesIn } from "./shared-options.ts";
 
 declare module "../project/options.ts" {

@@ -5,12 +5,10 @@ import type { CheckOptions, ColumnType, SchemaOptions, SqlOptions, StepOptions, 
 import { is } from "../project/schema.ts";
 import { templateContext } from "../project/step.ts";
 import { asSql } from "../project/template/escape.ts";
-import type { Comparer } from "../sources/mirror/source.ts";
-import { mirrorTraits } from "../sources/mirror/source.ts";
+import { type Comparer, mirrorTraits } from "../sources/mirror/source.ts";
 import { FILE_WRITER } from "../writers/files.ts";
 import { postgresUrlOf } from "./database.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import {
   COLUMN_TYPE,
   checksOf,

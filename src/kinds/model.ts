@@ -6,8 +6,7 @@ import { is } from "../project/schema.ts";
 import type { Keying, StepTraits } from "../project/step.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { SELECT_WRITER } from "../writers/select.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 
 type KeepRule = { readonly lowest: string } | { readonly highest: string };

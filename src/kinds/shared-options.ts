@@ -6,8 +6,8 @@ import type { Origin } from "../origins/origin.ts";
 import { readingOf } from "../project/columns.ts";
 import { DOUBT_RULES } from "../project/doubts.ts";
 import type { CompileContext } from "../project/kind.ts";
-import type { Check } from "../project/options.ts";
 import {
+  type Check,
   type CheckOptions,
   type ExtractOptions,
   FILE_FORMATS,
@@ -20,10 +20,8 @@ import {
 import { is } from "../project/schema.ts";
 import type { CheckDraft, StepTemplates } from "../project/step.ts";
 import type { Template } from "../project/template/template.ts";
-import type { ExtractSettings } from "../sources/extracts.ts";
-import { extractTraits } from "../sources/extracts.ts";
-import type { SqlToken } from "../sql/text.ts";
-import { plainName, quoteName, tokenize } from "../sql/text.ts";
+import { type ExtractSettings, extractTraits } from "../sources/extracts.ts";
+import { plainName, quoteName, type SqlToken, tokenize } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { FILE_WRITER } from "../writers/files.ts";
 import type { KindTraits } from "./kind.ts";

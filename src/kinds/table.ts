@@ -15,8 +15,7 @@ import { fileSource } from "../sources/files.ts";
 import { FILE_WRITER } from "../writers/files.ts";
 import { PER_WRITER } from "../writers/per/redo.ts";
 import { SELECT_WRITER } from "../writers/select.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import {
   checksOf,
   exactlyOne,

@@ -2,8 +2,7 @@ import { refusal } from "../errors.ts";
 import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { VIEW_WRITER } from "../writers/view.ts";
-import type { KindTraits } from "./kind.ts";
-import { defineKind } from "./kind.ts";
+import { defineKind, type KindTraits } from "./kind.ts";
 import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 
 export interface ViewOptions<Name extends string = string>

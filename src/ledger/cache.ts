@@ -1,17 +1,14 @@
 import { cached, groupBy } from "../collections.ts";
 import { quoteText } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
-import type { CompactedRecord } from "./compacted.ts";
-import { CompactedRange } from "./compacted.ts";
+import { CompactedRange, type CompactedRecord } from "./compacted.ts";
 import type { LedgerConnection } from "./connection.ts";
 import { Ledger } from "./ledger.ts";
-import type { DefinitionHashes } from "./migrations.ts";
-import { rehashDefinitions } from "./migrations.ts";
+import { type DefinitionHashes, rehashDefinitions } from "./migrations.ts";
 import { READERS } from "./notes.ts";
 import type { Entry } from "./records.ts";
 import type { StepEntries } from "./step-entries.ts";
-import type { StepId } from "./step-id.ts";
-import { parseStoredName } from "./step-id.ts";
+import { parseStoredName, type StepId } from "./step-id.ts";
 
 export interface Stamp {
   /** Counts commits. */

@@ -1,7 +1,6 @@
 import { cached } from "../collections.ts";
 import type { Note } from "./notes.ts";
-import type { Entry, StepRecord } from "./records.ts";
-import { holdsWork } from "./records.ts";
+import { type Entry, holdsWork, type StepRecord } from "./records.ts";
 import { StepEntries } from "./step-entries.ts";
 import type { StepId } from "./step-id.ts";
 

@@ -6,8 +6,7 @@ import type { Interval } from "../time/interval.ts";
 import type { Stamp } from "./cache.ts";
 import type { LedgerConnection, PlainValue } from "./connection.ts";
 import type { Attempt } from "./records.ts";
-import type { StepId } from "./step-id.ts";
-import { storedName } from "./step-id.ts";
+import { type StepId, storedName } from "./step-id.ts";
 import type { Transaction } from "./transaction.ts";
 
 /** One pipeline's rows in the ledger's tables. */

@@ -134,9 +134,7 @@ export interface StepRecord {
 
 export interface Shape {
   readonly holds: "intervals" | "whole" | "view" | "external" | "nothing";
-  /** Goes before its tables' names, where several pipelines must share a scratch schema. */
-  readonly prefix?: string | undefined;
-  /** Never stored: the name that its tables still have, while a rename is only foreseen. */
+  /** The name that its tables go by, if not its own: while a rename is only foreseen, or where pipelines share a scratch schema. */
   readonly storedAs?: string | undefined;
   /** For a table that another tool loads: its quoted name. */
   readonly table?: string | undefined;

@@ -1,7 +1,6 @@
 import { cached } from "../collections.ts";
 import { present } from "../errors.ts";
-import type { Mark } from "./causes.ts";
-import { marked } from "./causes.ts";
+import { type Mark, marked } from "./causes.ts";
 import type { CompactedRange } from "./compacted.ts";
 import { Ledger } from "./ledger.ts";
 import type { Note } from "./notes.ts";

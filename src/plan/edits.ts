@@ -22,7 +22,7 @@ export function shapeOf(step: Step): Shape {
     holds: isView(step) ? "view" : isWhole(step) ? "whole" : "intervals",
     schema: step.schema ?? "",
     key,
-    prefix: step.pipeline.tablePrefix,
+    storedAs: step.storedAs,
     deletes: deletesKeys(step) ? shortHash(JSON.stringify([keying?.deletedWhen, keying?.isSnapshot])) : undefined,
   };
   return step.source?.shapeOf?.(usual) ?? usual;

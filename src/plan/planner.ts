@@ -10,11 +10,9 @@ import type { Read } from "../reads/read.ts";
 import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
-import type { IndexRange } from "./compacted.ts";
-import { doneRange } from "./compacted.ts";
+import { doneRange, type IndexRange } from "./compacted.ts";
 import { dueAtMs, dueCount } from "./due.ts";
-import type { Inputs } from "./inputs.ts";
-import { inputAsLoaded } from "./inputs.ts";
+import { type Inputs, inputAsLoaded } from "./inputs.ts";
 import { ownState, type State, type StateContext, type Verdict } from "./own-state.ts";
 
 /** Everything that planning goes by. */

@@ -3,8 +3,7 @@ import { refusal } from "../errors.ts";
 import { INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import type { ColumnType, ReadOptions } from "./options.ts";
-import type { ColumnTypes, DeclaredColumn, FileReading } from "./step.ts";
-import { FILE_NAME, holdsFileName } from "./step.ts";
+import { type ColumnTypes, type DeclaredColumn, FILE_NAME, type FileReading, holdsFileName } from "./step.ts";
 
 /** Names match whatever their letter case, and whatever stands between their words. */
 export function looseName(name: string): string {

@@ -10,8 +10,7 @@ import { checkNesting } from "./graph.ts";
 import { Linker } from "./link.ts";
 import { loadPipelineFile, readTextFile } from "./loader.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
-import type { Pipeline } from "./step.ts";
-import { ownsTable } from "./step.ts";
+import { ownsTable, type Pipeline } from "./step.ts";
 
 /** A pipeline, some pipelines, or the path of a file whose default export is either. */
 export type PipelineSource = PipelineSpec | readonly PipelineSpec[] | string;

@@ -89,8 +89,6 @@ export interface PipelineSettings {
   readonly dir: string;
   readonly delay: Duration;
   readonly schema: string | undefined;
-  /** Goes before its tables' names, where several pipelines must share a scratch schema. */
-  readonly tablePrefix?: string | undefined;
   readonly vars: Readonly<Record<string, VarValue>>;
   readonly allow: readonly Allowance[];
   readonly library: MacroLibrary;
@@ -187,6 +185,8 @@ export interface Step extends StepTraits {
   readonly grid: Grid;
   /** That of its table. Absent for the warehouse's default. */
   readonly schema: string | undefined;
+  /** As in `Shape`. */
+  readonly storedAs?: string | undefined;
   readonly sql: AnalysedSql | undefined;
   readonly checks: readonly StepCheck[];
   readonly reads: readonly Read[];

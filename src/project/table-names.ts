@@ -4,8 +4,7 @@ import { readFrom, sameRead } from "../reads/registry.ts";
 import type { TableName } from "../sql/facts.ts";
 import { TRIAL_RELATION } from "./analysis.ts";
 import { withAncestors } from "./graph.ts";
-import type { Step } from "./step.ts";
-import { ownsTable } from "./step.ts";
+import { ownsTable, type Step } from "./step.ts";
 
 const DEFAULT_SCHEMAS = ["main", "public"];
 

@@ -1,7 +1,6 @@
 import type { Mark } from "../ledger/causes.ts";
 import { type Grid, OPENING } from "../time/grid.ts";
-import type { Interval } from "../time/interval.ts";
-import { OPENING_MS, reachMs } from "../time/interval.ts";
+import { type Interval, OPENING_MS, reachMs } from "../time/interval.ts";
 import { markEach, markHistory } from "./marks.ts";
 import type { ReadKind } from "./read.ts";
 

@@ -1,8 +1,7 @@
 import { readFileSync } from "node:fs";
 import { inParallel } from "../collections.ts";
 import { failure } from "../errors.ts";
-import type { FilePattern } from "../ingest/locations.ts";
-import { describePattern, locationOf } from "../ingest/locations.ts";
+import { describePattern, type FilePattern, locationOf } from "../ingest/locations.ts";
 import { storeOf } from "../ingest/stores/choose.ts";
 import { Scratch } from "../scratch.ts";
 

@@ -1,7 +1,6 @@
 import { describeTwins, givesRows, TWINS_HINT, twinsAmong } from "../ingest/twins.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Step } from "../project/step.ts";
-import { awaitsFiles } from "../project/step.ts";
+import { awaitsFiles, type Step } from "../project/step.ts";
 import { plural } from "../text.ts";
 
 /** Names files with the same bytes that are loaded, as under `copies: "all"`, until the step says what is to be done with those. */

@@ -1,13 +1,11 @@
-import { rowList, sameKey } from "../sql/clauses.ts";
-import { quoteName } from "../sql/text.ts";
+import { nameList, rowList, sameKey } from "../sql/clauses.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 // What a keyed table held in the past, worked out from its deliveries alone.
 
 import { failure } from "../errors.ts";
 import type { Keying } from "../project/step.ts";
-import { nameList } from "../sql/clauses.ts";
 import { type Column, DELETED } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
-import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { fingerprintOfRow } from "./checksums.ts";
 import { preference } from "./keys.ts";
 import { deliveriesOf, type Tables } from "./names.ts";

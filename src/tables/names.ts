@@ -2,8 +2,7 @@ import type { Shape } from "../ledger/records.ts";
 import { StepId, storedName } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
-import type { Column } from "../sql/column.ts";
-import { DELETED } from "../sql/column.ts";
+import { type Column, DELETED } from "../sql/column.ts";
 import { quoteName } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
@@ -24,13 +23,18 @@ export function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): 
   return shape.schema || connection.defaultSchema;
 }
 
+/** Where a step's rows lie, apart from who it is: the id that its tables are named after, which also says if they are a rebuild's. */
+function tableRefOf(id: StepId, { storedAs = id.name }: Shape): StepId {
+  const { live, rebuild } = StepId.of(id.pipeline, storedAs);
+  return id.isRebuild ? rebuild : live;
+}
+
 export function tablesOf(connection: Connection, given: StepId, shape: Shape): Tables {
-  const id = shape.storedAs === undefined ? given : StepId.of(given.pipeline, shape.storedAs);
+  const id = tableRefOf(given, shape);
   const step = id.name;
   const hidden = (role: string): string =>
     `${connection.ledgerSchema}.${quoteName(`${step.slice(0, 36)}_${shortHash(`${id.pipeline}/${storedName(id)}`).slice(0, 8)}_${role}`)}`;
-  const visible = (name: string): string =>
-    `${quoteName(schemaOf(connection, shape))}.${quoteName((shape.prefix ?? "") + name)}`;
+  const visible = (name: string): string => `${quoteName(schemaOf(connection, shape))}.${quoteName(name)}`;
   return {
     main: shape.table ?? (id.isRebuild ? hidden("next") : visible(step)),
     superseded: shape.key === "" ? undefined : hidden("others"),

@@ -12,8 +12,7 @@ import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { asOneInterval } from "./checksums.ts";
-import type { KeyedRows } from "./history.ts";
-import { keptBefore, versionsOf } from "./history.ts";
+import { type KeyedRows, keptBefore, versionsOf } from "./history.ts";
 import { keyingIn } from "./keys.ts";
 import { type Tables, tablesOf } from "./names.ts";
 

@@ -1,7 +1,6 @@
 import { failure } from "../errors.ts";
 import type { Transaction } from "../ledger/transaction.ts";
-import type { Step } from "../project/step.ts";
-import { isWhole } from "../project/step.ts";
+import { isWhole, type Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { columnConflict, columnNamed, uniteColumns } from "../sql/columns.ts";
 import { suggest } from "../text.ts";

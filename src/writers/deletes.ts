@@ -2,10 +2,8 @@ import { FatalError, failure } from "../errors.ts";
 import { asFatal, describeFault } from "../faults.ts";
 import type { Keying } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
-import type { Column } from "../sql/column.ts";
-import { DELETED } from "../sql/column.ts";
-import type { StagedRows } from "../tables/staged.ts";
-import { aligned } from "../tables/staged.ts";
+import { type Column, DELETED } from "../sql/column.ts";
+import { aligned, type StagedRows } from "../tables/staged.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 /** The new rows, each with whether it deletes its key. */
 export async function withDeletes(

@@ -1,16 +1,14 @@
 import { failure, present } from "../errors.ts";
 import type { Keying } from "../project/step.ts";
 import { isFirst, nameList, rowList, sameKey, startingAt } from "../sql/clauses.ts";
-import type { Column } from "../sql/column.ts";
-import { DELETED } from "../sql/column.ts";
+import { type Column, DELETED } from "../sql/column.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { hasExactEquality } from "../sql/types.ts";
 import { fingerprintOfRow } from "../tables/checksums.ts";
 import { byKeep, keyingIn, preference } from "../tables/keys.ts";
 import type { Tables } from "../tables/names.ts";
 import { columnsThatDiffer, hasNullKeys, hasRows, sampleOf } from "../tables/queries.ts";
-import type { StagedRows } from "../tables/staged.ts";
-import { aligned } from "../tables/staged.ts";
+import { aligned, type StagedRows } from "../tables/staged.ts";
 import type { Connection, KeyIndex } from "../warehouses/warehouse.ts";
 import { withDeletes } from "./deletes.ts";
 import type { Placement, RowsMoved } from "./placement.ts";

@@ -1,10 +1,8 @@
 import type { StepRecord } from "../ledger/records.ts";
-import type { Step } from "../project/step.ts";
-import { isWhole } from "../project/step.ts";
+import { isWhole, type Step } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
-import type { Checksum } from "../tables/checksums.ts";
-import { asOneInterval } from "../tables/checksums.ts";
+import { asOneInterval, type Checksum } from "../tables/checksums.ts";
 import type { Tables, Target } from "../tables/names.ts";
 import type { StagedRows, TransferredRows } from "../tables/staged.ts";
 import type { Interval } from "../time/interval.ts";

@@ -3,8 +3,7 @@ import { nameList, rowList } from "../sql/clauses.ts";
 import { checksumsOfInsert, checksumsOfSums, inFingerprintOrder } from "../tables/checksums.ts";
 import { aligned } from "../tables/staged.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
-import type { Placement, RowsMoved } from "./placement.ts";
-import { storedRows } from "./placement.ts";
+import { type Placement, type RowsMoved, storedRows } from "./placement.ts";
 
 const FEW_ROWS = 500;
 

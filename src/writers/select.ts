@@ -2,8 +2,7 @@ import { readUnrecorded } from "../sources/source.ts";
 import { Relations } from "../tables/select/relations.ts";
 import { selectRows } from "../tables/select/rows.ts";
 import { writeRows } from "./rows.ts";
-import type { Outcome, TableWriter } from "./writer.ts";
-import { inTransaction } from "./writer.ts";
+import { inTransaction, type Outcome, type TableWriter } from "./writer.ts";
 
 /** A `model`, or a `table` with SQL. The opening interval comes in a batch of its own. */
 export const SELECT_WRITER: TableWriter = inTransaction(async (task, { cells, connection }, transaction) => {

@@ -5,8 +5,7 @@ import { runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import { TableStore } from "../tables/store.ts";
 import { ALL_TIME } from "../time/interval.ts";
-import type { Outcome, TableWriter } from "./writer.ts";
-import { inTransaction } from "./writer.ts";
+import { inTransaction, type Outcome, type TableWriter } from "./writer.ts";
 
 /** It runs again whenever an input changes, and that is how the change reaches its own readers. */
 export const VIEW_WRITER: TableWriter = inTransaction(async (task, { connection }, transaction) => {

@@ -1,4 +1,6 @@
 // `run` fetches side by side whatever does not depend on each other.
+
+import { once } from "node:events";
 import { daily, model, pipeline, source, task } from "daybook";
 import { expect, test } from "vitest";
 import { brief, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
@@ -39,7 +41,7 @@ test.each([
 ])("a fetch waits for %s", async (_, arrange) => {
   const events = [];
   const [first, own, options] = arrange(async ({ query }) => {
-    for (let turn = 0; turn < 20; turn++) await query("select 1");
+    for (let times = 0; times < 20; times++) await query("select 1");
     events.push("first ended");
     return [{ v: 1 }];
   });
@@ -58,3 +60,23 @@ test("a command that is stopped ends every fetch that it has begun", async () =>
   await expect(daybook.run({ signal: control.signal })).rejects.toThrow("stopped");
   expect(signals.map(({ aborted }) => aborted)).toEqual([true, true]);
 });
+
+test.each([undefined, "PT0.5S"])(
+  "a function that queries a table waits for the steps before it, with a timeout of %s",
+  async (timeout) => {
+    let resolve = () => {};
+    const begun = new Promise((keep) => (resolve = keep));
+    const first = from(async () => {
+      // Until the other's first attempt is waiting, or has run out of time.
+      const signal = await begun;
+      if (timeout) await once(signal, "abort");
+      return [{ v: 7 }];
+    });
+    const read = ({ query, signal }) => {
+      resolve(signal);
+      return query("select v from first");
+    };
+    const daybook = await (await sandbox()).open({ first, second: from(read, { timeout }) }, ONE_DAY);
+    expect([(await daybook.run()).ok, await values(daybook, "select v from second")]).toEqual([true, [[7]]]);
+  },
+);

@@ -8,8 +8,7 @@ import { escapeGlob } from "../../project/template/escape.ts";
 import { markCopies } from "../../sources/listing.ts";
 import { plural } from "../../text.ts";
 import { DAY_MS, formatInstant } from "../../time/interval.ts";
-import type { Pattern } from "./pattern.ts";
-import { patternOf } from "./pattern.ts";
+import { type Pattern, patternOf } from "./pattern.ts";
 import { proposeReading } from "./reading.ts";
 
 /** Files that stopped coming longer ago than this are taken for a finished set. */

@@ -3,8 +3,7 @@
 import { FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Note } from "../../ledger/notes.ts";
-import { jsonNote } from "../../ledger/notes.ts";
+import { jsonNote, type Note } from "../../ledger/notes.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { stepWithId } from "../../project/graph.ts";
 import { checksOfScope, isView, readerFor, type Step, type StepCheck } from "../../project/step.ts";

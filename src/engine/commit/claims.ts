@@ -1,7 +1,6 @@
 import { ranCause } from "../../ledger/causes.ts";
 import type { Entry } from "../../ledger/records.ts";
-import type { StepId } from "../../ledger/step-id.ts";
-import { storedName } from "../../ledger/step-id.ts";
+import { type StepId, storedName } from "../../ledger/step-id.ts";
 import type { LedgerStore } from "../../ledger/store.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
@@ -9,8 +8,7 @@ import { changeOfIntervals } from "../../reads/marks.ts";
 import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
 import type { Effect, Outcome } from "../../writers/writer.ts";
-import type { TaskAttempt } from "./results.ts";
-import { commitAlone, currentEntry } from "./results.ts";
+import { commitAlone, currentEntry, type TaskAttempt } from "./results.ts";
 
 /** A command that is stopping cannot wait long for the warehouse. */
 const RELEASE_WITHIN_MS = 500;

@@ -11,19 +11,16 @@ import { filesOf } from "../../plan/planner.ts";
 import { weightOf } from "../../plan/request.ts";
 import type { Reopened } from "../../plan/selection.ts";
 import type { IsSpent } from "../../plan/work.ts";
-import type { Step } from "../../project/step.ts";
-import { hasInput, waitsOnOutside } from "../../project/step.ts";
+import { hasInput, type Step, waitsOnOutside } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
-import type { TableWriter } from "../../writers/writer.ts";
-import { writerOf } from "../../writers/writer.ts";
+import { type TableWriter, writerOf } from "../../writers/writer.ts";
 import { finishTask } from "../execute/alone.ts";
 import { FIRST_SIZE } from "../execute/batches.ts";
 import { beginAttempt } from "../execute/executor.ts";
 import { isEntered } from "../execute/stages.ts";
 import type { Run } from "../run.ts";
-import type { Task, WorkBatch } from "../task.ts";
-import { batchesOfTask } from "../task.ts";
+import { batchesOfTask, type Task, type WorkBatch } from "../task.ts";
 import { applyWrite } from "./results.ts";
 
 /** A transaction takes no more tasks once it is this old, or has this many batches: PostgreSQL holds locks for each. */

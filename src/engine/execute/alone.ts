@@ -1,7 +1,6 @@
 import { inParallel } from "../../collections.ts";
 import { hasTable } from "../../project/step.ts";
-import type { Task, WorkBatch } from "../task.ts";
-import { batchesOfTask } from "../task.ts";
+import { batchesOfTask, type Task, type WorkBatch } from "../task.ts";
 import { concurrencyOf, Executor } from "./executor.ts";
 import { awaitOthers, leaveStep } from "./stages.ts";
 

@@ -7,14 +7,13 @@ import type { Earlier } from "../../plan/definitions.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
-import { withTimeLimit } from "../../signals.ts";
+import { untilAborted, withTimeLimit } from "../../signals.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { backoffMs, lengthMs } from "../../time/duration.ts";
 import type { Interval } from "../../time/interval.ts";
 import { writerOf } from "../../writers/writer.ts";
 import { claimAndCommit } from "../commit/claims.ts";
-import type { TaskAttempt } from "../commit/results.ts";
-import { commitAlone, recordFailure, Superseded } from "../commit/results.ts";
+import { commitAlone, recordFailure, Superseded, type TaskAttempt } from "../commit/results.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import type { Task } from "../task.ts";
 
@@ -76,6 +75,7 @@ export class Executor {
   private readonly earlier: Earlier | undefined;
   /** What each interval's fetch printed, which belongs to the same attempt as its load. */
   private readonly fetched = new Map<number, { output: Output; tookMs: number }>();
+  private hasTurn: boolean;
   private going: Promise<void> | undefined;
 
   constructor(task: Task, earlier?: Earlier) {
@@ -83,6 +83,8 @@ export class Executor {
     this.snapshot = task.run.snapshot;
     this.step = task.step;
     this.earlier = earlier;
+    this.hasTurn = task.turn === undefined;
+    void task.turn?.then(() => (this.hasTurn = true));
   }
 
   carryOut(batch: readonly Cell[]): Promise<void> {
@@ -132,6 +134,8 @@ export class Executor {
   private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
     const { snapshot, step } = this;
 
+    // Its time starts once the loads that were ahead of it have let the warehouse go.
+    if (step.options.timeout !== undefined) await snapshot.refresh();
     const [attempt, fault] = await this.attempt((each) => write(each, cells));
     if (fault === undefined)
       return this.task.run.reportDone(
@@ -236,8 +240,10 @@ export class Executor {
       new TransientError({ code: "timeout", message: `It took longer than its timeout of ${timeout}, and was ended.` });
     const failLater = (interval: Interval, error: Error): void =>
       journal.awaits(this.failLater(attempt, interval, error));
+    const isEarly = !this.hasTurn;
     const attempt: TaskAttempt = {
       ...beginAttempt(task, earlier instanceof Error ? undefined : earlier, failLater),
+      turn: task.turn,
       fetchOutput: (cell) => this.fetched.get(cell.index)?.output.text,
     };
     try {
@@ -247,6 +253,9 @@ export class Executor {
       return [attempt, undefined];
     } catch (caught) {
       task.signal.throwIfAborted();
+      // Ahead of its turn it may have spent the time waiting, for that or for the warehouse.
+      if (isEarly && codeOf(caught) === "timeout")
+        return untilAborted(task.signal, () => task.turn).then(() => this.attempt(action));
       // A task's or a command's full disk may be another disk, so it fails only that interval.
       const error = step.output === "none" ? caught : asFatal(caught);
       if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;

@@ -1,6 +1,5 @@
 import { refusal } from "../../errors.ts";
-import type { Note } from "../../ledger/notes.ts";
-import { textNote } from "../../ledger/notes.ts";
+import { type Note, textNote } from "../../ledger/notes.ts";
 import { definitionsInUse } from "../../plan/edits.ts";
 import { isView, type Pipeline, type Step } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";

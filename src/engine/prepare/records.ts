@@ -1,5 +1,4 @@
-import type { Step } from "../../project/step.ts";
-import { hasInput } from "../../project/step.ts";
+import { hasInput, type Step } from "../../project/step.ts";
 import { sourceOf } from "../../sources/source.ts";
 import type { Run } from "../run.ts";
 

@@ -1,8 +1,7 @@
 import type { Entry } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import { compareFiles, renamedFiles } from "../../plan/inputs.ts";
-import type { Step } from "../../project/step.ts";
-import { namesFiles } from "../../project/step.ts";
+import { namesFiles, type Step } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 

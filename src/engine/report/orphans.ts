@@ -2,8 +2,7 @@ import { sum } from "../../collections.ts";
 import { explain, present, refusal } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import type { Rename } from "../../project/renames.ts";
-import { renameOf } from "../../project/renames.ts";
+import { type Rename, renameOf } from "../../project/renames.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import type { Orphan } from "./reports.ts";
 

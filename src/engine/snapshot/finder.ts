@@ -9,11 +9,9 @@ import type { Planner, Snapshot } from "../../plan/planner.ts";
 import type { Selection } from "../../plan/selection.ts";
 import { stepWithId, withAncestors } from "../../project/graph.ts";
 import type { Input } from "../../project/source.ts";
-import type { Step } from "../../project/step.ts";
-import { hasInput, intervalAt, intervalHolding } from "../../project/step.ts";
+import { hasInput, intervalAt, intervalHolding, type Step } from "../../project/step.ts";
 import { isAsLoaded } from "../../sources/listing.ts";
-import type { Look, Unrecorded } from "../../sources/source.ts";
-import { sourceOf } from "../../sources/source.ts";
+import { type Look, sourceOf, type Unrecorded } from "../../sources/source.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import type { Interval } from "../../time/interval.ts";
 

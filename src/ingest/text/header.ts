@@ -1,8 +1,7 @@
 import { cached, groupBy } from "../../collections.ts";
 import { failure } from "../../errors.ts";
 import { looseName } from "../../project/columns.ts";
-import type { DeclaredColumn } from "../../project/step.ts";
-import { holdsFileName } from "../../project/step.ts";
+import { type DeclaredColumn, holdsFileName } from "../../project/step.ts";
 import { clip, listSome } from "../../text.ts";
 
 /** Where each loose name stands among `names`. */

@@ -6,8 +6,7 @@ import type { DeclaredColumn, FileReading } from "../../project/step.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import { castNumber, defineNumberFunctions, mayBeGrouped, plainNumber, ROUNDED_CODE } from "./numbers.ts";
 import { AMBIGUOUS, FAULT, FILE, inFiles, matches } from "./sql.ts";
-import type { Padded, RawRows } from "./survey.ts";
-import { COLUMNS_AT_ONCE, conventions, isLooseTime, survey } from "./survey.ts";
+import { COLUMNS_AT_ONCE, conventions, isLooseTime, type Padded, type RawRows, survey } from "./survey.ts";
 import { castByFormats, castTime, plainTime, timeParts } from "./times.ts";
 
 /** Typed rows as SQL. `from` also has FILE and LINE. */

@@ -5,11 +5,9 @@ import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { isNumeric, isTime } from "../../project/columns.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
 import { PLAIN_NUMBER, PLAIN_TIME } from "../spellings.ts";
-import type { Marks } from "./numbers.ts";
-import { markEvidence, mayBeGrouped } from "./numbers.ts";
+import { type Marks, markEvidence, mayBeGrouped } from "./numbers.ts";
 import { FILE, matches } from "./sql.ts";
-import type { Orders } from "./times.ts";
-import { orderEvidence } from "./times.ts";
+import { type Orders, orderEvidence } from "./times.ts";
 
 /** A table of text, with the columns FILE, LINE, FAULT, and c0, c1… for the declared ones. */
 export interface RawRows {

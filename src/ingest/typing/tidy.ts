@@ -1,15 +1,12 @@
 // Files that DuckDB can read as they are: CSV with one header, and JSON Lines whose rows all have the same keys.
 
-import type { FileReading } from "../../project/step.ts";
-import { holdsFileName } from "../../project/step.ts";
+import { type FileReading, holdsFileName } from "../../project/step.ts";
 import { inFile } from "../prepare.ts";
 import { ColumnMatcher } from "../text/header.ts";
-import type { Layout } from "../text/layout.ts";
-import { LayoutFinder } from "../text/layout.ts";
+import { type Layout, LayoutFinder } from "../text/layout.ts";
 import { mayStandFor } from "../text/renames.ts";
 import { cleanSql } from "./clean.ts";
-import type { Numbered } from "./parquet.ts";
-import { numberOf } from "./parquet.ts";
+import { type Numbered, numberOf } from "./parquet.ts";
 import { plainRowCount, plainRows } from "./plain-csv.ts";
 import { plainJsonLines } from "./plain-json.ts";
 import { FILE, LINE } from "./sql.ts";

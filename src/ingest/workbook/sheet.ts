@@ -5,10 +5,8 @@ import { failure } from "../../errors.ts";
 import type { GrowthLimit } from "../bytes.ts";
 import { formatBytes, LIMITS } from "../limits.ts";
 import type { Member } from "../zip.ts";
-import type { Calendar, NumberStyle, SheetCell } from "./cells.ts";
-import { dateCell, numberCell } from "./cells.ts";
-import type { Attributes } from "./xml.ts";
-import { RichText, unescapeCodes, visitXml } from "./xml.ts";
+import { type Calendar, dateCell, type NumberStyle, numberCell, type SheetCell } from "./cells.ts";
+import { type Attributes, RichText, unescapeCodes, visitXml } from "./xml.ts";
 
 export interface SheetContext extends Calendar {
   readonly styles: readonly NumberStyle[];

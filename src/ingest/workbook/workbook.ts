@@ -9,11 +9,9 @@ import type { GrowthLimit } from "../bytes.ts";
 import { formatBytes, LIMITS } from "../limits.ts";
 import { matching } from "../stores/glob.ts";
 import type { Member } from "../zip.ts";
-import type { NumberStyle } from "./cells.ts";
-import { styleOf } from "./cells.ts";
+import { type NumberStyle, styleOf } from "./cells.ts";
 import { type Merge, writeSheet } from "./sheet.ts";
-import type { Attributes } from "./xml.ts";
-import { RichText, visitXml } from "./xml.ts";
+import { type Attributes, RichText, visitXml } from "./xml.ts";
 
 interface Relation {
   readonly id: string | undefined;

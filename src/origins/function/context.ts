@@ -14,8 +14,10 @@ import type { Interval } from "../../time/interval.ts";
 export function contextOf(task: TaskContext, interval: Interval): RunContext {
   const { pipeline, step, signal } = task;
   const { zone } = step.grid;
-  const query = (sql: string, params?: readonly unknown[]): Promise<Row[]> =>
-    task.warehouse.use({ write: false, signal }, async (connection) => {
+  const query = async (sql: string, params?: readonly unknown[]): Promise<Row[]> => {
+    // Its SQL may name any table, whatever the step says that it depends on.
+    await task.turn;
+    return task.warehouse.use({ write: false, signal }, async (connection) => {
       const relations = new Relations(connection, await task.store.refresh(connection), task);
       await connection.setZone(zone.name);
       const template = /\{[{%]/.test(sql) ? new Template(sql, pipeline.library) : undefined;
@@ -24,6 +26,7 @@ export function contextOf(task: TaskContext, interval: Interval): RunContext {
         await connection.read(analysed ? relations.render(analysed, interval) : soleStatement(sql), params),
       );
     });
+  };
   return {
     start: new Date(interval.startMs),
     end: new Date(interval.endMs),

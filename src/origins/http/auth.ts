@@ -14,8 +14,7 @@ import { lengthMs } from "../../time/duration.ts";
 import { MINUTE_MS } from "../../time/interval.ts";
 import { setHeader } from "./compose.ts";
 import type { ClientCredentials, HttpOptions } from "./options.ts";
-import type { Credentials, HttpTask } from "./request.ts";
-import { DEFAULT_TIMEOUT, fetchTo, StatusFault, urlFrom } from "./request.ts";
+import { type Credentials, DEFAULT_TIMEOUT, fetchTo, type HttpTask, StatusFault, urlFrom } from "./request.ts";
 import { basicAuthorization } from "./transport.ts";
 
 const MOST_TOKEN_BYTES = 1024 * 1024;

@@ -6,8 +6,7 @@ import type { TemplateContext } from "../../project/template/functions.ts";
 import { renderSource } from "../../project/template/template.ts";
 import { keepSecret } from "../../secrets.ts";
 import type { HttpOptions } from "./options.ts";
-import type { HttpRequest } from "./request.ts";
-import { urlFrom } from "./request.ts";
+import { type HttpRequest, urlFrom } from "./request.ts";
 import { moveCredentials } from "./transport.ts";
 
 function renderJson(value: unknown, context: TemplateContext): unknown {

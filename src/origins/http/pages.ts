@@ -15,8 +15,7 @@ import { credentialsFor } from "./auth.ts";
 import { composeRequest } from "./compose.ts";
 import { readListing } from "./listing.ts";
 import { Pager } from "./paging.ts";
-import type { HttpRequest, HttpTask } from "./request.ts";
-import { fetchTo } from "./request.ts";
+import { fetchTo, type HttpRequest, type HttpTask } from "./request.ts";
 import { RowsFile } from "./rows-file.ts";
 
 const SIGNED_QUERY = /[?&][\w-]*(sig|signature|token|key|jwt|credential)=/i;

@@ -8,8 +8,7 @@ import { countsIn, limitReachedBy, type StatedCount } from "./counts.ts";
 import { isFalse, isTrue, quoteField } from "./envelope.ts";
 import type { Paging } from "./options.ts";
 import { withParameter } from "./parameters.ts";
-import type { HttpRequest, HttpTask } from "./request.ts";
-import { showUrl, urlFrom } from "./request.ts";
+import { type HttpRequest, type HttpTask, showUrl, urlFrom } from "./request.ts";
 import { nextLink, Signs } from "./signs.ts";
 
 /** Every way in which a listing can end, as the log gives it. */

@@ -2,8 +2,7 @@
 
 import { unescape as decodeQuery } from "node:querystring";
 import { parse, stringify } from "lossless-json";
-import type { JsonObject } from "../../ingest/text/json-values.ts";
-import { isJsonObject } from "../../ingest/text/json-values.ts";
+import { isJsonObject, type JsonObject } from "../../ingest/text/json-values.ts";
 import type { Paging } from "./options.ts";
 import type { HttpRequest } from "./request.ts";
 

@@ -1,8 +1,7 @@
 import { cached } from "../../collections.ts";
 import { refusal } from "../../errors.ts";
 import { GLOBALS } from "./scan.ts";
-import type { Statement } from "./tags.ts";
-import { argumentsAt, lineAt, statementsIn } from "./tags.ts";
+import { argumentsAt, lineAt, type Statement, statementsIn } from "./tags.ts";
 
 /** Some of a template's text, and where it begins. `file` is absent for the template's own. */
 export interface Passage {

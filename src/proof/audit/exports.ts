@@ -5,8 +5,7 @@ import { describePattern, locationOf, patternFor } from "../../ingest/locations.
 import { isRemote, storeOf } from "../../ingest/stores/choose.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Entry } from "../../ledger/records.ts";
-import type { Step } from "../../project/step.ts";
-import { isWhole } from "../../project/step.ts";
+import { isWhole, type Step } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";

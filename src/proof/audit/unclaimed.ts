@@ -3,14 +3,12 @@
 import { groupBy } from "../../collections.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { DaybookError, present } from "../../errors.ts";
-import type { FilePattern } from "../../ingest/locations.ts";
-import { patternFor } from "../../ingest/locations.ts";
+import { type FilePattern, patternFor } from "../../ingest/locations.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import { hasWildcard, literalPrefix, matching } from "../../ingest/stores/glob.ts";
 import { dueCount } from "../../plan/due.ts";
 import type { FoundFile } from "../../project/source.ts";
-import type { Step } from "../../project/step.ts";
-import { awaitsFiles, intervalAt, isWhole } from "../../project/step.ts";
+import { awaitsFiles, intervalAt, isWhole, type Step } from "../../project/step.ts";
 import { markerFor } from "../../sources/listing.ts";
 import { listSome } from "../../text.ts";
 import { OPENING } from "../../time/grid.ts";

@@ -8,8 +8,7 @@ import { listSome } from "../../text.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { compareRows, keyOfStep, rowsOfStep } from "../scratch/compare.ts";
 import { describeStep, sharedColumns } from "./describe.ts";
-import type { DiffReport, StepDiff } from "./report.ts";
-import { differs } from "./report.ts";
+import { type DiffReport, differs, type StepDiff } from "./report.ts";
 
 /** Compares each loaded table and view with the one of the same name in the first of `schemas` to have one. */
 export async function diffAgainst(

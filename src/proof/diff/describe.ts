@@ -1,7 +1,5 @@
-import type { RowDifference } from "../../drivers/row-difference.ts";
-import { TOLERANCE } from "../../drivers/row-difference.ts";
-import type { Step } from "../../project/step.ts";
-import { isWhole } from "../../project/step.ts";
+import { type RowDifference, TOLERANCE } from "../../drivers/row-difference.ts";
+import { isWhole, type Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { quoteName } from "../../sql/text.ts";

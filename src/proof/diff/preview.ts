@@ -12,8 +12,7 @@ import type { Cell } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Reopened } from "../../plan/selection.ts";
 import { stepWithId } from "../../project/graph.ts";
-import type { Step } from "../../project/step.ts";
-import { isView } from "../../project/step.ts";
+import { isView, type Step } from "../../project/step.ts";
 import { isTableOf, namedTables } from "../../project/table-names.ts";
 import { upstreamOf } from "../../reads/registry.ts";
 import { driveLocally } from "../../runners/local/drive.ts";
@@ -21,15 +20,13 @@ import { columnNamed } from "../../sql/columns.ts";
 import type { TableName } from "../../sql/facts.ts";
 import { quoteName } from "../../sql/text.ts";
 import { designsOf, ROLES } from "../../tables/ddl.ts";
-import type { Deployment } from "../../tables/deployment.ts";
-import { deploy, transact } from "../../tables/deployment.ts";
+import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
 import { OPENING } from "../../time/grid.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import type { ScratchWarehouse } from "../../warehouses/warehouse.ts";
 import { compare, fingerprint, keyOfStep, rowsOfStep } from "../scratch/compare.ts";
 import { remakeView, tablesOnly } from "../scratch/pipelines.ts";
-import type { Side } from "./describe.ts";
-import { describeStep, sharedColumns } from "./describe.ts";
+import { describeStep, type Side, sharedColumns } from "./describe.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
 
 export interface PreviewSettings {
@@ -114,9 +111,9 @@ class Preview {
         const { ledger } = this.realOf(step).store;
         const record = ledger.records.get(step.id);
         if (record === undefined) continue;
-        const { schema, prefix } = shapeOf(step);
+        const { schema, storedAs } = shapeOf(step);
         const { loose, compactedRanges } = ledger.entriesOf(step.id);
-        transaction.setRecord(step.id, { ...record, shape: { ...record.shape, schema, prefix, storedAs: undefined } });
+        transaction.setRecord(step.id, { ...record, shape: { ...record.shape, schema, storedAs } });
         for (const entry of loose.values()) transaction.put(step.id, entry);
         transaction.putCompacted(step.id, compactedRanges);
       }

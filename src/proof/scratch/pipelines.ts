@@ -1,8 +1,6 @@
 import { lookUpFor, withAncestors } from "../../project/graph.ts";
-import type { Pipeline, Step } from "../../project/step.ts";
-import { hasTable } from "../../project/step.ts";
-import type { Deployment } from "../../tables/deployment.ts";
-import { transact } from "../../tables/deployment.ts";
+import { hasTable, type Pipeline, type Step } from "../../project/step.ts";
+import { type Deployment, transact } from "../../tables/deployment.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { TableStore } from "../../tables/store.ts";
 import { shortHash } from "../../text.ts";
@@ -16,12 +14,12 @@ export function tablesOnly(given: readonly [Pipeline, ...Pipeline[]], inOneSchem
     given.flatMap(({ steps }) => [...steps.values()]),
   );
   const kept = [...pipeline.graph.values()].filter((step) => needed.has(step) && hasTable(step));
-  const prefixOf = ({ id }: Step): string | undefined =>
-    id.pipeline === pipeline.name ? undefined : `_${shortHash(id.pipeline).slice(0, 5)}_`;
+  const storedNameOf = ({ id }: Step): string | undefined =>
+    id.pipeline === pipeline.name ? undefined : `_${shortHash(id.pipeline).slice(0, 5)}_${id.name}`;
   const pruned = kept.map(
     (step): Step => ({
       ...step,
-      ...(inOneSchema && { schema: undefined, pipeline: { ...step.pipeline, tablePrefix: prefixOf(step) } }),
+      ...(inOneSchema && { schema: undefined, storedAs: storedNameOf(step) }),
       reads: step.reads.filter((read) => kept.some(({ id }) => id === read.from)),
     }),
   );

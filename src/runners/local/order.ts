@@ -2,12 +2,10 @@
 
 import { listOf } from "../../collections.ts";
 import type { Run } from "../../engine/run.ts";
-import type { Task } from "../../engine/task.ts";
-import { taskFor } from "../../engine/task.ts";
+import { type Task, taskFor } from "../../engine/task.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { inOrder } from "../../plan/request.ts";
-import type { Pipeline, Step } from "../../project/step.ts";
-import { isWhole } from "../../project/step.ts";
+import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import type { Segment } from "./segments.ts";
 

@@ -4,12 +4,10 @@ import { Executor } from "../../engine/execute/executor.ts";
 import type { Run } from "../../engine/run.ts";
 import { taskFor } from "../../engine/task.ts";
 import { failure } from "../../errors.ts";
-import type { Note } from "../../ledger/notes.ts";
-import { jsonNote } from "../../ledger/notes.ts";
+import { jsonNote, type Note } from "../../ledger/notes.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
-import type { Deployment } from "../../tables/deployment.ts";
-import { transact } from "../../tables/deployment.ts";
+import { type Deployment, transact } from "../../tables/deployment.ts";
 import { isTooSoon } from "./backoff.ts";
 
 /** The intervals whose attempts a scheduler began and did not see end, by start. */

@@ -14,12 +14,10 @@ import { refuseErrors } from "../../proof/lint/lint.ts";
 import { redact } from "../../secrets.ts";
 import { suggest } from "../../text.ts";
 import { Alarm } from "./alarm.ts";
-import type { Trouble } from "./alerts/message.ts";
-import { troubleWith } from "./alerts/message.ts";
+import { type Trouble, troubleWith } from "./alerts/message.ts";
 import { Stopwatch } from "./alerts/stopwatch.ts";
 import { BackgroundTasks } from "./background.ts";
-import type { Shared } from "./pipeline-loop.ts";
-import { type LoopSettings, PipelineLoop } from "./pipeline-loop.ts";
+import { type LoopSettings, PipelineLoop, type Shared } from "./pipeline-loop.ts";
 import { definingFiles, stampOf } from "./watch.ts";
 
 /** The longest sleep, so that an edit, or a jump of the clock, is noticed soon. */

@@ -1,7 +1,6 @@
 import manifest from "../../../package.json" with { type: "json" };
 import { FatalError, messageOf } from "../../errors.ts";
-import type { Note } from "../../ledger/notes.ts";
-import { textNote } from "../../ledger/notes.ts";
+import { type Note, textNote } from "../../ledger/notes.ts";
 import { optional } from "../../optional.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { keepSecret } from "../../secrets.ts";

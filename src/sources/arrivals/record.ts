@@ -11,12 +11,10 @@ import { dueAtMs, dueCount } from "../../plan/due.ts";
 import type { FoundFile, Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
-import type { Interval } from "../../time/interval.ts";
-import { ALL_TIME, formatInstant, OPENING_MS } from "../../time/interval.ts";
+import { ALL_TIME, formatInstant, type Interval, OPENING_MS } from "../../time/interval.ts";
 import { Chain } from "../chain.ts";
 import { hashAt, markCopies, sizeAndTime, withHash } from "../listing.ts";
-import type { Look } from "../source.ts";
-import { faultyInputs } from "../source.ts";
+import { faultyInputs, type Look } from "../source.ts";
 import { type Extract, hasGrownFrom, listExtracts, numberedName, saveExtract } from "./deliveries.ts";
 
 export interface ArrivalOptions {

@@ -1,7 +1,6 @@
 import { listSome } from "../../text.ts";
 import type { Source } from "../source.ts";
-import type { ArrivalOptions } from "./record.ts";
-import { listArrivals, recordArrivals } from "./record.ts";
+import { type ArrivalOptions, listArrivals, recordArrivals } from "./record.ts";
 import { refuseResent, refuseReusedNames } from "./repeats.ts";
 
 /** Files whose names hold no date. Each belongs for good to the interval in which it was first seen. */

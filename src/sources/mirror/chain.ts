@@ -13,8 +13,7 @@ import type { Column } from "../../sql/column.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
 import { Chain } from "../chain.ts";
 import { withHash } from "../listing.ts";
-import type { Look } from "../source.ts";
-import { faultyInputs } from "../source.ts";
+import { faultyInputs, type Look } from "../source.ts";
 
 /** A file beside the links. Its name has a random part, so that two writers never write the same one. */
 export interface ChainFile {

@@ -4,8 +4,7 @@ import type { TaskContext } from "../../tables/task-context.ts";
 import type { Interval } from "../../time/interval.ts";
 import type { Source } from "../source.ts";
 import { listMirrorCopies } from "./chain.ts";
-import type { MirrorFetch } from "./read.ts";
-import { extendChain } from "./read.ts";
+import { extendChain, type MirrorFetch } from "./read.ts";
 import { asDeliveries } from "./rows.ts";
 
 /** Reads an origin whole for an interval, and gives `use` how it differs from the chain. */

@@ -1,8 +1,7 @@
 import { failure, messageOf } from "../../errors.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { stepWithId } from "../../project/graph.ts";
-import type { Pipeline, Step, StepCheck } from "../../project/step.ts";
-import { checksOfScope, isView, isWhole } from "../../project/step.ts";
+import { checksOfScope, isView, isWhole, type Pipeline, type Step, type StepCheck } from "../../project/step.ts";
 import { byColumnOf } from "../../reads/by-column.ts";
 import { redact } from "../../secrets.ts";
 import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";

@@ -14,8 +14,7 @@ import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import { type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Target } from "../names.ts";
-import type { ValueFilter } from "../stored.ts";
-import { readTableOf, type StoredTable, storedOf } from "../stored.ts";
+import { readTableOf, type StoredTable, storedOf, type ValueFilter } from "../stored.ts";
 
 export interface RenderOptions {
   /** What `this` stands for in a check. */

@@ -1,8 +1,7 @@
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText, VIEW_ALIAS } from "../../sql/text.ts";
-import type { Attachment, Catalog } from "../warehouse.ts";
-import { tableListOf } from "../warehouse.ts";
+import { type Attachment, type Catalog, tableListOf } from "../warehouse.ts";
 
 /** DuckDB records no dependencies of a view or an index, so their SQL is searched for names. Daybook's own views are made again anyway. */
 async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): Promise<Attachment[]> {

@@ -4,8 +4,7 @@ import type { Session } from "../../drivers/postgres/session.ts";
 import { fromPostgres } from "../../drivers/postgres/types.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
-import type { Attachment, Catalog, TableList } from "../warehouse.ts";
-import { tableListOf } from "../warehouse.ts";
+import { type Attachment, type Catalog, type TableList, tableListOf } from "../warehouse.ts";
 import { liftsOfViews, putView } from "./views.ts";
 
 interface Found {

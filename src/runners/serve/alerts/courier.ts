@@ -9,8 +9,7 @@ import { untilAborted } from "../../../signals.ts";
 import { clip } from "../../../text.ts";
 import { backoffMs } from "../../../time/duration.ts";
 import { HOUR_MS } from "../../../time/interval.ts";
-import type { Trouble } from "./message.ts";
-import { alertFor } from "./message.ts";
+import { alertFor, type Trouble } from "./message.ts";
 
 const TIMEOUT_MS = 10_000;
 const FIRST_WAIT_MS = 1000;

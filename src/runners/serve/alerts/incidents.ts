@@ -3,15 +3,13 @@ import { Mutex } from "../../../collections.ts";
 import { standingChecks } from "../../../engine/checks/standing.ts";
 import type { LiveSnapshot } from "../../../engine/snapshot/snapshot.ts";
 import type { Ledger } from "../../../ledger/ledger.ts";
-import type { Note } from "../../../ledger/notes.ts";
-import { jsonNote, textNote } from "../../../ledger/notes.ts";
+import { jsonNote, type Note, textNote } from "../../../ledger/notes.ts";
 import { SETTLED } from "../../../plan/own-state.ts";
 import type { Cell } from "../../../plan/planner.ts";
 import { transact } from "../../../tables/deployment.ts";
 import { plural } from "../../../text.ts";
 import { Courier } from "./courier.ts";
-import type { Trouble } from "./message.ts";
-import { troubleWith } from "./message.ts";
+import { type Trouble, troubleWith } from "./message.ts";
 
 type AlertedTrouble = readonly [
   step: string,
