@@ -6,8 +6,22 @@ export interface ErrorDetails {
   readonly hint?: string | undefined;
 }
 
+const BRAND = Symbol.for("daybook.error");
+
 /** A fault that Daybook can explain. `exitCode` is 2 when the call or the pipeline is wrong, else 1. */
 export class DaybookError extends Error {
+  static {
+    // A pipeline's helper that Node imports by itself has its own copy of this class.
+    Object.defineProperty(DaybookError.prototype, BRAND, { value: true });
+    Object.defineProperty(DaybookError, Symbol.hasInstance, {
+      value(this: { prototype: object }, given: object): boolean {
+        return this === DaybookError
+          ? BRAND in Object(given)
+          : Object.prototype.isPrototypeOf.call(this.prototype, given);
+      },
+    });
+  }
+
   override readonly name: string = "DaybookError";
   readonly code: string;
   readonly hint: string | undefined;

@@ -32,8 +32,8 @@ export interface Dialect {
   once(value: string): string;
   /** An aggregate: the sum of a column of fingerprints, as the digits of a whole number. */
   sumOfFingerprints(fingerprint: string): string;
-  /** A fingerprint, cast to text, as the number that it adds to that sum. */
-  numberOf(fingerprint: string): bigint;
+  /** Whether RETURNING gives the rows as they will stay. Its fingerprints must then be whole numbers. */
+  readonly returnsStoredRows: boolean;
   /** An aggregate: the inexact checksum that an older ledger may hold. */
   readonly formerDigest: { readonly kind: string; of(columns: readonly Column[]): string };
   /** Statements that index a table, where the engine gains by that. */

@@ -98,7 +98,7 @@ export async function checksumsOfInsert(
   const sums = [...groupBy(rows, (row) => row.at)].map(([startMs, own]) => ({
     at: startMs,
     n: own.length,
-    total: String(own.reduce((total, { print }) => total + dialect.numberOf(print), 0n)),
+    total: String(own.reduce((total, { print }) => total + BigInt(print), 0n)),
   }));
   return checksumsOfSums(dialect, columns, sums);
 }

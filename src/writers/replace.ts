@@ -23,8 +23,9 @@ export async function replaceIntervals(connection: Connection, placement: Placem
   const list = isWhole(step) ? nameList(columns) : rowList(columns);
   const added = aligned(connection, rows, columns);
   const insert = `insert into ${tables.main} (${list}) select ${list} from (${added}) n`;
+  const areFew = rows?.count !== undefined && rows.count <= FEW_ROWS;
   // A high-water mark's interval keeps what its earlier runs wrote.
-  if ((rows?.count ?? Number.POSITIVE_INFINITY) <= FEW_ROWS && !step.isHighWaterMark)
+  if (areFew && connection.dialect.returnsStoredRows && !step.isHighWaterMark)
     return { ...moved, added, checksums: await checksumsOfInsert(connection, insert, placement.record) };
   await connection.run(insert);
   return { ...moved, added };

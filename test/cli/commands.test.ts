@@ -1,7 +1,9 @@
 import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
 import { COUNTED, pipelineFile, RAW } from "../support/projects.ts";
-import { BIN, days, longTest, sandbox } from "../support/sandbox.ts";
+import { BIN, days, longTest, ROOT, sandbox } from "../support/sandbox.ts";
 
 async function project(steps = COUNTED) {
   const box = await sandbox();
@@ -138,3 +140,17 @@ longTest(
     expect(Math.abs(expected[0][0].arrived - 90_000)).toBeLessThan(2000);
   },
 );
+
+test("a DaybookError keeps its code and hint when it comes from a helper that Node imports by itself", async () => {
+  const box = await sandbox();
+  box.write({
+    "helper.mjs": `import { DaybookError } from "${pathToFileURL(join(ROOT, "dist/index.js"))}";
+      export const fail = () => { throw new DaybookError({ code: "no_region", message: "No region.", hint: "Set one." }); };`,
+    "pipeline.ts": 'import { fail } from "./helper.mjs"; export default fail();',
+  });
+  expect((await box.cli("run", "--json")).json.error).toEqual({
+    code: "no_region",
+    message: "No region.",
+    hint: "Set one.",
+  });
+});

@@ -1,8 +1,9 @@
 // A large load into PostgreSQL has its fingerprints worked out in DuckDB. `audit` works them out again in PostgreSQL.
-import { files } from "daybook";
+import { files, model } from "daybook";
+import pg from "pg";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import * as fingerprints from "../../src/warehouses/postgres/fingerprints.ts";
-import { sandbox } from "../support/sandbox.ts";
+import { sandbox, values } from "../support/sandbox.ts";
 
 const among = (...values) => `[${values}, null][i % ${values.length + 1} + 1]`;
 const TEXTS = [
@@ -57,4 +58,38 @@ describe.skipIf(!inject("postgres"))("a large load into PostgreSQL", () => {
     await box.byHand("update raw set n = -1 where n = 5");
     expect(JSON.stringify((await (await open()).audit()).problems)).toContain("by hand");
   });
+
+  test("does not wait for another session's ANALYZE", async () => {
+    const box = await sandbox("postgres");
+    for (const day of [1, 2])
+      await box.writeParquet(`2024-01-0${day}.parquet`, "select i / 3 as ratio from range(50000) r (i)");
+    const open = (now) => box.open({ raw: files({ path: "{{ ds }}.parquet", timeout: "PT60S" }) }, { now });
+    await (await open("2024-01-02")).run();
+    const other = new pg.Client(box.warehouse);
+    await other.connect();
+    await other.query("begin; analyze raw");
+    expect((await (await open("2024-01-03")).run().finally(() => other.end())).ok).toBe(true);
+  });
 });
+
+test.skipIf(!inject("postgres")).each([5, 50_000])(
+  "%i rows that a trigger changes are fingerprinted as they stay",
+  async (rows) => {
+    const box = await sandbox("postgres");
+    for (const day of [1, 2])
+      await box.writeParquet(`2024-01-0${day}.parquet`, `select 'X' as note from range(${rows})`);
+    const steps = {
+      raw: files({ path: "{{ ds }}.parquet" }),
+      m: model({ sql: "select * from {{ interval_rows('raw') }}" }),
+    };
+    await (await box.open(steps, { now: "2024-01-02" })).run();
+    for (const table of ["raw", "m"])
+      await box.byHand(`create function mark_${table}() returns trigger language plpgsql as
+      $$ begin update ${table} set note = note || '!' where _interval_start > '2024-01-01 12:00Z'; return null; end $$;
+      create trigger mark after insert on ${table} execute function mark_${table}()`);
+    const daybook = await box.open(steps, { now: "2024-01-03" });
+    await daybook.run();
+    expect(await values(daybook, "select distinct note from m order by 1")).toEqual([["X"], ["X!!"]]);
+    expect(JSON.stringify((await daybook.audit()).problems)).not.toContain("by hand");
+  },
+);

@@ -21,7 +21,7 @@ export const DUCKDB: Dialect = {
   fingerprint: (columns) => `md5_number(${exactBytes(columns)})`,
   once: (value) => value,
   sumOfFingerprints: (fingerprint) => `sum(${fingerprint}::bignum)::varchar`,
-  numberOf: BigInt,
+  returnsStoredRows: true,
   formerDigest: { kind: "d1", of: formerDigest },
   // Scans skip by each row group's minimum and maximum. An index made files 8 times larger, and merges slower.
   index: () => [],

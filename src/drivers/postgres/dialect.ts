@@ -65,10 +65,8 @@ export const POSTGRES: Dialect = {
     const half = (from: number): string => `sum(('x' || substr(${fingerprint}, ${from}, 16))::bit(64)::bigint)`;
     return `(${half(1)} * 18446744073709551616 + ${half(17)})::text`;
   },
-  numberOf(fingerprint): bigint {
-    const half = (from: number): bigint => BigInt.asIntN(64, BigInt(`0x${fingerprint.slice(from, from + 16)}`));
-    return (half(0) << 64n) + half(16);
-  },
+  // A trigger may change the rows afterwards.
+  returnsStoredRows: false,
   formerDigest: { kind: "p1", of: formerDigest },
   index(table, columns): string[] {
     // A B-tree refuses a value past about 2.7 kB, and a hash index takes any. It can have only one column.

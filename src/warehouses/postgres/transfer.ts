@@ -70,8 +70,8 @@ export class PostgresTransfer implements FileTransfer {
       // If it cannot be done here, the rows are read back.
       const sums = maySum ? sumFingerprints(duck, select, columns, fingerprinted).catch(() => undefined) : undefined;
       await copyInto(table).finally(() => sums);
-      // With no statistics the intervals seem to have few rows, and one process would scan them through the index.
-      await this.session.run(`analyze ${table} (${INTERVAL_COLUMN})`);
+      // With no statistics the intervals seem to have few rows, and one process would read them back through the index.
+      if ((await sums) === undefined) await this.session.run(`analyze (skip_locked) ${table} (${INTERVAL_COLUMN})`);
       return sums;
     };
     const relation = async (): Promise<string> => {
