@@ -19,16 +19,21 @@ export async function withSignals<T>(
   }
 }
 
-/** Runs `action` with a signal that follows `outer`, and that also aborts with `expiry()` after `limitMs`. */
+/** Runs `action` with a signal that follows `outer`, and that also aborts with `expiry()` once its clock has run for `limitMs`. */
 export function withTimeLimit<T>(
   outer: AbortSignal,
   limitMs: number | undefined,
   expiry: () => Error,
-  action: (signal: AbortSignal) => Promise<T>,
+  action: (signal: AbortSignal, startClock: () => void) => Promise<T>,
+  startsAtOnce: boolean = true,
 ): Promise<T> {
   const limit = new AbortController();
-  const timer = limitMs === undefined ? undefined : setTimeout(() => limit.abort(expiry()), limitMs);
-  return withSignals([outer, limit.signal], action).finally(() => clearTimeout(timer));
+  let timer: NodeJS.Timeout | undefined;
+  const startClock = (): void => {
+    if (limitMs !== undefined) timer ??= setTimeout(() => limit.abort(expiry()), limitMs);
+  };
+  if (startsAtOnce) startClock();
+  return withSignals([outer, limit.signal], (signal) => action(signal, startClock)).finally(() => clearTimeout(timer));
 }
 
 /** A user's function may ignore its signal, and must not hold the run up if it does. */

@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { codeOf } from "../errors.ts";
 import { withSignals } from "../signals.ts";
 import { Committer } from "./commit/shared.ts";
 import { carryOutAlone } from "./execute/alone.ts";
@@ -6,6 +7,7 @@ import { enterStep } from "./execute/stages.ts";
 import type { Task } from "./task.ts";
 
 const MOST_EARLY = 8;
+const LEAST_STALL_MS = 4000;
 
 /** Carries out tasks in order. Quick ones share commits, and those with `after` start early and go on beside the rest. */
 export class TaskQueue {
@@ -28,7 +30,7 @@ export class TaskQueue {
     try {
       for (let at = 0; at < this.tasks.length; ) {
         this.startEarly();
-        const count = await this.advance(at);
+        const count = await this.despiteStall(() => this.advance(at));
         for (const task of this.tasks.slice(at, at + count)) this.finished.add(task);
         at += count;
       }
@@ -53,17 +55,33 @@ export class TaskQueue {
     return 1;
   }
 
+  /** A function that blocks, as `execSync` does, stalls whichever commit is open beside it, and PostgreSQL cuts that off. */
+  private async despiteStall<T>(work: () => Promise<T>): Promise<T> {
+    for (;;) {
+      const before = performance.eventLoopUtilization();
+      try {
+        return await work();
+      } catch (error) {
+        const hasFunction = [...this.early.keys()].some(({ step }) => step.runsFunction);
+        const wasBlocked = performance.eventLoopUtilization(before).active > LEAST_STALL_MS;
+        if (!hasFunction || !wasBlocked || codeOf(error) !== "warehouse_unreachable") throw error;
+      }
+    }
+  }
+
   private startEarly(): void {
     const { signal } = this.control;
     for (const task of this.unstarted) {
-      if (this.going >= MOST_EARLY || signal.aborted) return;
+      if (this.going >= Math.min(MOST_EARLY, task.concurrency ?? MOST_EARLY) || signal.aborted) return;
       if (!task.after?.every((other) => this.finished.has(other))) continue;
       this.unstarted.delete(task);
       this.going++;
       let giveTurn = (): void => undefined;
       const turn = new Promise<void>((resolve) => (giveTurn = resolve));
       const work = withSignals([task.signal, signal], async (either) => {
-        if (await enterStep(task)) await carryOutAlone({ ...task, signal: either, turn });
+        await this.despiteStall(
+          async () => (await enterStep(task)) && carryOutAlone({ ...task, signal: either, turn }),
+        );
         this.finished.add(task);
         this.going--;
         this.startEarly();

@@ -56,10 +56,11 @@ export function mirror<const Name extends string = never>(options: MirrorOptions
 function comparerFor(options: MirrorOptions): Comparer {
   const table = options.table && quotedTable(options.table);
   const key = options.key === undefined ? undefined : listOf(options.key);
-  return ({ step, signal }, interval) => {
+  return async (task, interval) => {
+    const { step, signal } = task;
     const { request } = step.templates;
     const query = {
-      url: postgresUrlOf(step, interval),
+      url: await postgresUrlOf(task, interval),
       select: request === undefined ? `select * from ${table}` : asSql(request.render(templateContext(step, interval))),
       zone: step.grid.zone.name,
       untilMs: interval.endMs,

@@ -98,6 +98,8 @@ export interface Connection extends LedgerConnection {
   describe(select: string): Promise<Column[]>;
   /** Called before each merge. Absent where it is as quick to search the table itself. */
   keyIndex(of: KeyedTable): Promise<KeyIndex | undefined>;
+  /** Until the transaction ends, a statement fails if it takes longer than this. */
+  limitStatements(ms: number): Promise<void>;
   setZone(zone: string): Promise<void>;
 }
 

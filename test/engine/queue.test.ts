@@ -1,9 +1,11 @@
 // `run` fetches side by side whatever does not depend on each other.
 
+import { execSync } from "node:child_process";
 import { once } from "node:events";
-import { daily, model, pipeline, source, task } from "daybook";
-import { expect, test } from "vitest";
-import { brief, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { daily, database, exportFile, model, pipeline, source, table, task } from "daybook";
+import { describe, expect, inject, test } from "vitest";
+import { brief, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const ONE_DAY = { now: "2024-01-02" };
 const from = (read, options) => source({ read, columns: { v: "integer" }, timeout: "PT30S", ...options });
@@ -80,3 +82,39 @@ test.each([undefined, "PT0.5S"])(
     expect([(await daybook.run()).ok, await values(daybook, "select v from second")]).toEqual([true, [[7]]]);
   },
 );
+
+test("a fetch waits for an export before it", async () => {
+  const box = await sandbox();
+  const steps = {
+    t: table({ sql: "select 7 as v" }),
+    out: exportFile({ sql: "select v from {{ ref('t') }}", path: "v.csv" }),
+    back: from(() => [{ v: Number(box.read("v.csv").split("\n")[1]) }]),
+  };
+  const daybook = await box.open(steps, ONE_DAY);
+  expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
+});
+
+describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
+  test("an origin that is the warehouse is read after the steps before it", async () => {
+    const box = await sandbox("postgres");
+    const sql = "select v from t where '{{ data_interval_start }}' <> ''";
+    const steps = {
+      t: table({ sql: "select 7 as v from pg_sleep(0.5)" }),
+      back: database({ url: box.warehouse, sql }),
+    };
+    const daybook = await box.open(steps, ONE_DAY);
+    expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
+  });
+
+  test("a timeout does not count the wait for another step's write", async () => {
+    const slow = table({ sql: "select 1 as x from pg_sleep(2)" });
+    const quick = from(() => sleep(300, [{ v: 1 }]), { timeout: "PT1S" });
+    expect((await (await (await sandbox("postgres")).open({ slow, quick }, ONE_DAY)).run()).ok).toBe(true);
+  });
+
+  longTest("a function that blocks does not cost another step its commit", async () => {
+    const slow = table({ sql: "select 1 as x from pg_sleep(1)", timeout: "PT60S" });
+    const blocks = from(() => sleep(500).then(() => [{ v: execSync("sleep 10").length }]));
+    expect((await (await (await sandbox("postgres")).open({ slow, blocks }, ONE_DAY)).run()).ok).toBe(true);
+  });
+});

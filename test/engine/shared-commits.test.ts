@@ -1,7 +1,8 @@
 // Quick steps share a commit, and that changes no outcome.
-import { model, table } from "daybook";
+import { daily, model, pipeline, table } from "daybook";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { SHARED_COMMIT } from "../../src/engine/commit/shared.ts";
+import { FatalError } from "../../src/errors.ts";
 import { Transaction } from "../../src/ledger/transaction.ts";
 import { brief, daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
@@ -89,4 +90,35 @@ onEachWarehouse("a shared commit", (engine) => {
       [[3], [13]],
     ]);
   });
+});
+
+onEachWarehouse("a step that turns out to be slow", (engine) => {
+  test("lets the steps before it commit, even if it never ends", async () => {
+    const box = await sandbox(engine);
+    box.write(days("v", { 1: [0], 2: [1_000_000] }));
+    const series = (n) => (engine === "duckdb" ? `unnest(range(${n}))` : `generate_series(1, ${n})`);
+    const rows = `(select ${series("v")} as i from {{ ref('raw') }})`;
+    const steps = {
+      raw: STEPS.raw,
+      slow: table({ sql: `select max(md5(cast(a.i + b.i as text))) as m from ${rows} a, ${rows} b` }),
+    };
+    await (await box.open(steps, { now: "2024-01-02" })).run();
+    const control = new AbortController();
+    const onEvent = ({ type }) => type === "work" && control.abort(new Error("stopped"));
+    const spec = pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps });
+    const daybook = await box.openSource(spec, { dir: box.dir, now: "2024-01-03", onEvent });
+    await expect(daybook.run({ signal: control.signal })).rejects.toThrow("stopped");
+    expect(await values(daybook, "select v from raw order by 1")).toEqual([[0], [1_000_000]]);
+  });
+});
+
+test("a fault that ends the command lets the steps before it commit", async () => {
+  const { daybook } = await secondDay("duckdb", 10);
+  const { settle } = Transaction.prototype;
+  const spy = vi.spyOn(Transaction.prototype, "settle").mockImplementation(function (id, entry) {
+    if (id.name === "b") throw new FatalError({ code: "no_rights", message: "No rights." });
+    settle.call(this, id, entry);
+  });
+  await expect(daybook.run().finally(() => spy.mockRestore())).rejects.toThrow("No rights.");
+  expect(await values(daybook, "select v from a order by 1")).toEqual([[1], [11]]);
 });

@@ -55,6 +55,8 @@ export class Duck {
   private readonly instance: DuckDBInstance;
   private readonly connection: DuckDBConnection;
   private signal: AbortSignal | undefined;
+  /** It holds until the transaction ends. */
+  statementLimitMs: number | undefined;
   private zone = "UTC";
   /** The limit that DuckDB has been told of, and a lower one that some work has asked for. */
   private memory: { told?: number; tight?: number | undefined } = {};
@@ -226,6 +228,8 @@ export class Duck {
       await this.runRegardless("rollback").catch(() => undefined);
       this.functions = new Set(before);
       throw error;
+    } finally {
+      this.statementLimitMs = undefined;
     }
   }
 
@@ -239,20 +243,21 @@ export class Duck {
     const bytes = memory.tight ?? memoryLimitBytes();
     if (bytes !== memory.told) await this.connection.run(`set memory_limit = '${bytes}B'`);
     memory.told = bytes;
-    if (signal === undefined) return action().catch((error: unknown) => Promise.reject(explained(error)));
-    signal.throwIfAborted();
+    signal?.throwIfAborted();
     let timer: NodeJS.Timeout | undefined;
     // An interrupt that arrives before the statement has begun is lost, so it is repeated.
     const interrupt = (): void => {
-      timer = setInterval(() => this.connection.interrupt(), 10);
+      timer ??= setInterval(() => this.connection.interrupt(), 10);
     };
-    signal.addEventListener("abort", interrupt, { once: true });
+    const limit = this.statementLimitMs && setTimeout(interrupt, this.statementLimitMs);
+    signal?.addEventListener("abort", interrupt, { once: true });
     try {
       return await action();
     } catch (error) {
-      throw signal.aborted ? signal.reason : explained(error);
+      throw signal?.aborted ? signal.reason : explained(error);
     } finally {
-      signal.removeEventListener("abort", interrupt);
+      signal?.removeEventListener("abort", interrupt);
+      clearTimeout(limit);
       clearInterval(timer);
     }
   }

@@ -2,8 +2,6 @@
 // transaction is rolled back, the rest are done again, and the task at fault runs alone, where failures are dealt with.
 
 import { cached, sum } from "../../collections.ts";
-import { FatalError } from "../../errors.ts";
-import { asFatal } from "../../faults.ts";
 import { isRemote } from "../../ingest/stores/choose.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
@@ -25,6 +23,7 @@ import { applyWrite } from "./results.ts";
 
 /** A transaction takes no more tasks once it is this old, or has this many batches: PostgreSQL holds locks for each. */
 export const SHARED_COMMIT: { mostMs: number; mostBatches: number } = { mostMs: 1000, mostBatches: 50 };
+const MOST_STATEMENT_MS = 2000;
 const MOST_BYTES = 16 * 1024 * 1024;
 
 /** Whether a batch is likely to be quick, so that the writes before it do not wait long for their commit. */
@@ -91,7 +90,8 @@ class SharedTransaction {
     const attempt = beginAttempt(task, cells[0].earlier as Step | undefined);
     const marksBefore = transaction.reopened.length;
     this.steps.add(step);
-    this.batches++;
+    // The writes before it must not wait long for one that is slow after all, or that meets a lock.
+    if (this.batches++ === 1) await connection.limitStatements(MOST_STATEMENT_MS);
     await (writerOf(attempt.step) as TableWriter)
       .prepare(attempt, { cells, connection, ledger: transaction, isRetriedAlone: true }, async (write) => {
         const fault = await applyWrite(attempt, transaction, cells, write);
@@ -135,8 +135,9 @@ export class Committer {
     };
     const committed = await transact(run.snapshot.deployment, fill, first.signal).catch((error: unknown) => {
       first.signal.throwIfAborted();
-      if (asFatal(error) instanceof FatalError) throw error;
-      for (const step of shared?.steps.size ? shared.steps : [first.step]) this.loners.add(step);
+      // Even a fault that ends the command must let the steps before it commit. Its own step then meets it again.
+      if (shared === undefined) throw error;
+      for (const step of shared.steps.size > 0 ? shared.steps : [first.step]) this.loners.add(step);
     });
     // Another command may have changed the ledger so that not even the first task could join.
     if (committed?.reports.length === 0) this.loners.add(first.step);

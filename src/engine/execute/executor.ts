@@ -11,6 +11,7 @@ import { untilAborted, withTimeLimit } from "../../signals.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { backoffMs, lengthMs } from "../../time/duration.ts";
 import type { Interval } from "../../time/interval.ts";
+import type { Effect } from "../../writers/writer.ts";
 import { writerOf } from "../../writers/writer.ts";
 import { claimAndCommit } from "../commit/claims.ts";
 import { commitAlone, recordFailure, Superseded, type TaskAttempt } from "../commit/results.ts";
@@ -30,14 +31,22 @@ function asFaultOfEarlier({ name }: Step, error: unknown): Error {
   return failure(codeOf(error) ?? "earlier_definition", describeFault(error), hint);
 }
 
-function write(attempt: TaskAttempt, cells: readonly Cell[]): Promise<void> {
+/** A write's time starts once it has the warehouse, which other steps may be using. */
+function write(attempt: TaskAttempt, cells: readonly Cell[], startClock: () => void): Promise<void> {
   const writer = writerOf(attempt.step);
-  if ("perform" in writer) return claimAndCommit(attempt, cells, writer);
-  return attempt.warehouse.use({ write: true, signal: attempt.signal }, (connection) =>
-    writer.prepare(attempt, { cells, connection, ledger: attempt.store.ledger }, (prepared) =>
+  if ("perform" in writer) {
+    const perform: Effect["perform"] = (...given) => {
+      startClock();
+      return writer.perform(...given);
+    };
+    return claimAndCommit(attempt, cells, { perform });
+  }
+  return attempt.warehouse.use({ write: true, signal: attempt.signal }, (connection) => {
+    startClock();
+    return writer.prepare(attempt, { cells, connection, ledger: attempt.store.ledger }, (prepared) =>
       commitAlone(attempt, connection, cells, prepared),
-    ),
-  );
+    );
+  });
 }
 
 /** How many of a step's intervals may wait on the outside at once. A step's own limit outranks the command's. */
@@ -134,9 +143,7 @@ export class Executor {
   private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
     const { snapshot, step } = this;
 
-    // Its time starts once the loads that were ahead of it have let the warehouse go.
-    if (step.options.timeout !== undefined) await snapshot.refresh();
-    const [attempt, fault] = await this.attempt((each) => write(each, cells));
+    const [attempt, fault] = await this.attempt((each, startClock) => write(each, cells, startClock), false);
     if (fault === undefined)
       return this.task.run.reportDone(
         step,
@@ -231,7 +238,8 @@ export class Executor {
 
   /** Runs one attempt under the step's timeout. Faults that end the whole command are thrown. */
   private async attempt(
-    action: (attempt: TaskAttempt) => Promise<void>,
+    action: (attempt: TaskAttempt, startClock: () => void) => Promise<void>,
+    isTimedAtOnce: boolean = true,
   ): Promise<[TaskAttempt, { error: unknown } | undefined]> {
     const { step, task, earlier } = this;
     const { journal, policy } = task.run;
@@ -241,21 +249,27 @@ export class Executor {
     const failLater = (interval: Interval, error: Error): void =>
       journal.awaits(this.failLater(attempt, interval, error));
     const isEarly = !this.hasTurn;
-    const attempt: TaskAttempt = {
+    const attempt: TaskAttempt & Required<Pick<TaskAttempt, "turn">> = {
       ...beginAttempt(task, earlier instanceof Error ? undefined : earlier, failLater),
-      turn: task.turn,
+      turn: () => untilAborted(task.signal, () => task.turn),
       fetchOutput: (cell) => this.fetched.get(cell.index)?.output.text,
     };
     try {
       if (earlier instanceof Error) throw earlier;
       const limitMs = timeout === undefined ? undefined : lengthMs(timeout);
-      await withTimeLimit(task.signal, limitMs, expiry, (signal) => action({ ...attempt, signal }));
+      await withTimeLimit(
+        task.signal,
+        limitMs,
+        expiry,
+        (signal, startClock) => action({ ...attempt, signal }, startClock),
+        isTimedAtOnce,
+      );
       return [attempt, undefined];
     } catch (caught) {
       task.signal.throwIfAborted();
       // Ahead of its turn it may have spent the time waiting, for that or for the warehouse.
       if (isEarly && codeOf(caught) === "timeout")
-        return untilAborted(task.signal, () => task.turn).then(() => this.attempt(action));
+        return attempt.turn().then(() => this.attempt(action, isTimedAtOnce));
       // A task's or a command's full disk may be another disk, so it fails only that interval.
       const error = step.output === "none" ? caught : asFatal(caught);
       if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;

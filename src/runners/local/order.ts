@@ -5,7 +5,7 @@ import type { Run } from "../../engine/run.ts";
 import { type Task, taskFor } from "../../engine/task.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { inOrder } from "../../plan/request.ts";
-import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { hasTable, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import type { Segment } from "./segments.ts";
 
@@ -44,7 +44,7 @@ export function tasksByStep(
   mustStopFor: (run: Run, step: Step) => Task["mustStop"],
 ): Task[] {
   const tasks = new Map<StepId, Task>();
-  // A task or a command may do anything, such as open the tunnel that a later fetch goes through. So no fetch overtakes one.
+  // An export, a task or a command may make what a later fetch needs, such as a file or a tunnel. So no fetch overtakes one.
   let barrier: Task | undefined;
   for (const { run, steps } of segments) {
     for (const step of steps) {
@@ -56,7 +56,7 @@ export function tasksByStep(
       const after = mayOverlap ? [...inputs, ...listOf(barrier)] : undefined;
       const task = { ...taskFor(run, step), after, mustStop: mustStopFor(run, step) };
       tasks.set(step.id, task);
-      if (step.output === "none") barrier = task;
+      if (!hasTable(step)) barrier = task;
     }
   }
   return [...tasks.values()];

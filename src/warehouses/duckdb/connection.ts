@@ -102,6 +102,10 @@ export class DuckConnection implements Connection {
     return this.keyHashes.indexOf(of);
   }
 
+  async limitStatements(ms: number): Promise<void> {
+    this.duck.statementLimitMs = ms;
+  }
+
   setZone(zone: string): Promise<void> {
     return this.duck.setZone(zone);
   }

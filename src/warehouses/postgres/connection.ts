@@ -88,6 +88,12 @@ export class PostgresConnection implements Connection {
     return undefined;
   }
 
+  async limitStatements(ms: number): Promise<void> {
+    await this.run(
+      `select set_config(name, least(nullif(setting::int, 0), ${ms})::text, true) from pg_settings where name = 'statement_timeout'`,
+    );
+  }
+
   setZone(zone: string): Promise<void> {
     return this.session.setZone(zone);
   }
