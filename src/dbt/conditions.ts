@@ -1,6 +1,6 @@
 // The comparisons by which a sketch picks rows. It may be in any warehouse's SQL, so it is read by words and parentheses.
 
-import { CLOCKS } from "../proof/lint/sql-rules.ts";
+import { CLOCKS } from "../sql/facts.ts";
 import { isSignificant, tokenize } from "../sql/text.ts";
 import { STAND_INS } from "./sketch.ts";
 

@@ -18,8 +18,6 @@ export interface Task {
   readonly concurrency?: number | undefined;
   /** If present, it may start as soon as these have finished. Otherwise it keeps its place in the queue. */
   readonly after?: readonly Task[] | undefined;
-  /** For one that has started early: kept once all the tasks before it have finished. */
-  readonly turn?: Promise<void>;
   /** Asked before each batch. */
   readonly mustStop?: (() => boolean) | undefined;
   readonly signal: AbortSignal;

@@ -1,7 +1,7 @@
 import { failure, present } from "../errors.ts";
 import type { ExtractOptions, SqlOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
-import { templateContext } from "../project/step.ts";
+import { type Step, templateContext } from "../project/step.ts";
 import { asSql, asUrl } from "../project/template/escape.ts";
 import { sqlOf } from "../tables/select/relations.ts";
 import type { TaskContext } from "../tables/task-context.ts";
@@ -28,19 +28,16 @@ export function database<const Name extends string = never>(options: DatabaseOpt
   return { kind: "database", options };
 }
 
-/** The URL of a step's PostgreSQL origin. That may be the warehouse, under any host's name, and is then read only in the step's turn. */
-export async function postgresUrlOf({ step, warehouse, turn }: TaskContext, interval: Interval): Promise<string> {
+/** The URL of a step's PostgreSQL origin. */
+export function postgresUrlOf(step: Step, interval: Interval): string {
   const url = asUrl(present(step.templates.address, "the URL").render(templateContext(step, interval)));
   if (!isPostgres(url)) throw failure("bad_url", "`url` is not a postgres:// URL.");
-  const databases = [url, warehouse.label].map((each) => /^[^?]*\/\/[^?]*\/([^/?]+)/.exec(each)?.[1]);
-  if (isPostgres(warehouse.label) && (databases.includes(undefined) || databases[0] === databases[1])) await turn?.();
   return url;
 }
 
-async function fetch(task: TaskContext, interval: Interval, path: string): Promise<void> {
-  const { step, signal } = task;
+async function fetch({ step, signal }: TaskContext, interval: Interval, path: string): Promise<void> {
   const context = templateContext(step, interval);
-  const url = await postgresUrlOf(task, interval);
+  const url = postgresUrlOf(step, interval);
   const select = asSql(sqlOf(step).template.render(context));
   return (await import("../origins/postgres/query.ts")).saveQuery(
     {

@@ -56,11 +56,10 @@ export function mirror<const Name extends string = never>(options: MirrorOptions
 function comparerFor(options: MirrorOptions): Comparer {
   const table = options.table && quotedTable(options.table);
   const key = options.key === undefined ? undefined : listOf(options.key);
-  return async (task, interval) => {
-    const { step, signal } = task;
+  return ({ step, signal }, interval) => {
     const { request } = step.templates;
     const query = {
-      url: await postgresUrlOf(task, interval),
+      url: postgresUrlOf(step, interval),
       select: request === undefined ? `select * from ${table}` : asSql(request.render(templateContext(step, interval))),
       zone: step.grid.zone.name,
       untilMs: interval.endMs,

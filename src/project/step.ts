@@ -168,6 +168,8 @@ export interface StepTraits {
   readonly sqlFile?: string | undefined;
   /** It runs a user's function, which may use any var and query whatever the step waits for. */
   readonly runsFunction?: boolean;
+  /** Its fetch may share state with other steps, so `run` does not overlap it with them. */
+  readonly needsItsTurn?: boolean;
   /** It applies `retries` and `timeout` itself, to each request. */
   readonly retriesItself?: boolean;
   readonly warnings?: readonly StepWarning[];

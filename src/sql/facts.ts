@@ -159,3 +159,7 @@ export function uniteFacts(all: readonly SqlFacts[]): SqlFacts {
     hasDynamicColumns: all.some((facts) => facts.hasDynamicColumns),
   };
 }
+
+/** The functions that tell the time. */
+export const CLOCKS: RegExp =
+  /^(now|today|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;

@@ -10,8 +10,6 @@ export interface TaskContext extends Deployment, Target {
   readonly nowMs: number;
   readonly allowLoss: boolean;
   readonly output: Output;
-  /** Waits until the steps before it have run, if it was started ahead of them. */
-  readonly turn?: () => Promise<void>;
   /** Tells the user something that is no failure. */
   readonly note: (message: string) => void;
   /** Fails an interval whose attempt has already ended well. */

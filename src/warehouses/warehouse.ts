@@ -120,6 +120,8 @@ export interface WarehouseOptions {
 export interface Warehouse {
   /** Where it is, with no password. */
   readonly label: string;
+  /** Whether an origin's URL may lead here. A server has many names, so only its database's counts. */
+  readonly mayBeAt: (url: string) => boolean;
   /** Stands for this process in the entries that it is running. */
   readonly owner: string;
   /** Gives `action` the connection to itself. Calls take turns, so they must not nest. */

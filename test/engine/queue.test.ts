@@ -1,14 +1,14 @@
 // `run` fetches side by side whatever does not depend on each other.
 
-import { execSync } from "node:child_process";
-import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import { daily, database, exportFile, model, pipeline, source, table, task } from "daybook";
+import { daily, database, exportFile, http, model, pipeline, source, table, task } from "daybook";
 import { describe, expect, inject, test } from "vitest";
-import { brief, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { sql } from "../support/processes.mjs";
+import { brief, httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const ONE_DAY = { now: "2024-01-02" };
 const from = (read, options) => source({ read, columns: { v: "integer" }, timeout: "PT30S", ...options });
+const INDEPENDENT = { independent: true };
 
 /** Sources of which none answers until all have been asked. */
 function meeting(count) {
@@ -19,7 +19,7 @@ function meeting(count) {
       if (++asked === count) open();
       await all;
       return [{ v }];
-    }),
+    }, INDEPENDENT),
   );
 }
 
@@ -37,9 +37,11 @@ onEachWarehouse("fetches", (engine) => {
 });
 
 test.each([
-  ["what it depends on", (first) => [from(first), { dependsOn: ["first"] }, {}]],
-  ["a task before it", (first) => [task({ run: first }), {}, {}]],
-  ["any other, with a concurrency of 1", (first) => [from(first), {}, { concurrency: 1 }]],
+  ["what it depends on", (first) => [from(first, INDEPENDENT), { ...INDEPENDENT, dependsOn: ["first"] }, {}]],
+  ["a task before it", (first) => [task({ run: first }), INDEPENDENT, {}]],
+  ["a function that may share something with it", (first) => [from(first), INDEPENDENT, {}]],
+  ["any other, unless its function is independent", (first) => [from(first, INDEPENDENT), {}, {}]],
+  ["any other, with a concurrency of 1", (first) => [from(first, INDEPENDENT), INDEPENDENT, { concurrency: 1 }]],
 ])("a fetch waits for %s", async (_, arrange) => {
   const events = [];
   const [first, own, options] = arrange(async ({ query }) => {
@@ -58,49 +60,52 @@ test("a command that is stopped ends every fetch that it has begun", async () =>
     if (signals.push(signal) === 2) control.abort(new Error("stopped"));
     return new Promise(() => {});
   };
-  const daybook = await (await sandbox()).open({ a: from(hang), b: from(hang) }, ONE_DAY);
+  const daybook = await (await sandbox()).open({ a: from(hang, INDEPENDENT), b: from(hang, INDEPENDENT) }, ONE_DAY);
   await expect(daybook.run({ signal: control.signal })).rejects.toThrow("stopped");
   expect(signals.map(({ aborted }) => aborted)).toEqual([true, true]);
 });
 
-test.each([undefined, "PT0.5S"])(
-  "a function that queries a table waits for the steps before it, with a timeout of %s",
-  async (timeout) => {
-    let resolve = () => {};
-    const begun = new Promise((keep) => (resolve = keep));
-    const first = from(async () => {
-      // Until the other's first attempt is waiting, or has run out of time.
-      const signal = await begun;
-      if (timeout) await once(signal, "abort");
-      return [{ v: 7 }];
-    });
-    const read = ({ query, signal }) => {
-      resolve(signal);
-      return query("select v from first");
-    };
-    const daybook = await (await sandbox()).open({ first, second: from(read, { timeout }) }, ONE_DAY);
-    expect([(await daybook.run()).ok, await values(daybook, "select v from second")]).toEqual([true, [[7]]]);
-  },
-);
+test("a fetch that is begun early and runs out of time has failed, and is not tried again unasked", async () => {
+  let calls = 0;
+  const hang = () => new Promise(() => calls++);
+  const late = from(hang, { ...INDEPENDENT, timeout: "PT0.2S", retries: 0 });
+  const daybook = await (await sandbox()).open({ t: table({ sql: "select 1 as v" }), late }, ONE_DAY);
+  expect([brief((await daybook.run()).work), calls]).toEqual([["t - done", "late 01-01 failed"], 1]);
+});
+
+test("requests overlap with no option, and steps with the same credentials share a token", async () => {
+  const [waiting, tokens] = [[], []];
+  const server = await httpServer(({ url }, response) => {
+    if (url.pathname === "/token") return response.end(JSON.stringify({ access_token: `token-${tokens.push(1)}` }));
+    if (waiting.push(response) === 3) for (const each of waiting) each.end('[{"v":1}]');
+  });
+  const auth = { tokenUrl: `${server.url}/token`, clientId: "me", clientSecret: "dummy-secret" };
+  const api = (name) => [name, http({ url: `${server.url}/${name}/{{ ds }}`, auth: { ...auth }, retries: 0 })];
+  const daybook = await (await sandbox()).open(Object.fromEntries(["a", "b", "c"].map(api)), ONE_DAY);
+  expect([(await daybook.run()).ok, tokens.length]).toEqual([true, 1]);
+});
 
 test("a fetch waits for an export before it", async () => {
   const box = await sandbox();
   const steps = {
     t: table({ sql: "select 7 as v" }),
     out: exportFile({ sql: "select v from {{ ref('t') }}", path: "v.csv" }),
-    back: from(() => [{ v: Number(box.read("v.csv").split("\n")[1]) }]),
+    back: from(() => [{ v: Number(box.read("v.csv").split("\n")[1]) }], INDEPENDENT),
   };
   const daybook = await box.open(steps, ONE_DAY);
   expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
 });
 
 describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
-  test("an origin that is the warehouse is read after the steps before it", async () => {
+  test.each([
+    ["its path", (url) => url],
+    ["dbname", (url) => url.replace(/\/(\w+)$/, "/postgres?dbname=$1")],
+  ])("an origin that is the warehouse, by %s, is read after the steps before it", async (_, spell) => {
     const box = await sandbox("postgres");
-    const sql = "select v from t where '{{ data_interval_start }}' <> ''";
+    const select = "select v from t where '{{ data_interval_start }}' <> ''";
     const steps = {
       t: table({ sql: "select 7 as v from pg_sleep(0.5)" }),
-      back: database({ url: box.warehouse, sql }),
+      back: database({ url: spell(box.warehouse), sql: select }),
     };
     const daybook = await box.open(steps, ONE_DAY);
     expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
@@ -108,13 +113,16 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
 
   test("a timeout does not count the wait for another step's write", async () => {
     const slow = table({ sql: "select 1 as x from pg_sleep(2)" });
-    const quick = from(() => sleep(300, [{ v: 1 }]), { timeout: "PT1S" });
+    const quick = from(() => sleep(300, [{ v: 1 }]), { ...INDEPENDENT, timeout: "PT1S" });
     expect((await (await (await sandbox("postgres")).open({ slow, quick }, ONE_DAY)).run()).ok).toBe(true);
   });
 
-  longTest("a function that blocks does not cost another step its commit", async () => {
-    const slow = table({ sql: "select 1 as x from pg_sleep(1)", timeout: "PT60S" });
-    const blocks = from(() => sleep(500).then(() => [{ v: execSync("sleep 10").length }]));
-    expect((await (await (await sandbox("postgres")).open({ slow, blocks }, ONE_DAY)).run()).ok).toBe(true);
+  test("an origin that allows one connection serves three steps", async () => {
+    const [origin, role] = [await sandbox("postgres"), `only_one_${process.pid}`];
+    await sql(origin.warehouse, `create role ${role} login password 'dummy-secret' connection limit 1`);
+    const url = origin.warehouse.replace(/\/\/[^@]*@/, `//${role}:dummy-secret@`);
+    const slow = database({ url, retries: 0, sql: "select 7 as v from pg_sleep(0.2) where '{{ ds }}' <> ''" });
+    const daybook = await (await sandbox()).open({ a: slow, b: slow, c: slow }, ONE_DAY);
+    expect(brief((await daybook.run()).work)).toEqual(["a", "b", "c"].map((name) => `${name} 01-01 done`));
   });
 });

@@ -1,5 +1,5 @@
 // Quick steps share a commit, and that changes no outcome.
-import { daily, model, pipeline, table } from "daybook";
+import { daily, model, pipeline, table, view } from "daybook";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { SHARED_COMMIT } from "../../src/engine/commit/shared.ts";
 import { FatalError } from "../../src/errors.ts";
@@ -16,7 +16,7 @@ const STEPS = {
 };
 
 /** 1 January is loaded, and 2 January has come with a value. */
-async function secondDay(engine, value) {
+async function secondDay(engine, value, steps = STEPS) {
   const limits = { ...SHARED_COMMIT };
   Object.assign(SHARED_COMMIT, { mostMs: Number.POSITIVE_INFINITY });
   onTestFinished(() => void Object.assign(SHARED_COMMIT, limits));
@@ -25,8 +25,8 @@ async function secondDay(engine, value) {
   // No write may count as slow, however busy the machine is.
   const clock = vi.spyOn(performance, "now").mockReturnValue(0);
   onTestFinished(() => clock.mockRestore());
-  await (await box.open(STEPS, { now: "2024-01-02" })).run();
-  const daybook = await box.open(STEPS, { now: "2024-01-03" });
+  await (await box.open(steps, { now: "2024-01-02" })).run();
+  const daybook = await box.open(steps, { now: "2024-01-03" });
   const commits = async () => Number((await values(daybook, "select version from _daybook.pipelines"))[0][0]);
   const before = await commits();
   return { daybook, commits: async () => (await commits()) - before };
@@ -44,6 +44,20 @@ onEachWarehouse("a shared commit", (engine) => {
       await commits(),
     ]).toEqual([[[3], [13]], [[12]], 1]);
     expect((await daybook.logs({ limit: 5 })).attempts.map(({ step }) => step)).toEqual(Object.keys(STEPS));
+  });
+
+  test.each([
+    ["itself", "current_timestamp", {}],
+    ["through a view", "(select t from {{ ref('clock') }})", { clock: view({ sql: "select now() as t" }) }],
+  ])("leaves out a step that reads the clock %s", async (_, now, views) => {
+    const { daybook } = await secondDay(engine, 10, {
+      raw: STEPS.raw,
+      ...views,
+      stamped: model({ sql: `select v, ${now} as valid_from from {{ interval_rows('raw') }}` }),
+      valid: table({ sql: `select v from {{ ref('stamped') }} where valid_from < ${now}` }),
+    });
+    await daybook.run();
+    expect(await values(daybook, "select v from valid order by 1")).toEqual([[0], [10]]);
   });
 
   test("is not made with --batch", async () => {

@@ -33,6 +33,8 @@ export function labelOf(url: string): string {
   return address.replace(/(:\/\/[^/:]*):.*@/, "$1@").replace(/\?.*/, "");
 }
 
+export class TooManyConnections extends Error {}
+
 /** The server went away, or would not let us in, as against refusing one statement. */
 export function isConnectionFault(error: unknown): boolean {
   const code = codeOf(error) ?? "";
@@ -65,7 +67,8 @@ export class Session {
     try {
       return new Session(url, await dial(url, { types: OWN_TYPES as pg.CustomTypesConfig }));
     } catch (error) {
-      throw new Error(
+      const Fault = codeOf(error) === "53300" ? TooManyConnections : Error;
+      throw new Fault(
         `Cannot connect to ${label}: ${redact(messageOf(error)) || codeOf(error)}.`.replace(/\?\.$/, "?"),
       );
     }

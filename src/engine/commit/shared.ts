@@ -9,7 +9,8 @@ import { filesOf } from "../../plan/planner.ts";
 import { weightOf } from "../../plan/request.ts";
 import type { Reopened } from "../../plan/selection.ts";
 import type { IsSpent } from "../../plan/work.ts";
-import { hasInput, type Step, waitsOnOutside } from "../../project/step.ts";
+import { hasInput, type Pipeline, type Step, waitsOnOutside } from "../../project/step.ts";
+import { CLOCKS } from "../../sql/facts.ts";
 import { transact } from "../../tables/deployment.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { type TableWriter, writerOf } from "../../writers/writer.ts";
@@ -35,6 +36,15 @@ function isQuick({ run, step }: Task, ledger: Ledger, batch: WorkBatch): boolean
     !batch.flatMap(filesOf).some(({ location }) => isRemote(location)) &&
     sum(batch, (cell) => weightOf(run.snapshot.pipeline, ledger, cell)) <= MOST_BYTES
   );
+}
+
+/** The clock stands still in a transaction, so a step that reads it would not see the steps before it as earlier. */
+function readsClock(graph: Pipeline["graph"], step: Step): boolean {
+  const words = [step.sql, ...step.checks].flatMap((sql) => [...(sql?.facts.words ?? [])]);
+  if (words.some((word) => CLOCKS.test(word))) return true;
+  return step.reads
+    .flatMap(({ from }) => graph.get(from) ?? [])
+    .some((up) => up.output === "view" && readsClock(graph, up));
 }
 
 /** One transaction, and the tasks that have joined it. */
@@ -150,6 +160,7 @@ export class Committer {
     if (run.settings.batch !== undefined || run.policy.stopsAtFault || this.loners.has(step)) return false;
     // To end a statement at its timeout would end the others' work too.
     if (waitsOnOutside(step) || step.options.timeout !== undefined) return false;
+    if (readsClock(run.snapshot.pipeline.graph, step)) return false;
     // A step before it may make its files.
     if (hasInput(step) && step.reads.length > 0) return false;
     return !run.snapshot.rebuilds.has(step.id) && !ledger.records.has(step.id.rebuild);

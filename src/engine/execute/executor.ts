@@ -7,7 +7,7 @@ import type { Earlier } from "../../plan/definitions.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
-import { untilAborted, withTimeLimit } from "../../signals.ts";
+import { withTimeLimit } from "../../signals.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { backoffMs, lengthMs } from "../../time/duration.ts";
 import type { Interval } from "../../time/interval.ts";
@@ -84,7 +84,6 @@ export class Executor {
   private readonly earlier: Earlier | undefined;
   /** What each interval's fetch printed, which belongs to the same attempt as its load. */
   private readonly fetched = new Map<number, { output: Output; tookMs: number }>();
-  private hasTurn: boolean;
   private going: Promise<void> | undefined;
 
   constructor(task: Task, earlier?: Earlier) {
@@ -92,8 +91,6 @@ export class Executor {
     this.snapshot = task.run.snapshot;
     this.step = task.step;
     this.earlier = earlier;
-    this.hasTurn = task.turn === undefined;
-    void task.turn?.then(() => (this.hasTurn = true));
   }
 
   carryOut(batch: readonly Cell[]): Promise<void> {
@@ -248,10 +245,8 @@ export class Executor {
       new TransientError({ code: "timeout", message: `It took longer than its timeout of ${timeout}, and was ended.` });
     const failLater = (interval: Interval, error: Error): void =>
       journal.awaits(this.failLater(attempt, interval, error));
-    const isEarly = !this.hasTurn;
-    const attempt: TaskAttempt & Required<Pick<TaskAttempt, "turn">> = {
+    const attempt: TaskAttempt = {
       ...beginAttempt(task, earlier instanceof Error ? undefined : earlier, failLater),
-      turn: () => untilAborted(task.signal, () => task.turn),
       fetchOutput: (cell) => this.fetched.get(cell.index)?.output.text,
     };
     try {
@@ -267,9 +262,6 @@ export class Executor {
       return [attempt, undefined];
     } catch (caught) {
       task.signal.throwIfAborted();
-      // Ahead of its turn it may have spent the time waiting, for that or for the warehouse.
-      if (isEarly && codeOf(caught) === "timeout")
-        return attempt.turn().then(() => this.attempt(action, isTimedAtOnce));
       // A task's or a command's full disk may be another disk, so it fails only that interval.
       const error = step.output === "none" ? caught : asFatal(caught);
       if (error instanceof FatalError || codeOf(error) === "columns_needed") throw error;

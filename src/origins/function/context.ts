@@ -15,8 +15,6 @@ export function contextOf(task: TaskContext, interval: Interval): RunContext {
   const { pipeline, step, signal } = task;
   const { zone } = step.grid;
   const query = async (sql: string, params?: readonly unknown[]): Promise<Row[]> => {
-    // Its SQL may name any table, whatever the step says that it depends on.
-    await task.turn?.();
     return task.warehouse.use({ write: false, signal }, async (connection) => {
       const relations = new Relations(connection, await task.store.refresh(connection), task);
       await connection.setZone(zone.name);

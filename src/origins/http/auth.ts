@@ -1,8 +1,7 @@
-// Credentials that expire. A step's intervals share them, so that a backfill asks for one token and not for thousands.
+// Credentials that expire. Whatever gives the same ones shares a token, since a new token may revoke the last.
 
 import { readFileSync } from "node:fs";
 import { codeOf, failure, present } from "../../errors.ts";
-import type { Step } from "../../project/step.ts";
 import { asText, asUrl } from "../../project/template/escape.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
 import { renderSource } from "../../project/template/template.ts";
@@ -27,7 +26,8 @@ interface Grant {
   readonly renewAtMs: number;
 }
 
-const grants = new WeakMap<Step, Promise<Grant>>();
+/** For each open project, by the function or the request that gives them. */
+const allGrants = new WeakMap<object, Map<unknown, Promise<Grant>>>();
 
 function grantOf(values: object, lifeMs: number): Grant {
   const headers = new Headers();
@@ -103,14 +103,18 @@ export function credentialsFor(
   auth: NonNullable<HttpOptions["auth"]>,
   context: TemplateContext,
 ): Credentials {
-  const { step } = task;
+  const grants = allGrants.get(task.warehouse) ?? new Map<unknown, Promise<Grant>>();
+  allGrants.set(task.warehouse, grants);
+  const rendered = (_: string, value: unknown): unknown =>
+    typeof value === "string" ? asText(renderSource(value, context)) : value;
   return async (refused) => {
-    const held = grants.get(step);
+    const key = typeof auth === "function" ? auth : JSON.stringify(auth, rendered);
+    const held = grants.get(key);
     const grant = await held?.catch(() => undefined);
     if (grant !== undefined && grant.headers !== refused && performance.now() < grant.renewAtMs) return grant.headers;
     // Another interval may have begun to renew them while this one waited.
-    if (grants.get(step) === held)
-      grants.set(step, typeof auth === "function" ? callForHeaders(task, auth) : askForToken(task, auth, context));
-    return (await present(grants.get(step), "the grant")).headers;
+    if (grants.get(key) === held)
+      grants.set(key, typeof auth === "function" ? callForHeaders(task, auth) : askForToken(task, auth, context));
+    return (await present(grants.get(key), "the grant")).headers;
   };
 }

@@ -1,6 +1,6 @@
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import { OWN_PARQUET, writeRowsTo } from "../../drivers/duckdb/write-file.ts";
-import { Session } from "../../drivers/postgres/session.ts";
+import type { Session } from "../../drivers/postgres/session.ts";
 import { TransientError } from "../../errors.ts";
 import { describeSelect, selectOf, unload } from "../../ingest/typing/postgres-rows.ts";
 import type { DoubtRule, Silence } from "../../project/doubts.ts";
@@ -8,6 +8,7 @@ import { Scratch } from "../../scratch.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
 import { type Bounds, refuseZonelessBounds } from "./bounds.ts";
+import { withSession } from "./connections.ts";
 import {
   awaitStandby,
   awaitWriters,
@@ -35,13 +36,22 @@ export interface OriginQuery {
 }
 
 /** Reads a SELECT in one read-only snapshot, which is taken once nothing is known to hide rows from it. */
-export async function inSnapshot<T>(
+export function inSnapshot<T>(
   query: OriginQuery,
   signal: AbortSignal,
   selectFor: (session: Session) => Promise<string>,
   use: (session: Session, select: string, columns: Column[]) => Promise<T>,
 ): Promise<T> {
-  const session = await Session.connect(query.url);
+  return withSession(query.url, signal, (session) => readSnapshot(session, query, signal, selectFor, use));
+}
+
+function readSnapshot<T>(
+  session: Session,
+  query: OriginQuery,
+  signal: AbortSignal,
+  selectFor: (session: Session) => Promise<string>,
+  use: (session: Session, select: string, columns: Column[]) => Promise<T>,
+): Promise<T> {
   const heeds = (rule: DoubtRule): boolean => !query.silence?.includes(rule);
   // Settings go inside a transaction, which is the only time that a pooler keeps a backend for one client.
   const inTransaction = async <R>(

@@ -1,8 +1,8 @@
 import { withAncestors } from "../../project/graph.ts";
 import { isDerived, type Pipeline, type Step } from "../../project/step.ts";
+import { CLOCKS } from "../../sql/facts.ts";
 import { isSignificant, tokenize } from "../../sql/text.ts";
 import type { Draft } from "./finding.ts";
-import { CLOCKS } from "./sql-rules.ts";
 
 /** A `database` step whose rows change at the origin, as a key on them or `refresh` shows. */
 function lintWindowOnUpdates(pipeline: Pipeline, step: Step): Draft[] {

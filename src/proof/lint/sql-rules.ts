@@ -1,5 +1,6 @@
 import { formatOfName } from "../../ingest/endings.ts";
 import type { WarningRule } from "../../project/options.ts";
+import { CLOCKS } from "../../sql/facts.ts";
 import { child, children, functionName, type Node, walk } from "../../sql/tree.ts";
 
 export interface Hit {
@@ -12,8 +13,6 @@ export interface Hit {
 /** `ends` has the ways in which a template can print the interval's end. */
 type Rule = (node: Node, above: readonly Node[], ends: readonly string[]) => Omit<Hit, "node"> | undefined;
 
-export const CLOCKS: RegExp =
-  /^(now|today|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
 const RANDOM = /^(random|uuid|uuidv4|uuidv7|gen_random_uuid|nextval)$/;
 const FILE_READERS = /^(read_\w+|parquet_scan|glob)$/;
 const PICKS = /^(first|last|any_value|arbitrary|list|array_agg|string_agg|group_concat|listagg)$/;

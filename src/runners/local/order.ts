@@ -5,7 +5,8 @@ import type { Run } from "../../engine/run.ts";
 import { type Task, taskFor } from "../../engine/task.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { inOrder } from "../../plan/request.ts";
-import { hasTable, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { hasTable, isWhole, type Pipeline, type Step, templateContext } from "../../project/step.ts";
+import { asUrl } from "../../project/template/escape.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import type { Segment } from "./segments.ts";
 
@@ -38,13 +39,25 @@ export function tasksByInterval({ run, steps }: Segment): Task[] {
   return [...parts, ...steps.map(oneAtATime)];
 }
 
+/** Whether a step only fetches, from something that no other step is known to change. */
+function isIndependent({ snapshot }: Run, step: Step): boolean {
+  if (step.origin === undefined || step.needsItsTurn) return false;
+  try {
+    const address = step.templates.address?.render(templateContext(step, step.grid.at(0)));
+    return address === undefined || !snapshot.deployment.warehouse.mayBeAt(asUrl(address));
+  } catch {
+    // The fetch reports what is wrong with its address.
+    return false;
+  }
+}
+
 /** Each step in turn, for all its intervals. Marks only flow downstream, so one pass leaves nothing stale. */
 export function tasksByStep(
   segments: readonly Segment[],
   mustStopFor: (run: Run, step: Step) => Task["mustStop"],
 ): Task[] {
   const tasks = new Map<StepId, Task>();
-  // An export, a task or a command may make what a later fetch needs, such as a file or a tunnel. So no fetch overtakes one.
+  // An export, a command or a function may make what a later fetch needs, such as a file, or read what it loads. So no fetch overtakes one.
   let barrier: Task | undefined;
   for (const { run, steps } of segments) {
     for (const step of steps) {
@@ -52,11 +65,11 @@ export function tasksByStep(
         each instanceof Error ? [] : each,
       );
       const inputs = [step, ...earlier].flatMap(({ reads }) => reads).flatMap(({ from }) => tasks.get(from) ?? []);
-      const mayOverlap = step.origin !== undefined && run.settings.concurrency !== 1;
+      const mayOverlap = run.settings.concurrency !== 1 && isIndependent(run, step);
       const after = mayOverlap ? [...inputs, ...listOf(barrier)] : undefined;
       const task = { ...taskFor(run, step), after, mustStop: mustStopFor(run, step) };
       tasks.set(step.id, task);
-      if (!hasTable(step)) barrier = task;
+      if (!hasTable(step) || (step.origin !== undefined && !mayOverlap)) barrier = task;
     }
   }
   return [...tasks.values()];

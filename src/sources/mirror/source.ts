@@ -8,7 +8,7 @@ import { extendChain, type MirrorFetch } from "./read.ts";
 import { asDeliveries } from "./rows.ts";
 
 /** Reads an origin whole for an interval, and gives `use` how it differs from the chain. */
-export type Comparer = (task: TaskContext, interval: Interval) => Promise<MirrorFetch["compare"]>;
+export type Comparer = (task: TaskContext, interval: Interval) => MirrorFetch["compare"];
 
 /** The traits of a step whose files are the copies of its chain. */
 export function mirrorTraits(comparer: Comparer): Pick<StepTraits, "origin" | "keying"> & { source: Source } {
@@ -27,7 +27,7 @@ export function mirrorTraits(comparer: Comparer): Pick<StepTraits, "origin" | "k
       },
       list: listMirrorCopies,
       rowsOf: asDeliveries,
-      async fetch(task, { interval, input }): Promise<void> {
+      fetch(task, { interval, input }): Promise<void> {
         const { id, store, allowLoss, output } = task;
         return extendChain({
           ...task,
@@ -36,7 +36,7 @@ export function mirrorTraits(comparer: Comparer): Pick<StepTraits, "origin" | "k
           entries: (allowLoss ? [id] : [id, id.live]).flatMap((each) => store.ledger.entriesOf(each).values()),
           isAgain: input?.reading === "again",
           log: output.log,
-          compare: await comparer(task, interval),
+          compare: comparer(task, interval),
         });
       },
     },

@@ -3,6 +3,7 @@ import { Mutex } from "../../collections.ts";
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import { isPooledByTransaction } from "../../drivers/postgres/pooler.ts";
 import { isConnectionFault, labelOf, Session } from "../../drivers/postgres/session.ts";
+import { settingsOf } from "../../drivers/postgres/settings.ts";
 import { codeOf, FatalError, messageOf } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
@@ -51,6 +52,8 @@ class PostgresWarehouse implements Warehouse {
     this.label = labelOf(url);
     this.isScratch = isScratch;
   }
+
+  readonly mayBeAt = (url: string): boolean => settingsOf(url).get("dbname") === settingsOf(this.url).get("dbname");
 
   // A field, so that a wrapper which spreads the warehouse keeps it.
   readonly use = <T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T> =>
