@@ -62,7 +62,7 @@ test("each kind's options, each with a place in the manual", () => {
     files: `${READING} byArrival grace history marker optionalOn path recheck reusedNames saveAs time`,
     http: `${SAVING} auth body failOn headers maxBytes method paging rate rowsOptional url`,
     database: `${SAVING} file history sql url`,
-    source: `${SAVING} history read`,
+    source: `${SAVING} history independent read`,
     mirror: "checks columns exclude file history key saveAs schema sql table timezone url",
     model: "accountsFor checks deletedWhen dependsOnPast file keep key schema snapshot sql ties time",
     table: `${READING} complete file path per sql`,

@@ -76,11 +76,11 @@ test("a fetch that is begun early and runs out of time has failed, and is not tr
 test("requests overlap with no option, and steps with the same credentials share a token", async () => {
   const [waiting, tokens] = [[], []];
   const server = await httpServer(({ url }, response) => {
-    if (url.pathname === "/token") return response.end(JSON.stringify({ access_token: `token-${tokens.push(1)}` }));
+    if (url.pathname === "/token") return { access_token: `token-${tokens.push(1)}` };
     if (waiting.push(response) === 3) for (const each of waiting) each.end('[{"v":1}]');
   });
   const auth = { tokenUrl: `${server.url}/token`, clientId: "me", clientSecret: "dummy-secret" };
-  const api = (name) => [name, http({ url: `${server.url}/${name}/{{ ds }}`, auth: { ...auth }, retries: 0 })];
+  const api = (name) => [name, http({ url: `${server.url}/${name}/{{ ds }}`, auth: { ...auth }, columns: { v: "integer" } })];
   const daybook = await (await sandbox()).open(Object.fromEntries(["a", "b", "c"].map(api)), ONE_DAY);
   expect([(await daybook.run()).ok, tokens.length]).toEqual([true, 1]);
 });

@@ -2,6 +2,7 @@
 // transaction is rolled back, the rest are done again, and the task at fault runs alone, where failures are dealt with.
 
 import { cached, sum } from "../../collections.ts";
+import { codeOf } from "../../errors.ts";
 import { isRemote } from "../../ingest/stores/choose.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
@@ -146,7 +147,7 @@ export class Committer {
     const committed = await transact(run.snapshot.deployment, fill, first.signal).catch((error: unknown) => {
       first.signal.throwIfAborted();
       // Even a fault that ends the command must let the steps before it commit. Its own step then meets it again.
-      if (shared === undefined) throw error;
+      if (shared === undefined || codeOf(error) === "warehouse_unreachable") throw error;
       for (const step of shared.steps.size > 0 ? shared.steps : [first.step]) this.loners.add(step);
     });
     // Another command may have changed the ledger so that not even the first task could join.

@@ -7,7 +7,7 @@ import { SPACES } from "../spellings.ts";
 
 /** `trim` is slow, so this quick test comes first: every space lies outside the printable part of ASCII. */
 function mayNeedTrim(value: string): string {
-  return `ord(${value}) not between 33 and 126 or ord(${value}[-1]) not between 33 and 126`;
+  return `ord(${value}) not between 33 and 126 or ord((${value})[-1]) not between 33 and 126`;
 }
 
 export function cleanSql(value: string, column: DeclaredColumn, reading: FileReading, isCsv: boolean): string {
