@@ -15,7 +15,8 @@ export default defineConfig({
     globalSetup: "test/support/servers.ts",
     testTimeout: 300_000,
     hookTimeout: 120_000,
-    maxWorkers: 2,
+    // Many tests wait on a server. Those that are long also watch the clock, and need the room.
+    maxWorkers: process.env.DAYBOOK_TEST_ALL ? 2 : 3,
     // No result may depend on the machine's zone, so the tests run in an awkward one.
     env: { TZ: "Asia/Kathmandu", AWS_EC2_METADATA_DISABLED: "true" },
   },

@@ -11,7 +11,7 @@ async function project(steps = COUNTED) {
   return box;
 }
 
-test("piped, a run prints plain lines and ends with arrived against loaded", async () => {
+longTest("piped, a run prints plain lines and ends with arrived against loaded", async () => {
   const box = await project();
   const { code, stdout } = await box.cli("run");
   expect([code, stdout.includes("\u001b"), stdout.trimEnd().split("\n").at(-1)]).toEqual([

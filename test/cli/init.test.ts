@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { sandbox } from "../support/sandbox.ts";
+import { longTest, sandbox } from "../support/sandbox.ts";
 
-test("init writes a project that runs and audits at once, and never overwrites", async () => {
+longTest("init writes a project that runs and audits at once, and never overwrites", async () => {
   const box = await sandbox();
   for (const command of ["init", "run", "audit"]) expect((await box.cli(command)).code).toBe(0);
   expect((await box.cli("query", "select revenue from revenue order by day", "--json")).json).toEqual([

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { duck, onEachWarehouse } from "../support/sandbox.ts";
+import { duck, longTest, onEachWarehouse } from "../support/sandbox.ts";
 import { ferry, made } from "./project.ts";
 
 const init = (box, ...more) => box.cli("init", "new", "--from-dbt", "ferry", ...more);
@@ -16,7 +16,7 @@ const contentsOf = (dir) =>
 const build = (box, engine) => box.byHand(box.read("ferry/raw.sql") + made(`${engine}/tables.sql`));
 
 onEachWarehouse("an imported dbt project", (engine) => {
-  test("builds what dbt built, as the commands that it prints prove", async () => {
+  longTest("builds what dbt built, as the commands that it prints prove", async () => {
     const box = await ferry({ engine });
     await build(box, engine);
     const before = contentsOf(box.path("ferry"));
@@ -43,7 +43,7 @@ onEachWarehouse("an imported dbt project", (engine) => {
     expect((await inNew(box, "check", "--strict")).json).toMatchObject({ ok: true, findings: [] });
   });
 
-  test("follows its sources, and its tests can fail", async () => {
+  longTest("follows its sources, and its tests can fail", async () => {
     const box = await ferry({ engine });
     await build(box, engine);
     await init(box);
@@ -117,7 +117,7 @@ const withSql = (engine, compiled_code) =>
   });
 
 onEachWarehouse("a model that names a table outright", (engine) => {
-  test.each([
+  longTest.each([
     "select count(*) as n from web . extra where id > 1",
     "select count(*) as n from (select 1) x, web.extra e where e.id > 1",
     "with loose as (select * from loose where id > 1) select count(*) as n from loose",
@@ -150,7 +150,7 @@ onEachWarehouse("a model that names a table outright", (engine) => {
   });
 });
 
-test("a large project gets a file for each folder", async () => {
+longTest("a large project gets a file for each folder", async () => {
   const box = await ferry({
     edit({ nodes }) {
       for (let n = 0; n < 12; n++) {
@@ -166,7 +166,7 @@ test("a large project gets a file for each folder", async () => {
   expect(await box.byHand("select count(*)::int as n from daybook.copy_11")).toEqual([{ n: 2 }]);
 });
 
-test("views that name their DuckDB file's database, as dbt's do, can be read", async () => {
+longTest("views that name their DuckDB file's database, as dbt's do, can be read", async () => {
   const box = await ferry();
   const path = box.path("ferry/ferry.duckdb");
   await duck(
@@ -205,7 +205,7 @@ test("a test keeps the meaning that dbt gives it", async () => {
   expect(box.read("new/tests/web_bookings/id_not_null.sql")).toContain("its own");
 });
 
-test("diff says which of two tables of one name it took", async () => {
+longTest("diff says which of two tables of one name it took", async () => {
   const box = await ferry();
   await build(box, "duckdb");
   await box.byHand("create table main.takings as select * from main_marts.takings");

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { database, exportFile, files, table } from "daybook";
 import { describe, expect, inject, test } from "vitest";
 import { sql } from "../support/processes.mjs";
-import { duck, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { duck, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const ONE_DAY = { now: "2024-01-02" };
 const ORIGIN = `${inject("postgres")}/postgres`;
@@ -64,7 +64,7 @@ onEachWarehouse("values", (engine) => {
     },
   );
 
-  test.skipIf(!inject("postgres"))(
+  longTest.skipIf(!inject("postgres"))(
     "a zoneless infinity loads, and an origin's wider column widens the table",
     async () => {
       const [box, origin] = [await sandbox(engine), await sandbox("postgres")];

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { daily, database, exportFile, http, model, pipeline, source, table, task } from "daybook";
 import { describe, expect, inject, test } from "vitest";
 import { sql } from "../support/processes.mjs";
-import { brief, httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { brief, httpServer, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const ONE_DAY = { now: "2024-01-02" };
 const from = (read, options) => source({ read, columns: { v: "integer" }, timeout: "PT30S", ...options });
@@ -80,7 +80,10 @@ test("requests overlap with no option, and steps with the same credentials share
     if (waiting.push(response) === 3) for (const each of waiting) each.end('[{"v":1}]');
   });
   const auth = { tokenUrl: `${server.url}/token`, clientId: "me", clientSecret: "dummy-secret" };
-  const api = (name) => [name, http({ url: `${server.url}/${name}/{{ ds }}`, auth: { ...auth }, columns: { v: "integer" } })];
+  const api = (name) => [
+    name,
+    http({ url: `${server.url}/${name}/{{ ds }}`, auth: { ...auth }, columns: { v: "integer" } }),
+  ];
   const daybook = await (await sandbox()).open(Object.fromEntries(["a", "b", "c"].map(api)), ONE_DAY);
   expect([(await daybook.run()).ok, tokens.length]).toEqual([true, 1]);
 });
@@ -111,7 +114,7 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
     expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
   });
 
-  test("a timeout does not count the wait for another step's write", async () => {
+  longTest("a timeout does not count the wait for another step's write", async () => {
     const slow = table({ sql: "select 1 as x from pg_sleep(2)" });
     const quick = from(() => sleep(300, [{ v: 1 }]), { ...INDEPENDENT, timeout: "PT1S" });
     expect((await (await (await sandbox("postgres")).open({ slow, quick }, ONE_DAY)).run()).ok).toBe(true);

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { SHARED_COMMIT } from "../../src/engine/commit/shared.ts";
 import { FatalError } from "../../src/errors.ts";
 import { Transaction } from "../../src/ledger/transaction.ts";
-import { brief, daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { brief, daySource, days, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const plusOne = (from, options) => model({ sql: `select v + 1 as v from {{ interval_rows('${from}') }}`, ...options });
 const STEPS = {
@@ -107,7 +107,7 @@ onEachWarehouse("a shared commit", (engine) => {
 });
 
 onEachWarehouse("a step that turns out to be slow", (engine) => {
-  test("lets the steps before it commit, even if it never ends", async () => {
+  longTest("lets the steps before it commit, even if it never ends", async () => {
     const box = await sandbox(engine);
     box.write(days("v", { 1: [0], 2: [1_000_000] }));
     const series = (n) => (engine === "duckdb" ? `unnest(range(${n}))` : `generate_series(1, ${n})`);

@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import { files, source } from "daybook";
 import { describe, expect, test } from "vitest";
 import { loadFile } from "../support/one-file.ts";
-import { daySource, days, duck, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { daySource, days, duck, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const COLUMNS = { order_id: "integer", name: "text", amount: "decimal(10,2)", day: "date", paid: "boolean" };
 const CLEAN = 'order_id,name,amount,day,paid\n1,Zoë €,1234.50,2024-01-13,true\n2,"a, ""b""",-0.25,2024-02-01,false\n';
@@ -379,7 +379,7 @@ test("source() is asked for rows only as the file takes them", async () => {
   expect(unwritten).toBeLessThan(2_000_000);
 });
 
-test("a wide file keeps each value in its row and column, and a bad one is named", async () => {
+longTest("a wide file keeps each value in its row and column, and a bad one is named", async () => {
   const [width, height] = [150, 5000];
   const columns = Object.fromEntries(
     Array.from({ length: width }, (_, at) => [`c${at}`, at % 2 ? "decimal(10,2)" : "integer"]),

@@ -3,7 +3,7 @@ import { files } from "daybook";
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import * as count from "../../src/ingest/text/count.ts";
-import { IS_FULL_RUN, sandbox, values } from "../support/sandbox.ts";
+import { IS_FULL_RUN, longTest, sandbox, values } from "../support/sandbox.ts";
 
 afterEach(() => vi.restoreAllMocks());
 
@@ -89,9 +89,11 @@ async function check(format, batch, options = {}, seed = 24) {
 
 const CASES = Object.keys(FORMATS).flatMap((format) => [1, 5, 200].map((batch) => [format, batch]));
 
-test.each(CASES)("drawn %s files give their rows, or fail, in batches of %i", (format, batch) => check(format, batch));
+longTest.each(CASES)("drawn %s files give their rows, or fail, in batches of %i", (format, batch) =>
+  check(format, batch),
+);
 
-test.each(CASES)("the same %s files do row by row, in batches of %i", (format, batch) =>
+longTest.each(CASES)("the same %s files do row by row, in batches of %i", (format, batch) =>
   check(format, batch, ROW_BY_ROW[format]),
 );
 
@@ -120,7 +122,7 @@ test("the number of records alone catches a quote that swallows the rest of a fi
   ]);
 });
 
-test("the property fails when the count is taken out", async () => {
+longTest("the property fails when the count is taken out", async () => {
   takeAllForRegular();
   vi.spyOn(count, "agrees").mockReturnValue(true);
   await expect(check("csv", 200)).rejects.toThrow(/the files' rows/);

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { database, exportFile, model, shell, table, task } from "daybook";
 import { expect, inject, test, vi } from "vitest";
 import { newDatabase, sql, until } from "../support/processes.mjs";
-import { brief, daySource, days, duck, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { brief, daySource, days, duck, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const raw = daySource({ id: "integer", name: "text" });
 const all = "select * from {{ interval_rows('raw') }} order by id";
@@ -92,7 +92,7 @@ onEachWarehouse("steps", (engine) => {
     expect(attempts[2].output).toBe("2024-01-01 me [ { n: 1 } ]\n");
   });
 
-  test("a timeout ends a query, a function, and a command with its children", async () => {
+  longTest("a timeout ends a query, a function, and a command with its children", async () => {
     const endless =
       "select count(*) as n from generate_series(1, 999999) a (i), generate_series(1, 999999) b (j) where i + j = i * j";
     const timeout = "PT0.5S";

@@ -4,10 +4,10 @@ import pg from "pg";
 import { describe, expect, inject, test } from "vitest";
 import { mirroring, ORDERS } from "../support/mirroring.ts";
 import { pipelineFile } from "../support/projects.ts";
-import { httpServer, onEachWarehouse, sandbox } from "../support/sandbox.ts";
+import { httpServer, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 
 describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
-  test("a late commit is loaded by a mirror, and found by audit --origin for a window", async () => {
+  longTest("a late commit is loaded by a mirror, and found by audit --origin for a window", async () => {
     const origin = await mirroring("duckdb", `${ORDERS}; insert into orders values (1, 'a', '2024-01-01 10:00Z')`);
     const box = await sandbox();
     const window =

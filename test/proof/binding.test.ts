@@ -2,7 +2,7 @@ import { files, model, table } from "daybook";
 import { expect, test } from "vitest";
 import { until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile } from "../support/projects.ts";
-import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { daySource, days, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 import { serving } from "../support/serving.ts";
 
 const raw = daySource({ id: "integer", v: "integer" });
@@ -77,7 +77,7 @@ test("over files that declare no columns, a slip is an error and a new column is
   expect((await (await box.open(steps("amount, tax"), { now })).run({ applyChanges: true })).ok).toBe(true);
 });
 
-test("serve keeps the last good version when an edit does not bind", async () => {
+longTest("serve keeps the last good version when an edit does not bind", async () => {
   const box = await sandbox();
   box.write({ ...FILES, "pipeline.ts": pipelineFile(COUNTED) });
   const { api, summary } = await serving(box);

@@ -101,7 +101,7 @@ onEachWarehouse("diff", (engine) => {
   });
 });
 
-test("it reads a table that is no step's, and says which intervals it could not build", async () => {
+longTest("it reads a table that is no step's, and says which intervals it could not build", async () => {
   const box = await sandbox();
   box.write(FILES);
   await (await box.open(steps())).run();

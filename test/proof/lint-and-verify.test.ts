@@ -154,7 +154,7 @@ test.each(FOR_CHECK)(
   },
 );
 
-test.each(FOR_VERIFY)("%s passes `check`, and is caught by verify", async (_, __, broken, fixed) => {
+longTest.each(FOR_VERIFY)("%s passes `check`, and is caught by verify", async (_, __, broken, fixed) => {
   const bad = await judge(broken);
   expect([bad.findings, (await judge(fixed)).findings]).toEqual([[], []]);
   expect((await bad.verified({ shrink: false })).ok).toBe(false);
@@ -180,7 +180,7 @@ test("a finding has a place and a rewrite, and a warning can be silenced", async
 });
 
 onEachWarehouse("verify", (engine) => {
-  test("names the cause, shows rows, and gives a shortest order that replays", async () => {
+  longTest("names the cause, shows rows, and gives a shortest order that replays", async () => {
     const { verified } = await judge(m("select count(*) as n from {{ ref('raw') }}", {}, whole), engine);
     const report = await verified();
     expect(report.scenarios.filter(({ ok }) => ok).map(({ name }) => name)).toEqual(
@@ -201,7 +201,7 @@ onEachWarehouse("verify", (engine) => {
     ]).toEqual([false, true]);
   });
 
-  test("touches nothing, says what it left out, and does not pass what it could not compare", async () => {
+  longTest("touches nothing, says what it left out, and does not pass what it could not compare", async () => {
     const outside = {
       out: exportFile({ sql: "select 1", path: "out/{{ ds }}.csv" }),
       cmd: shell({ command: "touch ran" }),
@@ -224,7 +224,7 @@ onEachWarehouse("verify", (engine) => {
   });
 });
 
-test("floating-point values are equal within the tolerance, and not beyond it", async () => {
+longTest("floating-point values are equal within the tolerance, and not beyond it", async () => {
   const noisy = async (size) =>
     (
       await (

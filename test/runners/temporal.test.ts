@@ -4,7 +4,7 @@ import { Client, Connection } from "@temporalio/client";
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import { findProgram, newDatabase, sql, startPostgres, startTemporal, until } from "../support/processes.mjs";
 import { pipelineFile } from "../support/projects.ts";
-import { httpServer, sandbox } from "../support/sandbox.ts";
+import { httpServer, IS_FULL_RUN, sandbox } from "../support/sandbox.ts";
 import { serving } from "../support/serving.ts";
 import { tlsGate } from "../support/tls-gate.ts";
 
@@ -18,7 +18,7 @@ const STEPS = `
 const file = (name, steps, end) =>
   pipelineFile(steps, `timetable: daily(), start: "2024-01-01", end: "${end}"`).replace('name: "p"', `name: "${name}"`);
 
-describe.skipIf(!findProgram("temporal") || !inject("postgres"))("Temporal", () => {
+describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))("Temporal", () => {
   let temporal: Awaited<ReturnType<typeof startTemporal>>;
   beforeAll(async () => {
     temporal = await startTemporal();

@@ -1,9 +1,9 @@
-import { expect, test } from "vitest";
+import { expect } from "vitest";
 import { executablePath, opened } from "../support/browser.ts";
 import { COUNTED, pipelineFile } from "../support/projects.ts";
-import { days, sandbox } from "../support/sandbox.ts";
+import { days, longTest, sandbox } from "../support/sandbox.ts";
 
-test.skipIf(!executablePath)(
+longTest.skipIf(!executablePath)(
   "a user finds a missing day, reads why, and re-runs it with its plan shown first",
   async () => {
     const box = await sandbox();
@@ -36,7 +36,7 @@ test.skipIf(!executablePath)(
   },
 );
 
-test.skipIf(!executablePath)("five years of hours are a cell a day, and a day opens onto its hours", async () => {
+longTest.skipIf(!executablePath)("five years of hours are a cell a day, and a day opens onto its hours", async () => {
   const box = await sandbox();
   const steps = `raw: files({ path: "{{ ts_nodash }}.parquet" })`;
   box.write({
@@ -51,48 +51,51 @@ test.skipIf(!executablePath)("five years of hours are a cell a day, and a day op
   expect([await page.locator(".day").count(), await page.locator(".hours a").count()]).toEqual([366, 25]);
 });
 
-test.skipIf(!executablePath)("behind a token, a user skips a day, backfills another, and applies an edit", async () => {
-  const box = await sandbox();
-  const token = "a-token-of-some-length";
-  box.write({ ...days("id", { 1: [1] }), "pipeline.ts": pipelineFile(COUNTED) });
-  const { page, faults, press } = await opened(box, "", { DAYBOOK_TOKEN: token });
-  expect(
-    await page
-      .getByLabel("This server needs its token")
-      .waitFor()
-      .then(() => page.getByText("Wrong token").count()),
-  ).toBe(0);
-  for (const wrong of ["not-the-token", "✓"]) {
-    await page.getByLabel("This server needs its token").fill(wrong);
-    await Promise.all([
-      page.waitForResponse((answer) => answer.request().headers().authorization && answer.status() === 401),
-      press("Open"),
-    ]);
-    await page.getByText("Wrong token").waitFor();
-  }
-  await page.getByLabel("This server needs its token").fill(token);
-  await press("Open");
+longTest.skipIf(!executablePath)(
+  "behind a token, a user skips a day, backfills another, and applies an edit",
+  async () => {
+    const box = await sandbox();
+    const token = "a-token-of-some-length";
+    box.write({ ...days("id", { 1: [1] }), "pipeline.ts": pipelineFile(COUNTED) });
+    const { page, faults, press } = await opened(box, "", { DAYBOOK_TOKEN: token });
+    expect(
+      await page
+        .getByLabel("This server needs its token")
+        .waitFor()
+        .then(() => page.getByText("Wrong token").count()),
+    ).toBe(0);
+    for (const wrong of ["not-the-token", "✓"]) {
+      await page.getByLabel("This server needs its token").fill(wrong);
+      await Promise.all([
+        page.waitForResponse((answer) => answer.request().headers().authorization && answer.status() === 401),
+        press("Open"),
+      ]);
+      await page.getByText("Wrong token").waitFor();
+    }
+    await page.getByLabel("This server needs its token").fill(token);
+    await press("Open");
 
-  await page.getByLabel("raw, 2024-01-02: missing").click();
-  await press("Skip");
-  await page.getByLabel("Why will it never come?").fill("a holiday");
-  await page.getByRole("dialog").getByText("it would be skipped").waitFor();
-  await press("Start");
-  await page.getByLabel("raw, 2024-01-02: skipped").waitFor();
-  await page.getByLabel("n, 2024-01-02: done").waitFor();
+    await page.getByLabel("raw, 2024-01-02: missing").click();
+    await press("Skip");
+    await page.getByLabel("Why will it never come?").fill("a holiday");
+    await page.getByRole("dialog").getByText("it would be skipped").waitFor();
+    await press("Start");
+    await page.getByLabel("raw, 2024-01-02: skipped").waitFor();
+    await page.getByLabel("n, 2024-01-02: done").waitFor();
 
-  box.write(days("id", { 3: [3, 33] }));
-  await press("Backfill");
-  await page.getByRole("dialog").getByLabel("From").fill("2024-01-03");
-  await press("Start");
-  await page.getByLabel("n, 2024-01-03: done").waitFor();
+    box.write(days("id", { 3: [3, 33] }));
+    await press("Backfill");
+    await page.getByRole("dialog").getByLabel("From").fill("2024-01-03");
+    await press("Start");
+    await page.getByLabel("n, 2024-01-03: done").waitFor();
 
-  box.write({ "pipeline.ts": pipelineFile(COUNTED.replace("count(*)", "10 * count(*)")) });
-  await page.getByLabel("n, 2024-01-01: outdated").waitFor();
-  await press("Apply changes");
-  await page.getByRole("dialog").getByText("sum of n: 3 -> 30").waitFor();
-  await press("Start");
-  await page.getByText("Apply changes: done").waitFor();
-  expect((await box.cli("query", "select sum(n) as n from n", "--json")).json).toEqual([{ n: 30 }]);
-  expect(faults).toEqual([]);
-});
+    box.write({ "pipeline.ts": pipelineFile(COUNTED.replace("count(*)", "10 * count(*)")) });
+    await page.getByLabel("n, 2024-01-01: outdated").waitFor();
+    await press("Apply changes");
+    await page.getByRole("dialog").getByText("sum of n: 3 -> 30").waitFor();
+    await press("Start");
+    await page.getByText("Apply changes: done").waitFor();
+    expect((await box.cli("query", "select sum(n) as n from n", "--json")).json).toEqual([{ n: 30 }]);
+    expect(faults).toEqual([]);
+  },
+);

@@ -3,7 +3,7 @@ import { readdirSync } from "node:fs";
 import { files, model } from "daybook";
 import { expect, test } from "vitest";
 import { seededRandom } from "../../src/collections.ts";
-import { IS_FULL_RUN, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const csv = (...ids) => `id\n${ids.map((id) => `${id}\n`).join("")}`;
 const EXTRACTS = ".daybook/extracts/p/t/arrivals/files";
@@ -53,7 +53,7 @@ onEachWarehouse("a reused name", (engine) => {
     expect([(await said.run()).ok, await idsIn(said)]).toEqual([true, ids]);
   });
 
-  test("any history of deliveries, crashes and moves keeps every one, as a clean rebuild does", async () => {
+  longTest("any history of deliveries, crashes and moves keeps every one, as a clean rebuild does", async () => {
     for (let seed = 0; seed < (IS_FULL_RUN ? 6 : 2); seed++) {
       const random = seededRandom(seed);
       const pick = (...choices) => choices[Math.floor(random() * choices.length)];

@@ -4,7 +4,7 @@ import { gzipSync } from "node:zlib";
 import { exportFile, files, model } from "daybook";
 import { expect, test } from "vitest";
 import { pipelineFile, RAW } from "../support/projects.ts";
-import { brief, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { brief, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const ID = { id: "integer" };
 const csv = (...ids) => `id\n${ids.map((id) => `${id}\n`).join("")}`;
@@ -36,7 +36,7 @@ onEachWarehouse("byArrival", (engine) => {
     return { box, clock, daybook, fresh };
   }
 
-  test("a file stays in the interval of its arrival, through changes, moves and a fresh warehouse", async () => {
+  longTest("a file stays in the interval of its arrival, through changes, moves and a fresh warehouse", async () => {
     const { box, clock, daybook, fresh } = await drop({
       reusedNames: "correction",
       columns: { ...ID, file: { type: "text", from: "$file" } },

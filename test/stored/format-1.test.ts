@@ -1,13 +1,13 @@
 // `format-1/` is what commit 016ae12 wrote, by `make.mjs`. The figures here are worked out from its input files.
 import { expect, test, vi } from "vitest";
 import { PipelineRows } from "../../src/ledger/pipeline-rows.ts";
-import { brief, onEachWarehouse } from "../support/sandbox.ts";
+import { brief, longTest, onEachWarehouse } from "../support/sandbox.ts";
 import { column, stored } from "./restore.ts";
 
 const { unzip, restore } = stored("format-1");
 
 onEachWarehouse("a warehouse of format 1", (engine) => {
-  test("becomes format 3 only with a write, and the new fingerprint then changes nothing", async () => {
+  longTest("becomes format 3 only with a write, and the new fingerprint then changes nothing", async () => {
     const { box, open } = await restore(engine);
     const format = async () => Number((await box.byHand("select version from _daybook.format"))[0].version);
     const before = JSON.parse(unzip("status.json"))[engine];

@@ -1,6 +1,6 @@
 // One history of every kind of step, as 016ae12 and face4ad each stored it, by `make.mjs`. The figures are worked out from its input files.
 import { describe, expect, test } from "vitest";
-import { brief, onEachWarehouse, values } from "../support/sandbox.ts";
+import { brief, longTest, onEachWarehouse, values } from "../support/sandbox.ts";
 import { column, stored } from "./restore.ts";
 
 describe.each(["format-1", "format-2-steps"])("%s", (folder) => {
@@ -17,7 +17,7 @@ describe.each(["format-1", "format-2-steps"])("%s", (folder) => {
       expect([problems, steps.filter((step) => step.lost + step.duplicated + step.unexpected > 0)]).toEqual([[], []]);
     });
 
-    test("goes on from where it was, and asks no origin", async () => {
+    longTest("goes on from where it was, and asks no origin", async () => {
       const { box, open } = await restore(engine);
       const shop = await open({ pipeline: "shop", vars: { most: 99 } });
       // Days begin at 23:00 UTC, so "01-01T23:00" is 2 January.

@@ -15,7 +15,7 @@ export const BIN = join(ROOT, "dist/daybook.js");
 export const NOW = "2024-01-04T00:05:00Z";
 
 export const IS_FULL_RUN = Boolean(process.env.DAYBOOK_TEST_ALL);
-/** A test that takes many seconds, and so is left to the full run. */
+/** A test that takes seconds, and so is left to the full run. */
 export const longTest = test.skipIf(!IS_FULL_RUN);
 
 /** Runs a suite on each real warehouse. */

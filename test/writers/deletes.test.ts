@@ -2,7 +2,7 @@ import { mirror, model, pipeline, table } from "daybook";
 import { runStep } from "daybook/testing";
 import { expect, test } from "vitest";
 import { pipelineFile } from "../support/projects.ts";
-import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { daySource, days, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const stepsWith = (options) => ({
   raw: daySource({ id: "text", op: "text", ver: "integer" }),
@@ -25,7 +25,7 @@ async function tablesOf(daybook) {
 }
 
 onEachWarehouse("keys that go", (engine) => {
-  test("a delete holds against an older row in any order, counts as deleted, and can be withdrawn", async () => {
+  longTest("a delete holds against an older row in any order, counts as deleted, and can be withdrawn", async () => {
     const box = await sandbox(engine);
     box.write(files({ 1: ["a,I,1", "b,I,1"], 2: ["a,D,3", "b,I,1"], 3: ["a,U,2"] }));
     const daybook = await box.open(stepsWith({ keep: { highest: "ver" }, deletedWhen: "op = 'D' -- from the log" }));

@@ -1,6 +1,6 @@
 import { model } from "daybook";
 import { expect, test } from "vitest";
-import { brief, daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { brief, daySource, days, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const steps = (options) => ({
   raw: daySource({ k: "text", version: "integer", note: "text" }),
@@ -180,7 +180,7 @@ test.each(WAYS)("a key compares as it is stored, whatever collation its SQL gave
   expect((await values(daybook, "select k from t order by version")).flat()).toEqual(["a", "A", "b", "B"]);
 });
 
-test("a loss that a command did not live to count fails the next one", async () => {
+longTest("a loss that a command did not live to count fails the next one", async () => {
   const box = await sandbox();
   box.write({
     ...days("k", { 1: ["a", "b"] }),

@@ -11,7 +11,7 @@ const errorsOf = ({ work }) => work.flatMap(({ error }) => error ?? []);
 const FILES = days("u,v", { 1: ["a,1", "b,2", ",4"], 2: ["a,8", "c,16"], 3: [] });
 
 onEachWarehouse("a table with per", (engine) => {
-  test("is its SQL's result for each value, and follows rows that move, go or have no value", async () => {
+  longTest("is its SQL's result for each value, and follows rows that move, go or have no value", async () => {
     const box = await sandbox(engine);
     box.write(FILES);
     const daybook = await box.open(sums());

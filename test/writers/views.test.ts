@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { exportFile, model, table, view } from "daybook";
 import { expect, inject, test } from "vitest";
-import { brief, daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { brief, daySource, days, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const FILES = days("id,v", { 1: ["1,1"], 2: ["2,2"], 3: ["3,4"] });
 const stepsWith = ({ type = "integer", big = "select * from {{ ref('raw') }} where id > 1", schema } = {}) => ({
@@ -13,7 +13,7 @@ const stepsWith = ({ type = "integer", big = "select * from {{ ref('raw') }} whe
 const copyIn = (daybook) => values(daybook, "select * from copy");
 
 onEachWarehouse("a view", (engine) => {
-  test("is a real one, passes changes on, and is outdated by an edit", async () => {
+  longTest("is a real one, passes changes on, and is outdated by an edit", async () => {
     const box = await sandbox(engine);
     box.write(FILES);
     const daybook = await box.open(stepsWith());

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadFile } from "../../support/one-file.ts";
-import { sandbox, values } from "../../support/sandbox.ts";
+import { longTest, sandbox, values } from "../../support/sandbox.ts";
 import { sheetsWith, textCell, workbookWith } from "../../support/workbook.ts";
 import { zipOf } from "../../support/zip.ts";
 
@@ -72,7 +72,7 @@ describe("a workbook that LibreOffice wrote", () => {
     expect((await load(written("orders").subarray(0, -30), COLUMNS)).error).toMatch(/f.xlsx: It is a cut or corrupt/);
   });
 
-  test("is read by init", async () => {
+  longTest("is read by init", async () => {
     const box = await sandbox();
     box.write({ "x/2024-01-01.xlsx": written("orders") });
     for (const args of [["init", "--from", "x"], ["run"]]) expect((await box.cli(...args)).code).toBe(0);
@@ -210,7 +210,7 @@ describe("a workbook with several sheets", () => {
     );
   });
 
-  test("has init take those with the table, and say so", async () => {
+  longTest("has init take those with the table, and say so", async () => {
     const box = await sandbox();
     box.write({ "x/2024-01-01.xlsx": sheetsWith(sheets) });
     expect((await box.cli("init", "--from", "x")).stdout).toMatch(/check: .*"Cover".*`sheet`/);

@@ -7,7 +7,7 @@ import { afterEach, expect, onTestFinished, test, vi } from "vitest";
 import { against } from "../../support/api.ts";
 import { selfSigned } from "../../support/certificate.ts";
 import { pipelineFile } from "../../support/projects.ts";
-import { httpServer, sandbox } from "../../support/sandbox.ts";
+import { httpServer, longTest, sandbox } from "../../support/sandbox.ts";
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -102,7 +102,7 @@ test("HTTP_PROXY is obeyed, with its password, but not for a host in NO_PROXY", 
   expect(await ids()).toEqual([1, 1, 2]);
 });
 
-test("HTTPS_PROXY, with or without a scheme, carries TLS through a tunnel", async () => {
+longTest("HTTPS_PROXY, with or without a scheme, carries TLS through a tunnel", async () => {
   const box = await sandbox();
   const { key, cert, certPath } = selfSigned(box.dir, "IP:127.0.0.1");
   const origin = createSecureServer({ key, cert }, (_, response) => response.end('[{"id":1}]'));

@@ -7,7 +7,7 @@ import pg from "pg";
 import { afterAll, afterEach, beforeAll, describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { selfSigned } from "../../support/certificate.ts";
 import { findProgram, newDatabase, sql, startPooler, startPostgres, until } from "../../support/processes.mjs";
-import { sandbox, values } from "../../support/sandbox.ts";
+import { longTest, sandbox, values } from "../../support/sandbox.ts";
 
 const ONE_DAY = { end: "2024-01-01" };
 afterEach(() => vi.unstubAllEnvs());
@@ -110,7 +110,7 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     expect(await read(url, "select * from orders")).toEqual({ got: [1], notes: [] });
   });
 
-  test("that is a standby fails if it lags, unless it has replayed something from after the interval", async () => {
+  longTest("that is a standby fails if it lags, unless it has replayed something from after the interval", async () => {
     const url = await newDatabase(inject("postgres"));
     const standby = await startPostgres({
       prepare(dir) {
@@ -280,7 +280,7 @@ describe.skipIf(!inject("postgres") || !findProgram("pgbouncer"))("behind PgBoun
     expect(await onEach("select current_setting('bytea_output') as v")).toEqual(Array(4).fill({ v: "hex" }));
   });
 
-  test("a timeout ends the origin's own query, and no other backend", async () => {
+  longTest("a timeout ends the origin's own query, and no other backend", async () => {
     const { url, direct, onEach } = await pool("transaction");
     const before = (await onEach("select pg_backend_pid() as pid")).map(({ pid }) => pid);
     expect((await read(url, "select 1 as n from pg_sleep(600)", { timeout: "PT2S" })).got).toMatch(/timeout/);

@@ -13,6 +13,7 @@ import {
   days,
   duck,
   IS_FULL_RUN,
+  longTest,
   onEachWarehouse,
   ROOT,
   sandbox,
@@ -25,11 +26,15 @@ const FILES = days("id", { 1: [1], 2: [2, 22], 3: [3] });
 const ENDLESS =
   "select count(*) as n from generate_series(1, 999999) a (i), generate_series(1, 999999) b (j) where i + j = i * j";
 
-test("after SIGKILL at any moment, the next run ends as a clean load would", async () => {
-  const kills = IS_FULL_RUN ? 25 : 3;
-  const killed = await killRuns({ bin: BIN, dir: (await sandbox()).path("work"), seed: 1, kills });
-  expect(killed.load + killed.correction + killed.rebuild).toBeGreaterThanOrEqual(kills);
-}, 900_000);
+longTest(
+  "after SIGKILL at any moment, the next run ends as a clean load would",
+  async () => {
+    const kills = IS_FULL_RUN ? 25 : 3;
+    const killed = await killRuns({ bin: BIN, dir: (await sandbox()).path("work"), seed: 1, kills });
+    expect(killed.load + killed.correction + killed.rebuild).toBeGreaterThanOrEqual(kills);
+  },
+  900_000,
+);
 
 onEachWarehouse("faults", (engine) => {
   test("Ctrl-C stops a query, keeps what was committed, and says how to go on", async () => {
@@ -62,7 +67,7 @@ onEachWarehouse("faults", (engine) => {
     expect((await box.cli("run")).code).toBe(0);
   });
 
-  test("three commands at once commit each interval once, and all exit 0", async () => {
+  longTest("three commands at once commit each interval once, and all exit 0", async () => {
     const box = await sandbox(engine);
     const slow =
       "select count(*) as n from {{ interval_rows('raw') }}, generate_series(1, 400000) g (i) where md5(cast(i as text)) < 'g'";
@@ -85,7 +90,7 @@ onEachWarehouse("faults", (engine) => {
     ]);
   });
 
-  test("100 intervals at --concurrency 8 are all done", async () => {
+  longTest("100 intervals at --concurrency 8 are all done", async () => {
     const box = await sandbox(engine);
     const steps = `a: source({ read: async ({ ds }) => [{ ds }], columns: { ds: "text" } }), t: task({ dependsOn: ["a"], run: ({ query }) => query("select 1") })`;
     box.write({ "pipeline.ts": pipelineFile(steps, 'timetable: daily(), start: "2024-01-01", end: "2024-04-09"') });
@@ -118,7 +123,7 @@ onEachWarehouse("faults", (engine) => {
     expect([await seen.reading, await total()]).toEqual([28, 28]);
   });
 
-  test("a newer ledger is refused", async () => {
+  longTest("a newer ledger is refused", async () => {
     const box = await sandbox(engine);
     box.write({ ...FILES, "pipeline.ts": pipelineFile(RAW) });
     await box.cli("run");
@@ -132,7 +137,7 @@ onEachWarehouse("faults", (engine) => {
   });
 });
 
-test.skipIf(!inject("postgres"))(
+longTest.skipIf(!inject("postgres"))(
   "a writer that is paused inside COPY is cut off, and commits nothing when it wakes",
   async () => {
     const box = await sandbox("postgres");
@@ -174,7 +179,7 @@ test("a file replaced while it is being read is read again", async () => {
   spy.mockRestore();
 });
 
-test("a reader that holds the file is waited for, named, and given up on", async () => {
+longTest("a reader that holds the file is waited for, named, and given up on", async () => {
   const box = await sandbox();
   box.write({ ...FILES, "pipeline.ts": pipelineFile(RAW) });
   await box.cli("backfill", "--from", "2024-01-01", "--to", "2024-01-01");
@@ -191,7 +196,7 @@ test("a reader that holds the file is waited for, named, and given up on", async
   expect((await waiting.done).code).toBe(0);
 });
 
-test("a disk that fills fails loudly, and the next run goes on", async () => {
+longTest("a disk that fills fails loudly, and the next run goes on", async () => {
   const box = await sandbox();
   box.write({
     ...FILES,

@@ -27,7 +27,7 @@ const alertsTo = (hook) => hook.requests.map(({ body }) => JSON.parse(body));
 const stepIn = ({ steps }, name) => steps.find((step) => step.name === name).states;
 
 onEachWarehouse("a hung command", (engine) => {
-  test("holds back only what depends on it, through a job and a reload", async () => {
+  longTest("holds back only what depends on it, through a job and a reload", async () => {
     const box = await sandbox(engine);
     const steps = `hung: shell({ command: "while test {{ ds }} = 2024-01-03 && test ! -f go; do sleep 0.1; done; echo {{ ds }} >> ran" }),
       after: shell({ command: "true", dependsOn: ["hung"] }), ${COUNTED}`;
@@ -49,25 +49,28 @@ onEachWarehouse("a hung command", (engine) => {
   });
 });
 
-test("a slow job holds back no new file, and a command that meets it says so and obeys --lock-timeout", async () => {
-  const box = await sandbox();
-  box.write({
-    ...days("id", { 1: [1] }),
-    "pipeline.ts": pipelineFile(`s: shell({ command: "test ! -f hold || sleep 600" }), ${COUNTED}`),
-  });
-  const { api, summary } = await serving(box);
-  await summary((now) => stepIn(now, "s").done === 3);
-  box.write({ hold: "" });
-  await api("pipelines/p/jobs", { action: "rerun", step: "s", from: "2024-01-01", to: "2024-01-01" });
-  await summary(({ states }) => states.running === 1);
-  box.write(THREE_DAYS);
-  await summary((now) => stepIn(now, "n").done === 3);
-  const waited = await box.cli("backfill", "--from", "2024-01-01", "--to", "2024-01-01", "--lock-timeout", "PT2S");
-  expect(waited.code).toBe(1);
-  expect(waited.stdout).toMatch(/Waiting up to 2s for "s" for 2024-01-01[\s\S]*did not finish within 2s/);
-});
+longTest(
+  "a slow job holds back no new file, and a command that meets it says so and obeys --lock-timeout",
+  async () => {
+    const box = await sandbox();
+    box.write({
+      ...days("id", { 1: [1] }),
+      "pipeline.ts": pipelineFile(`s: shell({ command: "test ! -f hold || sleep 600" }), ${COUNTED}`),
+    });
+    const { api, summary } = await serving(box);
+    await summary((now) => stepIn(now, "s").done === 3);
+    box.write({ hold: "" });
+    await api("pipelines/p/jobs", { action: "rerun", step: "s", from: "2024-01-01", to: "2024-01-01" });
+    await summary(({ states }) => states.running === 1);
+    box.write(THREE_DAYS);
+    await summary((now) => stepIn(now, "n").done === 3);
+    const waited = await box.cli("backfill", "--from", "2024-01-01", "--to", "2024-01-01", "--lock-timeout", "PT2S");
+    expect(waited.code).toBe(1);
+    expect(waited.stdout).toMatch(/Waiting up to 2s for "s" for 2024-01-01[\s\S]*did not finish within 2s/);
+  },
+);
 
-test("a job that is cancelled while another program holds the warehouse leaves no claim", async () => {
+longTest("a job that is cancelled while another program holds the warehouse leaves no claim", async () => {
   const box = await sandbox();
   box.write({ "pipeline.ts": pipelineFile(`s: shell({ command: "test ! -f hold || sleep 600" })`) });
   const { api, summary } = await serving(box);
@@ -172,7 +175,7 @@ longTest("an interval that ends the process three times fails, is told of, and l
   expect(stepIn(await second.api("pipelines/p"), "t")).toEqual({ done: 2, failed: 1 });
 });
 
-test("an interval that takes far longer than its step does is told of, and so is its end", async () => {
+longTest("an interval that takes far longer than its step does is told of, and so is its end", async () => {
   const [alerts, clock, gate] = [[], { ms: Date.parse("2024-01-04") }, {}];
   const run = ({ ds }) => ds === "2024-01-04" && new Promise((open) => (gate.open = open));
   const spec = pipeline({
@@ -263,53 +266,59 @@ test.skipIf(!inject("postgres"))(
   },
 );
 
-test("a file that no longer loads is an incident, and a webhook that refuses is asked again only when it says", async () => {
-  const box = await sandbox();
-  const hook = await httpServer((_, response) =>
-    hook.requests.length > 1 ? "ok" : void response.writeHead(429, { "retry-after": "2" }).end("rate_limited"),
-  );
-  const good = pipelineFile(RAW, notifying(hook));
-  box.write({ ...THREE_DAYS, "pipeline.ts": good });
-  const { summary, seen } = await serving(box);
-  await summary(({ states }) => states.done === 3);
-  box.write({ "pipeline.ts": "export default oops" });
-  await until(() => hook.requests.length === 2, "the second try");
-  box.write({ "pipeline.ts": good });
-  await until(() => hook.requests.length === 3, "the recovery");
-  expect(hook.requests[1].at - hook.requests[0].at).toBeGreaterThan(1900);
-  expect(seen.stdout).toContain("answered 429: rate_limited");
-  expect(alertsTo(hook).slice(1)).toMatchObject([
-    { kind: "trouble", text: expect.stringContaining("oops") },
-    { kind: "recovery" },
-  ]);
-});
+longTest(
+  "a file that no longer loads is an incident, and a webhook that refuses is asked again only when it says",
+  async () => {
+    const box = await sandbox();
+    const hook = await httpServer((_, response) =>
+      hook.requests.length > 1 ? "ok" : void response.writeHead(429, { "retry-after": "2" }).end("rate_limited"),
+    );
+    const good = pipelineFile(RAW, notifying(hook));
+    box.write({ ...THREE_DAYS, "pipeline.ts": good });
+    const { summary, seen } = await serving(box);
+    await summary(({ states }) => states.done === 3);
+    box.write({ "pipeline.ts": "export default oops" });
+    await until(() => hook.requests.length === 2, "the second try");
+    box.write({ "pipeline.ts": good });
+    await until(() => hook.requests.length === 3, "the recovery");
+    expect(hook.requests[1].at - hook.requests[0].at).toBeGreaterThan(1900);
+    expect(seen.stdout).toContain("answered 429: rate_limited");
+    expect(alertsTo(hook).slice(1)).toMatchObject([
+      { kind: "trouble", text: expect.stringContaining("oops") },
+      { kind: "recovery" },
+    ]);
+  },
+);
 
-test("--publish keeps a copy of the tables, replaces it only after a change, and overwrites no other file", async () => {
-  const box = await sandbox();
-  const steps = `${COUNTED}, v: view({ sql: "select sum(n)::integer as n from {{ ref('n') }}" })`;
-  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(steps), "mine.duckdb": "mine" });
-  const total = () => duck("select n from v", box.path("out/copy.duckdb"));
-  const stamp = () => statSync(box.path("out/copy.duckdb")).ino;
-  expect((await box.cli("run", "--publish", "mine.duckdb")).code).toBe(2);
-  expect([box.read("mine.duckdb"), existsSync(box.warehouse)]).toEqual(["mine", false]);
-  expect((await box.cli("run", "--publish", "out/copy.duckdb")).code).toBe(0);
-  const first = stamp();
-  expect(
-    await duck(
-      "select list(table_name order by 1) as names from information_schema.tables",
-      box.path("out/copy.duckdb"),
-    ),
-  ).toMatchObject([{ names: expect.arrayContaining(["n", "raw", "v"]) }]);
-  expect(await duck("from duckdb_schemas() where schema_name = '_daybook'", box.path("out/copy.duckdb"))).toEqual([]);
-  await box.cli("run", "--publish", "out/copy.duckdb");
-  expect([stamp(), await total()]).toEqual([first, [{ n: 3 }]]);
+longTest(
+  "--publish keeps a copy of the tables, replaces it only after a change, and overwrites no other file",
+  async () => {
+    const box = await sandbox();
+    const steps = `${COUNTED}, v: view({ sql: "select sum(n)::integer as n from {{ ref('n') }}" })`;
+    box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(steps), "mine.duckdb": "mine" });
+    const total = () => duck("select n from v", box.path("out/copy.duckdb"));
+    const stamp = () => statSync(box.path("out/copy.duckdb")).ino;
+    expect((await box.cli("run", "--publish", "mine.duckdb")).code).toBe(2);
+    expect([box.read("mine.duckdb"), existsSync(box.warehouse)]).toEqual(["mine", false]);
+    expect((await box.cli("run", "--publish", "out/copy.duckdb")).code).toBe(0);
+    const first = stamp();
+    expect(
+      await duck(
+        "select list(table_name order by 1) as names from information_schema.tables",
+        box.path("out/copy.duckdb"),
+      ),
+    ).toMatchObject([{ names: expect.arrayContaining(["n", "raw", "v"]) }]);
+    expect(await duck("from duckdb_schemas() where schema_name = '_daybook'", box.path("out/copy.duckdb"))).toEqual([]);
+    await box.cli("run", "--publish", "out/copy.duckdb");
+    expect([stamp(), await total()]).toEqual([first, [{ n: 3 }]]);
 
-  box.remove("warehouse.duckdb");
-  box.write(days("id", { 3: [3, 4] }));
-  await box.cli("run", "--publish", "out/copy.duckdb");
-  expect(await total()).toEqual([{ n: 4 }]);
+    box.remove("warehouse.duckdb");
+    box.write(days("id", { 3: [3, 4] }));
+    await box.cli("run", "--publish", "out/copy.duckdb");
+    expect(await total()).toEqual([{ n: 4 }]);
 
-  await serving(box, "--publish", "out/copy.duckdb");
-  box.write(days("id", { 3: [3, 4, 5] }));
-  await until(async () => (await total())[0].n === 5, "the new copy");
-});
+    await serving(box, "--publish", "out/copy.duckdb");
+    box.write(days("id", { 3: [3, 4, 5] }));
+    await until(async () => (await total())[0].n === 5, "the new copy");
+  },
+);

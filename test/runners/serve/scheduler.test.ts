@@ -3,58 +3,61 @@ import { daily, files, model, pipeline, source, task } from "daybook";
 import { expect, test } from "vitest";
 import { until } from "../../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "../../support/projects.ts";
-import { daySource, days, duck, httpServer, onEachWarehouse, sandbox } from "../../support/sandbox.ts";
+import { daySource, days, duck, httpServer, longTest, onEachWarehouse, sandbox } from "../../support/sandbox.ts";
 
 import { HOUR, scheduled, serving } from "../../support/serving.ts";
 
 onEachWarehouse("the scheduler", (deployment) => {
-  test("a month with a late file, an outage and a clock change ends equal to a backfill, with one alert and one recovery", async () => {
-    const [box, other, hook] = [await sandbox(deployment), await sandbox(deployment), await httpServer(() => "ok")];
-    const steps = {
-      raw: daySource({ id: "integer", t: "timestamp" }, { grace: "PT12H" }),
-      kept: model({ sql: "select * from {{ interval_rows('raw') }}", key: "id", accountsFor: "raw" }),
-      sums: model({
-        sql: "select cast(t as date) as day, count(*) as n from {{ interval_rows('kept', by='t') }} group by 1",
-      }),
-    };
-    const spec = pipeline({
-      name: "p",
-      timetable: daily({ timezone: "Europe/Berlin" }),
-      start: "2024-03-01",
-      end: "2024-03-31",
-      steps,
-      notify: hook.url.replace("//", "//ops:p%40ss@"),
-    });
-    const name = (day) => `2024-03-${String(Math.max(1, day)).padStart(2, "0")}`;
-    const land = (day) =>
-      box.write({
-        [`in/${name(day)}.csv`]: `id,t\n${day},${name(day)} 23:30\n${100 + (day % 9)},${name(day - 3)} 00:30\n`,
+  longTest(
+    "a month with a late file, an outage and a clock change ends equal to a backfill, with one alert and one recovery",
+    async () => {
+      const [box, other, hook] = [await sandbox(deployment), await sandbox(deployment), await httpServer(() => "ok")];
+      const steps = {
+        raw: daySource({ id: "integer", t: "timestamp" }, { grace: "PT12H" }),
+        kept: model({ sql: "select * from {{ interval_rows('raw') }}", key: "id", accountsFor: "raw" }),
+        sums: model({
+          sql: "select cast(t as date) as day, count(*) as n from {{ interval_rows('kept', by='t') }} group by 1",
+        }),
+      };
+      const spec = pipeline({
+        name: "p",
+        timetable: daily({ timezone: "Europe/Berlin" }),
+        start: "2024-03-01",
+        end: "2024-03-31",
+        steps,
+        notify: hook.url.replace("//", "//ops:p%40ss@"),
       });
-    const clock = { ms: Date.parse("2024-03-01T06:00Z") };
-    let scheduler = await scheduled(box, spec, clock);
-    for (let half = 0; half < 66; half++, clock.ms += 12 * HOUR) {
-      if (half % 2 === 0 && half > 0 && half <= 62 && half !== 20) land(half / 2);
-      if (half === 40) land(10);
-      if (half === 26) scheduler = await scheduler.close().then(() => scheduled(box, spec, clock));
-      if (half < 26 || half > 32) await scheduler.settle();
-    }
-    const [served, clean] = [
-      await box.openSource(spec, { dir: box.dir }),
-      await other.openSource(spec, { dir: box.dir }),
-    ];
-    await clean.run();
-    for (const table of ["raw", "kept", "sums"])
-      expect(await served.query(`select * from ${table} order by 1, 2, 3`)).toEqual(
-        await clean.query(`select * from ${table} order by 1, 2, 3`),
-      );
-    expect((await served.query("select * from raw")).length).toBe(62);
-    expect(hook.requests.map(({ body }) => JSON.parse(body))).toMatchObject([
-      { kind: "trouble", count: 1, text: expect.stringContaining("raw has no input for 2024-03-10") },
-      { kind: "recovery", count: 1 },
-    ]);
-    expect(hook.requests[0].headers.authorization).toBe(`Basic ${btoa("ops:p@ss")}`);
-    expect((await served.logs({ limit: 1000 })).attempts[0].at >= "2024-03-23").toBe(true);
-  });
+      const name = (day) => `2024-03-${String(Math.max(1, day)).padStart(2, "0")}`;
+      const land = (day) =>
+        box.write({
+          [`in/${name(day)}.csv`]: `id,t\n${day},${name(day)} 23:30\n${100 + (day % 9)},${name(day - 3)} 00:30\n`,
+        });
+      const clock = { ms: Date.parse("2024-03-01T06:00Z") };
+      let scheduler = await scheduled(box, spec, clock);
+      for (let half = 0; half < 66; half++, clock.ms += 12 * HOUR) {
+        if (half % 2 === 0 && half > 0 && half <= 62 && half !== 20) land(half / 2);
+        if (half === 40) land(10);
+        if (half === 26) scheduler = await scheduler.close().then(() => scheduled(box, spec, clock));
+        if (half < 26 || half > 32) await scheduler.settle();
+      }
+      const [served, clean] = [
+        await box.openSource(spec, { dir: box.dir }),
+        await other.openSource(spec, { dir: box.dir }),
+      ];
+      await clean.run();
+      for (const table of ["raw", "kept", "sums"])
+        expect(await served.query(`select * from ${table} order by 1, 2, 3`)).toEqual(
+          await clean.query(`select * from ${table} order by 1, 2, 3`),
+        );
+      expect((await served.query("select * from raw")).length).toBe(62);
+      expect(hook.requests.map(({ body }) => JSON.parse(body))).toMatchObject([
+        { kind: "trouble", count: 1, text: expect.stringContaining("raw has no input for 2024-03-10") },
+        { kind: "recovery", count: 1 },
+      ]);
+      expect(hook.requests[0].headers.authorization).toBe(`Basic ${btoa("ops:p@ss")}`);
+      expect((await served.logs({ limit: 1000 })).attempts[0].at >= "2024-03-23").toBe(true);
+    },
+  );
 
   test("an undated file goes to the interval that is newest when the scheduler sees it", async () => {
     const [box, clock] = [await sandbox(deployment), { ms: Date.parse("2024-01-02T01:00Z") }];
@@ -76,7 +79,7 @@ onEachWarehouse("the scheduler", (deployment) => {
     expect(rows.map(({ at }) => at.slice(0, 10))).toEqual(["0001-01-01", "2024-01-01", "2024-01-03"]);
   });
 
-  test("the newest runs first, failures back off and make one message, and lost rows are told of", async () => {
+  longTest("the newest runs first, failures back off and make one message, and lost rows are told of", async () => {
     const [ran, alerts, clock] = [[], [], { ms: Date.parse("2024-04-10") }];
     const steps = {
       t: task({ run: ({ ds }) => Promise.reject(new Error(`no <!channel> ${ran.push(ds)}`)) }),
@@ -105,30 +108,33 @@ onEachWarehouse("the scheduler", (deployment) => {
     expect(ran[200]).toBe("2024-04-10");
   });
 
-  test("two schedulers on the real clock commit no interval twice, and one carries on when the other dies", async () => {
-    const box = await sandbox(deployment);
-    const settings = `timetable: every("PT2S"), start: "${new Date(Math.floor(Date.now() / 1000) * 1000).toISOString()}"`;
-    box.write({
-      "pipeline.ts": pipelineFile(
-        `a: source({ read: ({ start }) => [{ t: start }], columns: { t: "timestamp" } }), b: model({ sql: "select * from {{ interval_rows('a') }}" })`,
-        settings,
-      ),
-    });
-    const [first, second] = [await serving(box), await serving(box)];
-    const { states } = await first.summary(({ steps }) => steps[1].states.done >= 3);
-    first.child.kill("SIGKILL");
-    await second.summary((now) => now.states.done >= states.done + 4);
-    second.child.kill("SIGTERM");
-    expect((await second.done).code).toBe(0);
-    const { attempts } = (await box.cli("logs", "--json", "--limit", "999")).json;
-    expect(new Set(attempts.map(({ step, start }) => step + start)).size).toBe(attempts.length);
-    expect((await box.cli("query", "select count(*) - count(distinct t) as twice from b", "--json")).json).toEqual([
-      { twice: 0 },
-    ]);
-  });
+  longTest(
+    "two schedulers on the real clock commit no interval twice, and one carries on when the other dies",
+    async () => {
+      const box = await sandbox(deployment);
+      const settings = `timetable: every("PT2S"), start: "${new Date(Math.floor(Date.now() / 1000) * 1000).toISOString()}"`;
+      box.write({
+        "pipeline.ts": pipelineFile(
+          `a: source({ read: ({ start }) => [{ t: start }], columns: { t: "timestamp" } }), b: model({ sql: "select * from {{ interval_rows('a') }}" })`,
+          settings,
+        ),
+      });
+      const [first, second] = [await serving(box), await serving(box)];
+      const { states } = await first.summary(({ steps }) => steps[1].states.done >= 3);
+      first.child.kill("SIGKILL");
+      await second.summary((now) => now.states.done >= states.done + 4);
+      second.child.kill("SIGTERM");
+      expect((await second.done).code).toBe(0);
+      const { attempts } = (await box.cli("logs", "--json", "--limit", "999")).json;
+      expect(new Set(attempts.map(({ step, start }) => step + start)).size).toBe(attempts.length);
+      expect((await box.cli("query", "select count(*) - count(distinct t) as twice from b", "--json")).json).toEqual([
+        { twice: 0 },
+      ]);
+    },
+  );
 });
 
-test("it notices files and edits, keeps the last good version, pauses, and lets others at the file", async () => {
+longTest("it notices files and edits, keeps the last good version, pauses, and lets others at the file", async () => {
   const box = await sandbox();
   const steps = `${RAW}, n: model({ file: "n.sql" })`;
   box.write({
@@ -167,7 +173,7 @@ test("it notices files and edits, keeps the last good version, pauses, and lets 
     expect(metrics).toContain(line);
 });
 
-test("status and query answer during a long job, which can be cancelled", async () => {
+longTest("status and query answer during a long job, which can be cancelled", async () => {
   const box = await sandbox();
   box.write({
     ...days("id", { 1: [1], 2: [2], 3: [3] }),
@@ -219,37 +225,40 @@ test("other sites, other hosts and large bodies are refused, and a token is aske
   ]).toEqual([401, 200, 200]);
 });
 
-test("a check that does not pass is one alert and shows on the page, until an edit to a macro mends it", async () => {
-  const box = await sandbox();
-  const hook = await httpServer(() => "ok");
-  const checks = `{ once: { sql: "select id from {{ this }} group by 1 having count(*) > {{ most() }}", scope: "table" },
+longTest(
+  "a check that does not pass is one alert and shows on the page, until an edit to a macro mends it",
+  async () => {
+    const box = await sandbox();
+    const hook = await httpServer(() => "ok");
+    const checks = `{ once: { sql: "select id from {{ this }} group by 1 having count(*) > {{ most() }}", scope: "table" },
     small: { sql: "select id from {{ this }} where id > {{ most() }}", severity: "warn" } }`;
-  box.write({
-    ...days("id", { 1: [1], 2: [1], 3: [2] }),
-    "macros/a.sql": "{% macro most() %}1{% endmacro %}",
-    "pipeline.ts": pipelineFile(
-      `raw: files({ path: "in/{{ ds }}.csv", columns: { id: "integer" }, description: "Ids.", checks: ${checks} })`,
-      `timetable: daily(), start: "2024-01-01", end: "2024-01-03", macros: "macros/*.sql", notify: "${hook.url}"`,
-    ),
-  });
-  const server = await serving(box);
-  expect(await server.summary(({ failingChecks }) => failingChecks.length > 0)).toMatchObject({
-    failingChecks: [expect.stringContaining('"once" of "raw" fails')],
-    warnings: [expect.stringContaining('"small" of "raw" warns for 2024-01-03')],
-    steps: [{ description: "Ids." }],
-  });
-  await until(() => hook.requests.length > 0, "the alert");
-  box.write({ "macros/b.sql": "{% macro most() %}2{% endmacro %}", "macros/a.sql": "" });
-  await until(() => hook.requests.length > 1, "the recovery");
-  expect(hook.requests.map(({ body }) => JSON.parse(body))).toMatchObject([
-    {
-      kind: "trouble",
-      count: 2,
-      intervals: [
-        { trouble: "check", start: null },
-        { trouble: "check", start: "2024-01-03T00:00:00Z" },
-      ],
-    },
-    { kind: "recovery", count: 2 },
-  ]);
-});
+    box.write({
+      ...days("id", { 1: [1], 2: [1], 3: [2] }),
+      "macros/a.sql": "{% macro most() %}1{% endmacro %}",
+      "pipeline.ts": pipelineFile(
+        `raw: files({ path: "in/{{ ds }}.csv", columns: { id: "integer" }, description: "Ids.", checks: ${checks} })`,
+        `timetable: daily(), start: "2024-01-01", end: "2024-01-03", macros: "macros/*.sql", notify: "${hook.url}"`,
+      ),
+    });
+    const server = await serving(box);
+    expect(await server.summary(({ failingChecks }) => failingChecks.length > 0)).toMatchObject({
+      failingChecks: [expect.stringContaining('"once" of "raw" fails')],
+      warnings: [expect.stringContaining('"small" of "raw" warns for 2024-01-03')],
+      steps: [{ description: "Ids." }],
+    });
+    await until(() => hook.requests.length > 0, "the alert");
+    box.write({ "macros/b.sql": "{% macro most() %}2{% endmacro %}", "macros/a.sql": "" });
+    await until(() => hook.requests.length > 1, "the recovery");
+    expect(hook.requests.map(({ body }) => JSON.parse(body))).toMatchObject([
+      {
+        kind: "trouble",
+        count: 2,
+        intervals: [
+          { trouble: "check", start: null },
+          { trouble: "check", start: "2024-01-03T00:00:00Z" },
+        ],
+      },
+      { kind: "recovery", count: 2 },
+    ]);
+  },
+);

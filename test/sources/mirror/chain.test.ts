@@ -3,10 +3,10 @@ import { describe, expect, inject, test } from "vitest";
 import { errorsOf, mirroring, ORDERS } from "../../support/mirroring.ts";
 import { sql } from "../../support/processes.mjs";
 import { pipelineFile } from "../../support/projects.ts";
-import { brief, sandbox } from "../../support/sandbox.ts";
+import { brief, longTest, sandbox } from "../../support/sandbox.ts";
 
 describe.skipIf(!inject("postgres"))("a mirror's chain", () => {
-  test.each([
+  longTest.each([
     ["000002.json", "is gone"],
     ["000003.json", "has no link for"],
     ["000002-copy", "is gone"],
@@ -61,7 +61,7 @@ describe.skipIf(!inject("postgres"))("a mirror's chain", () => {
     expect([await origin.rows(), origin.saved("json").length]).toEqual(["1,b", 2]);
   });
 
-  test("writers that read at once leave one chain", async () => {
+  longTest("writers that read at once leave one chain", async () => {
     const { warehouse: url } = await sandbox("postgres");
     await sql(url, `${ORDERS}; insert into orders values (1, 'a')`);
     const boxes = [await sandbox(), await sandbox(), await sandbox()];
@@ -82,7 +82,7 @@ describe.skipIf(!inject("postgres"))("a mirror's chain", () => {
     ]);
   });
 
-  test("a summary stands for the copies before it, and may be removed", async () => {
+  longTest("a summary stands for the copies before it, and may be removed", async () => {
     const origin = await mirroring("duckdb", `${ORDERS}; insert into orders select generate_series(1, 110000)`);
     await origin.run(2);
     await origin.run(3, "update orders set status = 'a' where id > 5");

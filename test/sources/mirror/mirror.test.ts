@@ -7,51 +7,54 @@ import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { dayOf, errorsOf, mirroring, ORDERS } from "../../support/mirroring.ts";
 import { findProgram, sql, until } from "../../support/processes.mjs";
 import { pipelineFile } from "../../support/projects.ts";
-import { brief, duck, onEachWarehouse, sandbox, values } from "../../support/sandbox.ts";
+import { brief, duck, longTest, onEachWarehouse, sandbox, values } from "../../support/sandbox.ts";
 
 describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
   onEachWarehouse("a mirror", (engine) => {
-    test("follows inserts, updates and deletes whatever updated_at says, and can be replayed with the origin off", async () => {
-      const origin = await mirroring(
-        engine,
-        `${ORDERS}; insert into orders values (1, 'placed', null), (2, 'placed', '2020-01-01'), (3, 'placed', '2030-01-01')`,
-        {
-          history: true,
-          checks: { has_status: notNull("status") },
-        },
-      );
-      await origin.run(2);
-      const report = await origin.run(
-        5,
-        "update orders set status = 'shipped' where id = 1; delete from orders where id = 2",
-      );
-      expect([report.work.map(({ rows }) => rows), report.audit.steps[0]]).toMatchObject([
-        [0, 0, 2, 4],
-        { arrived: 2, loaded: 1, deleted: 1, lost: 0 },
-      ]);
-      expect(await duck(`select id from '${origin.saved("copy")[1]}' order by 1`)).toEqual([{ id: 1 }, { id: 2 }]);
-      expect((await origin.run(5, "insert into orders values (2, 'back', null)")).work).toEqual([]);
-      await origin.run(6);
-      const versions = [
-        "1 placed 0001-01-01 2024-01-04",
-        "1 shipped 2024-01-04 now",
-        "2 placed 0001-01-01 2024-01-04",
-        "2 back 2024-01-05 now",
-        "3 placed 0001-01-01 now",
-      ];
-      expect([await origin.rows(), await origin.versions()]).toEqual(["1,shipped 2,back 3,placed", versions]);
-      expect([
-        (await origin.daybook.audit()).ok,
-        (await origin.daybook.verify({ from: dayOf(1), to: dayOf(5) })).ok,
-      ]).toEqual([true, true]);
+    longTest(
+      "follows inserts, updates and deletes whatever updated_at says, and can be replayed with the origin off",
+      async () => {
+        const origin = await mirroring(
+          engine,
+          `${ORDERS}; insert into orders values (1, 'placed', null), (2, 'placed', '2020-01-01'), (3, 'placed', '2030-01-01')`,
+          {
+            history: true,
+            checks: { has_status: notNull("status") },
+          },
+        );
+        await origin.run(2);
+        const report = await origin.run(
+          5,
+          "update orders set status = 'shipped' where id = 1; delete from orders where id = 2",
+        );
+        expect([report.work.map(({ rows }) => rows), report.audit.steps[0]]).toMatchObject([
+          [0, 0, 2, 4],
+          { arrived: 2, loaded: 1, deleted: 1, lost: 0 },
+        ]);
+        expect(await duck(`select id from '${origin.saved("copy")[1]}' order by 1`)).toEqual([{ id: 1 }, { id: 2 }]);
+        expect((await origin.run(5, "insert into orders values (2, 'back', null)")).work).toEqual([]);
+        await origin.run(6);
+        const versions = [
+          "1 placed 0001-01-01 2024-01-04",
+          "1 shipped 2024-01-04 now",
+          "2 placed 0001-01-01 2024-01-04",
+          "2 back 2024-01-05 now",
+          "3 placed 0001-01-01 now",
+        ];
+        expect([await origin.rows(), await origin.versions()]).toEqual(["1,shipped 2,back 3,placed", versions]);
+        expect([
+          (await origin.daybook.audit()).ok,
+          (await origin.daybook.verify({ from: dayOf(1), to: dayOf(5) })).ok,
+        ]).toEqual([true, true]);
 
-      const off = { url: "postgres://127.0.0.1:1/off" };
-      expect((await origin.run(6, undefined, { rebuild: "orders" }, off)).ok).toBe(true);
-      expect(
-        (await origin.run(6, undefined, { order: "newest", batch: 1 }, { ...off, into: await sandbox(engine) })).ok,
-      ).toBe(true);
-      expect([await origin.rows(), await origin.versions()]).toEqual(["1,shipped 2,back 3,placed", versions]);
-    });
+        const off = { url: "postgres://127.0.0.1:1/off" };
+        expect((await origin.run(6, undefined, { rebuild: "orders" }, off)).ok).toBe(true);
+        expect(
+          (await origin.run(6, undefined, { order: "newest", batch: 1 }, { ...off, into: await sandbox(engine) })).ok,
+        ).toBe(true);
+        expect([await origin.rows(), await origin.versions()]).toEqual(["1,shipped 2,back 3,placed", versions]);
+      },
+    );
 
     test("--refetch adds a copy to the newest interval, in which a row of nothing but its key can go", async () => {
       const origin = await mirroring(engine, `${ORDERS}; insert into orders (id) values (1), (2)`);
@@ -165,7 +168,7 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
     expect([(await origin.run(4, "truncate orders")).ok, await origin.rows("count(*)")]).toEqual([true, "0"]);
   });
 
-  test.skipIf(!findProgram("pgbench"))(
+  longTest.skipIf(!findProgram("pgbench"))(
     "under pgbench and kills, each read is one state of the table, and nothing is lost",
     async () => {
       const [box, fresh, { warehouse: url }] = [await sandbox(), await sandbox(), await sandbox("postgres")];
