@@ -60,6 +60,8 @@ export type TableList = ReadonlyMap<string, readonly Column[]>;
 
 export interface Catalog {
   tables(): Promise<TableList>;
+  /** The names of the functions and views that others have defined. */
+  routines(): Promise<string[]>;
   /** What has been put on a table, or depends on it. */
   attachmentsOf(table: string): Promise<Attachment[]>;
   /** Makes a view, or changes it and keeps what is on it. */

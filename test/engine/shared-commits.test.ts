@@ -16,12 +16,13 @@ const STEPS = {
 };
 
 /** 1 January is loaded, and 2 January has come with a value. */
-async function secondDay(engine, value, steps = STEPS) {
+async function secondDay(engine, value, steps = STEPS, byHand = undefined) {
   const limits = { ...SHARED_COMMIT };
   Object.assign(SHARED_COMMIT, { mostMs: Number.POSITIVE_INFINITY });
   onTestFinished(() => void Object.assign(SHARED_COMMIT, limits));
   const box = await sandbox(engine);
   box.write(days("v", { 1: [0], 2: [value] }));
+  if (byHand) await box.byHand(byHand);
   // No write may count as slow, however busy the machine is.
   const clock = vi.spyOn(performance, "now").mockReturnValue(0);
   onTestFinished(() => clock.mockRestore());
@@ -49,13 +50,27 @@ onEachWarehouse("a shared commit", (engine) => {
   test.each([
     ["itself", "current_timestamp", {}],
     ["through a view", "(select t from {{ ref('clock') }})", { clock: view({ sql: "select now() as t" }) }],
-  ])("leaves out a step that reads the clock %s", async (_, now, views) => {
-    const { daybook } = await secondDay(engine, 10, {
-      raw: STEPS.raw,
-      ...views,
-      stamped: model({ sql: `select v, ${now} as valid_from from {{ interval_rows('raw') }}` }),
-      valid: table({ sql: `select v from {{ ref('stamped') }} where valid_from < ${now}` }),
-    });
+    [
+      "through a function",
+      "stamp()",
+      {},
+      engine === "duckdb"
+        ? "create macro stamp() as now()"
+        : "create function stamp() returns timestamptz language sql as 'select now()'",
+    ],
+    ["through another's view", "(select t from wall)", {}, "create view wall as select now() as t"],
+  ])("leaves out a step that reads the clock %s", async (_, now, views, byHand) => {
+    const { daybook } = await secondDay(
+      engine,
+      10,
+      {
+        raw: STEPS.raw,
+        ...views,
+        stamped: model({ sql: `select v, ${now} as valid_from from {{ interval_rows('raw') }}` }),
+        valid: table({ sql: `select v from {{ ref('stamped') }} where valid_from < ${now}` }),
+      },
+      byHand,
+    );
     await daybook.run();
     expect(await values(daybook, "select v from valid order by 1")).toEqual([[0], [10]]);
   });

@@ -10,8 +10,7 @@ import { filesOf } from "../../plan/planner.ts";
 import { weightOf } from "../../plan/request.ts";
 import type { Reopened } from "../../plan/selection.ts";
 import type { IsSpent } from "../../plan/work.ts";
-import { hasInput, type Pipeline, type Step, waitsOnOutside } from "../../project/step.ts";
-import { CLOCKS } from "../../sql/facts.ts";
+import { hasInput, type Step, waitsOnOutside } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { type TableWriter, writerOf } from "../../writers/writer.ts";
@@ -21,6 +20,7 @@ import { beginAttempt } from "../execute/executor.ts";
 import { isEntered } from "../execute/stages.ts";
 import type { Run } from "../run.ts";
 import { batchesOfTask, type Task, type WorkBatch } from "../task.ts";
+import { mayReadClock, type Unseen, unseenIn } from "./clock.ts";
 import { applyWrite } from "./results.ts";
 
 /** A transaction takes no more tasks once it is this old, or has this many batches: PostgreSQL holds locks for each. */
@@ -37,15 +37,6 @@ function isQuick({ run, step }: Task, ledger: Ledger, batch: WorkBatch): boolean
     !batch.flatMap(filesOf).some(({ location }) => isRemote(location)) &&
     sum(batch, (cell) => weightOf(run.snapshot.pipeline, ledger, cell)) <= MOST_BYTES
   );
-}
-
-/** The clock stands still in a transaction, so a step that reads it would not see the steps before it as earlier. */
-function readsClock(graph: Pipeline["graph"], step: Step): boolean {
-  const words = [step.sql, ...step.checks].flatMap((sql) => [...(sql?.facts.words ?? [])]);
-  if (words.some((word) => CLOCKS.test(word))) return true;
-  return step.reads
-    .flatMap(({ from }) => graph.get(from) ?? [])
-    .some((up) => up.output === "view" && readsClock(graph, up));
 }
 
 /** One transaction, and the tasks that have joined it. */
@@ -124,6 +115,7 @@ class SharedTransaction {
 export class Committer {
   /** Steps that have failed in a shared transaction. */
   private readonly loners = new Set<Step>();
+  private unseen: Unseen | undefined;
 
   /** Whether a task that has been entered has a batch that may begin a shared transaction. */
   mayBegin(task: Task): boolean {
@@ -139,6 +131,7 @@ export class Committer {
     const { run } = first;
     let shared: SharedTransaction | undefined;
     const fill = async (transaction: Transaction, connection: Connection): Promise<SharedTransaction> => {
+      this.unseen ??= await unseenIn(connection.catalog);
       shared = new SharedTransaction(run, connection, transaction);
       const mayJoin = (task: Task): boolean => this.mayShare(task, transaction) && isEntered(task, transaction);
       for (const task of tasks) if (task.run !== run || !(await shared.add(task, mayJoin))) break;
@@ -161,7 +154,7 @@ export class Committer {
     if (run.settings.batch !== undefined || run.policy.stopsAtFault || this.loners.has(step)) return false;
     // To end a statement at its timeout would end the others' work too.
     if (waitsOnOutside(step) || step.options.timeout !== undefined) return false;
-    if (readsClock(run.snapshot.pipeline.graph, step)) return false;
+    if (mayReadClock(run.snapshot.pipeline.graph, step, this.unseen ?? [])) return false;
     // A step before it may make its files.
     if (hasInput(step) && step.reads.length > 0) return false;
     return !run.snapshot.rebuilds.has(step.id) && !ledger.records.has(step.id.rebuild);

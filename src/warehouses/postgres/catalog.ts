@@ -56,6 +56,13 @@ async function attachmentsInPostgres(session: Session, table: string): Promise<A
 
 export function catalogOf(session: Session): Catalog {
   return {
+    // Objects that come with the server have numbers below 16,384.
+    routines: async () =>
+      (
+        await session.rows<{ name: string }>(
+          "select proname as name from pg_proc where oid >= 16384 union all select relname from pg_class where relkind = 'v' and oid >= 16384",
+        )
+      ).map(({ name }) => name),
     async tables(): Promise<TableList> {
       const rows = await session.rows<Column & { owner: string }>(
         `select lower(nspname || '.' || relname) as owner, attname as name, format_type(atttypid, atttypmod) as type
