@@ -19,21 +19,32 @@ export async function withSignals<T>(
   }
 }
 
+/** Stops or restarts the clock of a time limit. */
+export type SetClock = (isRunning: boolean) => void;
+
 /** Runs `action` with a signal that follows `outer`, and that also aborts with `expiry()` once its clock has run for `limitMs`. */
 export function withTimeLimit<T>(
   outer: AbortSignal,
   limitMs: number | undefined,
   expiry: () => Error,
-  action: (signal: AbortSignal, startClock: () => void) => Promise<T>,
-  startsAtOnce: boolean = true,
+  action: (signal: AbortSignal, setClock: SetClock) => Promise<T>,
 ): Promise<T> {
   const limit = new AbortController();
-  let timer: NodeJS.Timeout | undefined;
-  const startClock = (): void => {
-    if (limitMs !== undefined) timer ??= setTimeout(() => limit.abort(expiry()), limitMs);
+  let leftMs = limitMs;
+  let running: { timer: NodeJS.Timeout; sinceMs: number } | undefined;
+  const setClock: SetClock = (isRunning) => {
+    if (leftMs === undefined || isRunning === (running !== undefined)) return;
+    clearTimeout(running?.timer);
+    if (running !== undefined) leftMs = Math.max(0, leftMs - (performance.now() - running.sinceMs));
+    running = isRunning
+      ? { timer: setTimeout(() => limit.abort(expiry()), leftMs), sinceMs: performance.now() }
+      : undefined;
   };
-  if (startsAtOnce) startClock();
-  return withSignals([outer, limit.signal], (signal) => action(signal, startClock)).finally(() => clearTimeout(timer));
+  setClock(true);
+  return withSignals([outer, limit.signal], (signal) => action(signal, setClock)).finally(() => {
+    setClock(false);
+    leftMs = undefined;
+  });
 }
 
 /** A user's function may ignore its signal, and must not hold the run up if it does. */

@@ -101,6 +101,7 @@ defineKind("http", {
       ...originTraits(options, { format: saved, fetch }, templates, context),
       identity: { body: typeof body === "object" ? body : undefined, format },
       retriesItself: true,
+      needsItsTurn: typeof auth === "function",
       warnings: pagingWarnings(options),
     };
   },

@@ -60,8 +60,8 @@ export type TableList = ReadonlyMap<string, readonly Column[]>;
 
 export interface Catalog {
   tables(): Promise<TableList>;
-  /** The names of the functions and views that others have defined. */
-  routines(): Promise<string[]>;
+  /** The names of the functions, views and foreign tables that others have defined, and whether any trigger waits for the commit. */
+  routines(): Promise<{ names: string[]; defersTriggers: boolean }>;
   /** What has been put on a table, or depends on it. */
   attachmentsOf(table: string): Promise<Attachment[]>;
   /** Makes a view, or changes it and keeps what is on it. */

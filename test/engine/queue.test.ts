@@ -88,6 +88,19 @@ test("requests overlap with no option, and steps with the same credentials share
   expect([(await daybook.run()).ok, tokens.length]).toEqual([true, 1]);
 });
 
+test("steps with one `auth` function each call it, in their turn", async () => {
+  const server = await httpServer(({ headers }) => [{ tenant: headers["x-tenant"] }]);
+  const tenants = ["eu", "us"];
+  const api = {
+    url: `${server.url}/{{ ds }}`,
+    auth: () => ({ "x-tenant": tenants.shift() }),
+    columns: { tenant: "text" },
+  };
+  const daybook = await (await sandbox()).open({ eu: http(api), us: http(api) }, ONE_DAY);
+  await daybook.run();
+  expect(await values(daybook, "select eu.tenant as a, us.tenant as b from eu, us")).toEqual([["eu", "us"]]);
+});
+
 test("a fetch waits for an export before it", async () => {
   const box = await sandbox();
   const steps = {
@@ -117,7 +130,11 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
   longTest("a timeout does not count the wait for another step's write", async () => {
     const slow = table({ sql: "select 1 as x from pg_sleep(2)" });
     const quick = from(() => sleep(300, [{ v: 1 }]), { ...INDEPENDENT, timeout: "PT1S" });
-    expect((await (await (await sandbox("postgres")).open({ slow, quick }, ONE_DAY)).run()).ok).toBe(true);
+    const asks = from(({ query }) => sleep(300).then(() => query("select 1 as v")), {
+      ...INDEPENDENT,
+      timeout: "PT1S",
+    });
+    expect((await (await (await sandbox("postgres")).open({ slow, quick, asks }, ONE_DAY)).run()).ok).toBe(true);
   });
 
   test("an origin that allows one connection serves three steps", async () => {

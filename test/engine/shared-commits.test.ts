@@ -1,6 +1,6 @@
 // Quick steps share a commit, and that changes no outcome.
 import { daily, model, pipeline, table, view } from "daybook";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { SHARED_COMMIT } from "../../src/engine/commit/shared.ts";
 import { FatalError } from "../../src/errors.ts";
 import { Transaction } from "../../src/ledger/transaction.ts";
@@ -22,7 +22,7 @@ async function secondDay(engine, value, steps = STEPS, byHand = undefined) {
   onTestFinished(() => void Object.assign(SHARED_COMMIT, limits));
   const box = await sandbox(engine);
   box.write(days("v", { 1: [0], 2: [value] }));
-  if (byHand) await box.byHand(byHand);
+  if (byHand) await box.byHand(typeof byHand === "string" ? byHand : byHand(new URL(box.warehouse)));
   // No write may count as slow, however busy the machine is.
   const clock = vi.spyOn(performance, "now").mockReturnValue(0);
   onTestFinished(() => clock.mockRestore());
@@ -30,7 +30,7 @@ async function secondDay(engine, value, steps = STEPS, byHand = undefined) {
   const daybook = await box.open(steps, { now: "2024-01-03" });
   const commits = async () => Number((await values(daybook, "select version from _daybook.pipelines"))[0][0]);
   const before = await commits();
-  return { daybook, commits: async () => (await commits()) - before };
+  return { box, daybook, commits: async () => (await commits()) - before };
 }
 
 onEachWarehouse("a shared commit", (engine) => {
@@ -150,4 +150,25 @@ test("a fault that ends the command lets the steps before it commit", async () =
   });
   await expect(daybook.run().finally(() => spy.mockRestore())).rejects.toThrow("No rights.");
   expect(await values(daybook, "select v from a order by 1")).toEqual([[1], [11]]);
+});
+
+describe.skipIf(!inject("postgres"))("on PostgreSQL, a step sees", () => {
+  test("what a deferred trigger makes of the step before it", async () => {
+    const { daybook, box } = await secondDay("postgres", 10);
+    await box.byHand(`create function fix() returns trigger language plpgsql as $$begin update a set v = 50 where v = 11; return null; end$$;
+      create constraint trigger late after insert on a initially deferred for each row execute function fix()`);
+    await daybook.run();
+    expect(await values(daybook, "select v from b order by 1")).toEqual([[2], [51]]);
+  });
+
+  test("the step before it through a foreign table", async () => {
+    const counted = table({ sql: "select cast(count(*) as integer) as n from far", dependsOn: ["raw"] });
+    const loopBack = ({ hostname, port, pathname, username, password }) => `create extension postgres_fdw;
+      create server own foreign data wrapper postgres_fdw options (host '${hostname}', port '${port}', dbname '${pathname.slice(1)}');
+      create user mapping for current_user server own options (user '${username}', password '${password}');
+      create foreign table far (v integer) server own options (table_name 'raw')`;
+    const { daybook } = await secondDay("postgres", 10, { raw: STEPS.raw, counted }, loopBack);
+    await daybook.run();
+    expect(await values(daybook, "select n from counted")).toEqual([[2]]);
+  });
 });

@@ -20,7 +20,7 @@ import { beginAttempt } from "../execute/executor.ts";
 import { isEntered } from "../execute/stages.ts";
 import type { Run } from "../run.ts";
 import { batchesOfTask, type Task, type WorkBatch } from "../task.ts";
-import { mayReadClock, type Unseen, unseenIn } from "./clock.ts";
+import { needsOwnCommit, type Unseen, unseenIn } from "./apart.ts";
 import { applyWrite } from "./results.ts";
 
 /** A transaction takes no more tasks once it is this old, or has this many batches: PostgreSQL holds locks for each. */
@@ -154,7 +154,7 @@ export class Committer {
     if (run.settings.batch !== undefined || run.policy.stopsAtFault || this.loners.has(step)) return false;
     // To end a statement at its timeout would end the others' work too.
     if (waitsOnOutside(step) || step.options.timeout !== undefined) return false;
-    if (mayReadClock(run.snapshot.pipeline.graph, step, this.unseen ?? [])) return false;
+    if (this.unseen !== undefined && needsOwnCommit(run.snapshot.pipeline.graph, step, this.unseen)) return false;
     // A step before it may make its files.
     if (hasInput(step) && step.reads.length > 0) return false;
     return !run.snapshot.rebuilds.has(step.id) && !ledger.records.has(step.id.rebuild);

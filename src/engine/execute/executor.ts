@@ -11,12 +11,12 @@ import { withTimeLimit } from "../../signals.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { backoffMs, lengthMs } from "../../time/duration.ts";
 import type { Interval } from "../../time/interval.ts";
-import type { Effect } from "../../writers/writer.ts";
 import { writerOf } from "../../writers/writer.ts";
 import { claimAndCommit } from "../commit/claims.ts";
 import { commitAlone, recordFailure, Superseded, type TaskAttempt } from "../commit/results.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import type { Task } from "../task.ts";
+import { untimedWaits } from "./waits.ts";
 
 /** A file that is still being written usually settles within moments. */
 const REREADS = 3;
@@ -31,22 +31,14 @@ function asFaultOfEarlier({ name }: Step, error: unknown): Error {
   return failure(codeOf(error) ?? "earlier_definition", describeFault(error), hint);
 }
 
-/** A write's time starts once it has the warehouse, which other steps may be using. */
-function write(attempt: TaskAttempt, cells: readonly Cell[], startClock: () => void): Promise<void> {
+function write(attempt: TaskAttempt, cells: readonly Cell[]): Promise<void> {
   const writer = writerOf(attempt.step);
-  if ("perform" in writer) {
-    const perform: Effect["perform"] = (...given) => {
-      startClock();
-      return writer.perform(...given);
-    };
-    return claimAndCommit(attempt, cells, { perform });
-  }
-  return attempt.warehouse.use({ write: true, signal: attempt.signal }, (connection) => {
-    startClock();
-    return writer.prepare(attempt, { cells, connection, ledger: attempt.store.ledger }, (prepared) =>
+  if ("perform" in writer) return claimAndCommit(attempt, cells, writer);
+  return attempt.warehouse.use({ write: true, signal: attempt.signal }, (connection) =>
+    writer.prepare(attempt, { cells, connection, ledger: attempt.store.ledger }, (prepared) =>
       commitAlone(attempt, connection, cells, prepared),
-    );
-  });
+    ),
+  );
 }
 
 /** How many of a step's intervals may wait on the outside at once. A step's own limit outranks the command's. */
@@ -140,7 +132,7 @@ export class Executor {
   private async load(cells: readonly Cell[], tries: number = 0, rereads: number = 0): Promise<void> {
     const { snapshot, step } = this;
 
-    const [attempt, fault] = await this.attempt((each, startClock) => write(each, cells, startClock), false);
+    const [attempt, fault] = await this.attempt((each) => write(each, cells));
     if (fault === undefined)
       return this.task.run.reportDone(
         step,
@@ -235,8 +227,7 @@ export class Executor {
 
   /** Runs one attempt under the step's timeout. Faults that end the whole command are thrown. */
   private async attempt(
-    action: (attempt: TaskAttempt, startClock: () => void) => Promise<void>,
-    isTimedAtOnce: boolean = true,
+    action: (attempt: TaskAttempt) => Promise<void>,
   ): Promise<[TaskAttempt, { error: unknown } | undefined]> {
     const { step, task, earlier } = this;
     const { journal, policy } = task.run;
@@ -252,13 +243,10 @@ export class Executor {
     try {
       if (earlier instanceof Error) throw earlier;
       const limitMs = timeout === undefined ? undefined : lengthMs(timeout);
-      await withTimeLimit(
-        task.signal,
-        limitMs,
-        expiry,
-        (signal, startClock) => action({ ...attempt, signal }, startClock),
-        isTimedAtOnce,
-      );
+      await withTimeLimit(task.signal, limitMs, expiry, (signal, setClock) => {
+        const warehouse = limitMs === undefined ? attempt.warehouse : untimedWaits(attempt.warehouse, setClock);
+        return action({ ...attempt, signal, warehouse });
+      });
       return [attempt, undefined];
     } catch (caught) {
       task.signal.throwIfAborted();

@@ -26,7 +26,7 @@ interface Grant {
   readonly renewAtMs: number;
 }
 
-/** For each open project, by the function or the request that gives them. */
+/** For each open project, by the request for them. A function may give each step others, so its are kept by step. */
 const allGrants = new WeakMap<object, Map<unknown, Promise<Grant>>>();
 
 function grantOf(values: object, lifeMs: number): Grant {
@@ -103,12 +103,12 @@ export function credentialsFor(
   auth: NonNullable<HttpOptions["auth"]>,
   context: TemplateContext,
 ): Credentials {
-  const grants = allGrants.get(task.warehouse) ?? new Map<unknown, Promise<Grant>>();
-  allGrants.set(task.warehouse, grants);
+  const grants = allGrants.get(task.store) ?? new Map<unknown, Promise<Grant>>();
+  allGrants.set(task.store, grants);
   const rendered = (_: string, value: unknown): unknown =>
     typeof value === "string" ? asText(renderSource(value, context)) : value;
   return async (refused) => {
-    const key = typeof auth === "function" ? auth : JSON.stringify(auth, rendered);
+    const key = typeof auth === "function" ? task.step : JSON.stringify(auth, rendered);
     const held = grants.get(key);
     const grant = await held?.catch(() => undefined);
     if (grant !== undefined && grant.headers !== refused && performance.now() < grant.renewAtMs) return grant.headers;

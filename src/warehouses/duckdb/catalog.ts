@@ -36,13 +36,13 @@ async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): 
 /** `attached.database` is the name that the file is attached under now. */
 export function catalogOf(attached: { readonly duck: Duck; readonly database: string }): Catalog {
   return {
-    routines: async () =>
-      (
-        await attached.duck.rows<{ name: string }>(
-          `select function_name as name from duckdb_functions() where not internal
+    async routines(): ReturnType<Catalog["routines"]> {
+      const found = await attached.duck.rows<{ name: string }>(
+        `select function_name as name from duckdb_functions() where not internal
          union all select view_name from duckdb_views() where not internal and not contains(sql, '${VIEW_ALIAS}')`,
-        )
-      ).map(({ name }) => name),
+      );
+      return { names: found.map(({ name }) => name), defersTriggers: false };
+    },
     tables: async () =>
       tableListOf(
         await attached.duck.rows(

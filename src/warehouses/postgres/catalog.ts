@@ -56,13 +56,14 @@ async function attachmentsInPostgres(session: Session, table: string): Promise<A
 
 export function catalogOf(session: Session): Catalog {
   return {
-    // Objects that come with the server have numbers below 16,384.
-    routines: async () =>
-      (
-        await session.rows<{ name: string }>(
-          "select proname as name from pg_proc where oid >= 16384 union all select relname from pg_class where relkind = 'v' and oid >= 16384",
-        )
-      ).map(({ name }) => name),
+    async routines(): ReturnType<Catalog["routines"]> {
+      // Objects that come with the server have numbers below 16,384.
+      const found = await session.rows<{ name: string }>(
+        "select proname as name from pg_proc where oid >= 16384 union all select relname from pg_class where relkind in ('v', 'f') and oid >= 16384",
+      );
+      const deferred = await session.rows("select 1 from pg_trigger where tginitdeferred and not tgisinternal limit 1");
+      return { names: found.map(({ name }) => name), defersTriggers: deferred.length > 0 };
+    },
     async tables(): Promise<TableList> {
       const rows = await session.rows<Column & { owner: string }>(
         `select lower(nspname || '.' || relname) as owner, attname as name, format_type(atttypid, atttypmod) as type

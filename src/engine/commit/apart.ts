@@ -1,0 +1,32 @@
+// Steps that could tell a shared transaction from their own. In one the clock stands still, another connection sees none of its
+// rows, and a deferred trigger has not yet run. SQL that Daybook has not seen may depend on any of these.
+
+import type { Pipeline, Step } from "../../project/step.ts";
+import { CLOCKS, wordsIn } from "../../sql/facts.ts";
+import { quoteName } from "../../sql/text.ts";
+import type { Catalog } from "../../warehouses/warehouse.ts";
+
+export interface Unseen {
+  /** The words of each name whose SQL Daybook has not seen. */
+  readonly names: readonly (readonly string[])[];
+  readonly defersTriggers: boolean;
+}
+
+export async function unseenIn(catalog: Catalog): Promise<Unseen> {
+  const { names, defersTriggers } = await catalog.routines();
+  return { names: [...new Set(names)].map((name) => [...wordsIn(quoteName(name))]), defersTriggers };
+}
+
+export function needsOwnCommit(graph: Pipeline["graph"], step: Step, unseen: Unseen): boolean {
+  if (unseen.defersTriggers) return true;
+  const upstream = step.reads.flatMap(({ from }) => graph.get(from) ?? []);
+  const words = new Set([
+    ...[step.sql, ...step.checks].flatMap((sql) => [...(sql?.facts.words ?? [])]),
+    ...wordsIn(upstream.map(({ source }) => source?.table ?? "").join(" ")),
+  ]);
+  return (
+    [...words].some((word) => CLOCKS.test(word.toLowerCase())) ||
+    unseen.names.some((name) => name.every((word) => words.has(word))) ||
+    upstream.some((each) => each.output === "view" && needsOwnCommit(graph, each, unseen))
+  );
+}
