@@ -101,7 +101,8 @@ defineKind("http", {
       ...originTraits(options, { format: saved, fetch }, templates, context),
       identity: { body: typeof body === "object" ? body : undefined, format },
       retriesItself: true,
-      needsItsTurn: typeof auth === "function",
+      // The rates of steps that overlap would add up, and their API may be the same.
+      needsItsTurn: typeof auth === "function" || options.rate !== undefined,
       warnings: pagingWarnings(options),
     };
   },

@@ -161,6 +161,15 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL, a step sees", () => {
     expect(await values(daybook, "select v from b order by 1")).toEqual([[2], [51]]);
   });
 
+  test("no local setting of the step before it", async () => {
+    const { daybook } = await secondDay("postgres", 10, {
+      sets: model({ sql: "select set_config('timezone', 'Asia/Tokyo', true) as zone" }),
+      day: model({ sql: "select cast(cast(timestamptz '2024-01-01 20:00Z' as date) as text) as d" }),
+    });
+    await daybook.run();
+    expect(await values(daybook, "select d from day")).toEqual([["2024-01-01"], ["2024-01-01"]]);
+  });
+
   test("the step before it through a foreign table", async () => {
     const counted = table({ sql: "select cast(count(*) as integer) as n from far", dependsOn: ["raw"] });
     const loopBack = ({ hostname, port, pathname, username, password }) => `create extension postgres_fdw;

@@ -1,5 +1,5 @@
-// Steps that could tell a shared transaction from their own. In one the clock stands still, another connection sees none of its
-// rows, and a deferred trigger has not yet run. SQL that Daybook has not seen may depend on any of these.
+// Steps that could tell a shared transaction from their own. In one the clock stands still, a local setting lasts, another
+// connection sees none of its rows, and a deferred trigger has not yet run. SQL that Daybook has not seen may depend on any of these.
 
 import type { Pipeline, Step } from "../../project/step.ts";
 import { CLOCKS, wordsIn } from "../../sql/facts.ts";
@@ -26,6 +26,7 @@ export function needsOwnCommit(graph: Pipeline["graph"], step: Step, unseen: Uns
   ]);
   return (
     [...words].some((word) => CLOCKS.test(word.toLowerCase())) ||
+    words.has("set_config") ||
     unseen.names.some((name) => name.every((word) => words.has(word))) ||
     upstream.some((each) => each.output === "view" && needsOwnCommit(graph, each, unseen))
   );
