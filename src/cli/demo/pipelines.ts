@@ -6,7 +6,7 @@ const LANDED = `files({
     })`;
 
 export const RECOMMENDED: string = `// A month of product events, loaded the way that Daybook recommends.
-import { daily, files, model, pipeline, table, cronTrigger } from "daybook";
+import { daily, files, model, pipeline, table } from "daybook";
 
 export default pipeline({
   name: "demo",
@@ -33,6 +33,7 @@ export default pipeline({
 `;
 
 export const STUDY: string = `// Three tables that differ only in how they pick each run's rows. Daybook refuses this unless it is allowed.
+import { cronTrigger, daily, files, model, pipeline } from "daybook";
 
 const pick = (filter: string) =>
   model({
