@@ -122,6 +122,8 @@ export interface WarehouseOptions {
 export interface Warehouse {
   /** Where it is, with no password. */
   readonly label: string;
+  /** Others can read it while a command runs, so an origin may answer from it. */
+  readonly isServer: boolean;
   /** Whether an origin's URL may lead here. A server has many names, so only its database's counts. */
   readonly mayBeAt: (url: string) => boolean;
   /** Stands for this process in the entries that it is running. */

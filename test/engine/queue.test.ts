@@ -24,12 +24,13 @@ function meeting(count) {
 }
 
 onEachWarehouse("fetches", (engine) => {
-  test("overlap past the models between them, and across pipelines, and are reported in order", async () => {
+  test("overlap across pipelines, and on DuckDB past the models between them, and are reported in order", async () => {
     const [box, [a, b, c]] = [await sandbox(engine), meeting(3)];
     const named = (name, steps) => pipeline({ name, timetable: daily(), start: "2024-01-01", steps });
     const m = model({ sql: "select v + 10 as v from {{ interval_rows('a') }}" });
-    const daybook = await box.openSource([named("p", { a, m, b }), named("q", { c })], { dir: box.dir, ...ONE_DAY });
-    expect(brief((await daybook.run()).work)).toEqual(["a", "m", "b", "c"].map((name) => `${name} 01-01 done`));
+    const [p, q] = engine === "duckdb" ? [{ a, m, b }, { c }] : [{ c }, { a, b, m }];
+    const daybook = await box.openSource([named("p", p), named("q", q)], { dir: box.dir, ...ONE_DAY });
+    expect(brief((await daybook.run()).work)).toEqual(Object.keys({ ...p, ...q }).map((name) => `${name} 01-01 done`));
     expect(
       await values(daybook, "select v from m union all select v from b union all select v from c order by 1"),
     ).toEqual([[1], [2], [10]]);
@@ -84,7 +85,10 @@ test("requests overlap with no option, and steps with the same credentials share
     name,
     http({ url: `${server.url}/${name}/{{ ds }}`, auth: { ...auth }, columns: { v: "integer" } }),
   ];
-  const daybook = await (await sandbox()).open(Object.fromEntries(["a", "b", "c"].map(api)), ONE_DAY);
+  const named = (name, steps) =>
+    pipeline({ name, timetable: daily(), start: "2024-01-01", steps: Object.fromEntries(steps.map(api)) });
+  const box = await sandbox();
+  const daybook = await box.openSource([named("p", ["a", "b"]), named("q", ["c"])], { dir: box.dir, ...ONE_DAY });
   expect([(await daybook.run()).ok, tokens.length]).toEqual([true, 1]);
 });
 
@@ -134,8 +138,19 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
     expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
   });
 
-  longTest("a timeout does not count the wait for another step's write", async () => {
-    const slow = table({ sql: "select 1 as x from pg_sleep(2)" });
+  test("an API that answers from the warehouse is asked after the model before it", async () => {
+    const box = await sandbox("postgres");
+    const server = await httpServer(() => sql(box.warehouse, "select v from t").catch(() => []));
+    const steps = {
+      t: table({ sql: "select 7 as v from pg_sleep(0.5)" }),
+      back: http({ url: `${server.url}/{{ ds }}`, columns: { v: "integer" } }),
+    };
+    const daybook = await box.open(steps, ONE_DAY);
+    expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
+  });
+
+  longTest("a timeout does not count the wait for the warehouse", async () => {
+    const slow = from(({ query }) => query("select 1 as v from pg_sleep(2)"), INDEPENDENT);
     const quick = from(() => sleep(300, [{ v: 1 }]), { ...INDEPENDENT, timeout: "PT1S" });
     const asks = from(({ query }) => sleep(300).then(() => query("select 1 as v")), {
       ...INDEPENDENT,

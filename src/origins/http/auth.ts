@@ -103,8 +103,8 @@ export function credentialsFor(
   auth: NonNullable<HttpOptions["auth"]>,
   context: TemplateContext,
 ): Credentials {
-  const grants = allGrants.get(task.store) ?? new Map<unknown, Promise<Grant>>();
-  allGrants.set(task.store, grants);
+  const grants = allGrants.get(task.warehouse) ?? new Map<unknown, Promise<Grant>>();
+  allGrants.set(task.warehouse, grants);
   const rendered = (_: string, value: unknown): unknown =>
     typeof value === "string" ? asText(renderSource(value, context)) : value;
   return async (refused) => {

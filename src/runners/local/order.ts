@@ -57,7 +57,7 @@ export function tasksByStep(
   mustStopFor: (run: Run, step: Step) => Task["mustStop"],
 ): Task[] {
   const tasks = new Map<StepId, Task>();
-  // An export, a command or a function may make what a later fetch needs, such as a file, or read what it loads. So no fetch overtakes one.
+  // A later fetch may need an export's file, or a table that its origin reads, and a function may read what it loads. No fetch overtakes these.
   let barrier: Task | undefined;
   for (const { run, steps } of segments) {
     for (const step of steps) {
@@ -69,7 +69,8 @@ export function tasksByStep(
       const after = mayOverlap ? [...inputs, ...listOf(barrier)] : undefined;
       const task = { ...taskFor(run, step), after, mustStop: mustStopFor(run, step) };
       tasks.set(step.id, task);
-      if (!hasTable(step) || (step.origin !== undefined && !mayOverlap)) barrier = task;
+      const isSeenOutside = !hasTable(step) || step.origin !== undefined || run.snapshot.deployment.warehouse.isServer;
+      if (isSeenOutside && !mayOverlap) barrier = task;
     }
   }
   return [...tasks.values()];

@@ -77,6 +77,7 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions): War
   };
   const warehouse: Warehouse = {
     label: given,
+    isServer: false,
     mayBeAt: () => false,
     owner,
     use: (access, action) => shared.file.use(access, options, action),

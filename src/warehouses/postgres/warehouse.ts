@@ -37,6 +37,7 @@ function unreachable(message: string): FatalError {
 class PostgresWarehouse implements Warehouse {
   readonly label: string;
   readonly sharesDatabase = true;
+  readonly isServer = true;
   /** The session holds an advisory lock of this number, which the server drops when the session ends. */
   readonly owner: string = String(randomInt(1, 2 ** 31));
   private readonly url: string;
