@@ -37,7 +37,7 @@ module.exports = {
       name: "only-kinds-choose-a-source",
       severity: "error",
       from: { path: "^src/", pathNot: "^src/(sources|kinds)/" },
-      to: { path: "^src/sources/(arrivals/|mirror/|(external|extracts|files|chain)\\.ts)" },
+      to: { path: "^src/sources/(arrivals/|mirror/|extracts/|(external|files|chain)\\.ts)" },
     },
   ],
   options: { tsPreCompilationDeps: true, doNotFollow: { path: "node_modules" } },

@@ -1,11 +1,13 @@
 import { existsSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { LOSSES, lossesIn } from "../accounts/losses.ts";
 import { orphanIds } from "../engine/report/orphans.ts";
-import { refusal } from "../errors.ts";
+import { present, refusal } from "../errors.ts";
 import { copiesFolderOf } from "../ingest/locations.ts";
+import { allRecords } from "../ledger/cache.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { notesAbout } from "../ledger/notes.ts";
+import type { StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { nameIn } from "../project/graph.ts";
 import { renameOf } from "../project/renames.ts";
@@ -13,12 +15,19 @@ import type { Pipeline, Step } from "../project/step.ts";
 import { isTableOf, namedTables } from "../project/table-names.ts";
 import type { Template } from "../project/template/template.ts";
 import { type Subscriber, subscribersOf } from "../reads/subscribers.ts";
+import { sandboxFolderOf, setAside } from "../sources/owners/folders.ts";
+import { mayMoveExtracts } from "../sources/owners/ownership.ts";
+import { columnNamed } from "../sql/columns.ts";
 import type { TableName } from "../sql/facts.ts";
-import { designsOf } from "../tables/ddl.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
+import { editedEntries } from "../tables/damage.ts";
+import { designsOf, dropTable } from "../tables/ddl.ts";
 import { type Deployment, transact } from "../tables/deployment.ts";
-import { catalogName } from "../tables/names.ts";
+import { catalogName, tablesOf } from "../tables/names.ts";
 import { TableStore } from "../tables/store.ts";
 import { listSome, suggest } from "../text.ts";
+import { ALL_TIME } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { demandGiven } from "./options.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -34,8 +43,10 @@ export interface DropReport {
   readonly step: string;
   /** What was removed. A keyed table has a side table too. */
   readonly tables: readonly string[];
+  /** A table of its name that is not as it left it, and so was not removed. */
+  readonly left?: string;
   readonly intervals: number;
-  /** The folder of its saved copies, if it has one where Daybook puts them by default. */
+  /** The folder that its extracts are in now, if Daybook chose their place. */
   readonly copies: { readonly folder: string; readonly removed: boolean } | null;
 }
 
@@ -75,17 +86,13 @@ function stepsIn(pipelines: readonly Pipeline[]): Step[] {
   return pipelines.flatMap(({ steps }) => [...steps.values()]);
 }
 
-function refuseIfShared({ pipelines }: Workspace, folder: string): void {
+function userOfFolder({ pipelines }: Workspace, folder: string): Step | undefined {
   const isInside = (template: Template | undefined): boolean => `${template?.source}/`.includes(`${folder}/`);
-  const user = stepsIn(pipelines).find(({ templates: { path, record, history } }) =>
-    [path, record, history].some(isInside),
-  );
-  if (user !== undefined)
-    throw refusal("in_use", `The step "${user.name}" has its files in ${folder}.`, "Leave out --copies.");
+  return stepsIn(pipelines).find(({ templates: { path, record, history } }) => [path, record, history].some(isInside));
 }
 
 function refuseIfRead(
-  { pipelines }: Workspace,
+  pipelines: readonly Pipeline[],
   { records }: Ledger,
   subscribers: readonly Subscriber[],
   id: StepId,
@@ -110,34 +117,78 @@ function refuseIfRead(
   );
 }
 
+/** Whether the table under an orphan's name is still the one that it wrote. Another step or tool may have made one since. */
+async function isOwnTable(connection: Connection, ledger: Ledger, id: StepId, record: StepRecord): Promise<boolean> {
+  const { main } = tablesOf(connection, id, record.shape);
+  const isTaken = (await allRecords(connection)).some(
+    ([other, each]) =>
+      other !== id && catalogName(designsOf(connection, other, each).main?.table ?? "") === catalogName(main),
+  );
+  const columns = (await connection.catalog.tables()).get(catalogName(main));
+  if (isTaken || columns === undefined) return false;
+  if (record.shape.holds === "view") return connection.catalog.isOwnView(main);
+  const expected = [...(record.columns ?? []), ...(record.shape.holds === "whole" ? [] : [{ name: INTERVAL_COLUMN }])];
+  if (!expected.every(({ name }) => columnNamed(columns, name))) return false;
+  // No other tool adds the interval's column, but a whole table has nothing of Daybook's to tell it by.
+  if (record.shape.holds !== "whole") return true;
+  await connection.setZone(Object.values(record.subscriptions)[0]?.zone ?? "UTC");
+  return (await editedEntries(connection, ledger, id, ALL_TIME)).edited.length === 0;
+}
+
+/** Its extracts leave their folder, or a new step of the same name would take them for its own. */
+async function dropCopies(
+  { pipeline, warehouse }: Deployment,
+  id: StepId,
+  removes: boolean,
+): Promise<DropReport["copies"]> {
+  const shared = join(pipeline.dir, copiesFolderOf(id.pipeline, id.name));
+  const isOwner = await mayMoveExtracts(pipeline, warehouse);
+  const folder = isOwner ? shared : await sandboxFolderOf(pipeline, id.name, warehouse);
+  if (removes && !isOwner && existsSync(shared))
+    throw refusal("not_owner", `The extracts of "${id.name}" belong to another warehouse.`, "Leave out --copies.");
+  if (!existsSync(folder)) return null;
+  const aside = setAside(folder, "dropped");
+  if (removes) rmSync(aside, { recursive: true });
+  return { folder: relative(pipeline.dir, removes ? folder : aside), removed: removes };
+}
+
 /** Removes the tables and the ledger of a step that is no longer in the file, in one transaction. */
 export async function drop(workspace: Workspace, options: DropOptions): Promise<DropReport> {
   demandGiven(options, ["step"]);
   const [deployment, id] = await findOrphan(workspace, options.step);
-  const folder = copiesFolderOf(id.pipeline, id.name);
-  if (options.copies) refuseIfShared(workspace, folder);
-  const removed = await transact(deployment, async (transaction, connection) => {
-    refuseIfRead(workspace, transaction, subscribersOf(transaction, id), id);
-    const intervals = transaction.entriesOf(id).values().length;
-    const record = transaction.records.get(id);
-    const tables = Object.values(record ? designsOf(connection, id, record) : {}).flatMap((design) =>
-      design ? catalogName(design.table) : [],
+  const user = userOfFolder(workspace, copiesFolderOf(id.pipeline, id.name));
+  if (options.copies && user !== undefined)
+    throw refusal(
+      "in_use",
+      `The step "${user.name}" has its files in ${copiesFolderOf(id.pipeline, id.name)}.`,
+      "Leave out --copies.",
     );
-    for (const each of [id.rebuild, id].filter((own) => transaction.records.has(own))) {
-      await new TableStore(connection, transaction).drop(each);
-      transaction.forget(each);
-    }
+  return transact(deployment, async (transaction, connection) => {
+    const record = present(transaction.record(id), "the step's record");
+    const designs = designsOf(connection, id, record);
+    const isOwn = designs.main === undefined || (await isOwnTable(connection, transaction, id, record));
+    refuseIfRead(isOwn ? workspace.pipelines : [], transaction, subscribersOf(transaction, id), id);
+    const intervals = transaction.entriesOf(id).values().length;
+    const doomed = (isOwn ? Object.values(designs) : [designs.superseded, designs.due]).flatMap(
+      (design) => design ?? [],
+    );
+    const isThere = (await connection.catalog.tables()).has(catalogName(designs.main?.table ?? ""));
+    await new TableStore(connection, transaction).drop(id.rebuild);
+    for (const design of doomed) await dropTable(connection, design);
+    for (const each of [id.rebuild, id]) transaction.forget(each);
     for (const note of notesAbout(transaction, id)) transaction.setNote(note, undefined);
     transaction.setNote(
       LOSSES,
       lossesIn(transaction).filter(({ step }) => step !== id.name),
     );
     await deployment.store.own.moveAttempts(connection, id.name, undefined);
-    return { tables, intervals };
+    return {
+      pipeline: id.pipeline,
+      step: id.name,
+      tables: doomed.map(({ table }) => catalogName(table)),
+      ...(!isOwn && isThere && { left: catalogName(designs.main?.table ?? "") }),
+      intervals,
+      copies: user === undefined ? await dropCopies(deployment, id, options.copies === true) : null,
+    };
   });
-
-  const path = join(deployment.pipeline.dir, folder);
-  const copies = existsSync(path) ? { folder, removed: options.copies === true } : null;
-  if (copies?.removed) rmSync(path, { recursive: true });
-  return { pipeline: id.pipeline, step: id.name, ...removed, copies };
 }

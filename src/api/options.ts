@@ -17,7 +17,7 @@ export interface OpenOptions extends ProjectOptions {
    * @default `DAYBOOK_MEMORY_LIMIT`, or 60% of the machine's
    */
   readonly memoryLimit?: string | undefined;
-  /** Share a DuckDB file that has other tables and no ledger yet. */
+  /** Take over the extracts, exports and tasks that another warehouse owns. It also shares a DuckDB file that has other tables and no ledger yet. */
   readonly adopt?: boolean | undefined;
   /** Have workers do the work, through the Temporal server at this `host:port`. `true` takes it from the environment. */
   readonly temporal?: string | boolean | undefined;
@@ -42,7 +42,7 @@ export interface RunOptions extends Cancellable, StepFilter {
   readonly seed?: number | undefined;
   /** Ask origins again for intervals that have a saved copy. */
   readonly refetch?: boolean | undefined;
-  /** Give up loaded rows whose input is gone or is now empty. */
+  /** Give up loaded rows whose input is gone or is now empty: in the steps that `step` or `rebuild` names, or in the only one at stake. */
   readonly allowLoss?: boolean | undefined;
   /** Rebuild history whose definition has changed. */
   readonly applyChanges?: boolean | undefined;
@@ -50,7 +50,7 @@ export interface RunOptions extends Cancellable, StepFilter {
   readonly rebuild?: string | readonly string[] | undefined;
   /** With `step`, `false` leaves what it makes stale in other steps for the next run. */
   readonly follow?: boolean | undefined;
-  /** `false` leaves out exports, tasks and commands. */
+  /** `false` leaves out exports, tasks and commands. A warehouse that is not the owner keeps what it fetches in a folder of its own. */
   readonly sideEffects?: boolean | undefined;
   /** With Temporal: start the work, and return without following it. */
   readonly detach?: boolean | undefined;

@@ -2,7 +2,11 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { refusal } from "../errors.ts";
 import { localStore } from "../ingest/stores/local.ts";
-import { stampOfWork } from "../ledger/cache.ts";
+import { allRecords, stampOfWork } from "../ledger/cache.ts";
+import { designsOf } from "../tables/ddl.ts";
+import { catalogName } from "../tables/names.ts";
+import { shortHash } from "../text.ts";
+import type { Connection, PublishedTable } from "../warehouses/warehouse.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Beside the copy. It shows that the file is Daybook's to replace, and which state of the warehouse it has. */
@@ -28,16 +32,32 @@ export function demandPublishable({ warehouse }: Workspace, path: string): void 
     );
 }
 
+/** The tables and views of the workspace's own steps. */
+async function tablesToPublish({ pipelines }: Workspace, connection: Connection): Promise<PublishedTable[]> {
+  const records = new Map(connection.hasLedger ? await allRecords(connection) : []);
+  const steps = [...pipelines[0].graph.values()].filter(({ id }) => pipelines.some(({ name }) => name === id.pipeline));
+  const catalog = await connection.catalog.tables();
+  return steps.flatMap(({ id, grid }) => {
+    const record = records.get(id);
+    const design = record && designsOf(connection, id, record).main;
+    return design && catalog.has(catalogName(design.table))
+      ? { table: design.table, select: design.select, zone: grid.zone.name }
+      : [];
+  });
+}
+
 /** Replaces the copy, unless it already has the warehouse as it is. So a crash before this is made up for by the next run. */
-export async function publish({ warehouse }: Workspace, path: string, signal?: AbortSignal): Promise<void> {
+export async function publish(workspace: Workspace, path: string, signal?: AbortSignal): Promise<void> {
+  const { warehouse } = workspace;
   const stampPath = stampPathOf(path);
-  const stamp = await warehouse.use(
+  const [work, tables] = await warehouse.use(
     { write: false, signal },
-    async (connection) => `${resolve(warehouse.label)} ${await stampOfWork(connection)}`,
+    async (connection) => [await stampOfWork(connection), await tablesToPublish(workspace, connection)] as const,
   );
+  const stamp = `${resolve(warehouse.label)} ${work} ${shortHash(JSON.stringify(tables))}`;
   if (existsSync(path) && existsSync(stampPath) && readFileSync(stampPath, "utf8") === stamp) return;
   await localStore.publish(resolve(path), async (aside) => {
-    await warehouse.writeTablesTo?.(aside, signal);
+    await warehouse.writeTablesTo?.(aside, tables, signal);
     writeFileSync(stampPath, "");
   });
   writeFileSync(stampPath, stamp);

@@ -1,5 +1,7 @@
 import { randomInt } from "node:crypto";
+import { listOf } from "../collections.ts";
 import { beginRun } from "../engine/prepare/begin.ts";
+import { demandOwnership } from "../engine/prepare/owners.ts";
 import { applyRenames } from "../engine/prepare/renames.ts";
 import { conclude } from "../engine/report/conclude.ts";
 import { suspectedRenames } from "../engine/report/orphans.ts";
@@ -14,6 +16,7 @@ import { driveLocally } from "../runners/local/drive.ts";
 import { type Segment, segmentsOf } from "../runners/local/segments.ts";
 import { formatCount, plural } from "../text.ts";
 import { refuseUnbound } from "./binding.ts";
+import { runLosingOne } from "./losing.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
 import { settingsFor, type Workspace } from "./workspace.ts";
 
@@ -36,10 +39,18 @@ export async function drive({ temporal }: Workspace, segments: readonly Segment[
 }
 
 /** Checks every pipeline before any of them writes, and then runs each. */
-export async function runAll(
+export function runAll(workspace: Workspace, options: PlanOptions, notes: readonly string[] = []): Promise<RunReport> {
+  const isUnnamed = options.allowLoss && listOf(options.step).length + listOf(options.rebuild).length === 0;
+  return isUnnamed
+    ? runLosingOne(workspace, options, (...given) => runOnce(...given, notes))
+    : runOnce(workspace, options, {}, notes);
+}
+
+async function runOnce(
   workspace: Workspace,
   given: PlanOptions,
-  notes: readonly string[] = [],
+  overrides: Partial<RunSettings>,
+  notes: readonly string[],
 ): Promise<RunReport> {
   refuseSharedTables(workspace.pipelines);
   const isUnseeded = given.order === "random" && given.seed === undefined;
@@ -50,10 +61,17 @@ export async function runAll(
     ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : []),
   ];
   return workspace.writes.run(async () => {
-    const settings = workspace.deployments.map(({ pipeline }) => settingsFor(workspace, pipeline, options));
+    const settings = workspace.deployments.map(({ pipeline }) => ({
+      ...settingsFor(workspace, pipeline, options),
+      ...overrides,
+    }));
     if (options.applyChanges) await refuseUnbound(workspace, settings[0]?.steps);
+    if (workspace.adoption.isDue && options.sideEffects !== false) {
+      for (const deployment of workspace.deployments) opening.push(...(await demandOwnership(deployment, true)));
+      workspace.adoption.isDue = false;
+    }
     for (const deployment of workspace.deployments)
-      opening.push(...(await applyRenames(deployment, options.allowLoss === true, options.signal)));
+      opening.push(...(await applyRenames(deployment, settings[0]?.allowLoss, options.signal)));
     const seen = { signal: options.signal, nowMs: workspace.clock(), catalog: {} };
     const policy = { reopened: new Map(), waitMs: workspace.lockTimeoutMs };
     const runs: Run[] = [];

@@ -38,7 +38,7 @@ export async function skip(workspace: Workspace, options: SkipOptions, signal?: 
   const found = await workspace.writes.run(() =>
     forEachDeployment(workspace, options, async (deployment) => {
       const own = deployment.pipeline.steps.get(options.step);
-      await applyRenames(deployment, false, signal);
+      await applyRenames(deployment, [], signal);
       const cells =
         own === undefined
           ? []

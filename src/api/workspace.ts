@@ -30,6 +30,8 @@ export interface Workspace extends Project {
   readonly connect: () => Promise<Warehouse>;
   /** How long a command waits for another. */
   readonly lockTimeoutMs: number;
+  /** Whether its next run takes over what another warehouse owns. */
+  readonly adoption: { isDue: boolean };
   /** Lint warnings. */
   readonly findings: readonly Finding[];
   readonly onEvent: OpenOptions["onEvent"];
@@ -73,12 +75,13 @@ export function settingsFor(workspace: Workspace, pipeline: Pipeline, options: P
   demandWhole("seed", options.seed, 0, 2 ** 32 - 1);
   demandWhole("batch", options.batch, 1, 1_000_000);
   demandWhole("concurrency", options.concurrency, 1, 256);
-  const { detach, force, refetch, allowLoss, applyChanges, follow, order, seed, batch, concurrency, signal } = options;
+  const { detach, force, refetch, applyChanges, follow, order, seed, batch, concurrency, signal } = options;
   return {
-    ...{ detach, force, refetch, allowLoss, applyChanges, follow, order, seed, batch, concurrency, signal },
+    ...{ detach, force, refetch, applyChanges, follow, order, seed, batch, concurrency, signal },
     range: rangeFor(pipeline, options),
     steps: stepsNamed(workspace, options),
     rebuild: stepsNamed(workspace, { step: options.rebuild }),
+    allowLoss: options.allowLoss ? [...listOf(options.step), ...listOf(options.rebuild)] : undefined,
     refresh: true,
     sideEffects: options.sideEffects,
     onEvent: workspace.onEvent,
@@ -127,6 +130,7 @@ export async function workspaceOf(project: Project, options: OpenOptions): Promi
     warehouse,
     connect,
     lockTimeoutMs: lockTimeoutMsOf(options),
+    adoption: { isDue: options.adopt === true },
     findings,
     onEvent,
     temporal,

@@ -29,7 +29,10 @@ export const COMMON_FLAGS: readonly Flag[] = [
     "--memory-limit <size>",
     "the most memory that DuckDB takes, such as 2GB (default: DAYBOOK_MEMORY_LIMIT, or 60% of the machine's)",
   ],
-  ["--adopt", "share a DuckDB file that has other tables and no ledger yet"],
+  [
+    "--adopt",
+    "take over another warehouse's extracts, exports and tasks, or share a DuckDB file that has other tables",
+  ],
 ];
 
 const FROM = ["--from <time>", "where the range begins: a date, or an instant"] as const;
@@ -56,11 +59,14 @@ const RUNNING: Flag[] = [
   ["--seed <n>", "repeat a random order", "number"],
   STEP,
   ["--no-follow", "with --step: leave what it makes stale in other steps for the next run"],
-  ["--no-side-effects", "leave out exports, tasks and commands"],
+  ["--no-side-effects", "leave out exports, tasks and commands, and save nothing among another warehouse's extracts"],
   REFETCH,
   APPLY,
   ["--rebuild <step>", "build a step's table afresh, as after an edit by hand", "list"],
-  ["--allow-loss", "give up loaded rows whose input is gone or is now empty"],
+  [
+    "--allow-loss",
+    "give up loaded rows whose input is gone or is now empty, in the steps that --step or --rebuild names",
+  ],
   ["--batch <n>", "the most intervals in one commit, which steps then do not share", "number"],
   CONCURRENCY,
   TEMPORAL,

@@ -32,6 +32,7 @@ export class Run {
     this.settings = settings;
     this.policy = policy;
     this.selection = new Selection(settings, policy.reopened);
+    snapshot.finder.selection = this.selection;
     this.journal = new Journal(settings.onEvent);
     this.signal = settings.signal ?? new AbortController().signal;
     setMaxListeners(0, this.signal);

@@ -1,13 +1,15 @@
 import type { Cell } from "../plan/planner.ts";
 import type { Request } from "../plan/request.ts";
 import type { Reopened } from "../plan/selection.ts";
+import type { Step } from "../project/step.ts";
 import type { RunEvent } from "./report/reports.ts";
 
 /** As a signal's reason: stop the work itself, where a plain abort only stops following the workers. */
 export const CANCELLED: Error = new Error("It was cancelled.");
 
 export interface RunSettings extends Request {
-  readonly allowLoss?: boolean | undefined;
+  /** The steps that may give up loaded rows. */
+  readonly allowLoss?: readonly string[] | undefined;
   /** Steps whose tables are to be built afresh. */
   readonly rebuild?: readonly string[] | undefined;
   /** For a distributed run: start it, and do not follow it. */
@@ -18,6 +20,10 @@ export interface RunSettings extends Request {
   readonly concurrency?: number | undefined;
   readonly signal?: AbortSignal | undefined;
   readonly onEvent?: ((event: RunEvent) => void) | undefined;
+}
+
+export function mayLose({ allowLoss }: Pick<RunSettings, "allowLoss">, { name }: Pick<Step, "name">): boolean {
+  return allowLoss?.includes(name) === true;
 }
 
 /** How whoever starts a run wants it carried out. */

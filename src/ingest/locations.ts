@@ -7,6 +7,7 @@ import { asGlob, asPath, escapeGlob } from "../project/template/escape.ts";
 import type { TemplateContext } from "../project/template/functions.ts";
 import type { Template } from "../project/template/template.ts";
 import { redact } from "../secrets.ts";
+import { shortHash } from "../text.ts";
 import { ALL_TIME, DAY_MS, formatInstant, type Interval, isOpening } from "../time/interval.ts";
 import { isRemote } from "./stores/choose.ts";
 import { literalPrefix } from "./stores/glob.ts";
@@ -18,7 +19,7 @@ export interface FilePattern {
   readonly show: (location: string) => string;
 }
 
-function patternAt(dir: string, glob: string, secrets: ReadonlySet<string>): FilePattern {
+export function patternAt(dir: string, glob: string, secrets: ReadonlySet<string> = new Set()): FilePattern {
   if (/^\w+:\/\//.test(glob) && !isRemote(glob)) {
     throw refusal(
       "bad_path",
@@ -69,18 +70,17 @@ export function copiesFolderOf(pipeline: string, step: string): string {
   return `.daybook/extracts/${pipeline}/${step}`;
 }
 
-/** A file or a record in that folder. One that was saved under the step's earlier name is read where it lies. */
-function keptFor({ pipeline, name: own, options: { was } }: Step, name: string): FilePattern {
+/** A file or a record in that folder. One that is still under the step's earlier name is read where it lies. */
+export function keptFor({ pipeline, name: own, options: { was } }: Step, name: string): FilePattern {
   const pathIn = (step: string): string => `${copiesFolderOf(pipeline.name, step)}/${name}`;
   const isOld = was !== undefined && existsSync(posix.join(pipeline.dir, pathIn(was)));
-  return patternAt(pipeline.dir, pathIn(isOld ? was : own), new Set());
+  return patternAt(pipeline.dir, pathIn(isOld ? was : own));
 }
 
-/** Both bounds are in the name, so that a copy is never taken for that of a moved interval. */
-function defaultExtract(step: Step, interval: Interval): FilePattern {
+/** Both bounds are in it, so that an extract is never taken for that of a moved interval. */
+export function extractNameOf(step: Step, interval: Interval): string {
   const stamp = (ms: number): string => formatInstant(ms).replace(/[-:]/g, "");
-  const name = `${isOpening(interval) ? "opening" : stamp(interval.startMs)}_${stamp(interval.endMs)}.${copyFormatOf(step)}`;
-  return keptFor(step, name);
+  return `${isOpening(interval) ? "opening" : stamp(interval.startMs)}_${stamp(interval.endMs)}.${copyFormatOf(step)}`;
 }
 
 /** The folder of a record that is kept beside a step's saved copies. */
@@ -109,12 +109,12 @@ export function patternFor(step: Step, interval: Interval, isTrial: boolean = fa
   const { path, history } = step.templates;
   const context = { ...templateContext(step, interval), isTrial };
   if (!isOpening(interval)) {
-    if (path === undefined) return defaultExtract(step, interval);
+    if (path === undefined) return keptFor(step, extractNameOf(step, interval));
     return patternOf(pipeline, path, context, step.origin === undefined && hasTable(step));
   }
   if (step.origin === undefined)
     return history && patternOf(pipeline, history, { ...context, interval: undefined }, true);
-  if (path === undefined) return defaultExtract(step, interval);
+  if (path === undefined) return keptFor(step, extractNameOf(step, interval));
   // `ds` has no value here, so the copy goes beside the first interval's.
   const first = patternOf(pipeline, path, { ...context, interval: step.grid.at(0) }, false);
   return { ...first, glob: first.glob.replace(/[^/]*$/, "before-$&") };
@@ -126,11 +126,32 @@ const FAR_APART = [Date.UTC(1999, 11, 31, 23, 58), Date.UTC(2101, 1, 3, 4, 5)].m
   endMs: startMs + DAY_MS,
 }));
 
-/** The folder that holds every interval's files, if it is not there, as when a disk is not mounted. S3 has no folders. */
-export function absentFolderOf(step: Step, interval: Interval): string | undefined {
-  const patterns = [interval, ...FAR_APART].map((each) => present(patternFor(step, each), "the step's path"));
+/** The parts of the path of the folder that holds every interval's files, from the patterns of some. */
+function sharedFolderOf(patterns: readonly FilePattern[]): string[] {
   const [own = [], ...others] = patterns.map((pattern) => locationOf(pattern).split("/").slice(0, -1));
   const differs = own.findIndex((part, at) => others.some((other) => other[at] !== part));
-  const folder = own.slice(0, differs < 0 ? undefined : differs).join("/");
-  return isRemote(patterns[0]?.glob ?? "") || existsSync(`${folder}/`) ? undefined : patterns[0]?.show(folder);
+  // A bucket's name may hold a date.
+  return own.slice(0, differs < 0 ? undefined : Math.max(differs, own[0] === "s3:" ? 3 : 1));
+}
+
+function patternsAt(step: Step, intervals: readonly Interval[]): [FilePattern, ...FilePattern[]] {
+  return intervals.map((each) => present(patternFor(step, each), "the step's path")) as [FilePattern];
+}
+
+/** That folder, if it is not there, as when a disk is not mounted. S3 has no folders. */
+export function absentFolderOf(step: Step, interval: Interval): string | undefined {
+  const patterns = patternsAt(step, [interval, ...FAR_APART]);
+  const folder = sharedFolderOf(patterns).join("/");
+  return isRemote(folder) || existsSync(`${folder}/`) ? undefined : patterns[0].show(folder);
+}
+
+/** A hidden file beside those that a step writes to its own path. Its name goes by theirs, and not by the step's. */
+export function hiddenBeside(step: Step, ending: string): string {
+  if (step.templates.record !== undefined) return locationOf(recordFolderOf(step, `.daybook.${ending}`));
+  const patterns = patternsAt(step, [step.grid.at(0), ...FAR_APART]);
+  const folder = sharedFolderOf(patterns);
+  const rest = locationOf(patterns.at(-1) as FilePattern)
+    .split("/")
+    .slice(folder.length);
+  return `${folder.join("/")}/.daybook-${shortHash(rest.join("/")).slice(0, 8)}.${ending}`;
 }

@@ -60,8 +60,9 @@ defineKind("database", {
   compile(options, context): KindTraits {
     exactlyOne(options, ["sql", "file"]);
     const templates = { sql: sqlTemplateOf(options, context), address: templateOf(context, "url", options.url) };
+    const question = { sql: templates.sql, templates: [templates.address] };
     return {
-      ...originTraits(options, { format: "parquet", savesOnlyWhatLoads: true, fetch }, templates, context),
+      ...originTraits(options, { format: "parquet", question, savesOnlyWhatLoads: true, fetch }, templates, context),
       hasHistory: options.history,
       sqlFile: options.file,
     };

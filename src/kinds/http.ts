@@ -3,9 +3,12 @@ import { refusal } from "../errors.ts";
 import { inputFormatOfName } from "../ingest/endings.ts";
 import type { HttpOptions } from "../origins/http/options.ts";
 import type { Origin } from "../origins/origin.ts";
+import type { CompileContext } from "../project/kind.ts";
 import type { StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepWarning } from "../project/step.ts";
+import type { Question } from "../sources/owners/requests.ts";
+import { NAMES_A_SECRET } from "../sources/owners/requests.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
 import { exactlyOne, FROM_ORIGIN, KEPT_FOR_FILES, originTraits, templatesIn } from "./shared-options.ts";
 
@@ -69,6 +72,25 @@ function pagingWarnings({ paging }: HttpOptions): StepWarning[] {
   ].flatMap((message) => (message ? { rule: "unsure-paging", place: "paging", message } : []));
 }
 
+/** Who asks is part of it, and what proves that is not. Nor are the options that only guard an answer. */
+function questionOf({ url, method, body, headers, auth, paging }: HttpOptions, context: CompileContext): Question {
+  const isSecret = (name: string): boolean => NAMES_A_SECRET.test(name) || /^(authorization|cookie)$/i.test(name);
+  const open = (value: unknown): unknown =>
+    JSON.parse(JSON.stringify(value ?? null, (name, item) => (isSecret(name) ? undefined : item)));
+  const asked = { body: open(body), headers: open(headers), auth: open(typeof auth === "object" ? auth : undefined) };
+  const { maxPages, confirm, total, totalHeader, ...following } = paging || {};
+  const usual = body === undefined ? "GET" : "POST";
+  return {
+    templates: [...templatesIn(context, "url", url), ...templatesIn(context, "body", asked)],
+    // Their texts are among the templates.
+    options: [
+      method ?? usual,
+      JSON.stringify(asked, (_, item) => (typeof item === "string" ? "" : item)),
+      Object.entries(following).sort(),
+    ],
+  };
+}
+
 defineKind("http", {
   options: is.options(
     { url: is.text },
@@ -98,7 +120,7 @@ defineKind("http", {
       access: [...templatesIn(context, "headers", headers), ...templatesIn(context, "auth", auth)],
     };
     return {
-      ...originTraits(options, { format: saved, fetch }, templates, context),
+      ...originTraits(options, { format: saved, question: questionOf(options, context), fetch }, templates, context),
       identity: { body: typeof body === "object" ? body : undefined, format },
       retriesItself: true,
       // The rates of steps that overlap would add up, and their API may be the same.

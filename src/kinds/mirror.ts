@@ -107,18 +107,19 @@ defineKind("mirror", {
         "bad_option",
         "A mirror reads the whole set each time, into one chain, so its SQL and `saveAs` cannot name the interval.",
       );
+    const address = templateOf(context, "url", options.url);
     return {
       grain: "interval",
       output: "table",
       // Its copies alone decide its rows. What it asks the origin is no part of its definition, and holds from the next read.
       templates: {
-        address: templateOf(context, "url", options.url),
+        address,
         request: sql,
         record,
         checks: checksOf(options, context),
       },
       reading: { ...readingOf({ format: "parquet", timezone }), types },
-      ...mirrorTraits(comparerFor(options)),
+      ...mirrorTraits(comparerFor(options), { sql, templates: [address], options: [table, options.exclude] }),
       writer: FILE_WRITER,
       hasHistory: options.history,
       sqlFile: options.file,

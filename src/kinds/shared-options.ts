@@ -20,7 +20,7 @@ import {
 import { is } from "../project/schema.ts";
 import type { CheckDraft, StepTemplates } from "../project/step.ts";
 import type { Template } from "../project/template/template.ts";
-import { type ExtractSettings, extractTraits } from "../sources/extracts.ts";
+import { type ExtractSettings, extractTraits } from "../sources/extracts/source.ts";
 import { plainName, quoteName, type SqlToken, tokenize } from "../sql/text.ts";
 import { suggest } from "../text.ts";
 import { FILE_WRITER } from "../writers/files.ts";
@@ -170,15 +170,15 @@ export function sourceTraits(
 /** The traits of a step that saves its origin's answer for each interval, and loads that. */
 export function originTraits(
   options: ExtractOptions<string>,
-  origin: Origin & Pick<ExtractSettings, "format" | "savesOnlyWhatLoads">,
+  origin: Origin & Pick<ExtractSettings, "format" | "question" | "savesOnlyWhatLoads">,
   templates: StepTemplates,
   context: CompileContext,
 ): KindTraits {
   const { saveAs, refresh, retention, recheck, concurrency } = options;
-  const { format, savesOnlyWhatLoads } = origin;
+  const { format, question, savesOnlyWhatLoads } = origin;
   return {
     ...sourceTraits(options, { ...templates, path: templateOf(context, "saveAs", saveAs) }, context),
-    ...extractTraits(origin, { format, refresh, retention, recheck, savesOnlyWhatLoads }),
+    ...extractTraits(origin, { format, question, refresh, retention, recheck, savesOnlyWhatLoads }),
     concurrency,
   };
 }

@@ -30,7 +30,7 @@ defineKind("source", {
   compile: (options, context) => ({
     ...originTraits(
       options,
-      { format: "jsonl", fetch: (...given) => saveYielded(...given, options.read) },
+      { format: "jsonl", question: {}, fetch: (...given) => saveYielded(...given, options.read) },
       {},
       context,
     ),

@@ -6,7 +6,7 @@ import type { LedgerConnection } from "./connection.ts";
 import { Ledger } from "./ledger.ts";
 import { type DefinitionHashes, rehashDefinitions } from "./migrations.ts";
 import { READERS } from "./notes.ts";
-import type { Entry } from "./records.ts";
+import type { Entry, StepRecord } from "./records.ts";
 import type { StepEntries } from "./step-entries.ts";
 import { parseStoredName, type StepId } from "./step-id.ts";
 
@@ -125,4 +125,12 @@ export async function stampOfWork(connection: LedgerConnection): Promise<string>
      union all select record from ${connection.ledgerSchema}.steps order by 1`,
   );
   return shortHash(JSON.stringify(rows));
+}
+
+/** Every step's record, those of pipelines that this command knows nothing of too. */
+export async function allRecords(connection: LedgerConnection): Promise<[StepId, StepRecord][]> {
+  const rows = await connection.rows<{ pipeline: string; step: string; record: string }>(
+    `select * from ${connection.ledgerSchema}.steps`,
+  );
+  return rows.map(({ pipeline, step, record }) => [parseStoredName(pipeline, step), JSON.parse(record)]);
 }

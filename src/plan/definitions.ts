@@ -28,7 +28,7 @@ export function redoOf(snapshot: Snapshot, cell: Cell, request: Request): Redo {
   if (request.force || (request.applyChanges && !isForwardOnly(step))) return {};
   const earlier = snapshot.earlier.get(step.id)?.get(built.definition);
   // A function, or the request to an API, is there only as it is now.
-  const asksAsNow = needsFetch(cell, request, snapshot.nowMs) && step.sql === undefined && step.extracts !== undefined;
+  const asksAsNow = needsFetch(cell, request, snapshot) && step.sql === undefined && step.extracts !== undefined;
   return earlier === undefined || asksAsNow ? { isRestated: true } : { earlier };
 }
 

@@ -34,6 +34,8 @@ export interface Verdict {
 export interface StateContext {
   readonly pipeline: Pipeline;
   readonly nowMs: number;
+  /** By the real clock, whatever `--now` says. */
+  readonly realNowMs: number;
   /** The owners of running entries that are known to be gone. One that has not been asked about counts as alive. */
   readonly goneOwners: ReadonlySet<string>;
 }
@@ -43,8 +45,18 @@ const PENDING: Verdict = { state: "pending", reason: "not run yet" };
 
 function outdated(step: Step): Verdict {
   if (isForwardOnly(step) || step.isHighWaterMark) return DONE;
-  const how = step.origin !== undefined ? " from its saved copy; add --refetch to ask the origin again" : "";
+  const how = step.origin !== undefined ? " from its extract" : "";
   return { state: "outdated", reason: `outdated: its definition changed, and --apply-changes would rebuild it${how}` };
+}
+
+const ASKS_OTHERWISE: Verdict = {
+  state: "outdated",
+  reason: "outdated: its extract answers another request than the step makes now, and --apply-changes would ask again",
+};
+
+/** Whether an interval's extract answers another request, and the origin can be asked for the present one. */
+export function awaitsNewAnswer(step: Step, interval: Interval, input: Input | undefined, nowMs: number): boolean {
+  return input?.answersOther === true && !isForwardOnly(step) && !isBeyondReach(step, interval, nowMs);
 }
 
 /** When the origin starts to forget an interval, if it forgets. */
@@ -101,10 +113,13 @@ export function ownState(
   const built = entry?.built;
   // Another run may have read the origin since the chain was looked at.
   const reading = built?.files?.length ? undefined : input?.reading;
+  const isUnanswered = reading === "owed" || (step.extracts !== undefined && !hasFiles && built === undefined);
+  if (isUnanswered && interval.endMs > context.realNowMs)
+    return { state: "waiting", reason: "it has not ended by the real clock, so its origin is not asked yet" };
   if (reading === "held")
     return {
       state: "waiting",
-      reason: "its origin has not been read for it, and this command only replays saved copies",
+      reason: "its origin has not been read for it, and this command only replays extracts",
     };
   if (reading === "owed" && entry?.state !== "failed")
     return { state: "pending", reason: "its origin has not been read for it" };
@@ -134,7 +149,7 @@ export function ownState(
   const isEdited = built.definition !== step.definition || isOpening(interval);
   const isRepointed =
     isEdited && awaitsFiles(step) && input !== undefined && input.sought !== (built.sought ?? built.files?.[0]?.name);
-  if (isRepointed) return outdated(step);
+  if (isRepointed || (isOpening(interval) && step.extracts !== undefined && !step.hasHistory)) return outdated(step);
   const changes = hasFiles ? compareFiles(built.files ?? [], input.files) : undefined;
   if (changes !== undefined && changes.added.length + changes.changed.length > 0)
     return { state: "stale", reason: explainFileChanges(changes) };
@@ -147,6 +162,7 @@ export function ownState(
     return { state: "stale", reason: explainValuesDue(step, built) + explainCauses(context.pipeline, entry.causes) };
   if (built.isProvisional)
     return { state: "stale", reason: "it read an external table whose latest change was not recorded yet" };
+  if (awaitsNewAnswer(step, interval, input, context.nowMs)) return ASKS_OTHERWISE;
   if (built.definition === step.definition) return DONE;
   if (built.isVacant) return PENDING;
   return outdated(step);

@@ -4,7 +4,8 @@ import { stepWithId } from "../project/graph.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
-import { isBeyondReach } from "./own-state.ts";
+import type { StateContext } from "./own-state.ts";
+import { awaitsNewAnswer, isBeyondReach } from "./own-state.ts";
 import type { Cell } from "./planner.ts";
 
 export type Order = "oldest" | "newest" | "random";
@@ -29,29 +30,41 @@ export interface Request {
   readonly seed?: number | undefined;
 }
 
+type Clocks = Pick<StateContext, "nowMs" | "realNowMs">;
+
 /** Whether a command may take up a step's intervals though they are done. */
 export function redoesDone({ force, refetch, refresh }: Request, { origin, extracts }: Step): boolean {
   return Boolean(force || (origin !== undefined && (refetch || (refresh && extracts?.refresh !== undefined))));
 }
 
 /** Whether an interval that has a saved copy is to be asked for again, and why. */
-function refetchReason({ step, interval, input }: Cell, request: Request, nowMs: number): string | undefined {
-  if (!step.origin?.mayAskAgain(input) || isOpening(interval) || isBeyondReach(step, interval, nowMs)) return undefined;
+function refetchReason(
+  { step, interval, input }: Cell,
+  request: Request,
+  { nowMs, realNowMs }: Clocks,
+): string | undefined {
+  if (!step.origin?.mayAskAgain(input) || isBeyondReach(step, interval, nowMs) || interval.endMs > realNowMs)
+    return undefined;
+  if (request.applyChanges && awaitsNewAnswer(step, interval, input, nowMs))
+    return "its extract answers another request";
+  if (isOpening(interval)) return undefined;
   if (request.refetch) return "asked for with --refetch";
   const refresh = request.refresh ? step.extracts?.refresh : undefined;
   const isRecent = refresh !== undefined && addDuration(interval.endMs, parseDuration(refresh), step.grid.zone) > nowMs;
   return isRecent ? `it is within \`refresh\` (${refresh})` : undefined;
 }
 
-export function needsFetch(cell: Cell, request: Request, nowMs: number): boolean {
-  return cell.step.origin?.isOwed(cell.input, cell.wasBuilt) || refetchReason(cell, request, nowMs) !== undefined;
+export function needsFetch(cell: Cell, request: Request, clocks: Clocks): boolean {
+  return cell.step.origin?.isOwed(cell.input, cell.wasBuilt) || refetchReason(cell, request, clocks) !== undefined;
 }
 
 /** Why a command takes up an interval that is in its selection, if it does. */
-export function reasonToRun(cell: Cell, request: Request, nowMs: number): string | undefined {
+export function reasonToRun(cell: Cell, request: Request, clocks: Clocks): string | undefined {
   const { state, step, interval } = cell;
   if (state === "skipped") {
-    const canRun = step.reading === undefined || (step.origin !== undefined && !isBeyondReach(step, interval, nowMs));
+    const canRun =
+      step.reading === undefined ||
+      (step.origin !== undefined && !isBeyondReach(step, interval, clocks.nowMs) && interval.endMs <= clocks.realNowMs);
     return canRun && (request.force || (request.refetch && step.origin !== undefined))
       ? "asked for again after it was skipped"
       : undefined;
@@ -60,7 +73,7 @@ export function reasonToRun(cell: Cell, request: Request, nowMs: number): string
   if (state !== "done" && state !== "outdated") return cell.reason;
   if (state === "outdated" && (request.applyChanges || cell.entry === undefined)) return cell.reason;
   return (
-    refetchReason(cell, request, nowMs) ??
+    refetchReason(cell, request, clocks) ??
     (request.force && !isOpening(interval) ? "asked for with --force" : undefined)
   );
 }

@@ -96,7 +96,7 @@ export class Selection {
       this.reopened.get(planner.idOf(step))?.has(interval.startMs) ||
       planner.replacedBy(step, interval).length > 0;
     const request = isAsked ? this.request : { range: this.request.range };
-    const reason = isOurs ? reasonToRun(cell, request, planner.snapshot.nowMs) : undefined;
+    const reason = isOurs ? reasonToRun(cell, request, planner.snapshot) : undefined;
     return reason === undefined ? undefined : { ...cell, ...redoOf(planner.snapshot, cell, request), reason };
   }
 

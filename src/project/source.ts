@@ -27,6 +27,8 @@ export interface Input {
   readonly files: readonly FoundFile[];
   /** The new name of a file that it loaded, and that is now another interval's. */
   readonly movedTo?: string | undefined;
+  /** Its extract answers another request than the step makes now. One that is another warehouse's is not among `files`. */
+  readonly answersOther?: true | undefined;
   /** With no file, the interval is done and has no rows. */
   readonly isOptional?: boolean | undefined;
   /** Files that arrived for it, and went before this warehouse could load them. */

@@ -1,24 +1,74 @@
-import { readFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { dirname, join, posix, relative } from "node:path";
 import { inParallel } from "../collections.ts";
 import { failure } from "../errors.ts";
-import { describePattern, type FilePattern, locationOf } from "../ingest/locations.ts";
+import type { FilePattern } from "../ingest/locations.ts";
+import { describePattern, locationOf, patternAt, recordFolderOf } from "../ingest/locations.ts";
 import { storeOf } from "../ingest/stores/choose.ts";
-import { Scratch } from "../scratch.ts";
+import { createDocument, documentText } from "../ingest/stores/documents.ts";
+import { statFile } from "../ingest/stores/local.ts";
+import type { Stat } from "../ingest/stores/store.ts";
+import type { Step } from "../project/step.ts";
+import { escapeGlob } from "../project/template/escape.ts";
+import type { Warehouse } from "../warehouses/warehouse.ts";
+import { LOOKS_AT_ONCE } from "./listing.ts";
+import { copyInto, sandboxOf } from "./owners/folders.ts";
+import { claimToWrite, Ownership } from "./owners/ownership.ts";
+import type { Actor } from "./source.ts";
 
 const DIGITS = 6;
-const READS_AT_ONCE = 8;
+const LINKS = `${"[0-9]".repeat(DIGITS)}.json`;
 
-/** By location. A link never changes, so a scheduler need read each only once. */
-const known = new Map<string, { stamp: string; link: unknown }>();
+function linkName(index: number): string {
+  return `${String(index + 1).padStart(DIGITS, "0")}.json`;
+}
 
-/** A record beside the saved copies that only grows: a folder of numbered JSON files, none of which is ever rewritten. */
+async function filesIn({ glob }: FilePattern, names: string): Promise<Stat[]> {
+  return (await storeOf(glob)).match(`${glob}/${names}`, new Map());
+}
+
+/**
+ * A record beside the extracts that only grows: a folder of numbered JSON files, none of which is ever rewritten. A warehouse
+ * that is not its owner reads it until it has a link to add, and from then on has a fork of its own.
+ */
 export class Chain<Link> {
-  private readonly folder: FilePattern;
+  /** Whether its links are those of another warehouse. */
+  isBorrowed = false;
+  private folder: FilePattern;
+  private readonly shared: FilePattern;
+  private readonly fork: FilePattern;
+  private readonly step: Step;
   private readonly isLink: (value: unknown) => boolean;
 
-  constructor(folder: FilePattern, isLink: (value: unknown) => boolean) {
-    this.folder = folder;
+  private constructor(step: Step, name: string, sandbox: string, isLink: (value: unknown) => boolean) {
+    const { dir } = step.pipeline;
+    this.step = step;
+    this.shared = recordFolderOf(step, name);
+    this.fork = patternAt(dir, escapeGlob(relative(dir, join(sandbox, name))));
+    this.folder = this.shared;
     this.isLink = isLink;
+  }
+
+  static async of<Link>(
+    step: Step,
+    name: string,
+    warehouse: Warehouse,
+    isLink: (value: unknown) => boolean,
+  ): Promise<Chain<Link>> {
+    const chain = new Chain<Link>(step, name, await sandboxOf(step, warehouse), isLink);
+    const { standing } = await Ownership.of(step, warehouse);
+    if (standing !== "owner" && existsSync(locationOf(chain.fork))) chain.folder = chain.fork;
+    else chain.isBorrowed = standing === "other";
+    return chain;
   }
 
   /** As messages give it. */
@@ -28,33 +78,50 @@ export class Chain<Link> {
 
   /** Fails with the code `broken_record` if a link is gone or damaged. */
   async read(): Promise<Link[]> {
-    const store = await storeOf(this.folder.glob);
-    const stats = await store.match(`${this.folder.glob}/${"[0-9]".repeat(DIGITS)}.json`, new Map());
-    const gap = stats.findIndex(({ location }, at) => location !== this.locationAt(at));
+    const stats = await filesIn(this.folder, LINKS);
+    const gap = stats.findIndex(({ location }, at) => location !== this.locate(linkName(at)));
     if (gap >= 0) throw this.broken(gap, "is gone");
     const links: Link[] = [];
-    await inParallel([...stats.entries()], READS_AT_ONCE, async ([at, { location, stamp }]) => {
-      if (known.get(location)?.stamp !== stamp) {
-        const text = await Scratch.during(async (scratch) =>
-          readFileSync(await store.localCopy(location, () => scratch.path(), undefined), "utf8"),
-        );
-        known.set(location, { stamp, link: this.parse(text, at) });
-      }
-      links[at] = known.get(location)?.link as Link;
+    await inParallel([...stats.entries()], LOOKS_AT_ONCE, async ([at, stat]) => {
+      links[at] = this.parse(await documentText(stat), at);
     });
     return links;
   }
 
+  /** The files that its links may name, by their names. A fork has those of the chain that it came from too. */
+  async files(glob: string): Promise<Map<string, Stat>> {
+    const stats: Stat[][] = [];
+    for (const folder of new Set([this.shared, this.folder])) stats.push(await filesIn(folder, glob));
+    return new Map(stats.flat().map((stat) => [posix.basename(stat.location), stat]));
+  }
+
+  /** Where a new file goes. */
+  locate(name: string): string {
+    return `${locationOf(this.folder)}/${name}`;
+  }
+
+  show(location: string): string {
+    return (location.startsWith(locationOf(this.fork)) ? this.fork : this.shared).show(location);
+  }
+
+  /** Before anything is added after `links`: claims the chain, or forks it there. */
+  async readyToGrow(links: readonly Link[], actor: Actor): Promise<void> {
+    if ((await claimToWrite(this.step, actor)) || this.folder === this.fork) return;
+    const folder = locationOf(this.fork);
+    mkdirSync(dirname(folder), { recursive: true });
+    const aside = mkdtempSync(join(dirname(folder), ".fork-"));
+    for (const [at, link] of links.entries()) writeFileSync(join(aside, linkName(at)), `${JSON.stringify(link)}\n`);
+    if (existsSync(folder)) rmSync(aside, { recursive: true });
+    else renameSync(aside, folder);
+    this.folder = this.fork;
+  }
+
   /** Adds a link after the `count` that were read. Gives false if another writer has done so since. */
-  async append(count: number, link: Link): Promise<boolean> {
-    return (await storeOf(this.folder.glob)).create(this.locationAt(count), `${JSON.stringify(link)}\n`);
+  append(count: number, link: Link): Promise<boolean> {
+    return createDocument(this.locate(linkName(count)), link);
   }
 
-  private locationAt(index: number): string {
-    return `${locationOf(this.folder)}/${String(index + 1).padStart(DIGITS, "0")}.json`;
-  }
-
-  private parse(text: string, index: number): unknown {
+  private parse(text: string, index: number): Link {
     try {
       const link = JSON.parse(text);
       if (this.isLink(link)) return link;
@@ -65,6 +132,20 @@ export class Chain<Link> {
   }
 
   private broken(index: number, what: string): Error {
-    return failure("broken_record", `${this.folder.show(this.locationAt(index))} ${what}`);
+    return failure("broken_record", `${this.show(this.locate(linkName(index)))} ${what}`);
   }
+}
+
+/** Makes a fork the chain itself, unless the chain has grown in another way. */
+export async function takeInFork(step: Step, name: string, sandbox: string): Promise<void> {
+  const [fork, shared] = [join(sandbox, name), recordFolderOf(step, name)];
+  if (!existsSync(fork)) return;
+  const names = readdirSync(fork, { recursive: true, encoding: "utf8" }).filter((each) => statFile(join(fork, each)));
+  const links = names.filter((each) => /^\d+\.json$/.test(each)).sort();
+  const known = await filesIn(shared, LINKS);
+  for (const [at, stat] of known.slice(0, links.length).entries())
+    if ((await documentText(stat)) !== readFileSync(join(fork, linkName(at)), "utf8")) return;
+  for (const each of [...names.filter((other) => !links.includes(other)), ...links.slice(known.length)])
+    await copyInto(`${locationOf(shared)}/${each}`, join(fork, each));
+  rmSync(fork, { recursive: true });
 }

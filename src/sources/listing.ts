@@ -28,7 +28,7 @@ import { type Interval, isOpening } from "../time/interval.ts";
 import type { Look } from "./source.ts";
 
 /** Several at once, since each request to S3 takes a while. */
-const LOOKS_AT_ONCE = 8;
+export const LOOKS_AT_ONCE = 8;
 
 /** Notices two intervals that would read, or write, the same file. */
 export class PathOwners {

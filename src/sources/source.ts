@@ -16,17 +16,23 @@ import type { Connection, FileTransfer, Warehouse } from "../warehouses/warehous
 /** What is done about files that are in no record yet. A run leaves them out, and a command that only looks places them as a run would. "refused" also demands a record. */
 export type Unrecorded = "left out" | "foreseen" | "refused";
 
+/** A command on a warehouse. */
+export interface Actor {
+  readonly warehouse: Warehouse;
+  /** False under `--no-side-effects`. */
+  readonly hasSideEffects: boolean;
+}
+
 /** What a source goes by when it looks for its input. */
-export interface Look {
+export interface Look extends Actor {
   /** What the step has loaded. */
   readonly entries: StepEntries;
   /** Those of its compacted ranges whose files have just been found as they were. */
   readonly unchanged: readonly CompactedRange[];
   readonly nowMs: number;
   readonly unrecorded: Unrecorded;
-  /** Whether the command may add to what is saved beside the extracts. */
+  /** False for a trial, which saves nothing. */
   readonly mayRecord: boolean;
-  readonly warehouse: Warehouse;
   readonly signal: AbortSignal | undefined;
 }
 
@@ -38,6 +44,10 @@ export interface Source extends SourceRules {
   readonly keepsRecord?: boolean;
   /** Before a run, adds what is new to that record. Gives a note on anything that it left out. */
   record?(step: Step, look: Look): Promise<string | undefined>;
+  /** Before each run of the warehouse that owns what it saves. */
+  whenOwned?(step: Step): Promise<void>;
+  /** Moves what a warehouse saved in its own folder to the owner's place, as far as that loses nothing there. */
+  takeIn?(step: Step, sandbox: string): Promise<void>;
   /** Asks its origin for an interval, and saves the answer whole or not at all. */
   fetch?(task: TaskContext, cell: Cell): Promise<void>;
   /** Present if its origin can be asked about the past. */

@@ -1,6 +1,6 @@
-import { refusal } from "../errors.ts";
+import { present, refusal } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { StepRecord } from "../ledger/records.ts";
+import type { Entry, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { shapeOf } from "../plan/edits.ts";
 import { ownsTable, type Step } from "../project/step.ts";
@@ -33,12 +33,12 @@ export function refuseForeignTables(connection: Connection, catalog: TableList, 
 }
 
 /** What was done to a step's tables by hand, as far as their columns show. */
-export function damageTo(
+export async function damageTo(
   connection: Connection,
   catalog: TableList,
   id: StepId,
   record: StepRecord,
-): string | undefined {
+): Promise<string | undefined> {
   if (record.columns === undefined || record.shape.table !== undefined) return undefined;
   const { main, superseded, rejects, due } = tablesOf(connection, id, record.shape);
   if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
@@ -48,7 +48,8 @@ export function damageTo(
     const columns = catalog.get(catalogName(table));
     if (columns === undefined) return "its table was dropped by hand";
     // A view's columns follow those of what it reads.
-    if (record.shape.holds === "view") continue;
+    if (record.shape.holds === "view")
+      return (await connection.catalog.isOwnView(table)) ? undefined : "its view was replaced by hand";
     const change =
       columnConflict(record.columns, columns) ??
       columnConflict(
@@ -60,31 +61,17 @@ export function damageTo(
   return undefined;
 }
 
-/** Compares a table with the checksums that were taken when its rows were written, and names the intervals that differ. */
-export async function intervalsEditedByHand(
+/** Compares a table with the checksums that were taken when its rows were written. The connection must be in its step's zone. */
+export async function editedEntries(
   connection: Connection,
   ledger: Ledger,
-  step: Step,
+  id: StepId,
   range: Interval,
-): Promise<string[]> {
-  const record = ledger.records.get(step.id);
-  if (
-    record?.columns === undefined ||
-    record.shape.table !== undefined ||
-    record.shape.holds === "view" ||
-    step.isHighWaterMark
-  )
-    return [];
-  const tables = tablesOf(connection, step.id, record.shape);
-  const entries = ledger.entriesOf(step.id).values();
-  await connection.setZone(step.grid.zone.name);
-  const sums = await checksumsAsRecorded(
-    connection,
-    tables,
-    record,
-    inWindow(connection.dialect, INTERVAL_COLUMN, range),
-    entries,
-  );
+): Promise<{ edited: Entry[]; hasStrays: boolean }> {
+  const record = present(ledger.record(id), "the step's record");
+  const entries = ledger.entriesOf(id).values();
+  const where = inWindow(connection.dialect, INTERVAL_COLUMN, range);
+  const sums = await checksumsAsRecorded(connection, tablesOf(connection, id, record.shape), record, where, entries);
   const edited = entries.filter((entry) => {
     const now = sums.get(entry.startMs);
     const isCounted = sums.delete(entry.startMs) || startsInside(entry, range) || record.shape.holds === "whole";
@@ -94,8 +81,23 @@ export async function intervalsEditedByHand(
       ((entry.built?.rows ?? 0) !== (now?.rows ?? 0) || (isComparable && entry.built?.digest !== now?.digest))
     );
   });
-  return [
-    ...edited.sort((a, b) => a.startMs - b.startMs).map((entry) => nameOf(entry, step.grid.zone)),
-    ...(sums.size > 0 ? ["intervals that never ran"] : []),
-  ];
+  return { edited: edited.sort((a, b) => a.startMs - b.startMs), hasStrays: sums.size > 0 };
+}
+
+/** Names the intervals of a step whose rows are not those that it wrote, or for a view those that its SQL gives. */
+export async function intervalsEditedByHand(
+  connection: Connection,
+  ledger: Ledger,
+  step: Step,
+  range: Interval,
+): Promise<string[]> {
+  const record = ledger.records.get(step.id);
+  if (record?.columns === undefined || record.shape.table !== undefined || step.isHighWaterMark) return [];
+  await connection.setZone(step.grid.zone.name);
+  if (record.select !== undefined) {
+    const { main } = tablesOf(connection, step.id, record.shape);
+    return (await connection.catalog.viewIs(main, record.select)) ? [] : ["the view's definition"];
+  }
+  const { edited, hasStrays } = await editedEntries(connection, ledger, step.id, range);
+  return [...edited.map((entry) => nameOf(entry, step.grid.zone)), ...(hasStrays ? ["intervals that never ran"] : [])];
 }

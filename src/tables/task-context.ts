@@ -9,6 +9,8 @@ export interface TaskContext extends Deployment, Target {
   /** The command's time. */
   readonly nowMs: number;
   readonly allowLoss: boolean;
+  /** False under `--no-side-effects`. */
+  readonly hasSideEffects: boolean;
   readonly output: Output;
   /** Tells the user something that is no failure. */
   readonly note: (message: string) => void;

@@ -64,6 +64,10 @@ export interface Catalog {
   routines(): Promise<{ names: string[]; defersTriggers: boolean }>;
   /** What has been put on a table, or depends on it. */
   attachmentsOf(table: string): Promise<Attachment[]>;
+  /** Whether it is a view that Daybook made, at a glance. */
+  isOwnView(view: string): Promise<boolean>;
+  /** Whether a view has this very SELECT, by the engine's own spelling of both. One that no longer binds counts as having it. */
+  viewIs(view: string, select: string): Promise<boolean>;
   /** Makes a view, or changes it and keeps what is on it. */
   putView(view: string, select: string): Promise<void>;
 }
@@ -105,6 +109,14 @@ export interface Connection extends LedgerConnection {
   setZone(zone: string): Promise<void>;
 }
 
+export interface PublishedTable {
+  /** Its quoted name. */
+  readonly table: string;
+  /** Present for a view. */
+  readonly select: string | undefined;
+  readonly zone: string;
+}
+
 export interface Access {
   readonly write: boolean;
   readonly signal?: AbortSignal | undefined;
@@ -119,9 +131,22 @@ export interface WarehouseOptions {
   readonly onWait: (message: string) => void;
 }
 
+/** Where a warehouse is, which is what makes it the owner of files outside it. */
+export interface WarehousePlace {
+  readonly isFile: boolean;
+  /** A file's real path, or a database's host, port and name. */
+  readonly address: string;
+  /** The machine, where the address means something else on each. */
+  readonly host: string | undefined;
+  /** The same by any name, and different for a copy. Absent where that cannot be told. */
+  readonly instance: string | undefined;
+}
+
 export interface Warehouse {
   /** Where it is, with no password. */
   readonly label: string;
+  /** A scratch warehouse gives that of the real one. */
+  place(): Promise<WarehousePlace>;
   /** Others can read it while a command runs, so an origin may answer from it. */
   readonly isServer: boolean;
   /** Whether an origin's URL may lead here. A server has many names, so only its database's counts. */
@@ -132,8 +157,8 @@ export interface Warehouse {
   use<T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T>;
   /** Changes whenever anything has been written. Absent where it costs no more to read the ledger. */
   stamp?(): string;
-  /** Writes a database file with its tables and views, and no ledger. Absent where others can connect to it themselves. */
-  writeTablesTo?(path: string, signal: AbortSignal | undefined): Promise<void>;
+  /** Writes a database file with some of its tables and views, and nothing else. Absent where others can connect to it themselves. */
+  writeTablesTo?(path: string, tables: readonly PublishedTable[], signal: AbortSignal | undefined): Promise<void>;
   /** Which of these owners, other than this one, are still there. */
   liveOwners(connection: Connection, owners: readonly string[]): Promise<Set<string>>;
   /** An empty warehouse of the same engine, which is removed when it is closed. This one is not touched. */

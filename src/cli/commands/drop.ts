@@ -6,6 +6,7 @@ export const drop: Command<{ copies?: boolean }> = async (context, { copies }, s
   const report = await dropOrphan(await context.open(), { step, copies });
   const { out } = context;
   for (const table of report.tables) out.line(`Dropped ${table}.`);
+  if (report.left !== undefined) out.line(`Left ${report.left}, which is not the table that "${report.step}" wrote.`);
   out.line(`Removed ${plural(report.intervals, "interval")} of "${report.step}" from the ledger.`);
   if (report.copies !== null)
     out.line(`${report.copies.removed ? "Removed" : "Kept"} its saved copies, in ${report.copies.folder}.`);

@@ -8,12 +8,14 @@ import type { Cell } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
 import { withTimeLimit } from "../../signals.ts";
+import { claimToWrite } from "../../sources/owners/ownership.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { backoffMs, lengthMs } from "../../time/duration.ts";
 import type { Interval } from "../../time/interval.ts";
 import { writerOf } from "../../writers/writer.ts";
 import { claimAndCommit } from "../commit/claims.ts";
 import { commitAlone, recordFailure, Superseded, type TaskAttempt } from "../commit/results.ts";
+import { mayLose } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import type { Task } from "../task.ts";
 import { untimedWaits } from "./waits.ts";
@@ -31,9 +33,12 @@ function asFaultOfEarlier({ name }: Step, error: unknown): Error {
   return failure(codeOf(error) ?? "earlier_definition", describeFault(error), hint);
 }
 
-function write(attempt: TaskAttempt, cells: readonly Cell[]): Promise<void> {
+async function write(attempt: TaskAttempt, cells: readonly Cell[]): Promise<void> {
   const writer = writerOf(attempt.step);
-  if ("perform" in writer) return claimAndCommit(attempt, cells, writer);
+  if ("perform" in writer) {
+    await claimToWrite(attempt.step, attempt);
+    return claimAndCommit(attempt, cells, writer);
+  }
   return attempt.warehouse.use({ write: true, signal: attempt.signal }, (connection) =>
     writer.prepare(attempt, { cells, connection, ledger: attempt.store.ledger }, (prepared) =>
       commitAlone(attempt, connection, cells, prepared),
@@ -59,7 +64,8 @@ export function beginAttempt(
     id: snapshot.planner().idOf(step),
     signal,
     nowMs: snapshot.nowMs,
-    allowLoss: settings.allowLoss === true,
+    allowLoss: mayLose(settings, step),
+    hasSideEffects: settings.sideEffects !== false,
     output: new Output(),
     startedMs: performance.now(),
     note: (message): void => journal.note(message),
@@ -98,7 +104,7 @@ export class Executor {
   /** Gives the cells that now have a copy to load. */
   private async fetchAll(batch: readonly Cell[]): Promise<Cell[]> {
     const { snapshot, step, task } = this;
-    const wanted = batch.filter((cell) => needsFetch(cell, task.run.settings, snapshot.nowMs));
+    const wanted = batch.filter((cell) => needsFetch(cell, task.run.settings, snapshot));
     if (wanted.length === 0) return [...batch];
 
     const ready = new Map(batch.map((cell) => [cell.index, cell]));
@@ -115,7 +121,13 @@ export class Executor {
         }
         ready.delete(cell.index);
         // The copy that was to be replaced is still there, and so are its rows.
-        cell = await this.afterFailure(attempt, cell, fault.error, tries, cell.state === "done");
+        cell = await this.afterFailure(
+          attempt,
+          cell,
+          fault.error,
+          tries,
+          ["done", "outdated"].includes(cell.state) && cell.entry !== undefined,
+        );
       }
     });
     await snapshot.finder.list(

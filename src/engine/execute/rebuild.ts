@@ -1,9 +1,9 @@
-import { sum } from "../../collections.ts";
+import { groupBy, sum } from "../../collections.ts";
 import { type Entry, GIVEN_UP } from "../../ledger/records.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
 import { type Cell, type Planner, replacements } from "../../plan/planner.ts";
-import { awaitsFiles, hasTable, isWhole, type Step } from "../../project/step.ts";
+import { hasTable, isWhole, type Step } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import { listSome, plural } from "../../text.ts";
@@ -39,7 +39,18 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
     .entriesOf(id)
     .values()
     .flatMap((entry) => entry.built?.files ?? []);
-  const loaded = new Set(files.flatMap(({ name, hash }) => [name, hash]));
+  const loaded = new Set(files.map(({ name }) => name));
+  const before = new Set(
+    ledger
+      .entriesOf(step.id)
+      .values()
+      .flatMap(({ built }) => built?.files?.map(({ name }) => name) ?? []),
+  );
+  // A file with a new name stands for one that is gone, and one that the old table had too is only its twin.
+  const renamed = groupBy(
+    files.filter(({ name }) => !before.has(name)),
+    ({ hash }) => hash,
+  );
   const next = isWhole(step) ? undefined : step.grid.at(planner.dueCount(step));
   return ledger
     .entriesOf(step.id)
@@ -48,7 +59,7 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
       if (old.built === undefined || old.built.rows === 0) return false;
       // A file may now belong to another interval.
       const isMoved =
-        awaitsFiles(step) &&
+        step.extracts === undefined &&
         ledger
           .entry(id, old.startMs)
           ?.built?.files?.every(({ name }) => !old.built?.files?.some((file) => file.name === name));
@@ -66,7 +77,7 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
       )
         return false;
       if (step.extracts === undefined || isWhole(step))
-        return !(old.built.files ?? []).every(({ name, hash }) => loaded.has(name) || loaded.has(hash));
+        return !(old.built.files ?? []).every(({ name, hash }) => loaded.has(name) || renamed.get(hash)?.pop());
       const [first, last] = step.grid.overlapping(old);
       return (
         last < first ||

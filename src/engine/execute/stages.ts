@@ -12,6 +12,7 @@ import { lackOfConsent } from "../prepare/consent.ts";
 import { isRegistered, register } from "../prepare/register.ts";
 import { recordTouchedFiles, touchedEntries } from "../prepare/touched-files.ts";
 import type { Run } from "../run.ts";
+import { mayLose } from "../settings.ts";
 import type { Task } from "../task.ts";
 import { finishRebuild, passOverHistory } from "./rebuild.ts";
 
@@ -88,7 +89,7 @@ export async function awaitOthers(
 /** Swaps in the step's rebuilt table, if it has one. */
 export async function leaveStep({ snapshot, settings, journal }: Run, step: Step): Promise<void> {
   if (!snapshot.ledger.records.has(step.id.rebuild)) return snapshot.endRebuild(step);
-  const problem = await finishRebuild(snapshot, step, settings.allowLoss === true);
+  const problem = await finishRebuild(snapshot, step, mayLose(settings, step));
   if (problem === undefined) return journal.note(`"${step.name}" was rebuilt, and its new table is in place.`);
   journal.written.delete(step);
   journal.stepFailed(step, REBUILDING, problem);

@@ -2,6 +2,7 @@ import { Run } from "../run.ts";
 import type { RunPolicy, RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { hasStandingConsent, lackOfConsent } from "./consent.ts";
+import { refuseOthersWork, tendOwnedFiles } from "./owners.ts";
 import { preflight } from "./preflight.ts";
 import { updateRecords } from "./records.ts";
 
@@ -16,9 +17,11 @@ export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, po
     const lack = lackOfConsent(snapshot, run.settings, step);
     if (lack !== undefined) throw lack;
   }
-  snapshot.finder.mayRecord = !run.policy.isTrial && settings.sideEffects !== false;
+  snapshot.finder.mayRecord = !run.policy.isTrial;
+  await tendOwnedFiles(run);
   await updateRecords(run, asked);
   await preflight(snapshot, selection, asked, settings.rebuild);
+  await refuseOthersWork(run);
   for (const step of settings.onEvent === undefined ? [] : asked)
     journal.expected += selection.cellsOf(snapshot.planner(), step).filter((cell) => !cell.isHidden).length;
   return run;

@@ -51,7 +51,7 @@ function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner
   if (
     !selection
       .cellsOf(planner, step)
-      .some((cell) => step.origin === undefined || needsFetch(cell, selection.request, snapshot.nowMs))
+      .some((cell) => step.origin === undefined || needsFetch(cell, selection.request, snapshot))
   )
     return;
   const first = { ...templateContext(step, step.grid.at(0)), relation: (): string => "t" };

@@ -1,6 +1,7 @@
 import { hasInput, type Step } from "../../project/step.ts";
 import { sourceOf } from "../../sources/source.ts";
 import type { Run } from "../run.ts";
+import { mayLose } from "../settings.ts";
 
 /** Has each source add what is new to its record, for good. From then on the run goes by the records alone. */
 export async function updateRecords(
@@ -11,7 +12,7 @@ export async function updateRecords(
   const keepers = steps.filter((step) => hasInput(step) && sourceOf(step).keepsRecord);
   // This is how a record that is lost is begun again.
   for (const step of keepers)
-    if (settings.allowLoss && settings.rebuild?.includes(step.name)) snapshot.askRebuild(step);
+    if (mayLose(settings, step) && settings.rebuild?.includes(step.name)) snapshot.askRebuild(step);
   snapshot.finder.unrecorded = "left out";
   for (const step of keepers) {
     const note = await sourceOf(step).record?.(step, snapshot.finder.lookAt(step));

@@ -19,6 +19,8 @@ import { TableStore } from "../../tables/store.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { tableChecksNote } from "../checks/table-checks.ts";
 import { clashOf } from "../report/orphans.ts";
+import type { RunSettings } from "../settings.ts";
+import { mayLose } from "../settings.ts";
 
 function renamesDue(ledger: Ledger, steps: Iterable<Step>): Rename[] {
   return [...steps].flatMap((step) => renameOf(step) ?? []).filter(({ from }) => ledger.records.has(from));
@@ -89,17 +91,23 @@ async function takeOver(
   renameInLedger(transaction, rename);
 }
 
+/** The steps whose own rows would give way to those of their earlier names. */
+export async function clashingRenames({ pipeline, store, warehouse }: Deployment): Promise<StepId[]> {
+  const ledger = await warehouse.use({ write: false }, (connection) => store.refresh(connection));
+  return renamesDue(ledger, pipeline.steps.values()).flatMap(({ to }) => (ledger.hasWork(to) ? to : []));
+}
+
 /** Carries out the renames that are due, each in one transaction. Gives a note on each. */
 export async function applyRenames(
   deployment: Deployment,
-  allowLoss: boolean,
+  allowLoss: RunSettings["allowLoss"],
   signal: AbortSignal | undefined,
 ): Promise<string[]> {
   const { pipeline, store, warehouse } = deployment;
   if (![...pipeline.steps.values()].some(renameOf)) return [];
   const ledger = await warehouse.use({ write: false, signal }, (connection) => store.refresh(connection));
   const due = renamesDue(ledger, pipeline.steps.values());
-  const clash = allowLoss ? undefined : due.find(({ to }) => ledger.hasWork(to));
+  const clash = due.find(({ to }) => ledger.hasWork(to) && !mayLose({ allowLoss }, to));
   if (clash !== undefined) throw clashOf(clash);
   for (const rename of due) {
     const work = async (transaction: Transaction, connection: Connection): Promise<void> => {

@@ -15,7 +15,7 @@ export function touchedEntries(snapshot: LiveSnapshot, step: Step): Entry[] {
     if (
       entry?.built === undefined ||
       loaded?.length !== files.length ||
-      files.every((file, at) => file.stamp === loaded[at]?.stamp)
+      files.every((file, at) => file.stamp === loaded[at]?.stamp && file.name === loaded[at].name)
     )
       continue;
     if (files.some(({ hash }) => hash === undefined) || Object.values(compareFiles(loaded, files)).flat().length > 0)

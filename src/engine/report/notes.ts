@@ -9,7 +9,8 @@ import { describeWorkPastEnd } from "./past-end.ts";
 
 function noteOutdated(run: Run): void {
   const { ledger } = run.snapshot;
-  const isEdited = (step: Step): boolean => Object.keys(ledger.records.get(step.id)?.subscriptions ?? {}).length > 1;
+  const isEdited = (step: Step): boolean =>
+    step.extracts !== undefined || Object.keys(ledger.records.get(step.id)?.subscriptions ?? {}).length > 1;
   const planner = run.snapshot.planner();
   const counts = run.steps.filter(isEdited).flatMap((step) => {
     const count = planner.openCellsOf(step).filter((cell) => cell.state === "outdated").length;

@@ -31,6 +31,8 @@ export class InputFinder {
   revision = 0;
   unrecorded: Unrecorded = "foreseen";
   mayRecord = true;
+  /** What the command asks for, if it is one that runs or plans. */
+  selection: Selection | undefined;
   private readonly snapshot: Planning;
   private readonly signal: AbortSignal | undefined;
 
@@ -51,6 +53,7 @@ export class InputFinder {
       // Another pipeline's step is only looked at.
       unrecorded: step.id.pipeline === pipeline.name ? this.unrecorded : "foreseen",
       mayRecord: this.mayRecord,
+      hasSideEffects: this.selection?.request.sideEffects !== false,
       warehouse: deployment.warehouse,
       signal: this.signal,
     };

@@ -69,7 +69,7 @@ export async function inspect(
   step: Step,
 ): Promise<Inspection> {
   const record = ledger.records.get(step.id);
-  const damage = record && damageTo(connection, catalog, step.id, record);
+  const damage = record && (await damageTo(connection, catalog, step.id, record));
   const found = { conflict: damage ?? conflictOf(step, ledger), isIntact: damage === undefined };
   if (hasInput(step) || !hasTable(step) || isView(step))
     return { ...found, columns: isWhole(step) ? undefined : declaredColumnsOf(step), basis: undefined };

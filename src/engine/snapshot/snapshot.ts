@@ -37,6 +37,7 @@ export class LiveSnapshot implements Snapshot {
   readonly pipeline: Deployment["pipeline"];
   /** One command has one time, so that what is due does not shift under it. */
   readonly nowMs: number;
+  readonly realNowMs: number;
   readonly finder: InputFinder;
   readonly inputs: InputFinder["found"];
   readonly unchanged: InputFinder["unchanged"];
@@ -53,6 +54,7 @@ export class LiveSnapshot implements Snapshot {
     this.deployment = deployment;
     this.pipeline = deployment.pipeline;
     this.nowMs = options.nowMs ?? deployment.clock();
+    this.realNowMs = Date.now();
     this.options = options;
     this.finder = new InputFinder(this, options.signal);
     this.inputs = this.finder.found;
@@ -72,8 +74,8 @@ export class LiveSnapshot implements Snapshot {
 
   /** A planner that sees a transaction's writes. */
   plannerIn(ledger: Ledger): Planner {
-    const { pipeline, nowMs, goneOwners, inputs, unchanged, rebuilds, earlier } = this;
-    return new Planner({ pipeline, nowMs, goneOwners, inputs, unchanged, rebuilds, earlier, ledger });
+    const { pipeline, nowMs, realNowMs, goneOwners, inputs, unchanged, rebuilds, earlier } = this;
+    return new Planner({ pipeline, nowMs, realNowMs, goneOwners, inputs, unchanged, rebuilds, earlier, ledger });
   }
 
   isInspected(step: Step, ledger: Ledger = this.ledger): boolean {

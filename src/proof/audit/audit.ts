@@ -95,7 +95,7 @@ class Audit {
     for (const step of steps) {
       const record = ledger.records.get(step.id);
       const fix = `Rebuild it with \`daybook run --rebuild ${step.name}\`.`;
-      const damage = record && damageTo(connection, catalog, step.id, record);
+      const damage = record && (await damageTo(connection, catalog, step.id, record));
       if (damage !== undefined) {
         this.damaged.add(step.name);
         this.problem(step, `It is not as Daybook left it: ${damage}. ${fix}`);

@@ -89,6 +89,7 @@ function askAgain(
     nowMs: snapshot.nowMs,
     note,
     allowLoss: false,
+    hasSideEffects: false,
     output: new Output(),
     failLater: (_: unknown, error: Error): void => note(error.message),
   };
@@ -122,7 +123,10 @@ export async function withUnsaved<Report extends Omit<AuditReport, "unclaimed">>
     const loaded = snapshot
       .planner()
       .cellsOf(step, range)
-      .filter(({ entry, interval }) => entry?.built !== undefined && startsInside(interval, range));
+      .filter(
+        ({ entry, interval }) =>
+          entry?.built !== undefined && startsInside(interval, range) && interval.endMs <= Date.now(),
+      );
     const cells = loaded.filter(({ interval }) => !isBeyondReach(step, interval, snapshot.nowMs));
     if (cells.length < loaded.length)
       notes.add(

@@ -197,7 +197,7 @@ class Preview {
     const snapshot = new LiveSnapshot(deployment, { signal: request.signal });
     // It leaves alone what has never run, since that is no effect of the edit.
     const defers = (cell: Cell): boolean =>
-      needsFetch(cell, settings, snapshot.nowMs) ||
+      needsFetch(cell, settings, snapshot) ||
       (hadWork &&
         !cell.wasBuilt &&
         cell.index !== OPENING &&

@@ -130,6 +130,7 @@ export class PipelineLoop {
           earlier,
           goneOwners,
           nowMs: clock(),
+          realNowMs: Date.now(),
         }),
       };
     }
@@ -285,7 +286,7 @@ export class PipelineLoop {
     // With nothing owed, nothing else would show that the warehouse takes writes again.
     if (this.health.outage !== undefined) await transact(deployment, async () => undefined, signal);
     await releaseClaims(deployment);
-    for (const note of await applyRenames(deployment, false, signal)) this.say(note);
+    for (const note of await applyRenames(deployment, [], signal)) this.say(note);
     const order: Order = goesByInterval(deployment.pipeline) ? "oldest" : "newest";
     const snapshot = new LiveSnapshot(deployment, { signal });
     const pass = this.newPass();

@@ -5,6 +5,7 @@ import { openWorkspace } from "../../api/open.ts";
 import type { OpenOptions } from "../../api/options.ts";
 import { demandPublishable, publish } from "../../api/publishing.ts";
 import type { Workspace } from "../../api/workspace.ts";
+import { demandOwnership } from "../../engine/prepare/owners.ts";
 import { explain, FatalError, refusal } from "../../errors.ts";
 import { READERS } from "../../ledger/notes.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
@@ -98,6 +99,10 @@ export class Scheduler {
     // A warehouse that cannot be used should stop the command, not be retried for ever.
     for (const { store, warehouse } of workspace.deployments)
       await warehouse.use({ write: false }, (connection) => store.refresh(connection));
+    for (const deployment of workspace.deployments)
+      for (const message of await demandOwnership(deployment, workspace.adoption.isDue))
+        settings.onEvent({ type: "note", message });
+    workspace.adoption.isDue = false;
     return new Scheduler(source, options, settings, workspace);
   }
 
@@ -251,6 +256,7 @@ export class Scheduler {
     this.watch();
     try {
       const next = await openWorkspace(this.source, this.options);
+      next.adoption.isDue = false;
       refuseSharedTables(next.pipelines);
       await refuseUnboundEdit(next);
       const isSettled = !this.isEdited();

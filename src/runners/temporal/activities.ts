@@ -33,7 +33,6 @@ async function resume({ deployment, order, signal, isRetry }: Assignment): Promi
   // The command that started the workflow has recorded the arrivals, unless it was told not to or not to run their step.
   snapshot.finder.unrecorded =
     order.settings.sideEffects === false || order.settings.steps !== undefined ? "left out" : "refused";
-  snapshot.finder.mayRecord = order.settings.sideEffects !== false;
   deployment.store.runId = order.tag;
   const defers = ({ state }: Cell): boolean => order.leavesFailures && state === "failed";
   const run = new Run(snapshot, { ...order.settings, concurrency: 1, signal }, { defers });

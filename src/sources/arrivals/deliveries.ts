@@ -3,12 +3,11 @@
 import { copyFile } from "node:fs/promises";
 import { posix } from "node:path";
 import { chunksOf, digestOf, hashFile, newHash } from "../../ingest/bytes.ts";
-import { locationOf, recordFolderOf } from "../../ingest/locations.ts";
 import { confirmUnchanged } from "../../ingest/prepare.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
-import type { Step } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
+import type { Chain } from "../chain.ts";
 
 export interface Extract {
   /** Its name in the folder of deliveries. */
@@ -23,23 +22,20 @@ function withLocalCopy<T>({ location }: Stat, use: (path: string) => Promise<T>)
   );
 }
 
-const folderOf = (step: Step): ReturnType<typeof recordFolderOf> => recordFolderOf(step, "arrivals/files");
-
 /** The extracts that are there, by their names, each with its place as a message gives it. */
-export async function listExtracts(step: Step): Promise<Map<string, Stat & { extract: string }>> {
-  const { glob, show } = folderOf(step);
-  const stats = await (await storeOf(glob)).match(`${glob}/*`, new Map());
-  return new Map(stats.map((stat) => [posix.basename(stat.location), { ...stat, extract: show(stat.location) }]));
+export async function listExtracts(chain: Chain<unknown>): Promise<Map<string, Stat & { extract: string }>> {
+  const stats = [...(await chain.files("files/*"))];
+  return new Map(stats.map(([name, stat]) => [name, { ...stat, extract: chain.show(stat.location) }]));
 }
 
-export function saveExtract(step: Step, name: string, stat: Stat): Promise<Extract> {
+export function saveExtract(chain: Chain<unknown>, name: string, stat: Stat): Promise<Extract> {
   return withLocalCopy(stat, async (path) => {
     const hash = await hashFile(path);
     const file = `${hash}-${posix
       .basename(name)
       .replace(/[^\w.-]/g, "_")
       .slice(-100)}`;
-    const location = `${locationOf(folderOf(step))}/${file}`;
+    const location = chain.locate(`files/${file}`);
     await (await storeOf(location)).publish(location, async (to) => {
       await copyFile(path, to);
       await confirmUnchanged([{ ...stat, name }]);

@@ -2,7 +2,7 @@
 
 import { groupBy } from "../../collections.ts";
 import { codeOf, failure, messageOf, refusal } from "../../errors.ts";
-import { absentFolderOf, describePattern, recordFolderOf, undatedPatternOf } from "../../ingest/locations.ts";
+import { absentFolderOf, describePattern, undatedPatternOf } from "../../ingest/locations.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
 import type { FileRecord } from "../../ledger/records.ts";
@@ -12,6 +12,7 @@ import type { FoundFile, Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
 import { ALL_TIME, formatInstant, type Interval, OPENING_MS } from "../../time/interval.ts";
+import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { Chain } from "../chain.ts";
 import { hashAt, markCopies, sizeAndTime, withHash } from "../listing.ts";
 import { faultyInputs, type Look } from "../source.ts";
@@ -104,8 +105,10 @@ class Arrivals {
   }
 
   /** The link that a run would add now. There is none before the opening interval is due, nor for an interval before the last one recorded. */
-  async next(nowMs: number): Promise<Link | undefined> {
+  async next(givenMs: number): Promise<Link | undefined> {
     const { step, unrecorded } = this;
+    // A link is for good, and one for a day to come would hold back every file until then.
+    const nowMs = Math.min(givenMs, Date.now());
     if (dueAtMs(step, step.grid.at(OPENING)) > nowMs || (this.links > 0 && unrecorded.length === 0)) return undefined;
     const due = this.links === 0 ? 0 : dueCount(step, nowMs);
     const { startMs } = step.grid.at(due === 0 ? OPENING : due - 1);
@@ -166,13 +169,14 @@ class Arrivals {
   }
 }
 
-function chainOf(step: Step): Chain<Link> {
-  return new Chain(recordFolderOf(step, "arrivals"), isLink);
+export const RECORD_FOLDER = "arrivals";
+
+function chainOf(step: Step, warehouse: Warehouse): Promise<Chain<Link>> {
+  return Chain.of(step, RECORD_FOLDER, warehouse, isLink);
 }
 
 /** Fails with the code `broken_record` unless the record has every file that is loaded. */
-async function look(step: Step, entries: StepEntries): Promise<Arrivals> {
-  const chain = chainOf(step);
+async function look(step: Step, chain: Chain<Link>, entries: StepEntries): Promise<Arrivals> {
   const links = await chain.read();
   const pattern = undatedPatternOf(step);
   const stats = await (await storeOf(pattern.glob)).match(pattern.glob, new Map());
@@ -190,36 +194,34 @@ async function look(step: Step, entries: StepEntries): Promise<Arrivals> {
 }
 
 /** Adds the files that are new to the record. Gives the names of any that it may not add. */
-export async function recordArrivals(
-  step: Step,
-  entries: StepEntries,
-  nowMs: number,
-  mayAdd: boolean,
-): Promise<string[]> {
+export async function recordArrivals(step: Step, { entries, nowMs, ...actor }: Look): Promise<string[]> {
   for (;;) {
+    const chain = await chainOf(step, actor.warehouse);
     // The intervals' own states tell of a broken record.
-    const arrivals = await look(step, entries).catch((error: unknown) =>
+    const arrivals = await look(step, chain, entries).catch((error: unknown) =>
       codeOf(error) === "broken_record" ? undefined : Promise.reject(error),
     );
-    const link = mayAdd && absentFolderOf(step, ALL_TIME) === undefined ? await arrivals?.next(nowMs) : undefined;
+    const link = absentFolderOf(step, ALL_TIME) === undefined ? await arrivals?.next(nowMs) : undefined;
     if (arrivals === undefined || link === undefined) return arrivals?.unrecorded.map(([name]) => name) ?? [];
+    await chain.readyToGrow((await chain.read()).slice(0, arrivals.links), actor);
     const files: Arrival[] = [];
     for (const file of link.files) {
       const stat = savesDeliveries(step) ? arrivals.present.get(pathOf(file)) : undefined;
-      files.push({ ...file, extract: stat && (await saveExtract(step, pathOf(file), stat)) });
+      files.push({ ...file, extract: stat && (await saveExtract(chain, pathOf(file), stat)) });
     }
-    if (await chainOf(step).append(arrivals.links, { ...link, files })) return [];
+    if (await chain.append(arrivals.links, { ...link, files })) return [];
   }
 }
 
 async function inputsOf(
   arrivals: Arrivals,
+  chain: Chain<Link>,
   intervals: readonly Interval[],
   sought: string,
 ): Promise<Map<number, Input>> {
   const { step, entries, present, latest, vacated } = arrivals;
   const placed = [...arrivals.placed.values()].filter(({ name }) => !vacated.has(name));
-  const extracts = placed.some(({ extract }) => extract) ? await listExtracts(step) : undefined;
+  const extracts = placed.some(({ extract }) => extract) ? await listExtracts(chain) : undefined;
   const statOf = (file: Placed): Stat | undefined => {
     const saved = file.extract && extracts?.get(file.extract.file);
     if (file.extract && savesDeliveries(step)) return saved;
@@ -257,20 +259,21 @@ async function inputsOf(
 export async function listArrivals(
   step: Step,
   intervals: readonly Interval[],
-  { entries, nowMs, unrecorded }: Look,
+  { entries, nowMs, unrecorded, warehouse }: Look,
 ): Promise<Map<number, Input>> {
   const sought = describePattern(undatedPatternOf(step));
   try {
-    const arrivals = await look(step, entries);
+    const chain = await chainOf(step, warehouse);
+    const arrivals = await look(step, chain, entries);
     if (unrecorded === "refused" && arrivals.links === 0)
       throw refusal(
         "no_record",
-        `A worker does not find ${chainOf(step).place}, the record of arrivals.`,
+        `A worker does not find ${chain.place}, the record of arrivals.`,
         "Give the step a `saveAs` that every machine can reach.",
       );
     const link = unrecorded === "foreseen" ? await arrivals.next(nowMs) : undefined;
     if (link !== undefined) arrivals.add(link);
-    return await inputsOf(arrivals, intervals, sought);
+    return await inputsOf(arrivals, chain, intervals, sought);
   } catch (error) {
     if (codeOf(error) !== "broken_record") throw error;
     const fault = `the record of which interval each file arrived in is not whole: ${messageOf(error)}. Restore it. To begin a new one, remove what is left of it, and run with --rebuild ${step.name} --allow-loss`;

@@ -1,6 +1,7 @@
 import { listSome } from "../../text.ts";
+import { takeInFork } from "../chain.ts";
 import type { Source } from "../source.ts";
-import { type ArrivalOptions, listArrivals, recordArrivals } from "./record.ts";
+import { type ArrivalOptions, listArrivals, RECORD_FOLDER, recordArrivals } from "./record.ts";
 import { refuseResent, refuseReusedNames } from "./repeats.ts";
 
 /** Files whose names hold no date. Each belongs for good to the interval in which it was first seen. */
@@ -10,11 +11,10 @@ export function arrivalSource({ reusedNames }: ArrivalOptions): Source {
     keepsRecord: true,
     shapeOf: (usual) => ({ ...usual, byArrival: true }),
     list: listArrivals,
-    async record(step, { entries, nowMs, mayRecord }): Promise<string | undefined> {
-      const left = await recordArrivals(step, entries, nowMs, mayRecord);
-      const why = mayRecord
-        ? "no interval is due that is as late as the last one recorded"
-        : "--no-side-effects records no arrival";
+    takeIn: (step, sandbox) => takeInFork(step, RECORD_FOLDER, sandbox),
+    async record(step, look): Promise<string | undefined> {
+      const left = await recordArrivals(step, look);
+      const why = "no interval is due that is as late as the last one recorded";
       return left.length === 0 ? undefined : `"${step.name}" leaves out ${listSome(left, 3)} for now, as ${why}.`;
     },
     vet({ id }, ledger, { interval }, loaded): void {

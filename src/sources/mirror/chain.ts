@@ -1,9 +1,8 @@
 // A mirror's record: one link for each read of its origin, which names the copy of what differed.
 
+import { posix } from "node:path";
 import { groupBy } from "../../collections.ts";
 import { codeOf, failure, messageOf, present } from "../../errors.ts";
-import { type FilePattern, locationOf, recordFolderOf } from "../../ingest/locations.ts";
-import { storeOf } from "../../ingest/stores/choose.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
 import type { Entry } from "../../ledger/records.ts";
 import { dueCount } from "../../plan/due.ts";
@@ -11,9 +10,14 @@ import type { FoundFile, Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
+import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { Chain } from "../chain.ts";
 import { withHash } from "../listing.ts";
+import type { Question, RequestRecord } from "../owners/requests.ts";
+import { requestMatcher } from "../owners/requests.ts";
 import { faultyInputs, type Look } from "../source.ts";
+
+export const CHAIN_FOLDER = "chain";
 
 /** A file beside the links. Its name has a random part, so that two writers never write the same one. */
 export interface ChainFile {
@@ -32,6 +36,8 @@ export interface MirrorLink {
   readonly copy: ChainFile;
   /** Each key's fingerprint after this read. It only saves time, and may be removed. */
   readonly summary?: ChainFile | undefined;
+  /** Absent in a link of an earlier release. */
+  readonly request?: RequestRecord | undefined;
   readonly key: readonly string[];
   readonly columns: readonly Column[];
   /** How many the origin had, and how many keys the copy has. */
@@ -50,30 +56,38 @@ export class MirrorChain {
   readonly record: Chain<MirrorLink>;
   links: readonly MirrorLink[] = [];
   private readonly step: Step;
-  private readonly folder: FilePattern;
   private stats = new Map<string, Stat>();
 
-  constructor(step: Step) {
+  private constructor(step: Step, record: Chain<MirrorLink>) {
     this.step = step;
-    this.folder = recordFolderOf(step, "chain");
-    this.record = new Chain(this.folder, isLink);
+    this.record = record;
+  }
+
+  static async of(step: Step, warehouse: Warehouse): Promise<MirrorChain> {
+    return new MirrorChain(step, await Chain.of(step, CHAIN_FOLDER, warehouse, isLink));
   }
 
   /** Fails with the code `broken_record` unless it is whole, and has every copy that `entries` have loaded. */
-  async look(entries: Iterable<Entry>): Promise<this> {
+  async look(entries: readonly Entry[], question: Question): Promise<this> {
+    const loaded = entries.flatMap(({ built }) => built?.files ?? []);
     this.links = await this.record.read();
-    const stats = await (await storeOf(this.folder.glob)).match(`${this.folder.glob}/*.parquet`, new Map());
-    this.stats = new Map(stats.map((stat) => [stat.location, stat]));
+    const request = this.links.at(-1)?.request;
+    // Another warehouse's reads answer another request, so this one takes no more of them than it has.
+    if (this.record.isBorrowed && request !== undefined && !requestMatcher(this.step, question)(request)) {
+      const names = new Set(loaded.map(({ name }) => posix.basename(name)));
+      this.links = this.links.slice(0, this.links.findLastIndex(({ copy }) => names.has(copy.name)) + 1);
+    }
+    this.stats = await this.record.files("*.parquet");
     const broken = (what: string): Error => failure("broken_record", what);
     for (const [at, { copy, previous }] of this.links.entries()) {
       if (previous !== (this.links[at - 1]?.copy.name ?? null))
         throw broken(`${this.show(copy)} does not follow the copy before it`);
       if (this.statOf(copy) === undefined)
-        throw broken(`${this.show(copy)} is ${this.stats.has(this.locate(copy)) ? "damaged" : "gone"}`);
+        throw broken(`${this.show(copy)} is ${this.stats.has(copy.name) ? "damaged" : "gone"}`);
     }
     // By content, so that the chain may be moved.
     const known = new Set(this.links.map(({ copy }) => copy.hash));
-    const stray = [...entries].flatMap(({ built }) => built?.files ?? []).find(({ hash }) => !known.has(hash));
+    const stray = loaded.find(({ hash }) => !known.has(hash));
     if (stray !== undefined)
       throw broken(
         `${this.record.place} ${this.links.length === 0 ? "is gone" : `has no link for ${stray.name}, which is loaded`}`,
@@ -82,16 +96,16 @@ export class MirrorChain {
   }
 
   locate({ name }: Pick<ChainFile, "name">): string {
-    return `${locationOf(this.folder)}/${name}`;
+    return this.stats.get(name)?.location ?? this.record.locate(name);
   }
 
   show(file: ChainFile): string {
-    return this.folder.show(this.locate(file));
+    return this.record.show(this.locate(file));
   }
 
   /** Absent unless the file is there, with the size that it was saved with. */
   statOf(file: ChainFile): Stat | undefined {
-    const stat = this.stats.get(this.locate(file));
+    const stat = this.stats.get(file.name);
     return stat?.size === file.size ? stat : undefined;
   }
 
@@ -106,7 +120,7 @@ export class MirrorChain {
     return due === 0 ? OPENING_MS : this.step.grid.at(due - 1).startMs;
   }
 
-  /** A wrong `--now`, perhaps on another warehouse, would otherwise stop its reads without a word. */
+  /** A `--now` in the past would otherwise stop its reads without a word. */
   warningAt(newestMs: number): string | undefined {
     const last = this.links.at(-1);
     if (last === undefined || this.readFor(last) <= newestMs) return undefined;
@@ -131,14 +145,15 @@ export function explainBrokenChain({ name }: Step, error: unknown): string {
 export async function listMirrorCopies(
   step: Step,
   intervals: readonly Interval[],
-  { entries, nowMs, mayRecord }: Look,
+  { entries, nowMs, mayRecord, warehouse }: Look,
+  question: Question,
 ): Promise<Map<number, Input>> {
-  const chain = new MirrorChain(step);
+  const chain = await MirrorChain.of(step, warehouse);
   const sought = chain.record.place;
   const faulty = (fault: string): Map<number, Input> => faultyInputs(intervals, sought, fault);
   try {
-    const byInterval = groupBy((await chain.look(entries.values())).links, (link) =>
-      link.isOpening ? OPENING_MS : chain.readFor(link),
+    const byInterval = groupBy((await chain.look(entries.values(), question)).links, (link) =>
+      link.isOpening || (step.hasHistory && link.previous === null) ? OPENING_MS : chain.readFor(link),
     );
     if (byInterval.has(OPENING_MS) && !step.hasHistory)
       return faulty(

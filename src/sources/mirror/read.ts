@@ -14,8 +14,10 @@ import { columnNamed, uniteColumns } from "../../sql/columns.ts";
 import { hasExactEquality } from "../../sql/types.ts";
 import { formatCount, plural } from "../../text.ts";
 import { formatInstant, type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
-import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { LOSS_ALWAYS_ALLOWED } from "../loss.ts";
+import type { Question } from "../owners/requests.ts";
+import { requestOf } from "../owners/requests.ts";
+import type { Actor } from "../source.ts";
 import { tryLoading } from "../trial.ts";
 import { type ChainFile, explainBrokenChain, MirrorChain, type MirrorLink } from "./chain.ts";
 
@@ -23,8 +25,9 @@ import { type ChainFile, explainBrokenChain, MirrorChain, type MirrorLink } from
 const SUMMARY = { share: 0.2, leastRows: 100_000, rowsAFile: 2000 };
 const DOWNLOADS_AT_ONCE = 8;
 
-export interface MirrorFetch {
+export interface MirrorFetch extends Actor {
   readonly step: Step;
+  readonly question: Question;
   readonly interval: Interval;
   /** The chain must have all that these have loaded. */
   readonly entries: readonly Entry[];
@@ -32,7 +35,6 @@ export interface MirrorFetch {
   /** The interval has had its read, and another is asked for. */
   readonly isAgain: boolean;
   readonly allowLoss: boolean;
-  readonly warehouse: Warehouse;
   readonly signal: AbortSignal;
   readonly log: (line: string) => void;
   /** Reads the origin, and gives `use` how it differs from the chain. */
@@ -133,13 +135,16 @@ async function addLink(fetch: MirrorFetch, chain: MirrorChain, found: Mirrored):
   const { key, columns, rows, differing, deleted } = found;
   const cost = sum([...sinceSummary(chain).later, found], (each) => each.differing + SUMMARY.rowsAFile);
   const isSummaryDue = links.length > 0 && cost > Math.max(SUMMARY.leastRows, SUMMARY.share * rows);
-  const startMs = isOpening(fetch.interval) ? chain.newestMs(fetch.nowMs) : fetch.interval.startMs;
+  const startMs = isOpening(fetch.interval)
+    ? chain.newestMs(Math.min(fetch.nowMs, Date.now()))
+    : fetch.interval.startMs;
   const isAdded = await chain.record.append(links.length, {
     interval: startMs === OPENING_MS ? null : formatInstant(startMs),
     isOpening: isOpening(fetch.interval),
     previous: links.at(-1)?.copy.name ?? null,
     copy: await save(chain, "copy", (path) => found.writeCopy(path).then(() => vet(fetch, path))),
     summary: isSummaryDue ? await save(chain, "summary", found.writeSummary) : undefined,
+    request: requestOf(fetch.step, fetch.question),
     key,
     columns,
     rows,
@@ -155,9 +160,10 @@ async function addLink(fetch: MirrorFetch, chain: MirrorChain, found: Mirrored):
 async function readOnce(fetch: MirrorFetch, scratch: Scratch): Promise<boolean> {
   const { step, interval, entries, nowMs, isAgain, signal } = fetch;
   // The chain is read before the origin, so the link that follows it is of a later moment.
-  const chain = await new MirrorChain(step).look(entries);
+  const chain = await (await MirrorChain.of(step, fetch.warehouse)).look(entries, fetch.question);
   const reading = chain.readingOf(interval.startMs, nowMs);
   if (reading === undefined || (reading === "again" && !isAgain)) return true;
+  await chain.record.readyToGrow(chain.links, fetch);
   const { base, later } = sinceSummary(chain);
   const earlier: string[] = [];
   await inParallel(

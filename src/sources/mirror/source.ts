@@ -2,8 +2,10 @@ import type { StepTraits } from "../../project/step.ts";
 import { DELETED } from "../../sql/column.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import type { Interval } from "../../time/interval.ts";
+import { takeInFork } from "../chain.ts";
+import type { Question } from "../owners/requests.ts";
 import type { Source } from "../source.ts";
-import { listMirrorCopies } from "./chain.ts";
+import { CHAIN_FOLDER, listMirrorCopies } from "./chain.ts";
 import { extendChain, type MirrorFetch } from "./read.ts";
 import { asDeliveries } from "./rows.ts";
 
@@ -11,7 +13,10 @@ import { asDeliveries } from "./rows.ts";
 export type Comparer = (task: TaskContext, interval: Interval) => MirrorFetch["compare"];
 
 /** The traits of a step whose files are the copies of its chain. */
-export function mirrorTraits(comparer: Comparer): Pick<StepTraits, "origin" | "keying"> & { source: Source } {
+export function mirrorTraits(
+  comparer: Comparer,
+  question: Question,
+): Pick<StepTraits, "origin" | "keying"> & { source: Source } {
   return {
     origin: {
       isOwed: (input) => input?.reading === "owed",
@@ -25,12 +30,14 @@ export function mirrorTraits(comparer: Comparer): Pick<StepTraits, "origin" | "k
         retype: (step) => `--rebuild ${step}`,
         failedCheck: `A mirror's copy is never rewritten, so to load it, give the check severity: "warn" or scope: "table".`,
       },
-      list: listMirrorCopies,
+      list: (step, intervals, look) => listMirrorCopies(step, intervals, look, question),
+      takeIn: (step, sandbox) => takeInFork(step, CHAIN_FOLDER, sandbox),
       rowsOf: asDeliveries,
       fetch(task, { interval, input }): Promise<void> {
         const { id, store, allowLoss, output } = task;
         return extendChain({
           ...task,
+          question,
           interval,
           // A rebuild must not add a link in the place of one that is lost.
           entries: (allowLoss ? [id] : [id, id.live]).flatMap((each) => store.ledger.entriesOf(each).values()),

@@ -3,6 +3,8 @@ import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText, VIEW_ALIAS } from "../../sql/text.ts";
 import { type Attachment, type Catalog, tableListOf } from "../warehouse.ts";
 
+const TRIAL_VIEW = "_daybook_trial_view";
+
 /** DuckDB records no dependencies of a view or an index, so their SQL is searched for names. Daybook's own views are made again anyway. */
 async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): Promise<Attachment[]> {
   const isOwn = `database_name = ${quoteText(catalog)} and lower('"' || schema_name || '"."' || table_name || '"') = lower(${quoteText(table)})`;
@@ -35,7 +37,22 @@ async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): 
 
 /** `attached.database` is the name that the file is attached under now. */
 export function catalogOf(attached: { readonly duck: Duck; readonly database: string }): Catalog {
+  const selectOf = async (database: string, view: string): Promise<string | undefined> => {
+    const [found] = await attached.duck.rows<{ sql: string }>(
+      `select sql from duckdb_views() where database_name = ${quoteText(database)} and lower('"' || schema_name || '"."' || view_name || '"') = lower(${quoteText(view)})`,
+    );
+    return found?.sql.replace(/^.*? AS (?=SELECT)/s, "");
+  };
   return {
+    isOwnView: async (view) => (await selectOf(attached.database, view))?.includes(VIEW_ALIAS) === true,
+    async viewIs(view, select): Promise<boolean> {
+      const create = `create or replace temp view ${TRIAL_VIEW} as select * from (${select}) ${VIEW_ALIAS}`;
+      const binds = await attached.duck.run(create).then(
+        () => true,
+        () => false,
+      );
+      return !binds || (await selectOf("temp", `"main"."${TRIAL_VIEW}"`)) === (await selectOf(attached.database, view));
+    },
     async routines(): ReturnType<Catalog["routines"]> {
       const found = await attached.duck.rows<{ name: string }>(
         `select function_name as name from duckdb_functions() where not internal

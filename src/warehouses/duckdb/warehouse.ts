@@ -1,11 +1,12 @@
 import { randomBytes } from "node:crypto";
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync, statSync } from "node:fs";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { cached } from "../../collections.ts";
 import { localStore, realPath, statFile } from "../../ingest/stores/local.ts";
 import { isProcessAlive, scratchPath } from "../../scratch.ts";
 import { quoteText, tokenize } from "../../sql/text.ts";
-import type { ScratchWarehouse, Warehouse, WarehouseOptions } from "../warehouse.ts";
+import type { ScratchWarehouse, Warehouse, WarehouseOptions, WarehousePlace } from "../warehouse.ts";
 import { DuckFile, logPathOf } from "./file.ts";
 import { writeTablesTo } from "./publish.ts";
 
@@ -41,6 +42,7 @@ function scratchAt(path: string, real: Warehouse, options: WarehouseOptions): Sc
   };
   return {
     ...warehouse,
+    place: real.place,
     sharesDatabase: false,
     copyIn,
     borrow: (table) => copyIn([[table, table]]),
@@ -77,13 +79,17 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions): War
   };
   const warehouse: Warehouse = {
     label: given,
+    async place(): Promise<WarehousePlace> {
+      const stats = statSync(path, { throwIfNoEntry: false });
+      return { isFile: true, address: path, host: hostname(), instance: stats && `${stats.ino} ${stats.birthtimeMs}` };
+    },
     isServer: false,
     mayBeAt: () => false,
     owner,
     use: (access, action) => shared.file.use(access, options, action),
     stamp: () => [path, logPathOf(path)].map((each) => statFile(each)?.stamp).join(),
-    writeTablesTo: (to, signal) =>
-      shared.file.use({ write: false, signal }, options, (connection) => writeTablesTo(connection, to)),
+    writeTablesTo: (to, tables, signal) =>
+      shared.file.use({ write: false, signal }, options, (connection) => writeTablesTo(connection, to, tables)),
     liveOwners: async (_, owners) => new Set(owners.filter(isAlive)),
     scratch: async () => scratchAt(scratchPath(".duckdb"), warehouse, options),
     async close(): Promise<void> {

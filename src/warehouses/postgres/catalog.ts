@@ -5,7 +5,7 @@ import { fromPostgres } from "../../drivers/postgres/types.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
 import { type Attachment, type Catalog, type TableList, tableListOf } from "../warehouse.ts";
-import { liftsOfViews, putView } from "./views.ts";
+import { isOwnView, liftsOfViews, putView, viewIs } from "./views.ts";
 
 interface Found {
   readonly what: string;
@@ -73,6 +73,8 @@ export function catalogOf(session: Session): Catalog {
       return tableListOf(rows.map((row) => ({ ...row, type: fromPostgres(row.type) })));
     },
     attachmentsOf: (table) => attachmentsInPostgres(session, table),
+    isOwnView: (view) => isOwnView(session, view),
+    viewIs: (view, select) => viewIs(session, view, select),
     putView: (view, select) => putView(session, view, select, () => attachmentsInPostgres(session, view)),
   };
 }

@@ -51,6 +51,23 @@ async function viewNamed(session: Session, name: string): Promise<View | undefin
   return view;
 }
 
+async function trialView(session: Session, select: string): Promise<View | undefined> {
+  await session.run(`create view ${TRIAL} as select * from (${select}) ${VIEW_ALIAS}`);
+  const view = await viewNamed(session, TRIAL);
+  await session.run(`drop view ${TRIAL}`);
+  return view;
+}
+
+export async function isOwnView(session: Session, view: string): Promise<boolean> {
+  return (await viewNamed(session, view))?.definition?.includes(VIEW_ALIAS) === true;
+}
+
+export async function viewIs(session: Session, view: string, select: string): Promise<boolean> {
+  // A standby, or a role with no right to temporary tables, cannot make the trial either.
+  const trial = await trialView(session, select).catch(() => undefined);
+  return trial === undefined || trial.definition === (await viewNamed(session, view))?.definition;
+}
+
 /** Drops a view and makes it again, with its grants. */
 async function remake(
   session: Session,
@@ -91,9 +108,7 @@ export async function putView(
   const body = `select * from (${select}) ${VIEW_ALIAS}`;
   const old = await viewNamed(session, view);
   if (old === undefined) return void (await session.run(`create view ${view} as ${body}`));
-  await session.run(`create view ${TRIAL} as ${body}`);
-  const next = await viewNamed(session, TRIAL);
-  await session.run(`drop view ${TRIAL}`);
+  const next = await trialView(session, select);
   // Replacing it would wait for every query that is reading it.
   if (next?.definition === old.definition) return;
   if (next?.nulls.startsWith(old.nulls)) await session.run(old.replace + body);

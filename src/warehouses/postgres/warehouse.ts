@@ -4,13 +4,14 @@ import { Duck } from "../../drivers/duckdb/duck.ts";
 import { isPooledByTransaction } from "../../drivers/postgres/pooler.ts";
 import { isConnectionFault, labelOf, Session } from "../../drivers/postgres/session.ts";
 import { settingsOf } from "../../drivers/postgres/settings.ts";
-import { codeOf, FatalError, messageOf } from "../../errors.ts";
+import { codeOf, FatalError, messageOf, present } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
 import { Scratch } from "../../scratch.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
-import type { Access, Connection, ScratchWarehouse, Warehouse } from "../warehouse.ts";
+import type { Access, Connection, ScratchWarehouse, Warehouse, WarehousePlace } from "../warehouse.ts";
 import { PostgresConnection, type Schemas } from "./connection.ts";
+import { placeOfDatabase } from "./place.ts";
 import { endingStalledWriters, STALL_SECONDS } from "./stalls.ts";
 import { PostgresTransfer } from "./transfer.ts";
 
@@ -46,6 +47,7 @@ class PostgresWarehouse implements Warehouse {
   private session: Session | undefined;
   private schemas: Schemas = { defaultSchema: "public", ledgerSchema: LEDGER_SCHEMA };
   private hasLedger = false;
+  private found: WarehousePlace | undefined;
   private duck: Promise<Duck> | undefined;
 
   constructor(url: string, isScratch: boolean) {
@@ -53,6 +55,9 @@ class PostgresWarehouse implements Warehouse {
     this.label = labelOf(url);
     this.isScratch = isScratch;
   }
+
+  readonly place = async (): Promise<WarehousePlace> =>
+    this.found ?? this.use({ write: false }, async () => present(this.found, "the warehouse's place"));
 
   readonly mayBeAt = (url: string): boolean => settingsOf(url).get("dbname") === settingsOf(this.url).get("dbname");
 
@@ -179,6 +184,7 @@ class PostgresWarehouse implements Warehouse {
       if ((server?.version ?? 0) < OLDEST_VERSION * 10_000)
         throw unusable(this.label, `is older than PostgreSQL ${OLDEST_VERSION}`, "Upgrade the server.");
       await session.run(SETTINGS);
+      this.found = await placeOfDatabase(session, this.url);
       // Only some systems can tell that a client has died while its query runs.
       await session.run("set client_connection_check_interval = '1s'").catch(() => undefined);
       const own = `${SCRATCH}${this.owner}`;

@@ -1,0 +1,91 @@
+import { existsSync, readdirSync, rmdirSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf } from "../../errors.ts";
+import { copiesFolderOf } from "../../ingest/locations.ts";
+import type { State } from "../../plan/own-state.ts";
+import { needsFetch } from "../../plan/request.ts";
+import type { Work } from "../../plan/selection.ts";
+import { withAncestors } from "../../project/graph.ts";
+import type { Step } from "../../project/step.ts";
+import { hasTable } from "../../project/step.ts";
+import { moveFolder, sandboxFolderOf, setAside } from "../../sources/owners/folders.ts";
+import { hasOwner, Ownership, savesByName, savesInput } from "../../sources/owners/ownership.ts";
+import { sourceOf } from "../../sources/source.ts";
+import type { Deployment } from "../../tables/deployment.ts";
+import type { Warehouse } from "../../warehouses/warehouse.ts";
+import type { Run } from "../run.ts";
+
+const RUNS: readonly State[] = ["pending", "stale", "failed", "outdated", "done", "skipped"];
+
+/** Absent if its path needs a variable that is not set, which is no fault until the step has work. */
+function ownershipOf(step: Step, warehouse: Warehouse): Promise<Ownership | undefined> {
+  return Ownership.of(step, warehouse).catch((error: unknown) =>
+    codeOf(error) === "env_not_set" ? undefined : Promise.reject(error),
+  );
+}
+
+async function tend({ snapshot, settings }: Run, step: Step): Promise<void> {
+  const { warehouse } = snapshot.deployment;
+  const {
+    pipeline,
+    name,
+    options: { was },
+  } = step;
+  const sandbox = await sandboxFolderOf(pipeline, name, warehouse);
+  if (was !== undefined) moveFolder(await sandboxFolderOf(pipeline, was, warehouse), sandbox);
+  const ownership = await ownershipOf(step, warehouse);
+  const hasWritten = existsSync(sandbox) || snapshot.ledger.hasWork(step.id);
+  const isFirst = ownership?.standing === "unclaimed" && hasWritten && settings.sideEffects !== false;
+  if (ownership === undefined || !(isFirst || ownership.standing === "owner")) return;
+  await ownership.claim();
+  if (!savesInput(step)) return;
+  const folderOf = (each: string): string => join(pipeline.dir, copiesFolderOf(pipeline.name, each));
+  if (was !== undefined && savesByName(step)) moveFolder(folderOf(was), folderOf(name));
+  if (hasWritten) await sourceOf(step).whenOwned?.(step);
+  if (!existsSync(sandbox)) return;
+  await sourceOf(step).takeIn?.(step, sandbox);
+  if (readdirSync(sandbox).length === 0) rmdirSync(sandbox);
+  else setAside(sandbox, "replaced");
+}
+
+/**
+ * Before a run looks for its input. The warehouse claims what it wrote before owners were recorded, has renamed steps'
+ * folders follow them, and once it is the owner moves in what it had saved apart.
+ */
+export async function tendOwnedFiles(run: Run): Promise<void> {
+  for (const step of run.policy.isTrial ? [] : run.steps.filter(hasOwner)) await tend(run, step);
+}
+
+function wouldWrite({ snapshot, selection, settings, steps }: Run, step: Step): boolean {
+  const workOf = (each: Step): Work[] =>
+    selection.cellsOf(snapshot.planner(), each).filter(({ state }) => RUNS.includes(state));
+  if (hasTable(step)) return workOf(step).some((cell) => needsFetch(cell, settings, snapshot));
+  const mayFollow = selection.isAskedFor(step) || (settings.follow !== false && snapshot.ledger.hasWork(step.id));
+  const beneath = [...withAncestors(snapshot.pipeline, [step])].filter((each) => steps.includes(each));
+  return mayFollow && beneath.some((each) => workOf(each).length > 0);
+}
+
+/** Refuses a run that would write what is another warehouse's, before it writes anything. Each write asks again. */
+export async function refuseOthersWork(run: Run): Promise<void> {
+  if (run.policy.isTrial || run.settings.sideEffects === false) return;
+  for (const step of run.steps.filter(hasOwner)) {
+    const ownership = await ownershipOf(step, run.snapshot.deployment.warehouse);
+    if (ownership?.standing === "other" && wouldWrite(run, step)) throw ownership.refusal();
+  }
+}
+
+/** Takes over whatever of a pipeline's is another warehouse's, or with `adopts` false refuses it. Gives a note on that. */
+export async function demandOwnership({ pipeline, warehouse }: Deployment, adopts: boolean): Promise<string[]> {
+  const formers = new Set<string | undefined>();
+  for (const step of [...pipeline.steps.values()].filter(hasOwner)) {
+    const ownership = await ownershipOf(step, warehouse);
+    if (ownership?.standing !== "other") continue;
+    if (!adopts) throw ownership.refusal();
+    formers.add(ownership.ownerAddress);
+    await ownership.adopt();
+  }
+  return [...formers].map(
+    (former) =>
+      `This warehouse has taken over the extracts, exports and tasks of "${pipeline.name}" from ${former}, which is refused from now on.`,
+  );
+}

@@ -1,0 +1,131 @@
+// A step's extracts, each with the request that it answers. One file records the request that the step first made, and only
+// an extract that answers another has a record of its own.
+
+import { existsSync, readdirSync, rmSync } from "node:fs";
+import { copyFile } from "node:fs/promises";
+import { join, relative } from "node:path";
+import { inParallel } from "../../collections.ts";
+import { present } from "../../errors.ts";
+import type { FilePattern } from "../../ingest/locations.ts";
+import {
+  describePattern,
+  extractNameOf,
+  hiddenBeside,
+  keptFor,
+  locationOf,
+  patternAt,
+  patternFor,
+} from "../../ingest/locations.ts";
+import { storeOf } from "../../ingest/stores/choose.ts";
+import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
+import { statFile } from "../../ingest/stores/local.ts";
+import type { Input } from "../../project/source.ts";
+import type { Step } from "../../project/step.ts";
+import { escapeGlob } from "../../project/template/escape.ts";
+import type { Interval } from "../../time/interval.ts";
+import { isOpening, OPENING_MS } from "../../time/interval.ts";
+import { LOOKS_AT_ONCE, listInputs, withHash } from "../listing.ts";
+import { sandboxOf } from "../owners/folders.ts";
+import { Ownership, savesByName } from "../owners/ownership.ts";
+import type { Question, RequestRecord } from "../owners/requests.ts";
+import { NO_REQUEST, requestMatcher, requestOf } from "../owners/requests.ts";
+import type { Look } from "../source.ts";
+
+function recordBeside(location: string): string {
+  return location.replace(/[^/]*$/, ".$&.request");
+}
+
+export class Shelf {
+  private readonly step: Step;
+  private readonly question: Question;
+
+  constructor(step: Step, question: Question) {
+    this.step = step;
+    this.question = question;
+  }
+
+  /** Where an interval's extract is: the owner's, or that in a warehouse's own folder. */
+  placeOf(interval: Interval, sandbox?: string): FilePattern {
+    const { step } = this;
+    const shared = present(patternFor(step, interval), "the extract's path");
+    if (sandbox === undefined) return shared;
+    const name = extractNameOf(step, interval) + (/\.gz$/i.test(shared.glob) ? ".gz" : "");
+    return patternAt(step.pipeline.dir, escapeGlob(relative(step.pipeline.dir, join(sandbox, name))));
+  }
+
+  /** For the owner. Extracts that an earlier release saved are taken to answer what the step asks now. */
+  async recordFirstRequest(): Promise<void> {
+    if ((await readDocument(this.firstRequestAt)) === undefined)
+      await createDocument(this.firstRequestAt, requestOf(this.step, this.question));
+  }
+
+  /** Has `write` make an extract, and give the request that it answers. At no moment does one pass for another's answer. */
+  async put(place: FilePattern, isShared: boolean, write: (path: string) => Promise<RequestRecord>): Promise<void> {
+    const location = locationOf(place);
+    const store = await storeOf(location);
+    if (isShared) await this.recordFirstRequest();
+    const owed = await store.publish(location, async (path) => {
+      const request = await write(path);
+      const before =
+        (await readDocument(recordBeside(location))) ??
+        (isShared ? await readDocument(this.firstRequestAt) : undefined);
+      if (JSON.stringify(before) === JSON.stringify(request)) return undefined;
+      const isReplacing = (await store.stat(location)) !== undefined;
+      await writeDocument(recordBeside(location), isReplacing ? NO_REQUEST : request);
+      return isReplacing ? request : undefined;
+    });
+    if (owed !== undefined) await writeDocument(recordBeside(location), owed);
+  }
+
+  async list(intervals: readonly Interval[], look: Look): Promise<Map<number, Input>> {
+    const { step } = this;
+    const inputs = await listInputs(step, intervals, look);
+    const { standing } = await Ownership.of(step, look.warehouse);
+    const sandbox = await sandboxOf(step, look.warehouse);
+    const hasSandbox = standing !== "owner" && existsSync(sandbox);
+    const first = await readDocument<RequestRecord>(this.firstRequestAt);
+    const isCurrent = requestMatcher(step, this.question);
+    await inParallel(intervals, LOOKS_AT_ONCE, async (interval) => {
+      const { startMs } = interval;
+      if (isOpening(interval) && !step.hasHistory) return void inputs.set(startMs, { sought: "`history`", files: [] });
+      const place = hasSandbox ? this.placeOf(interval, sandbox) : undefined;
+      const own = place && statFile(locationOf(place));
+      const input = own
+        ? {
+            sought: describePattern(place),
+            files: [await withHash(own, describePattern(place), look.entries.get(startMs))],
+          }
+        : present(inputs.get(startMs), "the interval's input");
+      const [file] = input.files;
+      const request = file && ((await readDocument<RequestRecord>(recordBeside(file.location))) ?? first);
+      const files = own || standing !== "other" ? input.files : [];
+      inputs.set(
+        startMs,
+        request === undefined || isCurrent(request) ? input : { ...input, files, answersOther: true },
+      );
+    });
+    return inputs;
+  }
+
+  /** Gives the owner's place those extracts of a warehouse's own folder that it lacks. */
+  async takeIn(sandbox: string): Promise<void> {
+    const { step } = this;
+    for (const name of readdirSync(sandbox).filter((each) => /^(opening|\d+T\d+Z)_/.test(each))) {
+      const start = name.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z.*/, "$1-$2-$3T$4:$5:$6Z");
+      const interval = step.grid.holding(name.startsWith("opening") ? OPENING_MS : Date.parse(start));
+      const [from, to] = [join(sandbox, name), this.placeOf(interval)];
+      const isThere = (await (await storeOf(to.glob)).stat(locationOf(to))) !== undefined;
+      if (isThere || from !== locationOf(this.placeOf(interval, sandbox))) continue;
+      await this.put(to, true, async (path) => {
+        await copyFile(from, path);
+        return (await readDocument<RequestRecord>(recordBeside(from))) ?? NO_REQUEST;
+      });
+      for (const path of [from, recordBeside(from)]) rmSync(path, { force: true });
+    }
+  }
+
+  private get firstRequestAt(): string {
+    const { step } = this;
+    return savesByName(step) ? locationOf(keptFor(step, ".request")) : hiddenBeside(step, "request");
+  }
+}

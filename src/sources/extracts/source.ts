@@ -1,0 +1,105 @@
+import { createReadStream, createWriteStream } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import { createGzip } from "node:zlib";
+import { failure } from "../../errors.ts";
+import { describePattern } from "../../ingest/locations.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { Origin } from "../../origins/origin.ts";
+import { type Cell, filesOf } from "../../plan/planner.ts";
+import type { IsoDuration } from "../../project/options.ts";
+import type { Extracts } from "../../project/source.ts";
+import type { StepTraits } from "../../project/step.ts";
+import { Scratch } from "../../scratch.ts";
+import type { TaskContext } from "../../tables/task-context.ts";
+import { describeInterval } from "../../time/interval.ts";
+import { refuseLoss } from "../loss.ts";
+import { sandboxOf } from "../owners/folders.ts";
+import { claimToWrite } from "../owners/ownership.ts";
+import type { Question } from "../owners/requests.ts";
+import { requestOf, watchingVars } from "../owners/requests.ts";
+import type { Source } from "../source.ts";
+import { tryLoading } from "../trial.ts";
+import { Shelf } from "./shelf.ts";
+
+export interface ExtractSettings extends Extracts {
+  readonly question: Question;
+  readonly recheck: IsoDuration | undefined;
+  /** Even a first answer is saved only if it loads. Others' are kept, to be loaded once `columns` is fixed. */
+  readonly savesOnlyWhatLoads?: boolean | undefined;
+}
+
+/** An extract may be the only one there is, so a new one must be shown to load before it takes its place. */
+async function vetAnswer(task: TaskContext, cell: Cell, path: string, name: string): Promise<void> {
+  const loaded = await tryLoading({ ...task, interval: cell.interval }, path, name);
+  const replaced = task.store.ledger.entry(task.id.live, cell.interval.startMs);
+  const built = cell.entry?.built ?? (replaced?.endMs === cell.interval.endMs ? replaced.built : undefined);
+  if (!task.allowLoss && built !== undefined && filesOf(cell).length > 0)
+    refuseLoss(task.step, { ...built, files: loaded?.files }, loaded);
+}
+
+async function save(origin: Origin, settings: ExtractSettings, task: TaskContext, cell: Cell): Promise<void> {
+  const { step, signal } = task;
+  const shelf = new Shelf(step, settings.question);
+  const isShared = await claimToWrite(step, task);
+  const place = shelf.placeOf(cell.interval, isShared ? undefined : await sandboxOf(step, task.warehouse));
+  const varsRead = new Set<string>();
+  const fetch = (path: string): Promise<void> =>
+    origin.fetch(step.runsFunction ? watchingVars(task, varsRead) : task, cell.interval, path);
+  await shelf.put(place, isShared, async (path) => {
+    if (/\.gz$/i.test(place.glob)) {
+      await Scratch.during(async (scratch) => {
+        const plain = scratch.path();
+        await fetch(plain);
+        await pipeline(createReadStream(plain), createGzip(), createWriteStream(path), { signal });
+      });
+    } else await fetch(path);
+    if ((filesOf(cell).length > 0 && cell.wasBuilt) || settings.savesOnlyWhatLoads)
+      await vetAnswer(task, cell, path, describePattern(place));
+    return requestOf(step, settings.question, [...varsRead]);
+  });
+}
+
+/** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
+function refuseOldExtract({ step, id }: TaskContext, ledger: Ledger, cell: Cell): void {
+  if (!id.isRebuild || cell.entry?.built !== undefined) return;
+  for (const old of ledger.entriesOf(step.id).values()) {
+    const [copy] = old.built?.files ?? [];
+    if (
+      copy === undefined ||
+      step.grid.has(old) ||
+      !filesOf(cell).some(({ name, stamp }) => name === copy.name && stamp === copy.stamp)
+    )
+      continue;
+    throw failure(
+      "old_copy",
+      `${copy.name} was saved for ${describeInterval(old)}, which is not this interval.`,
+      "Give `saveAs` a new place, or pass --refetch to replace the copy.",
+    );
+  }
+}
+
+/** The traits of a step that saves its origin's answer for each interval as an extract, and loads that. */
+export function extractTraits(
+  origin: Origin,
+  settings: ExtractSettings,
+): Pick<StepTraits, "origin" | "extracts"> & { source: Source } {
+  const { question, recheck, format, refresh, retention } = settings;
+  return {
+    extracts: { format, refresh, retention },
+    origin: {
+      // An extract that was loaded and then removed is not replaced unasked: the origin may have changed.
+      isOwed: (input, wasBuilt) => input?.files.length === 0 && (!wasBuilt || input.answersOther === true),
+      mayAskAgain: () => true,
+    },
+    source: {
+      origin,
+      recheck,
+      list: (step, intervals, look) => new Shelf(step, question).list(intervals, look),
+      fetch: (task, cell) => save(origin, settings, task, cell),
+      whenOwned: (step) => new Shelf(step, question).recordFirstRequest(),
+      takeIn: (step, sandbox) => new Shelf(step, question).takeIn(sandbox),
+      vet: refuseOldExtract,
+      remedyFor: () => "That is the saved answer. If the origin has been mended, pass --refetch.",
+    },
+  };
+}

@@ -1,0 +1,119 @@
+// Extracts, records, exports, tasks and commands belong to the warehouse that first wrote or ran them.
+
+import { join } from "node:path";
+import { FatalError } from "../../errors.ts";
+import { copiesFolderOf, hiddenBeside } from "../../ingest/locations.ts";
+import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
+import type { PipelineSettings, Step } from "../../project/step.ts";
+import { hasInput, hasTable } from "../../project/step.ts";
+import type { Warehouse } from "../../warehouses/warehouse.ts";
+import type { Actor } from "../source.ts";
+import { sourceOf } from "../source.ts";
+import type { Owner } from "./identity.ts";
+import { isSameOwner, ownerAt } from "./identity.ts";
+
+export type Standing = "owner" | "other" | "unclaimed";
+
+/** Whether it saves what it loads, as extracts or in a record. */
+export function savesInput(step: Step): boolean {
+  return step.extracts !== undefined || (hasInput(step) && sourceOf(step).keepsRecord === true);
+}
+
+export function hasOwner(step: Step): boolean {
+  return savesInput(step) || !hasTable(step);
+}
+
+/** Whether it saves under `.daybook/extracts/`, in a folder of its name. */
+export function savesByName(step: Step): boolean {
+  return savesInput(step) && (step.extracts === undefined ? step.templates.record : step.templates.path) === undefined;
+}
+
+function recordOfPipeline({ dir, name }: PipelineSettings, file: string = ".owner"): string {
+  return join(dir, copiesFolderOf(name, file));
+}
+
+/** Whether no other warehouse owns the extracts that go by the names of a pipeline's steps. */
+export async function mayMoveExtracts(pipeline: PipelineSettings, warehouse: Warehouse): Promise<boolean> {
+  const location = recordOfPipeline(pipeline);
+  const recorded = await readDocument<Owner>(location);
+  return (
+    recorded === undefined || isSameOwner(recorded, ownerAt(location, pipeline.dir, await warehouse.place()), false)
+  );
+}
+
+const locations = new WeakMap<Step, string>();
+
+/** Those that go by name have one record for the pipeline, so a step that a developer adds is production's from the start. */
+function recordLocationOf(step: Step): string {
+  const location =
+    locations.get(step) ??
+    (step.output === "none"
+      ? recordOfPipeline(step.pipeline, ".tasks.owner")
+      : savesByName(step)
+        ? recordOfPipeline(step.pipeline)
+        : hiddenBeside(step, "owner"));
+  locations.set(step, location);
+  return location;
+}
+
+/** What a step writes outside the warehouse, as one warehouse stands to it. */
+export class Ownership {
+  readonly standing: Standing;
+  private readonly step: Step;
+  private readonly own: Owner;
+  private readonly recorded: Owner | undefined;
+
+  private constructor(step: Step, own: Owner, recorded: Owner | undefined) {
+    this.step = step;
+    this.own = own;
+    this.recorded = recorded;
+    this.standing =
+      recorded === undefined ? "unclaimed" : isSameOwner(recorded, own, step.output === "none") ? "owner" : "other";
+  }
+
+  static async of(step: Step, warehouse: Warehouse): Promise<Ownership> {
+    const location = recordLocationOf(step);
+    const own = ownerAt(location, step.pipeline.dir, await warehouse.place());
+    return new Ownership(step, own, await readDocument<Owner>(location));
+  }
+
+  get ownerAddress(): string | undefined {
+    return this.recorded?.address;
+  }
+
+  refusal(): Error {
+    const { step } = this;
+    const [act, theirs] =
+      step.output === "none"
+        ? ["run", "its pipeline's tasks and commands"]
+        : step.output === "file"
+          ? ["be written", "its files"]
+          : ["save new input", "its extracts"];
+    const message = `"${step.name}" of "${step.pipeline.name}" would ${act}, and ${theirs} belong to another warehouse, ${this.ownerAddress}.`;
+    const hint = "To develop beside that one, pass --no-side-effects. To take its place for good, pass --adopt once.";
+    return new FatalError({ code: "not_owner", message, hint }, 2);
+  }
+
+  /** Throws unless this warehouse is the owner, or is the first to ask. */
+  async claim(): Promise<void> {
+    const { step, own, recorded } = this;
+    const location = recordLocationOf(step);
+    if (this.standing === "other") throw this.refusal();
+    if (recorded === undefined) {
+      if (!(await createDocument(location, own))) await new Ownership(step, own, await readDocument(location)).claim();
+    } else if (own.instance !== recorded.instance || (own.isFile && own.address !== recorded.address))
+      await this.adopt();
+  }
+
+  adopt(): Promise<void> {
+    return writeDocument(recordLocationOf(this.step), this.own);
+  }
+}
+
+/** Claims what a step is about to write. Gives false if it must go to the warehouse's own folder instead. */
+export async function claimToWrite(step: Step, { warehouse, hasSideEffects }: Actor): Promise<boolean> {
+  const ownership = await Ownership.of(step, warehouse);
+  if (ownership.standing !== "owner" && !hasSideEffects) return false;
+  await ownership.claim();
+  return true;
+}

@@ -1,0 +1,75 @@
+// What an origin was asked. It is kept as a hash, since a URL or a body may hold a credential that nothing marks as one.
+
+import { cached, listOf } from "../../collections.ts";
+import { uniqueSorted } from "../../project/definition.ts";
+import { environmentOf, UNSET } from "../../project/environment.ts";
+import type { Step } from "../../project/step.ts";
+import { essenceOf } from "../../project/template/scan.ts";
+import type { Template } from "../../project/template/template.ts";
+import { redact } from "../../secrets.ts";
+import type { TaskContext } from "../../tables/task-context.ts";
+import { shortHash } from "../../text.ts";
+
+/** All that a step asks its origin, but for the interval. */
+export interface Question {
+  readonly sql?: Template | undefined;
+  readonly templates?: readonly (Template | undefined)[];
+  readonly options?: unknown;
+}
+
+export interface RequestRecord {
+  readonly hash: string;
+  /** For a function: the vars that it read. */
+  readonly vars?: readonly string[] | undefined;
+  /** As in `Step`. */
+  readonly environment?: string | undefined;
+}
+
+/** While an extract is being replaced, it is not known to answer any. */
+export const NO_REQUEST: RequestRecord = { hash: "" };
+
+/** A new credential makes no new request. */
+export const NAMES_A_SECRET: RegExp = /(api|access|secret|private)[_-]?key|token|secret|signature|password/i;
+
+function lessSecrets(text: string): string {
+  return redact(text, []).replace(/([\w-]+)=[^&{\s]*/g, (pair, name: string) =>
+    NAMES_A_SECRET.test(name) ? name : pair,
+  );
+}
+
+export function requestOf(step: Step, question: Question, varsRead: readonly string[] = []): RequestRecord {
+  const { sql, options } = question;
+  const templates = (question.templates ?? []).flatMap((template) => template ?? []);
+  const names = [...listOf(sql), ...templates].flatMap(({ scan }) => scan.vars);
+  const vars = uniqueSorted([...names, ...varsRead]).filter((name) => !NAMES_A_SECRET.test(name));
+  const parts = [
+    sql && essenceOf(sql.source, true),
+    templates.map(({ source }) => essenceOf(lessSecrets(source), false)),
+    options,
+    vars.map((name) => [name, step.pipeline.vars[name]]),
+    step.options.version?.toString(),
+  ];
+  return {
+    hash: shortHash(JSON.stringify(parts)),
+    vars: varsRead.length === 0 ? undefined : uniqueSorted(varsRead),
+    environment: environmentOf(step.pipeline, listOf(sql)),
+  };
+}
+
+/** Gives a test of whether the step would make a recorded request now. */
+export function requestMatcher(step: Step, question: Question): (recorded: RequestRecord) => boolean {
+  const byVars = new Map<string, RequestRecord>();
+  return ({ hash, vars, environment }) => {
+    const now = cached(byVars, String(vars), () => requestOf(step, question, vars));
+    // To replay needs no secret, so a value that is not set here is no other value.
+    return now.hash === hash && (now.environment === environment || now.environment === UNSET);
+  };
+}
+
+/** The task with vars that note which of them a function reads. */
+export function watchingVars(task: TaskContext, read: Set<string>): TaskContext {
+  const vars = {};
+  for (const [name, value] of Object.entries(task.pipeline.vars))
+    Object.defineProperty(vars, name, { enumerable: true, get: () => read.add(name) && value });
+  return { ...task, pipeline: { ...task.pipeline, vars } };
+}
