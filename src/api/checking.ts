@@ -5,6 +5,7 @@ import { nameIn } from "../project/graph.ts";
 import type { Project } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Finding } from "../proof/lint/finding.ts";
+import { canBeSilenced } from "../proof/lint/lint.ts";
 import { redact } from "../secrets.ts";
 import { listSome } from "../text.ts";
 import { type Bounds, boundsOf } from "../time/interval.ts";
@@ -76,7 +77,7 @@ export async function checkProject(load: () => Promise<Project>, options: OpenOp
   try {
     const project = await load();
     const linted = lintAll(project, options, true);
-    const bound = linted.some(({ severity }) => severity === "error")
+    const bound = linted.some((finding) => finding.severity === "error" && !canBeSilenced(finding))
       ? { findings: [], notes: [] }
       : await againstWarehouse(project, options);
     const findings = [...linted, ...bound.findings];

@@ -46,7 +46,11 @@ export async function plan(workspace: Workspace, options: PlanOptions): Promise<
     );
     return { work, warnings: [...warnings, ...suspectedRenames(pipeline, store.ledger).map(({ message }) => message)] };
   });
-  const warnings = reports.flatMap((report) => report.warnings);
+  const errors = workspace.findings.filter(({ severity }) => severity === "error");
+  const warnings = [
+    ...errors.map(({ step, message }) => `A run would be refused, for "${step}": ${message}`),
+    ...reports.flatMap((report) => report.warnings),
+  ];
   return { work: reports.flatMap((report) => report.work), ...(warnings.length > 0 ? { warnings } : {}) };
 }
 

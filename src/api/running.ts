@@ -10,7 +10,6 @@ import type { Run } from "../engine/run.ts";
 import type { Driven, RunSettings } from "../engine/settings.ts";
 import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { demandIntervals, type ResolvedRange } from "../plan/ranges.ts";
-import { refuseSharedTables } from "../project/project.ts";
 import { untrackedReads } from "../proof/lint/tables.ts";
 import { driveLocally } from "../runners/local/drive.ts";
 import { type Segment, segmentsOf } from "../runners/local/segments.ts";
@@ -18,7 +17,7 @@ import { formatCount, plural } from "../text.ts";
 import { refuseUnbound } from "./binding.ts";
 import { runLosingOne } from "./losing.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
-import { settingsFor, type Workspace } from "./workspace.ts";
+import { refuseUnfitToRun, settingsFor, type Workspace } from "./workspace.ts";
 
 export interface BackfillReport extends RunReport {
   readonly ranges: readonly ResolvedRange[];
@@ -52,7 +51,7 @@ async function runOnce(
   overrides: Partial<RunSettings>,
   notes: readonly string[],
 ): Promise<RunReport> {
-  refuseSharedTables(workspace.pipelines);
+  refuseUnfitToRun(workspace);
   const isUnseeded = given.order === "random" && given.seed === undefined;
   const options = isUnseeded ? { ...given, seed: randomInt(1_000_000) } : given;
   const opening = [

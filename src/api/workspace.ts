@@ -6,9 +6,10 @@ import { LedgerCache } from "../ledger/cache.ts";
 import { demandIntervals, rangeFor } from "../plan/ranges.ts";
 import { demandSteps } from "../project/graph.ts";
 import type { Project } from "../project/project.ts";
+import { refuseSharedTables } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Finding } from "../proof/lint/finding.ts";
-import { lint, refuseErrors } from "../proof/lint/lint.ts";
+import { canBeSilenced, lint, refuseErrors } from "../proof/lint/lint.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import type { RangeOptions } from "../time/range.ts";
 import { isPostgres, refuseOtherAddress, warehouseAt } from "../warehouses/connect.ts";
@@ -32,7 +33,7 @@ export interface Workspace extends Project {
   readonly lockTimeoutMs: number;
   /** Whether its next run takes over what another warehouse owns. */
   readonly adoption: { isDue: boolean };
-  /** Lint warnings. */
+  /** What lint found that can be silenced. Its errors stop a run. */
   readonly findings: readonly Finding[];
   readonly onEvent: OpenOptions["onEvent"];
   readonly temporal: string | true | undefined;
@@ -110,7 +111,7 @@ export function lintAll(project: Project, options: OpenOptions, isThorough: bool
 
 export async function workspaceOf(project: Project, options: OpenOptions): Promise<Workspace> {
   const findings = lintAll(project, options, false);
-  refuseErrors(findings);
+  refuseErrors(findings.filter((finding) => !canBeSilenced(finding)));
   const { onEvent } = options;
   const temporal = options.temporal || undefined;
   if (temporal !== undefined && !isPostgres(warehouseLocation(project, options))) {
@@ -136,4 +137,10 @@ export async function workspaceOf(project: Project, options: OpenOptions): Promi
     temporal,
     writes: new Mutex(),
   };
+}
+
+/** What would give wrong rows stops the commands that load them, and leaves the others to look with. */
+export function refuseUnfitToRun({ pipelines, findings }: Workspace): void {
+  refuseSharedTables(pipelines);
+  refuseErrors(findings);
 }

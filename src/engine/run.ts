@@ -23,8 +23,7 @@ export class Run {
   readonly journal: Journal;
   readonly signal: AbortSignal;
   readonly steps: readonly Step[];
-  /** Models that an earlier command wrote to, and did not live to count. */
-  readonly uncounted: readonly Step[];
+  private readonly leftUncounted: readonly Step[];
   private readonly restated = new Map<Step, Interval[]>();
 
   constructor(snapshot: LiveSnapshot, settings: RunSettings, policy: RunPolicy = {}) {
@@ -37,7 +36,15 @@ export class Run {
     this.signal = settings.signal ?? new AbortController().signal;
     setMaxListeners(0, this.signal);
     this.steps = [...snapshot.pipeline.steps.values()];
-    this.uncounted = this.steps.filter(({ id }) => snapshot.ledger.note(uncountedNote(id)) !== undefined);
+    this.leftUncounted = this.steps.filter(({ id }) => snapshot.ledger.note(uncountedNote(id)) !== undefined);
+  }
+
+  /** Models whose keys must be counted in every interval, as when an earlier command did not live to count them. */
+  get uncounted(): readonly Step[] {
+    const { ledger } = this.snapshot;
+    return this.steps.filter(
+      (step) => this.leftUncounted.includes(step) || ledger.note(uncountedNote(step.id)) === "all",
+    );
   }
 
   /** An interval is tried once a command, unless the command's own writes then make it stale. */

@@ -96,7 +96,7 @@ defineKind("files", {
       reusedNames: is.oneOf("correction", "delivery"),
     },
   ),
-  kept: KEPT_FOR_FILES,
+  kept: [...KEPT_FOR_FILES, "path"],
   compile(options, context): KindTraits {
     const { path, history, marker, saveAs, grace, recheck, byArrival, optionalOn } = options;
     const templates = {

@@ -88,7 +88,7 @@ defineKind("mirror", {
       timezone: is.zone,
     },
   ),
-  kept: ["timezone", "checks"],
+  kept: ["timezone"],
   compile(options, context): KindTraits {
     exactlyOne(options, ["table", "sql", "file"]);
     const { table, key, timezone } = options;

@@ -183,12 +183,8 @@ export function originTraits(
   };
 }
 
-export const KEPT_FOR_FILES: readonly string[] = [
-  ...Object.keys(READING).filter((name) => name !== "copies"),
-  "time",
-  "checks",
-];
-export const KEPT_FOR_SQL: readonly string[] = ["sql", "file", "checks", "dependsOn"];
+export const KEPT_FOR_FILES: readonly string[] = [...Object.keys(READING), "time"];
+export const KEPT_FOR_SQL: readonly string[] = ["sql", "file", "dependsOn"];
 
 /** A table's name as a user writes it in SQL, with each part quoted. */
 export function quotedTable(table: string): string {

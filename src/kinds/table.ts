@@ -83,7 +83,7 @@ defineKind("table", {
     {},
     { ...SELECTING, ...READING, schema: is.identifier, path: is.text, complete: is.flag, per: is.texts },
   ),
-  kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES, "per"],
+  kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES, "path", "per"],
   compile(options, context): KindTraits {
     exactlyOne(options, ["sql", "file", "path"]);
     const own = options.path === undefined ? fromSql(options, context) : fromFiles(options, context);

@@ -22,7 +22,7 @@ function rehash(ledger: Ledger, id: StepId, former: string, definition: string):
 }
 
 /**
- * Format 1 hashed definitions in another way, and a rename changes the hash of each reader. This gives their present hash to the
+ * Older formats hashed definitions in other ways, and a rename changes the hash of each reader. This gives their present hash to the
  * entries that an unchanged step built, in memory alone, and says which steps it changed, so that the next write can store them.
  */
 export function rehashDefinitions(ledger: Ledger, steps: readonly DefinitionHashes[]): StepId[] {

@@ -24,7 +24,7 @@ export interface Cause extends Interval {
   readonly step: string;
   /** Absent for the entry's own. */
   readonly pipeline?: string | undefined;
-  readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns" | "unfollowed";
+  readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns" | "checks" | "unfollowed";
   readonly added: number;
   readonly removed: number;
   /** The counts are of all the rows that were replaced, whether they changed or not. */
@@ -96,6 +96,8 @@ export interface DefinitionSource {
   readonly kind: string;
   readonly options: Readonly<Record<string, unknown>>;
   readonly vars: Readonly<Record<string, unknown>>;
+  /** A hash of the environment's values in its SQL. With other values it is another definition. */
+  readonly environment?: string | undefined;
 }
 
 /** What a definition reads. Writers go by this, not by the pipeline's file, which may have lost the step. */
@@ -124,6 +126,8 @@ export interface StepRecord {
   readonly hasRejects?: true | undefined;
   /** Its last write took long, so other steps' writes should not wait for its next. */
   readonly isSlow?: true | undefined;
+  /** The versions of the checks of rows, and of `accountsFor`, that all its loaded rows have met. Absent in an older ledger. */
+  readonly checked?: readonly string[] | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;
   /** Columns of its files that are not declared, and have been reported. */

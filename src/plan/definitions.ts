@@ -14,6 +14,10 @@ export interface Redo {
   readonly isRestated?: boolean;
 }
 
+export function asksForCurrent({ force, applyChanges }: Request, step: Step): boolean {
+  return force === true || (applyChanges === true && !isForwardOnly(step));
+}
+
 export function redoOf(snapshot: Snapshot, cell: Cell, request: Request): Redo {
   const { step, entry } = cell;
   const built = entry?.built;
@@ -25,7 +29,7 @@ export function redoOf(snapshot: Snapshot, cell: Cell, request: Request): Redo {
     step.source?.table !== undefined
   )
     return {};
-  if (request.force || (request.applyChanges && !isForwardOnly(step))) return {};
+  if (asksForCurrent(request, step)) return {};
   const earlier = snapshot.earlier.get(step.id)?.get(built.definition);
   // A function, or the request to an API, is there only as it is now.
   const asksAsNow = needsFetch(cell, request, snapshot) && step.sql === undefined && step.extracts !== undefined;

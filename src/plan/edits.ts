@@ -1,14 +1,16 @@
+import { listOf } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork, placementOf, type Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { sqlTypeOf } from "../project/columns.ts";
+import type { Keying } from "../project/step.ts";
 import { deletesKeys, hasTable, isDerived, isView, isWhole, type Step, storedKeep } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { readFrom } from "../reads/registry.ts";
 import type { Column } from "../sql/column.ts";
 import { columnConflict } from "../sql/columns.ts";
 import { shortHash } from "../text.ts";
-import { describeInterval, isOpening } from "../time/interval.ts";
+import { describeInterval, FOREVER_MS, isOpening } from "../time/interval.ts";
 import { placeOnGrid } from "./compacted.ts";
 
 export function shapeOf(step: Step): Shape {
@@ -97,4 +99,34 @@ export function definitionsInUse(ledger: Ledger, id: StepId): string[] {
   const { compactedRanges, loose } = ledger.entriesOf(id);
   const built = [...loose.values()].filter(holdsWork).flatMap((entry) => entry.built?.definition ?? []);
   return [...new Set([...compactedRanges.map(({ record }) => record.definition), ...built])];
+}
+
+/** The key and its `keep` as a table was built, which an edit that is not applied does not change. */
+export function keyingAsBuilt(step: Step, shape: Shape): Keying | undefined {
+  if (shape.key === shapeOf(step).key) return step.keying;
+  if (shape.key === "") return undefined;
+  const [columns, keep] = JSON.parse(shape.key) as [string[], Keying["keep"] | Keying["keep"][number] | null];
+  return { ...step.keying, anyTie: true, columns, keep: listOf(keep ?? undefined) };
+}
+
+/** Whether a step's edit is such that the ledger cannot say how to read its table until that is rebuilt. */
+export function isUnreadable(step: Step, ledger: Ledger): boolean {
+  const [built, now] = [ledger.record(step.id)?.shape, shapeOf(step)];
+  if (built === undefined || !ledger.hasWork(step.id)) return false;
+  return built.holds !== now.holds || built.deletes !== now.deletes || offGrid(step, ledger).some(holdsWork);
+}
+
+/** Whether its table has rows from after the pipeline's `end`, as when that was moved. */
+export function hasWorkPastEnd(ledger: Ledger, step: Step): boolean {
+  const {
+    id,
+    grid: { limitMs },
+  } = step;
+  if (limitMs === FOREVER_MS || !hasTable(step) || isWhole(step)) return false;
+  const { compactedRanges, loose } = ledger.entriesOf(id);
+  const isPast = ({ startMs }: { readonly startMs: number }): boolean => startMs >= limitMs;
+  return (
+    [...loose.values()].some((entry) => isPast(entry) && holdsWork(entry)) ||
+    compactedRanges.some((compacted) => compacted.endMs > limitMs && compacted.intervals().some(isPast))
+  );
 }

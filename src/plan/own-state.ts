@@ -1,10 +1,10 @@
 import type { Entry } from "../ledger/records.ts";
 import type { Input } from "../project/source.ts";
-import { awaitsFiles, namesFiles, type Pipeline, type Step } from "../project/step.ts";
+import { awaitsFiles, isWhole, namesFiles, type Pipeline, type Step } from "../project/step.ts";
 import { listSome } from "../text.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
-import { dueAtMs } from "./due.ts";
+import { dueAtMs, dueCount } from "./due.ts";
 import { compareFiles, renamedFiles } from "./inputs.ts";
 import { explainAbsence, explainCauses, explainFileChanges, explainValuesDue } from "./reasons.ts";
 
@@ -160,6 +160,8 @@ export function ownState(
   const canRedo = input === undefined || changes?.gone.length === 0;
   if (entry.causes !== undefined && canRedo)
     return { state: "stale", reason: explainValuesDue(step, built) + explainCauses(context.pipeline, entry.causes) };
+  if (isWhole(step) && step.sql?.facts.readsClock && dueCount(step, entry.atMs) < dueCount(step, context.nowMs))
+    return { state: "stale", reason: "it reads the clock, and an interval has fallen due since it ran" };
   if (built.isProvisional)
     return { state: "stale", reason: "it read an external table whose latest change was not recorded yet" };
   if (awaitsNewAnswer(step, interval, input, context.nowMs)) return ASKS_OTHERWISE;

@@ -12,6 +12,7 @@ import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
 import { doneRange, type IndexRange } from "./compacted.ts";
 import { dueAtMs, dueCount } from "./due.ts";
+import { isUnreadable } from "./edits.ts";
 import { type Inputs, inputAsLoaded } from "./inputs.ts";
 import { ownState, type State, type StateContext, type Verdict } from "./own-state.ts";
 
@@ -72,6 +73,7 @@ export class Planner {
   private readonly absentTables = new Map<Step, Obstacle>();
   private readonly done = new Map<Step, IndexRange[]>();
   private readonly opening = new Map<Step, boolean>();
+  private readonly unreadable = new Map<Step, boolean>();
   private readonly oldWork = new Map<Step, Entry[]>();
 
   constructor(snapshot: Snapshot) {
@@ -271,7 +273,10 @@ export class Planner {
     const needs = read.needs(step.grid.at(index), upstream.grid);
     if (needs === "nothing") return undefined;
     if (read.isOwnPast && needs !== "table") return this.worstThrough(step, needs.last);
-    if (rebuilds.has(upstream.id))
+    // Another pipeline's step is not inspected, and may not be part of this command.
+    const isEdited =
+      read.pipeline !== undefined && cached(this.unreadable, upstream, () => isUnreadable(upstream, ledger));
+    if (isEdited || rebuilds.has(upstream.id))
       return { state: "pending", reason: `it needs "${nameIn(pipeline.name, upstream.id)}", which is not rebuilt yet` };
     if (isWhole(upstream)) {
       const own = obstacleIn(this.cell(upstream, OPENING), this.snapshot.pipeline.name);

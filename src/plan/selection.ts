@@ -4,9 +4,9 @@ import type { StepId } from "../ledger/step-id.ts";
 import { hasTable, intervalAt, type Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { OPENING } from "../time/grid.ts";
-import { type Interval, OPENING_MS, startsInside } from "../time/interval.ts";
+import { type Interval, isOpening, OPENING_MS, startsInside } from "../time/interval.ts";
 import { placeOnGrid } from "./compacted.ts";
-import { type Redo, redoOf } from "./definitions.ts";
+import { asksForCurrent, type Redo, redoOf } from "./definitions.ts";
 import { type Cell, type Planner, replacements } from "./planner.ts";
 import { type Request, reasonToRun, redoesDone } from "./request.ts";
 
@@ -44,6 +44,12 @@ export class Selection {
 
   concerns(step: Step): boolean {
     return this.isAskedFor(step) || (this.allows(step) && this.reopened.has(step.id));
+  }
+
+  /** Whether it redoes an interval by the current definition, whichever built it. */
+  restates(step: Step, interval: Interval): boolean {
+    const isAsked = this.isAskedFor(step) && (isOpening(interval) || startsInside(interval, this.request.range));
+    return isAsked && asksForCurrent(this.request, step);
   }
 
   /** Takes in an interval that the command's own write made stale, unless it was told not to follow. */

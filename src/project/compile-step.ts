@@ -1,13 +1,16 @@
+import { listOf } from "../collections.ts";
 import { present, refusal, within, withinAsync } from "../errors.ts";
 import type { DefinitionSource, ReadRecord } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
 import { pastRead } from "../reads/past.ts";
 import type { Mention, Read } from "../reads/read.ts";
 import { readFrom, sameRead } from "../reads/registry.ts";
+import { shortHash } from "../text.ts";
 import type { Grid } from "../time/grid.ts";
 import type { Interval } from "../time/interval.ts";
 import { analyse, type Parser } from "./analysis.ts";
-import { definingTemplates, definitionOf, definitionSourceOf } from "./definition.ts";
+import { definingTemplates, definitionOf, definitionSourceOf, uniqueSorted } from "./definition.ts";
+import { environmentOf } from "./environment.ts";
 import { formerDefinitionsOf } from "./former-definitions.ts";
 import type { Kinds } from "./kind.ts";
 import type { SchemaOptions, StepSpec } from "./options.ts";
@@ -29,6 +32,7 @@ import {
 } from "./step.ts";
 import { asGlob } from "./template/escape.ts";
 import type { TemplateContext } from "./template/functions.ts";
+import { essenceOf } from "./template/scan.ts";
 import { Template } from "./template/template.ts";
 
 /** A step as its own options describe it, before it is linked to the others. */
@@ -94,7 +98,14 @@ async function linkCheck(
   const reads = recordsOf(reader, lookUp, check.template, mentions).map((read) =>
     readFrom(read, draft.id, draft.grid.zone),
   );
-  return { ...check, ...(await analyse(check.template, context, parser)), reads, vars };
+  const values = [
+    uniqueSorted(vars).map((name) => draft.pipeline.vars[name]),
+    environmentOf(draft.pipeline, [check.template]),
+  ];
+  const version = shortHash(
+    JSON.stringify([check.name, essenceOf(check.template.source, true), check.isWarning, values]),
+  );
+  return { ...check, ...(await analyse(check.template, context, parser)), reads, vars, version };
 }
 
 function readsOf(
@@ -162,6 +173,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     ...draft,
     reads,
     isHighWaterMark,
+    environment: environmentOf(draft.pipeline, draft.origin === undefined ? listOf(sql) : []),
     sql: sql && (await analyse(sql, context, parser)),
     checks,
     sheetAt: sheet && ((interval: Interval): string => asGlob(sheet.render(templateContext(draft, interval)))),
@@ -179,7 +191,6 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     definitionSource: definitionSourceOf(step, kinds.get(draft.kind)?.kept ?? [], [
       ...vars.sql,
       ...(draft.origin ? varsOf(sheet) : vars.others),
-      ...checkVars,
     ]),
   };
 }
@@ -193,8 +204,13 @@ export async function compileEarlier(
   toolkit: Toolkit,
 ): Promise<Step> {
   const { kept } = present(toolkit.kinds.get(step.kind), "the step's kind");
-  const current = Object.fromEntries(Object.entries(step.options).filter(([name]) => !kept.includes(name)));
-  const spec = { kind: step.kind, options: { ...current, ...source.options } } as StepSpec;
+  // An older ledger has no `path`, and `copies` that was not set gave way to whatever it is set to.
+  const isCurrent = (name: string): boolean => !kept.includes(name) || name === "path" || name === "copies";
+  const options = Object.fromEntries([
+    ...Object.entries(step.options).filter(([name]) => isCurrent(name)),
+    ...Object.entries(source.options).filter(([name]) => kept.includes(name)),
+  ]);
+  const spec = { kind: step.kind, options } as StepSpec;
   const pipeline = { ...step.pipeline, vars: { ...step.pipeline.vars, ...(source.vars as PipelineSettings["vars"]) } };
   const earlier = await linkStep(draftStep(pipeline, step.name, spec, step.grid, toolkit), lookUp, toolkit);
   return { ...earlier, definition, isEarlier: true };

@@ -102,6 +102,8 @@ export interface CheckDraft {
 }
 
 export interface StepCheck extends CheckDraft, AnalysedSql {
+  /** A hash of all that decides what it finds, and what that means. */
+  readonly version: string;
   /** Those of a check of the table are no dependencies of the step. */
   readonly reads: readonly Read[];
 }
@@ -196,9 +198,11 @@ export interface Step extends StepTraits {
   readonly isHighWaterMark: boolean;
   /** The vars that any of its templates name. */
   readonly varsUsed: readonly string[];
+  /** A slow hash of the environment's values in the SQL that it runs on the warehouse, if that has any. */
+  readonly environment: string | undefined;
   /** A hash of all that decides its rows. */
   readonly definition: string;
-  /** The hashes that the same definition had: first in an older ledger, then while the steps that it reads had their earlier names. */
+  /** The hashes that the same definition had: first in each older format of the ledger, then while the steps that it reads had their earlier names. */
   readonly formerDefinitions: () => readonly string[];
   readonly definitionSource: DefinitionSource | undefined;
   /** Where `sheet` is a template: the glob that it gives for an interval. */

@@ -16,7 +16,7 @@ function onlyAdded(before: readonly Column[], after: readonly Column[]): Column[
 
 /**
  * The columns that a step can see are an input too. This reopens the readers whose result could differ now that a table's
- * columns have changed. An export is not written again for that alone, unless the columns in it have changed places.
+ * columns have changed. An export is not written again for that alone, unless the columns in it have changed places or letter case.
  */
 export function markColumnReaders(
   transaction: Transaction,
@@ -27,7 +27,7 @@ export function markColumnReaders(
   const added = onlyAdded(before, after);
   if (added?.length === 0) return;
   const namesIn = (list: readonly Column[], other: readonly Column[]): string =>
-    list.flatMap(({ name }) => (columnNamed(other, name) ? name.toLowerCase() : [])).join();
+    list.flatMap(({ name }) => (columnNamed(other, name) ? name : [])).join();
   const hasMoved = namesIn(before, after) !== namesIn(after, before);
   for (const subscriber of subscribersOf(transaction, id)) {
     const {

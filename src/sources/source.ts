@@ -29,6 +29,8 @@ export interface Look extends Actor {
   readonly entries: StepEntries;
   /** Those of its compacted ranges whose files have just been found as they were. */
   readonly unchanged: readonly CompactedRange[];
+  /** The definition that an interval would be redone by: the one that built it, until an edit is applied. */
+  readonly definitionAt: (interval: Interval) => Step;
   readonly nowMs: number;
   readonly unrecorded: Unrecorded;
   /** False for a trial, which saves nothing. */

@@ -21,6 +21,7 @@ export interface SqlFacts {
   /** It is a plain filter or GROUP BY of one table. */
   readonly isPlainSelect: boolean;
   readonly hasCollation: boolean;
+  readonly readsClock: boolean;
   /** A column that it does not name could change its result, even if it held only NULL. `to_json(t)` is such a use. */
   readonly seesAllColumns: boolean;
   /** Its columns cannot be known without running it, as with PIVOT. */
@@ -117,6 +118,7 @@ export function factsOfTree(sql: string, tree: Node): SqlFacts {
     words: wordsIn(sql),
     isPlainSelect: isPlainSelect(query),
     hasCollation: nodes.some(([node]) => node.class === "COLLATE" || node.collation !== undefined),
+    readsClock: nodes.some(([node]) => clockIn(node) !== undefined),
     hasDynamicColumns: false,
   };
 }
@@ -143,6 +145,7 @@ export function factsOfText(sql: string): SqlFacts {
     words,
     isPlainSelect: false,
     hasCollation: true,
+    readsClock: [...words].some((word) => CLOCKS.test(word)),
     seesAllColumns: true,
     hasDynamicColumns: words.has("pivot") || words.has("pivot_wider"),
   };
@@ -155,6 +158,7 @@ export function uniteFacts(all: readonly SqlFacts[]): SqlFacts {
     words: new Set(all.flatMap(({ words }) => [...words])),
     isPlainSelect: all.length === 1 && all.every((facts) => facts.isPlainSelect),
     seesAllColumns: all.some((facts) => facts.seesAllColumns),
+    readsClock: all.some((facts) => facts.readsClock),
     hasCollation: all.some((facts) => facts.hasCollation),
     hasDynamicColumns: all.some((facts) => facts.hasDynamicColumns),
   };
@@ -163,3 +167,16 @@ export function uniteFacts(all: readonly SqlFacts[]): SqlFacts {
 /** The functions that tell the time. */
 export const CLOCKS: RegExp =
   /^(now|today|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
+
+/** The name by which a node tells the time, if it does. PostgreSQL also takes some words for a date. */
+export function clockIn(node: Node): string | undefined {
+  const names = node.class === "COLUMN_REF" ? (node.column_names as string[]) : [];
+  const bare = names.length === 1 && /^(current_|local)/i.test(names[0] ?? "") ? (names[0] ?? "").toLowerCase() : "";
+  const name = functionName(node) || bare;
+  if (CLOCKS.test(name) || (name === "age" && children(node, "arguments").length === 1)) return name;
+  const word = node.class === "CAST" ? String(child(child(node, "child"), "literal")?.text) : "";
+  const isTime =
+    /^(now|today|tomorrow|yesterday)$/i.test(word) &&
+    /"(date|time\w*)"/i.test(JSON.stringify({ ...node, child: null }));
+  return isTime ? `'${word}'` : undefined;
+}

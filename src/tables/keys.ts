@@ -5,7 +5,11 @@ import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 
 /** A step's key, as its table spells it: names match in any letter case. */
-export function keyingIn({ keying }: Step, { foundKey }: Shape, columns: readonly Column[]): Keying | undefined {
+export function keyingIn(
+  { keying }: Pick<Step, "keying">,
+  { foundKey }: Shape,
+  columns: readonly Column[],
+): Keying | undefined {
   const spelt = (name: string): string => columnNamed(columns, name)?.name ?? name;
   return (
     keying && {

@@ -4,7 +4,7 @@ import type { Transaction } from "../ledger/transaction.ts";
 import { isWhole } from "../project/step.ts";
 import { markColumnReaders } from "../reads/columns.ts";
 import type { Column } from "../sql/column.ts";
-import { columnNamed, sameColumns } from "../sql/columns.ts";
+import { sameColumns } from "../sql/columns.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { checksums, checksumsAsRecorded, digestPrefix } from "./checksums.ts";
 import { alterColumns, createTable, designsOf, ROLES, refit, refuseColumnNames } from "./ddl.ts";
@@ -47,15 +47,12 @@ export async function reshapeTables(
   connection: Connection,
   transaction: Transaction,
   target: Target,
-  wanted: readonly Column[],
+  columns: readonly Column[],
   per?: readonly Column[],
 ): Promise<StepRecord> {
   const { step, id } = target;
   const record = present(transaction.record(id), "the step's record");
   const before = record.columns ?? [];
-  const columns = isWhole(step)
-    ? wanted
-    : wanted.map(({ name, type }) => ({ name: columnNamed(before, name)?.name ?? name, type }));
   const hasRejects = record.hasRejects ?? step.reading?.rejects;
   const keepsPer = per === undefined || sameColumns(record.per ?? [], per);
   if (sameColumns(before, columns) && hasRejects === record.hasRejects && keepsPer) return record;

@@ -85,7 +85,8 @@ export async function rowsToWrite(
 ): Promise<StagedRows | TransferredRows> {
   const columns = storedColumns(connection, staged);
   refuseColumnNames(connection, step, columns);
-  const isSpeltAlike = columns.every(({ name }) => (columnNamed(table, name)?.name ?? name) === name);
+  const spellings = new Map(columns.map(({ name }) => [name.toLowerCase(), name]));
+  const isSpeltAlike = table.every(({ name }) => (spellings.get(name.toLowerCase()) ?? name) === name);
   if (checksOfScope(step, "rows").length > 0 || isWhole(step) || step.keying !== undefined || !isSpeltAlike)
     return bringRows(connection, staged, staged.rows);
   return { transfer: await connection.files.bring(staged.rows, LANDED), columns };

@@ -71,7 +71,9 @@ export class TableStore {
     const [from, to] = [designsOf(connection, id, record), designsOf(connection, id, moved)];
     for (const role of ROLES) {
       const [old, next] = [from[role], to[role]];
-      if (old && next && old.table !== next.table) await moveTable(connection, old, next);
+      if (old === undefined || next === undefined || old.table === next.table) continue;
+      await moveTable(connection, old, next);
+      await this.rewriteViewsOf(id, old.table, next.table);
     }
     transaction.setRecord(id, moved);
     this.markViewsOf(id);
@@ -86,10 +88,7 @@ export class TableStore {
       const [design, table] = [old[role], next[role]?.table];
       if (design === undefined || table === undefined) continue;
       await renameTable(connection, design, table);
-      for (const { id } of subscribersOf(transaction, from)) {
-        const select = transaction.record(id)?.select;
-        if (select?.includes(design.table)) await this.putView(id, select.replaceAll(design.table, table));
-      }
+      await this.rewriteViewsOf(from, design.table, table);
     }
   }
 
@@ -100,6 +99,18 @@ export class TableStore {
     for (const design of Object.values(designsOf(this.connection, id, record)))
       if (design) await dropTable(this.connection, design);
     this.transaction.setRecord(id, undefined);
+  }
+
+  /** Has the views that read a step say one thing in place of another. */
+  async rewriteViewsOf(upstream: StepId, old: string, next: string): Promise<void> {
+    for (const { id } of subscribersOf(this.transaction, upstream)) {
+      const select = this.transaction.record(id)?.select;
+      if (select?.includes(old))
+        await this.putView(
+          id,
+          select.replaceAll(old, () => next),
+        );
+    }
   }
 
   /** A view names the tables that it reads, so it must be made again when one may have moved, even with the same rows. */

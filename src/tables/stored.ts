@@ -2,6 +2,7 @@ import { failure, present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import { keyingAsBuilt } from "../plan/edits.ts";
 import { isWhole, type Step } from "../project/step.ts";
 import type { ReadTable } from "../reads/read.ts";
 import { nameList, rowList, startingAt } from "../sql/clauses.ts";
@@ -57,7 +58,7 @@ export function readTableOf(
   const list = showsInterval && !isWhole(step) ? rowList(columns) : nameList(columns);
   const rows = (where?: string): string =>
     `select ${list} from ${tables.main}${where === undefined ? "" : ` where ${where}`}`;
-  const keying = keyingIn(step, shape, columns);
+  const keying = keyingIn({ keying: keyingAsBuilt(step, shape) }, shape, columns);
   const keyed = (): KeyedRows => ({ dialect, tables, columns, keying: present(keying, "the table's key") });
   const rowsKeptBefore = (ms: number): string =>
     keying === undefined

@@ -68,7 +68,8 @@ async function prepareWrite(task: TaskContext, batch: Batch, staged: StagedFiles
   vet(task, batch, staged);
   const intervals = cells.map((cell) => cell.interval);
   const filled = cells.filter((cell) => loadedBy(staged, cell)?.isBare === false).map((cell) => cell.interval);
-  const table = ledger.record(id)?.columns ?? [];
+  const { columns = [], layouts = {} } = ledger.record(id) ?? {};
+  const table = [...columns, ...Object.values(layouts).flat()];
   const rows = staged && filled.length > 0 ? await rowsToWrite(connection, step, staged, table) : undefined;
   const hasRejects = staged && cells.some((cell) => (loadedBy(staged, cell)?.rejected ?? 0) > 0);
   const rejects = hasRejects ? await connection.files.bring(staged.rejects, "_daybook_rejected") : undefined;

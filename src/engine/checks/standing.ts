@@ -4,9 +4,10 @@ import { checkId } from "../../tables/select/checks.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval } from "../../time/interval.ts";
+import { unmetChecks } from "./new-checks.ts";
 import { lastResultOf } from "./table-checks.ts";
 
-/** A check that does not pass, and fails no interval: it is of the whole table, or it only warns. */
+/** A check that does not pass, and fails no interval: it is of the whole table or of rows that were loaded before it, or it only warns. */
 export interface StandingCheck {
   readonly step: Step;
   readonly check: StepCheck;
@@ -15,10 +16,10 @@ export interface StandingCheck {
 }
 
 function foundBy(ledger: Ledger, step: Step, check: StepCheck): StandingCheck["found"] {
-  if (check.scope === "table") {
-    const message = lastResultOf(ledger, step, check)?.message;
-    return message === undefined ? [] : [{ interval: ALL_TIME, message }];
-  }
+  const message = lastResultOf(ledger, step, check)?.message;
+  const isClosing =
+    check.scope === "table" || (message !== undefined && unmetChecks(ledger, step.id, step).includes(check));
+  if (isClosing) return message === undefined ? [] : [{ interval: ALL_TIME, message }];
   const id = checkId(check);
   return [...ledger.entriesOf(step.id).loose.values()]
     .flatMap((entry) =>

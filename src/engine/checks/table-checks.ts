@@ -1,17 +1,21 @@
-// Checks with `scope: "table"`. The ledger keeps what each one read, so a command that dies before them owes them to the next.
+// Checks that end a command: those with `scope: "table"`, and new ones on the rows that are loaded. The ledger keeps what each one read, so a command that dies before them owes them to the next.
 
 import { FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { jsonNote, type Note } from "../../ledger/notes.ts";
+import type { Entry } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import { stepWithId } from "../../project/graph.ts";
-import { checksOfScope, isView, readerFor, type Step, type StepCheck } from "../../project/step.ts";
+import { checksOfScope, isView, isWhole, readerFor, type Step, type StepCheck } from "../../project/step.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
 import { checkId, rowsFoundBy } from "../../tables/select/checks.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { shortHash } from "../../text.ts";
+import { nameOf } from "../../time/format.ts";
 import { ALL_TIME } from "../../time/interval.ts";
+import { checkLoadedRows, recordMet, unmetChecks } from "./new-checks.ts";
 
 /** How a check of a whole table last came out. */
 export interface TableCheckResult {
@@ -42,40 +46,50 @@ function basisOf({ pipeline, store: { ledger } }: Deployment, step: Step, check:
       );
     return [record?.shape, record?.columns, entries.sort()];
   });
-  return shortHash(JSON.stringify([check.variants.map(({ sql }) => sql), tables]));
+  return shortHash(JSON.stringify([check.version, tables]));
 }
 
 export function lastResultOf(ledger: Ledger, step: Step, check: StepCheck): TableCheckResult | undefined {
   return ledger.note(tableChecksNote(step.id))?.find((result) => result.check === checkId(check));
 }
 
+function closingChecks(ledger: Ledger, step: Step): StepCheck[] {
+  return [...checksOfScope(step, "table"), ...(step.per === undefined ? unmetChecks(ledger, step.id, step) : [])];
+}
+
 /** The checks whose tables have changed since they were made. `repeatsFailures` adds those that failed then. */
 export function tableChecksDue(deployment: Deployment, step: Step, repeatsFailures: boolean): StepCheck[] {
   const { ledger } = deployment.store;
   if (!ledger.hasWork(step.id)) return [];
-  return checksOfScope(step, "table").filter((check) => {
+  return closingChecks(ledger, step).filter((check) => {
     const last = lastResultOf(ledger, step, check);
     return (repeatsFailures && last?.message !== undefined) || last?.basis !== basisOf(deployment, step, check);
   });
 }
 
-function make(deployment: Deployment, step: Step, check: StepCheck, signal: AbortSignal): Promise<TableCheckResult> {
+/** With `warnings`, a check of rows has been met. */
+type Made = TableCheckResult & { readonly warnings?: ReadonlyMap<Entry, string> };
+
+function make(deployment: Deployment, step: Step, check: StepCheck, signal: AbortSignal): Promise<Made> {
   const { pipeline, warehouse, store } = deployment;
   return warehouse.use({ write: false, signal }, async (connection) => {
     const ledger = await store.refresh(connection);
-    const basis = basisOf(deployment, step, check);
-    const reader = { ...readerFor(step, check), reads: check.reads };
-    const relations = new Relations(connection, ledger, { pipeline, step: reader, id: step.id });
+    const result = { check: checkId(check), basis: basisOf(deployment, step, check) };
     try {
       await connection.setZone(step.grid.zone.name);
-      return {
-        check: checkId(check),
-        basis,
-        message: await rowsFoundBy(connection, relations.render(check, ALL_TIME)),
-      };
+      if (check.scope === "table") {
+        const reader = { ...readerFor(step, check), reads: check.reads };
+        const relations = new Relations(connection, ledger, { pipeline, step: reader, id: step.id });
+        return { ...result, message: await rowsFoundBy(connection, relations.render(check, ALL_TIME)) };
+      }
+      const found = await checkLoadedRows(connection, ledger, { pipeline, step, id: step.id }, check);
+      const [first] = found;
+      if (first === undefined || check.isWarning) return { ...result, warnings: found };
+      const where = isWhole(step) ? "" : ` of ${nameOf(first[0], step.grid.zone)}`;
+      return { ...result, message: `was made on the loaded rows${where}, and ${first[1]}` };
     } catch (error) {
       if (signal.aborted || asFatal(error) instanceof FatalError) throw error;
-      return { check: checkId(check), basis, message: `could not be made: ${describeFault(error).replace(/\.$/, "")}` };
+      return { ...result, message: `could not be made: ${describeFault(error).replace(/\.$/, "")}` };
     }
   });
 }
@@ -90,15 +104,19 @@ export async function makeTableChecks(
   const { ledger } = deployment.store;
   const due = tableChecksDue(deployment, step, repeatsFailures);
   if (due.length === 0) return due;
-  const results: TableCheckResult[] = [];
-  for (const check of checksOfScope(step, "table")) {
-    const result = due.includes(check)
-      ? await make(deployment, step, check, signal)
-      : lastResultOf(ledger, step, check);
-    if (result !== undefined) results.push(result);
-  }
+  const made = new Map<StepCheck, Made | undefined>();
+  for (const check of closingChecks(ledger, step))
+    made.set(
+      check,
+      due.includes(check) ? await make(deployment, step, check, signal) : lastResultOf(ledger, step, check),
+    );
+  const results = [...made.values()].flatMap((result) => (result === undefined || result.warnings ? [] : result));
   const note = tableChecksNote(step.id);
-  if (JSON.stringify(results) !== JSON.stringify(ledger.note(note)))
-    await transact(deployment, async (transaction) => transaction.setNote(note, results), signal);
+  const record = async (transaction: Transaction): Promise<void> => {
+    for (const [check, result] of made) if (result?.warnings) recordMet(transaction, step, check, result.warnings);
+    transaction.setNote(note, results);
+  };
+  if (results.length < made.size || JSON.stringify(results) !== JSON.stringify(ledger.note(note)))
+    await transact(deployment, record, signal);
   return due;
 }

@@ -3,7 +3,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { explain } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import { hasWorkPastEnd } from "../../plan/edits.ts";
 import type { State } from "../../plan/own-state.ts";
+import { isForwardOnly } from "../../plan/own-state.ts";
 import type { Step } from "../../project/step.ts";
 import { listSome } from "../../text.ts";
 import { formatLength } from "../../time/duration.ts";
@@ -22,12 +24,17 @@ const POLL_MS = 200;
 /** A shorter wait is not worth a word. */
 const QUIET_WAIT_MS = 600;
 
+function asksForRebuild({ settings, snapshot }: Run, step: Step): boolean {
+  const endsEarlier = settings.applyChanges === true && !isForwardOnly(step) && hasWorkPastEnd(snapshot.ledger, step);
+  return endsEarlier || settings.rebuild?.includes(step.name) === true;
+}
+
 /** Readies a task's step, and finds its files. Says whether the task has any business with it. */
 export async function enterStep({ run, step, selection, isLast }: Task): Promise<boolean> {
   const { snapshot, settings, signal } = run;
   if (!selection.concerns(step)) return false;
   await snapshot.refreshFor(step);
-  if (settings.rebuild?.includes(step.name)) snapshot.askRebuild(step);
+  if (asksForRebuild(run, step)) snapshot.askRebuild(step);
   const isRebuild = snapshot.rebuilds.has(step.id);
   if (isRebuild && !isLast) return false;
   // A write in this run has made the rebuild necessary. Other steps have committed, so only this one fails.
@@ -46,9 +53,9 @@ export async function enterStep({ run, step, selection, isLast }: Task): Promise
 
 /** Whether entering it would change nothing, even after the writes that `ledger` has. */
 export function isEntered({ run, step, selection }: Task, ledger: Ledger): boolean {
-  const { snapshot, settings } = run;
+  const { snapshot } = run;
   return (
-    !settings.rebuild?.includes(step.name) &&
+    !asksForRebuild(run, step) &&
     snapshot.isInspected(step, ledger) &&
     isRegistered(snapshot, step) &&
     snapshot.finder.hasListed(selection, step) &&

@@ -20,7 +20,10 @@ export function hasStandingConsent({ ledger, pipeline }: LiveSnapshot): boolean 
   const given = ledger.note(CONSENT);
   return (
     given !== undefined &&
-    [definitionsOf(pipeline), definitionsOf(pipeline, (step) => step.formerDefinitions()[0])].includes(given)
+    [
+      definitionsOf(pipeline),
+      ...[0, 1].map((at) => definitionsOf(pipeline, (step) => step.formerDefinitions()[at])),
+    ].includes(given)
   );
 }
 

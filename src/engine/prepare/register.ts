@@ -2,15 +2,17 @@ import { rebuiltCause } from "../../ledger/causes.ts";
 import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
-import { declaredColumnsOf, offGrid, shapeOf } from "../../plan/edits.ts";
+import { declaredColumnsOf, definitionsInUse, offGrid, shapeOf } from "../../plan/edits.ts";
+import { isForwardOnly } from "../../plan/own-state.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { markEach } from "../../reads/marks.ts";
 import { sameRead } from "../../reads/registry.ts";
 import type { Column } from "../../sql/column.ts";
-import { sameColumns } from "../../sql/columns.ts";
+import { columnNamed, sameColumns } from "../../sql/columns.ts";
 import { transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import { checksMetBy, markUnchecked } from "../checks/new-checks.ts";
 import type { Inspection } from "../snapshot/inspect.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
@@ -30,9 +32,14 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
     source: step.definitionSource,
   };
-  const basis = (id === step.id ? snapshot.inspectionOf(step).basis : undefined) ?? record?.basis;
+  const { columns, basis: inspected } = snapshot.inspectionOf(step);
+  const basis =
+    (id === step.id && speltForNow(snapshot, step, columns) === columns ? inspected : undefined) ?? record?.basis;
+  const checked = checksMetBy(snapshot.ledger, id, step);
   if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own)) {
-    return basis === record.basis ? record : { ...record, basis };
+    return basis === record.basis && checked.toSorted().join() === record.checked?.toSorted().join()
+      ? record
+      : { ...record, basis, checked };
   }
   const inUse = new Set(
     snapshot.ledger
@@ -45,6 +52,7 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     shape: shapeOf(step),
     ...record,
     basis,
+    checked,
     subscriptions: { ...Object.fromEntries(kept), [step.definition]: own },
   };
 }
@@ -65,10 +73,19 @@ function markUnfollowed(transaction: Transaction, id: StepId, step: Step): void 
   );
 }
 
-function hasColumns(record: StepRecord | undefined, columns: readonly Column[]): boolean {
-  const lower = (list: readonly Column[]): Column[] =>
-    list.map(({ name, type }) => ({ name: name.toLowerCase(), type }));
-  return sameColumns(lower(record?.columns ?? []), lower(columns));
+/** A table has one spelling for all its rows, so a new letter case waits until the edit that brought it is applied. */
+function speltForNow(
+  { ledger, finder }: LiveSnapshot,
+  step: Step,
+  columns: readonly Column[] | undefined,
+): readonly Column[] | undefined {
+  const table = ledger.record(step.id)?.columns ?? [];
+  const old = columns?.map(({ name, type }) => ({ name: columnNamed(table, name)?.name ?? name, type }));
+  if (columns === undefined || sameColumns(old ?? [], columns) || isForwardOnly(step)) return columns;
+  const isApplied =
+    finder.selection?.request.applyChanges ||
+    definitionsInUse(ledger, step.id).every((each) => each === step.definition);
+  return isApplied ? columns : old;
 }
 
 /** What stands between a step's record and its definition. */
@@ -86,7 +103,11 @@ function differencesOf(snapshot: LiveSnapshot, step: Step, id: StepId, { conflic
   const schema = ledger.record(id)?.shape.schema;
   return {
     id,
-    columns: id.isRebuild ? (isWhole(step) ? undefined : declaredColumnsOf(step)) : columns,
+    columns: id.isRebuild
+      ? isWhole(step)
+        ? undefined
+        : declaredColumnsOf(step)
+      : speltForNow(snapshot, step, columns),
     startsAfresh: !id.isRebuild && conflict !== undefined && !ledger.hasWork(id),
     hasDeadRebuild: ledger.records.has(step.id.rebuild) && !snapshot.isRebuildUnderWay(step),
     isElsewhere: conflict === undefined && schema !== undefined && schema !== shapeOf(step).schema,
@@ -99,7 +120,10 @@ export function isRegistered(snapshot: LiveSnapshot, step: Step): boolean {
   const found = differencesOf(snapshot, step, snapshot.planner().idOf(step), snapshot.inspectionOf(step));
   const { id, columns } = found;
   const known = snapshot.ledger.record(id);
-  if (columns !== undefined && (!hasColumns(known, columns) || (step.reading?.rejects && !known?.hasRejects)))
+  if (
+    columns !== undefined &&
+    (!sameColumns(known?.columns ?? [], columns) || (step.reading?.rejects && !known?.hasRejects))
+  )
     return false;
   if (found.isElsewhere || found.startsAfresh || found.hasDeadRebuild || found.leftovers.length > 0) return false;
   return subscribed(snapshot, step, id, known) === known;
@@ -124,6 +148,7 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
       if (found.isElsewhere) await tables.move(step);
       for (const { startMs } of found.leftovers) transaction.remove(id, startMs);
       markUnfollowed(transaction, id, step);
+      markUnchecked(transaction, id, step);
       transaction.setRecord(id, subscribed(snapshot, step, id, transaction.record(id)));
       if (found.columns !== undefined) await tables.reshape({ step, id }, found.columns);
     },

@@ -32,10 +32,9 @@ async function reportChecks({ snapshot, policy, journal, steps, signal }: Run): 
     const made = await makeTableChecks(snapshot.deployment, step, !policy.reportsOnlyNews, signal);
     for (const standing of standingChecks(snapshot.ledger, [step])) {
       const { check } = standing;
-      const isNew = check.scope === "table" ? made.includes(check) : journal.written.has(step);
+      const isNew = made.includes(check) || (check.scope === "rows" && journal.written.has(step));
       if (policy.reportsOnlyNews && !isNew) continue;
-      if (check.scope === "table" && !check.isWarning)
-        journal.stepFailed(step, "a check of the whole table", describeCheck(standing));
+      if (!check.isWarning) journal.stepFailed(step, "a check of the whole table", describeCheck(standing));
       else journal.note(describeCheck(standing));
     }
   }

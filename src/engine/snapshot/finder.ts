@@ -16,9 +16,10 @@ import type { Deployment } from "../../tables/deployment.ts";
 import type { Interval } from "../../time/interval.ts";
 
 /** What it needs of the snapshot that it is part of. */
-interface Planning extends Pick<Snapshot, "pipeline" | "ledger" | "rebuilds" | "nowMs"> {
+interface Planning extends Pick<Snapshot, "pipeline" | "ledger" | "rebuilds" | "earlier" | "nowMs"> {
   readonly deployment: Deployment;
   planner(): Planner;
+  earlierOf(step: Step): Promise<unknown>;
 }
 
 type Wanted = readonly [Step, readonly Interval[]];
@@ -46,7 +47,17 @@ export class InputFinder {
     const id = this.snapshot.planner().idOf(step);
     // Entries that were placed by another rule than the step has now say nothing of its files.
     const isAlike = placementOf(ledger.record(id)?.shape) === placementOf(shapeOf(step));
+    const definitionAt = (interval: Interval): Step => {
+      if (!this.snapshot.earlier.has(step.id)) return step;
+      const earlier = this.snapshot.earlier
+        .get(step.id)
+        ?.get(ledger.entry(id, interval.startMs)?.built?.definition ?? "");
+      return earlier === undefined || earlier instanceof Error || this.selection?.restates(step, interval)
+        ? step
+        : earlier;
+    };
     return {
+      definitionAt,
       entries: isAlike ? ledger.entriesOf(id) : new StepEntries(),
       unchanged: this.unchanged.get(step.id)?.compactedRanges ?? [],
       nowMs,
@@ -69,6 +80,7 @@ export class InputFinder {
   /** Looks for the files of a source's intervals, again if it has before. */
   async list(step: Step, intervals: readonly Interval[]): Promise<void> {
     if (!hasInput(step) || intervals.length === 0) return;
+    await this.snapshot.earlierOf(step);
     const found = await sourceOf(step).list(step, intervals, this.lookAt(step));
     this.revision++;
     const known = cached(this.found, step.id, () => found);

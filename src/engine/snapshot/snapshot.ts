@@ -180,6 +180,9 @@ export class LiveSnapshot implements Snapshot {
       const earlier = await this.pipeline
         .recompile({ ...step, grid: step.grid.inZone(zoneNamed(zone)) }, definition, source)
         .catch((error: Error) => error);
+      // Its values are not stored, so once they have changed it cannot be run again.
+      const { environment } = source;
+      if (environment !== undefined && !(earlier instanceof Error) && earlier.environment !== environment) continue;
       cached(this.earlier, step.id, () => new Map()).set(definition, earlier);
     }
   }

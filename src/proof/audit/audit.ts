@@ -4,7 +4,7 @@ import { explainUncountable, latestDumpMs } from "../../accounts/keys.ts";
 import { measureLateness } from "../../accounts/lateness.ts";
 import { RowAudit } from "../../accounts/row-audit.ts";
 import { notesOnRowsAhead } from "../../accounts/rows-ahead.ts";
-import { chunks } from "../../collections.ts";
+import { chunks, groupBy } from "../../collections.ts";
 import { batchesOf } from "../../engine/execute/batches.ts";
 import { type Place, placeOf } from "../../engine/report/reports.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
@@ -158,10 +158,10 @@ class Audit {
     const unverifiable = new Set(
       cells.filter((cell) => compareFiles(cell.entry?.built?.files ?? [], filesOf(cell)).gone.length > 0),
     );
-    const read = async (batch: readonly Cell[]): Promise<void> => {
+    const read = async (by: Step, batch: readonly Cell[]): Promise<void> => {
       const inputs = batch.map((cell) => ({ interval: cell.interval, files: filesOf(cell) }));
       try {
-        await stageInput(connection.files, source, inputs, this.signal, async (staged) => {
+        await stageInput(connection.files, by, inputs, this.signal, async (staged) => {
           if (staged.columns.length === 0) return;
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
           await rows.compare(batch.filter(isInRange), fresh, staged.loaded);
@@ -169,14 +169,16 @@ class Audit {
         });
       } catch (error) {
         const finding = this.findingOf(error);
-        if (batch.length > 1) for (const part of chunks(batch, Math.ceil(batch.length / 4))) await read(part);
+        if (batch.length > 1) for (const part of chunks(batch, Math.ceil(batch.length / 4))) await read(by, part);
         else
           for (const cell of batch)
             if (unverifiable.add(cell) && isInRange(cell)) await this.unreadable(source, cell, finding, rows);
       }
     };
     const readable = cells.filter((cell) => filesOf(cell).length > 0 && !unverifiable.has(cell));
-    for (const batch of batchesOf(snapshot, source, readable)) await read(batch);
+    const { definitionAt } = snapshot.finder.lookAt(source);
+    for (const [by, own] of groupBy(readable, ({ interval }) => definitionAt(interval)))
+      for (const batch of batchesOf(snapshot, source, own)) await read(by, batch);
     for (const cell of unverifiable) if (isInRange(cell)) rows.cannotVerify(cell);
     if (landed !== undefined && unverifiable.size > 0)
       await forEachModel((audit) =>

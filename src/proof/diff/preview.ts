@@ -6,8 +6,8 @@ import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { FatalError, present } from "../../errors.ts";
 import { READERS } from "../../ledger/notes.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import { conflictOf, definitionsInUse, shapeOf } from "../../plan/edits.ts";
-import { isForwardOnly } from "../../plan/own-state.ts";
+import { conflictOf, definitionsInUse, hasWorkPastEnd, shapeOf } from "../../plan/edits.ts";
+import { awaitsNewAnswer, isForwardOnly } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Reopened } from "../../plan/selection.ts";
@@ -41,6 +41,8 @@ class Preview {
   private readonly scratch: ScratchWarehouse;
   private readonly deployments: readonly Deployment[];
   private readonly copied = new Set<string>();
+  /** Sources with an extract that answers another request than they make now. */
+  private readonly reasked = new Set<StepId>();
   private readonly reopened: Reopened = new Map();
 
   constructor(real: readonly [Deployment, ...Deployment[]], scratch: ScratchWarehouse) {
@@ -55,6 +57,14 @@ class Preview {
     const steps: StepDiff[] = [];
     const notes: string[] = [];
     const all = [...this.graph.values()].filter(({ id }) => requests.has(id.pipeline));
+    for (const deployment of this.real) {
+      const snapshot = new LiveSnapshot(deployment);
+      const sources = [...deployment.pipeline.steps.values()].filter(({ extracts }) => extracts !== undefined);
+      await snapshot.finder.listAll(undefined, sources);
+      const isReasked = ({ step, interval, input }: Cell): boolean =>
+        awaitsNewAnswer(step, interval, input, snapshot.nowMs);
+      for (const step of sources) if (snapshot.planner().openCellsOf(step).some(isReasked)) this.reasked.add(step.id);
+    }
     const isChanged = (step: Step): boolean =>
       requests.get(step.id.pipeline)?.steps?.includes(step.name) !== false && this.isEdited(step);
     if (!all.some(isChanged)) return { ok: true, steps, notes: [] };
@@ -102,7 +112,9 @@ class Preview {
       !isForwardOnly(step) &&
       !step.isHighWaterMark &&
       definitionsInUse(ledger, step.id).some((each) => each !== step.definition);
-    return isOutdated || conflictOf(step, ledger) !== undefined;
+    return (
+      isOutdated || conflictOf(step, ledger) !== undefined || hasWorkPastEnd(ledger, step) || this.reasked.has(step.id)
+    );
   }
 
   private async copyLedger(deployment: Deployment): Promise<void> {

@@ -20,7 +20,7 @@ function lintWindowOnUpdates(pipeline: Pipeline, step: Step): Draft[] {
       rule: "window-on-updates",
       severity: "warning",
       place: step.sqlFile ?? "sql",
-      message: `${sign}, so its rows change at the origin. A window on a time misses deletes, late commits, and NULL or local times. Use mirror({ url, table }), or silence this if rows are only ever added.`,
+      message: `${sign}, so its rows change at the origin. A window on a time misses deletes, late commits, and NULL or local times. Use mirror({ url, table }), unless rows are only ever added.`,
     },
   ];
 }
@@ -48,7 +48,7 @@ function lintCondition({ keying }: Step): Draft[] {
   );
   if (clock === undefined) return [];
   const message = `${clock} is when a row happens to load, so a rebuild would delete other keys. Keep such rows, and leave them out in the step that reads this one.`;
-  return [{ rule: "clock", severity: "warning", place: "deletedWhen", message }];
+  return [{ rule: "clock", severity: "error", place: "deletedWhen", message }];
 }
 
 export function lintChangingRows(pipeline: Pipeline, step: Step): Draft[] {

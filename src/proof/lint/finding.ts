@@ -2,7 +2,7 @@ export interface Finding {
   readonly pipeline: string | null;
   readonly step: string | null;
   readonly rule: string;
-  /** An error stops every command. A warning can be silenced with the step's `silence`. */
+  /** An error stops a run. A warning cannot make a table wrong by itself. */
   readonly severity: "error" | "warning";
   /** The option or file, and the line in it. */
   readonly place: string;

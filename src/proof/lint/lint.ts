@@ -2,6 +2,7 @@ import { codeOf, refusal } from "../../errors.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
 import { canOpen } from "../../project/graph.ts";
 import type { WarningRule } from "../../project/options.ts";
+import { WARNING_RULES } from "../../project/options.ts";
 import {
   checksOfScope,
   isDerived,
@@ -65,11 +66,20 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
     const hits = parsed === undefined ? [] : lintTree(parsed.tree, endsOf(step));
     return [
       ...(isForeign ? [] : lintTables(pipeline, step, facts.tables, placeAt)),
-      ...hits.flatMap(({ rule, node, reason, fix }) => warn(rule, placeAt(offsetOf(node)), `${reason} ${fix}`)),
+      ...hits.map(
+        ({ rule, node, reason, fix, picksRows }): Draft => ({
+          rule,
+          severity: (rule === "outside-read" && !isForeign) || (picksRows && !isWhole(step)) ? "error" : "warning",
+          place: placeAt(offsetOf(node)),
+          message: `${reason} ${fix}`,
+        }),
+      ),
     ];
   });
   // A check writes no rows, so only what it depends on matters.
-  return analysed === step.sql ? drafts : drafts.filter((draft) => draft.severity === "error");
+  return analysed === step.sql
+    ? drafts
+    : drafts.filter(({ severity, rule }) => severity === "error" && rule !== "clock");
 }
 
 function warn(rule: WarningRule, place: string, message: string): Draft[] {
@@ -127,16 +137,24 @@ function lintOpening(pipeline: Pipeline, step: Step): Draft[] {
   );
 }
 
-function lintOrigins(step: Step): Draft[] {
-  const byOwnTable =
+function lintHighWaterMark(step: Step): Draft[] {
+  const message =
     "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.";
-  const byEnvironment =
-    "env_var() is never stored, so no interval is redone when its value changes. Use var() for a value that is no secret.";
-  const readsEnvironment = step.templates.sql?.scan.names.has("env_var") && step.origin === undefined;
-  return [
-    ...(step.isHighWaterMark ? warn("high-water-mark", "sql", byOwnTable) : []),
-    ...(readsEnvironment ? warn("outside-read", "sql", byEnvironment) : []),
-  ];
+  return step.isHighWaterMark ? warn("high-water-mark", "sql", message) : [];
+}
+
+/** The rules whose every finding means wrong rows. */
+const WRONG_ROWS: readonly string[] = [
+  "inclusive-end",
+  "spans-intervals",
+  "window-on-updates",
+  "constant-location",
+  "no-interval",
+];
+
+/** Such an error stops only the commands that load rows. Any other stops them all. */
+export function canBeSilenced({ rule }: Draft): boolean {
+  return WARNING_RULES.includes(rule as WarningRule);
 }
 
 /** Lints a pipeline's parsed SQL and its templates. It needs no data. */
@@ -146,7 +164,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
     const { sql, checks } = step;
     const drafts = [
       ...(step.warnings ?? []).flatMap(({ rule, place, message }) => warn(rule, place, message)),
-      ...lintOrigins(step),
+      ...lintHighWaterMark(step),
       ...lintOverwrites(pipeline, step),
       ...lintSharedRecord(pipeline, step),
       ...lintPath(step, options),
@@ -164,8 +182,11 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       for (const [label, each] of labelled)
         if (!("scope" in each && each.scope === "table")) drafts.push(...lintPer(each, label));
     for (const draft of drafts) {
-      if (draft.severity === "warning" && step.options.silence?.includes(draft.rule as WarningRule)) continue;
-      findings.set(JSON.stringify([step.name, draft]), { pipeline: pipeline.name, step: step.name, ...draft });
+      if (step.options.silence?.includes(draft.rule as WarningRule)) continue;
+      const finding = { pipeline: pipeline.name, step: step.name, ...draft };
+      const stopsRun = WRONG_ROWS.includes(draft.rule) || (draft.severity === "error" && canBeSilenced(draft));
+      const message = `${draft.message} If it does not apply, set silence: ["${draft.rule}"].`;
+      findings.set(JSON.stringify([step.name, draft]), stopsRun ? { ...finding, severity: "error", message } : finding);
     }
   }
   return [...findings.values()];

@@ -1,6 +1,6 @@
 import { formatOfName } from "../../ingest/endings.ts";
 import type { WarningRule } from "../../project/options.ts";
-import { CLOCKS } from "../../sql/facts.ts";
+import { clockIn } from "../../sql/facts.ts";
 import { child, children, functionName, type Node, walk } from "../../sql/tree.ts";
 
 export interface Hit {
@@ -8,6 +8,8 @@ export interface Hit {
   readonly node: Node;
   readonly reason: string;
   readonly fix: string;
+  /** For the clock: it decides which rows there are, and not only what they hold. */
+  readonly picksRows?: boolean;
 }
 
 /** `ends` has the ways in which a template can print the interval's end. */
@@ -51,13 +53,29 @@ const inclusiveEnd: Rule = (node, _, ends) => {
   };
 };
 
+const FILTERS = ["where_clause", "having", "qualify", "condition", "filter"];
+
+/** Whether a value stands in a filter, or has an alias that does, however many aliases lie between. */
+function reachesFilter(node: Node, above: readonly Node[], seen: Set<string> = new Set()): boolean {
+  const path = [node, ...above];
+  if (above.some((outer, at) => FILTERS.some((field) => outer[field] === path[at]))) return true;
+  const aliases = path.flatMap((each) =>
+    each.class !== undefined && each.alias ? String(each.alias).toLowerCase() : [],
+  );
+  const fresh = aliases.filter((alias) => !seen.has(alias) && seen.add(alias));
+  const isUse = (each: Node): boolean => fresh.includes(String(children(each, "column_names").at(-1)).toLowerCase());
+  return (
+    fresh.length > 0 &&
+    [...walk(path.at(-1) as Node)].some(([each, outer]) => isUse(each) && reachesFilter(each, outer, seen))
+  );
+}
+
 const unrepeatable: Rule = (node, above) => {
-  const names = node.class === "COLUMN_REF" ? (node.column_names as string[]) : [];
-  const bare = names.length === 1 && /^(current_|local)/i.test(names[0] ?? "") ? (names[0] ?? "").toLowerCase() : "";
-  const name = functionName(node) || bare;
-  if (CLOCKS.test(name) || (name === "age" && children(node, "arguments").length === 1)) {
+  const name = clockIn(node) ?? functionName(node);
+  if (clockIn(node) !== undefined) {
     return {
       rule: "clock",
+      picksRows: reachesFilter(node, above),
       reason: `${name} is when the SQL happens to run, so a backfill or a retry gives other rows than a run on the day.`,
       fix: "Use '{{ data_interval_end }}' or '{{ ds }}'.",
     };

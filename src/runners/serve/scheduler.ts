@@ -5,11 +5,12 @@ import { openWorkspace } from "../../api/open.ts";
 import type { OpenOptions } from "../../api/options.ts";
 import { demandPublishable, publish } from "../../api/publishing.ts";
 import type { Workspace } from "../../api/workspace.ts";
+import { refuseUnfitToRun } from "../../api/workspace.ts";
 import { demandOwnership } from "../../engine/prepare/owners.ts";
 import { explain, FatalError, refusal } from "../../errors.ts";
 import { READERS } from "../../ledger/notes.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
-import { type PipelineSource, refuseSharedTables } from "../../project/project.ts";
+import type { PipelineSource } from "../../project/project.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { refuseErrors } from "../../proof/lint/lint.ts";
 import { redact } from "../../secrets.ts";
@@ -94,7 +95,7 @@ export class Scheduler {
 
   static async open(source: PipelineSource, options: OpenOptions, settings: SchedulerSettings): Promise<Scheduler> {
     const workspace = await openWorkspace(source, options);
-    refuseSharedTables(workspace.pipelines);
+    refuseUnfitToRun(workspace);
     if (settings.publish !== undefined) demandPublishable(workspace, settings.publish);
     // A warehouse that cannot be used should stop the command, not be retried for ever.
     for (const { store, warehouse } of workspace.deployments)
@@ -257,7 +258,7 @@ export class Scheduler {
     try {
       const next = await openWorkspace(this.source, this.options);
       next.adoption.isDue = false;
-      refuseSharedTables(next.pipelines);
+      refuseUnfitToRun(next);
       await refuseUnboundEdit(next);
       const isSettled = !this.isEdited();
       this.adopt(next);

@@ -218,6 +218,7 @@ async function inputsOf(
   chain: Chain<Link>,
   intervals: readonly Interval[],
   sought: string,
+  definitionAt: Look["definitionAt"],
 ): Promise<Map<number, Input>> {
   const { step, entries, present, latest, vacated } = arrivals;
   const placed = [...arrivals.placed.values()].filter(({ name }) => !vacated.has(name));
@@ -228,7 +229,8 @@ async function inputsOf(
     return (latest.get(pathOf(file))?.name === file.name ? present.get(pathOf(file)) : undefined) ?? saved;
   };
   const absentFolder = absentFolderOf(step, ALL_TIME);
-  const isOnce = step.copies === "once";
+  const loadsOnce = (interval: Interval): boolean => definitionAt(interval).copies === "once";
+  const isOnce = intervals.some(loadsOnce);
   const asked = new Set(intervals.map(({ startMs }) => startMs));
   const found = new Map<string, FoundFile>();
   for (const file of placed) {
@@ -241,9 +243,12 @@ async function inputsOf(
   if (isOnce) for (const file of await markCopies([...found.values()], archived)) found.set(file.name, file);
   const byInterval = groupBy(placed, ({ startMs }) => startMs);
   return new Map(
-    intervals.map(({ startMs }): [number, Input] => {
+    intervals.map((interval): [number, Input] => {
+      const { startMs } = interval;
       const own = byInterval.get(startMs) ?? [];
-      const files = own.flatMap(({ name }) => found.get(name) ?? []);
+      const files = own
+        .flatMap(({ name }) => found.get(name) ?? [])
+        .map((file) => (loadsOnce(interval) ? file : { ...file, isCopy: undefined }));
       const entry = entries.get(startMs);
       // A lone file that failed here, and was then taken away, leaves no table that is short of its rows.
       const isSettled = entry?.built !== undefined || (entry !== undefined && files.length === 0);
@@ -259,7 +264,7 @@ async function inputsOf(
 export async function listArrivals(
   step: Step,
   intervals: readonly Interval[],
-  { entries, nowMs, unrecorded, warehouse }: Look,
+  { entries, nowMs, unrecorded, warehouse, definitionAt }: Look,
 ): Promise<Map<number, Input>> {
   const sought = describePattern(undatedPatternOf(step));
   try {
@@ -273,7 +278,7 @@ export async function listArrivals(
       );
     const link = unrecorded === "foreseen" ? await arrivals.next(nowMs) : undefined;
     if (link !== undefined) arrivals.add(link);
-    return await inputsOf(arrivals, chain, intervals, sought);
+    return await inputsOf(arrivals, chain, intervals, sought, definitionAt);
   } catch (error) {
     if (codeOf(error) !== "broken_record") throw error;
     const fault = `the record of which interval each file arrived in is not whole: ${messageOf(error)}. Restore it. To begin a new one, remove what is left of it, and run with --rebuild ${step.name} --allow-loss`;

@@ -6,7 +6,7 @@ import { byColumnOf } from "../../reads/by-column.ts";
 import { redact } from "../../secrets.ts";
 import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
 import { DELETED } from "../../sql/column.ts";
-import { demandTimeColumn } from "../../sql/columns.ts";
+import { columnNamed, demandTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { plural, shortHash } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
@@ -74,8 +74,19 @@ export async function checkNewRows(
   relations: Relations,
   step: Step,
   intervals: readonly Interval[],
-  rows: StagedRows,
+  given: StagedRows,
 ): Promise<Map<number, CheckResult[] | undefined>> {
+  // The checks are today's, and may name a column that an earlier definition does not give.
+  const later = (step.isEarlier ? (relations.stored(step.id)?.columns ?? []) : []).filter(
+    ({ name }) => !columnNamed(given.columns, name),
+  );
+  const nulls = later.map(
+    ({ name, type }) => `, cast(null as ${connection.dialect.typeSql(type)}) as ${quoteName(name)}`,
+  );
+  const rows =
+    later.length === 0
+      ? given
+      : { relation: `(select *${nulls.join("")} from ${given.relation} g)`, columns: [...given.columns, ...later] };
   // A source's deletes have nothing but their key.
   const isLive = step.keying?.isFromSource ? ` and not ${DELETED.name}` : "";
   const warnings = new Map<number, CheckResult[] | undefined>();

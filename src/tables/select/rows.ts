@@ -1,6 +1,7 @@
 import { failure } from "../../errors.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { type Pipeline, rowReads, type Step } from "../../project/step.ts";
+import { namedTables } from "../../project/table-names.ts";
 import { inWindow } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
@@ -92,7 +93,12 @@ export async function selectRows(
   await refuseNamesByInterval(connection, step, intervals, staged.columns, render);
   const readsItself = step.readsOwnPast || step.isHighWaterMark;
   const typed = readsItself ? await inOwnTypes(connection, staged, relations.stored(target.id)?.columns ?? []) : staged;
-  const rows = sqlOf(step).facts.hasCollation ? withoutCollation(connection, typed) : typed;
+  // A view, or another tool's table, may bring one that the SQL does not name.
+  const mayCollate =
+    sqlOf(step).facts.hasCollation ||
+    namedTables(step).length > 0 ||
+    step.reads.some(({ extent }) => extent === "table");
+  const rows = mayCollate ? withoutCollation(connection, typed) : typed;
   await checkTime(connection, step, intervals, rows);
   return { ...rows, warnings: await checkNewRows(connection, relations, step, intervals, rows) };
 }

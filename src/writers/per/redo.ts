@@ -158,5 +158,9 @@ export async function redoValues(
 export const PER_WRITER: TableWriter = inTransaction(async (task, { connection }, transaction) => {
   const redone = await redoValues(connection, transaction, task);
   const isProvisional = await readUnrecorded(connection, task.pipeline, transaction, task.step);
-  return (): Outcome => ({ ...redone, isProvisional, valuesDue: isProvisional ? undefined : redone.valuesDue });
+  return (): Outcome => ({
+    ...redone,
+    isProvisional,
+    valuesDue: isProvisional || task.step.sql?.facts.readsClock ? undefined : redone.valuesDue,
+  });
 });
