@@ -12,13 +12,12 @@ import type { StepId } from "../ledger/step-id.ts";
 import { nameIn } from "../project/graph.ts";
 import { renameOf } from "../project/renames.ts";
 import type { Pipeline, Step } from "../project/step.ts";
-import { isTableOf, namedTables } from "../project/table-names.ts";
+import { allNamedTables, isTableOf } from "../project/table-names.ts";
 import type { Template } from "../project/template/template.ts";
 import { type Subscriber, subscribersOf } from "../reads/subscribers.ts";
 import { sandboxFolderOf, setAside } from "../sources/owners/folders.ts";
 import { mayMoveExtracts } from "../sources/owners/ownership.ts";
 import { columnNamed } from "../sql/columns.ts";
-import type { TableName } from "../sql/facts.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { editedEntries } from "../tables/damage.ts";
 import { designsOf, dropTable } from "../tables/ddl.ts";
@@ -98,13 +97,7 @@ function refuseIfRead(
   id: StepId,
 ): void {
   const table = { output: "table", name: id.name, schema: records.get(id)?.shape.schema || undefined } as const;
-  const watched = ({ source }: Step): Pick<TableName, "name" | "schema">[] => {
-    const [name, schema] = source?.table === undefined ? [] : catalogName(source.table).split(".").reverse();
-    return name === undefined ? [] : [{ name, schema }];
-  };
-  const naming = stepsIn(pipelines).filter((step) =>
-    [...namedTables(step), ...watched(step)].some((each) => isTableOf(each, table)),
-  );
+  const naming = stepsIn(pipelines).filter((step) => allNamedTables(step).some((each) => isTableOf(each, table)));
   const readers = [...subscribers.map((each) => each.id.live), ...naming.map((step) => step.id)].filter(
     (reader) => reader !== id,
   );

@@ -10,7 +10,6 @@ import type { Run } from "../engine/run.ts";
 import type { Driven, RunSettings } from "../engine/settings.ts";
 import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { demandIntervals, type ResolvedRange } from "../plan/ranges.ts";
-import { untrackedReads } from "../proof/lint/tables.ts";
 import { driveLocally } from "../runners/local/drive.ts";
 import { type Segment, segmentsOf } from "../runners/local/segments.ts";
 import { formatCount, plural } from "../text.ts";
@@ -78,7 +77,6 @@ async function runOnce(
       runs.push(await beginRun(new LiveSnapshot(deployment, seen), settings[at] as RunSettings, policy));
     for (const message of opening) runs[0]?.journal.note(message);
     for (const { journal, snapshot } of runs) {
-      for (const warning of untrackedReads(snapshot.pipeline)) journal.note(warning);
       for (const { message } of suspectedRenames(snapshot.pipeline, snapshot.ledger)) journal.note(message);
     }
     const driven = await drive(workspace, segmentsOf(runs));

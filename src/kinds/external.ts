@@ -7,6 +7,7 @@ import { changeOfIntervals } from "../reads/marks.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { externalSource, readExternal } from "../sources/external.ts";
 import { sameColumns } from "../sql/columns.ts";
+import { refuseUnorderedTables } from "../tables/select/reach.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import { inTransaction, type Outcome, type TableWriter } from "../writers/writer.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
@@ -29,7 +30,14 @@ export function external<const Name extends string = never>(options: ExternalOpt
 }
 
 /** Records the table as it is now, and reopens its readers if it has changed. */
-const WATCHER: TableWriter = inTransaction(async ({ step, id }, { cells, connection }, transaction) => {
+const WATCHER: TableWriter = inTransaction(async (task, { cells, connection }, transaction) => {
+  const { step, id } = task;
+  refuseUnorderedTables(
+    connection,
+    transaction,
+    task,
+    await connection.catalog.reachOf(`select * from ${step.source?.table}`, []),
+  );
   const { columns, rows, file } = await readExternal(connection, step);
   const record = present(transaction.record(id), "the step's record");
   const before = cells[0]?.entry?.built;

@@ -82,7 +82,15 @@ export class CompactedRange implements Interval {
 }
 
 function needsNoAttention({ state, causes, owner, built }: Entry, definition: string): boolean {
-  const flags = [causes, owner, built?.warnings, built?.isProvisional, built?.isVacant, built?.valuesDue];
+  const flags = [
+    causes,
+    owner,
+    built?.warnings,
+    built?.isProvisional,
+    built?.watched,
+    built?.isVacant,
+    built?.valuesDue,
+  ];
   return state === "done" && built?.definition === definition && flags.every((flag) => flag === undefined);
 }
 

@@ -52,6 +52,8 @@ export interface Built {
   readonly layout?: string | undefined;
   /** It read an external table that was not as the ledger has it, so no mark can be counted on to reopen it. */
   readonly isProvisional?: true | undefined;
+  /** The fingerprints of the tables and routines that it read, and that no step writes or watches. */
+  readonly watched?: Readonly<Record<string, string>> | undefined;
   /** What its checks with `severity: "warn"` found. */
   readonly warnings?: readonly CheckResult[] | undefined;
   /** For a table with `per`: how many values its table of due values holds. Absent if every value is due. */
@@ -124,6 +126,8 @@ export interface StepRecord {
   /** For a view: its SELECT, as it was made. */
   readonly select?: string | undefined;
   readonly hasRejects?: true | undefined;
+  /** Its entries say what they read that is no step's. */
+  readonly isWatching?: true | undefined;
   /** Its last write took long, so other steps' writes should not wait for its next. */
   readonly isSlow?: true | undefined;
   /** The versions of the checks of rows, and of `accountsFor`, that all its loaded rows have met. Absent in an older ledger. */

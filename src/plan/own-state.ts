@@ -36,6 +36,8 @@ export interface StateContext {
   readonly nowMs: number;
   /** By the real clock, whatever `--now` says. */
   readonly realNowMs: number;
+  /** The fingerprints that watched tables have now. One that is not here was not looked at. */
+  readonly watched?: ReadonlyMap<string, string>;
   /** The owners of running entries that are known to be gone. One that has not been asked about counts as alive. */
   readonly goneOwners: ReadonlySet<string>;
 }
@@ -160,6 +162,11 @@ export function ownState(
   const canRedo = input === undefined || changes?.gone.length === 0;
   if (entry.causes !== undefined && canRedo)
     return { state: "stale", reason: explainValuesDue(step, built) + explainCauses(context.pipeline, entry.causes) };
+  for (const name in canRedo && !step.isHighWaterMark ? built.watched : undefined) {
+    const now = context.watched?.get(name);
+    if (now !== undefined && now !== built.watched?.[name])
+      return { state: "stale", reason: `it reads ${name.replaceAll('"', "")}, which changed` };
+  }
   if (isWhole(step) && step.sql?.facts.readsClock && dueCount(step, entry.atMs) < dueCount(step, context.nowMs))
     return { state: "stale", reason: "it reads the clock, and an interval has fallen due since it ran" };
   if (built.isProvisional)

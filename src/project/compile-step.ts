@@ -33,6 +33,7 @@ import {
 import { asGlob } from "./template/escape.ts";
 import type { TemplateContext } from "./template/functions.ts";
 import { essenceOf } from "./template/scan.ts";
+import { asTemplate } from "./template/tags.ts";
 import { Template } from "./template/template.ts";
 
 /** A step as its own options describe it, before it is linked to the others. */
@@ -169,12 +170,17 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
       "Select from {{ rows_per('<step>') }}.",
     );
 
+  const { deletedWhen, isFromSource } = draft.keying ?? {};
   const step = {
     ...draft,
     reads,
     isHighWaterMark,
     environment: environmentOf(draft.pipeline, draft.origin === undefined ? listOf(sql) : []),
     sql: sql && (await analyse(sql, context, parser)),
+    condition:
+      deletedWhen === undefined || isFromSource
+        ? undefined
+        : await analyse(new Template(asTemplate(`select 1 where ${deletedWhen}`)), context, parser),
     checks,
     sheetAt: sheet && ((interval: Interval): string => asGlob(sheet.render(templateContext(draft, interval)))),
   };

@@ -25,6 +25,7 @@ export const DOUBT_RULES = [
   "standby-lag",
   "open-transactions",
   "zoneless-bounds",
+  "view-zone",
 ] as const;
 /** A reason to doubt an input, which fails its interval. */
 export type DoubtRule = (typeof DOUBT_RULES)[number];

@@ -4,8 +4,8 @@ import { suggest } from "../text.ts";
 import type { PipelineDraft } from "./compile.ts";
 import { compileEarlier, linkStep, type StepDraft } from "./compile-step.ts";
 import { inDependencyOrder } from "./graph.ts";
-import { hasTable, type Pipeline, type Step, type StepLookUp } from "./step.ts";
-import { isTableOf, namedTables, withDirectRead } from "./table-names.ts";
+import type { Pipeline, Step, StepLookUp } from "./step.ts";
+import { allNamedTables, isWrittenBy, withDirectRead } from "./table-names.ts";
 
 /** The pipelines of one file, by name. Each is drafted when it is first needed, so that a fault in an unrelated one stops nothing. */
 export type Drafts = ReadonlyMap<string, () => PipelineDraft>;
@@ -97,10 +97,10 @@ export class Linker {
 
   /** The steps whose tables the SQL names itself. Where two pipelines would write the same table, its own counts. */
   private ownersOfNamedTables(step: Step): [PipelineDraft, StepId][] {
-    return namedTables(step).flatMap((table) => {
+    return allNamedTables(step).flatMap((table) => {
       const owners = this.soundDrafts().flatMap((pipeline) =>
         [...pipeline.steps.values()]
-          .filter((each) => isTableOf(table, each))
+          .filter((each) => isWrittenBy(table, each))
           .map(({ id }): [PipelineDraft, StepId] => [pipeline, id]),
       );
       const own = owners.filter(([{ name }]) => name === step.id.pipeline);
@@ -109,9 +109,7 @@ export class Linker {
   }
 
   private withDirectReads(step: Step): Step {
-    const upstreams = hasTable(step)
-      ? this.ownersOfNamedTables(step).flatMap(([, id]) => this.steps.get(id) ?? [])
-      : [];
+    const upstreams = this.ownersOfNamedTables(step).flatMap(([, id]) => this.steps.get(id) ?? []);
     return upstreams.reduce((reader, upstream) => withDirectRead(this.steps, reader, upstream), step);
   }
 }

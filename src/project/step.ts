@@ -192,6 +192,8 @@ export interface Step extends StepTraits {
   /** As in `Shape`. */
   readonly storedAs?: string | undefined;
   readonly sql: AnalysedSql | undefined;
+  /** Its `deletedWhen`, as a SELECT. */
+  readonly condition: AnalysedSql | undefined;
   readonly checks: readonly StepCheck[];
   readonly reads: readonly Read[];
   /** It reads its own table unbounded, so it only merges and never goes stale. */

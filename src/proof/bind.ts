@@ -1,13 +1,11 @@
 // Binds each step's SQL to the columns of what it reads, with no data and no write.
 
-import { cached } from "../collections.ts";
 import { codeOf, DaybookError, FatalError, messageOf } from "../errors.ts";
 import { asFatal } from "../faults.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { declaredColumnsOf, shapeOf } from "../plan/edits.ts";
+import { declaredColumnsOf } from "../plan/edits.ts";
 import type { AnalysedSql } from "../project/analysis.ts";
-import { stepWithId } from "../project/graph.ts";
 import { hasInput, intervalAt, type Pipeline, readerFor, type Step } from "../project/step.ts";
 import { lineAt } from "../project/template/tags.ts";
 import { directRead } from "../reads/direct.ts";
@@ -15,10 +13,8 @@ import { redact } from "../secrets.ts";
 import { nameList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
-import type { Dialect } from "../sql/dialect.ts";
-import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
-import { Relations, type RenderOptions, sqlOf } from "../tables/select/relations.ts";
-import type { StoredTable } from "../tables/stored.ts";
+import { type Relations, type RenderOptions, sqlOf } from "../tables/select/relations.ts";
+import { EmptyRelations } from "../tables/select/stand-ins.ts";
 import { suggest } from "../text.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import type { Finding } from "./lint/finding.ts";
@@ -35,44 +31,6 @@ export interface Binding {
   readonly unbound: readonly Unbound[];
   /** The steps whose SQL could not be bound, as the columns of something that it reads are not known yet. */
   readonly unchecked: readonly Step[];
-}
-
-/** Each step stands as a table of no rows, so that SQL can be bound to columns which are not stored yet. */
-class EmptyRelations extends Relations {
-  private readonly tables = new Map<StepId, string>();
-  private readonly known: Known;
-  private readonly pipelineOf: Pipeline;
-  private readonly records: Ledger["records"];
-
-  constructor(connection: Connection, ledger: Ledger, pipeline: Pipeline, step: Step, known: Known) {
-    super(connection, ledger, { pipeline, step, id: step.id });
-    this.known = known;
-    this.pipelineOf = pipeline;
-    this.records = ledger.records;
-  }
-
-  override stored(id: StepId): StoredTable | undefined {
-    const columns = this.known.get(id);
-    if (columns === undefined) return undefined;
-    const main = cached(this.tables, id, () => `_daybook_empty_${this.tables.size}`);
-    const shape = { ...shapeOf(stepWithId(this.pipelineOf, id)), foundKey: this.records.get(id)?.shape.foundKey };
-    return {
-      columns,
-      shape,
-      tables: { main, superseded: shape.key === "" ? undefined : main, marksDeletes: false, rejects: "", due: "" },
-    };
-  }
-
-  /** A rendered SELECT, behind the tables that it names. */
-  complete({ typeSql, instant }: Dialect, select: string): string {
-    const tables = [...this.tables].map(([id, name]) => {
-      const list = (this.known.get(id) ?? []).map(
-        (column) => `cast(null as ${typeSql(column.type)}) as ${quoteName(column.name)}`,
-      );
-      return `${name} as (select ${[...list, `${instant(0)} as ${INTERVAL_COLUMN}`].join(", ")} where false)`;
-    });
-    return tables.length === 0 ? select : `with ${tables.join(", ")} select * from (${select}) q`;
-  }
 }
 
 function reasonOf(error: unknown): string {

@@ -1,4 +1,5 @@
 // Each line registers a way to read.
+export { afterRead } from "./after.ts";
 export { asOfRead } from "./as-of.ts";
 export { byColumnRead } from "./by-column.ts";
 export { directRead } from "./direct.ts";

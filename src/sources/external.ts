@@ -5,6 +5,8 @@ import { shapeOf } from "../plan/edits.ts";
 import type { Input } from "../project/source.ts";
 import type { Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
+import { columnNamed } from "../sql/columns.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { checksums } from "../tables/checksums.ts";
 import { catalogName, tablesOf } from "../tables/names.ts";
 import { shortHash } from "../text.ts";
@@ -30,9 +32,17 @@ export async function readExternal(
   const tables = tablesOf(connection, step.id, shape);
   await connection.setZone(step.grid.zone.name);
   const columns = only ?? (await connection.columnsOf(tables.main));
-  const [sum] = (
-    await checksums(connection, tables, { shape: { ...shape, holds: "whole" }, columns, subscriptions: {} }, "true")
-  ).values();
+  // A table of another Daybook's has the interval's column, by which it would be summed in parts.
+  const own = columnNamed(columns, INTERVAL_COLUMN);
+  const spare = { name: "_daybook_its_interval", type: own?.type ?? "" };
+  const list = columns.map((column) => quoteName(column.name) + (column === own ? ` as ${spare.name}` : ""));
+  const whole = { ...tables, main: `(select ${list.join(", ")} from ${tables.main}) e` };
+  const record = {
+    shape: { ...shape, holds: "whole" as const },
+    columns: columns.map((column) => (column === own ? spare : column)),
+    subscriptions: {},
+  };
+  const [sum] = (await checksums(connection, whole, record, "true")).values();
   const hash = shortHash(JSON.stringify(columns)) + (sum?.digest ?? "");
   return { columns, rows: sum?.rows ?? 0, file: { name: catalogName(tables.main), stamp: hash, hash } };
 }

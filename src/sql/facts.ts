@@ -22,6 +22,8 @@ export interface SqlFacts {
   readonly isPlainSelect: boolean;
   readonly hasCollation: boolean;
   readonly readsClock: boolean;
+  /** It selects from a function, which may stand for any table. */
+  readonly hasTableFunction: boolean;
   /** A column that it does not name could change its result, even if it held only NULL. `to_json(t)` is such a use. */
   readonly seesAllColumns: boolean;
   /** Its columns cannot be known without running it, as with PIVOT. */
@@ -118,6 +120,7 @@ export function factsOfTree(sql: string, tree: Node): SqlFacts {
     words: wordsIn(sql),
     isPlainSelect: isPlainSelect(query),
     hasCollation: nodes.some(([node]) => node.class === "COLLATE" || node.collation !== undefined),
+    hasTableFunction: nodes.some(([node]) => node.type === "TABLE_FUNCTION"),
     readsClock: nodes.some(([node]) => clockIn(node) !== undefined),
     hasDynamicColumns: false,
   };
@@ -145,6 +148,7 @@ export function factsOfText(sql: string): SqlFacts {
     words,
     isPlainSelect: false,
     hasCollation: true,
+    hasTableFunction: true,
     readsClock: [...words].some((word) => CLOCKS.test(word)),
     seesAllColumns: true,
     hasDynamicColumns: words.has("pivot") || words.has("pivot_wider"),
@@ -158,6 +162,7 @@ export function uniteFacts(all: readonly SqlFacts[]): SqlFacts {
     words: new Set(all.flatMap(({ words }) => [...words])),
     isPlainSelect: all.length === 1 && all.every((facts) => facts.isPlainSelect),
     seesAllColumns: all.some((facts) => facts.seesAllColumns),
+    hasTableFunction: all.some((facts) => facts.hasTableFunction),
     readsClock: all.some((facts) => facts.readsClock),
     hasCollation: all.some((facts) => facts.hasCollation),
     hasDynamicColumns: all.some((facts) => facts.hasDynamicColumns),
@@ -179,4 +184,23 @@ export function clockIn(node: Node): string | undefined {
     /^(now|today|tomorrow|yesterday)$/i.test(word) &&
     /"(date|time\w*)"/i.test(JSON.stringify({ ...node, child: null }));
   return isTime ? `'${word}'` : undefined;
+}
+
+/** What may be a table in text that has no parse tree, such as a function's body with SQL inside its strings. */
+export function namesAfterFrom(text: string): Pick<TableName, "schema" | "name">[] {
+  const name = String.raw`[\p{L}\p{N}_$."]+`;
+  const list = new RegExp(
+    String.raw`\b(?:from|join|(?:un)?pivot|table)\s+(?:only\s+)?((?:${name}(?:\s+(?:as\s+)?\w+)?\s*,\s*)*${name})`,
+    "giu",
+  );
+  return [...text.matchAll(list)].flatMap(([, items = ""]) =>
+    items.split(",").map((item) => {
+      const [own = "", schema] = (item.trim().split(/\s/)[0] ?? "")
+        .replaceAll('"', "")
+        .toLowerCase()
+        .split(".")
+        .reverse();
+      return { schema, name: own };
+    }),
+  );
 }

@@ -161,3 +161,18 @@ export function adjustedChecksum(
   const rows = before.rows + (added?.rows ?? 0) - (removed?.rows ?? 0);
   return { rows, digest: rows === 0 ? undefined : digestOfSum(prefix, sumOf(before) + sumOf(added) - sumOf(removed)) };
 }
+
+/** Changes with the rows of any table or view, or with its columns. */
+export async function digestOfTable(
+  connection: Connection,
+  table: string,
+  columns: readonly Column[],
+): Promise<string> {
+  const { dialect } = connection;
+  if (columns.length === 0) return "absent";
+  const prints = `select ${dialect.once(fingerprintOfRow(dialect, columns))} as _daybook_print from ${table} r`;
+  const sums = await connection.rows(
+    `select count(*) as n, ${dialect.sumOfFingerprints("_daybook_print")} as total from (${prints}) d`,
+  );
+  return shortHash(JSON.stringify([columns, sums]));
+}

@@ -1,5 +1,6 @@
 import type { Output } from "../output.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Connection, Routines } from "../warehouses/warehouse.ts";
 import type { Deployment } from "./deployment.ts";
 import type { Target } from "./names.ts";
 
@@ -12,6 +13,8 @@ export interface TaskContext extends Deployment, Target {
   /** False under `--no-side-effects`. */
   readonly hasSideEffects: boolean;
   readonly output: Output;
+  /** As the catalog has them, read once for the command. */
+  readonly routines: (connection: Connection) => Promise<Routines>;
   /** Tells the user something that is no failure. */
   readonly note: (message: string) => void;
   /** Fails an interval whose attempt has already ended well. */

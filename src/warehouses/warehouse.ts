@@ -58,10 +58,31 @@ export interface KeyIndex {
 /** Every table and view, by `schema.name` in lower case, with its columns. */
 export type TableList = ReadonlyMap<string, readonly Column[]>;
 
+export interface Routines {
+  readonly names: readonly string[];
+  readonly defersTriggers: boolean;
+}
+
+/** What a SELECT reads, however it gets there. */
+export interface Reach {
+  /** Every table, by its quoted name. */
+  readonly tables: readonly string[];
+  /** The tables or views among which any change to those shows, and that the role may read. */
+  readonly watchable: readonly string[];
+  /** The functions by which it reads files. */
+  readonly fileReaders: readonly string[];
+}
+
 export interface Catalog {
   tables(): Promise<TableList>;
   /** The names of the functions, views and foreign tables that others have defined, and whether any trigger waits for the commit. */
-  routines(): Promise<{ names: string[]; defersTriggers: boolean }>;
+  routines(): Promise<Routines>;
+  /** The SQL of those routines of a name, in lower case, whose edits `Reach.watchable` would not show. */
+  routineText(name: string): Promise<string>;
+  /** By the engine's own binding, with nothing run. `bodies` has the SQL of the routines that it may call. */
+  reachOf(select: string, bodies: readonly string[]): Promise<Reach>;
+  /** Those of a table or a view that the role may read. It has none if it is not there. */
+  readableColumns(table: string): Promise<Column[]>;
   /** What has been put on a table, or depends on it. */
   attachmentsOf(table: string): Promise<Attachment[]>;
   /** Whether it is a view that Daybook made, at a glance. */

@@ -5,11 +5,11 @@ import { formatOfName } from "../ingest/endings.ts";
 import { locationOf, patternFor } from "../ingest/locations.ts";
 import { storeOf } from "../ingest/stores/choose.ts";
 import type { FileFormat } from "../project/options.ts";
-import { readUnrecorded } from "../sources/source.ts";
 import { refuseUndatedRows, runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import type { TaskContext } from "../tables/task-context.ts";
 import type { Interval } from "../time/interval.ts";
+import { whileReading } from "./reading.ts";
 import type { Outcome } from "./writer.ts";
 
 interface ExportFormat {
@@ -30,17 +30,15 @@ export async function exportInterval(task: TaskContext, interval: Interval, opti
   };
   return (await storeOf(location)).publish(location, async (path) => {
     const written = await warehouse.use({ write: false, signal }, async (connection) => {
-      const relations = new Relations(connection, await task.store.refresh(connection), task);
-      await connection.setZone(step.grid.zone.name);
-      await refuseUndatedRows(connection, relations, step, pipeline);
-      const select = relations.render(sqlOf(step), interval);
-      const warnings = await runChecks(connection, relations, step, interval, select);
-      const rows = await connection.files.write(select, path, file);
-      return {
-        rows,
-        warnings,
-        isProvisional: await readUnrecorded(connection, pipeline, task.store.ledger, step),
-      };
+      const ledger = await task.store.refresh(connection);
+      const relations = new Relations(connection, ledger, task);
+      const [result, unmarked] = await whileReading(task, connection, ledger, [interval], async () => {
+        await refuseUndatedRows(connection, relations, step, pipeline);
+        const select = relations.render(sqlOf(step), interval);
+        const warnings = await runChecks(connection, relations, step, interval, select);
+        return { warnings, rows: await connection.files.write(select, path, file) };
+      });
+      return { ...result, ...unmarked };
     });
     return { ...written, files: [{ name: pattern.show(location), stamp: "", hash: await hashFile(path) }] };
   });

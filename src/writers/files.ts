@@ -11,6 +11,7 @@ import { rowsToWrite } from "../tables/staged.ts";
 import type { TaskContext } from "../tables/task-context.ts";
 import { listSome } from "../text.ts";
 import { hasLayouts, layoutOf, NO_LAYOUT } from "./layouts.ts";
+import { whileReading } from "./reading.ts";
 import { writeRows } from "./rows.ts";
 import type { Batch, Outcome, TableWriter, Write } from "./writer.ts";
 
@@ -88,6 +89,10 @@ async function prepareWrite(task: TaskContext, batch: Batch, staged: StagedFiles
       rows,
       rejects,
     });
+    const hasChecks = checked !== undefined && checked.size > 0;
+    const [, { watched = undefined } = {}] = hasChecks
+      ? await whileReading(task, connection, transaction, intervals, async () => undefined)
+      : [];
     for (const warning of staged === undefined ? [] : warningsOf(task, transaction, staged))
       transaction.afterCommit(() => task.note(warning));
     return (cell): Outcome | "given up" => {
@@ -99,6 +104,7 @@ async function prepareWrite(task: TaskContext, batch: Batch, staged: StagedFiles
         rejected: loaded.rejected || undefined,
         digest: checksums.get(cell.interval.startMs)?.digest,
         files: loaded.files,
+        watched,
         warnings: checked?.get(cell.interval.startMs),
         layout: hasLayouts(step) ? layout : undefined,
         sought: cell.input?.sought === loaded.files[0]?.name ? undefined : cell.input?.sought,

@@ -11,10 +11,13 @@ import { stepWithId } from "../../project/graph.ts";
 import { checksOfScope, isView, isWhole, readerFor, type Step, type StepCheck } from "../../project/step.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
 import { checkId, rowsFoundBy } from "../../tables/select/checks.ts";
+import type { Watched } from "../../tables/select/reach.ts";
+import { fingerprintOfWatched, watchedByChecks } from "../../tables/select/reach.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { shortHash } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME } from "../../time/interval.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { checkLoadedRows, recordMet, unmetChecks } from "./new-checks.ts";
 
 /** How a check of a whole table last came out. */
@@ -23,6 +26,8 @@ export interface TableCheckResult {
   readonly check: string;
   /** A hash of the state of all that it read. */
   readonly basis: string;
+  /** As in `Built`. */
+  readonly watched?: Watched | undefined;
   /** Absent if it passed. */
   readonly message?: string | undefined;
 }
@@ -58,19 +63,31 @@ function closingChecks(ledger: Ledger, step: Step): StepCheck[] {
 }
 
 /** The checks whose tables have changed since they were made. `repeatsFailures` adds those that failed then. */
-export function tableChecksDue(deployment: Deployment, step: Step, repeatsFailures: boolean): StepCheck[] {
+export function tableChecksDue(
+  { deployment, watched }: LiveSnapshot,
+  step: Step,
+  repeatsFailures: boolean,
+): StepCheck[] {
   const { ledger } = deployment.store;
   if (!ledger.hasWork(step.id)) return [];
   return closingChecks(ledger, step).filter((check) => {
     const last = lastResultOf(ledger, step, check);
-    return (repeatsFailures && last?.message !== undefined) || last?.basis !== basisOf(deployment, step, check);
+    const hasMoved = Object.entries(last?.watched ?? {}).some(([name, print]) => watched.get(name) !== print);
+    return (
+      hasMoved || (repeatsFailures && last?.message !== undefined) || last?.basis !== basisOf(deployment, step, check)
+    );
   });
 }
 
 /** With `warnings`, a check of rows has been met. */
 type Made = TableCheckResult & { readonly warnings?: ReadonlyMap<Entry, string> };
 
-function make(deployment: Deployment, step: Step, check: StepCheck, signal: AbortSignal): Promise<Made> {
+function make(
+  { deployment, routines, watched: seen }: LiveSnapshot,
+  step: Step,
+  check: StepCheck,
+  signal: AbortSignal,
+): Promise<Made> {
   const { pipeline, warehouse, store } = deployment;
   return warehouse.use({ write: false, signal }, async (connection) => {
     const ledger = await store.refresh(connection);
@@ -79,8 +96,14 @@ function make(deployment: Deployment, step: Step, check: StepCheck, signal: Abor
       await connection.setZone(step.grid.zone.name);
       if (check.scope === "table") {
         const reader = { ...readerFor(step, check), reads: check.reads };
-        const relations = new Relations(connection, ledger, { pipeline, step: reader, id: step.id });
-        return { ...result, message: await rowsFoundBy(connection, relations.render(check, ALL_TIME)) };
+        const target = { pipeline, step: reader, id: step.id, routines };
+        const names = await watchedByChecks(connection, ledger, target, [check], [ALL_TIME]);
+        for (const name of names) seen.set(name, await fingerprintOfWatched(connection, name));
+        const watched =
+          names.length === 0 ? undefined : Object.fromEntries(names.map((name) => [name, seen.get(name) ?? ""]));
+        await connection.setZone(step.grid.zone.name);
+        const relations = new Relations(connection, ledger, target);
+        return { ...result, watched, message: await rowsFoundBy(connection, relations.render(check, ALL_TIME)) };
       }
       const found = await checkLoadedRows(connection, ledger, { pipeline, step, id: step.id }, check);
       const [first] = found;
@@ -96,19 +119,19 @@ function make(deployment: Deployment, step: Step, check: StepCheck, signal: Abor
 
 /** Makes a step's checks that are due, and records how they came out. Gives those that it made. */
 export async function makeTableChecks(
-  deployment: Deployment,
+  snapshot: LiveSnapshot,
   step: Step,
   repeatsFailures: boolean,
   signal: AbortSignal,
 ): Promise<StepCheck[]> {
-  const { ledger } = deployment.store;
-  const due = tableChecksDue(deployment, step, repeatsFailures);
+  const { deployment, ledger } = snapshot;
+  const due = tableChecksDue(snapshot, step, repeatsFailures);
   if (due.length === 0) return due;
   const made = new Map<StepCheck, Made | undefined>();
   for (const check of closingChecks(ledger, step))
     made.set(
       check,
-      due.includes(check) ? await make(deployment, step, check, signal) : lastResultOf(ledger, step, check),
+      due.includes(check) ? await make(snapshot, step, check, signal) : lastResultOf(ledger, step, check),
     );
   const results = [...made.values()].flatMap((result) => (result === undefined || result.warnings ? [] : result));
   const note = tableChecksNote(step.id);

@@ -4,7 +4,7 @@
 import type { Pipeline, Step } from "../../project/step.ts";
 import { CLOCKS, wordsIn } from "../../sql/facts.ts";
 import { quoteName } from "../../sql/text.ts";
-import type { Catalog } from "../../warehouses/warehouse.ts";
+import type { Routines } from "../../warehouses/warehouse.ts";
 
 export interface Unseen {
   /** The words of each name whose SQL Daybook has not seen. */
@@ -12,8 +12,7 @@ export interface Unseen {
   readonly defersTriggers: boolean;
 }
 
-export async function unseenIn(catalog: Catalog): Promise<Unseen> {
-  const { names, defersTriggers } = await catalog.routines();
+export function unseenIn({ names, defersTriggers }: Routines): Unseen {
   return { names: [...new Set(names)].map((name) => [...wordsIn(quoteName(name))]), defersTriggers };
 }
 

@@ -1,10 +1,13 @@
 import { present } from "../../errors.ts";
 import { describeFault } from "../../faults.ts";
+import { rebuiltCause } from "../../ledger/causes.ts";
+import type { Cause } from "../../ledger/records.ts";
 import { type Attempt, type Entry, GIVEN_UP } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { hasTable } from "../../project/step.ts";
+import { hasTable, isDerived } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";
+import { catalogName } from "../../tables/names.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Outcome, Write } from "../../writers/writer.ts";
@@ -49,6 +52,20 @@ function attemptOf(task: TaskAttempt, cell: Cell, entry: Entry, log: string = ""
   };
 }
 
+/** An earlier release did not note what an interval read by name, so the first to find such a table reopens the others. */
+function beginWatching({ id, step }: TaskAttempt, transaction: Transaction, [cell]: readonly Cell[]): void {
+  const record = present(transaction.record(id), "the step's record");
+  const [table] = Object.keys((cell && transaction.entry(id, cell.interval.startMs)?.built?.watched) ?? {});
+  if (table === undefined || record.isWatching || !isDerived(step) || step.isHighWaterMark) return;
+  transaction.setRecord(id, { ...record, isWatching: true });
+  const unwatched = transaction
+    .entriesOf(id)
+    .values()
+    .filter(({ state, built }) => state === "done" && built?.definition === step.definition && !built.watched);
+  const causes: Cause[] = [{ ...rebuiltCause(catalogName(table)), kind: "unfollowed" }];
+  transaction.mark(unwatched.map(({ startMs }) => ({ id, startMs, causes })));
+}
+
 /** Makes a write and records its intervals. Gives the fault of any that failed in part, to be thrown after the commit. */
 export async function applyWrite(
   task: TaskAttempt,
@@ -79,6 +96,7 @@ export async function applyWrite(
     transaction.settle(task.id, entry);
     if (!built.isVacant) transaction.attempts.push(attemptOf(task, cell, entry, log));
   }
+  beginWatching(task, transaction, cells);
   const record = present(transaction.record(task.id), "the step's record");
   const isSlow = (hasTable(task.step) && performance.now() - task.startedMs > SLOW_MS) || undefined;
   if (record.isSlow !== isSlow) transaction.setRecord(task.id, { ...record, isSlow });

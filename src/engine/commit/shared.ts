@@ -131,7 +131,7 @@ export class Committer {
     const { run } = first;
     let shared: SharedTransaction | undefined;
     const fill = async (transaction: Transaction, connection: Connection): Promise<SharedTransaction> => {
-      this.unseen ??= await unseenIn(connection.catalog);
+      this.unseen ??= unseenIn(await run.snapshot.routines(connection));
       shared = new SharedTransaction(run, connection, transaction);
       const mayJoin = (task: Task): boolean => this.mayShare(task, transaction) && isEntered(task, transaction);
       for (const task of tasks) if (task.run !== run || !(await shared.add(task, mayJoin))) break;

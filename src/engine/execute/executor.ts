@@ -67,6 +67,7 @@ export function beginAttempt(
     allowLoss: mayLose(settings, step),
     hasSideEffects: settings.sideEffects !== false,
     output: new Output(),
+    routines: snapshot.routines,
     startedMs: performance.now(),
     note: (message): void => journal.note(message),
     failLater: failLater ?? ((_, error): void => journal.note(error.message)),

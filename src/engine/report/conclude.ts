@@ -29,7 +29,7 @@ async function reportChecks({ snapshot, policy, journal, steps, signal }: Run): 
   // Another pipeline of this command may have changed a table that a check reads.
   if (steps.some((step) => checksOfScope(step, "table").length > 0)) await snapshot.refresh();
   for (const step of steps) {
-    const made = await makeTableChecks(snapshot.deployment, step, !policy.reportsOnlyNews, signal);
+    const made = await makeTableChecks(snapshot, step, !policy.reportsOnlyNews, signal);
     for (const standing of standingChecks(snapshot.ledger, [step])) {
       const { check } = standing;
       const isNew = made.includes(check) || (check.scope === "rows" && journal.written.has(step));

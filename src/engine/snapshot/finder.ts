@@ -1,4 +1,6 @@
 import { cached } from "../../collections.ts";
+import { FatalError } from "../../errors.ts";
+import { asFatal } from "../../faults.ts";
 import type { CompactedRange } from "../../ledger/compacted.ts";
 import { placementOf } from "../../ledger/records.ts";
 import { StepEntries } from "../../ledger/step-entries.ts";
@@ -13,6 +15,7 @@ import { hasInput, intervalAt, intervalHolding, type Step } from "../../project/
 import { isAsLoaded } from "../../sources/listing.ts";
 import { type Look, sourceOf, type Unrecorded } from "../../sources/source.ts";
 import type { Deployment } from "../../tables/deployment.ts";
+import { fingerprintOfWatched } from "../../tables/select/reach.ts";
 import type { Interval } from "../../time/interval.ts";
 
 /** What it needs of the snapshot that it is part of. */
@@ -28,7 +31,9 @@ type Wanted = readonly [Step, readonly Interval[]];
 export class InputFinder {
   readonly found: Map<StepId, Map<number, Input>> = new Map();
   readonly unchanged: Map<StepId, StepEntries> = new Map();
-  /** Grows whenever those two change. */
+  /** The fingerprints that the tables which entries watch have now. */
+  readonly watched: Map<string, string> = new Map();
+  /** Grows whenever those change. */
   revision = 0;
   unrecorded: Unrecorded = "foreseen";
   mayRecord = true;
@@ -89,12 +94,16 @@ export class InputFinder {
 
   /** Finds the files of the selected intervals. Those already found are looked for again only if a step may have made them. */
   async listSelected(selection: Selection, step: Step): Promise<void> {
+    await this.lookAtWatched(step);
     for (const wanted of this.unlisted(selection, step)) await this.list(...wanted);
   }
 
   /** Whether `listSelected` has nothing to look for. */
   hasListed(selection: Selection, step: Step): boolean {
-    return [...this.unlisted(selection, step)].every(([, intervals]) => intervals.length === 0);
+    return (
+      this.watchedBy(step).length === 0 &&
+      [...this.unlisted(selection, step)].every(([, intervals]) => intervals.length === 0)
+    );
   }
 
   /** Looks for the files of intervals that have loaded nothing, which tells the missing from the pending. */
@@ -107,7 +116,9 @@ export class InputFinder {
     await this.listUnloaded(
       [...withAncestors(pipeline, pipeline.steps.values())].filter(({ id }) => id.pipeline !== pipeline.name),
     );
-    for (const step of [...steps].filter(hasInput)) {
+    for (const step of steps) {
+      await this.lookAtWatched(step);
+      if (!hasInput(step)) continue;
       const indexes = this.snapshot.planner().indexesOf(step, range);
       await this.list(
         step,
@@ -119,6 +130,10 @@ export class InputFinder {
   /** Whether every file that it has looked for is as it was. */
   async isStillSo(): Promise<boolean> {
     const { pipeline } = this.snapshot;
+    for (const [name, print] of await this.fingerprints([...this.watched.keys()]))
+      if (this.watched.get(name) !== print) return false;
+    const isKnown = (step: Step): boolean => this.watchedBy(step).every((name) => this.watched.has(name));
+    if (![...pipeline.steps.values()].every(isKnown)) return false;
     for (const [id, known] of this.found) {
       const step = stepWithId(pipeline, id);
       const intervals = [...known.keys()].map((startMs) => intervalHolding(step, startMs));
@@ -131,6 +146,34 @@ export class InputFinder {
     return [...this.unchanged].every(([id, { compactedRanges }]) =>
       compactedRanges.every((compacted) => isAsLoaded(stepWithId(pipeline, id), compacted)),
     );
+  }
+
+  /** Looks at what a step's entries watch. What it has seen is looked at again only if a step may have written it. */
+  async lookAtWatched(step: Step): Promise<void> {
+    const names = this.watchedBy(step).filter((name) => step.reads.length > 0 || !this.watched.has(name));
+    for (const [name, print] of await this.fingerprints(names)) this.watched.set(name, print);
+    this.revision += names.length;
+  }
+
+  private watchedBy(step: Step): string[] {
+    const { ledger, rebuilds } = this.snapshot;
+    const names = new Set<string>();
+    for (const { built } of ledger.entriesOf(rebuilds.has(step.id) ? step.id.rebuild : step.id).loose.values())
+      for (const name in built?.watched) names.add(name);
+    return [...names];
+  }
+
+  private async fingerprints(names: readonly string[]): Promise<Map<string, string>> {
+    const found = new Map<string, string>();
+    for (const name of names)
+      await this.snapshot.deployment.warehouse.use({ write: false, signal: this.signal }, async (connection) => {
+        // If it cannot be read, its reader's run says why.
+        const print = await fingerprintOfWatched(connection, name).catch((error: unknown) =>
+          asFatal(error) instanceof FatalError || this.signal?.aborted ? Promise.reject(error) : "unreadable",
+        );
+        found.set(name, print);
+      });
+    return found;
   }
 
   private *unlisted(selection: Selection, step: Step): Generator<Wanted> {

@@ -10,7 +10,7 @@ import { columnConflict } from "../../sql/columns.ts";
 import { refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { zoneNamed } from "../../time/zone.ts";
-import type { Connection, TableList } from "../../warehouses/warehouse.ts";
+import type { Connection, Routines, TableList } from "../../warehouses/warehouse.ts";
 import { InputFinder } from "./finder.ts";
 import { basisOf, type Inspection, inspect } from "./inspect.ts";
 
@@ -20,7 +20,7 @@ export interface SnapshotOptions {
   /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
   readonly takesOver?: boolean;
   /** Shared by the snapshots of one command: the warehouse's tables, with the state of the ledger that they go with. */
-  readonly catalog?: { tables?: TableList; revision?: number; records?: string };
+  readonly catalog?: { tables?: TableList; revision?: number; records?: string; routines?: Routines };
 }
 
 /** A ledger that was read this lately is not read again between steps. Each commit takes it in anyway. */
@@ -41,6 +41,7 @@ export class LiveSnapshot implements Snapshot {
   readonly finder: InputFinder;
   readonly inputs: InputFinder["found"];
   readonly unchanged: InputFinder["unchanged"];
+  readonly watched: InputFinder["watched"];
   readonly rebuilds: Map<StepId, string> = new Map();
   readonly earlier: Map<StepId, Map<string, Earlier>> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
@@ -55,11 +56,18 @@ export class LiveSnapshot implements Snapshot {
     this.pipeline = deployment.pipeline;
     this.nowMs = options.nowMs ?? deployment.clock();
     this.realNowMs = Date.now();
-    this.options = options;
+    this.options = { catalog: {}, ...options };
     this.finder = new InputFinder(this, options.signal);
     this.inputs = this.finder.found;
     this.unchanged = this.finder.unchanged;
+    this.watched = this.finder.watched;
   }
+
+  readonly routines = async (connection: Connection): Promise<Routines> => {
+    const { catalog = {} } = this.options;
+    catalog.routines ??= await connection.catalog.routines();
+    return catalog.routines;
+  };
 
   get ledger(): Ledger {
     return this.deployment.store.ledger;
@@ -74,8 +82,19 @@ export class LiveSnapshot implements Snapshot {
 
   /** A planner that sees a transaction's writes. */
   plannerIn(ledger: Ledger): Planner {
-    const { pipeline, nowMs, realNowMs, goneOwners, inputs, unchanged, rebuilds, earlier } = this;
-    return new Planner({ pipeline, nowMs, realNowMs, goneOwners, inputs, unchanged, rebuilds, earlier, ledger });
+    const { pipeline, nowMs, realNowMs, goneOwners, inputs, unchanged, watched, rebuilds, earlier } = this;
+    return new Planner({
+      pipeline,
+      nowMs,
+      realNowMs,
+      goneOwners,
+      inputs,
+      unchanged,
+      watched,
+      rebuilds,
+      earlier,
+      ledger,
+    });
   }
 
   isInspected(step: Step, ledger: Ledger = this.ledger): boolean {

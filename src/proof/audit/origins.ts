@@ -90,6 +90,7 @@ function askAgain(
     note,
     allowLoss: false,
     hasSideEffects: false,
+    routines: snapshot.routines,
     output: new Output(),
     failLater: (_: unknown, error: Error): void => note(error.message),
   };

@@ -1,7 +1,5 @@
 import { withAncestors } from "../../project/graph.ts";
 import { isDerived, type Pipeline, type Step } from "../../project/step.ts";
-import { CLOCKS } from "../../sql/facts.ts";
-import { isSignificant, tokenize } from "../../sql/text.ts";
 import type { Draft } from "./finding.ts";
 
 /** A `database` step whose rows change at the origin, as a key on them or `refresh` shows. */
@@ -39,18 +37,6 @@ function lintSnapshot(pipeline: Pipeline, step: Step): Draft[] {
   ];
 }
 
-function lintCondition({ keying }: Step): Draft[] {
-  const words = tokenize(keying?.deletedWhen ?? "")
-    .filter(isSignificant)
-    .map(({ text }) => text.toLowerCase());
-  const clock = words.find(
-    (word, at) => CLOCKS.test(word) && (words[at + 1] === "(" || /^(current_|local)/.test(word)),
-  );
-  if (clock === undefined) return [];
-  const message = `${clock} is when a row happens to load, so a rebuild would delete other keys. Keep such rows, and leave them out in the step that reads this one.`;
-  return [{ rule: "clock", severity: "error", place: "deletedWhen", message }];
-}
-
 export function lintChangingRows(pipeline: Pipeline, step: Step): Draft[] {
-  return [...lintWindowOnUpdates(pipeline, step), ...lintSnapshot(pipeline, step), ...lintCondition(step)];
+  return [...lintWindowOnUpdates(pipeline, step), ...lintSnapshot(pipeline, step)];
 }

@@ -1,3 +1,4 @@
+import { listOf } from "../../collections.ts";
 import { codeOf, refusal } from "../../errors.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
 import { canOpen } from "../../project/graph.ts";
@@ -65,7 +66,7 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
     }
     const hits = parsed === undefined ? [] : lintTree(parsed.tree, endsOf(step));
     return [
-      ...(isForeign ? [] : lintTables(pipeline, step, facts.tables, placeAt)),
+      ...(isForeign ? [] : lintTables(pipeline, facts.tables, placeAt, analysed !== step.condition)),
       ...hits.map(
         ({ rule, node, reason, fix, picksRows }): Draft => ({
           rule,
@@ -77,7 +78,7 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
     ];
   });
   // A check writes no rows, so only what it depends on matters.
-  return analysed === step.sql
+  return analysed === step.sql || analysed === step.condition
     ? drafts
     : drafts.filter(({ severity, rule }) => severity === "error" && rule !== "clock");
 }
@@ -175,6 +176,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
     ];
     const labelled = [
       ...(sql === undefined ? [] : [[step.sqlFile ?? "sql", sql] as const]),
+      ...listOf(step.condition).map((each) => ["deletedWhen", each] as const),
       ...checks.map((check) => [`checks.${check.name}`, check] as const),
     ];
     for (const [label, analysed] of labelled) drafts.push(...lintSql(pipeline, step, analysed, label, options));

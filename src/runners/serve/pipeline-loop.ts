@@ -115,7 +115,7 @@ export class PipelineLoop {
   /** The states as of now, from memory: the page and the metrics cost the warehouse nothing. */
   view(): Planner {
     const { pipeline, store, warehouse, clock } = this.deployment;
-    const { inputs, unchanged, rebuilds, earlier } = this.snapshot;
+    const { inputs, unchanged, watched, rebuilds, earlier } = this.snapshot;
     if (this.viewed?.of !== this.revision) {
       // The planner takes this process's own claims for interrupted work. The page must show them as running.
       const goneOwners = new Set([...this.snapshot.goneOwners].filter((owner) => owner !== warehouse.owner));
@@ -126,6 +126,7 @@ export class PipelineLoop {
           ledger: store.ledger,
           inputs,
           unchanged,
+          watched,
           rebuilds,
           earlier,
           goneOwners,
@@ -331,7 +332,7 @@ export class PipelineLoop {
       if (intervals.length > 0) written.set(step, [...(written.get(step) ?? []), ...intervals]);
     this.uncounted.clear();
     const hasWritten = written.size > 0;
-    const hasChecksDue = run.steps.some((step) => tableChecksDue(deployment, step, false).length > 0);
+    const hasChecksDue = run.steps.some((step) => tableChecksDue(run.snapshot, step, false).length > 0);
     if (hasChecksDue || hasWritten || run.uncounted.length > 0) await conclude(run);
     const owed = this.cells(run.snapshot.planner()).filter(({ state }) => !SETTLED.includes(state));
     this.backoff.forgetAllBut(owed, deployment.clock());

@@ -86,6 +86,7 @@ export async function carryOut(
   const run = await resume(assignment);
   const { snapshot, selection } = run;
   const step = stepNamed(snapshot.pipeline, name);
+  await snapshot.finder.lookAtWatched(step);
   await snapshot.finder.list(
     step,
     indexes.map((index) => intervalAt(step, index)),

@@ -67,11 +67,14 @@ export class Relations {
         options.filter === undefined ? select : this.tableOf(this.declared(mention), false).rows(options.filter);
       return this.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
     };
-    const isIncremental =
-      options.isIncremental ?? (template.scan.names.has("is_incremental") && this.hasPast(interval));
+    const isIncremental = options.isIncremental ?? this.isIncremental({ template }, interval);
     const sql = asSql(template.render({ ...templateContext(this.step, interval), relation, isIncremental }));
     if (named.length === 0) return `${sql}\n`;
     return `with ${named.map((select, at) => `_daybook_rows_${at + 1} as (${select})`).join(", ")} select * from (${sql}\n) q`;
+  }
+
+  isIncremental({ template }: Pick<AnalysedSql, "template">, interval: Interval): boolean {
+    return template.scan.names.has("is_incremental") && this.hasPast(interval);
   }
 
   /** The rows that a read gives an interval. */

@@ -2,6 +2,7 @@ import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText, VIEW_ALIAS } from "../../sql/text.ts";
 import { type Attachment, type Catalog, tableListOf } from "../warehouse.ts";
+import { reachInDuckDb } from "./reach.ts";
 
 const TRIAL_VIEW = "_daybook_trial_view";
 
@@ -60,6 +61,19 @@ export function catalogOf(attached: { readonly duck: Duck; readonly database: st
       );
       return { names: found.map(({ name }) => name), defersTriggers: false };
     },
+    async routineText(name): Promise<string> {
+      const found = await attached.duck.rows<{ sql: string }>(
+        `select parameters || ' ' || macro_definition as sql from (select function_name, array_to_string(parameters, ',') as parameters, macro_definition from duckdb_functions() where not internal) where lower(function_name) = ${quoteText(name)}
+         union all select sql from duckdb_views() where not internal and not contains(sql, '${VIEW_ALIAS}') and lower(view_name) = ${quoteText(name)} order by 1`,
+      );
+      return found.map(({ sql }) => sql).join("\n");
+    },
+    readableColumns: (table) =>
+      attached.duck.rows(
+        `select column_name as name, data_type as type from duckdb_columns() where database_name = ${quoteText(attached.database)}
+         and '"' || replace(schema_name, '"', '""') || '"."' || replace(table_name, '"', '""') || '"' = ${quoteText(table)} order by column_index`,
+      ),
+    reachOf: (select, bodies) => reachInDuckDb(attached.duck, attached.database, select, bodies),
     tables: async () =>
       tableListOf(
         await attached.duck.rows(

@@ -5,6 +5,7 @@ import { fromPostgres } from "../../drivers/postgres/types.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
 import { type Attachment, type Catalog, type TableList, tableListOf } from "../warehouse.ts";
+import { reachInPostgres } from "./reach.ts";
 import { isOwnView, liftsOfViews, putView, viewIs } from "./views.ts";
 
 interface Found {
@@ -64,6 +65,20 @@ export function catalogOf(session: Session): Catalog {
       const deferred = await session.rows("select 1 from pg_trigger where tginitdeferred and not tgisinternal limit 1");
       return { names: found.map(({ name }) => name), defersTriggers: deferred.length > 0 };
     },
+    async routineText(name): Promise<string> {
+      const found = await session.rows<{ sql: string }>(
+        `select coalesce(pg_get_function_sqlbody(oid), prosrc) as sql from pg_proc where oid >= 16384 and lower(proname) = ${quoteText(name)} order by 1`,
+      );
+      return found.map(({ sql }) => sql).join("\n");
+    },
+    async readableColumns(table): Promise<Column[]> {
+      const rows = await session.rows<Column>(
+        `select attname as name, format_type(atttypid, atttypmod) as type from pg_attribute where attrelid = to_regclass(${quoteText(table)})
+         and attnum > 0 and not attisdropped and has_column_privilege(attrelid, attnum, 'select') order by attnum`,
+      );
+      return rows.map(({ name, type }) => ({ name, type: fromPostgres(type) }));
+    },
+    reachOf: (select, bodies) => reachInPostgres(session, select, bodies),
     async tables(): Promise<TableList> {
       const rows = await session.rows<Column & { owner: string }>(
         `select lower(nspname || '.' || relname) as owner, attname as name, format_type(atttypid, atttypmod) as type

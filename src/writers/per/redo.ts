@@ -3,10 +3,9 @@ import { failure, present } from "../../errors.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
 import type { Built, StepRecord } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
-import type { Pipeline } from "../../project/step.ts";
+import type { Pipeline, Step } from "../../project/step.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
-import { readUnrecorded } from "../../sources/source.ts";
 import { nameList } from "../../sql/clauses.ts";
 import { sameColumns } from "../../sql/columns.ts";
 import { adjustedChecksum, asOneInterval, type Checksum, checksums, digestPrefix } from "../../tables/checksums.ts";
@@ -14,6 +13,7 @@ import { type Target, tablesOf } from "../../tables/names.ts";
 import { countOf } from "../../tables/queries.ts";
 import { reshapeTables } from "../../tables/reshape.ts";
 import { checkId } from "../../tables/select/checks.ts";
+import { fingerprintOfWatched } from "../../tables/select/reach.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { aligned } from "../../tables/staged.ts";
 import { perColumnsIn } from "../../tables/stored.ts";
@@ -21,6 +21,7 @@ import { plural } from "../../text.ts";
 import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { changeOfRows, type Delta } from "../changes.ts";
+import { whileReading } from "../reading.ts";
 import { inTransaction, type Outcome, type TableWriter } from "../writer.ts";
 import { BATCH, batchesOfValues, type ValueSource } from "./batches.ts";
 import { layoutPer } from "./layout.ts";
@@ -60,6 +61,14 @@ async function checksumOf(
   return (await checksums(connection, tables, record, "true")).get(OPENING_MS);
 }
 
+async function hasWatchedChanged(connection: Connection, step: Step, { watched = {} }: Built): Promise<boolean> {
+  let hasChanged = false;
+  for (const [name, print] of Object.entries(watched))
+    hasChanged ||= (await fingerprintOfWatched(connection, name)) !== print;
+  await connection.setZone(step.grid.zone.name);
+  return hasChanged;
+}
+
 async function index(connection: Connection, sources: readonly ValueSource[]): Promise<void> {
   for (const { table, columns } of sources)
     for (const statement of connection.dialect.lookUpIndex(table, columns)) await connection.run(statement);
@@ -80,7 +89,11 @@ export async function redoValues(
   // Old rows may stand beside new ones only if the same SQL made them.
   const isContinued = !isAfresh && built.definition === step.definition;
   const prefix = digestPrefix(connection.dialect, columns);
-  const isPartial = isContinued && built.valuesDue !== undefined && (built.digest?.startsWith(prefix) ?? true);
+  const isPartial =
+    isContinued &&
+    !(await hasWatchedChanged(connection, step, built)) &&
+    built.valuesDue !== undefined &&
+    (built.digest?.startsWith(prefix) ?? true);
 
   const record = await reshapeTables(connection, transaction, target, columns, per);
   const { main, due } = tablesOf(connection, id, record.shape);
@@ -156,11 +169,9 @@ export async function redoValues(
 
 /** Its batches of values share one commit, so readers never see some values redone and others not. */
 export const PER_WRITER: TableWriter = inTransaction(async (task, { connection }, transaction) => {
-  const redone = await redoValues(connection, transaction, task);
-  const isProvisional = await readUnrecorded(connection, task.pipeline, transaction, task.step);
-  return (): Outcome => ({
-    ...redone,
-    isProvisional,
-    valuesDue: isProvisional || task.step.sql?.facts.readsClock ? undefined : redone.valuesDue,
-  });
+  const [redone, unmarked] = await whileReading(task, connection, transaction, [ALL_TIME], () =>
+    redoValues(connection, transaction, task),
+  );
+  const isAllDue = unmarked.isProvisional || task.step.sql?.facts.readsClock;
+  return (): Outcome => ({ ...redone, ...unmarked, valuesDue: isAllDue ? undefined : redone.valuesDue });
 });

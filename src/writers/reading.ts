@@ -1,0 +1,74 @@
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Built } from "../ledger/records.ts";
+import { Doubt } from "../project/doubts.ts";
+import { nameIn, stepWithId } from "../project/graph.ts";
+import { checksOfScope, isView } from "../project/step.ts";
+import { readUnrecorded } from "../sources/source.ts";
+import { digestOfTable } from "../tables/checksums.ts";
+import { fingerprintOfWatched, watchedByChecks, watchedBySql } from "../tables/select/reach.ts";
+import { storedOf } from "../tables/stored.ts";
+import type { TaskContext } from "../tables/task-context.ts";
+import type { Interval } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
+
+/** What an entry keeps of the reads that no mark follows. */
+export type Unmarked = Pick<Built, "isProvisional" | "watched">;
+
+/** A view is worked out in its reader's zone. Whether that matters is for its rows to say. */
+async function refuseViewsOfOtherZones(
+  connection: Connection,
+  ledger: Ledger,
+  { pipeline, step }: TaskContext,
+): Promise<void> {
+  const { zone } = step.grid;
+  for (const { from } of step.options.silence?.includes("view-zone")
+    ? []
+    : step.reads.filter(({ extent }) => extent === "table")) {
+    const [view, stored] = [stepWithId(pipeline, from), storedOf(connection, ledger, from)];
+    if (!isView(view) || view.grid.zone === zone || stored === undefined) continue;
+    await connection.setZone(view.grid.zone.name);
+    await connection.createTemp("_daybook_view_rows", `select * from ${stored.tables.main}`);
+    await connection.setZone(zone.name);
+    const own = await digestOfTable(connection, "_daybook_view_rows", stored.columns);
+    if (own !== (await digestOfTable(connection, stored.tables.main, stored.columns)))
+      throw new Doubt(
+        "view-zone",
+        `The view "${nameIn(pipeline.name, from)}" gives other rows in this step's zone, ${zone.name}, than in its own, ${view.grid.zone.name}.`,
+        "Make it a table(), or name the zone in its SQL. If that is meant",
+      );
+  }
+}
+
+/** Does a step's work on some intervals, and notes what that read beyond the steps that Daybook writes. */
+export async function whileReading<T>(
+  task: TaskContext,
+  connection: Connection,
+  ledger: Ledger,
+  intervals: readonly Interval[],
+  work: () => Promise<T>,
+): Promise<[T, Unmarked]> {
+  const { pipeline, step } = task;
+  const fingerprints = async (names: readonly string[]): Promise<Map<string, string>> => {
+    const found = new Map<string, string>();
+    for (const name of new Set(names)) found.set(name, await fingerprintOfWatched(connection, name));
+    await connection.setZone(step.grid.zone.name);
+    return found;
+  };
+  const names = await watchedBySql(connection, ledger, task, intervals);
+  const before = await fingerprints(names);
+  await refuseViewsOfOtherZones(connection, ledger, task);
+  const result = await work();
+  const after = await fingerprints([
+    ...names,
+    ...(await watchedByChecks(connection, ledger, task, checksOfScope(step, "rows"), intervals)),
+  ]);
+  // One that changed meanwhile gets a fingerprint that no table has.
+  const watched = [...after].map(([name, print]) => [name, (before.get(name) ?? print) === print ? print : ""]);
+  return [
+    result,
+    {
+      isProvisional: await readUnrecorded(connection, pipeline, ledger, step),
+      watched: watched.length === 0 ? undefined : Object.fromEntries(watched),
+    },
+  ];
+}
