@@ -4,13 +4,15 @@ import { byColumnOf } from "../reads/by-column.ts";
 import { inIntervals, instantOf, inWindow, nameList, sameKey } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { setAsideOf } from "../tables/names.ts";
 import { countOf, hasNullKeys } from "../tables/queries.ts";
 import type { StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { type AuditedStep, type LostKey, lossesOf } from "./counts.ts";
-import { keyFromSource, keyOf, readByValue } from "./keys.ts";
+import { revivedKeys } from "./revived.ts";
+import { keyFromSource, keyOf, readByValue } from "./source-keys.ts";
 
 const JOINED = "_daybook_joined";
 const SAMPLE_SIZE = 5;
@@ -65,11 +67,17 @@ export class KeyAudit {
     const { model, stored, latestDumpMs = OPENING_MS } = this.accounted;
     const latest = connection.dialect.instant(latestDumpMs);
     const key = nameList(this.key);
-    const { main, superseded, marksDeletes = false } = stored?.tables ?? {};
+    const { main, marksDeletes = false } = stored?.tables ?? {};
+    const revived = stored && landed && (await revivedKeys(connection, model, stored, landed));
+    const aside = stored && marksDeletes && setAsideOf(stored.tables, this.key);
+    const deleted =
+      revived === undefined
+        ? aside
+        : `(select *, ${latest} as ${INTERVAL_COLUMN} from (select ${key} from ${aside} except ${revived}) k) d`;
     const held = [
       ...(main === undefined ? [] : [` union all select ${key}, null, null, null, 1, null from ${main}`]),
       // A deleted key is in the side table alone.
-      ...(marksDeletes ? [` union all select ${key}, null, null, null, 0, ${INTERVAL_COLUMN} from ${superseded}`] : []),
+      ...(marksDeletes ? [` union all select ${key}, null, null, null, 0, ${INTERVAL_COLUMN} from ${deleted}`] : []),
     ].join("");
     // One grouping of both sides, in which NULL equals NULL as it does in a key.
     await connection.createTemp(
@@ -141,10 +149,13 @@ export class KeyAudit {
       read === undefined
         ? INTERVAL_COLUMN
         : instantOf(connection.dialect, byColumnOf(rows, read), model.grid.zone.name);
+    const isAfterStart = model.lacksOpening
+      ? ` and ${at} >= ${connection.dialect.instant(model.grid.at(0).startMs)}`
+      : "";
     await connection.setZone(model.grid.zone.name);
     await connection.run(
       `insert into ${this.table} select ${keyFromSource(connection, model, this.key)}, ${INTERVAL_COLUMN}, ${name},
-         coalesce(${at} < ${connection.dialect.instant(dueUntilMs)}, true) from ${rows.relation} s where ${where}`,
+         coalesce(${at} < ${connection.dialect.instant(dueUntilMs)}${isAfterStart}, true) from ${rows.relation} s where ${where}`,
     );
   }
 }

@@ -1,47 +1,24 @@
 import { sum } from "../collections.ts";
-import { present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { holdsWork } from "../ledger/records.ts";
 import type { Snapshot } from "../plan/planner.ts";
 import { stepNamed, withAncestors } from "../project/graph.ts";
 import { isWhole, type Pipeline, type Step } from "../project/step.ts";
 import { byColumnOf } from "../reads/by-column.ts";
-import type { Read } from "../reads/read.ts";
 import { inIntervals, nameList, sameKey, spansOf, valueInWindow } from "../sql/clauses.ts";
-import type { Column } from "../sql/column.ts";
-import { columnNamed } from "../sql/columns.ts";
-import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { rowsByInterval } from "../tables/checksums.ts";
 import { deliveriesOf } from "../tables/names.ts";
 import { hasNullKeys } from "../tables/queries.ts";
-import { type StoredTable, storedOf } from "../tables/stored.ts";
+import { storedOf } from "../tables/stored.ts";
 import { ALL_TIME, type Interval, OPENING_MS } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { type Count, lossesOf } from "./counts.ts";
+import { revivedKeys } from "./revived.ts";
+import { keyFromSource, keyOf, readByValue } from "./source-keys.ts";
 
 const KEYS = "_daybook_keys";
 const ABSENT = "_daybook_absent";
-
-/** A model's `by` read of its source, if that is its only read of it. A row may then load in another interval than it came in. */
-export function readByValue(model: Step): Read | undefined {
-  const reads = model.reads.filter((read) => read.step === model.accountsFor?.step);
-  return reads.every((read) => read.by !== undefined) ? reads[0] : undefined;
-}
-
-/** A model's key columns as its table spells them. */
-export function keyOf(model: Step, stored: Pick<StoredTable, "columns"> | undefined): Column[] {
-  return present(model.keying, "the model's key").columns.map(
-    (name) => columnNamed(stored?.columns ?? [], name) ?? { name, type: "VARCHAR" },
-  );
-}
-
-/** SQL that gives a source's row the model's key, under the model's names and types. */
-export function keyFromSource(connection: Connection, model: Step, key: readonly Column[]): string {
-  const { keySql } = present(model.accountsFor, "accountsFor");
-  return key
-    .map(({ name, type }, at) => `cast((${keySql[at]}\n) as ${connection.dialect.typeSql(type)}) as ${quoteName(name)}`)
-    .join(", ");
-}
 
 /** For `snapshot`: the start of the model's latest dump. A key that its source has from then on is not deleted by being absent. */
 export function latestDumpMs(ledger: Ledger, model: Step): number | undefined {
@@ -49,7 +26,7 @@ export function latestDumpMs(ledger: Ledger, model: Step): number | undefined {
   const dumps = ledger
     .entriesOf(model.id)
     .values()
-    .filter(({ built }) => built?.rows);
+    .filter(({ built }) => built?.rows || built?.isEmptyDump);
   return dumps.length === 0 ? undefined : dumps.reduce((latest, { startMs }) => Math.max(latest, startMs), OPENING_MS);
 }
 
@@ -127,7 +104,13 @@ export async function countKeys(
   const nearby = deliveriesOf(stored.tables, key, inIntervals(dialect, overlapping(model, intervals)));
   const { main, marksDeletes } = stored.tables;
   // A deleted key is in the side table alone.
-  const anywhere = marksDeletes ? deliveriesOf(stored.tables, key, "true") : `select * from ${main}`;
+  const revived = await revivedKeys(connection, model, stored, landed);
+  const delivered = deliveriesOf(stored.tables, key, "true");
+  const anywhere = !marksDeletes
+    ? `select * from ${main}`
+    : revived === undefined
+      ? delivered
+      : `select ${nameList(key)} from (${delivered}) d except ${revived}`;
   const suspects = await connection.createTemp(
     ABSENT,
     `select * ${await isAbsentFrom(KEYS, marksDeletes ? `select * from ${main}` : nearby)}`,

@@ -60,7 +60,26 @@ export class RowAudit {
     return lost;
   }
 
-  async compare(cells: readonly Cell[], rows: StagedRows, files: ReadonlyMap<number, LoadedFiles>): Promise<void> {
+  /** In the `partial` intervals some files are gone, so a row that the others lack is no fault. */
+  async compare(
+    cells: readonly Cell[],
+    rows: StagedRows,
+    files: ReadonlyMap<number, LoadedFiles>,
+    partial: ReadonlySet<Cell>,
+  ): Promise<void> {
+    const starts = new Set([...partial].map(({ interval }) => interval.startMs));
+    for (const found of await this.differencesIn(cells, rows, files)) {
+      if (starts.has(found.at)) this.totals.unverifiable += found.duplicated + found.unexpected;
+      this.differences.push(starts.has(found.at) ? { ...found, duplicated: 0, unexpected: 0 } : found);
+    }
+  }
+
+  private async differencesIn(
+    cells: readonly Cell[],
+    rows: StagedRows,
+    files: ReadonlyMap<number, LoadedFiles>,
+  ): Promise<Difference[]> {
+    const counted: Difference[] = [];
     const { stored, connection } = this;
     const fits = stored !== undefined && columnConflict(stored.columns, rows.columns, true) === undefined;
     const isComplete =
@@ -75,14 +94,14 @@ export class RowAudit {
       if (isComplete && loaded > 0 && (entry?.built?.definition ?? this.step.definition) === this.step.definition)
         byRow.push(interval);
       else
-        this.differences.push({
+        counted.push({
           at: interval.startMs,
           lost: Math.max(0, good - loaded),
           duplicated: 0,
           unexpected: Math.max(0, loaded - good),
         });
     }
-    if (stored === undefined || byRow.length === 0) return;
+    if (stored === undefined || byRow.length === 0) return counted;
     const list = `${fingerprintOfRow(connection.dialect, stored.columns)} as _daybook_print, ${INTERVAL_COLUMN}`;
     const where = inIntervals(connection.dialect, byRow);
     const total = (amount: string): string => `cast(sum(${amount}) as bigint)`;
@@ -96,7 +115,7 @@ export class RowAudit {
          group by _daybook_print, ${INTERVAL_COLUMN}) g
        group by ${INTERVAL_COLUMN}`,
     );
-    this.differences.push(...found);
+    return [...counted, ...found];
   }
 
   async result(pipeline: string, range: Interval): Promise<AuditedStep> {

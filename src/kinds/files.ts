@@ -15,8 +15,8 @@ import { ANY_SOURCE, KEPT_FOR_FILES, sourceTraits, templateOf } from "./shared-o
 export interface FilesOptions<Name extends string = string> extends SourceStepOptions<Name> {
   /** The interval's files: a template that may hold a glob, relative to the pipeline's file. */
   readonly path: string;
-  /** A glob of the files that hold everything before `start`. */
-  readonly history?: string;
+  /** A glob of the files that hold everything before `start`. With `byArrival`, `true` says that those of the first run do. */
+  readonly history?: string | boolean;
   /** A file that must exist before the interval loads. A bare name, such as "_SUCCESS", is looked for beside the files. */
   readonly marker?: string;
   /** For this long after it falls due, an interval with no file is `waiting`, not `missing`. */
@@ -64,11 +64,19 @@ function checkArrival(options: FilesOptions, templates: StepTemplates): void {
   if (!options.byArrival) {
     const idle = (["saveAs", "reusedNames"] as const).find((name) => options[name] !== undefined);
     if (idle !== undefined) throw refusal("bad_option", `\`${idle}\` is for \`byArrival\`, which is not set.`);
+    if (options.history === true)
+      throw refusal(
+        "bad_option",
+        "`history: true` is for `byArrival`, which is not set.",
+        "Give a glob of the files from before `start`.",
+      );
     return;
   }
-  const idle = (["history", "marker", "grace", "optionalOn"] as const).find((name) => options[name] !== undefined);
+  const idle = templates.history
+    ? "history"
+    : (["marker", "grace", "optionalOn"] as const).find((name) => options[name] !== undefined);
   if (idle !== undefined) {
-    const hint = "With it no file is awaited, and those that are there at the first run are the history.";
+    const hint = "With it no file is awaited, and `history: true` takes those of the first run for the history.";
     throw refusal("bad_option", `\`${idle}\` does not go with \`byArrival\`.`, hint);
   }
   if ([templates.path, templates.record].some((template) => TIME_NAMES.some((name) => template?.scan.names.has(name))))
@@ -84,7 +92,7 @@ defineKind("files", {
     { path: is.text },
     {
       ...ANY_SOURCE,
-      history: is.text,
+      history: z.union([is.text, is.flag], "must be a glob, or with `byArrival` true."),
       marker: is.text,
       grace: is.duration,
       byArrival: is.flag,
@@ -101,14 +109,15 @@ defineKind("files", {
     const { path, history, marker, saveAs, grace, recheck, byArrival, optionalOn } = options;
     const templates = {
       path: templateOf(context, "path", path),
-      history: templateOf(context, "history", history),
+      history: templateOf(context, "history", typeof history === "string" ? history : undefined),
       marker: templateOf(context, "marker", marker),
       record: templateOf(context, "saveAs", saveAs),
     };
     checkArrival(options, templates);
     return {
       ...sourceTraits(options, templates, context),
-      hasHistory: history !== undefined || byArrival,
+      // A record of arrivals may have files in the opening interval, whatever the option now says.
+      hasHistory: templates.history !== undefined || byArrival,
       identity: { byArrival: byArrival || undefined, format: options.format },
       source: byArrival
         ? arrivalSource(options)

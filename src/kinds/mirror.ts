@@ -119,7 +119,11 @@ defineKind("mirror", {
         checks: checksOf(options, context),
       },
       reading: { ...readingOf({ format: "parquet", timezone }), types },
-      ...mirrorTraits(comparerFor(options), { sql, templates: [address], options: [table, options.exclude] }),
+      ...mirrorTraits(
+        comparerFor(options),
+        { sql, templates: [address], options: [table, options.exclude] },
+        options.history === true,
+      ),
       writer: FILE_WRITER,
       hasHistory: options.history,
       sqlFile: options.file,

@@ -27,7 +27,7 @@ export interface ModelOptions<Name extends string = string>
   readonly ties?: "fail" | "any";
   /** A condition on the row, in SQL. A key whose kept row meets it is deleted: it is not in the table, and is not lost. */
   readonly deletedWhen?: string;
-  /** Each interval that has any rows has the whole set, as a nightly dump does. The table is the latest one's rows. */
+  /** Each interval in which its source has rows has the whole set, as a nightly dump does. The table is the latest one's rows. */
   readonly snapshot?: boolean;
   /** A column whose values must lie inside the interval. */
   readonly time?: string;
@@ -35,6 +35,8 @@ export interface ModelOptions<Name extends string = string>
   readonly accountsFor?: Name | { readonly step: Name; readonly key?: string | readonly string[] };
   /** `{{ this }}` shows earlier intervals. They run in order, and a change makes later ones stale. */
   readonly dependsOnPast?: boolean;
+  /** `false` says that it has no opening interval: rows from before `start` serve only its `lookback`. @default true */
+  readonly opening?: boolean;
 }
 
 declare module "../project/options.ts" {
@@ -130,6 +132,7 @@ defineKind("model", {
         "must be a step's name, or { step, key }.",
       ),
       dependsOnPast: is.flag,
+      opening: is.flag,
     },
   ),
   kept: [...KEPT_FOR_SQL, "time", "ties", "dependsOnPast"],
@@ -145,6 +148,7 @@ defineKind("model", {
       keying: keyingOf(options),
       accountsFor: accountsOf(options),
       readsOwnPast: options.dependsOnPast,
+      lacksOpening: options.opening === false || undefined,
     };
   },
 });

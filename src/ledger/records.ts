@@ -58,6 +58,8 @@ export interface Built {
   readonly warnings?: readonly CheckResult[] | undefined;
   /** For a table with `per`: how many values its table of due values holds. Absent if every value is due. */
   readonly valuesDue?: number | undefined;
+  /** For `snapshot`: its source has a dump, of which the SQL left no rows. */
+  readonly isEmptyDump?: true | undefined;
   /** An opening interval that had nothing to read. */
   readonly isVacant?: true | undefined;
 }
@@ -106,6 +108,8 @@ export interface DefinitionSource {
 export interface Subscription {
   readonly zone: string;
   readonly reads: readonly ReadRecord[];
+  /** The model has no opening interval. */
+  readonly lacksOpening?: true | undefined;
   /** The words of its SQL, if a new column could change its result only by being named there. */
   readonly words?: readonly string[] | undefined;
   /** Absent for a function, and in an older ledger. */
@@ -155,6 +159,8 @@ export interface Shape {
   readonly foundKey?: readonly string[] | undefined;
   /** Present if keys can be deleted: a hash of the rule. Its side table then marks the deliveries that delete. */
   readonly deletes?: string | undefined;
+  /** For `snapshot`: its side table has each version of a row once. In an older ledger it has every dump whole. */
+  readonly hasVersions?: true | undefined;
 }
 
 /** One try at one interval, for `daybook logs`. */

@@ -10,7 +10,7 @@ import { readFrom } from "../reads/registry.ts";
 import type { Column } from "../sql/column.ts";
 import { columnConflict } from "../sql/columns.ts";
 import { shortHash } from "../text.ts";
-import { describeInterval, FOREVER_MS, isOpening } from "../time/interval.ts";
+import { describeInterval, FOREVER_MS, isOpening, OPENING_MS } from "../time/interval.ts";
 import { placeOnGrid } from "./compacted.ts";
 
 export function shapeOf(step: Step): Shape {
@@ -26,6 +26,7 @@ export function shapeOf(step: Step): Shape {
     key,
     storedAs: step.storedAs,
     deletes: deletesKeys(step) ? shortHash(JSON.stringify([keying?.deletedWhen, keying?.isSnapshot])) : undefined,
+    hasVersions: keying?.isSnapshot,
   };
   return step.source?.shapeOf?.(usual) ?? usual;
 }
@@ -76,6 +77,9 @@ export function conflictOf(step: Step, ledger: Ledger): string | undefined {
   if (shape.deletes !== record.shape.deletes) return "the rule by which its keys are deleted changed";
   if (placementOf(shape) !== placementOf(record.shape))
     return `\`${placementOf(shape) ?? placementOf(record.shape)}\` changed, which moves files between its intervals`;
+  const own = step.source?.conflictWith?.(ledger.entriesOf(step.id));
+  if (own !== undefined) return own;
+  if (step.lacksOpening && holdsWork(ledger.entry(step.id, OPENING_MS))) return "it no longer has an opening interval";
   const moved = offGrid(step, ledger).find(holdsWork);
   if (moved !== undefined) {
     return isOpening(moved)

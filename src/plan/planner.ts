@@ -239,7 +239,10 @@ export class Planner {
     const wasBuilt =
       entry?.built !== undefined ||
       this.replacedBy(step, interval).some((old) => old.startMs === interval.startMs && old.endMs === interval.endMs);
-    const isHidden = index === OPENING && isDerived(step) && this.seemsVacant(step, entry);
+    const hasNoHistory =
+      !isWhole(step) &&
+      (input ? input.isOptional && input.files.length === 0 && !holdsWork(entry) : entry?.built?.isVacant);
+    const isHidden = index === OPENING && (isDerived(step) ? this.seemsVacant(step, entry) : hasNoHistory === true);
     return { step, index, interval, entry, input, state: verdict.state, reason: verdict.reason, wasBuilt, isHidden };
   }
 

@@ -26,6 +26,10 @@ export const DOUBT_RULES = [
   "open-transactions",
   "zoneless-bounds",
   "view-zone",
+  "partial-snapshot",
+  "two-dumps",
+  "most-keys",
+  "before-first-read",
 ] as const;
 /** A reason to doubt an input, which fails its interval. */
 export type DoubtRule = (typeof DOUBT_RULES)[number];

@@ -82,7 +82,8 @@ export function canOpen(
   return cached(
     known,
     step,
-    () => step.hasHistory || hasRows(step) || (isDerived(step) && rowReads(step).some(bringsRows)),
+    () =>
+      step.hasHistory || hasRows(step) || (isDerived(step) && !step.lacksOpening && rowReads(step).some(bringsRows)),
   );
 }
 

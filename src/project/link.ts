@@ -3,6 +3,7 @@ import type { StepId } from "../ledger/step-id.ts";
 import { suggest } from "../text.ts";
 import type { PipelineDraft } from "./compile.ts";
 import { compileEarlier, linkStep, type StepDraft } from "./compile-step.ts";
+import { withDumpReads } from "./dump-sources.ts";
 import { inDependencyOrder } from "./graph.ts";
 import type { Pipeline, Step, StepLookUp } from "./step.ts";
 import { allNamedTables, isWrittenBy, withDirectRead } from "./table-names.ts";
@@ -44,6 +45,7 @@ export class Linker {
     }
     for (const step of this.steps.values()) this.steps.set(step.id, this.withDirectReads(step));
     this.steps = inDependencyOrder(this.steps);
+    for (const step of this.steps.values()) this.steps.set(step.id, withDumpReads(this.steps, step));
     return chosen.map((draft) => this.pipelineOf(draft));
   }
 
@@ -63,7 +65,7 @@ export class Linker {
         [...graph.values()].filter(({ id }) => id.pipeline === draft.name).map((step) => [step.name, step]),
       ),
       recompile: async (step, definition, source): Promise<Step> =>
-        this.withDirectReads(await compileEarlier(step, definition, source, lookUp, toolkit)),
+        withDumpReads(graph, this.withDirectReads(await compileEarlier(step, definition, source, lookUp, toolkit))),
     };
   }
 

@@ -24,7 +24,6 @@ export const WARNING_RULES = [
   "unsure-paging",
   "spans-intervals",
   "ds-in-opening",
-  "partial-snapshot",
   "window-on-updates",
 ] as const;
 /** A warning of `daybook check`. */

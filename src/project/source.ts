@@ -1,6 +1,7 @@
 // What planning knows of a step's source. `sources/source.ts` has the part that needs files or a warehouse.
 
 import type { Built, Shape } from "../ledger/records.ts";
+import type { StepEntries } from "../ledger/step-entries.ts";
 import type { Zone } from "../time/zone.ts";
 import type { InputFormat, IsoDuration } from "./options.ts";
 
@@ -62,6 +63,10 @@ export interface SourceRules {
   shapeOf?(usual: Shape): Shape;
   /** Why an interval that has been built is stale, in place of a comparison of its files and its definition. */
   staleness?(built: Built, input: Input | undefined, definition: string): string | undefined;
+  /** Why the table must be built afresh, where only its entries can show that. */
+  conflictWith?(entries: StepEntries): string | undefined;
+  /** For an origin that has no past: the start of the first interval that has been read, or else the end of time. */
+  firstReadMs?(entries: StepEntries): number;
   /** What to do about a column whose type has changed, and about a check that fails, where the usual advice is no use. */
   readonly advice?: { retype(step: string): string; readonly failedCheck: string };
 }

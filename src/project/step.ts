@@ -157,6 +157,8 @@ export interface StepTraits {
   readonly needsAll?: boolean | undefined;
   /** It has an input for the time before `start`. */
   readonly hasHistory?: boolean;
+  /** It has no rows for that time, whatever it reads. */
+  readonly lacksOpening?: true | undefined;
   readonly time?: string | undefined;
   readonly keying?: Keying | undefined;
   readonly accountsFor?: { readonly step: string; readonly keySql: readonly string[] } | undefined;

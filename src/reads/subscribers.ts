@@ -35,7 +35,7 @@ export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
         ...packed.filter(mayReach).flatMap((compacted) => compacted.intervals()),
         ...entries,
       ];
-      const canOpen = record.shape.holds !== "nothing";
+      const canOpen = record.shape.holds !== "nothing" && !subscription.lacksOpening;
       for (const read of entries.length + packed.length > 0 ? relevant : [])
         subscribers.push({ id, intervals, canOpen, subscription, read: readFrom(read, id, zoneNamed(zone)) });
     }

@@ -9,6 +9,7 @@ import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText, tokenize } from "../sql/text.ts";
 import type { Attachment, Connection } from "../warehouses/warehouse.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
+import { UNTIL } from "./dumps.ts";
 import { catalogName, schemaOf, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
 
@@ -35,7 +36,11 @@ export function designsOf(
     main: columns && { table: main, columns, shape, select },
     superseded:
       columns && superseded !== undefined
-        ? { table: superseded, columns: shape.deletes ? [...columns, DELETED] : columns, shape }
+        ? {
+            table: superseded,
+            columns: [...columns, ...(shape.deletes ? [DELETED] : []), ...(shape.hasVersions ? [UNTIL] : [])],
+            shape,
+          }
         : undefined,
     due: per && { table: due, columns: per, shape },
     rejects: hasRejects && {

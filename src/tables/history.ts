@@ -1,5 +1,6 @@
 import { nameList, rowList, sameKey } from "../sql/clauses.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { dumpBefore, dumpsOf, IS_VERSION } from "./dumps.ts";
 // What a keyed table held in the past, worked out from its deliveries alone.
 
 import { failure } from "../errors.ts";
@@ -47,6 +48,7 @@ function onceKept(table: KeyedRows): string {
 export function keptBefore(table: KeyedRows, instant: string): string {
   const { tables, columns, keying } = table;
   const where = `${INTERVAL_COLUMN} < ${instant}`;
+  if (tables.hasVersions) return dumpBefore(tables.superseded ?? "", columns, instant);
   if (keying.isSnapshot) {
     const deliveries = deliveriesOf(tables, columns, where);
     return `select * from (${deliveries}) d where ${INTERVAL_COLUMN} = (select max(${INTERVAL_COLUMN}) from (${deliveries}) l) and ${isLive(table)}`;
@@ -64,7 +66,7 @@ export function lastStanding(table: KeyedRows, changed: string): string {
   const { tables, columns, keying } = table;
   const deliveries = deliveriesOf(tables, columns, "true");
   if (keying.isSnapshot)
-    return `select ${INTERVAL_COLUMN}, (select min(d.${INTERVAL_COLUMN}) from (${deliveries}) d where d.${INTERVAL_COLUMN} > c.${INTERVAL_COLUMN}) as _daybook_until
+    return `select ${INTERVAL_COLUMN}, (select min(d.${INTERVAL_COLUMN}) from (${dumpsOf(tables.superseded ?? "")}) d where d.${INTERVAL_COLUMN} > c.${INTERVAL_COLUMN}) as _daybook_until
       from (select distinct ${INTERVAL_COLUMN} from (${changed}) c) c`;
   const list = nameList([...new Set([...keying.columns, ...keying.keep.map(({ column }) => column)]), INTERVAL_COLUMN]);
   const rivals = withKeysOf(keying.columns, `select ${list}, false from (${deliveries}) d`, changed);
@@ -89,7 +91,7 @@ function versionsOfDeliveries(table: KeyedRows, byKey: string): string {
     where ${isLive(table)}`;
 }
 
-/** A version is a row that stands unchanged in some dumps in a row. It ends with the dump after the last of them. */
+/** For an older ledger's table, until a run converts it. A version stands unchanged in some dumps in a row, and ends with the next. */
 function versionsOfDumps(table: KeyedRows, byKey: string): string {
   const { dialect, tables, columns } = table;
   const deliveries = deliveriesOf(tables, columns, "true");
@@ -116,6 +118,8 @@ export function versionsOf(table: KeyedRows): string {
       "Give the table's another name.",
     );
   const byKey = `partition by ${nameList(table.keying.columns)} order by ${INTERVAL_COLUMN}`;
-  const versions = (table.keying.isSnapshot ? versionsOfDumps : versionsOfDeliveries)(table, byKey);
+  const versions = table.tables.hasVersions
+    ? `select * from ${table.tables.superseded} where ${IS_VERSION} and ${isLive(table)}`
+    : (table.keying.isSnapshot ? versionsOfDumps : versionsOfDeliveries)(table, byKey);
   return `select ${nameList(table.columns)}, ${INTERVAL_COLUMN} as _valid_from, _daybook_until as _valid_to from (${versions}) h`;
 }

@@ -6,6 +6,7 @@ import { type Column, DELETED } from "../sql/column.ts";
 import { quoteName } from "../sql/text.ts";
 import { shortHash } from "../text.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
+import { earlierDumpsOf } from "./dumps.ts";
 
 /** The quoted names of a step's tables. Those of a rebuild in progress are all in the ledger's schema. */
 export interface Tables {
@@ -14,6 +15,8 @@ export interface Tables {
   readonly superseded: string | undefined;
   /** Whether `superseded` has the column `DELETED`. */
   readonly marksDeletes: boolean;
+  /** Whether `superseded` has versions, as `dumps.ts` lays them out, in place of deliveries. */
+  readonly hasVersions?: boolean;
   readonly rejects: string;
   /** For a table with `per`: the values whose rows have changed since it was built. */
   readonly due: string;
@@ -39,6 +42,7 @@ export function tablesOf(connection: Connection, given: StepId, shape: Shape): T
     main: shape.table ?? (id.isRebuild ? hidden("next") : visible(step)),
     superseded: shape.key === "" ? undefined : hidden("others"),
     marksDeletes: shape.deletes !== undefined,
+    hasVersions: shape.hasVersions === true,
     due: hidden("due"),
     rejects: id.isRebuild ? hidden("rejects") : visible(`${step}_rejects`),
   };
@@ -49,12 +53,19 @@ export function catalogName(table: string): string {
   return table.replaceAll('"', "").toLowerCase();
 }
 
+/** For a keyed table: a relation of the deliveries that are not in the table itself, with an alias. */
+export function setAsideOf({ superseded = "", hasVersions }: Tables, columns: readonly Column[]): string {
+  return `${hasVersions ? `(${earlierDumpsOf(superseded, columns)})` : superseded} _daybook_aside`;
+}
+
 /** Every row that the intervals delivered, kept or not. Where keys can be deleted, each has `DELETED` too. */
 export function deliveriesOf(tables: Tables, columns: readonly Column[], where: string): string {
   const select = (table: string, isDeleted: string): string =>
     `select ${rowList(columns)}${tables.marksDeletes ? `, ${isDeleted} as ${DELETED.name}` : ""} from ${table} where ${where}`;
   const kept = select(tables.main, "false");
-  return tables.superseded === undefined ? kept : `${kept} union all ${select(tables.superseded, DELETED.name)}`;
+  return tables.superseded === undefined
+    ? kept
+    : `${kept} union all ${select(setAsideOf(tables, columns), DELETED.name)}`;
 }
 
 /** Where a step's rows go: its own tables, or those of its rebuild. */

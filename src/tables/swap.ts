@@ -11,7 +11,7 @@ import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { checksums, keptChecksums } from "./checksums.ts";
 import { copyRows, createTable, designsOf, dropTable, ROLES, refit } from "./ddl.ts";
-import { catalogName, tablesOf } from "./names.ts";
+import { catalogName, setAsideOf, tablesOf } from "./names.ts";
 
 /** The intervals whose rows the rebuild changed, so that one which gives the same rows reopens nothing. */
 async function differences(connection: Connection, ledger: Ledger, step: Step, isIntact: boolean): Promise<Cause[]> {
@@ -41,9 +41,11 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
     const tables = tablesOf(connection, id, record.shape);
     const texts = await keptChecksums(connection, ledger, id);
     if (tables.superseded === undefined) return texts;
+    for (const { startMs, built } of ledger.entriesOf(id).values())
+      if (built?.isEmptyDump) texts.set(startMs, "an empty dump");
     for (const [at, { rows, digest }] of await checksums(
       connection,
-      { ...tables, main: tables.superseded, superseded: undefined },
+      { ...tables, main: setAsideOf(tables, record.columns), superseded: undefined },
       record,
       "true",
     ))

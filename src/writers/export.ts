@@ -9,7 +9,7 @@ import { refuseUndatedRows, runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import type { TaskContext } from "../tables/task-context.ts";
 import type { Interval } from "../time/interval.ts";
-import { whileReading } from "./reading.ts";
+import { refuseUnknownPast, whileReading } from "./reading.ts";
 import type { Outcome } from "./writer.ts";
 
 interface ExportFormat {
@@ -33,6 +33,7 @@ export async function exportInterval(task: TaskContext, interval: Interval, opti
       const ledger = await task.store.refresh(connection);
       const relations = new Relations(connection, ledger, task);
       const [result, unmarked] = await whileReading(task, connection, ledger, [interval], async () => {
+        refuseUnknownPast(ledger, task, [interval]);
         await refuseUndatedRows(connection, relations, step, pipeline);
         const select = relations.render(sqlOf(step), interval);
         const warnings = await runChecks(connection, relations, step, interval, select);

@@ -3,6 +3,7 @@ import type { FileReader, LoadedFiles, StagedFiles } from "../ingest/staged-file
 import type { Transaction } from "../ledger/transaction.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
+import { isWhole } from "../project/step.ts";
 import { refuseGoneFiles, refuseLoss } from "../sources/loss.ts";
 import { sourceOf, stageInput } from "../sources/source.ts";
 import { checkNewRows } from "../tables/select/checks.ts";
@@ -10,6 +11,7 @@ import { Relations } from "../tables/select/relations.ts";
 import { rowsToWrite } from "../tables/staged.ts";
 import type { TaskContext } from "../tables/task-context.ts";
 import { listSome } from "../text.ts";
+import { isOpening } from "../time/interval.ts";
 import { hasLayouts, layoutOf, NO_LAYOUT } from "./layouts.ts";
 import { whileReading } from "./reading.ts";
 import { writeRows } from "./rows.ts";
@@ -105,6 +107,7 @@ async function prepareWrite(task: TaskContext, batch: Batch, staged: StagedFiles
         digest: checksums.get(cell.interval.startMs)?.digest,
         files: loaded.files,
         watched,
+        isVacant: (loaded === NO_FILES && isOpening(cell.interval) && !isWhole(step)) || undefined,
         warnings: checked?.get(cell.interval.startMs),
         layout: hasLayouts(step) ? layout : undefined,
         sought: cell.input?.sought === loaded.files[0]?.name ? undefined : cell.input?.sought,

@@ -1,5 +1,5 @@
 import type { StepRecord } from "../ledger/records.ts";
-import { isWhole, type Step } from "../project/step.ts";
+import { isWhole } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { asOneInterval, type Checksum } from "../tables/checksums.ts";
@@ -18,11 +18,13 @@ export interface NewRows extends Target {
   /** Their key, where their source gives it. */
   readonly key?: readonly string[] | undefined;
   readonly rejects?: Transfer | undefined;
+  /** For `snapshot`: the starts of those that are dumps even if they have no rows. */
+  readonly dumps?: ReadonlySet<number> | undefined;
+  readonly allowLoss?: boolean;
 }
 
 /** New rows, and the table that they go in, which has been given their columns. */
-export interface Placement {
-  readonly step: Step;
+export interface Placement extends Pick<NewRows, "step" | "intervals" | "dumps" | "allowLoss"> {
   readonly tables: Tables;
   readonly record: StepRecord;
   readonly columns: readonly Column[];
@@ -43,7 +45,7 @@ export interface RowsMoved {
   readonly checksums?: Map<number, Checksum>;
 }
 
-/** One way to put new rows in a table: `replace.ts`, `merge.ts` or `snapshot.ts`. */
+/** One way to put new rows in a table: `replace.ts`, `merge.ts` or `snapshot/`. */
 export type RowWriter = (connection: Connection, placement: Placement) => Promise<RowsMoved>;
 
 /** A SELECT of the rows that the intervals have in the table, with their interval. */

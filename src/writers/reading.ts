@@ -1,14 +1,17 @@
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Built } from "../ledger/records.ts";
-import { Doubt } from "../project/doubts.ts";
+import { Doubt, raiseDoubt } from "../project/doubts.ts";
 import { nameIn, stepWithId } from "../project/graph.ts";
 import { checksOfScope, isView } from "../project/step.ts";
+import { writtenName } from "../reads/registry.ts";
 import { readUnrecorded } from "../sources/source.ts";
 import { digestOfTable } from "../tables/checksums.ts";
 import { fingerprintOfWatched, watchedByChecks, watchedBySql } from "../tables/select/reach.ts";
 import { storedOf } from "../tables/stored.ts";
 import type { TaskContext } from "../tables/task-context.ts";
+import { nameOf } from "../time/format.ts";
 import type { Interval } from "../time/interval.ts";
+import { FOREVER_MS, OPENING_MS } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 
 /** What an entry keeps of the reads that no mark follows. */
@@ -36,6 +39,33 @@ async function refuseViewsOfOtherZones(
         `The view "${nameIn(pipeline.name, from)}" gives other rows in this step's zone, ${zone.name}, than in its own, ${view.grid.zone.name}.`,
         "Make it a table(), or name the zone in its SQL. If that is meant",
       );
+  }
+}
+
+/** Before an origin with no past was first read, its table is not known to have been empty. */
+export function refuseUnknownPast(
+  ledger: Ledger,
+  { pipeline, step }: TaskContext,
+  intervals: readonly Interval[],
+): void {
+  for (const read of step.reads.filter(({ extent, isOwnPast }) => extent === "history" && !isOwnPast)) {
+    const { source, grid } = stepWithId(pipeline, read.from);
+    const firstMs = source?.firstReadMs?.(ledger.entriesOf(read.from)) ?? OPENING_MS;
+    if (
+      firstMs === OPENING_MS ||
+      intervals.every(({ endMs }) => firstMs < FOREVER_MS && grid.holding(firstMs).endMs <= endMs)
+    )
+      continue;
+    const when =
+      firstMs === FOREVER_MS
+        ? "has not been read yet"
+        : `was first read for ${nameOf(grid.holding(firstMs), grid.zone)}`;
+    raiseDoubt(
+      step.options.silence,
+      "before-first-read",
+      `"${writtenName(read)}" ${when}, so its rows as of this interval are not known.`,
+      `Give it history: true and run with --apply-changes, so that its first read stands for the past, or give this step a later \`start\`. If it is to have no rows then`,
+    );
   }
 }
 

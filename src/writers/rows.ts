@@ -22,7 +22,7 @@ import { hasLayouts } from "./layouts.ts";
 import { mergeByKey } from "./merge.ts";
 import { type NewRows, type Placement, type RowsMoved, type RowWriter, storedRows } from "./placement.ts";
 import { replaceIntervals } from "./replace.ts";
-import { mergeDumps } from "./snapshot.ts";
+import { mergeDumps } from "./snapshot/merge.ts";
 
 const BEFORE = "_daybook_before";
 const DELIVERED_BEFORE = "_daybook_delivered_before";
@@ -56,6 +56,8 @@ function deliveredChanges(
     const change = { startMs, endMs, step: write.step.name, added: after?.rows ?? 0, removed: before?.rows ?? 0 };
     if (digests.get(startMs) !== after?.digest || change.added !== change.removed)
       return [{ ...change, kind: "rows", isRough: change.removed > 0 || undefined }];
+    const isEmptyDump = after === undefined && write.dumps?.has(startMs) === true;
+    if (isEmptyDump !== (before?.isEmptyDump === true)) return [{ ...change, kind: "ran" }];
     // The rows are the same, but a first run here turns is_incremental() on for the next interval.
     const flips =
       write.step.readsOwnPast && (before === undefined || before.isVacant === true) !== (write.rows === undefined);
@@ -130,7 +132,7 @@ export async function writeRows(connection: Connection, transaction: Transaction
   const columns = present(record.columns, "the table's columns");
   const replaces =
     !step.isHighWaterMark && intervals.some(({ startMs }) => transaction.entry(id, startMs)?.built !== undefined);
-  const placement = { step, tables, record, columns, rows, own, replaces };
+  const placement = { ...write, tables, record, columns, rows, own, replaces };
 
   const digests = await digestsBefore(connection, transaction, write, tables, own);
   const changeOf = await watchChange(connection, transaction, placement, subscribers);

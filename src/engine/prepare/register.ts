@@ -12,6 +12,7 @@ import { columnNamed, sameColumns } from "../../sql/columns.ts";
 import { transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import { convertDumps } from "../../writers/snapshot/merge.ts";
 import { checksMetBy, markUnchecked } from "../checks/new-checks.ts";
 import type { Inspection } from "../snapshot/inspect.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
@@ -30,6 +31,7 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     words: facts === undefined || facts.seesAllColumns || hasSecret ? undefined : [...facts.words],
     zone: step.grid.zone.name,
     reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
+    lacksOpening: step.lacksOpening,
     source: step.definitionSource,
   };
   const { columns, basis: inspected } = snapshot.inspectionOf(step);
@@ -95,6 +97,7 @@ interface Differences {
   readonly startsAfresh: boolean;
   readonly hasDeadRebuild: boolean;
   readonly isElsewhere: boolean;
+  readonly hasWholeDumps: boolean;
   readonly leftovers: readonly Entry[];
 }
 
@@ -111,6 +114,11 @@ function differencesOf(snapshot: LiveSnapshot, step: Step, id: StepId, { conflic
     startsAfresh: !id.isRebuild && conflict !== undefined && !ledger.hasWork(id),
     hasDeadRebuild: ledger.records.has(step.id.rebuild) && !snapshot.isRebuildUnderWay(step),
     isElsewhere: conflict === undefined && schema !== undefined && schema !== shapeOf(step).schema,
+    hasWholeDumps:
+      conflict === undefined &&
+      step.keying?.isSnapshot === true &&
+      ledger.record(id)?.shape.hasVersions === undefined &&
+      schema !== undefined,
     leftovers: offGrid(step, ledger, id).filter((entry) => !holdsWork(entry)),
   };
 }
@@ -125,7 +133,14 @@ export function isRegistered(snapshot: LiveSnapshot, step: Step): boolean {
     (!sameColumns(known?.columns ?? [], columns) || (step.reading?.rejects && !known?.hasRejects))
   )
     return false;
-  if (found.isElsewhere || found.startsAfresh || found.hasDeadRebuild || found.leftovers.length > 0) return false;
+  if (
+    found.isElsewhere ||
+    found.hasWholeDumps ||
+    found.startsAfresh ||
+    found.hasDeadRebuild ||
+    found.leftovers.length > 0
+  )
+    return false;
   return subscribed(snapshot, step, id, known) === known;
 }
 
@@ -145,6 +160,7 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
       const tables = new TableStore(connection, transaction);
       if (found.hasDeadRebuild) await discardRebuild(connection, transaction, step);
       if (found.startsAfresh) await tables.drop(id);
+      if (found.hasWholeDumps) await convertDumps(connection, transaction, { step, id });
       if (found.isElsewhere) await tables.move(step);
       for (const { startMs } of found.leftovers) transaction.remove(id, startMs);
       markUnfollowed(transaction, id, step);

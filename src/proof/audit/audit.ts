@@ -164,7 +164,7 @@ class Audit {
         await stageInput(connection.files, by, inputs, this.signal, async (staged) => {
           if (staged.columns.length === 0) return;
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
-          await rows.compare(batch.filter(isInRange), fresh, staged.loaded);
+          await rows.compare(batch.filter(isInRange), fresh, staged.loaded, unverifiable);
           await forEachModel((audit) => audit.add(fresh));
         });
       } catch (error) {
@@ -175,7 +175,7 @@ class Audit {
             if (unverifiable.add(cell) && isInRange(cell)) await this.unreadable(source, cell, finding, rows);
       }
     };
-    const readable = cells.filter((cell) => filesOf(cell).length > 0 && !unverifiable.has(cell));
+    const readable = cells.filter((cell) => filesOf(cell).length > 0);
     const { definitionAt } = snapshot.finder.lookAt(source);
     for (const [by, own] of groupBy(readable, ({ interval }) => definitionAt(interval)))
       for (const batch of batchesOf(snapshot, source, own)) await read(by, batch);

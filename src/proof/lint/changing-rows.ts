@@ -1,9 +1,8 @@
-import { withAncestors } from "../../project/graph.ts";
 import { isDerived, type Pipeline, type Step } from "../../project/step.ts";
 import type { Draft } from "./finding.ts";
 
 /** A `database` step whose rows change at the origin, as a key on them or `refresh` shows. */
-function lintWindowOnUpdates(pipeline: Pipeline, step: Step): Draft[] {
+export function lintWindowOnUpdates(pipeline: Pipeline, step: Step): Draft[] {
   if (step.origin === undefined || step.sql === undefined) return [];
   const fed = new Set([step.id]);
   for (const other of pipeline.graph.values())
@@ -21,22 +20,4 @@ function lintWindowOnUpdates(pipeline: Pipeline, step: Step): Draft[] {
       message: `${sign}, so its rows change at the origin. A window on a time misses deletes, late commits, and NULL or local times. Use mirror({ url, table }), unless rows are only ever added.`,
     },
   ];
-}
-
-function lintSnapshot(pipeline: Pipeline, step: Step): Draft[] {
-  const source =
-    step.keying?.isSnapshot && [...withAncestors(pipeline, [step])].find(({ reading }) => reading?.rejects);
-  if (!source) return [];
-  return [
-    {
-      rule: "partial-snapshot",
-      severity: "warning",
-      place: "snapshot",
-      message: `"${source.name}" may set bad rows aside, and a key whose row is set aside would count as deleted. Take \`badRows\` off it, so that such a dump fails.`,
-    },
-  ];
-}
-
-export function lintChangingRows(pipeline: Pipeline, step: Step): Draft[] {
-  return [...lintWindowOnUpdates(pipeline, step), ...lintSnapshot(pipeline, step)];
 }

@@ -20,7 +20,7 @@ import { offsetOf } from "../../sql/tree.ts";
 import { strftime } from "../../time/format.ts";
 import { OPENING } from "../../time/grid.ts";
 import { zoneNamed } from "../../time/zone.ts";
-import { lintChangingRows } from "./changing-rows.ts";
+import { lintWindowOnUpdates } from "./changing-rows.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintOverwrites, lintPath, lintSharedRecord } from "./paths.ts";
 import { lintPer } from "./per.ts";
@@ -134,7 +134,7 @@ function lintOpening(pipeline: Pipeline, step: Step): Draft[] {
   return warn(
     "ds-in-opening",
     place,
-    "It uses `ds`, and will fail on any row from before `start`: those go in the opening interval, which has no date. Take the date from the rows, or silence this if no row can be that early.",
+    "It uses `ds`, and will fail on any row from before `start`: those go in the opening interval, which has no date. Take the date from the rows, or set `opening: false` to leave them out.",
   );
 }
 
@@ -172,7 +172,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       ...lintWindow(step),
       ...lintOpening(pipeline, step),
       ...lintSpans(pipeline, step),
-      ...lintChangingRows(pipeline, step),
+      ...lintWindowOnUpdates(pipeline, step),
     ];
     const labelled = [
       ...(sql === undefined ? [] : [[step.sqlFile ?? "sql", sql] as const]),

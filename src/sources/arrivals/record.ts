@@ -21,6 +21,7 @@ import { type Extract, hasGrownFrom, listExtracts, numberedName, saveExtract } f
 export interface ArrivalOptions {
   /** What new bytes under the name of a file that has arrived are. */
   readonly reusedNames?: "correction" | "delivery" | undefined;
+  readonly history?: string | boolean | undefined;
 }
 
 const savesDeliveries = ({ options }: Step): boolean => (options as ArrivalOptions).reusedNames === "delivery";
@@ -110,7 +111,10 @@ class Arrivals {
     // A link is for good, and one for a day to come would hold back every file until then.
     const nowMs = Math.min(givenMs, Date.now());
     if (dueAtMs(step, step.grid.at(OPENING)) > nowMs || (this.links > 0 && unrecorded.length === 0)) return undefined;
-    const due = this.links === 0 ? 0 : dueCount(step, nowMs);
+    const isHistory = this.links === 0 && (step.options as ArrivalOptions).history === true;
+    const due = isHistory ? 0 : dueCount(step, nowMs);
+    // The first link shows a worker that the record is there.
+    if (due === 0 && !isHistory) return this.links === 0 ? { interval: null, files: [] } : undefined;
     const { startMs } = step.grid.at(due === 0 ? OPENING : due - 1);
     if (startMs < this.lastMs) return undefined;
     const stampOf = (file: Placed): string => sizeAndTime((file.extract ? file : (this.loaded(file) ?? file)).stamp);

@@ -14,7 +14,7 @@ export function arrivalSource({ reusedNames }: ArrivalOptions): Source {
     takeIn: (step, sandbox) => takeInFork(step, RECORD_FOLDER, sandbox),
     async record(step, look): Promise<string | undefined> {
       const left = await recordArrivals(step, look);
-      const why = "no interval is due that is as late as the last one recorded";
+      const why = "no interval that could take them is due";
       return left.length === 0 ? undefined : `"${step.name}" leaves out ${listSome(left, 3)} for now, as ${why}.`;
     },
     vet({ id }, ledger, { interval }, loaded): void {

@@ -1,7 +1,9 @@
+import type { StepEntries } from "../../ledger/step-entries.ts";
 import type { StepTraits } from "../../project/step.ts";
 import { DELETED } from "../../sql/column.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import type { Interval } from "../../time/interval.ts";
+import { FOREVER_MS, OPENING_MS } from "../../time/interval.ts";
 import { takeInFork } from "../chain.ts";
 import type { Question } from "../owners/requests.ts";
 import type { Source } from "../source.ts";
@@ -12,10 +14,17 @@ import { asDeliveries } from "./rows.ts";
 /** Reads an origin whole for an interval, and gives `use` how it differs from the chain. */
 export type Comparer = (task: TaskContext, interval: Interval) => MirrorFetch["compare"];
 
+function firstReadMs({ compactedRanges, loose }: StepEntries): number {
+  const packed = compactedRanges.find(({ record }) => record.files !== undefined)?.entries() ?? [];
+  const read = [...packed, ...loose.values()].filter(({ built }) => built?.files?.length);
+  return read.reduce((first, { startMs }) => Math.min(first, startMs), FOREVER_MS);
+}
+
 /** The traits of a step whose files are the copies of its chain. */
 export function mirrorTraits(
   comparer: Comparer,
   question: Question,
+  hasHistory: boolean,
 ): Pick<StepTraits, "origin" | "keying"> & { source: Source } {
   return {
     origin: {
@@ -26,6 +35,13 @@ export function mirrorTraits(
     keying: { columns: [], keep: [], anyTie: false, deletedWhen: DELETED.name, isFromSource: true },
     source: {
       keepsRecord: true,
+      firstReadMs,
+      conflictWith(entries): string | undefined {
+        const firstMs = firstReadMs(entries);
+        return firstMs !== FOREVER_MS && (firstMs === OPENING_MS) !== hasHistory
+          ? "`history` changed, which moves its first read"
+          : undefined;
+      },
       advice: {
         retype: (step) => `--rebuild ${step}`,
         failedCheck: `A mirror's copy is never rewritten, so to load it, give the check severity: "warn" or scope: "table".`,

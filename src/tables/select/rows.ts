@@ -74,10 +74,8 @@ export async function selectRows(
 ): Promise<(StagedRows & { warnings: Map<number, CheckResult[] | undefined> }) | undefined> {
   const { step, pipeline } = target;
   const opening = intervals.find(isOpening);
-  if (opening !== undefined) {
-    await refuseUndatedRows(connection, relations, step, pipeline);
-    if (await isVacant(connection, relations, step, opening)) return undefined;
-  }
+  if (opening !== undefined || step.lacksOpening) await refuseUndatedRows(connection, relations, step, pipeline);
+  if (opening !== undefined && (await isVacant(connection, relations, step, opening))) return undefined;
   const render = (interval: Interval, filter?: string): string => relations.render(sqlOf(step), interval, { filter });
   const asOne = runsAsOne(pipeline, step)
     ? selectForEach(connection.dialect, intervals, (filter) => render(step.grid.at(0), filter))
