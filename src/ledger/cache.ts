@@ -7,6 +7,7 @@ import { Ledger } from "./ledger.ts";
 import { type DefinitionHashes, rehashDefinitions } from "./migrations.ts";
 import { READERS } from "./notes.ts";
 import type { Entry, StepRecord } from "./records.ts";
+import { ENTRY_TEXTS, hasTextsApart, NOTE_APART } from "./samples.ts";
 import type { StepEntries } from "./step-entries.ts";
 import { parseStoredName, type StepId } from "./step-id.ts";
 
@@ -93,6 +94,13 @@ export class LedgerCache {
            union all select pipeline, 'record', step, record from ${schema}.steps where ${among(behind)}
            union all select pipeline, 'note', name, value from ${schema}.notes where ${among(behind)}`,
         );
+    const samples = !parts.some(({ text }) => hasTextsApart(text))
+      ? []
+      : await connection.rows<{ id: string; texts: string }>(
+          `select pipeline || ' ' || kind || ' ' || step || ' ' || start_ms as id, texts from ${schema}.samples
+           where kind = 'note' and ${among(behind)} or kind = 'entry' and (${isNew.join(" or ")})`,
+        );
+    const texts = new Map(samples.map((each) => [each.id, each.texts]));
     const partsOf = groupBy(parts, ({ pipeline }) => pipeline);
     for (const [pipeline, stamp] of behind) {
       const { ledger } = pipeline;
@@ -100,9 +108,16 @@ export class LedgerCache {
         for (const id of steps.keys()) if (id.pipeline === pipeline.name) steps.delete(id);
       ledger.noteTexts.clear();
       for (const { kind, name, text } of partsOf.get(pipeline.name) ?? []) {
-        if (kind === "note") ledger.noteTexts.set(name, text);
-        else if (kind === "record") ledger.records.set(parseStoredName(pipeline.name, name), JSON.parse(text));
-        else putRows(ledger.writable(parseStoredName(pipeline.name, name)), JSON.parse(`[${text}]`));
+        const apart = (what: string, startMs: number): string | undefined =>
+          texts.get(`${pipeline.name} ${what} ${name} ${startMs}`);
+        if (kind === "note") {
+          const note = text === NOTE_APART ? apart("note", 0) : text;
+          if (note !== undefined) ledger.noteTexts.set(name, note);
+        } else if (kind === "record") ledger.records.set(parseStoredName(pipeline.name, name), JSON.parse(text));
+        else
+          putRows(ledger.writable(parseStoredName(pipeline.name, name)), JSON.parse(`[${text}]`), (startMs) =>
+            apart("entry", startMs),
+          );
       }
       pipeline.rehashed = rehashDefinitions(ledger, [...pipeline.steps]);
       pipeline.stamp = stamp;
@@ -111,8 +126,12 @@ export class LedgerCache {
   }
 }
 
-function putRows(entries: StepEntries, rows: readonly (Entry | CompactedRecord)[]): void {
-  for (const row of rows) if (!("packed" in row)) entries.put(row);
+function putRows(
+  entries: StepEntries,
+  rows: readonly (Entry | CompactedRecord)[],
+  textsAt: (startMs: number) => string | undefined,
+): void {
+  for (const row of rows) if (!("packed" in row)) entries.put(ENTRY_TEXTS.join(row, textsAt(row.startMs)));
   entries.putCompacted(rows.flatMap((row) => ("packed" in row ? new CompactedRange(row) : [])));
 }
 

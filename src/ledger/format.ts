@@ -1,9 +1,18 @@
 import { FatalError } from "../errors.ts";
 import type { LedgerConnection } from "./connection.ts";
+import { createSamples } from "./samples.ts";
 
 export const LEDGER_SCHEMA = "_daybook";
 export const LEDGER_FORMAT = 3;
-export const LEDGER_TABLES: readonly string[] = ["format", "pipelines", "steps", "notes", "intervals", "attempts"];
+export const LEDGER_TABLES: readonly string[] = [
+  "format",
+  "pipelines",
+  "steps",
+  "notes",
+  "intervals",
+  "attempts",
+  "samples",
+];
 
 /** Must run inside a transaction. */
 export async function createLedger(connection: LedgerConnection): Promise<void> {
@@ -20,9 +29,14 @@ export async function createLedger(connection: LedgerConnection): Promise<void> 
       state varchar not null, version bigint not null, entry varchar not null);
     create table ${schema}.attempts (
       pipeline varchar not null, step varchar not null, start_ms bigint not null,
-      state varchar not null, version bigint not null, at_ms bigint not null, attempt varchar not null)`;
+      state varchar not null, version bigint not null, at_ms bigint not null, attempt varchar not null);
+    ${createSamples(schema)}`;
   const lookUp = ["pipeline", "step", "start_ms"];
-  const lookUps: Record<string, string[][]> = { intervals: [lookUp, ["pipeline", "version"]], attempts: [lookUp] };
+  const lookUps: Record<string, string[][]> = {
+    intervals: [lookUp, ["pipeline", "version"]],
+    attempts: [lookUp],
+    samples: [lookUp],
+  };
   const indexes = LEDGER_TABLES.flatMap((table) => [
     ...connection.dialect.readyForChanges(`${schema}.${table}`),
     ...(lookUps[table] ?? []).flatMap((names) =>

@@ -1,6 +1,7 @@
 import type { LedgerConnection } from "./connection.ts";
 import { LEDGER_FORMAT, LEDGER_TABLES } from "./format.ts";
 import type { Ledger } from "./ledger.ts";
+import { createSamples } from "./samples.ts";
 import { StepId } from "./step-id.ts";
 
 /** A step's definition by each of its hashes. */
@@ -49,11 +50,15 @@ export async function isOlderFormat(connection: LedgerConnection): Promise<boole
 }
 
 /**
- * To this format, inside the transaction of the first write. Later formats only add fields and compacted ranges, so no row is converted here:
+ * To this format, inside the transaction of the first write. Later formats only add fields, compacted ranges and a table, so no row is converted here:
  * definitions are rehashed as their pipelines are loaded, and old digests give way as intervals are redone.
  */
 export async function migrate(connection: LedgerConnection): Promise<void> {
   const { dialect, ledgerSchema } = connection;
   const statements = LEDGER_TABLES.flatMap((table) => dialect.readyForChanges(`${ledgerSchema}.${table}`));
-  await connection.run([...statements, `update ${ledgerSchema}.format set version = ${LEDGER_FORMAT}`].join(";\n"));
+  await connection.run(
+    [createSamples(ledgerSchema), ...statements, `update ${ledgerSchema}.format set version = ${LEDGER_FORMAT}`].join(
+      ";\n",
+    ),
+  );
 }

@@ -5,6 +5,8 @@ export interface Note<T> {
   readonly name: string;
   readonly parse: (text: string) => T;
   readonly print: (value: T) => string;
+  /** It may quote rows, so it is stored among the samples, and goes when they do. */
+  readonly holdsSamples?: true;
 }
 
 export function textNote<T extends string = string>(name: string): Note<T> {
@@ -26,7 +28,9 @@ export function uncountedNote(id: StepId): Note<"all" | "touched"> {
   return textNote(`uncounted ${id.name}`);
 }
 
-/** The notes about one step, whose names end with its own. */
+/** The notes about one step, whose names end with its own, to be removed with any samples that they hold. */
 export function notesAbout({ noteTexts }: { noteTexts: ReadonlyMap<string, string> }, id: StepId): Note<string>[] {
-  return [...noteTexts.keys()].filter((name) => name.endsWith(` ${id.name}`)).map((name) => textNote(name));
+  return [...noteTexts.keys()]
+    .filter((name) => name.endsWith(` ${id.name}`))
+    .map((name) => ({ ...textNote(name), holdsSamples: true }));
 }

@@ -1,13 +1,15 @@
 import { chunks, runsOf } from "../collections.ts";
-import { redact } from "../secrets.ts";
 import { spansOf } from "../sql/clauses.ts";
 import { quoteText } from "../sql/text.ts";
 import type { Interval } from "../time/interval.ts";
 import type { Stamp } from "./cache.ts";
 import type { LedgerConnection, PlainValue } from "./connection.ts";
 import type { Attempt } from "./records.ts";
+import { ATTEMPT_TEXTS, ENTRY_TEXTS, hasTextsApart, NOTE_APART } from "./samples.ts";
 import { type StepId, storedName } from "./step-id.ts";
 import type { Transaction } from "./transaction.ts";
+
+const ATTEMPT_ROWS = { attempts: "true", samples: "kind = 'attempt'" };
 
 /** One pipeline's rows in the ledger's tables. */
 export class PipelineRows {
@@ -47,6 +49,8 @@ export class PipelineRows {
     ];
     const rows: PlainValue[][] = [];
     const outdated: string[] = [];
+    const samples: PlainValue[][] = [];
+    const outdatedSamples: string[] = [];
     let removes = false;
     for (const [id, starts] of [...changed.entries].filter(([each]) => isOwn(each))) {
       const stored = [...starts].filter((startMs) => committed.entry(id, startMs) !== undefined);
@@ -54,9 +58,22 @@ export class PipelineRows {
         outdated.push(`step = ${quoteText(storedName(id))} and start_ms in (${some.join(", ")})`);
       for (const startMs of starts) {
         const entry = transaction.entriesOf(id).loose.get(startMs);
-        if (entry !== undefined) rows.push(rowOf(storedName(id), startMs, entry.state, JSON.stringify(entry)));
-        else removes ||= transaction.entry(id, startMs) === undefined;
+        if (entry === undefined) {
+          removes ||= transaction.entry(id, startMs) === undefined;
+          continue;
+        }
+        const [text, texts] = ENTRY_TEXTS.split(entry);
+        rows.push(rowOf(storedName(id), startMs, entry.state, text));
+        if (texts !== undefined)
+          samples.push([pipeline, storedName(id), startMs, "entry", stamp.version, entry.atMs, texts]);
       }
+      for (const some of chunks(
+        stored.filter((startMs) => ENTRY_TEXTS.areIn(committed.entriesOf(id).loose.get(startMs))),
+        2000,
+      ))
+        outdatedSamples.push(
+          `kind = 'entry' and step = ${quoteText(storedName(id))} and start_ms in (${some.join(", ")})`,
+        );
     }
     for (const [id, compactedRanges] of [...transaction.packed].filter(([each]) => isOwn(each))) {
       for (const { startMs, endMs } of spansOf(compactedRanges))
@@ -71,18 +88,27 @@ export class PipelineRows {
       .map((id) => [storedName(id), JSON.stringify(transaction.record(id))] as const);
     await this.writeNamed(connection, "steps", "step", records);
     if (isAuthor) {
-      const notes = [...changed.notes].map((name) => [name, transaction.noteTexts.get(name)] as const);
+      const notes = [...changed.notes].map(([name, { holdsSamples }]) => {
+        const text = transaction.noteTexts.get(name);
+        if (holdsSamples) outdatedSamples.push(`kind = 'note' and step = ${quoteText(name)}`);
+        if (!holdsSamples || text === undefined) return [name, text] as const;
+        samples.push([pipeline, name, 0, "note", stamp.version, 0, text]);
+        return [name, NOTE_APART] as const;
+      });
       await this.writeNamed(connection, "notes", "name", notes);
-      const hide = (text: string | undefined): string | undefined => text && redact(text);
       // The column orders the attempts, so those of the steps that share a commit each get a number of their own.
       const attempts = runsOf(transaction.attempts, (a, b) => a.step === b.step).flatMap((own, at) =>
         own.map((each) => {
-          const text = JSON.stringify({ ...each, error: hide(each.error), output: hide(each.output) });
-          return [pipeline, each.step, each.startMs, each.state, stamp.version * 1000 + at, each.atMs, text];
+          const [[text, texts], version] = [ATTEMPT_TEXTS.split(each), stamp.version * 1000 + at];
+          if (texts !== undefined)
+            samples.push([pipeline, each.step, each.startMs, "attempt", version, each.atMs, texts]);
+          return [pipeline, each.step, each.startMs, each.state, version, each.atMs, text];
         }),
       );
       await connection.append("attempts", attempts);
     }
+    for (const some of chunks(outdatedSamples, 50)) await this.delete(connection, "samples", some.join(" or "));
+    await connection.append("samples", samples);
     if (!removes) return stamp;
     await connection.run(
       `update ${connection.ledgerSchema}.pipelines set generation = generation + 1 where ${this.mine}`,
@@ -96,25 +122,40 @@ export class PipelineRows {
     filter: { steps: readonly string[]; range: Interval; onlyFailed: boolean; most: number },
   ): Promise<Attempt[]> {
     if (!connection.hasLedger || filter.steps.length === 0) return [];
-    const rows = await connection.rows<{ step: string; attempt: string }>(
-      `select step, attempt from ${connection.ledgerSchema}.attempts where ${this.mine} and step in (${filter.steps.map(quoteText).join(", ")})
+    const rows = await connection.rows<{ step: string; version: number; attempt: string }>(
+      `select step, version, attempt from ${connection.ledgerSchema}.attempts where ${this.mine} and step in (${filter.steps.map(quoteText).join(", ")})
        and start_ms >= ${filter.range.startMs} and start_ms < ${filter.range.endMs} ${filter.onlyFailed ? "and state = 'failed'" : ""}
        order by version desc, start_ms desc limit ${filter.most}`,
     );
-    return rows.map((row) => ({ ...(JSON.parse(row.attempt) as Attempt), step: row.step }));
+    const versions = new Set(rows.flatMap(({ version, attempt }) => (hasTextsApart(attempt) ? version : [])));
+    const samples =
+      versions.size === 0
+        ? []
+        : await connection.rows<{ version: number; start_ms: number; texts: string }>(
+            `select version, start_ms, texts from ${connection.ledgerSchema}.samples where ${this.mine} and kind = 'attempt' and version in (${[...versions].join(", ")})`,
+          );
+    const texts = new Map(samples.map((each) => [`${each.version} ${each.start_ms}`, each.texts]));
+    return rows.map(({ step, version, attempt }) => {
+      const stored = JSON.parse(attempt) as Attempt;
+      return { ...ATTEMPT_TEXTS.join(stored, texts.get(`${version} ${stored.startMs}`)), step };
+    });
   }
 
   /** Files a step's attempts under another name, or with none removes them. */
   async moveAttempts(connection: LedgerConnection, from: string, to: string | undefined): Promise<void> {
-    const own = `step = ${quoteText(from)}`;
-    if (to === undefined) return this.delete(connection, "attempts", own);
-    await connection.run(
-      `update ${connection.ledgerSchema}.attempts set step = ${quoteText(to)} where ${this.mine} and ${own}`,
-    );
+    for (const [table, where] of Object.entries(ATTEMPT_ROWS)) {
+      const own = `${where} and step = ${quoteText(from)}`;
+      if (to === undefined) await this.delete(connection, table, own);
+      else
+        await connection.run(
+          `update ${connection.ledgerSchema}.${table} set step = ${quoteText(to)} where ${this.mine} and ${own}`,
+        );
+    }
   }
 
-  pruneAttempts(connection: LedgerConnection, beforeMs: number): Promise<void> {
-    return this.delete(connection, "attempts", `at_ms < ${beforeMs}`);
+  async pruneAttempts(connection: LedgerConnection, beforeMs: number): Promise<void> {
+    for (const [table, where] of Object.entries(ATTEMPT_ROWS))
+      await this.delete(connection, table, `${where} and at_ms < ${beforeMs}`);
   }
 
   private async delete(connection: LedgerConnection, table: string, where: string): Promise<void> {

@@ -17,10 +17,14 @@ export class Transaction extends Ledger {
   /** What is stored. */
   readonly committed: Ledger;
   /** What it has written: entries by their starts, records, and notes by their names. */
-  readonly changed: { entries: Map<StepId, Set<number>>; records: Set<StepId>; notes: Set<string> } = {
+  readonly changed: {
+    entries: Map<StepId, Set<number>>;
+    records: Set<StepId>;
+    notes: Map<string, Pick<Note<unknown>, "holdsSamples">>;
+  } = {
     entries: new Map(),
     records: new Set(),
-    notes: new Set(),
+    notes: new Map(),
   };
   /** They take the place of their entries. */
   readonly packed: Map<StepId, readonly CompactedRange[]> = new Map();
@@ -44,7 +48,7 @@ export class Transaction extends Ledger {
 
   /** `undefined` removes it. */
   setNote<T>(note: Note<T>, value: T | undefined): void {
-    this.changed.notes.add(note.name);
+    this.changed.notes.set(note.name, note);
     assign(this.noteTexts, note.name, value === undefined ? undefined : note.print(value));
   }
 
@@ -98,7 +102,7 @@ export class Transaction extends Ledger {
     const { committed, changed } = this;
     for (const id of [...changed.entries.keys(), ...this.packed.keys()]) committed.entries.set(id, this.entriesOf(id));
     for (const id of changed.records) assign(committed.records, id, this.record(id));
-    for (const name of changed.notes) assign(committed.noteTexts, name, this.noteTexts.get(name));
+    for (const name of changed.notes.keys()) assign(committed.noteTexts, name, this.noteTexts.get(name));
     for (const action of this.waiting) action();
   }
 

@@ -33,7 +33,7 @@ export interface TableCheckResult {
 }
 
 export function tableChecksNote(id: StepId): Note<readonly TableCheckResult[]> {
-  return jsonNote(`checks ${id.name}`);
+  return { ...jsonNote(`checks ${id.name}`), holdsSamples: true };
 }
 
 /** It changes whenever the check, or a table that it reads, does. Rows with no digest count as changed at each attempt. */

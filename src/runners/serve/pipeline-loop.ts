@@ -336,11 +336,14 @@ export class PipelineLoop {
     if (hasChecksDue || hasWritten || run.uncounted.length > 0) await conclude(run);
     const owed = this.cells(run.snapshot.planner()).filter(({ state }) => !SETTLED.includes(state));
     this.backoff.forgetAllBut(owed, deployment.clock());
+    const isSettled = owed.length === 0 && this.uncounted.size === 0 && !this.isPruningDue;
     // Later polls skip planning while the ledger stays at this version. Sending an alert changes it.
-    if (owed.length === 0 && this.uncounted.size === 0) this.settledAt = deployment.store.version;
+    if (isSettled) this.settledAt = deployment.store.version;
     if (this.isPruningDue) {
-      await deployment.warehouse.use({ write: true, signal }, (connection) =>
-        deployment.store.own.pruneAttempts(connection, run.snapshot.nowMs - keepLogsMs),
+      await transact(
+        deployment,
+        (_, connection) => deployment.store.own.pruneAttempts(connection, run.snapshot.nowMs - keepLogsMs),
+        signal,
       );
       seen.prunedMs = run.snapshot.nowMs;
     }

@@ -18,7 +18,7 @@ import type { JobPlan, JobRequest, JobView } from "../api/shapes.ts";
 import { carryOut, demandSensible, extentOf, planOf } from "./actions.ts";
 
 /** The latest jobs that were started from the page, as its API gives them. */
-const JOBS: Note<readonly object[]> = jsonNote("jobs");
+const JOBS: Note<readonly object[]> = { ...jsonNote("jobs"), holdsSamples: true };
 
 const KEPT_JOBS = 50;
 const MOST_WAITING = 20;
