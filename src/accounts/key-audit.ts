@@ -68,7 +68,8 @@ export class KeyAudit {
     const latest = connection.dialect.instant(latestDumpMs);
     const key = nameList(this.key);
     const { main, marksDeletes = false } = stored?.tables ?? {};
-    const revived = stored && landed && (await revivedKeys(connection, model, stored, landed));
+    const revived =
+      stored && landed && (await revivedKeys(connection, model, stored, landed, this.isDue(landed.columns)));
     const aside = stored && marksDeletes && setAsideOf(stored.tables, this.key);
     const deleted =
       revived === undefined
@@ -141,21 +142,24 @@ export class KeyAudit {
     );
   }
 
-  private async insert(rows: StagedRows, name: string, where: string): Promise<void> {
-    const { connection } = this;
+  /** A condition on the source's rows. */
+  private isDue(columns: readonly Column[]): string {
+    const { dialect } = this.connection;
     const { model, dueUntilMs } = this.accounted;
     const read = readByValue(model);
     const at =
-      read === undefined
-        ? INTERVAL_COLUMN
-        : instantOf(connection.dialect, byColumnOf(rows, read), model.grid.zone.name);
-    const isAfterStart = model.lacksOpening
-      ? ` and ${at} >= ${connection.dialect.instant(model.grid.at(0).startMs)}`
-      : "";
+      read === undefined ? INTERVAL_COLUMN : instantOf(dialect, byColumnOf({ columns }, read), model.grid.zone.name);
+    const isAfterStart = model.lacksOpening ? ` and ${at} >= ${dialect.instant(model.grid.at(0).startMs)}` : "";
+    return `coalesce(${at} < ${dialect.instant(dueUntilMs)}${isAfterStart}, true)`;
+  }
+
+  private async insert(rows: StagedRows, name: string, where: string): Promise<void> {
+    const { connection } = this;
+    const { model } = this.accounted;
     await connection.setZone(model.grid.zone.name);
     await connection.run(
       `insert into ${this.table} select ${keyFromSource(connection, model, this.key)}, ${INTERVAL_COLUMN}, ${name},
-         coalesce(${at} < ${connection.dialect.instant(dueUntilMs)}${isAfterStart}, true) from ${rows.relation} s where ${where}`,
+         ${this.isDue(rows.columns)} from ${rows.relation} s where ${where}`,
     );
   }
 }

@@ -92,11 +92,12 @@ export async function countKeys(
   const names = key.map(({ name }) => name);
   await connection.setZone(model.grid.zone.name);
   const latestMs = latestDumpMs(ledger, model);
+  const isCounted = `${inIntervals(dialect, intervals)} and (${isOwed === undefined ? "true" : isOwed || "false"})`;
   const arrived = await connection.createTemp(
     KEYS,
     `select ${nameList(key)}, ${latestMs === undefined ? "min" : "max"}(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN} from (
        select ${keyFromSource(connection, model, key)}, ${INTERVAL_COLUMN} from ${landed.tables.main}
-       where ${inIntervals(dialect, intervals)} and (${isOwed === undefined ? "true" : isOwed || "false"})) s group by ${nameList(key)}`,
+       where ${isCounted}) s group by ${nameList(key)}`,
   );
   const isAbsentFrom = async (keys: string, select: string, also: string = ""): Promise<string> =>
     `from ${keys} k where not exists (select 1 from (${select}) t where ${sameKey(names, "t", "k", await hasNullKeys(connection, keys, names))}${also})`;
@@ -104,7 +105,7 @@ export async function countKeys(
   const nearby = deliveriesOf(stored.tables, key, inIntervals(dialect, overlapping(model, intervals)));
   const { main, marksDeletes } = stored.tables;
   // A deleted key is in the side table alone.
-  const revived = await revivedKeys(connection, model, stored, landed);
+  const revived = await revivedKeys(connection, model, stored, landed, isCounted);
   const delivered = deliveriesOf(stored.tables, key, "true");
   const anywhere = !marksDeletes
     ? `select * from ${main}`

@@ -11,13 +11,15 @@ import { keyFromSource, keyOf, readByValue } from "./source-keys.ts";
 
 /**
  * For `deletedWhen`: a SELECT of the keys that a model has as deleted, though their best row in the source is a later one that
- * deletes nothing. Its SQL has dropped that row, so they are lost. Absent where the source's rows cannot be ranked.
+ * deletes nothing. Its SQL has dropped that row, so they are lost. `isOwed` picks the source's rows that the model should have seen.
+ * Absent where the source's rows cannot be ranked.
  */
 export async function revivedKeys(
   connection: Connection,
   model: Step,
   stored: StoredTable,
   landed: StoredTable,
+  isOwed: string,
 ): Promise<string | undefined> {
   const keying = keyingIn(model, stored.shape, stored.columns);
   if (keying?.deletedWhen === undefined || keying.isSnapshot) return undefined;
@@ -36,7 +38,7 @@ export async function revivedKeys(
   const list = (columns: readonly Column[]): string[] =>
     keep.map(({ column }, at) => `${quoteName(columnNamed(columns, column)?.name ?? column)} as ${ranks[at]}`);
   const deletes = `select ${[nameList(key), ...list(stored.columns), INTERVAL_COLUMN]}, false as _daybook_live from ${stored.tables.superseded} where ${DELETED.name}`;
-  const live = `select ${[keyFromSource(connection, model, key), ...list(landed.columns), INTERVAL_COLUMN]}, true from ${source}${binds ? ` where (${keying.deletedWhen}) is not true` : ""}`;
+  const live = `select ${[keyFromSource(connection, model, key), ...list(landed.columns), INTERVAL_COLUMN]}, true from ${source} where ${isOwed}${binds ? ` and (${keying.deletedWhen}) is not true` : ""}`;
   const order = [
     ...keep.map(({ highest }, at) => `${ranks[at]} ${highest ? "desc" : "asc"} nulls last`),
     ...(isByValue ? [] : [`${INTERVAL_COLUMN} desc`]),
