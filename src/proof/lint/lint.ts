@@ -88,6 +88,8 @@ function warn(rule: WarningRule, place: string, message: string): Draft[] {
 }
 
 function lintWindow(step: Step): Draft[] {
+  // One interval cannot repeat another.
+  if (step.grid.at(1).startMs >= step.grid.limitMs && !step.hasHistory) return [];
   const { sql, defining = [], access = [] } = step.templates;
   if (step.origin !== undefined && defining.length > 0) {
     const asked = [...defining, ...access];
