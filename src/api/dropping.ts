@@ -16,7 +16,7 @@ import { allNamedTables, isTableOf } from "../project/table-names.ts";
 import type { Template } from "../project/template/template.ts";
 import { type Subscriber, subscribersOf } from "../reads/subscribers.ts";
 import { sandboxFolderOf, setAside } from "../sources/owners/folders.ts";
-import { mayMoveExtracts } from "../sources/owners/ownership.ts";
+import { standingOfPipeline } from "../sources/owners/ownership.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { editedEntries } from "../tables/damage.ts";
@@ -135,8 +135,10 @@ async function dropCopies(
   removes: boolean,
 ): Promise<DropReport["copies"]> {
   const shared = join(pipeline.dir, copiesFolderOf(id.pipeline, id.name));
-  const isOwner = await mayMoveExtracts(pipeline, warehouse);
-  const folder = isOwner ? shared : await sandboxFolderOf(pipeline, id.name, warehouse);
+  const sandbox = await sandboxFolderOf(pipeline, id.name, warehouse);
+  const standing = await standingOfPipeline(pipeline, warehouse);
+  const isOwner = standing === "owner" || (standing === "unclaimed" && !existsSync(sandbox));
+  const folder = isOwner ? shared : sandbox;
   if (removes && !isOwner && existsSync(shared))
     throw refusal("not_owner", `The extracts of "${id.name}" belong to another warehouse.`, "Leave out --copies.");
   if (!existsSync(folder)) return null;

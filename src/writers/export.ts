@@ -5,6 +5,7 @@ import { formatOfName } from "../ingest/endings.ts";
 import { locationOf, patternFor } from "../ingest/locations.ts";
 import { storeOf } from "../ingest/stores/choose.ts";
 import type { FileFormat } from "../project/options.ts";
+import { claimToWrite } from "../sources/owners/ownership.ts";
 import { refuseUndatedRows, runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import type { TaskContext } from "../tables/task-context.ts";
@@ -41,6 +42,7 @@ export async function exportInterval(task: TaskContext, interval: Interval, opti
       });
       return { ...result, ...unmarked };
     });
+    await claimToWrite(step, task);
     return { ...written, files: [{ name: pattern.show(location), stamp: "", hash: await hashFile(path) }] };
   });
 }

@@ -8,7 +8,7 @@ import type { Cell } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
 import { withTimeLimit } from "../../signals.ts";
-import { claimToWrite } from "../../sources/owners/ownership.ts";
+import { claimToWrite, ownershipToWrite } from "../../sources/owners/ownership.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { backoffMs, lengthMs } from "../../time/duration.ts";
 import type { Interval } from "../../time/interval.ts";
@@ -36,7 +36,8 @@ function asFaultOfEarlier({ name }: Step, error: unknown): Error {
 async function write(attempt: TaskAttempt, cells: readonly Cell[]): Promise<void> {
   const writer = writerOf(attempt.step);
   if ("perform" in writer) {
-    await claimToWrite(attempt.step, attempt);
+    // An export claims its files when it has one to put there.
+    await (attempt.step.output === "none" ? claimToWrite : ownershipToWrite)(attempt.step, attempt);
     return claimAndCommit(attempt, cells, writer);
   }
   return attempt.warehouse.use({ write: true, signal: attempt.signal }, (connection) =>

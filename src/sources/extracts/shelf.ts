@@ -63,9 +63,9 @@ export class Shelf {
   async put(place: FilePattern, isShared: boolean, write: (path: string) => Promise<RequestRecord>): Promise<void> {
     const location = locationOf(place);
     const store = await storeOf(location);
-    if (isShared) await this.recordFirstRequest();
     const owed = await store.publish(location, async (path) => {
       const request = await write(path);
+      if (isShared) await this.recordFirstRequest();
       const before =
         (await readDocument(recordBeside(location))) ??
         (isShared ? await readDocument(this.firstRequestAt) : undefined);

@@ -14,7 +14,7 @@ import type { TaskContext } from "../../tables/task-context.ts";
 import { describeInterval } from "../../time/interval.ts";
 import { refuseLoss } from "../loss.ts";
 import { sandboxOf } from "../owners/folders.ts";
-import { claimToWrite } from "../owners/ownership.ts";
+import { Ownership, ownershipToWrite } from "../owners/ownership.ts";
 import type { Question } from "../owners/requests.ts";
 import { requestOf, watchingVars } from "../owners/requests.ts";
 import type { Source } from "../source.ts";
@@ -40,7 +40,7 @@ async function vetAnswer(task: TaskContext, cell: Cell, path: string, name: stri
 async function save(origin: Origin, settings: ExtractSettings, task: TaskContext, cell: Cell): Promise<void> {
   const { step, signal } = task;
   const shelf = new Shelf(step, settings.question);
-  const isShared = await claimToWrite(step, task);
+  const isShared = (await ownershipToWrite(step, task)) !== undefined;
   const place = shelf.placeOf(cell.interval, isShared ? undefined : await sandboxOf(step, task.warehouse));
   const varsRead = new Set<string>();
   const fetch = (path: string): Promise<void> =>
@@ -55,6 +55,8 @@ async function save(origin: Origin, settings: ExtractSettings, task: TaskContext
     } else await fetch(path);
     if ((filesOf(cell).length > 0 && cell.wasBuilt) || settings.savesOnlyWhatLoads)
       await vetAnswer(task, cell, path, describePattern(place));
+    // Another warehouse may have adopted them while the origin was asked.
+    if (isShared) await (await Ownership.of(step, task.warehouse)).claim();
     return requestOf(step, settings.question, [...varsRead]);
   });
 }

@@ -32,13 +32,14 @@ function recordOfPipeline({ dir, name }: PipelineSettings, file: string = ".owne
   return join(dir, copiesFolderOf(name, file));
 }
 
-/** Whether no other warehouse owns the extracts that go by the names of a pipeline's steps. */
-export async function mayMoveExtracts(pipeline: PipelineSettings, warehouse: Warehouse): Promise<boolean> {
+function standingOf(recorded: Owner | undefined, own: Owner, isShared: boolean): Standing {
+  return recorded === undefined ? "unclaimed" : isSameOwner(recorded, own, isShared) ? "owner" : "other";
+}
+
+/** Towards the extracts that go by the names of a pipeline's steps. */
+export async function standingOfPipeline(pipeline: PipelineSettings, warehouse: Warehouse): Promise<Standing> {
   const location = recordOfPipeline(pipeline);
-  const recorded = await readDocument<Owner>(location);
-  return (
-    recorded === undefined || isSameOwner(recorded, ownerAt(location, pipeline.dir, await warehouse.place()), false)
-  );
+  return standingOf(await readDocument(location), ownerAt(location, pipeline.dir, await warehouse.place()), false);
 }
 
 const locations = new WeakMap<Step, string>();
@@ -67,8 +68,7 @@ export class Ownership {
     this.step = step;
     this.own = own;
     this.recorded = recorded;
-    this.standing =
-      recorded === undefined ? "unclaimed" : isSameOwner(recorded, own, step.output === "none") ? "owner" : "other";
+    this.standing = standingOf(recorded, own, step.output === "none");
   }
 
   static async of(step: Step, warehouse: Warehouse): Promise<Ownership> {
@@ -110,10 +110,20 @@ export class Ownership {
   }
 }
 
-/** Claims what a step is about to write. Gives false if it must go to the warehouse's own folder instead. */
-export async function claimToWrite(step: Step, { warehouse, hasSideEffects }: Actor): Promise<boolean> {
+/** Throws if a step may not write what is another's. Absent if it must write to the warehouse's own folder instead. */
+export async function ownershipToWrite(
+  step: Step,
+  { warehouse, hasSideEffects }: Actor,
+): Promise<Ownership | undefined> {
   const ownership = await Ownership.of(step, warehouse);
-  if (ownership.standing !== "owner" && !hasSideEffects) return false;
-  await ownership.claim();
-  return true;
+  if (ownership.standing !== "owner" && !hasSideEffects) return undefined;
+  if (ownership.standing === "other") throw ownership.refusal();
+  return ownership;
+}
+
+/** Claims it at once. Gives false if it must go to the warehouse's own folder. */
+export async function claimToWrite(step: Step, actor: Actor): Promise<boolean> {
+  const ownership = await ownershipToWrite(step, actor);
+  await ownership?.claim();
+  return ownership !== undefined;
 }
