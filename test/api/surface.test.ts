@@ -64,7 +64,7 @@ test("each kind's options, each with a place in the manual", () => {
     database: `${SAVING} file history sql url`,
     source: `${SAVING} history independent read`,
     mirror: "checks columns exclude file history key saveAs schema sql table timezone url",
-    model: "accountsFor checks deletedWhen dependsOnPast file keep key schema snapshot sql ties time",
+    model: "accountsFor checks deletedWhen dependsOnPast file keep key opening schema snapshot sql ties time",
     table: `${READING} complete file path per sql`,
     view: "checks file schema sql",
     external: "checks table",

@@ -5,7 +5,7 @@ import { describe, expect, inject, test } from "vitest";
 import { sql } from "../support/processes.mjs";
 import { duck, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
-const ONE_DAY = { now: "2024-01-02" };
+const ONE_DAY = { end: "2024-01-01" };
 const ORIGIN = `${inject("postgres")}/postgres`;
 const errorOf = async (daybook) => (await daybook.run()).work[0].error;
 

@@ -78,9 +78,9 @@ onEachWarehouse("renaming and dropping", (engine) => {
     expect(await edited.drop({ step: "old" })).toMatchObject({
       tables: [expect.stringMatching(/\.old$/), expect.stringMatching(/\.old_rejects$/)],
       intervals: 3,
-      copies: { folder: ".daybook/extracts/p/old", removed: false },
+      copies: { folder: expect.stringMatching(/^.daybook.extracts.p.old\.dropped-/), removed: false },
     });
-    expect([(await edited.status()).orphans, existsSync(box.path(".daybook/extracts/p/old"))]).toEqual([[], true]);
+    expect([(await edited.status()).orphans, existsSync(box.path(".daybook/extracts/p/old"))]).toEqual([[], false]);
 
     const emptied = await box.open({ other: source({ read: () => [], columns: { n: "integer" } }) });
     for (const step of ["tiers", "kept", "fresh"]) await emptied.drop({ step, copies: true });

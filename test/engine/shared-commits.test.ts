@@ -163,8 +163,11 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL, a step sees", () => {
 
   test("no local setting of the step before it", async () => {
     const { daybook } = await secondDay("postgres", 10, {
-      sets: model({ sql: "select set_config('timezone', 'Asia/Tokyo', true) as zone" }),
-      day: model({ sql: "select cast(cast(timestamptz '2024-01-01 20:00Z' as date) as text) as d" }),
+      sets: model({ sql: "select set_config('timezone', 'Asia/Tokyo', true) as zone", silence: ["no-interval"] }),
+      day: model({
+        sql: "select cast(cast(timestamptz '2024-01-01 20:00Z' as date) as text) as d",
+        silence: ["no-interval"],
+      }),
     });
     await daybook.run();
     expect(await values(daybook, "select d from day")).toEqual([["2024-01-01"], ["2024-01-01"]]);

@@ -53,7 +53,7 @@ onEachWarehouse("steps", (engine) => {
       box.write(days("id,name", { 1: [`1,${name}`] }));
       expect([(await daybook.run()).ok, readdirSync(box.path("out")), box.read("out/2024-01-01.csv")]).toEqual([
         ok,
-        ["2024-01-01.csv"],
+        [expect.stringMatching(/^\.daybook-\w+\.owner$/), "2024-01-01.csv"],
         "n\n7\n",
       ]);
     }

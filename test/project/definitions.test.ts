@@ -1,5 +1,5 @@
-// A definition is what runs, and an interval keeps the one that built it.
-import { exportFile, files, hourly, model, shell, task } from "daybook";
+// A definition is all that decides a step's rows, and an interval keeps the one that built it.
+import { exportFile, files, hourly, model, shell, table, task } from "daybook";
 import { expect, test } from "vitest";
 import { brief, daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
@@ -20,10 +20,11 @@ test.each([
   ["a branch changes that the first day does not take", "select {{ 1 if ds != '2024-01-02' else 2 }} as n", "select {{ 1 if ds != '2024-01-02' else 3 }} as n", "outdated"],
   ["a format changes that the first day does not show", "select '{{ ds | strftime('%m') }}' as n", "select '{{ ds | strftime('%d') }}' as n", "outdated"],
   ["a comment with a var in it is added", "select 1 as n", "select 1 -- was {{ var('a') }}\n as n", "done"],
-  ["a number moves into a var", "select 1 as n", "{% set n = var('a') %}select {{ n }} as n", "done"],
+  ["a number moves into a var", "select 1 as n", "{% set n = var('a') %}select {{ n }} as n", "outdated"],
+  ["a format changes that most days do not show", "select '{{ ds | strftime('%U') }}' as n", "select '{{ ds | strftime('%W') }}' as n", "outdated"],
 ])("when %s", async (_, before, after, state) => {
   const box = await sandbox();
-  const open = (sql) => box.open({ m: model({ sql }) }, { vars: { a: 1, b: 2 }, now: "2024-01-02" });
+  const open = (sql) => box.open({ m: model({ sql, silence: ["no-interval"] }) }, { vars: { a: 1, b: 2 }, now: "2024-01-02" });
   expect((await (await open(before)).run()).ok).toBe(true);
   expect(brief((await (await open(after)).status()).intervals)).toEqual([`m 01-01 ${state}`]);
 });
@@ -100,7 +101,7 @@ test("a function is not stored, so a warning names what its new version redid", 
 test("the ledger keeps no value from the environment, nor a word of one", async () => {
   const box = await sandbox();
   process.env.KEPT_OUT = "a-value-to-withhold";
-  await (await box.open({ m: model({ sql: "select length('{{ env_var('KEPT_OUT') }}') as n" }) })).run();
+  await (await box.open({ m: table({ sql: "select length('{{ env_var('KEPT_OUT') }}') as n" }) })).run();
   const [{ record }] = await box.byHand("select record from _daybook.steps");
   expect([record.includes("KEPT_OUT"), record.includes("withhold")]).toEqual([true, false]);
 });

@@ -44,11 +44,11 @@ onEachWarehouse("reads across pipelines", (engine) => {
     expect([verified.ok, verified.scenarios.map(({ steps }) => steps[0].step)]).toEqual([true, ["close", "sales"]]);
   });
 
-  test("SQL that names the other's table is followed as a whole, and is given the rewrite", async () => {
+  test("SQL that names the other's table is followed as a whole", async () => {
     const box = await sandbox(engine);
     box.write(days("v", { 30: [100] }));
     const daybook = await openAll(box, [finance("select sum(v) as total from sales where '{{ ds }}' <> ''"), shop]);
-    expect((await daybook.run()).notes).toEqual([expect.stringContaining("interval_rows('shop.sales')")]);
+    await daybook.run();
     box.write(days("v", { 31: [50] }));
     await daybook.run();
     expect(await one(daybook, "select total from close")).toBe(150);
@@ -100,14 +100,6 @@ test("runStep takes rows for another pipeline's step, and for an external table"
   expect(await runStep([reader, shop], "m", { pipeline: "r", interval: "2024-01-30", rows })).toEqual([{ v: 6 }]);
 });
 
-test("a table that no step owns is a warning with the rewrite, and a CTE is none", async () => {
-  const t = table({ sql: "with own as (select 1 as n) select * from own, raw.orders" });
-  const { findings } = await (await (await sandbox()).open({ t })).check();
-  expect(findings).toMatchObject([
-    { rule: "outside-read", message: expect.stringContaining('external({ table: "raw.orders" })') },
-  ]);
-});
-
 test("a run names a table that it built over a gap, and `complete` holds it back", async () => {
   const steps = (complete) => ({
     a: daySource({ v: "integer" }),
@@ -133,7 +125,7 @@ test("a run names a table that it built over a gap, and `complete` holds it back
   expect([(await daybook.run()).ok, whole.read("out/2024-01-02.csv")]).toEqual([true, "v\n15\n"]);
 });
 
-test("audit notices an export that another warehouse overwrote, and --no-side-effects spares it", async () => {
+test("audit notices an export that was overwritten, which another warehouse may not do", async () => {
   const box = await sandbox();
   const steps = {
     m: model({ sql: "select 10 * {{ var('k') }} as v, '{{ ds }}' as d" }),
@@ -150,7 +142,8 @@ test("audit notices an export that another warehouse overwrote, and --no-side-ef
     "1\n",
     true,
   ]);
-  await development.run();
+  await expect(development.run()).rejects.toMatchObject({ code: "not_owner" });
+  box.write({ "2024-01-30.csv": "v\n9990\n" });
   const again = "`daybook backfill --step out --from 2024-01-30 --to 2024-01-30 --force`";
   expect(await production.audit()).toMatchObject({
     ok: false,

@@ -117,13 +117,14 @@ const api = createServer((request, response) => {
 });
 await once(api.listen(0, "127.0.0.1").unref(), "listening");
 
-function sourceOf({ input, hasHistory, keyType, isPaged, timing, form, hasCopies }, timetable, origin, seed) {
+function sourceOf({ input, hasHistory, keyType, isPaged, timing, form, hasCopies, isOther }, timetable, origin, seed) {
   const common = { timetable, checks: { sane: `select * from {{ this }} where v = ${BAD_V}` } };
   const columns = { k: keyType, v: "integer", ver: "integer", at: "timestamp", x: "text" };
   const read = ({ start }) => origin.get(start.getTime()) ?? Promise.reject(new Error("not there yet"));
   if (isPaged) {
-    origins.set(seed, origin);
-    const url = `http://127.0.0.1:${api.address().port}/${seed}/{{ data_interval_start | strftime('%s') }}`;
+    const id = 2 * seed + (isOther ? 1 : 0);
+    origins.set(id, origin);
+    const url = `http://127.0.0.1:${api.address().port}/${id}/{{ data_interval_start | strftime('%s') }}`;
     return http({ ...common, columns, url, rowsPath: "data", paging: { cursor: "next" } });
   }
   if (input === "function") return source({ ...common, columns, read });
@@ -131,7 +132,7 @@ function sourceOf({ input, hasHistory, keyType, isPaged, timing, form, hasCopies
   return files({
     ...common,
     ...(timing === "arrival"
-      ? { path: `in/${ending}`, byArrival: true, reusedNames: "correction" }
+      ? { path: `in/${ending}`, byArrival: true, reusedNames: "correction", history: hasHistory }
       : { path: `in/{{ ts_nodash }}${ending}`, ...(hasHistory && { history: `history${ending}` }) }),
     ...(input === "csv" && { columns, badRows: "reject" }),
     ...(form === "dressed.csv" && { footer: "Total", comment: "#" }),
@@ -207,7 +208,7 @@ export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
       return mirror({
         timetable,
         url: originUrl,
-        table: `live${seed}`,
+        table: `live${seed}${drawn.isOther ? "_other" : ""}`,
         key: "k",
         history: step.hasHistory,
         saveAs: "live",
@@ -237,8 +238,10 @@ export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
       const accounts = step.name === "kept" && { accountsFor: nameOf("raw") };
       return model({
         timetable,
-        sql: `select ${step.isPlain ? "k, ver" : "*"} from ${rows}`,
+        sql: `select ${step.isPlain ? "k, ver" : "*"} from ${rows} t${step.filters ? " where ver is distinct from 1" : ""}`,
         snapshot: step.snapshot,
+        // The oracle takes a dump as it comes.
+        silence: ["partial-snapshot", "two-dumps"],
         ...(step.deletes && { deletedWhen: "ver = 2" }),
         key,
         ties,
@@ -249,7 +252,7 @@ export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
     const sql = summarySql(step, nameOf, twinsOf(steps));
     return kind === "whole"
       ? table({ sql })
-      : model({ sql, timetable, ...(kind === "past" && { dependsOnPast: true }) });
+      : model({ sql, timetable, silence: ["before-first-read"], ...(kind === "past" && { dependsOnPast: true }) });
   };
   const vars = {
     is_1: 1,

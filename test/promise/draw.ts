@@ -143,6 +143,8 @@ function addChanging(seed, steps, ops) {
       kind: "keyed",
       from: "raw",
       isPlain: true,
+      // So that its SQL may leave nothing of a dump.
+      filters: seed % 2 === 0,
       key: ["k"],
       ties: "any",
       keep: pick([undefined, "highest"]),

@@ -6,8 +6,10 @@ export const W_VALUES = { integer: 5, bigint: 3_000_000_000 };
 
 const nullLast = (a, b, sign = 1) => (a === b ? 0 : a === null ? 1 : b === null ? -1 : sign * (a - b));
 
-function keptOf(all, { key, keep, thenHighest, deletes, snapshot }) {
-  const rows = all.filter(({ half }) => !snapshot || all.every((other) => other.half <= half));
+function keptOf(all, { key, keep, thenHighest, deletes, snapshot, filters }) {
+  const rows = all
+    .filter(({ half }) => !snapshot || all.every((other) => other.half <= half))
+    .filter(({ ver }) => !filters || ver !== 1);
   const better = (a, b) =>
     (keep && nullLast(a.ver, b.ver, keep === "highest" ? -1 : 1)) ||
     (thenHighest && b.v - a.v) ||

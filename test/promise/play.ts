@@ -8,6 +8,7 @@ import { iso, lookUpTable, macrosOf, nameInFile, pathOf, pipelinesOf, putInput, 
 import { drawCommits } from "./commits.ts";
 import { DAYS, draw } from "./draw.ts";
 import { expectedTables } from "./oracle.ts";
+import { OtherWarehouse } from "./other.ts";
 import { checkPreview } from "./preview.ts";
 
 /** The loud failures that a drawn history may meet on its way. Any other is a fault. */
@@ -34,6 +35,7 @@ class History {
     this.seed = seed;
     this.drawn = draw(seed);
     this.during = drawCommits(seed);
+    this.other = new OtherWarehouse(this);
     this.steps = this.drawn.steps.filter(({ name }) => originUrl || !name.startsWith("live"));
     this.options = {
       dir,
@@ -82,8 +84,16 @@ class History {
   /** Whether a command read the origin shows in the chain. It can only have been for the newest interval, or the opening one. */
   noteReads() {
     const step = this.steps.find(({ kind }) => kind === "mirror");
-    const folder = join(this.options.dir, "live/chain");
-    const links = existsSync(folder) ? readdirSync(folder).filter((name) => /^\d+\.json$/.test(name)).length : 0;
+    // Until production has claimed the chain, --no-side-effects has it in a folder of its own.
+    const own = this.other.foldersNow().filter((id) => !this.other.sandboxes.has(id));
+    const forks = own.flatMap((id) =>
+      ["first", "second"].flatMap((home) =>
+        ["live", "new_live"].map((name) => `.daybook/sandboxes/${id}/${home}${this.seed}/${name}/chain`),
+      ),
+    );
+    const linksIn = (folder) =>
+      existsSync(folder) ? readdirSync(folder).filter((name) => /^\d+\.json$/.test(name)).length : 0;
+    const links = Math.max(...["live/chain", ...forks].map((folder) => linksIn(join(this.options.dir, folder))));
     while (this.reads.length < links) {
       const newest = [...Array(2 * DAYS).keys()].findLast(
         (half) => half % step.span === 0 && this.drawn.at(half + step.span) <= this.nowMs,
@@ -116,7 +126,7 @@ class History {
     const command = () => (range ? this.daybook.backfill({ ...options, ...range }) : this.daybook.run(options));
     // A refusal is a right answer to a drawn call that makes no sense.
     const report = await this.during(command, () => control.abort(CRASH)).catch((error) =>
-      ok(error === CRASH || ["needs_rebuild", "empty_range"].includes(error.code), error),
+      ok(error === CRASH || ["needs_rebuild", "empty_range", "loss_unnamed"].includes(error.code), error),
     );
     this.noteReads();
     const failures = report?.work.filter(({ state, error }) => state === "failed" && !EXPECTED_FAILURES.test(error));
@@ -145,8 +155,11 @@ class History {
     const gone = report.work.filter(({ error }) => /\(1\)\S* arrived for it, and is gone/.test(error));
     for (const { step, start, end } of gone) await this.daybook.skip({ step, from: start, to: end, reason: "a copy" });
     if (gone.length > 0) report = await this.daybook.run({ ...options, refetch: true });
-    if (report.work.some(({ error }) => /--allow-loss/.test(error)))
-      report = await this.daybook.run({ ...options, refetch: true, allowLoss: true });
+    const losing = report.work.filter(({ error }) => /--allow-loss/.test(error)).map(({ step }) => step);
+    if (losing.length > 0) {
+      await this.daybook.run({ ...options, refetch: true, allowLoss: true, step: losing });
+      report = await this.daybook.run(options);
+    }
     this.noteReads();
     deepStrictEqual([report.work.filter((item) => item.state !== "done"), report.ok], [[], true]);
   }
@@ -220,14 +233,19 @@ class History {
 export async function playHistory(seed, dir, warehouse, originUrl) {
   const history = new History(seed, dir, warehouse, originUrl);
   const { ops, unapplied, previewed, at } = history.drawn;
+  const { other } = history;
   await history.reopen();
   try {
     await history.setRate(1);
     await history.setLive([]);
-    for (const op of ops) await history.play(op);
+    for (const op of ops) {
+      await history.play(op);
+      if (history.nowMs > 0 && other.chance(0.06)) await other.act(false);
+    }
     history.nowMs = at(2 * DAYS);
     await history.edit("p0", { failsSome: false });
     await history.catchUp({ applyChanges: true });
+    if (other.chance(0.4)) await other.act(true);
     const before = await history.compare();
     deepStrictEqual((await history.daybook.plan()).work, []);
     if (unapplied === undefined && previewed !== undefined) {

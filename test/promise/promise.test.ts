@@ -8,10 +8,12 @@ import * as inputs from "../../src/plan/inputs.ts";
 import * as definition from "../../src/project/definition.ts";
 import { format1DefinitionOf } from "../../src/project/former-definitions.ts";
 import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
+import * as identity from "../../src/sources/owners/identity.ts";
 import { nameList } from "../../src/sql/clauses.ts";
 import * as due from "../../src/writers/per/due.ts";
 import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 import { struck } from "./commits.ts";
+import { deeds } from "./other.ts";
 import { playHistory } from "./play.ts";
 
 const GROUP = IS_FULL_RUN ? 20 : 5;
@@ -39,9 +41,18 @@ onEachWarehouse("any history ends as a clean rebuild would", (engine) => {
   test.each(groups)(`${GROUP} histories from seed %i`, (first) => play(engine, first, GROUP));
 });
 
-longTest("those histories met failures and kills in the middle of shared commits", async () => {
-  await play("duckdb", 1000, 20);
-  expect(Math.min(struck.failure, struck.kill)).toBeGreaterThan(0);
+longTest(
+  "those histories met failures and kills in the middle of shared commits, and a second warehouse that was busy",
+  async () => {
+    await play("duckdb", 1000, 30);
+    expect(Math.min(struck.failure, struck.kill, ...Object.values(deeds))).toBeGreaterThan(0);
+  },
+);
+
+longTest("the property fails when every warehouse is the owner", async () => {
+  const spy = vi.spyOn(identity, "isSameOwner").mockReturnValue(true);
+  onTestFinished(() => spy.mockRestore());
+  await expect(play("duckdb", 0, 200)).rejects.toThrow(/changed production's files/);
 });
 
 longTest("the property fails when a transaction's entries outlive its rollback", async () => {
@@ -93,7 +104,7 @@ describe("the property fails when a staleness rule is broken", () => {
       () => vi.spyOn(DUCKDB, "fingerprint").mockImplementation((columns) => `hash(${nameList(columns)})`),
     ],
     [
-      "a definition is a hash of its template",
+      "a definition loses where its template's tags stand",
       () => vi.spyOn(definition, "definitionOf").mockImplementation((...args) => `old ${format1DefinitionOf(...args)}`),
     ],
     [

@@ -1,10 +1,10 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { http, model } from "daybook";
 import pg from "pg";
 import { describe, expect, inject, test } from "vitest";
 import { mirroring, ORDERS } from "../support/mirroring.ts";
 import { pipelineFile } from "../support/projects.ts";
-import { httpServer, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
+import { httpServer, longTest, onEachWarehouse, sandbox, visibleIn } from "../support/sandbox.ts";
 
 describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
   longTest("a late commit is loaded by a mirror, and found by audit --origin for a window", async () => {
@@ -46,7 +46,7 @@ onEachWarehouse("audit --origin", (engine) => {
       steps: [{ unsaved: 3 }, { unsaved: 0 }],
       problems: [{ message: expect.stringContaining("could not be compared for 2024-01-03") }],
     });
-    expect([readFileSync(box.path("saved/2024-01-01.json.gz")), readdirSync(box.path("saved")).length]).toEqual([
+    expect([readFileSync(box.path("saved/2024-01-01.json.gz")), visibleIn(box.path("saved")).length]).toEqual([
       before,
       2,
     ]);

@@ -95,12 +95,6 @@ const PAIRS = [
     { steps: { raw, e: exportFile({ sql: `select * from ${rows} order by id`, path: "in/{{ ds }}.csv" }) } },
     { steps: { raw, e: exportFile({ sql: `select * from ${rows} order by id`, path: "out/{{ ds }}.csv" }) } },
   ],
-  [
-    "a setting from the environment",
-    "outside-read",
-    m(`select * from ${rows} where id > {{ env_var('LEAST', '0') }}`),
-    m(`select * from ${rows} where id > {{ var('least', 0) }}`),
-  ],
   ["one URL", "constant-location", api("http://127.0.0.1:9/latest"), api("http://127.0.0.1:9/{{ ds }}")],
   [
     "a filter on when rows happened",

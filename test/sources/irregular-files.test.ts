@@ -21,7 +21,7 @@ onEachWarehouse("byArrival", (engine) => {
     const box = await sandbox(engine);
     const clock = { day: 2 };
     const steps = {
-      t: files({ path: "drop/*.csv", byArrival: true, columns: ID, ...options }),
+      t: files({ path: "drop/*.csv", byArrival: true, history: true, columns: ID, ...options }),
       n: model({ sql: "select count(*) as n from {{ interval_rows('t') }}" }),
     };
     const spec = { name: "p", timetable: "@daily", start: "2024-01-01", steps };
@@ -33,7 +33,7 @@ onEachWarehouse("byArrival", (engine) => {
     clock.day = 4;
     await daybook.run();
     const fresh = async () => (await sandbox(engine)).openSource(spec, settings);
-    return { box, clock, daybook, fresh };
+    return { box, clock, daybook, fresh, again: () => box.openSource(spec, settings) };
   }
 
   longTest("a file stays in the interval of its arrival, through changes, moves and a fresh warehouse", async () => {
@@ -62,15 +62,12 @@ onEachWarehouse("byArrival", (engine) => {
     ]).toEqual([true, true]);
   });
 
-  test("only a run with side effects records an arrival, and never before the last one", async () => {
+  test("only a run records an arrival, and never before the last one", async () => {
     const { box, clock, daybook } = await drop();
     box.write({ "drop/c.csv": csv(3) });
     expect(brief((await daybook.plan()).work)).toContain("t 01-03 stale");
     expect((await daybook.audit()).steps[0].lost).toBe(1);
     await daybook.verify({ from: "2024-01-03", to: "2024-01-03", scenario: ["twice"] });
-    expect((await daybook.run({ sideEffects: false })).notes).toEqual([
-      expect.stringMatching(/leaves out drop\/c.csv.*--no-side-effects/),
-    ]);
     clock.day = 3;
     expect((await daybook.run()).notes).toEqual([expect.stringMatching(/leaves out drop\/c.csv/)]);
     expect([readdirSync(box.path(RECORD)), await placed(daybook)]).toEqual([
@@ -155,8 +152,8 @@ onEachWarehouse("byArrival", (engine) => {
   });
 
   test("two writers that see a file at different times agree on its interval", async () => {
-    const { box, clock, daybook, fresh } = await drop();
-    const other = await fresh();
+    const { box, clock, daybook, again } = await drop();
+    const other = await again();
     box.write({ "drop/c.csv": csv(3) });
     clock.day = 6;
     await Promise.all([daybook.run(), other.run()]);
@@ -171,7 +168,7 @@ onEachWarehouse("byArrival", (engine) => {
     const box = await sandbox(engine);
     box.write({ "in/2024-01-01.csv": csv(1), "in/x8f3k.csv": csv(2) });
     await (await box.open({ t: files({ path: "in/{{ ds }}.csv", columns: ID }) }, { end: "2024-01-01" })).run();
-    const daybook = await box.open({ t: files({ path: "in/*.csv", byArrival: true, columns: ID }) });
+    const daybook = await box.open({ t: files({ path: "in/*.csv", byArrival: true, history: true, columns: ID }) });
     await expect(daybook.run()).rejects.toThrow(/`byArrival` changed/);
     expect([(await daybook.run({ applyChanges: true })).ok, await placed(daybook)]).toEqual([true, ["1@0", "2@0"]]);
   });
@@ -227,7 +224,7 @@ onEachWarehouse("irregular days", (engine) => {
     });
     const total = async (copies) => {
       const daybook = await box.open({ t: files({ path: "{{ ds }}*.csv", columns: ID, copies }) });
-      const { ok, work } = await daybook.run();
+      const { ok, work } = await daybook.run({ applyChanges: copies === "all" });
       return [
         ok && (await daybook.audit()).ok,
         work.flatMap(({ error }) => error ?? []),

@@ -1,6 +1,6 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { http } from "daybook";
-import { httpServer, sandbox, values } from "./sandbox.ts";
+import { httpServer, sandbox, values, visibleIn } from "./sandbox.ts";
 
 /** One `http` step, and the API that `handle` plays for it. */
 export async function against(handle, options = {}, settings = { end: "2024-01-01" }) {
@@ -13,7 +13,7 @@ export async function against(handle, options = {}, settings = { end: "2024-01-0
     ...options,
   });
   const daybook = await box.open({ t: step }, settings);
-  const saved = () => (existsSync(box.path("saved")) ? readdirSync(box.path("saved")) : []);
+  const saved = () => (existsSync(box.path("saved")) ? visibleIn(box.path("saved")) : []);
   return {
     box,
     server,

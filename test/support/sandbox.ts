@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
@@ -143,3 +143,6 @@ export const brief = (items) =>
   items.map(({ step, start, state }) => `${step} ${start?.slice(5, 16).replace("T00:00", "") ?? "-"} ${state}`);
 
 export const values = async (daybook, text) => (await daybook.query(text)).map(Object.values);
+
+/** The names in a folder, less Daybook's hidden records. */
+export const visibleIn = (folder) => readdirSync(folder).filter((name) => !name.startsWith("."));

@@ -148,7 +148,6 @@ test.each([
   [origin({}), []],
   [origin({ refresh: "P1D" }), ["window-on-updates"]],
   [`${origin({})}, ${KEYED} })`, ["window-on-updates"]],
-  [`raw: files({ path: "{{ ds }}.csv", badRows: "reject" }), ${KEYED}, snapshot: true })`, ["partial-snapshot"]],
   [`raw: files({ path: "{{ ds }}.csv" }), ${KEYED}, snapshot: true })`, []],
   [`raw: files({ path: "{{ ds }}.csv" }), ${KEYED}, deletedWhen: "expires < now()" })`, ["clock"]],
   [

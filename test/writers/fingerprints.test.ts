@@ -29,7 +29,7 @@ onEachWarehouse("exact changes", (engine) => {
       by_day: model({ sql: text("interval_rows('m', by='t')") }),
       as_of: model({ sql: text("rows_as_of('m')") }),
       whole: table({ sql: "select x from {{ ref('m') }}" }),
-      looked_up: model({ sql: `${text("ref('whole')")} w` }),
+      looked_up: model({ sql: `${text("ref('whole')")} w`, silence: ["no-interval"] }),
     };
     const daybook = await box.open(steps, NEXT_DAY);
     for (const x of [before, after]) {

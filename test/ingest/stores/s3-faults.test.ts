@@ -18,6 +18,7 @@ async function run(step, { lists = [WHOLE], puts = [""], gets = [] }, env = {}) 
     return typeof answer === "function" ? answer(response) : answer;
   };
   const store = await httpServer(({ method, url }, response) => {
+    if (url.pathname.endsWith(".owner")) return method === "PUT" ? "" : response.writeHead(404) && "";
     if (method === "PUT") return next(puts, response);
     if (url.searchParams.has("list-type")) return next(lists, response);
     if (method === "GET" && gets.length > 0) return next(gets, response);
@@ -79,8 +80,9 @@ test.each([
   [400, "RequestTimeout"],
 ])("a PUT that gets %i %s is sent again, signed for the profile's region", async (status, name) => {
   const { code, said, requests } = await run(WRITE, { puts: [fault(status, name), ""] });
-  expect([code, requests.map(({ body }) => body)]).toEqual([0, ["n\n1\n", "n\n1\n"]]);
-  expect([requests[1].headers.authorization, said]).toEqual([
+  const puts = requests.filter(({ url }) => url.pathname.endsWith(".csv"));
+  expect([code, puts.map(({ body }) => body)]).toEqual([0, ["n\n1\n", "n\n1\n"]]);
+  expect([puts[1].headers.authorization, said]).toEqual([
     expect.stringContaining("/eu-west-1/"),
     expect.not.stringContaining("error"),
   ]);

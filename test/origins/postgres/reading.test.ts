@@ -182,8 +182,11 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     const { url, commitOnce } = await withOpen("insert into orders values (4)");
     const daybook = await (await sandbox()).open(
       { t: database({ url, sql: `select * from ${from}` }) },
-      { start: "2124-01-01", now: "2124-01-02" },
+      { start: "2124-01-01", end: "2124-01-01", now: "2124-01-02" },
     );
+    // To the origin the interval ends after the transaction began.
+    const clock = vi.spyOn(Date, "now").mockReturnValue(Date.parse("2124-01-02"));
+    onTestFinished(() => clock.mockRestore());
     await Promise.all([daybook.run(), commitOnce("query like '%where virtualtransaction in%'")]);
     expect(await values(daybook, "select count(*) from t")).toEqual([[4]]);
   });

@@ -76,7 +76,7 @@ onEachWarehouse("the scheduler", (deployment) => {
     const rows = await (await box.openSource(spec, { dir: box.dir })).query(
       "select _interval_start as at from t order by id",
     );
-    expect(rows.map(({ at }) => at.slice(0, 10))).toEqual(["0001-01-01", "2024-01-01", "2024-01-03"]);
+    expect(rows.map(({ at }) => at.slice(0, 10))).toEqual(["2024-01-01", "2024-01-01", "2024-01-03"]);
   });
 
   longTest("the newest runs first, failures back off and make one message, and lost rows are told of", async () => {

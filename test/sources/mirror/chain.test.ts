@@ -3,7 +3,7 @@ import { describe, expect, inject, test } from "vitest";
 import { errorsOf, mirroring, ORDERS } from "../../support/mirroring.ts";
 import { sql } from "../../support/processes.mjs";
 import { pipelineFile } from "../../support/projects.ts";
-import { brief, longTest, sandbox } from "../../support/sandbox.ts";
+import { longTest, sandbox } from "../../support/sandbox.ts";
 
 describe.skipIf(!inject("postgres"))("a mirror's chain", () => {
   longTest.each([
@@ -35,49 +35,47 @@ describe.skipIf(!inject("postgres"))("a mirror's chain", () => {
     await origin.run(2);
     const [path] = origin.saved("copy");
     writeFileSync(path, readFileSync(path, "latin1").replaceAll("abcdef", "abcdeg"), "latin1");
-    expect(errorsOf(await origin.run(3, undefined, { step: "orders" }, { into: await sandbox() })).sort()).toEqual([
-      expect.stringContaining("is not the copy that was saved"),
-      expect.stringContaining("is damaged"),
-    ]);
+    expect(
+      errorsOf(
+        await origin.run(3, undefined, { step: "orders", sideEffects: false }, { into: await sandbox() }),
+      ).sort(),
+    ).toEqual([expect.stringContaining("is not the copy that was saved"), expect.stringContaining("is damaged")]);
   });
 
-  test("a second warehouse shares the chain: it only replays with --no-side-effects, and never adds to the past", async () => {
+  test("a second warehouse replays the chain, and reads the origin only into a fork of its own", async () => {
     const origin = await mirroring("duckdb", `${ORDERS}; insert into orders values (1, 'a')`);
     const development = { into: await sandbox() };
     await origin.run(4);
-    const change = "update orders set status = 'b'";
-    expect(await origin.run(3, change, { refetch: true }, development)).toMatchObject({
+    expect(await origin.run(3, "update orders set status = 'b'", { refetch: true }, development)).toMatchObject({
       ok: true,
       notes: [expect.stringContaining("does not read its origin")],
     });
-    const replayed = await origin.run(5, undefined, { sideEffects: false }, development);
-    expect([replayed.ok, brief(replayed.work), origin.saved("json").length]).toEqual([
-      true,
-      ["orders 01-03 done", "orders 01-04 waiting", "past - done"],
+    await expect(origin.run(5, undefined, {}, development)).rejects.toMatchObject({ code: "not_owner" });
+    await origin.run(5, undefined, { sideEffects: false }, development);
+    expect([await origin.versions(), origin.saved("json").length]).toEqual([
+      ["1 a 2024-01-03 2024-01-04", "1 b 2024-01-04 now"],
       1,
     ]);
-    await origin.run(5, undefined, {}, development);
     await origin.run(5, "update orders set status = 'c'");
-    expect([await origin.rows(), origin.saved("json").length]).toEqual(["1,b", 2]);
+    expect([await origin.rows(), origin.saved("json").length]).toEqual(["1,c", 2]);
   });
 
   longTest("writers that read at once leave one chain", async () => {
     const { warehouse: url } = await sandbox("postgres");
     await sql(url, `${ORDERS}; insert into orders values (1, 'a')`);
-    const boxes = [await sandbox(), await sandbox(), await sandbox()];
+    const box = await sandbox("postgres");
     const options = {
       url,
       key: "id",
       sql: "select id, clock_timestamp() as read_at from orders, pg_sleep(1)",
-      saveAs: boxes[0].path("saved"),
+      saveAs: "saved",
     };
-    for (const box of boxes) box.write({ "pipeline.ts": pipelineFile(`orders: mirror(${JSON.stringify(options)})`) });
-    const ended = await Promise.all(boxes.map((box) => box.cli("run")));
-    const tables = await Promise.all(boxes.map((box) => box.byHand("select read_at::text from orders")));
-    const links = readdirSync(boxes[0].path("saved/chain")).filter((name) => name.endsWith("json"));
-    expect([ended.map(({ code }) => code), tables, links]).toEqual([
+    box.write({ "pipeline.ts": pipelineFile(`orders: mirror(${JSON.stringify(options)})`) });
+    const ended = await Promise.all([1, 2, 3].map(() => box.cli("run")));
+    const links = readdirSync(box.path("saved/chain")).filter((name) => name.endsWith("json"));
+    expect([ended.map(({ code }) => code), await box.byHand("select id from orders"), links]).toEqual([
       [0, 0, 0],
-      [tables[0], tables[0], tables[0]],
+      [{ id: 1 }],
       ["000001.json"],
     ]);
   });
