@@ -139,7 +139,7 @@ export function ActionDialog({
         )}
         {initial.action === "rerun" && step?.hasOrigin && (
           <p class="fields">
-            {!request.refetch && <span>This loads the saved copy, where there is one. The origin is not asked.</span>}
+            {!request.refetch && <span>This loads the extract, where there is one. The origin is not asked.</span>}
             <label>
               <input
                 type="checkbox"

@@ -36,7 +36,7 @@ export interface AuditedStep extends Count {
   /** The part of `unexpected` that arrived after the range, and so is no fault. */
   readonly later: number;
   readonly lostSample: readonly LostKey[];
-  /** With `--origin`: rows that the origin has for a loaded interval, and its saved copy lacks. */
+  /** With `--origin`: rows that the origin has for a loaded interval, and its extract lacks. */
   readonly unsaved?: number;
 }
 

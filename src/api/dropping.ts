@@ -33,7 +33,7 @@ import type { Workspace } from "./workspace.ts";
 export interface DropOptions {
   /** Its name, or `pipeline.step`. */
   readonly step: string;
-  /** Also removes its saved copies. */
+  /** Also removes its extracts. */
   readonly copies?: boolean | undefined;
 }
 

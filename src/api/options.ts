@@ -40,7 +40,7 @@ export interface RunOptions extends Cancellable, StepFilter {
   readonly order?: Order | undefined;
   /** Makes a random order repeatable. */
   readonly seed?: number | undefined;
-  /** Ask origins again for intervals that have a saved copy. */
+  /** Ask origins again for intervals that have an extract. */
   readonly refetch?: boolean | undefined;
   /** Give up loaded rows whose input is gone or is now empty: in the steps that `step` or `rebuild` names, or in the only one at stake. */
   readonly allowLoss?: boolean | undefined;
@@ -74,7 +74,7 @@ export interface PlanOptions extends RunOptions, RangeOptions {
 export interface StatusOptions extends RangeOptions, StepFilter {}
 
 export interface AuditOptions extends RangeOptions, Cancellable {
-  /** Also asks the origins of `database` and `http` steps again, and counts the rows that the saved copies lack. */
+  /** Also asks the origins of `database` and `http` steps again, and counts the rows that the extracts lack. */
   readonly origin?: boolean | undefined;
 }
 

@@ -45,7 +45,7 @@ const NEEDED_RANGE: Flag[] = [
 const STEP: Flag = ["--step <name>", "only this step; may be repeated", "list"];
 const PORT: Flag = ["--port <n>", "the page's port (default: 8787)", "number"];
 const FORCE: Flag = ["--force", "run the intervals that are done too"];
-const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have a saved copy"];
+const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have an extract"];
 const APPLY: Flag = ["--apply-changes", "rebuild history whose definition has changed"];
 const CONCURRENCY: Flag = [
   "--concurrency <n>",
@@ -106,7 +106,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "audit",
     summary: "read the inputs afresh, and count what arrived against what loaded",
     example: "daybook audit --from 2026-09-01 --to 2026-09-30",
-    flags: [...RANGE, ["--origin", "also ask databases and APIs again, and count the rows that the saved copies lack"]],
+    flags: [...RANGE, ["--origin", "also ask databases and APIs again, and count the rows that the extracts lack"]],
     load: async () => (await import("./commands/audit.ts")).audit,
   },
   {
@@ -138,7 +138,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "drop <step>",
     summary: "remove the table and the ledger of a step that is no longer in the file",
     example: "daybook drop old_orders --copies",
-    flags: [["--copies", "remove its saved copies too"]],
+    flags: [["--copies", "remove its extracts too"]],
     load: async () => (await import("./commands/drop.ts")).drop,
   },
   {

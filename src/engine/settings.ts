@@ -38,7 +38,7 @@ export interface RunPolicy {
   readonly reportsOnlyNews?: boolean;
   /** Shared by the runs of one command, so that each follows what the others make stale. */
   readonly reopened?: Reopened;
-  /** Its work is thrown away, so it adds to no record beside the saved copies. */
+  /** Its work is thrown away, so it adds to no record beside the extracts. */
   readonly isTrial?: boolean;
   /** How long it waits for an interval that another command is running. Default: for as long as that takes. */
   readonly waitMs?: number;

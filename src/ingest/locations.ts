@@ -65,7 +65,7 @@ export function copyFormatOf(step: Step): InputFormat {
   return present(step.extracts, "the step's extracts").format;
 }
 
-/** The folder of a step's saved copies, unless its `saveAs` names another. */
+/** The folder of a step's extracts, unless its `saveAs` names another. */
 export function copiesFolderOf(pipeline: string, step: string): string {
   return `.daybook/extracts/${pipeline}/${step}`;
 }
@@ -83,7 +83,7 @@ export function extractNameOf(step: Step, interval: Interval): string {
   return `${isOpening(interval) ? "opening" : stamp(interval.startMs)}_${stamp(interval.endMs)}.${copyFormatOf(step)}`;
 }
 
-/** The folder of a record that is kept beside a step's saved copies. */
+/** The folder of a record that is kept beside a step's extracts. */
 export function recordFolderOf(step: Step, name: string): FilePattern {
   const { pipeline, templates } = step;
   if (templates.record === undefined) return keptFor(step, name);
@@ -102,7 +102,7 @@ export function undatedPatternOf(step: Step, isTrial: boolean = false): FilePatt
   return patternOf(step.pipeline, present(step.templates.path, "the step's path"), context, true);
 }
 
-/** Where an interval's files are: a source's input or saved copy, or an export. Absent for an opening with no history. */
+/** Where an interval's files are: a source's input or extract, or an export. Absent for an opening with no history. */
 export function patternFor(step: Step, interval: Interval, isTrial: boolean = false): FilePattern | undefined {
   const { pipeline } = step;
   if (step.source?.isUndated) return undatedPatternOf(step, isTrial);

@@ -15,7 +15,7 @@ import { markedEncoding, notText, transcode } from "./text/encoding.ts";
 import type { Merge } from "./workbook/sheet.ts";
 import type { Member } from "./zip.ts";
 
-/** The whole of a saved copy that stands for an answer with no body, which has no header or schema to show. */
+/** The whole of an extract that stands for an answer with no body, which has no header or schema to show. */
 export const NO_CONTENT = "204 No Content\n";
 
 /** A file, or a member of an archive, made ready to read: on this machine, unpacked, and in UTF-8 if it is text. */

@@ -37,7 +37,7 @@ export function redoesDone({ force, refetch, refresh }: Request, { origin, extra
   return Boolean(force || (origin !== undefined && (refetch || (refresh && extracts?.refresh !== undefined))));
 }
 
-/** Whether an interval that has a saved copy is to be asked for again, and why. */
+/** Whether an interval that has an extract is to be asked for again, and why. */
 function refetchReason(
   { step, interval, input }: Cell,
   request: Request,

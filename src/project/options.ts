@@ -53,7 +53,7 @@ export interface StepOptions<Name extends string = string> {
    * @default "rebuild", but "forward-only" for `task` and `shell`
    */
   readonly onChange?: "rebuild" | "forward-only";
-  /** Its name before a rename. It takes over that step's table, ledger and saved copies. */
+  /** Its name before a rename. It takes over that step's table, ledger and extracts. */
   readonly was?: string;
   /** Warnings of `daybook check`, and doubts about its input, that do not apply to this step. */
   readonly silence?: readonly (WarningRule | DoubtRule)[];
@@ -166,7 +166,7 @@ export interface ExtractOptions<Name extends string> extends SourceStepOptions<N
   readonly saveAs?: string;
   /** Each run asks the origin again for the intervals that ended within this long. */
   readonly refresh?: IsoDuration;
-  /** How long the origin keeps data. An older interval with no saved copy is beyond reach. */
+  /** How long the origin keeps data. An older interval with no extract is beyond reach. */
   readonly retention?: IsoDuration;
   /** How many intervals are asked for at once, at most. @default as --concurrency says */
   readonly concurrency?: number;

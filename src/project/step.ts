@@ -110,7 +110,7 @@ export interface StepCheck extends CheckDraft, AnalysedSql {
 
 export interface StepTemplates {
   readonly sql?: Template | undefined;
-  /** The interval's files: a source's input or saved copy, or an export. */
+  /** The interval's files: a source's input or extract, or an export. */
   readonly path?: Template | undefined;
   readonly history?: Template | undefined;
   readonly marker?: Template | undefined;

@@ -42,7 +42,7 @@ const EDGES = {
 
 onEachWarehouse("values", (engine) => {
   test.skipIf(!inject("postgres"))(
-    "every type's edge values pass from PostgreSQL, through a saved copy, into the warehouse",
+    "every type's edge values pass from PostgreSQL, through an extract, into the warehouse",
     async () => {
       const types = Object.entries(EDGES);
       const count = Math.max(...types.map(([, edges]) => edges.length)) + 1;

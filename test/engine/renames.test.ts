@@ -21,7 +21,7 @@ onEachWarehouse("renaming and dropping", (engine) => {
     return { box, origin };
   }
 
-  test("`was` takes over the table, the ledger and the saved copies, and nothing is loaded again", async () => {
+  test("`was` takes over the table, the ledger and the extracts, and nothing is loaded again", async () => {
     const { box, origin } = await loaded();
     const renamed = await box.open(stepsFor("fresh", origin, { was: "old" }));
     expect([(await renamed.plan()).work, (await renamed.status()).orphans, (await renamed.audit()).ok]).toEqual([

@@ -102,7 +102,7 @@ pageTest(
   },
 );
 
-pageTest("a source's re-run says that it loads the saved copy, and can ask the origin again", async () => {
+pageTest("a source's re-run says that it loads the extract, and can ask the origin again", async () => {
   const box = await sandbox();
   const read = `() => [{ id: Number(process.getBuiltinModule("fs").readFileSync("origin", "utf8")) }]`;
   box.write({ origin: "1", "pipeline.ts": pipelineFile(`s: source({ read: ${read}, columns: { id: "integer" } })`) });
@@ -110,7 +110,7 @@ pageTest("a source's re-run says that it loads the saved copy, and can ask the o
   await page.getByLabel("s, 2024-01-01: done").click();
   box.write({ origin: "7" });
   await press("Re-run");
-  await page.getByText("This loads the saved copy").waitFor();
+  await page.getByText("This loads the extract").waitFor();
   await page.getByLabel("Ask the origin again").check();
   await press("Start");
   await page.getByText("Re-run: done").waitFor();

@@ -9,7 +9,7 @@ export const drop: Command<{ copies?: boolean }> = async (context, { copies }, s
   if (report.left !== undefined) out.line(`Left ${report.left}, which is not the table that "${report.step}" wrote.`);
   out.line(`Removed ${plural(report.intervals, "interval")} of "${report.step}" from the ledger.`);
   if (report.copies !== null)
-    out.line(`${report.copies.removed ? "Removed" : "Kept"} its saved copies, in ${report.copies.folder}.`);
-  else if (copies) out.line("It has no saved copies in .daybook/extracts. Any that `saveAs` put elsewhere are kept.");
+    out.line(`${report.copies.removed ? "Removed" : "Kept"} its extracts, in ${report.copies.folder}.`);
+  else if (copies) out.line("It has no extracts in .daybook/extracts. Any that `saveAs` put elsewhere are kept.");
   return { code: 0, json: report };
 };

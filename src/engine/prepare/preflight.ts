@@ -47,7 +47,7 @@ function demandEnvironment(snapshot: LiveSnapshot, selection: Selection, planner
     template?.scan.names.has("env_var"),
   );
   if (templates.length === 0) return;
-  // A saved copy needs no secret to be loaded again.
+  // An extract needs no secret to be loaded again.
   if (
     !selection
       .cellsOf(planner, step)

@@ -36,7 +36,7 @@ function noteUnreachable(run: Run): void {
     );
     if (kept.length > 0)
       run.journal.note(
-        `"${step.name}" keeps its saved copies of ${plural(kept.length, "interval")} that the origin's \`retention\` has passed.`,
+        `"${step.name}" keeps its extracts of ${plural(kept.length, "interval")} that the origin's \`retention\` has passed.`,
       );
   }
 }

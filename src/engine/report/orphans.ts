@@ -32,7 +32,7 @@ export function clashOf({ from, to }: Rename): Error {
   return refusal(
     "rename_clash",
     `Step "${to.name}" has was: "${from.name}", and has already run under its new name.`,
-    `Run with --allow-loss to put the rows of "${from.name}" in place of its own, or remove \`was\`. No saved copy is removed.`,
+    `Run with --allow-loss to put the rows of "${from.name}" in place of its own, or remove \`was\`. No extract is removed.`,
   );
 }
 

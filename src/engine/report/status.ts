@@ -29,7 +29,7 @@ export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
   };
 }
 
-/** Owed intervals with no saved copy that the origin is about to forget: within two days, or a third of its retention. */
+/** Owed intervals with no extract that the origin is about to forget: within two days, or a third of its retention. */
 export function retentionWarning({ nowMs }: LiveSnapshot, step: Step, cells: readonly Cell[]): string[] {
   const retention = step.extracts?.retention;
   if (retention === undefined) return [];

@@ -1,4 +1,4 @@
-// Makes sure that an answer is what it should be, since a saved copy is not asked for again.
+// Makes sure that an answer is what it should be, since an extract is not asked for again.
 
 import { copyFileSync, readFileSync } from "node:fs";
 import { MIMEType } from "node:util";

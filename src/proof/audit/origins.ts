@@ -1,4 +1,4 @@
-// `audit --origin`: asks origins again, and counts what they have that the saved copies lack. It saves nothing.
+// `audit --origin`: asks origins again, and counts what they have that the extracts lack. It saves nothing.
 
 import { inParallel, sum } from "../../collections.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";

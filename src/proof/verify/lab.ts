@@ -83,7 +83,7 @@ export class Lab {
         .map(({ interval }) => nameOf(interval, step.grid.zone));
       if (names.length > 0)
         this.leftOut.push(
-          `"${step.name}" has no ${step.origin !== undefined ? "saved copy" : "input"} for ${listSome(names)}, so that is replayed as skipped.`,
+          `"${step.name}" has no ${step.origin !== undefined ? "extract" : "input"} for ${listSome(names)}, so that is replayed as skipped.`,
         );
     }
     for (const pipeline of this.upstreams) {

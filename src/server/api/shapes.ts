@@ -14,7 +14,7 @@ export interface StepSummary {
   /** It has no intervals. */
   readonly isWhole: boolean;
   readonly timezone: string;
-  /** It asks an API, a database or a function, and loads a saved copy of the answer. */
+  /** It asks an API, a database or a function, and loads an extract of the answer. */
   readonly hasOrigin: boolean;
   readonly reads: readonly string[];
   readonly states: StateCounts;

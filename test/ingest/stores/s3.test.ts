@@ -4,7 +4,7 @@ import { findProgram, sql, startS3, until } from "../../support/processes.mjs";
 import { pipelineFile } from "../../support/projects.ts";
 import { brief, longTest, sandbox } from "../../support/sandbox.ts";
 
-longTest.skipIf(!findProgram("weed"))("S3 holds inputs, history, markers, saved copies and exports", async () => {
+longTest.skipIf(!findProgram("weed"))("S3 holds inputs, history, markers, extracts and exports", async () => {
   const { env, stop } = await startS3();
   onTestFinished(stop);
   const credentials = { accessKeyId: env.AWS_ACCESS_KEY_ID, secretAccessKey: env.AWS_SECRET_ACCESS_KEY };

@@ -182,7 +182,7 @@ test("a step's own limits on concurrency and rate hold", async () => {
   expect(server.requests.every(({ at }, index) => at - startedMs >= index * 50)).toBe(true);
 });
 
-test("only --refetch and `refresh` ask again, and a worse answer does not replace a saved copy", async () => {
+test("only --refetch and `refresh` ask again, and a worse answer does not replace an extract", async () => {
   let rows = [{ id: 1 }];
   const { box, daybook, server, ids } = await against(() => rows, { refresh: "P1D" }, {});
   await daybook.run();
