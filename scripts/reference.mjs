@@ -19,7 +19,7 @@ const SECTIONS = {
   "Reading files": ["ReadOptions"],
   "One column": ["ColumnOptions"],
   "Every source": ["SourceStepOptions"],
-  "Saved copies": ["ExtractOptions"],
+  Extracts: ["ExtractOptions"],
   "`files`": ["FilesOptions"],
   "`http`": ["HttpOptions"],
   Paging: ["Paging"],
