@@ -15,7 +15,7 @@ function stampPathOf(path: string): string {
 }
 
 /** Refuses a `--publish` that cannot work, before anything is run. */
-export function demandPublishable({ warehouse }: Workspace, path: string): void {
+export function demandPublishable({ warehouse }: Workspace, path: string, hasSideEffects: boolean = true): void {
   if (warehouse.writeTablesTo === undefined)
     throw refusal(
       "bad_option",
@@ -30,6 +30,12 @@ export function demandPublishable({ warehouse }: Workspace, path: string): void 
       `${path} is there, and Daybook did not publish it.`,
       "Name another file, or remove that one.",
     );
+  if (
+    !hasSideEffects &&
+    existsSync(path) &&
+    !readFileSync(stampPathOf(path), "utf8").startsWith(`${resolve(warehouse.label)} `)
+  )
+    throw refusal("not_owner", `Another warehouse published ${path}.`, "With --no-side-effects, name another file.");
 }
 
 /** The tables and views of the workspace's own steps. */

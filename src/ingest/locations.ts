@@ -150,8 +150,10 @@ export function hiddenBeside(step: Step, ending: string): string {
   if (step.templates.record !== undefined) return locationOf(recordFolderOf(step, `.daybook.${ending}`));
   const patterns = patternsAt(step, [step.grid.at(0), ...FAR_APART]);
   const folder = sharedFolderOf(patterns);
-  const rest = locationOf(patterns.at(-1) as FilePattern)
-    .split("/")
-    .slice(folder.length);
-  return `${folder.join("/")}/.daybook-${shortHash(rest.join("/")).slice(0, 8)}.${ending}`;
+  const [early = [], late = []] = patterns
+    .slice(1)
+    .map((pattern) => locationOf(pattern).split("/").slice(folder.length).join("/").split(/(\d+)/));
+  // Two templates may give the same names, as one by each bound of the interval does.
+  const shape = late.map((part, at) => (part === early[at] || at % 2 === 0 ? part : "#")).join("");
+  return `${folder.join("/")}/.daybook-${shortHash(shape).slice(0, 8)}.${ending}`;
 }

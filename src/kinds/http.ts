@@ -74,7 +74,8 @@ function pagingWarnings({ paging }: HttpOptions): StepWarning[] {
 
 /** Who asks is part of it, and what proves that is not. Nor are the options that only guard an answer. */
 function questionOf({ url, method, body, headers, auth, paging }: HttpOptions, context: CompileContext): Question {
-  const isSecret = (name: string): boolean => NAMES_A_SECRET.test(name) || /^(authorization|cookie)$/i.test(name);
+  const isSecret = (name: string): boolean =>
+    NAMES_A_SECRET.test(name) || /^(authorization|cookie|x-.*token)$/i.test(name);
   const open = (value: unknown): unknown =>
     JSON.parse(JSON.stringify(value ?? null, (name, item) => (isSecret(name) ? undefined : item)));
   const asked = { body: open(body), headers: open(headers), auth: open(typeof auth === "object" ? auth : undefined) };

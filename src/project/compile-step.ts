@@ -175,7 +175,10 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     ...draft,
     reads,
     isHighWaterMark,
-    environment: environmentOf(draft.pipeline, draft.origin === undefined ? listOf(sql) : []),
+    environment: environmentOf(draft.pipeline, [
+      ...listOf(draft.origin === undefined ? sql : undefined),
+      ...listOf(draft.output === "file" ? draft.templates.path : undefined),
+    ]),
     sql: sql && (await analyse(sql, context, parser)),
     condition:
       deletedWhen === undefined || isFromSource

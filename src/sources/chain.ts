@@ -76,6 +76,11 @@ export class Chain<Link> {
     return describePattern(this.folder);
   }
 
+  /** From now on it is the owner's chain, even if this warehouse has a fork. */
+  leaveFork(): void {
+    this.folder = this.shared;
+  }
+
   /** Fails with the code `broken_record` if a link is gone or damaged. */
   async read(): Promise<Link[]> {
     const stats = await filesIn(this.folder, LINKS);

@@ -48,6 +48,8 @@ export interface Source extends SourceRules {
   record?(step: Step, look: Look): Promise<string | undefined>;
   /** Before each run of the warehouse that owns what it saves. */
   whenOwned?(step: Step): Promise<void>;
+  /** Before a warehouse takes what another saved: leaves out, or refuses, what answers that one's own request. */
+  beforeAdoption?(step: Step, warehouse: Warehouse, entries: StepEntries): Promise<void>;
   /** Moves what a warehouse saved in its own folder to the owner's place, as far as that loses nothing there. */
   takeIn?(step: Step, sandbox: string): Promise<void>;
   /** Asks its origin for an interval, and saves the answer whole or not at all. */

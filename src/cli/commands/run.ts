@@ -7,7 +7,7 @@ import { showNextDue } from "../show/windows.ts";
 
 export const run: Command<RunOptions & { publish?: string }> = async (context, flags) => {
   const workspace = await context.open();
-  if (flags.publish !== undefined) demandPublishable(workspace, flags.publish);
+  if (flags.publish !== undefined) demandPublishable(workspace, flags.publish, flags.sideEffects);
   const report = await runAll(workspace, { ...flags, signal: context.signal });
   if (flags.publish !== undefined) await publish(workspace, flags.publish, context.signal);
   const ending = showRun(context, report);

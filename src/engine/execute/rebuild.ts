@@ -92,7 +92,11 @@ export function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean
   const names = (intervals: readonly Entry[] | Cell["interval"][]): string =>
     listSome(intervals.map((each) => nameOf(each, step.grid.zone)));
   const settled = ["done", "stale", "skipped", "missing", "waiting"];
-  const unfinished = replacements(planner, step).filter((cell) => !settled.includes(cell.state));
+  const unfinished = replacements(planner, step).filter(
+    // An extract that answers an earlier request loads, and stays outdated.
+    ({ state, entry }) =>
+      !settled.includes(state) && !(state === "outdated" && entry?.built?.definition === step.definition),
+  );
   if (unfinished.length > 0)
     return `${names(unfinished.map((cell) => cell.interval))} could not run yet. The next run goes on from there.`;
   const lost = step.reading === undefined || allowLoss ? [] : uncarried(snapshot, planner, step);

@@ -75,15 +75,21 @@ export async function refuseOthersWork(run: Run): Promise<void> {
 }
 
 /** Takes over whatever of a pipeline's is another warehouse's, or with `adopts` false refuses it. Gives a note on that. */
-export async function demandOwnership({ pipeline, warehouse }: Deployment, adopts: boolean): Promise<string[]> {
-  const formers = new Set<string | undefined>();
+export async function demandOwnership({ pipeline, warehouse, store }: Deployment, adopts: boolean): Promise<string[]> {
+  const others: [Step, Ownership][] = [];
   for (const step of [...pipeline.steps.values()].filter(hasOwner)) {
     const ownership = await ownershipOf(step, warehouse);
     if (ownership?.standing !== "other") continue;
     if (!adopts) throw ownership.refusal();
-    formers.add(ownership.ownerAddress);
-    await ownership.adopt();
+    others.push([step, ownership]);
   }
+  // Steps share a record, so each is looked at before any is taken.
+  for (const [step] of others.filter(([each]) => savesInput(each))) {
+    const ledger = await warehouse.use({ write: false }, (connection) => store.refresh(connection));
+    await sourceOf(step).beforeAdoption?.(step, warehouse, ledger.entriesOf(step.id));
+  }
+  for (const [, ownership] of others) await ownership.adopt();
+  const formers = new Set(others.map(([, { ownerAddress }]) => ownerAddress));
   return [...formers].map(
     (former) =>
       `This warehouse has taken over the extracts, exports and tasks of "${pipeline.name}" from ${former}, which is refused from now on.`,

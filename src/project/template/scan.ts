@@ -35,6 +35,8 @@ export interface Scan {
   readonly buildsText: boolean;
   /** The names given to `var` as literals. */
   readonly vars: readonly string[];
+  /** It works out the name of a var, so `vars` may lack some. */
+  readonly computesVars: boolean;
 }
 
 function variesByRun(word: string): boolean {
@@ -91,6 +93,7 @@ export function scan(source: string, placeOf: (word: string) => string = (): str
           /^(set|with|for)$/.test(words[0] ?? "") ||
           (!isStatement && /(^| )([~+{]|if|or|and|join|replace|default|d|\[ ["']\S*)( |$)/.test(words.join(" "))),
       ),
+    computesVars: /\bvar \( (?!["'][^"']+["'] [,)])/.test(code),
     vars: [...code.matchAll(/\bvar \( ["']([^"']+)["']/g)].map((match) => match[1] ?? ""),
   };
 }

@@ -1,7 +1,7 @@
 import { DaybookError, refusal } from "../../errors.ts";
 import { formatOfName } from "../../ingest/endings.ts";
 import { describePattern, patternFor, recordFolderOf } from "../../ingest/locations.ts";
-import { withAncestors } from "../../project/graph.ts";
+import { nameIn, withAncestors } from "../../project/graph.ts";
 import { hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { PathOwners } from "../../sources/listing.ts";
 import { DAY_MS } from "../../time/interval.ts";
@@ -59,11 +59,14 @@ export function lintOverwrites(pipeline: Pipeline, step: Step): Draft[] {
   const writes = (each: Step): boolean => each.origin !== undefined || each.output === "file";
   const own = writes(step) ? firstPath(step) : undefined;
   if (own === undefined) return [];
-  const other = [...pipeline.steps.values()].find(
-    (each) => each !== step && firstPath(each) === own && (writes(each) || !withAncestors(pipeline, [each]).has(step)),
+  const other = [...pipeline.graph.values()].find(
+    (each) =>
+      each.id !== step.id &&
+      firstPath(each) === own &&
+      (writes(each) || (each.id.pipeline === pipeline.name && !withAncestors(pipeline, [each]).has(step))),
   );
   if (other === undefined) return [];
-  const message = `It would overwrite the files of "${other.name}", which have the same path. Give it a path of its own${writes(other) ? "" : `, or have "${other.name}" wait for it with \`dependsOn\``}.`;
+  const message = `It would overwrite the files of "${nameIn(pipeline.name, other.id)}", which have the same path. Give it a path of its own${writes(other) ? "" : `, or have "${other.name}" wait for it with \`dependsOn\``}.`;
   return [{ rule: "same-path", severity: "error", place: step.origin !== undefined ? "saveAs" : "path", message }];
 }
 

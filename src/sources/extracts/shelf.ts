@@ -19,16 +19,19 @@ import {
 import { storeOf } from "../../ingest/stores/choose.ts";
 import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
 import { statFile } from "../../ingest/stores/local.ts";
+import type { StepEntries } from "../../ledger/step-entries.ts";
 import type { Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { escapeGlob } from "../../project/template/escape.ts";
+import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
 import { isOpening, OPENING_MS } from "../../time/interval.ts";
 import { LOOKS_AT_ONCE, listInputs, withHash } from "../listing.ts";
+import { hasOwnersAccess } from "../owners/access.ts";
 import { sandboxOf } from "../owners/folders.ts";
 import { Ownership, savesByName } from "../owners/ownership.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
-import { NO_REQUEST, requestMatcher, requestOf } from "../owners/requests.ts";
+import { DISOWNED, NO_REQUEST, requestMatcher, requestOf } from "../owners/requests.ts";
 import type { Look } from "../source.ts";
 
 function recordBeside(location: string): string {
@@ -85,6 +88,7 @@ export class Shelf {
     const hasSandbox = standing !== "owner" && existsSync(sandbox);
     const first = await readDocument<RequestRecord>(this.firstRequestAt);
     const isCurrent = requestMatcher(step, this.question);
+    const isForeign = standing === "other" && !(await hasOwnersAccess(step));
     await inParallel(intervals, LOOKS_AT_ONCE, async (interval) => {
       const { startMs } = interval;
       if (isOpening(interval) && !step.hasHistory) return void inputs.set(startMs, { sought: "`history`", files: [] });
@@ -98,13 +102,39 @@ export class Shelf {
         : present(inputs.get(startMs), "the interval's input");
       const [file] = input.files;
       const request = file && ((await readDocument<RequestRecord>(recordBeside(file.location))) ?? first);
-      const files = own || standing !== "other" ? input.files : [];
-      inputs.set(
-        startMs,
-        request === undefined || isCurrent(request) ? input : { ...input, files, answersOther: true },
-      );
+      const isOthers = (!own && standing === "other") || request?.hash === DISOWNED.hash;
+      const isAnswer = file === undefined || ((own || !isForeign) && (request === undefined || isCurrent(request)));
+      inputs.set(startMs, isAnswer ? input : { ...input, files: isOthers ? [] : input.files, answersOther: true });
     });
     return inputs;
+  }
+
+  /** If the owner last asked what this warehouse would not, such extracts are asked for again, but for those that it has loaded. */
+  async disownOthers(entries: StepEntries): Promise<void> {
+    const { step } = this;
+    const isForeign = !(await hasOwnersAccess(step));
+    const first = await readDocument<RequestRecord>(this.firstRequestAt);
+    const isCurrent = requestMatcher(step, this.question);
+    let isNewest = true;
+    for (
+      let index = step.grid.overlapping({ startMs: OPENING_MS, endMs: Date.now() })[1];
+      index >= (step.hasHistory ? OPENING : 0);
+      index--
+    ) {
+      const interval = step.grid.at(index);
+      const place = this.placeOf(interval);
+      const location = locationOf(place);
+      const stat = await (await storeOf(location)).stat(location);
+      if (stat === undefined) continue;
+      const request = (await readDocument<RequestRecord>(recordBeside(location))) ?? first;
+      const isAnswer = !isForeign && (request === undefined || isCurrent(request));
+      if (isAnswer && isNewest) return;
+      isNewest = false;
+      const entry = entries.get(interval.startMs);
+      const { hash } = await withHash(stat, describePattern(place), entry);
+      if (isAnswer || (hash !== undefined && hash === entry?.built?.files?.[0]?.hash)) continue;
+      await writeDocument(recordBeside(location), DISOWNED);
+    }
   }
 
   /** Gives the owner's place those extracts of a warehouse's own folder that it lacks. */

@@ -99,6 +99,7 @@ export function extractTraits(
       list: (step, intervals, look) => new Shelf(step, question).list(intervals, look),
       fetch: (task, cell) => save(origin, settings, task, cell),
       whenOwned: (step) => new Shelf(step, question).recordFirstRequest(),
+      beforeAdoption: (step, _, entries) => new Shelf(step, question).disownOthers(entries),
       takeIn: (step, sandbox) => new Shelf(step, question).takeIn(sandbox),
       vet: refuseOldExtract,
       remedyFor: () => "That is the saved answer. If the origin has been mended, pass --refetch.",

@@ -2,7 +2,7 @@
 
 import { posix } from "node:path";
 import { groupBy } from "../../collections.ts";
-import { codeOf, failure, messageOf, present } from "../../errors.ts";
+import { codeOf, failure, messageOf, present, refusal } from "../../errors.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
 import type { Entry } from "../../ledger/records.ts";
 import { dueCount } from "../../plan/due.ts";
@@ -13,6 +13,7 @@ import { type Interval, OPENING_MS } from "../../time/interval.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { Chain } from "../chain.ts";
 import { withHash } from "../listing.ts";
+import { hasOwnersAccess } from "../owners/access.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
 import { requestMatcher } from "../owners/requests.ts";
 import { faultyInputs, type Look } from "../source.ts";
@@ -67,13 +68,32 @@ export class MirrorChain {
     return new MirrorChain(step, await Chain.of(step, CHAIN_FOLDER, warehouse, isLink));
   }
 
+  private async answersOther(links: readonly MirrorLink[], question: Question): Promise<boolean> {
+    const request = links.at(-1)?.request;
+    return (
+      request !== undefined && !(requestMatcher(this.step, question)(request) && (await hasOwnersAccess(this.step)))
+    );
+  }
+
+  /** A chain is the mirror's past, so one that another request made is taken only by a warehouse that has loaded from it. */
+  async refuseOthers(entries: readonly Entry[], question: Question): Promise<void> {
+    this.record.leaveFork();
+    const links = await this.record.read();
+    const loaded = new Set(entries.flatMap(({ built }) => built?.files ?? []).map(({ hash }) => hash));
+    if (!(await this.answersOther(links, question)) || links.some(({ copy }) => loaded.has(copy.hash))) return;
+    throw refusal(
+      "not_owner",
+      `The chain of "${this.step.name}" was read with another request, or with other environment values, than this warehouse has.`,
+      `If it is not this origin's past, move ${this.record.place} away. If it is, replay it first, with the vars that made it and those variables unset.`,
+    );
+  }
+
   /** Fails with the code `broken_record` unless it is whole, and has every copy that `entries` have loaded. */
   async look(entries: readonly Entry[], question: Question): Promise<this> {
     const loaded = entries.flatMap(({ built }) => built?.files ?? []);
     this.links = await this.record.read();
-    const request = this.links.at(-1)?.request;
     // Another warehouse's reads answer another request, so this one takes no more of them than it has.
-    if (this.record.isBorrowed && request !== undefined && !requestMatcher(this.step, question)(request)) {
+    if (this.record.isBorrowed && (await this.answersOther(this.links, question))) {
       const names = new Set(loaded.map(({ name }) => posix.basename(name)));
       this.links = this.links.slice(0, this.links.findLastIndex(({ copy }) => names.has(copy.name)) + 1);
     }

@@ -7,7 +7,7 @@ import { FOREVER_MS, OPENING_MS } from "../../time/interval.ts";
 import { takeInFork } from "../chain.ts";
 import type { Question } from "../owners/requests.ts";
 import type { Source } from "../source.ts";
-import { CHAIN_FOLDER, listMirrorCopies } from "./chain.ts";
+import { CHAIN_FOLDER, listMirrorCopies, MirrorChain } from "./chain.ts";
 import { extendChain, type MirrorFetch } from "./read.ts";
 import { asDeliveries } from "./rows.ts";
 
@@ -47,6 +47,8 @@ export function mirrorTraits(
         failedCheck: `A mirror's copy is never rewritten, so to load it, give the check severity: "warn" or scope: "table".`,
       },
       list: (step, intervals, look) => listMirrorCopies(step, intervals, look, question),
+      beforeAdoption: async (step, warehouse, entries) =>
+        (await MirrorChain.of(step, warehouse)).refuseOthers(entries.values(), question),
       takeIn: (step, sandbox) => takeInFork(step, CHAIN_FOLDER, sandbox),
       rowsOf: asDeliveries,
       fetch(task, { interval, input }): Promise<void> {

@@ -9,6 +9,7 @@ import { hasInput, hasTable } from "../../project/step.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
 import type { Actor } from "../source.ts";
 import { sourceOf } from "../source.ts";
+import { recordAccess } from "./access.ts";
 import type { Owner } from "./identity.ts";
 import { isSameOwner, ownerAt } from "./identity.ts";
 
@@ -103,6 +104,7 @@ export class Ownership {
       if (!(await createDocument(location, own))) await new Ownership(step, own, await readDocument(location)).claim();
     } else if (own.instance !== recorded.instance || (own.isFile && own.address !== recorded.address))
       await this.adopt();
+    await recordAccess(step);
   }
 
   adopt(): Promise<void> {

@@ -28,8 +28,12 @@ export interface RequestRecord {
 /** While an extract is being replaced, it is not known to answer any. */
 export const NO_REQUEST: RequestRecord = { hash: "" };
 
-/** A new credential makes no new request. */
-export const NAMES_A_SECRET: RegExp = /(api|access|secret|private)[_-]?key|token|secret|signature|password/i;
+/** An extract that its former owner fetched otherwise. It is no input, and stays only until a fetch replaces it. */
+export const DISOWNED: RequestRecord = { hash: "disowned" };
+
+/** A new credential makes no new request. A name such as `token` may as well be a filter's. */
+export const NAMES_A_SECRET: RegExp =
+  /((api|access|secret|private)[_-]?key|(api|access|auth|bearer|refresh)[_-]?token|secret|password)$/i;
 
 function lessSecrets(text: string): string {
   return redact(text, []).replace(/([\w-]+)=[^&{\s]*/g, (pair, name: string) =>
@@ -40,7 +44,9 @@ function lessSecrets(text: string): string {
 export function requestOf(step: Step, question: Question, varsRead: readonly string[] = []): RequestRecord {
   const { sql, options } = question;
   const templates = (question.templates ?? []).flatMap((template) => template ?? []);
-  const names = [...listOf(sql), ...templates].flatMap(({ scan }) => scan.vars);
+  const names = [...listOf(sql), ...templates].flatMap(({ scan }) =>
+    scan.computesVars ? Object.keys(step.pipeline.vars) : scan.vars,
+  );
   const vars = uniqueSorted([...names, ...varsRead]).filter((name) => !NAMES_A_SECRET.test(name));
   const parts = [
     sql && essenceOf(sql.source, true),
@@ -68,8 +74,13 @@ export function requestMatcher(step: Step, question: Question): (recorded: Reque
 
 /** The task with vars that note which of them a function reads. */
 export function watchingVars(task: TaskContext, read: Set<string>): TaskContext {
-  const vars = {};
-  for (const [name, value] of Object.entries(task.pipeline.vars))
-    Object.defineProperty(vars, name, { enumerable: true, get: () => read.add(name) && value });
+  const note = (name: string | symbol): boolean => typeof name === "string" && Boolean(read.add(name));
+  const vars = new Proxy(
+    { ...task.pipeline.vars },
+    {
+      get: (all, name): unknown => (note(name) ? all[name as string] : undefined),
+      has: (all, name): boolean => note(name) && name in all,
+    },
+  );
   return { ...task, pipeline: { ...task.pipeline, vars } };
 }

@@ -1,0 +1,254 @@
+import { existsSync, rmSync } from "node:fs";
+import { daily, exportFile, http, mirror, pipeline, source, table, task } from "daybook";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
+import { errorsOf } from "../support/mirroring.ts";
+import { sql } from "../support/processes.mjs";
+import { daySource, days, duck, httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+
+const NOT_OWNER = { code: "not_owner", exitCode: 2 };
+const SHOP = { name: "p", timetable: daily(), start: "2024-01-01" };
+
+function setEnv(name, value) {
+  vi.stubEnv(name, value);
+  onTestFinished(() => void vi.unstubAllEnvs());
+}
+
+/** An API that answers with its path and query, and two warehouses in one folder. */
+async function shop(engine = "duckdb", stepsFor = undefined) {
+  const [box, other] = [await sandbox(engine), await sandbox(engine)];
+  const api = await httpServer(({ url }) => [
+    { v: url.pathname.slice(1) + (url.searchParams.get("token_symbol") ?? "") },
+  ]);
+  const at = (path, options) =>
+    http({
+      url: `${api.url}/${path}${path.includes("?") ? "&" : "?"}day={{ ds }}`,
+      columns: { v: "text" },
+      ...options,
+    });
+  const steps = stepsFor?.(at) ?? { t: at("{{ var('account') }}") };
+  const openOn =
+    (warehouse, account) =>
+    (day, own = {}) =>
+      box.openSource(pipeline({ ...SHOP, vars: { account, ...own.vars }, steps: own.steps ?? steps }), {
+        dir: box.dir,
+        warehouse,
+        now: `2024-01-0${day}`,
+        adopt: own.adopt,
+      });
+  return { box, api, at, live: openOn(box.warehouse, "live"), dev: openOn(other.warehouse, "test") };
+}
+
+async function ran(opening, flags = {}, name = "t") {
+  const daybook = await opening;
+  expect(errorsOf(await daybook.run(flags))).toEqual([]);
+  const rows = await values(daybook, `select v from ${name} order by _interval_start`);
+  await daybook.close();
+  return rows.join(" ");
+}
+
+onEachWarehouse("a second warehouse", (engine) => {
+  test("is refused, and with no side effects keeps its answers to itself", async () => {
+    const { live, dev, api } = await shop(engine);
+    await ran(live(2));
+    await expect((await dev(4)).run()).rejects.toMatchObject(NOT_OWNER);
+    expect(api.requests).toHaveLength(1);
+    expect(await ran(dev(4), { sideEffects: false })).toBe("test test test");
+    expect(await ran(live(4))).toBe("live live live");
+  });
+
+  test("replays with no flag", async () => {
+    const { live, dev, api } = await shop(engine);
+    await ran(live(3));
+    expect([await ran(dev(3, { vars: { account: "live" } })), api.requests.length]).toEqual(["live live", 2]);
+  });
+
+  test("takes over with --adopt, asks again for what answered the other's request, and has the other refused", async () => {
+    const { live, dev } = await shop(engine);
+    await ran(dev(2));
+    expect(await ran(live(3, { adopt: true }))).toBe("live live");
+    await expect((await dev(4)).run()).rejects.toMatchObject(NOT_OWNER);
+  });
+});
+
+describe("an owner", () => {
+  test("that is deleted and made afresh is the same, and asks for nothing again", async () => {
+    const { box, live, api } = await shop();
+    await ran(live(3));
+    rmSync(box.warehouse);
+    expect([await ran(live(4)), api.requests.length]).toEqual(["live live live", 3]);
+  });
+
+  test.skipIf(!inject("postgres"))("on PostgreSQL is the same by another name", async () => {
+    const { box, live, at } = await shop("postgres");
+    await ran(live(2));
+    const warehouse = box.warehouse.replace(/127\.0\.0\.1|localhost/, (host) =>
+      host === "localhost" ? "127.0.0.1" : "localhost",
+    );
+    expect(warehouse).not.toBe(box.warehouse);
+    const steps = { t: at("{{ var('account') }}") };
+    const same = box.openSource(pipeline({ ...SHOP, vars: { account: "live" }, steps }), {
+      dir: box.dir,
+      warehouse,
+      now: "2024-01-03",
+    });
+    expect(await ran(same)).toBe("live live");
+  });
+
+  test("keeps its exports and tasks, even where another's template gives the same names", async () => {
+    const calls = [];
+    const report = (name) =>
+      exportFile({ sql: "select '{{ var('account') }}' as v, '{{ ds }}' as d", path: `out/${name}.csv` });
+    const steps = { report: report("{{ ds }}"), tell: task({ run: ({ vars }) => calls.push(vars.account) }) };
+    const { box, live, dev } = await shop("duckdb", () => steps);
+    await (await live(3)).run();
+    for (const own of [{ tell: steps.tell }, { report: report("{{ data_interval_end | ds }}") }])
+      await expect((await dev(3, { steps: own })).run()).rejects.toMatchObject(NOT_OWNER);
+    expect([box.read("out/2024-01-02.csv"), calls]).toEqual(["v,d\nlive,2024-01-02\n", ["live", "live"]]);
+    expect((await (await dev(3, { steps: { report: report("mine-{{ ds }}") } })).run()).ok).toBe(true);
+  });
+
+  test("may change the values in its URL, and another takes its answers only with the same or none", async () => {
+    const { live, dev, api } = await shop("duckdb", (at) => ({ t: at("{{ env_var('ACCOUNT') }}") }));
+    setEnv("ACCOUNT", "staging");
+    await ran(dev(2));
+    setEnv("ACCOUNT", "live");
+    await expect((await live(2)).run()).rejects.toMatchObject(NOT_OWNER);
+    expect(await ran(live(2, { adopt: true }))).toBe("live");
+    setEnv("ACCOUNT", "moved");
+    expect([await ran(live(2), { applyChanges: true }), api.requests.length]).toEqual(["live", 2]);
+    setEnv("ACCOUNT", undefined);
+    expect(await ran(dev(2))).toBe("live");
+  });
+
+  test.skipIf(!inject("postgres"))("does not adopt a chain that was read from another origin", async () => {
+    const { live, dev } = await shop("duckdb", () => ({ t: mirror({ url: "{{ env_var('OPS') }}", table: "t" }) }));
+    const useOrigin = async (name) => {
+      const { warehouse } = await sandbox("postgres");
+      await sql(warehouse, `create table t (v text primary key); insert into t values ('${name}')`);
+      setEnv("OPS", warehouse);
+    };
+    await useOrigin("staging");
+    await ran(dev(2));
+    await useOrigin("live");
+    for (const adopt of [false, true]) await expect((await live(2, { adopt })).run()).rejects.toMatchObject(NOT_OWNER);
+  });
+});
+
+describe("an edited request", () => {
+  const read = ({ vars }) => [{ v: vars.later ?? "none" }];
+  test.each([
+    ["a var", (at, v) => [at("{{ var('account') }}"), { account: v }]],
+    ["a parameter whose name has a secret's in it", (at, v) => [at(`?token_symbol=${v}`)]],
+    ["a var whose name is worked out", (at, v) => [at("{{ var('in_' ~ 'eu') }}"), { in_eu: v }]],
+  ])("is asked again only by --apply-changes: %s", async (_, make) => {
+    const { live, at } = await shop();
+    const by = (v) => (([t, vars]) => live(2, { steps: { t }, vars }))(make(at, v));
+    expect([
+      await ran(by("a")),
+      await ran(by("b")),
+      await ran(by("b"), { rebuild: "t" }),
+      await ran(by("b"), { applyChanges: true }),
+    ]).toEqual(["a", "a", "a", "b"]);
+  });
+
+  test("may be a var that a function found absent", async () => {
+    const { live } = await shop("duckdb", () => ({ t: source({ read, columns: { v: "text" } }) }));
+    expect([await ran(live(2)), await ran(live(2, { vars: { later: "b" } }), { applyChanges: true })]).toEqual([
+      "none",
+      "b",
+    ]);
+  });
+
+  test("is not one with a new key", async () => {
+    const { live, at, api } = await shop();
+    for (const key of ["one", "two"])
+      await ran(live(2, { steps: { t: at(`a?api_key=${key}`) } }), { applyChanges: true });
+    expect(api.requests).toHaveLength(1);
+  });
+
+  test("keeps its extract beyond retention", async () => {
+    const { live, at } = await shop();
+    const by = (day, path) => live(day, { steps: { t: at(path, { retention: "P2D" }) } });
+    await ran(by(3, "a"));
+    expect(await ran(by(5, "b"), { applyChanges: true })).toMatch(/^a . b b$/);
+  });
+});
+
+describe("extracts", () => {
+  test("follow two renames, and do not pass to a new step of a dropped one's name", async () => {
+    const { live, at, api } = await shop();
+    await ran(live(2, { steps: { a: at("old") } }), {}, "a");
+    await ran(live(2, { steps: { b: at("old", { was: "a" }) } }), {}, "b");
+    expect(await ran(live(2, { steps: { t: at("old", { was: "b" }) } }), { rebuild: "t" })).toBe("old");
+    expect(api.requests).toHaveLength(1);
+    await (await live(2, { steps: { u: at("u") } })).drop({ step: "t" });
+    expect(await ran(live(2, { steps: { t: at("new") } }))).toBe("new");
+  });
+
+  test("are not saved for a day that has not ended by the real clock", async () => {
+    const [box, api] = [await sandbox(), await httpServer(() => [])];
+    const steps = { t: http({ url: `${api.url}/{{ ds }}`, columns: { v: "text" } }) };
+    const report = await (await box.open(steps, { start: "2999-01-01", now: "2999-01-02" })).run();
+    expect([report.work.map(({ state }) => state), api.requests]).toEqual([["waiting"], []]);
+  });
+
+  test("of two pipelines cannot share a path", async () => {
+    const { box, at } = await shop();
+    const each = (name) =>
+      pipeline({ ...SHOP, name, schema: name, steps: { t: at(name, { saveAs: "saved/{{ ds }}.json" }) } });
+    const running = box
+      .openSource([each("eu"), each("us")], { dir: box.dir, now: "2024-01-02" })
+      .then((daybook) => daybook.run());
+    await expect(running).rejects.toMatchObject({ code: "same-path" });
+    expect(existsSync(box.path("saved"))).toBe(false);
+  });
+});
+
+test("--allow-loss reaches only the step that is named, and with none named refuses two", async () => {
+  const box = await sandbox();
+  const steps = Object.fromEntries(
+    ["a", "b"].map((name) => [name, daySource({ v: "text" }, { path: `${name}/{{ ds }}.csv` })]),
+  );
+  box.write({ "a/2024-01-01.csv": "v\n1\n", "b/2024-01-01.csv": "v\n2\n" });
+  const daybook = await box.open(steps, { now: "2024-01-02" });
+  await daybook.run();
+  box.write({ "a/2024-01-01.csv": "v\n", "b/2024-01-01.csv": "v\n" });
+  const left = () => values(daybook, "select v from a union all select v from b order by 1");
+  await expect(daybook.run({ allowLoss: true })).rejects.toMatchObject({ code: "loss_unnamed" });
+  expect(await left()).toEqual([["1"], ["2"]]);
+  expect([(await daybook.run({ allowLoss: true, rebuild: "a" })).ok, await left()]).toEqual([false, [["2"]]]);
+  expect([(await daybook.run({ allowLoss: true })).ok, await left()]).toEqual([true, []]);
+});
+
+test("drop leaves a table of its step's name that another has made since", async () => {
+  const box = await sandbox();
+  await (await box.open({ t: table({ sql: "select 1 as v" }) })).run();
+  await box.byHand("drop table t; create table t as select 2 as v");
+  const daybook = await box.open({ u: table({ sql: "select 1 as v" }) });
+  expect([(await daybook.drop({ step: "t" })).left, await values(daybook, "select v from t")]).toEqual([
+    "main.t",
+    [[2]],
+  ]);
+});
+
+test("--publish copies only its steps' tables, with views that work, and not over another warehouse's copy", async () => {
+  const box = await sandbox();
+  box.write({
+    ...days("id,v", { 1: ["1,a"], 2: ["1,b"] }),
+    "pipeline.ts": `import { daily, files, model, pipeline, view } from "daybook";
+      export default pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps: {
+        landed: files({ path: "in/{{ ds }}.csv", columns: { id: "integer", v: "text" } }),
+        kept: model({ sql: "select * from {{ interval_rows('landed') }}", key: "id" }),
+        past: view({ sql: "select v from {{ versions('kept') }}" }) } });`,
+  });
+  const run = (...flags) => box.cli("run", "--now", "2024-01-03", ...flags);
+  await run();
+  await box.byHand("create table salaries as select 1 as n");
+  expect((await run("--publish", "copy.duckdb")).code).toBe(0);
+  const read = async (text) => (await duck(text, box.path("copy.duckdb"))).flatMap(Object.values);
+  expect(await read("select table_name from information_schema.tables order by 1")).toEqual(["kept", "landed", "past"]);
+  expect(await read("select v from past order by 1")).toEqual(["a", "b"]);
+  expect((await run("--publish", "copy.duckdb", "--warehouse", "dev.duckdb", "--no-side-effects")).stderr).toContain(
+    "not_owner",
+  );
+});
