@@ -17,14 +17,17 @@ function passesIntervals({ sortsBy, lookback }: Read): boolean {
 }
 
 /** It looks through the models between, whose SQL may leave nothing of a dump. */
+function sourcesBeneath(pipeline: Pick<Pipeline, "graph">, read: Read): Step[] {
+  const step = stepWithId(pipeline, read.from);
+  const reads = isDerived(step) ? rowReads(step) : [];
+  return reads.length > 0 && reads.every(passesIntervals)
+    ? reads.flatMap((each) => sourcesBeneath(pipeline, each))
+    : [step];
+}
+
 export function dumpSourcesOf(pipeline: Pick<Pipeline, "graph">, model: Step): DumpSource[] {
-  const beneath = (read: Read): DumpSource[] => {
-    const source = stepWithId(pipeline, read.from);
-    const reads = isDerived(source) && source.keying === undefined ? rowReads(source) : [];
-    return reads.length > 0 && reads.every(passesIntervals) ? reads.flatMap(beneath) : [{ source }];
-  };
   return rowReads(model).flatMap((read) =>
-    passesIntervals(read) ? beneath(read) : [{ source: stepWithId(pipeline, read.from), read }],
+    sourcesBeneath(pipeline, read).map((source) => (passesIntervals(read) ? { source } : { source, read })),
   );
 }
 

@@ -5,13 +5,17 @@ import { givesRows } from "../../ingest/twins.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Entry } from "../../ledger/records.ts";
 import { Doubt, raiseDoubt } from "../../project/doubts.ts";
+import type { DumpSource } from "../../project/dump-sources.ts";
 import { dumpSourcesOf } from "../../project/dump-sources.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import { isSource } from "../../project/step.ts";
-import { inWindow, nameList } from "../../sql/clauses.ts";
+import { byColumnOf } from "../../reads/by-column.ts";
+import { inWindow, nameList, valueInWindow } from "../../sql/clauses.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
+import { rowsByInterval } from "../../tables/checksums.ts";
 import type { Target } from "../../tables/names.ts";
+import { deliveriesOf } from "../../tables/names.ts";
 import { hasRows } from "../../tables/queries.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import type { StoredTable } from "../../tables/stored.ts";
@@ -70,6 +74,50 @@ async function vet(
   );
 }
 
+/** Whether one of a model's sources has a dump for an interval. */
+async function hasDump(
+  connection: Connection,
+  ledger: Ledger,
+  target: Target & { readonly pipeline: Pipeline },
+  { source, read }: DumpSource,
+  interval: Interval,
+): Promise<boolean> {
+  const { dialect } = connection;
+  const { step } = target;
+  const relations = new Relations(connection, ledger, target);
+  const [stored, through] = [source.id, read?.from ?? source.id].map((id) => relations.stored(id));
+  if (stored === undefined || through === undefined) return false;
+  const isOwn = inWindow(dialect, INTERVAL_COLUMN, interval);
+  const own = `select * from ${stored.tables.main} where ${isOwn}`;
+  const by = read?.record.by === undefined ? undefined : byColumnOf(through, read.record);
+  const isPicked = by && valueInWindow(dialect, by, step.grid.zone.name, interval);
+  const spans = isPicked
+    ? [...(await rowsByInterval(connection, through.tables.main, isPicked)).keys()].map((ms) => source.grid.holding(ms))
+    : [interval];
+  const entries = spans.flatMap((span) => {
+    const [first, last] = source.grid.overlapping(span);
+    return Array.from(
+      { length: last - first + 1 },
+      (_, at) => ledger.entry(source.id, source.grid.at(first + at).startMs) ?? [],
+    ).flat();
+  });
+  const rows = isPicked ? `select * from ${through.tables.main} where ${isPicked}` : own;
+  if (isSource(source)) await vet(connection, step, source, isPicked ? through : stored, entries, rows);
+  if (read === undefined) return hasRows(connection, own);
+  const isDropped =
+    read.from !== source.id &&
+    (await hasRows(connection, own)) &&
+    !(await hasRows(connection, deliveriesOf(through.tables, through.columns, isOwn)));
+  if (isDropped)
+    raiseDoubt(
+      step.options.silence,
+      "partial-snapshot",
+      `"${read.from.name}" left nothing of the rows that "${source.name}" has for this interval, so it is not known which dump is empty.`,
+      "Move that filter into this model. If they were no dump",
+    );
+  return hasRows(connection, relations.select(read, interval));
+}
+
 /** The starts of those of a model's intervals in which its sources have a dump. It throws if one cannot be trusted. */
 export async function dumpsAmong(
   connection: Connection,
@@ -78,32 +126,23 @@ export async function dumpsAmong(
   intervals: readonly Interval[],
 ): Promise<Set<number>> {
   const { step, pipeline } = target;
-  const relations = new Relations(connection, ledger, target);
   const all = dumpSourcesOf(pipeline, step);
   const named = all.filter(({ source }) => source.name === step.accountsFor?.step);
+  const deciding = named.length > 0 ? named : all;
   const dumps = new Set<number>();
   for (const interval of intervals) {
-    let isDump = all.length > 0;
-    for (const { source, read } of named.length > 0 ? named : all) {
-      const stored = relations.stored(source.id);
-      const own = `select * from ${stored?.tables.main} where ${inWindow(connection.dialect, INTERVAL_COLUMN, interval)}`;
-      if (stored !== undefined && read === undefined && isSource(source)) {
-        const [first, last] = source.grid.overlapping(interval);
-        const starts = Array.from({ length: last - first + 1 }, (_, at) => source.grid.at(first + at).startMs);
-        await vet(
-          connection,
-          step,
-          source,
-          stored,
-          starts.flatMap((startMs) => ledger.entry(source.id, startMs) ?? []),
-          own,
-        );
-      }
-      isDump &&=
-        stored !== undefined &&
-        (await hasRows(connection, read === undefined ? own : relations.select(read, interval)));
-    }
-    if (isDump) dumps.add(interval.startMs);
+    const absent: DumpSource[] = [];
+    for (const each of all) if (!(await hasDump(connection, ledger, target, each, interval))) absent.push(each);
+    const there = deciding.find((each) => !absent.includes(each));
+    if (there === undefined) continue;
+    if (absent[0] !== undefined)
+      raiseDoubt(
+        step.options.silence,
+        "partial-snapshot",
+        `"${there.source.name}" has rows for this interval and "${absent[0].source.name}" has none, so this may be part of a dump.`,
+        "Give each dump a model of its own, and unite those in a table(). If one only adds columns to the other, name the dump in accountsFor. Then",
+      );
+    if (!deciding.some((each) => absent.includes(each))) dumps.add(interval.startMs);
   }
   return dumps;
 }
