@@ -52,6 +52,8 @@ export interface Built {
   readonly layout?: string | undefined;
   /** It read an external table that was not as the ledger has it, so no mark can be counted on to reopen it. */
   readonly isProvisional?: true | undefined;
+  /** For a whole table: a macro or a function that it calls reads the clock. */
+  readonly readsClock?: true | undefined;
   /** The fingerprints of the tables and routines that it read, and that no step writes or watches. */
   readonly watched?: Readonly<Record<string, string>> | undefined;
   /** What its checks with `severity: "warn"` found. */

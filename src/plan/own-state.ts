@@ -167,7 +167,11 @@ export function ownState(
     if (now !== undefined && now !== built.watched?.[name])
       return { state: "stale", reason: `it reads ${name.replaceAll('"', "")}, which changed` };
   }
-  if (isWhole(step) && step.sql?.facts.readsClock && dueCount(step, entry.atMs) < dueCount(step, context.nowMs))
+  if (
+    isWhole(step) &&
+    (step.sql?.facts.readsClock || built.readsClock) &&
+    dueCount(step, entry.atMs) < dueCount(step, context.nowMs)
+  )
     return { state: "stale", reason: "it reads the clock, and an interval has fallen due since it ran" };
   if (built.isProvisional)
     return { state: "stale", reason: "it read an external table whose latest change was not recorded yet" };

@@ -149,7 +149,9 @@ export function factsOfText(sql: string): SqlFacts {
     isPlainSelect: false,
     hasCollation: true,
     hasTableFunction: true,
-    readsClock: [...words].some((word) => CLOCKS.test(word)),
+    readsClock: [...words].some(
+      (word) => CLOCKS.test(word) && (word.length > 5 || new RegExp(`${word}"?\\s*\\(|'${word}'`, "i").test(sql)),
+    ),
     seesAllColumns: true,
     hasDynamicColumns: words.has("pivot") || words.has("pivot_wider"),
   };
@@ -171,7 +173,7 @@ export function uniteFacts(all: readonly SqlFacts[]): SqlFacts {
 
 /** The functions that tell the time. */
 export const CLOCKS: RegExp =
-  /^(now|today|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
+  /^(now|today|ago|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
 
 /** The name by which a node tells the time, if it does. PostgreSQL also takes some words for a date. */
 export function clockIn(node: Node): string | undefined {
@@ -186,21 +188,29 @@ export function clockIn(node: Node): string | undefined {
   return isTime ? `'${word}'` : undefined;
 }
 
+const ENDS_TABLES =
+  /^(;|select|with|values|where|group|order|having|window|qualify|limit|union|except|intersect|into|returning)$/;
+
 /** What may be a table in text that has no parse tree, such as a function's body with SQL inside its strings. */
 export function namesAfterFrom(text: string): Pick<TableName, "schema" | "name">[] {
-  const name = String.raw`[\p{L}\p{N}_$."]+`;
-  const list = new RegExp(
-    String.raw`\b(?:from|join|(?:un)?pivot|table)\s+(?:only\s+)?((?:${name}(?:\s+(?:as\s+)?\w+)?\s*,\s*)*${name})`,
-    "giu",
-  );
-  return [...text.matchAll(list)].flatMap(([, items = ""]) =>
-    items.split(",").map((item) => {
-      const [own = "", schema] = (item.trim().split(/\s/)[0] ?? "")
-        .replaceAll('"', "")
-        .toLowerCase()
-        .split(".")
-        .reverse();
-      return { schema, name: own };
-    }),
-  );
+  const names: Pick<TableName, "schema" | "name">[] = [];
+  // For each open parenthesis, whether a comma there goes on to another table.
+  const isList = [false];
+  let isNext = false;
+  for (const word of text.toLowerCase().match(/(?:"[^"]*"|[\p{L}\p{N}_$.])+|[(),;]/gu) ?? []) {
+    if (word === "(") isList.push(isNext);
+    else if (word === ")" && isList.length > 1) isList.pop();
+    else if (/^(from|join)$/.test(word)) isList[isList.length - 1] = true;
+    else if (ENDS_TABLES.test(word)) isList[isList.length - 1] = false;
+    else if (isNext && word !== ",") {
+      const [name = "", schema] = word.replaceAll('"', "").split(".").reverse();
+      names.push({ schema, name });
+    }
+    isNext = /^(\(|only|lateral)$/.test(word)
+      ? isNext
+      : word === ","
+        ? isList.at(-1) === true
+        : /^(from|join|(un)?pivot|table)$/.test(word);
+  }
+  return names;
 }

@@ -1,10 +1,12 @@
+import { failure } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Built } from "../ledger/records.ts";
 import { Doubt, raiseDoubt } from "../project/doubts.ts";
 import { nameIn, stepWithId } from "../project/graph.ts";
-import { checksOfScope, isView } from "../project/step.ts";
-import { writtenName } from "../reads/registry.ts";
+import type { Pipeline, Step } from "../project/step.ts";
+import { checksOfScope, isDerived, isView, isWhole, rowReads } from "../project/step.ts";
 import { readUnrecorded } from "../sources/source.ts";
+import { factsOfText } from "../sql/facts.ts";
 import { digestOfTable } from "../tables/checksums.ts";
 import { fingerprintOfWatched, watchedByChecks, watchedBySql } from "../tables/select/reach.ts";
 import { storedOf } from "../tables/stored.ts";
@@ -15,7 +17,7 @@ import { FOREVER_MS, OPENING_MS } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 
 /** What an entry keeps of the reads that no mark follows. */
-export type Unmarked = Pick<Built, "isProvisional" | "watched">;
+export type Unmarked = Pick<Built, "isProvisional" | "readsClock" | "watched">;
 
 /** A view is worked out in its reader's zone. Whether that matters is for its rows to say. */
 async function refuseViewsOfOtherZones(
@@ -42,15 +44,44 @@ async function refuseViewsOfOtherZones(
   }
 }
 
+/** Whether a routine that it calls reads the clock. A model's rows would then depend on when it ran. */
+async function callsClock(
+  connection: Connection,
+  { step }: TaskContext,
+  watched: readonly string[],
+): Promise<true | undefined> {
+  for (const name of watched.filter((each) => each.endsWith("()"))) {
+    if (!factsOfText(await connection.catalog.routineText(name.slice(0, -2))).readsClock) continue;
+    if (isWhole(step)) return true;
+    if (isDerived(step) && !step.options.silence?.includes("clock"))
+      throw failure(
+        "clock",
+        `It calls ${name}, which reads the clock, so a re-run could give other rows.`,
+        `Pass it '{{ data_interval_end }}' instead. If no row depends on that, set silence: ["clock"].`,
+      );
+  }
+  return undefined;
+}
+
+/** A step, and those whose rows come through it. */
+function withSources(pipeline: Pipeline, step: Step): Step[] {
+  return [
+    step,
+    ...(isDerived(step) ? rowReads(step) : []).flatMap(({ from }) =>
+      from === step.id ? [] : withSources(pipeline, stepWithId(pipeline, from)),
+    ),
+  ];
+}
+
 /** Before an origin with no past was first read, its table is not known to have been empty. */
 export function refuseUnknownPast(
   ledger: Ledger,
   { pipeline, step }: TaskContext,
   intervals: readonly Interval[],
 ): void {
-  for (const read of step.reads.filter(({ extent, isOwnPast }) => extent === "history" && !isOwnPast)) {
-    const { source, grid } = stepWithId(pipeline, read.from);
-    const firstMs = source?.firstReadMs?.(ledger.entriesOf(read.from)) ?? OPENING_MS;
+  const reads = step.reads.filter(({ extent, isOwnPast }) => extent === "history" && !isOwnPast);
+  for (const { id, source, grid } of reads.flatMap(({ from }) => withSources(pipeline, stepWithId(pipeline, from)))) {
+    const firstMs = source?.firstReadMs?.(ledger.entriesOf(id)) ?? OPENING_MS;
     if (
       firstMs === OPENING_MS ||
       intervals.every(({ endMs }) => firstMs < FOREVER_MS && grid.holding(firstMs).endMs <= endMs)
@@ -63,7 +94,7 @@ export function refuseUnknownPast(
     raiseDoubt(
       step.options.silence,
       "before-first-read",
-      `"${writtenName(read)}" ${when}, so its rows as of this interval are not known.`,
+      `"${nameIn(pipeline.name, id)}" ${when}, so its rows as of this interval are not known.`,
       `Give it history: true and run with --apply-changes, so that its first read stands for the past, or give this step a later \`start\`. If it is to have no rows then`,
     );
   }
@@ -87,6 +118,7 @@ export async function whileReading<T>(
   const names = await watchedBySql(connection, ledger, task, intervals);
   const before = await fingerprints(names);
   await refuseViewsOfOtherZones(connection, ledger, task);
+  const readsClock = await callsClock(connection, task, names);
   const result = await work();
   const after = await fingerprints([
     ...names,
@@ -98,6 +130,7 @@ export async function whileReading<T>(
     result,
     {
       isProvisional: await readUnrecorded(connection, pipeline, ledger, step),
+      readsClock,
       watched: watched.length === 0 ? undefined : Object.fromEntries(watched),
     },
   ];

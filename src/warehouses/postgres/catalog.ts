@@ -67,7 +67,7 @@ export function catalogOf(session: Session): Catalog {
     },
     async routineText(name): Promise<string> {
       const found = await session.rows<{ sql: string }>(
-        `select coalesce(pg_get_function_sqlbody(oid), prosrc) as sql from pg_proc where oid >= 16384 and lower(proname) = ${quoteText(name)} order by 1`,
+        `select concat_ws(E';\\n', coalesce(pg_get_function_sqlbody(oid), prosrc), array_to_string(proconfig, E'\\n')) as sql from pg_proc where oid >= 16384 and lower(proname) = ${quoteText(name)} order by 1`,
       );
       return found.map(({ sql }) => sql).join("\n");
     },

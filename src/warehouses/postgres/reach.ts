@@ -7,9 +7,16 @@ const TRIAL = "pg_temp._daybook_reach";
 
 /** A function's body is only text to PostgreSQL until it runs, so its tables are found by their names. */
 function namedIn(bodies: readonly string[]): string {
-  const tests = bodies.flatMap(namesAfterFrom).map(({ schema, name }) => {
-    const place = schema === undefined ? "pg_table_is_visible(c.oid)" : `lower(nspname) = ${quoteText(schema)}`;
-    return `lower(relname) = ${quoteText(name)} and ${place}`;
+  const tests = bodies.flatMap((body) => {
+    const paths = body.toLowerCase().match(/(?<=search_path).*/g) ?? [];
+    const schemas = ["", ...paths.flatMap((path) => path.match(/[\p{L}\p{N}_]+/gu) ?? [])].map(quoteText);
+    return namesAfterFrom(body).map(({ schema, name }) => {
+      const place =
+        schema === undefined
+          ? `(pg_table_is_visible(c.oid) or lower(nspname) in (${schemas}))`
+          : `lower(nspname) = ${quoteText(schema)}`;
+      return `lower(relname) = ${quoteText(name)} and ${place}`;
+    });
   });
   return `select c.oid from pg_class c join pg_namespace n on n.oid = relnamespace where ${tests.join(" or ") || "false"}`;
 }

@@ -172,6 +172,6 @@ export const PER_WRITER: TableWriter = inTransaction(async (task, { connection }
   const [redone, unmarked] = await whileReading(task, connection, transaction, [ALL_TIME], () =>
     redoValues(connection, transaction, task),
   );
-  const isAllDue = unmarked.isProvisional || task.step.sql?.facts.readsClock;
+  const isAllDue = unmarked.isProvisional || unmarked.readsClock || task.step.sql?.facts.readsClock;
   return (): Outcome => ({ ...redone, ...unmarked, valuesDue: isAllDue ? undefined : redone.valuesDue });
 });
