@@ -1,9 +1,9 @@
 import { once } from "node:events";
-import { cpSync, readdirSync, statSync } from "node:fs";
+import { cpSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { createApi, eventsOn } from "../../examples/website/server.mjs";
-import { brief, IS_FULL_RUN, ROOT, sandbox, start, values } from "../support/sandbox.ts";
+import { brief, IS_FULL_RUN, ROOT, sandbox, start, values, visibleIn } from "../support/sandbox.ts";
 import { hasShared, shared } from "../support/shared.ts";
 
 const statsOf = (day) => {
@@ -54,7 +54,7 @@ test.skipIf(!hasShared || !IS_FULL_RUN)("website.ts keeps each day of an API tha
     "stats_file 01-02 done",
     "totals - done",
   ]);
-  expect([stamps(), readdirSync(box.path("events"))]).toEqual([
+  expect([stamps(), visibleIn(box.path("events"))]).toEqual([
     before,
     ["2024-01-01.json", "2024-01-02.json", "2024-01-03.json"],
   ]);

@@ -66,7 +66,7 @@ onEachWarehouse("a long history, whose entries are packed", (engine) => {
     const all = {
       ...steps(),
       kept: model({ sql: "select * from {{ interval_rows('raw') }}", key: "n" }),
-      seen: model({ sql: "select count(*)::integer as n from {{ versions('kept') }}" }),
+      seen: model({ sql: "select count(*)::integer as n from {{ versions('kept') }}", silence: ["no-interval"] }),
     };
     const allow = ["whole-table-read"];
     await (await box.open(all, { now, allow })).run();

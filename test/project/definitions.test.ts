@@ -19,7 +19,8 @@ test.each([
   ["text changes after a comment that a tag may leave out", "select 1 {% if ds < '2000' %}--{% endif %} + 1\n as n", "select 1 {% if ds < '2000' %}--{% endif %} + 2\n as n", "outdated"],
   ["a branch changes that the first day does not take", "select {{ 1 if ds != '2024-01-02' else 2 }} as n", "select {{ 1 if ds != '2024-01-02' else 3 }} as n", "outdated"],
   ["a format changes that the first day does not show", "select '{{ ds | strftime('%m') }}' as n", "select '{{ ds | strftime('%d') }}' as n", "outdated"],
-  ["a comment with a var in it is added", "select 1 as n", "select 1 -- was {{ var('a') }}\n as n", "done"],
+  ["a comment is added", "select 1 as n", "select 1 -- was 2\n as n", "done"],
+  ["a comment with a var in it is added", "select 1 as n", "select 1 -- was {{ var('a') }}\n as n", "outdated"],
   ["a number moves into a var", "select 1 as n", "{% set n = var('a') %}select {{ n }} as n", "outdated"],
   ["a format changes that most days do not show", "select '{{ ds | strftime('%U') }}' as n", "select '{{ ds | strftime('%W') }}' as n", "outdated"],
 ])("when %s", async (_, before, after, state) => {

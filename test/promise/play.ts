@@ -230,7 +230,7 @@ class History {
 }
 
 /** Plays one seeded history through Daybook, catches up, and throws unless every table is as the oracle says. With no `originUrl` it has no mirror. */
-export async function playHistory(seed, dir, warehouse, originUrl) {
+export async function playHistory(seed, dir, warehouse, originUrl, hasOther = true) {
   const history = new History(seed, dir, warehouse, originUrl);
   const { ops, unapplied, previewed, at } = history.drawn;
   const { other } = history;
@@ -240,12 +240,12 @@ export async function playHistory(seed, dir, warehouse, originUrl) {
     await history.setLive([]);
     for (const op of ops) {
       await history.play(op);
-      if (history.nowMs > 0 && other.chance(0.06)) await other.act(false);
+      if (hasOther && history.nowMs > 0 && other.chance(0.06)) await other.act(false);
     }
     history.nowMs = at(2 * DAYS);
     await history.edit("p0", { failsSome: false });
     await history.catchUp({ applyChanges: true });
-    if (other.chance(0.4)) await other.act(true);
+    if (hasOther && other.chance(0.4)) await other.act(true);
     const before = await history.compare();
     deepStrictEqual((await history.daybook.plan()).work, []);
     if (unapplied === undefined && previewed !== undefined) {

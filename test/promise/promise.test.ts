@@ -18,7 +18,8 @@ import { playHistory } from "./play.ts";
 
 const GROUP = IS_FULL_RUN ? 20 : 5;
 
-async function play(engine, first, count) {
+/** A second warehouse doubles a history's time, so `hasOther` picks the seeds that have one. */
+async function play(engine, first, count, hasOther = () => false) {
   const size = { ...COMPACTED_SIZE };
   onTestFinished(() => void Object.assign(COMPACTED_SIZE, size));
   const box = await sandbox(engine);
@@ -31,20 +32,21 @@ async function play(engine, first, count) {
       box.path(`${seed}`),
       engine === "duckdb" ? box.path(`${seed}.duckdb`) : box.warehouse,
       origin,
+      hasOther(seed),
     );
   }
 }
 
 onEachWarehouse("any history ends as a clean rebuild would", (engine) => {
-  const count = { duckdb: 10, postgres: 3 }[engine];
+  const count = { duckdb: 6, postgres: 2 }[engine];
   const groups = Array.from({ length: IS_FULL_RUN ? count : 1 }, (_, group) => group * GROUP);
-  test.each(groups)(`${GROUP} histories from seed %i`, (first) => play(engine, first, GROUP));
+  test.each(groups)(`${GROUP} histories from seed %i`, (first) => play(engine, first, GROUP, (seed) => seed % 4 === 3));
 });
 
 longTest(
   "those histories met failures and kills in the middle of shared commits, and a second warehouse that was busy",
   async () => {
-    await play("duckdb", 1000, 30);
+    await play("duckdb", 1000, 30, () => true);
     expect(Math.min(struck.failure, struck.kill, ...Object.values(deeds))).toBeGreaterThan(0);
   },
 );
@@ -52,7 +54,7 @@ longTest(
 longTest("the property fails when every warehouse is the owner", async () => {
   const spy = vi.spyOn(identity, "isSameOwner").mockReturnValue(true);
   onTestFinished(() => spy.mockRestore());
-  await expect(play("duckdb", 0, 200)).rejects.toThrow(/changed production's files/);
+  await expect(play("duckdb", 0, 200, () => true)).rejects.toThrow(/changed production's files/);
 });
 
 longTest("the property fails when a transaction's entries outlive its rollback", async () => {

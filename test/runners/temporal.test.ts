@@ -238,7 +238,7 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))
 
   test("workers load undated files by the record of arrivals", async () => {
     const box = await sandbox("postgres");
-    const steps = 't: files({ path: "drop/*.csv", byArrival: true, columns: { id: "integer" } })';
+    const steps = 't: files({ path: "drop/*.csv", byArrival: true, history: true, columns: { id: "integer" } })';
     box.write({ "pipeline.ts": file("undated", steps, "2024-01-02") });
     await worker(box);
     for (const id of [1, 2]) {

@@ -222,9 +222,9 @@ onEachWarehouse("irregular days", (engine) => {
       "2024-01-02b.csv": csv(),
       "2024-01-03.csv": csv(10, 20),
     });
-    const total = async (copies) => {
+    const total = async (copies, applyChanges = false) => {
       const daybook = await box.open({ t: files({ path: "{{ ds }}*.csv", columns: ID, copies }) });
-      const { ok, work } = await daybook.run({ applyChanges: copies === "all" });
+      const { ok, work } = await daybook.run({ applyChanges });
       return [
         ok && (await daybook.audit()).ok,
         work.flatMap(({ error }) => error ?? []),
@@ -232,13 +232,13 @@ onEachWarehouse("irregular days", (engine) => {
       ];
     };
     const errors = [expect.stringMatching(/2024-01-01 \(1\).csv, 2024-01-01.csv hold the same bytes.*`copies/)];
-    expect([await total(), await total(), await total("once"), await total("all")]).toEqual([
+    expect([await total(), await total(), await total("once"), await total("all", true)]).toEqual([
       [false, errors, 30],
       [false, errors, 30],
       [true, [], 60],
       [true, [], 90],
     ]);
-    await total("once");
+    await total("once", true);
     box.remove("2024-01-01.csv");
     expect(await total("once")).toEqual([true, [], 60]);
   });

@@ -47,7 +47,7 @@ longTest.skipIf(!findProgram("weed"))("S3 holds inputs, history, markers, extrac
   ]);
 
   if (inject("postgres")) {
-    // Two writers share a mirror's chain, and a third replays it.
+    // One warehouse writes a mirror's chain, and others replay it.
     const { warehouse: url } = await sandbox("postgres");
     await sql(url, "create table t (id int primary key); insert into t values (1), (2)");
     const boxes = [await sandbox(), await sandbox(), await sandbox()];
@@ -57,11 +57,12 @@ longTest.skipIf(!findProgram("weed"))("S3 holds inputs, history, markers, extrac
       });
     const runAll = (some, now) =>
       Promise.all(some.map(async (each) => (await each.start(["run", "--now", now], { env }).done).code));
-    expect(await runAll(boxes.slice(1), "2024-01-02")).toEqual([0, 0]);
+    expect(await runAll(boxes.slice(2), "2024-01-02")).toEqual([0]);
     await sql(url, "update t set id = 3 where id = 1");
-    expect(await runAll(boxes.slice(1), "2024-01-03")).toEqual([0, 0]);
+    expect(await runAll(boxes.slice(1, 2), "2024-01-03")).toEqual([2]);
+    expect(await runAll(boxes.slice(2), "2024-01-03")).toEqual([0]);
     await sql(url, "drop table t");
-    await runAll(boxes.slice(0, 1), "2024-01-03");
+    await runAll(boxes.slice(0, 2), "2024-01-03");
     for (const each of boxes) expect(await each.byHand("select id from t order by 1")).toEqual([{ id: 2 }, { id: 3 }]);
     const { Contents } = await s3.listObjectsV2({ Bucket: "lake", Prefix: "mirror/chain/" });
     expect(Contents.filter(({ Key }) => Key.endsWith(".json")).length).toBe(2);

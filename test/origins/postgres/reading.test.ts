@@ -124,9 +124,11 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     await until(() => sql(copy, "select * from orders"));
     expect(await read(copy, "select * from orders")).toEqual({ got: [1], notes: [] });
     const later = await (await sandbox()).open(
-      { t: database({ url: copy, sql: "select * from orders" }) },
+      { t: database({ url: copy, sql: "select * from orders", silence: ["no-interval"] }) },
       { start: "2124-01-01", now: "2124-01-02" },
     );
+    vi.useFakeTimers({ toFake: ["Date"], now: new Date("2124-01-02"), shouldAdvanceTime: true });
+    onTestFinished(() => void vi.useRealTimers());
     await sql(copy, "select pg_wal_replay_pause()");
     await until(async () => (await sql(copy, "select pg_get_wal_replay_pause_state() as state"))[0].state === "paused");
     await sql(url, "insert into orders values (2)");

@@ -47,10 +47,9 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
           (await origin.daybook.verify({ from: dayOf(1), to: dayOf(5) })).ok,
         ]).toEqual([true, true]);
 
-        const off = { url: "postgres://127.0.0.1:1/off" };
-        expect((await origin.run(6, undefined, { rebuild: "orders" }, off)).ok).toBe(true);
+        expect((await origin.run(6, "drop table orders", { rebuild: "orders" })).ok).toBe(true);
         expect(
-          (await origin.run(6, undefined, { order: "newest", batch: 1 }, { ...off, into: await sandbox(engine) })).ok,
+          (await origin.run(6, undefined, { order: "newest", batch: 1 }, { into: await sandbox(engine) })).ok,
         ).toBe(true);
         expect([await origin.rows(), await origin.versions()]).toEqual(["1,shipped 2,back 3,placed", versions]);
       },
@@ -239,7 +238,7 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
         { n: 100_000, total: 1_000_000 },
       ]);
       expect(await box.byHand(digest)).toEqual(await sql(url, digest));
-      write(fresh, "postgres://127.0.0.1:1/off");
+      write(fresh, url);
       expect((await fresh.cli("run", "--now", dayOf(7))).code).toBe(0);
       const [versions] = await box.byHand(history);
       expect([await fresh.byHand(digest), await fresh.byHand(history), versions.n > 100_100]).toEqual([
