@@ -1,4 +1,5 @@
 // An edit of each option of each kind. `was` and `now` are laid over the kind's own options, and `moves` says that rows must differ.
+// `isUnforeseen` says that diff would need the origin, and `flags` are what the edit asks for besides --apply-changes.
 
 import { daily } from "daybook";
 import { sheetsWith } from "../support/workbook.ts";
@@ -50,7 +51,7 @@ const SHARED = {
   retryDelay: to({ retryDelay: "PT2S" }),
   timeout: to({ timeout: "PT1H" }),
   timetable: to({ timetable: daily() }),
-  start: to({ start: "2024-01-02" }),
+  start: to({ start: "2024-01-01" }, { was: { start: "2024-01-02" } }),
   version: to({ version: 2 }),
   onChange: to({ onChange: "forward-only" }),
   silence: to({ silence: ["clock"] }),
@@ -58,7 +59,7 @@ const SHARED = {
   schema: to({ schema: "elsewhere" }),
   time: to({ time: "seen" }),
   recheck: to({ recheck: "P1D" }),
-  refresh: to({ refresh: "P1D" }),
+  refresh: to({ refresh: "P1D", silence: ["window-on-updates"] }),
   retention: to({ retention: "P30D" }),
   concurrency: to({ concurrency: 2 }),
   saveAs: to({ saveAs: "saved/{{ ds }}.csv" }),
@@ -67,9 +68,9 @@ const SHARED = {
   columns: moving({ columns: { ...COLUMNS, id: "text" } }, { needsText: true }),
   timezone: moving({ timezone: "Asia/Tokyo" }, { needsText: true }),
   format: reading(
-    (day) => `a,${day}\tb\n`,
-    { columns: { v: "text", w: "text" }, format: "csv", header: false },
-    { format: "tsv" },
+    (day) => `{"v":"a${day}"}\n`,
+    { columns: { v: "text" }, format: "csv", header: false, quote: false, separator: "|" },
+    { format: "jsonl", header: undefined, quote: undefined, separator: undefined },
   ),
   rowsPath: reading(
     (day) => `{"a":[{"id":${day},"v":"a"}],"b":[{"id":${day},"v":"b"}]}`,
@@ -129,7 +130,7 @@ const SHARED = {
   copies: to({ copies: "once" }, { needsText: true }),
 };
 
-const fromFile = (sql) => moving({ sql: undefined, table: undefined, file: "s.sql" }, { files: { "s.sql": sql } });
+const fromFile = (sql) => moving({ sql: undefined, file: "s.sql" }, { files: { "s.sql": sql } });
 const twice = { "in/2024-01-01.b.csv": rowsOf(1) };
 const keyed = {
   was: { sql: "select id % 10 as id, v, seen from {{ interval_rows('base') }}", key: "id", keep: { lowest: "seen" } },
@@ -140,7 +141,10 @@ const OWN = {
   files: {
     path: moving(
       { path: "other/{{ ds }}.csv" },
-      { files: Object.fromEntries([1, 2, 3].map((day) => [`other/2024-01-0${day}.csv`, rowsOf(day + 1)])) },
+      {
+        flags: { allowLoss: true },
+        files: Object.fromEntries([1, 2, 3].map((day) => [`other/2024-01-0${day}.csv`, rowsOf(day + 1)])),
+      },
     ),
     copies: moving({ copies: "once" }, { was: { path: "in/{{ ds }}*.csv", copies: "all" }, files: twice }),
     history: moving({ history: "old/*.csv" }, { files: { "old/a.csv": "id,v,seen\n99,z,2023-01-01 00:00\n" } }),
@@ -157,6 +161,7 @@ const OWN = {
     headers: moving({ headers: { "x-case": "upper" } }, { isUnforeseen: true }),
     body: moving({ body: "upper" }, { was: { body: "lower", method: "POST" }, isUnforeseen: true }),
     auth: to({ auth: () => ({ authorization: "Bearer a" }) }),
+    format: { ...SHARED.format, flags: { refetch: true }, isUnforeseen: true },
     paging: to({ paging: false }),
     rowsOptional: { ...SHARED.rowsPath, now: { rowsOptional: true }, moves: false },
     failOn: to({ failOn: [] }),
@@ -189,7 +194,11 @@ const OWN = {
     url: to(({ origin }) => ({ url: `${origin}?application_name=other` })),
     table: to({ table: "others" }),
     sql: to({ table: undefined, sql: "select * from others", key: "id" }),
-    file: { ...fromFile("select * from others"), was: { key: "id" }, moves: false },
+    file: {
+      ...fromFile("select * from others"),
+      was: { table: undefined, sql: "select * from things", key: "id" },
+      moves: false,
+    },
     key: to({ key: "id" }),
     exclude: to({ exclude: ["naive"] }),
     columns: moving({ columns: { id: "text" } }),
@@ -238,6 +247,8 @@ const OWN = {
     env: moving({ env: { WORD: "b" } }),
   },
 };
+
+export const hasOwnEdit = (kind, option) => OWN[kind]?.[option] !== undefined;
 
 /** Absent if nobody has written one. A kind that writes its own extracts has no text for such an edit to read otherwise. */
 export function editOf(kind, option) {

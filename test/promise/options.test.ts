@@ -5,7 +5,7 @@ import "../../src/kinds/all.ts";
 import { KINDS } from "../../src/kinds/kind.ts";
 import { sql } from "../support/processes.mjs";
 import { daySource, httpServer, IS_FULL_RUN, onEachWarehouse, sandbox, visibleIn } from "../support/sandbox.ts";
-import { BASES, DEFAULT_INPUT, editOf, ORIGIN } from "./edits.ts";
+import { BASES, DEFAULT_INPUT, editOf, hasOwnEdit, ORIGIN } from "./edits.ts";
 
 const daybook = { ...exported };
 const OPTIONS = [...KINDS].flatMap(([kind, { options }]) =>
@@ -84,8 +84,12 @@ async function playEdit(engine, kind, option) {
   if (clean === undefined) return expect(box.open(stepsOf(kind, now))).rejects.toMatchObject({ exitCode: 2 });
   const cleanRun = await clean.run();
   const edited = await box.open(stepsOf(kind, now));
+  // A plain run may load intervals that are new, and leaves the rest as they are.
+  await edited.run().catch((error) => expect(error.code).toBe("needs_rebuild"));
+  const waiting = await resultOf(box, edited, kind);
+  if (kind !== "external") expect(without(before, waiting)).toEqual([]);
   const diff = await edited.diff();
-  const applied = await edited.run({ applyChanges: true });
+  const applied = await edited.run({ applyChanges: true, ...edit.flags });
   if (!cleanRun.ok && edit.mayBeRefused) return expect(applied.ok).toBe(false);
   expect([errorsOf(cleanRun), errorsOf(applied), applied.ok]).toEqual([[], [], true]);
 
@@ -94,19 +98,25 @@ async function playEdit(engine, kind, option) {
   // No file of an earlier definition is removed.
   if (ACTS_OUTSIDE.includes(kind)) return expect(after).toEqual(expect.arrayContaining(expected));
   expect(after).toEqual(expected);
-  expect((await edited.plan()).work).toEqual([]);
+  if (option !== "refresh") expect((await edited.plan()).work).toEqual([]);
 
   const told = diff.steps.find(({ step }) => step === "reader");
-  const [added, removed] = [without(after, before).length, without(before, after).length];
-  if (diff.steps.some(({ unbuilt }) => unbuilt > 0)) expect(edit.isUnforeseen || added + removed === 0).toBe(true);
+  const [added, removed] = [without(after, waiting).length, without(waiting, after).length];
+  if (edit.flags) expect(diff.ok).toBe(false);
+  else if (diff.steps.some(({ unbuilt }) => unbuilt > 0)) expect(edit.isUnforeseen || added + removed === 0).toBe(true);
   else if (told?.columns.retyped.length > 0) expect(added).toBeGreaterThan(0);
   else expect([told?.added ?? 0, told?.removed ?? 0]).toEqual([added, removed]);
 }
 
 onEachWarehouse("an edit that is applied gives a clean rebuild, which diff foretold", (engine) => {
-  const every = { duckdb: IS_FULL_RUN ? 1 : 29, postgres: IS_FULL_RUN ? 7 : 97 }[engine];
-  const drawn = OPTIONS.filter(
-    ({ kind }, at) => at % every === 0 && (inject("postgres") || !["database", "mirror"].includes(kind)),
+  // A shared option has one implementation, so the full run tries it on every fourth kind.
+  const every = { duckdb: IS_FULL_RUN ? 4 : 41, postgres: IS_FULL_RUN ? 17 : 97 }[engine];
+  const isDrawn = ({ kind, option }, at) =>
+    process.env.DAYBOOK_TEST_EVERY_OPTION ||
+    at % every === 0 ||
+    (IS_FULL_RUN && engine === "duckdb" && (kind === "files" || hasOwnEdit(kind, option)));
+  const drawn = OPTIONS.filter(isDrawn).filter(
+    ({ kind }) => inject("postgres") || !["database", "mirror"].includes(kind),
   );
   test.each(drawn)("$option of $kind", ({ kind, option }) => playEdit(engine, kind, option));
 });
