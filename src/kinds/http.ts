@@ -92,6 +92,12 @@ function questionOf({ url, method, body, headers, auth, paging }: HttpOptions, c
   };
 }
 
+/** Another step may ask the same API: their limits would add up, a POST may change its answer, and one token may revoke another. */
+function needsItsTurn({ auth, rate, concurrency, method, body }: HttpOptions): boolean {
+  const hasOwnToken = typeof auth === "function" || (auth?.scope ?? auth?.params) !== undefined;
+  return hasOwnToken || (rate ?? concurrency) !== undefined || method === "POST" || body !== undefined;
+}
+
 defineKind("http", {
   options: is.options(
     { url: is.text },
@@ -124,8 +130,7 @@ defineKind("http", {
       ...originTraits(options, { format: saved, question: questionOf(options, context), fetch }, templates, context),
       identity: { body: typeof body === "object" ? body : undefined, format },
       retriesItself: true,
-      // The rates of steps that overlap would add up, and their API may be the same.
-      needsItsTurn: typeof auth === "function" || options.rate !== undefined,
+      needsItsTurn: needsItsTurn(options),
       warnings: pagingWarnings(options),
     };
   },

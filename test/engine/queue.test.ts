@@ -105,12 +105,15 @@ test("steps with one `auth` function each call it, in their turn", async () => {
   expect(await values(daybook, "select eu.tenant as a, us.tenant as b from eu, us")).toEqual([["eu", "us"]]);
 });
 
-test("steps with a `rate` ask one after another", async () => {
-  const server = await httpServer(() => [{ v: 1 }]);
-  const api = (name) => http({ url: `${server.url}/${name}/{{ ds }}`, rate: 20, columns: { v: "integer" } });
-  await (await (await sandbox()).open({ a: api("a"), b: api("b") })).run();
-  expect(server.requests.map(({ url }) => url.pathname[1]).join("")).toBe("aaabbb");
-});
+test.each([{ rate: 20 }, { concurrency: 1 }, { method: "POST" }])(
+  "steps with %j ask one after another",
+  async (options) => {
+    const server = await httpServer(() => [{ v: 1 }]);
+    const api = (name) => http({ url: `${server.url}/${name}/{{ ds }}`, ...options, columns: { v: "integer" } });
+    await (await (await sandbox()).open({ a: api("a"), b: api("b") })).run();
+    expect(server.requests.map(({ url }) => url.pathname[1]).join("")).toBe("aaabbb");
+  },
+);
 
 test("a fetch waits for an export before it", async () => {
   const box = await sandbox();

@@ -108,7 +108,7 @@ export function credentialsFor(
   const rendered = (_: string, value: unknown): unknown =>
     typeof value === "string" ? asText(renderSource(value, context)) : value;
   return async (refused) => {
-    const key = typeof auth === "function" ? task.step : JSON.stringify(auth, rendered);
+    const key = typeof auth === "function" ? task.step : JSON.stringify(Object.entries(auth).sort(), rendered);
     const held = grants.get(key);
     const grant = await held?.catch(() => undefined);
     if (grant !== undefined && grant.headers !== refused && performance.now() < grant.renewAtMs) return grant.headers;
