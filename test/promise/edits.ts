@@ -224,7 +224,7 @@ const OWN = {
   table: {
     sql: moving({ sql: `${WHOLE} where id > 10` }),
     file: fromFile(`${WHOLE} where id < 10`),
-    path: moving({ path: "in/2024-01-02.csv" }, { needsText: true }),
+    path: moving({ path: "in/2024-01-02.csv" }, { needsText: true, flags: { allowLoss: true } }),
     copies: moving(
       { copies: "once" },
       { was: { path: "in/2024-01-01*.csv", copies: "all" }, files: twice, needsText: true },

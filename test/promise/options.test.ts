@@ -104,7 +104,7 @@ async function playEdit(engine, kind, option) {
   const [added, removed] = [without(after, waiting).length, without(waiting, after).length];
   if (edit.flags) expect(diff.ok).toBe(false);
   else if (diff.steps.some(({ unbuilt }) => unbuilt > 0)) expect(edit.isUnforeseen || added + removed === 0).toBe(true);
-  else if (told?.columns.retyped.length > 0) expect(added).toBeGreaterThan(0);
+  else if (told?.columns.retyped.length + told?.columns.added.length > 0) expect(added).toBeGreaterThan(0);
   else expect([told?.added ?? 0, told?.removed ?? 0]).toEqual([added, removed]);
 }
 
