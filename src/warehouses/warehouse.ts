@@ -60,7 +60,7 @@ export type TableList = ReadonlyMap<string, readonly Column[]>;
 
 export interface Routines {
   readonly names: readonly string[];
-  readonly defersTriggers: boolean;
+  readonly hasTriggers: boolean;
 }
 
 /** What a SELECT reads, however it gets there. */

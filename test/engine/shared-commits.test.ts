@@ -4,6 +4,7 @@ import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { SHARED_COMMIT } from "../../src/engine/commit/shared.ts";
 import { FatalError } from "../../src/errors.ts";
 import { Transaction } from "../../src/ledger/transaction.ts";
+import { sql as onServer } from "../support/processes.mjs";
 import { brief, daySource, days, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const plusOne = (from, options) => model({ sql: `select v + 1 as v from {{ interval_rows('${from}') }}`, ...options });
@@ -171,6 +172,17 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL, a step sees", () => {
     });
     await daybook.run();
     expect(await values(daybook, "select d from day")).toEqual([["2024-01-01"], ["2024-01-01"]]);
+  });
+
+  test("no setting of a trigger on the step before it", async () => {
+    const sql =
+      "select cast(cast(timestamptz '2024-01-01 20:00Z' as date) as text) as d from {{ interval_rows('raw') }} r";
+    const shift = `create function shift() returns trigger language plpgsql as $$ begin set local timezone = 'Asia/Tokyo'; return null; end $$;
+      create trigger shift after insert on raw execute function shift()`;
+    const { box, daybook } = await secondDay("postgres", 10, { raw: STEPS.raw, day: model({ sql }) });
+    await onServer(box.warehouse, shift);
+    await daybook.run();
+    expect(await values(daybook, "select distinct d from day")).toEqual([["2024-01-01"]]);
   });
 
   test("the step before it through a foreign table", async () => {

@@ -1,5 +1,5 @@
 // Steps that could tell a shared transaction from their own. In one the clock stands still, a local setting lasts, another
-// connection sees none of its rows, and a deferred trigger has not yet run. SQL that Daybook has not seen may depend on any of these.
+// connection sees none of its rows, and a deferred constraint is not yet checked. SQL that Daybook has not seen, such as a trigger's, may depend on any of these.
 
 import type { Pipeline, Step } from "../../project/step.ts";
 import { CLOCKS, wordsIn } from "../../sql/facts.ts";
@@ -9,15 +9,15 @@ import type { Routines } from "../../warehouses/warehouse.ts";
 export interface Unseen {
   /** The words of each name whose SQL Daybook has not seen. */
   readonly names: readonly (readonly string[])[];
-  readonly defersTriggers: boolean;
+  readonly hasTriggers: boolean;
 }
 
-export function unseenIn({ names, defersTriggers }: Routines): Unseen {
-  return { names: [...new Set(names)].map((name) => [...wordsIn(quoteName(name))]), defersTriggers };
+export function unseenIn({ names, hasTriggers }: Routines): Unseen {
+  return { names: [...new Set(names)].map((name) => [...wordsIn(quoteName(name))]), hasTriggers };
 }
 
 export function needsOwnCommit(graph: Pipeline["graph"], step: Step, unseen: Unseen): boolean {
-  if (unseen.defersTriggers) return true;
+  if (unseen.hasTriggers) return true;
   const upstream = step.reads.flatMap(({ from }) => graph.get(from) ?? []);
   const words = new Set([
     ...[step.sql, ...step.checks].flatMap((sql) => [...(sql?.facts.words ?? [])]),
@@ -26,6 +26,7 @@ export function needsOwnCommit(graph: Pipeline["graph"], step: Step, unseen: Uns
   return (
     [...words].some((word) => CLOCKS.test(word.toLowerCase())) ||
     words.has("set_config") ||
+    words.has("statement_timeout") ||
     unseen.names.some((name) => name.every((word) => words.has(word))) ||
     upstream.some((each) => each.output === "view" && needsOwnCommit(graph, each, unseen))
   );

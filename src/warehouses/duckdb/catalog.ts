@@ -59,7 +59,7 @@ export function catalogOf(attached: { readonly duck: Duck; readonly database: st
         `select function_name as name from duckdb_functions() where not internal
          union all select view_name from duckdb_views() where not internal and not contains(sql, '${VIEW_ALIAS}')`,
       );
-      return { names: found.map(({ name }) => name), defersTriggers: false };
+      return { names: found.map(({ name }) => name), hasTriggers: false };
     },
     async routineText(name): Promise<string> {
       const found = await attached.duck.rows<{ sql: string }>(

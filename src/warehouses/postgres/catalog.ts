@@ -62,8 +62,11 @@ export function catalogOf(session: Session): Catalog {
       const found = await session.rows<{ name: string }>(
         "select proname as name from pg_proc where oid >= 16384 union all select relname from pg_class where relkind in ('v', 'f') and oid >= 16384",
       );
-      const deferred = await session.rows("select 1 from pg_trigger where tginitdeferred and not tgisinternal limit 1");
-      return { names: found.map(({ name }) => name), defersTriggers: deferred.length > 0 };
+      const triggers = await session.rows(
+        `select 1 from pg_trigger join pg_class c on c.oid = tgrelid
+         where (tginitdeferred or not tgisinternal) and has_table_privilege(c.oid, 'insert') limit 1`,
+      );
+      return { names: found.map(({ name }) => name), hasTriggers: triggers.length > 0 };
     },
     async routineText(name): Promise<string> {
       const found = await session.rows<{ sql: string }>(
