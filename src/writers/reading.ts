@@ -56,7 +56,7 @@ async function callsClock(
     if (isDerived(step) && !step.options.silence?.includes("clock"))
       throw failure(
         "clock",
-        `It calls ${name}, which reads the clock, so a re-run could give other rows.`,
+        `It uses ${name.slice(0, -2)}, which reads the clock, so a re-run could give other rows.`,
         `Pass it '{{ data_interval_end }}' instead. If no row depends on that, set silence: ["clock"].`,
       );
   }

@@ -67,7 +67,7 @@ onEachWarehouse("a shared commit", (engine) => {
       {
         raw: STEPS.raw,
         ...views,
-        stamped: model({ sql: `select v, ${now} as valid_from from {{ interval_rows('raw') }}` }),
+        stamped: model({ sql: `select v, ${now} as valid_from from {{ interval_rows('raw') }}`, silence: ["clock"] }),
         valid: table({ sql: `select v from {{ ref('stamped') }} where valid_from < ${now}` }),
       },
       byHand,

@@ -166,11 +166,33 @@ onEachWarehouse("a view", (engine) => {
 test.each([
   ["outside-read", `select id from ${ROWS} l, read_csv('in/2024-01-01.csv') c (a, b)`],
   ["clock", `select id from ${ROWS} l where to_timestamp(v) > ago(interval 1 day)`],
+  ["clock", `with c (t) as (select now()) select id from ${ROWS} l, c where to_timestamp(v) > t`],
+  [
+    "clock",
+    `select id from (select id, date '2024-01-01' as d from ${ROWS} l) l join (select current_date as d) c using (d)`,
+  ],
+  [
+    "inclusive-end",
+    `select id from ${ROWS} l where to_timestamp(v) between date '{{ ds }}' and date '{{ ds }}' + interval 1 day`,
+  ],
+  [
+    "inclusive-end",
+    `with b as (select timestamptz '{{ data_interval_end }}' as hi) select id from ${ROWS} l, b where to_timestamp(v) <= hi`,
+  ],
   ["inclusive-end", `select id from ${ROWS} l where to_timestamp(v) <= '{{ data_interval_end }}'`],
 ])("%s stops a run until it is silenced", async (code, sql) => {
   const { run } = await loaded("duckdb");
   await expect(run({ t: model({ sql }) })).rejects.toMatchObject({ code, exitCode: 2 });
   expect((await run({ t: model({ sql, silence: [code] }) })).work.map(({ step }) => step)).toContain("t");
+});
+
+test("a model is refused a view that reads the clock", async () => {
+  const { run } = await loaded("duckdb");
+  const steps = {
+    v: view({ sql: "select current_date as d" }),
+    t: model({ sql: `select id from ${ROWS} l, {{ ref('v') }} v` }),
+  };
+  await expect(run(steps)).rejects.toMatchObject({ code: "clock" });
 });
 
 onEachWarehouse("the ledger", (engine) =>

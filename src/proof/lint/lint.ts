@@ -7,6 +7,7 @@ import { WARNING_RULES } from "../../project/options.ts";
 import {
   checksOfScope,
   isDerived,
+  isView,
   isWhole,
   type Pipeline,
   rowReads,
@@ -39,7 +40,21 @@ function endsOf(step: Step): string[] {
     [step.grid.zone, zoneNamed("UTC")].flatMap((zone) => forms.map((form) => strftime(ms, form, zone)));
   if (isWhole(step)) return [];
   const starts = spellings(startMs);
-  return spellings(endMs).filter((text) => !starts.includes(text));
+  const hours = Math.round((endMs - startMs) / 3_600_000);
+  const unit =
+    hours === 1
+      ? "hour"
+      : Math.round(hours / 24) === 1
+        ? "day"
+        : Math.round(hours / 24) === 7
+          ? "week"
+          : Math.round(hours / 720) === 1
+            ? "month"
+            : undefined;
+  return [
+    ...spellings(endMs).filter((text) => !starts.includes(text)),
+    ...(unit ? starts.map((text) => `${text}+${unit}`) : []),
+  ];
 }
 
 function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: string, options: LintOptions): Draft[] {
@@ -140,6 +155,18 @@ function lintOpening(pipeline: Pipeline, step: Step): Draft[] {
   );
 }
 
+function clockViewBeneath(pipeline: Pipeline, step: Step): Step | undefined {
+  const views = step.reads.flatMap(({ from }) => pipeline.graph.get(from) ?? []).filter(isView);
+  return views.map((view) => (view.sql?.facts.readsClock ? view : clockViewBeneath(pipeline, view))).find(Boolean);
+}
+
+function lintClockInView(pipeline: Pipeline, step: Step): Draft[] {
+  const view = isDerived(step) && !isWhole(step) ? clockViewBeneath(pipeline, step) : undefined;
+  if (view === undefined) return [];
+  const message = `It reads the view "${view.name}", which reads the clock, so a backfill or a retry gives other rows than a run on the day. Use '{{ data_interval_end }}' in this step instead.`;
+  return [{ rule: "clock", severity: "error", place: step.sqlFile ?? "sql", message }];
+}
+
 function lintHighWaterMark(step: Step): Draft[] {
   const message =
     "It picks rows by comparing with its own table, so it skips late rows, and any interval that runs out of order. Select from interval_rows() instead.";
@@ -168,6 +195,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
     const drafts = [
       ...(step.warnings ?? []).flatMap(({ rule, place, message }) => warn(rule, place, message)),
       ...lintHighWaterMark(step),
+      ...lintClockInView(pipeline, step),
       ...lintOverwrites(pipeline, step),
       ...lintSharedRecord(pipeline, step),
       ...lintPath(step, options),

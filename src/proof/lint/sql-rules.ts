@@ -31,9 +31,32 @@ const outsideRead: Rule = (node) => {
   };
 };
 
+/** A time and one unit more, spelt as `ends` has it: "2024-01-01+day". */
+function sumOf(node: Node): string | undefined {
+  const inner = [...walk(node)].map(([each]) => each);
+  const names = inner.map(functionName);
+  const texts = inner.flatMap((each) => (each.class === "CONSTANT" ? String(child(each, "literal")?.text) : []));
+  const unit = `${texts.slice(1).join(" ")} ${names.find((name) => name.startsWith("to_"))?.slice(3) ?? ""}`.trim();
+  const isSum = names.filter((name) => ["+", "-"].includes(name)).join() === "+";
+  return isSum ? `${texts[0]}+${unit === "1" ? "day" : /^1 (\w+?)s?$/.exec(unit)?.[1]}` : undefined;
+}
+
+/** The names that a value goes by outside its own SELECT's list. */
+function namesOf(path: readonly Node[]): string[] {
+  const at = path.findIndex((each, index) => children(path[index + 1], "select_list").includes(each));
+  const place = children(path[at + 1], "select_list").indexOf(path[at] as Node);
+  const listed = path
+    .slice(at + 1)
+    .flatMap((each) => (at < 0 ? [] : (children(each, each.aliases ? "aliases" : "column_name_alias")[place] ?? [])));
+  const aliases = path.flatMap((each) => (each.class !== undefined && each.alias ? each.alias : []));
+  return [...aliases, ...listed].map((name) => String(name).toLowerCase());
+}
+
 /** The end itself, perhaps cast or converted, but with nothing taken from it. */
 function isEnd(node: Node | undefined, ends: readonly string[]): boolean {
-  const inner = node === undefined ? [] : [...walk(node)].map(([each]) => each);
+  if (node === undefined) return false;
+  if (ends.includes(sumOf(node) ?? "")) return true;
+  const inner = [...walk(node)].map(([each]) => each);
   if (
     inner.some((each) => ["-", "+", "date_add", "date_sub"].includes(functionName(each)) || each.class === "SUBQUERY")
   )
@@ -41,11 +64,24 @@ function isEnd(node: Node | undefined, ends: readonly string[]): boolean {
   return inner.some((each) => each.class === "CONSTANT" && ends.includes(String(child(each, "literal")?.text)));
 }
 
-const inclusiveEnd: Rule = (node, _, ends) => {
+/** The end, or a column that the statement has made of it. */
+function standsForEnd(node: Node | undefined, root: Node, ends: readonly string[]): boolean {
+  if (node?.class !== "COLUMN_REF") return isEnd(node, ends);
+  const name = String(children(node, "column_names").at(-1)).toLowerCase();
+  return [...walk(root)].some(
+    ([each, above]) =>
+      children(above[0], "select_list").includes(each) &&
+      namesOf([each, ...above]).includes(name) &&
+      ![...walk(each)].some(([part]) => part.class === "COLUMN_REF") &&
+      isEnd(each, ends),
+  );
+}
+
+const inclusiveEnd: Rule = (node, above, ends) => {
   const bound = { COMPARE_BETWEEN: "upper", COMPARE_LESSTHANOREQUALTO: "right", COMPARE_GREATERTHANOREQUALTO: "left" }[
     String(node.type)
   ];
-  if (bound === undefined || !isEnd(child(node, bound), ends)) return undefined;
+  if (bound === undefined || !standsForEnd(child(node, bound), above.at(-1) ?? node, ends)) return undefined;
   return {
     rule: "inclusive-end",
     reason: `${bound === "upper" ? "BETWEEN" : "<="} includes the interval's end, which is the next one's start, so a row on the boundary loads twice.`,
@@ -59,10 +95,11 @@ const FILTERS = ["where_clause", "having", "qualify", "condition", "filter"];
 function reachesFilter(node: Node, above: readonly Node[], seen: Set<string> = new Set()): boolean {
   const path = [node, ...above];
   if (above.some((outer, at) => FILTERS.some((field) => outer[field] === path[at]))) return true;
-  const aliases = path.flatMap((each) =>
-    each.class !== undefined && each.alias ? String(each.alias).toLowerCase() : [],
-  );
-  const fresh = aliases.filter((alias) => !seen.has(alias) && seen.add(alias));
+  const fresh = namesOf(path).filter((alias) => !seen.has(alias) && seen.add(alias));
+  const joinsOnIt = ([each]: [Node, readonly Node[]]): boolean =>
+    each.ref_type === "NATURAL" ||
+    children(each, "using_columns").some((name) => fresh.includes(String(name).toLowerCase()));
+  if (fresh.length > 0 && [...walk(path.at(-1) as Node)].some(joinsOnIt)) return true;
   const isUse = (each: Node): boolean => fresh.includes(String(children(each, "column_names").at(-1)).toLowerCase());
   return (
     fresh.length > 0 &&
