@@ -155,5 +155,22 @@ export function hiddenBeside(step: Step, ending: string): string {
     .map((pattern) => locationOf(pattern).split("/").slice(folder.length).join("/").split(/(\d+)/));
   // Two templates may give the same names, as one by each bound of the interval does.
   const shape = late.map((part, at) => (part === early[at] || at % 2 === 0 ? part : "#")).join("");
-  return `${folder.join("/")}/.daybook-${shortHash(shape).slice(0, 8)}.${ending}`;
+  return hiddenFor(folder.join("/"), shape, ending);
+}
+
+function hiddenFor(folder: string, shape: string, ending: string): string {
+  return `${folder}/.daybook-${shortHash(shape).slice(0, 8)}.${ending}`;
+}
+
+/** Where the hidden files would be of the usual templates that give this location: those whose numbers vary from some point on. */
+export function hiddenOver(location: string, ending: string): string[] {
+  const parts = location.split("/");
+  const depths = [1, 2, 3, 4].filter((depth) => parts.length - depth >= (isRemote(location) ? 3 : 2));
+  return depths.flatMap((depth) => {
+    const words = parts.slice(-depth).join("/").split(/(\d+)/);
+    const shapeFrom = (first: number): string =>
+      words.map((word, at) => (at % 2 === 1 && at >= first ? "#" : word)).join("");
+    const shapes = new Set([...words.keys(), words.length].map(shapeFrom));
+    return [...shapes].map((shape) => hiddenFor(parts.slice(0, -depth).join("/"), shape, ending));
+  });
 }

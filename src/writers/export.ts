@@ -5,7 +5,7 @@ import { formatOfName } from "../ingest/endings.ts";
 import { locationOf, patternFor } from "../ingest/locations.ts";
 import { storeOf } from "../ingest/stores/choose.ts";
 import type { FileFormat } from "../project/options.ts";
-import { claimToWrite } from "../sources/owners/ownership.ts";
+import { claimToWrite, refuseOthersFile } from "../sources/owners/ownership.ts";
 import { refuseUndatedRows, runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import type { TaskContext } from "../tables/task-context.ts";
@@ -42,6 +42,8 @@ export async function exportInterval(task: TaskContext, interval: Interval, opti
       });
       return { ...result, ...unmarked };
     });
+    if (task.store.ledger.entry(step.id, interval.startMs)?.built?.files?.[0]?.name !== pattern.show(location))
+      await refuseOthersFile(location, step, task);
     await claimToWrite(step, task);
     return { ...written, files: [{ name: pattern.show(location), stamp: "", hash: await hashFile(path) }] };
   });

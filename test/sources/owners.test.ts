@@ -103,6 +103,15 @@ describe("an owner", () => {
     await (await live(3)).run();
     for (const own of [{ tell: steps.tell }, { report: report("{{ data_interval_end | ds }}") }])
       await expect((await dev(3, { steps: own })).run()).rejects.toMatchObject(NOT_OWNER);
+    const fixed = exportFile({ sql: "select * from {{ ref('one') }}", path: "out/2024-01-02.csv" });
+    for (const own of [fixed, report("2024-{{ ds[5:] }}")])
+      expect(
+        errorsOf(
+          await (
+            await dev(3, { steps: { one: table({ sql: "select 1 as v" }), [own === fixed ? "fixed" : "report"]: own } })
+          ).run(),
+        )[0],
+      ).toContain("would overwrite");
     expect([box.read("out/2024-01-02.csv"), calls]).toEqual(["v,d\nlive,2024-01-02\n", ["live", "live"]]);
     expect((await (await dev(3, { steps: { report: report("mine-{{ ds }}") } })).run()).ok).toBe(true);
   });
@@ -139,6 +148,7 @@ describe("an edited request", () => {
   test.each([
     ["a var", (at, v) => [at("{{ var('account') }}"), { account: v }]],
     ["a parameter whose name has a secret's in it", (at, v) => [at(`?token_symbol=${v}`)]],
+    ["a var with a secret's name", (at, v) => [at("{{ var('api_key') }}"), { api_key: v }]],
     ["a var whose name is worked out", (at, v) => [at("{{ var('in_' ~ 'eu') }}"), { in_eu: v }]],
   ])("is asked again only by --apply-changes: %s", async (_, make) => {
     const { live, at } = await shop();
@@ -183,6 +193,13 @@ describe("extracts", () => {
     expect(api.requests).toHaveLength(1);
     await (await live(2, { steps: { u: at("u") } })).drop({ step: "t" });
     expect(await ran(live(2, { steps: { t: at("new") } }))).toBe("new");
+  });
+
+  test("that were fetched apart are asked for again by a new owner with other vars", async () => {
+    const { box, live } = await shop();
+    await ran(live(2, { vars: { account: "test" } }), { sideEffects: false });
+    rmSync(box.warehouse);
+    expect(await ran(live(2))).toBe("live");
   });
 
   test("are not saved for a day that has not ended by the real clock", async () => {

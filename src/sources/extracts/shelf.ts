@@ -148,7 +148,8 @@ export class Shelf {
       if (isThere || from !== locationOf(this.placeOf(interval, sandbox))) continue;
       await this.put(to, true, async (path) => {
         await copyFile(from, path);
-        return (await readDocument<RequestRecord>(recordBeside(from))) ?? NO_REQUEST;
+        const request = await readDocument<RequestRecord>(recordBeside(from));
+        return request !== undefined && requestMatcher(step, this.question)(request) ? request : DISOWNED;
       });
       for (const path of [from, recordBeside(from)]) rmSync(path, { force: true });
     }

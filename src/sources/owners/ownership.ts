@@ -1,11 +1,13 @@
 // Extracts, records, exports, tasks and commands belong to the warehouse that first wrote or ran them.
 
 import { join } from "node:path";
-import { FatalError } from "../../errors.ts";
-import { copiesFolderOf, hiddenBeside } from "../../ingest/locations.ts";
+import { FatalError, failure } from "../../errors.ts";
+import { copiesFolderOf, hiddenBeside, hiddenOver } from "../../ingest/locations.ts";
+import { storeOf } from "../../ingest/stores/choose.ts";
 import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
 import type { PipelineSettings, Step } from "../../project/step.ts";
 import { hasInput, hasTable } from "../../project/step.ts";
+import { redact } from "../../secrets.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
 import type { Actor } from "../source.ts";
 import { sourceOf } from "../source.ts";
@@ -107,6 +109,17 @@ export class Ownership {
     await recordAccess(step);
   }
 
+  /** Another template, with a record of its own, may give the same file. */
+  static async over(location: string, step: Step, warehouse: Warehouse): Promise<Ownership[]> {
+    const place = await warehouse.place();
+    const found: Ownership[] = [];
+    for (const record of hiddenOver(location, "owner")) {
+      const recorded = await readDocument<Owner>(record);
+      if (recorded !== undefined) found.push(new Ownership(step, ownerAt(record, step.pipeline.dir, place), recorded));
+    }
+    return found;
+  }
+
   adopt(): Promise<void> {
     return writeDocument(recordLocationOf(this.step), this.own);
   }
@@ -128,4 +141,17 @@ export async function claimToWrite(step: Step, actor: Actor): Promise<boolean> {
   const ownership = await ownershipToWrite(step, actor);
   await ownership?.claim();
   return ownership !== undefined;
+}
+
+/** Throws if a file is there that another warehouse's step may have written. */
+export async function refuseOthersFile(location: string, step: Step, { warehouse }: Actor): Promise<void> {
+  if ((await (await storeOf(location)).stat(location)) === undefined) return;
+  const other = (await Ownership.over(location, step, warehouse)).find(({ standing }) => standing === "other");
+  if (other === undefined) return;
+  const message = `"${step.name}" would overwrite ${redact(location)}, which belongs to another warehouse, ${other.ownerAddress}.`;
+  throw failure(
+    "not_owner",
+    message,
+    "Give it another path, or pass --no-side-effects. If that one is gone, remove the file.",
+  );
 }

@@ -47,7 +47,7 @@ export function requestOf(step: Step, question: Question, varsRead: readonly str
   const names = [...listOf(sql), ...templates].flatMap(({ scan }) =>
     scan.computesVars ? Object.keys(step.pipeline.vars) : scan.vars,
   );
-  const vars = uniqueSorted([...names, ...varsRead]).filter((name) => !NAMES_A_SECRET.test(name));
+  const vars = uniqueSorted([...names, ...varsRead]);
   const parts = [
     sql && essenceOf(sql.source, true),
     templates.map(({ source }) => essenceOf(lessSecrets(source), false)),

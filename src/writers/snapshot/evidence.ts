@@ -70,7 +70,7 @@ async function vet(
       files.map(({ name }) => name),
       3,
     )}, and a key that left between them would stay.`,
-    "Give each dump an interval of its own, or take the earlier ones away and pass --allow-loss. If they are parts of one",
+    "If each is a whole dump, give it an interval of its own. If they are parts of one, name the source and its key in `accountsFor`, or",
   );
 }
 
