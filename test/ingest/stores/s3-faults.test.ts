@@ -80,7 +80,7 @@ test.each([
   [400, "RequestTimeout"],
 ])("a PUT that gets %i %s is sent again, signed for the profile's region", async (status, name) => {
   const { code, said, requests } = await run(WRITE, { puts: [fault(status, name), ""] });
-  const puts = requests.filter(({ url }) => url.pathname.endsWith(".csv"));
+  const puts = requests.filter(({ method, url }) => method === "PUT" && url.pathname.endsWith(".csv"));
   expect([code, puts.map(({ body }) => body)]).toEqual([0, ["n\n1\n", "n\n1\n"]]);
   expect([puts[1].headers.authorization, said]).toEqual([
     expect.stringContaining("/eu-west-1/"),
