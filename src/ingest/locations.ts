@@ -19,7 +19,7 @@ export interface FilePattern {
   readonly show: (location: string) => string;
 }
 
-export function patternAt(dir: string, glob: string, secrets: ReadonlySet<string> = new Set()): FilePattern {
+function patternAt(dir: string, glob: string, secrets: ReadonlySet<string> = new Set()): FilePattern {
   if (/^\w+:\/\//.test(glob) && !isRemote(glob)) {
     throw refusal(
       "bad_path",
@@ -38,6 +38,11 @@ export function patternAt(dir: string, glob: string, secrets: ReadonlySet<string
         );
   };
   return { glob: isRemote(glob) ? glob : posix.resolve(escapeGlob(dir), glob), show };
+}
+
+/** The pattern of just one file or folder on this machine. */
+export function patternOfPath(dir: string, path: string): FilePattern {
+  return patternAt(dir, escapeGlob(posix.relative(dir, path)));
 }
 
 export function patternOf(
@@ -71,7 +76,7 @@ export function copiesFolderOf(pipeline: string, step: string): string {
 }
 
 /** A file or a record in that folder. One that is still under the step's earlier name is read where it lies. */
-export function keptFor({ pipeline, name: own, options: { was } }: Step, name: string): FilePattern {
+function keptFor({ pipeline, name: own, options: { was } }: Step, name: string): FilePattern {
   const pathIn = (step: string): string => `${copiesFolderOf(pipeline.name, step)}/${name}`;
   const isOld = was !== undefined && existsSync(posix.join(pipeline.dir, pathIn(was)));
   return patternAt(pipeline.dir, pathIn(isOld ? was : own));
@@ -156,6 +161,12 @@ export function hiddenBeside(step: Step, ending: string): string {
   // Two templates may give the same names, as one by each bound of the interval does.
   const shape = late.map((part, at) => (part === early[at] || at % 2 === 0 ? part : "#")).join("");
   return hiddenFor(folder.join("/"), shape, ending);
+}
+
+/** A hidden record of one step's own, wherever that saves its input. */
+export function hiddenRecordOf(step: Step, ending: string): string {
+  const { path, record } = step.templates;
+  return (path ?? record) === undefined ? locationOf(keptFor(step, `.${ending}`)) : hiddenBeside(step, ending);
 }
 
 function hiddenFor(folder: string, shape: string, ending: string): string {

@@ -8,17 +8,16 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, join, posix, relative } from "node:path";
+import { dirname, join, posix } from "node:path";
 import { inParallel } from "../collections.ts";
 import { failure } from "../errors.ts";
 import type { FilePattern } from "../ingest/locations.ts";
-import { describePattern, locationOf, patternAt, recordFolderOf } from "../ingest/locations.ts";
+import { describePattern, locationOf, patternOfPath, recordFolderOf } from "../ingest/locations.ts";
 import { storeOf } from "../ingest/stores/choose.ts";
 import { createDocument, documentText } from "../ingest/stores/documents.ts";
 import { statFile } from "../ingest/stores/local.ts";
 import type { Stat } from "../ingest/stores/store.ts";
 import type { Step } from "../project/step.ts";
-import { escapeGlob } from "../project/template/escape.ts";
 import type { Warehouse } from "../warehouses/warehouse.ts";
 import { LOOKS_AT_ONCE } from "./listing.ts";
 import { copyInto, sandboxOf } from "./owners/folders.ts";
@@ -53,7 +52,7 @@ export class Chain<Link> {
     const { dir } = step.pipeline;
     this.step = step;
     this.shared = recordFolderOf(step, name);
-    this.fork = patternAt(dir, escapeGlob(relative(dir, join(sandbox, name))));
+    this.fork = patternOfPath(dir, join(sandbox, name));
     this.folder = this.shared;
     this.isLink = isLink;
   }

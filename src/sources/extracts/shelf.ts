@@ -3,18 +3,17 @@
 
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { inParallel } from "../../collections.ts";
 import { present } from "../../errors.ts";
 import type { FilePattern } from "../../ingest/locations.ts";
 import {
   describePattern,
   extractNameOf,
-  hiddenBeside,
-  keptFor,
+  hiddenRecordOf,
   locationOf,
-  patternAt,
   patternFor,
+  patternOfPath,
 } from "../../ingest/locations.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
@@ -22,14 +21,13 @@ import { statFile } from "../../ingest/stores/local.ts";
 import type { StepEntries } from "../../ledger/step-entries.ts";
 import type { Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
-import { escapeGlob } from "../../project/template/escape.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
 import { isOpening, OPENING_MS } from "../../time/interval.ts";
 import { LOOKS_AT_ONCE, listInputs, withHash } from "../listing.ts";
 import { hasOwnersAccess } from "../owners/access.ts";
 import { sandboxOf } from "../owners/folders.ts";
-import { Ownership, savesByName } from "../owners/ownership.ts";
+import { Ownership } from "../owners/ownership.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
 import { DISOWNED, NO_REQUEST, requestMatcher, requestOf } from "../owners/requests.ts";
 import type { Look } from "../source.ts";
@@ -53,7 +51,7 @@ export class Shelf {
     const shared = present(patternFor(step, interval), "the extract's path");
     if (sandbox === undefined) return shared;
     const name = extractNameOf(step, interval) + (/\.gz$/i.test(shared.glob) ? ".gz" : "");
-    return patternAt(step.pipeline.dir, escapeGlob(relative(step.pipeline.dir, join(sandbox, name))));
+    return patternOfPath(step.pipeline.dir, join(sandbox, name));
   }
 
   /** For the owner. Extracts that an earlier release saved are taken to answer what the step asks now. */
@@ -140,6 +138,7 @@ export class Shelf {
   /** Gives the owner's place those extracts of a warehouse's own folder that it lacks. */
   async takeIn(sandbox: string): Promise<void> {
     const { step } = this;
+    const isCurrent = requestMatcher(step, this.question);
     for (const name of readdirSync(sandbox).filter((each) => /^(opening|\d+T\d+Z)_/.test(each))) {
       const start = name.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z.*/, "$1-$2-$3T$4:$5:$6Z");
       const interval = step.grid.holding(name.startsWith("opening") ? OPENING_MS : Date.parse(start));
@@ -149,14 +148,13 @@ export class Shelf {
       await this.put(to, true, async (path) => {
         await copyFile(from, path);
         const request = await readDocument<RequestRecord>(recordBeside(from));
-        return request !== undefined && requestMatcher(step, this.question)(request) ? request : DISOWNED;
+        return request !== undefined && isCurrent(request) ? request : DISOWNED;
       });
       for (const path of [from, recordBeside(from)]) rmSync(path, { force: true });
     }
   }
 
   private get firstRequestAt(): string {
-    const { step } = this;
-    return savesByName(step) ? locationOf(keptFor(step, ".request")) : hiddenBeside(step, "request");
+    return hiddenRecordOf(this.step, "request");
   }
 }

@@ -2,7 +2,7 @@
 // owner may change them freely. Another warehouse takes its answers only while it has the same values, or none.
 
 import { listOf } from "../../collections.ts";
-import { hiddenBeside, keptFor, locationOf } from "../../ingest/locations.ts";
+import { hiddenRecordOf } from "../../ingest/locations.ts";
 import { readDocument, writeDocument } from "../../ingest/stores/documents.ts";
 import { environmentOf, UNSET } from "../../project/environment.ts";
 import type { Step } from "../../project/step.ts";
@@ -12,17 +12,13 @@ function accessOf({ pipeline, origin, templates: { defining = [], access = [], a
   return hash === UNSET ? undefined : hash;
 }
 
-function recordOf(step: Step): string {
-  const { path, record } = step.templates;
-  return (path ?? record) === undefined ? locationOf(keptFor(step, ".access")) : hiddenBeside(step, "access");
-}
-
 export async function recordAccess(step: Step): Promise<void> {
   const own = accessOf(step);
-  if (own !== undefined && (await readDocument(recordOf(step))) !== own) await writeDocument(recordOf(step), own);
+  if (own !== undefined && (await readDocument(hiddenRecordOf(step, "access"))) !== own)
+    await writeDocument(hiddenRecordOf(step, "access"), own);
 }
 
 export async function hasOwnersAccess(step: Step): Promise<boolean> {
   const own = accessOf(step);
-  return own === undefined || ((await readDocument(recordOf(step))) ?? own) === own;
+  return own === undefined || ((await readDocument(hiddenRecordOf(step, "access"))) ?? own) === own;
 }
