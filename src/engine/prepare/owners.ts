@@ -2,6 +2,7 @@ import { existsSync, readdirSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf } from "../../errors.ts";
 import { copiesFolderOf } from "../../ingest/locations.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import type { State } from "../../plan/own-state.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Work } from "../../plan/selection.ts";
@@ -84,8 +85,9 @@ export async function demandOwnership({ pipeline, warehouse, store }: Deployment
     others.push([step, ownership]);
   }
   // Steps share a record, so each is looked at before any is taken.
+  let ledger: Ledger | undefined;
   for (const [step] of others.filter(([each]) => savesInput(each))) {
-    const ledger = await warehouse.use({ write: false }, (connection) => store.refresh(connection));
+    ledger ??= await warehouse.use({ write: false }, (connection) => store.refresh(connection));
     await sourceOf(step).beforeAdoption?.(step, warehouse, ledger.entriesOf(step.id));
   }
   for (const [, ownership] of others) await ownership.adopt();
