@@ -33,6 +33,16 @@ function trialContext(step: Step, index: number = 0): TemplateContext {
   return { ...templateContext(step, step.grid.at(index)), isTrial: true };
 }
 
+/** The unit of which an interval is one, whatever the month or a change of the clocks. */
+function unitOf(lengthMs: number): string | undefined {
+  const hours = Math.round(lengthMs / 3_600_000);
+  const days = Math.round(hours / 24);
+  if (hours === 1) return "hour";
+  if (days === 1) return "day";
+  if (days === 7) return "week";
+  return Math.round(hours / 720) === 1 ? "month" : undefined;
+}
+
 function endsOf(step: Step): string[] {
   const { startMs, endMs } = step.grid.at(0);
   const forms = ["%F", "%Y%m%d", "%F %T", "%FT%T", "%F %T+00:00", "%FT%T+00:00", "%F %TZ", "%FT%TZ", "%F %H:%M"];
@@ -40,17 +50,7 @@ function endsOf(step: Step): string[] {
     [step.grid.zone, zoneNamed("UTC")].flatMap((zone) => forms.map((form) => strftime(ms, form, zone)));
   if (isWhole(step)) return [];
   const starts = spellings(startMs);
-  const hours = Math.round((endMs - startMs) / 3_600_000);
-  const unit =
-    hours === 1
-      ? "hour"
-      : Math.round(hours / 24) === 1
-        ? "day"
-        : Math.round(hours / 24) === 7
-          ? "week"
-          : Math.round(hours / 720) === 1
-            ? "month"
-            : undefined;
+  const unit = unitOf(endMs - startMs);
   return [
     ...spellings(endMs).filter((text) => !starts.includes(text)),
     ...(unit ? starts.map((text) => `${text}+${unit}`) : []),
