@@ -8,7 +8,8 @@ import { type Field, fieldsOf, parentOf, THINGS } from "./fields.ts";
 const ROW_COUNT = new RegExp(
   `^(odatacount|allcount|totalcnt|totalnum|nhits|hitcount|elementcount|filteredcount|rowsbeforelimitatleast|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits|matching|matched)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
 );
-const PAGE_COUNT = /^(pages|lastpage|maxpages?|(total)?pages?count|(total|num|nb|numberof)pages?|pagestotal)$/;
+const PAGE_COUNT =
+  /^(pages|lastpage|maxpages?|(total)?pages?count|(total)?(num|nb|no|n|number|count)(of)?pages|(total|num|nb|numberof)pages?|pagestotal)$/;
 const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|offset|skip|start)$/;
 /** What a `total_…` may measure, other than rows. */
 const MEASURE =
@@ -76,7 +77,7 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
   // A sum of money is near that of the rows' amounts, which a count of a round page's rows may be too.
   const isMoney = (figure: number): boolean =>
     has(/^(currency|(subtotal|tax(es|amount)?|vat|shipping)$)/) &&
-    (page.rows === 0 || page.rows % 25 !== 0) &&
+    (page.rows < FEWEST_OF_FULL_PAGE || page.rows % (amounts.length > 0 ? 25 : 5) !== 0) &&
     !(amounts.length > 0 && figure * 2 < Math.min(...amounts));
   return fields.flatMap((field) => {
     const { path, name, value } = field;

@@ -53,6 +53,8 @@ export class Pager {
   /** Its pages go by position, and so pass over a row when an earlier one leaves. */
   goesByPosition: boolean;
   private total: number | undefined;
+  /** The total is only the least that there are, as Elasticsearch states a large one. */
+  private isTotalOpen = false;
   private hasSeenPointer = false;
   private saidNoMore = false;
   /** The flag by which the last page said that there is more. */
@@ -187,7 +189,8 @@ export class Pager {
   private noteTotal(page: Page): void {
     const { total: path, totalHeader } = this.paging;
     const stated = String(path ? valueAt(page.envelope, path) : totalHeader && page.answer.headers.get(totalHeader));
-    if (!/^\d+$/.test(stated) || (page.rows === 0 && this.total !== undefined)) return;
+    this.isTotalOpen ||= Boolean(path) && valueAt(page.envelope, String(path).replace(/[^.]*$/, "relation")) === "gte";
+    if (this.isTotalOpen || !/^\d+$/.test(stated) || (page.rows === 0 && this.total !== undefined)) return;
     if (this.total !== undefined && this.total !== Number(stated))
       throw new Shifted(`The stated total changed from ${this.total} to ${stated} between pages`);
     this.total = Number(stated);
@@ -205,7 +208,7 @@ export class Pager {
     const { options, output } = this.task;
     const where = this.paging.total || this.paging.totalHeader;
     // An API that leaves out an empty list leaves out a count of 0 too.
-    if (where !== undefined && this.total === undefined && !(page.isBare && this.rows === 0))
+    if (where !== undefined && this.total === undefined && !this.isTotalOpen && !(page.isBare && this.rows === 0))
       throw failure(
         "paging",
         `The answer states no number of rows at "${where}".`,
@@ -217,7 +220,8 @@ export class Pager {
       this.refuseSignsOfMore(ending, page, signs);
       // `paging.total` may name a page's own count.
       const isBorneOut = this.total !== undefined && !signs.ofMore.some(({ is }) => is === "pointer");
-      if (!isBorneOut && this.paging.total !== false) this.refuseLargerCount(ending);
+      if (isBorneOut) this.refuseOwnCount();
+      else if (this.paging.total !== false) this.refuseLargerCount(ending);
       if (ending === "onePage") this.refuseFullPage(page, signs);
       if (page.isBare && this.promise !== undefined && this.total === undefined && options.failOn === undefined)
         raiseDoubt(
@@ -253,6 +257,22 @@ export class Pager {
       throw notWhole(
         `The answer has just as many rows as ${limit} allows`,
         "Set `paging`, or `paging: false` if one page is all that is wanted.",
+      );
+  }
+
+  /** A first page's own count is always reached, so another figure has the last word. */
+  private refuseOwnCount(): void {
+    const { total } = this.paging;
+    if (this.pages > 1 || !total || this.counts.get(total)?.isOfAll || /filter/i.test(total)) return;
+    const larger = [...this.counts.values()].find(({ count, of, isOfAll, mayBeSum }) =>
+      of === "pages" ? count > 1 : isOfAll && count > this.rows && !(mayBeSum && this.rows % 5 !== 0),
+    );
+    if (larger !== undefined)
+      raiseDoubt(
+        this.task.step.options.silence,
+        "next-page",
+        `The answer has ${larger.text}, so "${total}" may count only its first page.`,
+        "Nothing was saved. Check `paging.total`. If it does count all the rows",
       );
   }
 

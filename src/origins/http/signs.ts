@@ -36,7 +36,7 @@ const MORE_FLAG = new RegExp(
 const END_FLAG =
   /^((is)?(last|final)(page|batch)?|(is|job|query)?(done|complete|finished)|isend|eof|endof(stream|results|records|list|data))$/;
 const POINTER =
-  /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row|offset|paging)?(from|start|info|before|time(stamp)?|scrollid|params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$/;
+  /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row|offset|paging)?(from|start|info|before|time(stamp)?|scrollid|params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$|^next\w*(after\w+|cursor|pagetoken|offset|marker)$/;
 const TOKEN =
   /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|paging|pagination|scroll|continuation|resumption)(token|key|uri|cursor))$/;
 const TIME = /^(\d{4}-\d\d(-\d\d.*)?|[+-]?\d\d:\d\d.*)$/;
@@ -50,7 +50,7 @@ export interface Sign {
   readonly value?: unknown;
 }
 
-function kindOfPointer({ name, value }: Field): Sign["is"] | undefined {
+function kindOfPointer({ name, path, value }: Field): Sign["is"] | undefined {
   if (/^links?$/.test(name) && Array.isArray(value)) {
     const isNext = (link: unknown): boolean =>
       ["rel", "relation", "name"].some((key) => /^next$/i.test(String(valueAt(link, key))));
@@ -62,7 +62,8 @@ function kindOfPointer({ name, value }: Field): Sign["is"] | undefined {
   if (/^(items|rows|records|results)?remaining(count|items)?$/.test(name) && /^\d+$/.test(String(value)))
     return "pointer";
   // A bare `next` or `after` may be the next day, and an `offset` that of a time zone or of this very page.
-  if (/^(next|after|offset)$/.test(name) && TIME.test(String(value))) return undefined;
+  const isOfPaging = name !== "offset" && /pag(ing|ination)|cursor/i.test(parentOf(path));
+  if (/^(next|after|offset)$/.test(name) && TIME.test(String(value)) && !isOfPaging) return undefined;
   if (POINTER.test(name)) return "pointer";
   return TOKEN.test(name) && !(name === "offset" && /^(UTC|GMT)?[+-]?[\d.]+$/.test(String(value)))
     ? "token"

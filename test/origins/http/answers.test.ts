@@ -35,6 +35,11 @@ test.each([
     ],
   ],
   [
+    "a total that is only a lower bound",
+    data({ offset: "o", total: "n.value" }),
+    [rows(1), rows(2), []].map((page) => ({ n: { value: 1, relation: "gte" }, data: page })),
+  ],
+  [
     "a null page",
     data({ cursor: "next" }),
     [
@@ -371,6 +376,32 @@ test.each([
     [{ data: rows(1), meta: { next_cursor: "b" } }],
     /"meta.next_cursor": "b".*No answer has "meta.nextCursor"/,
   ],
+  [
+    "a total that is the page's own count",
+    data({ page: "p", total: "count" }),
+    [{ data: rows(1), count: 1, total_count: 3 }],
+    /"total_count": 3/,
+  ],
+  [
+    "such a total beside a number of pages",
+    data({ page: "p", total: "count" }),
+    [{ data: rows(1), count: 1, total_pages: 3 }],
+    /"total_pages": 3/,
+  ],
+  [
+    "a total beside a currency and a round page",
+    data(),
+    [{ data: rows(...Array(20).keys()), total: 250, currency: "EUR" }],
+    /"total": 250/,
+  ],
+  [
+    "a cursor that is a time",
+    data(),
+    [{ data: rows(1), pagination: { next: "2024-01-01T10:00:00Z" } }],
+    /pagination.next/,
+  ],
+  ["no_of_pages", data(), [{ data: rows(1), no_of_pages: 3 }], /no_of_pages/],
+  ["next_after_id", data(), [{ data: rows(1), next_after_id: 1 }], /next_after_id/],
   ["a misspelt cursor beside a bare next", data({ cursor: "nxt" }), [{ data: rows(1), next: "b" }], /"next": "b"/],
   ["has_more with no cursor", data({ cursor: "data.-1.id" }), [{ data: rows(1), has_more: true }], /"has_more": true/],
   ["has_more with no paging", data(), [{ data: rows(1), has_more: true }], /"has_more": true.*`paging: false`/],
