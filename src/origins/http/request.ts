@@ -1,6 +1,7 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
+import { cached, Mutex } from "../../collections.ts";
 import { DaybookError, failure, TransientError } from "../../errors.ts";
 import { formatBytes, LIMITS } from "../../ingest/limits.ts";
 import { raiseDoubt } from "../../project/doubts.ts";
@@ -80,6 +81,18 @@ async function awaitTurn({ step, signal }: HttpTask, rate: number | undefined): 
   if (rate !== undefined) nextTurnMs.set(step, performance.now() + 1000 / rate);
 }
 
+/** The origins that have lately answered 429. Steps that share one take turns, in case it serves one request at a time. */
+const crowded = new Map<string, { readonly turns: Mutex; untilMs: number }>();
+
+function noteCrowded({ origin }: URL): void {
+  cached(crowded, origin, () => ({ turns: new Mutex(), untilMs: 0 })).untilMs = performance.now() + MINUTE_MS;
+}
+
+function inTurn<T>({ origin }: URL, signal: AbortSignal, ask: () => Promise<T>): Promise<T> {
+  const found = crowded.get(origin);
+  return found === undefined || found.untilMs < performance.now() ? ask() : found.turns.run(ask, signal);
+}
+
 /** How long the API asks to be left alone, if it says. */
 export function askedWaitMs({ headers }: Reply): number | undefined {
   const value = headers.get("retry-after")?.trim() ?? "";
@@ -115,6 +128,7 @@ async function statusFault(task: HttpTask, request: HttpRequest, response: Reply
   const askedMs = askedWaitMs(response);
   const isRateLimit = response.status === 403 && askedMs !== undefined;
   if (!PASSING_STATUSES.includes(response.status) && !isRateLimit) return new StatusFault(response.status, message);
+  if (response.status === 429) noteCrowded(request.url);
   const waitMs = askedMs ?? 0;
   if (waitMs > MAX_RETRY_AFTER_MS)
     return failure("http_status", message, `It asks for a wait of ${formatLength(waitMs)}; run again after that.`);
@@ -233,7 +247,9 @@ async function patiently(
     await awaitTurn(task, rate);
     await prepare();
     try {
-      const answer = await withTimeLimit(task.signal, lengthMs(timeout), expiry, ask);
+      const answer = await inTurn(request.url, task.signal, () =>
+        withTimeLimit(task.signal, lengthMs(timeout), expiry, ask),
+      );
       task.output.log(`${request.method} ${showUrl(request)} ${answer.status}, ${formatBytes(answer.bytes)}`);
       return answer;
     } catch (error) {

@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import { http } from "daybook";
 import { expect, test, vi } from "vitest";
 import { against } from "../../support/api.ts";
-import { brief, httpServer } from "../../support/sandbox.ts";
+import { brief, httpServer, sandbox } from "../../support/sandbox.ts";
 
 const ROWS = [1, 2, 3, 4, 5].map((id) => ({ id }));
 const slice = (offset) => ROWS.slice(offset, offset + 2);
@@ -203,4 +203,20 @@ test("an interval past retention is beyond reach, not empty, and status warns of
   const lost = (await daybook.run()).work.filter(({ state }) => state === "missing");
   expect(lost).toMatchObject(Array(2).fill({ error: expect.stringContaining("beyond reach") }));
   expect(server.requests).toHaveLength(6);
+});
+
+test("steps take turns at an API that serves one request at a time", async () => {
+  let isBusy = false;
+  const api = await httpServer(async (_, response) => {
+    if (isBusy) return response.writeHead(429) && "busy";
+    isBusy = true;
+    await new Promise((resolve) => setTimeout(resolve, 150));
+    isBusy = false;
+    return [{ id: 1 }];
+  });
+  const step = (name) =>
+    http({ url: `${api.url}/${name}/{{ ds }}`, columns: { id: "integer" }, retryDelay: "PT0.05S" });
+  const steps = Object.fromEntries([..."abcdef"].map((name) => [name, step(name)]));
+  const { work } = await (await (await sandbox()).open(steps, { end: "2024-01-01" })).run();
+  expect(work.map(({ error, rows }) => error ?? rows)).toEqual([1, 1, 1, 1, 1, 1]);
 });
