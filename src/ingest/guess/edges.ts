@@ -42,7 +42,7 @@ export function countNotes(rows: readonly TextRow[], width: number): number {
     const isMisfit = fields.length < width || typed.some((place) => isWord(fields[place]));
     const sums = sumsAbove(at);
     if (hasTotalsLabel(fields) && (isMisfit || isAfterGap || areSums(sums, fields))) return true;
-    if (isWord(fields[0]) && sums.hasGapIn(fields) && sums.hasExactSumIn(fields)) return true;
+    if (isWord(fields[0]) && sums.hasGapIn(fields) && sums.exactSumsIn(fields) > 0) return true;
     const [lone = "", other] = filledOf(fields);
     if (width < 2 || other !== undefined || isValue(lone)) return false;
     return (

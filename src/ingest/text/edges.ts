@@ -69,11 +69,11 @@ export function hasOddEdge<T>(records: readonly T[], fieldsOf: (record: T) => re
     record === undefined ? [] : fieldsOf(record),
   );
   if (isRule(first ?? [])) return true;
-  if (first?.some((field, at) => field !== "" && !last[at]?.trim())) {
+  if (!/\d/.test(last[0] ?? "")) {
     // The sum of a column is no less than that of the records at hand.
     const sums = new ColumnSums();
     for (const record of records.slice(0, -1)) sums.add(fieldsOf(record));
-    if (sums.hasGapIn(last) && sums.isReachedIn(last)) return true;
+    if (sums.hasGapIn(last) ? sums.isReachedIn(last) : sums.rows > 2 && sums.areAllReachedIn(last)) return true;
   }
   return records.some((record, at) => {
     const isLast = at >= records.length - LAST_LINES;
@@ -116,6 +116,8 @@ export class EdgeWatch {
   private totals: { row: TextRow; until: number } | undefined;
   /** The last row, if it has the shape of totals under a label of any kind. */
   private unnamedTotals: TextRow | undefined;
+  /** The last rows, if they all have one label of totals. */
+  private labelled: { readonly first: TextRow; readonly label: string; readonly sums: ColumnSums } | undefined;
   private rule: TextRow | undefined;
   private footnote: TextRow | undefined;
   private wasAfterGap = false;
@@ -135,11 +137,11 @@ export class EdgeWatch {
     // What stands beside a sheet's table is no part of its rows.
     const fields = row.fields.slice(0, this.header.width);
     this.count++;
-    this.seeTotals(row, fields);
+    this.seeTotals(row, fields, isAfterGap && !this.wasAfterGap);
     this.seeNotes(row, fields, isAfterGap);
   }
 
-  private seeTotals(row: TextRow, fields: readonly string[]): void {
+  private seeTotals(row: TextRow, fields: readonly string[], isSetOff: boolean): void {
     const { header, all } = this;
     // A label where a number or a date belongs is a bad value already.
     const place = placeOfLabel(fields);
@@ -174,8 +176,11 @@ export class EdgeWatch {
       this.sinceTotals = new ColumnSums();
     } else {
       // A figure in its first cell makes that an id.
-      this.unnamedTotals =
-        !/\d/.test(fields[0] ?? "") && all.hasGapIn(fields) && all.hasExactSumIn(fields) ? row : undefined;
+      const exact = /\d/.test(fields[0] ?? "") ? 0 : all.exactSumsIn(fields);
+      this.unnamedTotals = exact > (isSetOff || all.hasGapIn(fields) ? 0 : 1) ? row : undefined;
+      if (this.labelled?.label !== label)
+        this.labelled = SURE_LABEL.test(label) ? { first: row, label, sums: new ColumnSums() } : undefined;
+      this.labelled?.sums.add(fields);
       for (const sums of [all, this.sinceTotals]) sums.add(fields);
     }
   }
@@ -206,6 +211,13 @@ export class EdgeWatch {
         `line ${footer.line}: It states more rows than the ${this.count} above it, so the file may be cut: ${showRow(footer)}.`,
         "Replace it with a whole copy. If that is no count of its rows",
       );
+    if (hasTotalsLabel(footer.fields) && this.all.fallShortOf(footer.fields))
+      raiseDoubt(
+        silence,
+        "footer",
+        `line ${footer.line}: The rows add up to less than this footer, so some may be missing: ${showRow(footer)}.`,
+        "Replace it with a whole copy. If it sums up more than this file",
+      );
     if (this.all.hasHalfSumIn(footer.fields) && !areSums(this.all, footer.fields))
       raiseDoubt(
         silence,
@@ -221,8 +233,9 @@ export class EdgeWatch {
   }
 
   finish(silence: Silence): void {
-    const { totals, footnote } = this;
-    const last = totals !== undefined && this.count < totals.until ? totals.row : this.unnamedTotals;
+    const { totals, footnote, labelled } = this;
+    const inParts = labelled && this.all.areHalvedBy(labelled.sums) ? labelled.first : undefined;
+    const last = totals !== undefined && this.count < totals.until ? totals.row : (this.unnamedTotals ?? inParts);
     const summary = last ?? this.totalsAtTop;
     const isFooter =
       last !== undefined &&

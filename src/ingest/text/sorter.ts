@@ -20,6 +20,11 @@ function secondHeader(row: TextRow, firstLine: number): Error {
   );
 }
 
+/** A line's first cell, less the figures that differ from one export to the next. */
+function startOf({ fields }: TextRow): string {
+  return (filledOf(fields)[0] ?? "").replace(/\d+/g, "0").trim();
+}
+
 /** Sorts the lines of one file. */
 export class RowSorter {
   readonly leftOut: LeftOut = { title: 0, comment: 0, "repeated header": 0, "footer line": 0, "side note": 0 };
@@ -32,6 +37,9 @@ export class RowSorter {
   private readonly edges: EdgeWatch;
   /** The lines from one that begins like the footer, until more rows show that it was data. */
   private readonly held: TextRow[] = [];
+  /** The last lines, while each begins as one of the titles does. They are titles too if a header comes next. */
+  private readonly likeTitles: TextRow[] = [];
+  private readonly titleStarts: ReadonlySet<string>;
   private hasFooter = false;
   private hasHadFooter = false;
   private firstRow: TextRow | undefined;
@@ -44,19 +52,28 @@ export class RowSorter {
     this.sink = sink;
     this.edges = new EdgeWatch(layout.header, footer !== undefined);
     this.leftOut.comment = layout.comments;
-    this.dropTitles(layout.titles.filter(({ fields }) => !isBlank(fields)));
+    const titles = layout.titles.filter(({ fields }) => !isBlank(fields));
+    this.titleStarts = new Set(titles.map(startOf).filter((start) => /\p{L}/u.test(start)));
+    this.dropTitles(titles);
   }
 
   /** Takes a line below the header that is not blank. */
   add(row: TextRow): void {
     if (this.layout.line > 0 && this.header.kindOf(row.fields) === "same") {
-      // Files that were joined end to end each bring their header, and their footer.
+      // Files that were joined end to end each bring their titles, their header and their footer.
+      this.leftOut.title += this.likeTitles.splice(0).length;
       this.dropFooter();
       this.edges.finish(this.silence);
       this.firstRow = undefined;
       this.leftOut["repeated header"]++;
       return;
     }
+    if (this.titleStarts.size > 0 && this.titleStarts.has(startOf(row))) {
+      if (this.likeTitles.push(row) > this.leftOut.title) this.sort(this.likeTitles.shift() as TextRow);
+    } else for (const each of [...this.likeTitles.splice(0), row]) this.sort(each);
+  }
+
+  private sort(row: TextRow): void {
     const begins = this.afterLabel(row) !== undefined;
     if (begins || this.held.length >= LIMITS.footerRows) this.release();
     if (begins || this.held.length > 0) this.held.push(row);
@@ -65,6 +82,7 @@ export class RowSorter {
 
   /** At the file's end. */
   finish(): void {
+    for (const row of this.likeTitles.splice(0)) this.sort(row);
     this.dropFooter();
     if (this.footer !== undefined && !this.hasFooter)
       throw failure(

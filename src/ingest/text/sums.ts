@@ -37,6 +37,8 @@ export class ColumnSums {
   rows = 0;
   private readonly columns: Figures[][] = [];
   private readonly filled: number[] = [];
+  /** The columns in which a value is no number. */
+  private readonly unread = new Set<number>();
 
   add(fields: readonly string[]): void {
     this.rows++;
@@ -45,6 +47,7 @@ export class ColumnSums {
       if (field === "") continue;
       this.filled[at] = (this.filled[at] ?? 0) + 1;
       const values = numbersIn(field);
+      if (values.every(Number.isNaN)) this.unread.add(at);
       for (const [mark, figures] of this.columns[at].entries()) {
         const value = values[mark];
         if (!value) continue;
@@ -76,11 +79,34 @@ export class ColumnSums {
     return this.rows > 2 && this.filled.some((count, at) => count === this.rows && !fields[at]?.trim());
   }
 
-  /** Whether a line has the sum of a column with nothing below 0, too exactly for chance. */
-  hasExactSumIn(fields: readonly string[]): boolean {
-    return this.has(
-      fields,
-      (value, { sum, least, terms }) => isTelling(value) && least === 0 && terms > 2 && isSame(value, sum),
+  /** How many of a line's figures are the sum of a column with nothing below 0. None is, unless one is too exact for chance. */
+  exactSumsIn(fields: readonly string[]): number {
+    const isSum = (value: number, { sum, least, terms }: Figures): boolean =>
+      least === 0 && terms > 2 && isSame(value, sum);
+    return this.has(fields, (value, column) => isTelling(value) && isSum(value, column))
+      ? this.placesWhere(fields, isSum).length
+      : 0;
+  }
+
+  /** Whether each of a line's figures is at least the sum of its column. */
+  areAllReachedIn(fields: readonly string[]): boolean {
+    const reached = this.placesWhere(fields, (value, { sum }) => value + 1e-6 > sum);
+    return this.isReachedIn(fields) && reached.length === this.placesWhere(fields, () => true).length;
+  }
+
+  /** Whether a line's figures are all well above the sums of their columns, as those of more rows would be. */
+  fallShortOf(fields: readonly string[]): boolean {
+    const counted = this.placesWhere(fields, (_, { terms }) => terms > 0).filter((at) => !this.unread.has(at));
+    const near = this.placesWhere(fields, (value, { sum, least }) => least < 0 || value <= sum * 1.01 + 1);
+    return counted.some((at) => isTelling(numbersIn(fields[at] ?? "")[0])) && !counted.some((at) => near.includes(at));
+  }
+
+  /** Whether some of these rows add up to all the others, as the totals of each currency do. */
+  areHalvedBy(part: ColumnSums): boolean {
+    return part.columns.some((marks, at) =>
+      marks.some(
+        ({ sum, terms }, mark) => terms > 1 && isTelling(sum) && isSame(2 * sum, this.columns[at]?.[mark]?.sum ?? 0),
+      ),
     );
   }
 
