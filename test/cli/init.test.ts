@@ -85,6 +85,8 @@ test.each([
   ["totals under any label", ["shop,town,n\na,x,1.10\nb,y,2.20\nc,z,3.30\nYTD,,6.60\n"], "count(*)", 3, /`footer`/],
   ["a word in the first row", ["name,score\nAnn,pending\nBo,4\nCy,5\nDi,6\n"], "count(*)", 4, /may have no header/],
   ["addresses", ["id,host\n1,192.168.100.200\n"], "min(host)", "192.168.100.200"],
+  ["lists of numbers", ['id,tags\n1,"1,2"\n2,"3,4"\n'], "count(*)", 2, /are lists/],
+  ["years of two digits", ["id,born\n1,25/12/65\n"], "count(*)", 1, /1969 to 2068/],
   ["only Norway", ["country,n\nNO,1\n"], "min(country)", "NO"],
   ["commas in a text", ["id;text\n1;ok\n2;Hello, thanks, bye\n3;fine\n"], "count(*)", 3],
   ["a column with no name", [",n\nLeeds,1\nYork,2\n"], "sum(n)", 3, /no name/],
@@ -96,7 +98,7 @@ test.each([
     box.write(Object.fromEntries(contents.map((content, at) => [`x/2024-01-0${at + 1}.csv`, content])));
     const now = ["--now", `2024-01-0${contents.length + 1}`];
     const checks = (await box.cli("init", "--from", "x", ...now)).stdout.match(/^check: .*/gm) ?? [];
-    expect(checks.filter((line) => /x\/|`(nulls|optional)`|one number/.test(line))).toEqual(
+    expect(checks.filter((line) => /x\/|`(nulls|optional)`|one number|lists|1969/.test(line))).toEqual(
       check ? [expect.stringMatching(check)] : [],
     );
     expect((await box.cli("run", ...now)).code).toBe(0);

@@ -25,6 +25,9 @@ export function someOf<T>(files: readonly T[]): T[] {
 
 type GuessedOptions = Omit<ReadOptions, "columns"> & Pick<StepOptions, "silence">;
 
+const SHORT_YEARS =
+  " Its last two digits are taken for a year from 1969 to 2068. If the year stands first, or is older, mend `formats` or make it text.";
+
 /** Hears of a file that cannot be read, which is then passed over. */
 export type OnFault = (error: unknown) => void;
 
@@ -51,7 +54,11 @@ export class Proposal {
       ...this.reasons,
       ...columns.flatMap(([name, { nulls, formats }]) => [
         ...(nulls ? [`In "${name}", \`nulls\` takes ${literal(nulls)} for no value.`] : []),
-        ...(formats ? [`"${name}" is read as a time by the \`formats\` ${literal(formats)}.`] : []),
+        ...(formats
+          ? [
+              `"${name}" is read as a time by the \`formats\` ${literal(formats)}.${String(formats).includes("%y") ? SHORT_YEARS : ""}`,
+            ]
+          : []),
       ]),
       ...this.survey.merged.map((text) => `${text} become one number. If they are codes, make its type "text".`),
       ...(optional.length > 0 ? [gaps] : []),
@@ -181,8 +188,17 @@ export async function propose(
   const grouped = provenMark(proposal.survey.values)
     ? undefined
     : proposal.survey.values.find((value) => /^[1-9]\d{0,2}\.\d00$/.test(value));
-  if (grouped !== undefined && samples.some(({ layout }) => layout !== undefined && layout.separator !== ";"))
+  if (grouped !== undefined && samples.some(({ layout }) => layout?.separator !== ";"))
     proposal.guess({}, `${grouped} is read as a fraction. If its point groups thousands, set \`decimal: ","\`.`);
+  const listed =
+    provenMark(proposal.survey.values) === ","
+      ? proposal.survey.values.find((value) => /^\d+,\d+$/.test(value))
+      : undefined;
+  if (listed !== undefined && samples.some(({ layout }) => layout?.separator !== ";"))
+    proposal.guess(
+      {},
+      `${listed} is read as a number with a decimal comma. If such values are lists, make their type "text".`,
+    );
   guessUnits(proposal, samples);
   if (reading.footer === undefined) guessFooter(proposal, samples);
 }
