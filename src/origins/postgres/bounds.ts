@@ -2,10 +2,11 @@
 
 import type { Session } from "../../drivers/postgres/session.ts";
 import { Doubt } from "../../project/doubts.ts";
-import { isSignificant, quoteName, quoteText, tokenize } from "../../sql/text.ts";
+import { isSignificant, tokenize } from "../../sql/text.ts";
 import { strftime } from "../../time/format.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
 import { zoneNamed } from "../../time/zone.ts";
+import type { Plan, TimeColumn } from "./plan.ts";
 
 interface BoundedQuery {
   readonly select: string;
@@ -45,40 +46,6 @@ async function takesForDate(session: Session, select: string, boundMs: number): 
   return false;
 }
 
-interface PlanNode {
-  readonly Plans?: readonly PlanNode[];
-  readonly [field: string]: unknown;
-}
-
-const nodesIn = (node: PlanNode): PlanNode[] => [node, ...(node.Plans ?? []).flatMap(nodesIn)];
-
-interface TimeColumn {
-  readonly name: string;
-  readonly hasZone: boolean;
-}
-
-/** The conditions of a SELECT, and the timestamps that it reads. Its plan shows them however they were spelt, and through views. */
-async function planOf(session: Session, select: string): Promise<{ conditions: string[]; columns: TimeColumn[] }> {
-  const [row] = await session.rows<Record<string, string>>(`explain (verbose, costs off, format json) ${select}\n`);
-  const nodes = nodesIn(JSON.parse(row?.["QUERY PLAN"] ?? "")[0].Plan);
-  const scans = nodes.flatMap(({ Schema: schema, "Relation Name": table, Alias: alias }) =>
-    table === undefined
-      ? []
-      : `(${quoteText(`${quoteName(String(schema))}.${quoteName(String(table))}`)}::regclass, ${quoteText(String(alias))})`,
-  );
-  if (scans.length === 0) return { conditions: [], columns: [] };
-  const columns = await session.rows<TimeColumn>(
-    `select quote_ident(alias) || '.' || quote_ident(attname) as name, 'timestamptz'::regtype in (t.oid, typbasetype) as "hasZone"
-     from (values ${scans.join(", ")}) s (id, alias)
-     join pg_attribute on attrelid = id join pg_type t on t.oid = atttypid 
-     where array['timestamp', 'timestamptz']::regtype[]::oid[] && array[t.oid, typbasetype]`,
-  );
-  const conditions = nodes
-    .flatMap((node) => Object.entries(node).flatMap(([key, text]) => (/(Cond|Filter)$/.test(key) ? String(text) : [])))
-    .flatMap((text) => text.split(/ (?:AND|OR) /));
-  return { conditions, columns };
-}
-
 interface WallTime {
   readonly what: string;
   readonly zone: string;
@@ -114,6 +81,7 @@ export async function refuseZonelessBounds(
   session: Session,
   { select, zone }: BoundedQuery,
   { interval: { startMs, endMs }, rowsZone }: Bounds,
+  { conditions, columns }: Plan,
 ): Promise<void> {
   const doubt = (what: string, fix: string): Doubt =>
     new Doubt(
@@ -129,7 +97,6 @@ export async function refuseZonelessBounds(
 
   const wallsIn = (name: string): string[] =>
     [startMs, endMs].flatMap((ms) => (ms === OPENING_MS ? [] : strftime(ms, "%F %T", zoneNamed(name))));
-  const { conditions, columns } = await planOf(session, select);
   const isBounded = wallsIn(zone).every((wall) =>
     conditions.some(
       (each) =>

@@ -9,6 +9,7 @@ import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
 import { type Bounds, refuseZonelessBounds } from "./bounds.ts";
 import { withSession } from "./connections.ts";
+import { refusePartialBounds } from "./coverage.ts";
 import {
   awaitStandby,
   awaitWriters,
@@ -17,6 +18,7 @@ import {
   writersBefore,
   writersOfOwnTables,
 } from "./hidden-rows.ts";
+import { planOf } from "./plan.ts";
 
 /** A `numeric` of no stated scale needs one type for every interval, so it cannot be fitted to the rows. */
 export const OPEN_SCALE = 18;
@@ -74,8 +76,13 @@ function readSnapshot<T>(
     for (let reads = 0; reads < MOST_READS; reads++) {
       // To describe the SELECT takes its locks, and so waits out whoever is rewriting a table.
       const [writers, known] = await inTransaction("read committed", async () => {
-        if (query.bounds !== undefined && heeds("zoneless-bounds"))
-          await refuseZonelessBounds(session, query, query.bounds);
+        const { bounds } = query;
+        if (bounds !== undefined && (heeds("zoneless-bounds") || heeds("partial-bounds"))) {
+          const plan = await planOf(session, query.select);
+          if (heeds("zoneless-bounds")) await refuseZonelessBounds(session, query, bounds, plan);
+          if (heeds("partial-bounds"))
+            await refusePartialBounds(session, plan, bounds.interval, ["UTC", query.zone, bounds.rowsZone]);
+        }
         const all = query.isReadOnce && heeds("open-transactions") ? await writersBefore(session, query.untilMs) : [];
         return [all, await writersOfOwnTables(session, all)] as const;
       });

@@ -26,8 +26,10 @@ import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintOverwrites, lintPath, lintSharedRecord } from "./paths.ts";
 import { lintPer } from "./per.ts";
 import { lintSpans } from "./spans.ts";
+import type { Hit } from "./sql-rules.ts";
 import { lintTree } from "./sql-rules.ts";
 import { lintTables } from "./tables.ts";
+import { lintText } from "./text-rules.ts";
 
 function trialContext(step: Step, index: number = 0): TemplateContext {
   return { ...templateContext(step, step.grid.at(index)), isTrial: true };
@@ -68,8 +70,14 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
         analysed.template.map.ofOutput(sql, before.length) ?? {};
       return `${file}:${line}`;
     };
+    const draftOf = ({ rule, node, reason, fix, picksRows }: Omit<Hit, "node"> & Partial<Hit>): Draft => ({
+      rule,
+      severity: (rule === "outside-read" && !isForeign) || (picksRows && !isWhole(step)) ? "error" : "warning",
+      place: placeAt(node === undefined ? 0 : offsetOf(node)),
+      message: `${reason} ${fix}`,
+    });
     if (parsed !== undefined && "syntaxError" in parsed) {
-      const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted."}`;
+      const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted in full."}`;
       return [
         {
           rule: isDuckDb ? "syntax" : "unparsed",
@@ -77,19 +85,13 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
           place: placeAt(parsed.offset),
           message,
         },
+        ...(isDuckDb ? [] : lintText(sql, endsOf(step)).map(draftOf)),
       ];
     }
-    const hits = parsed === undefined ? [] : lintTree(parsed.tree, endsOf(step));
+    const hits = parsed === undefined ? lintText(sql, endsOf(step)) : lintTree(parsed.tree, endsOf(step));
     return [
       ...(isForeign ? [] : lintTables(pipeline, facts.tables, placeAt, analysed !== step.condition)),
-      ...hits.map(
-        ({ rule, node, reason, fix, picksRows }): Draft => ({
-          rule,
-          severity: (rule === "outside-read" && !isForeign) || (picksRows && !isWhole(step)) ? "error" : "warning",
-          place: placeAt(offsetOf(node)),
-          message: `${reason} ${fix}`,
-        }),
-      ),
+      ...hits.map(draftOf),
     ];
   });
   // A check writes no rows, so only what it depends on matters.

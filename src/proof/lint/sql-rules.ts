@@ -77,16 +77,19 @@ function standsForEnd(node: Node | undefined, root: Node, ends: readonly string[
   );
 }
 
+export const INCLUSIVE_END: Omit<Hit, "node"> = {
+  rule: "inclusive-end",
+  reason:
+    "BETWEEN and <= include the interval's end, which is the next one's start, so a row on the boundary loads twice.",
+  fix: "Write `t >= start and t < end`, or let interval_rows() pick the rows.",
+};
+
 const inclusiveEnd: Rule = (node, above, ends) => {
   const bound = { COMPARE_BETWEEN: "upper", COMPARE_LESSTHANOREQUALTO: "right", COMPARE_GREATERTHANOREQUALTO: "left" }[
     String(node.type)
   ];
   if (bound === undefined || !standsForEnd(child(node, bound), above.at(-1) ?? node, ends)) return undefined;
-  return {
-    rule: "inclusive-end",
-    reason: `${bound === "upper" ? "BETWEEN" : "<="} includes the interval's end, which is the next one's start, so a row on the boundary loads twice.`,
-    fix: "Write `t >= start and t < end`, or let interval_rows() pick the rows.",
-  };
+  return INCLUSIVE_END;
 };
 
 const FILTERS = ["where_clause", "having", "qualify", "condition", "filter"];
@@ -107,16 +110,17 @@ function reachesFilter(node: Node, above: readonly Node[], seen: Set<string> = n
   );
 }
 
+export function readsClock(name: string): Omit<Hit, "node"> {
+  return {
+    rule: "clock",
+    reason: `${name} is when the SQL happens to run, so a backfill or a retry gives other rows than a run on the day.`,
+    fix: "Use '{{ data_interval_end }}' or '{{ ds }}'.",
+  };
+}
+
 const unrepeatable: Rule = (node, above) => {
   const name = clockIn(node) ?? functionName(node);
-  if (clockIn(node) !== undefined) {
-    return {
-      rule: "clock",
-      picksRows: reachesFilter(node, above),
-      reason: `${name} is when the SQL happens to run, so a backfill or a retry gives other rows than a run on the day.`,
-      fix: "Use '{{ data_interval_end }}' or '{{ ds }}'.",
-    };
-  }
+  if (clockIn(node) !== undefined) return { ...readsClock(name), picksRows: reachesFilter(node, above) };
   const isSample = above[0]?.sample === node && !(Number(node.seed) >= 0);
   if (!RANDOM.test(name) && !isSample) return undefined;
   return {

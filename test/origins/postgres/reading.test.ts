@@ -245,9 +245,39 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
       `create table e as select at, at::date as day, at at time zone 'UTC' as at_utc
        from (values (timestamp '2024-01-01 18:00'), ('2024-01-01 21:00')) v (at)`,
     );
-    const t = database({ url, sql: `select * from e where ${condition}`, timezone });
+    const t = database({ url, sql: `select * from e where ${condition}`, timezone, silence: ["partial-bounds"] });
     const daybook = await (await sandbox()).open({ t }, { ...ONE_DAY, timetable: daily({ timezone: days }) });
     const [{ error, rows }] = (await daybook.run()).work;
+    expect(error ?? rows).toEqual(expected instanceof RegExp ? expect.stringMatching(expected) : expected);
+  });
+
+  test.each([
+    ["at between '{{ data_interval_start }}' and '{{ data_interval_end }}'", /inclusive-end/],
+    ["t <= timestamptz '{{ data_interval_end }}' and t >= '{{ ds }}' and '{}'::jsonb ? 'k'", /inclusive-end/],
+    ["at >= '{{ ds }}' and at <= timestamptz '{{ data_interval_end }}' - interval '1 second'", 2],
+    ["t >= '{{ data_interval_start }}'", /with no end.*partial-bounds/s],
+    ["t > '{{ data_interval_start }}' and t < '{{ data_interval_end }}'", /on the boundary/],
+    ["t > '{{ data_interval_start }}' and t - interval '1 day' < '{{ data_interval_end }}'", 2],
+    ["t >= '{{ ds }}' and t <= '{{ ds }}'", /only at the instant/],
+    ["t = '{{ ds }}'", /only at the instant/],
+    ["midnight = '{{ ds }}'", 2],
+  ])("picked by %s, gives %s", async (condition, expected) => {
+    const url = await newDatabase(inject("postgres"));
+    await sql(
+      url,
+      `create table e as select t, t as at, date_trunc('day', t, 'UTC') as midnight
+       from (values (timestamptz '2024-01-01 00:00Z'), ('2024-01-01 21:00Z'), ('2024-01-02 00:00Z')) v (t)`,
+    );
+    const daybook = (await sandbox()).open(
+      { t: database({ url, sql: `select * from e where ${condition}` }) },
+      ONE_DAY,
+    );
+    const [{ error, rows }] = await daybook
+      .then((each) => each.run())
+      .then(
+        ({ work }) => work,
+        ({ hint, message }) => [{ error: message + hint }],
+      );
     expect(error ?? rows).toEqual(expected instanceof RegExp ? expect.stringMatching(expected) : expected);
   });
 

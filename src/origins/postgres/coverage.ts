@@ -1,0 +1,66 @@
+// The filters of all the intervals together must take each row once.
+
+import type { Session } from "../../drivers/postgres/session.ts";
+import { Doubt } from "../../project/doubts.ts";
+import { strftime } from "../../time/format.ts";
+import { DAY_MS, type Interval, isOpening } from "../../time/interval.ts";
+import { zoneNamed } from "../../time/zone.ts";
+import type { Plan, TimeColumn } from "./plan.ts";
+
+const TIME = String.raw`'(\d{4}-\d\d-\d\d)( [\d:]{8})?([+-][\d:]+)?'::(?:date|timestamp with(?:out)? time zone)`;
+const COMPARISON = new RegExp(String.raw`^\(*(\S+) ([<>]=?|=) (${TIME})\)*$`);
+
+/** `zones` are those in which a bound's wall time may be written. */
+export async function refusePartialBounds(
+  session: Session,
+  { conditions, columns }: Plan,
+  interval: Interval,
+  zones: readonly string[],
+): Promise<void> {
+  if (isOpening(interval)) return;
+  const isAt = (ms: number, wall: string): boolean =>
+    zones.some((zone) => strftime(ms, "%F %T", zoneNamed(zone)) === wall);
+  const comparisons = conditions.flatMap((condition) => {
+    const [, name, operator, literal = "", day, time = " 00:00:00"] = COMPARISON.exec(condition) ?? [];
+    return name === undefined ? [] : { name, operator, literal, wall: day + time };
+  });
+  const find = ({ name }: TimeColumn, operator: string, ms: number): string | undefined =>
+    comparisons.find((each) => each.name === name && each.operator === operator && isAt(ms, each.wall))?.literal;
+  const doubt = ({ name }: TimeColumn, what: string): Doubt =>
+    new Doubt(
+      "partial-bounds",
+      `The SQL ${what}.`,
+      `Nothing was saved. Write ${name.replace(/.*\./, "")} >= '{{ data_interval_start }}' and ${name.replace(/.*\./, "")} < '{{ data_interval_end }}'. If those rows are meant`,
+    );
+  const { startMs, endMs } = interval;
+  for (const column of columns) {
+    const { name, relation } = column;
+    const [after, from] = [find(column, ">", startMs), find(column, ">=", startMs)];
+    if (after && find(column, "<", endMs))
+      throw doubt(
+        column,
+        `takes ${name} after the interval's start and before its end, so no interval has a row on the boundary`,
+      );
+    const times = new Set(conditions.flatMap((condition) => condition.match(/'\d{4}-\d\d-\d\d[^']*'/g) ?? []));
+    if ((after ?? from) && times.size === 1 && !find(column, "<=", startMs))
+      throw doubt(
+        column,
+        `takes ${name} from the interval's start with no end, so it has the rows of every later interval too`,
+      );
+    const only = find(column, "=", startMs) ?? (from && find(column, "<=", startMs));
+    if (!only) continue;
+    // A wall time's day is 24 hours long, whatever the clocks do.
+    const lengthMs = column.hasZone
+      ? endMs - startMs
+      : Math.min(endMs - startMs, Math.round((endMs - startMs) / DAY_MS) * DAY_MS || DAY_MS);
+    const end = `${only} + interval '${lengthMs} milliseconds'`;
+    if (
+      relation === null ||
+      (await session.rows(`select from ${relation} where ${name} > ${only} and ${name} < ${end} limit 1`)).length > 0
+    )
+      throw doubt(
+        column,
+        `takes ${name} only at the instant when the interval starts, and so would miss any row later in it`,
+      );
+  }
+}
