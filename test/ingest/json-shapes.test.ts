@@ -76,3 +76,29 @@ test("an optional column is not NULL while it is there under a new name, or insi
   const nested = () => "select 'a' as name, {discount: 3} as sale";
   expect((await loadFile(nested, columns, { name: "f.parquet" })).rows).toEqual([["a", 3]]);
 });
+
+test("a number in a string is in doubt as it is in CSV, whatever JSON's own numbers are beside it", async () => {
+  const columns = { rate: "double", kg: "decimal(10,3)", n: "integer" };
+  const load = (line, options) => loadFile(`${line}\n`, columns, { name: "f.jsonl", ...options });
+  expect((await load('{"rate":0.5,"kg":"1,250","n":1}')).error).toMatch(/"1,250".*decimal/);
+  expect((await load('{"rate":0.5,"kg":1,"n":"25.000"}')).error).toMatch(/"25.000".*decimal/);
+  expect((await load('{"rate":0.5,"kg":"1,25","n":25.000}')).rows).toEqual([[0.5, 1.25, 25]]);
+  expect((await load('{"rate":1.250,"kg":"1,250","n":"25.000"}', { decimal: "," })).rows).toEqual([
+    [1.25, 1.25, 25000],
+  ]);
+});
+
+test("an optional path is not NULL while its value is there in a list, or under another spelling", async () => {
+  const columns = { id: "integer", email: { type: "text", from: "user.email", optional: true } };
+  const load = (user, options) => loadFile(`{"id":1,"user":${user}}\n`, columns, { name: "f.jsonl", ...options });
+  for (const user of ['{"Email":"a"}', '[{"email":"a"}]']) {
+    expect((await load(user)).error).toMatch(/nothing at "user.email".*renamed-fields/s);
+    expect((await load(user, { silence: ["renamed-fields"] })).rows).toEqual([[1, null]]);
+  }
+  expect((await load('"u_17"')).rows).toEqual([[1, null]]);
+});
+
+test.each(["Discount (EUR)", "Discount %"])("an optional discount is not NULL beside %s", async (name) => {
+  const columns = { id: "integer", discount: { type: "integer", optional: true } };
+  expect((await loadFile(`id,${name}\n1,5\n`, columns)).error).toMatch(/renamed-fields/);
+});

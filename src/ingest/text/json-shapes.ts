@@ -32,6 +32,20 @@ export function misshapenPath(row: JsonObject, paths: readonly (readonly string[
   return undefined;
 }
 
+/** An optional value's parent may well be an id in place of an object. A list, or another spelling, has the value itself. */
+export function doubtOptionalPaths(row: JsonObject, paths: readonly (readonly string[])[], silence: Silence): void {
+  for (const own of paths) {
+    const cause = misshapenPath(row, [own]);
+    if (cause !== undefined && !cause.includes('" is no object, '))
+      raiseDoubt(
+        silence,
+        "renamed-fields",
+        cause,
+        "Add its path to the column's `from`. If the column is to be NULL there",
+      );
+  }
+}
+
 /** A file's only object may have the columns' names, and yet be a document with the rows inside it. */
 export function refuseDocument(object: JsonObject, matcher: ColumnMatcher, silence: Silence): void {
   const columns = matcher.columns.filter((column) => !holdsFileName(column));

@@ -9,7 +9,7 @@ import type { Prepared } from "../prepare.ts";
 import type { RowReading } from "./csv.ts";
 import { textOf } from "./encoding.ts";
 import { absentColumn, ambiguity, type ColumnMatcher } from "./header.ts";
-import { misshapenPath, refuseDocument } from "./json-shapes.ts";
+import { doubtOptionalPaths, misshapenPath, refuseDocument } from "./json-shapes.ts";
 import { JsonSplitter } from "./json-splitter.ts";
 import { isJsonObject, type JsonObject, type ParsedJson, parseJson, valueAt } from "./json-values.ts";
 import { RenameWatch } from "./renames.ts";
@@ -59,14 +59,12 @@ export async function readJsonObjects(
     throw failure("bad_file", "It is empty, so it may not be whole.", "A file with no rows holds [].");
 }
 
-function textFor(column: DeclaredColumn, value: unknown, reading: FileReading): string | null {
+function textFor(column: DeclaredColumn, value: unknown): string | null {
   if (value === null || value === undefined) return null;
   if (column.type === "json") return stringify(value) ?? null;
   if (typeof value === "string") return value;
-  // JSON's own numbers always have a point, whatever mark its strings use.
-  // Nor has a spreadsheet shortened them, which a capital E would suggest.
-  if (value instanceof LosslessNumber && isNumeric(column))
-    return value.value.toLowerCase().replace(".", reading.decimal ?? ".");
+  // No spreadsheet has shortened JSON's own numbers, which a capital E would suggest.
+  if (value instanceof LosslessNumber && isNumeric(column)) return value.value.toLowerCase();
   return stringify(value) ?? null;
 }
 
@@ -76,6 +74,8 @@ class RowPicker {
   readonly seen: Set<DeclaredColumn> = new Set();
   /** The last row had no key of any column, as a line of metadata or an error has none. */
   lacksAll = false;
+  /** For each column of numbers, whether the last row had one of JSON's own there, and not a string. */
+  areNative: boolean[] = [];
   /** For each column, the dotted paths that may lead to it. */
   readonly paths: readonly string[][];
   readonly renames: RenameWatch;
@@ -101,6 +101,7 @@ class RowPicker {
     if (this.shapes.size > MAX_SHAPES) this.shapes.clear();
     const own = cached(this.shapes, keys.join("\n"), () => this.keysAmong(keys));
     this.lacksAll = true;
+    this.areNative = [];
     return this.matcher.columns.map((column, at) => {
       const paths = this.paths[at] as string[];
       const nested = paths.filter((path) => valueAt(row, path) !== row[path]);
@@ -110,7 +111,9 @@ class RowPicker {
       if (nested[0] === undefined && key === undefined) return null;
       this.seen.add(column);
       this.lacksAll = false;
-      return textFor(column, nested[0] === undefined ? row[key as string] : valueAt(row, nested[0]), this.reading);
+      const value = nested[0] === undefined ? row[key as string] : valueAt(row, nested[0]);
+      this.areNative[at] = value instanceof LosslessNumber && isNumeric(column);
+      return textFor(column, value);
     });
   }
 
@@ -180,7 +183,12 @@ class RowPicker {
 }
 
 /** Where a JSON file's rows go. */
-export type JsonSink = (values: readonly (string | null)[], line: number, fault: string | undefined) => void;
+export type JsonSink = (
+  values: readonly (string | null)[],
+  areNative: readonly boolean[],
+  line: number,
+  fault: string | undefined,
+) => void;
 
 /** Reads the declared columns of a JSON file as text, and gives the names that are not declared. */
 export async function readJsonRows(
@@ -204,17 +212,16 @@ export async function readJsonRows(
       needsOne && picker.lacksAll
         ? `it has none of the declared columns: ${clip(stringify(row) ?? "", 120)}.`
         : undefined;
+    const emptyPaths = (areOptional: boolean): string[][] =>
+      picker.paths.filter((_, at) => values[at] === null && matcher.columns[at]?.optional === areOptional);
+    doubtOptionalPaths(row, emptyPaths(true), silence);
     take(
       values,
+      picker.areNative,
       line,
       cut >= 0
         ? halved
-        : (stranger ??
-            misshapenPath(
-              row,
-              picker.paths.filter((_, at) => values[at] === null && !matcher.columns[at]?.optional),
-            ) ??
-            (doubt && picker.faultOf(values, doubt))),
+        : (stranger ?? misshapenPath(row, emptyPaths(false)) ?? (doubt && picker.faultOf(values, doubt))),
     );
     return true;
   });

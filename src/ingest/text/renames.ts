@@ -10,9 +10,11 @@ const UNIT = /^(amount|amt|value|val|cents|usd|eur|gbp|ms|utc|v\d|new)$/;
 
 /** One name is the other shortened, as "amt" is of "amount", or has a unit more, as "amount_cents" has. */
 function areAlike(one: string, other: string): boolean {
-  const [short = "", long = ""] = [one, other].map(looseName).sort((a, b) => a.length - b.length);
+  const [short = "", long = ""] = [one, other]
+    .map((name) => looseName(name).replace(/[^\p{L}\p{N}]/gu, ""))
+    .sort((a, b) => a.length - b.length);
   if (short.length < 3) return false;
-  if (long.startsWith(short)) return UNIT.test(long.slice(short.length));
+  if (long.startsWith(short)) return long === short || UNIT.test(long.slice(short.length));
   let at = 0;
   for (const letter of long) if (letter === short[at]) at++;
   return (

@@ -1,11 +1,13 @@
 import { chunks } from "../../collections.ts";
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { isNumeric, isTime, sqlTypeOf } from "../../project/columns.ts";
+import type { Silence } from "../../project/doubts.ts";
 import type { ColumnType } from "../../project/options.ts";
 import type { DeclaredColumn, FileReading } from "../../project/step.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
+import type { Preparation } from "../prepare.ts";
 import { castNumber, defineNumberFunctions, mayBeGrouped, plainNumber, ROUNDED_CODE } from "./numbers.ts";
-import { AMBIGUOUS, FAULT, FILE, inFiles, matches } from "./sql.ts";
+import { AMBIGUOUS, AMBIGUOUS_REASON, FAULT, FILE, inFiles, isRepeatedTime, matches, SHOWN_TWICE } from "./sql.ts";
 import { COLUMNS_AT_ONCE, conventions, isLooseTime, type Padded, type RawRows, survey } from "./survey.ts";
 import { castByFormats, castTime, plainTime, timeParts } from "./times.ts";
 
@@ -20,9 +22,6 @@ export interface Typed {
   readonly original: string;
   readonly padded: readonly Padded[];
 }
-
-/** Starts the reason for a value that could be read two ways, which no `badRows` may pass over. */
-export const AMBIGUOUS_REASON = "ambiguous: ";
 
 const TRUE_WORDS = "true t yes y 1 on wahr ja vrai oui".split(" ");
 const FALSE_WORDS = "false f no n 0 off falsch nein faux non".split(" ");
@@ -43,7 +42,21 @@ export function castExactly(value: string, type: ColumnType, zone: string = "UTC
   return cast(value, { name: "", type, from: [], formats: [], optional: false }, zone);
 }
 
-function problemsOf(column: DeclaredColumn, at: number, given: string, isUntidy: boolean): string[] {
+function mayRepeat({ type }: DeclaredColumn, zone: string, silence: Silence): boolean {
+  return type === "timestamp" && zone !== "UTC" && !silence?.includes("repeated-hour");
+}
+
+/** No zone that moves its clocks has this one's offset, so a time that carries no zone is another instant in it. */
+const FAR_ZONE = "Etc/GMT+12";
+
+/** `isRepeated` is SQL for whether the value may be either of two instants. */
+function problemsOf(
+  column: DeclaredColumn,
+  at: number,
+  given: string,
+  isUntidy: boolean,
+  isRepeated: string | undefined,
+): string[] {
   if (column.type === "text") return [];
   const say = (prefix: string, rest: string): string =>
     `${quoteText(`${prefix}column "${column.name}" holds "`)} || left(${given}, 80) || ${quoteText(`", ${rest}`)}`;
@@ -62,6 +75,7 @@ function problemsOf(column: DeclaredColumn, at: number, given: string, isUntidy:
   const unfit = `which does not fit the type ${column.type}.${fix ?? ""}`;
   return [
     ...(isUntidy ? [`when p${at} = ${AMBIGUOUS} then ${say(AMBIGUOUS_REASON, twoWays)}`] : []),
+    ...(isRepeated ? [`when ${isRepeated} then ${say(AMBIGUOUS_REASON, SHOWN_TWICE)}`] : []),
     ...(isNumeric(column) ? [`when v${at} is null and ${matches(given, ROUNDED_CODE)} then ${say("", rounded)}`] : []),
     `when v${at} is null and ${given} is not null then ${say("", unfit)}`,
   ];
@@ -102,19 +116,21 @@ export async function dropSlices(duck: Duck, { columns = [] }: FileReading): Pro
 }
 
 /** The same for text in which every value is plainly spelt. Any other fails the statement with "Invalid Input". */
-export function convertTidy(duck: Duck, from: string, reading: FileReading, textZone: string): Typed {
+export function convertTidy(duck: Duck, from: string, { reading, silence }: Preparation, textZone: string): Typed {
+  const zone = reading.timezone ?? textZone;
   const columns = reading.columns ?? [];
   defineNumberFunctions(duck);
   // The text of a plain integer is what the integer prints as, which is quicker to test than any pattern.
   const isInteger = ({ type }: DeclaredColumn): boolean => type === "integer" || type === "bigint";
   const values = columns.map(
     (column, at) =>
-      `${isInteger(column) ? `try_cast(c${at} as ${column.type})` : cast(`c${at}`, column, reading.timezone ?? textZone)} as v${at}`,
+      `${isInteger(column) ? `try_cast(c${at} as ${column.type})` : cast(`c${at}`, column, zone)} as v${at}`,
   );
   const doubts = columns.flatMap((column, at) => {
     if (column.type === "text") return [];
     if (isInteger(column)) return `v${at}::varchar is distinct from c${at}`;
-    return `(v${at} is null and c${at} is not null or ${reading.decimal ? "false" : mayBeGrouped(`c${at}`, column.type)})`;
+    const isGrouped = reading.decimal ? "false" : mayBeGrouped(`c${at}`, column.type);
+    return `(v${at} is null and c${at} is not null or ${mayRepeat(column, zone, silence) ? isRepeatedTime(zone, `v${at}`) : isGrouped})`;
   });
   return {
     from: `(select *, ${values.join(", ")} from ${from})`,
@@ -126,7 +142,12 @@ export function convertTidy(duck: Duck, from: string, reading: FileReading, text
 }
 
 /** Turns text into the declared types, so that no value is rounded, cut or shifted without a reason being given. */
-export async function convert(duck: Duck, raw: RawRows, reading: FileReading, textZone: string): Promise<Typed> {
+export async function convert(
+  duck: Duck,
+  raw: RawRows,
+  { reading, silence }: Preparation,
+  textZone: string,
+): Promise<Typed> {
   const columns = reading.columns ?? [];
   const { untidy, padded } = await survey(duck, raw, reading);
   defineNumberFunctions(duck);
@@ -137,16 +158,20 @@ export async function convert(duck: Duck, raw: RawRows, reading: FileReading, te
   const hasNative = (column: DeclaredColumn): boolean => raw.hasNatives && (isNumeric(column) || isTime(column));
   const given = (column: DeclaredColumn, at: number): string =>
     hasNative(column) ? `coalesce(c${at}, n${at})` : `c${at}`;
-  const typedSql = (column: DeclaredColumn, at: number): string => {
+  const typedSql = (column: DeclaredColumn, at: number, zone: string, parquetZone: string): string => {
     const value = untidy.has(at) ? `p${at}` : `c${at}`;
     const differs = column.type === "timestamp" && zone !== parquetZone && raw.parquetFiles.length > 0;
     const own = cast(value, column, zone);
     const spelt = differs
       ? `case when ${inFiles(raw.parquetFiles)} then ${cast(value, column, parquetZone)} else ${own} end`
       : own;
-    if (!hasNative(column)) return `${spelt} as v${at}`;
-    return `case when n${at} is null then ${spelt} else ${cast(`n${at}`, { ...column, formats: [] }, zone)} end as v${at}`;
+    if (!hasNative(column)) return spelt;
+    return `case when n${at} is null then ${spelt} else ${cast(`n${at}`, { ...column, formats: [] }, zone)} end`;
   };
+  const isRepeated = (column: DeclaredColumn, at: number): string | undefined =>
+    mayRepeat(column, zone, silence)
+      ? `case when ${isRepeatedTime(zone, `v${at}`)} then v${at} <> ${typedSql(column, at, FAR_ZONE, parquetZone === zone ? FAR_ZONE : parquetZone)} end`
+      : undefined;
   /** Adds v0, v1… for some of the columns. */
   const converted = (from: string, some: readonly Numbered[]): Pick<Typed, "from" | "problems"> => {
     const loose = some.filter(([at]) => untidy.has(at));
@@ -164,9 +189,11 @@ export async function convert(duck: Duck, raw: RawRows, reading: FileReading, te
     return {
       from: layer(
         plain,
-        some.map(([at, column]) => typedSql(column, at)),
+        some.map(([at, column]) => `${typedSql(column, at, zone, parquetZone)} as v${at}`),
       ),
-      problems: some.flatMap(([at, column]) => problemsOf(column, at, given(column, at), untidy.has(at))),
+      problems: some.flatMap(([at, column]) =>
+        problemsOf(column, at, given(column, at), untidy.has(at), isRepeated(column, at)),
+      ),
     };
   };
   const all = [...columns.entries()];

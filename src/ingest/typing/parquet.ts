@@ -8,12 +8,12 @@ import type { FileReading } from "../../project/step.ts";
 import type { Scratch } from "../../scratch.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed, INSTANT_TYPE, uniteColumns } from "../../sql/columns.ts";
-import { quoteName } from "../../sql/text.ts";
+import { quoteName, quoteText } from "../../sql/text.ts";
 import { widen } from "../../sql/types.ts";
 import type { Prepared } from "../prepare.ts";
 import { castExactly, type Typed } from "./convert.ts";
 import { defineNumberFunctions } from "./numbers.ts";
-import { FILE, instantIn, LINE } from "./sql.ts";
+import { AMBIGUOUS_REASON, FILE, instantIn, isRepeatedTime, LINE, SHOWN_TWICE } from "./sql.ts";
 import { copyAsBytes, decimalText, type WideDecimal } from "./wide-decimals.ts";
 
 export interface Numbered extends Prepared {
@@ -160,7 +160,11 @@ function storedAs(column: Column, zone: string): { type: string; sql: string } {
 }
 
 /** Parquet files with no declared columns: their own columns, united by name. */
-export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone = "UTC", rejects }: FileReading): Typed {
+export function uniteParquet(
+  groups: readonly ParquetGroup[],
+  { timezone: zone = "UTC", rejects }: FileReading,
+  silence: Silence,
+): Typed {
   // A column of nothing but NULL has no type to give.
   const typedOf = (group: ParquetGroup): Column[] => group.columns.filter((column) => column.type !== '"NULL"');
   const stored = groups.map((group) =>
@@ -183,16 +187,19 @@ export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone =
   const selects = groups.map((group) => {
     const columns = typedOf(group);
     const lost: string[] = [];
+    const repeated: string[] = [];
     const list = columns.map((column) => {
       refuseReservedName(column.name);
       const { type, sql } = storedAs(column, zone);
       const wide = columnNamed(united, column.name)?.type;
       if (sql !== quoteName(column.name) && zone !== "UTC")
         lost.push(`${quoteName(column.name)} is not null and ${sql} is null`);
+      if (/^TIMESTAMP(_\w?S)?$/.test(column.type) && zone !== "UTC" && !silence?.includes("repeated-hour"))
+        repeated.push(isRepeatedTime(zone, `(${sql})`));
       return `${wide === type ? sql : `cast(${sql} as ${wide})`} as ${quoteName(column.name)}`;
     });
     const original = `to_json(struct_pack(${columns.map(({ name }) => quoteName(name)).join(", ")})) as _daybook_original`;
-    return `select ${[...list, FILE, LINE, ...(rejects ? [original] : [])].join(", ")}, ${lost.join(" or ") || "false"} as _daybook_skipped from ${group.from}`;
+    return `select ${[...list, FILE, LINE, ...(rejects ? [original] : [])].join(", ")}, ${lost.join(" or ") || "false"} as _daybook_skipped, ${repeated.join(" or ") || "false"} as _daybook_repeated from ${group.from}`;
   });
   return {
     from: `(${selects.join(" union all by name ")})`,
@@ -202,6 +209,7 @@ export function uniteParquet(groups: readonly ParquetGroup[], { timezone: zone =
         ? []
         : [
             "when _daybook_skipped then 'a timestamp is at a time that the clocks skipped. Check the step''s `timezone`.'",
+            `when _daybook_repeated then ${quoteText(`${AMBIGUOUS_REASON}a timestamp is at a time ${SHOWN_TWICE}`)}`,
           ],
     original: "_daybook_original",
     padded: [],

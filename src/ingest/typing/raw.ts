@@ -53,7 +53,7 @@ export class RawLoader {
   private readonly work: Preparation;
   private readonly finder: LayoutFinder;
   private readonly columns: readonly DeclaredColumn[];
-  private hasSheets = false;
+  private hasNatives = false;
 
   constructor(duck: Duck, work: Preparation) {
     this.duck = duck;
@@ -65,8 +65,10 @@ export class RawLoader {
   /** The files in `numbered` get line numbers, at the cost of a slower reader. */
   async load(files: readonly Numbered[], numbered: ReadonlySet<number>): Promise<RawRows> {
     const { reading, scratch } = this.work;
-    this.hasSheets = files.some(({ kind }) => kind === "sheet");
-    const list = (this.hasSheets ? ["c", "n"] : ["c"]).flatMap((prefix) =>
+    this.hasNatives = files.some(
+      ({ kind }) => kind === "sheet" || (kind.startsWith("json") && this.columns.some(isNumeric)),
+    );
+    const list = (this.hasNatives ? ["c", "n"] : ["c"]).flatMap((prefix) =>
       this.columns.map((_, at) => `${prefix}${at} varchar`),
     );
     await this.duck.run(
@@ -94,9 +96,8 @@ export class RawLoader {
     return {
       table: TABLE,
       semicolonFiles: [...layouts].filter(([, { separator }]) => separator === ";").map(([file]) => file.number),
-      tableFiles: [...layouts.keys()].map((file) => file.number),
       parquetFiles: parquet.map((file) => file.number),
-      hasNatives: this.hasSheets,
+      hasNatives: this.hasNatives,
     };
   }
 
@@ -119,7 +120,7 @@ export class RawLoader {
   }
 
   private insert(place: string, values: readonly string[], from: string): Promise<number> {
-    const natives = this.hasSheets ? this.columns.map(() => "null") : [];
+    const natives = this.hasNatives ? this.columns.map(() => "null") : [];
     return this.duck.run(
       `insert into ${TABLE} select ${place}, null, ${[...values, ...natives].join(", ")} from ${from}`,
     );
@@ -184,15 +185,11 @@ export class RawLoader {
 
   private async loadJson(file: Numbered, add: (row: readonly PlainValue[]) => void): Promise<void> {
     const { columns, work } = this;
-    const natives = this.hasSheets ? columns.map(() => null) : [];
-    const take: JsonSink = (values, line, fault) =>
-      add([
-        file.number,
-        line,
-        fault ?? null,
-        ...columns.map((column, at) => clean(values[at], column, work.reading, false)),
-        ...natives,
-      ]);
+    const take: JsonSink = (values, areNative, line, fault) => {
+      const texts = columns.map((column, at) => clean(values[at], column, work.reading, false));
+      const natives = this.hasNatives ? texts.map((text, at) => (areNative[at] ? text : null)) : [];
+      add([file.number, line, fault ?? null, ...texts.map((text, at) => (areNative[at] ? null : text)), ...natives]);
+    };
     for (const name of await inFile(file, () => readJsonRows(file, this.finder.matcher, work, take)))
       this.undeclared.add(name);
   }
@@ -208,7 +205,7 @@ export class RawLoader {
       checkMerges(row);
       for (let at = 0; at < fields.length; at++) if (!names[at] && fields[at]?.trim()) this.noteUnnamed(at);
       const texts = columns.map((column, at) => clean(fields[positions[at] as number], column, work.reading, true));
-      const own = this.hasSheets ? positions.map((at) => cells?.[at]) : [];
+      const own = this.hasNatives ? positions.map((at) => cells?.[at]) : [];
       const columnAt = (at: number): DeclaredColumn => columns[at] as DeclaredColumn;
       const fault = own.map((cell, at) => texts[at] && faultOfCell(cell, columnAt(at))).find(Boolean) ?? null;
       const natives = own.map((cell, at) => (texts[at] && nativeOf(cell, columnAt(at))) ?? null);

@@ -37,11 +37,11 @@ async function readTidy(
   duck: Duck,
   step: StagedStep,
   files: readonly Placed[],
-  { reading }: Preparation,
+  work: Preparation,
 ): Promise<Reads | undefined> {
-  const rows = step.isInTransaction ? undefined : await tidyRows(files, reading);
+  const rows = step.isInTransaction ? undefined : await tidyRows(files, work.reading);
   if (rows === undefined) return undefined;
-  const typed = convertTidy(duck, rows.from, reading, step.grid.zone.name);
+  const typed = convertTidy(duck, rows.from, work, step.grid.zone.name);
   const counts = await fill(duck, step, typed, files).catch((error: unknown) => {
     if (!/^Invalid Input Error/.test(messageOf(error))) throw error;
   });
@@ -56,7 +56,7 @@ export async function read(duck: Duck, step: StagedStep, files: readonly Placed[
   if (reading.columns === undefined) {
     const groups = await groupParquet(duck, files, reading, scratch);
     refuseMixedLayouts(files, groups);
-    const typed = uniteParquet(groups, reading);
+    const typed = uniteParquet(groups, reading, work.silence);
     await refuseNanoseconds(duck, groups, work.silence);
     return { typed, counts: await fill(duck, step, typed, files), undeclared: [] };
   }
@@ -64,7 +64,7 @@ export async function read(duck: Duck, step: StagedStep, files: readonly Placed[
   if (tidy !== undefined) return tidy;
   for (let numbered = new Set<number>(); ; ) {
     const loader = new RawLoader(duck, work);
-    const typed = await convert(duck, await loader.load(files, numbered), reading, step.grid.zone.name);
+    const typed = await convert(duck, await loader.load(files, numbered), work, step.grid.zone.name);
     const counts = await fill(duck, step, typed, files);
     const byFile = new Map(counts.map((count) => [count.file, count]));
     // DuckDB gives no line number for a bad row, and can pass over lines without a word.

@@ -1,3 +1,4 @@
+import { silenceOption } from "../../project/doubts.ts";
 import { quoteText } from "../../sql/text.ts";
 
 /** Working columns of staged rows. */
@@ -30,3 +31,15 @@ export function instantIn(zone: string, wall: string): string {
   const instant = `timezone(${quoteText(zone)}, ${wall})`;
   return `case when timezone(${quoteText(zone)}, ${instant}) = ${wall} then ${instant} end`;
 }
+
+/** Whether the zone's clocks had shown an instant's time once before, just as they went back. */
+export function isRepeatedTime(zone: string, instant: string): string {
+  const wall = (minutes: number): string => `timezone(${quoteText(zone)}, ${instant} - to_minutes(${minutes}))`;
+  // Lord Howe's go back by half an hour.
+  return `case when ${wall(60)} > ${wall(0)} - to_minutes(60) then ${wall(0)} in (${wall(60)}, ${wall(30)}) else false end`;
+}
+
+/** Starts the reason for a value that could be read two ways, which no `badRows` may pass over. */
+export const AMBIGUOUS_REASON = "ambiguous: ";
+
+export const SHOWN_TWICE: string = `which the clocks showed twice. Have it written in UTC, or with its offset. To take the later time, set ${silenceOption("repeated-hour")} on the step.`;

@@ -14,10 +14,8 @@ export interface RawRows {
   readonly table: string;
   /** Files that are separated by semicolons, as they are where the decimal mark is a comma. */
   readonly semicolonFiles: readonly number[];
-  /** CSV files and sheets. */
-  readonly tableFiles: readonly number[];
   readonly parquetFiles: readonly number[];
-  /** It also has n0, n1…, which hold a workbook's own numbers and dates in place of c0, c1…, plainly spelt. */
+  /** It also has n0, n1…, which hold a workbook's or JSON's own numbers and dates in place of c0, c1…, plainly spelt. */
   readonly hasNatives: boolean;
 }
 
@@ -98,7 +96,7 @@ export async function conventions(
   const isSemicolon = (file: Figures): boolean => raw.semicolonFiles.includes(file.file);
   const points = (file: Figures): number => count(file, "point") + (isSemicolon(file) ? 0 : count(file, "likelyPoint"));
   const isMixed = (file: Figures): boolean => points(file) > 0 && count(file, "comma") > 0;
-  const tables = new Set(raw.tableFiles);
+  const typed = new Set(raw.parquetFiles);
   const marks: Marks =
     reading.decimal === undefined
       ? {
@@ -107,7 +105,7 @@ export async function conventions(
           unsureOfPoint: where(
             (file) => isMixed(file) || (isSemicolon(file) && points(file) + count(file, "comma") === 0),
           ),
-          unproven: where((file) => count(file, "point") + count(file, "comma") === 0 && tables.has(file.file)),
+          unproven: where((file) => count(file, "point") + count(file, "comma") === 0 && !typed.has(file.file)),
         }
       : { comma: where(() => reading.decimal === ","), unsureOfComma: [], unsureOfPoint: [], unproven: [] };
   const orders = (at: number): Orders => ({

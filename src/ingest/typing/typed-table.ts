@@ -11,9 +11,9 @@ import { shapeOfType } from "../../sql/types.ts";
 import { plural } from "../../text.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
 import type { FileReader, StagedFiles } from "../staged-files.ts";
-import { AMBIGUOUS_REASON, type Typed } from "./convert.ts";
+import type { Typed } from "./convert.ts";
 import type { Numbered } from "./parquet.ts";
-import { FILE, LINE, PROBLEM, perFile } from "./sql.ts";
+import { AMBIGUOUS_REASON, FILE, LINE, PROBLEM, perFile } from "./sql.ts";
 
 export const TABLE = "_daybook_read";
 
