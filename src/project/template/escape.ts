@@ -70,6 +70,16 @@ function refuseMisplaced(value: string, tokens: readonly SqlToken[], at: number)
     );
 }
 
+/** A code that SQL would take for some other number, or an amount with thousands that it would take for several. */
+function changesAsNumber(value: string, tokens: readonly SqlToken[], at: number): boolean {
+  // It may be part of a name. An hour or a month has two digits.
+  if (/^[a-z_]\w*$/i.test(tokens[at - 1]?.text ?? "")) return false;
+  if (/^(0\d{2,}|\d+(E\d+|_\w*)|0[xXbBoO]\w+)$/.test(value)) return true;
+  if (!/^\d{1,3}(,\d{3})+$/.test(value)) return false;
+  const lead = tokens.slice(0, at).filter(isSignificant).slice(-2);
+  return /,0\d\d/.test(value) || !/^in\($|\[$/i.test(lead.map(({ text }) => text).join(""));
+}
+
 export function asSql(draft: Draft): string {
   if (draft.values.length === 0) return soleStatement(draft.text);
   // Values that stand side by side are one, or two strings would be joined by a quote.
@@ -81,8 +91,7 @@ export function asSql(draft: Draft): string {
     token.text.replaceAll(MARK.slot, () => {
       const run = runs[next++] ?? [];
       const value = run.map(({ text }) => text).join("");
-      // As a number, a code would lose its zeros. An hour or a month has two digits.
-      if (token.text === MARK.slot && /^0\d{2,}$/.test(value) && !run.every(({ isTime }) => isTime))
+      if (token.text === MARK.slot && changesAsNumber(value, tokens, at) && !run.every(({ isTime }) => isTime))
         return quoteText(value);
       refuseMisplaced(value, tokens, at);
       return value === "" && token.text === MARK.slot && standsBetweenSigns(tokens, at) ? "''" : sqlValue(value, token);

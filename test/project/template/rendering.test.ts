@@ -116,3 +116,11 @@ test("what a tag joins to a value in a command is one word", () => {
   const { command, env } = asShell(new Template("printf '%s|' {{ var('v') ~ ' sales.csv' }}").render(context));
   expect(execFileSync("sh", ["-c", command], { env, encoding: "utf8" })).toBe("north sales.csv|");
 });
+
+test.each([
+  ["select greatest(5, {{ var('v') }})", "1,000", "select greatest(5, '1,000')"],
+  ["select {{ var('v') }}", "12E3", "select '12E3'"],
+  ["select {{ var('v') }}", "2026_09", "select '2026_09'"],
+  ["select 1 in ({{ var('v') }})", "100,200", "select 1 in (100,200)"],
+  ["select * from t_{{ var('v') }}", "2026_09", "select * from t_2026_09"],
+])("in %s, %s is not taken for another number", (source, v, sql) => expect(asSql(render(source, { v }))).toBe(sql));
