@@ -75,7 +75,7 @@ export interface Reach {
 
 export interface Catalog {
   tables(): Promise<TableList>;
-  /** The names of the functions, views and foreign tables that others have defined, and whether any trigger waits for the commit. */
+  /** The names of the functions, views, foreign tables and enums that others have defined, and whether any trigger waits for the commit. */
   routines(): Promise<Routines>;
   /** The SQL of those routines of a name, in lower case, whose edits `Reach.watchable` would not show. */
   routineText(name: string): Promise<string>;

@@ -1,6 +1,7 @@
-import { daily, exportFile, http, model, table, view } from "daybook";
+import { daily, exportFile, http, model, table, task, view } from "daybook";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { errorsOf } from "../support/mirroring.ts";
+import { sql } from "../support/processes.mjs";
 import { daySource, days, httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const landed = daySource({ id: "integer", v: "integer" });
@@ -57,6 +58,30 @@ onEachWarehouse("a table that no step writes", (engine) => {
     expect((await run(steps)).work).toEqual([]);
     await box.byHand("update raw.fx set rate = 3");
     expect((await run(steps)).rows).toEqual([-90, 30, 60]);
+  });
+
+  test("is followed in an enum's labels", async () => {
+    const { box, run } = await loaded(engine, "create type mood as enum ('low')");
+    const steps = { t: table({ sql: "select cast(unnest(enum_range(null::mood)) as text) as name" }) };
+    expect((await run(steps)).rows).toEqual(["low"]);
+    await box.byHand("drop type mood; create type mood as enum ('low', 'high')");
+    expect((await run(steps)).rows).toEqual(["high", "low"]);
+  });
+
+  test.runIf(engine === "postgres")("is followed through a routine that the same run makes", async () => {
+    const { box, run } = await loaded(engine, FX);
+    const steps = {
+      first: table({ sql: "select 1 as one" }),
+      setup: task({
+        run: () =>
+          sql(box.warehouse, routine("rate", "select rate from raw.fx").replace("create", "create or replace")),
+        dependsOn: ["first"],
+      }),
+      t: table({ sql: "select rate() as n", dependsOn: ["setup"] }),
+    };
+    expect((await run(steps)).rows).toEqual([2]);
+    await box.byHand("update raw.fx set rate = 3");
+    expect((await run(steps)).rows).toEqual([3]);
   });
 
   test("is followed in deletedWhen", async () => {

@@ -12,7 +12,7 @@ import type { Reopened } from "../../plan/selection.ts";
 import type { IsSpent } from "../../plan/work.ts";
 import { hasInput, type Step, waitsOnOutside } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";
-import type { Connection } from "../../warehouses/warehouse.ts";
+import type { Connection, Routines } from "../../warehouses/warehouse.ts";
 import { type TableWriter, writerOf } from "../../writers/writer.ts";
 import { finishTask } from "../execute/alone.ts";
 import { FIRST_SIZE } from "../execute/batches.ts";
@@ -115,6 +115,7 @@ class SharedTransaction {
 export class Committer {
   /** Steps that have failed in a shared transaction. */
   private readonly loners = new Set<Step>();
+  private routines: Routines | undefined;
   private unseen: Unseen | undefined;
 
   /** Whether a task that has been entered has a batch that may begin a shared transaction. */
@@ -131,7 +132,8 @@ export class Committer {
     const { run } = first;
     let shared: SharedTransaction | undefined;
     const fill = async (transaction: Transaction, connection: Connection): Promise<SharedTransaction> => {
-      this.unseen ??= unseenIn(await run.snapshot.routines(connection));
+      const routines = await run.snapshot.routines(connection);
+      if (routines !== this.routines) [this.routines, this.unseen] = [routines, unseenIn(routines)];
       shared = new SharedTransaction(run, connection, transaction);
       const mayJoin = (task: Task): boolean => this.mayShare(task, transaction) && isEntered(task, transaction);
       for (const task of tasks) if (task.run !== run || !(await shared.add(task, mayJoin))) break;

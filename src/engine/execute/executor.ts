@@ -270,6 +270,8 @@ export class Executor {
       if (policy.stopsAtFault && codeOf(error) !== "mixed_columns")
         throw failure("stopped", `"${step.name}" fails: ${describeFault(error)}`);
       return [attempt, { error }];
+    } finally {
+      if (step.output === "none" || step.runsFunction) this.snapshot.forgetRoutines();
     }
   }
 }

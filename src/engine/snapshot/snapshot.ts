@@ -69,6 +69,11 @@ export class LiveSnapshot implements Snapshot {
     return catalog.routines;
   };
 
+  /** For when a user's own code has run, which may have made some. */
+  forgetRoutines(): void {
+    delete this.options.catalog?.routines;
+  }
+
   get ledger(): Ledger {
     return this.deployment.store.ledger;
   }

@@ -57,14 +57,16 @@ export function catalogOf(attached: { readonly duck: Duck; readonly database: st
     async routines(): ReturnType<Catalog["routines"]> {
       const found = await attached.duck.rows<{ name: string }>(
         `select function_name as name from duckdb_functions() where not internal
-         union all select view_name from duckdb_views() where not internal and not contains(sql, '${VIEW_ALIAS}')`,
+         union all select view_name from duckdb_views() where not internal and not contains(sql, '${VIEW_ALIAS}')
+         union all select type_name from duckdb_types() where not internal`,
       );
       return { names: found.map(({ name }) => name), hasTriggers: false };
     },
     async routineText(name): Promise<string> {
       const found = await attached.duck.rows<{ sql: string }>(
         `select parameters || ' ' || macro_definition as sql from (select function_name, array_to_string(parameters, ',') as parameters, macro_definition from duckdb_functions() where not internal) where lower(function_name) = ${quoteText(name)}
-         union all select sql from duckdb_views() where not internal and not contains(sql, '${VIEW_ALIAS}') and lower(view_name) = ${quoteText(name)} order by 1`,
+         union all select sql from duckdb_views() where not internal and not contains(sql, '${VIEW_ALIAS}') and lower(view_name) = ${quoteText(name)}
+         union all select md5(concat(logical_type, labels::varchar)) from duckdb_types() where not internal and lower(type_name) = ${quoteText(name)} order by 1`,
       );
       return found.map(({ sql }) => sql).join("\n");
     },

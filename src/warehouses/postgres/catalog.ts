@@ -60,7 +60,7 @@ export function catalogOf(session: Session): Catalog {
     async routines(): ReturnType<Catalog["routines"]> {
       // Objects that come with the server have numbers below 16,384.
       const found = await session.rows<{ name: string }>(
-        "select proname as name from pg_proc where oid >= 16384 union all select relname from pg_class where relkind in ('v', 'f') and oid >= 16384",
+        "select proname as name from pg_proc where oid >= 16384 union all select relname from pg_class where relkind in ('v', 'f') and oid >= 16384 union all select typname from pg_type where typtype = 'e'",
       );
       const triggers = await session.rows(
         `select 1 from pg_trigger join pg_class c on c.oid = tgrelid
@@ -70,7 +70,8 @@ export function catalogOf(session: Session): Catalog {
     },
     async routineText(name): Promise<string> {
       const found = await session.rows<{ sql: string }>(
-        `select concat_ws(E';\\n', coalesce(pg_get_function_sqlbody(oid), prosrc), array_to_string(proconfig, E'\\n')) as sql from pg_proc where oid >= 16384 and lower(proname) = ${quoteText(name)} order by 1`,
+        `select concat_ws(E';\\n', coalesce(pg_get_function_sqlbody(oid), prosrc), array_to_string(proconfig, E'\\n')) as sql from pg_proc where oid >= 16384 and lower(proname) = ${quoteText(name)}
+         union all select md5(array_agg(enumlabel order by enumsortorder)::text) from pg_enum join pg_type t on t.oid = enumtypid where lower(typname) = ${quoteText(name)} group by t.oid order by 1`,
       );
       return found.map(({ sql }) => sql).join("\n");
     },
