@@ -172,6 +172,12 @@ test.each([
   ["a footer with a longer label", "name,amount\na,5\nb,6\nTotal units,11\n", NAMED, 2, FOOTER],
   ["a footer that counts the rows", `${SHOPS}Record count,3\n`, NAMED, 3, { footer: "Record count" }],
   ["two exports with their titles", "Account:,4711\nname,amount\na,1\nAccount:,4712\nname,amount\nb,2\n", NAMED, 2],
+  [
+    "joined exports whose rows begin as their titles do",
+    "Store 1\nname,amount\nStore 1,5\nStore 2\nname,amount\nStore 2,6\nStore 2,7\nStore 3\nname,amount\nStore 3,8\n",
+    NAMED,
+    4,
+  ],
   ["a row that begins as the title does", "Sales\nname,amount\nSales,1\nb,2\nSales,3\n", NAMED, 3],
   ["two sales at a shop named Total", `${SHOPS}Total,150\nTotal,250\n`, NAMED, 5],
   ["a band named Count", `${SHOPS}Count,9\n`, NAMED, 4],

@@ -61,7 +61,7 @@ export class RowSorter {
   add(row: TextRow): void {
     if (this.layout.line > 0 && this.header.kindOf(row.fields) === "same") {
       // Files that were joined end to end each bring their titles, their header and their footer.
-      this.leftOut.title += this.likeTitles.splice(0).length;
+      this.dropLaterTitles();
       this.dropFooter();
       this.edges.finish(this.silence);
       this.firstRow = undefined;
@@ -69,7 +69,7 @@ export class RowSorter {
       return;
     }
     if (this.titleStarts.size > 0 && this.titleStarts.has(startOf(row))) {
-      if (this.likeTitles.push(row) > this.leftOut.title) this.sort(this.likeTitles.shift() as TextRow);
+      if (this.likeTitles.push(row) > this.layout.titles.length) this.sort(this.likeTitles.shift() as TextRow);
     } else for (const each of [...this.likeTitles.splice(0), row]) this.sort(each);
   }
 
@@ -182,6 +182,26 @@ export class RowSorter {
       );
     this.hasFooter = true;
     this.leftOut["footer line"] += this.held.splice(0).length;
+  }
+
+  /** A line is surely a title only if it could be no row. */
+  private dropLaterTitles(): void {
+    const titles = this.layout.titles.filter(({ fields }) => !isBlank(fields));
+    const isShapedAs = (row: TextRow, title: TextRow): boolean =>
+      startOf(row) === startOf(title) && filledOf(row.fields).length === filledOf(title.fields).length;
+    for (const row of this.likeTitles.splice(0)) {
+      if (!titles.some((title) => isShapedAs(row, title))) this.sort(row);
+      else {
+        if (this.header.couldBeRow(row.fields))
+          this.doubt(
+            "titles",
+            row,
+            "It could be a row, or the title of the next part",
+            "Split the file there. If it is a title",
+          );
+        this.leftOut.title++;
+      }
+    }
   }
 
   private dropTitles(titles: readonly TextRow[]): void {
