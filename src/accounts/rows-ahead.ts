@@ -1,11 +1,14 @@
 import type { StepId } from "../ledger/step-id.ts";
 import { dueCount } from "../plan/due.ts";
+import { definitionsInUse } from "../plan/edits.ts";
 import type { Snapshot } from "../plan/planner.ts";
+import { stepWithId } from "../project/graph.ts";
 import { hasTable } from "../project/step.ts";
 import { byColumnOf } from "../reads/by-column.ts";
+import { upstreamOf } from "../reads/registry.ts";
 import { instantOf } from "../sql/clauses.ts";
 import { countOf } from "../tables/queries.ts";
-import { storedOf } from "../tables/stored.ts";
+import { Relations } from "../tables/select/relations.ts";
 import { plural } from "../text.ts";
 import { formatLocal } from "../time/format.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
@@ -20,18 +23,25 @@ export async function notesOnRowsAhead(
   const notes: string[] = [];
   for (const reader of pipeline.steps.values()) {
     for (const read of reader.reads.filter((each) => each.by !== undefined && isOfInterest(each.from))) {
-      const stored = storedOf(connection, ledger, read.from);
-      if (stored === undefined || !ledger.hasWork(reader.id)) continue;
+      const relations = new Relations(connection, ledger, { pipeline, step: reader, id: reader.id });
+      // Through a view that has been edited, the column may not be there yet.
+      const isReadable =
+        read.via === undefined ||
+        definitionsInUse(ledger, upstreamOf(read.via, reader.id)).join() ===
+          stepWithId(pipeline, upstreamOf(read.via, reader.id)).definition;
+      if (relations.stored(read.from) === undefined || !ledger.hasWork(reader.id) || !isReadable) continue;
+      const table = relations.tableOf(read);
+      await connection.setZone(reader.grid.zone.name);
       const { grid } = reader;
       const { startMs } = grid.at(dueCount(reader, snapshot.nowMs));
-      const instant = instantOf(connection.dialect, byColumnOf(stored, read), grid.zone.name);
+      const instant = instantOf(connection.dialect, byColumnOf(table, read), grid.zone.name);
       const note = async (isOutside: string, edgeMs: number, side: string, fate: string): Promise<void> => {
-        const outside = `select 1 from ${stored.tables.main} where ${instant} ${isOutside} ${connection.dialect.instant(edgeMs)}`;
+        const outside = table.rows(`${instant} ${isOutside} ${connection.dialect.instant(edgeMs)}`);
         const count = await countOf(connection, outside);
         const rows = plural(count, "row has", "rows have");
         if (count > 0)
           notes.push(
-            `In "${read.step}", ${rows} "${read.by}" ${side} ${formatLocal(edgeMs, grid.zone)}. "${reader.name}" ${fate}.`,
+            `In "${(read.via ?? read).step}", ${rows} "${read.by}" ${side} ${formatLocal(edgeMs, grid.zone)}. "${reader.name}" ${fate}.`,
           );
       };
       const fate =

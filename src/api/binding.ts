@@ -12,13 +12,14 @@ import type { Workspace } from "./workspace.ts";
 /** Binds every step of the workspace, and those that they read. `earlier` picks the steps whose stored definitions are bound too. */
 export async function bindAll(
   { deployments, warehouse }: Workspace,
-  earlier: (step: Step) => boolean = () => false,
+  earlier: (step: Step) => boolean,
+  explains: boolean = false,
 ): Promise<Binding & { edited: Set<Step> }> {
   const snapshots: LiveSnapshot[] = [];
   for (const deployment of deployments) snapshots.push(new LiveSnapshot(await foreseeingRenames(deployment)));
   for (const snapshot of snapshots) await snapshot.refresh();
   return warehouse.use({ write: false }, async (connection) => {
-    const binder = new Binder(connection);
+    const binder = new Binder(connection, explains);
     const edited = new Set<Step>();
     for (const step of snapshots[0]?.pipeline.graph.values() ?? []) {
       const snapshot =
@@ -37,7 +38,7 @@ export async function bindAll(
         [])
         if (others.includes(definition) && !(each instanceof Error)) await binder.bind(pipeline, ledger, each);
     }
-    return { unbound: binder.unbound, unchecked: binder.unchecked, edited };
+    return { unbound: binder.unbound, unchecked: binder.unchecked, inputs: binder.inputs, edited };
   });
 }
 

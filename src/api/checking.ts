@@ -6,6 +6,7 @@ import type { Project } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Finding } from "../proof/lint/finding.ts";
 import { canBeSilenced } from "../proof/lint/lint.ts";
+import type { InputReach } from "../proof/narrowing.ts";
 import { redact } from "../secrets.ts";
 import { listSome } from "../text.ts";
 import { type Bounds, boundsOf } from "../time/interval.ts";
@@ -19,6 +20,8 @@ export interface CheckReport {
   readonly findings: readonly Finding[];
   /** What could not be checked. */
   readonly notes: readonly string[];
+  /** For each input of each table in plain SQL, what a change to it redoes. */
+  readonly inputs?: readonly InputReach[];
   /** Each pipeline's next windows, or its last if it has ended. */
   readonly windows: readonly (Bounds & { readonly pipeline: string; readonly seconds: number })[];
 }
@@ -42,10 +45,10 @@ function nextWindows({ name, grid }: Pipeline, nowMs: number): CheckReport["wind
 async function againstWarehouse(
   project: Project,
   options: OpenOptions,
-): Promise<Pick<CheckReport, "findings" | "notes">> {
+): Promise<Pick<CheckReport, "findings" | "notes" | "inputs">> {
   const workspace = await workspaceOf(project, { ...options, temporal: undefined });
   try {
-    const { unbound, unchecked } = await bindAll(workspace, isForwardOnly);
+    const { unbound, unchecked, inputs } = await bindAll(workspace, isForwardOnly, true);
     const renamed = workspace.deployments.flatMap(({ pipeline, store }) =>
       suspectedRenames(pipeline, store.ledger).map(
         ({ step, message }): Finding => ({
@@ -63,6 +66,7 @@ async function againstWarehouse(
     return {
       findings: [...unbound.map(({ finding }) => finding), ...renamed],
       notes: unchecked.length === 0 ? [] : [note],
+      inputs,
     };
   } catch (error) {
     if (!(error instanceof FatalError)) throw error;
@@ -82,7 +86,7 @@ export async function checkProject(load: () => Promise<Project>, options: OpenOp
       : await againstWarehouse(project, options);
     const findings = [...linted, ...bound.findings];
     const windows = project.pipelines.flatMap((pipeline) => nextWindows(pipeline, project.clock()));
-    return { ok: findings.every(({ severity }) => severity !== "error"), findings, notes: bound.notes, windows };
+    return { ok: findings.every(({ severity }) => severity !== "error"), ...bound, findings, windows };
   } catch (error) {
     if (!(error instanceof DaybookError) || error.code === "no_pipeline") throw error;
     const [prefix = "", pipeline = null, step = null] =

@@ -14,7 +14,8 @@ import { renameOf } from "../project/renames.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import { allNamedTables, isTableOf } from "../project/table-names.ts";
 import type { Template } from "../project/template/template.ts";
-import { type Subscriber, subscribersOf } from "../reads/subscribers.ts";
+import type { Subscriber } from "../reads/read.ts";
+import { breakChecksOver, subscribersOf } from "../reads/subscribers.ts";
 import { sandboxFolderOf, setAside } from "../sources/owners/folders.ts";
 import { standingOfPipeline } from "../sources/owners/ownership.ts";
 import { columnNamed } from "../sql/columns.ts";
@@ -162,11 +163,17 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
     const record = present(transaction.record(id), "the step's record");
     const designs = designsOf(connection, id, record);
     const isOwn = designs.main === undefined || (await isOwnTable(connection, transaction, id, record));
-    refuseIfRead(isOwn ? workspace.pipelines : [], transaction, subscribersOf(transaction, id), id);
-    const intervals = transaction.entriesOf(id).values().length;
-    const doomed = (isOwn ? Object.values(designs) : [designs.superseded, designs.due]).flatMap(
-      (design) => design ?? [],
+    refuseIfRead(
+      isOwn ? workspace.pipelines : [],
+      transaction,
+      subscribersOf(transaction, id).filter(({ isChecks }) => !isChecks),
+      id,
     );
+    breakChecksOver(transaction, id);
+    const intervals = transaction.entriesOf(id).values().length;
+    const doomed = (
+      isOwn ? Object.values(designs) : [designs.superseded, designs.due, designs.tracking, designs.checking]
+    ).flatMap((design) => design ?? []);
     const isThere = (await connection.catalog.tables()).has(catalogName(designs.main?.table ?? ""));
     await new TableStore(connection, transaction).drop(id.rebuild);
     for (const design of doomed) await dropTable(connection, design);

@@ -76,6 +76,8 @@ export interface StatusOptions extends RangeOptions, StepFilter {}
 export interface AuditOptions extends RangeOptions, Cancellable {
   /** Also asks the origins of `database` and `http` steps again, and counts the rows that the extracts lack. */
   readonly origin?: boolean | undefined;
+  /** Also runs each table's SQL whole, and compares the result with its rows. */
+  readonly recompute?: boolean | undefined;
 }
 
 export interface VerifyOptions extends Cancellable {

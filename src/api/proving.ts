@@ -5,6 +5,7 @@ import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { rangeFor, startNamed } from "../plan/ranges.ts";
 import { audit as auditRange } from "../proof/audit/audit.ts";
 import { withUnsaved } from "../proof/audit/origins.ts";
+import { withRecomputed } from "../proof/audit/recompute.ts";
 import type { AuditReport } from "../proof/audit/report.ts";
 import { describeUnclaimed, unclaimedFiles } from "../proof/audit/unclaimed.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
@@ -18,7 +19,8 @@ export async function audit(workspace: Workspace, options: AuditOptions): Promis
     const snapshot = new LiveSnapshot(await foreseeingRenames(deployment));
     const range = rangeFor(deployment.pipeline, options);
     const saved = await auditRange(snapshot, range, options.signal);
-    const report = options.origin ? await withUnsaved(saved, snapshot, range, options.signal) : saved;
+    const asked = options.origin ? await withUnsaved(saved, snapshot, range, options.signal) : saved;
+    const report = options.recompute ? await withRecomputed(asked, snapshot, options.signal) : asked;
     const unclaimed = await unclaimedFiles(snapshot, everyStep);
     return { ...report, unclaimed, notes: [...report.notes, ...describeUnclaimed(unclaimed)] };
   });

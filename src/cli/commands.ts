@@ -106,7 +106,11 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "audit",
     summary: "read the inputs afresh, and count what arrived against what loaded",
     example: "daybook audit --from 2026-09-01 --to 2026-09-30",
-    flags: [...RANGE, ["--origin", "also ask databases and APIs again, and count the rows that the extracts lack"]],
+    flags: [
+      ...RANGE,
+      ["--origin", "also ask databases and APIs again, and count the rows that the extracts lack"],
+      ["--recompute", "also run each table's SQL whole, and compare the result with its rows"],
+    ],
     load: async () => (await import("./commands/audit.ts")).audit,
   },
   {

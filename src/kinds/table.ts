@@ -13,8 +13,8 @@ import type {
 import { is } from "../project/schema.ts";
 import { fileSource } from "../sources/files.ts";
 import { FILE_WRITER } from "../writers/files.ts";
+import { TABLE_WRITER } from "../writers/incremental/table.ts";
 import { PER_WRITER } from "../writers/per/redo.ts";
-import { SELECT_WRITER } from "../writers/select.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
 import {
   checksOf,
@@ -40,6 +40,8 @@ export interface TableOptions<Name extends string = string>
   readonly complete?: boolean;
   /** The table is its SQL's result for each value of these columns in `rows_per()`. Only values whose rows changed are redone. */
   readonly per?: string | readonly string[];
+  /** `false` builds the whole table whenever an input changes. @default true */
+  readonly incremental?: boolean;
 }
 
 declare module "../project/options.ts" {
@@ -48,7 +50,7 @@ declare module "../project/options.ts" {
   }
 }
 
-/** A whole table, from SQL or a file, rebuilt once after its inputs change; or with `per`, only for the values that changed. */
+/** A whole table, from SQL or a file. After its inputs change, its SQL is redone only for the rows that they reach. */
 export function table<const Name extends string = never>(options: TableOptions<Name>): StepSpec<NoInfer<Name>> {
   return { kind: "table", options };
 }
@@ -69,8 +71,10 @@ function fromFiles(options: TableOptions, context: CompileContext): Filling {
 function fromSql(options: TableOptions, context: CompileContext): Filling {
   if ([...Object.values(readingOf(options)), options.copies].some((value) => value !== undefined))
     throw refusal("bad_option", "Options for reading files need a `path`, not SQL.");
-  const whole = { writer: SELECT_WRITER, templates: { sql: sqlTemplateOf(options, context) }, sqlFile: options.file };
-  if (options.per === undefined) return whole;
+  const whole = { writer: TABLE_WRITER, templates: { sql: sqlTemplateOf(options, context) }, sqlFile: options.file };
+  if (options.per === undefined) return { ...whole, isIncremental: options.incremental !== false };
+  if (options.incremental === false)
+    throw refusal("bad_option", "`incremental: false` cannot go with `per`.", "Leave out one of them.");
   const per = listOf(options.per);
   if (new Set(per.map((name) => name.toLowerCase())).size < per.length)
     throw refusal("bad_option", "`per` names a column twice.");
@@ -81,7 +85,15 @@ function fromSql(options: TableOptions, context: CompileContext): Filling {
 defineKind("table", {
   options: is.options(
     {},
-    { ...SELECTING, ...READING, schema: is.identifier, path: is.text, complete: is.flag, per: is.texts },
+    {
+      ...SELECTING,
+      ...READING,
+      schema: is.identifier,
+      path: is.text,
+      complete: is.flag,
+      per: is.texts,
+      incremental: is.flag,
+    },
   ),
   kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES, "path", "per"],
   compile(options, context): KindTraits {

@@ -1,4 +1,4 @@
-import { cached } from "../collections.ts";
+import { cached, sum } from "../collections.ts";
 import type { Note } from "./notes.ts";
 import { type Entry, holdsWork, type StepRecord } from "./records.ts";
 import { StepEntries } from "./step-entries.ts";
@@ -38,6 +38,12 @@ export class Ledger {
   hasWork(id: StepId): boolean {
     const { compactedRanges, loose } = this.entriesOf(id);
     return compactedRanges.length > 0 || [...loose.values()].some(holdsWork);
+  }
+
+  /** How many rows a step's intervals wrote. */
+  rowsOf(id: StepId): number {
+    const { compactedRanges, loose } = this.entriesOf(id);
+    return sum(compactedRanges, ({ record }) => record.rows) + sum(loose.values(), ({ built }) => built?.rows ?? 0);
   }
 
   note<T>(note: Note<T>): T | undefined {

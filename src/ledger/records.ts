@@ -1,6 +1,7 @@
 // These shapes are stored as JSON. Changing the meaning of a field needs a new ledger format.
 
 import type { Column } from "../sql/column.ts";
+import type { Term, TiedKey } from "../sql/ties/ties.ts";
 import type { Interval } from "../time/interval.ts";
 
 export interface FileRecord {
@@ -58,8 +59,10 @@ export interface Built {
   readonly watched?: Readonly<Record<string, string>> | undefined;
   /** What its checks with `severity: "warn"` found. */
   readonly warnings?: readonly CheckResult[] | undefined;
-  /** For a table with `per`: how many values its table of due values holds. Absent if every value is due. */
+  /** For a table that is redone in parts: how many changed values have been recorded for it. Absent if the whole is due. */
   readonly valuesDue?: number | undefined;
+  /** For such a table: how many rows its last write worked out, and what was due then, in words. */
+  readonly redone?: { readonly rows: number; readonly due?: string | undefined } | undefined;
   /** For `snapshot`: its source has a dump, of which the SQL left no rows. */
   readonly isEmptyDump?: true | undefined;
   /** An opening interval that had nothing to read. */
@@ -82,11 +85,17 @@ export interface Entry extends Interval {
   readonly owner?: string | undefined;
 }
 
-/** One dependency of a step. `reads/` turns it into behaviour. */
-export interface ReadRecord {
+/** A step, as one of its readers names it. */
+export interface Address {
   readonly step: string;
   /** Absent for the reader's own. */
   readonly pipeline?: string | undefined;
+}
+
+/** One dependency of a step. `reads/` turns it into behaviour. */
+export interface ReadRecord extends Address {
+  /** The view whose SQL the rows pass through. `by` is then one of its columns. */
+  readonly via?: Address | undefined;
   /** Names a way to read. */
   readonly how: string;
   readonly by?: string | undefined;
@@ -106,6 +115,49 @@ export interface DefinitionSource {
   readonly environment?: string | undefined;
 }
 
+/** A view's SQL, with a name for each table that it asks for, so that readers can put other rows there. */
+export interface ViewBody {
+  readonly sql: string;
+  /** For each of those names, the place of its read among the view's. */
+  readonly inputs: readonly number[];
+  /** It only projects and filters one input. */
+  readonly isRowWise: boolean;
+}
+
+/** A SELECT, with the ways to redo a part of it. */
+export interface TrackedQuery {
+  /** For each table that it reads, in the order of the uses' inputs, the place of that among the tracked inputs. */
+  readonly sites: readonly number[];
+  readonly keys: readonly TiedKey[];
+}
+
+export interface TrackedInput {
+  readonly read: ReadRecord;
+  /** Those that ties go by. */
+  readonly columns: readonly Column[];
+  /** Why its changes redo the whole, if they do. */
+  readonly why?: string | undefined;
+  /** For a `by` that is a view's column: how that is made of one of these. */
+  readonly date?: { readonly term: Term; readonly type: string } | undefined;
+}
+
+/** What a step has the writes to its inputs work out for it, so that it need not redo everything. */
+export interface Tracking {
+  /** It holds for nothing that another one built. */
+  readonly definition: string;
+  /** Those that it sees through. It hears of their inputs' changes itself. */
+  readonly views: readonly Address[];
+  readonly inputs: readonly TrackedInput[];
+  /** By a hash of their SQL and of their inputs' columns. */
+  readonly queries: Readonly<Record<string, TrackedQuery>>;
+  /** Changed values are recorded in a table beside the step's. */
+  readonly hasTable?: true | undefined;
+  /** How many rows the step had when its keys were chosen. */
+  readonly rows?: number | undefined;
+  /** For checks: an input has changed in a way that is not recorded. */
+  readonly isBroken?: true | undefined;
+}
+
 /** What a definition reads. Writers go by this, not by the pipeline's file, which may have lost the step. */
 export interface Subscription {
   readonly zone: string;
@@ -114,6 +166,7 @@ export interface Subscription {
   readonly lacksOpening?: true | undefined;
   /** The words of its SQL, if a new column could change its result only by being named there. */
   readonly words?: readonly string[] | undefined;
+  readonly body?: ViewBody | undefined;
   /** Absent for a function, and in an older ledger. */
   readonly source?: DefinitionSource | undefined;
 }
@@ -129,6 +182,9 @@ export interface StepRecord {
   readonly layouts?: Readonly<Record<string, readonly Column[]>> | undefined;
   /** For a table with `per`: those columns, in the types that its inputs' widen to. */
   readonly per?: readonly Column[] | undefined;
+  readonly tracking?: Tracking | undefined;
+  /** The same for those checks of its whole table that found nothing when it was begun. */
+  readonly checking?: Tracking | undefined;
   /** For a view: its SELECT, as it was made. */
   readonly select?: string | undefined;
   readonly hasRejects?: true | undefined;

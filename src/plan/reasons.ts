@@ -69,3 +69,8 @@ export function explainValuesDue({ per }: Step, { valuesDue }: Built): string {
   if (per === undefined) return "";
   return `${valuesDue === undefined ? "every value is" : plural(valuesDue, "value is", "values are")} due, as `;
 }
+
+/** The reason of a table in plain SQL, after what is due in it. Only a query can tell that. */
+export function withDue(due: string | undefined, reason: string): string {
+  return due === undefined ? reason : `${due}${due.includes(", ") ? ":" : ", as"} ${reason}`;
+}

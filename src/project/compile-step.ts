@@ -14,7 +14,7 @@ import { environmentOf } from "./environment.ts";
 import { formerDefinitionsOf } from "./former-definitions.ts";
 import type { Kinds } from "./kind.ts";
 import type { SchemaOptions, StepSpec } from "./options.ts";
-import { mentionsIn, needAllowance, orderingRead, readOf, readsItselfUnbounded } from "./reads.ts";
+import { mentionsIn, needAllowance, orderingRead, readOf, readsFor, readsItselfUnbounded } from "./reads.ts";
 import { renameOf } from "./renames.ts";
 import type { CheckDraft, StepCheck } from "./step.ts";
 import {
@@ -22,6 +22,7 @@ import {
   deletesKeys,
   hasTable,
   isSource,
+  isView,
   isWhole,
   type PipelineSettings,
   readerFor,
@@ -35,6 +36,7 @@ import type { TemplateContext } from "./template/functions.ts";
 import { essenceOf } from "./template/scan.ts";
 import { asTemplate } from "./template/tags.ts";
 import { Template } from "./template/template.ts";
+import { bodyOf } from "./view-body.ts";
 
 /** A step as its own options describe it, before it is linked to the others. */
 export type StepDraft = StepTraits & Pick<Step, "id" | "name" | "pipeline" | "kind" | "options" | "grid" | "schema">;
@@ -78,7 +80,7 @@ function recordsOf(
 ): ReadRecord[] {
   return mentions
     .filter(({ call }) => call !== "this")
-    .map((each) => template.about(each.step, () => readOf(lookUp, draft, each)));
+    .flatMap((each) => template.about(each.step, () => readsFor(lookUp, draft, each)));
 }
 
 async function linkCheck(
@@ -126,8 +128,14 @@ function readsOf(
     .map((read) => readFrom(read, draft.id, draft.grid.zone));
 }
 
-function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp): void {
+function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp, reads: readonly Read[]): void {
   if (accountsFor === undefined) return;
+  if (reads.some(({ step, via, by }) => step === accountsFor.step && via !== undefined && by !== undefined))
+    throw refusal(
+      "bad_option",
+      `accountsFor cannot tell which rows of "${accountsFor.step}" are due, as they are read by a view's column.`,
+      "Read that step itself, or leave out `by`.",
+    );
   const source = lookUp(accountsFor.step, "accountsFor");
   if (isSource(source) && source.keying === undefined && source.id === StepId.of(pipeline.name, accountsFor.step))
     return;
@@ -162,7 +170,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
   for (const check of draft.templates.checks ?? [])
     checks.push(await withinAsync(`check "${check.name}"`, () => linkCheck(draft, check, lookUp, parser)));
   const reads = readsOf(draft, lookUp, found.mentions, checks);
-  checkAccounts(draft, lookUp);
+  checkAccounts(draft, lookUp, reads);
   if (draft.per !== undefined && !reads.some((read) => read.per !== undefined && !read.isIndirect))
     throw refusal(
       "no_per",
@@ -171,6 +179,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
     );
 
   const { deletedWhen, isFromSource } = draft.keying ?? {};
+  const analysed = sql && (await analyse(sql, context, parser));
   const step = {
     ...draft,
     reads,
@@ -179,7 +188,9 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
       ...listOf(draft.origin === undefined ? sql : undefined),
       ...listOf(draft.output === "file" ? draft.templates.path : undefined),
     ]),
-    sql: sql && (await analyse(sql, context, parser)),
+    sql: analysed,
+    body:
+      analysed && isView(draft) ? bodyOf(analysed, context, reads, (each) => readOf(lookUp, draft, each)) : undefined,
     condition:
       deletedWhen === undefined || isFromSource
         ? undefined

@@ -25,6 +25,7 @@ export const WARNING_RULES = [
   "spans-intervals",
   "ds-in-opening",
   "window-on-updates",
+  "no-past",
 ] as const;
 /** A warning of `daybook check`. */
 export type WarningRule = (typeof WARNING_RULES)[number];

@@ -1,12 +1,14 @@
-import { present, refusal } from "../errors.ts";
+import { present, refusal, within } from "../errors.ts";
 import type { ReadRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import { asOfRead } from "../reads/as-of.ts";
 import { overlapRead } from "../reads/overlap.ts";
 import type { Mention } from "../reads/read.ts";
-import { howOf, READ_CALLS } from "../reads/registry.ts";
+import { addressOf, howOf, READ_CALLS } from "../reads/registry.ts";
+import { throughRead } from "../reads/through.ts";
 import { wholeRead } from "../reads/whole.ts";
 import { ALL_TIME } from "../time/interval.ts";
-import { lookUpFor } from "./graph.ts";
+import { lookUpFor, nameIn } from "./graph.ts";
 import type { Allowance } from "./options.ts";
 import {
   hasTable,
@@ -22,10 +24,6 @@ import type { TemplateContext } from "./template/functions.ts";
 import type { Template } from "./template/template.ts";
 
 type Reader = StepTraits & { readonly pipeline: PipelineSettings };
-
-function addressOf(reader: Reader, { pipeline, name }: StepId): Pick<ReadRecord, "step" | "pipeline"> {
-  return { step: name, pipeline: pipeline === reader.pipeline.name ? undefined : pipeline };
-}
 
 export function needAllowance(pipeline: PipelineSettings, allowance: Allowance, message: string, fix: string): void {
   if (pipeline.allow.includes(allowance)) return;
@@ -52,18 +50,50 @@ export function mentionsIn(
   return { mentions, vars: [...vars, ...template.scan.vars] };
 }
 
-/** A step with intervals that a view reads, itself or through other views. */
-function intervalStepUnder(lookUp: StepLookUp, view: ReturnType<StepLookUp>): StepId | undefined {
-  const found = new Map([[view.id, view]]);
-  for (const each of found.values()) {
-    if (!isWhole(each)) return each.id;
-    const sql = isView(each) ? each.templates.sql : undefined;
-    for (const { step } of sql === undefined ? [] : mentionsIn(sql, templateContext(each, ALL_TIME), true).mentions) {
-      const input = step && lookUpFor(lookUp, each.id.pipeline)(step, `ref() in "${each.id.name}"`);
-      if (input) found.set(input.id, input);
-    }
-  }
-  return undefined;
+type Upstream = ReturnType<StepLookUp>;
+
+/** What a whole table's or a view's SQL asks for, once each. */
+function inputsOf(lookUp: StepLookUp, step: Upstream): { readonly input: Upstream; readonly call: string }[] {
+  const { sql } = step.templates;
+  const mentions = sql === undefined ? [] : mentionsIn(sql, templateContext(step, ALL_TIME), true).mentions;
+  const distinct = new Map(mentions.map((mention) => [`${mention.call} ${mention.step}`, mention]));
+  return [...distinct.values()].flatMap(({ call, step: name }) =>
+    name === undefined
+      ? []
+      : { call, input: lookUpFor(lookUp, step.id.pipeline)(name, `${call}() in "${step.id.name}"`) },
+  );
+}
+
+/** A step, and all that it reads through those steps that `opens` picks. */
+function stepsUnder(lookUp: StepLookUp, top: Upstream, opens: (step: Upstream) => boolean): Upstream[] {
+  const found = new Map([[top.id, top]]);
+  for (const each of found.values())
+    for (const { input } of opens(each) ? inputsOf(lookUp, each) : []) found.set(input.id, input);
+  return [...found.values()];
+}
+
+export const AS_TABLE =
+  "Make this a table() step that reads with ref(). Daybook redoes only the rows that a change reaches.";
+
+/** How `rows_as_of` of a view reads one of its inputs. A table that nothing with intervals feeds has always been as it is. */
+export function mentionAsOf(lookUp: StepLookUp, reader: Reader, { pipeline, name }: StepId): Mention {
+  const step = pipeline === reader.pipeline.name ? name : `${pipeline}.${name}`;
+  const input = lookUp(step, "rows_as_of()");
+  const isFixed = isWhole(input) && !isView(input) && stepsUnder(lookUp, input, isWhole).every(isWhole);
+  return { call: isFixed ? "ref" : "rows_as_of", step };
+}
+
+/** The input of a view that only projects and filters one, through any other such views. */
+function soleInputOf(lookUp: StepLookUp, view: Upstream, { call, step }: Mention): Upstream {
+  const under = stepsUnder(lookUp, view, isView);
+  const [input, ...others] = under.filter((each) => !isView(each));
+  const usesRef = under.filter(isView).every((each) => inputsOf(lookUp, each).every((read) => read.call === "ref"));
+  if (input !== undefined && others.length === 0 && usesRef) return input;
+  throw refusal(
+    "view-shape",
+    `${call}() names "${step}", a view that does not simply read one step with ref().`,
+    AS_TABLE,
+  );
 }
 
 /** The upstream's columns that stand for the reader's `per`. */
@@ -93,8 +123,13 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
       `To wait for it, use dependsOn: ["${step}"].`,
     );
   }
-  const address = addressOf(reader, upstream.id);
+  const address = addressOf(upstream.id, { pipeline: reader.pipeline.name });
   const { needsInterval, takesColumns, needsKey } = present(READ_CALLS.get(call), "the call");
+  if (isView(upstream) && call === asOfRead.call?.name) return { ...address, how: throughRead.how };
+  if (isView(upstream) && call !== wholeRead.call?.name && !takesColumns) {
+    const input = nameIn(reader.pipeline.name, soleInputOf(lookUp, upstream, mention).id);
+    return { ...within(`The view "${step}"`, () => readOf(lookUp, reader, { ...mention, step: input })), via: address };
+  }
   if (needsKey && upstream.keying === undefined)
     throw refusal(
       "no_key",
@@ -105,33 +140,57 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
     throw refusal(
       "no_interval",
       `${call}() names "${step}", which is ${isView(upstream) ? "a view" : upstream.kind}, so Daybook cannot tell which of its rows change.`,
-      `Use ref('${step}').`,
+      isWhole(reader) ? `Use ref('${step}').` : `Make this a table() step, or use ref('${step}').`,
     );
   if (takesColumns) return { ...address, how: howOf(mention, true), per: columnsPer(reader, mention) };
   if (isWhole(upstream) && needsInterval && by === undefined) {
     throw refusal(
       "no_interval",
       `${call}() names "${step}", which is a whole table with no intervals.`,
-      `Use ref('${step}'), or interval_rows('${step}', by='<column>').`,
+      `Make this a table() step, or use ref('${step}') or interval_rows('${step}', by='<column>').`,
     );
   }
-  const involvesWholeTable = isWhole(upstream) || isWhole(reader);
-  const under = isView(upstream) && !isWhole(reader) ? intervalStepUnder(lookUp, upstream) : undefined;
-  if (under !== undefined)
+  const isRef = call === wholeRead.call?.name;
+  // A keyed step's current rows are the same in any order of runs, as a whole table's are.
+  const isCurrent = (each: Upstream): boolean => isWhole(each) || (each.keying !== undefined && isDerived(reader));
+  const isAllowed = reader.pipeline.allow.includes("whole-table-read");
+  const involvesWholeTable = isWhole(upstream) || isWhole(reader) || (isRef && isCurrent(upstream) && !isAllowed);
+  const under =
+    isView(upstream) && !isWhole(reader)
+      ? stepsUnder(lookUp, upstream, isView).find((each) => !isCurrent(each))
+      : undefined;
+  if (under !== undefined || (!needsInterval && !involvesWholeTable))
     needAllowance(
       reader.pipeline,
       "whole-table-read",
-      `ref('${step}') is a view of "${under.name}", which is loaded by interval, so the result would depend on which intervals had run.`,
-      `Make "${step}" a model, or make this a table() step.`,
-    );
-  if (!needsInterval && !involvesWholeTable)
-    needAllowance(
-      reader.pipeline,
-      "whole-table-read",
-      `${call}('${step}') reads a table that is loaded by interval, so the result would depend on which intervals had run.`,
-      `Use interval_rows('${step}') or rows_as_of('${step}'), or make this a table() step.`,
+      `${call}('${step}') reads ${under ? `a view of "${under.id.name}", which` : "a table that"} is loaded by interval, so the result would depend on which intervals had run.`,
+      isDerived(reader) ? AS_TABLE : `Read a table() step that selects from it, or use interval_rows('${step}').`,
     );
   return { ...address, how: howOf(mention, involvesWholeTable), by, lookback };
+}
+
+/** All the dependencies that a mention makes. To read a view by time is to read its inputs so, and to follow its own edits. */
+export function readsFor(lookUp: StepLookUp, reader: Reader, mention: Mention): ReadRecord[] {
+  const read = readOf(lookUp, reader, mention);
+  if (read.via === undefined && read.how !== throughRead.how) return [read];
+  const under = stepsUnder(lookUp, lookUp(mention.step ?? "", `${mention.call}()`), isView);
+  const views = under.filter(isView);
+  const through = views.map(({ id }) => ({
+    ...addressOf(id, { pipeline: reader.pipeline.name }),
+    how: throughRead.how,
+  }));
+  if (read.via !== undefined) return [read, ...through];
+  if (views.some((view) => inputsOf(lookUp, view).some(({ call }) => call !== wholeRead.call?.name)))
+    throw refusal(
+      "view-shape",
+      `rows_as_of() names "${mention.step}", a view that reads versions(), which has no past.`,
+      AS_TABLE,
+    );
+  const inputs = under.filter((each) => !isView(each)).map(({ id }) => mentionAsOf(lookUp, reader, id));
+  return [
+    ...through,
+    ...inputs.map((each) => within(`The view "${mention.step}"`, () => readOf(lookUp, reader, each))),
+  ];
 }
 
 /** Whether a step that uses `this` or `is_incremental()` is a high-water mark, which must be allowed. */
@@ -143,7 +202,7 @@ export function readsItselfUnbounded(step: Reader): boolean {
     step.pipeline,
     "high-water-mark",
     "It reads its own table (`this` or is_incremental()), which is a high-water mark: it skips late rows, and any interval that runs out of order.",
-    "Select from interval_rows('<step>') instead, or set dependsOnPast: true for a running total.",
+    "Make it a table() step that reads with ref(), or select from interval_rows('<step>'), or set dependsOnPast: true for a running total.",
   );
   return true;
 }
@@ -151,5 +210,9 @@ export function readsItselfUnbounded(step: Reader): boolean {
 export function orderingRead(lookUp: StepLookUp, reader: Reader, step: string): ReadRecord {
   const upstream = lookUp(step, "dependsOn");
   const whole = isWhole(upstream) || isWhole(reader);
-  return { ...addressOf(reader, upstream.id), how: (whole ? wholeRead : overlapRead).how, isIndirect: true };
+  return {
+    ...addressOf(upstream.id, { pipeline: reader.pipeline.name }),
+    how: (whole ? wholeRead : overlapRead).how,
+    isIndirect: true,
+  };
 }

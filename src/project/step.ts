@@ -1,4 +1,4 @@
-import type { DefinitionSource } from "../ledger/records.ts";
+import type { DefinitionSource, ViewBody } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Read } from "../reads/read.ts";
 import type { Duration } from "../time/duration.ts";
@@ -141,6 +141,8 @@ export interface StepTraits {
   /** Whether it is built an interval at a time, for each value of `per`, or all at once. */
   readonly grain: "interval" | "value" | "whole";
   readonly per?: readonly string[] | undefined;
+  /** It is a table that is redone only where its inputs have changed, as far as that can be proved. */
+  readonly isIncremental?: boolean | undefined;
   readonly output: "table" | "view" | "file" | "none";
   /** What does its work. `writers/writer.ts` has its type. */
   readonly writer: object;
@@ -194,6 +196,7 @@ export interface Step extends StepTraits {
   /** As in `Shape`. */
   readonly storedAs?: string | undefined;
   readonly sql: AnalysedSql | undefined;
+  readonly body?: ViewBody | undefined;
   /** Its `deletedWhen`, as a SELECT. */
   readonly condition: AnalysedSql | undefined;
   readonly checks: readonly StepCheck[];

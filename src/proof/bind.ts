@@ -13,11 +13,15 @@ import { redact } from "../secrets.ts";
 import { nameList } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
+import { flatten } from "../tables/incremental/flatten.ts";
 import { type Relations, type RenderOptions, sqlOf } from "../tables/select/relations.ts";
-import { EmptyRelations } from "../tables/select/stand-ins.ts";
+import { EditedRelations } from "../tables/select/stand-ins.ts";
 import { suggest } from "../text.ts";
+import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import type { Finding } from "./lint/finding.ts";
+import type { InputReach } from "./narrowing.ts";
+import { reachOfInputs } from "./narrowing.ts";
 
 /** What is known of the columns that steps have, or will have once they have run. */
 type Known = Map<StepId, readonly Column[]>;
@@ -31,6 +35,7 @@ export interface Binding {
   readonly unbound: readonly Unbound[];
   /** The steps whose SQL could not be bound, as the columns of something that it reads are not known yet. */
   readonly unchecked: readonly Step[];
+  readonly inputs: readonly InputReach[];
 }
 
 function reasonOf(error: unknown): string {
@@ -88,12 +93,16 @@ function findingOf(
 export class Binder implements Binding {
   readonly unbound: Unbound[] = [];
   readonly unchecked: Step[] = [];
+  readonly inputs: InputReach[] = [];
   private readonly known: Known = new Map();
   /** Steps whose columns go back to files or an origin that declare none, and so may gain one before they next run. */
   private readonly open = new Set<StepId>();
   private readonly connection: Connection;
+  private readonly explains: boolean;
 
-  constructor(connection: Connection) {
+  /** With `explains`, it also finds what a change to each input of a table redoes. */
+  constructor(connection: Connection, explains: boolean) {
+    this.explains = explains;
     this.connection = connection;
   }
 
@@ -110,6 +119,18 @@ export class Binder implements Binding {
     await connection.setZone(step.grid.zone.name);
     const columns = isModel ? await this.bindSql(pipeline, ledger, step) : await this.givenColumns(ledger, step);
     if (columns === undefined || step.isEarlier) return;
+    if (this.explains && step.isIncremental !== undefined) {
+      const reader = { pipeline, step, id: step.id };
+      const flat = flatten(
+        connection,
+        ledger,
+        reader,
+        sqlOf(step),
+        ALL_TIME,
+        new EditedRelations(connection, ledger, pipeline, step, known),
+      );
+      this.inputs.push(...(await reachOfInputs(connection, step, flat, columns, ledger.record(step.id)?.tracking)));
+    }
     // Only its rows show what columns a PIVOT makes.
     if (step.sql?.facts.hasDynamicColumns && isModel) return;
     known.set(step.id, columns);
@@ -159,7 +180,7 @@ export class Binder implements Binding {
     optionsFor: (relations: Relations) => RenderOptions,
   ): Promise<Column[] | undefined> {
     const { connection, known } = this;
-    const relations = new EmptyRelations(connection, ledger, pipeline, step, known);
+    const relations = new EditedRelations(connection, ledger, pipeline, step, known);
     try {
       return await connection.describe(
         relations.complete(connection.dialect, relations.render(sql, intervalAt(step, 0), optionsFor(relations))),

@@ -7,5 +7,6 @@ export { intervalRead } from "./interval.ts";
 export { overlapRead } from "./overlap.ts";
 export { pastRead } from "./past.ts";
 export { perRead } from "./per.ts";
+export { throughRead } from "./through.ts";
 export { versionsRead } from "./versions.ts";
 export { wholeRead } from "./whole.ts";

@@ -5,7 +5,7 @@ import { valueInWindow } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { demandTimeColumn } from "../sql/columns.ts";
 import { type Interval, OPENING_MS, reachMs } from "../time/interval.ts";
-import { markEach } from "./marks.ts";
+import { markEach, markHistory } from "./marks.ts";
 import type { Needs, ReadBase, Readers, ReadKind, ValueChange } from "./read.ts";
 
 function greatestDivisor(a: number, b: number): number {
@@ -53,7 +53,7 @@ function markByValue(read: ReadBase, readers: Readers, changes: readonly ValueCh
 }
 
 export function byColumnOf(table: { readonly columns: readonly Column[] }, read: ReadRecord): Column {
-  const complaint = `by='${read.by}' names no date or timestamp column of "${read.step}".`;
+  const complaint = `by='${read.by}' names no date or timestamp column of "${(read.via ?? read).step}".`;
   return demandTimeColumn(table.columns, read.by ?? "", "no_column", complaint);
 }
 
@@ -76,7 +76,10 @@ export const byColumnRead: ReadKind = {
     },
     select: (table, at) =>
       table.rows(valueInWindow(table.dialect, byColumnOf(table, read), read.zone.name, read.window(at))),
+    // The changed rows lack a view's column, so only a reader that has said how it is made can be spared.
     reopens: async (change, readers) =>
-      markByValue(read, readers, await change.values(read.by ?? "", read.zone, bucketMsOf(read, readers))),
+      read.via === undefined
+        ? markByValue(read, readers, await change.values(read.by ?? "", read.zone, bucketMsOf(read, readers)))
+        : markHistory(readers, await change.rows(), () => true),
   }),
 };

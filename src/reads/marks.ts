@@ -66,7 +66,6 @@ export function changeOfIntervals(
   return {
     deliveries: causes,
     rows: async () => causes,
-    makeDue: async () => (causes.length === 0 ? "none" : "all"),
     values: async () => causes.map((cause) => ({ values: valuesOf(cause), cause })),
   };
 }

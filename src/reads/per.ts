@@ -1,4 +1,3 @@
-import type { Mark } from "../ledger/causes.ts";
 import { markHistory } from "./marks.ts";
 import type { ReadKind } from "./read.ts";
 
@@ -10,11 +9,6 @@ export const perRead: ReadKind = {
     extent: "table",
     needs: () => "table",
     select: (table) => table.rowsOfValue(per),
-    async reopens(change, readers): Promise<Mark[]> {
-      const due = await change.makeDue(readers.id, per);
-      if (due === "none") return [];
-      const marks = markHistory(readers, await change.rows(), () => true);
-      return due === "all" ? marks : marks.map((mark) => ({ ...mark, valuesDue: due }));
-    },
+    reopens: async (change, readers) => markHistory(readers, await change.rows(), () => true),
   }),
 };

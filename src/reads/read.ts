@@ -1,5 +1,5 @@
 import type { Mark } from "../ledger/causes.ts";
-import type { Cause, ReadRecord } from "../ledger/records.ts";
+import type { Cause, ReadRecord, Subscription, Tracking } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Column } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
@@ -31,8 +31,10 @@ export interface ReadTable {
   rowsOfValue(columns: readonly string[]): string;
   /** A SELECT of the rows that it would hold if only the intervals that start before an instant had run. */
   rowsKeptBefore(instantMs: number): string;
-  /** For a keyed table: a SELECT of each row that it has held, with `_valid_from` and `_valid_to`. */
-  versions(): string;
+  /** For a keyed table: a SELECT of each row that it has held, with `_valid_from` and `_valid_to`. `where` may pick keys. */
+  versions(where?: string): string;
+  /** The columns of its key, if it has one. */
+  readonly key: readonly string[] | undefined;
 }
 
 /** Changed rows whose value in some column lies within `values`. */
@@ -54,11 +56,19 @@ export interface ChangeSet {
   rows(): Promise<readonly Cause[]>;
   /** The old and new values of a date or timestamp in the changed rows, to the nearest `bucketMs`. */
   values(column: string, zone: Zone, bucketMs: number): Promise<readonly ValueChange[]>;
-  /**
-   * Adds the old and new values of some columns in the changed rows to those due in a table with `per`, and gives how many
-   * are due then. It gives "all" if it cannot tell which changed.
-   */
-  makeDue(reader: StepId, columns: readonly string[]): Promise<number | "none" | "all">;
+  /** It is a view's, and only its inputs' rows have changed. */
+  readonly isPassedOn?: boolean;
+  /** The marks for a reader that goes by which rows changed, with those recorded for it. Absent if that cannot be told. */
+  narrowed?(subscriber: Subscriber): Promise<Mark[] | undefined>;
+}
+
+/** The entries that were built, or are being built, by one read of an upstream step. */
+export interface Subscriber extends Readers {
+  readonly read: Read;
+  readonly subscription: Subscription;
+  readonly tracking?: Tracking | undefined;
+  /** It stands for the checks of the step's whole table, which have no entries. */
+  readonly isChecks?: boolean;
 }
 
 /** The intervals of one reader that a change may reopen. */
@@ -74,6 +84,7 @@ export interface ReadBase extends ReadRecord {
   /** As the ledger stores it. */
   readonly record: ReadRecord;
   readonly from: StepId;
+  readonly reader: StepId;
   /** The reader's. */
   readonly zone: Zone;
   /** The time that it covers for one of the reader's intervals: that interval, and any `lookback`. */

@@ -1,5 +1,5 @@
 import { present } from "../errors.ts";
-import type { ReadRecord } from "../ledger/records.ts";
+import type { Address, ReadRecord } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import type { Zone } from "../time/zone.ts";
@@ -22,7 +22,7 @@ export function howOf(mention: Mention, involvesWholeTable: boolean): string {
 }
 
 /** The step that a record names. A table that is being rebuilt reads its own past, not the old table's. */
-export function upstreamOf(record: ReadRecord, reader: StepId): StepId {
+export function upstreamOf(record: Address, reader: StepId): StepId {
   const id = StepId.of(record.pipeline ?? reader.pipeline, record.step);
   return id === reader.live ? reader : id;
 }
@@ -37,6 +37,7 @@ export function readFrom(record: ReadRecord, reader: StepId, zone: Zone): Read {
     ...record,
     record,
     from: upstreamOf(record, reader),
+    reader,
     zone,
     window: (at) =>
       lookback === undefined ? at : { startMs: addDuration(at.startMs, lookback, zone, -1), endMs: at.endMs },
@@ -44,10 +45,18 @@ export function readFrom(record: ReadRecord, reader: StepId, zone: Zone): Read {
   return { ...base, ...kind.behaviour(base) };
 }
 
+export function addressOf({ pipeline, name }: StepId, reader: Pick<StepId, "pipeline">): Address {
+  return { step: name, pipeline: pipeline === reader.pipeline ? undefined : pipeline };
+}
+
+export function sameAddress(a: Address | undefined, b: Address | undefined): boolean {
+  return a?.step === b?.step && a?.pipeline === b?.pipeline;
+}
+
 export function sameRead(a: ReadRecord, b: ReadRecord): boolean {
   return (
-    a.step === b.step &&
-    a.pipeline === b.pipeline &&
+    sameAddress(a, b) &&
+    sameAddress(a.via, b.via) &&
     a.how === b.how &&
     a.by === b.by &&
     a.lookback === b.lookback &&
@@ -56,6 +65,6 @@ export function sameRead(a: ReadRecord, b: ReadRecord): boolean {
 }
 
 /** A step's name as a reader writes it: with its pipeline, if that is another. */
-export function writtenName({ step, pipeline }: Pick<ReadRecord, "step" | "pipeline">): string {
+export function writtenName({ step, pipeline }: Address): string {
   return pipeline === undefined ? step : `${pipeline}.${step}`;
 }

@@ -5,6 +5,10 @@ import type { Column } from "./column.ts";
 export interface Dialect {
   /** Names the engine and the version of its fingerprint, so that only like digests are compared. */
   readonly digestKind: string;
+  /** Whose way of reading a SELECT it has. */
+  readonly grammar: "duckdb" | "postgres";
+  /** Past this share of a table's rows, it is quicker to build the whole than to redo a part. */
+  readonly mostRedone: number;
   /** Joins the SELECTs of a grouped commit. */
   readonly unionAll: string;
   /** Whether a subquery in FROM may go without an alias. */

@@ -11,6 +11,7 @@ import { nameOf } from "../time/format.ts";
 import { type Interval, startsInside } from "../time/interval.ts";
 import type { Connection, TableList } from "../warehouses/warehouse.ts";
 import { checksumsAsRecorded } from "./checksums.ts";
+import { designsOf } from "./ddl.ts";
 import { catalogName, tablesOf } from "./names.ts";
 
 /** Daybook never writes to a table that it did not create for that step. */
@@ -40,9 +41,11 @@ export async function damageTo(
   record: StepRecord,
 ): Promise<string | undefined> {
   if (record.columns === undefined || record.shape.table !== undefined) return undefined;
-  const { main, superseded, rejects, due } = tablesOf(connection, id, record.shape);
+  const { main, superseded, rejects } = tablesOf(connection, id, record.shape);
+  const { due, tracking, checking } = designsOf(connection, id, record);
   if (record.hasRejects && !catalog.has(catalogName(rejects))) return "its table of rejects was dropped by hand";
-  if (record.per && !catalog.has(catalogName(due))) return "its table of due values was dropped by hand";
+  if ([due, tracking, checking].some((design) => design && !catalog.has(catalogName(design.table))))
+    return "its table of due values was dropped by hand";
   for (const table of [main, superseded]) {
     if (table === undefined) continue;
     const columns = catalog.get(catalogName(table));

@@ -1,5 +1,5 @@
 import { refusal } from "../errors.ts";
-import type { Shape, StepRecord } from "../ledger/records.ts";
+import type { Shape, StepRecord, Tracking } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { keyColumnsOf } from "../plan/edits.ts";
 import type { Step } from "../project/step.ts";
@@ -10,6 +10,7 @@ import { INTERVAL_COLUMN, quoteName, quoteText, tokenize } from "../sql/text.ts"
 import type { Attachment, Connection } from "../warehouses/warehouse.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
 import { UNTIL } from "./dumps.ts";
+import { columnsOfChanges } from "./incremental/changes.ts";
 import { catalogName, schemaOf, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
 
@@ -22,16 +23,23 @@ export interface TableDesign {
   readonly select?: string | undefined;
 }
 
-export const ROLES = ["main", "superseded", "rejects", "due"] as const;
+export const ROLES = ["main", "superseded", "rejects", "due", "tracking", "checking"] as const;
 
 /** The designs of the tables that a record stands for. */
 export function designsOf(
   connection: Connection,
   id: StepId,
-  { columns, shape, hasRejects, per, select }: StepRecord,
+  { columns, shape, hasRejects, per, select, tracking, checking }: StepRecord,
 ): Partial<Record<(typeof ROLES)[number], TableDesign>> {
   if (shape.table !== undefined) return {};
-  const { main, superseded, rejects, due } = tablesOf(connection, id, shape);
+  const tables = tablesOf(connection, id, shape);
+  const { main, superseded, rejects, due } = tables;
+  const changes = (table: string, of: Tracking | undefined): TableDesign | undefined =>
+    of?.hasTable && {
+      table,
+      columns: columnsOfChanges(of),
+      shape: { ...shape, holds: "whole", key: "", foundKey: undefined },
+    };
   return {
     main: columns && { table: main, columns, shape, select },
     superseded:
@@ -43,6 +51,8 @@ export function designsOf(
           }
         : undefined,
     due: per && { table: due, columns: per, shape },
+    tracking: changes(tables.tracking, tracking),
+    checking: changes(tables.checking, checking),
     rejects: hasRejects && {
       table: rejects,
       columns: REJECT_COLUMNS,

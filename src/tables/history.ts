@@ -22,9 +22,9 @@ function isLive({ tables }: KeyedRows): string {
   return tables.marksDeletes ? `not ${DELETED.name}` : "true";
 }
 
-function ranked({ tables, columns, keying }: KeyedRows): string {
+function ranked({ tables, columns, keying }: KeyedRows, where: string): string {
   return `(select *, row_number() over (partition by ${nameList(keying.columns)} order by ${preference(keying)}) as _daybook_rank
-    from (${deliveriesOf(tables, columns, "true")}) d) r`;
+    from (${deliveriesOf(tables, columns, where)}) d) r`;
 }
 
 /** The rows of a SELECT whose keys are among those of another. It may give more where a key holds a NULL. */
@@ -79,11 +79,11 @@ export function lastStanding(table: KeyedRows, changed: string): string {
 }
 
 /** A delivery begins a version if it was its key's best when it came, and differs from the best before it. */
-function versionsOfDeliveries(table: KeyedRows, byKey: string): string {
+function versionsOfDeliveries(table: KeyedRows, byKey: string, where: string): string {
   const { dialect, tables, columns } = table;
   const print = fingerprintOfRow(dialect, tables.marksDeletes ? [...columns, DELETED] : columns);
   const best = `select *, ${print} as _daybook_print from (
-      select *, min(_daybook_rank) over (${byKey}) as _daybook_best from ${ranked(table)}) b where _daybook_rank = _daybook_best`;
+      select *, min(_daybook_rank) over (${byKey}) as _daybook_best from ${ranked(table, where)}) b where _daybook_rank = _daybook_best`;
   return `select * from (
       select *, lead(${INTERVAL_COLUMN}) over (${byKey}) as _daybook_until from (
         select *, lag(_daybook_print) over (${byKey}) as _daybook_before from (${best}) p) c
@@ -108,8 +108,8 @@ function versionsOfDumps(table: KeyedRows, byKey: string): string {
     where _daybook_begins`;
 }
 
-/** Each row that `keptBefore` gives for some interval, with when it began and ceased to. */
-export function versionsOf(table: KeyedRows): string {
+/** Each row that `keptBefore` gives for some interval, with when it began and ceased to. `where` picks keys, but not of dumps. */
+export function versionsOf(table: KeyedRows, where: string = "true"): string {
   const taken = table.columns.find(({ name }) => /^_valid_(from|to)$/i.test(name));
   if (taken !== undefined)
     throw failure(
@@ -120,6 +120,6 @@ export function versionsOf(table: KeyedRows): string {
   const byKey = `partition by ${nameList(table.keying.columns)} order by ${INTERVAL_COLUMN}`;
   const versions = table.tables.hasVersions
     ? `select * from ${table.tables.superseded} where ${IS_VERSION} and ${isLive(table)}`
-    : (table.keying.isSnapshot ? versionsOfDumps : versionsOfDeliveries)(table, byKey);
+    : (table.keying.isSnapshot ? versionsOfDumps : versionsOfDeliveries)(table, byKey, where);
   return `select ${nameList(table.columns)}, ${INTERVAL_COLUMN} as _valid_from, _daybook_until as _valid_to from (${versions}) h`;
 }

@@ -20,6 +20,9 @@ export interface Tables {
   readonly rejects: string;
   /** For a table with `per`: the values whose rows have changed since it was built. */
   readonly due: string;
+  /** What the writes to its inputs have recorded for `StepRecord.tracking`, and for its `checking`. */
+  readonly tracking: string;
+  readonly checking: string;
 }
 
 export function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): string {
@@ -44,6 +47,8 @@ export function tablesOf(connection: Connection, given: StepId, shape: Shape): T
     marksDeletes: shape.deletes !== undefined,
     hasVersions: shape.hasVersions === true,
     due: hidden("due"),
+    tracking: hidden("changes"),
+    checking: hidden("to_check"),
     rejects: id.isRebuild ? hidden("rejects") : visible(`${step}_rejects`),
   };
 }

@@ -6,7 +6,7 @@ import type { Rename } from "../project/renames.ts";
 import type { Step } from "../project/step.ts";
 import { markEach } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
-import { markReaders, subscribersOf } from "../reads/subscribers.ts";
+import { breakChecksOver, markReaders, subscribersOf } from "../reads/subscribers.ts";
 import type { Column } from "../sql/column.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
@@ -94,6 +94,7 @@ export class TableStore {
 
   /** Drops the tables that are filed under an id, with their record. */
   async drop(id: StepId): Promise<void> {
+    breakChecksOver(this.transaction, id);
     const record = this.transaction.record(id);
     if (record === undefined) return;
     for (const design of Object.values(designsOf(this.connection, id, record)))

@@ -64,9 +64,9 @@ export function readTableOf(
     keying === undefined
       ? rows(`${INTERVAL_COLUMN} < ${dialect.instant(ms)}`)
       : `select ${list} from (${keptBefore(keyed(), dialect.instant(ms))}) k`;
-  const versions = (): string => versionsOf(keyed());
+  const versions = (where?: string): string => versionsOf(keyed(), where);
   const rowsOfValue = (names: readonly string[]): string => rows(hasValue?.(perColumnsIn(step.name, columns, names)));
-  return { dialect, grid: step.grid, columns, rows, rowsKeptBefore, rowsOfValue, versions };
+  return { dialect, grid: step.grid, columns, rows, rowsKeptBefore, rowsOfValue, versions, key: keying?.columns };
 }
 
 /** A SELECT of the rows that some intervals, or all, have in a step's table, with their interval if `showsInterval`. */

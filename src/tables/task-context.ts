@@ -10,6 +10,8 @@ export interface TaskContext extends Deployment, Target {
   /** The command's time. */
   readonly nowMs: number;
   readonly allowLoss: boolean;
+  /** Under `--force`. */
+  readonly isForced?: boolean | undefined;
   /** False under `--no-side-effects`. */
   readonly hasSideEffects: boolean;
   readonly output: Output;

@@ -79,6 +79,8 @@ export interface Catalog {
   routines(): Promise<Routines>;
   /** The SQL of those routines of a name, in lower case, whose edits `Reach.watchable` would not show. */
   routineText(name: string): Promise<string>;
+  /** Those of some functions, in lower case, that may give another result for the same row, or see other rows. */
+  unsafeAmong(functions: readonly string[]): Promise<Set<string>>;
   /** By the engine's own binding, with nothing run. `bodies` has the SQL of the routines that it may call. */
   reachOf(select: string, bodies: readonly string[]): Promise<Reach>;
   /** Those of a table or a view that the role may read. It has none if it is not there. */

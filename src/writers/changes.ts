@@ -1,17 +1,15 @@
 import { rebuiltCause } from "../ledger/causes.ts";
 import type { Cause } from "../ledger/records.ts";
-import type { Transaction } from "../ledger/transaction.ts";
 import type { ChangeSet, ValueChange } from "../reads/read.ts";
 import { instantOf } from "../sql/clauses.ts";
 import { type Column, DELETED } from "../sql/column.ts";
 import { columnNamed, isTimeColumn } from "../sql/columns.ts";
-import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { fingerprintOfRow } from "../tables/checksums.ts";
 import { type KeyedRows, lastStanding } from "../tables/history.ts";
 import { deliveriesOf } from "../tables/names.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
-import { makeDue, valueList, valueName } from "./per/due.ts";
 
 /** What a write did to a table. */
 export interface Delta {
@@ -25,6 +23,19 @@ export interface Delta {
   /** Nothing left the table and all that was delivered entered it, so `delivered` already counts the change. */
   readonly isAppend: boolean;
   readonly intervalAt: (startMs: number) => Interval;
+  /** That of the write's connection. */
+  readonly zone: string;
+  /** For a keyed table: what its intervals delivered, before and after. Absent where that is not all that changed. */
+  readonly redelivered?: Pick<Delta, "columns" | "added" | "removed"> | undefined;
+}
+
+/** While they are worked on, values go by names that a user's SQL cannot reach by mistake. */
+export function valueName(at: number): string {
+  return `_daybook_value_${at}`;
+}
+
+export function valueList(count: number, prefix: string = ""): string {
+  return Array.from({ length: count }, (_, at) => prefix + valueName(at)).join(", ");
 }
 
 interface Counted {
@@ -35,7 +46,11 @@ interface Counted {
 }
 
 /** A SELECT of the rows that changed, each with some `values` of its own, its interval, and how many more of it there are now. */
-function netRows({ dialect }: Connection, delta: Delta, values: readonly string[]): string {
+export function netRows(
+  { dialect }: Connection,
+  delta: Pick<Delta, "columns" | "added" | "removed">,
+  values: readonly string[],
+): string {
   const print = delta.removed.length === 0 ? "0" : fingerprintOfRow(dialect, delta.columns);
   const named = values.map((value, at) => `${value} as ${valueName(at)}, `).join("");
   const signed = (select: string, sign: number): string =>
@@ -60,8 +75,8 @@ async function count(connection: Connection, delta: Delta, bucket: string | unde
 /** Stands for NULL among a column's values. It sorts before all time. */
 const NO_VALUE = Number.MIN_SAFE_INTEGER;
 
-/** A write's change, as its readers ask about it. It reads the write's temporary tables, so it lasts only as long. */
-export function changeOfRows(connection: Connection, transaction: Transaction, delta: Delta): ChangeSet {
+/** What readers that go by time ask about some changed rows. */
+export function changeOfRows(connection: Connection, delta: Delta): ChangeSet {
   const causeOf = ({ at, added, removed }: Counted): Cause => ({
     ...delta.intervalAt(at),
     step: delta.step,
@@ -75,15 +90,6 @@ export function changeOfRows(connection: Connection, transaction: Transaction, d
     async rows(): Promise<Cause[]> {
       rows ??= (await count(connection, delta, undefined)).map(causeOf);
       return rows;
-    },
-    async makeDue(reader, names): Promise<number | "none" | "all"> {
-      const columns = names.flatMap((name) => columnNamed(delta.columns, name) ?? []);
-      const changed = netRows(
-        connection,
-        delta,
-        columns.map(({ name }) => quoteName(name)),
-      );
-      return makeDue(connection, transaction, reader, columns, changed);
     },
     async values(name, zone, bucketMs): Promise<ValueChange[]> {
       const column = columnNamed(delta.columns.filter(isTimeColumn), name);

@@ -21,6 +21,8 @@ export interface NewRows extends Target {
   /** For `snapshot`: the starts of those that are dumps even if they have no rows. */
   readonly dumps?: ReadonlySet<number> | undefined;
   readonly allowLoss?: boolean;
+  /** For a whole table: most of them are likely to differ from its own. */
+  readonly isSweeping?: boolean | undefined;
 }
 
 /** New rows, and the table that they go in, which has been given their columns. */

@@ -106,7 +106,7 @@ export async function whileReading<T>(
   connection: Connection,
   ledger: Ledger,
   intervals: readonly Interval[],
-  work: () => Promise<T>,
+  work: (watched: ReadonlyMap<string, string>) => Promise<T>,
 ): Promise<[T, Unmarked]> {
   const { pipeline, step } = task;
   const fingerprints = async (names: readonly string[]): Promise<Map<string, string>> => {
@@ -119,7 +119,7 @@ export async function whileReading<T>(
   const before = await fingerprints(names);
   await refuseViewsOfOtherZones(connection, ledger, task);
   const readsClock = await callsClock(connection, task, names);
-  const result = await work();
+  const result = await work(before);
   const after = await fingerprints([
     ...names,
     ...(await watchedByChecks(connection, ledger, task, checksOfScope(step, "rows"), intervals)),

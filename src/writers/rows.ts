@@ -6,9 +6,10 @@ import type { Cause } from "../ledger/records.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { intervalHolding, isWhole, type Step } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
-import type { ChangeSet } from "../reads/read.ts";
-import { markReaders, type Subscriber, subscribersOf } from "../reads/subscribers.ts";
+import type { ChangeSet, Subscriber } from "../reads/read.ts";
+import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { inIntervals } from "../sql/clauses.ts";
+import { DELETED } from "../sql/column.ts";
 import { columnConflict, sameColumns } from "../sql/columns.ts";
 import { type Checksum, checksums, digestPrefix } from "../tables/checksums.ts";
 import { keyingIn } from "../tables/keys.ts";
@@ -16,14 +17,16 @@ import { deliveriesOf, type Tables, tablesOf } from "../tables/names.ts";
 import { reshapeTables } from "../tables/reshape.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
-import { changeOfRows, outrankedBy } from "./changes.ts";
+import { outrankedBy } from "./changes.ts";
 import { columnsFor } from "./columns.ts";
+import { changeOfWrite } from "./incremental/record.ts";
 import { hasLayouts } from "./layouts.ts";
 import { mergeByKey } from "./merge.ts";
 import { type NewRows, type Placement, type RowsMoved, type RowWriter, storedRows } from "./placement.ts";
 import { replaceIntervals } from "./replace.ts";
 import { mergeDumps } from "./snapshot/merge.ts";
 
+const MOST_COMPARED = 1_000_000;
 const BEFORE = "_daybook_before";
 const DELIVERED_BEFORE = "_daybook_delivered_before";
 
@@ -81,21 +84,30 @@ async function watchChange(
   transaction: Transaction,
   placement: Placement,
   subscribers: readonly Subscriber[],
+  isRough: boolean,
 ): Promise<(moved: RowsMoved, delivered: readonly Cause[]) => ChangeSet> {
   const { step, tables, record, columns, own, replaces } = placement;
-  const comparesRows = replaces && subscribers.some(({ read }) => !read.followsDeliveries);
+  const comparesRows = replaces && !isRough && subscribers.some(({ read }) => !read.followsDeliveries);
   if (comparesRows) await connection.createTemp(BEFORE, storedRows(connection, placement));
   const keying = keyingIn(step, record.shape, columns);
-  const followsHistory = subscribers.some(({ read }) => read.followsDeliveries && read.extent === "history");
   const keyed = keying &&
-    followsHistory &&
+    subscribers.some(
+      ({ read, tracking }) =>
+        read.followsDeliveries && (read.extent === "history" || (tracking?.hasTable && !keying.isSnapshot)),
+    ) &&
     !step.isHighWaterMark && { dialect: connection.dialect, tables, columns, keying };
   if (keyed && replaces) await connection.createTemp(DELIVERED_BEFORE, deliveriesOf(tables, columns, own));
   const intervalAt = (startMs: number): Interval => intervalHolding(step, startMs);
   return ({ added, displaced }, delivered): ChangeSet => {
     const removed = [...(comparesRows ? [`select * from ${BEFORE}`] : []), ...listOf(displaced)];
     const isAppend = keying === undefined && !replaces;
-    const change = changeOfRows(connection, transaction, {
+    const before = replaces ? `select * from ${DELIVERED_BEFORE}` : undefined;
+    const redelivered = {
+      columns: tables.marksDeletes ? [...columns, DELETED] : columns,
+      added: deliveriesOf(tables, columns, own),
+      removed: listOf(before),
+    };
+    const change = changeOfWrite(connection, transaction, {
       step: step.name,
       columns,
       added,
@@ -103,13 +115,14 @@ async function watchChange(
       delivered,
       intervalAt,
       isAppend,
+      zone: step.grid.zone.name,
+      redelivered: keyed && !keyed.keying.isSnapshot ? redelivered : undefined,
     });
-    const before = replaces ? `select * from ${DELIVERED_BEFORE}` : undefined;
     if (keyed)
       change.outranked = (): Promise<Map<number, Interval>> =>
         outrankedBy(connection, keyed, { own, before, intervalAt });
     // A high-water mark's intervals overwrite each other's rows, so which values they changed is not known for sure.
-    return step.isHighWaterMark ? { ...change, makeDue: async () => "all" } : change;
+    return step.isHighWaterMark ? { ...change, narrowed: undefined } : change;
   };
 }
 
@@ -135,7 +148,17 @@ export async function writeRows(connection: Connection, transaction: Transaction
   const placement = { ...write, tables, record, columns, rows, own, replaces };
 
   const digests = await digestsBefore(connection, transaction, write, tables, own);
-  const changeOf = await watchChange(connection, transaction, placement, subscribers);
+  // To compare every row of a large table costs more than it saves, unless it spares intervals or values of `per`.
+  const isRough =
+    isWhole(step) &&
+    (write.isSweeping === true || transaction.rowsOf(id) > MOST_COMPARED) &&
+    subscribers.every(
+      (each) =>
+        each.read.per === undefined &&
+        transaction.record(each.id)?.shape.holds !== "intervals" &&
+        each.read.by === undefined,
+    );
+  const changeOf = await watchChange(connection, transaction, placement, subscribers, isRough);
   const moved = await rowWriterOf(step)(connection, placement);
   const note = uncountedNote(step.id);
   if (step.accountsFor !== undefined && (moved.dropsKeys || transaction.note(note) === undefined))
@@ -148,7 +171,8 @@ export async function writeRows(connection: Connection, transaction: Transaction
   const sums = moved.checksums ?? (await checksums(connection, tables, record, own, kind));
   const delivered = deliveredChanges(transaction, write, digests, sums);
   // A whole table that was given other columns was emptied for that, so its old rows are not there to compare.
-  const isKnownByIntervals = isWhole(step) && (delivered.length === 0 || !sameColumns(columnsBefore, columns));
+  const isKnownByIntervals =
+    isWhole(step) && (isRough || delivered.length === 0 || !sameColumns(columnsBefore, columns));
   const change = shrinks
     ? changeOfIntervals(
         intervals.map((each) => rebuiltCause(step.name, each)),

@@ -1,11 +1,12 @@
 import { Relations } from "../tables/select/relations.ts";
 import { selectRows } from "../tables/select/rows.ts";
+import { trackJoins } from "./incremental/joins.ts";
 import { refuseUnknownPast, whileReading } from "./reading.ts";
 import { writeRows } from "./rows.ts";
 import { dumpsAmong } from "./snapshot/evidence.ts";
 import { inTransaction, type Outcome, type TableWriter } from "./writer.ts";
 
-/** A `model`, or a `table` with SQL. The opening interval comes in a batch of its own. */
+/** A `model`. The opening interval comes in a batch of its own. */
 export const SELECT_WRITER: TableWriter = inTransaction(async (task, { cells, connection }, transaction) => {
   const { step, id, allowLoss } = task;
   const intervals = cells.map((cell) => cell.interval);
@@ -15,6 +16,7 @@ export const SELECT_WRITER: TableWriter = inTransaction(async (task, { cells, co
     if (rows !== undefined) refuseUnknownPast(transaction, task, intervals);
     return { rows, ...(await writeRows(connection, transaction, { step, id, intervals, rows, dumps, allowLoss })) };
   });
+  if (rows !== undefined) await trackJoins(connection, transaction, task);
   return ({ interval }): Outcome => ({
     rows: 0,
     ...unmarked,

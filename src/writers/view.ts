@@ -1,10 +1,12 @@
 import { ranCause } from "../ledger/causes.ts";
+import { directRead } from "../reads/direct.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
+import { sameColumns } from "../sql/columns.ts";
 import { runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import { TableStore } from "../tables/store.ts";
-import { ALL_TIME } from "../time/interval.ts";
+import { ALL_TIME, OPENING_MS } from "../time/interval.ts";
 import { whileReading } from "./reading.ts";
 import { inTransaction, type Outcome, type TableWriter } from "./writer.ts";
 
@@ -13,11 +15,18 @@ export const VIEW_WRITER: TableWriter = inTransaction(async (task, { connection 
   const { step, id } = task;
   const relations = new Relations(connection, transaction, task);
   const select = relations.render(sqlOf(step), ALL_TIME);
+  const [before, built] = [transaction.record(id), transaction.entry(id, OPENING_MS)?.built];
   const [warnings, { watched }] = await whileReading(task, connection, transaction, [ALL_TIME], async () => {
     await new TableStore(connection, transaction).putView(id, select);
     return runChecks(connection, relations, step, ALL_TIME, select);
   });
   const change = changeOfIntervals([{ ...ranCause(step.name, ALL_TIME), kind: "rows", isRough: true }]);
-  await markReaders(transaction, subscribersOf(transaction, id), change);
+  const isPassedOn =
+    built?.definition === step.definition &&
+    before?.select === select &&
+    sameColumns(before.columns ?? [], transaction.record(id)?.columns ?? []) &&
+    JSON.stringify(built.watched) === JSON.stringify(watched) &&
+    step.reads.every(({ how }) => how !== directRead.how);
+  await markReaders(transaction, subscribersOf(transaction, id), { ...change, isPassedOn });
   return (): Outcome => ({ rows: 0, warnings, watched });
 });

@@ -1,4 +1,5 @@
 import { check as runCheck } from "../../api/open.ts";
+import { groupBy } from "../../collections.ts";
 import { plural } from "../../text.ts";
 import type { Command } from "../context.ts";
 import { showWindows } from "../show/windows.ts";
@@ -14,6 +15,15 @@ export const check: Command<{ strict?: boolean; dbt?: string }> = async ({ out, 
   const code = errors > 0 ? 2 : flags.strict && warnings > 0 ? 1 : 0;
   if (flags.json) return { code, json: report };
   if (report.windows.length > 0) showWindows(out, report.windows);
+  for (const [table, inputs] of groupBy(report.inputs ?? [], ({ pipeline, step }) => `${pipeline}.${step}`)) {
+    out.line(`\n${out.paint("bold", printable(table))}`);
+    for (const { input, keys, obstacle } of inputs)
+      out.line(
+        printable(
+          `  A change to "${input}" redoes ${obstacle === null ? `the values of ${keys.join(" and ")} that it reaches` : `the whole, because of ${obstacle}`}.`,
+        ),
+      );
+  }
   for (const { pipeline, step, rule, severity, place, message } of report.findings) {
     const where = [pipeline, step].filter((name) => name !== null).join(".");
     out.line(

@@ -62,6 +62,7 @@ export class Progress {
                 "row",
               ),
             ]),
+        ...(run[0].redone === rows || run[0].redone === null ? [] : [`${formatCount(run[0].redone)} redone`]),
         ...(rejected > 0 ? [`${formatCount(rejected)} rejected`] : []),
       ];
       const detail =

@@ -6,6 +6,8 @@ import { exactBytes, formerDigest } from "./fingerprint.ts";
 export const DUCKDB: Dialect = {
   // Raise the number whenever an upgrade of DuckDB changes create_sort_key().
   digestKind: "d2",
+  grammar: "duckdb",
+  mostRedone: 0.3,
   unionAll: "union all by name",
   allowsBareSubquery: true,
   plainText: (value) => `${value} collate "binary"`,

@@ -35,6 +35,8 @@ function indexed(value: string, type: string): string {
 
 export const POSTGRES: Dialect = {
   digestKind: "p2",
+  grammar: "postgres",
+  mostRedone: 0.1,
   unionAll: "union all",
   allowsBareSubquery: false,
   plainText: (value) => `${value} collate "default"`,

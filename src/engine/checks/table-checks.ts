@@ -10,6 +10,7 @@ import type { Transaction } from "../../ledger/transaction.ts";
 import { stepWithId } from "../../project/graph.ts";
 import { checksOfScope, isView, isWhole, readerFor, type Step, type StepCheck } from "../../project/step.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
+import { isStillMet, trackChecks } from "../../tables/incremental/checks.ts";
 import { checkId, rowsFoundBy } from "../../tables/select/checks.ts";
 import type { Watched } from "../../tables/select/reach.ts";
 import { fingerprintOfWatched, watchedByChecks } from "../../tables/select/reach.ts";
@@ -17,6 +18,7 @@ import { Relations } from "../../tables/select/relations.ts";
 import { shortHash } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { checkLoadedRows, recordMet, unmetChecks } from "./new-checks.ts";
 
@@ -102,6 +104,11 @@ function make(
         const watched =
           names.length === 0 ? undefined : Object.fromEntries(names.map((name) => [name, seen.get(name) ?? ""]));
         await connection.setZone(step.grid.zone.name);
+        // If it does find rows, or fails on a part of them, it is made on the whole for its message.
+        const isMet =
+          watched === undefined &&
+          (await isStillMet(connection, ledger, { pipeline, step, id: step.id }, check).catch(() => false));
+        if (isMet) return result;
         const relations = new Relations(connection, ledger, target);
         return { ...result, watched, message: await rowsFoundBy(connection, relations.render(check, ALL_TIME)) };
       }
@@ -135,7 +142,18 @@ export async function makeTableChecks(
     );
   const results = [...made.values()].flatMap((result) => (result === undefined || result.warnings ? [] : result));
   const note = tableChecksNote(step.id);
-  const record = async (transaction: Transaction): Promise<void> => {
+  const record = async (transaction: Transaction, connection: Connection): Promise<void> => {
+    const isMet = (check: StepCheck): boolean => {
+      const { message, watched, basis } = made.get(check) ?? {};
+      // Another command may have written since it was made.
+      return message === undefined && watched === undefined && basis === basisOf(deployment, step, check);
+    };
+    await trackChecks(
+      connection,
+      transaction,
+      { pipeline: deployment.pipeline, step, id: step.id },
+      checksOfScope(step, "table").filter(isMet),
+    );
     for (const [check, result] of made) if (result?.warnings) recordMet(transaction, step, check, result.warnings);
     transaction.setNote(note, results);
   };

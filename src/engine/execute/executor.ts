@@ -66,6 +66,7 @@ export function beginAttempt(
     signal,
     nowMs: snapshot.nowMs,
     allowLoss: mayLose(settings, step),
+    isForced: settings.force,
     hasSideEffects: settings.sideEffects !== false,
     output: new Output(),
     routines: snapshot.routines,

@@ -32,6 +32,7 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     zone: step.grid.zone.name,
     reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
     lacksOpening: step.lacksOpening,
+    body: step.body,
     source: step.definitionSource,
   };
   const { columns, basis: inspected } = snapshot.inspectionOf(step);

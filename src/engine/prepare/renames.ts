@@ -6,14 +6,14 @@ import { rebuiltCause } from "../../ledger/causes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { rehashDefinitions } from "../../ledger/migrations.ts";
 import { uncountedNote } from "../../ledger/notes.ts";
-import type { Subscription } from "../../ledger/records.ts";
+import type { Address, ReadRecord, Subscription } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { Transaction } from "../../ledger/transaction.ts";
 import { type Rename, renamedIn, renamedName, renameOf } from "../../project/renames.ts";
 import type { Step } from "../../project/step.ts";
 import { markEach } from "../../reads/marks.ts";
 import { upstreamOf } from "../../reads/registry.ts";
-import { subscribersOf } from "../../reads/subscribers.ts";
+import { breakChecksOver, subscribersOf } from "../../reads/subscribers.ts";
 import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
@@ -24,6 +24,14 @@ import { mayLose } from "../settings.ts";
 
 function renamesDue(ledger: Ledger, steps: Iterable<Step>): Rename[] {
   return [...steps].flatMap((step) => renameOf(step) ?? []).filter(({ from }) => ledger.records.has(from));
+}
+
+function renamed<T extends Address>(address: T, reader: StepId, { from, to }: Rename): T {
+  return upstreamOf(address, reader).live === from ? { ...address, step: to.name } : address;
+}
+
+function renamedRead(read: ReadRecord, reader: StepId, rename: Rename): ReadRecord {
+  return { ...renamed(read, reader, rename), via: read.via && renamed(read.via, reader, rename) };
 }
 
 /** A reader's definition as it would be had the step always had its new name. */
@@ -39,9 +47,7 @@ function following({ reads, source, ...rest }: Subscription, reader: StepId, ren
     Object.fromEntries(Object.entries(options).map(([name, value]) => [name, follow(value, name)]));
   return {
     ...rest,
-    reads: reads.map((read) =>
-      upstreamOf(read, reader).live === rename.from ? { ...read, step: rename.to.name } : read,
-    ),
+    reads: reads.map((read) => renamedRead(read, reader, rename)),
     source: source && { ...source, options: followAll(source.options) },
   };
 }
@@ -50,14 +56,26 @@ function renameInLedger(transaction: Transaction, rename: Rename, storedAs?: str
   const { from, to } = rename;
   for (const id of transaction.records.keys()) {
     const record = transaction.record(id);
-    const subscriptions = Object.entries(record?.subscriptions ?? {});
-    if (
-      record === undefined ||
-      !subscriptions.some(([, { reads }]) => reads.some((read) => upstreamOf(read, id).live === from))
-    )
-      continue;
-    const followed = subscriptions.map(([definition, each]) => [definition, following(each, id, rename)]);
-    transaction.setRecord(id, { ...record, subscriptions: Object.fromEntries(followed) });
+    if (record === undefined) continue;
+    const { tracking } = record;
+    const subscriptions = Object.entries(record.subscriptions);
+    const read = [
+      ...subscriptions.flatMap(([, { reads }]) => reads),
+      ...(tracking?.views ?? []),
+      ...(tracking?.inputs ?? []).map((input) => input.read),
+    ];
+    if (!read.some((each) => upstreamOf(each, id).live === from)) continue;
+    transaction.setRecord(id, {
+      ...record,
+      subscriptions: Object.fromEntries(
+        subscriptions.map(([definition, each]) => [definition, following(each, id, rename)]),
+      ),
+      tracking: tracking && {
+        ...tracking,
+        views: tracking.views.map((view) => renamed(view, id, rename)),
+        inputs: tracking.inputs.map((input) => ({ ...input, read: renamedRead(input.read, id, rename) })),
+      },
+    });
   }
   const record = present(transaction.record(from), "the step's record");
   const entries = transaction.entriesOf(from).values();
@@ -85,6 +103,7 @@ async function takeOver(
   for (const reader of subscribersOf(transaction, to))
     if (reader.id !== to)
       transaction.mark(markEach(reader, () => [{ ...rebuiltCause(to.name), pipeline: reader.read.pipeline }]));
+  breakChecksOver(transaction, from);
   for (const id of [from.rebuild, to.rebuild, to]) await tables.drop(id);
   await tables.rename(rename);
   await store.own.moveAttempts(connection, from.name, to.name);

@@ -3,6 +3,7 @@ import { explain } from "../../errors.ts";
 import type { StepEntries } from "../../ledger/step-entries.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
+import { withDue } from "../../plan/reasons.ts";
 import { intervalAt, makesRows, type Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { ALL_TIME, type Interval } from "../../time/interval.ts";
@@ -72,6 +73,7 @@ export class Journal {
       ...placeOf(subject),
       state,
       rows: null,
+      redone: null,
       rejected: 0,
       seconds: null,
       error,
@@ -97,7 +99,18 @@ export class Journal {
       if (built?.isVacant && (cell.entry?.built?.rows ?? 0) === 0) return [];
       cached(this.written, step, () => []).push(intervalAt(step, cell.index));
       const rows = makesRows(step) ? (built?.rows ?? 0) : null;
-      return [{ ...this.item(cell, state, ""), rows, rejected: built?.rejected ?? 0, seconds, error: null }];
+      const reason = withDue(built?.redone?.due, cell.reason);
+      return [
+        {
+          ...this.item(cell, state, ""),
+          reason,
+          rows,
+          redone: built?.redone?.rows ?? rows,
+          rejected: built?.rejected ?? 0,
+          seconds,
+          error: null,
+        },
+      ];
     });
     this.report(items);
   }

@@ -13,6 +13,8 @@ export interface WorkItem extends Place {
   readonly state: State;
   /** The rows that the interval wrote, or null if it wrote none because it did not finish. */
   readonly rows: number | null;
+  /** How many of those were computed again. For a table that was redone in part, they are fewer. */
+  readonly redone: number | null;
   readonly rejected: number;
   /** Why it did not finish. */
   readonly error: string | null;

@@ -125,7 +125,9 @@ class Preview {
         if (record === undefined) continue;
         const { schema, storedAs } = shapeOf(step);
         const { loose, compactedRanges } = ledger.entriesOf(step.id);
-        transaction.setRecord(step.id, { ...record, shape: { ...record.shape, schema, storedAs } });
+        // Ties may lead through tables that are not copied, so readers are redone whole.
+        const untracked = { ...record, tracking: undefined, checking: undefined };
+        transaction.setRecord(step.id, { ...untracked, shape: { ...record.shape, schema, storedAs } });
         for (const entry of loose.values()) transaction.put(step.id, entry);
         transaction.putCompacted(step.id, compactedRanges);
       }

@@ -5,9 +5,15 @@ import { ranCause } from "../../ledger/causes.ts";
 import type { Cause } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
+import { withDue } from "../../plan/reasons.ts";
+import { withAncestors } from "../../project/graph.ts";
 import type { Step } from "../../project/step.ts";
+import { isView, isWhole } from "../../project/step.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { subscribersOf } from "../../reads/subscribers.ts";
+import { dueIn, TURNED_OFF, wholeBecauseOf } from "../../tables/incremental/due.ts";
+import { flatten } from "../../tables/incremental/flatten.ts";
+import { sqlOf } from "../../tables/select/relations.ts";
 import { shortNameOf } from "../../time/format.ts";
 
 /** What the run's selection holds now, and the done intervals that would follow from it. */
@@ -53,6 +59,44 @@ export async function estimate(run: Run, isDone: (step: Step) => boolean = () =>
   return all.flat();
 }
 
-export function planItems(cells: readonly [Cell, string][]): PlanItem[] {
-  return cells.map(([cell, reason]) => ({ ...placeOf(cell), state: cell.state, reason }));
+/** What is due in a table of plain SQL. `isSettled` says that nothing beneath it is still to run, and so to add to that. */
+async function dueInTable(
+  { snapshot, settings }: Run,
+  { step, entry, state }: Cell,
+  isSettled: boolean,
+): Promise<string | undefined> {
+  const { pipeline, ledger, deployment } = snapshot;
+  const { tracking } = ledger.record(step.id) ?? {};
+  if (
+    state !== "stale" ||
+    step.isIncremental === undefined ||
+    entry?.built?.definition !== step.definition ||
+    settings.force
+  )
+    return undefined;
+  if (!step.isIncremental) return wholeBecauseOf(TURNED_OFF).text;
+  if (tracking === undefined || (tracking.hasTable && (!isSettled || entry.causes === undefined))) return undefined;
+  return deployment.warehouse.use({ write: false, signal: settings.signal }, async (connection) => {
+    const reader = { pipeline, step, id: step.id };
+    await connection.setZone(step.grid.zone.name);
+    return (await dueIn(connection, ledger, reader, flatten(connection, ledger, reader, sqlOf(step)))).text;
+  });
+}
+
+export async function planItems(run: Run, cells: readonly [Cell, string][]): Promise<PlanItem[]> {
+  const running = new Set(
+    cells.flatMap(([{ step, state }]) => (["pending", "stale", "failed"].includes(state) && !isView(step) ? step : [])),
+  );
+  const items: PlanItem[] = [];
+  for (const [cell, reason] of cells) {
+    const isSettled =
+      isWhole(cell.step) &&
+      [...withAncestors(run.snapshot.pipeline, [cell.step])].every((each) => each === cell.step || !running.has(each));
+    items.push({
+      ...placeOf(cell),
+      state: cell.state,
+      reason: withDue(await dueInTable(run, cell, isSettled), reason),
+    });
+  }
+  return items;
 }

@@ -6,6 +6,7 @@ import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { failure } from "../../errors.ts";
 import { describeFault } from "../../faults.ts";
+import type { Tracking } from "../../ledger/records.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { weightOf } from "../../plan/request.ts";
 import { withAncestors } from "../../project/graph.ts";
@@ -18,12 +19,17 @@ import { estimate, planItems } from "./estimate.ts";
 /** A rehearsal is for the usual small catch-up. Past this, the plan is an estimate. */
 const REHEARSAL = { intervals: 100, bytes: 32 * 1024 * 1024 };
 
-/** The steps whose new rows decide which intervals a `by` reader reopens, or which values are due, if their work is small and has no effect outside. */
+function narrows(tracking: Tracking | undefined): boolean {
+  return tracking?.inputs.some(({ why }) => why === undefined) === true;
+}
+
+/** The steps whose new rows decide which of a reader's intervals or values are due, if their work is small and has no effect outside. */
 function stepsToRehearse(run: Run, cells: readonly [Cell, string][]): Step[] {
   const { pipeline, ledger, rebuilds } = run.snapshot;
   const watched = run.steps.filter((step) =>
     subscribersOf(ledger, step.id).some(
-      ({ id, read }) => read.by !== undefined || ledger.records.get(id)?.per !== undefined,
+      ({ id, read, tracking, isChecks }) =>
+        read.by !== undefined || ledger.records.get(id)?.per !== undefined || (!isChecks && narrows(tracking)),
     ),
   );
   const steps = withAncestors(pipeline, watched);
@@ -65,7 +71,7 @@ async function planByRunning(
       return { pipeline, step, start, end, state, reason };
     });
   const order = run.steps.map(({ name }) => name);
-  return [...rehearsed, ...planItems(await estimate(run, (step) => steps.includes(step)))].sort(
+  return [...rehearsed, ...(await planItems(run, await estimate(run, (step) => steps.includes(step))))].sort(
     (a, b) => order.indexOf(a.step) - order.indexOf(b.step),
   );
 }
@@ -102,7 +108,7 @@ export async function forecast(
   await run.snapshot.refresh(run.steps);
   for (const step of run.steps) await run.snapshot.finder.listSelected(run.selection, step);
   const cells = await estimate(run);
-  const work = planItems(cells);
+  const work = await planItems(run, cells);
   const steps = stepsToRehearse(run, cells);
   if (steps.length === 0 || !mayRehearse) return { work };
   try {

@@ -23,6 +23,7 @@ import { OPENING } from "../../time/grid.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import { lintWindowOnUpdates } from "./changing-rows.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
+import { lintNoPast, lintViewShapes } from "./past.ts";
 import { lintOverwrites, lintPath, lintSharedRecord } from "./paths.ts";
 import { lintPer } from "./per.ts";
 import { lintSpans } from "./spans.ts";
@@ -204,6 +205,8 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       ...lintWindow(step),
       ...lintOpening(pipeline, step),
       ...lintSpans(pipeline, step),
+      ...lintNoPast(pipeline, step),
+      ...lintViewShapes(pipeline, step),
       ...lintWindowOnUpdates(pipeline, step),
     ];
     const labelled = [

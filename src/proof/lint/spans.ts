@@ -1,11 +1,10 @@
 import { withAncestors } from "../../project/graph.ts";
 import { type Pipeline, rowReads, type Step } from "../../project/step.ts";
 import { writtenName } from "../../reads/registry.ts";
+import { AGGREGATES } from "../../sql/projection.ts";
 import { child, children, functionName, type Node, walk } from "../../sql/tree.ts";
 import type { Draft } from "./finding.ts";
 
-const AGGREGATES =
-  /^(count\w*|sum|fsum|avg|mean|min|max|arg_?(min|max)|(min|max)_by|median|mode|list|array_agg|string_agg|bool_(and|or)|quantile\w*|approx_\w+|stddev\w*|var_\w+|first|last|any_value)$/;
 /** With `keep`, the best of each interval's best is the best of all. */
 const PICKS = /^(min|max|arg_?(min|max)|(min|max)_by|first|last|any_value)$/;
 const TIME_FUNCTIONS = /^(date_?trunc|time_bucket|strftime|to_char|to_date|make_date|date|date_bin)$/;
@@ -53,13 +52,12 @@ export function lintSpans(pipeline: Pipeline, step: Step): Draft[] {
   ]);
   const times = new Set(declared.map((name) => name.toLowerCase()));
   if (aggregates.length === 0 || keying.columns.some((name) => holdsTime(name, nodes, times))) return [];
-  const per = JSON.stringify(keying.columns.length === 1 ? keying.columns[0] : keying.columns);
   return [
     {
       rule: "spans-intervals",
       severity: "warning",
       place: step.sqlFile ?? "sql",
-      message: `It aggregates one interval at a time, by a key with no time in it (${keying.columns.join(", ")}). Where a key's rows span intervals, the last interval's part replaces the others. Write table({ per: ${per}, sql: "select … from {{ rows_per('${writtenName(read)}') }}" }).`,
+      message: `It aggregates one interval at a time, by a key with no time in it (${keying.columns.join(", ")}). Where a key's rows span intervals, the last interval's part replaces the others. Write table({ sql: "select … from {{ ref('${writtenName(read.via ?? read)}') }} group by …" }).`,
     },
   ];
 }

@@ -44,17 +44,19 @@ function aftermathOf(step: Step): string {
   return [nothing, step.source?.advice?.failedCheck ?? []].flat().join(" ");
 }
 
-/** Throws if a check fails, and gives the warnings, if there are any. `own` gives the SELECT that `this` stands for. */
+/** Throws if a check fails, and gives the warnings, if there are any. `own` gives the SELECT that `this` stands for. `isMet` spares one that is known to find nothing. */
 export async function runChecks(
   connection: Connection,
   relations: Relations,
   step: Step,
   interval: Interval,
   own: string,
+  isMet?: (check: StepCheck) => Promise<boolean>,
 ): Promise<CheckResult[] | undefined> {
   const warnings: CheckResult[] = [];
   for (const check of checksOfScope(step, "rows")) {
     await connection.setZone(step.grid.zone.name);
+    if (await isMet?.(check)) continue;
     const select = relations.render(check, interval, { own });
     const message = await rowsFoundBy(connection, select).catch((error: unknown) => {
       throw namesPlainThis(error)
@@ -131,9 +133,9 @@ export async function refuseUndatedRows(
   pipeline: Pipeline,
 ): Promise<void> {
   for (const read of step.reads) {
-    const stored = read.by !== undefined ? relations.stored(read.from) : undefined;
-    if (stored === undefined) continue;
-    const undated = `select * from ${stored.tables.main} where ${quoteName(byColumnOf(stored, read).name)} is null`;
+    if (read.by === undefined || relations.stored(read.from) === undefined) continue;
+    const table = relations.tableOf(read, true);
+    const undated = table.rows(`${quoteName(byColumnOf(table, read).name)} is null`);
     if (!(await hasRows(connection, undated))) continue;
     const upstream = stepWithId(pipeline, read.from);
     const [{ at = undefined } = {}] = isWhole(upstream)
@@ -145,9 +147,9 @@ export async function refuseUndatedRows(
       at === undefined ? "" : `; the first came with ${nameOf(upstream.grid.holding(at), upstream.grid.zone)}`;
     throw failure(
       "null_by",
-      `${plural(await countOf(connection, undated), "row")} of "${read.step}" cannot be given an interval, as "${read.by}" is NULL${first}: ` +
-        `${(await sampleOf(connection, undated, stored.columns)).join(", ")}.`,
-      "Mend the input, or give them a value in a model before this one.",
+      `${plural(await countOf(connection, undated), "row")} of "${(read.via ?? read).step}" cannot be given an interval, as "${read.by}" is NULL${first}: ` +
+        `${(await sampleOf(connection, undated, table.columns)).join(", ")}.`,
+      "Mend the input, or give them a value in a view before this step.",
     );
   }
 }

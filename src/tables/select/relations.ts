@@ -1,20 +1,25 @@
 import { failure, present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import type { Subscription } from "../../ledger/records.ts";
 import { holdsWork } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
 import { stepWithId } from "../../project/graph.ts";
-import { readOf } from "../../project/reads.ts";
-import { type Pipeline, type Step, templateContext } from "../../project/step.ts";
+import { mentionAsOf, readOf } from "../../project/reads.ts";
+import { isWhole, type Pipeline, type Step, templateContext } from "../../project/step.ts";
 import { asSql } from "../../project/template/escape.ts";
 import type { Mention, Read, ReadTable } from "../../reads/read.ts";
-import { readFrom, sameRead } from "../../reads/registry.ts";
+import { readFrom, sameRead, upstreamOf } from "../../reads/registry.ts";
+import { throughRead } from "../../reads/through.ts";
+import { wholeRead } from "../../reads/whole.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import { type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Target } from "../names.ts";
 import { readTableOf, type StoredTable, storedOf, type ValueFilter } from "../stored.ts";
+import type { OpenView } from "./views.ts";
+import { editedView, projected, viewOver } from "./views.ts";
 
 export interface RenderOptions {
   /** What `this` stands for in a check. */
@@ -28,12 +33,14 @@ export interface RenderOptions {
 
 /** Turns what one step's templates say about tables into SQL. */
 export class Relations {
-  private readonly connection: Connection;
-  private readonly dialect: Dialect;
-  private readonly pipeline: Pipeline;
-  private readonly ledger: Ledger;
-  private readonly step: Step;
-  private readonly id: StepId;
+  protected readonly connection: Connection;
+  protected readonly dialect: Dialect;
+  protected readonly pipeline: Pipeline;
+  protected readonly ledger: Ledger;
+  protected readonly step: Step;
+  protected readonly id: StepId;
+  /** Goes before the step's own SQL. */
+  protected label = "";
 
   constructor(
     connection: Connection,
@@ -53,6 +60,24 @@ export class Relations {
     return storedOf(this.connection, this.ledger, id);
   }
 
+  /** A view as it was made, which an edit that is not applied does not change. Absent if the ledger has not kept its SQL. */
+  viewOf(id: StepId): OpenView | undefined {
+    const definition = this.ledger.entry(id, OPENING_MS)?.built?.definition;
+    const built = this.ledger.record(id)?.subscriptions[definition ?? ""];
+    const step = stepWithId(this.pipeline, id);
+    return this.opened(id, built?.body || definition !== step.definition ? built : step);
+  }
+
+  protected opened(
+    id: StepId,
+    { body, reads = [] }: Partial<Pick<Subscription, "body" | "reads">> = {},
+  ): OpenView | undefined {
+    const columns = this.stored(id)?.columns;
+    if (body === undefined || columns === undefined) return undefined;
+    const inputs = body.inputs.map((at) => readFrom(present(reads[at], "a view's read"), id, this.step.grid.zone));
+    return inputs.every(({ from }) => this.pipeline.graph.has(from)) ? { ...body, id, inputs, columns } : undefined;
+  }
+
   /** The template as one SELECT. */
   render({ template, facts }: AnalysedSql, interval: Interval, options: RenderOptions = {}): string {
     const named: string[] = [];
@@ -62,7 +87,7 @@ export class Relations {
       const select =
         mention.call === "this"
           ? (options.own ?? this.ownRows(interval, showsInterval))
-          : this.select(this.declared(mention), interval, showsInterval && mention.call === "ref", options.hasValue);
+          : this.rowsFor(mention, interval, showsInterval && mention.call === "ref", options.hasValue);
       const rows =
         options.filter === undefined ? select : this.tableOf(this.declared(mention), false).rows(options.filter);
       return this.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
@@ -70,7 +95,7 @@ export class Relations {
     const isIncremental = options.isIncremental ?? this.isIncremental({ template }, interval);
     const sql = asSql(template.render({ ...templateContext(this.step, interval), relation, isIncremental }));
     if (named.length === 0) return `${sql}\n`;
-    return `with ${named.map((select, at) => `_daybook_rows_${at + 1} as (${select})`).join(", ")} select * from (${sql}\n) q`;
+    return `with ${named.map((select, at) => `_daybook_rows_${at + 1} as (${select})`).join(", ")} select * from (${this.label}${sql}\n) q`;
   }
 
   isIncremental({ template }: Pick<AnalysedSql, "template">, interval: Interval): boolean {
@@ -83,14 +108,56 @@ export class Relations {
   }
 
   tableOf(read: Read, showsInterval: boolean = false, hasValue?: ValueFilter): ReadTable {
-    const stored = this.stored(read.from);
-    if (stored === undefined)
-      throw failure(
-        "no_table",
-        `"${read.step}" has loaded nothing yet, so it has no columns to read.`,
-        "Run again once it has.",
-      );
-    return readTableOf(this.dialect, stepWithId(this.pipeline, read.from), stored, showsInterval, hasValue);
+    if (read.via === undefined) return this.ownTableOf(read, showsInterval, hasValue);
+    const table = this.ownTableOf(read, true);
+    const chain: OpenView[] = [];
+    for (let id = upstreamOf(read.via, read.reader); id !== read.from; ) {
+      const view = this.neededView(id);
+      if (!view.isRowWise || view.inputs[0]?.how !== wholeRead.how) throw editedView(id);
+      chain.push(view);
+      id = view.inputs[0].from;
+    }
+    return projected(chain, table, !isWhole(stepWithId(this.pipeline, read.from)), showsInterval);
+  }
+
+  /** The step's table that a read goes to, before any view. */
+  protected ownTableOf(read: Read, showsInterval: boolean, hasValue?: ValueFilter): ReadTable {
+    return readTableOf(
+      this.dialect,
+      stepWithId(this.pipeline, read.from),
+      this.neededTable(read.from),
+      showsInterval,
+      hasValue,
+    );
+  }
+
+  private neededTable(id: StepId): StoredTable {
+    const stored = this.stored(id);
+    if (stored !== undefined) return stored;
+    throw failure(
+      "no_table",
+      `"${id.name}" has loaded nothing yet, so it has no columns to read.`,
+      "Run again once it has.",
+    );
+  }
+
+  private neededView(id: StepId): OpenView {
+    this.neededTable(id);
+    const view = this.viewOf(id);
+    if (view === undefined) throw editedView(id);
+    return view;
+  }
+
+  private rowsFor(mention: Mention, interval: Interval, showsInterval: boolean, hasValue?: ValueFilter): string {
+    const read = this.declared(mention);
+    if (read.how !== throughRead.how) return this.select(read, interval, showsInterval, hasValue);
+    return viewOver(this.neededView(read.from), ({ from, how }, shows) => {
+      const own = mentionAsOf(this.pipeline.lookUp, this.step, from);
+      const needed = readOf(this.pipeline.lookUp, this.step, own);
+      if (how !== wholeRead.how || !this.step.reads.some((known) => sameRead(known, needed)))
+        throw editedView(read.from);
+      return this.rowsFor(own, interval, shows);
+    });
   }
 
   private declared(mention: Mention): Read {
@@ -101,6 +168,7 @@ export class Relations {
     const isCovered = (known: Read): boolean =>
       known.from === read.from &&
       read.by === undefined &&
+      read.how !== throughRead.how &&
       read.extent !== "history" &&
       !read.followsDeliveries &&
       read.lookback === undefined;
@@ -123,7 +191,7 @@ export class Relations {
     );
   }
 
-  private ownRows(interval: Interval, showsInterval: boolean): string {
+  protected ownRows(interval: Interval, showsInterval: boolean): string {
     const stored = this.stored(this.id);
     if (stored === undefined) {
       throw failure(

@@ -10,13 +10,12 @@ import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { StoredTable } from "../stored.ts";
 import { Relations } from "./relations.ts";
+import type { OpenView } from "./views.ts";
 
 /** Each step stands as a table of no rows, so that SQL can be bound to columns which are not stored yet. */
 export class EmptyRelations extends Relations {
   private readonly tables = new Map<StepId, string>();
   private readonly known: Pick<ReadonlyMap<StepId, readonly Column[]>, "get">;
-  private readonly pipelineOf: Pipeline;
-  private readonly records: Ledger["records"];
 
   constructor(
     connection: Connection,
@@ -27,19 +26,25 @@ export class EmptyRelations extends Relations {
   ) {
     super(connection, ledger, { pipeline, step, id: step.id });
     this.known = known;
-    this.pipelineOf = pipeline;
-    this.records = ledger.records;
   }
 
   override stored(id: StepId): StoredTable | undefined {
     const columns = this.known.get(id);
     if (columns === undefined) return undefined;
     const main = cached(this.tables, id, () => `_daybook_empty_${this.tables.size}`);
-    const shape = { ...shapeOf(stepWithId(this.pipelineOf, id)), foundKey: this.records.get(id)?.shape.foundKey };
+    const shape = { ...shapeOf(stepWithId(this.pipeline, id)), foundKey: this.ledger.record(id)?.shape.foundKey };
     return {
       columns,
       shape,
-      tables: { main, superseded: shape.key === "" ? undefined : main, marksDeletes: false, rejects: "", due: "" },
+      tables: {
+        main,
+        superseded: shape.key === "" ? undefined : main,
+        marksDeletes: false,
+        rejects: "",
+        due: "",
+        tracking: "",
+        checking: "",
+      },
     };
   }
 
@@ -52,5 +57,12 @@ export class EmptyRelations extends Relations {
       return `${name} as (select ${[...list, `${instant(0)} as ${INTERVAL_COLUMN}`].join(", ")} where false)`;
     });
     return tables.length === 0 ? select : `with ${tables.join(", ")} select * from (${select}) q`;
+  }
+}
+
+/** The same for steps as their file has them now, whatever has been built. */
+export class EditedRelations extends EmptyRelations {
+  override viewOf(id: StepId): OpenView | undefined {
+    return this.opened(id, stepWithId(this.pipeline, id));
   }
 }

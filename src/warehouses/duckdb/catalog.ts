@@ -70,6 +70,17 @@ export function catalogOf(attached: { readonly duck: Duck; readonly database: st
       );
       return found.map(({ sql }) => sql).join("\n");
     },
+    async unsafeAmong(functions): Promise<Set<string>> {
+      // A macro may hide a window or a subquery. error() is volatile only so that it is not run early.
+      const found =
+        functions.length === 0
+          ? []
+          : await attached.duck.rows<{ name: string }>(
+              `select lower(function_name) as name from duckdb_functions() where lower(function_name) in (${functions.map(quoteText)}) and function_name <> 'error'
+         and (not internal or stability <> 'CONSISTENT' or regexp_matches(macro_definition, '(?i)random|uuid|now\\(|current_|select '))`,
+            );
+      return new Set(found.map(({ name }) => name));
+    },
     readableColumns: (table) =>
       attached.duck.rows(
         `select column_name as name, data_type as type from duckdb_columns() where database_name = ${quoteText(attached.database)}

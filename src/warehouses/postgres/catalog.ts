@@ -75,6 +75,14 @@ export function catalogOf(session: Session): Catalog {
       );
       return found.map(({ sql }) => sql).join("\n");
     },
+    async unsafeAmong(functions): Promise<Set<string>> {
+      // Most of the server's own stable functions only go by the zone, which is the step's.
+      const found = await session.rows<{ name: string }>(
+        `select lower(proname) as name from pg_proc where lower(proname) in (${["", ...functions].map(quoteText)})
+         and (provolatile = 'v' or provolatile = 's' and (oid >= 16384 or pronargs = 0 or proname ~ '^(pg_|current_|txid_|has_|to_reg)|_to_xml|_description$'))`,
+      );
+      return new Set(found.map(({ name }) => name));
+    },
     async readableColumns(table): Promise<Column[]> {
       const rows = await session.rows<Column>(
         `select attname as name, format_type(atttypid, atttypmod) as type from pg_attribute where attrelid = to_regclass(${quoteText(table)})

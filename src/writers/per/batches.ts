@@ -2,7 +2,7 @@ import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { quoteName } from "../../sql/text.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
-import { valueList, valueName } from "./due.ts";
+import { valueList, valueName } from "../changes.ts";
 
 const VALUES = "_daybook_values";
 /** The values being redone, under their working names, each with the number of input rows that it has. */

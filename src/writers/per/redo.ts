@@ -1,14 +1,14 @@
 import { groupBy, sum } from "../../collections.ts";
 import { failure, present } from "../../errors.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
-import type { Built, StepRecord } from "../../ledger/records.ts";
+import type { Built } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import { changeOfIntervals } from "../../reads/marks.ts";
 import { markReaders, subscribersOf } from "../../reads/subscribers.ts";
 import { nameList } from "../../sql/clauses.ts";
 import { sameColumns } from "../../sql/columns.ts";
-import { adjustedChecksum, asOneInterval, type Checksum, checksums, digestPrefix } from "../../tables/checksums.ts";
+import { asOneInterval, type Checksum, digestPrefix } from "../../tables/checksums.ts";
 import { type Target, tablesOf } from "../../tables/names.ts";
 import { countOf } from "../../tables/queries.ts";
 import { reshapeTables } from "../../tables/reshape.ts";
@@ -20,7 +20,7 @@ import { perColumnsIn } from "../../tables/stored.ts";
 import { plural } from "../../text.ts";
 import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
-import { changeOfRows, type Delta } from "../changes.ts";
+import { applyPatch, checksumOf } from "../incremental/patch.ts";
 import { whileReading } from "../reading.ts";
 import { inTransaction, type Outcome, type TableWriter } from "../writer.ts";
 import { BATCH, batchesOfValues, type ValueSource } from "./batches.ts";
@@ -29,7 +29,7 @@ import { type Flagged, selectBatch } from "./select.ts";
 
 const BEFORE = "_daybook_before";
 
-export interface Redone extends Pick<Built, "rows" | "digest" | "warnings" | "valuesDue"> {
+export interface Redone extends Pick<Built, "rows" | "digest" | "warnings" | "valuesDue" | "redone"> {
   /** Some values failed, and kept their old rows. */
   readonly fault: Error | undefined;
 }
@@ -49,16 +49,6 @@ function faultOf(failed: readonly Flagged[], hint: string): Error {
       : `The check "${check.name}" ${describe(same)}.`,
   );
   return failure(failed[0]?.check === undefined ? "other_value" : "check_failed", sentences.join(" "), hint);
-}
-
-async function checksumOf(
-  connection: Connection,
-  record: StepRecord,
-  target: Target,
-  relation: string,
-): Promise<Checksum | undefined> {
-  const tables = { ...tablesOf(connection, target.id, record.shape), main: relation };
-  return (await checksums(connection, tables, record, "true")).get(OPENING_MS);
 }
 
 async function hasWatchedChanged(connection: Connection, step: Step, { watched = {} }: Built): Promise<boolean> {
@@ -112,7 +102,8 @@ export async function redoValues(
   const subscribers = subscribersOf(transaction, id);
   const flagged: Flagged[] = [];
   const failed = (): Flagged[] => flagged.filter(({ check }) => !check?.isWarning);
-  let total: Checksum = { rows: built?.rows ?? 0, digest: built?.digest };
+  let total: Checksum = isPartial ? { rows: built.rows, digest: built.digest } : { rows: 0, digest: undefined };
+  let redone = 0;
   for (const load of batches) {
     const pattern = await load();
     const batch = await selectBatch({ connection, relations, step, layout, due, pattern });
@@ -121,36 +112,24 @@ export async function redoValues(
       throw faultOf(failed(), "Nothing was written, since a table is shown only when it is whole.");
     const added = aligned(connection, { relation: asOneInterval(connection, `(${batch.rows}) r`), columns }, columns);
     const isRedone = pattern.matches(own.columns, "t.", "b");
-    const compares = !isAfresh && (isPartial || subscribers.length > 0);
-    if (compares)
-      await connection.createTemp(
-        BEFORE,
-        `select ${nameList(columns, "t.")} from ${main} t join ${BATCH} b on ${isRedone}`,
-      );
-    if (!isAfresh) await connection.run(`delete from ${main} t using ${BATCH} b where ${isRedone}`);
-    await connection.run(`insert into ${main} (${nameList(columns)}) select ${nameList(columns)} from (${added}) n`);
-    if (!compares) continue;
-    const removed = [`select * from ${asOneInterval(connection, BEFORE)} b`];
-    const delta: Delta = {
-      step: step.name,
-      columns,
-      added,
-      removed,
-      delivered: [],
-      isAppend: false,
-      intervalAt: () => ALL_TIME,
-    };
-    await markReaders(transaction, subscribers, changeOfRows(connection, transaction, delta));
-    if (isPartial) {
-      const entered = await checksumOf(connection, record, target, `(select ${nameList(columns)} from (${added}) n) a`);
-      total = adjustedChecksum(prefix, total, entered, await checksumOf(connection, record, target, BEFORE));
+    const [list, next] = [nameList(columns), `(select ${nameList(columns)} from (${added}) n) a`];
+    const deletes = isAfresh ? [] : [`delete from ${main} t using ${BATCH} b where ${isRedone}`];
+    redone += await countOf(connection, batch.rows);
+    if (isAfresh || (!isPartial && subscribers.length === 0)) {
+      await connection.run([...deletes, `insert into ${main} (${list}) select ${list} from ${next}`].join("; "));
+      continue;
     }
+    await connection.createTemp(
+      BEFORE,
+      `select ${nameList(columns, "t.")} from ${main} t join ${BATCH} b on ${isRedone}`,
+    );
+    total = await applyPatch(connection, transaction, target, { old: BEFORE, next, deletes }, total);
   }
   if (isAfresh) {
     await index(connection, [own]);
     await markReaders(transaction, subscribers, changeOfIntervals([rebuiltCause(step.name)]));
   }
-  if (!isPartial) total = (await checksumOf(connection, record, target, main)) ?? { rows: 0, digest: undefined };
+  if (!isPartial) total = await checksumOf(connection, transaction, id, main);
 
   // A value that was warned of stays due too, so that the warning is given again until the value passes.
   const warnings = [...groupBy(flagged, ({ check }) => check)].flatMap(([check, same]) =>
@@ -158,6 +137,7 @@ export async function redoValues(
   );
   return {
     ...total,
+    redone: { rows: redone },
     valuesDue: flagged.length === 0 ? 0 : await countOf(connection, `select 1 from ${due}`),
     warnings: warnings.length === 0 ? undefined : warnings,
     fault:

@@ -10,8 +10,9 @@ import { sampleOf } from "../../tables/queries.ts";
 import { type Relations, sqlOf } from "../../tables/select/relations.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import { valueList, valueName } from "../changes.ts";
+import { addDue } from "../incremental/record.ts";
 import { BATCH, type NullPattern } from "./batches.ts";
-import { addDue, valueList, valueName } from "./due.ts";
 import type { PerLayout } from "./layout.ts";
 
 const ROWS = "_daybook_per_rows";

@@ -27,7 +27,7 @@ async function hasRepeatedKey(
   connection: Connection,
   model: Step,
   source: Step,
-  stored: StoredTable,
+  stored: Pick<StoredTable, "columns">,
   rows: string,
 ): Promise<boolean | undefined> {
   const names = model.keying?.columns.map((name) => columnNamed(stored.columns, name)?.name) ?? [];
@@ -46,7 +46,7 @@ async function vet(
   connection: Connection,
   model: Step,
   source: Step,
-  stored: StoredTable,
+  stored: Pick<StoredTable, "columns">,
   entries: readonly Entry[],
   rows: string,
 ): Promise<void> {
@@ -89,10 +89,10 @@ async function hasDump(
   if (stored === undefined || through === undefined) return false;
   const isOwn = inWindow(dialect, INTERVAL_COLUMN, interval);
   const own = `select * from ${stored.tables.main} where ${isOwn}`;
-  const by = read?.record.by === undefined ? undefined : byColumnOf(through, read.record);
-  const isPicked = by && valueInWindow(dialect, by, step.grid.zone.name, interval);
-  const spans = isPicked
-    ? [...(await rowsByInterval(connection, through.tables.main, isPicked)).keys()].map((ms) => source.grid.holding(ms))
+  const table = read?.by === undefined ? undefined : relations.tableOf(read, true);
+  const picked = read && table?.rows(valueInWindow(dialect, byColumnOf(table, read), step.grid.zone.name, interval));
+  const spans = picked
+    ? [...(await rowsByInterval(connection, `(${picked})`, "true")).keys()].map((ms) => source.grid.holding(ms))
     : [interval];
   const entries = spans.flatMap((span) => {
     const [first, last] = source.grid.overlapping(span);
@@ -101,8 +101,7 @@ async function hasDump(
       (_, at) => ledger.entry(source.id, source.grid.at(first + at).startMs) ?? [],
     ).flat();
   });
-  const rows = isPicked ? `select * from ${through.tables.main} where ${isPicked}` : own;
-  if (isSource(source)) await vet(connection, step, source, isPicked ? through : stored, entries, rows);
+  if (isSource(source)) await vet(connection, step, source, table ?? stored, entries, picked ?? own);
   if (read === undefined) return hasRows(connection, own);
   const isDropped =
     read.from !== source.id &&

@@ -1,0 +1,50 @@
+// Reads by time of a step that cannot answer for its past.
+
+import { present } from "../../errors.ts";
+import { nameIn, stepWithId } from "../../project/graph.ts";
+import { AS_TABLE } from "../../project/reads.ts";
+import { isDerived, isView, type Pipeline, type Step } from "../../project/step.ts";
+import type { Read } from "../../reads/read.ts";
+import { upstreamOf } from "../../reads/registry.ts";
+import { throughRead } from "../../reads/through.ts";
+import type { Draft } from "./finding.ts";
+
+function readsOfSql({ reads }: Step): Read[] {
+  return reads.filter(({ isIndirect, isOwnPast }) => !isIndirect && !isOwnPast);
+}
+
+/** A keyed step whose current rows a model or a view reads, itself or through others of those. */
+function keyedBeneath(pipeline: Pipeline, step: Step, seen: Set<Step> = new Set()): Step | undefined {
+  if ((!isDerived(step) && !isView(step)) || seen.has(step)) return undefined;
+  seen.add(step);
+  const inputs = readsOfSql(step).flatMap(({ from, how, extent }) =>
+    extent === "history" || how === throughRead.how ? [] : stepWithId(pipeline, from),
+  );
+  return (
+    inputs.find(({ keying }) => keying !== undefined) ??
+    inputs.map((input) => keyedBeneath(pipeline, input, seen)).find(Boolean)
+  );
+}
+
+/** When a key changes, its row leaves the interval that brought it, and so leaves every model of that interval too. */
+export function lintNoPast(pipeline: Pipeline, step: Step): Draft[] {
+  return readsOfSql(step).flatMap(({ from, followsDeliveries, extent }): Draft[] => {
+    const model = stepWithId(pipeline, from);
+    const keyed = followsDeliveries ? keyedBeneath(pipeline, model) : undefined;
+    if (keyed === undefined) return [];
+    const [name, input] = [model, keyed].map(({ id }) => nameIn(pipeline.name, id));
+    const message = `It reads ${extent === "history" ? "rows_as_of" : "versions"}('${name}'), but that model has only the current rows of "${input}", and so no past of its own. Write "${name}" as view({ sql: "select … from {{ ref('${input}') }}" }), which passes time through.`;
+    return [{ rule: "no-past", severity: "error", place: step.sqlFile ?? "sql", message }];
+  });
+}
+
+/** A view can be read by interval or by version only if it gives each row by itself. */
+export function lintViewShapes(pipeline: Pipeline, step: Step): Draft[] {
+  return [...step.reads, ...step.checks.flatMap(({ reads }) => reads)].flatMap(({ via }): Draft[] => {
+    let view = via && stepWithId(pipeline, upstreamOf(via, step.id));
+    while (view?.body?.isRowWise) view = stepWithId(pipeline, present(view.reads[0], "a view's read").from);
+    if (view === undefined || !isView(view)) return [];
+    const message = `It reads the view "${nameIn(pipeline.name, view.id)}" by interval or by version, and that does more than project and filter one input. ${AS_TABLE}`;
+    return [{ rule: "view-shape", severity: "error", place: step.sqlFile ?? "sql", message }];
+  });
+}

@@ -1,0 +1,44 @@
+// SQL that only projects and filters one table. It gives each row by itself, so columns can be carried through it unseen.
+
+import { isSignificant, tokenize } from "./text.ts";
+import { child, children, functionName, type Node, walk } from "./tree.ts";
+
+/** The parser cannot tell an aggregate from another function. These are the usual ones. */
+export const AGGREGATES: RegExp =
+  /^(count\w*|sum|fsum|avg|mean|min|max|arg_?(min|max)|(min|max)_by|median|mode|list|array_agg|string_agg|bool_(and|or)|quantile\w*|approx_\w+|stddev\w*|var_\w+|first|last|any_value)$/;
+
+function mixesRows(node: Node): boolean {
+  const isQuery = /_NODE$/.test(String(node.type));
+  if (!isQuery)
+    return (
+      ["SUBQUERY", "WINDOW"].includes(String(node.class)) ||
+      node.sample !== undefined ||
+      AGGREGATES.test(functionName(node)) ||
+      /^un(nest|list)$/.test(functionName(node))
+    );
+  return (
+    node.type !== "SELECT_NODE" ||
+    !["BASE_TABLE", "SUBQUERY"].includes(String(child(node, "from_table")?.type)) ||
+    node.aggregate_handling !== "STANDARD_HANDLING" ||
+    Boolean(node.group_sets ?? node.having ?? node.qualify ?? node.sample) ||
+    children(node, "modifiers").some(({ type }) => type !== "ORDER_MODIFIER")
+  );
+}
+
+export function isRowWise(tree: Node): boolean {
+  return ![...walk(tree)].some(([node]) => mixesRows(node));
+}
+
+/** Has each SELECT of such SQL pass on some more columns of its table. With an aggregate that was missed, it then fails. */
+export function carrying(sql: string, names: readonly string[]): string {
+  const tokens = tokenize(sql);
+  const words = tokens.filter(isSignificant);
+  const isSelect = ({ text }: { readonly text: string }): boolean => text.toLowerCase() === "select";
+  // A star passes them on already.
+  const starred = words.flatMap(({ text }, at) =>
+    text === "*" && /^(select|,|\.)$/i.test(words[at - 1]?.text ?? "") ? words.slice(0, at).findLast(isSelect) : [],
+  );
+  return tokens
+    .map((token) => (isSelect(token) && !starred.includes(token) ? `select ${names.join(", ")}, ` : token.text))
+    .join("");
+}
