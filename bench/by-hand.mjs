@@ -1,4 +1,5 @@
 // The baselines: what a careful person would write for DuckDB, as one process. Usage: by-hand.mjs <job> <database> [input]
+import { readFileSync } from "node:fs";
 import { DuckDBInstance } from "@duckdb/node-api";
 
 const [job, database, input] = process.argv.slice(2);
@@ -43,6 +44,7 @@ const JOBS = {
     db.run(
       `create or replace table raw as from read_json('${input}/*.jsonl', format = 'newline_delimited', columns = ${COLUMNS})`,
     ),
+  script: () => db.run(readFileSync(input, "utf8")),
   open: async () => {},
   async scan() {
     const startedMs = performance.now();

@@ -53,7 +53,10 @@ export const PER = {
       per: "user_id",
       sql: sessionsSql("{{ rows_per('events') }}", ""),
     });
-    const whole = await sessionsProject(join(dir, "whole"), { sql: sessionsSql("{{ ref('events') }}", "user_id") });
+    const whole = await sessionsProject(join(dir, "whole"), {
+      sql: sessionsSql("{{ ref('events') }}", "user_id"),
+      incremental: false,
+    });
     const [idle, ...runs] = await medians(5, per.idle, per.first, whole.first, per.newDay, whole.newDay);
     await per.check();
     await checkCount(join(dir, "per/warehouse.duckdb"), "select sum(events) from sessions", 4_010_000);

@@ -179,6 +179,25 @@ function perTable(step, nameOf, { mark }, seed) {
   });
 }
 
+function plainSql(step, nameOf, timetable) {
+  const [from, other] = [step.from, step.other].map((name) => name && `{{ ref('${nameOf(name)}') }}`);
+  const window = `{{ interval_rows('${nameOf(step.from)}'${step.isByTime ? ", by='seen'" : ""}) }}`;
+  return {
+    staging: () =>
+      view({
+        sql: `with s as (select * from ${from} t) select k as id, ver, v * ${step.factor} as v, "at" as seen from s where v % 5 <> 0`,
+      }),
+    sums: () =>
+      table({
+        sql: `select ver, count(*) as n, cast(sum(v) as bigint) as total from ${from} s group by 1`,
+        incremental: !step.isWhole,
+      }),
+    joined: () => table({ sql: `select r.k, r.v, r.ver, s.total from ${from} r left join ${other} s using (ver)` }),
+    ranked: () => table({ sql: `select k, v, total, rank() over (partition by k order by v) as place from ${from} j` }),
+    facts: () => model({ timetable, sql: `select f.v, s.total from ${window} f join ${other} s on s.ver = f.ver` }),
+  }[step.kind]?.();
+}
+
 export const lookUpTable = () => table({ path: "rate.csv", columns: { v: "integer" } });
 
 /** One pipeline, or two that read each other. */
@@ -213,10 +232,13 @@ export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
         history: step.hasHistory,
         saveAs: "live",
       });
+    const plain = plainSql(step, nameOf, timetable);
+    if (plain !== undefined) return plain;
     const rows = `{{ interval_rows('${nameOf(step.from)}') }}`;
     if (kind === "versions")
       return table({
         sql: `select k, ver, _valid_from as "from", _valid_to as "to" from {{ versions('${nameOf(step.from)}') }}`,
+        silence: ["no-past"],
       });
     if (kind === "per") return perTable(step, nameOf, twinsOf(steps), seed);
     if (kind === "shifted")
@@ -252,7 +274,12 @@ export function pipelinesOf(drawn, steps, seed, origin, originUrl) {
     const sql = summarySql(step, nameOf, twinsOf(steps));
     return kind === "whole"
       ? table({ sql })
-      : model({ sql, timetable, silence: ["before-first-read"], ...(kind === "past" && { dependsOnPast: true }) });
+      : model({
+          sql,
+          timetable,
+          silence: ["before-first-read", "no-past"],
+          ...(kind === "past" && { dependsOnPast: true }),
+        });
   };
   const vars = {
     is_1: 1,

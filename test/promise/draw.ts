@@ -164,7 +164,25 @@ function addChanging(seed, steps, ops) {
   }
 }
 
-/** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
+/** Adds a chain of tables in plain SQL over a staging view, and a model that joins its interval to one of them. */
+function addPlainSql(seed, steps, ops) {
+  const { int, chance, pick } = generator(seed ^ 0x165667b1);
+  if (chance(0.35)) return;
+  const rows = steps.filter(({ kind, isPlain }) => ["source", "typed", "keyed"].includes(kind) && !isPlain);
+  const add = (step) => steps.push({ factor: 1, comment: 0, isInSecondPipeline: chance(0.15), ...step });
+  const at = (step, change) => ops.splice(int(ops.length + 1), 0, { op: "edit", step, change });
+  const { span } = rows[0];
+  add({ name: "staged", kind: "staging", from: pick(rows).name });
+  add({ name: "sums", kind: "sums", from: "staged" });
+  add({ name: "joined", kind: "joined", from: "raw", other: "sums" });
+  if (chance(0.6)) add({ name: "ranked", kind: "ranked", from: "joined" });
+  if (chance(0.6)) add({ name: "facts", kind: "facts", from: "staged", other: "sums", span, isByTime: chance(0.5) });
+  if (chance(0.25)) at("staged", { factor: 2 });
+  if (chance(0.2)) at(pick(["staged", "sums", "joined"]), { isRenamed: true });
+  if (chance(0.15)) at("sums", { isWhole: true });
+  if (chance(0.1)) at("sums", { isWhole: false });
+}
+
 /** Renames steps at any point of the history. Gives an edit to be previewed at its end, if there is one. */
 function addRenamesAndPreview(seed, steps, ops, { timing }) {
   const { int, chance, pick } = generator(seed + 19_000_019);
@@ -180,6 +198,7 @@ function addRenamesAndPreview(seed, steps, ops, { timing }) {
   return chance(0.3) ? { step: step.name, change } : undefined;
 }
 
+/** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
 export function draw(seed) {
   const random = generator(seed);
   const { int, chance, pick } = random;
@@ -298,5 +317,6 @@ export function draw(seed) {
   addSpanning(seed, steps, ops);
   addChanging(seed, steps, ops);
   const previewed = addRenamesAndPreview(seed, steps, ops, delivery);
+  addPlainSql(seed, steps, ops);
   return { ...setting, ...delivery, previewed, at, input, hasHistory, steps, ops, unapplied, keyType };
 }

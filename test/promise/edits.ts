@@ -229,6 +229,7 @@ const OWN = {
       { copies: "once" },
       { was: { path: "in/2024-01-01*.csv", copies: "all" }, files: twice, needsText: true },
     ),
+    incremental: to({ incremental: false }),
     per: moving({ per: "v" }, { was: { sql: "select max(id) as id from {{ rows_per('base') }}", per: "id" } }),
   },
   view: { sql: moving({ sql: `${WHOLE} where id > 10` }), file: fromFile(`${WHOLE} where id < 10`) },

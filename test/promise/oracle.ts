@@ -47,6 +47,35 @@ function byValue(columns, ...inputs) {
   ]);
 }
 
+/** For the steps in plain SQL. `halfOf` gives the interval of a model's that holds an instant. */
+function plainSqlOf(step, input, other, halfOf) {
+  const totalOf = ({ ver }) => other.find((sum) => ver !== null && sum.ver === ver)?.total ?? null;
+  return {
+    staging: () =>
+      input
+        .filter(({ v }) => v % 5 !== 0)
+        .map(({ k, ver, v, at, half }) => ({ id: k, ver, v: v * step.factor, at, half })),
+    sums: () =>
+      byValue(["ver"], input).map(([value, rows]) => ({
+        ...value,
+        n: rows.length,
+        total: rows.reduce((total, { v }) => total + v, 0),
+      })),
+    joined: () => input.map((row) => ({ k: row.k, v: row.v, ver: row.ver, total: totalOf(row) })),
+    ranked: () =>
+      input.map(({ k, v, total }) => ({
+        k,
+        v,
+        total,
+        place: 1 + input.filter((row) => row.k === k && row.v < v).length,
+      })),
+    facts: () =>
+      input
+        .map((row) => ({ v: row.v, total: totalOf(row), half: step.isByTime ? halfOf(row.at) : row.half }))
+        .filter(({ total, half }) => total !== null && half !== undefined),
+  }[step.kind]?.();
+}
+
 /** `reads` has what a mirror's origin held at each read, as [half, rows]. `factorOf` gives the factor that a step has for one of its intervals. */
 export function expectedTables({ at, reads }, steps, files, rate, factorOf = (step) => step.factor) {
   const tables = {};
@@ -78,7 +107,11 @@ export function expectedTables({ at, reads }, steps, files, rate, factorOf = (st
 
   for (const step of steps) {
     const input = tables[step.from];
-    if (step.kind === "lookup") tables[step.name] = [{ v: rate }];
+    const halves = Array.from({ length: (2 * DAYS) / step.span }, (_, index) => index * step.span);
+    const halfOf = (ms) => (ms < at(0) ? -1 : halves.find((half) => ms < at(half + step.span)));
+    const plain = plainSqlOf(step, input, tables[step.other], halfOf);
+    if (plain !== undefined) tables[step.name] = plain;
+    else if (step.kind === "lookup") tables[step.name] = [{ v: rate }];
     else if (step.kind === "source")
       tables[step.name] = [...files].flatMap(([half, { rows, w }]) =>
         rows.map((row) => ({ ...row, half, ...(hasW && { w: W_VALUES[w] ?? null }) })),

@@ -201,7 +201,8 @@ class History {
           `n,v\n${n},${v}\n`,
           "an export differs",
         );
-      if (isExport || isExternal) continue;
+      // The staging view shows in all that reads it.
+      if (isExport || isExternal || kind === "staging") continue;
       const expected = tables[name].map(({ half, ...row }) => ({
         ...row,
         ...(drawn.keyType === "text" && typeof row.k === "number" && { k: String(row.k) }),

@@ -10,7 +10,8 @@ import { format1DefinitionOf } from "../../src/project/former-definitions.ts";
 import { asOfRead, byColumnRead, overlapRead } from "../../src/reads/all.ts";
 import * as identity from "../../src/sources/owners/identity.ts";
 import { nameList } from "../../src/sql/clauses.ts";
-import * as due from "../../src/writers/per/due.ts";
+import * as follow from "../../src/tables/incremental/follow.ts";
+import * as changes from "../../src/writers/changes.ts";
 import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 import { struck } from "./commits.ts";
 import { deeds } from "./other.ts";
@@ -112,9 +113,18 @@ describe("the property fails when a staleness rule is broken", () => {
     [
       "a row that moves makes only its new value due",
       () => {
-        const { makeDue } = due;
-        vi.spyOn(due, "makeDue").mockImplementation((...args) =>
-          makeDue(...args.slice(0, -1), `select * from (${args.at(-1)}) n where _daybook_net > 0`),
+        const { netRows } = changes;
+        vi.spyOn(changes, "netRows").mockImplementation(
+          (...args) => `select * from (${netRows(...args)}) n where _daybook_net > 0`,
+        );
+      },
+    ],
+    [
+      "no change is followed through a join",
+      () => {
+        const { followTies } = follow;
+        vi.spyOn(follow, "followTies").mockImplementation((connection, sites, uses, changedAt) =>
+          followTies(connection, sites, uses, (site) => (site === 0 ? changedAt(site) : undefined)),
         );
       },
     ],

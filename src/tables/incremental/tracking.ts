@@ -73,7 +73,7 @@ export function whyWhole(
 }
 
 /** The terms by which a site's rows are looked up. With `origins`, also those by which other sites are tied to them. */
-export function termsOf(keys: readonly TiedKey[], site: number, origins: boolean): Term[] {
+function termsOf(keys: readonly TiedKey[], site: number, origins: boolean): Term[] {
   return keys.flatMap(({ uses }) =>
     uses.flatMap(({ input, tie }) => [
       ...(input === site && tie ? [tie] : []),
