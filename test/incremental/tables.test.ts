@@ -138,8 +138,11 @@ onEachWarehouse("a table in plain SQL", (engine) => {
     expect([(await s.run({ applyChanges: true })).t, await total()]).toEqual([4, 214]);
   });
 
-  test("redoes only the changed keys of versions()", async () => {
-    const s = await shop(engine, { dim: table({ sql: "select * from {{ versions('customers') }} v" }) });
+  test.each(["customers", "staged"])("redoes only the changed keys of versions('%s')", async (name) => {
+    const s = await shop(engine, {
+      staged: view({ sql: "select id, tier from {{ ref('customers') }} c" }),
+      dim: table({ sql: `select * from {{ versions('${name}') }} v` }),
+    });
     s.land("landed", 3, "1,gold");
     expect(await s.run()).toEqual({ dim: 2 });
     // This changes no current row, only when the last one began.

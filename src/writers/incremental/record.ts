@@ -61,6 +61,8 @@ async function recordTied(write: Write, subscriber: Subscriber, tracking: Tracki
   const { connection, transaction, delta, change } = write;
   const { id, read, isChecks } = subscriber;
   const input = tracking.inputs.findIndex((each) => sameRead(each.read, read));
+  // A read through a view is tracked as one of the table beneath, which subscribes by itself.
+  if (input < 0 && tracking.inputs.some((each) => sameRead(each.read, { ...read, via: undefined }))) return "unchanged";
   // What only a check or `dependsOn` reads changes none of the table's rows.
   if (input < 0) return read.isIndirect ? before : undefined;
   const rows = read.followsDeliveries ? delta.redelivered : delta;
