@@ -65,6 +65,32 @@ onEachWarehouse("an imported dbt project", (engine) => {
   });
 });
 
+longTest("its tables become incremental once Daybook loads their sources, as init says", async () => {
+  const box = await ferry();
+  await build(box, "duckdb");
+  expect((await init(box)).stdout).toContain("they become incremental with no other edit");
+  const columns = { id: "integer", seats: "integer", route: "text", sails_at: "timestamp", received_at: "timestamp" };
+  const own = (_, name) =>
+    `files({ path: "${name}/{{ ds }}.csv", optionalOn: "any", columns: ${JSON.stringify(columns)},`;
+  const header = "id,route,seats,status,sails_at,received_at";
+  const file = (...ids) =>
+    [header, ...ids.map((id) => `${id},007,1,paid,2024-01-0${id} 08:00,2024-01-01 07:00`)].join("\n");
+  box.write({
+    "new/pipeline.ts": box
+      .read("new/pipeline.ts")
+      .replace("import {", "import { files,")
+      .replace(/start: "[^"]*"/, 'start: "2024-01-01"')
+      .replace(/external\(\{\s*table: [^\n,}]*(web|kiosk)[^\n,}]*,?/g, own),
+    "new/web/2024-01-01.csv": file(1, 2, 3),
+    "new/kiosk/2024-01-01.csv": file(4, 5),
+  });
+  await inNew(box, "run", "--now", "2024-01-02");
+  box.write({ "new/web/2024-01-02.csv": file(6) });
+  const { work } = (await inNew(box, "run", "--now", "2024-01-03")).json;
+  const counts = Object.fromEntries(work.map(({ step, rows, redone }) => [step, [rows, redone]]));
+  expect(counts).toMatchObject({ by_arrival: [6, 1], by_event_time: [6, 1], takings: [6, 1] });
+});
+
 test("init lists what it left out and what it renamed, and keeps folders and descriptions", async () => {
   const box = await ferry();
   const { leftOut, renamed, written } = (await init(box, "--json")).json;

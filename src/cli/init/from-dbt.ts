@@ -10,6 +10,9 @@ import type { Ending } from "../context.ts";
 import { type Destination, writeProject } from "../scaffold.ts";
 import { printable, shellWord, type Terminal } from "../terminal.ts";
 
+const BECOMES_INCREMENTAL =
+  "A change to an external() source rebuilds its readers whole. Load it with mirror(), database() or files() under the same name, and they become incremental with no other edit.";
+
 /** dbt would take files that were written among its own for more models. */
 function refuseDbtFolders(project: DbtProject, dir: string): void {
   const [top = ""] = relative(realPath(resolve(project.dir)), realPath(dir)).split(sep);
@@ -58,5 +61,6 @@ export async function initFromDbt(out: Terminal, dbtDir: string, to: Destination
   const warehouse = duckFile === undefined ? [] : ["--warehouse", relative(to.dir, duckFile)];
   for (const words of imported.proof)
     out.line(printable(`  ${to.commandLine([...words, ...warehouse].map(shellWord).join(" "))}`));
+  out.line(`\n${BECOMES_INCREMENTAL}`);
   return { code: 0, json: { ok: true, written, leftOut, renamed, notes: doubts } };
 }

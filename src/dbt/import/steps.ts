@@ -4,7 +4,7 @@ import { dirname, resolve } from "node:path";
 import { asTemplate } from "../../project/template/tags.ts";
 import { plainName, quoteName, quoteText, tokenize } from "../../sql/text.ts";
 import { readsClock, wordsOfSql } from "../conditions.ts";
-import { type DbtNode, type DbtProject, isIncremental, pathOf, uniqueKeyOf } from "../manifest.ts";
+import { type DbtNode, type DbtProject, isIncremental, pathOf } from "../manifest.ts";
 import { sketchOf } from "../sketch.ts";
 import { Call, type Code, Commented } from "./code.ts";
 import type { Names } from "./names.ts";
@@ -47,18 +47,8 @@ function descriptionOf({ description, columns = {} }: DbtNode): string | undefin
   return [description?.trim(), described.join("\n")].filter(Boolean).join("\n\n") || undefined;
 }
 
-function howToMakeIncremental(node: DbtNode): string[] {
-  const { config } = node;
-  const key = uniqueKeyOf(node);
-  const rows = config.event_time ? `interval_rows('<step>', by='${config.event_time}')` : "interval_rows('<step>')";
-  return [
-    "Incremental in dbt. Here it is built whole, which loses no late row. To make it incremental, load its input",
-    `with files() or database(), write model() for table(), and select from {{ ${rows} }}.`,
-    ...(key.length === 0
-      ? []
-      : [`Then add key: ${JSON.stringify(key)}, and a \`keep\` that says which row of a key wins.`]),
-  ];
-}
+const NEEDS_NO_FILTER =
+  "Incremental in dbt. Here it needs no filter, and is incremental once Daybook loads its sources.";
 
 const isView = (node: DbtNode): boolean => isEphemeral(node) || node.config.materialized === "view";
 
@@ -92,7 +82,7 @@ function modelStep(
     ...(node.config.incremental_strategy === "microbatch" ? [BEGUN] : []),
   ];
   const comments = [
-    ...(isIncremental(node) ? howToMakeIncremental(node) : []),
+    ...(isIncremental(node) ? [NEEDS_NO_FILTER] : []),
     ...(isEphemeral(node) ? ["Ephemeral in dbt."] : []),
     ...doubts,
   ];
