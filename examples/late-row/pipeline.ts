@@ -1,4 +1,4 @@
-import { daily, files, model, pipeline } from "daybook";
+import { daily, files, pipeline, table } from "daybook";
 
 export default pipeline({
   name: "shop",
@@ -7,9 +7,7 @@ export default pipeline({
   steps: {
     // One file comes each day. {{ ds }} stands for that day's date.
     orders: files({ path: "orders/{{ ds }}.csv", columns: { placed: "date", amount: "integer" } }),
-    // Each day's revenue, from the orders that were placed on that day, whichever file brought them.
-    revenue: model({
-      sql: "select placed, sum(amount) as total from {{ interval_rows('orders', by='placed') }} group by 1",
-    }),
+    // Plain SQL, with no filter to write. Daybook works out which of its rows each change reaches.
+    revenue: table({ sql: "select placed, sum(amount) as total from {{ ref('orders') }} group by 1" }),
   },
 });

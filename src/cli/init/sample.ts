@@ -10,7 +10,7 @@ export function sampleProject(nowMs: number): Record<string, string> {
     [`orders/${day(0)}.csv`]: `${header}1,Ada,19.90,${day(0)} 09:15,${day(0)} 09:15\n2,Grace,42.00,${day(0)} 17:40,${day(0)} 17:40\n`,
     [`orders/${day(1)}.csv`]: `${header}3,Edsger,7.50,${day(1)} 11:05,${day(1)} 11:05\n2,Grace,35.00,${day(0)} 17:40,${day(1)} 08:30\n`,
     [`orders/${day(2)}.csv`]: `${header}4,Ada,12.00,${day(2)} 14:20,${day(2)} 14:20\n5,Alan,60.00,${day(0)} 23:55,${day(2)} 06:00\n`,
-    "pipeline.ts": `import { daily, files, model, pipeline } from "daybook";
+    "pipeline.ts": `import { daily, files, model, pipeline, table } from "daybook";
 
 export default pipeline({
   name: "shop",
@@ -36,10 +36,10 @@ export default pipeline({
       keep: { highest: "updated_at" },
       accountsFor: "landed",
     }),
-    // Revenue by the day of the order. A late or changed order reopens that day alone.
-    revenue: model({
+    // Plain SQL. A late or changed order redoes its own day alone.
+    revenue: table({
       sql: \`select ordered_at::date as day, count(*) as orders, sum(amount) as revenue
-            from {{ interval_rows('orders', by='ordered_at') }} group by 1\`,
+            from {{ ref('orders') }} group by 1\`,
     }),
   },
 });
