@@ -27,9 +27,11 @@ async function runByStep(segments: readonly Segment[]): Promise<boolean> {
   const tasks = tasksByStep(segments, mustStopFor);
   await new TaskQueue(tasks).run();
   // An earlier definition may read a step that now comes after it, and is then given another turn.
-  for (const task of segments.some(({ run }) => run.snapshot.earlier.size > 0) ? tasks : [])
-    if (task.run.runnable(task.step).some(({ state }) => state === "stale"))
-      await new TaskQueue([{ ...task, after: undefined }]).run();
+  const isStale = ({ run, step }: Task): boolean => run.runnable(step).some(({ state }) => state === "stale");
+  // Each round settles one more step of such a chain, at the least.
+  let rounds = segments.some(({ run }) => run.snapshot.earlier.size > 0) ? tasks.length : 0;
+  for (; rounds > 0 && !hasMore && tasks.some(isStale); rounds--)
+    for (const task of tasks) if (isStale(task)) await new TaskQueue([{ ...task, after: undefined }]).run();
   return hasMore;
 }
 

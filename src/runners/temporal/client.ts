@@ -144,7 +144,10 @@ export async function driveOnTemporal(
       nowMs,
       settings,
       leavesFailures: run.policy.retriesLast === true && runnable.every(({ state }) => state !== "failed"),
-      stages: goesByInterval(pipeline) ? [null] : steps.map(({ name }) => name),
+      // An earlier definition may read a step that now comes after it, so a last stage takes what is left.
+      stages: goesByInterval(pipeline)
+        ? [null]
+        : [...steps.map(({ name }) => name), ...(run.snapshot.earlier.size > 0 ? [null] : [])],
     };
     await noteConsent(run.snapshot, run.settings, true);
     const handle = await client.workflow.start(WORKFLOW_TYPE, {
