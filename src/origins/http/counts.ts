@@ -36,6 +36,8 @@ export interface StatedCount {
 function usualName({ name, path }: Field, rowsPath: string, { sums, rows }: Page): string {
   const own = plainName(rowsPath.split(".").at(-1) ?? "");
   if (PAGE_COUNT.test(name) || ROW_COUNT.test(name)) return name;
+  if (/(^|\.)totals?\.$/i.test(parentOf(path)) && (name === own || new RegExp(`^${THINGS}$`).test(name)))
+    return "totalrows";
   // With the rows at "orders", `total_orders` is `total_rows`.
   if (own.length > 2 && name.includes(own.replace(/(ie)?.$/, "")))
     return new RegExp(`^((total|num)${own}(count)?|(total)?(${own}?|${own.replace(/ies$/, "y")})(count|total))$`).test(
@@ -78,7 +80,8 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
   const isMoney = (figure: number): boolean =>
     has(/^(currency|(subtotal|tax(es|amount)?|vat|shipping)$)/) &&
     (page.rows < FEWEST_OF_FULL_PAGE || page.rows % (amounts.length > 0 ? 25 : 5) !== 0) &&
-    !(amounts.length > 0 && figure * 2 < Math.min(...amounts));
+    !(amounts.length > 0 && (figure * 2 < Math.min(...amounts) || figure > 2 * Math.max(...amounts)));
+  const countsFromZero = fields.some(({ name, value }) => /^(current)?page$/.test(name) && String(value) === "0");
   return fields.flatMap((field) => {
     const { path, name, value } = field;
     const figure = figureIn(field);
@@ -100,7 +103,7 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
     return {
       path,
       text: quoteField(path, valueAt(value, "value") ?? value),
-      count: Number(figure),
+      count: Number(figure) + Number(name === "lastpage" && countsFromZero && page.rows > 0),
       of,
       mayBeSum,
       isOfAll,

@@ -48,6 +48,13 @@ const UNFINISHED = /^(running|in_?progress|incomplete|truncated|not_?ready|abort
 /** What an answer has besides its envelope. In a lone row, a status or a code is the row's own. */
 export type Content = "rows" | "no rows" | "lone row";
 
+/** Some APIs always have an `error`, with a code of 0 for none. Others give 0 to an error that has no number. */
+function isGoodError(error: object): boolean {
+  const isBad = (text: unknown): boolean =>
+    typeof text === "string" && BAD_NEWS.test(text) && !GOOD.test(text) && !NOTHING_FOUND.test(text);
+  return GOOD.test(String(valueAt(error, "code"))) && !Object.values(error).some(isBad);
+}
+
 /** Whether a field reports an error, by its name. With `saysGood`, another field has said that all went well. */
 function isComplaint(name: string, value: unknown, content: Content, saysGood: boolean): boolean {
   if (saysGood && /^err(or)?(message|msg)$/.test(name) && !BAD_NEWS.test(String(value))) return false;
@@ -59,7 +66,7 @@ function isComplaint(name: string, value: unknown, content: Content, saysGood: b
         name,
       ))
   )
-    return !isEmpty(value) && !GOOD.test(String(isJsonObject(value) ? valueAt(value, "code") : value));
+    return !isEmpty(value) && !(isJsonObject(value) ? isGoodError(value) : GOOD.test(String(value)));
   if (content === "lone row") return false;
   const isCode =
     CODE.test(name) || (/^(stat|status|result)$/.test(name) && /^(-?\d+|NOK|KO|ERR\w*)$/.test(String(value)));

@@ -1,5 +1,6 @@
 // The fields in which an answer speaks of its rows: those of its envelope and its headers.
 
+import { listOf } from "../../collections.ts";
 import { isJsonObject } from "../../ingest/text/json-values.ts";
 import type { Page } from "./answer.ts";
 import { plainName } from "./envelope.ts";
@@ -11,7 +12,7 @@ const NOT_OF_ROWS = /quota|limit|throttl|usage|credit|cost|shards|facet|aggregat
 /** Names that say nothing of paging, unless they stand beside the rows or in an object that is about the listing. */
 const VAGUE = /^(count|total|found|pages|last|final|done|complete|finished|partial|next|after|offset|more|remaining)$/;
 const ABOUT_LISTING =
-  /meta|pag(e|ing)|pagination|cursor|link|hydra:view|info|result|response|header|query|search|nav|attr|collection|extra|list/i;
+  /meta|pag(e|ing)|pagination|cursor|link|hydra:view|info|result|response|header|query|search|nav|attr|collection|extra|list|^(stats|summary|totals?)$/i;
 const MAX_DEPTH = 4;
 
 export interface Field {
@@ -56,6 +57,9 @@ function fieldsIn(object: unknown, rowsPath: string, prefix: string = "", depth:
 
 function headerFields([path, text]: [string, string]): Field[] {
   if (path === "x-remaining") return [];
+  if (path === "link")
+    return listOf(/<([^>]*)>[^<]*rel="?last/.exec(text)?.[1]).map((value) => ({ path, name: "last", value }));
+  if (/^x-(records|rows|results)$/.test(path)) return [{ path, name: "count", value: text }];
   if (path === "content-range") return [{ path, name: "totalcount", value: /\/(\d+)$/.exec(text)?.[1] }];
   const pairs = /^\{.*\}$/.test(text) ? [...text.matchAll(/"(\w+)":\s*"?([^",}]*)/g)] : [];
   // What stands before a name of two words is the vendor's.

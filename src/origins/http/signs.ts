@@ -38,7 +38,7 @@ const END_FLAG =
 const POINTER =
   /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row|offset|paging)?(from|start|info|before|time(stamp)?|scrollid|params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$|^next\w*(after\w+|cursor|pagetoken|offset|marker)$/;
 const TOKEN =
-  /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|(query|sforce)locator|(skip|page|paging|pagination|scroll|continuation|resumption)(token|key|uri|cursor))$/;
+  /^(offset|(after|end|page)?cursor|after(url|key)?|continue|continuation|marker|bookmark|scroll(id|param)|lastevaluatedkey|searchafter|cbafter|pagingstate|next\w+id|(query|sforce)locator|(skip|page|paging|pagination|scroll|continuation|resumption)(token|key|uri|cursor))$/;
 const TIME = /^(\d{4}-\d\d(-\d\d.*)?|[+-]?\d\d:\d\d.*)$/;
 const CUT_SHORT =
   /truncated(?! to \w+ (decimal|digit|place))|(only|showing|returning) (the )?first \d|(limited|capped) (to|at) (the first )?\d|(partial|incomplete) (results?|data)|too many (results|rows|records)/i;
@@ -59,11 +59,15 @@ function kindOfPointer({ name, path, value }: Field): Sign["is"] | undefined {
       : undefined;
   }
   if (isEmpty(value) || /^(-1|null)$/.test(String(value))) return undefined;
-  if (/^(items|rows|records|results)?remaining(count|items)?$/.test(name) && /^\d+$/.test(String(value)))
+  if (/^(items|rows|records|results|pages)?remaining(count|items|pages)?$/.test(name) && /^\d+$/.test(String(value)))
     return "pointer";
+  const text = String(valueAt(value, "href") ?? value);
+  if (name === "more" && /^(https?:|[/?])/.test(text)) return "pointer";
+  if (name === "last" && /[?&](offset|skip|start)=[1-9]/.test(text)) return "token";
   // A bare `next` or `after` may be the next day, and an `offset` that of a time zone or of this very page.
   const isOfPaging = name !== "offset" && /pag(ing|ination)|cursor/i.test(parentOf(path));
-  if (/^(next|after|offset)$/.test(name) && TIME.test(String(value)) && !isOfPaging) return undefined;
+  if (/^(next|after|offset)$/.test(name) && TIME.test(text) && !isOfPaging)
+    return name === "next" && /^[\d-]{10}[T ](?!00:00)\d/.test(text) ? "token" : undefined;
   if (POINTER.test(name)) return "pointer";
   return TOKEN.test(name) && !(name === "offset" && /^(UTC|GMT)?[+-]?[\d.]+$/.test(String(value)))
     ? "token"
