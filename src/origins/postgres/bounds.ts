@@ -81,8 +81,9 @@ export async function refuseZonelessBounds(
   session: Session,
   { select, zone }: BoundedQuery,
   { interval: { startMs, endMs }, rowsZone }: Bounds,
-  { conditions, columns }: Plan,
+  { conditions, columns: all }: Plan,
 ): Promise<void> {
+  const columns = all.filter(({ isDate }) => !isDate);
   const doubt = (what: string, fix: string): Doubt =>
     new Doubt(
       "zoneless-bounds",
@@ -107,7 +108,10 @@ export async function refuseZonelessBounds(
     const walls = [...condition.matchAll(/'(\d{4}-\d\d-\d\d)([ T][\d:]{8})?/g)].map(
       ([, day, time = " 00:00:00"]) => day + time.replace("T", " "),
     );
-    if (/[<>=] '[\d-]+[ T][\d:.]+\+00:00'::text/.test(condition) && walls.some((wall) => wallsIn("UTC").includes(wall)))
+    if (
+      /[<>=] '[\d-]+[ T][\d:.]+(\+00:00|Z)'::text/.test(condition) &&
+      walls.some((wall) => wallsIn("UTC").includes(wall))
+    )
       throw new Doubt(
         "zoneless-bounds",
         "The SQL compares the interval's bounds with a text, letter by letter, so a time that is spelt another way would go to the wrong interval.",

@@ -53,6 +53,7 @@ export async function refusePartialBounds(
     const lengthMs = column.hasZone
       ? endMs - startMs
       : Math.min(endMs - startMs, Math.round((endMs - startMs) / DAY_MS) * DAY_MS || DAY_MS);
+    if (column.isDate && lengthMs <= DAY_MS) continue;
     const end = `${only} + interval '${lengthMs} milliseconds'`;
     if (
       relation === null ||

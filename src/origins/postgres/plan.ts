@@ -14,6 +14,7 @@ export interface TimeColumn {
   /** Its table, under that alias, if the role may read that itself. */
   readonly relation: string | null;
   readonly hasZone: boolean;
+  readonly isDate: boolean;
 }
 
 export interface Plan {
@@ -21,7 +22,7 @@ export interface Plan {
   readonly columns: readonly TimeColumn[];
 }
 
-/** The conditions of a SELECT, and the timestamps that it reads. Its plan shows them however they were spelt, and through views. */
+/** The conditions of a SELECT, and the dates and timestamps that it reads. Its plan shows them however they were spelt, and through views. */
 export async function planOf(session: Session, select: string): Promise<Plan> {
   const [row] = await session.rows<Record<string, string>>(`explain (verbose, costs off, format json) ${select}\n`);
   const nodes = nodesIn(JSON.parse(row?.["QUERY PLAN"] ?? "")[0].Plan);
@@ -35,10 +36,10 @@ export async function planOf(session: Session, select: string): Promise<Plan> {
     `select quote_ident(alias) || '.' || quote_ident(attname) as name, 
        case when has_table_privilege(id, 'select') and has_schema_privilege((select relnamespace from pg_class where oid = id), 'usage')
          then id || ' ' || quote_ident(alias) end as relation,
-       'timestamptz'::regtype in (t.oid, typbasetype) as "hasZone"
+       'timestamptz'::regtype in (t.oid, typbasetype) as "hasZone", 'date'::regtype in (t.oid, typbasetype) as "isDate"
      from (values ${scans.join(", ")}) s (id, alias)
      join pg_attribute on attrelid = id join pg_type t on t.oid = atttypid 
-     where array['timestamp', 'timestamptz']::regtype[]::oid[] && array[t.oid, typbasetype]`,
+     where array['date', 'timestamp', 'timestamptz']::regtype[]::oid[] && array[t.oid, typbasetype]`,
   );
   const conditions = nodes
     .flatMap((node) => Object.entries(node).flatMap(([key, text]) => (/(Cond|Filter)$/.test(key) ? String(text) : [])))

@@ -261,11 +261,14 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     ["t >= '{{ ds }}' and t <= '{{ ds }}'", /only at the instant/],
     ["t = '{{ ds }}'", /only at the instant/],
     ["midnight = '{{ ds }}'", 2],
+    ["day = '{{ ds }}'", 2],
+    ["day >= '{{ ds }}'", /with no end/],
+    [`t::text < '{{ data_interval_end | strftime("%Y-%m-%dT%H:%M:%SZ") }}'`, /letter by letter/],
   ])("picked by %s, gives %s", async (condition, expected) => {
     const url = await newDatabase(inject("postgres"));
     await sql(
       url,
-      `create table e as select t, t as at, date_trunc('day', t, 'UTC') as midnight
+      `create table e as select t, t as at, date_trunc('day', t, 'UTC') as midnight, (t at time zone 'UTC')::date as day
        from (values (timestamptz '2024-01-01 00:00Z'), ('2024-01-01 21:00Z'), ('2024-01-02 00:00Z')) v (t)`,
     );
     const daybook = (await sandbox()).open(
