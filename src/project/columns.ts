@@ -65,6 +65,7 @@ function declaredColumns(columns: NonNullable<ReadOptions["columns"]>): Declared
     if (long.formats !== undefined && long.type !== "date" && long.type !== "timestamp") {
       throw refusal("bad_option", `Column "${name}" has \`formats\`, which only a date or a timestamp takes.`);
     }
+    refuseUnsureFormats(name, listOf(long.formats));
     const type = long.type.replaceAll(" ", "") as ColumnType;
     const from = listOf(long.from);
     if (from.includes(FILE_NAME) && from.length > 1)
@@ -104,4 +105,22 @@ export function readingOf(options: ReadOptions): FileReading {
     sheet,
     member,
   };
+}
+
+function refuseUnsureFormats(name: string, formats: readonly string[]): void {
+  const swapped = (format: string): string =>
+    format.replace(/(%-?)([dm])/g, (_, sign, unit) => sign + (unit === "d" ? "m" : "d"));
+  const yearless = formats.find((format) => format.includes("%") && !/%-?[YyGcxF]/.test(format));
+  if (yearless !== undefined)
+    throw refusal(
+      "bad_option",
+      `The format "${yearless}" of column "${name}" has no year, so its values would fall in 1900.`,
+      "Load the column as text, and add the year in SQL.",
+    );
+  if (formats.some((format) => swapped(format) !== format && formats.includes(swapped(format))))
+    throw refusal(
+      "bad_option",
+      `The \`formats\` of column "${name}" are both day first and month first, so 03/04 could be either.`,
+      "Keep the one that the files use. Files that differ need a step each.",
+    );
 }

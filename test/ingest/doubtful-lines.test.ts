@@ -35,6 +35,20 @@ test.each([
   ["two sums under any label", "a,b,c\nx,1,10.50\ny,2,20.25\nz,4,5.00\nNet,7,35.75\n", THREE, "totals", 5, 4],
   ["a sum below a gap", `${SHOPS}\nSummary,700\n`, NAMED, "totals", 6, 4],
   ["a footer that sums up rows which are missing", `${SHOPS}Total,3500\n`, NAMED, "footer", 5, 3, FOOTER],
+  [
+    "a second part's footer that sums up missing rows",
+    `${SHOPS}Total,700\n${SHOPS}Total,3500\n`,
+    NAMED,
+    "footer",
+    10,
+    6,
+    FOOTER,
+  ],
+  ["a first part with no footer", `name,amount\nz,50\n${SHOPS}Total,700\n`, NAMED, "footer", 3, 4, FOOTER],
+  ["a day's totals in German", `${SHOPS}Tagessumme,700\n`, NAMED, "totals", 5, 4],
+  ["totals of more rows than are there", `${SHOPS}Total,9700\n`, NAMED, "totals", 5, 4],
+  ["totals that name their currencies", `${SHOPS}d,50\nTotal EUR,500\nTotal USD,250\n`, NAMED, "totals", 6, 6],
+  ["a count of the rows beside their sum", `${SHOPS}3 rows,700\n`, NAMED, "footnotes", 5, 4],
   ["totals at the top", "name,amount\nTotal,300\na,100\nb,200\n", NAMED, "totals", 2, 3],
   ["totals above more figures", `${SHOPS}Total,700\nAverage,233\nMin,100\nMax,400\n`, NAMED, "totals", 5, 7],
   ["a subtotal above more rows", `${SHOPS}Subtotal,700\nd,1\ne,2\nf,3\ng,4\n`, NAMED, "totals", 5, 8],
@@ -188,6 +202,14 @@ test.each([
 ])("%s loads with no option", async (_, content, columns, count, options) => {
   const { rows, notes } = await loadFile(content, columns, { name: "f", ...options });
   expect([rows?.length, notes]).toEqual([count, []]);
+});
+
+test.each([
+  [["%d/%m/%Y", "%m/%d/%Y"], /day first and month first/],
+  ["%d %b", /has no year/],
+])("the formats %s are refused", async (formats, message) => {
+  const t = files({ path: "{{ ds }}.csv", columns: { day: { type: "date", formats } } });
+  await expect((await sandbox()).open({ t })).rejects.toThrow(message);
 });
 
 test("with its spaces kept, a quoted field does not keep its quotes", async () => {

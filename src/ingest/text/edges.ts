@@ -7,7 +7,7 @@ import { filledOf, showRow, type TextRow } from "./row.ts";
 import { ColumnSums, isTelling, numbersIn } from "./sums.ts";
 
 const TOTALS =
-  "(?:grand[ _]?|sub-? ?|zwischen)?(?:totals?|totale|totales|totais|합계|totaal|totalt|sum|summe|somme|totaux|yhteensä|celkem|toplam|összesen|summa|suma|insgesamt|gesamt(?:summe|ergebnis|betrag)?|razem|итого|всего|合计|合計|总计|総計)";
+  "(?:grand[ _]?|sub-? ?|zwischen)?(?:totals?|totale|totales|totais|합계|totaal|totalt|sum|(?:tages|wochen|monats|jahres|end)?summe|somme|totaux|yhteensä|celkem|toplam|összesen|summa|suma|insgesamt|gesamt(?:summe|ergebnis|betrag)?|razem|итого|всего|合计|合計|总计|総計)";
 const BARE_LABEL = new RegExp(`^${TOTALS}:?$`, "iu");
 const TOTALS_WORD = new RegExp(
   String.raw`(?<![\p{L}\p{N}_])(?:${TOTALS}|overall|all(?!\s+\S+\s))(?![\p{L}\p{N}_])`,
@@ -55,6 +55,10 @@ export const isRule = (fields: readonly string[]): boolean =>
 
 const hasCountLabel = (fields: readonly string[]): boolean => COUNT_LABEL.test(fields[0]?.trim() ?? "");
 
+/** The number in a first cell such as "3 rows". */
+const countedIn = (fields: readonly string[]): number =>
+  Number(/^(\d+) (rows|records)$/i.exec(fields[0]?.trim() ?? "")?.[1]);
+
 function statedCount(fields: readonly string[]): number | undefined {
   const figure = filledOf(fields).slice(1).join();
   return hasCountLabel(fields) && /^\d+$/.test(figure) ? Number(figure) : undefined;
@@ -83,6 +87,7 @@ export function hasOddEdge<T>(records: readonly T[], fieldsOf: (record: T) => re
       hasTotalsLabel(fields) ||
       (isLast &&
         (placeOfLoneCell(fields) >= 0 ||
+          countedIn(fields) > 0 ||
           [isUnlabelled, isSignOff, hasCountLabel, beginsAsNote].some((is) => is(fields))))
     );
   });
@@ -110,6 +115,8 @@ export class EdgeWatch {
   private readonly all = new ColumnSums();
   private sinceTotals = new ColumnSums();
   private readonly belowFirst = new ColumnSums();
+  /** The rows below the last repeated header, where no footer stood above that. */
+  private part: { readonly header: TextRow; readonly sums: ColumnSums } | undefined;
   private count = 0;
   private labelledFirst: TextRow | undefined;
   /** The last totals, and the number of rows from which they no longer stand at the end. */
@@ -133,10 +140,15 @@ export class EdgeWatch {
     return [this.all, this.sinceTotals].some((sums) => areSums(sums, fields) || sums.sumsIn(fields, 2).length > 0);
   }
 
+  beginPart(header: TextRow): void {
+    if (this.count > 0) this.part = { header, sums: new ColumnSums() };
+  }
+
   see(row: TextRow, isAfterGap: boolean): void {
     // What stands beside a sheet's table is no part of its rows.
     const fields = row.fields.slice(0, this.header.width);
     this.count++;
+    this.part?.sums.add(fields);
     this.seeTotals(row, fields, isAfterGap && !this.wasAfterGap);
     this.seeNotes(row, fields, isAfterGap);
   }
@@ -156,8 +168,10 @@ export class EdgeWatch {
     const isGrand = isLabelled && /^grand totals?:?$/i.test(fields[place]?.trim() ?? "");
     // Totals of distinct things, or of more rows than are shown, are no sums.
     const label = isLabelled && placeOfLabel(filledOf(fields)) === 0 ? (fields[place]?.trim() ?? "") : "";
+    const kind = label.replace(/ \(?[A-Z]{3}\)?$/, "");
     const isSparse =
-      BARE_LABEL.test(label) && (label.endsWith(":") || (all.hasGapIn(fields) && all.isOutdoneIn(fields)));
+      BARE_LABEL.test(label) &&
+      (label.endsWith(":") || (all.isOutdoneIn(fields) && (all.hasGapIn(fields) || all.areAllReachedIn(fields))));
     const isMean = AVERAGE.test(label) && all.hasMeanIn(fields);
     const isAverage = isLabelled && AVERAGE.test(fields[place]?.trim() ?? "");
     const isWorkedOut = row.cells?.some((cell, at) => cell?.sumsColumn && header.typed.has(at)) === true;
@@ -178,8 +192,8 @@ export class EdgeWatch {
       // A figure in its first cell makes that an id.
       const exact = /\d/.test(fields[0] ?? "") ? 0 : all.exactSumsIn(fields);
       this.unnamedTotals = exact > (isSetOff || all.hasGapIn(fields) ? 0 : 1) ? row : undefined;
-      if (this.labelled?.label !== label)
-        this.labelled = SURE_LABEL.test(label) ? { first: row, label, sums: new ColumnSums() } : undefined;
+      if (this.labelled?.label !== kind)
+        this.labelled = SURE_LABEL.test(kind) ? { first: row, label: kind, sums: new ColumnSums() } : undefined;
       this.labelled?.sums.add(fields);
       for (const sums of [all, this.sinceTotals]) sums.add(fields);
     }
@@ -194,7 +208,8 @@ export class EdgeWatch {
     // Some writers put a blank line after every row.
     const isSetOff = isAfterGap && !this.wasAfterGap && this.count > 1;
     const lone = placeOfLoneCell(fields);
-    if (isSignOff(fields) || statesCount || (isSetOff && beginsAsNote(fields))) this.footnote ??= row;
+    if (isSignOff(fields) || statesCount || countedIn(fields) === this.count - 1 || (isSetOff && beginsAsNote(fields)))
+      this.footnote ??= row;
     else if (header.width < 2 || lone < 0 || header.typed.has(lone)) this.footnote = undefined;
     else if (isSetOff || FOOTNOTE.test(fields[lone]?.trim() ?? "")) this.footnote ??= row;
     this.wasAfterGap = isAfterGap;
@@ -217,6 +232,13 @@ export class EdgeWatch {
         "footer",
         `line ${footer.line}: The rows add up to less than this footer, so some may be missing: ${showRow(footer)}.`,
         "Replace it with a whole copy. If it sums up more than this file",
+      );
+    if (this.part && areSums(this.part.sums, footer.fields) && !areSums(this.all, footer.fields))
+      raiseDoubt(
+        silence,
+        "footer",
+        `line ${this.part.header.line}: The rows above this header have no footer, as those below it have, so they may be cut.`,
+        "Replace it with a whole copy. If they are whole",
       );
     if (this.all.hasHalfSumIn(footer.fields) && !areSums(this.all, footer.fields))
       raiseDoubt(

@@ -34,14 +34,13 @@ export class RowSorter {
   private readonly footer: string | undefined;
   private readonly silence: Silence;
   private readonly sink: (row: TextRow) => void;
-  private readonly edges: EdgeWatch;
+  private edges: EdgeWatch;
   /** The lines from one that begins like the footer, until more rows show that it was data. */
   private readonly held: TextRow[] = [];
   /** The last lines, while each begins as one of the titles does. They are titles too if a header comes next. */
   private readonly likeTitles: TextRow[] = [];
   private readonly titleStarts: ReadonlySet<string>;
   private hasFooter = false;
-  private hasHadFooter = false;
   private firstRow: TextRow | undefined;
 
   constructor(layout: Layout, footer: string | undefined, silence: Silence, sink: (row: TextRow) => void) {
@@ -64,6 +63,9 @@ export class RowSorter {
       this.dropLaterTitles();
       this.dropFooter();
       this.edges.finish(this.silence);
+      if (this.hasFooter) this.edges = new EdgeWatch(this.header, true);
+      else this.edges.beginPart(row);
+      this.hasFooter = false;
       this.firstRow = undefined;
       this.leftOut["repeated header"]++;
       return;
@@ -170,8 +172,7 @@ export class RowSorter {
         "Give `footer` more of its label. If it is the footer",
       );
     }
-    if (!this.hasHadFooter) this.edges.checkFooter(first, this.silence);
-    this.hasHadFooter = true;
+    this.edges.checkFooter(first, this.silence);
     const row = below.find(({ fields }) => this.header.couldBeRow(fields) || this.header.couldBePartOfRow(fields));
     if (row !== undefined)
       this.doubt(
