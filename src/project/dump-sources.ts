@@ -16,28 +16,33 @@ function passesIntervals({ sortsBy, lookback }: Read): boolean {
   return sortsBy === INTERVAL_COLUMN && lookback === undefined;
 }
 
+function isByColumn({ by, lookback }: Read): boolean {
+  return by !== undefined && lookback === undefined;
+}
+
 /** It looks through the models between, whose SQL may leave nothing of a dump. */
-function sourcesBeneath(pipeline: Pick<Pipeline, "graph">, read: Read): Step[] {
+function sourcesBeneath(pipeline: Pick<Pipeline, "graph">, read: Read): DumpSource[] {
   const step = stepWithId(pipeline, read.from);
   const reads = isDerived(step) ? rowReads(step) : [];
-  return reads.length > 0 && reads.every(passesIntervals)
-    ? reads.flatMap((each) => sourcesBeneath(pipeline, each))
-    : [step];
+  const isFollowed = reads.every((each) => passesIntervals(each) || (passesIntervals(read) && isByColumn(each)));
+  const beneath =
+    reads.length > 0 && isFollowed ? reads.flatMap((each) => sourcesBeneath(pipeline, each)) : [{ source: step }];
+  return passesIntervals(read) ? beneath : beneath.map(({ source }) => ({ source, read }));
 }
 
 export function dumpSourcesOf(pipeline: Pick<Pipeline, "graph">, model: Step): DumpSource[] {
-  return rowReads(model).flatMap((read) =>
-    sourcesBeneath(pipeline, read).map((source) => (passesIntervals(read) ? { source } : { source, read })),
-  );
+  return rowReads(model).flatMap((read) => sourcesBeneath(pipeline, read));
 }
 
 /** The model with a read of each that it does not read itself, so that it hears when a dump comes or goes. */
 export function withDumpReads(graph: Pipeline["graph"], step: Step): Step {
-  const sources = new Set(step.keying?.isSnapshot ? dumpSourcesOf({ graph }, step).map(({ source }) => source.id) : []);
-  const reads = [...sources]
-    .filter((id) => !rowReads(step).some(({ from }) => from === id))
-    .map(({ name, pipeline }) => ({ step: name, pipeline: pipeline === step.id.pipeline ? undefined : pipeline }))
-    .map((address) => readFrom({ ...address, how: overlapRead.how, isIndirect: true }, step.id, step.grid.zone))
-    .filter((read) => !step.reads.some((known) => sameRead(known, read)));
+  const reads = (step.keying?.isSnapshot ? dumpSourcesOf({ graph }, step) : [])
+    .filter(({ source }) => !rowReads(step).some(({ from }) => from === source.id))
+    .map(({ source: { id }, read }) => {
+      const address = { step: id.name, pipeline: id.pipeline === step.id.pipeline ? undefined : id.pipeline };
+      const { how, by } = read?.from === id ? read : { how: overlapRead.how, by: undefined };
+      return readFrom({ ...address, how, by, isIndirect: true }, step.id, step.grid.zone);
+    })
+    .filter((read, at, all) => ![...step.reads, ...all.slice(0, at)].some((known) => sameRead(known, read)));
   return reads.length === 0 ? step : { ...step, reads: [...step.reads, ...reads] };
 }

@@ -1,4 +1,4 @@
-import { exportFile, files, mirror, model, table } from "daybook";
+import { exportFile, files, mirror, model, table, view } from "daybook";
 import { describe, expect, inject, test } from "vitest";
 import { errorsOf, mirroring } from "../support/mirroring.ts";
 import { daySource, days, onEachWarehouse, sandbox, values, visibleIn } from "../support/sandbox.ts";
@@ -16,6 +16,10 @@ const ROUTES = {
   "by a column": { t: snapshotOf(`${rowsOf("landed", "day")} where v <> 'off'`) },
   "a staging model": {
     staged: model({ sql: `select * from ${rowsOf("landed")} where v <> 'off'` }),
+    t: snapshotOf(rowsOf("staged")),
+  },
+  "one that goes by a column": {
+    staged: model({ sql: `select * from ${rowsOf("landed", "day")} where v <> 'off'` }),
     t: snapshotOf(rowsOf("staged")),
   },
   "a keyed one": {
@@ -110,7 +114,7 @@ describe.skipIf(!inject("postgres"))("the days before a mirror's first read", ()
     );
     const by = (history) => ({
       orders: mirror({ url, table: "orders", history }),
-      staged: model({ sql: `select id from ${rowsOf("orders")}`, key: "id" }),
+      staged: view({ sql: "select id from {{ ref('orders') }} o" }),
       t: model({ sql: `select count(*) as n from {{ rows_as_of('${from}') }} r` }),
     });
     expect(errorsOf(await (await box.open(by(false))).run())[0]).toContain("history: true");
