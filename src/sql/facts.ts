@@ -193,6 +193,11 @@ const ENDS_TABLES =
 
 /** What may be a table in text that has no parse tree, such as a function's body with SQL inside its strings. */
 export function namesAfterFrom(text: string): Pick<TableName, "schema" | "name">[] {
+  // What looks like a comment may stand in a string, so it is read both ways.
+  return [...new Set([text, text.replace(/--.*|\/\*[\s\S]*?\*\//g, " ")])].flatMap(wordsAfterFrom);
+}
+
+function wordsAfterFrom(text: string): Pick<TableName, "schema" | "name">[] {
   const names: Pick<TableName, "schema" | "name">[] = [];
   // For each open parenthesis, whether a comma there goes on to another table.
   const isList = [false];
@@ -210,7 +215,7 @@ export function namesAfterFrom(text: string): Pick<TableName, "schema" | "name">
       ? isNext
       : word === ","
         ? isList.at(-1) === true
-        : /^(from|join|(un)?pivot|table)$/.test(word);
+        : /^(from|join|(un)?pivot|pivot_(wider|longer)|table)$/.test(word);
   }
   return names;
 }

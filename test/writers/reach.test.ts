@@ -44,7 +44,7 @@ onEachWarehouse("a table that no step writes", (engine) => {
       ? [
           "in a PIVOT",
           "",
-          `select x from (pivot (select id, 'x' as k, v * rate as n from ${ROWS} l, raw.fx) on k using first(n order by n))`,
+          `select x from (pivot (select id, 'x' as k, v * rate as n from ${ROWS} l, -- the rates\n raw.fx) on k using first(n order by n))`,
         ]
       : [
           "by a function's own search path",

@@ -40,7 +40,7 @@ export async function reachInDuckDb(
 /** DuckDB gives no plan of a PIVOT that takes its columns from the rows, nor of most readers of files. */
 async function reachByWords(duck: Duck, database: string, texts: readonly string[]): Promise<Reach> {
   const named = texts.flatMap((text) =>
-    namesAfterFrom(text.replace(FILE_AS_TABLE, "$1 read_$2").replace(/\bquery_table\(\s*'/gi, "")),
+    namesAfterFrom(text.replace(FILE_AS_TABLE, "$1 read_$2").replace(/\bquery_table(?=\s*\()/gi, "")),
   );
   const all = await duck.rows<{ owner: string; name: string }>(
     `select schema_name as owner, table_name as name from duckdb_tables() where database_name = ${quoteText(database)}`,
