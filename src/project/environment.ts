@@ -11,8 +11,13 @@ export const UNSET = "unset";
 
 const hashes = new Map<string, string>();
 
-/** Absent if the templates use no such value. */
-export function environmentOf(pipeline: PipelineSettings, templates: readonly Template[]): string | undefined {
+interface Variables {
+  readonly names: readonly string[];
+  /** Those that have no default, and are not set. */
+  readonly unset: readonly string[];
+}
+
+function variablesOf(pipeline: PipelineSettings, templates: readonly Template[]): Variables | undefined {
   const texts = templates.filter(({ scan }) => scan.names.has("env_var")).map(({ source }) => source);
   if (texts.length === 0) return undefined;
   const code = texts
@@ -20,21 +25,40 @@ export function environmentOf(pipeline: PipelineSettings, templates: readonly Te
     .map((tag) => wordsOf(tag).join(" "))
     .join("\n");
   const calls = [...code.matchAll(/\benv_var \( (?:name = )?(?:["'](\w+)["'] ([,)]))?/g)];
-  if (calls.some(([, name = "", next]) => next === ")" && process.env[name] === undefined)) return UNSET;
-  // A name that the template works out is among its words or its vars.
+  // A name that the template works out is made of its words and its vars.
   const isWorkedOut = calls.some(([, name]) => name === undefined);
-  const parts = [...(code.match(/(?<=["'])\w+(?=["'])/g) ?? []), ...Object.values(pipeline.vars).flat().map(String)];
-  const mayBeNamed = (name: string): boolean =>
-    parts.reduce((rest, part) => rest.replaceAll(part.toUpperCase(), ""), name.toUpperCase()).replaceAll("_", "") ===
-    "";
+  const parts = [...(code.match(/(?<=["'])[\w.-]+(?=["'])/g) ?? []), ...Object.values(pipeline.vars).flat()].flatMap(
+    (part) => String(part).match(/[a-z\d]+/gi) ?? [],
+  );
+  const mayBeNamed = new RegExp(
+    `^(${[...new Set(["_", ...parts.map((part) => part.toUpperCase())])].join("|")})+$`,
+    "i",
+  );
   const names = [
     ...calls.flatMap(([, name]) => name ?? []),
-    ...(isWorkedOut ? Object.keys(process.env).filter(mayBeNamed) : []),
+    ...(isWorkedOut ? Object.keys(process.env).filter((name) => mayBeNamed.test(name)) : []),
   ];
-  const sorted = [...new Set(names)].filter((name) => name !== "_").sort();
-  const [values, salt] = [
-    JSON.stringify(sorted.map((name) => process.env[name])),
-    `daybook ${pipeline.name} ${sorted}`,
-  ];
+  return {
+    names: [...new Set(names)].filter((name) => name !== "_").sort(),
+    unset: calls.flatMap(([, name = "", next]) => (next === ")" && process.env[name] === undefined ? name : [])),
+  };
+}
+
+function hashOf(pipeline: PipelineSettings, names: readonly string[]): string {
+  const [values, salt] = [JSON.stringify(names.map((name) => process.env[name])), `daybook ${pipeline.name} ${names}`];
   return cached(hashes, salt + values, () => scryptSync(values, salt, 8).toString("hex"));
+}
+
+/** Absent if the templates use no such value. */
+export function environmentOf(pipeline: PipelineSettings, templates: readonly Template[]): string | undefined {
+  const variables = variablesOf(pipeline, templates);
+  return variables && (variables.unset.length > 0 ? UNSET : hashOf(pipeline, variables.names));
+}
+
+/** A hash for each variable by itself, but for those that are needed and not set. */
+export function hashesByVariable(pipeline: PipelineSettings, templates: readonly Template[]): Record<string, string> {
+  const { names = [], unset = [] } = variablesOf(pipeline, templates) ?? {};
+  return Object.fromEntries(
+    names.filter((name) => !unset.includes(name)).map((name) => [name, hashOf(pipeline, [name])]),
+  );
 }

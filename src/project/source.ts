@@ -30,6 +30,8 @@ export interface Input {
   readonly movedTo?: string | undefined;
   /** Its extract answers another request than the step makes now. One that is another warehouse's is not among `files`. */
   readonly answersOther?: true | undefined;
+  /** The timetable under which its extract was saved, if that is another. */
+  readonly savedUnder?: string | undefined;
   /** With no file, the interval is done and has no rows. */
   readonly isOptional?: boolean | undefined;
   /** Files that arrived for it, and went before this warehouse could load them. */

@@ -243,3 +243,9 @@ export async function listInputs(
   if (rest.length > 0) await noticeMoves(step, inputs, entries, unchanged);
   return inputs;
 }
+
+export function withLocalCopy<T>({ location }: Pick<Stat, "location">, use: (path: string) => Promise<T>): Promise<T> {
+  return Scratch.during(async (scratch) =>
+    use(await (await storeOf(location)).localCopy(location, () => scratch.path(), undefined)),
+  );
+}

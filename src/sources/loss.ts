@@ -38,8 +38,7 @@ export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFile
   const isCopied = now?.files.some(({ isCopy }) => isCopy) === true;
   if (now?.rows === 0 && !isCopied) throw new WouldLoseRows(step, built, "would now load none", false);
   // An origin may have purged its old rows, and the copy is then the only one.
-  const lost = built.rows - (now?.rows ?? built.rows);
-  if (step.extracts !== undefined && lost > LOSS_ALWAYS_ALLOWED && lost * 2 > built.rows)
+  if (step.extracts !== undefined && losesMost(built.rows, now?.rows ?? built.rows))
     throw new WouldLoseRows(step, built, `would now load only ${now?.rows}`, false);
 }
 
@@ -50,4 +49,8 @@ export function refuseGoneFiles({ gone = [] }: Partial<Input> = {}): void {
     `${listSome(gone, 3)} arrived for it too, and ${gone.length === 1 ? "is" : "are"} gone.`,
     "Put the input back, or pass --allow-loss to load the rest.",
   );
+}
+
+export function losesMost(before: number, now: number): boolean {
+  return before - now > LOSS_ALWAYS_ALLOWED && now * 2 < before;
 }

@@ -1,6 +1,6 @@
 // A definition is all that decides a step's rows, and an interval keeps the one that built it.
 import { exportFile, files, hourly, model, shell, table, task } from "daybook";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { brief, daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const raw = daySource({ v: "integer", t: "date" });
@@ -147,3 +147,34 @@ test("an interval keeps its zone, and a command takes its environment as it is n
   ]);
   expect(JSON.stringify(await box.byHand("select record from _daybook.steps"))).not.toContain("secret");
 });
+
+test("steps that change places in an edit that is not applied still follow a corrected file", async () => {
+  const box = await sandbox();
+  const chain = (...names) => ({
+    l: files({ path: "{{ ds }}.csv", columns: { v: "integer" }, optionalOn: "any" }),
+    ...Object.fromEntries(
+      names.map((name, at) => [name, model({ sql: `select v from {{ interval_rows('${names[at - 1] ?? "l"}') }}` })]),
+    ),
+  });
+  box.write({ "2024-01-01.csv": "v\n1\n" });
+  await (await box.open(chain("a", "b", "c"))).run();
+  box.write({ "2024-01-01.csv": "v\n22\n" });
+  const edited = await box.open(chain("c", "b", "a"));
+  await edited.run();
+  expect(await values(edited, "select v from c")).toEqual([[22]]);
+});
+
+test.each(["var('rate')", "'TAX_' ~ var('region') | upper | replace('-', '_')"])(
+  "env_var(%s) is part of a definition",
+  async (name) => {
+    const box = await sandbox();
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const steps = { t: table({ sql: `select '{{ env_var(${name}) }}' as v` }) };
+    for (const value of ["1", "2"]) {
+      for (const variable of ["TAX_RATE", "TAX_EU_WEST"]) vi.stubEnv(variable, value);
+      const daybook = await box.open(steps, { vars: { rate: "TAX_RATE", region: "eu-west" } });
+      await daybook.run({ applyChanges: true });
+      expect(await values(daybook, "select v from t")).toEqual([[value]]);
+    }
+  },
+);

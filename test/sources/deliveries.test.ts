@@ -53,6 +53,18 @@ onEachWarehouse("a reused name", (engine) => {
     expect([(await said.run()).ok, await idsIn(said)]).toEqual([true, ids]);
   });
 
+  test.each([undefined, "delivery"])(
+    "that grew and was then rotated loads once, with reusedNames %s",
+    async (reusedNames) => {
+      const box = await sandbox(engine);
+      box.write({ "drop/export.csv": csv(1, 2) });
+      await (await openOn(box, 2, reusedNames)).run();
+      box.write({ "drop/export.1.csv": csv(1, 2, 3), "drop/export.csv": csv(4) });
+      const later = await openOn(box, 3, reusedNames);
+      expect([(await later.run()).ok, await idsIn(later)]).toEqual([true, [1, 2, 3, 4]]);
+    },
+  );
+
   longTest("any history of deliveries, crashes and moves keeps every one, as a clean rebuild does", async () => {
     for (let seed = 0; seed < (IS_FULL_RUN ? 6 : 2); seed++) {
       const random = seededRandom(seed);

@@ -1,4 +1,5 @@
 import { existsSync, rmSync } from "node:fs";
+import { resolve } from "node:path";
 import { daily, exportFile, http, mirror, pipeline, source, table, task } from "daybook";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { errorsOf } from "../support/mirroring.ts";
@@ -169,6 +170,13 @@ describe("an edited request", () => {
     ]);
   });
 
+  test("may be a filter whose name ends as a secret's does", async () => {
+    const { live, at, api } = await shop();
+    for (const is of ["false", "true"])
+      await ran(live(2, { steps: { t: at(`a?is_secret=${is}`) } }), { applyChanges: true });
+    expect(api.requests).toHaveLength(2);
+  });
+
   test("is not one with a new key", async () => {
     const { live, at, api } = await shop();
     for (const key of ["one", "two"])
@@ -200,6 +208,61 @@ describe("extracts", () => {
     await ran(live(2, { vars: { account: "test" } }), { sideEffects: false });
     rmSync(box.warehouse);
     expect(await ran(live(2))).toBe("live");
+  });
+
+  test("that were fetched apart are asked for again by a new owner with other environment values", async () => {
+    const { box, live } = await shop("duckdb", (at) => ({ t: at("{{ env_var('ACCOUNT') }}") }));
+    setEnv("ACCOUNT", "staging");
+    await ran(live(2), { sideEffects: false });
+    rmSync(box.warehouse);
+    setEnv("ACCOUNT", "live");
+    expect(await ran(live(2))).toBe("live");
+  });
+
+  test("that the former owner fetched with its earlier vars are asked for again", async () => {
+    const { dev, live } = await shop();
+    await ran(dev(2));
+    await ran(dev(3, { vars: { account: "live" } }));
+    expect(await ran(live(3, { adopt: true }))).toBe("live live");
+  });
+
+  test("of a former owner are not replaced by an empty answer, until the loss is allowed", async () => {
+    let answer = [{ v: "kept" }];
+    const api = await httpServer(() => answer);
+    const t = http({
+      url: `${api.url}/?d={{ ds }}`,
+      headers: { Authorization: "{{ env_var('KEY') }}" },
+      columns: { v: "text" },
+    });
+    const { box, dev, live } = await shop("duckdb", () => ({ t }));
+    setEnv("KEY", "the-old-key");
+    await ran(dev(2));
+    setEnv("KEY", "the-new-key");
+    answer = [];
+    const adopter = await live(2, { adopt: true });
+    rmSync(resolve(box.dir, /remove (\S+) to load it/.exec(errorsOf(await adopter.run()).join())[1]));
+    expect(await ran(adopter)).toBe("kept");
+  });
+
+  test("are not replayed where one variable is unset and another differs", async () => {
+    const headers = { Authorization: "{{ env_var('KEY') }}" };
+    const { dev, live } = await shop("duckdb", (at) => ({ t: at("{{ env_var('ACCOUNT') }}", { headers }) }));
+    setEnv("KEY", "the-live-key");
+    setEnv("ACCOUNT", "live");
+    await ran(live(2));
+    setEnv("KEY", undefined);
+    setEnv("ACCOUNT", "staging");
+    const outcome = await (await dev(2)).run({ sideEffects: false }).then(errorsOf, ({ message }) => [message]);
+    expect(outcome).toEqual([expect.stringContaining("KEY")]);
+  });
+
+  test("in a saveAs are not taken for an interval of another timetable", async () => {
+    const box = await sandbox();
+    const steps = { t: source({ saveAs: "raw/{{ ds }}.jsonl", read: () => [{ v: "a day" }], columns: { v: "text" } }) };
+    await ran(box.open(steps, { now: "2024-01-02" }));
+    rmSync(box.warehouse);
+    const weekly = await box.open(steps, { now: "2024-01-08", timetable: "0 0 * * 1" });
+    expect(errorsOf(await weekly.run())).toEqual([expect.stringContaining("under another timetable")]);
   });
 
   test("are not saved for a day that has not ended by the real clock", async () => {

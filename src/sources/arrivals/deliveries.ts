@@ -6,20 +6,14 @@ import { chunksOf, digestOf, hashFile, newHash } from "../../ingest/bytes.ts";
 import { confirmUnchanged } from "../../ingest/prepare.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
-import { Scratch } from "../../scratch.ts";
 import type { Chain } from "../chain.ts";
+import { withLocalCopy } from "../listing.ts";
 
 export interface Extract {
   /** Its name in the folder of deliveries. */
   readonly file: string;
   readonly hash: string;
   readonly size: number;
-}
-
-function withLocalCopy<T>({ location }: Stat, use: (path: string) => Promise<T>): Promise<T> {
-  return Scratch.during(async (scratch) =>
-    use(await (await storeOf(location)).localCopy(location, () => scratch.path(), undefined)),
-  );
 }
 
 /** The extracts that are there, by their names, each with its place as a message gives it. */

@@ -137,7 +137,8 @@ class Arrivals {
       const at = alike.findIndex((file) => (this.loaded(file)?.hash ?? hash) === hash);
       const same = known && (await this.isSameDelivery(known, stat)) ? known : undefined;
       const own = same?.name ?? this.freeName(name);
-      const was = same ?? (at < 0 ? undefined : alike.splice(at, 1)[0]);
+      const moved = at < 0 ? undefined : alike.splice(at, 1)[0];
+      const was = known ? same : (moved ?? (await this.takeRotated(gone, name, stat)));
       files.push({ name: own, stamp: stat.stamp, was: was?.name, cameAs: own === name ? undefined : name });
       const successor = was && !same ? this.present.get(pathOf(was)) : undefined;
       if (was === undefined || successor === undefined) continue;
@@ -150,9 +151,28 @@ class Arrivals {
   /** Of one that was neither saved nor loaded nothing is known, so it is what is there now. */
   private async isSameDelivery(known: Placed, stat: Stat): Promise<boolean> {
     const hash = (known.extract ?? this.loaded(known))?.hash;
-    if (hash === undefined || hash === (await hashAt(stat.location))) return true;
+    return hash === undefined || hash === (await hashAt(stat.location)) || this.hasGrown(known, stat);
+  }
+
+  private async hasGrown(known: Placed, stat: Stat): Promise<boolean> {
+    const hash = (known.extract ?? this.loaded(known))?.hash ?? "";
     const size = known.extract?.size ?? Number.parseInt(this.loaded(known)?.stamp ?? "", 10);
     return stat.size > size && hasGrownFrom(stat, { hash, size });
+  }
+
+  /** Takes from `gone` the file that grew and was then rotated to this name, as "log.csv" is to "log.1.csv". */
+  private async takeRotated(
+    gone: ReadonlyMap<string, Placed[]>,
+    name: string,
+    stat: Stat,
+  ): Promise<Placed | undefined> {
+    for (const alike of gone.values())
+      for (const [at, file] of alike.entries()) {
+        const isKin =
+          name.startsWith(pathOf(file).replace(/(\.\w+)?(\.gz)?$/, "")) && (file.extract ?? this.loaded(file));
+        if (isKin && (await this.hasGrown(file, stat))) return alike.splice(at, 1)[0];
+      }
+    return undefined;
   }
 
   private freeName(name: string): string {

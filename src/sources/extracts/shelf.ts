@@ -25,15 +25,21 @@ import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
 import { isOpening, OPENING_MS } from "../../time/interval.ts";
 import { LOOKS_AT_ONCE, listInputs, withHash } from "../listing.ts";
-import { hasOwnersAccess } from "../owners/access.ts";
+import { accessOf, hasAccess, hasOwnersAccess } from "../owners/access.ts";
 import { sandboxOf } from "../owners/folders.ts";
 import { Ownership } from "../owners/ownership.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
-import { DISOWNED, NO_REQUEST, requestMatcher, requestOf } from "../owners/requests.ts";
+import { DISOWNED, NO_REQUEST, requestMatcher, requestOf, timetableOf } from "../owners/requests.ts";
 import type { Look } from "../source.ts";
 
 function recordBeside(location: string): string {
   return location.replace(/[^/]*$/, ".$&.request");
+}
+
+export interface Disowned {
+  readonly location: string;
+  /** The record that says so. */
+  readonly record: string;
 }
 
 export class Shelf {
@@ -65,7 +71,7 @@ export class Shelf {
     const location = locationOf(place);
     const store = await storeOf(location);
     const owed = await store.publish(location, async (path) => {
-      const request = await write(path);
+      const request = { ...(await write(path)), access: isShared ? undefined : accessOf(this.step) };
       if (isShared) await this.recordFirstRequest();
       const before =
         (await readDocument(recordBeside(location))) ??
@@ -76,6 +82,15 @@ export class Shelf {
       return isReplacing ? request : undefined;
     });
     if (owed !== undefined) await writeDocument(recordBeside(location), owed);
+  }
+
+  /** The extract at a place, if a former owner fetched it otherwise. */
+  async disownedAt(place: FilePattern): Promise<Disowned | undefined> {
+    const location = locationOf(place);
+    const isDisowned = (await readDocument<RequestRecord>(recordBeside(location)))?.hash === DISOWNED.hash;
+    return isDisowned && (await (await storeOf(location)).stat(location))
+      ? { location, record: recordBeside(location) }
+      : undefined;
   }
 
   async list(intervals: readonly Interval[], look: Look): Promise<Map<number, Input>> {
@@ -102,18 +117,20 @@ export class Shelf {
       const request = file && ((await readDocument<RequestRecord>(recordBeside(file.location))) ?? first);
       const isOthers = (!own && standing === "other") || request?.hash === DISOWNED.hash;
       const isAnswer = file === undefined || ((own || !isForeign) && (request === undefined || isCurrent(request)));
-      inputs.set(startMs, isAnswer ? input : { ...input, files: isOthers ? [] : input.files, answersOther: true });
+      const hasOtherBounds = !own && request?.timetable !== undefined && request.timetable !== timetableOf(step);
+      if (!isAnswer || (hasOtherBounds && isOthers))
+        inputs.set(startMs, { ...input, files: isOthers ? [] : input.files, answersOther: true });
+      else inputs.set(startMs, hasOtherBounds ? { ...input, savedUnder: request.timetable } : input);
     });
     return inputs;
   }
 
-  /** If the owner last asked what this warehouse would not, such extracts are asked for again, but for those that it has loaded. */
+  /** Extracts that answer what this warehouse would not ask are asked for again, but for those that it has loaded. */
   async disownOthers(entries: StepEntries): Promise<void> {
     const { step } = this;
     const isForeign = !(await hasOwnersAccess(step));
     const first = await readDocument<RequestRecord>(this.firstRequestAt);
     const isCurrent = requestMatcher(step, this.question);
-    let isNewest = true;
     for (
       let index = step.grid.overlapping({ startMs: OPENING_MS, endMs: Date.now() })[1];
       index >= (step.hasHistory ? OPENING : 0);
@@ -126,11 +143,10 @@ export class Shelf {
       if (stat === undefined) continue;
       const request = (await readDocument<RequestRecord>(recordBeside(location))) ?? first;
       const isAnswer = !isForeign && (request === undefined || isCurrent(request));
-      if (isAnswer && isNewest) return;
-      isNewest = false;
+      if (isAnswer) continue;
       const entry = entries.get(interval.startMs);
       const { hash } = await withHash(stat, describePattern(place), entry);
-      if (isAnswer || (hash !== undefined && hash === entry?.built?.files?.[0]?.hash)) continue;
+      if (hash !== undefined && hash === entry?.built?.files?.[0]?.hash) continue;
       await writeDocument(recordBeside(location), DISOWNED);
     }
   }
@@ -148,7 +164,7 @@ export class Shelf {
       await this.put(to, true, async (path) => {
         await copyFile(from, path);
         const request = await readDocument<RequestRecord>(recordBeside(from));
-        return request !== undefined && isCurrent(request) ? request : DISOWNED;
+        return request !== undefined && isCurrent(request) && hasAccess(step, request.access) ? request : DISOWNED;
       });
       for (const path of [from, recordBeside(from)]) rmSync(path, { force: true });
     }

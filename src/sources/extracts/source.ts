@@ -1,4 +1,5 @@
 import { createReadStream, createWriteStream } from "node:fs";
+import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { failure } from "../../errors.ts";
@@ -10,16 +11,19 @@ import type { IsoDuration } from "../../project/options.ts";
 import type { Extracts } from "../../project/source.ts";
 import type { StepTraits } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
+import { redact } from "../../secrets.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
+import { formatCount, plural } from "../../text.ts";
 import { describeInterval } from "../../time/interval.ts";
-import { refuseLoss } from "../loss.ts";
+import { withLocalCopy } from "../listing.ts";
+import { losesMost, refuseLoss } from "../loss.ts";
 import { sandboxOf } from "../owners/folders.ts";
 import { Ownership, ownershipToWrite } from "../owners/ownership.ts";
 import type { Question } from "../owners/requests.ts";
 import { requestOf, watchingVars } from "../owners/requests.ts";
 import type { Source } from "../source.ts";
 import { tryLoading } from "../trial.ts";
-import { Shelf } from "./shelf.ts";
+import { type Disowned, Shelf } from "./shelf.ts";
 
 export interface ExtractSettings extends Extracts {
   readonly question: Question;
@@ -35,6 +39,20 @@ async function vetAnswer(task: TaskContext, cell: Cell, path: string, name: stri
   const built = cell.entry?.built ?? (replaced?.endMs === cell.interval.endMs ? replaced.built : undefined);
   if (!task.allowLoss && built !== undefined && filesOf(cell).length > 0)
     refuseLoss(task.step, { ...built, files: loaded?.files }, loaded);
+}
+
+/** An extract that a former owner fetched may be right after all, as when only a key differs, and the origin may have forgotten it. */
+async function refuseFewerThanFormer(task: TaskContext, cell: Cell, path: string, former: Disowned): Promise<void> {
+  const rowsIn = async (file: string): Promise<number> =>
+    (await tryLoading({ ...task, interval: cell.interval }, file, basename(former.location)).catch(() => undefined))
+      ?.rows ?? 0;
+  const [before, now] = [await withLocalCopy(former, rowsIn), await rowsIn(path)];
+  if (before > 0 && (now === 0 || losesMost(before, now)))
+    throw failure(
+      "would_lose_rows",
+      `The origin now gives ${plural(now, "row")} that load, and the extract that was fetched with other vars or environment values has ${formatCount(before)}.`,
+      `If that is this pipeline's answer, remove ${redact(former.record)} to load it. If it is not, pass --allow-loss.`,
+    );
 }
 
 async function save(origin: Origin, settings: ExtractSettings, task: TaskContext, cell: Cell): Promise<void> {
@@ -55,6 +73,8 @@ async function save(origin: Origin, settings: ExtractSettings, task: TaskContext
     } else await fetch(path);
     if ((filesOf(cell).length > 0 && cell.wasBuilt) || settings.savesOnlyWhatLoads)
       await vetAnswer(task, cell, path, describePattern(place));
+    const former = task.allowLoss ? undefined : await shelf.disownedAt(place);
+    if (former !== undefined) await refuseFewerThanFormer(task, cell, path, former);
     // Another warehouse may have adopted them while the origin was asked.
     if (isShared) await (await Ownership.of(step, task.warehouse)).claim();
     return requestOf(step, settings.question, [...varsRead]);
@@ -63,7 +83,12 @@ async function save(origin: Origin, settings: ExtractSettings, task: TaskContext
 
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
 function refuseOldExtract({ step, id }: TaskContext, ledger: Ledger, cell: Cell): void {
-  if (!id.isRebuild || cell.entry?.built !== undefined) return;
+  if (cell.entry?.built !== undefined) return;
+  const fix = "Give `saveAs` a new place, or pass --refetch to replace the copy.";
+  const { sought, savedUnder } = cell.input ?? {};
+  if (!id.isRebuild && savedUnder !== undefined)
+    throw failure("old_copy", `${sought} was saved under another timetable (${savedUnder}).`, fix);
+  if (!id.isRebuild) return;
   for (const old of ledger.entriesOf(step.id).values()) {
     const [copy] = old.built?.files ?? [];
     if (
@@ -72,11 +97,7 @@ function refuseOldExtract({ step, id }: TaskContext, ledger: Ledger, cell: Cell)
       !filesOf(cell).some(({ name, stamp }) => name === copy.name && stamp === copy.stamp)
     )
       continue;
-    throw failure(
-      "old_copy",
-      `${copy.name} was saved for ${describeInterval(old)}, which is not this interval.`,
-      "Give `saveAs` a new place, or pass --refetch to replace the copy.",
-    );
+    throw failure("old_copy", `${copy.name} was saved for ${describeInterval(old)}, which is not this interval.`, fix);
   }
 }
 

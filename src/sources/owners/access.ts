@@ -4,21 +4,29 @@
 import { listOf } from "../../collections.ts";
 import { hiddenRecordOf } from "../../ingest/locations.ts";
 import { readDocument, writeDocument } from "../../ingest/stores/documents.ts";
-import { environmentOf, UNSET } from "../../project/environment.ts";
+import { hashesByVariable } from "../../project/environment.ts";
 import type { Step } from "../../project/step.ts";
 
-function accessOf({ pipeline, origin, templates: { defining = [], access = [], address } }: Step): string | undefined {
-  const hash = origin && environmentOf(pipeline, [...defining, ...access, ...listOf(address)]);
-  return hash === UNSET ? undefined : hash;
+/** A hash of each variable's value. */
+export type Access = Readonly<Record<string, string>>;
+
+export function accessOf({ pipeline, origin, templates: { defining = [], access = [], address } }: Step): Access {
+  return origin ? hashesByVariable(pipeline, [...defining, ...access, ...listOf(address)]) : {};
+}
+
+export function hasAccess(step: Step, recorded: Access = {}): boolean {
+  return Object.entries(accessOf(step)).every(([name, hash]) => (recorded[name] ?? hash) === hash);
 }
 
 export async function recordAccess(step: Step): Promise<void> {
-  const own = accessOf(step);
-  if (own !== undefined && (await readDocument(hiddenRecordOf(step, "access"))) !== own)
-    await writeDocument(hiddenRecordOf(step, "access"), own);
+  const own = Object.entries(accessOf(step));
+  const recorded = own.length === 0 ? undefined : await readDocument<Access>(hiddenRecordOf(step, "access"));
+  if (own.some(([name, hash]) => recorded?.[name] !== hash))
+    await writeDocument(hiddenRecordOf(step, "access"), { ...recorded, ...Object.fromEntries(own) });
 }
 
 export async function hasOwnersAccess(step: Step): Promise<boolean> {
-  const own = accessOf(step);
-  return own === undefined || ((await readDocument(hiddenRecordOf(step, "access"))) ?? own) === own;
+  return (
+    Object.keys(accessOf(step)).length === 0 || hasAccess(step, await readDocument(hiddenRecordOf(step, "access")))
+  );
 }

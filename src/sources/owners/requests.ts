@@ -9,6 +9,7 @@ import type { Template } from "../../project/template/template.ts";
 import { redact } from "../../secrets.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import { shortHash } from "../../text.ts";
+import type { Access } from "./access.ts";
 
 /** All that a step asks its origin, but for the interval. */
 export interface Question {
@@ -23,6 +24,14 @@ export interface RequestRecord {
   readonly vars?: readonly string[] | undefined;
   /** As in `Step`. */
   readonly environment?: string | undefined;
+  /** For an extract in a `saveAs`, whose name need not hold both its bounds. */
+  readonly timetable?: string | undefined;
+  /** For an extract in a warehouse's own folder. */
+  readonly access?: Access | undefined;
+}
+
+export function timetableOf({ grid: { timetable }, templates }: Step): string | undefined {
+  return templates.path && `${timetable.expression} ${timetable.timezone}`;
 }
 
 /** While an extract is being replaced, it is not known to answer any. */
@@ -33,7 +42,7 @@ export const DISOWNED: RequestRecord = { hash: "disowned" };
 
 /** A new credential makes no new request. A name such as `token` may as well be a filter's. */
 export const NAMES_A_SECRET: RegExp =
-  /((api|access|secret|private)[_-]?key|(api|access|auth|bearer|refresh)[_-]?token|secret|password)$/i;
+  /^(?!(is|has|include|exclude|with|show|only|hide)[_-]?(secret|password)$).*((api|access|secret|private)[_-]?key|(api|access|auth|bearer|refresh)[_-]?token|secret|password)$/i;
 
 function lessSecrets(text: string): string {
   return redact(text, []).replace(/([\w-]+)=[^&{\s]*/g, (pair, name: string) =>
@@ -59,6 +68,7 @@ export function requestOf(step: Step, question: Question, varsRead: readonly str
     hash: shortHash(JSON.stringify(parts)),
     vars: varsRead.length === 0 ? undefined : uniqueSorted(varsRead),
     environment: environmentOf(step.pipeline, listOf(sql)),
+    timetable: timetableOf(step),
   };
 }
 
