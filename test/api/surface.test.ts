@@ -34,7 +34,7 @@ test("commands and flags, each with an example", () => {
     backfill: words([...RUNNING.split(" "), "--force", "--from", "--to"]),
     plan: "--apply-changes --force --from --refetch --step --to",
     status: "--from --step --to",
-    audit: "--from --origin --to",
+    audit: "--from --origin --recompute --to",
     verify: "--from --no-shrink --replay --scenario --seed --to",
     diff: "--against --from --keep --step --to",
     "drop <step>": "--copies",
@@ -65,7 +65,7 @@ test("each kind's options, each with a place in the manual", () => {
     source: `${SAVING} history independent read`,
     mirror: "checks columns exclude file history key saveAs schema sql table timezone url",
     model: "accountsFor checks deletedWhen dependsOnPast file keep key opening schema snapshot sql ties time",
-    table: `${READING} complete file path per sql`,
+    table: `${READING} complete file incremental path per sql`,
     view: "checks file schema sql",
     external: "checks table",
     exportFile: "checks complete escapeFormulas file format path sql",
@@ -108,7 +108,7 @@ test("JSON fields", async () => {
   const fields = async (pick, ...args) => words(Object.keys(pick((await box.cli(...args, "--json")).json)));
   expect(await fields(({ work }) => work[0], "plan")).toBe("end pipeline reason start state step");
   expect(await fields(({ work, ...rest }) => ({ ...work[0], ...rest }), "run")).toBe(
-    "audit end error notes ok pipeline reason rejected rows seconds start state step",
+    "audit end error notes ok pipeline reason redone rejected rows seconds start state step",
   );
   expect(await fields(({ intervals }) => intervals[0], "status")).toBe(
     "attempts end pipeline reason rejected rows start state step",

@@ -46,7 +46,7 @@ test.each([
     "a whole-table read",
     { raw, a: model({ sql: "select * from {{ ref('raw') }}" }) },
     {},
-    /interval_rows\('raw'\).*whole-table-read/,
+    /Make this a table\(\).*whole-table-read/,
   ],
   ["a window of no length", { raw }, { timetable: cronTrigger("@daily") }, /no length.*cronInterval\("@daily"\)/],
   ["a duration of no length", { raw }, { timetable: every("PT0S") }, /no length/],

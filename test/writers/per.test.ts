@@ -216,7 +216,7 @@ onEachWarehouse("a whole table that is read by a column", (engine) => {
       "daily 01-02 done",
       "total - done",
     ]);
-    expect(work.at(-1).reason).toBe('rows that it reads changed in "firsts" (1 added, 1 removed)');
+    expect(work.at(-1).reason).toContain('rows that it reads changed in "firsts" (1 added, 1 removed)');
     expect((await values(daybook, "select n from daily order by _interval_start")).flat()).toEqual([1, 1, 0, 1]);
   });
 });

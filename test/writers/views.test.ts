@@ -73,7 +73,8 @@ onEachWarehouse("a view", (engine) => {
         ...(await values(daybook, "select table_type from information_schema.tables where table_name like 'big%'")),
       );
     }
-    expect(types).toEqual([["VIEW"], ["BASE TABLE"], ["VIEW"]]);
+    // As a table it has a side table too, for its inputs' changes.
+    expect(types).toEqual([["VIEW"], ["BASE TABLE"], ["BASE TABLE"], ["VIEW"]]);
   });
 });
 
@@ -103,7 +104,7 @@ test("a model may read a view only where it could read the view's inputs", async
     twice: view({ sql: "select 2 * r as v from {{ ref('rate') }}" }),
     m: model({ sql: `select a.v * b.v as v from {{ interval_rows('raw') }} a, {{ ref('${name}') }} b` }),
   });
-  await expect(box.open(reading("top"))).rejects.toThrow(/ref\('top'\) is a view of "raw"/);
+  await expect(box.open(reading("top"))).rejects.toThrow(/ref\('top'\) reads a view of "raw"/);
   const daybook = await box.open(reading("twice"));
   await daybook.run();
   box.write({ "rate.csv": "r\n5\n" });
