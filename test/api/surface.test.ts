@@ -120,7 +120,7 @@ test("JSON fields", async () => {
     "at attempt end error output pipeline seconds start state step",
   );
   expect(await fields(({ intervals }) => intervals[0], "intervals")).toBe("end pipeline start");
-  expect(await fields((report) => report, "check")).toBe("findings notes ok windows");
+  expect(await fields((report) => report, "check")).toBe("findings inputs notes ok windows");
   const range = ["--from", "2024-03-29", "--to", "2024-03-29", "--scenario", "twice"];
   expect(await fields(({ scenarios: [first] }) => ({ ...first, ...first.steps[0] }), "verify", ...range)).toBe(
     "arrived cause changed error extra lost name ok pipeline replay samples step steps",

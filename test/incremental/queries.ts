@@ -66,6 +66,7 @@ class Drawing {
         [`coalesce(${x}, ${y})`],
         [`cast(${x} as varchar(1))`],
         [`${x}::char`],
+        [`(${x} collate ${this.isDuckDb ? "nocase" : '"C"'})`],
       ],
       time: [
         [`date_trunc('${this.pick(["day", "month"])}', ${x})`],

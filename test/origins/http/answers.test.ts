@@ -679,7 +679,7 @@ test.each([
     [{ data: rows(1), ...sign }],
     new RegExp(`"${Object.keys(sign)[0]}.*\`paging`),
   ]),
-  ["a link to a last page", data(), [linked('</x?page=3>; rel="last"', { data: rows(1) })], /page=3.*1 page came/],
+  ["a link to a last page", data(), [linked('</x?page=3>; rel="last"', { data: rows(1) })], /"link": .*1 page came/],
   [
     "an error with the code 0",
     data(),
