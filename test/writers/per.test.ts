@@ -37,6 +37,21 @@ onEachWarehouse("a table with per", (engine) => {
     expect((await daybook.verify({ from: "2024-01-01", to: "2024-01-03" })).ok).toBe(true);
   });
 
+  test("may have a subquery beside an aggregate", async () => {
+    const box = await sandbox(engine);
+    box.write(FILES);
+    const sql =
+      "select count(*) as n, (select max(v) from {{ rows_per('raw') }}) as most from {{ rows_per('raw') }} where v > 2";
+    const daybook = await box.open(sums({ sql }));
+    expect(errorsOf(await daybook.run())).toEqual([]);
+    expect(await all(daybook)).toEqual([
+      [null, 1, 4],
+      ["a", 1, 8],
+      ["b", 0, 2],
+      ["c", 1, 16],
+    ]);
+  });
+
   test("redoes only the values that changed, in a later command too, and all of them when a ref changes", async () => {
     const box = await sandbox(engine);
     box.write({ ...FILES, "rate.csv": "r\n1\n" });

@@ -65,8 +65,10 @@ export class DuckConnection implements Connection {
   }
 
   async createLateralTemp(name: string, select: string): Promise<number> {
-    // In DuckDB 2.0 these two break plans as plain as a lateral join of two counts.
-    await this.run("set disabled_optimizers = 'projection_pullup,top_n_window_elimination'");
+    // In DuckDB 2.0 each of these breaks plans as plain as a lateral join of two counts.
+    await this.run(
+      "set disabled_optimizers = 'projection_pullup,top_n_window_elimination'; set delim_join_as_cte = false",
+    );
     try {
       return await this.createTemp(name, select);
     } catch (error) {
@@ -79,7 +81,7 @@ export class DuckConnection implements Connection {
       );
     } finally {
       // A failed transaction takes no statement. The setting then stays until the next call, which only costs speed.
-      await this.duck.runRegardless("reset disabled_optimizers").catch(() => undefined);
+      await this.duck.runRegardless("reset disabled_optimizers; reset delim_join_as_cte").catch(() => undefined);
     }
   }
 
