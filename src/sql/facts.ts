@@ -88,8 +88,11 @@ function seesAllColumns(query: Node): boolean {
   const some = (test: (node: Node) => unknown): boolean => nodes.some(([node]) => test(node));
   const rowNames = nodes.flatMap(([node]) => (node.class === undefined ? [node.alias, node.table_name, node.key] : []));
   const rows = new Set([...rowNames, "unnamed_subquery"].map((name) => String(name).toLowerCase()));
+  // DuckDB reads `t.to_json()` as `to_json(t)`.
+  const receiverOf = (node: Node): unknown =>
+    functionName(node) ? children(child(node, "qualified_name"), "path").at(-2) : undefined;
   const isWholeRow = (node: Node): boolean =>
-    rows.has(String(children(node, "column_names").at(-1) ?? "").toLowerCase());
+    rows.has(String(children(node, "column_names").at(-1) ?? receiverOf(node) ?? "").toLowerCase());
   const goesByPosition = (node: Node): unknown =>
     node.class === "POSITIONAL_REFERENCE" || (node.column_name_alias ?? node.aliases);
   if (some((node) => isWholeRow(node) || goesByPosition(node) || node.ref_type === "NATURAL" || node.type === "PIVOT"))

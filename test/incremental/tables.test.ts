@@ -89,6 +89,23 @@ onEachWarehouse("a table in plain SQL", (engine) => {
     expect(await s.rows("select max(amount), min(n) from share")).toEqual([[99, 5]]);
   });
 
+  test.each(
+    engine === "duckdb"
+      ? [
+          "customer as own, id, unnest([id % 2]) as customer",
+          "id, customer as own, * exclude (id) rename (customer as c, placed as customer)",
+        ]
+      : ["customer as own, id, customer::boolean"],
+  )("is right where DISTINCT ON names the column that is made by %s", async (list) => {
+    const s = await shop(engine, {
+      t: table({ sql: `select distinct on (customer) ${list} from {{ ref('orders') }} o order by customer, id` }),
+    });
+    const before = await s.rows("select id from t order by 1");
+    s.land("orders", 2, "5,7,2024-01-01");
+    await s.run();
+    expect(await s.rows("select id from t order by 1")).toEqual(before);
+  });
+
   test("goes by two columns where one is not enough", async () => {
     const s = await shop(engine, {
       t: table({ sql: "select placed, customer, count(*) as n from {{ ref('orders') }} o group by 1, 2" }),
@@ -280,6 +297,12 @@ test.each([
     "view-shape",
     /Make this a table\(\)/,
     view({ sql: "select * from {{ ref('orders') }}, {{ ref('lines') }}" }),
+    "interval_rows('stg')",
+  ],
+  [
+    "view-shape",
+    /a whole row/,
+    view({ sql: "select o.to_json() as j from {{ ref('orders') }} o" }),
     "interval_rows('stg')",
   ],
   ["whole-table-read", /^(?!.*interval_rows).*Make this a table\(\)/s, view({ sql: "select 1" }), "ref('lines')"],

@@ -44,7 +44,7 @@ export function lintViewShapes(pipeline: Pipeline, step: Step): Draft[] {
     let view = via && stepWithId(pipeline, upstreamOf(via, step.id));
     while (view?.body?.isRowWise) view = stepWithId(pipeline, present(view.reads[0], "a view's read").from);
     if (view === undefined || !isView(view)) return [];
-    const message = `It reads the view "${nameIn(pipeline.name, view.id)}" by interval or by version, and that does more than project and filter one input. ${AS_TABLE}`;
+    const message = `It reads the view "${nameIn(pipeline.name, view.id)}" by interval or by version, and that does more than project and filter one input, or may use a whole row or a column's position. A column with the name of an alias or a CTE counts as that. ${AS_TABLE}`;
     return [{ rule: "view-shape", severity: "error", place: step.sqlFile ?? "sql", message }];
   });
 }

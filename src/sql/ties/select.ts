@@ -79,8 +79,17 @@ function selectedBy(node: Node, scope: Scope, { grammar }: Context): Selected[] 
   ];
 }
 
-/** Whether rows that agree on an expression agree on a key. */
-function fixes(expression: Node, key: Key, scope: Scope, selected: readonly Selected[]): boolean {
+/** Whether rows that agree on an expression agree on a key. DISTINCT ON also sees the names that an engine makes up for columns. */
+function fixes(
+  expression: Node,
+  key: Key,
+  scope: Scope,
+  selected: readonly Selected[],
+  seesMadeNames: boolean,
+): boolean {
+  const hasBareName = [...nodesOfLevel(expression)].some((node) => children(node, "column_names").length === 1);
+  if (hasBareName && selected.some(({ name, isSpread }) => isSpread || (seesMadeNames && name === undefined)))
+    return false;
   const named = (node: Node): Selected[] => {
     const [name, ...others] = children(node, "column_names");
     return others.length > 0 || name === undefined ? [] : selected.filter((each) => each.name === folded(name));
@@ -103,12 +112,16 @@ function fixes(expression: Node, key: Key, scope: Scope, selected: readonly Sele
  * What mixes the rows of several values of a key. Filters, DISTINCT and GROUP BY do not: the engine has checked that a column
  * outside any aggregate is the same throughout a group.
  */
-function mixerOf(node: Node, expressions: unknown, isFixedBy: (expression: Node) => boolean): Obstacle | undefined {
+function mixerOf(
+  node: Node,
+  expressions: unknown,
+  isFixedBy: (expression: Node, isDistinct: boolean) => boolean,
+): Obstacle | undefined {
   if (children(node, "group_sets").length > 1) return obstacleAt("the ROLLUP", children(node, "group_expressions")[0]);
   for (const inner of nodesOfLevel(expressions)) {
-    if (inner.class === "WINDOW" && !children(inner, "partitions").some(isFixedBy))
+    if (inner.class === "WINDOW" && !children(inner, "partitions").some((each) => isFixedBy(each, false)))
       return obstacleAt("the window", inner);
-    if (inner.distinct_on_targets && !children(inner, "distinct_on_targets").some(isFixedBy))
+    if (inner.distinct_on_targets && !children(inner, "distinct_on_targets").some((each) => isFixedBy(each, true)))
       return obstacleAt("the DISTINCT ON", inner);
   }
   return undefined;
@@ -126,7 +139,12 @@ export function bindSelect(node: Node, context: Context, outer: Scope | undefine
     const field = demand.key.fields[0] as Selected;
     if (field.key === undefined || !liesIn(field.key, from.all)) return obstacleAt("the expression", field.node);
     const key = { ...demand.key, fields: field.key.fields, calls: [...field.key.calls, ...demand.key.calls] };
-    return mixerOf(node, expressions, (each) => fixes(each, key, scope, fields)) ?? { ...demand, key };
+    return (
+      mixerOf(node, expressions, (each, isDistinct) => fixes(each, key, scope, fields, isDistinct)) ?? {
+        ...demand,
+        key,
+      }
+    );
   };
   return {
     fields,
