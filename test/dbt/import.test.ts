@@ -69,7 +69,14 @@ longTest("its tables become incremental once Daybook loads their sources, as ini
   const box = await ferry();
   await build(box, "duckdb");
   expect((await init(box)).stdout).toContain("they become incremental with no other edit");
-  const columns = { id: "integer", seats: "integer", route: "text", status: "text", sails_at: "timestamp", received_at: "timestamp" };
+  const columns = {
+    id: "integer",
+    seats: "integer",
+    route: "text",
+    status: "text",
+    sails_at: "timestamp",
+    received_at: "timestamp",
+  };
   const own = (_, name) =>
     `files({ path: "${name}/{{ ds }}.csv", optionalOn: "any", columns: ${JSON.stringify(columns)},`;
   const header = "id,route,seats,status,sails_at,received_at";
