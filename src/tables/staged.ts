@@ -96,3 +96,12 @@ export async function rowsToWrite(
 export function keepStaged(connection: Connection, { relation, columns }: StagedRows): Promise<StagedRows> {
   return stageSelect(connection, `select ${INTERVAL_COLUMN}, ${nameList(columns)} from ${relation} r`);
 }
+
+/** A table stores no collation, so rows must not be compared under one on their way in. */
+export function uncollatedList({ dialect }: Connection, columns: readonly Column[]): string {
+  return columns
+    .map(({ name, type }) =>
+      type === "VARCHAR" ? `${dialect.plainText(quoteName(name))} as ${quoteName(name)}` : quoteName(name),
+    )
+    .join(", ");
+}

@@ -10,7 +10,7 @@ import { type Interval, isOpening } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Target } from "../names.ts";
 import { hasRows } from "../queries.ts";
-import { type StagedRows, stageSelect, stageSelects } from "../staged.ts";
+import { type StagedRows, stageSelect, stageSelects, uncollatedList } from "../staged.ts";
 import { checkNewRows, checkTime, refuseUndatedRows } from "./checks.ts";
 import { refuseMixedColumns, refuseNamesByInterval, runsAsOne, selectForEach } from "./grouping.ts";
 import { type Relations, sqlOf } from "./relations.ts";
@@ -58,12 +58,9 @@ async function inOwnTypes(connection: Connection, rows: StagedRows, table: reado
   return { relation: `(select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation})`, columns };
 }
 
-/** A table stores no collation, so rows must not be compared under one on their way in. */
-function withoutCollation({ dialect }: Connection, rows: StagedRows): StagedRows {
-  const list = rows.columns.map(({ name, type }) =>
-    type === "VARCHAR" ? `${dialect.plainText(quoteName(name))} as ${quoteName(name)}` : quoteName(name),
-  );
-  return { ...rows, relation: `(select ${list.join(", ")}, ${INTERVAL_COLUMN} from ${rows.relation} c)` };
+function withoutCollation(connection: Connection, rows: StagedRows): StagedRows {
+  const list = uncollatedList(connection, rows.columns);
+  return { ...rows, relation: `(select ${list}, ${INTERVAL_COLUMN} from ${rows.relation} c)` };
 }
 
 export async function selectRows(

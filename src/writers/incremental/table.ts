@@ -21,7 +21,7 @@ import {
 } from "../../tables/incremental/tracking.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
-import { aligned } from "../../tables/staged.ts";
+import { aligned, uncollatedList } from "../../tables/staged.ts";
 import { storedOf } from "../../tables/stored.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
@@ -92,7 +92,7 @@ class TableWrite {
       return { ...wholeBecauseOf(`how much has changed: ${text}`), isSweeping: true };
     const rows = await connection.createTemp(NEXT, await due.select(columns));
     if (!sameColumns(await connection.columnsOf(NEXT), columns)) return wholeBecauseOf("a change to its columns");
-    const next = `(select ${nameList(columns)} from (${aligned(connection, { relation: asOneInterval(connection, NEXT), columns }, columns)}) n) a`;
+    const next = `(select ${uncollatedList(connection, columns)} from (${aligned(connection, { relation: asOneInterval(connection, NEXT), columns }, columns)}) n) a`;
     return { old: OLD, next, deletes: cases.map((where) => `delete from ${tables.main} where ${where}`), rows, text };
   }
 

@@ -15,7 +15,7 @@ import { reshapeTables } from "../../tables/reshape.ts";
 import { checkId } from "../../tables/select/checks.ts";
 import { fingerprintOfWatched } from "../../tables/select/reach.ts";
 import { Relations } from "../../tables/select/relations.ts";
-import { aligned } from "../../tables/staged.ts";
+import { aligned, uncollatedList } from "../../tables/staged.ts";
 import { perColumnsIn } from "../../tables/stored.ts";
 import { plural } from "../../text.ts";
 import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
@@ -112,7 +112,7 @@ export async function redoValues(
       throw faultOf(failed(), "Nothing was written, since a table is shown only when it is whole.");
     const added = aligned(connection, { relation: asOneInterval(connection, `(${batch.rows}) r`), columns }, columns);
     const isRedone = pattern.matches(own.columns, "t.", "b");
-    const [list, next] = [nameList(columns), `(select ${nameList(columns)} from (${added}) n) a`];
+    const [list, next] = [nameList(columns), `(select ${uncollatedList(connection, columns)} from (${added}) n) a`];
     const deletes = isAfresh ? [] : [`delete from ${main} t using ${BATCH} b where ${isRedone}`];
     redone += await countOf(connection, batch.rows);
     if (isAfresh || (!isPartial && subscribers.length === 0)) {
