@@ -1,5 +1,5 @@
 // Tables in plain SQL, as a user runs them. Each result is worked out by hand, and `audit --recompute` must agree.
-import { files, model, notNull, pipeline, references, table, unique, view } from "daybook";
+import { external, files, model, notNull, pipeline, references, table, unique, view } from "daybook";
 import { expect, test } from "vitest";
 import { check } from "../../src/api/open.ts";
 import { onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
@@ -104,6 +104,38 @@ onEachWarehouse("a table in plain SQL", (engine) => {
     s.land("orders", 2, "5,7,2024-01-01");
     await s.run();
     expect(await s.rows("select id from t order by 1")).toEqual(before);
+  });
+
+  test("passes on a change of letter case in a column that another tool collates", async () => {
+    const s = await shop(engine, {});
+    await s.daybook.close();
+    await s.box.byHand(
+      `${engine === "duckdb" ? "" : "create collation nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"}
+       create table spelt (tier text, name text collate nocase); insert into spelt values ('basic', 'bob'), ('gold', 'BOB')`,
+    );
+    await s.edit({
+      names: external({ table: "spelt" }),
+      named: table({ sql: "select c.id, n.name from {{ ref('customers') }} c join {{ ref('names') }} n using (tier)" }),
+      counts: table({ sql: "select name, count(*) as n from {{ ref('named') }} x group by 1" }),
+    });
+    await s.run();
+    s.land("landed", 2, "1,gold");
+    expect((await s.run()).named).toBe(1);
+    expect(await s.rows("select name, n from counts order by n")).toEqual([
+      ["BOB", 1],
+      ["bob", 2],
+    ]);
+  });
+
+  test("passes audit over a view with casts, until that is replaced by hand", async () => {
+    const steps = { v: view({ sql: "select id::text as id, cast(placed as date) as day from {{ ref('orders') }} o" }) };
+    const s = await shop(engine, steps);
+    await s.edit(steps);
+    expect(await s.problems()).toEqual([]);
+    await s.daybook.close();
+    await s.box.byHand("create or replace view v as select id::text as id, placed + 1 as day from orders");
+    await s.edit(steps);
+    expect(await s.problems()).not.toEqual([]);
   });
 
   test("goes by two columns where one is not enough", async () => {

@@ -52,7 +52,17 @@ export function catalogOf(attached: { readonly duck: Duck; readonly database: st
         () => true,
         () => false,
       );
-      return !binds || (await selectOf("temp", `"main"."${TRIAL_VIEW}"`)) === (await selectOf(attached.database, view));
+      const wanted = binds ? await selectOf("temp", `"main"."${TRIAL_VIEW}"`) : undefined;
+      if (wanted === undefined || wanted === (await selectOf(attached.database, view))) return true;
+      // The file's format spells types and exponents in its own way, so such a view is known by its rows.
+      if (!/CAST\(|\de[+-]?\d/i.test(wanted)) return false;
+      const signed = (name: string, sign: number): string =>
+        `select cast(_daybook_row as varchar) as line, ${sign} as n from ${name} _daybook_row`;
+      const differing = `select 1 from (${signed(view, 1)} union all ${signed(TRIAL_VIEW, -1)}) group by line having sum(n) <> 0 limit 1`;
+      return attached.duck.rows(differing).then(
+        ({ length }) => length === 0,
+        () => false,
+      );
     },
     async routines(): ReturnType<Catalog["routines"]> {
       const found = await attached.duck.rows<{ name: string }>(
