@@ -54,14 +54,15 @@ onEachWarehouse("a reused name", (engine) => {
   });
 
   test.each([undefined, "delivery"])(
-    "that grew and was then rotated loads once, with reusedNames %s",
+    "that grew and was then rotated fails, and doubles no row, with reusedNames %s",
     async (reusedNames) => {
       const box = await sandbox(engine);
       box.write({ "drop/export.csv": csv(1, 2) });
       await (await openOn(box, 2, reusedNames)).run();
       box.write({ "drop/export.1.csv": csv(1, 2, 3), "drop/export.csv": csv(4) });
       const later = await openOn(box, 3, reusedNames);
-      expect([(await later.run()).ok, await idsIn(later)]).toEqual([true, [1, 2, 3, 4]]);
+      const errors = (await later.run()).work.flatMap(({ error }) => error ?? []);
+      expect([errors, await idsIn(later)]).toEqual([[expect.stringContaining("drop/export")], [1, 2, 4]]);
     },
   );
 
