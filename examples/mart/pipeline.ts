@@ -8,17 +8,17 @@ export default pipeline({
   end: "2026-03-05",
   steps: {
     customer_changes: files({
-      path: "data/customers/{{ ds }}.csv",
+      path: "input/customers/{{ ds }}.csv",
       columns: { id: "integer", name: "text", tier: "text" },
       optionalOn: "any",
     }),
     order_changes: files({
-      path: "data/orders/{{ ds }}.csv",
+      path: "input/orders/{{ ds }}.csv",
       columns: { id: "integer", customer_id: "integer", placed_at: "timestamp", op: "text" },
       optionalOn: "any",
     }),
     lines: files({
-      path: "data/lines/{{ ds }}.csv",
+      path: "input/lines/{{ ds }}.csv",
       columns: { order_id: "integer", product: "text", quantity: "integer", price: "decimal(10,2)" },
       optionalOn: "any",
     }),
