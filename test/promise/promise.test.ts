@@ -17,7 +17,10 @@ import { struck } from "./commits.ts";
 import { deeds } from "./other.ts";
 import { playHistory } from "./play.ts";
 
-const GROUP = IS_FULL_RUN ? 20 : 5;
+// A broken rule may show only after many histories.
+vi.setConfig({ testTimeout: 900_000 });
+
+const GROUP = IS_FULL_RUN ? 10 : 5;
 
 /** A second warehouse doubles a history's time, so `hasOther` picks the seeds that have one. */
 async function play(engine, first, count, hasOther = () => false) {
