@@ -1,23 +1,15 @@
 // Draws SELECTs over four small tables, for both grammars. It knows nothing of the rules under test.
 
+import { seededDraws } from "../support/random.ts";
+
 export const TABLES = ["t0", "t1", "t2", "t3"];
 export const COLUMNS = { id: "integer", a: "integer", b: "bigint", s: "text", t: "timestamp", f: "double precision" };
 const KIND_OF = { id: "int", a: "int", b: "int", s: "text", t: "time", f: "float" };
 const TYPE_OF = { int: "bigint", text: "text", time: "timestamp", float: "double precision" };
 const NAMES_OF = { int: ["id", "a", "b"], text: ["s"], time: ["t"], float: ["f"] };
 
-export function generator(seed) {
-  let state = Math.imul(seed + 7, 0x9e3779b1) || 1;
-  const next = () => {
-    state ^= state << 13;
-    state ^= state >>> 17;
-    state ^= state << 5;
-    return (state >>> 0) / 2 ** 32;
-  };
-  for (let warm = 0; warm < 8; warm++) next();
-  const int = (count) => Math.floor(next() * count);
-  return { int, chance: (share) => next() < share, pick: (items) => items[int(items.length)] };
-}
+// The seeds in loosenings.mjs go by this offset.
+export const generator = (seed) => seededDraws(seed + 6);
 
 /** Few values, so that rows meet, with those that are easily taken for each other. */
 export function drawRow({ int, chance, pick }, id) {

@@ -1,5 +1,7 @@
 // Draws a pipeline and a history as plain data. Neither this nor the oracle uses any of Daybook's code.
 
+import { seededDraws } from "../support/random.ts";
+
 const HOUR = 3_600_000;
 const SETTINGS = [
   { zone: "UTC", start: "2024-02-27" },
@@ -8,19 +10,6 @@ const SETTINGS = [
   { zone: "Australia/Lord_Howe", start: "2024-10-05" },
 ];
 export const DAYS = 4;
-
-function generator(seed) {
-  let state = Math.imul(seed + 1, 2654435761) >>> 0 || 1;
-  const next = () => {
-    state ^= state << 13;
-    state ^= state >>> 17;
-    state ^= state << 5;
-    return (state >>> 0) / 2 ** 32;
-  };
-  for (let warm = 0; warm < 8; warm++) next();
-  const int = (count) => Math.floor(next() * count);
-  return { int, chance: (share) => next() < share, pick: (items) => items[int(items.length)] };
-}
 
 const noons = new Map();
 
@@ -88,7 +77,7 @@ function drawSteps({ int, chance, pick }, span) {
 
 /** How the input comes. It has a generator of its own, so that a seed's history does not depend on it. */
 function drawDelivery(seed, input) {
-  const { chance, pick } = generator(~seed);
+  const { chance, pick } = seededDraws(~seed);
   if (input !== "csv") return { isPaged: input === "function" && chance(0.5) };
   const timing = pick(["dated", "dated", "optional", "arrival", "arrival"]);
   return { timing, form: pick(["csv", "dressed.csv", "zip", "xlsx"]), hasCopies: chance(0.3) };
@@ -99,7 +88,7 @@ function drawDelivery(seed, input) {
  * generator of its own.
  */
 function addSpanning(seed, steps, ops) {
-  const { int, chance, pick } = generator(seed ^ 0x5bd1e995);
+  const { int, chance, pick } = seededDraws(seed ^ 0x5bd1e995);
   const [source, ...derived] = steps.filter(({ kind }) => ["source", "typed", "keyed"].includes(kind));
   for (const step of derived) step.thenHighest = step.kind === "keyed" && chance(0.3);
   if (chance(0.4)) return;
@@ -130,7 +119,7 @@ function addSpanning(seed, steps, ops) {
 
 /** Adds deletes, dumps, versions and a mirror, with a generator of their own. */
 function addChanging(seed, steps, ops) {
-  const { int, chance, pick } = generator(seed ^ 0x27d4eb2f);
+  const { int, chance, pick } = seededDraws(seed ^ 0x27d4eb2f);
   const { span } = steps.find(({ kind }) => kind === "source");
   const add = (step) =>
     steps.push({ span, factor: 1, comment: 0, factorIn: "sql", lookback: 0, isInSecondPipeline: chance(0.2), ...step });
@@ -166,7 +155,7 @@ function addChanging(seed, steps, ops) {
 
 /** Adds a chain of tables in plain SQL over a staging view, and a model that joins its interval to one of them. */
 function addPlainSql(seed, steps, ops) {
-  const { int, chance, pick } = generator(seed ^ 0x165667b1);
+  const { int, chance, pick } = seededDraws(seed ^ 0x165667b1);
   if (chance(0.35)) return;
   const rows = steps.filter(({ kind, isPlain }) => ["source", "typed", "keyed"].includes(kind) && !isPlain);
   const add = (step) => steps.push({ factor: 1, comment: 0, isInSecondPipeline: chance(0.15), ...step });
@@ -185,7 +174,7 @@ function addPlainSql(seed, steps, ops) {
 
 /** Renames steps at any point of the history. Gives an edit to be previewed at its end, if there is one. */
 function addRenamesAndPreview(seed, steps, ops, { timing }) {
-  const { int, chance, pick } = generator(seed + 19_000_019);
+  const { int, chance, pick } = seededDraws(seed + 19_000_019);
   // The test reads the record of arrivals under the source's first name.
   const renamable = steps.filter(({ kind }) => kind !== "lookup" && !(kind === "source" && timing === "arrival"));
   for (let count = pick([0, 0, 1, 2]); count > 0; count--)
@@ -200,7 +189,7 @@ function addRenamesAndPreview(seed, steps, ops, { timing }) {
 
 /** Time is counted in half days from the start. A step's `span` is the half days in one of its intervals. */
 export function draw(seed) {
-  const random = generator(seed);
+  const random = seededDraws(seed);
   const { int, chance, pick } = random;
   const setting = pick(SETTINGS);
   const at = halfDays(setting);
