@@ -127,7 +127,7 @@ export const MART = {
       await sql(url, "vacuum analyze");
       const day = await run(2, "--warehouse", url);
       for (const name of ["customer_value", "revenue"])
-        deepStrictEqual(await sql(url, differences(name)), [{ n: 0 }], name);
+        deepStrictEqual(await sql(url, `set timezone = UTC; ${differences(name)}`), [{ n: 0 }], name);
       const [{ n }] = await sql(url, "select sum(lines)::integer as n from order_totals");
       deepStrictEqual(n, 3 * (3_000_000 + DAY.orders) + DAY.lateLines);
       return {
