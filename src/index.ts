@@ -1,6 +1,7 @@
 export * from "./api/authoring.ts";
 export type { CheckReport } from "./api/checking.ts";
 export type { DropOptions, DropReport } from "./api/dropping.ts";
+export type { EnvOptions, EnvReport } from "./api/environments.ts";
 export { type Daybook, open } from "./api/open.ts";
 export type {
   AuditOptions,

@@ -46,7 +46,7 @@ async function againstWarehouse(
   project: Project,
   options: OpenOptions,
 ): Promise<Pick<CheckReport, "findings" | "notes" | "inputs">> {
-  const workspace = await workspaceOf(project, { ...options, temporal: undefined });
+  const workspace = await workspaceOf(project, { ...options, temporal: undefined, env: undefined });
   try {
     const { unbound, unchecked, inputs } = await bindAll(workspace, isForwardOnly, true);
     const renamed = workspace.deployments.flatMap(({ pipeline, store }) =>

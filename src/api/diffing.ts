@@ -1,37 +1,45 @@
 import { listOf } from "../collections.ts";
 import { foreseeingRenames } from "../engine/prepare/renames.ts";
 import { suspectedRenames } from "../engine/report/orphans.ts";
-import { present, refusal } from "../errors.ts";
+import { readBase } from "../environments/borrow.ts";
+import { refusal } from "../errors.ts";
 import { diffAgainst } from "../proof/diff/against.ts";
+import { diffBuilt } from "../proof/diff/built.ts";
 import { previewEdits } from "../proof/diff/preview.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
 import { deploy } from "../tables/deployment.ts";
+import { demandEnvironment, entered, refuseInEnvironment } from "./environments.ts";
 import type { DiffOptions } from "./options.ts";
 import { forEachDeployment, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
 
 export async function diff(workspace: Workspace, options: DiffOptions): Promise<DiffReport> {
+  const { from, to, step, signal } = options;
+  const { pipelines, environment, clock } = workspace;
   const against = listOf(options.against);
-  if (against.length > 0 && (options.from ?? options.to ?? options.keep) !== undefined)
-    throw refusal("bad_option", "--against compares whole tables as they are, so it takes no --from, --to or --keep.");
+  if (against.length > 0) refuseInEnvironment(workspace, "--against", "An environment is compared with its warehouse.");
+  if (against.length > 0 && (from ?? to) !== undefined)
+    throw refusal("bad_option", "--against compares whole tables as they are, so it takes no --from or --to.");
+  const requests = new Map(
+    pipelines.map((pipeline) => [pipeline.name, settingsFor(workspace, pipeline, { from, to, step, signal })]),
+  );
+  if (environment !== undefined) {
+    await demandEnvironment(environment.base, environment.name);
+    const inside = await entered(workspace, { write: false, signal });
+    const deployments = await forEachDeployment(inside, options, async (deployment) => deployment);
+    return diffBuilt(deployments, await readBase(pipelines[0], environment.base, clock, signal), requests);
+  }
   // Stores of its own, which a scheduler's commits do not change under it.
-  const deployments = await forEachDeployment(workspace, options, async ({ pipeline, warehouse, clock }) => {
+  const deployments = await forEachDeployment(workspace, options, async ({ pipeline, warehouse }) => {
     const deployment = await foreseeingRenames(deploy(pipeline, warehouse, clock));
-    await warehouse.use({ write: false, signal: options.signal }, (connection) => deployment.store.refresh(connection));
+    await warehouse.use({ write: false, signal }, (connection) => deployment.store.refresh(connection));
     return deployment;
   });
   if (against.length > 0) return diffAgainst(deployments, against, stepsNamed(workspace, options));
-  const { from, to, step, signal } = options;
-  const requests = new Map(
-    workspace.pipelines.map((pipeline) => [
-      pipeline.name,
-      settingsFor(workspace, pipeline, { from, to, step, signal }),
-    ]),
-  );
-  const [first, ...others] = deployments;
-  const report = await previewEdits([present(first, "a pipeline"), ...others], {
+  const report = await previewEdits(
+    deployments,
+    await readBase(pipelines[0], workspace.warehouse, clock, signal),
     requests,
-    keeps: options.keep === true,
-  });
+  );
   const renames = deployments.flatMap(({ pipeline, store }) => suspectedRenames(pipeline, store.ledger));
   return { ...report, notes: [...renames.map(({ message }) => message), ...report.notes] };
 }

@@ -28,6 +28,7 @@ import { TableStore } from "../tables/store.ts";
 import { listSome, suggest } from "../text.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
+import { refuseInEnvironment } from "./environments.ts";
 import { demandGiven } from "./options.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -150,6 +151,7 @@ async function dropCopies(
 
 /** Removes the tables and the ledger of a step that is no longer in the file, in one transaction. */
 export async function drop(workspace: Workspace, options: DropOptions): Promise<DropReport> {
+  refuseInEnvironment(workspace, "drop", "An environment's next run drops the tables that it no longer needs.");
   demandGiven(options, ["step"]);
   const [deployment, id] = await findOrphan(workspace, options.step);
   const user = userOfFolder(workspace, copiesFolderOf(id.pipeline, id.name));

@@ -9,6 +9,7 @@ import type { VerifyReport } from "../proof/verify/verify.ts";
 import * as authoring from "./authoring.ts";
 import type { CheckReport } from "./checking.ts";
 import type { DropOptions, DropReport } from "./dropping.ts";
+import type { EnvOptions, EnvReport } from "./environments.ts";
 import type {
   AuditOptions,
   BackfillOptions,
@@ -40,10 +41,12 @@ export interface Daybook {
   audit(options?: AuditOptions): Promise<AuditReport>;
   /** Replays a range in scratch warehouses under hostile orders, and compares the results. */
   verify(options: VerifyOptions): Promise<VerifyReport>;
-  /** What `applyChanges` would do to each table. It builds in scratch, and only reads the warehouse. */
+  /** What `applyChanges` would do to each table. With `env` it compares what that has built. It only reads the warehouse. */
   diff(options?: DiffOptions): Promise<DiffReport>;
   /** Removes the tables and the ledger of a step that is no longer in the pipeline. */
   drop(options: DropOptions): Promise<DropReport>;
+  /** Lists the warehouse's environments, or removes one. */
+  env(options?: EnvOptions): Promise<EnvReport>;
   /** Lints the pipelines, and binds their SQL. */
   check(): Promise<CheckReport>;
   /** Each pipeline's first windows. */
@@ -91,6 +94,8 @@ export async function open(source: PipelineSource, options: OpenOptions = {}): P
     verify: async (given) => (await import("./proving.ts")).verify(workspace, given),
     diff: async (given = {}) => (await import("./diffing.ts")).diff(workspace, given),
     drop: async (given) => workspace.writes.run(async () => (await import("./dropping.ts")).drop(workspace, given)),
+    env: async (given = {}) =>
+      workspace.writes.run(async () => (await import("./environments.ts")).env(workspace, given)),
     check: () => check(source, options),
     intervals: async (given = {}) => (await import("./reading.ts")).intervals(workspace, given.count),
     query: async (sql, params) =>

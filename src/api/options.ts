@@ -3,13 +3,15 @@ import { refusal, within } from "../errors.ts";
 import type { Order } from "../plan/request.ts";
 import type { ProjectOptions } from "../project/project.ts";
 import type { ScenarioName } from "../proof/verify/scenarios.ts";
-import { suggest } from "../text.ts";
+import { clip, suggest } from "../text.ts";
 import { lengthMs } from "../time/duration.ts";
 import type { RangeOptions } from "../time/range.ts";
 
 export interface OpenOptions extends ProjectOptions {
   /** A DuckDB path or a `postgres://` URL. @default `DAYBOOK_WAREHOUSE`, or `warehouse.duckdb` beside the pipeline */
   readonly warehouse?: string | undefined;
+  /** Work in this environment: an overlay with tables of its own for what is new or edited. The warehouse is only read. */
+  readonly env?: string | undefined;
   /** How long to wait for another process that holds a DuckDB file, or is running an interval. @default "PT2M" */
   readonly lockTimeout?: string | undefined;
   /**
@@ -94,8 +96,6 @@ export interface VerifyOptions extends Cancellable {
 }
 
 export interface DiffOptions extends RangeOptions, StepFilter, Cancellable {
-  /** Leaves the scratch tables, and says in `notes` how to query them. */
-  readonly keep?: boolean | undefined;
   /** Compares each loaded table with the one of the same name in these schemas, in place of previewing an edit. */
   readonly against?: string | readonly string[] | undefined;
 }
@@ -128,6 +128,16 @@ export function demandOneOf(name: string, value: string | undefined, choices: re
 export function demandGiven(options: object | undefined, names: readonly string[]): void {
   const absent = names.find((name) => ((options as Record<string, unknown> | undefined)?.[name] ?? "") === "");
   if (absent !== undefined) throw refusal("bad_option", `--${absent} is needed.`);
+}
+
+/** It goes into the names of schemas, where two underscores end it. */
+export function demandEnvironmentName(name: string): void {
+  if (/^(?=.{1,30}$)(?!pg(_|$))[a-z][a-z\d]*(_[a-z\d]+)*$/.test(name)) return;
+  throw refusal(
+    "bad_option",
+    `"${clip(String(name), 40)}" cannot name an environment.`,
+    'Give up to 30 lower-case letters, digits and single underscores, such as "pr_42". It must begin with a letter, and not with "pg_".',
+  );
 }
 
 export function durationMs(name: string, value: string): number {

@@ -10,10 +10,12 @@ import type { AuditReport } from "../proof/audit/report.ts";
 import { describeUnclaimed, unclaimedFiles } from "../proof/audit/unclaimed.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
 import { type VerifyReport, verify as verifyRange } from "../proof/verify/verify.ts";
+import { describeEnvironment, entered } from "./environments.ts";
 import { type AuditOptions, demandGiven, demandOneOf, demandWhole, type VerifyOptions } from "./options.ts";
 import { forEachDeployment, type Workspace } from "./workspace.ts";
 
-export async function audit(workspace: Workspace, options: AuditOptions): Promise<AuditReport> {
+export async function audit(opened: Workspace, options: AuditOptions): Promise<AuditReport> {
+  const workspace = await entered(opened, { write: false, signal: options.signal });
   const everyStep = [...new Set(workspace.pipelines.flatMap(({ graph }) => [...graph.values()]))];
   const reports = await forEachDeployment(workspace, options, async (deployment) => {
     const snapshot = new LiveSnapshot(await foreseeingRenames(deployment));
@@ -31,7 +33,7 @@ export async function audit(workspace: Workspace, options: AuditOptions): Promis
     problems: reports.flatMap(({ problems }) => problems),
     unclaimed: reports.flatMap(({ unclaimed }) => unclaimed),
     lateness: reports.flatMap(({ lateness }) => lateness),
-    notes: reports.flatMap(({ notes }) => notes),
+    notes: [...describeEnvironment(workspace), ...reports.flatMap(({ notes }) => notes)],
   };
 }
 

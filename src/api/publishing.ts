@@ -7,6 +7,7 @@ import { designsOf } from "../tables/ddl.ts";
 import { catalogName } from "../tables/names.ts";
 import { shortHash } from "../text.ts";
 import type { Connection, PublishedTable } from "../warehouses/warehouse.ts";
+import { refuseInEnvironment } from "./environments.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** Beside the copy. It shows that the file is Daybook's to replace, and which state of the warehouse it has. */
@@ -15,7 +16,9 @@ function stampPathOf(path: string): string {
 }
 
 /** Refuses a `--publish` that cannot work, before anything is run. */
-export function demandPublishable({ warehouse }: Workspace, path: string, hasSideEffects: boolean = true): void {
+export function demandPublishable(workspace: Workspace, path: string, hasSideEffects: boolean = true): void {
+  const { warehouse } = workspace;
+  refuseInEnvironment(workspace, "--publish", "An environment has only some of the tables.");
   if (warehouse.writeTablesTo === undefined)
     throw refusal(
       "bad_option",

@@ -5,14 +5,16 @@ import { status as statusOf } from "../engine/report/status.ts";
 import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { FatalError, refusal } from "../errors.ts";
 import { describeFault } from "../faults.ts";
+import { allRecords } from "../ledger/cache.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import type { Pipeline } from "../project/step.ts";
 import { forecast } from "../proof/forecast/forecast.ts";
 import { redact } from "../secrets.ts";
 import type { Result } from "../sql/results.ts";
 import { soleStatement } from "../sql/text.ts";
+import { withOwnTables } from "../tables/select/overlay.ts";
 import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
-import type { Warehouse } from "../warehouses/warehouse.ts";
+import { demandEnvironment, describeEnvironment, entered } from "./environments.ts";
 import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
 import { forEachDeployment, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
 
@@ -35,14 +37,16 @@ export interface LogsReport {
   readonly attempts: readonly LoggedAttempt[];
 }
 
-export async function plan(workspace: Workspace, options: PlanOptions): Promise<PlanReport> {
+export async function plan(opened: Workspace, options: PlanOptions): Promise<PlanReport> {
+  const workspace = await entered(opened, { write: false, signal: options.signal });
   const reports = await forEachDeployment(workspace, options, async (given) => {
     const deployment = await foreseeingRenames(given);
     const { pipeline, store } = deployment;
     const { work, warnings = [] } = await forecast(
       deployment,
       settingsFor(workspace, pipeline, options),
-      deployment === given,
+      // What is only foreseen is not in the ledger that a rehearsal would write to.
+      deployment === given && workspace === opened,
     );
     return { work, warnings: [...warnings, ...suspectedRenames(pipeline, store.ledger).map(({ message }) => message)] };
   });
@@ -54,7 +58,8 @@ export async function plan(workspace: Workspace, options: PlanOptions): Promise<
   return { work: reports.flatMap((report) => report.work), ...(warnings.length > 0 ? { warnings } : {}) };
 }
 
-export async function status(workspace: Workspace, options: StatusOptions): Promise<StatusReport> {
+export async function status(opened: Workspace, options: StatusOptions): Promise<StatusReport> {
+  const workspace = await entered(opened, { write: false });
   const steps = stepsNamed(workspace, options);
   const reports = await forEachDeployment(workspace, options, async (deployment) =>
     statusOf(new LiveSnapshot(await foreseeingRenames(deployment)), rangeFor(deployment.pipeline, options), steps),
@@ -62,7 +67,7 @@ export async function status(workspace: Workspace, options: StatusOptions): Prom
   return {
     intervals: reports.flatMap((report) => report.intervals),
     orphans: reports.flatMap((report) => report.orphans),
-    warnings: reports.flatMap((report) => report.warnings),
+    warnings: [...describeEnvironment(workspace), ...reports.flatMap((report) => report.warnings)],
   };
 }
 
@@ -79,16 +84,22 @@ export function intervals({ pipelines }: Pick<Workspace, "pipelines">, count: nu
 }
 
 /** Runs in the first pipeline's zone, as its steps' SQL does. */
-export function query(
-  { warehouse, pipelines }: { warehouse: Warehouse; pipelines: readonly Pipeline[] },
+export async function query(
+  {
+    warehouse,
+    environment,
+    pipelines,
+  }: Pick<Workspace, "warehouse" | "environment"> & { pipelines: readonly Pipeline[] },
   sql: string,
   params: readonly unknown[] = [],
   signal?: AbortSignal,
 ): Promise<Result> {
   const statement = soleStatement(sql);
+  if (environment !== undefined) await demandEnvironment(environment.base, environment.name);
   return warehouse.use({ write: false, signal }, async (connection) => {
+    const records = environment === undefined ? [] : await allRecords(connection);
     await connection.setZone(pipelines[0]?.grid.zone.name ?? "UTC");
-    return connection.read(statement, params).catch((error: unknown) => {
+    return connection.read(withOwnTables(connection, records, statement), params).catch((error: unknown) => {
       if (error instanceof FatalError || signal?.aborted) throw error;
       throw refusal(
         "bad_query",
@@ -105,6 +116,7 @@ export async function logs(workspace: Workspace, options: LogsOptions): Promise<
   const { limit = 50, failed = false } = options;
   demandWhole("limit", limit, 1, 100_000);
   const named = stepsNamed(workspace, options);
+  if (workspace.environment) await demandEnvironment(workspace.environment.base, workspace.environment.name);
   const found = await forEachDeployment(workspace, {}, async ({ pipeline, store, warehouse }) => {
     const filter = {
       steps: named ?? [...pipeline.steps.keys()],

@@ -14,6 +14,7 @@ import { driveLocally } from "../runners/local/drive.ts";
 import { type Segment, segmentsOf } from "../runners/local/segments.ts";
 import { formatCount, plural } from "../text.ts";
 import { refuseUnbound } from "./binding.ts";
+import { demandOwn, describeEnvironment, entered } from "./environments.ts";
 import { runLosingOne } from "./losing.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
 import { refuseUnfitToRun, settingsFor, type Workspace } from "./workspace.ts";
@@ -38,10 +39,36 @@ export async function drive({ temporal }: Workspace, segments: readonly Segment[
 
 /** Checks every pipeline before any of them writes, and then runs each. */
 export function runAll(workspace: Workspace, options: PlanOptions, notes: readonly string[] = []): Promise<RunReport> {
+  if (workspace.environment && !workspace.environment.isEntered) return runInEnvironment(workspace, options, notes);
   const isUnnamed = options.allowLoss && listOf(options.step).length + listOf(options.rebuild).length === 0;
   return isUnnamed
     ? runLosingOne(workspace, options, (...given) => runOnce(...given, notes))
     : runOnce(workspace, options, {}, notes);
+}
+
+/** How often a run goes round, to catch up with a base that moves while it is read. */
+const ENVIRONMENT_ROUNDS = 3;
+
+async function runInEnvironment(opened: Workspace, options: PlanOptions, notes: readonly string[]): Promise<RunReport> {
+  refuseUnfitToRun(opened);
+  for (const pipeline of opened.pipelines) settingsFor(opened, pipeline, options);
+  const enter = (): ReturnType<typeof entered> =>
+    opened.writes.run(() => entered(opened, { write: true, signal: options.signal }));
+  let workspace = await enter();
+  demandOwn(workspace, listOf(options.rebuild));
+  let report = await runAll(workspace, options, [...describeEnvironment(workspace), ...notes]);
+  for (let round = 1; report.ok; round++) {
+    workspace = await enter();
+    if (!workspace.hasMarked) break;
+    if (round === ENVIRONMENT_ROUNDS) {
+      const message = "The warehouse beneath kept changing, so some of the environment's tables are stale already.";
+      opened.onEvent?.({ type: "note", message });
+      return { ...report, notes: [...report.notes, message] };
+    }
+    const next = await runAll(workspace, { ...options, force: false, refetch: false, rebuild: [] });
+    report = { ...next, work: [...report.work, ...next.work], notes: [...new Set([...report.notes, ...next.notes])] };
+  }
+  return report;
 }
 
 async function runOnce(

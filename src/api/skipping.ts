@@ -5,6 +5,7 @@ import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { refusal } from "../errors.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import { hasTable } from "../project/step.ts";
+import { demandOwn, entered } from "./environments.ts";
 import { demandGiven, type SkipOptions } from "./options.ts";
 import { forEachDeployment, stepsNamed, type Workspace } from "./workspace.ts";
 
@@ -35,8 +36,10 @@ export async function skip(workspace: Workspace, options: SkipOptions, signal?: 
       "Skip the source that it waits for.",
     );
   }
-  const found = await workspace.writes.run(() =>
-    forEachDeployment(workspace, options, async (deployment) => {
+  const found = await workspace.writes.run(async () => {
+    const inside = await entered(workspace, { write: true, signal });
+    demandOwn(inside, [options.step]);
+    return forEachDeployment(inside, options, async (deployment) => {
       const own = deployment.pipeline.steps.get(options.step);
       await applyRenames(deployment, [], signal);
       const cells =
@@ -50,8 +53,8 @@ export async function skip(workspace: Workspace, options: SkipOptions, signal?: 
               signal,
             );
       return cells.map((cell) => placeOf(cell));
-    }),
-  );
+    });
+  });
   if (found.flat().length > 0) return { skipped: found.flat() };
   throw refusal(
     "nothing_to_skip",

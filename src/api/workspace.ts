@@ -15,6 +15,7 @@ import type { RangeOptions } from "../time/range.ts";
 import { isPostgres, refuseOtherAddress, warehouseAt } from "../warehouses/connect.ts";
 import type { Warehouse } from "../warehouses/warehouse.ts";
 import {
+  demandEnvironmentName,
   demandOneOf,
   demandWhole,
   durationMs,
@@ -27,6 +28,8 @@ import {
 export interface Workspace extends Project {
   readonly deployments: readonly Deployment[];
   readonly warehouse: Warehouse;
+  /** With `env`, of which `warehouse` is then the overlay. Until `entered`, the deployments know nothing of it. */
+  readonly environment: { readonly name: string; readonly base: Warehouse; readonly isEntered?: true } | undefined;
   /** Another handle on the same warehouse. */
   readonly connect: () => Promise<Warehouse>;
   /** How long a command waits for another. */
@@ -52,14 +55,19 @@ function lockTimeoutMsOf({ lockTimeout = "PT2M" }: OpenOptions): number {
   return durationMs("lock-timeout", lockTimeout);
 }
 
-export function connectTo(location: string, options: OpenOptions): Promise<Warehouse> {
-  const { adopt, onEvent } = options;
+/** The warehouse, or with `env` that environment of it. */
+export async function connectTo(
+  location: string,
+  options: OpenOptions,
+): Promise<Pick<Workspace, "warehouse" | "environment">> {
+  const { adopt, onEvent, env: name } = options;
+  if (name !== undefined) demandEnvironmentName(name);
   const onWait = (message: string): void => onEvent?.({ type: "note", message });
-  return warehouseAt(location, {
-    lockTimeoutMs: lockTimeoutMsOf(options),
-    adopt: adopt === true,
-    onWait,
-  });
+  const base = await warehouseAt(location, { lockTimeoutMs: lockTimeoutMsOf(options), adopt: adopt === true, onWait });
+  if (name === undefined) return { warehouse: base, environment: undefined };
+  const overlay = base.environment(name);
+  const close = (): Promise<void> => overlay.close().finally(() => base.close());
+  return { warehouse: { ...overlay, close }, environment: { name, base } };
 }
 
 export function stepsNamed({ pipelines }: Workspace, { step }: StepFilter): readonly string[] | undefined {
@@ -68,6 +76,11 @@ export function stepsNamed({ pipelines }: Workspace, { step }: StepFilter): read
     throw refusal("bad_option", "`step` and `rebuild` take a step's name, or a list of names.");
   demandSteps(pipelines, names);
   return names.length === 0 ? undefined : names;
+}
+
+/** An environment is there to show edits, and to leave all else as it is. */
+export function settingsOfEnvironment({ environment }: Workspace): Partial<RunSettings> {
+  return environment === undefined ? {} : { applyChanges: true, sideEffects: false };
 }
 
 /** A command's options, checked and resolved for one pipeline. */
@@ -86,6 +99,7 @@ export function settingsFor(workspace: Workspace, pipeline: Pipeline, options: P
     refresh: true,
     sideEffects: options.sideEffects,
     onEvent: workspace.onEvent,
+    ...settingsOfEnvironment(workspace),
   };
 }
 
@@ -121,15 +135,22 @@ export async function workspaceOf(project: Project, options: OpenOptions): Promi
       "Use --warehouse postgres://…, or leave out --temporal.",
     );
   }
-  const connect = (): Promise<Warehouse> => connectTo(warehouseLocation(project, options), options);
-  const warehouse = await connect();
+  if (options.env !== undefined && (temporal !== undefined || options.adopt))
+    throw refusal(
+      "bad_option",
+      `--${options.adopt ? "adopt" : "temporal"} cannot be used with --env.`,
+      "An environment's work is done by the command itself, and it owns nothing outside its tables.",
+    );
+  const location = warehouseLocation(project, options);
+  const { warehouse, environment } = await connectTo(location, options);
   const cache = new LedgerCache();
   const deployments = project.pipelines.map((pipeline) => deploy(pipeline, warehouse, project.clock, cache));
   return {
     ...project,
     deployments,
     warehouse,
-    connect,
+    environment,
+    connect: async () => (await connectTo(location, options)).warehouse,
     lockTimeoutMs: lockTimeoutMsOf(options),
     adoption: { isDue: options.adopt === true },
     findings,

@@ -18,6 +18,10 @@ export const COMMON_FLAGS: readonly Flag[] = [
     "--warehouse <where>",
     "a DuckDB path or a postgres:// URL (default: DAYBOOK_WAREHOUSE, or warehouse.duckdb beside the file)",
   ],
+  [
+    "--env <name>",
+    "work in an environment: an overlay that builds what is new or edited, and only reads the warehouse",
+  ],
   ["--var <name=value>", "set a var; may be repeated", "repeated"],
   ["--now <time>", "act as if it were this date or instant"],
   ["--json", "print one JSON document on stdout, and progress on stderr"],
@@ -128,15 +132,21 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "diff",
-    summary: "show what --apply-changes would do to each table; writes nothing",
+    summary: "show what --apply-changes would do to each table, or how an --env differs; writes nothing",
     example: "daybook diff --from 2026-09-01 --to 2026-09-07",
     flags: [
       ...RANGE,
       STEP,
-      ["--keep", "leave the scratch tables, to query them"],
       ["--against <schema>", "instead compare each table with the one of its name there; may be repeated", "list"],
     ],
     load: async () => (await import("./commands/diff.ts")).diff,
+  },
+  {
+    usage: "env",
+    summary: "list the warehouse's environments, or remove one",
+    example: "daybook env --drop pr_42",
+    flags: [["--drop <name>", "remove this one, with its tables and what it has fetched"]],
+    load: async () => (await import("./commands/env.ts")).env,
   },
   {
     usage: "drop <step>",

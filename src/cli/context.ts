@@ -10,6 +10,7 @@ export interface CommonFlags {
   readonly file: string;
   readonly pipeline?: string;
   readonly warehouse?: string;
+  readonly env?: string;
   readonly var?: readonly string[];
   readonly now?: string;
   readonly json?: boolean;
@@ -68,10 +69,11 @@ export class Context {
   }
 
   get options(): OpenOptions {
-    const { pipeline, warehouse, now, lockTimeout, memoryLimit, adopt, temporal } = this.flags;
+    const { pipeline, warehouse, env, now, lockTimeout, memoryLimit, adopt, temporal } = this.flags;
     return {
       pipeline,
       warehouse,
+      env,
       now,
       lockTimeout,
       memoryLimit,
@@ -92,11 +94,12 @@ export class Context {
 
   /** A command line that repeats this one's choice of pipeline and warehouse. A URL is left out, for its password. */
   commandLine(words: readonly string[], pipeline: string | undefined = this.flags.pipeline): string {
-    const { file, warehouse, now } = this.flags;
+    const { file, warehouse, env, now } = this.flags;
     const given = {
       file: file === "pipeline.ts" ? undefined : file,
       pipeline,
       warehouse: warehouse?.includes("://") ? undefined : warehouse,
+      env,
       now,
     };
     const flags = Object.entries(given).flatMap(([name, value]) => (value === undefined ? [] : [`--${name}`, value]));

@@ -6,7 +6,7 @@ export type PlainValue = string | number | null;
 /** What the ledger needs of a warehouse. */
 export interface LedgerConnection {
   readonly dialect: Dialect;
-  /** `_daybook`, but for a scratch warehouse that shares a database with a real one. */
+  /** `_daybook`, but for an environment that shares a database with its base. */
   readonly ledgerSchema: string;
   /** Whether the ledger exists. Until the first write it does not. */
   readonly hasLedger: boolean;

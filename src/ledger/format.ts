@@ -1,4 +1,4 @@
-import { FatalError } from "../errors.ts";
+import { FatalError, messageOf } from "../errors.ts";
 import type { LedgerConnection } from "./connection.ts";
 import { createSamples } from "./samples.ts";
 
@@ -59,6 +59,14 @@ export async function checkFormat(connection: LedgerConnection, label: string): 
     .rows<{ version: unknown }>(`select version from ${connection.ledgerSchema}.format`)
     .catch((error: unknown) => {
       if (error instanceof FatalError) throw error;
+      if (/^permission denied/.test(messageOf(error)))
+        throw unusable(
+          label,
+          `has a ledger that this role may not read: ${messageOf(error)}`,
+          connection.ledgerSchema === LEDGER_SCHEMA
+            ? `Grant it USAGE on the schema ${LEDGER_SCHEMA}, and SELECT on its tables.`
+            : "The environment is someone else's. Choose another name.",
+        );
       return [];
     });
   const version = rows.length === 1 ? Number(rows[0]?.version) : Number.NaN;

@@ -194,6 +194,10 @@ export interface StepRecord {
   readonly isSlow?: true | undefined;
   /** The versions of the checks of rows, and of `accountsFor`, that all its loaded rows have met. Absent in an older ledger. */
   readonly checked?: readonly string[] | undefined;
+  /** The versions of its checks of the whole table. */
+  readonly tableChecks?: readonly string[] | undefined;
+  /** A hash of what it asks its origin. With it, a checkout that has no extracts can tell that this was edited. */
+  readonly request?: string | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;
   /** Columns of its files that are not declared, and have been reported. */
@@ -204,8 +208,10 @@ export interface StepRecord {
 
 export interface Shape {
   readonly holds: "intervals" | "whole" | "view" | "external" | "nothing";
-  /** The name that its tables go by, if not its own: while a rename is only foreseen, or where pipelines share a scratch schema. */
+  /** The name that its tables go by, if not its own: while a rename is only foreseen. */
   readonly storedAs?: string | undefined;
+  /** In an environment: its tables are the base's, and its record and entries are copies of those there. */
+  readonly isBorrowed?: true | undefined;
   /** For a table that another tool loads: its quoted name. */
   readonly table?: string | undefined;
   readonly schema: string;

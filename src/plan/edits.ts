@@ -24,7 +24,6 @@ export function shapeOf(step: Step): Shape {
     holds: isView(step) ? "view" : isWhole(step) ? "whole" : "intervals",
     schema: step.schema ?? "",
     key,
-    storedAs: step.storedAs,
     deletes: deletesKeys(step) ? shortHash(JSON.stringify([keying?.deletedWhen, keying?.isSnapshot])) : undefined,
     hasVersions: keying?.isSnapshot,
   };

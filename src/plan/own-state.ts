@@ -43,6 +43,7 @@ export interface StateContext {
 }
 
 const DONE: Verdict = { state: "done", reason: "up to date" };
+const NOT_IN_BASE: Verdict = { state: "waiting", reason: "the warehouse beneath the environment has not loaded it" };
 const PENDING: Verdict = { state: "pending", reason: "not run yet" };
 
 function outdated(step: Step): Verdict {
@@ -100,6 +101,7 @@ export function ownState(
   entry: Entry | undefined,
   input: Input | undefined,
 ): Verdict {
+  if (step.isBorrowed && entry?.state !== "skipped") return entry?.built === undefined ? NOT_IN_BASE : DONE;
   if (entry?.state === "running") {
     return entry.owner !== undefined && !context.goneOwners.has(entry.owner)
       ? { state: "running", reason: "another command is running it" }

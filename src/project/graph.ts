@@ -1,6 +1,6 @@
 import { cached } from "../collections.ts";
 import { present, refusal } from "../errors.ts";
-import type { StepId } from "../ledger/step-id.ts";
+import { StepId } from "../ledger/step-id.ts";
 import type { Read } from "../reads/read.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
@@ -42,7 +42,7 @@ export function stepWithId({ graph }: Pick<Pipeline, "graph">, id: StepId): Step
 }
 
 export function stepNamed(pipeline: Pipeline, name: string): Step {
-  return present(pipeline.steps.get(name), `step "${name}"`);
+  return stepWithId(pipeline, StepId.of(pipeline.name, name));
 }
 
 /** The given steps and all that they read, however indirectly. */

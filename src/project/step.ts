@@ -193,8 +193,8 @@ export interface Step extends StepTraits {
   readonly grid: Grid;
   /** That of its table. Absent for the warehouse's default. */
   readonly schema: string | undefined;
-  /** As in `Shape`. */
-  readonly storedAs?: string | undefined;
+  /** In an environment: its rows are the base's, so it is never run there, nor its input looked for. */
+  readonly isBorrowed?: true;
   readonly sql: AnalysedSql | undefined;
   readonly body?: ViewBody | undefined;
   /** Its `deletedWhen`, as a SELECT. */
@@ -267,8 +267,8 @@ export function makesRows(step: StepTraits): boolean {
 }
 
 /** Whether it has an input outside Daybook, which must be looked at to tell its state. */
-export function hasInput(step: StepTraits): boolean {
-  return step.source !== undefined;
+export function hasInput(step: StepTraits & Pick<Step, "isBorrowed">): boolean {
+  return step.source !== undefined && !step.isBorrowed;
 }
 
 /** Whether rows enter the pipeline here, an interval at a time. */

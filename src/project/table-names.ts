@@ -37,7 +37,7 @@ export function isWrittenBy(
 }
 
 /** The table whose rows a step reads where they lie. */
-function tableInPlace({ source }: Step): Pick<TableName, "schema" | "name">[] {
+export function tableInPlace({ source }: Step): Pick<TableName, "schema" | "name">[] {
   const [name, schema] = source?.table?.replaceAll('"', "").toLowerCase().split(".").reverse() ?? [];
   return name === undefined ? [] : [{ name, schema }];
 }

@@ -68,7 +68,8 @@ function intervalsReading(
  * still hears. An interval with no entry need not: it will read afresh.
  */
 export function subscribersOf(ledger: Ledger, upstream: StepId): Subscriber[] {
-  return [...ledger.records].flatMap(([id, record]) => [
+  const own = [...ledger.records].filter(([, { shape }]) => !shape.isBorrowed);
+  return own.flatMap(([id, record]) => [
     ...Object.keys(record.subscriptions).flatMap((definition) =>
       intervalsReading(ledger, upstream, id, record, definition),
     ),

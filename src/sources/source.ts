@@ -12,6 +12,7 @@ import { isView, type Pipeline, type Step } from "../project/step.ts";
 import type { TaskContext } from "../tables/task-context.ts";
 import type { Interval } from "../time/interval.ts";
 import type { Connection, FileTransfer, Warehouse } from "../warehouses/warehouse.ts";
+import type { Question } from "./owners/requests.ts";
 
 /** What is done about files that are in no record yet. A run leaves them out, and a command that only looks places them as a run would. "refused" also demands a record. */
 export type Unrecorded = "left out" | "foreseen" | "refused";
@@ -54,6 +55,8 @@ export interface Source extends SourceRules {
   takeIn?(step: Step, sandbox: string): Promise<void>;
   /** Asks its origin for an interval, and saves the answer whole or not at all. */
   fetch?(task: TaskContext, cell: Cell): Promise<void>;
+  /** All that it asks its origin, if it has one. */
+  readonly question?: Question;
   /** Present if its origin can be asked about the past. */
   readonly origin?: Origin;
   /** The rows that its files stand for, where those are not simply the files' own. */

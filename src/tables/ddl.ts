@@ -11,7 +11,7 @@ import type { Attachment, Connection } from "../warehouses/warehouse.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
 import { UNTIL } from "./dumps.ts";
 import { columnsOfChanges } from "./incremental/changes.ts";
-import { catalogName, schemaOf, tablesOf } from "./names.ts";
+import { catalogName, tablesOf } from "./names.ts";
 import { REJECT_COLUMNS } from "./rejects.ts";
 
 /** All that a table's definition takes. `columns` leaves out the interval's. */
@@ -87,8 +87,9 @@ function indexesOf({ dialect }: Connection, design: TableDesign): string[] {
   );
 }
 
-async function ensureSchema(connection: Connection, { schema }: Shape): Promise<void> {
-  if (schema === "") return;
+async function ensureSchema(connection: Connection, shape: Shape): Promise<void> {
+  if (shape.schema === "") return;
+  const schema = connection.schemaFor(shape.schema);
   // Looked for first, since `if not exists` still asks for the right to create.
   const found = await connection.rows(
     `select 1 from information_schema.schemata where schema_name = ${quoteText(schema)}`,
@@ -188,7 +189,7 @@ export async function alterColumns(
 export async function moveTable(connection: Connection, old: TableDesign, next: TableDesign): Promise<void> {
   if (connection.dialect.movesTables) {
     await ensureSchema(connection, next.shape);
-    await connection.run(`alter table ${old.table} set schema ${quoteName(schemaOf(connection, next.shape))}`);
+    await connection.run(`alter table ${old.table} set schema ${quoteName(connection.schemaFor(next.shape.schema))}`);
     return;
   }
   // Such an engine takes names in any letter case for the same.

@@ -25,10 +25,6 @@ export interface Tables {
   readonly checking: string;
 }
 
-export function schemaOf(connection: Connection, shape: Pick<Shape, "schema">): string {
-  return shape.schema || connection.defaultSchema;
-}
-
 /** Where a step's rows lie, apart from who it is: the id that its tables are named after, which also says if they are a rebuild's. */
 function tableRefOf(id: StepId, { storedAs = id.name }: Shape): StepId {
   const { live, rebuild } = StepId.of(id.pipeline, storedAs);
@@ -38,9 +34,10 @@ function tableRefOf(id: StepId, { storedAs = id.name }: Shape): StepId {
 export function tablesOf(connection: Connection, given: StepId, shape: Shape): Tables {
   const id = tableRefOf(given, shape);
   const step = id.name;
+  const { ledgerSchema, schemaFor } = (shape.isBorrowed && connection.base) || connection;
   const hidden = (role: string): string =>
-    `${connection.ledgerSchema}.${quoteName(`${step.slice(0, 36)}_${shortHash(`${id.pipeline}/${storedName(id)}`).slice(0, 8)}_${role}`)}`;
-  const visible = (name: string): string => `${quoteName(schemaOf(connection, shape))}.${quoteName(name)}`;
+    `${ledgerSchema}.${quoteName(`${step.slice(0, 36)}_${shortHash(`${id.pipeline}/${storedName(id)}`).slice(0, 8)}_${role}`)}`;
+  const visible = (name: string): string => `${quoteName(schemaFor(shape.schema))}.${quoteName(name)}`;
   return {
     main: shape.table ?? (id.isRebuild ? hidden("next") : visible(step)),
     superseded: shape.key === "" ? undefined : hidden("others"),

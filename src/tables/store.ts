@@ -97,7 +97,7 @@ export class TableStore {
     breakChecksOver(this.transaction, id);
     const record = this.transaction.record(id);
     if (record === undefined) return;
-    for (const design of Object.values(designsOf(this.connection, id, record)))
+    for (const design of record.shape.isBorrowed ? [] : Object.values(designsOf(this.connection, id, record)))
       if (design) await dropTable(this.connection, design);
     this.transaction.setRecord(id, undefined);
   }

@@ -69,6 +69,8 @@ export interface Reach {
   readonly tables: readonly string[];
   /** The tables or views among which any change to those shows, and that the role may read. */
   readonly watchable: readonly string[];
+  /** In an environment: those of `tables` that lie in its base. */
+  readonly inBase: readonly string[];
   /** The functions by which it reads files. */
   readonly fileReaders: readonly string[];
 }
@@ -111,8 +113,22 @@ export function tableListOf(columns: readonly (Column & { owner: string })[]): T
   return new Map(owners.map(([owner, own]) => [owner, own.map(({ name, type }) => ({ name, type }))]));
 }
 
-export interface Connection extends LedgerConnection {
-  readonly defaultSchema: string;
+/** Where a warehouse keeps tables. */
+export interface Schemas {
+  readonly ledgerSchema: string;
+  /** The schema for the tables that steps place in one, or with "" in none. */
+  schemaFor(schema: string): string;
+}
+
+/** The warehouse that an environment overlays, as the environment's SQL names it. */
+export interface Base extends Schemas {
+  /** A name for one of its tables that no table of the environment's can hide. */
+  qualify(table: string): string;
+}
+
+export interface Connection extends LedgerConnection, Schemas {
+  /** Present in an environment. */
+  readonly base: Base | undefined;
   readonly catalog: Catalog;
   readonly files: FileTransfer;
 
@@ -168,7 +184,7 @@ export interface WarehousePlace {
 export interface Warehouse {
   /** Where it is, with no password. */
   readonly label: string;
-  /** A scratch warehouse gives that of the real one. */
+  /** An environment with no name gives that of its base. */
   place(): Promise<WarehousePlace>;
   /** Others can read it while a command runs, so an origin may answer from it. */
   readonly isServer: boolean;
@@ -184,19 +200,17 @@ export interface Warehouse {
   writeTablesTo?(path: string, tables: readonly PublishedTable[], signal: AbortSignal | undefined): Promise<void>;
   /** Which of these owners, other than this one, are still there. */
   liveOwners(connection: Connection, owners: readonly string[]): Promise<Set<string>>;
-  /** An empty warehouse of the same engine, which is removed when it is closed. This one is not touched. */
-  scratch(): Promise<ScratchWarehouse>;
+  /** An environment over it. One with no name is empty, and is removed when it is closed. */
+  environment(name?: string): Environment;
+  /** The names of its environments. */
+  environments(): Promise<string[]>;
   close(): Promise<void>;
 }
 
-export interface ScratchWarehouse extends Warehouse {
-  copy(): Promise<ScratchWarehouse>;
-  /** Whether it lies in the real warehouse's database, so that its tables must all go in its own default schema. */
-  readonly sharesDatabase: boolean;
-  /** Makes a table of the real warehouse readable here, under the same quoted name. */
-  borrow(table: string): Promise<void>;
-  /** Copies tables of the real warehouse here, each under another name, as they all are at one moment. */
-  copyIn(tables: readonly (readonly [from: string, to: string])[]): Promise<void>;
-  /** Leaves its tables where they outlast it, and says how to query them. `dir` is for a file. */
-  keep(dir: string): Promise<string>;
+/** A warehouse with a ledger and tables of its own, whose SQL can also read those of its base. It never writes to that. */
+export interface Environment extends Warehouse {
+  /** Another with no name, which has the same tables. Its views must be made again. */
+  copy(): Promise<Environment>;
+  /** Removes all that it has. */
+  drop(): Promise<void>;
 }

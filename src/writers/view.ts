@@ -1,4 +1,6 @@
 import { ranCause } from "../ledger/causes.ts";
+import type { Transaction } from "../ledger/transaction.ts";
+import type { Pipeline, Step } from "../project/step.ts";
 import { directRead } from "../reads/direct.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
@@ -7,6 +9,7 @@ import { runChecks } from "../tables/select/checks.ts";
 import { Relations, sqlOf } from "../tables/select/relations.ts";
 import { TableStore } from "../tables/store.ts";
 import { ALL_TIME, OPENING_MS } from "../time/interval.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
 import { whileReading } from "./reading.ts";
 import { inTransaction, type Outcome, type TableWriter } from "./writer.ts";
 
@@ -30,3 +33,14 @@ export const VIEW_WRITER: TableWriter = inTransaction(async (task, { connection 
   await markReaders(transaction, subscribersOf(transaction, id), { ...change, isPassedOn });
   return (): Outcome => ({ rows: 0, warnings, watched });
 });
+
+/** A view names the tables that it reads, so it is made again where they lie elsewhere. */
+export function remakeView(
+  connection: Connection,
+  transaction: Transaction,
+  pipeline: Pipeline,
+  step: Step,
+): Promise<void> {
+  const relations = new Relations(connection, transaction, { pipeline, step, id: step.id });
+  return new TableStore(connection, transaction).putView(step.id, relations.render(sqlOf(step), ALL_TIME));
+}

@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync } from "node:fs";
-import { exportFile, model, pipeline, source, table, view } from "daybook";
+import { exportFile, model, source, table, view } from "daybook";
 import { expect, test } from "vitest";
 import { until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile } from "../support/projects.ts";
@@ -59,21 +59,12 @@ onEachWarehouse("diff", (engine) => {
     ).toEqual([]);
   });
 
-  test("it fails only if the new work does, and --keep leaves the tables", async () => {
+  test("it fails only if the new work does", async () => {
     const box = await loaded();
     const failing = await (
       await box.open(steps("id, (v || 'x')::integer as v from {{ interval_rows('raw') }}"))
     ).diff();
     expect(failing).toMatchObject({ ok: false, steps: [{ step: "kept", error: expect.stringContaining("10x") }] });
-    const edited = await box.open(steps(EDIT));
-    expect((await edited.diff({ keep: true })).notes).toEqual([expect.stringContaining("The scratch tables are in")]);
-    const other = await box.openSource(
-      pipeline({ name: "p", timetable: "@daily", start: "2024-01-01", steps: steps(EDIT) }),
-      { dir: box.dir, ...(engine === "duckdb" && { warehouse: box.path(".daybook/diff.duckdb") }) },
-    );
-    expect(
-      await values(other, `select sum(v)::integer from ${engine === "duckdb" ? "" : "_daybook_diff."}kept`),
-    ).toEqual([[251]]);
   });
 
   test("--against compares with another schema's tables", async () => {

@@ -78,10 +78,11 @@ export async function sandbox(engine = "duckdb") {
         : daybook;
     },
     /** A daily pipeline from 1 January 2024, with three days due unless `now` says otherwise. */
-    open(steps, { now = NOW, ...rest } = {}) {
+    open(steps, { now = NOW, env, ...rest } = {}) {
       return box.openSource(pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps, ...rest }), {
         dir,
         now,
+        env,
       });
     },
     start: (args, options = {}) =>

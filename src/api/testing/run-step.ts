@@ -141,7 +141,7 @@ export async function runStep(source: PipelineSource, name: string, options: Run
       "Give a list, even an empty one.",
     );
 
-  const warehouse = await workspace.warehouse.scratch();
+  const warehouse = workspace.warehouse.environment();
   const deployment = deploy(pipeline, warehouse, workspace.clock);
   const target = { pipeline, step, id: step.id };
   try {

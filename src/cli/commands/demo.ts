@@ -71,7 +71,7 @@ async function replayStudy(context: Context, dir: string): Promise<Way[]> {
       "the study's pipeline",
     );
     const range = rangeFor(deployment.pipeline, given);
-    const lab = new Lab(deployment, await deployment.warehouse.scratch(), context.signal);
+    const lab = new Lab(deployment, context.signal);
     try {
       const starts = await lab.prepare(range);
       const scenarios = Object.entries(labels);

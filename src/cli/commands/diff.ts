@@ -25,7 +25,10 @@ export const diff: Command<DiffOptions> = async (context, flags) => {
     // Four spaces make a block of code in Markdown.
     if (details.length > 0) out.line(`\n${details.map((line) => `    ${line}\n`).join("")}`);
   }
-  if (report.steps.length === 0 && flags.against === undefined) out.line("No edit would change a table.");
+  if (report.steps.length === 0 && flags.against === undefined)
+    out.line(
+      report.notes.length === 0 ? "No edit would change a table." : "No edit that can be judged would change a table.",
+    );
   for (const note of report.notes) out.line(note);
   return { code };
 };

@@ -30,7 +30,7 @@ export const query: Command<{ csv?: boolean; escapeFormulas: boolean }> = async 
   const opened =
     location === undefined
       ? await context.open(flags.file, { onEvent })
-      : { pipelines: [], warehouse: await connectTo(location, { ...context.options, onEvent }) };
+      : { pipelines: [], ...(await connectTo(location, { ...context.options, onEvent })) };
   const result = await runQuery(opened, sql, [], context.signal).finally(() => opened.warehouse.close());
   const { columns, rows } = result;
   if (flags.json) return { code: 0, json: objectsOf(result) };

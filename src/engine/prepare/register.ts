@@ -4,9 +4,11 @@ import type { StepId } from "../../ledger/step-id.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import { declaredColumnsOf, definitionsInUse, offGrid, shapeOf } from "../../plan/edits.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
-import { isWhole, type Step } from "../../project/step.ts";
+import { checksOfScope, isWhole, type Step } from "../../project/step.ts";
 import { markEach } from "../../reads/marks.ts";
 import { sameRead } from "../../reads/registry.ts";
+import { requestHashOf } from "../../sources/owners/requests.ts";
+import { sourceOf } from "../../sources/source.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed, sameColumns } from "../../sql/columns.ts";
 import { transact } from "../../tables/deployment.ts";
@@ -20,6 +22,13 @@ import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 export async function discardRebuild(connection: Connection, transaction: Transaction, step: Step): Promise<void> {
   await new TableStore(connection, transaction).drop(step.id.rebuild);
   transaction.forget(step.id.rebuild);
+}
+
+/** Extracts go on answering the earlier request until an edit of it is applied. */
+function requestInForce({ finder }: LiveSnapshot, step: Step, record: StepRecord | undefined): string | undefined {
+  const now = step.origin && requestHashOf(step, sourceOf(step).question);
+  const isPending = step.extracts !== undefined && !finder.selection?.request.applyChanges && !isForwardOnly(step);
+  return (isPending ? record?.request : undefined) ?? now;
 }
 
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
@@ -38,12 +47,17 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
   const { columns, basis: inspected } = snapshot.inspectionOf(step);
   const basis =
     (id === step.id && speltForNow(snapshot, step, columns) === columns ? inspected : undefined) ?? record?.basis;
-  const checked = checksMetBy(snapshot.ledger, id, step);
-  if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own)) {
-    return basis === record.basis && checked.toSorted().join() === record.checked?.toSorted().join()
-      ? record
-      : { ...record, basis, checked };
-  }
+  const tableChecks = checksOfScope(step, "table").map(({ version }) => version);
+  const state = {
+    basis,
+    checked: checksMetBy(snapshot.ledger, id, step),
+    tableChecks: tableChecks.length === 0 ? undefined : tableChecks,
+    request: requestInForce(snapshot, step, record),
+  };
+  const textOf = (each: Partial<StepRecord>): string =>
+    JSON.stringify([each.basis, each.checked?.toSorted(), each.tableChecks, each.request]);
+  if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own))
+    return textOf(state) === textOf(record) ? record : { ...record, ...state };
   const inUse = new Set(
     snapshot.ledger
       .entriesOf(id)
@@ -54,8 +68,7 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
   return {
     shape: shapeOf(step),
     ...record,
-    basis,
-    checked,
+    ...state,
     subscriptions: { ...Object.fromEntries(kept), [step.definition]: own },
   };
 }

@@ -9,7 +9,9 @@ import type { Orphan } from "./reports.ts";
 /** The ids that a pipeline's ledger has, of steps that are neither in its file nor named by a `was`. */
 export function orphanIds(pipeline: Pipeline, ledger: Ledger): StepId[] {
   const known = new Set([...pipeline.steps.values()].flatMap((step) => [step.id, renameOf(step)?.from]));
-  return [...ledger.records.keys()].filter((id) => id.pipeline === pipeline.name && !id.isRebuild && !known.has(id));
+  return [...ledger.records].flatMap(([id, { shape }]) =>
+    id.pipeline === pipeline.name && !id.isRebuild && !known.has(id) && !shape.isBorrowed ? id : [],
+  );
 }
 
 export function rowsWrittenBy(ledger: Ledger, id: StepId): number {

@@ -6,7 +6,7 @@ import { asOneInterval } from "../../tables/checksums.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
-import { compareRows, keyOfStep, rowsOfStep } from "../scratch/compare.ts";
+import { compareRows, keyOfStep, rowsOfStep } from "../compare.ts";
 import { describeStep, sharedColumns } from "./describe.ts";
 import { type DiffReport, differs, type StepDiff } from "./report.ts";
 
@@ -25,7 +25,7 @@ export async function diffAgainst(
     const [ledger, catalog, defaultSchema] = await warehouse.use(
       { write: false },
       async (connection) =>
-        [await store.refresh(connection), await connection.catalog.tables(), connection.defaultSchema] as const,
+        [await store.refresh(connection), await connection.catalog.tables(), connection.schemaFor("")] as const,
     );
     for (const step of pipeline.steps.values()) {
       const own = ledger.records.get(step.id)?.columns;

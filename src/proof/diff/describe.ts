@@ -4,7 +4,7 @@ import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { quoteName } from "../../sql/text.ts";
 import { boundsOf } from "../../time/interval.ts";
-import type { Rows } from "../scratch/compare.ts";
+import type { Rows } from "../compare.ts";
 import type { StepDiff } from "./report.ts";
 
 /** One side of a comparison. */

@@ -1,205 +1,161 @@
-import { join } from "node:path";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import type { Run } from "../../engine/run.ts";
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
-import { FatalError, present } from "../../errors.ts";
+import { borrow } from "../../environments/borrow.ts";
+import {
+  asksOtherwise,
+  awaitsRebuild,
+  keepsHistory,
+  overlaid,
+  refuseTablesInPlace,
+  withInputs,
+  withReaders,
+} from "../../environments/steps.ts";
+import { present } from "../../errors.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { READERS } from "../../ledger/notes.ts";
+import type { StepRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import { conflictOf, definitionsInUse, hasWorkPastEnd, shapeOf } from "../../plan/edits.ts";
-import { awaitsNewAnswer, isForwardOnly } from "../../plan/own-state.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
+import { awaitsNewAnswer } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Reopened } from "../../plan/selection.ts";
-import { stepWithId } from "../../project/graph.ts";
-import { isView, type Step } from "../../project/step.ts";
-import { isTableOf, namedTables } from "../../project/table-names.ts";
-import { upstreamOf } from "../../reads/registry.ts";
+import type { Pipeline, Step } from "../../project/step.ts";
+import { hasTable } from "../../project/step.ts";
 import { driveLocally } from "../../runners/local/drive.ts";
-import { columnNamed } from "../../sql/columns.ts";
-import type { TableName } from "../../sql/facts.ts";
-import { quoteName } from "../../sql/text.ts";
-import { designsOf, ROLES } from "../../tables/ddl.ts";
+import { copyRows, createTable, designsOf, type ROLES } from "../../tables/ddl.ts";
 import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
+import { tablesOf } from "../../tables/names.ts";
+import { TableStore } from "../../tables/store.ts";
 import { OPENING } from "../../time/grid.ts";
-import { OPENING_MS } from "../../time/interval.ts";
-import type { ScratchWarehouse } from "../../warehouses/warehouse.ts";
-import { compare, fingerprint, keyOfStep, rowsOfStep } from "../scratch/compare.ts";
-import { remakeView, tablesOnly } from "../scratch/pipelines.ts";
-import { describeStep, type Side, sharedColumns } from "./describe.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
+import { compareWithBase } from "./built.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
 
-export interface PreviewSettings {
-  /** By the pipeline's name. */
-  readonly requests: ReadonlyMap<string, RunSettings>;
-  readonly keeps: boolean;
+/** By the pipeline's name. */
+export type Requests = ReadonlyMap<string, RunSettings>;
+
+/** The sources with an extract that answers another request than they make now. */
+async function reaskedIn(real: readonly Deployment[]): Promise<Set<StepId>> {
+  const found = new Set<StepId>();
+  for (const deployment of real) {
+    const snapshot = new LiveSnapshot(deployment);
+    const sources = [...deployment.pipeline.steps.values()].filter(({ extracts }) => extracts !== undefined);
+    await snapshot.finder.listAll(undefined, sources);
+    const isReasked = ({ step, interval, input }: Cell): boolean =>
+      awaitsNewAnswer(step, interval, input, snapshot.nowMs);
+    for (const step of sources) if (snapshot.planner().openCellsOf(step).some(isReasked)) found.add(step.id);
+  }
+  return found;
 }
 
-/** Applies a project's edits in a scratch warehouse, which is given only the tables that they reach. */
+/**
+ * Applies edits in an environment with no name. A step that they reach begins from a copy of its table, so that it is redone
+ * just as far as it would be in the warehouse.
+ */
 class Preview {
-  private readonly real: readonly Deployment[];
-  private readonly scratch: ScratchWarehouse;
+  private readonly base: Deployment;
   private readonly deployments: readonly Deployment[];
-  private readonly copied = new Set<string>();
-  /** Sources with an extract that answers another request than they make now. */
-  private readonly reasked = new Set<StepId>();
   private readonly reopened: Reopened = new Map();
 
-  constructor(real: readonly [Deployment, ...Deployment[]], scratch: ScratchWarehouse) {
-    const [first, ...others] = real;
-    this.real = real;
-    this.scratch = scratch;
-    const pipelines = tablesOnly([first.pipeline, ...others.map(({ pipeline }) => pipeline)], scratch.sharesDatabase);
-    this.deployments = pipelines.map((pipeline) => deploy(pipeline, scratch, first.clock));
+  constructor(base: Deployment, deployments: readonly Deployment[]) {
+    this.base = base;
+    this.deployments = deployments;
   }
 
-  async report({ requests, keeps }: PreviewSettings): Promise<DiffReport> {
+  async steps(requests: Requests, edited: ReadonlySet<StepId>): Promise<StepDiff[]> {
+    const { pipeline } = present(this.deployments[0], "a pipeline");
+    const own = [...pipeline.graph.values()].filter(({ isBorrowed }) => !isBorrowed);
+    const needed = [...withInputs(pipeline, own, this.base.store.ledger)];
+    for (const deployment of this.deployments) await this.copyLedger(deployment, needed);
     const steps: StepDiff[] = [];
-    const notes: string[] = [];
-    const all = [...this.graph.values()].filter(({ id }) => requests.has(id.pipeline));
-    for (const deployment of this.real) {
-      const snapshot = new LiveSnapshot(deployment);
-      const sources = [...deployment.pipeline.steps.values()].filter(({ extracts }) => extracts !== undefined);
-      await snapshot.finder.listAll(undefined, sources);
-      const isReasked = ({ step, interval, input }: Cell): boolean =>
-        awaitsNewAnswer(step, interval, input, snapshot.nowMs);
-      for (const step of sources) if (snapshot.planner().openCellsOf(step).some(isReasked)) this.reasked.add(step.id);
-    }
-    const isChanged = (step: Step): boolean =>
-      requests.get(step.id.pipeline)?.steps?.includes(step.name) !== false && this.isEdited(step);
-    if (!all.some(isChanged)) return { ok: true, steps, notes: [] };
-    for (const deployment of this.deployments) await this.copyLedger(deployment);
-    for (const step of all) {
+    for (const step of own) {
+      const request = requests.get(step.id.pipeline);
       // A step whose rows come out the same marks no reader, and that is where the work stops.
-      if (!isChanged(step) && !this.reopened.has(step.id)) continue;
-      await this.copyTablesFor(step);
-      const { journal, snapshot, selection } = await this.build(
-        step,
-        present(requests.get(step.id.pipeline), "the request"),
+      const isReached = request !== undefined && (edited.has(step.id) || this.reopened.has(step.id));
+      await transact(this.deploymentOf(step), (transaction, connection) =>
+        this.takeTables(connection, transaction, step, isReached),
       );
+      if (!isReached) continue;
+      const { journal, snapshot, selection } = await this.build(step, request);
       const unbuilt = selection
         .cellsOf(snapshot.planner(), step)
         .filter((cell) => cell.wasBuilt && !journal.outcomeOf(step, cell.index)).length;
       const error = journal.work.find(({ state }) => state === "failed")?.error ?? null;
-      steps.push({ ...(await this.compare(step)), unbuilt, error });
+      steps.push({ ...(await compareWithBase(this.deploymentOf(step), this.base, step)), unbuilt, error });
     }
-    if (keeps) notes.push(await this.scratch.keep(join(this.realOf(all[0] as Step).pipeline.dir, ".daybook")));
-    return { ok: steps.every(({ error }) => error === null), steps, notes };
+    return steps;
   }
 
-  private get graph(): ReadonlyMap<StepId, Step> {
-    return present(this.deployments[0], "a pipeline").pipeline.graph;
-  }
-
-  private realOf({ id }: Step): Deployment {
-    const found =
-      this.real.find(({ pipeline }) => pipeline.name === id.pipeline) ??
-      this.real.find(({ store }) => store.ledger.records.has(id));
-    return present(found ?? this.real[0], "a pipeline");
-  }
-
-  private scratchOf({ id }: Step): Deployment {
+  private deploymentOf({ id }: Step): Deployment {
     return present(
       this.deployments.find(({ pipeline }) => pipeline.name === id.pipeline),
       "the step's pipeline",
     );
   }
 
-  private isEdited(step: Step): boolean {
-    const { ledger } = this.realOf(step).store;
-    if (!ledger.hasWork(step.id)) return step.origin === undefined;
-    const isOutdated =
-      !isForwardOnly(step) &&
-      !step.isHighWaterMark &&
-      definitionsInUse(ledger, step.id).some((each) => each !== step.definition);
-    return (
-      isOutdated || conflictOf(step, ledger) !== undefined || hasWorkPastEnd(ledger, step) || this.reasked.has(step.id)
-    );
-  }
-
-  private async copyLedger(deployment: Deployment): Promise<void> {
-    await transact(deployment, async (transaction) => {
-      for (const step of deployment.pipeline.steps.values()) {
-        const { ledger } = this.realOf(step).store;
-        const record = ledger.records.get(step.id);
-        if (record === undefined) continue;
-        const { schema, storedAs } = shapeOf(step);
-        const { loose, compactedRanges } = ledger.entriesOf(step.id);
-        // Ties may lead through tables that are not copied, so readers are redone whole.
-        const untracked = { ...record, tracking: undefined, checking: undefined };
-        transaction.setRecord(step.id, { ...untracked, shape: { ...record.shape, schema, storedAs } });
-        for (const entry of loose.values()) transaction.put(step.id, entry);
-        transaction.putCompacted(step.id, compactedRanges);
+  private copyLedger(deployment: Deployment, needed: readonly Step[]): Promise<void> {
+    const { name } = deployment.pipeline;
+    const { ledger } = this.base.store;
+    return transact(deployment, async (transaction, connection) => {
+      const known = needed.filter(({ id }) => id.pipeline === name && ledger.records.has(id));
+      for (const { id } of known.filter(({ isBorrowed }) => isBorrowed))
+        await borrow(connection, transaction, ledger, id);
+      for (const { id } of known.filter(({ isBorrowed }) => !isBorrowed)) {
+        const record = present(ledger.record(id), "the step's record");
+        const { loose, compactedRanges } = ledger.entriesOf(id);
+        // What is recorded for narrowing is not copied, so readers are redone whole.
+        const shape = { ...record.shape, storedAs: undefined };
+        transaction.setRecord(id, { ...record, shape, tracking: undefined, checking: undefined });
+        for (const entry of loose.values()) transaction.put(id, entry);
+        transaction.putCompacted(id, compactedRanges);
+        // The writes to its inputs add to this.
+        await this.copyTables(connection, transaction, id, ["due"]);
       }
-      const readers = [...this.graph.values()].filter(({ reads }) =>
-        reads.some(({ pipeline }) => pipeline === deployment.pipeline.name),
-      );
+      const readers = needed.filter(({ reads }) => reads.some(({ pipeline }) => pipeline === name));
       transaction.setNote(READERS, [...new Set(readers.map(({ id }) => id.pipeline))]);
     });
   }
 
-  /** Its own tables, those that any of its definitions reads, and the tables of due values that its writes add to. */
-  private async copyTablesFor(step: Step): Promise<void> {
-    const { ledger } = this.realOf(step).store;
-    const stored = Object.values(ledger.records.get(step.id)?.subscriptions ?? {}).flatMap(({ reads }) =>
-      reads.map((read) => upstreamOf(read, step.id)),
-    );
-    const needed = new Set([
-      step,
-      ...[...stored, ...step.reads.map(({ from }) => from)].flatMap((id) => this.graph.get(id) ?? []),
-    ]);
-    for (const each of needed)
-      for (const { from } of isView(each) ? each.reads : []) needed.add(stepWithId({ graph: this.graph }, from));
-    const readers = [...this.graph.values()].filter(({ reads }) => reads.some(({ from }) => from === step.id));
-    const tables: [string, string][] = [];
-    for (const each of new Set([...needed, ...readers])) {
-      const given = each.source?.table;
-      if (given !== undefined && !this.copied.has(given) && needed.has(each)) {
-        this.copied.add(given);
-        await this.scratch.borrow(given);
-      }
-      const [from, to] = [
-        await this.designsIn(this.realOf(each), each),
-        await this.designsIn(this.scratchOf(each), each),
-      ];
-      for (const role of needed.has(each) ? ROLES : (["due"] as const)) {
-        const [source, target, id] = [from[role], to[role], `${each.id.pipeline} ${each.name} ${role}`];
-        if (source !== undefined && target !== undefined && source.select === undefined && !this.copied.has(id))
-          tables.push([source.table, target.table]);
-        this.copied.add(id);
-      }
+  private async copyTables(
+    connection: Connection,
+    ledger: Ledger,
+    id: StepId,
+    roles: readonly (typeof ROLES)[number][],
+  ): Promise<void> {
+    const record = present(this.base.store.ledger.record(id), "the step's record");
+    const from = designsOf(connection, id, { ...record, shape: { ...record.shape, isBorrowed: true } });
+    const to = designsOf(connection, id, present(ledger.record(id), "the step's record"));
+    const { qualify } = present(connection.base, "the environment's base");
+    for (const role of roles) {
+      const [source, target] = [from[role], to[role]];
+      if (source === undefined || target === undefined) continue;
+      await createTable(connection, target);
+      await copyRows(connection, { ...source, table: qualify(source.table) }, target);
     }
-    await this.scratch.copyIn(tables);
-    for (const table of [...needed].flatMap(namedTables)) await this.borrowNamed(table);
-    // The step's own view is left for its run, which says why if its new SQL fails.
-    for (const view of [...this.graph.values()].filter((each) => isView(each) && needed.has(each)))
-      await remakeView(this.scratchOf(view), view).catch((error: unknown) =>
-        view === step && !(error instanceof FatalError) ? undefined : Promise.reject(error),
-      );
   }
 
-  /** A table that the SQL names itself, and that is no step's. */
-  private async borrowNamed(table: TableName): Promise<void> {
-    const name = [table.schema ?? [], table.name].flat().map(quoteName).join(".");
-    if (this.copied.has(name) || [...this.graph.values()].some((step) => isTableOf(table, step))) return;
-    this.copied.add(name);
-    // If it is not there, the step's own run says so.
-    await this.scratch
-      .borrow(name)
-      .catch((error: unknown) => (error instanceof FatalError ? Promise.reject(error) : undefined));
-  }
-
-  private designsIn({ warehouse, store }: Deployment, { id }: Step): Promise<ReturnType<typeof designsOf>> {
-    const record = store.ledger.records.get(id);
-    return warehouse.use({ write: false }, async (connection) =>
-      record === undefined ? {} : designsOf(connection, id, record),
-    );
+  /** Copies a step's tables if it is to be redone, and else has its readers read the base's. */
+  private async takeTables(
+    connection: Connection,
+    transaction: Transaction,
+    step: Step,
+    isReached: boolean,
+  ): Promise<void> {
+    const [record, there] = [transaction.record(step.id), this.base.store.ledger.record(step.id)];
+    if (record === undefined || there === undefined) return;
+    if (!isReached) transaction.setRecord(step.id, { ...record, shape: { ...there.shape, isBorrowed: true } });
+    else if (record.select === undefined)
+      await this.copyTables(connection, transaction, step.id, ["main", "superseded", "rejects"]);
+    else await standInForView(connection, transaction, step.id, there);
   }
 
   private async build(step: Step, request: RunSettings): Promise<Run> {
-    const whole = this.scratchOf(step);
+    const whole = this.deploymentOf(step);
     const deployment = { ...whole, pipeline: { ...whole.pipeline, steps: new Map([[step.name, step]]) } };
-    const hadWork = this.realOf(step).store.ledger.hasWork(step.id);
+    const hadWork = this.base.store.ledger.hasWork(step.id);
     const settings = {
       ...request,
       applyChanges: true,
@@ -223,45 +179,66 @@ class Preview {
     await driveLocally([{ run, steps: run.steps }]);
     return run;
   }
+}
 
-  private async compare(step: Step): Promise<StepDiff> {
-    const [real, scratch] = [this.realOf(step), this.scratchOf(step)];
-    // A scheduler may have loaded more since the ledger was copied.
-    const starts = [scratch, real].flatMap(({ store }) =>
-      store.ledger
-        .entriesOf(step.id)
-        .values()
-        .map(({ startMs }) => startMs),
-    );
-    const known = new Set([OPENING_MS, ...starts]);
-    const sideOf = (deployment: Deployment): Side => ({
-      rows: rowsOfStep(deployment, step, [...known]),
-      columns: deployment.store.ledger.records.get(step.id)?.columns ?? [],
-    });
-    const [before, after] = [sideOf(real), sideOf(scratch)];
-    const only = sharedColumns(before, after);
-    const key = keyOfStep(scratch, step);
-    const hasKey = key?.every((name) => before.columns.length === 0 || columnNamed(before.columns, name));
-    const pairing = {
-      key: hasKey ? key : undefined,
-      only,
-      asWholes: true,
-      counts: (startMs: number): boolean => known.has(startMs),
-    };
-    return describeStep(
-      step,
-      before,
-      after,
-      await compare(scratch, real, step, await fingerprint(real, step), pairing),
-    );
-  }
+/** A view of the base's view, with its columns. Its own step then makes it anew, or says why its SQL fails. */
+async function standInForView(
+  connection: Connection,
+  transaction: Transaction,
+  id: StepId,
+  record: StepRecord,
+): Promise<void> {
+  const { main } = tablesOf(connection, id, { ...record.shape, isBorrowed: true });
+  if ((await connection.catalog.readableColumns(main)).length === 0) return;
+  const select = `select * from ${present(connection.base, "the environment's base").qualify(main)}`;
+  await new TableStore(connection, transaction).putView(id, select);
+}
+
+/** Edits whose effect only an origin or a later run can show. */
+function unjudged(steps: readonly Step[], ledger: Ledger): string[] {
+  return steps.flatMap((step) => {
+    const tryIt = "Try it with `daybook run --env <name>`.";
+    if (!hasTable(step))
+      return ledger.record(step.id)?.subscriptions[step.definition] === undefined
+        ? `"${step.name}" is new or edited, and was not judged, as it acts outside the warehouse.`
+        : [];
+    if (!ledger.hasWork(step.id))
+      return step.origin === undefined
+        ? []
+        : `"${step.name}" was not judged, as its origin has not been asked yet. ${tryIt}`;
+    if (step.extracts === undefined && asksOtherwise(step, ledger))
+      return `"${step.name}" asks its origin otherwise than before. That was not judged, as it holds from its next read. ${tryIt}`;
+    return keepsHistory(step) && ledger.record(step.id)?.subscriptions[step.definition] === undefined
+      ? `"${step.name}" is edited, and was not judged, as its history stays as it was built. ${tryIt}`
+      : [];
+  });
 }
 
 /** What `--apply-changes` would do to each table. The warehouse is only read. */
 export async function previewEdits(
-  real: readonly [Deployment, ...Deployment[]],
-  settings: PreviewSettings,
+  real: readonly Deployment[],
+  base: Deployment,
+  requests: Requests,
 ): Promise<DiffReport> {
-  const scratch = await real[0].warehouse.scratch();
-  return new Preview(real, scratch).report(settings).finally(() => scratch.close());
+  const { ledger } = base.store;
+  const pipelines = real.map(({ pipeline }) => pipeline) as [Pipeline, ...Pipeline[]];
+  const asked = pipelines.flatMap(({ name, steps }) =>
+    [...steps.values()].filter((step) => requests.get(name)?.steps?.includes(step.name) !== false),
+  );
+  const reasked = await reaskedIn(real);
+  const isEdited = (step: Step): boolean =>
+    ledger.hasWork(step.id) ? awaitsRebuild(step, ledger) || reasked.has(step.id) : step.origin === undefined;
+  const edited = new Set(asked.filter((step) => hasTable(step) && isEdited(step)).map(({ id }) => id));
+  const notes = unjudged(asked, ledger);
+  if (edited.size === 0) return { ok: true, steps: [], notes };
+  const own = withReaders(pipelines[0], ({ id }) => edited.has(id) || !ledger.records.has(id), ledger);
+  refuseTablesInPlace(pipelines[0], own);
+  const environment = base.warehouse.environment();
+  try {
+    const deployments = overlaid(pipelines, own).map((pipeline) => deploy(pipeline, environment, base.clock));
+    const steps = await new Preview(base, deployments).steps(requests, edited);
+    return { ok: steps.every(({ error }) => error === null), steps, notes };
+  } finally {
+    await environment.close();
+  }
 }

@@ -17,7 +17,7 @@ export interface StepDiff {
     readonly row: Sample["row"];
     readonly before?: Sample["row"];
   }[];
-  /** How many intervals the edit reaches that could not be built, as they need an origin or an input that is not there. */
+  /** How many intervals the edit reaches that could not be built, as they need an origin or an input that is not there, or that an environment has yet to build. */
   readonly unbuilt: number;
   /** Why its new work fails, if it does. */
   readonly error: string | null;

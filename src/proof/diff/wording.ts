@@ -23,7 +23,7 @@ function sampleText({ kind, row, before }: StepDiff["samples"][number]): string 
 export function linesOf(diff: StepDiff, when: (start: string | null) => string): [string, ...string[]] {
   if (diff.error !== null) return [`fails: ${diff.error}`];
   const unbuilt =
-    diff.unbuilt === 0 ? "" : `; not known for ${amount(diff.unbuilt)} of its intervals, whose input is not there yet`;
+    diff.unbuilt === 0 ? "" : `; not known for ${amount(diff.unbuilt)} of its intervals, which could not be built yet`;
   if (!differs(diff)) return [unbuilt === "" ? "the same rows" : `no difference found${unbuilt}`];
   const share = (before: number, after: number): string =>
     before === 0 ? "" : ` (${after > before ? "+" : ""}${((100 * (after - before)) / Math.abs(before)).toFixed(1)}%)`;

@@ -4,21 +4,22 @@ import type { WorkItem } from "../../engine/report/reports.ts";
 import type { Run } from "../../engine/run.ts";
 import { skip } from "../../engine/skip.ts";
 import { LiveSnapshot, type SnapshotOptions } from "../../engine/snapshot/snapshot.ts";
+import { overlaid } from "../../environments/steps.ts";
 import { failure } from "../../errors.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { hasTable, isView, isWhole, type Pipeline } from "../../project/step.ts";
 import { driveLocally } from "../../runners/local/drive.ts";
 import { segmentsOf } from "../../runners/local/segments.ts";
-import { type Deployment, deploy } from "../../tables/deployment.ts";
+import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
-import type { ScratchWarehouse } from "../../warehouses/warehouse.ts";
-import { remakeView, tablesOnly } from "../scratch/pipelines.ts";
+import type { Environment } from "../../warehouses/warehouse.ts";
+import { remakeView } from "../../writers/view.ts";
 import { type Move, only } from "./scenarios.ts";
 
-/** A scratch warehouse after a scenario. */
+/** An environment after a scenario. */
 export interface Trial {
   readonly deployment: Deployment;
   /** The intervals that were still failing at the end. */
@@ -50,18 +51,18 @@ export class Lab {
   readonly faults: string[] = [];
   private readonly real: Deployment;
   private readonly signal: AbortSignal | undefined;
-  private readonly open = new Set<ScratchWarehouse>();
+  private readonly open = new Set<Environment>();
   private readonly catalogs = new Map<Deployment, SnapshotOptions["catalog"]>();
-  private readonly base: ScratchWarehouse;
+  /** It has what comes before the range. */
+  private readonly loaded: Environment;
   private readonly upstreams: readonly Pipeline[];
 
-  /** `base` is an empty scratch warehouse. */
-  constructor(real: Deployment, base: ScratchWarehouse, signal: AbortSignal | undefined) {
-    this.base = base;
-    this.open.add(base);
+  constructor(real: Deployment, signal: AbortSignal | undefined) {
+    this.loaded = real.warehouse.environment();
+    this.open.add(this.loaded);
     this.real = real;
     this.signal = signal;
-    [this.pipeline, ...this.upstreams] = tablesOnly([real.pipeline], base.sharesDatabase);
+    [this.pipeline, ...this.upstreams] = overlaid([real.pipeline]);
     this.leftOut = [...real.pipeline.steps.values()]
       .filter((step) => !hasTable(step))
       .map((step) => `"${step.name}" (${step.kind}) is not run: it acts outside the warehouse.`);
@@ -69,9 +70,7 @@ export class Lab {
 
   /** Loads what comes before the range, once. Gives the starts of the range's intervals that are due. */
   async prepare(range: Interval): Promise<number[]> {
-    for (const { source } of this.pipeline.graph.values())
-      if (source?.table !== undefined) await this.base.borrow(source.table);
-    const deployment = deploy(this.pipeline, this.base, this.real.clock);
+    const deployment = deploy(this.pipeline, this.loaded, this.real.clock);
     const snapshot = new LiveSnapshot(deployment, { signal: this.signal });
     const before = { startMs: OPENING_MS, endMs: looksBack(this.pipeline) ? range.startMs : OPENING_MS + 1 };
     const steps = [...this.pipeline.steps.values()];
@@ -87,7 +86,7 @@ export class Lab {
         );
     }
     for (const pipeline of this.upstreams) {
-      const other = new LiveSnapshot(deploy(pipeline, this.base, this.real.clock), { signal: this.signal });
+      const other = new LiveSnapshot(deploy(pipeline, this.loaded, this.real.clock), { signal: this.signal });
       for (const step of pipeline.steps.values())
         if (step.reading !== undefined) await skip(other, step, ALL_TIME, "no input");
     }
@@ -111,7 +110,7 @@ export class Lab {
     settle: readonly Interval[],
     onMove: () => void = () => undefined,
   ): Promise<Trial> {
-    const warehouse = await this.base.copy();
+    const warehouse = await this.loaded.copy();
     this.open.add(warehouse);
     const deployment = deploy(this.pipeline, warehouse, this.real.clock);
     await this.copyViews(deployment);
@@ -126,7 +125,7 @@ export class Lab {
   }
 
   async discard({ deployment }: Trial): Promise<void> {
-    this.open.delete(deployment.warehouse as ScratchWarehouse);
+    this.open.delete(deployment.warehouse as Environment);
     await deployment.warehouse.close();
   }
 
@@ -138,7 +137,10 @@ export class Lab {
   private async copyViews({ warehouse, clock }: Deployment): Promise<void> {
     for (const step of [...this.pipeline.graph.values()].filter(isView)) {
       const pipeline = this.upstreams.find(({ name }) => name === step.id.pipeline) ?? this.pipeline;
-      await remakeView(deploy(pipeline, warehouse, clock), step);
+      await transact(deploy(pipeline, warehouse, clock), async (transaction, connection) => {
+        if (transaction.record(step.id)?.select !== undefined)
+          await remakeView(connection, transaction, pipeline, step);
+      });
     }
   }
 

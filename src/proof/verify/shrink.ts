@@ -2,7 +2,7 @@ import { countKeys } from "../../accounts/keys.ts";
 import { cached } from "../../collections.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { ownsTable, type Step } from "../../project/step.ts";
-import { compare, type Difference, fingerprint } from "../scratch/compare.ts";
+import { compare, type Difference, fingerprint } from "../compare.ts";
 import { type Lab, rangesOf } from "./lab.ts";
 import { movesInOrder } from "./scenarios.ts";
 

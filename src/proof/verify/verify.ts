@@ -10,8 +10,8 @@ import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { type Interval, intervalOf, startsInside } from "../../time/interval.ts";
 import { audit } from "../audit/audit.ts";
+import { compare, fingerprint } from "../compare.ts";
 import type { Finding } from "../lint/finding.ts";
-import { compare, fingerprint } from "../scratch/compare.ts";
 import { Lab, type Trial } from "./lab.ts";
 import { SCENARIO_NAMES, type Scenario, type ScenarioName, scenarioOf } from "./scenarios.ts";
 import { isBad, type ReplayResult, replay, Shrinker } from "./shrink.ts";
@@ -266,10 +266,7 @@ function orderOf({ moves }: Scenario, starts: readonly number[]): number[] {
     .flatMap(({ range }) => starts.filter((startMs) => startMs >= range.startMs && startMs < range.endMs));
 }
 
-/** Replays a range in scratch warehouses under hostile orders, and compares each with a clean rebuild and with the inputs. */
+/** Replays a range in environments of its own under hostile orders, and compares each with a clean rebuild and with the inputs. */
 export async function verify(deployment: Deployment, settings: VerifySettings): Promise<VerifyReport> {
-  return new Verification(
-    new Lab(deployment, await deployment.warehouse.scratch(), settings.signal),
-    settings,
-  ).report();
+  return new Verification(new Lab(deployment, settings.signal), settings).report();
 }

@@ -1,4 +1,5 @@
 import type { Workspace } from "../../api/workspace.ts";
+import { settingsOfEnvironment } from "../../api/workspace.ts";
 import { cached } from "../../collections.ts";
 import { tableChecksDue } from "../../engine/checks/table-checks.ts";
 import { releaseClaims } from "../../engine/commit/claims.ts";
@@ -307,6 +308,7 @@ export class PipelineLoop {
         leavesConsent,
         signal,
         onEvent,
+        ...settingsOfEnvironment(this.workspace),
       };
       run = await beginRun(snapshot, settings, pass.policy);
     } catch (error) {

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { bindAll } from "../../api/binding.ts";
+import { describeEnvironment, entered, ownStepsOf } from "../../api/environments.ts";
 import { openWorkspace } from "../../api/open.ts";
 import type { OpenOptions } from "../../api/options.ts";
 import { demandPublishable, publish } from "../../api/publishing.ts";
@@ -59,6 +60,7 @@ export class Scheduler {
     pipelines: [],
     stamp: "",
   };
+  private followedMs = performance.now();
   private readonly alarm = new Alarm();
   /** Earlier versions, until their background tasks have ended. */
   private retired: Promise<unknown> = Promise.resolve();
@@ -94,13 +96,15 @@ export class Scheduler {
   }
 
   static async open(source: PipelineSource, options: OpenOptions, settings: SchedulerSettings): Promise<Scheduler> {
-    const workspace = await openWorkspace(source, options);
-    refuseUnfitToRun(workspace);
+    const opened = await openWorkspace(source, options);
+    refuseUnfitToRun(opened);
+    const workspace = await entered(opened, { write: true, signal: settings.signal });
     if (settings.publish !== undefined) demandPublishable(workspace, settings.publish);
     // A warehouse that cannot be used should stop the command, not be retried for ever.
     for (const { store, warehouse } of workspace.deployments)
       await warehouse.use({ write: false }, (connection) => store.refresh(connection));
-    for (const deployment of workspace.deployments)
+    for (const message of describeEnvironment(workspace)) settings.onEvent({ type: "note", message });
+    for (const deployment of workspace.environment === undefined ? workspace.deployments : [])
       for (const message of await demandOwnership(deployment, workspace.adoption.isDue))
         settings.onEvent({ type: "note", message });
     workspace.adoption.isDue = false;
@@ -161,7 +165,7 @@ export class Scheduler {
     for (let publishedMs = 0; !signal.aborted; ) {
       this.alarm.reset();
       const { workspace, loops } = this;
-      if (this.isEdited() && (await this.reload())) {
+      if ((this.isEdited() || (await this.hasOtherSteps())) && (await this.reload())) {
         const passes = Promise.all(going.values());
         for (const loop of loops) {
           loop.isRetired = true;
@@ -237,6 +241,25 @@ export class Scheduler {
     return stampOf(this.watched.files, this.watched.pipelines) !== this.watched.stamp;
   }
 
+  /** At each poll an environment follows its base. Says whether that has changed which steps are its own. */
+  private async hasOtherSteps(): Promise<boolean> {
+    const { workspace } = this;
+    const { environment } = workspace;
+    if (environment === undefined || performance.now() - this.followedMs < this.settings.pollMs) return false;
+    this.followedMs = performance.now();
+    const { signal } = this.settings;
+    try {
+      const opened = { ...workspace, environment: { name: environment.name, base: environment.base } };
+      if (ownStepsOf(await entered(opened, { write: false, signal })).join() !== ownStepsOf(workspace).join())
+        return true;
+      await entered(opened, { write: true, signal });
+      this.wake();
+    } catch (error) {
+      if (!signal.aborted) this.say(`The environment cannot follow its warehouse: ${redact(explain(error))}`);
+    }
+    return false;
+  }
+
   private watch(): void {
     const pipelines = typeof this.source === "string" ? this.workspace.pipelines : [];
     const files = typeof this.source === "string" ? definingFiles(this.source, pipelines) : [];
@@ -260,8 +283,9 @@ export class Scheduler {
       next.adoption.isDue = false;
       refuseUnfitToRun(next);
       await refuseUnboundEdit(next);
+      const inside = await entered(next, { write: true, signal: this.settings.signal });
       const isSettled = !this.isEdited();
-      this.adopt(next);
+      this.adopt(inside);
       if (isSettled) this.watch();
       this.loadError = undefined;
       this.say("The pipeline's files changed, and were loaded again.");

@@ -116,6 +116,7 @@ export function extractTraits(
     },
     source: {
       origin,
+      question,
       recheck,
       list: (step, intervals, look) => new Shelf(step, question).list(intervals, look),
       fetch: (task, cell) => save(origin, settings, task, cell),

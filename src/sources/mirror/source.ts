@@ -34,6 +34,7 @@ export function mirrorTraits(
     },
     keying: { columns: [], keep: [], anyTie: false, deletedWhen: DELETED.name, isFromSource: true },
     source: {
+      question,
       keepsRecord: true,
       firstReadMs,
       conflictWith(entries): string | undefined {

@@ -72,6 +72,11 @@ export function requestOf(step: Step, question: Question, varsRead: readonly str
   };
 }
 
+/** As `StepRecord.request`. A function may read any var. */
+export function requestHashOf(step: Step, question: Question | undefined): string | undefined {
+  return question && requestOf(step, question, step.runsFunction ? Object.keys(step.pipeline.vars) : []).hash;
+}
+
 /** Gives a test of whether the step would make a recorded request now. */
 export function requestMatcher(step: Step, question: Question): (recorded: RequestRecord) => boolean {
   const byVars = new Map<string, RequestRecord>();

@@ -24,6 +24,7 @@ import { designsOf } from "../ddl.ts";
 import type { Target } from "../names.ts";
 import { catalogName } from "../names.ts";
 import { storedOf } from "../stored.ts";
+import { refuseHiddenTables } from "./overlay.ts";
 import { Relations, sqlOf } from "./relations.ts";
 import { EmptyRelations } from "./stand-ins.ts";
 
@@ -137,6 +138,7 @@ async function watchableIn(
         `It reads files with ${file}(), and nothing would be redone when they change.`,
         "Load them with table({ path }) or files(), or name the view that reads them in an external() step.",
       );
+    refuseHiddenTables(connection, ledger, pipeline, reach);
     // A check of the whole table is made when every step has run.
     if (all.some((sql) => (sql as StepCheck).scope !== "table"))
       refuseUnorderedTables(connection, ledger, reader, reach);

@@ -18,6 +18,7 @@ import { type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Target } from "../names.ts";
 import { readTableOf, type StoredTable, storedOf, type ValueFilter } from "../stored.ts";
+import { withOwnTables } from "./overlay.ts";
 import type { OpenView } from "./views.ts";
 import { editedView, projected, viewOver } from "./views.ts";
 
@@ -93,7 +94,8 @@ export class Relations {
       return this.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
     };
     const isIncremental = options.isIncremental ?? this.isIncremental({ template }, interval);
-    const sql = asSql(template.render({ ...templateContext(this.step, interval), relation, isIncremental }));
+    const text = asSql(template.render({ ...templateContext(this.step, interval), relation, isIncremental }));
+    const sql = this.step.origin === undefined ? withOwnTables(this.connection, this.ledger.records, text) : text;
     if (named.length === 0) return `${sql}\n`;
     return `with ${named.map((select, at) => `_daybook_rows_${at + 1} as (${select})`).join(", ")} select * from (${this.label}${sql}\n) q`;
   }

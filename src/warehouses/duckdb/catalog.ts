@@ -2,7 +2,7 @@ import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText, VIEW_ALIAS } from "../../sql/text.ts";
 import { type Attachment, type Catalog, tableListOf } from "../warehouse.ts";
-import { reachInDuckDb } from "./reach.ts";
+import { type Attached, reachInDuckDb } from "./reach.ts";
 
 const TRIAL_VIEW = "_daybook_trial_view";
 
@@ -36,8 +36,7 @@ async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): 
   ];
 }
 
-/** `attached.database` is the name that the file is attached under now. */
-export function catalogOf(attached: { readonly duck: Duck; readonly database: string }): Catalog {
+export function catalogOf(attached: Attached): Catalog {
   const selectOf = async (database: string, view: string): Promise<string | undefined> => {
     const [found] = await attached.duck.rows<{ sql: string }>(
       `select sql from duckdb_views() where database_name = ${quoteText(database)} and lower('"' || schema_name || '"."' || view_name || '"') = lower(${quoteText(view)})`,
@@ -93,10 +92,11 @@ export function catalogOf(attached: { readonly duck: Duck; readonly database: st
     },
     readableColumns: (table) =>
       attached.duck.rows(
-        `select column_name as name, data_type as type from duckdb_columns() where database_name = ${quoteText(attached.database)}
-         and '"' || replace(schema_name, '"', '""') || '"."' || replace(table_name, '"', '""') || '"' = ${quoteText(table)} order by column_index`,
+        `select column_name as name, data_type as type from duckdb_columns() where database_name in (${[attached.database, attached.baseDatabase].map(quoteText)})
+         and '"' || replace(schema_name, '"', '""') || '"."' || replace(table_name, '"', '""') || '"' = ${quoteText(table)}
+         qualify rank() over (order by database_name <> ${quoteText(attached.database)}) = 1 order by column_index`,
       ),
-    reachOf: (select, bodies) => reachInDuckDb(attached.duck, attached.database, select, bodies),
+    reachOf: (select, bodies) => reachInDuckDb(attached, select, bodies),
     tables: async () =>
       tableListOf(
         await attached.duck.rows(

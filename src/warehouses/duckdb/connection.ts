@@ -7,22 +7,29 @@ import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import type { Result, Row } from "../../sql/results.ts";
-import type { Catalog, Connection, FileTransfer, KeyedTable, KeyIndex } from "../warehouse.ts";
+import { quoteName } from "../../sql/text.ts";
+import type { Base, Catalog, Connection, FileTransfer, KeyedTable, KeyIndex, Schemas } from "../warehouse.ts";
 import { catalogOf } from "./catalog.ts";
 import { KeyHashes } from "./key-hashes.ts";
 
 /** The name that the file is first attached under, which no schema is likely to share. */
 export const CATALOG = "daybook_warehouse";
+/** The same for the base of an environment. */
+export const BASE_CATALOG = "daybook_base";
+
+const SCHEMAS: Schemas = { ledgerSchema: LEDGER_SCHEMA, schemaFor: (schema) => schema || "main" };
 
 export class DuckConnection implements Connection {
   readonly dialect: Dialect = DUCKDB;
-  readonly defaultSchema: string = "main";
-  readonly ledgerSchema: string = LEDGER_SCHEMA;
+  readonly ledgerSchema: string = SCHEMAS.ledgerSchema;
+  readonly schemaFor: Schemas["schemaFor"] = SCHEMAS.schemaFor;
+  readonly base: Base | undefined;
   readonly duck: Duck;
   readonly keyHashes: KeyHashes;
   hasLedger = false;
   /** The name that the file is attached under now. */
   database: string = CATALOG;
+  baseDatabase: string = BASE_CATALOG;
   private isInTransaction = false;
   /** Temporary tables hold memory until they are dropped. */
   private readonly temps = new Set<string>();
@@ -37,8 +44,11 @@ export class DuckConnection implements Connection {
     write: (select, path, options) => writeRowsTo(this.duck, select, path, options),
   };
 
-  constructor(duck: Duck) {
+  constructor(duck: Duck, isEnvironment: boolean) {
     this.duck = duck;
+    this.base = isEnvironment
+      ? { ...SCHEMAS, qualify: (table): string => `${quoteName(this.baseDatabase)}.${table}` }
+      : undefined;
     this.keyHashes = new KeyHashes(duck);
   }
 

@@ -1,79 +1,63 @@
-import {
-  constants,
-  existsSync,
-  linkSync,
-  mkdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from "node:fs";
+import { constants, existsSync, linkSync, mkdirSync, renameSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "../../collections.ts";
 import { Duck } from "../../drivers/duckdb/duck.ts";
-import { codeOf, FatalError, messageOf } from "../../errors.ts";
+import { codeOf, FatalError } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
 import { aside } from "../../ingest/stores/local.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
-import { formatLength } from "../../time/duration.ts";
 import type { Access, WarehouseOptions } from "../warehouse.ts";
-import { CATALOG, DuckConnection } from "./connection.ts";
+import { BASE_CATALOG, CATALOG, DuckConnection } from "./connection.ts";
+import { FileLock } from "./lock.ts";
+import { searchBaseLast } from "./overlay.ts";
 import { answerToFileName } from "./own-name.ts";
 
 /** So that users' own tools, which are older than this DuckDB, can open the file. */
 export const STORAGE_VERSION = "v1.4.0";
 const IDLE_MS = 150;
 const QUIET_MS = 3000;
-const POLL_MS = 20;
-/** The least that a turn lasts, so that two busy commands do not spend their time handing over. */
-const TURN_MS = 300;
 
 /** Where DuckDB keeps a database's log. It puts `.wal` before a `?`, even one in a folder's name. */
 export function logPathOf(path: string): string {
   return path.replace(/\?|$/, ".wal$&");
 }
 
-function describeHolder(lockError: string): string {
-  const [, program, pid] = /held in (.+?) \(PID (\d+)\)/.exec(lockError) ?? [];
-  if (pid === undefined) return "another process";
-  try {
-    return `process ${pid} (${readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0").slice(0, 3).join(" ").replace(/\s+/g, " ").trim().slice(0, 120)})`;
-  } catch {
-    return `process ${pid} (${program})`;
-  }
-}
-
 /**
  * This process's one hold on a DuckDB file. Only one process can have the file, so it is let go when idle, and
- * between commits when another command asks by touching `<file>.wait`. Nothing else in the process may open the
- * file while it is held: closing any handle on it would silently drop the lock.
+ * between commits when another command asks. Nothing else in the process may open the file while it is held: closing any
+ * handle on it would silently drop the lock. So its environments, which attach it too, take turns with it and each other.
  */
 export class DuckFile {
   private readonly path: string;
-  private readonly waitPath: string;
+  private readonly lock: FileLock;
   private readonly mutex = new Mutex();
+  /** For an environment: the file that it overlays. */
+  private readonly base: DuckFile | undefined;
+  /** The environment that has this file attached, if one has. */
+  private guest: DuckFile | undefined;
   private connection: DuckConnection | undefined;
-  private held: { readonly write: boolean; readonly sinceMs: number } | undefined;
+  private held: Pick<Access, "write"> | undefined;
   private idle: NodeJS.Timeout | undefined;
 
-  constructor(path: string) {
+  constructor(path: string, base?: DuckFile) {
     this.path = path;
-    this.waitPath = `${path}.wait`;
+    this.lock = new FileLock(path);
+    this.base = base;
   }
 
   use<T>(access: Access, options: WarehouseOptions, action: (connection: DuckConnection) => Promise<T>): Promise<T> {
-    return this.mutex.run(async () => {
+    return this.inTurn(async (base) => {
       clearTimeout(this.idle);
-      this.connection ??= new DuckConnection(await Duck.create());
+      this.connection ??= new DuckConnection(await Duck.create(), this.base !== undefined);
       const { connection } = this;
       try {
-        await this.giveWay();
+        if (this.held !== undefined) await this.lock.giveWay(() => this.release());
+        if (base?.guest === this) await base.lock.giveWay(() => this.leaveBase());
         if (this.held === undefined || (access.write && !(this.held.write && connection.hasLedger)))
           await this.take(connection, access, options);
+        if (base !== undefined && base.guest !== this) await this.enter(base, connection, access, options);
         connection.duck.obey(access.signal);
         return await action(connection).finally(() => connection.duck.obey(undefined));
       } catch (error) {
@@ -82,25 +66,61 @@ export class DuckFile {
         throw fault;
       } finally {
         await this.connection?.dropLargeTemps();
-        this.idle = setTimeout(() => void this.mutex.run(() => this.rest()), IDLE_MS).unref();
+        this.idle = setTimeout(() => void this.inTurn(() => this.rest()), IDLE_MS).unref();
       }
     }, access.signal);
   }
 
   /** Lets the file go first, which leaves it whole, with no log beside it. */
   copyTo(path: string): Promise<void> {
-    return this.mutex.run(async () => {
+    return this.inTurn(async () => {
       await this.release();
       if (existsSync(this.path)) await copyFile(this.path, path, constants.COPYFILE_FICLONE);
     });
   }
 
   close(): Promise<void> {
-    return this.mutex.run(async () => {
+    return this.inTurn(async () => {
       clearTimeout(this.idle);
       await this.release();
       this.discard();
     });
+  }
+
+  /** `action` is given the base, if there is such a file, and then has that to itself too. */
+  private inTurn<T>(action: (base: DuckFile | undefined) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const { base } = this;
+    return this.mutex.run(
+      () =>
+        base !== undefined && (base.guest === this || existsSync(base.path))
+          ? base.mutex.run(() => action(base), signal)
+          : action(undefined),
+      signal,
+    );
+  }
+
+  private async enter(
+    base: DuckFile,
+    connection: DuckConnection,
+    { signal }: Access,
+    options: WarehouseOptions,
+  ): Promise<void> {
+    await base.release();
+    await base.guest?.leaveBase();
+    await base.lock.attach(connection.duck, BASE_CATALOG, { write: false, signal }, options);
+    base.guest = this;
+    connection.baseDatabase = BASE_CATALOG;
+    connection.baseDatabase = await answerToFileName(connection.duck, BASE_CATALOG, base.path);
+    await searchBaseLast(connection, this.held);
+  }
+
+  private async leaveBase(): Promise<void> {
+    if (this.base?.guest !== this) return;
+    this.base.guest = undefined;
+    const own = quoteName(this.held === undefined ? "memory" : (this.connection?.database ?? ""));
+    await this.connection?.duck
+      .runRegardless(`use ${own}; detach ${quoteName(this.connection.baseDatabase)}`)
+      .catch(() => this.discard());
   }
 
   /** Lets the file go, and after a longer quiet the engine too, which gives its memory back. */
@@ -114,9 +134,11 @@ export class DuckFile {
     this.connection?.duck.close();
     this.connection = undefined;
     this.held = undefined;
+    if (this.base?.guest === this) this.base.guest = undefined;
   }
 
   private async release(): Promise<void> {
+    await this.leaveBase();
     if (this.held === undefined) return;
     this.held = undefined;
     try {
@@ -126,16 +148,6 @@ export class DuckFile {
       // What was committed is in the log, even if the checkpoint on the way out fails.
       this.discard();
     }
-  }
-
-  private isAskedFor(): boolean {
-    return Math.abs(Date.now() - (statSync(this.waitPath, { throwIfNoEntry: false })?.mtimeMs ?? 0)) < 1000;
-  }
-
-  private async giveWay(): Promise<void> {
-    if (this.held === undefined || performance.now() - this.held.sinceMs < TURN_MS || !this.isAskedFor()) return;
-    await this.release();
-    for (let polls = 0; polls < 15 && this.isAskedFor(); polls++) await sleep(POLL_MS);
   }
 
   /** Made aside and then linked, so that a crash cannot leave half a file, nor a race two. */
@@ -157,6 +169,7 @@ export class DuckFile {
 
   private async take(connection: DuckConnection, access: Access, options: WarehouseOptions): Promise<void> {
     await this.release();
+    await this.guest?.leaveBase();
     connection.hasLedger = false;
     connection.database = CATALOG;
     if (access.write && this.path.includes("?")) mkdirSync(dirname(logPathOf(this.path)), { recursive: true });
@@ -164,13 +177,15 @@ export class DuckFile {
       if (!access.write) return;
       await this.create(connection);
     }
-    await this.attach(connection, access, options);
-    this.held = { write: access.write, sinceMs: performance.now() };
+    await this.lock.attach(connection.duck, CATALOG, access, options);
+    this.held = { write: access.write };
+    await connection.run(`use ${CATALOG}`);
     const schemas = await connection.rows<{ name: string }>(
       `select distinct schema_name as name from duckdb_tables() where database_name = '${CATALOG}'`,
     );
     try {
-      await answerToFileName(connection, this.path, schemas);
+      if (this.base === undefined) connection.database = await answerToFileName(connection.duck, CATALOG, this.path);
+      if (connection.database !== CATALOG) await connection.run(`use ${quoteName(connection.database)}`);
       if (schemas.some(({ name }) => name === LEDGER_SCHEMA)) await checkFormat(connection, this.path);
       else if (schemas.length > 0 && !options.adopt) {
         throw unusable(
@@ -185,59 +200,5 @@ export class DuckFile {
       throw error;
     }
     connection.hasLedger = true;
-  }
-
-  private async attach(
-    connection: DuckConnection,
-    { write, signal }: Access,
-    options: WarehouseOptions,
-  ): Promise<void> {
-    const startedMs = performance.now();
-    let isTold = false;
-    for (let polls = 0; ; polls++) {
-      try {
-        await connection.run(
-          `attach ${quoteText(this.path)} as ${CATALOG} (type duckdb${write ? "" : ", read_only"}); use ${CATALOG}`,
-        );
-        if (polls > 0) this.ask(false);
-        return;
-      } catch (error) {
-        const text = messageOf(error);
-        if (asFatal(error) !== error && !/Corrupt/.test(text)) throw error;
-        if (!/Could not set lock|used by another process/.test(text)) {
-          throw unusable(
-            this.path,
-            `cannot be opened as a DuckDB database (${text.split("\n")[0]})`,
-            "Restore it from a backup, or name another --warehouse.",
-          );
-        }
-        const waitedMs = performance.now() - startedMs;
-        const limit = formatLength(options.lockTimeoutMs);
-        if (waitedMs >= options.lockTimeoutMs || signal?.aborted) this.ask(false);
-        signal?.throwIfAborted();
-        if (waitedMs >= options.lockTimeoutMs) {
-          const message = `${this.path} is held by ${describeHolder(text)}, and was not let go within ${limit}.`;
-          throw new FatalError({
-            code: "warehouse_busy",
-            message,
-            hint: "Close that program, or wait longer with --lock-timeout.",
-          });
-        }
-        if (!isTold && waitedMs > 2 * TURN_MS)
-          options.onWait(`Waiting up to ${limit} for ${this.path}, which is held by ${describeHolder(text)}.`);
-        isTold ||= waitedMs > 2 * TURN_MS;
-        this.ask(true);
-        await sleep(POLL_MS);
-      }
-    }
-  }
-
-  private ask(wanted: boolean): void {
-    try {
-      if (wanted) writeFileSync(this.waitPath, String(process.pid));
-      else rmSync(this.waitPath, { force: true });
-    } catch {
-      // A reader may have no right to write here. It then waits until the holder is idle.
-    }
   }
 }

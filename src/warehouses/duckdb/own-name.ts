@@ -1,6 +1,6 @@
 import { basename } from "node:path";
+import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { quoteName, quoteText, tokenize } from "../../sql/text.ts";
-import type { DuckConnection } from "./connection.ts";
 
 /** Whether SQL has a name of three parts, whose first is `database`. */
 function namesDatabase(sql: string, database: string): boolean {
@@ -12,20 +12,20 @@ function namesDatabase(sql: string, database: string): boolean {
 /**
  * Other tools call a database after its file, and dbt's views have that name in them: `shop.main.orders`. They can
  * be read only under it. It is not used otherwise, since a schema of the same name would make names ambiguous.
+ * Gives the name that `database` has from then on.
  */
-export async function answerToFileName(
-  connection: DuckConnection,
-  path: string,
-  schemas: readonly { readonly name: string }[],
-): Promise<void> {
+export async function answerToFileName(duck: Duck, database: string, path: string): Promise<string> {
   const [own = ""] = basename(path).toLowerCase().split(".").filter(Boolean);
-  const taken = ["memory", "system", "temp", "main", ...schemas.map(({ name }) => name.toLowerCase())];
-  if (taken.includes(own)) return;
-  const views = await connection.rows<{ sql: string }>(
-    `select sql from duckdb_views()
-     where database_name = ${quoteText(connection.database)} and contains(lower(sql), ${quoteText(own)})`,
+  const isIts = `database_name = ${quoteText(database)}`;
+  const views = await duck.rows<{ sql: string }>(
+    `select sql from duckdb_views() where ${isIts} and contains(lower(sql), ${quoteText(own)})`,
   );
-  if (!views.some(({ sql }) => namesDatabase(sql, own))) return;
-  await connection.run(`alter database ${connection.database} set alias to ${quoteName(own)}; use ${quoteName(own)}`);
-  connection.database = own;
+  if (["memory", "system", "temp", "main"].includes(own) || !views.some(({ sql }) => namesDatabase(sql, own)))
+    return database;
+  const clashes = await duck.rows(
+    `select 1 from duckdb_tables() where ${isIts} and lower(schema_name) = ${quoteText(own)}`,
+  );
+  if (clashes.length > 0) return database;
+  await duck.run(`alter database ${database} set alias to ${quoteName(own)}`);
+  return own;
 }

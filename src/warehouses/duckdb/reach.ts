@@ -11,45 +11,59 @@ const SELF_CONTAINED =
 
 const FILE_AS_TABLE = /\b(from|join)\s+['"][^'"]*\.(csv|tsv|json|parquet|xlsx)l?(\.\w+)?['"]/gi;
 
-export async function reachInDuckDb(
-  duck: Duck,
-  database: string,
-  select: string,
-  bodies: readonly string[],
-): Promise<Reach> {
+/** With the names that the file, and an environment's base, are attached under now. */
+export interface Attached {
+  readonly duck: Duck;
+  readonly database: string;
+  readonly baseDatabase: string;
+}
+
+interface Table {
+  readonly catalog: unknown;
+  readonly schema: unknown;
+  readonly table: unknown;
+}
+
+function reachAmong({ database, baseDatabase }: Attached, found: readonly Table[], fileReaders: string[]): Reach {
+  const namesIn = (...catalogs: unknown[]): string[] =>
+    found
+      .filter(({ catalog }) => catalogs.includes(catalog))
+      .map(({ schema, table }) => `${quoteName(String(schema))}.${quoteName(String(table))}`);
+  const tables = namesIn(database, baseDatabase);
+  return { tables, watchable: tables, inBase: namesIn(baseDatabase), fileReaders };
+}
+
+export async function reachInDuckDb(attached: Attached, select: string, bodies: readonly string[]): Promise<Reach> {
   // Before the optimizer, which would drop what a false filter makes needless.
-  const [{ plan = "{}" } = {}] = await duck.rows<{ plan?: string }>(
+  const [{ plan = "{}" } = {}] = await attached.duck.rows<{ plan?: string }>(
     `select json_serialize_plan(${quoteText(select)}, optimize := false, skip_null := true, skip_empty := true) as plan`,
   );
   const tree = JSON.parse(
     plan.replace(/"(?:[^"\\]|\\.)*"|-?(Infinity|NaN)/g, (found, odd) => (odd === undefined ? found : "null")),
   ) as Node;
-  if (tree.error === true) return reachByWords(duck, database, [select, ...bodies]);
+  if (tree.error === true) return reachByWords(attached, [select, ...bodies]);
   const scans = [...walk(tree)].flatMap(([node]) => (node.type === "LOGICAL_GET" ? [node] : []));
   const tables = scans
     .map((scan) => child(scan, "function_data"))
-    .flatMap((data) =>
-      data?.catalog === database ? `${quoteName(String(data.schema))}.${quoteName(String(data.table))}` : [],
-    );
+    .map((data) => ({ catalog: data?.catalog, schema: data?.schema, table: data?.table }));
   const fileReaders = scans
     .map((scan) => String(children(child(scan, "qname"), "path").at(-1)))
     .filter((name) => name !== "seq_scan" && !SELF_CONTAINED.test(name));
-  return { tables, watchable: tables, fileReaders };
+  return reachAmong(attached, tables, fileReaders);
 }
 
 /** DuckDB gives no plan of a PIVOT that takes its columns from the rows, nor of most readers of files. */
-async function reachByWords(duck: Duck, database: string, texts: readonly string[]): Promise<Reach> {
+async function reachByWords(attached: Attached, texts: readonly string[]): Promise<Reach> {
   const named = texts.flatMap((text) =>
     namesAfterFrom(text.replace(FILE_AS_TABLE, "$1 read_$2").replace(/\bquery_table(?=\s*\()/gi, "")),
   );
-  const all = await duck.rows<{ owner: string; name: string }>(
-    `select schema_name as owner, table_name as name from duckdb_tables() where database_name = ${quoteText(database)}`,
+  const all = await attached.duck.rows<Record<keyof Table, string>>(
+    `select database_name as catalog, schema_name as schema, table_name as "table" from duckdb_tables() where not temporary
+     qualify rank() over (partition by schema_name, table_name order by database_name <> ${quoteText(attached.database)}) = 1`,
   );
-  const tables = all
-    .filter(({ owner, name }) =>
-      named.some((each) => each.name === name.toLowerCase() && (each.schema ?? "main") === owner.toLowerCase()),
-    )
-    .map(({ owner, name }) => `${quoteName(owner)}.${quoteName(name)}`);
+  const tables = all.filter(({ schema, table }) =>
+    named.some((each) => each.name === table.toLowerCase() && (each.schema ?? "main") === schema.toLowerCase()),
+  );
   const fileReaders = named.flatMap(({ name }) => (/^(read_\w+|\w+_scan|glob)$/.test(name) ? name : []));
-  return { tables, watchable: tables, fileReaders };
+  return reachAmong(attached, tables, fileReaders);
 }

@@ -1,12 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { readFileSync, rmSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { cached } from "../../collections.ts";
-import { localStore, realPath, statFile } from "../../ingest/stores/local.ts";
+import { realPath, statFile } from "../../ingest/stores/local.ts";
 import { isProcessAlive, scratchPath } from "../../scratch.ts";
-import { quoteText, tokenize } from "../../sql/text.ts";
-import type { ScratchWarehouse, Warehouse, WarehouseOptions, WarehousePlace } from "../warehouse.ts";
+import type { Environment, Warehouse, WarehouseOptions, WarehousePlace } from "../warehouse.ts";
 import { DuckFile, logPathOf } from "./file.ts";
 import { writeTablesTo } from "./publish.ts";
 
@@ -25,50 +24,44 @@ function birthOf(pid: number): string {
   }
 }
 
-function scratchAt(path: string, real: Warehouse, options: WarehouseOptions): ScratchWarehouse {
-  const warehouse = openDuckWarehouse(path, options);
-  const copyIn: ScratchWarehouse["copyIn"] = async (tables) => {
-    if (tables.length === 0) return;
-    await warehouse.use({ write: true }, async () => undefined);
-    await files.get(realPath(path))?.file.close();
-    const statements = tables.map(([from, to]) => {
-      const [schema, name] = [tokenize(to).at(-3)?.text ?? "main", tokenize(to).at(-1)?.text];
-      return `create schema if not exists _daybook_scratch.${schema}; create or replace table _daybook_scratch.${schema}.${name} as from ${from}`;
-    });
-    await real.use({ write: false }, async (connection) => {
-      await connection.run(`attach ${quoteText(path)} as _daybook_scratch`);
-      await connection.run(statements.join("; ")).finally(() => connection.run("detach _daybook_scratch"));
-    });
+function environmentsFolderOf(path: string): string {
+  return `${path}.envs`;
+}
+
+/** `base` is the path of the warehouse that it overlays. */
+function environmentAt(base: string, name: string | undefined, options: WarehouseOptions): Environment {
+  const path = realPath(
+    name === undefined ? scratchPath(".duckdb") : join(environmentsFolderOf(base), `${name}.duckdb`),
+  );
+  // A handle of its own keeps the base's file known to this process for as long as it lasts.
+  const beneath = openDuckWarehouse(base, options);
+  const own = openDuckWarehouse(path, options, files.get(base)?.file);
+  const remove = (): void => {
+    for (const each of [logPathOf(path), path, `${path}.wait`]) rmSync(each, { force: true });
   };
   return {
-    ...warehouse,
-    place: real.place,
-    sharesDatabase: false,
-    copyIn,
-    borrow: (table) => copyIn([[table, table]]),
-    async keep(dir): Promise<string> {
-      const kept = join(dir, "diff.duckdb");
-      await localStore.publish(kept, async (to) => {
-        await warehouse.use({ write: true }, async () => undefined);
-        await files.get(realPath(path))?.file.copyTo(to);
-      });
-      return `The scratch tables are in ${kept}. Query them with \`daybook query --warehouse\` and that path.`;
+    ...own,
+    place: name === undefined ? beneath.place : own.place,
+    environment: beneath.environment,
+    environments: beneath.environments,
+    async copy(): Promise<Environment> {
+      const other = environmentAt(base, undefined, options);
+      await files.get(path)?.file.copyTo(other.label);
+      return other;
     },
-    async copy(): Promise<ScratchWarehouse> {
-      const to = scratchPath(".duckdb");
-      await files.get(realPath(path))?.file.copyTo(to);
-      return scratchAt(to, real, options);
-    },
+    // Under the lock, so that it is not removed from beneath a command that is writing to it.
+    drop: () => own.use({ write: true }, async () => remove()),
     async close(): Promise<void> {
-      await warehouse.close();
-      for (const ending of ["", ".wal"]) rmSync(path + ending, { force: true });
+      await own.close();
+      await beneath.close();
+      if (name === undefined) remove();
     },
   };
 }
 
-export function openDuckWarehouse(given: string, options: WarehouseOptions): Warehouse {
+export function openDuckWarehouse(given: string, options: WarehouseOptions, base?: DuckFile): Warehouse {
   const path = realPath(given);
-  const shared = cached(files, path, () => ({ file: new DuckFile(path), owners: new Set<string>() }));
+  const shared = cached(files, path, () => ({ file: new DuckFile(path, base), owners: new Set<string>() }));
   const owner = `${process.pid}:${birthOf(process.pid)}:${randomBytes(4).toString("hex")}`;
   shared.owners.add(owner);
   const isAlive = (other: string): boolean => {
@@ -77,7 +70,7 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions): War
     if (pid === process.pid) return other !== owner && shared.owners.has(other);
     return pid > 0 && isProcessAlive(pid) && birthOf(pid) === birth;
   };
-  const warehouse: Warehouse = {
+  return {
     label: given,
     async place(): Promise<WarehousePlace> {
       const stats = statSync(path, { throwIfNoEntry: false });
@@ -91,12 +84,15 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions): War
     writeTablesTo: (to, tables, signal) =>
       shared.file.use({ write: false, signal }, options, (connection) => writeTablesTo(connection, to, tables)),
     liveOwners: async (_, owners) => new Set(owners.filter(isAlive)),
-    scratch: async () => scratchAt(scratchPath(".duckdb"), warehouse, options),
+    environment: (name) => environmentAt(path, name, options),
+    environments: async () =>
+      (existsSync(environmentsFolderOf(path)) ? readdirSync(environmentsFolderOf(path)) : []).flatMap(
+        (each) => /^(\w+)\.duckdb$/.exec(each)?.[1] ?? [],
+      ),
     async close(): Promise<void> {
       if (!shared.owners.delete(owner) || shared.owners.size > 0) return;
       await shared.file.close();
       if (shared.owners.size === 0) files.delete(path);
     },
   };
-  return warehouse;
 }

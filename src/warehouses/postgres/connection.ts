@@ -8,32 +8,31 @@ import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { notAQuery, type Result, type Row } from "../../sql/results.ts";
 import { isSignificant, quoteText, tokenize } from "../../sql/text.ts";
-import type { Catalog, Connection, FileTransfer } from "../warehouse.ts";
+import type { Base, Catalog, Connection, FileTransfer, Schemas } from "../warehouse.ts";
 import { catalogOf } from "./catalog.ts";
+import type { Overlay } from "./overlay.ts";
 import { ANALYZE_FROM_ROWS } from "./transfer.ts";
-
-export interface Schemas {
-  readonly defaultSchema: string;
-  readonly ledgerSchema: string;
-}
 
 /** A session, for the length of one use. Its files go when the use ends. */
 export class PostgresConnection implements Connection {
   readonly dialect: Dialect = POSTGRES;
-  readonly defaultSchema: string;
   readonly ledgerSchema: string;
+  readonly schemaFor: Schemas["schemaFor"];
+  readonly base: Base | undefined;
   readonly catalog: Catalog;
   readonly files: FileTransfer;
   hasLedger = false;
   private isInTransaction = false;
   private readonly session: Session;
 
-  constructor(session: Session, schemas: Schemas, files: FileTransfer) {
+  constructor(session: Session, schemas: Schemas, files: FileTransfer, overlay: Overlay | undefined) {
+    const { ledgerSchema, schemaFor } = overlay?.over(schemas) ?? schemas;
     this.session = session;
-    this.defaultSchema = schemas.defaultSchema;
-    this.ledgerSchema = schemas.ledgerSchema;
+    this.ledgerSchema = ledgerSchema;
+    this.schemaFor = schemaFor;
+    this.base = overlay && { ...schemas, qualify: (table): string => table };
     this.files = files;
-    this.catalog = catalogOf(session);
+    this.catalog = overlay?.catalogOver(catalogOf(session), session) ?? catalogOf(session);
   }
 
   run(sql: string): Promise<number> {

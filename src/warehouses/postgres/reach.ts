@@ -39,6 +39,7 @@ export async function reachInPostgres(session: Session, select: string, bodies: 
   return {
     tables: found.map(quoted),
     watchable: found.filter(({ watchable }) => watchable).map(quoted),
+    inBase: [],
     fileReaders: [select, ...bodies].flatMap((sql) =>
       [...wordsIn(sql)].filter((word) => /^pg_(read_(binary_)?file|ls_dir)$/.test(word)),
     ),

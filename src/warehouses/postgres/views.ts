@@ -15,10 +15,12 @@ interface View {
   readonly nulls: string;
 }
 
+const COLUMN_TYPE =
+  "format_type(atttypid, atttypmod) || case when attcollation = 0 then '' else ' collate ' || attcollation::regcollation::text end";
+
 const VIEW_FIELDS = `'create or replace view ' || v.oid::regclass::text || coalesce(' with (' || array_to_string(v.reloptions, ', ') || ')', '') || ' as ' as replace,
   pg_get_viewdef(v.oid) as definition,
-  (select string_agg('null::' || format_type(atttypid, atttypmod) || case when attcollation = 0 then '' else ' collate ' || attcollation::regcollation::text end
-     || ' as ' || quote_ident(attname) || ',', '' order by attnum) from pg_attribute where attrelid = v.oid and attnum > 0) as nulls`;
+  (select string_agg('null::' || ${COLUMN_TYPE} || ' as ' || quote_ident(attname) || ',', '' order by attnum) from pg_attribute where attrelid = v.oid and attnum > 0) as nulls`;
 
 /**
  * For each of Daybook's views that read a table, by its description: how to take it off the table and put it back. Meanwhile
@@ -113,4 +115,14 @@ export async function putView(
   if (next?.definition === old.definition) return;
   if (next?.nulls.startsWith(old.nulls)) await session.run(old.replace + body);
   else await remake(session, view, old.replace + body, await attachments());
+}
+
+/** A SELECT's columns, as the list that follows a function which returns records. */
+export async function columnDefinitionsOf(session: Session, select: string): Promise<string> {
+  await session.run(`create view ${TRIAL} as select * from (${select}) ${VIEW_ALIAS}`);
+  const columns = await session.rows<{ sql: string }>(
+    `select quote_ident(attname) || ' ' || ${COLUMN_TYPE} as sql from pg_attribute where attrelid = '${TRIAL}'::regclass and attnum > 0 order by attnum`,
+  );
+  await session.run(`drop view ${TRIAL}`);
+  return columns.map(({ sql }) => sql).join(", ");
 }

@@ -8,17 +8,16 @@ import { codeOf, FatalError, messageOf, present } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
 import { Scratch } from "../../scratch.ts";
-import { quoteName, quoteText } from "../../sql/text.ts";
-import type { Access, Connection, ScratchWarehouse, Warehouse, WarehousePlace } from "../warehouse.ts";
-import { PostgresConnection, type Schemas } from "./connection.ts";
+import { quoteText } from "../../sql/text.ts";
+import type { Access, Connection, Environment, Schemas, Warehouse, WarehousePlace } from "../warehouse.ts";
+import { PostgresConnection } from "./connection.ts";
+import { environmentsIn, Overlay } from "./overlay.ts";
 import { placeOfDatabase } from "./place.ts";
 import { endingStalledWriters, STALL_SECONDS } from "./stalls.ts";
 import { PostgresTransfer } from "./transfer.ts";
 
 /** The first key of Daybook's advisory locks: "dayb" in ASCII. */
 const LOCKS = 0x64617962;
-const SCRATCH = "_daybook_scratch_";
-const KEPT = "_daybook_diff";
 const INSUFFICIENT_PRIVILEGE = "42501";
 const READ_ONLY = "25006";
 const OLDEST_VERSION = 15;
@@ -35,25 +34,42 @@ function unreachable(message: string): FatalError {
   });
 }
 
-class PostgresWarehouse implements Warehouse {
+function schemasWith(defaultSchema: string): Schemas {
+  return { ledgerSchema: LEDGER_SCHEMA, schemaFor: (schema) => schema || defaultSchema };
+}
+
+/** What to grant, where PostgreSQL says only that permission is denied. */
+function remedyFor(denial: string, isEnvironment: boolean): string | undefined {
+  const database = /for database (.*)/.exec(denial)?.[1];
+  if (database !== undefined)
+    return isEnvironment
+      ? `An environment, as diff and verify also use, needs schemas of its own, and only reads the others. Grant the role CREATE and TEMPORARY on the database ${database}.`
+      : `Grant the role CREATE and TEMPORARY on the database ${database}.`;
+  if (!/for schema|owner of schema/.test(denial)) return undefined;
+  return isEnvironment
+    ? "The role needs USAGE on the schemas that it reads, and must own the environment. If that is someone else's, choose another name."
+    : "The role needs USAGE and CREATE on that schema. Grant those, or give the pipeline a `schema` of its own.";
+}
+
+class PostgresWarehouse implements Environment {
   readonly label: string;
-  readonly sharesDatabase = true;
   readonly isServer = true;
   /** The session holds an advisory lock of this number, which the server drops when the session ends. */
-  readonly owner: string = String(randomInt(1, 2 ** 31));
+  readonly owner: string = String(randomInt(10 ** 9, 2 ** 31));
   private readonly url: string;
-  private readonly isScratch: boolean;
+  /** Present for an environment. */
+  private readonly overlay: Overlay | undefined;
   private readonly mutex = new Mutex();
   private session: Session | undefined;
-  private schemas: Schemas = { defaultSchema: "public", ledgerSchema: LEDGER_SCHEMA };
+  private schemas: Schemas = schemasWith("public");
   private hasLedger = false;
   private found: WarehousePlace | undefined;
   private duck: Promise<Duck> | undefined;
 
-  constructor(url: string, isScratch: boolean) {
+  constructor(url: string, environment?: { readonly name: string | undefined }) {
     this.url = url;
     this.label = labelOf(url);
-    this.isScratch = isScratch;
+    this.overlay = environment && new Overlay(environment.name, this.owner);
   }
 
   readonly place = async (): Promise<WarehousePlace> =>
@@ -72,7 +88,12 @@ class PostgresWarehouse implements Warehouse {
         return duck;
       };
       const work = async (scratch: Scratch): Promise<T> => {
-        const connection = new PostgresConnection(session, this.schemas, new PostgresTransfer(session, files, scratch));
+        const connection = new PostgresConnection(
+          session,
+          this.schemas,
+          new PostgresTransfer(session, files, scratch),
+          this.overlay,
+        );
         this.hasLedger ||= await this.findLedger(connection, access.write);
         connection.hasLedger = this.hasLedger;
         return action(connection);
@@ -82,11 +103,10 @@ class PostgresWarehouse implements Warehouse {
           endingStalledWriters(this.url, session.pid, () => Scratch.during(work)),
         );
       } catch (error) {
-        if (access.write && codeOf(error) === INSUFFICIENT_PRIVILEGE && /for schema/.test(messageOf(error))) {
-          const hint =
-            "The role needs USAGE and CREATE on that schema. Grant those, or give the pipeline a `schema` of its own.";
+        const isDenied = access.write && codeOf(error) === INSUFFICIENT_PRIVILEGE;
+        const hint = isDenied ? remedyFor(messageOf(error), this.overlay !== undefined) : undefined;
+        if (hint !== undefined)
           throw new FatalError({ code: "no_rights", message: `${this.label}: ${messageOf(error)}.`, hint });
-        }
         if (access.write && codeOf(error) === READ_ONLY) {
           // A new session may reach the new primary, or the setting as it then is.
           session.isBroken = true;
@@ -103,64 +123,32 @@ class PostgresWarehouse implements Warehouse {
     return new Set(live.map(({ owner }) => owner).filter((owner) => owner !== this.owner && owners.includes(owner)));
   };
 
-  readonly scratch = async (): Promise<ScratchWarehouse> => new PostgresWarehouse(this.url, true);
+  readonly environment = (name?: string): PostgresWarehouse => new PostgresWarehouse(this.url, { name });
 
-  async borrow(): Promise<void> {
-    // It is in the same database.
-  }
+  readonly environments = (): Promise<string[]> => this.use({ write: false }, environmentsIn);
 
-  copyIn(tables: readonly (readonly [from: string, to: string])[]): Promise<void> {
-    const copies = tables.map(
-      ([from, to]) =>
-        `create table ${to} (like ${from} including indexes); insert into ${to} select * from ${from}; analyze ${to}`,
+  async copy(): Promise<Environment> {
+    const other = this.environment();
+    await other.use({ write: true }, async (connection) =>
+      other.overlay?.fillFrom(present(this.overlay, "an environment"), connection),
     );
-    return this.use({ write: true }, (connection) =>
-      connection.transaction(
-        async () =>
-          void (await connection.run(["set transaction isolation level repeatable read", ...copies].join("; "))),
-      ),
-    );
-  }
-
-  keep(): Promise<string> {
-    return this.use({ write: true }, async (connection) => {
-      await connection.run(
-        `drop schema if exists ${KEPT} cascade; alter schema ${connection.defaultSchema} rename to ${KEPT}`,
-      );
-      return `The scratch tables are in the schema ${KEPT}, until the next --keep. Query them as ${KEPT}.<step>.`;
-    });
-  }
-
-  async copy(): Promise<ScratchWarehouse> {
-    const from = await this.use({ write: true }, async () => this.schemas);
-    const other = await this.scratch();
-    await other.use({ write: true }, async (connection) => {
-      for (const role of ["defaultSchema", "ledgerSchema"] as const) {
-        const tables = await connection.rows<{ name: string }>(
-          `select tablename as name from pg_tables where schemaname = ${quoteText(from[role])}`,
-        );
-        for (const { name } of tables) {
-          const [source, target] = [from[role], connection[role]].map((schema) => `${schema}.${quoteName(name)}`);
-          await connection.run(
-            `drop table if exists ${target}; create table ${target} (like ${source} including indexes); insert into ${target} select * from ${source}; analyze ${target}`,
-          );
-        }
-      }
-    });
     return other;
   }
 
-  readonly close = (): Promise<void> =>
-    this.mutex.run(async () => {
-      if (this.isScratch && this.session !== undefined) {
-        const { defaultSchema, ledgerSchema } = this.schemas;
-        await (await this.connect()).run(`drop schema if exists ${defaultSchema}, ${ledgerSchema} cascade`);
-      }
+  async drop(): Promise<void> {
+    await this.use({ write: true }, async (connection) => this.overlay?.drop(connection));
+    this.hasLedger = false;
+  }
+
+  readonly close = async (): Promise<void> => {
+    if (this.overlay !== undefined && this.overlay.name === undefined && this.hasLedger) await this.drop();
+    await this.mutex.run(async () => {
       await this.session?.close();
       (await this.duck)?.close();
       this.session = undefined;
       this.duck = undefined;
     });
+  };
 
   private async connect(): Promise<Session> {
     if (this.session !== undefined && !this.session.isBroken) return this.session;
@@ -184,13 +172,11 @@ class PostgresWarehouse implements Warehouse {
       if ((server?.version ?? 0) < OLDEST_VERSION * 10_000)
         throw unusable(this.label, `is older than PostgreSQL ${OLDEST_VERSION}`, "Upgrade the server.");
       await session.run(SETTINGS);
-      this.found = await placeOfDatabase(session, this.url);
+      this.found = await placeOfDatabase(session, this.url, this.overlay?.name);
       // Only some systems can tell that a client has died while its query runs.
       await session.run("set client_connection_check_interval = '1s'").catch(() => undefined);
-      const own = `${SCRATCH}${this.owner}`;
-      this.schemas = this.isScratch
-        ? { defaultSchema: own, ledgerSchema: `${own}_ledger` }
-        : { ...this.schemas, defaultSchema: server?.schema ?? "public" };
+      this.schemas = schemasWith(server?.schema ?? "public");
+      await this.overlay?.searchFirst(session);
       return session;
     } catch (error) {
       session.isBroken = true;
@@ -209,25 +195,15 @@ class PostgresWarehouse implements Warehouse {
       await connection.transaction(async () => {
         await connection.run(`select pg_advisory_xact_lock(${LOCKS}, 0)`);
         if (await exists()) return;
-        if (this.isScratch) await this.makeScratchSchema(connection);
+        await this.overlay?.create(connection, LIVE_OWNERS);
         await createLedger(connection);
       });
     }
     await checkFormat(connection, this.label);
     return true;
   }
-
-  /** Also drops the scratch schemas of processes that were killed. */
-  private async makeScratchSchema(connection: Connection): Promise<void> {
-    const orphans = await connection.rows<{ name: string }>(
-      `select nspname as name from pg_namespace where nspname ~ '^${SCRATCH}[0-9]+(_ledger)?$' and pg_has_role(nspowner, 'usage')
-       and substring(nspname from '[0-9]+') not in (${LIVE_OWNERS})`,
-    );
-    for (const { name } of orphans) await connection.run(`drop schema if exists ${quoteName(name)} cascade`);
-    await connection.run(`create schema ${connection.defaultSchema}`);
-  }
 }
 
 export function openPostgresWarehouse(url: string): Warehouse {
-  return new PostgresWarehouse(url, false);
+  return new PostgresWarehouse(url);
 }

@@ -1,11 +1,11 @@
-import { compareRowFiles } from "../../drivers/embedded.ts";
-import type { Pairing, RowDifference } from "../../drivers/row-difference.ts";
-import type { Step } from "../../project/step.ts";
-import { Scratch } from "../../scratch.ts";
-import { keptChecksums } from "../../tables/checksums.ts";
-import type { Deployment } from "../../tables/deployment.ts";
-import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
-import type { Connection, Warehouse } from "../../warehouses/warehouse.ts";
+import { compareRowFiles } from "../drivers/embedded.ts";
+import type { Pairing, RowDifference } from "../drivers/row-difference.ts";
+import type { Step } from "../project/step.ts";
+import { Scratch } from "../scratch.ts";
+import { keptChecksums } from "../tables/checksums.ts";
+import type { Deployment } from "../tables/deployment.ts";
+import { rowsOfIntervals, storedOf } from "../tables/stored.ts";
+import type { Connection, Warehouse } from "../warehouses/warehouse.ts";
 
 export interface Difference extends RowDifference {
   /** The intervals whose rows differ, by start. */

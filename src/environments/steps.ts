@@ -1,0 +1,131 @@
+// Which steps have tables of their own in an environment, and which it borrows from its base.
+
+import { checksMetBy, unmetChecks } from "../engine/checks/new-checks.ts";
+import { refusal } from "../errors.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { conflictOf, definitionsInUse, hasWorkPastEnd, shapeOf } from "../plan/edits.ts";
+import { isForwardOnly } from "../plan/own-state.ts";
+import { lookUpFor } from "../project/graph.ts";
+import { checksOfScope, hasTable, type Pipeline, type Step } from "../project/step.ts";
+import { isWrittenBy, tableInPlace } from "../project/table-names.ts";
+import { upstreamOf } from "../reads/registry.ts";
+import { requestHashOf } from "../sources/owners/requests.ts";
+import { sourceOf } from "../sources/source.ts";
+
+export type Pipelines = readonly [Pipeline, ...Pipeline[]];
+
+/** Whether an edit leaves the rows that it has built as they are. */
+export function keepsHistory(step: Step): boolean {
+  return isForwardOnly(step) || step.isHighWaterMark;
+}
+
+/** Whether `--apply-changes` would redo some of what a step has built. */
+export function awaitsRebuild(step: Step, ledger: Ledger): boolean {
+  const isOutdated = !keepsHistory(step) && definitionsInUse(ledger, step.id).some((each) => each !== step.definition);
+  return isOutdated || conflictOf(step, ledger) !== undefined || hasWorkPastEnd(ledger, step);
+}
+
+export function asksOtherwise(step: Step, ledger: Ledger): boolean {
+  const recorded = ledger.record(step.id)?.request;
+  return (
+    step.origin !== undefined && recorded !== undefined && recorded !== requestHashOf(step, sourceOf(step).question)
+  );
+}
+
+/** Whether the base's table cannot stand for the step as its file has it. */
+export function isEdited(step: Step, base: Ledger): boolean {
+  const record = base.record(step.id);
+  if (record?.subscriptions[step.definition] === undefined) return true;
+  // An origin is not asked for the sake of a new name.
+  const isElsewhere = record.shape.storedAs !== undefined || record.shape.schema !== shapeOf(step).schema;
+  if (step.source === undefined && (isElsewhere || !base.hasWork(step.id))) return true;
+  const hasNewCheck =
+    unmetChecks(base, step.id, step).length > 0 ||
+    checksMetBy(base, step.id, step).some((version) => record.checked?.includes(version) === false) ||
+    checksOfScope(step, "table").some(({ version }) => !record.tableChecks?.includes(version));
+  return hasNewCheck || awaitsRebuild(step, base) || asksOtherwise(step, base);
+}
+
+/** What a step and its checks read, and what the definitions that built it in `ledger` do. */
+function inputsOf({ id, reads, checks }: Step, ledger: Ledger | undefined): StepId[] {
+  const stored = Object.values(ledger?.record(id)?.subscriptions ?? {}).flatMap((each) => each.reads);
+  return [
+    ...[...reads, ...checks.flatMap((check) => check.reads)].map(({ from }) => from),
+    ...stored.map((read) => upstreamOf(read, id)),
+  ];
+}
+
+/** The given steps, and all that they need. */
+export function withInputs({ graph }: Pipeline, steps: Iterable<Step>, ledger?: Ledger): Set<Step> {
+  const found = new Set(steps);
+  for (const step of found)
+    for (const input of inputsOf(step, ledger).flatMap((id) => graph.get(id) ?? [])) found.add(input);
+  return found;
+}
+
+/** The steps with tables that `isChosen` picks, and those whose rows may follow from theirs. A source's do not. */
+export function withReaders({ graph }: Pipeline, isChosen: (step: Step) => boolean, ledger?: Ledger): Set<StepId> {
+  const steps = [...graph.values()].filter(hasTable);
+  const found = new Set(steps.filter(isChosen).map(({ id }) => id));
+  const readers = steps
+    .filter(({ source }) => source === undefined)
+    .map((step) => [step.id, inputsOf(step, ledger)] as const);
+  for (const id of found) for (const [reader, inputs] of readers) if (inputs.includes(id)) found.add(reader);
+  return found;
+}
+
+/** Such a step names its table outright, and so would go on reading the base's. */
+export function refuseTablesInPlace({ graph }: Pipeline, own: ReadonlySet<StepId>): void {
+  for (const step of graph.values()) {
+    for (const table of tableInPlace(step)) {
+      const writer = [...graph.values()].find((each) => own.has(each.id) && isWrittenBy(table, each));
+      if (writer === undefined) continue;
+      throw refusal(
+        "direct-table",
+        `"${step.name}" names the table of "${writer.name}", and so would not see the rows that it has in an environment.`,
+        `Have its readers read {{ ref('${writer.id.pipeline}.${writer.name}') }}.`,
+      );
+    }
+  }
+}
+
+/**
+ * The pipelines as an environment runs them, followed by those that they read: with nothing that acts outside the warehouse, and
+ * with the steps that are not `own` in the graph alone. With no `own`, all are.
+ */
+export function overlaid(given: Pipelines, own?: ReadonlySet<StepId>): Pipelines {
+  const [first] = given;
+  const kept = new Map([...first.graph].filter(([, step]) => hasTable(step)));
+  const needed = new Set(
+    [
+      ...withInputs(
+        first,
+        given.flatMap(({ steps }) => [...steps.values()]),
+      ),
+    ].map(({ id }) => id),
+  );
+  const graph = new Map<StepId, Step>();
+  for (const [id, step] of kept)
+    graph.set(id, {
+      ...step,
+      ...(own?.has(id) === false && { isBorrowed: true }),
+      reads: step.reads.filter(({ from }) => kept.has(from)),
+    });
+  const part = (name: string): Pipeline => {
+    const steps = [...graph.values()].filter(({ id }) => id.pipeline === name);
+    const whole = given.find((each) => each.name === name) ?? { ...first, lookUp: lookUpFor(first.lookUp, name) };
+    const { notify: _, ...spec } = whole.spec;
+    return {
+      ...whole,
+      ...steps[0]?.pipeline,
+      spec,
+      graph,
+      steps: new Map(
+        steps.filter(({ id, isBorrowed }) => needed.has(id) && !isBorrowed).map((step) => [step.name, step]),
+      ),
+    };
+  };
+  const others = new Set([...given.map(({ name }) => name), ...[...graph.keys()].map(({ pipeline }) => pipeline)]);
+  return [part(first.name), ...[...others].slice(1).map(part)];
+}

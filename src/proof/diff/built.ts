@@ -1,0 +1,82 @@
+// How the tables that an environment has built differ from its base's.
+
+import type { RunSettings } from "../../engine/settings.ts";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
+import { isWhole, type Step } from "../../project/step.ts";
+import { columnNamed } from "../../sql/columns.ts";
+import type { Deployment } from "../../tables/deployment.ts";
+import { listSome } from "../../text.ts";
+import { ALL_TIME, OPENING_MS, startsInside } from "../../time/interval.ts";
+import { compare, fingerprint, keyOfStep, rowsOfStep } from "../compare.ts";
+import { describeStep, type Side, sharedColumns } from "./describe.ts";
+import type { DiffReport, StepDiff } from "./report.ts";
+
+/** `counts` picks intervals by their starts. */
+export async function compareWithBase(
+  own: Deployment,
+  base: Deployment,
+  step: Step,
+  counts: (startMs: number) => boolean = (): boolean => true,
+): Promise<StepDiff> {
+  // A scheduler may have loaded more since the ledger was read.
+  const starts = [own, base].flatMap(({ store }) =>
+    store.ledger
+      .entriesOf(step.id)
+      .values()
+      .map(({ startMs }) => startMs),
+  );
+  const known = new Set([OPENING_MS, ...starts].filter(counts));
+  const sideOf = (deployment: Deployment): Side => ({
+    rows: rowsOfStep(deployment, step, [...known]),
+    columns: deployment.store.ledger.records.get(step.id)?.columns ?? [],
+  });
+  const [before, after] = [sideOf(base), sideOf(own)];
+  const key = keyOfStep(own, step);
+  const hasKey = key?.every((name) => before.columns.length === 0 || columnNamed(before.columns, name));
+  const pairing = {
+    key: hasKey ? key : undefined,
+    only: sharedColumns(before, after),
+    asWholes: true,
+    counts: (startMs: number): boolean => known.has(startMs),
+  };
+  return describeStep(step, before, after, await compare(own, base, step, await fingerprint(base, step), pairing));
+}
+
+/** It leaves out the intervals that the environment has yet to build, and is not `ok` while there are any. */
+export async function diffBuilt(
+  deployments: readonly Deployment[],
+  base: Deployment,
+  requests: ReadonlyMap<string, RunSettings>,
+): Promise<DiffReport> {
+  const steps: StepDiff[] = [];
+  const behind: string[] = [];
+  for (const deployment of deployments) {
+    const { steps: names, range = ALL_TIME, signal } = requests.get(deployment.pipeline.name) ?? {};
+    const asked = [...deployment.pipeline.steps.values()].filter(({ name }) => names?.includes(name) !== false);
+    const snapshot = new LiveSnapshot(deployment, { signal });
+    await snapshot.refresh(asked);
+    await snapshot.finder.listAll(range, asked);
+    for (const step of asked) {
+      const inBase = (startMs: number): boolean => base.store.ledger.entry(step.id, startMs)?.built !== undefined;
+      const owed = snapshot
+        .planner()
+        .shownCellsOf(step, range)
+        .filter(
+          ({ state, interval }) =>
+            !["done", "skipped"].includes(state) && (state !== "waiting" || inBase(interval.startMs)),
+        );
+      const left = new Set(owed.map(({ interval }) => interval.startMs));
+      const counts = (startMs: number): boolean =>
+        !left.has(startMs) &&
+        (isWhole(step) || startsInside({ startMs, endMs: startMs }, range) || startMs === OPENING_MS);
+      const error = owed.find(({ state }) => state === "failed")?.reason ?? null;
+      if (owed.length > 0 && error === null) behind.push(`"${step.name}"`);
+      steps.push({ ...(await compareWithBase(deployment, base, step, counts)), unbuilt: owed.length, error });
+    }
+  }
+  const notes =
+    behind.length === 0
+      ? []
+      : [`The environment is not up to date for ${listSome(behind, 12)}. Run it, and compare again.`];
+  return { ok: steps.every(({ unbuilt }) => unbuilt === 0), steps, notes };
+}
