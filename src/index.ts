@@ -18,6 +18,7 @@ export type {
 export type { IntervalsReport, LogsReport } from "./api/reading.ts";
 export type { BackfillReport } from "./api/running.ts";
 export type { SkipReport } from "./api/skipping.ts";
+export type { WhyOptions, WhyReport } from "./api/why.ts";
 export type { PlanReport, RunEvent, RunReport, StatusReport } from "./engine/report/reports.ts";
 export type { State } from "./plan/own-state.ts";
 export type { Alert, Check, PipelineSpec as Pipeline, RunContext, StepSpec as Step } from "./project/options.ts";

@@ -57,6 +57,12 @@ function Detail({ detail, ask }: { detail: IntervalDetail; ask: Ask }): JSX.Elem
       {rejects.length > 0 && (
         <pre>{rejects.map(({ file, line, reason }) => `${file}:${line} ${reason}`).join("\n")}</pre>
       )}
+      {detail.writes.length > 0 && <h4>Why it changed</h4>}
+      {detail.writes.map(({ at, text }, place) => (
+        <p key={`${at} ${detail.writes.length - place}`} class="write">
+          <span class="quiet">{inZone(at, local.timezone)}</span> {text}
+        </p>
+      ))}
       {detail.sql && <h4>SQL</h4>}
       {detail.sql && <pre>{detail.sql}</pre>}
       <h4>Attempts</h4>

@@ -10,17 +10,17 @@ import type { DiffReport } from "../proof/diff/report.ts";
 import { deploy } from "../tables/deployment.ts";
 import { demandEnvironment, entered, refuseInEnvironment } from "./environments.ts";
 import type { DiffOptions } from "./options.ts";
-import { forEachDeployment, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
+import { forEachDeployment, settingsFor, type Workspace } from "./workspace.ts";
 
 export async function diff(workspace: Workspace, options: DiffOptions): Promise<DiffReport> {
-  const { from, to, step, signal } = options;
+  const { from, to, step, exclude, signal } = options;
   const { pipelines, environment, clock } = workspace;
   const against = listOf(options.against);
   if (against.length > 0) refuseInEnvironment(workspace, "--against", "An environment is compared with its warehouse.");
   if (against.length > 0 && (from ?? to) !== undefined)
     throw refusal("bad_option", "--against compares whole tables as they are, so it takes no --from or --to.");
   const requests = new Map(
-    pipelines.map((pipeline) => [pipeline.name, settingsFor(workspace, pipeline, { from, to, step, signal })]),
+    pipelines.map((pipeline) => [pipeline.name, settingsFor(workspace, pipeline, { from, to, step, exclude, signal })]),
   );
   if (environment !== undefined) {
     await demandEnvironment(environment.base, environment.name);
@@ -34,7 +34,7 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     await warehouse.use({ write: false, signal }, (connection) => deployment.store.refresh(connection));
     return deployment;
   });
-  if (against.length > 0) return diffAgainst(deployments, against, stepsNamed(workspace, options));
+  if (against.length > 0) return diffAgainst(deployments, against, requests);
   const report = await previewEdits(
     deployments,
     await readBase(pipelines[0], workspace.warehouse, clock, signal),

@@ -11,6 +11,7 @@ import { withAncestors } from "../project/graph.ts";
 import type { Step } from "../project/step.ts";
 import { listSome } from "../text.ts";
 import type { PlanOptions } from "./options.ts";
+import { selectIn } from "./selection.ts";
 import type { Workspace } from "./workspace.ts";
 
 type Runner = (workspace: Workspace, options: PlanOptions, overrides: Partial<RunSettings>) => Promise<RunReport>;
@@ -73,10 +74,13 @@ export async function runLosingOne(workspace: Workspace, options: PlanOptions, r
   const clashes: StepId[] = [];
   for (const deployment of workspace.deployments) clashes.push(...(await clashingRenames(deployment)));
   const mayLoseRows = (step: Step): boolean => step.reading !== undefined || step.keying?.isSnapshot === true;
-  const candidates =
+  const isSelected = ({ pipeline, name }: StepId): boolean =>
+    selectIn(workspace.pipelines, { name: pipeline }, options).steps?.includes(name) !== false;
+  const candidates = (
     clashes.length > 0
       ? clashes
-      : workspace.pipelines.flatMap(({ steps }) => [...steps.values()].filter(mayLoseRows).map(({ id }) => id));
+      : workspace.pipelines.flatMap(({ steps }) => [...steps.values()].filter(mayLoseRows).map(({ id }) => id))
+  ).filter(isSelected);
   if (candidates.length <= 1) return run(workspace, options, { allowLoss: candidates.map(({ name }) => name) });
   if (clashes.length > 1 || options.detach) throw tooMany(candidates);
   return runInTwoTurns(workspace, options, run);

@@ -25,6 +25,7 @@ import type {
 import type { IntervalsReport, LogsReport } from "./reading.ts";
 import type { BackfillReport } from "./running.ts";
 import type { SkipReport } from "./skipping.ts";
+import type { WhyOptions, WhyReport } from "./why.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** The commands, for a program. Each gives what `--json` prints. A wrong call throws a `DaybookError`. */
@@ -57,15 +58,21 @@ export interface Daybook {
   skip(options: SkipOptions): Promise<SkipReport>;
   /** The latest attempts, oldest first, with their output and errors. */
   logs(options?: LogsOptions): Promise<LogsReport>;
+  /** An interval's writes, newest first, each traced back to the files, extracts or edits that caused it. */
+  why(options: WhyOptions): Promise<WhyReport>;
   /** Lets the warehouse go. */
   close(): Promise<void>;
 }
 
 /** A pipeline's file gets this very library when it imports "daybook", wherever the file is. */
-export async function projectFrom(source: PipelineSource, options: OpenOptions): Promise<Project> {
+export async function projectFrom(
+  source: PipelineSource,
+  options: OpenOptions,
+  only?: readonly string[],
+): Promise<Project> {
   await warmUp();
   const host = { kinds: KINDS, parser: parseSql, zoneRules, modules: { daybook: { ...authoring, open } } };
-  const project = await (await import("../project/project.ts")).loadProject(source, options, host);
+  const project = await (await import("../project/project.ts")).loadProject(source, options, host, only);
   // After the load, which reads the .env file.
   limitMemory(options.memoryLimit ?? (process.env.DAYBOOK_MEMORY_LIMIT || undefined));
   return project;
@@ -102,6 +109,7 @@ export async function open(source: PipelineSource, options: OpenOptions = {}): P
       (await import("../sql/results.ts")).objectsOf(await (await import("./reading.ts")).query(workspace, sql, params)),
     skip: async (given) => (await import("./skipping.ts")).skip(workspace, given),
     logs: async (given = {}) => (await import("./reading.ts")).logs(workspace, given),
+    why: async (given) => (await import("./why.ts")).why(workspace, given),
     close: () => workspace.writes.run(() => workspace.warehouse.close()),
   };
 }

@@ -33,8 +33,10 @@ export interface Cancellable {
 }
 
 export interface StepFilter {
-  /** Only these steps. */
+  /** Only these steps: a name, a glob or "tag:name", with "+" before it for its inputs too, and after it for its readers. */
   readonly step?: string | readonly string[] | undefined;
+  /** Not these steps, in the same forms. */
+  readonly exclude?: string | readonly string[] | undefined;
 }
 
 export interface RunOptions extends Cancellable, StepFilter {
@@ -100,10 +102,10 @@ export interface DiffOptions extends RangeOptions, StepFilter, Cancellable {
   readonly against?: string | readonly string[] | undefined;
 }
 
-export interface SkipOptions {
+export interface SkipOptions extends StepFilter {
   readonly from: string | Date;
   readonly to: string | Date;
-  readonly step: string;
+  readonly step: string | readonly string[];
   /** Why the input will never come. */
   readonly reason: string;
 }

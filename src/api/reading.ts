@@ -16,7 +16,8 @@ import { withOwnTables } from "../tables/select/overlay.ts";
 import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
 import { demandEnvironment, describeEnvironment, entered } from "./environments.ts";
 import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
-import { forEachDeployment, settingsFor, stepsNamed, type Workspace } from "./workspace.ts";
+import { selectIn } from "./selection.ts";
+import { forEachDeployment, settingsFor, type Workspace } from "./workspace.ts";
 
 export interface IntervalsReport {
   readonly intervals: readonly (Bounds & { readonly pipeline: string })[];
@@ -60,9 +61,12 @@ export async function plan(opened: Workspace, options: PlanOptions): Promise<Pla
 
 export async function status(opened: Workspace, options: StatusOptions): Promise<StatusReport> {
   const workspace = await entered(opened, { write: false });
-  const steps = stepsNamed(workspace, options);
   const reports = await forEachDeployment(workspace, options, async (deployment) =>
-    statusOf(new LiveSnapshot(await foreseeingRenames(deployment)), rangeFor(deployment.pipeline, options), steps),
+    statusOf(
+      new LiveSnapshot(await foreseeingRenames(deployment)),
+      rangeFor(deployment.pipeline, options),
+      selectIn(workspace.pipelines, deployment.pipeline, options).steps,
+    ),
   );
   return {
     intervals: reports.flatMap((report) => report.intervals),
@@ -115,13 +119,12 @@ export async function query(
 export async function logs(workspace: Workspace, options: LogsOptions): Promise<LogsReport> {
   const { limit = 50, failed = false } = options;
   demandWhole("limit", limit, 1, 100_000);
-  const named = stepsNamed(workspace, options);
   if (workspace.environment) await demandEnvironment(workspace.environment.base, workspace.environment.name);
   const found = await forEachDeployment(workspace, {}, async ({ pipeline, store, warehouse }) => {
     const filter = {
-      steps: named ?? [...pipeline.steps.keys()],
+      steps: selectIn(workspace.pipelines, pipeline, options).steps ?? [...pipeline.steps.keys()],
       range: rangeFor(pipeline, options),
-      onlyFailed: failed,
+      states: failed ? (["failed"] as const) : (["done", "failed"] as const),
       most: limit,
     };
     const attempts = await warehouse.use({ write: false }, (connection) => store.own.attempts(connection, filter));
@@ -137,7 +140,7 @@ export async function logs(workspace: Workspace, options: LogsOptions): Promise<
       step: each.step,
       ...boundsOf(each),
       attempt: each.attempt,
-      state: each.state,
+      state: each.state === "failed" ? "failed" : "done",
       at: formatInstant(each.atMs),
       seconds: each.tookMs / 1000,
       error: each.error ?? null,

@@ -1,5 +1,4 @@
 import { randomInt } from "node:crypto";
-import { listOf } from "../collections.ts";
 import { beginRun } from "../engine/prepare/begin.ts";
 import { demandOwnership } from "../engine/prepare/owners.ts";
 import { applyRenames } from "../engine/prepare/renames.ts";
@@ -17,6 +16,7 @@ import { refuseUnbound } from "./binding.ts";
 import { demandOwn, describeEnvironment, entered } from "./environments.ts";
 import { runLosingOne } from "./losing.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
+import { namedIn } from "./selection.ts";
 import { refuseUnfitToRun, settingsFor, type Workspace } from "./workspace.ts";
 
 export interface BackfillReport extends RunReport {
@@ -40,7 +40,9 @@ export async function drive({ temporal }: Workspace, segments: readonly Segment[
 /** Checks every pipeline before any of them writes, and then runs each. */
 export function runAll(workspace: Workspace, options: PlanOptions, notes: readonly string[] = []): Promise<RunReport> {
   if (workspace.environment && !workspace.environment.isEntered) return runInEnvironment(workspace, options, notes);
-  const isUnnamed = options.allowLoss && listOf(options.step).length + listOf(options.rebuild).length === 0;
+  const isUnnamed =
+    options.allowLoss &&
+    workspace.pipelines.every((pipeline) => namedIn(pipeline, options.step, options.rebuild).length === 0);
   return isUnnamed
     ? runLosingOne(workspace, options, (...given) => runOnce(...given, notes))
     : runOnce(workspace, options, {}, notes);
@@ -55,7 +57,10 @@ async function runInEnvironment(opened: Workspace, options: PlanOptions, notes: 
   const enter = (): ReturnType<typeof entered> =>
     opened.writes.run(() => entered(opened, { write: true, signal: options.signal }));
   let workspace = await enter();
-  demandOwn(workspace, listOf(options.rebuild));
+  demandOwn(
+    workspace,
+    workspace.pipelines.flatMap((pipeline) => namedIn(pipeline, options.rebuild)),
+  );
   let report = await runAll(workspace, options, [...describeEnvironment(workspace), ...notes]);
   for (let round = 1; report.ok; round++) {
     workspace = await enter();
@@ -86,17 +91,19 @@ async function runOnce(
     ...(isUnseeded ? [`The order is random; --seed ${options.seed} repeats it.`] : []),
   ];
   return workspace.writes.run(async () => {
-    const settings = workspace.deployments.map(({ pipeline }) => ({
-      ...settingsFor(workspace, pipeline, options),
-      ...overrides,
-    }));
-    if (options.applyChanges) await refuseUnbound(workspace, settings[0]?.steps);
+    const settings = workspace.deployments.map(({ pipeline }) => {
+      const own = settingsFor(workspace, pipeline, options);
+      const steps = overrides.steps?.filter((name) => own.steps?.includes(name) !== false) ?? own.steps;
+      return { ...own, ...overrides, steps };
+    });
+    if (options.applyChanges)
+      await refuseUnbound(workspace, settings[0]?.steps && settings.flatMap(({ steps = [] }) => steps));
     if (workspace.adoption.isDue && options.sideEffects !== false) {
       for (const deployment of workspace.deployments) opening.push(...(await demandOwnership(deployment, true)));
       workspace.adoption.isDue = false;
     }
-    for (const deployment of workspace.deployments)
-      opening.push(...(await applyRenames(deployment, settings[0]?.allowLoss, options.signal)));
+    for (const [at, deployment] of workspace.deployments.entries())
+      opening.push(...(await applyRenames(deployment, settings[at]?.allowLoss, options.signal)));
     const seen = { signal: options.signal, nowMs: workspace.clock(), catalog: {} };
     const policy = { reopened: new Map(), waitMs: workspace.lockTimeoutMs };
     const runs: Run[] = [];

@@ -1,10 +1,9 @@
 import { join, resolve } from "node:path";
-import { listOf, Mutex } from "../collections.ts";
+import { Mutex } from "../collections.ts";
 import type { RunSettings } from "../engine/settings.ts";
 import { refusal } from "../errors.ts";
 import { LedgerCache } from "../ledger/cache.ts";
 import { demandIntervals, rangeFor } from "../plan/ranges.ts";
-import { demandSteps } from "../project/graph.ts";
 import type { Project } from "../project/project.ts";
 import { refuseSharedTables } from "../project/project.ts";
 import type { Pipeline } from "../project/step.ts";
@@ -21,8 +20,8 @@ import {
   durationMs,
   type OpenOptions,
   type PlanOptions,
-  type StepFilter,
 } from "./options.ts";
+import { namedIn, selectIn } from "./selection.ts";
 
 /** Pipelines that passed every check, and the warehouse that they use. */
 export interface Workspace extends Project {
@@ -70,14 +69,6 @@ export async function connectTo(
   return { warehouse: { ...overlay, close }, environment: { name, base } };
 }
 
-export function stepsNamed({ pipelines }: Workspace, { step }: StepFilter): readonly string[] | undefined {
-  const names = listOf(step);
-  if (names.some((name) => typeof name !== "string"))
-    throw refusal("bad_option", "`step` and `rebuild` take a step's name, or a list of names.");
-  demandSteps(pipelines, names);
-  return names.length === 0 ? undefined : names;
-}
-
 /** An environment is there to show edits, and to leave all else as it is. */
 export function settingsOfEnvironment({ environment }: Workspace): Partial<RunSettings> {
   return environment === undefined ? {} : { applyChanges: true, sideEffects: false };
@@ -93,9 +84,9 @@ export function settingsFor(workspace: Workspace, pipeline: Pipeline, options: P
   return {
     ...{ detach, force, refetch, applyChanges, follow, order, seed, batch, concurrency, signal },
     range: rangeFor(pipeline, options),
-    steps: stepsNamed(workspace, options),
-    rebuild: stepsNamed(workspace, { step: options.rebuild }),
-    allowLoss: options.allowLoss ? [...listOf(options.step), ...listOf(options.rebuild)] : undefined,
+    ...selectIn(workspace.pipelines, pipeline, options),
+    rebuild: selectIn(workspace.pipelines, pipeline, { step: options.rebuild }).steps,
+    allowLoss: options.allowLoss ? namedIn(pipeline, options.step, options.rebuild) : undefined,
     refresh: true,
     sideEffects: options.sideEffects,
     onEvent: workspace.onEvent,

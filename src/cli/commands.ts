@@ -46,7 +46,12 @@ const NEEDED_RANGE: Flag[] = [
   [...FROM, "required"],
   [...TO, "required"],
 ];
-const STEP: Flag = ["--step <name>", "only this step; may be repeated", "list"];
+const STEP = [
+  "--step <name>",
+  "only these steps: a name, a glob or tag:name; +x adds its inputs, x+ its readers; may be repeated",
+] as const;
+const EXCLUDE: Flag = ["--exclude <name>", "not these steps, in the same forms", "list"];
+const STEPS: Flag[] = [[...STEP, "list"], EXCLUDE];
 const PORT: Flag = ["--port <n>", "the page's port (default: 8787)", "number"];
 const FORCE: Flag = ["--force", "run the intervals that are done too"];
 const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have an extract"];
@@ -61,7 +66,7 @@ const TEMPORAL: Flag = ["--temporal [host:port]", "the Temporal server that work
 const RUNNING: Flag[] = [
   ["--order <order>", "which intervals go first: oldest, newest or random (default: oldest)"],
   ["--seed <n>", "repeat a random order", "number"],
-  STEP,
+  ...STEPS,
   ["--no-follow", "with --step: leave what it makes stale in other steps for the next run"],
   ["--no-side-effects", "leave out exports, tasks and commands, and save nothing among another warehouse's extracts"],
   REFETCH,
@@ -96,14 +101,14 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "plan",
     summary: "say what run would do, and why; writes nothing",
     example: "daybook plan --from 2026-09-01 --to 2026-09-07 --force",
-    flags: [...RANGE, STEP, FORCE, REFETCH, APPLY],
+    flags: [...RANGE, ...STEPS, FORCE, REFETCH, APPLY],
     load: async () => (await import("./commands/plan.ts")).plan,
   },
   {
     usage: "status",
     summary: "show a calendar of each step",
     example: "daybook status --step events --from 2026-09-01",
-    flags: [...RANGE, STEP],
+    flags: [...RANGE, ...STEPS],
     load: async () => (await import("./commands/status.ts")).status,
   },
   {
@@ -136,7 +141,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     example: "daybook diff --from 2026-09-01 --to 2026-09-07",
     flags: [
       ...RANGE,
-      STEP,
+      ...STEPS,
       ["--against <schema>", "instead compare each table with the one of its name there; may be repeated", "list"],
     ],
     load: async () => (await import("./commands/diff.ts")).diff,
@@ -184,13 +189,9 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "skip",
-    summary: "record that an input will never come, and unblock its readers",
+    summary: "record that an input will never come, and unblock its readers; or fold a mirror's bad read into the next",
     example: 'daybook skip --step landed --from 2026-09-10 --to 2026-09-10 --reason "the exporter was down"',
-    flags: [
-      ...NEEDED_RANGE,
-      ["--step <name>", "the step that lacks its input", "required"],
-      ["--reason <text>", "why the input will never come", "required"],
-    ],
+    flags: [...NEEDED_RANGE, ...STEPS, ["--reason <text>", "why the input will never come", "required"]],
     load: async () => (await import("./commands/skip.ts")).skip,
   },
   {
@@ -199,11 +200,21 @@ export const COMMANDS: readonly CommandSpec[] = [
     example: "daybook logs --step landed --failed",
     flags: [
       ...RANGE,
-      STEP,
+      ...STEPS,
       ["--failed", "only attempts that failed"],
       ["--limit <n>", "how many of the latest (default: 50)", "number"],
     ],
     load: async () => (await import("./commands/logs.ts")).logs,
+  },
+  {
+    usage: "why <step>",
+    summary: "list an interval's writes, each with the files, extracts or edits behind it",
+    example: "daybook why revenue --at 2026-09-01",
+    flags: [
+      ["--at <time>", "a date or an instant inside the interval; a whole table needs none"],
+      ["--limit <n>", "how many of the latest (default: 20)", "number"],
+    ],
+    load: async () => (await import("./commands/why.ts")).why,
   },
   {
     usage: "demo [dir]",

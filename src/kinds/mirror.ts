@@ -1,7 +1,15 @@
 import { listOf } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import { readingOf } from "../project/columns.ts";
-import type { CheckOptions, ColumnType, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import type {
+  CheckOptions,
+  ColumnType,
+  IndexOptions,
+  SchemaOptions,
+  SqlOptions,
+  StepOptions,
+  StepSpec,
+} from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { templateContext } from "../project/step.ts";
 import { asSql } from "../project/template/escape.ts";
@@ -15,6 +23,7 @@ import {
   exactlyOne,
   quotedTable,
   SELECTING,
+  STORED,
   sqlTemplateOf,
   templateOf,
 } from "./shared-options.ts";
@@ -22,6 +31,7 @@ import {
 export interface MirrorOptions<Name extends string = string>
   extends StepOptions<Name>,
     SchemaOptions,
+    IndexOptions,
     SqlOptions,
     CheckOptions {
   /** A `postgres://` URL, as a template: "{{ env_var('OPS_URL') }}". */
@@ -84,7 +94,7 @@ defineKind("mirror", {
       columns: is.named(COLUMN_TYPE),
       history: is.flag,
       saveAs: is.text,
-      schema: is.identifier,
+      ...STORED,
       timezone: is.zone,
     },
   ),

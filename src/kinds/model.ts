@@ -1,19 +1,27 @@
 import * as z from "zod/mini";
 import { listOf } from "../collections.ts";
 import { refusal } from "../errors.ts";
-import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import type {
+  CheckOptions,
+  IndexOptions,
+  SchemaOptions,
+  SqlOptions,
+  StepOptions,
+  StepSpec,
+} from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { Keying, StepTraits } from "../project/step.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { SELECT_WRITER } from "../writers/select.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
-import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
+import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, STORED, sqlTemplateOf } from "./shared-options.ts";
 
 type KeepRule = { readonly lowest: string } | { readonly highest: string };
 
 export interface ModelOptions<Name extends string = string>
   extends StepOptions<Name>,
     SchemaOptions,
+    IndexOptions,
     SqlOptions,
     CheckOptions {
   /** The column or columns of which the table holds one row each. NULL equals NULL. */
@@ -117,7 +125,7 @@ defineKind("model", {
     {},
     {
       ...SELECTING,
-      schema: is.identifier,
+      ...STORED,
       key: is.texts,
       keep: z.union(
         [KEEP_RULE, z.array(KEEP_RULE).check(z.minLength(1, "must not be empty."))],

@@ -46,6 +46,9 @@ export const FORMAT = is.oneOf(...FILE_FORMATS);
 export const EVERY_STEP = {
   was: is.identifier,
   description: is.text,
+  tags: is.listOf(
+    z.string("must be a string.").check(z.regex(/^[\w-]{1,64}$/, "must be up to 64 letters, digits, _ or -.")),
+  ),
   dependsOn: is.listOf(is.text),
   retries: is.whole(0, 100),
   retryDelay: is.duration,
@@ -61,6 +64,13 @@ const CHECK = z.union(
   "must be SQL, or { sql, severity, scope }.",
 );
 export const CHECKED = { ...EVERY_STEP, checks: is.named(CHECK) };
+export const PLACED = { schema: is.identifier, descriptions: is.named(is.text), grants: is.grants };
+export const STORED = {
+  ...PLACED,
+  indexes: is.listOf(
+    z.array(is.text, 'must be a list of columns, such as ["customer_id"].').check(z.minLength(1, "must not be empty.")),
+  ),
+};
 export const READING = {
   columns: is.named(
     z.union(
@@ -95,7 +105,7 @@ export const READING = {
   copies: is.oneOf("once", "all"),
 };
 
-export const ANY_SOURCE = { ...CHECKED, schema: is.identifier, ...READING, time: is.text, recheck: is.duration };
+export const ANY_SOURCE = { ...CHECKED, ...STORED, ...READING, time: is.text, recheck: is.duration };
 export const FROM_ORIGIN = {
   ...ANY_SOURCE,
   saveAs: is.text,

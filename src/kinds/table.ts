@@ -4,6 +4,7 @@ import { readingOf, refuseReservedName } from "../project/columns.ts";
 import type { CompileContext } from "../project/kind.ts";
 import type {
   CheckOptions,
+  IndexOptions,
   ReadOptions,
   SchemaOptions,
   SqlOptions,
@@ -23,6 +24,7 @@ import {
   KEPT_FOR_SQL,
   READING,
   SELECTING,
+  STORED,
   sheetTemplateOf,
   sqlTemplateOf,
   templateOf,
@@ -31,6 +33,7 @@ import {
 export interface TableOptions<Name extends string = string>
   extends StepOptions<Name>,
     SchemaOptions,
+    IndexOptions,
     SqlOptions,
     ReadOptions,
     CheckOptions {
@@ -88,7 +91,7 @@ defineKind("table", {
     {
       ...SELECTING,
       ...READING,
-      schema: is.identifier,
+      ...STORED,
       path: is.text,
       complete: is.flag,
       per: is.texts,

@@ -3,7 +3,7 @@ import type { CheckOptions, SchemaOptions, SqlOptions, StepOptions, StepSpec } f
 import { is } from "../project/schema.ts";
 import { VIEW_WRITER } from "../writers/view.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
-import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, sqlTemplateOf } from "./shared-options.ts";
+import { checksOf, exactlyOne, KEPT_FOR_SQL, PLACED, SELECTING, sqlTemplateOf } from "./shared-options.ts";
 
 export interface ViewOptions<Name extends string = string>
   extends StepOptions<Name>,
@@ -23,7 +23,7 @@ export function view<const Name extends string = never>(options: ViewOptions<Nam
 }
 
 defineKind("view", {
-  options: is.options({}, { ...SELECTING, schema: is.identifier }),
+  options: is.options({}, { ...SELECTING, ...PLACED }),
   kept: KEPT_FOR_SQL,
   compile(options, context): KindTraits {
     exactlyOne(options, ["sql", "file"]);

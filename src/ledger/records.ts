@@ -32,6 +32,35 @@ export interface Cause extends Interval {
   readonly isRough?: boolean | undefined;
 }
 
+/** Where a change began: at an interval of a step, with no write upstream behind it. */
+export interface RootCause {
+  readonly pipeline: string;
+  readonly step: string;
+  readonly startMs: number;
+  readonly kind: RootKind;
+  /** For "table", the table's name. */
+  readonly file?: string | undefined;
+  /** For "late": how many rows came. */
+  readonly rows?: number | undefined;
+}
+
+/**
+ * A file came, brought rows for an earlier interval, changed or went; an origin was asked; a read was skipped; a table that is
+ * no step's changed; the step was edited, run again on request, or reads the clock; or its rows changed, and no more is known.
+ */
+export type RootKind =
+  "file" | "late" | "correction" | "removal" | "extract" | "skip" | "table" | "edit" | "rerun" | "clock" | "rows";
+
+/** What a write did to an interval's rows, for `daybook why`. */
+export interface WriteRecord {
+  /** Both are absent for a step that has no rows of its own. */
+  readonly added?: number | undefined;
+  readonly removed?: number | undefined;
+  /** As in `Cause`. */
+  readonly isRough?: true | undefined;
+  readonly roots: readonly RootCause[];
+}
+
 /** A check that found rows. */
 export interface CheckResult {
   /** A hash of its name and SQL, so that the result goes when the check does. */
@@ -76,6 +105,8 @@ export interface Entry extends Interval {
   readonly built?: Built | undefined;
   /** Why it is stale. A claim clears them, so one that is added while it runs leaves it stale. */
   readonly causes?: readonly Cause[] | undefined;
+  /** Where those began. */
+  readonly roots?: readonly RootCause[] | undefined;
   /** Why it failed, or was skipped. */
   readonly note?: string | undefined;
   /** Why the last attempt would not replace rows that are still good. */
@@ -171,6 +202,13 @@ export interface Subscription {
   readonly source?: DefinitionSource | undefined;
 }
 
+/** What a step's options have put on its table. It is Daybook's to change, where a user's own is kept. */
+export interface Declared {
+  /** The columns that have comments, and "" for the table itself. */
+  readonly comments: readonly string[];
+  readonly grantees: readonly string[];
+}
+
 export interface StepRecord {
   /** What its rows must share to live in one table. */
   readonly shape: Shape;
@@ -198,6 +236,7 @@ export interface StepRecord {
   readonly tableChecks?: readonly string[] | undefined;
   /** A hash of what it asks its origin. With it, a checkout that has no extracts can tell that this was edited. */
   readonly request?: string | undefined;
+  readonly declared?: Declared | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;
   /** Columns of its files that are not declared, and have been reported. */
@@ -231,9 +270,12 @@ export interface Shape {
 export interface Attempt extends Interval {
   readonly step: string;
   readonly attempt: number;
-  readonly state: "done" | "failed";
+  /** "displaced" is no try of its own: another interval's write took a key from it, or gave one back. */
+  readonly state: "done" | "failed" | "displaced";
   readonly atMs: number;
   readonly tookMs: number;
+  /** Absent in an older ledger. */
+  readonly write?: WriteRecord | undefined;
   readonly error?: string | undefined;
   readonly output?: string | undefined;
 }

@@ -4,7 +4,7 @@ import { type Mark, marked } from "./causes.ts";
 import type { CompactedRange } from "./compacted.ts";
 import { Ledger } from "./ledger.ts";
 import type { Note } from "./notes.ts";
-import type { Attempt, Entry, StepRecord } from "./records.ts";
+import type { Attempt, Cause, Entry, StepRecord } from "./records.ts";
 import { tagged } from "./run-tags.ts";
 import type { StepEntries } from "./step-entries.ts";
 import type { StepId } from "./step-id.ts";
@@ -31,6 +31,8 @@ export class Transaction extends Ledger {
   readonly attempts: Attempt[] = [];
   /** The intervals that it made stale. */
   readonly reopened: Mark[] = [];
+  /** How many rows its writes really added and removed, in each interval whose rows changed, where they counted that. */
+  readonly counted: Cause[] = [];
   private readonly runId: string | undefined;
   private readonly waiting: (() => void)[] = [];
 

@@ -144,6 +144,7 @@ export function ownState(
       }
     );
   }
+  if (input?.isFolded && built.files?.length) return { state: "stale", reason: "its read was skipped" };
   if (input?.movedTo !== undefined)
     return {
       state: "stale",

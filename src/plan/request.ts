@@ -15,6 +15,8 @@ export interface Request {
   readonly range: Interval;
   /** Absent for all. */
   readonly steps?: readonly string[] | undefined;
+  /** These are left alone, even if the command makes them stale. */
+  readonly excluded?: readonly string[] | undefined;
   readonly force?: boolean | undefined;
   readonly refetch?: boolean | undefined;
   /** Whether sources with `refresh` ask their origins again. */

@@ -131,7 +131,8 @@ export class Selection {
       .filter(({ startMs, endMs }) => endMs >= sinceMs || ledger.entry(step.id, startMs)?.state !== "done");
   }
 
-  private allows(step: Step): boolean {
-    return this.request.sideEffects !== false || hasTable(step);
+  /** Whether the command may run it at all. */
+  allows(step: Step): boolean {
+    return (this.request.sideEffects !== false || hasTable(step)) && !this.request.excluded?.includes(step.name);
   }
 }

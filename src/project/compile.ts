@@ -12,11 +12,13 @@ import type { PipelineSpec, VarValue } from "./options.ts";
 import { checkRenames } from "./renames.ts";
 import type { PipelineSettings } from "./step.ts";
 import { MacroLibrary } from "./template/library.ts";
-import { validateOptions } from "./validate.ts";
+import { validatePipeline, validateStep } from "./validate.ts";
 import { typedLike } from "./vars.ts";
 
 export interface CompileOptions extends Toolkit {
   readonly dir: string;
+  /** Each step is drafted only once it is asked for, so that a fault in another stops nothing. */
+  readonly isLazy?: boolean;
   /** Overrides the pipeline's own. */
   readonly vars?: Readonly<Record<string, VarValue>> | undefined;
 }
@@ -59,13 +61,17 @@ export interface PipelineDraft extends PipelineSettings {
   readonly spec: PipelineSpec;
   readonly grid: Grid;
   readonly steps: ReadonlyMap<string, StepDraft>;
+  /** Drafts it, if that is still to do. */
+  readonly stepNamed: (name: string) => StepDraft | undefined;
   readonly toolkit: Toolkit;
 }
 
 /** Validates a pipeline. It reads no data and writes nothing. */
 export function draftPipeline(spec: PipelineSpec, options: CompileOptions): PipelineDraft {
   const { dir, vars: overrides } = options;
-  validateOptions(spec, options.kinds);
+  validatePipeline(spec);
+  const names = options.isLazy ? [] : Object.keys(spec.steps);
+  for (const name of names) validateStep(spec, name, options.kinds);
   const subject = `Pipeline "${spec.name}"`;
   const limitMs =
     spec.end === undefined
@@ -99,12 +105,16 @@ export function draftPipeline(spec: PipelineSpec, options: CompileOptions): Pipe
   };
   const placeOf = (name: string): string => `${subject}, step "${name}"`;
   const drafts = new Map<string, StepDraft>();
-  for (const [name, step] of Object.entries(spec.steps)) {
+  const stepNamed = (name: string): StepDraft | undefined => {
+    const step = Object.hasOwn(spec.steps, name) ? spec.steps[name] : undefined;
+    if (step === undefined || drafts.has(name)) return drafts.get(name);
+    if (options.isLazy) validateStep(spec, name, options.kinds);
     const draft = (): StepDraft =>
       draftStep(settings, name, step, gridOf(step.options.timetable, step.options.start), options);
-    drafts.set(name, within(placeOf(name), draft));
-  }
+    return cached(drafts, name, () => within(placeOf(name), draft));
+  };
+  for (const name of names) stepNamed(name);
   within(subject, () => checkTableNames(drafts.values()));
   within(subject, () => checkRenames(drafts));
-  return { ...settings, spec, grid, steps: drafts, toolkit: options };
+  return { ...settings, spec, grid, steps: drafts, stepNamed, toolkit: options };
 }

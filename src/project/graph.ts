@@ -4,6 +4,7 @@ import { StepId } from "../ledger/step-id.ts";
 import type { Read } from "../reads/read.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
+import { nameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, describeInterval } from "../time/interval.ts";
 import { isDerived, isWhole, type Pipeline, rowReads, type Step, type StepLookUp } from "./step.ts";
@@ -87,6 +88,17 @@ export function canOpen(
   );
 }
 
+function startsInMidInterval(reader: Step, upstream: Step): Error {
+  const first = upstream.grid.at(0);
+  const { zone } = reader.grid;
+  const next = reader.grid.holding(first.startMs - 1).endMs;
+  return refusal(
+    "misaligned",
+    `Step "${reader.name}" reads "${upstream.name}", which starts later than it, on ${nameOf(first, upstream.grid.zone)}. The older rows of "${upstream.name}" are all in its opening interval, and cannot be shared out among the intervals of "${reader.name}".`,
+    `Read it by a time column, with interval_rows('${upstream.name}', by='<column>'). Or start "${reader.name}" on ${nameOf(reader.grid.holding(next), zone)}, or "${upstream.name}" on ${nameOf(reader.grid.at(0), zone)}.`,
+  );
+}
+
 /** Without `by`, an upstream interval that straddled two of the reader's would belong to neither. */
 export function checkNesting(pipeline: Pipeline, nowMs: number): void {
   for (const reader of pipeline.steps.values()) {
@@ -100,6 +112,7 @@ export function checkNesting(pipeline: Pipeline, nowMs: number): void {
         if (farEnough || interval.startMs >= upstream.grid.limitMs) break;
         const holder = reader.grid.holding(interval.startMs);
         if (interval.endMs <= holder.endMs) continue;
+        if (index === OPENING) throw startsInMidInterval(reader, upstream);
         throw refusal(
           "misaligned",
           `Step "${reader.name}" reads "${upstream.name}", whose interval ${describeInterval(interval)} does not lie inside one of its own.`,

@@ -21,19 +21,17 @@ export class Linker {
     this.drafts = drafts;
   }
 
-  async link(names: readonly string[]): Promise<Pipeline[]> {
+  /** `steps` are some that the first must have, by the names that its templates would give. */
+  async link(names: readonly string[], steps: readonly string[] = []): Promise<Pipeline[]> {
     const chosen = names.map((name) => present(this.drafts.get(name), "a pipeline")());
     for (const draft of chosen) this.linked.add(draft);
-    // The set grows as steps name other pipelines.
-    for (let done = 0; done < this.linked.size; ) {
-      const pipelines = [...this.linked].slice(done);
-      done += pipelines.length;
+    for (const name of steps) this.lookUpIn(present(chosen[0], "a pipeline"))(name, "The test");
+    // More are found as steps name others.
+    for (let next = this.unlinked(); next.length > 0; next = this.unlinked()) {
       // All at once, so that their SQL is parsed together. The first fault in the author's order is the one to tell of.
-      const links = pipelines.flatMap((pipeline) =>
-        [...pipeline.steps.values()].map((draft) =>
-          withinAsync(`Pipeline "${pipeline.name}", step "${draft.name}"`, () =>
-            linkStep(draft, this.lookUpIn(pipeline), pipeline.toolkit),
-          ),
+      const links = next.map(([pipeline, draft]) =>
+        withinAsync(`Pipeline "${pipeline.name}", step "${draft.name}"`, () =>
+          linkStep(draft, this.lookUpIn(pipeline), pipeline.toolkit),
         ),
       );
       await Promise.allSettled(links);
@@ -49,8 +47,16 @@ export class Linker {
     return chosen.map((draft) => this.pipelineOf(draft));
   }
 
+  private unlinked(): [PipelineDraft, StepDraft][] {
+    return [...this.linked].flatMap((pipeline) =>
+      [...pipeline.steps.values()].flatMap((draft): [PipelineDraft, StepDraft][] =>
+        this.steps.has(draft.id) ? [] : [[pipeline, draft]],
+      ),
+    );
+  }
+
   private pipelineOf(draft: PipelineDraft): Pipeline {
-    const { toolkit, ...settings } = draft;
+    const { toolkit, stepNamed: _, ...settings } = draft;
     const graph = this.steps;
     const lookUp: StepLookUp = (name, where) => {
       const found = this.lookUpIn(draft)(name, where);
@@ -73,15 +79,15 @@ export class Linker {
     return (name, where): StepDraft => {
       const dot = name.lastIndexOf(".");
       const pipeline = dot < 0 ? own : this.drafts.get(name.slice(0, dot))?.();
-      const step = pipeline?.steps.get(name.slice(dot + 1));
+      const step = pipeline?.stepNamed(name.slice(dot + 1));
       if (pipeline !== undefined && step !== undefined) {
         this.linked.add(pipeline);
         return step;
       }
       const known =
         dot < 0
-          ? [...own.steps.keys()]
-          : this.soundDrafts().flatMap((each) => [...each.steps.keys()].map((other) => `${each.name}.${other}`));
+          ? Object.keys(own.spec.steps)
+          : this.soundDrafts().flatMap((each) => Object.keys(each.spec.steps).map((other) => `${each.name}.${other}`));
       throw refusal("unknown_step", `${where} names "${name}", which is not a step.`, suggest(name, known));
     };
   }

@@ -31,8 +31,10 @@ export const WARNING_RULES = [
 export type WarningRule = (typeof WARNING_RULES)[number];
 
 export interface StepOptions<Name extends string = string> {
-  /** What the step is for. The page shows it. */
+  /** What the step is for. The page shows it, and it becomes its table's comment. */
   readonly description?: string;
+  /** Names by which `--step tag:name` selects it. */
+  readonly tags?: readonly string[];
   /**
    * Steps to wait for, besides those that its templates read. It is redone when their overlapping intervals change.
    */
@@ -60,9 +62,24 @@ export interface StepOptions<Name extends string = string> {
   readonly silence?: readonly (WarningRule | DoubtRule)[];
 }
 
+export interface Grants {
+  /** The roles that may read. */
+  readonly select: readonly string[];
+}
+
+/** For a step with a table or a view of its own. */
 export interface SchemaOptions {
   /** The schema that its table goes in. The next run moves a table that is elsewhere. @default the pipeline's */
   readonly schema?: string;
+  /** What its columns are for, by name. Each becomes a comment in the warehouse. */
+  readonly descriptions?: Readonly<Record<string, string>>;
+  /** Who may read it, on PostgreSQL. @default the pipeline's */
+  readonly grants?: Grants;
+}
+
+export interface IndexOptions {
+  /** The columns of each index that its table has on PostgreSQL. */
+  readonly indexes?: readonly (readonly string[])[];
 }
 
 export interface CheckSettings {
@@ -156,6 +173,7 @@ export interface ReadOptions {
 export interface SourceStepOptions<Name extends string>
   extends StepOptions<Name>,
     SchemaOptions,
+    IndexOptions,
     ReadOptions,
     CheckOptions {
   /** A column whose values must lie inside the interval. */
@@ -242,6 +260,8 @@ export interface PipelineOptions<Name extends string = string> {
   readonly delay?: IsoDuration;
   /** The schema that its tables go in. @default `main` on DuckDB, `public` on PostgreSQL */
   readonly schema?: string;
+  /** Who may read its tables and views, on PostgreSQL. */
+  readonly grants?: Grants;
   /** Globs of files whose Jinja macros every template can call, such as "macros/*.sql". */
   readonly macros?: string | readonly string[];
   /** Values for `var()`, which `--var` overrides. */

@@ -98,22 +98,36 @@ async function adoptZoneRules(specs: readonly PipelineSpec[], host: Host): Promi
   }
 }
 
-export async function loadProject(source: PipelineSource, options: ProjectOptions, host: Host): Promise<Project> {
+/** With `only`, it compiles just those steps and what they read, in the pipeline that has the first. */
+export async function loadProject(
+  source: PipelineSource,
+  options: ProjectOptions,
+  host: Host,
+  only?: readonly string[],
+): Promise<Project> {
   const file = typeof source === "string" ? resolve(source) : undefined;
   const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, host.modules);
   await adoptZoneRules(specs, host);
-  const chosen = choose(specs, options.pipeline);
+  const named = choose(specs, options.pipeline);
+  const having = named.filter((spec) => only !== undefined && Object.hasOwn(spec?.steps ?? {}, only[0] ?? ""));
+  const chosen = having.length > 0 ? having : named;
   const made = new Map<PipelineSpec, PipelineDraft>();
   const draftOf = (spec: PipelineSpec): PipelineDraft => {
     const dir = resolve(options.dir ?? (file === undefined ? (spec?.dir ?? ".") : dirname(file)));
     return cached(made, spec, () =>
-      draftPipeline(spec, { ...host, dir, vars: options.vars, readText: (path) => readTextFile(dir, path) }),
+      draftPipeline(spec, {
+        ...host,
+        dir,
+        isLazy: only !== undefined,
+        vars: options.vars,
+        readText: (path) => readTextFile(dir, path),
+      }),
     );
   };
   const names = chosen.map((spec) => draftOf(spec).name);
   const linker = new Linker(new Map(specs.map((spec) => [spec?.name, (): PipelineDraft => draftOf(spec)])));
-  const pipelines = (await linker.link(names)) as [Pipeline, ...Pipeline[]];
-  const warnings = checkVars(pipelines, Object.keys(options.vars ?? {}));
+  const pipelines = (await linker.link(names, only)) as [Pipeline, ...Pipeline[]];
+  const warnings = only ? [] : checkVars(pipelines, Object.keys(options.vars ?? {}));
   const clock = clockOf(options.now, pipelines[0]);
   for (const pipeline of pipelines) within(`Pipeline "${pipeline.name}"`, () => checkNesting(pipeline, clock()));
   return { pipelines, clock, warnings };

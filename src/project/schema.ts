@@ -74,6 +74,7 @@ const timetable = z.union(
   [text, options({ kind: oneOf("cron", "trigger", "every"), expression: text, timezone: zone }, {})],
   "must be a timetable, such as daily(), or a cron expression.",
 );
+const grants = options({ select: listOf(text.check(z.maxLength(63, "is longer than a role's name can be."))) }, {});
 
 /** The forms that options take, each with its message. */
 export const is = {
@@ -94,4 +95,5 @@ export const is = {
   moment,
   identifier,
   timetable,
+  grants,
 };

@@ -42,6 +42,8 @@ export interface Input {
   readonly reading?: "owed" | "again" | "held" | undefined;
   /** Why it has no file, where the other fields do not say. */
   readonly absence?: string | undefined;
+  /** Its files have been given to a later interval, so it loses nothing by loading none. */
+  readonly isFolded?: true | undefined;
   /** What the user should know of it, and is no failure. */
   readonly warning?: string | undefined;
   /** The folder that all its files would be in, if that is not there. */

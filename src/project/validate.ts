@@ -22,6 +22,7 @@ const PIPELINE = is.options(
     end: is.moment,
     delay: is.duration,
     schema: is.identifier,
+    grants: is.grants,
     macros: is.texts,
     vars: is.named(
       z.union([scalar, z.array(scalar)], "must be a string, a number, true or false, or a list of those."),
@@ -54,23 +55,23 @@ function demand(schema: Schema, value: unknown, subject: string): void {
   throw refusal("bad_option", `${place} ${absent ? `is needed, and ${issue.message}` : issue.message}`);
 }
 
-/** Checks the form of every option. What they mean together is checked when the steps are compiled. */
-export function validateOptions(spec: PipelineSpec, kinds: Kinds): void {
-  const subject = typeof spec?.name === "string" ? `Pipeline "${clip(spec.name, 64)}"` : "The pipeline";
-  demand(PIPELINE, spec, subject);
+function subjectOf(spec: PipelineSpec): string {
+  return typeof spec?.name === "string" ? `Pipeline "${clip(spec.name, 64)}"` : "The pipeline";
+}
+
+export function validatePipeline(spec: PipelineSpec): void {
+  demand(PIPELINE, spec, subjectOf(spec));
   if (Object.keys(spec.steps).length === 0)
-    throw refusal("bad_option", `${subject} has no steps.`, "Add one, such as files() or model().");
-  for (const [name, step] of Object.entries(spec.steps)) {
-    const place = `${subject}, step "${clip(name, 64)}"`;
-    demand(is.identifier, name, `${place}: the name`);
-    const kind = kinds.get(step?.kind);
-    if (kind === undefined) {
-      throw refusal(
-        "bad_option",
-        `${place} is not a step.`,
-        `Make it with one of ${[...kinds.keys()].join("(), ")}().`,
-      );
-    }
-    demand(kind.options, step.options, place);
-  }
+    throw refusal("bad_option", `${subjectOf(spec)} has no steps.`, "Add one, such as files() or model().");
+}
+
+/** Checks the form of each option. What they mean together is checked when the step is compiled. */
+export function validateStep(spec: PipelineSpec, name: string, kinds: Kinds): void {
+  const step = spec.steps[name];
+  const place = `${subjectOf(spec)}, step "${clip(name, 64)}"`;
+  demand(is.identifier, name, `${place}: the name`);
+  const kind = kinds.get(step?.kind ?? "");
+  if (kind === undefined)
+    throw refusal("bad_option", `${place} is not a step.`, `Make it with one of ${[...kinds.keys()].join("(), ")}().`);
+  demand(kind.options, step?.options, place);
 }

@@ -47,6 +47,8 @@ export interface Source extends SourceRules {
   readonly keepsRecord?: boolean;
   /** Before a run, adds what is new to that record. Gives a note on anything that it left out. */
   record?(step: Step, look: Look): Promise<string | undefined>;
+  /** Records that the reads of a range's intervals were bad, and gives those intervals. Their rows then count as the next read's. */
+  skipReads?(step: Step, range: Interval, reason: string, actor: Actor): Promise<Interval[]>;
   /** Before each run of the warehouse that owns what it saves. */
   whenOwned?(step: Step): Promise<void>;
   /** Before a warehouse takes what another saved: leaves out, or refuses, what answers that one's own request. */

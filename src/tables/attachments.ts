@@ -1,5 +1,5 @@
 import { refusal } from "../errors.ts";
-import type { Shape, StepRecord } from "../ledger/records.ts";
+import type { StepRecord } from "../ledger/records.ts";
 import { keyColumnsOf, shapeOf } from "../plan/edits.ts";
 import { hasTable, isView, type Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
@@ -16,21 +16,31 @@ export interface Alteration {
   readonly keepsRows?: boolean;
 }
 
-function isDaybooks({ isOwn, dropUnnamed, columns }: Attachment, shape: Shape): boolean {
+type Holder = Pick<StepRecord, "shape" | "declared">;
+
+function isDaybooks(
+  { isOwn, isComment, grantees, dropUnnamed, columns }: Attachment,
+  { shape, declared }: Holder,
+): boolean {
+  if (isComment) return declared?.comments.includes(columns[0] ?? "") === true;
+  if (grantees !== undefined) return grantees.every((role) => declared?.grantees.includes(role));
   const isWithin = (own: readonly string[]): boolean => columns.every((name) => own.includes(name.toLowerCase()));
   return (
     isOwn === true || (dropUnnamed !== undefined && (isWithin([INTERVAL_COLUMN]) || isWithin(keyColumnsOf(shape))))
   );
 }
 
-/** What is on a table: Daybook's own indexes and views, and the users' things. */
+/** What is on a table: Daybook's own indexes, views, comments and grants, and the users' things. */
 export async function attachmentsOn(
   connection: Connection,
   table: string,
-  shape: Shape,
+  holder: Holder,
 ): Promise<{ own: Attachment[]; users: Attachment[] }> {
   const all = await connection.catalog.attachmentsOf(table);
-  return { own: all.filter((each) => isDaybooks(each, shape)), users: all.filter((each) => !isDaybooks(each, shape)) };
+  return {
+    own: all.filter((each) => isDaybooks(each, holder)),
+    users: all.filter((each) => !isDaybooks(each, holder)),
+  };
 }
 
 /** What users put on a table must survive. This refuses an alteration that would take any of it away. */
@@ -61,7 +71,7 @@ export async function refuseRebuildLosing(
 ): Promise<void> {
   if (record.columns === undefined || (record.shape.table ?? step.source?.table) !== undefined) return;
   const table = tablesOf(connection, step.id, record.shape).main;
-  const { users } = await attachmentsOn(connection, table, record.shape);
+  const { users } = await attachmentsOn(connection, table, record);
   const stays =
     hasTable(step) &&
     isView(step) === (record.shape.holds === "view") &&

@@ -1,5 +1,5 @@
 import { refusal } from "../errors.ts";
-import type { Shape, StepRecord, Tracking } from "../ledger/records.ts";
+import type { Declared, Shape, StepRecord, Tracking } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { keyColumnsOf } from "../plan/edits.ts";
 import type { Step } from "../project/step.ts";
@@ -21,6 +21,7 @@ export interface TableDesign {
   readonly shape: Shape;
   /** Present for a view. */
   readonly select?: string | undefined;
+  readonly declared?: Declared | undefined;
 }
 
 export const ROLES = ["main", "superseded", "rejects", "due", "tracking", "checking"] as const;
@@ -29,7 +30,7 @@ export const ROLES = ["main", "superseded", "rejects", "due", "tracking", "check
 export function designsOf(
   connection: Connection,
   id: StepId,
-  { columns, shape, hasRejects, per, select, tracking, checking }: StepRecord,
+  { columns, shape, hasRejects, per, select, tracking, checking, declared }: StepRecord,
 ): Partial<Record<(typeof ROLES)[number], TableDesign>> {
   if (shape.table !== undefined) return {};
   const tables = tablesOf(connection, id, shape);
@@ -41,7 +42,7 @@ export function designsOf(
       shape: { ...shape, holds: "whole", key: "", foundKey: undefined },
     };
   return {
-    main: columns && { table: main, columns, shape, select },
+    main: columns && { table: main, columns, shape, select, declared },
     superseded:
       columns && superseded !== undefined
         ? {
@@ -106,11 +107,12 @@ export async function createTable(connection: Connection, design: TableDesign): 
   await connection.run([create, ...dialect.readyForChanges(design.table), ...indexesOf(connection, design)].join("; "));
 }
 
-export async function dropTable(connection: Connection, { table, columns, shape, select }: TableDesign): Promise<void> {
+export async function dropTable(connection: Connection, design: TableDesign): Promise<void> {
+  const { table, columns, select } = design;
   // Default privileges may have put grants on the tables in the ledger's schema, which are not the users' to keep.
   const { own, users } = table.startsWith(`${connection.ledgerSchema}.`)
     ? { own: [], users: [] }
-    : await attachmentsOn(connection, table, shape);
+    : await attachmentsOn(connection, table, design);
   refuseLosing(users, { table, from: columns, to: undefined });
   for (const { lift } of own) if (lift !== undefined) await connection.run(lift.off);
   await connection.run(`drop ${select === undefined ? "table" : "view"} if exists ${table}`);
@@ -172,15 +174,12 @@ async function alter(
 }
 
 /** Gives a table other columns, and keeps its rows. */
-export async function alterColumns(
-  connection: Connection,
-  { table, columns: from, shape }: TableDesign,
-  to: readonly Column[],
-): Promise<void> {
+export async function alterColumns(connection: Connection, design: TableDesign, to: readonly Column[]): Promise<void> {
+  const { table, columns: from } = design;
   const changes = columnChanges(connection, from, to, true);
   const { own, users } = changes.every((change) => change.startsWith("add "))
     ? { own: [], users: [] }
-    : await attachmentsOn(connection, table, shape);
+    : await attachmentsOn(connection, table, design);
   refuseLosing(users, { table, from, to, keepsRows: true });
   await alter(connection, table, changes, [...own, ...users]);
 }
@@ -220,13 +219,20 @@ export async function refit(connection: Connection, old: TableDesign, next: Tabl
   );
   if (old.table !== table) await moveTable(connection, old, next);
   if (next.select !== undefined) return createTable(connection, next);
-  const { own, users } = await attachmentsOn(connection, table, old.shape);
+  const { own, users } = await attachmentsOn(connection, table, old);
   refuseLosing(users, { table, from, to });
   const changes = [...columnChanges(connection, from, to, false), ...reordering(connection, from, to, users)];
   for (const { dropUnnamed = "" } of own) await connection.run(dropUnnamed);
   await alter(connection, table, changes, [...own, ...users]);
   const ready = connection.dialect.readyForChanges(table);
   await connection.run([...ready, `delete from ${table}`, ...indexesOf(connection, next)].join("; "));
+}
+
+/** `column` is "" for the table itself. With no `text` it takes the comment off. */
+export function commentOn({ table, select }: TableDesign, column: string, text?: string): string {
+  const what =
+    column === "" ? `${select === undefined ? "table" : "view"} ${table}` : `column ${table}.${quoteName(column)}`;
+  return `comment on ${what} is ${text === undefined ? "null" : quoteText(text)}`;
 }
 
 /** Gives a table or a view another name in the same schema. What users put on it stays. */

@@ -1,20 +1,32 @@
 import { present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { RootCause } from "../ledger/records.ts";
+import { mergeRoots, passOnRoots } from "../ledger/roots.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Transaction } from "../ledger/transaction.ts";
+import { definitionsInUse } from "../plan/edits.ts";
 import type { Rename } from "../project/renames.ts";
 import type { Step } from "../project/step.ts";
 import { markEach } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
 import { breakChecksOver, markReaders, subscribersOf } from "../reads/subscribers.ts";
 import type { Column } from "../sql/column.ts";
-import { ALL_TIME } from "../time/interval.ts";
+import { sameColumns } from "../sql/columns.ts";
+import { ALL_TIME, OPENING_MS } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
-import { createTable, designsOf, dropTable, moveTable, ROLES, renameTable } from "./ddl.ts";
+import { commentOn, createTable, designsOf, dropTable, moveTable, ROLES, renameTable } from "./ddl.ts";
 import type { Target } from "./names.ts";
 import { reshapeTables } from "./reshape.ts";
 import { stageSelects } from "./staged.ts";
 import { swapIn } from "./swap.ts";
+
+function rootsOfRebuild(ledger: Ledger, { id, definition }: Step): RootCause[] {
+  const own = { pipeline: id.pipeline, step: id.name, startMs: OPENING_MS };
+  if (definitionsInUse(ledger, id).some((each) => each !== definition)) return [{ ...own, kind: "edit" }];
+  const stale = [...ledger.entriesOf(id).loose.values()].flatMap(({ roots = [] }) => roots);
+  return stale.length > 0 ? mergeRoots(stale) : [{ ...own, kind: "rerun" }];
+}
 
 /**
  * Makes, alters, swaps and drops steps' tables, on any engine; `writers/` changes their rows. It works inside one transaction, so a table, its
@@ -38,14 +50,22 @@ export class TableStore {
   async putView(id: StepId, select: string): Promise<void> {
     const { connection, transaction } = this;
     const { columns } = await stageSelects(connection, [[ALL_TIME, select]], "no rows");
-    const record = { ...present(transaction.record(id), "the step's record"), columns, select };
-    await createTable(connection, present(designsOf(connection, id, record).main, "the view's design"));
+    const old = present(transaction.record(id), "the step's record");
+    const record = { ...old, columns, select };
+    const design = present(designsOf(connection, id, record).main, "the view's design");
+    // They would be taken for a user's, which other columns must not cost. The end of the run puts them back.
+    if (old.declared !== undefined && !sameColumns(old.columns ?? [], columns))
+      for (const { table, column } of await connection.catalog.comments())
+        if (table === design.table && old.declared.comments.includes(column))
+          await connection.run(commentOn(design, column));
+    await createTable(connection, design);
     transaction.setRecord(id, record);
   }
 
   /** Puts a rebuild's rows, record and entries in place of the step's own, and reopens what read a row that changed. */
   async swap(step: Step, isIntact: boolean): Promise<ChangeSet> {
     const { connection, transaction } = this;
+    const marksBefore = transaction.reopened.length;
     const change = await swapIn(connection, transaction, step, isIntact);
     await markReaders(
       transaction,
@@ -53,12 +73,13 @@ export class TableStore {
       change,
     );
     this.markViewsOf(step.id);
+    passOnRoots(transaction, transaction.reopened.slice(marksBefore), rootsOfRebuild(transaction, step));
     const next = present(transaction.record(step.id.rebuild), "the rebuild's record");
-    const undeclared = transaction.record(step.id)?.undeclared;
+    const { undeclared, declared } = transaction.record(step.id) ?? {};
     const entries = transaction.entriesOf(step.id.rebuild).values();
     transaction.forget(step.id);
     transaction.forget(step.id.rebuild);
-    transaction.setRecord(step.id, { ...next, undeclared });
+    transaction.setRecord(step.id, { ...next, undeclared, declared });
     for (const entry of entries) transaction.put(step.id, entry);
     return change;
   }

@@ -58,5 +58,5 @@ export function intervalOf(bounds: Bounds): Interval {
 }
 
 export function describeInterval(interval: Interval): string {
-  return `[${formatInstant(interval.startMs)}, ${formatInstant(interval.endMs)})`;
+  return `[${interval.startMs === OPENING_MS ? "the beginning" : formatInstant(interval.startMs)}, ${formatInstant(interval.endMs)})`;
 }

@@ -34,10 +34,30 @@ export interface Attachment {
   readonly followsDeletes?: boolean;
   /** Daybook put it there, and puts it back when it needs it. */
   readonly isOwn?: boolean;
+  readonly isComment?: boolean;
+  /** For a table's grants: the roles that have any, besides its owner. */
+  readonly grantees?: readonly string[] | undefined;
   /** For an index that the engine named itself, as it does Daybook's own: the statement that drops it. */
   readonly dropUnnamed?: string | undefined;
   /** For what must be taken off while the table is altered: the statements that do so, and put it back. */
   readonly lift?: { readonly off: string; readonly on: string } | undefined;
+}
+
+/** A table's quoted name, with who is to read it and how it is to be indexed. */
+export interface TableAccess {
+  readonly table: string;
+  readonly grantees: readonly string[];
+  /** Those that Daybook gave a grant before. */
+  readonly formerGrantees: readonly string[];
+  readonly indexes: readonly (readonly string[])[];
+}
+
+export interface Comment {
+  /** Its quoted name. */
+  readonly table: string;
+  /** "" for the table itself. */
+  readonly column: string;
+  readonly text: string;
 }
 
 export interface KeyedTable {
@@ -89,6 +109,9 @@ export interface Catalog {
   readableColumns(table: string): Promise<Column[]>;
   /** What has been put on a table, or depends on it. */
   attachmentsOf(table: string): Promise<Attachment[]>;
+  comments(): Promise<Comment[]>;
+  /** The statements that would make each true, by the table. An engine with no roles and no use for indexes needs none. */
+  accessChanges(wanted: readonly TableAccess[]): Promise<Map<string, string[]>>;
   /** Whether it is a view that Daybook made, at a glance. */
   isOwnView(view: string): Promise<boolean>;
   /** Whether a view has this very SELECT, by the engine's own spelling of both. One that no longer binds counts as having it. */

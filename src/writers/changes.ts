@@ -22,6 +22,8 @@ export interface Delta {
   readonly delivered: readonly Cause[];
   /** Nothing left the table and all that was delivered entered it, so `delivered` already counts the change. */
   readonly isAppend: boolean;
+  /** No interval has both added and removed rows. */
+  readonly isDisjoint?: boolean;
   readonly intervalAt: (startMs: number) => Interval;
   /** That of the write's connection. */
   readonly zone: string;
@@ -48,15 +50,16 @@ interface Counted {
 /** A SELECT of the rows that changed, each with some `values` of its own, its interval, and how many more of it there are now. */
 export function netRows(
   { dialect }: Connection,
-  delta: Pick<Delta, "columns" | "added" | "removed">,
+  delta: Pick<Delta, "columns" | "added" | "removed" | "isDisjoint">,
   values: readonly string[],
 ): string {
-  const print = delta.removed.length === 0 ? "0" : fingerprintOfRow(dialect, delta.columns);
+  const noneCancel = delta.removed.length === 0 || (delta.isDisjoint === true && values.length === 0);
+  const print = noneCancel ? "0" : fingerprintOfRow(dialect, delta.columns);
   const named = values.map((value, at) => `${value} as ${valueName(at)}, `).join("");
   const signed = (select: string, sign: number): string =>
     `select ${print} as _daybook_print, ${named}${INTERVAL_COLUMN}, ${sign} as _daybook_net from (${select}) s`;
   const all = [signed(delta.added, 1), ...delta.removed.map((select) => signed(select, -1))].join(" union all ");
-  if (delta.removed.length === 0) return all;
+  if (noneCancel) return all;
   // A reader that goes by values does not care which interval delivered a row, so the same row from another is no change to it.
   const groups = values.length === 0 ? INTERVAL_COLUMN : valueList(values.length);
   return `select ${values.length === 0 ? "" : `${groups}, `}max(${INTERVAL_COLUMN}) as ${INTERVAL_COLUMN}, sum(_daybook_net) as _daybook_net

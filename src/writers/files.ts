@@ -58,7 +58,7 @@ function loadedBy(staged: StagedFiles | undefined, { interval, input }: Cell): L
 function vet(task: TaskContext, { cells, ledger }: Batch, staged: StagedFiles | undefined): void {
   for (const cell of cells) {
     sourceOf(task.step).vet?.(task, ledger, cell, loadedBy(staged, cell));
-    if (task.allowLoss) continue;
+    if (task.allowLoss || cell.input?.isFolded) continue;
     refuseLoss(task.step, cell.entry?.built, loadedBy(staged, cell));
     refuseGoneFiles(cell.input);
   }

@@ -1,4 +1,4 @@
-import { listOf } from "../collections.ts";
+import { listOf, sum } from "../collections.ts";
 import { present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
 import { uncountedNote } from "../ledger/notes.ts";
@@ -27,6 +27,7 @@ import { replaceIntervals } from "./replace.ts";
 import { mergeDumps } from "./snapshot/merge.ts";
 
 const MOST_COMPARED = 1_000_000;
+const MOST_COMPARED_FOR_LOG = 100_000;
 const BEFORE = "_daybook_before";
 const DELIVERED_BEFORE = "_daybook_delivered_before";
 
@@ -84,10 +85,9 @@ async function watchChange(
   transaction: Transaction,
   placement: Placement,
   subscribers: readonly Subscriber[],
-  isRough: boolean,
+  comparesRows: boolean,
 ): Promise<(moved: RowsMoved, delivered: readonly Cause[]) => ChangeSet> {
   const { step, tables, record, columns, own, replaces } = placement;
-  const comparesRows = replaces && !isRough && subscribers.some(({ read }) => !read.followsDeliveries);
   if (comparesRows) await connection.createTemp(BEFORE, storedRows(connection, placement));
   const keying = keyingIn(step, record.shape, columns);
   const keyed = keying &&
@@ -115,6 +115,7 @@ async function watchChange(
       delivered,
       intervalAt,
       isAppend,
+      isDisjoint: !replaces && !step.isHighWaterMark,
       zone: step.grid.zone.name,
       redelivered: keyed && !keyed.keying.isSnapshot ? redelivered : undefined,
     });
@@ -158,7 +159,12 @@ export async function writeRows(connection: Connection, transaction: Transaction
         transaction.record(each.id)?.shape.holds !== "intervals" &&
         each.read.by === undefined,
     );
-  const changeOf = await watchChange(connection, transaction, placement, subscribers, isRough);
+  // With no reader to spare, the rows are compared only for the log, and so only where that costs little.
+  const isWanted =
+    subscribers.some(({ read }) => !read.followsDeliveries) ||
+    sum(intervals, ({ startMs }) => transaction.entry(id, startMs)?.built?.rows ?? 0) <= MOST_COMPARED_FOR_LOG;
+  const comparesRows = replaces && !isRough && isWanted;
+  const changeOf = await watchChange(connection, transaction, placement, subscribers, comparesRows);
   const moved = await rowWriterOf(step)(connection, placement);
   const note = uncountedNote(step.id);
   if (step.accountsFor !== undefined && (moved.dropsKeys || transaction.note(note) === undefined))
@@ -182,5 +188,9 @@ export async function writeRows(connection: Connection, transaction: Transaction
       ? changeOfIntervals(delivered)
       : changeOf(moved, delivered);
   await markReaders(transaction, subscribers, change);
+  const isCountable = !shrinks && !isKnownByIntervals && !step.isHighWaterMark && (comparesRows || !replaces);
+  // An interval that is not among the changed ones had its rows outranked, or got the same again.
+  if (isCountable && delivered.length > 0)
+    transaction.counted.push(...(await change.rows()), ...delivered.map((each) => ({ ...each, added: 0, removed: 0 })));
   return { checksums: sums, change };
 }

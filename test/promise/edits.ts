@@ -46,6 +46,10 @@ export const BASES = {
 const SHARED = {
   was: to({ was: "never" }),
   description: to({ description: "Things" }),
+  tags: to({ tags: ["some"] }),
+  descriptions: to({ descriptions: { id: "Its number" } }),
+  grants: to({ grants: { select: ["public"] } }),
+  indexes: to({ indexes: [["id"]] }),
   dependsOn: to({ dependsOn: ["base"] }),
   retries: to({ retries: 2 }),
   retryDelay: to({ retryDelay: "PT2S" }),

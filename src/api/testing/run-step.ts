@@ -1,138 +1,139 @@
 import { writeFile } from "node:fs/promises";
-import { stringify } from "lossless-json";
-import { listOf } from "../../collections.ts";
-import { selectInlineRows } from "../../drivers/embedded.ts";
+import { basename } from "node:path";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { failure, present, refusal } from "../../errors.ts";
 import { stageFiles } from "../../ingest/stage.ts";
 import { localStore } from "../../ingest/stores/local.ts";
+import type { TaskOptions } from "../../kinds/task.ts";
+import { contextOf } from "../../origins/function/context.ts";
+import { Output } from "../../output.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
-import { readingOf } from "../../project/columns.ts";
+import { explainAbsence } from "../../plan/reasons.ts";
+import { stepWithId } from "../../project/graph.ts";
 import type { PipelineSource } from "../../project/project.ts";
-import { intervalAt, intervalHolding, isWhole, type Step } from "../../project/step.ts";
+import type { FoundFile } from "../../project/source.ts";
+import type { Pipeline } from "../../project/step.ts";
+import { hasTable, intervalHolding, isWhole, type Step } from "../../project/step.ts";
+import type { Read } from "../../reads/read.ts";
 import { writtenName } from "../../reads/registry.ts";
-import { Scratch } from "../../scratch.ts";
-import { DELETED } from "../../sql/column.ts";
+import { Scratch, scratchPath } from "../../scratch.ts";
+import { sourceOf } from "../../sources/source.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
-import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
+import { deploy, transact } from "../../tables/deployment.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
-import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tables/staged.ts";
+import { bringRows, keepStaged } from "../../tables/staged.ts";
 import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
+import type { TaskContext } from "../../tables/task-context.ts";
 import type { Interval } from "../../time/interval.ts";
-import type { Connection } from "../../warehouses/warehouse.ts";
 import { redoValues } from "../../writers/per/redo.ts";
-import type { NewRows } from "../../writers/placement.ts";
-import { writeRows } from "../../writers/rows.ts";
-import { openWorkspace } from "../open.ts";
+import { projectFrom } from "../open.ts";
+import type { OpenOptions } from "../options.ts";
+import { namedLocation, workspaceOf } from "../workspace.ts";
 import { type Choice, sole, stepIn } from "./choice.ts";
+import { type GivenRows, giveRows, put } from "./given-rows.ts";
 
-export interface RunStepOptions extends Choice {
+export interface RunStepOptions extends Choice, Pick<OpenOptions, "warehouse"> {
   /** The interval, named by its start. A `table` step has none. */
   readonly interval?: string | Date;
   /** Rows for each step that it reads: a list, which goes in `interval`, or lists by the interval that they came in. */
-  readonly rows?: Readonly<Record<string, readonly Row[] | Readonly<Record<string, readonly Row[]>>>>;
+  readonly rows?: GivenRows;
+  /** For a source: the content of files, by their names, to load in place of its own input. */
+  readonly files?: Readonly<Record<string, string | Uint8Array>>;
+  /** Is given what a function logs. */
+  readonly log?: (text: string) => void;
 }
 
-/** Inline rows take a source's declared types through the real reader. Any other step's are guessed from the rows. */
-async function typedRows(
-  connection: Connection,
-  step: Step,
-  interval: Interval,
-  rows: readonly Row[],
-  path: string,
-): Promise<StagedRows> {
-  const columns = step.reading?.columns?.map((column) => ({
-    ...column,
-    from: [],
-    formats: [],
-    optional: true,
-    nulls: undefined,
-  }));
-  await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
-  if (columns !== undefined) {
-    const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
-    const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
-    return stageFiles(
-      connection.files,
-      { ...step, reading, sheetAt: undefined },
-      [{ interval, files }],
-      undefined,
-      async (staged) => {
-        return keepStaged(connection, await bringRows(connection, staged, staged.rows));
-      },
-    );
-  }
-  if (rows.length === 0)
-    throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);
-  await connection.setZone(step.grid.zone.name);
-  return stageSelects(connection, [[interval, await selectInlineRows(rows, path)]]);
-}
-
-/** Rows given for a mirror are new or changed ones. With no origin to name its key, that is `key` or else the first column. */
-function asCopy({ options }: Step, { relation, columns }: StagedRows): Pick<NewRows, "rows" | "key"> {
-  const { key = columns[0]?.name } = options as { key?: string | readonly string[] };
-  return { key: listOf(key), rows: { relation: `(select *, false as ${DELETED.name} from ${relation})`, columns } };
-}
-
-async function put(
-  deployment: Deployment,
-  step: Step,
-  interval: Interval,
-  select: (connection: Connection) => Promise<StagedRows | undefined>,
-): Promise<void> {
-  // Each pipeline writes its own part of the ledger, and the rows given for an external table or a view need a table made for them.
-  const owner = deploy({ ...deployment.pipeline, name: step.id.pipeline }, deployment.warehouse, deployment.clock);
-  await transact(owner, async (transaction, connection) => {
-    if (transaction.record(step.id) === undefined)
-      transaction.setRecord(step.id, {
-        shape: shapeOf({ ...step, source: undefined, output: "table" }),
-        subscriptions: {},
-      });
-    const rows = await select(connection);
-    await writeRows(connection, transaction, {
-      step,
-      id: step.id,
-      intervals: [interval],
-      ...(step.keying?.isFromSource && rows ? asCopy(step, rows) : { rows }),
+async function runSql(task: TaskContext, interval: Interval): Promise<void> {
+  const { step } = task;
+  if (step.per !== undefined)
+    await transact(task, async (transaction, connection) => {
+      await connection.setZone(step.grid.zone.name);
+      transaction.setRecord(step.id, { shape: shapeOf(step), subscriptions: {} });
+      await redoValues(connection, transaction, task);
     });
+  else if (step.output === "table")
+    await put(task, step, interval, async (connection) => {
+      await connection.setZone(step.grid.zone.name);
+      return selectRows(connection, new Relations(connection, task.store.ledger, task), task, [interval]);
+    });
+}
+
+/** The files that are given, or else the origin's answer or those at its `path`. Nothing is saved beside its extracts. */
+async function inputOf(
+  task: TaskContext,
+  interval: Interval,
+  { files }: RunStepOptions,
+  scratch: Scratch,
+): Promise<readonly FoundFile[]> {
+  const { step } = task;
+  const saved = async (name: string, write: (path: string) => Promise<void>): Promise<FoundFile> => {
+    const path = scratch.path(`-${basename(name)}`);
+    await write(path);
+    return { ...present(await localStore.stat(path), "the file"), name };
+  };
+  const { origin, keepsRecord } = sourceOf(step);
+  if (files !== undefined)
+    return Promise.all(Object.entries(files).map(([name, content]) => saved(name, (path) => writeFile(path, content))));
+  if (origin !== undefined)
+    return [await saved(`answer.${step.extracts?.format}`, (path) => origin.fetch(task, interval, path))];
+  const snapshot = new LiveSnapshot(task);
+  if (!keepsRecord) await snapshot.finder.list(step, [interval]);
+  const input = snapshot.inputs.get(step.id)?.get(interval.startMs);
+  if (input?.files.length || input?.isOptional) return input.files;
+  const why = input === undefined ? "its files go into intervals as they arrive" : explainAbsence(input);
+  throw failure("no_rows", `"${step.name}" has no input: ${why}.`, "Give it some in `files`.");
+}
+
+async function load(task: TaskContext, interval: Interval, options: RunStepOptions): Promise<void> {
+  const { step } = task;
+  await Scratch.during(async (scratch) => {
+    const files = await inputOf(task, interval, options, scratch);
+    if (files.length > 0)
+      await put(task, step, interval, (connection) =>
+        stageFiles(connection.files, step, [{ interval, files }], undefined, async (staged) =>
+          staged.columns.length === 0
+            ? undefined
+            : keepStaged(connection, await bringRows(connection, staged, staged.rows)),
+        ),
+      );
   });
 }
 
-async function giveRows(
-  deployment: Deployment,
-  given: RunStepOptions["rows"] = {},
-  usualMs: number,
-  scratch: Scratch,
-): Promise<void> {
-  for (const [name, lists] of Object.entries(given)) {
-    const step = stepIn(deployment.pipeline, name);
-    const groups = Array.isArray(lists)
-      ? [[usualMs, lists] as const]
-      : Object.entries(lists).map(([start, rows]) => [startNamed(deployment.pipeline, start), rows] as const);
-    for (const [startMs, rows] of groups) {
-      const own = intervalAt(step, Math.max(0, step.grid.indexOf(startMs)));
-      await put(deployment, step, own, (connection) => typedRows(connection, step, own, rows, scratch.path(".jsonl")));
-    }
-  }
+function rowsOf(task: TaskContext, interval: Interval): Promise<Row[]> {
+  const { step, store } = task;
+  return task.warehouse.use({ write: true }, async (connection) => {
+    await connection.setZone(step.grid.zone.name);
+    const stored = storedOf(connection, await store.refresh(connection), step.id);
+    if (stored === undefined && step.reading !== undefined) return [];
+    const sql =
+      stored === undefined
+        ? new Relations(connection, store.ledger, task).render(sqlOf(step), interval)
+        : rowsOfIntervals(connection, stored, [interval.startMs], false);
+    return objectsOf(await connection.read(sql));
+  });
 }
 
-/** Runs one model, table or export's SQL for an interval on rows given inline, in a scratch warehouse, and gives its rows. */
-export async function runStep(source: PipelineSource, name: string, options: RunStepOptions = {}): Promise<Row[]> {
-  const workspace = await openWorkspace(source, { ...options, warehouse: "unused.duckdb" });
-  const pipeline = sole(workspace.pipelines);
-  const step = stepIn(pipeline, name);
-  if (step.templates.sql === undefined || step.reading !== undefined)
-    throw refusal("bad_option", `"${name}" has no SQL to run.`, "runStep() takes a model, a table or an export.");
+function demandRunnable(pipeline: Pipeline, step: Step, options: RunStepOptions): void {
+  const { name } = step;
+  const loads = step.reading !== undefined && !step.keying?.isFromSource;
+  if (!(loads || step.runsFunction || (step.sql !== undefined && step.reading === undefined)))
+    throw refusal(
+      "bad_option",
+      `"${name}" is made with ${step.kind}(), which runStep() cannot run.`,
+      "It takes a model, a table, a view, an export, a task, or a source with files or extracts.",
+    );
+  if (options.files !== undefined && !loads)
+    throw refusal("bad_option", `"${name}" loads no files, so it takes no \`files\`.`);
   if (!isWhole(step) && options.interval === undefined)
     throw refusal("bad_option", "runStep() needs the `interval`, named by its start.");
-  const startMs =
-    options.interval === undefined
-      ? step.grid.at(0).startMs
-      : startNamed({ ...pipeline, grid: step.grid, steps: new Map() }, options.interval);
-  const interval = intervalHolding(step, startMs);
+  // A function may query whatever it waits for, and must not find the warehouse's own table in its place.
+  const isQueried = (read: Read): boolean =>
+    read.isIndirect !== true ||
+    (step.runsFunction === true && options.files === undefined && hasTable(stepWithId(pipeline, read.from)));
   const absent = step.reads.find(
-    (read) => !read.isOwnPast && read.isIndirect !== true && options.rows?.[writtenName(read)] === undefined,
+    (read) => !read.isOwnPast && isQueried(read) && options.rows?.[writtenName(read)] === undefined,
   );
   if (absent !== undefined)
     throw failure(
@@ -140,37 +141,52 @@ export async function runStep(source: PipelineSource, name: string, options: Run
       `"${name}" reads "${writtenName(absent)}", and \`rows\` has none for it.`,
       "Give a list, even an empty one.",
     );
+}
 
+/**
+ * Runs one step for an interval on rows that are given inline, in an environment that it then removes. It gives the step's
+ * rows, or what a task's function returns.
+ */
+export async function runStep<Result = Row[]>(
+  source: PipelineSource,
+  name: string,
+  options: RunStepOptions = {},
+): Promise<Result> {
+  const { rows = {} } = options;
+  const project = await projectFrom(source, options, [name, ...Object.keys(rows)]);
+  const pipeline = sole(project.pipelines);
+  const step = stepIn(pipeline, name);
+  demandRunnable(pipeline, step, options);
+  const startMs =
+    options.interval === undefined
+      ? step.grid.at(0).startMs
+      : startNamed({ ...pipeline, grid: step.grid, steps: new Map() }, options.interval);
+  const interval = intervalHolding(step, startMs);
+
+  // With no warehouse named, it overlays one that is not there.
+  const workspace = await workspaceOf(project, { warehouse: namedLocation(options) ?? scratchPath(".duckdb") });
   const warehouse = workspace.warehouse.environment();
-  const deployment = deploy(pipeline, warehouse, workspace.clock);
-  const target = { pipeline, step, id: step.id };
+  const task: TaskContext = {
+    ...deploy(pipeline, warehouse, project.clock),
+    step,
+    id: step.id,
+    signal: new AbortController().signal,
+    nowMs: project.clock(),
+    allowLoss: false,
+    hasSideEffects: false,
+    output: new Output(),
+    routines: (connection) => connection.catalog.routines(),
+    note: () => undefined,
+    failLater: () => undefined,
+  };
   try {
-    await Scratch.during((scratch) => giveRows(deployment, options.rows, startMs, scratch));
-    const inZone = async (connection: Connection): Promise<Relations> => {
-      await connection.setZone(step.grid.zone.name);
-      return new Relations(connection, await deployment.store.refresh(connection), target);
-    };
-    if (step.per !== undefined)
-      await transact(deployment, async (transaction, connection) => {
-        await connection.setZone(step.grid.zone.name);
-        transaction.setRecord(step.id, { shape: shapeOf(step), subscriptions: {} });
-        await redoValues(connection, transaction, target);
-      });
-    else if (step.output === "table")
-      await put(deployment, step, interval, async (connection) =>
-        selectRows(connection, await inZone(connection), target, [interval]),
-      );
-    return await warehouse.use({ write: true }, async (connection) => {
-      const relations = await inZone(connection);
-      const stored = storedOf(connection, deployment.store.ledger, step.id);
-
-      const sql =
-        stored === undefined
-          ? relations.render(sqlOf(step), interval)
-          : rowsOfIntervals(connection, stored, [interval.startMs], false);
-      return objectsOf(await connection.read(sql));
-    });
+    await Scratch.during((scratch) => giveRows(task, rows, startMs, scratch));
+    await warehouse.use({ write: false }, (connection) => task.store.refresh(connection));
+    if (step.output === "none") return (await (step.options as TaskOptions).run(contextOf(task, interval))) as Result;
+    await (step.reading === undefined ? runSql(task, interval) : load(task, interval, options));
+    return (await rowsOf(task, interval)) as Result;
   } finally {
+    if (task.output.text !== undefined) options.log?.(task.output.text);
     await warehouse.close();
     await workspace.warehouse.close();
   }

@@ -1,8 +1,10 @@
+import { groupBy } from "../../collections.ts";
 import { present } from "../../errors.ts";
 import { describeFault } from "../../faults.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
-import type { Cause } from "../../ledger/records.ts";
+import type { Cause, RootCause } from "../../ledger/records.ts";
 import { type Attempt, type Entry, GIVEN_UP } from "../../ledger/records.ts";
+import { mergeRoots, passOnRoots } from "../../ledger/roots.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { hasTable, isDerived } from "../../project/step.ts";
@@ -11,6 +13,7 @@ import { catalogName } from "../../tables/names.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Outcome, Write } from "../../writers/writer.ts";
+import { countsOfWrite, rootsOfWrite } from "./provenance.ts";
 
 const SLOW_MS = 1000;
 
@@ -74,7 +77,10 @@ export async function applyWrite(
   write: Write,
 ): Promise<Error | undefined> {
   const before = cells.map((cell) => currentEntry(task, transaction, cell));
+  const [marksBefore, countsBefore] = [transaction.reopened.length, transaction.counted.length];
   const outcomeOf = await write(transaction);
+  const counted = groupBy(task.id.isRebuild ? [] : transaction.counted.slice(countsBefore), ({ startMs }) => startMs);
+  const roots = new Map<number, RootCause[]>();
   let partialFault: Error | undefined;
   for (const [at, cell] of cells.entries()) {
     const outcome = outcomeOf(cell);
@@ -90,11 +96,29 @@ export async function applyWrite(
             state: fault ? "failed" : "done",
             built: { definition: task.step.definition, ...built },
             causes,
+            roots: causes && before[at]?.roots,
             note: fault && describeFault(fault),
           };
     partialFault ??= fault;
     transaction.settle(task.id, entry);
-    if (!built.isVacant) transaction.attempts.push(attemptOf(task, cell, entry, log));
+    const { startMs } = cell.interval;
+    // A claim has cleared the entry's marks, and a rebuild's table has had none.
+    const live = task.id.isRebuild ? transaction.entry(task.id.live, startMs) : undefined;
+    const old = (before[at]?.state === "running" ? cell.entry : before[at]) ?? live;
+    roots.set(startMs, rootsOfWrite(task, transaction, cell, old, entry.built));
+    const record = {
+      ...countsOfWrite(task.step, old?.built, entry.built, counted.get(startMs) ?? []),
+      roots: roots.get(startMs) ?? [],
+    };
+    if (!built.isVacant) transaction.attempts.push({ ...attemptOf(task, cell, entry, log), write: record });
+  }
+  const all = mergeRoots([...roots.values()].flat());
+  passOnRoots(transaction, transaction.reopened.slice(marksBefore), all, (startMs) => roots.get(startMs));
+  for (const [startMs, [first, ...others]] of counted) {
+    if (first === undefined || roots.has(startMs)) continue;
+    const write = { ...countsOfWrite(task.step, undefined, undefined, [first, ...others]), roots: all };
+    const place = { step: task.step.name, startMs, endMs: first.endMs };
+    transaction.attempts.push({ ...place, attempt: 0, state: "displaced", atMs: task.clock(), tookMs: 0, write });
   }
   beginWatching(task, transaction, cells);
   const record = present(transaction.record(task.id), "the step's record");
@@ -131,6 +155,7 @@ export async function recordFailure(
       attempts,
       atMs: task.clock(),
       built: before?.built,
+      roots: before?.roots ?? cell.entry?.roots,
       note: describeFault(error),
     };
     const entry = keepsState && before !== undefined ? { ...before, attempts, refusal: failed.note } : failed;

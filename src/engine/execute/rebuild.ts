@@ -64,6 +64,7 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
           .entry(id, old.startMs)
           ?.built?.files?.every(({ name }) => !old.built?.files?.some((file) => file.name === name));
       if (isMoved && old.built.files?.every(({ name }) => loaded.has(name))) return false;
+      if (planner.cellAt(step, old.startMs)?.input?.isFolded) return false;
       const same = ledger.entry(id, old.startMs);
       if (same?.endMs === old.endMs)
         return !same.built?.rows || compareFiles(old.built.files ?? [], same.built.files ?? []).gone.length > 0;

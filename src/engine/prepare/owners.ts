@@ -61,7 +61,9 @@ function wouldWrite({ snapshot, selection, settings, steps }: Run, step: Step): 
   const workOf = (each: Step): Work[] =>
     selection.cellsOf(snapshot.planner(), each).filter(({ state }) => RUNS.includes(state));
   if (hasTable(step)) return workOf(step).some((cell) => needsFetch(cell, settings, snapshot));
-  const mayFollow = selection.isAskedFor(step) || (settings.follow !== false && snapshot.ledger.hasWork(step.id));
+  const mayFollow =
+    selection.isAskedFor(step) ||
+    (settings.follow !== false && !settings.excluded?.includes(step.name) && snapshot.ledger.hasWork(step.id));
   const beneath = [...withAncestors(snapshot.pipeline, [step])].filter((each) => steps.includes(each));
   return mayFollow && beneath.some((each) => workOf(each).length > 0);
 }

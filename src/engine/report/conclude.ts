@@ -4,6 +4,7 @@ import { checksOfScope } from "../../project/step.ts";
 import { startsInside } from "../../time/interval.ts";
 import { describeCheck, standingChecks } from "../checks/standing.ts";
 import { makeTableChecks } from "../checks/table-checks.ts";
+import { keepDeclared } from "../declared.ts";
 import type { Run } from "../run.ts";
 import type { Driven } from "../settings.ts";
 import { noteAftermath } from "./notes.ts";
@@ -46,6 +47,7 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
   await journal.background;
   await noteAftermath(run);
   const isDetached = settings.detach === true && workflow !== undefined;
+  if (!isDetached) await keepDeclared(run);
   if (!isDetached) await reportChecks(run);
   const steps = isDetached ? [] : await count(run);
   if (!isDetached) await packEntries(run);

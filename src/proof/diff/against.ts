@@ -1,3 +1,4 @@
+import type { Request } from "../../plan/request.ts";
 import { ownsTable } from "../../project/step.ts";
 import { nameList } from "../../sql/clauses.ts";
 import { columnNamed } from "../../sql/columns.ts";
@@ -14,7 +15,7 @@ import { type DiffReport, differs, type StepDiff } from "./report.ts";
 export async function diffAgainst(
   deployments: readonly Deployment[],
   schemas: readonly string[],
-  names: readonly string[] | undefined,
+  requests: ReadonlyMap<string, Request>,
 ): Promise<DiffReport> {
   const steps: StepDiff[] = [];
   const absent: string[] = [];
@@ -29,7 +30,7 @@ export async function diffAgainst(
     );
     for (const step of pipeline.steps.values()) {
       const own = ledger.records.get(step.id)?.columns;
-      if (!ownsTable(step) || names?.includes(step.name) === false) continue;
+      if (!ownsTable(step) || requests.get(pipeline.name)?.steps?.includes(step.name) === false) continue;
       if (own === undefined) {
         unloaded.push(`"${step.name}"`);
         continue;

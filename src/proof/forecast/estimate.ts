@@ -22,7 +22,7 @@ export async function estimate(run: Run, isDone: (step: Step) => boolean = () =>
   const planner = snapshot.planner();
   const follows = new Map<StepId, Map<number, Cause>>();
   const all: [Cell, string][][] = [];
-  for (const step of run.steps) {
+  for (const step of run.steps.filter((each) => selection.allows(each))) {
     const following = follows.get(step.id) ?? new Map<number, Cause>();
     const indexes = new Set([
       ...selection.indexesOf(planner, step),

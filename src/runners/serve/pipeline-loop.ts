@@ -3,6 +3,7 @@ import { settingsOfEnvironment } from "../../api/workspace.ts";
 import { cached } from "../../collections.ts";
 import { tableChecksDue } from "../../engine/checks/table-checks.ts";
 import { releaseClaims } from "../../engine/commit/claims.ts";
+import { keepDeclared } from "../../engine/declared.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import { applyRenames } from "../../engine/prepare/renames.ts";
 import { conclude } from "../../engine/report/conclude.ts";
@@ -336,6 +337,7 @@ export class PipelineLoop {
     const hasWritten = written.size > 0;
     const hasChecksDue = run.steps.some((step) => tableChecksDue(run.snapshot, step, false).length > 0);
     if (hasChecksDue || hasWritten || run.uncounted.length > 0) await conclude(run);
+    else await keepDeclared(run);
     const owed = this.cells(run.snapshot.planner()).filter(({ state }) => !SETTLED.includes(state));
     this.backoff.forgetAllBut(owed, deployment.clock());
     const isSettled = owed.length === 0 && this.uncounted.size === 0 && !this.isPruningDue;

@@ -1,4 +1,5 @@
 import { logs } from "../../api/reading.ts";
+import { writesTo } from "../../api/why.ts";
 import { statusOf } from "../../engine/report/status.ts";
 import { isSkippable } from "../../engine/skip.ts";
 import { explain } from "../../errors.ts";
@@ -100,6 +101,7 @@ export async function detailOf(loop: PipelineLoop, cell: Cell): Promise<Interval
     }),
     rejects,
     sql,
+    writes: await writesTo(loop.deployment, step, interval, MOST_SHOWN),
     log: attempts,
     actions: actionsOn(cell),
   };

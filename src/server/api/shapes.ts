@@ -1,6 +1,7 @@
 // What the HTTP API sends and takes. The page is checked against these same types.
 
 import type { LoggedAttempt } from "../../api/reading.ts";
+import type { TracedWrite } from "../../api/why.ts";
 import type { PlanReport, StatusItem } from "../../engine/report/reports.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Column } from "../../sql/column.ts";
@@ -101,6 +102,8 @@ export interface IntervalDetail extends StatusItem {
   /** The first 20. */
   readonly rejects: readonly Record<string, unknown>[];
   readonly sql: string | null;
+  /** Newest first. */
+  readonly writes: readonly TracedWrite[];
   readonly log: readonly LoggedAttempt[];
   /** The actions that can work on it now. */
   readonly actions: readonly JobRequest[];

@@ -5,7 +5,8 @@ import type { PlanOptions } from "../../api/options.ts";
 import { plan } from "../../api/reading.ts";
 import { runAll } from "../../api/running.ts";
 import { skip } from "../../api/skipping.ts";
-import { settingsFor, stepsNamed, type Workspace } from "../../api/workspace.ts";
+import { settingsFor, type Workspace } from "../../api/workspace.ts";
+import { listOf } from "../../collections.ts";
 import { isTrouble, type PlanItem, placeOf, type RunReport, type WorkItem } from "../../engine/report/reports.ts";
 import { skippable, skippedIn, unskip } from "../../engine/skip.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
@@ -13,7 +14,7 @@ import { codeOf, messageOf, present, refusal } from "../../errors.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
 import { demandIntervals, rangeFor } from "../../plan/ranges.ts";
 import type { Request } from "../../plan/request.ts";
-import { withAncestors } from "../../project/graph.ts";
+import { demandSteps, withAncestors } from "../../project/graph.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { spansOf } from "../../sql/clauses.ts";
 import { type Interval, intervalOf, overlaps } from "../../time/interval.ts";
@@ -52,7 +53,7 @@ function optionsOf({ action, from, to, step, refetch, allowLoss }: JobRequest): 
 /** Refuses a request that makes no sense for the one pipeline of `workspace`. */
 export function demandSensible(workspace: Workspace, request: JobRequest): void {
   const { action, from, to, step: name } = request;
-  stepsNamed(workspace, request);
+  demandSteps(workspace.pipelines, listOf(name));
   const step = workspace.pipelines[0].steps.get(name ?? "");
   const isSkip = action === "skip" || action === "unskip";
   // A whole table has no range, and nor has the opening interval.

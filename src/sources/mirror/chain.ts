@@ -1,24 +1,27 @@
 // A mirror's record: one link for each read of its origin, which names the copy of what differed.
 
 import { posix } from "node:path";
-import { groupBy } from "../../collections.ts";
+import { cached, groupBy } from "../../collections.ts";
 import { codeOf, failure, messageOf, present, refusal } from "../../errors.ts";
+import { createDocument } from "../../ingest/stores/documents.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
 import type { Entry } from "../../ledger/records.ts";
 import { dueCount } from "../../plan/due.ts";
 import type { FoundFile, Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
-import { type Interval, OPENING_MS } from "../../time/interval.ts";
+import { type Interval, OPENING_MS, startsInside } from "../../time/interval.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { Chain } from "../chain.ts";
 import { withHash } from "../listing.ts";
 import { hasOwnersAccess } from "../owners/access.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
 import { requestMatcher } from "../owners/requests.ts";
+import type { Actor } from "../source.ts";
 import { faultyInputs, type Look } from "../source.ts";
 
 export const CHAIN_FOLDER = "chain";
+const SKIPPED = ".skipped.json";
 
 /** A file beside the links. Its name has a random part, so that two writers never write the same one. */
 export interface ChainFile {
@@ -56,6 +59,8 @@ function isLink(value: unknown): boolean {
 export class MirrorChain {
   readonly record: Chain<MirrorLink>;
   links: readonly MirrorLink[] = [];
+  /** The names of the documents that say that a read was skipped. */
+  private skips = new Set<string>();
   private readonly step: Step;
   private stats = new Map<string, Stat>();
 
@@ -98,6 +103,7 @@ export class MirrorChain {
       this.links = this.links.slice(0, this.links.findLastIndex(({ copy }) => names.has(copy.name)) + 1);
     }
     this.stats = await this.record.files("*.parquet");
+    this.skips = new Set((await this.record.files(`*${SKIPPED}`)).keys());
     const broken = (what: string): Error => failure("broken_record", what);
     for (const [at, { copy, previous }] of this.links.entries()) {
       if (previous !== (this.links[at - 1]?.copy.name ?? null))
@@ -132,6 +138,26 @@ export class MirrorChain {
   /** The start of the interval that a link was read for. */
   readFor({ interval }: MirrorLink): number {
     return interval === null ? OPENING_MS : this.step.grid.holding(Date.parse(interval)).startMs;
+  }
+
+  /** The start of the interval that a link's rows belong to, unless it was skipped. */
+  homeOf(link: MirrorLink): number {
+    return link.isOpening || (this.step.hasHistory && link.previous === null) ? OPENING_MS : this.readFor(link);
+  }
+
+  isSkipped({ copy }: MirrorLink): boolean {
+    return this.skips.has(copy.name + SKIPPED);
+  }
+
+  /** A copy has only what differs from the read before, so that of a skipped read goes with the next, and until then nowhere. */
+  linksByInterval(): Map<number, MirrorLink[]> {
+    const found = new Map<number, MirrorLink[]>();
+    const waiting: MirrorLink[] = [];
+    for (const link of this.links) {
+      waiting.push(link);
+      if (!this.isSkipped(link)) cached(found, this.homeOf(link), () => []).push(...waiting.splice(0));
+    }
+    return found;
   }
 
   /** The start of the newest interval that is due. */
@@ -172,9 +198,8 @@ export async function listMirrorCopies(
   const sought = chain.record.place;
   const faulty = (fault: string): Map<number, Input> => faultyInputs(intervals, sought, fault);
   try {
-    const byInterval = groupBy((await chain.look(entries.values(), question)).links, (link) =>
-      link.isOpening || (step.hasHistory && link.previous === null) ? OPENING_MS : chain.readFor(link),
-    );
+    const byInterval = (await chain.look(entries.values(), question)).linksByInterval();
+    const skipped = new Set(chain.links.filter((link) => chain.isSkipped(link)).map((link) => chain.homeOf(link)));
     if (byInterval.has(OPENING_MS) && !step.hasHistory)
       return faulty(
         "its chain has a copy from before `start`, which only the opening interval can hold. Set history: true",
@@ -193,6 +218,7 @@ export async function listMirrorCopies(
         files,
         warning: startMs === chain.newestMs(nowMs) ? chain.warningAt(startMs) : undefined,
         isOptional: reading !== "owed",
+        isFolded: (files.length === 0 && skipped.has(startMs)) || undefined,
         reading: mayRecord ? reading : reading === "owed" ? "held" : undefined,
       });
     }
@@ -201,4 +227,20 @@ export async function listMirrorCopies(
     if (codeOf(error) !== "broken_record") throw error;
     return faulty(explainBrokenChain(step, error));
   }
+}
+
+/** As `Source.skipReads`. The record lies beside the copy, so that a rebuild goes by it too. */
+export async function skipReads(
+  step: Step,
+  range: Interval,
+  reason: string,
+  actor: Actor,
+  question: Question,
+): Promise<Interval[]> {
+  const chain = await (await MirrorChain.of(step, actor.warehouse)).look([], question);
+  const intervalOf = (link: MirrorLink): Interval => step.grid.holding(chain.homeOf(link));
+  const bad = chain.links.filter((link) => !chain.isSkipped(link) && startsInside(intervalOf(link), range));
+  if (bad.length > 0) await chain.record.readyToGrow(chain.links, actor);
+  for (const { copy } of bad) await createDocument(chain.record.locate(copy.name + SKIPPED), { reason });
+  return [...groupBy(bad, (link) => chain.homeOf(link)).keys()].map((startMs) => step.grid.holding(startMs));
 }

@@ -7,7 +7,7 @@ import { FOREVER_MS, OPENING_MS } from "../../time/interval.ts";
 import { takeInFork } from "../chain.ts";
 import type { Question } from "../owners/requests.ts";
 import type { Source } from "../source.ts";
-import { CHAIN_FOLDER, listMirrorCopies, MirrorChain } from "./chain.ts";
+import { CHAIN_FOLDER, listMirrorCopies, MirrorChain, skipReads } from "./chain.ts";
 import { extendChain, type MirrorFetch } from "./read.ts";
 import { asDeliveries } from "./rows.ts";
 
@@ -51,6 +51,7 @@ export function mirrorTraits(
       beforeAdoption: async (step, warehouse, entries) =>
         (await MirrorChain.of(step, warehouse)).refuseOthers(entries.values(), question),
       takeIn: (step, sandbox) => takeInFork(step, CHAIN_FOLDER, sandbox),
+      skipReads: (step, range, reason, actor) => skipReads(step, range, reason, actor, question),
       rowsOf: asDeliveries,
       fetch(task, { interval, input }): Promise<void> {
         const { id, store, allowLoss, output } = task;

@@ -1,7 +1,7 @@
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText, VIEW_ALIAS } from "../../sql/text.ts";
-import { type Attachment, type Catalog, tableListOf } from "../warehouse.ts";
+import { type Attachment, type Catalog, type Comment, tableListOf } from "../warehouse.ts";
 import { type Attached, reachInDuckDb } from "./reach.ts";
 
 const TRIAL_VIEW = "_daybook_trial_view";
@@ -23,7 +23,9 @@ async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): 
   };
   return [
     ...columns.flatMap(({ name, comment }) =>
-      comment === null ? [] : { what: `the comment on "${name}"`, columns: [name], survivesRetyping: true },
+      comment === null
+        ? []
+        : { what: `the comment on "${name}"`, columns: [name], survivesRetyping: true, isComment: true },
     ),
     ...others
       .filter(({ kind, text }) => kind !== "view" || (columns[0] !== undefined && isNamedIn(text, columns[0].table)))
@@ -31,6 +33,7 @@ async function attachmentsInDuckDb(duck: Duck, catalog: string, table: string): 
         what: `the ${kind} ${name || "on it"}`,
         columns: columns.map((column) => column.name).filter((column) => isNamedIn(text, column)),
         survivesRetyping: true,
+        isComment: kind === "comment",
         lift: kind === "index" ? { off: `drop index ${path}`, on: sql } : undefined,
       })),
   ];
@@ -104,6 +107,19 @@ export function catalogOf(attached: Attached): Catalog {
            from duckdb_columns() where database_name = ${quoteText(attached.database)} order by column_index`,
         ),
       ),
+    async comments(): Promise<Comment[]> {
+      const select = (from: string, name: string, column: string): string =>
+        `select '"' || schema_name || '"."' || ${name} || '"' as "table", ${column} as "column", comment as text
+         from ${from} where database_name = ${quoteText(attached.database)} and comment is not null`;
+      return attached.duck.rows(
+        [
+          select("duckdb_columns()", "table_name", "column_name"),
+          select("duckdb_tables()", "table_name", "''"),
+          select("duckdb_views()", "view_name", "''"),
+        ].join(" union all "),
+      );
+    },
+    accessChanges: async () => new Map(),
     attachmentsOf: (table) => attachmentsInDuckDb(attached.duck, attached.database, table),
     putView: async (view, select) =>
       void (await attached.duck.run(`create or replace view ${view} as select * from (${select}) ${VIEW_ALIAS}`)),

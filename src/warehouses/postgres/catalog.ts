@@ -5,6 +5,7 @@ import { fromPostgres } from "../../drivers/postgres/types.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
 import { type Attachment, type Catalog, type TableList, tableListOf } from "../warehouse.ts";
+import { accessChanges, DECLARED_INDEX, GRANTEE } from "./access.ts";
 import { reachInPostgres } from "./reach.ts";
 import { isOwnView, liftsOfViews, putView, viewIs } from "./views.ts";
 
@@ -40,7 +41,10 @@ async function attachmentsInPostgres(session: Session, table: string): Promise<A
   );
   const lookUps = await session.rows<{ what: string; name: string }>(
     `select pg_describe_object('pg_class'::regclass, c.oid, 0) as what, c.oid::regclass::text as name
-     from pg_index join pg_class c on c.oid = indexrelid where indrelid = ${id} and starts_with(relname, '${LOOK_UP_INDEX}')`,
+     from pg_index join pg_class c on c.oid = indexrelid where indrelid = ${id} and relname ~ '^(${LOOK_UP_INDEX}|${DECLARED_INDEX})'`,
+  );
+  const grantees = await session.rows<{ name: string }>(
+    `select ${GRANTEE} as name from pg_class, aclexplode(relacl) where oid = ${id} and grantee <> relowner`,
   );
   const lifts = new Map(await liftsOfViews(session, table));
   for (const { what, name } of lookUps) lifts.set(what, { off: `drop index ${name}`, on: "" });
@@ -49,6 +53,8 @@ async function attachmentsInPostgres(session: Session, table: string): Promise<A
     lift: lifts.get(what),
     what: `the ${what}`,
     columns: own.flatMap(({ name }) => name ?? []),
+    isComment: what.startsWith("comment on "),
+    grantees: what === "grants on it" ? grantees.map(({ name }) => name) : undefined,
     followsDeletes: cascades.some((each) => each.what === what),
     survivesRetyping: !own.some(({ pins }) => pins),
     dropUnnamed: own[0]?.unnamed ? `drop index ${own[0].unnamed}` : undefined,
@@ -99,6 +105,13 @@ export function catalogOf(session: Session): Catalog {
       );
       return tableListOf(rows.map((row) => ({ ...row, type: fromPostgres(row.type) })));
     },
+    comments: () =>
+      session.rows(
+        `select '"' || nspname || '"."' || relname || '"' as "table", coalesce(attname, '') as "column", description as text
+         from pg_description join pg_class c on c.oid = objoid and classoid = 'pg_class'::regclass join pg_namespace n on n.oid = relnamespace
+         left join pg_attribute on attrelid = objoid and attnum = objsubid where objoid >= 16384`,
+      ),
+    accessChanges: (wanted) => accessChanges(session, wanted),
     attachmentsOf: (table) => attachmentsInPostgres(session, table),
     isOwnView: (view) => isOwnView(session, view),
     viewIs: (view, select) => viewIs(session, view, select),

@@ -59,6 +59,7 @@ export async function applyPatch(
     zone: step.grid.zone.name,
   });
   await markReaders(transaction, subscribersOf(transaction, id), change);
+  transaction.counted.push(...(await change.rows()));
   return adjustedChecksum(digestPrefix(connection.dialect, columns), total, entered, left);
 }
 

@@ -34,7 +34,7 @@ export class Stopwatch {
   /** Starts from the log of attempts, once for each step. */
   async recall({ pipeline, store, warehouse }: Deployment): Promise<void> {
     for (const { id, name } of [...pipeline.steps.values()].filter((step) => !this.times.has(step.id))) {
-      const filter = { steps: [name], range: ALL_TIME, onlyFailed: false, most: TIMES_KEPT };
+      const filter = { steps: [name], range: ALL_TIME, states: ["done", "failed"] as const, most: TIMES_KEPT };
       const attempts = await warehouse.use({ write: false }, (connection) => store.own.attempts(connection, filter));
       this.times.set(
         id,

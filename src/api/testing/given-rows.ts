@@ -1,0 +1,107 @@
+import { writeFile } from "node:fs/promises";
+import { stringify } from "lossless-json";
+import { listOf } from "../../collections.ts";
+import { selectInlineRows } from "../../drivers/embedded.ts";
+import { present, refusal } from "../../errors.ts";
+import { stageFiles } from "../../ingest/stage.ts";
+import { localStore } from "../../ingest/stores/local.ts";
+import { shapeOf } from "../../plan/edits.ts";
+import { startNamed } from "../../plan/ranges.ts";
+import { readingOf } from "../../project/columns.ts";
+import { intervalAt, type Step } from "../../project/step.ts";
+import type { Scratch } from "../../scratch.ts";
+import { DELETED } from "../../sql/column.ts";
+import type { Row } from "../../sql/results.ts";
+import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
+import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tables/staged.ts";
+import type { Interval } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
+import type { NewRows } from "../../writers/placement.ts";
+import { writeRows } from "../../writers/rows.ts";
+import { stepIn } from "./choice.ts";
+
+/** For each step: a list, which goes in the interval that is run, or lists by the interval that they came in. */
+export type GivenRows = Readonly<Record<string, readonly Row[] | Readonly<Record<string, readonly Row[]>>>>;
+
+/** Inline rows take a source's declared types through the real reader. Any other step's are guessed from the rows. */
+async function typedRows(
+  connection: Connection,
+  step: Step,
+  interval: Interval,
+  rows: readonly Row[],
+  path: string,
+): Promise<StagedRows> {
+  const columns = step.reading?.columns?.map((column) => ({
+    ...column,
+    from: [],
+    formats: [],
+    optional: true,
+    nulls: undefined,
+  }));
+  await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
+  if (columns !== undefined) {
+    const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
+    const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
+    return stageFiles(
+      connection.files,
+      { ...step, reading, sheetAt: undefined },
+      [{ interval, files }],
+      undefined,
+      async (staged) => {
+        return keepStaged(connection, await bringRows(connection, staged, staged.rows));
+      },
+    );
+  }
+  if (rows.length === 0)
+    throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);
+  await connection.setZone(step.grid.zone.name);
+  return stageSelects(connection, [[interval, await selectInlineRows(rows, path)]]);
+}
+
+/** Rows given for a mirror are new or changed ones. With no origin to name its key, that is `key` or else the first column. */
+function asCopy({ options }: Step, { relation, columns }: StagedRows): Pick<NewRows, "rows" | "key"> {
+  const { key = columns[0]?.name } = options as { key?: string | readonly string[] };
+  return { key: listOf(key), rows: { relation: `(select *, false as ${DELETED.name} from ${relation})`, columns } };
+}
+
+export async function put(
+  deployment: Deployment,
+  step: Step,
+  interval: Interval,
+  select: (connection: Connection) => Promise<StagedRows | undefined>,
+): Promise<void> {
+  // Each pipeline writes its own part of the ledger, and the rows given for an external table or a view need a table made for them.
+  const owner = deploy({ ...deployment.pipeline, name: step.id.pipeline }, deployment.warehouse, deployment.clock);
+  await transact(owner, async (transaction, connection) => {
+    if (transaction.record(step.id) === undefined)
+      transaction.setRecord(step.id, {
+        shape: shapeOf({ ...step, source: undefined, output: "table" }),
+        subscriptions: {},
+      });
+    const rows = await select(connection);
+    await writeRows(connection, transaction, {
+      step,
+      id: step.id,
+      intervals: [interval],
+      ...(step.keying?.isFromSource && rows ? asCopy(step, rows) : { rows }),
+    });
+  });
+}
+
+export async function giveRows(
+  deployment: Deployment,
+  given: GivenRows,
+  usualMs: number,
+  scratch: Scratch,
+): Promise<void> {
+  for (const [name, lists] of Object.entries(given)) {
+    const step = stepIn(deployment.pipeline, name);
+    const groups = Array.isArray(lists)
+      ? [[usualMs, lists] as const]
+      : Object.entries(lists).map(([start, rows]) => [startNamed(deployment.pipeline, start), rows] as const);
+    for (const [startMs, rows] of groups) {
+      const own = intervalAt(step, Math.max(0, step.grid.indexOf(startMs)));
+      await put(deployment, step, own, (connection) => typedRows(connection, step, own, rows, scratch.path(".jsonl")));
+    }
+  }
+}

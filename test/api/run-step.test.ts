@@ -1,0 +1,59 @@
+import { existsSync } from "node:fs";
+import { files, http, model, pipeline, source, table, task } from "daybook";
+import { runStep } from "daybook/testing";
+import { expect, test } from "vitest";
+import { httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+
+const orders = files({ path: "in/{{ ds }}.csv", columns: { n: "integer" } });
+const withSteps = (steps) =>
+  pipeline({ name: "p", timetable: "@daily", start: "2024-01-01", steps: { orders, ...steps } });
+const interval = "2024-01-02";
+
+onEachWarehouse("runStep", (engine) => {
+  test("runs in the warehouse's own dialect, on the given rows and not the warehouse's", async () => {
+    const box = await sandbox(engine);
+    box.write({ "in/2024-01-01.csv": "n\n100\n" });
+    const daybook = await box.open({ orders });
+    await daybook.run();
+    const options = { warehouse: box.warehouse, interval, rows: { orders: [{ n: 7 }] } };
+    const steps = withSteps({
+      half: model({ sql: "select n / 2 as half from {{ interval_rows('orders') }} o" }),
+      told: task({ dependsOn: ["orders"], run: async ({ ds, query }) => [ds, await query("select n from orders")] }),
+    });
+    expect(await runStep(steps, "half", options)).toEqual([{ half: engine === "postgres" ? 3 : 3.5 }]);
+    expect(await runStep(steps, "told", options)).toEqual([interval, [{ n: 7 }]]);
+    await expect(runStep(steps, "told", { ...options, rows: {} })).rejects.toMatchObject({ code: "no_rows" });
+    expect(await values(daybook, "select n from orders")).toEqual([[100]]);
+  });
+});
+
+test("it compiles only what the step needs", async () => {
+  const steps = withSteps({
+    broken: table({ file: "absent.sql" }),
+    misspelt: model({ sqll: "" }),
+    one: model({ sql: "select n from {{ interval_rows('orders') }}" }),
+    two: table({ sql: "select * from {{ ref('broken') }}" }),
+  });
+  expect(await runStep(steps, "one", { interval, rows: { orders: [{ n: 1 }] } })).toEqual([{ n: 1 }]);
+  await expect(runStep(steps, "two")).rejects.toThrow("absent.sql");
+  await expect(runStep(steps, "on")).rejects.toMatchObject({ hint: 'Did you mean "one"?' });
+});
+
+test("it gives a source's typed rows, from given files, its own or its origin, and saves nothing", async () => {
+  const box = await sandbox();
+  box.write({ "in/2024-01-02.csv": "n\n5\n" });
+  const api = await httpServer(({ url }) => [{ day: url.searchParams.get("day") }]);
+  const steps = withSteps({
+    asked: http({ url: `${api.url}/?day={{ ds }}`, columns: { day: "date" } }),
+    made: source({ read: ({ ds, log }) => log("for", ds) ?? [{ n: "8" }], columns: { n: "integer" } }),
+  });
+  const logged = [];
+  const run = (name, more) =>
+    runStep(steps, name, { dir: box.dir, interval, log: (text) => logged.push(text), ...more });
+  expect(await run("orders")).toEqual([{ n: 5 }]);
+  expect(await run("orders", { files: { "a.csv": "N;other\n 6 ;x\n" } })).toEqual([{ n: 6 }]);
+  await expect(run("orders", { files: { "a.csv": "n\nsix\n" } })).rejects.toThrow("a.csv");
+  await expect(run("orders", { interval: "2024-01-03" })).rejects.toThrow("no file matches in/2024-01-03.csv");
+  expect([await run("made"), logged]).toEqual([[{ n: 8 }], ["for 2024-01-02\n"]]);
+  expect([await run("asked"), existsSync(box.path(".daybook"))]).toEqual([[{ day: interval }], false]);
+});

@@ -1,0 +1,58 @@
+import { model, table, view } from "daybook";
+import { expect, test } from "vitest";
+import { daySource, days, onEachWarehouse, sandbox } from "../support/sandbox.ts";
+
+const steps = (amount = "amount") => ({
+  raw: daySource({ id: "integer", amount: "integer", placed: "date" }),
+  orders: model({ sql: `select id, ${amount} as amount, placed from {{ interval_rows('raw') }}`, key: "id" }),
+  placed: model({ sql: "select id, amount from {{ interval_rows('orders', by='placed') }}" }),
+  staged: view({ sql: "select amount from {{ ref('placed') }}" }),
+  total: table({ sql: "select sum(amount)::integer as amount from {{ ref('staged') }}" }),
+});
+
+onEachWarehouse("why", (engine) => {
+  test("traces each write back to the file or the edit behind it, after a restart", async () => {
+    const box = await sandbox(engine);
+    const run = async (day, files, all = steps()) => {
+      box.write(days("id,amount,placed", files));
+      const daybook = await box.open(all, { now: `2024-01-0${day}T06:00:00Z` });
+      expect((await daybook.run({ applyChanges: true })).ok).toBe(true);
+      await daybook.close();
+    };
+    await run(2, { 1: ["1,10,2024-01-01", "2,20,2024-01-01"] });
+    await run(4, { 2: ["3,30,2024-01-02"], 3: ["4,5,2024-01-01"] });
+    await run(5, { 4: ["1,11,2024-01-01"] });
+    await run(5, { 1: ["1,10,2024-01-01", "2,21,2024-01-01"] });
+    await run(5, {}, steps("2 * amount"));
+
+    const daybook = await box.open(steps("2 * amount"), { now: "2024-01-05T07:00:00Z" });
+    const texts = async (step, at) => (await daybook.why({ step, at })).writes.map(({ text }) => text).reverse();
+    expect(await texts("placed", "2024-01-01T13:00:00Z")).toEqual([
+      "2 rows added, as in/2024-01-01.csv arrived",
+      "1 row added, as in/2024-01-03.csv brought a late row",
+      "1 row added and 1 removed, as in/2024-01-04.csv brought a late row",
+      "1 row added and 1 removed, as in/2024-01-01.csv changed",
+      '3 rows added and 3 removed, as "orders" was edited',
+    ]);
+    expect(await texts("orders", "2024-01-01")).toEqual([
+      "2 rows added, as in/2024-01-01.csv arrived",
+      "1 row removed, as in/2024-01-04.csv arrived",
+      "1 row added and 1 removed, as in/2024-01-01.csv changed",
+      "1 row added and 1 removed, as it was edited",
+    ]);
+    const { writes } = await daybook.why({ step: "total" });
+    expect(writes[1]).toEqual({
+      at: "2024-01-05T06:00:00Z",
+      added: 1,
+      removed: 1,
+      causes: [
+        { pipeline: "p", step: "raw", start: "2024-01-01T00:00:00Z", kind: "correction", file: "in/2024-01-01.csv" },
+      ],
+      text: "1 row added and 1 removed, as in/2024-01-01.csv changed",
+    });
+    await daybook.backfill({ step: "placed", from: "2024-01-02", to: "2024-01-02", force: true });
+    expect((await texts("placed", "2024-01-02")).at(-1)).toBe("no row changed, though it was run again");
+    expect((await daybook.logs({ step: "orders", from: "2024-01-01", to: "2024-01-01" })).attempts).toHaveLength(3);
+    await expect(daybook.why({ step: "placed" })).rejects.toThrow("--at is needed");
+  });
+});

@@ -1,0 +1,50 @@
+import { expect, inject, test } from "vitest";
+import { mirroring, ORDERS } from "../../support/mirroring.ts";
+import { onEachWarehouse, sandbox } from "../../support/sandbox.ts";
+
+const BAD = { sql: "select id, 'bad' as status from orders where id <> 2", key: "id" };
+const GOOD = { sql: "select id, status from orders", key: "id" };
+const day = (n) => ({ step: "orders", from: `2024-01-0${n}`, to: `2024-01-0${n}`, reason: "a bad deploy" });
+
+onEachWarehouse("a mirror's bad read", (engine) => {
+  const start = async () => {
+    const state = await mirroring(engine, `${ORDERS}; insert into orders values (1, 'new'), (2, 'new')`, GOOD);
+    await state.run(2);
+    return state;
+  };
+
+  test.skipIf(!inject("postgres"))(
+    "is named by diff, and once skipped leaves no version, here or in a rebuild",
+    async () => {
+      const state = await start();
+      await state.run(2, undefined, { step: "past" }, BAD);
+      expect((await state.daybook.diff()).notes).toEqual([
+        expect.stringContaining('"orders" asks its origin otherwise'),
+      ]);
+      await state.run(3, "insert into orders values (3, 'new')", {}, BAD);
+      await state.run(4);
+      expect((await state.daybook.skip(day(2))).skipped).toHaveLength(1);
+      const expected = ["1 new 2024-01-01 now", "2 new 2024-01-01 now", "3 new 2024-01-03 now"];
+      expect([(await state.run(4)).ok, await state.versions(), (await state.daybook.audit()).ok]).toEqual([
+        true,
+        expected,
+        true,
+      ]);
+      expect((await state.daybook.plan()).work).toEqual([]);
+      await state.run(4, undefined, {}, { into: await sandbox(engine) });
+      expect(await state.versions()).toEqual(expected);
+    },
+  );
+
+  test.skipIf(!inject("postgres"))(
+    "that is the newest is taken out until the next, which loses nothing of it",
+    async () => {
+      const state = await start();
+      await state.run(3, "update orders set status = 'paid'");
+      await state.daybook.skip(day(2));
+      expect([(await state.run(3)).ok, await state.rows()]).toEqual([true, "1,new 2,new"]);
+      await state.run(4);
+      expect((await state.versions()).slice(0, 2)).toEqual(["1 new 2024-01-01 2024-01-03", "1 paid 2024-01-03 now"]);
+    },
+  );
+});

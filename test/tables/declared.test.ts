@@ -1,0 +1,87 @@
+import { model, table, view } from "daybook";
+import { expect, inject, test } from "vitest";
+import { sql } from "../support/processes.mjs";
+import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+
+const FILES = days("id,v", { 1: ["1,10"], 2: ["2,20"], 3: ["3,30"] });
+const raw = daySource({ id: "integer", v: "integer" });
+const COMMENTS = {
+  duckdb: `select table_name || '.' || column_name || ' ' || comment from duckdb_columns() where comment is not null
+    union all select table_name || ' ' || comment from duckdb_tables() where comment is not null
+    union all select view_name || ' ' || comment from duckdb_views() where comment is not null order by 1`,
+  postgres: `select (relname || coalesce('.' || attname, '') || ' ' || description) collate "C" from pg_description join pg_class c on c.oid = objoid
+    left join pg_attribute on attrelid = objoid and attnum = objsubid where objoid >= 16384 order by 1`,
+};
+
+onEachWarehouse("descriptions", (engine) => {
+  test("become comments, follow edits, and stand in the way of none", async () => {
+    const box = await sandbox(engine);
+    box.write(FILES);
+    const commentsAfter = async (list, descriptions, description) => {
+      const options = { descriptions, ...(description && { description }) };
+      const daybook = await box.open({
+        raw,
+        m: model({ sql: `select ${list} from {{ interval_rows('raw') }}`, ...options }),
+        w: view({ sql: `select ${list} from {{ ref('raw') }}`, ...options }),
+      });
+      const { ok, notes } = await daybook.run({ applyChanges: true });
+      expect(ok).toBe(true);
+      return [
+        ...(await values(daybook, COMMENTS[engine])).flat(),
+        ...notes.filter((note) => note.includes('`descriptions` of "m"')),
+      ];
+    };
+    expect(await commentsAfter("id, v", { V: "It's'; --" }, "All")).toEqual([
+      "m All",
+      "m.v It's'; --",
+      "w All",
+      "w.v It's'; --",
+    ]);
+    expect(await commentsAfter("id, 1 as one", { one: "1", idd: "?" })).toEqual([
+      "m.one 1",
+      "w.one 1",
+      expect.stringContaining('Did you mean "id"?'),
+    ]);
+    await box.byHand("comment on column m.id is 'Mine'; comment on column m.one is 'Other'");
+    expect(await commentsAfter("id, 1 as one", { one: "1" })).toEqual(["m.id Mine", "m.one 1", "w.one 1"]);
+  });
+});
+
+test.skipIf(!inject("postgres"))("grants and indexes are kept true on PostgreSQL", async () => {
+  const box = await sandbox("postgres");
+  box.write(FILES);
+  const role = `BI ${box.warehouse.split("/").at(-1)}`;
+  await sql(box.warehouse, `create role "${role}"`);
+  const run = async (total, select = [role]) => {
+    const hidden = table({ sql: "select 1 as n", grants: { select: [] } });
+    return (await box.open({ raw, total, hidden }, { schema: "mart", grants: { select } })).run({ applyChanges: true });
+  };
+  const readable = async () => {
+    const found = [];
+    for (const name of ["raw", "total", "hidden"])
+      await sql(box.warehouse, `set role "${role}"; select * from mart.${name}`).then(
+        () => found.push(name),
+        (error) => expect(error.code).toBe("42501"),
+      );
+    return found;
+  };
+  const indexes = async () =>
+    (await sql(box.warehouse, "select indexname, indexdef from pg_indexes where tablename = 'total'")).map(
+      ({ indexdef }) => /\((.*)\)/.exec(indexdef)[1],
+    );
+  const total = (list, ...all) => table({ sql: `select ${list} from {{ ref('raw') }}`, indexes: all });
+
+  await run(total("id, v", ["v", "id"]));
+  expect([await readable(), await indexes()]).toEqual([["raw", "total"], ["v, id"]]);
+  const [{ indexname }] = await sql(box.warehouse, "select indexname from pg_indexes where tablename = 'total'");
+  await sql(box.warehouse, `revoke select on mart.raw from "${role}"; drop index mart.${indexname}`);
+  await run(total("id, v", ["v", "id"]));
+  expect([await readable(), await indexes()]).toEqual([["raw", "total"], ["v, id"]]);
+  expect((await run(total("id", ["id"]))).ok).toBe(true);
+  expect(await indexes()).toEqual(["id"]);
+  const asView = view({ sql: "select id from {{ ref('raw') }}" });
+  expect([(await run(asView)).ok, await readable()]).toEqual([true, ["raw", "total"]]);
+  expect([(await run(asView, [])).ok, await readable()]).toEqual([true, []]);
+  const absent = await run(asView, ["nobody"]);
+  expect([absent.ok, absent.work[0].error]).toEqual([false, expect.stringContaining('role "nobody" does not exist')]);
+});
