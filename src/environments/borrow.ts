@@ -136,6 +136,7 @@ function changeOf(connection: Connection, ledger: Ledger, id: StepId, moved: rea
     ...(shape.key !== "" && { rows: async () => (causes.length === 0 ? [] : [anywhere]) }),
     isPassedOn:
       shape.holds === "view" &&
+      after?.built?.readsClock === undefined &&
       JSON.stringify(before?.built?.watched) === JSON.stringify(after?.built?.watched) &&
       readsOf(ledger, id).every(({ how }) => how !== directRead.how),
   };

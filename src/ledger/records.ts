@@ -82,7 +82,7 @@ export interface Built {
   readonly layout?: string | undefined;
   /** It read an external table that was not as the ledger has it, so no mark can be counted on to reopen it. */
   readonly isProvisional?: true | undefined;
-  /** For a whole table: a macro or a function that it calls reads the clock. */
+  /** For a whole table: a macro or a function that it calls reads the clock. For a view, its own SQL counts too. */
   readonly readsClock?: true | undefined;
   /** The fingerprints of the tables and routines that it read, and that no step writes or watches. */
   readonly watched?: Readonly<Record<string, string>> | undefined;
@@ -181,6 +181,8 @@ export interface Tracking {
   readonly inputs: readonly TrackedInput[];
   /** By a hash of their SQL and of their inputs' columns. */
   readonly queries: Readonly<Record<string, TrackedQuery>>;
+  /** Its SQL names the interval's column, so a row that only moves to another interval is a change to it. */
+  readonly seesInterval?: true | undefined;
   /** Changed values are recorded in a table beside the step's. */
   readonly hasTable?: true | undefined;
   /** How many rows the step had when its keys were chosen. */

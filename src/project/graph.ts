@@ -7,7 +7,7 @@ import { suggest } from "../text.ts";
 import { nameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
 import { DAY_MS, describeInterval } from "../time/interval.ts";
-import { isDerived, isWhole, type Pipeline, rowReads, type Step, type StepLookUp } from "./step.ts";
+import { isDerived, isView, isWhole, type Pipeline, rowReads, type Step, type StepLookUp } from "./step.ts";
 
 /** How far ahead of the clock two timetables are compared: past a year's clock changes, or this many intervals. */
 const AHEAD = { ms: 400 * DAY_MS, intervals: 10_000 };
@@ -51,6 +51,14 @@ export function withAncestors(pipeline: Pick<Pipeline, "graph">, steps: Iterable
   const found = new Set(steps);
   for (const step of found) for (const read of step.reads) found.add(stepWithId(pipeline, read.from));
   return found;
+}
+
+/** A step and the views whose SQL runs as part of its own. */
+export function withViews(pipeline: Pick<Pipeline, "graph">, step: Step): Step[] {
+  const found = new Set([step]);
+  for (const { reads } of found)
+    for (const input of reads.map(({ from }) => stepWithId(pipeline, from)).filter(isView)) found.add(input);
+  return [...found];
 }
 
 /** The nearest steps with intervals that a whole table takes its rows from, through any other whole tables. */

@@ -1,6 +1,7 @@
 import type { ReadRecord, ViewBody } from "../ledger/records.ts";
 import type { Mention } from "../reads/read.ts";
 import { sameRead } from "../reads/registry.ts";
+import { queryOf, seesAllColumns } from "../sql/facts.ts";
 import { isRowWise } from "../sql/projection.ts";
 import type { AnalysedSql } from "./analysis.ts";
 import { asSql } from "./template/escape.ts";
@@ -22,6 +23,7 @@ export function bodyOf(
     inputName(inputs.push(reads.findIndex((read) => sameRead(read, readOf(mention)))) - 1);
   const sql = asSql(template.render({ ...context, isIncremental: false, relation }));
   const parsed = variants[0]?.parsed;
-  const isOfOne = inputs.length === 1 && facts.tables.length === 1 && !facts.seesAllColumns;
-  return { sql, inputs, isRowWise: isOfOne && parsed !== undefined && "tree" in parsed && isRowWise(parsed.tree) };
+  const query = template.scan.isUniform && parsed !== undefined && "tree" in parsed ? queryOf(parsed.tree) : undefined;
+  const isOfOne = inputs.length === 1 && facts.tables.length === 1;
+  return { sql, inputs, isRowWise: isOfOne && query !== undefined && !seesAllColumns(query, true) && isRowWise(query) };
 }

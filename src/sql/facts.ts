@@ -20,6 +20,8 @@ export interface SqlFacts {
   readonly words: ReadonlySet<string>;
   /** It is a plain filter or GROUP BY of one table. */
   readonly isPlainSelect: boolean;
+  /** It ends with an ORDER BY. */
+  readonly isOrdered: boolean;
   readonly hasCollation: boolean;
   readonly readsClock: boolean;
   /** It selects from a function, which may stand for any table. */
@@ -83,16 +85,22 @@ function isPlainSelect(select: Node | undefined): boolean {
   );
 }
 
-function seesAllColumns(query: Node): boolean {
+/** `isRenamed` says that the CTEs will have other names, so that a bare name can only be a column's. */
+export function seesAllColumns(query: Node, isRenamed: boolean = false): boolean {
   const nodes = [...walk(query)];
   const some = (test: (node: Node) => unknown): boolean => nodes.some(([node]) => test(node));
-  const rowNames = nodes.flatMap(([node]) => (node.class === undefined ? [node.alias, node.table_name, node.key] : []));
-  const rows = new Set([...rowNames, "unnamed_subquery"].map((name) => String(name).toLowerCase()));
+  const namesAmong = (fields: readonly string[]): Set<string> => {
+    const names = nodes.flatMap(([node]) => (node.class === undefined ? fields.map((field) => node[field]) : []));
+    return new Set([...names, "unnamed_subquery"].map((name) => String(name).toLowerCase()));
+  };
+  const rows = namesAmong(["alias", "table_name", "key"]);
+  const bareRows = isRenamed ? namesAmong(["alias"]) : rows;
   // DuckDB reads `t.to_json()` as `to_json(t)`.
   const receiverOf = (node: Node): unknown =>
     functionName(node) ? children(child(node, "qualified_name"), "path").at(-2) : undefined;
   const isWholeRow = (node: Node): boolean =>
-    rows.has(String(children(node, "column_names").at(-1) ?? receiverOf(node) ?? "").toLowerCase());
+    bareRows.has(String(children(node, "column_names").at(-1) ?? "").toLowerCase()) ||
+    rows.has(String(receiverOf(node) ?? "").toLowerCase());
   const goesByPosition = (node: Node): unknown =>
     node.class === "POSITIONAL_REFERENCE" || (node.column_name_alias ?? node.aliases);
   if (some((node) => isWholeRow(node) || goesByPosition(node) || node.ref_type === "NATURAL" || node.type === "PIVOT"))
@@ -112,16 +120,22 @@ function seesAllColumns(query: Node): boolean {
   return stars.length > 0 && (!stars.every(isPlain) || some(mixesColumns));
 }
 
+/** The query in the tree of `asSubquery(sql)`. */
+export function queryOf(tree: Node): Node | undefined {
+  const outer = child(children(tree, "statements")[0], "node");
+  return child(child(child(outer, "from_table"), "subquery"), "node");
+}
+
 /** `tree` is that of `asSubquery(sql)`. */
 export function factsOfTree(sql: string, tree: Node): SqlFacts {
   const nodes = [...walk(tree)];
-  const outer = child(children(tree, "statements")[0], "node");
-  const query = child(child(child(outer, "from_table"), "subquery"), "node");
+  const query = queryOf(tree);
   return {
     tables: tablesIn(nodes),
     seesAllColumns: query === undefined || seesAllColumns(query),
     words: wordsIn(sql),
     isPlainSelect: isPlainSelect(query),
+    isOrdered: children(query, "modifiers").some(({ type }) => type === "ORDER_MODIFIER"),
     hasCollation: nodes.some(([node]) => node.class === "COLLATE" || node.collation !== undefined),
     hasTableFunction: nodes.some(([node]) => node.type === "TABLE_FUNCTION"),
     readsClock: nodes.some(([node]) => clockIn(node) !== undefined),
@@ -150,6 +164,7 @@ export function factsOfText(sql: string): SqlFacts {
     tables: guessTables(sql),
     words,
     isPlainSelect: false,
+    isOrdered: false,
     hasCollation: true,
     hasTableFunction: true,
     readsClock: [...words].some(
@@ -166,6 +181,7 @@ export function uniteFacts(all: readonly SqlFacts[]): SqlFacts {
     tables: all.flatMap(({ tables }) => tables),
     words: new Set(all.flatMap(({ words }) => [...words])),
     isPlainSelect: all.length === 1 && all.every((facts) => facts.isPlainSelect),
+    isOrdered: all.some((facts) => facts.isOrdered),
     seesAllColumns: all.some((facts) => facts.seesAllColumns),
     hasTableFunction: all.some((facts) => facts.hasTableFunction),
     readsClock: all.some((facts) => facts.readsClock),

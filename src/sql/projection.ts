@@ -1,6 +1,7 @@
 // SQL that only projects and filters one table. It gives each row by itself, so columns can be carried through it unseen.
 
-import { isSignificant, tokenize } from "./text.ts";
+import type { SqlToken } from "./text.ts";
+import { isSignificant, plainName, tokenize } from "./text.ts";
 import { child, children, functionName, type Node, walk } from "./tree.ts";
 
 /** The parser cannot tell an aggregate from another function. These are the usual ones. */
@@ -29,9 +30,39 @@ export function isRowWise(tree: Node): boolean {
   return ![...walk(tree)].some(([node]) => mixesRows(node));
 }
 
+/** A bare name that is no column stands for a CTE's whole row, which would show what is carried. Under another name it fails instead. */
+function withCtesRenamed(tokens: readonly SqlToken[]): SqlToken[] {
+  const words = tokens.filter(isSignificant);
+  const textAt = (at: number): string => words[at]?.text.toLowerCase() ?? "";
+  const isDefined = (at: number): boolean =>
+    /^(with|,)$/.test(textAt(at - 1)) && textAt(at + 1) === "as" && /^(\(|not|materialized)$/.test(textAt(at + 2));
+  const nameOf = (token: SqlToken): string => plainName(token).toLowerCase();
+  const names = words.filter((_, at) => isDefined(at)).map(nameOf);
+  // The FROM of EXTRACT, TRIM or IS DISTINCT FROM is followed by a value.
+  const isOfSelect = (at: number): boolean => {
+    for (let depth = 0, back = at - 1; back >= 0; back--) {
+      if (depth === 0 && textAt(back) === "(") return back === at - 1;
+      if (depth === 0 && textAt(back) === "select") return textAt(at - 1) !== "distinct";
+      depth += textAt(back) === ")" ? 1 : textAt(back) === "(" ? -1 : 0;
+    }
+    return true;
+  };
+  const isRelation = (at: number): boolean =>
+    isDefined(at) ||
+    (textAt(at - 1) === "from" && isOfSelect(at - 1)) ||
+    (textAt(at + 1) === "." && textAt(at - 1) !== ".");
+  const isBare = (name: string): boolean => words.some((token, at) => nameOf(token) === name && !isRelation(at));
+  const renamed = new Set(
+    words.filter((token, at) => names.includes(nameOf(token)) && isBare(nameOf(token)) && isRelation(at)),
+  );
+  return tokens.map((token) =>
+    renamed.has(token) ? { ...token, text: `_daybook_cte_${names.indexOf(nameOf(token))}` } : token,
+  );
+}
+
 /** Has each SELECT of such SQL pass on some more columns of its table. With an aggregate that was missed, it then fails. */
 export function carrying(sql: string, names: readonly string[]): string {
-  const tokens = tokenize(sql);
+  const tokens = withCtesRenamed(tokenize(sql));
   const words = tokens.filter(isSignificant);
   const isSelect = ({ text }: { readonly text: string }): boolean => text.toLowerCase() === "select";
   // A star passes them on already.

@@ -3,7 +3,7 @@ import type { Cause } from "../ledger/records.ts";
 import type { ChangeSet, ValueChange } from "../reads/read.ts";
 import { instantOf } from "../sql/clauses.ts";
 import { type Column, DELETED } from "../sql/column.ts";
-import { columnNamed, isTimeColumn } from "../sql/columns.ts";
+import { columnNamed, INSTANT_TYPE, isTimeColumn } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { fingerprintOfRow } from "../tables/checksums.ts";
 import { type KeyedRows, lastStanding } from "../tables/history.ts";
@@ -22,6 +22,8 @@ export interface Delta {
   readonly delivered: readonly Cause[];
   /** Nothing left the table and all that was delivered entered it, so `delivered` already counts the change. */
   readonly isAppend: boolean;
+  /** The same row in another interval is another row. */
+  readonly seesInterval?: boolean | undefined;
   /** No interval has both added and removed rows. */
   readonly isDisjoint?: boolean;
   readonly intervalAt: (startMs: number) => Interval;
@@ -50,11 +52,12 @@ interface Counted {
 /** A SELECT of the rows that changed, each with some `values` of its own, its interval, and how many more of it there are now. */
 export function netRows(
   { dialect }: Connection,
-  delta: Pick<Delta, "columns" | "added" | "removed" | "isDisjoint">,
+  delta: Pick<Delta, "columns" | "added" | "removed" | "isDisjoint" | "seesInterval">,
   values: readonly string[],
 ): string {
   const noneCancel = delta.removed.length === 0 || (delta.isDisjoint === true && values.length === 0);
-  const print = noneCancel ? "0" : fingerprintOfRow(dialect, delta.columns);
+  const compared = [...delta.columns, ...(delta.seesInterval ? [{ name: INTERVAL_COLUMN, type: INSTANT_TYPE }] : [])];
+  const print = noneCancel ? "0" : fingerprintOfRow(dialect, compared);
   const named = values.map((value, at) => `${value} as ${valueName(at)}, `).join("");
   const signed = (select: string, sign: number): string =>
     `select ${print} as _daybook_print, ${named}${INTERVAL_COLUMN}, ${sign} as _daybook_net from (${select}) s`;

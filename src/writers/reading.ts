@@ -5,6 +5,7 @@ import { Doubt, raiseDoubt } from "../project/doubts.ts";
 import { nameIn, stepWithId } from "../project/graph.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import { checksOfScope, isDerived, isView, isWhole, rowReads } from "../project/step.ts";
+import { throughRead } from "../reads/through.ts";
 import { readUnrecorded } from "../sources/source.ts";
 import { factsOfText } from "../sql/facts.ts";
 import { digestOfTable } from "../tables/checksums.ts";
@@ -26,7 +27,7 @@ async function refuseViewsOfOtherZones(
   { pipeline, step }: TaskContext,
 ): Promise<void> {
   const { zone } = step.grid;
-  for (const { from } of step.options.silence?.includes("view-zone")
+  for (const { from, how } of step.options.silence?.includes("view-zone")
     ? []
     : step.reads.filter(({ extent }) => extent === "table")) {
     const [view, stored] = [stepWithId(pipeline, from), storedOf(connection, ledger, from)];
@@ -35,7 +36,9 @@ async function refuseViewsOfOtherZones(
     await connection.createTemp("_daybook_view_rows", `select * from ${stored.tables.main}`);
     await connection.setZone(zone.name);
     const own = await digestOfTable(connection, "_daybook_view_rows", stored.columns);
-    if (own !== (await digestOfTable(connection, stored.tables.main, stored.columns)))
+    // To read it by time is to write out its SQL, in which PostgreSQL has not yet fixed the zone of a literal.
+    const seen = how === throughRead.how ? `(${ledger.record(from)?.select})` : stored.tables.main;
+    if (own !== (await digestOfTable(connection, seen, stored.columns)))
       throw new Doubt(
         "view-zone",
         `The view "${nameIn(pipeline.name, from)}" gives other rows in this step's zone, ${zone.name}, than in its own, ${view.grid.zone.name}.`,

@@ -1,5 +1,6 @@
 import { ranCause } from "../ledger/causes.ts";
 import type { Transaction } from "../ledger/transaction.ts";
+import { dueCount } from "../plan/due.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import { directRead } from "../reads/direct.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
@@ -18,20 +19,28 @@ export const VIEW_WRITER: TableWriter = inTransaction(async (task, { connection 
   const { step, id } = task;
   const relations = new Relations(connection, transaction, task);
   const select = relations.render(sqlOf(step), ALL_TIME);
-  const [before, built] = [transaction.record(id), transaction.entry(id, OPENING_MS)?.built];
-  const [warnings, { watched }] = await whileReading(task, connection, transaction, [ALL_TIME], async () => {
-    await new TableStore(connection, transaction).putView(id, select);
-    return runChecks(connection, relations, step, ALL_TIME, select);
-  });
+  const [before, { built, atMs = 0 } = {}] = [transaction.record(id), transaction.entry(id, OPENING_MS)];
+  const [warnings, { watched, readsClock: callsClock }] = await whileReading(
+    task,
+    connection,
+    transaction,
+    [ALL_TIME],
+    async () => {
+      await new TableStore(connection, transaction).putView(id, select);
+      return runChecks(connection, relations, step, ALL_TIME, select);
+    },
+  );
   const change = changeOfIntervals([{ ...ranCause(step.name, ALL_TIME), kind: "rows", isRough: true }]);
+  const readsClock = callsClock || step.sql?.facts.readsClock || undefined;
   const isPassedOn =
+    !(readsClock && dueCount(step, atMs) < dueCount(step, task.nowMs)) &&
     built?.definition === step.definition &&
     before?.select === select &&
     sameColumns(before.columns ?? [], transaction.record(id)?.columns ?? []) &&
     JSON.stringify(built.watched) === JSON.stringify(watched) &&
     step.reads.every(({ how }) => how !== directRead.how);
   await markReaders(transaction, subscribersOf(transaction, id), { ...change, isPassedOn });
-  return (): Outcome => ({ rows: 0, warnings, watched });
+  return (): Outcome => ({ rows: 0, warnings, watched, readsClock });
 });
 
 /** A view names the tables that it reads, so it is made again where they lie elsewhere. */

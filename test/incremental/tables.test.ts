@@ -315,7 +315,7 @@ onEachWarehouse("a model", (engine) => {
 test.each([
   [
     "no-past",
-    /Write "stg" as view\(/,
+    /Write "stg", and any step between the two, as a view\(/,
     model({ sql: "select id from {{ interval_rows('customers') }}", key: "id" }),
     "rows_as_of('stg')",
   ],
@@ -335,6 +335,12 @@ test.each([
     "view-shape",
     /a whole row/,
     view({ sql: "select o.to_json() as j from {{ ref('orders') }} o" }),
+    "interval_rows('stg')",
+  ],
+  [
+    "view-shape",
+    /a whole row/,
+    view({ sql: "with o as (select * from {{ ref('orders') }}) select o.to_json() as j from o" }),
     "interval_rows('stg')",
   ],
   ["whole-table-read", /^(?!.*interval_rows).*Make this a table\(\)/s, view({ sql: "select 1" }), "ref('lines')"],

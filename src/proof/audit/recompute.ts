@@ -4,7 +4,7 @@ import { TOLERANCE } from "../../drivers/row-difference.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
-import { withAncestors } from "../../project/graph.ts";
+import { withAncestors, withViews } from "../../project/graph.ts";
 import { isView, isWhole, type Step } from "../../project/step.ts";
 import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
@@ -16,8 +16,9 @@ import { aligned, stageSelects } from "../../tables/staged.ts";
 import { storedOf } from "../../tables/stored.ts";
 import { plural } from "../../text.ts";
 import { OPENING } from "../../time/grid.ts";
-import { ALL_TIME } from "../../time/interval.ts";
+import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import { lintTree } from "../lint/sql-rules.ts";
 import type { AuditReport, Problem } from "./report.ts";
 
 /** How many rows only the first has, and only the second. Floating-point sums may differ in their last digits between any two runs. */
@@ -67,13 +68,21 @@ async function recompute(
 
 /** Why a table's SQL need not give its rows now. */
 function excuseOf(snapshot: LiveSnapshot, step: Step): string | undefined {
-  const { state, entry } = snapshot.planner().cell(step, OPENING) ?? {};
+  const { state } = snapshot.planner().cell(step, OPENING) ?? {};
   const ancestors = [...withAncestors(snapshot.pipeline, [step])];
   if (step.per !== undefined) return "it has `per`";
   if (state !== "done") return `it is ${state}`;
   if (ancestors.some((each) => isView(each) && snapshot.planner().cell(each, OPENING)?.state === "stale"))
     return "a view that it reads is stale";
-  return step.sql?.facts.readsClock || entry?.built?.readsClock ? "it reads the clock" : undefined;
+  const own = withViews(snapshot.pipeline, step);
+  if (own.some(({ id, sql }) => sql?.facts.readsClock || snapshot.ledger.entry(id, OPENING_MS)?.built?.readsClock))
+    return "it reads the clock";
+  const trees = own
+    .flatMap(({ sql }) => sql?.variants ?? [])
+    .flatMap(({ parsed }) => (parsed && "tree" in parsed ? [parsed.tree] : []));
+  return trees.some((tree) => lintTree(tree, []).some(({ rule }) => rule === "random"))
+    ? "its rows are random"
+    : undefined;
 }
 
 export async function withRecomputed<T extends Omit<AuditReport, "unclaimed">>(

@@ -1,7 +1,7 @@
 import { listOf } from "../../collections.ts";
 import { codeOf, refusal } from "../../errors.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
-import { canOpen } from "../../project/graph.ts";
+import { canOpen, stepWithId, withViews } from "../../project/graph.ts";
 import type { WarningRule } from "../../project/options.ts";
 import { WARNING_RULES } from "../../project/options.ts";
 import {
@@ -60,10 +60,18 @@ function endsOf(step: Step): string[] {
   ];
 }
 
+/** A table that it reads, whose author may take its ORDER BY for the order of its rows. */
+function orderedInput(pipeline: Pipeline, step: Step): Step | undefined {
+  return withViews(pipeline, step)
+    .flatMap(({ reads }) => reads.flatMap(({ from, isIndirect }) => (isIndirect ? [] : stepWithId(pipeline, from))))
+    .find(({ isIncremental, sql }) => isIncremental && sql?.facts.isOrdered);
+}
+
 function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: string, options: LintOptions): Draft[] {
   // Another database has tables, and a grammar, of its own.
   const isForeign = step.origin !== undefined && analysed === step.sql;
   const isDuckDb = options.isDuckDb && !isForeign;
+  const ordered = orderedInput(pipeline, step);
   const drafts = analysed.variants.flatMap(({ sql, parsed, facts }): Draft[] => {
     const placeAt = (offset: number): string => {
       const before = Buffer.from(sql).subarray(0, offset).toString();
@@ -73,9 +81,14 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
     };
     const draftOf = ({ rule, node, reason, fix, picksRows }: Omit<Hit, "node"> & Partial<Hit>): Draft => ({
       rule,
-      severity: (rule === "outside-read" && !isForeign) || (picksRows && !isWhole(step)) ? "error" : "warning",
+      severity:
+        (rule === "outside-read" && !isForeign) ||
+        (picksRows && !isWhole(step)) ||
+        (rule === "unordered-pick" && ordered && analysed === step.sql)
+          ? "error"
+          : "warning",
       place: placeAt(node === undefined ? 0 : offsetOf(node)),
-      message: `${reason} ${fix}`,
+      message: `${reason}${rule === "unordered-pick" && ordered ? ` The ORDER BY of "${ordered.name}" does not decide that.` : ""} ${fix}`,
     });
     if (parsed !== undefined && "syntaxError" in parsed) {
       const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted in full."}`;
@@ -158,13 +171,11 @@ function lintOpening(pipeline: Pipeline, step: Step): Draft[] {
   );
 }
 
-function clockViewBeneath(pipeline: Pipeline, step: Step): Step | undefined {
-  const views = step.reads.flatMap(({ from }) => pipeline.graph.get(from) ?? []).filter(isView);
-  return views.map((view) => (view.sql?.facts.readsClock ? view : clockViewBeneath(pipeline, view))).find(Boolean);
-}
-
 function lintClockInView(pipeline: Pipeline, step: Step): Draft[] {
-  const view = isDerived(step) && !isWhole(step) ? clockViewBeneath(pipeline, step) : undefined;
+  const view =
+    isDerived(step) && !isWhole(step)
+      ? withViews(pipeline, step).find((each) => isView(each) && each.sql?.facts.readsClock)
+      : undefined;
   if (view === undefined) return [];
   const message = `It reads the view "${view.name}", which reads the clock, so a backfill or a retry gives other rows than a run on the day. Use '{{ data_interval_end }}' in this step instead.`;
   return [{ rule: "clock", severity: "error", place: step.sqlFile ?? "sql", message }];

@@ -3,7 +3,7 @@
 import { present } from "../../errors.ts";
 import { nameIn, stepWithId } from "../../project/graph.ts";
 import { AS_TABLE } from "../../project/reads.ts";
-import { isDerived, isView, type Pipeline, type Step } from "../../project/step.ts";
+import { isDerived, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import type { Read } from "../../reads/read.ts";
 import { upstreamOf } from "../../reads/registry.ts";
 import { throughRead } from "../../reads/through.ts";
@@ -13,16 +13,28 @@ function readsOfSql({ reads }: Step): Read[] {
   return reads.filter(({ isIndirect, isOwnPast }) => !isIndirect && !isOwnPast);
 }
 
-/** A keyed step whose current rows a model or a view reads, itself or through others of those. */
-function keyedBeneath(pipeline: Pipeline, step: Step, seen: Set<Step> = new Set()): Step | undefined {
-  if ((!isDerived(step) && !isView(step)) || seen.has(step)) return undefined;
+/** A keyed step whose current rows a model or a view reads, itself or through others of those, or through a table that it reads by time. */
+function keyedBeneath(
+  pipeline: Pipeline,
+  step: Step,
+  seen: Set<Step> = new Set(),
+  isSplit: boolean = false,
+): Step | undefined {
+  const isTable = isSplit && isWhole(step) && !isView(step);
+  if ((!isDerived(step) && !isView(step) && !isTable) || seen.has(step)) return undefined;
   seen.add(step);
-  const inputs = readsOfSql(step).flatMap(({ from, how, extent }) =>
-    extent === "history" || how === throughRead.how ? [] : stepWithId(pipeline, from),
+  const reads = readsOfSql(step).filter(
+    ({ how, extent, followsDeliveries }) =>
+      extent !== "history" && how !== throughRead.how && !(isSplit && followsDeliveries),
   );
+  const inputs = reads.map(({ from }) => stepWithId(pipeline, from));
   return (
     inputs.find(({ keying }) => keying !== undefined) ??
-    inputs.map((input) => keyedBeneath(pipeline, input, seen)).find(Boolean)
+    inputs
+      .map((input, at) =>
+        keyedBeneath(pipeline, input, seen, isWhole(input) && (isSplit || reads[at]?.sortsBy !== undefined)),
+      )
+      .find(Boolean)
   );
 }
 
@@ -33,7 +45,7 @@ export function lintNoPast(pipeline: Pipeline, step: Step): Draft[] {
     const keyed = followsDeliveries ? keyedBeneath(pipeline, model) : undefined;
     if (keyed === undefined) return [];
     const [name, input] = [model, keyed].map(({ id }) => nameIn(pipeline.name, id));
-    const message = `It reads ${extent === "history" ? "rows_as_of" : "versions"}('${name}'), but that model has only the current rows of "${input}", and so no past of its own. Write "${name}" as view({ sql: "select … from {{ ref('${input}') }}" }), which passes time through.`;
+    const message = `It reads ${extent === "history" ? "rows_as_of" : "versions"}('${name}'), but that model has only the current rows of "${input}", and so no past of its own. Write "${name}", and any step between the two, as a view() that reads each of its inputs with ref(), which passes time through.`;
     return [{ rule: "no-past", severity: "error", place: step.sqlFile ?? "sql", message }];
   });
 }
@@ -44,7 +56,7 @@ export function lintViewShapes(pipeline: Pipeline, step: Step): Draft[] {
     let view = via && stepWithId(pipeline, upstreamOf(via, step.id));
     while (view?.body?.isRowWise) view = stepWithId(pipeline, present(view.reads[0], "a view's read").from);
     if (view === undefined || !isView(view)) return [];
-    const message = `It reads the view "${nameIn(pipeline.name, view.id)}" by interval or by version, and that does more than project and filter one input, or may use a whole row or a column's position. A column with the name of an alias or a CTE counts as that. ${AS_TABLE}`;
+    const message = `It reads the view "${nameIn(pipeline.name, view.id)}" by interval or by version, and that does more than project and filter one input, or may use a whole row or a column's position. A column with the name of a table's alias counts as that. ${isWhole(step) ? "Read versions() of its input, and do the rest in this step." : AS_TABLE}`;
     return [{ rule: "view-shape", severity: "error", place: step.sqlFile ?? "sql", message }];
   });
 }

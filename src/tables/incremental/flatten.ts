@@ -13,6 +13,7 @@ import { addressOf, readFrom, sameAddress, upstreamOf } from "../../reads/regist
 import { wholeRead } from "../../reads/whole.ts";
 import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
+import { wordsIn } from "../../sql/facts.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import type { Input } from "../../sql/ties/relation.ts";
 import type { Obstacle } from "../../sql/ties/ties.ts";
@@ -39,6 +40,8 @@ export interface FlatSql {
   readonly sql: string;
   readonly sites: readonly Site[];
   readonly views: readonly Address[];
+  /** It, or one of those, names the interval's column. */
+  readonly seesInterval: boolean;
   /** It changes with the SQL, and with the columns of what that reads. */
   readonly basis: string;
 }
@@ -55,6 +58,7 @@ class FlatRelations extends Relations {
   private readonly sites: Site[] = [];
   private readonly views: Address[] = [];
   private readonly known: Relations;
+  private viewSeesInterval = false;
 
   constructor(connection: Connection, ledger: Ledger, reader: Reader, known: Relations) {
     super(connection, ledger, reader, { ...connection.dialect, allowsBareSubquery: false });
@@ -62,12 +66,13 @@ class FlatRelations extends Relations {
     this.label = labelOf(reader.id);
   }
 
-  flat(sql: string): FlatSql {
+  flat(sql: string, words?: ReadonlySet<string>): FlatSql {
     const { sites, views } = this;
     return {
       sql,
       sites,
       views,
+      seesInterval: this.viewSeesInterval || words?.has(INTERVAL_COLUMN) === true,
       basis: shortHash(JSON.stringify([sql, views, sites.map(({ read, columns }) => [read, columns])])),
     };
   }
@@ -79,6 +84,7 @@ class FlatRelations extends Relations {
   override viewOf(id: StepId): OpenView | undefined {
     const view = this.known.viewOf(id);
     if (view !== undefined && this.isFollowable(view)) this.noteView(id);
+    this.viewSeesInterval ||= view !== undefined && wordsIn(view.sql).has(INTERVAL_COLUMN);
     return view;
   }
 
@@ -98,6 +104,8 @@ class FlatRelations extends Relations {
   private isFollowable({ id, inputs }: OpenView): boolean {
     const pipelines = new Set([this.id.pipeline, ...this.step.reads.map(({ from }) => from.pipeline)]);
     return (
+      // Written out, its times would be read in this step's zone.
+      stepWithId(this.pipeline, id).grid.zone === this.step.grid.zone &&
       this.ledger.entry(id, OPENING_MS)?.built?.watched === undefined &&
       stepWithId(this.pipeline, id).reads.every(({ how }) => how !== directRead.how) &&
       inputs.every(({ from }) => pipelines.has(from.pipeline))
@@ -169,7 +177,7 @@ export function flatten(
   known: Relations = new Relations(connection, ledger, reader),
 ): FlatSql {
   const relations = new FlatRelations(connection, ledger, reader, known);
-  return relations.flat(relations.render(sql, interval));
+  return relations.flat(relations.render(sql, interval), sql.facts.words);
 }
 
 /** The same for all the rows of the view that a read goes through. */

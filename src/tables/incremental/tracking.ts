@@ -109,7 +109,8 @@ export function trackingOf(definition: string, all: readonly Chosen[], origins: 
   const views = all
     .flatMap(({ flat }) => flat.views)
     .filter((view, at, list) => list.findIndex((other) => sameAddress(view, other)) === at);
-  return { definition, views, inputs, queries: Object.fromEntries(queries) };
+  const seesInterval = all.some(({ flat }) => flat.seesInterval) || undefined;
+  return { definition, views, inputs, seesInterval, queries: Object.fromEntries(queries) };
 }
 
 /** Begins to track afresh, with nothing recorded. */

@@ -9,6 +9,7 @@ import { asSql } from "../../project/template/escape.ts";
 import { upstreamOf } from "../../reads/registry.ts";
 import { wholeRead } from "../../reads/whole.ts";
 import { columnNamed } from "../../sql/columns.ts";
+import type { SqlToken } from "../../sql/text.ts";
 import { INTERVAL_COLUMN, tokenize } from "../../sql/text.ts";
 import { tiesToAnchors } from "../../sql/ties/analysis.ts";
 import { isTied } from "../../sql/ties/ties.ts";
@@ -22,15 +23,18 @@ import type { Connection } from "../../warehouses/warehouse.ts";
 /** Intervals that differ in their hour, day, month and year, whatever the timetable. */
 const FAR_APART = [1, 397, 9001];
 
-/** Whether every interval has the same SQL, but for its strings. A date may as well be printed into a name. */
-function isUniform(step: Step): boolean {
+/** The strings of the first interval's SQL that others have not, or nothing if they differ in more. A date may as well be printed into a name. */
+function varyingStrings(step: Step): string[] | undefined {
   const { template } = sqlOf(step);
+  if (!template.scan.isUniform) return undefined;
   const relation = (): string => "t";
-  const shapeAt = (index: number): string =>
-    tokenize(asSql(template.render({ ...templateContext(step, step.grid.at(index)), relation })))
-      .map(({ kind, text }) => (kind === "string" ? "''" : text))
-      .join("");
-  return template.scan.isUniform && (!template.usesTime || FAR_APART.every((index) => shapeAt(index) === shapeAt(0)));
+  const tokensAt = (index: number): SqlToken[] =>
+    tokenize(asSql(template.render({ ...templateContext(step, step.grid.at(index)), relation })));
+  const [first, others] = [tokensAt(0), template.usesTime ? FAR_APART.map(tokensAt) : []];
+  const varying = first.filter(({ text }, at) => others.some((tokens) => tokens[at]?.text !== text));
+  const isAlike =
+    others.every(({ length }) => length === first.length) && varying.every(({ kind }) => kind === "string");
+  return isAlike ? varying.map(({ text }) => text) : undefined;
 }
 
 /** How a view's column that a read goes by is made of one of the table's, if that is by calls which cannot fail. */
@@ -60,9 +64,14 @@ async function analyse(
   flat: FlatSql,
 ): Promise<Tracking> {
   const { step, id } = reader;
-  const statement = isUniform(step) ? await statementOf(connection, flat) : { what: "its template" };
+  const varying = varyingStrings(step);
+  const statement = varying ? await statementOf(connection, flat) : { what: "its template" };
   const uses = "what" in statement ? statement : tiesToAnchors(statement);
-  const keys = "what" in uses ? [] : [{ column: INTERVAL_COLUMN, uses }];
+  // The ties are kept for every interval, so they may hold nothing of this one's.
+  const keys =
+    "what" in uses || varying?.some((text) => JSON.stringify(uses).includes(text))
+      ? []
+      : [{ column: INTERVAL_COLUMN, uses }];
   // A check may read rows that the SQL does not join to, even through a view.
   const checked = withAncestors(
     reader.pipeline,

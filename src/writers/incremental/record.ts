@@ -112,7 +112,11 @@ async function narrowedMarks(write: Write, subscriber: Subscriber): Promise<Mark
 export function changeOfWrite(connection: Connection, transaction: Transaction, delta: Delta): ChangeSet {
   const change: ChangeSet = {
     ...changeOfRows(connection, delta),
-    narrowed: (subscriber) => narrowedMarks({ connection, transaction, delta, change }, subscriber),
+    narrowed: (subscriber) =>
+      narrowedMarks(
+        { connection, transaction, delta: { ...delta, seesInterval: subscriber.tracking?.seesInterval }, change },
+        subscriber,
+      ),
   };
   return change;
 }

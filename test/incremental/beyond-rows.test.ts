@@ -1,0 +1,142 @@
+// What changes a table's result besides the values in its inputs' rows.
+import { daily, files, model, pipeline, table, view } from "daybook";
+import { expect, test } from "vitest";
+import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+
+const raw = daySource({ id: "integer", tier: "text" }, { optionalOn: "any" });
+const customers = model({ sql: "select * from {{ interval_rows('raw') }} r", key: "id" });
+const DAY = "extract(day from _interval_start)::integer";
+
+onEachWarehouse("plain SQL follows", (engine) => {
+  test("a row that only moves to another interval, where it names that", async () => {
+    const box = await sandbox(engine);
+    const daybook = await box.open({
+      raw,
+      customers,
+      orders: files({ path: "orders/{{ ds }}.csv", columns: { id: "integer" }, optionalOn: "any" }),
+      staged: view({ sql: `select id, ${DAY} as seen from {{ ref('customers') }} c` }),
+      direct: table({ sql: `select id, ${DAY} as seen from {{ ref('customers') }} c` }),
+      through: table({ sql: "select * from {{ ref('staged') }} s" }),
+      joined: model({
+        sql: `select id, ${DAY} as seen from {{ interval_rows('orders') }} o join {{ ref('customers') }} c using (id)`,
+      }),
+    });
+    box.write({ ...days("id,tier", { 1: ["1,gold", "2,tin"] }), "orders/2024-01-01.csv": "id\n1\n2\n" });
+    await daybook.run();
+    box.write(days("id,tier", { 2: ["1,gold"] }));
+    await daybook.run();
+    for (const name of ["direct", "through", "joined"])
+      expect(await values(daybook, `select id, seen from ${name} order by 1`), name).toEqual([
+        [1, 2],
+        [2, 1],
+      ]);
+  });
+
+  test.each(["now()", "clock()"])("a view that reads %s", async (clock) => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,gold"] }));
+    await (await box.open({ raw })).run();
+    await box.byHand(
+      engine === "duckdb"
+        ? "create macro clock() as now()"
+        : "create function clock() returns timestamptz stable language sql as 'select now()'",
+    );
+    const steps = {
+      raw,
+      live: view({ sql: `select id, ${clock} as seen from {{ ref('raw') }} r` }),
+      outer: view({ sql: "select * from {{ ref('live') }} l" }),
+      kept: table({ sql: "select * from {{ ref('outer') }} o" }),
+    };
+    const seenOn = async (now) => {
+      const daybook = await box.open(steps, { now });
+      expect([(await daybook.run()).ok, (await daybook.audit({ recompute: true })).ok]).toEqual([true, true]);
+      return Date.parse((await values(daybook, "select seen from kept"))[0][0]);
+    };
+    const first = await seenOn("2024-01-04");
+    expect(await seenOn("2024-01-04")).toBe(first);
+    expect(await seenOn("2024-01-05")).toBeGreaterThan(first);
+  });
+
+  test("a view in its own zone, or fails", async () => {
+    const box = await sandbox(engine);
+    const named = (name, timezone, steps) =>
+      pipeline({ name, timetable: daily({ timezone }), start: "2024-01-01", steps });
+    const all = [
+      named("p", "UTC", {
+        raw: daySource({ id: "integer", placed: "timestamp" }, { optionalOn: "any" }),
+        staged: view({ sql: "select id from {{ ref('raw') }} r where placed >= '2024-01-02'" }),
+      }),
+      named("q", "America/New_York", { kept: table({ sql: "select id from {{ ref('p.staged') }} s" }) }),
+    ];
+    const daybook = await box.openSource(all, { dir: box.dir, now: "2024-01-04" });
+    box.write(days("id,placed", { 1: ["1,2024-01-02T12:00:00Z"] }));
+    await daybook.run();
+    box.write(days("id,placed", { 2: ["2,2024-01-02T02:00:00Z"] }));
+    const { work } = await daybook.run();
+    if (engine === "duckdb") expect(work.at(-1).error).toContain("view-zone");
+    else expect(await values(daybook, "select id from kept order by 1")).toEqual([[1], [2]]);
+  });
+
+  test("the history of a view with a column that is named like its CTE", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,tin"], 2: ["1,gold"] }));
+    const daybook = await box.open({
+      raw,
+      customers: model({ sql: "select id, tier as source from {{ interval_rows('raw') }} r", key: "id" }),
+      staged: view({
+        sql: `with source as (select * from {{ ref('customers') }} c),
+          renamed as (select source.id, trim(both 'x' from source) as source from source where id::text is distinct from source) select * from renamed`,
+      }),
+      past: table({ sql: "select * from {{ versions('staged') }} v" }),
+    });
+    await daybook.run();
+    expect(await values(daybook, "select source from past order by _valid_from")).toEqual([["tin"], ["gold"]]);
+  });
+});
+
+test("a join that has the interval's date in a format reopens every interval that it reaches", async () => {
+  const box = await sandbox();
+  const optional = (name, columns) => files({ path: `${name}/{{ ds }}.csv`, columns, optionalOn: "any" });
+  const daybook = await box.open({
+    landed: optional("rates", { slot: "timestamp", rate: "integer" }),
+    orders: optional("orders", { hour: "text" }),
+    rates: model({ sql: "select * from {{ interval_rows('landed') }}", key: "slot" }),
+    rated: model({
+      sql: "select rate from {{ interval_rows('orders') }} o join {{ ref('rates') }} r on strftime(r.slot, '{{ ds }} %H') = o.hour",
+    }),
+  });
+  box.write({
+    "rates/2024-01-01.csv": "slot,rate\n2000-01-01 09:00:00,5\n",
+    "orders/2024-01-01.csv": "hour\n2024-01-01 09\n",
+    "orders/2024-01-02.csv": "hour\n2024-01-02 09\n",
+  });
+  await daybook.run();
+  box.write({ "rates/2024-01-03.csv": "slot,rate\n2000-01-01 09:00:00,7\n" });
+  await daybook.run();
+  expect(await values(daybook, "select rate from rated")).toEqual([[7], [7]]);
+});
+
+test.each([
+  [
+    "unordered-pick",
+    { top: table({ sql: "select * from {{ ref('staged') }} limit 1" }) },
+    { top: table({ sql: "select * from {{ ref('staged') }} order by id limit 1" }) },
+  ],
+  [
+    "no-past",
+    {
+      dim: model({ sql: "select * from {{ interval_rows('staged', by='seen') }}", key: "id" }),
+      past: table({ sql: "select * from {{ versions('dim') }}" }),
+    },
+    {
+      fact: model({ sql: "select id from {{ interval_rows('raw') }} join {{ ref('staged') }} using (id)" }),
+      sums: model({ sql: "select count(*) as n from {{ rows_as_of('fact') }}" }),
+    },
+  ],
+])("%s stops a run that leans on a table in between, and not its innocent neighbour", async (code, wrong, right) => {
+  const box = await sandbox();
+  box.write(days("id,tier", { 1: ["1,tin"] }));
+  const staged = table({ sql: "select id, date '2024-01-01' as seen from {{ ref('customers') }} order by id" });
+  await expect((await box.open({ raw, customers, staged, ...wrong })).run()).rejects.toMatchObject({ code });
+  expect((await (await box.open({ raw, customers, staged, ...right })).run()).ok).toBe(true);
+});
