@@ -1,11 +1,12 @@
 // A mart of five tables in plain SQL, kept by Daybook, against the same SQL rebuilt with `create table as`.
 import { deepStrictEqual } from "node:assert";
-import { copyFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { findProgram, newDatabase, sql } from "../test/support/processes.mjs";
 import {
   BIN,
   BY_HAND,
+  checkCount,
   duck,
   medians,
   memory,
@@ -112,6 +113,45 @@ export const MART = {
       "The tables' first build, against the rebuild": ratio(large.first, byHand, 2.5),
       "A change to every customer, against the rebuild": ratio(sweeping, byHand, 2.5),
     };
+  },
+
+  async environment(dir) {
+    const run = await writeProject(dir, 3_000_000);
+    await run(1);
+    const [warehouse, built] = ["warehouse", "built"].map((name) => join(dir, `${name}.duckdb`));
+    const overlay = `${warehouse}.envs/dev.duckdb`;
+    copyFileSync(warehouse, built);
+    const file = readFileSync(join(dir, "pipeline.ts"), "utf8");
+    const lines = {};
+    for (const [name, from, to] of [
+      ["revenue", "sum(total) as revenue", "2 * sum(total) as revenue"],
+      ["customer_orders", "sum(total) over w", "2 * sum(total) over w"],
+    ]) {
+      writeFileSync(join(dir, "pipeline.ts"), file.replace(from, to));
+      const afresh =
+        (...flags) =>
+        () => {
+          restore(built, warehouse);
+          rmSync(overlay, { force: true });
+          return run(1, ...flags);
+        };
+      const [own, inEnvironment] = await medians(5, afresh("--rebuild", name), afresh("--env", "dev"));
+      const edited = TABLES[name].replace(from, to).replaceAll("@", "");
+      const attach = `attach '${overlay}' as dev (read_only)`;
+      await checkCount(warehouse, `${attach}; select count(*) from (from dev.${name} except all (${edited}))`, 0);
+      // The table by itself, in a file of its own.
+      const alone = join(dir, `${name}.duckdb`);
+      await duck(alone, `${attach}; create table ${name} as from dev.${name}; checkpoint`);
+      const [size, least] = [overlay, alone].map((path) => statSync(path).size / 1e6);
+      lines[`An environment for ${name}, against its rebuild`] = ratio(inEnvironment, own, 1.3);
+      lines[`Its file, against one with ${name} alone`] = {
+        daybook: `${size.toFixed(1)} MB`,
+        baseline: `${least.toFixed(1)} MB`,
+        target: "no more",
+        met: size <= least,
+      };
+    }
+    return lines;
   },
 
   "mart-postgres": (dir) =>

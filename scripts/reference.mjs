@@ -12,7 +12,7 @@ const SECTIONS = {
   "`pipeline`": ["PipelineOptions"],
   Timetables: ["TimetableOptions"],
   "Every step": ["StepOptions"],
-  Schema: ["SchemaOptions"],
+  Schema: ["SchemaOptions", "IndexOptions"],
   SQL: ["SqlOptions"],
   Checks: ["CheckOptions"],
   "One check": ["Check", "CheckSettings"],

@@ -11,7 +11,7 @@ const SANDBOXES = ".daybook/sandboxes";
 const REFUSALS = ["not_owner", "needs_rebuild", "loss_unnamed", "in_use", "rename_clash"];
 
 /** What it has got through, in all histories. */
-export const deeds = { fetched: 0, refused: 0, dropped: 0 };
+export const deeds = { fetched: 0, refused: 0, dropped: 0, followed: 0 };
 
 /** It has a stream of its own, so a seed gives the same history with it or without. */
 export class OtherWarehouse {

@@ -6,6 +6,7 @@ import { open, pipeline } from "daybook";
 import { sql } from "../support/processes.mjs";
 import { iso, lookUpTable, macrosOf, nameInFile, pathOf, pipelinesOf, putInput, stamp, twinsOf } from "./build.ts";
 import { drawCommits } from "./commits.ts";
+import { Developer } from "./developer.ts";
 import { DAYS, draw } from "./draw.ts";
 import { expectedTables } from "./oracle.ts";
 import { OtherWarehouse } from "./other.ts";
@@ -185,14 +186,14 @@ class History {
   }
 
   /** Throws unless every table and export is as the oracle says. Gives what it expected. */
-  async compare(factorOf) {
-    const { drawn, daybook, seed } = this;
+  async compare(factorOf, daybook = this.daybook, steps = this.steps) {
+    const { drawn, seed } = this;
     const startOf = (half) => (half < 0 ? "0001-01-01T00:00:00Z" : instant(drawn.at(half)));
     deepStrictEqual(this.reads.at(-1)?.[1] ?? [], this.live, "the mirror did not read its origin");
-    const tables = expectedTables({ ...drawn, reads: this.reads }, this.steps, this.placedFiles, this.rate, factorOf);
-    for (const { name, kind, isExternal } of this.steps) {
+    const tables = expectedTables({ ...drawn, reads: this.reads }, steps, this.placedFiles, this.rate, factorOf);
+    for (const { name, kind, isExternal } of steps) {
       const isExport = kind === "export" || kind === "fixedExport";
-      for (const { half, n, v } of isExport ? tables[name] : [])
+      for (const { half, n, v } of isExport && daybook === this.daybook ? tables[name] : [])
         deepStrictEqual(
           readFileSync(
             join(this.options.dir, kind === "export" ? `out/${stamp(drawn.at(half))}.csv` : "fixed.csv"),
@@ -235,6 +236,7 @@ export async function playHistory(seed, dir, warehouse, originUrl, hasOther = tr
   const history = new History(seed, dir, warehouse, originUrl);
   const { ops, unapplied, previewed, at } = history.drawn;
   const { other } = history;
+  const developer = new Developer(history);
   await history.reopen();
   try {
     await history.setRate(1);
@@ -242,12 +244,14 @@ export async function playHistory(seed, dir, warehouse, originUrl, hasOther = tr
     for (const op of ops) {
       await history.play(op);
       if (hasOther && history.nowMs > 0 && other.chance(0.06)) await other.act(false);
+      if (hasOther && history.nowMs > 0 && op.op === "run" && other.chance(0.25)) await developer.act(false);
     }
     history.nowMs = at(2 * DAYS);
     await history.edit("p0", { failsSome: false });
     await history.catchUp({ applyChanges: true });
     if (hasOther && other.chance(0.4)) await other.act(true);
     const before = await history.compare();
+    if (hasOther) await developer.act(true);
     deepStrictEqual((await history.daybook.plan()).work, []);
     if (unapplied === undefined && previewed !== undefined) {
       await history.edit(previewed.step, previewed.change);

@@ -1,5 +1,6 @@
 import { afterEach, describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { DUCKDB } from "../../src/drivers/duckdb/dialect.ts";
+import * as borrowing from "../../src/environments/borrow.ts";
 import { COMPACTED_SIZE } from "../../src/ledger/compacted.ts";
 import { Ledger } from "../../src/ledger/ledger.ts";
 import { Transaction } from "../../src/ledger/transaction.ts";
@@ -59,6 +60,12 @@ longTest("the property fails when every warehouse is the owner", async () => {
   const spy = vi.spyOn(identity, "isSameOwner").mockReturnValue(true);
   onTestFinished(() => spy.mockRestore());
   await expect(play("duckdb", 0, 200, () => true)).rejects.toThrow(/changed production's files/);
+});
+
+longTest("the property fails when an environment does not follow its base", async () => {
+  const spy = vi.spyOn(borrowing, "isBorrowedAsItIs").mockImplementation((_, own, id) => own.records.has(id));
+  onTestFinished(() => spy.mockRestore());
+  await expect(play("duckdb", 0, 200, () => true)).rejects.toThrow(/^Seed \d+/);
 });
 
 longTest("the property fails when a transaction's entries outlive its rollback", async () => {
