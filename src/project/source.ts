@@ -15,6 +15,8 @@ export interface FoundFile {
   readonly hash?: string | undefined;
   /** It is to be passed over, as an earlier file has the same bytes. */
   readonly isCopy?: true | undefined;
+  /** The name that its source's record says it had before. */
+  readonly was?: string | undefined;
   /** For a delivery that was saved as it arrived: where that is, as a message gives it. */
   readonly extract?: string;
   /** Where its source keeps a record of it: the key of its rows, and the hash that it must have. */

@@ -2,7 +2,7 @@ import { DaybookError, failure } from "../errors.ts";
 import type { LoadedFiles } from "../ingest/staged-files.ts";
 import type { Built } from "../ledger/records.ts";
 import { compareFiles } from "../plan/inputs.ts";
-import type { Input } from "../project/source.ts";
+import type { FoundFile, Input } from "../project/source.ts";
 import type { Step } from "../project/step.ts";
 import { listSome, plural } from "../text.ts";
 
@@ -53,4 +53,12 @@ export function refuseGoneFiles({ gone = [] }: Partial<Input> = {}): void {
 
 export function losesMost(before: number, now: number): boolean {
   return before - now > LOSS_ALWAYS_ALLOWED && now * 2 < before;
+}
+
+/** What was built, with the names that its files have now. One that grew before it was moved is known by nothing else. */
+export function withNewNames(built: Built | undefined, found: readonly FoundFile[]): Built | undefined {
+  const loaded = new Set(built?.files?.map(({ name }) => name));
+  const names = new Map(found.filter(({ name, was }) => was && !loaded.has(name)).map(({ name, was }) => [was, name]));
+  if (built === undefined || names.size === 0) return built;
+  return { ...built, files: built.files?.map((file) => ({ ...file, name: names.get(file.name) ?? file.name })) };
 }

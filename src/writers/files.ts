@@ -4,7 +4,7 @@ import type { Transaction } from "../ledger/transaction.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
 import { isWhole } from "../project/step.ts";
-import { refuseGoneFiles, refuseLoss } from "../sources/loss.ts";
+import { refuseGoneFiles, refuseLoss, withNewNames } from "../sources/loss.ts";
 import { sourceOf, stageInput } from "../sources/source.ts";
 import { checkNewRows } from "../tables/select/checks.ts";
 import { Relations } from "../tables/select/relations.ts";
@@ -59,7 +59,7 @@ function vet(task: TaskContext, { cells, ledger }: Batch, staged: StagedFiles | 
   for (const cell of cells) {
     sourceOf(task.step).vet?.(task, ledger, cell, loadedBy(staged, cell));
     if (task.allowLoss || cell.input?.isFolded) continue;
-    refuseLoss(task.step, cell.entry?.built, loadedBy(staged, cell));
+    refuseLoss(task.step, withNewNames(cell.entry?.built, filesOf(cell)), loadedBy(staged, cell));
     refuseGoneFiles(cell.input);
   }
 }

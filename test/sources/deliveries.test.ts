@@ -53,8 +53,8 @@ onEachWarehouse("a reused name", (engine) => {
     expect([(await said.run()).ok, await idsIn(said)]).toEqual([true, ids]);
   });
 
-  test.each([undefined, "delivery"])(
-    "that grew and was then rotated fails, and doubles no row, with reusedNames %s",
+  test.each([undefined, "correction", "delivery"])(
+    "that grew and was then rotated gives each row once, with reusedNames %s",
     async (reusedNames) => {
       const box = await sandbox(engine);
       box.write({ "drop/export.csv": csv(1, 2) });
@@ -62,7 +62,7 @@ onEachWarehouse("a reused name", (engine) => {
       box.write({ "drop/export.1.csv": csv(1, 2, 3), "drop/export.csv": csv(4) });
       const later = await openOn(box, 3, reusedNames);
       const errors = (await later.run()).work.flatMap(({ error }) => error ?? []);
-      expect([errors, await idsIn(later)]).toEqual([[expect.stringContaining("drop/export")], [1, 2, 4]]);
+      expect([errors, await idsIn(later)]).toEqual([[], [1, 2, 3, 4]]);
     },
   );
 

@@ -260,7 +260,7 @@ async function inputsOf(
   for (const file of placed) {
     const stat = statOf(file);
     if (stat !== undefined && (isOnce || asked.has(file.startMs)))
-      found.set(file.name, { ...stat, ...(await withHash(stat, file.name, entries.get(file.startMs))) });
+      found.set(file.name, { ...stat, ...(await withHash(stat, file.name, entries.get(file.startMs))), was: file.was });
   }
   // A file that was loaded and then archived still has its rows in the table.
   const archived = placed.flatMap((file) => (statOf(file) ? [] : (arrivals.loaded(file) ?? [])));
