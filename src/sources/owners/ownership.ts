@@ -14,6 +14,7 @@ import { sourceOf } from "../source.ts";
 import { recordAccess } from "./access.ts";
 import type { Owner } from "./identity.ts";
 import { isSameOwner, ownerAt } from "./identity.ts";
+import { recordSaver } from "./saver.ts";
 
 export type Standing = "owner" | "other" | "unclaimed";
 
@@ -106,6 +107,7 @@ export class Ownership {
       if (!(await createDocument(location, own))) await new Ownership(step, own, await readDocument(location)).claim();
     } else if (own.instance !== recorded.instance || (own.isFile && own.address !== recorded.address))
       await this.adopt();
+    if (savesInput(step) && !savesByName(step)) await recordSaver(step);
     await recordAccess(step);
   }
 
