@@ -75,6 +75,10 @@ export class Chain<Link> {
     return describePattern(this.folder);
   }
 
+  get isFork(): boolean {
+    return this.folder === this.fork;
+  }
+
   /** From now on it is the owner's chain, even if this warehouse has a fork. */
   leaveFork(): void {
     this.folder = this.shared;
@@ -110,7 +114,7 @@ export class Chain<Link> {
 
   /** Before anything is added after `links`: claims the chain, or forks it there. */
   async readyToGrow(links: readonly Link[], actor: Actor): Promise<void> {
-    if ((await claimToWrite(this.step, actor)) || this.folder === this.fork) return;
+    if ((await claimToWrite(this.step, actor)) || this.isFork) return;
     const folder = locationOf(this.fork);
     mkdirSync(dirname(folder), { recursive: true });
     const aside = mkdtempSync(join(dirname(folder), ".fork-"));
@@ -140,8 +144,13 @@ export class Chain<Link> {
   }
 }
 
-/** Makes a fork the chain itself, unless the chain has grown in another way. */
-export async function takeInFork(step: Step, name: string, sandbox: string): Promise<void> {
+/** Makes a fork the chain itself, unless the chain has grown in another way, or a link that it would gain does not belong. */
+export async function takeInFork<Link>(
+  step: Step,
+  name: string,
+  sandbox: string,
+  belongs: (link: Link) => boolean = () => true,
+): Promise<void> {
   const [fork, shared] = [join(sandbox, name), recordFolderOf(step, name)];
   if (!existsSync(fork)) return;
   const names = readdirSync(fork, { recursive: true, encoding: "utf8" }).filter((each) => statFile(join(fork, each)));
@@ -149,7 +158,9 @@ export async function takeInFork(step: Step, name: string, sandbox: string): Pro
   const known = await filesIn(shared, LINKS);
   for (const [at, stat] of known.slice(0, links.length).entries())
     if ((await documentText(stat)) !== readFileSync(join(fork, linkName(at)), "utf8")) return;
-  for (const each of [...names.filter((other) => !links.includes(other)), ...links.slice(known.length)])
+  const gained = links.slice(known.length);
+  if (!gained.every((each) => belongs(JSON.parse(readFileSync(join(fork, each), "utf8"))))) return;
+  for (const each of [...names.filter((other) => !links.includes(other)), ...gained])
     await copyInto(`${locationOf(shared)}/${each}`, join(fork, each));
   rmSync(fork, { recursive: true });
 }

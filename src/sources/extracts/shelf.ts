@@ -25,11 +25,11 @@ import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
 import { isOpening, OPENING_MS } from "../../time/interval.ts";
 import { LOOKS_AT_ONCE, listInputs, withHash } from "../listing.ts";
-import { accessOf, hasAccess, hasOwnersAccess } from "../owners/access.ts";
+import { accessOf, hasOwnersAccess } from "../owners/access.ts";
 import { sandboxOf } from "../owners/folders.ts";
 import { Ownership } from "../owners/ownership.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
-import { DISOWNED, NO_REQUEST, requestMatcher, requestOf, timetableOf } from "../owners/requests.ts";
+import { DISOWNED, isOwnAnswer, NO_REQUEST, requestMatcher, requestOf, timetableOf } from "../owners/requests.ts";
 import type { Look } from "../source.ts";
 
 function recordBeside(location: string): string {
@@ -154,7 +154,6 @@ export class Shelf {
   /** Gives the owner's place those extracts of a warehouse's own folder that it lacks. */
   async takeIn(sandbox: string): Promise<void> {
     const { step } = this;
-    const isCurrent = requestMatcher(step, this.question);
     for (const name of readdirSync(sandbox).filter((each) => /^(opening|\d+T\d+Z)_/.test(each))) {
       const start = name.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z.*/, "$1-$2-$3T$4:$5:$6Z");
       const interval = step.grid.holding(name.startsWith("opening") ? OPENING_MS : Date.parse(start));
@@ -164,7 +163,7 @@ export class Shelf {
       await this.put(to, true, async (path) => {
         await copyFile(from, path);
         const request = await readDocument<RequestRecord>(recordBeside(from));
-        return request !== undefined && isCurrent(request) && hasAccess(step, request.access) ? request : DISOWNED;
+        return isOwnAnswer(step, this.question, request) ? request : DISOWNED;
       });
       for (const path of [from, recordBeside(from)]) rmSync(path, { force: true });
     }

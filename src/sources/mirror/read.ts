@@ -15,6 +15,7 @@ import { hasExactEquality } from "../../sql/types.ts";
 import { formatCount, plural } from "../../text.ts";
 import { formatInstant, type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
 import { LOSS_ALWAYS_ALLOWED } from "../loss.ts";
+import { accessOf } from "../owners/access.ts";
 import type { Question } from "../owners/requests.ts";
 import { requestOf } from "../owners/requests.ts";
 import type { Actor } from "../source.ts";
@@ -144,7 +145,10 @@ async function addLink(fetch: MirrorFetch, chain: MirrorChain, found: Mirrored):
     previous: links.at(-1)?.copy.name ?? null,
     copy: await save(chain, "copy", (path) => found.writeCopy(path).then(() => vet(fetch, path))),
     summary: isSummaryDue ? await save(chain, "summary", found.writeSummary) : undefined,
-    request: requestOf(fetch.step, fetch.question),
+    request: {
+      ...requestOf(fetch.step, fetch.question),
+      access: chain.record.isFork ? accessOf(fetch.step) : undefined,
+    },
     key,
     columns,
     rows,

@@ -5,9 +5,9 @@ import type { TaskContext } from "../../tables/task-context.ts";
 import type { Interval } from "../../time/interval.ts";
 import { FOREVER_MS, OPENING_MS } from "../../time/interval.ts";
 import { takeInFork } from "../chain.ts";
-import type { Question } from "../owners/requests.ts";
+import { isOwnAnswer, type Question } from "../owners/requests.ts";
 import type { Source } from "../source.ts";
-import { CHAIN_FOLDER, listMirrorCopies, MirrorChain, skipReads } from "./chain.ts";
+import { CHAIN_FOLDER, listMirrorCopies, MirrorChain, type MirrorLink, skipReads } from "./chain.ts";
 import { extendChain, type MirrorFetch } from "./read.ts";
 import { asDeliveries } from "./rows.ts";
 
@@ -50,7 +50,8 @@ export function mirrorTraits(
       list: (step, intervals, look) => listMirrorCopies(step, intervals, look, question),
       beforeAdoption: async (step, warehouse, entries) =>
         (await MirrorChain.of(step, warehouse)).refuseOthers(entries.values(), question),
-      takeIn: (step, sandbox) => takeInFork(step, CHAIN_FOLDER, sandbox),
+      takeIn: (step, sandbox) =>
+        takeInFork<MirrorLink>(step, CHAIN_FOLDER, sandbox, ({ request }) => isOwnAnswer(step, question, request)),
       skipReads: (step, range, reason, actor) => skipReads(step, range, reason, actor, question),
       rowsOf: asDeliveries,
       fetch(task, { interval, input }): Promise<void> {

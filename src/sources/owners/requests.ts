@@ -9,7 +9,7 @@ import type { Template } from "../../project/template/template.ts";
 import { redact } from "../../secrets.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import { shortHash } from "../../text.ts";
-import type { Access } from "./access.ts";
+import { type Access, hasAccess } from "./access.ts";
 
 /** All that a step asks its origin, but for the interval. */
 export interface Question {
@@ -26,7 +26,7 @@ export interface RequestRecord {
   readonly environment?: string | undefined;
   /** For an extract in a `saveAs`, whose name need not hold both its bounds. */
   readonly timetable?: string | undefined;
-  /** For an extract in a warehouse's own folder. */
+  /** For an extract or a link in a warehouse's own folder. */
   readonly access?: Access | undefined;
 }
 
@@ -98,4 +98,13 @@ export function watchingVars(task: TaskContext, read: Set<string>): TaskContext 
     },
   );
   return { ...task, pipeline: { ...task.pipeline, vars } };
+}
+
+/** Whether what a warehouse saved in its own folder is what it would be given now. */
+export function isOwnAnswer(
+  step: Step,
+  question: Question,
+  recorded: RequestRecord | undefined,
+): recorded is RequestRecord {
+  return recorded !== undefined && requestMatcher(step, question)(recorded) && hasAccess(step, recorded.access);
 }
