@@ -17,6 +17,7 @@ import { typedLike } from "./vars.ts";
 
 export interface CompileOptions extends Toolkit {
   readonly dir: string;
+  readonly code?: string | undefined;
   /** Each step is drafted only once it is asked for, so that a fault in another stops nothing. */
   readonly isLazy?: boolean;
   /** Overrides the pipeline's own. */
@@ -97,6 +98,7 @@ export function draftPipeline(spec: PipelineSpec, options: CompileOptions): Pipe
   const settings: PipelineSettings = {
     name: spec.name,
     dir,
+    code: options.code ?? "",
     delay: spec.delay === undefined ? NO_TIME : parseDuration(spec.delay),
     schema: spec.schema,
     vars,

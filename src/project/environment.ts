@@ -62,3 +62,22 @@ export function hashesByVariable(pipeline: PipelineSettings, templates: readonly
     names.filter((name) => !unset.includes(name)).map((name) => [name, hashOf(pipeline, [name])]),
   );
 }
+
+const IN_CODE = /\benv(?:\.|\[["'])([A-Z]\w*)["'\]]*(\s*(?:[?|]{2}\s*(?!\s|["']{2})|[=!]=|\?\s))?/g;
+const TAKEN_APART = /\{([^{}]*)\}\s*=\s*process\.env\b/g;
+
+/** The same for a function. Which of the project's code it runs cannot be told, so each variable that any of it names counts. */
+export function hashesForFunction(pipeline: PipelineSettings, text: string): Record<string, string> {
+  const code = pipeline.code + text;
+  const uses = [
+    ...code.matchAll(IN_CODE),
+    ...[...code.matchAll(TAKEN_APART)].flatMap(([, names = ""]) => [
+      ...names.matchAll(/(?:^|,)\s*(\w+)(?:\s*:\s*\w+)?(\s*=)?/g),
+    ]),
+  ];
+  return Object.fromEntries(
+    uses
+      .filter(([, name = "", hasDefault]) => hasDefault !== undefined || process.env[name] !== undefined)
+      .map(([, name = ""]) => [name, hashOf(pipeline, [name])]),
+  );
+}

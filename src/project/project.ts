@@ -9,6 +9,7 @@ import type { Toolkit } from "./compile-step.ts";
 import { checkNesting } from "./graph.ts";
 import { Linker } from "./link.ts";
 import { loadPipelineFile, readTextFile } from "./loader.ts";
+import { modulesOf } from "./modules.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
 import { ownsTable, type Pipeline } from "./step.ts";
 
@@ -107,6 +108,7 @@ export async function loadProject(
 ): Promise<Project> {
   const file = typeof source === "string" ? resolve(source) : undefined;
   const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, host.modules);
+  const code = file && [...modulesOf(file).values()].join("\n");
   await adoptZoneRules(specs, host);
   const named = choose(specs, options.pipeline);
   const having = named.filter((spec) => only !== undefined && Object.hasOwn(spec?.steps ?? {}, only[0] ?? ""));
@@ -118,6 +120,7 @@ export async function loadProject(
       draftPipeline(spec, {
         ...host,
         dir,
+        code,
         isLazy: only !== undefined,
         vars: options.vars,
         readText: (path) => readTextFile(dir, path),

@@ -92,6 +92,8 @@ export interface PipelineSettings {
   readonly vars: Readonly<Record<string, VarValue>>;
   readonly allow: readonly Allowance[];
   readonly library: MacroLibrary;
+  /** The text of the project's own modules, if it was loaded from a file. */
+  readonly code: string;
 }
 
 export interface CheckDraft {

@@ -219,6 +219,52 @@ describe("extracts", () => {
     expect(await ran(live(2))).toBe("live");
   });
 
+  test.skipIf(!inject("postgres"))(
+    "of a mirror that were read apart from another origin are not taken in",
+    async () => {
+      const { box, live } = await shop("duckdb", () => ({ t: mirror({ url: "{{ env_var('OPS') }}", table: "t" }) }));
+      for (const [name, sideEffects] of [
+        ["staging", false],
+        ["live", true],
+      ]) {
+        const { warehouse } = await sandbox("postgres");
+        await sql(warehouse, `create table t (v text primary key); insert into t values ('${name}')`);
+        setEnv("OPS", warehouse);
+        expect(await ran(live(2), { sideEffects })).toBe(name);
+        rmSync(box.warehouse);
+      }
+    },
+  );
+
+  test.each([
+    ["process.env.ACCOUNT", "live"],
+    ["(({ ACCOUNT: it } = process.env), it)", "live"],
+    ['process.env["ACCOUNT"] ?? "live"', undefined],
+  ])("of a function that goes by %s are not replayed with another value", async (expression, value) => {
+    const box = await sandbox();
+    box.write({
+      "account.ts": `let it; export const account = ${expression};`,
+      "pipeline.ts": `import { daily, pipeline, source } from "daybook"; import { account } from "./account.ts";
+        export default pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps: {
+          t: source({ columns: { v: "text" }, read: () => [{ v: account }] }) } });`,
+    });
+    const run = (ACCOUNT, ...flags) => box.start(["run", "--now", "2024-01-02", ...flags], { env: { ACCOUNT } }).done;
+    await run("staging", "--warehouse", "dev.duckdb");
+    expect((await run("staging", "--warehouse", "replay.duckdb")).code).toBe(0);
+    expect((await run(value)).stderr).toContain("not_owner");
+    await run(value, "--adopt");
+    expect(await box.byHand("select v from t")).toEqual([{ v: "live" }]);
+  });
+
+  test("in a saveAs pass to a step that was theirs or asks the same, and to no other", async () => {
+    const { live, at } = await shop();
+    const saved = (path, options) => at(path, { saveAs: "saved/{{ ds }}.jsonl", ...options });
+    await ran(live(2, { steps: { a: saved("old") } }), {}, "a");
+    await expect((await live(2, { steps: { t: saved("new") } })).run()).rejects.toThrow('extracts of "a"');
+    expect(await ran(live(2, { steps: { b: saved("old") } }), {}, "b")).toBe("old");
+    expect(await ran(live(2, { steps: { t: saved("new", { was: "b" }) } }), { applyChanges: true })).toBe("new");
+  });
+
   test("that the former owner fetched with its earlier vars are asked for again", async () => {
     const { dev, live } = await shop();
     await ran(dev(2));

@@ -4,18 +4,28 @@
 import { listOf } from "../../collections.ts";
 import { hiddenRecordOf } from "../../ingest/locations.ts";
 import { readDocument, writeDocument } from "../../ingest/stores/documents.ts";
-import { hashesByVariable } from "../../project/environment.ts";
+import { hashesByVariable, hashesForFunction } from "../../project/environment.ts";
 import type { Step } from "../../project/step.ts";
 
 /** A hash of each variable's value. */
 export type Access = Readonly<Record<string, string>>;
 
-export function accessOf({ pipeline, origin, templates: { defining = [], access = [], address } }: Step): Access {
-  return origin ? hashesByVariable(pipeline, [...defining, ...access, ...listOf(address)]) : {};
+export function accessOf({ pipeline, origin, templates, runsFunction, options }: Step): Access {
+  if (origin === undefined) return {};
+  const { defining = [], access = [], address } = templates;
+  return {
+    ...hashesByVariable(pipeline, [...defining, ...access, ...listOf(address)]),
+    ...(runsFunction &&
+      hashesForFunction(pipeline, String(Object.values(options).filter((each) => typeof each === "function")))),
+  };
 }
 
-export function hasAccess(step: Step, recorded: Access = {}): boolean {
-  return Object.entries(accessOf(step)).every(([name, hash]) => (recorded[name] ?? hash) === hash);
+function agrees(own: Access, recorded: Access = {}): boolean {
+  return Object.entries(own).every(([name, hash]) => (recorded[name] ?? hash) === hash);
+}
+
+export function hasAccess(step: Step, recorded: Access | undefined): boolean {
+  return agrees(accessOf(step), recorded);
 }
 
 export async function recordAccess(step: Step): Promise<void> {
@@ -26,7 +36,6 @@ export async function recordAccess(step: Step): Promise<void> {
 }
 
 export async function hasOwnersAccess(step: Step): Promise<boolean> {
-  return (
-    Object.keys(accessOf(step)).length === 0 || hasAccess(step, await readDocument(hiddenRecordOf(step, "access")))
-  );
+  const own = accessOf(step);
+  return Object.keys(own).length === 0 || agrees(own, await readDocument(hiddenRecordOf(step, "access")));
 }
