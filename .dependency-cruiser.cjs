@@ -24,7 +24,7 @@ module.exports = {
     {
       name: "pure-folders-do-no-io",
       severity: "error",
-      from: { path: "^src/(time|sql|ledger|reads|project|plan)/", pathNot: "^src/project/loader\\.ts$" },
+      from: { path: "^src/(time|sql|ledger|reads|project|plan)/", pathNot: "^src/project/(loader|modules)\\.ts$" },
       to: { path: "^(node:)?(fs|net|http|child_process)|@duckdb" },
     },
     {
