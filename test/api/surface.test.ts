@@ -16,7 +16,7 @@ import { brief, ROOT, sandbox, values } from "../support/sandbox.ts";
 const words = (items) => items.toSorted().join(" ");
 const flagsOf = (flags) => flags.map(([syntax]) => syntax.split(" ")[0]);
 const RUNNING =
-  "--allow-loss --apply-changes --batch --concurrency --detach --no-follow --no-side-effects --order --rebuild --refetch --seed --step --temporal";
+  "--allow-loss --apply-changes --batch --concurrency --detach --exclude --no-follow --no-side-effects --order --rebuild --refetch --seed --step --temporal";
 
 test("exports", () => {
   expect(words(Object.keys(daybook))).toBe(
@@ -27,22 +27,24 @@ test("exports", () => {
 
 test("commands and flags, each with an example", () => {
   expect(words(flagsOf(COMMON_FLAGS))).toBe(
-    "--adopt --file --json --lock-timeout --memory-limit --now --pipeline --var --warehouse",
+    "--adopt --env --file --json --lock-timeout --memory-limit --now --pipeline --var --warehouse",
   );
   expect(Object.fromEntries(COMMANDS.map(({ usage, flags }) => [usage, words(flagsOf(flags))]))).toEqual({
     run: words([...RUNNING.split(" "), "--publish"]),
     backfill: words([...RUNNING.split(" "), "--force", "--from", "--to"]),
-    plan: "--apply-changes --force --from --refetch --step --to",
-    status: "--from --step --to",
+    plan: "--apply-changes --exclude --force --from --refetch --step --to",
+    status: "--exclude --from --step --to",
     audit: "--from --origin --recompute --to",
     verify: "--from --no-shrink --replay --scenario --seed --to",
-    diff: "--against --from --keep --step --to",
+    diff: "--against --exclude --from --step --to",
     "drop <step>": "--copies",
     check: "--dbt --strict",
     intervals: "--count",
     "query <sql>": "--csv --no-escape-formulas",
-    skip: "--from --reason --step --to",
-    logs: "--failed --from --limit --step --to",
+    skip: "--exclude --from --reason --step --to",
+    logs: "--exclude --failed --from --limit --step --to",
+    "why <step>": "--at --limit",
+    env: "--drop",
     "demo [dir]": "--port --serve",
     "init [dir]": "--from --from-dbt",
     serve: "--concurrency --host --keep-logs --poll --port --publish --temporal --token",
@@ -54,19 +56,19 @@ test("commands and flags, each with an example", () => {
 });
 
 test("each kind's options, each with a place in the manual", () => {
-  const EVERY = "dependsOn description onChange retries retryDelay silence start timeout timetable version was";
-  const READING =
-    "badRows checks columns comment copies decimal encoding escape footer format header member nulls quote rowsPath schema separator sheet timezone trim";
+  const EVERY = "dependsOn description onChange retries retryDelay silence start tags timeout timetable version was";
+  const TABLE = "checks descriptions grants indexes schema";
+  const READING = `${TABLE} badRows columns comment copies decimal encoding escape footer format header member nulls quote rowsPath separator sheet timezone trim`;
   const SAVING = `${READING} concurrency recheck refresh retention saveAs time`;
   const own = {
     files: `${READING} byArrival grace history marker optionalOn path recheck reusedNames saveAs time`,
     http: `${SAVING} auth body failOn headers maxBytes method paging rate rowsOptional url`,
     database: `${SAVING} file history sql url`,
     source: `${SAVING} history independent read`,
-    mirror: "checks columns exclude file history key saveAs schema sql table timezone url",
-    model: "accountsFor checks deletedWhen dependsOnPast file keep key opening schema snapshot sql ties time",
+    mirror: `${TABLE} columns exclude file history key saveAs sql table timezone url`,
+    model: `${TABLE} accountsFor deletedWhen dependsOnPast file keep key opening snapshot sql ties time`,
     table: `${READING} complete file incremental path per sql`,
-    view: "checks file schema sql",
+    view: "checks descriptions file grants schema sql",
     external: "checks table",
     exportFile: "checks complete escapeFormulas file format path sql",
     task: "run",
@@ -83,7 +85,7 @@ test("each kind's options, each with a place in the manual", () => {
 test("the library's methods", async () => {
   const opened = await (await sandbox()).open({ t: daybook.table({ sql: "select 1 as n" }) });
   expect(words(Object.keys(opened))).toBe(
-    "audit backfill check close diff drop intervals logs plan query run skip status verify",
+    "audit backfill check close diff drop env intervals logs plan query run skip status verify why",
   );
 });
 

@@ -59,7 +59,7 @@ longTest(
 longTest("the property fails when every warehouse is the owner", async () => {
   const spy = vi.spyOn(identity, "isSameOwner").mockReturnValue(true);
   onTestFinished(() => spy.mockRestore());
-  await expect(play("duckdb", 0, 200, () => true)).rejects.toThrow(/changed production's files/);
+  await expect(play("duckdb", 0, 200, () => true)).rejects.toThrow(/changed production/);
 });
 
 longTest("the property fails when an environment does not follow its base", async () => {

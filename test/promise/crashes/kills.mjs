@@ -116,7 +116,7 @@ export async function killRuns({ bin, dir, seed, kills, onRound = () => {} }) {
           answer.sums.map(({ t, v }) => `t,v\n${t},${v}\n`),
         );
         deepStrictEqual(
-          readdirSync(join(dir, "saved")).filter((name) => !/\.(owner|request|access)$/.test(name)),
+          readdirSync(join(dir, "saved")).filter((name) => !/\.(owner|request|access|step)$/.test(name)),
           DAYS.map((day) => `${day}.json`),
         );
       }
