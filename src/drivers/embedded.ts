@@ -38,7 +38,7 @@ export function compareRowFiles(files: RowFiles): Promise<RowDifference> {
   return borrow(async (duck) => (await import("./duckdb/compare.ts")).differences(duck, files));
 }
 
-/** For a scratch DuckDB warehouse. */
+/** For the DuckDB that types files. */
 export async function selectInlineRows(rows: readonly Row[], path: string): Promise<string> {
   return (await import("./duckdb/inline-rows.ts")).selectGuessingTypes(rows, path);
 }

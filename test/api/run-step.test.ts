@@ -20,6 +20,18 @@ onEachWarehouse("runStep", (engine) => {
       half: model({ sql: "select n / 2 as half from {{ interval_rows('orders') }} o" }),
       told: task({ dependsOn: ["orders"], run: async ({ ds, query }) => [ds, await query("select n from orders")] }),
     });
+    const more = withSteps({
+      seen: table({ sql: "select 1 as n" }),
+      later: table({ sql: "select n + 1 as n, d + 1 as d from {{ ref('seen') }} s" }),
+      named: task({
+        dependsOn: ["orders"],
+        run: ({ query }) => query(`select n from ${engine === "postgres" ? "public" : "main"}.orders`),
+      }),
+    });
+    expect(await runStep(more, "named", options)).toEqual([{ n: 7 }]);
+    expect(
+      await runStep(more, "later", { warehouse: box.warehouse, rows: { seen: [{ n: 1, d: "2024-02-28" }] } }),
+    ).toEqual([{ n: 2, d: "2024-02-29" }]);
     expect(await runStep(steps, "half", options)).toEqual([{ half: engine === "postgres" ? 3 : 3.5 }]);
     expect(await runStep(steps, "told", options)).toEqual([interval, [{ n: 7 }]]);
     await expect(runStep(steps, "told", { ...options, rows: {} })).rejects.toMatchObject({ code: "no_rows" });

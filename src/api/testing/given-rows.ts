@@ -55,7 +55,9 @@ async function typedRows(
   if (rows.length === 0)
     throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);
   await connection.setZone(step.grid.zone.name);
-  return stageSelects(connection, [[interval, await selectInlineRows(rows, path)]]);
+  await (await connection.files.reader()).duck.setZone(step.grid.zone.name);
+  const given = await connection.files.bring(await selectInlineRows(rows, path), "_daybook_given");
+  return stageSelects(connection, [[interval, `select * from ${await given.relation()} g`]]);
 }
 
 /** Rows given for a mirror are new or changed ones. With no origin to name its key, that is `key` or else the first column. */

@@ -6,6 +6,7 @@ import { timeNamed } from "../../project/template/functions.ts";
 import { Template } from "../../project/template/template.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
 import { soleStatement } from "../../sql/text.ts";
+import { withOwnTables } from "../../tables/select/overlay.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import type { Interval } from "../../time/interval.ts";
@@ -16,13 +17,13 @@ export function contextOf(task: TaskContext, interval: Interval): RunContext {
   const { zone } = step.grid;
   const query = async (sql: string, params?: readonly unknown[]): Promise<Row[]> => {
     return task.warehouse.use({ write: false, signal }, async (connection) => {
-      const relations = new Relations(connection, await task.store.refresh(connection), task);
+      const ledger = await task.store.refresh(connection);
+      const relations = new Relations(connection, ledger, task);
       await connection.setZone(zone.name);
       const template = /\{[{%]/.test(sql) ? new Template(sql, pipeline.library) : undefined;
       const analysed = template && (await analyse(template, templateContext(step, interval), parseSql));
-      return objectsOf(
-        await connection.read(analysed ? relations.render(analysed, interval) : soleStatement(sql), params),
-      );
+      const text = analysed ? relations.render(analysed, interval) : soleStatement(sql);
+      return objectsOf(await connection.read(withOwnTables(connection, ledger.records, text), params));
     });
   };
   return {
