@@ -1,11 +1,9 @@
 import { present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
-import type { Ledger } from "../ledger/ledger.ts";
-import type { RootCause } from "../ledger/records.ts";
-import { mergeRoots, passOnRoots } from "../ledger/roots.ts";
+import { passOnRoots } from "../ledger/roots.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Transaction } from "../ledger/transaction.ts";
-import { definitionsInUse } from "../plan/edits.ts";
+import { rootsOfRebuild } from "../plan/roots.ts";
 import type { Rename } from "../project/renames.ts";
 import type { Step } from "../project/step.ts";
 import { markEach } from "../reads/marks.ts";
@@ -13,20 +11,13 @@ import type { ChangeSet } from "../reads/read.ts";
 import { breakChecksOver, markReaders, subscribersOf } from "../reads/subscribers.ts";
 import type { Column } from "../sql/column.ts";
 import { sameColumns } from "../sql/columns.ts";
-import { ALL_TIME, OPENING_MS } from "../time/interval.ts";
+import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { commentOn, createTable, designsOf, dropTable, moveTable, ROLES, renameTable } from "./ddl.ts";
 import type { Target } from "./names.ts";
 import { reshapeTables } from "./reshape.ts";
 import { stageSelects } from "./staged.ts";
 import { swapIn } from "./swap.ts";
-
-function rootsOfRebuild(ledger: Ledger, { id, definition }: Step): RootCause[] {
-  const own = { pipeline: id.pipeline, step: id.name, startMs: OPENING_MS };
-  if (definitionsInUse(ledger, id).some((each) => each !== definition)) return [{ ...own, kind: "edit" }];
-  const stale = [...ledger.entriesOf(id).loose.values()].flatMap(({ roots = [] }) => roots);
-  return stale.length > 0 ? mergeRoots(stale) : [{ ...own, kind: "rerun" }];
-}
 
 /**
  * Makes, alters, swaps and drops steps' tables, on any engine; `writers/` changes their rows. It works inside one transaction, so a table, its

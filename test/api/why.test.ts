@@ -53,6 +53,9 @@ onEachWarehouse("why", (engine) => {
     await daybook.backfill({ step: "placed", from: "2024-01-02", to: "2024-01-02", force: true });
     expect((await texts("placed", "2024-01-02")).at(-1)).toBe("no row changed, though it was run again");
     expect((await daybook.logs({ step: "orders", from: "2024-01-01", to: "2024-01-01" })).attempts).toHaveLength(3);
+    box.write(days("id,amount,placed", { 2: ["3,31,2024-01-02"] }));
+    await daybook.run({ rebuild: "raw" });
+    expect((await texts("total")).at(-1)).toBe("1 row added and 1 removed, as in/2024-01-02.csv changed");
     await expect(daybook.why({ step: "placed" })).rejects.toThrow("--at is needed");
   });
 });

@@ -6,8 +6,8 @@ import type { Built, Cause, Entry, RootCause, RootKind, WriteRecord } from "../.
 import { MAX_ROOTS, mergeRoots } from "../../ledger/roots.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { dueCount } from "../../plan/due.ts";
-import { compareFiles } from "../../plan/inputs.ts";
 import type { Cell } from "../../plan/planner.ts";
+import { fileRoots, rootAt } from "../../plan/roots.ts";
 import { stepWithId } from "../../project/graph.ts";
 import { intervalAt, isWhole, makesRows, type Step } from "../../project/step.ts";
 import { catalogName } from "../../tables/names.ts";
@@ -17,22 +17,6 @@ import type { Interval } from "../../time/interval.ts";
 
 /** How many intervals are looked at, to find the files behind a first build. */
 const MOST_VISITED = 200;
-
-function rootAt({ pipeline, name }: StepId, startMs: number, kind: RootKind, file?: string): RootCause {
-  return { pipeline, step: name, startMs, kind, file };
-}
-
-function fileRoots(step: Step, startMs: number, before: Built | undefined, after: Built | undefined): RootCause[] {
-  const { added, changed, gone } = compareFiles(before?.files ?? [], after?.files ?? []);
-  const own = step.source?.table !== undefined ? "table" : step.origin && "extract";
-  const each = (names: readonly string[], kind: RootKind): RootCause[] =>
-    names.slice(0, MAX_ROOTS).map((name) => rootAt(step.id, startMs, kind, name));
-  return [
-    ...each(added, own ?? "file"),
-    ...each(changed, own ?? "correction"),
-    ...each(gone, step.origin?.isSequential ? "skip" : "removal"),
-  ];
-}
 
 /** No mark tells a first build of its inputs, so they are followed back to the files, newest first. */
 function filesBeneath({ pipeline, nowMs }: TaskContext, ledger: Ledger, reader: Step, interval: Interval): RootCause[] {
