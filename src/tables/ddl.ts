@@ -89,13 +89,7 @@ function indexesOf({ dialect }: Connection, design: TableDesign): string[] {
 }
 
 async function ensureSchema(connection: Connection, shape: Shape): Promise<void> {
-  if (shape.schema === "") return;
-  const schema = connection.schemaFor(shape.schema);
-  // Looked for first, since `if not exists` still asks for the right to create.
-  const found = await connection.rows(
-    `select 1 from information_schema.schemata where schema_name = ${quoteText(schema)}`,
-  );
-  if (found.length === 0) await connection.run(`create schema if not exists ${quoteName(schema)}`);
+  if (shape.schema !== "") await connection.catalog.ensureSchema(connection.schemaFor(shape.schema));
 }
 
 export async function createTable(connection: Connection, design: TableDesign): Promise<void> {

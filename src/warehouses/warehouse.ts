@@ -116,6 +116,8 @@ export interface Catalog {
   isOwnView(view: string): Promise<boolean>;
   /** Whether a view has this very SELECT, by the engine's own spelling of both. One that no longer binds counts as having it. */
   viewIs(view: string, select: string): Promise<boolean>;
+  /** Makes a schema if it is not there. */
+  ensureSchema(schema: string): Promise<void>;
   /** Makes a view, or changes it and keeps what is on it. */
   putView(view: string, select: string): Promise<void>;
 }

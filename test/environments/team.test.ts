@@ -136,3 +136,14 @@ onPostgres("a role is told what it lacks, and cannot use another's environment",
     expect.stringContaining("someone else's"),
   ]);
 });
+
+onPostgres("a role from which row security hides rows builds nothing on them", async () => {
+  const { box, clone } = await team("postgres");
+  await sql(box.warehouse, "alter table dim_customers enable row level security");
+  const env = { DAYBOOK_WAREHOUSE: await readerOf(box.warehouse, "eve") };
+  const { code, stdout, stderr } = await clone.start(["run", "--env", "eve"], { env }).done;
+  expect([code, stdout + stderr]).toEqual([
+    1,
+    expect.stringContaining('row-level security policy for table "dim_customers"'),
+  ]);
+});

@@ -47,6 +47,9 @@ export function catalogOf(attached: Attached): Catalog {
     return found?.sql.replace(/^.*? AS (?=SELECT)/s, "");
   };
   return {
+    async ensureSchema(schema): Promise<void> {
+      await attached.duck.run(`create schema if not exists ${quoteName(schema)}`);
+    },
     isOwnView: async (view) => (await selectOf(attached.database, view))?.includes(VIEW_ALIAS) === true,
     async viewIs(view, select): Promise<boolean> {
       const create = `create or replace temp view ${TRIAL_VIEW} as select * from (${select}) ${VIEW_ALIAS}`;

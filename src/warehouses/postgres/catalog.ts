@@ -7,6 +7,7 @@ import { quoteText } from "../../sql/text.ts";
 import { type Attachment, type Catalog, type TableList, tableListOf } from "../warehouse.ts";
 import { accessChanges, DECLARED_INDEX, GRANTEE } from "./access.ts";
 import { reachInPostgres } from "./reach.ts";
+import { ensureSchema } from "./schemas.ts";
 import { isOwnView, liftsOfViews, putView, viewIs } from "./views.ts";
 
 interface Found {
@@ -63,6 +64,7 @@ async function attachmentsInPostgres(session: Session, table: string): Promise<A
 
 export function catalogOf(session: Session): Catalog {
   return {
+    ensureSchema: (schema): Promise<void> => ensureSchema(session, schema, false),
     async routines(): ReturnType<Catalog["routines"]> {
       // Objects that come with the server have numbers below 16,384.
       const found = await session.rows<{ name: string }>(

@@ -1,11 +1,11 @@
 // An environment lies in its base's database, in schemas named `<name>__<schema>`.
 
 import type { Session } from "../../drivers/postgres/session.ts";
-import { refusal } from "../../errors.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import { quoteName, quoteText, tokenize, VIEW_ALIAS } from "../../sql/text.ts";
 import { shortHash } from "../../text.ts";
 import type { Catalog, Connection, Reach, Schemas } from "../warehouse.ts";
+import { ensureSchema, IS_MARKED } from "./schemas.ts";
 import { columnDefinitionsOf } from "./views.ts";
 
 const MAX_NAME_LENGTH = 63;
@@ -59,6 +59,7 @@ export class Overlay {
   catalogOver(catalog: Catalog, session: Session): Catalog {
     return {
       ...catalog,
+      ensureSchema: (schema): Promise<void> => ensureSchema(session, schema, true),
       putView: (view, select): Promise<void> => putUntiedView(session, view, select),
       viewIs: async (view, select): Promise<boolean> =>
         (await catalog.isOwnView(view)) && (await catalog.routineText(`_daybook_view_${shortHash(view)}`)) === select,
@@ -70,7 +71,11 @@ export class Overlay {
   }
 
   /** Has a name with no schema mean the environment's table, if there is one. */
-  async searchFirst(session: Session): Promise<void> {
+  async enter(session: Session): Promise<void> {
+    // A policy may hide rows from another role than production's. With this, a query that it would filter fails.
+    await session.rows(
+      `select set_config('row_security', 'off', false) from pg_namespace where nspname = '${LEDGER_SCHEMA}' and not pg_has_role(nspowner, 'usage')`,
+    );
     const found = await session.rows<{ name: string }>("select unnest(current_schemas(false))::text as name");
     const path = (found.length === 0 ? ["public"] : found.map(({ name }) => name)).flatMap((name) => [
       this.own(name),
@@ -86,18 +91,14 @@ export class Overlay {
       `nspname ~ '^${UNNAMED}[0-9]+' and pg_has_role(nspowner, 'usage') and substring(nspname from '[0-9]+') not in (${liveOwners})`,
     );
     for (const name of orphans) await connection.run(`drop schema if exists ${quoteName(name)} cascade`);
-    const [taken] = await this.schemasIn(connection);
-    if (taken !== undefined)
-      throw refusal(
-        "name_clash",
-        `The schema ${taken} is there already, and is no environment's.`,
-        "Give the environment another name.",
-      );
-    await connection.run(`create schema ${quoteName(connection.schemaFor(""))}`);
+    await ensureSchema(connection, connection.schemaFor(""), true);
   }
 
   async drop(connection: Connection): Promise<void> {
-    const schemas = await this.schemasIn(connection);
+    const schemas = await schemasLike(
+      connection,
+      `starts_with(nspname, ${quoteText(this.prefix)}) and (${IS_MARKED} or nspname = ${quoteText(connection.ledgerSchema)})`,
+    );
     if (schemas.length > 0) await connection.run(`drop schema ${schemas.map(quoteName)} cascade`);
   }
 
@@ -107,17 +108,14 @@ export class Overlay {
       `select schemaname as owner, tablename as name from pg_tables where starts_with(schemaname, ${quoteText(other.prefix)})`,
     );
     for (const { owner, name } of tables) {
-      const schema = quoteName(this.prefix + owner.slice(other.prefix.length));
-      const [source, target] = [quoteName(owner), schema].map((each) => `${each}.${quoteName(name)}`);
+      const schema = this.prefix + owner.slice(other.prefix.length);
+      const [source, target] = [owner, schema].map((each) => `${quoteName(each)}.${quoteName(name)}`);
+      if (schema !== connection.ledgerSchema) await ensureSchema(connection, schema, true);
       await connection.run(
-        `create schema if not exists ${schema}; drop table if exists ${target};
+        `drop table if exists ${target};
          create table ${target} (like ${source} including indexes); insert into ${target} select * from ${source}; analyze ${target}`,
       );
     }
-  }
-
-  private schemasIn(connection: Connection): Promise<string[]> {
-    return schemasLike(connection, `starts_with(nspname, ${quoteText(this.prefix)})`);
   }
 
   private own(schema: string): string {

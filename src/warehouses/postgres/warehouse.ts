@@ -176,7 +176,7 @@ class PostgresWarehouse implements Environment {
       // Only some systems can tell that a client has died while its query runs.
       await session.run("set client_connection_check_interval = '1s'").catch(() => undefined);
       this.schemas = schemasWith(server?.schema ?? "public");
-      await this.overlay?.searchFirst(session);
+      await this.overlay?.enter(session);
       return session;
     } catch (error) {
       session.isBroken = true;
