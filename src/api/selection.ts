@@ -93,3 +93,27 @@ export function namedIn({ name, steps }: Pipeline, ...selectors: StepFilter["ste
   const given = selectors.flatMap((each) => listOf(each));
   return [...steps.keys()].filter((step) => given.includes(step) || given.includes(`${name}.${step}`));
 }
+
+/** The same with the inputs of what is selected, less those that are excluded. */
+export function selectWithInputs(pipelines: Pipelines, pipeline: Pick<Pipeline, "name">, filter: StepFilter): Selected {
+  const selected = selectIn(pipelines, pipeline, filter);
+  if (listOf(filter.step).length === 0) return selected;
+  const chosen = listOf(filter.step).flatMap((selector) => selectedBy(pipelines, selector));
+  const steps = [...withAncestors(pipelines[0], chosen)].filter(
+    ({ id }) => id.pipeline === pipeline.name && !selected.excluded?.includes(id.name),
+  );
+  return { ...selected, steps: steps.map(({ name }) => name) };
+}
+
+/** A rebuild that reaches none of the selected steps would do nothing, and say that all is well. */
+export function demandSelected(pipelines: Pipelines, filter: StepFilter, rebuild: StepFilter["step"]): void {
+  const isSelected = ({ id, name }: Step): boolean =>
+    selectIn(pipelines, { name: id.pipeline }, filter).steps?.includes(name) !== false;
+  const stray = listOf(rebuild).find((selector) => !selectedBy(pipelines, selector).some(isSelected));
+  if (stray !== undefined)
+    throw refusal(
+      "bad_option",
+      `--rebuild ${stray} is outside the steps that are selected.`,
+      "Add it to --step, or leave out --step and --exclude.",
+    );
+}

@@ -21,7 +21,7 @@ import {
   type OpenOptions,
   type PlanOptions,
 } from "./options.ts";
-import { namedIn, selectIn } from "./selection.ts";
+import { demandSelected, namedIn, selectIn, selectWithInputs } from "./selection.ts";
 
 /** Pipelines that passed every check, and the warehouse that they use. */
 export interface Workspace extends Project {
@@ -81,10 +81,13 @@ export function settingsFor(workspace: Workspace, pipeline: Pipeline, options: P
   demandWhole("batch", options.batch, 1, 1_000_000);
   demandWhole("concurrency", options.concurrency, 1, 256);
   const { detach, force, refetch, applyChanges, follow, order, seed, batch, concurrency, signal } = options;
+  demandSelected(workspace.pipelines, options, options.rebuild);
+  // In an environment a step shows the edits of its inputs too. What is redone on request is only what is named.
+  const select = workspace.environment === undefined || force || refetch ? selectIn : selectWithInputs;
   return {
     ...{ detach, force, refetch, applyChanges, follow, order, seed, batch, concurrency, signal },
     range: rangeFor(pipeline, options),
-    ...selectIn(workspace.pipelines, pipeline, options),
+    ...select(workspace.pipelines, pipeline, options),
     rebuild: selectIn(workspace.pipelines, pipeline, { step: options.rebuild }).steps,
     allowLoss: options.allowLoss ? namedIn(pipeline, options.step, options.rebuild) : undefined,
     refresh: true,

@@ -43,6 +43,7 @@ test.each([
   [{ step: "tag:financ" }, 'Did you mean "finance"?'],
   [{ exclude: "totl" }, 'Did you mean "total"?'],
   [{ step: "raw", exclude: "*" }, "Exclude fewer."],
+  [{ step: "raw", rebuild: "fact" }, "Add it to --step"],
   [{ step: "a b" }, "Give a name"],
 ])("%j is refused", async (filter, hint) => {
   const daybook = await (await sandbox()).open(STEPS);
