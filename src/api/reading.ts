@@ -3,16 +3,15 @@ import { suspectedRenames } from "../engine/report/orphans.ts";
 import type { Place, PlanReport, StatusReport } from "../engine/report/reports.ts";
 import { status as statusOf } from "../engine/report/status.ts";
 import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
+import { queryOfEnvironment } from "../environments/queries.ts";
 import { FatalError, refusal } from "../errors.ts";
 import { describeFault } from "../faults.ts";
-import { allRecords } from "../ledger/cache.ts";
 import { rangeFor } from "../plan/ranges.ts";
 import type { Pipeline } from "../project/step.ts";
 import { forecast } from "../proof/forecast/forecast.ts";
 import { redact } from "../secrets.ts";
 import type { Result } from "../sql/results.ts";
 import { soleStatement } from "../sql/text.ts";
-import { withOwnTables } from "../tables/select/overlay.ts";
 import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
 import { demandEnvironment, describeEnvironment, entered } from "./environments.ts";
 import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
@@ -101,9 +100,9 @@ export async function query(
   const statement = soleStatement(sql);
   if (environment !== undefined) await demandEnvironment(environment.base, environment.name);
   return warehouse.use({ write: false, signal }, async (connection) => {
-    const records = environment === undefined ? [] : await allRecords(connection);
     await connection.setZone(pipelines[0]?.grid.zone.name ?? "UTC");
-    return connection.read(withOwnTables(connection, records, statement), params).catch((error: unknown) => {
+    const text = environment === undefined ? statement : await queryOfEnvironment(connection, statement);
+    return connection.read(text, params).catch((error: unknown) => {
       if (error instanceof FatalError || signal?.aborted) throw error;
       throw refusal(
         "bad_query",

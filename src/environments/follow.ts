@@ -6,7 +6,7 @@ import { notesAbout } from "../ledger/notes.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { LedgerStore } from "../ledger/store.ts";
 import { Transaction } from "../ledger/transaction.ts";
-import { definitionsInUse } from "../plan/edits.ts";
+import { definitionsInUse, shapeOf } from "../plan/edits.ts";
 import { hasInput, type Pipeline, type Step } from "../project/step.ts";
 import { sandboxFolderOf } from "../sources/owners/folders.ts";
 import { sourceOf } from "../sources/source.ts";
@@ -65,7 +65,8 @@ export async function followBase(
     for (const step of write ? [...pipeline.steps.values()].filter(keepsRecord) : [])
       if (misplaced.includes(step.id) || ledger.record(step.id) === undefined)
         rmSync(await sandboxFolderOf(pipeline, step.name, warehouse), { recursive: true, force: true });
-    if (misplaced.length === 0 && borrowed.every(({ id }) => isBorrowedAsItIs(base, ledger, id))) continue;
+    const hasNew = write && [...pipeline.steps.values()].some(({ id }) => !ledger.records.has(id));
+    if (!hasNew && misplaced.length === 0 && borrowed.every(({ id }) => isBorrowedAsItIs(base, ledger, id))) continue;
 
     const update = async (connection: Connection, transaction: Transaction): Promise<void> => {
       for (const id of outOfPlace(pipeline, transaction, write)) {
@@ -76,6 +77,10 @@ export async function followBase(
         }
         for (const note of notesAbout(transaction, id)) transaction.setNote(note, undefined);
       }
+      // So that a query can tell a table that is not built yet from one that is borrowed.
+      for (const step of write ? pipeline.steps.values() : [])
+        if (transaction.record(step.id) === undefined)
+          transaction.setRecord(step.id, { shape: shapeOf(step), subscriptions: {} });
       for (const { id } of borrowed) await borrow(connection, transaction, base, id);
       hasMarked ||= transaction.reopened.length > 0;
     };

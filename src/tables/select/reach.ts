@@ -44,7 +44,7 @@ export async function fingerprintOfWatched(connection: Connection, name: string)
 }
 
 /** The routines of others that some SQL names, and those that they name, with their SQL. */
-async function routinesNamed(
+export async function routinesNamed(
   connection: Connection,
   { names }: Routines,
   words: ReadonlySet<string>,

@@ -1,0 +1,45 @@
+// A query in an environment must not get the base's rows for a step that is the environment's own.
+
+import { refusal } from "../errors.ts";
+import { allRecords } from "../ledger/cache.ts";
+import { namesAfterFrom, wordsIn } from "../sql/facts.ts";
+import { catalogName, tablesOf } from "../tables/names.ts";
+import { withOwnTables } from "../tables/select/overlay.ts";
+import { routinesNamed } from "../tables/select/reach.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
+
+async function baseTablesOf(connection: Connection, sql: string): Promise<string[]> {
+  const routines = await routinesNamed(connection, await connection.catalog.routines(), wordsIn(sql));
+  // What does not bind as a SELECT reads no rows, or fails by itself.
+  const reach = await connection.catalog
+    .reachOf(`${sql.replace(/\$\d+/g, "null")}\n`, [...routines.values()])
+    .catch(() => undefined);
+  return reach?.inBase.map(catalogName) ?? [];
+}
+
+/** The statement as the environment runs it. */
+export async function queryOfEnvironment(connection: Connection, statement: string): Promise<string> {
+  const records = await allRecords(connection);
+  const sql = withOwnTables(connection, records, statement);
+  const [reached, named] = [await baseTablesOf(connection, sql), namesAfterFrom(sql)];
+  for (const [id, { shape, columns }] of records) {
+    if (shape.isBorrowed || shape.table !== undefined || id.isRebuild) continue;
+    const table = catalogName(tablesOf(connection, id, { ...shape, isBorrowed: true }).main);
+    const isNamed = named.some(({ schema, name }) =>
+      schema === undefined ? shape.schema === "" && name === id.name.toLowerCase() : `${schema}.${name}` === table,
+    );
+    if (columns === undefined && (isNamed || reached.includes(table)))
+      throw refusal(
+        "bad_query",
+        `"${id.name}" is edited, or reads an edit, and the environment has yet to build it.`,
+        "Run it there first.",
+      );
+    if (reached.includes(table))
+      throw refusal(
+        "bad_query",
+        `It reads the warehouse's ${table} through a view or a function, which cannot see the rows that "${id.name}" has in the environment.`,
+        "Query the table itself, or leave out --env.",
+      );
+  }
+  return sql;
+}
