@@ -4,11 +4,13 @@ import { suspectedRenames } from "../engine/report/orphans.ts";
 import { readBase } from "../environments/borrow.ts";
 import { refusal } from "../errors.ts";
 import { diffAgainst } from "../proof/diff/against.ts";
-import { diffBuilt } from "../proof/diff/built.ts";
+import { diffBuilt, stepsAsked } from "../proof/diff/built.ts";
 import { previewEdits } from "../proof/diff/preview.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
+import { unjudgedOutside } from "../proof/diff/unjudged.ts";
 import { deploy } from "../tables/deployment.ts";
-import { demandEnvironment, entered, refuseInEnvironment } from "./environments.ts";
+import { listSome } from "../text.ts";
+import { demandEnvironment, entered, refuseInEnvironment, stepsLeftIn } from "./environments.ts";
 import type { DiffOptions } from "./options.ts";
 import { forEachDeployment, settingsFor, type Workspace } from "./workspace.ts";
 
@@ -26,7 +28,16 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     await demandEnvironment(environment.base, environment.name);
     const inside = await entered(workspace, { write: false, signal });
     const deployments = await forEachDeployment(inside, options, async (deployment) => deployment);
-    return diffBuilt(deployments, await readBase(pipelines[0], environment.base, clock, signal), requests);
+    const base = await readBase(pipelines[0], environment.base, clock, signal);
+    const report = await diffBuilt(deployments, base, requests);
+    const left = (await stepsLeftIn(inside)).map((name) => `"${name}"`);
+    const asked = pipelines.flatMap((pipeline) => stepsAsked(pipeline, requests));
+    const notes = [...report.notes, ...unjudgedOutside(asked, base.store.ledger)];
+    if (left.length > 0)
+      notes.push(
+        `The environment has built ${listSome(left, 12)} by another definition than the file and the vars give now. Run it, and compare again.`,
+      );
+    return { ...report, ok: report.ok && left.length === 0, notes };
   }
   // Stores of its own, which a scheduler's commits do not change under it.
   const deployments = await forEachDeployment(workspace, options, async ({ pipeline, warehouse }) => {

@@ -5,6 +5,8 @@ import { followBase } from "../environments/follow.ts";
 import { isEdited, overlaid, refuseTablesInPlace, withReaders } from "../environments/steps.ts";
 import { codeOf, refusal } from "../errors.ts";
 import { allRecords, LedgerCache } from "../ledger/cache.ts";
+import type { StepRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { sandboxFolderOf } from "../sources/owners/folders.ts";
 import { deploy } from "../tables/deployment.ts";
 import { listSome, suggest } from "../text.ts";
@@ -96,20 +98,31 @@ export function refuseInEnvironment({ environment }: Workspace, what: string, hi
   if (environment !== undefined) throw refusal("bad_option", `${what} cannot be used with --env.`, hint);
 }
 
+function builtAmong(records: readonly (readonly [StepId, StepRecord])[]): { pipeline: string; step: string }[] {
+  return records
+    .filter(([id, { shape, columns }]) => !id.isRebuild && !shape.isBorrowed && columns !== undefined)
+    .map(([{ pipeline, name: step }]) => ({ pipeline, step }))
+    .sort((a, b) => a.step.localeCompare(b.step));
+}
+
 async function stepsIn(base: Warehouse, name: string): Promise<EnvReport["environments"][number]["steps"]> {
   const environment = base.environment(name);
   try {
-    const records = await environment.use({ write: false }, allRecords);
-    return records
-      .filter(([id, { shape, columns }]) => !id.isRebuild && !shape.isBorrowed && columns !== undefined)
-      .map(([{ pipeline, name: step }]) => ({ pipeline, step }))
-      .sort((a, b) => a.step.localeCompare(b.step));
+    return builtAmong(await environment.use({ write: false }, allRecords));
   } catch (error) {
     if (codeOf(error) === "bad_warehouse") return null;
     throw error;
   } finally {
     await environment.close();
   }
+}
+
+/** For a workspace that has been entered: the steps with tables there that its next run would give up. */
+export async function stepsLeftIn({ warehouse, deployments }: Workspace): Promise<string[]> {
+  const built = builtAmong(await warehouse.use({ write: false }, allRecords));
+  return built.flatMap(({ pipeline, step }) =>
+    deployments.some((each) => each.pipeline.name === pipeline && !each.pipeline.steps.has(step)) ? step : [],
+  );
 }
 
 async function drop({ pipelines }: Workspace, base: Warehouse, name: string): Promise<void> {

@@ -3,6 +3,7 @@
 import { checksMetBy, unmetChecks } from "../engine/checks/new-checks.ts";
 import { refusal } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { holdsWork } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { conflictOf, definitionsInUse, hasWorkPastEnd, shapeOf } from "../plan/edits.ts";
 import { isForwardOnly } from "../plan/own-state.ts";
@@ -33,10 +34,28 @@ export function asksOtherwise(step: Step, ledger: Ledger): boolean {
   );
 }
 
+/** Whether the ledger goes by another definition: it has not seen this one, or has built by a later one since. */
+export function isRedefined({ id, definition }: Step, ledger: Ledger): boolean {
+  if (ledger.record(id)?.subscriptions[definition] === undefined) return true;
+  const inUse = definitionsInUse(ledger, id);
+  if (inUse.length < 2 || !inUse.includes(definition)) return false;
+  const built = ledger.entriesOf(id).values().filter(holdsWork);
+  return built.sort((a, b) => b.startMs - a.startMs)[0]?.built?.definition !== definition;
+}
+
+/** Whether an earlier `start`, or a later `end` than one that was reached, gives it intervals that the ledger would never load. */
+export function gainsIntervals({ id, grid }: Step, ledger: Ledger): boolean {
+  const { startMs, limitMs } = ledger.record(id)?.span ?? {};
+  if (startMs === undefined) return false;
+  if (grid.at(0).startMs < startMs) return true;
+  if (limitMs === undefined || grid.limitMs <= limitMs) return false;
+  return holdsWork(ledger.entry(id, grid.at(Math.max(0, grid.indexOf(limitMs - 1))).startMs));
+}
+
 /** Whether the base's table cannot stand for the step as its file has it. */
 export function isEdited(step: Step, base: Ledger): boolean {
   const record = base.record(step.id);
-  if (record?.subscriptions[step.definition] === undefined) return true;
+  if (record === undefined || isRedefined(step, base) || gainsIntervals(step, base)) return true;
   // An origin is not asked for the sake of a new name.
   const isElsewhere = record.shape.storedAs !== undefined || record.shape.schema !== shapeOf(step).schema;
   if (step.source === undefined && (isElsewhere || !base.hasWork(step.id))) return true;

@@ -174,6 +174,68 @@ onEachWarehouse("an environment", (engine) => {
     expect([(await unedited.run()).ok, await values(unedited, "select v from hidden")]).toEqual([true, [[100]]]);
   });
 
+  test("shows the revert of a forward-only edit, and takes the edit itself for none", async () => {
+    const all = (factor) => {
+      const { raw, daily: edited } = steps(factor);
+      return { raw, daily: model({ ...edited.options, onChange: "forward-only" }) };
+    };
+    const box = await production(all(1), { now: "2024-01-03T00:05:00Z" });
+    const real = await box.open(all(2));
+    await real.run();
+    expect(await daily(real)).toEqual([30, 30, 80]);
+    expect((await (await box.open(all(2), { env: "dev" })).run()).work).toEqual([]);
+    expect((await (await box.open(all(1))).diff()).notes).toEqual([expect.stringContaining("was not judged")]);
+    const dev = await box.open(all(1), { env: "dev" });
+    await dev.run();
+    expect(await daily(dev)).toEqual([30, 30, 40]);
+  });
+
+  test.each([
+    [{ start: "2024-01-02" }, 70],
+    [{ end: "2024-01-02" }, 60],
+  ])("loads the intervals that it gains over %j", async (span, before) => {
+    const { out: _, ...all } = steps();
+    const box = await production(all, span);
+    const real = await box.open(all);
+    expect([await total(real), (await real.diff()).notes[0]]).toEqual([before, expect.stringContaining("gains")]);
+    const dev = await box.open(all, { env: "dev" });
+    await dev.run();
+    expect(await total(dev)).toBe(100);
+  });
+
+  test("builds and compares a selected step by its inputs' latest edits", async () => {
+    const box = await production();
+    await (await box.open(steps(2), { env: "dev" })).run();
+    const dev = await box.open(steps(3), { env: "dev" });
+    expect((await dev.diff({ step: "total" })).ok).toBe(false);
+    expect([ran(await dev.run({ step: "total" })), await total(dev)]).toEqual([["staged", "total"], 300]);
+    const { notes } = await (await box.open(steps(3))).diff({ step: "total" });
+    expect(notes).toEqual([expect.stringContaining('The input "staged" is edited')]);
+  });
+
+  test("answers no query with the warehouse's rows for a step of its own", async () => {
+    const box = await production();
+    await box.byHand("create view mine as select * from total");
+    const dev = await box.open(steps(2), { env: "dev" });
+    await dev.run({ step: "daily" });
+    for (const name of ["total", "staged"])
+      await expect(dev.query(`select * from ${name}`)).rejects.toThrow("has yet to build");
+    await dev.run();
+    await expect(dev.query("select * from mine where v > $1", [0])).rejects.toThrow("through a view");
+    expect(await dev.query("select v from total where v > $1 -- all", [0])).toEqual([{ v: 200 }]);
+  });
+
+  test("has a diff that names an edited export, and tables that the file no longer gives", async () => {
+    const box = await production();
+    await (await box.open(steps(2), { env: "dev" })).run();
+    const out = exportFile({ ...steps().out.options, sql: "select v + 1 as v from {{ interval_rows('daily') }}" });
+    const { ok, notes } = await (await box.open(steps(1, { out }), { env: "dev" })).diff();
+    expect([ok, notes]).toEqual([
+      false,
+      [expect.stringContaining('"out" is new or edited'), expect.stringContaining("by another definition")],
+    ]);
+  });
+
   test("makes a check that is new", async () => {
     const box = await production();
     const checks = { small: { sql: "select * from {{ this }} where v > 50", scope: "table" } };
@@ -196,4 +258,20 @@ onEachWarehouse("an environment", (engine) => {
       hint: expect.stringContaining('Did you mean "dev"?'),
     });
   });
+});
+
+test("on PostgreSQL it neither drops nor shares a schema that only has a name like its own", async () => {
+  const box = await sandbox("postgres");
+  box.write(FILES);
+  const placed = (schema, n) => steps(1, { [`t${n}`]: table({ sql: `select ${n} as n`, schema }) });
+  await (await box.open(steps())).run();
+  await (await box.open(placed("ann", 1), { env: "stg" })).run();
+  const failureOf = (daybook) => daybook.run().then((report) => JSON.stringify(report.work), String);
+  expect(await failureOf(await box.open(placed("stg__ann", 2)))).toContain("is an environment's");
+  const real = await box.open(placed("stg__shop", 3));
+  await real.run();
+  expect(await failureOf(await box.open(placed("shop", 4), { env: "stg" }))).toContain("is no environment's");
+  await real.env({ drop: "stg" });
+  expect(await values(real, "select nspname::text from pg_namespace where nspname ~ '^stg'")).toEqual([["stg__shop"]]);
+  expect(await values(real, "select n from stg__shop.t3")).toEqual([[3]]);
 });

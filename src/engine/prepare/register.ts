@@ -13,6 +13,7 @@ import type { Column } from "../../sql/column.ts";
 import { columnNamed, sameColumns } from "../../sql/columns.ts";
 import { transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
+import { FOREVER_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { convertDumps } from "../../writers/snapshot/merge.ts";
 import { checksMetBy, markUnchecked } from "../checks/new-checks.ts";
@@ -33,12 +34,13 @@ function requestInForce({ finder }: LiveSnapshot, step: Step, record: StepRecord
 
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
 function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: StepRecord | undefined): StepRecord {
+  const { grid } = step;
   const facts = step.sql?.facts;
   // An environment value would be among the words, and is never stored.
   const hasSecret = step.sql?.template.scan.names.has("env_var");
   const own = {
     words: facts === undefined || facts.seesAllColumns || hasSecret ? undefined : [...facts.words],
-    zone: step.grid.zone.name,
+    zone: grid.zone.name,
     reads: step.isHighWaterMark ? [] : step.reads.map((read) => read.record),
     lacksOpening: step.lacksOpening,
     body: step.body,
@@ -53,9 +55,12 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     checked: checksMetBy(snapshot.ledger, id, step),
     tableChecks: tableChecks.length === 0 ? undefined : tableChecks,
     request: requestInForce(snapshot, step, record),
+    span: isWhole(step)
+      ? undefined
+      : { startMs: grid.at(0).startMs, limitMs: grid.limitMs === FOREVER_MS ? undefined : grid.limitMs },
   };
   const textOf = (each: Partial<StepRecord>): string =>
-    JSON.stringify([each.basis, each.checked?.toSorted(), each.tableChecks, each.request]);
+    JSON.stringify([each.basis, each.checked?.toSorted(), each.tableChecks, each.request, each.span]);
   if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own))
     return textOf(state) === textOf(record) ? record : { ...record, ...state };
   const inUse = new Set(

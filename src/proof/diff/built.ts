@@ -2,7 +2,7 @@
 
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
-import { isWhole, type Step } from "../../project/step.ts";
+import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
@@ -10,6 +10,13 @@ import { ALL_TIME, OPENING_MS, startsInside } from "../../time/interval.ts";
 import { compare, fingerprint, keyOfStep, rowsOfStep } from "../compare.ts";
 import { describeStep, type Side, sharedColumns } from "./describe.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
+
+/** By the pipeline's name. */
+export type Requests = ReadonlyMap<string, RunSettings>;
+
+export function stepsAsked({ name, steps }: Pipeline, requests: Requests): Step[] {
+  return [...steps.values()].filter((step) => requests.get(name)?.steps?.includes(step.name) !== false);
+}
 
 /** `counts` picks intervals by their starts. */
 export async function compareWithBase(
@@ -46,13 +53,13 @@ export async function compareWithBase(
 export async function diffBuilt(
   deployments: readonly Deployment[],
   base: Deployment,
-  requests: ReadonlyMap<string, RunSettings>,
+  requests: Requests,
 ): Promise<DiffReport> {
   const steps: StepDiff[] = [];
   const behind: string[] = [];
   for (const deployment of deployments) {
-    const { steps: names, range = ALL_TIME, signal } = requests.get(deployment.pipeline.name) ?? {};
-    const asked = [...deployment.pipeline.steps.values()].filter(({ name }) => names?.includes(name) !== false);
+    const { range = ALL_TIME, signal } = requests.get(deployment.pipeline.name) ?? {};
+    const asked = stepsAsked(deployment.pipeline, requests);
     const snapshot = new LiveSnapshot(deployment, { signal });
     await snapshot.refresh(asked);
     await snapshot.finder.listAll(range, asked);

@@ -3,15 +3,7 @@ import type { Run } from "../../engine/run.ts";
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { borrow } from "../../environments/borrow.ts";
-import {
-  asksOtherwise,
-  awaitsRebuild,
-  keepsHistory,
-  overlaid,
-  refuseTablesInPlace,
-  withInputs,
-  withReaders,
-} from "../../environments/steps.ts";
+import { awaitsRebuild, overlaid, refuseTablesInPlace, withInputs, withReaders } from "../../environments/steps.ts";
 import { present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { READERS } from "../../ledger/notes.ts";
@@ -31,11 +23,9 @@ import { tablesOf } from "../../tables/names.ts";
 import { TableStore } from "../../tables/store.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
-import { compareWithBase } from "./built.ts";
+import { compareWithBase, type Requests, stepsAsked } from "./built.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
-
-/** By the pipeline's name. */
-export type Requests = ReadonlyMap<string, RunSettings>;
+import { unjudgedOutside, unjudgedTables, unselectedInputs } from "./unjudged.ts";
 
 /** The sources with an extract that answers another request than they make now. */
 async function reaskedIn(real: readonly Deployment[]): Promise<Set<StepId>> {
@@ -194,26 +184,6 @@ async function standInForView(
   await new TableStore(connection, transaction).putView(id, select);
 }
 
-/** Edits whose effect only an origin or a later run can show. */
-function unjudged(steps: readonly Step[], ledger: Ledger): string[] {
-  return steps.flatMap((step) => {
-    const tryIt = "Try it with `daybook run --env <name>`.";
-    if (!hasTable(step))
-      return ledger.record(step.id)?.subscriptions[step.definition] === undefined
-        ? `"${step.name}" is new or edited, and was not judged, as it acts outside the warehouse.`
-        : [];
-    if (!ledger.hasWork(step.id))
-      return step.origin === undefined
-        ? []
-        : `"${step.name}" was not judged, as its origin has not been asked yet. ${tryIt}`;
-    if (step.extracts === undefined && asksOtherwise(step, ledger))
-      return `"${step.name}" asks its origin otherwise than before. That was not judged, as it holds from its next read. ${tryIt}`;
-    return keepsHistory(step) && ledger.record(step.id)?.subscriptions[step.definition] === undefined
-      ? `"${step.name}" is edited, and was not judged, as its history stays as it was built. ${tryIt}`
-      : [];
-  });
-}
-
 /** What `--apply-changes` would do to each table. The warehouse is only read. */
 export async function previewEdits(
   real: readonly Deployment[],
@@ -222,14 +192,17 @@ export async function previewEdits(
 ): Promise<DiffReport> {
   const { ledger } = base.store;
   const pipelines = real.map(({ pipeline }) => pipeline) as [Pipeline, ...Pipeline[]];
-  const asked = pipelines.flatMap(({ name, steps }) =>
-    [...steps.values()].filter((step) => requests.get(name)?.steps?.includes(step.name) !== false),
-  );
+  const asked = pipelines.flatMap((pipeline) => stepsAsked(pipeline, requests));
   const reasked = await reaskedIn(real);
   const isEdited = (step: Step): boolean =>
     ledger.hasWork(step.id) ? awaitsRebuild(step, ledger) || reasked.has(step.id) : step.origin === undefined;
   const edited = new Set(asked.filter((step) => hasTable(step) && isEdited(step)).map(({ id }) => id));
-  const notes = unjudged(asked, ledger);
+  const inputs = [...withInputs(pipelines[0], asked)].filter(({ id }) => !asked.some((step) => step.id === id));
+  const notes = [
+    ...unjudgedOutside(asked, ledger),
+    ...unjudgedTables(asked, ledger),
+    ...unselectedInputs(inputs.filter((step) => hasTable(step) && ledger.hasWork(step.id) && isEdited(step))),
+  ];
   if (edited.size === 0) return { ok: true, steps: [], notes };
   const own = withReaders(pipelines[0], ({ id }) => edited.has(id) || !ledger.records.has(id), ledger);
   refuseTablesInPlace(pipelines[0], own);

@@ -1,0 +1,36 @@
+// Edits whose effect a diff cannot show. It names them, so that it never passes one for no change.
+
+import { asksOtherwise, gainsIntervals, isRedefined, keepsHistory } from "../../environments/steps.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { hasTable, type Step } from "../../project/step.ts";
+
+const TRY_IT = "Try it with `daybook run --env <name>`.";
+
+export function unjudgedOutside(steps: readonly Step[], ledger: Ledger): string[] {
+  return steps
+    .filter((step) => !hasTable(step) && isRedefined(step, ledger))
+    .map(({ name }) => `"${name}" is new or edited, and was not judged, as it acts outside the warehouse.`);
+}
+
+/** Those that only an origin or a later run can show, as one in an environment does. */
+export function unjudgedTables(steps: readonly Step[], ledger: Ledger): string[] {
+  return steps.filter(hasTable).flatMap((step) => {
+    if (!ledger.hasWork(step.id))
+      return step.origin === undefined
+        ? []
+        : `"${step.name}" was not judged, as its origin has not been asked yet. ${TRY_IT}`;
+    if (step.extracts === undefined && asksOtherwise(step, ledger))
+      return `"${step.name}" asks its origin otherwise than before. That was not judged, as it holds from its next read. ${TRY_IT}`;
+    if (gainsIntervals(step, ledger))
+      return `"${step.name}" gains intervals by its start or its end, and those were not judged. ${TRY_IT}`;
+    return keepsHistory(step) && isRedefined(step, ledger)
+      ? `"${step.name}" is edited, and was not judged, as its history stays as it was built. ${TRY_IT}`
+      : [];
+  });
+}
+
+export function unselectedInputs(edited: readonly Step[]): string[] {
+  return edited.map(
+    ({ name }) => `The input "${name}" is edited, and was not judged, as it is not selected. Add --step ${name}.`,
+  );
+}
