@@ -71,6 +71,12 @@ test.each([
     {},
     /does not lie inside.*by=/,
   ],
+  [
+    "a monthly reader of a step that starts in mid-month",
+    { raw, a: from("raw", { start: "2024-01-15" }), b: from("a", { timetable: "@monthly" }) },
+    {},
+    /"a", which starts later than it, on 2024-01-15.*start "b" on 2024-02-01, or "a" on 2024-01-01/,
+  ],
   ["keep with no key", { raw, a: from("raw", { keep: { lowest: "id" } }) }, {}, /need a `key`/],
   ["a key with dependsOnPast", { raw, a: from("raw", { key: "id", dependsOnPast: true }) }, {}, /cannot go with `key`/],
   ["an end before the start", { raw }, { end: "2023-12-01" }, /ends before its first interval/],

@@ -27,7 +27,8 @@ longTest.skipIf(!executablePath)(
     await panel.getByRole("button", { name: "Re-run" }).click();
     await page.getByRole("dialog").getByText("not run yet").waitFor();
     await page.getByRole("button", { name: "Start" }).click();
-    await page.getByLabel("n, 2024-01-02: done").waitFor();
+    await page.getByLabel("n, 2024-01-02: done").click();
+    await panel.getByText("1 row added, as in/2024-01-02.csv arrived").waitFor();
     expect((await box.cli("query", "select sum(n) as n from n", "--json")).json).toEqual([{ n: 3 }]);
 
     server.child.kill();
