@@ -46,6 +46,8 @@ export interface Dialect {
   readonly looksUpByIndex: boolean;
   /** Statements that have `equals` find rows quickly by these columns. They do nothing the second time. */
   lookUpIndex(table: string, columns: readonly Column[]): string[];
+  /** Statements that have the planner lean to those indexes, or cease to. They hold until the transaction ends. */
+  favourIndexes(isOn: boolean): string[];
   /** The condition that a column of this type has a value. */
   equals(column: string, value: string, type: string): string;
   /** Whether an error is of SQL that no data could make work. A table that is absent may yet be made. */

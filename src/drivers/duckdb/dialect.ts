@@ -29,6 +29,7 @@ export const DUCKDB: Dialect = {
   index: () => [],
   looksUpByIndex: false,
   lookUpIndex: () => [],
+  favourIndexes: () => [],
   equals: (column, value) => `${column} = ${value}`,
   isUnbound: (error) => /^(Binder Error|Catalog Error: \w+ Function)/.test(messageOf(error)),
   readyForChanges: () => [],

@@ -80,6 +80,8 @@ export const POSTGRES: Dialect = {
     ];
   },
   looksUpByIndex: true,
+  // The default cost is a spinning disk's, by which it scans millions of rows to find thousands.
+  favourIndexes: (isOn) => [`set local random_page_cost to ${isOn ? "1.1" : "default"}`],
   lookUpIndex(table, columns): string[] {
     const list = columns.map(({ name, type }) => indexed(quoteName(name), type)).join(", ");
     const [name, id] = [quoteText(`${LOOK_UP_INDEX}${shortHash(list)}_`), `${quoteText(table)}::regclass::oid`];

@@ -62,19 +62,25 @@ class TableWrite {
       const moved = [...watched].find(([name, print]) => built !== undefined && built.watched?.[name] !== print)?.[0];
       if (flat === undefined) return this.rebuild(wholeBecauseOf(TURNED_OFF));
       const due =
-        whole ?? (moved ? wholeBecauseOf(`a change to ${moved.replaceAll('"', "")}`) : await this.tryPatch(flat));
-      return "deletes" in due ? this.patch(due) : this.rebuild(due);
+        whole ?? (moved ? wholeBecauseOf(`a change to ${moved.replaceAll('"', "")}`) : await this.redoDue(flat));
+      return "rows" in due ? due : this.rebuild(due);
     });
     const isTracked = await this.track(flat, written.rows);
     const isAllDue = !isTracked || unmarked.isProvisional || unmarked.readsClock;
     return { ...written, ...unmarked, valuesDue: isAllDue ? undefined : 0 };
   }
 
-  private tryPatch(flat: FlatSql): Promise<Whole | DuePatch> {
-    return tentatively(this.task.signal, async () => {
-      const due = await dueIn(this.connection, this.transaction, this.task, flat);
+  /** Writes nothing if the whole turns out to be due. */
+  private async redoDue(flat: FlatSql): Promise<Whole | Written> {
+    const { connection, transaction, task } = this;
+    for (const statement of connection.dialect.favourIndexes(true)) await connection.run(statement);
+    const found = await tentatively(task.signal, async () => {
+      const due = await dueIn(connection, transaction, task, flat);
       return due instanceof Narrowing ? this.patchFor(due, flat) : due;
     });
+    const result = "deletes" in found ? await this.patch(found) : found;
+    for (const statement of connection.dialect.favourIndexes(false)) await connection.run(statement);
+    return result;
   }
 
   private async patchFor(due: Narrowing, flat: FlatSql): Promise<Whole | DuePatch> {
