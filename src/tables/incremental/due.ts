@@ -7,6 +7,7 @@ import { OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { digestPrefix } from "../checksums.ts";
 import { tablesOf } from "../names.ts";
+import { hasRows } from "../queries.ts";
 import type { FlatSql, Reader } from "./flatten.ts";
 import { Narrowing } from "./narrowing.ts";
 import { narrowingBy } from "./tracking.ts";
@@ -53,6 +54,10 @@ export async function dueIn(
   if (!tracking.hasTable) return wholeBecauseOf(whyAmong(tracking.inputs));
   if (built.valuesDue === undefined || !hasOwnDigest || tracking.queries[flat.basis] === undefined)
     return wholeBecauseOf(whyUnrecorded(tracking.inputs, entry?.causes ?? []));
-  const found = await narrowingBy(connection, tablesOf(connection, id, record.shape).tracking, tracking, flat);
+  const tables = tablesOf(connection, id, record.shape);
+  // Some people empty a table to have it built afresh.
+  if (built.rows > 0 && !(await hasRows(connection, `select 1 from ${tables.main}`)))
+    return wholeBecauseOf("its table having been emptied by hand");
+  const found = await narrowingBy(connection, tables.tracking, tracking, flat);
   return found instanceof Narrowing ? found : wholeBecauseOf(whyAmong(found) ?? NO_ONE_KEY);
 }
