@@ -67,9 +67,11 @@ export function carrying(sql: string, names: readonly string[]): string {
   const isSelect = ({ text }: { readonly text: string }): boolean => text.toLowerCase() === "select";
   // A star passes them on already.
   const starred = words.flatMap(({ text }, at) =>
-    text === "*" && /^(select|,|\.)$/i.test(words[at - 1]?.text ?? "") ? words.slice(0, at).findLast(isSelect) : [],
+    text === "*" && /^(select|all|,|\.)$/i.test(words[at - 1]?.text ?? "") ? words.slice(0, at).findLast(isSelect) : [],
   );
+  const needless = words.filter(({ text }, at) => /^all$/i.test(text) && isSelect(words[at - 1] ?? { text }));
   return tokens
+    .filter((token) => !needless.includes(token))
     .map((token) => (isSelect(token) && !starred.includes(token) ? `select ${names.join(", ")}, ` : token.text))
     .join("");
 }
