@@ -72,6 +72,7 @@ function stepsUnder(lookUp: StepLookUp, top: Upstream, opens: (step: Upstream) =
   return [...found.values()];
 }
 
+export const BY_VERSIONS = "Read versions() of its input, and do the rest in this step.";
 export const AS_TABLE =
   "Make this a table() step that reads with ref(). Daybook redoes only the rows that a change reaches.";
 
@@ -92,7 +93,7 @@ function soleInputOf(lookUp: StepLookUp, view: Upstream, { call, step }: Mention
   throw refusal(
     "view-shape",
     `${call}() names "${step}", a view that does not simply read one step with ref().`,
-    AS_TABLE,
+    call === "versions" ? BY_VERSIONS : AS_TABLE,
   );
 }
 

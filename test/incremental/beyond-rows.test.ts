@@ -1,5 +1,5 @@
 // What changes a table's result besides the values in its inputs' rows.
-import { daily, files, model, pipeline, table, view } from "daybook";
+import { daily, exportFile, files, model, pipeline, table, view } from "daybook";
 import { expect, test } from "vitest";
 import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
@@ -30,6 +30,32 @@ onEachWarehouse("plain SQL follows", (engine) => {
         [1, 2],
         [2, 1],
       ]);
+  });
+
+  test("its table's being emptied by hand", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,gold", "2,tin"] }));
+    const daybook = await box.open({
+      raw,
+      copy: table({ sql: "select id, tier from {{ ref('raw') }} r" }),
+      tiers: table({ sql: "select tier, count(*)::integer as n from {{ ref('copy') }} c group by 1" }),
+    });
+    await daybook.run();
+    await box.byHand("truncate copy");
+    box.write(days("id,tier", { 2: ["3,gold"] }));
+    await daybook.run();
+    expect((await values(daybook, "select tier, n from tiers order by 1")).flat()).toEqual(["gold", 2, "tin", 1]);
+  });
+
+  test.each([table, view])("an edit, even with forward-only", async (kind) => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,gold"] }));
+    for (const factor of [1, 2]) {
+      const scaled = kind({ sql: `select ${factor} * id as n from {{ ref('raw') }} r`, onChange: "forward-only" });
+      const daybook = await box.open({ raw, scaled });
+      await daybook.run({ applyChanges: true });
+      expect(await values(daybook, "select n from scaled")).toEqual([[factor]]);
+    }
   });
 
   test.each(["now()", "clock()"])("a view that reads %s", async (clock) => {
@@ -85,7 +111,7 @@ onEachWarehouse("plain SQL follows", (engine) => {
       customers: model({ sql: "select id, tier as source from {{ interval_rows('raw') }} r", key: "id" }),
       staged: view({
         sql: `with source as (select * from {{ ref('customers') }} c),
-          renamed as (select source.id, trim(both 'x' from source) as source from source where id::text is distinct from source) select * from renamed`,
+          renamed as (select all source.id, trim(both 'x' from source) as source from source where id::text is distinct from source) select * from renamed`,
       }),
       past: table({ sql: "select * from {{ versions('staged') }} v" }),
     });
@@ -121,6 +147,29 @@ test.each([
     "unordered-pick",
     { top: table({ sql: "select * from {{ ref('staged') }} limit 1" }) },
     { top: table({ sql: "select * from {{ ref('staged') }} order by id limit 1" }) },
+  ],
+  ...[
+    ["sum(id) over (rows unbounded preceding)", "sum(id) over (order by id rows unbounded preceding)"],
+    ["json_group_array(id)", "sum(id) over ()"],
+  ].map((values) => [
+    "unordered-pick",
+    ...values.map((value) => ({
+      between: table({ sql: "select * from {{ ref('staged') }}" }),
+      far: table({ sql: `select ${value} as n from {{ ref('between') }}` }),
+    })),
+  ]),
+  [
+    "unordered-pick",
+    { out: exportFile({ sql: "select * from {{ ref('staged') }}", path: "out/{{ ds }}.csv" }) },
+    { out: exportFile({ sql: "select * from {{ ref('staged') }} order by id", path: "out/{{ ds }}.csv" }) },
+  ],
+  [
+    "no-past",
+    ...["{{ ref('staged') }}", "{{ ref('history') }}"].map((relation) => ({
+      history: table({ sql: "select id from {{ versions('customers') }}" }),
+      dim: model({ sql: `select id from {{ interval_rows('raw') }} join ${relation} using (id)`, key: "id" }),
+      past: table({ sql: "select * from {{ versions('dim') }}" }),
+    })),
   ],
   [
     "no-past",

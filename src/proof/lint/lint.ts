@@ -1,7 +1,7 @@
 import { listOf } from "../../collections.ts";
 import { codeOf, refusal } from "../../errors.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
-import { canOpen, stepWithId, withViews } from "../../project/graph.ts";
+import { canOpen, withViews } from "../../project/graph.ts";
 import type { WarningRule } from "../../project/options.ts";
 import { WARNING_RULES } from "../../project/options.ts";
 import {
@@ -23,6 +23,7 @@ import { OPENING } from "../../time/grid.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import { lintWindowOnUpdates } from "./changing-rows.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
+import { lintExportOrder, orderedInput } from "./order.ts";
 import { lintNoPast, lintViewShapes } from "./past.ts";
 import { lintOverwrites, lintPath, lintSharedRecord } from "./paths.ts";
 import { lintPer } from "./per.ts";
@@ -58,13 +59,6 @@ function endsOf(step: Step): string[] {
     ...spellings(endMs).filter((text) => !starts.includes(text)),
     ...(unit ? starts.map((text) => `${text}+${unit}`) : []),
   ];
-}
-
-/** A table that it reads, whose author may take its ORDER BY for the order of its rows. */
-function orderedInput(pipeline: Pipeline, step: Step): Step | undefined {
-  return withViews(pipeline, step)
-    .flatMap(({ reads }) => reads.flatMap(({ from, isIndirect }) => (isIndirect ? [] : stepWithId(pipeline, from))))
-    .find(({ isIncremental, sql }) => isIncremental && sql?.facts.isOrdered);
 }
 
 function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: string, options: LintOptions): Draft[] {
@@ -218,6 +212,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       ...lintSpans(pipeline, step),
       ...lintNoPast(pipeline, step),
       ...lintViewShapes(pipeline, step),
+      ...lintExportOrder(pipeline, step),
       ...lintWindowOnUpdates(pipeline, step),
     ];
     const labelled = [

@@ -2,7 +2,7 @@
 
 import { present } from "../../errors.ts";
 import { nameIn, stepWithId } from "../../project/graph.ts";
-import { AS_TABLE } from "../../project/reads.ts";
+import { AS_TABLE, BY_VERSIONS } from "../../project/reads.ts";
 import { isDerived, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import type { Read } from "../../reads/read.ts";
 import { upstreamOf } from "../../reads/registry.ts";
@@ -13,10 +13,14 @@ function readsOfSql({ reads }: Step): Read[] {
   return reads.filter(({ isIndirect, isOwnPast }) => !isIndirect && !isOwnPast);
 }
 
-/** A keyed step whose current rows a model or a view reads, itself or through others of those, or through a table that it reads by time. */
+/**
+ * A keyed step whose current rows a model or a view reads, itself or through others of those, or through a table that
+ * it reads by time. With `throughTables`, through any table.
+ */
 function keyedBeneath(
   pipeline: Pipeline,
   step: Step,
+  throughTables: boolean,
   seen: Set<Step> = new Set(),
   isSplit: boolean = false,
 ): Step | undefined {
@@ -32,7 +36,13 @@ function keyedBeneath(
     inputs.find(({ keying }) => keying !== undefined) ??
     inputs
       .map((input, at) =>
-        keyedBeneath(pipeline, input, seen, isWhole(input) && (isSplit || reads[at]?.sortsBy !== undefined)),
+        keyedBeneath(
+          pipeline,
+          input,
+          throughTables,
+          seen,
+          isWhole(input) && (isSplit || reads[at]?.sortsBy !== undefined || (throughTables && !isView(input))),
+        ),
       )
       .find(Boolean)
   );
@@ -42,10 +52,14 @@ function keyedBeneath(
 export function lintNoPast(pipeline: Pipeline, step: Step): Draft[] {
   return readsOfSql(step).flatMap(({ from, followsDeliveries, extent }): Draft[] => {
     const model = stepWithId(pipeline, from);
-    const keyed = followsDeliveries ? keyedBeneath(pipeline, model) : undefined;
+    const keyed = followsDeliveries ? keyedBeneath(pipeline, model, model.keying !== undefined) : undefined;
     if (keyed === undefined) return [];
     const [name, input] = [model, keyed].map(({ id }) => nameIn(pipeline.name, id));
-    const message = `It reads ${extent === "history" ? "rows_as_of" : "versions"}('${name}'), but that model has only the current rows of "${input}", and so no past of its own. Write "${name}", and any step between the two, as a view() that reads each of its inputs with ref(), which passes time through.`;
+    const fix =
+      extent !== "history" && readsOfSql(model).length > 1
+        ? `Read versions('${input}') in this step, and join the rest to that.`
+        : `Write "${name}", and any step between the two, as a view() that reads each of its inputs with ref(), which passes time through.`;
+    const message = `It reads ${extent === "history" ? "rows_as_of" : "versions"}('${name}'), but that model has only the current rows of "${input}", and so no past of its own. ${fix}`;
     return [{ rule: "no-past", severity: "error", place: step.sqlFile ?? "sql", message }];
   });
 }
@@ -56,7 +70,7 @@ export function lintViewShapes(pipeline: Pipeline, step: Step): Draft[] {
     let view = via && stepWithId(pipeline, upstreamOf(via, step.id));
     while (view?.body?.isRowWise) view = stepWithId(pipeline, present(view.reads[0], "a view's read").from);
     if (view === undefined || !isView(view)) return [];
-    const message = `It reads the view "${nameIn(pipeline.name, view.id)}" by interval or by version, and that does more than project and filter one input, or may use a whole row or a column's position. A column with the name of a table's alias counts as that. ${isWhole(step) ? "Read versions() of its input, and do the rest in this step." : AS_TABLE}`;
+    const message = `It reads the view "${nameIn(pipeline.name, view.id)}" by interval or by version, and that does more than project and filter one input, or may use a whole row or a column's position. A column with the name of a table's alias counts as that. ${isWhole(step) ? BY_VERSIONS : AS_TABLE}`;
     return [{ rule: "view-shape", severity: "error", place: step.sqlFile ?? "sql", message }];
   });
 }

@@ -1,0 +1,28 @@
+// A table that is redone in parts keeps no order, though its readers' authors may take its ORDER BY for one.
+
+import { stepWithId } from "../../project/graph.ts";
+import { isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import type { Draft } from "./finding.ts";
+
+/** Whether its rows would come in the order of its input's, were it built whole. */
+function passesOrderOn({ sql }: Step): boolean {
+  return sql !== undefined && !sql.facts.isOrdered && !["join", "group"].some((word) => sql.facts.words.has(word));
+}
+
+/** Such a table that a step reads, itself or through views and tables that would pass its order on. */
+export function orderedInput(pipeline: Pipeline, step: Step): Step | undefined {
+  const readers = new Set([step]);
+  for (const { reads } of readers)
+    for (const input of reads.flatMap(({ from, isIndirect }) => (isIndirect ? [] : stepWithId(pipeline, from)))) {
+      if (input.isIncremental && input.sql?.facts.isOrdered) return input;
+      if (isView(input) || (isWhole(input) && passesOrderOn(input))) readers.add(input);
+    }
+  return undefined;
+}
+
+export function lintExportOrder(pipeline: Pipeline, step: Step): Draft[] {
+  const ordered = step.output === "file" && passesOrderOn(step) ? orderedInput(pipeline, step) : undefined;
+  if (ordered === undefined) return [];
+  const message = `Its file would have its rows in the order in which they happen to be stored. The ORDER BY of "${ordered.name}" does not decide that. Add an ORDER BY to the export.`;
+  return [{ rule: "unordered-pick", severity: "error", place: step.sqlFile ?? "sql", message }];
+}
