@@ -5,7 +5,7 @@ import { MAX_ROOTS } from "../ledger/roots.ts";
 import { StepId } from "../ledger/step-id.ts";
 import { nameIn, stepNamed } from "../project/graph.ts";
 import { intervalHolding, isWhole, type Step } from "../project/step.ts";
-import type { Deployment } from "../tables/deployment.ts";
+import { type Deployment, deploy } from "../tables/deployment.ts";
 import { formatCount, plural } from "../text.ts";
 import { type Bounds, boundsOf, formatInstant, type Interval, OPENING_MS } from "../time/interval.ts";
 import { beginningMs, parseMoment } from "../time/range.ts";
@@ -110,7 +110,10 @@ export async function writesTo(
     most,
   };
   const attempts = await warehouse.use({ write: false }, (connection) => store.own.attempts(connection, filter));
-  return attempts.map((attempt) => traced(step, attempt));
+  const pending = store.ledger.entry(step.id.rebuild, startMs);
+  return attempts
+    .filter(({ write, atMs }) => !write?.isInRebuild || atMs !== pending?.atMs)
+    .map((attempt) => traced(step, attempt));
 }
 
 /** An interval's writes, each traced back to where it began. */
@@ -139,7 +142,9 @@ export async function why({ pipelines, deployments, environment }: Workspace, op
   const interval = intervalHolding(step, atMs);
   if (environment !== undefined) await demandEnvironment(environment.base, environment.name);
   const warehouse = environment && (await isBorrowed(deployment, step)) ? environment.base : deployment.warehouse;
-  const writes = await writesTo({ ...deployment, warehouse }, step, interval, limit);
+  const own = deploy(deployment.pipeline, warehouse, deployment.clock);
+  await warehouse.use({ write: false }, (connection) => own.store.refresh(connection));
+  const writes = await writesTo(own, step, interval, limit);
   return { pipeline: step.id.pipeline, step: step.name, ...boundsOf(interval), writes };
 }
 

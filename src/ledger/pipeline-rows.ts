@@ -153,6 +153,12 @@ export class PipelineRows {
     }
   }
 
+  /** Removes the writes of a rebuild that is given up. Its failures stay. */
+  discardWrites(connection: LedgerConnection, step: string, sinceMs: number): Promise<unknown> {
+    const where = `step = ${quoteText(step)} and state = 'done' and at_ms >= ${sinceMs} and attempt like '%"isInRebuild":true%'`;
+    return this.delete(connection, "attempts", where);
+  }
+
   async pruneAttempts(connection: LedgerConnection, beforeMs: number): Promise<void> {
     for (const [table, where] of Object.entries(ATTEMPT_ROWS))
       await this.delete(connection, table, `${where} and at_ms < ${beforeMs}`);

@@ -58,6 +58,8 @@ export interface WriteRecord {
   readonly removed?: number | undefined;
   /** As in `Cause`. */
   readonly isRough?: true | undefined;
+  /** It went to a rebuild's table, and reaches the step's own only if that is swapped in. */
+  readonly isInRebuild?: true | undefined;
   readonly roots: readonly RootCause[];
 }
 

@@ -58,4 +58,16 @@ onEachWarehouse("why", (engine) => {
     expect((await texts("total")).at(-1)).toBe("1 row added and 1 removed, as in/2024-01-02.csv changed");
     await expect(daybook.why({ step: "placed" })).rejects.toThrow("--at is needed");
   });
+
+  test("leaves out the writes of a rebuild that never took the table's place", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,amount,placed", { 1: ["1,10,2024-01-01"], 2: ["2,30,2024-01-02"], 3: [] }));
+    const checks = { small: "select * from {{ this }} t where amount::integer > 50" };
+    for (const [hour, amount] of ["amount", "(2 * amount)::text", "amount"].entries()) {
+      const scaled = model({ sql: `select ${amount} as amount from {{ interval_rows('raw') }} r`, checks });
+      const daybook = await box.open({ raw: steps().raw, scaled }, { now: `2024-01-04T0${hour}:00:00Z` });
+      expect((await daybook.run({ applyChanges: true })).ok).toBe(hour !== 1);
+      expect((await daybook.why({ step: "scaled", at: "2024-01-01" })).writes).toHaveLength(1);
+    }
+  });
 });

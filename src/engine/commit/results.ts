@@ -108,6 +108,7 @@ export async function applyWrite(
     roots.set(startMs, rootsOfWrite(task, transaction, cell, old, entry.built));
     const record = {
       ...countsOfWrite(task.step, old?.built, entry.built, counted.get(startMs) ?? []),
+      isInRebuild: task.id.isRebuild || undefined,
       roots: roots.get(startMs) ?? [],
     };
     if (!built.isVacant) transaction.attempts.push({ ...attemptOf(task, cell, entry, log), write: record });

@@ -67,7 +67,10 @@ function uncarried(snapshot: LiveSnapshot, planner: Planner, step: Step): Entry[
       if (planner.cellAt(step, old.startMs)?.input?.isFolded) return false;
       const same = ledger.entry(id, old.startMs);
       if (same?.endMs === old.endMs)
-        return !same.built?.rows || compareFiles(old.built.files ?? [], same.built.files ?? []).gone.length > 0;
+        return (
+          !same.built?.rows ||
+          (step.extracts === undefined && compareFiles(old.built.files ?? [], same.built.files ?? []).gone.length > 0)
+        );
       // Rows of a moved interval that is not due yet come back when it is.
       if (
         next !== undefined &&
@@ -125,7 +128,7 @@ export async function finishRebuild(
     const reason = shortfall(snapshot, step, allowLoss);
     if (reason !== undefined) {
       // If it was only asked for, the unfinished table is dropped, so that later runs can write to the old one.
-      if (conflict === undefined) await discardRebuild(connection, transaction, step);
+      if (conflict === undefined) await discardRebuild(snapshot.deployment, connection, transaction, step);
       return reason;
     }
     const planner = snapshot.planner();

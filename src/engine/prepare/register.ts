@@ -11,7 +11,7 @@ import { requestHashOf } from "../../sources/owners/requests.ts";
 import { sourceOf } from "../../sources/source.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed, sameColumns } from "../../sql/columns.ts";
-import { transact } from "../../tables/deployment.ts";
+import { type Deployment, transact } from "../../tables/deployment.ts";
 import { TableStore } from "../../tables/store.ts";
 import { FOREVER_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
@@ -20,7 +20,18 @@ import { checksMetBy, markUnchecked } from "../checks/new-checks.ts";
 import type { Inspection } from "../snapshot/inspect.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-export async function discardRebuild(connection: Connection, transaction: Transaction, step: Step): Promise<void> {
+export async function discardRebuild(
+  { store }: Deployment,
+  connection: Connection,
+  transaction: Transaction,
+  step: Step,
+): Promise<void> {
+  const [first] = transaction
+    .entriesOf(step.id.rebuild)
+    .values()
+    .filter(holdsWork)
+    .sort((a, b) => a.atMs - b.atMs);
+  if (first !== undefined) await store.own.discardWrites(connection, step.name, first.atMs);
   await new TableStore(connection, transaction).drop(step.id.rebuild);
   transaction.forget(step.id.rebuild);
 }
@@ -177,7 +188,7 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
     async (transaction, connection) => {
       const found = differencesOf(snapshot, step, id, inspection);
       const tables = new TableStore(connection, transaction);
-      if (found.hasDeadRebuild) await discardRebuild(connection, transaction, step);
+      if (found.hasDeadRebuild) await discardRebuild(deployment, connection, transaction, step);
       if (found.startsAfresh) await tables.drop(id);
       if (found.hasWholeDumps) await convertDumps(connection, transaction, { step, id });
       if (found.isElsewhere) await tables.move(step);
