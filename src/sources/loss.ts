@@ -26,7 +26,8 @@ class WouldLoseRows extends DaybookError {
 export function refuseLoss(step: Step, built: Built | undefined, now: LoadedFiles | undefined): void {
   if (built === undefined || built.rows === 0) return;
   const { added, changed, gone } = compareFiles(built.files ?? [], now?.files ?? []);
-  if (gone.length > 0) {
+  // A new answer takes an extract's place, even where it is saved in a warehouse's own folder.
+  if (gone.length > 0 && (step.extracts === undefined || added.length === 0)) {
     throw new WouldLoseRows(
       step,
       built,
