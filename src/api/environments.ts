@@ -2,13 +2,14 @@ import { rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { readBase } from "../environments/borrow.ts";
 import { followBase } from "../environments/follow.ts";
+import { demandingFilesOf, withEditedFiles } from "../environments/inputs.ts";
 import { isEdited, overlaid, refuseTablesInPlace, withReaders } from "../environments/steps.ts";
 import { codeOf, refusal } from "../errors.ts";
 import { allRecords, LedgerCache } from "../ledger/cache.ts";
 import type { StepRecord } from "../ledger/records.ts";
-import type { StepId } from "../ledger/step-id.ts";
+import { StepId } from "../ledger/step-id.ts";
 import { sandboxFolderOf } from "../sources/owners/folders.ts";
-import { deploy } from "../tables/deployment.ts";
+import { type Deployment, deploy } from "../tables/deployment.ts";
 import { listSome, suggest } from "../text.ts";
 import type { Access, Warehouse } from "../warehouses/warehouse.ts";
 import { demandEnvironmentName } from "./options.ts";
@@ -46,23 +47,28 @@ export async function demandEnvironment(base: Warehouse, name: string): Promise<
 export async function entered(workspace: Workspace, access: Access): Promise<Workspace & { hasMarked?: boolean }> {
   const { environment, pipelines, warehouse, clock } = workspace;
   if (environment === undefined || environment.isEntered) return workspace;
-  const { ledger } = (await readBase(pipelines[0], environment.base, clock, access.signal)).store;
+  const base = await readBase(pipelines[0], environment.base, clock, access.signal);
+  const { ledger } = base.store;
   if (ledger.records.size === 0)
     throw refusal(
       "no_base",
       `An environment overlays a warehouse, and ${environment.base.label} has nothing of these pipelines.`,
       "Name production's with --warehouse or DAYBOOK_WAREHOUSE, or leave out --env.",
     );
-  const own = withReaders(pipelines[0], (step) => isEdited(step, ledger));
+  const seeds = await withEditedFiles(base);
+  const own = withReaders(pipelines[0], (step) => seeds.has(step.id) || isEdited(step, ledger));
   refuseTablesInPlace(pipelines[0], own);
   const cache = new LedgerCache();
-  const deployments = overlaid(pipelines, own).map((pipeline) => deploy(pipeline, warehouse, clock, cache));
+  const deployments = overlaid(pipelines, own, (step) => demandingFilesOf(ledger, step)).map((pipeline) =>
+    deploy(pipeline, warehouse, clock, cache),
+  );
   // Even with nothing edited, there is then an environment to query and to drop.
   if (access.write) await warehouse.use(access, async () => undefined);
   return {
     ...workspace,
-    hasMarked: await followBase(deployments, ledger, access),
-    deployments: deployments.slice(0, pipelines.length),
+    hasMarked: await followBase(deployments, base, access),
+    // What is edited in another pipeline, and read here, is this command's work too.
+    deployments: deployments.filter(({ pipeline }, at) => at < pipelines.length || pipeline.steps.size > 0),
     environment: { ...environment, isEntered: true },
   };
 }
@@ -120,8 +126,10 @@ async function stepsIn(base: Warehouse, name: string): Promise<EnvReport["enviro
 /** For a workspace that has been entered: the steps with tables there that its next run would give up. */
 export async function stepsLeftIn({ warehouse, deployments }: Workspace): Promise<string[]> {
   const built = builtAmong(await warehouse.use({ write: false }, allRecords));
+  const isLeft = ({ pipeline: { name, graph } }: Deployment, id: StepId): boolean =>
+    name === id.pipeline && (!graph.has(id) || graph.get(id)?.isBorrowed === true);
   return built.flatMap(({ pipeline, step }) =>
-    deployments.some((each) => each.pipeline.name === pipeline && !each.pipeline.steps.has(step)) ? step : [],
+    deployments.some((each) => isLeft(each, StepId.of(pipeline, step))) ? step : [],
   );
 }
 

@@ -13,7 +13,7 @@ import { driveLocally } from "../runners/local/drive.ts";
 import { type Segment, segmentsOf } from "../runners/local/segments.ts";
 import { formatCount, plural } from "../text.ts";
 import { refuseUnbound } from "./binding.ts";
-import { demandOwn, describeEnvironment, entered } from "./environments.ts";
+import { demandOwn, describeEnvironment, entered, ownStepsOf } from "./environments.ts";
 import { runLosingOne } from "./losing.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
 import { namedIn } from "./selection.ts";
@@ -53,13 +53,14 @@ const ENVIRONMENT_ROUNDS = 3;
 
 async function runInEnvironment(opened: Workspace, options: PlanOptions, notes: readonly string[]): Promise<RunReport> {
   refuseUnfitToRun(opened);
-  for (const pipeline of opened.pipelines) settingsFor(opened, pipeline, options);
+  const rebuilt = opened.pipelines.flatMap((pipeline) => settingsFor(opened, pipeline, options).rebuild ?? []);
   const enter = (): ReturnType<typeof entered> =>
     opened.writes.run(() => entered(opened, { write: true, signal: options.signal }));
   let workspace = await enter();
+  const hasOwn = rebuilt.some((name) => ownStepsOf(workspace).includes(name));
   demandOwn(
     workspace,
-    workspace.pipelines.flatMap((pipeline) => namedIn(pipeline, options.rebuild)),
+    hasOwn ? workspace.pipelines.flatMap((pipeline) => namedIn(pipeline, options.rebuild)) : rebuilt,
   );
   let report = await runAll(workspace, options, [...describeEnvironment(workspace), ...notes]);
   for (let round = 1; report.ok; round++) {

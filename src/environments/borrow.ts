@@ -53,7 +53,7 @@ function readsOf(ledger: Ledger, id: StepId): { from: StepId; how: string }[] {
 }
 
 /** A view's rows change with those beneath it, before its own step has run. */
-function stampBeneath(base: Ledger, view: StepId): string {
+export function stampBeneath(base: Ledger, view: StepId): string {
   const beneath = new Set([view]);
   for (const id of beneath)
     if (base.record(id)?.shape.holds === "view") for (const { from } of readsOf(base, id)) beneath.add(from);

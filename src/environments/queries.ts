@@ -1,14 +1,17 @@
 // A query in an environment must not get the base's rows for a step that is the environment's own.
 
-import { refusal } from "../errors.ts";
+import { present, refusal } from "../errors.ts";
 import { allRecords } from "../ledger/cache.ts";
+import type { StepRecord } from "../ledger/records.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { upstreamOf } from "../reads/registry.ts";
 import { namesAfterFrom, wordsIn } from "../sql/facts.ts";
 import { catalogName, tablesOf } from "../tables/names.ts";
 import { withOwnTables } from "../tables/select/overlay.ts";
 import { routinesNamed } from "../tables/select/reach.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 
-async function baseTablesOf(connection: Connection, sql: string): Promise<string[]> {
+export async function baseTablesOf(connection: Connection, sql: string): Promise<string[]> {
   const routines = await routinesNamed(connection, await connection.catalog.routines(), wordsIn(sql));
   // What does not bind as a SELECT reads no rows, or fails by itself.
   const reach = await connection.catalog
@@ -17,13 +20,30 @@ async function baseTablesOf(connection: Connection, sql: string): Promise<string
   return reach?.inBase.map(catalogName) ?? [];
 }
 
+/** Its own steps, and as unbuilt those that read them in the base: a command for one pipeline knows nothing of its readers. */
+async function ownAndReaders(
+  connection: Connection,
+  records: readonly [StepId, StepRecord][],
+): Promise<Map<StepId, StepRecord>> {
+  const own = new Map(records.filter(([id, { shape }]) => !shape.isBorrowed && !id.isRebuild));
+  const { qualify, ledgerSchema } = present(connection.base, "the environment's base");
+  const inBase = await allRecords({ rows: (sql) => connection.rows(sql), ledgerSchema: qualify(ledgerSchema) });
+  for (const upstream of own.keys())
+    for (const [id, { shape, subscriptions }] of inBase) {
+      const reads = Object.values(subscriptions).flatMap((each) => each.reads);
+      const isReader = reads.some((read) => !read.isIndirect && upstreamOf(read, id) === upstream);
+      if (isReader && !own.has(id) && !id.isRebuild && shape.holds !== "nothing") own.set(id, { shape, subscriptions });
+    }
+  return own;
+}
+
 /** The statement as the environment runs it. */
 export async function queryOfEnvironment(connection: Connection, statement: string): Promise<string> {
   const records = await allRecords(connection);
   const sql = withOwnTables(connection, records, statement);
   const [reached, named] = [await baseTablesOf(connection, sql), namesAfterFrom(sql)];
-  for (const [id, { shape, columns }] of records) {
-    if (shape.isBorrowed || shape.table !== undefined || id.isRebuild) continue;
+  for (const [id, { shape, columns }] of await ownAndReaders(connection, records)) {
+    if (shape.table !== undefined) continue;
     const table = catalogName(tablesOf(connection, id, { ...shape, isBorrowed: true }).main);
     const isNamed = named.some(({ schema, name }) =>
       schema === undefined ? shape.schema === "" && name === id.name.toLowerCase() : `${schema}.${name}` === table,

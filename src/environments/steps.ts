@@ -111,9 +111,13 @@ export function refuseTablesInPlace({ graph }: Pipeline, own: ReadonlySet<StepId
 
 /**
  * The pipelines as an environment runs them, followed by those that they read: with nothing that acts outside the warehouse, and
- * with the steps that are not `own` in the graph alone. With no `own`, all are.
+ * with the steps that are not `own` in the graph alone. With no `own`, all are. `adapt` is applied to each that is.
  */
-export function overlaid(given: Pipelines, own?: ReadonlySet<StepId>): Pipelines {
+export function overlaid(
+  given: Pipelines,
+  own?: ReadonlySet<StepId>,
+  adapt: (step: Step) => Step = (step): Step => step,
+): Pipelines {
   const [first] = given;
   const kept = new Map([...first.graph].filter(([, step]) => hasTable(step)));
   const needed = new Set(
@@ -127,8 +131,7 @@ export function overlaid(given: Pipelines, own?: ReadonlySet<StepId>): Pipelines
   const graph = new Map<StepId, Step>();
   for (const [id, step] of kept)
     graph.set(id, {
-      ...step,
-      ...(own?.has(id) === false && { isBorrowed: true }),
+      ...(own?.has(id) === false ? { ...step, isBorrowed: true } : adapt(step)),
       reads: step.reads.filter(({ from }) => kept.has(from)),
     });
   const part = (name: string): Pipeline => {

@@ -147,7 +147,9 @@ export async function stampOfWork(connection: LedgerConnection): Promise<string>
 }
 
 /** Every step's record, those of pipelines that this command knows nothing of too. */
-export async function allRecords(connection: LedgerConnection): Promise<[StepId, StepRecord][]> {
+export async function allRecords(
+  connection: Pick<LedgerConnection, "rows" | "ledgerSchema">,
+): Promise<[StepId, StepRecord][]> {
   const rows = await connection.rows<{ pipeline: string; step: string; record: string }>(
     `select * from ${connection.ledgerSchema}.steps`,
   );

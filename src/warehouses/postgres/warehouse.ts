@@ -45,7 +45,8 @@ function remedyFor(denial: string, isEnvironment: boolean): string | undefined {
     return isEnvironment
       ? `An environment, as diff and verify also use, needs schemas of its own, and only reads the others. Grant the role CREATE and TEMPORARY on the database ${database}.`
       : `Grant the role CREATE and TEMPORARY on the database ${database}.`;
-  if (!/for schema|owner of schema/.test(denial)) return undefined;
+  if (!/for schema|owner of schema/.test(denial) && !(isEnvironment && /for table pipelines/.test(denial)))
+    return undefined;
   return isEnvironment
     ? "The role needs USAGE on the schemas that it reads, and must own the environment. If that is someone else's, choose another name."
     : "The role needs USAGE and CREATE on that schema. Grant those, or give the pipeline a `schema` of its own.";

@@ -1,0 +1,52 @@
+// A checkout's files, against those that the base has loaded.
+
+import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import { compareFiles } from "../plan/inputs.ts";
+import type { Input } from "../project/source.ts";
+import { awaitsFiles, isWhole, type Step } from "../project/step.ts";
+import { type Source, sourceOf } from "../sources/source.ts";
+import type { Deployment } from "../tables/deployment.ts";
+import { listSome } from "../text.ts";
+import { type Interval, OPENING_MS } from "../time/interval.ts";
+
+/** The whole tables whose file is another here than the base loaded. Such a file is often kept, and edited, with the code. */
+export async function withEditedFiles(base: Deployment): Promise<Set<StepId>> {
+  const seeds = [...base.pipeline.graph.values()].filter((step) => isWhole(step) && step.reading !== undefined);
+  const snapshot = new LiveSnapshot(base);
+  await snapshot.finder.listAll(undefined, seeds);
+  const isEdited = ({ id }: Step): boolean => {
+    const loaded = base.store.ledger.entry(id, OPENING_MS)?.built?.files ?? [];
+    const { added, changed } = compareFiles(loaded, snapshot.inputs.get(id)?.get(OPENING_MS)?.files ?? []);
+    return added.length + changed.length > 0;
+  };
+  return new Set(seeds.filter(isEdited).map(({ id }) => id));
+}
+
+function vetted(input: Input, { id }: Step, { startMs, endMs }: Interval, base: Ledger): Input {
+  const entry = base.entry(id, startMs);
+  if (entry?.endMs !== endMs || !entry.built?.rows) return input;
+  const { added, gone } = compareFiles(entry.built.files ?? [], input.files);
+  // With other files in their place, its path may have been edited.
+  if (gone.length === 0 || added.length > 0) return input;
+  return { ...input, fault: input.fault ?? `the warehouse has loaded ${listSome(gone, 3)}, which this checkout lacks` };
+}
+
+/** A checkout seldom has production's files, and an interval that is optional would pass for one with none. */
+export function demandingFilesOf(base: Ledger, step: Step): Step {
+  if (!awaitsFiles(step)) return step;
+  const given = sourceOf(step);
+  const source: Source = {
+    ...given,
+    async list(each, intervals, look): Promise<Map<number, Input>> {
+      const inputs = await given.list(each, intervals, look);
+      for (const interval of intervals) {
+        const input = inputs.get(interval.startMs);
+        if (input !== undefined) inputs.set(interval.startMs, vetted(input, step, interval, base));
+      }
+      return inputs;
+    },
+  };
+  return { ...step, source };
+}
