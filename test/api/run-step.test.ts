@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { files, http, model, pipeline, source, table, task } from "daybook";
+import { files, http, model, pipeline, source, table, task, unique } from "daybook";
 import { runStep } from "daybook/testing";
 import { expect, test } from "vitest";
 import { httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
@@ -37,6 +37,22 @@ onEachWarehouse("runStep", (engine) => {
     await expect(runStep(steps, "told", { ...options, rows: {} })).rejects.toMatchObject({ code: "no_rows" });
     expect(await values(daybook, "select n from orders")).toEqual([[100]]);
   });
+
+  test("takes the types of the warehouse's tables, and none of their rows", async () => {
+    const box = await sandbox(engine);
+    const prices = table({ sql: "select 1.5::decimal(10, 2) as price" });
+    await (await box.open({ prices })).run();
+    const steps = withSteps({
+      prices,
+      shown: table({ sql: "select price::text as price from {{ ref('prices') }} p" }),
+      told: task({ run: ({ query }) => query("select * from prices") }),
+    });
+    const options = { warehouse: box.warehouse, interval };
+    expect(await runStep(steps, "shown", { ...options, rows: { prices: [{ price: 10 }] } })).toEqual([
+      { price: "10.00" },
+    ]);
+    await expect(runStep(steps, "told", options)).rejects.toMatchObject({ code: "no_rows" });
+  });
 });
 
 test("it compiles only what the step needs", async () => {
@@ -68,4 +84,13 @@ test("it gives a source's typed rows, from given files, its own or its origin, a
   await expect(run("orders", { interval: "2024-01-03" })).rejects.toThrow("no file matches in/2024-01-03.csv");
   expect([await run("made"), logged]).toEqual([[{ n: 8 }], ["for 2024-01-02\n"]]);
   expect([await run("asked"), existsSync(box.path(".daybook"))]).toEqual([[{ day: interval }], false]);
+});
+
+test("it refuses a misspelt field, and makes a source's checks", async () => {
+  const steps = withSteps({
+    one: model({ sql: "select n from {{ interval_rows('orders') }}" }),
+    checked: files({ ...orders.options, checks: { once: unique("n") } }),
+  });
+  await expect(runStep(steps, "one", { interval, rows: { orders: [{ nn: 1 }] } })).rejects.toThrow('no column "nn"');
+  await expect(runStep(steps, "checked", { interval, files: { "a.csv": "n\n1\n1\n" } })).rejects.toThrow('"once"');
 });

@@ -5,15 +5,20 @@ import { selectInlineRows } from "../../drivers/embedded.ts";
 import { present, refusal } from "../../errors.ts";
 import { stageFiles } from "../../ingest/stage.ts";
 import { localStore } from "../../ingest/stores/local.ts";
+import type { StepRecord } from "../../ledger/records.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
 import { readingOf } from "../../project/columns.ts";
 import { intervalAt, type Step } from "../../project/step.ts";
 import type { Scratch } from "../../scratch.ts";
-import { DELETED } from "../../sql/column.ts";
+import { type Column, DELETED } from "../../sql/column.ts";
+import { columnNamed } from "../../sql/columns.ts";
 import type { Row } from "../../sql/results.ts";
+import { quoteName } from "../../sql/text.ts";
 import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
 import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tables/staged.ts";
+import { suggest } from "../../text.ts";
 import type { Interval } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { NewRows } from "../../writers/placement.ts";
@@ -23,13 +28,24 @@ import { stepIn } from "./choice.ts";
 /** For each step: a list, which goes in the interval that is run, or lists by the interval that they came in. */
 export type GivenRows = Readonly<Record<string, readonly Row[] | Readonly<Record<string, readonly Row[]>>>>;
 
-/** Inline rows take a source's declared types through the real reader. Any other step's are guessed from the rows. */
+/** A field that is no column would be dropped, and leave the column that was meant NULL. */
+function refuseMisspelt(step: Step, columns: readonly string[], rows: readonly Row[]): void {
+  const fields = [...new Set(rows.flatMap(Object.keys))];
+  const lacking = (names: readonly string[], others: readonly string[]): string[] =>
+    names.filter((name) => !others.some((other) => other.toLowerCase() === name.toLowerCase()));
+  const [[stray], absent] = [lacking(fields, columns), lacking(columns, fields)];
+  if (stray !== undefined && absent.length > 0)
+    throw refusal("bad_option", `"${step.name}" has no column "${stray}".`, suggest(stray, absent));
+}
+
+/** Inline rows take a source's declared types through the real reader. Any other step's are those of its table, which are `known`, or are guessed. */
 async function typedRows(
   connection: Connection,
   step: Step,
   interval: Interval,
   rows: readonly Row[],
   path: string,
+  known: readonly Column[],
 ): Promise<StagedRows> {
   const columns = step.reading?.columns?.map((column) => ({
     ...column,
@@ -40,6 +56,11 @@ async function typedRows(
   }));
   await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
   if (columns !== undefined) {
+    refuseMisspelt(
+      step,
+      columns.map(({ name }) => name),
+      rows,
+    );
     const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
     const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
     return stageFiles(
@@ -57,7 +78,12 @@ async function typedRows(
   await connection.setZone(step.grid.zone.name);
   await (await connection.files.reader()).duck.setZone(step.grid.zone.name);
   const given = await connection.files.bring(await selectInlineRows(rows, path), "_daybook_given");
-  return stageSelects(connection, [[interval, `select * from ${await given.relation()} g`]]);
+  const relation = await given.relation();
+  const list = (await connection.columnsOf(relation)).map(({ name, type }) => {
+    const wanted = columnNamed(known, name)?.type ?? type;
+    return `cast(${quoteName(name)} as ${connection.dialect.typeSql(wanted)}) as ${quoteName(name)}`;
+  });
+  return stageSelects(connection, [[interval, `select ${list.join(", ")} from ${relation} g`]]);
 }
 
 /** Rows given for a mirror are new or changed ones. With no origin to name its key, that is `key` or else the first column. */
@@ -95,6 +121,7 @@ export async function giveRows(
   given: GivenRows,
   usualMs: number,
   scratch: Scratch,
+  records: ReadonlyMap<StepId, StepRecord>,
 ): Promise<void> {
   for (const [name, lists] of Object.entries(given)) {
     const step = stepIn(deployment.pipeline, name);
@@ -103,7 +130,9 @@ export async function giveRows(
       : Object.entries(lists).map(([start, rows]) => [startNamed(deployment.pipeline, start), rows] as const);
     for (const [startMs, rows] of groups) {
       const own = intervalAt(step, Math.max(0, step.grid.indexOf(startMs)));
-      await put(deployment, step, own, (connection) => typedRows(connection, step, own, rows, scratch.path(".jsonl")));
+      await put(deployment, step, own, (connection) =>
+        typedRows(connection, step, own, rows, scratch.path(".jsonl"), records.get(step.id)?.columns ?? []),
+      );
     }
   }
 }

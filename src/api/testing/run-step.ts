@@ -1,16 +1,19 @@
 import { writeFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
+import { baseTablesOf } from "../../environments/queries.ts";
 import { failure, present, refusal } from "../../errors.ts";
 import { stageFiles } from "../../ingest/stage.ts";
 import { localStore } from "../../ingest/stores/local.ts";
 import type { TaskOptions } from "../../kinds/task.ts";
+import { allRecords } from "../../ledger/cache.ts";
 import { contextOf } from "../../origins/function/context.ts";
 import { Output } from "../../output.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
 import { explainAbsence } from "../../plan/reasons.ts";
 import { stepWithId } from "../../project/graph.ts";
+import type { RunContext } from "../../project/options.ts";
 import type { PipelineSource } from "../../project/project.ts";
 import type { FoundFile } from "../../project/source.ts";
 import type { Pipeline } from "../../project/step.ts";
@@ -20,7 +23,10 @@ import { writtenName } from "../../reads/registry.ts";
 import { Scratch, scratchPath } from "../../scratch.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
+import { soleStatement } from "../../sql/text.ts";
 import { deploy, transact } from "../../tables/deployment.ts";
+import { runChecks } from "../../tables/select/checks.ts";
+import { withOwnTables } from "../../tables/select/overlay.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
 import { bringRows, keepStaged } from "../../tables/staged.ts";
@@ -98,6 +104,43 @@ async function load(task: TaskContext, interval: Interval, options: RunStepOptio
             : keepStaged(connection, await bringRows(connection, staged, staged.rows)),
         ),
       );
+  });
+  await checkLoaded(task, interval);
+}
+
+/** A task's, whose queries cannot find the warehouse's own tables in place of rows that were not given. */
+function confinedContextOf(task: TaskContext, interval: Interval): RunContext {
+  const context = contextOf(task, interval);
+  const { query } = context;
+  return Object.assign(context, {
+    async query(sql: string, params?: readonly unknown[]): Promise<Row[]> {
+      const [table] = await task.warehouse.use({ write: false }, (connection) =>
+        baseTablesOf(connection, withOwnTables(connection, task.store.ledger.records, soleStatement(sql))),
+      );
+      if (table !== undefined)
+        throw failure(
+          "no_rows",
+          `"${task.step.name}" queries ${table}, and \`rows\` has none for it.`,
+          "Give a list for its step.",
+        );
+      return query(sql, params);
+    },
+  });
+}
+
+/** Makes those of a source's checks whose other tables were given. */
+function checkLoaded(task: TaskContext, interval: Interval): Promise<unknown> {
+  const { step, store } = task;
+  return task.warehouse.use({ write: true }, async (connection) => {
+    const ledger = await store.refresh(connection);
+    const stored = storedOf(connection, ledger, step.id);
+    // The interval's rows are the whole table here.
+    const checks = step.checks
+      .filter(({ reads }) => reads.every(({ from }) => ledger.records.has(from)))
+      .map((check) => ({ ...check, scope: "rows" as const }));
+    if (stored === undefined) return undefined;
+    const own = rowsOfIntervals(connection, stored, [interval.startMs], false);
+    return runChecks(connection, new Relations(connection, ledger, task), { ...step, checks }, interval, own);
   });
 }
 
@@ -180,9 +223,13 @@ export async function runStep<Result = Row[]>(
     failLater: () => undefined,
   };
   try {
-    await Scratch.during((scratch) => giveRows(task, rows, startMs, scratch));
+    const records = await workspace.warehouse.use({ write: false }, async (connection) =>
+      connection.hasLedger ? allRecords(connection) : [],
+    );
+    await Scratch.during((scratch) => giveRows(task, rows, startMs, scratch, new Map(records)));
     await warehouse.use({ write: false }, (connection) => task.store.refresh(connection));
-    if (step.output === "none") return (await (step.options as TaskOptions).run(contextOf(task, interval))) as Result;
+    if (step.output === "none")
+      return (await (step.options as TaskOptions).run(confinedContextOf(task, interval))) as Result;
     await (step.reading === undefined ? runSql(task, interval) : load(task, interval, options));
     return (await rowsOf(task, interval)) as Result;
   } finally {
