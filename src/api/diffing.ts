@@ -3,11 +3,12 @@ import { foreseeingRenames } from "../engine/prepare/renames.ts";
 import { suspectedRenames } from "../engine/report/orphans.ts";
 import { readBase } from "../environments/borrow.ts";
 import { refusal } from "../errors.ts";
+import type { StepId } from "../ledger/step-id.ts";
 import { diffAgainst } from "../proof/diff/against.ts";
 import { diffBuilt, stepsAsked } from "../proof/diff/built.ts";
 import { previewEdits } from "../proof/diff/preview.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
-import { unjudgedOutside } from "../proof/diff/unjudged.ts";
+import { unjudgedChecks, unjudgedOutside } from "../proof/diff/unjudged.ts";
 import { deploy } from "../tables/deployment.ts";
 import { listSome } from "../text.ts";
 import { demandEnvironment, entered, refuseInEnvironment, stepsLeftIn } from "./environments.ts";
@@ -32,7 +33,9 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     const report = await diffBuilt(deployments, base, requests);
     const left = (await stepsLeftIn(inside)).map((name) => `"${name}"`);
     const asked = pipelines.flatMap((pipeline) => stepsAsked(pipeline, requests));
-    const notes = [...report.notes, ...unjudgedOutside(asked, base.store.ledger)];
+    const isOwn = (id: StepId): boolean =>
+      deployments.some(({ pipeline }) => pipeline.name === id.pipeline && pipeline.steps.has(id.name));
+    const notes = [...report.notes, ...unjudgedOutside(asked, base.store.ledger), ...unjudgedChecks(asked, isOwn)];
     if (left.length > 0)
       notes.push(
         `The environment has built ${listSome(left, 12)} by another definition than the file and the vars give now. Run it, and compare again.`,

@@ -1,7 +1,11 @@
 // How the tables that an environment has built differ from its base's.
 
+import { describeCheck, standingChecks } from "../../engine/checks/standing.ts";
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
+import { withInputs } from "../../environments/steps.ts";
+import { present } from "../../errors.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -49,6 +53,17 @@ export async function compareWithBase(
   return describeStep(step, before, after, await compare(own, base, step, await fingerprint(base, step), pairing));
 }
 
+export function failedCheckOf(ledger: Ledger, step: Step): string | null {
+  const failed = standingChecks(ledger, [step]).find(({ check }) => !check.isWarning);
+  return failed === undefined ? null : describeCheck(failed);
+}
+
+function isStale(ledger: Ledger, { id }: Step): boolean {
+  return [...ledger.entriesOf(id).loose.values()].some(
+    ({ causes, state }) => causes !== undefined || state === "failed",
+  );
+}
+
 /** It leaves out the intervals that the environment has yet to build, and is not `ok` while there are any. */
 export async function diffBuilt(
   deployments: readonly Deployment[],
@@ -57,13 +72,15 @@ export async function diffBuilt(
 ): Promise<DiffReport> {
   const steps: StepDiff[] = [];
   const behind: string[] = [];
+  const asked = deployments.flatMap(({ pipeline }) => stepsAsked(pipeline, requests));
+  const needed = withInputs(present(deployments[0], "a pipeline").pipeline, asked);
   for (const deployment of deployments) {
     const { range = ALL_TIME, signal } = requests.get(deployment.pipeline.name) ?? {};
-    const asked = stepsAsked(deployment.pipeline, requests);
+    const own = [...deployment.pipeline.steps.values()].filter((step) => needed.has(step));
     const snapshot = new LiveSnapshot(deployment, { signal });
-    await snapshot.refresh(asked);
-    await snapshot.finder.listAll(range, asked);
-    for (const step of asked) {
+    await snapshot.refresh(own);
+    await snapshot.finder.listAll(range, own);
+    for (const step of own) {
       const inBase = (startMs: number): boolean => base.store.ledger.entry(step.id, startMs)?.built !== undefined;
       const owed = snapshot
         .planner()
@@ -76,14 +93,18 @@ export async function diffBuilt(
       const counts = (startMs: number): boolean =>
         !left.has(startMs) &&
         (isWhole(step) || startsInside({ startMs, endMs: startMs }, range) || startMs === OPENING_MS);
-      const error = owed.find(({ state }) => state === "failed")?.reason ?? null;
-      if (owed.length > 0 && error === null) behind.push(`"${step.name}"`);
-      steps.push({ ...(await compareWithBase(deployment, base, step, counts)), unbuilt: owed.length, error });
+      const error = owed.find(({ state }) => state === "failed")?.reason ?? failedCheckOf(snapshot.ledger, step);
+      const isAsked = asked.includes(step);
+      if (owed.length > 0 && (error === null || !isAsked)) behind.push(`"${step.name}"`);
+      if (isAsked)
+        steps.push({ ...(await compareWithBase(deployment, base, step, counts)), unbuilt: owed.length, error });
     }
   }
-  const notes =
-    behind.length === 0
-      ? []
-      : [`The environment is not up to date for ${listSome(behind, 12)}. Run it, and compare again.`];
-  return { ok: steps.every(({ unbuilt }) => unbuilt === 0), steps, notes };
+  const stale = asked.filter((step) => isStale(base.store.ledger, step)).map(({ name }) => `"${name}"`);
+  const notes: string[] = [];
+  if (behind.length > 0)
+    notes.push(`The environment is not up to date for ${listSome(behind, 12)}. Run it, and compare again.`);
+  if (stale.length > 0)
+    notes.push(`The warehouse is itself behind for ${listSome(stale, 12)}, so not every difference is the edit's.`);
+  return { ok: behind.length === 0 && steps.every(({ error }) => error === null), steps, notes };
 }

@@ -1,8 +1,10 @@
+import { makeTableChecks } from "../../engine/checks/table-checks.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import type { Run } from "../../engine/run.ts";
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { borrow } from "../../environments/borrow.ts";
+import { withEditedFiles } from "../../environments/inputs.ts";
 import { awaitsRebuild, overlaid, refuseTablesInPlace, withInputs, withReaders } from "../../environments/steps.ts";
 import { present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -23,9 +25,9 @@ import { tablesOf } from "../../tables/names.ts";
 import { TableStore } from "../../tables/store.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
-import { compareWithBase, type Requests, stepsAsked } from "./built.ts";
+import { compareWithBase, failedCheckOf, type Requests, stepsAsked } from "./built.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
-import { unjudgedOutside, unjudgedTables, unselectedInputs } from "./unjudged.ts";
+import { unjudgedChecks, unjudgedOutside, unjudgedTables, unselectedInputs } from "./unjudged.ts";
 
 /** The sources with an extract that answers another request than they make now. */
 async function reaskedIn(real: readonly Deployment[]): Promise<Set<StepId>> {
@@ -60,7 +62,7 @@ class Preview {
     const own = [...pipeline.graph.values()].filter(({ isBorrowed }) => !isBorrowed);
     const needed = [...withInputs(pipeline, own, this.base.store.ledger)];
     for (const deployment of this.deployments) await this.copyLedger(deployment, needed);
-    const steps: StepDiff[] = [];
+    const diffs: [Step, Run, StepDiff][] = [];
     for (const step of own) {
       const request = requests.get(step.id.pipeline);
       // A step whose rows come out the same marks no reader, and that is where the work stops.
@@ -69,12 +71,19 @@ class Preview {
         this.takeTables(connection, transaction, step, isReached),
       );
       if (!isReached) continue;
-      const { journal, snapshot, selection } = await this.build(step, request);
+      const run = await this.build(step, request);
+      const { journal, snapshot, selection } = run;
       const unbuilt = selection
         .cellsOf(snapshot.planner(), step)
         .filter((cell) => cell.wasBuilt && !journal.outcomeOf(step, cell.index)).length;
       const error = journal.work.find(({ state }) => state === "failed")?.error ?? null;
-      steps.push({ ...(await compareWithBase(this.deploymentOf(step), this.base, step)), unbuilt, error });
+      diffs.push([step, run, { ...(await compareWithBase(this.deploymentOf(step), this.base, step)), unbuilt, error }]);
+    }
+    // A check of a whole table may read a step that comes after its own.
+    const steps: StepDiff[] = [];
+    for (const [step, { snapshot, signal }, diff] of diffs) {
+      if (diff.error === null) await makeTableChecks(snapshot, step, false, signal);
+      steps.push({ ...diff, error: diff.error ?? failedCheckOf(snapshot.ledger, step) });
     }
     return steps;
   }
@@ -193,9 +202,9 @@ export async function previewEdits(
   const { ledger } = base.store;
   const pipelines = real.map(({ pipeline }) => pipeline) as [Pipeline, ...Pipeline[]];
   const asked = pipelines.flatMap((pipeline) => stepsAsked(pipeline, requests));
-  const reasked = await reaskedIn(real);
+  const reloaded = new Set([...(await reaskedIn(real)), ...(await withEditedFiles(base))]);
   const isEdited = (step: Step): boolean =>
-    ledger.hasWork(step.id) ? awaitsRebuild(step, ledger) || reasked.has(step.id) : step.origin === undefined;
+    ledger.hasWork(step.id) ? awaitsRebuild(step, ledger) || reloaded.has(step.id) : step.origin === undefined;
   const edited = new Set(asked.filter((step) => hasTable(step) && isEdited(step)).map(({ id }) => id));
   const inputs = [...withInputs(pipelines[0], asked)].filter(({ id }) => !asked.some((step) => step.id === id));
   const notes = [
@@ -206,6 +215,7 @@ export async function previewEdits(
   if (edited.size === 0) return { ok: true, steps: [], notes };
   const own = withReaders(pipelines[0], ({ id }) => edited.has(id) || !ledger.records.has(id), ledger);
   refuseTablesInPlace(pipelines[0], own);
+  notes.push(...unjudgedChecks(asked, (id) => own.has(id)));
   const environment = base.warehouse.environment();
   try {
     const deployments = overlaid(pipelines, own).map((pipeline) => deploy(pipeline, environment, base.clock));

@@ -2,6 +2,7 @@
 
 import { asksOtherwise, gainsIntervals, isRedefined, keepsHistory } from "../../environments/steps.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import type { StepId } from "../../ledger/step-id.ts";
 import { hasTable, type Step } from "../../project/step.ts";
 
 const TRY_IT = "Try it with `daybook run --env <name>`.";
@@ -32,5 +33,19 @@ export function unjudgedTables(steps: readonly Step[], ledger: Ledger): string[]
 export function unselectedInputs(edited: readonly Step[]): string[] {
   return edited.map(
     ({ name }) => `The input "${name}" is edited, and was not judged, as it is not selected. Add --step ${name}.`,
+  );
+}
+
+/** A source is not loaded again for an edit of what its checks read. */
+export function unjudgedChecks(steps: readonly Step[], own: (id: StepId) => boolean): string[] {
+  return steps.flatMap(({ id, name, source, checks }) =>
+    source === undefined || own(id)
+      ? []
+      : checks
+          .filter(({ reads }) => reads.some(({ from }) => own(from)))
+          .map(
+            (check) =>
+              `The check "${check.name}" of "${name}" reads a table that the edit may change, and was not judged.`,
+          ),
   );
 }

@@ -1,0 +1,128 @@
+// What an environment's own sources load, against what production has loaded.
+import { files, model, pipeline, source, table, unique } from "daybook";
+import { expect, test } from "vitest";
+import { daySource, days, NOW, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+
+const FILES = days("id,v", { 1: ["1,10"], 2: ["2,20"], 3: ["3,30"] });
+const COLUMNS = { id: "integer", v: "integer" };
+const summed = (from) => table({ sql: `select sum(v)::integer as v from {{ ref('${from}') }} r` });
+const total = async (daybook) => (await values(daybook, "select v from total"))[0][0];
+
+onEachWarehouse("an environment", (engine) => {
+  async function project(content = FILES) {
+    const box = await sandbox(engine);
+    box.write(content);
+    const run = async (steps, options, request) => {
+      const daybook = await box.open(steps, options);
+      expect((await daybook.run(request)).ok).toBe(true);
+      return total(daybook);
+    };
+    return { box, run };
+  }
+
+  test("and a diff show an edit of a table's file, and borrow the table where that file is absent", async () => {
+    const { box, run } = await project({ "rates.csv": "id,v\n1,2\n" });
+    const steps = { rates: table({ path: "rates.csv", columns: COLUMNS }), total: summed("rates") };
+    await run(steps);
+    box.write({ "rates.csv": "id,v\n1,30\n" });
+    const real = await box.open(steps);
+    expect((await real.diff()).steps.map(({ step }) => step)).toEqual(["rates", "total"]);
+    expect([await run(steps, { env: "dev" }), await total(real)]).toEqual([30, 2]);
+    box.remove("rates.csv");
+    expect(await run(steps, { env: "dev" })).toBe(2);
+  });
+
+  test("gives up its own answers for production's, and asks again for each new request", async () => {
+    const { run } = await project();
+    let v = 1;
+    const steps = (version, columns = COLUMNS) => ({
+      asked: source({ read: () => [{ id: 1, v }], columns, version }),
+      total: summed("asked"),
+    });
+    const wider = { ...COLUMNS, w: { type: "integer", optional: true } };
+    await run(steps(1));
+    expect(await run(steps(1, wider), { env: "dev" })).toBe(3);
+    v = 2;
+    expect(await run(steps(1, wider), { env: "dev" }, { refetch: true })).toBe(6);
+    expect(await run(steps(1, wider), { env: "dev" })).toBe(6);
+    v = 3;
+    expect(await run(steps(2), { env: "dev" })).toBe(9);
+    v = 10;
+    expect(await run(steps(2), {}, { applyChanges: true })).toBe(30);
+    expect(await run(steps(2, wider), { env: "dev" })).toBe(30);
+  });
+
+  test("puts a file that it saw first where production then does", async () => {
+    const { box, run } = await project({ "in/a.csv": "id,v\n1,10\n" });
+    const steps = (v) => ({
+      raw: files({ path: "in/*.csv", byArrival: true, columns: { id: "integer", v } }),
+      total: table({ sql: "select extract(day from max(_interval_start))::integer as v from {{ ref('raw') }} r" }),
+    });
+    const later = { now: "2024-01-05T00:05:00Z" };
+    await run(steps("integer"));
+    box.write({ "in/b.csv": "id,v\n2,20\n" });
+    expect(await run(steps("bigint"), { env: "dev" })).toBe(3);
+    expect([await run(steps("integer"), later), await run(steps("bigint"), { env: "dev", ...later })]).toEqual([4, 4]);
+  });
+
+  test("does not take a checkout with no files for days with none", async () => {
+    const { box, run } = await project();
+    const steps = (checks) => ({ raw: daySource(COLUMNS, { optionalOn: "any", checks }), total: summed("raw") });
+    await run(steps());
+    box.remove("in");
+    box.write({ "in/.gitkeep": "" });
+    const { ok, work } = await (await box.open(steps({ once: unique("id") }), { env: "dev" })).run();
+    expect([ok, work[0].state, work[0].error]).toEqual([
+      false,
+      "missing",
+      expect.stringContaining("this checkout lacks"),
+    ]);
+  });
+
+  test("has a diff that fails by a table's check, and names a source's that it cannot make", async () => {
+    const { box, run } = await project();
+    const steps = (id) => ({
+      raw: daySource(COLUMNS),
+      kept: model({
+        sql: `select ${id} as id, v from {{ interval_rows('raw') }} r`,
+        checks: { once: { scope: "table", sql: "select id from {{ this }} t group by 1 having count(*) > 1" } },
+      }),
+      other: daySource(COLUMNS, {
+        checks: { known: "select id from {{ this }} t except select id from {{ interval_rows('kept') }} k" },
+      }),
+      total: summed("kept"),
+    });
+    await run(steps("id"));
+    const dev = await box.open(steps("1"), { env: "dev" });
+    expect((await dev.run()).ok).toBe(false);
+    for (const daybook of [dev, await box.open(steps("1"))]) {
+      const { ok, steps: found, notes } = await daybook.diff();
+      expect([ok, found[0].error, notes]).toEqual([
+        false,
+        expect.stringContaining('The check "once" of "kept" fails'),
+        [expect.stringContaining('The check "known" of "other"')],
+      ]);
+    }
+  });
+
+  test("with one pipeline chosen, builds the edited inputs in others, and does not answer for their readers", async () => {
+    const { box } = await project();
+    const open = (factor, options) => {
+      const common = { timetable: "@daily", start: "2024-01-01" };
+      const scaled = table({ sql: `select ${factor} * v as v from {{ ref('raw') }} r` });
+      const all = [
+        pipeline({ ...common, name: "a", steps: { raw: daySource(COLUMNS), scaled } }),
+        pipeline({ ...common, name: "b", steps: { total: summed("a.scaled") } }),
+      ];
+      return box.openSource(all, { dir: box.dir, now: NOW, ...options });
+    };
+    await (await open(1)).run();
+    const first = await open(2, { env: "dev", pipeline: "a" });
+    await first.run();
+    await expect(total(first)).rejects.toThrow("has yet to build");
+    const second = await open(3, { env: "dev", pipeline: "b" });
+    expect((await second.diff()).ok).toBe(false);
+    await second.run();
+    expect([await total(second), (await second.diff()).ok]).toEqual([180, true]);
+  });
+});
