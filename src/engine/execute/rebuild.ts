@@ -103,7 +103,9 @@ export function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean
   );
   if (unfinished.length > 0)
     return `${names(unfinished.map((cell) => cell.interval))} could not run yet. The next run goes on from there.`;
-  const lost = step.reading === undefined || allowLoss ? [] : uncarried(snapshot, planner, step);
+  // Another tool's table stays where it is.
+  const hadOwnRows = snapshot.ledger.record(step.id)?.shape.table === undefined;
+  const lost = step.reading === undefined || allowLoss || !hadOwnRows ? [] : uncarried(snapshot, planner, step);
   if (lost.length === 0) return undefined;
   const rows = plural(
     sum(lost, (entry) => entry.built?.rows ?? 0),

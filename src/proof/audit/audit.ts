@@ -50,7 +50,7 @@ class Audit {
     await snapshot.deployment.store.refresh(connection);
     await this.checkTables(all);
     for (const step of all)
-      if (step.reading !== undefined)
+      if (step.reading !== undefined && snapshot.ledger.record(step.id)?.shape.table === undefined)
         await this.auditSource(
           step,
           all.filter((model) => model.accountsFor?.step === step.name),

@@ -1,4 +1,5 @@
 import type { StepEntries } from "../../ledger/step-entries.ts";
+import { shapeOf } from "../../plan/edits.ts";
 import type { StepTraits } from "../../project/step.ts";
 import { DELETED } from "../../sql/column.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
@@ -55,13 +56,16 @@ export function mirrorTraits(
       skipReads: (step, range, reason, actor) => skipReads(step, range, reason, actor, question),
       rowsOf: asDeliveries,
       fetch(task, { interval, input }): Promise<void> {
-        const { id, store, allowLoss, output } = task;
+        const { id, step, store, allowLoss, output } = task;
+        const wasMirror = store.ledger.record(id.live)?.shape.deletes === shapeOf(step).deletes;
         return extendChain({
           ...task,
           question,
           interval,
           // A rebuild must not add a link in the place of one that is lost.
-          entries: (allowLoss ? [id] : [id, id.live]).flatMap((each) => store.ledger.entriesOf(each).values()),
+          entries: (allowLoss || !wasMirror ? [id] : [id, id.live]).flatMap((each) =>
+            store.ledger.entriesOf(each).values(),
+          ),
           isAgain: input?.reading === "again",
           log: output.log,
           compare: comparer(task, interval),

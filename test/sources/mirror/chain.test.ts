@@ -1,11 +1,27 @@
 import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { external, mirror, table } from "daybook";
 import { describe, expect, inject, test } from "vitest";
 import { errorsOf, mirroring, ORDERS } from "../../support/mirroring.ts";
 import { sql } from "../../support/processes.mjs";
 import { pipelineFile } from "../../support/projects.ts";
-import { longTest, sandbox } from "../../support/sandbox.ts";
+import { longTest, sandbox, values } from "../../support/sandbox.ts";
 
 describe.skipIf(!inject("postgres"))("a mirror's chain", () => {
+  test("begins where an external table was, with no flag but that for an edit", async () => {
+    const box = await sandbox("postgres");
+    await sql(
+      box.warehouse,
+      "create schema raw; create table raw.ids (id int primary key); insert into raw.ids values (1), (2)",
+    );
+    const total = table({ sql: "select sum(id)::integer as n from {{ ref('ids') }} i" });
+    await (await box.open({ ids: external({ table: "raw.ids" }), total })).run();
+    const daybook = await box.open({ ids: mirror({ url: box.warehouse, table: "raw.ids" }), total });
+    await expect(daybook.audit()).resolves.toMatchObject({ problems: [] });
+    await sql(box.warehouse, "insert into raw.ids values (4)");
+    expect(errorsOf(await daybook.run({ applyChanges: true }))).toEqual([]);
+    expect(await values(daybook, "select n, (select count(*)::integer from raw.ids) from total")).toEqual([[7, 3]]);
+  });
+
   longTest.each([
     ["000002.json", "is gone"],
     ["000003.json", "has no link for"],
