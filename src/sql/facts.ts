@@ -126,6 +126,15 @@ export function queryOf(tree: Node): Node | undefined {
   return child(child(child(outer, "from_table"), "subquery"), "node");
 }
 
+function modifiersOf(query: Node | undefined): unknown[] {
+  return children(query, "modifiers").map(({ type }) => type);
+}
+
+/** A CTE or a table's subquery whose ORDER BY picks no rows, and so can only be meant for what reads it. */
+function isOnlyOrdered(node: Node, above: readonly Node[]): boolean {
+  return modifiersOf(node).join() === "ORDER_MODIFIER" && !above.some((outer) => outer.class === "SUBQUERY");
+}
+
 /** `tree` is that of `asSubquery(sql)`. */
 export function factsOfTree(sql: string, tree: Node): SqlFacts {
   const nodes = [...walk(tree)];
@@ -135,7 +144,8 @@ export function factsOfTree(sql: string, tree: Node): SqlFacts {
     seesAllColumns: query === undefined || seesAllColumns(query),
     words: wordsIn(sql),
     isPlainSelect: isPlainSelect(query),
-    isOrdered: children(query, "modifiers").some(({ type }) => type === "ORDER_MODIFIER"),
+    isOrdered:
+      modifiersOf(query).includes("ORDER_MODIFIER") || nodes.some(([node, above]) => isOnlyOrdered(node, above)),
     hasCollation: nodes.some(([node]) => node.class === "COLLATE" || node.collation !== undefined),
     hasTableFunction: nodes.some(([node]) => node.type === "TABLE_FUNCTION"),
     readsClock: nodes.some(([node]) => clockIn(node) !== undefined),

@@ -177,11 +177,31 @@ test.each([
       dim: model({ sql: "select * from {{ interval_rows('staged', by='seen') }}", key: "id" }),
       past: table({ sql: "select * from {{ versions('dim') }}" }),
     },
-    {
-      fact: model({ sql: "select id from {{ interval_rows('raw') }} join {{ ref('staged') }} using (id)" }),
-      sums: model({ sql: "select count(*) as n from {{ rows_as_of('fact') }}" }),
-    },
+    { past: table({ sql: "select * from {{ versions('customers') }}" }) },
   ],
+  [
+    "no-past",
+    ...["customers", "raw"].map((name) => ({
+      ids: table({ sql: `select id from {{ ref('${name}') }}` }),
+      fact: model({ sql: "select id from {{ interval_rows('raw') }} join {{ ref('ids') }} using (id)" }),
+      sums: model({ sql: "select count(*) as n from {{ rows_as_of('fact') }}" }),
+    })),
+  ],
+  ...[
+    (order) => ({
+      last: table({ sql: `with final as (select id from {{ ref('raw') }} ${order}) select * from final` }),
+    }),
+    (order) => ({
+      sorted: view({ sql: `select id from {{ ref('raw') }} ${order}` }),
+      last: table({ sql: "select * from {{ ref('sorted') }}" }),
+    }),
+  ].map((stepsWith) => [
+    "unordered-pick",
+    ...["order by id", ""].map((order) => ({
+      ...stepsWith(order),
+      out: exportFile({ sql: `select id as "group" from {{ ref('last') }}`, path: "out/{{ ds }}.csv" }),
+    })),
+  ]),
 ])("%s stops a run that leans on a table in between, and not its innocent neighbour", async (code, wrong, right) => {
   const box = await sandbox();
   box.write(days("id,tier", { 1: ["1,tin"] }));

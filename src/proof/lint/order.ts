@@ -1,12 +1,12 @@
 // A table that is redone in parts keeps no order, though its readers' authors may take its ORDER BY for one.
 
-import { stepWithId } from "../../project/graph.ts";
+import { stepWithId, withViews } from "../../project/graph.ts";
 import { isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import type { Draft } from "./finding.ts";
 
 /** Whether its rows would come in the order of its input's, were it built whole. */
 function passesOrderOn({ sql }: Step): boolean {
-  return sql !== undefined && !sql.facts.isOrdered && !["join", "group"].some((word) => sql.facts.words.has(word));
+  return sql?.facts.isOrdered === false && !sql.variants.some((each) => /\b(join|group\s+by)\s/i.test(each.sql));
 }
 
 /** Such a table that a step reads, itself or through views and tables that would pass its order on. */
@@ -14,7 +14,9 @@ export function orderedInput(pipeline: Pipeline, step: Step): Step | undefined {
   const readers = new Set([step]);
   for (const { reads } of readers)
     for (const input of reads.flatMap(({ from, isIndirect }) => (isIndirect ? [] : stepWithId(pipeline, from)))) {
-      if (input.isIncremental && input.sql?.facts.isOrdered) return input;
+      const sources = input.isIncremental ? (passesOrderOn(input) ? withViews(pipeline, input) : [input]) : [];
+      const ordered = sources.find(({ sql }) => sql?.facts.isOrdered);
+      if (ordered !== undefined) return ordered;
       if (isView(input) || (isWhole(input) && passesOrderOn(input))) readers.add(input);
     }
   return undefined;

@@ -13,38 +13,20 @@ function readsOfSql({ reads }: Step): Read[] {
   return reads.filter(({ isIndirect, isOwnPast }) => !isIndirect && !isOwnPast);
 }
 
-/**
- * A keyed step whose current rows a model or a view reads, itself or through others of those, or through a table that
- * it reads by time. With `throughTables`, through any table.
- */
-function keyedBeneath(
-  pipeline: Pipeline,
-  step: Step,
-  throughTables: boolean,
-  seen: Set<Step> = new Set(),
-  isSplit: boolean = false,
-): Step | undefined {
-  const isTable = isSplit && isWhole(step) && !isView(step);
+/** A keyed step whose current rows a model reads, itself or through other models, views and tables. */
+function keyedBeneath(pipeline: Pipeline, step: Step, seen: Set<Step> = new Set()): Step | undefined {
+  const isTable = isWhole(step) && !isView(step);
   if ((!isDerived(step) && !isView(step) && !isTable) || seen.has(step)) return undefined;
   seen.add(step);
-  const reads = readsOfSql(step).filter(
-    ({ how, extent, followsDeliveries }) =>
-      extent !== "history" && how !== throughRead.how && !(isSplit && followsDeliveries),
-  );
-  const inputs = reads.map(({ from }) => stepWithId(pipeline, from));
+  const inputs = readsOfSql(step)
+    .filter(
+      ({ how, extent, followsDeliveries }) =>
+        extent !== "history" && how !== throughRead.how && !(isWhole(step) && followsDeliveries),
+    )
+    .map(({ from }) => stepWithId(pipeline, from));
   return (
     inputs.find(({ keying }) => keying !== undefined) ??
-    inputs
-      .map((input, at) =>
-        keyedBeneath(
-          pipeline,
-          input,
-          throughTables,
-          seen,
-          isWhole(input) && (isSplit || reads[at]?.sortsBy !== undefined || (throughTables && !isView(input))),
-        ),
-      )
-      .find(Boolean)
+    inputs.map((input) => keyedBeneath(pipeline, input, seen)).find(Boolean)
   );
 }
 
@@ -52,7 +34,7 @@ function keyedBeneath(
 export function lintNoPast(pipeline: Pipeline, step: Step): Draft[] {
   return readsOfSql(step).flatMap(({ from, followsDeliveries, extent }): Draft[] => {
     const model = stepWithId(pipeline, from);
-    const keyed = followsDeliveries ? keyedBeneath(pipeline, model, model.keying !== undefined) : undefined;
+    const keyed = followsDeliveries && (isView(model) || !isWhole(model)) ? keyedBeneath(pipeline, model) : undefined;
     if (keyed === undefined) return [];
     const [name, input] = [model, keyed].map(({ id }) => nameIn(pipeline.name, id));
     const fix =
