@@ -131,7 +131,8 @@ function hasFixedNames(step: Step): boolean {
     awaitsFiles(step) &&
     marker === undefined &&
     path?.scan.names.has("env_var") === false &&
-    !/[*?[{]/.test(path.source.replace(/\{\{.*?\}\}/g, ""))
+    // A tag may print a wildcard too.
+    !/[*?[{]|\bsafe\b/.test(path.source.replace(/\{\{(.*?)\}\}/g, "$1"))
   );
 }
 

@@ -332,3 +332,17 @@ test.each([
     message,
   );
 });
+
+test.each(["{{ ds ~ '/*.csv' }}", "{{ ds }}/{{ var('names', '*.csv') | safe }}", "{{ ds }}/{{ var('given') | safe }}"])(
+  "a wildcard that %s prints finds a later file",
+  async (path) => {
+    const box = await sandbox();
+    const raw = files({ path: `in/${path}`, columns: { id: "integer" } });
+    const daybook = await box.open({ raw }, { end: "2024-01-01", vars: { given: "*.csv" } });
+    for (const [id, name] of ["a", "b"].entries()) {
+      box.write({ [`in/2024-01-01/${name}.csv`]: `id\n${id}\n` });
+      await daybook.run();
+    }
+    expect(await values(daybook, "select id from raw order by 1")).toEqual([[0], [1]]);
+  },
+);
