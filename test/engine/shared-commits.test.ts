@@ -4,7 +4,8 @@ import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { SHARED_COMMIT } from "../../src/engine/commit/shared.ts";
 import { FatalError } from "../../src/errors.ts";
 import { Transaction } from "../../src/ledger/transaction.ts";
-import { sql as onServer } from "../support/processes.mjs";
+import { PostgresTransfer } from "../../src/warehouses/postgres/transfer.ts";
+import { sql as onServer, until } from "../support/processes.mjs";
 import { brief, daySource, days, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const plusOne = (from, options) => model({ sql: `select v + 1 as v from {{ interval_rows('${from}') }}`, ...options });
@@ -196,3 +197,29 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL, a step sees", () => {
     expect(await values(daybook, "select n from counted")).toEqual([[2]]);
   });
 });
+
+longTest.skipIf(!inject("postgres"))(
+  "a file that is read for longer than a transaction may idle loads alone",
+  async () => {
+    const box = await sandbox("postgres");
+    box.write(days("id", { 1: [1] }));
+    const steps = { raw: daySource({ id: "integer" }) };
+    await (await box.open(steps, { now: "2024-01-02" })).run();
+    box.write(days("id", { 2: [2] }));
+    const { reader } = PostgresTransfer.prototype;
+    const spy = vi.spyOn(PostgresTransfer.prototype, "reader").mockImplementationOnce(async function () {
+      const idle =
+        "select 1 from pg_stat_activity where datname = current_database() and state = 'idle in transaction'";
+      expect(await onServer(box.warehouse, idle)).toHaveLength(1);
+      await until(async () => (await onServer(box.warehouse, idle)).length === 0);
+      return reader.call(this);
+    });
+    onTestFinished(() => spy.mockRestore());
+    const daybook = await box.open(steps, { now: "2024-01-03" });
+    expect([(await daybook.run()).ok, await values(daybook, "select id from raw order by 1")]).toEqual([
+      true,
+      [[1], [2]],
+    ]);
+    expect(spy.mock.settledResults[0].type).toBe("fulfilled");
+  },
+);

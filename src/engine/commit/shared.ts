@@ -139,10 +139,13 @@ export class Committer {
       for (const task of tasks) if (task.run !== run || !(await shared.add(task, mayJoin))) break;
       return shared;
     };
+    const begunMs = performance.now();
     const committed = await transact(run.snapshot.deployment, fill, first.signal).catch((error: unknown) => {
       first.signal.throwIfAborted();
       // Even a fault that ends the command must let the steps before it commit. Its own step then meets it again.
-      if (shared === undefined || codeOf(error) === "warehouse_unreachable") throw error;
+      // A server cuts off a transaction that idles while a file is slow to read, and alone that file is read before it begins.
+      const isLost = codeOf(error) === "warehouse_unreachable" && performance.now() - begunMs < 2 * MOST_STATEMENT_MS;
+      if (shared === undefined || isLost) throw error;
       for (const step of shared.steps.size > 0 ? shared.steps : [first.step]) this.loners.add(step);
     });
     // Another command may have changed the ledger so that not even the first task could join.
