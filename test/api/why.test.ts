@@ -59,6 +59,19 @@ onEachWarehouse("why", (engine) => {
     await expect(daybook.why({ step: "placed" })).rejects.toThrow("--at is needed");
   });
 
+  test("names only an interval's own files for a first build through a view", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,amount,placed", { 1: ["1,10,2024-01-01"], 2: ["2,30,2024-01-02"], 3: [] }));
+    const daybook = await box.open({
+      raw: steps().raw,
+      staged: view({ sql: "select id from {{ ref('raw') }} r" }),
+      daily: model({ sql: "select id from {{ interval_rows('staged') }} s" }),
+    });
+    await daybook.run();
+    const { writes } = await daybook.why({ step: "daily", at: "2024-01-01" });
+    expect(writes.map(({ text }) => text)).toEqual(["1 row added, as in/2024-01-01.csv arrived"]);
+  });
+
   test("leaves out the writes of a rebuild that never took the table's place", async () => {
     const box = await sandbox(engine);
     box.write(days("id,amount,placed", { 1: ["1,10,2024-01-01"], 2: ["2,30,2024-01-02"], 3: [] }));

@@ -10,6 +10,7 @@ import type { Cell } from "../../plan/planner.ts";
 import { fileRoots, rootAt } from "../../plan/roots.ts";
 import { stepWithId } from "../../project/graph.ts";
 import { intervalAt, isWhole, makesRows, type Step } from "../../project/step.ts";
+import { throughRead } from "../../reads/through.ts";
 import { catalogName } from "../../tables/names.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import { OPENING } from "../../time/grid.ts";
@@ -26,7 +27,8 @@ function filesBeneath({ pipeline, nowMs }: TaskContext, ledger: Ledger, reader: 
     for (const read of step.reads) {
       const upstream = stepWithId(pipeline, read.from);
       const needs = read.isOwnPast ? "nothing" : isWhole(step) ? "table" : read.needs(at, upstream.grid);
-      if (needs === "nothing") continue;
+      // The reader has a read of its own for what lies beneath such a view.
+      if (needs === "nothing" || read.how === throughRead.how) continue;
       const all = { first: OPENING, last: isWhole(upstream) ? OPENING : dueCount(upstream, nowMs) - 1 };
       const { first, last } = needs === "table" || isWhole(upstream) ? all : needs;
       for (
