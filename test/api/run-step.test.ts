@@ -52,6 +52,9 @@ onEachWarehouse("runStep", (engine) => {
       { price: "10.00" },
     ]);
     await expect(runStep(steps, "told", options)).rejects.toMatchObject({ code: "no_rows" });
+    const shown = (...given) => runStep(steps, "shown", { ...options, rows: { prices: given } });
+    expect([await shown({ price: 0.125 }), await shown()]).toEqual([[{ price: "0.125" }], []]);
+    await expect(shown({ price: 1 }, { prize: 1 })).rejects.toThrow('no column "prize"');
   });
 });
 

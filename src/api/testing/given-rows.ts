@@ -17,6 +17,7 @@ import { columnNamed } from "../../sql/columns.ts";
 import type { Row } from "../../sql/results.ts";
 import { quoteName } from "../../sql/text.ts";
 import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
+import { hasRows } from "../../tables/queries.ts";
 import { bringRows, keepStaged, type StagedRows, stageSelects } from "../../tables/staged.ts";
 import { suggest } from "../../text.ts";
 import type { Interval } from "../../time/interval.ts";
@@ -30,12 +31,27 @@ export type GivenRows = Readonly<Record<string, readonly Row[] | Readonly<Record
 
 /** A field that is no column would be dropped, and leave the column that was meant NULL. */
 function refuseMisspelt(step: Step, columns: readonly string[], rows: readonly Row[]): void {
-  const fields = [...new Set(rows.flatMap(Object.keys))];
   const lacking = (names: readonly string[], others: readonly string[]): string[] =>
     names.filter((name) => !others.some((other) => other.toLowerCase() === name.toLowerCase()));
-  const [[stray], absent] = [lacking(fields, columns), lacking(columns, fields)];
-  if (stray !== undefined && absent.length > 0)
-    throw refusal("bad_option", `"${step.name}" has no column "${stray}".`, suggest(stray, absent));
+  for (const fields of rows.map(Object.keys)) {
+    const [[stray], absent] = [lacking(fields, columns), lacking(columns, fields)];
+    if (stray !== undefined && absent.length > 0)
+      throw refusal("bad_option", `"${step.name}" has no column "${stray}".`, suggest(stray, absent));
+  }
+}
+
+/** Each of a relation's columns in its `known` type, unless that would round a value: an edit beneath may have changed it. */
+async function listAs(connection: Connection, relation: string, known: readonly Column[]): Promise<string> {
+  const list: string[] = [];
+  for (const { name, type } of await connection.columnsOf(relation)) {
+    const value = quoteName(name);
+    const cast = `cast(${value} as ${connection.dialect.typeSql(columnNamed(known, name)?.type ?? type)})`;
+    const isRounded =
+      type === "DOUBLE" &&
+      (await hasRows(connection, `select 1 from ${relation} g where cast(${cast} as double precision) <> ${value}`));
+    list.push(`${isRounded ? value : cast} as ${value}`);
+  }
+  return list.join(", ");
 }
 
 /** Inline rows take a source's declared types through the real reader. Any other step's are those of its table, which are `known`, or are guessed. */
@@ -55,12 +71,12 @@ async function typedRows(
     nulls: undefined,
   }));
   await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
+  refuseMisspelt(
+    step,
+    (columns ?? known).map(({ name }) => name),
+    rows,
+  );
   if (columns !== undefined) {
-    refuseMisspelt(
-      step,
-      columns.map(({ name }) => name),
-      rows,
-    );
     const files = [{ ...present(await localStore.stat(path), "the rows' file"), name: `the rows of "${step.name}"` }];
     const reading = { ...readingOf({ format: "jsonl", timezone: step.reading?.timezone }), columns };
     return stageFiles(
@@ -73,17 +89,20 @@ async function typedRows(
       },
     );
   }
+  const nulls = known.map(
+    ({ name, type }) => `cast(null as ${connection.dialect.typeSql(type)}) as ${quoteName(name)}`,
+  );
+  if (rows.length === 0 && known.length > 0)
+    return stageSelects(connection, [[interval, `select ${nulls}`]], "no rows");
   if (rows.length === 0)
     throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);
   await connection.setZone(step.grid.zone.name);
   await (await connection.files.reader()).duck.setZone(step.grid.zone.name);
   const given = await connection.files.bring(await selectInlineRows(rows, path), "_daybook_given");
   const relation = await given.relation();
-  const list = (await connection.columnsOf(relation)).map(({ name, type }) => {
-    const wanted = columnNamed(known, name)?.type ?? type;
-    return `cast(${quoteName(name)} as ${connection.dialect.typeSql(wanted)}) as ${quoteName(name)}`;
-  });
-  return stageSelects(connection, [[interval, `select ${list.join(", ")} from ${relation} g`]]);
+  return stageSelects(connection, [
+    [interval, `select ${await listAs(connection, relation, known)} from ${relation} g`],
+  ]);
 }
 
 /** Rows given for a mirror are new or changed ones. With no origin to name its key, that is `key` or else the first column. */
@@ -125,13 +144,15 @@ export async function giveRows(
 ): Promise<void> {
   for (const [name, lists] of Object.entries(given)) {
     const step = stepIn(deployment.pipeline, name);
+    const { columns = [], subscriptions = {} } = records.get(step.id) ?? {};
+    const known = step.definition in subscriptions ? columns : [];
     const groups = Array.isArray(lists)
       ? [[usualMs, lists] as const]
       : Object.entries(lists).map(([start, rows]) => [startNamed(deployment.pipeline, start), rows] as const);
     for (const [startMs, rows] of groups) {
       const own = intervalAt(step, Math.max(0, step.grid.indexOf(startMs)));
       await put(deployment, step, own, (connection) =>
-        typedRows(connection, step, own, rows, scratch.path(".jsonl"), records.get(step.id)?.columns ?? []),
+        typedRows(connection, step, own, rows, scratch.path(".jsonl"), known),
       );
     }
   }
