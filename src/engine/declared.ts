@@ -13,6 +13,7 @@ import { commentOn, designsOf, type TableDesign } from "../tables/ddl.ts";
 import { transact } from "../tables/deployment.ts";
 import { suggest } from "../text.ts";
 import type { Comment, Connection, TableAccess } from "../warehouses/warehouse.ts";
+import { granteesOf } from "./grants.ts";
 import type { Run } from "./run.ts";
 
 const REASON = "its grants, indexes and comments";
@@ -25,19 +26,18 @@ interface Wanted {
   readonly access: TableAccess;
 }
 
-function declaredOf({ comments, access: { grantees, indexes } }: Wanted): Declared | undefined {
+function declaredOf({ comments, access: { grantees, indexes = [] } }: Wanted): Declared | undefined {
   return comments.size + grantees.length + indexes.length === 0
     ? undefined
     : { comments: [...comments.keys()], grantees };
 }
 
 function wantedOf(run: Run, connection: Connection, step: Step, record: StepRecord): Wanted {
-  const { snapshot, settings, journal, policy } = run;
+  const { snapshot, journal, policy } = run;
   const design = present(designsOf(connection, step.id, record).main, "the table's design");
   const {
     description,
     descriptions = {},
-    grants = snapshot.pipeline.spec.grants,
     indexes = [],
   } = step.options as Step["options"] & SchemaOptions & IndexOptions;
   const isCurrent = definitionsInUse(snapshot.ledger, step.id).every((each) => each === step.definition);
@@ -58,15 +58,13 @@ function wantedOf(run: Run, connection: Connection, step: Step, record: StepReco
   for (const [name, text] of Object.entries(descriptions))
     for (const column of columnOf(name, "descriptions")) comments.set(column, text);
   const formerGrantees = record.declared?.grantees ?? [];
-  const roles = (grants?.select ?? []).map((role) => (role.toLowerCase() === "public" ? "public" : role));
   return {
     step,
     design,
     comments,
     access: {
       table: design.table,
-      // A developer's tables are not for production's readers, whose roles may not even exist there.
-      grantees: settings.sideEffects === false ? formerGrantees : [...new Set(roles)],
+      grantees: granteesOf(run, step, formerGrantees),
       formerGrantees,
       indexes: indexes
         .map((names) => names.flatMap((name) => columnOf(name, "indexes")))

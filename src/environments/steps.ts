@@ -5,8 +5,7 @@ import { refusal } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { holdsWork } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { conflictOf, definitionsInUse, hasWorkPastEnd, shapeOf } from "../plan/edits.ts";
-import { isForwardOnly } from "../plan/own-state.ts";
+import { awaitsRebuild, definitionsInUse, shapeOf } from "../plan/edits.ts";
 import { lookUpFor } from "../project/graph.ts";
 import { checksOfScope, hasTable, type Pipeline, type Step } from "../project/step.ts";
 import { isWrittenBy, tableInPlace } from "../project/table-names.ts";
@@ -15,17 +14,6 @@ import { requestHashOf } from "../sources/owners/requests.ts";
 import { sourceOf } from "../sources/source.ts";
 
 export type Pipelines = readonly [Pipeline, ...Pipeline[]];
-
-/** Whether an edit leaves the rows that it has built as they are. */
-export function keepsHistory(step: Step): boolean {
-  return isForwardOnly(step) || step.isHighWaterMark;
-}
-
-/** Whether `--apply-changes` would redo some of what a step has built. */
-export function awaitsRebuild(step: Step, ledger: Ledger): boolean {
-  const isOutdated = !keepsHistory(step) && definitionsInUse(ledger, step.id).some((each) => each !== step.definition);
-  return isOutdated || conflictOf(step, ledger) !== undefined || hasWorkPastEnd(ledger, step);
-}
 
 export function asksOtherwise(step: Step, ledger: Ledger): boolean {
   const recorded = ledger.record(step.id)?.request;

@@ -12,6 +12,7 @@ import { columnConflict } from "../sql/columns.ts";
 import { shortHash } from "../text.ts";
 import { describeInterval, FOREVER_MS, isOpening, OPENING_MS } from "../time/interval.ts";
 import { placeOnGrid } from "./compacted.ts";
+import { isForwardOnly } from "./own-state.ts";
 
 export function shapeOf(step: Step): Shape {
   if (!hasTable(step)) return { holds: "nothing", schema: "", key: "" };
@@ -132,4 +133,15 @@ export function hasWorkPastEnd(ledger: Ledger, step: Step): boolean {
     [...loose.values()].some((entry) => isPast(entry) && holdsWork(entry)) ||
     compactedRanges.some((compacted) => compacted.endMs > limitMs && compacted.intervals().some(isPast))
   );
+}
+
+/** Whether an edit leaves the rows that it has built as they are. */
+export function keepsHistory(step: Step): boolean {
+  return isForwardOnly(step) || step.isHighWaterMark;
+}
+
+/** Whether `--apply-changes` would redo some of what a step has built. */
+export function awaitsRebuild(step: Step, ledger: Ledger): boolean {
+  const isOutdated = !keepsHistory(step) && definitionsInUse(ledger, step.id).some((each) => each !== step.definition);
+  return isOutdated || conflictOf(step, ledger) !== undefined || hasWorkPastEnd(ledger, step);
 }

@@ -49,7 +49,8 @@ export interface TableAccess {
   readonly grantees: readonly string[];
   /** Those that Daybook gave a grant before. */
   readonly formerGrantees: readonly string[];
-  readonly indexes: readonly (readonly string[])[];
+  /** Absent to leave them as they are. */
+  readonly indexes?: readonly (readonly string[])[];
 }
 
 export interface Comment {

@@ -1,4 +1,4 @@
-import { model, table, view } from "daybook";
+import { model, table, task, view } from "daybook";
 import { expect, inject, test } from "vitest";
 import { sql } from "../support/processes.mjs";
 import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
@@ -84,4 +84,38 @@ test.skipIf(!inject("postgres"))("grants and indexes are kept true on PostgreSQL
   expect([(await run(asView, [])).ok, await readable()]).toEqual([true, []]);
   const absent = await run(asView, ["nobody"]);
   expect([absent.ok, absent.work[0].error]).toEqual([false, expect.stringContaining('role "nobody" does not exist')]);
+});
+
+test.skipIf(!inject("postgres"))("a role never sees rows that the edit of its grant hides from it", async () => {
+  const box = await sandbox("postgres");
+  box.write(FILES);
+  const role = `hr_${box.warehouse.split("/").at(-1)}`;
+  await sql(box.warehouse, `create role ${role}`);
+  const mayRead = async () =>
+    (await sql(box.warehouse, `select has_table_privilege('${role}', 'pay', 'select') as may`))[0].may;
+  const during = [];
+  const run = async (v, select, options) => {
+    const steps = {
+      raw,
+      first: task({
+        run: async () => during.push(select.length === 0 && v === "v + 0" && (await mayRead())),
+        version: v,
+        onChange: "rebuild",
+      }),
+      staged: table({ sql: `select ${v} as v from {{ ref('raw') }}`, dependsOn: ["first"] }),
+      pay: table({ sql: "select v from {{ ref('staged') }}", grants: { select } }),
+    };
+    return (await box.open(steps)).run(options);
+  };
+  await run("v", []);
+  const { notes } = await run("0", [role]);
+  expect([await mayRead(), notes.join()]).toEqual([false, expect.stringContaining('wait until "staged"')]);
+  await run("0", [role], { applyChanges: true });
+  expect(await mayRead()).toBe(true);
+  await run("v + 0", [], { applyChanges: true });
+  expect(during).toEqual(Array(9).fill(false));
+  await run("v + 0", [role]);
+  expect(await mayRead()).toBe(true);
+  await (await box.open({ raw })).run();
+  expect(await mayRead()).toBe(false);
 });

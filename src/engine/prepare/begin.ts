@@ -1,3 +1,4 @@
+import { revokeGrants } from "../grants.ts";
 import { Run } from "../run.ts";
 import type { RunPolicy, RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
@@ -6,7 +7,7 @@ import { refuseOthersWork, tendOwnedFiles } from "./owners.ts";
 import { preflight } from "./preflight.ts";
 import { updateRecords } from "./records.ts";
 
-/** Looks at the warehouse and the files, and refuses what is wrong. It writes nothing to the warehouse. */
+/** Looks at the warehouse and the files, and refuses what is wrong. All that it changes in the warehouse is to take back grants. */
 export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, policy?: RunPolicy): Promise<Run> {
   await snapshot.refresh([...snapshot.pipeline.steps.values()], true);
   const hasConsent = !settings.leavesConsent && hasStandingConsent(snapshot);
@@ -22,6 +23,7 @@ export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, po
   await updateRecords(run, asked);
   await preflight(snapshot, selection, asked, settings.rebuild);
   await refuseOthersWork(run);
+  if (!run.policy.isTrial) await revokeGrants(run);
   for (const step of settings.onEvent === undefined ? [] : asked)
     journal.expected += selection.cellsOf(snapshot.planner(), step).filter((cell) => !cell.isHidden).length;
   return run;

@@ -1,8 +1,9 @@
 // Edits whose effect a diff cannot show. It names them, so that it never passes one for no change.
 
-import { asksOtherwise, gainsIntervals, isRedefined, keepsHistory } from "../../environments/steps.ts";
+import { asksOtherwise, gainsIntervals, isRedefined } from "../../environments/steps.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import { keepsHistory } from "../../plan/edits.ts";
 import { hasTable, type Step } from "../../project/step.ts";
 
 const TRY_IT = "Try it with `daybook run --env <name>`.";

@@ -24,7 +24,10 @@ function changesTo({ table, grantees, formerGrantees, indexes }: TableAccess, fo
   const schema = tokenize(table)[0]?.text;
   // The table's number keeps the name unique in its schema, through any rename.
   const wanted = new Map(
-    indexes.map((columns) => [`${DECLARED_INDEX}${shortHash(JSON.stringify(columns))}_${found[0]?.id}`, columns]),
+    (indexes ?? []).map((columns) => [
+      `${DECLARED_INDEX}${shortHash(JSON.stringify(columns))}_${found[0]?.id}`,
+      columns,
+    ]),
   );
   const lacking = (have: readonly string[]): string[] => grantees.filter((role) => !have.includes(role)).map(quoteName);
   const gone = formerGrantees.filter((role) => !grantees.includes(role) && readers.includes(role));
@@ -32,7 +35,9 @@ function changesTo({ table, grantees, formerGrantees, indexes }: TableAccess, fo
     ...gone.map((role) => `revoke select on ${table} from ${quoteName(role)}`),
     ...lacking(readers).map((role) => `grant select on ${table} to ${role}`),
     ...lacking(users.includes("public") ? grantees : users).map((role) => `grant usage on schema ${schema} to ${role}`),
-    ...indexed.filter((name) => !wanted.has(name)).map((name) => `drop index ${schema}.${quoteName(name)}`),
+    ...indexed
+      .filter((name) => indexes !== undefined && !wanted.has(name))
+      .map((name) => `drop index ${schema}.${quoteName(name)}`),
     ...[...wanted].flatMap(([name, columns]) =>
       indexed.includes(name) ? [] : `create index ${name} on ${table} (${nameList(columns)})`,
     ),

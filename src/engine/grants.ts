@@ -1,0 +1,64 @@
+// An edit of who may read a table often comes with one of what it shows. So a role loses its grant before any rows are written,
+// and gains one only once they are those of the file as it is.
+
+import { present } from "../errors.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import type { Transaction } from "../ledger/transaction.ts";
+import { awaitsRebuild } from "../plan/edits.ts";
+import { withAncestors } from "../project/graph.ts";
+import type { SchemaOptions } from "../project/options.ts";
+import { hasTable, type Step } from "../project/step.ts";
+import { transact } from "../tables/deployment.ts";
+import { tablesOf } from "../tables/names.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
+import type { Run } from "./run.ts";
+
+/** With no step, those of the pipeline. */
+function rolesOf({ snapshot: { pipeline } }: Run, step: Step | undefined): string[] {
+  const { grants = pipeline.spec.grants } = (step?.options ?? {}) as SchemaOptions;
+  return [...new Set((grants?.select ?? []).map((role) => (role.toLowerCase() === "public" ? "public" : role)))];
+}
+
+/** The roles that are to read a step's table once the run has ended. */
+export function granteesOf(run: Run, step: Step, former: readonly string[]): readonly string[] {
+  const { snapshot, settings, journal, policy } = run;
+  const { pipeline, ledger } = snapshot;
+  // A developer's tables are not for production's readers, whose roles may not even exist there.
+  if (settings.sideEffects === false) return former;
+  const roles = rolesOf(run, step);
+  if (roles.every((role) => former.includes(role))) return roles;
+  const isBehind = (each: Step): boolean =>
+    awaitsRebuild(each, ledger) ||
+    (each.source === undefined &&
+      [...ledger.entriesOf(each.id).loose.values()].some(
+        ({ built, causes, state }) => built && (causes || state === "failed"),
+      ));
+  const behind = [...withAncestors(pipeline, [step])].filter(hasTable).find(isBehind);
+  if (behind === undefined) return roles;
+  if (!policy.reportsOnlyNews)
+    journal.note(`The new grants on "${step.name}" wait until "${behind.name}" is up to date, with its edits applied.`);
+  return roles.filter((role) => former.includes(role));
+}
+
+/** For every table of the pipeline, whether its step is selected, or is still in the file, or not. */
+export async function revokeGrants(run: Run): Promise<void> {
+  const { deployment, pipeline, ledger } = run.snapshot;
+  const keptOf = (id: StepId, former: readonly string[]): string[] =>
+    former.filter((role) => rolesOf(run, pipeline.graph.get(id)).includes(role));
+  const ids = [...ledger.records].flatMap(([id, { declared: { grantees = [] } = {} }]) =>
+    id.pipeline === pipeline.name && !id.isRebuild && keptOf(id, grantees).length < grantees.length ? id : [],
+  );
+  if (ids.length === 0 || run.settings.sideEffects === false) return;
+  const revoke = async (transaction: Transaction, connection: Connection): Promise<void> => {
+    for (const id of ids) {
+      const record = present(transaction.record(id), "the step's record");
+      const { comments = [], grantees: formerGrantees = [] } = record.declared ?? {};
+      const grantees = keptOf(id, formerGrantees);
+      const access = { table: tablesOf(connection, id, record.shape).main, grantees, formerGrantees };
+      for (const statements of (await connection.catalog.accessChanges([access])).values())
+        for (const statement of statements) await connection.run(statement);
+      transaction.setRecord(id, { ...record, declared: { comments, grantees } });
+    }
+  };
+  await transact(deployment, revoke, run.signal);
+}
