@@ -18,19 +18,21 @@ export async function withEditedFiles(base: Deployment): Promise<Set<StepId>> {
   await snapshot.finder.listAll(undefined, seeds);
   const isEdited = ({ id }: Step): boolean => {
     const loaded = base.store.ledger.entry(id, OPENING_MS)?.built?.files ?? [];
-    const { added, changed } = compareFiles(loaded, snapshot.inputs.get(id)?.get(OPENING_MS)?.files ?? []);
-    return added.length + changed.length > 0;
+    const files = snapshot.inputs.get(id)?.get(OPENING_MS)?.files ?? [];
+    return files.length > 0 && Object.values(compareFiles(loaded, files)).flat().length > 0;
   };
   return new Set(seeds.filter(isEdited).map(({ id }) => id));
 }
 
-function vetted(input: Input, { id }: Step, { startMs, endMs }: Interval, base: Ledger): Input {
-  const entry = base.entry(id, startMs);
+function vetted(input: Input, step: Step, { startMs, endMs }: Interval, base: Ledger): Input {
+  const entry = base.entry(step.id, startMs);
   if (entry?.endMs !== endMs || !entry.built?.rows) return input;
   const { added, gone } = compareFiles(entry.built.files ?? [], input.files);
   // With other files in their place, its path may have been edited.
   if (gone.length === 0 || added.length > 0) return input;
-  return { ...input, fault: input.fault ?? `the warehouse has loaded ${listSome(gone, 3)}, which this checkout lacks` };
+  const lacked = sourceOf(step).keepsRecord ? "that, or the record of its arrival" : "that";
+  const fault = `the warehouse has loaded ${listSome(gone, 3)}, and this checkout lacks ${lacked}`;
+  return { ...input, fault: input.fault ?? fault };
 }
 
 /** A checkout seldom has production's files, and an interval that is optional would pass for one with none. */

@@ -34,6 +34,11 @@ async function ownAndReaders(
       const isReader = reads.some((read) => !read.isIndirect && upstreamOf(read, id) === upstream);
       if (isReader && !own.has(id) && !id.isRebuild && shape.holds !== "nothing") own.set(id, { shape, subscriptions });
     }
+  // It is by the base's name for its table that a query would miss it.
+  for (const [id, { shape }] of inBase) {
+    const record = own.get(id);
+    if (record !== undefined) own.set(id, { ...record, shape: { ...record.shape, schema: shape.schema } });
+  }
   return own;
 }
 
@@ -52,12 +57,12 @@ export async function queryOfEnvironment(connection: Connection, statement: stri
       throw refusal(
         "bad_query",
         `"${id.name}" is edited, or reads an edit, and the environment has yet to build it.`,
-        "Run it there first.",
+        "Run it there first, if the file still has it.",
       );
     if (reached.includes(table))
       throw refusal(
         "bad_query",
-        `It reads the warehouse's ${table} through a view or a function, which cannot see the rows that "${id.name}" has in the environment.`,
+        `It reads the warehouse's ${table}, by its old name or through a view or a function, and so cannot see the rows that "${id.name}" has in the environment.`,
         "Query the table itself, or leave out --env.",
       );
   }

@@ -236,6 +236,17 @@ onEachWarehouse("an environment", (engine) => {
     ]);
   });
 
+  test("does not answer for a step by the schema that it has left, and has a diff that names a clash", async () => {
+    const box = await production();
+    await box.byHand("create table mine (n int)");
+    const moved = table({ ...steps().total.options, schema: "other" });
+    const dev = await box.open(steps(2, { total: moved, mine: table({ sql: "select 1 as n" }) }), { env: "dev" });
+    await dev.run();
+    await expect(total(dev)).rejects.toThrow("by its old name");
+    expect(await values(dev, "select v from other.total")).toEqual([[200]]);
+    await expect(dev.diff()).rejects.toMatchObject({ code: "foreign_table" });
+  });
+
   test("makes a check that is new", async () => {
     const box = await production();
     const checks = { small: { sql: "select * from {{ this }} where v > 50", scope: "table" } };
@@ -271,6 +282,9 @@ test("on PostgreSQL it neither drops nor shares a schema that only has a name li
   const real = await box.open(placed("stg__shop", 3));
   await real.run();
   expect(await failureOf(await box.open(placed("shop", 4), { env: "stg" }))).toContain("is no environment's");
+  await box.byHand("create table stg__public.t (n int); create view mine as select * from stg__public.t");
+  await expect(real.env({ drop: "stg" })).rejects.toThrow("The view mine reads the environment");
+  await box.byHand("drop view mine");
   await real.env({ drop: "stg" });
   expect(await values(real, "select nspname::text from pg_namespace where nspname ~ '^stg'")).toEqual([["stg__shop"]]);
   expect(await values(real, "select n from stg__shop.t3")).toEqual([[3]]);

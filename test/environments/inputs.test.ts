@@ -32,8 +32,16 @@ onEachWarehouse("an environment", (engine) => {
     expect(await run(steps, { env: "dev" })).toBe(2);
   });
 
+  test("does not pass over the removal of one of a table's files", async () => {
+    const { box, run } = await project();
+    const steps = { rates: table({ path: "in/*.csv", columns: COLUMNS }), total: summed("rates") };
+    await run(steps);
+    box.remove("in/2024-01-02.csv");
+    expect(await run(steps, { env: "dev" })).toBe(40);
+  });
+
   test("gives up its own answers for production's, and asks again for each new request", async () => {
-    const { run } = await project();
+    const { box, run } = await project();
     let v = 1;
     const steps = (version, columns = COLUMNS) => ({
       asked: source({ read: () => [{ id: 1, v }], columns, version }),
@@ -45,6 +53,8 @@ onEachWarehouse("an environment", (engine) => {
     v = 2;
     expect(await run(steps(1, wider), { env: "dev" }, { refetch: true })).toBe(6);
     expect(await run(steps(1, wider), { env: "dev" })).toBe(6);
+    const { notes } = await (await box.open(steps(1, wider), { env: "dev" })).diff();
+    expect(notes).toEqual([expect.stringContaining('"asked" has read its origin afresh')]);
     v = 3;
     expect(await run(steps(2), { env: "dev" })).toBe(9);
     v = 10;

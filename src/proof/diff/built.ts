@@ -3,11 +3,15 @@
 import { describeCheck, standingChecks } from "../../engine/checks/standing.ts";
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
-import { withInputs } from "../../environments/steps.ts";
+import { asksOtherwise, withInputs } from "../../environments/steps.ts";
 import { present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import type { Entry } from "../../ledger/records.ts";
 import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { savesInput } from "../../sources/owners/ownership.ts";
+import { sourceOf } from "../../sources/source.ts";
 import { columnNamed } from "../../sql/columns.ts";
+import { refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { ALL_TIME, OPENING_MS, startsInside } from "../../time/interval.ts";
@@ -64,6 +68,19 @@ function isStale(ledger: Ledger, { id }: Step): boolean {
   );
 }
 
+/** Whether a source has saved input of its own, where the base's would have answered, or has a past that it cannot. */
+function hasOtherInput(step: Step, own: Ledger, base: Ledger): boolean {
+  if (!savesInput(step) || (asksOtherwise(step, base) && !sourceOf(step).keepsRecord)) return false;
+  const textOf = (entry: Entry | undefined): string => String(entry?.built?.files?.map(({ hash }) => hash) ?? []);
+  return base
+    .entriesOf(step.id)
+    .values()
+    .some(
+      (entry) =>
+        own.entry(step.id, entry.startMs)?.built && textOf(entry) !== textOf(own.entry(step.id, entry.startMs)),
+    );
+}
+
 /** It leaves out the intervals that the environment has yet to build, and is not `ok` while there are any. */
 export async function diffBuilt(
   deployments: readonly Deployment[],
@@ -72,6 +89,7 @@ export async function diffBuilt(
 ): Promise<DiffReport> {
   const steps: StepDiff[] = [];
   const behind: string[] = [];
+  const notes: string[] = [];
   const asked = deployments.flatMap(({ pipeline }) => stepsAsked(pipeline, requests));
   const needed = withInputs(present(deployments[0], "a pipeline").pipeline, asked);
   for (const deployment of deployments) {
@@ -94,14 +112,22 @@ export async function diffBuilt(
         !left.has(startMs) &&
         (isWhole(step) || startsInside({ startMs, endMs: startMs }, range) || startMs === OPENING_MS);
       const error = owed.find(({ state }) => state === "failed")?.reason ?? failedCheckOf(snapshot.ledger, step);
+      if (hasOtherInput(step, snapshot.ledger, base.store.ledger))
+        notes.push(
+          `"${step.name}" has read its origin afresh, and lacks the warehouse's earlier answers. So not every difference is the edit's.`,
+        );
       const isAsked = asked.includes(step);
       if (owed.length > 0 && (error === null || !isAsked)) behind.push(`"${step.name}"`);
       if (isAsked)
         steps.push({ ...(await compareWithBase(deployment, base, step, counts)), unbuilt: owed.length, error });
     }
   }
+  // The apply would be refused for these.
+  await base.warehouse.use({ write: false }, async (connection) => {
+    const catalog = await connection.catalog.tables();
+    for (const step of asked) refuseForeignTables(connection, catalog, base.store.ledger, step);
+  });
   const stale = asked.filter((step) => isStale(base.store.ledger, step)).map(({ name }) => `"${name}"`);
-  const notes: string[] = [];
   if (behind.length > 0)
     notes.push(`The environment is not up to date for ${listSome(behind, 12)}. Run it, and compare again.`);
   if (stale.length > 0)

@@ -1,6 +1,7 @@
 // An environment lies in its base's database, in schemas named `<name>__<schema>`.
 
 import type { Session } from "../../drivers/postgres/session.ts";
+import { refusal } from "../../errors.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import { quoteName, quoteText, tokenize, VIEW_ALIAS } from "../../sql/text.ts";
 import { shortHash } from "../../text.ts";
@@ -99,6 +100,19 @@ export class Overlay {
       connection,
       `starts_with(nspname, ${quoteText(this.prefix)}) and (${IS_MARKED} or nspname = ${quoteText(connection.ledgerSchema)})`,
     );
+    const own = `(${["", ...schemas].map(quoteText)})`;
+    const [view] = await connection.rows<{ name: string }>(
+      `select ev_class::regclass::text as name from pg_depend join pg_rewrite r on classid = 'pg_rewrite'::regclass and r.oid = objid
+       join pg_class v on v.oid = ev_class join pg_namespace vn on vn.oid = v.relnamespace
+       join pg_class t on refclassid = 'pg_class'::regclass and t.oid = refobjid join pg_namespace tn on tn.oid = t.relnamespace
+       where tn.nspname in ${own} and vn.nspname not in ${own} and v.relpersistence <> 't' limit 1`,
+    );
+    if (view !== undefined)
+      throw refusal(
+        "bad_option",
+        `The view ${view.name} reads the environment, and would go with it.`,
+        "Drop it first.",
+      );
     if (schemas.length > 0) await connection.run(`drop schema ${schemas.map(quoteName)} cascade`);
   }
 
