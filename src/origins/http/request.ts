@@ -21,6 +21,7 @@ const MAX_BACKOFF_MS = MINUTE_MS;
 const MAX_RETRY_AFTER_MS = 15 * MINUTE_MS;
 
 export const DEFAULT_TIMEOUT = "PT5M";
+const MOST_REFUSALS = 10;
 
 export interface HttpTask extends TaskContext {
   readonly options: HttpOptions;
@@ -277,8 +278,13 @@ export async function fetchTo(task: HttpTask, request: HttpRequest, path: string
     patiently(task, request, ask, async () => {
       sent = await request.credentials?.(refused);
     });
-  return attempt().catch((error: unknown) => {
-    if (sent === undefined || !(error instanceof StatusFault) || error.status !== 401) throw error;
-    return attempt(sent);
-  });
+  for (let refusals = 0; ; refusals++) {
+    try {
+      return await attempt(refusals === 1 ? sent : undefined);
+    } catch (error) {
+      if (sent === undefined || !(error instanceof StatusFault) || error.status !== 401) throw error;
+      // Another step that shares them may have renewed them, and so revoked these, while this request was on its way.
+      if (refusals === MOST_REFUSALS || (refusals > 0 && sent === (await request.credentials?.()))) throw error;
+    }
+  }
 }

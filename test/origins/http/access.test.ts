@@ -4,6 +4,8 @@ import { createServer } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { connect } from "node:net";
 import { afterEach, expect, onTestFinished, test, vi } from "vitest";
+import { fetchTo } from "../../../src/origins/http/request.ts";
+import { Output } from "../../../src/output.ts";
 import { against } from "../../support/api.ts";
 import { selfSigned } from "../../support/certificate.ts";
 import { pipelineFile } from "../../support/projects.ts";
@@ -48,6 +50,27 @@ test.each([
 ])("%s", async (_, settings, tokens) => {
   const { daybook, ids, issued } = await oauth(settings);
   expect([(await daybook.run()).ok, await ids(), issued()]).toEqual([true, [1, 2, 3], tokens]);
+});
+
+test("a request goes again if another's renewal has revoked its token on the way", async () => {
+  let [count, calls] = [0, 0];
+  const server = await httpServer(({ headers }, response) => {
+    const isOvertaken = ++calls <= 2 && ++count;
+    return isOvertaken || headers.authorization !== `${count}` ? response.writeHead(401) && "no" : "yes";
+  });
+  const grants = [0, 1, 2].map((token) => new Headers({ authorization: `${token}` }));
+  const url = new URL(server.url);
+  const request = {
+    url,
+    origin: url.origin,
+    method: "GET",
+    headers: new Headers(),
+    credentials: async () => grants[count],
+  };
+  const box = await sandbox();
+  const task = { options: {}, step: { options: {} }, signal: new AbortController().signal, output: new Output() };
+  await fetchTo(task, request, box.path("answer"), 100);
+  expect([box.read("answer"), calls]).toEqual(["yes", 3]);
 });
 
 test("a token that has expired is not sent", async () => {
