@@ -5,9 +5,10 @@ import { present } from "../errors.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { awaitsRebuild } from "../plan/edits.ts";
-import { withAncestors } from "../project/graph.ts";
+import { nameIn, withAncestors } from "../project/graph.ts";
 import type { SchemaOptions } from "../project/options.ts";
-import { hasTable, type Step } from "../project/step.ts";
+import { hasTable, isWhole, type Step } from "../project/step.ts";
+import { asksOtherwise } from "../sources/asking.ts";
 import { transact } from "../tables/deployment.ts";
 import { tablesOf } from "../tables/names.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
@@ -19,9 +20,15 @@ function rolesOf({ snapshot: { pipeline } }: Run, step: Step | undefined): strin
   return [...new Set((grants?.select ?? []).map((role) => (role.toLowerCase() === "public" ? "public" : role)))];
 }
 
+/** The pipeline's roles that a step's own `grants` leaves out. Default privileges may let them in all the same. */
+export function excludedFrom(run: Run, step: Step): string[] {
+  const roles = rolesOf(run, step);
+  return run.settings.sideEffects === false ? [] : rolesOf(run, undefined).filter((role) => !roles.includes(role));
+}
+
 /** The roles that are to read a step's table once the run has ended. */
 export function granteesOf(run: Run, step: Step, former: readonly string[]): readonly string[] {
-  const { snapshot, settings, journal, policy } = run;
+  const { snapshot, settings, selection, journal, policy } = run;
   const { pipeline, ledger } = snapshot;
   // A developer's tables are not for production's readers, whose roles may not even exist there.
   if (settings.sideEffects === false) return former;
@@ -29,14 +36,22 @@ export function granteesOf(run: Run, step: Step, former: readonly string[]): rea
   if (roles.every((role) => former.includes(role))) return roles;
   const isBehind = (each: Step): boolean =>
     awaitsRebuild(each, ledger) ||
-    (each.source === undefined &&
+    asksOtherwise(each, ledger) ||
+    // A whole table's file is often edited with the code, and is looked at only if it is selected.
+    (isWhole(each) &&
+      each.reading !== undefined &&
+      !selection.isAskedFor(each) &&
+      each.id.pipeline === pipeline.name) ||
+    ((each.source === undefined || isWhole(each)) &&
       [...ledger.entriesOf(each.id).loose.values()].some(
         ({ built, causes, state }) => built && (causes || state === "failed"),
       ));
   const behind = [...withAncestors(pipeline, [step])].filter(hasTable).find(isBehind);
   if (behind === undefined) return roles;
   if (!policy.reportsOnlyNews)
-    journal.note(`The new grants on "${step.name}" wait until "${behind.name}" is up to date, with its edits applied.`);
+    journal.note(
+      `The new grants on "${step.name}" wait for a run in which "${nameIn(pipeline.name, behind.id)}" is up to date with its edits.`,
+    );
   return roles.filter((role) => former.includes(role));
 }
 

@@ -240,8 +240,10 @@ export interface StepRecord {
   readonly tableChecks?: readonly string[] | undefined;
   /** A hash of what it asks its origin. With it, a checkout that has no extracts can tell that this was edited. */
   readonly request?: string | undefined;
-  /** Its `start` and `end`, as they were when it last ran. */
-  readonly span?: { readonly startMs: number; readonly limitMs?: number | undefined } | undefined;
+  /** Its `start`, its `end` and a hash of its `history`, as they were when it last ran. */
+  readonly span?:
+    | { readonly startMs: number; readonly limitMs?: number | undefined; readonly history?: string | undefined }
+    | undefined;
   readonly declared?: Declared | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;

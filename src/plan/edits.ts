@@ -145,3 +145,8 @@ export function awaitsRebuild(step: Step, ledger: Ledger): boolean {
   const isOutdated = !keepsHistory(step) && definitionsInUse(ledger, step.id).some((each) => each !== step.definition);
   return isOutdated || conflictOf(step, ledger) !== undefined || hasWorkPastEnd(ledger, step);
 }
+
+/** A hash of where its rows from before `start` come from, if it has any. */
+export function historyOf({ hasHistory, templates }: Step): string | undefined {
+  return hasHistory ? shortHash(templates.history?.source ?? "") : undefined;
+}

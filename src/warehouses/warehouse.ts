@@ -47,7 +47,7 @@ export interface Attachment {
 export interface TableAccess {
   readonly table: string;
   readonly grantees: readonly string[];
-  /** Those that Daybook gave a grant before. */
+  /** Those that lose their grant, unless they are among `grantees`. */
   readonly formerGrantees: readonly string[];
   /** Absent to leave them as they are. */
   readonly indexes?: readonly (readonly string[])[];

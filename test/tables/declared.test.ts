@@ -1,4 +1,4 @@
-import { model, table, task, view } from "daybook";
+import { mirror, model, table, task, view } from "daybook";
 import { expect, inject, test } from "vitest";
 import { sql } from "../support/processes.mjs";
 import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
@@ -51,7 +51,7 @@ test.skipIf(!inject("postgres"))("grants and indexes are kept true on PostgreSQL
   const box = await sandbox("postgres");
   box.write(FILES);
   const role = `BI ${box.warehouse.split("/").at(-1)}`;
-  await sql(box.warehouse, `create role "${role}"`);
+  await sql(box.warehouse, `create role "${role}"; alter default privileges grant select on tables to "${role}"`);
   const run = async (total, select = [role]) => {
     const hidden = table({ sql: "select 1 as n", grants: { select: [] } });
     return (await box.open({ raw, total, hidden }, { schema: "mart", grants: { select } })).run({ applyChanges: true });
@@ -109,7 +109,7 @@ test.skipIf(!inject("postgres"))("a role never sees rows that the edit of its gr
   };
   await run("v", []);
   const { notes } = await run("0", [role]);
-  expect([await mayRead(), notes.join()]).toEqual([false, expect.stringContaining('wait until "staged"')]);
+  expect([await mayRead(), notes.join()]).toEqual([false, expect.stringContaining('in which "staged" is up to date')]);
   await run("0", [role], { applyChanges: true });
   expect(await mayRead()).toBe(true);
   await run("v + 0", [], { applyChanges: true });
@@ -119,3 +119,37 @@ test.skipIf(!inject("postgres"))("a role never sees rows that the edit of its gr
   await (await box.open({ raw })).run();
   expect(await mayRead()).toBe(false);
 });
+
+test.skipIf(!inject("postgres"))(
+  "a grant waits for a mirror's next read, and for a file that is not selected",
+  async () => {
+    const box = await sandbox("postgres");
+    const role = `late_${box.warehouse.split("/").at(-1)}`;
+    await sql(
+      box.warehouse,
+      `create role ${role}; create schema app; create table app.staff as select 1 as id, 2 as pay`,
+    );
+    box.write({ "teams.csv": "id\n1\n" });
+    const readable = async (day, select, options) => {
+      const steps = {
+        staff: mirror({
+          url: box.warehouse,
+          table: "app.staff",
+          key: "id",
+          exclude: select.map(() => "pay"),
+          grants: { select },
+        }),
+        teams: table({ path: "teams.csv", columns: { id: "integer" } }),
+        shown: table({ sql: "select id from {{ ref('teams') }}", grants: { select } }),
+      };
+      await (await box.open(steps, { now: `2024-01-0${day}` })).run({ applyChanges: true, ...options });
+      const granted = `select table_name::text as name from information_schema.table_privileges where grantee = '${role}' order by 1`;
+      return (await sql(box.warehouse, granted)).map(({ name }) => name);
+    };
+    await readable(2, []);
+    expect(await readable(2, [role], { step: "shown" })).toEqual([]);
+    expect([await readable(2, [role]), await readable(2, [role])]).toEqual([["shown"], ["shown"]]);
+    expect(await readable(3, [role])).toEqual(["shown", "staff"]);
+    expect(await sql(box.warehouse, "select to_jsonb(s) ->> 'pay' as pay from staff s")).toEqual([{ pay: null }]);
+  },
+);

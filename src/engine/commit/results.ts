@@ -8,6 +8,7 @@ import { mergeRoots, passOnRoots } from "../../ledger/roots.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { hasTable, isDerived } from "../../project/step.ts";
+import { askedBy } from "../../sources/asking.ts";
 import { transact } from "../../tables/deployment.ts";
 import { catalogName } from "../../tables/names.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
@@ -124,7 +125,15 @@ export async function applyWrite(
   beginWatching(task, transaction, cells);
   const record = present(transaction.record(task.id), "the step's record");
   const isSlow = (hasTable(task.step) && performance.now() - task.startedMs > SLOW_MS) || undefined;
-  if (record.isSlow !== isSlow) transaction.setRecord(task.id, { ...record, isSlow });
+  const hasRead =
+    task.step.origin?.isSequential &&
+    cells.some(
+      ({ entry, interval }) =>
+        !entry?.built?.files?.length && transaction.entry(task.id, interval.startMs)?.built?.files?.length,
+    );
+  const request = hasRead ? askedBy(task.step) : record.request;
+  if (record.isSlow !== isSlow || record.request !== request)
+    transaction.setRecord(task.id, { ...record, isSlow, request });
   return partialFault;
 }
 

@@ -2,13 +2,12 @@ import { rebuiltCause } from "../../ledger/causes.ts";
 import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
-import { declaredColumnsOf, definitionsInUse, offGrid, shapeOf } from "../../plan/edits.ts";
+import { declaredColumnsOf, definitionsInUse, historyOf, offGrid, shapeOf } from "../../plan/edits.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
 import { checksOfScope, isWhole, type Step } from "../../project/step.ts";
 import { markEach } from "../../reads/marks.ts";
 import { sameRead } from "../../reads/registry.ts";
-import { requestHashOf } from "../../sources/owners/requests.ts";
-import { sourceOf } from "../../sources/source.ts";
+import { askedBy } from "../../sources/asking.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed, sameColumns } from "../../sql/columns.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
@@ -36,11 +35,11 @@ export async function discardRebuild(
   transaction.forget(step.id.rebuild);
 }
 
-/** Extracts go on answering the earlier request until an edit of it is applied. */
+/** Extracts go on answering the earlier request until an edit of it is applied, and a mirror until its next read. */
 function requestInForce({ finder }: LiveSnapshot, step: Step, record: StepRecord | undefined): string | undefined {
-  const now = step.origin && requestHashOf(step, sourceOf(step).question);
-  const isPending = step.extracts !== undefined && !finder.selection?.request.applyChanges && !isForwardOnly(step);
-  return (isPending ? record?.request : undefined) ?? now;
+  const now = askedBy(step);
+  const isPending = step.extracts === undefined || (!finder.selection?.request.applyChanges && !isForwardOnly(step));
+  return now && ((isPending ? record?.request : undefined) ?? now);
 }
 
 /** The record with this definition's reads in it, less those of definitions that nothing was built by. */
@@ -68,7 +67,11 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     request: requestInForce(snapshot, step, record),
     span: isWhole(step)
       ? undefined
-      : { startMs: grid.at(0).startMs, limitMs: grid.limitMs === FOREVER_MS ? undefined : grid.limitMs },
+      : {
+          startMs: grid.at(0).startMs,
+          limitMs: grid.limitMs === FOREVER_MS ? undefined : grid.limitMs,
+          history: historyOf(step),
+        },
   };
   const textOf = (each: Partial<StepRecord>): string =>
     JSON.stringify([each.basis, each.checked?.toSorted(), each.tableChecks, each.request, each.span]);
