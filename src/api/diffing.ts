@@ -8,7 +8,7 @@ import { diffAgainst } from "../proof/diff/against.ts";
 import { diffBuilt, stepsAsked } from "../proof/diff/built.ts";
 import { previewEdits } from "../proof/diff/preview.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
-import { unjudgedChecks, unjudgedOutside } from "../proof/diff/unjudged.ts";
+import { unjudgedOutside, unjudgedSources } from "../proof/diff/unjudged.ts";
 import { deploy } from "../tables/deployment.ts";
 import { listSome } from "../text.ts";
 import { demandEnvironment, entered, refuseInEnvironment, stepsLeftIn } from "./environments.ts";
@@ -35,7 +35,7 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     const asked = pipelines.flatMap((pipeline) => stepsAsked(pipeline, requests));
     const isOwn = (id: StepId): boolean =>
       deployments.some(({ pipeline }) => pipeline.name === id.pipeline && pipeline.steps.has(id.name));
-    const notes = [...report.notes, ...unjudgedOutside(asked, base.store.ledger), ...unjudgedChecks(asked, isOwn)];
+    const notes = [...report.notes, ...unjudgedOutside(asked, base.store.ledger), ...unjudgedSources(asked, isOwn)];
     if (left.length > 0)
       notes.push(
         `The environment has built ${listSome(left, 12)} by another definition than the file and the vars give now. Run it, and compare again.`,

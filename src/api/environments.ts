@@ -8,6 +8,7 @@ import { codeOf, refusal } from "../errors.ts";
 import { allRecords, LedgerCache } from "../ledger/cache.ts";
 import type { StepRecord } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
+import { nameIn } from "../project/graph.ts";
 import { sandboxFolderOf } from "../sources/owners/folders.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import { listSome, suggest } from "../text.ts";
@@ -81,7 +82,8 @@ export function ownStepsOf({ deployments }: Workspace): string[] {
 export function describeEnvironment(workspace: Workspace): string[] {
   const { environment } = workspace;
   if (environment === undefined) return [];
-  const own = ownStepsOf(workspace).map((name) => `"${name}"`);
+  const steps = workspace.deployments.flatMap(({ pipeline }) => [...pipeline.steps.values()]);
+  const own = steps.map(({ id }) => `"${nameIn(workspace.pipelines[0].name, id)}"`);
   const what =
     own.length === 0
       ? "no step is new or edited, so it reads everything"

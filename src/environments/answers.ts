@@ -3,12 +3,12 @@
 import { existsSync, rmSync } from "node:fs";
 import { type Note, textNote } from "../ledger/notes.ts";
 import type { Step } from "../project/step.ts";
+import { asksOtherwise } from "../sources/asking.ts";
 import { hasOwnersAccess } from "../sources/owners/access.ts";
 import { sandboxFolderOf } from "../sources/owners/folders.ts";
 import { Ownership, savesInput } from "../sources/owners/ownership.ts";
 import type { Deployment } from "../tables/deployment.ts";
 import { stampBeneath } from "./borrow.ts";
-import { asksOtherwise } from "./steps.ts";
 
 /** The state of the step in the base, when the environment last looked. */
 export function seenNote({ name }: Step): Note<string> {

@@ -8,13 +8,14 @@ import { LedgerStore } from "../ledger/store.ts";
 import { Transaction } from "../ledger/transaction.ts";
 import { definitionsInUse, keepsHistory, shapeOf } from "../plan/edits.ts";
 import type { Pipeline, Step } from "../project/step.ts";
+import { asksOtherwise } from "../sources/asking.ts";
 import { savesInput } from "../sources/owners/ownership.ts";
 import type { Deployment } from "../tables/deployment.ts";
 import { TableStore } from "../tables/store.ts";
 import type { Access, Connection } from "../warehouses/warehouse.ts";
 import { forgetAnswers, isOvertaken, seenNote } from "./answers.ts";
 import { borrow, isBorrowedAsItIs, markReplaced, stampBeneath } from "./borrow.ts";
-import { asksOtherwise, withInputs } from "./steps.ts";
+import { withInputs } from "./steps.ts";
 
 /** An edit that would hold only from now on must show in an environment too, so there the step begins again. So it does for a new request. */
 function beginsAgain(step: Step, ledger: Ledger): boolean {

@@ -5,22 +5,14 @@ import { refusal } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { holdsWork } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { awaitsRebuild, definitionsInUse, shapeOf } from "../plan/edits.ts";
+import { awaitsRebuild, definitionsInUse, historyOf, shapeOf } from "../plan/edits.ts";
 import { lookUpFor } from "../project/graph.ts";
 import { checksOfScope, hasTable, type Pipeline, type Step } from "../project/step.ts";
 import { isWrittenBy, tableInPlace } from "../project/table-names.ts";
 import { upstreamOf } from "../reads/registry.ts";
-import { requestHashOf } from "../sources/owners/requests.ts";
-import { sourceOf } from "../sources/source.ts";
+import { asksOtherwise } from "../sources/asking.ts";
 
 export type Pipelines = readonly [Pipeline, ...Pipeline[]];
-
-export function asksOtherwise(step: Step, ledger: Ledger): boolean {
-  const recorded = ledger.record(step.id)?.request;
-  return (
-    step.origin !== undefined && recorded !== undefined && recorded !== requestHashOf(step, sourceOf(step).question)
-  );
-}
 
 /** Whether the ledger goes by another definition: it has not seen this one, or has built by a later one since. */
 export function isRedefined({ id, definition }: Step, ledger: Ledger): boolean {
@@ -31,11 +23,12 @@ export function isRedefined({ id, definition }: Step, ledger: Ledger): boolean {
   return built.sort((a, b) => b.startMs - a.startMs)[0]?.built?.definition !== definition;
 }
 
-/** Whether an earlier `start`, or a later `end` than one that was reached, gives it intervals that the ledger would never load. */
-export function gainsIntervals({ id, grid }: Step, ledger: Ledger): boolean {
-  const { startMs, limitMs } = ledger.record(id)?.span ?? {};
+/** Whether an earlier `start`, another `history`, or a later `end` than one that was reached, gives it intervals that the ledger would never load. */
+export function gainsIntervals(step: Step, ledger: Ledger): boolean {
+  const { id, grid } = step;
+  const { startMs, limitMs, history } = ledger.record(id)?.span ?? {};
   if (startMs === undefined) return false;
-  if (grid.at(0).startMs < startMs) return true;
+  if (grid.at(0).startMs < startMs || (step.hasHistory && historyOf(step) !== history)) return true;
   if (limitMs === undefined || grid.limitMs <= limitMs) return false;
   return holdsWork(ledger.entry(id, grid.at(Math.max(0, grid.indexOf(limitMs - 1))).startMs));
 }

@@ -40,6 +40,26 @@ onEachWarehouse("an environment", (engine) => {
     expect(await run(steps, { env: "dev" })).toBe(40);
   });
 
+  test("loads a history that is new, and says when an edit would give up rows", async () => {
+    const { box, run } = await project({ ...FILES, "old.csv": "id,v\n0,700\n" });
+    const steps = (options) => ({ raw: daySource(COLUMNS, options), total: summed("raw") });
+    await run(steps());
+    expect(await run(steps({ history: "old.csv" }), { env: "dev" })).toBe(760);
+    const later = [steps({ start: "2024-01-02" }), { env: "later" }];
+    expect(await run(...later)).toBe(50);
+    expect((await (await box.open(...later)).diff()).notes).toEqual([
+      '"raw" no longer loads in/2024-01-01.csv, so applying the edit needs --allow-loss.',
+    ]);
+  });
+
+  test("has a diff that names a source which waits for an edited table", async () => {
+    const { box, run } = await project();
+    const steps = (total) => ({ raw: daySource(COLUMNS), total, after: daySource(COLUMNS, { dependsOn: ["total"] }) });
+    await run(steps(summed("raw")));
+    const { notes } = await (await box.open(steps(table({ sql: "select 1 as v" })))).diff();
+    expect(notes).toEqual([expect.stringContaining('"after" waits for a table')]);
+  });
+
   test("gives up its own answers for production's, and asks again for each new request", async () => {
     const { box, run } = await project();
     let v = 1;

@@ -3,13 +3,10 @@
 import { describeCheck, standingChecks } from "../../engine/checks/standing.ts";
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
-import { asksOtherwise, withInputs } from "../../environments/steps.ts";
+import { withInputs } from "../../environments/steps.ts";
 import { present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Entry } from "../../ledger/records.ts";
 import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
-import { savesInput } from "../../sources/owners/ownership.ts";
-import { sourceOf } from "../../sources/source.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -17,6 +14,7 @@ import { listSome } from "../../text.ts";
 import { ALL_TIME, OPENING_MS, startsInside } from "../../time/interval.ts";
 import { compare, fingerprint, keyOfStep, rowsOfStep } from "../compare.ts";
 import { describeStep, type Side, sharedColumns } from "./describe.ts";
+import { notesOnInput } from "./inputs.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
 
 /** By the pipeline's name. */
@@ -68,19 +66,6 @@ function isStale(ledger: Ledger, { id }: Step): boolean {
   );
 }
 
-/** Whether a source has saved input of its own, where the base's would have answered, or has a past that it cannot. */
-function hasOtherInput(step: Step, own: Ledger, base: Ledger): boolean {
-  if (!savesInput(step) || (asksOtherwise(step, base) && !sourceOf(step).keepsRecord)) return false;
-  const textOf = (entry: Entry | undefined): string => String(entry?.built?.files?.map(({ hash }) => hash) ?? []);
-  return base
-    .entriesOf(step.id)
-    .values()
-    .some(
-      (entry) =>
-        own.entry(step.id, entry.startMs)?.built && textOf(entry) !== textOf(own.entry(step.id, entry.startMs)),
-    );
-}
-
 /** It leaves out the intervals that the environment has yet to build, and is not `ok` while there are any. */
 export async function diffBuilt(
   deployments: readonly Deployment[],
@@ -112,10 +97,7 @@ export async function diffBuilt(
         !left.has(startMs) &&
         (isWhole(step) || startsInside({ startMs, endMs: startMs }, range) || startMs === OPENING_MS);
       const error = owed.find(({ state }) => state === "failed")?.reason ?? failedCheckOf(snapshot.ledger, step);
-      if (hasOtherInput(step, snapshot.ledger, base.store.ledger))
-        notes.push(
-          `"${step.name}" has read its origin afresh, and lacks the warehouse's earlier answers. So not every difference is the edit's.`,
-        );
+      if (owed.length === 0) notes.push(...notesOnInput(step, snapshot.ledger, base.store.ledger));
       const isAsked = asked.includes(step);
       if (owed.length > 0 && (error === null || !isAsked)) behind.push(`"${step.name}"`);
       if (isAsked)

@@ -28,7 +28,7 @@ import { OPENING } from "../../time/grid.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { compareWithBase, failedCheckOf, type Requests, stepsAsked } from "./built.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
-import { unjudgedChecks, unjudgedOutside, unjudgedTables, unselectedInputs } from "./unjudged.ts";
+import { unjudgedOutside, unjudgedSources, unjudgedTables, unselectedInputs } from "./unjudged.ts";
 
 /** The sources with an extract that answers another request than they make now. */
 async function reaskedIn(real: readonly Deployment[]): Promise<Set<StepId>> {
@@ -216,7 +216,7 @@ export async function previewEdits(
   if (edited.size === 0) return { ok: true, steps: [], notes };
   const own = withReaders(pipelines[0], ({ id }) => edited.has(id) || !ledger.records.has(id), ledger);
   refuseTablesInPlace(pipelines[0], own);
-  notes.push(...unjudgedChecks(asked, (id) => own.has(id)));
+  notes.push(...unjudgedSources(asked, (id) => own.has(id)));
   const environment = base.warehouse.environment();
   try {
     const deployments = overlaid(pipelines, own).map((pipeline) => deploy(pipeline, environment, base.clock));

@@ -1,10 +1,11 @@
 // Edits whose effect a diff cannot show. It names them, so that it never passes one for no change.
 
-import { asksOtherwise, gainsIntervals, isRedefined } from "../../environments/steps.ts";
+import { gainsIntervals, isRedefined } from "../../environments/steps.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { keepsHistory } from "../../plan/edits.ts";
 import { hasTable, type Step } from "../../project/step.ts";
+import { asksOtherwise } from "../../sources/asking.ts";
 
 const TRY_IT = "Try it with `daybook run --env <name>`.";
 
@@ -24,7 +25,7 @@ export function unjudgedTables(steps: readonly Step[], ledger: Ledger): string[]
     if (step.extracts === undefined && asksOtherwise(step, ledger))
       return `"${step.name}" asks its origin otherwise than before. That was not judged, as it holds from its next read. ${TRY_IT}`;
     if (gainsIntervals(step, ledger))
-      return `"${step.name}" gains intervals by its start or its end, and those were not judged. ${TRY_IT}`;
+      return `"${step.name}" gains intervals by its start, its end or its history, and those were not judged. ${TRY_IT}`;
     return keepsHistory(step) && isRedefined(step, ledger)
       ? `"${step.name}" is edited, and was not judged, as its history stays as it was built. ${TRY_IT}`
       : [];
@@ -37,16 +38,19 @@ export function unselectedInputs(edited: readonly Step[]): string[] {
   );
 }
 
-/** A source is not loaded again for an edit of what its checks read. */
-export function unjudgedChecks(steps: readonly Step[], own: (id: StepId) => boolean): string[] {
-  return steps.flatMap(({ id, name, source, checks }) =>
-    source === undefined || own(id)
-      ? []
-      : checks
-          .filter(({ reads }) => reads.some(({ from }) => own(from)))
-          .map(
-            (check) =>
-              `The check "${check.name}" of "${name}" reads a table that the edit may change, and was not judged.`,
-          ),
-  );
+/** A source is not loaded again for an edit of what it waits for, or of what its checks read. */
+export function unjudgedSources(steps: readonly Step[], own: (id: StepId) => boolean): string[] {
+  const isReached = ({ reads }: Pick<Step, "reads">): boolean => reads.some(({ from }) => own(from));
+  return steps.flatMap((step) => {
+    if (step.source === undefined || own(step.id)) return [];
+    const notes = step.checks
+      .filter(isReached)
+      .map(
+        ({ name }) =>
+          `The check "${name}" of "${step.name}" reads a table that the edit may change, and was not judged.`,
+      );
+    return notes.length === 0 && isReached(step)
+      ? `"${step.name}" waits for a table that the edit may change. Neither it nor its readers were judged for that.`
+      : notes;
+  });
 }
