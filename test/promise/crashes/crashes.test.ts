@@ -159,8 +159,10 @@ longTest.skipIf(!inject("postgres"))(
     paused.child.kill("SIGSTOP");
     await blocker.end();
     expect((await box.cli("run")).code).toBe(0);
+    const attempts = await box.byHand("select * from _daybook.attempts order by start_ms");
     paused.child.kill("SIGCONT");
-    expect((await paused.done).stderr).toContain("was lost");
+    expect(await paused.done).toMatchObject({ code: 0, stdout: expect.stringContaining("Nothing to do") });
+    expect(await box.byHand("select * from _daybook.attempts order by start_ms")).toEqual(attempts);
     expect(await box.byHand("select count(*)::int as n from raw")).toEqual([{ n: 4 }]);
   },
 );
