@@ -108,15 +108,19 @@ function versionsOfDumps(table: KeyedRows, byKey: string): string {
     where _daybook_begins`;
 }
 
-/** Each row that `keptBefore` gives for some interval, with when it began and ceased to. `where` picks keys, but not of dumps. */
-export function versionsOf(table: KeyedRows, where: string = "true"): string {
-  const taken = table.columns.find(({ name }) => /^_valid_(from|to)$/i.test(name));
+export function refuseValidityColumns(columns: readonly Column[]): void {
+  const taken = columns.find(({ name }) => /^_valid_(from|to)$/i.test(name));
   if (taken !== undefined)
     throw failure(
       "reserved_column",
       `versions() adds a column "${taken.name}", and the table has one already.`,
       "Give the table's another name.",
     );
+}
+
+/** Each row that `keptBefore` gives for some interval, with when it began and ceased to. `where` picks keys, but not of dumps. */
+export function versionsOf(table: KeyedRows, where: string = "true"): string {
+  refuseValidityColumns(table.columns);
   const byKey = `partition by ${nameList(table.keying.columns)} order by ${INTERVAL_COLUMN}`;
   const versions = table.tables.hasVersions
     ? `select * from ${table.tables.superseded} where ${IS_VERSION} and ${isLive(table)}`

@@ -12,6 +12,7 @@ import { carrying } from "../../sql/projection.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
 import { hasExactEquality } from "../../sql/types.ts";
 import { fingerprintOfRow } from "../checksums.ts";
+import { refuseValidityColumns } from "../history.ts";
 
 export interface OpenView extends Pick<ViewBody, "sql" | "isRowWise"> {
   readonly id: StepId;
@@ -88,6 +89,7 @@ export function projected(
       return `select ${list} from (select ${nameList(columns)}, ${CARRIED} as ${INTERVAL_COLUMN} from (${rows}) v) r where ${where}`;
     },
     versions(): string {
+      refuseValidityColumns(columns);
       const key = Object.fromEntries((table.key ?? []).map((name, at) => [`${CARRIED}_${at}`, quoteName(name)]));
       const rows = `select *, _valid_from as ${INTERVAL_COLUMN} from (${table.versions()}) h`;
       return merged(table, columns, Object.keys(key), over(rows, { ...key, [FROM]: "_valid_from", [TO]: "_valid_to" }));
