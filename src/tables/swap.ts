@@ -7,9 +7,11 @@ import { offGrid } from "../plan/edits.ts";
 import { hasTable, intervalHolding, isView, type Step } from "../project/step.ts";
 import { changeOfIntervals } from "../reads/marks.ts";
 import type { ChangeSet } from "../reads/read.ts";
+import { subscribersOf } from "../reads/subscribers.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { checksums, keptChecksums } from "./checksums.ts";
+import { editedEntries } from "./damage.ts";
 import { copyRows, createTable, designsOf, dropTable, ROLES, refit } from "./ddl.ts";
 import { catalogName, setAsideOf, tablesOf } from "./names.ts";
 
@@ -54,6 +56,11 @@ async function differences(connection: Connection, ledger: Ledger, step: Step, i
   };
   await connection.setZone(step.grid.zone.name);
   const [before, after] = [await describe(step.id), await describe(step.id.rebuild)];
+  // Readers may have seen an interval before it was edited by hand, whatever it has now.
+  const mayBeEdited = isIntact && old?.columns !== undefined && old.shape.table === undefined && !step.isHighWaterMark;
+  const hasReaders = subscribersOf(ledger, step.id).length > 0;
+  const { edited = [] } = mayBeEdited && hasReaders ? await editedEntries(connection, ledger, step.id, ALL_TIME) : {};
+  for (const { startMs } of edited) before.set(startMs, "edited by hand");
   const starts = new Set([...before.keys(), ...after.keys()]);
   const differs = (startMs: number): boolean => before.get(startMs) !== after.get(startMs);
   return [...starts].filter(differs).map((startMs) => rebuiltCause(step.name, intervalHolding(step, startMs)));

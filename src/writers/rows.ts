@@ -79,7 +79,7 @@ function rowWriterOf({ keying }: Step): RowWriter {
   return keying === undefined ? replaceIntervals : keying.isSnapshot ? mergeDumps : mergeByKey;
 }
 
-/** Keeps aside what the readers will ask about, and gives a way to tell them what the write then did. */
+/** Keeps aside the deliveries that readers will ask about, and gives a way to tell them what the write then did. */
 async function watchChange(
   connection: Connection,
   transaction: Transaction,
@@ -88,7 +88,6 @@ async function watchChange(
   comparesRows: boolean,
 ): Promise<(moved: RowsMoved, delivered: readonly Cause[]) => ChangeSet> {
   const { step, tables, record, columns, own, replaces } = placement;
-  if (comparesRows) await connection.createTemp(BEFORE, storedRows(connection, placement));
   const keying = keyingIn(step, record.shape, columns);
   const keyed = keying &&
     subscribers.some(
@@ -160,10 +159,12 @@ export async function writeRows(connection: Connection, transaction: Transaction
         each.read.by === undefined,
     );
   // With no reader to spare, the rows are compared only for the log, and so only where that costs little.
-  const isWanted =
-    subscribers.some(({ read }) => !read.followsDeliveries) ||
-    sum(intervals, ({ startMs }) => transaction.entry(id, startMs)?.built?.rows ?? 0) <= MOST_COMPARED_FOR_LOG;
+  const recorded = sum(intervals, ({ startMs }) => transaction.entry(id, startMs)?.built?.rows ?? 0);
+  const isWanted = subscribers.some(({ read }) => !read.followsDeliveries) || recorded <= MOST_COMPARED_FOR_LOG;
   const comparesRows = replaces && !isRough && isWanted;
+  const found = comparesRows ? await connection.createTemp(BEFORE, storedRows(connection, placement)) : recorded;
+  // Readers still have the rows that were taken out by hand, and no comparison would tell them.
+  const isUnknown = shrinks || (found !== recorded && step.keying === undefined && sameColumns(columnsBefore, columns));
   const changeOf = await watchChange(connection, transaction, placement, subscribers, comparesRows);
   const moved = await rowWriterOf(step)(connection, placement);
   const note = uncountedNote(step.id);
@@ -179,7 +180,7 @@ export async function writeRows(connection: Connection, transaction: Transaction
   // A whole table that was given other columns was emptied for that, so its old rows are not there to compare.
   const isKnownByIntervals =
     isWhole(step) && (isRough || delivered.length === 0 || !sameColumns(columnsBefore, columns));
-  const change = shrinks
+  const change = isUnknown
     ? changeOfIntervals(
         intervals.map((each) => rebuiltCause(step.name, each)),
         () => ALL_TIME,
@@ -188,7 +189,7 @@ export async function writeRows(connection: Connection, transaction: Transaction
       ? changeOfIntervals(delivered)
       : changeOf(moved, delivered);
   await markReaders(transaction, subscribers, change);
-  const isCountable = !shrinks && !isKnownByIntervals && !step.isHighWaterMark && (comparesRows || !replaces);
+  const isCountable = !isUnknown && !isKnownByIntervals && !step.isHighWaterMark && (comparesRows || !replaces);
   // An interval that is not among the changed ones had its rows outranked, or got the same again.
   if (isCountable && delivered.length > 0)
     transaction.counted.push(...(await change.rows()), ...delivered.map((each) => ({ ...each, added: 0, removed: 0 })));

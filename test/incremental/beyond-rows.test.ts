@@ -32,7 +32,10 @@ onEachWarehouse("plain SQL follows", (engine) => {
       ]);
   });
 
-  test("its table's being emptied by hand", async () => {
+  test.each([
+    ["truncate copy", {}],
+    ["delete from copy where id = 2", { rebuild: "copy" }],
+  ])("a change at the source after `%s`", async (byHand, options) => {
     const box = await sandbox(engine);
     box.write(days("id,tier", { 1: ["1,gold", "2,tin"] }));
     const daybook = await box.open({
@@ -41,10 +44,20 @@ onEachWarehouse("plain SQL follows", (engine) => {
       tiers: table({ sql: "select tier, count(*)::integer as n from {{ ref('copy') }} c group by 1" }),
     });
     await daybook.run();
-    await box.byHand("truncate copy");
-    box.write(days("id,tier", { 2: ["3,gold"] }));
+    await box.byHand(byHand);
+    box.write(days("id,tier", { 1: ["1,gold"] }));
     await daybook.run();
-    expect((await values(daybook, "select tier, n from tiers order by 1")).flat()).toEqual(["gold", 2, "tin", 1]);
+    await daybook.run(options);
+    expect(await values(daybook, "select tier, n from tiers order by 1")).toEqual([["gold", 1]]);
+  });
+
+  test("no history of a view that has a version's column", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,gold"] }));
+    const staged = view({ sql: "select id, tier as _valid_from from {{ ref('customers') }} c" });
+    const past = table({ sql: "select * from {{ versions('staged') }} v" });
+    const { work } = await (await box.open({ raw, customers, staged, past })).run();
+    expect(work.at(-1).error).toContain('versions() adds a column "_valid_from"');
   });
 
   test.each([table, view])("an edit, even with forward-only", async (kind) => {
