@@ -13,7 +13,7 @@ import { commentOn, designsOf, type TableDesign } from "../tables/ddl.ts";
 import { transact } from "../tables/deployment.ts";
 import { suggest } from "../text.ts";
 import type { Comment, Connection, TableAccess } from "../warehouses/warehouse.ts";
-import { excludedFrom, granteesOf } from "./grants.ts";
+import { granteesOf } from "./grants.ts";
 import type { Run } from "./run.ts";
 
 const REASON = "its grants, indexes and comments";
@@ -65,7 +65,7 @@ function wantedOf(run: Run, connection: Connection, step: Step, record: StepReco
     access: {
       table: design.table,
       grantees: granteesOf(run, step, formerGrantees),
-      formerGrantees: [...new Set([...formerGrantees, ...excludedFrom(run, step)])],
+      formerGrantees,
       indexes: indexes
         .map((names) => names.flatMap((name) => columnOf(name, "indexes")))
         .filter((found, at) => found.length === indexes[at]?.length),
@@ -85,9 +85,7 @@ function commentChanges({ design, comments }: Wanted, found: readonly Comment[])
 
 /** The statements that are needed, for each step that needs any or whose record is behind. */
 async function changesOf(connection: Connection, all: readonly Wanted[]): Promise<[Wanted, string[]][]> {
-  const wanted = all.filter(
-    (each) => (declaredOf(each) ?? each.design.declared ?? each.access.formerGrantees[0]) !== undefined,
-  );
+  const wanted = all.filter((each) => (declaredOf(each) ?? each.design.declared) !== undefined);
   if (wanted.length === 0) return [];
   const comments = groupBy(await connection.catalog.comments(), ({ table }) => table);
   const access = await connection.catalog.accessChanges(wanted.map((each) => each.access));

@@ -6,25 +6,13 @@ import type { StepId } from "../ledger/step-id.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { awaitsRebuild } from "../plan/edits.ts";
 import { nameIn, withAncestors } from "../project/graph.ts";
-import type { SchemaOptions } from "../project/options.ts";
 import { hasTable, isWhole, type Step } from "../project/step.ts";
 import { asksOtherwise } from "../sources/asking.ts";
 import { transact } from "../tables/deployment.ts";
 import { tablesOf } from "../tables/names.ts";
+import { rolesOf, shuttingOut } from "../tables/shut-out.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import type { Run } from "./run.ts";
-
-/** With no step, those of the pipeline. */
-function rolesOf({ snapshot: { pipeline } }: Run, step: Step | undefined): string[] {
-  const { grants = pipeline.spec.grants } = (step?.options ?? {}) as SchemaOptions;
-  return [...new Set((grants?.select ?? []).map((role) => (role.toLowerCase() === "public" ? "public" : role)))];
-}
-
-/** The pipeline's roles that a step's own `grants` leaves out. Default privileges may let them in all the same. */
-export function excludedFrom(run: Run, step: Step): string[] {
-  const roles = rolesOf(run, step);
-  return run.settings.sideEffects === false ? [] : rolesOf(run, undefined).filter((role) => !roles.includes(role));
-}
 
 /** The roles that are to read a step's table once the run has ended. */
 export function granteesOf(run: Run, step: Step, former: readonly string[]): readonly string[] {
@@ -32,7 +20,7 @@ export function granteesOf(run: Run, step: Step, former: readonly string[]): rea
   const { pipeline, ledger } = snapshot;
   // A developer's tables are not for production's readers, whose roles may not even exist there.
   if (settings.sideEffects === false) return former;
-  const roles = rolesOf(run, step);
+  const roles = rolesOf(pipeline, step);
   if (roles.every((role) => former.includes(role))) return roles;
   const isBehind = (each: Step): boolean =>
     awaitsRebuild(each, ledger) ||
@@ -59,12 +47,19 @@ export function granteesOf(run: Run, step: Step, former: readonly string[]): rea
 export async function revokeGrants(run: Run): Promise<void> {
   const { deployment, pipeline, ledger } = run.snapshot;
   const keptOf = (id: StepId, former: readonly string[]): string[] =>
-    former.filter((role) => rolesOf(run, pipeline.graph.get(id)).includes(role));
+    former.filter((role) => rolesOf(pipeline, pipeline.graph.get(id)).includes(role));
   const ids = [...ledger.records].flatMap(([id, { declared: { grantees = [] } = {} }]) =>
     id.pipeline === pipeline.name && !id.isRebuild && keptOf(id, grantees).length < grantees.length ? id : [],
   );
-  if (ids.length === 0 || run.settings.sideEffects === false) return;
+  if (run.settings.sideEffects === false) return;
+  const shutting = (connection: Connection): Promise<string[]> =>
+    shuttingOut(connection, ledger, pipeline, pipeline.graph.keys());
+  const isOpen =
+    pipeline.spec.grants !== undefined &&
+    (await deployment.warehouse.use({ write: false, signal: run.signal }, shutting)).length > 0;
+  if (ids.length === 0 && !isOpen) return;
   const revoke = async (transaction: Transaction, connection: Connection): Promise<void> => {
+    for (const statement of await shutting(connection)) await connection.run(statement);
     for (const id of ids) {
       const record = present(transaction.record(id), "the step's record");
       const { comments = [], grantees: formerGrantees = [] } = record.declared ?? {};

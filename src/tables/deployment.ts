@@ -4,6 +4,7 @@ import type { Transaction } from "../ledger/transaction.ts";
 import { withAncestors } from "../project/graph.ts";
 import type { Pipeline } from "../project/step.ts";
 import type { Connection, Warehouse } from "../warehouses/warehouse.ts";
+import { shutOut } from "./shut-out.ts";
 
 /** One pipeline on one warehouse. */
 export interface Deployment {
@@ -39,6 +40,10 @@ export function transact<T>(
   signal?: AbortSignal,
 ): Promise<T> {
   return deployment.warehouse.use({ write: true, signal }, (connection) =>
-    deployment.store.transact(connection, (transaction) => action(transaction, connection)),
+    deployment.store.transact(connection, async (transaction) => {
+      const result = await action(transaction, connection);
+      await shutOut(connection, transaction, deployment.pipeline);
+      return result;
+    }),
   );
 }

@@ -153,3 +153,28 @@ test.skipIf(!inject("postgres"))(
     expect(await sql(box.warehouse, "select to_jsonb(s) ->> 'pay' as pay from staff s")).toEqual([{ pay: null }]);
   },
 );
+
+test.skipIf(!inject("postgres"))("default privileges never let a role into a step that shuts it out", async () => {
+  const box = await sandbox("postgres");
+  box.write(FILES);
+  const role = `out_${box.warehouse.split("/").at(-1)}`;
+  await sql(
+    box.warehouse,
+    `create role ${role}; alter default privileges in schema public grant select on tables to ${role}`,
+  );
+  const granted = `select table_name::text as name from information_schema.table_privileges where grantee = '${role}' order by 1`;
+  const [grants, during] = [{ select: [] }, []];
+  const steps = {
+    raw: daySource({ id: "integer", v: "integer" }, { badRows: "reject", grants }),
+    pay: table({ sql: "select v from {{ ref('raw') }}", grants }),
+    shown: view({ sql: "select v from {{ ref('pay') }}", grants }),
+    open: table({ sql: "select 1 as n from {{ ref('shown') }}" }),
+    look: task({ dependsOn: ["open"], run: async () => during.push(await sql(box.warehouse, granted)) }),
+  };
+  const daybook = await box.open(steps, { grants: { select: [role] } });
+  await daybook.run();
+  expect(during).toEqual(Array(3).fill([{ name: "open" }]));
+  await sql(box.warehouse, `grant select on raw_rejects to ${role}`);
+  await daybook.run({ step: "open" });
+  expect(await sql(box.warehouse, granted)).toEqual([{ name: "open" }]);
+});

@@ -11,6 +11,7 @@ import { hasTable, isDerived } from "../../project/step.ts";
 import { askedBy } from "../../sources/asking.ts";
 import { transact } from "../../tables/deployment.ts";
 import { catalogName } from "../../tables/names.ts";
+import { shutOut } from "../../tables/shut-out.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Outcome, Write } from "../../writers/writer.ts";
@@ -144,7 +145,11 @@ export async function commitAlone(
   cells: readonly Cell[],
   write: Write,
 ): Promise<void> {
-  const fault = await task.store.transact(connection, (transaction) => applyWrite(task, transaction, cells, write));
+  const fault = await task.store.transact(connection, async (transaction) => {
+    const found = await applyWrite(task, transaction, cells, write);
+    await shutOut(connection, transaction, task.pipeline);
+    return found;
+  });
   // The attempt is on record, so the fence keeps `recordFailure` from counting it again.
   if (fault !== undefined) throw fault;
 }

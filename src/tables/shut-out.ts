@@ -1,0 +1,44 @@
+// A step's own `grants` shuts out the pipeline's other roles, which default privileges may let into each new table.
+
+import type { Ledger } from "../ledger/ledger.ts";
+import type { StepId } from "../ledger/step-id.ts";
+import type { Transaction } from "../ledger/transaction.ts";
+import type { SchemaOptions } from "../project/options.ts";
+import type { Pipeline, Step } from "../project/step.ts";
+import type { Connection } from "../warehouses/warehouse.ts";
+import { tablesOf } from "./names.ts";
+
+/** With no step, those of the pipeline. */
+export function rolesOf(pipeline: Pipeline, step: Step | undefined): string[] {
+  const { grants = pipeline.spec.grants } = (step?.options ?? {}) as SchemaOptions;
+  return [...new Set((grants?.select ?? []).map((role) => (role.toLowerCase() === "public" ? "public" : role)))];
+}
+
+/** The statements that do it for the tables of some steps, their rejects too. */
+export async function shuttingOut(
+  connection: Connection,
+  ledger: Ledger,
+  pipeline: Pipeline,
+  ids: Iterable<StepId>,
+): Promise<string[]> {
+  const all = rolesOf(pipeline, undefined);
+  const wanted = (all.length === 0 ? [] : [...ids]).flatMap((id) => {
+    const [step, shape] = [pipeline.graph.get(id), ledger.record(id)?.shape];
+    if (id.pipeline !== pipeline.name || step === undefined || shape === undefined) return [];
+    const formerGrantees = all.filter((role) => !rolesOf(pipeline, step).includes(role));
+    if (formerGrantees.length === 0 || shape.isBorrowed || shape.table !== undefined) return [];
+    const { main, rejects } = tablesOf(connection, id, shape);
+    return [main, ...(ledger.record(id)?.hasRejects ? [rejects] : [])].map((table) => ({
+      table,
+      grantees: [],
+      formerGrantees,
+    }));
+  });
+  return wanted.length === 0 ? [] : [...(await connection.catalog.accessChanges(wanted)).values()].flat();
+}
+
+/** Before a commit that may have made tables. */
+export async function shutOut(connection: Connection, transaction: Transaction, pipeline: Pipeline): Promise<void> {
+  for (const statement of await shuttingOut(connection, transaction, pipeline, transaction.changed.records.keys()))
+    await connection.run(statement);
+}
