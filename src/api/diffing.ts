@@ -8,7 +8,7 @@ import { diffAgainst } from "../proof/diff/against.ts";
 import { diffBuilt, stepsAsked } from "../proof/diff/built.ts";
 import { previewEdits } from "../proof/diff/preview.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
-import { unjudgedOutside, unjudgedSources } from "../proof/diff/unjudged.ts";
+import { removedSteps, unjudgedOutside, unjudgedSources } from "../proof/diff/unjudged.ts";
 import { deploy } from "../tables/deployment.ts";
 import { listSome } from "../text.ts";
 import { demandEnvironment, entered, refuseInEnvironment, stepsLeftIn } from "./environments.ts";
@@ -35,7 +35,12 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     const asked = pipelines.flatMap((pipeline) => stepsAsked(pipeline, requests));
     const isOwn = (id: StepId): boolean =>
       deployments.some(({ pipeline }) => pipeline.name === id.pipeline && pipeline.steps.has(id.name));
-    const notes = [...report.notes, ...unjudgedOutside(asked, base.store.ledger), ...unjudgedSources(asked, isOwn)];
+    const notes = [
+      ...report.notes,
+      ...unjudgedOutside(asked, base.store.ledger),
+      ...unjudgedSources(asked, isOwn),
+      ...pipelines.flatMap((pipeline) => removedSteps(pipeline, base.store.ledger)),
+    ];
     if (left.length > 0)
       notes.push(
         `The environment has built ${listSome(left, 12)} by another definition than the file and the vars give now. Run it, and compare again.`,
@@ -55,5 +60,7 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     requests,
   );
   const renames = deployments.flatMap(({ pipeline, store }) => suspectedRenames(pipeline, store.ledger));
-  return { ...report, notes: [...renames.map(({ message }) => message), ...report.notes] };
+  const removed =
+    renames.length > 0 ? [] : deployments.flatMap(({ pipeline, store }) => removedSteps(pipeline, store.ledger));
+  return { ...report, notes: [...renames.map(({ message }) => message), ...report.notes, ...removed] };
 }

@@ -10,11 +10,12 @@ import type { AuditReport } from "../proof/audit/report.ts";
 import { describeUnclaimed, unclaimedFiles } from "../proof/audit/unclaimed.ts";
 import { SCENARIO_NAMES } from "../proof/verify/scenarios.ts";
 import { type VerifyReport, verify as verifyRange } from "../proof/verify/verify.ts";
-import { describeEnvironment, entered } from "./environments.ts";
+import { demandEnvironment, describeEnvironment, entered } from "./environments.ts";
 import { type AuditOptions, demandGiven, demandOneOf, demandWhole, type VerifyOptions } from "./options.ts";
 import { forEachDeployment, type Workspace } from "./workspace.ts";
 
 export async function audit(opened: Workspace, options: AuditOptions): Promise<AuditReport> {
+  if (opened.environment) await demandEnvironment(opened.environment.base, opened.environment.name);
   const workspace = await entered(opened, { write: false, signal: options.signal });
   const everyStep = [...new Set(workspace.pipelines.flatMap(({ graph }) => [...graph.values()]))];
   const reports = await forEachDeployment(workspace, options, async (deployment) => {

@@ -3,6 +3,7 @@
 import { present } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { notesAbout } from "../ledger/notes.ts";
+import type { Entry } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { LedgerStore } from "../ledger/store.ts";
 import { Transaction } from "../ledger/transaction.ts";
@@ -36,6 +37,13 @@ function outOfPlace({ name, graph }: Pipeline, ledger: Ledger, mayDrop: boolean)
   });
 }
 
+/** The input that the base has given up waiting for will not come here either. */
+function skipsOwed({ id, grid, source }: Step, base: Ledger, own: Ledger): Entry[] {
+  const isOwed = (entry: Entry): boolean =>
+    entry.state === "skipped" && grid.has(entry) && own.entry(id, entry.startMs) === undefined;
+  return source === undefined ? [] : [...base.entriesOf(id).loose.values()].filter(isOwed);
+}
+
 async function follow(
   deployment: Deployment,
   base: Deployment,
@@ -56,6 +64,7 @@ async function follow(
   );
   const isInLine =
     fresh.length + misplaced.length === 0 &&
+    own.every((step) => skipsOwed(step, base.store.ledger, ledger).length === 0) &&
     seen.every(([note, stamp]) => ledger.note(note) === stamp) &&
     borrowed.every(({ id }) => isBorrowedAsItIs(base.store.ledger, ledger, id));
   if (isInLine) return false;
@@ -73,6 +82,8 @@ async function follow(
     for (const step of fresh)
       if (transaction.record(step.id) === undefined)
         transaction.setRecord(step.id, { shape: shapeOf(step), subscriptions: {} });
+    for (const step of own.filter(({ id }) => transaction.record(id) !== undefined))
+      for (const entry of skipsOwed(step, base.store.ledger, transaction)) transaction.put(step.id, entry);
     for (const [note, stamp] of seen) transaction.setNote(note, stamp);
     for (const { id } of borrowed) await borrow(connection, transaction, base.store.ledger, id);
     return transaction.reopened.length + overtaken.length > 0;

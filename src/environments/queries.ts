@@ -63,7 +63,7 @@ export async function queryOfEnvironment(connection: Connection, statement: stri
       throw refusal(
         "bad_query",
         `It reads the warehouse's ${table}, by its old name or through a view or a function, and so cannot see the rows that "${id.name}" has in the environment.`,
-        "Query the table itself, or leave out --env.",
+        "Query the table itself, under the schema that the file gives it, or leave out --env.",
       );
   }
   return sql;

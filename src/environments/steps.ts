@@ -33,6 +33,15 @@ export function gainsIntervals(step: Step, ledger: Ledger): boolean {
   return holdsWork(ledger.entry(id, grid.at(Math.max(0, grid.indexOf(limitMs - 1))).startMs));
 }
 
+export function hasNewCheck(step: Step, ledger: Ledger): boolean {
+  const { checked, tableChecks } = ledger.record(step.id) ?? {};
+  return (
+    unmetChecks(ledger, step.id, step).length > 0 ||
+    checksMetBy(ledger, step.id, step).some((version) => checked?.includes(version) === false) ||
+    checksOfScope(step, "table").some(({ version }) => !tableChecks?.includes(version))
+  );
+}
+
 /** Whether the base's table cannot stand for the step as its file has it. */
 export function isEdited(step: Step, base: Ledger): boolean {
   const record = base.record(step.id);
@@ -40,11 +49,7 @@ export function isEdited(step: Step, base: Ledger): boolean {
   // An origin is not asked for the sake of a new name.
   const isElsewhere = record.shape.storedAs !== undefined || record.shape.schema !== shapeOf(step).schema;
   if (step.source === undefined && (isElsewhere || !base.hasWork(step.id))) return true;
-  const hasNewCheck =
-    unmetChecks(base, step.id, step).length > 0 ||
-    checksMetBy(base, step.id, step).some((version) => record.checked?.includes(version) === false) ||
-    checksOfScope(step, "table").some(({ version }) => !record.tableChecks?.includes(version));
-  return hasNewCheck || awaitsRebuild(step, base) || asksOtherwise(step, base);
+  return hasNewCheck(step, base) || awaitsRebuild(step, base) || asksOtherwise(step, base);
 }
 
 /** What a step and its checks read, and what the definitions that built it in `ledger` do. */

@@ -60,6 +60,30 @@ onEachWarehouse("an environment", (engine) => {
     expect(notes).toEqual([expect.stringContaining('"after" waits for a table')]);
   });
 
+  test("takes over the skips of a source that is edited", async () => {
+    const { box, run } = await project(days("id,v", { 1: ["1,10"], 3: ["3,30"] }));
+    const steps = (v) => ({ raw: daySource({ id: "integer", v }), total: summed("raw") });
+    await (await box.open(steps("integer"))).skip({
+      step: "raw",
+      from: "2024-01-02",
+      to: "2024-01-02",
+      reason: "closed",
+    });
+    expect([await run(steps("integer")), await run(steps("bigint"), { env: "dev" })]).toEqual([40, 40]);
+  });
+
+  test("or a plain diff names a new check and a removed step, and its audit wants it to be there", async () => {
+    const { box, run } = await project();
+    await run({ raw: daySource(COLUMNS), total: summed("raw") });
+    const steps = { raw: daySource(COLUMNS, { checks: { once: unique("id") } }) };
+    const removed = expect.stringContaining('"total" is not in the file');
+    expect((await (await box.open(steps)).diff()).notes).toEqual([expect.stringContaining("has a new check"), removed]);
+    const dev = await box.open(steps, { env: "dev" });
+    await expect(dev.audit()).rejects.toMatchObject({ code: "unknown_env" });
+    await dev.run();
+    expect((await dev.diff()).notes).toEqual([removed]);
+  });
+
   test("gives up its own answers for production's, and asks again for each new request", async () => {
     const { box, run } = await project();
     let v = 1;

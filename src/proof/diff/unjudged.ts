@@ -1,10 +1,10 @@
 // Edits whose effect a diff cannot show. It names them, so that it never passes one for no change.
 
-import { gainsIntervals, isRedefined } from "../../environments/steps.ts";
+import { gainsIntervals, hasNewCheck, isRedefined } from "../../environments/steps.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import { keepsHistory } from "../../plan/edits.ts";
-import { hasTable, type Step } from "../../project/step.ts";
+import { awaitsRebuild, keepsHistory } from "../../plan/edits.ts";
+import { hasTable, type Pipeline, type Step } from "../../project/step.ts";
 import { asksOtherwise } from "../../sources/asking.ts";
 
 const TRY_IT = "Try it with `daybook run --env <name>`.";
@@ -26,6 +26,8 @@ export function unjudgedTables(steps: readonly Step[], ledger: Ledger): string[]
       return `"${step.name}" asks its origin otherwise than before. That was not judged, as it holds from its next read. ${TRY_IT}`;
     if (gainsIntervals(step, ledger))
       return `"${step.name}" gains intervals by its start, its end or its history, and those were not judged. ${TRY_IT}`;
+    if (hasNewCheck(step, ledger) && !awaitsRebuild(step, ledger))
+      return `"${step.name}" has a new check, which was not judged. ${TRY_IT}`;
     return keepsHistory(step) && isRedefined(step, ledger)
       ? `"${step.name}" is edited, and was not judged, as its history stays as it was built. ${TRY_IT}`
       : [];
@@ -53,4 +55,12 @@ export function unjudgedSources(steps: readonly Step[], own: (id: StepId) => boo
       ? `"${step.name}" waits for a table that the edit may change. Neither it nor its readers were judged for that.`
       : notes;
   });
+}
+
+export function removedSteps({ name, graph }: Pipeline, ledger: Ledger): string[] {
+  return [...ledger.records.keys()].flatMap((id) =>
+    id.pipeline !== name || id.isRebuild || graph.has(id) || !ledger.hasWork(id)
+      ? []
+      : `"${id.name}" is not in the file, so it is no longer kept up to date.`,
+  );
 }
