@@ -5,14 +5,14 @@ import { allRecords } from "../ledger/cache.ts";
 import type { StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { upstreamOf } from "../reads/registry.ts";
-import { namesAfterFrom, wordsIn } from "../sql/facts.ts";
+import { namesAfterFrom } from "../sql/facts.ts";
 import { catalogName, tablesOf } from "../tables/names.ts";
 import { withOwnTables } from "../tables/select/overlay.ts";
 import { routinesNamed } from "../tables/select/reach.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 
 export async function baseTablesOf(connection: Connection, sql: string): Promise<string[]> {
-  const routines = await routinesNamed(connection, await connection.catalog.routines(), wordsIn(sql));
+  const routines = await routinesNamed(connection, await connection.catalog.routines(), sql);
   // What does not bind as a SELECT reads no rows, or fails by itself.
   const reach = await connection.catalog
     .reachOf(`${sql.replace(/\$\d+/g, "null")}\n`, [...routines.values()])

@@ -98,7 +98,14 @@ export function seesAllColumns(query: Node, isRenamed: boolean = false): boolean
   // DuckDB reads `t.to_json()` as `to_json(t)`.
   const receiverOf = (node: Node): unknown =>
     functionName(node) ? children(child(node, "qualified_name"), "path").at(-2) : undefined;
+  // PostgreSQL reads `t.to_json` so.
+  const isRowFunction = (names: readonly unknown[]): boolean =>
+    names.length > 1 &&
+    /^(row_to_json|to_jsonb?|jsonb?_build_array|concat|hstore|quote_(literal|nullable)|record_(out|send)|hash_record)$/i.test(
+      String(names.at(-1)),
+    );
   const isWholeRow = (node: Node): boolean =>
+    isRowFunction(children(node, "column_names")) ||
     bareRows.has(String(children(node, "column_names").at(-1) ?? "").toLowerCase()) ||
     rows.has(String(receiverOf(node) ?? "").toLowerCase());
   const goesByPosition = (node: Node): unknown =>
@@ -202,7 +209,7 @@ export function uniteFacts(all: readonly SqlFacts[]): SqlFacts {
 
 /** The functions that tell the time. */
 export const CLOCKS: RegExp =
-  /^(now|today|ago|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
+  /^(now|today|ago|timeofday|current_(date|time|timestamp|localtime|localtimestamp)|localtime(stamp)?|get_current_time(stamp)?|(transaction|statement|clock)_timestamp)$/;
 
 /** The name by which a node tells the time, if it does. PostgreSQL also takes some words for a date. */
 export function clockIn(node: Node): string | undefined {

@@ -2,9 +2,11 @@ import { failure } from "../errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Built } from "../ledger/records.ts";
 import { Doubt, raiseDoubt } from "../project/doubts.ts";
-import { nameIn, stepWithId } from "../project/graph.ts";
+import { nameIn, stepWithId, withViews } from "../project/graph.ts";
+import { AS_TABLE } from "../project/reads.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import { checksOfScope, isDerived, isView, isWhole, rowReads } from "../project/step.ts";
+import { upstreamOf } from "../reads/registry.ts";
 import { throughRead } from "../reads/through.ts";
 import { readUnrecorded } from "../sources/source.ts";
 import { factsOfText } from "../sql/facts.ts";
@@ -47,23 +49,47 @@ async function refuseViewsOfOtherZones(
   }
 }
 
+function routinesAmong(watched: readonly string[]): string[] {
+  return watched.filter((name) => name.endsWith("()")).map((name) => name.slice(0, -2));
+}
+
 /** Whether a routine that it calls reads the clock. A model's rows would then depend on when it ran. */
 async function callsClock(
   connection: Connection,
   { step }: TaskContext,
   watched: readonly string[],
 ): Promise<true | undefined> {
-  for (const name of watched.filter((each) => each.endsWith("()"))) {
-    if (!factsOfText(await connection.catalog.routineText(name.slice(0, -2))).readsClock) continue;
+  for (const name of routinesAmong(watched)) {
+    if (!factsOfText(await connection.catalog.routineText(name)).readsClock) continue;
     if (isWhole(step)) return true;
     if (isDerived(step) && !step.options.silence?.includes("clock"))
       throw failure(
         "clock",
-        `It uses ${name.slice(0, -2)}, which reads the clock, so a re-run could give other rows.`,
+        `It uses ${name}, which reads the clock, so a re-run could give other rows.`,
         `Pass it '{{ data_interval_end }}' instead. If no row depends on that, set silence: ["clock"].`,
       );
   }
   return undefined;
+}
+
+/** A view that is read by interval or by version must give each row by itself, and a macro may hide that it does not. */
+async function refuseHiddenWindows(
+  connection: Connection,
+  ledger: Ledger,
+  { pipeline, step }: TaskContext,
+): Promise<void> {
+  if (connection.dialect.grammar !== "duckdb") return;
+  for (const { via, reader } of step.reads) {
+    const views = via === undefined ? [] : withViews(pipeline, stepWithId(pipeline, upstreamOf(via, reader)));
+    for (const { id } of views)
+      for (const name of routinesAmong(Object.keys(ledger.entry(id, OPENING_MS)?.built?.watched ?? {})))
+        if (/\b(over|unnest|unlist)\s*\(/i.test(await connection.catalog.routineText(name)))
+          throw failure(
+            "view-shape",
+            `The view "${id.name}" calls ${name}(), a macro with a window or an unnest, so it does more than project and filter rows.`,
+            AS_TABLE,
+          );
+  }
 }
 
 /** A step, and those whose rows come through it. */
@@ -121,6 +147,7 @@ export async function whileReading<T>(
   const names = await watchedBySql(connection, ledger, task, intervals);
   const before = await fingerprints(names);
   await refuseViewsOfOtherZones(connection, ledger, task);
+  await refuseHiddenWindows(connection, ledger, task);
   const readsClock = await callsClock(connection, task, names);
   const result = await work(before);
   const after = await fingerprints([

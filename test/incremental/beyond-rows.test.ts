@@ -71,6 +71,38 @@ onEachWarehouse("plain SQL follows", (engine) => {
     }
   });
 
+  if (engine === "postgres") {
+    test.each([
+      ["id, @@@ id", "create operator @@@ (rightarg = integer, function = scaled)", "from {{ ref('raw') }} r"],
+      [
+        "id, summed(id)",
+        `create function added(integer, integer) returns integer stable language sql as 'select $1 + scaled($2)';
+         create aggregate summed(integer) (sfunc = added, stype = integer, initcond = '0')`,
+        "from {{ ref('raw') }} r group by id",
+      ],
+    ])("a table that is read behind `%s`", async (list, made, from) => {
+      const box = await sandbox(engine);
+      box.write(days("id,tier", { 1: ["1,gold"] }));
+      await box.byHand(`create table factor as select 2 as n;
+        create function scaled(integer) returns integer stable language sql as 'select $1 * n from factor'; ${made}`);
+      const daybook = await box.open({ raw, scaled: table({ sql: `select ${list} as n ${from}` }) });
+      await daybook.run();
+      await box.byHand("update factor set n = 10");
+      box.write(days("id,tier", { 2: ["2,gold"] }));
+      await daybook.run();
+      expect(await values(daybook, "select n from scaled order by id")).toEqual([[10], [20]]);
+    });
+
+    test("no interval of a view that takes its whole row as an attribute", async () => {
+      const box = await sandbox(engine);
+      const whole = view({ sql: "select r.row_to_json::text as j from {{ ref('raw') }} r" });
+      const copy = model({ sql: "select * from {{ interval_rows('whole') }} w" });
+      await expect(box.open({ raw, whole, copy }).then((daybook) => daybook.run())).rejects.toMatchObject({
+        code: "view-shape",
+      });
+    });
+  }
+
   test.each(["now()", "clock()"])("a view that reads %s", async (clock) => {
     const box = await sandbox(engine);
     box.write(days("id,tier", { 1: ["1,gold"] }));
@@ -221,4 +253,22 @@ test.each([
   const staged = table({ sql: "select id, date '2024-01-01' as seen from {{ ref('customers') }} order by id" });
   await expect((await box.open({ raw, customers, staged, ...wrong })).run()).rejects.toMatchObject({ code });
   expect((await (await box.open({ raw, customers, staged, ...right })).run()).ok).toBe(true);
+});
+
+test("a view is read by interval unless one of its macros hides a window", async () => {
+  const box = await sandbox();
+  box.write(days("id,tier", { 1: ["1,tin"], 2: ["2,tin"] }));
+  await (await box.open({ raw })).run();
+  await box.byHand("create macro total(n) as sum(n) over ()");
+  await box.byHand("create macro twice(n) as 2 * n");
+  const daybook = await box.open({
+    raw,
+    totals: view({ sql: "select total(id) as n from {{ ref('raw') }}" }),
+    doubles: view({ sql: "select twice(id) as n from {{ ref('raw') }}" }),
+    wrong: model({ sql: "select n from {{ interval_rows('totals') }}" }),
+    right: model({ sql: "select n from {{ interval_rows('doubles') }}" }),
+  });
+  const { work } = await daybook.run();
+  expect(work.find(({ step }) => step === "wrong").error).toContain("total(), a macro with a window");
+  expect(await values(daybook, 'select n from "right" order by 1')).toEqual([[2], [4]]);
 });

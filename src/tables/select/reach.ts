@@ -47,22 +47,20 @@ export async function fingerprintOfWatched(connection: Connection, name: string)
 export async function routinesNamed(
   connection: Connection,
   { names }: Routines,
-  words: ReadonlySet<string>,
+  sql: string,
+  words: ReadonlySet<string> = wordsIn(sql),
 ): Promise<Map<string, string>> {
   const found = new Map<string, string>();
-  const sets = [words];
-  for (const set of sets) {
+  const callers = [{ sql, words }];
+  for (const caller of callers) {
     for (const name of names.map((each) => each.toLowerCase())) {
-      if (found.has(name) || ![...wordsIn(quoteName(name))].every((word) => set.has(word))) continue;
-      found.set(name, await connection.catalog.routineText(name));
-      sets.push(
-        new Set(
-          found
-            .get(name)
-            ?.toLowerCase()
-            .match(/[\p{L}\p{N}_]+/gu),
-        ),
-      );
+      const parts = [...wordsIn(quoteName(name))];
+      // An operator's name has no words.
+      const isNamed = parts.length === 0 ? caller.sql.includes(name) : parts.every((word) => caller.words.has(word));
+      if (found.has(name) || !isNamed) continue;
+      const text = await connection.catalog.routineText(name);
+      found.set(name, text);
+      callers.push({ sql: text, words: new Set(text.toLowerCase().match(/[\p{L}\p{N}_]+/gu)) });
     }
   }
   return found;
@@ -108,7 +106,8 @@ async function watchableIn(
   const { pipeline, step } = reader;
   if (all.length === 0) return [];
   const facts = uniteFacts(all.map((sql) => sql.facts));
-  const routines = await routinesNamed(connection, await reader.routines(connection), facts.words);
+  const texts = all.flatMap(({ template, variants }) => [template.source, ...variants.map(({ sql }) => sql)]);
+  const routines = await routinesNamed(connection, await reader.routines(connection), texts.join("\n"), facts.words);
   if (routines.size === 0 && !facts.hasTableFunction && facts.tables.every(({ name }) => name === TRIAL_RELATION))
     return [];
   const columns = {

@@ -62,13 +62,22 @@ async function attachmentsInPostgres(session: Session, table: string): Promise<A
   }));
 }
 
+/** The operators and aggregates that users made, each with the functions of theirs that it calls. */
+const CALLERS = `(select name, p.oid, proname, provolatile from (
+    select oprname as name, oprcode as called from pg_operator where oid >= 16384
+    union all select proname, unnest(array[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn])
+    from pg_aggregate join pg_proc on oid = aggfnoid where oid >= 16384) c
+  join pg_proc p on p.oid = called and p.oid >= 16384
+  where not exists (select from pg_depend where classid = 'pg_proc'::regclass and objid = p.oid and deptype = 'e')) callers`;
+
 export function catalogOf(session: Session): Catalog {
   return {
     ensureSchema: (schema): Promise<void> => ensureSchema(session, schema, false),
     async routines(): ReturnType<Catalog["routines"]> {
       // Objects that come with the server have numbers below 16,384.
       const found = await session.rows<{ name: string }>(
-        "select proname as name from pg_proc where oid >= 16384 union all select relname from pg_class where relkind in ('v', 'f') and oid >= 16384 union all select typname from pg_type where typtype = 'e'",
+        `select proname as name from pg_proc where oid >= 16384 union all select name from ${CALLERS}
+         union all select relname from pg_class where relkind in ('v', 'f') and oid >= 16384 union all select typname from pg_type where typtype = 'e'`,
       );
       const triggers = await session.rows(
         `select 1 from pg_trigger join pg_class c on c.oid = tgrelid
@@ -79,6 +88,7 @@ export function catalogOf(session: Session): Catalog {
     async routineText(name): Promise<string> {
       const found = await session.rows<{ sql: string }>(
         `select concat_ws(E';\\n', coalesce(pg_get_function_sqlbody(oid), prosrc), array_to_string(proconfig, E'\\n')) as sql from pg_proc where oid >= 16384 and lower(proname) = ${quoteText(name)}
+         union all select proname from ${CALLERS} where lower(name) = ${quoteText(name)}
          union all select md5(array_agg(enumlabel order by enumsortorder)::text) from pg_enum join pg_type t on t.oid = enumtypid where lower(typname) = ${quoteText(name)} group by t.oid order by 1`,
       );
       return found.map(({ sql }) => sql).join("\n");
@@ -87,7 +97,8 @@ export function catalogOf(session: Session): Catalog {
       // Most of the server's own stable functions only go by the zone, which is the step's.
       const found = await session.rows<{ name: string }>(
         `select lower(proname) as name from pg_proc where lower(proname) in (${["", ...functions].map(quoteText)})
-         and (provolatile = 'v' or provolatile = 's' and (oid >= 16384 or pronargs = 0 or proname ~ '^(pg_|current_|txid_|has_|to_reg)|_to_xml|_description$'))`,
+         and (provolatile = 'v' or provolatile = 's' and (oid >= 16384 or pronargs = 0 or proname ~ '^(pg_|current_|txid_|has_|to_reg)|_to_xml|_description$'))
+         union select lower(name) from ${CALLERS} where provolatile <> 'i'`,
       );
       return new Set(found.map(({ name }) => name));
     },
