@@ -354,7 +354,7 @@ test("check says what a change to each input redoes, before any data", async () 
   const box = await sandbox();
   const steps = {
     ...SOURCES,
-    v: view({ sql: "select *\nfrom {{ ref('lines') }} limit 9" }),
+    v: view({ sql: "select order_id,\nsum(amount) over () as amount from {{ ref('lines') }}" }),
     t: table({ sql: "select o.id, v.amount from {{ ref('orders') }} o join {{ ref('v') }} v on v.order_id = o.id" }),
   };
   const { inputs } = await check(pipeline({ name: "p", timetable: "@daily", start: "2024-01-01", steps }), {
@@ -363,6 +363,6 @@ test("check says what a change to each input redoes, before any data", async () 
   });
   expect(inputs.map(({ input, keys, obstacle }) => [input, keys, obstacle])).toEqual([
     ["orders", ["id"], null],
-    ["lines", [], 'the LIMIT on line 2 of "v"'],
+    ["lines", [], 'the window on line 2 of "v"'],
   ]);
 });

@@ -40,8 +40,13 @@ function closed({ input, need }: OpenUse, uses: readonly OpenUse[]): Use {
   return { input, tie: { column, calls: key.calls, from: origins, isStrict } };
 }
 
+interface Pass {
+  readonly uses: Use[];
+  readonly sharedPick: Obstacle | undefined;
+}
+
 /** Goes through the statement once. `needOf` says which of its rows matter, given its columns. */
-function usesOf({ tree, grammar, inputs }: Statement, needOf: (fields: readonly Field[]) => Need): Use[] {
+function usesOf({ tree, grammar, inputs }: Statement, needOf: (fields: readonly Field[]) => Need): Pass {
   let queries = 0;
   const context: Context = {
     grammar,
@@ -49,6 +54,7 @@ function usesOf({ tree, grammar, inputs }: Statement, needOf: (fields: readonly 
     ctes: new Map(),
     cteNames: new Set(cteNamesIn(tree)),
     uses: [],
+    sharedPicks: [],
     bindQuery(...given): ReturnType<Context["bindQuery"]> {
       if (++queries > MOST_QUERIES) throw new Unproven({ what: "the size of its SQL" });
       return bindQuery(...given);
@@ -56,7 +62,7 @@ function usesOf({ tree, grammar, inputs }: Statement, needOf: (fields: readonly 
   };
   const { fields, visit } = context.bindQuery(child(children(tree, "statements")[0], "node"), context, undefined);
   visit(needOf(fields));
-  return context.uses.map((use) => closed(use, context.uses));
+  return { uses: context.uses.map((use) => closed(use, context.uses)), sharedPick: context.sharedPicks[0] };
 }
 
 function proving<T>(statement: Statement, prove: () => T): T | Obstacle {
@@ -97,20 +103,22 @@ export function keysOf(statement: Statement, columns: readonly Column[]): TiedKe
     for (const [at, { name, type }] of columns.entries()) {
       if (familyOf(type) === undefined || keys.length === MOST_KEYS) continue;
       let isKey = false;
-      const uses = usesOf(statement, (fields) => {
+      const { uses, sharedPick } = usesOf(statement, (fields) => {
         const need = demandOn(fields, columns, at);
         isKey = isDemand(need);
         return need;
       });
-      if (isKey) keys.push({ column: name, uses });
+      const untied = (use: Use): Use => (sharedPick && use.tie ? { input: use.input, obstacle: sharedPick } : use);
+      if (isKey) keys.push({ column: name, uses: uses.map(untied) });
     }
     return keys;
   });
 }
 
-/** How the uses are tied to the rows of the anchors. */
+/** How the uses are tied to the rows of the anchors. Each interval makes its own picks, even in a rebuild. */
 export function tiesToAnchors(statement: Statement): Use[] | Obstacle {
-  return proving(statement, () =>
-    usesOf(statement, () => ({ what: "a join that does not lead to the interval's rows" })),
+  return proving(
+    statement,
+    () => usesOf(statement, () => ({ what: "a join that does not lead to the interval's rows" })).uses,
   );
 }

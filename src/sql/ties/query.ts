@@ -1,6 +1,7 @@
 import { child, children, type Node } from "../tree.ts";
 import { united } from "./keys.ts";
 import { exported, folded } from "./names.ts";
+import { notePicks } from "./picks.ts";
 import {
   type Context,
   type Field,
@@ -57,6 +58,7 @@ function bindSetOperation(node: Node, context: Context, outer: Scope | undefined
         if (!isDemand(need)) visit(need);
         else visit(field ? { ...need, key: { ...need.key, fields: [field] } } : obstacleAt("the UNION", parts[at]));
       }
+      notePicks(context, expressions, need);
       visitSubqueries(expressions, context, undefined);
     },
   };

@@ -94,6 +94,8 @@ export interface Context {
   readonly ctes: ReadonlyMap<string, () => Relation>;
   /** In the order of their visits. */
   readonly uses: OpenUse[];
+  /** Picks whose outcome bears on several values of the key. With any, it is no key. */
+  readonly sharedPicks: Obstacle[];
   /** The names of all the statement's CTEs. */
   readonly cteNames: ReadonlySet<string>;
   bindQuery(node: Node | undefined, context: Context, outer: Scope | undefined): Relation;

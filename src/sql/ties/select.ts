@@ -12,6 +12,7 @@ import {
   sameKey,
 } from "./keys.ts";
 import { folded } from "./names.ts";
+import { notePicks } from "./picks.ts";
 import {
   type Context,
   type Demand,
@@ -153,7 +154,10 @@ export function bindSelect(node: Node, context: Context, outer: Scope | undefine
       const where = child(node, "where_clause");
       const equalities = equalitiesIn(where, scope);
       // WHERE comes before all that could mix rows, so an equality with an outer query's row ties whatever follows.
-      from.visit(isDemand(need) ? need : (demandBy(equalities, from.all) ?? need), equalities);
+      const correlated = demandBy(equalities, from.all);
+      // A correlated subquery picks afresh for each outer row in any case.
+      if (correlated === undefined) notePicks(context, expressions, need);
+      from.visit(isDemand(need) ? need : (correlated ?? need), equalities);
       visitSubqueries(expressions, context, scope, conjunctsOf(where));
     },
   };
