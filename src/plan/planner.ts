@@ -3,9 +3,18 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork } from "../ledger/records.ts";
 import type { StepEntries } from "../ledger/step-entries.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { canOpen, intervalStepsBeneath, nameIn, stepWithId, withAncestors } from "../project/graph.ts";
+import { canOpen, intervalStepsBeneath, nameIn, stepWithId, withAncestors, withViews } from "../project/graph.ts";
 import type { FoundFile, Input } from "../project/source.ts";
-import { hasTable, intervalAt, isDerived, isWhole, rowReads, type Step } from "../project/step.ts";
+import {
+  checksOfScope,
+  hasTable,
+  intervalAt,
+  isDerived,
+  isView,
+  isWhole,
+  rowReads,
+  type Step,
+} from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { shortNameOf } from "../time/format.ts";
 import { OPENING } from "../time/grid.ts";
@@ -282,7 +291,7 @@ export class Planner {
     if (isEdited || rebuilds.has(upstream.id))
       return { state: "pending", reason: `it needs "${nameIn(pipeline.name, upstream.id)}", which is not rebuilt yet` };
     if (isWhole(upstream)) {
-      const own = obstacleIn(this.cell(upstream, OPENING), this.snapshot.pipeline.name);
+      const own = obstacleIn(this.cell(upstream, OPENING), pipeline.name) ?? this.uncheckedView(upstream);
       // A table sums up whatever is loaded, so an interval that takes its rows from one must itself wait for them.
       const beneath = needs === "table" ? [] : intervalStepsBeneath(pipeline, upstream);
       return beneath.reduce((worst, { id }) => worse(worst, this.obstacleOf(step, index, { ...read, from: id })), own);
@@ -308,6 +317,21 @@ export class Planner {
       });
     }
     return worst ?? (lacksTable && index !== OPENING ? this.absentTable(upstream) : undefined);
+  }
+
+  /** A view shows its inputs' new rows at once, so its readers wait until its checks have seen them. */
+  private uncheckedView(upstream: Step): Obstacle | undefined {
+    const { pipeline } = this.snapshot;
+    const view = (isView(upstream) ? withViews(pipeline, upstream) : []).find(
+      (each) =>
+        checksOfScope(each, "rows").some(({ isWarning }) => !isWarning) && this.cell(each, OPENING)?.state === "stale",
+    );
+    return (
+      view && {
+        state: "pending",
+        reason: `it needs the checks of "${nameIn(pipeline.name, view.id)}", which have not run`,
+      }
+    );
   }
 
   /** Until a step has loaded something, nobody knows its columns, and SQL cannot read it. */

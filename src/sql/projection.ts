@@ -66,8 +66,12 @@ export function carrying(sql: string, names: readonly string[]): string {
   const words = tokens.filter(isSignificant);
   const isSelect = ({ text }: { readonly text: string }): boolean => text.toLowerCase() === "select";
   // A star passes them on already.
+  const isStar = (at: number): boolean =>
+    words[at - 1]?.text === "."
+      ? !/^\d/.test(words[at - 2]?.text ?? "")
+      : /^(select|all|,)$/i.test(words[at - 1]?.text ?? "");
   const starred = words.flatMap(({ text }, at) =>
-    text === "*" && /^(select|all|,|\.)$/i.test(words[at - 1]?.text ?? "") ? words.slice(0, at).findLast(isSelect) : [],
+    text === "*" && isStar(at) ? words.slice(0, at).findLast(isSelect) : [],
   );
   const needless = words.filter(({ text }, at) => /^all$/i.test(text) && isSelect(words[at - 1] ?? { text }));
   return tokens

@@ -91,7 +91,9 @@ export class Relations {
           : this.rowsFor(mention, interval, showsInterval && mention.call === "ref", options.hasValue);
       const rows =
         options.filter === undefined ? select : this.tableOf(this.declared(mention), false).rows(options.filter);
-      return this.dialect.allowsBareSubquery ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
+      // Inside the reader's SQL, its CTEs would stand for the tables of their names in a view's.
+      const isView = mention.call !== "this" && this.declared(mention).how === throughRead.how;
+      return this.dialect.allowsBareSubquery && !isView ? `(${rows})` : `_daybook_rows_${named.push(rows)}`;
     };
     const isIncremental = options.isIncremental ?? this.isIncremental({ template }, interval);
     const text = asSql(template.render({ ...templateContext(this.step, interval), relation, isIncremental }));

@@ -90,9 +90,16 @@ export function projected(
     },
     versions(): string {
       refuseValidityColumns(columns);
+      const dated = chain.find(({ sql }) => wordsIn(sql).has(INTERVAL_COLUMN));
+      if (dated !== undefined)
+        throw failure(
+          "view-shape",
+          `The view "${dated.id.name}" names ${INTERVAL_COLUMN}, and one version may span the deliveries of many intervals.`,
+          "Leave it out of the view, and go by _valid_from.",
+        );
       const key = Object.fromEntries((table.key ?? []).map((name, at) => [`${CARRIED}_${at}`, quoteName(name)]));
-      const rows = `select *, _valid_from as ${INTERVAL_COLUMN} from (${table.versions()}) h`;
-      return merged(table, columns, Object.keys(key), over(rows, { ...key, [FROM]: "_valid_from", [TO]: "_valid_to" }));
+      const rows = over(table.versions(), { ...key, [FROM]: "_valid_from", [TO]: "_valid_to" });
+      return merged(table, columns, Object.keys(key), rows);
     },
   };
 }
