@@ -22,6 +22,13 @@ export async function withSignals<T>(
 /** Stops or restarts the clock of a time limit. */
 export type SetClock = (isRunning: boolean) => void;
 
+const clocks = new WeakMap<AbortSignal, SetClock>();
+
+/** The clock of the time limit that a signal was made for. */
+export function clockOf(signal: AbortSignal): SetClock | undefined {
+  return clocks.get(signal);
+}
+
 /** Runs `action` with a signal that follows `outer`, and that also aborts with `expiry()` once its clock has run for `limitMs`. */
 export function withTimeLimit<T>(
   outer: AbortSignal,
@@ -41,7 +48,10 @@ export function withTimeLimit<T>(
       : undefined;
   };
   setClock(true);
-  return withSignals([outer, limit.signal], (signal) => action(signal, setClock)).finally(() => {
+  return withSignals([outer, limit.signal], (signal) => {
+    clocks.set(signal, setClock);
+    return action(signal, setClock);
+  }).finally(() => {
     setClock(false);
     leftMs = undefined;
   });

@@ -16,7 +16,7 @@ export class TaskQueue {
   private readonly early = new Map<Task, Promise<void>>();
   /** Ends the early tasks when another has ended the command. */
   private readonly control = new AbortController();
-  private going = 0;
+  private readonly going = new Set<Promise<void>>();
 
   constructor(tasks: readonly Task[]) {
     this.tasks = tasks;
@@ -42,6 +42,7 @@ export class TaskQueue {
   /** Works on the task at a place, and gives how many from there on are finished. */
   private async advance(at: number): Promise<number> {
     const task = this.tasks[at] as Task;
+    while (this.unstarted.has(task) && this.going.size > 0) await Promise.race(this.going);
     this.unstarted.delete(task);
     const early = this.early.get(task);
     if (early !== undefined) await early;
@@ -55,16 +56,16 @@ export class TaskQueue {
   private startEarly(): void {
     const { signal } = this.control;
     for (const task of this.unstarted) {
-      if (this.going >= Math.min(MOST_EARLY, task.concurrency ?? MOST_EARLY) || signal.aborted) return;
+      if (this.going.size >= Math.min(MOST_EARLY, task.concurrency ?? MOST_EARLY) || signal.aborted) return;
       if (!task.after?.every((other) => this.finished.has(other))) continue;
       this.unstarted.delete(task);
-      this.going++;
-      const work = withSignals([task.signal, signal], async (either) => {
+      const work: Promise<void> = withSignals([task.signal, signal], async (either) => {
         if (await enterStep(task)) await carryOutAlone({ ...task, signal: either });
         this.finished.add(task);
-        this.going--;
+        this.going.delete(work);
         this.startEarly();
       });
+      this.going.add(work);
       this.early.set(task, work);
       // Its fault is met when the queue reaches it.
       work.catch(() => undefined);

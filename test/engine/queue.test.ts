@@ -55,6 +55,28 @@ test.each([
   expect(events).toEqual(["first ended", "second began"]);
 });
 
+test("no more steps fetch at once than --concurrency says", async () => {
+  let [going, most] = [0, 0];
+  const lasting = (ms, dependsOn) =>
+    from(
+      async () => {
+        most = Math.max(most, ++going);
+        await sleep(ms);
+        return [{ v: going-- }];
+      },
+      { ...INDEPENDENT, dependsOn },
+    );
+  const steps = {
+    a: lasting(50),
+    gate: table({ sql: "select v from {{ ref('a') }}" }),
+    b: lasting(300, ["gate"]),
+    c: lasting(900),
+    d: lasting(900),
+  };
+  await (await (await sandbox()).open(steps, ONE_DAY)).run({ concurrency: 2 });
+  expect(most).toBe(2);
+});
+
 test("a command that is stopped ends every fetch that it has begun", async () => {
   const [control, signals] = [new AbortController(), []];
   const hang = ({ signal }) => {
@@ -162,12 +184,26 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
     expect((await (await (await sandbox("postgres")).open({ slow, quick, asks }, ONE_DAY)).run()).ok).toBe(true);
   });
 
-  test("an origin that allows one connection serves three steps", async () => {
+  test("an origin beside the warehouse is read after a fetch before it", async () => {
+    const [box, beside] = [await sandbox("postgres"), await sandbox("postgres")];
+    const read = () => sleep(300).then(() => sql(beside.warehouse, "create table t as select 7 as v").then(() => []));
+    const back = database({ url: beside.warehouse, retries: 0, sql: "select v from t where '{{ ds }}' <> ''" });
+    const daybook = await box.open({ first: from(read, INDEPENDENT), back }, ONE_DAY);
+    expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
+  });
+
+  test("a role that has one connection serves four steps on two databases, each within its own timeout", async () => {
     const [origin, role] = [await sandbox("postgres"), `only_one_${process.pid}`];
     await sql(origin.warehouse, `create role ${role} login password 'dummy-secret' connection limit 1`);
-    const url = origin.warehouse.replace(/\/\/[^@]*@/, `//${role}:dummy-secret@`);
-    const slow = database({ url, retries: 0, sql: "select 7 as v from pg_sleep(0.2) where '{{ ds }}' <> ''" });
-    const daybook = await (await sandbox()).open({ a: slow, b: slow, c: slow }, ONE_DAY);
-    expect(brief((await daybook.run()).work)).toEqual(["a", "b", "c"].map((name) => `${name} 01-01 done`));
+    const [a, b] = [origin, await sandbox("postgres")].map(({ warehouse }) =>
+      database({
+        url: warehouse.replace(/\/\/[^@]*@/, `//${role}:dummy-secret@`),
+        retries: 0,
+        timeout: "PT5S",
+        sql: "select 7 as v from pg_sleep(1.5) where '{{ ds }}' <> ''",
+      }),
+    );
+    const daybook = await (await sandbox()).open({ a, b, c: a, d: b }, ONE_DAY);
+    expect(brief((await daybook.run()).work)).toEqual(["a", "b", "c", "d"].map((name) => `${name} 01-01 done`));
   });
 });

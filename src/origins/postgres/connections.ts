@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { cached, Mutex } from "../../collections.ts";
 import { Session, TooManyConnections } from "../../drivers/postgres/session.ts";
+import { settingsOf } from "../../drivers/postgres/settings.ts";
+import { clockOf } from "../../signals.ts";
 
 /** Long enough for the server to stop counting a connection that has closed. */
 const PAUSE_MS = 100;
@@ -13,16 +15,23 @@ export async function withSession<T>(
   signal: AbortSignal,
   use: (session: Session) => Promise<T>,
 ): Promise<T> {
-  const origin = cached(origins, url, () => ({ dialing: new Mutex(), open: 0 }));
+  const settings = settingsOf(url);
+  const server = `${settings.get("host")}:${settings.get("port")} ${settings.get("user")}`;
+  const origin = cached(origins, server, () => ({ dialing: new Mutex(), open: 0 }));
+  // A wait for another step's connection is no part of this one's timeout.
+  const setClock = clockOf(signal);
+  setClock?.(false);
   const session = await origin.dialing.run(async () => {
     for (;;) {
       const hadOthers = origin.open > 0;
       try {
+        setClock?.(true);
         const made = await Session.connect(url);
         origin.open++;
         return made;
       } catch (error) {
         if (!(error instanceof TooManyConnections && hadOthers)) throw error;
+        setClock?.(false);
         await sleep(PAUSE_MS, undefined, { signal });
       }
     }

@@ -76,7 +76,11 @@ class PostgresWarehouse implements Environment {
   readonly place = async (): Promise<WarehousePlace> =>
     this.found ?? this.use({ write: false }, async () => present(this.found, "the warehouse's place"));
 
-  readonly mayBeAt = (url: string): boolean => settingsOf(url).get("dbname") === settingsOf(this.url).get("dbname");
+  // A server may go by several names, and another database on it may have foreign tables of this one's.
+  readonly mayBeAt = (url: string): boolean => {
+    const isSame = (name: string): boolean => settingsOf(url).get(name) === settingsOf(this.url).get(name);
+    return isSame("dbname") || (isSame("host") && isSame("port"));
+  };
 
   // A field, so that a wrapper which spreads the warehouse keeps it.
   readonly use = <T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T> =>
