@@ -16,7 +16,9 @@ import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { Chain } from "../chain.ts";
 import { hashAt, markCopies, sizeAndTime, withHash } from "../listing.ts";
 import { faultyInputs, type Look } from "../source.ts";
-import { type Extract, hasGrownFrom, listExtracts, numberedName, saveExtract } from "./deliveries.ts";
+import { hasGrownFrom, listExtracts, numberedName, saveExtract } from "./deliveries.ts";
+import { type Arrival, isLink, type Link, pathOf } from "./links.ts";
+import { answersOther, foreignIn, soughtBy } from "./others.ts";
 
 export interface ArrivalOptions {
   /** What new bytes under the name of a file that has arrived are. */
@@ -26,36 +28,8 @@ export interface ArrivalOptions {
 
 const savesDeliveries = ({ options }: Step): boolean => (options as ArrivalOptions).reusedNames === "delivery";
 
-interface Arrival {
-  readonly name: string;
-  /** As it was then. A move keeps the size and time in it. */
-  readonly stamp: string;
-  /** It is no new file, but this one under another name. */
-  readonly was?: string | undefined;
-  /** For a later delivery, whose `name` has a number: the name that it came under. */
-  readonly cameAs?: string | undefined;
-  readonly extract?: Extract | undefined;
-}
-
-const pathOf = ({ name, cameAs }: Arrival): string => cameAs ?? name;
-
-/** What one look at the folder found that was new. */
-interface Link {
-  /** The start of the newest interval that was due, or null for the opening one. */
-  readonly interval: string | null;
-  readonly files: readonly Arrival[];
-}
-
 interface Placed extends Arrival {
   readonly startMs: number;
-}
-
-function isLink(value: unknown): boolean {
-  const { interval, files } = (value ?? {}) as Link;
-  return (
-    (interval === null || !Number.isNaN(Date.parse(interval))) &&
-    files.every(({ name, stamp }) => typeof name === "string" && typeof stamp === "string")
-  );
 }
 
 /** One look at a step's folder and at its record. */
@@ -71,7 +45,7 @@ class Arrivals {
   readonly step: Step;
   readonly present: ReadonlyMap<string, Stat>;
   readonly entries: StepEntries;
-  links = 0;
+  readonly links: Link[] = [];
   private lastMs = OPENING_MS;
   private loadedByPlace: Map<string, FileRecord> | undefined;
 
@@ -81,8 +55,9 @@ class Arrivals {
     this.entries = entries;
   }
 
-  add({ interval, files }: Link): void {
-    this.links++;
+  add(link: Link): void {
+    const { interval, files } = link;
+    this.links.push(link);
     this.lastMs = interval === null ? OPENING_MS : this.step.grid.holding(Date.parse(interval)).startMs;
     for (const file of files) {
       const before = file.was === undefined ? undefined : this.placed.get(file.was);
@@ -108,13 +83,14 @@ class Arrivals {
   /** The link that a run would add now. There is none before the opening interval is due, nor for an interval before the last one recorded. */
   async next(givenMs: number): Promise<Link | undefined> {
     const { step, unrecorded } = this;
+    const isFirst = this.links.length === 0;
     // A link is for good, and one for a day to come would hold back every file until then.
     const nowMs = Math.min(givenMs, Date.now());
-    if (dueAtMs(step, step.grid.at(OPENING)) > nowMs || (this.links > 0 && unrecorded.length === 0)) return undefined;
-    const isHistory = this.links === 0 && (step.options as ArrivalOptions).history === true;
+    if (dueAtMs(step, step.grid.at(OPENING)) > nowMs || (!isFirst && unrecorded.length === 0)) return undefined;
+    const isHistory = isFirst && (step.options as ArrivalOptions).history === true;
     const due = isHistory ? 0 : dueCount(step, nowMs);
     // The first link shows a worker that the record is there.
-    if (due === 0 && !isHistory) return this.links === 0 ? { interval: null, files: [] } : undefined;
+    if (due === 0 && !isHistory) return isFirst ? { interval: null, files: [] } : undefined;
     const { startMs } = step.grid.at(due === 0 ? OPENING : due - 1);
     if (startMs < this.lastMs) return undefined;
     const stampOf = (file: Placed): string => sizeAndTime((file.extract ? file : (this.loaded(file) ?? file)).stamp);
@@ -205,7 +181,8 @@ async function look(step: Step, chain: Chain<Link>, entries: StepEntries): Promi
   const pattern = undatedPatternOf(step);
   const stats = await (await storeOf(pattern.glob)).match(pattern.glob, new Map());
   const arrivals = new Arrivals(step, new Map(stats.map((stat) => [pattern.show(stat.location), stat])), entries);
-  for (const link of links) arrivals.add(link);
+  const isForeign = foreignIn(step, chain.isBorrowed ? links : [], entries);
+  for (const link of links) arrivals.add({ ...link, files: link.files.filter((file) => !isForeign(file)) });
   for (const { startMs, built } of entries.values()) {
     const stray = built?.files?.find(({ name }) => !arrivals.everPlaced.has(`${startMs} ${name}`));
     if (stray !== undefined)
@@ -225,16 +202,34 @@ export async function recordArrivals(step: Step, { entries, nowMs, ...actor }: L
     const arrivals = await look(step, chain, entries).catch((error: unknown) =>
       codeOf(error) === "broken_record" ? undefined : Promise.reject(error),
     );
-    const link = absentFolderOf(step, ALL_TIME) === undefined ? await arrivals?.next(nowMs) : undefined;
+    const last = arrivals?.links.at(-1);
+    // An edit of the path is recorded at once, so that others with the same edit take the whole record.
+    const edit = last && !chain.isBorrowed && answersOther(step, last) ? { ...last, files: [] } : undefined;
+    const link = absentFolderOf(step, ALL_TIME) === undefined ? ((await arrivals?.next(nowMs)) ?? edit) : undefined;
     if (arrivals === undefined || link === undefined) return arrivals?.unrecorded.map(([name]) => name) ?? [];
-    await chain.readyToGrow((await chain.read()).slice(0, arrivals.links), actor);
+    await chain.readyToGrow(arrivals.links, actor);
     const files: Arrival[] = [];
     for (const file of link.files) {
       const stat = savesDeliveries(step) ? arrivals.present.get(pathOf(file)) : undefined;
       files.push({ ...file, extract: stat && (await saveExtract(chain, pathOf(file), stat)) });
     }
-    if (await chain.append(arrivals.links, { ...link, files })) return [];
+    if ((await chain.append(arrivals.links.length, { ...link, files, sought: soughtBy(step) })) && link !== edit)
+      return [];
   }
+}
+
+/** A record is the step's past, so one of another folder's files cannot be taken over. */
+export async function refuseOthersRecord(step: Step, warehouse: Warehouse, entries: StepEntries): Promise<void> {
+  const chain = await chainOf(step, warehouse);
+  chain.leaveFork();
+  const links = await chain.read();
+  const file = links.flatMap(({ files }) => files).find(foreignIn(step, links, entries));
+  if (file === undefined) return;
+  throw refusal(
+    "not_owner",
+    `The arrivals of "${step.name}", such as ${file.name}, were recorded with another \`path\`, or other values in it, than this warehouse has.`,
+    `If they are not its past, move ${chain.place} away. If they are, replay them first, with the values that recorded them.`,
+  );
 }
 
 async function inputsOf(
@@ -294,7 +289,7 @@ export async function listArrivals(
   try {
     const chain = await chainOf(step, warehouse);
     const arrivals = await look(step, chain, entries);
-    if (unrecorded === "refused" && arrivals.links === 0)
+    if (unrecorded === "refused" && arrivals.links.length === 0)
       throw refusal(
         "no_record",
         `A worker does not find ${chain.place}, the record of arrivals.`,

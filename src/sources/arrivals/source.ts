@@ -1,7 +1,9 @@
 import { listSome } from "../../text.ts";
 import { takeInFork } from "../chain.ts";
 import type { Source } from "../source.ts";
-import { type ArrivalOptions, listArrivals, RECORD_FOLDER, recordArrivals } from "./record.ts";
+import type { Link } from "./links.ts";
+import { answersOther } from "./others.ts";
+import { type ArrivalOptions, listArrivals, RECORD_FOLDER, recordArrivals, refuseOthersRecord } from "./record.ts";
 import { refuseResent, refuseReusedNames } from "./repeats.ts";
 
 /** Files whose names hold no date. Each belongs for good to the interval in which it was first seen. */
@@ -11,7 +13,8 @@ export function arrivalSource({ reusedNames }: ArrivalOptions): Source {
     keepsRecord: true,
     shapeOf: (usual) => ({ ...usual, byArrival: true }),
     list: listArrivals,
-    takeIn: (step, sandbox) => takeInFork(step, RECORD_FOLDER, sandbox),
+    beforeAdoption: refuseOthersRecord,
+    takeIn: (step, sandbox) => takeInFork<Link>(step, RECORD_FOLDER, sandbox, (link) => !answersOther(step, link)),
     async record(step, look): Promise<string | undefined> {
       const left = await recordArrivals(step, look);
       const why = "no interval that could take them is due";
