@@ -14,7 +14,7 @@ export interface FileRecord {
   readonly isCopy?: true | undefined;
   /** It holds no rows. */
   readonly isEmpty?: true | undefined;
-  /** With `byArrival`, for a packed or converted file: the hashes of its parts that hold rows. */
+  /** The hashes of its parts that hold rows, if it has several, or with `byArrival` is packed or converted. */
   readonly parts?: readonly string[] | undefined;
   /** With `byArrival`: a hash of the rows of each part that has several. */
   readonly rowHashes?: readonly string[] | undefined;

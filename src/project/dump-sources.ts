@@ -20,10 +20,16 @@ function isByColumn({ by, lookback }: Read): boolean {
   return by !== undefined && lookback === undefined;
 }
 
+/** Beside a read of the interval itself, one with a `lookback` only adds to its rows. */
+function ownReads(step: Step): Read[] {
+  const plain = rowReads(step).filter(({ lookback }) => lookback === undefined);
+  return plain.length > 0 ? plain : [...rowReads(step)];
+}
+
 /** It looks through the models between, whose SQL may leave nothing of a dump. */
 function sourcesBeneath(pipeline: Pick<Pipeline, "graph">, read: Read): DumpSource[] {
   const step = stepWithId(pipeline, read.from);
-  const reads = isDerived(step) ? rowReads(step) : [];
+  const reads = isDerived(step) ? ownReads(step) : [];
   const isFollowed = reads.every((each) => passesIntervals(each) || (passesIntervals(read) && isByColumn(each)));
   const beneath =
     reads.length > 0 && isFollowed ? reads.flatMap((each) => sourcesBeneath(pipeline, each)) : [{ source: step }];
@@ -31,7 +37,7 @@ function sourcesBeneath(pipeline: Pick<Pipeline, "graph">, read: Read): DumpSour
 }
 
 export function dumpSourcesOf(pipeline: Pick<Pipeline, "graph">, model: Step): DumpSource[] {
-  return rowReads(model).flatMap((read) => sourcesBeneath(pipeline, read));
+  return ownReads(model).flatMap((read) => sourcesBeneath(pipeline, read));
 }
 
 /** The model with a read of each that it does not read itself, so that it hears when a dump comes or goes. */

@@ -2,6 +2,7 @@ import { exportFile, files, mirror, model, table, view } from "daybook";
 import { describe, expect, inject, test } from "vitest";
 import { errorsOf, mirroring } from "../support/mirroring.ts";
 import { daySource, days, onEachWarehouse, sandbox, values, visibleIn } from "../support/sandbox.ts";
+import { zipOf } from "../support/zip.ts";
 
 const COLUMNS = { id: "integer", v: "text", day: "date" };
 const dump = (day, ...rows) => ({
@@ -20,6 +21,12 @@ const ROUTES = {
   },
   "one that goes by a column": {
     staged: model({ sql: `select * from ${rowsOf("landed", "day")} where v <> 'off'` }),
+    t: snapshotOf(rowsOf("staged")),
+  },
+  "one that also looks back": {
+    staged: model({
+      sql: `select * from ${rowsOf("landed")} where v <> 'off' and id in (select id from {{ interval_rows('landed', lookback='P1D') }} b)`,
+    }),
     t: snapshotOf(rowsOf("staged")),
   },
   "a keyed one": {
@@ -170,4 +177,25 @@ test("audit calls a key deleted only if its last row deletes it", async () => {
   });
   const { daybook } = await ran("duckdb", { ...dump(1, "1,off", "2,off"), ...dump(2, "1,odd") }, { t });
   expect((await daybook.audit()).steps.at(-1)).toMatchObject({ lost: 1, deleted: 1 });
+});
+
+test("a table as it stood is a dump, even filtered to nothing", async () => {
+  const steps = { all: snapshotOf(rowsOf("landed")), t: snapshotOf("{{ rows_as_of('all') }} r where v <> 'off'") };
+  expect(await ran("duckdb", { ...dump(1, "1,on"), ...dump(2, "1,off") }, steps)).toMatchObject({
+    errors: "",
+    ids: [],
+  });
+});
+
+test.each([
+  ["1,on", expect.stringContaining("the 2 parts of in/2024-01-01.zip")],
+  ["3,on", ""],
+])("an archive may hold a dump's parts, and not two dumps: %s", async (row, errors) => {
+  const text = (...rows) => Object.values(dump(1, ...rows))[0];
+  const inputs = { "in/2024-01-01.zip": zipOf({ "am.csv": text("1,on", "2,on"), "pm.csv": text(row) }) };
+  const source = { path: "in/{{ ds }}.zip", optionalOn: "any" };
+  const box = await sandbox();
+  box.write(inputs);
+  const daybook = await box.open({ landed: daySource(COLUMNS, source), t: snapshotOf(rowsOf("landed")) });
+  expect(errorsOf(await daybook.run()).join()).toEqual(errors);
 });

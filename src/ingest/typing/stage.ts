@@ -41,7 +41,7 @@ function loadedOf(
   };
   const hashesOfParts = (file: FoundFile): string[] | undefined => {
     const own = (partsOf.get(file) ?? []).filter((part) => total([part], "rows") > 0).map(({ hash }) => hash);
-    return own.some((hash) => hash !== hashes.get(file)) ? own : undefined;
+    return own.length > 1 || (source?.isUndated && own.some((hash) => hash !== hashes.get(file))) ? own : undefined;
   };
   const recordOf = (file: FoundFile): FileRecord => ({
     name: file.name,
@@ -49,7 +49,7 @@ function loadedOf(
     hash: hashes.get(file) ?? present(file.hash, "a copy's hash"),
     isCopy: file.isCopy,
     isEmpty: (!file.isCopy && total(partsOf.get(file) ?? [], "rows") === 0) || undefined,
-    parts: source?.isUndated ? hashesOfParts(file) : undefined,
+    parts: hashesOfParts(file),
     rowHashes: source?.isUndated ? partsOf.get(file)?.flatMap(({ number }) => rowHashes?.get(number) ?? []) : undefined,
   });
   return new Map(

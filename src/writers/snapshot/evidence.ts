@@ -61,16 +61,21 @@ async function vet(
     );
   const filled = entries.filter(({ built }) => built?.rows);
   const files = filled.flatMap(({ built }) => built?.files?.filter(givesRows) ?? []);
-  if (files.length < 2 || source.keying !== undefined || silence?.includes("two-dumps")) return;
+  if (
+    sum(files, ({ parts }) => parts?.length ?? 1) < 2 ||
+    source.keying !== undefined ||
+    silence?.includes("two-dumps")
+  )
+    return;
   // The parts of one dump share no key.
   if (filled.length === 1 && (await hasRepeatedKey(connection, model, source, stored, rows)) === false) return;
   throw new Doubt(
     "two-dumps",
     `It may have more than one dump, ${listSome(
-      files.map(({ name }) => name),
+      files.map(({ name, parts = [] }) => (parts.length > 1 ? `the ${parts.length} parts of ${name}` : name)),
       3,
     )}, and a key that left between them would stay.`,
-    "If each is a whole dump, give it an interval of its own. If they are parts of one, name the source and its key in `accountsFor`, or",
+    "If each is a whole dump, give it an interval of its own. If they are parts of one, name the source and its key in `accountsFor`. If they have none",
   );
 }
 
@@ -126,6 +131,9 @@ export async function dumpsAmong(
 ): Promise<Set<number>> {
   const { step, pipeline } = target;
   const all = dumpSourcesOf(pipeline, step);
+  // `rows_as_of` gives a whole table at every interval.
+  if (all.length === 0 && step.reads.some(({ extent }) => extent === "history"))
+    return new Set(intervals.map(({ startMs }) => startMs));
   const named = all.filter(({ source }) => source.name === step.accountsFor?.step);
   const deciding = named.length > 0 ? named : all;
   const dumps = new Set<number>();
