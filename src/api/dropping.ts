@@ -18,6 +18,7 @@ import type { Subscriber } from "../reads/read.ts";
 import { breakChecksOver, subscribersOf } from "../reads/subscribers.ts";
 import { sandboxFolderOf, setAside } from "../sources/owners/folders.ts";
 import { standingOfPipeline } from "../sources/owners/ownership.ts";
+import { recordDropped } from "../sources/owners/saver.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { editedEntries } from "../tables/damage.ts";
@@ -135,6 +136,7 @@ async function dropCopies(
   { pipeline, warehouse }: Deployment,
   id: StepId,
   removes: boolean,
+  hadFiles: boolean,
 ): Promise<DropReport["copies"]> {
   const shared = join(pipeline.dir, copiesFolderOf(id.pipeline, id.name));
   const sandbox = await sandboxFolderOf(pipeline, id.name, warehouse);
@@ -143,7 +145,10 @@ async function dropCopies(
   const folder = isOwner ? shared : sandbox;
   if (removes && !isOwner && existsSync(shared))
     throw refusal("not_owner", `The extracts of "${id.name}" belong to another warehouse.`, "Leave out --copies.");
-  if (!existsSync(folder)) return null;
+  if (!existsSync(folder)) {
+    if (isOwner && hadFiles) await recordDropped(pipeline, id.name);
+    return null;
+  }
   const aside = setAside(folder, "dropped");
   if (removes) rmSync(aside, { recursive: true });
   return { folder: relative(pipeline.dir, removes ? folder : aside), removed: removes };
@@ -172,7 +177,8 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
       id,
     );
     breakChecksOver(transaction, id);
-    const intervals = transaction.entriesOf(id).values().length;
+    const entries = transaction.entriesOf(id).values();
+    const hadFiles = entries.some(({ built }) => built?.files !== undefined);
     const doomed = (
       isOwn ? Object.values(designs) : [designs.superseded, designs.due, designs.tracking, designs.checking]
     ).flatMap((design) => design ?? []);
@@ -191,8 +197,8 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
       step: id.name,
       tables: doomed.map(({ table }) => catalogName(table)),
       ...(!isOwn && isThere && { left: catalogName(designs.main?.table ?? "") }),
-      intervals,
-      copies: user === undefined ? await dropCopies(deployment, id, options.copies === true) : null,
+      intervals: entries.length,
+      copies: user === undefined ? await dropCopies(deployment, id, options.copies === true, hadFiles) : null,
     };
   });
 }

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { refusal } from "../errors.ts";
 import { localStore } from "../ingest/stores/local.ts";
 import { allRecords, stampOfWork } from "../ledger/cache.ts";
@@ -10,7 +10,7 @@ import type { Connection, PublishedTable } from "../warehouses/warehouse.ts";
 import { refuseInEnvironment } from "./environments.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** Beside the copy. It shows that the file is Daybook's to replace, and which state of the warehouse it has. */
+/** Beside the copy. It shows that the file is Daybook's to replace, and which warehouse it has, in which state. */
 function stampPathOf(path: string): string {
   return join(dirname(resolve(path)), `.${basename(path)}.published`);
 }
@@ -33,12 +33,15 @@ export function demandPublishable(workspace: Workspace, path: string, hasSideEff
       `${path} is there, and Daybook did not publish it.`,
       "Name another file, or remove that one.",
     );
-  if (
-    !hasSideEffects &&
-    existsSync(path) &&
-    !readFileSync(stampPathOf(path), "utf8").startsWith(`${resolve(warehouse.label)} `)
-  )
-    throw refusal("not_owner", `Another warehouse published ${path}.`, "With --no-side-effects, name another file.");
+  const [line = ""] = existsSync(path) ? readFileSync(stampPathOf(path), "utf8").split("\n") : [];
+  const publisher = resolve(dirname(path), line);
+  if (line === "" || publisher === resolve(warehouse.label)) return;
+  if (!hasSideEffects || (existsSync(publisher) && !workspace.adoption.isDue))
+    throw refusal(
+      "not_owner",
+      `Another warehouse published ${path}.`,
+      "Name another file. To take that warehouse's place for good, pass --adopt once.",
+    );
 }
 
 /** The tables and views of the workspace's own steps. */
@@ -63,7 +66,7 @@ export async function publish(workspace: Workspace, path: string, signal?: Abort
     { write: false, signal },
     async (connection) => [await stampOfWork(connection), await tablesToPublish(workspace, connection)] as const,
   );
-  const stamp = `${resolve(warehouse.label)} ${work} ${shortHash(JSON.stringify(tables))}`;
+  const stamp = `${relative(dirname(path), warehouse.label)}\n${work} ${shortHash(JSON.stringify(tables))}`;
   if (existsSync(path) && existsSync(stampPath) && readFileSync(stampPath, "utf8") === stamp) return;
   await localStore.publish(resolve(path), async (aside) => {
     await warehouse.writeTablesTo?.(aside, tables, signal);

@@ -83,6 +83,9 @@ function questionOf({ url, method, body, headers, auth, paging }: HttpOptions, c
   const usual = body === undefined ? "GET" : "POST";
   return {
     templates: [...templatesIn(context, "url", url), ...templatesIn(context, "body", asked)],
+    vars: templatesIn(context, "headers", [headers, body, auth])
+      .flatMap(({ scan }) => scan.vars)
+      .filter((name) => !/key|token|secret|password|cookie|session|auth/i.test(name)),
     // Their texts are among the templates.
     options: [
       method ?? usual,

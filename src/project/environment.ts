@@ -65,12 +65,16 @@ export function hashesByVariable(pipeline: PipelineSettings, templates: readonly
 
 const IN_CODE = /\benv(?:\.|\[["'])([A-Z]\w*)["'\]]*(\s*(?:[?|]{2}\s*(?!\s|["']{2})|[=!]=|\?\s))?/g;
 const TAKEN_APART = /\{([^{}]*)\}\s*=\s*process\.env\b/g;
+/** A helper that is given a name, or a schema that is given them all, has the names as strings or keys. */
+const PASSED_ON = /\bprocess\.env\s*(?:[),;]|\[\s*[^\s"'])/;
+const NAME = /(?<=["'`])[A-Z][A-Z\d_]+(?=["'`])|\b[A-Z][A-Z\d_]+(?=\s*:)/g;
 
 /** The same for a function. Which of the project's code it runs cannot be told, so each variable that any of it names counts. */
 export function hashesForFunction(pipeline: PipelineSettings, text: string): Record<string, string> {
   const code = pipeline.code + text;
   const uses = [
     ...code.matchAll(IN_CODE),
+    ...(PASSED_ON.test(code) ? (code.match(NAME) ?? []) : []).map((name) => [name, name]),
     ...[...code.matchAll(TAKEN_APART)].flatMap(([, names = ""]) => [
       ...names.matchAll(/(?:^|,)\s*(\w+)(?:\s*:\s*\w+)?(\s*=)?/g),
     ]),

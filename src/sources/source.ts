@@ -50,7 +50,7 @@ export interface Source extends SourceRules {
   /** Records that the reads of a range's intervals were bad, and gives those intervals. Their rows then count as the next read's. */
   skipReads?(step: Step, range: Interval, reason: string, actor: Actor): Promise<Interval[]>;
   /** Before each run of the warehouse that owns what it saves. */
-  whenOwned?(step: Step): Promise<void>;
+  whenOwned?(step: Step, entries: StepEntries): Promise<void>;
   /** Before a warehouse takes what another saved: leaves out, or refuses, what answers that one's own request. */
   beforeAdoption?(step: Step, warehouse: Warehouse, entries: StepEntries): Promise<void>;
   /** Moves what a warehouse saved in its own folder to the owner's place, as far as that loses nothing there. */

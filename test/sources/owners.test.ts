@@ -1,51 +1,11 @@
 import { existsSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
-import { daily, exportFile, http, mirror, pipeline, source, table, task } from "daybook";
-import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
+import { exportFile, http, mirror, pipeline, source, table, task } from "daybook";
+import { describe, expect, inject, test } from "vitest";
 import { errorsOf } from "../support/mirroring.ts";
 import { sql } from "../support/processes.mjs";
 import { daySource, days, duck, httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
-
-const NOT_OWNER = { code: "not_owner", exitCode: 2 };
-const SHOP = { name: "p", timetable: daily(), start: "2024-01-01" };
-
-function setEnv(name, value) {
-  vi.stubEnv(name, value);
-  onTestFinished(() => void vi.unstubAllEnvs());
-}
-
-/** An API that answers with its path and query, and two warehouses in one folder. */
-async function shop(engine = "duckdb", stepsFor = undefined) {
-  const [box, other] = [await sandbox(engine), await sandbox(engine)];
-  const api = await httpServer(({ url }) => [
-    { v: url.pathname.slice(1) + (url.searchParams.get("token_symbol") ?? "") },
-  ]);
-  const at = (path, options) =>
-    http({
-      url: `${api.url}/${path}${path.includes("?") ? "&" : "?"}day={{ ds }}`,
-      columns: { v: "text" },
-      ...options,
-    });
-  const steps = stepsFor?.(at) ?? { t: at("{{ var('account') }}") };
-  const openOn =
-    (warehouse, account) =>
-    (day, own = {}) =>
-      box.openSource(pipeline({ ...SHOP, vars: { account, ...own.vars }, steps: own.steps ?? steps }), {
-        dir: box.dir,
-        warehouse,
-        now: `2024-01-0${day}`,
-        adopt: own.adopt,
-      });
-  return { box, api, at, live: openOn(box.warehouse, "live"), dev: openOn(other.warehouse, "test") };
-}
-
-async function ran(opening, flags = {}, name = "t") {
-  const daybook = await opening;
-  expect(errorsOf(await daybook.run(flags))).toEqual([]);
-  const rows = await values(daybook, `select v from ${name} order by _interval_start`);
-  await daybook.close();
-  return rows.join(" ");
-}
+import { NOT_OWNER, ran, SHOP, setEnv, shop } from "../support/two-warehouses.ts";
 
 onEachWarehouse("a second warehouse", (engine) => {
   test("is refused, and with no side effects keeps its answers to itself", async () => {
@@ -374,7 +334,7 @@ test("--publish copies only its steps' tables, with views that work, and not ove
   const read = async (text) => (await duck(text, box.path("copy.duckdb"))).flatMap(Object.values);
   expect(await read("select table_name from information_schema.tables order by 1")).toEqual(["kept", "landed", "past"]);
   expect(await read("select v from past order by 1")).toEqual(["a", "b"]);
-  expect((await run("--publish", "copy.duckdb", "--warehouse", "dev.duckdb", "--no-side-effects")).stderr).toContain(
-    "not_owner",
-  );
+  const other = (...flags) => run("--publish", "copy.duckdb", "--warehouse", "dev.duckdb", ...flags);
+  for (const flags of [[], ["--no-side-effects"]]) expect((await other(...flags)).stderr).toContain("not_owner");
+  expect((await other("--adopt")).code).toBe(0);
 });

@@ -25,24 +25,28 @@ function ownershipOf(step: Step, warehouse: Warehouse): Promise<Ownership | unde
   );
 }
 
+/** Has a renamed step's folders follow it: the warehouse's own, and the shared one if it is the owner. */
+export async function followRename(step: Step, warehouse: Warehouse): Promise<void> {
+  const { pipeline, name, options } = step;
+  if (options.was === undefined || !savesInput(step)) return;
+  moveFolder(await sandboxFolderOf(pipeline, options.was, warehouse), await sandboxFolderOf(pipeline, name, warehouse));
+  const folderOf = (each: string): string => join(pipeline.dir, copiesFolderOf(pipeline.name, each));
+  if (savesByName(step) && (await ownershipOf(step, warehouse))?.standing === "owner")
+    moveFolder(folderOf(options.was), folderOf(name));
+}
+
 async function tend({ snapshot, settings }: Run, step: Step): Promise<void> {
   const { warehouse } = snapshot.deployment;
-  const {
-    pipeline,
-    name,
-    options: { was },
-  } = step;
-  const sandbox = await sandboxFolderOf(pipeline, name, warehouse);
-  if (was !== undefined) moveFolder(await sandboxFolderOf(pipeline, was, warehouse), sandbox);
+  await followRename(step, warehouse);
+  const sandbox = await sandboxFolderOf(step.pipeline, step.name, warehouse);
   const ownership = await ownershipOf(step, warehouse);
   const hasWritten = existsSync(sandbox) || snapshot.ledger.hasWork(step.id);
   const isFirst = ownership?.standing === "unclaimed" && hasWritten && settings.sideEffects !== false;
   if (ownership === undefined || !(isFirst || ownership.standing === "owner")) return;
   await ownership.claim();
   if (!savesInput(step)) return;
-  const folderOf = (each: string): string => join(pipeline.dir, copiesFolderOf(pipeline.name, each));
-  if (was !== undefined && savesByName(step)) moveFolder(folderOf(was), folderOf(name));
-  if (hasWritten) await sourceOf(step).whenOwned?.(step);
+  if (isFirst) await followRename(step, warehouse);
+  if (hasWritten) await sourceOf(step).whenOwned?.(step, snapshot.ledger.entriesOf(step.id));
   if (!existsSync(sandbox)) return;
   await sourceOf(step).takeIn?.(step, sandbox);
   if (readdirSync(sandbox).length === 0) rmdirSync(sandbox);

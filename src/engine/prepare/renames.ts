@@ -21,6 +21,7 @@ import { tableChecksNote } from "../checks/table-checks.ts";
 import { clashOf } from "../report/orphans.ts";
 import type { RunSettings } from "../settings.ts";
 import { mayLose } from "../settings.ts";
+import { followRename } from "./owners.ts";
 
 function renamesDue(ledger: Ledger, steps: Iterable<Step>): Rename[] {
   return [...steps].flatMap((step) => renameOf(step) ?? []).filter(({ from }) => ledger.records.has(from));
@@ -128,6 +129,7 @@ export async function applyRenames(
   const due = renamesDue(ledger, pipeline.steps.values());
   const clash = due.find(({ to }) => ledger.hasWork(to) && !mayLose({ allowLoss }, to));
   if (clash !== undefined) throw clashOf(clash);
+  for (const step of pipeline.steps.values()) await followRename(step, warehouse);
   for (const rename of due) {
     const work = async (transaction: Transaction, connection: Connection): Promise<void> => {
       if (transaction.record(rename.from) !== undefined) await takeOver(deployment, transaction, connection, rename);

@@ -34,7 +34,10 @@ async function saveOnePage(task: HttpTask, request: HttpRequest, path: string, s
     if (page.isBare) writeFileSync(path, NO_CONTENT);
   } else if (holdsSecret(page.besideRow)) {
     const rows = new RowsFile(task, path);
-    rows.add(stringify(declaredPartOf(present(task.step.reading, "the step's reading"))(page.lastRow)) ?? "");
+    const declared = declaredPartOf(present(task.step.reading, "the step's reading"))(page.lastRow) as object;
+    // A column may be added for one of these later.
+    const others = Object.entries(page.besideRow ?? {}).filter(([name, value]) => !holdsSecret({ [name]: value }));
+    rows.add(stringify({ ...declared, ...Object.fromEntries(others) }) ?? "");
     rows.close();
   } else if (page.isBare || holdsSecret(page.envelope)) {
     // An envelope may echo the request with its secrets, and then only the rows are kept.

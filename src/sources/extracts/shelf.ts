@@ -3,30 +3,33 @@
 
 import { existsSync, readdirSync, rmSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
-import { join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { inParallel } from "../../collections.ts";
 import { present } from "../../errors.ts";
+import { inputFormatOfName } from "../../ingest/endings.ts";
 import type { FilePattern } from "../../ingest/locations.ts";
 import {
   describePattern,
   extractNameOf,
+  hiddenOver,
   hiddenRecordOf,
   locationOf,
   patternFor,
   patternOfPath,
 } from "../../ingest/locations.ts";
-import { storeOf } from "../../ingest/stores/choose.ts";
+import { isRemote, storeOf } from "../../ingest/stores/choose.ts";
 import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
 import { statFile } from "../../ingest/stores/local.ts";
+import type { Entry } from "../../ledger/records.ts";
 import type { StepEntries } from "../../ledger/step-entries.ts";
 import type { Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
 import { isOpening, OPENING_MS } from "../../time/interval.ts";
-import { LOOKS_AT_ONCE, listInputs, withHash } from "../listing.ts";
+import { LOOKS_AT_ONCE, listInputs, withHash, withLocalCopy } from "../listing.ts";
 import { accessOf, hasOwnersAccess } from "../owners/access.ts";
-import { sandboxOf } from "../owners/folders.ts";
+import { copyInto, sandboxOf } from "../owners/folders.ts";
 import { Ownership } from "../owners/ownership.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
 import { DISOWNED, isOwnAnswer, NO_REQUEST, requestMatcher, requestOf, timetableOf } from "../owners/requests.ts";
@@ -60,8 +63,32 @@ export class Shelf {
     return patternOfPath(step.pipeline.dir, join(sandbox, name));
   }
 
-  /** For the owner. Extracts that an earlier release saved are taken to answer what the step asks now. */
-  async recordFirstRequest(): Promise<void> {
+  /** For the owner, before a run. A place with no record is new, as after an edit of `saveAs`, and is given the extracts that are loaded. */
+  async settle(entries: StepEntries): Promise<void> {
+    if ((await readDocument(this.firstRequestAt)) !== undefined) return;
+    for (const entry of entries.values()) await this.bringAlong(entry);
+    await this.recordFirstRequest();
+  }
+
+  private async bringAlong(entry: Entry): Promise<void> {
+    const { step } = this;
+    const name = entry.built?.files?.[0]?.name;
+    if (name === undefined || !(isOpening(entry) || step.grid.has(entry))) return;
+    const [from, to] = [isRemote(name) ? name : resolve(step.pipeline.dir, name), locationOf(this.placeOf(entry))];
+    const stat = await (await storeOf(from)).stat(from);
+    if (stat === undefined || (await (await storeOf(to)).stat(to)) !== undefined) return;
+    if (inputFormatOfName(from) !== inputFormatOfName(to)) return;
+    for (const record of [recordBeside(from), join(dirname(from), ".request"), ...hiddenOver(from, "request")]) {
+      const request = await readDocument<RequestRecord>(record);
+      if (request === undefined) continue;
+      await writeDocument(recordBeside(to), { ...request, timetable: timetableOf(step) });
+      break;
+    }
+    await withLocalCopy(stat, (path) => copyInto(to, path));
+  }
+
+  /** Extracts that an earlier release saved are taken to answer what the step asks now. */
+  private async recordFirstRequest(): Promise<void> {
     if ((await readDocument(this.firstRequestAt)) === undefined)
       await createDocument(this.firstRequestAt, requestOf(this.step, this.question));
   }

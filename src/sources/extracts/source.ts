@@ -120,7 +120,7 @@ export function extractTraits(
       recheck,
       list: (step, intervals, look) => new Shelf(step, question).list(intervals, look),
       fetch: (task, cell) => save(origin, settings, task, cell),
-      whenOwned: (step) => new Shelf(step, question).recordFirstRequest(),
+      whenOwned: (step, entries) => new Shelf(step, question).settle(entries),
       beforeAdoption: (step, _, entries) => new Shelf(step, question).disownOthers(entries),
       takeIn: (step, sandbox) => new Shelf(step, question).takeIn(sandbox),
       vet: refuseOldExtract,

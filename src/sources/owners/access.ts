@@ -10,13 +10,18 @@ import type { Step } from "../../project/step.ts";
 /** A hash of each variable's value. */
 export type Access = Readonly<Record<string, string>>;
 
-export function accessOf({ pipeline, origin, templates, runsFunction, options }: Step): Access {
+/** The text of the functions among a step's options. */
+export function codeOfStep({ options }: Step): string {
+  return String(Object.values(options).filter((each) => typeof each === "function"));
+}
+
+export function accessOf(step: Step): Access {
+  const { pipeline, origin, templates } = step;
   if (origin === undefined) return {};
   const { defining = [], access = [], address } = templates;
   return {
     ...hashesByVariable(pipeline, [...defining, ...access, ...listOf(address)]),
-    ...(runsFunction &&
-      hashesForFunction(pipeline, String(Object.values(options).filter((each) => typeof each === "function")))),
+    ...(codeOfStep(step) !== "" && hashesForFunction(pipeline, codeOfStep(step))),
   };
 }
 

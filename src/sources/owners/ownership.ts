@@ -78,7 +78,11 @@ export class Ownership {
   static async of(step: Step, warehouse: Warehouse): Promise<Ownership> {
     const location = recordLocationOf(step);
     const own = ownerAt(location, step.pipeline.dir, await warehouse.place());
-    return new Ownership(step, own, await readDocument<Owner>(location));
+    const recorded = await readDocument<Owner>(location);
+    // A pipeline's first task is for the owner of its extracts to run.
+    const isOthers =
+      !recorded && step.output === "none" && (await standingOfPipeline(step.pipeline, warehouse)) === "other";
+    return new Ownership(step, own, isOthers ? await readDocument<Owner>(recordOfPipeline(step.pipeline)) : recorded);
   }
 
   get ownerAddress(): string | undefined {

@@ -16,6 +16,8 @@ export interface Question {
   readonly sql?: Template | undefined;
   readonly templates?: readonly (Template | undefined)[];
   readonly options?: unknown;
+  /** Vars that stand in its credentials, and say whose rows it asks for. */
+  readonly vars?: readonly string[];
 }
 
 export interface RequestRecord {
@@ -56,13 +58,15 @@ export function requestOf(step: Step, question: Question, varsRead: readonly str
   const names = [...listOf(sql), ...templates].flatMap(({ scan }) =>
     scan.computesVars ? Object.keys(step.pipeline.vars) : scan.vars,
   );
-  const vars = uniqueSorted([...names, ...varsRead]);
+  const vars = uniqueSorted([...names, ...varsRead, ...(question.vars ?? [])]);
   const parts = [
     sql && essenceOf(sql.source, true),
     templates.map(({ source }) => essenceOf(lessSecrets(source), false)),
     options,
     vars.map((name) => [name, step.pipeline.vars[name]]),
     step.options.version?.toString(),
+    // The same interval is written otherwise in another zone.
+    [...listOf(sql), ...templates].some(({ usesTime }) => usesTime) && step.grid.zone.name,
   ];
   return {
     hash: shortHash(JSON.stringify(parts)),

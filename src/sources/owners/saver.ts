@@ -1,28 +1,49 @@
 // A `saveAs` does not go by its step's name, so a new step can be given the folder that another has filled.
 
+import { existsSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import { refusal } from "../../errors.ts";
-import { hiddenRecordOf } from "../../ingest/locations.ts";
-import { readDocument, writeDocument } from "../../ingest/stores/documents.ts";
-import type { Step } from "../../project/step.ts";
+import { copiesFolderOf, hiddenRecordOf } from "../../ingest/locations.ts";
+import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
+import type { PipelineSettings, Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
+import { shortHash } from "../../text.ts";
 import { sourceOf } from "../source.ts";
+import { codeOfStep } from "./access.ts";
 import { requestHashOf } from "./requests.ts";
 
 interface Saver {
   readonly name: string;
-  readonly request: string | undefined;
+  /** A hash of what it asks, and of the names that it saves the answers under. */
+  readonly request: string;
+}
+
+function droppedAt({ dir, name }: PipelineSettings, step: string): string {
+  return join(dir, copiesFolderOf(name, `.${step}.dropped`));
+}
+
+/** A later step of this name is another step. */
+export function recordDropped(pipeline: PipelineSettings, step: string): Promise<void> {
+  return writeDocument(droppedAt(pipeline, step), {});
 }
 
 /** Records that a step saves in its `saveAs`. Throws if another did, which asked its origin something else. */
 export async function recordSaver(step: Step): Promise<void> {
+  const { pipeline, name, options, templates } = step;
   const location = hiddenRecordOf(step, "step");
-  const own: Saver = { name: step.name, request: requestHashOf(step, sourceOf(step).question) };
-  const recorded = await readDocument<Saver>(location);
-  if (recorded && ![own.name, step.options.was].includes(recorded.name) && recorded.request !== own.request)
+  const { question } = sourceOf(step);
+  const asked = [requestHashOf(step, question), codeOfStep(step), question && templates.path?.source];
+  const own: Saver = { name, request: shortHash(JSON.stringify(asked)) };
+  // Two steps that fetch side by side may both find none.
+  if ((await readDocument(location)) === undefined) await createDocument(location, own);
+  const recorded = (await readDocument<Saver>(location)) ?? own;
+  const isDropped = existsSync(droppedAt(pipeline, recorded.name));
+  if ((isDropped || ![name, options.was].includes(recorded.name)) && recorded.request !== own.request)
     throw refusal(
       "not_owner",
-      `The \`saveAs\` of "${step.name}" has the extracts of "${recorded.name}", which made another request.`,
-      `Give it another \`saveAs\`, or \`was: "${recorded.name}"\` if it is that step. If they are gone, remove ${redact(location)}.`,
+      `The \`saveAs\` of "${name}" has the extracts of ${isDropped ? "the dropped " : ""}"${recorded.name}", which made another request.`,
+      `Give it another \`saveAs\`${isDropped ? "" : `, or \`was: "${recorded.name}"\` if it is that step`}. If they are its own, or are gone, remove ${redact(location)}.`,
     );
-  if (recorded?.name !== own.name || recorded.request !== own.request) await writeDocument(location, own);
+  if (recorded.name !== name || recorded.request !== own.request) await writeDocument(location, own);
+  rmSync(droppedAt(pipeline, name), { force: true });
 }

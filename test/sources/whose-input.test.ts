@@ -1,0 +1,153 @@
+// Input that goes by a name alone stays with the step, the request and the warehouse that it is of.
+import { rmSync } from "node:fs";
+import { files, hourly, http, source, task } from "daybook";
+import { describe, expect, test } from "vitest";
+import { errorsOf } from "../support/mirroring.ts";
+import { daySource, httpServer, sandbox, values } from "../support/sandbox.ts";
+import { NOT_OWNER, ran, setEnv, shop } from "../support/two-warehouses.ts";
+
+const columns = { v: "text" };
+
+describe.each([
+  ["a var", "{{ var('account') }}"],
+  ["an environment value", "{{ env_var('INBOX') }}"],
+])("arrivals in a folder that %s names", (_, folder) => {
+  async function inboxes() {
+    const t = files({ path: `${folder}/*.csv`, byArrival: true, reusedNames: "delivery", columns });
+    const { box, live, dev } = await shop("duckdb", () => ({ t }));
+    box.write({ "live/a.csv": "v\nreal\n", "test/a.csv": "v\nmade up\n" });
+    const inside =
+      (open, name) =>
+      (...given) => {
+        setEnv("INBOX", name);
+        return open(...given);
+      };
+    return { box, live: inside(live, "live"), dev: inside(dev, "test") };
+  }
+
+  test("are not replayed for another folder", async () => {
+    const { live, dev } = await inboxes();
+    await ran(live(2));
+    expect([await ran(dev(3), { sideEffects: false }), await ran(live(3))]).toEqual(["made up", "real"]);
+  });
+
+  test("are not adopted for another folder", async () => {
+    const { live, dev } = await inboxes();
+    await ran(dev(2));
+    await expect((await live(3, { adopt: true })).run()).rejects.toMatchObject(NOT_OWNER);
+  });
+});
+
+test("arrivals from before an edit of the path are replayed with the same edit", async () => {
+  const from = (path) => ({ steps: { t: files({ path, byArrival: true, reusedNames: "delivery", columns }) } });
+  const { box, live, dev } = await shop();
+  box.write({ "old/a.csv": "v\nkept\n", "new/.keep": "" });
+  await ran(live(2, from("old/*.csv")));
+  await ran(live(3, from("new/*.csv")));
+  expect(await ran(dev(3, from("new/*.csv")))).toBe("kept");
+});
+
+test.each([
+  ["an `auth` function", (url) => http({ url, auth: () => ({ "x-who": process.env.WHO }), columns })],
+  ["a helper", () => source({ read: () => [{ v: ((name) => process.env[name])("WHO") }], columns })],
+])("an environment value that %s reads says whose the extracts are", async (_, stepAt) => {
+  const api = await httpServer(({ headers }) => [{ v: headers["x-who"] }]);
+  const { live, dev } = await shop("duckdb", () => ({ t: stepAt(`${api.url}/{{ ds }}`) }));
+  setEnv("WHO", "staging");
+  await ran(dev(2));
+  setEnv("WHO", "production");
+  expect(await ran(live(3, { adopt: true }))).toBe("production production");
+});
+
+test("a pipeline's first task is not for another warehouse than its extracts' to run", async () => {
+  const { live, dev, at } = await shop();
+  const sent = [];
+  const steps = { t: at("a"), mail: task({ dependsOn: ["t"], run: () => void sent.push(1) }) };
+  await ran(live(2, { steps: { t: steps.t } }));
+  await expect((await dev(2, { steps })).run()).rejects.toMatchObject(NOT_OWNER);
+  await ran(live(2, { steps }));
+  expect(sent).toEqual([1]);
+});
+
+describe("a saveAs", () => {
+  const saveAs = "raw/{{ ds }}.json";
+
+  test("does not pass to a new step of a dropped one's name", async () => {
+    const { live, at } = await shop();
+    await ran(live(2, { steps: { t: at("old", { saveAs }) } }));
+    await (await live(2, { steps: { u: at("u") } })).drop({ step: "t" });
+    await expect((await live(3, { steps: { t: at("new", { saveAs }) } })).run()).rejects.toMatchObject(NOT_OWNER);
+    expect(await ran(live(3, { steps: { t: at("old", { saveAs }) } }))).toBe("old old");
+  });
+
+  test("does not pass to another function", async () => {
+    const { live } = await shop();
+    const own = { saveAs: "raw/{{ ds }}.jsonl", columns };
+    await ran(live(2, { steps: { t: source({ ...own, read: () => [{ v: "old" }] }) } }));
+    const steps = { u: source({ ...own, read: () => [{ v: "new" }] }) };
+    await expect((await live(2, { steps })).run()).rejects.toMatchObject(NOT_OWNER);
+  });
+
+  test("is not shared by two steps that fetch side by side", async () => {
+    const { live, at } = await shop();
+    const steps = { t: at("orders", { saveAs }), u: at("refunds", { saveAs, start: "2024-01-02" }) };
+    const report = await (await live(3, { steps }))
+      .run({ from: "2024-01-02" })
+      .then(errorsOf, (error) => [error.message]);
+    expect(report).toEqual([expect.stringContaining("which made another request")]);
+  });
+
+  test("that is added, changed or removed is given the extracts, each with its request", async () => {
+    const { box, live, at, api } = await shop();
+    for (const each of [undefined, saveAs, "moved/{{ ds }}.json.gz"])
+      await ran(live(2, { steps: { t: at("a", { saveAs: each }) } }));
+    const steps = { t: at("b", { saveAs: "last/{{ ds }}.json" }) };
+    await ran(live(2, { steps }));
+    rmSync(box.warehouse);
+    expect([await ran(live(2, { steps })), api.requests.length]).toEqual(["a", 1]);
+    expect(await ran(live(2, { steps }), { applyChanges: true })).toBe("b");
+  });
+});
+
+test("extracts follow a rename that `skip` makes", async () => {
+  const { box, live, at, api } = await shop();
+  await ran(live(2, { steps: { a: at("old") } }), {}, "a");
+  const renamed = await live(2, { steps: { t: at("old", { was: "a" }), f: daySource(columns) } });
+  await renamed.skip({ step: "f", from: "2024-01-01", to: "2024-01-01", reason: "holiday" });
+  await renamed.close();
+  rmSync(box.warehouse);
+  expect([await ran(live(2, { steps: { t: at("old") } })), api.requests.length]).toEqual(["old", 1]);
+});
+
+describe("an origin is asked again", () => {
+  test("for another var in a cookie", async () => {
+    const api = await httpServer(({ headers }) => [{ v: headers.cookie }]);
+    const t = http({ url: `${api.url}/{{ ds }}`, headers: { cookie: "shop={{ var('account') }}" }, columns });
+    const { live } = await shop("duckdb", () => ({ t }));
+    await ran(live(2));
+    expect(await ran(live(2, { vars: { account: "other" } }), { applyChanges: true })).toBe("shop=other");
+  });
+
+  test("for the same hour in another zone", async () => {
+    const [box, api] = [await sandbox(), await httpServer(({ url }) => [{ v: url.pathname }])];
+    const t = http({ url: `${api.url}/{{ data_interval_start | strftime('%H') }}`, columns });
+    const times = { start: "2024-01-01T02:00:00Z", now: "2024-01-01T03:00:00Z" };
+    await (await box.open({ t }, { ...times, timetable: hourly() })).run();
+    const daybook = await box.open({ t }, { ...times, timetable: hourly({ timezone: "Europe/Berlin" }) });
+    await daybook.run({ applyChanges: true });
+    expect(await values(daybook, "select v from t")).toEqual([["/03"]]);
+  });
+});
+
+test("an answer of one object loses only its secrets, so a column can be added later", async () => {
+  const api = await httpServer(() => ({ v: "a", w: "b", access_token: "dummy-secret" }));
+  const { live } = await shop();
+  const taking = (more) => ({ steps: { t: http({ url: `${api.url}/{{ ds }}`, columns: { ...columns, ...more } }) } });
+  await ran(live(2, taking({})));
+  const daybook = await live(
+    2,
+    taking(Object.fromEntries(["w", "access_token"].map((name) => [name, { type: "text", optional: true }]))),
+  );
+  await daybook.run({ applyChanges: true });
+  expect(await values(daybook, "select w, access_token from t")).toEqual([["b", null]]);
+});
