@@ -217,10 +217,17 @@ export function clockIn(node: Node): string | undefined {
   const bare = names.length === 1 && /^(current_|local)/i.test(names[0] ?? "") ? (names[0] ?? "").toLowerCase() : "";
   const name = functionName(node) || bare;
   if (CLOCKS.test(name) || (name === "age" && children(node, "arguments").length === 1)) return name;
-  const word = node.class === "CAST" ? String(child(child(node, "child"), "literal")?.text) : "";
+  const sides = /^(CAST|COMPARISON|BETWEEN)$/.test(String(node.class))
+    ? ["child", "left", "right", "lower", "upper"]
+    : [];
+  const word = sides
+    .map((side) => String(child(child(node, side), "literal")?.text))
+    .find((text) => /^(now|today|tomorrow|yesterday)$/i.test(text));
+  // An equality may as well be with a label, so there the other side must look like a time.
   const isTime =
-    /^(now|today|tomorrow|yesterday)$/i.test(word) &&
-    /"(date|time\w*)"/i.test(JSON.stringify({ ...node, child: null }));
+    word !== undefined &&
+    (/THAN|BETWEEN/.test(String(node.type)) ||
+      /"(date|time\w*|day|\w+_(date|day|at|on))"/i.test(JSON.stringify({ ...node, child: null })));
   return isTime ? `'${word}'` : undefined;
 }
 

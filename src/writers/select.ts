@@ -4,6 +4,7 @@ import { trackJoins } from "./incremental/joins.ts";
 import { refuseUnknownPast, whileReading } from "./reading.ts";
 import { writeRows } from "./rows.ts";
 import { dumpsAmong } from "./snapshot/evidence.ts";
+import { refuseSpanningKeys } from "./spans.ts";
 import { inTransaction, type Outcome, type TableWriter } from "./writer.ts";
 
 /** A `model`. The opening interval comes in a batch of its own. */
@@ -16,6 +17,7 @@ export const SELECT_WRITER: TableWriter = inTransaction(async (task, { cells, co
     if (rows !== undefined) refuseUnknownPast(transaction, task, intervals);
     return { rows, ...(await writeRows(connection, transaction, { step, id, intervals, rows, dumps, allowLoss })) };
   });
+  await refuseSpanningKeys(connection, transaction, task, intervals);
   if (rows !== undefined) await trackJoins(connection, transaction, task);
   return ({ interval }): Outcome => ({
     rows: 0,

@@ -1,5 +1,5 @@
 import { readdirSync } from "node:fs";
-import { cronTrigger, daily, exportFile, files, http, model, monthly, pipeline, shell } from "daybook";
+import { cronTrigger, daily, database, exportFile, files, http, model, monthly, pipeline, shell } from "daybook";
 import { runStep, verify, windows } from "daybook/testing";
 import { expect, test } from "vitest";
 import { check } from "../../src/api/open.ts";
@@ -34,6 +34,18 @@ const PAIRS = [
     { steps: { raw }, timetable: "@daily" },
   ],
   ["BETWEEN", "inclusive-end", m(bounded(`t between ${START} and ${END}`)), m(bounded(`t >= ${START} and t < ${END}`))],
+  [
+    "NOT after the end",
+    "inclusive-end",
+    m(bounded(`t >= ${START} and not t > ${END}`)),
+    m(bounded(`t >= ${START} and not t >= ${END}`)),
+  ],
+  [
+    "seconds up to the end",
+    "inclusive-end",
+    m(bounded("epoch(t) <= {{ data_interval_end | strftime('%s') }}")),
+    m(bounded("epoch(t) < {{ data_interval_end | strftime('%s') }}")),
+  ],
   [
     "<= on the end",
     "inclusive-end",
@@ -244,4 +256,33 @@ test("daybook/testing names an interval by its start, and types inline rows as t
   await expect(runStep(spec, "m", { interval: "2024-02-29T12:00", rows: { raw: [] } })).rejects.toThrow(
     /No interval.*starts at/,
   );
+});
+
+const queried = (where) => database({ url: "postgres://127.0.0.1/none", sql: `select * from o where ${where}` });
+const totalled = (over) => model({ key: "id", sql: `select id, sum(id) over (${over}) as n from ${rows}` });
+const filtered = (where) => model({ sql: `select * from ${rows} where ${where}` });
+
+test.each([
+  [
+    "inclusive-end",
+    queried(`t <@ tstzrange(${START}, ${END}, '[]')`),
+    queried(`t <@ tstzrange(${START}, ${END}, '[)')`),
+  ],
+  [
+    "inclusive-end",
+    queried(`t between ${START} and timestamptz ${START} + interval '24 hours'`),
+    queried(`t >= ${START}`),
+  ],
+  ["constant-location", queried("m = '{{ data_interval_start | strftime('%Y-%m') }}'"), queried("d = '{{ ds }}'")],
+  ["spans-intervals", totalled("partition by id"), totalled("partition by id, t")],
+  ["clock", filtered("t > 'now'"), filtered("label = 'now'")],
+  ["clock", filtered("t::date = 'today'"), filtered("label <> 'today'")],
+])("%s finds another spelling, and not its innocent neighbour (%#)", async (rule, broken, sound) => {
+  const box = await sandbox();
+  const rulesOf = async (step) => {
+    const source = pipeline({ name: "p", timetable: "@daily", start: "2024-01-01", steps: { raw, step } });
+    return (await check(source, { dir: box.dir })).findings.map((each) => each.rule);
+  };
+  expect(await rulesOf(broken)).toContain(rule);
+  expect(await rulesOf(sound)).not.toContain(rule);
 });

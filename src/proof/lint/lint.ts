@@ -49,7 +49,19 @@ function unitOf(lengthMs: number): string | undefined {
 
 function endsOf(step: Step): string[] {
   const { startMs, endMs } = step.grid.at(0);
-  const forms = ["%F", "%Y%m%d", "%F %T", "%FT%T", "%F %T+00:00", "%FT%T+00:00", "%F %TZ", "%FT%TZ", "%F %H:%M"];
+  const forms = [
+    "%s",
+    "%s000",
+    "%F",
+    "%Y%m%d",
+    "%F %T",
+    "%FT%T",
+    "%F %T+00:00",
+    "%FT%T+00:00",
+    "%F %TZ",
+    "%FT%TZ",
+    "%F %H:%M",
+  ];
   const spellings = (ms: number): string[] =>
     [step.grid.zone, zoneNamed("UTC")].flatMap((zone) => forms.map((form) => strftime(ms, form, zone)));
   if (isWhole(step)) return [];
@@ -116,15 +128,15 @@ function lintWindow(step: Step): Draft[] {
   // One interval cannot repeat another.
   if (step.grid.at(1).startMs >= step.grid.limitMs && !step.hasHistory) return [];
   const { sql, defining = [], access = [] } = step.templates;
-  if (step.origin !== undefined && defining.length > 0) {
-    const asked = [...defining, ...access];
+  if (step.origin !== undefined && (defining.length > 0 || sql?.usesTime)) {
+    const asked = [...defining, ...access, ...listOf(sql)];
     const requestFor = (index: number): string =>
       asked.map((template) => asText(template.render(trialContext(step, index)))).join();
     if (requestFor(0) === requestFor(1) || requestFor(1) === requestFor(2)) {
       return warn(
         "constant-location",
-        "url",
-        "The request is the same for more than one interval, so each would save whatever the API says when it runs. Put {{ data_interval_start }} and {{ data_interval_end }} in it.",
+        sql === undefined ? "url" : "sql",
+        "The request is the same for more than one interval, so each would save whatever the origin says when it runs. Put {{ data_interval_start }} and {{ data_interval_end }} in it.",
       );
     }
   }

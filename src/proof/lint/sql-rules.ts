@@ -32,6 +32,13 @@ const outsideRead: Rule = (node) => {
   };
 };
 
+const UNITS: Readonly<Record<string, string>> = {
+  "1": "day",
+  "24 hours": "day",
+  "7 days": "week",
+  "60 minutes": "hour",
+};
+
 /** A time and one unit more, spelt as `ends` has it: "2024-01-01+day". */
 function sumOf(node: Node): string | undefined {
   const inner = [...walk(node)].map(([each]) => each);
@@ -39,7 +46,7 @@ function sumOf(node: Node): string | undefined {
   const texts = inner.flatMap((each) => (each.class === "CONSTANT" ? String(child(each, "literal")?.text) : []));
   const unit = `${texts.slice(1).join(" ")} ${names.find((name) => name.startsWith("to_"))?.slice(3) ?? ""}`.trim();
   const isSum = names.filter((name) => ["+", "-"].includes(name)).join() === "+";
-  return isSum ? `${texts[0]}+${unit === "1" ? "day" : /^1 (\w+?)s?$/.exec(unit)?.[1]}` : undefined;
+  return isSum ? `${texts[0]}+${UNITS[unit] ?? /^1 (\w+?)s?$/.exec(unit)?.[1]}` : undefined;
 }
 
 /** The names that a value goes by outside its own SELECT's list. */
@@ -85,13 +92,21 @@ export const INCLUSIVE_END: Omit<Hit, "node"> = {
   fix: "Write `t >= start and t < end`, or let interval_rows() pick the rows.",
 };
 
-const inclusiveEnd: Rule = (node, above, ends) => {
-  const bound = { COMPARE_BETWEEN: "upper", COMPARE_LESSTHANOREQUALTO: "right", COMPARE_GREATERTHANOREQUALTO: "left" }[
-    String(node.type)
-  ];
-  if (bound === undefined || !standsForEnd(child(node, bound), above.at(-1) ?? node, ends)) return undefined;
-  return INCLUSIVE_END;
-};
+/** The greatest value that a comparison or a range lets through. */
+function upperBoundOf(node: Node, above: readonly Node[]): Node | undefined {
+  if (/^(ts|tstz|date)range$/.test(functionName(node))) {
+    const [, upper, bounds] = children(node, "arguments").map((each) => child(each, "expression") ?? each);
+    return String(child(bounds, "literal")?.text).endsWith("]") ? upper : undefined;
+  }
+  const sides: Record<string, string> =
+    above[0]?.type === "OPERATOR_NOT"
+      ? { COMPARE_GREATERTHAN: "right", COMPARE_LESSTHAN: "left" }
+      : { COMPARE_LESSTHANOREQUALTO: "right", COMPARE_GREATERTHANOREQUALTO: "left" };
+  return child(node, node.type === "COMPARE_BETWEEN" ? "upper" : (sides[String(node.type)] ?? ""));
+}
+
+const inclusiveEnd: Rule = (node, above, ends) =>
+  standsForEnd(upperBoundOf(node, above), above.at(-1) ?? node, ends) ? INCLUSIVE_END : undefined;
 
 const FILTERS = ["where_clause", "having", "qualify", "condition", "filter"];
 

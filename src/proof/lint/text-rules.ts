@@ -8,7 +8,7 @@ import { type Hit, INCLUSIVE_END, readsClock } from "./sql-rules.ts";
 const OPENS = String.raw`(\( |(cast|date|timestamp|timestamptz|with|without|time|zone) )*`;
 const CLOSES = String.raw`( \)| : :| (as|date|timestamp|timestamptz|with|without|at|time|zone|'[^']*'))*`;
 const UP_TO_END = new RegExp(
-  String.raw`(< = |\bbetween\b((?! and ).)* and )${OPENS}END(?!${CLOSES} -)|END${CLOSES} > =`,
+  String.raw`(< = |\bbetween\b((?! and ).)* and )${OPENS}END(?!${CLOSES} -)|END${CLOSES} (> =|, '[[(]\]')`,
 );
 
 /** `ends` has the ways in which a template can print the interval's end. */
