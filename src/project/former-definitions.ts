@@ -56,7 +56,7 @@ function whatRuns(step: LinkedStep, template: Template, vars: readonly string[],
   // Up to format 2, text that a template built could be quoted whole, so the same template gave other SQL.
   const rule = buildsText ? ["value by value"] : [];
   if (!isUniform || names.has("env_var"))
-    return [essenceOf(textBefore(step, template, undone), true), typedVars(step, vars), ...rule];
+    return [essenceOf(textBefore(step, template, undone), true, false), typedVars(step, vars), ...rule];
   const nameBefore = (name: string): string =>
     undone.reduce((each, rename) => renamedName(each, step.pipeline.name, rename), name);
   const relation = ({ call, step: name, by, columns, lookback }: Mention): string =>

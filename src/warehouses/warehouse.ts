@@ -92,6 +92,8 @@ export interface Reach {
   readonly watchable: readonly string[];
   /** In an environment: those of `tables` that lie in its base. */
   readonly inBase: readonly string[];
+  /** A routine works out the name of a table that it reads, so there may be more. */
+  readonly isPartial?: boolean;
   /** The functions by which it reads files. */
   readonly fileReaders: readonly string[];
 }

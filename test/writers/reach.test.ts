@@ -1,5 +1,5 @@
-import { daily, exportFile, http, model, table, task, view } from "daybook";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { daily, exportFile, external, http, model, table, task, view } from "daybook";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { errorsOf } from "../support/mirroring.ts";
 import { sql } from "../support/processes.mjs";
 import { daySource, days, httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
@@ -155,6 +155,25 @@ onEachWarehouse("a definition", (engine) => {
     expect(JSON.stringify(await box.byHand("select * from _daybook.steps"))).not.toContain("kingfisher");
   });
 
+  test("does not redo an old interval with another environment value until that is applied", async () => {
+    const { box, run } = await loaded(engine);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const steps = { t: model({ sql: `select v * {{ env_var('RATE') }} as v from ${ROWS} l where id = 1` }) };
+    vi.stubEnv("RATE", "2");
+    await run(steps);
+    vi.stubEnv("RATE", "3");
+    box.write(days("id,v", { 1: ["1,11"] }));
+    expect(await run(steps)).toMatchObject({ errors: [/environment value/], rows: [20] });
+    expect((await run(steps, { applyChanges: true })).rows).toEqual([33]);
+  });
+
+  test("has a tag's whitespace control inside a string", async () => {
+    const { run } = await loaded(engine);
+    const by = (tag) => ({ t: table({ sql: `select 'a ${tag}' as x` }) });
+    await run(by("{{ 'b' }}"));
+    expect((await run(by("{{- 'b' }}"), { applyChanges: true })).rows).toEqual(["ab"]);
+  });
+
   test("keeps an old interval's path", async () => {
     const { box, run } = await loaded(engine);
     box.write({ "new/2024-01-04.csv": "id,v\n4,40\n", ...days("id,v", { 1: ["1,11"] }) });
@@ -245,3 +264,56 @@ onEachWarehouse("the ledger", (engine) =>
     expect(intervals.at(-1)).toMatchObject({ state: "failed", reason: expect.stringContaining("no samples are kept") });
   }),
 );
+
+onEachWarehouse("a keyed model that sums up an interval", (engine) => {
+  const by = (month, options) => ({
+    t: model({
+      key: "month",
+      sql: `select sum(v)::integer as v, ${month} as month from ${ROWS} l group by 2`,
+      ...options,
+    }),
+  });
+
+  test("fails once a key's rows span two, unless each is said to restate it", async () => {
+    const { run } = await loaded(engine);
+    const month = "date '2024-01-01' + id * 0";
+    expect(await run(by(month))).toMatchObject({
+      ok: false,
+      errors: expect.arrayContaining([expect.stringContaining("spans-intervals")]),
+    });
+    expect(await run(by(month, { silence: ["spans-intervals"] }))).toMatchObject({ ok: true, rows: [-30] });
+  });
+
+  test("loads while none does", async () => {
+    const { run } = await loaded(engine);
+    expect(await run(by("date '2024-01-01' + id"))).toMatchObject({ ok: true, rows: [-30, 10, 20] });
+  });
+});
+
+describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
+  test("a table in a query that is given as text is watched", async () => {
+    const { box, run } = await loaded("postgres", FX);
+    const rate = "xpath('//rate/text()', query_to_xml('select rate from raw.fx', false, true, ''))";
+    const steps = { t: table({ sql: `select (${rate})[1]::text::integer as n` }) };
+    await run(steps);
+    await box.byHand("update raw.fx set rate = 3");
+    expect((await run(steps)).rows).toEqual([3]);
+  });
+
+  test("a function that works out a table's name is refused, until that table is named", async () => {
+    const body = "declare r int; begin execute format('select rate from raw.%I', n) into r; return r; end";
+    const { box, run } = await loaded(
+      "postgres",
+      `${FX}; create function rate(n text) returns int language plpgsql as $$ ${body} $$`,
+    );
+    const sql = "select rate('fx') as n";
+    expect((await run({ t: table({ sql }) })).errors).toEqual([expect.stringContaining("works out a table's name")]);
+    const steps = {
+      fx: external({ table: "raw.fx" }),
+      t: table({ sql, dependsOn: ["fx"], silence: ["outside-read"] }),
+    };
+    await run(steps);
+    await box.byHand("update raw.fx set rate = 3");
+    expect((await run(steps)).rows).toEqual([3]);
+  });
+});

@@ -1,5 +1,5 @@
 import { cached } from "../../collections.ts";
-import { present } from "../../errors.ts";
+import { failure, present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Earlier } from "../../plan/definitions.ts";
@@ -204,10 +204,13 @@ export class LiveSnapshot implements Snapshot {
       const earlier = await this.pipeline
         .recompile({ ...step, grid: step.grid.inZone(zoneNamed(zone)) }, definition, source)
         .catch((error: Error) => error);
-      // Its values are not stored, so once they have changed it cannot be run again.
+      // Its values are not stored, so once they have changed it cannot be run again. An extract loads without them.
       const { environment } = source;
-      if (environment !== undefined && !(earlier instanceof Error) && earlier.environment !== environment) continue;
-      cached(this.earlier, step.id, () => new Map()).set(definition, earlier);
+      const isLost = environment !== undefined && !(earlier instanceof Error) && earlier.environment !== environment;
+      if (isLost && step.origin !== undefined) continue;
+      const message = "An environment value that it was built with has changed, and the old one is not stored.";
+      const kept = isLost ? failure("earlier_definition", message) : earlier;
+      cached(this.earlier, step.id, () => new Map()).set(definition, kept);
     }
   }
 

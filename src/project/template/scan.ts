@@ -106,11 +106,16 @@ export function plainTag(tag: string): string {
   );
 }
 
-/** A template's words and tags in their order, less its comments and spacing. */
-export function essenceOf(source: string, isSql: boolean): string[] {
+const TRIMS = "\ue002";
+
+/** A template's words and tags in their order, less its comments and spacing. With `seesTrims`, a `{{-` inside a string counts. */
+export function essenceOf(source: string, isSql: boolean, seesTrims: boolean = true): string[] {
   const tags: string[] = [];
   // Each tag gives way to a number between two characters that SQL takes for letters.
-  const text = source.replace(TAG, (tag) => (tag.startsWith("{#") ? "" : `\ue000${tags.push(tag) - 1}\ue001`));
+  const text = source.replace(TAG, (tag) => {
+    const [before, after] = [tag[2], tag.at(-3)].map((sign) => (isSql && seesTrims && sign === "-" ? TRIMS : ""));
+    return `${before}${tag.startsWith("{#") ? "" : `\ue000${tags.push(tag) - 1}\ue001`}${after}`;
+  });
   const slots = /\ue000(\d+)\ue001/g;
   const tagsIn = (part: string): string[] => [...part.matchAll(slots)].map(([, at]) => tags[Number(at)] ?? "");
   // A statement inside a comment still runs, and may end the comment, as in `{% if x %}--{% endif %}`.
@@ -119,8 +124,8 @@ export function essenceOf(source: string, isSql: boolean): string[] {
   const parts = isSql
     ? tokenize(text)
         .filter(matters)
-        .map((token) => token.text)
-        .filter((part) => part !== ";")
+        .map((token) => (token.kind === "string" ? token.text : token.text.replaceAll(TRIMS, "")))
+        .filter((part) => part !== ";" && part !== "")
     : [text.trim()];
   return parts.map((part) =>
     part.replace(slots, (_, at) => `${MARK.slot}${plainTag(tags[Number(at)] ?? "")}${MARK.end}`),

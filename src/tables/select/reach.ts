@@ -108,8 +108,8 @@ async function watchableIn(
   const facts = uniteFacts(all.map((sql) => sql.facts));
   const texts = all.flatMap(({ template, variants }) => [template.source, ...variants.map(({ sql }) => sql)]);
   const routines = await routinesNamed(connection, await reader.routines(connection), texts.join("\n"), facts.words);
-  if (routines.size === 0 && !facts.hasTableFunction && facts.tables.every(({ name }) => name === TRIAL_RELATION))
-    return [];
+  const takesQuery = facts.hasTableFunction || [...facts.words].some((word) => word.startsWith("query_to_xml"));
+  if (routines.size === 0 && !takesQuery && facts.tables.every(({ name }) => name === TRIAL_RELATION)) return [];
   const columns = {
     get: (id: StepId): readonly Column[] | undefined => ledger.record(id === step.id ? reader.id : id)?.columns,
   };
@@ -130,7 +130,14 @@ async function watchableIn(
     const reach = await connection.catalog.reachOf(relations.complete(connection.dialect, select), [
       ...routines.values(),
     ]);
-    const [file] = step.options.silence?.includes("outside-read") ? [] : reach.fileReaders;
+    const isSilenced = step.options.silence?.includes("outside-read");
+    if (reach.isPartial && !isSilenced)
+      throw failure(
+        "outside-read",
+        "It calls a function that works out a table's name, and nothing would be redone when that table changes.",
+        'Name the table in an external() step, put that in `dependsOn`, and set silence: ["outside-read"].',
+      );
+    const [file] = isSilenced ? [] : reach.fileReaders;
     if (file !== undefined)
       throw failure(
         "outside-read",
