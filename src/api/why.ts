@@ -56,7 +56,7 @@ function rootText(reader: Step, { pipeline, step, kind, file, rows = 1 }: RootCa
     removal: `${file} went`,
     extract: `${name} fetched ${file}`,
     skip: `${name} had its read ${file} skipped`,
-    table: `the table ${file} changed`,
+    table: `the ${file?.endsWith("()") ? "function" : "table"} ${file} changed`,
     edit: `${name} was edited`,
     rerun: `${name} was run again`,
     clock: `${name} reads the clock`,

@@ -46,12 +46,11 @@ function intervalsReading(
     (read) => read.step === upstream.name && upstreamOf(read, id) === upstream,
   );
   if (reads.length === 0) return [];
-  // A failed interval is redone whole, but a failed table that is redone in parts only for the values that it hears of.
+  // A failed one hears too: a table is redone only for the values that it has heard of, and `why` names only those causes.
   const { loose, compactedRanges } = ledger.entriesOf(id);
   const packed = compactedRanges.filter((compacted) => compacted.record.definition === definition);
   const entries = [...loose.values()].filter(
-    ({ state, built }) =>
-      state === "running" || (built?.definition === definition && (state === "done" || built.valuesDue !== undefined)),
+    ({ state, built }) => state === "running" || (built?.definition === definition && state !== "skipped"),
   );
   if (entries.length + packed.length === 0) return [];
   const intervals: Readers["intervals"] = (mayReach = (): boolean => true) => [

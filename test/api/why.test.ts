@@ -84,3 +84,23 @@ onEachWarehouse("why", (engine) => {
     }
   });
 });
+
+test("names what arrived while a step had failed", async () => {
+  const box = await sandbox();
+  const checks = { small: "select * from {{ this }} where amount > 500" };
+  const all = {
+    raw: steps().raw,
+    each: model({ sql: "select sum(amount) as amount from {{ interval_rows('raw', by='placed') }}", checks }),
+  };
+  const run = async (day, files) => {
+    box.write(days("id,amount,placed", files));
+    const daybook = await box.open(all, { now: `2024-01-0${day}` });
+    await daybook.run();
+    return daybook;
+  };
+  await run(2, { 1: ["1,10,2024-01-01"] });
+  await run(2, { 1: ["1,1000,2024-01-01"] });
+  const daybook = await run(3, { 1: ["1,10,2024-01-01"], 2: ["2,7,2024-01-01"] });
+  const [{ text }] = (await daybook.why({ step: "each", at: "2024-01-01" })).writes;
+  expect(text).toContain("in/2024-01-02.csv brought a late row");
+});
