@@ -1,12 +1,13 @@
 // A step's own `grants` shuts out the pipeline's other roles, which default privileges may let into each new table.
 
+import { groupBy } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import type { SchemaOptions } from "../project/options.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
-import { tablesOf } from "./names.ts";
+import { designsOf } from "./ddl.ts";
 
 /** With no step, those of the pipeline. */
 export function rolesOf(pipeline: Pipeline, step: Step | undefined): string[] {
@@ -14,7 +15,7 @@ export function rolesOf(pipeline: Pipeline, step: Step | undefined): string[] {
   return [...new Set((grants?.select ?? []).map((role) => (role.toLowerCase() === "public" ? "public" : role)))];
 }
 
-/** The statements that do it for the tables of some steps, their rejects too. */
+/** The statements that do it for the tables of some steps, and for each other table that holds their rows. */
 export async function shuttingOut(
   connection: Connection,
   ledger: Ledger,
@@ -23,18 +24,19 @@ export async function shuttingOut(
 ): Promise<string[]> {
   const all = rolesOf(pipeline, undefined);
   const wanted = (all.length === 0 ? [] : [...ids]).flatMap((id) => {
-    const [step, shape] = [pipeline.graph.get(id), ledger.record(id)?.shape];
-    if (id.pipeline !== pipeline.name || step === undefined || shape === undefined) return [];
+    const [step, record] = [pipeline.graph.get(id.live), ledger.record(id)];
+    if (id.pipeline !== pipeline.name || step === undefined || record === undefined) return [];
     const formerGrantees = all.filter((role) => !rolesOf(pipeline, step).includes(role));
-    if (formerGrantees.length === 0 || shape.isBorrowed || shape.table !== undefined) return [];
-    const { main, rejects } = tablesOf(connection, id, shape);
-    return [main, ...(ledger.record(id)?.hasRejects ? [rejects] : [])].map((table) => ({
-      table,
-      grantees: [],
-      formerGrantees,
-    }));
+    if (formerGrantees.length === 0 || record.shape.isBorrowed || record.shape.table !== undefined) return [];
+    const tables = Object.values(designsOf(connection, id, record)).flatMap((design) => design?.table ?? []);
+    return [...tables, `${connection.ledgerSchema}.samples`].map((table) => ({ table, formerGrantees }));
   });
-  return wanted.length === 0 ? [] : [...(await connection.catalog.accessChanges(wanted)).values()].flat();
+  const byTable = [...groupBy(wanted, ({ table }) => table)].map(([table, same]) => ({
+    table,
+    grantees: [],
+    formerGrantees: [...new Set(same.flatMap(({ formerGrantees }) => formerGrantees))],
+  }));
+  return wanted.length === 0 ? [] : [...(await connection.catalog.accessChanges(byTable)).values()].flat();
 }
 
 /** Before a commit that may have made tables. */

@@ -158,14 +158,13 @@ test.skipIf(!inject("postgres"))("default privileges never let a role into a ste
   const box = await sandbox("postgres");
   box.write(FILES);
   const role = `out_${box.warehouse.split("/").at(-1)}`;
-  await sql(
-    box.warehouse,
-    `create role ${role}; alter default privileges in schema public grant select on tables to ${role}`,
-  );
-  const granted = `select table_name::text as name from information_schema.table_privileges where grantee = '${role}' order by 1`;
+  await sql(box.warehouse, `create role ${role}; alter default privileges grant select on tables to ${role}`);
+  const granted = `select table_name::text as name from information_schema.table_privileges
+    where grantee = '${role}' and (table_schema = 'public' or table_name ~ '^(kept|pay|samples)') order by 1`;
   const [grants, during] = [{ select: [] }, []];
   const steps = {
     raw: daySource({ id: "integer", v: "integer" }, { badRows: "reject", grants }),
+    kept: model({ sql: "select * from {{ interval_rows('raw') }}", key: "id", grants }),
     pay: table({ sql: "select v from {{ ref('raw') }}", grants }),
     shown: view({ sql: "select v from {{ ref('pay') }}", grants }),
     open: table({ sql: "select 1 as n from {{ ref('shown') }}" }),
