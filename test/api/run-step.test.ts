@@ -97,3 +97,12 @@ test("it refuses a misspelt field, and makes a source's checks", async () => {
   await expect(runStep(steps, "one", { interval, rows: { orders: [{ nn: 1 }] } })).rejects.toThrow('no column "nn"');
   await expect(runStep(steps, "checked", { interval, files: { "a.csv": "n\n1\n1\n" } })).rejects.toThrow('"once"');
 });
+
+test("a step's own past is given by interval", async () => {
+  const sql =
+    "select n + {% if is_incremental() %}(select max(n) from {{ this }}){% else %}0{% endif %} as n from {{ interval_rows('orders') }}";
+  const steps = withSteps({ running: model({ dependsOnPast: true, sql }) });
+  const given = (running) => runStep(steps, "running", { interval, rows: { orders: [{ n: 1 }], running } });
+  expect(await given({ "2024-01-01": [{ n: 100 }] })).toEqual([{ n: 101 }]);
+  await expect(given([{ n: 100 }])).rejects.toThrow("would go in the interval that is run");
+});

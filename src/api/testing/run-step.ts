@@ -169,6 +169,12 @@ function demandRunnable(pipeline: Pipeline, step: Step, options: RunStepOptions)
     );
   if (options.files !== undefined && !loads)
     throw refusal("bad_option", `"${name}" loads no files, so it takes no \`files\`.`);
+  if (Array.isArray(options.rows?.[name]))
+    throw refusal(
+      "bad_option",
+      `A list of rows for "${name}" itself would go in the interval that is run.`,
+      `Give its past by interval, as in { ${name}: { "2026-03-01": [...] } }.`,
+    );
   if (!isWhole(step) && options.interval === undefined)
     throw refusal("bad_option", "runStep() needs the `interval`, named by its start.");
   // A function may query whatever it waits for, and must not find the warehouse's own table in its place.
