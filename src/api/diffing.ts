@@ -38,7 +38,7 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     const notes = [
       ...report.notes,
       ...unjudgedOutside(asked, base.store.ledger),
-      ...unjudgedSources(asked, isOwn),
+      ...unjudgedSources(pipelines[0], asked, isOwn),
       ...pipelines.flatMap((pipeline) => removedSteps(pipeline, base.store.ledger)),
     ];
     if (left.length > 0)

@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import { readBase } from "../environments/borrow.ts";
 import { followBase } from "../environments/follow.ts";
 import { demandingFilesOf, withEditedFiles } from "../environments/inputs.ts";
+import { refuseViewsInPlace } from "../environments/queries.ts";
 import { isEdited, overlaid, refuseTablesInPlace, withReaders } from "../environments/steps.ts";
 import { codeOf, refusal } from "../errors.ts";
 import { allRecords, LedgerCache } from "../ledger/cache.ts";
@@ -41,6 +42,12 @@ export async function demandEnvironment(base: Warehouse, name: string): Promise<
   );
 }
 
+/** The steps that the file gives tables of their own in any environment. */
+export async function ownStepsOver(base: Deployment): Promise<Set<StepId>> {
+  const seeds = await withEditedFiles(base);
+  return withReaders(base.pipeline, (step) => seeds.has(step.id) || isEdited(step, base.store.ledger));
+}
+
 /**
  * The workspace with deployments that have only its environment's own steps, and that know what has changed beneath them. Without
  * `write` they know it in memory alone. `hasMarked` says that some of their work has become stale by that.
@@ -56,15 +63,15 @@ export async function entered(workspace: Workspace, access: Access): Promise<Wor
       `An environment overlays a warehouse, and ${environment.base.label} has nothing of these pipelines.`,
       "Name production's with --warehouse or DAYBOOK_WAREHOUSE, or leave out --env.",
     );
-  const seeds = await withEditedFiles(base);
-  const own = withReaders(pipelines[0], (step) => seeds.has(step.id) || isEdited(step, ledger));
+  const own = await ownStepsOver(base);
   refuseTablesInPlace(pipelines[0], own);
   const cache = new LedgerCache();
   const deployments = overlaid(pipelines, own, (step) => demandingFilesOf(ledger, step)).map((pipeline) =>
     deploy(pipeline, warehouse, clock, cache),
   );
   // Even with nothing edited, there is then an environment to query and to drop.
-  if (access.write) await warehouse.use(access, async () => undefined);
+  if (access.write)
+    await warehouse.use(access, (connection) => refuseViewsInPlace(connection, ledger, pipelines[0], own));
   return {
     ...workspace,
     hasMarked: await followBase(deployments, base, access),

@@ -3,6 +3,7 @@ import { suspectedRenames } from "../engine/report/orphans.ts";
 import type { Place, PlanReport, StatusReport } from "../engine/report/reports.ts";
 import { status as statusOf } from "../engine/report/status.ts";
 import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
+import { readBase } from "../environments/borrow.ts";
 import { queryOfEnvironment } from "../environments/queries.ts";
 import { FatalError, refusal } from "../errors.ts";
 import { describeFault } from "../faults.ts";
@@ -13,7 +14,7 @@ import { redact } from "../secrets.ts";
 import type { Result } from "../sql/results.ts";
 import { soleStatement } from "../sql/text.ts";
 import { type Bounds, boundsOf, formatInstant } from "../time/interval.ts";
-import { demandEnvironment, describeEnvironment, entered } from "./environments.ts";
+import { demandEnvironment, describeEnvironment, entered, ownStepsOver } from "./environments.ts";
 import { demandWhole, type LogsOptions, type PlanOptions, type StatusOptions } from "./options.ts";
 import { selectIn } from "./selection.ts";
 import { forEachDeployment, settingsFor, type Workspace } from "./workspace.ts";
@@ -99,9 +100,13 @@ export async function query(
 ): Promise<Result> {
   const statement = soleStatement(sql);
   if (environment !== undefined) await demandEnvironment(environment.base, environment.name);
+  const edited =
+    environment &&
+    pipelines[0] &&
+    (await ownStepsOver(await readBase(pipelines[0], environment.base, Date.now, signal)));
   return warehouse.use({ write: false, signal }, async (connection) => {
     await connection.setZone(pipelines[0]?.grid.zone.name ?? "UTC");
-    const text = environment === undefined ? statement : await queryOfEnvironment(connection, statement);
+    const text = environment === undefined ? statement : await queryOfEnvironment(connection, statement, edited);
     return connection.read(text, params).catch((error: unknown) => {
       if (error instanceof FatalError || signal?.aborted) throw error;
       throw refusal(

@@ -11,17 +11,18 @@ import type { Deployment } from "../tables/deployment.ts";
 import { listSome } from "../text.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
 
-/** The whole tables whose file is another here than the base loaded. Such a file is often kept, and edited, with the code. */
-export async function withEditedFiles(base: Deployment): Promise<Set<StepId>> {
+/** The whole tables whose file is another here than the base loaded. Such a file is often kept, and edited, with the code. Each has the names of those that are gone. */
+export async function withEditedFiles(base: Deployment): Promise<Map<StepId, readonly string[]>> {
   const seeds = [...base.pipeline.graph.values()].filter((step) => isWhole(step) && step.reading !== undefined);
   const snapshot = new LiveSnapshot(base);
   await snapshot.finder.listAll(undefined, seeds);
-  const isEdited = ({ id }: Step): boolean => {
-    const loaded = base.store.ledger.entry(id, OPENING_MS)?.built?.files ?? [];
+  const edited = new Map<StepId, readonly string[]>();
+  for (const { id } of seeds) {
     const files = snapshot.inputs.get(id)?.get(OPENING_MS)?.files ?? [];
-    return files.length > 0 && Object.values(compareFiles(loaded, files)).flat().length > 0;
-  };
-  return new Set(seeds.filter(isEdited).map(({ id }) => id));
+    const found = compareFiles(base.store.ledger.entry(id, OPENING_MS)?.built?.files ?? [], files);
+    if (files.length > 0 && Object.values(found).flat().length > 0) edited.set(id, found.gone);
+  }
+  return edited;
 }
 
 function vetted(input: Input, step: Step, { startMs, endMs }: Interval, base: Ledger): Input {

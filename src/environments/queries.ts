@@ -2,8 +2,10 @@
 
 import { present, refusal } from "../errors.ts";
 import { allRecords } from "../ledger/cache.ts";
-import type { StepRecord } from "../ledger/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Shape, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import type { Pipeline } from "../project/step.ts";
 import { upstreamOf } from "../reads/registry.ts";
 import { namesAfterFrom } from "../sql/facts.ts";
 import { catalogName, tablesOf } from "../tables/names.ts";
@@ -24,10 +26,13 @@ export async function baseTablesOf(connection: Connection, sql: string): Promise
 async function ownAndReaders(
   connection: Connection,
   records: readonly [StepId, StepRecord][],
+  edited: ReadonlySet<StepId>,
 ): Promise<Map<StepId, StepRecord>> {
   const own = new Map(records.filter(([id, { shape }]) => !shape.isBorrowed && !id.isRebuild));
   const { qualify, ledgerSchema } = present(connection.base, "the environment's base");
   const inBase = await allRecords({ rows: (sql) => connection.rows(sql), ledgerSchema: qualify(ledgerSchema) });
+  for (const [id, { shape, subscriptions }] of inBase)
+    if (edited.has(id) && !own.has(id)) own.set(id, { shape, subscriptions });
   for (const upstream of own.keys())
     for (const [id, { shape, subscriptions }] of inBase) {
       const reads = Object.values(subscriptions).flatMap((each) => each.reads);
@@ -42,12 +47,44 @@ async function ownAndReaders(
   return own;
 }
 
-/** The statement as the environment runs it. */
-export async function queryOfEnvironment(connection: Connection, statement: string): Promise<string> {
+/** A source that is read in place may be a view of a table that the environment has one of its own for. */
+export async function refuseViewsInPlace(
+  connection: Connection,
+  base: Ledger,
+  { graph }: Pipeline,
+  own: ReadonlySet<StepId>,
+): Promise<void> {
+  for (const { id, name, source } of own.size === 0 ? [] : graph.values()) {
+    const shape = source?.table === undefined ? undefined : base.record(id)?.shape;
+    if (shape === undefined) continue;
+    const inBase = (each: StepId, of: Shape): string => tablesOf(connection, each, { ...of, isBorrowed: true }).main;
+    const reached = await baseTablesOf(
+      connection,
+      `select * from ${present(connection.base, "the environment's base").qualify(inBase(id, shape))}`,
+    );
+    const hidden = [...own].find((each) => {
+      const record = base.record(each);
+      return record && record.shape.table === undefined && reached.includes(catalogName(inBase(each, record.shape)));
+    });
+    if (hidden !== undefined)
+      throw refusal(
+        "direct-table",
+        `"${name}" is a view of the table of "${hidden.name}", and so would not see the rows that it has in an environment.`,
+        "Make that view a view() step.",
+      );
+  }
+}
+
+/** The statement as the environment runs it. `edited` has the steps that are its own by the file, built or not. */
+export async function queryOfEnvironment(
+  connection: Connection,
+  statement: string,
+  edited: ReadonlySet<StepId> = new Set(),
+): Promise<string> {
   const records = await allRecords(connection);
   const sql = withOwnTables(connection, records, statement);
   const [reached, named] = [await baseTablesOf(connection, sql), namesAfterFrom(sql)];
-  for (const [id, { shape, columns }] of await ownAndReaders(connection, records)) {
+  for (const [id, { shape, columns }] of await ownAndReaders(connection, records, edited)) {
     if (shape.table !== undefined) continue;
     const table = catalogName(tablesOf(connection, id, { ...shape, isBorrowed: true }).main);
     const isNamed = named.some(({ schema, name }) =>

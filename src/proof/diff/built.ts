@@ -1,11 +1,14 @@
 // How the tables that an environment has built differ from its base's.
 
+import { describeLosses } from "../../accounts/losses.ts";
 import { describeCheck, standingChecks } from "../../engine/checks/standing.ts";
 import type { RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { withInputs } from "../../environments/steps.ts";
 import { present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import type { StepId } from "../../ledger/step-id.ts";
+import { stepWithId, withAncestors } from "../../project/graph.ts";
 import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { refuseForeignTables } from "../../tables/damage.ts";
@@ -66,6 +69,24 @@ function isStale(ledger: Ledger, { id }: Step): boolean {
   );
 }
 
+/** Whether one ledger has rows for an interval of a step that another has not run, among those that `counts`. */
+function hasMore(some: Ledger, other: Ledger, { id }: Step, counts: (startMs: number) => boolean): boolean {
+  return some
+    .entriesOf(id)
+    .values()
+    .some(({ startMs, built }) => built?.rows && counts(startMs) && other.entry(id, startMs) === undefined);
+}
+
+/** A step that reads all of another has nothing to compare while a range has left some of that unbuilt. */
+function partialInputOf(pipeline: Pipeline, step: Step, isPartial: (step: Step) => boolean): Step | undefined {
+  const readsAll = [...withAncestors(pipeline, [step])].flatMap((each) =>
+    each.reads
+      .filter(({ extent }) => isWhole(each) || extent !== "window")
+      .map(({ from }) => stepWithId(pipeline, from)),
+  );
+  return [...withAncestors(pipeline, readsAll)].find(isPartial);
+}
+
 /** It leaves out the intervals that the environment has yet to build, and is not `ok` while there are any. */
 export async function diffBuilt(
   deployments: readonly Deployment[],
@@ -75,6 +96,7 @@ export async function diffBuilt(
   const steps: StepDiff[] = [];
   const behind: string[] = [];
   const notes: string[] = [];
+  const ahead = new Set<StepId>();
   const asked = deployments.flatMap(({ pipeline }) => stepsAsked(pipeline, requests));
   const needed = withInputs(present(deployments[0], "a pipeline").pipeline, asked);
   for (const deployment of deployments) {
@@ -96,11 +118,37 @@ export async function diffBuilt(
       const counts = (startMs: number): boolean =>
         !left.has(startMs) &&
         (isWhole(step) || startsInside({ startMs, endMs: startMs }, range) || startMs === OPENING_MS);
-      const error = owed.find(({ state }) => state === "failed")?.reason ?? failedCheckOf(snapshot.ledger, step);
+      const error =
+        owed.find(({ state }) => state === "failed")?.reason ??
+        describeLosses(snapshot, [step])[0] ??
+        failedCheckOf(snapshot.ledger, step);
       if (owed.length === 0) notes.push(...notesOnInput(step, snapshot.ledger, base.store.ledger));
       const isAsked = asked.includes(step);
       if (owed.length > 0 && (error === null || !isAsked)) behind.push(`"${step.name}"`);
-      if (isAsked)
+      const partial = partialInputOf(
+        deployment.pipeline,
+        step,
+        (each) =>
+          !each.isBorrowed &&
+          hasMore(
+            base.store.ledger,
+            snapshot.ledger,
+            each,
+            (startMs) => !startsInside({ startMs, endMs: startMs }, range),
+          ),
+      );
+      const lastMs = base.store.ledger
+        .entriesOf(step.id)
+        .values()
+        .reduce((last, { endMs }) => Math.max(last, endMs), OPENING_MS);
+      if (
+        base.store.ledger.hasWork(step.id) &&
+        hasMore(snapshot.ledger, base.store.ledger, step, (startMs) => startMs >= lastMs)
+      )
+        ahead.add(step.id);
+      if (isAsked && partial !== undefined)
+        notes.push(`"${step.name}" was not judged, as it reads all of "${partial.name}", which is built only in part.`);
+      else if (isAsked)
         steps.push({ ...(await compareWithBase(deployment, base, step, counts)), unbuilt: owed.length, error });
     }
   }
@@ -109,7 +157,9 @@ export async function diffBuilt(
     const catalog = await connection.catalog.tables();
     for (const step of asked) refuseForeignTables(connection, catalog, base.store.ledger, step);
   });
-  const stale = asked.filter((step) => isStale(base.store.ledger, step)).map(({ name }) => `"${name}"`);
+  const stale = [...needed]
+    .filter((step) => ahead.has(step.id) || (asked.includes(step) && isStale(base.store.ledger, step)))
+    .map(({ name }) => `"${name}"`);
   if (behind.length > 0)
     notes.push(`The environment is not up to date for ${listSome(behind, 12)}. Run it, and compare again.`);
   if (stale.length > 0)

@@ -32,10 +32,15 @@ function filesLeftOut(step: Step, own: Ledger, base: Ledger): string[] {
   return step.origin !== undefined || step.reading === undefined ? [] : compareFiles(filesIn(base), filesIn(own)).gone;
 }
 
+export function describeLeftOut({ name }: Step, gone: readonly string[]): string[] {
+  return gone.length === 0
+    ? []
+    : [`"${name}" no longer loads ${listSome(gone, 3)}, so applying the edit needs --allow-loss.`];
+}
+
 export function notesOnInput(step: Step, own: Ledger, base: Ledger): string[] {
   const gone = filesLeftOut(step, own, base);
-  if (gone.length > 0)
-    return [`"${step.name}" no longer loads ${listSome(gone, 3)}, so applying the edit needs --allow-loss.`];
+  if (gone.length > 0) return describeLeftOut(step, gone);
   return hasOtherInput(step, own, base)
     ? [
         `"${step.name}" has read its origin afresh, and lacks the warehouse's earlier answers. So not every difference is the edit's.`,

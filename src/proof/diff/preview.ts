@@ -27,6 +27,7 @@ import { TableStore } from "../../tables/store.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { compareWithBase, failedCheckOf, type Requests, stepsAsked } from "./built.ts";
+import { describeLeftOut } from "./inputs.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
 import { unjudgedOutside, unjudgedSources, unjudgedTables, unselectedInputs } from "./unjudged.ts";
 
@@ -203,7 +204,8 @@ export async function previewEdits(
   const { ledger } = base.store;
   const pipelines = real.map(({ pipeline }) => pipeline) as [Pipeline, ...Pipeline[]];
   const asked = pipelines.flatMap((pipeline) => stepsAsked(pipeline, requests));
-  const reloaded = new Set([...(await reaskedIn(real)), ...(await withEditedFiles(base))]);
+  const seeds = await withEditedFiles(base);
+  const reloaded = new Set([...(await reaskedIn(real)), ...seeds.keys()]);
   const isEdited = (step: Step): boolean =>
     ledger.hasWork(step.id) ? awaitsRebuild(step, ledger) || reloaded.has(step.id) : step.origin === undefined;
   const edited = new Set(asked.filter((step) => hasTable(step) && isEdited(step)).map(({ id }) => id));
@@ -211,12 +213,13 @@ export async function previewEdits(
   const notes = [
     ...unjudgedOutside(asked, ledger),
     ...unjudgedTables(asked, ledger),
+    ...asked.flatMap((step) => describeLeftOut(step, seeds.get(step.id) ?? [])),
     ...unselectedInputs(inputs.filter((step) => hasTable(step) && ledger.hasWork(step.id) && isEdited(step))),
   ];
   if (edited.size === 0) return { ok: true, steps: [], notes };
   const own = withReaders(pipelines[0], ({ id }) => edited.has(id) || !ledger.records.has(id), ledger);
   refuseTablesInPlace(pipelines[0], own);
-  notes.push(...unjudgedSources(asked, (id) => own.has(id)));
+  notes.push(...unjudgedSources(pipelines[0], asked, (id) => own.has(id)));
   const environment = base.warehouse.environment();
   try {
     const deployments = overlaid(pipelines, own).map((pipeline) => deploy(pipeline, environment, base.clock));

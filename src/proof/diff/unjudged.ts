@@ -40,9 +40,15 @@ export function unselectedInputs(edited: readonly Step[]): string[] {
   );
 }
 
-/** A source is not loaded again for an edit of what it waits for, or of what its checks read. */
-export function unjudgedSources(steps: readonly Step[], own: (id: StepId) => boolean): string[] {
-  const isReached = ({ reads }: Pick<Step, "reads">): boolean => reads.some(({ from }) => own(from));
+/** A source is not loaded again for an edit of what it waits for, even by way of an export or a task, or of what its checks read. */
+export function unjudgedSources({ graph }: Pipeline, steps: readonly Step[], own: (id: StepId) => boolean): string[] {
+  const outside = new Set<StepId>();
+  const isReached = ({ reads }: Pick<Step, "reads">): boolean =>
+    reads.some(({ from }) => own(from) || outside.has(from));
+  for (let size = -1; size < outside.size; ) {
+    size = outside.size;
+    for (const step of graph.values()) if (!hasTable(step) && isReached(step)) outside.add(step.id);
+  }
   return steps.flatMap((step) => {
     if (step.source === undefined || own(step.id)) return [];
     const notes = step.checks

@@ -7,6 +7,7 @@ import type { StepId } from "../../ledger/step-id.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { nameIn } from "../../project/graph.ts";
 import { ownsTable, type Pipeline } from "../../project/step.ts";
+import { namesAfterFrom } from "../../sql/facts.ts";
 import { isSignificant, plainName, quoteName, tokenize } from "../../sql/text.ts";
 import type { Connection, Reach } from "../../warehouses/warehouse.ts";
 import { catalogName, tablesOf } from "../names.ts";
@@ -25,13 +26,18 @@ export function withOwnTables(
     own.set(there.main, here.main).set(there.rejects, here.rejects);
   }
   const tokens = tokenize(sql);
+  const named = namesAfterFrom(sql.replace(/\s*\.\s*/g, "."));
   const texts = tokens.map(({ text }) => text);
   const words = [...tokens.entries()].filter(([, token]) => isSignificant(token));
   for (const [place, [from, schema]] of words.entries()) {
     const [to = 0, name] = words[place + 2] ?? [];
     if (name === undefined || words[place + 1]?.[1].text !== ".") continue;
     const table = own.get(`${quoteName(plainName(schema))}.${quoteName(plainName(name))}`);
-    if (table !== undefined) texts.fill("", from, to + 1)[from] = table;
+    // Anywhere else the two may be an alias and its column.
+    const isTable = named.some(
+      (each) => `${each.schema}.${each.name}` === `${plainName(schema)}.${plainName(name)}`.toLowerCase(),
+    );
+    if (table !== undefined && isTable) texts.fill("", from, to + 1)[from] = table;
   }
   return texts.join("");
 }

@@ -1,0 +1,94 @@
+// An environment says so where its rows, or their difference from the warehouse's, are not the edit's alone.
+import { exportFile, external, files, model, table } from "daybook";
+import { expect, test } from "vitest";
+import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+
+const steps = (v = "v", more = {}, options = {}) => ({
+  raw: daySource({ id: "integer", v: "integer" }),
+  m: model({ sql: `select id, ${v} as v from {{ interval_rows('raw') }} r`, ...options }),
+  t: table({ sql: "select sum(v)::integer as v from {{ ref('m') }} m" }),
+  ...more,
+});
+const IN_DEV = { env: "dev" };
+
+async function production(engine, all = steps(), options = {}) {
+  const box = await sandbox(engine);
+  box.write(days("id,v", { 1: ["1,10"], 2: ["2,20"], 3: ["3,30"] }));
+  expect((await (await box.open(all, options)).run()).ok).toBe(true);
+  return box;
+}
+
+onEachWarehouse("an environment", (engine) => {
+  test("refuses a query of what has been edited since its last run", async () => {
+    const box = await production(engine);
+    await (await box.open(steps(), IN_DEV)).run();
+    const dev = await box.open(steps("2 * v"), IN_DEV);
+    await expect(values(dev, "select v from t")).rejects.toThrow("has yet to build it");
+    expect(await values(dev, "select count(*)::integer from raw")).toEqual([[3]]);
+  });
+
+  test("refuses an external view of an edited table, and takes any other", async () => {
+    const box = await production(engine);
+    await box.byHand("create view of_m as select * from m; create view of_raw as select * from raw");
+    const inPlace = (name) => ({ e: external({ table: name, dependsOn: ["m"] }) });
+    await (await box.open(steps("v", inPlace("of_m")))).run();
+    await expect((await box.open(steps("2 * v", inPlace("of_m")), IN_DEV)).run()).rejects.toThrow(
+      'is a view of the table of "m"',
+    );
+    await (await box.open(steps("v", inPlace("of_raw")))).run({ applyChanges: true });
+    expect((await (await box.open(steps("2 * v", inPlace("of_raw")), IN_DEV)).run()).ok).toBe(true);
+  });
+
+  test("leaves alone an alias and a column that are spelt as a table of its own", async () => {
+    const by = (factor) => ({
+      t: table({ schema: "a", sql: `select ${factor} as t` }),
+      u: table({ sql: "select a.t from {{ ref('t') }} a" }),
+    });
+    const dev = await (await production(engine, by(1))).open(by(2), IN_DEV);
+    await dev.run();
+    expect(await values(dev, "select t from u")).toEqual([[2]]);
+  });
+});
+
+test("a diff of a range does not judge a table over all intervals", async () => {
+  const dev = await (await production("duckdb")).open(steps("v + 0"), IN_DEV);
+  const range = { from: "2024-01-02", to: "2024-01-02" };
+  await dev.backfill(range);
+  const { steps: judged, notes } = await dev.diff(range);
+  expect([judged.map(({ step }) => step), notes]).toEqual([["m"], [expect.stringContaining('"t" was not judged')]]);
+});
+
+test("a diff says that the warehouse has yet to load a day", async () => {
+  const box = await production("duckdb", steps(), { now: "2024-01-03" });
+  const dev = await box.open(steps("v", { raw: daySource({ id: "integer", v: "bigint" }) }), IN_DEV);
+  await dev.run();
+  expect((await dev.diff()).notes).toEqual([expect.stringContaining('The warehouse is itself behind for "raw"')]);
+});
+
+test("a diff fails where the run lost keys", async () => {
+  const box = await production("duckdb", steps("v", {}, { key: "id" }));
+  const sql = "select id, v from {{ interval_rows('raw') }} where id <> 2";
+  const dev = await box.open(steps("v", {}, { key: "id", accountsFor: "raw", sql }), IN_DEV);
+  expect([(await dev.run()).ok, (await dev.diff()).ok]).toEqual([false, false]);
+});
+
+test("a diff names a source that an edit reaches by way of an export", async () => {
+  const path = "out/{{ ds }}.csv";
+  const more = {
+    out: exportFile({ path, sql: "select id, v from {{ interval_rows('m') }}" }),
+    back: files({ path, dependsOn: ["out"], columns: { id: "integer", v: "integer" } }),
+  };
+  const box = await production("duckdb", steps("v", more));
+  expect((await (await box.open(steps("2 * v", more))).diff()).notes).toEqual([
+    expect.stringContaining('"back" waits for'),
+  ]);
+});
+
+test("a diff names a table's file that is gone", async () => {
+  const box = await sandbox();
+  box.write({ "seeds/a.csv": "id\n1\n", "seeds/b.csv": "id\n2\n" });
+  const daybook = await box.open({ seed: table({ path: "seeds/*.csv", columns: { id: "integer" } }) });
+  await daybook.run();
+  box.remove("seeds/b.csv");
+  expect((await daybook.diff()).notes).toEqual([expect.stringContaining("no longer loads seeds/b.csv")]);
+});
