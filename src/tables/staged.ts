@@ -85,9 +85,12 @@ export async function rowsToWrite(
 ): Promise<StagedRows | TransferredRows> {
   const columns = storedColumns(connection, staged);
   refuseColumnNames(connection, step, columns);
-  const spellings = new Map(columns.map(({ name }) => [name.toLowerCase(), name]));
-  const isSpeltAlike = table.every(({ name }) => (spellings.get(name.toLowerCase()) ?? name) === name);
-  if (checksOfScope(step, "rows").length > 0 || isWhole(step) || step.keying !== undefined || !isSpeltAlike)
+  // Text that is read as a wider type is not the value cast to it, as a float's shortest digits show.
+  const isAlike = table.every(({ name, type }) => {
+    const own = columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
+    return own === undefined || (own.name === name && own.type === type);
+  });
+  if (checksOfScope(step, "rows").length > 0 || isWhole(step) || step.keying !== undefined || !isAlike)
     return bringRows(connection, staged, staged.rows);
   return { transfer: await connection.files.bring(staged.rows, LANDED), columns };
 }

@@ -93,3 +93,12 @@ test.skipIf(!inject("postgres")).each([5, 50_000])(
     expect(JSON.stringify((await daybook.audit()).problems)).not.toContain("by hand");
   },
 );
+
+test.skipIf(!inject("postgres"))("a float that goes into a column of doubles keeps its value", async () => {
+  const box = await sandbox("postgres");
+  await box.writeParquet("2024-01-01.parquet", "select 0.5::double as v");
+  await box.writeParquet("2024-01-02.parquet", "select 0.1::float as v");
+  const daybook = await box.open({ raw: files({ path: "{{ ds }}.parquet" }) }, { now: "2024-01-03" });
+  await daybook.run({ batch: 1 });
+  expect((await daybook.query("select min(v) as v from raw"))[0].v).toBe(Math.fround(0.1));
+});
