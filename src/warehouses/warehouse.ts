@@ -216,8 +216,6 @@ export interface Warehouse {
   place(): Promise<WarehousePlace>;
   /** Others can read it while a command runs, so an origin may answer from it. */
   readonly isServer: boolean;
-  /** Whether an origin's URL may lead here. */
-  readonly mayBeAt: (url: string) => boolean;
   /** Stands for this process in the entries that it is running. */
   readonly owner: string;
   /** Gives `action` the connection to itself. Calls take turns, so they must not nest. */

@@ -187,7 +187,11 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
   test("an origin beside the warehouse is read after a fetch before it", async () => {
     const [box, beside] = [await sandbox("postgres"), await sandbox("postgres")];
     const read = () => sleep(300).then(() => sql(beside.warehouse, "create table t as select 7 as v").then(() => []));
-    const back = database({ url: beside.warehouse, retries: 0, sql: "select v from t where '{{ ds }}' <> ''" });
+    const back = database({
+      url: beside.warehouse.replace("127.0.0.1", "localhost"),
+      retries: 0,
+      sql: "select v from t where '{{ ds }}' <> ''",
+    });
     const daybook = await box.open({ first: from(read, INDEPENDENT), back }, ONE_DAY);
     expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
   });

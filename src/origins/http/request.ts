@@ -30,6 +30,8 @@ export interface HttpTask extends TaskContext {
 /** Gives the headers that let a request in: the current ones, or new ones in place of those that were `refused`. */
 export type Credentials = (refused?: Headers) => Promise<Headers>;
 
+const ONE_AT_A_TIME = "If the API takes one request at a time, give its steps `concurrency: 1`.";
+
 /** An answer that asking again would not change. */
 export class StatusFault extends DaybookError {
   readonly status: number;
@@ -37,7 +39,8 @@ export class StatusFault extends DaybookError {
   constructor(status: number, message: string) {
     const hints: Record<number, string> = {
       401: "Check the credentials in `headers` or `auth`.",
-      403: "Check the credentials in `headers` or `auth`.",
+      403: `Check the credentials in \`headers\` or \`auth\`. ${ONE_AT_A_TIME}`,
+      409: ONE_AT_A_TIME,
       407: "Check the credentials in HTTP_PROXY or HTTPS_PROXY.",
     };
     super({ code: "http_status", message, hint: hints[status] });

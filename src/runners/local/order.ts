@@ -5,8 +5,7 @@ import type { Run } from "../../engine/run.ts";
 import { type Task, taskFor } from "../../engine/task.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { inOrder } from "../../plan/request.ts";
-import { hasTable, isWhole, type Pipeline, type Step, templateContext } from "../../project/step.ts";
-import { asUrl } from "../../project/template/escape.ts";
+import { hasTable, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import type { Segment } from "./segments.ts";
 
@@ -41,14 +40,9 @@ export function tasksByInterval({ run, steps }: Segment): Task[] {
 
 /** Whether a step only fetches, from something that no other step is known to change. */
 function isIndependent({ snapshot }: Run, step: Step): boolean {
-  if (step.origin === undefined || step.needsItsTurn) return false;
-  try {
-    const address = step.templates.address?.render(templateContext(step, step.grid.at(0)));
-    return address === undefined || !snapshot.deployment.warehouse.mayBeAt(asUrl(address));
-  } catch {
-    // The fetch reports what is wrong with its address.
-    return false;
-  }
+  // Any database may be the warehouse by another name, or have foreign tables of its.
+  const mayReadWarehouse = snapshot.deployment.warehouse.isServer && step.templates.address !== undefined;
+  return step.origin !== undefined && !step.needsItsTurn && !mayReadWarehouse;
 }
 
 /** Each step in turn, for all its intervals. Marks only flow downstream, so one pass leaves nothing stale. */

@@ -77,7 +77,6 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions, base
       return { isFile: true, address: path, host: hostname(), instance: stats && `${stats.ino} ${stats.birthtimeMs}` };
     },
     isServer: false,
-    mayBeAt: () => false,
     owner,
     use: (access, action) => shared.file.use(access, options, action),
     stamp: () => [path, logPathOf(path)].map((each) => statFile(each)?.stamp).join(),

@@ -3,7 +3,6 @@ import { Mutex } from "../../collections.ts";
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import { isPooledByTransaction } from "../../drivers/postgres/pooler.ts";
 import { isConnectionFault, labelOf, Session } from "../../drivers/postgres/session.ts";
-import { settingsOf } from "../../drivers/postgres/settings.ts";
 import { codeOf, FatalError, messageOf, present } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
@@ -75,12 +74,6 @@ class PostgresWarehouse implements Environment {
 
   readonly place = async (): Promise<WarehousePlace> =>
     this.found ?? this.use({ write: false }, async () => present(this.found, "the warehouse's place"));
-
-  // A server may go by several names, and another database on it may have foreign tables of this one's.
-  readonly mayBeAt = (url: string): boolean => {
-    const isSame = (name: string): boolean => settingsOf(url).get(name) === settingsOf(this.url).get(name);
-    return isSame("dbname") || (isSame("host") && isSame("port"));
-  };
 
   // A field, so that a wrapper which spreads the warehouse keeps it.
   readonly use = <T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T> =>
