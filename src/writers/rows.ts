@@ -163,8 +163,13 @@ export async function writeRows(connection: Connection, transaction: Transaction
   const isWanted = subscribers.some(({ read }) => !read.followsDeliveries) || recorded <= MOST_COMPARED_FOR_LOG;
   const comparesRows = replaces && !isRough && isWanted;
   const found = comparesRows ? await connection.createTemp(BEFORE, storedRows(connection, placement)) : recorded;
-  // Readers still have the rows that were taken out by hand, and no comparison would tell them.
-  const isUnknown = shrinks || (found !== recorded && step.keying === undefined && sameColumns(columnsBefore, columns));
+  // Readers still have the rows as they were before an edit by hand, and no comparison would tell them.
+  const isEdited = async (): Promise<boolean> => {
+    if (found !== recorded && step.keying === undefined) return true;
+    const now = comparesRows && subscribers.length > 0 && (await checksums(connection, tables, record, own));
+    return now && [...digests].some(([startMs, digest]) => digest !== undefined && digest !== now.get(startMs)?.digest);
+  };
+  const isUnknown = shrinks || (sameColumns(columnsBefore, columns) && (await isEdited()));
   const changeOf = await watchChange(connection, transaction, placement, subscribers, comparesRows);
   const moved = await rowWriterOf(step)(connection, placement);
   const note = uncountedNote(step.id);
