@@ -133,7 +133,8 @@ export async function makeTableChecks(
 ): Promise<StepCheck[]> {
   const { deployment, ledger } = snapshot;
   const due = tableChecksDue(snapshot, step, repeatsFailures);
-  if (due.length === 0) return due;
+  const isLeftOver = ledger.record(step.id)?.checking !== undefined && checksOfScope(step, "table").length === 0;
+  if (due.length === 0 && !isLeftOver) return due;
   const made = new Map<StepCheck, Made | undefined>();
   for (const check of closingChecks(ledger, step))
     made.set(
@@ -157,7 +158,7 @@ export async function makeTableChecks(
     for (const [check, result] of made) if (result?.warnings) recordMet(transaction, step, check, result.warnings);
     transaction.setNote(note, results);
   };
-  if (results.length < made.size || JSON.stringify(results) !== JSON.stringify(ledger.note(note)))
+  if (isLeftOver || results.length < made.size || JSON.stringify(results) !== JSON.stringify(ledger.note(note)))
     await transact(deployment, record, signal);
   return due;
 }
