@@ -319,19 +319,17 @@ export class Planner {
     return worst ?? (lacksTable && index !== OPENING ? this.absentTable(upstream) : undefined);
   }
 
-  /** A view shows its inputs' new rows at once, so its readers wait until its checks have seen them. */
+  /** A view shows its inputs' new rows at once, so its readers wait until its checks have passed them. */
   private uncheckedView(upstream: Step): Obstacle | undefined {
     const { pipeline } = this.snapshot;
-    const view = (isView(upstream) ? withViews(pipeline, upstream) : []).find(
-      (each) =>
-        checksOfScope(each, "rows").some(({ isWarning }) => !isWarning) && this.cell(each, OPENING)?.state === "stale",
-    );
-    return (
-      view && {
-        state: "pending",
-        reason: `it needs the checks of "${nameIn(pipeline.name, view.id)}", which have not run`,
-      }
-    );
+    let worst: Obstacle | undefined;
+    for (const view of isView(upstream) ? withViews(pipeline, upstream) : []) {
+      if (checksOfScope(view, "rows").every(({ isWarning }) => isWarning)) continue;
+      const cell = this.cell(view, OPENING);
+      const reason = `it needs the checks of "${nameIn(pipeline.name, view.id)}", which have not run`;
+      worst = worse(worst, cell?.state === "stale" ? { state: "pending", reason } : obstacleIn(cell, pipeline.name));
+    }
+    return worst;
   }
 
   /** Until a step has loaded something, nobody knows its columns, and SQL cannot read it. */

@@ -8,6 +8,10 @@ import { child, children, functionName, type Node, walk } from "./tree.ts";
 export const AGGREGATES: RegExp =
   /^(count\w*|sum|fsum|avg|mean|min|max|arg_?(min|max)|(min|max)_by|median|mode|list|array_agg|string_agg|bool_(and|or)|quantile\w*|approx_\w+|stddev\w*|var_\w+|first|last|any_value)$/;
 
+/** Functions that make several rows of one, in a SELECT's list. */
+const EXPANDS =
+  /^(un(nest|list)|generate_subscripts|regexp_(matches|split_to_table)|string_to_table|jsonb?_(each|array_elements|object_keys|path_query)(_text)?)$/;
+
 function mixesRows(node: Node): boolean {
   const isQuery = /_NODE$/.test(String(node.type));
   if (!isQuery)
@@ -15,7 +19,7 @@ function mixesRows(node: Node): boolean {
       ["SUBQUERY", "WINDOW"].includes(String(node.class)) ||
       node.sample !== undefined ||
       AGGREGATES.test(functionName(node)) ||
-      /^un(nest|list)$/.test(functionName(node))
+      EXPANDS.test(functionName(node))
     );
   return (
     node.type !== "SELECT_NODE" ||
@@ -49,6 +53,7 @@ function withCtesRenamed(tokens: readonly SqlToken[]): SqlToken[] {
   };
   const isRelation = (at: number): boolean =>
     isDefined(at) ||
+    textAt(at - 1) === "table" ||
     (textAt(at - 1) === "from" && isOfSelect(at - 1)) ||
     (textAt(at + 1) === "." && textAt(at - 1) !== ".");
   const isBare = (name: string): boolean => words.some((token, at) => nameOf(token) === name && !isRelation(at));

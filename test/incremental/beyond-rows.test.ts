@@ -1,5 +1,5 @@
 // What changes a table's result besides the values in its inputs' rows.
-import { daily, exportFile, files, model, pipeline, table, view } from "daybook";
+import { daily, exportFile, files, model, pipeline, table, unique, view } from "daybook";
 import { expect, test } from "vitest";
 import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
@@ -318,7 +318,7 @@ onEachWarehouse("a reader of a view", (engine) => {
     expect(await values(daybook, "select distinct pct from daily")).toEqual([[10]]);
   });
 
-  test("waits for its checks, even in a run that leaves it out", async () => {
+  test("waits for its checks to pass, even in a run that leaves it out", async () => {
     const box = await sandbox(engine);
     box.write(days("id,tier", { 1: ["1,gold"] }));
     const checks = { known: "select * from {{ this }} t where tier = 'green'" };
@@ -330,8 +330,10 @@ onEachWarehouse("a reader of a view", (engine) => {
     });
     await daybook.run();
     box.write(days("id,tier", { 2: ["2,green"] }));
-    await daybook.run({ step: ["raw", "copy"], follow: false });
-    expect(await values(daybook, "select tier from copy")).toEqual([["gold"]]);
+    for (const flags of [{ step: ["raw", "copy"], follow: false }, {}, { exclude: "checked" }]) {
+      await daybook.run(flags);
+      expect(await values(daybook, "select tier from copy")).toEqual([["gold"]]);
+    }
   });
 
   test("has its versions where it multiplies by `1.`, and none where it names the interval", async () => {
@@ -349,5 +351,64 @@ onEachWarehouse("a reader of a view", (engine) => {
     const { work } = await daybook.run();
     expect(work.filter(({ error }) => error)).toMatchObject([{ step: "dates", error: /names _interval_start/ }]);
     expect(await values(daybook, "select left(half, 3) from halves")).toEqual([["0.5"]]);
+  });
+});
+
+onEachWarehouse("a table", (engine) => {
+  test.each(["raw", "customers"])("follows a correction that was first made by hand in %s", async (input) => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,gold", "2,tin"] }));
+    const copy = table({ sql: `select id, tier from {{ ref('${input}') }} r` });
+    const daybook = await box.open({ raw, customers, copy });
+    await daybook.run();
+    await box.byHand(`update ${input} set tier = 'zinc' where id = 1`);
+    box.write(days("id,tier", { 1: ["1,zinc", "2,lead"] }));
+    await daybook.run();
+    expect(await values(daybook, "select tier from copy order by id")).toEqual([["zinc"], ["lead"]]);
+  });
+
+  test("keeps no record of changes for a check that is removed", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: Array.from({ length: 20_000 }, (_, id) => `${id},gold`) }));
+    const recordsWith = async (checks) => {
+      const daybook = await box.open({ raw, copy: table({ sql: "select id from {{ ref('raw') }} r", checks }) });
+      await daybook.run();
+      return (await values(daybook, "select 1 from information_schema.tables where table_name like '%to_check'"))
+        .length;
+    };
+    expect([await recordsWith({ once: unique("id") }), await recordsWith(undefined)]).toEqual([1, 0]);
+  });
+
+  test("has no versions of a view that splits rows", async () => {
+    const parts = view({ sql: "select regexp_split_to_table(tier, ' ') as part from {{ ref('customers') }} c" });
+    const past = table({ sql: "select * from {{ versions('parts') }} v" });
+    await expect(
+      (await sandbox(engine)).open({ raw, customers, parts, past }).then((each) => each.run()),
+    ).rejects.toThrow(/view/);
+  });
+
+  test.runIf(engine === "postgres")("follows a key that is rounded to a precision", async () => {
+    const box = await sandbox(engine);
+    const rounded = table({ sql: "select t::timestamp(4) as t from {{ ref('times') }} r group by 1" });
+    const daybook = await box.open({ times: daySource({ t: "timestamp" }, { optionalOn: "any" }), rounded });
+    for (const day of [1, 2]) {
+      box.write(days("t", { [day]: [`2024-01-0${day} 10:00:00.123456`] }));
+      await daybook.run();
+    }
+    expect(await values(daybook, "select count(*)::integer from rounded")).toEqual([[2]]);
+  });
+
+  test("has the versions of a view that ends in TABLE", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,gold"] }));
+    const staged = view({ sql: "with x as (select tier from {{ ref('customers') }} c) table x" });
+    const daybook = await box.open({
+      raw,
+      customers,
+      staged,
+      past: table({ sql: "select tier from {{ versions('staged') }} v" }),
+    });
+    await daybook.run();
+    expect(await values(daybook, "select tier from past")).toEqual([["gold"]]);
   });
 });

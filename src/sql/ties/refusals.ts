@@ -39,6 +39,8 @@ export function refusalInPostgres(sql: string, tree: Node, inputs: readonly Inpu
   const text = tokens.map((token) => (token.kind === "other" ? folded(token.text) : "?")).join(" ");
   // The tree has `char` as `varchar`, and it pads or cuts.
   if (/\b(n?char|character|bpchar)\b(?! varying)/.test(text)) return { what: "the type char" };
+  // It has lost some precisions too, to which PostgreSQL rounds.
+  if (/\b(timestamp|time)(tz)? \(/.test(text)) return { what: "a time's precision" };
   if (/\bu & \?/.test(text)) return { what: "a Unicode escape" };
   // The tree has lost the quotes, so names may differ only where they do in any letter case.
   const names = new Set([
