@@ -8,7 +8,6 @@ import { withInputs } from "../../environments/steps.ts";
 import { present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import { stepWithId, withAncestors } from "../../project/graph.ts";
 import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { refuseForeignTables } from "../../tables/damage.ts";
@@ -16,6 +15,7 @@ import type { Deployment } from "../../tables/deployment.ts";
 import { listSome } from "../../text.ts";
 import { ALL_TIME, OPENING_MS, startsInside } from "../../time/interval.ts";
 import { compare, fingerprint, keyOfStep, rowsOfStep } from "../compare.ts";
+import { isAhead, partialInputOf } from "./coverage.ts";
 import { describeStep, type Side, sharedColumns } from "./describe.ts";
 import { notesOnInput } from "./inputs.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
@@ -69,24 +69,6 @@ function isStale(ledger: Ledger, { id }: Step): boolean {
   );
 }
 
-/** Whether one ledger has rows for an interval of a step that another has not run, among those that `counts`. */
-function hasMore(some: Ledger, other: Ledger, { id }: Step, counts: (startMs: number) => boolean): boolean {
-  return some
-    .entriesOf(id)
-    .values()
-    .some(({ startMs, built }) => built?.rows && counts(startMs) && other.entry(id, startMs) === undefined);
-}
-
-/** A step that reads all of another has nothing to compare while a range has left some of that unbuilt. */
-function partialInputOf(pipeline: Pipeline, step: Step, isPartial: (step: Step) => boolean): Step | undefined {
-  const readsAll = [...withAncestors(pipeline, [step])].flatMap((each) =>
-    each.reads
-      .filter(({ extent }) => isWhole(each) || extent !== "window")
-      .map(({ from }) => stepWithId(pipeline, from)),
-  );
-  return [...withAncestors(pipeline, readsAll)].find(isPartial);
-}
-
 /** It leaves out the intervals that the environment has yet to build, and is not `ok` while there are any. */
 export async function diffBuilt(
   deployments: readonly Deployment[],
@@ -125,28 +107,9 @@ export async function diffBuilt(
       if (owed.length === 0) notes.push(...notesOnInput(step, snapshot.ledger, base.store.ledger));
       const isAsked = asked.includes(step);
       if (owed.length > 0 && (error === null || !isAsked)) behind.push(`"${step.name}"`);
-      const partial = partialInputOf(
-        deployment.pipeline,
-        step,
-        (each) =>
-          !each.isBorrowed &&
-          hasMore(
-            base.store.ledger,
-            snapshot.ledger,
-            each,
-            (startMs) => !startsInside({ startMs, endMs: startMs }, range),
-          ),
-      );
-      const lastMs = base.store.ledger
-        .entriesOf(step.id)
-        .values()
-        .reduce((last, { endMs }) => Math.max(last, endMs), OPENING_MS);
-      if (
-        base.store.ledger.hasWork(step.id) &&
-        hasMore(snapshot.ledger, base.store.ledger, step, (startMs) => startMs >= lastMs)
-      )
-        ahead.add(step.id);
-      if (isAsked && partial !== undefined)
+      if (isAhead(step, snapshot.ledger, base.store.ledger)) ahead.add(step.id);
+      const partial = partialInputOf(deployment.pipeline, step, range, snapshot.ledger, base.store.ledger);
+      if (isAsked && partial !== undefined && error === null)
         notes.push(`"${step.name}" was not judged, as it reads all of "${partial.name}", which is built only in part.`);
       else if (isAsked)
         steps.push({ ...(await compareWithBase(deployment, base, step, counts)), unbuilt: owed.length, error });
