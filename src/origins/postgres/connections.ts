@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { cached, Mutex } from "../../collections.ts";
 import { Session, TooManyConnections } from "../../drivers/postgres/session.ts";
-import { settingsOf } from "../../drivers/postgres/settings.ts";
 import { clockOf } from "../../signals.ts";
 
 /** Long enough for the server to stop counting a connection that has closed. */
@@ -15,8 +14,8 @@ export async function withSession<T>(
   signal: AbortSignal,
   use: (session: Session) => Promise<T>,
 ): Promise<T> {
-  const settings = settingsOf(url);
-  const server = `${settings.get("host")}:${settings.get("port")} ${settings.get("user")}`;
+  // A role's limit holds across the server's databases.
+  const server = url.replace(/\/[^/@?]*(\?.*)?$/, "");
   const origin = cached(origins, server, () => ({ dialing: new Mutex(), open: 0 }));
   // A wait for another step's connection is no part of this one's timeout.
   const setClock = clockOf(signal);
