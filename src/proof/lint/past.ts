@@ -1,19 +1,28 @@
 // Reads by time of a step that cannot answer for its past.
 
 import { present } from "../../errors.ts";
-import { nameIn, stepWithId } from "../../project/graph.ts";
+import { intervalStepsBeneath, nameIn, stepWithId, withAncestors } from "../../project/graph.ts";
 import { AS_TABLE, BY_VERSIONS } from "../../project/reads.ts";
 import { isDerived, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import type { Read } from "../../reads/read.ts";
 import { upstreamOf } from "../../reads/registry.ts";
 import { throughRead } from "../../reads/through.ts";
+import { wholeRead } from "../../reads/whole.ts";
 import type { Draft } from "./finding.ts";
 
 function readsOfSql({ reads }: Step): Read[] {
   return reads.filter(({ isIndirect, isOwnPast }) => !isIndirect && !isOwnPast);
 }
 
-/** A keyed step whose current rows a model reads, itself or through other models, views and tables. */
+/** One that is made of versions has its past in its rows. */
+function tableOverIntervals(pipeline: Pipeline, { from, how }: Read): Step | undefined {
+  const input = stepWithId(pipeline, from);
+  if (how !== wholeRead.how || !isWhole(input) || intervalStepsBeneath(pipeline, input).length === 0) return undefined;
+  const wholes = [...withAncestors(pipeline, [input])].filter(isWhole);
+  return wholes.some(({ reads }) => reads.some(({ followsDeliveries }) => followsDeliveries)) ? undefined : input;
+}
+
+/** A keyed step (or for a keyed model, a table that intervals feed) whose current rows a model reads, itself or through other models, views and tables. */
 function keyedBeneath(pipeline: Pipeline, step: Step, seen: Set<Step> = new Set()): Step | undefined {
   const isTable = isWhole(step) && !isView(step);
   if ((!isDerived(step) && !isView(step) && !isTable) || seen.has(step)) return undefined;
@@ -26,6 +35,9 @@ function keyedBeneath(pipeline: Pipeline, step: Step, seen: Set<Step> = new Set(
     .map(({ from }) => stepWithId(pipeline, from));
   return (
     inputs.find(({ keying }) => keying !== undefined) ??
+    (step.keying === undefined
+      ? undefined
+      : readsOfSql(step).flatMap((read) => tableOverIntervals(pipeline, read) ?? [])[0]) ??
     inputs.map((input) => keyedBeneath(pipeline, input, seen)).find(Boolean)
   );
 }
@@ -37,8 +49,9 @@ export function lintNoPast(pipeline: Pipeline, step: Step): Draft[] {
     const keyed = followsDeliveries && (isView(model) || !isWhole(model)) ? keyedBeneath(pipeline, model) : undefined;
     if (keyed === undefined) return [];
     const [name, input] = [model, keyed].map(({ id }) => nameIn(pipeline.name, id));
-    const fix =
-      extent !== "history" && readsOfSql(model).length > 1
+    const fix = isWhole(keyed)
+      ? `Leave "${input}" out of that model, and join it in this step.`
+      : extent !== "history" && readsOfSql(model).length > 1
         ? `Read versions('${input}') in this step, and join the rest to that.`
         : `Write "${name}", and any step between the two, as a view() that reads each of its inputs with ref(), which passes time through.`;
     const message = `It reads ${extent === "history" ? "rows_as_of" : "versions"}('${name}'), but that model has only the current rows of "${input}", and so no past of its own. ${fix}`;
