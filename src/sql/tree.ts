@@ -31,3 +31,8 @@ export function offsetOf(node: Node): number {
 export function functionName(node: Node): string {
   return typeof node.function_name === "string" ? node.function_name.toLowerCase() : "";
 }
+
+/** The functions whose result goes by the order of their rows. */
+export const ORDERED_AGGREGATES: RegExp =
+  /^(first|last|any_value|arbitrary|list|array_agg|string_agg|group_concat|listagg|json_group_(array|object)|jsonb?_(object_)?agg|xmlagg)$/;
+export const ORDERED_WINDOWS: RegExp = /^(row_number|first_value|last_value|nth_value|first|last|lag|lead|ntile)$/;

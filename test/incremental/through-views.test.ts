@@ -1,6 +1,7 @@
 // What a reader gets from a view whose SQL runs as part of its own.
-import { model, table, view } from "daybook";
+import { files, model, pipeline, table, view } from "daybook";
 import { expect, test } from "vitest";
+import { check } from "../../src/api/open.ts";
 import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const raw = daySource({ id: "integer", tier: "text" }, { optionalOn: "any" });
@@ -108,4 +109,41 @@ onEachWarehouse("a reader of a view", (engine) => {
     await daybook.run();
     expect(await values(daybook, "select tier from past")).toEqual([["gold"]]);
   });
+});
+
+const ORDERS = "{{ ref('orders') }} o";
+const PAID = "{{ ref('paid') }} p";
+const joinedTo = (list) => `${ORDERS} join (select cid, ${list} as x from ${PAID} group by 1) s on s.cid = o.cid`;
+
+test.each([
+  ["a list", joinedTo("string_agg(way, ',' order by n)"), []],
+  ["a floating-point sum", joinedTo("sum(share)"), []],
+  ["a lateral pick", `${ORDERS}, lateral (select way as x from ${PAID} where p.cid = o.cid order by n limit 1) s`, []],
+  ["an ASOF join", `${ORDERS} asof join (select cid, n, way as x from ${PAID}) s on s.cid = o.cid and o.id >= s.n`, []],
+  ["an exact sum", joinedTo("sum(n)"), ["id"]],
+])(
+  "%s that orders share decides whether each is redone by itself, and never whether each customer is",
+  async (_, from, keys) => {
+    const box = await sandbox();
+    const steps = {
+      orders: files({ path: "o/{{ ds }}.csv", columns: { id: "integer", cid: "integer" } }),
+      paid: files({ path: "p/{{ ds }}.csv", columns: { cid: "integer", n: "integer", way: "text", share: "double" } }),
+      by_order: table({ sql: `select o.id, s.x from ${from}` }),
+      by_customer: table({ sql: `select o.cid, s.x from ${from}` }),
+    };
+    const { inputs } = await check(pipeline({ name: "p", timetable: "@daily", start: "2024-01-01", steps }), {
+      dir: box.dir,
+    });
+    expect(inputs.filter(({ input }) => input === "orders").map((each) => each.keys)).toEqual([keys, ["cid"]]);
+  },
+);
+
+test("a model that joins a table over intervals has no versions", async () => {
+  const steps = {
+    raw,
+    counts: table({ sql: "select id, count(*) as n from {{ ref('raw') }} group by 1" }),
+    joined: model({ key: "id", sql: "select * from {{ interval_rows('raw') }} join {{ ref('counts') }} using (id)" }),
+    past: table({ sql: "select * from {{ versions('joined') }}" }),
+  };
+  await expect((await sandbox()).open(steps).then((daybook) => daybook.run())).rejects.toThrow("no past of its own");
 });

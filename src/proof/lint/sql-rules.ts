@@ -1,7 +1,7 @@
 import { formatOfName } from "../../ingest/endings.ts";
 import type { WarningRule } from "../../project/options.ts";
 import { clockIn } from "../../sql/facts.ts";
-import { child, children, functionName, type Node, walk } from "../../sql/tree.ts";
+import { child, children, functionName, type Node, ORDERED_AGGREGATES, ORDERED_WINDOWS, walk } from "../../sql/tree.ts";
 
 export interface Hit {
   readonly rule: WarningRule;
@@ -17,9 +17,6 @@ type Rule = (node: Node, above: readonly Node[], ends: readonly string[]) => Omi
 
 const RANDOM = /^(random|uuid|uuidv4|uuidv7|gen_random_uuid|nextval)$/;
 const FILE_READERS = /^(read_\w+|parquet_scan|glob)$/;
-const PICKS =
-  /^(first|last|any_value|arbitrary|list|array_agg|string_agg|group_concat|listagg|json_group_(array|object)|jsonb?_(object_)?agg|xmlagg)$/;
-const ORDERED_WINDOWS = /^(row_number|first_value|last_value|nth_value|first|last|lag|lead|ntile)$/;
 
 const outsideRead: Rule = (node) => {
   const reader = node.type === "TABLE_FUNCTION" ? functionName(child(node, "function") ?? {}) : "";
@@ -152,10 +149,11 @@ const unorderedPick: Rule = (node, above) => {
   const has = (type: RegExp): Node | undefined => modifiers.find((modifier) => type.test(String(modifier.type)));
   let pick: [string, string] | undefined;
   if (node.class === "WINDOW") {
-    const goesByPlace = ORDERED_WINDOWS.test(name) || PICKS.test(name) || /_ROWS$/m.test(`${node.start}\n${node.end}`);
+    const goesByPlace =
+      ORDERED_WINDOWS.test(name) || ORDERED_AGGREGATES.test(name) || /_ROWS$/m.test(`${node.start}\n${node.end}`);
     if (goesByPlace && children(node, "orders").length + children(node, "arg_orders").length === 0)
       pick = [`${name}() with no ORDER BY`, "Add ORDER BY inside OVER (…), or use `key` and `keep`."];
-  } else if (PICKS.test(name) && children(child(node, "order_bys"), "orders").length === 0) {
+  } else if (ORDERED_AGGREGATES.test(name) && children(child(node, "order_bys"), "orders").length === 0) {
     const isSorted = above.slice(0, 2).some((outer) => /^(list|array)_sort$/.test(functionName(outer)));
     if (!isSorted)
       pick = [`${name}() with no ORDER BY`, `Write ${name}(x ORDER BY …), or use min(), max() or arg_min().`];

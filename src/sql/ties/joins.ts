@@ -1,6 +1,7 @@
 import { child, type Node } from "../tree.ts";
 import { demandBy, distanceOf, equalitiesIn, equated, keyOfField, liesIn, sameList } from "./keys.ts";
 import { folded, lookUp } from "./names.ts";
+import { notePicks } from "./picks.ts";
 import {
   type Context,
   type Demand,
@@ -136,8 +137,14 @@ export function bindJoin(node: Node, left: Joined, right: Joined, context: Conte
   };
   const shown = /SEMI|ANTI/.test(type) ? left : { fields, tables };
   const own = { fields: shown.fields, tables: shown.tables, all: [...left.all, ...right.all] };
-  if (type !== "INNER" || form === "ASOF")
-    return { ...own, visit: (need, where = []) => visitDirected(join, need, where) };
+  if (type !== "INNER" || form === "ASOF") {
+    const visit: Joined["visit"] = (need, where) => {
+      notePicks(context, [node], need);
+      right.visit(need, where);
+    };
+    const directed = form === "ASOF" ? { ...join, right: { ...right, visit } } : join;
+    return { ...own, visit: (need, where = []) => visitDirected(directed, need, where) };
+  }
   const sides = [left, right].map(
     (side): Group =>
       groups.get(side) ?? { members: [{ side, node: child(node, side === left ? "left" : "right") }], joins: [] },

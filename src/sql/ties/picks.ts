@@ -1,26 +1,43 @@
-// A pick among tied rows may come out otherwise each time. So all the rows that one pick bears on must be redone together.
+// A pick among tied rows may come out otherwise each time, as may a list of them or a floating-point sum. So all the rows that one
+// of these bears on must be redone together.
 
-import { children, functionName, type Node } from "../tree.ts";
+import { children, functionName, type Node, ORDERED_AGGREGATES, ORDERED_WINDOWS } from "../tree.ts";
+import { folded } from "./names.ts";
 import { type Context, isDemand, type Need, obstacleAt } from "./relation.ts";
 import { nodesOfLevel } from "./subqueries.ts";
 
-const PICKS = /^(first|last|any_value|arbitrary|mode|arg_?(min|max)(_null\w*)?|(min|max)_by)$/;
-const BY_PLACE = /^(row_number|first_value|last_value|nth_value|lag|lead|ntile)$/;
+const BY_VALUE = /^(mode|arg_?(min|max)(_null\w*)?|(min|max)_by)$/;
+const ROUNDS = /^(sum|avg|mean|product|stddev\w*|var_\w+|variance)$/;
 
 function isPick(node: Node): boolean {
   const name = functionName(node);
   const hasRowFrame = /_ROWS$/m.test(`${node.start}\n${node.end}`);
   return (
-    PICKS.test(name) ||
+    ORDERED_AGGREGATES.test(name) ||
+    BY_VALUE.test(name) ||
     /^LIMIT/.test(String(node.type)) ||
-    (node.class === "WINDOW" && (BY_PLACE.test(name) || hasRowFrame)) ||
+    node.ref_type === "ASOF" ||
+    (node.class === "WINDOW" && (ORDERED_WINDOWS.test(name) || hasRowFrame)) ||
     children(node, "distinct_on_targets").length > 0
   );
 }
 
-/** Notes a query's picks, unless each of its rows bears on one value of the key alone. */
-export function notePicks({ sharedPicks }: Context, expressions: unknown, need: Need): void {
+function isFloatingSum({ inputs }: Context, node: Node): boolean {
+  const isFloat = (part: Node): boolean =>
+    part.class === "COLUMN_REF" &&
+    inputs.some(({ columns }) =>
+      columns.some(
+        ({ name, type }) =>
+          /^(DOUBLE|FLOAT)$/.test(type) && folded(name) === folded(children(part, "column_names").at(-1)),
+      ),
+    );
+  return ROUNDS.test(functionName(node)) && [...nodesOfLevel(node)].some(isFloat);
+}
+
+/** Notes those among some nodes, unless each of the rows that they go by bears on one value of the key alone. */
+export function notePicks(context: Context, nodes: Iterable<Node>, need: Need): void {
   if (isDemand(need) && need.from.every((origin) => origin === "due")) return;
-  const pick = [...nodesOfLevel(expressions)].find(isPick);
-  if (pick !== undefined) sharedPicks.push(obstacleAt("the pick among rows that may tie", pick));
+  for (const node of nodes)
+    if (isPick(node)) context.sharedPicks.push(obstacleAt("the pick among rows that may tie", node));
+    else if (isFloatingSum(context, node)) context.sharedPicks.push(obstacleAt("the floating-point sum", node));
 }

@@ -13,7 +13,7 @@ import {
   Unproven,
 } from "./relation.ts";
 import { bindSelect, type Selected } from "./select.ts";
-import { visitSubqueries } from "./subqueries.ts";
+import { nodesOfLevel, visitSubqueries } from "./subqueries.ts";
 
 /** A column of a set operation, with the one that each branch gives it. */
 interface Combined extends Field {
@@ -58,7 +58,7 @@ function bindSetOperation(node: Node, context: Context, outer: Scope | undefined
         if (!isDemand(need)) visit(need);
         else visit(field ? { ...need, key: { ...need.key, fields: [field] } } : obstacleAt("the UNION", parts[at]));
       }
-      notePicks(context, expressions, need);
+      notePicks(context, nodesOfLevel(expressions), need);
       visitSubqueries(expressions, context, undefined);
     },
   };

@@ -154,10 +154,9 @@ export function bindSelect(node: Node, context: Context, outer: Scope | undefine
       const where = child(node, "where_clause");
       const equalities = equalitiesIn(where, scope);
       // WHERE comes before all that could mix rows, so an equality with an outer query's row ties whatever follows.
-      const correlated = demandBy(equalities, from.all);
-      // A correlated subquery picks afresh for each outer row in any case.
-      if (correlated === undefined) notePicks(context, expressions, need);
-      from.visit(isDemand(need) ? need : (correlated ?? need), equalities);
+      const own = isDemand(need) ? need : (demandBy(equalities, from.all) ?? need);
+      notePicks(context, nodesOfLevel(expressions), own);
+      from.visit(own, equalities);
       visitSubqueries(expressions, context, scope, conjunctsOf(where));
     },
   };
