@@ -14,7 +14,13 @@ import type { PlanOptions } from "./options.ts";
 import { selectIn } from "./selection.ts";
 import type { Workspace } from "./workspace.ts";
 
-type Runner = (workspace: Workspace, options: PlanOptions, overrides: Partial<RunSettings>) => Promise<RunReport>;
+/** What takes the place of a command's own settings, in each pipeline. */
+export interface Overrides extends Pick<RunSettings, "onEvent"> {
+  readonly allowLoss?: readonly StepId[];
+  readonly steps?: readonly StepId[];
+}
+
+type Runner = (workspace: Workspace, options: PlanOptions, overrides: Overrides) => Promise<RunReport>;
 
 function tooMany(steps: readonly StepId[]): Error {
   const isOnePipeline = steps.every(({ pipeline }) => pipeline === steps[0]?.pipeline);
@@ -48,11 +54,11 @@ async function runInTwoTurns(workspace: Workspace, options: PlanOptions, run: Ru
   const follows = (step: Step): boolean =>
     [...withAncestors(workspace.pipelines[0], [step])].some(({ id }) => id === only);
   const steps = workspace.pipelines.flatMap((pipeline) =>
-    [...pipeline.steps.values()].filter(follows).map(({ name }) => name),
+    [...pipeline.steps.values()].filter(follows).map(({ id }) => id),
   );
-  const isOthers = ({ step }: { step: string }): boolean => !steps.includes(step);
+  const isOthers = ({ pipeline, step }: WorkItem): boolean => !steps.includes(StepId.of(pipeline, step));
   tell(first.work.filter((item) => isHeld(item) && isOthers(item)));
-  const second = await run(workspace, options, { allowLoss: [only.name], steps });
+  const second = await run(workspace, options, { allowLoss: [only], steps });
   // A check of a whole table is made by each turn.
   const isRepeated = (item: WorkItem): boolean =>
     second.work.some((each) => JSON.stringify(each) === JSON.stringify(item));
@@ -81,7 +87,7 @@ export async function runLosingOne(workspace: Workspace, options: PlanOptions, r
       ? clashes
       : workspace.pipelines.flatMap(({ steps }) => [...steps.values()].filter(mayLoseRows).map(({ id }) => id))
   ).filter(isSelected);
-  if (candidates.length <= 1) return run(workspace, options, { allowLoss: candidates.map(({ name }) => name) });
+  if (candidates.length <= 1) return run(workspace, options, { allowLoss: candidates });
   if (clashes.length > 1 || options.detach) throw tooMany(candidates);
   return runInTwoTurns(workspace, options, run);
 }

@@ -14,7 +14,7 @@ import { type Segment, segmentsOf } from "../runners/local/segments.ts";
 import { formatCount, plural } from "../text.ts";
 import { refuseUnbound } from "./binding.ts";
 import { demandOwn, describeEnvironment, entered, ownStepsOf } from "./environments.ts";
-import { runLosingOne } from "./losing.ts";
+import { type Overrides, runLosingOne } from "./losing.ts";
 import { type BackfillOptions, demandGiven, type PlanOptions } from "./options.ts";
 import { namedIn } from "./selection.ts";
 import { refuseUnfitToRun, settingsFor, type Workspace } from "./workspace.ts";
@@ -80,7 +80,7 @@ async function runInEnvironment(opened: Workspace, options: PlanOptions, notes: 
 async function runOnce(
   workspace: Workspace,
   given: PlanOptions,
-  overrides: Partial<RunSettings>,
+  overrides: Overrides,
   notes: readonly string[],
 ): Promise<RunReport> {
   refuseUnfitToRun(workspace);
@@ -94,8 +94,11 @@ async function runOnce(
   return workspace.writes.run(async () => {
     const settings = workspace.deployments.map(({ pipeline }) => {
       const own = settingsFor(workspace, pipeline, options);
-      const steps = overrides.steps?.filter((name) => own.steps?.includes(name) !== false) ?? own.steps;
-      return { ...own, ...overrides, steps };
+      const [chosen, losing] = [overrides.steps, overrides.allowLoss].map((ids) =>
+        ids?.filter((id) => id.pipeline === pipeline.name).map(({ name }) => name),
+      );
+      const steps = chosen?.filter((name) => own.steps?.includes(name) !== false) ?? own.steps;
+      return { ...own, ...overrides, steps, allowLoss: losing ?? own.allowLoss };
     });
     if (options.applyChanges)
       await refuseUnbound(workspace, settings[0]?.steps && settings.flatMap(({ steps = [] }) => steps));

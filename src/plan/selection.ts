@@ -52,9 +52,8 @@ export class Selection {
     return isAsked && asksForCurrent(this.request, step);
   }
 
-  /** Takes in an interval that the command's own write made stale, unless it was told not to follow. */
+  /** Takes in an interval that the command's own write made stale. */
   reopen(id: StepId, startMs: number): void {
-    if (this.request.follow === false && this.request.steps?.includes(id.name) === false) return;
     cached(this.reopened, id, () => new Set<number>()).add(startMs);
   }
 
@@ -133,6 +132,8 @@ export class Selection {
 
   /** Whether the command may run it at all. */
   allows(step: Step): boolean {
-    return (this.request.sideEffects !== false || hasTable(step)) && !this.request.excluded?.includes(step.name);
+    const { sideEffects, excluded, follow, steps } = this.request;
+    const isLeftOut = excluded?.includes(step.name) || (follow === false && steps?.includes(step.name) === false);
+    return (sideEffects !== false || hasTable(step)) && !isLeftOut;
   }
 }

@@ -1,6 +1,6 @@
 import { exportFile, model, pipeline, table } from "daybook";
-import { expect, test } from "vitest";
-import { daySource, days, NOW, sandbox } from "../support/sandbox.ts";
+import { describe, expect, test } from "vitest";
+import { daySource, days, NOW, sandbox, values } from "../support/sandbox.ts";
 
 const from = (step, options) => model({ sql: `select * from {{ interval_rows('${step}') }}`, ...options });
 const STEPS = {
@@ -86,4 +86,32 @@ test("skip takes the sources among a selection", async () => {
   const daybook = await (await sandbox()).open(STEPS);
   const { skipped } = await daybook.skip({ step: "+out", from: "2024-01-01", to: "2024-01-01", reason: "none came" });
   expect(skipped.map(({ step }) => step)).toEqual(["raw"]);
+});
+
+describe("a step with the name of another pipeline's", () => {
+  async function opened(reader) {
+    const box = await sandbox();
+    const ids = Array.from({ length: 100 }, (_, id) => `${id}`);
+    box.write({ ...days("id", { 1: ids, 2: ids }), "in/2024-01-02.b.csv": "id\n100\n" });
+    const named = (name, orders) => pipeline({ name, timetable: "@daily", start: "2024-01-01", steps: { orders } });
+    const source = daySource({ id: "integer" }, { schema: "landed", path: "in/{{ ds }}*.csv" });
+    const daybook = await box.openSource([named("a", source), named("b", reader)], { dir: box.dir, now: "2024-01-03" });
+    expect((await daybook.run()).ok).toBe(true);
+    return { box, daybook };
+  }
+  const sql = "select id from {{ interval_rows('a.orders') }}";
+
+  test("is not let lose rows with it", async () => {
+    const { box, daybook } = await opened(model({ sql, key: "id", snapshot: true }));
+    box.remove("in/2024-01-02.csv");
+    await daybook.backfill({ from: "2024-01-02", to: "2024-01-02", force: true, allowLoss: true });
+    expect(await values(daybook, "select count(*)::integer from orders")).toEqual([[101]]);
+  });
+
+  test("is not followed with --no-follow", async () => {
+    const { box, daybook } = await opened(model({ sql }));
+    box.write({ "in/2024-01-02.b.csv": "id\n7\n" });
+    const { work } = await daybook.run({ step: "a.orders", follow: false });
+    expect(work.map((item) => item.pipeline)).toEqual(["a"]);
+  });
 });
