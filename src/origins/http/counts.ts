@@ -4,6 +4,7 @@ import { valueAt } from "../../ingest/text/json-values.ts";
 import type { Page } from "./answer.ts";
 import { plainName, quoteField } from "./envelope.ts";
 import { type Field, fieldsOf, parentOf, THINGS } from "./fields.ts";
+import type { HttpRequest } from "./request.ts";
 
 const ROW_COUNT = new RegExp(
   `^(odatacount|allcount|totalcnt|totalnum|nhits|hitcount|elementcount|filteredcount|rowsbeforelimitatleast|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits|matching|matched)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
@@ -15,7 +16,8 @@ const PLACE_IN_LISTING = /^((current)?page(number|no|index|size)?|perpage|limit|
 const MEASURE =
   /cents|dollars|euros|sales|fees|taxes|costs|charges|credits|tokens|bytes|(ms|seconds|minutes|hours|days)$/;
 const PAGE_SIZE = /^(limit|size|(items)?perpage|pagesize|maxresults)$/;
-const SIZE_PARAMETER = /limit|size|count|perpage|^(rows|take|top|first|num|max(results|records|items|rows)?)$/;
+const SIZE_PARAMETER =
+  /limit|size|count|perpage|^(rows|take|top|first|num|length|retmax|max(results|records|items|rows)?)$/;
 
 /** A smaller limit may be met by chance. */
 const FEWEST_OF_FULL_PAGE = 10;
@@ -99,7 +101,8 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
       (name === "total" && mayBeSum && isMoney(Number(figure)))
     )
       return [];
-    const isOfAll = /total|found|odata/.test(name);
+    // Elasticsearch stops counting at a bound.
+    const isOfAll = /total|found|odata/.test(name) && valueAt(value, "relation") !== "gte";
     return {
       path,
       text: quoteField(path, valueAt(value, "value") ?? value),
@@ -111,14 +114,28 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
   });
 }
 
+const SETTING = /(\w+)(?:]|%5D)?\\?"?\s*[=:]\s*"?(\d+)(?![\w.:-])/g;
+
+function isLimitOf(rows: number, name: string = "", value: string = ""): boolean {
+  return SIZE_PARAMETER.test(plainName(name)) && Number(value) === rows;
+}
+
+/** The request for one row less, if it has a limit that `rows` have just reached. */
+export function withSmallerLimit(request: HttpRequest, rows: number): HttpRequest | undefined {
+  const lowered = (text: string): string =>
+    text.replace(SETTING, (all, name, value) =>
+      isLimitOf(rows, name, value) ? all.replace(/\d+$/, `${rows - 1}`) : all,
+    );
+  const [url, body] = [new URL(lowered(request.url.search), request.url), request.body && lowered(request.body)];
+  const isSame = url.href === request.url.href && body === request.body;
+  return isSame || rows < FEWEST_OF_FULL_PAGE ? undefined : { ...request, url, body };
+}
+
 /** The limit that a page's rows have just reached, in `request`, which is its query and its body, or in its envelope. */
 export function limitReachedBy(page: Page, request: string, rowsPath: string = ""): string | undefined {
   const { rows } = page;
   if (rows < FEWEST_OF_FULL_PAGE) return undefined;
-  const [, name] =
-    [...request.matchAll(/(\w+)\\?"?\s*[=:]\s*"?(\d+)(?![\w.:-])/g)].find(
-      ([, key = "", value]) => SIZE_PARAMETER.test(plainName(key)) && Number(value) === rows,
-    ) ?? [];
+  const [, name] = [...request.matchAll(SETTING)].find(([, key, value]) => isLimitOf(rows, key, value)) ?? [];
   if (name !== undefined) return `${name}=${rows}`;
   // Some APIs give the number of rows that came as the page's size. A limit is a round number.
   const size = fieldsOf(page, rowsPath).find(

@@ -98,6 +98,10 @@ class Reading {
     }
   }
 
+  async leadsOn(request: HttpRequest): Promise<boolean> {
+    return this.pager.leadsOn(await this.ask(request, () => undefined));
+  }
+
   /** A row with an id is the same row, whatever its fields that no column takes. */
   private identityOf(text: string, row: unknown): bigint {
     const id = idOf(row);
@@ -186,7 +190,13 @@ export async function readListing(
       `Two rows ${reading.tie === undefined ? "may have" : "have"} the same "${paging.lastRow}", so the page after such a row may pass over another.`,
       "Nothing was saved. Give `paging.lastRow` a field that is unique. If it is, or the API keeps such rows on one page",
     );
-  const { pageZero } = reading.pager;
+  const { pageZero, shorter } = reading.pager;
+  if (shorter !== undefined && !task.step.options.silence?.includes("next-page") && !(await reading.leadsOn(shorter)))
+    throw new Doubt(
+      "next-page",
+      "The answer has just as many rows as its limit allows, and leads to no other page even when that is lowered.",
+      "Nothing was saved. Check `paging` against a longer answer. If it is right",
+    );
   const hint = "Nothing was saved. Set `paging.firstPage` to the number of the API's first page.";
   const isSkipped = await (pageZero && reading.hasOtherRows(pageZero))?.catch((error: unknown) => {
     task.signal.throwIfAborted();

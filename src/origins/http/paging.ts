@@ -4,7 +4,7 @@ import { valueAt } from "../../ingest/text/json-values.ts";
 import { raiseDoubt } from "../../project/doubts.ts";
 import { formatCount, plural } from "../../text.ts";
 import type { Page } from "./answer.ts";
-import { countsIn, limitReachedBy, type StatedCount } from "./counts.ts";
+import { countsIn, limitReachedBy, type StatedCount, withSmallerLimit } from "./counts.ts";
 import { isFalse, isTrue, quoteField } from "./envelope.ts";
 import type { Paging } from "./options.ts";
 import { withParameter } from "./parameters.ts";
@@ -52,6 +52,8 @@ export class Pager {
   rows = 0;
   /** Its pages go by position, and so pass over a row when an earlier one leaves. */
   goesByPosition: boolean;
+  /** For one full page with no pointer: the same request for a row less, which has one if `paging` is right. */
+  shorter: HttpRequest | undefined;
   private total: number | undefined;
   /** The total is only the least that there are, as Elasticsearch states a large one. */
   private isTotalOpen = false;
@@ -98,6 +100,10 @@ export class Pager {
     return String(value) === "0" && !isTrue(flag) && !isFalse(flag)
       ? withParameter(this.base, this.paging, param, value)
       : undefined;
+  }
+
+  leadsOn(page: Page): boolean {
+    return typeof this.pointedTo(page) !== "string";
   }
 
   /** Takes in the answer to `request`. `leadsToStart` says that its cursor of 0 gives nothing new. */
@@ -182,7 +188,7 @@ export class Pager {
     if (page.rows > 0)
       return this.rows === this.total || (this.hasAllStated && this.pages === this.statedPages) ? "total" : next;
     // A filter may leave nothing of one page.
-    return this.paging.page !== undefined && this.pages < this.statedPages && this.pages > 1 ? next : "empty";
+    return this.paging.page !== undefined && this.pages < this.statedPages ? next : "empty";
   }
 
   /** APIs state the total on every page, on the first alone or on the last alone. Past the end, some state 0. */
@@ -223,6 +229,8 @@ export class Pager {
       if (isBorneOut) this.refuseOwnCount();
       else if (this.paging.total !== false) this.refuseLargerCount(ending);
       if (ending === "onePage") this.refuseFullPage(page, signs);
+      if (ending === "noPointer" && this.pages === 1 && !isBorneOut && !this.hasAllStated && !signs.saysNoMore)
+        this.shorter = withSmallerLimit(this.base, page.rows);
       if (page.isBare && this.promise !== undefined && this.total === undefined && options.failOn === undefined)
         raiseDoubt(
           this.task.step.options.silence,

@@ -85,7 +85,7 @@ async function awaitTurn({ step, signal }: HttpTask, rate: number | undefined): 
   if (rate !== undefined) nextTurnMs.set(step, performance.now() + 1000 / rate);
 }
 
-/** The origins that have lately answered 429. Steps that share one take turns, in case it serves one request at a time. */
+/** The origins that have lately answered 429 or 503. Steps that share one take turns, in case it serves one request at a time. */
 const crowded = new Map<string, { readonly turns: Mutex; untilMs: number }>();
 
 function noteCrowded({ origin }: URL): void {
@@ -132,7 +132,7 @@ async function statusFault(task: HttpTask, request: HttpRequest, response: Reply
   const askedMs = askedWaitMs(response);
   const isRateLimit = response.status === 403 && askedMs !== undefined;
   if (!PASSING_STATUSES.includes(response.status) && !isRateLimit) return new StatusFault(response.status, message);
-  if (response.status === 429) noteCrowded(request.url);
+  if ([429, 503].includes(response.status)) noteCrowded(request.url);
   const waitMs = askedMs ?? 0;
   if (waitMs > MAX_RETRY_AFTER_MS)
     return failure("http_status", message, `It asks for a wait of ${formatLength(waitMs)}; run again after that.`);

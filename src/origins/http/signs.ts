@@ -31,7 +31,7 @@ export function nextLink(headers: Headers): string | undefined {
 }
 
 const MORE_FLAG = new RegExp(
-  `^(hasmore\\w+|incomplete(search|results)|\\w*crmmorerecords|(has|is)?(more|next|additional)${THINGS}?(available|exists|incollection)?|(is|was|${THINGS})?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|limit(reached|exceeded))$`,
+  `^(hasmore\\w+|incomplete(search|results)|\\w*crmmorerecords|(has|is)?(more|next|additional)${THINGS}?(available|exists|incollection)?|(is|was|${THINGS})?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|terminatedearly|limit(reached|exceeded))$`,
 );
 const END_FLAG =
   /^((is)?(last|final)(page|batch)?|(is|job|query)?(done|complete|finished)|isend|eof|endof(stream|results|records|list|data))$/;
@@ -99,6 +99,7 @@ export class Signs {
     });
     const raised = [
       ...flags.filter(({ saysMore }) => saysMore),
+      ...this.fields.filter(({ name, value }) => MORE_FLAG.test(name) && /^NOT_FINISHED$/i.test(String(value))),
       ...this.fields.filter(
         ({ name, value }) =>
           /(warning|message|note|notice|msg)s?$/.test(name) && CUT_SHORT.test(stringify(value) ?? ""),

@@ -19,6 +19,11 @@ test.each([
     [rows(1), rows(2), []].map((page) => ({ n: { value: 1, relation: "gte" }, data: page })),
   ],
   [
+    "a first page that a filter has emptied",
+    data({ page: "p", firstPage: 1 }),
+    [(_, { url }) => ({ data: url.searchParams.get("p") === "2" ? rows(1, 2) : [], total_pages: 2 })],
+  ],
+  [
     "a null page",
     data({ cursor: "next" }),
     [
@@ -516,6 +521,14 @@ test.each([
     data(),
     [{ data: rows(...Array(25).keys()), total: 900, currency: "EUR" }],
     /"total": 900/,
+  ],
+  ["a search that ended early", data(), [{ data: rows(1), terminated_early: true }], /terminated_early/],
+  ["a flag in words", data(), [{ data: rows(1), moreResults: "NOT_FINISHED" }], /NOT_FINISHED/],
+  [
+    "a full page beside a least count",
+    data(undefined, { body: { size: 10 } }),
+    [{ data: rows(...Array(10).keys()), total: { value: 10, relation: "gte" } }],
+    /size=10/,
   ],
   ["bad news in good words", data(), [{ data: [], message: "Request unsuccessful" }], /unsuccessful/],
   ["an error under another name", data(), [{ data: [], errorText: "cursor gone" }], /cursor gone/],

@@ -205,10 +205,10 @@ test("an interval past retention is beyond reach, not empty, and status warns of
   expect(server.requests).toHaveLength(6);
 });
 
-test("steps take turns at an API that serves one request at a time", async () => {
+test.each([429, 503])("steps take turns at an API that answers %i to a second request", async (status) => {
   let isBusy = false;
   const api = await httpServer(async (_, response) => {
-    if (isBusy) return response.writeHead(429) && "busy";
+    if (isBusy) return response.writeHead(status) && "busy";
     isBusy = true;
     await new Promise((resolve) => setTimeout(resolve, 150));
     isBusy = false;
@@ -219,4 +219,18 @@ test("steps take turns at an API that serves one request at a time", async () =>
   const steps = Object.fromEntries([..."abcdef"].map((name) => [name, step(name)]));
   const { work } = await (await (await sandbox()).open(steps, { end: "2024-01-01" })).run();
   expect(work.map(({ error, rows }) => error ?? rows)).toEqual([1, 1, 1, 1, 1, 1]);
+});
+
+test.each([
+  ["a right `paging`", { cursor: "after" }, 10],
+  ["a misspelt one", { cursor: "afetr" }, expect.stringContaining("leads to no other page")],
+  ["none", undefined, expect.stringContaining("size=10")],
+])("a listing of just one full page, with %s", async (_, paging, expected) => {
+  const api = await httpServer(({ url }) => {
+    const size = Number(url.searchParams.get("page[size]"));
+    return { data: Array.from({ length: size }, (_, id) => ({ id })), after: size < 10 ? "b" : undefined };
+  });
+  const t = http({ url: `${api.url}/{{ ds }}?page[size]=10`, rowsPath: "data", paging, columns: { id: "integer" } });
+  const { work } = await (await (await sandbox()).open({ t }, { end: "2024-01-01" })).run();
+  expect(work.map(({ error, rows }) => error ?? rows)).toEqual([expected]);
 });
