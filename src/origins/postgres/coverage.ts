@@ -42,10 +42,21 @@ export async function refusePartialBounds(
         `takes ${name} after the interval's start and before its end, so no interval has a row on the boundary`,
       );
     const times = new Set(conditions.flatMap((condition) => condition.match(/'\d{4}-\d\d-\d\d[^']*'/g) ?? []));
-    if ((after ?? from) && times.size === 1 && !find(column, "<=", startMs))
+    const asDate = { ...column, name: `${name})::date` };
+    const isOpen = [column, asDate].some(
+      (each) => (find(each, ">", startMs) ?? find(each, ">=", startMs)) && !find(each, "<=", startMs),
+    );
+    if (isOpen && times.size === 1)
       throw doubt(
         column,
         `takes ${name} from the interval's start with no end, so it has the rows of every later interval too`,
+      );
+    const last = find(column, "<=", endMs - 1000);
+    const gap = `select from ${relation} where ${name} > ${last} and ${name} < ${last} + interval '1 second' limit 1`;
+    if (last && relation !== null && (await session.rows(gap)).length > 0)
+      throw doubt(
+        column,
+        `takes ${name} up to a second before the interval's end, so no interval has a row within that second`,
       );
     const only = find(column, "=", startMs) ?? (from && find(column, "<=", startMs));
     if (!only) continue;

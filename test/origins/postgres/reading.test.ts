@@ -263,12 +263,15 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     ["midnight = '{{ ds }}'", 2],
     ["day = '{{ ds }}'", 2],
     ["day >= '{{ ds }}'", /with no end/],
+    ["t::date >= '{{ ds }}'", /with no end/],
+    ["late between '{{ ds }}' and '{{ ds }} 23:59:59'", /within that second/],
+    ["t between '{{ ds }}' and '{{ ds }} 23:59:59'", 2],
     [`t::text < '{{ data_interval_end | strftime("%Y-%m-%dT%H:%M:%SZ") }}'`, /letter by letter/],
   ])("picked by %s, gives %s", async (condition, expected) => {
     const url = await newDatabase(inject("postgres"));
     await sql(
       url,
-      `create table e as select t, t as at, date_trunc('day', t, 'UTC') as midnight, (t at time zone 'UTC')::date as day
+      `create table e as select t, t as at, t - interval '0.5 s' as late, date_trunc('day', t, 'UTC') as midnight, (t at time zone 'UTC')::date as day
        from (values (timestamptz '2024-01-01 00:00Z'), ('2024-01-01 21:00Z'), ('2024-01-02 00:00Z')) v (t)`,
     );
     const daybook = (await sandbox()).open(
