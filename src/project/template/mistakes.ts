@@ -38,12 +38,13 @@ export function refuseMistakenText(
   const [subject = ""] = operands;
   if (name === "not" || name === "bool" || around[0] === "true if") refuseFalseText(subject);
   if (["list", "join", "map", "sort", "unique", "select", "reject"].includes(name)) refuseTextForList(subject);
-  const texts = operands.flatMap((each) => varTextIn(each) ?? []);
+  const sorts = ["min", "max", "sort"].includes(name) && subject.startsWith("[");
+  const texts = (sorts ? itemsIn(subject) : operands).flatMap((each) => varTextIn(each) ?? []);
   const figures = texts.filter((text) => /^-?[\d.]+$/.test(text));
   const isOrder = /^[<>]=?$/.test(name);
   const hasText = isOrder ? operands.some((each) => each.startsWith('"')) : name === "*" && figures.length > 0;
   // Digits of one length, as in two dates, are in order as text too.
-  const areMisordered = isOrder && figures.length === 2 && figures[0]?.length !== figures[1]?.length;
+  const areMisordered = (isOrder || sorts) && new Set(figures.map(({ length }) => length)).size > 1;
   if (
     (hasText && operands.some((each) => /^-?\d/.test(each))) ||
     areMisordered ||

@@ -197,6 +197,7 @@ test.each([
   ["{% if env_var('NOT_SET', 'false') %}{% endif %}", /spells false/],
   ["{{ 1 if not var('absent', 'No') else 2 }}", /spells false/],
   ["{{ var('digits') * 2 }}", /repeats a text/],
+  ["{{ [var('absent', '9'), var('absent', '10')] | max }}", /compares a text with a number/],
   ["c in ('{{ var('list') }}')", /list after IN/],
   ["{{ var('absent', 'false') | bool }}", /spells false/],
   ["{{ var('absent', '10') > var('absent', '9') }}", /compares a text with a number/],
