@@ -24,6 +24,7 @@ test.each([
   ["a last row that begins like the footer", "name,amount\na,1\nTotal Wine,1\n", NAMED, "footer", 3, 1, FOOTER],
   ["a subtotal above the footer", "name,amount\nTotal,0\na,1\nTotal,1\n", NAMED, "totals", 2, 2, FOOTER],
   ["totals", `${SHOPS}Total,700\n`, NAMED, "totals", 5, 4],
+  ["small totals under a longer label", "name,amount\na,12\nb,23\nc,7\nd,31\nTOTAL EUR,73\n", NAMED, "totals", 6, 5],
   [
     "totals by currency",
     "name,town,n\na,EUR,105\nb,USD,202\nc,EUR,50\nd,USD,70\nTotal,EUR,155\nTotal,USD,272\n",

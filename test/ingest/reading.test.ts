@@ -401,3 +401,13 @@ longTest("a wide file keeps each value in its row and column, and a bad one is n
     [4002, expect.stringContaining('"c140" holds "x"')],
   ]);
 });
+
+test.each([
+  ["a;b\n52.5201;1,789\n", /decimal: "\." or decimal: ","/],
+  ["a\tb\n1.200\t2,500\n", /decimal: "\." or decimal: ","/],
+  ["a;b\n1,234.5;1,789\n", [[1234.5, 1789]]],
+  ["a\tb\n1.25\t2,500\n", [[1.25, 2500]]],
+])("a comma in %j groups thousands only where the file shows that", async (text, expected) => {
+  const found = await load(text, { a: "double", b: "double" });
+  expect(found).toEqual(expected instanceof RegExp ? expect.stringMatching(expected) : expected);
+});

@@ -105,7 +105,9 @@ export function areSums(sums: ColumnSums, fields: readonly string[]): boolean {
   const numbers = countOf(sums.placesWhere(fields, () => true));
   // Totals may hold averages beside their sums. Any one row "adds up" to a next one with the same year.
   if (isBare) return countOf(matched) > 0 || (numbers > 0 && countOf(sums.sumsIn(fields, 1)) === numbers);
-  return (place < 0 || SURE_LABEL.test(label)) && countOf(matched) * 2 > numbers;
+  // A shop such as "Total Wine" seldom has just the sum of four others.
+  const sure = place < 0 || SURE_LABEL.test(label) ? matched : sums.sumsIn(fields, 4);
+  return countOf(sure) * 2 > numbers;
 }
 
 /** Watches the rows of one file go by, and fails if its first or last ones are no data. */

@@ -22,11 +22,12 @@ const WITH_POINT = spelling(".", ",");
 const WITH_COMMA = spelling(",", ".");
 
 /** SQL that counts a column's evidence for each decimal mark. `1,234` and `1.234` fit both, and are counted apart. */
-export function markEvidence(value: string): { point: string; comma: string; likelyPoint: string } {
+export function markEvidence(value: string): Record<"point" | "comma" | "grouped" | "likelyPoint", string> {
   const [point, comma] = [matches(value, WITH_POINT), matches(value, WITH_COMMA)];
   return {
     point: `count_if(${point} and not ${comma})`,
     comma: `count_if(${comma} and not ${point})`,
+    grouped: `count_if(${point} and not ${comma} and contains(${value}, ','))`,
     likelyPoint: `count_if(${point} and ${comma} and contains(${value}, '.'))`,
   };
 }

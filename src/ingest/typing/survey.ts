@@ -101,7 +101,11 @@ export async function conventions(
     reading.decimal === undefined
       ? {
           comma: where((file) => count(file, "comma") > points(file)),
-          unsureOfComma: where((file) => isMixed(file) || points(file) + count(file, "comma") === 0),
+          // Beside semicolons, a column of coordinates may have points while the prices have commas.
+          unsureOfComma: where(
+            (file) =>
+              isMixed(file) || count(file, isSemicolon(file) ? "grouped" : "point") + count(file, "comma") === 0,
+          ),
           unsureOfPoint: where(
             (file) => isMixed(file) || (isSemicolon(file) && points(file) + count(file, "comma") === 0),
           ),
