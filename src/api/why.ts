@@ -1,7 +1,7 @@
 import { listOf } from "../collections.ts";
 import { refusal, within } from "../errors.ts";
+import { MAX_ROOTS } from "../ledger/causes.ts";
 import type { Attempt, RootCause, RootKind, WriteRecord } from "../ledger/records.ts";
-import { MAX_ROOTS } from "../ledger/roots.ts";
 import { StepId } from "../ledger/step-id.ts";
 import { nameIn, stepNamed } from "../project/graph.ts";
 import { intervalHolding, isWhole, type Step } from "../project/step.ts";

@@ -3,7 +3,9 @@ import type { Cause, Entry } from "./records.ts";
 import type { StepId } from "./step-id.ts";
 
 /** Enough to explain an interval's staleness; one is enough to have it redone. */
-export const MAX_CAUSES = 4;
+const MAX_CAUSES = 4;
+/** One more than `why` names, which tells that there are others. A mark must bring as many causes. */
+export const MAX_ROOTS = 6;
 
 export function mergeCauses(causes: readonly Cause[]): Cause[] {
   const merged = new Map<string, Cause>();

@@ -1,12 +1,9 @@
 // A write passes the causes at its root on to the entries that it makes stale, so each later write knows where it began.
 
 import { groupBy, sum } from "../collections.ts";
-import type { Mark } from "./causes.ts";
+import { MAX_ROOTS, type Mark } from "./causes.ts";
 import type { RootCause } from "./records.ts";
 import type { Transaction } from "./transaction.ts";
-
-/** One more than `why` names, which tells that there are others. */
-export const MAX_ROOTS = 6;
 
 /** Those that are first are kept. */
 export function mergeRoots(roots: readonly RootCause[]): RootCause[] {

@@ -1,8 +1,9 @@
 // The causes at the root of a step's own writes: its files, and its edits.
 
+import { MAX_ROOTS } from "../ledger/causes.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Built, RootCause, RootKind } from "../ledger/records.ts";
-import { MAX_ROOTS, mergeRoots } from "../ledger/roots.ts";
+import { mergeRoots } from "../ledger/roots.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
 import { OPENING_MS } from "../time/interval.ts";

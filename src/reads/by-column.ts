@@ -1,5 +1,5 @@
 import { bisect } from "../collections.ts";
-import { MAX_CAUSES, type Mark, mergeCauses } from "../ledger/causes.ts";
+import { MAX_ROOTS, type Mark, mergeCauses } from "../ledger/causes.ts";
 import type { ReadRecord } from "../ledger/records.ts";
 import { valueInWindow } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
@@ -45,7 +45,7 @@ function markByValue(read: ReadBase, readers: Readers, changes: readonly ValueCh
       window.startMs === OPENING_MS ? 0 : firstWhere((values) => reachMs(values) > window.startMs),
       firstWhere(({ startMs }) => startMs >= window.endMs),
     );
-    if (entry.startMs === newestMs) inside.push(...undated.slice(0, MAX_CAUSES));
+    if (entry.startMs === newestMs) inside.push(...undated.slice(0, MAX_ROOTS));
     return mergeCauses(inside.map(({ cause }) => cause)).map((cause) =>
       cause.kind === "rows" && cause.removed === 0 && cause.startMs >= entry.endMs ? { ...cause, kind: "late" } : cause,
     );

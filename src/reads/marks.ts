@@ -1,5 +1,5 @@
 import { bisect } from "../collections.ts";
-import { MAX_CAUSES, type Mark } from "../ledger/causes.ts";
+import { MAX_ROOTS, type Mark } from "../ledger/causes.ts";
 import type { Cause } from "../ledger/records.ts";
 import { DAY_MS, FOREVER_MS, type Interval } from "../time/interval.ts";
 import type { ChangeSet, ReadBase, Readers } from "./read.ts";
@@ -11,7 +11,7 @@ export function markEach(
   mayReach?: (span: Interval) => boolean,
 ): Mark[] {
   return readers.intervals(mayReach).flatMap((entry) => {
-    const causes = causesFor(entry).slice(0, MAX_CAUSES);
+    const causes = causesFor(entry).slice(0, MAX_ROOTS);
     return causes.length === 0 ? [] : [{ id: readers.id, startMs: entry.startMs, causes }];
   });
 }
@@ -36,9 +36,7 @@ export function markWindows(
   const causesFor = (at: Interval): Cause[] => {
     const window = read.window(at);
     const from = Math.max(0, bisect(sorted.length, (place) => (sorted[place] as Cause).startMs >= window.startMs) - 1);
-    return sorted
-      .slice(from, from + MAX_CAUSES + 1)
-      .filter((change) => isEverything(change) || reaches(window, change));
+    return sorted.slice(from, from + MAX_ROOTS + 1).filter((change) => isEverything(change) || reaches(window, change));
   };
   const fromMs = (sorted[0] as Cause).startMs;
   const toMs = sorted.reduce((latest, { endMs }) => Math.max(latest, endMs), fromMs);
@@ -52,7 +50,7 @@ export function markHistory(
   changes: readonly Cause[],
   reaches: (at: Interval, changed: Interval) => boolean,
 ): Mark[] {
-  const earliest = byStart(changes).slice(0, MAX_CAUSES);
+  const earliest = byStart(changes).slice(0, MAX_ROOTS);
   if (earliest.length === 0) return [];
   const causesFor = (at: Interval): Cause[] => earliest.filter((change) => isEverything(change) || reaches(at, change));
   return markEach(readers, causesFor, (span) => causesFor({ startMs: span.endMs, endMs: span.endMs }).length > 0);

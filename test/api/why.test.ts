@@ -104,3 +104,13 @@ test("names what arrived while a step had failed", async () => {
   const [{ text }] = (await daybook.why({ step: "each", at: "2024-01-01" })).writes;
   expect(text).toContain("in/2024-01-02.csv brought a late row");
 });
+
+test("says that there are more causes than it names", async () => {
+  const box = await sandbox();
+  const all = { raw: steps().raw, total: table({ sql: "select sum(amount) as amount from {{ ref('raw') }}" }) };
+  for (let day = 1; day <= 8; day++) box.write(days("id,amount,placed", { [day]: [`${day},1,2024-01-01`] }));
+  await (await box.open(all, { now: "2024-01-02" })).run();
+  const daybook = await box.open(all, { now: "2024-01-09" });
+  await daybook.run();
+  expect((await daybook.why({ step: "total" })).writes[0].text).toMatch(/2024-01-06.csv arrived; and more$/);
+});

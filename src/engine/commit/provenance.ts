@@ -1,9 +1,10 @@
 // What each write did to an interval's rows, and where that began. It is logged with the attempt, for `daybook why`.
 
 import { sum } from "../../collections.ts";
+import { MAX_ROOTS } from "../../ledger/causes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Built, Cause, Entry, RootCause, RootKind, WriteRecord } from "../../ledger/records.ts";
-import { MAX_ROOTS, mergeRoots } from "../../ledger/roots.ts";
+import { mergeRoots } from "../../ledger/roots.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { dueCount } from "../../plan/due.ts";
 import type { Cell } from "../../plan/planner.ts";

@@ -2,7 +2,7 @@
 
 import { present } from "../../errors.ts";
 import type { Mark } from "../../ledger/causes.ts";
-import { MAX_CAUSES } from "../../ledger/causes.ts";
+import { MAX_ROOTS } from "../../ledger/causes.ts";
 import type { Tracking } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { ChangeSet, Read, Subscriber } from "../../reads/read.ts";
@@ -118,6 +118,6 @@ export async function joinedMarks(
       if (marks === undefined) return undefined;
       for (const { startMs } of marks) starts.add(startMs);
     }
-    return [...starts].map((startMs) => ({ id, startMs, causes: causes.slice(0, MAX_CAUSES) }));
+    return [...starts].map((startMs) => ({ id, startMs, causes: causes.slice(0, MAX_ROOTS) }));
   });
 }
