@@ -17,6 +17,8 @@ export interface TaskContext extends Deployment, Target {
   readonly output: Output;
   /** As the catalog has them, read once for the command. */
   readonly routines: (connection: Connection) => Promise<Routines>;
+  /** Throws if a user's function may not run this query. */
+  readonly vetQuery?: (connection: Connection, sql: string) => Promise<void>;
   /** Tells the user something that is no failure. */
   readonly note: (message: string) => void;
   /** Fails an interval whose attempt has already ended well. */

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { files, http, model, pipeline, source, table, task, unique } from "daybook";
+import { files, http, model, pipeline, source, table, task, unique, view } from "daybook";
 import { runStep } from "daybook/testing";
 import { expect, test } from "vitest";
 import { httpServer, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
@@ -105,4 +105,53 @@ test("a step's own past is given by interval", async () => {
   const given = (running) => runStep(steps, "running", { interval, rows: { orders: [{ n: 1 }], running } });
   expect(await given({ "2024-01-01": [{ n: 100 }] })).toEqual([{ n: 101 }]);
   await expect(given([{ n: 100 }])).rejects.toThrow("would go in the interval that is run");
+});
+
+onEachWarehouse("runStep beside a warehouse", (engine) => {
+  const chain = (n, more) => ({
+    a: table({ sql: `select ${n} as n from {{ ref('orders') }} o` }),
+    b: table({ sql: "select n from {{ ref('a') }} a" }),
+    ...more,
+  });
+  async function built(n) {
+    const box = await sandbox(engine);
+    box.write({ "in/2024-01-01.csv": "n\n100\n" });
+    const daybook = await box.open({ orders, ...chain(n) });
+    await daybook.run();
+    await daybook.close();
+    return box;
+  }
+
+  test.each([
+    table({ dependsOn: ["a"], sql: "select n from by_hand" }),
+    source({ dependsOn: ["a"], columns: { n: "integer" }, read: ({ query }) => query("select n from by_hand") }),
+  ])("does not let a $kind read its tables through a view", async (t) => {
+    const box = await built("n");
+    await box.byHand("create view by_hand as select n from a");
+    const options = { warehouse: box.warehouse, interval, rows: { a: [{ n: 6 }] } };
+    await expect(runStep(withSteps(chain("n", { t })), "t", options)).rejects.toThrow(
+      /(reads|queries) \w+\.(a|by_hand)\b/,
+    );
+  });
+
+  test("does not take a type that an edit beneath has changed", async () => {
+    const { warehouse } = await built("date '2024-01-01'");
+    const t = table({ sql: "select extract(hour from n)::integer as hour from {{ ref('b') }} b" });
+    const rows = { b: [{ n: new Date("2024-01-01T15:30:00Z") }] };
+    expect(await runStep(withSteps(chain("now()", { t })), "t", { warehouse, rows })).toEqual([{ hour: 15 }]);
+  });
+});
+
+test("the versions of a view are tested with rows for its input", async () => {
+  const steps = withSteps({
+    kept: model({ sql: "select n as id, n from {{ interval_rows('orders') }}", key: "id" }),
+    doubled: view({ sql: "select 2 * n as n from {{ ref('kept') }}" }),
+    past: table({ sql: "select n::integer as n, _valid_to is null as now from {{ versions('doubled') }}" }),
+  });
+  const kept = { "2024-01-01": [{ id: 1, n: 1 }], "2024-01-02": [{ id: 1, n: 2 }] };
+  const found = await runStep(steps, "past", { rows: { kept } });
+  expect(found.sort((a, b) => a.n - b.n)).toEqual([
+    { n: 2, now: false },
+    { n: 4, now: true },
+  ]);
 });

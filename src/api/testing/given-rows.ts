@@ -10,6 +10,7 @@ import type { StepId } from "../../ledger/step-id.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
 import { readingOf } from "../../project/columns.ts";
+import { withAncestors } from "../../project/graph.ts";
 import { intervalAt, type Step } from "../../project/step.ts";
 import type { Scratch } from "../../scratch.ts";
 import { type Column, DELETED } from "../../sql/column.ts";
@@ -144,8 +145,11 @@ export async function giveRows(
 ): Promise<void> {
   for (const [name, lists] of Object.entries(given)) {
     const step = stepIn(deployment.pipeline, name);
-    const { columns = [], subscriptions = {} } = records.get(step.id) ?? {};
-    const known = step.definition in subscriptions ? columns : [];
+    // An edit beneath it may have changed its types.
+    const isAsBuilt = [...withAncestors(deployment.pipeline, [step])].every(
+      ({ id, definition }) => records.get(id)?.subscriptions[definition] !== undefined,
+    );
+    const known = (isAsBuilt && records.get(step.id)?.columns) || [];
     const groups = Array.isArray(lists)
       ? [[usualMs, lists] as const]
       : Object.entries(lists).map(([start, rows]) => [startNamed(deployment.pipeline, start), rows] as const);

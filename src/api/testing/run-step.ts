@@ -13,26 +13,26 @@ import { shapeOf } from "../../plan/edits.ts";
 import { startNamed } from "../../plan/ranges.ts";
 import { explainAbsence } from "../../plan/reasons.ts";
 import { stepWithId } from "../../project/graph.ts";
-import type { RunContext } from "../../project/options.ts";
 import type { PipelineSource } from "../../project/project.ts";
 import type { FoundFile } from "../../project/source.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { hasTable, intervalHolding, isWhole, type Step } from "../../project/step.ts";
 import type { Read } from "../../reads/read.ts";
 import { writtenName } from "../../reads/registry.ts";
+import { throughRead } from "../../reads/through.ts";
 import { Scratch, scratchPath } from "../../scratch.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { objectsOf, type Row } from "../../sql/results.ts";
-import { soleStatement } from "../../sql/text.ts";
 import { deploy, transact } from "../../tables/deployment.ts";
 import { runChecks } from "../../tables/select/checks.ts";
-import { withOwnTables } from "../../tables/select/overlay.ts";
+import { watchedBySql } from "../../tables/select/reach.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
 import { selectRows } from "../../tables/select/rows.ts";
 import { bringRows, keepStaged } from "../../tables/staged.ts";
 import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
-import type { Interval } from "../../time/interval.ts";
+import { ALL_TIME, type Interval } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
 import { redoValues } from "../../writers/per/redo.ts";
 import { projectFrom } from "../open.ts";
 import type { OpenOptions } from "../options.ts";
@@ -53,6 +53,10 @@ export interface RunStepOptions extends Choice, Pick<OpenOptions, "warehouse"> {
 
 async function runSql(task: TaskContext, interval: Interval): Promise<void> {
   const { step } = task;
+  // It refuses a view or a function that leads to a step's table in the warehouse.
+  await task.warehouse.use({ write: true }, (connection) =>
+    watchedBySql(connection, task.store.ledger, task, [interval]),
+  );
   if (step.per !== undefined)
     await transact(task, async (transaction, connection) => {
       await connection.setZone(step.grid.zone.name);
@@ -108,24 +112,16 @@ async function load(task: TaskContext, interval: Interval, options: RunStepOptio
   await checkLoaded(task, interval);
 }
 
-/** A task's, whose queries cannot find the warehouse's own tables in place of rows that were not given. */
-function confinedContextOf(task: TaskContext, interval: Interval): RunContext {
-  const context = contextOf(task, interval);
-  const { query } = context;
-  return Object.assign(context, {
-    async query(sql: string, params?: readonly unknown[]): Promise<Row[]> {
-      const [table] = await task.warehouse.use({ write: false }, (connection) =>
-        baseTablesOf(connection, withOwnTables(connection, task.store.ledger.records, soleStatement(sql))),
-      );
-      if (table !== undefined)
-        throw failure(
-          "no_rows",
-          `"${task.step.name}" queries ${table}, and \`rows\` has none for it.`,
-          "Give a list for its step.",
-        );
-      return query(sql, params);
-    },
-  });
+/** A function's queries must not find the warehouse's own tables in place of rows that were not given. */
+async function refuseBaseTables({ name }: Step, connection: Connection, sql: string): Promise<void> {
+  const [table] = await baseTablesOf(connection, sql);
+  if (table !== undefined)
+    throw failure("no_rows", `"${name}" queries ${table}, and \`rows\` has none for it.`, "Give a list for its step.");
+}
+
+/** The views whose SQL runs as part of a step's, over the rows that are given for their inputs. */
+function viewsSeenThrough({ graph }: Pipeline, { reads }: Step): Step[] {
+  return [...graph.values()].filter(({ id }) => reads.some(({ from, how }) => from === id && how === throughRead.how));
 }
 
 /** Makes those of a source's checks whose other tables were given. */
@@ -182,7 +178,11 @@ function demandRunnable(pipeline: Pipeline, step: Step, options: RunStepOptions)
     read.isIndirect !== true ||
     (step.runsFunction === true && options.files === undefined && hasTable(stepWithId(pipeline, read.from)));
   const absent = step.reads.find(
-    (read) => !read.isOwnPast && isQueried(read) && options.rows?.[writtenName(read)] === undefined,
+    (read) =>
+      !read.isOwnPast &&
+      read.how !== throughRead.how &&
+      isQueried(read) &&
+      options.rows?.[writtenName(read)] === undefined,
   );
   if (absent !== undefined)
     throw failure(
@@ -225,6 +225,7 @@ export async function runStep<Result = Row[]>(
     hasSideEffects: false,
     output: new Output(),
     routines: (connection) => connection.catalog.routines(),
+    vetQuery: (connection, sql) => refuseBaseTables(step, connection, sql),
     note: () => undefined,
     failLater: () => undefined,
   };
@@ -234,8 +235,11 @@ export async function runStep<Result = Row[]>(
     );
     await Scratch.during((scratch) => giveRows(task, rows, startMs, scratch, new Map(records)));
     await warehouse.use({ write: false }, (connection) => task.store.refresh(connection));
-    if (step.output === "none")
-      return (await (step.options as TaskOptions).run(confinedContextOf(task, interval))) as Result;
+    for (const view of viewsSeenThrough(pipeline, step)) {
+      await runSql({ ...task, step: { ...view, output: "table" }, id: view.id }, ALL_TIME);
+      await warehouse.use({ write: false }, (connection) => task.store.refresh(connection));
+    }
+    if (step.output === "none") return (await (step.options as TaskOptions).run(contextOf(task, interval))) as Result;
     await (step.reading === undefined ? runSql(task, interval) : load(task, interval, options));
     return (await rowsOf(task, interval)) as Result;
   } finally {

@@ -23,7 +23,9 @@ export function contextOf(task: TaskContext, interval: Interval): RunContext {
       const template = /\{[{%]/.test(sql) ? new Template(sql, pipeline.library) : undefined;
       const analysed = template && (await analyse(template, templateContext(step, interval), parseSql));
       const text = analysed ? relations.render(analysed, interval) : soleStatement(sql);
-      return objectsOf(await connection.read(withOwnTables(connection, ledger.records, text), params));
+      const select = withOwnTables(connection, ledger.records, text);
+      await task.vetQuery?.(connection, select);
+      return objectsOf(await connection.read(select, params));
     });
   };
   return {

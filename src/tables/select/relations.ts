@@ -66,7 +66,7 @@ export class Relations {
     const definition = this.ledger.entry(id, OPENING_MS)?.built?.definition;
     const built = this.ledger.record(id)?.subscriptions[definition ?? ""];
     const step = stepWithId(this.pipeline, id);
-    return this.opened(id, built?.body || definition !== step.definition ? built : step);
+    return this.opened(id, built?.body || (definition ?? step.definition) !== step.definition ? built : step);
   }
 
   protected opened(
