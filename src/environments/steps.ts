@@ -16,9 +16,10 @@ export type Pipelines = readonly [Pipeline, ...Pipeline[]];
 
 /** Whether the ledger goes by another definition: it has not seen this one, or has built by a later one since. */
 export function isRedefined({ id, definition }: Step, ledger: Ledger): boolean {
-  if (ledger.record(id)?.subscriptions[definition] === undefined) return true;
+  const seen = Object.keys(ledger.record(id)?.subscriptions ?? {});
   const inUse = definitionsInUse(ledger, id);
-  if (inUse.length < 2 || !inUse.includes(definition)) return false;
+  if (!inUse.includes(definition)) return seen.at(-1) !== definition;
+  if (inUse.length < 2) return !seen.includes(definition);
   const built = ledger.entriesOf(id).values().filter(holdsWork);
   return built.sort((a, b) => b.startMs - a.startMs)[0]?.built?.definition !== definition;
 }

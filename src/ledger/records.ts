@@ -240,9 +240,14 @@ export interface StepRecord {
   readonly tableChecks?: readonly string[] | undefined;
   /** A hash of what it asks its origin. With it, a checkout that has no extracts can tell that this was edited. */
   readonly request?: string | undefined;
-  /** Its `start`, its `end` and a hash of its `history`, as they were when it last ran. */
+  /** Its `start`, its `end` and hashes of its `history` and of its `marker` with `optionalOn`, as they were when it last ran. */
   readonly span?:
-    | { readonly startMs: number; readonly limitMs?: number | undefined; readonly history?: string | undefined }
+    | {
+        readonly startMs: number;
+        readonly limitMs?: number | undefined;
+        readonly history?: string | undefined;
+        readonly awaited?: string | undefined;
+      }
     | undefined;
   readonly declared?: Declared | undefined;
   /** By definition. */

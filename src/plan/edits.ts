@@ -146,6 +146,12 @@ export function awaitsRebuild(step: Step, ledger: Ledger): boolean {
   return isOutdated || conflictOf(step, ledger) !== undefined || hasWorkPastEnd(ledger, step);
 }
 
+/** A hash of what decides whether an interval waits for files, if anything does. */
+export function awaitedBy({ templates, options }: Step): string | undefined {
+  const rules = [templates.marker?.source, (options as { optionalOn?: unknown }).optionalOn];
+  return rules.some(Boolean) ? shortHash(JSON.stringify(rules)) : undefined;
+}
+
 /** A hash of where its rows from before `start` come from, if it has any. */
 export function historyOf({ hasHistory, templates }: Step): string | undefined {
   return hasHistory ? shortHash(templates.history?.source ?? "") : undefined;

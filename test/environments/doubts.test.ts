@@ -1,5 +1,5 @@
 // An environment says so where its rows, or their difference from the warehouse's, are not the edit's alone.
-import { exportFile, external, files, model, table } from "daybook";
+import { exportFile, external, files, model, table, view } from "daybook";
 import { expect, test } from "vitest";
 import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
@@ -91,4 +91,39 @@ test("a diff names a table's file that is gone", async () => {
   await daybook.run();
   box.remove("seeds/b.csv");
   expect((await daybook.diff()).notes).toEqual([expect.stringContaining("no longer loads seeds/b.csv")]);
+});
+
+test("a diff sees through an excluded view, and leaves out an excluded table", async () => {
+  const more = {
+    shown: view({ sql: "select v from {{ ref('m') }}" }),
+    top: table({ sql: "select max(v) as v from {{ ref('shown') }}" }),
+  };
+  const daybook = await (await production("duckdb", steps("v", more))).open(steps("v + 1", more));
+  const { steps: judged } = await daybook.diff({ exclude: ["shown", "t"] });
+  expect(judged.map(({ step, added }) => `${step} ${added}`)).toEqual(["m 3", "shown 3", "top 1"]);
+});
+
+test("a revert of a forward-only step whose history was redone is an edit", async () => {
+  const by = (v) => steps(v, {}, { onChange: "forward-only" });
+  const box = await production("duckdb", by("v"));
+  await (await box.open(by("2 * v"))).backfill({ step: "m", from: "2024-01-01", to: "2024-01-03", force: true });
+  const dev = await box.open(by("v"), IN_DEV);
+  await dev.run();
+  expect(await values(dev, "select v from t")).toEqual([[60]]);
+});
+
+test("a diff names an edit of the days that may have no file", async () => {
+  const raw = daySource({ id: "integer", v: "integer" }, { optionalOn: ["sun"] });
+  const daybook = await (await production("duckdb")).open(steps("v", { raw }));
+  expect((await daybook.diff()).notes).toEqual([expect.stringContaining("`optionalOn`")]);
+});
+
+test.each([{}, IN_DEV])("a diff does not call a new table that is waiting the same: %j", async (where) => {
+  const raw = daySource({ id: "integer", v: "integer" }, { grace: "P9D" });
+  const later = { now: "2024-01-06" };
+  const box = await production("duckdb", steps("v", { raw }), later);
+  const whole = table({ complete: true, sql: "select id from {{ ref('raw') }}" });
+  const daybook = await box.open(steps("v", { raw, whole }), { ...later, ...where });
+  if (where.env) await daybook.run();
+  expect((await daybook.diff()).steps).toMatchObject([{ step: "whole", unbuilt: 1 }]);
 });

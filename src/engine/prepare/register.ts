@@ -2,7 +2,7 @@ import { rebuiltCause } from "../../ledger/causes.ts";
 import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
-import { declaredColumnsOf, definitionsInUse, historyOf, offGrid, shapeOf } from "../../plan/edits.ts";
+import { awaitedBy, declaredColumnsOf, definitionsInUse, historyOf, offGrid, shapeOf } from "../../plan/edits.ts";
 import { isForwardOnly } from "../../plan/own-state.ts";
 import { checksOfScope, isWhole, type Step } from "../../project/step.ts";
 import { markEach } from "../../reads/marks.ts";
@@ -71,6 +71,7 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
           startMs: grid.at(0).startMs,
           limitMs: grid.limitMs === FOREVER_MS ? undefined : grid.limitMs,
           history: historyOf(step),
+          awaited: awaitedBy(step),
         },
   };
   const textOf = (each: Partial<StepRecord>): string =>

@@ -32,6 +32,7 @@ export async function compareWithBase(
   own: Deployment,
   base: Deployment,
   step: Step,
+  unbuilt: number,
   counts: (startMs: number) => boolean = (): boolean => true,
 ): Promise<StepDiff> {
   // A scheduler may have loaded more since the ledger was read.
@@ -46,7 +47,9 @@ export async function compareWithBase(
     rows: rowsOfStep(deployment, step, [...known]),
     columns: deployment.store.ledger.records.get(step.id)?.columns ?? [],
   });
-  const [before, after] = [sideOf(base), sideOf(own)];
+  const hasRun = own.store.ledger.hasWork(step.id);
+  const before = sideOf(base);
+  const after = { ...sideOf(own), ...(!hasRun && { columns: before.columns }) };
   const key = keyOfStep(own, step);
   const hasKey = key?.every((name) => before.columns.length === 0 || columnNamed(before.columns, name));
   const pairing = {
@@ -55,7 +58,8 @@ export async function compareWithBase(
     asWholes: true,
     counts: (startMs: number): boolean => known.has(startMs),
   };
-  return describeStep(step, before, after, await compare(own, base, step, await fingerprint(base, step), pairing));
+  const difference = await compare(own, base, step, await fingerprint(base, step), pairing);
+  return { ...(await describeStep(step, before, after, difference)), unbuilt: hasRun ? unbuilt : Math.max(1, unbuilt) };
 }
 
 export function failedCheckOf(ledger: Ledger, step: Step): string | null {
@@ -111,8 +115,7 @@ export async function diffBuilt(
       const partial = partialInputOf(deployment.pipeline, step, range, snapshot.ledger, base.store.ledger);
       if (isAsked && partial !== undefined && error === null)
         notes.push(`"${step.name}" was not judged, as it reads all of "${partial.name}", which is built only in part.`);
-      else if (isAsked)
-        steps.push({ ...(await compareWithBase(deployment, base, step, counts)), unbuilt: owed.length, error });
+      else if (isAsked) steps.push({ ...(await compareWithBase(deployment, base, step, owed.length, counts)), error });
     }
   }
   // The apply would be refused for these.

@@ -18,7 +18,7 @@ import type { Cell } from "../../plan/planner.ts";
 import { needsFetch } from "../../plan/request.ts";
 import type { Reopened } from "../../plan/selection.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
-import { hasTable } from "../../project/step.ts";
+import { hasTable, isView } from "../../project/step.ts";
 import { driveLocally } from "../../runners/local/drive.ts";
 import { copyRows, createTable, designsOf, type ROLES } from "../../tables/ddl.ts";
 import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
@@ -68,7 +68,9 @@ class Preview {
     for (const step of own) {
       const request = requests.get(step.id.pipeline);
       // A step whose rows come out the same marks no reader, and that is where the work stops.
-      const isReached = request !== undefined && (edited.has(step.id) || this.reopened.has(step.id));
+      // A view shows its inputs' new rows even if it is excluded.
+      const isLeftOut = request === undefined || (request.excluded?.includes(step.name) && !isView(step));
+      const isReached = !isLeftOut && (edited.has(step.id) || this.reopened.has(step.id));
       await transact(this.deploymentOf(step), (transaction, connection) =>
         this.takeTables(connection, transaction, step, isReached),
       );
@@ -79,7 +81,7 @@ class Preview {
         .cellsOf(snapshot.planner(), step)
         .filter((cell) => cell.wasBuilt && !journal.outcomeOf(step, cell.index)).length;
       const error = journal.work.find(({ state }) => state === "failed")?.error ?? null;
-      diffs.push([step, run, { ...(await compareWithBase(this.deploymentOf(step), this.base, step)), unbuilt, error }]);
+      diffs.push([step, run, { ...(await compareWithBase(this.deploymentOf(step), this.base, step, unbuilt)), error }]);
     }
     // A check of a whole table may read a step that comes after its own.
     const steps: StepDiff[] = [];
@@ -163,6 +165,7 @@ class Preview {
       sideEffects: false,
       refresh: false,
       leavesConsent: true,
+      excluded: undefined,
       onEvent: undefined,
     };
     const snapshot = new LiveSnapshot(deployment, { signal: request.signal });

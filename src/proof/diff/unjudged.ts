@@ -3,16 +3,22 @@
 import { gainsIntervals, hasNewCheck, isRedefined } from "../../environments/steps.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
-import { awaitsRebuild, keepsHistory } from "../../plan/edits.ts";
+import { awaitedBy, awaitsRebuild, keepsHistory } from "../../plan/edits.ts";
 import { hasTable, type Pipeline, type Step } from "../../project/step.ts";
 import { asksOtherwise } from "../../sources/asking.ts";
 
 const TRY_IT = "Try it with `daybook run --env <name>`.";
 
+/** Those that not even an environment shows. */
 export function unjudgedOutside(steps: readonly Step[], ledger: Ledger): string[] {
-  return steps
-    .filter((step) => !hasTable(step) && isRedefined(step, ledger))
-    .map(({ name }) => `"${name}" is new or edited, and was not judged, as it acts outside the warehouse.`);
+  return steps.flatMap((step) => {
+    const span = ledger.record(step.id)?.span;
+    if (span !== undefined && span.awaited !== awaitedBy(step))
+      return `"${step.name}" has another \`marker\` or \`optionalOn\`. Which intervals then load or are missing was not judged.`;
+    return !hasTable(step) && isRedefined(step, ledger)
+      ? `"${step.name}" is new or edited, and was not judged, as it acts outside the warehouse.`
+      : [];
+  });
 }
 
 /** Those that only an origin or a later run can show, as one in an environment does. */
