@@ -136,7 +136,7 @@ async function dropCopies(
   { pipeline, warehouse }: Deployment,
   id: StepId,
   removes: boolean,
-  hadFiles: boolean,
+  hadOrigin: boolean,
 ): Promise<DropReport["copies"]> {
   const shared = join(pipeline.dir, copiesFolderOf(id.pipeline, id.name));
   const sandbox = await sandboxFolderOf(pipeline, id.name, warehouse);
@@ -146,7 +146,7 @@ async function dropCopies(
   if (removes && !isOwner && existsSync(shared))
     throw refusal("not_owner", `The extracts of "${id.name}" belong to another warehouse.`, "Leave out --copies.");
   if (!existsSync(folder)) {
-    if (isOwner && hadFiles) await recordDropped(pipeline, id.name);
+    if (hadOrigin) await recordDropped(pipeline, id.name, warehouse);
     return null;
   }
   const aside = setAside(folder, "dropped");
@@ -177,8 +177,8 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
       id,
     );
     breakChecksOver(transaction, id);
-    const entries = transaction.entriesOf(id).values();
-    const hadFiles = entries.some(({ built }) => built?.files !== undefined);
+    const intervals = transaction.entriesOf(id).values().length;
+    const hadOrigin = record.request !== undefined;
     const doomed = (
       isOwn ? Object.values(designs) : [designs.superseded, designs.due, designs.tracking, designs.checking]
     ).flatMap((design) => design ?? []);
@@ -197,8 +197,8 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
       step: id.name,
       tables: doomed.map(({ table }) => catalogName(table)),
       ...(!isOwn && isThere && { left: catalogName(designs.main?.table ?? "") }),
-      intervals: entries.length,
-      copies: user === undefined ? await dropCopies(deployment, id, options.copies === true, hadFiles) : null,
+      intervals,
+      copies: user === undefined ? await dropCopies(deployment, id, options.copies === true, hadOrigin) : null,
     };
   });
 }

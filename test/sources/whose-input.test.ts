@@ -94,7 +94,8 @@ describe("a saveAs", () => {
     const report = await (await live(3, { steps }))
       .run({ from: "2024-01-02" })
       .then(errorsOf, (error) => [error.message]);
-    expect(report).toEqual([expect.stringContaining("which made another request")]);
+    // Either may be the first.
+    expect([...new Set(report)]).toEqual([expect.stringContaining("which made another request")]);
   });
 
   test("that is added, changed or removed is given the extracts, each with its request", async () => {

@@ -65,11 +65,13 @@ function recordLocationOf(step: Step): string {
 export class Ownership {
   readonly standing: Standing;
   private readonly step: Step;
+  private readonly warehouse: Warehouse;
   private readonly own: Owner;
   private readonly recorded: Owner | undefined;
 
-  private constructor(step: Step, own: Owner, recorded: Owner | undefined) {
+  private constructor(step: Step, warehouse: Warehouse, own: Owner, recorded: Owner | undefined) {
     this.step = step;
+    this.warehouse = warehouse;
     this.own = own;
     this.recorded = recorded;
     this.standing = standingOf(recorded, own, step.output === "none");
@@ -82,7 +84,12 @@ export class Ownership {
     // A pipeline's first task is for the owner of its extracts to run.
     const isOthers =
       !recorded && step.output === "none" && (await standingOfPipeline(step.pipeline, warehouse)) === "other";
-    return new Ownership(step, own, isOthers ? await readDocument<Owner>(recordOfPipeline(step.pipeline)) : recorded);
+    return new Ownership(
+      step,
+      warehouse,
+      own,
+      isOthers ? await readDocument<Owner>(recordOfPipeline(step.pipeline)) : recorded,
+    );
   }
 
   get ownerAddress(): string | undefined {
@@ -104,14 +111,15 @@ export class Ownership {
 
   /** Throws unless this warehouse is the owner, or is the first to ask. */
   async claim(): Promise<void> {
-    const { step, own, recorded } = this;
+    const { step, warehouse, own, recorded } = this;
     const location = recordLocationOf(step);
     if (this.standing === "other") throw this.refusal();
     if (recorded === undefined) {
-      if (!(await createDocument(location, own))) await new Ownership(step, own, await readDocument(location)).claim();
+      if (!(await createDocument(location, own)))
+        await new Ownership(step, warehouse, own, await readDocument(location)).claim();
     } else if (own.instance !== recorded.instance || (own.isFile && own.address !== recorded.address))
       await this.adopt();
-    if (savesInput(step) && !savesByName(step)) await recordSaver(step);
+    if (savesInput(step) && !savesByName(step)) await recordSaver(step, warehouse);
     await recordAccess(step);
   }
 
@@ -121,7 +129,8 @@ export class Ownership {
     const found: Ownership[] = [];
     for (const record of hiddenOver(location, "owner")) {
       const recorded = await readDocument<Owner>(record);
-      if (recorded !== undefined) found.push(new Ownership(step, ownerAt(record, step.pipeline.dir, place), recorded));
+      if (recorded !== undefined)
+        found.push(new Ownership(step, warehouse, ownerAt(record, step.pipeline.dir, place), recorded));
     }
     return found;
   }

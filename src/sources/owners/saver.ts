@@ -1,15 +1,16 @@
 // A `saveAs` does not go by its step's name, so a new step can be given the folder that another has filled.
 
 import { existsSync, rmSync } from "node:fs";
-import { join } from "node:path";
 import { refusal } from "../../errors.ts";
-import { copiesFolderOf, hiddenRecordOf } from "../../ingest/locations.ts";
+import { hiddenRecordOf } from "../../ingest/locations.ts";
 import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
 import type { PipelineSettings, Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { shortHash } from "../../text.ts";
+import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { sourceOf } from "../source.ts";
 import { codeOfStep } from "./access.ts";
+import { sandboxFolderOf } from "./folders.ts";
 import { requestHashOf } from "./requests.ts";
 
 interface Saver {
@@ -18,17 +19,17 @@ interface Saver {
   readonly request: string;
 }
 
-function droppedAt({ dir, name }: PipelineSettings, step: string): string {
-  return join(dir, copiesFolderOf(name, `.${step}.dropped`));
+function droppedAt(pipeline: PipelineSettings, step: string, warehouse: Warehouse): Promise<string> {
+  return sandboxFolderOf(pipeline, `.${step}.dropped`, warehouse);
 }
 
-/** A later step of this name is another step. */
-export function recordDropped(pipeline: PipelineSettings, step: string): Promise<void> {
-  return writeDocument(droppedAt(pipeline, step), {});
+/** To this warehouse, a later step of this name is another step. */
+export async function recordDropped(pipeline: PipelineSettings, step: string, warehouse: Warehouse): Promise<void> {
+  await writeDocument(await droppedAt(pipeline, step, warehouse), {});
 }
 
 /** Records that a step saves in its `saveAs`. Throws if another did, which asked its origin something else. */
-export async function recordSaver(step: Step): Promise<void> {
+export async function recordSaver(step: Step, warehouse: Warehouse): Promise<void> {
   const { pipeline, name, options, templates } = step;
   const location = hiddenRecordOf(step, "step");
   const { question } = sourceOf(step);
@@ -37,7 +38,7 @@ export async function recordSaver(step: Step): Promise<void> {
   // Two steps that fetch side by side may both find none.
   if ((await readDocument(location)) === undefined) await createDocument(location, own);
   const recorded = (await readDocument<Saver>(location)) ?? own;
-  const isDropped = existsSync(droppedAt(pipeline, recorded.name));
+  const isDropped = existsSync(await droppedAt(pipeline, recorded.name, warehouse));
   if ((isDropped || ![name, options.was].includes(recorded.name)) && recorded.request !== own.request)
     throw refusal(
       "not_owner",
@@ -45,5 +46,5 @@ export async function recordSaver(step: Step): Promise<void> {
       `Give it another \`saveAs\`${isDropped ? "" : `, or \`was: "${recorded.name}"\` if it is that step`}. If they are its own, or are gone, remove ${redact(location)}.`,
     );
   if (recorded.name !== name || recorded.request !== own.request) await writeDocument(location, own);
-  rmSync(droppedAt(pipeline, name), { force: true });
+  rmSync(await droppedAt(pipeline, name, warehouse), { force: true });
 }
