@@ -309,3 +309,16 @@ onEachWarehouse("a table", (engine) => {
     expect(await values(daybook, "select count(*)::integer from rounded")).toEqual([[2]]);
   });
 });
+
+test("a check that is added to a model is made again for any change to what it reads", async () => {
+  const box = await sandbox();
+  box.write({ ...days("id,tier", { 1: ["1,gold"] }), "orders/2024-01-01.csv": "id\n1\n" });
+  const orders = files({ path: "orders/{{ ds }}.csv", columns: { id: "integer" }, optionalOn: "any" });
+  const sql = "select id, tier from {{ interval_rows('orders') }} join {{ ref('customers') }} using (id)";
+  const alone = "select * from {{ this }} t join {{ ref('customers') }} c on c.tier = t.tier and c.id <> t.id";
+  const passes = async (checks) =>
+    (await (await box.open({ raw, customers, orders, m: model({ sql, checks }) })).run()).ok;
+  expect([await passes(undefined), await passes({ alone })]).toEqual([true, true]);
+  box.write(days("id,tier", { 2: ["2,gold"] }));
+  expect(await passes({ alone })).toBe(false);
+});

@@ -97,6 +97,8 @@ export function recordMet(
   transaction.setRecord(step.id, {
     ...record,
     checked: [...(record.checked ?? checksMetBy(transaction, step.id, step)), check.version],
+    // A model's ties spare intervals that the new check may read more for. Its next write finds them afresh.
+    tracking: record.tracking?.hasTable || isWhole(step) ? record.tracking : undefined,
   });
   const id = checkId(check);
   const warned = [...transaction.entriesOf(step.id).loose.values()].filter(({ built }) =>
