@@ -147,3 +147,17 @@ test("a model that joins a table over intervals has no versions", async () => {
   };
   await expect((await sandbox()).open(steps).then((daybook) => daybook.run())).rejects.toThrow("no past of its own");
 });
+
+test.each([
+  ["another pipeline's table", "customers", {}],
+  ["a view made by hand", "by_hand", { dependsOn: ["p.customers"] }],
+])("a view that reaches a step through %s has no past", async (_, name, options) => {
+  const named = (own, steps) => pipeline({ name: own, timetable: "@daily", start: "2024-01-01", steps });
+  const joined = view({ sql: `select c.tier from {{ ref('p.raw') }} r join ${name} c using (id)`, ...options });
+  const all = [
+    named("p", { raw, customers }),
+    named("q", { joined, past: model({ sql: "select * from {{ rows_as_of('joined') }}" }) }),
+  ];
+  const { findings } = await check(all, { dir: (await sandbox()).dir });
+  expect(findings.filter(({ rule }) => rule === "no-past")).toMatchObject([{ step: "past" }]);
+});

@@ -24,7 +24,7 @@ import { zoneNamed } from "../../time/zone.ts";
 import { lintWindowOnUpdates } from "./changing-rows.ts";
 import type { Draft, Finding, LintOptions } from "./finding.ts";
 import { lintExportOrder, orderedInput } from "./order.ts";
-import { lintNoPast, lintViewShapes } from "./past.ts";
+import { lintNoPast, lintUndatedInputs, lintViewShapes } from "./past.ts";
 import { lintOverwrites, lintPath, lintSharedRecord } from "./paths.ts";
 import { lintPer } from "./per.ts";
 import { lintSpans } from "./spans.ts";
@@ -223,6 +223,7 @@ export function lint(pipeline: Pipeline, options: LintOptions): Finding[] {
       ...lintOpening(pipeline, step),
       ...lintSpans(pipeline, step),
       ...lintNoPast(pipeline, step),
+      ...lintUndatedInputs(pipeline, step),
       ...lintViewShapes(pipeline, step),
       ...lintExportOrder(pipeline, step),
       ...lintWindowOnUpdates(pipeline, step),

@@ -1,9 +1,11 @@
 // Reads by time of a step that cannot answer for its past.
 
 import { present } from "../../errors.ts";
+import { TRIAL_RELATION } from "../../project/analysis.ts";
 import { intervalStepsBeneath, nameIn, stepWithId, withAncestors } from "../../project/graph.ts";
 import { AS_TABLE, BY_VERSIONS } from "../../project/reads.ts";
 import { isDerived, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { directRead } from "../../reads/direct.ts";
 import type { Read } from "../../reads/read.ts";
 import { upstreamOf } from "../../reads/registry.ts";
 import { throughRead } from "../../reads/through.ts";
@@ -55,6 +57,22 @@ export function lintNoPast(pipeline: Pipeline, step: Step): Draft[] {
         ? `Read versions('${input}') in this step, and join the rest to that.`
         : `Write "${name}", and any step between the two, as a view() that reads each of its inputs with ref(), which passes time through.`;
     const message = `It reads ${extent === "history" ? "rows_as_of" : "versions"}('${name}'), but that model has only the current rows of "${input}", and so no past of its own. ${fix}`;
+    return [{ rule: "no-past", severity: "error", place: step.sqlFile ?? "sql", message }];
+  });
+}
+
+/** Time passes only through a view's `ref`s. A step's table that it reaches otherwise would be read as it is now. */
+export function lintUndatedInputs(pipeline: Pipeline, step: Step): Draft[] {
+  return readsOfSql(step).flatMap(({ from, how }): Draft[] => {
+    const view = stepWithId(pipeline, from);
+    const namesMore = view.sql?.facts.tables.some(({ name }) => name !== TRIAL_RELATION);
+    const input = (how === throughRead.how && namesMore ? view.reads : [])
+      .filter((read) => read.isIndirect || read.how === directRead.how)
+      .map((read) => stepWithId(pipeline, read.from))
+      .find((each) => !isWhole(each) || intervalStepsBeneath(pipeline, each).length > 0);
+    if (input === undefined) return [];
+    const [name, table] = [view, input].map(({ id }) => nameIn(pipeline.name, id));
+    const message = `It reads the past of the view "${name}", which would give it the current rows of "${table}". Have the view read that with ref().`;
     return [{ rule: "no-past", severity: "error", place: step.sqlFile ?? "sql", message }];
   });
 }
