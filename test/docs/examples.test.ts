@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { cpSync, statSync } from "node:fs";
+import { cpSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { createApi, eventsOn } from "../../examples/website/server.mjs";
@@ -71,7 +71,11 @@ test.skipIf(!hasShared || !IS_FULL_RUN)("website.ts keeps each day of an API tha
 
 test("one command runs both website examples, and they agree", async () => {
   const box = await sandbox();
-  const command = [process.execPath, join(ROOT, "examples/website/start.mjs")];
+  // In a copy, since the example's extracts would belong to this warehouse from now on.
+  const filter = (path) => !path.endsWith(".daybook");
+  cpSync(join(ROOT, "examples/website"), box.path("examples/website"), { recursive: true, filter });
+  symlinkSync(join(ROOT, "dist"), box.path("dist"));
+  const command = [process.execPath, box.path("examples/website/start.mjs")];
   expect(
     (await start(box.dir, ["--warehouse", box.warehouse, "--var", `out=${box.path("a")}`], { command }).done).code,
   ).toBe(0);

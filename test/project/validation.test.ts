@@ -119,7 +119,7 @@ test("a var that only a function could use is warned of", async () => {
   const box = await sandbox();
   const steps = { t: task({ run() {} }) };
   const spec = pipeline({ name: "p", timetable: daily(), start: "2024-01-01", vars: { floor: 0 }, steps });
-  const { notes } = await (await box.openSource(spec, { now: "2024-01-02", vars: { flor: 15 } })).run();
+  const { notes } = await (await box.openSource(spec, { dir: box.dir, now: "2024-01-02", vars: { flor: 15 } })).run();
   expect(notes).toEqual([expect.stringMatching(/No template uses a var named "flor".*"floor"/)]);
 });
 
