@@ -60,7 +60,7 @@ test.each([
   expect((await box.cli("run", "--json")).json).toMatchObject({ ok: true, audit: { steps: [{ loaded: 3 }] } });
 });
 
-test.each([
+longTest.each([
   ["a last row named Total Wine", ["shop,n\na,5\nb,6\nTotal Wine,7\n"], "sum(n)", 18],
   [
     "one beside a file with totals",
@@ -106,7 +106,7 @@ test.each([
   },
 );
 
-test.each([
+longTest.each([
   ["no header", ["1,Ann,2024-01-01\n", "2,Bo,2024-01-02\n"], "column_2", ["Ann", "Bo"]],
   ["years for names", ["name,2023\nAnn,1\n", "name,2023\nBo,2\n"], "name", ["Ann", "Bo"]],
   ["totals", ["id,n\n1,5\nTotal,5\n", "id,n\n2,6\n\nTotal,6\nEnd\n"], "id", [1, 2]],
@@ -151,7 +151,7 @@ test("a glob that the shell expanded is refused, with the fix", async () => {
   });
 });
 
-test.each([
+longTest.each([
   ["no dates", { "x/a.csv": "id\n1\n", "x/b.csv": "id\n2\n" }, /path: "x\/\*.csv",\s+byArrival: true/, 2],
   [
     "a copy",

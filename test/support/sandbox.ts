@@ -18,10 +18,10 @@ export const IS_FULL_RUN = Boolean(process.env.DAYBOOK_TEST_ALL);
 /** A test that takes seconds, and so is left to the full run. */
 export const longTest = test.skipIf(!IS_FULL_RUN);
 
-/** Runs a suite on each real warehouse. */
+/** Runs a suite on each real warehouse. PostgreSQL's turn is left to the full run. */
 export function onEachWarehouse(name, suite) {
   describe(`${name}, on DuckDB`, () => suite("duckdb"));
-  describe.skipIf(!inject("postgres"))(`${name}, on PostgreSQL`, () => suite("postgres"));
+  describe.skipIf(!IS_FULL_RUN)(`${name}, on PostgreSQL`, () => suite("postgres"));
 }
 
 /** Starts the built command line. `done` gives how it ended. */

@@ -23,7 +23,10 @@ export default async function setup(project) {
   project.provide("postgres", postgres?.url ?? "");
   return async () => {
     await postgres?.stop();
-    if (!process.env.DAYBOOK_TEST_ALL) console.log("Skipped, as DAYBOOK_TEST_ALL is not set: the long tests.");
+    if (!process.env.DAYBOOK_TEST_ALL)
+      console.log(
+        "Skipped, as DAYBOOK_TEST_ALL is not set: the long tests, and PostgreSQL's turn at the suites for each warehouse.",
+      );
     for (const program of absent) console.log(`Skipped, as ${program} is not installed: ${NEEDS[program]}.`);
     if (!process.env.DAYBOOK_TEST_NEWER_INITDB)
       console.log("Skipped, as DAYBOOK_TEST_NEWER_INITDB is not set: values that PostgreSQL has from version 17.");
