@@ -35,4 +35,11 @@ export function functionName(node: Node): string {
 /** The functions whose result goes by the order of their rows. */
 export const ORDERED_AGGREGATES: RegExp =
   /^(first|last|any_value|arbitrary|list|array_agg|string_agg|group_concat|listagg|json_group_(array|object)|jsonb?_(object_)?agg|xmlagg)$/;
-export const ORDERED_WINDOWS: RegExp = /^(row_number|first_value|last_value|nth_value|first|last|lag|lead|ntile)$/;
+const ORDERED_WINDOWS: RegExp = /^(row_number|first_value|last_value|nth_value|first|last|lag|lead|ntile)$/;
+
+/** Whether it is a window whose value goes by a row's place, which ties leave open. */
+export function goesByPlace(node: Node): boolean {
+  const name = functionName(node);
+  const hasRowFrame = /_ROWS$/m.test(`${node.start}\n${node.end}`);
+  return node.class === "WINDOW" && (ORDERED_WINDOWS.test(name) || ORDERED_AGGREGATES.test(name) || hasRowFrame);
+}

@@ -33,7 +33,8 @@ export function lintSpans(pipeline: Pipeline, step: Step): Draft[] {
     ...(reading?.columns ?? []).flatMap(({ name, type }) => (type === "date" || type === "timestamp" ? name : [])),
   ]);
   const times = new Set(declared.map((name) => name.toLowerCase()));
-  if (keying.columns.some((name) => holdsTime(name, nodesOf(step), times))) return [];
+  const nodes = nodesOf(step);
+  if (keying.columns.some((name) => holdsTime(name, nodes, times))) return [];
   return [
     {
       rule: "spans-intervals",

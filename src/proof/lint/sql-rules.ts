@@ -1,7 +1,7 @@
 import { formatOfName } from "../../ingest/endings.ts";
 import type { WarningRule } from "../../project/options.ts";
 import { clockIn } from "../../sql/facts.ts";
-import { child, children, functionName, type Node, ORDERED_AGGREGATES, ORDERED_WINDOWS, walk } from "../../sql/tree.ts";
+import { child, children, functionName, goesByPlace, type Node, ORDERED_AGGREGATES, walk } from "../../sql/tree.ts";
 
 export interface Hit {
   readonly rule: WarningRule;
@@ -149,9 +149,7 @@ const unorderedPick: Rule = (node, above) => {
   const has = (type: RegExp): Node | undefined => modifiers.find((modifier) => type.test(String(modifier.type)));
   let pick: [string, string] | undefined;
   if (node.class === "WINDOW") {
-    const goesByPlace =
-      ORDERED_WINDOWS.test(name) || ORDERED_AGGREGATES.test(name) || /_ROWS$/m.test(`${node.start}\n${node.end}`);
-    if (goesByPlace && children(node, "orders").length + children(node, "arg_orders").length === 0)
+    if (goesByPlace(node) && children(node, "orders").length + children(node, "arg_orders").length === 0)
       pick = [`${name}() with no ORDER BY`, "Add ORDER BY inside OVER (…), or use `key` and `keep`."];
   } else if (ORDERED_AGGREGATES.test(name) && children(child(node, "order_bys"), "orders").length === 0) {
     const isSorted = above.slice(0, 2).some((outer) => /^(list|array)_sort$/.test(functionName(outer)));

@@ -19,9 +19,10 @@ export function accessOf(step: Step): Access {
   const { pipeline, origin, templates } = step;
   if (origin === undefined) return {};
   const { defining = [], access = [], address } = templates;
+  const code = codeOfStep(step);
   return {
     ...hashesByVariable(pipeline, [...defining, ...access, ...listOf(address)]),
-    ...(codeOfStep(step) !== "" && hashesForFunction(pipeline, codeOfStep(step))),
+    ...(code !== "" && hashesForFunction(pipeline, code)),
   };
 }
 

@@ -1,7 +1,7 @@
 // A pick among tied rows may come out otherwise each time, as may a list of them or a floating-point sum. So all the rows that one
 // of these bears on must be redone together.
 
-import { children, functionName, type Node, ORDERED_AGGREGATES, ORDERED_WINDOWS } from "../tree.ts";
+import { children, functionName, goesByPlace, type Node, ORDERED_AGGREGATES } from "../tree.ts";
 import { folded } from "./names.ts";
 import { type Context, isDemand, type Need, obstacleAt } from "./relation.ts";
 import { nodesOfLevel } from "./subqueries.ts";
@@ -11,13 +11,12 @@ const ROUNDS = /^(sum|avg|mean|product|stddev\w*|var_\w+|variance)$/;
 
 function isPick(node: Node): boolean {
   const name = functionName(node);
-  const hasRowFrame = /_ROWS$/m.test(`${node.start}\n${node.end}`);
   return (
     ORDERED_AGGREGATES.test(name) ||
     BY_VALUE.test(name) ||
     /^LIMIT/.test(String(node.type)) ||
     node.ref_type === "ASOF" ||
-    (node.class === "WINDOW" && (ORDERED_WINDOWS.test(name) || hasRowFrame)) ||
+    goesByPlace(node) ||
     children(node, "distinct_on_targets").length > 0
   );
 }
