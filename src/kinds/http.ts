@@ -101,6 +101,11 @@ function needsItsTurn({ auth, rate, concurrency, method, body }: HttpOptions): b
   return hasOwnToken || (rate ?? concurrency) !== undefined || method === "POST" || body !== undefined;
 }
 
+/** "" where a template gives it. */
+function hostOf(url: string): string {
+  return URL.parse(/^[^{/]+\/\/[^{/]+(?=\/|$)/.exec(url)?.[0] ?? "")?.host ?? "";
+}
+
 defineKind("http", {
   options: is.options(
     { url: is.text },
@@ -115,6 +120,7 @@ defineKind("http", {
       failOn: is.listOf(is.text),
       rate: z.number("must be a number of requests a second.").check(z.positive("must be above zero.")),
       maxBytes: is.whole(1, Number.MAX_SAFE_INTEGER),
+      independent: is.flag,
     },
   ),
   // An old URL is not kept, since today's credentials would be sent to it.
@@ -133,7 +139,7 @@ defineKind("http", {
       ...originTraits(options, { format: saved, question: questionOf(options, context), fetch }, templates, context),
       identity: { body: typeof body === "object" ? body : undefined, format },
       retriesItself: true,
-      needsItsTurn: needsItsTurn(options),
+      ...(!options.independent && { needsItsTurn: needsItsTurn(options), host: hostOf(url) }),
       warnings: pagingWarnings(options),
     };
   },

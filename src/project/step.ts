@@ -178,6 +178,8 @@ export interface StepTraits {
   readonly runsFunction?: boolean;
   /** Its fetch may share state with other steps, so `run` does not overlap it with them. */
   readonly needsItsTurn?: boolean;
+  /** The API that it asks, or "" for one that may be any. Even a GET may change what the next one gets, so such steps keep their order. */
+  readonly host?: string;
   /** It applies `retries` and `timeout` itself, to each request. */
   readonly retriesItself?: boolean;
   readonly warnings?: readonly StepWarning[];

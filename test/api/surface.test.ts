@@ -62,7 +62,7 @@ test("each kind's options, each with a place in the manual", () => {
   const SAVING = `${READING} concurrency recheck refresh retention saveAs time`;
   const own = {
     files: `${READING} byArrival grace history marker optionalOn path recheck reusedNames saveAs time`,
-    http: `${SAVING} auth body failOn headers maxBytes method paging rate rowsOptional url`,
+    http: `${SAVING} auth body failOn headers independent maxBytes method paging rate rowsOptional url`,
     database: `${SAVING} file history sql url`,
     source: `${SAVING} history independent read`,
     mirror: `${TABLE} columns exclude file history key saveAs sql table timezone url`,

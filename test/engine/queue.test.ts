@@ -96,7 +96,33 @@ test("a fetch that is begun early and runs out of time has failed, and is not tr
   expect([brief((await daybook.run()).work), calls]).toEqual([["t - done", "late 01-01 failed"], 1]);
 });
 
-test("requests overlap with no option, and steps with the same credentials share a token", async () => {
+test("requests to different hosts overlap with no option", async () => {
+  const waiting = [];
+  const meet = (_, response) => {
+    if (waiting.push(response) === 2) for (const each of waiting) each.end('[{"v":1}]');
+  };
+  const api = async () => http({ url: `${(await httpServer(meet)).url}/{{ ds }}`, columns: { v: "integer" } });
+  expect((await (await (await sandbox()).open({ a: await api(), b: await api() }, ONE_DAY)).run()).ok).toBe(true);
+});
+
+test.each([
+  ["is written out", (url) => url],
+  ["comes from a template", (url) => `{{ var('api', '${url}') }}`],
+])("a GET does not overtake an earlier one to a host that %s", async (_, spell) => {
+  const rows = [];
+  const server = await httpServer(async ({ url }) => {
+    if (url.pathname.startsWith("/rows")) return rows;
+    await sleep(200);
+    return [{ v: rows.push({ v: 7 }) }];
+  });
+  const api = (url) => http({ url: `${url}/{{ ds }}`, columns: { v: "integer" } });
+  const steps = { ready: api(`${server.url}/ready`), got: api(`${spell(server.url)}/rows`) };
+  const daybook = await (await sandbox()).open(steps, ONE_DAY);
+  await daybook.run();
+  expect(await values(daybook, "select v from got")).toEqual([[7]]);
+});
+
+test("independent requests to one host overlap, and steps with the same credentials share a token", async () => {
   const [waiting, tokens] = [[], []];
   const server = await httpServer(({ url }, response) => {
     if (url.pathname === "/token") return { access_token: `token-${tokens.push(1)}` };
@@ -105,7 +131,7 @@ test("requests overlap with no option, and steps with the same credentials share
   const auth = { tokenUrl: `${server.url}/token`, clientId: "me", clientSecret: "dummy-secret" };
   const api = (name) => [
     name,
-    http({ url: `${server.url}/${name}/{{ ds }}`, auth: { ...auth }, columns: { v: "integer" } }),
+    http({ url: `${server.url}/${name}/{{ ds }}`, auth: { ...auth }, columns: { v: "integer" }, ...INDEPENDENT }),
   ];
   const named = (name, steps) =>
     pipeline({ name, timetable: daily(), start: "2024-01-01", steps: Object.fromEntries(steps.map(api)) });

@@ -171,6 +171,7 @@ const OWN = {
     failOn: to({ failOn: [] }),
     rate: to({ rate: 1000 }),
     maxBytes: to({ maxBytes: 100_000 }),
+    independent: to({ independent: true }),
   },
   source: {
     read: moving({ read: ({ ds }) => [{ id: 7, v: ds, seen: null }], version: 2 }, { isUnforeseen: true }),

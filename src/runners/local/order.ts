@@ -45,6 +45,10 @@ function isIndependent({ snapshot }: Run, step: Step): boolean {
   return step.origin !== undefined && !step.needsItsTurn && !mayReadWarehouse;
 }
 
+function mayShareHost({ host: one }: Step, { host: other }: Step): boolean {
+  return other !== undefined && (one === other || one === "" || other === "");
+}
+
 /** Each step in turn, for all its intervals. Marks only flow downstream, so one pass leaves nothing stale. */
 export function tasksByStep(
   segments: readonly Segment[],
@@ -60,7 +64,9 @@ export function tasksByStep(
       );
       const inputs = [step, ...earlier].flatMap(({ reads }) => reads).flatMap(({ from }) => tasks.get(from) ?? []);
       const mayOverlap = run.settings.concurrency !== 1 && isIndependent(run, step);
-      const after = mayOverlap ? [...inputs, ...listOf(barrier)] : undefined;
+      const rivals =
+        step.host === undefined ? [] : [...tasks.values()].filter((other) => mayShareHost(step, other.step));
+      const after = mayOverlap ? [...inputs, ...rivals, ...listOf(barrier)] : undefined;
       const task = { ...taskFor(run, step), after, mustStop: mustStopFor(run, step) };
       tasks.set(step.id, task);
       const isSeenOutside = !hasTable(step) || step.origin !== undefined || run.snapshot.deployment.warehouse.isServer;
