@@ -73,28 +73,41 @@ function wantedOf(run: Run, connection: Connection, step: Step, record: StepReco
   };
 }
 
-function commentChanges({ design, comments }: Wanted, found: readonly Comment[]): string[] {
+type Change = (connection: Connection) => Promise<unknown>;
+
+function commentChanges({ design, comments }: Wanted, found: readonly Comment[]): Change[] {
+  const change =
+    (column: string, text?: string): Change =>
+    (connection): Promise<void> =>
+      commentOn(connection, design, column, text);
   const gone = found.filter(({ column }) => !comments.has(column) && design.declared?.comments.includes(column));
   return [
-    ...gone.map(({ column }) => commentOn(design, column)),
+    ...gone.map(({ column }) => change(column)),
     ...[...comments].flatMap(([column, text]) =>
-      found.some((each) => each.column === column && each.text === text) ? [] : commentOn(design, column, text),
+      found.some((each) => each.column === column && each.text === text) ? [] : change(column, text),
     ),
   ];
 }
 
-/** The statements that are needed, for each step that needs any or whose record is behind. */
-async function changesOf(connection: Connection, all: readonly Wanted[]): Promise<[Wanted, string[]][]> {
+/** The changes that are needed, for each step that needs any or whose record is behind. */
+async function changesOf(connection: Connection, all: readonly Wanted[]): Promise<[Wanted, Change[]][]> {
   const wanted = all.filter((each) => (declaredOf(each) ?? each.design.declared) !== undefined);
   if (wanted.length === 0) return [];
   const comments = groupBy(await connection.catalog.comments(), ({ table }) => table);
   const access = await connection.catalog.accessChanges(wanted.map((each) => each.access));
-  return wanted.flatMap((each): [Wanted, string[]][] => {
+  return wanted.flatMap((each): [Wanted, Change[]][] => {
     const { table, declared } = each.design;
-    const statements = [...commentChanges(each, comments.get(table) ?? []), ...(access.get(table) ?? [])];
-    return statements.length === 0 && JSON.stringify(declaredOf(each)) === JSON.stringify(declared)
+    const changes = [
+      ...commentChanges(each, comments.get(table) ?? []),
+      ...(access.get(table) ?? []).map(
+        (statement): Change =>
+          (locked): Promise<number> =>
+            locked.run(statement),
+      ),
+    ];
+    return changes.length === 0 && JSON.stringify(declaredOf(each)) === JSON.stringify(declared)
       ? []
-      : [[each, statements]];
+      : [[each, changes]];
   });
 }
 
@@ -123,9 +136,9 @@ export async function keepDeclared(run: Run): Promise<void> {
       deployment,
       // They are worked out again under the lock, as another command may have made them.
       async (transaction, connection) => {
-        for (const [wanted, statements] of await changesOf(connection, tablesOf(connection, some))) {
+        for (const [wanted, changes] of await changesOf(connection, tablesOf(connection, some))) {
           const { id } = wanted.step;
-          for (const statement of statements) await connection.run(statement);
+          for (const change of changes) await change(connection);
           transaction.setRecord(id, {
             ...present(transaction.record(id), "the step's record"),
             declared: declaredOf(wanted),

@@ -30,7 +30,7 @@ async function ownAndReaders(
 ): Promise<Map<StepId, StepRecord>> {
   const own = new Map(records.filter(([id, { shape }]) => !shape.isBorrowed && !id.isRebuild));
   const { qualify, ledgerSchema } = present(connection.base, "the environment's base");
-  const inBase = await allRecords({ rows: (sql) => connection.rows(sql), ledgerSchema: qualify(ledgerSchema) });
+  const inBase = await allRecords({ ledger: connection.ledger, ledgerSchema: qualify(ledgerSchema) });
   for (const [id, { shape, subscriptions }] of inBase)
     if (edited.has(id) && !own.has(id)) own.set(id, { shape, subscriptions });
   for (const upstream of own.keys())

@@ -63,7 +63,9 @@ export class LedgerCache {
     const rows =
       !connection.hasLedger || size === known.size
         ? []
-        : await connection.rows<Stamp & { pipeline: string }>(`select * from ${connection.ledgerSchema}.pipelines`);
+        : await connection.ledger.rows<Stamp & { pipeline: string }>(
+            `select * from ${connection.ledgerSchema}.pipelines`,
+          );
     const stamps = new Map([...rows.map((row) => [row.pipeline, row] as const), ...known]);
     const behind = [...this.pipelines.values()].flatMap((pipeline): [CachedPipeline, Stamp][] => {
       const { version, generation } = stamps.get(pipeline.name) ?? UNWRITTEN;
@@ -88,7 +90,7 @@ export class LedgerCache {
     // One statement, so that it is one moment's ledger. Entries come joined, which parses far quicker than rows.
     const parts = !connection.hasLedger
       ? []
-      : await connection.rows<{ pipeline: string; kind: string; name: string; text: string }>(
+      : await connection.ledger.rows<{ pipeline: string; kind: string; name: string; text: string }>(
           `select pipeline, 'entries' as kind, step as name, string_agg(entry, ',') as text from ${schema}.intervals
              where ${isNew.join(" or ")} group by pipeline, step
            union all select pipeline, 'record', step, record from ${schema}.steps where ${among(behind)}
@@ -96,7 +98,7 @@ export class LedgerCache {
         );
     const samples = !parts.some(({ text }) => hasTextsApart(text))
       ? []
-      : await connection.rows<{ id: string; texts: string }>(
+      : await connection.ledger.rows<{ id: string; texts: string }>(
           `select pipeline || ' ' || kind || ' ' || step || ' ' || start_ms as id, texts from ${schema}.samples
            where kind = 'note' and ${among(behind)} or kind = 'entry' and (${isNew.join(" or ")})`,
         );
@@ -138,7 +140,7 @@ function putRows(
 /** It changes whenever any pipeline's entries or tables have, and not for a note alone. */
 export async function stampOfWork(connection: LedgerConnection): Promise<string> {
   if (!connection.hasLedger) return "";
-  const rows = await connection.rows<{ text: string }>(
+  const rows = await connection.ledger.rows<{ text: string }>(
     // A warehouse that was built again can have the same versions, so the entries themselves count.
     `select step || ' ' || md5(string_agg(entry, '' order by start_ms)) as text from ${connection.ledgerSchema}.intervals group by pipeline, step
      union all select record from ${connection.ledgerSchema}.steps order by 1`,
@@ -148,9 +150,9 @@ export async function stampOfWork(connection: LedgerConnection): Promise<string>
 
 /** Every step's record, those of pipelines that this command knows nothing of too. */
 export async function allRecords(
-  connection: Pick<LedgerConnection, "rows" | "ledgerSchema">,
+  connection: Pick<LedgerConnection, "ledger" | "ledgerSchema">,
 ): Promise<[StepId, StepRecord][]> {
-  const rows = await connection.rows<{ pipeline: string; step: string; record: string }>(
+  const rows = await connection.ledger.rows<{ pipeline: string; step: string; record: string }>(
     `select * from ${connection.ledgerSchema}.steps`,
   );
   return rows.map(({ pipeline, step, record }) => [parseStoredName(pipeline, step), JSON.parse(record)]);

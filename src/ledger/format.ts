@@ -38,15 +38,15 @@ export async function createLedger(connection: LedgerConnection): Promise<void> 
     samples: [lookUp],
   };
   const indexes = LEDGER_TABLES.flatMap((table) => [
-    ...connection.dialect.readyForChanges(`${schema}.${table}`),
+    ...connection.ledger.dialect.readyForChanges(`${schema}.${table}`),
     ...(lookUps[table] ?? []).flatMap((names) =>
-      connection.dialect.index(
+      connection.ledger.dialect.index(
         `${schema}.${table}`,
         names.map((name) => ({ name, type: "" })),
       ),
     ),
   ]);
-  await connection.run([tables, ...indexes].join(";\n"));
+  await connection.ledger.run([tables, ...indexes].join(";\n"));
 }
 
 export function unusable(label: string, reason: string, hint: string): FatalError {
@@ -55,7 +55,7 @@ export function unusable(label: string, reason: string, hint: string): FatalErro
 
 /** Refuses a ledger that this version cannot be sure to understand. */
 export async function checkFormat(connection: LedgerConnection, label: string): Promise<void> {
-  const rows = await connection
+  const rows = await connection.ledger
     .rows<{ version: unknown }>(`select version from ${connection.ledgerSchema}.format`)
     .catch((error: unknown) => {
       if (error instanceof FatalError) throw error;

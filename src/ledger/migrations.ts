@@ -45,7 +45,9 @@ export function rehashDefinitions(ledger: Ledger, steps: readonly DefinitionHash
 }
 
 export async function isOlderFormat(connection: LedgerConnection): Promise<boolean> {
-  const [row] = await connection.rows<{ version: number }>(`select version from ${connection.ledgerSchema}.format`);
+  const [row] = await connection.ledger.rows<{ version: number }>(
+    `select version from ${connection.ledgerSchema}.format`,
+  );
   return (row?.version ?? LEDGER_FORMAT) < LEDGER_FORMAT;
 }
 
@@ -54,9 +56,12 @@ export async function isOlderFormat(connection: LedgerConnection): Promise<boole
  * definitions are rehashed as their pipelines are loaded, and old digests give way as intervals are redone.
  */
 export async function migrate(connection: LedgerConnection): Promise<void> {
-  const { dialect, ledgerSchema } = connection;
+  const {
+    ledger: { dialect },
+    ledgerSchema,
+  } = connection;
   const statements = LEDGER_TABLES.flatMap((table) => dialect.readyForChanges(`${ledgerSchema}.${table}`));
-  await connection.run(
+  await connection.ledger.run(
     [createSamples(ledgerSchema), ...statements, `update ${ledgerSchema}.format set version = ${LEDGER_FORMAT}`].join(
       ";\n",
     ),

@@ -24,11 +24,11 @@ export class PipelineRows {
   /** Locks the pipeline's row until the transaction ends, and gives the stamp that the commit will have. */
   async lock(connection: LedgerConnection): Promise<Stamp> {
     const bump = `update ${connection.ledgerSchema}.pipelines set version = version + 1 where ${this.mine} returning version, generation`;
-    const [stamp] = await connection.rows<Stamp>(bump);
+    const [stamp] = await connection.ledger.rows<Stamp>(bump);
     if (stamp !== undefined) return stamp;
     // There is no row of its own to wait on yet, so first writers wait on the format's.
-    await connection.run(`update ${connection.ledgerSchema}.format set version = version`);
-    await connection.run(
+    await connection.ledger.run(`update ${connection.ledgerSchema}.format set version = version`);
+    await connection.ledger.run(
       `insert into ${connection.ledgerSchema}.pipelines select ${quoteText(this.pipeline)}, 0, 0 where not exists (select 1 from ${connection.ledgerSchema}.pipelines where ${this.mine})`,
     );
     return this.lock(connection);
@@ -82,7 +82,7 @@ export class PipelineRows {
         rows.push(rowOf(storedName(id), startMs, "packed", JSON.stringify(record)));
     }
     for (const some of chunks(outdated, 50)) await this.delete(connection, "intervals", some.join(" or "));
-    await connection.append("intervals", rows);
+    await connection.ledger.append("intervals", rows);
     const records = [...changed.records]
       .filter(isOwn)
       .map((id) => [storedName(id), JSON.stringify(transaction.record(id))] as const);
@@ -105,12 +105,12 @@ export class PipelineRows {
           return [pipeline, each.step, each.startMs, each.state, version, each.atMs, text];
         }),
       );
-      await connection.append("attempts", attempts);
+      await connection.ledger.append("attempts", attempts);
     }
     for (const some of chunks(outdatedSamples, 50)) await this.delete(connection, "samples", some.join(" or "));
-    await connection.append("samples", samples);
+    await connection.ledger.append("samples", samples);
     if (!removes) return stamp;
-    await connection.run(
+    await connection.ledger.run(
       `update ${connection.ledgerSchema}.pipelines set generation = generation + 1 where ${this.mine}`,
     );
     return { ...stamp, generation: stamp.generation + 1 };
@@ -122,7 +122,7 @@ export class PipelineRows {
     filter: { steps: readonly string[]; range: Interval; states: readonly Attempt["state"][]; most: number },
   ): Promise<Attempt[]> {
     if (!connection.hasLedger || filter.steps.length === 0) return [];
-    const rows = await connection.rows<{ step: string; version: number; attempt: string }>(
+    const rows = await connection.ledger.rows<{ step: string; version: number; attempt: string }>(
       `select step, version, attempt from ${connection.ledgerSchema}.attempts where ${this.mine} and step in (${filter.steps.map(quoteText).join(", ")})
        and start_ms >= ${filter.range.startMs} and start_ms < ${filter.range.endMs} and state in (${filter.states.map(quoteText)})
        order by version desc, start_ms desc limit ${filter.most}`,
@@ -131,7 +131,7 @@ export class PipelineRows {
     const samples =
       versions.size === 0
         ? []
-        : await connection.rows<{ version: number; start_ms: number; texts: string }>(
+        : await connection.ledger.rows<{ version: number; start_ms: number; texts: string }>(
             `select version, start_ms, texts from ${connection.ledgerSchema}.samples where ${this.mine} and kind = 'attempt' and version in (${[...versions].join(", ")})`,
           );
     const texts = new Map(samples.map((each) => [`${each.version} ${each.start_ms}`, each.texts]));
@@ -147,7 +147,7 @@ export class PipelineRows {
       const own = `${where} and step = ${quoteText(from)}`;
       if (to === undefined) await this.delete(connection, table, own);
       else
-        await connection.run(
+        await connection.ledger.run(
           `update ${connection.ledgerSchema}.${table} set step = ${quoteText(to)} where ${this.mine} and ${own}`,
         );
     }
@@ -165,7 +165,7 @@ export class PipelineRows {
   }
 
   private async delete(connection: LedgerConnection, table: string, where: string): Promise<void> {
-    await connection.run(`delete from ${connection.ledgerSchema}.${table} where ${this.mine} and (${where})`);
+    await connection.ledger.run(`delete from ${connection.ledgerSchema}.${table} where ${this.mine} and (${where})`);
   }
 
   private async writeNamed(
@@ -176,7 +176,7 @@ export class PipelineRows {
   ): Promise<void> {
     if (values.length === 0) return;
     await this.delete(connection, table, `${column} in (${values.map(([name]) => quoteText(name)).join(", ")})`);
-    await connection.append(
+    await connection.ledger.append(
       table,
       values.flatMap(([name, text]) => (text === undefined ? [] : [[this.pipeline, name, text]])),
     );

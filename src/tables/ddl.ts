@@ -3,10 +3,10 @@ import type { Declared, Shape, StepRecord, Tracking } from "../ledger/records.ts
 import type { StepId } from "../ledger/step-id.ts";
 import { keyColumnsOf } from "../plan/edits.ts";
 import type { Step } from "../project/step.ts";
-import { nameList } from "../sql/clauses.ts";
 import { type Column, DELETED } from "../sql/column.ts";
 import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
-import { INTERVAL_COLUMN, quoteName, quoteText, tokenize } from "../sql/text.ts";
+import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import type { ColumnChange, RelationKind } from "../warehouses/editor.ts";
 import type { Attachment, Connection } from "../warehouses/warehouse.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
 import { UNTIL } from "./dumps.ts";
@@ -88,6 +88,14 @@ function indexesOf({ dialect }: Connection, design: TableDesign): string[] {
   );
 }
 
+async function runAll(connection: Connection, statements: readonly string[]): Promise<void> {
+  if (statements.length > 0) await connection.run(statements.join(";\n"));
+}
+
+function kindOf({ select }: TableDesign): RelationKind {
+  return select === undefined ? "table" : "view";
+}
+
 async function ensureSchema(connection: Connection, shape: Shape): Promise<void> {
   if (shape.schema !== "") await connection.catalog.ensureSchema(connection.schemaFor(shape.schema));
 }
@@ -96,47 +104,39 @@ export async function createTable(connection: Connection, design: TableDesign): 
   const { dialect } = connection;
   await ensureSchema(connection, design.shape);
   if (design.select !== undefined) return connection.catalog.putView(design.table, design.select);
-  const definitions = storedColumnsOf(design).map(({ name, type }) => `${quoteName(name)} ${dialect.typeSql(type)}`);
-  const create = `create table ${design.table} (${definitions.join(", ")})`;
-  await connection.run([create, ...dialect.readyForChanges(design.table), ...indexesOf(connection, design)].join("; "));
+  await connection.edit.create(design.table, storedColumnsOf(design));
+  await runAll(connection, [...dialect.readyForChanges(design.table), ...indexesOf(connection, design)]);
 }
 
 export async function dropTable(connection: Connection, design: TableDesign): Promise<void> {
-  const { table, columns, select } = design;
+  const { table, columns } = design;
   // Default privileges may have put grants on the tables in the ledger's schema, which are not the users' to keep.
   const { own, users } = table.startsWith(`${connection.ledgerSchema}.`)
     ? { own: [], users: [] }
     : await attachmentsOn(connection, table, design);
   refuseLosing(users, { table, from: columns, to: undefined });
   for (const { lift } of own) if (lift !== undefined) await connection.run(lift.off);
-  await connection.run(`drop ${select === undefined ? "table" : "view"} if exists ${table}`);
+  await connection.edit.drop(table, kindOf(design));
 }
 
-function columnChanges(
-  { dialect }: Connection,
-  from: readonly Column[],
-  to: readonly Column[],
-  keepsRows: boolean,
-): string[] {
-  const changes = to.flatMap(({ name, type }) => {
-    const [old, column] = [columnNamed(from, name), quoteName(name)];
-    if (old === undefined) return `add column ${column} ${dialect.typeSql(type)}`;
-    const value = keepsRows ? dialect.retyped(column, type) : "null";
+function columnChanges(from: readonly Column[], to: readonly Column[], keepsValues: boolean): ColumnChange[] {
+  const changes = to.flatMap((column): ColumnChange[] => {
+    const old = columnNamed(from, column.name);
+    if (old === undefined) return [{ is: "add", column }];
     return [
-      ...(old.name === name ? [] : [`rename column ${quoteName(old.name)} to ${column}`]),
-      ...(old.type === type ? [] : [`alter column ${column} type ${dialect.typeSql(type)} using ${value}`]),
+      ...(old.name === column.name ? [] : [{ is: "rename", name: old.name, to: column.name } as const]),
+      ...(old.type === column.type ? [] : [{ is: "retype", column, keepsValues } as const]),
     ];
   });
-  return [...changes, ...from.flatMap(({ name }) => (columnNamed(to, name) ? [] : `drop column ${quoteName(name)}`))];
+  return [...changes, ...from.flatMap(({ name }) => (columnNamed(to, name) ? [] : ({ is: "drop", name } as const)))];
 }
 
 /** A column can only be added last, so an empty table's are put in order by adding them again, where nothing is on them. */
 function reordering(
-  { dialect }: Connection,
   from: readonly Column[],
   to: readonly Column[],
   attachments: readonly Attachment[],
-): string[] {
+): ColumnChange[] {
   const order = [
     ...from.flatMap(({ name }) => columnNamed(to, name) ?? []),
     ...to.filter(({ name }) => !columnNamed(from, name)),
@@ -144,9 +144,9 @@ function reordering(
   const first = to.findIndex((column, at) => column !== order[at]);
   const moving = first < 0 ? [] : to.slice(first);
   if (attachments.some(({ columns }) => columns.some((name) => columnNamed(moving, name)))) return [];
-  return moving.flatMap(({ name, type }) => [
-    `drop column ${quoteName(name)}`,
-    `add column ${quoteName(name)} ${dialect.typeSql(type)}`,
+  return moving.flatMap((column): ColumnChange[] => [
+    { is: "drop", name: column.name },
+    { is: "add", column },
   ]);
 }
 
@@ -154,24 +154,27 @@ function reordering(
 async function alter(
   connection: Connection,
   table: string,
-  changes: readonly string[],
+  changes: readonly ColumnChange[],
   attachments: readonly Attachment[],
 ): Promise<void> {
   if (changes.length === 0) return;
   const lifts = attachments.flatMap(({ lift }) => lift ?? []);
-  const statements = [
-    ...lifts.map(({ off }) => off),
-    ...changes.map((change) => `alter table ${table} ${change}`),
-    ...lifts.map(({ on }) => on),
-  ];
-  await connection.run(statements.join(";\n"));
+  await runAll(
+    connection,
+    lifts.map(({ off }) => off),
+  );
+  await connection.edit.alter(table, changes);
+  await runAll(
+    connection,
+    lifts.map(({ on }) => on),
+  );
 }
 
 /** Gives a table other columns, and keeps its rows. */
 export async function alterColumns(connection: Connection, design: TableDesign, to: readonly Column[]): Promise<void> {
   const { table, columns: from } = design;
-  const changes = columnChanges(connection, from, to, true);
-  const { own, users } = changes.every((change) => change.startsWith("add "))
+  const changes = columnChanges(from, to, true);
+  const { own, users } = changes.every((change) => change.is === "add")
     ? { own: [], users: [] }
     : await attachmentsOn(connection, table, design);
   refuseLosing(users, { table, from, to, keepsRows: true });
@@ -192,10 +195,9 @@ export async function moveTable(connection: Connection, old: TableDesign, next: 
   await dropTable(connection, old);
 }
 
+/** Fills an empty table from another. */
 export async function copyRows(connection: Connection, from: TableDesign, to: TableDesign): Promise<void> {
-  if (to.select !== undefined) return;
-  const list = nameList(storedColumnsOf(to));
-  await connection.run(`insert into ${to.table} (${list}) select ${list} from ${from.table}`);
+  if (to.select === undefined) await connection.edit.copyRows(from.table, to.table, storedColumnsOf(to));
 }
 
 /** Empties a table and makes it fit another design. It stays the same table, so whatever users put on it stays too. */
@@ -215,23 +217,20 @@ export async function refit(connection: Connection, old: TableDesign, next: Tabl
   if (next.select !== undefined) return createTable(connection, next);
   const { own, users } = await attachmentsOn(connection, table, old);
   refuseLosing(users, { table, from, to });
-  const changes = [...columnChanges(connection, from, to, false), ...reordering(connection, from, to, users)];
+  const changes = [...columnChanges(from, to, false), ...reordering(from, to, users)];
   for (const { dropUnnamed = "" } of own) await connection.run(dropUnnamed);
   await alter(connection, table, changes, [...own, ...users]);
-  const ready = connection.dialect.readyForChanges(table);
-  await connection.run([...ready, `delete from ${table}`, ...indexesOf(connection, next)].join("; "));
+  await runAll(connection, connection.dialect.readyForChanges(table));
+  await connection.edit.delete(table);
+  await runAll(connection, indexesOf(connection, next));
 }
 
 /** `column` is "" for the table itself. With no `text` it takes the comment off. */
-export function commentOn({ table, select }: TableDesign, column: string, text?: string): string {
-  const what =
-    column === "" ? `${select === undefined ? "table" : "view"} ${table}` : `column ${table}.${quoteName(column)}`;
-  return `comment on ${what} is ${text === undefined ? "null" : quoteText(text)}`;
+export function commentOn(connection: Connection, design: TableDesign, column: string, text?: string): Promise<void> {
+  return connection.edit.comment(design.table, kindOf(design), column, text);
 }
 
 /** Gives a table or a view another name in the same schema. What users put on it stays. */
-export async function renameTable(connection: Connection, old: TableDesign, table: string): Promise<void> {
-  await connection.run(
-    `alter ${old.select === undefined ? "table" : "view"} ${old.table} rename to ${tokenize(table).at(-1)?.text}`,
-  );
+export function renameTable(connection: Connection, old: TableDesign, table: string): Promise<void> {
+  return connection.edit.rename(old.table, kindOf(old), table);
 }

@@ -48,7 +48,7 @@ export class TableStore {
     if (old.declared !== undefined && !sameColumns(old.columns ?? [], columns))
       for (const { table, column } of await connection.catalog.comments())
         if (table === design.table && old.declared.comments.includes(column))
-          await connection.run(commentOn(design, column));
+          await commentOn(connection, design, column);
     await createTable(connection, design);
     transaction.setRecord(id, record);
   }

@@ -1,9 +1,10 @@
 import { groupBy } from "../collections.ts";
 import type { FileOptions } from "../drivers/file-options.ts";
 import type { FileReader } from "../ingest/staged-files.ts";
-import type { LedgerConnection } from "../ledger/connection.ts";
+import type { LedgerConnection, SqlRunner } from "../ledger/connection.ts";
 import type { Column } from "../sql/column.ts";
 import type { Result } from "../sql/results.ts";
+import type { TableEditor } from "./editor.ts";
 
 /** The rows of the interval that starts `at`: how many they are, and the sum of their fingerprints in digits. */
 export interface FingerprintSum {
@@ -71,7 +72,7 @@ export interface KeyedTable {
 /** A quick way from keys to the intervals that hold them. Both methods take a SELECT of rows. */
 export interface KeyIndex {
   /** SQL to follow FROM, up to a WHERE condition: at least the intervals that hold the rows' keys. */
-  holders(rows: string): string;
+  holders(rows: string): Promise<string>;
   /** Must be told of every row that enters the table. */
   add(rows: string): Promise<void>;
 }
@@ -154,7 +155,8 @@ export interface Base extends Schemas {
   qualify(table: string): string;
 }
 
-export interface Connection extends LedgerConnection, Schemas {
+export interface Connection extends LedgerConnection, SqlRunner, Schemas {
+  readonly edit: TableEditor;
   /** Present in an environment. */
   readonly base: Base | undefined;
   readonly catalog: Catalog;

@@ -1,3 +1,4 @@
+import { listOf } from "../collections.ts";
 import { failure, present } from "../errors.ts";
 import type { Keying } from "../project/step.ts";
 import { isFirst, nameList, rowList, sameKey, startingAt } from "../sql/clauses.ts";
@@ -71,9 +72,13 @@ function vacatedKeys({ tables, keying, withdrawn }: Merge): string | undefined {
   );
 }
 
-/** The columns of the side table, as a list. */
-function asideList({ tables, columns }: Merge): string {
-  return rowList(columns) + (tables.marksDeletes ? `, ${DELETED.name}` : "");
+/** The columns of the side table. */
+function asideColumns({ tables, columns }: Merge): (Column | string)[] {
+  return [...columns, INTERVAL_COLUMN, ...(tables.marksDeletes ? [DELETED] : [])];
+}
+
+function asideList(merge: Merge): string {
+  return nameList(asideColumns(merge));
 }
 
 /** The stored rows that compete for the batch's keys, or that may succeed a withdrawn row. */
@@ -88,7 +93,7 @@ async function rivals(connection: Connection, merge: Merge, index: KeyIndex | un
   const stays = withdrawn === undefined ? "true" : `not (${withdrawn})`;
   // The key column alone says which intervals to look in, so the other columns of the rest are never read.
   const contested = tables.marksDeletes ? `select * from ${sought} s` : merge.rows;
-  const holding = index?.holders(contested) ?? `${tables.main} t where ${await among(contested)}`;
+  const holding = (await index?.holders(contested)) ?? `${tables.main} t where ${await among(contested)}`;
   const holders = await connection.rows<{ at: number }>(
     `select ${connection.dialect.epochMs(INTERVAL_COLUMN)} as at from ${holding} and ${stays} group by ${INTERVAL_COLUMN}`,
   );
@@ -147,19 +152,23 @@ async function settleContests(connection: Connection, merge: Merge): Promise<str
   );
   const startsFrom = (origin: number): number[] => moves.filter((move) => move.origin === origin).map(({ at }) => at);
   if (moves.some((move) => move.peers) && !keying.anyTie) await refuseTies(connection, merge, matches);
+  const side = present(tables.superseded, "the side table");
   for (const [table, origin, rank] of [
     [tables.main, FROM.kept, "> 1"],
-    [tables.superseded, FROM.superseded, "= 1"],
+    [side, FROM.superseded, "= 1"],
   ] as const) {
     if (startsFrom(origin).length === 0) continue;
-    await connection.run(
-      `delete from ${table} t using ${RANKED} r where r._daybook_from = ${origin} and r._daybook_rank ${rank}
+    await connection.edit.delete(table, {
+      using: `${RANKED} r`,
+      where: `r._daybook_from = ${origin} and r._daybook_rank ${rank}
        and ${startingAt(connection.dialect, startsFrom(origin), "t.")} and ${await matches([...keying.columns, INTERVAL_COLUMN], "t", "r")}`,
-    );
+    });
   }
   if (moves.some((move) => move.yields)) {
-    await connection.run(
-      `insert into ${tables.superseded} (${asideList(merge)}) select ${asideList(merge)} from (
+    await connection.edit.insert(
+      side,
+      asideColumns(merge),
+      `select ${asideList(merge)} from (
          select *, row_number() over (partition by ${nameList([...keying.columns, INTERVAL_COLUMN])} order by _daybook_rank) as _daybook_nth
          from ${RANKED} where ${isRunnerUp}) r
        where ${isFirst("_daybook_nth", columns)} order by ${INTERVAL_COLUMN}`,
@@ -220,12 +229,11 @@ export async function mergeByKey(connection: Connection, placement: Placement): 
   const dropsKeys =
     vacated !== undefined && (await hasRows(connection, `${vacated} except select ${key} from ${RANKED}`));
   if (withdrawn !== undefined)
-    await connection.run(
-      `delete from ${tables.main} where ${withdrawn}; delete from ${tables.superseded} where ${withdrawn}`,
-    );
+    for (const table of [tables.main, ...listOf(tables.superseded)])
+      await connection.edit.delete(table, { where: withdrawn });
   const displaced = await settleContests(connection, merge);
   const added = `select ${rowList(columns)} from ${RANKED} where _daybook_rank = 1 and _daybook_from <> ${FROM.kept}`;
-  await connection.run(`insert into ${tables.main} (${rowList(columns)}) ${added} order by ${INTERVAL_COLUMN}`);
+  await connection.edit.insert(tables.main, [...columns, INTERVAL_COLUMN], `${added} order by ${INTERVAL_COLUMN}`);
   await index?.add(added);
   return { added, displaced, dropsKeys };
 }

@@ -1,5 +1,6 @@
 import { isWhole } from "../project/step.ts";
-import { nameList, rowList } from "../sql/clauses.ts";
+import { nameList } from "../sql/clauses.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { checksumsOfInsert, checksumsOfSums, inFingerprintOrder } from "../tables/checksums.ts";
 import { aligned } from "../tables/staged.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
@@ -11,7 +12,7 @@ const FEW_ROWS = 500;
 export async function replaceIntervals(connection: Connection, placement: Placement): Promise<RowsMoved> {
   const { step, tables, columns, rows, own, replaces } = placement;
   const moved = { displaced: undefined, dropsKeys: false };
-  if (replaces) await connection.run(`delete from ${tables.main} where ${own}`);
+  if (replaces) await connection.edit.delete(tables.main, { where: own });
   if (rows !== undefined && "transfer" in rows) {
     const sums = await rows.transfer.insertInto(tables.main, inFingerprintOrder(columns));
     return {
@@ -20,13 +21,21 @@ export async function replaceIntervals(connection: Connection, placement: Placem
       checksums: sums && checksumsOfSums(connection.dialect, columns, sums),
     };
   }
-  const list = isWhole(step) ? nameList(columns) : rowList(columns);
+  const names = isWhole(step) ? columns : [...columns, INTERVAL_COLUMN];
   const added = aligned(connection, rows, columns);
-  const insert = `insert into ${tables.main} (${list}) select ${list} from (${added}) n`;
+  const select = `select ${nameList(names)} from (${added}) n`;
   const areFew = rows?.count !== undefined && rows.count <= FEW_ROWS;
   // A high-water mark's interval keeps what its earlier runs wrote.
   if (areFew && connection.dialect.returnsStoredRows && !step.isHighWaterMark)
-    return { ...moved, added, checksums: await checksumsOfInsert(connection, insert, placement.record) };
-  await connection.run(insert);
+    return {
+      ...moved,
+      added,
+      checksums: await checksumsOfInsert(
+        connection,
+        `insert into ${tables.main} (${nameList(names)}) ${select}`,
+        placement.record,
+      ),
+    };
+  await connection.edit.insert(tables.main, names, select);
   return { ...moved, added };
 }

@@ -140,7 +140,7 @@ export async function writeRows(connection: Connection, transaction: Transaction
   if (wanted === undefined) return { checksums: new Map(), change: changeOfIntervals([]) };
   // The rows that are being replaced were the last to need a column, or its width, so they must go before it does.
   const shrinks = hasLayouts(step) && columnConflict(columnsBefore, wanted) !== undefined;
-  if (shrinks && step.keying === undefined) await connection.run(`delete from ${tables.main} where ${own}`);
+  if (shrinks && step.keying === undefined) await connection.edit.delete(tables.main, { where: own });
   const record = await reshapeTables(connection, transaction, write, wanted);
   const columns = present(record.columns, "the table's columns");
   const replaces =
@@ -175,7 +175,7 @@ export async function writeRows(connection: Connection, transaction: Transaction
   const note = uncountedNote(step.id);
   if (step.accountsFor !== undefined && (moved.dropsKeys || transaction.note(note) === undefined))
     transaction.setNote(note, moved.dropsKeys ? "all" : "touched");
-  if (record.hasRejects && replaces) await connection.run(`delete from ${tables.rejects} where ${own}`);
+  if (record.hasRejects && replaces) await connection.edit.delete(tables.rejects, { where: own });
   await write.rejects?.insertInto(tables.rejects);
 
   // A high-water mark's intervals overwrite each other's rows, so `audit` cannot use their digests. Only a reader can.

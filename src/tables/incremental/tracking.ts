@@ -125,7 +125,7 @@ export async function putTracking(
   const next = { ...record, [role]: tracking };
   const [old, design] = [record, next].map((each) => designsOf(connection, id, each)[role]);
   if (old !== undefined && design !== undefined && sameColumns(old.columns, design.columns))
-    await connection.run(`delete from ${old.table}`);
+    await connection.edit.delete(old.table);
   else {
     if (old !== undefined) await dropTable(connection, old);
     if (design !== undefined) await createTable(connection, design);

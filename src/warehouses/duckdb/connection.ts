@@ -2,12 +2,13 @@ import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { writeRowsTo } from "../../drivers/duckdb/write-file.ts";
 import { failure, messageOf } from "../../errors.ts";
-import type { PlainValue } from "../../ledger/connection.ts";
+import type { LedgerSql, PlainValue } from "../../ledger/connection.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import type { Result, Row } from "../../sql/results.ts";
 import { quoteName } from "../../sql/text.ts";
+import { sqlEditor, type TableEditor } from "../editor.ts";
 import type { Base, Catalog, Connection, FileTransfer, KeyedTable, KeyIndex, Schemas } from "../warehouse.ts";
 import { catalogOf } from "./catalog.ts";
 import { KeyHashes } from "./key-hashes.ts";
@@ -21,6 +22,8 @@ const SCHEMAS: Schemas = { ledgerSchema: LEDGER_SCHEMA, schemaFor: (schema) => s
 
 export class DuckConnection implements Connection {
   readonly dialect: Dialect = DUCKDB;
+  readonly ledger: LedgerSql = this;
+  readonly edit: TableEditor = sqlEditor(DUCKDB, (sql) => this.run(sql));
   readonly ledgerSchema: string = SCHEMAS.ledgerSchema;
   readonly schemaFor: Schemas["schemaFor"] = SCHEMAS.schemaFor;
   readonly base: Base | undefined;

@@ -51,7 +51,7 @@ export class KeyHashes {
     }
     if (known.rows === undefined) return undefined;
     return {
-      holders: (rows): string => `${known.temp} where hash in (select ${hash} from (${rows}))`,
+      holders: async (rows): Promise<string> => `${known.temp} where hash in (select ${hash} from (${rows}))`,
       add: async (rows): Promise<void> => {
         known.rows = (known.rows ?? 0) + (await this.duck.run(`insert into ${known.temp} ${hashesOf(`(${rows})`)}`));
       },

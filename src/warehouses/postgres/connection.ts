@@ -3,11 +3,12 @@ import { POSTGRES } from "../../drivers/postgres/dialect.ts";
 import type { Session } from "../../drivers/postgres/session.ts";
 import { RESULT_TYPES } from "../../drivers/postgres/values.ts";
 import { describeSelect } from "../../ingest/typing/postgres-rows.ts";
-import type { PlainValue } from "../../ledger/connection.ts";
+import type { LedgerSql, PlainValue } from "../../ledger/connection.ts";
 import type { Column } from "../../sql/column.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { notAQuery, type Result, type Row } from "../../sql/results.ts";
 import { isSignificant, quoteText, tokenize } from "../../sql/text.ts";
+import { sqlEditor, type TableEditor } from "../editor.ts";
 import type { Base, Catalog, Connection, FileTransfer, Schemas } from "../warehouse.ts";
 import { catalogOf } from "./catalog.ts";
 import type { Overlay } from "./overlay.ts";
@@ -16,6 +17,8 @@ import { ANALYZE_FROM_ROWS } from "./transfer.ts";
 /** A session, for the length of one use. Its files go when the use ends. */
 export class PostgresConnection implements Connection {
   readonly dialect: Dialect = POSTGRES;
+  readonly ledger: LedgerSql = this;
+  readonly edit: TableEditor = sqlEditor(POSTGRES, (sql) => this.run(sql));
   readonly ledgerSchema: string;
   readonly schemaFor: Schemas["schemaFor"];
   readonly base: Base | undefined;

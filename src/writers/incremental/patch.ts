@@ -8,6 +8,7 @@ import { nameList } from "../../sql/clauses.ts";
 import { adjustedChecksum, asOneInterval, type Checksum, checksums, digestPrefix } from "../../tables/checksums.ts";
 import { type Target, tablesOf } from "../../tables/names.ts";
 import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
+import type { Deletion } from "../../warehouses/editor.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { changeOfWrite } from "./record.ts";
 
@@ -15,8 +16,8 @@ import { changeOfWrite } from "./record.ts";
 export interface Patch {
   readonly old: string;
   readonly next: string;
-  /** Statements that delete the old ones. */
-  readonly deletes: readonly string[];
+  /** Together they select the old ones. */
+  readonly deletes: readonly Deletion[];
 }
 
 export async function checksumOf(
@@ -44,9 +45,9 @@ export async function applyPatch(
     await checksumOf(connection, transaction, id, next),
   ];
   if (left.rows === entered.rows && left.digest === entered.digest) return total;
-  const list = nameList(columns);
-  for (const statement of left.rows === 0 ? [] : deletes) await connection.run(statement);
-  await connection.run(`insert into ${tablesOf(connection, id, shape).main} (${list}) select ${list} from ${next}`);
+  const { main } = tablesOf(connection, id, shape);
+  for (const rows of left.rows === 0 ? [] : deletes) await connection.edit.delete(main, rows);
+  await connection.edit.insert(main, columns, `select ${nameList(columns)} from ${next}`);
   const rowsOf = (relation: string): string => `select * from ${asOneInterval(connection, relation)} r`;
   const change = changeOfWrite(connection, transaction, {
     step: step.name,

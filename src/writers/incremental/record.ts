@@ -31,8 +31,10 @@ export async function addDue(
   relation: string,
 ): Promise<void> {
   const list = per.map(({ type }, at) => `cast(${valueName(at)} as ${connection.dialect.typeSql(type)})`);
-  await connection.run(
-    `insert into ${due} (${nameList(per)}) select ${list.join(", ")} from ${relation} v except select ${nameList(per)} from ${due}`,
+  await connection.edit.insert(
+    due,
+    per,
+    `select ${list.join(", ")} from ${relation} v except select ${nameList(per)} from ${due}`,
   );
 }
 
@@ -83,9 +85,10 @@ async function recordTied(write: Write, subscriber: Subscriber, tracking: Tracki
   const table = tablesOf(connection, id, present(transaction.record(id), "the reader's record").shape)[
     isChecks ? "checking" : "tracking"
   ];
-  const added = await connection.run(
-    `insert into ${table} (${nameList([INPUT, ...changedColumnsOf(tracking, input)])})
-     select distinct ${valueList(columns.length + 1)} from (${netRows(connection, rows, values)}) c`,
+  const added = await connection.edit.insert(
+    table,
+    [INPUT, ...changedColumnsOf(tracking, input)],
+    `select distinct ${valueList(columns.length + 1)} from (${netRows(connection, rows, values)}) c`,
   );
   return added === 0 ? "unchanged" : before + added;
 }

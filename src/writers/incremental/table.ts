@@ -99,7 +99,7 @@ class TableWrite {
     const rows = await connection.createTemp(NEXT, await due.select(columns));
     if (!sameColumns(await connection.columnsOf(NEXT), columns)) return wholeBecauseOf("a change to its columns");
     const next = `(select ${uncollatedList(connection, columns)} from (${aligned(connection, { relation: asOneInterval(connection, NEXT), columns }, columns)}) n) a`;
-    return { old: OLD, next, deletes: cases.map((where) => `delete from ${tables.main} where ${where}`), rows, text };
+    return { old: OLD, next, deletes: cases.map((where) => ({ where })), rows, text };
   }
 
   private async patch(patch: DuePatch): Promise<Written> {

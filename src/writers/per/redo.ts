@@ -88,7 +88,7 @@ export async function redoValues(
   const record = await reshapeTables(connection, transaction, target, columns, per);
   const { main, due } = tablesOf(connection, id, record.shape);
   const own = { table: main, columns: perColumnsIn(step.name, columns, step.per ?? []) };
-  if (isAfresh) await connection.run(`delete from ${main}`);
+  if (isAfresh) await connection.edit.delete(main);
   await index(connection, isAfresh ? layout.inputs : [...layout.inputs, own]);
   const inputs = layout.inputs.filter(({ isIndirect }) => !isIndirect);
   const batches = await batchesOfValues(
@@ -97,7 +97,7 @@ export async function redoValues(
     inputs,
     isPartial ? { due: { table: due, columns: per } } : { own },
   );
-  await connection.run(`delete from ${due}`);
+  await connection.edit.delete(due);
 
   const subscribers = subscribersOf(transaction, id);
   const flagged: Flagged[] = [];
@@ -113,10 +113,11 @@ export async function redoValues(
     const added = aligned(connection, { relation: asOneInterval(connection, `(${batch.rows}) r`), columns }, columns);
     const isRedone = pattern.matches(own.columns, "t.", "b");
     const [list, next] = [nameList(columns), `(select ${uncollatedList(connection, columns)} from (${added}) n) a`];
-    const deletes = isAfresh ? [] : [`delete from ${main} t using ${BATCH} b where ${isRedone}`];
+    const deletes = isAfresh ? [] : [{ using: `${BATCH} b`, where: isRedone }];
     redone += await countOf(connection, batch.rows);
     if (isAfresh || (!isPartial && subscribers.length === 0)) {
-      await connection.run([...deletes, `insert into ${main} (${list}) select ${list} from ${next}`].join("; "));
+      for (const rows of deletes) await connection.edit.delete(main, rows);
+      await connection.edit.insert(main, columns, `select ${list} from ${next}`);
       continue;
     }
     await connection.createTemp(

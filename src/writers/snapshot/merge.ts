@@ -73,7 +73,8 @@ export async function mergeDumps(connection: Connection, placement: Placement): 
   const added = `select ${list} from ${main} where ${!isUntouched}`;
   if (!isUntouched) {
     const rows = `select ${nameList(columns)}, ${connection.dialect.instant(latest ?? 0)} from ${superseded} where ${UNTIL.name} is null and not ${DELETED.name}`;
-    await connection.run(`delete from ${main}; insert into ${main} (${list}) ${rows}`);
+    await connection.edit.delete(main);
+    await connection.edit.insert(main, [...columns, INTERVAL_COLUMN], rows);
   }
   return { added, displaced: `select * from ${LEFT}`, dropsKeys: withdrawn !== undefined };
 }
@@ -92,7 +93,7 @@ export async function convertDumps(
   const whole = "_daybook_whole_dumps";
   await connection.createTemp(whole, `${deliveriesOf(old.tables, old.columns, "true")} order by ${INTERVAL_COLUMN}`);
   await alterColumns(connection, design, [...design.columns, UNTIL]);
-  await connection.run(`delete from ${design.table}`);
+  await connection.edit.delete(design.table);
   const keying = present(keyingIn(step, old.shape, old.columns), "the step's key");
   const versions = new Versions(connection, design.table, old.columns, keying.columns);
   for (const startMs of [...(await rowsByInterval(connection, whole, "true")).keys()].sort((a, b) => a - b))

@@ -81,18 +81,23 @@ export class Versions {
     const stays = `_daybook_now and _daybook_count = 2 and _daybook_first = ${begins} and _daybook_last is not distinct from ${ends}`;
     const count = await connection.createTemp(CHANGED, `select * from (${facts}) f where not (${stays})`);
     const marker = `${FROM} = ${at} and ${TO} = ${at}`;
-    const statements = [
-      `delete from ${side} t using ${CHANGED} c where not c._daybook_new and (t.${TO} is null or t.${TO} > t.${FROM}) and t.${FROM} = c.${FROM}
-         and ${sameKey(this.key, "t", "c", count > 0 && (await hasNullKeys(connection, CHANGED, this.key)))}`,
-      `insert into ${side} (${list}, ${FROM}, ${TO})
-         select ${list}, ${begins}, ${ends} from ${CHANGED} where _daybook_new
+    if (count > 0) {
+      await connection.edit.delete(side, {
+        using: `${CHANGED} c`,
+        where: `not c._daybook_new and (t.${TO} is null or t.${TO} > t.${FROM}) and t.${FROM} = c.${FROM}
+          and ${sameKey(this.key, "t", "c", await hasNullKeys(connection, CHANGED, this.key))}`,
+      });
+      await connection.edit.insert(
+        side,
+        [...this.columns, FROM, TO],
+        `select ${list}, ${begins}, ${ends} from ${CHANGED} where _daybook_new
          union all select ${list}, ${FROM}, ${at} from ${CHANGED} where not _daybook_now and ${FROM} < ${at}
          union all select ${list}, ${next}, ${TO} from ${CHANGED} where not _daybook_now and ${isLater}`,
-    ].filter(() => count > 0);
-    if (dump === undefined) statements.push(`delete from ${side} where ${marker}`);
+      );
+    }
+    if (dump === undefined) await connection.edit.delete(side, { where: marker });
     else if (!this.dumps.has(startMs))
-      statements.push(`insert into ${side} (${FROM}, ${TO}, ${DELETED.name}) values (${at}, ${at}, false)`);
-    if (statements.length > 0) await connection.run(statements.join(";\n"));
+      await connection.edit.insert(side, [FROM, TO, DELETED], `select ${at}, ${at}, false`);
     if (dump === undefined) this.dumps.delete(startMs);
     else this.dumps.add(startMs);
   }
