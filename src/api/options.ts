@@ -10,6 +10,8 @@ import type { RangeOptions } from "../time/range.ts";
 export interface OpenOptions extends ProjectOptions {
   /** A DuckDB path or a `postgres://` URL. @default `DAYBOOK_WAREHOUSE`, or `warehouse.duckdb` beside the pipeline */
   readonly warehouse?: string | undefined;
+  /** With PostgreSQL, keep the tables as Apache Iceberg here: `s3://bucket/prefix`, or a folder. The database remembers it. @default `DAYBOOK_LAKE` */
+  readonly lake?: string | undefined;
   /** Work in this environment: an overlay with tables of its own for what is new or edited. The warehouse is only read. */
   readonly env?: string | undefined;
   /** How long to wait for another process that holds a DuckDB file, or is running an interval. @default "PT2M" */

@@ -11,7 +11,7 @@ import type { Finding } from "../proof/lint/finding.ts";
 import { canBeSilenced, lint, refuseErrors } from "../proof/lint/lint.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import type { RangeOptions } from "../time/range.ts";
-import { isPostgres, refuseOtherAddress, warehouseAt } from "../warehouses/connect.ts";
+import { isPostgres, lakeUrl, refuseOtherAddress, warehouseAt } from "../warehouses/connect.ts";
 import type { Warehouse } from "../warehouses/warehouse.ts";
 import {
   demandEnvironmentName,
@@ -50,6 +50,10 @@ export function namedLocation(options: OpenOptions): string | undefined {
   return given === undefined || /^\w+:\/\//.test(given) ? given : resolve(given);
 }
 
+function namedLake({ lake }: OpenOptions): string | undefined {
+  return lake ?? (process.env.DAYBOOK_LAKE || undefined);
+}
+
 function lockTimeoutMsOf({ lockTimeout = "PT2M" }: OpenOptions): number {
   return durationMs("lock-timeout", lockTimeout);
 }
@@ -62,7 +66,14 @@ export async function connectTo(
   const { adopt, onEvent, env: name } = options;
   if (name !== undefined) demandEnvironmentName(name);
   const onWait = (message: string): void => onEvent?.({ type: "note", message });
-  const base = await warehouseAt(location, { lockTimeoutMs: lockTimeoutMsOf(options), adopt: adopt === true, onWait });
+  const given = namedLake(options);
+  const lake = given === undefined ? undefined : lakeUrl(given, location);
+  const base = await warehouseAt(location, {
+    lockTimeoutMs: lockTimeoutMsOf(options),
+    adopt: adopt === true,
+    lake,
+    onWait,
+  });
   if (name === undefined) return { warehouse: base, environment: undefined };
   const overlay = base.environment(name);
   const close = (): Promise<void> => overlay.close().finally(() => base.close());
@@ -113,7 +124,7 @@ function warehouseLocation({ pipelines }: Project, options: OpenOptions): string
 }
 
 export function lintAll(project: Project, options: OpenOptions, isThorough: boolean): Finding[] {
-  const isDuckDb = !isPostgres(warehouseLocation(project, options));
+  const isDuckDb = !isPostgres(warehouseLocation(project, options)) || namedLake(options) !== undefined;
   return project.pipelines.flatMap((pipeline) => lint(pipeline, { isDuckDb, isThorough }));
 }
 

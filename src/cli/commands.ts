@@ -19,6 +19,10 @@ export const COMMON_FLAGS: readonly Flag[] = [
     "a DuckDB path or a postgres:// URL (default: DAYBOOK_WAREHOUSE, or warehouse.duckdb beside the file)",
   ],
   [
+    "--lake <where>",
+    "with PostgreSQL: keep the tables as Apache Iceberg at s3://bucket/prefix, or in a folder (default: DAYBOOK_LAKE)",
+  ],
+  [
     "--env <name>",
     "work in an environment: an overlay that builds what is new or edited, and only reads the warehouse",
   ],

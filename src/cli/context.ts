@@ -10,6 +10,7 @@ export interface CommonFlags {
   readonly file: string;
   readonly pipeline?: string;
   readonly warehouse?: string;
+  readonly lake?: string;
   readonly env?: string;
   readonly var?: readonly string[];
   readonly now?: string;
@@ -69,10 +70,11 @@ export class Context {
   }
 
   get options(): OpenOptions {
-    const { pipeline, warehouse, env, now, lockTimeout, memoryLimit, adopt, temporal } = this.flags;
+    const { pipeline, warehouse, lake, env, now, lockTimeout, memoryLimit, adopt, temporal } = this.flags;
     return {
       pipeline,
       warehouse,
+      lake,
       env,
       now,
       lockTimeout,

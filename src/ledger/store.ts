@@ -82,6 +82,16 @@ export class LedgerStore {
     return result;
   }
 
+  /**
+   * The same for an `action` that changes nothing but its transaction and the tables, and so may be run more than once. A lake then
+   * does its work before the lock.
+   */
+  transactUnlocked<T>(connection: LedgerConnection, action: (transaction: Transaction) => Promise<T>): Promise<T> {
+    const commit = (): Promise<T> => this.transact(connection, action);
+    const compute = (): Promise<T> => action(new Transaction(this.ledger, this.runId));
+    return connection.unlocked?.({ look: () => this.refresh(connection), compute, commit }) ?? commit();
+  }
+
   /** Has another pipeline's commits lock this one from now on, so that their marks reach it. */
   async subscribeTo(connection: LedgerConnection, upstream: string): Promise<void> {
     await new LedgerStore(upstream, [], this.cache).transact(connection, async (transaction) => {

@@ -196,6 +196,8 @@ export interface WarehouseOptions {
   readonly lockTimeoutMs: number;
   /** Take a database that already has tables of others. */
   readonly adopt: boolean;
+  /** For PostgreSQL: the URL of the folder that has its tables, as Apache Iceberg. */
+  readonly lake?: string | undefined;
   /** Told once when a wait begins. */
   readonly onWait: (message: string) => void;
 }
@@ -211,6 +213,12 @@ export interface WarehousePlace {
   readonly instance: string | undefined;
 }
 
+/** Whether a record of a server's database names this one. */
+export function isSameDatabase(recorded: WarehousePlace, own: WarehousePlace): boolean {
+  const isSameInstance = own.instance !== undefined && own.instance === recorded.instance;
+  return isSameInstance || (recorded.address === own.address && recorded.host === own.host);
+}
+
 export interface Warehouse {
   /** Where it is, with no password. */
   readonly label: string;
@@ -222,6 +230,10 @@ export interface Warehouse {
   readonly owner: string;
   /** Gives `action` the connection to itself. Calls take turns, so they must not nest. */
   use<T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T>;
+  /** Whether work takes the lock only to commit, so that more of it at once is quicker. Known once it has been used. */
+  computesUnlocked?(): boolean;
+  /** Looks after its files, at the end of a run. It changes no row. */
+  tidy?(signal: AbortSignal | undefined): Promise<void>;
   /** Changes whenever anything has been written. Absent where it costs no more to read the ledger. */
   stamp?(): string;
   /** Writes a database file with some of its tables and views, and nothing else. Absent where others can connect to it themselves. */

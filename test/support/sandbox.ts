@@ -7,6 +7,7 @@ import { dirname, join, resolve } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { daily, files, open, pipeline } from "daybook";
 import { describe, inject, onTestFinished, test } from "vitest";
+import { byHandOnLake } from "./lake.ts";
 import { newDatabase, sql } from "./processes.mjs";
 import { throughCommandLine } from "./through-cli.ts";
 
@@ -44,9 +45,11 @@ export function start(cwd, args, { env = {}, command = [process.execPath, BIN] }
 }
 
 /** A folder and a warehouse that go when the test ends. */
-export async function sandbox(engine = "duckdb") {
+export async function sandbox(asked = "duckdb") {
+  const engine = asked === "duckdb" && process.env.DAYBOOK_TEST_LAKE ? "lake" : asked;
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "daybook-test-")));
-  const warehouse = engine === "postgres" ? await newDatabase(inject("postgres")) : join(dir, "warehouse.duckdb");
+  const warehouse = engine === "duckdb" ? join(dir, "warehouse.duckdb") : await newDatabase(inject("postgres"));
+  const lake = engine === "lake" ? join(dir, ".lake") : undefined;
   const opened = [];
   const closeAll = async () => {
     for (const daybook of opened.splice(0)) await daybook.close();
@@ -54,12 +57,13 @@ export async function sandbox(engine = "duckdb") {
   onTestFinished(async () => {
     await closeAll();
     rmSync(dir, { recursive: true, force: true });
-    if (engine === "postgres")
+    if (engine !== "duckdb")
       await sql(`${inject("postgres")}/postgres`, `drop database ${warehouse.split("/").at(-1)} with (force)`);
   });
   const box = {
     dir,
     warehouse,
+    lake,
     path: (name) => join(dir, name),
     read: (name) => readFileSync(join(dir, name), "utf8"),
     remove: (name) => rmSync(join(dir, name), { recursive: true }),
@@ -71,10 +75,10 @@ export async function sandbox(engine = "duckdb") {
     },
     writeParquet: (name, select) => duck(`copy (${select}) to '${join(dir, name)}'`),
     async openSource(source, options = {}) {
-      const daybook = await open(source, { warehouse, ...options });
+      const daybook = await open(source, { warehouse, lake, ...options });
       opened.push(daybook);
       return process.env.DAYBOOK_TEST_CLI
-        ? throughCommandLine(BIN, daybook, source, { warehouse, ...options })
+        ? throughCommandLine(BIN, daybook, source, { warehouse, lake, ...options })
         : daybook;
     },
     /** A daily pipeline from 1 January 2024, with three days due unless `now` says otherwise. */
@@ -86,11 +90,12 @@ export async function sandbox(engine = "duckdb") {
       });
     },
     start: (args, options = {}) =>
-      start(dir, args, { ...options, env: { DAYBOOK_WAREHOUSE: warehouse, ...options.env } }),
+      start(dir, args, { ...options, env: { DAYBOOK_WAREHOUSE: warehouse, DAYBOOK_LAKE: lake, ...options.env } }),
     cli: (...args) => box.start(args).done,
     /** Runs SQL on the warehouse as a user's own tool would. */
     async byHand(text) {
       await closeAll();
+      if (engine === "lake") return byHandOnLake(box, text);
       return engine === "postgres" ? sql(warehouse, text) : duck(text, warehouse);
     },
   };

@@ -145,7 +145,7 @@ export async function commitAlone(
   cells: readonly Cell[],
   write: Write,
 ): Promise<void> {
-  const fault = await task.store.transact(connection, async (transaction) => {
+  const fault = await task.store.transactUnlocked(connection, async (transaction) => {
     const found = await applyWrite(task, transaction, cells, write);
     await shutOut(connection, transaction, task.pipeline);
     return found;

@@ -157,6 +157,8 @@ export class Committer {
   private mayShare({ run, step }: Task, ledger: Ledger): boolean {
     // A trial that stops at a fault is inside a transaction already, of which no part can be rolled back.
     if (run.settings.batch !== undefined || run.policy.stopsAtFault || this.loners.has(step)) return false;
+    // Tasks that shared a transaction would compute under its lock.
+    if (run.snapshot.deployment.warehouse.computesUnlocked?.()) return false;
     // To end a statement at its timeout would end the others' work too.
     if (waitsOnOutside(step) || step.options.timeout !== undefined) return false;
     if (this.unseen !== undefined && needsOwnCommit(run.snapshot.pipeline.graph, step, this.unseen)) return false;

@@ -1,5 +1,6 @@
 import { settleAccounts } from "../../accounts/after-run.ts";
 import type { Count } from "../../accounts/counts.ts";
+import { describeFault } from "../../faults.ts";
 import { checksOfScope } from "../../project/step.ts";
 import { startsInside } from "../../time/interval.ts";
 import { describeCheck, standingChecks } from "../checks/standing.ts";
@@ -41,6 +42,14 @@ async function reportChecks({ snapshot, policy, journal, steps, signal }: Run): 
   }
 }
 
+/** The run's work is committed whatever becomes of this, and the next run tries again. */
+async function tidy({ snapshot, journal, signal }: Run): Promise<void> {
+  await snapshot.deployment.warehouse.tidy?.(signal).catch((error: unknown) => {
+    signal.throwIfAborted();
+    journal.note(`The lake was not compacted and swept: ${describeFault(error)}`);
+  });
+}
+
 /** Ends a run with its count of arrived against loaded. Lost rows fail it, however green its work was. */
 export async function conclude(run: Run, { workflow }: Driven = {}): Promise<RunReport> {
   const { journal, settings } = run;
@@ -51,6 +60,7 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
   if (!isDetached) await reportChecks(run);
   const steps = isDetached ? [] : await count(run);
   if (!isDetached) await packEntries(run);
+  if (!isDetached) await tidy(run);
   const audit = { ok: steps.every(({ lost }) => lost === 0), steps };
   return {
     ok: audit.ok && !journal.work.some((item) => isTrouble(item.state)),

@@ -120,6 +120,21 @@ export const localStore: Store = {
       return result;
     }),
 
+  async put(location, path): Promise<void> {
+    const folder = dirname(location);
+    const made = await mkdir(folder, { recursive: true });
+    await copyFile(path, location, constants.COPYFILE_FICLONE);
+    await flush(location);
+    for (
+      let each = folder;
+      each.length >= (made === undefined ? folder : dirname(made)).length && each !== "/";
+      each = dirname(each)
+    )
+      await flush(each);
+  },
+
+  remove: (location) => rm(location, { force: true, recursive: location.endsWith("/") }),
+
   create: (location, text) =>
     aside(location, async (path) => {
       await writeFile(path, text);

@@ -104,8 +104,27 @@ export async function openS3(): Promise<Store> {
     return found;
   };
 
+  const put: Store["put"] = async (location, path) => {
+    const { size } = statSync(path);
+    if (size > MAX_UPLOAD_BYTES)
+      throw failure(
+        "limit",
+        `${location} would be larger than 5 GiB.`,
+        "Use shorter intervals, or end the path with .gz.",
+      );
+    await insisting(location, () =>
+      s3.putObject({ ...split(location), Body: createReadStream(path), ContentLength: size }),
+    );
+  };
+
   return {
     stat,
+    put,
+
+    async remove(location): Promise<void> {
+      const all = location.endsWith("/") ? [...(await list(location)).values()] : [{ location }];
+      for (const each of all) await asking(each.location, () => s3.deleteObject(split(each.location)));
+    },
 
     async match(glob, listings): Promise<Stat[]> {
       const prefix = literalPrefix(glob);
@@ -141,16 +160,7 @@ export async function openS3(): Promise<Store> {
       Scratch.during(async (scratch) => {
         const path = scratch.path();
         const result = await write(path);
-        const { size } = statSync(path);
-        if (size > MAX_UPLOAD_BYTES)
-          throw failure(
-            "limit",
-            `${location} would be larger than 5 GiB.`,
-            "Use shorter intervals, or end the path with .gz.",
-          );
-        await insisting(location, () =>
-          s3.putObject({ ...split(location), Body: createReadStream(path), ContentLength: size }),
-        );
+        await put(location, path);
         return result;
       }),
   };

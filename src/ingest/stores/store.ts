@@ -13,6 +13,10 @@ export interface Store {
   localCopy(location: string, spare: () => string, signal: AbortSignal | undefined): Promise<string>;
   /** Has `write` fill a temporary file, then makes that appear at `location`, whole or not at all. */
   publish<T>(location: string, write: (path: string) => Promise<T>): Promise<T>;
+  /** Copies a local file to a name that nothing reads until this returns. */
+  put(location: string, path: string): Promise<void>;
+  /** It need not be there. A location that ends with a slash is a folder, and all in it goes. */
+  remove(location: string): Promise<void>;
   /** Writes a small file whole, unless one is there. Of two writers, only one is told that it did. */
   create(location: string, text: string): Promise<boolean>;
 }

@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { relative } from "node:path";
 import { isRemote } from "../../ingest/stores/choose.ts";
 import { realPath } from "../../ingest/stores/local.ts";
-import type { WarehousePlace } from "../../warehouses/warehouse.ts";
+import { isSameDatabase, type WarehousePlace } from "../../warehouses/warehouse.ts";
 
 /** A warehouse, as a record of ownership has it. */
 export interface Owner extends WarehousePlace {
@@ -30,8 +30,7 @@ export function ownerAt(location: string, dir: string, place: WarehousePlace): O
 export function isSameOwner(recorded: Owner, own: Owner, isShared: boolean): boolean {
   const isSameInstance = own.instance !== undefined && own.instance === recorded.instance;
   const isNear = own.near !== undefined && own.near === recorded.near;
-  if (recorded.address === own.address) return recorded.host === own.host || isSameInstance || isNear;
-  if (!own.isFile) return isSameInstance;
+  if (recorded.address === own.address || !own.isFile) return isSameDatabase(recorded, own) || isNear;
   const hasMoved = !existsSync(recorded.address);
   return isNear ? hasMoved || !isShared : hasMoved && isSameInstance && own.near === undefined;
 }

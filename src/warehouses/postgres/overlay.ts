@@ -6,11 +6,11 @@ import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import { quoteName, quoteText, tokenize, VIEW_ALIAS } from "../../sql/text.ts";
 import { shortHash } from "../../text.ts";
 import type { Catalog, Connection, Reach, Schemas } from "../warehouse.ts";
+import { LIVE_OWNERS, UNNAMED } from "./names.ts";
 import { ensureSchema, IS_MARKED } from "./schemas.ts";
 import { columnDefinitionsOf } from "./views.ts";
 
 const MAX_NAME_LENGTH = 63;
-const UNNAMED = "_daybook_scratch_";
 
 /** The function that holds a view's SQL, in the view's schema. */
 function functionOf(view: string): string {
@@ -42,7 +42,7 @@ export async function environmentsIn(connection: Connection): Promise<string[]> 
 /** The schemas of one environment. */
 export class Overlay {
   readonly name: string | undefined;
-  private readonly prefix: string;
+  readonly prefix: string;
 
   /** One with no name goes by its session's `owner`, so that it can be told when its process has gone. */
   constructor(name: string | undefined, owner: string) {
@@ -85,11 +85,11 @@ export class Overlay {
     await session.run(`set search_path = ${path.map(quoteName)}`);
   }
 
-  /** Before its ledger is made. It also drops those with no name whose owner is not among `liveOwners`, a SELECT. */
-  async create(connection: Connection, liveOwners: string): Promise<void> {
+  /** Before its ledger is made. It also drops those with no name whose owner has gone. */
+  async create(connection: Connection): Promise<void> {
     const orphans = await schemasLike(
       connection,
-      `nspname ~ '^${UNNAMED}[0-9]+' and pg_has_role(nspowner, 'usage') and substring(nspname from '[0-9]+') not in (${liveOwners})`,
+      `nspname ~ '^${UNNAMED}[0-9]+' and pg_has_role(nspowner, 'usage') and substring(nspname from '[0-9]+') not in (${LIVE_OWNERS})`,
     );
     for (const name of orphans) await connection.run(`drop schema if exists ${quoteName(name)} cascade`);
     await ensureSchema(connection, connection.schemaFor(""), true);

@@ -8,22 +8,29 @@ import { asFatal } from "../../faults.ts";
 import { checkFormat, createLedger, LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
 import { Scratch } from "../../scratch.ts";
 import { quoteText } from "../../sql/text.ts";
-import type { Access, Connection, Environment, Schemas, Warehouse, WarehousePlace } from "../warehouse.ts";
+import type { Lake, LakeUse } from "../lake/lake.ts";
+import type {
+  Access,
+  Connection,
+  Environment,
+  Schemas,
+  Warehouse,
+  WarehouseOptions,
+  WarehousePlace,
+} from "../warehouse.ts";
 import { PostgresConnection } from "./connection.ts";
+import { LAKE_SCHEMA, LIVE_OWNERS, LOCKS } from "./names.ts";
 import { environmentsIn, Overlay } from "./overlay.ts";
 import { placeOfDatabase } from "./place.ts";
 import { endingStalledWriters, STALL_SECONDS } from "./stalls.ts";
 import { PostgresTransfer } from "./transfer.ts";
 
-/** The first key of Daybook's advisory locks: "dayb" in ASCII. */
-const LOCKS = 0x64617962;
 const INSUFFICIENT_PRIVILEGE = "42501";
 const READ_ONLY = "25006";
 const OLDEST_VERSION = 15;
 
 /** A writer that is paused or cut off in mid-commit must not keep the others waiting for long. */
 const SETTINGS = `set idle_in_transaction_session_timeout = '${STALL_SECONDS}s'; set jit = off; set client_min_messages = error; set temp_buffers = '64MB'; set work_mem = '64MB'`;
-const LIVE_OWNERS = `select objid::text as owner from pg_locks where locktype = 'advisory' and classid = ${LOCKS} and objsubid = 2 and granted`;
 
 function unreachable(message: string): FatalError {
   return new FatalError({
@@ -31,6 +38,10 @@ function unreachable(message: string): FatalError {
     message,
     hint: "What was committed is safe. Check the server and the URL, and run again.",
   });
+}
+
+async function hasSchema(session: Pick<Session, "rows">, name: string): Promise<boolean> {
+  return (await session.rows(`select 1 from pg_namespace where nspname = ${quoteText(name)}`)).length > 0;
 }
 
 function schemasWith(defaultSchema: string): Schemas {
@@ -44,6 +55,9 @@ function remedyFor(denial: string, isEnvironment: boolean): string | undefined {
     return isEnvironment
       ? `An environment, as diff and verify also use, needs schemas of its own, and only reads the others. Grant the role CREATE and TEMPORARY on the database ${database}.`
       : `Grant the role CREATE and TEMPORARY on the database ${database}.`;
+  const table = /for table (iceberg_\w+)/.exec(denial)?.[1];
+  if (table !== undefined)
+    return `That is the lake's catalog. Grant the role SELECT, INSERT, UPDATE and DELETE on ${table}.`;
   if (!/for schema|owner of schema/.test(denial) && !(isEnvironment && /for table pipelines/.test(denial)))
     return undefined;
   return isEnvironment
@@ -66,8 +80,13 @@ class PostgresWarehouse implements Environment {
   private found: WarehousePlace | undefined;
   private duck: Promise<Duck> | undefined;
 
-  constructor(url: string, environment?: { readonly name: string | undefined }) {
+  /** Present once the database is known to be a lake's. */
+  private lake: Lake | undefined;
+  private readonly options: WarehouseOptions;
+
+  constructor(url: string, options: WarehouseOptions, environment?: { readonly name: string | undefined }) {
     this.url = url;
+    this.options = options;
     this.label = labelOf(url);
     this.overlay = environment && new Overlay(environment.name, this.owner);
   }
@@ -77,6 +96,20 @@ class PostgresWarehouse implements Environment {
 
   // A field, so that a wrapper which spreads the warehouse keeps it.
   readonly use = <T>(access: Access, action: (connection: Connection) => Promise<T>): Promise<T> =>
+    this.using(access, (connection, lake) => action(lake?.connection ?? connection));
+
+  readonly computesUnlocked = (): boolean => this.lake !== undefined;
+
+  readonly tidy = async (signal: AbortSignal | undefined): Promise<void> => {
+    if (this.lake !== undefined && this.hasLedger)
+      await this.using({ write: true, signal }, async (_, lake) => lake && this.lake?.tidy(lake));
+  };
+
+  /** `action` is given the database itself, and the lake if it has one. */
+  private readonly using = <T>(
+    access: Access,
+    action: (connection: Connection, lake?: LakeUse) => Promise<T>,
+  ): Promise<T> =>
     this.mutex.run(async () => {
       const session = await this.connect();
       const files = async (): Promise<Duck> => {
@@ -92,9 +125,12 @@ class PostgresWarehouse implements Environment {
           new PostgresTransfer(session, files, scratch),
           this.overlay,
         );
+        await this.findLake(session, connection, access.write);
         this.hasLedger ||= await this.findLedger(connection, access.write);
         connection.hasLedger = this.hasLedger;
-        return action(connection);
+        return this.lake === undefined
+          ? action(connection)
+          : this.lake.use(connection, access.signal, (lake) => action(connection, lake));
       };
       try {
         return await session.obeying(access.signal, () =>
@@ -117,24 +153,32 @@ class PostgresWarehouse implements Environment {
     }, access.signal);
 
   readonly liveOwners = async (connection: Connection, owners: readonly string[]): Promise<Set<string>> => {
-    const live = await connection.rows<{ owner: string }>(LIVE_OWNERS);
+    const live = await connection.ledger.rows<{ owner: string }>(LIVE_OWNERS);
     return new Set(live.map(({ owner }) => owner).filter((owner) => owner !== this.owner && owners.includes(owner)));
   };
 
-  readonly environment = (name?: string): PostgresWarehouse => new PostgresWarehouse(this.url, { name });
+  readonly environment = (name?: string): PostgresWarehouse => new PostgresWarehouse(this.url, this.options, { name });
 
-  readonly environments = (): Promise<string[]> => this.use({ write: false }, environmentsIn);
+  readonly environments = (): Promise<string[]> => this.using({ write: false }, environmentsIn);
 
   async copy(): Promise<Environment> {
     const other = this.environment();
-    await other.use({ write: true }, async (connection) =>
-      other.overlay?.fillFrom(present(this.overlay, "an environment"), connection),
-    );
+    const [from, to] = [present(this.overlay, "an environment"), present(other.overlay, "an environment")];
+    await other.using({ write: true }, async (connection, lake) => {
+      await to.fillFrom(from, connection);
+      await lake?.connection.transaction(async () => other.lake?.copyTables(lake, from, to));
+    });
     return other;
   }
 
   async drop(): Promise<void> {
-    await this.use({ write: true }, async (connection) => this.overlay?.drop(connection));
+    const overlay = present(this.overlay, "an environment");
+    await this.using({ write: true }, (connection, lake) =>
+      (lake?.connection ?? connection).transaction(async () => {
+        await overlay.drop(connection);
+        if (lake !== undefined) await this.lake?.dropTables(lake, overlay);
+      }),
+    );
     this.hasLedger = false;
   }
 
@@ -142,6 +186,7 @@ class PostgresWarehouse implements Environment {
     if (this.overlay !== undefined && this.overlay.name === undefined && this.hasLedger) await this.drop();
     await this.mutex.run(async () => {
       await this.session?.close();
+      await this.lake?.close();
       (await this.duck)?.close();
       this.session = undefined;
       this.duck = undefined;
@@ -184,16 +229,35 @@ class PostgresWarehouse implements Environment {
     }
   }
 
+  /** A database is of one kind for good, so its lake need not be named again. */
+  private async findLake(session: Session, connection: Connection, write: boolean): Promise<void> {
+    const { url, owner, overlay, label, options } = this;
+    if (
+      this.lake === undefined &&
+      options.lake === undefined &&
+      (this.hasLedger || !(await hasSchema(session, LAKE_SCHEMA)))
+    )
+      return;
+    this.lake ??= new (await import("../lake/lake.ts")).Lake({ url, owner, overlay });
+    const place = (): Promise<WarehousePlace> => placeOfDatabase(session, url);
+    const schema = this.schemas.schemaFor("");
+    await this.lake.open(
+      { session, label, schema, place, asked: options.lake, adopt: options.adopt },
+      connection,
+      write,
+    );
+  }
+
   private async findLedger(connection: Connection, creates: boolean): Promise<boolean> {
-    const exists = async (): Promise<boolean> =>
-      (await connection.rows(`select 1 from pg_namespace where nspname = ${quoteText(connection.ledgerSchema)}`))
-        .length > 0;
+    const exists = (): Promise<boolean> => hasSchema(connection, connection.ledgerSchema);
     if (!(await exists())) {
       if (!creates) return false;
       await connection.transaction(async () => {
         await connection.run(`select pg_advisory_xact_lock(${LOCKS}, 0)`);
         if (await exists()) return;
-        await this.overlay?.create(connection, LIVE_OWNERS);
+        if (this.lake === undefined && (await hasSchema(connection, LAKE_SCHEMA)))
+          throw unusable(this.label, "has just been made a lake's catalog", "Run again.");
+        await this.overlay?.create(connection);
         await createLedger(connection);
       });
     }
@@ -202,6 +266,6 @@ class PostgresWarehouse implements Environment {
   }
 }
 
-export function openPostgresWarehouse(url: string): Warehouse {
-  return new PostgresWarehouse(url);
+export function openPostgresWarehouse(url: string, options: WarehouseOptions): Warehouse {
+  return new PostgresWarehouse(url, options);
 }

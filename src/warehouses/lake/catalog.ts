@@ -1,0 +1,72 @@
+// What a draft's tables and views are like. DuckDB answers what only its binder can, over their empty shapes.
+
+import { inParallel } from "../../collections.ts";
+import type { Column } from "../../sql/column.ts";
+import { catalogOf } from "../duckdb/catalog.ts";
+import type { Catalog, Comment } from "../warehouse.ts";
+import type { Draft } from "./draft.ts";
+import { type Engine, SHAPES } from "./engine.ts";
+import { AT_ONCE } from "./storage.ts";
+import { partsOf, type TableName, tableName } from "./table.ts";
+
+interface Described {
+  readonly columns: readonly Column[];
+  readonly comments: readonly (readonly [column: string, text: string | undefined])[];
+}
+
+async function described(draft: Draft, name: TableName): Promise<Described | undefined> {
+  const view = draft.view(name);
+  if (view !== undefined) return { columns: view.columns, comments: Object.entries(view.comments) };
+  const layout = (await draft.table(name))?.layout;
+  return (
+    layout && {
+      columns: layout.columns.map((column) => ({ name: column.name, type: column.type })),
+      comments: [["", layout.comment], ...layout.columns.map((column) => [column.name, column.comment] as const)],
+    }
+  );
+}
+
+async function allDescribed(draft: Draft, root: string): Promise<[TableName, Described][]> {
+  const found = new Map<TableName, Described | undefined>(draft.names().map((name) => [name, undefined]));
+  await inParallel(draft.names(), AT_ONCE, async (name) => {
+    // Someone else's table that is out of reach fails only the steps that read it.
+    const isOwn = draft.pointers.tables.get(name)?.startsWith(`${root}/`);
+    found.set(
+      name,
+      await described(draft, name).catch((error: unknown) => (isOwn ? Promise.reject(error) : undefined)),
+    );
+  });
+  return [...found].map(([name, each]) => [name, each ?? { columns: [], comments: [] }]);
+}
+
+/** `isInBase` tells the tables of an environment's base from its own. */
+export function catalogOver(engine: Engine, draft: Draft, root: string, isInBase: (table: string) => boolean): Catalog {
+  const shapes = catalogOf({ duck: engine.duck, database: SHAPES, baseDatabase: "" });
+  return {
+    tables: async () =>
+      new Map((await allDescribed(draft, root)).map(([name, { columns }]) => [partsOf(name).join("."), columns])),
+    routines: async () => ({ names: [], hasTriggers: false }),
+    routineText: async () => "",
+    unsafeAmong: shapes.unsafeAmong,
+    async reachOf(select, bodies): ReturnType<Catalog["reachOf"]> {
+      await engine.install(draft, select);
+      const reach = await engine.planning(() => shapes.reachOf(select, bodies));
+      return { ...reach, inBase: reach.tables.filter(isInBase) };
+    },
+    readableColumns: async (table) => [...((await described(draft, tableName(table)))?.columns ?? [])],
+    attachmentsOf: async () => [],
+    comments: async () =>
+      (await allDescribed(draft, root)).flatMap(([table, { comments }]) =>
+        comments.flatMap(([column, text]): Comment[] => (text === undefined ? [] : [{ table, column, text }])),
+      ),
+    accessChanges: async () => new Map(),
+    isOwnView: async (view) => draft.view(tableName(view)) !== undefined,
+    viewIs: async (view, select) => draft.view(tableName(view))?.select === select,
+    ensureSchema: async () => undefined,
+    async putView(view, select): Promise<void> {
+      const name = tableName(view);
+      const columns = await engine.describe(draft, select);
+      draft.views.set(name, { select, columns, comments: draft.view(name)?.comments ?? {} });
+    },
+  };
+}

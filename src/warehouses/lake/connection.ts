@@ -1,0 +1,119 @@
+// The lake, for the length of one use: the ledger is PostgreSQL's, and all other SQL is DuckDB's, over a draft.
+
+import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
+import type { LedgerSql } from "../../ledger/connection.ts";
+import type { Row } from "../../sql/results.ts";
+import type { DuckConnection } from "../duckdb/connection.ts";
+import type { TableEditor } from "../editor.ts";
+import type { Base, Catalog, Connection, KeyIndex, Schemas, Transfer } from "../warehouse.ts";
+import { catalogOver } from "./catalog.ts";
+import type { Draft } from "./draft.ts";
+import { LakeEditor } from "./editor.ts";
+import type { Engine } from "./engine.ts";
+import { holdersOf } from "./keys.ts";
+import { tableName } from "./table.ts";
+import type { Transactions } from "./transactions.ts";
+
+export interface Parts {
+  readonly postgres: Connection;
+  readonly duck: DuckConnection;
+  readonly engine: Engine;
+  readonly transactions: Transactions;
+  readonly root: string;
+  readonly schemas: Schemas;
+  readonly base: Base | undefined;
+  readonly isInBase: (table: string) => boolean;
+}
+
+/** An object whose every method is a call of the same name on another, which is known only then. */
+function forwarding<T extends object>(
+  forward: (name: string, args: unknown[], call: (to: T) => Promise<unknown>) => Promise<unknown>,
+): T {
+  return new Proxy({} as T, {
+    get:
+      (_, name: string) =>
+      (...args: unknown[]): Promise<unknown> =>
+        forward(name, args, (to) => Reflect.apply(Reflect.get(to, name) as () => Promise<unknown>, to, args)),
+  });
+}
+
+export function lakeConnection({
+  postgres,
+  duck,
+  engine,
+  transactions,
+  root,
+  schemas,
+  base,
+  isInBase,
+}: Parts): Connection {
+  /** For a statement that may read tables. */
+  const running = <T>(call: readonly string[], isWrite: boolean, action: () => Promise<T>): Promise<T> =>
+    transactions.call(call, isWrite, (draft) => engine.running(draft, call.at(-1) as string, action));
+  const ledger: LedgerSql = {
+    dialect: postgres.ledger.dialect,
+    run: (sql) => postgres.ledger.run(sql),
+    append: (table, rows) => postgres.ledger.append(table, rows),
+    async rows<T = Row>(sql: string): Promise<T[]> {
+      await transactions.unpin();
+      return postgres.ledger.rows(sql);
+    },
+  };
+  const edit = forwarding<TableEditor>((name, args, call) =>
+    transactions.edit([name, args], (draft) => call(new LakeEditor(engine, draft, root))),
+  );
+  const catalog = forwarding<Catalog>((name, args, call) => {
+    const make = (draft: Draft): Promise<unknown> => call(catalogOver(engine, draft, root, isInBase));
+    return name === "putView" ? transactions.edit([name, args], make) : transactions.call([name, args], false, make);
+  });
+  const describe: Connection["describe"] = (select) =>
+    transactions.call(["describe", select], false, (draft) => engine.describe(draft, select));
+  const createTemp: Connection["createTemp"] = (name, select) =>
+    running(["createTemp", name, select], true, () => duck.createTemp(name, select));
+  return {
+    ...schemas,
+    dialect: { ...DUCKDB, returnsStoredRows: false },
+    ledger,
+    hasLedger: postgres.hasLedger,
+    base,
+    catalog,
+    edit,
+    files: {
+      reader: async () => ({ duck: engine.duck, dialect: DUCKDB }),
+      bring: async (select, as): Promise<Transfer> => ({
+        insertInto: async (table): Promise<undefined> =>
+          void (await edit.insert(table, await describe(select), select)),
+        // DuckDB gives no plan of a statement that reads CSV, and so could not say which of the lake's files that needs.
+        relation: () => createTemp(as, select).then(() => as),
+      }),
+      async write(select, path, options): Promise<number> {
+        await engine.duck.setZone(options.zone);
+        return running(["write", path, select], true, () => duck.files.write(select, path, options));
+      },
+    },
+    run: (sql) => running(["run", sql], true, () => duck.run(sql)),
+    rows: <T = Row>(sql: string) => running(["rows", sql], false, () => duck.rows<T>(sql)),
+    async read(sql, params): ReturnType<Connection["read"]> {
+      // Such a query asks what tables there are.
+      if (/information_schema|duckdb_|pg_catalog|^\s*show\b/i.test(sql))
+        await engine.install(await transactions.draft());
+      return running(["read", sql], false, () => duck.read(sql, params));
+    },
+    createTemp,
+    createLateralTemp: (name, select) =>
+      running(["createLateralTemp", name, select], true, () => duck.createLateralTemp(name, select)),
+    columnsOf: (temp) => describe(`from ${temp}`),
+    describe,
+    keyIndex: async (keyed): Promise<KeyIndex> => ({
+      holders: (rows) =>
+        transactions.call(["holders", tableName(keyed.table), keyed.key, rows], true, (draft) =>
+          holdersOf(engine, draft, keyed, rows),
+        ),
+      add: async () => undefined,
+    }),
+    limitStatements: async () => undefined,
+    setZone: (zone) => engine.duck.setZone(zone),
+    transaction: (action) => transactions.transaction(action),
+    unlocked: (work) => transactions.unlocked(work),
+  };
+}

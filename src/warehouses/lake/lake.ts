@@ -1,0 +1,136 @@
+// Tables as Apache Iceberg, over a PostgreSQL warehouse that keeps the ledger and the catalog.
+
+import { Duck } from "../../drivers/duckdb/duck.ts";
+import { Session } from "../../drivers/postgres/session.ts";
+import { present } from "../../errors.ts";
+import { LEDGER_SCHEMA } from "../../ledger/format.ts";
+import { DuckConnection } from "../duckdb/connection.ts";
+import type { Overlay } from "../postgres/overlay.ts";
+import type { Connection, Schemas } from "../warehouse.ts";
+import { CatalogTables } from "./catalog-tables.ts";
+import type { Writer } from "./commit.ts";
+import { lakeConnection } from "./connection.ts";
+import { LakeEditor } from "./editor.ts";
+import { Engine } from "./engine.ts";
+import { createLake, type Database, findLake, type LakePlace } from "./place.ts";
+import { nameIn, partsOf } from "./table.ts";
+import { Transactions } from "./transactions.ts";
+import { compact, dropNamespaces, sweep, type Upkeep } from "./upkeep.ts";
+
+const SCHEMAS: Schemas = { ledgerSchema: LEDGER_SCHEMA, schemaFor: (schema) => schema || "main" };
+
+export interface LakeOptions {
+  readonly url: string;
+  readonly owner: string;
+  /** Present for an environment. */
+  readonly overlay: Overlay | undefined;
+}
+
+/** One use of the lake. */
+export interface LakeUse extends Upkeep {
+  readonly connection: Connection;
+}
+
+export class Lake {
+  private readonly options: LakeOptions;
+  private readonly schemas: Schemas;
+  private session: Session | undefined;
+  private second: Session | undefined;
+  private place: LakePlace | undefined;
+  private mayWrite = false;
+  private readonly catalog = new CatalogTables(
+    () => present(this.session, "the catalog's session"),
+    () => this.place?.schema,
+  );
+  private started: { duck: DuckConnection; engine: Engine } | undefined;
+
+  constructor(options: LakeOptions) {
+    this.options = options;
+    this.schemas = options.overlay?.over(SCHEMAS) ?? SCHEMAS;
+  }
+
+  /** Checks that the database and the folder belong together, and before the first write makes them a lake. */
+  async open(database: Database, postgres: Connection, write: boolean): Promise<void> {
+    this.session = database.session;
+    if (this.place !== undefined && (this.mayWrite || !write)) return;
+    this.place = await findLake(database, write);
+    if (this.place === undefined && write) {
+      await postgres.transaction(() => createLake(database, present(database.asked, "the lake's place")));
+      this.place = await findLake(database, write);
+    }
+    this.mayWrite = write;
+  }
+
+  async use<T>(
+    postgres: Connection,
+    signal: AbortSignal | undefined,
+    action: (use: LakeUse) => Promise<T>,
+  ): Promise<T> {
+    const { overlay, owner, url } = this.options;
+    const { duck, engine } = this.started ?? (await this.start());
+    const root = this.place?.root ?? "";
+    const session = (): Session => present(this.session, "the lake's session");
+    const outside = async (): Promise<Session> => {
+      if (!transactions.isOpen) return session();
+      if (this.second?.isBroken !== false) {
+        await this.second?.close();
+        this.second = await Session.connect(url);
+        await this.second.settle("session");
+      }
+      return this.second;
+    };
+    const writer: Writer = { id: owner, root, catalog: this.catalog, session, outside };
+    const transactions: Transactions = new Transactions(writer, postgres, engine);
+    const connection = lakeConnection({
+      ...{ postgres, duck, engine, transactions, root, schemas: this.schemas },
+      base: overlay && { ...SCHEMAS, qualify: (table): string => table },
+      isInBase: (table) => overlay !== undefined && !table.startsWith(`"${overlay.prefix}`),
+    });
+    engine.duck.obey(signal);
+    try {
+      return await action({ connection, writer, engine, transactions });
+    } finally {
+      engine.duck.obey(undefined);
+      await transactions.unpin();
+      await duck.dropLargeTemps();
+    }
+  }
+
+  /** Compacts the tables that this process has written to, and sweeps the whole lake. */
+  async tidy(use: LakeUse): Promise<void> {
+    for (const name of this.catalog.takeWritten()) await compact(use, name);
+    if (this.options.overlay === undefined) await sweep(use);
+  }
+
+  async dropTables({ transactions }: LakeUse, { prefix }: Overlay): Promise<void> {
+    dropNamespaces(await transactions.draft(), prefix);
+    await this.catalog.dropNamespaces(prefix);
+  }
+
+  /** Gives one environment the tables of another, whose files they then share. */
+  async copyTables({ transactions, engine, writer }: LakeUse, from: Overlay, to: Overlay): Promise<void> {
+    const draft = await transactions.draft();
+    const editor = new LakeEditor(engine, draft, writer.root);
+    for (const source of draft.names()) {
+      const [namespace, name] = partsOf(source);
+      const table = namespace.startsWith(from.prefix) ? await draft.table(source) : undefined;
+      if (table === undefined) continue;
+      const target = nameIn(to.prefix + namespace.slice(from.prefix.length), name);
+      await editor.create(target, table.layout.columns);
+      await editor.copyRows(source, target, table.layout.columns);
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.second?.close();
+    this.started?.duck.duck.close();
+    [this.second, this.started] = [undefined, undefined];
+  }
+
+  private async start(): Promise<{ duck: DuckConnection; engine: Engine }> {
+    const duck = await Duck.create();
+    const path = [...new Set([this.schemas, SCHEMAS].map(({ schemaFor }) => schemaFor("")))];
+    this.started = { duck: new DuckConnection(duck, false), engine: await Engine.start(duck, path) };
+    return this.started;
+  }
+}

@@ -1,0 +1,125 @@
+// Compacts small files, expires snapshots, and removes the files that no table has had for an hour.
+
+import { rmdir } from "node:fs/promises";
+import { inParallel, sum } from "../../collections.ts";
+import { LIVE_OWNERS, UNNAMED } from "../postgres/names.ts";
+import type { Writer } from "./commit.ts";
+import type { Draft } from "./draft.ts";
+import { LakeEditor } from "./editor.ts";
+import type { Engine } from "./engine.ts";
+import { abandonFiles, dueGarbage, forgetGarbage } from "./file-records.ts";
+import { expiring, namedSnapshotsOf } from "./iceberg/metadata.ts";
+import { TARGET_BYTES } from "./parquet.ts";
+import { AT_ONCE, inStore, removeLakeFile } from "./storage.ts";
+import type { StoredTable } from "./stored.ts";
+import { asStored, type DataFile, dataFilesOf, partsOf, type TableName, withOwnDeletes } from "./table.ts";
+import type { Transactions } from "./transactions.ts";
+import { locationsIn, locationsOf } from "./versions.ts";
+
+const SMALL_BYTES = TARGET_BYTES / 16;
+const FEWEST_SMALL_FILES = 16;
+/** A file of some size is written again once this share of its rows is deleted. */
+const MOST_DELETED = 0.3;
+
+export interface Upkeep {
+  readonly writer: Writer;
+  readonly engine: Engine;
+  readonly transactions: Transactions;
+}
+
+/** Groups of files that are each to become one. They keep the order in which they were written, which is mostly that of time. */
+function groupsToRewrite(files: readonly DataFile[]): DataFile[][] {
+  const isSmall = ({ file }: DataFile): boolean => file.bytes < SMALL_BYTES;
+  const isWorn = (each: DataFile): boolean =>
+    sum(withOwnDeletes(each).slice(1), ({ rows }) => rows) > MOST_DELETED * each.file.rows;
+  const small = files.filter(isSmall);
+  const groups: DataFile[][] = [];
+  for (const each of small.length < FEWEST_SMALL_FILES ? [] : small) {
+    const last = groups.at(-1);
+    if (last !== undefined && sum([...last, each], ({ file }) => file.bytes) <= TARGET_BYTES) last.push(each);
+    else groups.push([each]);
+  }
+  return [
+    ...groups.filter(({ length }) => length > 1),
+    ...files.filter((each) => !isSmall(each) && isWorn(each)).map((each) => [each]),
+  ];
+}
+
+/** Each group is a commit of its own, so a conflict costs little. */
+export async function compact({ writer, engine, transactions }: Upkeep, name: TableName): Promise<void> {
+  const table = await (await transactions.draft()).table(name);
+  for (const group of groupsToRewrite(table === undefined ? [] : await dataFilesOf(table)))
+    await transactions.tryOnce(async (draft) => {
+      if ((await draft.table(name)) === undefined) return;
+      await new LakeEditor(engine, draft, writer.root).rewrite(name, new Set(group.map(({ file }) => file.location)));
+    });
+}
+
+/** Drops the tables and views of the namespaces that begin so. */
+export function dropNamespaces(draft: Draft, prefix: string): void {
+  for (const name of draft.names().filter((each) => partsOf(each)[0].startsWith(prefix))) {
+    (draft.view(name) === undefined ? draft.tables : draft.views).set(name, undefined);
+    draft.exclusive.add(name);
+  }
+}
+
+/** What killed processes left in the catalog. */
+async function dropOrphans({ writer, transactions }: Upkeep): Promise<void> {
+  await transactions.unpin();
+  const owners = (await transactions.draft())
+    .names()
+    .flatMap((name) => new RegExp(`^"${UNNAMED}(\\d+)__`).exec(name)?.[1] ?? []);
+  if (owners.length === 0) return;
+  const live = (await writer.session().rows<{ owner: string }>(LIVE_OWNERS)).map(({ owner }) => owner);
+  for (const owner of new Set(owners.filter((each) => !live.includes(each)))) {
+    const prefix = `${UNNAMED}${owner}__`;
+    if (await transactions.tryOnce(async (draft) => dropNamespaces(draft, prefix)))
+      await writer.catalog.dropNamespaces(prefix);
+  }
+}
+
+/** What its current snapshot has, and any that someone has tagged. */
+async function keptBy(table: StoredTable): Promise<string[]> {
+  const kept = [await locationsOf(table)];
+  for (const snapshot of namedSnapshotsOf(table.metadata))
+    if (snapshot["snapshot-id"] !== table.metadata["current-snapshot-id"])
+      kept.push([snapshot["manifest-list"], ...locationsIn(await table.manifestsOf(snapshot))]);
+  return kept.flat();
+}
+
+export async function sweep(upkeep: Upkeep): Promise<void> {
+  const { writer, transactions } = upkeep;
+  const { catalog, root, session } = writer;
+  await dropOrphans(upkeep);
+  await abandonFiles(session(), LIVE_OWNERS);
+  if ((await dueGarbage(session())).length === 0) return;
+  // Tables may share files, and another engine may have rolled one back. So the records alone are not trusted, and are read last.
+  const pointers = await catalog.pointers();
+  const tables = await catalog.loadAll([...pointers.tables].filter(([, location]) => location.startsWith(`${root}/`)));
+  const kept = new Set<string>();
+  for (const table of tables.values()) for (const location of await keptBy(table)) kept.add(location);
+  const due = await dueGarbage(session());
+  const expired = new Set(due.filter((location) => !kept.has(location)));
+  const hasExpired = await transactions.tryOnce(async (draft) => {
+    for (const name of tables.keys()) {
+      const table = await draft.table(name);
+      const metadata = table?.stored?.metadata;
+      if (table && metadata && expiring(metadata, (each) => expired.has(each["manifest-list"])) !== metadata)
+        draft.tables.set(name, { ...table, expired });
+    }
+  });
+  if (!hasExpired) return;
+  await inParallel(expired, AT_ONCE, removeLakeFile);
+  // A tag may yet be taken off, so the records of files that are spared for one stay.
+  const current = new Set((await Promise.all([...tables.values()].map(locationsOf))).flat());
+  await forgetGarbage(
+    session(),
+    due.filter((location) => expired.has(location) || current.has(location)),
+  );
+  const inUse = new Set([...tables.values()].map((table) => asStored(table).folder));
+  for (const folder of new Set(
+    [...expired].flatMap((location) => /^(file:.*)\/(data|metadata)\/[^/]+$/.exec(location)?.[1] ?? []),
+  ))
+    for (const inner of inUse.has(folder) ? [] : ["/data", "/metadata", ""])
+      await rmdir(inStore(folder) + inner).catch(() => undefined);
+}
