@@ -123,6 +123,29 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))
     expect((await started.done).code).toBe(0);
   });
 
+  test("an interval that fails after it was seen to be done fails the run", async () => {
+    const box = await sandbox("postgres");
+    const steps = `send: task({ run: () => void new Promise((_, no) => setTimeout(() => no(new Error("upload failed")), 1500)) }),
+      next: task({ run: () => new Promise((resolve) => setTimeout(resolve, 3000)) })`;
+    box.write({ "pipeline.ts": file("belated", steps, "2024-01-01") });
+    await worker(box);
+    const { code, json } = await box.cli("run", "--temporal", temporal.address, "--json");
+    expect([code, json.work.find(({ state }) => state === "failed")?.error]).toEqual([
+      1,
+      expect.stringContaining("upload failed"),
+    ]);
+  });
+
+  test("a file that the command sees and no worker does fails the run", async () => {
+    const box = await sandbox("postgres");
+    const text = file("unshared", `a: files({ path: "{{ ds }}.csv", columns: { v: "integer" } })`, "2024-01-02");
+    box.write({ "pipeline.ts": text, "2024-01-01.csv": "v\n1\n", "2024-01-02.csv": "v\n2\n" });
+    box.write({ "far/pipeline.ts": text, "far/2024-01-01.csv": "v\n1\n" });
+    await worker(box, { flags: ["--file", "far/pipeline.ts"] });
+    const { code, json } = await box.cli("run", "--temporal", temporal.address, "--json");
+    expect([code, json.work.map(({ state }) => state)]).toEqual([1, ["done", "blocked"]]);
+  });
+
   test("a failure that a retry mends is no failure of the run", async () => {
     const box = await sandbox("postgres");
     box.write({

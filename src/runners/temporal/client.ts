@@ -6,7 +6,7 @@ import { Run } from "../../engine/run.ts";
 import { CANCELLED, type Driven, type RunSettings } from "../../engine/settings.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
-import type { Step } from "../../project/step.ts";
+import { hasInput, type Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
 import { goesByInterval } from "../local/order.ts";
@@ -73,6 +73,17 @@ async function resultOf(handle: WorkflowHandle, isWanted: () => boolean): Promis
   }
 }
 
+/** The ledger does not record that a worker found no file. */
+function reportPassedOver(run: Run, step: Step): void {
+  const { journal } = run;
+  const left = hasInput(step)
+    ? run.runnable(step).filter(({ index }) => journal.outcomeOf(step, index) === undefined)
+    : [];
+  const reason =
+    "no worker found its input. Run again if that came late, and otherwise give the workers the same files";
+  journal.report(left.map((cell) => journal.item(cell, "blocked", reason)));
+}
+
 /** Reports a run's work as the ledger shows it, until its workflow ends. */
 async function watch(handle: WorkflowHandle, run: Run, { tag, steps: names }: WorkOrder): Promise<void> {
   const { snapshot, settings } = run;
@@ -106,6 +117,7 @@ async function watch(handle: WorkflowHandle, run: Run, { tag, steps: names }: Wo
     snapshot.finder.forget(step);
     await snapshot.finder.listSelected(run.selection, step);
     run.reportHeld(step);
+    reportPassedOver(run, step);
   }
 }
 

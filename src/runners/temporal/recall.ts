@@ -16,9 +16,12 @@ export function recall(
     for (const entry of entries.values()) {
       if (hasTag(entry, "reopenedBy", runId)) selection.reopen(id, entry.startMs);
       const index = hasTag(entry, "settledBy", runId) ? step.grid.indexOf(entry.startMs) : undefined;
-      if (index === undefined || journal.outcomeOf(step, index) !== undefined) continue;
+      if (index === undefined) continue;
+      // An interval that was done may have been reopened since, or have failed late.
+      const outcome = entry.state === "failed" || entry.refusal !== undefined ? "failed" : "done";
+      if (["failed", outcome].includes(journal.outcomeOf(step, index) ?? "")) continue;
       const cell = { step, index, interval: intervalAt(step, index), reason: "a worker ran it", entry: undefined };
-      if (entry.state !== "failed" && entry.refusal === undefined) done.push(cell);
+      if (outcome === "done") done.push(cell);
       else if (takesFailures) journal.failed(cell, entry.refusal ?? entry.note ?? "");
     }
     journal.done(step, done, entries, null);
