@@ -95,17 +95,6 @@ function questionOf({ url, method, body, headers, auth, paging }: HttpOptions, c
   };
 }
 
-/** Another step may ask the same API: their limits would add up, a POST may change its answer, and one token may revoke another. */
-function needsItsTurn({ auth, rate, concurrency, method, body }: HttpOptions): boolean {
-  const hasOwnToken = typeof auth === "function" || (auth?.scope ?? auth?.params) !== undefined;
-  return hasOwnToken || (rate ?? concurrency) !== undefined || method === "POST" || body !== undefined;
-}
-
-/** "" where a template gives it. */
-function hostOf(url: string): string {
-  return URL.parse(/^[^{/]+\/\/[^{/]+(?=\/|$)/.exec(url)?.[0] ?? "")?.host ?? "";
-}
-
 defineKind("http", {
   options: is.options(
     { url: is.text },
@@ -120,7 +109,6 @@ defineKind("http", {
       failOn: is.listOf(is.text),
       rate: z.number("must be a number of requests a second.").check(z.positive("must be above zero.")),
       maxBytes: is.whole(1, Number.MAX_SAFE_INTEGER),
-      independent: is.flag,
     },
   ),
   // An old URL is not kept, since today's credentials would be sent to it.
@@ -139,7 +127,6 @@ defineKind("http", {
       ...originTraits(options, { format: saved, question: questionOf(options, context), fetch }, templates, context),
       identity: { body: typeof body === "object" ? body : undefined, format },
       retriesItself: true,
-      ...(!options.independent && { needsItsTurn: needsItsTurn(options), host: hostOf(url) }),
       warnings: pagingWarnings(options),
     };
   },

@@ -36,6 +36,8 @@ export interface MirrorOptions<Name extends string = string>
     CheckOptions {
   /** A `postgres://` URL, as a template: "{{ env_var('OPS_URL') }}". */
   readonly url: string;
+  /** Its read need not come before or after that of a step outside `dependsOn`, so `run` may overlap them. @default false */
+  readonly independent?: boolean;
   /** The table or view there, as SQL names it: "public.orders". `sql` or `file` may stand for it. */
   readonly table?: string;
   /** The column or columns that identify a row. @default the table's primary key */
@@ -87,6 +89,7 @@ defineKind("mirror", {
   options: is.options(
     { url: is.text },
     {
+      independent: is.flag,
       ...SELECTING,
       table: is.text,
       key: is.texts,
@@ -121,6 +124,7 @@ defineKind("mirror", {
     return {
       grain: "interval",
       output: "table",
+      isIndependent: options.independent,
       // Its copies alone decide its rows. What it asks the origin is no part of its definition, and holds from the next read.
       templates: {
         address,

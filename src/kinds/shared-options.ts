@@ -112,6 +112,7 @@ export const FROM_ORIGIN = {
   refresh: is.duration,
   retention: is.duration,
   concurrency: is.whole(1, 256),
+  independent: is.flag,
 };
 export const SELECTING = { ...CHECKED, sql: is.text, file: is.text };
 
@@ -190,6 +191,7 @@ export function originTraits(
     ...sourceTraits(options, { ...templates, path: templateOf(context, "saveAs", saveAs) }, context),
     ...extractTraits(origin, { format, question, refresh, retention, recheck, savesOnlyWhatLoads }),
     concurrency,
+    isIndependent: options.independent,
   };
 }
 

@@ -9,8 +9,6 @@ export interface SourceOptions<Name extends string = string> extends ExtractOpti
   readonly read: (context: RunContext) => AsyncIterable<object> | Iterable<object> | Promise<Iterable<object>>;
   /** Also call `read` for the opening interval. */
   readonly history?: boolean;
-  /** `read` shares no connection, file or table with a step outside `dependsOn`, so `run` may call it while others run. */
-  readonly independent?: boolean;
 }
 
 declare module "../project/options.ts" {
@@ -25,7 +23,7 @@ export function source<const Name extends string = never>(options: SourceOptions
 }
 
 defineKind("source", {
-  options: is.options({ read: is.action }, { ...FROM_ORIGIN, history: is.flag, independent: is.flag }),
+  options: is.options({ read: is.action }, { ...FROM_ORIGIN, history: is.flag }),
   kept: KEPT_FOR_FILES,
   compile: (options, context) => ({
     ...originTraits(
@@ -36,6 +34,5 @@ defineKind("source", {
     ),
     hasHistory: options.history,
     runsFunction: true,
-    needsItsTurn: !options.independent,
   }),
 });

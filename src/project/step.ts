@@ -176,10 +176,8 @@ export interface StepTraits {
   readonly sqlFile?: string | undefined;
   /** It runs a user's function, which may use any var and query whatever the step waits for. */
   readonly runsFunction?: boolean;
-  /** Its fetch may share state with other steps, so `run` does not overlap it with them. */
-  readonly needsItsTurn?: boolean;
-  /** The API that it asks, or "" for one that may be any. Even a GET may change what the next one gets, so such steps keep their order. */
-  readonly host?: string;
+  /** Its fetch may overlap those of others. Only the user can tell: even a GET may ready what another host then serves. */
+  readonly isIndependent?: boolean | undefined;
   /** It applies `retries` and `timeout` itself, to each request. */
   readonly retriesItself?: boolean;
   readonly warnings?: readonly StepWarning[];

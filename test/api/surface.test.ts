@@ -59,13 +59,13 @@ test("each kind's options, each with a place in the manual", () => {
   const EVERY = "dependsOn description onChange retries retryDelay silence start tags timeout timetable version was";
   const TABLE = "checks descriptions grants indexes schema";
   const READING = `${TABLE} badRows columns comment copies decimal encoding escape footer format header member nulls quote rowsPath separator sheet timezone trim`;
-  const SAVING = `${READING} concurrency recheck refresh retention saveAs time`;
+  const SAVING = `${READING} concurrency independent recheck refresh retention saveAs time`;
   const own = {
     files: `${READING} byArrival grace history marker optionalOn path recheck reusedNames saveAs time`,
-    http: `${SAVING} auth body failOn headers independent maxBytes method paging rate rowsOptional url`,
+    http: `${SAVING} auth body failOn headers maxBytes method paging rate rowsOptional url`,
     database: `${SAVING} file history sql url`,
-    source: `${SAVING} history independent read`,
-    mirror: `${TABLE} columns exclude file history key saveAs sql table timezone url`,
+    source: `${SAVING} history read`,
+    mirror: `${TABLE} columns exclude file history independent key saveAs sql table timezone url`,
     model: `${TABLE} accountsFor deletedWhen dependsOnPast file keep key opening snapshot sql ties time`,
     table: `${READING} complete file incremental path per sql`,
     view: "checks descriptions file grants schema sql",

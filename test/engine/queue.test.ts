@@ -96,33 +96,19 @@ test("a fetch that is begun early and runs out of time has failed, and is not tr
   expect([brief((await daybook.run()).work), calls]).toEqual([["t - done", "late 01-01 failed"], 1]);
 });
 
-test("requests to different hosts overlap with no option", async () => {
-  const waiting = [];
-  const meet = (_, response) => {
-    if (waiting.push(response) === 2) for (const each of waiting) each.end('[{"v":1}]');
-  };
-  const api = async () => http({ url: `${(await httpServer(meet)).url}/{{ ds }}`, columns: { v: "integer" } });
-  expect((await (await (await sandbox()).open({ a: await api(), b: await api() }, ONE_DAY)).run()).ok).toBe(true);
-});
-
-test.each([
-  ["is written out", (url) => url],
-  ["comes from a template", (url) => `{{ var('api', '${url}') }}`],
-])("a GET does not overtake an earlier one to a host that %s", async (_, spell) => {
+test("a GET does not overtake an earlier one, which may ready what another host serves", async () => {
   const rows = [];
-  const server = await httpServer(async ({ url }) => {
-    if (url.pathname.startsWith("/rows")) return rows;
-    await sleep(200);
-    return [{ v: rows.push({ v: 7 }) }];
-  });
-  const api = (url) => http({ url: `${url}/{{ ds }}`, columns: { v: "integer" } });
-  const steps = { ready: api(`${server.url}/ready`), got: api(`${spell(server.url)}/rows`) };
-  const daybook = await (await sandbox()).open(steps, ONE_DAY);
+  const servers = [
+    await httpServer(() => sleep(200).then(() => [{ v: rows.push({ v: 7 }) }])),
+    await httpServer(() => rows),
+  ];
+  const [ready, got] = servers.map(({ url }) => http({ url: `${url}/{{ ds }}`, columns: { v: "integer" } }));
+  const daybook = await (await sandbox()).open({ ready, got }, ONE_DAY);
   await daybook.run();
   expect(await values(daybook, "select v from got")).toEqual([[7]]);
 });
 
-test("independent requests to one host overlap, and steps with the same credentials share a token", async () => {
+test("independent requests overlap, and steps with the same credentials share a token", async () => {
   const [waiting, tokens] = [[], []];
   const server = await httpServer(({ url }, response) => {
     if (url.pathname === "/token") return { access_token: `token-${tokens.push(1)}` };
@@ -153,16 +139,6 @@ test("steps with one `auth` function each call it, in their turn", async () => {
   expect(await values(daybook, "select eu.tenant as a, us.tenant as b from eu, us")).toEqual([["eu", "us"]]);
 });
 
-test.each([{ rate: 20 }, { concurrency: 1 }, { method: "POST" }])(
-  "steps with %j ask one after another",
-  async (options) => {
-    const server = await httpServer(() => [{ v: 1 }]);
-    const api = (name) => http({ url: `${server.url}/${name}/{{ ds }}`, ...options, columns: { v: "integer" } });
-    await (await (await sandbox()).open({ a: api("a"), b: api("b") })).run();
-    expect(server.requests.map(({ url }) => url.pathname[1]).join("")).toBe("aaabbb");
-  },
-);
-
 test("a fetch waits for an export before it", async () => {
   const box = await sandbox();
   const steps = {
@@ -175,18 +151,21 @@ test("a fetch waits for an export before it", async () => {
 });
 
 describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
-  test.each([
-    ["its path", (url) => url],
-    ["dbname", (url) => url.replace(/\/(\w+)$/, "/postgres?dbname=$1")],
-  ])("an origin that is the warehouse, by %s, is read after the steps before it", async (_, spell) => {
-    const box = await sandbox("postgres");
-    const select = "select v from t where '{{ data_interval_start }}' <> ''";
-    const steps = {
-      t: table({ sql: "select 7 as v from pg_sleep(0.5)" }),
-      back: database({ url: spell(box.warehouse), sql: select }),
+  test("two steps read one database in their order, unless they are independent", async () => {
+    const origin = await sandbox("postgres");
+    const ends = async (options) => {
+      const [slow, quick] = [0.5, 0].map((seconds) =>
+        database({
+          url: origin.warehouse,
+          ...options,
+          sql: `select clock_timestamp() as at from pg_sleep(${seconds}) where '{{ ds }}' <> ''`,
+        }),
+      );
+      const daybook = await (await sandbox()).open({ slow, quick }, ONE_DAY);
+      await daybook.run();
+      return values(daybook, "select slow.at < quick.at from slow, quick");
     };
-    const daybook = await box.open(steps, ONE_DAY);
-    expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
+    expect([await ends({}), await ends(INDEPENDENT)]).toEqual([[[true]], [[false]]]);
   });
 
   test("an API that answers from the warehouse is asked after the model before it", async () => {
@@ -194,7 +173,7 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
     const server = await httpServer(() => sql(box.warehouse, "select v from t").catch(() => []));
     const steps = {
       t: table({ sql: "select 7 as v from pg_sleep(0.5)" }),
-      back: http({ url: `${server.url}/{{ ds }}`, columns: { v: "integer" } }),
+      back: http({ url: `${server.url}/{{ ds }}`, columns: { v: "integer" }, ...INDEPENDENT }),
     };
     const daybook = await box.open(steps, ONE_DAY);
     expect([(await daybook.run()).ok, await values(daybook, "select v from back")]).toEqual([true, [[7]]]);
@@ -230,6 +209,7 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
         url: warehouse.replace(/\/\/[^@]*@/, `//${role}:dummy-secret@`),
         retries: 0,
         timeout: "PT5S",
+        ...INDEPENDENT,
         sql: "select 7 as v from pg_sleep(1.5) where '{{ ds }}' <> ''",
       }),
     );

@@ -187,6 +187,7 @@ const OWN = {
     independent: to({ independent: true }),
   },
   database: {
+    independent: to({ independent: true }),
     url: to(({ origin }) => ({ url: `${origin}?application_name=other` })),
     sql: moving({ sql: `select id, upper(v) as v, seen, naive ${IN_WINDOW}` }, { isUnforeseen: true }),
     file: { ...fromFile(`select id + 1 as id, v, seen, naive ${IN_WINDOW}`), isUnforeseen: true },
@@ -196,6 +197,7 @@ const OWN = {
   },
   // A chain is the only record of the past, so an edit of what is read holds from the next read.
   mirror: {
+    independent: to({ independent: true }),
     url: to(({ origin }) => ({ url: `${origin}?application_name=other` })),
     table: to({ table: "others" }),
     sql: to({ table: undefined, sql: "select * from others", key: "id" }),

@@ -71,6 +71,4 @@ export interface HttpOptions<Name extends string = string> extends ExtractOption
   readonly rate?: number;
   /** The most bytes in one interval's responses. @default 10 GiB */
   readonly maxBytes?: number;
-  /** Its requests and those of steps outside `dependsOn` change nothing for each other, so `run` may send them side by side. @default false */
-  readonly independent?: boolean;
 }

@@ -38,17 +38,6 @@ export function tasksByInterval({ run, steps }: Segment): Task[] {
   return [...parts, ...steps.map(oneAtATime)];
 }
 
-/** Whether a step only fetches, from something that no other step is known to change. */
-function isIndependent({ snapshot }: Run, step: Step): boolean {
-  // Any database may be the warehouse by another name, or have foreign tables of its.
-  const mayReadWarehouse = snapshot.deployment.warehouse.isServer && step.templates.address !== undefined;
-  return step.origin !== undefined && !step.needsItsTurn && !mayReadWarehouse;
-}
-
-function mayShareHost({ host: one }: Step, { host: other }: Step): boolean {
-  return other !== undefined && (one === other || one === "" || other === "");
-}
-
 /** Each step in turn, for all its intervals. Marks only flow downstream, so one pass leaves nothing stale. */
 export function tasksByStep(
   segments: readonly Segment[],
@@ -63,10 +52,8 @@ export function tasksByStep(
         each instanceof Error ? [] : each,
       );
       const inputs = [step, ...earlier].flatMap(({ reads }) => reads).flatMap(({ from }) => tasks.get(from) ?? []);
-      const mayOverlap = run.settings.concurrency !== 1 && isIndependent(run, step);
-      const rivals =
-        step.host === undefined ? [] : [...tasks.values()].filter((other) => mayShareHost(step, other.step));
-      const after = mayOverlap ? [...inputs, ...rivals, ...listOf(barrier)] : undefined;
+      const mayOverlap = run.settings.concurrency !== 1 && step.isIndependent;
+      const after = mayOverlap ? [...inputs, ...listOf(barrier)] : undefined;
       const task = { ...taskFor(run, step), after, mustStop: mustStopFor(run, step) };
       tasks.set(step.id, task);
       const isSeenOutside = !hasTable(step) || step.origin !== undefined || run.snapshot.deployment.warehouse.isServer;
