@@ -38,7 +38,7 @@ export async function bindAll(
         [])
         if (others.includes(definition) && !(each instanceof Error)) await binder.bind(pipeline, ledger, each);
     }
-    return { unbound: binder.unbound, unchecked: binder.unchecked, inputs: binder.inputs, edited };
+    return { unbound: binder.unbound, unchecked: binder.unchecked, notes: binder.notes, inputs: binder.inputs, edited };
   });
 }
 

@@ -48,7 +48,7 @@ async function againstWarehouse(
 ): Promise<Pick<CheckReport, "findings" | "notes" | "inputs">> {
   const workspace = await workspaceOf(project, { ...options, temporal: undefined, env: undefined });
   try {
-    const { unbound, unchecked, inputs } = await bindAll(workspace, isForwardOnly, true);
+    const { unbound, notes, unchecked, inputs } = await bindAll(workspace, isForwardOnly, true);
     const renamed = workspace.deployments.flatMap(({ pipeline, store }) =>
       suspectedRenames(pipeline, store.ledger).map(
         ({ step, message }): Finding => ({
@@ -65,7 +65,7 @@ async function againstWarehouse(
     const note = `The SQL of ${names} was not bound, as the columns of what it reads are not known yet.`;
     return {
       findings: [...unbound.map(({ finding }) => finding), ...renamed],
-      notes: unchecked.length === 0 ? [] : [note],
+      notes: unchecked.length === 0 ? [...notes] : [...notes, note],
       inputs,
     };
   } catch (error) {

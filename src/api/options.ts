@@ -12,6 +12,8 @@ export interface OpenOptions extends ProjectOptions {
   readonly warehouse?: string | undefined;
   /** With PostgreSQL, keep the tables as Apache Iceberg here: `s3://bucket/prefix`, or a folder. The database remembers it. @default `DAYBOOK_LAKE` */
   readonly lake?: string | undefined;
+  /** The URL of a Trino cluster that has the lake as a catalog, for steps with `engine: "trino"`. @default `DAYBOOK_TRINO` */
+  readonly trino?: string | undefined;
   /** Work in this environment: an overlay with tables of its own for what is new or edited. The warehouse is only read. */
   readonly env?: string | undefined;
   /** How long to wait for another process that holds a DuckDB file, or is running an interval. @default "PT2M" */

@@ -72,6 +72,7 @@ export async function connectTo(
     lockTimeoutMs: lockTimeoutMsOf(options),
     adopt: adopt === true,
     lake,
+    trino: options.trino ?? (process.env.DAYBOOK_TRINO || undefined),
     onWait,
   });
   if (name === undefined) return { warehouse: base, environment: undefined };

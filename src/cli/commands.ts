@@ -22,6 +22,7 @@ export const COMMON_FLAGS: readonly Flag[] = [
     "--lake <where>",
     "with PostgreSQL: keep the tables as Apache Iceberg at s3://bucket/prefix, or in a folder (default: DAYBOOK_LAKE)",
   ],
+  ["--trino <url>", 'with a lake: the cluster for steps that have engine: "trino" (default: DAYBOOK_TRINO)'],
   [
     "--env <name>",
     "work in an environment: an overlay that builds what is new or edited, and only reads the warehouse",

@@ -11,6 +11,7 @@ export interface CommonFlags {
   readonly pipeline?: string;
   readonly warehouse?: string;
   readonly lake?: string;
+  readonly trino?: string;
   readonly env?: string;
   readonly var?: readonly string[];
   readonly now?: string;
@@ -70,11 +71,12 @@ export class Context {
   }
 
   get options(): OpenOptions {
-    const { pipeline, warehouse, lake, env, now, lockTimeout, memoryLimit, adopt, temporal } = this.flags;
+    const { pipeline, warehouse, lake, trino, env, now, lockTimeout, memoryLimit, adopt, temporal } = this.flags;
     return {
       pipeline,
       warehouse,
       lake,
+      trino,
       env,
       now,
       lockTimeout,

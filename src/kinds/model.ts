@@ -45,6 +45,8 @@ export interface ModelOptions<Name extends string = string>
   readonly dependsOnPast?: boolean;
   /** `false` says that it has no opening interval: rows from before `start` serve only its `lookback`. @default true */
   readonly opening?: boolean;
+  /** Its SQL is Trino's, and runs on the cluster that `--trino` names. It needs a lake, and no `key`. */
+  readonly engine?: "trino";
 }
 
 declare module "../project/options.ts" {
@@ -69,6 +71,8 @@ function checkModel(options: ModelOptions): void {
       "Name the column that identifies a row.",
     );
   }
+  if (key !== undefined && options.engine !== undefined)
+    throw refusal("bad_option", "`engine` cannot go with `key`.", "Put the key on a model that reads this one.");
   if (key !== undefined && dependsOnPast === true) {
     throw refusal(
       "bad_option",
@@ -141,9 +145,10 @@ defineKind("model", {
       ),
       dependsOnPast: is.flag,
       opening: is.flag,
+      engine: is.oneOf("trino"),
     },
   ),
-  kept: [...KEPT_FOR_SQL, "time", "ties", "dependsOnPast"],
+  kept: [...KEPT_FOR_SQL, "time", "ties", "dependsOnPast", "engine"],
   compile(options, context): KindTraits {
     checkModel(options);
     return {
@@ -152,6 +157,7 @@ defineKind("model", {
       writer: SELECT_WRITER,
       templates: { sql: sqlTemplateOf(options, context), checks: checksOf(options, context) },
       sqlFile: options.file,
+      engine: options.engine,
       time: options.time,
       keying: keyingOf(options),
       accountsFor: accountsOf(options),

@@ -45,6 +45,8 @@ export interface TableOptions<Name extends string = string>
   readonly per?: string | readonly string[];
   /** `false` builds the whole table whenever an input changes. @default true */
   readonly incremental?: boolean;
+  /** Its SQL is Trino's, and runs whole on the cluster that `--trino` names. It needs a lake. */
+  readonly engine?: "trino";
 }
 
 declare module "../project/options.ts" {
@@ -61,7 +63,8 @@ export function table<const Name extends string = never>(options: TableOptions<N
 type Filling = Partial<KindTraits> & Pick<KindTraits, "writer" | "templates">;
 
 function fromFiles(options: TableOptions, context: CompileContext): Filling {
-  if (options.per !== undefined) throw refusal("bad_option", "`per` needs SQL, not a `path`.");
+  for (const name of ["per", "engine"] as const)
+    if (options[name] !== undefined) throw refusal("bad_option", `\`${name}\` needs SQL, not a \`path\`.`);
   return {
     source: fileSource(),
     writer: FILE_WRITER,
@@ -75,6 +78,12 @@ function fromSql(options: TableOptions, context: CompileContext): Filling {
   if ([...Object.values(readingOf(options)), options.copies].some((value) => value !== undefined))
     throw refusal("bad_option", "Options for reading files need a `path`, not SQL.");
   const whole = { writer: TABLE_WRITER, templates: { sql: sqlTemplateOf(options, context) }, sqlFile: options.file };
+  if (options.engine !== undefined && (options.per !== undefined || options.incremental === true))
+    throw refusal(
+      "bad_option",
+      "A table on Trino is built whole, so `engine` cannot go with `per` or `incremental: true`.",
+    );
+  if (options.engine !== undefined) return { ...whole, engine: options.engine };
   if (options.per === undefined) return { ...whole, isIncremental: options.incremental !== false };
   if (options.incremental === false)
     throw refusal("bad_option", "`incremental: false` cannot go with `per`.", "Leave out one of them.");
@@ -96,9 +105,10 @@ defineKind("table", {
       complete: is.flag,
       per: is.texts,
       incremental: is.flag,
+      engine: is.oneOf("trino"),
     },
   ),
-  kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES, "path", "per"],
+  kept: [...KEPT_FOR_SQL, ...KEPT_FOR_FILES, "path", "per", "engine"],
   compile(options, context): KindTraits {
     exactlyOne(options, ["sql", "file", "path"]);
     const own = options.path === undefined ? fromSql(options, context) : fromFiles(options, context);

@@ -8,7 +8,7 @@ import { readFrom, sameRead } from "../reads/registry.ts";
 import { shortHash } from "../text.ts";
 import type { Grid } from "../time/grid.ts";
 import type { Interval } from "../time/interval.ts";
-import { analyse, type Parser } from "./analysis.ts";
+import { type AnalysedSql, analyse, type Parser, TRIAL_RELATION } from "./analysis.ts";
 import { definingTemplates, definitionOf, definitionSourceOf, uniqueSorted } from "./definition.ts";
 import { environmentOf } from "./environment.ts";
 import { formerDefinitionsOf } from "./former-definitions.ts";
@@ -146,6 +146,20 @@ function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp,
   );
 }
 
+/** Trino sees only the lake's tables, and only what a step asks for there can be followed. */
+function checkRemote(draft: StepDraft, lookUp: StepLookUp, mentions: readonly Mention[], { facts }: AnalysedSql): void {
+  const view = mentions.find(({ step }) => step !== undefined && isView(lookUp(step, "Its SQL")));
+  if (view !== undefined)
+    throw refusal("bad_option", `It runs on Trino, which cannot see the view "${view.step}".`, "Make that a table().");
+  const named = facts.tables.find(({ name }) => name !== TRIAL_RELATION);
+  if (named !== undefined && draft.templates.sql?.scan.isUniform)
+    throw refusal(
+      "outside-read",
+      `It runs on Trino and names the table ${named.name} itself, so nothing would be redone when that changes.`,
+      "Read only steps, with ref() or interval_rows(). An external() step can name another table of the lake.",
+    );
+}
+
 /** Finds what a step reads among the others, and analyses its SQL. */
 export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, kinds }: Toolkit): Promise<Step> {
   const context = templateContext(draft, draft.grid.at(0));
@@ -180,6 +194,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
 
   const { deletedWhen, isFromSource } = draft.keying ?? {};
   const analysed = sql && (await analyse(sql, context, parser));
+  if (analysed && draft.engine !== undefined) checkRemote(draft, lookUp, found.mentions, analysed);
   const step = {
     ...draft,
     reads,

@@ -35,6 +35,7 @@ export function definingOptions(step: LinkedStep): Record<string, unknown> {
     per: step.per,
     past: step.readsOwnPast || undefined,
     ...step.identity,
+    engine: step.engine,
     version: step.options.version?.toString(),
   };
 }

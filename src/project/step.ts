@@ -172,6 +172,8 @@ export interface StepTraits {
   readonly concurrency?: number | undefined;
   /** The format of the file that it writes, where its options give one. */
   readonly outputFormat?: FileFormat | undefined;
+  /** Present if its SQL is another engine's than the warehouse's, and runs there. */
+  readonly engine?: "trino" | undefined;
   /** The file that holds its SQL, if one does. */
   readonly sqlFile?: string | undefined;
   /** It runs a user's function, which may use any var and query whatever the step waits for. */

@@ -1,6 +1,6 @@
 // Binds each step's SQL to the columns of what it reads, with no data and no write.
 
-import { codeOf, DaybookError, FatalError, messageOf } from "../errors.ts";
+import { codeOf, DaybookError, explain, FatalError, messageOf } from "../errors.ts";
 import { asFatal } from "../faults.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { StepId } from "../ledger/step-id.ts";
@@ -15,6 +15,7 @@ import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { flatten } from "../tables/incremental/flatten.ts";
 import { type Relations, type RenderOptions, sqlOf } from "../tables/select/relations.ts";
+import { remoteOf } from "../tables/select/remote.ts";
 import { EditedRelations } from "../tables/select/stand-ins.ts";
 import { suggest } from "../text.ts";
 import { ALL_TIME } from "../time/interval.ts";
@@ -35,6 +36,8 @@ export interface Binding {
   readonly unbound: readonly Unbound[];
   /** The steps whose SQL could not be bound, as the columns of something that it reads are not known yet. */
   readonly unchecked: readonly Step[];
+  /** Of steps whose engine could not be asked. */
+  readonly notes: readonly string[];
   readonly inputs: readonly InputReach[];
 }
 
@@ -43,7 +46,7 @@ function reasonOf(error: unknown): string {
 }
 
 function columnIn(reason: string): string | undefined {
-  return /column (?:named )?(?:\w+\.)?"?([^"\s]+)"?/i.exec(reason)?.[1];
+  return /column (?:named )?(?:\w+\.)?["']?([^"'\s]+)/i.exec(reason)?.[1];
 }
 
 /** Shorter names are all near each other. */
@@ -75,7 +78,7 @@ function findingOf(
           .replace(/--.*/g, (comment) => " ".repeat(comment.length))
           .search(new RegExp(`(?<!\\w)${name}(?!\\w)`, "i"));
   const { file = label, line } = template.map.ofLine(lineAt(template.source, Math.max(0, at)));
-  const isMissing = column !== undefined && /not found|does not (exist|have)/.test(reason);
+  const isMissing = column !== undefined && /not found|does not (exist|have)|cannot be resolved/.test(reason);
   const own = error instanceof DaybookError ? error.hint : /Did you mean "[^"]+"\?/.exec(text)?.[0];
   const hint = own ?? (isMissing ? suggest(column, columns) : undefined);
   const message = `${step.isEarlier ? "The definition that built some of its intervals no longer binds. " : ""}${reason}.${hint === undefined ? "" : ` ${hint}`}`;
@@ -93,6 +96,7 @@ function findingOf(
 export class Binder implements Binding {
   readonly unbound: Unbound[] = [];
   readonly unchecked: Step[] = [];
+  readonly notes: string[] = [];
   readonly inputs: InputReach[] = [];
   private readonly known: Known = new Map();
   /** Steps whose columns go back to files or an origin that declare none, and so may gain one before they next run. */
@@ -182,14 +186,21 @@ export class Binder implements Binding {
     const { connection, known } = this;
     const relations = new EditedRelations(connection, ledger, pipeline, step, known);
     try {
-      return await connection.describe(
-        relations.complete(connection.dialect, relations.render(sql, intervalAt(step, 0), optionsFor(relations))),
+      const remote = step.engine !== undefined && sql === step.sql ? remoteOf(connection) : undefined;
+      const { dialect } = remote ?? connection;
+      const select = relations.complete(
+        dialect,
+        relations.in(dialect).render(sql, intervalAt(step, 0), optionsFor(relations)),
       );
+      return await connection.describe((await remote?.bind(select, step.grid.zone.name)) ?? select);
     } catch (error) {
       if (asFatal(error) instanceof FatalError) throw error;
+      if (["no_trino", "trino_unreachable"].includes(codeOf(error) ?? ""))
+        return void this.notes.push(`The SQL of "${step.name}" was not bound. ${explain(error)}`);
       // A table that the SQL names itself has the columns of today, and a PIVOT of no rows has none.
       const isSure =
-        (connection.dialect.isUnbound(error) || codeOf(error) === "no_column") &&
+        (connection.dialect.isUnbound(error) ||
+          ["no_column", "trino_sql", "bad_type", "outside-read"].includes(codeOf(error) ?? "")) &&
         !sql.facts.hasDynamicColumns &&
         !step.reads.some(({ how }) => how === directRead.how);
       const names = [step.id, ...step.reads.map(({ from }) => from)]

@@ -48,7 +48,8 @@ export function inIntervals(dialect: Dialect, intervals: readonly Interval[]): s
 /** A date stands for midnight in the zone, and a timestamp with no zone for that wall time. */
 export function instantOf(dialect: Dialect, column: Column, zone: string): string {
   const value = quoteName(column.name);
-  return column.type === INSTANT_TYPE ? value : `timezone(${dialect.zoneSql(zone)}, cast(${value} as timestamp))`;
+  if (column.type === INSTANT_TYPE) return value;
+  return dialect.instantAt?.(value, zone) ?? `timezone(${dialect.zoneSql(zone)}, cast(${value} as timestamp))`;
 }
 
 export function valueInWindow(dialect: Dialect, column: Column, zone: string, window: Interval): string {

@@ -28,6 +28,10 @@ export interface Dialect {
   /** A zone's name as `timezone()` takes it. */
   zoneSql(zone: string): string;
   instant(ms: number): string;
+  /** The instant at which a zone's clocks show a date or a timestamp. Absent where `timezone()` gives it. */
+  instantAt?(wallTime: string, zone: string): string;
+  /** A stored column as a step's SQL is to see it. Absent where that is by its name alone. */
+  selected?(column: Column): string;
   /** An instant's milliseconds since 1970, rounded down. */
   epochMs(instant: string): string;
   /** 128 bits for a row, which differ for any two rows that a query could tell apart. Nothing else may say "unchanged". */

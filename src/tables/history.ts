@@ -41,7 +41,7 @@ function onceKept(table: KeyedRows): string {
   const kept = withKeysOf(keying.columns, `select ${rowList(columns)}, false from ${tables.main}`, aside);
   const better = `partition by ${nameList(keying.columns)} order by ${preference(keying)} rows between unbounded preceding and 1 preceding`;
   return `select * from (select *, min(${INTERVAL_COLUMN}) over (${better}) as _daybook_until from (${aside} union all ${kept}) c) s
-    where _daybook_shown and (_daybook_until > ${INTERVAL_COLUMN}) is not false`;
+    where _daybook_shown and coalesce(_daybook_until > ${INTERVAL_COLUMN}, true)`;
 }
 
 /** The rows that the table would hold if only the intervals that start before an instant had run. */
@@ -55,7 +55,7 @@ export function keptBefore(table: KeyedRows, instant: string): string {
   }
   // A row that is kept now has been its key's best since it came, so only the keys in the side table need ranking.
   return `select ${rowList(columns)} from ${tables.main} where ${where}
-    union all select ${rowList(columns)} from (${onceKept(table)}) o where ${where} and (_daybook_until >= ${instant}) is not false`;
+    union all select ${rowList(columns)} from (${onceKept(table)}) o where ${where} and coalesce(_daybook_until >= ${instant}, true)`;
 }
 
 /**

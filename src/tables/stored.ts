@@ -7,7 +7,7 @@ import { isWhole, type Step } from "../project/step.ts";
 import type { ReadTable } from "../reads/read.ts";
 import { nameList, rowList, startingAt } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
-import { columnNamed } from "../sql/columns.ts";
+import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { suggest } from "../text.ts";
@@ -55,7 +55,8 @@ export function readTableOf(
   showsInterval: boolean,
   hasValue?: ValueFilter,
 ): ReadTable {
-  const list = showsInterval && !isWhole(step) ? rowList(columns) : nameList(columns);
+  const shown = showsInterval && !isWhole(step) ? [...columns, { name: INTERVAL_COLUMN, type: INSTANT_TYPE }] : columns;
+  const list = dialect.selected === undefined ? nameList(shown) : shown.map(dialect.selected).join(", ");
   const rows = (where?: string): string =>
     `select ${list} from ${tables.main}${where === undefined ? "" : ` where ${where}`}`;
   const keying = keyingIn({ keying: keyingAsBuilt(step, shape) }, shape, columns);

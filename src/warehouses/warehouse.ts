@@ -3,6 +3,7 @@ import type { FileOptions } from "../drivers/file-options.ts";
 import type { FileReader } from "../ingest/staged-files.ts";
 import type { LedgerConnection, SqlRunner } from "../ledger/connection.ts";
 import type { Column } from "../sql/column.ts";
+import type { Dialect } from "../sql/dialect.ts";
 import type { Result } from "../sql/results.ts";
 import type { TableEditor } from "./editor.ts";
 
@@ -155,12 +156,22 @@ export interface Base extends Schemas {
   qualify(table: string): string;
 }
 
+/** Another engine over the same tables. Each method gives a SELECT, in the warehouse's own SQL, of the result of one in that engine's. */
+export interface RemoteEngine {
+  readonly dialect: Dialect;
+  run(select: string, zone: string): Promise<string>;
+  /** It has the columns, and no rows. */
+  bind(select: string, zone: string): Promise<string>;
+}
+
 export interface Connection extends LedgerConnection, SqlRunner, Schemas {
   readonly edit: TableEditor;
   /** Present in an environment. */
   readonly base: Base | undefined;
   readonly catalog: Catalog;
   readonly files: FileTransfer;
+  /** Present on a lake that has been given one. */
+  readonly trino?: RemoteEngine | undefined;
 
   /** For users' queries: one statement, which cannot write. */
   read(sql: string, params?: readonly unknown[]): Promise<Result>;
@@ -198,6 +209,8 @@ export interface WarehouseOptions {
   readonly adopt: boolean;
   /** For PostgreSQL: the URL of the folder that has its tables, as Apache Iceberg. */
   readonly lake?: string | undefined;
+  /** For a lake: the URL of the cluster for steps that run on Trino. */
+  readonly trino?: string | undefined;
   /** Told once when a wait begins. */
   readonly onWait: (message: string) => void;
 }

@@ -27,7 +27,7 @@ test("exports", () => {
 
 test("commands and flags, each with an example", () => {
   expect(words(flagsOf(COMMON_FLAGS))).toBe(
-    "--adopt --env --file --json --lock-timeout --memory-limit --now --pipeline --var --warehouse",
+    "--adopt --env --file --json --lake --lock-timeout --memory-limit --now --pipeline --trino --var --warehouse",
   );
   expect(Object.fromEntries(COMMANDS.map(({ usage, flags }) => [usage, words(flagsOf(flags))]))).toEqual({
     run: words([...RUNNING.split(" "), "--publish"]),
@@ -66,8 +66,8 @@ test("each kind's options, each with a place in the manual", () => {
     database: `${SAVING} file history sql url`,
     source: `${SAVING} history read`,
     mirror: `${TABLE} columns exclude file history independent key saveAs sql table timezone url`,
-    model: `${TABLE} accountsFor deletedWhen dependsOnPast file keep key opening snapshot sql ties time`,
-    table: `${READING} complete file incremental path per sql`,
+    model: `${TABLE} accountsFor deletedWhen dependsOnPast engine file keep key opening snapshot sql ties time`,
+    table: `${READING} complete engine file incremental path per sql`,
     view: "checks descriptions file grants schema sql",
     external: "checks table",
     exportFile: "checks complete escapeFormulas file format path sql",

@@ -1,7 +1,17 @@
 // Starts real servers on loopback, for the tests and the benchmark.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, chownSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  chownSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
@@ -51,6 +61,7 @@ async function service({ dir, command, args, options, isUp, stopWith = "SIGKILL"
   };
   await start();
   return {
+    halt: () => halt(stopWith),
     restart: () => halt(stopWith).then(start),
     stop: () => halt(stopWith).then(() => rmSync(dir, { recursive: true, force: true })),
   };
@@ -181,4 +192,52 @@ export async function startS3() {
   };
   const options = { env: { ...process.env, ...env } };
   return { env, ...(await service({ dir, command: findProgram("weed"), args, options, isUp: () => fetch(endpoint) })) };
+}
+
+/** One node, with only the Iceberg plugin. `catalogs` has a PostgreSQL URL for each, and `s3` the environment of `startS3`. */
+export async function startTrino(catalogs, s3) {
+  const home = join(dirname(dirname(findProgram("trino-server"))), "opt/trino-server");
+  const dir = mkdtempSync(join(tmpdir(), "daybook-trino-"));
+  const url = `http://127.0.0.1:${await freePort()}`;
+  const write = (name, settings) =>
+    writeFileSync(
+      join(dir, name),
+      Object.entries(settings)
+        .map((each) => each.join("="))
+        .join("\n"),
+    );
+  for (const folder of ["etc/catalog", "plugin"]) mkdirSync(join(dir, folder), { recursive: true });
+  symlinkSync(join(home, "plugin/iceberg"), join(dir, "plugin/iceberg"));
+  write("etc/config.properties", {
+    "node.environment": "test",
+    "node.bind-ip": "127.0.0.1",
+    "node.internal-address": "127.0.0.1",
+    "http-server.http.port": new URL(url).port,
+    "http-server.log.enabled": false,
+    "discovery.uri": url,
+    "task.concurrency": 2,
+  });
+  for (const [name, database] of Object.entries(catalogs))
+    write(`etc/catalog/${name}.properties`, {
+      "connector.name": "iceberg",
+      "iceberg.catalog.type": "jdbc",
+      "iceberg.jdbc-catalog.catalog-name": "daybook",
+      "iceberg.jdbc-catalog.driver-class": "org.postgresql.Driver",
+      "iceberg.jdbc-catalog.connection-url": database.replace(/^.*@/, "jdbc:postgresql://"),
+      "iceberg.jdbc-catalog.connection-user": new URL(database).username,
+      "iceberg.jdbc-catalog.default-warehouse-dir": `file://${dir}/own`,
+      ...(s3 && {
+        "hive.s3.endpoint": s3.AWS_ENDPOINT_URL,
+        "hive.s3.path-style-access": true,
+        "hive.s3.region": s3.AWS_REGION,
+        "hive.s3.aws-access-key": s3.AWS_ACCESS_KEY_ID,
+        "hive.s3.aws-secret-key": s3.AWS_SECRET_ACCESS_KEY,
+      }),
+    });
+  const java =
+    "-Xmx3G -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djdk.attach.allowAttachSelf=true -Dconfig=etc/config.properties";
+  const args = [...java.split(" "), "-cp", join(home, "lib/*"), "io.trino.server.TrinoServer"];
+  const isUp = async () => (await (await fetch(`${url}/v1/info`)).json()).starting === false;
+  const options = { env: { ...process.env, AWS_EC2_METADATA_DISABLED: "true" } };
+  return { url, ...(await service({ dir, command: join(home, "../../bin/java"), args, options, isUp })) };
 }

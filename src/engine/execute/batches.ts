@@ -13,6 +13,8 @@ function mostIntervals(pipeline: Pipeline, step: Step): number {
   if (step.output === "file") return 16;
   // An effect outside is recorded at once, so that a crash repeats as little as can be.
   if (!hasTable(step)) return 1;
+  // Work that needs a cluster gains nothing by being grouped.
+  if (step.engine !== undefined) return 1;
   if (step.origin !== undefined) return 64;
   // A branch or a PIVOT could give two intervals different columns.
   if (step.sql !== undefined && (step.sql.facts.hasDynamicColumns || step.sql.variants.length > 1)) return 1;

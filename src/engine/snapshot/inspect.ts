@@ -5,7 +5,8 @@ import { hasInput, hasTable, intervalAt, isView, isWhole, type Pipeline, type St
 import type { Column } from "../../sql/column.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { damageTo } from "../../tables/damage.ts";
-import { Relations, sqlOf } from "../../tables/select/relations.ts";
+import { Relations } from "../../tables/select/relations.ts";
+import { ownSelect } from "../../tables/select/remote.ts";
 import { stageSelects } from "../../tables/staged.ts";
 import { shortHash } from "../../text.ts";
 import type { Connection, TableList } from "../../warehouses/warehouse.ts";
@@ -34,7 +35,7 @@ async function modelColumns(
     const interval = intervalAt(step, 0);
     const relations = new Relations(connection, ledger, { pipeline, step, id: step.id });
     if (step.per !== undefined) return (await layoutPer(connection, relations, step)).columns;
-    const sql = relations.render(sqlOf(step), interval, { isIncremental: false });
+    const sql = await ownSelect(connection, relations, step, interval, { isIncremental: false, needsNoRows: true });
     return (await stageSelects(connection, [[interval, sql]], "no rows")).columns;
   } catch (error) {
     if (error instanceof FatalError) throw error;

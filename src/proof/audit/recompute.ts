@@ -11,7 +11,8 @@ import type { Column } from "../../sql/column.ts";
 import { sameColumns } from "../../sql/columns.ts";
 import { quoteName } from "../../sql/text.ts";
 import { fingerprintOfRow } from "../../tables/checksums.ts";
-import { Relations, sqlOf } from "../../tables/select/relations.ts";
+import { Relations } from "../../tables/select/relations.ts";
+import { ownSelect } from "../../tables/select/remote.ts";
 import { aligned, stageSelects } from "../../tables/staged.ts";
 import { storedOf } from "../../tables/stored.ts";
 import { plural } from "../../text.ts";
@@ -55,7 +56,12 @@ async function recompute(
   const stored = storedOf(connection, ledger, step.id);
   if (stored === undefined) return undefined;
   await connection.setZone(step.grid.zone.name);
-  const select = new Relations(connection, ledger, { pipeline, step, id: step.id }).render(sqlOf(step), ALL_TIME);
+  const select = await ownSelect(
+    connection,
+    new Relations(connection, ledger, { pipeline, step, id: step.id }),
+    step,
+    ALL_TIME,
+  );
   const staged = await stageSelects(connection, [[ALL_TIME, select]]);
   if (!sameColumns(staged.columns, stored.columns)) return "Its SQL gives other columns than it has.";
   const [extra, lacking] = await differences(connection, stored.columns, [

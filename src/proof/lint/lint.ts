@@ -75,7 +75,7 @@ function endsOf(step: Step): string[] {
 
 function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: string, options: LintOptions): Draft[] {
   // Another database has tables, and a grammar, of its own.
-  const isForeign = step.origin !== undefined && analysed === step.sql;
+  const isForeign = (step.origin ?? step.engine) !== undefined && analysed === step.sql;
   const isDuckDb = options.isDuckDb && !isForeign;
   const ordered = orderedInput(pipeline, step);
   const drafts = analysed.variants.flatMap(({ sql, parsed, facts }): Draft[] => {
@@ -97,7 +97,7 @@ function lintSql(pipeline: Pipeline, step: Step, analysed: AnalysedSql, label: s
       message: `${reason}${rule === "unordered-pick" && ordered ? ` The ORDER BY of "${ordered.name}" does not decide that.` : ""} ${fix}`,
     });
     if (parsed !== undefined && "syntaxError" in parsed) {
-      const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${isDuckDb ? "" : " If PostgreSQL takes it, silence this: it only could not be linted in full."}`;
+      const message = `It does not parse as one SELECT: ${parsed.syntaxError}.${isDuckDb ? "" : ` If ${isForeign && step.engine ? "Trino" : "PostgreSQL"} takes it, silence this: it only could not be linted in full.`}`;
       return [
         {
           rule: isDuckDb ? "syntax" : "unparsed",

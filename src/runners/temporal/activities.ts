@@ -47,11 +47,19 @@ function reportOf(run: Run): WorkerReport {
   return { notes: run.journal.notes, failures: run.journal.work.filter(({ reason }) => reason === REBUILDING) };
 }
 
-function spread(step: Step, indexes: readonly number[], order: WorkOrder): Pick<Round, "chunks" | "atOnce"> {
+function spread(
+  step: Step,
+  indexes: readonly number[],
+  { order, deployment }: Assignment,
+): Pick<Round, "chunks" | "atOnce"> {
   const waits = waitsOnOutside(step);
-  const size = waits ? Math.min(MOST_WAITING, Math.ceil(indexes.length / CHUNKS_A_ROUND)) : MOST_WRITING;
-  // A model's commits take turns in the warehouse, so more of them at once would only wait.
-  const useful = waits || step.reading !== undefined ? CHUNKS_A_ROUND : 1;
+  const isShared = waits || deployment.warehouse.computesUnlocked?.() === true;
+  const size = Math.min(
+    waits ? MOST_WAITING : MOST_WRITING,
+    Math.ceil(indexes.length / (isShared ? CHUNKS_A_ROUND : 1)),
+  );
+  // Where a model computes under the lock, more of it at once would only wait.
+  const useful = isShared || step.reading !== undefined ? CHUNKS_A_ROUND : 1;
   const atOnce = Math.min(useful, order.settings.concurrency ?? useful, step.concurrency ?? useful);
   return { chunks: chunks(indexes.slice(0, size * CHUNKS_A_ROUND), size), atOnce };
 }
@@ -71,9 +79,7 @@ export async function nextRound(assignment: Assignment, stage: string | null): P
   }
   return {
     ...reportOf(run),
-    ...(step === undefined || indexes.length === 0
-      ? { chunks: [], atOnce: 0 }
-      : spread(step, indexes, assignment.order)),
+    ...(step === undefined || indexes.length === 0 ? { chunks: [], atOnce: 0 } : spread(step, indexes, assignment)),
   };
 }
 

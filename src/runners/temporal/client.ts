@@ -9,10 +9,10 @@ import { DaybookError, FatalError, failure, refusal } from "../../errors.ts";
 import { hasInput, type Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
-import { goesByInterval } from "../local/order.ts";
 import { REFUSAL, taskQueueOf, WORKFLOW_TYPE, type WorkerReport, type WorkOrder } from "./protocol.ts";
 import { recall } from "./recall.ts";
 import { configFor, fingerprintOf, unreachable, WAREHOUSE_ID, withTemporal } from "./shared.ts";
+import { stagesOf } from "./stages.ts";
 
 const POLL_MS = 400;
 const QUIET_POLLS = 25;
@@ -156,10 +156,7 @@ export async function driveOnTemporal(
       nowMs,
       settings,
       leavesFailures: run.policy.retriesLast === true && runnable.every(({ state }) => state !== "failed"),
-      // An earlier definition may read a step that now comes after it, so a last stage takes what is left.
-      stages: goesByInterval(pipeline)
-        ? [null]
-        : [...steps.map(({ name }) => name), ...(run.snapshot.earlier.size > 0 ? [null] : [])],
+      stages: stagesOf(run, steps),
     };
     await noteConsent(run.snapshot, run.settings, true);
     const handle = await client.workflow.start(WORKFLOW_TYPE, {

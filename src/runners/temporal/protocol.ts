@@ -14,8 +14,8 @@ export interface WorkOrder {
   readonly leavesFailures: boolean;
   /** Absent for all. */
   readonly steps?: readonly string[];
-  /** The steps in order. `null` stands for the whole pipeline, where it must run an interval at a time. */
-  readonly stages: readonly (string | null)[];
+  /** The steps in order, in groups that go side by side. `null` stands for the whole pipeline, where it must run an interval at a time. */
+  readonly stages: readonly (readonly (string | null)[])[];
 }
 
 /** What the ledger does not record. */

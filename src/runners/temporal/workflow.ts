@@ -13,10 +13,15 @@ const { nextRound, carryOut } = proxyActivities<Activities>({
   cancellationType: ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
 });
 
+/** Throws the first fault only once none is still at work. */
+async function allEnded<T>(work: readonly Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(work);
+  return Promise.all(work);
+}
+
 /** Goes through the steps in order, asking the planner for each round of work and spreading it over the workers. */
 export async function daybookRun(
   order: WorkOrder,
-  stageAt: number = 0,
   earlier: WorkerReport = { notes: [], failures: [] },
 ): Promise<WorkerReport> {
   let report = earlier;
@@ -26,19 +31,27 @@ export async function daybookRun(
       failures: [...report.failures, ...failures],
     };
   };
-  for (let at = stageAt; at < order.stages.length; ) {
-    if (workflowInfo().historyLength > MOST_EVENTS) return continueAsNew<typeof daybookRun>(order, at, report);
-    const stage = order.stages[at] ?? null;
-    const round = await nextRound(order, stage);
-    hear(round);
-    const queue = [...round.chunks];
-    if (queue.length === 0) at++;
-    const lane = async (): Promise<void> => {
-      for (let chunk = queue.shift(); chunk !== undefined; chunk = queue.shift())
-        hear(await carryOut(order, stage ?? "", chunk));
-    };
-    const lanes = await Promise.allSettled(Array.from({ length: round.atOnce }, lane));
-    for (const ended of lanes) if (ended.status === "rejected") throw ended.reason;
+  const isLong = (): boolean => workflowInfo().historyLength > MOST_EVENTS;
+  /** Says whether it finished the step. */
+  const workOn = async (step: string | null): Promise<boolean> => {
+    while (!isLong()) {
+      const round = await nextRound(order, step);
+      hear(round);
+      const queue = [...round.chunks];
+      if (queue.length === 0) return true;
+      const lane = async (): Promise<void> => {
+        for (let chunk = queue.shift(); chunk !== undefined; chunk = queue.shift())
+          hear(await carryOut(order, step ?? "", chunk));
+      };
+      await allEnded(Array.from({ length: round.atOnce }, lane));
+    }
+    return false;
+  };
+  for (const [at, steps] of order.stages.entries()) {
+    const finished = await allEnded(steps.map(workOn));
+    const left = steps.filter((_, each) => !finished[each]);
+    if (left.length > 0)
+      return continueAsNew<typeof daybookRun>({ ...order, stages: [left, ...order.stages.slice(at + 1)] }, report);
   }
   return report;
 }

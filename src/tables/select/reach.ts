@@ -167,8 +167,8 @@ export function watchedBySql(
   reader: Reader,
   intervals: readonly Interval[],
 ): Promise<string[]> {
-  const { sql, origin, condition, keying } = reader.step;
-  if (sql === undefined || origin !== undefined) return Promise.resolve([]);
+  const { sql, origin, engine, condition, keying } = reader.step;
+  if (sql === undefined || (origin ?? engine) !== undefined) return Promise.resolve([]);
   return watchableIn(connection, ledger, reader, [sql, ...listOf(condition)], (relations) =>
     distinctFor(sql, intervals).map((interval) => {
       const isIncremental = new Relations(connection, ledger, reader).isIncremental(sql, interval);

@@ -57,6 +57,11 @@ export class Relations {
     this.id = target.id;
   }
 
+  /** The same, for another engine's SQL. */
+  in(dialect: Dialect): this {
+    return Object.assign(Object.create(this), { dialect });
+  }
+
   stored(id: StepId): StoredTable | undefined {
     return storedOf(this.connection, this.ledger, id);
   }

@@ -1,4 +1,4 @@
-import { failure } from "../../errors.ts";
+import { failure, present } from "../../errors.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { type Pipeline, rowReads, type Step } from "../../project/step.ts";
 import { namedTables } from "../../project/table-names.ts";
@@ -14,6 +14,7 @@ import { type StagedRows, stageSelect, stageSelects, uncollatedList } from "../s
 import { checkNewRows, checkTime, refuseUndatedRows } from "./checks.ts";
 import { refuseMixedColumns, refuseNamesByInterval, runsAsOne, selectForEach } from "./grouping.ts";
 import { type Relations, sqlOf } from "./relations.ts";
+import { ownSelect } from "./remote.ts";
 
 /** An opening interval runs only if there is something in it: `count(*)` of nothing would still make a row. */
 async function isVacant(connection: Connection, relations: Relations, step: Step, opening: Interval): Promise<boolean> {
@@ -63,16 +64,16 @@ function withoutCollation(connection: Connection, rows: StagedRows): StagedRows 
   return { ...rows, relation: `(select ${list}, ${INTERVAL_COLUMN} from ${rows.relation} c)` };
 }
 
-export async function selectRows(
+async function stageIntervals(
   connection: Connection,
   relations: Relations,
-  target: Target & { readonly pipeline: Pipeline },
+  { step, pipeline }: Target & { readonly pipeline: Pipeline },
   intervals: readonly Interval[],
-): Promise<(StagedRows & { warnings: Map<number, CheckResult[] | undefined> }) | undefined> {
-  const { step, pipeline } = target;
-  const opening = intervals.find(isOpening);
-  if (opening !== undefined || step.lacksOpening) await refuseUndatedRows(connection, relations, step, pipeline);
-  if (opening !== undefined && (await isVacant(connection, relations, step, opening))) return undefined;
+): Promise<StagedRows> {
+  if (step.engine !== undefined) {
+    const interval = present(intervals[0], "the batch's one interval");
+    return stageSelects(connection, [[interval, await ownSelect(connection, relations, step, interval)]]);
+  }
   const render = (interval: Interval, filter?: string): string => relations.render(sqlOf(step), interval, { filter });
   const asOne = runsAsOne(pipeline, step)
     ? selectForEach(connection.dialect, intervals, (filter) => render(step.grid.at(0), filter))
@@ -86,6 +87,20 @@ export async function selectRows(
         )
       : await stageSelect(connection, asOne);
   await refuseNamesByInterval(connection, step, intervals, staged.columns, render);
+  return staged;
+}
+
+export async function selectRows(
+  connection: Connection,
+  relations: Relations,
+  target: Target & { readonly pipeline: Pipeline },
+  intervals: readonly Interval[],
+): Promise<(StagedRows & { warnings: Map<number, CheckResult[] | undefined> }) | undefined> {
+  const { step, pipeline } = target;
+  const opening = intervals.find(isOpening);
+  if (opening !== undefined || step.lacksOpening) await refuseUndatedRows(connection, relations, step, pipeline);
+  if (opening !== undefined && (await isVacant(connection, relations, step, opening))) return undefined;
+  const staged = await stageIntervals(connection, relations, target, intervals);
   const readsItself = step.readsOwnPast || step.isHighWaterMark;
   const typed = readsItself ? await inOwnTypes(connection, staged, relations.stored(target.id)?.columns ?? []) : staged;
   // A view, or another tool's table, may bring one that the SQL does not name.

@@ -4,13 +4,13 @@ import { inParallel } from "../../collections.ts";
 import type { Session } from "../../drivers/postgres/session.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
-import { LAKE_SCHEMA } from "../postgres/names.ts";
+import { LAKE_SCHEMA, LIVE_OWNERS } from "../postgres/names.ts";
 import { Conflict } from "./conflict.ts";
 import { AT_ONCE } from "./storage.ts";
 import { StoredTable } from "./stored.ts";
 import { nameIn, partsOf, type TableName } from "./table.ts";
 
-/** Namespaces that begin so hold entries for the length of one statement on Trino. */
+/** Namespaces that begin so hold the result of one statement on Trino. Their owner comes next. */
 export const PRIVATE = "_daybook_trino_";
 
 const OWN = "catalog_name = 'daybook'";
@@ -131,9 +131,34 @@ export class CatalogTables {
     );
   }
 
-  async dropNamespaces(prefix: string): Promise<void> {
-    await this.session().run(
-      `delete from ${this.namespaces} where ${OWN} and starts_with(namespace, ${quoteText(prefix)})`,
+  async addNamespace(session: Session, namespace: string): Promise<void> {
+    await session.run(`insert into ${this.namespaces} values ('daybook', ${quoteText(namespace)}, 'exists', 'true')`);
+  }
+
+  /** The metadata file of a private namespace's table. */
+  async resultIn(session: Session, namespace: string): Promise<string | undefined> {
+    const [found] = await session.rows<{ location: string }>(
+      `select metadata_location as location from ${this.tables} where ${OWN} and table_namespace = ${quoteText(namespace)}`,
+    );
+    return found?.location;
+  }
+
+  /** Those that begin so. The entries of private ones go with them, and any other must be empty. */
+  async dropNamespaces(prefix: string, session: Session = this.session()): Promise<void> {
+    await this.dropWhere(session, (namespace) => `starts_with(${namespace}, ${quoteText(prefix)})`);
+  }
+
+  async dropOrphanedResults(): Promise<void> {
+    await this.dropWhere(
+      this.session(),
+      (namespace) => `substring(${namespace} from '^${PRIVATE}(\\d+)') not in (${LIVE_OWNERS})`,
+    );
+  }
+
+  private async dropWhere(session: Session, isDue: (namespace: string) => string): Promise<void> {
+    await session.run(
+      `delete from ${this.tables} where ${OWN} and starts_with(table_namespace, '${PRIVATE}') and ${isDue("table_namespace")};
+       delete from ${this.namespaces} where ${OWN} and ${isDue("namespace")}`,
     );
   }
 }

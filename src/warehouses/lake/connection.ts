@@ -2,24 +2,32 @@
 
 import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
 import type { LedgerSql } from "../../ledger/connection.ts";
+import { LEDGER_SCHEMA, LEDGER_TABLES } from "../../ledger/format.ts";
+import { namesAfterFrom } from "../../sql/facts.ts";
 import type { Row } from "../../sql/results.ts";
 import type { DuckConnection } from "../duckdb/connection.ts";
 import type { TableEditor } from "../editor.ts";
-import type { Base, Catalog, Connection, KeyIndex, Schemas, Transfer } from "../warehouse.ts";
+import type { Base, Catalog, Connection, KeyIndex, RemoteEngine, Schemas, Transfer } from "../warehouse.ts";
 import { catalogOver } from "./catalog.ts";
+import type { Writer } from "./commit.ts";
 import type { Draft } from "./draft.ts";
 import { LakeEditor } from "./editor.ts";
-import type { Engine } from "./engine.ts";
+import { type Engine, selectOfNulls } from "./engine.ts";
 import { holdersOf } from "./keys.ts";
 import { tableName } from "./table.ts";
 import type { Transactions } from "./transactions.ts";
+import { TRINO, type TrinoCluster } from "./trino.ts";
+
+const FROM_TRINO = "_daybook_from_trino";
 
 export interface Parts {
   readonly postgres: Connection;
   readonly duck: DuckConnection;
   readonly engine: Engine;
   readonly transactions: Transactions;
-  readonly root: string;
+  readonly writer: Writer;
+  readonly trino: TrinoCluster | undefined;
+  readonly signal: AbortSignal | undefined;
   readonly schemas: Schemas;
   readonly base: Base | undefined;
   readonly isInBase: (table: string) => boolean;
@@ -37,16 +45,27 @@ function forwarding<T extends object>(
   });
 }
 
-export function lakeConnection({
-  postgres,
-  duck,
-  engine,
-  transactions,
-  root,
-  schemas,
-  base,
-  isInBase,
-}: Parts): Connection {
+function remoteOver(trino: TrinoCluster, { writer, engine, transactions, signal }: Parts): RemoteEngine {
+  return {
+    dialect: TRINO,
+    async run(select, zone): Promise<string> {
+      await transactions.call(["trino", select, zone], true, (draft) =>
+        trino.createTemp({ writer, engine, draft, signal }, FROM_TRINO, select, zone),
+      );
+      return `select * from ${FROM_TRINO}`;
+    },
+    async bind(select, zone): Promise<string> {
+      const columns = await transactions.call(["bind", select, zone], false, (draft) =>
+        trino.describe(draft, select, zone, signal),
+      );
+      return selectOfNulls(columns, "false");
+    },
+  };
+}
+
+export function lakeConnection(parts: Parts): Connection {
+  const { postgres, duck, engine, transactions, schemas, base, isInBase, trino } = parts;
+  const { root } = parts.writer;
   /** For a statement that may read tables. */
   const running = <T>(call: readonly string[], isWrite: boolean, action: () => Promise<T>): Promise<T> =>
     transactions.call(call, isWrite, (draft) => engine.running(draft, call.at(-1) as string, action));
@@ -78,6 +97,7 @@ export function lakeConnection({
     base,
     catalog,
     edit,
+    trino: trino && remoteOver(trino, parts),
     files: {
       reader: async () => ({ duck: engine.duck, dialect: DUCKDB }),
       bring: async (select, as): Promise<Transfer> => ({
@@ -94,6 +114,9 @@ export function lakeConnection({
     run: (sql) => running(["run", sql], true, () => duck.run(sql)),
     rows: <T = Row>(sql: string) => running(["rows", sql], false, () => duck.rows<T>(sql)),
     async read(sql, params): ReturnType<Connection["read"]> {
+      const isOfLedger = ({ schema, name }: { schema?: string | undefined; name: string }): boolean =>
+        schema?.endsWith(LEDGER_SCHEMA) === true && LEDGER_TABLES.includes(name);
+      if (namesAfterFrom(sql).some(isOfLedger)) return postgres.read(sql, params);
       // Such a query asks what tables there are.
       if (/information_schema|duckdb_|pg_catalog|^\s*show\b/i.test(sql))
         await engine.install(await transactions.draft());

@@ -19,6 +19,10 @@ const NO_SCANS = "set variable _daybook_scans = map {'': ''}";
 /** The files that a statement is given, by table. */
 export type Selection = ReadonlyMap<TableName, readonly DataFile[]>;
 
+export function selectOfNulls(columns: readonly Column[], where: string): string {
+  return `select ${columns.map(({ name, type }) => `cast(null as ${type}) as ${quoteName(name)}`).join(", ")} where ${where}`;
+}
+
 function createTable(name: TableName, { columns }: Layout): string {
   const shape = `${SHAPES}.${name}`;
   // A table that was given no files must never pass for an empty one.
@@ -83,10 +87,9 @@ export class Engine {
       const create = (select: string): string =>
         `create or replace view ${name} as select * from (${select}) ${VIEW_ALIAS}`;
       // One that no longer binds fails only the statements that read it.
-      await this.put(name, create(view.select)).catch((error: unknown) => {
-        const columns = view.columns.map((column) => `cast(null as ${column.type}) as ${quoteName(column.name)}`);
-        return this.put(name, create(`select ${columns.join(", ")} where error(${quoteText(messageOf(error))})`));
-      });
+      await this.put(name, create(view.select)).catch((error: unknown) =>
+        this.put(name, create(selectOfNulls(view.columns, `error(${quoteText(messageOf(error))})`))),
+      );
     };
     for (const name of sql === undefined ? names : namedIn(sql)) await visit(name);
     return [...named].filter((name) => draft.view(name) === undefined);

@@ -37,12 +37,12 @@ async function withRoomFor(
       ({ file }, at) => `(${at}, ${boundsOf(file, column).map(literal)}, ${file.nulls.get(column.id) !== 0n})`,
     );
     // The first key at or past a file's lower bound decides.
-    const found = await duck.rows<{ at: number }>(
-      `select f.at from (select at, coalesce(lower, ${least}) as lower, upper, has_nulls from (values ${rows.join(", ")}) v (at, lower, upper, has_nulls)) f
+    const found = await duck.rows<{ place: number }>(
+      `select f.place from (select place, coalesce(lower, ${least}) as lower, upper, has_nulls from (values ${rows.join(", ")}) v (place, lower, upper, has_nulls)) f
        asof left join (select ${value} as key from ${keys}) k on f.lower <= k.key
        where k.key <= coalesce(f.upper, k.key) or f.has_nulls and exists (select 1 from ${keys} where ${name} is null)`,
     );
-    const kept = new Set(found.map(({ at }) => at));
+    const kept = new Set(found.map(({ place }) => place));
     files = files.filter((_, at) => kept.has(at));
   }
   return files;

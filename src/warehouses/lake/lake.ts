@@ -2,6 +2,7 @@
 
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import { Session } from "../../drivers/postgres/session.ts";
+import { Trino } from "../../drivers/trino/client.ts";
 import { present } from "../../errors.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import { DuckConnection } from "../duckdb/connection.ts";
@@ -15,6 +16,7 @@ import { Engine } from "./engine.ts";
 import { createLake, type Database, findLake, type LakePlace } from "./place.ts";
 import { nameIn, partsOf } from "./table.ts";
 import { Transactions } from "./transactions.ts";
+import { TrinoCluster } from "./trino.ts";
 import { compact, dropNamespaces, sweep, type Upkeep } from "./upkeep.ts";
 
 const SCHEMAS: Schemas = { ledgerSchema: LEDGER_SCHEMA, schemaFor: (schema) => schema || "main" };
@@ -22,6 +24,7 @@ const SCHEMAS: Schemas = { ledgerSchema: LEDGER_SCHEMA, schemaFor: (schema) => s
 export interface LakeOptions {
   readonly url: string;
   readonly owner: string;
+  readonly trino: string | undefined;
   /** Present for an environment. */
   readonly overlay: Overlay | undefined;
 }
@@ -34,6 +37,7 @@ export interface LakeUse extends Upkeep {
 export class Lake {
   private readonly options: LakeOptions;
   private readonly schemas: Schemas;
+  private readonly trino: TrinoCluster | undefined;
   private session: Session | undefined;
   private second: Session | undefined;
   private place: LakePlace | undefined;
@@ -46,6 +50,7 @@ export class Lake {
 
   constructor(options: LakeOptions) {
     this.options = options;
+    this.trino = options.trino === undefined ? undefined : new TrinoCluster(new Trino(options.trino));
     this.schemas = options.overlay?.over(SCHEMAS) ?? SCHEMAS;
   }
 
@@ -82,7 +87,7 @@ export class Lake {
     const writer: Writer = { id: owner, root, catalog: this.catalog, session, outside };
     const transactions: Transactions = new Transactions(writer, postgres, engine);
     const connection = lakeConnection({
-      ...{ postgres, duck, engine, transactions, root, schemas: this.schemas },
+      ...{ postgres, duck, engine, transactions, writer, signal, trino: this.trino, schemas: this.schemas },
       base: overlay && { ...SCHEMAS, qualify: (table): string => table },
       isInBase: (table) => overlay !== undefined && !table.startsWith(`"${overlay.prefix}`),
     });

@@ -65,6 +65,7 @@ export function dropNamespaces(draft: Draft, prefix: string): void {
 
 /** What killed processes left in the catalog. */
 async function dropOrphans({ writer, transactions }: Upkeep): Promise<void> {
+  await writer.catalog.dropOrphanedResults();
   await transactions.unpin();
   const owners = (await transactions.draft())
     .names()

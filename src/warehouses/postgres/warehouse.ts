@@ -238,7 +238,7 @@ class PostgresWarehouse implements Environment {
       (this.hasLedger || !(await hasSchema(session, LAKE_SCHEMA)))
     )
       return;
-    this.lake ??= new (await import("../lake/lake.ts")).Lake({ url, owner, overlay });
+    this.lake ??= new (await import("../lake/lake.ts")).Lake({ url, owner, overlay, trino: options.trino });
     const place = (): Promise<WarehousePlace> => placeOfDatabase(session, url);
     const schema = this.schemas.schemaFor("");
     await this.lake.open(

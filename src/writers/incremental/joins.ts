@@ -95,7 +95,7 @@ export async function trackJoins(connection: Connection, transaction: Transactio
   const gains = step.reads.some(
     ({ how, isIndirect, via, by }) => (how === wholeRead.how && !isIndirect) || (via && by),
   );
-  if (!gains || step.isEarlier || step.isHighWaterMark || step.readsOwnPast) return;
+  if (!gains || step.isEarlier || step.isHighWaterMark || step.readsOwnPast || step.engine !== undefined) return;
   const record = present(transaction.record(id), "the step's record");
   const flat = flatten(connection, transaction, reader, sqlOf(step), step.grid.at(0));
   const own = { ...flat, basis: shortHash(flat.basis + step.checks.map(({ version }) => version)) };

@@ -60,7 +60,7 @@ class TableWrite {
     const flat = task.step.isIncremental ? flatten(connection, transaction, task, sqlOf(task.step)) : undefined;
     const [written, unmarked] = await whileReading(task, connection, transaction, [ALL_TIME], async (watched) => {
       const moved = [...watched].find(([name, print]) => built !== undefined && built.watched?.[name] !== print)?.[0];
-      if (flat === undefined) return this.rebuild(wholeBecauseOf(TURNED_OFF));
+      if (flat === undefined) return this.rebuild(wholeBecauseOf(task.step.engine ? undefined : TURNED_OFF));
       const due =
         whole ?? (moved ? wholeBecauseOf(`a change to ${moved.replaceAll('"', "")}`) : await this.redoDue(flat));
       return "rows" in due ? due : this.rebuild(due);

@@ -1,0 +1,30 @@
+// A step with `engine: "trino"` has its SELECT run there. All that follows, its checks too, is done as for any other.
+
+import { failure } from "../../errors.ts";
+import type { Step } from "../../project/step.ts";
+import type { Interval } from "../../time/interval.ts";
+import type { Connection, RemoteEngine } from "../../warehouses/warehouse.ts";
+import { type Relations, type RenderOptions, sqlOf } from "./relations.ts";
+
+export function remoteOf({ trino }: Connection): RemoteEngine {
+  if (trino !== undefined) return trino;
+  throw failure(
+    "no_trino",
+    'It has engine: "trino", which needs a lake and a cluster.',
+    "Give --lake, and --trino <url> or DAYBOOK_TRINO.",
+  );
+}
+
+/** A step's SQL for an interval, as a SELECT that the warehouse itself can run. The next call may take its rows away. */
+export async function ownSelect(
+  connection: Connection,
+  relations: Relations,
+  step: Step,
+  interval: Interval,
+  options: RenderOptions & { readonly needsNoRows?: boolean } = {},
+): Promise<string> {
+  if (step.engine === undefined) return relations.render(sqlOf(step), interval, options);
+  const remote = remoteOf(connection);
+  const select = relations.in(remote.dialect).render(sqlOf(step), interval, options);
+  return (options.needsNoRows ? remote.bind : remote.run)(select, step.grid.zone.name);
+}
