@@ -18,6 +18,7 @@ const DEFAULT_SHARE = 0.6;
 
 let givenBytes: number | undefined;
 let usualBytes: number | undefined;
+let sharers = 1;
 
 /** `undefined` leaves the limit as it is. */
 export function limitMemory(size: string | undefined): void {
@@ -33,9 +34,15 @@ export function limitMemory(size: string | undefined): void {
   givenBytes = bytes;
 }
 
+/** For a process in which so many instances of DuckDB may be busy at once. */
+export function shareMemory(count: number): void {
+  sharers = count;
+}
+
 export function memoryLimitBytes(): number {
   usualBytes ??= Math.floor(
     DEFAULT_SHARE * Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY),
   );
-  return givenBytes ?? usualBytes;
+  const bytes = givenBytes ?? usualBytes;
+  return Math.max(Math.min(bytes, LEAST_BYTES), Math.floor(bytes / sharers));
 }

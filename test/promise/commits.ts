@@ -6,8 +6,8 @@ import { Transaction } from "../../src/ledger/transaction.ts";
 /** How often a drawn fault has struck a transaction that held another step's writes too. */
 export const struck = { failure: 0, kill: 0 };
 
-/** It has a stream of its own, so a seed gives the same history with it or without. */
-export function drawCommits(seed) {
+/** It has a stream of its own, so a seed gives the same history with it or without. A lake shares no commit, so there any may be struck. */
+export function drawCommits(seed, isLake) {
   const random = seededRandom(~seed);
   const pick = (list) => list[Math.floor(random() * list.length)];
 
@@ -19,7 +19,12 @@ export function drawCommits(seed) {
     let left = Math.floor(random() * 6);
     Transaction.prototype.settle = function (id, entry) {
       settle.call(this, id, entry);
-      if (!fault || entry.state !== "done" || this.attempts.every(({ step }) => step === id.name) || left-- !== 0)
+      if (
+        !fault ||
+        entry.state !== "done" ||
+        (!isLake && this.attempts.every(({ step }) => step === id.name)) ||
+        left-- !== 0
+      )
         return;
       struck[fault]++;
       if (fault === "failure") throw new Error("a drawn failure");

@@ -43,6 +43,9 @@ export const BASES = {
   shell: () => ({ command: "mkdir -p out; echo $WORD > out/{{ ds }}.csv", env: { WORD: "a" }, onChange: "rebuild" }),
 };
 
+/** `warehouses/lake/engines.test.ts` makes this edit. */
+const NEEDS_TRINO = { isTestedApart: true };
+
 const SHARED = {
   was: to({ was: "never" }),
   description: to({ description: "Things" }),
@@ -214,6 +217,7 @@ const OWN = {
     timezone: to({ timezone: "Asia/Tokyo" }),
   },
   model: {
+    engine: NEEDS_TRINO,
     sql: moving({ sql: `${FROM_BASE} where id > 10` }),
     file: fromFile(`${FROM_BASE} where id < 10`),
     key: moving({ key: "v" }),
@@ -229,6 +233,7 @@ const OWN = {
     ),
   },
   table: {
+    engine: NEEDS_TRINO,
     sql: moving({ sql: `${WHOLE} where id > 10` }),
     file: fromFile(`${WHOLE} where id < 10`),
     path: moving({ path: "in/2024-01-02.csv" }, { needsText: true, flags: { allowLoss: true } }),

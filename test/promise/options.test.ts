@@ -11,6 +11,7 @@ const daybook = { ...exported };
 const OPTIONS = [...KINDS].flatMap(([kind, { options }]) =>
   Object.keys(options.def.shape).map((option) => ({ kind, option })),
 );
+const PLAYED = OPTIONS.filter(({ kind, option }) => !editOf(kind, option)?.isTestedApart);
 const RAW = "create schema raw; create table raw.one as select 1 as id; create table raw.two as select 2 as id";
 const ACTS_OUTSIDE = ["exportFile", "task", "shell"];
 
@@ -115,7 +116,7 @@ onEachWarehouse("an edit that is applied gives a clean rebuild, which diff foret
     process.env.DAYBOOK_TEST_EVERY_OPTION ||
     at % every === 0 ||
     (IS_FULL_RUN && engine === "duckdb" && (kind === "files" || hasOwnEdit(kind, option)));
-  const drawn = OPTIONS.filter(isDrawn).filter(
+  const drawn = PLAYED.filter(isDrawn).filter(
     ({ kind }) => inject("postgres") || !["database", "mirror"].includes(kind),
   );
   test.each(drawn)("$option of $kind", ({ kind, option }) => playEdit(engine, kind, option));

@@ -57,6 +57,7 @@ export class OtherWarehouse {
       dir: options.dir,
       now: options.now,
       warehouse: `${options.dir}.other.duckdb`,
+      lake: undefined,
     });
     const allow = (error) => {
       ok(REFUSALS.includes(error.code), error);

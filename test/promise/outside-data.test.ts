@@ -1,7 +1,7 @@
 import { cpSync } from "node:fs";
 import { files, hourly, model, table } from "daybook";
 import { describe, expect, test } from "vitest";
-import { brief, longTest, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
+import { brief, longTest, onEveryWarehouse, sandbox, values } from "../support/sandbox.ts";
 import { hasShared, shared, sharedJson } from "../support/shared.ts";
 
 const NOW = "2026-10-20";
@@ -19,7 +19,7 @@ function withoutDay(box, day) {
 }
 
 describe.skipIf(!hasShared)("outside data with known answers", () => {
-  onEachWarehouse("sessions over the study's events", (engine) => {
+  onEveryWarehouse("sessions over the study's events", (engine) => {
     const sessions = (from, user) => `with gaps as (
         select ${user} as u, event_at, event_at - lag(event_at) over (partition by ${user} order by event_at) as silence from ${from} e
       ), numbered as (
@@ -65,7 +65,7 @@ describe.skipIf(!hasShared)("outside data with known answers", () => {
     });
   });
 
-  onEachWarehouse("the shared pipelines", (engine) => {
+  onEveryWarehouse("the shared pipelines", (engine) => {
     longTest.each(["in_order", "late_file", "backwards", "default_cron"])(
       "the study, %s, on the command line",
       async (name) => {

@@ -31,16 +31,17 @@ class History {
   nowMs = 0;
   onCommit = () => {};
 
-  constructor(seed, dir, warehouse, originUrl) {
+  constructor(seed, dir, warehouse, originUrl, lake) {
     this.originUrl = originUrl;
     this.seed = seed;
     this.drawn = draw(seed);
-    this.during = drawCommits(seed);
+    this.during = drawCommits(seed, lake !== undefined);
     this.other = new OtherWarehouse(this);
     this.steps = this.drawn.steps.filter(({ name }) => originUrl || !name.startsWith("live"));
     this.options = {
       dir,
       warehouse,
+      lake,
       now: () => new Date(this.nowMs),
       onEvent: ({ type }) => type === "work" && this.onCommit(),
     };
@@ -232,8 +233,8 @@ class History {
 }
 
 /** Plays one seeded history through Daybook, catches up, and throws unless every table is as the oracle says. With no `originUrl` it has no mirror. */
-export async function playHistory(seed, dir, warehouse, originUrl, hasOther = true) {
-  const history = new History(seed, dir, warehouse, originUrl);
+export async function playHistory(seed, dir, warehouse, originUrl, hasOther = true, lake = undefined) {
+  const history = new History(seed, dir, warehouse, originUrl, lake);
   const { ops, unapplied, previewed, at } = history.drawn;
   const { other } = history;
   const developer = new Developer(history);

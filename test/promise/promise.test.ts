@@ -13,7 +13,7 @@ import * as identity from "../../src/sources/owners/identity.ts";
 import { nameList } from "../../src/sql/clauses.ts";
 import * as follow from "../../src/tables/incremental/follow.ts";
 import * as changes from "../../src/writers/changes.ts";
-import { IS_FULL_RUN, longTest, onEachWarehouse, sandbox } from "../support/sandbox.ts";
+import { IS_FULL_RUN, longTest, onEveryWarehouse, sandbox } from "../support/sandbox.ts";
 import { struck } from "./commits.ts";
 import { deeds } from "./other.ts";
 import { playHistory } from "./play.ts";
@@ -38,12 +38,13 @@ async function play(engine, first, count, hasOther = () => false) {
       engine === "duckdb" ? box.path(`${seed}.duckdb`) : box.warehouse,
       origin,
       hasOther(seed),
+      box.lake,
     );
   }
 }
 
-onEachWarehouse("any history ends as a clean rebuild would", (engine) => {
-  const count = { duckdb: 6, postgres: 2 }[engine];
+onEveryWarehouse("any history ends as a clean rebuild would", (engine) => {
+  const count = { duckdb: 6, postgres: 2, lake: 2 }[engine];
   const groups = Array.from({ length: IS_FULL_RUN ? count : 1 }, (_, group) => group * GROUP);
   test.each(groups)(`${GROUP} histories from seed %i`, (first) => play(engine, first, GROUP, (seed) => seed % 4 === 3));
 });

@@ -1,4 +1,4 @@
-// Plays many more histories than the tests do: npm run soak:promise -- [count] [--postgres] [--seed <first>]
+// Plays many more histories than the tests do: npm run soak:promise -- [count] [--postgres | --lake] [--seed <first>]
 
 import { randomInt } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
@@ -23,20 +23,29 @@ const idle = daybook.pipeline({
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { postgres: { type: "boolean" }, seed: { type: "string" } },
+  options: { postgres: { type: "boolean" }, lake: { type: "boolean" }, seed: { type: "string" } },
 });
 const [first, count] = [Number(values.seed ?? randomInt(1_000_000_000)), Number(positionals[0] ?? 10_000)];
-console.log(`Seeds ${first} to ${first + count - 1}, on ${values.postgres ? "PostgreSQL" : "DuckDB"}.`);
+console.log(
+  `Seeds ${first} to ${first + count - 1}, on ${values.lake ? "a lake" : values.postgres ? "PostgreSQL" : "DuckDB"}.`,
+);
 const postgres = await startPostgres();
 const origin = await newDatabase(postgres.url);
 let [played, failed] = [0, 0];
 while (played < count) {
   const dir = mkdtempSync(join(tmpdir(), "daybook-soak-"));
-  const warehouse = values.postgres ? await newDatabase(postgres.url) : join(dir, "warehouse.duckdb");
+  const warehouse = values.postgres || values.lake ? await newDatabase(postgres.url) : join(dir, "warehouse.duckdb");
   // Kept open, so that a group of histories, each in its own schema, shares one start of DuckDB.
   const holder = await daybook.open(idle, { warehouse });
   for (const end = Math.min(count, played + GROUP); played < end; played++) {
-    await playHistory(first + played, join(dir, String(played)), warehouse, origin).catch((error) => {
+    await playHistory(
+      first + played,
+      join(dir, String(played)),
+      warehouse,
+      origin,
+      true,
+      values.lake && join(dir, "lake"),
+    ).catch((error) => {
       failed++;
       console.log(error.message);
     });

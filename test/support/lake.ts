@@ -1,3 +1,5 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
 import { lakeUrl, warehouseAt } from "../../src/warehouses/connect.ts";
 
 /** The lake's own connection, as the engine is given it. */
@@ -48,3 +50,9 @@ export async function byHandOnLake(box, text) {
     .use({ write: true }, (connection) => connection.transaction(() => edit(connection)))
     .finally(warehouse.close);
 }
+
+export const filesIn = (folder) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((each) => each.isFile())
+    .map((each) => join(each.parentPath, each.name))
+    .sort();

@@ -25,6 +25,12 @@ export function onEachWarehouse(name, suite) {
   describe.skipIf(!IS_FULL_RUN)(`${name}, on PostgreSQL`, () => suite("postgres"));
 }
 
+/** The same, and on a lake too. */
+export function onEveryWarehouse(name, suite) {
+  onEachWarehouse(name, suite);
+  describe.skipIf(!IS_FULL_RUN)(`${name}, on a lake`, () => suite("lake"));
+}
+
 /** Starts the built command line. `done` gives how it ended. */
 export function start(cwd, args, { env = {}, command = [process.execPath, BIN] } = {}) {
   const child = spawn(command[0], [...command.slice(1), ...args], {
@@ -44,7 +50,7 @@ export function start(cwd, args, { env = {}, command = [process.execPath, BIN] }
   return { child, seen, done };
 }
 
-/** A folder and a warehouse that go when the test ends. */
+/** A folder and a warehouse that go when the test ends. DAYBOOK_TEST_LAKE puts a lake in the place of each DuckDB file. */
 export async function sandbox(asked = "duckdb") {
   const engine = asked === "duckdb" && process.env.DAYBOOK_TEST_LAKE ? "lake" : asked;
   const dir = realpathSync(mkdtempSync(join(tmpdir(), "daybook-test-")));

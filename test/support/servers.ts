@@ -7,6 +7,8 @@ const NEEDS = {
   pgbouncer: "PostgreSQL behind a pooler",
   temporal: "Temporal",
   weed: "S3",
+  pyiceberg: "a lake as pyiceberg reads it",
+  "trino-server": "a lake as Trino reads it, and steps on Trino",
   chromium: "the page in a browser",
 };
 

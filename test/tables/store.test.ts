@@ -7,7 +7,7 @@ import { transact as inTransaction } from "../../src/tables/deployment.ts";
 import { stageSelects } from "../../src/tables/staged.ts";
 import { TableStore } from "../../src/tables/store.ts";
 import { writeRows } from "../../src/writers/rows.ts";
-import { onEachWarehouse, sandbox } from "../support/sandbox.ts";
+import { onEveryWarehouse, sandbox } from "../support/sandbox.ts";
 
 const STEPS = {
   plain: model({ sql: "select 1" }),
@@ -19,7 +19,7 @@ const rowsOf = (...rows) => `select k, cast(v as text) as v from (values ${rows.
 async function storeFor(engine, name) {
   const box = await sandbox(engine);
   const spec = pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps: STEPS });
-  const { deployments, warehouse } = await openWorkspace(spec, { warehouse: box.warehouse });
+  const { deployments, warehouse } = await openWorkspace(spec, { warehouse: box.warehouse, lake: box.lake });
   onTestFinished(() => warehouse.close());
   const [deployment] = deployments;
   const step = deployment.pipeline.steps.get(name);
@@ -47,7 +47,7 @@ async function storeFor(engine, name) {
   return { step, transact, counted, write, read, ledger: () => deployment.store.ledger };
 }
 
-onEachWarehouse("the table store", (engine) => {
+onEveryWarehouse("the table store", (engine) => {
   test("replaces an interval's own rows alone, and says whether they changed", async () => {
     const { write, read } = await storeFor(engine, "plain");
     expect(await write(0, rowsOf("(1, 'a')", "(1, 'a')"))).toEqual([[0, 2, 0]]);

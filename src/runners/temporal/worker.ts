@@ -1,5 +1,6 @@
 import { builtFile } from "../../assets.ts";
 import { cached } from "../../collections.ts";
+import { shareMemory } from "../../drivers/memory.ts";
 import { DaybookError, failure, messageOf, refusal, TransientError } from "../../errors.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
@@ -76,6 +77,7 @@ export async function runWorker({ address, pipelines, connect, slots, signal, lo
   const connection = await sdk.NativeConnection.connect(connectionOptions).catch((error: unknown) => {
     throw unreachable(connectionOptions.address, error);
   });
+  shareMemory(slots);
   const idle = new Map<Pipeline, Deployment[]>();
 
   const faultFor = (error: unknown, attempt: number): unknown => {

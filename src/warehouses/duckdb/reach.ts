@@ -1,7 +1,7 @@
 import type { Duck } from "../../drivers/duckdb/duck.ts";
+import { planOf } from "../../drivers/duckdb/plan.ts";
 import { namesAfterFrom } from "../../sql/facts.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
-import type { Node } from "../../sql/tree.ts";
 import { child, children, walk } from "../../sql/tree.ts";
 import type { Reach } from "../warehouse.ts";
 
@@ -35,12 +35,7 @@ function reachAmong({ database, baseDatabase }: Attached, found: readonly Table[
 
 export async function reachInDuckDb(attached: Attached, select: string, bodies: readonly string[]): Promise<Reach> {
   // Before the optimizer, which would drop what a false filter makes needless.
-  const [{ plan = "{}" } = {}] = await attached.duck.rows<{ plan?: string }>(
-    `select json_serialize_plan(${quoteText(select)}, optimize := false, skip_null := true, skip_empty := true) as plan`,
-  );
-  const tree = JSON.parse(
-    plan.replace(/"(?:[^"\\]|\\.)*"|-?(Infinity|NaN)/g, (found, odd) => (odd === undefined ? found : "null")),
-  ) as Node;
+  const tree = await planOf(attached.duck, select, false);
   if (tree.error === true) return reachByWords(attached, [select, ...bodies]);
   const scans = [...walk(tree)].flatMap(([node]) => (node.type === "LOGICAL_GET" ? [node] : []));
   const tables = scans

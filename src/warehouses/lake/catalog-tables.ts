@@ -44,7 +44,6 @@ export function createCatalog(schema: string): string {
 export class CatalogTables {
   private readonly session: () => Session;
   private readonly schema: () => string | undefined;
-  private readonly written = new Set<TableName>();
   /** The last version of each table that was read or written. */
   private readonly known = new Map<TableName, StoredTable>();
 
@@ -97,14 +96,6 @@ export class CatalogTables {
   /** For a version that this process has committed. */
   remember(name: TableName, table: StoredTable): void {
     this.known.set(name, table);
-    this.written.add(name);
-  }
-
-  /** The tables that it has committed to since it was last asked. */
-  takeWritten(): TableName[] {
-    const names = [...this.written];
-    this.written.clear();
-    return names;
   }
 
   /** Moves a table's pointer, if it is still `from`. Either is absent for a table that is not there. */

@@ -3,13 +3,14 @@
 
 import { groupBy } from "../../collections.ts";
 import type { Duck } from "../../drivers/duckdb/duck.ts";
+import { planOf } from "../../drivers/duckdb/plan.ts";
 import { messageOf } from "../../errors.ts";
 import type { Column } from "../../sql/column.ts";
 import { plainName, quoteName, quoteText, tokenize, VIEW_ALIAS } from "../../sql/text.ts";
 import type { Draft } from "./draft.ts";
 import type { Layout } from "./layout.ts";
 import { type PathOf, rowsIn } from "./parquet.ts";
-import { filesFor, fileTestOf, PLANNING_OPTIMIZERS, parsePlan, type Scan, scansIn } from "./pruning.ts";
+import { filesFor, fileTestOf, PLANNING_OPTIMIZERS, type Scan, scansIn } from "./pruning.ts";
 import { type DataFile, dataFilesOf, partsOf, type TableName } from "./table.ts";
 
 /** The catalog that has an empty table for each of the lake's. */
@@ -148,12 +149,7 @@ export class Engine {
 
   private async scansOf(sql: string, named: readonly TableName[]): Promise<Scan[]> {
     if (named.length === 0) return [];
-    const [{ text = "{}" } = {}] = await this.planning(() =>
-      this.duck.rows<{ text?: string }>(
-        `select json_serialize_plan(${quoteText(sql)}, optimize := true, skip_null := true, skip_empty := true) as text`,
-      ),
-    );
-    const plan = parsePlan(text);
+    const plan = await this.planning(() => planOf(this.duck, sql, true));
     if (plan.error !== true) return scansIn(plan, SHAPES);
     // SQL that is wrong needs no file to say so. A PIVOT binds only with its rows, and a parameter with its value.
     const isWrong = ["parser", "binder", "catalog"].includes(String(plan.error_type)) && !/pivot|\$\d/i.test(sql);

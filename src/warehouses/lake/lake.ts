@@ -60,7 +60,7 @@ export class Lake {
     if (this.place !== undefined && (this.mayWrite || !write)) return;
     this.place = await findLake(database, write);
     if (this.place === undefined && write) {
-      await postgres.transaction(() => createLake(database, present(database.asked, "the lake's place")));
+      await createLake(database, postgres, present(database.asked, "the lake's place"));
       this.place = await findLake(database, write);
     }
     this.mayWrite = write;
@@ -101,9 +101,9 @@ export class Lake {
     }
   }
 
-  /** Compacts the tables that this process has written to, and sweeps the whole lake. */
+  /** An environment only compacts its own tables. */
   async tidy(use: LakeUse): Promise<void> {
-    for (const name of this.catalog.takeWritten()) await compact(use, name);
+    await compact(use, this.options.overlay?.prefix ?? "");
     if (this.options.overlay === undefined) await sweep(use);
   }
 

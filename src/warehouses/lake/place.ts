@@ -5,6 +5,7 @@ import type { Session } from "../../drivers/postgres/session.ts";
 import { codeOf, explain, FatalError } from "../../errors.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import { realPath } from "../../ingest/stores/local.ts";
+import type { LedgerConnection } from "../../ledger/connection.ts";
 import { LEDGER_SCHEMA, unusable } from "../../ledger/format.ts";
 import { quoteText } from "../../sql/text.ts";
 import { LAKE_SCHEMA, LOCKS } from "../postgres/names.ts";
@@ -81,18 +82,20 @@ async function recordedPlace(session: Session): Promise<LakePlace | "no lake" | 
   return (await session.rows<LakePlace>(`select root, catalog_schema as schema from ${LAKE_SCHEMA}.place`))[0];
 }
 
-/** Must run inside a transaction. */
-export async function createLake(database: Database, root: string): Promise<void> {
+/** The folder comes first, so that a place which cannot be used is never recorded. */
+export async function createLake(database: Database, postgres: LedgerConnection, root: string): Promise<void> {
   const { session, schema } = database;
-  await session.run(`select pg_advisory_xact_lock(${LOCKS}, 0)`);
-  if ((await recordedPlace(session)) !== undefined) return;
-  await session.run(
-    `create schema ${LAKE_SCHEMA};
-     create table ${LAKE_SCHEMA}.place (root text not null, catalog_schema text not null);
-     insert into ${LAKE_SCHEMA}.place values (${quoteText(root)}, ${quoteText(schema)});
-     ${createCatalog(schema)}; ${CREATE_FILE_RECORDS}`,
-  );
   await claimFolder(database, root, await ownerOf(root));
+  await postgres.transaction(async () => {
+    await session.run(`select pg_advisory_xact_lock(${LOCKS}, 0)`);
+    if ((await recordedPlace(session)) !== undefined) return;
+    await session.run(
+      `create schema ${LAKE_SCHEMA};
+       create table ${LAKE_SCHEMA}.place (root text not null, catalog_schema text not null);
+       insert into ${LAKE_SCHEMA}.place values (${quoteText(root)}, ${quoteText(schema)});
+       ${createCatalog(schema)}; ${CREATE_FILE_RECORDS}`,
+    );
+  });
 }
 
 /** Absent for a database that has nothing of Daybook's yet. */

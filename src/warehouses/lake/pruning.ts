@@ -25,15 +25,6 @@ export const PLANNING_OPTIMIZERS: readonly string[] = [
   "cte_filter_pusher",
 ];
 
-/** A constant may have more digits than a number holds. */
-export function parsePlan(text: string): Node {
-  return JSON.parse(
-    text.replace(/"value":(-?\d+)(?=[,}])|"(?:[^"\\]|\\.)*"|(-?Infinity|-?NaN)/g, (found, digits, odd) =>
-      digits === undefined ? (odd === undefined ? found : "null") : `"value":"${digits}"`,
-    ),
-  );
-}
-
 function limitOf(node: Node): number | undefined {
   const [limit, offset] = [child(node, "limit_val"), child(node, "offset_val")];
   const isPlain = limit?.type === "CONSTANT_VALUE" && ["UNSET", "CONSTANT_VALUE"].includes(String(offset?.type));

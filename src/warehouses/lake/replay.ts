@@ -33,18 +33,15 @@ export class Replay {
       if (next.text === text) return next.result as T;
       if (next.isWrite) break;
     }
-    throw this.diverged(text);
+    throw this.diverged();
   }
 
   finish(): void {
-    const left = this.calls.slice(this.at).find(({ isWrite }) => isWrite);
-    if (this.conflict !== undefined || left !== undefined) throw this.diverged(left?.text ?? "");
+    if (this.conflict !== undefined || this.calls.slice(this.at).some(({ isWrite }) => isWrite)) throw this.diverged();
   }
 
-  private diverged(_: string): Conflict {
-    this.conflict ??= new Conflict(
-      `the ledger now calls for other work${process.env.LAKE_DEBUG ? `${_.slice(0, 600)} VS ${this.calls[(this.at ?? 1) - 1]?.text.slice(0, 600)}` : ""}`,
-    );
+  private diverged(): Conflict {
+    this.conflict ??= new Conflict("the ledger now calls for other work");
     return this.conflict;
   }
 }

@@ -26,11 +26,11 @@ export function inStore(location: string): string {
   return location.replace(/^file:(\/\/)?/, "").replace(/^s3[an]:/, "s3:");
 }
 
-export function lostFile(location: string): DaybookError {
+function lostFile(location: string): DaybookError {
   return failure(
     "lost_file",
     `The lake has lost ${inStore(location)}.`,
-    "Restore it. Or delete its table's row from iceberg_tables, and the next run rebuilds that table.",
+    "Restore it. Or delete its table's row from iceberg_tables, and rebuild that with `daybook run --apply-changes`.",
   );
 }
 

@@ -1,25 +1,20 @@
 // Compacts small files, expires snapshots, and removes the files that no table has had for an hour.
 
 import { rmdir } from "node:fs/promises";
-import { inParallel, sum } from "../../collections.ts";
+import { inParallel } from "../../collections.ts";
 import { LIVE_OWNERS, UNNAMED } from "../postgres/names.ts";
 import type { Writer } from "./commit.ts";
+import { groupsToRewrite, NEEDS_COMPACTION } from "./compaction.ts";
 import type { Draft } from "./draft.ts";
 import { LakeEditor } from "./editor.ts";
 import type { Engine } from "./engine.ts";
 import { abandonFiles, dueGarbage, forgetGarbage } from "./file-records.ts";
-import { expiring, namedSnapshotsOf } from "./iceberg/metadata.ts";
-import { TARGET_BYTES } from "./parquet.ts";
+import { currentSnapshotOf, expiring, namedSnapshotsOf } from "./iceberg/metadata.ts";
 import { AT_ONCE, inStore, removeLakeFile } from "./storage.ts";
 import type { StoredTable } from "./stored.ts";
-import { asStored, type DataFile, dataFilesOf, partsOf, type TableName, withOwnDeletes } from "./table.ts";
+import { asStored, dataFilesOf, partsOf, type TableName } from "./table.ts";
 import type { Transactions } from "./transactions.ts";
 import { locationsIn, locationsOf } from "./versions.ts";
-
-const SMALL_BYTES = TARGET_BYTES / 16;
-const FEWEST_SMALL_FILES = 16;
-/** A file of some size is written again once this share of its rows is deleted. */
-const MOST_DELETED = 0.3;
 
 export interface Upkeep {
   readonly writer: Writer;
@@ -27,32 +22,24 @@ export interface Upkeep {
   readonly transactions: Transactions;
 }
 
-/** Groups of files that are each to become one. They keep the order in which they were written, which is mostly that of time. */
-function groupsToRewrite(files: readonly DataFile[]): DataFile[][] {
-  const isSmall = ({ file }: DataFile): boolean => file.bytes < SMALL_BYTES;
-  const isWorn = (each: DataFile): boolean =>
-    sum(withOwnDeletes(each).slice(1), ({ rows }) => rows) > MOST_DELETED * each.file.rows;
-  const small = files.filter(isSmall);
-  const groups: DataFile[][] = [];
-  for (const each of small.length < FEWEST_SMALL_FILES ? [] : small) {
-    const last = groups.at(-1);
-    if (last !== undefined && sum([...last, each], ({ file }) => file.bytes) <= TARGET_BYTES) last.push(each);
-    else groups.push([each]);
-  }
-  return [
-    ...groups.filter(({ length }) => length > 1),
-    ...files.filter((each) => !isSmall(each) && isWorn(each)).map((each) => [each]),
-  ];
-}
-
 /** Each group is a commit of its own, so a conflict costs little. */
-export async function compact({ writer, engine, transactions }: Upkeep, name: TableName): Promise<void> {
+async function compactTable({ writer, engine, transactions }: Upkeep, name: TableName): Promise<void> {
   const table = await (await transactions.draft()).table(name);
   for (const group of groupsToRewrite(table === undefined ? [] : await dataFilesOf(table)))
     await transactions.tryOnce(async (draft) => {
       if ((await draft.table(name)) === undefined) return;
       await new LakeEditor(engine, draft, writer.root).rewrite(name, new Set(group.map(({ file }) => file.location)));
     });
+}
+
+/** `prefix` begins the names of the namespaces to look after. */
+export async function compact(upkeep: Upkeep, prefix: string): Promise<void> {
+  const { catalog, root } = upkeep.writer;
+  const own = [...(await catalog.pointers()).tables].filter(
+    ([name, location]) => partsOf(name)[0].startsWith(prefix) && location.startsWith(`${root}/`),
+  );
+  for (const [name, { metadata }] of await catalog.loadAll(own))
+    if (currentSnapshotOf(metadata)?.summary[NEEDS_COMPACTION] !== undefined) await compactTable(upkeep, name);
 }
 
 /** Drops the tables and views of the namespaces that begin so. */

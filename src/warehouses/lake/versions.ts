@@ -3,6 +3,7 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { sum } from "../../collections.ts";
 import { failure, present } from "../../errors.ts";
+import { groupsToRewrite, NEEDS_COMPACTION } from "./compaction.ts";
 import {
   type LakeFile,
   type Manifest,
@@ -21,7 +22,7 @@ import {
 } from "./iceberg/metadata.ts";
 import { withLayout } from "./layout.ts";
 import { StoredTable } from "./stored.ts";
-import type { LakeTable } from "./table.ts";
+import { dataFilesOf, type LakeTable } from "./table.ts";
 
 /** With these, the work of a commit does not grow with the number before it. */
 const MOST_SNAPSHOTS = 100;
@@ -86,7 +87,7 @@ function refuseUnwritable(metadata: Metadata): void {
   throw failure(
     "bad_lake",
     `Another engine has partitioned the table at ${metadata.location}, or changed its format, so Daybook cannot write to it.`,
-    "Delete its row from iceberg_tables, and the next run rebuilds it.",
+    "Delete its row from iceberg_tables, and rebuild it with `daybook run --apply-changes`.",
   );
 }
 
@@ -114,11 +115,14 @@ export async function nextVersion(table: LakeTable): Promise<Version> {
       "timestamp-ms": nowMs,
       "manifest-list": list,
       "schema-id": schema["schema-id"],
-      summary: summaryOf(
-        table,
-        gone,
-        manifests.flatMap((each) => each.files),
-      ),
+      summary: {
+        ...summaryOf(
+          table,
+          gone,
+          manifests.flatMap((each) => each.files),
+        ),
+        ...(groupsToRewrite(await dataFilesOf(table)).length > 0 && { [NEEDS_COMPACTION]: "true" }),
+      },
     });
   }
   metadata = {
