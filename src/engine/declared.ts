@@ -11,6 +11,7 @@ import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { commentOn, designsOf, type TableDesign } from "../tables/ddl.ts";
 import { transact } from "../tables/deployment.ts";
+import { catalogName } from "../tables/names.ts";
 import { suggest } from "../text.ts";
 import type { Comment, Connection, TableAccess } from "../warehouses/warehouse.ts";
 import { granteesOf } from "./grants.ts";
@@ -93,12 +94,12 @@ function commentChanges({ design, comments }: Wanted, found: readonly Comment[])
 async function changesOf(connection: Connection, all: readonly Wanted[]): Promise<[Wanted, Change[]][]> {
   const wanted = all.filter((each) => (declaredOf(each) ?? each.design.declared) !== undefined);
   if (wanted.length === 0) return [];
-  const comments = groupBy(await connection.catalog.comments(), ({ table }) => table);
+  const comments = groupBy(await connection.catalog.comments(), ({ table }) => catalogName(table));
   const access = await connection.catalog.accessChanges(wanted.map((each) => each.access));
   return wanted.flatMap((each): [Wanted, Change[]][] => {
     const { table, declared } = each.design;
     const changes = [
-      ...commentChanges(each, comments.get(table) ?? []),
+      ...commentChanges(each, comments.get(catalogName(table)) ?? []),
       ...(access.get(table) ?? []).map(
         (statement): Change =>
           (locked): Promise<number> =>

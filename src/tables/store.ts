@@ -14,7 +14,7 @@ import { sameColumns } from "../sql/columns.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { commentOn, createTable, designsOf, dropTable, moveTable, ROLES, renameTable } from "./ddl.ts";
-import type { Target } from "./names.ts";
+import { catalogName, type Target } from "./names.ts";
 import { reshapeTables } from "./reshape.ts";
 import { stageSelects } from "./staged.ts";
 import { swapIn } from "./swap.ts";
@@ -47,7 +47,7 @@ export class TableStore {
     // They would be taken for a user's, which other columns must not cost. The end of the run puts them back.
     if (old.declared !== undefined && !sameColumns(old.columns ?? [], columns))
       for (const { table, column } of await connection.catalog.comments())
-        if (table === design.table && old.declared.comments.includes(column))
+        if (catalogName(table) === catalogName(design.table) && old.declared.comments.includes(column))
           await commentOn(connection, design, column);
     await createTable(connection, design);
     transaction.setRecord(id, record);

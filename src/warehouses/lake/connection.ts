@@ -78,8 +78,9 @@ export function lakeConnection(parts: Parts): Connection {
       return postgres.ledger.rows(sql);
     },
   };
+  const editorOf = (draft: Draft): LakeEditor => new LakeEditor(engine, draft, root);
   const edit = forwarding<TableEditor>((name, args, call) =>
-    transactions.edit([name, args], (draft) => call(new LakeEditor(engine, draft, root))),
+    transactions.edit([name, args], (draft) => call(editorOf(draft))),
   );
   const catalog = forwarding<Catalog>((name, args, call) => {
     const make = (draft: Draft): Promise<unknown> => call(catalogOver(engine, draft, root, isInBase));
@@ -100,11 +101,15 @@ export function lakeConnection(parts: Parts): Connection {
     trino: trino && remoteOver(trino, parts),
     files: {
       reader: async () => ({ duck: engine.duck, dialect: DUCKDB }),
+      // DuckDB gives no plan of a statement that reads CSV, so such rows never meet the lake's tables in one.
       bring: async (select, as): Promise<Transfer> => ({
-        insertInto: async (table): Promise<undefined> =>
-          void (await edit.insert(table, await describe(select), select)),
-        // DuckDB gives no plan of a statement that reads CSV, and so could not say which of the lake's files that needs.
-        relation: () => createTemp(as, select).then(() => as),
+        async insertInto(table): Promise<undefined> {
+          await transactions.edit(["load", table, select], async (draft) =>
+            editorOf(draft).load(table, await duck.describe(select), select),
+          );
+        },
+        relation: () =>
+          transactions.call(["bring", as, select], true, () => duck.createTemp(as, select)).then(() => as),
       }),
       async write(select, path, options): Promise<number> {
         await engine.duck.setZone(options.zone);
@@ -130,7 +135,7 @@ export function lakeConnection(parts: Parts): Connection {
     keyIndex: async (keyed): Promise<KeyIndex> => ({
       holders: (rows) =>
         transactions.call(["holders", tableName(keyed.table), keyed.key, rows], true, (draft) =>
-          holdersOf(engine, draft, keyed, rows),
+          holdersOf({ engine, draft, editor: editorOf(draft), ledgerSchema: schemas.ledgerSchema }, keyed, rows),
         ),
       add: async () => undefined,
     }),

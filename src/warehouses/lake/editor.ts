@@ -102,7 +102,8 @@ export class LakeEditor implements TableEditor {
       const former = formerName(column);
       return converted.get(column.id) ?? (former === undefined ? "null" : quoteName(former));
     });
-    this.define(name, withFiles(altered, await this.write(altered, values, name), await filesOf(before)));
+    const rewritten = await this.engine.running(this.draft, `from ${name}`, () => this.write(altered, values, name));
+    this.define(name, withFiles(altered, rewritten, await filesOf(before)));
   }
 
   async comment(table: string, kind: RelationKind, column: string, text: string | undefined): Promise<void> {
@@ -119,7 +120,12 @@ export class LakeEditor implements TableEditor {
     });
   }
 
-  async insert(table: string, columns: readonly (Column | string)[], select: string): Promise<number> {
+  insert(table: string, columns: readonly (Column | string)[], select: string): Promise<number> {
+    return this.engine.running(this.draft, select, () => this.load(table, columns, select));
+  }
+
+  /** The same for a SELECT that reads none of the lake's tables, or has been given their files. */
+  async load(table: string, columns: readonly (Column | string)[], select: string): Promise<number> {
     const name = tableName(table);
     const old = await this.draft.neededTable(name);
     const given = columns.map((column) => {
@@ -225,9 +231,7 @@ export class LakeEditor implements TableEditor {
   private async write(table: LakeTable, values: readonly string[], from: string): Promise<LakeFile[]> {
     const { draft, engine } = this;
     const path = draft.path();
-    const count = await engine.running(draft, `select * from ${from}`, () =>
-      engine.duck.run(copyTo(path, table.layout, values, from)),
-    );
+    const count = await engine.duck.run(copyTo(path, table.layout, values, from));
     return count === 0 ? [] : adoptRows(engine.duck, draft, table, path);
   }
 

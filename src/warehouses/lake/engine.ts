@@ -34,13 +34,15 @@ function createTable(name: TableName, { columns }: Layout): string {
       coalesce(getvariable('_daybook_scans')[${quoteText(name)}], ${quoteText(unplanned)})))`;
 }
 
-/** Its names, and its strings, which `query_table()` takes for names. */
+/** Its names, and those in its strings if it may give one to `query()` or `query_table()`. */
 function wordsOf(sql: string): Set<string> {
+  const readsStrings = /\bquery(_table)?\b/i.test(sql);
   return new Set(
-    tokenize(sql).flatMap((token) => {
-      if (token.kind === "string") return [...wordsOf(token.text.slice(1, -1).replaceAll("''", "'"))];
-      return plainName(token).toLowerCase();
-    }),
+    tokenize(sql).flatMap((token) =>
+      token.kind === "string" && readsStrings
+        ? [...wordsOf(token.text.slice(1, -1).replaceAll("''", "'"))]
+        : plainName(token).toLowerCase(),
+    ),
   );
 }
 

@@ -3,9 +3,9 @@
 import { nameList, sameKey } from "../../sql/clauses.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
 import type { KeyedTable } from "../warehouse.ts";
-import type { Draft } from "./draft.ts";
 import type { Engine } from "./engine.ts";
 import { type Bound, boundSql } from "./iceberg/bounds.ts";
+import { type KeySearch, narrowByHashes } from "./key-hashes.ts";
 import type { Layout } from "./layout.ts";
 import { rowsIn } from "./parquet.ts";
 import { boundsOf, isPrunable } from "./pruning.ts";
@@ -49,7 +49,12 @@ async function withRoomFor(
 }
 
 /** As `KeyIndex.holders`. The commit then asks that no file which has changed since holds any of the keys. */
-export async function holdersOf(engine: Engine, draft: Draft, keyed: KeyedTable, rows: string): Promise<string> {
+export async function holdersOf(
+  context: Pick<KeySearch, "engine" | "draft" | "editor" | "ledgerSchema">,
+  keyed: KeyedTable,
+  rows: string,
+): Promise<string> {
+  const { engine, draft } = context;
   const { duck } = engine;
   const name = tableName(keyed.table);
   const table = await draft.neededTable(name);
@@ -63,8 +68,9 @@ export async function holdersOf(engine: Engine, draft: Draft, keyed: KeyedTable,
     "t",
     true,
   );
-  const findIn = async (all: readonly DataFile[]): Promise<boolean> => {
-    const files = await withRoomFor(engine, keys, keyed, table.layout, all);
+  const withRoom = (files: readonly DataFile[]): Promise<readonly DataFile[]> =>
+    withRoomFor(engine, keys, keyed, table.layout, files);
+  const findIn = async (files: readonly DataFile[]): Promise<boolean> => {
     const [found] = await draft.withPaths(files, (pathOf) =>
       duck.rows<{ Count: number }>(
         `create or replace temp table ${HOLDERS} as
@@ -73,7 +79,9 @@ export async function holdersOf(engine: Engine, draft: Draft, keyed: KeyedTable,
     );
     return found?.Count !== 0;
   };
-  await findIn(await dataFilesOf(table));
-  draft.noteRead(name, (changed) => findIn(changed));
+  await findIn(
+    await narrowByHashes({ ...context, table, key: keyed.key, keys }, await withRoom(await dataFilesOf(table))),
+  );
+  draft.noteRead(name, async (changed) => findIn(await withRoom(changed)));
   return `${HOLDERS} where true`;
 }

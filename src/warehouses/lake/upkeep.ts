@@ -10,6 +10,7 @@ import { LakeEditor } from "./editor.ts";
 import type { Engine } from "./engine.ts";
 import { abandonFiles, dueGarbage, forgetGarbage } from "./file-records.ts";
 import { currentSnapshotOf, expiring, namedSnapshotsOf } from "./iceberg/metadata.ts";
+import { servedBy } from "./key-hashes.ts";
 import { AT_ONCE, inStore, removeLakeFile } from "./storage.ts";
 import type { StoredTable } from "./stored.ts";
 import { asStored, dataFilesOf, partsOf, type TableName } from "./table.ts";
@@ -32,14 +33,24 @@ async function compactTable({ writer, engine, transactions }: Upkeep, name: Tabl
     });
 }
 
-/** `prefix` begins the names of the namespaces to look after. */
+/** Also drops the hashes of tables that are gone. `prefix` begins the names of the namespaces to look after. */
 export async function compact(upkeep: Upkeep, prefix: string): Promise<void> {
   const { catalog, root } = upkeep.writer;
   const own = [...(await catalog.pointers()).tables].filter(
     ([name, location]) => partsOf(name)[0].startsWith(prefix) && location.startsWith(`${root}/`),
   );
-  for (const [name, { metadata }] of await catalog.loadAll(own))
-    if (currentSnapshotOf(metadata)?.summary[NEEDS_COMPACTION] !== undefined) await compactTable(upkeep, name);
+  const tables = await catalog.loadAll(own);
+  for (const [name, { metadata }] of tables)
+    if (servedBy(name) === undefined && currentSnapshotOf(metadata)?.summary[NEEDS_COMPACTION] !== undefined)
+      await compactTable(upkeep, name);
+  const ids = new Set([...tables.values()].map(({ metadata }) => metadata["table-uuid"].replaceAll("-", "")));
+  const needless = [...tables.keys()].filter(
+    (name) => servedBy(name) !== undefined && !ids.has(servedBy(name) as string),
+  );
+  if (needless.length > 0)
+    await upkeep.transactions.tryOnce(async (draft) => {
+      for (const name of needless) draft.tables.set(name, undefined);
+    });
 }
 
 /** Drops the tables and views of the namespaces that begin so. */

@@ -89,6 +89,32 @@ describe.skipIf(!inject("postgres"))("a statement on a lake", () => {
       ).toEqual([{ n: 1 }]);
     }));
 
+  test("finds keys that bounds say nothing of by their hashes, and in a new file by reading it", () =>
+    lakeWith(async (lake, box) => {
+      await lake.edit.alter('"main"."t"', [{ is: "add", column: { name: "_interval_start", type: COLUMNS[4].type } }]);
+      const put = (day) =>
+        lake.edit.insert(
+          '"main"."t"',
+          ["s", "_interval_start"],
+          `select unnest(['a', 'k${day}', 'z']), timestamptz '2024-01-0${day} 00:00:00+00'`,
+        );
+      const index = await lake.keyIndex({ table: '"main"."t"', key: [COLUMNS[2]] });
+      const daysOf = (...keys) =>
+        lake.transaction(async () => {
+          const found = await lake.rows(
+            `select day(_interval_start) as day from ${await index.holders(`select unnest(${JSON.stringify(keys).replaceAll('"', "'")}) as s`)} order by 1`,
+          );
+          return found.map(({ day }) => day);
+        });
+      await put(1);
+      const [first] = filesIn(box.lake).filter((path) => path.endsWith(".parquet"));
+      for (let day = 2; day <= 8; day++) await put(day);
+      expect(await daysOf("k1", "k5")).toEqual([1, 5]);
+      rmSync(first);
+      await put(9);
+      expect([await daysOf("k2", "k9", "new"), await daysOf("k9")]).toEqual([[2, 9], [9]]);
+    }));
+
   test("that hides a table's name fails, and does not take it for empty", () =>
     lakeWith(async (lake) => {
       await lake.edit.insert('"main"."t"', ["n"], "select 1");
