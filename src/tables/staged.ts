@@ -1,3 +1,4 @@
+import { failure } from "../errors.ts";
 import type { StagedFiles } from "../ingest/staged-files.ts";
 import { refuseReservedName } from "../project/columns.ts";
 import { checksOfScope, isWhole, type Step } from "../project/step.ts";
@@ -59,6 +60,9 @@ export async function stageSelect(connection: Connection, select: string): Promi
   const columns = (await connection.columnsOf(STAGE)).slice(1);
   // The engine renames a second column of the same name, by adding a number.
   for (const { name } of columns) refuseReservedName(name.replace(/[_:]\d+$/, ""));
+  const twin = columns.find((column) => columnNamed(columns, column.name) !== column);
+  if (twin !== undefined)
+    throw failure("bad_column", `Two columns are named "${twin.name}", but for letter case.`, "Give one another name.");
   return { relation: STAGE, columns, count };
 }
 

@@ -1,4 +1,4 @@
-import { present } from "../errors.ts";
+import { codeOf, present } from "../errors.ts";
 import { rebuiltCause } from "../ledger/causes.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Cause, holdsWork, type StepRecord } from "../ledger/records.ts";
@@ -96,7 +96,10 @@ export async function swapIn(
 ): Promise<ChangeSet> {
   const old = present(ledger.records.get(step.id), "the step's record");
   const next = present(ledger.records.get(step.id.rebuild), "the rebuild's record");
-  const changes = await differences(connection, ledger, step, isIntact);
+  const changes = await differences(connection, ledger, step, isIntact).catch((error: unknown) =>
+    // A rebuild is how a lake's table gets over a lost file. If that is the new table's, its readers will find out.
+    codeOf(error) === "lost_file" ? [rebuiltCause(step.name)] : Promise.reject(error),
+  );
   // A step that now reads another tool's table may name the very one that it used to write.
   if (next.shape.table === undefined) await swapTables(connection, step.id, old, next);
   return {

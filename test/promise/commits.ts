@@ -6,7 +6,7 @@ import { Transaction } from "../../src/ledger/transaction.ts";
 /** How often a drawn fault has struck a transaction that held another step's writes too. */
 export const struck = { failure: 0, kill: 0 };
 
-/** It has a stream of its own, so a seed gives the same history with it or without. A lake shares no commit, so there any may be struck. */
+/** It has a stream of its own, so a seed gives the same history with it or without. A lake shares no commit, so there any may be killed. */
 export function drawCommits(seed, isLake) {
   const random = seededRandom(~seed);
   const pick = (list) => list[Math.floor(random() * list.length)];
@@ -15,7 +15,7 @@ export function drawCommits(seed, isLake) {
   return async function during(command, kill) {
     const [limits, { settle }] = [{ ...SHARED_COMMIT }, Transaction.prototype];
     Object.assign(SHARED_COMMIT, { mostMs: Number.POSITIVE_INFINITY, mostBatches: pick([1, 2, 3, 5, 50, 50]) });
-    const fault = kill && pick(["failure", "kill", undefined]);
+    const fault = kill && pick([isLake ? "kill" : "failure", "kill", undefined]);
     let left = Math.floor(random() * 6);
     Transaction.prototype.settle = function (id, entry) {
       settle.call(this, id, entry);

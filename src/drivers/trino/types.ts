@@ -62,6 +62,7 @@ export function resultColumn(
   if (type === "json") return { name, type: "JSON", stored: `json_format(${value})` };
   const own = duckTypeOf(typeSignature);
   if (own !== undefined) return { name, type: own, stored: `cast(${value} as ${trinoTypeOf(own)})` };
+  if (type === "unknown") throw failure("bad_type", `The column "${name}" is a NULL of no type.`, "Cast it to one.");
   throw failure(
     "bad_type",
     `The column "${name}" is Trino's ${type}, which a lake cannot store.`,

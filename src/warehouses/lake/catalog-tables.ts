@@ -1,6 +1,6 @@
 // Iceberg's JDBC catalog, and beside it Daybook's views, which that catalog has no place for.
 
-import { inParallel } from "../../collections.ts";
+import { groupBy, inParallel } from "../../collections.ts";
 import type { Session } from "../../drivers/postgres/session.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
@@ -26,6 +26,8 @@ export interface View {
 export interface Pointers {
   readonly tables: ReadonlyMap<TableName, string>;
   readonly views: ReadonlyMap<TableName, string>;
+  /** Names that several have, in different letter cases. */
+  readonly ambiguous: ReadonlySet<TableName>;
 }
 
 export function createCatalog(schema: string): string {
@@ -62,7 +64,7 @@ export class CatalogTables {
   }
 
   async pointers(): Promise<Pointers> {
-    if (this.schema() === undefined) return { tables: new Map(), views: new Map() };
+    if (this.schema() === undefined) return { tables: new Map(), views: new Map(), ambiguous: new Set() };
     // A catalog that an older engine made has no column for the type.
     const rows = await this.session().rows<{ namespace: string; name: string; text: string; isView: boolean }>(
       `select table_namespace as namespace, table_name as name, metadata_location as text, false as "isView" from ${this.tables} t
@@ -70,9 +72,14 @@ export class CatalogTables {
        union all select namespace, name, view, true from ${LAKE_SCHEMA}.views`,
     );
     const [tables, views] = [new Map<TableName, string>(), new Map<TableName, string>()];
-    for (const { namespace, name, text, isView } of rows) (isView ? views : tables).set(nameIn(namespace, name), text);
+    const ambiguous = new Set<TableName>();
+    for (const [name, same] of groupBy(rows, (row) => nameIn(row.namespace, row.name))) {
+      if (same.length > 1) ambiguous.add(name);
+      const own = same.find((row) => (row.namespace + row.name).toLowerCase() === row.namespace + row.name) ?? same[0];
+      if (own !== undefined) (own.isView ? views : tables).set(name, own.text);
+    }
     for (const name of this.known.keys()) if (!tables.has(name)) this.known.delete(name);
-    return { tables, views };
+    return { tables, views, ambiguous };
   }
 
   async load(name: TableName, location: string): Promise<StoredTable> {

@@ -7,7 +7,7 @@ import type { Catalog, Comment } from "../warehouse.ts";
 import type { Draft } from "./draft.ts";
 import { type Engine, SHAPES } from "./engine.ts";
 import { AT_ONCE } from "./storage.ts";
-import { partsOf, type TableName, tableName } from "./table.ts";
+import { isOwnFile, partsOf, type TableName, tableName } from "./table.ts";
 
 interface Described {
   readonly columns: readonly Column[];
@@ -30,7 +30,7 @@ async function allDescribed(draft: Draft, root: string): Promise<[TableName, Des
   const found = new Map<TableName, Described | undefined>(draft.names().map((name) => [name, undefined]));
   await inParallel(draft.names(), AT_ONCE, async (name) => {
     // Someone else's table that is out of reach fails only the steps that read it.
-    const isOwn = draft.pointers.tables.get(name)?.startsWith(`${root}/`);
+    const isOwn = isOwnFile(root, draft.pointers.tables.get(name) ?? "");
     found.set(
       name,
       await described(draft, name).catch((error: unknown) => (isOwn ? Promise.reject(error) : undefined)),

@@ -8,7 +8,7 @@ import type { Draft } from "./draft.ts";
 import { claimFiles, recordFiles } from "./file-records.ts";
 import { AT_ONCE, upload, writeLakeFile } from "./storage.ts";
 import type { StoredTable } from "./stored.ts";
-import type { TableName } from "./table.ts";
+import { isOwnFile, type TableName } from "./table.ts";
 import { locationsOf, nextVersion } from "./versions.ts";
 
 /** Who writes, and through what. */
@@ -76,7 +76,7 @@ export class Commit {
       typeof content === "string" ? upload(location, content) : writeLakeFile(location, content),
     );
     // A file elsewhere was put in the table by someone else, and is theirs to remove.
-    const ended = before.flat().filter((location) => !live.has(location) && location.startsWith(`${writer.root}/`));
+    const ended = before.flat().filter((location) => !live.has(location) && isOwnFile(writer.root, location));
     this.prepared = { basis, versions, live, ended };
     return this.prepared;
   }

@@ -5,6 +5,7 @@ import type { LedgerSql } from "../../ledger/connection.ts";
 import { LEDGER_SCHEMA, LEDGER_TABLES } from "../../ledger/format.ts";
 import { namesAfterFrom } from "../../sql/facts.ts";
 import type { Row } from "../../sql/results.ts";
+import { quoteName } from "../../sql/text.ts";
 import type { DuckConnection } from "../duckdb/connection.ts";
 import type { TableEditor } from "../editor.ts";
 import type { Base, Catalog, Connection, KeyIndex, RemoteEngine, Schemas, Transfer } from "../warehouse.ts";
@@ -13,6 +14,7 @@ import type { Writer } from "./commit.ts";
 import type { Draft } from "./draft.ts";
 import { LakeEditor } from "./editor.ts";
 import { type Engine, selectOfNulls } from "./engine.ts";
+import { vettedValue } from "./iceberg/types.ts";
 import { holdersOf } from "./keys.ts";
 import { tableName } from "./table.ts";
 import type { Transactions } from "./transactions.ts";
@@ -43,6 +45,16 @@ function forwarding<T extends object>(
       (...args: unknown[]): Promise<unknown> =>
         forward(name, args, (to) => Reflect.apply(Reflect.get(to, name) as () => Promise<unknown>, to, args)),
   });
+}
+
+/** A value that the lake cannot hold is refused here, since a new extract is kept once it has come this far. */
+async function land(duck: DuckConnection, temp: string, select: string): Promise<string> {
+  await duck.createTemp(temp, select);
+  const counts = (await duck.columnsOf(temp))
+    .flatMap((column) => vettedValue(quoteName(column.name), column) ?? [])
+    .map((value) => `count(${value})`);
+  if (counts.length > 0) await duck.run(`select ${counts.join(", ")} from ${temp}`);
+  return temp;
 }
 
 function remoteOver(trino: TrinoCluster, { writer, engine, transactions, signal }: Parts): RemoteEngine {
@@ -108,8 +120,7 @@ export function lakeConnection(parts: Parts): Connection {
             editorOf(draft).load(table, await duck.describe(select), select),
           );
         },
-        relation: () =>
-          transactions.call(["bring", as, select], true, () => duck.createTemp(as, select)).then(() => as),
+        relation: () => transactions.call(["bring", as, select], true, () => land(duck, as, select)),
       }),
       async write(select, path, options): Promise<number> {
         await engine.duck.setZone(options.zone);

@@ -1,12 +1,12 @@
 // The lake at one moment, with what one transaction has read from it and changed in it. Nothing here is seen by others.
 
 import { randomUUID } from "node:crypto";
-import { rmSync } from "node:fs";
+import { rmSync, statSync } from "node:fs";
 import { cached } from "../../collections.ts";
 import { failure } from "../../errors.ts";
 import { scratchPath } from "../../scratch.ts";
 import type { CatalogTables, Pointers, View } from "./catalog-tables.ts";
-import { withLocalFiles } from "./storage.ts";
+import { lostFile, withLocalFiles } from "./storage.ts";
 import { asStored, type DataFile, type LakeTable, partsOf, type TableName } from "./table.ts";
 
 /** Says whether any of some files may have rows that a statement asked for. */
@@ -69,6 +69,12 @@ export class Draft {
 
   /** With no `reading`, only its columns were used. */
   noteRead(name: TableName, reading?: Reading): void {
+    if (this.pointers.ambiguous.has(name))
+      throw failure(
+        "bad_lake",
+        `Several of the lake's tables are named ${partsOf(name).join(".")}, but for letter case.`,
+        "Rename one.",
+      );
     const own = cached(this.reads, name, () => []);
     if (reading !== undefined) own.push(reading);
   }
@@ -88,10 +94,17 @@ export class Draft {
 
   /** Gives `action` the path on this machine of each of the files and their deletes. */
   withPaths<T>(files: readonly DataFile[], action: (pathOf: (location: string) => string) => Promise<T>): Promise<T> {
-    const locations = files.flatMap(({ file, deletes }) => [file, ...deletes].map(({ location }) => location));
+    const stored = files
+      .flatMap(({ file, deletes }) => [file, ...deletes])
+      .filter(({ location }) => !this.written.has(location));
     return withLocalFiles(
-      locations.filter((location) => !this.written.has(location)),
-      (paths) => action((location) => this.written.get(location) ?? (paths.get(location) as string)),
+      stored.map(({ location }) => location),
+      (paths) => {
+        const pathOf = (location: string): string => this.written.get(location) ?? (paths.get(location) as string);
+        const cut = stored.find(({ location, bytes }) => statSync(pathOf(location)).size < bytes);
+        if (cut !== undefined) throw lostFile(cut.location, "the end of ");
+        return action(pathOf);
+      },
     );
   }
 

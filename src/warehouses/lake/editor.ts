@@ -4,6 +4,7 @@ import { randomUUID } from "node:crypto";
 import { sum } from "../../collections.ts";
 import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
 import { failure, present } from "../../errors.ts";
+import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteName } from "../../sql/text.ts";
@@ -11,19 +12,13 @@ import type { ColumnChange, Deletion, RelationKind, TableEditor } from "../edito
 import type { Draft } from "./draft.ts";
 import type { Engine } from "./engine.ts";
 import type { LakeFile } from "./iceberg/manifests.ts";
-import {
-  type LakeColumn,
-  type Layout,
-  NO_COLUMNS,
-  promoted,
-  signatureOf,
-  withColumn,
-  withNewColumn,
-} from "./layout.ts";
+import { type LakeColumn, type Layout, widenedInPlace, withColumn, withNewColumn } from "./layout.ts";
 import { adoptRows, copyTo, deletedIn, FILE, POSITION, rowsIn, writeDeletes } from "./parquet.ts";
 import {
   dataFilesOf,
   filesOf,
+  folderFor,
+  isOwnFile,
   type LakeTable,
   partsOf,
   type TableName,
@@ -53,8 +48,12 @@ export class LakeEditor implements TableEditor {
   async create(table: string, columns: readonly Column[]): Promise<void> {
     const name = this.vacant(table);
     const uuid = randomUUID();
-    const folder = `${this.root}/${partsOf(name)[1].replace(/\W/g, "_")}-${uuid}`;
-    const layout = columns.reduce((all, column) => withNewColumn(all, column), NO_COLUMNS);
+    const folder = folderFor(this.root, name, uuid);
+    const empty: Layout = {
+      columns: [],
+      lastId: partsOf(name)[0].endsWith(LEDGER_SCHEMA) ? await this.highestId() : 0,
+    };
+    const layout = columns.reduce((all, column) => withNewColumn(all, column), empty);
     this.define(name, { stored: undefined, uuid, folder, layout, added: [], removed: new Set() });
   }
 
@@ -77,7 +76,7 @@ export class LakeEditor implements TableEditor {
     const name = tableName(table);
     const before = await this.draft.neededTable(name);
     let { layout } = before;
-    /** SQL for the values of the columns that Iceberg cannot promote, by their new ids. */
+    /** SQL for the values of the columns whose files must be written again, by their new ids. */
     const converted = new Map<number, string>();
     const formerName = ({ id }: LakeColumn): string | undefined =>
       before.layout.columns.find((each) => each.id === id)?.name;
@@ -90,7 +89,7 @@ export class LakeEditor implements TableEditor {
       if (change.is === "drop") layout = { ...layout, columns: layout.columns.filter((each) => each !== old) };
       else if (change.is === "rename") layout = withColumn(layout, old, { name: change.to });
       else {
-        const wider = change.keepsValues ? promoted(layout, old, change.column) : undefined;
+        const wider = change.keepsValues ? widenedInPlace(layout, old, change.column) : undefined;
         if (wider === undefined && change.keepsValues)
           converted.set(layout.lastId + 1, DUCKDB.retyped(quoteName(formerName(old) ?? ""), change.column.type));
         layout = wider ?? withNewColumn(layout, change.column, old);
@@ -188,7 +187,15 @@ export class LakeEditor implements TableEditor {
       target.layout.columns.every(({ name, type }) =>
         source.layout.columns.some((each) => each.name === name && each.type === type),
       );
-    if (!isAlike) return void (await this.insert(to, columns, `select ${nameList(columns)} from ${from}`));
+    const usedId = target.stored?.layout.lastId ?? 0;
+    const fits = (column: LakeColumn): boolean =>
+      column.id > usedId ||
+      target.layout.columns.some(
+        ({ id, name, stored }) =>
+          JSON.stringify([id, name, stored]) === JSON.stringify([column.id, column.name, column.stored]),
+      );
+    if (!isAlike || !source.layout.columns.every(fits))
+      return void (await this.insert(to, columns, `select ${nameList(columns)} from ${from}`));
     const layout = {
       ...target.layout,
       lastId: Math.max(source.layout.lastId, target.layout.lastId),
@@ -206,7 +213,6 @@ export class LakeEditor implements TableEditor {
         [],
       ),
       layout,
-      forgetsHistory: target.forgetsHistory === true || signatureOf(layout) !== signatureOf(target.layout),
     });
   }
 
@@ -226,6 +232,15 @@ export class LakeEditor implements TableEditor {
       await adoptRows(engine.duck, draft, table, path),
       files.flatMap(withOwnDeletes),
     );
+  }
+
+  /** A rebuild's table takes its field ids from past this, so that its files can join the snapshots of the one that it replaces. */
+  private async highestId(): Promise<number> {
+    let highest = 0;
+    for (const [name, location] of this.draft.pointers.tables)
+      if (isOwnFile(this.root, location))
+        highest = Math.max(highest, (await this.draft.tableAtStart(name))?.layout.lastId ?? 0);
+    return highest;
   }
 
   private async write(table: LakeTable, values: readonly string[], from: string): Promise<LakeFile[]> {

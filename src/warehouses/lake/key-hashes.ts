@@ -21,7 +21,6 @@ const COLUMNS: readonly Column[] = [
   { name: "source", type: "VARCHAR" },
   { name: "hash", type: "BIGINT" },
 ];
-const SOURCE_ID = 1;
 const PREFIX = "key_hashes_";
 
 /** For a table of hashes: the id of the table that it serves, with no dashes. */
@@ -60,7 +59,9 @@ export async function narrowByHashes(search: KeySearch, files: readonly DataFile
   const name = nameIn(search.ledgerSchema, PREFIX + table.uuid.replaceAll("-", ""));
   if ((await draft.table(name)) === undefined) await editor.create(name, COLUMNS);
   const before = await draft.neededTable(name);
-  const hashed = groupBy(await dataFilesOf(before), ({ file }) => String(file.lower.get(SOURCE_ID)));
+  const hashed = groupBy(await dataFilesOf(before), ({ file }) =>
+    String(file.lower.get(before.layout.columns[0]?.id ?? 0)),
+  );
   const live = new Set((await dataFilesOf(table)).map(sourceOf));
   const stale = [...hashed].flatMap(([source, own]) => (live.has(source) ? [] : own.map(({ file }) => file)));
   if (stale.length > 0) draft.tables.set(name, withFiles(before, [], stale));

@@ -19,6 +19,8 @@ import { Transactions } from "./transactions.ts";
 import { TrinoCluster } from "./trino.ts";
 import { compact, dropNamespaces, sweep, type Upkeep } from "./upkeep.ts";
 
+/** How soon a process that goes on writing learns that another database has adopted the lake. */
+const RECHECK_MS = 10_000;
 const SCHEMAS: Schemas = { ledgerSchema: LEDGER_SCHEMA, schemaFor: (schema) => schema || "main" };
 
 export interface LakeOptions {
@@ -41,7 +43,9 @@ export class Lake {
   private session: Session | undefined;
   private second: Session | undefined;
   private place: LakePlace | undefined;
+  private database: Database | undefined;
   private mayWrite = false;
+  private checkedMs = 0;
   private readonly catalog = new CatalogTables(
     () => present(this.session, "the catalog's session"),
     () => this.place?.schema,
@@ -57,13 +61,16 @@ export class Lake {
   /** Checks that the database and the folder belong together, and before the first write makes them a lake. */
   async open(database: Database, postgres: Connection, write: boolean): Promise<void> {
     this.session = database.session;
-    if (this.place !== undefined && (this.mayWrite || !write)) return;
-    this.place = await findLake(database, write);
+    // Only the first write adopts, or a process that lives on would take the lake back.
+    this.database = { ...database, adopt: database.adopt && !this.mayWrite };
+    if (this.place !== undefined && (!write || (this.mayWrite && performance.now() - this.checkedMs < RECHECK_MS)))
+      return;
+    this.place = await findLake(this.database, write);
     if (this.place === undefined && write) {
       await createLake(database, postgres, present(database.asked, "the lake's place"));
-      this.place = await findLake(database, write);
+      this.place = await findLake(this.database, write);
     }
-    this.mayWrite = write;
+    [this.mayWrite, this.checkedMs] = [write, performance.now()];
   }
 
   async use<T>(
@@ -104,7 +111,8 @@ export class Lake {
   /** An environment only compacts its own tables. */
   async tidy(use: LakeUse): Promise<void> {
     await compact(use, this.options.overlay?.prefix ?? "");
-    if (this.options.overlay === undefined) await sweep(use);
+    if (this.options.overlay === undefined)
+      await sweep(use, () => findLake({ ...present(this.database, "the database"), adopt: false }, true));
   }
 
   async dropTables({ transactions }: LakeUse, { prefix }: Overlay): Promise<void> {

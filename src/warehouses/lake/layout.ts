@@ -3,7 +3,7 @@
 import type { Column } from "../../sql/column.ts";
 import { holdsType } from "../../sql/types.ts";
 import { currentSchemaOf, type Metadata, withFields } from "./iceberg/metadata.ts";
-import { duckTypeOf, type Field, type IcebergType, icebergTypeOf, isPromotion } from "./iceberg/types.ts";
+import { duckTypeOf, type Field, type IcebergType, icebergTypeOf } from "./iceberg/types.ts";
 
 /** The table's property that has, by field id, each type which the field's own does not tell. */
 const TYPES = "daybook.types";
@@ -20,8 +20,6 @@ export interface Layout {
   readonly lastId: number;
   readonly comment?: string | undefined;
 }
-
-export const NO_COLUMNS: Layout = { columns: [], lastId: 0 };
 
 export function layoutIn(metadata: Metadata): Layout {
   const types: Record<number, string> = JSON.parse(metadata.properties?.[TYPES] ?? "{}");
@@ -65,9 +63,9 @@ export function withColumn(layout: Layout, old: LakeColumn, changes: Partial<Lak
   return { ...layout, columns: layout.columns.map((each) => (each === old ? { ...old, ...changes } : each)) };
 }
 
-/** With a column of a wider type whose files stay as they are, if Iceberg allows that. */
-export function promoted(layout: Layout, old: LakeColumn, column: Column): Layout | undefined {
-  const stored = icebergTypeOf(column, () => 0);
-  const isAllowed = holdsType(column.type, old.type) && isPromotion(old.stored, stored);
-  return isAllowed ? withColumn(layout, old, { type: column.type, stored }) : undefined;
+/** With a column of a wider type, if that is stored alike. Iceberg allows a few more, which pyiceberg and Trino then filter wrongly. */
+export function widenedInPlace(layout: Layout, old: LakeColumn, column: Column): Layout | undefined {
+  const isAlike =
+    holdsType(column.type, old.type) && old.stored !== "string" && old.stored === icebergTypeOf(column, () => 0);
+  return isAlike ? withColumn(layout, old, { type: column.type }) : undefined;
 }

@@ -6,7 +6,7 @@ import { quoteName, quoteText } from "../../sql/text.ts";
 import type { Draft } from "./draft.ts";
 import { boundSql, encodeBound, hasBounds, MOST_BOUND_LENGTH } from "./iceberg/bounds.ts";
 import { FILE_PATH_ID, type LakeFile, POSITION_ID } from "./iceberg/manifests.ts";
-import { duckTypeOf, fieldIdsOf, storedValue } from "./iceberg/types.ts";
+import { fieldIdsOf, readSchemaOf, storedValue } from "./iceberg/types.ts";
 import { fieldsOf, type Layout } from "./layout.ts";
 import type { DataFile, LakeTable } from "./table.ts";
 
@@ -15,16 +15,15 @@ export const [FILE, POSITION]: readonly [string, string] = ["_daybook_file", "_d
 
 /** A worker fetches whole files, so they are smaller than Iceberg's usual 512 MB. */
 export const TARGET_BYTES: number = 64 * 1024 ** 2;
-const PARQUET = "format parquet, compression zstd, use_tmp_file false";
+/** By DuckDB's Bloom filters, Trino would skip the rows that have -0.0 when it seeks 0. */
+const PARQUET = "format parquet, compression zstd, write_bloom_filter false";
 
 export type PathOf = (location: string) => string;
 
 /** Each column is `c` and its id. */
 function readFiles({ columns }: Layout, paths: readonly string[]): string {
-  const schema = columns.map(
-    ({ id, stored }) => `${id}: {name: 'c${id}', type: ${quoteText(duckTypeOf(stored))}, default_value: null}`,
-  );
-  return `read_parquet(${pathList(paths)}, schema = map {${schema.join(", ")}}, hive_partitioning = false, can_have_nan = true)`;
+  const schema = readSchemaOf(columns.map(({ id, stored }) => ({ id, name: `c${id}`, type: stored })));
+  return `read_parquet(${pathList(paths)}, schema = ${schema}, hive_partitioning = false, can_have_nan = true)`;
 }
 
 /** A SELECT of the positions that are deleted in some files, if any may be. */
@@ -60,17 +59,18 @@ export function rowsIn(
 
 async function describeFile(duck: Duck, layout: Layout, path: string, location: string): Promise<LakeFile> {
   const bounded = layout.columns.flatMap(({ id, stored }) => (hasBounds(stored) ? { id, stored } : []));
+  // As text, one that begins with a byte-order mark would lose that on its way here.
   const measures = bounded.map(({ id, stored }) => {
     const [least, greatest] = ["min", "max"].map((pick) => `cast(${boundSql(`${pick}(c${id})`, stored)} as varchar)`);
-    return `, count(*) - count(c${id}) as nulls_${id}, left(${least}, ${MOST_BOUND_LENGTH}) as lower_${id},
-      if(length(${greatest}) <= ${MOST_BOUND_LENGTH}, ${greatest}, null) as upper_${id}`;
+    return `, count(*) - count(c${id}) as nulls_${id}, hex(left(${least}, ${MOST_BOUND_LENGTH})) as lower_${id},
+      if(length(${greatest}) <= ${MOST_BOUND_LENGTH}, hex(${greatest}), null) as upper_${id}`;
   });
   const [found = {}] = await duck.rows(`select count(*) as n ${measures.join("")} from ${readFiles(layout, [path])}`);
   const boundsNamed = (name: string): Map<number, Buffer> =>
     new Map(
       bounded.flatMap(({ id, stored }) => {
         const text = found[`${name}_${id}`];
-        return typeof text === "string" ? [[id, encodeBound(text, stored)]] : [];
+        return typeof text === "string" ? [[id, encodeBound(Buffer.from(text, "hex"), stored)]] : [];
       }),
     );
   return {
@@ -100,7 +100,7 @@ export async function adoptRows(duck: Duck, draft: Draft, table: LakeTable, path
     const list = layout.columns.map(({ id, name }) => `c${id} as ${quoteName(name)}`);
     const [parts] = await duck.rows<{ Files: string[] }>(
       `copy (select ${list.join(", ")} from ${readFiles(layout, paths)}) to ${quoteText(draft.path())}
-       (format parquet, compression zstd, field_ids ${fieldIdsOf(fieldsOf(layout))}, file_size_bytes ${TARGET_BYTES}, return_files)`,
+       (${PARQUET}, field_ids ${fieldIdsOf(fieldsOf(layout))}, file_size_bytes ${TARGET_BYTES}, return_files)`,
     );
     paths = parts?.Files ?? paths;
   }

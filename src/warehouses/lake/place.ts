@@ -60,7 +60,7 @@ async function claimFolder(database: Database, root: string, owner: WarehousePla
     throw unusable(
       `The lake at ${inStore(root)}`,
       `belongs to ${owner.address}, and not to ${label}`,
-      "Give each database a --lake of its own. If this one has taken the other's place, pass --adopt once.",
+      "Give each database a --lake of its own. If this one was restored from the other, and takes its place, pass --adopt once.",
     );
   const [store, marker, text] = [
     await storeOf(root),
@@ -85,7 +85,8 @@ async function recordedPlace(session: Session): Promise<LakePlace | "no lake" | 
 /** The folder comes first, so that a place which cannot be used is never recorded. */
 export async function createLake(database: Database, postgres: LedgerConnection, root: string): Promise<void> {
   const { session, schema } = database;
-  await claimFolder(database, root, await ownerOf(root));
+  // A database with no catalog has no use for another's files.
+  await claimFolder({ ...database, adopt: false }, root, await ownerOf(root));
   await postgres.transaction(async () => {
     await session.run(`select pg_advisory_xact_lock(${LOCKS}, 0)`);
     if ((await recordedPlace(session)) !== undefined) return;

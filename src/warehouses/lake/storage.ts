@@ -26,11 +26,13 @@ export function inStore(location: string): string {
   return location.replace(/^file:(\/\/)?/, "").replace(/^s3[an]:/, "s3:");
 }
 
-function lostFile(location: string): DaybookError {
+export function lostFile(location: string, how: string = ""): DaybookError {
   return failure(
     "lost_file",
-    `The lake has lost ${inStore(location)}.`,
-    "Restore it. Or delete its table's row from iceberg_tables, and rebuild that with `daybook run --apply-changes`.",
+    `The lake has lost ${how}${inStore(location)}.`,
+    location.endsWith(".parquet")
+      ? "Restore it, or build its table again with `daybook run --rebuild <step>`."
+      : "Restore it. Or delete its table's row from iceberg_tables, and build that again with `daybook run --apply-changes`, which needs all its input.",
   );
 }
 

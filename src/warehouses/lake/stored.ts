@@ -1,6 +1,6 @@
 // One version of a table, as its metadata file has it.
 
-import { cached, inParallel } from "../../collections.ts";
+import { inParallel } from "../../collections.ts";
 import { failure } from "../../errors.ts";
 import { type LakeFile, type Manifest, readManifest, readManifestList } from "./iceberg/manifests.ts";
 import { currentSchemaOf, currentSnapshotOf, type Metadata, parseMetadata, type Snapshot } from "./iceberg/metadata.ts";
@@ -55,22 +55,12 @@ export class StoredTable {
     return list.map((listed) => known.get(listed.manifest_path) as Manifest);
   }
 
-  /** DuckDB goes by id only for a table's own columns. Inside a struct it would take a renamed field for a new one. */
   private refuseUnreadable(): void {
     const { metadata } = this;
-    const nested = new Map<number, string>();
-    const isAltered = (metadata.schemas ?? []).some(({ fields }) =>
-      fields.some(
-        ({ id, type }) =>
-          typeof type !== "string" && cached(nested, id, () => JSON.stringify(type)) !== JSON.stringify(type),
-      ),
-    );
     const reason =
       metadata["format-version"] > 2 || currentSchemaOf(metadata) === undefined
         ? `is of Iceberg's format ${metadata["format-version"]}`
-        : isAltered
-          ? "has a nested column that another engine has altered"
-          : metadata.properties?.["schema.name-mapping.default"] && "has files that were added without field ids";
+        : metadata.properties?.["schema.name-mapping.default"] && "has files that were added without field ids";
     if (reason)
       throw failure(
         "bad_lake",

@@ -15,8 +15,6 @@ export interface LakeTable {
   readonly layout: Layout;
   readonly added: readonly LakeFile[];
   readonly removed: ReadonlySet<string>;
-  /** Its field ids no longer mean what they did in its earlier snapshots. */
-  readonly forgetsHistory?: boolean;
   /** Its files have changed, and its rows have not. */
   readonly isCompacted?: boolean;
   /** The manifest lists of the snapshots that it is to give up. */
@@ -45,6 +43,15 @@ export function partsOf(table: string): [namespace: string, name: string] {
 
 export function tableName(table: string): TableName {
   return nameIn(...partsOf(table));
+}
+
+export function folderFor(root: string, name: TableName, uuid: string): string {
+  return `${root}/${partsOf(name)[1].replace(/\W/g, "_")}-${uuid}`;
+}
+
+/** Whether it lies in the folder of a table that Daybook made. Other engines may keep theirs in the lake too. */
+export function isOwnFile(root: string, location: string): boolean {
+  return location.startsWith(`${root}/`) && /^\w+-[\da-f]{8}(-[\da-f]+){4}\//.test(location.slice(root.length + 1));
 }
 
 const unchanged = new WeakMap<StoredTable, LakeTable>();

@@ -10,6 +10,7 @@ import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { quoteName, quoteText, tokenize } from "../../sql/text.ts";
+import { shapeOfType } from "../../sql/types.ts";
 import { PRIVATE } from "./catalog-tables.ts";
 import type { Writer } from "./commit.ts";
 import { Conflict } from "./conflict.ts";
@@ -26,17 +27,26 @@ function typeSql(type: string): string {
   return trinoTypeOf(duckTypeOf(icebergTypeOf({ name: "", type }, () => 0)));
 }
 
+/** Trino's instants carry a zone, by which it takes their dates, and Iceberg's come in UTC. Absent for a type that has none. */
+function inSessionZone(value: string, type: string, depth: number = 0): string | undefined {
+  const [shape, key, item] = [shapeOfType(type), `_daybook_key_${depth}`, `_daybook_item_${depth}`];
+  const inner = (part: string, of: string): string => inSessionZone(part, of, depth + 1) ?? part;
+  if (!type.includes(INSTANT_TYPE)) return undefined;
+  if (shape.is === "scalar") return type === INSTANT_TYPE ? `at_timezone(${value}, current_timezone())` : undefined;
+  if (shape.is === "list") return `transform(${value}, ${item} -> ${inner(item, shape.of)})`;
+  if (shape.is === "map")
+    return `transform_values(transform_keys(${value}, (${key}, ${item}) -> ${inner(key, shape.key)}), (${key}, ${item}) -> ${inner(item, shape.value)})`;
+  const fields = shape.fields.map((field, at) => inner(`${value}[${at + 1}]`, field.type));
+  return `if(${value} is not null, cast(row(${fields.join(", ")}) as ${typeSql(type)}))`;
+}
+
 /** As much of a dialect as it takes to select a step's rows. */
 export const TRINO: Dialect = {
   ...DUCKDB,
   typeSql,
   instant: (ms) => `timestamp '${new Date(ms).toISOString().replace("T", " ").replace("Z", " UTC")}'`,
   instantAt: (wallTime, zone) => `with_timezone(cast(${wallTime} as timestamp(6)), ${quoteText(zone)})`,
-  // Trino's instants carry a zone, by which it takes their dates, and Iceberg's come in UTC.
-  selected: ({ name, type }) =>
-    type === INSTANT_TYPE
-      ? `at_timezone(${quoteName(name)}, current_timezone()) as ${quoteName(name)}`
-      : quoteName(name),
+  selected: ({ name, type }) => `${inSessionZone(quoteName(name), type) ?? quoteName(name)} as ${quoteName(name)}`,
   fingerprint(): never {
     throw failure("trino_sql", "A step on Trino cannot read versions().", "Put those in a table(), and read that.");
   },

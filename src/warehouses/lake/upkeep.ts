@@ -13,7 +13,7 @@ import { currentSnapshotOf, expiring, namedSnapshotsOf } from "./iceberg/metadat
 import { servedBy } from "./key-hashes.ts";
 import { AT_ONCE, inStore, removeLakeFile } from "./storage.ts";
 import type { StoredTable } from "./stored.ts";
-import { asStored, dataFilesOf, partsOf, type TableName } from "./table.ts";
+import { asStored, dataFilesOf, isOwnFile, partsOf, type TableName } from "./table.ts";
 import type { Transactions } from "./transactions.ts";
 import { locationsIn, locationsOf } from "./versions.ts";
 
@@ -37,7 +37,7 @@ async function compactTable({ writer, engine, transactions }: Upkeep, name: Tabl
 export async function compact(upkeep: Upkeep, prefix: string): Promise<void> {
   const { catalog, root } = upkeep.writer;
   const own = [...(await catalog.pointers()).tables].filter(
-    ([name, location]) => partsOf(name)[0].startsWith(prefix) && location.startsWith(`${root}/`),
+    ([name, location]) => partsOf(name)[0].startsWith(prefix) && isOwnFile(root, location),
   );
   const tables = await catalog.loadAll(own);
   for (const [name, { metadata }] of tables)
@@ -86,7 +86,8 @@ async function keptBy(table: StoredTable): Promise<string[]> {
   return kept.flat();
 }
 
-export async function sweep(upkeep: Upkeep): Promise<void> {
+/** `demandOwner` fails if the lake is no longer this database's. */
+export async function sweep(upkeep: Upkeep, demandOwner: () => Promise<unknown>): Promise<void> {
   const { writer, transactions } = upkeep;
   const { catalog, root, session } = writer;
   await dropOrphans(upkeep);
@@ -94,7 +95,7 @@ export async function sweep(upkeep: Upkeep): Promise<void> {
   if ((await dueGarbage(session())).length === 0) return;
   // Tables may share files, and another engine may have rolled one back. So the records alone are not trusted, and are read last.
   const pointers = await catalog.pointers();
-  const tables = await catalog.loadAll([...pointers.tables].filter(([, location]) => location.startsWith(`${root}/`)));
+  const tables = await catalog.loadAll([...pointers.tables].filter(([, location]) => isOwnFile(root, location)));
   const kept = new Set<string>();
   for (const table of tables.values()) for (const location of await keptBy(table)) kept.add(location);
   const due = await dueGarbage(session());
@@ -108,6 +109,7 @@ export async function sweep(upkeep: Upkeep): Promise<void> {
     }
   });
   if (!hasExpired) return;
+  await demandOwner();
   await inParallel(expired, AT_ONCE, removeLakeFile);
   // A tag may yet be taken off, so the records of files that are spared for one stay.
   const current = new Set((await Promise.all([...tables.values()].map(locationsOf))).flat());

@@ -99,16 +99,16 @@ export async function nextVersion(table: LakeTable): Promise<Version> {
   refuseUnwritable(metadata);
   // Readers refuse times that go back, as they would between machines whose clocks differ.
   const nowMs = Math.max(Date.now(), metadata["last-updated-ms"] + 1);
-  if (added.length + removed.size > 0 || table.forgetsHistory) {
+  if (added.length + removed.size > 0) {
     const sequence = metadata["last-sequence-number"] + 1;
     const schema = present(currentSchemaOf(metadata), "the table's schema");
     const snapshot = { id: (randomBytes(8).readBigUInt64LE() >> 2n) | (1n << 62n), sequence: BigInt(sequence), schema };
     const gone = manifests.flatMap((each) => each.files).filter(({ location }) => removed.has(location));
-    manifests = nextManifests(table, table.forgetsHistory ? [] : manifests, snapshot, files);
+    manifests = nextManifests(table, manifests, snapshot, files);
     const list = `${folder}/metadata/snap-${snapshot.id}.avro`;
     files.set(list, writeManifestList(manifests, snapshot));
-    const parent = table.forgetsHistory ? undefined : currentSnapshotOf(metadata);
-    metadata = withSnapshot(table.forgetsHistory ? { ...metadata, refs: {} } : metadata, {
+    const parent = currentSnapshotOf(metadata);
+    metadata = withSnapshot(metadata, {
       "snapshot-id": snapshot.id,
       "parent-snapshot-id": parent?.["snapshot-id"],
       "sequence-number": sequence,
@@ -128,10 +128,7 @@ export async function nextVersion(table: LakeTable): Promise<Version> {
   metadata = {
     ...expiring(
       metadata,
-      (snapshot, age) =>
-        age >= MOST_SNAPSHOTS ||
-        table.forgetsHistory === true ||
-        table.expired?.has(snapshot["manifest-list"]) === true,
+      (snapshot, age) => age >= MOST_SNAPSHOTS || table.expired?.has(snapshot["manifest-list"]) === true,
     ),
     "last-updated-ms": nowMs,
     "metadata-log": [],

@@ -58,6 +58,8 @@ function remedyFor(denial: string, isEnvironment: boolean): string | undefined {
   const table = /for table (iceberg_\w+)/.exec(denial)?.[1];
   if (table !== undefined)
     return `That is the lake's catalog. Grant the role SELECT, INSERT, UPDATE and DELETE on ${table}.`;
+  if (new RegExp(`for table (files|views|place)$|for schema ${LAKE_SCHEMA}`).test(denial))
+    return `Grant the role USAGE on the schema ${LAKE_SCHEMA}, and SELECT, INSERT, UPDATE and DELETE on its tables.`;
   if (!/for schema|owner of schema/.test(denial) && !(isEnvironment && /for table pipelines/.test(denial)))
     return undefined;
   return isEnvironment

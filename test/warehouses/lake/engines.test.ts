@@ -156,10 +156,10 @@ describe.skipIf(!hasAll)("a lake and other engines", () => {
     await agree("a delete", 5);
     through(4);
     await land(4, "(7, 1)", "id, pick, 5000000000 as w, 12345678901234567890.5 as d, 'new' as added");
-    await agree("a new column, and promoted ones", 6);
+    await agree("a new column, and widened ones", 6);
     through(5);
     await land(5, "(8, 2)", "id, pick, 0.25 as w, 0.125 as d, 'newer' as added");
-    await agree("columns that Iceberg cannot promote", 7);
+    await agree("columns of a larger scale", 7);
     through(5, "id * 2 as twice,", 2);
     await agree("a rebuild", 7, "--apply-changes");
     through(24, "id * 2 as twice,", 2);
@@ -196,6 +196,44 @@ describe.skipIf(!hasAll)("a lake and other engines", () => {
     ]);
     await cli("backfill", "--from", "2024-01-01", "--to", "2024-01-01", "--force");
     expect([await ask('select sum(k) from "foreign".own'), (await cli("audit")).ok]).toEqual([[[10]], true]);
+  });
+
+  test("other engines' filters find the rows of widened columns and of -0.0, and they can list the files", async () => {
+    const { box, cli, define } = await project("filtered");
+    define(`t: files({ path: "in/{{ ds }}.parquet" })`, "2024-01-02");
+    box.write({ "in/.keep": "" });
+    for (const [day, types] of [
+      [1, ["integer", "float", "decimal(5,2)"]],
+      [2, ["bigint", "double", "decimal(20,2)"]],
+    ])
+      await box.writeParquet(
+        `in/2024-01-0${day}.parquet`,
+        `select ${types.map((type, at) => `(range % 3)::${type} as c${at}`)}, (range % 3)::double * -1 as z from range(300)`,
+      );
+    await cli("run", "--batch", "1");
+    for (const where of ["c0 = 1", "c1 = 1", "c2 > 1", "z = 0"])
+      expect([where, await ask(`select count(*) from filtered.t where ${where}`)]).toEqual([where, [[200]]]);
+    const code =
+      't = catalog.load_table("filtered.t")\nprint([len(t.scan(row_filter="c0 = 1").to_arrow()), len(t.inspect.entries()) > 0 and 1])';
+    expect([
+      await pyiceberg(warehouse, code, s3.env),
+      await ask('select sum(added_rows_count) > 0 from filtered."t$manifests"'),
+    ]).toEqual([[200, 1], [[true]]]);
+  });
+
+  test("nested fields keep their values whatever their names, and nested instants are in the step's zone", async () => {
+    const { cli, define } = await project("nested", 'daily({ timezone: "America/New_York" })');
+    const at = "timestamptz '2024-10-31 22:00:00'";
+    define(`a: table({ sql: "select {'user-agent': 'x', '1st': [{'a b': ${at}}]} as s, map {'k': ${at}} as m" }),
+      b: table({ engine: "trino", sql: \`select s, cast(s."1st"[1]."a b" as date) as in_list, cast(m['k'] as date) as in_map from {{ ref('a') }}\` })`);
+    expect(troubleIn(await cli("run"))).toEqual([]);
+    expect(await cli("query", "from nested.b")).toEqual([
+      {
+        s: { "user-agent": "x", "1st": [{ "a b": "2024-11-01T02:00:00Z" }] },
+        in_list: "2024-10-31",
+        in_map: "2024-10-31",
+      },
+    ]);
   });
 
   const BOTH = (engine) => `

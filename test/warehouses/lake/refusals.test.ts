@@ -1,11 +1,12 @@
 // What goes wrong around a lake is told clearly, and loses nothing.
-import { renameSync, rmSync } from "node:fs";
-import { model, table, view } from "daybook";
+import { renameSync, rmSync, truncateSync } from "node:fs";
+import { mirror, model, table, view } from "daybook";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { filesIn } from "../../support/lake.ts";
 import { findProgram, newDatabase, sql, startS3 } from "../../support/processes.mjs";
 import { pipelineFile } from "../../support/projects.ts";
-import { days, httpServer, IS_FULL_RUN, sandbox } from "../../support/sandbox.ts";
+import { ageGarbage } from "../../support/pyiceberg.mjs";
+import { daySource, days, httpServer, IS_FULL_RUN, sandbox } from "../../support/sandbox.ts";
 
 const FILE = pipelineFile(
   `a: files({ path: "in/{{ ds }}.csv", columns: { v: "integer" } })`,
@@ -54,6 +55,32 @@ describe.skipIf(!inject("postgres"))("a lake", () => {
     expect([(await run()).code, await total()]).toEqual([0, [{ v: 6 }]]);
   });
 
+  test("does not choose between tables whose names differ only in case", async () => {
+    const { box, run, total } = await project();
+    await run("--lake", box.lake);
+    await sql(
+      box.warehouse,
+      "insert into iceberg_tables select catalog_name, 'Main', 'A', previous_metadata_location from iceberg_tables",
+    );
+    expect((await total()).error.message).toMatch(/named main.a, but for letter case/);
+  });
+
+  test("keeps no read of a mirror that it cannot hold", async () => {
+    const [box, origin] = [await sandbox("lake"), await sandbox("postgres")];
+    await origin.byHand(
+      "create table t (id integer primary key, until timestamptz); insert into t values (1, 'infinity')",
+    );
+    const daybook = await box.open({ m: mirror({ url: origin.warehouse, table: "t" }) }, { now: "2024-01-02" });
+    expect((await daybook.run()).work).toMatchObject([
+      { state: "failed", error: expect.stringContaining("Iceberg cannot hold") },
+    ]);
+    await origin.byHand("update t set until = null");
+    expect([(await daybook.run()).ok, await daybook.query("select id, until from m")]).toEqual([
+      true,
+      [{ id: 1, until: null }],
+    ]);
+  });
+
   test("cannot be made of a PostgreSQL warehouse", async () => {
     const { run, total } = await project("postgres");
     await run();
@@ -70,6 +97,9 @@ describe.skipIf(!inject("postgres"))("a lake", () => {
     const before = filesIn(box.lake);
     for (const other of [await newDatabase(inject("postgres")), `${box.warehouse}_copy`])
       expect(await run("--warehouse", other, "--lake", box.lake)).toMatchObject(told(2, /belongs to .*, and not to/));
+    expect((await run("--warehouse", await newDatabase(inject("postgres")), "--lake", box.lake, "--adopt")).code).toBe(
+      2,
+    );
     expect(filesIn(box.lake)).toEqual(before);
     expect([(await run("--warehouse", `${box.warehouse}_copy`, "--adopt")).code, (await run()).code]).toEqual([0, 2]);
   });
@@ -101,7 +131,32 @@ describe.skipIf(!inject("postgres"))("a lake", () => {
     expect(await total()).toEqual([{ v: 3 }]);
   });
 
-  test.each([".parquet", "-m.avro", ".metadata.json"])(
+  test.each([
+    ["lost", rmSync],
+    ["cut", (path) => truncateSync(path, 10)],
+  ])("names a file of rows that is %s, and --rebuild mends it", async (_, harm) => {
+    const { box, run, total } = await project();
+    await run("--lake", box.lake);
+    harm(filesIn(box.lake).find((path) => path.endsWith(".parquet")));
+    expect((await total()).error).toMatchObject({ message: expect.stringMatching(/The lake has lost .*\.parquet/) });
+    expect([(await run("--rebuild", "a")).code, await total()]).toEqual([0, [{ v: 3 }]]);
+  });
+
+  test("is not swept by a process of the database that it was adopted from", async () => {
+    const { box } = await project();
+    const steps = { a: daySource({ v: "integer" }) };
+    const lasting = await box.open(steps, { end: "2024-01-02" });
+    await lasting.run();
+    box.write(days("v", { 2: [5] }));
+    await lasting.run();
+    box.write({ ".lake/daybook-lake.json": JSON.stringify({ database: { address: "the copy" } }) });
+    await ageGarbage(box.warehouse);
+    const before = filesIn(box.lake);
+    await lasting.run().catch(() => undefined);
+    expect(filesIn(box.lake)).toEqual(expect.arrayContaining(before));
+  });
+
+  test.each(["-m.avro", ".metadata.json"])(
     "that has lost a %s names it, and is mended as the hint says",
     async (ending) => {
       const { box, run, total } = await project();
@@ -121,6 +176,7 @@ describe.skipIf(!inject("postgres"))("a lake", () => {
     ["[{'at': '-infinity'::timestamptz}]", /-infinity, which Iceberg cannot hold/],
     ["170141183460469231731687303715884105727", /the HUGEINT 1701\d+, which Iceberg cannot hold/],
     ["time '24:00:00'", /24:00:00, which Iceberg cannot hold/],
+    ['1 as "Δ", 2 as "δ", 3', /Two columns are named "δ"/],
     ["union_value(a := 1)", /UNION.*which a lake cannot store/],
   ])("refuses %s", async (value, text) => {
     const daybook = await (await sandbox("lake")).open({ t: table({ sql: `select ${value} as x` }) });

@@ -1,5 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
-import { model } from "daybook";
+import { model, table } from "daybook";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { filesIn, openLake } from "../../support/lake.ts";
 import { findProgram, sql } from "../../support/processes.mjs";
@@ -59,6 +59,14 @@ describe.skipIf(!inject("postgres"))("a lake's upkeep", () => {
     expect(await values(daybook, "select k from a order by 1")).toEqual([[0], [1]]);
   });
 
+  test("a table that never had a row can be rebuilt with another nested type", async () => {
+    const box = await sandbox("lake");
+    await (await box.open({ t: table({ sql: "select [1] as s where false" }) })).run();
+    const edited = await box.open({ t: table({ sql: "select ['a'] as s" }) });
+    await edited.run({ applyChanges: true });
+    expect(await values(edited, "from t")).toEqual([[["a"]]]);
+  });
+
   test("removes what a dead writer had begun, and leaves a live one's", async () => {
     const { box, daybook } = await loaded(1);
     const alive = await openLake(box);
@@ -99,7 +107,7 @@ describe.skipIf(!inject("postgres") || !findProgram("pyiceberg"))("by pyiceberg'
     expect(await values(daybook, "select sum(v) from kept")).toEqual([[9]]);
   });
 
-  longTest("a tagged snapshot keeps its files", async () => {
+  longTest("a tagged snapshot keeps its files, through a rebuild with other columns", async () => {
     const { box, daybook } = await loaded(1);
     const table = 't = catalog.load_table("main.a")\n';
     await pyiceberg(
@@ -107,7 +115,9 @@ describe.skipIf(!inject("postgres") || !findProgram("pyiceberg"))("by pyiceberg'
       `${table}t.manage_snapshots().create_tag(t.current_snapshot().snapshot_id, "audit").commit()\nprint(1)`,
     );
     box.write(days("k,v", { 1: ["7,7"] }));
-    for (const _ of [1, 2]) await daybook.run().then(() => ageGarbage(box.warehouse));
+    await daybook.close();
+    const edited = await box.open({ ...STEPS, a: daySource({ v: "text", k: "bigint" }) }, { now: "2024-01-02" });
+    for (const _ of [1, 2]) await edited.run({ applyChanges: true }).then(() => ageGarbage(box.warehouse));
     const scan =
       'print([t.scan(snapshot_id=t.refs()[name].snapshot_id).to_arrow()["k"].to_pylist() for name in ("audit", "main")])';
     expect(await pyiceberg(box.warehouse, table + scan)).toEqual([[0, 1], [7]]);

@@ -24,10 +24,11 @@ export function parseBound(text: string, type: string): Bound {
   return type === "string" ? Buffer.from(text) : BigInt(text);
 }
 
-export function encodeBound(text: string, type: string): Buffer {
-  if (type === "string") return Buffer.from(text);
+/** From a text's own bytes, or a number's digits. */
+export function encodeBound(text: Buffer, type: string): Buffer {
+  if (type === "string") return text;
   const bytes = Buffer.alloc(8);
-  bytes.writeBigInt64LE(BigInt(text));
+  bytes.writeBigInt64LE(BigInt(String(text)));
   return bytes.subarray(0, BYTES[type]);
 }
 

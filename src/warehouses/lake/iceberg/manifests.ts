@@ -65,6 +65,9 @@ interface Entry {
     readonly partition: object;
     readonly record_count: bigint;
     readonly file_size_in_bytes: bigint;
+    readonly column_sizes: Pairs<bigint>;
+    readonly nan_value_counts: Pairs<bigint>;
+    readonly value_counts: Pairs<bigint>;
     readonly null_value_counts: Pairs<bigint>;
     readonly lower_bounds: Pairs<Buffer>;
     readonly upper_bounds: Pairs<Buffer>;
@@ -98,8 +101,10 @@ const ENTRY = record("manifest_entry", [
       field(102, "partition", record("r102", [])),
       field(103, "record_count", "long"),
       field(104, "file_size_in_bytes", "long"),
+      optional(108, "column_sizes", byFieldId(117, "long")),
       optional(109, "value_counts", byFieldId(119, "long")),
       optional(110, "null_value_counts", byFieldId(121, "long")),
+      optional(137, "nan_value_counts", byFieldId(138, "long")),
       optional(125, "lower_bounds", byFieldId(126, "bytes")),
       optional(128, "upper_bounds", byFieldId(129, "bytes")),
     ]),
@@ -120,6 +125,11 @@ const LISTED = record("manifest_file", [
   field(512, "added_rows_count", "long"),
   field(513, "existing_rows_count", "long"),
   field(514, "deleted_rows_count", "long"),
+  optional(507, "partitions", {
+    type: "array",
+    "element-id": 508,
+    items: record("r508", [field(509, "contains_null", "boolean")]),
+  }),
 ]);
 
 /** Older versions of Iceberg's Java library have "data" in three of the names. */
@@ -191,6 +201,10 @@ export function writeManifest(
       partition: {},
       record_count: BigInt(file.rows),
       file_size_in_bytes: BigInt(file.bytes),
+      // The format lets these be absent, and some readers do not.
+      column_sizes: [],
+      nan_value_counts: [],
+      value_counts: [...file.nulls.keys()].map((key) => ({ key, value: BigInt(file.rows) })),
       null_value_counts: pairs(file.nulls),
       lower_bounds: pairs(file.lower),
       upper_bounds: pairs(file.upper),
@@ -226,6 +240,7 @@ export function writeManifest(
       sequence,
     ),
     added_snapshot_id: id,
+    partitions: [],
     ...Object.fromEntries(counts),
   };
   return [bytes, { listed, files: live }];

@@ -100,14 +100,6 @@ export function duckTypeOf(type: IcebergType): string {
   return `STRUCT(${type.fields.map((field) => `${quoteName(field.name)} ${duckTypeOf(field.type)}`).join(", ")})`;
 }
 
-/** Whether files of the one type can be read as the other, so that none need be written again. */
-export function isPromotion(from: IcebergType, to: IcebergType): boolean {
-  if (typeof from !== "string" || typeof to !== "string") return false;
-  const [old, next] = [from, to].map((type) => /^decimal\((\d+), ?(\d+)\)$/.exec(type)?.map(Number));
-  if (old && next) return old[2] === next[2] && (old[1] as number) <= (next[1] as number);
-  return (from === to && from !== "string") || ["int long", "float double"].includes(`${from} ${to}`);
-}
-
 /** The condition that a value would not come back from the lake as it is, or that other engines could not read it. */
 function isUnstorable(value: string, type: string): string | undefined {
   if (/^(DATE|TIMESTAMP(_M?S| WITH TIME ZONE)?)$/.test(type)) return `not isfinite(${value})`;
@@ -117,31 +109,46 @@ function isUnstorable(value: string, type: string): string | undefined {
   return AS_TEXT.test(type) ? `cast(try_cast(${text} as ${type}) as varchar) is distinct from ${text}` : undefined;
 }
 
-/** SQL for a column's value as its files hold it. */
-export function storedValue(value: string, { name, type }: Column, stored: IcebergType): string {
-  const typed = `cast(${value} as ${type})`;
-  const vetted = rewriteScalars(typed, type, (part, of) => {
+/** SQL for the same value, which fails on one that cannot be stored. Absent for a type that has none such. */
+export function vettedValue(value: string, { name, type }: Column): string | undefined {
+  return rewriteScalars(value, type, (part, of) => {
     const fault = isUnstorable(part, of);
-    const message = `concat(${quoteText(`The column "${name}" has the ${of} `)}, ${part}, ', which Iceberg cannot hold. Replace it in the SQL, or cast it to text.')`;
+    const message = `concat(${quoteText(`The column "${name}" has the ${of} `)}, ${part}, ', which Iceberg cannot hold. Replace it, or cast it to text, in the SQL that selects it.')`;
     return fault && `case when ${fault} then error(${message}) else ${part} end`;
   });
-  return `cast(${vetted ?? typed} as ${duckTypeOf(stored)})`;
+}
+
+/** SQL for a column's value as its files hold it. */
+export function storedValue(value: string, column: Column, stored: IcebergType): string {
+  const typed = `cast(${value} as ${column.type})`;
+  return `cast(${vettedValue(typed, column) ?? typed} as ${duckTypeOf(stored)})`;
+}
+
+type Part = Pick<Field, "id" | "name" | "type">;
+
+function partsOfType(type: IcebergType): readonly Part[] {
+  if (typeof type === "string") return [];
+  if (type.type === "struct") return type.fields;
+  if (type.type === "list") return [{ id: type["element-id"], name: "element", type: type.element }];
+  return [
+    { id: type["key-id"], name: "key", type: type.key },
+    { id: type["value-id"], name: "value", type: type.value },
+  ];
 }
 
 /** For COPY's FIELD_IDS. */
-export function fieldIdsOf(fields: readonly Pick<Field, "id" | "name" | "type">[], own?: number): string {
-  const parts = fields.map(({ id, name, type }) => {
-    if (typeof type === "string") return `${quoteText(name)}: ${id}`;
-    const inner =
-      type.type === "struct"
-        ? type.fields
-        : type.type === "list"
-          ? [{ id: type["element-id"], name: "element", type: type.element }]
-          : [
-              { id: type["key-id"], name: "key", type: type.key },
-              { id: type["value-id"], name: "value", type: type.value },
-            ];
-    return `${quoteText(name)}: ${fieldIdsOf(inner, id)}`;
-  });
+export function fieldIdsOf(fields: readonly Part[], own?: number): string {
+  const parts = fields.map(
+    ({ id, name, type }) => `${quoteText(name)}: ${typeof type === "string" ? id : fieldIdsOf(partsOfType(type), id)}`,
+  );
   return `{${[...(own === undefined ? [] : [`__duckdb_field_id: ${own}`]), ...parts].join(", ")}}`;
+}
+
+/** For `read_parquet`'s `schema`. Other writers escape the names in their files, those of nested fields too. */
+export function readSchemaOf(fields: readonly Part[]): string {
+  const parts = fields.map(({ id, name, type }) => {
+    const children = typeof type === "string" ? "null" : readSchemaOf(partsOfType(type));
+    return `${id}: {name: ${quoteText(name)}, type: ${quoteText(duckTypeOf(type))}, default_value: null, children: ${children}}`;
+  });
+  return `map {${parts.join(", ")}}`;
 }
