@@ -21,6 +21,8 @@ export interface Request {
   readonly refetch?: boolean | undefined;
   /** Whether sources with `refresh` ask their origins again. */
   readonly refresh?: boolean | undefined;
+  /** By the step's name, the starts of the intervals that have had that already. */
+  readonly refreshed?: Readonly<Record<string, readonly number[]>> | undefined;
   /** Whether files older than a source's `recheck` go unlooked at. */
   readonly honoursRecheck?: boolean | undefined;
   readonly applyChanges?: boolean | undefined;
@@ -51,7 +53,8 @@ function refetchReason(
     return "its extract answers another request";
   if (isOpening(interval)) return undefined;
   if (request.refetch) return "asked for with --refetch";
-  const refresh = request.refresh ? step.extracts?.refresh : undefined;
+  const isOwed = request.refresh && !request.refreshed?.[step.name]?.includes(interval.startMs);
+  const refresh = isOwed ? step.extracts?.refresh : undefined;
   const isRecent = refresh !== undefined && addDuration(interval.endMs, parseDuration(refresh), step.grid.zone) > nowMs;
   return isRecent ? `it is within \`refresh\` (${refresh})` : undefined;
 }

@@ -146,6 +146,25 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))
     expect([code, json.work.map(({ state }) => state)]).toEqual([1, ["done", "blocked"]]);
   });
 
+  test.each([
+    ["a var that only a function reads", "", ["--var", "region=eu"]],
+    ["an option that is no part of a definition", 'refresh: "P1D",', []],
+  ])("a worker that differs in %s refuses the work", async (_, option, flags) => {
+    const box = await sandbox("postgres");
+    const text = (own) =>
+      file(
+        `unlike${flags.length}`,
+        `a: source({ ${own} columns: { region: "text" }, read: ({ vars }) => [{ region: vars.region }] })`,
+        "2024-01-01",
+      ).replace("steps:", 'vars: { region: "us" }, steps:');
+    box.write({ "pipeline.ts": text("") });
+    await worker(box);
+    box.write({ "pipeline.ts": text(option) });
+    expect((await box.cli("run", "--temporal", temporal.address, "--json", ...flags)).json.error?.code).toBe(
+      "worker_mismatch",
+    );
+  });
+
   test("a failure that a retry mends is no failure of the run", async () => {
     const box = await sandbox("postgres");
     box.write({

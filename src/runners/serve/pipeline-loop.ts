@@ -75,6 +75,8 @@ export class PipelineLoop {
   private readonly backoff = new Backoff();
   private seen = { due: "", prunedMs: Number.NEGATIVE_INFINITY, alertedMs: performance.now() };
   private viewed: { readonly of: string; readonly planner: Planner } | undefined;
+  /** What has been asked for since an interval last fell due. One pass may not get to all, as when a source waits for another. */
+  private refreshed: Record<string, number[]> = Object.create(null);
   private looks = 0;
   private takingIn: Promise<unknown> | undefined;
   private hasMore = false;
@@ -262,6 +264,11 @@ export class PipelineLoop {
   }
 
   private learnFrom(snapshot: LiveSnapshot, items: readonly WorkItem[]): void {
+    for (const item of items.filter(({ state }) => state === "done" || state === "failed"))
+      if (snapshot.pipeline.steps.get(item.step)?.extracts?.refresh !== undefined) {
+        this.refreshed[item.step] ??= [];
+        this.refreshed[item.step]?.push(intervalOf(item).startMs);
+      }
     for (const item of items.filter(({ state }) => state === "failed")) {
       const cell = snapshot.planner().cellAt(stepNamed(snapshot.pipeline, item.step), intervalOf(item).startMs);
       if (cell !== undefined) this.backoff.learn(cell, this.deployment.clock());
@@ -284,7 +291,7 @@ export class PipelineLoop {
   private async catchUp(): Promise<boolean> {
     const { deployment, seen } = this;
     const { signal, concurrency } = this.settings;
-    const refresh = this.hasFallenDue;
+    if (this.hasFallenDue) this.refreshed = Object.create(null);
     seen.due = this.dueKey();
     // With nothing owed, nothing else would show that the warehouse takes writes again.
     if (this.health.outage !== undefined) await transact(deployment, async () => undefined, signal);
@@ -304,7 +311,8 @@ export class PipelineLoop {
         range: ALL_TIME,
         order,
         honoursRecheck: true,
-        refresh,
+        refresh: true,
+        refreshed: this.refreshed,
         concurrency,
         leavesConsent,
         signal,

@@ -34,20 +34,30 @@ export async function configFor(
 
 /** Everything in which two machines' copies of a pipeline must agree. */
 export function fingerprintOf(pipeline: Pipeline): string {
-  const steps = [...pipeline.steps.values()].map(({ name, definition, schema, grid, reads, checks }) => {
-    const sources = checks.map(({ template, isWarning, scope }) => [template.source, isWarning, scope]);
-    return [
-      name,
-      definition,
-      schema,
-      grid.timetable,
-      grid.at(0),
-      grid.limitMs,
-      reads.map((read) => read.record),
-      sources,
-    ];
-  });
-  return shortHash(JSON.stringify([manifest.version, pipeline.delay, pipeline.allow, steps]));
+  const steps = [...pipeline.steps.values()].map(
+    ({ name, definition, options, templates, schema, grid, reads, checks }) => {
+      const sources = checks.map(({ template, isWarning, scope }) => [template.source, isWarning, scope]);
+      return [
+        name,
+        definition,
+        // A definition leaves out what only says how to get the input, such as a header or a marker.
+        options,
+        templates.request?.source,
+        schema,
+        grid.timetable,
+        grid.at(0),
+        grid.limitMs,
+        reads.map((read) => read.record),
+        sources,
+      ];
+    },
+  );
+  const vars = Object.entries(pipeline.vars).sort();
+  return shortHash(
+    JSON.stringify([manifest.version, pipeline.delay, pipeline.allow, vars, steps], (_, value) =>
+      typeof value === "bigint" ? String(value) : value,
+    ),
+  );
 }
 
 export function unreachable(address: string | undefined, error: unknown): Error {

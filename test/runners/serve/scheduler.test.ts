@@ -1,4 +1,5 @@
 import { request } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { daily, files, model, pipeline, source, task } from "daybook";
 import { expect, test } from "vitest";
 import { until } from "../../support/processes.mjs";
@@ -6,6 +7,27 @@ import { COUNTED, pipelineFile, RAW } from "../../support/projects.ts";
 import { daySource, days, duck, httpServer, longTest, onEachWarehouse, sandbox } from "../../support/sandbox.ts";
 
 import { HOUR, scheduled, serving } from "../../support/serving.ts";
+
+test("a source that waits for another is refreshed too, once for each interval that falls due", async () => {
+  const [box, asked, origin] = [await sandbox(), [], { v: 1 }];
+  const from = (name, dependsOn) =>
+    source({
+      columns: { v: "integer" },
+      refresh: "P3D",
+      dependsOn,
+      read: ({ ds }) => sleep(50, [{ ...origin, n: asked.push(`${name} ${ds}`) }]),
+    });
+  const steps = { orders: from("orders"), refunds: from("refunds", ["orders"]) };
+  const spec = pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps });
+  const clock = { ms: Date.parse("2024-01-03T12:00Z") };
+  const scheduler = await scheduled(box, spec, clock);
+  await scheduler.settle();
+  [origin.v, asked.length, clock.ms] = [2, 0, clock.ms + 24 * HOUR];
+  await scheduler.settle();
+  await scheduler.settle();
+  const served = await box.openSource(spec, { dir: box.dir });
+  expect([await served.query("select sum(v) as v from refunds"), asked.length]).toEqual([[{ v: 6 }], 6]);
+});
 
 onEachWarehouse("the scheduler", (deployment) => {
   longTest(
