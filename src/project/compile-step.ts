@@ -147,12 +147,18 @@ function checkAccounts({ accountsFor, pipeline }: StepDraft, lookUp: StepLookUp,
 }
 
 /** Trino sees only the lake's tables, and only what a step asks for there can be followed. */
-function checkRemote(draft: StepDraft, lookUp: StepLookUp, mentions: readonly Mention[], { facts }: AnalysedSql): void {
+function checkRemote(
+  lookUp: StepLookUp,
+  mentions: readonly Mention[],
+  { facts, variants, template }: AnalysedSql,
+): void {
   const view = mentions.find(({ step }) => step !== undefined && isView(lookUp(step, "Its SQL")));
   if (view !== undefined)
     throw refusal("bad_option", `It runs on Trino, which cannot see the view "${view.step}".`, "Make that a table().");
   const named = facts.tables.find(({ name }) => name !== TRIAL_RELATION);
-  if (named !== undefined && draft.templates.sql?.scan.isUniform)
+  // Otherwise its tables are only guessed at, and Trino is asked when it binds.
+  const isParsed = template.scan.isUniform && variants.every(({ parsed }) => parsed !== undefined && "tree" in parsed);
+  if (named !== undefined && isParsed)
     throw refusal(
       "outside-read",
       `It runs on Trino and names the table ${named.name} itself, so nothing would be redone when that changes.`,
@@ -194,7 +200,7 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
 
   const { deletedWhen, isFromSource } = draft.keying ?? {};
   const analysed = sql && (await analyse(sql, context, parser));
-  if (analysed && draft.engine !== undefined) checkRemote(draft, lookUp, found.mentions, analysed);
+  if (analysed && draft.engine !== undefined) checkRemote(lookUp, found.mentions, analysed);
   const step = {
     ...draft,
     reads,

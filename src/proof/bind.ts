@@ -192,7 +192,9 @@ export class Binder implements Binding {
         dialect,
         relations.in(dialect).render(sql, intervalAt(step, 0), optionsFor(relations)),
       );
-      return await connection.describe((await remote?.bind(select, step.grid.zone.name)) ?? select);
+      return await connection.describe(
+        (await remote?.bind({ sql: select, zone: step.grid.zone.name, tables: [] })) ?? select,
+      );
     } catch (error) {
       if (asFatal(error) instanceof FatalError) throw error;
       if (["no_trino", "trino_unreachable"].includes(codeOf(error) ?? ""))

@@ -30,6 +30,8 @@ export interface Dialect {
   instant(ms: number): string;
   /** The instant at which a zone's clocks show a date or a timestamp. Absent where `timezone()` gives it. */
   instantAt?(wallTime: string, zone: string): string;
+  /** Fails if the engine would not find the same row best for each key as the warehouse did. */
+  demandRankable?(key: readonly Column[], order: readonly Column[]): void;
   /** A stored column as a step's SQL is to see it. Absent where that is by its name alone. */
   selected?(column: Column): string;
   /** An instant's milliseconds since 1970, rounded down. */

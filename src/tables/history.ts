@@ -49,6 +49,9 @@ function onceKept(table: KeyedRows): string {
 export function keptBefore(table: KeyedRows, instant: string): string {
   const { tables, columns, keying } = table;
   const where = `${INTERVAL_COLUMN} < ${instant}`;
+  const named = (names: readonly string[]): Column[] => columns.filter(({ name }) => names.includes(name));
+  if (!keying.isSnapshot)
+    table.dialect.demandRankable?.(named(keying.columns), named(keying.keep.map(({ column }) => column)));
   if (tables.hasVersions) return dumpBefore(tables.superseded ?? "", columns, instant);
   if (keying.isSnapshot) {
     const deliveries = deliveriesOf(tables, columns, where);

@@ -156,12 +156,19 @@ export interface Base extends Schemas {
   qualify(table: string): string;
 }
 
+export interface RemoteSelect {
+  readonly sql: string;
+  readonly zone: string;
+  /** The quoted names of the tables that it may read. */
+  readonly tables: readonly string[];
+}
+
 /** Another engine over the same tables. Each method gives a SELECT, in the warehouse's own SQL, of the result of one in that engine's. */
 export interface RemoteEngine {
   readonly dialect: Dialect;
-  run(select: string, zone: string): Promise<string>;
+  run(select: RemoteSelect): Promise<string>;
   /** It has the columns, and no rows. */
-  bind(select: string, zone: string): Promise<string>;
+  bind(select: RemoteSelect): Promise<string>;
 }
 
 export interface Connection extends LedgerConnection, SqlRunner, Schemas {

@@ -7,6 +7,8 @@ export async function planOf(duck: Duck, sql: string, isOptimized: boolean): Pro
   const [{ plan = "{}" } = {}] = await duck.rows<{ plan?: string }>(
     `select json_serialize_plan(${quoteText(sql)}, optimize := ${isOptimized}, skip_null := true, skip_empty := true) as plan`,
   );
+  // It has no JSON for some constants, such as a BIT.
+  if (plan === "") return { error: true };
   return JSON.parse(
     plan.replace(/"value":(-?\d+)(?=[,}])|"(?:[^"\\]|\\.)*"|(-?Infinity|-?NaN)/gi, (found, digits, odd) =>
       digits === undefined ? (odd === undefined ? found : "null") : `"value":"${digits}"`,

@@ -60,7 +60,7 @@ export async function conclude(run: Run, { workflow }: Driven = {}): Promise<Run
   if (!isDetached) await reportChecks(run);
   const steps = isDetached ? [] : await count(run);
   if (!isDetached) await packEntries(run);
-  if (!isDetached) await tidy(run);
+  await tidy(run);
   const audit = { ok: steps.every(({ lost }) => lost === 0), steps };
   return {
     ok: audit.ok && !journal.work.some((item) => isTrouble(item.state)),

@@ -1,3 +1,4 @@
+import { listOf } from "../../collections.ts";
 import { failure, present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Subscription } from "../../ledger/records.ts";
@@ -64,6 +65,14 @@ export class Relations {
 
   stored(id: StepId): StoredTable | undefined {
     return storedOf(this.connection, this.ledger, id);
+  }
+
+  /** Those that hold the rows which its templates can ask for. */
+  tablesRead(): string[] {
+    const ids = [this.id, ...this.step.reads.filter(({ isIndirect }) => !isIndirect).map(({ from }) => from)];
+    return ids
+      .flatMap((id) => this.stored(id)?.tables ?? [])
+      .flatMap(({ main, superseded }) => [main, ...listOf(superseded)]);
   }
 
   /** A view as it was made, which an edit that is not applied does not change. Absent if the ledger has not kept its SQL. */

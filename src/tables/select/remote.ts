@@ -25,6 +25,10 @@ export async function ownSelect(
 ): Promise<string> {
   if (step.engine === undefined) return relations.render(sqlOf(step), interval, options);
   const remote = remoteOf(connection);
-  const select = relations.in(remote.dialect).render(sqlOf(step), interval, options);
-  return (options.needsNoRows ? remote.bind : remote.run)(select, step.grid.zone.name);
+  const sql = relations.in(remote.dialect).render(sqlOf(step), interval, options);
+  return (options.needsNoRows ? remote.bind : remote.run)({
+    sql,
+    zone: step.grid.zone.name,
+    tables: relations.tablesRead(),
+  });
 }

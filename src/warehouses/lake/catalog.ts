@@ -1,11 +1,15 @@
 // What a draft's tables and views are like. DuckDB answers what only its binder can, over their empty shapes.
 
 import { inParallel } from "../../collections.ts";
+import { Duck } from "../../drivers/duckdb/duck.ts";
 import type { Column } from "../../sql/column.ts";
+import type { Result } from "../../sql/results.ts";
+import { quoteName } from "../../sql/text.ts";
 import { catalogOf } from "../duckdb/catalog.ts";
+import { DuckConnection } from "../duckdb/connection.ts";
 import type { Catalog, Comment } from "../warehouse.ts";
 import type { Draft } from "./draft.ts";
-import { type Engine, SHAPES } from "./engine.ts";
+import { type Engine, SHAPES, selectOfNulls } from "./engine.ts";
 import { AT_ONCE } from "./storage.ts";
 import { isOwnFile, partsOf, type TableName, tableName } from "./table.ts";
 
@@ -29,14 +33,36 @@ async function described(draft: Draft, name: TableName): Promise<Described | und
 async function allDescribed(draft: Draft, root: string): Promise<[TableName, Described][]> {
   const found = new Map<TableName, Described | undefined>(draft.names().map((name) => [name, undefined]));
   await inParallel(draft.names(), AT_ONCE, async (name) => {
-    // Someone else's table that is out of reach fails only the steps that read it.
-    const isOwn = isOwnFile(root, draft.pointers.tables.get(name) ?? "");
+    // A table of someone else's, or of an environment, that is out of reach fails only the steps that read it.
+    const isOwn = isOwnFile(root, draft.pointers.tables.get(name) ?? "") && !partsOf(name)[0].includes("__");
     found.set(
       name,
       await described(draft, name).catch((error: unknown) => (isOwn ? Promise.reject(error) : undefined)),
     );
   });
   return [...found].map(([name, each]) => [name, each ?? { columns: [], comments: [] }]);
+}
+
+/** Answers a query about what tables there are, from a DuckDB that has each just once, and empty. */
+export async function readAboutTables(
+  draft: Draft,
+  root: string,
+  read: (duck: DuckConnection) => Promise<Result>,
+): Promise<Result> {
+  const duck = new DuckConnection(await Duck.create(), false);
+  try {
+    for (const [name, { columns, comments }] of await allDescribed(draft, root)) {
+      if (columns.length === 0) continue;
+      const kind = draft.view(name) === undefined ? "table" : "view";
+      await duck.run(
+        `create schema if not exists ${quoteName(partsOf(name)[0])}; create ${kind} ${name} as ${selectOfNulls(columns, "false")}`,
+      );
+      for (const [column, text] of comments) if (text !== undefined) await duck.edit.comment(name, kind, column, text);
+    }
+    return await read(duck);
+  } finally {
+    duck.duck.close();
+  }
 }
 
 /** `isInBase` tells the tables of an environment's base from its own. */

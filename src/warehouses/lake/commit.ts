@@ -2,6 +2,7 @@
 
 import { inParallel } from "../../collections.ts";
 import type { Session } from "../../drivers/postgres/session.ts";
+import { codeOf } from "../../errors.ts";
 import type { CatalogTables, Pointers } from "./catalog-tables.ts";
 import { namesToCheck, rebase } from "./checks.ts";
 import type { Draft } from "./draft.ts";
@@ -59,7 +60,11 @@ export class Commit {
       const [pointer, next] = [basis.tables.get(name), table && (await nextVersion(table))];
       if (pointer === undefined && next === undefined) continue;
       versions.set(name, next?.table);
-      if (pointer !== undefined) before.push(await locationsOf(await writer.catalog.load(name, pointer)));
+      // A table that has lost its metadata can still be dropped.
+      const unlessLost = (error: unknown): string[] | Promise<never> =>
+        codeOf(error) === "lost_file" ? [] : Promise.reject(error);
+      if (pointer !== undefined)
+        before.push(await writer.catalog.load(name, pointer).then(locationsOf).catch(unlessLost));
       for (const location of next ? await locationsOf(next.table) : []) live.add(location);
       for (const [location, bytes] of next?.files ?? []) metadata.set(location, bytes);
     }

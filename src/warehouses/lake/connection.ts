@@ -2,23 +2,23 @@
 
 import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
 import type { LedgerSql } from "../../ledger/connection.ts";
-import { LEDGER_SCHEMA, LEDGER_TABLES } from "../../ledger/format.ts";
-import { namesAfterFrom } from "../../sql/facts.ts";
 import type { Row } from "../../sql/results.ts";
 import { quoteName } from "../../sql/text.ts";
 import type { DuckConnection } from "../duckdb/connection.ts";
 import type { TableEditor } from "../editor.ts";
 import type { Base, Catalog, Connection, KeyIndex, RemoteEngine, Schemas, Transfer } from "../warehouse.ts";
-import { catalogOver } from "./catalog.ts";
+import { catalogOver, readAboutTables } from "./catalog.ts";
 import type { Writer } from "./commit.ts";
 import type { Draft } from "./draft.ts";
 import { LakeEditor } from "./editor.ts";
 import { type Engine, selectOfNulls } from "./engine.ts";
 import { vettedValue } from "./iceberg/types.ts";
 import { holdersOf } from "./keys.ts";
+import { subjectOf } from "./queries.ts";
 import { tableName } from "./table.ts";
 import type { Transactions } from "./transactions.ts";
-import { TRINO, type TrinoCluster } from "./trino.ts";
+import type { TrinoCluster } from "./trino.ts";
+import { TRINO } from "./trino-sql.ts";
 
 const FROM_TRINO = "_daybook_from_trino";
 
@@ -60,15 +60,15 @@ async function land(duck: DuckConnection, temp: string, select: string): Promise
 function remoteOver(trino: TrinoCluster, { writer, engine, transactions, signal }: Parts): RemoteEngine {
   return {
     dialect: TRINO,
-    async run(select, zone): Promise<string> {
-      await transactions.call(["trino", select, zone], true, (draft) =>
-        trino.createTemp({ writer, engine, draft, signal }, FROM_TRINO, select, zone),
+    async run(select): Promise<string> {
+      await transactions.call(["trino", select], true, (draft) =>
+        trino.createTemp({ writer, engine, draft, signal }, FROM_TRINO, select),
       );
       return `select * from ${FROM_TRINO}`;
     },
-    async bind(select, zone): Promise<string> {
-      const columns = await transactions.call(["bind", select, zone], false, (draft) =>
-        trino.describe(draft, select, zone, signal),
+    async bind(select): Promise<string> {
+      const columns = await transactions.call(["bind", select], false, (draft) =>
+        trino.describe(draft, select, signal),
       );
       return selectOfNulls(columns, "false");
     },
@@ -130,12 +130,10 @@ export function lakeConnection(parts: Parts): Connection {
     run: (sql) => running(["run", sql], true, () => duck.run(sql)),
     rows: <T = Row>(sql: string) => running(["rows", sql], false, () => duck.rows<T>(sql)),
     async read(sql, params): ReturnType<Connection["read"]> {
-      const isOfLedger = ({ schema, name }: { schema?: string | undefined; name: string }): boolean =>
-        schema?.endsWith(LEDGER_SCHEMA) === true && LEDGER_TABLES.includes(name);
-      if (namesAfterFrom(sql).some(isOfLedger)) return postgres.read(sql, params);
-      // Such a query asks what tables there are.
-      if (/information_schema|duckdb_|pg_catalog|^\s*show\b/i.test(sql))
-        await engine.install(await transactions.draft());
+      const draft = await transactions.draft();
+      const subject = subjectOf(draft, sql);
+      if (subject === "ledger") return postgres.read(sql, params);
+      if (subject === "catalog") return readAboutTables(draft, root, (about) => about.read(sql, params));
       return running(["read", sql], false, () => duck.read(sql, params));
     },
     createTemp,

@@ -239,7 +239,7 @@ export class LakeEditor implements TableEditor {
     let highest = 0;
     for (const [name, location] of this.draft.pointers.tables)
       if (isOwnFile(this.root, location))
-        highest = Math.max(highest, (await this.draft.tableAtStart(name))?.layout.lastId ?? 0);
+        highest = Math.max(highest, (await this.draft.tableAtStart(name).catch(() => undefined))?.layout.lastId ?? 0);
     return highest;
   }
 

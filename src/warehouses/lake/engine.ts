@@ -34,9 +34,9 @@ function createTable(name: TableName, { columns }: Layout): string {
       coalesce(getvariable('_daybook_scans')[${quoteText(name)}], ${quoteText(unplanned)})))`;
 }
 
-/** Its names, and those in its strings if it may give one to `query()` or `query_table()`. */
+/** Its names, and those in its strings if one may stand for a table, as in `query_table()`. */
 function wordsOf(sql: string): Set<string> {
-  const readsStrings = /\bquery(_table)?\b/i.test(sql);
+  const readsStrings = /\bquery(_table)?\b|\b(from|join)\s+'|\bpragma_/i.test(sql);
   return new Set(
     tokenize(sql).flatMap((token) =>
       token.kind === "string" && readsStrings
@@ -51,9 +51,11 @@ export class Engine {
   /** The statement that made each view that is there. */
   private readonly installed = new Map<TableName, string>();
   private readonly planningOnly: string;
+  private readonly schemas: readonly string[];
   private known: { names: string; byWord: Map<string, TableName[]> } | undefined;
 
-  private constructor(duck: Duck, planningOnly: string) {
+  private constructor(duck: Duck, schemas: readonly string[], planningOnly: string) {
+    this.schemas = schemas;
     this.duck = duck;
     this.planningOnly = planningOnly;
   }
@@ -66,11 +68,11 @@ export class Engine {
        set search_path = ${quoteText(schemas.map(quoteName).join())}; select name from duckdb_optimizers()`,
     );
     const others = optimizers.map(({ name }) => name).filter((name) => !PLANNING_OPTIMIZERS.includes(name));
-    return new Engine(duck, `set disabled_optimizers = ${quoteText(others.join())}`);
+    return new Engine(duck, schemas, `set disabled_optimizers = ${quoteText(others.join())}`);
   }
 
-  /** Has DuckDB know the tables and views that some SQL may name, and those that its views do. With no SQL, all of them. */
-  async install(draft: Draft, sql?: string): Promise<TableName[]> {
+  /** Has DuckDB know the tables and views that some SQL may name, and those that its views do. */
+  async install(draft: Draft, sql: string): Promise<TableName[]> {
     const names = draft.names();
     const key = names.join();
     if (this.known?.names !== key) {
@@ -79,14 +81,18 @@ export class Engine {
     }
     const { byWord } = this.known;
     const named = new Set<TableName>();
-    const namedIn = (text: string): TableName[] => [...wordsOf(text)].flatMap((word) => byWord.get(word) ?? []);
+    const namedIn = (text: string, schemas: readonly string[]): TableName[] => {
+      const words = wordsOf(text);
+      const isInReach = (name: TableName): boolean => schemas.includes(partsOf(name)[0]) || words.has(partsOf(name)[0]);
+      return [...words].flatMap((word) => byWord.get(word) ?? []).filter(isInReach);
+    };
     const visit = async (name: TableName): Promise<void> => {
       if (named.has(name)) return;
       named.add(name);
       draft.noteRead(name);
       const view = draft.view(name);
       if (view === undefined) return this.put(name, createTable(name, (await draft.neededTable(name)).layout));
-      for (const each of namedIn(view.select)) await visit(each);
+      for (const each of namedIn(view.select, [...this.schemas, partsOf(name)[0]])) await visit(each);
       const create = (select: string): string =>
         `create or replace view ${name} as select * from (${select}) ${VIEW_ALIAS}`;
       // One that no longer binds fails only the statements that read it.
@@ -94,7 +100,7 @@ export class Engine {
         this.put(name, create(selectOfNulls(view.columns, `error(${quoteText(messageOf(error))})`))),
       );
     };
-    for (const name of sql === undefined ? names : namedIn(sql)) await visit(name);
+    for (const name of namedIn(sql, this.schemas)) await visit(name);
     return [...named].filter((name) => draft.view(name) === undefined);
   }
 

@@ -85,8 +85,15 @@ async function recordedPlace(session: Session): Promise<LakePlace | "no lake" | 
 /** The folder comes first, so that a place which cannot be used is never recorded. */
 export async function createLake(database: Database, postgres: LedgerConnection, root: string): Promise<void> {
   const { session, schema } = database;
-  // A database with no catalog has no use for another's files.
-  await claimFolder({ ...database, adopt: false }, root, await ownerOf(root));
+  const owner = await ownerOf(root);
+  // Even with --adopt, since a database that has no catalog has no use for another's files.
+  if (owner !== undefined && !isSameDatabase(owner, await database.place()))
+    throw unusable(
+      `The lake at ${inStore(root)}`,
+      `belongs to ${owner.address}, and not to ${database.label}`,
+      "Give each database a --lake of its own.",
+    );
+  await claimFolder({ ...database, adopt: false }, root, owner);
   await postgres.transaction(async () => {
     await session.run(`select pg_advisory_xact_lock(${LOCKS}, 0)`);
     if ((await recordedPlace(session)) !== undefined) return;

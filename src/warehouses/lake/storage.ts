@@ -6,6 +6,7 @@ import { cached, inParallel, sum } from "../../collections.ts";
 import { type DaybookError, failure } from "../../errors.ts";
 import { isRemote, storeOf } from "../../ingest/stores/choose.ts";
 import { statFile } from "../../ingest/stores/local.ts";
+import { insisting } from "../../ingest/stores/s3-faults.ts";
 import { Scratch, scratchPath } from "../../scratch.ts";
 import { report } from "./measures.ts";
 
@@ -39,7 +40,7 @@ export function lostFile(location: string, how: string = ""): DaybookError {
 async function download(location: string, path: string): Promise<string> {
   const store = await storeOf(location);
   try {
-    await store.localCopy(location, () => path, undefined);
+    await insisting(location, () => store.localCopy(location, () => path, undefined));
   } catch (error) {
     rmSync(path, { force: true });
     throw (await store.stat(location)) === undefined ? lostFile(location) : error;

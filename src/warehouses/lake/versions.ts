@@ -86,7 +86,7 @@ function refuseUnwritable(metadata: Metadata): void {
     return;
   throw failure(
     "bad_lake",
-    `Another engine has partitioned the table at ${metadata.location}, or changed its format, so Daybook cannot write to it.`,
+    `Another engine has at some time partitioned the table at ${metadata.location}, or changed its format, so Daybook cannot write to it.`,
     "Delete its row from iceberg_tables, and rebuild it with `daybook run --apply-changes`.",
   );
 }

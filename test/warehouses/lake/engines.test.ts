@@ -1,6 +1,7 @@
 // A lake on S3, as pyiceberg and Trino read it, and with steps that run on Trino.
 import { afterAll, beforeAll, describe, expect, inject, test } from "vitest";
 import { Trino } from "../../../src/drivers/trino/client.ts";
+import { TRINO } from "../../../src/warehouses/lake/trino-sql.ts";
 import { findProgram, newDatabase, sql, startS3, startTrino, until } from "../../support/processes.mjs";
 import { pipelineFile } from "../../support/projects.ts";
 import { ageGarbage, pyiceberg } from "../../support/pyiceberg.mjs";
@@ -233,6 +234,64 @@ describe.skipIf(!hasAll)("a lake and other engines", () => {
         in_list: "2024-10-31",
         in_map: "2024-10-31",
       },
+    ]);
+  });
+
+  test("a step on Trino follows a struct's fields by id, and an order that another engine set does not outlive its column", async () => {
+    const { cli, define } = await project("evolved");
+    await ask(`create schema theirs`);
+    await ask(
+      `create table theirs.t with (format = 'PARQUET', location = 's3://bucket/evolved') as select cast(row('a', '555') as row(name varchar, phone varchar)) as info`,
+    );
+    await ask("alter table theirs.t add column info.email varchar");
+    await ask("alter table theirs.t drop column info.phone");
+    const steps = `t: external({ table: "theirs.t" }), copy: table({ engine: "trino", sql: "select info, cast(array[1] as array(bigint)) as l, 1 as n from {{ ref('t') }}" })`;
+    define(steps);
+    expect([troubleIn(await cli("run")), await cli("query", "select info from evolved.copy")]).toEqual([
+      [],
+      [{ info: { name: "a", email: null } }],
+    ]);
+    await ask("alter table evolved.copy set properties sorted_by = array['n']");
+    await cli("run", "--rebuild", "copy");
+    expect(await ask("select n from evolved.copy")).toEqual([[1]]);
+  });
+
+  test("Trino takes a time that the clocks skip or repeat as DuckDB does", async () => {
+    const times = [
+      "03-08 01:59",
+      "03-08 02:30",
+      "03-08 03:00",
+      "10-31 01:30",
+      "11-01 00:00",
+      "11-01 00:59",
+      "11-01 01:30",
+      "11-01 02:00",
+    ].map((time) => `timestamp '2026-${time}:00'`);
+    for (const zone of ["America/New_York", "America/Havana"]) {
+      const [expected] = await duck(
+        `select [${times.map((time) => `epoch(timezone('${zone}', ${time}))`)}] as all_times`,
+      );
+      expect(await ask(`select ${times.map((time) => `to_unixtime(${TRINO.instantAt(time, zone)})`)}`)).toEqual([
+        expected.all_times,
+      ]);
+    }
+  });
+
+  test("a step on Trino fails where it would name a table, or rank rows in another order", async () => {
+    const { cli, define } = await project("unsafe");
+    const joining = (name) =>
+      `model({ engine: "trino", sql: \`select x.v from {{ ref('a') }} x join ${name} y on x.v = y.v {% if ds > '2025' %} where false {% endif %}\` })`;
+    define(
+      `a: table({ sql: "select 1 as v" }), b: table({ sql: "select 1 as v" }),
+      three: ${joining("lake.unsafe.b")}, two: ${joining('(select * from "others"."b")')},
+      kept: model({ sql: "select 1 as k, interval 9 days as span", key: "k", keep: { highest: "span" } }),
+      past: model({ engine: "trino", sql: "select k from {{ rows_as_of('kept') }}" })`,
+      "2024-01-01",
+    );
+    expect(troubleIn(await cli("run")).map(({ step, error }) => `${step}: ${error}`)).toEqual([
+      expect.stringMatching(/^three: It reads lake.unsafe.b by name/),
+      expect.stringMatching(/^two: It names a table itself/),
+      expect.stringMatching(/^past: .*"span", whose INTERVAL/),
     ]);
   });
 

@@ -1,5 +1,6 @@
 // Which files a statement is given. A file that is taken away shows whether it was wanted.
 import { rmSync } from "node:fs";
+import { table } from "daybook";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { seededRandom } from "../../../src/collections.ts";
 import { filesIn, openLake } from "../../support/lake.ts";
@@ -113,6 +114,31 @@ describe.skipIf(!inject("postgres"))("a statement on a lake", () => {
       rmSync(first);
       await put(9);
       expect([await daysOf("k2", "k9", "new"), await daysOf("k9")]).toEqual([[2, 9], [9]]);
+    }));
+
+  test("in an environment never takes a bare name for production's table", async () => {
+    const box = await sandbox("lake");
+    const open = (v, env) => box.open({ t: table({ sql: `select ${v} as v` }) }, { schema: "own", env });
+    await (await open(90)).run();
+    const trial = await open(91, "trial");
+    await trial.run();
+    expect(await trial.query("from own.t")).toEqual([{ v: 91 }]);
+    await expect(trial.query("from t")).rejects.toThrow("does not exist");
+  });
+
+  test("about the catalog finds each table once, and one that DuckDB gives no plan of reads every file", () =>
+    lakeWith(async (lake) => {
+      await lake.edit.insert('"main"."t"', ["n"], "select 1");
+      await lake.catalog.putView('"main"."v"', "select n from t");
+      const listed = await lake.read("select table_name, table_type from information_schema.tables order by 1");
+      expect(listed.rows).toEqual([
+        ["t", "BASE TABLE"],
+        ["v", "VIEW"],
+      ]);
+      await expect(lake.read("from t, information_schema.tables")).rejects.toThrow("cannot read both");
+      expect(
+        (await lake.read("select n, '01'::bit::varchar, '01'::bit is null from 't' where '01'::bit <> n::bit")).rows,
+      ).toEqual([[1, "01", false]]);
     }));
 
   test("that hides a table's name fails, and does not take it for empty", () =>

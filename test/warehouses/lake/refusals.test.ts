@@ -81,6 +81,19 @@ describe.skipIf(!inject("postgres"))("a lake", () => {
     ]);
   });
 
+  test("goes on when an environment has lost its files, and can drop that", async () => {
+    const box = await sandbox("lake");
+    const open = (v, env) => box.open({ t: table({ sql: `select ${v} as v` }) }, { env });
+    await (await open(1)).run();
+    const own = filesIn(box.lake);
+    await (await open(2, "ann")).run();
+    for (const path of filesIn(box.lake)) if (!own.includes(path)) rmSync(path);
+    const daybook = await open(3);
+    expect((await daybook.run({ applyChanges: true })).ok).toBe(true);
+    await daybook.env({ drop: "ann" });
+    expect([(await daybook.run()).notes, await daybook.query("from t")]).toEqual([[], [{ v: 3 }]]);
+  });
+
   test("cannot be made of a PostgreSQL warehouse", async () => {
     const { run, total } = await project("postgres");
     await run();

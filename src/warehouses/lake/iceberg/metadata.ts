@@ -36,7 +36,10 @@ export interface Metadata {
   readonly "partition-specs": readonly { readonly "spec-id": number; readonly fields: readonly unknown[] }[];
   readonly "last-partition-id": number;
   readonly "default-sort-order-id": number;
-  readonly "sort-orders": readonly object[];
+  readonly "sort-orders": readonly {
+    readonly "order-id": number;
+    readonly fields: readonly { readonly "source-id": number }[];
+  }[];
   readonly properties?: Readonly<Record<string, string | undefined>>;
   readonly "current-snapshot-id"?: Long | null | undefined;
   readonly refs?: Readonly<Record<string, { readonly "snapshot-id": Long; readonly type: string }>>;
@@ -45,6 +48,8 @@ export interface Metadata {
   readonly "metadata-log"?: readonly object[];
   readonly statistics?: readonly { readonly "snapshot-id": Long }[];
 }
+
+const UNSORTED = { "order-id": 0, fields: [] };
 
 export function parseMetadata(bytes: Buffer, location: string): Metadata {
   const text = String(location.includes(".gz.metadata.") ? gunzipSync(bytes) : bytes);
@@ -72,7 +77,7 @@ export function newMetadata(uuid: string, location: string): Metadata {
     "partition-specs": [{ "spec-id": 0, fields: [] }],
     "last-partition-id": 999,
     "default-sort-order-id": 0,
-    "sort-orders": [{ "order-id": 0, fields: [] }],
+    "sort-orders": [UNSORTED],
     properties: { "write.format.default": "PARQUET" },
   };
 }
@@ -89,8 +94,16 @@ export function currentSnapshotOf({ snapshots, "current-snapshot-id": id }: Meta
 export function withFields(metadata: Metadata, fields: readonly Field[]): Metadata {
   if (JSON.stringify(currentSchemaOf(metadata)?.fields) === JSON.stringify(fields)) return metadata;
   const id = Math.max(-1, ...metadata.schemas.map((schema) => schema["schema-id"])) + 1;
+  // Another engine may have given it an order, and would not open a table whose order names a field that is gone.
+  const orders = metadata["sort-orders"].filter(
+    (order) =>
+      order.fields.length > 0 && order.fields.every((by) => fields.some((each) => each.id === by["source-id"])),
+  );
   return {
     ...metadata,
+    "sort-orders": [UNSORTED, ...orders],
+    "default-sort-order-id":
+      orders.find((order) => order["order-id"] === metadata["default-sort-order-id"])?.["order-id"] ?? 0,
     "current-schema-id": id,
     schemas: [...metadata.schemas, { type: "struct", "schema-id": id, fields }],
   };
