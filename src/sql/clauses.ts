@@ -49,7 +49,13 @@ export function inIntervals(dialect: Dialect, intervals: readonly Interval[]): s
 export function instantOf(dialect: Dialect, column: Column, zone: string): string {
   const value = quoteName(column.name);
   if (column.type === INSTANT_TYPE) return value;
-  return dialect.instantAt?.(value, zone) ?? `timezone(${dialect.zoneSql(zone)}, cast(${value} as timestamp))`;
+  const rounded = `cast(${value} as timestamp)`;
+  // The cast rounds, which would carry a day's last nanoseconds into the next.
+  const wallTime =
+    column.type === "TIMESTAMP_NS"
+      ? `${rounded} - cast(cast(${rounded} as timestamp_ns) > ${value} as integer) * interval '1 microsecond'`
+      : rounded;
+  return dialect.instantAt?.(value, zone) ?? `timezone(${dialect.zoneSql(zone)}, ${wallTime})`;
 }
 
 export function valueInWindow(dialect: Dialect, column: Column, zone: string, window: Interval): string {
