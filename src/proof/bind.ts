@@ -187,7 +187,7 @@ export class Binder implements Binding {
     const relations = new EditedRelations(connection, ledger, pipeline, step, known);
     try {
       const remote = step.engine !== undefined && sql === step.sql ? remoteOf(connection) : undefined;
-      const { dialect } = remote ?? connection;
+      const dialect = remote?.dialectFor(sql.facts.words) ?? connection.dialect;
       const select = relations.complete(
         dialect,
         relations.in(dialect).render(sql, intervalAt(step, 0), optionsFor(relations)),

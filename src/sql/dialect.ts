@@ -23,7 +23,7 @@ export interface Dialect {
   faultOfName(name: string): string | undefined;
   /** A stored value in another type that holds it. */
   retyped(value: string, type: string): string;
-  /** Whether `alter table … set schema` works. */
+  /** Whether a table can go to another schema, and stay the same table. */
   readonly movesTables: boolean;
   /** A zone's name as `timezone()` takes it. */
   zoneSql(zone: string): string;

@@ -5,7 +5,7 @@ import { keyColumnsOf } from "../plan/edits.ts";
 import type { Step } from "../project/step.ts";
 import { type Column, DELETED } from "../sql/column.ts";
 import { columnNamed, INSTANT_TYPE } from "../sql/columns.ts";
-import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
+import { INTERVAL_COLUMN } from "../sql/text.ts";
 import type { ColumnChange, RelationKind } from "../warehouses/editor.ts";
 import type { Attachment, Connection } from "../warehouses/warehouse.ts";
 import { attachmentsOn, refuseLosing } from "./attachments.ts";
@@ -185,8 +185,7 @@ export async function alterColumns(connection: Connection, design: TableDesign, 
 export async function moveTable(connection: Connection, old: TableDesign, next: TableDesign): Promise<void> {
   if (connection.dialect.movesTables) {
     await ensureSchema(connection, next.shape);
-    await connection.run(`alter table ${old.table} set schema ${quoteName(connection.schemaFor(next.shape.schema))}`);
-    return;
+    return connection.edit.move(old.table, kindOf(old), next.table);
   }
   // Such an engine takes names in any letter case for the same.
   if (catalogName(old.table) === catalogName(next.table)) return;

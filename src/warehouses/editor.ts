@@ -25,6 +25,8 @@ export interface TableEditor {
   drop(table: string, kind: RelationKind): Promise<void>;
   /** `to` is in the same schema. */
   rename(table: string, kind: RelationKind, to: string): Promise<void>;
+  /** To the same name in another schema, where the dialect `movesTables`. */
+  move(table: string, kind: RelationKind, to: string): Promise<void>;
   alter(table: string, changes: readonly ColumnChange[]): Promise<void>;
   /** `column` is "" for the table itself. With no `text` it takes the comment off. */
   comment(table: string, kind: RelationKind, column: string, text: string | undefined): Promise<void>;
@@ -53,6 +55,7 @@ export function sqlEditor(dialect: Dialect, run: (sql: string) => Promise<number
     create: (table, columns) => send(`create table ${table} (${columns.map(definition).join(", ")})`),
     drop: (table, kind) => send(`drop ${kind} if exists ${table}`),
     rename: (table, kind, to) => send(`alter ${kind} ${table} rename to ${tokenize(to).at(-1)?.text}`),
+    move: (table, _, to) => send(`alter table ${table} set schema ${tokenize(to)[0]?.text}`),
     alter: (table, changes) => send(changes.map((change) => `alter table ${table} ${clause(change)}`).join(";\n")),
     comment: (table, kind, column, text) =>
       send(

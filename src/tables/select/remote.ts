@@ -25,7 +25,7 @@ export async function ownSelect(
 ): Promise<string> {
   if (step.engine === undefined) return relations.render(sqlOf(step), interval, options);
   const remote = remoteOf(connection);
-  const sql = relations.in(remote.dialect).render(sqlOf(step), interval, options);
+  const sql = relations.in(remote.dialectFor(sqlOf(step).facts.words)).render(sqlOf(step), interval, options);
   return (options.needsNoRows ? remote.bind : remote.run)({
     sql,
     zone: step.grid.zone.name,

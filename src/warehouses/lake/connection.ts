@@ -18,7 +18,7 @@ import { subjectOf } from "./queries.ts";
 import { tableName } from "./table.ts";
 import type { Transactions } from "./transactions.ts";
 import type { TrinoCluster } from "./trino.ts";
-import { TRINO } from "./trino-sql.ts";
+import { trinoDialectFor } from "./trino-sql.ts";
 
 const FROM_TRINO = "_daybook_from_trino";
 
@@ -59,7 +59,7 @@ async function land(duck: DuckConnection, temp: string, select: string): Promise
 
 function remoteOver(trino: TrinoCluster, { writer, engine, transactions, signal }: Parts): RemoteEngine {
   return {
-    dialect: TRINO,
+    dialectFor: trinoDialectFor,
     async run(select): Promise<string> {
       await transactions.call(["trino", select], true, (draft) =>
         trino.createTemp({ writer, engine, draft, signal }, FROM_TRINO, select),
@@ -104,7 +104,7 @@ export function lakeConnection(parts: Parts): Connection {
     running(["createTemp", name, select], true, () => duck.createTemp(name, select));
   return {
     ...schemas,
-    dialect: { ...DUCKDB, returnsStoredRows: false },
+    dialect: { ...DUCKDB, returnsStoredRows: false, movesTables: true },
     ledger,
     hasLedger: postgres.hasLedger,
     base,

@@ -72,6 +72,10 @@ export class LakeEditor implements TableEditor {
     await this.drop(table, kind);
   }
 
+  move(table: string, kind: RelationKind, to: string): Promise<void> {
+    return this.rename(table, kind, to);
+  }
+
   async alter(table: string, changes: readonly ColumnChange[]): Promise<void> {
     const name = tableName(table);
     const before = await this.draft.neededTable(name);

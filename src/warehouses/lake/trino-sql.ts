@@ -5,10 +5,11 @@ import { trinoTypeOf } from "../../drivers/trino/types.ts";
 import { failure } from "../../errors.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
+import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import { shapeOfType } from "../../sql/types.ts";
 import { currentSnapshotOf } from "./iceberg/metadata.ts";
-import { duckTypeOf, type IcebergType, icebergTypeOf } from "./iceberg/types.ts";
+import { duckTypeOf, type IcebergType, icebergTypeOf, sortsOtherwiseAsText } from "./iceberg/types.ts";
 import type { LakeTable, TableName } from "./table.ts";
 
 /** The types that sort alike in both engines. */
@@ -33,7 +34,7 @@ function inSessionZone(value: string, type: string, depth: number = 0): string |
 }
 
 /** As much of a dialect as it takes to select a step's rows. */
-export const TRINO: Dialect = {
+const TRINO: Dialect = {
   ...DUCKDB,
   typeSql,
   instant: (ms) => `timestamp '${new Date(ms).toISOString().replace("T", " ").replace("Z", " UTC")}'`,
@@ -54,11 +55,26 @@ export const TRINO: Dialect = {
         "Select those rows in a model on DuckDB, and read that.",
       );
   },
-  selected: ({ name, type }) => `${inSessionZone(quoteName(name), type) ?? quoteName(name)} as ${quoteName(name)}`,
   fingerprint(): never {
     throw failure("trino_sql", "A step on Trino cannot read versions().", "Put those in a table(), and read that.");
   },
 };
+
+export function trinoDialectFor(words: ReadonlySet<string>): Dialect {
+  return {
+    ...TRINO,
+    selected({ name, type }): string {
+      const column = quoteName(name);
+      if (sortsOtherwiseAsText(type) && [...wordsIn(column)].every((word) => words.has(word)))
+        throw failure(
+          "trino_sql",
+          `It names "${name}", whose ${type} Trino sees as text, and so would compare in another way.`,
+          "Cast that column to text, a number or a timestamp in the step that makes it.",
+        );
+      return `${inSessionZone(column, type) ?? column} as ${column}`;
+    },
+  };
+}
 
 /** A value of a field's earlier type in its present one. Trino would cast a struct's fields by their places, and they go by id. */
 function evolved(value: string, from: IcebergType | undefined, to: IcebergType, depth: number = 0): string {

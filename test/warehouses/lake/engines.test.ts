@@ -1,7 +1,7 @@
 // A lake on S3, as pyiceberg and Trino read it, and with steps that run on Trino.
 import { afterAll, beforeAll, describe, expect, inject, test } from "vitest";
 import { Trino } from "../../../src/drivers/trino/client.ts";
-import { TRINO } from "../../../src/warehouses/lake/trino-sql.ts";
+import { trinoDialectFor } from "../../../src/warehouses/lake/trino-sql.ts";
 import { findProgram, newDatabase, sql, startS3, startTrino, until } from "../../support/processes.mjs";
 import { pipelineFile } from "../../support/projects.ts";
 import { ageGarbage, pyiceberg } from "../../support/pyiceberg.mjs";
@@ -271,9 +271,9 @@ describe.skipIf(!hasAll)("a lake and other engines", () => {
       const [expected] = await duck(
         `select [${times.map((time) => `epoch(timezone('${zone}', ${time}))`)}] as all_times`,
       );
-      expect(await ask(`select ${times.map((time) => `to_unixtime(${TRINO.instantAt(time, zone)})`)}`)).toEqual([
-        expected.all_times,
-      ]);
+      expect(
+        await ask(`select ${times.map((time) => `to_unixtime(${trinoDialectFor(new Set()).instantAt(time, zone)})`)}`),
+      ).toEqual([expected.all_times]);
     }
   });
 
@@ -285,13 +285,15 @@ describe.skipIf(!hasAll)("a lake and other engines", () => {
       `a: table({ sql: "select 1 as v" }), b: table({ sql: "select 1 as v" }),
       three: ${joining("lake.unsafe.b")}, two: ${joining('(select * from "others"."b")')},
       kept: model({ sql: "select 1 as k, interval 9 days as span", key: "k", keep: { highest: "span" } }),
-      past: model({ engine: "trino", sql: "select k from {{ rows_as_of('kept') }}" })`,
+      past: model({ engine: "trino", sql: "select k from {{ rows_as_of('kept') }}" }),
+      most: table({ engine: "trino", sql: "select max(span) as longest from {{ ref('kept') }}" })`,
       "2024-01-01",
     );
     expect(troubleIn(await cli("run")).map(({ step, error }) => `${step}: ${error}`)).toEqual([
       expect.stringMatching(/^three: It reads lake.unsafe.b by name/),
       expect.stringMatching(/^two: It names a table itself/),
       expect.stringMatching(/^past: .*"span", whose INTERVAL/),
+      expect.stringMatching(/^most: It names "span", whose INTERVAL Trino sees as text/),
     ]);
   });
 

@@ -107,7 +107,7 @@ describe.skipIf(!inject("postgres") || !findProgram("pyiceberg"))("by pyiceberg'
     expect(await values(daybook, "select sum(v) from kept")).toEqual([[9]]);
   });
 
-  longTest("a tagged snapshot keeps its files, through a rebuild with other columns", async () => {
+  longTest("a tagged snapshot keeps its files, through a move and a rebuild with other columns", async () => {
     const { box, daybook } = await loaded(1);
     const table = 't = catalog.load_table("main.a")\n';
     await pyiceberg(
@@ -116,10 +116,13 @@ describe.skipIf(!inject("postgres") || !findProgram("pyiceberg"))("by pyiceberg'
     );
     box.write(days("k,v", { 1: ["7,7"] }));
     await daybook.close();
-    const edited = await box.open({ ...STEPS, a: daySource({ v: "text", k: "bigint" }) }, { now: "2024-01-02" });
+    const edited = await box.open(
+      { ...STEPS, a: daySource({ v: "text", k: "bigint" }) },
+      { now: "2024-01-02", schema: "mart" },
+    );
     for (const _ of [1, 2]) await edited.run({ applyChanges: true }).then(() => ageGarbage(box.warehouse));
     const scan =
       'print([t.scan(snapshot_id=t.refs()[name].snapshot_id).to_arrow()["k"].to_pylist() for name in ("audit", "main")])';
-    expect(await pyiceberg(box.warehouse, table + scan)).toEqual([[0, 1], [7]]);
+    expect(await pyiceberg(box.warehouse, table.replace("main.", "mart.") + scan)).toEqual([[0, 1], [7]]);
   });
 });

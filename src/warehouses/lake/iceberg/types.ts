@@ -100,6 +100,13 @@ export function duckTypeOf(type: IcebergType): string {
   return `STRUCT(${type.fields.map((field) => `${quoteName(field.name)} ${duckTypeOf(field.type)}`).join(", ")})`;
 }
 
+/** Whether it has a part that is stored as text, and has another order than that. */
+export function sortsOtherwiseAsText(type: string): boolean {
+  return (
+    rewriteScalars("", type, (_, of) => (AS_TEXT.test(of) || of.startsWith("ENUM(") ? of : undefined)) !== undefined
+  );
+}
+
 /** The condition that a value would not come back from the lake as it is, or that other engines could not read it. */
 function isUnstorable(value: string, type: string): string | undefined {
   if (/^(DATE|TIMESTAMP(_M?S| WITH TIME ZONE)?)$/.test(type)) return `not isfinite(${value})`;
