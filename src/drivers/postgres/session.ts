@@ -1,4 +1,5 @@
 import type pg from "pg";
+import { Mutex } from "../../collections.ts";
 import { codeOf, messageOf } from "../../errors.ts";
 import { keepSecret, redact } from "../../secrets.ts";
 import type { Row } from "../../sql/results.ts";
@@ -51,6 +52,7 @@ export class Session {
   /** The server's process for this session, while one is known to be its own. */
   pid = 0;
   private readonly url: string;
+  private readonly turns = new Mutex();
   private zone: string | undefined;
 
   private constructor(url: string, client: pg.Client) {
@@ -87,11 +89,11 @@ export class Session {
 
   /** Gives the number of rows that the last statement changed. */
   async run(sql: string): Promise<number> {
-    return [await this.client.query(sql)].flat().at(-1)?.rowCount ?? 0;
+    return [await this.query(sql)].flat().at(-1)?.rowCount ?? 0;
   }
 
   async rows<T = Row>(sql: string): Promise<T[]> {
-    return (await this.client.query(sql)).rows;
+    return (await this.query(sql)).rows;
   }
 
   async setZone(zone: string): Promise<void> {
@@ -128,6 +130,11 @@ export class Session {
 
   async close(): Promise<void> {
     await this.client.end().catch(() => undefined);
+  }
+
+  /** `pg` is to stop queueing statements itself. */
+  private query(sql: string): Promise<pg.QueryResult> {
+    return this.turns.run(() => this.client.query(sql));
   }
 
   private async terminate(): Promise<void> {
