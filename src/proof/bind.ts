@@ -15,7 +15,7 @@ import type { Column } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { flatten } from "../tables/incremental/flatten.ts";
 import { type Relations, type RenderOptions, sqlOf } from "../tables/select/relations.ts";
-import { remoteOf } from "../tables/select/remote.ts";
+import { dialectOn, remoteOf } from "../tables/select/remote.ts";
 import { EditedRelations } from "../tables/select/stand-ins.ts";
 import { suggest } from "../text.ts";
 import { ALL_TIME } from "../time/interval.ts";
@@ -187,7 +187,7 @@ export class Binder implements Binding {
     const relations = new EditedRelations(connection, ledger, pipeline, step, known);
     try {
       const remote = step.engine !== undefined && sql === step.sql ? remoteOf(connection) : undefined;
-      const dialect = remote?.dialectFor(sql.facts.words) ?? connection.dialect;
+      const dialect = remote === undefined ? connection.dialect : dialectOn(remote, sql);
       const select = relations.complete(
         dialect,
         relations.in(dialect).render(sql, intervalAt(step, 0), optionsFor(relations)),

@@ -165,8 +165,8 @@ export interface RemoteSelect {
 
 /** Another engine over the same tables. Each method gives a SELECT, in the warehouse's own SQL, of the result of one in that engine's. */
 export interface RemoteEngine {
-  /** For the reads of SQL that has these words. */
-  dialectFor(words: ReadonlySet<string>): Dialect;
+  /** For the reads of one statement. */
+  dialectFor(mayUse: (column: Column) => boolean): Dialect;
   run(select: RemoteSelect): Promise<string>;
   /** It has the columns, and no rows. */
   bind(select: RemoteSelect): Promise<string>;

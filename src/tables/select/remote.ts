@@ -1,7 +1,12 @@
 // A step with `engine: "trino"` has its SELECT run there. All that follows, its checks too, is done as for any other.
 
 import { failure } from "../../errors.ts";
+import type { AnalysedSql } from "../../project/analysis.ts";
 import type { Step } from "../../project/step.ts";
+import type { Dialect } from "../../sql/dialect.ts";
+import { wordsIn } from "../../sql/facts.ts";
+import { quoteName } from "../../sql/text.ts";
+import { walk } from "../../sql/tree.ts";
 import type { Interval } from "../../time/interval.ts";
 import type { Connection, RemoteEngine } from "../../warehouses/warehouse.ts";
 import { type Relations, type RenderOptions, sqlOf } from "./relations.ts";
@@ -15,6 +20,16 @@ export function remoteOf({ trino }: Connection): RemoteEngine {
   );
 }
 
+export function dialectOn(remote: RemoteEngine, { facts, variants }: AnalysedSql): Dialect {
+  const hasStar = variants.some(
+    ({ parsed }) => parsed && "tree" in parsed && [...walk(parsed.tree)].some(([node]) => node.class === "STAR"),
+  );
+  return remote.dialectFor(
+    ({ name }) =>
+      hasStar || facts.seesAllColumns || [...wordsIn(quoteName(name))].every((word) => facts.words.has(word)),
+  );
+}
+
 /** A step's SQL for an interval, as a SELECT that the warehouse itself can run. The next call may take its rows away. */
 export async function ownSelect(
   connection: Connection,
@@ -25,7 +40,7 @@ export async function ownSelect(
 ): Promise<string> {
   if (step.engine === undefined) return relations.render(sqlOf(step), interval, options);
   const remote = remoteOf(connection);
-  const sql = relations.in(remote.dialectFor(sqlOf(step).facts.words)).render(sqlOf(step), interval, options);
+  const sql = relations.in(dialectOn(remote, sqlOf(step))).render(sqlOf(step), interval, options);
   return (options.needsNoRows ? remote.bind : remote.run)({
     sql,
     zone: step.grid.zone.name,

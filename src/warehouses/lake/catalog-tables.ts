@@ -17,6 +17,8 @@ const OWN = "catalog_name = 'daybook'";
 
 export interface View {
   readonly select: string;
+  /** That of the warehouse or the environment that made it. */
+  readonly home: string;
   readonly columns: readonly Column[];
   /** By column, and "" for the view itself. */
   readonly comments: Readonly<Record<string, string | undefined>>;
@@ -141,7 +143,7 @@ export class CatalogTables {
     return found?.location;
   }
 
-  /** Those that begin so. The entries of private ones go with them, and any other must be empty. */
+  /** Those that begin so. The entries of private ones go with them, and any other stays if it still has a table. */
   async dropNamespaces(prefix: string, session: Session = this.session()): Promise<void> {
     await this.dropWhere(session, (namespace) => `starts_with(${namespace}, ${quoteText(prefix)})`);
   }
@@ -156,7 +158,8 @@ export class CatalogTables {
   private async dropWhere(session: Session, isDue: (namespace: string) => string): Promise<void> {
     await session.run(
       `delete from ${this.tables} where ${OWN} and starts_with(table_namespace, '${PRIVATE}') and ${isDue("table_namespace")};
-       delete from ${this.namespaces} where ${OWN} and ${isDue("namespace")}`,
+       delete from ${this.namespaces} where ${OWN} and ${isDue("namespace")}
+         and namespace not in (select table_namespace from ${this.tables} where ${OWN})`,
     );
   }
 }

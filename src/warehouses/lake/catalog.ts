@@ -11,7 +11,7 @@ import type { Catalog, Comment } from "../warehouse.ts";
 import type { Draft } from "./draft.ts";
 import { type Engine, SHAPES, selectOfNulls } from "./engine.ts";
 import { AT_ONCE } from "./storage.ts";
-import { isOwnFile, partsOf, type TableName, tableName } from "./table.ts";
+import { isAtHome, partsOf, type TableName, tableName } from "./table.ts";
 
 interface Described {
   readonly columns: readonly Column[];
@@ -30,11 +30,11 @@ async function described(draft: Draft, name: TableName): Promise<Described | und
   );
 }
 
-async function allDescribed(draft: Draft, root: string): Promise<[TableName, Described][]> {
+async function allDescribed(draft: Draft, home: string): Promise<[TableName, Described][]> {
   const found = new Map<TableName, Described | undefined>(draft.names().map((name) => [name, undefined]));
   await inParallel(draft.names(), AT_ONCE, async (name) => {
     // A table of someone else's, or of an environment, that is out of reach fails only the steps that read it.
-    const isOwn = isOwnFile(root, draft.pointers.tables.get(name) ?? "") && !partsOf(name)[0].includes("__");
+    const isOwn = isAtHome(home, draft.pointers.tables.get(name));
     found.set(
       name,
       await described(draft, name).catch((error: unknown) => (isOwn ? Promise.reject(error) : undefined)),
@@ -46,12 +46,12 @@ async function allDescribed(draft: Draft, root: string): Promise<[TableName, Des
 /** Answers a query about what tables there are, from a DuckDB that has each just once, and empty. */
 export async function readAboutTables(
   draft: Draft,
-  root: string,
+  home: string,
   read: (duck: DuckConnection) => Promise<Result>,
 ): Promise<Result> {
   const duck = new DuckConnection(await Duck.create(), false);
   try {
-    for (const [name, { columns, comments }] of await allDescribed(draft, root)) {
+    for (const [name, { columns, comments }] of await allDescribed(draft, home)) {
       if (columns.length === 0) continue;
       const kind = draft.view(name) === undefined ? "table" : "view";
       await duck.run(
@@ -66,11 +66,11 @@ export async function readAboutTables(
 }
 
 /** `isInBase` tells the tables of an environment's base from its own. */
-export function catalogOver(engine: Engine, draft: Draft, root: string, isInBase: (table: string) => boolean): Catalog {
+export function catalogOver(engine: Engine, draft: Draft, home: string, isInBase: (table: string) => boolean): Catalog {
   const shapes = catalogOf({ duck: engine.duck, database: SHAPES, baseDatabase: "" });
   return {
     tables: async () =>
-      new Map((await allDescribed(draft, root)).map(([name, { columns }]) => [partsOf(name).join("."), columns])),
+      new Map((await allDescribed(draft, home)).map(([name, { columns }]) => [partsOf(name).join("."), columns])),
     routines: async () => ({ names: [], hasTriggers: false }),
     routineText: async () => "",
     unsafeAmong: shapes.unsafeAmong,
@@ -82,7 +82,7 @@ export function catalogOver(engine: Engine, draft: Draft, root: string, isInBase
     readableColumns: async (table) => [...((await described(draft, tableName(table)))?.columns ?? [])],
     attachmentsOf: async () => [],
     comments: async () =>
-      (await allDescribed(draft, root)).flatMap(([table, { comments }]) =>
+      (await allDescribed(draft, home)).flatMap(([table, { comments }]) =>
         comments.flatMap(([column, text]): Comment[] => (text === undefined ? [] : [{ table, column, text }])),
       ),
     accessChanges: async () => new Map(),
@@ -92,7 +92,7 @@ export function catalogOver(engine: Engine, draft: Draft, root: string, isInBase
     async putView(view, select): Promise<void> {
       const name = tableName(view);
       const columns = await engine.describe(draft, select);
-      draft.views.set(name, { select, columns, comments: draft.view(name)?.comments ?? {} });
+      draft.views.set(name, { select, columns, home, comments: draft.view(name)?.comments ?? {} });
     },
   };
 }

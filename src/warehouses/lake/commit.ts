@@ -17,6 +17,8 @@ export interface Writer {
   readonly id: string;
   /** The lake's own folder. */
   readonly root: string;
+  /** As `homeOf` gives it. */
+  readonly home: string;
   readonly catalog: CatalogTables;
   session(): Session;
   /** A session that is in no transaction, since a file's record must outlast a rollback. */

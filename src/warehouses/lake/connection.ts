@@ -77,7 +77,7 @@ function remoteOver(trino: TrinoCluster, { writer, engine, transactions, signal 
 
 export function lakeConnection(parts: Parts): Connection {
   const { postgres, duck, engine, transactions, schemas, base, isInBase, trino } = parts;
-  const { root } = parts.writer;
+  const { home } = parts.writer;
   /** For a statement that may read tables. */
   const running = <T>(call: readonly string[], isWrite: boolean, action: () => Promise<T>): Promise<T> =>
     transactions.call(call, isWrite, (draft) => engine.running(draft, call.at(-1) as string, action));
@@ -90,12 +90,12 @@ export function lakeConnection(parts: Parts): Connection {
       return postgres.ledger.rows(sql);
     },
   };
-  const editorOf = (draft: Draft): LakeEditor => new LakeEditor(engine, draft, root);
+  const editorOf = (draft: Draft): LakeEditor => new LakeEditor(engine, draft, home);
   const edit = forwarding<TableEditor>((name, args, call) =>
     transactions.edit([name, args], (draft) => call(editorOf(draft))),
   );
   const catalog = forwarding<Catalog>((name, args, call) => {
-    const make = (draft: Draft): Promise<unknown> => call(catalogOver(engine, draft, root, isInBase));
+    const make = (draft: Draft): Promise<unknown> => call(catalogOver(engine, draft, home, isInBase));
     return name === "putView" ? transactions.edit([name, args], make) : transactions.call([name, args], false, make);
   });
   const describe: Connection["describe"] = (select) =>
@@ -133,7 +133,7 @@ export function lakeConnection(parts: Parts): Connection {
       const draft = await transactions.draft();
       const subject = subjectOf(draft, sql);
       if (subject === "ledger") return postgres.read(sql, params);
-      if (subject === "catalog") return readAboutTables(draft, root, (about) => about.read(sql, params));
+      if (subject === "catalog") return readAboutTables(draft, home, (about) => about.read(sql, params));
       return running(["read", sql], false, () => duck.read(sql, params));
     },
     createTemp,

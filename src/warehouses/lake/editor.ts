@@ -18,7 +18,7 @@ import {
   dataFilesOf,
   filesOf,
   folderFor,
-  isOwnFile,
+  isAtHome,
   type LakeTable,
   partsOf,
   type TableName,
@@ -36,19 +36,18 @@ function columnIn({ columns }: Layout, name: string): LakeColumn | undefined {
 export class LakeEditor implements TableEditor {
   private readonly engine: Engine;
   private readonly draft: Draft;
-  /** The lake's own folder. */
-  private readonly root: string;
+  private readonly home: string;
 
-  constructor(engine: Engine, draft: Draft, root: string) {
+  constructor(engine: Engine, draft: Draft, home: string) {
     this.engine = engine;
     this.draft = draft;
-    this.root = root;
+    this.home = home;
   }
 
   async create(table: string, columns: readonly Column[]): Promise<void> {
     const name = this.vacant(table);
     const uuid = randomUUID();
-    const folder = folderFor(this.root, name, uuid);
+    const folder = folderFor(this.home, name, uuid);
     const empty: Layout = {
       columns: [],
       lastId: partsOf(name)[0].endsWith(LEDGER_SCHEMA) ? await this.highestId() : 0,
@@ -242,7 +241,7 @@ export class LakeEditor implements TableEditor {
   private async highestId(): Promise<number> {
     let highest = 0;
     for (const [name, location] of this.draft.pointers.tables)
-      if (isOwnFile(this.root, location))
+      if (isAtHome(this.home, location))
         highest = Math.max(highest, (await this.draft.tableAtStart(name).catch(() => undefined))?.layout.lastId ?? 0);
     return highest;
   }

@@ -14,10 +14,10 @@ import { lakeConnection } from "./connection.ts";
 import { LakeEditor } from "./editor.ts";
 import { Engine } from "./engine.ts";
 import { createLake, type Database, findLake, type LakePlace } from "./place.ts";
-import { nameIn, partsOf } from "./table.ts";
+import { homeOf, isAtHome, nameIn, partsOf } from "./table.ts";
 import { Transactions } from "./transactions.ts";
 import { TrinoCluster } from "./trino.ts";
-import { compact, dropNamespaces, sweep, type Upkeep } from "./upkeep.ts";
+import { compact, dropTablesAt, sweep, type Upkeep } from "./upkeep.ts";
 
 /** How soon a process that goes on writing learns that another database has adopted the lake. */
 const RECHECK_MS = 10_000;
@@ -91,7 +91,14 @@ export class Lake {
       }
       return this.second;
     };
-    const writer: Writer = { id: owner, root, catalog: this.catalog, session, outside };
+    const writer: Writer = {
+      id: owner,
+      root,
+      home: homeOf(root, overlay?.prefix),
+      catalog: this.catalog,
+      session,
+      outside,
+    };
     const transactions: Transactions = new Transactions(writer, postgres, engine);
     const connection = lakeConnection({
       ...{ postgres, duck, engine, transactions, writer, signal, trino: this.trino, schemas: this.schemas },
@@ -108,25 +115,32 @@ export class Lake {
     }
   }
 
-  /** An environment only compacts its own tables. */
+  /** An environment does not sweep. */
   async tidy(use: LakeUse): Promise<void> {
-    await compact(use, this.options.overlay?.prefix ?? "");
+    await compact(use);
     if (this.options.overlay === undefined)
       await sweep(use, () => findLake({ ...present(this.database, "the database"), adopt: false }, true));
   }
 
-  async dropTables({ transactions }: LakeUse, { prefix }: Overlay): Promise<void> {
-    dropNamespaces(await transactions.draft(), prefix);
-    await this.catalog.dropNamespaces(prefix);
+  /** Must run inside a transaction. */
+  async dropTables({ transactions, writer }: LakeUse): Promise<void> {
+    dropTablesAt(await transactions.draft(), writer.home);
+  }
+
+  /** Once its tables have gone. */
+  dropNamespaces({ prefix }: Overlay): Promise<void> {
+    return this.catalog.dropNamespaces(prefix);
   }
 
   /** Gives one environment the tables of another, whose files they then share. */
   async copyTables({ transactions, engine, writer }: LakeUse, from: Overlay, to: Overlay): Promise<void> {
     const draft = await transactions.draft();
-    const editor = new LakeEditor(engine, draft, writer.root);
+    const editor = new LakeEditor(engine, draft, writer.home);
     for (const source of draft.names()) {
       const [namespace, name] = partsOf(source);
-      const table = namespace.startsWith(from.prefix) ? await draft.table(source) : undefined;
+      const table = isAtHome(homeOf(writer.root, from.prefix), draft.pointers.tables.get(source))
+        ? await draft.table(source)
+        : undefined;
       if (table === undefined) continue;
       const target = nameIn(to.prefix + namespace.slice(from.prefix.length), name);
       await editor.create(target, table.layout.columns);

@@ -45,13 +45,25 @@ export function tableName(table: string): TableName {
   return nameIn(...partsOf(table));
 }
 
-export function folderFor(root: string, name: TableName, uuid: string): string {
-  return `${root}/${partsOf(name)[1].replace(/\W/g, "_")}-${uuid}`;
+/**
+ * How the folders of a warehouse's tables begin, or with `prefix` those of an environment's. A namespace's name cannot tell whose a table is,
+ * since anyone may use one that begins like an environment's.
+ */
+export function homeOf(root: string, prefix: string | undefined): string {
+  return prefix === undefined ? `${root}/` : `${root}/env-${prefix}-`;
+}
+
+export function folderFor(home: string, name: TableName, uuid: string): string {
+  return `${home}${partsOf(name)[1].replace(/\W/g, "_")}-${uuid}`;
+}
+
+export function isAtHome(home: string, location: string | undefined): boolean {
+  return location?.startsWith(home) === true && /^\w+-[\da-f]{8}(-[\da-f]+){4}\//.test(location.slice(home.length));
 }
 
 /** Whether it lies in the folder of a table that Daybook made. Other engines may keep theirs in the lake too. */
 export function isOwnFile(root: string, location: string): boolean {
-  return location.startsWith(`${root}/`) && /^\w+-[\da-f]{8}(-[\da-f]+){4}\//.test(location.slice(root.length + 1));
+  return isAtHome(homeOf(root, /^\/env-(\w+__)-/.exec(location.slice(root.length))?.[1]), location);
 }
 
 const unchanged = new WeakMap<StoredTable, LakeTable>();

@@ -3,9 +3,9 @@
 import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
 import { trinoTypeOf } from "../../drivers/trino/types.ts";
 import { failure } from "../../errors.ts";
+import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
-import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import { shapeOfType } from "../../sql/types.ts";
 import { currentSnapshotOf } from "./iceberg/metadata.ts";
@@ -60,16 +60,16 @@ const TRINO: Dialect = {
   },
 };
 
-export function trinoDialectFor(words: ReadonlySet<string>): Dialect {
+export function trinoDialectFor(mayUse: (column: Column) => boolean): Dialect {
   return {
     ...TRINO,
     selected({ name, type }): string {
       const column = quoteName(name);
-      if (sortsOtherwiseAsText(type) && [...wordsIn(column)].every((word) => words.has(word)))
+      if (sortsOtherwiseAsText(type) && mayUse({ name, type }))
         throw failure(
           "trino_sql",
-          `It names "${name}", whose ${type} Trino sees as text, and so would compare in another way.`,
-          "Cast that column to text, a number or a timestamp in the step that makes it.",
+          `It reads "${name}", whose ${type} Trino sees as text, and so would compare in another way.`,
+          "Cast that column to text, a number or a timestamp in the step that makes it, or name the columns that you need.",
         );
       return `${inSessionZone(column, type) ?? column} as ${column}`;
     },

@@ -13,7 +13,7 @@ import { currentSnapshotOf, expiring, namedSnapshotsOf } from "./iceberg/metadat
 import { servedBy } from "./key-hashes.ts";
 import { AT_ONCE, inStore, removeLakeFile } from "./storage.ts";
 import type { StoredTable } from "./stored.ts";
-import { asStored, dataFilesOf, isOwnFile, partsOf, type TableName } from "./table.ts";
+import { asStored, dataFilesOf, homeOf, isAtHome, isOwnFile, type TableName } from "./table.ts";
 import type { Transactions } from "./transactions.ts";
 import { locationsIn, locationsOf } from "./versions.ts";
 
@@ -29,16 +29,14 @@ async function compactTable({ writer, engine, transactions }: Upkeep, name: Tabl
   for (const group of groupsToRewrite(table === undefined ? [] : await dataFilesOf(table)))
     await transactions.tryOnce(async (draft) => {
       if ((await draft.table(name)) === undefined) return;
-      await new LakeEditor(engine, draft, writer.root).rewrite(name, new Set(group.map(({ file }) => file.location)));
+      await new LakeEditor(engine, draft, writer.home).rewrite(name, new Set(group.map(({ file }) => file.location)));
     });
 }
 
-/** Also drops the hashes of tables that are gone. `prefix` begins the names of the namespaces to look after. */
-export async function compact(upkeep: Upkeep, prefix: string): Promise<void> {
-  const { catalog, root } = upkeep.writer;
-  const own = [...(await catalog.pointers()).tables].filter(
-    ([name, location]) => partsOf(name)[0].startsWith(prefix) && isOwnFile(root, location),
-  );
+/** Also drops the hashes of tables that are gone. */
+export async function compact(upkeep: Upkeep): Promise<void> {
+  const { catalog, home } = upkeep.writer;
+  const own = [...(await catalog.pointers()).tables].filter(([, location]) => isAtHome(home, location));
   const tables = await catalog.loadAll(own);
   for (const [name, { metadata }] of tables)
     if (servedBy(name) === undefined && currentSnapshotOf(metadata)?.summary[NEEDS_COMPACTION] !== undefined)
@@ -53,9 +51,11 @@ export async function compact(upkeep: Upkeep, prefix: string): Promise<void> {
     });
 }
 
-/** Drops the tables and views of the namespaces that begin so. */
-export function dropNamespaces(draft: Draft, prefix: string): void {
-  for (const name of draft.names().filter((each) => partsOf(each)[0].startsWith(prefix))) {
+/** Drops an environment's tables and views. */
+export function dropTablesAt(draft: Draft, home: string): void {
+  for (const name of draft
+    .names()
+    .filter((each) => draft.view(each)?.home === home || isAtHome(home, draft.pointers.tables.get(each)))) {
     (draft.view(name) === undefined ? draft.tables : draft.views).set(name, undefined);
     draft.exclusive.add(name);
   }
@@ -72,7 +72,7 @@ async function dropOrphans({ writer, transactions }: Upkeep): Promise<void> {
   const live = (await writer.session().rows<{ owner: string }>(LIVE_OWNERS)).map(({ owner }) => owner);
   for (const owner of new Set(owners.filter((each) => !live.includes(each)))) {
     const prefix = `${UNNAMED}${owner}__`;
-    if (await transactions.tryOnce(async (draft) => dropNamespaces(draft, prefix)))
+    if (await transactions.tryOnce(async (draft) => dropTablesAt(draft, homeOf(writer.root, prefix))))
       await writer.catalog.dropNamespaces(prefix);
   }
 }

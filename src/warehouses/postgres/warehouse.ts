@@ -175,12 +175,13 @@ class PostgresWarehouse implements Environment {
 
   async drop(): Promise<void> {
     const overlay = present(this.overlay, "an environment");
-    await this.using({ write: true }, (connection, lake) =>
-      (lake?.connection ?? connection).transaction(async () => {
+    await this.using({ write: true }, async (connection, lake) => {
+      await (lake?.connection ?? connection).transaction(async () => {
         await overlay.drop(connection);
-        if (lake !== undefined) await this.lake?.dropTables(lake, overlay);
-      }),
-    );
+        if (lake !== undefined) await this.lake?.dropTables(lake);
+      });
+      await this.lake?.dropNamespaces(overlay);
+    });
     this.hasLedger = false;
   }
 

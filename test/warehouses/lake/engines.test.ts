@@ -272,7 +272,7 @@ describe.skipIf(!hasAll)("a lake and other engines", () => {
         `select [${times.map((time) => `epoch(timezone('${zone}', ${time}))`)}] as all_times`,
       );
       expect(
-        await ask(`select ${times.map((time) => `to_unixtime(${trinoDialectFor(new Set()).instantAt(time, zone)})`)}`),
+        await ask(`select ${times.map((time) => `to_unixtime(${trinoDialectFor(() => true).instantAt(time, zone)})`)}`),
       ).toEqual([expected.all_times]);
     }
   });
@@ -286,14 +286,19 @@ describe.skipIf(!hasAll)("a lake and other engines", () => {
       three: ${joining("lake.unsafe.b")}, two: ${joining('(select * from "others"."b")')},
       kept: model({ sql: "select 1 as k, interval 9 days as span", key: "k", keep: { highest: "span" } }),
       past: model({ engine: "trino", sql: "select k from {{ rows_as_of('kept') }}" }),
-      most: table({ engine: "trino", sql: "select max(span) as longest from {{ ref('kept') }}" })`,
+      most: table({ engine: "trino", sql: "select max(span) as longest from {{ ref('kept') }}" }),
+      star: table({ engine: "trino", sql: "select * from {{ ref('kept') }}" }),
+      aliased: table({ engine: "trino", sql: "select max(b) as b from {{ ref('kept') }} as x (a, b)" }),
+      others: table({ engine: "trino", sql: "select k, count(*) as n from {{ ref('kept') }} group by k" })`,
       "2024-01-01",
     );
     expect(troubleIn(await cli("run")).map(({ step, error }) => `${step}: ${error}`)).toEqual([
       expect.stringMatching(/^three: It reads lake.unsafe.b by name/),
       expect.stringMatching(/^two: It names a table itself/),
       expect.stringMatching(/^past: .*"span", whose INTERVAL/),
-      expect.stringMatching(/^most: It names "span", whose INTERVAL Trino sees as text/),
+      ...["most", "star", "aliased"].map((step) =>
+        expect.stringContaining(`${step}: It reads "span", whose INTERVAL Trino sees as text`),
+      ),
     ]);
   });
 

@@ -94,6 +94,32 @@ describe.skipIf(!inject("postgres"))("a lake", () => {
     expect([(await daybook.run()).notes, await daybook.query("from t")]).toEqual([[], [{ v: 3 }]]);
   });
 
+  test("drops only an environment's own tables, whatever other namespaces are called", async () => {
+    const box = await sandbox("lake");
+    const raw = { schema: "sales__raw", sql: "select 7 as v" };
+    const open = (v, env) =>
+      box.open(
+        {
+          kept: table(raw),
+          seen: view(raw),
+          t: table({ sql: `select ${v} as v` }),
+          w: view({ sql: `select ${v} as v` }),
+        },
+        { env },
+      );
+    const daybook = await open(1);
+    await daybook.run();
+    await (await open(2, "sales")).run();
+    await daybook.env({ drop: "sales" });
+    const left = await daybook.query(
+      "select table_name from information_schema.tables where table_schema like 'sales%' order by 1",
+    );
+    expect([left, await daybook.query("from sales__raw.kept")]).toEqual([
+      [{ table_name: "kept" }, { table_name: "seen" }],
+      [{ v: 7 }],
+    ]);
+  });
+
   test("cannot be made of a PostgreSQL warehouse", async () => {
     const { run, total } = await project("postgres");
     await run();
