@@ -20,10 +20,11 @@ export function withOwnTables(
 ): string {
   if (connection.base === undefined || connection.base.ledgerSchema === connection.ledgerSchema) return sql;
   const own = new Map<string, string>();
+  const folded = (table: string): string => (connection.dialect.grammar === "duckdb" ? table.toLowerCase() : table);
   for (const [id, { shape, columns }] of records) {
     if (shape.isBorrowed || shape.table !== undefined || columns === undefined) continue;
     const [there, here] = [tablesOf(connection, id, { ...shape, isBorrowed: true }), tablesOf(connection, id, shape)];
-    own.set(there.main, here.main).set(there.rejects, here.rejects);
+    own.set(folded(there.main), here.main).set(folded(there.rejects), here.rejects);
   }
   const tokens = tokenize(sql);
   const named = namesAfterFrom(sql.replace(/\s*\.\s*/g, "."));
@@ -32,7 +33,7 @@ export function withOwnTables(
   for (const [place, [from, schema]] of words.entries()) {
     const [to = 0, name] = words[place + 2] ?? [];
     if (name === undefined || words[place + 1]?.[1].text !== ".") continue;
-    const table = own.get(`${quoteName(plainName(schema))}.${quoteName(plainName(name))}`);
+    const table = own.get(folded(`${quoteName(plainName(schema))}.${quoteName(plainName(name))}`));
     // Anywhere else the two may be an alias and its column.
     const isTable = named.some(
       (each) => `${each.schema}.${each.name}` === `${plainName(schema)}.${plainName(name)}`.toLowerCase(),

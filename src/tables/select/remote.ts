@@ -4,7 +4,7 @@ import { failure } from "../../errors.ts";
 import type { AnalysedSql } from "../../project/analysis.ts";
 import type { Step } from "../../project/step.ts";
 import type { Dialect } from "../../sql/dialect.ts";
-import { wordsIn } from "../../sql/facts.ts";
+import { queryOf, wordsIn } from "../../sql/facts.ts";
 import { quoteName } from "../../sql/text.ts";
 import { walk } from "../../sql/tree.ts";
 import type { Interval } from "../../time/interval.ts";
@@ -22,7 +22,10 @@ export function remoteOf({ trino }: Connection): RemoteEngine {
 
 export function dialectOn(remote: RemoteEngine, { facts, variants }: AnalysedSql): Dialect {
   const hasStar = variants.some(
-    ({ parsed }) => parsed && "tree" in parsed && [...walk(parsed.tree)].some(([node]) => node.class === "STAR"),
+    ({ parsed }) =>
+      parsed &&
+      "tree" in parsed &&
+      [...walk(queryOf(parsed.tree) ?? parsed.tree)].some(([node]) => node.class === "STAR"),
   );
   return remote.dialectFor(
     ({ name }) =>

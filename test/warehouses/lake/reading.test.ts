@@ -118,7 +118,7 @@ describe.skipIf(!inject("postgres"))("a statement on a lake", () => {
 
   test("in an environment never takes a bare name for production's table", async () => {
     const box = await sandbox("lake");
-    const open = (v, env) => box.open({ t: table({ sql: `select ${v} as v` }) }, { schema: "own", env });
+    const open = (v, env) => box.open({ t: table({ sql: `select ${v} as v` }) }, { schema: "Own", env });
     await (await open(90)).run();
     const trial = await open(91, "trial");
     await trial.run();
