@@ -1,5 +1,6 @@
 // Starts real servers on loopback, for the tests and the benchmark.
 import { execFileSync, spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import {
   chmodSync,
@@ -27,12 +28,19 @@ export function findProgram(name) {
   return [...process.env.PATH.split(delimiter), ...debian, "/usr/sbin"].map((dir) => join(dir, name)).find(existsSync);
 }
 
+const givenPorts = new Set();
+
+/** Below the range that the system hands out, or an outgoing connection could take it before its server has started. */
 async function freePort() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
+  const port = randomInt(12_000, 32_000);
+  const server = createServer().listen(port, "127.0.0.1");
+  const isFree = await once(server, "listening").then(
+    () => !givenPorts.has(port),
+    () => false,
+  );
   await new Promise((resolve) => server.close(resolve));
-  return port;
+  givenPorts.add(port);
+  return isFree ? port : freePort();
 }
 
 /** Polls until `look` gives something, and gives that. */
