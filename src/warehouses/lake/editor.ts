@@ -7,6 +7,7 @@ import { failure, present } from "../../errors.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
+import { columnNamed } from "../../sql/columns.ts";
 import { quoteName } from "../../sql/text.ts";
 import type { ColumnChange, Deletion, RelationKind, TableEditor } from "../editor.ts";
 import type { Draft } from "./draft.ts";
@@ -28,10 +29,6 @@ import {
 } from "./table.ts";
 
 const DELETED = "_daybook_deleted_positions";
-
-function columnIn({ columns }: Layout, name: string): LakeColumn | undefined {
-  return columns.find((column) => column.name.toLowerCase() === name.toLowerCase());
-}
 
 export class LakeEditor implements TableEditor {
   private readonly engine: Engine;
@@ -88,7 +85,10 @@ export class LakeEditor implements TableEditor {
         layout = withNewColumn(layout, change.column);
         continue;
       }
-      const old = present(columnIn(layout, change.is === "retype" ? change.column.name : change.name), "the column");
+      const old = present(
+        columnNamed(layout.columns, change.is === "retype" ? change.column.name : change.name),
+        "the column",
+      );
       if (change.is === "drop") layout = { ...layout, columns: layout.columns.filter((each) => each !== old) };
       else if (change.is === "rename") layout = withColumn(layout, old, { name: change.to });
       else {
@@ -115,7 +115,7 @@ export class LakeEditor implements TableEditor {
       return void this.draft.views.set(name, { ...view, comments: { ...view.comments, [column]: text } });
     }
     const old = await this.draft.neededTable(name);
-    const own = columnIn(old.layout, column);
+    const own = columnNamed(old.layout.columns, column);
     this.define(name, {
       ...old,
       layout: own === undefined ? { ...old.layout, comment: text } : withColumn(old.layout, own, { comment: text }),
@@ -132,7 +132,7 @@ export class LakeEditor implements TableEditor {
     const old = await this.draft.neededTable(name);
     const given = columns.map((column) => {
       const wanted = typeof column === "string" ? column : column.name;
-      const own = columnIn(old.layout, wanted);
+      const own = columnNamed(old.layout.columns, wanted);
       if (own !== undefined) return own;
       throw failure("no_column", `The table ${partsOf(name).join(".")} has no column "${wanted}".`, "Run again.");
     });
@@ -203,7 +203,7 @@ export class LakeEditor implements TableEditor {
       ...target.layout,
       lastId: Math.max(source.layout.lastId, target.layout.lastId),
       columns: target.layout.columns.map(({ name, comment }) => ({
-        ...(columnIn(source.layout, name) as LakeColumn),
+        ...(columnNamed(source.layout.columns, name) as LakeColumn),
         comment,
       })),
     };

@@ -40,14 +40,13 @@ export class Lake {
   private readonly options: LakeOptions;
   private readonly schemas: Schemas;
   private readonly trino: TrinoCluster | undefined;
-  private session: Session | undefined;
   private second: Session | undefined;
   private place: LakePlace | undefined;
   private database: Database | undefined;
   private mayWrite = false;
   private checkedMs = 0;
   private readonly catalog = new CatalogTables(
-    () => present(this.session, "the catalog's session"),
+    () => this.session(),
     () => this.place?.schema,
   );
   private started: { duck: DuckConnection; engine: Engine } | undefined;
@@ -60,7 +59,6 @@ export class Lake {
 
   /** Checks that the database and the folder belong together, and before the first write makes them a lake. */
   async open(database: Database, postgres: Connection, write: boolean): Promise<void> {
-    this.session = database.session;
     // Only the first write adopts, or a process that lives on would take the lake back.
     this.database = { ...database, adopt: database.adopt && !this.mayWrite };
     if (this.place !== undefined && (!write || (this.mayWrite && performance.now() - this.checkedMs < RECHECK_MS)))
@@ -81,7 +79,7 @@ export class Lake {
     const { overlay, owner, url } = this.options;
     const { duck, engine } = this.started ?? (await this.start());
     const root = this.place?.root ?? "";
-    const session = (): Session => present(this.session, "the lake's session");
+    const session = (): Session => this.session();
     const outside = async (): Promise<Session> => {
       if (!transactions.isOpen) return session();
       if (this.second?.isBroken !== false) {
@@ -152,6 +150,10 @@ export class Lake {
     await this.second?.close();
     this.started?.duck.duck.close();
     [this.second, this.started] = [undefined, undefined];
+  }
+
+  private session(): Session {
+    return present(this.database, "the lake's database").session;
   }
 
   private async start(): Promise<{ duck: DuckConnection; engine: Engine }> {

@@ -70,17 +70,14 @@ const unchanged = new WeakMap<StoredTable, LakeTable>();
 
 export function asStored(stored: StoredTable): LakeTable {
   const { metadata, layout } = stored;
-  const folder = metadata.location.replace(/\/$/, "");
-  const table = unchanged.get(stored) ?? {
+  return cached(unchanged, stored, () => ({
     stored,
     uuid: metadata["table-uuid"],
-    folder,
+    folder: metadata.location.replace(/\/$/, ""),
     layout,
     added: [],
-    removed: new Set(),
-  };
-  unchanged.set(stored, table);
-  return table;
+    removed: new Set<string>(),
+  }));
 }
 
 export async function filesOf({ stored, added, removed }: LakeTable): Promise<LakeFile[]> {
