@@ -1,6 +1,6 @@
 // A folder imports only from those before it in this list. `serve` is a runner that works through the commands of `api`.
 const LAYERS = [
-  "time sql ledger reads project plan drivers ingest warehouses tables origins sources writers accounts kinds engine",
+  "time sql ledger reads project plan drivers ingest warehouses tables lifecycle origins sources writers accounts kinds engine",
   "runners/local runners/temporal environments proof dbt api runners/serve server cli",
 ].flatMap((names) => names.split(" "));
 

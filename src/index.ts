@@ -2,6 +2,8 @@ export * from "./api/authoring.ts";
 export type { CheckReport } from "./api/checking.ts";
 export type { DropOptions, DropReport } from "./api/dropping.ts";
 export type { EnvOptions, EnvReport } from "./api/environments.ts";
+export type { EraseReport } from "./api/erasing/erase.ts";
+export type { EraseOptions } from "./api/erasing/identifiers.ts";
 export { type Daybook, open } from "./api/open.ts";
 export type {
   AuditOptions,
@@ -16,6 +18,7 @@ export type {
   VerifyOptions,
 } from "./api/options.ts";
 export type { IntervalsReport, LogsReport } from "./api/reading.ts";
+export type { ReopenOptions, ReopenReport } from "./api/reopening.ts";
 export type { BackfillReport } from "./api/running.ts";
 export type { SkipReport } from "./api/skipping.ts";
 export type { WhyOptions, WhyReport } from "./api/why.ts";

@@ -15,6 +15,7 @@ export const SIGNS: Record<State, string> = {
   stale: "↻",
   outdated: "△",
   skipped: "–",
+  expired: "∅",
 };
 
 export function count(amount: number, noun: string = ""): string {

@@ -15,6 +15,8 @@ export interface Count {
   readonly rejected: number;
   /** Only where keys can be deleted: those that arrived and are, or for a mirror the deletes that arrived. */
   readonly deleted?: number;
+  /** Only where there are any: the rows that were left out, for being an erased person's. */
+  readonly erased?: number;
   readonly lost: number;
   /** By the interval that the lost rows arrived in. */
   readonly losses: readonly Loss[];

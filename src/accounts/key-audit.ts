@@ -4,7 +4,7 @@ import { byColumnOf } from "../reads/by-column.ts";
 import { inIntervals, instantOf, inWindow, nameList, sameKey } from "../sql/clauses.ts";
 import type { Column } from "../sql/column.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
-import { setAsideOf } from "../tables/names.ts";
+import { deliveriesOf, setAsideOf } from "../tables/names.ts";
 import { countOf, hasNullKeys } from "../tables/queries.ts";
 import type { StagedRows } from "../tables/staged.ts";
 import type { StoredTable } from "../tables/stored.ts";
@@ -23,6 +23,8 @@ export interface Accounted {
   /** The start of the model's first interval that is not due. What falls there is not owed yet. */
   readonly dueUntilMs: number;
   readonly latestDumpMs: number | undefined;
+  /** The spans of the model's intervals that have expired. What falls there is no longer owed. */
+  readonly expired: readonly Interval[];
 }
 
 /** Compares a keyed model with the keys in its source's files. */
@@ -59,6 +61,17 @@ export class KeyAudit {
       { relation: landed.tables.main, columns: landed.columns },
       "null",
       inIntervals(this.connection.dialect, intervals),
+    );
+  }
+
+  /** A sealed interval keeps its keys when the files that brought them have expired. */
+  async addSealed(intervals: readonly Interval[]): Promise<void> {
+    const { connection, key } = this;
+    const { stored } = this.accounted;
+    if (stored === undefined || intervals.length === 0) return;
+    const rows = deliveriesOf(stored.tables, key, inIntervals(connection.dialect, intervals));
+    await connection.run(
+      `insert into ${this.table} select ${nameList(key)}, ${INTERVAL_COLUMN}, null, false from (${rows}) d`,
     );
   }
 
@@ -145,12 +158,13 @@ export class KeyAudit {
   /** A condition on the source's rows. */
   private isDue(columns: readonly Column[]): string {
     const { dialect } = this.connection;
-    const { model, dueUntilMs } = this.accounted;
+    const { model, dueUntilMs, expired } = this.accounted;
     const read = readByValue(model);
     const at =
       read === undefined ? INTERVAL_COLUMN : instantOf(dialect, byColumnOf({ columns }, read), model.grid.zone.name);
     const isAfterStart = model.lacksOpening ? ` and ${at} >= ${dialect.instant(model.grid.at(0).startMs)}` : "";
-    return `coalesce(${at} < ${dialect.instant(dueUntilMs)}${isAfterStart}, true)`;
+    const isRetained = expired.map((span) => ` and not (${inWindow(dialect, at, span)})`).join("");
+    return `coalesce(${at} < ${dialect.instant(dueUntilMs)}${isAfterStart}${isRetained}, true)`;
   }
 
   private async insert(rows: StagedRows, name: string, where: string): Promise<void> {

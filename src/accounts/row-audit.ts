@@ -29,7 +29,7 @@ export class RowAudit {
   /** The table's rows by interval, less those that have been accounted for. */
   private unexplained = new Map<number, number>();
   private readonly differences: Difference[] = [];
-  private readonly totals = { arrived: 0, rejected: 0, unverifiable: 0 };
+  private readonly totals = { arrived: 0, rejected: 0, erased: 0, unverifiable: 0 };
 
   constructor(connection: Connection, step: Step, stored: StoredTable | undefined) {
     this.connection = connection;
@@ -86,8 +86,9 @@ export class RowAudit {
       fits && rows.columns.every(({ name, type }) => holdsType(columnNamed(stored.columns, name)?.type ?? "", type));
     const byRow: Interval[] = [];
     for (const { interval, entry } of cells) {
-      const { rows: good = 0, rejected = 0 } = files.get(interval.startMs) ?? {};
-      this.totals.arrived += good + rejected;
+      const { rows: good = 0, rejected = 0, erased: { removed = 0 } = {} } = files.get(interval.startMs) ?? {};
+      this.totals.arrived += good + rejected + removed;
+      this.totals.erased += removed;
       this.totals.rejected += rejected;
       const loaded = this.take(interval.startMs);
       // Rows that an earlier definition made can only be counted.
@@ -124,7 +125,7 @@ export class RowAudit {
       this.stored,
       inWindow(this.connection.dialect, INTERVAL_COLUMN, range),
     );
-    const { arrived, rejected, unverifiable } = this.totals;
+    const { arrived, rejected, erased, unverifiable } = this.totals;
     const rest = [...this.unexplained].filter(([at]) => at >= range.startMs);
     const lost = sum(this.differences, (each) => each.lost);
     return {
@@ -132,9 +133,10 @@ export class RowAudit {
       step: this.step.name,
       counts: "rows",
       arrived,
-      loaded: Math.max(0, arrived - rejected - lost - (deletes.deleted ?? 0)),
+      loaded: Math.max(0, arrived - rejected - erased - lost - (deletes.deleted ?? 0)),
       rejected,
       ...deletes,
+      ...(erased > 0 && { erased }),
       lost,
       duplicated: sum(this.differences, (each) => each.duplicated),
       unverifiable,

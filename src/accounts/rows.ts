@@ -50,16 +50,18 @@ export async function countRows(
     entries.map(({ startMs, built }) => ({ at: startMs, lost: (built?.rows ?? 0) - (inTable.get(startMs) ?? 0) })),
   );
   const rejected = sum(entries, (entry) => entry.built?.rejected ?? 0);
-  const arrived = sum(entries, (entry) => entry.built?.rows ?? 0) + rejected;
+  const erased = sum(entries, (entry) => entry.built?.erased ?? 0);
+  const arrived = sum(entries, (entry) => entry.built?.rows ?? 0) + rejected + erased;
   const lost = sum(losses, (loss) => loss.lost);
   return {
     pipeline: snapshot.pipeline.name,
     step: step.name,
     counts: "rows",
     arrived,
-    loaded: arrived - rejected - lost - (deletes.deleted ?? 0),
+    loaded: arrived - rejected - erased - lost - (deletes.deleted ?? 0),
     rejected,
     ...deletes,
+    ...(erased > 0 && { erased }),
     lost,
     losses,
   };

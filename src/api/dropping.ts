@@ -9,6 +9,7 @@ import type { Ledger } from "../ledger/ledger.ts";
 import { notesAbout } from "../ledger/notes.ts";
 import type { StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import { LifecycleRecord } from "../lifecycle/record.ts";
 import { nameIn } from "../project/graph.ts";
 import { renameOf } from "../project/renames.ts";
 import type { Pipeline, Step } from "../project/step.ts";
@@ -18,6 +19,7 @@ import type { Subscriber } from "../reads/read.ts";
 import { breakChecksOver, subscribersOf } from "../reads/subscribers.ts";
 import { sandboxFolderOf, setAside } from "../sources/owners/folders.ts";
 import { standingOfPipeline } from "../sources/owners/ownership.ts";
+import { otherOwnerOf } from "../sources/owners/records.ts";
 import { recordDropped } from "../sources/owners/saver.ts";
 import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
@@ -166,6 +168,7 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
       `The step "${user.name}" has its files in ${copiesFolderOf(id.pipeline, id.name)}.`,
       "Leave out --copies.",
     );
+  const isOwner = (await otherOwnerOf(deployment.pipeline, deployment.warehouse)) === undefined;
   return transact(deployment, async (transaction, connection) => {
     const record = present(transaction.record(id), "the step's record");
     const designs = designsOf(connection, id, record);
@@ -192,6 +195,12 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
       lossesIn(transaction).filter(({ step }) => step !== id.name),
     );
     await deployment.store.own.moveAttempts(connection, id.name, undefined);
+    const fates = await LifecycleRecord.of(deployment.pipeline);
+    // A new step of this name must not take its seals for its own.
+    if (isOwner && fates.fateOf({ name: id.name, options: {} }) !== undefined) {
+      await fates.putFollowed(transaction, { name: id.name, options: {} }, undefined);
+      await fates.removeUnusedRows();
+    }
     return {
       pipeline: id.pipeline,
       step: id.name,

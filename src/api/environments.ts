@@ -4,6 +4,7 @@ import { readBase } from "../environments/borrow.ts";
 import { followBase } from "../environments/follow.ts";
 import { demandingFilesOf, withEditedFiles } from "../environments/inputs.ts";
 import { refuseViewsInPlace } from "../environments/queries.ts";
+import { demandRecordsOf } from "../environments/records.ts";
 import { isEdited, overlaid, refuseTablesInPlace, withReaders } from "../environments/steps.ts";
 import { codeOf, refusal } from "../errors.ts";
 import { allRecords, LedgerCache } from "../ledger/cache.ts";
@@ -65,6 +66,7 @@ export async function entered(workspace: Workspace, access: Access): Promise<Wor
     );
   const own = await ownStepsOver(base);
   refuseTablesInPlace(pipelines[0], own);
+  await demandRecordsOf(base, own);
   const cache = new LedgerCache();
   const deployments = overlaid(pipelines, own, (step) => demandingFilesOf(ledger, step)).map((pipeline) =>
     deploy(pipeline, warehouse, clock, cache),

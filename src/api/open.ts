@@ -10,6 +10,8 @@ import * as authoring from "./authoring.ts";
 import type { CheckReport } from "./checking.ts";
 import type { DropOptions, DropReport } from "./dropping.ts";
 import type { EnvOptions, EnvReport } from "./environments.ts";
+import type { EraseReport } from "./erasing/erase.ts";
+import type { EraseOptions } from "./erasing/identifiers.ts";
 import type {
   AuditOptions,
   BackfillOptions,
@@ -23,6 +25,7 @@ import type {
   VerifyOptions,
 } from "./options.ts";
 import type { IntervalsReport, LogsReport } from "./reading.ts";
+import type { ReopenOptions, ReopenReport } from "./reopening.ts";
 import type { BackfillReport } from "./running.ts";
 import type { SkipReport } from "./skipping.ts";
 import type { WhyOptions, WhyReport } from "./why.ts";
@@ -56,6 +59,10 @@ export interface Daybook {
   query(sql: string, params?: readonly unknown[]): Promise<Record<string, unknown>[]>;
   /** Records that an input will never come, which lets its readers go on. */
   skip(options: SkipOptions): Promise<SkipReport>;
+  /** Takes the seals off a range, redoes it, and seals it again. */
+  reopen(options: ReopenOptions): Promise<ReopenReport>;
+  /** Says what erasing some people would do, and with `yes` does it. */
+  erase(options: EraseOptions): Promise<EraseReport>;
   /** The latest attempts, oldest first, with their output and errors. */
   logs(options?: LogsOptions): Promise<LogsReport>;
   /** An interval's writes, newest first, each traced back to the files, extracts or edits that caused it. */
@@ -108,6 +115,9 @@ export async function open(source: PipelineSource, options: OpenOptions = {}): P
     query: async (sql, params) =>
       (await import("../sql/results.ts")).objectsOf(await (await import("./reading.ts")).query(workspace, sql, params)),
     skip: async (given) => (await import("./skipping.ts")).skip(workspace, given),
+    reopen: async (given) => (await import("./reopening.ts")).reopen(workspace, given),
+    erase: async (given) =>
+      workspace.writes.run(async () => (await import("./erasing/erase.ts")).erase(workspace, given)),
     logs: async (given = {}) => (await import("./reading.ts")).logs(workspace, given),
     why: async (given) => (await import("./why.ts")).why(workspace, given),
     close: () => workspace.writes.run(() => workspace.warehouse.close()),

@@ -3,12 +3,17 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 import { refusal } from "../errors.ts";
 import { localStore } from "../ingest/stores/local.ts";
 import { allRecords, stampOfWork } from "../ledger/cache.ts";
+import { jsonNote, type Note } from "../ledger/notes.ts";
 import { designsOf } from "../tables/ddl.ts";
+import { transact } from "../tables/deployment.ts";
 import { catalogName } from "../tables/names.ts";
 import { shortHash } from "../text.ts";
 import type { Connection, PublishedTable } from "../warehouses/warehouse.ts";
 import { refuseInEnvironment } from "./environments.ts";
 import type { Workspace } from "./workspace.ts";
+
+/** The copies that have been published, from the warehouse's folder, so that an erasure can find them. */
+const PUBLISHED: Note<readonly string[]> = jsonNote("published");
 
 /** Beside the copy. It shows that the file is Daybook's to replace, and which warehouse it has, in which state. */
 function stampPathOf(path: string): string {
@@ -59,7 +64,12 @@ async function tablesToPublish({ pipelines }: Workspace, connection: Connection)
 }
 
 /** Replaces the copy, unless it already has the warehouse as it is. So a crash before this is made up for by the next run. */
-export async function publish(workspace: Workspace, path: string, signal?: AbortSignal): Promise<void> {
+export async function publish(
+  workspace: Workspace,
+  path: string,
+  signal?: AbortSignal,
+  isForced: boolean = false,
+): Promise<void> {
   const { warehouse } = workspace;
   const stampPath = stampPathOf(path);
   const [work, tables] = await warehouse.use(
@@ -67,10 +77,31 @@ export async function publish(workspace: Workspace, path: string, signal?: Abort
     async (connection) => [await stampOfWork(connection), await tablesToPublish(workspace, connection)] as const,
   );
   const stamp = `${relative(dirname(path), warehouse.label)}\n${work} ${shortHash(JSON.stringify(tables))}`;
-  if (existsSync(path) && existsSync(stampPath) && readFileSync(stampPath, "utf8") === stamp) return;
+  const [deployment] = workspace.deployments;
+  const name = relative(dirname(warehouse.label), path);
+  if (deployment !== undefined && !deployment.store.ledger.note(PUBLISHED)?.includes(name))
+    await transact(
+      deployment,
+      async (transaction) =>
+        transaction.setNote(PUBLISHED, [...new Set([...(transaction.note(PUBLISHED) ?? []), name])]),
+      signal,
+    );
+  if (!isForced && existsSync(path) && existsSync(stampPath) && readFileSync(stampPath, "utf8") === stamp) return;
   await localStore.publish(resolve(path), async (aside) => {
     await warehouse.writeTablesTo?.(aside, tables, signal);
     writeFileSync(stampPath, "");
   });
   writeFileSync(stampPath, stamp);
+}
+
+/** The copies that this warehouse has published, and that are still its own. */
+export function publishedCopies({ deployments, warehouse }: Workspace): string[] {
+  const names = new Set(deployments.flatMap(({ store }) => store.ledger.note(PUBLISHED) ?? []));
+  const isOwn = (path: string): boolean => {
+    const [line = ""] = readFileSync(stampPathOf(path), "utf8").split("\n");
+    return line === "" || resolve(dirname(path), line) === resolve(warehouse.label);
+  };
+  return [...names]
+    .map((name) => resolve(dirname(warehouse.label), name))
+    .filter((path) => existsSync(path) && existsSync(stampPathOf(path)) && isOwn(path));
 }

@@ -200,6 +200,24 @@ export const COMMANDS: readonly CommandSpec[] = [
     load: async () => (await import("./commands/skip.ts")).skip,
   },
   {
+    usage: "reopen",
+    summary: "take the seals off a range, redo it, and seal it again",
+    example: "daybook reopen --step close --from 2026-08-01 --to 2026-08-31",
+    flags: [...NEEDED_RANGE, [...STEP, "list"], ["--allow-loss", "give up seals whose input has expired too"]],
+    load: async () => (await import("./commands/reopen.ts")).reopen,
+  },
+  {
+    usage: "erase [kind=value...]",
+    summary: "remove people from all that Daybook keeps; without --yes, say what that would do",
+    example: "daybook erase customer=2 email=ann@example.com --yes",
+    flags: [
+      ["--from-file <path>", "a file with a kind=value on each line, which keeps them out of the shell's history"],
+      ["--yes", "do it; it cannot be undone"],
+      ["--allow-loss", "go on even if that takes most of a table's rows"],
+    ],
+    load: async () => (await import("./commands/erase.ts")).erase,
+  },
+  {
     usage: "logs",
     summary: "show each attempt's output and error",
     example: "daybook logs --step landed --failed",

@@ -15,6 +15,7 @@ export const STATE_LOOKS: Record<State, { readonly mark: string; readonly colour
   stale: { mark: "~", colour: "yellow" },
   outdated: { mark: "o", colour: "magenta" },
   skipped: { mark: "-", colour: "dim" },
+  expired: { mark: "x", colour: "dim" },
 };
 
 /** Text from files and servers must not be able to drive the terminal. */

@@ -1,6 +1,7 @@
 // The work that needs an engine and no warehouse. Each engine's code is loaded on first use.
 
 import type { Row } from "../sql/results.ts";
+import { quoteName, quoteText } from "../sql/text.ts";
 import type { Parsed } from "../sql/tree.ts";
 import type { ZoneRules } from "../time/zone.ts";
 import type { Duck } from "./duckdb/duck.ts";
@@ -45,4 +46,28 @@ export async function selectInlineRows(rows: readonly Row[], path: string): Prom
 
 export function zoneRules(zone: string): Promise<ZoneRules> {
   return borrow(async (duck) => (await import("./duckdb/zone-rules.ts")).zoneRulesIn(duck, zone));
+}
+
+/** A local Parquet file, as a relation of that DuckDB. */
+export async function parquetAt(path: string): Promise<string> {
+  return `read_parquet(${(await import("./duckdb/duck.ts")).pathList([path])}, hive_partitioning = false)`;
+}
+
+/** A SELECT of the lines of a local file of plain words, as the column `line`. */
+export async function selectLines(path: string): Promise<string> {
+  const paths = (await import("./duckdb/duck.ts")).pathList([path]);
+  return `select line from read_csv(${paths}, auto_detect = false, header = false, hive_partitioning = false, columns = {line: 'varchar'})`;
+}
+
+/** Writes a Parquet file's values as CSV. */
+export function parquetAsText(path: string, to: string): Promise<unknown> {
+  return borrow(async (duck) => {
+    const from = await parquetAt(path);
+    const list = (await duck.describe(`from ${from}`)).map(({ name, type }) =>
+      type === "BLOB" ? `try(decode(${quoteName(name)}))` : quoteName(name),
+    );
+    return duck.run(
+      `copy (select ${list.join(", ")} from ${from}) to ${quoteText(to)} (format csv, header false, use_tmp_file false)`,
+    );
+  });
 }

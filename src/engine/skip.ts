@@ -17,7 +17,7 @@ export function skippable(snapshot: LiveSnapshot, step: Step, range: Interval): 
 export function isSkippable({ entry, input, state, isHidden }: Cell): boolean {
   const hasNothing =
     entry?.built === undefined && (input?.files.length ?? 0) === 0 && !(input?.isOptional && state !== "waiting");
-  return hasNothing && state !== "running" && !isHidden;
+  return hasNothing && state !== "running" && state !== "expired" && !isHidden;
 }
 
 /** Records that a step's input will never come for a range, which lets its readers go on. Gives the intervals skipped. */

@@ -36,8 +36,8 @@ export async function readBase(
   return base;
 }
 
-function borrowedRecord({ shape, columns, select, hasRejects, subscriptions }: StepRecord): StepRecord {
-  return { shape: { ...shape, isBorrowed: true }, columns, select, hasRejects, subscriptions };
+function borrowedRecord({ shape, columns, select, hasRejects, subscriptions, expiry }: StepRecord): StepRecord {
+  return { shape: { ...shape, isBorrowed: true }, columns, select, hasRejects, subscriptions, expiry };
 }
 
 /** It changes with each attempt, since the rows may have been changed and changed back while they were being read. */

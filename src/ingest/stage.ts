@@ -1,10 +1,9 @@
-import type { ReadingStep } from "../project/step.ts";
-import type { FileReader, IntervalFiles, StagedFiles } from "./staged-files.ts";
+import type { ErasingStep, FileReader, IntervalFiles, StagedFiles } from "./staged-files.ts";
 
 /** Reads the files of some intervals, each of which has at least one, and gives `use` their typed rows. */
 export async function stageFiles<T>(
   files: { reader(): Promise<FileReader> },
-  step: ReadingStep,
+  step: ErasingStep,
   inputs: readonly IntervalFiles[],
   signal: AbortSignal | undefined,
   use: (staged: StagedFiles) => Promise<T>,

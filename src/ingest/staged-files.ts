@@ -1,10 +1,15 @@
 import type { Duck } from "../drivers/duckdb/duck.ts";
 import type { FileRecord } from "../ledger/records.ts";
 import type { FoundFile } from "../project/source.ts";
+import type { ReadingStep } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import type { Interval } from "../time/interval.ts";
+import type { Erasure } from "./erasure.ts";
 import type { Remark } from "./remarks.ts";
+
+/** With `erasure`, the rows of those people are left out as they are read. */
+export type ErasingStep = ReadingStep & { readonly erasure?: Erasure | undefined };
 
 export interface IntervalFiles {
   readonly interval: Interval;
@@ -15,6 +20,10 @@ export interface LoadedFiles {
   readonly rows: number;
   readonly rejected: number;
   readonly files: readonly FileRecord[];
+  /** Present if it had rows of erased people, with the names of the files that had them. */
+  readonly erased?:
+    | { readonly removed: number; readonly blanked: number; readonly files: readonly string[] }
+    | undefined;
   /** For the attempt's log: the lines that were no rows. */
   readonly log?: string | undefined;
   /** None of its files has even a header or a schema: they are copies, or stand for an answer with no body. */

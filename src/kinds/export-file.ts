@@ -1,11 +1,31 @@
 import { refusal } from "../errors.ts";
-import type { CheckOptions, FileFormat, SqlOptions, StepOptions, StepSpec } from "../project/options.ts";
+import type {
+  CheckOptions,
+  FileFormat,
+  RetainedOptions,
+  SqlOptions,
+  StepOptions,
+  StepSpec,
+} from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { exportInterval } from "../writers/export.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
-import { checksOf, exactlyOne, FORMAT, KEPT_FOR_SQL, SELECTING, sqlTemplateOf, templateOf } from "./shared-options.ts";
+import {
+  checksOf,
+  exactlyOne,
+  FORMAT,
+  KEPT_FOR_SQL,
+  RETAINED,
+  SELECTING,
+  sqlTemplateOf,
+  templateOf,
+} from "./shared-options.ts";
 
-export interface ExportOptions<Name extends string = string> extends StepOptions<Name>, SqlOptions, CheckOptions {
+export interface ExportOptions<Name extends string = string>
+  extends StepOptions<Name>,
+    SqlOptions,
+    CheckOptions,
+    RetainedOptions {
   /** A template of the interval's file, or one fixed path. Its ending gives the format, and `.gz` compresses text. */
   readonly path: string;
   /** The format, where the name does not tell it. @default by the file's ending */
@@ -34,7 +54,10 @@ export function exportFile<const Name extends string = never>(options: ExportOpt
 }
 
 defineKind("exportFile", {
-  options: is.options({ path: is.text }, { ...SELECTING, format: FORMAT, escapeFormulas: is.flag, complete: is.flag }),
+  options: is.options(
+    { path: is.text },
+    { ...SELECTING, ...RETAINED, format: FORMAT, escapeFormulas: is.flag, complete: is.flag },
+  ),
   kept: [...KEPT_FOR_SQL, "path", "format", "escapeFormulas"],
   compile(options, context): KindTraits {
     exactlyOne(options, ["sql", "file"]);

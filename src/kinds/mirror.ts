@@ -8,7 +8,9 @@ import type {
   CheckOptions,
   ColumnOptions,
   ColumnType,
+  ExpiryOptions,
   IndexOptions,
+  PersonalOptions,
   SchemaOptions,
   SqlOptions,
   StepOptions,
@@ -22,7 +24,17 @@ import { addressOf } from "./database.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
 import { LISTING } from "./listing-options.ts";
 import { compileListing, type ListingOptions, type MirrorParts } from "./mirrored-listing.ts";
-import { checksOf, exactlyOne, READING, SELECTING, STORED, sqlTemplateOf, templateOf } from "./shared-options.ts";
+import {
+  checksOf,
+  EXPIRING,
+  exactlyOne,
+  PERSONAL,
+  READING,
+  SELECTING,
+  STORED,
+  sqlTemplateOf,
+  templateOf,
+} from "./shared-options.ts";
 
 export interface MirrorOptions<Name extends string = string>
   extends StepOptions<Name>,
@@ -30,6 +42,8 @@ export interface MirrorOptions<Name extends string = string>
     IndexOptions,
     SqlOptions,
     CheckOptions,
+    ExpiryOptions,
+    PersonalOptions,
     ListingOptions {
   /** A `postgres://` or `mysql://` URL, as a template: "{{ env_var('OPS_URL') }}". `http` or `read` may stand for it. */
   readonly url?: string;
@@ -110,6 +124,8 @@ defineKind("mirror", {
       history: is.flag,
       saveAs: is.text,
       ...STORED,
+      ...PERSONAL,
+      ...EXPIRING,
       timezone: is.zone,
     },
   ),

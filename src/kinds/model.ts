@@ -3,7 +3,11 @@ import { listOf } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import type {
   CheckOptions,
+  ExpiryOptions,
   IndexOptions,
+  IsoDuration,
+  PersonalOptions,
+  RetainedOptions,
   SchemaOptions,
   SqlOptions,
   StepOptions,
@@ -14,7 +18,17 @@ import type { Keying, StepTraits } from "../project/step.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
 import { SELECT_WRITER } from "../writers/select.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
-import { checksOf, exactlyOne, KEPT_FOR_SQL, SELECTING, STORED, sqlTemplateOf } from "./shared-options.ts";
+import {
+  checksOf,
+  EXPIRING,
+  exactlyOne,
+  KEPT_FOR_SQL,
+  PERSONAL,
+  RETAINED,
+  SELECTING,
+  STORED,
+  sqlTemplateOf,
+} from "./shared-options.ts";
 
 type KeepRule = { readonly lowest: string } | { readonly highest: string };
 
@@ -23,7 +37,10 @@ export interface ModelOptions<Name extends string = string>
     SchemaOptions,
     IndexOptions,
     SqlOptions,
-    CheckOptions {
+    CheckOptions,
+    ExpiryOptions,
+    RetainedOptions,
+    PersonalOptions {
   /** The column or columns of which the table holds one row each. NULL equals NULL. */
   readonly key?: string | readonly string[];
   /**
@@ -45,6 +62,8 @@ export interface ModelOptions<Name extends string = string>
   readonly dependsOnPast?: boolean;
   /** `false` says that it has no opening interval: rows from before `start` serve only its `lookback`. @default true */
   readonly opening?: boolean;
+  /** The first run this long after an interval's end seals it: neither data nor edits change its rows, until `daybook reopen`. */
+  readonly freeze?: IsoDuration;
   /** Its SQL is Trino's, and runs on the cluster that `--trino` names. It needs a lake, and no `key`. */
   readonly engine?: "trino";
 }
@@ -130,6 +149,10 @@ defineKind("model", {
     {
       ...SELECTING,
       ...STORED,
+      ...PERSONAL,
+      ...EXPIRING,
+      ...RETAINED,
+      freeze: is.duration,
       key: is.texts,
       keep: z.union(
         [KEEP_RULE, z.array(KEEP_RULE).check(z.minLength(1, "must not be empty."))],

@@ -107,7 +107,21 @@ export const READING = {
   copies: is.oneOf("once", "all"),
 };
 
-export const ANY_SOURCE = { ...CHECKED, ...STORED, ...READING, time: is.text, recheck: is.duration };
+export const PERSONAL = { personal: is.named(is.texts), blank: is.listOf(is.text) };
+
+export const EXPIRING = { expire: is.duration };
+
+export const RETAINED = { overRetained: is.flag };
+
+export const ANY_SOURCE = {
+  ...CHECKED,
+  ...PERSONAL,
+  ...EXPIRING,
+  ...STORED,
+  ...READING,
+  time: is.text,
+  recheck: is.duration,
+};
 export const FROM_ORIGIN = {
   ...ANY_SOURCE,
   saveAs: is.text,
@@ -116,7 +130,7 @@ export const FROM_ORIGIN = {
   concurrency: is.whole(1, 256),
   independent: is.flag,
 };
-export const FOR_EACH = { forEach: is.text, history: is.flag };
+export const FOR_EACH = { ...RETAINED, forEach: is.text, history: is.flag };
 export const SELECTING = { ...CHECKED, sql: is.text, file: is.text };
 
 export function exactlyOne(options: object, names: string[], where: string = "It"): void {

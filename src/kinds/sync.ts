@@ -1,10 +1,10 @@
 import { listOf } from "../collections.ts";
 import { refusal } from "../errors.ts";
-import type { FunctionContext, StepOptions, StepSpec } from "../project/options.ts";
+import type { FunctionContext, RetainedOptions, StepOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { syncWriter } from "../writers/sync/send.ts";
 import { defineKind, type KindTraits } from "./kind.ts";
-import { EVERY_STEP, templateOf } from "./shared-options.ts";
+import { EVERY_STEP, RETAINED, templateOf } from "./shared-options.ts";
 
 export interface SyncContext extends FunctionContext {
   /** The rows that differ from what was last sent, with values as `query` gives them. */
@@ -15,7 +15,7 @@ export interface SyncContext extends FunctionContext {
   readonly deletes: Record<string, any>[];
 }
 
-export interface SyncOptions<Name extends string = string> extends StepOptions<Name> {
+export interface SyncOptions<Name extends string = string> extends StepOptions<Name>, RetainedOptions {
   /** The step whose table or view is sent. */
   readonly from: string;
   /** The column or columns that identify a row. */
@@ -42,7 +42,7 @@ export function sync<const Name extends string = never>(options: SyncOptions<Nam
 defineKind("sync", {
   options: is.options(
     { from: is.text, key: is.texts, run: is.action },
-    { ...EVERY_STEP, batch: is.whole(1, 1_000_000), saveAs: is.text },
+    { ...EVERY_STEP, ...RETAINED, batch: is.whole(1, 1_000_000), saveAs: is.text },
   ),
   kept: [],
   compile({ from, key, run, batch = 500, saveAs }, context): KindTraits {

@@ -5,7 +5,9 @@ import type { CompileContext } from "../project/kind.ts";
 import type {
   CheckOptions,
   IndexOptions,
+  PersonalOptions,
   ReadOptions,
+  RetainedOptions,
   SchemaOptions,
   SqlOptions,
   StepOptions,
@@ -22,7 +24,9 @@ import {
   exactlyOne,
   KEPT_FOR_FILES,
   KEPT_FOR_SQL,
+  PERSONAL,
   READING,
+  RETAINED,
   SELECTING,
   STORED,
   sheetTemplateOf,
@@ -36,7 +40,9 @@ export interface TableOptions<Name extends string = string>
     IndexOptions,
     SqlOptions,
     ReadOptions,
-    CheckOptions {
+    CheckOptions,
+    RetainedOptions,
+    PersonalOptions {
   /** The file or glob that holds the whole table, in place of `sql`. */
   readonly path?: string;
   /** `true` holds it back while any interval beneath it is missing, failed or blocked. */
@@ -77,6 +83,12 @@ function fromFiles(options: TableOptions, context: CompileContext): Filling {
 function fromSql(options: TableOptions, context: CompileContext): Filling {
   if ([...Object.values(readingOf(options)), options.copies].some((value) => value !== undefined))
     throw refusal("bad_option", "Options for reading files need a `path`, not SQL.");
+  if (options.personal !== undefined)
+    throw refusal(
+      "bad_option",
+      "`personal` needs a `path`, since a table of SQL follows what it reads.",
+      "Put it on the source.",
+    );
   const whole = { writer: TABLE_WRITER, templates: { sql: sqlTemplateOf(options, context) }, sqlFile: options.file };
   if (options.engine !== undefined && (options.per !== undefined || options.incremental === true))
     throw refusal(
@@ -101,6 +113,8 @@ defineKind("table", {
       ...SELECTING,
       ...READING,
       ...STORED,
+      ...PERSONAL,
+      ...RETAINED,
       path: is.text,
       complete: is.flag,
       per: is.texts,

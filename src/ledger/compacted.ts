@@ -90,6 +90,7 @@ function needsNoAttention({ state, causes, owner, built }: Entry, definition: st
     built?.watched,
     built?.isVacant,
     built?.valuesDue,
+    built?.drift,
   ];
   return state === "done" && built?.definition === definition && flags.every((flag) => flag === undefined);
 }

@@ -159,6 +159,22 @@ export class PipelineRows {
     return this.delete(connection, "attempts", where);
   }
 
+  async removeAttempts(connection: LedgerConnection, step: string, spans: readonly Interval[]): Promise<void> {
+    const inside = spans.map(({ startMs, endMs }) => `start_ms >= ${startMs} and start_ms < ${endMs}`).join(" or ");
+    for (const [table, where] of Object.entries(ATTEMPT_ROWS))
+      await this.delete(connection, table, `${where} and step = ${quoteText(step)} and (${inside})`);
+  }
+
+  /** Removes all text that may quote rows. An older release's attempts have theirs in place, and so go whole. */
+  async removeSamples(connection: LedgerConnection): Promise<void> {
+    await this.delete(connection, "samples", "true");
+    await this.delete(
+      connection,
+      "attempts",
+      `(attempt like '%"error":"%' or attempt like '%"output":"%') and attempt not like '%${NOTE_APART}%'`,
+    );
+  }
+
   async pruneAttempts(connection: LedgerConnection, beforeMs: number): Promise<void> {
     for (const [table, where] of Object.entries(ATTEMPT_ROWS))
       await this.delete(connection, table, `${where} and at_ms < ${beforeMs}`);

@@ -25,7 +25,7 @@ export interface Cause extends Interval {
   readonly step: string;
   /** Absent for the entry's own. */
   readonly pipeline?: string | undefined;
-  readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns" | "checks" | "unfollowed";
+  readonly kind: "late" | "rows" | "ran" | "rebuilt" | "columns" | "checks" | "unfollowed" | "reopened" | "personal";
   readonly added: number;
   readonly removed: number;
   /** The counts are of all the rows that were replaced, whether they changed or not. */
@@ -70,6 +70,22 @@ export interface CheckResult {
   readonly message: string;
 }
 
+export interface Drift {
+  readonly rows: number;
+  /** Its input has expired, so these are the changed rows that have reached it. */
+  readonly isRough?: true | undefined;
+  /** Its SQL now fails. */
+  readonly hasFailed?: true | undefined;
+}
+
+/** What a step has given up. */
+export interface Expiry {
+  /** Its intervals within these, which are in order, have neither rows nor entries. */
+  readonly spans: readonly Interval[];
+  /** For a step that keeps its current rows: the versions that intervals before this ended are gone. */
+  readonly versionsBeforeMs?: number | undefined;
+}
+
 /** What an interval's rows were built from. It outlives a later failure, as the rows do. */
 export interface Built {
   readonly definition: string;
@@ -96,6 +112,13 @@ export interface Built {
   readonly redone?: { readonly rows: number; readonly due?: string | undefined } | undefined;
   /** For `snapshot`: its source has a dump, of which the SQL left no rows. */
   readonly isEmptyDump?: true | undefined;
+  /** How many rows it left out, and how many it blanked, for being an erased person's. */
+  readonly erased?: number | undefined;
+  readonly blanked?: number | undefined;
+  /** It is sealed, and this names its saved rows. */
+  readonly seal?: string | undefined;
+  /** For one that is sealed: how it would differ if it were redone. Absent if it would not. */
+  readonly drift?: Drift | "uncounted" | undefined;
   /** An opening interval that had nothing to read. */
   readonly isVacant?: true | undefined;
 }
@@ -254,6 +277,10 @@ export interface StepRecord {
       }
     | undefined;
   readonly declared?: Declared | undefined;
+  /** As its record of expiry was when its tables last followed that. */
+  readonly expiry?: Expiry | undefined;
+  /** The number of the list of erased people that its rows were last held against, and a hash of its `personal` and `blank` then. */
+  readonly erasedBy?: { readonly number: number; readonly rule: string } | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;
   /** Columns of its files that are not declared, and have been reported. */

@@ -53,6 +53,11 @@ class Texts<T> {
     return value !== undefined && this.map(value, String) !== value;
   }
 
+  /** The value as it is once its texts are no longer kept. */
+  purged(value: T): T {
+    return this.join(JSON.parse(this.split(value)[0]), undefined);
+  }
+
   /** An older ledger has its texts in place. */
   join(stored: T, given: string | null | undefined): T {
     const texts = JSON.parse(given ?? "[]") as string[];

@@ -5,6 +5,7 @@ import type { Ledger } from "./ledger.ts";
 import { type DefinitionHashes, isOlderFormat, migrate } from "./migrations.ts";
 import { READERS } from "./notes.ts";
 import { PipelineRows } from "./pipeline-rows.ts";
+import { ENTRY_TEXTS } from "./samples.ts";
 import { Transaction } from "./transaction.ts";
 
 export interface CommitObserver {
@@ -97,6 +98,15 @@ export class LedgerStore {
     await new LedgerStore(upstream, [], this.cache).transact(connection, async (transaction) => {
       transaction.setNote(READERS, [...new Set([...(transaction.note(READERS) ?? []), this.own.pipeline])]);
     });
+  }
+
+  /** Empties its pipeline's `samples`. Its entries are written again, since other processes have their texts in memory. */
+  async purgeSamples(connection: LedgerConnection, transaction: Transaction): Promise<void> {
+    await this.own.removeSamples(connection);
+    for (const [id, { loose }] of [...transaction.entries].filter(([each]) => each.pipeline === this.own.pipeline))
+      for (const entry of [...loose.values()])
+        if (ENTRY_TEXTS.areIn(entry)) transaction.put(id, ENTRY_TEXTS.purged(entry));
+    transaction.afterCommit(() => this.cache.invalidate());
   }
 
   /** Has `observer` hear of this store's commits while `action` runs. */

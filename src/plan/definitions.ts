@@ -1,5 +1,6 @@
 import { isWhole, type Step } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
+import { sealAt } from "./fates.ts";
 import { isForwardOnly } from "./own-state.ts";
 import type { Cell, Snapshot } from "./planner.ts";
 import { needsFetch, type Request } from "./request.ts";
@@ -30,7 +31,7 @@ export function redoOf(snapshot: Snapshot, cell: Cell, request: Request): Redo {
     step.source?.table !== undefined
   )
     return {};
-  if (asksForCurrent(request, step)) return {};
+  if (asksForCurrent(request, step) || sealAt(snapshot.fates?.get(step.id), cell.interval)) return {};
   const earlier = snapshot.earlier.get(step.id)?.get(built.definition);
   // A function, or the request to an API, is there only as it is now.
   const asksAsNow = needsFetch(cell, request, snapshot) && step.sql === undefined && step.extracts !== undefined;

@@ -19,11 +19,12 @@ export const STATES = [
   "stale",
   "outdated",
   "skipped",
+  "expired",
 ] as const;
 export type State = (typeof STATES)[number];
 
 /** The states in which an interval is not owed. */
-export const SETTLED: readonly State[] = ["done", "skipped", "outdated"];
+export const SETTLED: readonly State[] = ["done", "skipped", "outdated", "expired"];
 
 export interface Verdict {
   readonly state: State;
@@ -150,6 +151,8 @@ export function ownState(
     );
   }
   if (input?.isFolded && built.files?.length) return { state: "stale", reason: "its read was skipped" };
+  if (input?.isRevised && Object.values(compareFiles(built.files ?? [], input.files)).flat().length > 0)
+    return { state: "stale", reason: "rows of its copies were erased, or have expired" };
   if (input?.movedTo !== undefined)
     return {
       state: "stale",

@@ -1,5 +1,4 @@
 import { bisect, cached } from "../collections.ts";
-import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork } from "../ledger/records.ts";
 import type { StepEntries } from "../ledger/step-entries.ts";
 import type { StepId } from "../ledger/step-id.ts";
@@ -22,12 +21,22 @@ import { ALL_TIME, type Interval, OPENING_MS, overlaps } from "../time/interval.
 import { doneRange, type IndexRange } from "./compacted.ts";
 import { dueAtMs, dueCount } from "./due.ts";
 import { isUnreadable } from "./edits.ts";
+import {
+  EXPIRED,
+  expiredInputsOf,
+  type Fated,
+  type Fates,
+  isExpired,
+  type Seal,
+  sealAt,
+  sealedState,
+  stateWithout,
+} from "./fates.ts";
 import { type Inputs, inputAsLoaded } from "./inputs.ts";
 import { ownState, type State, type StateContext, type Verdict } from "./own-state.ts";
 
 /** Everything that planning goes by. */
-export interface Snapshot extends StateContext {
-  readonly ledger: Ledger;
+export interface Snapshot extends StateContext, Fates {
   readonly inputs: Inputs;
   /** Compacted ranges whose files were all found as they had been loaded. They stand in for an `Input` of each interval. */
   readonly unchanged?: ReadonlyMap<StepId, StepEntries>;
@@ -48,6 +57,10 @@ export interface Cell extends Verdict {
   readonly wasBuilt: boolean;
   /** An opening interval that is not known to hold anything: it is looked at, but not shown. */
   readonly isHidden: boolean;
+  /** It is sealed or has expired, or what it read has, so nothing has it run again. */
+  readonly isClosed?: boolean | undefined;
+  /** Rows that it rests on have expired, so its origin is not asked again. */
+  readonly lacksInput?: boolean | undefined;
 }
 
 /** What an interval must wait for. `pending` means that a full run would get there by itself. */
@@ -64,7 +77,8 @@ function worse(a: Obstacle | undefined, b: Obstacle | undefined): Obstacle | und
 
 function obstacleIn(cell: Cell | undefined, pipeline: string): Obstacle | undefined {
   // An interval that awaits a rebuild is outdated too, but has no rows in the new table.
-  if (cell === undefined || (READY.includes(cell.state) && cell.entry !== undefined)) return undefined;
+  if (cell === undefined || cell.state === "expired" || (READY.includes(cell.state) && cell.entry !== undefined))
+    return undefined;
   const what = `"${nameIn(pipeline, cell.step.id)}" for ${shortNameOf(cell.interval, cell.step.grid.zone)}`;
   if (cell.state === "pending" || cell.state === "outdated")
     return { state: "pending", reason: `it needs ${what}, which has not run` };
@@ -83,6 +97,7 @@ export class Planner {
   private readonly done = new Map<Step, IndexRange[]>();
   private readonly opening = new Map<Step, boolean>();
   private readonly unreadable = new Map<Step, boolean>();
+  private readonly expiredInputs = new Map<Step, ReturnType<typeof expiredInputsOf>>();
   private readonly oldWork = new Map<Step, Entry[]>();
 
   constructor(snapshot: Snapshot) {
@@ -163,7 +178,12 @@ export class Planner {
     return cached(cells, index, () => (this.isOwed(step, index) ? this.judge(step, index) : undefined));
   }
 
+  /** A sealed interval waits for nothing, since its rows are saved. */
   obstacleTo(step: Step, index: number, reads: readonly Read[] = step.reads): Obstacle | undefined {
+    return this.sealAt(step, intervalAt(step, index)) ? undefined : this.obstacleOfReads(step, index, reads);
+  }
+
+  obstacleOfReads(step: Step, index: number, reads: readonly Read[] = step.reads): Obstacle | undefined {
     let worst: Obstacle | undefined;
     for (const read of reads) worst = worse(worst, this.obstacleOf(step, index, read));
     for (const other of step.needsAll ? withAncestors(this.snapshot.pipeline, [step]) : []) {
@@ -171,6 +191,10 @@ export class Planner {
         worst = worse(worst, this.worstThrough(other, isWhole(other) ? OPENING : this.dueCount(other) - 1));
     }
     return worst;
+  }
+
+  sealAt(step: Step, interval: Interval): Seal | undefined {
+    return step.isBorrowed ? undefined : sealAt(this.snapshot.fates?.get(step.id), interval);
   }
 
   /** The entries of the old table that a rebuilt interval replaces. */
@@ -232,19 +256,15 @@ export class Planner {
     const interval = intervalAt(step, index);
     const entry = this.entryFor(step, interval);
     const input = this.inputFor(step, interval);
-    let verdict = ownState(this.snapshot, step, interval, entry, input);
-    if (verdict.state === "pending" && entry === undefined && this.replacedBy(step, interval).length > 0) {
-      verdict = {
-        state: "outdated",
-        reason: `outdated: ${this.snapshot.rebuilds.get(step.id)}, so --apply-changes must rebuild its table`,
-      };
-    }
-    if (step.reads.length > 0 && !["done", "outdated", "skipped", "running"].includes(verdict.state)) {
-      const obstacle = this.obstacleTo(step, index);
-      // A file may be missing only because the step that makes it has not run.
-      const yields = obstacle?.state !== "pending" || verdict.state === "missing";
-      if (obstacle !== undefined && yields) verdict = obstacle;
-    }
+    const fated = isExpired(this.snapshot, step.id, interval)
+      ? EXPIRED
+      : sealedState(this.sealAt(step, interval), entry);
+    const expiredInput = step.isBorrowed
+      ? undefined
+      : cached(this.expiredInputs, step, () => expiredInputsOf(this.snapshot, step))(interval);
+    const own = fated ?? this.verdictOn(step, index, entry, input);
+    const { state, reason, isClosed }: Fated =
+      fated ?? (expiredInput ? stateWithout(expiredInput, { step, entry, input }, own) : own);
     const wasBuilt =
       entry?.built !== undefined ||
       this.replacedBy(step, interval).some((old) => old.startMs === interval.startMs && old.endMs === interval.endMs);
@@ -252,7 +272,35 @@ export class Planner {
       !isWhole(step) &&
       (input ? input.isOptional && input.files.length === 0 && !holdsWork(entry) : entry?.built?.isVacant);
     const isHidden = index === OPENING && (isDerived(step) ? this.seemsVacant(step, entry) : hasNoHistory === true);
-    return { step, index, interval, entry, input, state: verdict.state, reason: verdict.reason, wasBuilt, isHidden };
+    return {
+      step,
+      index,
+      interval,
+      entry,
+      input,
+      state,
+      reason,
+      wasBuilt,
+      isHidden,
+      isClosed,
+      lacksInput: expiredInput && true,
+    };
+  }
+
+  private verdictOn(step: Step, index: number, entry: Entry | undefined, input: Input | undefined): Verdict {
+    const interval = intervalAt(step, index);
+    let verdict = ownState(this.snapshot, step, interval, entry, input);
+    if (verdict.state === "pending" && entry === undefined && this.replacedBy(step, interval).length > 0) {
+      verdict = {
+        state: "outdated",
+        reason: `outdated: ${this.snapshot.rebuilds.get(step.id)}, so --apply-changes must rebuild its table`,
+      };
+    }
+    if (step.reads.length === 0 || ["done", "outdated", "skipped", "running"].includes(verdict.state)) return verdict;
+    const obstacle = this.obstacleTo(step, index);
+    // A file may be missing only because the step that makes it has not run.
+    const yields = obstacle?.state !== "pending" || verdict.state === "missing";
+    return obstacle !== undefined && yields ? obstacle : verdict;
   }
 
   private seemsVacant(step: Step, entry: Entry | undefined): boolean {

@@ -25,6 +25,8 @@ function explainCause(pipeline: Pipeline, cause: Cause): string {
   const when = shortNameOf(cause, (upstream ?? pipeline).grid.zone);
   if (cause.kind === "rebuilt") return `"${name}" was rebuilt`;
   if (cause.kind === "columns") return `the columns of "${name}" changed`;
+  if (cause.kind === "reopened") return "its seal was taken off or replaced";
+  if (cause.kind === "personal") return "its `personal` or `blank` changed";
   if (cause.kind === "checks") return "it has a new check";
   if (cause.kind === "unfollowed") return `changes to "${name}" were not followed until now`;
   if (cause.kind === "ran") return `"${name}" ran again for ${when}`;

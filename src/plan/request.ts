@@ -43,11 +43,16 @@ export function redoesDone({ force, refetch, refresh }: Request, { origin, extra
 
 /** Whether an interval that has an extract is to be asked for again, and why. */
 function refetchReason(
-  { step, interval, input }: Cell,
+  { step, interval, input, lacksInput }: Cell,
   request: Request,
   { nowMs, realNowMs }: Clocks,
 ): string | undefined {
-  if (!step.origin?.mayAskAgain(input) || isBeyondReach(step, interval, nowMs) || interval.endMs > realNowMs)
+  if (
+    lacksInput ||
+    !step.origin?.mayAskAgain(input) ||
+    isBeyondReach(step, interval, nowMs) ||
+    interval.endMs > realNowMs
+  )
     return undefined;
   if (request.applyChanges && awaitsNewAnswer(step, interval, input, nowMs))
     return "its extract answers another request";
@@ -65,10 +70,10 @@ export function needsFetch(cell: Cell, request: Request, clocks: Clocks): boolea
 }
 
 /** Whether an interval's extract is to be held against what it rests on. */
-export function mayFollow({ step, interval, input }: Cell, { nowMs, realNowMs }: Clocks): boolean {
+export function mayFollow({ step, interval, input, lacksInput }: Cell, { nowMs, realNowMs }: Clocks): boolean {
   // The rows of items that went can always be removed.
   const canBeAsked = (step.items !== undefined || !isBeyondReach(step, interval, nowMs)) && interval.endMs <= realNowMs;
-  return step.origin?.follows === true && canBeAsked && input?.files.length === 1 && !input.isReplayed;
+  return step.origin?.follows === true && canBeAsked && input?.files.length === 1 && !input.isReplayed && !lacksInput;
 }
 
 /** With "if changed", the origin is asked only if what its answer rests on has changed. */
@@ -83,6 +88,7 @@ export function reasonToAsk(cell: Cell, request: Request, clocks: Clocks): Reaso
 /** Why a command takes up an interval that is in its selection, if it does. */
 export function reasonToRun(cell: Cell, request: Request, clocks: Clocks): string | undefined {
   const { state, step, interval } = cell;
+  if (cell.isClosed) return undefined;
   if (state === "skipped") {
     const canRun =
       step.reading === undefined ||

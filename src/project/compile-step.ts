@@ -14,10 +14,11 @@ import { environmentOf } from "./environment.ts";
 import { formerDefinitionsOf } from "./former-definitions.ts";
 import { linkItems } from "./items.ts";
 import type { Kinds } from "./kind.ts";
+import { lifecycleOf } from "./lifecycle.ts";
 import type { SchemaOptions, StepSpec } from "./options.ts";
 import { mentionsIn, needAllowance, orderingRead, readOf, readsFor, readsItselfUnbounded } from "./reads.ts";
 import { renameOf } from "./renames.ts";
-import type { CheckDraft, StepCheck } from "./step.ts";
+import type { CheckDraft, Lifecycle, StepCheck } from "./step.ts";
 import {
   checksOfScope,
   deletesKeys,
@@ -40,7 +41,9 @@ import { Template } from "./template/template.ts";
 import { bodyOf } from "./view-body.ts";
 
 /** A step as its own options describe it, before it is linked to the others. */
-export type StepDraft = StepTraits & Pick<Step, "id" | "name" | "pipeline" | "kind" | "options" | "grid" | "schema">;
+export type StepDraft = StepTraits &
+  Lifecycle &
+  Pick<Step, "id" | "name" | "pipeline" | "kind" | "options" | "grid" | "schema">;
 
 export interface Toolkit {
   readonly kinds: Kinds;
@@ -70,7 +73,17 @@ export function draftStep(
     );
   }
   const { schema = pipeline.schema } = options as SchemaOptions;
-  return { ...traits, id: StepId.of(pipeline.name, name), name, pipeline, kind, options, grid, schema };
+  return {
+    ...traits,
+    ...lifecycleOf(options, traits),
+    id: StepId.of(pipeline.name, name),
+    name,
+    pipeline,
+    kind,
+    options,
+    grid,
+    schema,
+  };
 }
 
 function recordsOf(
@@ -197,6 +210,11 @@ export async function linkStep(draft: StepDraft, lookUp: StepLookUp, { parser, k
       : mentionsIn(selecting, context, selecting === items || draft.origin === undefined);
   const readsItself = sql !== undefined && (sql.scan.names.has("this") || sql.scan.names.has("is_incremental"));
   const isHighWaterMark = readsItself && readsItselfUnbounded(draft);
+  if (isHighWaterMark && (draft.freeze ?? draft.expire ?? draft.personal) !== undefined)
+    throw refusal(
+      "bad_option",
+      "`freeze`, `expire` and `personal` cannot go with a high-water mark, whose intervals overwrite each other's rows.",
+    );
   if (isHighWaterMark && deletesKeys(draft))
     throw refusal(
       "bad_option",

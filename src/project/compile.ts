@@ -7,6 +7,7 @@ import { endingMs, parseMoment } from "../time/range.ts";
 import { cronInterval, type Timetable } from "../time/timetable.ts";
 import { zoneNamed } from "../time/zone.ts";
 import { draftStep, type StepDraft, type Toolkit } from "./compile-step.ts";
+import { recordsTemplateOf } from "./lifecycle.ts";
 import { filesMatching } from "./loader.ts";
 import type { PipelineSpec, VarValue } from "./options.ts";
 import { checkRenames } from "./renames.ts";
@@ -95,6 +96,7 @@ export function draftPipeline(spec: PipelineSpec, options: CompileOptions): Pipe
     );
   }
   const vars = within(subject, () => varsOf(spec, overrides));
+  const library = within(subject, () => new MacroLibrary(macroFilesOf(spec, dir), options.readText));
   const settings: PipelineSettings = {
     name: spec.name,
     dir,
@@ -103,7 +105,8 @@ export function draftPipeline(spec: PipelineSpec, options: CompileOptions): Pipe
     schema: spec.schema,
     vars,
     allow: spec.allow ?? [],
-    library: within(subject, () => new MacroLibrary(macroFilesOf(spec, dir), options.readText)),
+    library,
+    records: within(`${subject}: \`records\``, () => recordsTemplateOf(spec, library)),
   };
   const placeOf = (name: string): string => `${subject}, step "${name}"`;
   const drafts = new Map<string, StepDraft>();

@@ -33,6 +33,8 @@ export const DOUBT_RULES = [
   "two-dumps",
   "most-keys",
   "before-first-read",
+  "sealed-columns",
+  "erased-kinds",
 ] as const;
 /** A reason to doubt an input, which fails its interval. */
 export type DoubtRule = (typeof DOUBT_RULES)[number];

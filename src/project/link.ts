@@ -5,6 +5,7 @@ import type { PipelineDraft } from "./compile.ts";
 import { compileEarlier, linkStep, type StepDraft } from "./compile-step.ts";
 import { withDumpReads } from "./dump-sources.ts";
 import { inDependencyOrder } from "./graph.ts";
+import { refuseShrinking } from "./lifecycle.ts";
 import type { Pipeline, Step, StepLookUp } from "./step.ts";
 import { allNamedTables, isWrittenBy, withDirectRead } from "./table-names.ts";
 
@@ -44,6 +45,7 @@ export class Linker {
     for (const step of this.steps.values()) this.steps.set(step.id, this.withDirectReads(step));
     this.steps = inDependencyOrder(this.steps);
     for (const step of this.steps.values()) this.steps.set(step.id, withDumpReads(this.steps, step));
+    refuseShrinking(this.steps);
     return chosen.map((draft) => this.pipelineOf(draft));
   }
 

@@ -179,8 +179,30 @@ export interface ReadOptions {
   readonly copies?: "once" | "all";
 }
 
+export interface ExpiryOptions {
+  /**
+   * Removes the rows and extracts of intervals that ended longer ago, once their readers are sealed. Of a mirror it removes only the
+   * versions that ended longer ago. To add or shorten it takes --apply-changes.
+   */
+  readonly expire?: IsoDuration;
+}
+
+export interface RetainedOptions {
+  /** It is worked out over the rows that have not expired, and shrinks as they go. */
+  readonly overRetained?: boolean;
+}
+
+export interface PersonalOptions {
+  /** For each kind of identifier that `daybook erase` takes, the SQL that gives a row's. A list is for a row that names several people. */
+  readonly personal?: Readonly<Record<string, string | readonly string[]>>;
+  /** An erased person's rows stay, with these columns NULL. @default they are removed */
+  readonly blank?: readonly string[];
+}
+
 export interface SourceStepOptions<Name extends string>
   extends StepOptions<Name>,
+    ExpiryOptions,
+    PersonalOptions,
     SchemaOptions,
     IndexOptions,
     ReadOptions,
@@ -205,7 +227,7 @@ export interface ExtractOptions<Name extends string> extends SourceStepOptions<N
 }
 
 /** For `http` and `source`. */
-export interface ForEachOptions {
+export interface ForEachOptions extends RetainedOptions {
   /** A SELECT, as a template. The origin is asked once for each of its rows, which is `item`, and `$item` in a column's `from`. */
   readonly forEach?: string;
   /** Also ask for the opening interval. @default false, but with `forEach` true if that may have rows there */
@@ -291,6 +313,8 @@ export interface PipelineOptions<Name extends string = string> {
   readonly vars?: Readonly<Record<string, VarValue>>;
   /** Told by `daybook serve` of trouble and of recovery: a webhook's URL, as a template, or a function. */
   readonly notify?: string | ((alert: Alert) => unknown);
+  /** The folder, as a template, that records what is sealed, expired and erased. Every machine must reach it. @default `.daybook/extracts` */
+  readonly records?: string;
   /** Permits what is outside the promise. The pipeline then runs one interval at a time. */
   readonly allow?: readonly Allowance[];
 }

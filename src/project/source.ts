@@ -44,6 +44,8 @@ export interface Input {
   readonly basis?: Basis | undefined;
   /** Its extract may rightly have far fewer rows than the one before, as what it rests on has shrunk. */
   readonly mayShrink?: true | undefined;
+  /** Its files have been written again without some rows, which were erased or have expired. */
+  readonly isRevised?: true | undefined;
   /** This command only replays extracts. */
   readonly isReplayed?: true | undefined;
   /** The timetable under which its extract was saved, if that is another. */

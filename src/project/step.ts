@@ -10,6 +10,7 @@ import type {
   ColumnType,
   FileFormat,
   InputFormat,
+  IsoDuration,
   PipelineSpec,
   StepOptions,
   VarValue,
@@ -92,6 +93,8 @@ export interface PipelineSettings {
   readonly vars: Readonly<Record<string, VarValue>>;
   readonly allow: readonly Allowance[];
   readonly library: MacroLibrary;
+  /** Absent for the usual folder. */
+  readonly records?: Template | undefined;
   /** The text of the project's own modules, if it was loaded from a file. */
   readonly code: string;
 }
@@ -190,8 +193,23 @@ export interface StepTraits {
   readonly warnings?: readonly StepWarning[];
 }
 
+/** What becomes of a step's rows once they are loaded. It is no part of its definition, since the records decide. */
+export interface Lifecycle {
+  readonly freeze?: IsoDuration | undefined;
+  readonly expire?: IsoDuration | undefined;
+  readonly overRetained?: boolean | undefined;
+  readonly personal?: Personal | undefined;
+}
+
+/** How to tell whose a row is, and what erasure does to it. */
+export interface Personal {
+  readonly identifiers: readonly { readonly kind: string; readonly sql: string }[];
+  /** Empty if the row is removed. */
+  readonly blank: readonly string[];
+}
+
 /** A step as the engine uses it: validated, with its timetable laid and its dependencies found. */
-export interface Step extends StepTraits {
+export interface Step extends StepTraits, Lifecycle {
   readonly id: StepId;
   readonly name: string;
   readonly pipeline: PipelineSettings;

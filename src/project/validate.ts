@@ -24,6 +24,7 @@ const PIPELINE = is.options(
     schema: is.identifier,
     grants: is.grants,
     macros: is.texts,
+    records: is.text,
     vars: is.named(
       z.union([scalar, z.array(scalar)], "must be a string, a number, true or false, or a list of those."),
     ),

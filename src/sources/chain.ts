@@ -14,7 +14,7 @@ import { failure } from "../errors.ts";
 import type { FilePattern } from "../ingest/locations.ts";
 import { describePattern, locationOf, patternOfPath, recordFolderOf } from "../ingest/locations.ts";
 import { storeOf } from "../ingest/stores/choose.ts";
-import { createDocument, documentText } from "../ingest/stores/documents.ts";
+import { createDocument, documentText, readDocument } from "../ingest/stores/documents.ts";
 import { statFile } from "../ingest/stores/local.ts";
 import type { Stat } from "../ingest/stores/store.ts";
 import type { Step } from "../project/step.ts";
@@ -27,6 +27,8 @@ import type { Actor } from "./source.ts";
 const DIGITS = 6;
 const LINKS = `${"[0-9]".repeat(DIGITS)}.json`;
 
+const REVISIONS = `revision-${LINKS}`;
+
 function linkName(index: number): string {
   return `${String(index + 1).padStart(DIGITS, "0")}.json`;
 }
@@ -35,13 +37,23 @@ async function filesIn({ glob }: FilePattern, names: string): Promise<Stat[]> {
   return (await storeOf(glob)).match(`${glob}/${names}`, new Map());
 }
 
+/** What takes the place of a chain's first links. The one with the highest number holds. */
+interface Revision<Link> {
+  readonly number: number;
+  /** How many. */
+  readonly replaces: number;
+  readonly links: readonly Link[];
+}
+
 /**
- * A record beside the extracts that only grows: a folder of numbered JSON files, none of which is ever rewritten. A warehouse
+ * A record beside the extracts: a folder of numbered JSON files, none of which is ever rewritten. A warehouse
  * that is not its owner reads it until it has a link to add, and from then on has a fork of its own.
  */
 export class Chain<Link> {
   /** Whether its links are those of another warehouse. */
   isBorrowed = false;
+  /** As it was when it was last read. */
+  revision: Revision<Link> = { number: 0, replaces: 0, links: [] };
   private folder: FilePattern;
   private readonly shared: FilePattern;
   private readonly fork: FilePattern;
@@ -86,14 +98,42 @@ export class Chain<Link> {
 
   /** Fails with the code `broken_record` if a link is gone or damaged. */
   async read(): Promise<Link[]> {
-    const stats = await filesIn(this.folder, LINKS);
-    const gap = stats.findIndex(({ location }, at) => location !== this.locate(linkName(at)));
-    if (gap >= 0) throw this.broken(gap, "is gone");
+    // A revision is written before the links that it replaces are removed, so they are listed first.
+    const all = await filesIn(this.folder, LINKS);
+    const revised = (await filesIn(this.folder, REVISIONS)).at(-1);
+    this.revision = (revised && (await readDocument(revised.location))) ?? { number: 0, replaces: 0, links: [] };
+    const { replaces } = this.revision;
+    const stats = all.filter(({ location }) => location >= this.locate(linkName(replaces)));
+    const gap = stats.findIndex(({ location }, at) => location !== this.locate(linkName(replaces + at)));
+    if (gap >= 0) throw this.broken(replaces + gap, "is gone");
     const links: Link[] = [];
     await inParallel([...stats.entries()], LOOKS_AT_ONCE, async ([at, stat]) => {
-      links[at] = this.parse(await documentText(stat), at);
+      links[at] = this.parse(await documentText(stat), replaces + at);
     });
-    return links;
+    return [...this.revision.links, ...links];
+  }
+
+  /** The number of the link that follows the `count` that were read. */
+  numberAfter(count: number): number {
+    return count - this.revision.links.length + this.revision.replaces + 1;
+  }
+
+  /** Puts `links` in place of the `count` that were read. Gives false if another writer has revised it since. */
+  async revise(count: number, links: readonly Link[]): Promise<boolean> {
+    const revision = { number: this.revision.number + 1, replaces: this.numberAfter(count) - 1, links };
+    return createDocument(this.locate(`revision-${linkName(revision.number - 1)}`), revision);
+  }
+
+  /** Removes the links and the revisions that the one which was last read has replaced. */
+  async removeReplaced(): Promise<void> {
+    const { number, replaces } = this.revision;
+    const replaced = [
+      ...(await filesIn(this.folder, LINKS)).filter(({ location }) => location < this.locate(linkName(replaces))),
+      ...(await filesIn(this.folder, REVISIONS)).filter(
+        ({ location }) => number > 0 && location < this.locate(`revision-${linkName(number - 1)}`),
+      ),
+    ];
+    for (const { location } of replaced) await (await storeOf(location)).remove(location);
   }
 
   /** The files that its links may name, by their names. A fork has those of the chain that it came from too. */
@@ -118,7 +158,11 @@ export class Chain<Link> {
     const folder = locationOf(this.fork);
     mkdirSync(dirname(folder), { recursive: true });
     const aside = mkdtempSync(join(dirname(folder), ".fork-"));
-    for (const [at, link] of links.entries()) writeFileSync(join(aside, linkName(at)), `${JSON.stringify(link)}\n`);
+    const { revision } = this;
+    if (revision.number > 0)
+      writeFileSync(join(aside, `revision-${linkName(revision.number - 1)}`), JSON.stringify(revision));
+    for (const [at, link] of [...links.entries()].slice(revision.links.length))
+      writeFileSync(join(aside, linkName(this.numberAfter(at) - 1)), `${JSON.stringify(link)}\n`);
     if (existsSync(folder)) rmSync(aside, { recursive: true });
     else renameSync(aside, folder);
     this.folder = this.fork;
@@ -126,7 +170,7 @@ export class Chain<Link> {
 
   /** Adds a link after the `count` that were read. Gives false if another writer has done so since. */
   append(count: number, link: Link): Promise<boolean> {
-    return createDocument(this.locate(linkName(count)), link);
+    return createDocument(this.locate(linkName(this.numberAfter(count) - 1)), link);
   }
 
   private parse(text: string, index: number): Link {
@@ -152,8 +196,9 @@ export async function takeInFork<Link>(
   belongs: (link: Link) => boolean = () => true,
 ): Promise<void> {
   const [fork, shared] = [join(sandbox, name), recordFolderOf(step, name)];
-  if (!existsSync(fork)) return;
+  if (!existsSync(fork) || (await filesIn(shared, REVISIONS)).length > 0) return;
   const names = readdirSync(fork, { recursive: true, encoding: "utf8" }).filter((each) => statFile(join(fork, each)));
+  if (names.some((each) => each.startsWith("revision-"))) return;
   const links = names.filter((each) => /^\d+\.json$/.test(each)).sort();
   const known = await filesIn(shared, LINKS);
   for (const [at, stat] of known.slice(0, links.length).entries())

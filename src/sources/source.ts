@@ -1,6 +1,7 @@
 import { present } from "../errors.ts";
+import type { Erasure } from "../ingest/erasure.ts";
 import { stageFiles } from "../ingest/stage.ts";
-import type { FileReader, IntervalFiles, LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
+import type { ErasingStep, FileReader, IntervalFiles, LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
 import type { CompactedRange } from "../ledger/compacted.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { StepEntries } from "../ledger/step-entries.ts";
@@ -58,6 +59,12 @@ export interface Source extends SourceRules {
   takeIn?(step: Step, sandbox: string): Promise<void>;
   /** Asks its origin for an interval, and saves the answer whole or not at all. */
   fetch?(task: TaskContext, cell: Cell, reason: ReasonToAsk): Promise<void>;
+  /** Removes what it has saved of intervals that have expired. */
+  forget?(step: Step, intervals: readonly Interval[], look: Look): Promise<void>;
+  /** Whether it saved a file of its input itself, which may then be written again in its place. */
+  hasSaved?(file: FoundFile): boolean;
+  /** For one whose files build on each other: writes them again without erased people, or the versions that ended before an instant. */
+  revise?(step: Step, revision: { readonly erasure?: Erasure; readonly beforeMs?: number }, look: Look): Promise<void>;
   /** Whether what an interval's answer rests on has changed since it was asked for. */
   isBehind?(task: TaskContext, connection: Connection, ledger: Ledger, cell: Cell): Promise<boolean>;
   /** All that it asks its origin, if it has one. */
@@ -83,13 +90,18 @@ export function sourceOf(step: Step): Source {
 /** Reads the files of some intervals, each of which has at least one, and gives `use` the step's rows. */
 export function stageInput<T>(
   files: Pick<FileTransfer, "reader">,
-  step: Step,
+  step: Step & ErasingStep,
   inputs: readonly IntervalFiles[],
   signal: AbortSignal | undefined,
   use: (staged: StagedFiles) => Promise<T>,
 ): Promise<T> {
-  return stageFiles(files, step, inputs, signal, async (staged) =>
-    use((await sourceOf(step).rowsOf?.(await files.reader(), inputs, staged)) ?? staged),
+  // A source that revises its files has nobody left in them, and to leave out a change would bring back the version before it.
+  return stageFiles(
+    files,
+    sourceOf(step).revise ? { ...step, erasure: undefined } : step,
+    inputs,
+    signal,
+    async (staged) => use((await sourceOf(step).rowsOf?.(await files.reader(), inputs, staged)) ?? staged),
   );
 }
 

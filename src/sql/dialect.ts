@@ -38,6 +38,8 @@ export interface Dialect {
   epochMs(instant: string): string;
   /** 128 bits for a row, which differ for any two rows that a query could tell apart. Nothing else may say "unchanged". */
   fingerprint(columns: readonly Column[]): string;
+  /** The SHA-256 of a text's UTF-8, in lower-case hex. */
+  sha256(text: string): string;
   /** A value in a subquery's SELECT list that is to be worked out once a row, however often the outer query names it. */
   once(value: string): string;
   /** An aggregate: the sum of a column of fingerprints, as the digits of a whole number. */

@@ -1,5 +1,6 @@
 import { failure } from "../errors.ts";
 import type { StagedFiles } from "../ingest/staged-files.ts";
+import type { Built } from "../ledger/records.ts";
 import { refuseReservedName } from "../project/columns.ts";
 import { checksOfScope, isWhole, type Step } from "../project/step.ts";
 import { nameList } from "../sql/clauses.ts";
@@ -15,6 +16,8 @@ export interface StagedRows {
   readonly relation: string;
   /** How many there are, where that is known. */
   readonly count?: number | undefined;
+  /** What has been left out of them, or blanked, by the interval's start. */
+  readonly erased?: ReadonlyMap<number, Pick<Built, "erased" | "blanked">>;
   readonly columns: readonly Column[];
 }
 

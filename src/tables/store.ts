@@ -66,11 +66,11 @@ export class TableStore {
     this.markViewsOf(step.id);
     passOnRoots(transaction, transaction.reopened.slice(marksBefore), rootsOfRebuild(transaction, step));
     const next = present(transaction.record(step.id.rebuild), "the rebuild's record");
-    const { undeclared, declared } = transaction.record(step.id) ?? {};
+    const { undeclared, declared, expiry, erasedBy } = transaction.record(step.id) ?? {};
     const entries = transaction.entriesOf(step.id.rebuild).values();
     transaction.forget(step.id);
     transaction.forget(step.id.rebuild);
-    transaction.setRecord(step.id, { ...next, undeclared, declared });
+    transaction.setRecord(step.id, { ...next, undeclared, declared, expiry, erasedBy });
     for (const entry of entries) transaction.put(step.id, entry);
     return change;
   }

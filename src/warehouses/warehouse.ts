@@ -240,6 +240,13 @@ export function isSameDatabase(recorded: WarehousePlace, own: WarehousePlace): b
   return isSameInstance || (recorded.address === own.address && recorded.host === own.host);
 }
 
+/** Where deleted rows may still be, in words. */
+export interface Purged {
+  /** In Daybook's own files. */
+  readonly left: readonly string[];
+  readonly outside: readonly string[];
+}
+
 export interface Warehouse {
   /** Where it is, with no password. */
   readonly label: string;
@@ -255,6 +262,8 @@ export interface Warehouse {
   computesUnlocked?(): boolean;
   /** Looks after its files, at the end of a run. It changes no row. */
   tidy?(signal: AbortSignal | undefined): Promise<void>;
+  /** Does away with what its storage still has of deleted rows, as far as that is Daybook's to do. */
+  purge(signal: AbortSignal | undefined): Promise<Purged>;
   /** Changes whenever anything has been written. Absent where it costs no more to read the ledger. */
   stamp?(): string;
   /** Writes a database file with some of its tables and views, and nothing else. Absent where others can connect to it themselves. */

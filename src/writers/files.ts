@@ -1,6 +1,8 @@
 import { DaybookError, failure, present, TransientError } from "../errors.ts";
+import type { Erasure } from "../ingest/erasure.ts";
 import type { FileReader, LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
 import type { Transaction } from "../ledger/transaction.ts";
+import { confirmList, erasing } from "../lifecycle/erased-list.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
 import { isWhole } from "../project/step.ts";
@@ -65,7 +67,12 @@ function vet(task: TaskContext, { cells, ledger }: Batch, staged: StagedFiles | 
 }
 
 /** Brings the staged rows as near to their table as they can come with no lock. */
-async function prepareWrite(task: TaskContext, batch: Batch, staged: StagedFiles | undefined): Promise<Write> {
+async function prepareWrite(
+  task: TaskContext,
+  batch: Batch,
+  staged: StagedFiles | undefined,
+  erasure: Erasure | undefined,
+): Promise<Write> {
   const { step, id } = task;
   const { cells, connection, ledger } = batch;
   vet(task, batch, staged);
@@ -77,6 +84,7 @@ async function prepareWrite(task: TaskContext, batch: Batch, staged: StagedFiles
   const hasRejects = staged && cells.some((cell) => (loadedBy(staged, cell)?.rejected ?? 0) > 0);
   const rejects = hasRejects ? await connection.files.bring(staged.rejects, "_daybook_rejected") : undefined;
   return async (transaction): ReturnType<Write> => {
+    await confirmList(step, erasure, transaction);
     if (staged !== undefined) sourceOf(step).vetTogether?.(step, transaction.entriesOf(id), staged.loaded);
     const checked =
       rows !== undefined && "relation" in rows
@@ -107,6 +115,8 @@ async function prepareWrite(task: TaskContext, batch: Batch, staged: StagedFiles
       return {
         rows: loaded.rows,
         rejected: loaded.rejected || undefined,
+        erased: loaded.erased?.removed || undefined,
+        blanked: loaded.erased?.blanked || undefined,
         digest: checksums.get(cell.interval.startMs)?.digest,
         files: loaded.files,
         watched,
@@ -136,18 +146,20 @@ function withRemedy(error: unknown, step: Step, cells: readonly Cell[]): unknown
 
 /** Loads the files that a step's source has for its intervals. */
 export const FILE_WRITER: TableWriter = {
-  prepare(task, batch, commit): Promise<void> {
+  async prepare(task, batch, commit): Promise<void> {
+    const step = await erasing(task.step);
     const inputs = batch.cells
       .map((cell) => ({ interval: cell.interval, files: filesOf(cell) }))
       .filter(({ files }) => files.length > 0);
-    const load = async (staged?: StagedFiles): Promise<void> => commit(await prepareWrite(task, batch, staged));
+    const load = async (staged?: StagedFiles): Promise<void> =>
+      commit(await prepareWrite(task, batch, staged, step.erasure));
     if (inputs.length === 0) return load();
     const { files } = batch.connection;
     const reader = async (): Promise<FileReader> => ({
       ...(await files.reader()),
       ...(batch.isRetriedAlone && { isInTransaction: false }),
     });
-    return stageInput({ reader }, task.step, inputs, task.signal, load).catch((error: unknown) =>
+    return stageInput({ reader }, step, inputs, task.signal, load).catch((error: unknown) =>
       Promise.reject(withRemedy(error, task.step, batch.cells)),
     );
   },

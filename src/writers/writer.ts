@@ -40,6 +40,8 @@ export interface Effect {
   perform(task: TaskContext, interval: Interval): Promise<Outcome>;
   /** What it would do now, in words. */
   describeDue?(task: TaskContext): Promise<string>;
+  /** Drops from what it keeps outside the warehouse all that it no longer needs, such as the keys that it has deleted. */
+  forgetDone?(task: TaskContext): Promise<void>;
   /** Called as a run begins, to mark what it owes for reasons that lie outside the ledger. */
   markOwed?(deployment: Deployment, step: Step, isRebuildAsked: boolean): Promise<void>;
 }

@@ -16,6 +16,7 @@ const FIGURES = [
   "unverifiable",
   "unexpected",
   "deleted",
+  "erased",
   "unsaved",
 ] as const;
 

@@ -24,10 +24,10 @@ function rowsIn(items: readonly StatusItem[]): string[] {
 }
 
 function lineFor({ out, names }: Context, run: [StatusItem, ...StatusItem[]]): [string, string] {
-  const [{ state, reason }] = run;
+  const [{ state, reason, sealed }] = run;
   const facts = [...(run.length > 1 ? [plural(run.length, "interval")] : []), ...rowsIn(run)];
   const why =
-    state === "done"
+    state === "done" && sealed === undefined
       ? ""
       : `: ${
           printable(reason)
@@ -48,7 +48,9 @@ function showStep(context: Context, items: [StatusItem, ...StatusItem[]]): void 
   out.line([out.paint("bold", names.step(items[0])), ...counts, ...rowsIn(items)].join("  "));
   showCalendar(out, items, names.zone(items[0]));
   const notable = names.runs(
-    items.filter((item) => item.start === null || (item.state !== "done" && item.state !== "pending")),
+    items.filter(
+      (item) => item.start === null || item.sealed !== undefined || (item.state !== "done" && item.state !== "pending"),
+    ),
     (item) => gist(item.state, item.reason),
   );
   for (const run of notable.slice(0, MOST_LINES)) out.line(`  ${lineFor(context, run).join("  ")}`);

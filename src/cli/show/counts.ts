@@ -31,7 +31,8 @@ export function showBalance(out: Terminal, names: Names, counts: readonly Count[
   const sources = counts.filter((count) => count.counts === "rows");
   const total = (name: "arrived" | "loaded" | "rejected" | "lost"): number => sum(sources, (count) => count[name]);
   const rejected = total("rejected") > 0 ? `, ${formatCount(total("rejected"))} rejected` : "";
-  const rows = `${plural(total("arrived"), "row")} arrived, ${formatCount(total("loaded"))} loaded${deletedIn(sources)}${rejected}, ${formatCount(total("lost"))} lost`;
+  const erased = sum(sources, (count) => count.erased ?? 0);
+  const rows = `${plural(total("arrived"), "row")} arrived, ${formatCount(total("loaded"))} loaded${deletedIn(sources)}${rejected}${erased > 0 ? `, ${formatCount(erased)} erased` : ""}, ${formatCount(total("lost"))} lost`;
   const keys = counts
     .filter((count) => count.counts === "keys")
     .map(

@@ -21,6 +21,7 @@ export const DUCKDB: Dialect = {
   instant: (ms) => `make_timestamptz(${ms}000::bigint)`,
   epochMs: (instant) => `cast(floor(epoch_us(${instant}) / 1000.0) as bigint)`,
   fingerprint: (columns) => `md5_number(${exactBytes(columns)})`,
+  sha256: (text) => `sha256(${text})`,
   once: (value) => value,
   sumOfFingerprints: (fingerprint) => `sum(${fingerprint}::bignum)::varchar`,
   returnsStoredRows: true,

@@ -40,6 +40,7 @@ export const POSTGRES: Dialect = {
   unionAll: "union all",
   allowsBareSubquery: false,
   plainText: (value) => `${value} collate "default"`,
+  sha256: (text) => `encode(sha256(convert_to(${text}, 'UTF8')), 'hex')`,
   typeSql: toPostgres,
   storedType: storedInPostgres,
   faultOfName(name): string | undefined {

@@ -54,7 +54,11 @@ function rootsOfCauses({ pipeline }: StepId, causes: readonly Cause[]): RootCaus
     pipeline: cause.pipeline ?? pipeline,
     step: cause.step,
     startMs: cause.startMs,
-    kind: ["columns", "checks"].includes(cause.kind) ? "edit" : "rows",
+    kind: ["columns", "checks", "personal"].includes(cause.kind)
+      ? "edit"
+      : cause.kind === "reopened"
+        ? "rerun"
+        : "rows",
   }));
 }
 

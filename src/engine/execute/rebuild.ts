@@ -96,7 +96,7 @@ export function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean
   const planner = snapshot.planner();
   const names = (intervals: readonly Entry[] | Cell["interval"][]): string =>
     listSome(intervals.map((each) => nameOf(each, step.grid.zone)));
-  const settled = ["done", "stale", "skipped", "missing", "waiting"];
+  const settled = ["done", "stale", "skipped", "missing", "waiting", "expired"];
   const unfinished = replacements(planner, step).filter(
     // An extract that answers an earlier request loads, and stays outdated.
     ({ state, entry }) =>

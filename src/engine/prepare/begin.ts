@@ -1,4 +1,5 @@
 import { revokeGrants } from "../grants.ts";
+import { followRecords } from "../lifecycle/tend.ts";
 import { Run } from "../run.ts";
 import type { RunPolicy, RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
@@ -7,7 +8,7 @@ import { refuseOthersWork, tendOwnedFiles } from "./owners.ts";
 import { preflight } from "./preflight.ts";
 import { markOwed, updateRecords } from "./records.ts";
 
-/** Looks at the warehouse and the files, and refuses what is wrong. All that it changes in the warehouse is to take back grants, and to mark what is owed outside. */
+/** Looks at the warehouse and the files, and refuses what is wrong. All that it changes in the warehouse is to follow its records, to take back grants, and to mark what is owed outside. */
 export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, policy?: RunPolicy): Promise<Run> {
   await snapshot.refresh([...snapshot.pipeline.steps.values()], true);
   const hasConsent = !settings.leavesConsent && hasStandingConsent(snapshot);
@@ -20,9 +21,11 @@ export async function beginRun(snapshot: LiveSnapshot, settings: RunSettings, po
   }
   snapshot.finder.mayRecord = !run.policy.isTrial;
   await tendOwnedFiles(run);
+  await followRecords(run);
   await updateRecords(run, asked);
   await preflight(snapshot, selection, asked, settings.rebuild);
   await refuseOthersWork(run);
+
   await markOwed(run, asked);
   if (!run.policy.isTrial) await revokeGrants(run);
   for (const step of settings.onEvent === undefined ? [] : asked)

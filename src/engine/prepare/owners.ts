@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
-import { codeOf } from "../../errors.ts";
+import { listOf } from "../../collections.ts";
 import { copiesFolderOf } from "../../ingest/locations.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { State } from "../../plan/own-state.ts";
@@ -10,20 +10,21 @@ import { withAncestors } from "../../project/graph.ts";
 import type { Step } from "../../project/step.ts";
 import { hasTable } from "../../project/step.ts";
 import { moveFolder, sandboxFolderOf, setAside } from "../../sources/owners/folders.ts";
-import { hasOwner, keepsFiles, Ownership, savesByName, savesInput } from "../../sources/owners/ownership.ts";
+import {
+  hasOwner,
+  keepsFiles,
+  type Ownership,
+  ownershipOf,
+  savesByName,
+  savesInput,
+} from "../../sources/owners/ownership.ts";
+import { adoptRecords } from "../../sources/owners/records.ts";
 import { sourceOf } from "../../sources/source.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
 import type { Run } from "../run.ts";
 
 const RUNS: readonly State[] = ["pending", "stale", "failed", "outdated", "done", "skipped"];
-
-/** Absent if its path needs a variable that is not set, which is no fault until the step has work. */
-function ownershipOf(step: Step, warehouse: Warehouse): Promise<Ownership | undefined> {
-  return Ownership.of(step, warehouse).catch((error: unknown) =>
-    codeOf(error) === "env_not_set" ? undefined : Promise.reject(error),
-  );
-}
 
 /** Has a renamed step's folders follow it: the warehouse's own, and the shared one if it is the owner. */
 export async function followRename(step: Step, warehouse: Warehouse): Promise<void> {
@@ -97,7 +98,8 @@ export async function demandOwnership({ pipeline, warehouse, store }: Deployment
     await sourceOf(step).beforeAdoption?.(step, warehouse, ledger.entriesOf(step.id));
   }
   for (const [, ownership] of others) await ownership.adopt();
-  const formers = new Set(others.map(([, { ownerAddress }]) => ownerAddress));
+  const ofRecords = adopts ? await adoptRecords(pipeline, warehouse) : undefined;
+  const formers = new Set([...others.map(([, { ownerAddress }]) => ownerAddress), ...listOf(ofRecords)]);
   return [...formers].map(
     (former) =>
       `This warehouse has taken over the extracts, exports and tasks of "${pipeline.name}" from ${former}, which is refused from now on.`,

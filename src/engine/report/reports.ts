@@ -33,6 +33,8 @@ export interface StatusItem extends PlanItem {
   readonly rows: number | null;
   readonly rejected: number;
   readonly attempts: number;
+  /** Present if it is sealed, with the number of rows by which it would now differ. */
+  readonly sealed?: { readonly differs: number };
 }
 
 export interface RunReport {

@@ -8,6 +8,9 @@ import { formatLength, lengthMs } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
 import { DAY_MS, type Interval } from "../../time/interval.ts";
 import { describeCheck, standingChecks } from "../checks/standing.ts";
+import { hasNothingYet } from "../lifecycle/ages.ts";
+import { describeDrifts } from "../lifecycle/drift.ts";
+import { describeUnagreed } from "../lifecycle/tend.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { describeGoneFiles, warningsOfInputs } from "./gone-files.ts";
 import { orphansOf, suspectedRenames } from "./orphans.ts";
@@ -18,6 +21,7 @@ export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
   const { step, interval, state, reason } = cell;
   // While a table is being rebuilt, its rows are still the old one's.
   const entry = snapshot.ledger.entry(step.id, interval.startMs);
+  const { seal, drift } = entry?.built ?? {};
   const rows = makesRows(step) ? entry?.built?.rows : undefined;
   return {
     ...placeOf(cell),
@@ -26,6 +30,7 @@ export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
     rejected: entry?.built?.rejected ?? 0,
     attempts: entry?.attempts ?? 0,
     reason,
+    ...(seal !== undefined && { sealed: { differs: typeof drift === "object" ? drift.rows : 0 } }),
   };
 }
 
@@ -71,6 +76,11 @@ export async function status(
       ...shown.flatMap(({ step, cells }) => retentionWarning(snapshot, step, cells)),
       ...shown.flatMap(({ step }) => [...describeGoneFiles(snapshot, step), ...warningsOfInputs(snapshot, step)]),
       ...shown.flatMap(({ step }) => describeCopies(snapshot.ledger, step)),
+      ...shown.flatMap(({ step }) => describeDrifts(step, snapshot.ledger.entriesOf(step.id).loose.values())),
+      ...describeUnagreed(
+        snapshot,
+        shown.map(({ step }) => step).filter((step) => !step.isBorrowed && !hasNothingYet(snapshot, step)),
+      ),
       ...describeLosses(
         snapshot,
         shown.map(({ step }) => step),

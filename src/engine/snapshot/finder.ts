@@ -7,6 +7,7 @@ import { StepEntries } from "../../ledger/step-entries.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { doneRange } from "../../plan/compacted.ts";
 import { shapeOf } from "../../plan/edits.ts";
+import { isExpired } from "../../plan/fates.ts";
 import type { Planner, Snapshot } from "../../plan/planner.ts";
 import type { Selection } from "../../plan/selection.ts";
 import { stepWithId, withAncestors } from "../../project/graph.ts";
@@ -19,7 +20,7 @@ import { fingerprintOfWatched } from "../../tables/select/reach.ts";
 import type { Interval } from "../../time/interval.ts";
 
 /** What it needs of the snapshot that it is part of. */
-interface Planning extends Pick<Snapshot, "pipeline" | "ledger" | "rebuilds" | "earlier" | "nowMs"> {
+interface Planning extends Pick<Snapshot, "pipeline" | "ledger" | "rebuilds" | "earlier" | "nowMs" | "fates"> {
   readonly deployment: Deployment;
   planner(): Planner;
   earlierOf(step: Step): Promise<unknown>;
@@ -91,7 +92,8 @@ export class InputFinder {
   }
 
   /** Looks for the files of a source's intervals, again if it has before. */
-  async list(step: Step, intervals: readonly Interval[]): Promise<void> {
+  async list(step: Step, given: readonly Interval[]): Promise<void> {
+    const intervals = this.retained(step, given);
     if (!hasInput(step) || intervals.length === 0) return;
     await this.snapshot.earlierOf(step);
     const found = await sourceOf(step).list(step, intervals, this.lookAt(step));
@@ -110,7 +112,7 @@ export class InputFinder {
   hasListed(selection: Selection, step: Step): boolean {
     return (
       this.watchedBy(step).length === 0 &&
-      [...this.unlisted(selection, step)].every(([, intervals]) => intervals.length === 0)
+      [...this.unlisted(selection, step)].every((wanted) => this.retained(...wanted).length === 0)
     );
   }
 
@@ -167,6 +169,10 @@ export class InputFinder {
   private mayBeWritten(step: Step): boolean {
     this.afterEffects ??= afterEffectsIn(this.snapshot.pipeline);
     return step.reads.length > 0 || this.afterEffects.has(step.id);
+  }
+
+  private retained(step: Step, intervals: readonly Interval[]): Interval[] {
+    return intervals.filter((interval) => !isExpired(this.snapshot, step.id, interval));
   }
 
   private watchedBy(step: Step): string[] {

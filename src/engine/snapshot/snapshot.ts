@@ -1,10 +1,13 @@
-import { cached } from "../../collections.ts";
+import { cached, groupBy } from "../../collections.ts";
 import { failure, present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import { LifecycleRecord } from "../../lifecycle/record.ts";
 import type { Earlier } from "../../plan/definitions.ts";
 import { offGrid, shapeOf } from "../../plan/edits.ts";
+import type { Fate } from "../../plan/fates.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
+import { withAncestors } from "../../project/graph.ts";
 import type { Step } from "../../project/step.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { refuseForeignTables } from "../../tables/damage.ts";
@@ -45,7 +48,9 @@ export class LiveSnapshot implements Snapshot {
   readonly rebuilds: Map<StepId, string> = new Map();
   readonly earlier: Map<StepId, Map<string, Earlier>> = new Map();
   goneOwners: ReadonlySet<string> = new Set();
+  readonly fates: Map<StepId, Fate> = new Map();
 
+  private recorded: Map<string, Step[]> | undefined;
   private lastStamp: string | undefined;
   private planned: { readonly of: string; readonly planner: Planner } | undefined;
   private readonly options: SnapshotOptions;
@@ -87,7 +92,7 @@ export class LiveSnapshot implements Snapshot {
 
   /** A planner that sees a transaction's writes. */
   plannerIn(ledger: Ledger): Planner {
-    const { pipeline, nowMs, realNowMs, goneOwners, inputs, unchanged, watched, rebuilds, earlier } = this;
+    const { pipeline, nowMs, realNowMs, goneOwners, inputs, unchanged, watched, rebuilds, earlier, fates } = this;
     return new Planner({
       pipeline,
       nowMs,
@@ -98,6 +103,7 @@ export class LiveSnapshot implements Snapshot {
       watched,
       rebuilds,
       earlier,
+      fates,
       ledger,
     });
   }
@@ -115,6 +121,7 @@ export class LiveSnapshot implements Snapshot {
     const { warehouse, store } = this.deployment;
     await warehouse.use({ write: false, signal: this.options.signal }, async (connection) => {
       const ledger = await store.refresh(connection);
+      await this.readRecords();
       const owners = new Set<string>();
       for (const entries of ledger.entries.values())
         for (const { owner } of entries.loose.values()) if (owner !== undefined) owners.add(owner);
@@ -130,6 +137,22 @@ export class LiveSnapshot implements Snapshot {
         await this.inspectStep(connection, catalog, step);
       }
     });
+  }
+
+  /** Takes in what is sealed or has expired, among its steps and those that they read. */
+  async readRecords(): Promise<void> {
+    const { pipeline } = this;
+    this.recorded ??= groupBy(withAncestors(pipeline, pipeline.steps.values()), ({ id }) => id.pipeline);
+    for (const steps of this.recorded.values()) {
+      const record = await LifecycleRecord.of(present(steps[0], "a step").pipeline);
+      for (const step of steps) {
+        const fate = record.fateOf(step);
+        if (fate === this.fates.get(step.id)) continue;
+        if (fate === undefined) this.fates.delete(step.id);
+        else this.fates.set(step.id, fate);
+        this.planned = undefined;
+      }
+    }
   }
 
   /** Makes sure that it knows how a step stands, just before the step's work. */

@@ -31,7 +31,7 @@ function parserFault(error: unknown, line: number): unknown {
   );
 }
 
-function lineBreaksIn(fields: readonly string[]): number {
+export function lineBreaksIn(fields: readonly string[]): number {
   let count = 0;
   for (const field of fields)
     if (field.includes("\n") || field.includes("\r")) count += field.match(/\r\n|\n|\r/g)?.length ?? 0;

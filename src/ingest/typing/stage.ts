@@ -10,11 +10,20 @@ import { confirmUnchanged, prepare } from "../prepare.ts";
 import type { Remark } from "../remarks.ts";
 import type { IntervalFiles, LoadedFiles, StagedFiles } from "../staged-files.ts";
 import { refuseTwins, withoutTwins } from "../twins.ts";
+import { type ErasedCount, siftErased } from "./erased.ts";
 import { parquetFault } from "./parquet.ts";
 import { type Reads, read } from "./read.ts";
 import { hashesOfRows, refuseSameRows } from "./same-rows.ts";
 import { COLUMNS_AT_ONCE } from "./survey.ts";
-import { badRowsFault, type FileCount, type Placed, type StagedStep, selectsOf, TABLE } from "./typed-table.ts";
+import {
+  badRowsFault,
+  countByFile,
+  type FileCount,
+  type Placed,
+  type StagedStep,
+  selectsOf,
+  TABLE,
+} from "./typed-table.ts";
 
 /** Past this much input, DuckDB is told to spill to disk early, rather than take most of the machine's memory. */
 const LARGE_BYTES = 128 * 1024 * 1024;
@@ -26,7 +35,7 @@ function loadedOf(
   inputs: readonly IntervalFiles[],
   hashes: ReadonlyMap<FoundFile, string>,
   files: readonly Placed[],
-  { counts, leftOut }: Pick<Reads, "counts" | "leftOut">,
+  { counts, leftOut, erased = [] }: Pick<Reads, "counts" | "leftOut"> & { readonly erased?: readonly ErasedCount[] },
   rowHashes?: ReadonlyMap<number, string>,
 ): Map<number, LoadedFiles> {
   const byNumber = new Map(counts.map((count) => [count.file, count]));
@@ -52,6 +61,14 @@ function loadedOf(
     parts: hashesOfParts(file),
     rowHashes: source?.isUndated ? partsOf.get(file)?.flatMap(({ number }) => rowHashes?.get(number) ?? []) : undefined,
   });
+  const erasedByNumber = new Map(erased.map((count) => [count.file, count]));
+  const erasedOf = (parts: readonly Placed[]): LoadedFiles["erased"] => {
+    const own = parts.filter(({ number }) => erasedByNumber.has(number));
+    const totalOf = (figure: "removed" | "blanked"): number =>
+      sum(own, ({ number }) => erasedByNumber.get(number)?.[figure] ?? 0);
+    const names = [...new Set(own.map((part) => part.source.name))];
+    return own.length === 0 ? undefined : { removed: totalOf("removed"), blanked: totalOf("blanked"), files: names };
+  };
   return new Map(
     inputs.map(({ interval, files: found }) => {
       const parts = found.flatMap((file) => partsOf.get(file) ?? []);
@@ -63,6 +80,7 @@ function loadedOf(
           rows: total(parts, "rows") - rejected,
           rejected,
           files: found.map(recordOf),
+          erased: erasedOf(parts),
           log,
           isBare: parts.length === 0,
         },
@@ -107,9 +125,11 @@ async function stage(
     if (reading.columns === undefined && files.some((file) => file.kind !== "parquet"))
       throw await (await import("../guess/propose.ts")).columnsNeeded(step.name, files, work);
     await duck.setZone("UTC");
-    const reads = await read(duck, step, files, work).catch((error: unknown) => {
+    const all = await read(duck, step, files, work).catch((error: unknown) => {
       throw files.some((file) => file.kind === "parquet") ? parquetFault(error, files) : error;
     });
+    const erased = step.erasure === undefined ? [] : await siftErased(duck, step.erasure, all.typed, reading);
+    const reads = erased.length === 0 ? all : { ...all, erased, counts: await countByFile(duck) };
     const isFatal = (count: FileCount): boolean => (reading.rejects ? count.ambiguous : count.bad) > 0;
     if (reads.counts.some(isFatal)) throw await badRowsFault(duck, files, reads.counts, reading.rejects === true);
     if (step.copies === undefined) {

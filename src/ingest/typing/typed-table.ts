@@ -4,20 +4,19 @@ import { sum } from "../../collections.ts";
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { failure } from "../../errors.ts";
 import type { FoundFile } from "../../project/source.ts";
-import type { ReadingStep } from "../../project/step.ts";
 import { demandTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../../sql/text.ts";
 import { shapeOfType } from "../../sql/types.ts";
 import { plural } from "../../text.ts";
 import { type Interval, OPENING_MS } from "../../time/interval.ts";
-import type { FileReader, StagedFiles } from "../staged-files.ts";
+import type { ErasingStep, FileReader, StagedFiles } from "../staged-files.ts";
 import type { Typed } from "./convert.ts";
 import type { Numbered } from "./parquet.ts";
 import { AMBIGUOUS_REASON, FILE, LINE, PROBLEM, perFile } from "./sql.ts";
 
 export const TABLE = "_daybook_read";
 
-export type StagedStep = ReadingStep & Omit<FileReader, "duck" | "dialect">;
+export type StagedStep = ErasingStep & Omit<FileReader, "duck" | "dialect">;
 
 export interface Placed extends Numbered {
   readonly interval: Interval;
@@ -79,6 +78,10 @@ export async function fill(duck: Duck, step: StagedStep, typed: Typed, files: re
        ${step.reading?.rejects ? `, case when ${PROBLEM} is not null then ${original} end as _daybook_row` : ""}
      from (select *, ${problem} as ${PROBLEM} from ${typed.from})`,
   );
+  return countByFile(duck);
+}
+
+export function countByFile(duck: Duck): Promise<FileCount[]> {
   return duck.rows<FileCount>(
     `select ${FILE} as file, count(*) as rows, count(${PROBLEM}) as bad,
        count(*) filter (starts_with(${PROBLEM}, ${quoteText(AMBIGUOUS_REASON)})) as ambiguous

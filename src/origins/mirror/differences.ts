@@ -3,7 +3,10 @@ import { type Duck, pathList } from "../../drivers/duckdb/duck.ts";
 import { exactBytes } from "../../drivers/duckdb/fingerprint.ts";
 import { OWN_PARQUET, writeRowsTo } from "../../drivers/duckdb/write-file.ts";
 import { failure } from "../../errors.ts";
+import { blankedAmong, type Erasure } from "../../ingest/erasure.ts";
+import { isErasedIn } from "../../ingest/typing/erased.ts";
 import { selectOf, type TextRows, typedList } from "../../ingest/typing/text-rows.ts";
+import { refuseBlanking } from "../../project/lifecycle.ts";
 import { nameList, sameKey } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
@@ -91,6 +94,24 @@ function copyOf(rows: TextRows, key: readonly string[], number: number, hasRows:
     union all by name select ${nameList(key)}, ${own} from ${DIFFERING} where _daybook_times = 0`;
 }
 
+/** The relation of an origin's fields, as it would be if it did not have some people. */
+async function fieldsLessErased(
+  duck: Duck,
+  { from, columns }: TextRows,
+  key: readonly string[],
+  erasure: Erasure,
+): Promise<string> {
+  refuseBlanking(erasure.blank, key);
+  const typed = `(select ${columns.map(({ field }) => `${field} as _daybook_${field}`).join(", ")}, ${typedList(columns)} from ${from})`;
+  const marked = `select *, ${await isErasedIn(duck, erasure, typed)} as _daybook_theirs from ${typed}`;
+  const blanked = blankedAmong(erasure, columns);
+  const fields = columns.map(
+    (each) =>
+      `${blanked.includes(each) ? `if(_daybook_theirs, null, _daybook_${each.field})` : `_daybook_${each.field}`} as ${each.field}`,
+  );
+  return `(select ${fields.join(", ")} from (${marked})${erasure.blank.length === 0 ? " where not _daybook_theirs" : ""})`;
+}
+
 /** Those that differ by just their own fingerprints, and so had none. */
 async function countNew(duck: Duck, key: readonly string[]): Promise<number> {
   const [{ count = 0 } = {}] = await duck.rows<{ count?: number }>(
@@ -103,7 +124,7 @@ async function countNew(duck: Duck, key: readonly string[]): Promise<number> {
 export async function withDifferences<T>(
   duck: Duck,
   { rows: given, key, isPartial = false }: Dump & { readonly isPartial?: boolean },
-  { earlier, number, fitKey }: Baseline,
+  { earlier, number, fitKey, erasure }: Baseline,
   use: (found: Mirrored) => Promise<T>,
 ): Promise<T> {
   await duck.setZone("UTC");
@@ -114,7 +135,7 @@ export async function withDifferences<T>(
     const type = columnNamed(wideKey, each.name)?.type;
     return type === undefined ? each : { ...each, sql: `cast((${each.sql}) as ${type})` };
   });
-  const rows = { ...given, columns: widened };
+  const rows = { from: erasure ? await fieldsLessErased(duck, given, key, erasure) : given.from, columns: widened };
   // DuckDB takes a file of text for small, and would hold all of it to join the few keys that differ.
   await duck.run(`set preserve_insertion_order = false; set disabled_optimizers = 'join_order,build_side_probe_side'`);
   try {

@@ -1,3 +1,4 @@
+import type { Erasure } from "../../ingest/erasure.ts";
 import type { Step } from "../../project/step.ts";
 import type { Scratch } from "../../scratch.ts";
 import type { Column } from "../../sql/column.ts";
@@ -9,6 +10,8 @@ export interface Baseline {
   /** Local files whose fingerprints add up to the chain's. */
   readonly earlier: readonly string[];
   readonly number: number;
+  /** The origin is taken not to have these people. */
+  readonly erasure: Erasure | undefined;
   /** Throws unless the origin's key and columns fit the chain. Gives the key in types that hold the chain's values too. */
   readonly fitKey: (key: readonly string[], columns: readonly Column[]) => Column[];
 }

@@ -11,6 +11,7 @@ import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { codeOf, FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
 import type { StepId } from "../../ledger/step-id.ts";
+import { erasing } from "../../lifecycle/erased-list.ts";
 import { compareFiles } from "../../plan/inputs.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
@@ -24,6 +25,7 @@ import { nameOf } from "../../time/format.ts";
 import { ALL_TIME, type Interval, startsInside } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { auditExport } from "./exports.ts";
+import { auditRecords } from "./records.ts";
 import type { AuditReport, Problem } from "./report.ts";
 import { countSwallowed } from "./swallowed.ts";
 
@@ -64,6 +66,9 @@ class Audit {
       // Whoever reads an export may well take it away.
       if (deleted !== undefined) notes.push(deleted);
     }
+    const records = await auditRecords(connection, snapshot, range, (step) => !this.damaged.has(step.name));
+    notes.push(...records.notes);
+    problems.push(...records.problems);
     return {
       ok: steps.every(isSound) && problems.length + missing.length === 0,
       steps,
@@ -138,15 +143,16 @@ class Audit {
             model,
             latestDumpMs: latestDumpMs(snapshot.ledger, model),
             stored: this.storedOf(model.id),
+            expired: snapshot.ledger.record(model.id)?.expiry?.spans ?? [],
             dueUntilMs: model.grid.at(planner.dueCount(model)).startMs,
           },
           at,
         ),
       ]),
     );
-    const forEachModel = async (action: (audit: KeyAudit) => Promise<unknown>): Promise<void> => {
+    const forEachModel = async (action: (audit: KeyAudit, model: Step) => Promise<unknown>): Promise<void> => {
       for (const [model, audit] of keys) {
-        await action(audit).catch((error: unknown) => {
+        await action(audit, model).catch((error: unknown) => {
           this.problem(model, explainUncountable(this.findingOf(error)));
           keys.delete(model);
         });
@@ -161,7 +167,7 @@ class Audit {
     const read = async (by: Step, batch: readonly Cell[]): Promise<void> => {
       const inputs = batch.map((cell) => ({ interval: cell.interval, files: filesOf(cell) }));
       try {
-        await stageInput(connection.files, by, inputs, this.signal, async (staged) => {
+        await stageInput(connection.files, await erasing(by), inputs, this.signal, async (staged) => {
           if (staged.columns.length === 0) return;
           const fresh = await bringRows(connection, staged, staged.rowsWithFile);
           await rows.compare(batch.filter(isInRange), fresh, staged.loaded, unverifiable);
@@ -188,6 +194,7 @@ class Audit {
         ),
       );
 
+    await forEachModel((audit, model) => audit.addSealed(Object.values(snapshot.fates.get(model.id)?.seals ?? {})));
     this.steps.push(await rows.result(snapshot.pipeline.name, range));
     await forEachModel(async (audit) =>
       this.steps.push(await audit.result(snapshot.pipeline.name, source, landed, range)),

@@ -12,7 +12,9 @@ import { nameOf } from "../../time/format.ts";
 import { FOREVER_MS, formatInstant, type Interval, startsInside } from "../../time/interval.ts";
 
 /** A name with a secret hidden in it cannot be opened, but the current definition gives the real one. */
-function locate(step: Step, entry: Entry, name: string): string | undefined {
+export function locateExport(step: Step, entry: Entry): string | undefined {
+  const name = entry.built?.files?.[0]?.name;
+  if (name === undefined) return undefined;
   if (!name.includes("***")) return isRemote(name) ? name : resolve(step.pipeline.dir, name);
   const pattern = entry.built?.definition === step.definition ? patternFor(step, entry, true) : undefined;
   return pattern !== undefined && describePattern(pattern) === name ? locationOf(pattern) : undefined;
@@ -47,7 +49,7 @@ export async function auditExport(
   const found: { entry: Entry; name: string; fate: "changed" | "deleted" }[] = [];
   for (const entry of entries.sort((a, b) => a.startMs - b.startMs)) {
     const [file] = entry.built?.files ?? [];
-    const location = file && locate(step, entry, file.name);
+    const location = locateExport(step, entry);
     const fate = file && location !== undefined ? await fateOf(location, file.hash, signal) : undefined;
     if (file && fate) found.push({ entry, name: file.name, fate });
   }

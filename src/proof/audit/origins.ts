@@ -7,6 +7,7 @@ import { asFatal, describeFault } from "../../faults.ts";
 import { describePattern, patternFor } from "../../ingest/locations.ts";
 import { stageFiles } from "../../ingest/stage.ts";
 import { localStore } from "../../ingest/stores/local.ts";
+import { erasing } from "../../lifecycle/erased-list.ts";
 import { Output } from "../../output.ts";
 import { isBeyondReach } from "../../plan/own-state.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
@@ -49,11 +50,12 @@ async function countUnsaved(
   signal: AbortSignal,
 ): Promise<number> {
   const { step, interval, entry } = cell;
+  const reading = await erasing(step);
   const staging = <T>(
     files: readonly FoundFile[],
     use: (rows: StagedRows | undefined, rejected: number) => Promise<T>,
   ): Promise<T> =>
-    stageFiles(connection.files, step, [{ interval, files }], signal, async (staged) =>
+    stageFiles(connection.files, reading, [{ interval, files }], signal, async (staged) =>
       use(
         staged.columns.length === 0 ? undefined : await bringRows(connection, staged, staged.rows),
         staged.loaded.get(interval.startMs)?.rejected ?? 0,
@@ -125,8 +127,8 @@ export async function withUnsaved<Report extends Omit<AuditReport, "unclaimed">>
       .planner()
       .cellsOf(step, range)
       .filter(
-        ({ entry, interval }) =>
-          entry?.built !== undefined && startsInside(interval, range) && interval.endMs <= Date.now(),
+        ({ entry, interval, lacksInput }) =>
+          entry?.built !== undefined && !lacksInput && startsInside(interval, range) && interval.endMs <= Date.now(),
       );
     const cells = loaded.filter(({ interval }) => !isBeyondReach(step, interval, snapshot.nowMs));
     if (cells.length < loaded.length)

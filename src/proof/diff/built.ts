@@ -98,7 +98,7 @@ export async function diffBuilt(
         .shownCellsOf(step, range)
         .filter(
           ({ state, interval }) =>
-            !["done", "skipped"].includes(state) && (state !== "waiting" || inBase(interval.startMs)),
+            !["done", "skipped", "expired"].includes(state) && (state !== "waiting" || inBase(interval.startMs)),
         );
       const left = new Set(owed.map(({ interval }) => interval.startMs));
       const counts = (startMs: number): boolean =>

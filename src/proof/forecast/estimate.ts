@@ -36,7 +36,7 @@ export async function estimate(run: Run, isDone: (step: Step) => boolean = () =>
       .flatMap((index): [Cell, string][] => {
         const cell = planner.cell(step, index);
         const wanted = selection.wanted(planner, cell);
-        if (cell === undefined || cell.isHidden || (isDone(step) && cell.state === "done")) return [];
+        if (cell === undefined || cell.isHidden || cell.isClosed || (isDone(step) && cell.state === "done")) return [];
         if (wanted !== undefined) return [[wanted, wanted.reason]];
         const cause = following.get(cell.interval.startMs);
         if (cause === undefined) return cell.state === "outdated" ? [[cell, cell.reason]] : [];
@@ -52,7 +52,7 @@ export async function estimate(run: Run, isDone: (step: Step) => boolean = () =>
     for (const subscriber of causes.length === 0 ? [] : subscribersOf(snapshot.ledger, step.id)) {
       for (const mark of await subscriber.read.reopens(changeOfIntervals(causes), subscriber)) {
         const cell = mark.id === step.id ? planner.cellAt(step, mark.startMs) : undefined;
-        if (cell?.state === "done" && !items.some(([known]) => known.index === cell.index))
+        if (cell?.state === "done" && !cell.isClosed && !items.some(([known]) => known.index === cell.index))
           items.push([{ ...cell, state: "stale" }, "it follows an earlier interval that is to run"]);
         cached(follows, mark.id, () => new Map<number, Cause>()).set(mark.startMs, mark.causes[0] as Cause);
       }

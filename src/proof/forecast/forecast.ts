@@ -1,4 +1,5 @@
 import { sum } from "../../collections.ts";
+import { withLifecycle } from "../../engine/lifecycle/foresee.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import type { PlanItem, PlanReport } from "../../engine/report/reports.ts";
 import { Run } from "../../engine/run.ts";
@@ -111,6 +112,14 @@ export async function forecast(
   const run = new Run(new LiveSnapshot(deployment, { signal: settings.signal }), settings);
   await run.snapshot.refresh(run.steps);
   for (const step of run.steps) await run.snapshot.finder.listSelected(run.selection, step);
+  return withLifecycle(run, await workOf(run, mayRehearse));
+}
+
+async function workOf(run: Run, mayRehearse: boolean): Promise<PlanReport> {
+  const {
+    settings,
+    snapshot: { deployment },
+  } = run;
   const cells = await estimate(run);
   const work = await planItems(run, cells);
   const steps = stepsToRehearse(run, cells);

@@ -1,9 +1,11 @@
+import { finishErasure, stragglers } from "../../api/erasing/clear.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { settingsOfEnvironment } from "../../api/workspace.ts";
 import { cached } from "../../collections.ts";
 import { tableChecksDue } from "../../engine/checks/table-checks.ts";
 import { releaseClaims } from "../../engine/commit/claims.ts";
 import { keepDeclared } from "../../engine/declared.ts";
+import { tendLifecycle } from "../../engine/lifecycle/tend.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import { applyRenames } from "../../engine/prepare/renames.ts";
 import { conclude } from "../../engine/report/conclude.ts";
@@ -12,6 +14,7 @@ import type { Run } from "../../engine/run.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { explain, FatalError } from "../../errors.ts";
 import { type Note, textNote } from "../../ledger/notes.ts";
+import { ERASING } from "../../lifecycle/erased-list.ts";
 import { dueCount, nextDueMs } from "../../plan/due.ts";
 import { SETTLED } from "../../plan/own-state.ts";
 import { type Cell, Planner } from "../../plan/planner.ts";
@@ -119,7 +122,7 @@ export class PipelineLoop {
   /** The states as of now, from memory: the page and the metrics cost the warehouse nothing. */
   view(): Planner {
     const { pipeline, store, warehouse, clock } = this.deployment;
-    const { inputs, unchanged, watched, rebuilds, earlier } = this.snapshot;
+    const { inputs, unchanged, watched, rebuilds, earlier, fates } = this.snapshot;
     if (this.viewed?.of !== this.revision) {
       // The planner takes this process's own claims for interrupted work. The page must show them as running.
       const goneOwners = new Set([...this.snapshot.goneOwners].filter((owner) => owner !== warehouse.owner));
@@ -133,6 +136,7 @@ export class PipelineLoop {
           watched,
           rebuilds,
           earlier,
+          fates,
           goneOwners,
           nowMs: clock(),
           realNowMs: Date.now(),
@@ -330,12 +334,11 @@ export class PipelineLoop {
     if (deployment.pipeline.spec.notify !== undefined) await this.shared.stopwatch.recall(deployment);
     if (this.isPaused) return false;
     const hasMore = await pass.drive(run);
-    await this.settle(run);
-    return hasMore;
+    return (await this.settle(run)) || hasMore;
   }
 
-  /** Counts what was written, makes the checks that are due, and tidies up. */
-  private async settle(run: Run): Promise<void> {
+  /** Counts what was written, makes the checks that are due, and tidies up. Says whether that has made more work. */
+  private async settle(run: Run): Promise<boolean> {
     const { deployment, seen } = this;
     const { signal, keepLogsMs } = this.settings;
     const { written } = run.journal;
@@ -346,6 +349,9 @@ export class PipelineLoop {
     const hasChecksDue = run.steps.some((step) => tableChecksDue(run.snapshot, step, false).length > 0);
     if (hasChecksDue || hasWritten || run.uncounted.length > 0) await conclude(run);
     else await keepDeclared(run);
+    const reopened = await tendLifecycle(run, this.workspace.deployments);
+    const isErasing = run.snapshot.ledger.note(ERASING)?.isOwed === true && stragglers(run.snapshot).length === 0;
+    if (isErasing) for (const message of await finishErasure(this.workspace, [run])) this.say(message);
     const owed = this.cells(run.snapshot.planner()).filter(({ state }) => !SETTLED.includes(state));
     this.backoff.forgetAllBut(owed, deployment.clock());
     const isSettled = owed.length === 0 && this.uncounted.size === 0 && !this.isPruningDue;
@@ -359,7 +365,8 @@ export class PipelineLoop {
       );
       seen.prunedMs = run.snapshot.nowMs;
     }
-    if (hasWritten) this.shared.onWritten(this);
+    if (hasWritten || run.journal.work.some(({ state }) => state === "expired")) this.shared.onWritten(this);
+    return reopened.size > 0;
   }
 
   /** Every cell that is not done is among these. */

@@ -19,6 +19,7 @@ const BY_URGENCY: readonly State[] = [
   "outdated",
   "skipped",
   "done",
+  "expired",
 ];
 
 /** Days go by number, since formatting a date for each of five years of hours is slow. */

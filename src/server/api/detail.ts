@@ -38,7 +38,7 @@ function actionsOn(cell: Cell): JobRequest[] {
       ? {}
       : { from: formatInstant(interval.startMs), to: formatInstant(reachMs(interval)) };
   const request = (action: JobRequest["action"]): JobRequest => ({ action, step: step.name, ...range });
-  if (state === "running") return [];
+  if (state === "running" || cell.isClosed) return [];
   const lacksInput = step.reading !== undefined && step.origin === undefined && !input?.files.length;
   // A missing file may have landed since the last look, but a loaded one that is gone cannot be read again.
   const canRun =

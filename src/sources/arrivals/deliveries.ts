@@ -6,6 +6,9 @@ import { chunksOf, digestOf, hashFile, newHash } from "../../ingest/bytes.ts";
 import { confirmUnchanged } from "../../ingest/prepare.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import type { Stat } from "../../ingest/stores/store.ts";
+import { scrubBeforeSaving } from "../../lifecycle/scrub.ts";
+import type { Step } from "../../project/step.ts";
+import { ALL_TIME } from "../../time/interval.ts";
 import type { Chain } from "../chain.ts";
 import { withLocalCopy } from "../listing.ts";
 
@@ -22,7 +25,8 @@ export async function listExtracts(chain: Chain<unknown>): Promise<Map<string, S
   return new Map(stats.map(([name, stat]) => [name, { ...stat, extract: chain.show(stat.location) }]));
 }
 
-export function saveExtract(chain: Chain<unknown>, name: string, stat: Stat): Promise<Extract> {
+/** It gives the hash and the size of the file as it came, though erased people are left out of the copy. */
+export function saveExtract(chain: Chain<unknown>, name: string, stat: Stat, step: Step): Promise<Extract> {
   return withLocalCopy(stat, async (path) => {
     const hash = await hashFile(path);
     const file = `${hash}-${posix
@@ -33,6 +37,7 @@ export function saveExtract(chain: Chain<unknown>, name: string, stat: Stat): Pr
     await (await storeOf(location)).publish(location, async (to) => {
       await copyFile(path, to);
       await confirmUnchanged([{ ...stat, name }]);
+      await scrubBeforeSaving(step, ALL_TIME, to, name);
     });
     return { file, hash, size: stat.size };
   });

@@ -212,7 +212,7 @@ export async function recordArrivals(step: Step, { entries, nowMs, ...actor }: L
     const files: Arrival[] = [];
     for (const file of link.files) {
       const stat = savesDeliveries(step) ? arrivals.present.get(pathOf(file)) : undefined;
-      files.push({ ...file, extract: stat && (await saveExtract(chain, pathOf(file), stat)) });
+      files.push({ ...file, extract: stat && (await saveExtract(chain, pathOf(file), stat, step)) });
     }
     if ((await chain.append(arrivals.links.length, { ...link, files, sought: soughtBy(step) })) && link !== edit)
       return [];

@@ -111,6 +111,13 @@ export class Shelf {
     if (owed !== undefined) await writeDocument(recordBeside(location), owed);
   }
 
+  async remove(intervals: readonly Interval[]): Promise<void> {
+    await inParallel(intervals, LOOKS_AT_ONCE, async (interval) => {
+      const location = locationOf(this.placeOf(interval));
+      for (const each of [location, recordBeside(location)]) await (await storeOf(location)).remove(each);
+    });
+  }
+
   /** The extracts of an interval whose answers a warehouse may use, its own folder's first. */
   async usableAt(interval: Interval, sandbox: string | undefined): Promise<string[]> {
     const isForeign = sandbox !== undefined && !(await hasOwnersAccess(this.step));

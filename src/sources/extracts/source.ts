@@ -3,8 +3,11 @@ import { basename } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { failure, present } from "../../errors.ts";
-import { describePattern, type FilePattern } from "../../ingest/locations.ts";
+import type { Erasure } from "../../ingest/erasure.ts";
+import { describePattern, type FilePattern, locationOf } from "../../ingest/locations.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import { erasureOf } from "../../lifecycle/erased-list.ts";
+import { scrubBeforeSaving, scrubSaved } from "../../lifecycle/scrub.ts";
 import { askForEach, basisOfItems, type Item, type ItemOrigin, itemsOf } from "../../origins/items.ts";
 import type { Origin } from "../../origins/origin.ts";
 import { type Cell, filesOf } from "../../plan/planner.ts";
@@ -129,9 +132,11 @@ async function save(
     items !== undefined && reason === "if changed" && !input?.answersOther && others === undefined && !isRedone
       ? 0
       : shareLeft(input?.basis, basis);
+  let erasure: Erasure | undefined;
   await shelf.put(place, isShared, async (path) => {
     await writeExtract(place, path, fetch);
     try {
+      erasure = await scrubBeforeSaving(step, interval, path, describePattern(place), signal);
       if ((filesOf(cell).length > 0 && cell.wasBuilt) || settings.savesOnlyWhatLoads)
         await vetAnswer(task, cell, path, describePattern(place), share);
       const former = task.allowLoss ? undefined : await shelf.disownedAt(place);
@@ -149,6 +154,9 @@ async function save(
     return { ...requestOf(step, settings.question, vars), basis, mayShrink };
   });
   known?.forget();
+  // Someone may have been erased since, by a command that did not see this file yet.
+  if ((await erasureOf(step))?.number !== erasure?.number)
+    await scrubSaved(step, interval, { location: locationOf(place), name: describePattern(place) }, signal);
 }
 
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
@@ -201,6 +209,8 @@ export function extractTraits(
       whenOwned: (step, entries) => new Shelf(step, question).settle(entries),
       beforeAdoption: (step, _, entries) => new Shelf(step, question).disownOthers(entries),
       takeIn: (step, sandbox) => new Shelf(step, question).takeIn(sandbox),
+      forget: (step, intervals) => new Shelf(step, question).remove(intervals),
+      hasSaved: () => true,
       vet: refuseOldExtract,
       remedyFor: () => "That is the saved answer. If the origin has been mended, pass --refetch.",
     },

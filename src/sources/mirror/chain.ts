@@ -21,7 +21,7 @@ import type { Actor } from "../source.ts";
 import { faultyInputs, type Look } from "../source.ts";
 
 export const CHAIN_FOLDER = "chain";
-const SKIPPED = ".skipped.json";
+export const SKIPPED = ".skipped.json";
 
 /** A file beside the links. Its name has a random part, so that two writers never write the same one. */
 export interface ChainFile {
@@ -118,19 +118,28 @@ export class MirrorChain {
     this.skips = new Set((await this.record.files(`*${SKIPPED}`)).keys());
     const broken = (what: string): Error => failure("broken_record", what);
     for (const [at, { copy, previous }] of this.links.entries()) {
-      if (previous !== (this.links[at - 1]?.copy.name ?? null))
+      // The link after a revision may have been on its way before that.
+      if (
+        previous !== (this.links[at - 1]?.copy.name ?? null) &&
+        (at === 0 || at !== this.record.revision.links.length)
+      )
         throw broken(`${this.show(copy)} does not follow the copy before it`);
       if (this.statOf(copy) === undefined)
         throw broken(`${this.show(copy)} is ${this.stats.has(copy.name) ? "damaged" : "gone"}`);
     }
     // By content, so that the chain may be moved.
     const known = new Set(this.links.map(({ copy }) => copy.hash));
-    const stray = loaded.find(({ hash }) => !known.has(hash));
+    const stray = loaded.find(({ name, hash }) => !known.has(hash) && !this.wasRevised(name));
     if (stray !== undefined)
       throw broken(
         `${this.record.place} ${this.links.length === 0 ? "is gone" : `has no link for ${stray.name}, which is loaded`}`,
       );
     return this;
+  }
+
+  /** Whether a copy's name is among those of the links that a revision has replaced. */
+  wasRevised(name: string): boolean {
+    return Number.parseInt(posix.basename(name), 10) <= this.record.revision.replaces;
   }
 
   locate({ name }: Pick<ChainFile, "name">): string {
@@ -225,11 +234,17 @@ export async function listMirrorCopies(
         files.push({ ...file, recorded: { key, hash: copy.hash } });
       }
       const reading = chain.readingOf(startMs, nowMs);
+      const held = new Set((byInterval.get(startMs) ?? []).map(({ copy }) => copy.hash));
+      const isRevised =
+        entries.get(startMs)?.built?.files?.some(({ name, hash }) => !held.has(hash) && chain.wasRevised(name)) ||
+        undefined;
       inputs.set(startMs, {
         sought,
         files,
         warning: startMs === chain.newestMs(nowMs) ? chain.warningAt(startMs) : undefined,
         isOptional: reading !== "owed",
+        isRevised,
+        mayShrink: isRevised,
         isFolded: (files.length === 0 && skipped.has(startMs)) || undefined,
         reading: mayRecord ? reading : reading === "owed" ? "held" : undefined,
       });

@@ -1,10 +1,8 @@
-import { randomBytes } from "node:crypto";
-import { statSync } from "node:fs";
 import { inParallel, listOf, sum } from "../../collections.ts";
 import { codeOf, failure, messageOf, present } from "../../errors.ts";
-import { hashFile } from "../../ingest/bytes.ts";
-import { storeOf } from "../../ingest/stores/choose.ts";
+import type { Erasure } from "../../ingest/erasure.ts";
 import type { Entry } from "../../ledger/records.ts";
+import { erasureOf } from "../../lifecycle/erased-list.ts";
 import type { Baseline, Compare, Mirrored, MirrorOrigin, MirrorRequest } from "../../origins/mirror/origin.ts";
 import { sqlTypeOf, typeNamed } from "../../project/columns.ts";
 import type { Step } from "../../project/step.ts";
@@ -22,6 +20,7 @@ import type { Question, RequestRecord } from "../owners/requests.ts";
 import { requestOf } from "../owners/requests.ts";
 import { tryLoading } from "../trial.ts";
 import { type ChainFile, explainBrokenChain, type Mark, MirrorChain, type MirrorLink } from "./chain.ts";
+import { localCopyOf, saveChainFile } from "./files.ts";
 import { planRead, type SinceRules } from "./since.ts";
 
 /** A summary is written once the copies since the last cost this share of it to read. To open a file costs about as much as `rowsAFile` rows. */
@@ -51,6 +50,7 @@ interface PlannedRead extends MirrorRequest {
   readonly request: RequestRecord;
   readonly mark: Omit<Mark, "isPartial"> | undefined;
   readonly isAhead: boolean;
+  readonly erasure: Erasure | undefined;
 }
 
 /** The newest summary that is still there, or else the first copy, which is one. Then the links after it. */
@@ -113,16 +113,7 @@ function refuseMassDelete({ allowLoss }: MirrorFetch, last: MirrorLink | undefin
     );
 }
 
-async function save(chain: MirrorChain, kind: string, write: (path: string) => Promise<void>): Promise<ChainFile> {
-  const name = `${String(chain.links.length + 1).padStart(6, "0")}-${kind}-${randomBytes(6).toString("hex")}.parquet`;
-  const location = chain.locate({ name });
-  return (await storeOf(location)).publish(location, async (path) => {
-    await write(path);
-    return { name, size: statSync(path).size, hash: await hashFile(path) };
-  });
-}
-
-/** A copy is never rewritten, so one that could not load would stop every later run. */
+/** A copy stays in the chain, so one that could not load would stop every later run. */
 async function vet(fetch: MirrorFetch, path: string): Promise<void> {
   await tryLoading(fetch, path, "What differs").catch((error: unknown) => {
     // PostgreSQL's codes for a value that it cannot take begin with 22.
@@ -137,10 +128,15 @@ async function vet(fetch: MirrorFetch, path: string): Promise<void> {
 }
 
 /** The link is written last, and only if no other writer has added one since. Until then the files are part of nothing. */
-async function addLink({ task: fetch, chain, request, mark, isAhead }: PlannedRead, found: Mirrored): Promise<boolean> {
+async function addLink(
+  { task: fetch, chain, request, mark, isAhead, erasure }: PlannedRead,
+  found: Mirrored,
+): Promise<boolean> {
   const { links } = chain;
   refuseMassDelete(fetch, links.at(-1), found);
-  if ((await chain.record.read()).length !== links.length) return false;
+  const { number } = chain.record.revision;
+  if ((await chain.record.read()).length !== links.length || chain.record.revision.number !== number) return false;
+  if ((await erasureOf(fetch.step))?.number !== erasure?.number) return false;
   const { key, columns, differing, added } = found;
   const isPartial = added !== undefined;
   const rows = isPartial ? (links.at(-1)?.rows ?? 0) + added : found.rows;
@@ -153,8 +149,8 @@ async function addLink({ task: fetch, chain, request, mark, isAhead }: PlannedRe
     interval: startMs === OPENING_MS ? null : formatInstant(startMs),
     isOpening: isOpening(fetch.interval),
     previous: links.at(-1)?.copy.name ?? null,
-    copy: await save(chain, "copy", (path) => found.writeCopy(path).then(() => vet(fetch, path))),
-    summary: isSummaryDue ? await save(chain, "summary", found.writeSummary) : undefined,
+    copy: await saveChainFile(chain, "copy", (path) => found.writeCopy(path).then(() => vet(fetch, path))),
+    summary: isSummaryDue ? await saveChainFile(chain, "summary", found.writeSummary) : undefined,
     request: { ...request, access: chain.record.isFork ? accessOf(fetch.step) : undefined },
     mark: mark && { ...mark, isPartial },
     isAhead: isAhead || undefined,
@@ -199,7 +195,7 @@ async function plan(task: MirrorFetch, isAhead: boolean): Promise<PlannedRead | 
   if (reading === undefined || (reading === "again" && !isAgain)) return undefined;
   await chain.record.readyToGrow(chain.links, task);
   const request = requestOf(step, question, step.runsFunction ? Object.keys(step.pipeline.vars) : []);
-  const planned = { task, interval, chain, request, isAhead };
+  const planned = { task, interval, chain, request, isAhead, erasure: await erasureOf(step) };
   if (since === undefined) return { ...planned, mark: undefined, sinceMs: undefined, isWhole: true };
   const rests =
     step.options.dependsOn &&
@@ -211,21 +207,18 @@ async function plan(task: MirrorFetch, isAhead: boolean): Promise<PlannedRead | 
   return { ...planned, mark: { atMs: Math.min(nowMs, Date.now()), basis }, sinceMs, isWhole: isWhole || task.isAgain };
 }
 
-async function baselineOf({ task, chain }: PlannedRead, scratch: Scratch): Promise<Baseline> {
+async function baselineOf({ task, chain, erasure }: PlannedRead, scratch: Scratch): Promise<Baseline> {
   const { base, later } = sinceSummary(chain);
   const earlier: string[] = [];
   await inParallel(
     base === undefined ? [] : [base, ...later.map(({ copy }) => copy)],
     DOWNLOADS_AT_ONCE,
     async (file) => {
-      const location = chain.locate(file);
-      const path = await (await storeOf(location)).localCopy(location, () => scratch.path(".parquet"), task.signal);
-      if ((await hashFile(path)) !== file.hash) throw failure("broken_record", `${chain.show(file)} is damaged`);
-      earlier.push(path);
+      earlier.push(await localCopyOf(chain, file, scratch, task.signal));
     },
   );
-  const number = chain.links.length + 1;
-  return { earlier, number, fitKey: (key, columns) => fitKey(task.step, chain.links, key, columns) };
+  const number = chain.record.numberAfter(chain.links.length);
+  return { earlier, number, erasure, fitKey: (key, columns) => fitKey(task.step, chain.links, key, columns) };
 }
 
 /** Why a mirror could not be read in another's snapshot. Its turn fails with that, since a read of its own would be of another moment. */

@@ -7,6 +7,7 @@ import { isOwnAnswer } from "../owners/requests.ts";
 import type { Source } from "../source.ts";
 import { CHAIN_FOLDER, listMirrorCopies, MirrorChain, type MirrorLink, skipReads } from "./chain.ts";
 import type { Mirroring } from "./read.ts";
+import { reviseChain } from "./revise.ts";
 import { asDeliveries } from "./rows.ts";
 import { fetchMirror } from "./together.ts";
 
@@ -50,6 +51,7 @@ export function mirrorTraits(
       takeIn: (step, sandbox) =>
         takeInFork<MirrorLink>(step, CHAIN_FOLDER, sandbox, ({ request }) => isOwnAnswer(step, question, request)),
       skipReads: (step, range, reason, actor) => skipReads(step, range, reason, actor, question),
+      revise: (step, revising, look) => reviseChain(step, revising, look, question),
       rowsOf: asDeliveries,
       fetch: (task, cell) => fetchMirror(task, mirroring, cell),
     },

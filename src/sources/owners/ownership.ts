@@ -1,7 +1,7 @@
 // Extracts, records, exports, tasks and commands belong to the warehouse that first wrote or ran them.
 
 import { join } from "node:path";
-import { FatalError, failure } from "../../errors.ts";
+import { codeOf, FatalError, failure } from "../../errors.ts";
 import { copiesFolderOf, hiddenBeside, hiddenOver } from "../../ingest/locations.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
@@ -177,5 +177,12 @@ export async function refuseOthersFile(location: string, step: Step, { warehouse
     "not_owner",
     message,
     "Give it another path, or pass --no-side-effects. If that one is gone, remove the file.",
+  );
+}
+
+/** Absent if its path needs a variable that is not set, which is no fault until the step has work. */
+export function ownershipOf(step: Step, warehouse: Warehouse): Promise<Ownership | undefined> {
+  return Ownership.of(step, warehouse).catch((error: unknown) =>
+    codeOf(error) === "env_not_set" ? undefined : Promise.reject(error),
   );
 }

@@ -90,11 +90,13 @@ async function stageIntervals(
   return staged;
 }
 
+/** `sift` takes rows out before any is checked. */
 export async function selectRows(
   connection: Connection,
   relations: Relations,
   target: Target & { readonly pipeline: Pipeline },
   intervals: readonly Interval[],
+  sift?: (rows: StagedRows) => Promise<StagedRows>,
 ): Promise<(StagedRows & { warnings: Map<number, CheckResult[] | undefined> }) | undefined> {
   const { step, pipeline } = target;
   const opening = intervals.find(isOpening);
@@ -108,7 +110,8 @@ export async function selectRows(
     sqlOf(step).facts.hasCollation ||
     namedTables(step).length > 0 ||
     step.reads.some(({ extent }) => extent === "table");
-  const rows = mayCollate ? withoutCollation(connection, typed) : typed;
+  const plain = mayCollate ? withoutCollation(connection, typed) : typed;
+  const rows = (await sift?.(plain)) ?? plain;
   await checkTime(connection, step, intervals, rows);
   return { ...rows, warnings: await checkNewRows(connection, relations, step, intervals, rows) };
 }

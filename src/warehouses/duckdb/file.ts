@@ -1,6 +1,7 @@
-import { constants, existsSync, linkSync, mkdirSync, renameSync } from "node:fs";
+import { chmodSync, constants, existsSync, linkSync, mkdirSync, renameSync, rmSync, statSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "../../collections.ts";
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import { codeOf, FatalError } from "../../errors.ts";
@@ -18,6 +19,8 @@ import { answerToFileName } from "./own-name.ts";
 export const STORAGE_VERSION = "v1.4.0";
 const IDLE_MS = 150;
 const QUIET_MS = 3000;
+const HANDOVER_MS = 100;
+const COPY = "_daybook_rewritten";
 
 /** Where DuckDB keeps a database's log. It puts `.wal` before a `?`, even one in a folder's name. */
 export function logPathOf(path: string): string {
@@ -77,6 +80,29 @@ export class DuckFile {
       await this.release();
       if (existsSync(this.path)) await copyFile(this.path, path, constants.COPYFILE_FICLONE);
     });
+  }
+
+  /** Puts a copy in the file's place. That has none of its free blocks, in which deleted rows linger. */
+  rewrite(options: WarehouseOptions, signal: AbortSignal | undefined): Promise<void> {
+    return this.use({ write: true, signal }, options, (connection) =>
+      aside(this.path, async (path) => {
+        const own = quoteName(connection.database);
+        await connection.run(
+          `checkpoint ${own}; attach ${quoteText(path)} as ${COPY} (type duckdb, storage_version '${STORAGE_VERSION}')`,
+        );
+        try {
+          await connection.run(`copy from database ${own} to ${COPY}; checkpoint ${COPY}`);
+          chmodSync(path, statSync(this.path).mode);
+          renameSync(path, this.path);
+          // Both stay locked for a moment, or a process that has just opened the old one would go on to write there.
+          await sleep(HANDOVER_MS);
+          await this.release();
+        } finally {
+          await this.connection?.duck.runRegardless(`detach ${COPY}`);
+          rmSync(logPathOf(path), { force: true });
+        }
+      }),
+    );
   }
 
   close(): Promise<void> {

@@ -79,6 +79,7 @@ export function openDuckWarehouse(given: string, options: WarehouseOptions, base
     isServer: false,
     owner,
     use: (access, action) => shared.file.use(access, options, action),
+    purge: (signal) => shared.file.rewrite(options, signal).then(() => ({ left: [], outside: [] })),
     stamp: () => [path, logPathOf(path)].map((each) => statFile(each)?.stamp).join(),
     writeTablesTo: (to, tables, signal) =>
       shared.file.use({ write: false, signal }, options, (connection) => writeTablesTo(connection, to, tables)),

@@ -54,3 +54,8 @@ export async function forgetGarbage(session: Session, locations: readonly string
   for (const some of chunks(locations, 5000))
     await session.run(`delete from ${FILES} where location = any (${arrayOf(some)}) and since < now() - ${GRACE}`);
 }
+
+/** Makes all garbage due, for an erasure, which cannot wait. */
+export async function hastenGarbage(session: Session): Promise<void> {
+  await session.run(`update ${FILES} set since = now() - 2 * ${GRACE} where writer is null`);
+}

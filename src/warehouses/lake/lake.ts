@@ -14,6 +14,7 @@ import { lakeConnection } from "./connection.ts";
 import { LakeEditor } from "./editor.ts";
 import { Engine } from "./engine.ts";
 import { createLake, type Database, findLake, type LakePlace } from "./place.ts";
+import { purgeTables } from "./purge.ts";
 import { homeOf, isAtHome, nameIn, partsOf } from "./table.ts";
 import { Transactions } from "./transactions.ts";
 import { TrinoCluster } from "./trino.ts";
@@ -116,8 +117,15 @@ export class Lake {
   /** An environment does not sweep. */
   async tidy(use: LakeUse): Promise<void> {
     await compact(use);
-    if (this.options.overlay === undefined)
-      await sweep(use, () => findLake({ ...present(this.database, "the database"), adopt: false }, true));
+    if (this.options.overlay === undefined) await sweep(use, () => this.demandOwner(), false);
+  }
+
+  /** Gives the places that it could not clear. An environment's old files go with the lake's own. */
+  async purge(use: LakeUse): Promise<string[]> {
+    if (this.options.overlay !== undefined) return [];
+    const left = await purgeTables(use);
+    const isSwept = await sweep(use, () => this.demandOwner(), true);
+    return isSwept ? left : [...left, "the lake's old files, as another command was writing to it"];
   }
 
   /** Must run inside a transaction. */
@@ -150,6 +158,10 @@ export class Lake {
     await this.second?.close();
     this.started?.duck.duck.close();
     [this.second, this.started] = [undefined, undefined];
+  }
+
+  private demandOwner(): Promise<unknown> {
+    return findLake({ ...present(this.database, "the database"), adopt: false }, true);
   }
 
   private session(): Session {

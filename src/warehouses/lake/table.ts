@@ -17,6 +17,8 @@ export interface LakeTable {
   readonly removed: ReadonlySet<string>;
   /** Its files have changed, and its rows have not. */
   readonly isCompacted?: boolean;
+  /** Its next version is to have no trace of the files that it once had: a manifest keeps their least and greatest values. */
+  readonly forgetsPast?: boolean;
   /** The manifest lists of the snapshots that it is to give up. */
   readonly expired?: ReadonlySet<string>;
 }

@@ -8,7 +8,7 @@ import { groupsToRewrite, NEEDS_COMPACTION } from "./compaction.ts";
 import type { Draft } from "./draft.ts";
 import { LakeEditor } from "./editor.ts";
 import type { Engine } from "./engine.ts";
-import { abandonFiles, dueGarbage, forgetGarbage } from "./file-records.ts";
+import { abandonFiles, dueGarbage, forgetGarbage, hastenGarbage } from "./file-records.ts";
 import { currentSnapshotOf, expiring, namedSnapshotsOf } from "./iceberg/metadata.ts";
 import { servedBy } from "./key-hashes.ts";
 import { AT_ONCE, inStore, removeLakeFile } from "./storage.ts";
@@ -86,13 +86,14 @@ async function keptBy(table: StoredTable): Promise<string[]> {
   return kept.flat();
 }
 
-/** `demandOwner` fails if the lake is no longer this database's. */
-export async function sweep(upkeep: Upkeep, demandOwner: () => Promise<unknown>): Promise<void> {
+/** `demandOwner` fails if the lake is no longer this database's. With `isNow`, no reader is waited for. Says whether it got through. */
+export async function sweep(upkeep: Upkeep, demandOwner: () => Promise<unknown>, isNow: boolean): Promise<boolean> {
   const { writer, transactions } = upkeep;
   const { catalog, root, session } = writer;
   await dropOrphans(upkeep);
   await abandonFiles(session(), LIVE_OWNERS);
-  if ((await dueGarbage(session())).length === 0) return;
+  if (isNow) await hastenGarbage(session());
+  if ((await dueGarbage(session())).length === 0) return true;
   // Tables may share files, and another engine may have rolled one back. So the records alone are not trusted, and are read last.
   const pointers = await catalog.pointers();
   const tables = await catalog.loadAll([...pointers.tables].filter(([, location]) => isOwnFile(root, location)));
@@ -108,7 +109,7 @@ export async function sweep(upkeep: Upkeep, demandOwner: () => Promise<unknown>)
         draft.tables.set(name, { ...table, expired });
     }
   });
-  if (!hasExpired) return;
+  if (!hasExpired) return false;
   await demandOwner();
   await inParallel(expired, AT_ONCE, removeLakeFile);
   // A tag may yet be taken off, so the records of files that are spared for one stay.
@@ -123,4 +124,5 @@ export async function sweep(upkeep: Upkeep, demandOwner: () => Promise<unknown>)
   ))
     for (const inner of inUse.has(folder) ? [] : ["/data", "/metadata", ""])
       await rmdir(inStore(folder) + inner).catch(() => undefined);
+  return true;
 }

@@ -55,7 +55,7 @@ function summaryOf(table: LakeTable, removed: readonly LakeFile[], live: readonl
 
 /** Those that lose a file are written again, and so are the small ones once there are many. */
 function nextManifests(
-  { folder, added, removed }: LakeTable,
+  { folder, added, removed, forgetsPast }: LakeTable,
   old: readonly Manifest[],
   snapshot: NewSnapshot,
   out: Map<string, Buffer>,
@@ -63,14 +63,16 @@ function nextManifests(
   const isRemoved = ({ location }: LakeFile): boolean => removed.has(location);
   const isSmall = ({ files }: Manifest): boolean => files.length < SMALL_MANIFEST;
   const merges = old.filter(isSmall).length >= MOST_SMALL_MANIFESTS;
-  const kept = old.filter((each) => each.files.length > 0 && !each.files.some(isRemoved) && !(merges && isSmall(each)));
+  const kept = old.filter(
+    (each) => !forgetsPast && each.files.length > 0 && !each.files.some(isRemoved) && !(merges && isSmall(each)),
+  );
   const loose = old.filter((each) => !kept.includes(each)).flatMap(({ files }) => files);
   const fresh = [false, true].flatMap((kind) => {
     const ofKind = (files: readonly LakeFile[]): LakeFile[] => files.filter(({ isDeletes }) => isDeletes === kind);
     const files = {
       existing: ofKind(loose.filter((file) => !isRemoved(file))),
       added: ofKind(added),
-      deleted: ofKind(loose.filter(isRemoved)),
+      deleted: forgetsPast ? [] : ofKind(loose.filter(isRemoved)),
     };
     if (Object.values(files).flat().length === 0) return [];
     const location = `${folder}/metadata/${randomUUID()}-m.avro`;
@@ -99,7 +101,7 @@ export async function nextVersion(table: LakeTable): Promise<Version> {
   refuseUnwritable(metadata);
   // Readers refuse times that go back, as they would between machines whose clocks differ.
   const nowMs = Math.max(Date.now(), metadata["last-updated-ms"] + 1);
-  if (added.length + removed.size > 0) {
+  if (added.length + removed.size > 0 || table.forgetsPast) {
     const sequence = metadata["last-sequence-number"] + 1;
     const schema = present(currentSchemaOf(metadata), "the table's schema");
     const snapshot = { id: (randomBytes(8).readBigUInt64LE() >> 2n) | (1n << 62n), sequence: BigInt(sequence), schema };
@@ -128,7 +130,8 @@ export async function nextVersion(table: LakeTable): Promise<Version> {
   metadata = {
     ...expiring(
       metadata,
-      (snapshot, age) => age >= MOST_SNAPSHOTS || table.expired?.has(snapshot["manifest-list"]) === true,
+      (snapshot, age) =>
+        age >= MOST_SNAPSHOTS || table.forgetsPast === true || table.expired?.has(snapshot["manifest-list"]) === true,
     ),
     "last-updated-ms": nowMs,
     "metadata-log": [],

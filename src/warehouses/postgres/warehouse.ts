@@ -13,6 +13,7 @@ import type {
   Access,
   Connection,
   Environment,
+  Purged,
   Schemas,
   Warehouse,
   WarehouseOptions,
@@ -106,6 +107,15 @@ class PostgresWarehouse implements Environment {
     if (this.lake !== undefined && this.hasLedger)
       await this.using({ write: true, signal }, async (_, lake) => lake && this.lake?.tidy(lake));
   };
+
+  readonly purge = (signal: AbortSignal | undefined): Promise<Purged> =>
+    this.using({ write: true, signal }, async (_, lake) => ({
+      left: (lake && (await this.lake?.purge(lake))) ?? [],
+      outside: [
+        "PostgreSQL's write-ahead log, its replicas, and its dead rows and statistics until VACUUM FULL ANALYZE",
+        ...(lake ? ["earlier versions of the lake's files, if its bucket keeps those"] : []),
+      ],
+    }));
 
   /** `action` is given the database itself, and the lake if it has one. */
   private readonly using = <T>(

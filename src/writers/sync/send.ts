@@ -142,5 +142,10 @@ export function syncWriter(settings: SyncSettings): Effect {
       }),
     describeDue: (task): Promise<string> => comparing(task, settings, async (found) => describe(found)),
     markOwed,
+    // A sending of nothing leaves a record with only the keys that the receiver has.
+    forgetDone: (task): Promise<void> =>
+      comparing(task, settings, async (found, next) => {
+        if (found.upserts + found.deletes === 0) await begin(task, settings, found, next);
+      }),
   };
 }

@@ -1,0 +1,173 @@
+// Decides which intervals expire, seals what was made of them, and records them as expired. `follow.ts` removes them.
+
+import { lossesIn } from "../../accounts/losses.ts";
+import { cached } from "../../collections.ts";
+import { present } from "../../errors.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { Expiry } from "../../ledger/records.ts";
+import { isExpiredIn } from "../../plan/fates.ts";
+import type { Cell, Planner } from "../../plan/planner.ts";
+import { nameIn } from "../../project/graph.ts";
+import { expiresVersions } from "../../project/lifecycle.ts";
+import { isDerived, type Step } from "../../project/step.ts";
+import { claimRecords } from "../../sources/owners/records.ts";
+import { spansOf } from "../../sql/clauses.ts";
+import { nameOf } from "../../time/format.ts";
+import { OPENING } from "../../time/grid.ts";
+import type { Run } from "../run.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import type { Reader } from "./needs.ts";
+import { type Needed, neededBy, readersOf } from "./needs.ts";
+import { lookBeneath, Readiness } from "./readiness.ts";
+import { changeFate, nameSome, seal } from "./seal.ts";
+
+/** A step's old intervals, with what its readers need of them. */
+class Expiring {
+  /** Why the oldest interval that must stay does. */
+  hold: string | undefined;
+  private readonly step: Step;
+  private readonly snapshot: LiveSnapshot;
+  private readonly needs: ReadonlyMap<Reader, Needed>;
+
+  constructor(snapshot: LiveSnapshot, step: Step, needs: ReadonlyMap<Reader, Needed>) {
+    this.snapshot = snapshot;
+    this.step = step;
+    this.needs = needs;
+  }
+
+  /** Those that nothing holds back. With `mustBeSealed`, a reader's interval that is not sealed does. */
+  free(given: readonly Cell[], ledger: Ledger, mustBeSealed: boolean): Cell[] {
+    const { step } = this;
+    const planners = new Map<LiveSnapshot, [Planner, Readiness]>();
+    const viewOf = (snapshot: LiveSnapshot): [Planner, Readiness] =>
+      cached(planners, snapshot, () => {
+        const planner = snapshot.plannerIn(ledger);
+        return [planner, new Readiness(planner)];
+      });
+    const [planner, readiness] = viewOf(this.snapshot);
+    const free: Cell[] = [];
+    for (const { index, interval, entry } of given) {
+      const cell = present(planner.cell(step, index), "the interval");
+      // Its rows may now be needed elsewhere.
+      let hold =
+        cell.entry?.attempts === entry?.attempts || isDerived(step)
+          ? readiness.holdOn(cell)
+          : "it has just been loaded again";
+      if (cell.state !== "done") hold ??= `"${step.name}" is ${cell.state} for ${nameOf(interval, step.grid.zone)}`;
+      for (const [reader, needed] of this.needs)
+        for (const at of needed.get(interval.startMs) ?? [])
+          hold ??= this.holdBy(reader, at, ...viewOf(reader.snapshot), mustBeSealed, given);
+      this.hold ??= hold;
+      if (hold === undefined) free.push(cell);
+      // An older delivery of a key would take the place of one that went.
+      else if (step.keying !== undefined) break;
+    }
+    return free;
+  }
+
+  private holdBy(
+    { step, reads }: Reader,
+    index: number,
+    planner: Planner,
+    readiness: Readiness,
+    mustBeSealed: boolean,
+    old: readonly Cell[],
+  ): string | undefined {
+    const cell = planner.cell(step, index);
+    const name = `"${nameIn(this.step.pipeline.name, step.id)}" for ${nameOf(step.grid.at(index), step.grid.zone)}`;
+    if (cell === undefined) return index === OPENING ? undefined : `${name} needs it, and is not due yet`;
+    if (cell.state === "expired" || cell.state === "skipped") return undefined;
+    const hold = readiness.holdOn(cell);
+    if (hold !== undefined) return hold;
+    if (isSealable(step))
+      return mustBeSealed && !planner.sealAt(step, cell.interval)?.isFinal ? `${name} is not sealed` : undefined;
+    // With no seal, only the expiry of its own window keeps it from being redone without these rows.
+    const isAhead = reads.some(
+      (read) => read.by !== undefined && read.window(cell.interval).startMs >= (old.at(-1)?.interval.endMs ?? 0),
+    );
+    return isAhead ? `${name} needs rows that came ahead of their time` : undefined;
+  }
+}
+
+/** An export, a task or a source has no rows to save, and is simply not redone. */
+function isSealable(step: Step): boolean {
+  return isDerived(step) && !step.isHighWaterMark;
+}
+
+function withExpired(step: Step, expiry: Expiry | undefined, cells: readonly Cell[]): Expiry {
+  const intervals = cells.map(({ interval }) => interval);
+  return expiresVersions(step)
+    ? { spans: [], versionsBeforeMs: intervals.at(-1)?.endMs }
+    : { spans: spansOf([...(expiry?.spans ?? []), ...intervals]) };
+}
+
+/** Gives why some intervals that are old enough stay, if any do. */
+export async function expire(
+  run: Run,
+  step: Step,
+  old: readonly Cell[],
+  snapshotOf: (pipeline: string) => LiveSnapshot | undefined,
+): Promise<string | undefined> {
+  const { snapshot, journal, signal } = run;
+  const { warehouse } = snapshot.deployment;
+  const readers = readersOf(snapshot, step, snapshotOf);
+  if (typeof readers === "string") return readers;
+  const short = lossesIn(snapshot.ledger).find(
+    (loss) => snapshot.pipeline.steps.get(loss.step)?.accountsFor?.step === step.name,
+  );
+  if (short !== undefined) return `"${short.step}" has lost some of its rows`;
+  await lookBeneath(snapshot, [step]);
+  const needs = new Map<Reader, Needed>();
+  for (const reader of readers) {
+    if (!(await claimRecords(reader.snapshot.pipeline, warehouse)))
+      return `"${reader.step.pipeline.name}" reads it, and belongs to another warehouse`;
+    await lookBeneath(reader.snapshot, [reader.step]);
+    needs.set(
+      reader,
+      await warehouse.use({ write: false, signal }, (connection) => neededBy(connection, reader, step, old)),
+    );
+  }
+  const expiring = new Expiring(snapshot, step, needs);
+  const free = expiring.free(old, snapshot.ledger, false);
+  if (free.length === 0) return expiring.hold;
+  for (const [reader, needed] of [...needs].filter(([each]) => isSealable(each.step))) {
+    const indexes = new Set(free.flatMap(({ interval }) => [...(needed.get(interval.startMs) ?? [])]));
+    const sealed = await seal(
+      reader.snapshot,
+      reader.step,
+      [...indexes].sort((a, b) => a - b),
+      true,
+      signal,
+    );
+    if (sealed.length > 0)
+      journal.note(
+        `Sealed "${nameIn(step.pipeline.name, reader.step.id)}" for ${nameSome(reader.step, sealed)}, before its rows of "${step.name}" expire.`,
+      );
+  }
+  let gone: Cell[] = [];
+  await changeFate(
+    snapshot,
+    step,
+    async (record, transaction) => {
+      gone = expiring.free(free, transaction, true);
+      const { seals = {}, expiry, ...rest } = record.fateOf(step) ?? {};
+      const next = withExpired(step, expiry, gone);
+      const kept = Object.values(seals).filter((each) => !isExpiredIn(next, each));
+      return gone.length === 0
+        ? undefined
+        : { ...rest, expiry: next, seals: Object.fromEntries(kept.map((each) => [each.startMs, each])) };
+    },
+    signal,
+  );
+  const last = gone.at(-1)?.interval;
+  if (!expiresVersions(step))
+    journal.report(
+      gone.map((cell) => ({
+        ...journal.item({ ...cell, reason: "it is older than its `expire`" }, "expired", ""),
+        error: null,
+      })),
+    );
+  else if (last !== undefined)
+    journal.note(`"${step.name}" gives up the versions that had ended by ${nameOf(last, step.grid.zone)}.`);
+  return expiring.hold;
+}
