@@ -62,7 +62,7 @@ export function writePipeline(dir, settings, ...steps) {
   );
   writeFileSync(
     join(dir, "pipeline.ts"),
-    `import { daily, files, hourly, http, mirror, model, pipeline, sync, table } from "daybook";\nexport default [${pipelines}];`,
+    `import { daily, files, hourly, http, mirror, model, pipeline, source, sync, table } from "daybook";\nexport default [${pipelines}];`,
   );
 }
 

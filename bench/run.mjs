@@ -6,6 +6,7 @@ import { EMBEDDED } from "./embedded.mjs";
 import { GROWTH } from "./growth.mjs";
 import { LAKE } from "./lake.mjs";
 import { LARGE_FILES } from "./large-files.mjs";
+import { LIFECYCLE } from "./lifecycle.mjs";
 import { MART } from "./mart.mjs";
 import { MIRROR } from "./mirror.mjs";
 import { ORIGINS } from "./origins.mjs";
@@ -21,6 +22,7 @@ const ALL = {
   ...SHARED_SERVERS,
   ...MIRROR,
   ...ORIGINS,
+  ...LIFECYCLE,
   ...LAKE,
 };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(ALL);

@@ -36,6 +36,16 @@ export function hashOfIdentifier(salt: string, kind: string, value: string): str
   return createHash("sha256").update(`${salt}${kind}=${value}`).digest("hex").slice(0, HASH_DIGITS);
 }
 
+/** A person is the same whatever scale their number has, and whatever spaces stand around their text. */
+function plainText(text: string, type: string): string {
+  if (/^(DECIMAL|DOUBLE|FLOAT|numeric)/.test(type)) return `regexp_replace(${text}, '[.]0+$', '')`;
+  if (type === "JSON") return `trim(${text}, '" ')`;
+  // To trim every value would cost half as much as to hash it.
+  return /INT|UUID/.test(type)
+    ? text
+    : `case when ${text} like ' %' or ${text} like '% ' then trim(${text}, ' ') else ${text} end`;
+}
+
 /** SQL for each of a row's identifiers, as text. */
 export async function identifiersOf(
   { identifiers }: Personal,
@@ -55,16 +65,7 @@ export async function identifiersOf(
         : fault(`cannot be worked out: ${describeFault(error).split("\n")[0]}`);
     });
     if (shapeOfType(type).is !== "scalar" || type === "BOOLEAN") throw fault(`gives ${type}.`);
-    const text = `cast((${sql}\n) as varchar)`;
-    // A person's number is the same whatever scale its column has.
-    const plain = /^(DECIMAL|DOUBLE|FLOAT|numeric)/.test(type)
-      ? `regexp_replace(${text}, '[.]0+$', '')`
-      : type === "JSON"
-        ? `trim(${text}, '" ')`
-        : type.includes("INT")
-          ? text
-          : `trim(${text})`;
-    texts.push({ kind, text: plain });
+    texts.push({ kind, text: plainText(`cast((${sql}\n) as varchar)`, type) });
   }
   return texts;
 }

@@ -45,6 +45,8 @@ test("commands and flags, each with an example", () => {
     logs: "--exclude --failed --from --limit --step --to",
     "why <step>": "--at --limit",
     env: "--drop",
+    reopen: "--allow-loss --from --step --to",
+    "erase [kind=value...]": "--allow-loss --from-file --yes",
     "demo [dir]": "--port --serve",
     "init [dir]": "--from --from-dbt",
     serve: "--concurrency --host --keep-logs --poll --port --publish --temporal --token",
@@ -58,22 +60,22 @@ test("commands and flags, each with an example", () => {
 test("each kind's options, each with a place in the manual", () => {
   const EVERY = "dependsOn description onChange retries retryDelay silence start tags timeout timetable version was";
   const TABLE = "checks descriptions grants indexes schema";
-  const READING = `${TABLE} badRows columns comment copies decimal encoding escape footer format header member nulls quote rowsPath separator sheet timezone trim`;
-  const SAVING = `${READING} concurrency independent recheck refresh retention saveAs time`;
+  const READING = `${TABLE} blank personal badRows columns comment copies decimal encoding escape footer format header member nulls quote rowsPath separator sheet timezone trim`;
+  const SAVING = `${READING} concurrency expire independent recheck refresh retention saveAs time`;
   const own = {
-    files: `${READING} byArrival grace history marker optionalOn path recheck reusedNames saveAs time`,
-    http: `${SAVING} auth body failOn forEach headers history maxBytes method notFound paging rate rowsOptional url`,
+    files: `${READING} byArrival expire grace history marker optionalOn path recheck reusedNames saveAs time`,
+    http: `${SAVING} auth body failOn forEach headers history maxBytes method notFound overRetained paging rate rowsOptional url`,
     database: `${SAVING} file history sql url`,
-    source: `${SAVING} forEach history read`,
-    mirror: `${TABLE} columns exclude file fullEvery history http independent key overlap read saveAs sql table timezone url`,
-    model: `${TABLE} accountsFor deletedWhen dependsOnPast engine file keep key opening snapshot sql ties time`,
-    table: `${READING} complete engine file incremental path per sql`,
+    source: `${SAVING} forEach history overRetained read`,
+    mirror: `${TABLE} blank personal expire columns exclude file fullEvery history http independent key overlap read saveAs sql table timezone url`,
+    model: `${TABLE} blank personal expire freeze overRetained accountsFor deletedWhen dependsOnPast engine file keep key opening snapshot sql ties time`,
+    table: `${READING} complete engine file incremental overRetained path per sql`,
     view: "checks descriptions file grants schema sql",
     external: "checks table",
-    exportFile: "checks complete escapeFormulas file format path sql",
+    exportFile: "checks complete escapeFormulas file format overRetained path sql",
     task: "run whole",
     shell: "command env whole",
-    sync: "batch from key run saveAs",
+    sync: "batch from key overRetained run saveAs",
   };
   const taken = [...KINDS].map(([kind, { options }]) => [kind, Object.keys(options.def.shape).sort()]);
   expect(Object.fromEntries(taken)).toEqual(
@@ -86,7 +88,7 @@ test("each kind's options, each with a place in the manual", () => {
 test("the library's methods", async () => {
   const opened = await (await sandbox()).open({ t: daybook.table({ sql: "select 1 as n" }) });
   expect(words(Object.keys(opened))).toBe(
-    "audit backfill check close diff drop env intervals logs plan query run skip status verify why",
+    "audit backfill check close diff drop env erase intervals logs plan query reopen run skip status verify why",
   );
 });
 

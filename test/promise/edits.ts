@@ -68,6 +68,12 @@ const listed = {
 const NEEDS_TRINO = { isTestedApart: true };
 
 const SHARED = {
+  // What these do to rows goes by their records, and is drawn in lifecycle.test.ts.
+  expire: to({ expire: "P9999D" }),
+  freeze: to({ freeze: "P9999D" }),
+  overRetained: to({ overRetained: true }),
+  personal: to({ personal: { customer: "id" } }, { needsText: true }),
+  blank: to({ blank: ["v"] }, { was: { personal: { customer: "id" } }, needsText: true }),
   was: to({ was: "never" }),
   description: to({ description: "Things" }),
   tags: to({ tags: ["some"] }),

@@ -45,7 +45,9 @@ function stepsOf(kind, options) {
   return {
     base: daySource({ id: "integer", v: "text", seen: "timestamp" }, { path: "base/{{ ds }}.csv" }),
     s: daybook[kind](options),
-    ...(!ACTS_OUTSIDE.includes(kind) && { reader: daybook.table({ sql: "select * from {{ ref('s') }}" }) }),
+    ...(!ACTS_OUTSIDE.includes(kind) && {
+      reader: daybook.table({ sql: "select * from {{ ref('s') }}", overRetained: true }),
+    }),
   };
 }
 
