@@ -23,8 +23,8 @@ export interface Accounted {
   /** The start of the model's first interval that is not due. What falls there is not owed yet. */
   readonly dueUntilMs: number;
   readonly latestDumpMs: number | undefined;
-  /** The spans of the model's intervals that have expired. What falls there is no longer owed. */
-  readonly expired: readonly Interval[];
+  /** The spans of the model's intervals that have expired or are sealed. What falls there is no longer owed. */
+  readonly closed: readonly Interval[];
 }
 
 /** Compares a keyed model with the keys in its source's files. */
@@ -158,13 +158,13 @@ export class KeyAudit {
   /** A condition on the source's rows. */
   private isDue(columns: readonly Column[]): string {
     const { dialect } = this.connection;
-    const { model, dueUntilMs, expired } = this.accounted;
+    const { model, dueUntilMs, closed } = this.accounted;
     const read = readByValue(model);
     const at =
       read === undefined ? INTERVAL_COLUMN : instantOf(dialect, byColumnOf({ columns }, read), model.grid.zone.name);
     const isAfterStart = model.lacksOpening ? ` and ${at} >= ${dialect.instant(model.grid.at(0).startMs)}` : "";
-    const isRetained = expired.map((span) => ` and not (${inWindow(dialect, at, span)})`).join("");
-    return `coalesce(${at} < ${dialect.instant(dueUntilMs)}${isAfterStart}${isRetained}, true)`;
+    const isOpen = closed.map((span) => ` and not (${inWindow(dialect, at, span)})`).join("");
+    return `coalesce(${at} < ${dialect.instant(dueUntilMs)}${isAfterStart}${isOpen}, true)`;
   }
 
   private async insert(rows: StagedRows, name: string, where: string): Promise<void> {

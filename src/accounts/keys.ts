@@ -63,7 +63,9 @@ export async function countKeys(
   const [landed, stored] = [source, model].map(({ id }) => storedOf(connection, ledger, id));
   if (landed === undefined || stored === undefined) return undefined;
   const isSettled = ({ startMs }: Interval): boolean =>
-    ledger.entry(model.id, startMs)?.state === "done" && !ledger.entry(model.id, startMs)?.causes;
+    ledger.entry(model.id, startMs)?.state === "done" &&
+    !ledger.entry(model.id, startMs)?.causes &&
+    !ledger.entry(model.id, startMs)?.built?.seal;
   const read = readByValue(model);
   const between = stepsBetween(pipeline, source, model);
   // Keys that wait in a stale step on the way are not lost. They are counted when that step has run.

@@ -57,7 +57,7 @@ async function demandReopenable(
     throw refusal(
       "sealed",
       `"${step.name}" cannot be redone for ${nameSome(step, final)}, as rows that it was made of have expired.`,
-      "Leave that out of the range. To give its rows up, pass --allow-loss.",
+      "Leave that out of the range. To give its seal up, pass --allow-loss: it is then blocked until the step has a later `start`.",
     );
 }
 

@@ -2,7 +2,7 @@
 
 import { listOf } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import type { Cause, Drift, Entry, Expiry } from "../ledger/records.ts";
+import type { Cause, Drift, Entry, Expiry, FileRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { nameIn, stepWithId } from "../project/graph.ts";
 import { isExposed, readsOfRows } from "../project/lifecycle.ts";
@@ -31,6 +31,10 @@ export interface Seal extends Interval {
   readonly isFinal?: true | undefined;
 }
 
+export interface ExpiredFiles extends Interval {
+  readonly files: readonly FileRecord[];
+}
+
 export interface SealedColumns {
   /** Whose types and text they have. */
   readonly grammar: Dialect["grammar"];
@@ -45,6 +49,8 @@ export interface Fate {
   /** The `expire` that the user has agreed to. */
   readonly expire?: IsoDuration | undefined;
   readonly expiry?: Expiry | undefined;
+  /** For files whose names hold no date: those that its expired intervals had, so that one which comes again is known. */
+  readonly expiredFiles?: readonly ExpiredFiles[] | undefined;
   /** The kinds of identifier by which people have been erased from it. */
   readonly erasedKinds?: readonly string[] | undefined;
 }

@@ -12,7 +12,6 @@ import { nameIn, stepWithId } from "./graph.ts";
 import type { ExpiryOptions, IsoDuration, PersonalOptions, PipelineSpec, RetainedOptions } from "./options.ts";
 import {
   actsOutside,
-  hasTable,
   isView,
   isWhole,
   type Lifecycle,
@@ -130,6 +129,26 @@ export function takesAll(read: Read, upstream: Step): boolean {
   return read.extent === "table" || (read.extent === "history" && !expiresVersions(upstream));
 }
 
+function wouldShrink({ id }: Step, { from, isOwnPast }: Read, isDirect: boolean): Error {
+  const name = `"${nameIn(id.pipeline, from)}"`;
+  const [what, fix] = isOwnPast
+    ? ["needs its own past, which expires", "Put `expire` on what it reads, and not on it"]
+    : isDirect
+      ? [
+          `reads all of ${name}, whose old rows expire`,
+          "To keep the past, sum each interval in a model, with interval_rows(), and read that",
+        ]
+      : [
+          `reads ${name}, which is over retained rows`,
+          "To keep the past, read the step that expires itself, with interval_rows()",
+        ];
+  return refusal(
+    "over_retained",
+    `Pipeline "${id.pipeline}", step "${id.name}": It ${what}, so it would shrink as they go.`,
+    `${fix}. If it is meant to shrink, set \`overRetained: true\`.`,
+  );
+}
+
 /** A step whose rows would shrink with an expiry must say that this is meant. */
 export function refuseShrinking(graph: Pipeline["graph"]): void {
   /** Those that shrink with what they read. Their readers' intervals are redone, and not sealed. */
@@ -140,16 +159,10 @@ export function refuseShrinking(graph: Pipeline["graph"]): void {
       const upstream = stepWithId({ graph }, read.from);
       const expires = upstream.expire !== undefined && isExposed(read, upstream);
       if (!expires && !following.has(upstream.id)) continue;
-      const isSpared = expires
-        ? !takesAll(read, upstream)
-        : isWhole(step) || step.freeze !== undefined || !hasTable(step);
-      if (step.overRetained || (isWhole(step) && isSpared)) following.add(step.id);
-      else if (!isSpared)
-        throw refusal(
-          "over_retained",
-          `Pipeline "${step.id.pipeline}", step "${step.name}": It reads all of "${nameIn(step.id.pipeline, upstream.id)}", whose old rows expire, so it would shrink as they go.`,
-          "To keep the past, sum each interval in a model, with interval_rows(), and read that. If it is meant to shrink, set `overRetained: true`.",
-        );
+      if (expires && !takesAll(read, upstream) && !step.overRetained) continue;
+      // What is made whole of a table that shrinks means just what that does.
+      if (step.overRetained || (!expires && isWhole(step))) following.add(step.id);
+      else throw wouldShrink(step, read, expires);
     }
   }
 }

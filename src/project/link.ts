@@ -40,6 +40,7 @@ export class Linker {
         const step = await link;
         this.steps.set(step.id, step);
         for (const [owner] of this.ownersOfNamedTables(step)) this.linked.add(owner);
+        for (const reader of step.expire === undefined ? [] : this.pipelinesNaming(step)) this.linked.add(reader);
       }
     }
     for (const step of this.steps.values()) this.steps.set(step.id, this.withDirectReads(step));
@@ -103,6 +104,15 @@ export class Linker {
         throw error;
       }
     });
+  }
+
+  /** An expiry must know of readers that the command leaves out, even if they have never run. */
+  private pipelinesNaming({ id }: Step): PipelineDraft[] {
+    const names = ({ templates, options }: StepDraft): boolean =>
+      [templates.sql?.source, templates.items?.source, ...(options.dependsOn ?? [])].some((text) =>
+        text?.includes(`${id.pipeline}.${id.name}`),
+      );
+    return this.soundDrafts().filter(({ steps }) => [...steps.values()].some(names));
   }
 
   /** The steps whose tables the SQL names itself. Where two pipelines would write the same table, its own counts. */

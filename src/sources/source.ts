@@ -6,6 +6,7 @@ import type { CompactedRange } from "../ledger/compacted.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { StepEntries } from "../ledger/step-entries.ts";
 import type { Origin } from "../origins/origin.ts";
+import type { ExpiredFiles } from "../plan/fates.ts";
 import type { Cell } from "../plan/planner.ts";
 import type { ReasonToAsk } from "../plan/request.ts";
 import { stepWithId } from "../project/graph.ts";
@@ -30,6 +31,8 @@ export interface Actor {
 export interface Look extends Actor {
   /** What the step has loaded. */
   readonly entries: StepEntries;
+  /** As in `Fate`. */
+  readonly expiredFiles: readonly ExpiredFiles[];
   /** Those of its compacted ranges whose files have just been found as they were. */
   readonly unchanged: readonly CompactedRange[];
   /** The definition that an interval would be redone by: the one that built it, until an edit is applied. */
@@ -61,6 +64,8 @@ export interface Source extends SourceRules {
   fetch?(task: TaskContext, cell: Cell, reason: ReasonToAsk): Promise<void>;
   /** Removes what it has saved of intervals that have expired. */
   forget?(step: Step, intervals: readonly Interval[], look: Look): Promise<void>;
+  /** Names the files that have new rows which no interval can take, as theirs has expired. */
+  strandedFiles?(step: Step, look: Look): Promise<string | undefined>;
   /** Whether it saved a file of its input itself, which may then be written again in its place. */
   hasSaved?(file: FoundFile): boolean;
   /** For one whose files build on each other: writes them again without erased people, or the versions that ended before an instant. */
@@ -76,7 +81,12 @@ export interface Source extends SourceRules {
   /** Throws if an interval must not load these files. */
   vet?(task: TaskContext, ledger: Ledger, cell: Cell, loaded: LoadedFiles | undefined): void;
   /** Throws if they must not load beside the files of other intervals. */
-  vetTogether?(step: Step, entries: StepEntries, loaded: ReadonlyMap<number, LoadedFiles>): void;
+  vetTogether?(
+    step: Step,
+    entries: StepEntries,
+    expired: readonly ExpiredFiles[],
+    loaded: ReadonlyMap<number, LoadedFiles>,
+  ): void;
   /** Where to fix a file that does not load, if that is not where it came from. */
   remedyFor?(file: FoundFile): string | undefined;
   /** For rows that are read in place: whether they are still as the ledger has them. */

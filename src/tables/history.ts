@@ -28,7 +28,7 @@ function ranked({ tables, columns, keying }: KeyedRows, where: string): string {
 }
 
 /** The rows of a SELECT whose keys are among those of another. It may give more where a key holds a NULL. */
-function withKeysOf(key: readonly string[], rows: string, keys: string): string {
+export function withKeysOf(key: readonly string[], rows: string, keys: string): string {
   // Trino would take a short alias for a column of that name.
   const hasNull = key.map((name) => `${quoteName(name)} is null`).join(" or ");
   return `select * from (${rows}) _daybook_row where exists (select 1 from (${keys}) _daybook_key where ${sameKey(key, "_daybook_key", "_daybook_row", false)})

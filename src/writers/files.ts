@@ -3,6 +3,7 @@ import type { Erasure } from "../ingest/erasure.ts";
 import type { FileReader, LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { confirmList, erasing } from "../lifecycle/erased-list.ts";
+import { LifecycleRecord } from "../lifecycle/record.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
 import type { Step } from "../project/step.ts";
 import { isWhole } from "../project/step.ts";
@@ -85,7 +86,10 @@ async function prepareWrite(
   const rejects = hasRejects ? await connection.files.bring(staged.rejects, "_daybook_rejected") : undefined;
   return async (transaction): ReturnType<Write> => {
     await confirmList(step, erasure, transaction);
-    if (staged !== undefined) sourceOf(step).vetTogether?.(step, transaction.entriesOf(id), staged.loaded);
+    const { expiredFiles = [] } =
+      (sourceOf(step).vetTogether && (await LifecycleRecord.of(step.pipeline)).fateOf(step)) ?? {};
+    if (staged !== undefined)
+      sourceOf(step).vetTogether?.(step, transaction.entriesOf(id), expiredFiles, staged.loaded);
     const checked =
       rows !== undefined && "relation" in rows
         ? await checkNewRows(connection, new Relations(connection, transaction, task), step, intervals, rows)

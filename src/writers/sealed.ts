@@ -56,7 +56,7 @@ async function fitted(
       step.options.silence,
       "sealed-columns",
       `It is sealed with the column "${gone.name}", and its SQL now has "${added.name}", which would be NULL there.`,
-      "Keep the old name, or `daybook reopen` it. If they are different columns",
+      "Keep the old name here, and rename it in a view. If they are different columns",
     );
   for (const { name, type } of rows.columns) {
     const wanted = columnNamed(columns, name)?.type ?? type;
@@ -65,7 +65,7 @@ async function fitted(
       throw failure(
         "type_conflict",
         `It is sealed with the column "${name}" as ${type}, and ${wanted} cannot hold its values.`,
-        "Cast the column to its old type, or `daybook reopen` it.",
+        "Cast the column to a type that holds both.",
       );
   }
   return { ...rows, columns, relation: `(${aligned(connection, rows, columns)})` };

@@ -194,7 +194,8 @@ test("late rows seal the days that they belong to, and a later one is counted", 
     return found;
   };
   expect(await run(4)).toEqual([expect.stringMatching(/for 2024-01-04 needs it, and is not due yet/), 3, "1 2 0 0"]);
-  expect((await run(5)).slice(1)).toEqual([0, "1 2 0 0 1"]);
+  expect(await run(5)).toEqual([expect.stringMatching(/came ahead of their time/), 3, "1 2 0 0 1"]);
+  expect((await run(6)).slice(1)).toEqual([0, "1 2 0 0 1 0"]);
   expect(await run(7)).toEqual([
     expect.stringMatching(/for 2024-01-01 1 changed row has reached it since/),
     1,
@@ -225,6 +226,10 @@ test("a reader of all of it must say that it shrinks, and a new reader of its pa
     { t: table({ sql: all }) },
     { v: view({ sql: all }), t: table({ sql: "select * from {{ ref('v') }}" }) },
     { t: model({ sql: "select * from {{ rows_as_of('events') }}" }) },
+    {
+      t: table({ sql: all, overRetained: true }),
+      out: exportFile({ path: "{{ ds }}.csv", sql: "select * from {{ interval_rows('t', by='on') }}" }),
+    },
     {
       t: table({ sql: all, overRetained: true }),
       m: model({ sql: "select * from {{ interval_rows('t', by='on') }}" }),
@@ -274,4 +279,75 @@ test("the saved copies of deliveries go, and the user's own file stays", async (
   }
   expect([await values(daybook, "select id from events"), box.read("in/export.csv")]).toEqual([[[4]], "id\n4\n"]);
   expect(visibleIn(box.path(`${EXTRACTS}/arrivals/files`))).toHaveLength(1);
+});
+
+onEveryWarehouse("expire with a key", (engine) => {
+  test("a row that lost to an expired one, or was deleted by it, does not come back", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,v,op", { 1: ["1,9,U", "2,9,D", "3,1,U"], 3: ["1,5,U", "2,5,U", "3,2,U", "4,1,U"] }));
+    const steps = {
+      events: daySource({ id: "integer", v: "integer", op: "text" }, { optionalOn: "any" }),
+      latest: model({
+        sql: "select * from {{ interval_rows('events') }}",
+        key: "id",
+        keep: { highest: "v" },
+        deletedWhen: "op = 'D'",
+        accountsFor: "events",
+        expire: "P2D",
+      }),
+    };
+    const daybook = await box.open(steps, { now: dayOf(4) });
+    for (const flags of [{}, { rebuild: "latest" }]) {
+      expect(await daybook.run(flags)).toMatchObject({ ok: true });
+      expect([await values(daybook, "select id, v from latest order by 1"), (await daybook.audit()).ok]).toEqual([
+        [
+          [3, 2],
+          [4, 1],
+        ],
+        true,
+      ]);
+    }
+  });
+});
+
+test("a snapshot keeps its latest dump, however old", async () => {
+  const box = await sandbox();
+  box.write(days("id", { 1: [1, 2], 2: [2, 3] }));
+  const dumps = model({ sql: "select * from {{ interval_rows('events') }}", key: "id", snapshot: true, expire: "P1D" });
+  const daybook = await box.open(
+    { events: daySource({ id: "integer" }, { optionalOn: "any" }), dumps },
+    { now: dayOf(9) },
+  );
+  expect(brief((await daybook.run()).work.filter(({ state }) => state === "expired"))).toEqual(["dumps 01-01 expired"]);
+  expect(await values(daybook, "select id from dumps order by 1")).toEqual([[2], [3]]);
+});
+
+test.each([
+  [undefined, { "in/a.csv": "id\n7\n8\n" }, /a.csv has new bytes/],
+  ["correction", { "in/a.csv": "id\n7\n8\n" }, /a.csv has new bytes/],
+  ["delivery", { "in/a.csv": "id\n1\n2\n8\n" }, /a.csv has new bytes/],
+  [undefined, { "in/b.csv": "id\n1\n2\n" }, /same bytes/],
+  [undefined, { "in/a.csv": "id\n1\n2\n" }, /^$/],
+  ["delivery", { "in/a.csv": "id\n1\n2\n" }, /^$/],
+])("an expired arrival is still known, with reusedNames %s and %j", async (reusedNames, later, error) => {
+  const box = await sandbox();
+  const events = files({ path: "in/*.csv", byArrival: true, reusedNames, columns: { id: "integer" }, expire: "P1D" });
+  box.write({ "in/a.csv": "id\n1\n2\n" });
+  for (const day of [2, 4]) await (await box.open({ events }, { now: dayOf(day) })).run();
+  box.write(later);
+  const daybook = await box.open({ events }, { now: dayOf(5) });
+  expect([errorsOf(await daybook.run()).join(), await rowsIn(daybook)]).toEqual([expect.stringMatching(error), 0]);
+});
+
+test("a reader in a pipeline that is left out holds it back, though it has never run", async () => {
+  const { box, stepsFor } = await counted();
+  const other = pipeline({ ...SHOP, name: "q", steps: { more: model({ sql: COUNT.replace("events", "p.events") }) } });
+  const open = (options) =>
+    box.openSource([pipeline({ ...SHOP, steps: stepsFor("P2D") }), other], { dir: box.dir, now: dayOf(6), ...options });
+  expect((await (await open({ pipeline: "p" })).run()).notes.join()).toMatch(
+    /"q.more" reads it, and is not part of this command/,
+  );
+  const daybook = await open();
+  await daybook.run();
+  expect([await rowsIn(daybook), await values(daybook, "select sum(n) from more")]).toEqual([9, [[15]]]);
 });

@@ -174,3 +174,10 @@ test("it cannot go with a key, and reopen needs a seal", async () => {
     code: "nothing_to_reopen",
   });
 });
+
+test("reopen goes by an edit that no run has seen", async () => {
+  const { open } = await closed();
+  const daybook = await open(6, { sql: SUM.replace("sum(amount)", "2 * sum(amount)") });
+  expect((await daybook.reopen(FIRST)).notes.join()).toMatch(/Sealed "close" for 2024-01-01/);
+  expect((await values(daybook, TOTALS))[0]).toEqual([214]);
+});

@@ -131,7 +131,7 @@ export function describeDrifts(step: Step, entries: Iterable<Entry>): string[] {
   if (drifted.length === 0) return [];
   const each = drifted.map(({ entry, drift }) => `for ${nameOf(entry, step.grid.zone)} ${describeDrift(drift)}`);
   const fix = drifted.some(({ drift }) => !drift.isRough)
-    ? ` \`daybook reopen --step ${step.name}\` redoes a range.`
+    ? ` To redo a range: \`daybook reopen --step ${step.name} --from <date> --to <date>\`.`
     : "";
   return [`"${step.name}" ${hasTable(step) ? "is sealed" : "is not redone"}, and ${listSome(each)}.${fix}`];
 }

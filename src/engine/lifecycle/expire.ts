@@ -1,5 +1,6 @@
 // Decides which intervals expire, seals what was made of them, and records them as expired. `follow.ts` removes them.
 
+import { latestDumpMs } from "../../accounts/keys.ts";
 import { lossesIn } from "../../accounts/losses.ts";
 import { cached } from "../../collections.ts";
 import { present } from "../../errors.ts";
@@ -14,10 +15,12 @@ import { claimRecords } from "../../sources/owners/records.ts";
 import { spansOf } from "../../sql/clauses.ts";
 import { nameOf } from "../../time/format.ts";
 import { OPENING } from "../../time/grid.ts";
+import { FOREVER_MS, OPENING_MS } from "../../time/interval.ts";
 import type { Run } from "../run.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import type { Reader } from "./needs.ts";
 import { type Needed, neededBy, readersOf } from "./needs.ts";
+import { sealOutranked } from "./outranked.ts";
 import { lookBeneath, Readiness } from "./readiness.ts";
 import { changeFate, nameSome, seal } from "./seal.ts";
 
@@ -46,7 +49,9 @@ class Expiring {
       });
     const [planner, readiness] = viewOf(this.snapshot);
     const free: Cell[] = [];
-    for (const { index, interval, entry } of given) {
+    const dumpMs = latestDumpMs(ledger, step) ?? FOREVER_MS;
+    // The latest dump is the table's current rows, however old it is.
+    for (const { index, interval, entry } of given.filter((each) => each.interval.startMs < dumpMs)) {
       const cell = present(planner.cell(step, index), "the interval");
       // Its rows may now be needed elsewhere.
       let hold =
@@ -79,13 +84,13 @@ class Expiring {
     if (cell.state === "expired" || cell.state === "skipped") return undefined;
     const hold = readiness.holdOn(cell);
     if (hold !== undefined) return hold;
-    if (isSealable(step))
-      return mustBeSealed && !planner.sealAt(step, cell.interval)?.isFinal ? `${name} is not sealed` : undefined;
-    // With no seal, only the expiry of its own window keeps it from being redone without these rows.
-    const isAhead = reads.some(
-      (read) => read.by !== undefined && read.window(cell.interval).startMs >= (old.at(-1)?.interval.endMs ?? 0),
-    );
-    return isAhead ? `${name} needs rows that came ahead of their time` : undefined;
+    // A row that came ahead of its time must not close a day that is still young.
+    const horizonMs = old.at(-1)?.interval.endMs ?? OPENING_MS;
+    if (reads.some((read) => read.by !== undefined && read.window(cell.interval).startMs >= horizonMs))
+      return `${name} has rows that came ahead of their time`;
+    return mustBeSealed && isSealable(step) && !planner.sealAt(step, cell.interval)?.isFinal
+      ? `${name} is not sealed`
+      : undefined;
   }
 }
 
@@ -148,14 +153,24 @@ export async function expire(
   await changeFate(
     snapshot,
     step,
-    async (record, transaction) => {
+    async (record, transaction, connection) => {
       gone = expiring.free(free, transaction, true);
-      const { seals = {}, expiry, ...rest } = record.fateOf(step) ?? {};
+      const fate = await sealOutranked(connection, transaction, record, snapshot, step, gone);
+      if (typeof fate === "string") [expiring.hold, gone] = [fate, []];
+      const { seals = {}, expiry, expiredFiles = [], ...rest } = typeof fate === "string" ? {} : (fate ?? {});
+      const files = gone.flatMap(({ interval, entry }) =>
+        entry?.built?.files?.length ? { ...interval, files: entry.built.files } : [],
+      );
       const next = withExpired(step, expiry, gone);
       const kept = Object.values(seals).filter((each) => !isExpiredIn(next, each));
       return gone.length === 0
         ? undefined
-        : { ...rest, expiry: next, seals: Object.fromEntries(kept.map((each) => [each.startMs, each])) };
+        : {
+            ...rest,
+            expiry: next,
+            ...(step.source?.isUndated && { expiredFiles: [...expiredFiles, ...files] }),
+            seals: Object.fromEntries(kept.map((each) => [each.startMs, each])),
+          };
     },
     signal,
   );

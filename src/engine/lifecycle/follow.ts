@@ -98,7 +98,10 @@ export function unsealOthers(transaction: Transaction, step: Step, fate: Fate | 
     for (const entry of transaction.entriesOf(id).values()) {
       const { built, startMs } = entry;
       if (built === undefined || built.seal === sealAt(fate, entry)?.id) continue;
-      transaction.put(id, { ...entry, built: { ...built, seal: undefined, drift: undefined } });
+      transaction.put(id, {
+        ...entry,
+        built: { ...built, definition: step.definition, seal: undefined, drift: undefined },
+      });
       transaction.mark([
         { id, startMs, causes: [{ ...rebuiltCause(step.name, { startMs, endMs: entry.endMs }), kind: "reopened" }] },
       ]);
@@ -117,7 +120,7 @@ function refuseStranded(step: Step, fate: Fate | undefined): void {
     throw refusal(
       "sealed",
       `"${step.name}" is sealed for ${describeInterval(stranded)}, which is no longer one of its intervals.`,
-      `Undo the edit, or give the seals up with \`daybook reopen --step ${step.name}\`.`,
+      `Undo the edit, or give the seals up with \`daybook reopen\`. A later \`start\` needs \`opening: false\`.`,
     );
 }
 

@@ -70,6 +70,13 @@ export async function sealEntries(
   return fate;
 }
 
+export function madeFinal(fate: Fate, intervals: readonly Interval[]): Fate {
+  const final = intervals
+    .flatMap((interval) => sealAt(fate, interval) ?? [])
+    .map((each) => [each.startMs, { ...each, isFinal: true }]);
+  return { ...fate, seals: { ...fate.seals, ...Object.fromEntries(final) } };
+}
+
 /** Seals those of some intervals that are up to date, and gives them. `isFinal` says that their input is about to expire. */
 export async function seal(
   snapshot: LiveSnapshot,
@@ -95,10 +102,12 @@ export async function seal(
         if (entries.length === 0 && !isFinal) return undefined;
         const fate = await sealEntries(connection, transaction, record, step, entries);
         for (const { interval, isHidden } of ready) if (!isHidden) sealed.set(interval.startMs, interval);
-        const final = (isFinal ? cells : [])
-          .flatMap(({ interval }) => sealAt(fate, interval) ?? [])
-          .map((each) => [each.startMs, { ...each, isFinal }]);
-        return { ...fate, seals: { ...fate.seals, ...Object.fromEntries(final) } };
+        return isFinal
+          ? madeFinal(
+              fate,
+              cells.map(({ interval }) => interval),
+            )
+          : fate;
       },
       signal,
     );

@@ -18,7 +18,7 @@ import { countDrift } from "./drift.ts";
 import { followList } from "./erase.ts";
 import { expire } from "./expire.ts";
 import { followRecord } from "./follow.ts";
-import { changeFate, freeze } from "./seal.ts";
+import { changeFate, freeze, nameSome } from "./seal.ts";
 
 function hasLifecycle({ freeze, expire, personal }: Step): boolean {
   return (freeze ?? expire ?? personal) !== undefined;
@@ -126,6 +126,19 @@ export async function tendLifecycle(run: Run, deployments: readonly Deployment[]
   };
   await snapshot.refresh();
   await countAll();
+  for (const step of run.settings.force ? steps.filter((each) => run.selection.isAskedFor(each)) : []) {
+    const closed = snapshot
+      .planner()
+      .cellsOf(step, run.settings.range)
+      .filter(({ isClosed, index }) => isClosed && index >= 0);
+    if (closed.length > 0)
+      run.journal.note(
+        `--force leaves "${step.name}" as it is for ${nameSome(
+          step,
+          closed.map(({ interval }) => interval),
+        )}: ${closed[0]?.reason}.`,
+      );
+  }
   await snapshot.deployment.store.observing({ afterCommit }, async () => {
     await sealAndExpire(run, deployments);
     await followRecord(run);

@@ -18,6 +18,9 @@ export async function updateRecords(
   for (const step of keepers) {
     const note = await sourceOf(step).record?.(step, snapshot.finder.lookAt(step));
     if (note !== undefined && !policy.reportsOnlyNews) journal.note(note);
+    const stranded = await sourceOf(step).strandedFiles?.(step, snapshot.finder.lookAt(step));
+    if (stranded !== undefined && policy.reportsOnlyNews) journal.note(stranded);
+    else if (stranded !== undefined) journal.stepFailed(step, "its files", stranded);
   }
 }
 

@@ -74,6 +74,7 @@ export class InputFinder {
       definitionAt,
       entries: isAlike ? ledger.entriesOf(id) : new StepEntries(),
       unchanged: this.unchanged.get(step.id)?.compactedRanges ?? [],
+      expiredFiles: this.snapshot.fates?.get(step.id)?.expiredFiles ?? [],
       nowMs,
       // Another pipeline's step is only looked at.
       unrecorded: step.id.pipeline === pipeline.name ? this.unrecorded : "foreseen",

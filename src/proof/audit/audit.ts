@@ -17,6 +17,7 @@ import { type Cell, filesOf } from "../../plan/planner.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { stageInput } from "../../sources/source.ts";
 import { describeCopies } from "../../sources/twins.ts";
+import { spansOf } from "../../sql/clauses.ts";
 import { damageTo, intervalsEditedByHand } from "../../tables/damage.ts";
 import { bringRows } from "../../tables/staged.ts";
 import { type StoredTable, storedOf } from "../../tables/stored.ts";
@@ -143,7 +144,10 @@ class Audit {
             model,
             latestDumpMs: latestDumpMs(snapshot.ledger, model),
             stored: this.storedOf(model.id),
-            expired: snapshot.ledger.record(model.id)?.expiry?.spans ?? [],
+            closed: spansOf([
+              ...(snapshot.ledger.record(model.id)?.expiry?.spans ?? []),
+              ...Object.values(snapshot.fates.get(model.id)?.seals ?? {}),
+            ]),
             dueUntilMs: model.grid.at(planner.dueCount(model)).startMs,
           },
           at,

@@ -5,8 +5,9 @@ import type { Entry } from "../../ledger/records.ts";
 import { demandList } from "../../lifecycle/erased-list.ts";
 import { LifecycleRecord } from "../../lifecycle/record.ts";
 import { fetchRows } from "../../lifecycle/sealed-rows.ts";
-import { isDerived, type Step } from "../../project/step.ts";
+import { hasInput, isDerived, type Step } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
+import { sourceOf } from "../../sources/source.ts";
 import type { Interval } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Problem } from "./report.ts";
@@ -33,6 +34,10 @@ export async function auditRecords(
   await finding(steps.find(({ personal }) => personal) ?? steps[0], () =>
     demandList(pipeline, ledger, [...snapshot.fates.values()]),
   );
+  for (const step of steps.filter(hasInput)) {
+    const message = await sourceOf(step).strandedFiles?.(step, snapshot.finder.lookAt(step));
+    if (message !== undefined) problems.push({ pipeline: pipeline.name, step: step.name, message });
+  }
   for (const step of steps.filter((each) => isDerived(each) && isIntact(each) && record.fateOf(each)?.seals)) {
     const entries: Entry[] = [];
     for (const cell of planner.cellsOf(step, range)) {

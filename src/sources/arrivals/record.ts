@@ -8,8 +8,10 @@ import type { Stat } from "../../ingest/stores/store.ts";
 import type { FileRecord } from "../../ledger/records.ts";
 import type { StepEntries } from "../../ledger/step-entries.ts";
 import { dueAtMs, dueCount } from "../../plan/due.ts";
+import type { ExpiredFiles } from "../../plan/fates.ts";
 import type { FoundFile, Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
+import { listSome } from "../../text.ts";
 import { OPENING } from "../../time/grid.ts";
 import { ALL_TIME, formatInstant, type Interval, OPENING_MS } from "../../time/interval.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
@@ -46,10 +48,12 @@ class Arrivals {
   readonly present: ReadonlyMap<string, Stat>;
   readonly entries: StepEntries;
   readonly links: Link[] = [];
+  private readonly expired: readonly ExpiredFiles[];
   private lastMs = OPENING_MS;
   private loadedByPlace: Map<string, FileRecord> | undefined;
 
-  constructor(step: Step, present: ReadonlyMap<string, Stat>, entries: StepEntries) {
+  constructor(step: Step, present: ReadonlyMap<string, Stat>, entries: StepEntries, expired: readonly ExpiredFiles[]) {
+    this.expired = expired;
     this.step = step;
     this.present = present;
     this.entries = entries;
@@ -161,9 +165,10 @@ class Arrivals {
   /** What the ledger has of a file. */
   loaded({ name, startMs }: Placed): FileRecord | undefined {
     this.loadedByPlace ??= new Map(
-      [...this.entries.values()].flatMap((entry) =>
-        (entry.built?.files ?? []).map((file) => [`${entry.startMs} ${file.name}`, file] as const),
-      ),
+      [
+        ...this.expired,
+        ...this.entries.values().map(({ startMs, built }) => ({ startMs, files: built?.files ?? [] })),
+      ].flatMap(({ startMs, files }) => files.map((file) => [`${startMs} ${file.name}`, file] as const)),
     );
     return this.loadedByPlace.get(`${startMs} ${name}`);
   }
@@ -176,11 +181,21 @@ function chainOf(step: Step, warehouse: Warehouse): Promise<Chain<Link>> {
 }
 
 /** Fails with the code `broken_record` unless the record has every file that is loaded. */
-async function look(step: Step, chain: Chain<Link>, entries: StepEntries): Promise<Arrivals> {
+async function look(
+  step: Step,
+  chain: Chain<Link>,
+  entries: StepEntries,
+  expired: readonly ExpiredFiles[],
+): Promise<Arrivals> {
   const links = await chain.read();
   const pattern = undatedPatternOf(step);
   const stats = await (await storeOf(pattern.glob)).match(pattern.glob, new Map());
-  const arrivals = new Arrivals(step, new Map(stats.map((stat) => [pattern.show(stat.location), stat])), entries);
+  const arrivals = new Arrivals(
+    step,
+    new Map(stats.map((stat) => [pattern.show(stat.location), stat])),
+    entries,
+    expired,
+  );
   const isForeign = foreignIn(step, chain.isBorrowed ? links : [], entries);
   for (const link of links) arrivals.add({ ...link, files: link.files.filter((file) => !isForeign(file)) });
   for (const { startMs, built } of entries.values()) {
@@ -195,11 +210,11 @@ async function look(step: Step, chain: Chain<Link>, entries: StepEntries): Promi
 }
 
 /** Adds the files that are new to the record. Gives the names of any that it may not add. */
-export async function recordArrivals(step: Step, { entries, nowMs, ...actor }: Look): Promise<string[]> {
+export async function recordArrivals(step: Step, { entries, nowMs, expiredFiles, ...actor }: Look): Promise<string[]> {
   for (;;) {
     const chain = await chainOf(step, actor.warehouse);
     // The intervals' own states tell of a broken record.
-    const arrivals = await look(step, chain, entries).catch((error: unknown) =>
+    const arrivals = await look(step, chain, entries, expiredFiles).catch((error: unknown) =>
       codeOf(error) === "broken_record" ? undefined : Promise.reject(error),
     );
     const last = arrivals?.links.at(-1);
@@ -280,16 +295,44 @@ async function inputsOf(
   );
 }
 
+/** As `Source.strandedFiles`. A file belongs to its interval for good, and so do new bytes under its name, unless they are a delivery of their own. */
+export async function strandedFiles(
+  step: Step,
+  { entries, expiredFiles, warehouse }: Look,
+): Promise<string | undefined> {
+  if (expiredFiles.length === 0) return undefined;
+  const arrivals = await look(step, await chainOf(step, warehouse), entries, expiredFiles).catch((error: unknown) =>
+    codeOf(error) === "broken_record" ? undefined : Promise.reject(error),
+  );
+  const expired = new Set(expiredFiles.map(({ startMs }) => startMs));
+  const names: string[] = [];
+  for (const [name, file] of arrivals?.latest ?? []) {
+    const [stat, known] = [arrivals?.present.get(name), arrivals?.loaded(file)];
+    if (stat === undefined || known === undefined || !expired.has(file.startMs)) continue;
+    // Its copy may have lost an erased person, so a delivery is known by the size that it had when it was last recorded.
+    const hasGrown =
+      file.extract !== undefined &&
+      file.was !== undefined &&
+      stat.stamp === file.stamp &&
+      file.extract.size > Number.parseInt(known.stamp, 10);
+    if (savesDeliveries(step) ? hasGrown : stat.stamp !== known.stamp && (await hashAt(stat.location)) !== known.hash)
+      names.push(name);
+  }
+  return names.length === 0
+    ? undefined
+    : `${listSome(names, 3)} has new bytes, and belongs to an interval that has expired, so they are not loaded. Put the new rows in a file with a new name, and remove that one.`;
+}
+
 /** What is there for each of a step's intervals, by its record. */
 export async function listArrivals(
   step: Step,
   intervals: readonly Interval[],
-  { entries, nowMs, unrecorded, warehouse, definitionAt }: Look,
+  { entries, nowMs, unrecorded, warehouse, definitionAt, expiredFiles }: Look,
 ): Promise<Map<number, Input>> {
   const sought = describePattern(undatedPatternOf(step));
   try {
     const chain = await chainOf(step, warehouse);
-    const arrivals = await look(step, chain, entries);
+    const arrivals = await look(step, chain, entries, expiredFiles);
     if (unrecorded === "refused" && arrivals.links.length === 0)
       throw refusal(
         "no_record",

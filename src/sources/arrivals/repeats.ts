@@ -24,7 +24,14 @@ export function refuseReusedNames(before: Entry | undefined, now: LoadedFiles | 
 }
 
 /** `loading` has the files of some intervals, by their starts, and `entries` those of all. */
-export function refuseResent(step: Step, entries: Iterable<Entry>, loading: ReadonlyMap<number, LoadedFiles>): void {
+export function refuseResent(
+  step: Step,
+  entries: Iterable<{
+    readonly startMs: number;
+    readonly built?: { readonly files?: readonly FileRecord[] | undefined } | undefined;
+  }>,
+  loading: ReadonlyMap<number, LoadedFiles>,
+): void {
   if (step.copies === "all") return;
   const contentsOf = (file: FileRecord): { name: string; hash: string }[] =>
     givesRows(file) ? [...new Set([file.hash, ...(file.parts ?? [])])].map((hash) => ({ name: file.name, hash })) : [];

@@ -7,7 +7,14 @@ import { takeInFork } from "../chain.ts";
 import type { Look, Source } from "../source.ts";
 import type { Link } from "./links.ts";
 import { answersOther } from "./others.ts";
-import { type ArrivalOptions, listArrivals, RECORD_FOLDER, recordArrivals, refuseOthersRecord } from "./record.ts";
+import {
+  type ArrivalOptions,
+  listArrivals,
+  RECORD_FOLDER,
+  recordArrivals,
+  refuseOthersRecord,
+  strandedFiles,
+} from "./record.ts";
 import { refuseResent, refuseReusedNames } from "./repeats.ts";
 
 /** A later delivery of the same bytes has the same copy. */
@@ -43,7 +50,9 @@ export function arrivalSource({ reusedNames }: ArrivalOptions): Source {
     },
     forget: forgetDeliveries,
     hasSaved: ({ extract }) => extract !== undefined,
-    vetTogether: (step, entries, loaded) => refuseResent(step, entries.values(), loaded),
+    strandedFiles,
+    vetTogether: (step, entries, expired, loaded) =>
+      refuseResent(step, [...expired.map((each) => ({ ...each, built: each })), ...entries.values()], loaded),
     remedyFor: ({ extract }) => extract && `It is kept as ${extract}: mend or remove it there.`,
   };
 }
