@@ -18,6 +18,8 @@ export interface Erasure extends Personal {
   readonly salt: string;
   /** A local file with a hash on each line. */
   readonly path: string;
+  /** For a saved file: a row of theirs counts even if `blank` has nothing left to change, since its undeclared fields are to go too. */
+  readonly isThorough?: true | undefined;
 }
 
 /** Rows that an erasure is to be held against. */
@@ -50,7 +52,7 @@ function plainText(text: string, type: string): string {
 export async function identifiersOf(
   { identifiers }: Personal,
   { describe, from }: Pick<Suspects, "describe" | "from">,
-): Promise<{ kind: string; text: string }[]> {
+): Promise<{ kind: string; text: string; isNumber: boolean }[]> {
   const texts = [];
   for (const { kind, sql } of identifiers) {
     const fault = (why: string): Error =>
@@ -65,7 +67,11 @@ export async function identifiersOf(
         : fault(`cannot be worked out: ${describeFault(error).split("\n")[0]}`);
     });
     if (shapeOfType(type).is !== "scalar" || type === "BOOLEAN") throw fault(`gives ${type}.`);
-    texts.push({ kind, text: plainText(`cast((${sql}\n) as varchar)`, type) });
+    texts.push({
+      kind,
+      text: plainText(`cast((${sql}\n) as varchar)`, type),
+      isNumber: /INT|^(DECIMAL|DOUBLE|FLOAT|numeric)/.test(type),
+    });
   }
   return texts;
 }

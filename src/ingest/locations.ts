@@ -156,6 +156,16 @@ export async function absentFolderOf(step: Step, interval: Interval): Promise<st
   return (await (await storeOf(folder)).hasFolder(folder)) ? undefined : patterns[0].show(folder);
 }
 
+/** A glob of the files that a step writes to its own path, whatever their interval. Absent if it has none, or a secret is in it. */
+export function placeWrittenBy(step: Step): string | undefined {
+  if (step.templates.path === undefined || (step.output !== "file" && step.extracts === undefined)) return undefined;
+  const [early = [], late = []] = FAR_APART.map((interval) =>
+    describePattern(present(patternFor(step, interval, true), "the step's path")).split(/(\d+|\p{L}+)/u),
+  );
+  if (late.join("").includes("***")) return undefined;
+  return late.map((part, at) => (part === early[at] ? escapeGlob(part) : "*")).join("");
+}
+
 /** A hidden file beside those that a step writes to its own path. Its name goes by theirs, and not by the step's. */
 export function hiddenBeside(step: Step, ending: string): string {
   if (step.templates.record !== undefined) return locationOf(recordFolderOf(step, `.daybook.${ending}`));

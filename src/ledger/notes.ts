@@ -20,6 +20,9 @@ export function jsonNote<T>(name: string): Note<T> {
 /** The other pipelines that read its steps. */
 export const READERS: Note<readonly string[]> = jsonNote("readers");
 
+/** Every path of their own to which steps have written, as a glob, with the first step that did. Files outlive an edit of the path, and their step. */
+export const PLACES: Note<Readonly<Record<string, string>>> = jsonNote("places");
+
 /**
  * A model with `accountsFor` has been written to since its keys were last counted. It is "all" if a key has left the
  * table, since that key may have arrived in any interval.

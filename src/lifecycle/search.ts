@@ -20,7 +20,7 @@ const WORDS = /[\p{L}\p{N}]+/gu;
 const [GOES_ON, CAME_BEFORE] = [/^([\p{L}\p{N}_@]|[.+-][\p{L}\p{N}])/u, /([\p{L}\p{N}_]|[\p{L}\p{N}][.+-])$/u];
 
 function isSearchable(value: string): boolean {
-  return value.length >= SHORTEST && !/^-?[\d.]+$/.test(value) && /[\p{L}\p{N}]/u.test(value);
+  return value.length >= SHORTEST && !/^-?[\d.]+$/.test(value);
 }
 
 /** As it stands in CSV, in JSON, in JSON that is all ASCII, and in a URL. */
@@ -37,8 +37,9 @@ export class Search {
   private readonly shapes = new Map<string, Map<string, readonly [offset: number, length: number]>>();
   private longest = 0;
 
-  constructor(values: readonly string[]) {
-    for (const value of values.filter(isSearchable))
+  /** `isLoose` takes in those that may stand somewhere by chance. */
+  constructor(values: readonly string[], isLoose: boolean = false) {
+    for (const value of values.filter((each) => /[\p{L}\p{N}]/u.test(each) && (isLoose || isSearchable(each))))
       for (const spelling of spellingsOf(value).map((each) => each.toLowerCase())) {
         const [{ 0: word, index }] = [...spelling.matchAll(WORDS)] as [RegExpExecArray];
         cached(this.shapes, word, () => new Map()).set(`${index} ${spelling.length}`, [index, spelling.length]);

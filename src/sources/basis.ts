@@ -2,6 +2,7 @@
 
 import { listOf } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { ERASING } from "../lifecycle/erased-list.ts";
 import type { Cell } from "../plan/planner.ts";
 import { stepWithId } from "../project/graph.ts";
 import type { Basis } from "../project/source.ts";
@@ -16,6 +17,8 @@ import { shortHash } from "../text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { codeOfStep } from "./owners/access.ts";
+
+const readsRows = (step: Step): boolean => /\bquery\b/.test(codeOfStep(step));
 
 /** A task or an export stands for the tables that it reads. */
 function tablesBehind(pipeline: Pipeline, step: Step): Step[] {
@@ -51,7 +54,7 @@ export async function basisOfDependencies(
     const { main, superseded } = stored.tables;
     const isAll = isWhole(upstream) || interval === ALL_TIME;
     // A key that is delivered again leaves its interval. That is a change there only to a function that reads those rows.
-    const tables = isAll || /\bquery\b/.test(codeOfStep(step)) ? [main] : [main, ...listOf(superseded)];
+    const tables = isAll || readsRows(step) ? [main] : [main, ...listOf(superseded)];
     const select = tables
       .map((table) => `select ${nameList(stored.columns)} from ${table} t${isAll ? "" : where()}`)
       .join(" union all ");
@@ -80,6 +83,13 @@ export function hasChanged({ input, entry }: Cell, now: Basis | undefined): bool
   // A failure clears an interval's causes, and keeps where they began.
   const isMarked = entry?.causes?.some(({ kind }) => kind !== "checks" && kind !== "ran") ?? entry?.roots !== undefined;
   return isMarked || (isAlike && recorded?.rows !== now.rows);
+}
+
+/** An erasure changes nothing at the origin, which may have forgotten the answer. Only a function that reads the rows has to give a new one. */
+export function followsErasure({ step, store }: TaskContext, { input }: Cell, now: Basis | undefined): boolean {
+  return (
+    store.ledger.note(ERASING)?.isOwed === true && !readsRows(step) && (now?.rows ?? 0) <= (input?.basis?.rows ?? 0)
+  );
 }
 
 /** How many rows an answer now rests on, as a share of those that the last one did. */

@@ -14,8 +14,7 @@ import { allRecords } from "../../ledger/cache.ts";
 import { ERASING } from "../../lifecycle/erased-list.ts";
 import { SETTLED } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { withAncestors } from "../../project/graph.ts";
-import { isDerived, makesRows, type Pipeline, type Step } from "../../project/step.ts";
+import { isDerived, makesRows, type Pipeline } from "../../project/step.ts";
 import { sandboxFolderOf } from "../../sources/owners/folders.ts";
 import { claimRecords } from "../../sources/owners/records.ts";
 import { deploy, transact } from "../../tables/deployment.ts";
@@ -24,15 +23,15 @@ import type { Purged } from "../../warehouses/warehouse.ts";
 import { writerOf } from "../../writers/writer.ts";
 import { publish, publishedCopies } from "../publishing.ts";
 import type { Workspace } from "../workspace.ts";
+import { isReached, scrubUnused } from "./saved-files.ts";
 
 /** The intervals that still have rows from before the erasure, since they could not be redone. */
 export function stragglers(snapshot: LiveSnapshot): Cell[] {
   const { pipeline } = snapshot;
-  const isReached = (step: Step): boolean =>
-    [...withAncestors(pipeline, [step])].some(({ personal }) => personal !== undefined);
+
   const planner = snapshot.planner();
   return [...pipeline.steps.values()]
-    .filter((step) => makesRows(step) && isReached(step))
+    .filter((step) => makesRows(step) && isReached(pipeline, step))
     .flatMap((step) => planner.openCellsOf(step))
     .filter(({ step, entry, state, input, wasBuilt }) => {
       if (step.source !== undefined && step.origin?.follows !== true)
@@ -81,9 +80,7 @@ async function emptyEnvironment(
 /** What other warehouses have fetched for the steps, and answers that an attempt left unfinished. */
 function removeSandboxes({ dir, name, steps, graph }: Pipeline): void {
   const root = join(dir, ".daybook/sandboxes");
-  const reached = [...steps.values()].filter((step) =>
-    [...withAncestors({ graph }, [step])].some(({ personal }) => personal),
-  );
+  const reached = [...steps.values()].filter((step) => isReached({ graph }, step));
   for (const folder of existsSync(root) ? readdirSync(root).map((id) => join(root, id, name)) : [])
     for (const each of existsSync(folder) ? readdirSync(folder) : [])
       if (reached.some((step) => each.replace(/^\./, "").split(".")[0] === step.name) && !each.endsWith(".dropped"))
@@ -91,10 +88,14 @@ function removeSandboxes({ dir, name, steps, graph }: Pipeline): void {
 }
 
 /** Gives the places that it could not clear, and those that are not Daybook's. `isFinal` says that no reader is behind. */
-export async function clearCopies(workspace: Workspace, runs: readonly Run[], isFinal: boolean): Promise<Purged> {
+export async function clearCopies(
+  workspace: Workspace,
+  runs: readonly Run[],
+  isFinal: boolean,
+): Promise<Purged & { unread: string[] }> {
   const { warehouse } = workspace;
   const { signal, settings } = present(runs[0], "a run");
-  const left: string[] = [];
+  const [left, unread]: [string[], string[]] = [[], []];
   const orLeft = (what: string, work: Promise<unknown>): Promise<unknown> =>
     work.catch((error: unknown) =>
       signal.aborted ? Promise.reject(error) : left.push(`${what}: ${describeFault(error)}`),
@@ -110,6 +111,7 @@ export async function clearCopies(workspace: Workspace, runs: readonly Run[], is
       );
     if (settings.sideEffects === false || !(await claimRecords(pipeline, warehouse))) continue;
     removeSandboxes(pipeline);
+    unread.push(...(await scrubUnused(run.snapshot, signal)));
     for (const step of run.steps.filter(({ id }) => run.snapshot.ledger.hasWork(id))) {
       const writer = writerOf(step);
       if (step.personal && isDerived(step)) await scrubSeals(run, step);
@@ -137,7 +139,7 @@ export async function clearCopies(workspace: Workspace, runs: readonly Run[], is
       },
       signal,
     );
-  return { left, outside: purged.outside };
+  return { left, unread, outside: purged.outside };
 }
 
 /** At the end of a run: finishes an erasure that a crash or a failure cut short. Gives a note on anything that it could not do. */

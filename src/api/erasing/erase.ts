@@ -2,12 +2,11 @@ import { groupBy } from "../../collections.ts";
 import { ERASURE } from "../../engine/lifecycle/erase.ts";
 import { nameSome } from "../../engine/lifecycle/seal.ts";
 import { lackOfConsent } from "../../engine/prepare/consent.ts";
-import { foreseeingRenames } from "../../engine/prepare/renames.ts";
+import { applyRenames, foreseeingRenames } from "../../engine/prepare/renames.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { present, refusal } from "../../errors.ts";
 import { addToList, demandList } from "../../lifecycle/erased-list.ts";
 import { recordsRootOf } from "../../lifecycle/place.ts";
-import { Search } from "../../lifecycle/search.ts";
 import { dueAtMs } from "../../plan/due.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { isWhole } from "../../project/step.ts";
@@ -64,8 +63,12 @@ async function lookAt(deployment: Deployment, signal: AbortSignal | undefined): 
     );
   await demandList(pipeline, ledger, [...snapshot.fates.values()]);
   for (const step of steps) {
-    const lack = lackOfConsent(snapshot, { range: ALL_TIME }, step);
-    if (lack !== undefined) throw lack;
+    if (lackOfConsent(snapshot, { range: ALL_TIME }, step) !== undefined)
+      throw refusal(
+        "needs_rebuild",
+        `Step "${step.name}" has an edit that needs a rebuild, so nothing was erased.`,
+        "Apply it with `daybook run --apply-changes`, or take it back, and then erase.",
+      );
   }
   return snapshot;
 }
@@ -101,6 +104,7 @@ export async function erase(
   for (const deployment of deployments) before.push(await lookAt(deployment, signal));
   const { steps, files } = await survey(before, people, options);
   if (!options.yes) return { ok: true, steps, left: [], outside: [...files, BACKUPS] };
+  for (const deployment of deployments) await applyRenames(deployment, undefined, signal);
   for (const { pipeline } of deployments) await claimRecords(pipeline, warehouse);
   for (const [sharing] of groupBy(deployments, ({ pipeline }) => recordsRootOf(pipeline)).values())
     await transact(
@@ -127,7 +131,7 @@ export async function erase(
     ...report.work.filter(({ reason }) => reason === ERASURE).map(({ error }) => error ?? ""),
     ...describeStragglers(behind),
     ...cleared.left,
-    ...(await tracesOf(workspace, snapshots, new Search(people.map(({ value }) => value)), signal)),
+    ...(await tracesOf(workspace, snapshots, people, cleared.unread, signal)),
   ];
   return { ok: left.length === 0, steps, left, outside: [...files, BACKUPS, ...cleared.outside] };
 }

@@ -36,12 +36,25 @@ export interface Survey {
   readonly files: string[];
 }
 
+/** A file's 00042 is loaded as 42, which is all that a row then has to be told by. */
+function refuseRespelt(kind: string, people: readonly Identifier[]): void {
+  const values = new Set(people.flatMap((each) => (each.kind === kind ? each.value : [])));
+  const plain = (value: string): string => value.replace(/^\+?0*(\d+)(\.0+)?$/, "$1");
+  if ([...values].some((value) => !values.has(plain(value))))
+    throw refusal(
+      "bad_option",
+      `Its "${kind}" is a number, so a value with leading zeros, a plus or a decimal point would match nothing.`,
+      "Write it plainly, as 42. If another step has it as text, give both.",
+    );
+}
+
 /** Gives the starts of the intervals that have their rows too. */
 async function surveyTable(
   connection: Connection,
   ledger: Ledger,
   step: Step,
   erasure: Erasure,
+  people: readonly Identifier[],
   allowLoss: boolean,
 ): Promise<[ErasedStep, Set<number>]> {
   const stored = storedOf(connection, ledger, step.id);
@@ -53,7 +66,12 @@ async function surveyTable(
     const nulls = columns.map(
       ({ name, type }) => `cast(null as ${/^[A-Z]/.test(type) ? type : "varchar"}) as ${quoteName(name)}`,
     );
-    await identifiersOf(erasure, { describe: (select) => duck.describe(select), from: `(select ${nulls.join(", ")})` });
+    const from = `(select ${nulls.join(", ")})`;
+    for (const { kind, isNumber } of await identifiersOf(erasure, {
+      describe: (select) => duck.describe(select),
+      from,
+    }))
+      if (isNumber) refuseRespelt(kind, people);
   }
   if (stored === undefined) return [{ ...place, removed: 0, blanked: 0 }, new Set()];
   demandBlankable(erasure, stored.columns, stored.shape.foundKey);
@@ -97,7 +115,7 @@ export function survey(
         const erasure = { ...step.personal, identifiers, number: 0, salt, path };
         const [counts, starts] = await withinAsync(`Step "${step.name}"`, () =>
           snapshot.deployment.warehouse.use({ write: false, signal }, (connection) =>
-            surveyTable(connection, snapshot.ledger, step, erasure, allowLoss),
+            surveyTable(connection, snapshot.ledger, step, erasure, people, allowLoss),
           ),
         );
         found.steps.push(counts);
@@ -114,7 +132,9 @@ export function survey(
           snapshot.planner().cellsOf(step).filter(mayHold),
           signal,
         );
-        found.files.push(...holding.map(({ file }) => file.name));
+        found.files.push(
+          ...holding.map(({ file, isUnread }) => (isUnread ? `${file.name}, which could not be read` : file.name)),
+        );
         const expired = snapshot
           .planner()
           .openCellsOf(step)

@@ -1,25 +1,28 @@
 // The search that ends an erasure. It goes by what is there, and not by what was meant to be removed.
 
-import { existsSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { groupBy } from "../../collections.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
-import { locationOf, recordFolderOf } from "../../ingest/locations.ts";
-import { isRemote, storeOf } from "../../ingest/stores/choose.ts";
+import { present } from "../../errors.ts";
+import { storeOf } from "../../ingest/stores/choose.ts";
 import { allRecords } from "../../ledger/cache.ts";
-import { recordsFolderOf, shownFrom } from "../../lifecycle/place.ts";
-import type { Search } from "../../lifecycle/search.ts";
-import { isWhole } from "../../project/step.ts";
-import { escapeGlob } from "../../project/template/escape.ts";
-import { locateExport } from "../../proof/audit/exports.ts";
+import type { Identifier } from "../../lifecycle/erased-list.ts";
+import { shownFrom } from "../../lifecycle/place.ts";
+import { Search } from "../../lifecycle/search.ts";
+import { silenceOption } from "../../project/doubts.ts";
+import { withAncestors } from "../../project/graph.ts";
+import { isDerived, isWhole } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
 import { withLocalCopy } from "../../sources/listing.ts";
+import { wordsIn } from "../../sql/facts.ts";
 import { designsOf } from "../../tables/ddl.ts";
 import { catalogName } from "../../tables/names.ts";
+import { storedOf } from "../../tables/stored.ts";
 import type { Workspace } from "../workspace.ts";
+import { savedFilesOf } from "./saved-files.ts";
 
 async function inTables(
   { warehouse, deployments }: Workspace,
-  search: Search,
+  { strict, loose }: { strict: Search; loose: Search },
   signal: AbortSignal | undefined,
 ): Promise<string[]> {
   return warehouse.use({ write: false, signal }, async (connection) => {
@@ -28,87 +31,106 @@ async function inTables(
     for (const [id, record] of await allRecords(connection))
       for (const [role, design] of Object.entries(designsOf(connection, id, record))) {
         if (design === undefined || design.select !== undefined || !catalog.has(catalogName(design.table))) continue;
-        if (!(await search.isInTable(connection, design.table, design.columns))) continue;
-        const step = deployments.find(({ pipeline }) => pipeline.name === id.pipeline)?.pipeline.steps.get(id.name);
+        const steps = deployments.find(({ pipeline }) => pipeline.name === id.pipeline)?.pipeline.steps;
+        const step = steps?.get(id.name);
+        const search = steps !== undefined && step === undefined ? loose : strict;
+        if (search.isEmpty || !(await search.isInTable(connection, design.table, design.columns))) continue;
         const fix =
           step === undefined
-            ? "whose step is not in the file"
+            ? "whose step is not in the file. Put that back, or `daybook drop` it with --copies"
             : role === "rejects"
               ? "where its `personal` does not find them"
               : step.personal || step.source || isWhole(step)
-                ? "which needs a `personal` that finds them, here or in its source"
+                ? "which needs a `personal` that finds them, here or in its source, unless others' rows only mention them"
                 : "which needs a `personal` of its own if it is sealed";
         found.push(`the table ${catalogName(design.table)} of "${id.name}", ${fix}`);
       }
-    for (const [table, column] of [
-      ["samples", "texts"],
-      ["attempts", "attempt"],
-      ["notes", "value"],
-      ["intervals", "entry"],
-    ]) {
+    for (const [table, column] of strict.isEmpty
+      ? []
+      : [
+          ["samples", "texts"],
+          ["attempts", "attempt"],
+          ["notes", "value"],
+          ["intervals", "entry"],
+        ]) {
       const rows = await connection.ledger.rows<{ text: string }>(
         `select ${column} as text from ${connection.ledgerSchema}.${table}`,
       );
-      if (rows.some(({ text }) => search.isIn(text))) found.push(`the ledger's table ${table}`);
+      if (rows.some(({ text }) => strict.isIn(text))) found.push(`the ledger's table ${table}`);
     }
     return found;
   });
 }
 
-async function filesUnder(folder: string): Promise<string[]> {
-  if (isRemote(folder))
-    return (await (await storeOf(folder)).match(`${escapeGlob(folder)}/**`, new Map())).map(({ location }) => location);
-  return (existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: "utf8" }) : []).map((name) =>
-    join(folder, name),
-  );
-}
-
-/** Every file that Daybook has written for a pipeline, wherever it is. */
-async function filesOfPipeline(snapshot: LiveSnapshot): Promise<string[]> {
-  const { pipeline, ledger } = snapshot;
-  const lists = [await filesUnder(join(pipeline.dir, ".daybook")), await filesUnder(recordsFolderOf(pipeline))];
+/** A sealed interval follows no correction. Where it has no `personal`, a column of the same name as its source's may tell. */
+async function inSealed(
+  snapshot: LiveSnapshot,
+  people: readonly Identifier[],
+  signal: AbortSignal | undefined,
+): Promise<string[]> {
+  const { pipeline, ledger, deployment } = snapshot;
+  const found: string[] = [];
   for (const step of pipeline.steps.values()) {
-    if (step.templates.record !== undefined)
-      for (const name of ["chain", "arrivals", "sent"])
-        lists.push(await filesUnder(locationOf(recordFolderOf(step, name))));
-    if (step.extracts !== undefined) {
-      await snapshot.finder.listAll(undefined, [step]);
-      lists.push(
-        [...(snapshot.inputs.get(step.id)?.values() ?? [])].flatMap(({ files }) =>
-          files.map(({ location }) => location),
-        ),
+    if (!isDerived(step) || step.options.silence?.includes("erased-kinds")) continue;
+    if (
+      !ledger
+        .entriesOf(step.id)
+        .values()
+        .some(({ built }) => built?.seal)
+    )
+      continue;
+    const removing = [...withAncestors(pipeline, [step])].flatMap(({ personal }) =>
+      personal?.blank.length === 0 ? personal.identifiers : [],
+    );
+    for (const [kind, own] of groupBy(removing, (each) => each.kind)) {
+      const search = new Search(
+        people.flatMap((each) => (each.kind === kind ? each.value : [])),
+        true,
       );
+      if (search.isEmpty || step.personal?.identifiers.some((each) => each.kind === kind)) continue;
+      const names = new Set([kind, `${kind}_id`, ...own.flatMap(({ sql }) => [...wordsIn(sql)])]);
+      await deployment.warehouse.use({ write: false, signal }, async (connection) => {
+        const { columns, tables } = present(storedOf(connection, ledger, step.id), "the table");
+        for (const column of columns.filter(({ name }) => names.has(name.toLowerCase())))
+          if (await search.isInTable(connection, tables.main, [column]))
+            found.push(
+              `the sealed rows of "${step.name}", by the column "${column.name}". Give it \`personal.${kind}\`, or ${silenceOption("erased-kinds")} if that names nobody`,
+            );
+      });
     }
-    if (step.output === "file")
-      lists.push(
-        ledger
-          .entriesOf(step.id)
-          .values()
-          .flatMap((entry) => locateExport(step, entry) ?? []),
-      );
   }
-  return lists.flat();
+  return found;
 }
 
-/** The places that still have one of the identifiers. */
+/** The places that still have one of the identifiers. Where the erasure has not been, even a number counts. */
 export async function tracesOf(
   workspace: Workspace,
   snapshots: readonly LiveSnapshot[],
-  search: Search,
+  people: readonly Identifier[],
+  unread: readonly string[],
   signal: AbortSignal | undefined,
 ): Promise<string[]> {
-  if (search.isEmpty) return [];
-  const found = await inTables(workspace, search, signal);
-  const locations = new Set<string>();
-  for (const snapshot of snapshots) for (const location of await filesOfPipeline(snapshot)) locations.add(location);
-  for (const location of locations) {
+  const values = people.map(({ value }) => value);
+  const searches = { strict: new Search(values), loose: new Search(values, true) };
+  const found = await inTables(workspace, searches, signal);
+  const files = new Map<string, string | undefined>();
+  for (const snapshot of snapshots) {
+    found.push(...(await inSealed(snapshot, people, signal)));
+    for (const [location, why] of await savedFilesOf(snapshot)) files.set(location, why ?? files.get(location));
+  }
+  for (const location of unread) files.set(location, "does not load");
+  for (const [location, why] of files) {
     signal?.throwIfAborted();
-    if ((await (await storeOf(location)).stat(location)) === undefined) continue;
-    const name = shownFrom(workspace.pipelines[0], location);
+    const search = why === undefined ? searches.strict : searches.loose;
+    if (search.isEmpty || (await (await storeOf(location)).stat(location)) === undefined) continue;
     const isThere = await withLocalCopy({ location }, (path) =>
       Scratch.during((scratch) => search.isInFile(path, scratch)),
     ).catch(() => undefined);
-    if (isThere !== false) found.push(`the file ${name}${isThere ? "" : ", which cannot be read"}`);
+    const reason = isThere ? why : "cannot be read";
+    if (isThere !== false)
+      found.push(
+        `the file ${shownFrom(workspace.pipelines[0], location)}${reason ? `, which ${reason}. Remove it, or take the person out of it` : ""}`,
+      );
   }
   return found;
 }

@@ -4,7 +4,7 @@
 import { chunks, groupBy } from "../../collections.ts";
 import { codeOf, explain, FatalError, present, refusal } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
-import type { Erasure } from "../../ingest/erasure.ts";
+import { blankedAmong, type Erasure, hasValuesSql } from "../../ingest/erasure.ts";
 import { stageFiles } from "../../ingest/stage.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -24,12 +24,15 @@ import { sandboxOf } from "../../sources/owners/folders.ts";
 import { claimRecords } from "../../sources/owners/records.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { inIntervals, nameList } from "../../sql/clauses.ts";
+import { columnNamed } from "../../sql/columns.ts";
+import { wordsIn } from "../../sql/facts.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import { rowsByInterval } from "../../tables/checksums.ts";
 import { transact } from "../../tables/deployment.ts";
+import { countOf } from "../../tables/queries.ts";
 import { REJECT_COLUMNS } from "../../tables/rejects.ts";
 import { storedOf } from "../../tables/stored.ts";
-import { shortHash } from "../../text.ts";
+import { plural, shortHash } from "../../text.ts";
 import type { Interval } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { layoutOf } from "../../writers/layouts.ts";
@@ -46,19 +49,26 @@ export const ERASURE = "erasure";
 const KEPT_REJECTS = "_daybook_kept_rejects";
 const INTERVALS_AT_ONCE = 200;
 
-/** Those of some intervals' files that have rows of the people. One that cannot be read is passed over, and left to the search. */
+interface Holding {
+  readonly by: Step;
+  readonly interval: Interval;
+  readonly file: FoundFile;
+  readonly isUnread: boolean;
+}
+
+/** Those of some intervals' files that have rows of the people, or cannot be read. */
 export async function filesHolding(
   snapshot: LiveSnapshot,
   step: Step,
   erasure: Erasure,
   cells: readonly Cell[],
   signal: AbortSignal | undefined,
-): Promise<{ by: Step; interval: Interval; file: FoundFile }[]> {
-  const found: { by: Step; interval: Interval; file: FoundFile }[] = [];
+): Promise<Holding[]> {
+  const found: Holding[] = [];
   const read = async (by: Step, batch: readonly Cell[]): Promise<void> => {
     const lenient = {
       ...by,
-      erasure,
+      erasure: { ...erasure, isThorough: true as const },
       copies: "all" as const,
       reading: { ...present(by.reading, "the step's reading"), rejects: true as const },
     };
@@ -79,7 +89,8 @@ export async function filesHolding(
       for (const part of chunks(batch, Math.ceil(batch.length / 4))) await read(by, part);
     for (const { interval, files } of inputs)
       for (const file of files)
-        if (loaded?.get(interval.startMs)?.erased?.files.includes(file.name)) found.push({ by, interval, file });
+        if (loaded?.get(interval.startMs)?.erased?.files.includes(file.name) ?? (!loaded && batch.length === 1))
+          found.push({ by, interval, file, isUnread: !loaded });
   };
   const { definitionAt } = snapshot.finder.lookAt(step);
   for (const [by, own] of groupBy(
@@ -111,7 +122,9 @@ async function scrubFiles(
     .planner()
     .cellsOf(step)
     .filter((cell) => filesOf(cell).some(isOwn));
-  const holding = (await filesHolding(snapshot, step, erasure, cells, signal)).filter(({ file }) => isOwn(file));
+  const holding = (await filesHolding(snapshot, step, erasure, cells, signal)).filter(
+    ({ file, isUnread }) => isOwn(file) && !isUnread,
+  );
   for (const { by, interval, file } of holding)
     await scrubSaved(by, interval, file, signal).catch((error: unknown) => {
       if (codeOf(error) !== "cannot_erase") throw error;
@@ -209,6 +222,35 @@ function refuseForgetting(step: Step, fate: Fate | undefined): void {
     );
 }
 
+/** Once its identifier is blanked, a row cannot be found again, and what Daybook has saved of it is all there is. */
+async function refuseUnreachable(
+  connection: Connection,
+  ledger: Ledger,
+  step: Step,
+  before: readonly string[],
+): Promise<void> {
+  const [{ personal }, stored] = [step, storedOf(connection, ledger, step.id)];
+  if (personal === undefined || stored === undefined || step.options.silence?.includes("erased-kinds")) return;
+  const blanked = blankedAmong({ ...personal, blank: before }, stored.columns);
+  const added = { ...personal, blank: personal.blank.filter((name) => !columnNamed(blanked, name)) };
+  const isHidden = personal.identifiers.some(({ sql }) => [...wordsIn(sql)].some((word) => columnNamed(blanked, word)));
+  const isSaved =
+    step.origin !== undefined ||
+    ledger
+      .entriesOf(step.id)
+      .values()
+      .some(({ built }) => built?.seal);
+  if (!isHidden || !isSaved || (personal.blank.length > 0 && added.blank.length === 0)) return;
+  const where = `not ${hasValuesSql({ ...personal, blank: before }, stored.columns)} and ${hasValuesSql(added, stored.columns)}`;
+  const count = await countOf(connection, `select 1 from ${stored.tables.main} t where ${where}`);
+  if (count > 0)
+    throw refusal(
+      "erased",
+      `"${step.name}" now erases more than it did, but ${plural(count, "row")} may be of people whose identifier is blanked already, and cannot be found.`,
+      `Erase them by a kind of identifier that was kept. If those rows are to stay as they are, set ${silenceOption("erased-kinds")} on the step.`,
+    );
+}
+
 async function followFor(run: Run, step: Step, list: ErasedList, isOwner: boolean): Promise<void> {
   const { snapshot, signal } = run;
   const { deployment } = snapshot;
@@ -239,11 +281,13 @@ async function followFor(run: Run, step: Step, list: ErasedList, isOwner: boolea
     const hadAny =
       erasure !== undefined &&
       (expiresVersions(step) ? transaction.hasWork(step.id) : await purgeRows(connection, transaction, step, erasure));
+    if (erasedBy?.blank !== undefined && !expiresVersions(step))
+      await refuseUnreachable(connection, transaction, step, erasedBy.blank);
     if (hadAny) transaction.setNote(ERASING, { number: list.number, isOwed: true });
     const record = transaction.record(step.id) ?? { shape: shapeOf(step), subscriptions: {} };
     transaction.setRecord(step.id, {
       ...record,
-      erasedBy: step.personal && { number: list.number, rule: ruleOf(step) },
+      erasedBy: step.personal && { number: list.number, rule: ruleOf(step), blank: step.personal.blank },
     });
   };
   await transact(deployment, purge, signal);

@@ -1,4 +1,7 @@
+import { placeWrittenBy } from "../../ingest/locations.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { PLACES } from "../../ledger/notes.ts";
 import { type Entry, holdsWork, type StepRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
@@ -124,6 +127,16 @@ function speltForNow(
   return isApplied ? columns : old;
 }
 
+function newPlaceOf(ledger: Ledger, step: Step): string | undefined {
+  try {
+    const place = placeWrittenBy(step);
+    return place === undefined || ledger.note(PLACES)?.[place] !== undefined ? undefined : place;
+  } catch {
+    // A path that cannot be worked out fails the step's work, with its interval.
+    return undefined;
+  }
+}
+
 /** What stands between a step's record and its definition. */
 interface Differences {
   readonly id: StepId;
@@ -172,7 +185,8 @@ export function isRegistered(snapshot: LiveSnapshot, step: Step): boolean {
     found.hasWholeDumps ||
     found.startsAfresh ||
     found.hasDeadRebuild ||
-    found.leftovers.length > 0
+    found.leftovers.length > 0 ||
+    newPlaceOf(snapshot.ledger, step) !== undefined
   )
     return false;
   return subscribed(snapshot, step, id, known) === known;
@@ -197,6 +211,8 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
       if (found.hasWholeDumps) await convertDumps(connection, transaction, { step, id });
       if (found.isElsewhere) await tables.move(step);
       for (const { startMs } of found.leftovers) transaction.remove(id, startMs);
+      const place = newPlaceOf(transaction, step);
+      if (place !== undefined) transaction.setNote(PLACES, { ...transaction.note(PLACES), [place]: step.name });
       markUnfollowed(transaction, id, step);
       markUnchecked(transaction, id, step);
       transaction.setRecord(id, subscribed(snapshot, step, id, transaction.record(id)));

@@ -10,7 +10,7 @@ import { lineBreaksIn } from "./csv.ts";
 import { textOf } from "./encoding.ts";
 import { ColumnMatcher } from "./header.ts";
 import { JsonSplitter } from "./json-splitter.ts";
-import { type JsonObject, parseJson, valueAt } from "./json-values.ts";
+import { isJsonObject, type JsonObject, parseJson, valueAt } from "./json-values.ts";
 import { LayoutFinder } from "./layout.ts";
 import { readRows } from "./rows.ts";
 import { RowsFile } from "./rows-file.ts";
@@ -21,6 +21,8 @@ type Erased = ReadonlyMap<number, boolean>;
 export interface Scrubbing extends Preparation {
   readonly erased: Erased;
   readonly blank: readonly DeclaredColumn[];
+  /** The declared fields of the rows that are removed, as NULL. It is filled as a file is written, and what it has before goes into the first row. */
+  readonly gone: JsonObject;
 }
 
 function nullAt(root: unknown, path: string): void {
@@ -43,24 +45,54 @@ export function keptAmong(
   return new Set([...names.keys()].filter((place) => stays(names[place] ?? "", place)));
 }
 
+/** Of a nested value, only what some paths lead to. */
+function reachedBy(paths: readonly string[], value: unknown): unknown {
+  if (!isJsonObject(value) && !Array.isArray(value)) return null;
+  const kept = Object.entries(value).map(([key, inner]): [string, unknown] => [key, keptOf(paths, key, inner)]);
+  return Array.isArray(value) ? kept.map(([, inner]) => inner) : Object.fromEntries(kept);
+}
+
+function keptOf(paths: readonly string[], key: string, value: unknown): unknown {
+  const rest = paths.flatMap((path) => (path.startsWith(`${key}.`) ? path.slice(key.length + 1) : []));
+  return paths.includes(key) ? value : rest.length === 0 ? null : reachedBy(rest, value);
+}
+
 function blankedJson(text: string, work: Scrubbing): string {
   const row = parseJson(text, 1).value as JsonObject;
   const keys = Object.keys(row);
-  const kept = keptAmong(keys, work);
-  for (const [at, key] of keys.entries()) if (!kept.has(at)) row[key] = null;
+  const { columns = [] } = work.reading;
+  const staying = columns.filter((column) => !work.blank.includes(column));
+  const whole = new ColumnMatcher(columns)
+    .positionsIn(keys)
+    .filter((_, at) => staying.includes(columns[at] as DeclaredColumn));
+  const paths = staying.flatMap(({ name, from }) => [name, ...from]);
+  for (const [at, key] of keys.entries()) if (!whole.includes(at)) row[key] = keptOf(paths, key, row[key]);
   for (const { name, from } of work.blank)
     for (const path of [name, ...from].filter((each) => each.includes("."))) nullAt(row, path);
   return stringify(row) ?? "";
+}
+
+function noteFields(text: string, { reading: { columns = [] }, gone }: Scrubbing): void {
+  const row = parseJson(text, 1).value as JsonObject;
+  const keys = Object.keys(row);
+  const paths = columns.flatMap(({ name, from }) => [name, ...from]).filter((path) => valueAt(row, path) !== undefined);
+  for (const name of [...new ColumnMatcher(columns).positionsIn(keys).flatMap((at) => keys[at ?? -1] ?? []), ...paths])
+    gone[name] = null;
 }
 
 /** Only the rows are kept, since what stood around them may name the person too. */
 export async function scrubJson({ path, kind }: Prepared, to: string, work: Scrubbing): Promise<void> {
   const { reading, erased, signal } = work;
   const out = new RowsFile({ ...reading, format: kind === "jsonl" ? kind : "json" }, to);
-  let place = 0;
+  let [place, padding] = [0, Object.keys(work.gone)];
   const take = (text: string): void => {
     const isRemoved = erased.get(place++);
-    if (!isRemoved) out.add(isRemoved === undefined ? text : blankedJson(text, work));
+    if (isRemoved) return void noteFields(text, work);
+    const row = isRemoved === undefined ? text : blankedJson(text, work);
+    out.add(
+      padding.length === 0 ? row : (stringify({ ...work.gone, ...(parseJson(row, 1).value as JsonObject) }) ?? ""),
+    );
+    padding = [];
   };
   const splitter = new JsonSplitter(reading.rowsPath, take, () => undefined);
   for await (const text of textOf(path, "utf-8", signal)) splitter.push(text);

@@ -38,13 +38,13 @@ export async function siftErased(
   const isRemoved = erasure.blank.length === 0 ? "true" : `${PROBLEM} is not null`;
   await duck.run(
     `create or replace temp table ${ERASED} as select _daybook_place as place, ${FILE} as file, ${isRemoved} as "isRemoved" from ${from}
-      where ${await isErasedIn(duck, erasure, from)} and (${isRemoved} or ${hasValuesSql(erasure, columns)})`,
+      where ${await isErasedIn(duck, erasure, from)} and (${isRemoved} or ${erasure.isThorough ?? hasValuesSql(erasure, columns)})`,
   );
   const counts = await duck.rows<ErasedCount>(
     `select file, count(*) filter ("isRemoved") as removed, count(*) filter (not "isRemoved") as blanked from ${ERASED} group by 1`,
   );
   const among = (where: string): string => `rowid in (select place from ${ERASED} where ${where})`;
-  if (counts.some(({ blanked }) => blanked > 0)) {
+  if (counts.some(({ blanked }) => blanked > 0) && blankedAmong(erasure, columns).length > 0) {
     const nulls = blankedAmong(erasure, columns).map(({ name }) => `${quoteName(name)} = null`);
     await duck.run(`update ${TABLE} set ${nulls.join(", ")} where ${among('not "isRemoved"')}`);
   }

@@ -1,6 +1,6 @@
 // Takes erased people out of a file that Daybook has saved.
 
-import { createReadStream, createWriteStream, statSync } from "node:fs";
+import { createReadStream, createWriteStream, rmSync, statSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
@@ -12,7 +12,7 @@ import type { Scratch } from "../../scratch.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import type { Interval } from "../../time/interval.ts";
 import { ANSWERS } from "../answers.ts";
-import { GrowthLimit, gunzip } from "../bytes.ts";
+import { GrowthLimit, gunzip, hashFile } from "../bytes.ts";
 import { blankedAmong, type Erasure } from "../erasure.ts";
 import { type Prepared, prepare } from "../prepare.ts";
 import { probe } from "../probe.ts";
@@ -78,7 +78,7 @@ function cannotErase(name: string, why: string): Error {
   return failure(
     "cannot_erase",
     `${name} has rows of an erased person, and ${why}.`,
-    "Have it sent as CSV, JSON or Parquet. If it is saved already, take those rows out of it by hand.",
+    "If it is saved already, take those rows out of it by hand. Daybook can do that for CSV, JSON and Parquet.",
   );
 }
 
@@ -91,7 +91,14 @@ export function scrubbedCopy(
   signal: AbortSignal | undefined,
 ): Promise<string | undefined> {
   return Duck.borrow(async (duck) => {
-    const { erased, checksum } = await readErasing(duck, step, interval, path, name, signal);
+    const { erased, checksum } = await readErasing(
+      duck,
+      { ...step, erasure: { ...step.erasure, isThorough: true } },
+      interval,
+      path,
+      name,
+      signal,
+    );
     if (erased.size === 0) return undefined;
     const reading = present(step.reading, "the step's reading");
     const work = {
@@ -101,6 +108,7 @@ export function scrubbedCopy(
       silence: step.options.silence,
       erased,
       blank: blankedAmong(step.erasure, reading.columns ?? []),
+      gone: {},
     };
     const isPacked = (await probe({ name, path }, reading, signal)).kind === "gzip";
     const [plain, own, packed] = [isPacked ? scratch.path() : path, scratch.path(), scratch.path()];
@@ -108,16 +116,25 @@ export function scrubbedCopy(
     const { kind, head } = await probe({ name, path: plain }, reading, signal);
     if (kind === "zip") throw cannotErase(name, "is a workbook or an archive, which Daybook does not write");
     const [part] = (await prepare({ ...present(statFile(path), "the file"), name }, work)).parts as [Prepared];
-    if (head.startsWith(ANSWERS)) await scrubAnswers(plain, own, work);
-    else if (part.kind === "parquet") await scrubParquet(duck, plain, own, step.erasure, work);
-    else await (part.kind === "csv" ? scrubCsv : scrubJson)(part, own, work);
-    if (isPacked) await pipeline(createReadStream(own), createGzip(), createWriteStream(packed));
     const copy = isPacked ? packed : own;
-    const again = await readErasing(duck, step, interval, copy, name, signal).catch((error: unknown) => {
-      throw error instanceof DaybookError ? cannotErase(name, `would not load without them: ${error.message}`) : error;
-    });
+    const write = async (): Promise<Reading> => {
+      rmSync(own, { force: true });
+      if (head.startsWith(ANSWERS)) await scrubAnswers(plain, own, work);
+      else if (part.kind === "parquet") await scrubParquet(duck, plain, own, step.erasure, work);
+      else await (part.kind === "csv" ? scrubCsv : scrubJson)(part, own, work);
+      if (isPacked) await pipeline(createReadStream(own), createGzip(), createWriteStream(packed));
+      return readErasing(duck, step, interval, copy, name, signal);
+    };
+    // Where only their rows had a column's field, a second try gives that to another row, as NULL.
+    const again = await write()
+      .catch(write)
+      .catch((error: unknown) => {
+        throw error instanceof DaybookError
+          ? cannotErase(name, `would not load without them (${error.message.replace(/\.$/, "")})`)
+          : error;
+      });
     if (again.erased.size > 0 || again.checksum !== checksum)
       throw cannotErase(name, "its other rows would be read otherwise without them");
-    return copy;
+    return (await hashFile(own)) === (await hashFile(plain)) ? undefined : copy;
   });
 }

@@ -22,7 +22,7 @@ import { createDocument, readDocument, writeDocument } from "../../ingest/stores
 import { statFile } from "../../ingest/stores/local.ts";
 import type { Entry } from "../../ledger/records.ts";
 import type { StepEntries } from "../../ledger/step-entries.ts";
-import type { Input } from "../../project/source.ts";
+import type { Basis, Input } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
@@ -109,6 +109,13 @@ export class Shelf {
       return isReplacing ? request : undefined;
     });
     if (owed !== undefined) await writeDocument(recordBeside(location), owed);
+  }
+
+  /** Records that the extract at a place rests on other rows now, and still stands. */
+  async rebase(place: FilePattern, basis: Basis | undefined): Promise<void> {
+    const at = recordBeside(locationOf(place));
+    const request = await readDocument<RequestRecord>(at);
+    if (request !== undefined) await writeDocument(at, { ...request, basis });
   }
 
   async remove(intervals: readonly Interval[]): Promise<void> {

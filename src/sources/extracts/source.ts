@@ -21,7 +21,7 @@ import type { TaskContext } from "../../tables/task-context.ts";
 import { formatCount, plural } from "../../text.ts";
 import { describeInterval, type Interval } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
-import { basisOfDependencies, followsRedone, hasChanged, shareLeft } from "../basis.ts";
+import { basisOfDependencies, followsErasure, followsRedone, hasChanged, shareLeft } from "../basis.ts";
 import { withLocalCopy } from "../listing.ts";
 import { losesMost, refuseLoss } from "../loss.ts";
 import { sandboxOf } from "../owners/folders.ts";
@@ -116,6 +116,8 @@ async function save(
   const isShared = (await ownershipToWrite(step, task)) !== undefined;
   const sandbox = isShared ? undefined : await sandboxOf(step, warehouse);
   const place = shelf.placeOf(interval, sandbox);
+  if (reason === "if changed" && items === undefined && followsErasure(task, cell, basis))
+    return shelf.rebase(place, basis);
   const varsRead = new Set<string>();
   const watched = step.runsFunction ? watchingVars(task, varsRead) : task;
   const asked = JSON.stringify([requestHashOf(step, settings.question), others?.hash]);

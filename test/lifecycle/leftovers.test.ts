@@ -1,0 +1,143 @@
+// What an erasure meets after edits: places that no current interval covers.
+
+import { exportFile, model, source } from "daybook";
+import { expect, test } from "vitest";
+import { errorsOf } from "../support/mirroring.ts";
+import { daySource, days, sandbox, values } from "../support/sandbox.ts";
+import { placesWith } from "../support/traces.ts";
+
+const COLUMNS = { id: "integer", name: "text" };
+const OWN = { personal: { customer: "id" } };
+const ROWS = [
+  { id: 41, name: "Bob" },
+  { id: 42, name: "Annabel" },
+];
+const ERASE = { people: { customer: 42 }, yes: true };
+const api = (options = {}) => source({ read: () => ROWS, columns: COLUMNS, ...OWN, ...options });
+const exported = (path) => exportFile({ sql: "select * from {{ interval_rows('t') }}", path });
+
+async function afterEdit(before, after = before, options = {}) {
+  const box = await sandbox();
+  box.write(days("id,name", { 1: ["41,Bob", "42,Annabel"], 2: ["41,Bob"], 3: ["41,Bob"] }));
+  expect(errorsOf(await (await box.open(before)).run())).toEqual([]);
+  const daybook = await box.open(after);
+  if (options !== null) expect(errorsOf(await daybook.run({ applyChanges: true, ...options }))).toEqual([]);
+  return { box, daybook };
+}
+
+test("a rename that is not applied yet is made first", async () => {
+  const { daybook } = await afterEdit({ t: api() }, { u: api({ was: "t" }) }, null);
+  expect((await daybook.erase(ERASE)).ok).toBe(true);
+  expect(await values(daybook, "select distinct id from u")).toEqual([[41]]);
+});
+
+test.each([
+  [
+    "an export's earlier path",
+    { e: exported("old/{{ ds }}.csv") },
+    { e: exported("new/{{ ds }}.csv") },
+    ["old/2024-01-01.csv"],
+  ],
+  ["an export that has left the file", { e: exported("old/{{ ds }}.csv") }, {}, ["old/2024-01-01.csv"]],
+  [
+    "a step that has left the file",
+    { m: model({ sql: "select * from {{ interval_rows('t') }}" }) },
+    {},
+    ['"m", whose step is not in the file'],
+  ],
+])("%s is searched for a number too", async (_, before, after, places) => {
+  const t = daySource(COLUMNS, OWN);
+  const { daybook } = await afterEdit({ t, ...before }, { t, ...after });
+  expect(await daybook.erase(ERASE)).toMatchObject({
+    ok: false,
+    left: places.map((each) => expect.stringContaining(each)),
+  });
+});
+
+test("so is an export of rows that have expired, until it is removed", async () => {
+  const { box, daybook } = await afterEdit({
+    t: daySource(COLUMNS, { ...OWN, expire: "P1D" }),
+    e: exported("out/{{ ds }}.csv"),
+  });
+  expect((await daybook.erase(ERASE)).left).toEqual([
+    expect.stringContaining("out/2024-01-01.csv, which cannot be written again"),
+  ]);
+  box.remove("out/2024-01-01.csv");
+  expect((await daybook.erase(ERASE)).ok).toBe(true);
+});
+
+test("a sealed model with the identifier's column is reported until it has `personal`", async () => {
+  const steps = (own) => ({
+    t: daySource(COLUMNS, OWN),
+    m: model({ sql: "select id as customer_id from {{ interval_rows('t') }}", freeze: "P1D", ...own }),
+  });
+  const { box, daybook } = await afterEdit(steps());
+  expect((await daybook.erase(ERASE)).left).toEqual([expect.stringContaining('the sealed rows of "m"')]);
+  const mended = await box.open(steps({ personal: { customer: "customer_id" } }));
+  expect([(await mended.erase(ERASE)).ok, await values(mended, "select distinct customer_id from m")]).toEqual([
+    true,
+    [[41]],
+  ]);
+});
+
+test("extracts from before a later `start` lose the person", async () => {
+  const { box, daybook } = await afterEdit(
+    { t: api() },
+    { t: api({ start: "2024-01-03" }) },
+    { rebuild: "t", allowLoss: true },
+  );
+  expect((await daybook.erase(ERASE)).ok).toBe(true);
+  expect(await placesWith(box, "Annabel")).toEqual([]);
+});
+
+test("a source that only depends on the person's rows keeps its answers", async () => {
+  let stock = 10;
+  const { box, daybook } = await afterEdit({
+    t: daySource(COLUMNS, OWN),
+    s: source({ dependsOn: ["t"], read: () => [{ stock }], columns: { stock: "integer" } }),
+  });
+  stock = 0;
+  expect((await daybook.erase(ERASE)).ok).toBe(true);
+  await daybook.run();
+  expect(await values(daybook, "select stock from s")).toEqual([[10], [10], [10]]);
+  box.write(days("id,name", { 1: ["41,Bob", "43,Cy"] }));
+  await daybook.run();
+  expect(await values(daybook, "select stock from s order by 1")).toEqual([[0], [10], [10]]);
+});
+
+test.each([
+  ["beside a nested column that stays", { id: 42, name: "Ann", c: { country: "FR", phone: "Annabel" } }],
+  ["of a row that has nothing to blank", { id: 42, name: null, c: { country: "FR" }, nick: "Annabel" }],
+])("`blank` takes the undeclared fields %s", async (_, row) => {
+  const { box, daybook } = await afterEdit({
+    t: api({
+      read: () => [row],
+      columns: { ...COLUMNS, country: { type: "text", from: "c.country" } },
+      blank: ["name"],
+    }),
+  });
+  expect((await daybook.erase(ERASE)).ok).toBe(true);
+  expect([await placesWith(box, "Annabel"), await values(daybook, "select distinct id, name, country from t")]).toEqual(
+    [[], [[42, null, "FR"]]],
+  );
+});
+
+test("an extract in which only their row had a field still loads", async () => {
+  const { daybook } = await afterEdit({ t: api({ read: () => [{ id: 41 }, ROWS[1]] }) });
+  expect((await daybook.erase(ERASE)).ok).toBe(true);
+  expect(errorsOf(await daybook.run({ rebuild: "t" }))).toEqual([]);
+  expect(await values(daybook, "select distinct id, name from t")).toEqual([[41, null]]);
+});
+
+test("to blank more is refused where the identifier is blanked already", async () => {
+  const { box, daybook } = await afterEdit({ t: api({ blank: ["id"] }) });
+  await daybook.erase(ERASE);
+  await expect((await box.open({ t: api({ blank: ["id", "name"] }) })).run()).rejects.toMatchObject({ code: "erased" });
+});
+
+test("a number with leading zeros is refused, as it would match nothing", async () => {
+  const { daybook } = await afterEdit({ t: api() });
+  await expect(daybook.erase({ people: { customer: "0042" }, yes: true })).rejects.toMatchObject({
+    code: "bad_option",
+  });
+});
