@@ -7,6 +7,7 @@ import type { StepId } from "../ledger/step-id.ts";
 import { nameIn, stepWithId } from "../project/graph.ts";
 import { isExposed, readsOfRows } from "../project/lifecycle.ts";
 import type { IsoDuration } from "../project/options.ts";
+import type { Input } from "../project/source.ts";
 import { hasTable, isDerived, isView, isWhole, type Pipeline, type Step } from "../project/step.ts";
 import type { Read } from "../reads/read.ts";
 import { upstreamOf } from "../reads/registry.ts";
@@ -15,7 +16,6 @@ import type { Dialect } from "../sql/dialect.ts";
 import { plural } from "../text.ts";
 import { type Interval, OPENING_MS, overlaps } from "../time/interval.ts";
 import type { Verdict } from "./own-state.ts";
-import type { Cell } from "./planner.ts";
 
 /** An interval whose rows are saved. */
 export interface Seal extends Interval {
@@ -142,7 +142,7 @@ export function sealedState(seal: Seal | undefined, entry: Entry | undefined): F
 /** For an interval that is not sealed, and needs rows of `upstream` that have expired. `own` is its state otherwise. */
 export function stateWithout(
   upstream: Step,
-  { step, entry, input }: Pick<Cell, "step" | "entry" | "input">,
+  { step, entry, input }: { step: Step; entry: Entry | undefined; input: Input | undefined },
   own: Verdict,
 ): Fated {
   const name = `"${nameIn(step.pipeline.name, upstream.id)}"`;

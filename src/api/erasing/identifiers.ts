@@ -57,7 +57,7 @@ async function linesOfFile(path: string): Promise<string[]> {
   try {
     return new TextDecoder(markedEncoding(bytes), { fatal: true }).decode(bytes).split(/\r\n|\r|\n/);
   } catch {
-    throw refusal("bad_encoding", "--from-file is not UTF-8 text.", "Save it as UTF-8.");
+    throw refusal("bad_option", "--from-file is not UTF-8 text.", "Save it as UTF-8.");
   }
 }
 
