@@ -1,5 +1,5 @@
 import { groupBy } from "../../collections.ts";
-import { ERASURE } from "../../engine/lifecycle/erase.ts";
+import { ERASURE } from "../../engine/lifecycle/erase-files.ts";
 import { nameSome } from "../../engine/lifecycle/seal.ts";
 import { lackOfConsent } from "../../engine/prepare/consent.ts";
 import { applyRenames, foreseeingRenames } from "../../engine/prepare/renames.ts";

@@ -1,7 +1,7 @@
 // What an erasure would do, before anything is recorded.
 
 import { sum } from "../../collections.ts";
-import { filesHolding } from "../../engine/lifecycle/erase.ts";
+import { filesHolding } from "../../engine/lifecycle/erase-files.ts";
 import { nameSome } from "../../engine/lifecycle/seal.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { refusal, withinAsync } from "../../errors.ts";
