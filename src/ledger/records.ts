@@ -12,6 +12,8 @@ export interface FileRecord {
   readonly hash: string;
   /** It was passed over, as another file has the same bytes. */
   readonly isCopy?: true | undefined;
+  /** As in `FoundFile`, where that is not its hash. */
+  readonly arrivedAs?: string | undefined;
   /** It holds no rows. */
   readonly isEmpty?: true | undefined;
   /** The hashes of its parts that hold rows, if it has several, or with `byArrival` is packed or converted. */

@@ -1,9 +1,10 @@
-// The people who have been erased, as salted hashes of their identifiers. Pipelines that share a folder of records share the list.
+// The people who have been erased, as salted hashes of their identifiers. The pipelines of a file share the list.
 
 import { randomBytes } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
-import { codeOf, present, TransientError } from "../errors.ts";
+import { groupBy } from "../collections.ts";
+import { codeOf, present, refusal, TransientError } from "../errors.ts";
 import { hashFile } from "../ingest/bytes.ts";
 import { type Erasure, hashOfIdentifier } from "../ingest/erasure.ts";
 import type { ErasingStep } from "../ingest/staged-files.ts";
@@ -12,9 +13,10 @@ import { readDocument, writeDocument } from "../ingest/stores/documents.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { jsonNote, type Note } from "../ledger/notes.ts";
 import type { Fate } from "../plan/fates.ts";
-import type { PipelineSettings, Step } from "../project/step.ts";
+import { silenceOption } from "../project/doubts.ts";
+import type { Pipeline, PipelineSettings, Step } from "../project/step.ts";
 import { Scratch, scratchPath } from "../scratch.ts";
-import { lostRecord, recordsRootOf } from "./place.ts";
+import { lostRecord, recordsRootOf, shownFrom } from "./place.ts";
 
 export interface Identifier {
   readonly kind: string;
@@ -26,6 +28,8 @@ export interface ErasedList {
   readonly number: number;
   readonly salt: string;
   readonly kinds: readonly string[];
+  /** Those that people were erased from. Customer 2 of another is someone else. */
+  readonly pipelines: readonly string[];
   /** The hash of its file of hashes. */
   readonly file: string;
 }
@@ -67,6 +71,36 @@ async function hashesOf(pipeline: PipelineSettings, { file }: ErasedList): Promi
     copies.set(file, path);
   }
   return present(copies.get(file), "the copy");
+}
+
+/** The pipelines of its file that are open. */
+function kinOf(pipeline: Pipeline): Pipeline[] {
+  return [...new Set([pipeline, ...[...pipeline.graph.values()].map((step) => step.pipeline as Pipeline)])];
+}
+
+/** A pipeline's steps must follow the list that was made for its file, wherever that lies, and no other. */
+async function refuseOtherList(pipeline: Pipeline, own: ErasedList | undefined): Promise<void> {
+  const following = [...pipeline.steps.values()].filter(
+    ({ personal, options }) => personal && !options.silence?.includes("erased-list"),
+  );
+  if (following.length === 0) return;
+  const kin = kinOf(pipeline);
+  const isOurs = (list: ErasedList | undefined): boolean => kin.some(({ name }) => list?.pipelines.includes(name));
+  const otherwise = `set ${silenceOption("erased-list")} on each step that has \`personal\``;
+  const folderOf = (each: PipelineSettings): string => shownFrom(pipeline, locate(each, ""));
+  if (own !== undefined && !isOurs(own))
+    throw refusal(
+      "erased",
+      `${folderOf(pipeline)} has people who were erased from "${own.pipelines[0]}", and the same identifiers may be other people's in "${pipeline.name}".`,
+      `Give it \`records\` of its own. If they are the same people, ${otherwise}.`,
+    );
+  for (const [other] of own ? [] : groupBy([...kin, { ...pipeline, records: undefined }], recordsRootOf).values())
+    if (other !== undefined && isOurs(await erasedListOf(other)))
+      throw refusal(
+        "erased",
+        `People have been erased from this file's pipelines, and the \`records\` of "${pipeline.name}" lack the list, so their rows would load again.`,
+        `Copy ${folderOf(other)} to ${folderOf(pipeline)}. If it has other people, ${otherwise}.`,
+      );
 }
 
 /** The list, if there is one. Throws if the ledger or the steps' fates show that there was a later one. */
@@ -126,9 +160,9 @@ export function writeHashes(
 }
 
 /** Must run inside a transaction of the ledger, so that writers take turns. */
-export async function addToList(pipeline: PipelineSettings, identifiers: readonly Identifier[]): Promise<void> {
+export async function addToList(pipeline: Pipeline, identifiers: readonly Identifier[]): Promise<void> {
   const old = await erasedListOf(pipeline);
-  const { number = 0, salt = newSalt(), kinds = [] } = old ?? {};
+  const { number = 0, salt = newSalt(), kinds = [], pipelines = [] } = old ?? {};
   const store = await storeOf(recordsRootOf(pipeline));
   const file = await Scratch.during(async (scratch) => {
     const path = scratch.path();
@@ -150,7 +184,19 @@ export async function addToList(pipeline: PipelineSettings, identifiers: readonl
     number: number + 1,
     salt,
     kinds: all,
+    pipelines: [...new Set([...pipelines, ...kinOf(pipeline).map(({ name }) => name)])],
     file,
   } satisfies ErasedList);
   if (old !== undefined && old.file !== file) await store.remove(locate(pipeline, `${old.file}.txt`));
+}
+
+/** As `demandList`, before a run or an erasure. */
+export async function demandOwnList(
+  pipeline: Pipeline,
+  ledger: Ledger,
+  fates: readonly Fate[],
+): Promise<ErasedList | undefined> {
+  const list = await demandList(pipeline, ledger, fates);
+  await refuseOtherList(pipeline, list);
+  return list;
 }

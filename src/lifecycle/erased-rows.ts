@@ -8,6 +8,7 @@ import { refuseBlanking } from "../project/lifecycle.ts";
 import type { Personal, Step } from "../project/step.ts";
 import { type Column, DELETED } from "../sql/column.ts";
 import { columnNamed } from "../sql/columns.ts";
+import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN, quoteName, quoteText } from "../sql/text.ts";
 import { asOneInterval, rowsByInterval } from "../tables/checksums.ts";
 import { deliveriesOf } from "../tables/names.ts";
@@ -21,6 +22,16 @@ import { erasureOf } from "./erased-list.ts";
 const [HASHES, SIFTED] = ["_daybook_hashes", "_daybook_sifted"];
 
 export type ErasedCounts = Map<number, Pick<Built, "erased" | "blanked">>;
+
+/** A field as a load would have typed it, for the types that identify people. Any other is NULL. */
+function fieldOfReject(dialect: Dialect, { name, type }: Column): string {
+  const text = `nullif(_daybook_row ->> ${quoteText(name)}, '')`;
+  if (type === "VARCHAR") return text;
+  if (type === "UUID") return `lower(trim(${text}))`;
+  if (!/^(U?[A-Z]*INT(EGER)?|DECIMAL.*|DOUBLE|FLOAT)$/.test(type)) return `cast(null as ${dialect.typeSql(type)})`;
+  const isWhole = `regexp_replace(${text}, '^ *[+-]?0*[0-9]{1,18}([.]0*)? *$', '') = ''`;
+  return `case when ${isWhole} then cast(cast(trim(${text}) as decimal(38, 0)) as bigint) end`;
+}
 
 export class ErasedRows {
   private readonly connection: Connection;
@@ -69,18 +80,12 @@ export class ErasedRows {
 
   /** A step's rejects, each with `_daybook_theirs`. They have only the text of their fields to go by. */
   async rejectsOf({ tables, columns }: StoredTable): Promise<string> {
-    const texts = columns.map(({ name }) => `nullif(_daybook_row ->> ${quoteText(name)}, '') as ${quoteName(name)}`);
+    const texts = columns.map(
+      (column) => `${fieldOfReject(this.connection.dialect, column)} as ${quoteName(column.name)}`,
+    );
     const own = REJECT_COLUMNS.map(({ name }) => `${quoteName(name)} as _daybook_${name}`);
     const from = `(select *, ${texts.join(", ")} from (select ${own.join(", ")}, ${INTERVAL_COLUMN} from ${tables.rejects}) r)`;
-    const identifiers = [];
-    for (const identifier of this.erasure.identifiers) {
-      const binds = await this.connection.describe(`select (${identifier.sql}\n) as c from ${from} t`).then(
-        () => true,
-        () => false,
-      );
-      if (binds) identifiers.push(identifier);
-    }
-    const isTheirs = identifiers.length === 0 ? "false" : await this.isTheirs(from, { ...this.erasure, identifiers });
+    const isTheirs = await this.isTheirs(from, this.erasure);
     return `(select ${REJECT_COLUMNS.map(({ name }) => `_daybook_${name} as ${quoteName(name)}`).join(", ")}, ${INTERVAL_COLUMN}, ${isTheirs} as _daybook_theirs from ${from} t)`;
   }
 

@@ -101,3 +101,10 @@ export class Search {
     return this.isIn(text, from);
   }
 }
+
+export interface Traces {
+  /** The places that have one of the identifiers. */
+  readonly left: string[];
+  /** Those that could not be redone, and may have other values of the people. */
+  readonly unsure: string[];
+}

@@ -35,6 +35,7 @@ export const DOUBT_RULES = [
   "before-first-read",
   "sealed-columns",
   "erased-kinds",
+  "erased-list",
 ] as const;
 /** A reason to doubt an input, which fails its interval. */
 export type DoubtRule = (typeof DOUBT_RULES)[number];

@@ -19,6 +19,8 @@ export interface FoundFile {
   readonly was?: string | undefined;
   /** For a delivery that was saved as it arrived: where that is, as a message gives it. */
   readonly extract?: string;
+  /** And the hash that it had then, before any erased people were taken out. Copies are told by that. */
+  readonly arrivedAs?: string | undefined;
   /** Where its source keeps a record of it: the key of its rows, and the hash that it must have. */
   readonly recorded?: { readonly key: readonly string[]; readonly hash: string };
 }

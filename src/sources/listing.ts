@@ -97,14 +97,14 @@ export async function markCopies(
   files: readonly FoundFile[],
   archived: readonly FileRecord[] = [],
 ): Promise<FoundFile[]> {
-  const seen = new Set(archived.filter(({ isCopy }) => !isCopy).map(({ hash }) => hash));
+  const seen = new Set(archived.filter(({ isCopy }) => !isCopy).map(({ hash, arrivedAs = hash }) => arrivedAs));
   const bySize = groupBy(files, ({ size }) => size);
   const marked: FoundFile[] = [];
   for (const file of files) {
     const isAlone = archived.length === 0 && bySize.get(file.size)?.length === 1;
     const hash = isAlone ? undefined : (file.hash ?? (await hashAt(file.location)));
-    marked.push(hash === undefined ? file : { ...file, hash, isCopy: seen.has(hash) || undefined });
-    if (hash !== undefined) seen.add(hash);
+    marked.push(hash === undefined ? file : { ...file, hash, isCopy: seen.has(file.arrivedAs ?? hash) || undefined });
+    if (hash !== undefined) seen.add(file.arrivedAs ?? hash);
   }
   return marked;
 }

@@ -5,7 +5,7 @@ import { lackOfConsent } from "../../engine/prepare/consent.ts";
 import { applyRenames, foreseeingRenames } from "../../engine/prepare/renames.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { present, refusal } from "../../errors.ts";
-import { addToList, demandList } from "../../lifecycle/erased-list.ts";
+import { addToList, demandOwnList } from "../../lifecycle/erased-list.ts";
 import { recordsRootOf } from "../../lifecycle/place.ts";
 import { dueAtMs } from "../../plan/due.ts";
 import type { Cell } from "../../plan/planner.ts";
@@ -61,7 +61,7 @@ async function lookAt(deployment: Deployment, signal: AbortSignal | undefined): 
       `The extracts and records of "${pipeline.name}" belong to another warehouse, ${owner}.`,
       "Erase there. This one follows at its next run.",
     );
-  await demandList(pipeline, ledger, [...snapshot.fates.values()]);
+  await demandOwnList(pipeline, ledger, [...snapshot.fates.values()]);
   for (const step of steps) {
     if (lackOfConsent(snapshot, { range: ALL_TIME }, step) !== undefined)
       throw refusal(
@@ -127,11 +127,22 @@ export async function erase(
   const snapshots = runs.map(({ snapshot }) => snapshot);
   const behind = snapshots.flatMap(stragglers);
   const cleared = await clearCopies(workspace, runs, behind.length === 0);
+  const traces = await tracesOf(workspace, snapshots, people, cleared.unread, signal);
   const left = [
     ...report.work.filter(({ reason }) => reason === ERASURE).map(({ error }) => error ?? ""),
     ...describeStragglers(behind),
     ...cleared.left,
-    ...(await tracesOf(workspace, snapshots, people, cleared.unread, signal)),
+    ...traces.left,
   ];
-  return { ok: left.length === 0, steps, left, outside: [...files, BACKUPS, ...cleared.outside] };
+  return {
+    ok: left.length === 0,
+    steps,
+    left,
+    outside: [
+      ...files,
+      BACKUPS,
+      ...cleared.outside,
+      ...traces.unsure.map((place) => `not redone, so only searched: ${place}`),
+    ],
+  };
 }

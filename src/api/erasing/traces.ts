@@ -1,24 +1,21 @@
 // The search that ends an erasure. It goes by what is there, and not by what was meant to be removed.
 
-import { groupBy } from "../../collections.ts";
+import { orphanIds } from "../../engine/report/orphans.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
-import { present } from "../../errors.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import { allRecords } from "../../ledger/cache.ts";
 import type { Identifier } from "../../lifecycle/erased-list.ts";
 import { shownFrom } from "../../lifecycle/place.ts";
-import { Search } from "../../lifecycle/search.ts";
-import { silenceOption } from "../../project/doubts.ts";
-import { withAncestors } from "../../project/graph.ts";
-import { isDerived, isWhole } from "../../project/step.ts";
+import { Search, type Traces } from "../../lifecycle/search.ts";
+import { isWhole } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
 import { withLocalCopy } from "../../sources/listing.ts";
-import { wordsIn } from "../../sql/facts.ts";
 import { designsOf } from "../../tables/ddl.ts";
 import { catalogName } from "../../tables/names.ts";
-import { storedOf } from "../../tables/stored.ts";
+import { listSome } from "../../text.ts";
 import type { Workspace } from "../workspace.ts";
 import { savedFilesOf } from "./saved-files.ts";
+import { inSealed } from "./sealed.ts";
 
 async function inTables(
   { warehouse, deployments }: Workspace,
@@ -62,46 +59,6 @@ async function inTables(
   });
 }
 
-/** A sealed interval follows no correction. Where it has no `personal`, a column of the same name as its source's may tell. */
-async function inSealed(
-  snapshot: LiveSnapshot,
-  people: readonly Identifier[],
-  signal: AbortSignal | undefined,
-): Promise<string[]> {
-  const { pipeline, ledger, deployment } = snapshot;
-  const found: string[] = [];
-  for (const step of pipeline.steps.values()) {
-    if (!isDerived(step) || step.options.silence?.includes("erased-kinds")) continue;
-    if (
-      !ledger
-        .entriesOf(step.id)
-        .values()
-        .some(({ built }) => built?.seal)
-    )
-      continue;
-    const removing = [...withAncestors(pipeline, [step])].flatMap(({ personal }) =>
-      personal?.blank.length === 0 ? personal.identifiers : [],
-    );
-    for (const [kind, own] of groupBy(removing, (each) => each.kind)) {
-      const search = new Search(
-        people.flatMap((each) => (each.kind === kind ? each.value : [])),
-        true,
-      );
-      if (search.isEmpty || step.personal?.identifiers.some((each) => each.kind === kind)) continue;
-      const names = new Set([kind, `${kind}_id`, ...own.flatMap(({ sql }) => [...wordsIn(sql)])]);
-      await deployment.warehouse.use({ write: false, signal }, async (connection) => {
-        const { columns, tables } = present(storedOf(connection, ledger, step.id), "the table");
-        for (const column of columns.filter(({ name }) => names.has(name.toLowerCase())))
-          if (await search.isInTable(connection, tables.main, [column]))
-            found.push(
-              `the sealed rows of "${step.name}", by the column "${column.name}". Give it \`personal.${kind}\`, or ${silenceOption("erased-kinds")} if that names nobody`,
-            );
-      });
-    }
-  }
-  return found;
-}
-
 /** The places that still have one of the identifiers. Where the erasure has not been, even a number counts. */
 export async function tracesOf(
   workspace: Workspace,
@@ -109,13 +66,20 @@ export async function tracesOf(
   people: readonly Identifier[],
   unread: readonly string[],
   signal: AbortSignal | undefined,
-): Promise<string[]> {
+): Promise<Traces> {
   const values = people.map(({ value }) => value);
   const searches = { strict: new Search(values), loose: new Search(values, true) };
   const found = await inTables(workspace, searches, signal);
   const files = new Map<string, string | undefined>();
+  const unsure: string[] = [];
+  const unvouched: string[] = [];
   for (const snapshot of snapshots) {
-    found.push(...(await inSealed(snapshot, people, signal)));
+    const sealed = await inSealed(snapshot, people, signal);
+    found.push(...sealed.left);
+    unsure.push(
+      ...sealed.unsure,
+      ...orphanIds(snapshot.pipeline, snapshot.ledger).map(({ name }) => `"${name}", which has left the file`),
+    );
     for (const [location, why] of await savedFilesOf(snapshot)) files.set(location, why ?? files.get(location));
   }
   for (const location of unread) files.set(location, "does not load");
@@ -126,11 +90,16 @@ export async function tracesOf(
     const isThere = await withLocalCopy({ location }, (path) =>
       Scratch.during((scratch) => search.isInFile(path, scratch)),
     ).catch(() => undefined);
+    if (isThere === false && why !== undefined) unvouched.push(shownFrom(workspace.pipelines[0], location));
     const reason = isThere ? why : "cannot be read";
     if (isThere !== false)
       found.push(
         `the file ${shownFrom(workspace.pipelines[0], location)}${reason ? `, which ${reason}. Remove it, or take the person out of it` : ""}`,
       );
   }
-  return found;
+  const own = new Set(workspace.pipelines.map(({ name }) => name));
+  const records = await workspace.warehouse.use({ write: false, signal }, allRecords);
+  for (const name of new Set(records.map(([id]) => id.pipeline)))
+    if (!own.has(name)) unsure.push(`the pipeline "${name}", which is not in this file`);
+  return { left: found, unsure: [...unsure, ...(unvouched.length > 0 ? [listSome(unvouched, 5)] : [])] };
 }

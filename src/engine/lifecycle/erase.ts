@@ -7,7 +7,7 @@ import { rebuiltCause } from "../../ledger/causes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Entry } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
-import { demandList, ERASING, type ErasedList, erasureOf } from "../../lifecycle/erased-list.ts";
+import { demandOwnList, ERASING, type ErasedList, erasureOf } from "../../lifecycle/erased-list.ts";
 import { demandBlankable } from "../../lifecycle/erased-rows.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import type { Fate } from "../../plan/fates.ts";
@@ -135,7 +135,7 @@ async function followFor(run: Run, step: Step, list: ErasedList, isOwner: boolea
 export async function followList(run: Run): Promise<void> {
   const { snapshot, settings, policy, signal, steps } = run;
   const { deployment, pipeline, ledger } = snapshot;
-  const [list, known] = [await demandList(pipeline, ledger, [...snapshot.fates.values()]), ledger.note(ERASING)];
+  const [list, known] = [await demandOwnList(pipeline, ledger, [...snapshot.fates.values()]), ledger.note(ERASING)];
   if (list === undefined) return;
   for (const step of steps) refuseForgetting(step, snapshot.fates.get(step.id));
   if (known?.number !== list.number)

@@ -29,6 +29,10 @@ import {
 const LARGE_BYTES = 128 * 1024 * 1024;
 const LARGE_MEMORY_BYTES = 400e6;
 
+function arrivedOtherwise({ arrivedAs }: FoundFile, hash: string | undefined): string | undefined {
+  return arrivedAs === hash ? undefined : arrivedAs;
+}
+
 /** What each interval's files came to. `hashes` has those of the files that were read. */
 function loadedOf(
   { source }: StagedStep,
@@ -57,6 +61,7 @@ function loadedOf(
     stamp: file.stamp,
     hash: hashes.get(file) ?? present(file.hash, "a copy's hash"),
     isCopy: file.isCopy,
+    arrivedAs: arrivedOtherwise(file, hashes.get(file) ?? file.hash),
     isEmpty: (!file.isCopy && total(partsOf.get(file) ?? [], "rows") === 0) || undefined,
     parts: hashesOfParts(file),
     rowHashes: source?.isUndated ? partsOf.get(file)?.flatMap(({ number }) => rowHashes?.get(number) ?? []) : undefined,
@@ -115,7 +120,9 @@ async function stage(
       for (const source of found.filter(({ isCopy }) => !isCopy)) {
         const { hash, parts } = await prepare(source, { ...work, reading: { ...reading, sheet } });
         hashes.set(source, hash);
-        own.push(...parts.map((part) => ({ ...part, interval, source })));
+        own.push(
+          ...parts.map((part) => ({ ...part, hash: arrivedOtherwise(source, hash) ?? part.hash, interval, source })),
+        );
       }
       for (const part of step.copies === "once" ? withoutTwins(own) : own)
         files.push({ ...part, number: files.length });
@@ -138,6 +145,10 @@ async function stage(
         refuseTwins(own.filter(({ number }) => filled.has(number)));
     }
     const rowHashes = await hashesOfRows(duck, step, files, reads);
+    // Two files may have differed only in the rows of erased people.
+    for (const { number, source } of files)
+      if (erased.some(({ file }) => file === number) || arrivedOtherwise(source, hashes.get(source)))
+        rowHashes.delete(number);
     refuseSameRows(files, rowHashes);
     return {
       ...selectsOf(reads.typed, files),

@@ -7,6 +7,7 @@ import { present } from "../../errors.ts";
 import { absentColumnsSql, blankedAmong, type Erasure, hasValuesSql, isErasedSql } from "../../ingest/erasure.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
+import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import { COPY_COLUMNS, isCopyColumn } from "./copy.ts";
 
@@ -38,9 +39,14 @@ async function gather(
   const keys = key.map(({ name, type }, at) => `cast(${quoteName(name)} as ${type}) as k${at}`).join(", ");
   const hashes = "_daybook_hashes";
   if (erasure) await duck.run(`create or replace temp table ${hashes} as ${await selectLines(erasure.path)}`);
+  const layouts: Column[][] = [];
+  for (const { path } of copies) layouts.push(erasure ? await duck.describe(`from ${await numbered(path)}`) : []);
+  const needed = (erasure?.identifiers ?? [])
+    .flatMap(({ sql }) => [...wordsIn(sql)])
+    .filter((word) => columnNamed(layouts.at(-1) ?? [], word));
+  const isBlind = (columns: readonly Column[]): boolean => needed.some((word) => !columnNamed(columns, word));
   for (const [at, { path, isOld }] of copies.entries()) {
-    const own = await numbered(path);
-    const columns = erasure ? await duck.describe(`from ${own}`) : [];
+    const [own, columns] = [await numbered(path), layouts[at] ?? []];
     const from = erasure ? `(select *${absentColumnsSql(erasure, columns)} from ${own})` : own;
     const suspects = {
       dialect: DUCKDB,
@@ -48,15 +54,20 @@ async function gather(
       from,
       hashes: `from ${hashes}`,
     };
-    const isTheirs = erasure
-      ? `${await isErasedSql(erasure, suspects)} and ${hasValuesSql(erasure, columns)}`
-      : "false";
+    const [isMatch, hasValues] = erasure
+      ? [await isErasedSql(erasure, suspects), hasValuesSql(erasure, columns)]
+      : ["false", "false"];
     await duck.run(
       `${at === 0 ? `create or replace temp table ${CHANGES} as` : `insert into ${CHANGES}`}
         select ${at} as copy, _daybook_place as place, ${isOld} as is_old, ${keys}, ${PRINT_1} as p1, ${PRINT_2} as p2,
-          ${COPY_COLUMNS.deleted} as is_delete, not ${COPY_COLUMNS.deleted} and ${isTheirs} as is_theirs from ${from}`,
+          ${COPY_COLUMNS.deleted} as is_delete, ${isBlind(columns)} as is_blind,
+          not ${COPY_COLUMNS.deleted} and ${isMatch} as is_match, not ${COPY_COLUMNS.deleted} and ${hasValues} as has_values, is_match and has_values as is_theirs from ${from}`,
     );
   }
+  // A copy from before the identifier's column was added or renamed goes by its key's first version that has one.
+  if (layouts.some(isBlind))
+    await duck.run(`update ${CHANGES} c set is_theirs = has_values from (select ${key.map((_, at) => `k${at}`).join(", ")} from ${CHANGES}
+      where not is_blind and not is_delete group by all having arg_min(is_match, copy)) t where c.is_blind and ${key.map((_, at) => `c.k${at} = t.k${at}`).join(" and ")}`);
 }
 
 /** Fills `KEPT` with the rows that stay. Their fingerprints must still add up, and a delete stays only after a row that does. */

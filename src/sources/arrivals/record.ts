@@ -271,7 +271,12 @@ async function inputsOf(
   for (const file of placed) {
     const stat = statOf(file);
     if (stat !== undefined && (isOnce || asked.has(file.startMs)))
-      found.set(file.name, { ...stat, ...(await withHash(stat, file.name, entries.get(file.startMs))), was: file.was });
+      found.set(file.name, {
+        ...stat,
+        ...(await withHash(stat, file.name, entries.get(file.startMs))),
+        was: file.was,
+        arrivedAs: "extract" in stat ? file.extract?.hash : undefined,
+      });
   }
   // A file that was loaded and then archived still has its rows in the table.
   const archived = placed.flatMap((file) => (statOf(file) ? [] : (arrivals.loaded(file) ?? [])));

@@ -34,7 +34,9 @@ export function refuseResent(
 ): void {
   if (step.copies === "all") return;
   const contentsOf = (file: FileRecord): { name: string; hash: string }[] =>
-    givesRows(file) ? [...new Set([file.hash, ...(file.parts ?? [])])].map((hash) => ({ name: file.name, hash })) : [];
+    givesRows(file)
+      ? [...new Set([file.arrivedAs ?? file.hash, ...(file.parts ?? [])])].map((hash) => ({ name: file.name, hash }))
+      : [];
   const files = [...loading.values()].flatMap((loaded) => loaded.files);
   const own = files.flatMap(contentsOf);
   const hashes = new Set(own.map(({ hash }) => hash));

@@ -52,7 +52,12 @@ async function reviseOnce(
     copies.push({ path: await localCopyOf(chain, link.copy, scratch, undefined), isOld: old.has(link) });
   const key = last.key.map((name) => present(columnNamed(last.columns, name), "the key's column"));
   const { withRevisedCopies } = await import("../../origins/mirror/revision.ts");
-  return withRevisedCopies(copies, key, erasure, async (revised) => {
+  // `blank` can name only today's columns, and one that is gone may tell of the person too.
+  const gone = links.flatMap(({ columns }) =>
+    columns.flatMap(({ name }) => (columnNamed(last.columns, name) ? [] : name)),
+  );
+  const widened = erasure?.blank.length ? { ...erasure, blank: [...erasure.blank, ...new Set(gone)] } : erasure;
+  return withRevisedCopies(copies, key, widened, async (revised) => {
     const next: MirrorLink[] = [];
     for (const [at, link] of links.entries()) {
       const { rows = link.differing, write = undefined } = revised.get(at) ?? {};
