@@ -28,7 +28,7 @@ import { designsOf, dropTable } from "../tables/ddl.ts";
 import { type Deployment, transact } from "../tables/deployment.ts";
 import { catalogName, tablesOf } from "../tables/names.ts";
 import { TableStore } from "../tables/store.ts";
-import { listSome, suggest } from "../text.ts";
+import { listSome, plural, suggest } from "../text.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { refuseInEnvironment } from "./environments.ts";
@@ -38,7 +38,7 @@ import type { Workspace } from "./workspace.ts";
 export interface DropOptions {
   /** Its name, or `pipeline.step`. */
   readonly step: string;
-  /** Also removes its extracts. */
+  /** Also removes its extracts and its sealed rows. */
   readonly copies?: boolean | undefined;
 }
 
@@ -196,6 +196,13 @@ export async function drop(workspace: Workspace, options: DropOptions): Promise<
     );
     await deployment.store.own.moveAttempts(connection, id.name, undefined);
     const fates = await LifecycleRecord.of(deployment.pipeline);
+    const seals = Object.keys(fates.fateOf({ name: id.name, options: {} })?.seals ?? {}).length;
+    if (isOwner && seals > 0 && !options.copies)
+      throw refusal(
+        "sealed",
+        `"${id.name}" has ${plural(seals, "sealed interval")}, whose rows may be nowhere else.`,
+        `If it was renamed, give the new step was: "${id.name}". To give them up, pass --copies.`,
+      );
     // A new step of this name must not take its seals for its own.
     if (isOwner && fates.fateOf({ name: id.name, options: {} }) !== undefined) {
       await fates.putFollowed(transaction, { name: id.name, options: {} }, undefined);

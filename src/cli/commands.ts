@@ -162,7 +162,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "drop <step>",
     summary: "remove the table and the ledger of a step that is no longer in the file",
     example: "daybook drop old_orders --copies",
-    flags: [["--copies", "remove its extracts too"]],
+    flags: [["--copies", "remove its extracts and sealed rows too"]],
     load: async () => (await import("./commands/drop.ts")).drop,
   },
   {

@@ -98,14 +98,22 @@ function misses(read: Read, at: Interval, { grid }: Step, { spans, versionsBefor
 /** Gives a way to find the step, if any, whose expired rows one of a reader's intervals would need. */
 export function expiredInputsOf(known: Fates, reader: Step): (interval: Interval) => Step | undefined {
   const hasAny = [...known.pipeline.graph.keys()].some((id) => expiriesOf(known, id).length > 0);
-  const reads = !hasAny || reader.overRetained || isView(reader) ? [] : readsOfRows(known.pipeline, reader);
+  const fate = known.fates?.get(reader.id);
+  const reads =
+    !hasAny || (reader.overRetained && fate?.seals === undefined) || isView(reader)
+      ? []
+      : readsOfRows(known.pipeline, reader);
   const exposed = reads.flatMap((read) => {
     const upstream = stepWithId(known.pipeline, read.from);
     return isExposed(read, upstream)
       ? expiriesOf(known, upstream.id).map((expiry) => ({ read, upstream, expiry }))
       : [];
   });
-  return (interval) => exposed.find(({ read, upstream, expiry }) => misses(read, interval, upstream, expiry))?.upstream;
+  // What is sealed does not shrink, even over retained rows.
+  return (interval) =>
+    reader.overRetained && !sealAt(fate, interval)
+      ? undefined
+      : exposed.find(({ read, upstream, expiry }) => misses(read, interval, upstream, expiry))?.upstream;
 }
 
 export interface Fated extends Verdict {
@@ -149,7 +157,7 @@ export function stateWithout(
   if (own.state === "skipped" || own.state === "running") return own;
   // Its extract stands for what it was asked about.
   if (step.origin !== undefined && (input?.files.length || entry?.built)) return own;
-  const isEffect = !isWhole(step) && (!hasTable(step) || step.isHighWaterMark);
+  const isEffect = !isWhole(step) && !hasTable(step);
   if (own.state === "done" || (isEffect && entry?.built !== undefined))
     return { state: "done", reason: `it is not redone, as its rows of ${name} have expired`, isClosed: true };
   if (isEffect) return { ...EXPIRED, reason: `its rows of ${name} have expired` };

@@ -12,7 +12,8 @@ export function describeCopies(ledger: Ledger, step: Step): string[] {
     (entry) => entry.built?.files ?? [],
   );
   const twins = (step.source?.isUndated ? [byInterval.flat()] : byInterval.filter((files) => files.length > 1)).flatMap(
-    (files) => twinsAmong(files.filter(givesRows)),
+    (files) =>
+      twinsAmong(files.filter(givesRows).map(({ name, hash, arrivedAs }) => ({ name, hash: arrivedAs ?? hash }))),
   );
   const [first] = twins;
   if (first === undefined) return [];

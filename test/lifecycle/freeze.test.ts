@@ -116,7 +116,7 @@ test("seals follow a rename, and go with a drop", async () => {
   const renamed = await run({ books: model({ sql: SUM }) });
   expect(await values(renamed, "select max(total) from books")).toEqual([[100]]);
   await renamed.close();
-  await (await run({}, (daybook) => daybook.drop({ step: "books" }))).close();
+  await (await run({}, (daybook) => daybook.drop({ step: "books", copies: true }))).close();
   expect(readdirSync(box.path(".daybook/extracts/p/sealed.rows"))).toEqual([]);
   expect(await values(await run({ books: model({ sql: SUM }) }), "select max(total) from books")).toEqual([[107]]);
 });

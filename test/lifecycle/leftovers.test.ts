@@ -1,8 +1,8 @@
 // What an erasure meets after edits: places that no current interval covers.
 
-import { exportFile, model, source } from "daybook";
+import { exportFile, files, mirror, model, source } from "daybook";
 import { expect, test } from "vitest";
-import { errorsOf } from "../support/mirroring.ts";
+import { dayOf, errorsOf } from "../support/mirroring.ts";
 import { daySource, days, sandbox, values } from "../support/sandbox.ts";
 import { placesWith } from "../support/traces.ts";
 
@@ -140,4 +140,79 @@ test("a number with leading zeros is refused, as it would match nothing", async 
   await expect(daybook.erase({ people: { customer: "0042" }, yes: true })).rejects.toMatchObject({
     code: "bad_option",
   });
+});
+
+test("with `blank` on its source, a sealed model that keeps the blanked column is reported", async () => {
+  const { daybook } = await afterEdit({
+    t: daySource(COLUMNS, { ...OWN, blank: ["name"] }),
+    m: model({ sql: "select * from {{ interval_rows('t') }}", freeze: "P1D" }),
+  });
+  expect((await daybook.erase(ERASE)).left).toEqual([expect.stringContaining('the sealed rows of "m"')]);
+});
+
+test("a reject is matched by its number's value, however it is spelt", async () => {
+  const box = await sandbox();
+  box.write(days("id,age", { 1: ["042,n/a", "41,n/a", "41,1"], 2: ["42.0,n/a", "41,1"], 3: ["41,1"] }));
+  const daybook = await box.open({
+    t: daySource({ id: "integer", age: "integer" }, { personal: { customer: "id + 0" }, badRows: "reject" }),
+  });
+  await daybook.run();
+  expect((await daybook.erase(ERASE)).steps).toMatchObject([{ removed: 2 }]);
+  expect(await values(daybook, "select line from t_rejects")).toEqual([[3]]);
+});
+
+test("deliveries that differed only in the person's row are no copies of each other", async () => {
+  const box = await sandbox();
+  const t = files({
+    path: "in/x.csv",
+    byArrival: true,
+    reusedNames: "delivery",
+    copies: "once",
+    columns: COLUMNS,
+    ...OWN,
+  });
+  for (const [day, name] of [
+    [2, "Ann"],
+    [3, "Annabel"],
+  ]) {
+    box.write({ "in/x.csv": `id,name\n42,${name}\n41,Bob\n` });
+    await (await box.open({ t }, { now: dayOf(day) })).run();
+  }
+  const daybook = await box.open({ t }, { now: dayOf(3) });
+  expect((await daybook.erase(ERASE)).ok).toBe(true);
+  expect((await daybook.run({ rebuild: "t" })).ok).toBe(true);
+  expect(await values(daybook, "select id from t")).toEqual([[41], [41]]);
+});
+
+test.each([[{}], [{ blank: ["full_name"] }]])(
+  "a mirror's versions from before its columns were renamed are erased, with %o",
+  async (own) => {
+    const box = await sandbox();
+    const stepOf = (customer, name, more) =>
+      mirror({
+        key: "id",
+        columns: { id: "integer", [customer]: "integer", [name]: "text" },
+        personal: { customer },
+        ...more,
+        read: () => ROWS.map((row, id) => ({ id, [customer]: row.id, [name]: row.name })),
+      });
+    const first = await box.open({ t: stepOf("cust", "name") }, { now: dayOf(2) });
+    await first.run();
+    await first.close();
+    const daybook = await box.open({ t: stepOf("customer_id", "full_name", own) }, { now: dayOf(3) });
+    expect(errorsOf(await daybook.run({ applyChanges: true }))).toEqual([]);
+    expect((await daybook.erase(ERASE)).ok).toBe(true);
+    await daybook.close();
+    expect([await placesWith(box, "Annabel"), (await placesWith(box, "Bob")).length > 0]).toEqual([[], true]);
+  },
+);
+
+test("another file's pipeline does not take the list for its own", async () => {
+  const { box, daybook } = await afterEdit({ t: api() });
+  await daybook.erase(ERASE);
+  const other = (own) => box.open({ u: api(own) }, { name: "other", start: "2024-01-03" });
+  await expect((await other()).run()).rejects.toMatchObject({ code: "erased" });
+  const following = await other({ silence: ["erased-list"] });
+  await following.run();
+  expect(await values(following, "select id from u")).toEqual([[41]]);
 });

@@ -132,9 +132,12 @@ export function survey(
           snapshot.planner().cellsOf(step).filter(mayHold),
           signal,
         );
-        found.files.push(
-          ...holding.map(({ file, isUnread }) => (isUnread ? `${file.name}, which could not be read` : file.name)),
+        // A saved delivery's name has a number that the user's file lacks.
+        const names = holding.map(
+          ({ file: { name, extract }, isUnread }) =>
+            (extract ? name.replace(/#\d+(?=\.|$)/, "") : name) + (isUnread ? ", which could not be read" : ""),
         );
+        found.files.push(...new Set(names));
         const expired = snapshot
           .planner()
           .openCellsOf(step)

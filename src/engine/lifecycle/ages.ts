@@ -16,7 +16,7 @@ export function isAheadOfClock({ nowMs }: Pick<Snapshot, "nowMs">): boolean {
 }
 
 /** How many of its due intervals ended at least this long ago, or -1 if not even the opening one did. */
-function countOlder(planner: Planner, step: Step, age: IsoDuration): number {
+export function countOlder(planner: Planner, step: Step, age: IsoDuration): number {
   const duration = parseDuration(age);
   const isYoung = (at: number): boolean =>
     addDuration(step.grid.at(at + OPENING).endMs, duration, step.grid.zone) > planner.snapshot.nowMs;

@@ -21,8 +21,10 @@ import { aligned, type StagedRows } from "../../tables/staged.ts";
 import { storedOf } from "../../tables/stored.ts";
 import { listSome } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
+import type { Interval } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Run } from "../run.ts";
+import { nameSome } from "./seal.ts";
 
 /** Runs the step's SQL for a sealed interval, and compares the result with its rows. Absent if they are the same. */
 export async function driftOf(
@@ -89,11 +91,14 @@ export async function countDrift({ snapshot, journal, signal }: Run, step: Step)
   if (snapshot.rebuilds.has(step.id) || snapshot.ledger.record(step.id)?.subscriptions[step.definition] === undefined)
     return;
   const counted = new Map<Entry, Built>();
+  const unedited: Interval[] = [];
   for (const cell of planner.openCellsOf(step).filter(isReached)) {
     const entry = present(cell.entry, "the entry");
     const built = present(entry.built, "what was built");
     const isExact = built.seal !== undefined && canBeRedone(planner, cell);
     if (isExact && planner.obstacleOfReads(step, cell.index) !== undefined) continue;
+    if (!isExact && built.seal !== undefined && built.definition !== step.definition && !cell.isHidden)
+      unedited.push(cell.interval);
     const drift = isExact
       ? await deployment.warehouse.use({ write: false, signal }, (connection) =>
           driftOf(connection, snapshot.ledger, { pipeline, step, id: step.id }, entry),
@@ -113,6 +118,10 @@ export async function countDrift({ snapshot, journal, signal }: Run, step: Step)
     },
     signal,
   );
+  if (unedited.length > 0)
+    journal.note(
+      `The edit of "${step.name}" does not reach ${nameSome(step, unedited)}, which is sealed and whose input has expired.`,
+    );
   const news = [...counted].filter(
     ([entry, { drift }]) => JSON.stringify(drift) !== JSON.stringify(entry.built?.drift),
   );

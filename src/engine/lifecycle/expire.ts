@@ -18,6 +18,7 @@ import { OPENING } from "../../time/grid.ts";
 import { FOREVER_MS, OPENING_MS } from "../../time/interval.ts";
 import type { Run } from "../run.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import { countOlder } from "./ages.ts";
 import type { Reader } from "./needs.ts";
 import { type Needed, neededBy, readersOf } from "./needs.ts";
 import { sealOutranked } from "./outranked.ts";
@@ -84,19 +85,16 @@ class Expiring {
     if (cell.state === "expired" || cell.state === "skipped") return undefined;
     const hold = readiness.holdOn(cell);
     if (hold !== undefined) return hold;
+    if (step.freeze !== undefined && !cell.isClosed && index >= countOlder(planner, step, step.freeze))
+      return `${name} needs it, and is open until its \`freeze\` has passed`;
     // A row that came ahead of its time must not close a day that is still young.
     const horizonMs = old.at(-1)?.interval.endMs ?? OPENING_MS;
     if (reads.some((read) => read.by !== undefined && read.window(cell.interval).startMs >= horizonMs))
       return `${name} has rows that came ahead of their time`;
-    return mustBeSealed && isSealable(step) && !planner.sealAt(step, cell.interval)?.isFinal
+    return mustBeSealed && isDerived(step) && !planner.sealAt(step, cell.interval)?.isFinal
       ? `${name} is not sealed`
       : undefined;
   }
-}
-
-/** An export, a task or a source has no rows to save, and is simply not redone. */
-function isSealable(step: Step): boolean {
-  return isDerived(step) && !step.isHighWaterMark;
 }
 
 function withExpired(step: Step, expiry: Expiry | undefined, cells: readonly Cell[]): Expiry {
@@ -135,7 +133,8 @@ export async function expire(
   const expiring = new Expiring(snapshot, step, needs);
   const free = expiring.free(old, snapshot.ledger, false);
   if (free.length === 0) return expiring.hold;
-  for (const [reader, needed] of [...needs].filter(([each]) => isSealable(each.step))) {
+  // An export, a task or a source has no rows to save, and is simply not redone.
+  for (const [reader, needed] of [...needs].filter(([each]) => isDerived(each.step))) {
     const indexes = new Set(free.flatMap(({ interval }) => [...(needed.get(interval.startMs) ?? [])]));
     const sealed = await seal(
       reader.snapshot,

@@ -7,13 +7,14 @@ import type { Ledger } from "../../ledger/ledger.ts";
 import type { Entry, Expiry, StepRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
-import { FOLLOWED, LifecycleRecord } from "../../lifecycle/record.ts";
+import { recordsFolderOf, shownFrom } from "../../lifecycle/place.ts";
+import { FOLLOWED, LifecycleRecord, TRUSTED } from "../../lifecycle/record.ts";
 import { keyingAsBuilt } from "../../plan/edits.ts";
 import { type Fate, isExpiredIn, type Seal, sealAt } from "../../plan/fates.ts";
 import { Selection } from "../../plan/selection.ts";
 import { expiresVersions } from "../../project/lifecycle.ts";
 import { hasInput, isDerived, isWhole, type Step } from "../../project/step.ts";
-import { claimRecords } from "../../sources/owners/records.ts";
+import { claimRecords, otherOwnerOf } from "../../sources/owners/records.ts";
 import { sourceOf } from "../../sources/source.ts";
 import { spansOf } from "../../sql/clauses.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
@@ -124,11 +125,38 @@ function refuseStranded(step: Step, fate: Fate | undefined): void {
     );
 }
 
+/** A record removes rows and replaces others, so one that another warehouse wrote, such as a developer's, is not followed unasked. */
+async function demandTrust({ snapshot, settings, policy, signal }: Run, record: LifecycleRecord): Promise<void> {
+  const { deployment, pipeline, ledger } = snapshot;
+  const isTrusted = ledger.note(TRUSTED) === record.id;
+  if (policy.isTrial || (isTrusted && record.otherVar === undefined)) return;
+  const owner = settings.sideEffects === false ? undefined : await otherOwnerOf(pipeline, deployment.warehouse);
+  const steps = [...pipeline.steps.values()];
+  const fated = steps.filter((step) => record.fateOf(step)?.seals ?? record.fateOf(step)?.expiry);
+  const whose = `What is sealed and what has expired of "${pipeline.name}" was recorded by another warehouse, ${owner},`;
+  if (owner !== undefined && record.otherVar !== undefined && fated.length > 0)
+    throw refusal(
+      "not_owner",
+      `${whose} with another value of the var "${record.otherVar}".`,
+      "If this one has other data, give it `records` of its own, such as a folder with that var in its name. To follow that record, pass --no-side-effects.",
+    );
+  const loaded = fated.find(({ id }) => ledger.hasWork(id));
+  if (owner !== undefined && !isTrusted && loaded !== undefined)
+    throw refusal(
+      "not_owner",
+      `${whose} and would remove or replace this one's rows of "${loaded.name}".`,
+      `To follow it, pass --no-side-effects once, or --adopt to take its place. If it was only a trial, remove lifecycle.json, sealed.rows and .owner from ${shownFrom(pipeline, recordsFolderOf(pipeline))}.`,
+    );
+  if (!isTrusted && (owner === undefined || !steps.some(({ id }) => ledger.hasWork(id))))
+    await transact(deployment, async (transaction) => transaction.setNote(TRUSTED, record.id), signal);
+}
+
 export async function followRecord(run: Run): Promise<void> {
   const { snapshot, settings, policy, signal, steps } = run;
   const { deployment, pipeline, ledger } = snapshot;
   const record = await (await LifecycleRecord.of(pipeline)).demandWhole(ledger);
   if (record.number === 0) return;
+  await demandTrust(run, record);
   for (const step of steps) refuseStranded(step, record.fateOf(step));
   const isBehind = (step: Step): boolean => {
     const { expiry } = record.fateOf(step) ?? {};

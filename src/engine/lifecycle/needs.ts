@@ -53,6 +53,7 @@ export function readersOf(
         usesRows(reader, read) && isExposed(read, step) && all.findIndex((other) => sameRead(read, other)) === at,
     );
     if (reads.length === 0 || reader.overRetained || isView(reader)) continue;
+    if (reader.isHighWaterMark) return `"${nameIn(pipeline.name, id)}" goes by a high-water mark, and cannot be sealed`;
     if (reads.some((read) => takesAll(read, step)))
       return `"${nameIn(pipeline.name, id)}" was built by a definition that reads all of it`;
     readers.push({ snapshot, step: reader, reads });

@@ -15,6 +15,7 @@ const MOVING: readonly State[] = ["pending", "stale", "failed", "running", "outd
 export class Readiness {
   private readonly planner: Planner;
   private readonly ofCells = new Map<Cell, string | undefined>();
+  private readonly gaps = new Map<Step, Cell | undefined>();
   private readonly ofSteps = new Map<Step, string | undefined>();
 
   constructor(planner: Planner) {
@@ -38,12 +39,23 @@ export class Readiness {
     // Any interval may bring a late row, or take a key from another.
     const isAnywhere = needs === "table" || isWhole(upstream) || read.by !== undefined || read.extent === "history";
     let hold = isAnywhere ? this.holdOnAll(upstream) : undefined;
+    const gap = needs === "table" || isWhole(upstream) ? this.firstMissing(upstream) : undefined;
+    if (gap !== undefined) hold ??= this.describe(gap);
     if (needs === "table" || isAnywhere) return hold;
     for (let index = needs.first; index <= needs.last; index++) {
       const cell = planner.cell(upstream, index);
       hold ??= cell && this.holdOn(cell);
     }
     return hold;
+  }
+
+  private firstMissing(step: Step): Cell | undefined {
+    const { planner } = this;
+    return cached(this.gaps, step, () =>
+      [...withAncestors(planner.snapshot.pipeline, [step])]
+        .flatMap((each) => planner.openCellsOf(each))
+        .find(({ state }) => state === "missing"),
+    );
   }
 
   /** One that is missing has no rows to bring. */

@@ -19,6 +19,7 @@ import { FOREVER_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { convertDumps } from "../../writers/snapshot/merge.ts";
 import { checksMetBy, markUnchecked } from "../checks/new-checks.ts";
+import { unsealOthers } from "../lifecycle/follow.ts";
 import type { Inspection } from "../snapshot/inspect.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
@@ -216,7 +217,11 @@ export async function register(snapshot: LiveSnapshot, step: Step, signal: Abort
       markUnfollowed(transaction, id, step);
       markUnchecked(transaction, id, step);
       transaction.setRecord(id, subscribed(snapshot, step, id, transaction.record(id)));
+      const before = transaction.record(id)?.columns;
       if (found.columns !== undefined) await tables.reshape({ step, id }, found.columns);
+      // Sealed rows may have been saved with the column that is added, so they are loaded again.
+      if (before && found.columns?.some(({ name }) => !columnNamed(before, name)))
+        unsealOthers(transaction, step, undefined);
     },
     signal,
   );

@@ -59,9 +59,9 @@ async function gather(
       : ["false", "false"];
     await duck.run(
       `${at === 0 ? `create or replace temp table ${CHANGES} as` : `insert into ${CHANGES}`}
-        select ${at} as copy, _daybook_place as place, ${isOld} as is_old, ${keys}, ${PRINT_1} as p1, ${PRINT_2} as p2,
+        select *, is_match and has_values as is_theirs from (select ${at} as copy, _daybook_place as place, ${isOld} as is_old, ${keys}, ${PRINT_1} as p1, ${PRINT_2} as p2,
           ${COPY_COLUMNS.deleted} as is_delete, ${isBlind(columns)} as is_blind,
-          not ${COPY_COLUMNS.deleted} and ${isMatch} as is_match, not ${COPY_COLUMNS.deleted} and ${hasValues} as has_values, is_match and has_values as is_theirs from ${from}`,
+          not ${COPY_COLUMNS.deleted} and ${isMatch} as is_match, not ${COPY_COLUMNS.deleted} and ${hasValues} as has_values from ${from})`,
     );
   }
   // A copy from before the identifier's column was added or renamed goes by its key's first version that has one.
