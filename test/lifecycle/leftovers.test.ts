@@ -216,3 +216,32 @@ test("another file's pipeline does not take the list for its own", async () => {
   await following.run();
   expect(await values(following, "select id from u")).toEqual([[41]]);
 });
+
+test("rows that were sealed before their identifier's column was added are reported", async () => {
+  const steps = (list, own) => ({
+    t: daySource(COLUMNS, OWN),
+    m: model({ sql: `select ${list} from {{ interval_rows('t') }}`, freeze: "P1D", ...own }),
+  });
+  const { daybook } = await afterEdit(steps("name"), steps("name, id", OWN));
+  expect((await daybook.erase(ERASE)).left).toEqual([expect.stringContaining("cannot be matched")]);
+});
+
+test("a text identifier that `blank` keeps beside one that it takes is no trace", async () => {
+  const read = () => [{ id: "cus_A2", name: "Annabel" }];
+  const { daybook } = await afterEdit({
+    t: api({
+      read,
+      columns: { id: "text", name: "text" },
+      personal: { customer: "id", name: "name" },
+      blank: ["name"],
+    }),
+  });
+  expect((await daybook.erase({ people: { customer: "cus_A2", name: "Annabel" }, yes: true })).left).toEqual([]);
+  expect(await values(daybook, "select distinct id, name from t")).toEqual([["cus_A2", null]]);
+});
+
+test("two identifiers on one line are refused", async () => {
+  const { box, daybook } = await afterEdit({ t: api() });
+  box.write({ "people.txt": "customer=41 customer=42\n" });
+  await expect(daybook.erase({ fromFile: box.path("people.txt") })).rejects.toMatchObject({ code: "bad_option" });
+});

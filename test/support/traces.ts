@@ -31,11 +31,14 @@ async function unpacked(path) {
   return bytes + (isParquet ? JSON.stringify(await duck(`select r::varchar from read_parquet('${path}') r`)) : "");
 }
 
+/** DuckDB removes its log as it closes, which it does a moment after its last use. */
+const ifGone = (error) => (error.code === "ENOENT" ? "" : Promise.reject(error));
+
 /** The files of a sandbox, and the tables of its database, that hold a text. It leaves out the user's own folder `in`. */
 export async function placesWith({ dir, warehouse }, text) {
   const found = [];
   for (const name of readdirSync(dir, { recursive: true }).filter((each) => !each.startsWith("in/")))
-    if (statSync(join(dir, name)).isFile() && (await unpacked(join(dir, name))).includes(text)) found.push(name);
+    if (statSync(join(dir, name), { throwIfNoEntry: false })?.isFile() && (await unpacked(join(dir, name)).catch(ifGone)).includes(text)) found.push(name);
   if (!warehouse.startsWith("postgres")) return found;
   const tables = await sql(
     warehouse,

@@ -103,6 +103,19 @@ export async function erase(
   const before: LiveSnapshot[] = [];
   for (const deployment of deployments) before.push(await lookAt(deployment, signal));
   const { steps, files } = await survey(before, people, options);
+  const given = new Set(people.map(({ kind }) => kind));
+  const others = new Set(
+    pipelines
+      .flatMap((each) => [...each.steps.values()])
+      .flatMap(
+        ({ personal }) => personal?.identifiers.filter(({ kind }) => !given.has(kind)).map(({ kind }) => kind) ?? [],
+      ),
+  );
+  for (const kind of others)
+    workspace.onEvent?.({
+      type: "note",
+      message: `No "${kind}" was given, so rows of theirs that have only that will stay, such as those from before an address changed.`,
+    });
   if (!options.yes) return { ok: true, steps, left: [], outside: [...files, BACKUPS] };
   for (const deployment of deployments) await applyRenames(deployment, undefined, signal);
   for (const { pipeline } of deployments) await claimRecords(pipeline, warehouse);

@@ -43,6 +43,21 @@ function identifierAt(place: string, kind: string, given: unknown, kinds: readon
 
 function parsePair(place: string, pair: string, kinds: readonly string[]): Identifier {
   const [kind = "", ...rest] = pair.split("=");
+  if (
+    rest.slice(0, -1).some((part) =>
+      kinds.includes(
+        part
+          .split(/[\s,;]/)
+          .slice(1)
+          .at(-1) ?? "",
+      ),
+    )
+  )
+    throw refusal(
+      "bad_option",
+      `${place} has more than one kind=value.`,
+      "Give each its own argument, or its own line.",
+    );
   return identifierAt(place, kind.trim(), rest.join("="), kinds);
 }
 

@@ -7,14 +7,15 @@ import { allRecords } from "../../ledger/cache.ts";
 import type { Identifier } from "../../lifecycle/erased-list.ts";
 import { shownFrom } from "../../lifecycle/place.ts";
 import { Search, type Traces } from "../../lifecycle/search.ts";
-import { isWhole } from "../../project/step.ts";
+import { isWhole, type Personal, type Pipeline } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
 import { withLocalCopy } from "../../sources/listing.ts";
+import { wordsIn } from "../../sql/facts.ts";
 import { designsOf } from "../../tables/ddl.ts";
 import { catalogName } from "../../tables/names.ts";
 import { listSome } from "../../text.ts";
 import type { Workspace } from "../workspace.ts";
-import { savedFilesOf } from "./saved-files.ts";
+import { isReached, savedFilesOf } from "./saved-files.ts";
 import { inSealed } from "./sealed.ts";
 
 async function inTables(
@@ -30,16 +31,18 @@ async function inTables(
         if (design === undefined || design.select !== undefined || !catalog.has(catalogName(design.table))) continue;
         const steps = deployments.find(({ pipeline }) => pipeline.name === id.pipeline)?.pipeline.steps;
         const step = steps?.get(id.name);
-        const search = steps !== undefined && step === undefined ? loose : strict;
+        const search = (steps !== undefined && step === undefined) || step?.isHighWaterMark ? loose : strict;
         if (search.isEmpty || !(await search.isInTable(connection, design.table, design.columns))) continue;
         const fix =
           step === undefined
             ? "whose step is not in the file. Put that back, or `daybook drop` it with --copies"
-            : role === "rejects"
-              ? "where its `personal` does not find them"
-              : step.personal || step.source || isWhole(step)
-                ? "which needs a `personal` that finds them, here or in its source, unless others' rows only mention them"
-                : "which needs a `personal` of its own if it is sealed";
+            : step.isHighWaterMark
+              ? "which goes by a high-water mark, and needs --rebuild"
+              : role === "rejects"
+                ? "where its `personal` does not find them"
+                : step.personal || step.source || isWhole(step)
+                  ? "which needs a `personal` that finds them, here or in its source, unless others' rows only mention them"
+                  : "which needs a `personal` of its own if it is sealed";
         found.push(`the table ${catalogName(design.table)} of "${id.name}", ${fix}`);
       }
     for (const [table, column] of strict.isEmpty
@@ -59,6 +62,13 @@ async function inTables(
   });
 }
 
+/** A step that blanks one kind of identifier and not another means that one to stay, as a customer's number does on their orders. */
+function keepsOnPurpose(personal: Personal | undefined, kind: string): boolean {
+  const { identifiers = [], blank = [] } = personal ?? {};
+  const isBlanked = ({ sql }: { sql: string }): boolean => blank.some((name) => wordsIn(sql).has(name.toLowerCase()));
+  return identifiers.some(isBlanked) && identifiers.some((each) => each.kind === kind && !isBlanked(each));
+}
+
 /** The places that still have one of the identifiers. Where the erasure has not been, even a number counts. */
 export async function tracesOf(
   workspace: Workspace,
@@ -68,10 +78,18 @@ export async function tracesOf(
   signal: AbortSignal | undefined,
 ): Promise<Traces> {
   const values = people.map(({ value }) => value);
-  const searches = { strict: new Search(values), loose: new Search(values, true) };
+  const steps = workspace.pipelines.flatMap((each) => [...each.steps.values()]);
+  const searches = {
+    strict: new Search(
+      people.flatMap(({ kind, value }) => (steps.some(({ personal }) => keepsOnPurpose(personal, kind)) ? [] : value)),
+    ),
+    loose: new Search(values, true),
+  };
   const found = await inTables(workspace, searches, signal);
   const files = new Map<string, string | undefined>();
-  const unsure: string[] = [];
+  const unsure = steps
+    .filter((step) => step.isHighWaterMark && isReached(step.pipeline as Pipeline, step))
+    .map(({ name }) => `"${name}", which needs --rebuild`);
   const unvouched: string[] = [];
   for (const snapshot of snapshots) {
     const sealed = await inSealed(snapshot, people, signal);
