@@ -4,8 +4,8 @@ import { listOf } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Cause, Drift, Entry, Expiry, FileRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
-import { nameIn, stepWithId } from "../project/graph.ts";
-import { isExposed, readsOfRows } from "../project/lifecycle.ts";
+import { nameIn, stepWithId, withAncestors } from "../project/graph.ts";
+import { isExposed, readsOfRows, takesAll } from "../project/lifecycle.ts";
 import type { IsoDuration } from "../project/options.ts";
 import type { Input } from "../project/source.ts";
 import { hasTable, isDerived, isView, isWhole, type Pipeline, type Step } from "../project/step.ts";
@@ -98,22 +98,28 @@ function misses(read: Read, at: Interval, { grid }: Step, { spans, versionsBefor
 /** Gives a way to find the step, if any, whose expired rows one of a reader's intervals would need. */
 export function expiredInputsOf(known: Fates, reader: Step): (interval: Interval) => Step | undefined {
   const hasAny = [...known.pipeline.graph.keys()].some((id) => expiriesOf(known, id).length > 0);
-  const fate = known.fates?.get(reader.id);
-  const reads =
-    !hasAny || (reader.overRetained && fate?.seals === undefined) || isView(reader)
-      ? []
-      : readsOfRows(known.pipeline, reader);
+  const reads = !hasAny || isView(reader) ? [] : readsOfRows(known.pipeline, reader);
   const exposed = reads.flatMap((read) => {
     const upstream = stepWithId(known.pipeline, read.from);
     return isExposed(read, upstream)
       ? expiriesOf(known, upstream.id).map((expiry) => ({ read, upstream, expiry }))
       : [];
   });
-  // What is sealed does not shrink, even over retained rows.
-  return (interval) =>
-    reader.overRetained && !sealAt(fate, interval)
-      ? undefined
-      : exposed.find(({ read, upstream, expiry }) => misses(read, interval, upstream, expiry))?.upstream;
+  const missed = (interval: Interval, among = exposed): Step | undefined =>
+    among.find(({ read, upstream, expiry }) => misses(read, interval, upstream, expiry))?.upstream;
+  if (!hasAny || !reader.overRetained) return missed;
+  // It does without what had gone before it ran. What it has sealed or written of an interval's own rows stays.
+  const windowed = exposed.filter(({ read, upstream }) => !takesAll(read, upstream));
+  const readsAll = reads.some((read) => read.extent === "table" || stepWithId(known.pipeline, read.from).overRetained);
+  const beneath = [...withAncestors(known.pipeline, [reader])].find(
+    (each) => each !== reader && expiriesOf(known, each.id).length > 0,
+  );
+  return (interval) => {
+    if (sealAt(known.fates?.get(reader.id), interval)) return readsAll ? beneath : missed(interval);
+    const isWritten =
+      !hasTable(reader) && !isWhole(reader) && known.ledger.entry(reader.id, interval.startMs)?.built !== undefined;
+    return isWritten ? missed(interval, windowed) : undefined;
+  };
 }
 
 export interface Fated extends Verdict {

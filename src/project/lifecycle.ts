@@ -121,7 +121,10 @@ export function readsOfRows(graph: Graph, reader: Step, reads: readonly Read[] =
 
 /** Whether a read asks for rows that the step's expiry may take. */
 export function isExposed(read: Read, upstream: Step): boolean {
-  return !expiresVersions(upstream) || read.followsDeliveries === true;
+  const keepsCurrent =
+    expiresVersions(upstream) ||
+    (upstream.keying?.isSnapshot === true && (read.extent === "table" || read.by !== undefined));
+  return !keepsCurrent || read.followsDeliveries === true;
 }
 
 /** Whether a read takes in all of a step's past, so that no seal can spare its reader. */
@@ -159,7 +162,7 @@ export function refuseShrinking(graph: Pipeline["graph"]): void {
       const upstream = stepWithId({ graph }, read.from);
       const expires = upstream.expire !== undefined && isExposed(read, upstream);
       if (!expires && !following.has(upstream.id)) continue;
-      if (expires && !takesAll(read, upstream) && !step.overRetained) continue;
+      if (expires && !takesAll(read, upstream) && !(step.overRetained && isWhole(step))) continue;
       // What is made whole of a table that shrinks means just what that does.
       if (step.overRetained || (!expires && isWhole(step))) following.add(step.id);
       else throw wouldShrink(step, read, expires);

@@ -98,3 +98,58 @@ test("nothing is sealed over a table that lacks a day", async () => {
   box.write(days("id,v", { 2: ["2,20"] }));
   expect(await values((await run(steps)).daybook, SUMS)).toEqual([[60], [60], [60]]);
 });
+
+test("`overRetained` does not empty the intervals that a model summed in time", async () => {
+  const { run } = await withDays();
+  await run({ e: daySource(COLUMNS, { expire: "P1D" }) }, {}, { now: dayOf(3) });
+  const steps = summed({ expire: "P1D" }, { overRetained: true });
+  await run(steps, {}, { now: dayOf(3) });
+  const { daybook } = await run(steps, {}, { now: dayOf(5) });
+  expect(await values(daybook, SUMS)).toEqual([[null], [20], [30], [40]]);
+});
+
+test("what was sealed over a table of retained rows is not reopened either", async () => {
+  const { run } = await withDays();
+  const steps = {
+    e: daySource(COLUMNS, { expire: "P2D" }),
+    kept: table({ sql: "select * from {{ ref('e') }}", overRetained: true }),
+    s: model({
+      sql: "select count(*)::integer as t from {{ ref('kept') }}",
+      freeze: "P1D",
+      overRetained: true,
+      silence: ["no-interval"],
+    }),
+  };
+  await run(steps, {}, { now: dayOf(3) });
+  const { daybook } = await run(steps, {}, { now: dayOf(5) });
+  await expect(daybook.reopen({ step: "s", from: dayOf(1), to: dayOf(1) })).rejects.toMatchObject({ code: "sealed" });
+});
+
+test("a snapshot's old dumps expire without closing the readers of its current rows", async () => {
+  const { box, run } = await withDays();
+  const steps = {
+    e: daySource(COLUMNS),
+    d: model({ sql: "select * from {{ interval_rows('e') }}", key: "id", snapshot: true, expire: "P1D" }),
+    s: table({ sql: "select sum(v)::integer as t from {{ ref('d') }}" }),
+  };
+  box.write(days("id,v", { 1: ["1,10", "2,20"], 2: ["1,10", "2,20"], 3: ["1,10", "2,25"] }));
+  const { daybook, report } = await run(steps);
+  expect([
+    report.work.filter(({ state }) => state === "expired").length,
+    await values(daybook, "select t from s"),
+  ]).toEqual([2, [[35]]]);
+});
+
+test("nothing expires beneath a retained table until a frozen reader of that is sealed", async () => {
+  const { daybook } = await (await withDays()).run({
+    e: daySource(COLUMNS, { expire: "P1D" }),
+    kept: table({ sql: "select * from {{ ref('e') }}", overRetained: true }),
+    s: model({
+      sql: "select count(*)::integer as t from {{ ref('kept') }}",
+      freeze: "P2D",
+      overRetained: true,
+      silence: ["no-interval"],
+    }),
+  });
+  expect(await values(daybook, "select id from e order by 1")).toEqual([[2], [3]]);
+});

@@ -38,7 +38,11 @@ const ifGone = (error) => (error.code === "ENOENT" ? "" : Promise.reject(error))
 export async function placesWith({ dir, warehouse }, text) {
   const found = [];
   for (const name of readdirSync(dir, { recursive: true }).filter((each) => !each.startsWith("in/")))
-    if (statSync(join(dir, name), { throwIfNoEntry: false })?.isFile() && (await unpacked(join(dir, name)).catch(ifGone)).includes(text)) found.push(name);
+    if (
+      statSync(join(dir, name), { throwIfNoEntry: false })?.isFile() &&
+      (await unpacked(join(dir, name)).catch(ifGone)).includes(text)
+    )
+      found.push(name);
   if (!warehouse.startsWith("postgres")) return found;
   const tables = await sql(
     warehouse,

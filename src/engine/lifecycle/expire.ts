@@ -8,7 +8,7 @@ import type { Ledger } from "../../ledger/ledger.ts";
 import type { Expiry } from "../../ledger/records.ts";
 import { isExpiredIn } from "../../plan/fates.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
-import { nameIn } from "../../project/graph.ts";
+import { nameIn, withAncestors } from "../../project/graph.ts";
 import { expiresVersions } from "../../project/lifecycle.ts";
 import { isDerived, type Step } from "../../project/step.ts";
 import { claimRecords } from "../../sources/owners/records.ts";
@@ -32,11 +32,23 @@ class Expiring {
   private readonly step: Step;
   private readonly snapshot: LiveSnapshot;
   private readonly needs: ReadonlyMap<Reader, Needed>;
+  /** Those that shrink with it until their `freeze` seals them. */
+  private readonly freezing: readonly Step[];
 
   constructor(snapshot: LiveSnapshot, step: Step, needs: ReadonlyMap<Reader, Needed>) {
     this.snapshot = snapshot;
     this.step = step;
     this.needs = needs;
+    const { pipeline } = snapshot;
+    const isDirect = (each: Step): boolean => [...needs.keys()].some((reader) => reader.step === each);
+    this.freezing = [...pipeline.steps.values()].filter(
+      (each) =>
+        each.freeze &&
+        each.overRetained &&
+        each !== step &&
+        !isDirect(each) &&
+        withAncestors(pipeline, [each]).has(step),
+    );
   }
 
   /** Those that nothing holds back. With `mustBeSealed`, a reader's interval that is not sealed does. */
@@ -60,6 +72,15 @@ class Expiring {
           ? readiness.holdOn(cell)
           : "it has just been loaded again";
       if (cell.state !== "done") hold ??= `"${step.name}" is ${cell.state} for ${nameOf(interval, step.grid.zone)}`;
+      for (const reader of this.freezing) {
+        const [first, last] = reader.grid.overlapping(interval);
+        for (let at = Math.max(first, 0); at <= last && reader.grid.at(at).startMs < reader.grid.limitMs; at++)
+          if (
+            !planner.sealAt(reader, reader.grid.at(at)) &&
+            !["expired", "skipped"].includes(planner.cell(reader, at)?.state ?? "")
+          )
+            hold ??= `"${reader.name}" would shrink, and is not sealed yet for ${nameOf(reader.grid.at(at), reader.grid.zone)}`;
+      }
       for (const [reader, needed] of this.needs)
         for (const at of needed.get(interval.startMs) ?? [])
           hold ??= this.holdBy(reader, at, ...viewOf(reader.snapshot), mustBeSealed, given);

@@ -3,7 +3,7 @@
 import type { Cell } from "../../plan/planner.ts";
 import { nameIn } from "../../project/graph.ts";
 import { isExposed, takesAll, usesRows } from "../../project/lifecycle.ts";
-import { isView, type Step } from "../../project/step.ts";
+import { isView, isWhole, type Step } from "../../project/step.ts";
 import { byColumnOf } from "../../reads/by-column.ts";
 import type { Read } from "../../reads/read.ts";
 import { sameRead } from "../../reads/registry.ts";
@@ -50,9 +50,13 @@ export function readersOf(
       ...subscribers.filter((each) => each.id === id).map(({ read }) => read),
     ].filter(
       (read, at, all) =>
-        usesRows(reader, read) && isExposed(read, step) && all.findIndex((other) => sameRead(read, other)) === at,
+        usesRows(reader, read) &&
+        isExposed(read, step) &&
+        !(reader.overRetained && (isWhole(reader) || takesAll(read, step))) &&
+        all.findIndex((other) => sameRead(read, other)) === at,
     );
-    if (reads.length === 0 || reader.overRetained || isView(reader)) continue;
+    if (reads.length === 0 || isView(reader)) continue;
+    if (reader.isHighWaterMark && reader.overRetained) continue;
     if (reader.isHighWaterMark) return `"${nameIn(pipeline.name, id)}" goes by a high-water mark, and cannot be sealed`;
     if (reads.some((read) => takesAll(read, step)))
       return `"${nameIn(pipeline.name, id)}" was built by a definition that reads all of it`;

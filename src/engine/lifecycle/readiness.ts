@@ -9,13 +9,13 @@ import { nameOf } from "../../time/format.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 
-const MOVING: readonly State[] = ["pending", "stale", "failed", "running", "outdated"];
+const MOVING: readonly State[] = ["pending", "stale", "failed", "running", "outdated", "missing"];
 
 /** Says whether an interval is as a clean rebuild would have it, through all that it reads. Each answer is what holds it back, if anything does. */
 export class Readiness {
   private readonly planner: Planner;
   private readonly ofCells = new Map<Cell, string | undefined>();
-  private readonly gaps = new Map<Step, Cell | undefined>();
+
   private readonly ofSteps = new Map<Step, string | undefined>();
 
   constructor(planner: Planner) {
@@ -39,8 +39,6 @@ export class Readiness {
     // Any interval may bring a late row, or take a key from another.
     const isAnywhere = needs === "table" || isWhole(upstream) || read.by !== undefined || read.extent === "history";
     let hold = isAnywhere ? this.holdOnAll(upstream) : undefined;
-    const gap = needs === "table" || isWhole(upstream) ? this.firstMissing(upstream) : undefined;
-    if (gap !== undefined) hold ??= this.describe(gap);
     if (needs === "table" || isAnywhere) return hold;
     for (let index = needs.first; index <= needs.last; index++) {
       const cell = planner.cell(upstream, index);
@@ -49,16 +47,6 @@ export class Readiness {
     return hold;
   }
 
-  private firstMissing(step: Step): Cell | undefined {
-    const { planner } = this;
-    return cached(this.gaps, step, () =>
-      [...withAncestors(planner.snapshot.pipeline, [step])]
-        .flatMap((each) => planner.openCellsOf(each))
-        .find(({ state }) => state === "missing"),
-    );
-  }
-
-  /** One that is missing has no rows to bring. */
   private holdOnAll(step: Step): string | undefined {
     return cached(this.ofSteps, step, () => {
       const { planner } = this;

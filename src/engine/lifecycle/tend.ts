@@ -99,6 +99,13 @@ async function sealAndExpire(run: Run, deployments: readonly Deployment[]): Prom
       const deployment = deployments.find(({ pipeline }) => pipeline.name === name);
       return deployment && new LiveSnapshot(deployment, { signal, nowMs: snapshot.nowMs });
     });
+  const freezeAll = async (some: readonly Step[]): Promise<void> => {
+    for (const step of some)
+      if (cellsToFreeze(snapshot.planner(), step, settings.range).some(({ state }) => state === "done"))
+        await attempt(run, step, "sealing", () => freeze(run, step));
+  };
+  // These would shrink with the expiry.
+  await freezeAll(steps.filter(({ overRetained }) => overRetained));
   // Readers go first, so that one which expires with its input need not be sealed.
   for (const step of isUnbounded(settings) ? steps.toReversed() : []) {
     const old = cellsToExpire(snapshot.planner(), step, expireInForce(step, snapshot.fates.get(step.id)));
@@ -108,9 +115,7 @@ async function sealAndExpire(run: Run, deployments: readonly Deployment[]): Prom
       if (hold !== undefined) say(`"${step.name}" keeps rows that are older than its \`expire\`, as ${hold}.`);
     });
   }
-  for (const step of steps)
-    if (cellsToFreeze(snapshot.planner(), step, settings.range).some(({ state }) => state === "done"))
-      await attempt(run, step, "sealing", () => freeze(run, step));
+  await freezeAll(steps.filter(({ overRetained }) => !overRetained));
 }
 
 /** After a run's work. `deployments` are all that its command has. Gives what it made stale, which has then to be run. */
