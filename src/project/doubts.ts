@@ -36,6 +36,7 @@ export const DOUBT_RULES = [
   "sealed-columns",
   "erased-kinds",
   "erased-list",
+  "erased-rows",
 ] as const;
 /** A reason to doubt an input, which fails its interval. */
 export type DoubtRule = (typeof DOUBT_RULES)[number];

@@ -132,7 +132,8 @@ export function takesAll(read: Read, upstream: Step): boolean {
   return read.extent === "table" || (read.extent === "history" && !expiresVersions(upstream));
 }
 
-function wouldShrink({ id }: Step, { from, isOwnPast }: Read, isDirect: boolean): Error {
+function wouldShrink(step: Step, { from, isOwnPast }: Read, isDirect: boolean): Error {
+  const { id } = step;
   const name = `"${nameIn(id.pipeline, from)}"`;
   const [what, fix] = isOwnPast
     ? ["needs its own past, which expires", "Put `expire` on what it reads, and not on it"]
@@ -148,7 +149,7 @@ function wouldShrink({ id }: Step, { from, isOwnPast }: Read, isDirect: boolean)
   return refusal(
     "over_retained",
     `Pipeline "${id.pipeline}", step "${id.name}": It ${what}, so it would shrink as they go.`,
-    `${fix}. If it is meant to shrink, set \`overRetained: true\`.`,
+    `${fix}. If it is meant to shrink, set \`overRetained: true\`${isWhole(step) ? "" : ", with `freeze` to keep its past intervals"}.`,
   );
 }
 

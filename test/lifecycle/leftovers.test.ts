@@ -245,3 +245,16 @@ test("two identifiers on one line are refused", async () => {
   box.write({ "people.txt": "customer=41 customer=42\n" });
   await expect(daybook.erase({ fromFile: box.path("people.txt") })).rejects.toMatchObject({ code: "bad_option" });
 });
+
+test("a sealed model does not lose rows unasked that its source only blanks", async () => {
+  const steps = (own) => ({
+    t: daySource(COLUMNS, { ...OWN, blank: ["name"] }),
+    m: model({ sql: "select * from {{ interval_rows('t') }}", freeze: "P1D", ...own }),
+  });
+  const { box, daybook } = await afterEdit(steps());
+  await daybook.erase(ERASE);
+  await expect((await box.open(steps(OWN))).run()).rejects.toMatchObject({ code: "erased" });
+  const mended = await box.open(steps({ ...OWN, blank: ["name"] }));
+  await mended.run();
+  expect(await values(mended, "select name from m where id = 42")).toEqual([[null]]);
+});

@@ -31,6 +31,8 @@ export interface EraseReport {
   readonly outside: readonly string[];
 }
 
+/** It begins those of `outside` that are Daybook's, and could not be redone. */
+export const ONLY_SEARCHED = "not redone, so only searched: ";
 const BACKUPS = "backups, and copies that others have made";
 
 /** The time of the newest interval that has fallen due and been tried. An erasure redoes what is there, and loads nothing new. */
@@ -151,11 +153,6 @@ export async function erase(
     ok: left.length === 0,
     steps,
     left,
-    outside: [
-      ...files,
-      BACKUPS,
-      ...cleared.outside,
-      ...traces.unsure.map((place) => `not redone, so only searched: ${place}`),
-    ],
+    outside: [...files, BACKUPS, ...cleared.outside, ...traces.unsure.map((place) => ONLY_SEARCHED + place)],
   };
 }

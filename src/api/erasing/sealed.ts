@@ -89,7 +89,7 @@ export async function inSealed(
         for (const column of columns.filter(({ name }) => names.has(name.toLowerCase())))
           if (await search.isInTable(connection, rows, [column]))
             traces.left.push(
-              `the sealed rows of "${step.name}", by the column "${column.name}". Give it \`personal.${kind}\`, or ${silenceOption("erased-kinds")} if that names nobody`,
+              `the sealed rows of "${step.name}", by the column "${column.name}". Give it \`personal.${kind}\`${above.every(({ blank }) => blank.length > 0) ? " and `blank`" : ""}, or ${silenceOption("erased-kinds")} if that names nobody`,
             );
       });
     }

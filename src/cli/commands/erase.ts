@@ -1,4 +1,4 @@
-import { erase as erasePeople } from "../../api/erasing/erase.ts";
+import { erase as erasePeople, ONLY_SEARCHED } from "../../api/erasing/erase.ts";
 import type { EraseOptions } from "../../api/erasing/identifiers.ts";
 import { refusal } from "../../errors.ts";
 import { formatCount } from "../../text.ts";
@@ -24,7 +24,16 @@ export const erase: Command<EraseOptions> = async (context, flags, ...pairs) => 
   if (report.steps.every(({ removed, blanked }) => removed + blanked === 0))
     out.line("No row matches. A value must be just as the step's `personal` gives it, letter case too.");
   out.line("Not Daybook's to change:");
-  for (const place of report.outside) out.line(`  ${printable(place)}`);
+  const searched = report.outside.filter((place) => place.startsWith(ONLY_SEARCHED));
+  for (const place of report.outside.filter((each) => !searched.includes(each))) out.line(`  ${printable(place)}`);
+  if (searched.length > 0)
+    out.line(
+      out.paint(
+        "yellow",
+        "Not redone, and only searched. Check that these have nothing else of theirs, such as a name:",
+      ),
+    );
+  for (const place of searched) out.line(`  ${printable(place.slice(ONLY_SEARCHED.length))}`);
   if (report.left.length > 0) out.line(out.paint("red", "Still there:"));
   for (const place of report.left) out.line(`  ${printable(place)}`);
   if (!flags.yes)

@@ -1,6 +1,7 @@
 // Brings a warehouse in line with the list of erased people: first what its sources have saved, and then its tables. Readers follow as
 // for any correction.
 
+import { listOf } from "../../collections.ts";
 import { refusal } from "../../errors.ts";
 import { blankedAmong, hasValuesSql } from "../../ingest/erasure.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
@@ -12,6 +13,7 @@ import { demandBlankable } from "../../lifecycle/erased-rows.ts";
 import { shapeOf } from "../../plan/edits.ts";
 import type { Fate } from "../../plan/fates.ts";
 import { silenceOption } from "../../project/doubts.ts";
+import { withAncestors } from "../../project/graph.ts";
 import { expiresVersions } from "../../project/lifecycle.ts";
 import { hasInput, isDerived, type Step } from "../../project/step.ts";
 import { claimRecords } from "../../sources/owners/records.ts";
@@ -24,6 +26,7 @@ import { plural, shortHash } from "../../text.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { discardRebuild } from "../prepare/register.ts";
 import type { Run } from "../run.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { scrubFiles } from "./erase-files.ts";
 import { purgeRows } from "./erase-rows.ts";
 import { reopenRewritten } from "./follow.ts";
@@ -89,10 +92,28 @@ async function refuseUnreachable(
     );
 }
 
+/** `personal` with no `blank` takes whole rows from what is sealed, for good, though its sources were told to keep them. */
+function refuseRemoving({ pipeline, ledger }: LiveSnapshot, step: Step): void {
+  if (!isDerived(step) || step.personal?.blank.length !== 0 || step.options.silence?.includes("erased-rows")) return;
+  const above = [...withAncestors(pipeline, [step])].flatMap((each) => (each === step ? [] : listOf(each.personal)));
+  const isNew = ledger.record(step.id)?.erasedBy?.rule !== ruleOf(step);
+  const isSealed = ledger
+    .entriesOf(step.id)
+    .values()
+    .some(({ built }) => built?.seal);
+  if (isNew && isSealed && above.length > 0 && above.every(({ blank }) => blank.length > 0))
+    throw refusal(
+      "erased",
+      `"${step.name}" would remove erased people's sealed rows, which its sources only blank.`,
+      `Give it \`blank\` too. If the rows are to go, set ${silenceOption("erased-rows")} on the step.`,
+    );
+}
+
 async function followFor(run: Run, step: Step, list: ErasedList, isOwner: boolean): Promise<void> {
   const { snapshot, signal } = run;
   const { deployment } = snapshot;
   const erasure = await erasureOf(step);
+  if (erasure !== undefined) refuseRemoving(snapshot, step);
   const kinds = [...new Set(erasure?.identifiers.map(({ kind }) => kind))];
   if (isOwner && kinds.join() !== (snapshot.fates.get(step.id)?.erasedKinds ?? []).join())
     await changeFate(snapshot, step, async (record) => ({ ...record.fateOf(step), erasedKinds: kinds }), signal);
