@@ -1,6 +1,7 @@
 import type { StepId } from "../ledger/step-id.ts";
 import { demandList } from "../lifecycle/erased-list.ts";
 import { FOLLOWED, LifecycleRecord } from "../lifecycle/record.ts";
+import { hasSealedRows } from "../plan/fates.ts";
 import type { Deployment } from "../tables/deployment.ts";
 
 /** A checkout seldom has production's records. Without them, a step of its own would load erased people, or redo a sealed interval. */
@@ -10,13 +11,7 @@ export async function demandRecordsOf({ pipeline, store }: Deployment, own: Read
     const record = ledger.record(step.id);
     if (step.personal !== undefined || record?.erasedBy !== undefined) await demandList(step.pipeline, ledger);
     if (ledger.note(FOLLOWED) === undefined) continue;
-    if (
-      record?.expiry !== undefined ||
-      ledger
-        .entriesOf(step.id)
-        .values()
-        .some(({ built }) => built?.seal)
-    )
+    if (record?.expiry !== undefined || hasSealedRows(ledger, step.id))
       await (await LifecycleRecord.of(step.pipeline)).demandWhole(ledger);
   }
 }

@@ -66,6 +66,13 @@ export function sealAt(fate: Fate | undefined, { startMs, endMs }: Interval): Se
   return seal?.endMs === endMs ? seal : undefined;
 }
 
+export function hasSealedRows(ledger: Ledger, id: StepId): boolean {
+  return ledger
+    .entriesOf(id)
+    .values()
+    .some(({ built }) => built?.seal);
+}
+
 export function isExpiredIn(expiry: Expiry | undefined, { startMs, endMs }: Interval): boolean {
   return expiry?.spans.some((span) => span.startMs <= startMs && endMs <= span.endMs) === true;
 }

@@ -103,10 +103,10 @@ export async function savedFilesOf(snapshot: LiveSnapshot): Promise<Map<string, 
       add(await filesUnder(locationOf(recordFolderOf(step, name))));
     for (const [location, loads] of await inputsOf(snapshot, step))
       add([location], loads || !step.personal ? undefined : "does not load");
-    for (const entry of step.output === "file" ? ledger.entriesOf(step.id).values() : []) {
-      const isFinal = isReached(pipeline, step) && expiredInputsOf(snapshot, step)(entry) !== undefined;
-      add(listOf(locateExport(step, entry)), isFinal ? "cannot be written again" : undefined);
-    }
+    if (step.output !== "file") continue;
+    const expiredInputAt = isReached(pipeline, step) ? expiredInputsOf(snapshot, step) : undefined;
+    for (const entry of ledger.entriesOf(step.id).values())
+      add(listOf(locateExport(step, entry)), expiredInputAt?.(entry) ? "cannot be written again" : undefined);
   }
   return files;
 }

@@ -5,7 +5,7 @@ import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { hasValuesSql } from "../../ingest/erasure.ts";
 import type { Identifier } from "../../lifecycle/erased-list.ts";
 import { Search, type Traces } from "../../lifecycle/search.ts";
-import type { Seal } from "../../plan/fates.ts";
+import { hasSealedRows, type Seal } from "../../plan/fates.ts";
 import { silenceOption } from "../../project/doubts.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { isDerived, type Personal, type Step } from "../../project/step.ts";
@@ -38,14 +38,7 @@ function unguarded({ pipeline, ledger }: LiveSnapshot, kind: string): [Step, Per
       step,
       [...withAncestors(pipeline, [step])].flatMap(({ personal }) => listOf(personal)).filter(hasKind),
     ])
-    .filter(
-      ([{ id }, above]) =>
-        above.length > 0 &&
-        ledger
-          .entriesOf(id)
-          .values()
-          .some(({ built }) => built?.seal),
-    );
+    .filter(([{ id }, above]) => above.length > 0 && hasSealedRows(ledger, id));
 }
 
 /** Sealed models whose `personal` goes by a column that some of their rows were saved without. */

@@ -11,12 +11,11 @@ import type { Transaction } from "../../ledger/transaction.ts";
 import { demandOwnList, ERASING, type ErasedList, erasureOf } from "../../lifecycle/erased-list.ts";
 import { demandBlankable } from "../../lifecycle/erased-rows.ts";
 import { shapeOf } from "../../plan/edits.ts";
-import type { Fate } from "../../plan/fates.ts";
+import { type Fate, hasSealedRows } from "../../plan/fates.ts";
 import { silenceOption } from "../../project/doubts.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { expiresVersions } from "../../project/lifecycle.ts";
 import { hasInput, isDerived, type Step } from "../../project/step.ts";
-import { claimRecords } from "../../sources/owners/records.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { wordsIn } from "../../sql/facts.ts";
 import { transact } from "../../tables/deployment.ts";
@@ -29,7 +28,7 @@ import type { Run } from "../run.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { scrubFiles } from "./erase-files.ts";
 import { purgeRows } from "./erase-rows.ts";
-import { reopenRewritten } from "./follow.ts";
+import { mayRecord, reopenRewritten } from "./follow.ts";
 import { changeFate, sealEntries } from "./seal.ts";
 
 /** Saves again the sealed rows from which people have been taken in the table. */
@@ -75,12 +74,7 @@ async function refuseUnreachable(
   const blanked = blankedAmong({ ...personal, blank: before }, stored.columns);
   const added = { ...personal, blank: personal.blank.filter((name) => !columnNamed(blanked, name)) };
   const isHidden = personal.identifiers.some(({ sql }) => [...wordsIn(sql)].some((word) => columnNamed(blanked, word)));
-  const isSaved =
-    step.origin !== undefined ||
-    ledger
-      .entriesOf(step.id)
-      .values()
-      .some(({ built }) => built?.seal);
+  const isSaved = step.origin !== undefined || hasSealedRows(ledger, step.id);
   if (!isHidden || !isSaved || (personal.blank.length > 0 && added.blank.length === 0)) return;
   const where = `not ${hasValuesSql({ ...personal, blank: before }, stored.columns)} and ${hasValuesSql(added, stored.columns)}`;
   const count = await countOf(connection, `select 1 from ${stored.tables.main} t where ${where}`);
@@ -97,10 +91,7 @@ function refuseRemoving({ pipeline, ledger }: LiveSnapshot, step: Step): void {
   if (!isDerived(step) || step.personal?.blank.length !== 0 || step.options.silence?.includes("erased-rows")) return;
   const above = [...withAncestors(pipeline, [step])].flatMap((each) => (each === step ? [] : listOf(each.personal)));
   const isNew = ledger.record(step.id)?.erasedBy?.rule !== ruleOf(step);
-  const isSealed = ledger
-    .entriesOf(step.id)
-    .values()
-    .some(({ built }) => built?.seal);
+  const isSealed = hasSealedRows(ledger, step.id);
   if (isNew && isSealed && above.length > 0 && above.every(({ blank }) => blank.length > 0))
     throw refusal(
       "erased",
@@ -154,7 +145,7 @@ async function followFor(run: Run, step: Step, list: ErasedList, isOwner: boolea
 }
 
 export async function followList(run: Run): Promise<void> {
-  const { snapshot, settings, policy, signal, steps } = run;
+  const { snapshot, signal, steps } = run;
   const { deployment, pipeline, ledger } = snapshot;
   const [list, known] = [await demandOwnList(pipeline, ledger, [...snapshot.fates.values()]), ledger.note(ERASING)];
   if (list === undefined) return;
@@ -176,8 +167,7 @@ export async function followList(run: Run): Promise<void> {
     return number !== list.number || rule !== ruleOf(step);
   });
   const isOwed = behind.length > 0 || ledger.note(ERASING)?.isOwed === true;
-  const isOwner =
-    isOwed && !policy.isTrial && settings.sideEffects !== false && (await claimRecords(pipeline, deployment.warehouse));
+  const isOwner = isOwed && (await mayRecord(run));
   for (const step of behind) await followFor(run, step, list, isOwner);
   for (const step of isOwner ? steps.filter((each) => each.personal && isDerived(each)) : [])
     await scrubSeals(run, step);

@@ -28,6 +28,11 @@ export function asBuilt(step: Step, { shape }: StepRecord): Step {
   return { ...step, keying: keyingAsBuilt(step, shape) };
 }
 
+/** Whether the run may write the records, which it claims if nobody has. */
+export async function mayRecord({ snapshot: { pipeline, deployment }, settings, policy }: Run): Promise<boolean> {
+  return !policy.isTrial && settings.sideEffects !== false && (await claimRecords(pipeline, deployment.warehouse));
+}
+
 function expiredEntries(ledger: Ledger, id: StepId, expiry: Expiry | undefined): Entry[] {
   const { compactedRanges, loose } = ledger.entriesOf(id);
   if (expiry === undefined) return [];
@@ -152,7 +157,7 @@ async function demandTrust({ snapshot, settings, policy, signal }: Run, record: 
 }
 
 export async function followRecord(run: Run): Promise<void> {
-  const { snapshot, settings, policy, signal, steps } = run;
+  const { snapshot, signal, steps } = run;
   const { deployment, pipeline, ledger } = snapshot;
   const record = await (await LifecycleRecord.of(pipeline)).demandWhole(ledger);
   if (record.number === 0) return;
@@ -171,8 +176,7 @@ export async function followRecord(run: Run): Promise<void> {
   const [behind, renamed] = [steps.filter(isBehind), steps.filter((step) => record.isUnderOldName(step))];
   const isFollowed = record.number === ledger.note(FOLLOWED);
   if (isFollowed && behind.length + renamed.length === 0) return;
-  const mayWrite =
-    !policy.isTrial && settings.sideEffects !== false && (await claimRecords(pipeline, deployment.warehouse));
+  const mayWrite = await mayRecord(run);
   const expiryOf = (step: Step): Expiry => present(record.fateOf(step)?.expiry, "the expiry");
   for (const step of mayWrite ? behind.filter(hasInput) : []) await removeFiles(run, step, expiryOf(step));
   const follow = async (transaction: Transaction, connection: Connection): Promise<void> => {

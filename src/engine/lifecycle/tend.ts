@@ -8,7 +8,7 @@ import type { Snapshot } from "../../plan/planner.ts";
 import type { Request } from "../../plan/request.ts";
 import type { Reopened } from "../../plan/selection.ts";
 import { isWhole, type Step } from "../../project/step.ts";
-import { claimRecords, otherOwnerOf } from "../../sources/owners/records.ts";
+import { otherOwnerOf } from "../../sources/owners/records.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 import type { Run } from "../run.ts";
@@ -17,7 +17,7 @@ import { cellsToExpire, cellsToFreeze, expireInForce, hasNothingYet, isAheadOfCl
 import { countDrift } from "./drift.ts";
 import { followList } from "./erase.ts";
 import { expire } from "./expire.ts";
-import { followRecord } from "./follow.ts";
+import { followRecord, mayRecord } from "./follow.ts";
 import { changeFate, freeze, nameSome } from "./seal.ts";
 
 function hasLifecycle({ freeze, expire, personal }: Step): boolean {
@@ -31,10 +31,6 @@ export function followRecords(run: Run): Promise<void> {
     await followList(run);
     await recordExpires(run);
   });
-}
-
-async function mayRecord({ snapshot: { pipeline, deployment }, settings, policy }: Run): Promise<boolean> {
-  return !policy.isTrial && settings.sideEffects !== false && (await claimRecords(pipeline, deployment.warehouse));
 }
 
 /** Whether a command's settings, or a step's being new, stand for agreement to its `expire`. */
