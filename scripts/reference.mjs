@@ -12,22 +12,22 @@ const SECTIONS = {
   "`pipeline`": ["PipelineOptions"],
   Timetables: ["TimetableOptions"],
   "Every step": ["StepOptions"],
-  "Its table or view": ["SchemaOptions"],
+  "Tables and views": ["SchemaOptions"],
   Indexes: ["IndexOptions"],
   SQL: ["SqlOptions"],
   Checks: ["CheckOptions"],
-  "One check": ["Check", "CheckSettings"],
+  Check: ["Check", "CheckSettings"],
   "Reading files": ["ReadOptions"],
-  "One column": ["ColumnOptions"],
+  Column: ["ColumnOptions"],
   "Every source": ["SourceStepOptions"],
-  Expiry: ["ExpiryOptions"],
-  "Reading what expires": ["RetainedOptions"],
+  Retention: ["ExpiryOptions"],
+  "Expiring inputs": ["RetainedOptions"],
   "Personal data": ["PersonalOptions"],
   Extracts: ["ExtractOptions"],
   "`files`": ["FilesOptions"],
-  "One request for each row": ["ForEachOptions"],
+  "Per-row requests": ["ForEachOptions"],
   "`http`": ["HttpOptions"],
-  "A request": ["RequestOptions"],
+  Request: ["RequestOptions"],
   Paging: ["Paging"],
   OAuth: ["ClientCredentials"],
   "`database`": ["DatabaseOptions"],
@@ -42,10 +42,10 @@ const SECTIONS = {
   "`shell`": ["ShellOptions"],
   "Tasks and commands": ["WholeOptions"],
   "`sync`": ["SyncOptions"],
-  "What a function is given": ["RunContext", "FunctionContext"],
-  "What a source is given": ["SourceContext"],
-  "What a mirror is given": ["ListingContext"],
-  "What a sync is given": ["SyncContext"],
+  "Function context": ["RunContext", "FunctionContext"],
+  "Source context": ["SourceContext"],
+  "Mirror context": ["ListingContext"],
+  "Sync context": ["SyncContext"],
   "`open`": ["OpenOptions", "ProjectOptions"],
 };
 
@@ -89,7 +89,7 @@ function rowOf(member) {
   if (doc?.comment === undefined) throw new Error(`The option "${name}" has no comment to go in the reference.`);
   const type = PLAINER.reduce((text, [form, plain]) => text.replace(form, plain), member.type.getText());
   const stated = doc.tags?.find(({ tagName }) => tagName.text === "default")?.comment;
-  const usual = member.questionToken ? (stated ?? (type === "boolean" ? "false" : "none")) : "required";
+  const usual = member.questionToken ? (stated ?? (type === "boolean" ? "false" : "")) : "required";
   const details = [...type.matchAll(/[A-Z]\w+/g)].flatMap(([word]) => sectionOf(word) ?? []);
   const see = details.map((title) => ` See ${link(title)}.`).join("");
   return [`\`${name}\``, `\`${type.replace(/\s+/g, " ")}\``, usual, prose(doc.comment) + see];
@@ -102,61 +102,70 @@ function optionsPage(values) {
       .map(({ expression }) => expression.text)
       .flatMap((parent) => [...ancestorsOf(parent), parent]);
   const sections = Object.entries(SECTIONS).map(([title, names]) => {
-    const shared = ancestorsOf(names[0]).filter((name) => !names.includes(name));
+    const ancestors = ancestorsOf(names[0]).filter((name) => !names.includes(name));
+    // A section that is linked names its own ancestors, so they are not repeated.
+    const implied = new Set(ancestors.flatMap(ancestorsOf));
+    const shared = new Set(ancestors.filter((name) => !implied.has(name)).map(sectionOf));
     const rows = names.flatMap((name) => declarations.get(name).members.map(rowOf));
-    const own =
-      names[0] === "RunContext"
-        ? table(
-            ["Field", "Type", "Meaning"],
-            rows.map((row) => row.toSpliced(2, 1)),
-          )
-        : table(["Option", "Type", "Default", "Meaning"], rows);
-    const also = `It ${rows.length > 0 ? "also " : ""}takes the options under ${shared.map((name) => link(sectionOf(name))).join(", ")}.`;
-    return [`## ${title}`, ...(rows.length > 0 ? [own] : []), ...(shared.length > 0 ? [also] : [])].join("\n\n");
+    const own = names[0].endsWith("Context")
+      ? table(
+          ["Field", "Type", "Meaning"],
+          rows.map((row) => row.toSpliced(2, 1)),
+        )
+      : table(["Option", "Type", "Default", "Meaning"], rows);
+    const also = `Includes ${[...shared].map(link).join(", ")}.`;
+    return [`## ${title}`, ...(shared.size > 0 ? [also] : []), ...(rows.length > 0 ? [own] : [])].join("\n\n");
   });
-  const oneOf = (list) => `One of ${list.map((each) => `\`"${each}"\``).join(", ")}.`;
+  const oneOf = (list) => list.map((each) => `\`"${each}"\``).join(", ");
   const types = [
-    ["`duration`", 'An ISO 8601 duration: `"PT30S"`, `"PT30M"`, `"PT6H"` or `"P7D"`. Days are calendar days.'],
-    ["`StepName`", 'The name of a step. In `dependsOn`, `"pipeline.step"` names one of another pipeline.'],
-    ["`Step`", "What `files()`, `model()` or another of the functions below returns."],
-    ["`Timetable`", "What `daily()` or another [timetable](time.md#timetables) returns."],
-    ["`ColumnType`", "One of the [types of a column](sources.md#columns)."],
-    ["`VarValue`", "A string, a number, a boolean, or a list of strings and numbers."],
+    ["`duration`", 'ISO 8601: `"PT30S"`, `"PT6H"`, `"P7D"`. Days are calendar days'],
+    ["`StepName`", "A letter, then up to 47 letters, digits or underscores"],
+    ["`Timetable`", "See [Timetables](time.md#timetables)"],
+    ["`ColumnType`", "See [Columns](sources.md#columns)"],
+    ["`VarValue`", "A string, number, boolean, or list of strings and numbers"],
     ["`FileFormat`", oneOf(values.FILE_FORMATS)],
     ["`InputFormat`", oneOf(values.INPUT_FORMATS)],
     ["`Allowance`", oneOf(values.ALLOWANCES)],
-    ["`WarningRule`", "The name of one of [the warnings of `check`](proving.md#check)."],
-    ["`DoubtRule`", "The name of one of [the doubts about an input](sources.md#doubts)."],
+    ["`WarningRule`", "A [rule of `check`](proving.md#check)"],
+    ["`DoubtRule`", "A [rule for suspect input](sources.md#suspect-input)"],
   ];
   return [
     "# Options",
-    "Every option of a pipeline and its steps. Paths are relative to the pipeline's file. A step's name is a letter, and then up to 47 letters, digits or underscores.",
+    "Paths are relative to the pipeline's file. A section that includes another takes all of that one's options too.",
     table(["Type", "Is"], types),
     ...sections,
   ];
 }
 
-function flagsTable(flags) {
-  const rows = flags.map(([syntax, description, kind]) => {
-    const [, meaning, usual] = /^(.*?)(?: \(default: (.*)\))?$/.exec(description);
-    const unset = kind === "required" ? kind : syntax.includes(" ") ? "none" : "off";
-    return [`\`${syntax}\``, usual ?? unset, `${capital(meaning)}.`];
-  });
-  return table(["Flag", "Default", "Meaning"], rows);
+function flagRow([syntax, description]) {
+  const [, meaning, usual = ""] = /^(.*?)(?: \(default: (.*)\))?$/.exec(description);
+  return [`\`${syntax}\``, usual, `${capital(meaning)}.`];
+}
+
+/** A flag that several commands share has one row, which names them. */
+function flagRowsOf(commands) {
+  const uses = new Map();
+  for (const { usage, flags } of commands)
+    for (const flag of flags) {
+      const key = JSON.stringify(flagRow(flag));
+      uses.set(key, [...(uses.get(key) ?? []), usage.split(" ")[0]]);
+    }
+  return [...uses].map(([key, names]) => JSON.parse(key).toSpliced(1, 0, names.join(", ")));
 }
 
 function commandsPage({ COMMANDS, COMMON_FLAGS }) {
+  const commandRow = ({ usage, summary, flags }) => {
+    const required = flags.filter(([, , kind]) => kind === "required").map(([syntax]) => syntax.split(" ")[0]);
+    return [`\`${[usage, ...required].join(" ")}\``, `${capital(summary)}.`];
+  };
   return [
     "# Commands",
-    "`daybook <command> --help` prints the same. [The reference](reference.md) has the exit codes and the JSON.",
+    "Each is shown with its required flags. `daybook <command> --help` adds an example.",
+    table(["Command", "Does"], COMMANDS.map(commandRow)),
     "## Flags of every command",
-    flagsTable(COMMON_FLAGS),
-    ...COMMANDS.flatMap(({ usage, summary, example, flags }) => [
-      `## \`${usage}\``,
-      `${capital(summary)}.`,
-      `\`\`\`sh\n${example}\n\`\`\``,
-      flagsTable(flags),
-    ]),
+    table(["Flag", "Default", "Meaning"], COMMON_FLAGS.map(flagRow)),
+    "## Other flags",
+    table(["Flag", "Commands", "Default", "Meaning"], flagRowsOf(COMMANDS)),
   ];
 }
 

@@ -58,8 +58,8 @@ const STEP = [
 const EXCLUDE: Flag = ["--exclude <name>", "not these steps, in the same forms", "list"];
 const STEPS: Flag[] = [[...STEP, "list"], EXCLUDE];
 const PORT: Flag = ["--port <n>", "the page's port (default: 8787)", "number"];
-const FORCE: Flag = ["--force", "run the intervals that are done too"];
-const REFETCH: Flag = ["--refetch", "ask origins again for intervals that have an extract"];
+const FORCE: Flag = ["--force", "also re-run intervals that are done"];
+const REFETCH: Flag = ["--refetch", "fetch again the intervals that already have an extract"];
 const APPLY: Flag = ["--apply-changes", "rebuild history whose definition has changed"];
 const CONCURRENCY: Flag = [
   "--concurrency <n>",
@@ -73,10 +73,10 @@ const RUNNING: Flag[] = [
   ["--seed <n>", "repeat a random order", "number"],
   ...STEPS,
   ["--no-follow", "with --step: leave what it makes stale in other steps for the next run"],
-  ["--no-side-effects", "leave out exports, tasks and commands, and save nothing among another warehouse's extracts"],
+  ["--no-side-effects", "leave out exports, tasks and commands, and leave another warehouse's extracts untouched"],
   REFETCH,
   APPLY,
-  ["--rebuild <step>", "build a step's table afresh, as after an edit by hand", "list"],
+  ["--rebuild <step>", "full refresh: build a step's table from scratch", "list"],
   [
     "--allow-loss",
     "give up loaded rows whose input is gone or is now empty, in the steps that --step or --rebuild names",
@@ -90,14 +90,14 @@ const RUNNING: Flag[] = [
 export const COMMANDS: readonly CommandSpec[] = [
   {
     usage: "run",
-    summary: "catch up everything that is due",
+    summary: "load and build everything that is due",
     example: "daybook run --apply-changes",
     flags: [...RUNNING, PUBLISH],
     load: async () => (await import("./commands/run.ts")).run,
   },
   {
     usage: "backfill",
-    summary: "catch up a range",
+    summary: "load and build a date range",
     example: "daybook backfill --from 2026-09-01 --to 2026-09-30 --order newest",
     flags: [...NEEDED_RANGE, FORCE, ...RUNNING],
     load: async () => (await import("./commands/backfill.ts")).backfill,
@@ -118,7 +118,7 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "audit",
-    summary: "read the inputs afresh, and count what arrived against what loaded",
+    summary: "reconcile: read the inputs again, and count what arrived against what loaded",
     example: "daybook audit --from 2026-09-01 --to 2026-09-30",
     flags: [
       ...RANGE,
@@ -129,7 +129,7 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "verify",
-    summary: "replay a range in scratch warehouses under hostile orders, and compare",
+    summary: "test idempotency: replay a range in several orders, and compare the tables",
     example: "daybook verify --from 2026-09-01 --to 2026-09-07",
     flags: [
       ...NEEDED_RANGE,
@@ -167,7 +167,7 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "check",
-    summary: "load and lint the pipeline, and bind its SQL; needs no data",
+    summary: "lint the pipeline and validate its SQL; needs no data",
     example: "daybook check --strict",
     flags: [
       ["--strict", "exit 1 on warnings too"],
@@ -177,14 +177,14 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "intervals",
-    summary: "print each pipeline's first windows",
+    summary: "print each pipeline's first intervals",
     example: "daybook intervals --count 5",
     flags: [["--count <n>", "how many (default: 10)", "number"]],
     load: async () => (await import("./commands/intervals.ts")).intervals,
   },
   {
     usage: "query <sql>",
-    summary: "read the warehouse",
+    summary: "run a SELECT on the warehouse",
     example: 'daybook query "select count(*) from events" --csv',
     flags: [
       ["--csv", "print CSV"],
@@ -194,14 +194,14 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "skip",
-    summary: "record that an input will never come, and unblock its readers; or fold a mirror's bad read into the next",
+    summary: "go on without an input that will never come, or discard a mirror's bad read",
     example: 'daybook skip --step landed --from 2026-09-10 --to 2026-09-10 --reason "the exporter was down"',
     flags: [...NEEDED_RANGE, ...STEPS, ["--reason <text>", "why the input will never come", "required"]],
     load: async () => (await import("./commands/skip.ts")).skip,
   },
   {
     usage: "reopen",
-    summary: "take the seals off a range, redo it, and seal it again",
+    summary: "recompute a frozen range, and seal it again",
     example: "daybook reopen --step close --from 2026-08-01 --to 2026-08-31",
     flags: [...NEEDED_RANGE, [...STEP, "list"], ["--allow-loss", "give up seals whose input has expired too"]],
     load: async () => (await import("./commands/reopen.ts")).reopen,
@@ -231,7 +231,7 @@ export const COMMANDS: readonly CommandSpec[] = [
   },
   {
     usage: "why <step>",
-    summary: "list an interval's writes, each with the files, extracts or edits behind it",
+    summary: "show lineage: the files, extracts or edits behind each write to an interval",
     example: "daybook why revenue --at 2026-09-01",
     flags: [
       ["--at <time>", "a date or an instant inside the interval; a whole table needs none"],
@@ -243,7 +243,7 @@ export const COMMANDS: readonly CommandSpec[] = [
     usage: "demo [dir]",
     summary: "backfill a made-up month the study's four ways, and count the rows that each loses",
     example: "daybook demo my-demo",
-    flags: [["--serve", "skip the study, and open the page on that month with some trouble in it"], PORT],
+    flags: [["--serve", "skip the study, and open the page on that month with some problems in it"], PORT],
     load: async () => (await import("./commands/demo.ts")).demo,
   },
   {
