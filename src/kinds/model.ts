@@ -41,7 +41,7 @@ export interface ModelOptions<Name extends string = string>
     ExpiryOptions,
     RetainedOptions,
     PersonalOptions {
-  /** The column or columns of which the table holds one row each. NULL equals NULL. */
+  /** The unique key: the table deduplicates or upserts by these columns. NULL equals NULL. */
   readonly key?: string | readonly string[];
   /**
    * Which of a key's rows is kept. NULL comes last. In a list, each rule settles the ties of those before it.

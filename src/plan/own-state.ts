@@ -89,7 +89,7 @@ function absence({ nowMs }: StateContext, step: Step, interval: Interval, input:
     if (!isBeyondReach(step, interval, nowMs)) return undefined;
     return {
       state: "missing",
-      reason: `beyond reach: the origin keeps data for ${step.extracts?.retention}, and no copy was saved`,
+      reason: `beyond reach: the origin keeps data for ${step.extracts?.retention}, and no extract was saved`,
     };
   }
   const grace = step.source?.grace;

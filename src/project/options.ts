@@ -7,7 +7,7 @@ export type IsoDuration = string;
 export type VarValue = string | number | boolean | readonly (string | number)[];
 
 export const ALLOWANCES = ["high-water-mark", "whole-table-read", "empty-interval"] as const;
-/** A kind of pipeline that is outside the promise, and so must be asked for. */
+/** A kind of pipeline that is outside the guarantee, and so must be asked for. */
 export type Allowance = (typeof ALLOWANCES)[number];
 
 export const WARNING_RULES = [
@@ -58,7 +58,7 @@ export interface StepOptions<Name extends string = string> {
   readonly onChange?: "rebuild" | "forward-only";
   /** Its name before a rename. It takes over that step's table, ledger and extracts. */
   readonly was?: string;
-  /** Warnings of `daybook check`, and doubts about its input, that do not apply to this step. */
+  /** Rules of `daybook check`, and rules for suspect input, that do not apply to this step. */
   readonly silence?: readonly (WarningRule | DoubtRule)[];
 }
 
@@ -212,7 +212,7 @@ export interface SourceStepOptions<Name extends string>
 }
 
 export interface ExtractOptions<Name extends string> extends SourceStepOptions<Name> {
-  /** Where each interval's copy is saved. @default under `.daybook/extracts/` */
+  /** Where each interval's extract is saved. @default under `.daybook/extracts/` */
   readonly saveAs?: string;
   /** Each run asks the origin again for the intervals that ended within this long. */
   readonly refresh?: IsoDuration;
@@ -222,7 +222,7 @@ export interface ExtractOptions<Name extends string> extends SourceStepOptions<N
   readonly concurrency?: number;
   /** Its fetch neither needs nor affects that of a step outside `dependsOn`, so they may overlap. @default false */
   readonly independent?: boolean;
-  /** How far back `daybook serve` looks for changed copies. @default all the way */
+  /** How far back `daybook serve` looks for changed extracts. @default all the way */
   readonly recheck?: IsoDuration;
 }
 
@@ -311,11 +311,11 @@ export interface PipelineOptions<Name extends string = string> {
   readonly macros?: string | readonly string[];
   /** Values for `var()`, which `--var` overrides. */
   readonly vars?: Readonly<Record<string, VarValue>>;
-  /** Told by `daybook serve` of trouble and of recovery: a webhook's URL, as a template, or a function. */
+  /** Where `daybook serve` sends alerts: a webhook's URL, as a template, or a function. */
   readonly notify?: string | ((alert: Alert) => unknown);
   /** The folder, as a template, that records what is sealed, expired and erased. Every machine must reach it. @default `.daybook/extracts` */
   readonly records?: string;
-  /** Permits what is outside the promise. The pipeline then runs one interval at a time. */
+  /** Permits designs whose result depends on the order of runs. The pipeline then runs one interval at a time. */
   readonly allow?: readonly Allowance[];
 }
 

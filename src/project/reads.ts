@@ -27,7 +27,7 @@ type Reader = StepTraits & { readonly pipeline: PipelineSettings };
 
 export function needAllowance(pipeline: PipelineSettings, allowance: Allowance, message: string, fix: string): void {
   if (pipeline.allow.includes(allowance)) return;
-  throw refusal(allowance, message, `${fix} To keep it, outside the promise, add allow: ["${allowance}"].`);
+  throw refusal(allowance, message, `${fix} To keep it, outside the guarantee, add allow: ["${allowance}"].`);
 }
 
 /** Renders a template as a first run and as a later one, and adds what its text shows of other branches. */

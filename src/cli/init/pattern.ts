@@ -163,7 +163,7 @@ export function patternOf(paths: readonly string[], nowMs: number): Pattern {
   );
   if (isMonthFirst && isDayFirst && /%[dm].?%Y/.test(best.path))
     doubts.push(
-      "The names fit both day first and month first. If `path` has them the wrong way round, swap %d and %m, and mend `start`.",
+      "The names fit both day first and month first. If `path` has them the wrong way round, swap %d and %m, and fix `start`.",
     );
   const shared = [...groupBy([...paths.keys()], (at) => best.all[at]?.ms).values()].filter((group) => group.length > 1);
   if (shared[0] !== undefined && shared.length * 2 <= best.times.length)

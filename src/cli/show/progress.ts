@@ -60,7 +60,7 @@ export class Progress {
       const seen = isTrouble(state) ? (this.failures.get(step) ?? 0) + 1 : 0;
       if (seen > 0) this.failures.set(step, seen);
       if (seen === MOST_FAILURES + 1)
-        this.out.line(`Further trouble in ${step} is left out here. \`daybook status\` has it all.`);
+        this.out.line(`Further problems in ${step} are left out here. \`daybook status\` has them all.`);
       if (seen > MOST_FAILURES) continue;
       const rejected = sum(run, (item) => item.rejected);
       const facts = [

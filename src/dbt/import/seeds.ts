@@ -65,7 +65,7 @@ function rowsOf(project: DbtProject, node: DbtNode): { bytes: Buffer; rows: stri
     throw refusal(
       "bad_file",
       `The seed ${path} cannot be read: ${messageOf(error)}.`,
-      `Mend it, or run \`dbt deps\` if it is a package's. Then run \`${COMPILE}\`.`,
+      `Fix it, or run \`dbt deps\` if it is a package's. Then run \`${COMPILE}\`.`,
     );
   }
 }

@@ -26,7 +26,7 @@ export function someOf<T>(files: readonly T[]): T[] {
 type GuessedOptions = Omit<ReadOptions, "columns"> & Pick<StepOptions, "silence">;
 
 const SHORT_YEARS =
-  " Its last two digits are taken for a year from 1969 to 2068. If the year stands first, or is older, mend `formats` or make it text.";
+  " Its last two digits are taken for a year from 1969 to 2068. If the year stands first, or is older, fix `formats` or make it text.";
 
 /** Hears of a file that cannot be read, which is then passed over. */
 export type OnFault = (error: unknown) => void;

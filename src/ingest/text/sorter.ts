@@ -90,7 +90,7 @@ export class RowSorter {
       throw failure(
         "bad_file",
         `None of its last ${LIMITS.footerRows} rows begins with "${this.footer}", so it may be cut.`,
-        "Replace it with a whole copy, or mend the step's `footer`.",
+        "Replace it with a whole copy, or fix the step's `footer`.",
       );
     this.edges.finish(this.silence);
   }
@@ -125,7 +125,7 @@ export class RowSorter {
         "unnamed-column",
         row,
         "It has a value past the last column that the header names, so a value may hold a separator without quotes",
-        "Mend the file. If that value is to be left out",
+        "Fix the file. If that value is to be left out",
       );
     if (row.cells === undefined) this.checkWidth(row);
     this.hasFooter = false;
@@ -143,7 +143,7 @@ export class RowSorter {
         "unnamed-column",
         widthOf(row) > widthOf(this.firstRow) ? row : this.firstRow,
         "It has more fields than the header and other rows, so a value may hold a separator without quotes",
-        "Mend the file. If it only ends in a stray separator",
+        "Fix the file. If it only ends in a stray separator",
       );
   }
 

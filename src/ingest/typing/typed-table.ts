@@ -109,7 +109,7 @@ export async function badRowsFault(
       (others > 0 ? ` ${plural(others, "more row fails", "more rows fail")} too.` : ""),
     isAmbiguous
       ? undefined
-      : 'Mend the file or the column, list words for "no value" in `nulls`, or set badRows: "reject" to set such rows aside.',
+      : 'Fix the file or the column, list words for "no value" in `nulls`, or set badRows: "reject" to set such rows aside.',
   );
 }
 

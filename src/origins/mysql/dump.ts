@@ -58,7 +58,7 @@ async function dump(session: MysqlSession, query: Query, isShared: boolean, path
       "Raise that, or leave the column out.",
     );
   if (warning !== undefined)
-    throw failure("inexact_value", `MySQL warns of the SQL, so nothing was saved: ${warning[2]}.`, "Mend the SQL.");
+    throw failure("inexact_value", `MySQL warns of the SQL, so nothing was saved: ${warning[2]}.`, "Fix the SQL.");
   return {
     key,
     rows: textRowsAt(

@@ -118,7 +118,7 @@ class Audit {
     const loss =
       lost === 0
         ? ""
-        : ` Its bytes hold ${plural(lost, "more row")} than the table does. Once the file is mended, \`daybook run\` loads them.`;
+        : ` Its bytes hold ${plural(lost, "more row")} than the table does. Once the file is fixed, \`daybook run\` loads them.`;
     this.problem(source, `${nameOf(cell.interval, source.grid.zone)} cannot be read: ${finding}${loss}`);
   }
 

@@ -33,7 +33,7 @@ async function countAbsent(connection: Connection, fresh: StagedRows, saved: Sta
   const columns = uniteColumns([fresh.columns, saved.columns], (same) =>
     failure(
       "type_conflict",
-      `The column "${same[0]?.name}" is now ${same[0]?.type}, and ${same[1]?.type} in the copy.`,
+      `The column "${same[0]?.name}" is now ${same[0]?.type}, and ${same[1]?.type} in the extract.`,
     ),
   );
   const prints = (rows: StagedRows): string =>

@@ -109,6 +109,6 @@ export function describeUnclaimed(files: readonly UnclaimedFile[]): string[] {
       `"${step}" has unclaimed files among its own, which no interval takes: ${listSome(
         own.map(({ file }) => file),
         10,
-      )}. To load them, mend \`path\`, \`start\` or the timetable, or set \`history\` or \`byArrival\`.`,
+      )}. To load them, fix \`path\`, \`start\` or the timetable, or set \`history\` or \`byArrival\`.`,
   );
 }

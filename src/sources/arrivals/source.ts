@@ -53,6 +53,6 @@ export function arrivalSource({ reusedNames }: ArrivalOptions): Source {
     strandedFiles,
     vetTogether: (step, entries, expired, loaded) =>
       refuseResent(step, [...expired.map((each) => ({ ...each, built: each })), ...entries.values()], loaded),
-    remedyFor: ({ extract }) => extract && `It is kept as ${extract}: mend or remove it there.`,
+    remedyFor: ({ extract }) => extract && `It is kept as ${extract}: fix or remove it there.`,
   };
 }

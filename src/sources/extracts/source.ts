@@ -164,7 +164,7 @@ async function save(
 /** A `saveAs` need not hold both bounds, so after a boundary has moved it can name the copy of another interval. */
 function refuseOldExtract({ step, id }: TaskContext, ledger: Ledger, cell: Cell): void {
   if (cell.entry?.built !== undefined) return;
-  const fix = "Give `saveAs` a new place, or pass --refetch to replace the copy.";
+  const fix = "Give `saveAs` a new place, or pass --refetch to replace the extract.";
   const { sought, savedUnder } = cell.input ?? {};
   if (!id.isRebuild && savedUnder !== undefined)
     throw failure("old_copy", `${sought} was saved under another timetable (${savedUnder}).`, fix);
@@ -214,7 +214,7 @@ export function extractTraits(
       forget: (step, intervals) => new Shelf(step, question).remove(intervals),
       hasSaved: () => true,
       vet: refuseOldExtract,
-      remedyFor: () => "That is the saved answer. If the origin has been mended, pass --refetch.",
+      remedyFor: () => "That is the extract. If the origin has been fixed, pass --refetch.",
     },
   };
 }

@@ -121,7 +121,7 @@ async function vet(fetch: MirrorFetch, path: string): Promise<void> {
       ? failure(
           "bad_rows",
           messageOf(error),
-          "Nothing was saved. Mend it at the origin, or leave its column out with `exclude`.",
+          "Nothing was saved. Fix it at the origin, or leave its column out with `exclude`.",
         )
       : error;
   });

@@ -149,7 +149,7 @@ export async function refuseUndatedRows(
       "null_by",
       `${plural(await countOf(connection, undated), "row")} of "${(read.via ?? read).step}" cannot be given an interval, as "${read.by}" is NULL${first}: ` +
         `${(await sampleOf(connection, undated, table.columns)).join(", ")}.`,
-      "Mend the input, or give them a value in a view before this step.",
+      "Fix the input, or give them a value in a view before this step.",
     );
   }
 }

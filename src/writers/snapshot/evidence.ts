@@ -57,7 +57,7 @@ async function vet(
       silence,
       "partial-snapshot",
       `"${source.name}" rejected ${plural(rejected, "row")} of this dump, whose keys would count as deleted.`,
-      `Mend the file, for which ${source.name}_rejects has the reasons. If they are no rows`,
+      `Fix the file, for which ${source.name}_rejects has the reasons. If they are no rows`,
     );
   const filled = entries.filter(({ built }) => built?.rows);
   const files = filled.flatMap(({ built }) => built?.files?.filter(givesRows) ?? []);

@@ -142,7 +142,7 @@ describe.skipIf(!inject("postgres"))("with a PostgreSQL origin", () => {
       timezone: "America/New_York",
     });
     expect(errorsOf(await origin.run(2, "insert into orders values (1, '2023-03-12 02:30')"))[0]).toContain(
-      "Mend it at the origin",
+      "Fix it at the origin",
     );
     await origin.run(2, "update orders set t = '2023-03-12 03:30'");
     expect(await origin.rows("t")).toBe("2023-03-12T07:30:00Z");
