@@ -1,4 +1,4 @@
-// Sessions for each user, lifetime value for each customer, and daily figures from the sessions. See docs/spanning-days.md.
+// Sessions for each user, lifetime value for each customer, and daily figures from the sessions. See docs/plain-sql.md.
 import { daily, files, model, pipeline, references, table, unique } from "daybook";
 
 export default pipeline({

@@ -87,7 +87,7 @@ test("one command runs both website examples, and they agree", async () => {
   );
 });
 
-test("the orders example gives the tables that its page shows", async () => {
+test("the orders example follows late, changed and deleted orders", async () => {
   const box = await sandbox();
   cpSync(join(ROOT, "examples/orders"), box.dir, { recursive: true });
   const daybook = await box.openSource(box.path("pipeline.ts"));
