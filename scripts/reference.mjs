@@ -119,7 +119,7 @@ function optionsPage(values) {
   const oneOf = (list) => list.map((each) => `\`"${each}"\``).join(", ");
   const types = [
     ["`duration`", 'ISO 8601: `"PT30S"`, `"PT6H"`, `"P7D"`. Days are calendar days'],
-    ["`StepName`", "A letter, then up to 47 letters, digits or underscores"],
+    ["`StepName`", 'A letter, then up to 47 letters, digits or underscores. In `dependsOn`, also `"pipeline.step"`'],
     ["`Timetable`", "See [Timetables](time.md#timetables)"],
     ["`ColumnType`", "See [Columns](sources.md#columns)"],
     ["`VarValue`", "A string, number, boolean, or list of strings and numbers"],
