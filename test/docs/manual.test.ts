@@ -99,3 +99,8 @@ test("each code of an error that stops a command has a place in troubleshooting"
 test("the README's pipeline is the example that its commands run", () => {
   expect(BLOCKS.find(({ language }) => language === "ts").code).toBe(textOf("examples/late-row/pipeline.ts"));
 });
+
+test.each(["idempotent", "upsert", "deduplicate", "CDC", "SCD type 2"])("a search for %s finds a heading", (term) => {
+  const headings = PAGES.filter((page) => page.startsWith("docs/")).flatMap((page) => textOf(page).match(/^#+ .*/gm));
+  expect(headings.join("\n").toLowerCase()).toContain(term.toLowerCase());
+});
