@@ -1,5 +1,3 @@
-import { createHash } from "node:crypto";
-
 /** 1234567 as "1,234,567", without the start-up cost of Intl. */
 export function formatCount(count: number): string {
   return String(count).replace(/\B(?=(\d{3})+$)/g, ",");
@@ -16,10 +14,6 @@ export function clip(text: string, maxLength: number): string {
 export function listSome(items: readonly string[], most: number = 5): string {
   const rest = items.length - most;
   return rest > 0 ? `${items.slice(0, most).join(", ")} and ${formatCount(rest)} more` : items.join(", ");
-}
-
-export function shortHash(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 16);
 }
 
 function editDistance(a: string, b: string): number {

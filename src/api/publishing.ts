@@ -1,13 +1,13 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { refusal } from "../errors.ts";
+import { shortHash } from "../hash.ts";
 import { localStore } from "../ingest/stores/local.ts";
 import { allRecords, stampOfWork } from "../ledger/cache.ts";
 import { jsonNote, type Note } from "../ledger/notes.ts";
 import { designsOf } from "../tables/ddl.ts";
 import { transact } from "../tables/deployment.ts";
 import { catalogName } from "../tables/names.ts";
-import { shortHash } from "../text.ts";
 import type { Connection, PublishedTable } from "../warehouses/warehouse.ts";
 import { refuseInEnvironment } from "./environments.ts";
 import type { Workspace } from "./workspace.ts";

@@ -3,6 +3,7 @@
 
 import { foreseeingRenames } from "../engine/prepare/renames.ts";
 import { present } from "../errors.ts";
+import { shortHash } from "../hash.ts";
 import { ranCause, rebuiltCause } from "../ledger/causes.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Cause, Entry, StepRecord } from "../ledger/records.ts";
@@ -17,7 +18,6 @@ import { upstreamOf } from "../reads/registry.ts";
 import { markReaders, subscribersOf } from "../reads/subscribers.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import { rowsOfIntervals, storedOf } from "../tables/stored.ts";
-import { shortHash } from "../text.ts";
 import { ALL_TIME } from "../time/interval.ts";
 import type { Connection, Warehouse } from "../warehouses/warehouse.ts";
 import { changeOfRows } from "../writers/changes.ts";

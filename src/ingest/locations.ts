@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { posix } from "node:path";
 import { present, refusal } from "../errors.ts";
+import { shortHash } from "../hash.ts";
 import type { InputFormat } from "../project/options.ts";
 import { type FileReading, hasTable, type PipelineSettings, type Step, templateContext } from "../project/step.ts";
 import { asGlob, asPath, escapeGlob } from "../project/template/escape.ts";
 import type { TemplateContext } from "../project/template/functions.ts";
 import type { Template } from "../project/template/template.ts";
 import { redact } from "../secrets.ts";
-import { shortHash } from "../text.ts";
 import { ALL_TIME, DAY_MS, formatInstant, type Interval, isOpening } from "../time/interval.ts";
 import { isRemote, storeOf } from "./stores/choose.ts";
 import { literalPrefix } from "./stores/glob.ts";

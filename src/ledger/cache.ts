@@ -1,6 +1,6 @@
 import { cached, groupBy } from "../collections.ts";
+import { shortHash } from "../hash.ts";
 import { quoteText } from "../sql/text.ts";
-import { shortHash } from "../text.ts";
 import { CompactedRange, type CompactedRecord } from "./compacted.ts";
 import type { LedgerConnection } from "./connection.ts";
 import { Ledger } from "./ledger.ts";

@@ -1,6 +1,6 @@
 import { deflateRawSync, inflateRawSync } from "node:zlib";
 import { chunks, runsOf, sum } from "../collections.ts";
-import { shortHash } from "../text.ts";
+import { shortHash } from "../hash.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import type { Entry } from "./records.ts";
 

@@ -3,6 +3,7 @@
 
 import { randomUUID } from "node:crypto";
 import { failure, present } from "../errors.ts";
+import { shortHash } from "../hash.ts";
 import { storeOf } from "../ingest/stores/choose.ts";
 import { readDocument, writeDocument } from "../ingest/stores/documents.ts";
 import type { Stat } from "../ingest/stores/store.ts";
@@ -12,7 +13,6 @@ import type { Transaction } from "../ledger/transaction.ts";
 import type { Fate } from "../plan/fates.ts";
 import type { PipelineSettings, Step } from "../project/step.ts";
 import { escapeGlob } from "../project/template/escape.ts";
-import { shortHash } from "../text.ts";
 import { lostRecord, recordsFolderOf, shownFrom } from "./place.ts";
 
 interface Stored {

@@ -1,4 +1,5 @@
 import { listOf } from "../collections.ts";
+import { shortHash } from "../hash.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type Entry, holdsWork, placementOf, type Shape } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
@@ -9,7 +10,6 @@ import type { Read } from "../reads/read.ts";
 import { readFrom } from "../reads/registry.ts";
 import type { Column } from "../sql/column.ts";
 import { columnConflict } from "../sql/columns.ts";
-import { shortHash } from "../text.ts";
 import { describeInterval, FOREVER_MS, isOpening, OPENING_MS } from "../time/interval.ts";
 import { placeOnGrid } from "./compacted.ts";
 import { isForwardOnly } from "./own-state.ts";

@@ -1,11 +1,11 @@
 import { listOf } from "../collections.ts";
 import { present, refusal, within, withinAsync } from "../errors.ts";
+import { shortHash } from "../hash.ts";
 import type { DefinitionSource, ReadRecord } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
 import { pastRead } from "../reads/past.ts";
 import type { Mention, Read } from "../reads/read.ts";
 import { readFrom, sameRead } from "../reads/registry.ts";
-import { shortHash } from "../text.ts";
 import type { Grid } from "../time/grid.ts";
 import type { Interval } from "../time/interval.ts";
 import { type AnalysedSql, analyse, type Parser, TRIAL_RELATION } from "./analysis.ts";

@@ -1,6 +1,6 @@
+import { shortHash } from "../hash.ts";
 import type { DefinitionSource } from "../ledger/records.ts";
 import { redact } from "../secrets.ts";
-import { shortHash } from "../text.ts";
 import { type Rename, renamedIn } from "./renames.ts";
 import { type Step, type StepTraits, storedKeep } from "./step.ts";
 import { essenceOf } from "./template/scan.ts";

@@ -1,8 +1,8 @@
 // The hashes that an unchanged step may have in a ledger. `ledger/migrations.ts` gives them their present one.
 
+import { shortHash } from "../hash.ts";
 import type { Mention } from "../reads/read.ts";
 import { isSignificant, quoteName, tokenize } from "../sql/text.ts";
-import { shortHash } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
 import type { DefiningVars, LinkedStep } from "./definition.ts";
 import { definingOptions, definingTemplates, definitionOf, textBefore, typedVars, uniqueSorted } from "./definition.ts";

@@ -1,6 +1,7 @@
 // What an origin's answer rests on. It is recorded with the extract, so that a change shows even to a new warehouse.
 
 import { listOf } from "../collections.ts";
+import { shortHash } from "../hash.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { ERASING } from "../lifecycle/erased-list.ts";
 import type { Cell } from "../plan/planner.ts";
@@ -13,7 +14,6 @@ import { digestOfTable, inFingerprintOrder } from "../tables/checksums.ts";
 import { countOf } from "../tables/queries.ts";
 import { storedOf } from "../tables/stored.ts";
 import type { TaskContext } from "../tables/task-context.ts";
-import { shortHash } from "../text.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { codeOfStep } from "./owners/access.ts";

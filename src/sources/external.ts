@@ -1,5 +1,6 @@
 import { FatalError } from "../errors.ts";
 import { asFatal, describeFault } from "../faults.ts";
+import { shortHash } from "../hash.ts";
 import type { FileRecord } from "../ledger/records.ts";
 import { shapeOf } from "../plan/edits.ts";
 import type { Input } from "../project/source.ts";
@@ -9,7 +10,6 @@ import { columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../sql/text.ts";
 import { checksums } from "../tables/checksums.ts";
 import { catalogName, tablesOf } from "../tables/names.ts";
-import { shortHash } from "../text.ts";
 import { OPENING_MS } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import type { Source } from "./source.ts";

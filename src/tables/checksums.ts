@@ -1,12 +1,12 @@
 import { groupBy } from "../collections.ts";
 import { present } from "../errors.ts";
+import { shortHash } from "../hash.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Entry, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { type Column, DELETED } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
-import { shortHash } from "../text.ts";
 import { OPENING_MS } from "../time/interval.ts";
 import type { Connection, FingerprintSum } from "../warehouses/warehouse.ts";
 import { deliveriesOf, type Tables, tablesOf } from "./names.ts";

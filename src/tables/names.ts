@@ -1,10 +1,10 @@
+import { shortHash } from "../hash.ts";
 import type { Shape } from "../ledger/records.ts";
 import { StepId, storedName } from "../ledger/step-id.ts";
 import type { Step } from "../project/step.ts";
 import { rowList } from "../sql/clauses.ts";
 import { type Column, DELETED } from "../sql/column.ts";
 import { quoteName } from "../sql/text.ts";
-import { shortHash } from "../text.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { earlierDumpsOf } from "./dumps.ts";
 

@@ -2,13 +2,13 @@
 // of the earliest interval to have each. That is what a clean rebuild gives, whatever order they came and went in.
 
 import { failure, present } from "../errors.ts";
+import { shortHash } from "../hash.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { isSource, type Step } from "../project/step.ts";
 import type { Column } from "../sql/column.ts";
 import { columnNamed, sameColumns, uniteColumns } from "../sql/columns.ts";
 import { widen } from "../sql/types.ts";
 import type { Target } from "../tables/names.ts";
-import { shortHash } from "../text.ts";
 import type { Interval } from "../time/interval.ts";
 
 export function hasLayouts(step: Step): boolean {

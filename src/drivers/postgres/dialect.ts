@@ -1,10 +1,10 @@
 import { codeOf } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { INSTANT_TYPE } from "../../sql/columns.ts";
 import type { Dialect } from "../../sql/dialect.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
-import { shortHash } from "../../text.ts";
 import { formatInstant } from "../../time/interval.ts";
 import { storedInPostgres, toPostgres } from "./types.ts";
 

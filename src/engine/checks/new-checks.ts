@@ -1,6 +1,7 @@
 // A check of rows that is new or edited is made once on the rows that are loaded. From then on each commit makes it on its own.
 
 import { present } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { uncountedNote } from "../../ledger/notes.ts";
@@ -16,7 +17,6 @@ import type { Target } from "../../tables/names.ts";
 import { deliveriesOf } from "../../tables/names.ts";
 import { checkId, rowsFoundBy } from "../../tables/select/checks.ts";
 import { Relations, sqlOf } from "../../tables/select/relations.ts";
-import { shortHash } from "../../text.ts";
 import type { Interval } from "../../time/interval.ts";
 import { ALL_TIME, OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";

@@ -3,6 +3,7 @@
 
 import { listOf } from "../../collections.ts";
 import { refusal } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { blankedAmong, hasValuesSql } from "../../ingest/erasure.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -21,7 +22,7 @@ import { wordsIn } from "../../sql/facts.ts";
 import { transact } from "../../tables/deployment.ts";
 import { countOf } from "../../tables/queries.ts";
 import { storedOf } from "../../tables/stored.ts";
-import { plural, shortHash } from "../../text.ts";
+import { plural } from "../../text.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { discardRebuild } from "../prepare/register.ts";
 import type { Run } from "../run.ts";

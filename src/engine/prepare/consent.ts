@@ -1,9 +1,9 @@
 import { refusal } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { type Note, textNote } from "../../ledger/notes.ts";
 import { definitionsInUse } from "../../plan/edits.ts";
 import { isView, type Pipeline, type Step } from "../../project/step.ts";
 import { transact } from "../../tables/deployment.ts";
-import { shortHash } from "../../text.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 import type { RunSettings } from "../settings.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";

@@ -1,4 +1,5 @@
 import { FatalError } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { conflictOf, declaredColumnsOf } from "../../plan/edits.ts";
 import { hasInput, hasTable, intervalAt, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
@@ -8,7 +9,6 @@ import { damageTo } from "../../tables/damage.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { ownSelect } from "../../tables/select/remote.ts";
 import { stageSelects } from "../../tables/staged.ts";
-import { shortHash } from "../../text.ts";
 import type { Connection, TableList } from "../../warehouses/warehouse.ts";
 import { layoutPer } from "../../writers/per/layout.ts";
 

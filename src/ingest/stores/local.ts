@@ -6,8 +6,8 @@ import { basename, dirname, join } from "node:path";
 import { cached } from "../../collections.ts";
 import { codeOf, failure } from "../../errors.ts";
 import { asFatal } from "../../faults.ts";
+import { shortHash } from "../../hash.ts";
 import { isProcessAlive } from "../../scratch.ts";
-import { shortHash } from "../../text.ts";
 import { hasWildcard, isData, literalPrefix, matching } from "./glob.ts";
 import type { Stat, Store } from "./store.ts";
 

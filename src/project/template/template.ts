@@ -1,8 +1,9 @@
 import { Environment } from "minijinja-js";
 import { messageOf, present, refusal, within } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import type { Mention } from "../../reads/read.ts";
 import { READ_CALLS } from "../../reads/registry.ts";
-import { formatCount, shortHash } from "../../text.ts";
+import { formatCount } from "../../text.ts";
 import {
   FILTERS,
   FUNCTIONS,

@@ -1,10 +1,10 @@
 import manifest from "../../../package.json" with { type: "json" };
 import { FatalError, messageOf } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { type Note, textNote } from "../../ledger/notes.ts";
 import { optional } from "../../optional.ts";
 import type { Pipeline } from "../../project/step.ts";
 import { keepSecret } from "../../secrets.ts";
-import { shortHash } from "../../text.ts";
 
 /** Tells one warehouse from another, whatever URL each machine reaches it by. */
 export const WAREHOUSE_ID: Note<string> = textNote("id");

@@ -1,5 +1,6 @@
 import { inParallel, listOf, sum } from "../../collections.ts";
 import { codeOf, failure, messageOf, present } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import type { Erasure } from "../../ingest/erasure.ts";
 import type { Entry } from "../../ledger/records.ts";
 import { erasureOf } from "../../lifecycle/erased-list.ts";
@@ -11,7 +12,7 @@ import type { Column } from "../../sql/column.ts";
 import { columnNamed, uniteColumns } from "../../sql/columns.ts";
 import { hasExactEquality } from "../../sql/types.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
-import { formatCount, plural, shortHash } from "../../text.ts";
+import { formatCount, plural } from "../../text.ts";
 import { ALL_TIME, formatInstant, type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
 import { basisOfDependencies } from "../basis.ts";
 import { LOSS_ALWAYS_ALLOWED } from "../loss.ts";

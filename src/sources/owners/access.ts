@@ -2,11 +2,11 @@
 // owner may change them freely. Another warehouse takes its answers only while it has the same values, or none.
 
 import { listOf } from "../../collections.ts";
+import { shortHash } from "../../hash.ts";
 import { hiddenRecordOf } from "../../ingest/locations.ts";
 import { readDocument, writeDocument } from "../../ingest/stores/documents.ts";
 import { hashesByVariable, hashesForFunction } from "../../project/environment.ts";
 import type { Step } from "../../project/step.ts";
-import { shortHash } from "../../text.ts";
 
 /** A hash of each variable's value. */
 export type Access = Readonly<Record<string, string>>;

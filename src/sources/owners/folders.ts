@@ -3,9 +3,9 @@
 import { existsSync, mkdirSync, readdirSync, renameSync, rmdirSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
+import { shortHash } from "../../hash.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
 import type { PipelineSettings, Step } from "../../project/step.ts";
-import { shortHash } from "../../text.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { addressFrom } from "./identity.ts";
 

@@ -1,6 +1,7 @@
 // What an origin was asked. It is kept as a hash, since a URL or a body may hold a credential that nothing marks as one.
 
 import { cached, listOf } from "../../collections.ts";
+import { shortHash } from "../../hash.ts";
 import { uniqueSorted } from "../../project/definition.ts";
 import { environmentOf, UNSET } from "../../project/environment.ts";
 import type { Basis } from "../../project/source.ts";
@@ -9,7 +10,6 @@ import { essenceOf } from "../../project/template/scan.ts";
 import type { Template } from "../../project/template/template.ts";
 import { redact } from "../../secrets.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
-import { shortHash } from "../../text.ts";
 import { type Access, hasAccess } from "./access.ts";
 
 /** All that a step asks its origin, but for the interval. */

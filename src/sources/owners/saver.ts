@@ -2,11 +2,11 @@
 
 import { existsSync, rmSync } from "node:fs";
 import { refusal } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { hiddenRecordOf } from "../../ingest/locations.ts";
 import { createDocument, readDocument, writeDocument } from "../../ingest/stores/documents.ts";
 import type { PipelineSettings, Step } from "../../project/step.ts";
 import { redact } from "../../secrets.ts";
-import { shortHash } from "../../text.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
 import { sourceOf } from "../source.ts";
 import { codeOfStep } from "./access.ts";

@@ -1,6 +1,7 @@
 // A step's SQL with the views that it reads written out, and a name for each table beneath them. The analysis reads this
 // very text, and a narrowed run only puts other rows behind those names.
 
+import { shortHash } from "../../hash.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Address, ReadRecord } from "../../ledger/records.ts";
 import type { StepId } from "../../ledger/step-id.ts";
@@ -17,7 +18,6 @@ import { wordsIn } from "../../sql/facts.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import type { Input } from "../../sql/ties/relation.ts";
 import type { Obstacle } from "../../sql/ties/ties.ts";
-import { shortHash } from "../../text.ts";
 import { ALL_TIME, type Interval, OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { Target } from "../names.ts";

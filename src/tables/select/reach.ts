@@ -3,6 +3,7 @@
 
 import { listOf } from "../../collections.ts";
 import { failure } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
@@ -16,7 +17,6 @@ import { nameList } from "../../sql/clauses.ts";
 import type { Column } from "../../sql/column.ts";
 import { uniteFacts, wordsIn } from "../../sql/facts.ts";
 import { quoteName } from "../../sql/text.ts";
-import { shortHash } from "../../text.ts";
 import type { Interval } from "../../time/interval.ts";
 import type { Connection, Reach, Routines } from "../../warehouses/warehouse.ts";
 import { digestOfTable } from "../checksums.ts";

@@ -3,11 +3,11 @@
 
 import { groupBy } from "../../collections.ts";
 import { DUCKDB } from "../../drivers/duckdb/dialect.ts";
+import { shortHash } from "../../hash.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteName, quoteText } from "../../sql/text.ts";
 import { hasExactEquality } from "../../sql/types.ts";
-import { shortHash } from "../../text.ts";
 import type { Draft } from "./draft.ts";
 import type { LakeEditor } from "./editor.ts";
 import type { Engine } from "./engine.ts";

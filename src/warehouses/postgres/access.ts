@@ -1,8 +1,8 @@
 import { groupBy } from "../../collections.ts";
 import type { Session } from "../../drivers/postgres/session.ts";
+import { shortHash } from "../../hash.ts";
 import { nameList } from "../../sql/clauses.ts";
 import { quoteName, quoteText, tokenize } from "../../sql/text.ts";
-import { shortHash } from "../../text.ts";
 import type { TableAccess } from "../warehouse.ts";
 
 /** Begins the name of an index that a step declares. */

@@ -2,9 +2,9 @@
 
 import type { Session } from "../../drivers/postgres/session.ts";
 import { refusal } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { LEDGER_SCHEMA } from "../../ledger/format.ts";
 import { quoteName, quoteText, tokenize, VIEW_ALIAS } from "../../sql/text.ts";
-import { shortHash } from "../../text.ts";
 import type { Catalog, Connection, Reach, Schemas } from "../warehouse.ts";
 import { LIVE_OWNERS, UNNAMED } from "./names.ts";
 import { ensureSchema, IS_MARKED } from "./schemas.ts";

@@ -1,6 +1,7 @@
 // Tells the ledger how a model's other inputs are tied to its interval's rows, so that their writes can spare the intervals that they do not reach.
 
 import { present } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import type { TrackedInput, Tracking } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import { stepWithId, withAncestors } from "../../project/graph.ts";
@@ -16,7 +17,6 @@ import { isTied } from "../../sql/ties/ties.ts";
 import { type FlatSql, flatten, flattenRead, type Reader } from "../../tables/incremental/flatten.ts";
 import { analyseFlat, indexSites, keysIn, statementOf, trackingOf } from "../../tables/incremental/tracking.ts";
 import { sqlOf } from "../../tables/select/relations.ts";
-import { shortHash } from "../../text.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 

@@ -1,6 +1,7 @@
 // Whether a sync's record says what its receiver has.
 
 import { failure, present } from "../../errors.ts";
+import { shortHash } from "../../hash.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
 import { dueCount } from "../../plan/due.ts";
 import { variablesOfFunction } from "../../project/environment.ts";
@@ -9,7 +10,6 @@ import type { Scratch } from "../../scratch.ts";
 import { codeOfStep } from "../../sources/owners/access.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
-import { shortHash } from "../../text.ts";
 import { formatInstant, OPENING_MS } from "../../time/interval.ts";
 import { type Sending, SentRecord } from "./record.ts";
 
