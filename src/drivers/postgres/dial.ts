@@ -87,6 +87,16 @@ const SESSION_TESTS: Readonly<Record<string, string>> = {
   standby: "pg_is_in_recovery()",
 };
 
+/** 0 for no limit. */
+function timeoutMsOf(settings: Settings): number {
+  return Math.max(0, Number(settings.get("connect_timeout") ?? CONNECT_TIMEOUT_SECONDS)) * 1000;
+}
+
+/** How long a probe of the server waits, which it never does for ever. */
+export function probeTimeoutMs(url: string): number {
+  return timeoutMsOf(settingsOf(url)) || CONNECT_TIMEOUT_SECONDS * 1000;
+}
+
 async function connect(settings: Settings, ssl: Tls, own: pg.ClientConfig): Promise<pg.Client> {
   const client = new pg.Client({
     ...own,
@@ -98,7 +108,7 @@ async function connect(settings: Settings, ssl: Tls, own: pg.ClientConfig): Prom
       settings.get("password") ?? Promise.reject(new Error("the server asks for a password, and none is given")),
     options: settings.get("options"),
     application_name: settings.get("application_name") ?? settings.get("fallback_application_name") ?? "daybook",
-    connectionTimeoutMillis: Math.max(0, Number(settings.get("connect_timeout") ?? CONNECT_TIMEOUT_SECONDS)) * 1000,
+    connectionTimeoutMillis: own.connectionTimeoutMillis ?? timeoutMsOf(settings),
     keepAlive: settings.get("keepalives") !== "0",
     keepAliveInitialDelayMillis: Number(settings.get("keepalives_idle") ?? 0) * 1000,
     enableChannelBinding: ssl !== false && settings.get("channel_binding") === "require",

@@ -6,6 +6,7 @@ import type { Row } from "../../sql/results.ts";
 import { quoteText } from "../../sql/text.ts";
 import { dial } from "./dial.ts";
 import { settingsIn } from "./settings.ts";
+import { hangUp, watchForHang } from "./watchdog.ts";
 
 const NUMBER_TYPES = new Set([20, 21, 23, 26, 700, 701, 1700]);
 const BOOLEAN_TYPE = 16;
@@ -51,6 +52,8 @@ export class Session {
   isBroken = false;
   /** The server's process for this session, while one is known to be its own. */
   pid = 0;
+  /** The same, if that holds for the whole session. An origin's may be another for each transaction, or on another replica. */
+  private heldPid: number | undefined;
   private readonly url: string;
   private readonly turns = new Mutex();
   private zone: string | undefined;
@@ -61,6 +64,7 @@ export class Session {
     this.client.on("error", () => {
       this.isBroken = true;
     });
+    watchForHang(client, url, () => this.heldPid);
   }
 
   /** It sets nothing yet, since behind a pooler a setting would stay with whichever backend got it. */
@@ -80,6 +84,7 @@ export class Session {
   async settle(scope: "session" | "local"): Promise<void> {
     await this.run(SETTINGS.map((setting) => `set ${scope} ${setting}`).join("; "));
     this.pid = await this.backend();
+    if (scope === "session") this.heldPid = this.pid;
   }
 
   /** The server's process that answers now. */
@@ -129,7 +134,7 @@ export class Session {
   }
 
   async close(): Promise<void> {
-    await this.client.end().catch(() => undefined);
+    await hangUp(this.client);
   }
 
   /** `pg` is to stop queueing statements itself. */
