@@ -36,6 +36,14 @@ export function asFatal(error: unknown, folder?: string): unknown {
 const MAX_ERROR_LENGTH = 4000;
 const MAX_CAUSES = 3;
 
+const contexts = new WeakMap<object, string>();
+
+/** Has `describeFault` say what was being done. The error is left as it is, since its kind and text tell an outage from bad SQL. */
+export function inContext(error: unknown, context: string): unknown {
+  if (error instanceof Error) contexts.set(error, context);
+  return error;
+}
+
 /** `fetch` says only "fetch failed", and keeps the reason as its cause. */
 function causesOf(error: unknown, depth: number = 0): string {
   const cause = error instanceof AggregateError ? error.errors[0] : (error as Error | null)?.cause;
@@ -48,7 +56,7 @@ function causesOf(error: unknown, depth: number = 0): string {
 export function describeFault(error: unknown): string {
   // An SQL engine quotes the statement, most of which is Daybook's wrapping.
   return clip(
-    redact(explain(error) + causesOf(error))
+    redact((contexts.get(Object(error)) ?? "") + explain(error) + causesOf(error))
       .replace(/\n+LINE \d+:[\s\S]*$/, "")
       .replaceAll("\0", ""),
     MAX_ERROR_LENGTH,

@@ -157,6 +157,6 @@ export async function keepDeclared(run: Run): Promise<void> {
   for (const step of changing) {
     const fault = await apply([step]).catch(orFault);
     if (fault !== undefined)
-      journal.stepFailed(step, REASON, `Its rows are loaded, but ${REASON} could not be made: ${fault}`);
+      journal.upkeepFailed(step, REASON, `Its rows are loaded, but ${REASON} could not be made: ${fault}`);
   }
 }

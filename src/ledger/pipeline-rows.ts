@@ -119,12 +119,19 @@ export class PipelineRows {
   /** Newest first. */
   async attempts(
     connection: LedgerConnection,
-    filter: { steps: readonly string[]; range: Interval; states: readonly Attempt["state"][]; most: number },
+    filter: {
+      steps: readonly string[];
+      range: Interval;
+      states: readonly Attempt["state"][];
+      most: number;
+      ended?: Interval;
+    },
   ): Promise<Attempt[]> {
     if (!connection.hasLedger || filter.steps.length === 0) return [];
     const rows = await connection.ledger.rows<{ step: string; version: number; attempt: string }>(
       `select step, version, attempt from ${connection.ledgerSchema}.attempts where ${this.mine} and step in (${filter.steps.map(quoteText).join(", ")})
        and start_ms >= ${filter.range.startMs} and start_ms < ${filter.range.endMs} and state in (${filter.states.map(quoteText)})
+       ${filter.ended ? `and at_ms >= ${filter.ended.startMs} and at_ms < ${filter.ended.endMs}` : ""}
        order by version desc, start_ms desc limit ${filter.most}`,
     );
     const versions = new Set(rows.flatMap(({ version, attempt }) => (hasTextsApart(attempt) ? version : [])));

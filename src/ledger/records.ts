@@ -62,6 +62,9 @@ export interface WriteRecord {
   readonly isRough?: true | undefined;
   /** It went to a rebuild's table, and reaches the step's own only if that is swapped in. */
   readonly isInRebuild?: true | undefined;
+  /** For a step with no intervals: as in `Built`, after the write. */
+  readonly rows?: number | undefined;
+  readonly redone?: Built["redone"];
   readonly roots: readonly RootCause[];
 }
 

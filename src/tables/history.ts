@@ -122,12 +122,28 @@ export function refuseValidityColumns(columns: readonly Column[]): void {
     );
 }
 
+/** Each version, from its interval until `_daybook_until`. */
+function versionRows(table: KeyedRows, where: string): string {
+  const byKey = `partition by ${nameList(table.keying.columns)} order by ${INTERVAL_COLUMN}`;
+  return table.tables.hasVersions
+    ? `select * from ${table.tables.superseded} where ${IS_VERSION} and ${isLive(table)}`
+    : (table.keying.isSnapshot ? versionsOfDumps : versionsOfDeliveries)(table, byKey, where);
+}
+
 /** Each row that `keptBefore` gives for some interval, with when it began and ceased to. `where` picks keys, but not of dumps. */
 export function versionsOf(table: KeyedRows, where: string = "true"): string {
   refuseValidityColumns(table.columns);
-  const byKey = `partition by ${nameList(table.keying.columns)} order by ${INTERVAL_COLUMN}`;
-  const versions = table.tables.hasVersions
-    ? `select * from ${table.tables.superseded} where ${IS_VERSION} and ${isLive(table)}`
-    : (table.keying.isSnapshot ? versionsOfDumps : versionsOfDeliveries)(table, byKey, where);
-  return `select ${nameList(table.columns)}, ${INTERVAL_COLUMN} as _valid_from, _daybook_until as _valid_to from (${versions}) h`;
+  return `select ${nameList(table.columns)}, ${INTERVAL_COLUMN} as _valid_from, _daybook_until as _valid_to from (${versionRows(table, where)}) h`;
+}
+
+/** For each interval that changed the table, its start `at`, and how many keys it `added`, `changed` and `deleted`. */
+export function changesByInterval(table: KeyedRows): string {
+  const key = nameList(table.keying.columns);
+  const edges = `select ${key}, case when _daybook_side = 1 then ${INTERVAL_COLUMN} else _daybook_until end as _daybook_at, _daybook_side
+    from (${versionRows(table, "true")}) v cross join (values (1), (-1)) sides (_daybook_side)`;
+  // Where one version of a key ends and the next begins, the two sides cancel.
+  return `select ${table.dialect.epochMs("_daybook_at")} as at, count(*) filter (where net > 0) as added,
+    count(*) filter (where net = 0) as changed, count(*) filter (where net < 0) as deleted
+    from (select _daybook_at, sum(_daybook_side) as net from (${edges}) e where _daybook_at is not null group by ${key}, _daybook_at) n
+    group by _daybook_at`;
 }

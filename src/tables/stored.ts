@@ -47,6 +47,16 @@ export function perColumnsIn(step: string, columns: readonly Column[], names: re
   });
 }
 
+/** Absent unless the table was built with a key. */
+export function keyedRowsOf(
+  dialect: Dialect,
+  step: Step,
+  { tables, columns, shape }: StoredTable,
+): KeyedRows | undefined {
+  const keying = keyingIn({ keying: keyingAsBuilt(step, shape) }, shape, columns);
+  return keying && { dialect, tables, columns, keying };
+}
+
 /** A step's table as reads select from it. The interval's column is hidden unless `showsInterval`. */
 export function readTableOf(
   dialect: Dialect,
@@ -59,8 +69,9 @@ export function readTableOf(
   const list = dialect.selected === undefined ? nameList(shown) : shown.map(dialect.selected).join(", ");
   const rows = (where?: string): string =>
     `select ${list} from ${tables.main}${where === undefined ? "" : ` where ${where}`}`;
-  const keying = keyingIn({ keying: keyingAsBuilt(step, shape) }, shape, columns);
-  const keyed = (): KeyedRows => ({ dialect, tables, columns, keying: present(keying, "the table's key") });
+  const keyedRows = keyedRowsOf(dialect, step, { tables, columns, shape });
+  const keying = keyedRows?.keying;
+  const keyed = (): KeyedRows => present(keyedRows, "the table's key");
   const rowsKeptBefore = (ms: number): string =>
     keying === undefined
       ? rows(`${INTERVAL_COLUMN} < ${dialect.instant(ms)}`)

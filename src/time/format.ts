@@ -110,8 +110,14 @@ export function formatLocal(instantMs: number, zone: Zone): string {
   return wall + (offsetMs === 0 ? "Z" : formatOffset(offsetMs, ":"));
 }
 
+/** What tells an instant from the other with the same wall time, where the clocks go back: " +02:00". Otherwise it is empty. */
+export function offsetIfRepeated(instantMs: number, zone: Zone): string {
+  return zone.instantsOf(zone.wallMs(instantMs)).length > 1 ? ` ${formatOffset(zone.offsetMs(instantMs), ":")}` : "";
+}
+
 /** For use inside a sentence: "20 Sep", or "20 Sep 14:00". */
 export function shortNameOf(interval: Interval, zone: Zone): string {
   if (interval.startMs === OPENING_MS) return `the ${nameOf(interval, zone)}`;
-  return strftime(interval.startMs, nameOf(interval, zone).length === 10 ? "%-d %b" : "%-d %b %H:%M", zone);
+  if (nameOf(interval, zone).length === 10) return strftime(interval.startMs, "%-d %b", zone);
+  return strftime(interval.startMs, "%-d %b %H:%M", zone) + offsetIfRepeated(interval.startMs, zone);
 }

@@ -99,7 +99,7 @@ test("the routes are those that the manual lists", () => {
   const served = appOf({}, {}, {}, undefined)
     .routes.map(({ method, path }) => `${method} ${path}`)
     .filter((route) => /\/(api|healthz|readyz|metrics)/.test(route));
-  expect([served.toSorted(), served.length]).toEqual([listed.toSorted(), 18]);
+  expect([served.toSorted(), served.length]).toEqual([listed.toSorted(), 19]);
 });
 
 async function orders() {

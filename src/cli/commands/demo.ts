@@ -122,10 +122,10 @@ export const demo: Command<{ serve?: boolean; port?: number }> = async (context,
   if (flags.serve) {
     // A folder of its own, since its files are spoilt on purpose.
     writeNewFiles(dir, { [MARKER]: "" });
-    const own = join(dir, "with-trouble");
+    const own = join(dir, "with-problems");
     if (!existsSync(own)) writeNewFiles(own, troubledProject());
     out.line(
-      `${join(given, "with-trouble")} holds a made-up month. The file of 10 September is in late/: move it to landing/, and watch.`,
+      `${join(given, "with-problems")} holds a made-up month. The file of 10 September is in late/: move it to landing/, and watch.`,
     );
     const settings = {
       file: join(own, "pipeline.ts"),

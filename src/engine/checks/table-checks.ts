@@ -2,6 +2,7 @@
 
 import { FatalError } from "../../errors.ts";
 import { asFatal, describeFault } from "../../faults.ts";
+import { shortHash } from "../../hash.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { jsonNote, type Note } from "../../ledger/notes.ts";
 import type { Entry } from "../../ledger/records.ts";
@@ -11,11 +12,10 @@ import { stepWithId } from "../../project/graph.ts";
 import { checksOfScope, isView, isWhole, readerFor, type Step, type StepCheck } from "../../project/step.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
 import { isStillMet, trackChecks } from "../../tables/incremental/checks.ts";
-import { checkId, rowsFoundBy } from "../../tables/select/checks.ts";
+import { checkId, NOT_MADE, rowsFoundBy } from "../../tables/select/checks.ts";
 import type { Watched } from "../../tables/select/reach.ts";
 import { fingerprintOfWatched, watchedByChecks } from "../../tables/select/reach.ts";
 import { Relations } from "../../tables/select/relations.ts";
-import { shortHash } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
@@ -119,7 +119,7 @@ function make(
       return { ...result, message: `was made on the loaded rows${where}, and ${first[1]}` };
     } catch (error) {
       if (signal.aborted || asFatal(error) instanceof FatalError) throw error;
-      return { ...result, message: `could not be made: ${describeFault(error).replace(/\.$/, "")}` };
+      return { ...result, message: NOT_MADE + describeFault(error).replace(/\.$/, "") };
     }
   });
 }

@@ -7,7 +7,7 @@ import { type Attempt, type Entry, GIVEN_UP } from "../../ledger/records.ts";
 import { mergeRoots, passOnRoots } from "../../ledger/roots.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { hasTable, isDerived } from "../../project/step.ts";
+import { hasTable, isDerived, isWhole } from "../../project/step.ts";
 import { askedBy } from "../../sources/asking.ts";
 import { transact } from "../../tables/deployment.ts";
 import { catalogName } from "../../tables/names.ts";
@@ -111,6 +111,7 @@ export async function applyWrite(
     const record = {
       ...countsOfWrite(task.step, old?.built, entry.built, counted.get(startMs) ?? []),
       isInRebuild: task.id.isRebuild || undefined,
+      ...(isWhole(task.step) && { rows: entry.built?.rows, redone: entry.built?.redone }),
       roots: roots.get(startMs) ?? [],
     };
     if (!built.isVacant) transaction.attempts.push({ ...attemptOf(task, cell, entry, log), write: record });

@@ -99,7 +99,7 @@ export async function scrubFiles(
   for (const { by, interval, file } of holding)
     await scrubSaved(by, interval, file, signal).catch((error: unknown) => {
       if (codeOf(error) !== "cannot_erase") throw error;
-      journal.stepFailed(step, ERASURE, explain(error));
+      journal.upkeepFailed(step, ERASURE, explain(error));
     });
   return holding.length > 0;
 }

@@ -73,7 +73,7 @@ export function isUnbounded({ range }: Request): boolean {
 async function attempt({ journal, signal }: Run, step: Step, reason: string, work: () => Promise<void>): Promise<void> {
   await work().catch((error: unknown) => {
     if (signal.aborted || asFatal(error) instanceof FatalError) throw error;
-    journal.stepFailed(step, reason, `Its ${reason} failed: ${describeFault(error)}`);
+    journal.upkeepFailed(step, reason, `Its ${reason} failed: ${describeFault(error)}`);
   });
 }
 

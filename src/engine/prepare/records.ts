@@ -20,7 +20,7 @@ export async function updateRecords(
     if (note !== undefined && !policy.reportsOnlyNews) journal.note(note);
     const stranded = await sourceOf(step).strandedFiles?.(step, snapshot.finder.lookAt(step));
     if (stranded !== undefined && policy.reportsOnlyNews) journal.note(stranded);
-    else if (stranded !== undefined) journal.stepFailed(step, "its files", stranded);
+    else if (stranded !== undefined) journal.upkeepFailed(step, "its files", stranded);
   }
 }
 

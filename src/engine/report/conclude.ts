@@ -12,6 +12,8 @@ import { noteAftermath } from "./notes.ts";
 import { packEntries } from "./pack.ts";
 import { isTrouble, type RunReport } from "./reports.ts";
 
+export const COUNTING = "accountsFor";
+
 async function count({ snapshot, settings, policy, selection, journal, uncounted }: Run): Promise<Count[]> {
   const { counts, uncountable, notes } = await settleAccounts(snapshot.deployment, snapshot, {
     written: journal.written,
@@ -21,7 +23,7 @@ async function count({ snapshot, settings, policy, selection, journal, uncounted
     retriesCounts: !policy.reportsOnlyNews,
     signal: settings.signal,
   });
-  for (const [step, why] of uncountable) journal.stepFailed(step, "accountsFor", why);
+  for (const [step, why] of uncountable) journal.upkeepFailed(step, COUNTING, why);
   for (const note of notes) journal.note(note);
   return counts;
 }

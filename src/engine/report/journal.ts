@@ -12,8 +12,16 @@ import { placeOf, type RunEvent, type WorkItem } from "./reports.ts";
 type Subject = Pick<Cell, "step" | "interval" | "reason">;
 export type Tried = Subject & Pick<Cell, "index" | "entry">;
 
+/** A failure beside a step's loads: of its grants, its count of keys, its expiry or an erasure. */
+export interface UpkeepFault {
+  readonly step: Step;
+  readonly reason: string;
+  readonly error: string;
+}
+
 /** What one run has done so far, told to its listener as it happens. */
 export class Journal {
+  readonly upkeepFaults: UpkeepFault[] = [];
   readonly work: WorkItem[] = [];
   readonly notes: string[] = [];
   /** The intervals that it committed. */
@@ -84,6 +92,12 @@ export class Journal {
   /** Reports a failure of a step as a whole. */
   stepFailed(step: Step, reason: string, error: string): void {
     this.report([this.item({ step, interval: ALL_TIME, reason }, "failed", error)]);
+  }
+
+  /** The same, for a fault that the ledger will not know of. */
+  upkeepFailed(step: Step, reason: string, error: string): void {
+    this.upkeepFaults.push({ step, reason, error });
+    this.stepFailed(step, reason, error);
   }
 
   failed(cell: Tried & { readonly state?: State }, error: string): void {

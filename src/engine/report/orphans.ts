@@ -1,4 +1,3 @@
-import { sum } from "../../collections.ts";
 import { explain, present, refusal } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
@@ -14,18 +13,13 @@ export function orphanIds(pipeline: Pipeline, ledger: Ledger): StepId[] {
   );
 }
 
-export function rowsWrittenBy(ledger: Ledger, id: StepId): number {
-  const { compactedRanges, loose } = ledger.entriesOf(id);
-  return sum(compactedRanges, ({ record }) => record.rows) + sum(loose.values(), ({ built }) => built?.rows ?? 0);
-}
-
 /** Those that have a table or a view. */
 export function orphansOf(pipeline: Pipeline, ledger: Ledger): Orphan[] {
   return orphanIds(pipeline, ledger).flatMap((id) => {
     const { columns, shape } = present(ledger.records.get(id), "the step's record");
     if (columns === undefined || shape.table !== undefined) return [];
     const table = shape.schema === "" ? id.name : `${shape.schema}.${id.name}`;
-    return { pipeline: pipeline.name, step: id.name, table, rows: rowsWrittenBy(ledger, id) };
+    return { pipeline: pipeline.name, step: id.name, table, rows: ledger.rowsOf(id) };
   });
 }
 

@@ -35,7 +35,7 @@ export function statusOf(snapshot: LiveSnapshot, cell: Cell): StatusItem {
 }
 
 /** Owed intervals with no extract that the origin is about to forget: within two days, or a third of its retention. */
-export function retentionWarning({ nowMs }: LiveSnapshot, step: Step, cells: readonly Cell[]): string[] {
+function retentionWarning({ nowMs }: LiveSnapshot, step: Step, cells: readonly Cell[]): string[] {
   const retention = step.extracts?.retention;
   if (retention === undefined) return [];
   const soonMs = Math.min(2 * DAY_MS, lengthMs(retention) / 3);
@@ -63,28 +63,35 @@ export async function status(
   const shown = all
     .filter((step) => names?.includes(step.name) ?? true)
     .map((step) => ({ step, cells: planner.shownCellsOf(step, range) }));
+  const steps = shown.map(({ step }) => step);
   return {
     intervals: shown.flatMap(({ cells }) => cells.map((cell) => statusOf(snapshot, cell))),
     orphans: orphansOf(snapshot.pipeline, snapshot.ledger),
     warnings: [
-      ...suspectedRenames(snapshot.pipeline, snapshot.ledger).map(({ message }) => message),
-      ...describeWorkPastEnd(snapshot.pipeline, snapshot.ledger),
-      ...standingChecks(
-        snapshot.ledger,
-        shown.map(({ step }) => step),
-      ).map(describeCheck),
-      ...shown.flatMap(({ step, cells }) => retentionWarning(snapshot, step, cells)),
-      ...shown.flatMap(({ step }) => [...describeGoneFiles(snapshot, step), ...warningsOfInputs(snapshot, step)]),
-      ...shown.flatMap(({ step }) => describeCopies(snapshot.ledger, step)),
-      ...shown.flatMap(({ step }) => describeDrifts(step, snapshot.ledger.entriesOf(step.id).loose.values())),
-      ...describeUnagreed(
-        snapshot,
-        shown.map(({ step }) => step).filter((step) => !step.isBorrowed && !hasNothingYet(snapshot, step)),
-      ),
-      ...describeLosses(
-        snapshot,
-        shown.map(({ step }) => step),
-      ),
+      ...standingChecks(snapshot.ledger, steps).map(describeCheck),
+      ...steps.flatMap((step) => describeDrifts(step, snapshot.ledger.entriesOf(step.id).loose.values())),
+      ...describeLosses(snapshot, steps),
+      ...generalWarnings(snapshot, shown),
     ],
   };
+}
+
+/** What the user should know, and is no problem of one interval or check. */
+export function generalWarnings(
+  snapshot: LiveSnapshot,
+  shown: readonly { step: Step; cells: readonly Cell[] }[],
+): string[] {
+  const { pipeline, ledger } = snapshot;
+  const steps = shown.map(({ step }) => step);
+  return [
+    ...suspectedRenames(pipeline, ledger).map(({ message }) => message),
+    ...describeWorkPastEnd(pipeline, ledger),
+    ...shown.flatMap(({ step, cells }) => retentionWarning(snapshot, step, cells)),
+    ...steps.flatMap((step) => [...describeGoneFiles(snapshot, step), ...warningsOfInputs(snapshot, step)]),
+    ...steps.flatMap((step) => describeCopies(ledger, step)),
+    ...describeUnagreed(
+      snapshot,
+      steps.filter((step) => !step.isBorrowed && !hasNothingYet(snapshot, step)),
+    ),
+  ];
 }

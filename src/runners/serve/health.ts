@@ -24,10 +24,16 @@ export class Health {
   /** The same, if the fault is the warehouse's or a disk's. */
   outage: string | undefined;
   private cleanPasses = 0;
+  private currentAtMs = performance.now();
   private pass: { readonly begunMs: number; progressMs: number } | undefined;
 
   get isInShortPass(): boolean {
     return this.pass !== undefined && performance.now() - this.pass.begunMs < SHORT_PASS_MS;
+  }
+
+  /** How long ago a pass last got through or committed, or else the server started. What it knows may be that old. */
+  get ageMs(): number {
+    return performance.now() - this.currentAtMs;
   }
 
   /** Why it has stalled, if it has. */
@@ -38,11 +44,15 @@ export class Health {
 
   async during<T>(pass: () => Promise<T>): Promise<T> {
     this.pass = { begunMs: performance.now(), progressMs: performance.now() };
-    return pass().finally(() => (this.pass = undefined));
+    return pass().finally(() => {
+      this.pass = undefined;
+      if (this.problem === undefined) this.currentAtMs = performance.now();
+    });
   }
 
   noteProgress(): void {
     if (this.pass !== undefined) this.pass.progressMs = performance.now();
+    if (this.problem === undefined) this.currentAtMs = performance.now();
   }
 
   failed(error: unknown): void {

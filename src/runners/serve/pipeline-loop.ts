@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { finishErasure, stragglers } from "../../api/erasing/clear.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { settingsOfEnvironment } from "../../api/workspace.ts";
@@ -8,7 +9,8 @@ import { keepDeclared } from "../../engine/declared.ts";
 import { tendLifecycle } from "../../engine/lifecycle/tend.ts";
 import { beginRun } from "../../engine/prepare/begin.ts";
 import { applyRenames } from "../../engine/prepare/renames.ts";
-import { conclude } from "../../engine/report/conclude.ts";
+import { COUNTING, conclude } from "../../engine/report/conclude.ts";
+import type { UpkeepFault } from "../../engine/report/journal.ts";
 import type { RunEvent, WorkItem } from "../../engine/report/reports.ts";
 import type { Run } from "../../engine/run.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
@@ -26,7 +28,7 @@ import { type Deployment, transact } from "../../tables/deployment.ts";
 import { ALL_TIME, HOUR_MS, type Interval, intervalOf, MINUTE_MS, startsInside } from "../../time/interval.ts";
 import { goesByInterval } from "../local/order.ts";
 import { Alarm } from "./alarm.ts";
-import { Incidents, troublesIn } from "./alerts/incidents.ts";
+import { alertedProblemsIn, Incidents } from "./alerts/incidents.ts";
 import { type Trouble, troubleWith } from "./alerts/message.ts";
 import type { Stopwatch } from "./alerts/stopwatch.ts";
 import type { BackgroundTasks } from "./background.ts";
@@ -67,12 +69,15 @@ export interface Shared {
 export class PipelineLoop {
   readonly deployment: Deployment;
   readonly workspace: Workspace;
+  /** Names the version of the files that it runs. No other has it, even after a restart. */
+  readonly loadId: string = randomBytes(6).toString("hex");
   readonly alarm: Alarm = new Alarm();
   readonly health: Health;
   /** A newer version has taken its place, so it begins no more work. */
   isRetired = false;
   /** The last look at its files. */
   snapshot: LiveSnapshot;
+  upkeepFaults: readonly UpkeepFault[] = [];
   private readonly settings: LoopSettings;
   private readonly shared: Shared;
   private readonly backoff = new Backoff();
@@ -107,7 +112,7 @@ export class PipelineLoop {
 
   /** Changes whenever what `view` shows may have. */
   get revision(): string {
-    return `${this.deployment.store.version}.${this.looks}.${this.dueKey()}`;
+    return `${this.loadId}.${this.deployment.store.version}.${this.looks}.${this.dueKey()}`;
   }
 
   /** When its next interval falls due, unless it has ended. */
@@ -197,7 +202,7 @@ export class PipelineLoop {
       return [
         ...(problem === undefined ? [] : [troubleWith("the pipeline", problem)]),
         ...this.shared.troubles(),
-        ...troublesIn(this.snapshot, cells),
+        ...alertedProblemsIn(this.snapshot, cells),
         ...stopwatch.slowIn(
           this.name,
           cells.filter(({ state }) => state === "running"),
@@ -352,6 +357,9 @@ export class PipelineLoop {
     const reopened = await tendLifecycle(run, this.workspace.deployments);
     const isErasing = run.snapshot.ledger.note(ERASING)?.isOwed === true && stragglers(run.snapshot).length === 0;
     if (isErasing) for (const message of await finishErasure(this.workspace, [run])) this.say(message);
+    // Each pass tries the rest again, but keys are counted only after a write.
+    const uncountable = this.upkeepFaults.filter(({ step, reason }) => reason === COUNTING && !written.has(step));
+    this.upkeepFaults = [...uncountable, ...run.journal.upkeepFaults];
     const owed = this.cells(run.snapshot.planner()).filter(({ state }) => !SETTLED.includes(state));
     this.backoff.forgetAllBut(owed, deployment.clock());
     const isSettled = owed.length === 0 && this.uncounted.size === 0 && !this.isPruningDue;

@@ -49,8 +49,7 @@ export class Scheduler {
   loops: readonly PipelineLoop[] = [];
   /** Why the latest edit was not taken up. The last good version runs on. */
   loadError: string | undefined;
-  /** Counts the versions that have been loaded. */
-  loads = 0;
+
   readonly shared: Shared;
   private readonly source: PipelineSource;
   private readonly options: OpenOptions;
@@ -122,6 +121,11 @@ export class Scheduler {
         this.loops.map(({ deployment }) => deployment.pipeline.name),
       ),
     );
+  }
+
+  /** Why the published copy was not written, if it was not. */
+  get publishError(): string | undefined {
+    return this.publishing.problem;
   }
 
   /** Why it is not fit to do its work, if it is not. */
@@ -271,7 +275,6 @@ export class Scheduler {
     this.loops = workspace.deployments.map(
       (deployment) => new PipelineLoop(workspace, deployment, this.settings, this.shared),
     );
-    this.loads++;
   }
 
   /** Says whether a new version was taken up. */

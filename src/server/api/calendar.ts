@@ -1,33 +1,42 @@
-import { rowsInTable } from "../../accounts/rows.ts";
 import { groupBy, sum } from "../../collections.ts";
 import { present } from "../../errors.ts";
 import type { State } from "../../plan/own-state.ts";
-import type { Step } from "../../project/step.ts";
+import { intervalAt, type Step } from "../../project/step.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { OPENING } from "../../time/grid.ts";
 import { DAY_MS, formatInstant, type Interval } from "../../time/interval.ts";
-import type { Calendar, RowsByDay } from "./shapes.ts";
-
-const BY_URGENCY: readonly State[] = [
-  "failed",
-  "missing",
-  "blocked",
-  "running",
-  "stale",
-  "waiting",
-  "pending",
-  "outdated",
-  "skipped",
-  "done",
-  "expired",
-];
+import { mostUrgentState, problemFinder } from "./problems.ts";
+import type { Calendar, Standing } from "./shapes.ts";
 
 /** Days go by number, since formatting a date for each of five years of hours is slow. */
-function byDay(step: Step, indexes: readonly number[]): [string, number[]][] {
+export function byDay(step: Step, indexes: readonly number[]): [string, number[]][] {
   const { grid } = step;
   const dated = indexes.filter((index) => index !== OPENING);
   const days = groupBy(dated, (index) => Math.floor(grid.zone.wallMs(grid.at(index).startMs) / DAY_MS));
   return [...days].map(([day, own]) => [formatInstant(day * DAY_MS).slice(0, 10), own]);
+}
+
+/** Gives how some of a step's intervals stand, taken together. */
+export function standingFinder(loop: PipelineLoop, step: Step): (indexes: readonly number[]) => Standing {
+  const planner = loop.view();
+  const { ledger, rebuilds } = planner.snapshot;
+  const problemsAt = problemFinder(loop, step);
+  const stateAt = (index: number): State =>
+    planner.isCompactedAndDone(step, index) && !rebuilds.has(step.id)
+      ? "done"
+      : planner.asShown(present(planner.cell(step, index), "the cell")).state;
+  // Looking up an entry may unpack its range, so that is spared where it can tell nothing.
+  const hasRejects = ledger.record(step.id)?.hasRejects === true;
+  return (indexes) => {
+    const intervals = indexes.map((index) => intervalAt(step, index));
+    const starts = intervals.map(({ startMs }) => startMs);
+    return {
+      state: mostUrgentState(indexes.map(stateAt)) ?? "done",
+      problems: problemsAt(starts),
+      rejected: hasRejects ? sum(starts, (startMs) => ledger.entry(step.id, startMs)?.built?.rejected ?? 0) : 0,
+      isSealed: intervals.every((interval) => planner.sealAt(step, interval) !== undefined),
+    };
+  };
 }
 
 /** `rangeOf` gives the days to show, as a step's own zone has them. */
@@ -37,35 +46,15 @@ export function calendarOf(loop: PipelineLoop, only: string | undefined, rangeOf
     steps: [...loop.deployment.pipeline.steps.values()]
       .filter(({ name }) => name === (only ?? name))
       .map((step) => {
-        const stateAt = (index: number): State =>
-          planner.isCompactedAndDone(step, index) && !planner.snapshot.rebuilds.has(step.id)
-            ? "done"
-            : planner.asShown(present(planner.cell(step, index), "the cell")).state;
-        const days = byDay(step, planner.indexesOf(step, rangeOf(step))).map(([day, own]) => {
-          const states = new Set(own.map(stateAt));
-          const start = formatInstant(step.grid.at(own[0] as number).startMs);
-          return { day, state: BY_URGENCY.find((state) => states.has(state)) ?? "done", intervals: own.length, start };
-        });
-        return {
-          name: step.name,
-          opening: planner.cell(step, OPENING)?.isHidden === false ? stateAt(OPENING) : null,
-          days,
-        };
+        const standingOf = standingFinder(loop, step);
+        const days = byDay(step, planner.indexesOf(step, rangeOf(step))).map(([day, own]) => ({
+          day,
+          ...standingOf(own),
+          intervals: own.length,
+          start: formatInstant(step.grid.at(own[0] as number).startMs),
+        }));
+        const opening = planner.cell(step, OPENING)?.isHidden === false ? standingOf([OPENING]) : undefined;
+        return { name: step.name, opening: opening?.state ?? null, openingProblems: opening?.problems ?? [], days };
       }),
   };
-}
-
-/** The rows that a source's files held, against those that are in its table now. */
-export async function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Promise<RowsByDay> {
-  const { warehouse, store } = loop.deployment;
-  const inTable = await warehouse.use({ write: false }, async (connection) =>
-    rowsInTable(connection, await store.refresh(connection), step, range),
-  );
-  const days = byDay(step, loop.view().indexesOf(step, range)).map(([day, indexes]) => {
-    const own = indexes.flatMap((index) => loop.view().cell(step, index) ?? []);
-    const rejected = sum(own, ({ entry }) => entry?.built?.rejected ?? 0);
-    const arrived = sum(own, ({ entry }) => entry?.built?.rows ?? 0) + rejected;
-    return { day, arrived, loaded: sum(own, ({ interval }) => inTable.get(interval.startMs) ?? 0), rejected };
-  });
-  return { days };
 }

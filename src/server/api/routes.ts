@@ -3,6 +3,7 @@ import { type Context, Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { secureHeaders } from "hono/secure-headers";
 import { diff } from "../../api/diffing.ts";
+import { env } from "../../api/environments.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { builtFile } from "../../assets.ts";
 import { Mutex } from "../../collections.ts";
@@ -18,16 +19,18 @@ import { beginningMs, parseMoment } from "../../time/range.ts";
 import { parseRequest } from "../jobs/actions.ts";
 import type { Jobs } from "../jobs/jobs.ts";
 import type { Metrics } from "../metrics.ts";
-import { calendarOf, rowsByDay } from "./calendar.ts";
+import { calendarOf, standingFinder } from "./calendar.ts";
 import { detailOf } from "./detail.ts";
+import { rowsByDay } from "./figures.ts";
 import { guard, refuse } from "./guard.ts";
 import { historyOf } from "./history.ts";
-import type { JobRequest, Overview, PipelineSummary } from "./shapes.ts";
+import type { IntervalList, JobRequest, Overview } from "./shapes.ts";
 import { stepDetailOf } from "./step-detail.ts";
 import { summaryOf } from "./summary.ts";
 
 const MAX_BODY_BYTES = 16 * 1024;
 const MAX_LISTED = 10_000;
+const STATUSES: Readonly<Record<string, 404 | 409>> = { not_found: 404, edited: 409 };
 
 const PAGE: Record<string, [file: string, type: string]> = {
   "/": ["index.html", "text/html; charset=utf-8"],
@@ -52,16 +55,13 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     if (step === undefined) throw refusal("not_found", `There is no step "${context.req.param("step")}".`);
     return step;
   };
-  const summary = (loop: PipelineLoop): PipelineSummary => ({
-    ...summaryOf(loop),
-    revision: `${scheduler.loads}.${loop.revision}`,
-  });
+
   const pausing =
     (isPaused: boolean) =>
     async (context: Context): Promise<Response> => {
       await loopIn(context).setPaused(isPaused);
       scheduler.wake();
-      return context.json(summary(loopIn(context)));
+      return context.json(summaryOf(loopIn(context)));
     };
   // Dates are the step's own days here, as they are in its calendar.
   const rangeIn = (context: Context, { grid }: Step = stepIn(context)): Interval =>
@@ -73,11 +73,13 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
       return context.json({
         now,
         loadError: scheduler.loadError ?? null,
-        pipelines: scheduler.loops.map(summary),
+        publishError: scheduler.publishError ?? null,
+        environment: scheduler.workspace.environment?.name ?? null,
+        pipelines: scheduler.loops.map(summaryOf),
         jobs: jobs.list(),
       } satisfies Overview);
     })
-    .get("/pipelines/:pipeline", (context) => context.json(summary(loopIn(context))))
+    .get("/pipelines/:pipeline", (context) => context.json(summaryOf(loopIn(context))))
     .get("/pipelines/:pipeline/calendar", (context) =>
       context.json(calendarOf(loopIn(context), context.req.query("step"), (step) => rangeIn(context, step))),
     )
@@ -90,10 +92,11 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     .get("/pipelines/:pipeline/steps/:step/intervals", (context) => {
       const loop = loopIn(context);
       const cells = loop.view().shownCellsOf(stepIn(context), rangeIn(context));
-      return context.json({
-        intervals: cells.slice(0, MAX_LISTED).map((cell) => statusOf(loop.snapshot, loop.view().asShown(cell))),
-        total: cells.length,
-      });
+      const standingOf = standingFinder(loop, stepIn(context));
+      const intervals = cells
+        .slice(0, MAX_LISTED)
+        .map((cell) => ({ ...standingOf([cell.index]), ...statusOf(loop.snapshot, loop.view().asShown(cell)) }));
+      return context.json({ intervals, total: cells.length } satisfies IntervalList);
     })
     .get("/pipelines/:pipeline/steps/:step/intervals/:start", async (context) => {
       const [loop, step, start] = [loopIn(context), stepIn(context), context.req.param("start")];
@@ -116,7 +119,10 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     .post("/pipelines/:pipeline/jobs", async (context) =>
       context.json(jobs.start(loopIn(context), await requestIn(context)), 202),
     )
-    .get("/history", async (context) => context.json(await historyOf(scheduler.workspace, jobs.list())))
+    .get("/history", async (context) =>
+      context.json(await historyOf(scheduler.workspace, jobs.list(), context.req.query())),
+    )
+    .get("/environments", async (context) => context.json(await env(scheduler.workspace, {})))
     .get("/jobs/:id", (context) => context.json(jobs.get(context.req.param("id"))))
     .post("/jobs/:id/cancel", (context) => context.json(jobs.cancel(context.req.param("id"))));
 }
@@ -160,7 +166,7 @@ export function appOf(scheduler: Scheduler, jobs: Jobs, metrics: Metrics, token:
     .notFound((context) => refuse(context, 404, "not_found", "There is nothing at this path."))
     .onError((error, context) => {
       const known = error instanceof DaybookError ? error : undefined;
-      const status = known?.code === "not_found" ? 404 : known?.exitCode === 2 ? 400 : 500;
+      const status = STATUSES[known?.code ?? ""] ?? (known?.exitCode === 2 ? 400 : 500);
       return refuse(context, status, known?.code ?? "unexpected", redact(messageOf(error)), known?.hint);
     });
 }

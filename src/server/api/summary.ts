@@ -1,42 +1,39 @@
 import { lossesIn } from "../../accounts/losses.ts";
 import { groupBy, sum } from "../../collections.ts";
 import { describeCheck, standingChecks } from "../../engine/checks/standing.ts";
-import { shortfall } from "../../engine/execute/rebuild.ts";
-import { warningsOfInputs } from "../../engine/report/gone-files.ts";
-import { rowsWrittenBy, suspectedRenames } from "../../engine/report/orphans.ts";
-import { describeWorkPastEnd } from "../../engine/report/past-end.ts";
-import { retentionWarning, statusOf } from "../../engine/report/status.ts";
+import { hasNothingYet } from "../../engine/lifecycle/ages.ts";
+import { describeUnagreed } from "../../engine/lifecycle/tend.ts";
+import { stuckRebuildsIn } from "../../engine/report/problems.ts";
+import { generalWarnings, statusOf } from "../../engine/report/status.ts";
 import { SETTLED, type State } from "../../plan/own-state.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
-import { isWhole, type Step } from "../../project/step.ts";
+import { isWhole, makesRows, type Step } from "../../project/step.ts";
 import { writtenName } from "../../reads/registry.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
+import { nameOf } from "../../time/format.ts";
 import { OPENING } from "../../time/grid.ts";
 import { formatInstant } from "../../time/interval.ts";
-import type { PipelineSummary, StateCounts } from "./shapes.ts";
+import { grouped, mostUrgentState, problemsOf, shownCellsOf } from "./problems.ts";
+import type { PipelineSummary, StateCounts, StepSummary } from "./shapes.ts";
 
 const TROUBLES_SHOWN = 5;
 
-/** A step's cells as the page shows them, less those in compacted ranges that are known to be done. */
-interface Standing {
+interface Tally {
   readonly step: Step;
   readonly cells: readonly Cell[];
   readonly states: StateCounts;
-  readonly rows: number;
 }
 
-function standingOf(planner: Planner, step: Step): Standing {
-  const { ledger, rebuilds } = planner.snapshot;
-  const all = rebuilds.has(step.id) ? planner.cellsOf(step) : planner.openCellsOf(step);
-  const cells = all.flatMap((cell) => (cell.isHidden ? [] : planner.asShown(cell)));
-  const resting = isWhole(step) ? 0 : planner.dueCount(step) - all.filter(({ index }) => index !== OPENING).length;
-  const states: StateCounts = resting > 0 ? { done: resting } : {};
+function tallyOf(planner: Planner, step: Step): Tally {
+  const cells = shownCellsOf(planner, step);
+  const compacted = isWhole(step) ? 0 : planner.dueCount(step) - cells.filter(({ index }) => index !== OPENING).length;
+  const states: StateCounts = compacted > 0 ? { done: compacted } : {};
   for (const { state } of cells) states[state] = (states[state] ?? 0) + 1;
-  return { step, cells, states, rows: rowsWrittenBy(ledger, step.id) };
+  return { step, cells, states };
 }
 
 /** The end of the unbroken run of settled intervals that all steps have. A coarser step that is not due holds nothing back. */
-function completeThroughMs(planner: Planner, all: readonly Standing[]): number | undefined {
+function completeThroughMs(planner: Planner, all: readonly Tally[]): number | undefined {
   const dated = all.filter(({ step }) => !isWhole(step) && planner.dueCount(step) > 0);
   const gaps = dated.flatMap(
     ({ cells }) =>
@@ -49,35 +46,65 @@ function completeThroughMs(planner: Planner, all: readonly Standing[]): number |
   return dated.some(({ step }) => step.grid.at(0).startMs < throughMs) ? throughMs : undefined;
 }
 
-function stuckRebuildsIn({ snapshot }: PipelineLoop): PipelineSummary["stuckRebuilds"] {
-  return [...snapshot.pipeline.steps.values()].flatMap((step) => {
-    const isBegun = snapshot.rebuilds.has(step.id) && snapshot.isRebuildUnderWay(step);
-    const isHeld =
-      isBegun &&
-      !snapshot
-        .planner()
-        .openCellsOf(step)
-        .some(({ state }) => state === "outdated" || state === "running");
-    const reason = isHeld ? shortfall(snapshot, step, false) : undefined;
-    return reason === undefined
-      ? []
-      : { step: step.name, reason, lossWouldEndIt: shortfall(snapshot, step, true) === undefined };
-  });
+function latestStartMs(planner: Planner, step: Step): number | undefined {
+  const due = isWhole(step) ? 0 : planner.dueCount(step);
+  return due === 0 ? undefined : step.grid.at(due - 1).startMs;
 }
 
-const summaries = new WeakMap<object, Omit<PipelineSummary, "paused" | "problem" | "revision">>();
+function instant(ms: number | undefined): string | null {
+  return ms === undefined ? null : formatInstant(ms);
+}
+
+function summariseStep(loop: PipelineLoop, { step, states }: Tally): StepSummary {
+  const { ledger } = loop.deployment.store;
+  const { grid } = step;
+  return {
+    name: step.name,
+    was: step.options.was ?? null,
+    kind: step.kind,
+    description: step.options.description ?? null,
+    isWhole: isWhole(step),
+    isKeyed: step.keying !== undefined,
+    makesRows: makesRows(step),
+    timezone: grid.zone.name,
+    isInDays: [0, 1].every((index) => nameOf(grid.at(index), grid.zone).length === 10),
+    latestStart: instant(latestStartMs(loop.view(), step)),
+    hasOrigin: step.origin !== undefined,
+    reads: [...new Set(step.reads.filter((read) => !read.isOwnPast).map(writtenName))],
+    state:
+      mostUrgentState((Object.keys(states) as State[]).filter((state) => state !== "skipped" || !states.done)) ??
+      "pending",
+    states,
+    problems: grouped(problemsOf(loop, step)),
+    rows: ledger.rowsOf(step.id),
+    lost: sum(lossesIn(ledger), (loss) => (loss.step === step.name ? loss.lost : 0)),
+  };
+}
+
+/** All that follows from a planner. */
+type Planned = Omit<PipelineSummary, "paused" | "problem" | "stall" | "ageSeconds" | "revision">;
+
+const summaries = new WeakMap<Planner, Planned>();
 
 export function summaryOf(loop: PipelineLoop): PipelineSummary {
   const planner = loop.view();
   const summary = summaries.get(planner) ?? summarise(loop);
   summaries.set(planner, summary);
-  return { ...summary, paused: loop.isPaused, problem: loop.health.problem ?? null, revision: loop.revision };
+  const { problem = null, stall = null, ageMs } = loop.health;
+  return {
+    ...summary,
+    paused: loop.isPaused,
+    problem,
+    stall,
+    ageSeconds: Math.round(ageMs / 1000),
+    revision: loop.revision,
+  };
 }
 
-function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "problem" | "revision"> {
+function summarise(loop: PipelineLoop): Planned {
   const { pipeline, store } = loop.deployment;
   const planner = loop.view();
-  const all = [...pipeline.steps.values()].map((step) => standingOf(planner, step));
+  const all = [...pipeline.steps.values()].map((step) => tallyOf(planner, step));
   const cells = all.flatMap((own) => own.cells);
   const states: StateCounts = {};
   for (const own of all)
@@ -86,12 +113,9 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
   const troubles = cells
     .filter(({ state }) => state === "failed" || state === "missing")
     .sort((a, b) => b.interval.endMs - a.interval.endMs);
-  const latestStarts = all.flatMap(({ step }) =>
-    isWhole(step) || planner.dueCount(step) === 0 ? [] : step.grid.at(planner.dueCount(step) - 1).startMs,
-  );
-  const losses = lossesIn(store.ledger);
+  const latestStarts = all.flatMap(({ step }) => latestStartMs(planner, step) ?? []);
   const checks = standingChecks(store.ledger, pipeline.steps.values());
-  const instant = (ms: number | undefined): string | null => (ms === undefined ? null : formatInstant(ms));
+  const steps = all.map((own) => summariseStep(loop, own));
   return {
     name: pipeline.name,
     timetable: pipeline.grid.timetable.expression,
@@ -102,34 +126,18 @@ function summarise(loop: PipelineLoop): Omit<PipelineSummary, "paused" | "proble
     owed: cells.filter(({ state }) => !SETTLED.includes(state)).length,
     nextDue: instant(loop.nextDueMs),
     states,
-    lost: sum(losses, ({ lost }) => lost),
-    warnings: [
-      ...all.flatMap(({ step, cells: own }) => [
-        ...retentionWarning(loop.snapshot, step, own),
-        ...warningsOfInputs(loop.snapshot, step),
-      ]),
-      ...checks.filter(({ check }) => check.isWarning).map(describeCheck),
-      ...describeWorkPastEnd(pipeline, store.ledger),
-      ...suspectedRenames(pipeline, store.ledger).map(({ message }) => message),
-    ],
+    lost: sum(steps, ({ lost }) => lost),
+    warnings: generalWarnings(loop.snapshot, all),
+    hasEdits:
+      states.outdated !== undefined ||
+      all.some(({ step }) => describeUnagreed(loop.snapshot, [step]).length > 0 && !hasNothingYet(loop.snapshot, step)),
     failingChecks: checks.filter(({ check }) => !check.isWarning).map(describeCheck),
-    steps: all.map(({ step, states: own, rows }) => ({
-      name: step.name,
-      kind: step.kind,
-      description: step.options.description ?? null,
-      isWhole: isWhole(step),
-      timezone: step.grid.zone.name,
-      hasOrigin: step.origin !== undefined,
-      reads: [...new Set(step.reads.filter((read) => !read.isOwnPast).map(writtenName))],
-      states: own,
-      rows,
-      lost: sum(losses, (loss) => (loss.step === step.name ? loss.lost : 0)),
-    })),
+    steps,
     troubles: troubles.slice(0, TROUBLES_SHOWN).map((cell) => statusOf(loop.snapshot, cell)),
     troubleGroups: [...groupBy(troubles, ({ step, state }) => `${step.name} ${state}`).values()].map((own) => ({
       count: own.length,
       newest: statusOf(loop.snapshot, own[0] as Cell),
     })),
-    stuckRebuilds: stuckRebuildsIn(loop),
+    stuckRebuilds: stuckRebuildsIn(loop.snapshot),
   };
 }

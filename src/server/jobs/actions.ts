@@ -32,6 +32,7 @@ const REQUEST = z.strictObject({
   reason: text,
   refetch: flag,
   allowLoss: flag,
+  revision: text,
 });
 
 export function parseRequest(body: unknown): JobRequest {
@@ -42,7 +43,7 @@ export function parseRequest(body: unknown): JobRequest {
   throw refusal(
     "bad_request",
     field ? `The field "${field}" is not as expected.` : "The body must be a JSON object.",
-    "It takes action, from, to, step, reason, refetch and allowLoss.",
+    "It takes action, from, to, step, reason, refetch, allowLoss and revision.",
   );
 }
 
@@ -104,7 +105,11 @@ function readersLeft(planner: Planner, work: readonly PlanItem[]): string[] {
     .map(({ name }) => name);
 }
 
-export async function planOf(workspace: Workspace, planner: Planner, request: JobRequest): Promise<JobPlan> {
+export async function planOf(
+  workspace: Workspace,
+  planner: Planner,
+  request: JobRequest,
+): Promise<Omit<JobPlan, "revision">> {
   const isSkip = request.action === "skip" || request.action === "unskip";
   const report = isSkip ? { work: await planOfSkip(workspace, request) } : await plan(workspace, optionsOf(request));
   return { ...report, readers: request.action === "unskip" ? [] : readersLeft(planner, report.work) };

@@ -28,10 +28,24 @@ const LOOK_MS = 300;
 interface Job {
   view: JobView;
   readonly control?: AbortController;
+  readonly revision?: string | undefined;
 }
 
 function isActive({ state }: JobView): boolean {
   return state === "queued" || state === "running";
+}
+
+function isCurrent({ loadId }: PipelineLoop, revision: string | undefined): boolean {
+  return revision === undefined || revision.split(".")[0] === loadId;
+}
+
+function demandUnedited(loop: PipelineLoop, revision: string | undefined): void {
+  if (!isCurrent(loop, revision))
+    throw refusal(
+      "edited",
+      "The pipeline's files were loaded again after this was previewed, so nothing was done.",
+      "Preview it again.",
+    );
 }
 
 function narrowed({ workspace, deployment }: PipelineLoop): Workspace {
@@ -57,10 +71,11 @@ export class Jobs {
       ({ deployment }) => (deployment.store.ledger.note(JOBS) ?? []) as readonly JobView[],
     );
     for (const view of kept.sort((a, b) => Number(a.id) - Number(b.id))) {
-      const cut = { state: "failed", error: "The server stopped before it ended. What it committed is kept." } as const;
-      this.jobs.set(view.id, { view: isActive(view) ? { ...view, ...cut } : view });
+      this.jobs.set(view.id, { view });
       this.count = Number(view.id);
     }
+    const error = "The server stopped before it ended. What it committed is kept.";
+    for (const job of this.jobs.values()) if (isActive(job.view)) this.end(job, { state: "failed", error });
     signal.addEventListener("abort", () => {
       for (const { control } of this.jobs.values()) control?.abort(signal.reason);
     });
@@ -88,19 +103,24 @@ export class Jobs {
     return this.get(id);
   }
 
-  plan(loop: PipelineLoop, request: JobRequest): Promise<JobPlan> {
+  async plan(loop: PipelineLoop, request: JobRequest): Promise<JobPlan> {
+    demandUnedited(loop, request.revision);
     demandSensible(narrowed(loop), request);
-    return planOf(narrowed(loop), loop.view(), request);
+    return { ...(await planOf(narrowed(loop), loop.view(), request)), revision: loop.revision };
   }
 
   /** A request that is already queued or running is not taken twice. */
-  start(loop: PipelineLoop, request: JobRequest): JobView {
+  start(loop: PipelineLoop, { revision, ...request }: JobRequest): JobView {
+    demandUnedited(loop, revision);
     demandSensible(narrowed(loop), request);
     if (this.signal.aborted) throw failure("stopping", "The server is stopping.");
     if (request.action === "skip") demandReason(request.reason);
     const active = [...this.jobs.values()].filter(({ view }) => view.pipeline === loop.name && isActive(view));
     const twin = active.find(
-      ({ view, control }) => !control?.signal.aborted && JSON.stringify(view.request) === JSON.stringify(request),
+      (job) =>
+        !job.control?.signal.aborted &&
+        isCurrent(loop, job.revision) &&
+        JSON.stringify(job.view.request) === JSON.stringify(request),
     );
     if (twin !== undefined) return twin.view;
     if (active.length >= MOST_WAITING)
@@ -118,7 +138,7 @@ export class Jobs {
       asked: formatInstant(Date.now()),
       ended: null,
     };
-    const job = { view, control: new AbortController() };
+    const job = { view, revision, control: new AbortController() };
     this.jobs.set(view.id, job);
     const ended = [...this.jobs.values()].filter((each) => each.view.pipeline === loop.name && !isActive(each.view));
     for (const old of ended.slice(0, -KEPT_JOBS)) this.jobs.delete(old.view.id);
@@ -165,6 +185,8 @@ export class Jobs {
     const watcher = setInterval(() => scheduler.loops.find((loop) => loop.name === name)?.takeInLedger(), LOOK_MS);
     try {
       const loop = scheduler.loop(name);
+      // An edit may have come while it was queued.
+      demandUnedited(loop, job.revision);
       // A handle of its own, so that it and the scheduler respect each other's claims.
       deployment = deploy(loop.deployment.pipeline, await loop.workspace.connect(), loop.deployment.clock);
       const onEvent = (event: RunEvent): void => {

@@ -1,4 +1,6 @@
 import { failure, messageOf } from "../../errors.ts";
+import { inContext } from "../../faults.ts";
+import { shortHash } from "../../hash.ts";
 import type { CheckResult } from "../../ledger/records.ts";
 import { stepWithId } from "../../project/graph.ts";
 import { checksOfScope, isView, isWhole, type Pipeline, type Step, type StepCheck } from "../../project/step.ts";
@@ -8,7 +10,7 @@ import { nameList, startingAt, valueInWindow } from "../../sql/clauses.ts";
 import { DELETED } from "../../sql/column.ts";
 import { columnNamed, demandTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN, quoteName } from "../../sql/text.ts";
-import { plural, shortHash } from "../../text.ts";
+import { plural } from "../../text.ts";
 import { nameOf } from "../../time/format.ts";
 import { describeInterval, type Interval } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
@@ -17,6 +19,8 @@ import type { StagedRows } from "../staged.ts";
 import type { Relations } from "./relations.ts";
 
 const FOUND = "_daybook_found";
+/** Begins what is said of a check whose SQL fails. */
+export const NOT_MADE = "could not be made: ";
 
 function rowsOf(connection: Connection, rows: StagedRows, interval: Interval): string {
   return `select ${nameList(rows.columns)} from ${rows.relation} n where ${startingAt(connection.dialect, [interval.startMs])}`;
@@ -60,8 +64,8 @@ export async function runChecks(
     const select = relations.render(check, interval, { own });
     const message = await rowsFoundBy(connection, select).catch((error: unknown) => {
       throw namesPlainThis(error)
-        ? failure("bad_sql", `The check "${check.name}" reads a table "this".`, "Write {{ this }}.")
-        : error;
+        ? failure("bad_sql", `The check "${check.name}" ${NOT_MADE}it reads a table "this".`, "Write {{ this }}.")
+        : inContext(error, `The check "${check.name}" ${NOT_MADE}`);
     });
     if (message === undefined) continue;
     if (!check.isWarning) throw failure("check_failed", `The check "${check.name}" ${message}.`, aftermathOf(step));

@@ -1,13 +1,11 @@
-import { lossesIn } from "../../../accounts/losses.ts";
 import { Mutex } from "../../../collections.ts";
-import { standingChecks } from "../../../engine/checks/standing.ts";
+import { problemsIn } from "../../../engine/report/problems.ts";
 import type { LiveSnapshot } from "../../../engine/snapshot/snapshot.ts";
 import type { Ledger } from "../../../ledger/ledger.ts";
 import { jsonNote, type Note, textNote } from "../../../ledger/notes.ts";
 import { SETTLED } from "../../../plan/own-state.ts";
 import type { Cell } from "../../../plan/planner.ts";
 import { transact } from "../../../tables/deployment.ts";
-import { plural } from "../../../text.ts";
 import { Courier } from "./courier.ts";
 import { type Trouble, troubleWith } from "./message.ts";
 
@@ -104,28 +102,11 @@ async function raiseAlerts(
   }
 }
 
-/** What is wrong in a pipeline, by its ledger. `cells` has every cell that is not done. */
-export function troublesIn({ ledger, pipeline }: LiveSnapshot, cells: readonly Cell[]): Trouble[] {
-  return [
-    ...cells.flatMap(({ step, interval: { startMs }, state: kind, reason }) =>
-      kind === "failed" || kind === "missing" ? [{ step: step.name, startMs, kind, reason }] : [],
-    ),
-    ...standingChecks(ledger, pipeline.steps.values()).flatMap(({ step, check, found }) =>
-      found.map(({ interval: { startMs }, message }) => ({
-        step: step.name,
-        startMs,
-        kind: "check" as const,
-        check: check.name,
-        reason: `"${check.name}" ${message}`,
-      })),
-    ),
-    ...lossesIn(ledger).map(({ step, startMs, lost }) => ({
-      step,
-      startMs,
-      kind: "lost" as const,
-      reason: `${plural(lost, "row")} arrived and did not load`,
-    })),
-  ];
+/** The problems that `notify` is told of. A blocked interval follows from another's, and so is no news. */
+export function alertedProblemsIn(snapshot: LiveSnapshot, cells: readonly Cell[]): Trouble[] {
+  return problemsIn(snapshot, cells).flatMap(({ kind, ...rest }) =>
+    kind === "failed" || kind === "missing" || kind === "lost" || kind === "check" ? { ...rest, kind } : [],
+  );
 }
 
 /** One pipeline's incidents. It outlasts a reload. */

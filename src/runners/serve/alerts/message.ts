@@ -8,7 +8,7 @@ import { ALL_TIME, boundsOf, type Interval } from "../../../time/interval.ts";
 const MOST_LISTED = 20;
 
 export interface Trouble {
-  /** A step's name, or in brackets what is in trouble if it is no step. */
+  /** A step's name, or in brackets what has the problem if it is no step. */
   readonly step: string;
   readonly startMs: number;
   readonly kind: Alert["intervals"][number]["trouble"];
@@ -57,7 +57,7 @@ export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: read
     return `• ${what} for ${listSome(names, 3)}${reason && `: ${clip(reason, 300)}`}`;
   });
   const noun = troubles.every(({ step }) => step.startsWith("(")) ? "part" : "interval";
-  const heading = `Daybook, ${pipeline.name}: ${plural(troubles.length, noun)} ${kind === "trouble" ? "in trouble" : "recovered"}`;
+  const heading = `Daybook, ${pipeline.name}: ${plural(troubles.length, noun)} ${kind === "trouble" ? "with problems" : "recovered"}`;
   // In Slack these three would let an error's text make links, or call a whole channel.
   const text = [heading, ...lines.slice(0, MOST_LISTED)]
     .join("\n")

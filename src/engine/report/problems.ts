@@ -1,0 +1,88 @@
+// What is wrong with a step, in one place: the alerts and every view of the page go by this.
+
+import { lossesIn } from "../../accounts/losses.ts";
+import { describeDrift } from "../../plan/fates.ts";
+import type { Cell } from "../../plan/planner.ts";
+import { plural } from "../../text.ts";
+import { standingChecks } from "../checks/standing.ts";
+import { shortfall } from "../execute/rebuild.ts";
+import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+
+export type ProblemKind =
+  "failed" | "missing" | "blocked" | "lost" | "check" | "rebuild" | "upkeep" | "refetch" | "drift";
+
+export interface Problem {
+  readonly step: string;
+  /** The start of the interval that has it. For lost rows it is the source's, in which they arrived. */
+  readonly startMs: number;
+  readonly kind: ProblemKind;
+  /** The name of the check, if it is one. */
+  readonly check?: string | undefined;
+  /** The rows are as they should be, and someone should look all the same. */
+  readonly isWarning?: boolean;
+  readonly reason: string;
+}
+
+function problemOf({ step, interval: { startMs }, state, reason, entry }: Cell): Problem[] {
+  const place = { step: step.name, startMs };
+  if (state === "failed" || state === "missing" || state === "blocked") return [{ ...place, kind: state, reason }];
+  const { refusal } = entry ?? {};
+  if (refusal !== undefined && (state === "stale" || state === "pending"))
+    return [{ ...place, kind: "failed", reason: refusal }];
+  if (refusal !== undefined && state !== "running" && step.origin !== undefined)
+    return [{ ...place, kind: "refetch", isWarning: true, reason: refusal }];
+  const drift = entry?.built?.drift;
+  return typeof drift === "object"
+    ? [{ ...place, kind: "drift", isWarning: true, reason: `it is not redone, and ${describeDrift(drift)}` }]
+    : [];
+}
+
+/** What is wrong in a pipeline, by its ledger. `cells` has every cell that is not done. */
+export function problemsIn({ ledger, pipeline }: LiveSnapshot, cells: readonly Cell[]): Problem[] {
+  return [
+    ...cells.flatMap(problemOf),
+    ...standingChecks(ledger, pipeline.steps.values()).flatMap(({ step, check, found }) =>
+      found.map(
+        ({ interval: { startMs }, message }): Problem => ({
+          step: step.name,
+          startMs,
+          kind: "check",
+          check: check.name,
+          isWarning: check.isWarning,
+          reason: `"${check.name}" ${message}`,
+        }),
+      ),
+    ),
+    ...lossesIn(ledger).map(
+      ({ step, startMs, lost }): Problem => ({
+        step,
+        startMs,
+        kind: "lost",
+        reason: `${plural(lost, "row")} arrived and did not load`,
+      }),
+    ),
+  ];
+}
+
+export interface StuckRebuild {
+  readonly step: string;
+  readonly reason: string;
+  readonly lossWouldEndIt: boolean;
+}
+
+/** Rebuilds that have begun and cannot end. Readers see the old table meanwhile. */
+export function stuckRebuildsIn(snapshot: LiveSnapshot): StuckRebuild[] {
+  return [...snapshot.pipeline.steps.values()].flatMap((step) => {
+    const isBegun = snapshot.rebuilds.has(step.id) && snapshot.isRebuildUnderWay(step);
+    const isHeld =
+      isBegun &&
+      !snapshot
+        .planner()
+        .openCellsOf(step)
+        .some(({ state }) => state === "outdated" || state === "running");
+    const reason = isHeld ? shortfall(snapshot, step, false) : undefined;
+    return reason === undefined
+      ? []
+      : { step: step.name, reason, lossWouldEndIt: shortfall(snapshot, step, true) === undefined };
+  });
+}

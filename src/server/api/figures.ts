@@ -1,0 +1,71 @@
+// The figures of a step's rows. They come from its tables, so that they agree with `query` and `audit`.
+
+import { rowsInTable } from "../../accounts/rows.ts";
+import { sum } from "../../collections.ts";
+import { shortHash } from "../../hash.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { isWhole, type Step } from "../../project/step.ts";
+import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
+import { changesByInterval, type KeyedRows } from "../../tables/history.ts";
+import { countOf } from "../../tables/queries.ts";
+import { keyedRowsOf, storedOf } from "../../tables/stored.ts";
+import type { Interval } from "../../time/interval.ts";
+import type { Connection } from "../../warehouses/warehouse.ts";
+import { byDay } from "./calendar.ts";
+import type { KeyChanges, RowsByDay } from "./shapes.ts";
+
+type ChangesByStart = ReadonlyMap<number, KeyChanges>;
+
+/** It takes a sort of all the table's deliveries, so it is kept until the step is next written. */
+const knownChanges = new WeakMap<Step, { readonly of: string; readonly changes: ChangesByStart }>();
+
+async function changesOf(
+  connection: Connection,
+  ledger: Ledger,
+  step: Step,
+  table: KeyedRows,
+): Promise<ChangesByStart> {
+  const entries = ledger
+    .entriesOf(step.id)
+    .values()
+    .map(({ startMs, attempts, atMs, built }) => [startMs, attempts, atMs, built?.digest, built?.rows]);
+  const of = shortHash(JSON.stringify([entries, ledger.record(step.id)]));
+  const known = knownChanges.get(step);
+  if (known?.of === of) return known.changes;
+  const rows = await connection.rows<KeyChanges & { at: number }>(changesByInterval(table));
+  const changes = new Map(rows.map(({ at, ...counts }) => [at, counts]));
+  knownChanges.set(step, { of, changes });
+  return changes;
+}
+
+/** By day: what arrived, against what is in the table now. For a keyed table, how its keys changed too. */
+export function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Promise<RowsByDay> {
+  const { warehouse, store } = loop.deployment;
+  return warehouse.use({ write: false }, async (connection) => {
+    const ledger = await store.refresh(connection);
+    const stored = step.output === "table" ? storedOf(connection, ledger, step.id) : undefined;
+    const keyed = stored && !isWhole(step) ? keyedRowsOf(connection.dialect, step, stored) : undefined;
+    const changes = keyed && (await changesOf(connection, ledger, step, keyed));
+    const inTable = stored && !keyed ? await rowsInTable(connection, ledger, step, range) : undefined;
+    const days = byDay(step, loop.view().indexesOf(step, range)).map(([day, indexes]) => {
+      const starts = indexes.map((index) => step.grid.at(index).startMs);
+      const total = (figure: "rows" | "rejected" | "erased"): number =>
+        sum(starts, (at) => ledger.entry(step.id, at)?.built?.[figure] ?? 0);
+      const keys = (figure: keyof KeyChanges): number => sum(starts, (at) => changes?.get(at)?.[figure] ?? 0);
+      const loaded = changes
+        ? keys("added") + keys("changed")
+        : inTable
+          ? sum(starts, (at) => inTable.get(at) ?? 0)
+          : total("rows");
+      return {
+        day,
+        arrived: total("rows") + total("rejected") + total("erased"),
+        loaded,
+        rejected: total("rejected"),
+        erased: total("erased"),
+        ...(changes && { added: keys("added"), changed: keys("changed"), deleted: keys("deleted") }),
+      };
+    });
+    return { tableRows: stored ? await countOf(connection, `select 1 from ${stored.tables.main}`) : null, days };
+  });
+}
