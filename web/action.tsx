@@ -6,9 +6,10 @@ import type { DiffReport } from "../src/proof/diff/report.ts";
 import { linesOf } from "../src/proof/diff/wording.ts";
 import type { JobPlan, JobRequest, PipelineSummary } from "../src/server/api/shapes.ts";
 import { call, useApi } from "./api.ts";
-import { Badge, count, inPageWords, inZone, Notice } from "./parts.tsx";
+import { Badge, count, inPageWords, Name, Notice } from "./parts.tsx";
+import { useTimes } from "./times.ts";
 
-export const TITLES: Record<JobRequest["action"], string> = {
+const TITLES: Record<JobRequest["action"], string> = {
   backfill: "Backfill",
   rerun: "Re-run",
   skip: "Skip",
@@ -16,12 +17,22 @@ export const TITLES: Record<JobRequest["action"], string> = {
   "apply-changes": "Apply changes",
 };
 
+export function titleOf({ action, step, allowLoss }: JobRequest): string {
+  // The opening interval is run again by a backfill with no range.
+  return allowLoss ? "Allow the loss" : TITLES[action === "backfill" && step !== undefined ? "rerun" : action];
+}
+
 /** Opens the dialog for an action. */
 export type Ask = (pipeline: string, request: JobRequest) => void;
 
-function Plan({ work, zone }: { work: readonly PlanItem[]; zone: string }): JSX.Element {
-  const when = (item: PlanItem | undefined): string =>
-    item?.start ? inZone(item.start, zone) : item?.end ? "before the start" : "whole table";
+function Plan({ work, pipeline }: { work: readonly PlanItem[]; pipeline: PipelineSummary }): JSX.Element {
+  const times = useTimes();
+  const when = ({ step, start }: PlanItem, last: PlanItem | undefined): string =>
+    times.interval(
+      pipeline.steps.find(({ name }) => name === step),
+      start,
+      last?.start,
+    );
   return (
     <ul class="plan">
       {work.length === 0 && <li class="quiet">There is nothing to do.</li>}
@@ -29,8 +40,8 @@ function Plan({ work, zone }: { work: readonly PlanItem[]; zone: string }): JSX.
         ([key, [first, ...rest]]) =>
           first && (
             <li key={key}>
-              <Badge state={first.state} /> <b>{first.step}</b> {when(first)}
-              {rest.length > 0 && ` to ${when(rest.at(-1))} (${count(rest.length + 1, "interval")})`}
+              <Badge state={first.state} /> <b>{first.step}</b> {when(first, rest.at(-1))}
+              {rest.length > 0 && `, ${count(rest.length + 1, "interval")}`}
               <div class="quiet">{inPageWords(first.reason)}</div>
             </li>
           ),
@@ -42,8 +53,7 @@ function Plan({ work, zone }: { work: readonly PlanItem[]; zone: string }): JSX.
 /** What the edits would do to each table. */
 function Effect({ pipeline }: { pipeline: PipelineSummary }): JSX.Element {
   const { data, error } = useApi<DiffReport>(`pipelines/${pipeline.name}/diff`, undefined, {});
-  const when = (start: string | null): string =>
-    start === null ? "before the start" : inZone(start, pipeline.timezone);
+  const times = useTimes();
   return (
     <>
       <h4>What would change</h4>
@@ -51,7 +61,12 @@ function Effect({ pipeline }: { pipeline: PipelineSummary }): JSX.Element {
       <ul class="plan">
         {data?.steps.length === 0 && <li class="quiet">No table would change.</li>}
         {data?.steps.map((step) => {
-          const [headline, ...details] = linesOf(step, when);
+          const [headline, ...details] = linesOf(step, (start) =>
+            times.interval(
+              pipeline.steps.find(({ name }) => name === step.step),
+              start,
+            ),
+          );
           return (
             <li key={step.step}>
               <b>{step.step}</b> <span class={step.error === null ? "" : "alarm"}>{inPageWords(headline)}</span>
@@ -75,6 +90,13 @@ export function ActionDialog({
   close: () => void;
 }): JSX.Element {
   const [request, setRequest] = useState(initial);
+  // What is started must be what was shown, so the dialog holds on to the revision that it opened with.
+  const [revision, setRevision] = useState(pipeline.revision);
+  const isEdited = revision.split(".")[0] !== pipeline.revision.split(".")[0];
+  const previewAgain = (): void => {
+    setRevision(pipeline.revision);
+    setFault(undefined);
+  };
   const [reason, setReason] = useState("");
   const [fault, setFault] = useState<string>();
   const dialog = useRef<HTMLDialogElement>(null);
@@ -84,12 +106,12 @@ export function ActionDialog({
   const dismiss = (): void => dialog.current?.close();
   const step = pipeline.steps.find(({ name }) => name === initial.step);
 
-  const { data, error } = useApi<JobPlan>(`pipelines/${pipeline.name}/plan`, undefined, request);
+  const { data, error } = useApi<JobPlan>(`pipelines/${pipeline.name}/plan`, undefined, { ...request, revision });
   const readers = data?.readers.join(", ");
   const submit = (event: Event): void => {
     event.preventDefault();
     setSent(true);
-    call(`pipelines/${pipeline.name}/jobs`, { ...request, reason: reason.trim() || undefined }).then(
+    call(`pipelines/${pipeline.name}/jobs`, { ...request, revision, reason: reason.trim() || undefined }).then(
       dismiss,
       (failed: Error) => {
         setFault(failed.message);
@@ -109,12 +131,13 @@ export function ActionDialog({
     </label>
   );
   return (
-    <dialog ref={dialog} onClose={close} aria-label={TITLES[initial.action]}>
+    <dialog ref={dialog} onClose={close} aria-label={titleOf(initial)}>
       <form onSubmit={submit}>
         <h2>
-          {TITLES[initial.action]} {initial.step ?? pipeline.name}
+          {titleOf(initial)}
+          {initial.allowLoss && " in"} <Name>{initial.step ?? pipeline.name}</Name>
         </h2>
-        {initial.action === "backfill" && (
+        {initial.action === "backfill" && initial.step === undefined && (
           <p class="fields">
             {dateField("from", "From")}
             {dateField("to", "To")}
@@ -137,7 +160,7 @@ export function ActionDialog({
             </label>
           </p>
         )}
-        {initial.action === "rerun" && step?.hasOrigin && (
+        {initial.action === "rerun" && step?.hasOrigin && !initial.allowLoss && (
           <p class="fields">
             {!request.refetch && <span>This loads the extract, where there is one. The origin is not asked.</span>}
             <label>
@@ -149,24 +172,37 @@ export function ActionDialog({
             </label>
           </p>
         )}
-        <Notice tone="warn">{initial.allowLoss && "Rows whose input is gone will be given up for good."}</Notice>
-        {initial.action === "apply-changes" && !initial.allowLoss && <Effect pipeline={pipeline} />}
+        <Notice tone="warn">{data?.warnings?.join("\n")}</Notice>
+        <Notice tone="warn">
+          {initial.allowLoss && "The rows that its input no longer has will be given up for good."}
+        </Notice>
+        {initial.action === "apply-changes" && !initial.allowLoss && <Effect key={revision} pipeline={pipeline} />}
         <h4>The plan</h4>
-        {data ? <Plan work={data.work} zone={pipeline.timezone} /> : !error && <p class="quiet">Working it out…</p>}
+        {data ? <Plan work={data.work} pipeline={pipeline} /> : !error && <p class="quiet">Working it out…</p>}
         {readers && !pipeline.paused && <p class="quiet">Then the scheduler runs its readers: {readers}.</p>}
         <Notice tone="warn">
           {readers &&
             pipeline.paused &&
             `The pipeline is paused, so its readers stay pending until it is resumed: ${readers}.`}
         </Notice>
-        <Notice>{inPageWords(fault ?? error?.message ?? "")}</Notice>
+        {isEdited ? (
+          <Notice>
+            The pipeline has been edited since this preview.{" "}
+            <button type="button" onClick={previewAgain}>
+              Preview again
+            </button>
+          </Notice>
+        ) : (
+          <Notice>{inPageWords(fault ?? error?.message ?? "")}</Notice>
+        )}
         <p class="buttons">
           <button
             type="submit"
             class="primary"
             disabled={
               isSent ||
-              !(data?.work.length || (data && initial.allowLoss)) ||
+              isEdited ||
+              !(data?.work.length || (data && (initial.allowLoss || initial.action === "apply-changes"))) ||
               (initial.action === "skip" && reason.trim() === "")
             }
           >

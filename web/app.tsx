@@ -2,19 +2,21 @@ import { type JSX, render } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { JobRequest, Overview } from "../src/server/api/shapes.ts";
 import { ActionDialog } from "./action.tsx";
-import { rememberToken, useApi } from "./api.ts";
+import { rememberToken } from "./api.ts";
 import { GraphPage } from "./graph.tsx";
 import { HistoryPage } from "./history.tsx";
 import { Panel } from "./interval.tsx";
 import { JobList } from "./jobs.tsx";
 import { Matrix } from "./matrix.tsx";
+import { doubtsOf, Notices } from "./notices.tsx";
 import { AllPipelines } from "./overview.tsx";
 import { Notice } from "./parts.tsx";
 import { PipelinePage } from "./pipeline.tsx";
+import { useOverview } from "./poll.ts";
 import { hrefOf, type Route, useRoute } from "./route.ts";
 import { StepPage } from "./step.tsx";
+import { PageZone, zonesOf } from "./times.ts";
 
-const POLL_MS = 1000;
 const VIEWS = { matrix: "Matrix", graph: "Graph", history: "History" } as const;
 
 function TokenForm({ refresh, isWrong }: { refresh: () => void; isWrong: boolean }): JSX.Element {
@@ -38,6 +40,28 @@ function TokenForm({ refresh, isWrong }: { refresh: () => void; isWrong: boolean
   );
 }
 
+/** Says what became of a step that the address names, and follows one that was renamed. */
+function Whereabouts({ overview, route }: { overview: Overview; route: Route }): JSX.Element {
+  const pipeline = overview.pipelines.find(({ name }) => name === route.pipeline);
+  const isAbsent = route.step !== undefined && !pipeline?.steps.some(({ name }) => name === route.step);
+  const heir = isAbsent ? pipeline?.steps.find(({ was }) => was === route.step) : undefined;
+  useEffect(() => {
+    if (heir !== undefined) location.replace(hrefOf({ ...route, step: heir.name, was: route.step }));
+  }, [heir?.name]);
+  const isRenamed = pipeline?.steps.some(({ name, was }) => name === route.step && was === route.was);
+  const text =
+    route.pipeline !== undefined && pipeline === undefined
+      ? `There is no pipeline "${route.pipeline}" here.`
+      : isAbsent && heir === undefined
+        ? `There is no step "${route.step}"${pipeline ? ` in "${pipeline.name}"` : ""}. It may have been removed, or renamed.`
+        : isRenamed && `"${route.was}" has been renamed "${route.step}".`;
+  return (
+    <div class="notices">
+      <Notice tone="warn">{text}</Notice>
+    </div>
+  );
+}
+
 /** The view that the address names, with the panel of its interval and the dialog of an action. */
 function View({ overview, route, refresh }: { overview: Overview; route: Route; refresh: () => void }): JSX.Element {
   const { pipelines } = overview;
@@ -47,20 +71,20 @@ function View({ overview, route, refresh }: { overview: Overview; route: Route; 
   const [pipeline, subject] = [route.pipeline, asked?.name].map((name) => pipelines.find((each) => each.name === name));
   const step = pipeline?.steps.find(({ name }) => name === route.step);
   const page = (): JSX.Element => {
-    if (route.view === "graph") return <GraphPage pipelines={pipelines} route={route} />;
-    if (route.view === "history") return <HistoryPage pipelines={pipelines} />;
+    if (route.view === "graph") return <GraphPage overview={overview} route={route} ask={ask} />;
+    if (route.view === "history") return <HistoryPage pipelines={pipelines} route={route} />;
     if (route.view === "matrix")
       return (
         <main>
           <h1>Matrix</h1>
-          <JobList jobs={overview.jobs} zone={pipeline?.timezone ?? "UTC"} />
+          <JobList jobs={overview.jobs} pipelines={pipelines} />
           <Matrix pipelines={pipelines} route={route} />
         </main>
       );
     if (pipeline === undefined) return <AllPipelines overview={overview} ask={ask} />;
     const props = { pipeline, overview, route, ask };
     return route.view === "step" && step ? (
-      <StepPage key={step.name} {...props} step={step} />
+      <StepPage key={`${pipeline.name}.${step.name}`} {...props} step={step} />
     ) : (
       <PipelinePage key={pipeline.name} {...props} refresh={refresh} />
     );
@@ -72,41 +96,45 @@ function View({ overview, route, refresh }: { overview: Overview; route: Route; 
   return (
     <div class="columns">
       {page()}
-      {pipeline && route.step && (route.start ?? route.day) && <Panel pipeline={pipeline} route={route} ask={ask} />}
+      {pipeline && step && (route.start ?? route.day) && (
+        <Panel pipeline={pipeline} step={step} route={route} ask={ask} />
+      )}
       {asked && subject && <ActionDialog pipeline={subject} initial={asked.request} close={close} />}
     </div>
   );
 }
 
 function App(): JSX.Element {
-  const route = useRoute();
-  const [polls, setPolls] = useState(0);
-  const refresh = (): void => setPolls((last) => last + 1);
-  const { data, error } = useApi<Overview>("pipelines", polls);
-  // The next poll is timed from the last answer, so that a slow server is never asked twice at once.
+  const polled = useOverview();
+  const { overview, error, refresh } = polled;
+  const given = useRoute();
+  const sole = overview?.pipelines.length === 1 && location.hash === "" ? overview.pipelines[0]?.name : undefined;
+  const route = { ...given, pipeline: given.pipeline ?? sole };
+  const [chosenZone, setZone] = useState(localStorage.getItem("zone"));
+  const zones = zonesOf(overview?.pipelines ?? []);
+  const zone = zones.find((each) => each === chosenZone) ?? zones[0];
+  const chooseZone = (name: string): void => {
+    localStorage.setItem("zone", name);
+    setZone(name);
+  };
   useEffect(() => {
-    const timer = data || error ? setTimeout(refresh, document.hidden ? 10 * POLL_MS : POLL_MS) : undefined;
-    return (): void => clearTimeout(timer);
-  }, [data, error]);
-  const name =
-    route.pipeline ?? (data?.pipelines.length === 1 && location.hash === "" ? data.pipelines[0]?.name : undefined);
-  const pipeline = data?.pipelines.find((each) => each.name === name);
-  useEffect(() => {
-    document.title = name === undefined ? "Daybook" : `${name} · Daybook`;
-  }, [name]);
+    document.title = route.pipeline === undefined ? "Daybook" : `${route.pipeline} · Daybook`;
+  }, [route.pipeline]);
+  const isLocked = error?.status === 401;
   return (
-    <>
+    <PageZone.Provider value={zone}>
       <nav class="top">
         <a href="#all" class="brand">
           <img src="icon.svg" alt="" width="18" height="18" /> Daybook
         </a>
-        {data?.pipelines.map((each) => (
+        {overview?.environment && <span class="badge outdated">environment {overview.environment}</span>}
+        {overview?.pipelines.map(({ name }) => (
           <a
-            key={each.name}
-            href={hrefOf({ pipeline: each.name })}
-            aria-current={each === pipeline && (route.view ?? "step") === "step"}
+            key={name}
+            href={hrefOf({ pipeline: name })}
+            aria-current={name === route.pipeline && (route.view ?? "step") === "step"}
           >
-            {each.name}
+            {name}
           </a>
         ))}
         <span class="views">
@@ -115,19 +143,24 @@ function App(): JSX.Element {
               {VIEWS[view]}
             </a>
           ))}
+          <label class="quiet">
+            Times in{" "}
+            <select value={zone} onChange={(event): void => chooseZone(event.currentTarget.value)}>
+              {zones.map((name) => (
+                <option key={name}>{name}</option>
+              ))}
+            </select>
+          </label>
         </span>
       </nav>
-      {error?.status === 401 ? (
-        <TokenForm refresh={refresh} isWrong={error.hadToken} />
-      ) : (
-        <Notice>{error?.message}</Notice>
+      {isLocked ? <TokenForm refresh={refresh} isWrong={error.hadToken} /> : <Notices polled={polled} />}
+      {overview && !isLocked && (
+        <div class={doubtsOf(polled).length > 0 ? "doubtful" : ""}>
+          <Whereabouts overview={overview} route={route} />
+          <View overview={overview} route={route} refresh={refresh} />
+        </div>
       )}
-      <Notice tone="warn">
-        {data?.loadError && `The last edit does not load, so the version before it runs on. ${data.loadError}`}
-      </Notice>
-      <Notice>{data && name !== undefined && pipeline === undefined && `There is no pipeline "${name}" here.`}</Notice>
-      {data && error?.status !== 401 && <View overview={data} route={{ ...route, pipeline: name }} refresh={refresh} />}
-    </>
+    </PageZone.Provider>
   );
 }
 

@@ -1,8 +1,10 @@
 import type { JSX } from "preact";
 import { groupBy } from "../src/collections.ts";
 import type { Calendar, CalendarDay, PipelineSummary, StepSummary } from "../src/server/api/shapes.ts";
-import { Badge, Badges, count, inZone, SIGNS } from "./parts.tsx";
+import { Badges, count, inPageWords, Name } from "./parts.tsx";
+import { LookBadge, lookOf } from "./problems.tsx";
 import { hrefOf, type Route, withoutInterval } from "./route.ts";
+import { dayOf, useTimes } from "./times.ts";
 
 const DATES = Array.from({ length: 31 }, (_, at) => at + 1);
 
@@ -29,18 +31,41 @@ interface DayProps {
 }
 
 export function Day({ day, base, isChosen, isStop }: DayProps): JSX.Element {
-  const label = `${base.step}, ${day.day}: ${day.state}${day.intervals > 1 ? ` (the worst of ${count(day.intervals, "interval")})` : ""}`;
+  const look = lookOf(day);
+  const label = `${base.step}, ${day.day}: ${look.label}${day.intervals > 1 ? ` (the worst of ${count(day.intervals, "interval")})` : ""}`;
   return (
     <a
-      class={`day ${day.state}`}
+      class={`day ${look.tone}`}
       href={hrefOf(day.intervals > 1 ? { ...base, day: day.day } : { ...base, start: day.start })}
-      title={label}
+      title={[label, ...day.problems.map(({ reason }) => inPageWords(reason))].join("\n")}
       aria-label={label}
       aria-current={isChosen}
       data-date={day.day.slice(8)}
       tabIndex={isStop ? 0 : -1}
     >
-      {SIGNS[day.state]}
+      {look.sign}
+    </a>
+  );
+}
+
+/** The opening interval, or a whole table's only one. */
+export function Opening({
+  step,
+  calendar,
+  base,
+}: {
+  step: StepSummary;
+  calendar: Calendar["steps"][number] | undefined;
+  base: Route;
+}): JSX.Element | null {
+  if (!calendar?.opening) return null;
+  const look = lookOf({ state: calendar.opening, problems: calendar.openingProblems });
+  return (
+    <a href={hrefOf({ ...base, start: "opening" })}>
+      <LookBadge
+        look={look}
+        lead={step.isWhole ? (step.kind === "table" ? "whole table: " : `${step.kind}: `) : "before the start: "}
+      />
     </a>
   );
 }
@@ -58,7 +83,9 @@ export function StepCalendar({ step, calendar, year, route }: Props): JSX.Elemen
   const base = { ...withoutInterval(route), step: step.name };
   const isChosen = (day: CalendarDay): boolean =>
     route.step === step.name && (route.day === day.day || route.start === day.start);
-  const stop = days.find(isChosen) ?? days.find(({ state }) => state !== "done") ?? days[0];
+  const times = useTimes();
+  const stop =
+    days.find(isChosen) ?? days.find(({ state, problems }) => state !== "done" || problems.length > 0) ?? days[0];
   const cell = (day: CalendarDay | undefined): JSX.Element | undefined =>
     day && <Day day={day} base={base} isChosen={isChosen(day)} isStop={day === stop} />;
   return (
@@ -66,21 +93,19 @@ export function StepCalendar({ step, calendar, year, route }: Props): JSX.Elemen
       <header>
         <h3>
           <a class="link" href={hrefOf({ view: "step", pipeline: route.pipeline, step: step.name })}>
-            {step.name}
+            <Name>{step.name}</Name>
           </a>
         </h3>
         <span class="quiet">
           {step.kind}
-          {step.rows > 0 && `, ${count(step.rows, "row")} written`}
+          {step.rows > 0 && !step.isKeyed && step.kind !== "sync" && `, ${count(step.rows, "row")}`}
+          {step.timezone !== times.zone && !step.isWhole && `, days in ${step.timezone}`}
         </span>
         {step.lost > 0 && <span class="alarm">{count(step.lost, "row")} lost</span>}
-        {calendar?.opening && (
-          <a href={hrefOf({ ...base, start: "opening" })}>
-            <Badge state={calendar.opening}>
-              {step.isWhole ? `whole table: ${calendar.opening}` : "before the start"}
-            </Badge>
-          </a>
+        {step.problems.some(({ start }) => start === null) && (
+          <LookBadge look={lookOf({ ...step, problems: step.problems.filter(({ start }) => start === null) })} />
         )}
+        <Opening step={step} calendar={calendar} base={base} />
         {!step.isWhole && <Badges states={step.states} />}
       </header>
       {step.description !== null && route.view !== "step" && <p class="quiet">{step.description}</p>}
@@ -122,7 +147,7 @@ export function yearsOf(
 ): [string[], string] {
   const years = [...new Set(calendar?.steps.flatMap((step) => step.days.map(({ day }) => day.slice(0, 4))))].sort();
   const zone = pipeline.steps.find(({ name }) => name === route.step)?.timezone ?? pipeline.timezone;
-  const chosen = route.day ?? (Date.parse(route.start ?? "") ? inZone(route.start ?? "", zone) : undefined);
+  const chosen = route.day ?? (Date.parse(route.start ?? "") ? dayOf(route.start ?? "", zone) : undefined);
   return [years, route.year ?? years.find((each) => chosen?.startsWith(each)) ?? years.at(-1) ?? now.slice(0, 4)];
 }
 

@@ -2,19 +2,78 @@ import type { ComponentChildren, JSX } from "preact";
 import { sum } from "../src/collections.ts";
 import type { PipelineSummary, RowsByDay, StepDetail } from "../src/server/api/shapes.ts";
 import { useApi } from "./api.ts";
-import { clockTime, count, secondsText } from "./parts.tsx";
+import { count, Name, Pending, secondsText } from "./parts.tsx";
+import { useTimes } from "./times.ts";
 
 const [WIDTH, HEIGHT] = [600, 100];
+const WIDEST_BAR = 48;
 
-function Plot({ label, children }: { label: string; children: ComponentChildren }): JSX.Element {
+interface Bar {
+  readonly label: string;
+  readonly title: string;
+  /** From the bottom up: each part's class, and its size. */
+  readonly parts: readonly (readonly [string, number])[];
+}
+
+interface PlotProps {
+  readonly title: ComponentChildren;
+  readonly label: string;
+  readonly caption: ComponentChildren;
+  readonly bars: readonly Bar[];
+  /** The tallest bar's size, in words. */
+  readonly scale: (most: number) => string;
+  readonly empty: string;
+}
+
+/** Stacked bars, spread over the whole axis, so that the labels at its ends are those of the first and the last. */
+function Plot({ title, label, caption, bars, scale, empty }: PlotProps): JSX.Element {
+  const most = Math.max(0, ...bars.map(({ parts }) => sum(parts, ([, size]) => size)));
+  const width = Math.min(WIDEST_BAR, (0.78 * WIDTH) / bars.length);
+  const heightOf = (size: number): number => (size === 0 ? 0 : Math.max(1.5, (HEIGHT * size) / most));
+  const xOf = (at: number): number => (bars.length === 1 ? 0 : (at * (WIDTH - width)) / (bars.length - 1));
   return (
-    <svg class="chart" viewBox={`0 0 ${WIDTH} ${HEIGHT}`} preserveAspectRatio="none" role="img" aria-label={label}>
-      {children}
-    </svg>
+    <figure class="card">
+      <figcaption>
+        <h2>{title}</h2>
+        <span class="quiet">{caption}</span>
+      </figcaption>
+      <svg class="chart" viewBox={`0 0 ${WIDTH} ${HEIGHT}`} preserveAspectRatio="none" role="img" aria-label={label}>
+        {bars.map(({ title: text, parts }, at) => (
+          <g key={`${bars.length - at}`}>
+            <title>{text}</title>
+            {parts.map(([kind, size], level) => (
+              <rect
+                key={kind}
+                class={kind}
+                x={xOf(at)}
+                width={width}
+                height={heightOf(size)}
+                y={HEIGHT - sum(parts.slice(0, level + 1), ([, each]) => heightOf(each))}
+              />
+            ))}
+          </g>
+        ))}
+      </svg>
+      <p class="axis quiet">
+        <span>{bars[0]?.label ?? empty}</span>
+        <span>{bars.length > 0 && `up to ${scale(most)}`}</span>
+        <span>{bars.length > 1 && bars.at(-1)?.label}</span>
+      </p>
+    </figure>
   );
 }
 
-/** A source's rows for each day of a year. What arrived shows only where it is more than what loaded. */
+function Key({ kind, children }: { kind: string; children: string }): JSX.Element {
+  return (
+    <span class="keyed">
+      <i class={`key ${kind}`} /> {children}{" "}
+    </span>
+  );
+}
+
+type Day = RowsByDay["days"][number];
+
+/** A step's rows for each day of a year: loaded and not, or for a keyed table added, changed and deleted. */
 export function Chart({
   pipeline,
   step,
@@ -28,82 +87,113 @@ export function Chart({
     `pipelines/${pipeline.name}/steps/${step}/rows?from=${year}-01-01&to=${year}-12-31`,
     pipeline.revision,
   );
-  const days = data?.days ?? [];
-  const most = Math.max(1, ...days.map(({ arrived, loaded }) => Math.max(arrived, loaded)));
-  const slot = WIDTH / Math.max(14, days.length);
-  const bar = (at: number, rows: number, kind: string): JSX.Element => (
-    <rect
-      class={kind}
-      x={at * slot}
-      width={slot * 0.78}
-      y={HEIGHT * (1 - rows / most)}
-      height={(HEIGHT * rows) / most}
+  if (data === undefined || error !== undefined)
+    return (
+      <figure class="card">
+        <Pending error={error} />
+      </figure>
+    );
+  const { days, tableRows } = data;
+  const partsOf = (day: Day): [string, number][] => {
+    const { added, changed = 0, deleted = 0, arrived, loaded, rejected, erased } = day;
+    if (added !== undefined) return Object.entries({ added, changed, deleted });
+    return Object.entries({
+      [tableRows === null ? "written" : "loaded"]: loaded,
+      rejected,
+      erased,
+      lost: Math.max(0, arrived - loaded - rejected - erased),
+    });
+  };
+  const isTold = ([kind, size]: readonly [string, number], at: number): boolean =>
+    at === 0 || size > 0 || kind === "changed" || kind === "deleted";
+  const bars = days.map((day) => {
+    const parts = partsOf(day);
+    return {
+      label: day.day,
+      parts,
+      title: `${day.day}: ${parts
+        .filter(isTold)
+        .map(([kind, size]) => `${count(size)} ${kind}`)
+        .join(", ")}`,
+    };
+  });
+  const totals = (bars[0]?.parts ?? []).map(
+    ([kind], at) => [kind, sum(bars, ({ parts }) => parts[at]?.[1] ?? 0)] as const,
+  );
+  return (
+    <Plot
+      title={
+        <>
+          Rows of <Name>{step}</Name>
+        </>
+      }
+      label={`Rows of ${step} for each day of ${year}`}
+      caption={
+        <>
+          {tableRows !== null && <b>{count(tableRows, "row")} in the table. </b>}
+          In {year}:{" "}
+          {totals.filter(isTold).map(([kind, size]) => (
+            <Key key={kind} kind={kind}>{`${count(size)} ${kind}`}</Key>
+          ))}
+        </>
+      }
+      bars={bars}
+      scale={(most): string => `${count(most, "row")} a day`}
+      empty="No interval is due."
     />
   );
-  const total = (name: "arrived" | "loaded" | "rejected"): string => count(sum(days, (day) => day[name]));
+}
+
+/** For a step with no intervals: its rows after each write, and how many of them were redone. A sync's are what it sent. */
+export function Writes({ writes, isSync }: { writes: StepDetail["writes"]; isSync: boolean }): JSX.Element {
+  const times = useTimes();
+  const describe = ({ rows, redone, due }: StepDetail["writes"][number]): string =>
+    isSync ? `sent ${due}` : `${count(rows, "row")}, ${redone >= rows ? "all" : count(redone)} redone`;
+  const last = writes.at(-1);
   return (
-    <figure class="card">
-      <figcaption>
-        <h2>Rows of {step}</h2>
-        <span class="quiet">
-          <i class="key arrived" /> {total("arrived")} arrived <i class="key loaded" /> {total("loaded")} loaded{" "}
-          <i class="key rejected" /> {total("rejected")} rejected
-        </span>
-      </figcaption>
-      <Plot label={`Rows of ${step} for each day of ${year}`}>
-        {days.map(({ day, arrived, loaded, rejected }, at) => (
-          <g key={day}>
-            <title>{`${day}: ${count(arrived)} arrived, ${count(loaded)} loaded, ${count(rejected)} rejected`}</title>
-            {bar(at, arrived, "arrived")}
-            {bar(at, loaded + rejected, "rejected")}
-            {bar(at, loaded, "loaded")}
-          </g>
-        ))}
-      </Plot>
-      <p class="axis quiet">
-        <span>{error?.message ?? days[0]?.day ?? "Nothing has arrived."}</span>
-        <span>{days.length > 0 && `up to ${count(most, "row")} a day`}</span>
-        <span>{days.at(-1)?.day}</span>
-      </p>
-    </figure>
+    <Plot
+      title={isSync ? "Rows sent" : "Rows"}
+      label="The rows of each write"
+      caption={
+        last && (
+          <>
+            <b>Last write: {describe(last)}. </b>
+            {!isSync && <Key kind="redone">redone</Key>}
+            {!isSync && <Key kind="kept">left as they were</Key>}
+          </>
+        )
+      }
+      bars={writes.map((write) => ({
+        label: times.clock(write.at),
+        title: `${times.clock(write.at)}: ${describe(write)}`,
+        parts: Object.entries({
+          kept: Math.max(0, write.rows - write.redone),
+          redone: Math.min(write.rows, write.redone),
+        }),
+      }))}
+      scale={(most): string => count(most, "row")}
+      empty="No write is logged."
+    />
   );
 }
 
 /** How long each of a step's latest commits took. */
 export function Durations({ runs }: { runs: StepDetail["runs"] }): JSX.Element {
+  const times = useTimes();
   // The intervals of a grouped commit each carry the time of the whole group.
-  const commits = [
-    ...new Map(runs.map((run) => [`${run.at.slice(0, 19)} ${run.state} ${run.seconds.toFixed(1)}`, run])),
-  ];
-  const most = Math.max(0.001, ...runs.map(({ seconds }) => seconds));
-  const slot = WIDTH / Math.max(14, commits.length);
+  const commits = new Map(runs.map((run) => [`${run.at.slice(0, 19)} ${run.state} ${run.seconds.toFixed(1)}`, run]));
   return (
-    <figure class="card">
-      <figcaption>
-        <h2>Time taken</h2>
-        <span class="quiet">its latest runs</span>
-      </figcaption>
-      <Plot label="The time that each run took">
-        {commits.map(([key, { at, state, seconds }], place) => {
-          const height = Math.max(2, (HEIGHT * seconds) / most);
-          return (
-            <rect
-              key={key}
-              class={`run ${state}`}
-              x={place * slot}
-              width={slot * 0.78}
-              y={HEIGHT - height}
-              height={height}
-            >
-              <title>{`${clockTime(at)}: ${state} in ${secondsText(seconds)}`}</title>
-            </rect>
-          );
-        })}
-      </Plot>
-      <p class="axis quiet">
-        <span>{runs[0] === undefined ? "No run is logged." : clockTime(runs[0].at)}</span>
-        <span>{runs.length > 0 && `up to ${secondsText(most)}`}</span>
-      </p>
-    </figure>
+    <Plot
+      title="Time taken"
+      label="The time that each run took"
+      caption="its latest runs"
+      bars={[...commits.values()].map(({ at, state, seconds }) => ({
+        label: times.clock(at),
+        title: `${times.clock(at)}: ${state} in ${secondsText(seconds)}`,
+        parts: [[`run ${state}`, Math.max(0.001, seconds)]],
+      }))}
+      scale={secondsText}
+      empty="No run is logged."
+    />
   );
 }

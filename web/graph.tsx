@@ -1,8 +1,11 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { PipelineSummary } from "../src/server/api/shapes.ts";
-import { BOX, layOut, lineageOf, type Node, nodesOf, type Point } from "./lineage.ts";
-import { SIGNS, worstOf } from "./parts.tsx";
+import type { Overview } from "../src/server/api/shapes.ts";
+import type { Ask } from "./action.tsx";
+import { JobList } from "./jobs.tsx";
+import { boxOf, layOut, lineageOf, type Node, nodesOf, type Point } from "./lineage.ts";
+import { inPageWords } from "./parts.tsx";
+import { lookOf, ProblemList, problemsAmong } from "./problems.tsx";
 import { hrefOf, type Route } from "./route.ts";
 
 /** It opens no smaller than `readable`, even if not all of it then fits. */
@@ -21,26 +24,36 @@ function edgePath(points: readonly Point[]): string {
   return `M${first?.x},${first?.y} ${curves.join(" ")}`;
 }
 
-function Box({ node, corner, isChosen }: { node: Node; corner: Point; isChosen: boolean }): JSX.Element {
+function Box({
+  node,
+  corner,
+  isChosen,
+  onFocus,
+}: {
+  node: Node;
+  corner: Point;
+  isChosen: boolean;
+  onFocus: () => void;
+}): JSX.Element {
   const { pipeline, step } = node;
-  const state = worstOf(step.states);
-  const cut = (text: string, most: number): string => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+  const { tone, sign, label } = lookOf(step);
   return (
     <a
       href={hrefOf({ view: "step", pipeline, step: step.name })}
-      class={state}
-      aria-label={`${node.id}: ${state}`}
+      class={tone}
+      aria-label={`${node.id}: ${label}`}
       aria-current={isChosen}
+      onFocus={(event): void => void (event.currentTarget.matches(":focus-visible") && onFocus())}
     >
       <g transform={`translate(${corner.x} ${corner.y})`}>
-        <title>{`${node.id}: ${step.kind}, ${state}`}</title>
-        <rect width={BOX.width} height={BOX.height} rx="7" />
+        <title>
+          {[`${node.id}: ${step.kind}, ${label}`, ...step.problems.map(({ reason }) => inPageWords(reason))].join("\n")}
+        </title>
+        <rect {...boxOf(node)} rx="7" />
         <text x="10" y="19" class="name">
-          {cut(step.name, 18)}
+          {step.name}
         </text>
-        <text x="10" y="36">
-          {cut(`${SIGNS[state]} ${state} · ${pipeline}`, 26)}
-        </text>
+        <text x="10" y="36">{`${sign} ${label} · ${pipeline}`}</text>
       </g>
     </a>
   );
@@ -62,10 +75,28 @@ export function Graph({
   const dragged = useRef(0);
   const [camera, setCamera] = useState<Camera>({ x: 0, y: 0, scale: 1 });
   const frame = (): DOMRect => svg.current?.getBoundingClientRect() ?? new DOMRect();
+  const centreOf = (node: Node | undefined): Point => {
+    const corner = laid.corners.get(node?.id ?? "");
+    return node && corner
+      ? { x: corner.x + boxOf(node).width / 2, y: corner.y + boxOf(node).height / 2 }
+      : { x: 0, y: 0 };
+  };
+  /** For the keyboard: the browser cannot scroll to a box that is out of view. */
+  const reveal = (node: Node): void =>
+    setCamera(({ x, y, scale }) => {
+      const [centre, box] = [centreOf(node), boxOf(node)];
+      const shift = (offset: number, middle: number, size: number, room: number): number =>
+        Math.abs(offset + middle * scale - room / 2) <= (room - size * scale) / 2 ? offset : room / 2 - middle * scale;
+      return {
+        scale,
+        x: shift(x, centre.x, box.width, frame().width),
+        y: shift(y, centre.y, box.height, frame().height),
+      };
+    });
   const frameAll = (least: number): void => {
     const { width, height } = frame();
     const scale = Math.max(least, Math.min(1, width / laid.width, height / laid.height));
-    const corner = laid.corners.get(chosen ?? nodes[0]?.id ?? "") ?? { x: 0, y: 0 };
+    const centre = centreOf(nodes.find(({ id }) => id === chosen) ?? nodes[0]);
     // What fits is centred. Otherwise the chosen step is, as far as the edges allow.
     const place = (room: number, size: number, middle: number): number =>
       size * scale <= room
@@ -73,8 +104,8 @@ export function Graph({
         : Math.min(0, Math.max(room - size * scale, room / 2 - middle * scale));
     setCamera({
       scale,
-      x: place(width, laid.width, corner.x + BOX.width / 2),
-      y: place(height, laid.height, corner.y + BOX.height / 2),
+      x: place(width, laid.width, centre.x),
+      y: place(height, laid.height, centre.y),
     });
   };
   useLayoutEffect(() => frameAll(SCALE.readable), [laid, chosen]);
@@ -119,6 +150,7 @@ export function Graph({
               node={node}
               corner={laid.corners.get(node.id) ?? { x: 0, y: 0 }}
               isChosen={node.id === chosen}
+              onFocus={(): void => reveal(node)}
             />
           ))}
         </g>
@@ -139,9 +171,19 @@ export function Graph({
 }
 
 /** All the pipelines' steps, or one step's inputs and readers. */
-export function GraphPage({ pipelines, route }: { pipelines: readonly PipelineSummary[]; route: Route }): JSX.Element {
+export function GraphPage({
+  overview: { pipelines, jobs },
+  route,
+  ask,
+}: {
+  overview: Overview;
+  route: Route;
+  ask: Ask;
+}): JSX.Element {
   const nodes = nodesOf(pipelines);
   const chosen = nodes.find(({ id }) => id === `${route.pipeline}.${route.step}`);
+  const shown = chosen ? lineageOf(nodes, chosen.id, nodes.length) : nodes;
+  const problems = problemsAmong(shown);
   const choose = (id: string): void => {
     const node = nodes.find((each) => each.id === id);
     location.hash = hrefOf({ view: "graph", pipeline: node?.pipeline, step: node?.step.name });
@@ -164,9 +206,16 @@ export function GraphPage({ pipelines, route }: { pipelines: readonly PipelineSu
         </select>
         {chosen && <span class="quiet">with all that it reads, and all that reads it</span>}
       </header>
+      <JobList jobs={jobs} pipelines={pipelines} />
       <section class="card">
-        <Graph nodes={chosen ? lineageOf(nodes, chosen.id, nodes.length) : nodes} chosen={chosen?.id} isTall />
+        <Graph nodes={shown} chosen={chosen?.id} isTall />
       </section>
+      {problems.length > 0 && (
+        <section class="card">
+          <h2>Problems</h2>
+          <ProblemList problems={problems} base={{ view: "step" }} ask={ask} />
+        </section>
+      )}
     </main>
   );
 }

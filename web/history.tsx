@@ -1,43 +1,118 @@
 import type { JSX } from "preact";
-import type { History, PipelineSummary } from "../src/server/api/shapes.ts";
+import { sum } from "../src/collections.ts";
+import type { History, PastRun, PipelineSummary } from "../src/server/api/shapes.ts";
 import { useApi } from "./api.ts";
+import { Filter } from "./filter.tsx";
 import { JobLine } from "./jobs.tsx";
-import { Badge, clockTime, count, inPageWords, inZone, Notice, secondsText } from "./parts.tsx";
-import { hrefOf } from "./route.ts";
+import { Badge, count, inPageWords, Name, Notice, Pending, secondsText } from "./parts.tsx";
+import { hrefOf, type Route, withoutInterval } from "./route.ts";
+import { useTimes } from "./times.ts";
 
-export function HistoryPage({ pipelines }: { pipelines: readonly PipelineSummary[] }): JSX.Element {
-  const { data, error } = useApi<History>("history", pipelines.map(({ revision }) => revision).join());
-  const zoneOf = (pipeline: string): string => pipelines.find(({ name }) => name === pipeline)?.timezone ?? "UTC";
+const MOST_LINKED = 7;
+
+function Run({
+  run,
+  pipelines,
+  route,
+}: {
+  run: PastRun;
+  pipelines: readonly PipelineSummary[];
+  route: Route;
+}): JSX.Element {
+  const { pipeline, state, at, seconds, intervals, first, start, errors } = run;
+  const times = useTimes();
+  const step = pipelines.find(({ name }) => name === pipeline)?.steps.find(({ name }) => name === run.step);
+  const hrefTo = (own: string | null): string =>
+    hrefOf({ ...withoutInterval(route), pipeline, step: run.step, start: own ?? "opening" });
+  const unlisted = intervals - sum(errors, ({ starts }) => starts.length);
+  return (
+    <li class="past">
+      <a class="job" href={hrefTo(start)}>
+        <time class="quiet">{times.clock(at)}</time>
+        <Badge state={state} />
+        <b>
+          <Name>{`${pipeline}.${run.step}`}</Name>
+        </b>
+        <span>
+          {times.interval(step, first, start)}
+          {intervals > 1 && `, ${count(intervals, "attempt")}`}
+        </span>
+        <span class="quiet">{secondsText(seconds)}</span>
+      </a>
+      {errors.map(({ message, starts }) => (
+        <p key={message} class="error">
+          {starts.slice(-MOST_LINKED).map((own) => (
+            <a key={own} class="link" href={hrefTo(own)}>
+              {times.interval(step, own)}
+            </a>
+          ))}
+          {starts.length > MOST_LINKED && <span>and {count(starts.length - MOST_LINKED)} earlier</span>}
+          <span class="quiet">{inPageWords(message)}</span>
+        </p>
+      ))}
+      {errors.length > 0 && unlisted > 0 && (
+        <p class="error quiet">And {count(unlisted, "other attempt")}, which `daybook logs --failed` lists.</p>
+      )}
+    </li>
+  );
+}
+
+export function HistoryPage({
+  pipelines,
+  route,
+}: {
+  pipelines: readonly PipelineSummary[];
+  route: Route;
+}): JSX.Element {
+  const page = Number(route.page ?? 1);
+  const query = new URLSearchParams({
+    page: String(page),
+    search: route.search ?? "",
+    failed: String(route.only === "problems"),
+  });
+  const { data, error } = useApi<History>(`history?${query}`, pipelines.map(({ revision }) => revision).join());
+  const pageLink = (to: number, text: string): JSX.Element => (
+    <a class="link" href={hrefOf({ ...withoutInterval(route), page: to > 1 ? String(to) : undefined })}>
+      {text}
+    </a>
+  );
   return (
     <main>
-      <h1>History</h1>
-      <Notice>{error?.message}</Notice>
-      <section class="card">
-        <h2>Jobs</h2>
-        {data?.jobs.length === 0 && <p class="quiet">None has been started from this page.</p>}
-        {data?.jobs.map((job) => (
-          <JobLine key={job.id} job={job} zone={zoneOf(job.pipeline)} />
-        ))}
-      </section>
-      <section class="card">
-        <h2>Runs</h2>
-        {data?.runs.length === 0 && <p class="quiet">None is logged.</p>}
-        {data?.runs.map(({ pipeline, step, state, at, seconds, intervals, start, error: fault }) => (
-          <a
-            key={`${pipeline} ${step} ${state} ${at}`}
-            class="job"
-            href={hrefOf({ view: "history", pipeline, step, start: start ?? "opening" })}
-          >
-            <time class="quiet">{clockTime(at)}</time>
-            <Badge state={state} />
-            <b>
-              {pipeline}.{step}
-            </b>
-            <span>{intervals > 1 ? count(intervals, "interval") : start && inZone(start, zoneOf(pipeline))}</span>
-            <span class="quiet">{fault === null ? secondsText(seconds) : inPageWords(fault)}</span>
-          </a>
-        ))}
-      </section>
+      <header>
+        <h1>History</h1>
+        <Filter route={route} search="Search steps and errors" only="Failed only" />
+      </header>
+      {data ? <Notice>{error?.message}</Notice> : <Pending error={error} />}
+      {page === 1 && data !== undefined && data.jobs.length > 0 && (
+        <section class="card">
+          <h2>Jobs</h2>
+          {data.jobs.map((job) => (
+            <JobLine key={job.id} job={job} pipelines={pipelines} />
+          ))}
+        </section>
+      )}
+      {data && (
+        <section class="card">
+          <h2>Runs</h2>
+          <ul>
+            {data.runs.map((run) => (
+              <Run
+                key={`${run.pipeline} ${run.step} ${run.state} ${run.at}`}
+                run={run}
+                pipelines={pipelines}
+                route={route}
+              />
+            ))}
+          </ul>
+          <nav class="pages" aria-label="Pages">
+            {page > 1 && pageLink(page - 1, "‹ Newer")}
+            <span class="quiet">
+              {data.hasMore ? `Page ${page}` : data.runs.length === 0 ? "None is logged." : "No older one is logged."}
+            </span>
+            {data.hasMore && pageLink(page + 1, "Older ›")}
+          </nav>
+        </section>
+      )}
     </main>
   );
 }

@@ -1,56 +1,94 @@
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import type { StatusItem } from "../src/engine/report/reports.ts";
-import type { IntervalDetail, PipelineSummary } from "../src/server/api/shapes.ts";
-import { type Ask, TITLES } from "./action.tsx";
+import type { IntervalDetail, IntervalList, PipelineSummary, StepSummary } from "../src/server/api/shapes.ts";
+import { type Ask, titleOf } from "./action.tsx";
 import { useApi } from "./api.ts";
-import { Badge, count, Fact, inPageWords, inZone, Notice, SIGNS } from "./parts.tsx";
+import { Badge, count, Fact, inPageWords, Name, Notice, Pending, secondsText } from "./parts.tsx";
+import { LookBadge, lookOf } from "./problems.tsx";
 import { hrefOf, type Route, withoutInterval } from "./route.ts";
+import { hourOf, useTimes } from "./times.ts";
 
-function Detail({ detail, ask }: { detail: IntervalDetail; ask: Ask }): JSX.Element {
-  const { start, end, state, local, files, rejects } = detail;
-  const span = (from: string | null, to: string | null): string =>
-    to === null ? "all time" : `${from ?? "the beginning"} to ${to}`;
+function rowsText({ rows, rejected, erased, kept }: IntervalDetail): string {
+  if (rows === null) return "none written";
+  const own =
+    kept === null
+      ? [count(rows)]
+      : [`${count(rows - kept.deletes)} delivered`, `${count(kept.rows)} of them in the table now`];
+  const others = Object.entries({ deleted: kept?.deletes ?? 0, rejected, erased }).filter(([, amount]) => amount > 0);
+  return [...own, ...others.map(([what, amount]) => `${count(amount)} ${what}`)].join(", ");
+}
+
+function Facts({ detail, step }: { detail: IntervalDetail; step: StepSummary }): JSX.Element {
+  const { start, end, files, redone } = detail;
+  const times = useTimes();
+  const fileState = ({ isGone, loaded }: IntervalDetail["files"][number]): string =>
+    isGone ? "loaded, and since gone" : loaded ? "as recorded" : "not loaded yet";
+  return (
+    <dl>
+      {end !== null && (
+        <Fact label={`Covers, in ${times.zone}`}>
+          {start === null ? "all" : times.clock(start)} up to {times.clock(end)}
+        </Fact>
+      )}
+      {step.kind === "sync" && <Fact label="Last sent">{redone?.due ?? "nothing"}</Fact>}
+      {step.kind !== "sync" && step.makesRows && <Fact label="Rows">{rowsText(detail)}</Fact>}
+      {step.kind !== "sync" && redone && (
+        <Fact label="Last write">
+          {count(redone.rows, "row")} redone{redone.due && `: ${redone.due}`}
+        </Fact>
+      )}
+      {files.length === 0 && detail.sought && (
+        <Fact label="Looked for">
+          <code>{detail.sought}</code>
+        </Fact>
+      )}
+      {files.map((file) => (
+        <Fact key={file.name} label="File">
+          <code>{file.name}</code>{" "}
+          <span class="quiet">
+            {file.bytes !== null && `${count(file.bytes, "byte")}, `}
+            {fileState(file)}
+          </span>
+        </Fact>
+      ))}
+    </dl>
+  );
+}
+
+function Detail({ detail, step, ask }: { detail: IntervalDetail; step: StepSummary; ask: Ask }): JSX.Element {
+  const { state, rejects, problems, sealed } = detail;
+  const times = useTimes();
+  const reasons = problems.map(({ reason, isWarning, kind }) => ({
+    reason,
+    tone: isWarning || kind === "blocked" ? "warn" : "bad",
+  }));
+  const isTold =
+    reasons.some(({ reason }) => reason === detail.reason) || problems.some(({ kind }) => kind === "drift");
   return (
     <>
       <h3>
-        {detail.name} <Badge state={state} />
+        {times.interval(step, detail.start)} <LookBadge look={lookOf({ ...detail, isSealed: sealed !== undefined })} />
       </h3>
-      {state !== "done" && <p class={`why ${state}`}>{inPageWords(detail.reason)}</p>}
+      {reasons.map(({ reason, tone }) => (
+        <p key={reason} class={`why ${tone}`}>
+          {inPageWords(reason)}
+        </p>
+      ))}
+      {!isTold && state !== "done" && <p class={`why ${state}`}>{inPageWords(detail.reason)}</p>}
+      {sealed && <p class="quiet">It is sealed: neither new data nor edits change its rows until `daybook reopen`.</p>}
       <p class="buttons">
         {detail.actions.map((request, at) => (
           <button
-            key={request.action}
+            key={titleOf(request)}
             type="button"
-            class={at === 0 ? "primary" : ""}
+            class={at === 0 && !request.allowLoss ? "primary" : ""}
             onClick={(): void => ask(detail.pipeline, request)}
           >
-            {request.action === "backfill" ? "Re-run" : TITLES[request.action]}
+            {titleOf(request)}
           </button>
         ))}
       </p>
-      <dl>
-        {local.timezone !== "UTC" && <Fact label={local.timezone}>{span(local.start, local.end)}</Fact>}
-        <Fact label="UTC">{span(start, end)}</Fact>
-        <Fact label="Rows">
-          {detail.rows === null ? "none written" : count(detail.rows)}
-          {detail.rejected > 0 && `, and ${count(detail.rejected)} rejected`}
-        </Fact>
-        {files.length === 0 && detail.sought && (
-          <Fact label="Looked for">
-            <code>{detail.sought}</code>
-          </Fact>
-        )}
-        {files.map(({ name, bytes, loaded }) => (
-          <Fact key={name} label="File">
-            <code>{name}</code>{" "}
-            <span class="quiet">
-              {bytes !== null && `${count(bytes, "byte")}, `}
-              {loaded ? "as recorded" : "not loaded yet"}
-            </span>
-          </Fact>
-        ))}
-      </dl>
+      <Facts detail={detail} step={step} />
       {rejects.length > 0 && (
         <h4>Rejected rows{rejects.length < detail.rejected && `: the first ${rejects.length}`}</h4>
       )}
@@ -60,7 +98,7 @@ function Detail({ detail, ask }: { detail: IntervalDetail; ask: Ask }): JSX.Elem
       {detail.writes.length > 0 && <h4>Why it changed</h4>}
       {detail.writes.map(({ at, text }, place) => (
         <p key={`${at} ${detail.writes.length - place}`} class="write">
-          <span class="quiet">{inZone(at, local.timezone)}</span> {text}
+          <span class="quiet">{times.clock(at)}</span> {text}
         </p>
       ))}
       {detail.sql && <h4>SQL</h4>}
@@ -71,7 +109,7 @@ function Detail({ detail, ask }: { detail: IntervalDetail; ask: Ask }): JSX.Elem
         <div key={`${at} ${attempt}`} class="attempt">
           <Badge state={outcome} />{" "}
           <span class="quiet">
-            no. {attempt}, {inZone(at, local.timezone)}, {seconds} s
+            no. {attempt}, {times.clock(at)}, {secondsText(seconds)}
           </span>
           {(output || error) && <pre>{[output.trimEnd(), error].filter(Boolean).join("\n")}</pre>}
         </div>
@@ -81,22 +119,33 @@ function Detail({ detail, ask }: { detail: IntervalDetail; ask: Ask }): JSX.Elem
 }
 
 /** One day's intervals, and the one that is chosen. */
-export function Panel({ pipeline, route, ask }: { pipeline: PipelineSummary; route: Route; ask: Ask }): JSX.Element {
-  const { step = "", day, start } = route;
-  const base = `pipelines/${pipeline.name}/steps/${encodeURIComponent(step)}/intervals`;
-  const list = useApi<{ intervals: StatusItem[] }>(
-    day && `${base}?${new URLSearchParams({ from: day, to: day })}`,
-    pipeline.revision,
-  );
+export function Panel({
+  pipeline,
+  step,
+  route,
+  ask,
+}: {
+  pipeline: PipelineSummary;
+  step: StepSummary;
+  route: Route;
+  ask: Ask;
+}): JSX.Element {
+  const { day, start } = route;
+  const base = `pipelines/${pipeline.name}/steps/${step.name}/intervals`;
+  const list = useApi<IntervalList>(day && `${base}?${new URLSearchParams({ from: day, to: day })}`, pipeline.revision);
   const detail = useApi<IntervalDetail>(start && `${base}/${encodeURIComponent(start)}`, pipeline.revision);
-  const zone = pipeline.steps.find(({ name }) => name === step)?.timezone ?? "UTC";
+  const { zone } = useTimes();
   const closed = hrefOf(withoutInterval(route));
   const panel = useRef<HTMLElement>(null);
   useEffect(() => {
     const opener = document.activeElement as HTMLElement | null;
     panel.current?.focus({ preventScroll: true });
     return (): void => opener?.focus({ preventScroll: true });
-  }, [step, day ?? start]);
+  }, [step.name, day ?? start]);
+  // An action often removes its own button, which would drop the focus to the top of the page.
+  useEffect(() => {
+    if (document.activeElement === document.body) panel.current?.focus({ preventScroll: true });
+  }, [detail.data?.actions.map(titleOf).join(), document.querySelector("dialog") === null]);
   const onKeyDown = (event: KeyboardEvent): void => {
     if (event.key === "Escape") location.hash = closed;
   };
@@ -104,7 +153,10 @@ export function Panel({ pipeline, route, ask }: { pipeline: PipelineSummary; rou
     <aside class="card" ref={panel} tabIndex={-1} onKeyDown={onKeyDown} aria-label="Interval">
       <header>
         <h2>
-          <a href={hrefOf({ view: "step", pipeline: pipeline.name, step })}>{step}</a> {day}
+          <a href={hrefOf({ view: "step", pipeline: pipeline.name, step: step.name })}>
+            <Name>{step.name}</Name>
+          </a>{" "}
+          {day} {day && step.timezone !== zone && `(${step.timezone})`}
         </h2>
         <a href={closed} class="close">
           Close
@@ -112,22 +164,28 @@ export function Panel({ pipeline, route, ask }: { pipeline: PipelineSummary; rou
       </header>
       <Notice>{(list.error ?? detail.error)?.message}</Notice>
       <nav class="hours">
-        {list.data?.intervals.map(
-          (item) =>
+        {list.data?.intervals.map((item) => {
+          const { tone, sign, label } = lookOf(item);
+          return (
             item.start && (
               <a
                 key={item.start}
-                class={`badge ${item.state}`}
+                class={`badge ${tone}`}
                 href={hrefOf({ ...route, start: item.start })}
                 aria-current={item.start === start}
-                title={item.state}
+                title={label}
               >
-                {SIGNS[item.state]} {inZone(item.start, zone).slice(11) || "00:00"}
+                {sign} {hourOf(item.start, step.timezone)}
               </a>
-            ),
-        )}
+            )
+          );
+        })}
       </nav>
-      {detail.data && <Detail detail={detail.data} ask={ask} />}
+      {detail.data ? (
+        <Detail detail={detail.data} step={step} ask={ask} />
+      ) : (
+        start && !detail.error && <Pending error={undefined} />
+      )}
     </aside>
   );
 }

@@ -1,7 +1,10 @@
 import { type Edge, Graph, layout } from "@dagrejs/dagre";
 import type { PipelineSummary, StepSummary } from "../src/server/api/shapes.ts";
 
-export const BOX = { width: 168, height: 46 } as const;
+/** A box is as wide as its texts, in a typeface whose letters all have one width. */
+export function boxOf({ step, pipeline }: Node): { width: number; height: number } {
+  return { width: Math.ceil(20 + Math.max(7.9 * step.name.length, 6.7 * (pipeline.length + 19))), height: 46 };
+}
 
 /** A step among those of all pipelines. */
 export interface Node {
@@ -54,11 +57,14 @@ export interface Point {
 
 export function layOut(nodes: readonly Node[]): Layout {
   const graph = new Graph().setGraph({ rankdir: "LR", nodesep: 14, ranksep: 44, marginx: 12, marginy: 12 });
-  for (const { id } of nodes) graph.setNode(id, { ...BOX });
+  for (const node of nodes) graph.setNode(node.id, boxOf(node));
   for (const { id, inputs } of nodes)
     for (const input of inputs) if (graph.hasNode(input)) graph.setEdge(input, id, {});
   layout(graph);
-  const cornerOf = ({ x, y }: Point): Point => ({ x: x - BOX.width / 2, y: y - BOX.height / 2 });
+  const cornerOf = ({ x, y, width, height }: Point & ReturnType<typeof boxOf>): Point => ({
+    x: x - width / 2,
+    y: y - height / 2,
+  });
   return {
     width: graph.graph().width ?? 0,
     height: graph.graph().height ?? 0,

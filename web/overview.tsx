@@ -1,72 +1,75 @@
 import type { JSX } from "preact";
+import type { EnvReport } from "../src/api/environments.ts";
 import type { Overview, PipelineSummary } from "../src/server/api/shapes.ts";
 import { formatLength } from "../src/time/duration.ts";
 import type { Ask } from "./action.tsx";
-import { Badge, Badges, count, Fact, inPageWords, inZone, Notice } from "./parts.tsx";
+import { useApi } from "./api.ts";
+import { JobList } from "./jobs.tsx";
+import { Badges, count, Fact, inPageWords, Notice } from "./parts.tsx";
+import { ProblemList, problemsAmong } from "./problems.tsx";
 import { hrefOf } from "./route.ts";
+import { useTimes } from "./times.ts";
 
-const GROUPS_SHOWN = 8;
+function nextRunOf({ paused, problem, nextDue }: PipelineSummary, now: string): string {
+  if (paused) return "paused";
+  if (problem !== null) return "it cannot run";
+  return nextDue === null
+    ? "it has ended"
+    : `in ${formatLength(Math.max(1000, Date.parse(nextDue) - Date.parse(now)))}`;
+}
 
-/** A pipeline at a glance, with its troubles as links. */
+/** A pipeline at a glance, with its problems as links. */
 export function Glance({ pipeline, now, ask }: { pipeline: PipelineSummary; now: string; ask: Ask }): JSX.Element {
-  const { name, timezone, completeThrough, owed, nextDue, lost } = pipeline;
+  const { name, completeThrough, owed, lost, steps } = pipeline;
+  const times = useTimes();
   return (
     <>
-      <Notice>{inPageWords(pipeline.problem ?? "")}</Notice>
-      {pipeline.stuckRebuilds.map(({ step, reason, lossWouldEndIt }) => (
-        <Notice key={step}>
-          The rebuild of <b>{step}</b> waits, and readers still see the old table: {inPageWords(reason)}{" "}
-          {lossWouldEndIt && (
-            <button type="button" onClick={(): void => ask(name, { action: "apply-changes", allowLoss: true })}>
-              Allow the loss
-            </button>
-          )}
-        </Notice>
-      ))}
-      <Notice>{pipeline.failingChecks.join(" ")}</Notice>
-      <Notice tone="warn">{pipeline.warnings.join(" ")}</Notice>
+      <Notice tone="warn">{inPageWords(pipeline.warnings.join("\n"))}</Notice>
       <dl class="facts">
-        <Fact label="Complete up to">
-          {completeThrough === null ? "nothing yet" : inZone(completeThrough, timezone)}
-        </Fact>
+        <Fact label="Complete up to">{completeThrough === null ? "nothing yet" : times.moment(completeThrough)}</Fact>
         <Fact label="Owed">{owed === 0 ? "nothing" : count(owed, "interval")}</Fact>
-        <Fact label="Next due">
-          {pipeline.paused
-            ? "paused"
-            : nextDue === null
-              ? "it has ended"
-              : `in ${formatLength(Math.max(1000, Date.parse(nextDue) - Date.parse(now)))}`}
-        </Fact>
+        <Fact label="Next due">{nextRunOf(pipeline, now)}</Fact>
         <Fact label="Rows lost">{lost === 0 ? "none" : <span class="alarm">{count(lost)}</span>}</Fact>
       </dl>
-      <ul class="troubles">
-        {pipeline.troubleGroups
-          .slice(0, GROUPS_SHOWN)
-          .map(({ count: amount, newest: { step, start, state, reason } }) => (
-            <li key={step + state}>
-              <a href={hrefOf({ pipeline: name, step, start: start ?? "opening" })}>
-                <Badge state={state}>{`${count(amount)} ${state}`}</Badge> <b>{step}</b>{" "}
-                {amount > 1 && "the newest is "}
-                {start && inZone(start, timezone)} <span class="quiet">{inPageWords(reason)}</span>
-              </a>
-            </li>
-          ))}
-        {pipeline.troubleGroups.length > GROUPS_SHOWN && (
-          <li>
-            <a class="link" href={hrefOf({ view: "matrix", only: "trouble" })}>
-              And {count(pipeline.troubleGroups.length - GROUPS_SHOWN)} more
-            </a>
-          </li>
-        )}
-      </ul>
+      <ProblemList problems={problemsAmong(steps.map((step) => ({ pipeline: name, step })))} base={{}} ask={ask} />
     </>
   );
 }
 
-export function AllPipelines({ overview: { pipelines, now }, ask }: { overview: Overview; ask: Ask }): JSX.Element {
+/** The environments over the warehouse, as they were when the view opened. */
+export function Environments(): JSX.Element | null {
+  const { data } = useApi<EnvReport>("environments", undefined);
+  if (!data?.environments.length) return null;
+  return (
+    <section class="card">
+      <h2>Environments</h2>
+      <dl class="pairs">
+        {data.environments.flatMap(({ name, steps }) => [
+          <dt key={name}>{name}</dt>,
+          <dd key={`${name} steps`}>
+            {steps === null
+              ? "this role may not read it"
+              : steps.length === 0
+                ? "no table of its own"
+                : `its own ${steps.map(({ step }) => step).join(", ")}`}
+          </dd>,
+        ])}
+      </dl>
+    </section>
+  );
+}
+
+export function AllPipelines({
+  overview: { pipelines, jobs, now },
+  ask,
+}: {
+  overview: Overview;
+  ask: Ask;
+}): JSX.Element {
   return (
     <main>
       <h1>Pipelines</h1>
+      <JobList jobs={jobs} pipelines={pipelines} />
       {pipelines.map((pipeline) => (
         <section class="card" key={pipeline.name}>
           <header>
@@ -78,6 +81,7 @@ export function AllPipelines({ overview: { pipelines, now }, ask }: { overview: 
           <Glance pipeline={pipeline} now={now} ask={ask} />
         </section>
       ))}
+      <Environments />
     </main>
   );
 }

@@ -22,32 +22,23 @@ export function count(amount: number, noun: string = ""): string {
   return `${amount.toLocaleString("en-US")}${noun && ` ${noun}${amount === 1 ? "" : "s"}`}`;
 }
 
-/** An instant on a zone's clock. Midnight is shown as its date alone. */
-export function inZone(instant: string, timeZone: string): string {
-  const text = new Date(instant).toLocaleString("sv-SE", { timeZone });
-  return text.replace(/ 00:00:00$/, "").replace(/(:\d\d):00$/, "$1");
-}
-
 export function secondsText(seconds: number): string {
   return seconds < 10 ? `${seconds.toFixed(2)} s` : formatLength(seconds * 1000);
 }
 
-/** An instant on the reader's own clock. */
-export function clockTime(instant: string): string {
-  return new Date(instant).toLocaleString("sv-SE");
-}
-
-const BY_URGENCY = ["failed", "missing", "blocked", "running", "stale", "waiting", "pending", "outdated"] as const;
-
-export function worstOf(states: StateCounts): State {
-  return BY_URGENCY.find((each) => states[each]) ?? "done";
+/** A step's name, which may break after an underscore, so that a long one is never cut. */
+export function Name({ children }: { children: string }): JSX.Element {
+  return <>{children.split(/(?<=[_.])/).flatMap((part, at) => (at === 0 ? part : [<wbr key={part} />, part]))}</>;
 }
 
 /** The engine's messages name the command line's flags. The page has controls in their place. */
 export function inPageWords(text: string): string {
   return text
     .replace(/asked for with --(force|refetch)/g, "you asked for it")
-    .replace(/(pass|with) --allow-loss/g, "allow the loss")
+    .replace(/backfill that interval with --force --allow-loss/g, "open that interval, and allow the loss")
+    .replace(/([Pp])ass (?:--step \w+ )?--allow-loss/g, (_, p: string) => `${p === "P" ? "A" : "a"}llow the loss`)
+    .replace(/given up with --allow-loss/g, "given up")
+    .replace(/ask the origin again with --refetch/g, "re-run it with “Ask the origin again”")
     .replace(/; add --refetch to ask the origin again/g, "")
     .replace(/Run again with --apply-changes/g, "Use “Apply changes”")
     .replace(/--apply-changes/g, "“Apply changes”");
@@ -92,4 +83,9 @@ export function Fact({ label, children }: { label: string; children: ComponentCh
       <dd>{children}</dd>
     </div>
   );
+}
+
+/** In the place of what has not come. */
+export function Pending({ error }: { error: Error | undefined }): JSX.Element {
+  return error ? <Notice>{error.message}</Notice> : <p class="quiet">Waiting for the warehouse…</p>;
 }

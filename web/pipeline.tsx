@@ -2,14 +2,15 @@ import type { JSX } from "preact";
 import type { Calendar, Overview, PipelineSummary } from "../src/server/api/shapes.ts";
 import { DAY_MS } from "../src/time/interval.ts";
 import type { Ask } from "./action.tsx";
-import { call, useApi } from "./api.ts";
+import { useApi, usePost } from "./api.ts";
 import { StepCalendar, YearLinks, yearsOf } from "./calendar.tsx";
 import { Chart } from "./chart.tsx";
 import { JobList } from "./jobs.tsx";
 import { Matrix } from "./matrix.tsx";
-import { Glance } from "./overview.tsx";
-import { inZone, Notice } from "./parts.tsx";
+import { Environments, Glance } from "./overview.tsx";
+import { Notice } from "./parts.tsx";
 import type { Route } from "./route.ts";
+import { dayOf } from "./times.ts";
 
 const SOURCES = ["files", "http", "database", "source"];
 /** With more steps, one matrix reads better than a calendar for each. */
@@ -57,13 +58,13 @@ function Calendars({ pipeline, overview, route }: PageProps): JSX.Element {
 export function PipelinePage({ refresh, ...props }: PageProps & { readonly refresh: () => void }): JSX.Element {
   const { pipeline, overview, route, ask } = props;
   const { name, paused, timezone, latestStart } = pipeline;
-  const dayOf = (ms: number): string => inZone(new Date(ms).toISOString(), timezone).slice(0, 10);
+  const pausing = usePost();
   const backfill = (): void => {
     const lastMs = Date.parse(latestStart ?? overview.now);
     ask(name, {
       action: "backfill",
-      from: dayOf(Math.max(lastMs - 6 * DAY_MS, Date.parse(pipeline.start))),
-      to: dayOf(lastMs),
+      from: dayOf(Math.max(lastMs - 6 * DAY_MS, Date.parse(pipeline.start)), timezone),
+      to: dayOf(lastMs, timezone),
     });
   };
   return (
@@ -74,7 +75,7 @@ export function PipelinePage({ refresh, ...props }: PageProps & { readonly refre
           <code>{pipeline.timetable}</code> in {timezone}
         </span>
         <span class="buttons">
-          {pipeline.states.outdated && (
+          {pipeline.hasEdits && (
             <button type="button" class="primary" onClick={(): void => ask(name, { action: "apply-changes" })}>
               Apply changes
             </button>
@@ -84,13 +85,23 @@ export function PipelinePage({ refresh, ...props }: PageProps & { readonly refre
           </button>
           <button
             type="button"
-            onClick={(): void => void call(`pipelines/${name}/${paused ? "resume" : "pause"}`, {}).finally(refresh)}
+            aria-disabled={pausing.isWaiting}
+            onClick={(): void =>
+              void (
+                pausing.isWaiting || pausing.post(`pipelines/${name}/${paused ? "resume" : "pause"}`).finally(refresh)
+              )
+            }
           >
-            {paused ? "Resume" : "Pause"}
+            {pausing.isWaiting
+              ? `${paused ? "Resuming" : "Pausing"}: waiting for the warehouse…`
+              : paused
+                ? "Resume"
+                : "Pause"}
           </button>
         </span>
       </header>
-      <JobList jobs={overview.jobs.filter((job) => job.pipeline === name)} zone={timezone} />
+      <Notice>{pausing.fault && `It is ${paused ? "still" : "not"} paused. ${pausing.fault}`}</Notice>
+      <JobList jobs={overview.jobs.filter((job) => job.pipeline === name)} pipelines={overview.pipelines} />
       <section class="card">
         <Glance pipeline={pipeline} now={overview.now} ask={ask} />
       </section>
@@ -99,6 +110,7 @@ export function PipelinePage({ refresh, ...props }: PageProps & { readonly refre
       ) : (
         <Calendars {...props} />
       )}
+      <Environments />
     </main>
   );
 }

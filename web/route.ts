@@ -4,10 +4,13 @@ import { useEffect, useState } from "preact/hooks";
 export interface Route {
   /** Absent for a pipeline's own page, or the list of all. */
   readonly view?: "matrix" | "graph" | "history" | "step" | undefined;
-  /** The matrix's search, its filter and its last day. */
+  /** The search and the filter of the matrix or of the history, the matrix's last day and the history's page. */
   readonly search?: string | undefined;
-  readonly only?: "trouble" | undefined;
+  readonly only?: "problems" | undefined;
   readonly until?: string | undefined;
+  readonly page?: string | undefined;
+  /** The name that the step had in the link that led here. */
+  readonly was?: string | undefined;
   readonly pipeline?: string | undefined;
   readonly year?: string | undefined;
   readonly step?: string | undefined;
@@ -23,7 +26,13 @@ export function hrefOf(route: Route): string {
 
 /** The same view, with no interval chosen. */
 export function withoutInterval(route: Route): Route {
-  return { ...route, day: undefined, start: undefined, step: route.view === "step" ? route.step : undefined };
+  return {
+    ...route,
+    was: undefined,
+    day: undefined,
+    start: undefined,
+    step: route.view === "step" ? route.step : undefined,
+  };
 }
 
 export function useRoute(): Route {

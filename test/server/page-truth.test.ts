@@ -1,11 +1,10 @@
 // What the page says must be so, and what it offers must work.
 import { describe, expect, inject, onTestFinished, test } from "vitest";
-import { executablePath, opened } from "../support/browser.ts";
+import { executablePath, opened, pageTest } from "../support/browser.ts";
 import { startTemporal, until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW, servedAt } from "../support/projects.ts";
 import { days, IS_FULL_RUN, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 
-const pageTest = test.skipIf(!executablePath || !IS_FULL_RUN);
 const THREE_DAYS = days("id", { 1: [1], 2: [2], 3: [3] });
 const query = async (box, sql) => (await box.cli("query", sql, "--json")).json;
 const jobsOf = async (server) => (await (await fetch(`${servedAt(server)}/api/v1/pipelines`)).json()).jobs;
@@ -20,7 +19,7 @@ onEachWarehouse("the page", (engine) => {
     const { page, press, faults } = await opened(box);
     await press("Apply changes");
     await press("Start");
-    await page.getByText(/The rebuild of raw waits.*the input of 2024-01-01 \(1 row\) is gone/).waitFor();
+    await page.getByText(/its rebuild waits.*the input of 2024-01-01 \(1 row\) is gone/).waitFor();
     await page.getByLabel("raw, 2024-01-03: waiting").waitFor();
     expect(await query(box, "select id from raw order by 1")).toEqual([{ id: 1 }, { id: 2 }]);
     await press("Allow the loss");
@@ -118,7 +117,7 @@ pageTest("a source's re-run says that it loads the extract, and can ask the orig
 });
 
 pageTest(
-  "troubles are grouped, newest first, and a failed job's banner has a time and goes when its cause is mended",
+  "problems are grouped, newest first, and a failed job's banner has a time and goes when its cause is fixed",
   async () => {
     const box = await sandbox();
     box.write({
@@ -128,8 +127,8 @@ pageTest(
     const { page, press } = await opened(box, "", {}, ["--poll", "PT0.3S"]);
     await page.getByLabel("raw, 2024-01-09: failed").click();
     // The calendar and the list come by separate requests.
-    await page.locator(".troubles li", { hasText: "failed" }).waitFor();
-    expect(await page.locator(".troubles li").allTextContents()).toEqual([
+    await page.locator(".problems li", { hasText: "failed" }).waitFor();
+    expect(await page.locator(".problems li").allTextContents()).toEqual([
       expect.stringMatching(/1 failed raw 2024-01-09/),
       expect.stringMatching(/8 missing raw the newest is 2024-01-08/),
     ]);
@@ -225,8 +224,8 @@ pageTest(
     const shows = (locator, names) =>
       until(async () => (await locator.allTextContents()).sort().join() === names, names);
     const rows = page.locator('th[scope="row"]');
-    await page.getByLabel("sums, 2024-01-02: done").waitFor();
-    await page.getByLabel("Only in trouble").check();
+    await page.getByLabel("sums, 2024-01-02: check warns").waitFor();
+    await page.getByLabel("Only problems").check();
     await shows(rows, "n,raw,sums");
     await page.getByLabel("Search the steps").pressSequentially("SUM");
     await shows(rows, "sums");
