@@ -146,11 +146,11 @@ pageTest(
   "Berlin's two 02:00 hours differ, an hour with rejects is marked, and a Tokyo step's newest day is shown",
   async () => {
     const box = await sandbox();
-    const hours = `hours: files({ path: "h/{{ data_interval_start.in_timezone('UTC').strftime('%d%H') }}.csv", optionalOn: "any", columns: { id: "integer" }, badRows: "reject",
+    const hours = `hours: files({ path: "h/{{ data_interval_start | strftime('%d%H%z') }}.csv", optionalOn: "any", columns: { id: "integer" }, badRows: "reject",
     timetable: hourly({ timezone: "Europe/Berlin" }) })`;
     const tokyo = `tokyo: shell({ command: "true", timetable: daily({ timezone: "Asia/Tokyo" }) })`;
     box.write({
-      "h/2701.csv": "id\n1\nx\n2\n",
+      "h/2702+0100.csv": "id\n1\nx\n2\n",
       "pipeline.ts": pipelineFile(`${hours}, ${tokyo}`, 'timetable: daily(), start: "2024-10-27"'),
     });
     const { page } = await opened(box, "#view=matrix", {}, ["--now", "2024-10-28T16:00Z"]);
