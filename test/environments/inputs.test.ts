@@ -106,6 +106,17 @@ onEachWarehouse("an environment", (engine) => {
     expect(await run(steps(2, wider), { env: "dev" })).toBe(30);
   });
 
+  test("follows production's extracts when only a var differs that its function does not read", async () => {
+    const { run } = await project();
+    let v = 1;
+    const steps = { asked: source({ read: () => [{ id: 1, v }], columns: COLUMNS }), total: summed("asked") };
+    const [real, dev] = [{ vars: { other: 1 } }, { vars: { other: 2 }, env: "dev" }];
+    await run(steps, { ...real, now: "2024-01-02T00:05:00Z" });
+    expect(await run(steps, dev)).toBe(3);
+    v = 2;
+    expect([await run(steps, real), await run(steps, dev)]).toEqual([5, 5]);
+  });
+
   test("puts a file that it saw first where production then does", async () => {
     const { box, run } = await project({ "in/a.csv": "id,v\n1,10\n" });
     const steps = (v) => ({
