@@ -207,13 +207,14 @@ export async function refit(connection: Connection, old: TableDesign, next: Tabl
     await dropTable(connection, old);
     return createTable(connection, next);
   }
+  if (old.table !== table) await moveTable(connection, old, next);
+  // An old view may no longer bind, as when its input has just lost a column, so it is not asked for its own.
+  if (next.select !== undefined) return createTable(connection, next);
   const to = storedColumnsOf(next);
   // The table's real columns, less any that a user has added.
-  const from = (await connection.columnsOf(old.table)).filter(({ name }) =>
+  const from = (await connection.columnsOf(table)).filter(({ name }) =>
     columnNamed([...storedColumnsOf(old), ...to], name),
   );
-  if (old.table !== table) await moveTable(connection, old, next);
-  if (next.select !== undefined) return createTable(connection, next);
   const { own, users } = await attachmentsOn(connection, table, old);
   refuseLosing(users, { table, from, to });
   const changes = [...columnChanges(from, to, false), ...reordering(from, to, users)];
