@@ -15,6 +15,7 @@ const LABELS: Record<ProblemKind, string> = {
   check: "check fails",
   rebuild: "rebuild waits",
   upkeep: "upkeep failed",
+  partial: "incomplete",
   refetch: "refetch failed",
   drift: "would differ",
 };

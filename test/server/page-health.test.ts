@@ -172,10 +172,14 @@ pageTest(
 
 pageTest("a day whose file is now empty has a control that allows the loss, of that day alone", async () => {
   const box = await sandbox();
-  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(COUNTED) });
+  const total = `total: table({ sql: "select sum(id) as n from {{ ref('raw') }}" })`;
+  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(`${COUNTED}, ${total}`) });
   await box.cli("run");
   box.write({ "in/2024-01-02.csv": "id\n", "in/2024-01-03.csv": "id\n" });
   const { page, press } = await opened(box);
+  await page
+    .getByRole("link", { name: /incomplete total it does without "raw" for 2 Jan \(failed\), and 1 more/ })
+    .waitFor();
   await page.getByLabel("raw, 2024-01-02: failed").click();
   await page.getByRole("complementary").getByRole("button", { name: "Allow the loss" }).click();
   await press("Start");

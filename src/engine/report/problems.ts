@@ -1,15 +1,20 @@
 // What is wrong with a step, in one place: the alerts and every view of the page go by this.
 
 import { lossesIn } from "../../accounts/losses.ts";
+import { groupBy } from "../../collections.ts";
 import { describeDrift } from "../../plan/fates.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { plural } from "../../text.ts";
+import { nameIn, withAncestors } from "../../project/graph.ts";
+import { hasTable, isWhole, type Pipeline } from "../../project/step.ts";
+import { formatCount, plural } from "../../text.ts";
+import { shortNameOf } from "../../time/format.ts";
 import { standingChecks } from "../checks/standing.ts";
 import { shortfall } from "../execute/rebuild.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import { isTrouble } from "./reports.ts";
 
 export type ProblemKind =
-  "failed" | "missing" | "blocked" | "lost" | "check" | "rebuild" | "upkeep" | "refetch" | "drift";
+  "failed" | "missing" | "blocked" | "lost" | "check" | "rebuild" | "upkeep" | "partial" | "refetch" | "drift";
 
 export interface Problem {
   readonly step: string;
@@ -37,10 +42,27 @@ function problemOf({ step, interval: { startMs }, state, reason, entry }: Cell):
     : [];
 }
 
+/** A whole table is built from whatever has loaded, so it is done even while intervals beneath it have no rows to give. */
+function partialTablesIn(pipeline: Pipeline, cells: readonly Cell[]): Problem[] {
+  const gaps = groupBy(
+    cells.filter(({ state, step }) => isTrouble(state) && hasTable(step)),
+    ({ step }) => step.id,
+  );
+  return cells.flatMap(({ step, state, interval }): Problem[] => {
+    if (gaps.size === 0 || state !== "done" || !isWhole(step) || step.sql === undefined) return [];
+    const [first, ...others] = [...withAncestors(pipeline, [step])].flatMap(({ id }) => gaps.get(id) ?? []);
+    if (first === undefined) return [];
+    const which = `"${nameIn(pipeline.name, first.step.id)}" for ${shortNameOf(first.interval, first.step.grid.zone)} (${first.state})`;
+    const reason = `it does without ${which}${others.length > 0 ? `, and ${formatCount(others.length)} more` : ""}`;
+    return [{ step: step.name, startMs: interval.startMs, kind: "partial", isWarning: true, reason }];
+  });
+}
+
 /** What is wrong in a pipeline, by its ledger. `cells` has every cell that is not done. */
 export function problemsIn({ ledger, pipeline }: LiveSnapshot, cells: readonly Cell[]): Problem[] {
   return [
     ...cells.flatMap(problemOf),
+    ...partialTablesIn(pipeline, cells),
     ...standingChecks(ledger, pipeline.steps.values()).flatMap(({ step, check, found }) =>
       found.map(
         ({ interval: { startMs }, message }): Problem => ({

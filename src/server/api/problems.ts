@@ -19,6 +19,7 @@ const BY_URGENCY: readonly ProblemKind[] = [
   "rebuild",
   "upkeep",
   "blocked",
+  "partial",
   "refetch",
   "drift",
 ];
