@@ -1,7 +1,7 @@
 // The files and commands that made this warehouse. See ../make.mjs.
 import { DuckDBInstance } from "@duckdb/node-api";
 
-export default async function history({ cwd, write, onBoth }) {
+export default async function history({ projects, write, onBoth }) {
   const LOWEST = { STORED_KEEP: "lowest" };
   const csv = (...rows) => `id,amount,at\n${rows.join("\n")}\n`;
   write("history.csv", csv("0,5.00,2023-12-30 10:00"));
@@ -11,7 +11,8 @@ export default async function history({ cwd, write, onBoth }) {
   write("rates.csv", "rate\n3\n");
   write("parts/2024-01-01.parquet", "");
   const duck = await (await DuckDBInstance.create()).connect();
-  await duck.run(`copy (select 1 as id) to '${cwd}/parts/2024-01-01.parquet';
+  for (const cwd of Object.values(projects))
+    await duck.run(`copy (select 1 as id) to '${cwd}/parts/2024-01-01.parquet';
   copy (select 'b' as label, 2 as id) to '${cwd}/parts/2024-01-02.parquet'`);
 
   await onBoth("run --var factor=1 --var most=99", LOWEST);
