@@ -72,7 +72,7 @@ function View({ overview, route, refresh }: { overview: Overview; route: Route; 
   const step = pipeline?.steps.find(({ name }) => name === route.step);
   const page = (): JSX.Element => {
     if (route.view === "graph") return <GraphPage overview={overview} route={route} ask={ask} />;
-    if (route.view === "history") return <HistoryPage pipelines={pipelines} route={route} />;
+    if (route.view === "history") return <HistoryPage pipelines={pipelines} route={route} ask={ask} />;
     if (route.view === "matrix")
       return (
         <main>

@@ -1,10 +1,13 @@
 import type { JSX } from "preact";
 import { sum } from "../src/collections.ts";
 import type { History, PastRun, PipelineSummary } from "../src/server/api/shapes.ts";
+import type { Ask } from "./action.tsx";
 import { useApi } from "./api.ts";
 import { Filter } from "./filter.tsx";
 import { JobLine } from "./jobs.tsx";
+import { nodesOf } from "./lineage.ts";
 import { Badge, count, inPageWords, Name, Notice, Pending, secondsText } from "./parts.tsx";
+import { ProblemList, problemsAmong } from "./problems.tsx";
 import { hrefOf, type Route, withoutInterval } from "./route.ts";
 import { useTimes } from "./times.ts";
 
@@ -60,9 +63,11 @@ function Run({
 export function HistoryPage({
   pipelines,
   route,
+  ask,
 }: {
   pipelines: readonly PipelineSummary[];
   route: Route;
+  ask: Ask;
 }): JSX.Element {
   const page = Number(route.page ?? 1);
   const query = new URLSearchParams({
@@ -71,6 +76,14 @@ export function HistoryPage({
     failed: String(route.only === "problems"),
   });
   const { data, error } = useApi<History>(`history?${query}`, pipelines.map(({ revision }) => revision).join());
+  // A failed check of a table, or a missing file, leaves no attempt in the log.
+  const unlogged = problemsAmong(nodesOf(pipelines)).filter(
+    ({ pipeline, step, problem: { kind, isWarning, reason } }) =>
+      kind !== "failed" &&
+      kind !== "blocked" &&
+      !isWarning &&
+      `${pipeline}.${step.name} ${reason}`.toLowerCase().includes((route.search ?? "").trim().toLowerCase()),
+  );
   const pageLink = (to: number, text: string): JSX.Element => (
     <a class="link" href={hrefOf({ ...withoutInterval(route), page: to > 1 ? String(to) : undefined })}>
       {text}
@@ -83,6 +96,12 @@ export function HistoryPage({
         <Filter route={route} search="Search steps and errors" only="Failed only" />
       </header>
       {data ? <Notice>{error?.message}</Notice> : <Pending error={error} />}
+      {page === 1 && unlogged.length > 0 && (
+        <section class="card">
+          <h2>Other problems, as of now</h2>
+          <ProblemList problems={unlogged} base={withoutInterval(route)} ask={ask} />
+        </section>
+      )}
       {page === 1 && data !== undefined && data.jobs.length > 0 && (
         <section class="card">
           <h2>Jobs</h2>

@@ -13,6 +13,7 @@ const LABELS: Record<ProblemKind, string> = {
   blocked: "blocked",
   lost: "rows lost",
   check: "check fails",
+  damaged: "table damaged",
   rebuild: "rebuild waits",
   upkeep: "upkeep failed",
   partial: "incomplete",

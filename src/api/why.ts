@@ -65,7 +65,8 @@ function rootText(reader: Step, { pipeline, step, kind, file, rows = 1 }: RootCa
   return texts[kind];
 }
 
-function countsText({ added, removed, isRough }: WriteRecord): string {
+function countsText({ added, removed, isRough, delivered }: WriteRecord): string {
+  if (delivered !== undefined) return `${plural(delivered, "row")} delivered and superseded by other intervals`;
   if (added === undefined || removed === undefined) return "it ran";
   if (isRough) return `${plural(added, "row")} took the place of ${formatCount(removed)}`;
   if (added === 0) return removed === 0 ? "no row changed" : `${plural(removed, "row")} removed`;
@@ -76,7 +77,7 @@ function textOf(step: Step, write: WriteRecord | undefined): string {
   if (write === undefined) return "it ran, under an earlier release, which did not record why";
   const reasons = [...new Set(write.roots.slice(0, MAX_ROOTS - 1).map((root) => rootText(step, root)))];
   if (reasons.length === 0) return countsText(write);
-  const link = write.added === 0 && write.removed === 0 ? "though" : "as";
+  const link = write.added === 0 && write.removed === 0 && write.delivered === undefined ? "though" : "as";
   return `${countsText(write)}, ${link} ${reasons.join("; ")}${write.roots.length < MAX_ROOTS ? "" : "; and more"}`;
 }
 

@@ -62,6 +62,8 @@ export interface WriteRecord {
   readonly isRough?: true | undefined;
   /** It went to a rebuild's table, and reaches the step's own only if that is swapped in. */
   readonly isInRebuild?: true | undefined;
+  /** For a keyed step's first write that changed no row, as other intervals have its keys: how many rows it delivered. */
+  readonly delivered?: number | undefined;
   /** For a step with no intervals: as in `Built`, after the write. */
   readonly rows?: number | undefined;
   readonly redone?: Built["redone"];

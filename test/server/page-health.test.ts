@@ -156,7 +156,13 @@ pageTest(
     const { page, go } = await opened(box, "#view=graph");
     for (const label of ["p.raw: check fails", "p.kept: rows lost", "p.granted: upkeep failed", "p.well: done"])
       await page.getByLabel(label).waitFor();
-    for (const view of ["#view=graph", "#all", "#pipeline=p", "#view=matrix&only=problems"]) {
+    for (const view of [
+      "#view=graph",
+      "#all",
+      "#pipeline=p",
+      "#view=history&only=problems",
+      "#view=matrix&only=problems",
+    ]) {
       await go(view);
       for (const text of [/"once" returned 1 row/, /2024-01-02 1 row arrived and did not load/, /nobody_at_all/])
         await page.getByRole("link", { name: text }).waitFor();

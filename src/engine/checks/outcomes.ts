@@ -19,7 +19,10 @@ export function outcomesOfChecks(snapshot: LiveSnapshot, step: Step, cells: read
   const standing = standingChecks(ledger, [step]);
   const owed = [...tableChecksDue(snapshot, step, false), ...unmetChecks(ledger, step.id, step)];
   // A view's checks are made when it is next run, though its readers could already see other rows.
-  const isUnchecked = !ledger.hasWork(step.id) || (isView(step) && cells.some(({ state }) => state !== "done"));
+  const isUnchecked =
+    !ledger.hasWork(step.id) ||
+    snapshot.damageTo(step) !== undefined ||
+    (isView(step) && cells.some(({ state }) => state !== "done"));
   return step.checks.map((check) => {
     // A check that fails its interval leaves what it found in that interval's error.
     const lead = `The check "${check.name}" `;

@@ -96,8 +96,11 @@ export function countsOfWrite(
   counted: readonly Cause[],
 ): Omit<WriteRecord, "roots"> {
   if (!makesRows(step)) return {};
-  if (counted.length > 0)
-    return { added: sum(counted, ({ added }) => added), removed: sum(counted, ({ removed }) => removed) };
+  if (counted.length > 0) {
+    const counts = { added: sum(counted, ({ added }) => added), removed: sum(counted, ({ removed }) => removed) };
+    const isOutranked = step.keying !== undefined && before === undefined && counts.added + counts.removed === 0;
+    return { ...counts, delivered: (isOutranked && after?.rows) || undefined };
+  }
   const [added = 0, removed = 0] = [after?.rows, before?.rows];
   if (added === removed && before?.digest === after?.digest && (added === 0 || after?.digest !== undefined))
     return { added: 0, removed: 0 };

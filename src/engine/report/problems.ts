@@ -8,13 +8,24 @@ import { nameIn, withAncestors } from "../../project/graph.ts";
 import { hasTable, isWhole, type Pipeline } from "../../project/step.ts";
 import { formatCount, plural } from "../../text.ts";
 import { shortNameOf } from "../../time/format.ts";
+import { ALL_TIME } from "../../time/interval.ts";
 import { standingChecks } from "../checks/standing.ts";
 import { shortfall } from "../execute/rebuild.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { isTrouble } from "./reports.ts";
 
 export type ProblemKind =
-  "failed" | "missing" | "blocked" | "lost" | "check" | "rebuild" | "upkeep" | "partial" | "refetch" | "drift";
+  | "failed"
+  | "missing"
+  | "blocked"
+  | "lost"
+  | "check"
+  | "damaged"
+  | "rebuild"
+  | "upkeep"
+  | "partial"
+  | "refetch"
+  | "drift";
 
 export interface Problem {
   readonly step: string;
@@ -59,10 +70,15 @@ function partialTablesIn(pipeline: Pipeline, cells: readonly Cell[]): Problem[] 
 }
 
 /** What is wrong in a pipeline, by its ledger. `cells` has every cell that is not done. */
-export function problemsIn({ ledger, pipeline }: LiveSnapshot, cells: readonly Cell[]): Problem[] {
+export function problemsIn(snapshot: LiveSnapshot, cells: readonly Cell[]): Problem[] {
+  const { ledger, pipeline } = snapshot;
   return [
     ...cells.flatMap(problemOf),
     ...partialTablesIn(pipeline, cells),
+    ...[...pipeline.steps.values()].flatMap((step): Problem[] => {
+      const reason = snapshot.damageTo(step);
+      return reason === undefined ? [] : [{ step: step.name, startMs: ALL_TIME.startMs, kind: "damaged", reason }];
+    }),
     ...standingChecks(ledger, pipeline.steps.values()).flatMap(({ step, check, found }) =>
       found.map(
         ({ interval: { startMs }, message }): Problem => ({

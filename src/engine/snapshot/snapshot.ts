@@ -112,6 +112,12 @@ export class LiveSnapshot implements Snapshot {
     return this.inspections.get(step)?.of === inspectionKey(ledger, step);
   }
 
+  /** What was done by hand to a step's table that only a rebuild can undo, as far as the last look at it found. */
+  damageTo(step: Step): string | undefined {
+    const found = this.isInspected(step) && this.rebuilds.has(step.id) ? this.inspectionOf(step) : undefined;
+    return found?.isIntact === false ? found.conflict : undefined;
+  }
+
   inspectionOf(step: Step): Inspection {
     return present(this.inspections.get(step), "the step's inspection").found;
   }

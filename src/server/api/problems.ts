@@ -13,6 +13,7 @@ import type { JobRequest, ProblemView } from "./shapes.ts";
 
 const BY_URGENCY: readonly ProblemKind[] = [
   "lost",
+  "damaged",
   "failed",
   "missing",
   "check",
@@ -71,7 +72,8 @@ export interface PlacedProblem {
 
 function placed(step: Step, { kind, check, isWarning = false, reason, startMs }: Problem): PlacedProblem {
   const interval = intervalHolding(step, kind === "lost" ? Math.min(startMs, step.grid.limitMs - 1) : startMs);
-  const isOfStep = !isWhole(step) && startMs === ALL_TIME.startMs && ["check", "rebuild", "upkeep"].includes(kind);
+  const isOfStep =
+    !isWhole(step) && startMs === ALL_TIME.startMs && ["check", "damaged", "rebuild", "upkeep"].includes(kind);
   const start = isOfStep ? null : (boundsOf(interval).start ?? "opening");
   const action = kind === "failed" ? allowingLoss(step, interval, reason) : undefined;
   return {

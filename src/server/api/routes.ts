@@ -111,7 +111,10 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     .post("/pipelines/:pipeline/diff", async (context) => {
       const { workspace, deployment } = loopIn(context);
       const own: Workspace = { ...workspace, pipelines: [deployment.pipeline], deployments: [deployment] };
-      return context.json(await diffs.run(() => diff(own, { signal: context.req.raw.signal }), context.req.raw.signal));
+      const report = await diffs.run(() => diff(own, { signal: context.req.raw.signal }), context.req.raw.signal);
+      // Its samples are rows, which may hold a secret that the SQL selects.
+      const text = JSON.stringify(report, (_, value) => (typeof value === "string" ? redact(value) : value));
+      return context.body(text, 200, { "content-type": "application/json" });
     })
     .post("/pipelines/:pipeline/plan", async (context) =>
       context.json(await jobs.plan(loopIn(context), await requestIn(context))),

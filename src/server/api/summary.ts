@@ -12,7 +12,7 @@ import { writtenName } from "../../reads/registry.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { nameOf } from "../../time/format.ts";
 import { OPENING } from "../../time/grid.ts";
-import { formatInstant } from "../../time/interval.ts";
+import { formatInstant, OPENING_MS } from "../../time/interval.ts";
 import { grouped, mostUrgentState, problemsOf, shownCellsOf } from "./problems.ts";
 import type { PipelineSummary, StateCounts, StepSummary } from "./shapes.ts";
 
@@ -32,6 +32,15 @@ function tallyOf(planner: Planner, step: Step): Tally {
   return { step, cells, states };
 }
 
+/** For a whole table: the starts of the intervals whose changes it has yet to take in. One that has failed for no interval's sake is complete for none. */
+function owedSince({ state, entry }: Cell): number[] {
+  if (SETTLED.includes(state)) return [];
+  const starts = [...(entry?.causes ?? []), ...(entry?.roots ?? [])]
+    .map(({ startMs }) => startMs)
+    .filter((ms) => ms !== OPENING_MS);
+  return (state === "failed" || state === "missing") && (starts.length === 0 || !entry?.built) ? [OPENING_MS] : starts;
+}
+
 /** The end of the unbroken run of settled intervals that all steps have. A coarser step that is not due holds nothing back. */
 function completeThroughMs(planner: Planner, all: readonly Tally[]): number | undefined {
   const dated = all.filter(({ step }) => !isWhole(step) && planner.dueCount(step) > 0);
@@ -41,6 +50,7 @@ function completeThroughMs(planner: Planner, all: readonly Tally[]): number | un
   );
   const throughMs = Math.min(
     ...gaps,
+    ...all.flatMap(({ step, cells }) => (isWhole(step) ? cells.flatMap(owedSince) : [])),
     Math.max(...dated.map(({ step }) => step.grid.at(planner.dueCount(step) - 1).endMs)),
   );
   return dated.some(({ step }) => step.grid.at(0).startMs < throughMs) ? throughMs : undefined;

@@ -7,7 +7,14 @@ import { runAll } from "../../api/running.ts";
 import { skip } from "../../api/skipping.ts";
 import { settingsFor, type Workspace } from "../../api/workspace.ts";
 import { listOf } from "../../collections.ts";
-import { isTrouble, type PlanItem, placeOf, type RunReport, type WorkItem } from "../../engine/report/reports.ts";
+import {
+  isTrouble,
+  type PlanItem,
+  type PlanReport,
+  placeOf,
+  type RunReport,
+  type WorkItem,
+} from "../../engine/report/reports.ts";
 import { skippable, skippedIn, unskip } from "../../engine/skip.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { codeOf, messageOf, present, refusal } from "../../errors.ts";
@@ -17,6 +24,7 @@ import type { Request } from "../../plan/request.ts";
 import { demandSteps, withAncestors } from "../../project/graph.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import { spansOf } from "../../sql/clauses.ts";
+import { listSome } from "../../text.ts";
 import { type Interval, intervalOf, overlaps } from "../../time/interval.ts";
 import type { JobPlan, JobRequest, JobView } from "../api/shapes.ts";
 
@@ -63,7 +71,9 @@ export function demandSensible(workspace: Workspace, request: JobRequest): void 
   if (needsRange && !(from && to)) throw refusal("bad_option", "It needs both `from` and `to`.");
   if (isSkip && step === undefined) throw refusal("bad_option", "It needs a `step`.");
   try {
-    if ((from ?? to) !== undefined) demandIntervals(workspace.pipelines, request, workspace.clock());
+    const ranges = (from ?? to) === undefined ? [] : demandIntervals(workspace.pipelines, request, workspace.clock());
+    // Every range reaches the whole tables, so a mistyped year would still run those.
+    if (ranges.some(({ due }) => due === 0)) throw refusal("empty_range", "No interval in that range is due yet.");
   } catch (error) {
     // Its hint speaks of flags.
     throw refusal(
@@ -105,14 +115,33 @@ function readersLeft(planner: Planner, work: readonly PlanItem[]): string[] {
     .map(({ name }) => name);
 }
 
+/** A re-run goes by the definition in the file, whatever built the interval. */
+function describeEditsApplied(planner: Planner, request: JobRequest, work: readonly PlanItem[]): string[] {
+  const { pipeline, ledger } = planner.snapshot;
+  const isEdited = (item: PlanItem): boolean => {
+    const step = pipeline.steps.get(item.step);
+    const built = step && ledger.entry(step.id, intervalOf(item).startMs)?.built;
+    return built !== undefined && !built.isVacant && built.definition !== step?.definition;
+  };
+  const asked = request.action === "rerun" ? work.filter(({ step }) => step === (request.step ?? step)) : [];
+  const names = [...new Set(asked.filter(isEdited).map(({ step }) => `"${step}"`))];
+  if (names.length === 0) return [];
+  return [
+    `This applies the edit of ${listSome(names)} to what it runs, while other intervals keep their earlier definition.`,
+  ];
+}
+
 export async function planOf(
   workspace: Workspace,
   planner: Planner,
   request: JobRequest,
 ): Promise<Omit<JobPlan, "revision">> {
   const isSkip = request.action === "skip" || request.action === "unskip";
-  const report = isSkip ? { work: await planOfSkip(workspace, request) } : await plan(workspace, optionsOf(request));
-  return { ...report, readers: request.action === "unskip" ? [] : readersLeft(planner, report.work) };
+  const report: PlanReport = isSkip
+    ? { work: await planOfSkip(workspace, request) }
+    : await plan(workspace, optionsOf(request));
+  const warnings = [...(report.warnings ?? []), ...describeEditsApplied(planner, request, report.work)];
+  return { ...report, warnings, readers: request.action === "unskip" ? [] : readersLeft(planner, report.work) };
 }
 
 /** What the scheduler must leave to the job while it runs. */

@@ -282,8 +282,12 @@ longTest(
     const server = await serving(box);
     expect(await server.summary(({ failingChecks }) => failingChecks.length > 0)).toMatchObject({
       failingChecks: [expect.stringContaining('"once" of "raw" fails')],
-      warnings: [expect.stringContaining('"small" of "raw" warns for 2024-01-03')],
-      steps: [{ description: "Ids." }],
+      steps: [
+        {
+          description: "Ids.",
+          problems: [{ check: "once" }, { check: "small", isWarning: true, start: "2024-01-03T00:00:00Z" }],
+        },
+      ],
     });
     await until(() => hook.requests.length > 0, "the alert");
     box.write({ "macros/b.sql": "{% macro most() %}2{% endmacro %}", "macros/a.sql": "" });
