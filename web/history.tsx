@@ -38,7 +38,7 @@ function Run({
         </b>
         <span>
           {times.interval(step, first, start)}
-          {intervals > 1 && `, ${count(intervals, "attempt")}`}
+          {intervals > 1 && `, ${count(intervals, state === "done" ? "interval" : "attempt")}`}
         </span>
         <span class="quiet">{secondsText(seconds)}</span>
       </a>
