@@ -29,13 +29,19 @@ export class Developer {
       { ...options, onEvent: undefined, env: `e${seed}` },
     );
     try {
-      const report = await daybook.run({ allowLoss: !isLast }).catch((error) => {
+      let report = await daybook.run({ allowLoss: !isLast }).catch((error) => {
         if (isLast || !["no_base", "loss_unnamed"].includes(error.code)) throw error;
       });
       deeds.followed += Number(
         report?.work.some(({ reason }) => /rows that it reads changed|arrived late/.test(reason)) ?? 0,
       );
       if (isLast) {
+        // A source of its own asks before it follows a loss that production has allowed.
+        const losing = report.work.filter(({ error }) => /--allow-loss/.test(error)).map(({ step }) => step);
+        if (losing.length > 0) {
+          await daybook.run({ allowLoss: true, step: losing });
+          report = await daybook.run();
+        }
         deepStrictEqual(
           report.work.filter(({ state }) => state !== "done"),
           [],

@@ -6,9 +6,10 @@ export const W_VALUES = { integer: 5, bigint: 3_000_000_000 };
 
 const nullLast = (a, b, sign = 1) => (a === b ? 0 : a === null ? 1 : b === null ? -1 : sign * (a - b));
 
-function keptOf(all, { key, keep, thenHighest, deletes, snapshot, filters }) {
+/** An interval is a dump if the source has rows in it, even where a keyed model in between keeps none of them. */
+function keptOf(all, { key, keep, thenHighest, deletes, snapshot, filters }, landed) {
   const rows = all
-    .filter(({ half }) => !snapshot || all.every((other) => other.half <= half))
+    .filter(({ half }) => !snapshot || landed.every((other) => other.half <= half))
     .filter(({ ver }) => !filters || ver !== 1);
   const better = (a, b) =>
     (keep && nullLast(a.ver, b.ver, keep === "highest" ? -1 : 1)) ||
@@ -95,12 +96,13 @@ export function expectedTables({ at, reads }, steps, files, rate, factorOf = (st
     isPlain ? tables[from].map(({ k, ver, half }) => ({ k, ver, half })) : tables[from];
   const statesOf = (step) => {
     if (step.kind === "mirror") return [...new Map(reads)];
-    const halves = [...new Set(deliveredTo(step).map(({ half }) => half))].sort((a, b) => a - b);
+    const halves = [...new Set(tables.raw.map(({ half }) => half))].sort((a, b) => a - b);
     return halves.map((last) => [
       last,
       keptOf(
         deliveredTo(step).filter(({ half }) => half <= last),
         step,
+        tables.raw.filter(({ half }) => half <= last),
       ),
     ]);
   };
@@ -118,7 +120,7 @@ export function expectedTables({ at, reads }, steps, files, rate, factorOf = (st
       );
     else if (step.kind === "typed") tables[step.name] = input.map(({ w: _, ...row }) => row);
     else if (step.kind === "export") tables[step.name] = input.filter(({ half }) => half >= 0);
-    else if (step.kind === "keyed") tables[step.name] = keptOf(deliveredTo(step), step);
+    else if (step.kind === "keyed") tables[step.name] = keptOf(deliveredTo(step), step, tables.raw);
     else if (step.kind === "mirror") tables[step.name] = reads.at(-1)[1];
     else if (step.kind === "versions") tables[step.name] = versionsOf(statesOf(named[step.from]));
     else if (step.kind === "view" || step.kind === "fixedExport") tables[step.name] = input;
@@ -149,7 +151,7 @@ export function expectedTables({ at, reads }, steps, files, rate, factorOf = (st
         const hasEnded = (row) => row.half < 0 || row.half + upstream.span <= end;
         if (upstream.kind === "mirror") return reads.findLast(([half]) => hasEnded({ half }))?.[1] ?? [];
         return upstream.kind === "keyed"
-          ? keptOf(tables[upstream.from].filter(hasEnded), upstream)
+          ? keptOf(tables[upstream.from].filter(hasEnded), upstream, tables.raw.filter(hasEnded))
           : input.filter(hasEnded);
       };
       const opening = step.kind === "asOf" ? [] : rowsFor(-1, 0);
