@@ -127,6 +127,14 @@ export class MirrorChain {
       if (this.statOf(copy) === undefined)
         throw broken(`${this.show(copy)} is ${this.stats.has(copy.name) ? "damaged" : "gone"}`);
     }
+    // Only a skip puts a copy in a later interval than it was read for.
+    const unskipped = new Map(this.links.filter((link) => !this.isSkipped(link)).map((link) => [link.copy.name, link]));
+    for (const { startMs, built } of entries)
+      for (const { name } of built?.files ?? []) {
+        const link = unskipped.get(posix.basename(name));
+        if (link?.interval && Date.parse(link.interval) < startMs)
+          throw broken(`${this.show(link.copy)}${SKIPPED}, the record that this read was skipped, is gone`);
+      }
     // By content, so that the chain may be moved.
     const known = new Set(this.links.map(({ copy }) => copy.hash));
     const stray = loaded.find(({ name, hash }) => !known.has(hash) && !this.wasRevised(name));

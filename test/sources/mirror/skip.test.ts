@@ -1,5 +1,6 @@
+import { renameSync } from "node:fs";
 import { expect, inject, test } from "vitest";
-import { mirroring, ORDERS } from "../../support/mirroring.ts";
+import { errorsOf, mirroring, ORDERS } from "../../support/mirroring.ts";
 import { onEachWarehouse, sandbox } from "../../support/sandbox.ts";
 
 const BAD = { sql: "select id, 'bad' as status from orders where id <> 2", key: "id" };
@@ -31,6 +32,12 @@ onEachWarehouse("a mirror's bad read", (engine) => {
         true,
       ]);
       expect((await state.daybook.plan()).work).toEqual([]);
+
+      const record = state.saved("skipped.json")[0];
+      renameSync(record, `${record}.aside`);
+      expect(errorsOf(await state.run(4))[0]).toContain("the record that this read was skipped, is gone");
+      renameSync(`${record}.aside`, record);
+      expect(await state.versions()).toEqual(expected);
       await state.run(4, undefined, {}, { into: await sandbox(engine) });
       expect(await state.versions()).toEqual(expected);
     },
