@@ -35,7 +35,7 @@ export function Name({ children }: { children: string }): JSX.Element {
 export function inPageWords(text: string): string {
   return text
     .replace(/asked for with --(force|refetch)/g, "you asked for it")
-    .replace(/backfill that interval with --force --allow-loss/g, "open that interval, and allow the loss")
+    .replace(/backfill that interval with --step \w+ --force --allow-loss/g, "open that interval, and allow the loss")
     .replace(/([Pp])ass (?:--step \w+ )?--allow-loss/g, (_, p: string) => `${p === "P" ? "A" : "a"}llow the loss`)
     .replace(/given up with --allow-loss/g, "given up")
     .replace(/ask the origin again with --refetch/g, "re-run it with “Ask the origin again”")

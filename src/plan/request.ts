@@ -1,7 +1,7 @@
 import { shuffled, sum } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { stepWithId } from "../project/graph.ts";
-import type { Pipeline, Step } from "../project/step.ts";
+import { hasTable, type Pipeline, type Step } from "../project/step.ts";
 import { addDuration, parseDuration } from "../time/duration.ts";
 import { type Interval, isOpening } from "../time/interval.ts";
 import type { StateContext } from "./own-state.ts";
@@ -85,6 +85,9 @@ export function reasonToAsk(cell: Cell, request: Request, clocks: Clocks): Reaso
   return mayFollow(cell, clocks) ? "if changed" : undefined;
 }
 
+/** Ends the reason of a forced interval that an earlier definition built. */
+export const APPLIES_EDIT = ", which applies the edit of its step";
+
 /** Why a command takes up an interval that is in its selection, if it does. */
 export function reasonToRun(cell: Cell, request: Request, clocks: Clocks): string | undefined {
   const { state, step, interval } = cell;
@@ -100,9 +103,10 @@ export function reasonToRun(cell: Cell, request: Request, clocks: Clocks): strin
   if (state === "failed") return `it failed: ${cell.reason}`;
   if (state !== "done" && state !== "outdated") return cell.reason;
   if (state === "outdated" && (request.applyChanges || cell.entry === undefined)) return cell.reason;
+  const isEdited = hasTable(step) && (cell.entry?.built?.definition ?? step.definition) !== step.definition;
   return (
     refetchReason(cell, request, clocks) ??
-    (request.force && !isOpening(interval) ? "asked for with --force" : undefined)
+    (request.force && !isOpening(interval) ? `asked for with --force${isEdited ? APPLIES_EDIT : ""}` : undefined)
   );
 }
 

@@ -27,6 +27,8 @@ test("a re-run's plan says that it applies an edit, a range that is not due is r
   expect((await plan(undefined, "2205-01-01")).error.code).toBe("empty_range");
   const preview = await api("pipelines/p/diff", {});
   expect([preview.steps[0].added, JSON.stringify(preview).includes("a-secret-value")]).toEqual([3, false]);
+  const forced = await box.cli("backfill", "--from", "2024-01-02", "--to", "2024-01-02", "--force", ...now);
+  expect(forced.stdout).toContain('--force has applied the edit of "n" to what it ran.');
 });
 
 test("a whole table that fails holds back how far the pipeline is complete, and one that was dropped is a problem", async () => {

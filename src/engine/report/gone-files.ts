@@ -18,7 +18,7 @@ export function describeGoneFiles({ inputs, ledger }: LiveSnapshot, step: Step):
   }
   if (gone.length === 0) return [];
   return [
-    `"${step.name}" still has the rows of ${listSome(gone, 3)}, which ${gone.length === 1 ? "is" : "are"} gone. To give them up, backfill that interval with --force --allow-loss.`,
+    `"${step.name}" still has the rows of ${listSome(gone, 3)}, which ${gone.length === 1 ? "is" : "are"} gone. To give them up, backfill that interval with --step ${step.name} --force --allow-loss.`,
   ];
 }
 

@@ -1,4 +1,5 @@
 import { isBeyondReach } from "../../plan/own-state.ts";
+import { APPLIES_EDIT } from "../../plan/request.ts";
 import type { Step } from "../../project/step.ts";
 import { describeCopies } from "../../sources/twins.ts";
 import { listSome, plural } from "../../text.ts";
@@ -20,6 +21,12 @@ function noteOutdated(run: Run): void {
     run.journal.note(
       `Built by an earlier definition: ${listSome(counts)}. \`daybook run --apply-changes\` rebuilds that.`,
     );
+}
+
+function noteEditsForced({ journal }: Run): void {
+  const forced = journal.work.filter(({ state, reason }) => state === "done" && reason.endsWith(APPLIES_EDIT));
+  const names = [...new Set(forced.map(({ step }) => `"${step}"`))];
+  if (names.length > 0) journal.note(`--force has applied the edit of ${listSome(names)} to what it ran.`);
 }
 
 /** Rows that a clean rebuild would no longer give. */
@@ -44,6 +51,7 @@ function noteUnreachable(run: Run): void {
 /** Tells what the user should know after a run, and is no failure. */
 export async function noteAftermath(run: Run): Promise<void> {
   const { snapshot, journal, settings, policy } = run;
+  noteEditsForced(run);
   noteOutdated(run);
   for (const note of await describePartialTables(snapshot, [...journal.written.keys()])) journal.note(note);
   if (!policy.reportsOnlyNews) noteLeftovers(run);
