@@ -20,7 +20,7 @@ import { compileRequest } from "./request-options.ts";
 import { giving } from "./shared-options.ts";
 
 export interface ListingContext extends RunContext {
-  /** Only what changed from this time on is wanted. It is 1970 for a whole read. A function that never looks at it is always read whole. */
+  /** Only what changed from this time on is wanted. It is 1970 for a whole read. A function that never looks at it is always read whole. A read has no interval, so `ds` is an error, and `start` and `end` span all time. */
   readonly since: Date;
 }
 
