@@ -201,9 +201,20 @@ export class LiveSnapshot implements Snapshot {
     const { store, warehouse } = this.deployment;
     const { version } = store;
     const stamp = warehouse.stamp?.();
-    if (stamp === undefined || stamp !== this.lastStamp) await this.refresh();
+    if (stamp === undefined || stamp !== this.lastStamp) {
+      await this.refresh();
+      if (!(await this.hasSameTables())) return false;
+    }
     this.lastStamp = stamp;
     return store.version === version && (await this.finder.isStillSo()) && store.version === version;
+  }
+
+  /** A table that is dropped or altered by hand leaves no mark in the ledger. */
+  private async hasSameTables(): Promise<boolean> {
+    const { signal, catalog: { tables: seen } = {} } = this.options;
+    if (seen === undefined) return true;
+    const now = await this.deployment.warehouse.use({ write: false, signal }, ({ catalog }) => catalog.tables());
+    return [...seen].every(([name, columns]) => JSON.stringify(columns) === JSON.stringify(now.get(name)));
   }
 
   /** Another process may commit a new table between the two looks, which would make it seem a stranger's. */
