@@ -59,7 +59,12 @@ function Effect({ pipeline }: { pipeline: PipelineSummary }): JSX.Element {
       <h4>What would change</h4>
       {!data && <p class="quiet">{error ? inPageWords(error.message) : "Building it in scratch…"}</p>}
       <ul class="plan">
-        {data?.steps.length === 0 && <li class="quiet">No table would change.</li>}
+        {data?.steps.length === 0 && <li class="quiet">No edit gives a table other rows.</li>}
+        {data?.notes.map((note) => (
+          <li key={note} class="quiet">
+            {inPageWords(note)}
+          </li>
+        ))}
         {data?.steps.map((step) => {
           const [headline, ...details] = linesOf(step, (start) =>
             times.interval(
@@ -111,13 +116,14 @@ export function ActionDialog({
   const submit = (event: Event): void => {
     event.preventDefault();
     setSent(true);
-    call(`pipelines/${pipeline.name}/jobs`, { ...request, revision, reason: reason.trim() || undefined }).then(
-      dismiss,
-      (failed: Error) => {
-        setFault(failed.message);
-        setSent(false);
-      },
-    );
+    call(`pipelines/${pipeline.name}/jobs`, {
+      ...request,
+      revision: data?.revision,
+      reason: reason.trim() || undefined,
+    }).then(dismiss, (failed: Error) => {
+      setFault(failed.message);
+      setSent(false);
+    });
   };
   const dateField = (name: "from" | "to", label: string): JSX.Element => (
     <label>
@@ -174,7 +180,10 @@ export function ActionDialog({
         )}
         <Notice tone="warn">{data?.warnings?.join("\n")}</Notice>
         <Notice tone="warn">
-          {initial.allowLoss && "The rows that its input no longer has will be given up for good."}
+          {initial.allowLoss &&
+            (step?.hasOrigin
+              ? "If its origin is asked again, all that it then lacks will be given up for good, whatever it lacked before."
+              : "The rows that its input no longer has will be given up for good.")}
         </Notice>
         {initial.action === "apply-changes" && !initial.allowLoss && <Effect key={revision} pipeline={pipeline} />}
         <h4>The plan</h4>

@@ -6,7 +6,7 @@ import type { Attempt, Entry } from "./records.ts";
 
 /** A text that has been stored apart begins with this in its place. */
 const APART = "<in samples>";
-const PURGED = "Its details are no longer kept.";
+export const PURGED = "Its details are no longer kept.";
 
 /** For a note whose whole text is apart. */
 export const NOTE_APART: string = APART;

@@ -7,6 +7,7 @@ import { runAll } from "../../api/running.ts";
 import { skip } from "../../api/skipping.ts";
 import { settingsFor, type Workspace } from "../../api/workspace.ts";
 import { listOf } from "../../collections.ts";
+import { describeUnagreed } from "../../engine/lifecycle/tend.ts";
 import {
   isTrouble,
   type PlanItem,
@@ -18,6 +19,7 @@ import {
 import { skippable, skippedIn, unskip } from "../../engine/skip.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { codeOf, messageOf, present, refusal } from "../../errors.ts";
+import { dueCount } from "../../plan/due.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
 import { demandIntervals, rangeFor } from "../../plan/ranges.ts";
 import type { Request } from "../../plan/request.ts";
@@ -59,6 +61,15 @@ function optionsOf({ action, from, to, step, refetch, allowLoss }: JobRequest): 
   return { from, to, step, refetch, allowLoss, force: action === "rerun", applyChanges: action === "apply-changes" };
 }
 
+/** Every range reaches the whole tables, so one with a mistyped year would still run those. */
+function demandDue({ pipelines, clock }: Workspace, request: JobRequest): void {
+  demandIntervals(pipelines, request, clock());
+  const { startMs } = rangeFor(pipelines[0], request);
+  const dated = [...pipelines[0].steps.values()].filter((step) => !isWhole(step));
+  if (dated.length > 0 && dated.every((step) => step.grid.at(dueCount(step, clock()) - 1).startMs < startMs))
+    throw refusal("empty_range", "No interval in that range is due yet.");
+}
+
 /** Refuses a request that makes no sense for the one pipeline of `workspace`. */
 export function demandSensible(workspace: Workspace, request: JobRequest): void {
   const { action, from, to, step: name } = request;
@@ -71,9 +82,7 @@ export function demandSensible(workspace: Workspace, request: JobRequest): void 
   if (needsRange && !(from && to)) throw refusal("bad_option", "It needs both `from` and `to`.");
   if (isSkip && step === undefined) throw refusal("bad_option", "It needs a `step`.");
   try {
-    const ranges = (from ?? to) === undefined ? [] : demandIntervals(workspace.pipelines, request, workspace.clock());
-    // Every range reaches the whole tables, so a mistyped year would still run those.
-    if (ranges.some(({ due }) => due === 0)) throw refusal("empty_range", "No interval in that range is due yet.");
+    if ((from ?? to) !== undefined) demandDue(workspace, request);
   } catch (error) {
     // Its hint speaks of flags.
     throw refusal(
@@ -131,6 +140,16 @@ function describeEditsApplied(planner: Planner, request: JobRequest, work: reado
   ];
 }
 
+function describeExpiries({ snapshot }: Planner, { action, step: only }: JobRequest): string[] {
+  const steps = action === "apply-changes" ? [...snapshot.pipeline.steps.values()] : [];
+  return steps
+    .filter((step) => step.name === (only ?? step.name) && describeUnagreed(snapshot, [step]).length > 0)
+    .map(
+      ({ name, expire }) =>
+        `This agrees to the new \`expire\` of "${name}", and removes its rows older than ${expire} for good.`,
+    );
+}
+
 export async function planOf(
   workspace: Workspace,
   planner: Planner,
@@ -140,7 +159,11 @@ export async function planOf(
   const report: PlanReport = isSkip
     ? { work: await planOfSkip(workspace, request) }
     : await plan(workspace, optionsOf(request));
-  const warnings = [...(report.warnings ?? []), ...describeEditsApplied(planner, request, report.work)];
+  const warnings = [
+    ...(report.warnings ?? []),
+    ...describeEditsApplied(planner, request, report.work),
+    ...describeExpiries(planner, request),
+  ];
   return { ...report, warnings, readers: request.action === "unskip" ? [] : readersLeft(planner, report.work) };
 }
 

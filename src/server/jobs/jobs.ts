@@ -7,7 +7,10 @@ import { releaseClaims } from "../../engine/commit/claims.ts";
 import type { RunEvent } from "../../engine/report/reports.ts";
 import { CANCELLED } from "../../engine/settings.ts";
 import { explain, failure, refusal } from "../../errors.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { jsonNote, type Note } from "../../ledger/notes.ts";
+import { PURGED } from "../../ledger/samples.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import { SETTLED } from "../../plan/own-state.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import type { Scheduler } from "../../runners/serve/scheduler.ts";
@@ -16,6 +19,7 @@ import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
 import { formatInstant, OPENING_MS } from "../../time/interval.ts";
 import type { JobPlan, JobRequest, JobView } from "../api/shapes.ts";
 import { carryOut, demandSensible, extentOf, planOf } from "./actions.ts";
+import { demandSamePlan, demandUnedited, isCurrent, revisionOf } from "./revisions.ts";
 
 /** The latest jobs that were started from the page, as its API gives them. */
 const JOBS: Note<readonly object[]> = { ...jsonNote("jobs"), holdsSamples: true };
@@ -29,23 +33,18 @@ interface Job {
   view: JobView;
   readonly control?: AbortController;
   readonly revision?: string | undefined;
+  /** The ledger has it with its error. */
+  isSaved?: boolean;
 }
 
 function isActive({ state }: JobView): boolean {
   return state === "queued" || state === "running";
 }
 
-function isCurrent({ loadId }: PipelineLoop, revision: string | undefined): boolean {
-  return revision === undefined || revision.split(".")[0] === loadId;
-}
-
-function demandUnedited(loop: PipelineLoop, revision: string | undefined): void {
-  if (!isCurrent(loop, revision))
-    throw refusal(
-      "edited",
-      "The pipeline's files were loaded again after this was previewed, so nothing was done.",
-      "Preview it again.",
-    );
+/** An error may quote rows. Once an erasure has taken it out of the ledger, it must not be shown, or written back. */
+function forgetIfPurged(job: Job, ledger: Ledger): void {
+  if (job.isSaved && job.view.error !== null && ledger.note(JOBS) === undefined)
+    job.view = { ...job.view, error: PURGED };
 }
 
 function narrowed({ workspace, deployment }: PipelineLoop): Workspace {
@@ -71,7 +70,7 @@ export class Jobs {
       ({ deployment }) => (deployment.store.ledger.note(JOBS) ?? []) as readonly JobView[],
     );
     for (const view of kept.sort((a, b) => Number(a.id) - Number(b.id))) {
-      this.jobs.set(view.id, { view });
+      this.jobs.set(view.id, { view, isSaved: true });
       this.count = Number(view.id);
     }
     const error = "The server stopped before it ended. What it committed is kept.";
@@ -87,8 +86,10 @@ export class Jobs {
   }
 
   get(id: string): JobView {
-    const { view } = this.find(id);
-    const loop = this.scheduler.loops.find(({ name }) => name === view.pipeline);
+    const job = this.find(id);
+    const loop = this.scheduler.loops.find(({ name }) => name === job.view.pipeline);
+    if (loop !== undefined) forgetIfPurged(job, loop.deployment.store.ledger);
+    const { view } = job;
     const isMended =
       loop !== undefined &&
       view.troubles.length > 0 &&
@@ -106,7 +107,8 @@ export class Jobs {
   async plan(loop: PipelineLoop, request: JobRequest): Promise<JobPlan> {
     demandUnedited(loop, request.revision);
     demandSensible(narrowed(loop), request);
-    return { ...(await planOf(narrowed(loop), loop.view(), request)), revision: loop.revision };
+    const plan = await planOf(narrowed(loop), loop.view(), request);
+    return { ...plan, revision: revisionOf(loop, request, plan.work) };
   }
 
   /** A request that is already queued or running is not taken twice. */
@@ -163,16 +165,24 @@ export class Jobs {
 
   private end(job: Job, ending: Partial<JobView>): void {
     job.view = { ...job.view, ...ending, ended: formatInstant(Date.now()) };
+    job.isSaved = false;
     this.save(job.view.pipeline);
   }
 
   /** The history is worth no wait and no failure: what one write misses, the next one has. */
   private save(pipeline: string): void {
-    const views = (): JobView[] =>
-      [...this.jobs.values()].flatMap(({ view }) => (view.pipeline === pipeline ? view : []));
     const loop = this.scheduler.loops.find(({ name }) => name === pipeline);
     if (loop === undefined || this.signal.aborted) return;
-    this.awaits(transact(loop.deployment, async (transaction) => transaction.setNote(JOBS, views()), this.signal));
+    const write = async (transaction: Transaction): Promise<void> => {
+      const own = [...this.jobs.values()].filter(({ view }) => view.pipeline === pipeline);
+      for (const job of own) forgetIfPurged(job, transaction);
+      const views = own.map(({ view }) => view);
+      transaction.setNote(JOBS, views);
+      transaction.afterCommit(() => {
+        for (const job of own) job.isSaved = views.includes(job.view);
+      });
+    };
+    this.awaits(transact(loop.deployment, write, this.signal));
   }
 
   private async run(job: Job, signal: AbortSignal): Promise<void> {
@@ -201,6 +211,7 @@ export class Jobs {
         onEvent,
       };
       scheduler.shared.jobs.set(name, extentOf(workspace, request));
+      await demandSamePlan(job.revision, async () => (await this.plan(loop, request)).revision);
       const result = await carryOut(workspace, request, signal);
       await loop.takeInLedger();
       ending = { ...result, state: result.error === null ? "done" : "failed" };
@@ -226,7 +237,8 @@ function isInTrouble(
   { action }: JobRequest,
   { step: name, start }: JobView["troubles"][number],
 ): boolean {
-  const step = loop.deployment.pipeline.steps.get(name);
+  const { steps } = loop.deployment.pipeline;
+  const step = steps.get(name) ?? [...steps.values()].find(({ options }) => options.was === name);
   if (step === undefined) return false;
   const planner = loop.view();
   // A fault of a step as a whole has no start: it is of its rebuild, or of a check of its table.
