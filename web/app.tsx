@@ -53,7 +53,7 @@ function Whereabouts({ overview, route }: { overview: Overview; route: Route }):
     route.pipeline !== undefined && pipeline === undefined
       ? `There is no pipeline "${route.pipeline}" here.`
       : isAbsent && heir === undefined
-        ? `There is no step "${route.step}"${pipeline ? ` in "${pipeline.name}"` : ""}. It may have been removed, or renamed.`
+        ? `There is no step "${route.step}"${pipeline ? ` in "${pipeline.name}"` : ""}. ${overview.environment ? "An environment shows only the steps that have tables of their own." : "It may have been removed, or renamed."}`
         : isRenamed && `"${route.was}" has been renamed "${route.step}".`;
   return (
     <div class="notices">

@@ -8,8 +8,8 @@ import { LookBadge, lookOf } from "./problems.tsx";
 import { hrefOf, type Route, withoutInterval } from "./route.ts";
 import { hourOf, useTimes } from "./times.ts";
 
-function rowsText({ rows, rejected, erased, kept }: IntervalDetail): string {
-  if (rows === null) return "none written";
+function rowsText({ state, rows, rejected, erased, kept }: IntervalDetail): string {
+  if (rows === null) return state === "expired" ? "removed" : "none written";
   const own =
     kept === null
       ? [count(rows)]

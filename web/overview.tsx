@@ -10,9 +10,10 @@ import { ProblemList, problemsAmong } from "./problems.tsx";
 import { hrefOf } from "./route.ts";
 import { useTimes } from "./times.ts";
 
-function nextRunOf({ paused, problem, nextDue }: PipelineSummary, now: string): string {
+function nextRunOf({ paused, problem, nextDue, steps }: PipelineSummary, now: string): string {
   if (paused) return "paused";
   if (problem !== null) return "it cannot run";
+  if (steps.every(({ isWhole }) => isWhole)) return "on a change";
   return nextDue === null
     ? "it has ended"
     : `in ${formatLength(Math.max(1000, Date.parse(nextDue) - Date.parse(now)))}`;
@@ -26,7 +27,9 @@ export function Glance({ pipeline, now, ask }: { pipeline: PipelineSummary; now:
     <>
       <Notice tone="warn">{inPageWords(pipeline.warnings.join("\n"))}</Notice>
       <dl class="facts">
-        <Fact label="Complete up to">{completeThrough === null ? "nothing yet" : times.moment(completeThrough)}</Fact>
+        {steps.some(({ isWhole }) => !isWhole) && (
+          <Fact label="Complete up to">{completeThrough === null ? "nothing yet" : times.moment(completeThrough)}</Fact>
+        )}
         <Fact label="Owed">{owed === 0 ? "nothing" : count(owed, "interval")}</Fact>
         <Fact label="Next due">{nextRunOf(pipeline, now)}</Fact>
         <Fact label="Rows lost">{lost === 0 ? "none" : <span class="alarm">{count(lost)}</span>}</Fact>

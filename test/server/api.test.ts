@@ -59,3 +59,83 @@ test("a dump that later ones of the same run replace is not said to have changed
     "1 row delivered and superseded by other intervals, as in/2024-01-01.csv arrived",
   ]);
 });
+
+const ended = (api, { id }) => until(async () => [await api(`jobs/${id}`)].find((job) => job.ended), "the job's end");
+
+test("a loss is refused once other rows are at stake than were previewed", async () => {
+  const box = await sandbox();
+  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(RAW) });
+  await box.cli("run");
+  box.write({ "in/2024-01-01.csv": "id\n" });
+  const { api, summary } = await serving(box);
+  await summary(({ states }) => states.failed === 1);
+  const request = { action: "backfill", step: "raw", allowLoss: true };
+  const { revision } = await api("pipelines/p/plan", request);
+  box.write({ "in/2024-01-02.csv": "id\n" });
+  expect((await ended(api, await api("pipelines/p/jobs", { ...request, revision }))).error).toMatch(
+    /data changed after/,
+  );
+  expect((await box.cli("query", "select count(*)::int as n from raw", "--json")).json).toEqual([{ n: 3 }]);
+});
+
+test("a job's error does not outlast an erasure, and a failed job is not fixed by a rename", async () => {
+  const box = await sandbox();
+  const raw = `raw: files({ path: "in/{{ ds }}.csv", columns: { who: "text" }, personal: { email: "who" } })`;
+  const picky = `picky: model({ sql: "select * from {{ interval_rows('raw') }}", checks: { none: "select * from {{ this }} where who like '%@%'" } })`;
+  box.write({
+    ...days("who", { 1: ["ann@x.test", "a", "b", "c"], 2: ["d"], 3: ["e"] }),
+    "pipeline.ts": pipelineFile(`${raw}, ${picky}`),
+  });
+  const { api, summary } = await serving(box);
+  await summary(({ states }) => states.failed === 1);
+  const rerun = (step) => api("pipelines/p/jobs", { action: "rerun", step, from: "2024-01-01", to: "2024-01-01" });
+  const job = await ended(api, await rerun("picky"));
+  expect(job.error).toContain("ann@x.test");
+
+  box.write({
+    "pipeline.ts": pipelineFile(`${raw}, ${picky.replace("picky: model({", 'fussy: model({ was: "picky",')}`),
+  });
+  await summary(({ steps }) => steps[1].name === "fussy" && steps[1].states.failed);
+  expect((await api(`jobs/${job.id}`)).mended).toBe(false);
+
+  expect((await box.cli("erase", "email=ann@x.test", "--yes")).code).toBe(0);
+  await until(async () => !JSON.stringify(await api("history")).includes("ann@"), "a history without her");
+  await ended(api, await rerun("raw"));
+  await until(
+    async () => (await box.cli("query", "select texts from _daybook.samples")).stdout.includes("rerun"),
+    "the jobs' record",
+  );
+  expect((await box.cli("query", "select texts from _daybook.samples", "--json")).stdout).not.toContain("ann@");
+});
+
+test("an idle server notices a dropped table, a table over another pipeline's gap is incomplete, and zones do not overstate", async () => {
+  const box = await sandbox();
+  const tokyo = `tokyo: shell({ command: "true", timetable: daily({ timezone: "Asia/Tokyo" }) })`;
+  const settings = 'timetable: daily(), start: "2024-01-01"';
+  const first = pipelineFile(`${RAW}, ${tokyo}`, settings).replace("export default", "const p =");
+  const others = `pipeline({ name: "gap", ${settings}, steps: { other: files({ path: "other/{{ ds }}.csv", columns: { id: "integer" } }) } }),
+    pipeline({ name: "q", ${settings}, steps: { t: table({ sql: "select count(*) as n from {{ ref('gap.other') }}" }) } })`;
+  box.write({
+    ...THREE_DAYS,
+    "other/2024-01-01.csv": "id\n1\n",
+    "pipeline.ts": `${first}\nexport default [p, ${others}];`,
+  });
+  const { api, summary } = await serving(box, "--now", "2024-01-04T16:00Z");
+  expect((await summary(({ owed }) => owed === 0)).completeThrough).toBe("2024-01-04T00:00:00Z");
+  const newest = { action: "rerun", step: "tokyo", from: "2024-01-03T15:00:00Z", to: "2024-01-04T15:00:00Z" };
+  expect((await api("pipelines/p/plan", newest)).work).toHaveLength(1);
+  await until(async () => (await api("pipelines/q")).steps[0].problems[0]?.kind === "partial", "an incomplete table");
+  await until(() => box.byHand("drop table raw").catch(() => undefined), "the file");
+  await summary(({ steps }) => steps[0].problems[0]?.kind === "damaged");
+});
+
+test("to apply changes says that it agrees to an `expire`", async () => {
+  const box = await sandbox();
+  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(RAW) });
+  await box.cli("run");
+  box.write({ "pipeline.ts": pipelineFile(RAW.replace("files({", 'files({ expire: "P2D",')) });
+  const { api, summary } = await serving(box);
+  await summary(({ hasEdits, owed }) => hasEdits && owed === 0);
+  const { warnings } = await api("pipelines/p/plan", { action: "apply-changes" });
+  expect(warnings).toContainEqual(expect.stringContaining("removes its rows older than P2D for good"));
+});

@@ -1,11 +1,12 @@
 // What is wrong with a step, in one place: the alerts and every view of the page go by this.
 
 import { lossesIn } from "../../accounts/losses.ts";
-import { groupBy } from "../../collections.ts";
+import { cached, groupBy } from "../../collections.ts";
 import { describeDrift } from "../../plan/fates.ts";
+import { SETTLED } from "../../plan/own-state.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { nameIn, withAncestors } from "../../project/graph.ts";
-import { hasTable, isWhole, type Pipeline } from "../../project/step.ts";
+import { hasTable, isWhole, type Step } from "../../project/step.ts";
 import { formatCount, plural } from "../../text.ts";
 import { shortNameOf } from "../../time/format.ts";
 import { ALL_TIME } from "../../time/interval.ts";
@@ -54,16 +55,27 @@ function problemOf({ step, interval: { startMs }, state, reason, entry }: Cell):
 }
 
 /** A whole table is built from whatever has loaded, so it is done even while intervals beneath it have no rows to give. */
-function partialTablesIn(pipeline: Pipeline, cells: readonly Cell[]): Problem[] {
+export function partialTablesIn(snapshot: LiveSnapshot, cells: readonly Cell[]): Problem[] {
+  const { pipeline } = snapshot;
   const gaps = groupBy(
-    cells.filter(({ state, step }) => isTrouble(state) && hasTable(step)),
+    cells.filter(({ state }) => isTrouble(state)),
     ({ step }) => step.id,
   );
+  // The files of another pipeline's step, or of an environment's base, are not looked at. So it is known only what has not loaded.
+  const gapsOf = (step: Step): Cell[] =>
+    step.id.pipeline === pipeline.name && !step.isBorrowed
+      ? (gaps.get(step.id) ?? [])
+      : cached(gaps, step.id, () =>
+          snapshot
+            .planner()
+            .openCellsOf(step)
+            .filter(({ state, isHidden }) => !isHidden && state !== "stale" && !SETTLED.includes(state)),
+        );
   return cells.flatMap(({ step, state, interval }): Problem[] => {
-    if (gaps.size === 0 || state !== "done" || !isWhole(step) || step.sql === undefined) return [];
-    const [first, ...others] = [...withAncestors(pipeline, [step])].flatMap(({ id }) => gaps.get(id) ?? []);
+    if (state !== "done" || !isWhole(step) || step.sql === undefined) return [];
+    const [first, ...others] = [...withAncestors(pipeline, [step])].filter(hasTable).flatMap(gapsOf);
     if (first === undefined) return [];
-    const which = `"${nameIn(pipeline.name, first.step.id)}" for ${shortNameOf(first.interval, first.step.grid.zone)} (${first.state})`;
+    const which = `"${nameIn(pipeline.name, first.step.id)}" for ${shortNameOf(first.interval, first.step.grid.zone)} (${isTrouble(first.state) ? first.state : "not loaded"})`;
     const reason = `it does without ${which}${others.length > 0 ? `, and ${formatCount(others.length)} more` : ""}`;
     return [{ step: step.name, startMs: interval.startMs, kind: "partial", isWarning: true, reason }];
   });
@@ -74,7 +86,7 @@ export function problemsIn(snapshot: LiveSnapshot, cells: readonly Cell[]): Prob
   const { ledger, pipeline } = snapshot;
   return [
     ...cells.flatMap(problemOf),
-    ...partialTablesIn(pipeline, cells),
+
     ...[...pipeline.steps.values()].flatMap((step): Problem[] => {
       const reason = snapshot.damageTo(step);
       return reason === undefined ? [] : [{ step: step.name, startMs: ALL_TIME.startMs, kind: "damaged", reason }];

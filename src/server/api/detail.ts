@@ -137,7 +137,11 @@ export async function detailOf(loop: PipelineLoop, cell: Cell): Promise<Interval
       entry?.built?.redone === undefined
         ? null
         : { rows: entry.built.redone.rows, due: entry.built.redone.due ?? null },
-    rejects,
+    rejects: rejects.map((row) =>
+      Object.fromEntries(
+        Object.entries(row).map(([name, value]) => [name, typeof value === "string" ? redact(value) : value]),
+      ),
+    ),
     sql,
     writes: await writesTo(loop.deployment, step, interval, MOST_SHOWN),
     log: attempts,

@@ -1,8 +1,13 @@
 // A pipeline's problems as the page has them. Every view takes them from here, so none can look healthier than another.
 
 import { groupBy } from "../../collections.ts";
-import type { Problem } from "../../engine/report/problems.ts";
-import { type ProblemKind, problemsIn, stuckRebuildsIn } from "../../engine/report/problems.ts";
+import {
+  type Problem,
+  type ProblemKind,
+  partialTablesIn,
+  problemsIn,
+  stuckRebuildsIn,
+} from "../../engine/report/problems.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
 import { stepNamed } from "../../project/graph.ts";
@@ -86,7 +91,7 @@ function find(loop: PipelineLoop): Map<string, PlacedProblem[]> {
   const { snapshot, upkeepFaults } = loop;
   const { pipeline } = loop.deployment;
   const cells = [...pipeline.steps.values()].flatMap((step) => shownCellsOf(loop.view(), step));
-  const all = problemsIn(snapshot, cells).flatMap((problem) => {
+  const all = [...problemsIn(snapshot, cells), ...partialTablesIn(snapshot, cells)].flatMap((problem) => {
     const step = pipeline.steps.get(problem.step);
     return step === undefined ? [] : { step: step.name, ...placed(step, problem) };
   });

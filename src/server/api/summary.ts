@@ -12,7 +12,7 @@ import { writtenName } from "../../reads/registry.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { nameOf } from "../../time/format.ts";
 import { OPENING } from "../../time/grid.ts";
-import { formatInstant, OPENING_MS } from "../../time/interval.ts";
+import { formatInstant, type Interval, OPENING_MS } from "../../time/interval.ts";
 import { grouped, mostUrgentState, problemsOf, shownCellsOf } from "./problems.ts";
 import type { PipelineSummary, StateCounts, StepSummary } from "./shapes.ts";
 
@@ -48,10 +48,14 @@ function completeThroughMs(planner: Planner, all: readonly Tally[]): number | un
     ({ cells }) =>
       cells.find(({ index, state }) => index !== OPENING && !SETTLED.includes(state))?.interval.startMs ?? [],
   );
+  const latest = dated.map(({ step }) => step.grid.at(planner.dueCount(step) - 1));
+  const lengthOf = ({ startMs, endMs }: Interval): number => endMs - startMs;
+  // A day on which the clocks change is as fine as any other.
+  const finest = latest.filter((interval) => lengthOf(interval) <= 1.1 * Math.min(...latest.map(lengthOf)));
   const throughMs = Math.min(
     ...gaps,
     ...all.flatMap(({ step, cells }) => (isWhole(step) ? cells.flatMap(owedSince) : [])),
-    Math.max(...dated.map(({ step }) => step.grid.at(planner.dueCount(step) - 1).endMs)),
+    ...finest.map(({ endMs }) => endMs),
   );
   return dated.some(({ step }) => step.grid.at(0).startMs < throughMs) ? throughMs : undefined;
 }
