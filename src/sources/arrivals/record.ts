@@ -150,7 +150,10 @@ class Arrivals {
       for (const [at, file] of alike.entries()) {
         const isKin =
           name.startsWith(pathOf(file).replace(/(\.\w+)?(\.gz)?$/, "")) && (file.extract ?? this.loaded(file));
-        if (isKin && (await this.hasGrown(file, stat))) return alike.splice(at, 1)[0];
+        if (!isKin || !(await this.hasGrown(file, stat))) continue;
+        // One that has grown under its own name is still there, and the other is a copy of it.
+        const inPlace = this.present.get(pathOf(file));
+        if (inPlace === undefined || !(await this.hasGrown(file, inPlace))) return alike.splice(at, 1)[0];
       }
     return undefined;
   }
