@@ -139,3 +139,16 @@ test("to apply changes says that it agrees to an `expire`", async () => {
   const { warnings } = await api("pipelines/p/plan", { action: "apply-changes" });
   expect(warnings).toContainEqual(expect.stringContaining("removes its rows older than P2D for good"));
 });
+
+test("a job does not fail for another step's check, and a skip's reason keeps no secret", async () => {
+  const box = await sandbox();
+  const steps = `t: table({ sql: "select length('{{ env_var('TOKEN') }}') as n", checks: { none: { sql: "select * from {{ this }}", scope: "table" } } }), ${RAW}`;
+  box.write({ ...days("id", { 1: [1] }), "pipeline.ts": pipelineFile(steps), ".env": "TOKEN=a-secret-value" });
+  const { api, summary } = await serving(box);
+  await summary(({ failingChecks }) => failingChecks.length > 0);
+  const start = async (request) => ended(api, await api("pipelines/p/jobs", request));
+  expect((await start({ action: "rerun", step: "raw", from: "2024-01-01", to: "2024-01-01" })).state).toBe("done");
+  expect((await start({ action: "rerun", step: "t" })).state).toBe("failed");
+  await start({ action: "skip", step: "raw", from: "2024-01-02", to: "2024-01-02", reason: "a-secret-value ran out" });
+  expect((await api("pipelines/p/steps/raw/intervals/2024-01-02")).reason).toBe("*** ran out");
+});

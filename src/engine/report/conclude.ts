@@ -12,7 +12,9 @@ import { noteAftermath } from "./notes.ts";
 import { packEntries } from "./pack.ts";
 import { isTrouble, type RunReport } from "./reports.ts";
 
+/** The reasons of failures that are a step's as a whole. */
 export const COUNTING = "accountsFor";
+export const TABLE_CHECK = "a check of the whole table";
 
 async function count({ snapshot, settings, policy, selection, journal, uncounted }: Run): Promise<Count[]> {
   const { counts, uncountable, notes } = await settleAccounts(snapshot.deployment, snapshot, {
@@ -38,7 +40,7 @@ async function reportChecks({ snapshot, policy, journal, steps, signal }: Run): 
       const { check } = standing;
       const isNew = made.includes(check) || (check.scope === "rows" && journal.written.has(step));
       if (policy.reportsOnlyNews && !isNew) continue;
-      if (!check.isWarning) journal.stepFailed(step, "a check of the whole table", describeCheck(standing));
+      if (!check.isWarning) journal.stepFailed(step, TABLE_CHECK, describeCheck(standing));
       else journal.note(describeCheck(standing));
     }
   }

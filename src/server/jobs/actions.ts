@@ -8,6 +8,7 @@ import { skip } from "../../api/skipping.ts";
 import { settingsFor, type Workspace } from "../../api/workspace.ts";
 import { listOf } from "../../collections.ts";
 import { describeUnagreed } from "../../engine/lifecycle/tend.ts";
+import { TABLE_CHECK } from "../../engine/report/conclude.ts";
 import {
   isTrouble,
   type PlanItem,
@@ -173,7 +174,10 @@ export function extentOf(workspace: Workspace, request: JobRequest): Request {
 }
 
 /** The troubles that are the job's own, failures first. To apply changes also catches up, which may meet troubles that were there before. */
-function ownTroubles({ action }: JobRequest, { work }: RunReport): WorkItem[] {
+function ownTroubles({ action, step: asked }: JobRequest, report: RunReport): WorkItem[] {
+  // Every run tells of each table whose check fails, whether it touched that or not.
+  const touched = new Set([asked, ...report.work.filter(({ state }) => state === "done").map(({ step }) => step)]);
+  const work = report.work.filter(({ step, reason }) => reason !== TABLE_CHECK || touched.has(step));
   const failed = work.filter(
     ({ state, reason }) => state === "failed" && !(action === "apply-changes" && reason.startsWith("it failed")),
   );

@@ -112,7 +112,8 @@ export class Jobs {
   }
 
   /** A request that is already queued or running is not taken twice. */
-  start(loop: PipelineLoop, { revision, ...request }: JobRequest): JobView {
+  start(loop: PipelineLoop, { revision, ...given }: JobRequest): JobView {
+    const request = { ...given, reason: given.reason && redact(given.reason) };
     demandUnedited(loop, revision);
     demandSensible(narrowed(loop), request);
     if (this.signal.aborted) throw failure("stopping", "The server is stopping.");
