@@ -8,7 +8,7 @@ import { inWindow } from "../sql/clauses.ts";
 import { columnConflict, columnNamed } from "../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { nameOf } from "../time/format.ts";
-import { type Interval, startsInside } from "../time/interval.ts";
+import { ALL_TIME, type Interval, startsInside } from "../time/interval.ts";
 import type { Connection, TableList } from "../warehouses/warehouse.ts";
 import { checksumsAsRecorded } from "./checksums.ts";
 import { designsOf } from "./ddl.ts";
@@ -62,6 +62,34 @@ export async function damageTo(
     if (change !== undefined) return `${change} by hand`;
   }
   return undefined;
+}
+
+export const EMPTIED = "its table was emptied by hand";
+
+/** The steps whose tables have none of the rows that the ledger gives them. The ledger must be no older than the tables. */
+export async function emptiedAmong(
+  connection: Connection,
+  catalog: TableList,
+  ledger: Ledger,
+  steps: readonly Step[],
+): Promise<Set<Step>> {
+  const filled = new Map<string, [Step, StepRecord]>();
+  for (const step of steps) {
+    const record = ledger.records.get(step.id);
+    if (record?.columns === undefined || record.shape.table !== undefined || record.shape.holds === "view") continue;
+    const { main } = tablesOf(connection, step.id, record.shape);
+    if (!step.isBorrowed && !step.isHighWaterMark && ledger.rowsOf(step.id) > 0 && catalog.has(catalogName(main)))
+      filled.set(main, [step, record]);
+  }
+  const emptied = new Set<Step>();
+  for (const table of filled.size === 0 ? [] : await connection.catalog.emptyAmong([...filled.keys()])) {
+    const [step, record] = present(filled.get(table), "the table's step");
+    if ((await damageTo(connection, catalog, step.id, record)) !== undefined) continue;
+    // Its inputs may have deleted every key.
+    const isKeyed = record.shape.key !== "";
+    if (!isKeyed || (await intervalsEditedByHand(connection, ledger, step, ALL_TIME)).length > 0) emptied.add(step);
+  }
+  return emptied;
 }
 
 /** Compares a table with the checksums that were taken when its rows were written. The connection must be in its step's zone. */

@@ -5,6 +5,7 @@ import type { LedgerConnection, SqlRunner } from "../ledger/connection.ts";
 import type { Column } from "../sql/column.ts";
 import type { Dialect } from "../sql/dialect.ts";
 import type { Result } from "../sql/results.ts";
+import { quoteText } from "../sql/text.ts";
 import type { TableEditor } from "./editor.ts";
 
 /** The rows of the interval that starts `at`: how many they are, and the sum of their fingerprints in digits. */
@@ -102,6 +103,8 @@ export interface Reach {
 
 export interface Catalog {
   tables(): Promise<TableList>;
+  /** Those of some tables that have no rows. It waits for no lock and reads no large table, and so may pass some over. */
+  emptyAmong(tables: readonly string[]): Promise<string[]>;
   /** The names of the functions, views, foreign tables and enums that others have defined, and whether any trigger waits for the commit. */
   routines(): Promise<Routines>;
   /** The SQL of those routines of a name, in lower case, whose edits `Reach.watchable` would not show. */
@@ -135,6 +138,17 @@ export interface FileTransfer {
   bring(select: string, as: string): Promise<Transfer>;
   /** Writes a SELECT's rows to a local file, in their order, and gives their number. */
   write(select: string, path: string, options: FileOptions): Promise<number>;
+}
+
+/** Gives `Catalog.emptyAmong` by looking at each table, in one statement. */
+export async function emptyTablesAmong(
+  rows: (sql: string) => Promise<{ name: string }[]>,
+  tables: readonly string[],
+): Promise<string[]> {
+  const looks = tables.map(
+    (table) => `select ${quoteText(table)} as name from (select 1 from ${table} limit 1) t having count(*) = 0`,
+  );
+  return looks.length === 0 ? [] : (await rows(looks.join(" union all "))).map(({ name }) => name);
 }
 
 /** Gives `Catalog.tables` from a row for each column. */

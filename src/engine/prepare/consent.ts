@@ -2,7 +2,8 @@ import { refusal } from "../../errors.ts";
 import { shortHash } from "../../hash.ts";
 import { type Note, textNote } from "../../ledger/notes.ts";
 import { definitionsInUse } from "../../plan/edits.ts";
-import { isView, type Pipeline, type Step } from "../../project/step.ts";
+import { isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
+import { EMPTIED } from "../../tables/damage.ts";
 import { transact } from "../../tables/deployment.ts";
 import { ALL_TIME } from "../../time/interval.ts";
 import type { RunSettings } from "../settings.ts";
@@ -46,8 +47,12 @@ export function lackOfConsent(snapshot: LiveSnapshot, settings: RunSettings, ste
   if (reason === undefined) return undefined;
   if (settings.applyChanges || settings.rebuild?.includes(step.name) || snapshot.isRebuildUnderWay(step))
     return undefined;
-  // A view goes when another tool drops a table beneath it, as dbt does in each run. Making it again loses nothing.
-  if (isView(step) && definitionsInUse(snapshot.ledger, step.id).every((each) => each === step.definition))
+  // A view goes when another tool drops a table beneath it, as dbt does in each run. Some people empty a table to have it built afresh.
+  // To make either again loses nothing.
+  if (
+    (isView(step) || (reason === EMPTIED && isWhole(step))) &&
+    definitionsInUse(snapshot.ledger, step.id).every((each) => each === step.definition)
+  )
     return undefined;
   return refusal(
     "needs_rebuild",

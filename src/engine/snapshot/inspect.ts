@@ -5,7 +5,7 @@ import { conflictOf, declaredColumnsOf } from "../../plan/edits.ts";
 import { hasInput, hasTable, intervalAt, isView, isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnConflict } from "../../sql/columns.ts";
-import { damageTo } from "../../tables/damage.ts";
+import { damageTo, EMPTIED } from "../../tables/damage.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import { ownSelect } from "../../tables/select/remote.ts";
 import { stageSelects } from "../../tables/staged.ts";
@@ -68,9 +68,10 @@ export async function inspect(
   pipeline: Pipeline,
   ledger: Ledger,
   step: Step,
+  isEmptied: boolean,
 ): Promise<Inspection> {
   const record = ledger.records.get(step.id);
-  const damage = record && (await damageTo(connection, catalog, step.id, record));
+  const damage = isEmptied ? EMPTIED : record && (await damageTo(connection, catalog, step.id, record));
   const found = { conflict: damage ?? conflictOf(step, ledger), isIntact: damage === undefined };
   if (hasInput(step) || !hasTable(step) || isView(step))
     return { ...found, columns: isWhole(step) ? undefined : declaredColumnsOf(step), basis: undefined };

@@ -10,7 +10,7 @@ import { Planner, type Snapshot } from "../../plan/planner.ts";
 import { withAncestors } from "../../project/graph.ts";
 import type { Step } from "../../project/step.ts";
 import { columnConflict } from "../../sql/columns.ts";
-import { refuseForeignTables } from "../../tables/damage.ts";
+import { EMPTIED, emptiedAmong, refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { zoneNamed } from "../../time/zone.ts";
 import type { Connection, Routines, TableList } from "../../warehouses/warehouse.ts";
@@ -138,9 +138,14 @@ export class LiveSnapshot implements Snapshot {
       const unsettled = steps.filter((step) => !this.isInspected(step));
       if (unsettled.length === 0) return;
       const catalog = await this.catalogWithLedger(connection);
+      const emptied = await this.emptiedAmong(
+        connection,
+        catalog,
+        unsettled.filter((step) => !this.inspections.has(step) || this.inspectionOf(step).conflict === EMPTIED),
+      );
       for (const step of unsettled) {
         if (guardsTables) refuseForeignTables(connection, catalog, this.ledger, step);
-        await this.inspectStep(connection, catalog, step);
+        await this.inspectStep(connection, catalog, step, emptied.has(step));
       }
     });
   }
@@ -209,12 +214,29 @@ export class LiveSnapshot implements Snapshot {
     return store.version === version && (await this.finder.isStillSo()) && store.version === version;
   }
 
-  /** A table that is dropped or altered by hand leaves no mark in the ledger. */
+  /** A table that is dropped, altered or emptied by hand leaves no mark in the ledger. */
   private async hasSameTables(): Promise<boolean> {
     const { signal, catalog: { tables: seen } = {} } = this.options;
     if (seen === undefined) return true;
-    const now = await this.deployment.warehouse.use({ write: false, signal }, ({ catalog }) => catalog.tables());
-    return [...seen].every(([name, columns]) => JSON.stringify(columns) === JSON.stringify(now.get(name)));
+    return this.deployment.warehouse.use({ write: false, signal }, async (connection) => {
+      const now = await connection.catalog.tables();
+      return (
+        [...seen].every(([name, columns]) => JSON.stringify(columns) === JSON.stringify(now.get(name))) &&
+        (await this.emptiedAmong(connection, now, [...this.pipeline.steps.values()])).size === 0
+      );
+    });
+  }
+
+  /** Another process may take a table's last rows between the two looks, so what is found stands only if the ledger has not moved. */
+  private async emptiedAmong(connection: Connection, catalog: TableList, steps: readonly Step[]): Promise<Set<Step>> {
+    const { store } = this.deployment;
+    for (let suspects = steps; ; ) {
+      const { version } = store;
+      const emptied = await emptiedAmong(connection, catalog, this.ledger, suspects);
+      if (emptied.size > 0) await store.refresh(connection);
+      if (emptied.size === 0 || store.version === version) return emptied;
+      suspects = [...emptied];
+    }
   }
 
   /** Another process may commit a new table between the two looks, which would make it seem a stranger's. */
@@ -254,8 +276,8 @@ export class LiveSnapshot implements Snapshot {
     }
   }
 
-  private async inspectStep(connection: Connection, catalog: TableList, step: Step): Promise<void> {
-    const found = await inspect(connection, catalog, this.pipeline, this.ledger, step);
+  private async inspectStep(connection: Connection, catalog: TableList, step: Step, isEmptied: boolean): Promise<void> {
+    const found = await inspect(connection, catalog, this.pipeline, this.ledger, step, isEmptied);
     this.inspections.set(step, { of: inspectionKey(this.ledger, step), found });
     // A table that holds no work is simply made again.
     const hasWork = found.conflict !== undefined && this.ledger.hasWork(step.id);

@@ -1,7 +1,7 @@
 import type { Duck } from "../../drivers/duckdb/duck.ts";
 import { wordsIn } from "../../sql/facts.ts";
 import { quoteName, quoteText, VIEW_ALIAS } from "../../sql/text.ts";
-import { type Attachment, type Catalog, type Comment, tableListOf } from "../warehouse.ts";
+import { type Attachment, type Catalog, type Comment, emptyTablesAmong, tableListOf } from "../warehouse.ts";
 import { type Attached, reachInDuckDb } from "./reach.ts";
 
 const TRIAL_VIEW = "_daybook_trial_view";
@@ -110,6 +110,7 @@ export function catalogOf(attached: Attached): Catalog {
            from duckdb_columns() where database_name = ${quoteText(attached.database)} order by column_index`,
         ),
       ),
+    emptyAmong: (tables) => emptyTablesAmong((sql) => attached.duck.rows(sql), tables),
     async comments(): Promise<Comment[]> {
       const select = (from: string, name: string, column: string): string =>
         `select '"' || schema_name || '"."' || ${name} || '"' as "table", ${column} as "column", comment as text

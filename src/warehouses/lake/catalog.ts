@@ -1,6 +1,6 @@
 // What a draft's tables and views are like. DuckDB answers what only its binder can, over their empty shapes.
 
-import { inParallel } from "../../collections.ts";
+import { inParallel, sum } from "../../collections.ts";
 import { Duck } from "../../drivers/duckdb/duck.ts";
 import type { Column } from "../../sql/column.ts";
 import type { Result } from "../../sql/results.ts";
@@ -11,7 +11,7 @@ import type { Catalog, Comment } from "../warehouse.ts";
 import type { Draft } from "./draft.ts";
 import { type Engine, SHAPES, selectOfNulls } from "./engine.ts";
 import { AT_ONCE } from "./storage.ts";
-import { isAtHome, partsOf, type TableName, tableName } from "./table.ts";
+import { filesOf, isAtHome, partsOf, type TableName, tableName } from "./table.ts";
 
 interface Described {
   readonly columns: readonly Column[];
@@ -71,6 +71,15 @@ export function catalogOver(engine: Engine, draft: Draft, home: string, isInBase
   return {
     tables: async () =>
       new Map((await allDescribed(draft, home)).map(([name, { columns }]) => [partsOf(name).join("."), columns])),
+    async emptyAmong(tables): Promise<string[]> {
+      const empty: string[] = [];
+      await inParallel(tables, AT_ONCE, async (name) => {
+        const table = await draft.table(tableName(name));
+        const files = table && (await filesOf(table));
+        if (files && sum(files, ({ rows, isDeletes }) => (isDeletes ? -rows : rows)) <= 0) empty.push(name);
+      });
+      return empty;
+    },
     routines: async () => ({ names: [], hasTriggers: false }),
     routineText: async () => "",
     unsafeAmong: shapes.unsafeAmong,

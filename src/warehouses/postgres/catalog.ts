@@ -4,7 +4,7 @@ import type { Session } from "../../drivers/postgres/session.ts";
 import { fromPostgres } from "../../drivers/postgres/types.ts";
 import type { Column } from "../../sql/column.ts";
 import { quoteText } from "../../sql/text.ts";
-import { type Attachment, type Catalog, type TableList, tableListOf } from "../warehouse.ts";
+import { type Attachment, type Catalog, emptyTablesAmong, type TableList, tableListOf } from "../warehouse.ts";
 import { accessChanges, DECLARED_INDEX, GRANTEE } from "./access.ts";
 import { reachInPostgres } from "./reach.ts";
 import { ensureSchema } from "./schemas.ts";
@@ -117,6 +117,18 @@ export function catalogOf(session: Session): Catalog {
          where relkind in ('r', 'p', 'v', 'm', 'f') and attnum > 0 and not attisdropped and nspname !~ '^(pg_|information_schema$)' order by attnum`,
       );
       return tableListOf(rows.map((row) => ({ ...row, type: fromPostgres(row.type) })));
+    },
+    async emptyAmong(tables): Promise<string[]> {
+      // TRUNCATE zeroes a table's pages at once, and DELETE its live rows a moment later.
+      const likely = await session.rows<{ name: string }>(
+        `select name from unnest(array[${tables.map(quoteText)}]::text[]) name join pg_class c on c.oid = to_regclass(name)
+         where (relpages = 0 or pg_stat_get_live_tuples(c.oid) = 0) and has_table_privilege(c.oid, 'select') and not row_security_active(c.oid)
+           and c.oid not in (select relation from pg_locks where locktype = 'relation' and mode = 'AccessExclusiveLock')`,
+      );
+      return emptyTablesAmong(
+        (sql) => session.rows(sql),
+        likely.map(({ name }) => name),
+      );
     },
     comments: () =>
       session.rows(
