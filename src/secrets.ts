@@ -58,3 +58,11 @@ export function redact(text: string, hidden?: Iterable<string>): string {
 export function redactQueries(text: string): string {
   return redact(text).replace(/((?:^|[\s"'/])[^\s"'?]*\?)[^\s"'<>=]*=[^\s"<>]*/g, "$1***");
 }
+
+/** Hides the secrets in every text of a value, however deep. */
+export function redactValue<T>(value: T): T {
+  if (typeof value === "string") return redact(value) as T;
+  if (Array.isArray(value)) return value.map(redactValue) as T;
+  if (value?.constructor !== Object) return value;
+  return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, redactValue(inner)])) as T;
+}

@@ -2,6 +2,7 @@
 
 import { scryptSync } from "node:crypto";
 import { cached } from "../collections.ts";
+import { keepSecret } from "../secrets.ts";
 import type { PipelineSettings } from "./step.ts";
 import { TAG, wordsOf } from "./template/tags.ts";
 import type { Template } from "./template/template.ts";
@@ -87,4 +88,13 @@ export function variablesOfFunction(pipeline: PipelineSettings, text: string): s
 /** As `hashesByVariable`, for a function. */
 export function hashesForFunction(pipeline: PipelineSettings, text: string): Record<string, string> {
   return Object.fromEntries(variablesOfFunction(pipeline, text).map((name) => [name, hashOf(pipeline, [name])]));
+}
+
+const NAMES_A_CREDENTIAL =
+  /token|secret|passw|credential|webhook|(api|access|private|app|licen[cs]e)_?key|(^|_)(pass|pwd)$/i;
+
+/** Code may write a credential into a URL or SQL itself, where no template marks it as one. */
+export function keepSecretsNamedIn(code: string): void {
+  for (const [name, value = ""] of Object.entries(process.env))
+    if (NAMES_A_CREDENTIAL.test(name) && value.length >= 8 && code.includes(name)) keepSecret(value);
 }

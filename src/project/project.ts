@@ -6,6 +6,7 @@ import { beginningMs, parseMoment } from "../time/range.ts";
 import { type ZoneRules, zoneNamed } from "../time/zone.ts";
 import { draftPipeline, type PipelineDraft } from "./compile.ts";
 import type { Toolkit } from "./compile-step.ts";
+import { keepSecretsNamedIn } from "./environment.ts";
 import { checkNesting } from "./graph.ts";
 import { Linker } from "./link.ts";
 import { loadPipelineFile, readTextFile } from "./loader.ts";
@@ -109,6 +110,7 @@ export async function loadProject(
   const file = typeof source === "string" ? resolve(source) : undefined;
   const specs = file === undefined ? ([source].flat() as PipelineSpec[]) : await loadPipelineFile(file, host.modules);
   const code = file && [...modulesOf(file).values()].join("\n");
+  keepSecretsNamedIn(code ?? "");
   await adoptZoneRules(specs, host);
   const named = choose(specs, options.pipeline);
   const having = named.filter((spec) => only !== undefined && Object.hasOwn(spec?.steps ?? {}, only[0] ?? ""));

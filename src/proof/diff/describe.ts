@@ -1,5 +1,6 @@
 import { type RowDifference, TOLERANCE } from "../../drivers/row-difference.ts";
 import { isWhole, type Step } from "../../project/step.ts";
+import { redactValue } from "../../secrets.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { quoteName } from "../../sql/text.ts";
@@ -65,7 +66,8 @@ export async function describeStep(step: Step, before: Side, after: Side, found:
     intervals: isWhole(step)
       ? []
       : found.moved.map(({ startMs, rows }) => ({ start: boundsOf({ startMs, endMs: startMs }).start, rows })),
-    samples: found.samples.map(({ kind, row, expected }) => ({
+    // A row may hold a secret that the SQL selects, and a diff is often posted for review.
+    samples: redactValue(found.samples).map(({ kind, row, expected }) => ({
       kind: KINDS[kind],
       row,
       ...(expected && { before: expected }),

@@ -111,10 +111,8 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
     .post("/pipelines/:pipeline/diff", async (context) => {
       const { workspace, deployment } = loopIn(context);
       const own: Workspace = { ...workspace, pipelines: [deployment.pipeline], deployments: [deployment] };
-      const report = await diffs.run(() => diff(own, { signal: context.req.raw.signal }), context.req.raw.signal);
-      // Its samples are rows, which may hold a secret that the SQL selects.
-      const text = JSON.stringify(report, (_, value) => (typeof value === "string" ? redact(value) : value));
-      return context.body(text, 200, { "content-type": "application/json" });
+      const { signal } = context.req.raw;
+      return context.json(await diffs.run(() => diff(own, { signal }), signal));
     })
     .post("/pipelines/:pipeline/plan", async (context) =>
       context.json(await jobs.plan(loopIn(context), await requestIn(context))),
