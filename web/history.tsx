@@ -93,7 +93,7 @@ export function HistoryPage({
     <main>
       <header>
         <h1>History</h1>
-        <Filter route={route} search="Search steps and errors" only="Failed only" />
+        <Filter route={route} search="Search steps, days and errors" only="Failed only" />
       </header>
       {data ? <Notice>{error?.message}</Notice> : <Pending error={error} />}
       {page === 1 && unlogged.length > 0 && (

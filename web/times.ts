@@ -31,7 +31,7 @@ export function hourOf(instant: string, zone: string): string {
 }
 
 /** A step, or as much as is known of one that has gone. */
-export type Timed = Pick<StepSummary, "timezone" | "isInDays" | "isWhole">;
+export type Timed = Pick<StepSummary, "timezone" | "isInDays" | "isWhole"> & { readonly kind?: string };
 
 export interface Times {
   readonly zone: string;
@@ -49,8 +49,8 @@ export function useTimes(): Times {
   const zone = useContext(PageZone);
   const labelled = (text: string, { timezone }: Timed): string => (timezone === zone ? text : `${text} (${timezone})`);
   const span = (first: string, last: string): string => (first === last ? first : `${first} to ${last}`);
-  const nameOf = ({ timezone, isInDays, isWhole }: Timed, start: string | null): string => {
-    if (start === null || start === "opening") return isWhole ? "whole table" : "before the start";
+  const nameOf = ({ timezone, isInDays, isWhole, kind = "table" }: Timed, start: string | null): string => {
+    if (start === null || start === "opening") return isWhole ? `whole ${kind}` : "before the start";
     return isInDays ? dayOf(start, timezone) : `${dayOf(start, timezone)} ${hourOf(start, timezone)}`;
   };
   return {

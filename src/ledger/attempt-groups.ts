@@ -1,4 +1,5 @@
 import { quoteText } from "../sql/text.ts";
+import type { Interval } from "../time/interval.ts";
 import type { LedgerConnection } from "./connection.ts";
 import type { Attempt } from "./records.ts";
 
@@ -18,16 +19,22 @@ export interface AttemptSearch {
   readonly states: readonly Attempt["state"][];
   /** Part of `pipeline.step`, of an error or of the output, in any letter case. */
   readonly text: string;
+  /** By pipeline: the range that the text names, if it is a day. Intervals that start in it match too. */
+  readonly days: ReadonlyMap<string, Interval>;
   readonly offset: number;
   readonly most: number;
 }
 
-function holds(schema: string, text: string): string {
+function holds(schema: string, { text, days }: AttemptSearch): string {
   if (text === "") return "true";
   // Errors are stored as JSON.
   const has = (value: string): string =>
     `strpos(lower(${value}), lower(${quoteText(JSON.stringify(text).slice(1, -1))})) > 0`;
-  return `(${has("a.pipeline || '.' || a.step")} or exists (select 1 from ${schema}.samples s where s.kind = 'attempt'
+  const onDay = [...days].map(
+    ([pipeline, { startMs, endMs }]) =>
+      `a.pipeline = ${quoteText(pipeline)} and a.start_ms >= ${startMs} and a.start_ms < ${endMs} or `,
+  );
+  return `(${onDay.join("")}${has("a.pipeline || '.' || a.step")} or exists (select 1 from ${schema}.samples s where s.kind = 'attempt'
     and s.pipeline = a.pipeline and s.version = a.version and s.start_ms = a.start_ms and ${has("s.texts")}))`;
 }
 
@@ -45,7 +52,7 @@ export async function attemptGroups(connection: LedgerConnection, search: Attemp
   }>(
     `select pipeline, step, count(*) as n, min(start_ms) as first_ms, max(start_ms) as last_ms, max(attempt) as attempt
     from ${schema}.attempts a
-    where pipeline in (${search.pipelines.map(quoteText)}) and state in (${search.states.map(quoteText)}) and ${holds(schema, search.text)}
+    where pipeline in (${search.pipelines.map(quoteText)}) and state in (${search.states.map(quoteText)}) and ${holds(schema, search)}
     group by pipeline, step, state, at_ms - at_ms % 1000
     order by at_ms - at_ms % 1000 desc, max(version) desc, pipeline, step, state limit ${search.most} offset ${search.offset}`,
   );

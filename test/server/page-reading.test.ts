@@ -35,11 +35,11 @@ for (const engine of ["duckdb", "postgres"])
         expect.stringMatching(/^2024-01-02\D.*no route/s),
       ]);
       await page.getByLabel("Failed only").uncheck();
-      await page.getByLabel("Search steps and errors").fill("T54");
+      await page.getByLabel("Search steps, days and errors").fill("T54");
       await page.locator(".past:only-child", { hasText: "p.t54" }).waitFor();
-      await page.getByLabel("Search steps and errors").fill("0% FULL");
+      await page.getByLabel("Search steps, days and errors").fill("0% FULL");
       await page.locator(".past", { hasText: "failed" }).waitFor();
-      await page.getByLabel("Search steps and errors").fill("'%_");
+      await page.getByLabel("Search steps, days and errors").fill("'%_");
       await page.getByText("None is logged.").waitFor();
     },
   );

@@ -4,6 +4,7 @@ import { refusal } from "../../errors.ts";
 import { type AttemptGroup, attemptGroups } from "../../ledger/attempt-groups.ts";
 import { PipelineRows } from "../../ledger/pipeline-rows.ts";
 import { ALL_TIME, formatInstant, OPENING_MS } from "../../time/interval.ts";
+import { resolveRange } from "../../time/range.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { History, JobView, PastRun } from "./shapes.ts";
 
@@ -14,6 +15,9 @@ const MOST_ERRORS = 20;
 const MAX_SEARCH_LENGTH = 200;
 
 const startOf = (startMs: number): string | null => (startMs === OPENING_MS ? null : formatInstant(startMs));
+
+const isDay = (text: string): boolean =>
+  /^\d{4}-\d\d-\d\d$/.test(text) && new Date(text).toJSON()?.startsWith(text) === true;
 
 async function errorsOf(
   connection: Connection,
@@ -52,6 +56,9 @@ export async function historyOf(
       pipelines: pipelines.map(({ name }) => name),
       states: failed === "true" ? ["failed"] : ["done", "failed"],
       text,
+      days: new Map(
+        isDay(text) ? pipelines.map(({ name, grid }) => [name, resolveRange({ from: text, to: text }, grid.zone)]) : [],
+      ),
       offset: (Number(page) - 1) * PAGE_SIZE,
       most: PAGE_SIZE + 1,
     });
