@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "../support/projects.ts";
-import { days, sandbox } from "../support/sandbox.ts";
+import { days, httpServer, longTest, sandbox } from "../support/sandbox.ts";
 import { serving } from "../support/serving.ts";
 
 const THREE_DAYS = days("id", { 1: [1], 2: [2], 3: [3] });
@@ -151,4 +151,37 @@ test("a job does not fail for another step's check, and a skip's reason keeps no
   expect((await start({ action: "rerun", step: "t" })).state).toBe("failed");
   await start({ action: "skip", step: "raw", from: "2024-01-02", to: "2024-01-02", reason: "a-secret-value ran out" });
   expect((await api("pipelines/p/steps/raw/intervals/2024-01-02")).reason).toBe("*** ran out");
+});
+
+test("a credential that code takes from the environment is masked, and the history is searched by day", async () => {
+  const [box, origin] = [await sandbox(), await httpServer((_, response) => void response.writeHead(403).end())];
+  const feed = `feed: http({ url: "${origin.url}/" + process.env.FEED_TOKEN + "/{{ ds }}", columns: { id: "integer" } })`;
+  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(`${RAW}, ${feed}`), ".env": "FEED_TOKEN=a-secret-value" });
+  const run = await box.cli("run", "--step", "feed", "--now", "2024-01-04");
+  await box.cli("backfill", "--step", "raw", "--from", "2024-01-02", "--to", "2024-01-02");
+  const { api, summary } = await serving(box);
+  await summary(({ states }) => states.done === 3);
+  const shown = JSON.stringify([run, await api("pipelines/p/steps/feed"), await api("history")]);
+  expect([shown.includes("/***/"), shown.includes("a-secret-value")]).toEqual([true, false]);
+  const { runs } = await api("history?search=2024-01-02");
+  expect(new Set(runs.map(({ step, first, start }) => `${step} ${first} ${start}`))).toEqual(
+    new Set(["feed", "raw"].map((step) => `${step} 2024-01-02T00:00:00Z 2024-01-02T00:00:00Z`)),
+  );
+});
+
+longTest("grants that fail are alerted, and an idle server notices an emptied table", async () => {
+  const [box, hook] = [await sandbox("postgres"), await httpServer(() => "")];
+  const settings = `timetable: daily(), start: "2024-01-01", end: "2024-01-03", notify: "${hook.url}"`;
+  const file = (grants) => ({
+    "pipeline.ts": pipelineFile(`${RAW}, t: table({ sql: "select 1 as n", ${grants} })`, settings),
+  });
+  box.write({ ...THREE_DAYS, ...file('grants: { select: ["nobody_at_all"] }') });
+  const { summary } = await serving(box);
+  const told = (text) => until(() => hook.requests.some(({ body }) => JSON.parse(body).text.includes(text)), text);
+  await told('the upkeep of "t" is not working');
+  box.write(file(""));
+  await told('the upkeep of "t" works again');
+  await box.byHand("truncate raw");
+  const { steps } = await summary(({ steps }) => steps[0].problems.length > 0);
+  expect(steps[0].problems[0]).toMatchObject({ kind: "damaged", reason: "its table was emptied by hand" });
 });

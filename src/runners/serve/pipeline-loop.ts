@@ -11,6 +11,7 @@ import { beginRun } from "../../engine/prepare/begin.ts";
 import { applyRenames } from "../../engine/prepare/renames.ts";
 import { COUNTING, conclude } from "../../engine/report/conclude.ts";
 import type { UpkeepFault } from "../../engine/report/journal.ts";
+import { stuckRebuildsIn } from "../../engine/report/problems.ts";
 import type { RunEvent, WorkItem } from "../../engine/report/reports.ts";
 import type { Run } from "../../engine/run.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
@@ -203,6 +204,8 @@ export class PipelineLoop {
         ...(problem === undefined ? [] : [troubleWith("the pipeline", problem)]),
         ...this.shared.troubles(),
         ...alertedProblemsIn(this.snapshot, cells),
+        ...this.upkeepFaults.map(({ step, error }) => troubleWith(`the upkeep of "${step.name}"`, error)),
+        ...stuckRebuildsIn(this.snapshot).map(({ step, reason }) => troubleWith(`the rebuild of "${step}"`, reason)),
         ...stopwatch.slowIn(
           this.name,
           cells.filter(({ state }) => state === "running"),

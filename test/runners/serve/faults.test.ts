@@ -242,7 +242,7 @@ test.skipIf(!inject("postgres"))(
     await until(() => hook.requests.length === 2, "the recovery");
     expect((await fetch(`${url}/readyz`)).status).toBe(200);
     expect(alertsTo(hook)).toMatchObject([
-      { kind: "trouble", text: expect.stringContaining("the warehouse cannot be used") },
+      { kind: "trouble", text: expect.stringContaining("the warehouse is not working") },
       { kind: "recovery", text: expect.stringContaining("the warehouse works again") },
     ]);
   },

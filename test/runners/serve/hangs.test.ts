@@ -17,7 +17,7 @@ async function served() {
   await server.summary(({ owed }) => owed === 0);
   gate.hang();
   await until(() => hook.requests.length > 0, "an alert");
-  expect(JSON.parse(hook.requests[0].body).text).toMatch(/the warehouse cannot be used.*stopped answering/);
+  expect(JSON.parse(hook.requests[0].body).text).toMatch(/the warehouse is not working.*stopped answering/);
   expect((await fetch(`${server.url}/readyz`)).status).toBe(503);
   expect((await server.api("pipelines/p")).ageSeconds).toBeGreaterThan(4);
   box.write(days("id", { 3: [3, 4] }));

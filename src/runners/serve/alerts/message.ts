@@ -50,7 +50,7 @@ export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: read
   const lines = [...groupBy(troubles, (each) => `${each.step} ${words[each.kind]}`)].map(([what, own]) => {
     const [{ step, reason } = { step: "", reason: "" }] = own;
     if (step.startsWith("("))
-      return `• ${step.slice(1, -1)} ${kind === "trouble" ? `cannot be used: ${clip(reason, 300)}` : "works again"}`;
+      return `• ${step.slice(1, -1)} ${kind === "trouble" ? `is not working: ${clip(reason, 300)}` : "works again"}`;
     const names = own.map((each) =>
       nameOf(locate(pipeline, each)[1], (locate(pipeline, each)[0] ?? pipeline).grid.zone),
     );
