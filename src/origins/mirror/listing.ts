@@ -114,7 +114,7 @@ class Listing {
 async function compare(
   duck: Duck,
   listing: Listing,
-  { sinceMs, isWhole }: MirrorRequest,
+  { task, sinceMs, isWhole }: MirrorRequest,
   ...[baseline, use]: Parameters<Compare>
 ): Promise<boolean> {
   const fromMs = isWhole ? 0 : (sinceMs ?? 0);
@@ -123,6 +123,13 @@ async function compare(
   let isConfirmed = !listed.mayHaveShifted;
   const judge = async (found: Mirrored): Promise<boolean | "unconfirmed"> => {
     if (found.deleted > 0 && !isConfirmed) return "unconfirmed";
+    // Many APIs answer a token that has lost its scope with an empty list.
+    if (found.deleted > 0 && found.rows === 0 && !task.allowLoss)
+      throw failure(
+        "would_lose_rows",
+        `The answer is empty, and would delete ${plural(found.deleted, "key")}, so nothing was saved.`,
+        "Check the origin. If they really are gone, pass --allow-loss.",
+      );
     if (isPartial || !listed.usesSince || sinceMs === undefined) return use(found);
     return use({ ...found, missed: found.differing > found.deleted ? await listing.countMissed(sinceMs) : 0 });
   };

@@ -95,7 +95,7 @@ test.for([
   [{ data: [{ id: null, name: "a" }] }, "1 row with no id"],
   [{ data: [{ id: "x", name: "a" }] }, 'column "id"'],
   [{ data: [..."ab"].map((name) => ({ id: 1, name })) }, "The key (id=1) is in 2 rows"],
-  [{ data: [] }, "would delete 12 of its 12 keys"],
+  [{ data: [] }, "would delete 12 keys"],
 ])("the answer %j deletes nothing", async ([bad, message]) => {
   const [box, answers] = [await sandbox(), [{ data: Array.from({ length: 12 }, (_, id) => ({ id, name: "" })) }, bad]];
   const api = await httpServer(() => answers.shift());
@@ -143,4 +143,16 @@ test.for([
   const opening = (await sandbox()).open({ t: mirror({ key: "id", columns, ...options }) });
   const error = await opening.then((daybook) => daybook.run()).catch((fault) => fault);
   expect(`${error.message} ${error.hint}`).toContain(message);
+});
+
+test("an empty listing deletes no key, however few there are, until the loss is allowed", async () => {
+  const [box, records] = [await sandbox(), fiveRecords()];
+  const steps = { t: (await tickets(records)).t("/t") };
+  await runOn(box, 2, steps);
+  records.splice(1);
+  expect((await runOn(box, 3, steps)).rows).toBe("1a");
+  records.pop();
+  const refused = await runOn(box, 4, steps);
+  expect([errorOf(refused), refused.rows]).toEqual([expect.stringContaining("The answer is empty"), "1a"]);
+  expect(await runOn(box, 4, steps, { allowLoss: true })).toMatchObject({ ok: true, rows: "" });
 });
