@@ -82,6 +82,12 @@ export class LifecycleRecord {
     return Object.hasOwn(steps, was) ? steps[was] : Object.hasOwn(steps, name) ? steps[name] : undefined;
   }
 
+  /** The fates that are none of these steps', by name. */
+  fatesBeyond(steps: readonly Step[]): [string, Fate][] {
+    const names = new Set(steps.flatMap(({ name, options }) => [name, options.was]));
+    return Object.entries(this.stored.steps).filter(([name]) => !names.has(name));
+  }
+
   isUnderOldName({ options: { was } }: Step): boolean {
     return was !== undefined && Object.hasOwn(this.stored.steps, was);
   }

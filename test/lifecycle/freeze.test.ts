@@ -121,6 +121,19 @@ test("seals follow a rename, and go with a drop", async () => {
   expect(await values(await run({ books: model({ sql: SUM }) }), "select max(total) from books")).toEqual([[107]]);
 });
 
+test("a frozen step under a new name is refused until it says whether it is the same", async () => {
+  const { box } = await closed();
+  const open = (options) =>
+    box.open({ orders, books: model({ sql: SUM, freeze: "P2D", ...options }) }, { now: dayOf(6) });
+  await expect((await open()).run()).rejects.toMatchObject({
+    code: "sealed",
+    hint: expect.stringContaining('was: "close"'),
+  });
+  const other = await open({ silence: ["renamed"] });
+  await other.run();
+  expect(await values(other, "select max(total) from books")).toEqual([[107]]);
+});
+
 test("it waits for an input that has failed, and for an edit to be applied", async () => {
   const box = await sandbox();
   const open = (day, sql = SUM) => box.open({ orders, close: model({ sql, freeze: "P2D" }) }, { now: dayOf(day) });

@@ -130,6 +130,23 @@ function refuseStranded(step: Step, fate: Fate | undefined): void {
     );
 }
 
+/** Under a new name with no `was`, a closed period would be worked out again, with every late row. */
+function refuseUndeclaredRename({ snapshot: { pipeline, ledger }, steps }: Run, record: LifecycleRecord): void {
+  const isNew = (step: Step): boolean => record.fateOf(step) === undefined && !ledger.hasWork(step.id);
+  const frozen = steps.filter(
+    (step) => step.freeze !== undefined && isNew(step) && !step.options.silence?.includes("renamed"),
+  );
+  for (const [name, { seals = {} }] of record.fatesBeyond([...pipeline.steps.values()])) {
+    const heir = frozen.find(({ grid }) => Object.values(seals).some((seal) => grid.has(seal)));
+    if (heir !== undefined)
+      throw refusal(
+        "sealed",
+        `"${name}" has sealed intervals and has left the file, and the new step "${heir.name}" would seal them afresh.`,
+        `If it was renamed, give it was: "${name}". If it is another step, give it silence: ["renamed"].`,
+      );
+  }
+}
+
 /** A record removes rows and replaces others, so one that another warehouse wrote, such as a developer's, is not followed unasked. */
 async function demandTrust({ snapshot, settings, policy, signal }: Run, record: LifecycleRecord): Promise<void> {
   const { deployment, pipeline, ledger } = snapshot;
@@ -163,6 +180,7 @@ export async function followRecord(run: Run): Promise<void> {
   if (record.number === 0) return;
   await demandTrust(run, record);
   for (const step of steps) refuseStranded(step, record.fateOf(step));
+  if (run.settings.sideEffects !== false && !run.policy.isTrial) refuseUndeclaredRename(run, record);
   const isBehind = (step: Step): boolean => {
     const { expiry } = record.fateOf(step) ?? {};
     if (expiry === undefined || isWhole(step)) return false;
