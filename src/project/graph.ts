@@ -12,27 +12,6 @@ import { isDerived, isView, isWhole, type Pipeline, rowReads, type Step, type St
 /** How far ahead of the clock two timetables are compared: past a year's clock changes, or this many intervals. */
 const AHEAD = { ms: 400 * DAY_MS, intervals: 10_000 };
 
-/** Puts each step after those that it reads, and otherwise keeps the author's order. */
-export function inDependencyOrder(steps: ReadonlyMap<StepId, Step>): Map<StepId, Step> {
-  const ordered = new Map<StepId, Step>();
-  const visit = (step: Step, trail: StepId[]): void => {
-    if (ordered.has(step.id)) return;
-    if (trail.includes(step.id)) {
-      const cycle = [...trail.slice(trail.indexOf(step.id)), step.id];
-      throw refusal(
-        "cycle",
-        `Pipeline "${step.id.pipeline}": The steps form a cycle: ${cycle.map((id) => nameIn(step.id.pipeline, id)).join(" -> ")}.`,
-        "Remove one of these dependencies. A model reads its own past through {{ this }}, with dependsOnPast: true.",
-      );
-    }
-    for (const read of step.reads)
-      if (!read.isOwnPast) visit(present(steps.get(read.from), "a step"), [...trail, step.id]);
-    ordered.set(step.id, step);
-  };
-  for (const step of steps.values()) visit(step, []);
-  return ordered;
-}
-
 /** A step's name as a pipeline writes it: with its own pipeline, if that is another. */
 export function nameIn(pipeline: string, id: StepId): string {
   return id.pipeline === pipeline ? id.name : `${id.pipeline}.${id.name}`;

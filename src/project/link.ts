@@ -4,8 +4,8 @@ import { suggest } from "../text.ts";
 import type { PipelineDraft } from "./compile.ts";
 import { compileEarlier, linkStep, type StepDraft } from "./compile-step.ts";
 import { withDumpReads } from "./dump-sources.ts";
-import { inDependencyOrder } from "./graph.ts";
 import { refuseShrinking } from "./lifecycle.ts";
+import { inDependencyOrder } from "./order.ts";
 import type { Pipeline, Step, StepLookUp } from "./step.ts";
 import { allNamedTables, isWrittenBy, withDirectRead } from "./table-names.ts";
 

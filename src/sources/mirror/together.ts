@@ -58,9 +58,9 @@ function othersAt(task: TaskContext, place: string): MirrorFetch[] {
   let between: Step | undefined;
   for (const step of steps.slice(at + 1)) {
     const mirroring = placeOf(step) === place ? mirroringOf(step) : undefined;
-    // A task that waits for nothing may be there to ready the origin for what follows, and fetches keep the file's order.
+    // A task may be there to ready the origin for what follows, and fetches keep the file's order.
     const isFetch = mirroring === undefined && step.origin !== undefined && !step.isIndependent;
-    if (isFetch || (step.output === "none" && step.reads.length === 0)) between ??= step;
+    if (isFetch || step.output === "none") between ??= step;
     if (mirroring === undefined) continue;
     const awaited = between?.name ?? step.options.dependsOn?.find((name) => !ready.has(name));
     if (awaited !== undefined) {
