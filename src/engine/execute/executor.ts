@@ -286,7 +286,7 @@ export class Executor {
         throw failure("stopped", `"${step.name}" fails: ${describeFault(error)}`);
       return [attempt, { error }];
     } finally {
-      if (actsOutside(step) || step.runsFunction) this.snapshot.forgetRoutines();
+      this.snapshot.noteEffectsOf(step);
     }
   }
 }

@@ -12,7 +12,7 @@ import type { Planner, Snapshot } from "../../plan/planner.ts";
 import type { Selection } from "../../plan/selection.ts";
 import { stepWithId, withAncestors } from "../../project/graph.ts";
 import type { Input } from "../../project/source.ts";
-import { hasInput, hasTable, intervalAt, intervalHolding, type Step } from "../../project/step.ts";
+import { hasInput, intervalAt, intervalHolding, type Step } from "../../project/step.ts";
 import { isAsLoaded } from "../../sources/listing.ts";
 import { type Look, sourceOf, type Unrecorded } from "../../sources/source.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -22,18 +22,13 @@ import type { Interval } from "../../time/interval.ts";
 /** What it needs of the snapshot that it is part of. */
 interface Planning extends Pick<Snapshot, "pipeline" | "ledger" | "rebuilds" | "earlier" | "nowMs" | "fates"> {
   readonly deployment: Deployment;
+  /** How often the command has done something that may write a file, or a table that is watched. */
+  readonly effects: number;
   planner(): Planner;
   earlierOf(step: Step): Promise<unknown>;
 }
 
 type Wanted = readonly [Step, readonly Interval[]];
-
-/** The steps that the file has after its first task, command, export or sync. */
-function afterEffectsIn({ steps }: Planning["pipeline"]): Set<StepId> {
-  const all = [...steps.values()];
-  const first = all.findIndex((step) => !hasTable(step));
-  return new Set(first < 0 ? [] : all.slice(first + 1).map(({ id }) => id));
-}
 
 /** Asks the sources what input their intervals have, and remembers it for one command. */
 export class InputFinder {
@@ -49,7 +44,8 @@ export class InputFinder {
   selection: Selection | undefined;
   private readonly snapshot: Planning;
   private readonly signal: AbortSignal | undefined;
-  private afterEffects: ReadonlySet<StepId> | undefined;
+  /** The count of effects when each step's files, or each watched table, was last looked at. */
+  private readonly seenAt = new Map<StepId | string, number>();
 
   constructor(snapshot: Planning, signal: AbortSignal | undefined) {
     this.snapshot = snapshot;
@@ -106,6 +102,8 @@ export class InputFinder {
   /** Finds the files of the selected intervals. Those already found are looked for again only if a step may have made them. */
   async listSelected(selection: Selection, step: Step): Promise<void> {
     await this.lookAtWatched(step);
+    if (hasInput(step) && this.mayHaveChanged(step.id)) this.forget(step);
+    this.seenAt.set(step.id, this.snapshot.effects);
     for (const wanted of this.unlisted(selection, step)) await this.list(...wanted);
   }
 
@@ -113,6 +111,7 @@ export class InputFinder {
   hasListed(selection: Selection, step: Step): boolean {
     return (
       this.watchedBy(step).length === 0 &&
+      !(hasInput(step) && this.mayHaveChanged(step.id)) &&
       [...this.unlisted(selection, step)].every((wanted) => this.retained(...wanted).length === 0)
     );
   }
@@ -161,15 +160,16 @@ export class InputFinder {
 
   /** Looks at what a step's entries watch. What it has seen is looked at again only if a step may have written it. */
   async lookAtWatched(step: Step): Promise<void> {
-    const names = this.watchedBy(step).filter((name) => this.mayBeWritten(step) || !this.watched.has(name));
+    const names = this.watchedBy(step).filter(
+      (name) => step.reads.length > 0 || this.mayHaveChanged(name) || !this.watched.has(name),
+    );
+    for (const name of names) this.seenAt.set(name, this.snapshot.effects);
     for (const [name, print] of await this.fingerprints(names)) this.watched.set(name, print);
     this.revision += names.length;
   }
 
-  /** Whether a step that runs before this one may make its files, or write a table that it watches. */
-  private mayBeWritten(step: Step): boolean {
-    this.afterEffects ??= afterEffectsIn(this.snapshot.pipeline);
-    return step.reads.length > 0 || this.afterEffects.has(step.id);
+  private mayHaveChanged(seen: StepId | string): boolean {
+    return (this.seenAt.get(seen) ?? 0) < this.snapshot.effects;
   }
 
   private retained(step: Step, intervals: readonly Interval[]): Interval[] {
@@ -204,7 +204,7 @@ export class InputFinder {
     const beneath = isAlone ? [] : [...withAncestors(pipeline, [step])].filter((other) => other !== step);
     yield* this.unloaded(step.needsAll ? beneath : beneath.filter(({ id }) => id.pipeline !== pipeline.name));
     if (!hasInput(step)) return;
-    const known = this.mayBeWritten(step) ? undefined : this.found.get(step.id);
+    const known = step.reads.length > 0 ? undefined : this.found.get(step.id);
     const unchanged = this.unchangedRanges(selection, step);
     yield [
       step,
@@ -224,7 +224,7 @@ export class InputFinder {
   /** The selected compacted ranges whose files are all as they were loaded. They are looked at once. */
   private unchangedRanges(selection: Selection, step: Step): readonly CompactedRange[] {
     const range = selection.rangeOf(step);
-    if (range === undefined || this.mayBeWritten(step) || this.snapshot.rebuilds.has(step.id)) return [];
+    if (range === undefined || step.reads.length > 0 || this.snapshot.rebuilds.has(step.id)) return [];
     const known = cached(this.unchanged, step.id, () => new StepEntries());
     const sinceMs = selection.recheckedSinceMs(this.snapshot.planner(), step);
     const isUnseen = (compacted: CompactedRange): boolean =>

@@ -8,7 +8,7 @@ import { offGrid, shapeOf } from "../../plan/edits.ts";
 import type { Fate } from "../../plan/fates.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
 import { withAncestors } from "../../project/graph.ts";
-import type { Step } from "../../project/step.ts";
+import { actsOutside, type Step } from "../../project/step.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { EMPTIED, emptiedAmong, refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -23,7 +23,7 @@ export interface SnapshotOptions {
   /** Counts every claim as abandoned, for an attempt that follows one whose worker was lost or is stalled. */
   readonly takesOver?: boolean;
   /** Shared by the snapshots of one command: the warehouse's tables, with the state of the ledger that they go with. */
-  readonly catalog?: { tables?: TableList; revision?: number; records?: string; routines?: Routines };
+  readonly catalog?: { tables?: TableList; revision?: number; records?: string; routines?: Routines; effects?: number };
 }
 
 /** A ledger that was read this lately is not read again between steps. Each commit takes it in anyway. */
@@ -74,9 +74,17 @@ export class LiveSnapshot implements Snapshot {
     return catalog.routines;
   };
 
-  /** For when a user's own code has run, which may have made some. */
-  forgetRoutines(): void {
-    delete this.options.catalog?.routines;
+  get effects(): number {
+    return this.options.catalog?.effects ?? 0;
+  }
+
+  /** Has every pipeline of the command look again at what an attempt at a step may have written: files, tables or routines. */
+  noteEffectsOf(step: Step): void {
+    const { catalog = {} } = this.options;
+    const runsCode = actsOutside(step) || step.runsFunction;
+    if (runsCode) delete catalog.routines;
+    const savesFiles = step.output === "file" || (step.origin !== undefined && step.templates.path !== undefined);
+    if (runsCode || savesFiles) catalog.effects = this.effects + 1;
   }
 
   get ledger(): Ledger {
