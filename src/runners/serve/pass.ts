@@ -108,8 +108,10 @@ export class Pass {
       const upstream = stepWithId(this.context.pipeline, read.from);
       const needs = read.needs(interval, upstream.grid);
       if (typeof needs === "string") return needs === "table";
+      // A dump is judged against the earlier ones.
+      const first = step.keying?.isSnapshot ? OPENING : needs.first;
       const isNeeded = (at: number): boolean =>
-        (at === OPENING && isWhole(upstream)) || (at >= needs.first && at <= needs.last);
+        (at === OPENING && isWhole(upstream)) || (at >= first && at <= needs.last);
       return changing.some((indexes) => [...indexes].some(isNeeded));
     });
   }

@@ -309,7 +309,9 @@ export class PipelineLoop {
     if (this.health.outage !== undefined) await transact(deployment, async () => undefined, signal);
     await releaseClaims(deployment);
     for (const note of await applyRenames(deployment, [], signal)) this.say(note);
-    const order: Order = goesByInterval(deployment.pipeline) ? "oldest" : "newest";
+    // A cut dump shows only against the one before it.
+    const hasDumps = [...deployment.pipeline.graph.values()].some(({ keying }) => keying?.isSnapshot);
+    const order: Order = hasDumps || goesByInterval(deployment.pipeline) ? "oldest" : "newest";
     const snapshot = new LiveSnapshot(deployment, { signal });
     const pass = this.newPass();
     const onEvent = (event: RunEvent): void => {

@@ -1,0 +1,77 @@
+// Steps that reach outside keep the file's order, and each sees what those before it wrote there.
+
+import { daily, exportFile, mirror, model, pipeline, source, table, task } from "daybook";
+import { expect, test } from "vitest";
+import { sql } from "../support/processes.mjs";
+import { daySource, days, longTest, sandbox, values } from "../support/sandbox.ts";
+import { scheduled } from "../support/serving.ts";
+
+const ONE_DAY = { now: "2024-01-02" };
+const columns = { v: "integer" };
+const named = (name, steps) => pipeline({ name, timetable: daily(), start: "2024-01-01", steps });
+
+test.each([
+  ["joined orders customers", "orders customers"],
+  ["copied orders customers", "orders customers"],
+  ["notify orders customers", "orders customers notify"],
+  ["pull orders rates", "pull orders"],
+])("the steps %s reach outside as %s", async (listed, expected) => {
+  const [box, seen] = [await sandbox(), []];
+  const from = (name) => source({ columns, read: () => [{ v: seen.push(name) }] });
+  const doing = (name, dependsOn) => task({ dependsOn, whole: false, run: () => void seen.push(name) });
+  const steps = {
+    joined: table({ sql: "select c.v from {{ ref('customers') }} c, {{ ref('orders') }} o" }),
+    copied: table({ sql: "select v from {{ ref('customers') }} c" }),
+    notify: doing("notify", ["customers"]),
+    pull: doing("pull", ["rates"]),
+    rates: table({ sql: "select 1 as v" }),
+    orders: from("orders"),
+    customers: from("customers"),
+  };
+  await (await box.open(Object.fromEntries(listed.split(" ").map((name) => [name, steps[name]])), ONE_DAY)).run();
+  expect(seen.join(" ")).toBe(expected);
+});
+
+test.each([
+  ["a task", (write) => task({ run: write })],
+  ["a source's function", (write) => source({ columns, read: () => [{ v: write() ?? 0 }] })],
+  ["an export", () => exportFile({ sql: "select v from {{ ref('t') }} t", path: "v.csv" })],
+])("a file that %s of an earlier pipeline rewrites is loaded in the same run", async (_, writer) => {
+  const box = await sandbox();
+  box.write({ "v.csv": "v\n1\n" });
+  const reader = named("b", { loaded: table({ path: "v.csv", columns }) });
+  const open = (specs) => box.openSource(specs, { dir: box.dir, ...ONE_DAY });
+  const first = await open([reader]);
+  await first.run();
+  await first.close();
+  const daybook = await open([
+    named("a", { t: table({ sql: "select 22 as v" }), writer: writer(() => box.write({ "v.csv": "v\n22\n" })) }),
+    reader,
+  ]);
+  expect([(await daybook.run()).ok, await values(daybook, "select v from loaded")]).toEqual([true, [[22]]]);
+});
+
+longTest("a mirror is read after a task before it that waits for another mirror", async () => {
+  const [box, { warehouse: url }] = [await sandbox(), await sandbox("postgres")];
+  await sql(url, "create table a as select 1 as id; create table b as select 1 as id");
+  const steps = {
+    a: mirror({ url, table: "a", key: "id" }),
+    refresh: task({ dependsOn: ["a"], run: async () => void (await sql(url, "update b set id = 2")) }),
+    b: mirror({ url, table: "b", key: "id" }),
+  };
+  const daybook = await box.open(steps, ONE_DAY);
+  await daybook.run();
+  expect(await values(daybook, "select id from b")).toEqual([[2]]);
+});
+
+test("under serve, a backlog of dumps whose newest is cut leaves the last whole one", async () => {
+  const box = await sandbox();
+  const keys = (length) => Array.from({ length }, (_, at) => at);
+  box.write(days("v", { 1: keys(100), 2: keys(100), 3: keys(30) }));
+  const spec = named("p", {
+    raw: daySource(columns),
+    kept: model({ sql: "select v from {{ interval_rows('raw') }}", key: "v", snapshot: true }),
+  });
+  await (await scheduled(box, spec, { ms: Date.parse("2024-01-04T12:00Z") })).settle();
+  expect(await values(await box.openSource(spec, { dir: box.dir }), "select count(*) from kept")).toEqual([[100]]);
+});
