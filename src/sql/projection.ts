@@ -65,16 +65,36 @@ function withCtesRenamed(tokens: readonly SqlToken[]): SqlToken[] {
   );
 }
 
+/** The name and the alias of a SELECT's one table, given the words from some place in its list on. It has none if FROM came first. */
+function tableNamesAfter(words: readonly SqlToken[]): string[] {
+  let depth = 0;
+  const names: string[] = [];
+  for (const token of words) {
+    depth += token.text === "(" ? 1 : token.text === ")" ? -1 : 0;
+    if (depth < 0) break;
+    if (depth === 0) names.push(plainName(token).toLowerCase());
+  }
+  const from = names.findIndex((name, at) => name === "from" && names[at - 1] !== "distinct");
+  return from < 0
+    ? []
+    : names
+        .slice(from + 1)
+        .filter((name) => name !== "as")
+        .slice(0, 2);
+}
+
 /** Has each SELECT of such SQL pass on some more columns of its table. With an aggregate that was missed, it then fails. */
 export function carrying(sql: string, names: readonly string[]): string {
   const tokens = withCtesRenamed(tokenize(sql));
   const words = tokens.filter(isSignificant);
   const isSelect = ({ text }: { readonly text: string }): boolean => text.toLowerCase() === "select";
-  // A star passes them on already.
-  const isStar = (at: number): boolean =>
-    words[at - 1]?.text === "."
-      ? !/^\d/.test(words[at - 2]?.text ?? "")
-      : /^(select|all|,)$/i.test(words[at - 1]?.text ?? "");
+  // A star passes them on already, unless it is a struct's.
+  const isStar = (at: number): boolean => {
+    const [owner, before] = [words[at - 2], words[at - 1]?.text ?? ""];
+    if (before !== "." || owner === undefined) return /^(select|all|,)$/i.test(before);
+    const names = tableNamesAfter(words.slice(at));
+    return !/^\d/.test(owner.text) && (names.length === 0 || names.includes(plainName(owner).toLowerCase()));
+  };
   const starred = words.flatMap(({ text }, at) =>
     text === "*" && isStar(at) ? words.slice(0, at).findLast(isSelect) : [],
   );

@@ -51,6 +51,25 @@ onEachWarehouse("plain SQL follows", (engine) => {
     expect(await values(daybook, "select tier, n from tiers order by 1")).toEqual([["gold", 1]]);
   });
 
+  test("no new version where a view repeats a row, or spreads a struct, and leaves out what changed", async () => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,gold"], 2: ["1,tin"] }));
+    const [sql, rows] =
+      engine === "postgres"
+        ? ["select id from (select id, generate_series(1, 2) as unit from {{ ref('customers') }} c) q", 2]
+        : ["select s.* from (select {'id': id} as s from {{ ref('customers') }} c) q", 1];
+    const daybook = await box.open({
+      raw,
+      customers,
+      v: view({ sql }),
+      h: table({ sql: "select * from {{ versions('v') }} v" }),
+    });
+    await daybook.run();
+    expect(await values(daybook, "select id, extract(day from _valid_from)::integer, _valid_to from h")).toEqual(
+      Array(rows).fill([1, 1, null]),
+    );
+  });
+
   test("no history of a view that has a version's column", async () => {
     const box = await sandbox(engine);
     box.write(days("id,tier", { 1: ["1,gold"] }));

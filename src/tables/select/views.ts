@@ -53,9 +53,13 @@ const [CARRIED, FROM, TO] = ["_daybook_carried", "_daybook_from", "_daybook_to"]
 /** Joins versions in a row that have become the same, as the view leaves out what they differed in. */
 function merged({ dialect }: ReadTable, columns: readonly Column[], key: readonly string[], versions: string): string {
   const exact = columns.filter(({ type }) => hasExactEquality(type)).map(({ name }) => quoteName(name));
-  const over = `over (partition by ${[...key, ...exact, "_daybook_print"].join(", ")} order by ${FROM})`;
-  const edges = `select *, lag(${TO}) ${over} is distinct from ${FROM} as _daybook_begins, (lead(${FROM}) ${over} = ${TO}) is not true as _daybook_ends
+  const alike = [...key, ...exact, "_daybook_print"].join(", ");
+  // A function that returns a set may give one version the same row several times.
+  const copies = `select *, row_number() over (partition by ${alike}, ${FROM}) as _daybook_copy
     from (select *, ${fingerprintOfRow(dialect, columns)} as _daybook_print from (${versions}) v) p`;
+  const over = `over (partition by ${alike}, _daybook_copy order by ${FROM})`;
+  const edges = `select *, lag(${TO}) ${over} is distinct from ${FROM} as _daybook_begins, (lead(${FROM}) ${over} = ${TO}) is not true as _daybook_ends
+    from (${copies}) c`;
   return `select ${nameList(columns)}, ${FROM} as _valid_from, _daybook_until as _valid_to from (
       select *, case when _daybook_ends then ${TO} else lead(${TO}) ${over} end as _daybook_until
       from (${edges}) e where _daybook_begins or _daybook_ends) m
