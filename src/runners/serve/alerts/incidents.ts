@@ -1,7 +1,7 @@
 import { Mutex } from "../../../collections.ts";
 import { problemsIn } from "../../../engine/report/problems.ts";
 import type { LiveSnapshot } from "../../../engine/snapshot/snapshot.ts";
-import type { Ledger } from "../../../ledger/ledger.ts";
+
 import { jsonNote, type Note, textNote } from "../../../ledger/notes.ts";
 import { SETTLED } from "../../../plan/own-state.ts";
 import type { Cell } from "../../../plan/planner.ts";
@@ -14,6 +14,7 @@ type AlertedTrouble = readonly [
   startMs: number,
   kind: "failed" | "missing" | "lost" | "check" | "slow",
   check?: string,
+  isWarning?: boolean,
 ];
 
 /** What `notify` has been told. */
@@ -29,12 +30,15 @@ function idOf({ step, startMs, kind, check }: Omit<Trouble, "reason">): string {
   return `${step} ${startMs} ${kind === "lost" || kind === "slow" ? kind : ""} ${check}`;
 }
 
-function toldIn(ledger: Ledger): Trouble[] {
-  return (ledger.note(ALERTED) ?? []).map(([step, startMs, kind, check]) => ({
-    step,
+/** A renamed step keeps its incidents. */
+function toldIn({ ledger, pipeline: { steps } }: LiveSnapshot): Trouble[] {
+  const renamed = new Map([...steps.values()].map(({ name, options }) => [options.was, name]));
+  return (ledger.note(ALERTED) ?? []).map(([name, startMs, kind, check, isWarning]) => ({
+    step: steps.has(name) ? name : (renamed.get(name) ?? name),
     check,
     startMs,
     kind,
+    isWarning,
     reason: "",
   }));
 }
@@ -44,8 +48,12 @@ function newsOf(
   snapshot: LiveSnapshot,
   troubles: readonly Trouble[],
 ): { told: Trouble[]; fresh: Trouble[]; over: Trouble[] } {
-  const told = toldIn(snapshot.ledger);
-  const [known, current] = [new Set(told.map(idOf)), new Set(troubles.map(idOf))];
+  const told = toldIn(snapshot);
+  const [known, current] = [new Map(told.map((each) => [idOf(each), each])), new Set(troubles.map(idOf))];
+  const isFresh = (each: Trouble): boolean => {
+    const before = known.get(idOf(each));
+    return before === undefined || (before.isWarning === true && !each.isWarning);
+  };
   const isOver = (each: Trouble): boolean => {
     const step = snapshot.pipeline.steps.get(each.step);
     const state =
@@ -54,7 +62,7 @@ function newsOf(
         : snapshot.planner().cellAt(step, each.startMs)?.state;
     return !current.has(idOf(each)) && (state === undefined || SETTLED.includes(state));
   };
-  return { told, fresh: troubles.filter((each) => !known.has(idOf(each))), over: told.filter(isOver) };
+  return { told, fresh: troubles.filter(isFresh), over: told.filter(isOver) };
 }
 
 /** Tells `notify` once of each incident and once of its end. What it was told is in the ledger, so restarts repeat nothing. */
@@ -83,7 +91,7 @@ async function raiseAlerts(
     await courier.deliver(pipeline, "recovery", over);
     told = told.filter((each) => !over.includes(each));
     await courier.deliver(pipeline, "trouble", fresh);
-    told = [...told, ...fresh];
+    told = [...new Map([...told, ...fresh].map((each) => [idOf(each), each])).values()];
   } finally {
     await transact(
       deployment,
@@ -91,8 +99,8 @@ async function raiseAlerts(
         transaction.setNote(
           ALERTED,
           told.map(
-            ({ step, startMs, kind, check }): AlertedTrouble =>
-              check === undefined ? [step, startMs, kind] : [step, startMs, kind, check],
+            ({ step, startMs, kind, check, isWarning = false }): AlertedTrouble =>
+              check === undefined ? [step, startMs, kind] : [step, startMs, kind, check, isWarning],
           ),
         );
         transaction.setNote(ALERTER, undefined);

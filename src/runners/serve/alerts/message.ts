@@ -14,6 +14,7 @@ export interface Trouble {
   readonly kind: Alert["intervals"][number]["trouble"];
   /** The name of the check, if it is one. */
   readonly check?: string | undefined;
+  readonly isWarning?: boolean | undefined;
   readonly reason: string;
 }
 
@@ -24,7 +25,8 @@ export function troubleWith(what: string, reason: string): Trouble {
 
 function locate(pipeline: Pipeline, { step: name, startMs, kind, check }: Trouble): [Step | undefined, Interval] {
   const own = pipeline.steps.get(name);
-  if (own?.checks.some((each) => each.name === check && each.scope === "table")) return [own, ALL_TIME];
+  const isOfRows = own?.checks.some((each) => each.name === check && each.scope !== "table");
+  if (own !== undefined && kind === "check" && !isOfRows && startMs === ALL_TIME.startMs) return [own, ALL_TIME];
   // Lost rows are placed by the source's interval that they arrived in.
   const step = kind === "lost" ? (pipeline.steps.get(own?.accountsFor?.step ?? "") ?? own) : own;
   return [step, step === undefined ? ALL_TIME : intervalHolding(step, startMs)];
@@ -41,16 +43,22 @@ export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: read
           slow: "is taking long",
         }
       : {
-          failed: "is done",
-          missing: "is done",
-          lost: "has all its rows",
-          check: "passes its check",
+          failed: "no longer fails",
+          missing: "is no longer missing",
+          lost: "no longer lacks rows",
+          check: "no longer fails a check",
           slow: "has ended",
         };
-  const lines = [...groupBy(troubles, (each) => `${each.step} ${words[each.kind]}`)].map(([what, own]) => {
+  const lines = [
+    ...groupBy(
+      troubles,
+      (each) => `${each.step} ${each.isWarning && kind === "trouble" ? "has a check that warns" : words[each.kind]}`,
+    ),
+  ].map(([what, own]) => {
     const [{ step, reason } = { step: "", reason: "" }] = own;
     if (step.startsWith("("))
       return `• ${step.slice(1, -1)} ${kind === "trouble" ? `is not working: ${clip(reason, 300)}` : "works again"}`;
+    if (!pipeline.steps.has(step)) return `• ${step} has left the pipeline`;
     const names = own.map((each) =>
       nameOf(locate(pipeline, each)[1], (locate(pipeline, each)[0] ?? pipeline).grid.zone),
     );
@@ -59,7 +67,7 @@ export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: read
   const noun = troubles.every(({ step }) => step.startsWith("(")) ? "part" : "interval";
   const heading = `Daybook, ${pipeline.name}: ${plural(troubles.length, noun)} ${kind === "trouble" ? "with problems" : "recovered"}`;
   // In Slack these three would let an error's text make links, or call a whole channel.
-  const text = [heading, ...lines.slice(0, MOST_LISTED)]
+  const text = [heading, ...[...new Set(lines)].slice(0, MOST_LISTED)]
     .join("\n")
     .replaceAll("&", "&amp;")
     .replaceAll("<", "&lt;")
