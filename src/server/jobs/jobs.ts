@@ -108,7 +108,7 @@ export class Jobs {
     demandUnedited(loop, request.revision);
     demandSensible(narrowed(loop), request);
     const plan = await planOf(narrowed(loop), loop.view(), request);
-    return { ...plan, revision: revisionOf(loop, request, plan.work) };
+    return { ...plan, revision: await revisionOf(loop, request, plan.work) };
   }
 
   /** A request that is already queued or running is not taken twice. */

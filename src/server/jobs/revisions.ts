@@ -2,15 +2,39 @@
 // gives rows up it names the plan too, since other data may put other rows at stake.
 
 import type { PlanItem } from "../../engine/report/reports.ts";
+import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { refusal } from "../../errors.ts";
 import { shortHash } from "../../hash.ts";
+import { rangeFor } from "../../plan/ranges.ts";
+import { withAncestors } from "../../project/graph.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import type { JobRequest } from "../api/shapes.ts";
 
 const OF_PLAN = ".plan-";
 
-export function revisionOf(loop: PipelineLoop, { action, allowLoss }: JobRequest, work: readonly PlanItem[]): string {
-  return allowLoss || action === "skip" ? loop.loadId + OF_PLAN + shortHash(JSON.stringify(work)) : loop.revision;
+/** What a step and its inputs have loaded, and the files that they would load now. A plan's reasons may date from an earlier attempt. */
+async function inputsOf({ deployment }: PipelineLoop, request: JobRequest): Promise<unknown[]> {
+  const { pipeline } = deployment;
+  const asked = [...pipeline.steps.values()].filter(({ name }) => name === (request.step ?? name));
+  const [snapshot, range] = [new LiveSnapshot(deployment), rangeFor(pipeline, request)];
+  const steps = [...withAncestors(pipeline, asked)];
+  await snapshot.refresh();
+  await snapshot.finder.listAll(range, steps);
+  return steps.map((step) =>
+    snapshot
+      .planner()
+      .indexesOf(step, range)
+      .map((index) => {
+        const { entry, input } = snapshot.planner().cell(step, index) ?? {};
+        return [entry?.built?.digest, input?.files.map(({ name, stamp }) => [name, stamp])];
+      }),
+  );
+}
+
+export async function revisionOf(loop: PipelineLoop, request: JobRequest, work: readonly PlanItem[]): Promise<string> {
+  if (!request.allowLoss && request.action !== "skip") return loop.revision;
+  const inputs = request.allowLoss ? await inputsOf(loop, request) : [];
+  return loop.loadId + OF_PLAN + shortHash(JSON.stringify([work, inputs]));
 }
 
 export function isCurrent({ loadId }: PipelineLoop, revision: string | undefined): boolean {
