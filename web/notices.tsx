@@ -33,6 +33,12 @@ function cautionsOf({ pipelines, loadError, publishError }: Overview): string[] 
   return [
     ...(loadError === null ? [] : [`The last edit does not load, so the version before it runs on. ${loadError}`]),
     ...(publishError === null ? [] : [`The published copy is out of date: ${publishError}`]),
+    ...pipelines
+      .filter(({ isWaiting, problem, stall }) => isWaiting && problem === null && stall === null)
+      .map(
+        ({ name, ageSeconds }) =>
+          `"${name}" is busy with a long step, or waits for the warehouse. What is shown is from ${ago(1000 * ageSeconds)}.`,
+      ),
     ...(paused.length === 0
       ? []
       : [

@@ -62,12 +62,14 @@ export async function trackLosses(
   });
 }
 
+/** Those of some steps. One that has given up `accountsFor` has none. */
+export function lossesOf(ledger: Ledger, steps: readonly Step[]): KnownLoss[] {
+  return lossesIn(ledger).filter((loss) => steps.some(({ name, accountsFor }) => name === loss.step && accountsFor));
+}
+
 /** A sentence for each step that still lacks rows which a run counted as lost. */
 export function describeLosses({ ledger }: Snapshot, steps: readonly Step[]): string[] {
-  const losses = lossesIn(ledger).filter((loss) =>
-    steps.some(({ name, accountsFor }) => name === loss.step && accountsFor),
-  );
-  return [...groupBy(losses, (loss) => loss.step)].map(
+  return [...groupBy(lossesOf(ledger, steps), (loss) => loss.step)].map(
     ([step, own]) =>
       `"${step}" still lacks ${plural(
         sum(own, ({ lost }) => lost),

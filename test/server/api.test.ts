@@ -1,4 +1,5 @@
 // What the HTTP API says, where no browser is needed to tell.
+import { DuckDBInstance } from "@duckdb/node-api";
 import { expect, test } from "vitest";
 import { until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "../support/projects.ts";
@@ -184,4 +185,59 @@ longTest("grants that fail are alerted, and an idle server notices an emptied ta
   await box.byHand("truncate raw");
   const { steps } = await summary(({ steps }) => steps[0].problems.length > 0);
   expect(steps[0].problems[0]).toMatchObject({ kind: "damaged", reason: "its table was emptied by hand" });
+});
+
+test("a model's loss is refused once its source has another file, and lost rows go with `accountsFor`", async () => {
+  const box = await sandbox();
+  const keys = (length) => Array.from({ length }, (_, at) => at);
+  const file = (accounts) => ({
+    "pipeline.ts":
+      pipelineFile(`${RAW}, m: model({ sql: "select id from {{ interval_rows('raw') }}", key: "id", snapshot: true }),
+      k: model({ sql: "select id from {{ interval_rows('raw') }} where id > 0", key: "id", ${accounts} })`),
+  });
+  box.write({ ...days("id", { 1: keys(100), 2: keys(100), 3: keys(40) }), ...file('accountsFor: "raw"') });
+  await box.cli("run");
+  box.write(file(""));
+  const { api, summary } = await serving(box, "--poll", "PT1H");
+  const { steps, lost } = await summary(({ states }) => states.failed === 1);
+  expect([lost, steps[2].problems]).toEqual([0, []]);
+  const [{ action }] = steps[1].problems;
+  const { revision } = await api("pipelines/p/plan", action);
+  box.write(days("id", { 3: keys(2) }));
+  expect((await ended(api, await api("pipelines/p/jobs", { ...action, revision }))).error).toMatch(/data changed/);
+});
+
+test("a rename is no news to `notify`, and a warning that becomes an error is", async () => {
+  const [box, hook] = [await sandbox(), await httpServer(() => "")];
+  const settings = `timetable: daily(), start: "2024-01-01", end: "2024-01-01", notify: "${hook.url}"`;
+  const write = (head, severity) =>
+    box.write({
+      "pipeline.ts": pipelineFile(
+        `${head} sql: "select 1 as n", checks: { none: { sql: "select * from {{ this }}", scope: "table", severity: "${severity}" } } })`,
+        settings,
+      ),
+    });
+  write("t: table({", "warn");
+  const { summary } = await serving(box);
+  await until(() => hook.requests.length > 0, "an alert");
+  write('u: table({ was: "t",', "warn");
+  await summary(({ steps }) => steps[0].name === "u" && steps[0].problems.length > 0);
+  write('u: table({ was: "t",', "error");
+  await until(() => hook.requests.length > 1, "another");
+  expect(hook.requests.map(({ body }) => /• (.*) for whole table/.exec(JSON.parse(body).text)?.[1])).toEqual([
+    "t has a check that warns",
+    "u does not pass a check",
+  ]);
+});
+
+longTest("a warehouse that another program holds is told of", async () => {
+  const box = await sandbox();
+  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(RAW) });
+  const { summary } = await serving(box);
+  expect((await summary(({ owed }) => owed === 0)).isWaiting).toBe(false);
+  const holder = await until(() => DuckDBInstance.create(box.warehouse).catch(() => undefined), "the file");
+  box.write(days("id", { 3: [3, 4] }));
+  expect((await summary(({ isWaiting }) => isWaiting)).ageSeconds).toBeGreaterThan(9);
+  holder.closeSync();
+  await summary(({ isWaiting, steps }) => !isWaiting && steps[0].rows === 4);
 });

@@ -1,6 +1,6 @@
 // What is wrong with a step, in one place: the alerts and every view of the page go by this.
 
-import { lossesIn } from "../../accounts/losses.ts";
+import { lossesOf } from "../../accounts/losses.ts";
 import { cached, groupBy } from "../../collections.ts";
 import { describeDrift } from "../../plan/fates.ts";
 import { SETTLED } from "../../plan/own-state.ts";
@@ -103,7 +103,7 @@ export function problemsIn(snapshot: LiveSnapshot, cells: readonly Cell[]): Prob
         }),
       ),
     ),
-    ...lossesIn(ledger).map(
+    ...lossesOf(ledger, [...pipeline.steps.values()]).map(
       ({ step, startMs, lost }): Problem => ({
         step,
         startMs,

@@ -14,6 +14,8 @@ const OUTAGES = [
 ];
 /** A pass that has committed nothing for this long has stalled. */
 const STALL_MS = 15 * MINUTE_MS;
+/** After this long the page says so. */
+const WAIT_MS = 10_000;
 /** Alerts wait this long for a pass to end. */
 const SHORT_PASS_MS = 5000;
 
@@ -36,9 +38,17 @@ export class Health {
     return performance.now() - this.currentAtMs;
   }
 
+  get isWaiting(): boolean {
+    return this.quietMs > WAIT_MS;
+  }
+
+  private get quietMs(): number {
+    return performance.now() - (this.pass?.progressMs ?? Number.POSITIVE_INFINITY);
+  }
+
   /** Why it has stalled, if it has. */
   get stall(): string | undefined {
-    const quietMs = performance.now() - (this.pass?.progressMs ?? Number.POSITIVE_INFINITY);
+    const { quietMs } = this;
     return quietMs > STALL_MS ? `A pass has committed nothing for ${formatLength(quietMs)}.` : undefined;
   }
 

@@ -67,6 +67,8 @@ export interface PipelineSummary {
   readonly problem: string | null;
   /** Why it seems to have stalled. */
   readonly stall: string | null;
+  /** A long statement, or another program that holds the warehouse, keeps it from looking at its inputs. */
+  readonly isWaiting: boolean;
   /** How long ago it last looked at its warehouse and files with success. */
   readonly ageSeconds: number;
   /** The starts of its first interval, and of the latest that is due in any step. */

@@ -1,4 +1,4 @@
-import { lossesIn } from "../../accounts/losses.ts";
+import { lossesOf } from "../../accounts/losses.ts";
 import { groupBy, sum } from "../../collections.ts";
 import { describeCheck, standingChecks } from "../../engine/checks/standing.ts";
 import { hasNothingYet } from "../../engine/lifecycle/ages.ts";
@@ -91,12 +91,12 @@ function summariseStep(loop: PipelineLoop, { step, states }: Tally): StepSummary
     states,
     problems: grouped(problemsOf(loop, step)),
     rows: ledger.rowsOf(step.id),
-    lost: sum(lossesIn(ledger), (loss) => (loss.step === step.name ? loss.lost : 0)),
+    lost: sum(lossesOf(ledger, [step]), ({ lost }) => lost),
   };
 }
 
 /** All that follows from a planner. */
-type Planned = Omit<PipelineSummary, "paused" | "problem" | "stall" | "ageSeconds" | "revision">;
+type Planned = Omit<PipelineSummary, "paused" | "problem" | "stall" | "isWaiting" | "ageSeconds" | "revision">;
 
 const summaries = new WeakMap<Planner, Planned>();
 
@@ -104,12 +104,13 @@ export function summaryOf(loop: PipelineLoop): PipelineSummary {
   const planner = loop.view();
   const summary = summaries.get(planner) ?? summarise(loop);
   summaries.set(planner, summary);
-  const { problem = null, stall = null, ageMs } = loop.health;
+  const { problem = null, stall = null, isWaiting, ageMs } = loop.health;
   return {
     ...summary,
     paused: loop.isPaused,
     problem,
     stall,
+    isWaiting,
     ageSeconds: Math.round(ageMs / 1000),
     revision: loop.revision,
   };
@@ -130,13 +131,14 @@ function summarise(loop: PipelineLoop): Planned {
   const latestStarts = all.flatMap(({ step }) => latestStartMs(planner, step) ?? []);
   const checks = standingChecks(store.ledger, pipeline.steps.values());
   const steps = all.map((own) => summariseStep(loop, own));
+  const isDamaged = steps.some(({ problems }) => problems.some(({ kind }) => kind === "damaged"));
   return {
     name: pipeline.name,
     timetable: pipeline.grid.timetable.expression,
     timezone: pipeline.grid.zone.name,
     start: formatInstant(pipeline.grid.at(0).startMs),
     latestStart: instant(latestStarts.length === 0 ? undefined : Math.max(...latestStarts)),
-    completeThrough: instant(completeThroughMs(planner, all)),
+    completeThrough: isDamaged ? null : instant(completeThroughMs(planner, all)),
     owed: cells.filter(({ state }) => !SETTLED.includes(state)).length,
     nextDue: instant(loop.nextDueMs),
     states,
