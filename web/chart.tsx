@@ -95,13 +95,13 @@ export function Chart({
     );
   const { days, tableRows } = data;
   const partsOf = (day: Day): [string, number][] => {
-    const { added, changed = 0, deleted = 0, arrived, loaded, rejected, erased } = day;
-    if (added !== undefined) return Object.entries({ added, changed, deleted });
+    const { added, changed = 0, deleted = 0, loaded, rejected, erased, lost } = day;
+    if (added !== undefined) return Object.entries({ added, changed, deleted, lost });
     return Object.entries({
       [tableRows === null ? "written" : "loaded"]: loaded,
       rejected,
       erased,
-      lost: Math.max(0, arrived - loaded - rejected - erased),
+      lost,
     });
   };
   const isTold = ([kind, size]: readonly [string, number], at: number): boolean =>

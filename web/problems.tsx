@@ -16,6 +16,7 @@ const LABELS: Record<ProblemKind, string> = {
   damaged: "table damaged",
   rebuild: "rebuild waits",
   upkeep: "upkeep failed",
+  edit: "edit failed",
   partial: "incomplete",
   refetch: "refetch failed",
   drift: "would differ",

@@ -2,6 +2,7 @@ import { quoteText } from "../sql/text.ts";
 import type { Interval } from "../time/interval.ts";
 import type { LedgerConnection } from "./connection.ts";
 import type { Attempt } from "./records.ts";
+import type { StepId } from "./step-id.ts";
 
 /** The attempts at one step that ended in the same second, in the same way. */
 export interface AttemptGroup {
@@ -19,8 +20,8 @@ export interface AttemptSearch {
   readonly states: readonly Attempt["state"][];
   /** Part of `pipeline.step`, of an error or of the output, in any letter case. */
   readonly text: string;
-  /** By pipeline: the range that the text names, if it is a day. Intervals that start in it match too. */
-  readonly days: ReadonlyMap<string, Interval>;
+  /** If the text names a day: each step's range for it. Intervals that start there match too. */
+  readonly days: readonly (readonly [StepId, Interval])[];
   readonly offset: number;
   readonly most: number;
 }
@@ -30,9 +31,9 @@ function holds(schema: string, { text, days }: AttemptSearch): string {
   // Errors are stored as JSON.
   const has = (value: string): string =>
     `strpos(lower(${value}), lower(${quoteText(JSON.stringify(text).slice(1, -1))})) > 0`;
-  const onDay = [...days].map(
-    ([pipeline, { startMs, endMs }]) =>
-      `a.pipeline = ${quoteText(pipeline)} and a.start_ms >= ${startMs} and a.start_ms < ${endMs} or `,
+  const onDay = days.map(
+    ([{ pipeline, name }, { startMs, endMs }]) =>
+      `a.pipeline = ${quoteText(pipeline)} and a.step = ${quoteText(name)} and a.start_ms >= ${startMs} and a.start_ms < ${endMs} or `,
   );
   return `(${onDay.join("")}${has("a.pipeline || '.' || a.step")} or exists (select 1 from ${schema}.samples s where s.kind = 'attempt'
     and s.pipeline = a.pipeline and s.version = a.version and s.start_ms = a.start_ms and ${has("s.texts")}))`;

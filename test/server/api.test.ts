@@ -241,3 +241,51 @@ longTest("a warehouse that another program holds is told of", async () => {
   holder.closeSync();
   await summary(({ isWaiting, steps }) => !isWaiting && steps[0].rows === 4);
 });
+
+test("a loss is refused if its count dates from before a correction", async () => {
+  const box = await sandbox();
+  const keys = (length) => Array.from({ length }, (_, at) => at);
+  const dumps = `${RAW}, m: model({ sql: "select id from {{ interval_rows('raw') }}", key: "id", snapshot: true })`;
+  box.write({ ...days("id", { 1: keys(40), 2: keys(40), 3: keys(15) }), "pipeline.ts": pipelineFile(dumps) });
+  const { api, summary } = await serving(box);
+  await summary(({ states }) => states.failed === 1);
+  box.write(days("id", { 2: keys(400) }));
+  const { steps } = await summary(({ steps }) => steps[1].rows === 440);
+  const allow = async ({ action }) =>
+    ended(
+      api,
+      await api("pipelines/p/jobs", { ...action, revision: (await api("pipelines/p/plan", action)).revision }),
+    );
+  expect(steps[1].problems[0].reason).toContain("25 of the 40 keys");
+  expect((await allow(steps[1].problems[0])).error).toContain("385 of the 400 keys");
+  expect((await allow(steps[1].problems[0])).state).toBe("done");
+  expect((await api("pipelines/p/steps/m/rows?from=2024-01-01&to=2024-01-03")).tableRows).toBe(15);
+});
+
+test("lost rows are counted by day in the figures and the alert, and an edit that fails stays a problem", async () => {
+  const [box, hook] = [await sandbox(), await httpServer(() => "")];
+  const settings = `timetable: daily(), start: "2024-01-01", end: "2024-01-03", notify: "${hook.url}"`;
+  const file = (sql) => ({
+    "pipeline.ts": pipelineFile(
+      `${RAW}, k: model({ sql: "select id from {{ interval_rows('raw') }} where id > 0", key: "id", accountsFor: "raw" }),
+      n: model({ sql: "select ${sql} as n from {{ interval_rows('raw') }}", checks: { small: "select * from {{ this }} where n > 350" } })`,
+      settings,
+    ),
+  });
+  box.write({ ...days("id", { 1: [1, -1], 2: [2, -2, -3, -4], 3: [3, -5] }), ...file("count(*)") });
+  const { api, summary } = await serving(box);
+  await until(() => hook.requests.length > 0, "an alert");
+  expect(JSON.parse(hook.requests[0].body).text.split("\n").slice(1)).toEqual([
+    "• k lost rows for 2024-01-01, 2024-01-03: in each, 1 row arrived and did not load",
+    "• k lost rows for 2024-01-02: 3 rows arrived and did not load",
+  ]);
+  const figures = await api("pipelines/p/steps/k/rows?from=2024-01-02&to=2024-01-02");
+  expect(figures.days).toMatchObject([{ arrived: 4, loaded: 1, lost: 3 }]);
+  box.write(file("100 * count(*)"));
+  await summary(({ hasEdits }) => hasEdits);
+  await ended(api, await api("pipelines/p/jobs", { action: "apply-changes" }));
+  const { steps } = await summary(({ steps }) => steps[2].problems[0]?.kind === "edit");
+  expect(steps[2].problems).toMatchObject([
+    { start: "2024-01-02T00:00:00Z", reason: expect.stringContaining('"small"') },
+  ]);
+});

@@ -24,6 +24,7 @@ export type ProblemKind =
   | "damaged"
   | "rebuild"
   | "upkeep"
+  | "edit"
   | "partial"
   | "refetch"
   | "drift";

@@ -1,5 +1,6 @@
 // The figures of a step's rows. They come from its tables, so that they agree with `query` and `audit`.
 
+import { lossesOf } from "../../accounts/losses.ts";
 import { rowsInTable } from "../../accounts/rows.ts";
 import { sum } from "../../collections.ts";
 import { shortHash } from "../../hash.ts";
@@ -47,6 +48,7 @@ export function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Prom
     const keyed = stored && !isWhole(step) ? keyedRowsOf(connection.dialect, step, stored) : undefined;
     const changes = keyed && (await changesOf(connection, ledger, step, keyed));
     const inTable = stored && !keyed ? await rowsInTable(connection, ledger, step, range) : undefined;
+    const losses = lossesOf(ledger, [step]);
     const days = byDay(step, loop.view().indexesOf(step, range)).map(([day, indexes]) => {
       const starts = indexes.map((index) => step.grid.at(index).startMs);
       const total = (figure: "rows" | "rejected" | "erased"): number =>
@@ -57,9 +59,13 @@ export function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Prom
         : inTable
           ? sum(starts, (at) => inTable.get(at) ?? 0)
           : total("rows");
+      const unaccounted = sum(losses, ({ startMs, lost }) =>
+        starts.includes(step.grid.holding(startMs).startMs) ? lost : 0,
+      );
       return {
         day,
-        arrived: total("rows") + total("rejected") + total("erased"),
+        arrived: total("rows") + total("rejected") + total("erased") + unaccounted,
+        lost: unaccounted + (changes ? 0 : Math.max(0, total("rows") - loaded)),
         loaded,
         rejected: total("rejected"),
         erased: total("erased"),

@@ -56,9 +56,9 @@ export async function historyOf(
       pipelines: pipelines.map(({ name }) => name),
       states: failed === "true" ? ["failed"] : ["done", "failed"],
       text,
-      days: new Map(
-        isDay(text) ? pipelines.map(({ name, grid }) => [name, resolveRange({ from: text, to: text }, grid.zone)]) : [],
-      ),
+      days: (isDay(text) ? pipelines : [])
+        .flatMap(({ steps }) => [...steps.values()])
+        .map(({ id, grid }) => [id, resolveRange({ from: text, to: text }, grid.zone)]),
       offset: (Number(page) - 1) * PAGE_SIZE,
       most: PAGE_SIZE + 1,
     });

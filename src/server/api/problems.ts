@@ -8,12 +8,14 @@ import {
   problemsIn,
   stuckRebuildsIn,
 } from "../../engine/report/problems.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import type { State } from "../../plan/own-state.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
 import { stepNamed } from "../../project/graph.ts";
 import { intervalHolding, isWhole, type Step } from "../../project/step.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { ALL_TIME, boundsOf, formatInstant, type Interval, OPENING_MS, reachMs } from "../../time/interval.ts";
+import { lastApplyIn } from "../jobs/record.ts";
 import type { JobRequest, ProblemView } from "./shapes.ts";
 
 const BY_URGENCY: readonly ProblemKind[] = [
@@ -25,6 +27,7 @@ const BY_URGENCY: readonly ProblemKind[] = [
   "rebuild",
   "upkeep",
   "blocked",
+  "edit",
   "partial",
   "refetch",
   "drift",
@@ -87,11 +90,29 @@ function placed(step: Step, { kind, check, isWarning = false, reason, startMs }:
   };
 }
 
+/** The scheduler redoes an interval that failed under an edit by its earlier definition, and it then looks only outdated. */
+function failedEditsIn(ledger: Ledger, cells: readonly Cell[]): Problem[] {
+  const { troubles = [], error } = lastApplyIn(ledger) ?? {};
+  const failed = new Set(
+    troubles.map(({ step, start }) => `${step} ${start === null ? OPENING_MS : Date.parse(start)}`),
+  );
+  const reason = `it keeps its earlier definition, as applying the changes failed: ${error}`;
+  return cells.flatMap(({ step, state, interval: { startMs } }) =>
+    state === "outdated" && failed.has(`${step.name} ${startMs}`)
+      ? { step: step.name, startMs, kind: "edit", isWarning: true, reason }
+      : [],
+  );
+}
+
 function find(loop: PipelineLoop): Map<string, PlacedProblem[]> {
   const { snapshot, upkeepFaults } = loop;
   const { pipeline } = loop.deployment;
   const cells = [...pipeline.steps.values()].flatMap((step) => shownCellsOf(loop.view(), step));
-  const all = [...problemsIn(snapshot, cells), ...partialTablesIn(snapshot, cells)].flatMap((problem) => {
+  const all = [
+    ...problemsIn(snapshot, cells),
+    ...partialTablesIn(snapshot, cells),
+    ...failedEditsIn(snapshot.ledger, cells),
+  ].flatMap((problem) => {
     const step = pipeline.steps.get(problem.step);
     return step === undefined ? [] : { step: step.name, ...placed(step, problem) };
   });

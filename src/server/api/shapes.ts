@@ -140,6 +140,7 @@ export interface RowsByDay {
     readonly loaded: number;
     readonly rejected: number;
     readonly erased: number;
+    readonly lost: number;
   })[];
 }
 

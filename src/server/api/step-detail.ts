@@ -52,7 +52,7 @@ function settingsOf(step: Step): StepDetail["settings"] {
 
 async function writesOf({ warehouse, store }: Deployment, step: Step): Promise<StepDetail["writes"]> {
   if (!isWhole(step)) return [];
-  const filter = { steps: [step.name], range: ALL_TIME, states: ["done"] as const, most: MOST_WRITES };
+  const filter = { steps: [step.name], range: ALL_TIME, states: ["done", "failed"] as const, most: MOST_WRITES };
   const attempts = await warehouse.use({ write: false }, (connection) => store.own.attempts(connection, filter));
   return attempts
     .reverse()

@@ -186,6 +186,28 @@ function ownTroubles({ action, step: asked }: JobRequest, report: RunReport): Wo
     : [...failed, ...work.filter(({ state }) => state !== "failed" && isTrouble(state))];
 }
 
+/** A preview quotes the last attempt, which may have counted other rows. So the work is first tried with no loss. */
+export async function demandSameLoss(workspace: Workspace, request: JobRequest, signal: AbortSignal): Promise<void> {
+  if (!request.allowLoss || request.action !== "backfill") return;
+  const { pipeline, store, warehouse } = present(workspace.deployments[0], "the pipeline");
+  const ledger = await warehouse.use({ write: false, signal }, (connection) => store.refresh(connection));
+  const steps = [...pipeline.steps.values()].filter(({ name }) => name === (request.step ?? name));
+  const refusals = (): Map<string, string> =>
+    new Map(
+      steps.flatMap(({ id, name }) =>
+        [...ledger.entriesOf(id).loose.values()].flatMap(({ startMs, note, refusal: reason = note }) =>
+          reason?.includes("--allow-loss") ? [[`${name} ${startMs}`, reason] as const] : [],
+        ),
+      ),
+    );
+  const shown = refusals();
+  if (shown.size === 0) return;
+  await runAll(workspace, { ...optionsOf(request), allowLoss: false, signal });
+  const [, other] = [...refusals()].find(([place, reason]) => (shown.get(place) ?? reason) !== reason) ?? [];
+  if (other !== undefined)
+    throw refusal("edited", `Other rows are at stake than were previewed, so none were given up. ${other}`);
+}
+
 /** Gives what went wrong, if anything did. */
 export async function carryOut(
   workspace: Workspace,

@@ -8,7 +8,7 @@ import type { RunEvent } from "../../engine/report/reports.ts";
 import { CANCELLED } from "../../engine/settings.ts";
 import { explain, failure, refusal } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { jsonNote, type Note } from "../../ledger/notes.ts";
+
 import { PURGED } from "../../ledger/samples.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import { SETTLED } from "../../plan/own-state.ts";
@@ -18,11 +18,9 @@ import { redact } from "../../secrets.ts";
 import { type Deployment, deploy, transact } from "../../tables/deployment.ts";
 import { formatInstant, OPENING_MS } from "../../time/interval.ts";
 import type { JobPlan, JobRequest, JobView } from "../api/shapes.ts";
-import { carryOut, demandSensible, extentOf, planOf } from "./actions.ts";
+import { carryOut, demandSameLoss, demandSensible, extentOf, planOf } from "./actions.ts";
+import { JOBS } from "./record.ts";
 import { demandSamePlan, demandUnedited, isCurrent, revisionOf } from "./revisions.ts";
-
-/** The latest jobs that were started from the page, as its API gives them. */
-const JOBS: Note<readonly object[]> = { ...jsonNote("jobs"), holdsSamples: true };
 
 const KEPT_JOBS = 50;
 const MOST_WAITING = 20;
@@ -66,9 +64,7 @@ export class Jobs {
     this.scheduler = scheduler;
     this.signal = signal;
     this.onEvent = onEvent;
-    const kept = scheduler.loops.flatMap(
-      ({ deployment }) => (deployment.store.ledger.note(JOBS) ?? []) as readonly JobView[],
-    );
+    const kept = scheduler.loops.flatMap(({ deployment }) => deployment.store.ledger.note(JOBS) ?? []);
     for (const view of kept.sort((a, b) => Number(a.id) - Number(b.id))) {
       this.jobs.set(view.id, { view, isSaved: true });
       this.count = Number(view.id);
@@ -213,6 +209,7 @@ export class Jobs {
       };
       scheduler.shared.jobs.set(name, extentOf(workspace, request));
       await demandSamePlan(job.revision, async () => (await this.plan(loop, request)).revision);
+      if (job.revision !== undefined) await demandSameLoss(workspace, request, signal);
       const result = await carryOut(workspace, request, signal);
       await loop.takeInLedger();
       ending = { ...result, state: result.error === null ? "done" : "failed" };

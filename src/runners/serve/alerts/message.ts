@@ -49,25 +49,31 @@ export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: read
           check: "no longer fails a check",
           slow: "has ended",
         };
-  const lines = [
-    ...groupBy(
-      troubles,
-      (each) => `${each.step} ${each.isWarning && kind === "trouble" ? "has a check that warns" : words[each.kind]}`,
-    ),
-  ].map(([what, own]) => {
-    const [{ step, reason } = { step: "", reason: "" }] = own;
+  const whatOf = ({ step, kind: trouble, isWarning }: Trouble): string =>
+    `${step} ${isWarning && kind === "trouble" ? "has a check that warns" : words[trouble]}`;
+  // Reasons that differ only in a date, as a file's name does, are one.
+  const alike = groupBy(
+    troubles,
+    (each) => `${whatOf(each)} ${each.reason.replace(/\d{4}[-/]?\d\d[-/]?\d\d[\d:T/_-]*/g, "")}`,
+  );
+  const all = [...alike.values()].map((own) => {
+    const first = own[0] as Trouble;
+    const { step, reason } = first;
     if (step.startsWith("("))
       return `• ${step.slice(1, -1)} ${kind === "trouble" ? `is not working: ${clip(reason, 300)}` : "works again"}`;
     if (!pipeline.steps.has(step)) return `• ${step} has left the pipeline`;
     const names = own.map((each) =>
       nameOf(locate(pipeline, each)[1], (locate(pipeline, each)[0] ?? pipeline).grid.zone),
     );
-    return `• ${what} for ${listSome(names, 3)}${reason && `: ${clip(reason, 300)}`}`;
+    const each = first.kind === "lost" && own.length > 1 ? "in each, " : "";
+    return `• ${whatOf(first)} for ${listSome(names, 3)}${reason && `: ${each}${clip(reason, 300)}`}`;
   });
+  const lines = [...new Set(all)];
+  const rest = lines.length > MOST_LISTED ? [`• and ${lines.length - MOST_LISTED} more`] : [];
   const noun = troubles.every(({ step }) => step.startsWith("(")) ? "part" : "interval";
   const heading = `Daybook, ${pipeline.name}: ${plural(troubles.length, noun)} ${kind === "trouble" ? "with problems" : "recovered"}`;
   // In Slack these three would let an error's text make links, or call a whole channel.
-  const text = [heading, ...[...new Set(lines)].slice(0, MOST_LISTED)]
+  const text = [heading, ...lines.slice(0, MOST_LISTED), ...rest]
     .join("\n")
     .replaceAll("&", "&amp;")
     .replaceAll("<", "&lt;")
