@@ -2,18 +2,22 @@
 
 import { listOf } from "../collections.ts";
 import { shortHash } from "../hash.ts";
+import { ranCause } from "../ledger/causes.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { Cause } from "../ledger/records.ts";
 import { ERASING } from "../lifecycle/erased-list.ts";
 import type { Cell } from "../plan/planner.ts";
 import { stepWithId } from "../project/graph.ts";
 import type { Basis } from "../project/source.ts";
-import { hasTable, isWhole, type Pipeline, type Step } from "../project/step.ts";
+import { actsOutside, hasTable, intervalAt, isWhole, type Pipeline, type Step } from "../project/step.ts";
+import { writtenName } from "../reads/registry.ts";
 import { inWindow, nameList } from "../sql/clauses.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
 import { digestOfTable, inFingerprintOrder } from "../tables/checksums.ts";
 import { countOf } from "../tables/queries.ts";
 import { storedOf } from "../tables/stored.ts";
 import type { TaskContext } from "../tables/task-context.ts";
+import { OPENING } from "../time/grid.ts";
 import { ALL_TIME, type Interval } from "../time/interval.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import { codeOfStep } from "./owners/access.ts";
@@ -26,6 +30,10 @@ function tablesBehind(pipeline: Pipeline, step: Step): Step[] {
   return step.reads.flatMap(({ from }) => (from === step.id ? [] : tablesBehind(pipeline, stepWithId(pipeline, from))));
 }
 
+function dependenciesOf(pipeline: Pipeline, step: Step): Step[] {
+  return (step.options.dependsOn ?? []).map((name) => stepWithId(pipeline, pipeline.lookUp(name, "dependsOn").id));
+}
+
 /** Of the rows that the steps in `dependsOn` have for an interval. Absent if they lead to no table. */
 export async function basisOfDependencies(
   { pipeline, step }: TaskContext,
@@ -33,10 +41,7 @@ export async function basisOfDependencies(
   ledger: Ledger,
   interval: Interval,
 ): Promise<Basis | undefined> {
-  const steps = (step.options.dependsOn ?? []).map((name) =>
-    stepWithId(pipeline, pipeline.lookUp(name, "dependsOn").id),
-  );
-  const upstreams = [...new Set(steps.flatMap((each) => tablesBehind(pipeline, each)))];
+  const upstreams = [...new Set(dependenciesOf(pipeline, step).flatMap((each) => tablesBehind(pipeline, each)))];
   if (upstreams.length === 0) return undefined;
   await connection.setZone(step.grid.zone.name);
   let rows = 0;
@@ -70,8 +75,31 @@ export function followsRedone({ entry, step }: Cell): boolean {
   const named = step.options.dependsOn ?? [];
   return (
     entry?.built !== undefined &&
-    (entry.causes ?? []).some((cause) => cause.kind === "ran" && named.includes(cause.step))
+    (entry.causes ?? []).some((cause) => cause.kind === "ran" && named.includes(writtenName(cause)))
   );
+}
+
+/**
+ * Call it before a fetch. What it gives finds the tasks and commands in `dependsOn` that another process has redone since. Their own
+ * marks do not outlast the load, and a first fetch has no entry to take them.
+ */
+export function watchingRedone(pipeline: Pipeline, ledger: Ledger, { step, interval }: Cell): () => Cause[] {
+  const awaited = dependenciesOf(pipeline, step)
+    .filter(actsOutside)
+    .flatMap((each) => {
+      const [first, last] = isWhole(each) ? [OPENING, OPENING] : each.grid.overlapping(interval);
+      return Array.from({ length: last - first + 1 }, (_, at) => {
+        const own = intervalAt(each, first + at);
+        return { id: each.id, own, attempts: ledger.entry(each.id, own.startMs)?.attempts };
+      });
+    });
+  return () =>
+    awaited
+      .filter(({ id, own, attempts }) => ledger.entry(id, own.startMs)?.attempts !== attempts)
+      .map(({ id, own }) => ({
+        ...ranCause(id.name, own),
+        pipeline: id.pipeline === pipeline.name ? undefined : id.pipeline,
+      }));
 }
 
 /** Where the two cannot be compared, as for an earlier release's extract or another engine's, the marks on the interval say. */

@@ -75,3 +75,32 @@ test("under serve, a backlog of dumps whose newest is cut leaves the last whole 
   await (await scheduled(box, spec, { ms: Date.parse("2024-01-04T12:00Z") })).settle();
   expect(await values(await box.openSource(spec, { dir: box.dir }), "select count(*) from kept")).toEqual([[100]]);
 });
+
+test.each(["fails once", "is overtaken"])("a fetch that follows a redone task, and %s, asks again", async (trouble) => {
+  const box = await sandbox();
+  const origin = { truth: 1, ready: 0, during: [] };
+  const steps = {
+    prep: task({ run: () => void Object.assign(origin, { ready: origin.truth }) }),
+    raw: source({
+      columns,
+      dependsOn: ["prep"],
+      async read() {
+        const v = origin.ready;
+        await origin.during.shift()?.();
+        return [{ v }];
+      },
+    }),
+  };
+  const [daybook, other] = [await box.open(steps, ONE_DAY), await box.open(steps, ONE_DAY)];
+  const redo = (by, follow) => {
+    origin.truth = 22;
+    return by.backfill({ from: "2024-01-01", to: "2024-01-01", step: "prep", force: true, follow });
+  };
+  if (trouble === "is overtaken") origin.during.push(() => redo(other, false));
+  await daybook.run();
+  if (trouble === "fails once") {
+    origin.during.push(() => Promise.reject(new Error("503")));
+    expect((await redo(daybook, true)).ok).toBe(false);
+  }
+  expect([(await daybook.run()).ok, await values(daybook, "select v from raw")]).toEqual([true, [[22]]]);
+});

@@ -171,6 +171,8 @@ export async function recordFailure(
       attempts,
       atMs: task.clock(),
       built: before?.built,
+      // They may be the only sign that its origin must be asked again.
+      causes: task.step.origin && before?.causes,
       roots: before?.roots ?? cell.entry?.roots,
       note: describeFault(error),
     };

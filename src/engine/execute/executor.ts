@@ -8,8 +8,10 @@ import type { Cell } from "../../plan/planner.ts";
 import { reasonToAsk } from "../../plan/request.ts";
 import { actsOutside, type Step } from "../../project/step.ts";
 import { withTimeLimit } from "../../signals.ts";
+import { watchingRedone } from "../../sources/basis.ts";
 import { claimToWrite, ownershipToWrite } from "../../sources/owners/ownership.ts";
 import { sourceOf } from "../../sources/source.ts";
+import { transact } from "../../tables/deployment.ts";
 import { backoffMs, lengthMs } from "../../time/duration.ts";
 import { type Interval, isOpening, startsInside } from "../../time/interval.ts";
 import { writerOf } from "../../writers/writer.ts";
@@ -110,8 +112,18 @@ export class Executor {
   }
 
   private async fetchAndLoad(batch: readonly Cell[]): Promise<void> {
-    const cells = this.step.origin !== undefined ? await this.fetchAll(batch) : batch;
+    const { snapshot, step } = this;
+    if (step.origin === undefined) return this.load(batch);
+    const watched = new Map(
+      batch.map((cell) => [cell.interval.startMs, watchingRedone(snapshot.pipeline, snapshot.ledger, cell)]),
+    );
+    const cells = await this.fetchAll(batch);
     if (cells.length > 0) await this.load(cells);
+    const id = snapshot.planner().idOf(step);
+    const marks = [...watched]
+      .map(([startMs, redone]) => ({ id, startMs, causes: redone() }))
+      .filter(({ causes }) => causes.length > 0);
+    if (marks.length > 0) await transact(snapshot.deployment, async (transaction) => transaction.mark(marks));
   }
 
   /** Gives the cells that now have a copy to load. */
