@@ -212,6 +212,19 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))
     expect(server.seen.stdout).toContain("Started the workflow daybook-long-");
   });
 
+  test("a command takes one interval at a time, as in a local run", async () => {
+    const box = await sandbox("postgres");
+    const steps =
+      'pull: task({ async run({ ds }) { writeFileSync("tmp", ds); await new Promise((go) => setTimeout(go, 300)); copyFileSync("tmp", ds); } })';
+    box.write({
+      "pipeline.ts": `import { copyFileSync, writeFileSync } from "node:fs";\n${file("alone", steps, "2024-01-03")}`,
+    });
+    await worker(box, { flags: ["--concurrency", "4"] });
+    expect((await box.cli("run", "--temporal", temporal.address)).code).toBe(0);
+    const names = ["2024-01-01", "2024-01-02", "2024-01-03"];
+    expect(names.map(box.read)).toEqual(names);
+  });
+
   test("workers leave the intervals that serve holds back, when they take another of the same step", async () => {
     const box = await sandbox("postgres");
     const steps = `ready: source({ columns: { n: "integer" }, async read({ ds }) {

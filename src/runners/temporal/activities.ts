@@ -8,7 +8,7 @@ import { batchesOfWork, taskFor } from "../../engine/task.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { canRun } from "../../plan/work.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { intervalAt, type Step, waitsOnOutside } from "../../project/step.ts";
+import { actsOutside, intervalAt, type Step, waitsOnOutside } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { driveLocally } from "../local/drive.ts";
 import type { Round, WorkerReport, WorkOrder } from "./protocol.ts";
@@ -63,7 +63,9 @@ function spread(
   );
   // Where a model computes under the lock, more of it at once would only wait.
   const useful = isShared || step.reading !== undefined ? CHUNKS_A_ROUND : 1;
-  const atOnce = Math.min(useful, order.settings.concurrency ?? useful, step.concurrency ?? useful);
+  // The user's own code may keep one scratch file for all its intervals, which is safe in a local run.
+  const usual = actsOutside(step) || step.runsFunction ? (step.concurrency ?? 1) : useful;
+  const atOnce = Math.min(useful, order.settings.concurrency ?? usual, step.concurrency ?? useful);
   return { chunks: chunks(indexes.slice(0, size * CHUNKS_A_ROUND), size), atOnce };
 }
 
