@@ -148,7 +148,7 @@ export function readOf(lookUp: StepLookUp, reader: Reader, mention: Mention): Re
     throw refusal(
       "no_interval",
       `${call}() names "${step}", which is a whole table with no intervals.`,
-      `Make this a table() step, or use ref('${step}') or interval_rows('${step}', by='<column>').`,
+      `Make this a table() step, or use ref('${step}') or interval_rows('${step}', by='<column>').${call === "rows_as_of" ? ` Or make "${step}" a view, which passes time through.` : ""}`,
     );
   }
   const isRef = call === wholeRead.call?.name;

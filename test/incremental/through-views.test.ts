@@ -118,6 +118,12 @@ const joinedTo = (list) => `${ORDERS} join (select cid, ${list} as x from ${PAID
 test.each([
   ["a list", joinedTo("string_agg(way, ',' order by n)"), []],
   ["a floating-point sum", joinedTo("sum(share)"), []],
+  ["a sum of quotients", joinedTo("sum(n / 3)"), []],
+  [
+    "a sum of a cast, renamed",
+    `${ORDERS} join (select cid, sum(f) as x from (select cid, n::double as f from ${PAID}) group by 1) s on s.cid = o.cid`,
+    [],
+  ],
   ["a lateral pick", `${ORDERS}, lateral (select way as x from ${PAID} where p.cid = o.cid order by n limit 1) s`, []],
   ["an ASOF join", `${ORDERS} asof join (select cid, n, way as x from ${PAID}) s on s.cid = o.cid and o.id >= s.n`, []],
   ["an exact sum", joinedTo("sum(n)"), ["id"]],

@@ -1,5 +1,7 @@
+import { cached } from "../../collections.ts";
 import type { Column } from "../column.ts";
 import { child, children, type Node } from "../tree.ts";
+import { floatsIn } from "./floats.ts";
 import { storedNames } from "./from.ts";
 import { familyOf, TRUNCATED_DATE } from "./keys.ts";
 import { folded } from "./names.ts";
@@ -40,6 +42,8 @@ function closed({ input, need }: OpenUse, uses: readonly OpenUse[]): Use {
   return { input, tie: { column, calls: key.calls, from: origins, isStrict } };
 }
 
+const floats = new WeakMap<Node, Context["mayBeFloat"]>();
+
 interface Pass {
   readonly uses: Use[];
   readonly sharedPick: Obstacle | undefined;
@@ -55,6 +59,7 @@ function usesOf({ tree, grammar, inputs }: Statement, needOf: (fields: readonly 
     cteNames: new Set(cteNamesIn(tree)),
     uses: [],
     sharedPicks: [],
+    mayBeFloat: (expression) => cached(floats, tree, () => floatsIn(tree, inputs, grammar))(expression),
     bindQuery(...given): ReturnType<Context["bindQuery"]> {
       if (++queries > MOST_QUERIES) throw new Unproven({ what: "the size of its SQL" });
       return bindQuery(...given);

@@ -2,9 +2,8 @@
 // of these bears on must be redone together.
 
 import { children, functionName, goesByPlace, type Node, ORDERED_AGGREGATES } from "../tree.ts";
-import { folded } from "./names.ts";
+
 import { type Context, isDemand, type Need, obstacleAt } from "./relation.ts";
-import { nodesOfLevel } from "./subqueries.ts";
 
 const BY_VALUE = /^(mode|arg_?(min|max)(_null\w*)?|(min|max)_by)$/;
 const ROUNDS = /^(sum|avg|mean|product|stddev\w*|var_\w+|variance)$/;
@@ -21,16 +20,10 @@ function isPick(node: Node): boolean {
   );
 }
 
-function isFloatingSum({ inputs }: Context, node: Node): boolean {
-  const isFloat = (part: Node): boolean =>
-    part.class === "COLUMN_REF" &&
-    inputs.some(({ columns }) =>
-      columns.some(
-        ({ name, type }) =>
-          /^(DOUBLE|FLOAT)$/.test(type) && folded(name) === folded(children(part, "column_names").at(-1)),
-      ),
-    );
-  return ROUNDS.test(functionName(node)) && [...nodesOfLevel(node)].some(isFloat);
+function isFloatingSum({ mayBeFloat }: Context, node: Node): boolean {
+  return (
+    ROUNDS.test(functionName(node)) && children(node, "arguments").concat(children(node, "children")).some(mayBeFloat)
+  );
 }
 
 /** Notes those among some nodes, unless each of the rows that they go by bears on one value of the key alone. */

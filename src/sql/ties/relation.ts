@@ -96,6 +96,7 @@ export interface Context {
   readonly uses: OpenUse[];
   /** Picks whose outcome bears on several values of the key. With any, it is no key. */
   readonly sharedPicks: Obstacle[];
+  mayBeFloat(expression: Node): boolean;
   /** The names of all the statement's CTEs. */
   readonly cteNames: ReadonlySet<string>;
   bindQuery(node: Node | undefined, context: Context, outer: Scope | undefined): Relation;
