@@ -155,3 +155,19 @@ test("the versions of a view are tested with rows for its input", async () => {
     { n: 4, now: true },
   ]);
 });
+
+test("rows that a step would not see are refused, and given values keep their types across intervals", async () => {
+  const spec = withSteps({
+    staged: view({ sql: "select n from {{ ref('orders') }} o" }),
+    passed: model({ sql: "select n from {{ interval_rows('staged') }} s" }),
+    summed: table({ sql: "select sum(n)::varchar as n, count(n) as given from {{ ref('passed') }} p" }),
+  });
+  await expect(runStep(spec, "passed", { interval, rows: { staged: [{ n: 1 }], orders: [] } })).rejects.toThrow(
+    'the view "staged"',
+  );
+  const summed = (passed) => runStep(spec, "summed", { rows: { passed } });
+  expect(await summed([{ n: Number.POSITIVE_INFINITY }, { n: 1.5 }])).toEqual([{ n: "inf", given: 2 }]);
+  expect(await summed({ "2024-01-01": [{ n: 5 }], "2024-01-02": [{ n: 2.5 }], "2024-01-03": [] })).toEqual([
+    { n: "7.5", given: 2 },
+  ]);
+});

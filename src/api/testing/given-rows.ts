@@ -1,6 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { stringify } from "lossless-json";
 import { listOf } from "../../collections.ts";
+
 import { selectInlineRows } from "../../drivers/embedded.ts";
 import { present, refusal } from "../../errors.ts";
 import { stageFiles } from "../../ingest/stage.ts";
@@ -55,6 +56,19 @@ async function listAs(connection: Connection, relation: string, known: readonly 
   return list.join(", ");
 }
 
+/** JSON has no infinity or NaN, so those go as text. */
+function jsonLinesOf(step: Step, rows: readonly Row[]): string {
+  const spelt = (_: string, value: unknown): unknown =>
+    typeof value === "number" && !Number.isFinite(value) ? String(value) : value;
+  if (rows.some((row) => Object.values(row).some(ArrayBuffer.isView)))
+    throw refusal(
+      "bad_option",
+      `The rows for "${step.name}" hold bytes, which cannot be given inline.`,
+      "Give them as text.",
+    );
+  return rows.map((row) => `${stringify(row, spelt)}\n`).join("");
+}
+
 /** Inline rows take a source's declared types through the real reader. Any other step's are those of its table, which are `known`, or are guessed. */
 async function typedRows(
   connection: Connection,
@@ -71,7 +85,7 @@ async function typedRows(
     optional: true,
     nulls: undefined,
   }));
-  await writeFile(path, rows.map((row) => `${stringify(row)}\n`).join(""));
+  await writeFile(path, jsonLinesOf(step, rows));
   refuseMisspelt(
     step,
     (columns ?? known).map(({ name }) => name),
@@ -149,10 +163,16 @@ export async function giveRows(
     const isAsBuilt = [...withAncestors(deployment.pipeline, [step])].every(
       ({ id, definition }) => records.get(id)?.subscriptions[definition] !== undefined,
     );
-    const known = (isAsBuilt && records.get(step.id)?.columns) || [];
+    let known = (isAsBuilt && records.get(step.id)?.columns) || [];
     const groups = Array.isArray(lists)
       ? [[usualMs, lists] as const]
       : Object.entries(lists).map(([start, rows]) => [startNamed(deployment.pipeline, start), rows] as const);
+    // Types are guessed once, so that each interval has the same.
+    const all = groups.flatMap(([, rows]) => rows);
+    if (groups.length > 1 && all.length > 0 && known.length === 0 && step.reading?.columns === undefined)
+      ({ columns: known } = await deployment.warehouse.use({ write: true }, (connection) =>
+        typedRows(connection, step, intervalAt(step, 0), all, scratch.path(".jsonl"), []),
+      ));
     for (const [startMs, rows] of groups) {
       const own = intervalAt(step, Math.max(0, step.grid.indexOf(startMs)));
       await put(deployment, step, own, (connection) =>

@@ -174,6 +174,18 @@ function demandRunnable(pipeline: Pipeline, step: Step, options: RunStepOptions)
     );
   if (!isWhole(step) && options.interval === undefined)
     throw refusal("bad_option", "runStep() needs the `interval`, named by its start.");
+  const passed = step.reads
+    .flatMap((read) => (read.how === throughRead.how ? read : (read.via ?? [])))
+    .map(writtenName);
+  const isReadWhole = (view: string): boolean =>
+    step.reads.some((read) => writtenName(read) === view && read.how !== throughRead.how && !read.isIndirect);
+  const unused = passed.find((view) => options.rows?.[view] !== undefined && !isReadWhole(view));
+  if (unused !== undefined)
+    throw refusal(
+      "bad_option",
+      `"${name}" runs the SQL of the view "${unused}" itself, and would not see its \`rows\`.`,
+      "Give them for the view's inputs.",
+    );
   // A function may query whatever it waits for, and must not find the warehouse's own table in its place.
   const isQueried = (read: Read): boolean =>
     read.isIndirect !== true ||
