@@ -25,8 +25,8 @@ export function granteesOf(run: Run, step: Step, former: readonly string[]): rea
   const isBehind = (each: Step): boolean =>
     awaitsRebuild(each, ledger) ||
     asksOtherwise(each, ledger) ||
-    // A whole table's file is often edited with the code, and is looked at only if it is selected.
-    (isWhole(each) &&
+    // A file is often edited with the code, and is looked at only if its step is selected.
+    (each.origin === undefined &&
       each.reading !== undefined &&
       !selection.isAskedFor(each) &&
       each.id.pipeline === pipeline.name) ||

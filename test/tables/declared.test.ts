@@ -154,6 +154,24 @@ test.skipIf(!inject("postgres"))(
   },
 );
 
+test.skipIf(!inject("postgres"))("a new grant waits for a run that looks at the dated files beneath", async () => {
+  const box = await sandbox("postgres");
+  const role = `early_${box.warehouse.split("/").at(-1)}`;
+  await sql(box.warehouse, `create role ${role}`);
+  box.write(FILES);
+  const isGranted = async (select, options) => {
+    await (await box.open({ raw, m: table({ sql: "select id from {{ ref('raw') }} r", grants: { select } }) })).run(
+      options,
+    );
+    return (await sql(box.warehouse, `select has_table_privilege('${role}', 'm', 'select') as may`))[0].may;
+  };
+  expect([await isGranted([]), await isGranted([role], { step: "m" }), await isGranted([role])]).toEqual([
+    false,
+    false,
+    true,
+  ]);
+});
+
 test.skipIf(!inject("postgres"))("default privileges never let a role into a step that shuts it out", async () => {
   const box = await sandbox("postgres");
   box.write(FILES);
