@@ -106,7 +106,10 @@ export async function query(
     (await ownStepsOver(await readBase(pipelines[0], environment.base, Date.now, signal)));
   return warehouse.use({ write: false, signal }, async (connection) => {
     await connection.setZone(pipelines[0]?.grid.zone.name ?? "UTC");
-    const text = environment === undefined ? statement : await queryOfEnvironment(connection, statement, edited);
+    const text =
+      environment === undefined
+        ? statement
+        : await queryOfEnvironment(connection, statement, edited, pipelines[0]?.graph);
     return connection.read(text, params).catch((error: unknown) => {
       if (error instanceof FatalError || signal?.aborted) throw error;
       throw refusal(

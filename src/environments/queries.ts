@@ -75,11 +75,12 @@ export async function refuseViewsInPlace(
   }
 }
 
-/** The statement as the environment runs it. `edited` has the steps that are its own by the file, built or not. */
+/** The statement as the environment runs it. `edited` has the steps that are its own by the file, built or not, among those of its `graph`. */
 export async function queryOfEnvironment(
   connection: Connection,
   statement: string,
   edited: ReadonlySet<StepId> = new Set(),
+  graph: Pipeline["graph"] = new Map(),
 ): Promise<string> {
   const records = await allRecords(connection);
   const sql = withOwnTables(connection, records, statement);
@@ -95,6 +96,12 @@ export async function queryOfEnvironment(
         "bad_query",
         `"${id.name}" is edited, or reads an edit, and the environment has yet to build it.`,
         "Run it there first, if the file still has it.",
+      );
+    if (columns !== undefined && isNamed && graph.has(id) && !edited.has(id))
+      throw refusal(
+        "bad_query",
+        `The environment has a table of "${id.name}" from an edit that is now applied or undone, so it is not kept up.`,
+        "Run it there again, or give the vars that it was built with.",
       );
     if (reached.includes(table))
       throw refusal(

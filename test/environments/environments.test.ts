@@ -32,6 +32,22 @@ onEachWarehouse("an environment", (engine) => {
     return box;
   }
 
+  test("names a table built over a range, shows a shifted epoch, and serves no table of an edit that is applied", async () => {
+    const more = (factor) => ({
+      sum: table({ sql: "select sum(v)::integer as v from {{ ref('daily') }} d" }),
+      epoch: table({ sql: `select (1772359200 + ${factor})::double precision as t` }),
+    });
+    const box = await production(steps(1, more(1)));
+    const dev = await box.open(steps(2, more(2)), { env: "dev" });
+    const { notes } = await dev.backfill({ from: "2024-01-02", to: "2024-01-02" });
+    expect(notes).toContainEqual(expect.stringMatching(/"sum" was built without "daily" for 2024-01-01/));
+    expect((await dev.diff({ step: "epoch" })).steps).toMatchObject([{ step: "epoch", added: 1, removed: 1 }]);
+    await (await box.open(steps(2, more(2)))).run({ applyChanges: true });
+    await expect(dev.query("select v from sum")).rejects.toThrow("now applied or undone");
+    await dev.run();
+    expect(await values(dev, "select v from sum")).toEqual([[200]]);
+  });
+
   test("builds only what is edited, with none of the inputs' files, and leaves the warehouse as it was", async () => {
     const box = await production();
     box.remove("in");

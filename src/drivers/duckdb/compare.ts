@@ -14,7 +14,9 @@ function isClose({ name, type }: Column): string {
   const [a, b] = [`a.${quoteName(name)}`, `e.${quoteName(name)}`];
   if (!/^(DOUBLE|FLOAT)$/.test(type))
     return `${exactBytes([{ name, type }], "a.")} = ${exactBytes([{ name, type }], "e.")}`;
-  return `(${a} is not distinct from ${b} or coalesce(abs(${a} - ${b}) <= ${TOLERANCE} * greatest(abs(${a}), abs(${b}), 1), false))`;
+  // No order of a sum turns one whole number into another, and ids and epoch times are large.
+  const areWhole = `${a} = trunc(${a}) and ${b} = trunc(${b}) and abs(${a}) < 1e15`;
+  return `(${a} is not distinct from ${b} or coalesce(not (${areWhole}) and abs(${a} - ${b}) <= ${TOLERANCE} * greatest(abs(${a}), abs(${b}), 1), false))`;
 }
 
 export async function differences(duck: Duck, files: RowFiles): Promise<RowDifference> {

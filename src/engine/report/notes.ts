@@ -53,7 +53,12 @@ export async function noteAftermath(run: Run): Promise<void> {
   const { snapshot, journal, settings, policy } = run;
   noteEditsForced(run);
   noteOutdated(run);
-  for (const note of await describePartialTables(snapshot, [...journal.written.keys()])) journal.note(note);
+  for (const note of await describePartialTables(
+    snapshot,
+    [...journal.written.keys()],
+    policy.reportsOnlyNews === true,
+  ))
+    journal.note(note);
   if (!policy.reportsOnlyNews) noteLeftovers(run);
   for (const step of run.steps.filter((each) => !policy.reportsOnlyNews || journal.written.has(each)))
     for (const note of [...describeCopies(snapshot.ledger, step), ...warningsOfInputs(snapshot, step)])

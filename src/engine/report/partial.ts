@@ -5,8 +5,12 @@ import { nameOf } from "../../time/format.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
 import { isTrouble } from "./reports.ts";
 
-/** Names each whole table that the run built or exported while intervals beneath it, however far, had no rows to give. */
-export async function describePartialTables(snapshot: LiveSnapshot, written: readonly Step[]): Promise<string[]> {
+/** Names each whole table that the run built or exported while intervals beneath it, however far, had no rows to give. A scheduler that `isCatchingUp` is about to load those that are pending. */
+export async function describePartialTables(
+  snapshot: LiveSnapshot,
+  written: readonly Step[],
+  isCatchingUp: boolean,
+): Promise<string[]> {
   const { pipeline } = snapshot;
   const exports = written.filter((step) => step.output === "file");
   const beneath = (step: Step): Step[] => [...withAncestors(pipeline, [step])].filter((other) => other !== step);
@@ -23,7 +27,7 @@ export async function describePartialTables(snapshot: LiveSnapshot, written: rea
       const cells = snapshot
         .planner()
         .openCellsOf(step)
-        .filter(({ state, isHidden }) => !isHidden && isTrouble(state));
+        .filter(({ state, isHidden }) => !isHidden && (isTrouble(state) || (state === "pending" && !isCatchingUp)));
       const names = listSome(
         cells.map(({ interval, state }) => `${nameOf(interval, step.grid.zone)} (${state})`),
         3,
