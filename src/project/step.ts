@@ -291,6 +291,13 @@ export function actsOutside({ output }: Pick<StepTraits, "output">): boolean {
   return output === "none" || output === "receiver";
 }
 
+/** Whether it may write a file, or a table that is no step's, which a later step reads. */
+export function hasEffects(step: StepTraits): boolean {
+  return (
+    !hasTable(step) || step.runsFunction === true || (step.origin !== undefined && step.templates.path !== undefined)
+  );
+}
+
 export function isView(step: Pick<StepTraits, "output">): boolean {
   return step.output === "view";
 }

@@ -225,6 +225,18 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))
     expect(names.map(box.read)).toEqual(names);
   });
 
+  test("a worker records the arrivals that an earlier task has brought", async () => {
+    const box = await sandbox("postgres");
+    const steps = `pull: task({ run: ({ ds }) => void (mkdirSync("new", { recursive: true }), writeFileSync("new/" + ds + ".csv", "v\\n" + ds.at(-1))) }),
+      raw: files({ path: "new/*.csv", byArrival: true, columns: { v: "integer" } })`;
+    box.write({
+      "pipeline.ts": `import { mkdirSync, writeFileSync } from "node:fs";\n${file("arriving", steps, "2024-01-02")}`,
+    });
+    await worker(box);
+    expect((await box.cli("run", "--now", "2024-01-03", "--temporal", temporal.address)).code).toBe(0);
+    expect(await box.byHand("select v from raw order by 1")).toEqual([{ v: 1 }, { v: 2 }]);
+  });
+
   test("workers leave the intervals that serve holds back, when they take another of the same step", async () => {
     const box = await sandbox("postgres");
     const steps = `ready: source({ columns: { n: "integer" }, async read({ ds }) {

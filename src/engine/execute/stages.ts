@@ -11,6 +11,7 @@ import { listSome } from "../../text.ts";
 import { formatLength } from "../../time/duration.ts";
 import { nameOf } from "../../time/format.ts";
 import { lackOfConsent } from "../prepare/consent.ts";
+import { recordAgain } from "../prepare/records.ts";
 import { isRegistered, register } from "../prepare/register.ts";
 import { recordTouchedFiles, touchedEntries } from "../prepare/touched-files.ts";
 import type { Run } from "../run.ts";
@@ -46,6 +47,7 @@ export async function enterStep({ run, step, selection, isLast }: Task): Promise
   if (isRebuild && !snapshot.isRebuildUnderWay(step)) snapshot.finder.forget(step);
   await register(snapshot, step, signal);
   if (isRebuild) await passOverHistory(snapshot, step);
+  if (snapshot.finder.mayHaveNewFiles(step)) await recordAgain(run, step);
   await snapshot.finder.listSelected(selection, step);
   await recordTouchedFiles(snapshot, step, signal);
   return true;

@@ -24,6 +24,12 @@ export async function updateRecords(
   }
 }
 
+/** For a source whose files an earlier step of the run may have made. A later one may take them away. */
+export async function recordAgain({ snapshot, selection, policy }: Run, step: Step): Promise<void> {
+  if (!policy.isTrial && hasInput(step) && selection.isAskedFor(step))
+    await sourceOf(step).record?.(step, snapshot.finder.lookAt(step));
+}
+
 /** Has each step that acts outside the warehouse mark what it owes there. */
 export async function markOwed({ snapshot, settings, policy }: Run, steps: readonly Step[]): Promise<void> {
   if (policy.isTrial || settings.sideEffects === false) return;

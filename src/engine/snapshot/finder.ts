@@ -102,7 +102,7 @@ export class InputFinder {
   /** Finds the files of the selected intervals. Those already found are looked for again only if a step may have made them. */
   async listSelected(selection: Selection, step: Step): Promise<void> {
     await this.lookAtWatched(step);
-    if (hasInput(step) && this.mayHaveChanged(step.id)) this.forget(step);
+    if (this.mayHaveNewFiles(step)) this.forget(step);
     this.seenAt.set(step.id, this.snapshot.effects);
     for (const wanted of this.unlisted(selection, step)) await this.list(...wanted);
   }
@@ -111,7 +111,7 @@ export class InputFinder {
   hasListed(selection: Selection, step: Step): boolean {
     return (
       this.watchedBy(step).length === 0 &&
-      !(hasInput(step) && this.mayHaveChanged(step.id)) &&
+      !this.mayHaveNewFiles(step) &&
       [...this.unlisted(selection, step)].every((wanted) => this.retained(...wanted).length === 0)
     );
   }
@@ -166,6 +166,11 @@ export class InputFinder {
     for (const name of names) this.seenAt.set(name, this.snapshot.effects);
     for (const [name, print] of await this.fingerprints(names)) this.watched.set(name, print);
     this.revision += names.length;
+  }
+
+  /** An extract is its own step's to write. One that another step has put in its place must not be taken for it. */
+  mayHaveNewFiles(step: Step): boolean {
+    return hasInput(step) && step.origin === undefined && this.mayHaveChanged(step.id);
   }
 
   private mayHaveChanged(seen: StepId | string): boolean {

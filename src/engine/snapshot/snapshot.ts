@@ -8,7 +8,7 @@ import { offGrid, shapeOf } from "../../plan/edits.ts";
 import type { Fate } from "../../plan/fates.ts";
 import { Planner, type Snapshot } from "../../plan/planner.ts";
 import { withAncestors } from "../../project/graph.ts";
-import { actsOutside, type Step } from "../../project/step.ts";
+import { actsOutside, hasEffects, type Step } from "../../project/step.ts";
 import { columnConflict } from "../../sql/columns.ts";
 import { EMPTIED, emptiedAmong, refuseForeignTables } from "../../tables/damage.ts";
 import type { Deployment } from "../../tables/deployment.ts";
@@ -81,10 +81,8 @@ export class LiveSnapshot implements Snapshot {
   /** Has every pipeline of the command look again at what an attempt at a step may have written: files, tables or routines. */
   noteEffectsOf(step: Step): void {
     const { catalog = {} } = this.options;
-    const runsCode = actsOutside(step) || step.runsFunction;
-    if (runsCode) delete catalog.routines;
-    const savesFiles = step.output === "file" || (step.origin !== undefined && step.templates.path !== undefined);
-    if (runsCode || savesFiles) catalog.effects = this.effects + 1;
+    if (actsOutside(step) || step.runsFunction) delete catalog.routines;
+    if (hasEffects(step)) catalog.effects = this.effects + 1;
   }
 
   get ledger(): Ledger {

@@ -1,6 +1,7 @@
 import { chunks } from "../../collections.ts";
 import { carryOutBatches } from "../../engine/execute/alone.ts";
 import { awaitOthers, enterStep, leaveStep, REBUILDING } from "../../engine/execute/stages.ts";
+import { recordAgain } from "../../engine/prepare/records.ts";
 import { TaskQueue } from "../../engine/queue.ts";
 import { Run } from "../../engine/run.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
@@ -8,7 +9,7 @@ import { batchesOfWork, taskFor } from "../../engine/task.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { canRun } from "../../plan/work.ts";
 import { stepNamed } from "../../project/graph.ts";
-import { actsOutside, intervalAt, type Step, waitsOnOutside } from "../../project/step.ts";
+import { actsOutside, hasEffects, intervalAt, type Step, waitsOnOutside } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { driveLocally } from "../local/drive.ts";
 import type { Round, WorkerReport, WorkOrder } from "./protocol.ts";
@@ -73,6 +74,9 @@ function spread(
 export async function nextRound(assignment: Assignment, stage: string | null): Promise<Round> {
   const run = await resume(assignment);
   const step = stage === null ? undefined : stepNamed(run.snapshot.pipeline, stage);
+  const all = [...run.snapshot.pipeline.graph.values()];
+  // Earlier steps ran in other activities, of which this one has no count.
+  if (step !== undefined && all.slice(0, all.indexOf(step)).some(hasEffects)) await recordAgain(run, step);
   let indexes: number[] = [];
   const whole = run.steps.filter(({ name }) => assignment.order.steps?.includes(name) ?? true);
   if (step === undefined) await driveLocally([{ run, steps: whole }]);
