@@ -1,6 +1,7 @@
 // Steps that reach outside keep the file's order, and each sees what those before it wrote there.
 
-import { daily, exportFile, mirror, model, pipeline, source, table, task } from "daybook";
+import { setTimeout as sleep } from "node:timers/promises";
+import { daily, exportFile, files, mirror, model, pipeline, source, table, task } from "daybook";
 import { expect, test } from "vitest";
 import { sql } from "../support/processes.mjs";
 import { daySource, days, longTest, sandbox, values } from "../support/sandbox.ts";
@@ -103,4 +104,29 @@ test.each(["fails once", "is overtaken"])("a fetch that follows a redone task, a
     expect((await redo(daybook, true)).ok).toBe(false);
   }
   expect([(await daybook.run()).ok, await values(daybook, "select v from raw")]).toEqual([true, [[22]]]);
+});
+
+test("files that a task brings are recorded as arrivals, and loaded, before a later one archives them", async () => {
+  const box = await sandbox();
+  const steps = {
+    pull: task({ run: ({ ds }) => box.write({ [`in/${ds}.csv`]: `v\n${ds.at(-1)}\n` }) }),
+    raw: files({ path: "in/*.csv", byArrival: true, columns }),
+    tidy: task({ dependsOn: ["raw"], run: ({ ds }) => box.remove(`in/${ds}.csv`) }),
+  };
+  await (await box.open(steps, ONE_DAY)).run();
+  const daybook = await box.open(steps);
+  expect([(await daybook.run()).ok, await values(daybook, "select v from raw order by 1")]).toEqual([
+    true,
+    [[1], [2], [3]],
+  ]);
+});
+
+test("under serve, a mirror is read after the whole backlog of a fetch before it", async () => {
+  const [box, seen] = [await sandbox(), []];
+  const spec = named("p", {
+    orders: source({ columns, read: () => sleep(50).then(() => [{ v: seen.push("orders") }]) }),
+    customers: mirror({ key: "v", columns, read: () => [{ v: seen.push("customers") }] }),
+  });
+  await (await scheduled(box, spec, { ms: Date.parse("2024-01-05T12:00Z") })).settle();
+  expect(seen).toEqual([...Array(4).fill("orders"), "customers"]);
 });

@@ -88,15 +88,16 @@ export class Pass {
     return [this.context.background.indexesOf(id), this.held.get(id) ?? new Set<number>()];
   }
 
-  /** A fetch overtakes no earlier step's work outside for the same time. Origins with no past are all asked about now. */
+  /** A fetch overtakes no earlier step's work outside for the same time. An origin with no past is asked about now, and so waits for it all. */
   private awaitsTurn({ step, interval }: Cell): boolean {
     if (step.origin === undefined) return false;
     for (const other of this.context.pipeline.steps.values()) {
       if (other.id === step.id) break;
       if (!waitsOnOutside(other) || other.isIndependent || (step.isIndependent && hasTable(other))) continue;
-      const areBothNow = step.origin.isSequential === true && other.origin?.isSequential === true;
+
       for (const indexes of this.changing(other.id))
-        for (const at of indexes) if (areBothNow || overlaps(intervalAt(other, at), interval)) return true;
+        for (const at of indexes)
+          if (step.origin.isSequential || overlaps(intervalAt(other, at), interval)) return true;
     }
     return false;
   }
@@ -108,8 +109,8 @@ export class Pass {
       const upstream = stepWithId(this.context.pipeline, read.from);
       const needs = read.needs(interval, upstream.grid);
       if (typeof needs === "string") return needs === "table";
-      // A dump is judged against the earlier ones.
-      const first = step.keying?.isSnapshot ? OPENING : needs.first;
+      // A dump is judged against the earlier ones, and a mirror's one read stands for them.
+      const first = step.keying?.isSnapshot || step.origin?.isSequential ? OPENING : needs.first;
       const isNeeded = (at: number): boolean =>
         (at === OPENING && isWhole(upstream)) || (at >= first && at <= needs.last);
       return changing.some((indexes) => [...indexes].some(isNeeded));
