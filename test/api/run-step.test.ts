@@ -10,6 +10,20 @@ const withSteps = (steps) =>
 const interval = "2024-01-02";
 
 onEachWarehouse("runStep", (engine) => {
+  test("keeps the text that is given for a text column, and makes a table's checks", async () => {
+    const box = await sandbox(engine);
+    const texts = table({ sql: "select cast('x' as varchar) as a" });
+    await (await box.open({ texts })).run();
+    const spec = withSteps({
+      texts,
+      copy: table({ sql: "select a from {{ ref('texts') }} t", checks: { once: unique("a") } }),
+    });
+    const copied = (...given) =>
+      runStep(spec, "copy", { warehouse: box.warehouse, rows: { texts: given.map((a) => ({ a })) } });
+    for (const a of ["12:30", "2026-03-01T23:30:00-05:00", null]) expect(await copied(a)).toEqual([{ a }]);
+    await expect(copied("x", "x")).rejects.toThrow('"once"');
+  });
+
   test("runs in the warehouse's own dialect, on the given rows and not the warehouse's", async () => {
     const box = await sandbox(engine);
     box.write({ "in/2024-01-01.csv": "n\n100\n" });

@@ -42,12 +42,25 @@ function refuseMisspelt(step: Step, columns: readonly string[], rows: readonly R
   }
 }
 
+const isText = (known: readonly Column[], name: string): boolean => columnNamed(known, name)?.type === "VARCHAR";
+
+function withMarkedTexts(row: Row, known: readonly Column[]): Row {
+  const marked = (value: unknown): unknown =>
+    value === null || value === undefined
+      ? null
+      : `_${value instanceof Date ? value.toISOString() : typeof value === "string" ? value : stringify(value)}`;
+  return Object.fromEntries(
+    Object.entries(row).map(([name, value]) => [name, isText(known, name) ? marked(value) : value]),
+  );
+}
+
 /** Each of a relation's columns in its `known` type, unless that would round a value: an edit beneath may have changed it. */
 async function listAs(connection: Connection, relation: string, known: readonly Column[]): Promise<string> {
   const list: string[] = [];
   for (const { name, type } of await connection.columnsOf(relation)) {
     const value = quoteName(name);
-    const cast = `cast(${value} as ${connection.dialect.typeSql(columnNamed(known, name)?.type ?? type)})`;
+    const given = isText(known, name) ? `substr(cast(${value} as varchar), 2)` : value;
+    const cast = `cast(${given} as ${connection.dialect.typeSql(columnNamed(known, name)?.type ?? type)})`;
     const isRounded =
       type === "DOUBLE" &&
       (await hasRows(connection, `select 1 from ${relation} g where cast(${cast} as double precision) <> ${value}`));
@@ -85,7 +98,9 @@ async function typedRows(
     optional: true,
     nulls: undefined,
   }));
-  await writeFile(path, jsonLinesOf(step, rows));
+  // Text that looks like a time or a UUID would be guessed to be one, and spelt otherwise. So it goes behind a mark.
+  const guarded = columns === undefined ? rows.map((row) => withMarkedTexts(row, known)) : rows;
+  await writeFile(path, jsonLinesOf(step, guarded));
   refuseMisspelt(
     step,
     (columns ?? known).map(({ name }) => name),
@@ -113,7 +128,7 @@ async function typedRows(
     throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);
   await connection.setZone(step.grid.zone.name);
   await (await connection.files.reader()).duck.setZone(step.grid.zone.name);
-  const given = await connection.files.bring(await selectInlineRows(rows, path), "_daybook_given");
+  const given = await connection.files.bring(await selectInlineRows(guarded, path), "_daybook_given");
   const relation = await given.relation();
   return stageSelects(connection, [
     [interval, `select ${await listAs(connection, relation, known)} from ${relation} g`],

@@ -109,7 +109,6 @@ async function load(task: TaskContext, interval: Interval, options: RunStepOptio
         ),
       );
   });
-  await checkLoaded(task, interval);
 }
 
 /** A function's queries must not find the warehouse's own tables in place of rows that were not given. */
@@ -124,7 +123,7 @@ function viewsSeenThrough({ graph }: Pipeline, { reads }: Step): Step[] {
   return [...graph.values()].filter(({ id }) => reads.some(({ from, how }) => from === id && how === throughRead.how));
 }
 
-/** Makes those of a source's checks whose other tables were given. */
+/** Makes the checks that are left, if their other tables were given. SQL has had those of its rows. */
 function checkLoaded(task: TaskContext, interval: Interval): Promise<unknown> {
   const { step, store } = task;
   return task.warehouse.use({ write: true }, async (connection) => {
@@ -132,6 +131,7 @@ function checkLoaded(task: TaskContext, interval: Interval): Promise<unknown> {
     const stored = storedOf(connection, ledger, step.id);
     // The interval's rows are the whole table here.
     const checks = step.checks
+      .filter(({ scope }) => scope === "table" || step.reading !== undefined)
       .filter(({ reads }) => reads.every(({ from }) => ledger.records.has(from)))
       .map((check) => ({ ...check, scope: "rows" as const }));
     if (stored === undefined) return undefined;
@@ -254,6 +254,7 @@ export async function runStep<Result = Row[]>(
     }
     if (step.output === "none") return (await (step.options as TaskOptions).run(contextOf(task, interval))) as Result;
     await (step.reading === undefined ? runSql(task, interval) : load(task, interval, options));
+    await checkLoaded(task, interval);
     return (await rowsOf(task, interval)) as Result;
   } finally {
     if (task.output.text !== undefined) options.log?.(task.output.text);
