@@ -39,16 +39,23 @@ export async function trackLosses(
   uncountable: readonly string[],
 ): Promise<void> {
   const { pipeline } = snapshot;
-  const current = placed(counts);
+  let current = placed(counts);
   for (const [name, known] of groupBy(lossesIn(snapshot.ledger), (loss) => loss.step)) {
     const step = pipeline.steps.get(name);
     if (step?.accountsFor === undefined) continue;
-    const intervals = known.map(({ startMs }) => ({ startMs, endMs: startMs }));
+    // Together, since a key that came in several of them is lost only once.
+    const intervals = [...known, ...current.filter((loss) => loss.step === name)].map(({ startMs }) => ({
+      startMs,
+      endMs: startMs,
+    }));
     const count = await deployment.warehouse.use({ write: false }, (connection) =>
       // A count that fails has been reported by the run, and leaves what is known as it was.
       countKeys(connection, snapshot, step, intervals).catch(() => undefined),
     );
-    current.push(...(count === undefined ? known : placed([count])));
+    current =
+      count === undefined
+        ? [...current, ...known]
+        : [...current.filter((loss) => loss.step !== name), ...placed([count])];
   }
   const losses = [...new Map(current.map((loss) => [`${loss.step} ${loss.startMs}`, loss])).values()];
   const settled = [...pipeline.steps.values()]
