@@ -8,8 +8,6 @@ import type { RunEvent } from "./report/reports.ts";
 export const CANCELLED: Error = new Error("It was cancelled.");
 
 export interface RunSettings extends Request {
-  /** The steps that may give up loaded rows. */
-  readonly allowLoss?: readonly string[] | undefined;
   /** Steps whose tables are to be built afresh. */
   readonly rebuild?: readonly string[] | undefined;
   /** For a distributed run: start it, and do not follow it. */

@@ -26,6 +26,8 @@ export interface Request {
   /** Whether files older than a source's `recheck` go unlooked at. */
   readonly honoursRecheck?: boolean | undefined;
   readonly applyChanges?: boolean | undefined;
+  /** The steps that may give up loaded rows. */
+  readonly allowLoss?: readonly string[] | undefined;
   /** `false` leaves out exports, tasks and commands. */
   readonly sideEffects?: boolean | undefined;
   /** Whether to redo what the command's own writes make stale. */
@@ -103,6 +105,9 @@ export function reasonToRun(cell: Cell, request: Request, clocks: Clocks): strin
   if (state === "failed") return `it failed: ${cell.reason}`;
   if (state !== "done" && state !== "outdated") return cell.reason;
   if (state === "outdated" && (request.applyChanges || cell.entry === undefined)) return cell.reason;
+  // A file that has moved is seen to be elsewhere only by a command that looks at that interval too.
+  if (cell.entry?.refusal !== undefined && step.origin === undefined && request.allowLoss?.includes(step.name))
+    return "its loss is allowed";
   const isEdited = hasTable(step) && (cell.entry?.built?.definition ?? step.definition) !== step.definition;
   return (
     refetchReason(cell, request, clocks) ??
