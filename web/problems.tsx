@@ -19,6 +19,7 @@ const LABELS: Record<ProblemKind, string> = {
   edit: "edit failed",
   partial: "incomplete",
   refetch: "refetch failed",
+  rejected: "all rejected",
   drift: "would differ",
 };
 

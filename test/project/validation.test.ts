@@ -128,5 +128,7 @@ test("forgotten quotes and braces are named", async () => {
   const bare = { a: daySource({ id: "integer" }), m: model({ sql: "select * from {{ interval_rows(a) }}" }) };
   await expect(box.open(bare)).rejects.toMatchObject({ hint: "Put a step's name in quotes: 'a'." });
   const daybook = await box.open({ t: table({ sql: "select 1 as n", checks: { c: "select * from this" } }) });
-  expect((await daybook.run()).work[0].error).toBe('The check "c" reads a table "this". Write {{ this }}.');
+  expect((await daybook.run()).work[0].error).toBe(
+    'The check "c" could not be made: it reads a table "this". Write {{ this }}.',
+  );
 });

@@ -1,4 +1,5 @@
 // What the HTTP API says, where no browser is needed to tell.
+import { renameSync } from "node:fs";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { expect, test } from "vitest";
 import { until } from "../support/processes.mjs";
@@ -25,6 +26,10 @@ test("a re-run's plan says that it applies an edit, a range that is not due is r
   const plan = (step, day) => api("pipelines/p/plan", { action: "rerun", step, from: day, to: day });
   expect((await plan("n", "2024-01-02")).warnings).toEqual([expect.stringContaining('applies the edit of "n"')]);
   expect((await plan("raw", "2024-01-02")).warnings).toEqual([]);
+  expect((await plan("n", "2024-01-02")).work).toHaveLength(1);
+  expect((await api("pipelines/p/plan", { action: "backfill", from: "2024-01-02", to: "2024-01-02" })).work).toEqual(
+    [],
+  );
   expect((await plan(undefined, "2205-01-01")).error.code).toBe("empty_range");
   const preview = await api("pipelines/p/diff", {});
   expect([preview.steps[0].added, JSON.stringify(preview).includes("a-secret-value")]).toEqual([3, false]);
@@ -288,4 +293,53 @@ test("lost rows are counted by day in the figures and the alert, and an edit tha
   expect(steps[2].problems).toMatchObject([
     { start: "2024-01-02T00:00:00Z", reason: expect.stringContaining('"small"') },
   ]);
+});
+
+test("the loss of a file that moved to another day is carried out, and a key that is lost daily counts once", async () => {
+  const box = await sandbox();
+  const steps = `raw: files({ path: "in/{{ ds }}/*.csv", columns: { id: "integer" } }),
+    k: model({ sql: "select id from {{ interval_rows('raw') }} where id > 0", key: "id", accountsFor: "raw" })`;
+  const files = [1, 2, 3].map((day) => [`in/2024-01-0${day}/a.csv`, `id\n${day}\n-1\n`]);
+  box.write({ ...Object.fromEntries(files), "in/2024-01-01/b.csv": "id\n9\n", "pipeline.ts": pipelineFile(steps) });
+  for (const day of [2, 3, 4]) await box.cli("run", "--now", `2024-01-0${day}`);
+  renameSync(box.path("in/2024-01-01/b.csv"), box.path("in/2024-01-02/b.csv"));
+  const { api, summary } = await serving(box);
+  const {
+    steps: [raw],
+    lost,
+  } = await summary(({ steps }) => steps[0].problems[0]?.action);
+  expect(lost).toBe(1);
+  const { action } = raw.problems[0];
+  await ended(
+    api,
+    await api("pipelines/p/jobs", { ...action, revision: (await api("pipelines/p/plan", action)).revision }),
+  );
+  expect((await api("pipelines/p/steps/raw/rows?from=2024-01-01&to=2024-01-03")).tableRows).toBe(7);
+});
+
+test("a day of rejects alone and a failed refresh are alerted, and an apply that leaves a day says so", async () => {
+  const [box, hook] = [await sandbox(), await httpServer(() => "")];
+  const settings = `timetable: daily(), start: "2024-01-01", notify: "${hook.url}"`;
+  const write = (factor) =>
+    box.write({
+      "pipeline.ts": pipelineFile(
+        `${RAW}, n: model({ sql: "select ${factor} * id as n from {{ interval_rows('raw') }}" }),
+        lax: files({ path: "lax/{{ ds }}.csv", columns: { id: "integer" }, badRows: "reject", optionalOn: "any" }),
+        api: source({ columns: { id: "integer" }, refresh: "P1D", read() { if (process.env.DOWN) throw new Error("401"); return [{ id: 1 }]; } })`,
+        settings,
+      ),
+    });
+  box.write({ ...THREE_DAYS, "lax/2024-01-02.csv": "id\n2.5\n" });
+  write(1);
+  await box.cli("run", "--now", "2024-01-04");
+  box.write({ ...days("id", { 2: ["2.5"] }), ".env": "DOWN=yes" });
+  write(10);
+  const { api } = await serving(box, "--now", "2024-01-04");
+  const told = () => hook.requests.map(({ body }) => JSON.parse(body).text).join("\n");
+  await until(
+    () => /lax has a warning for 2024-01-02: every row/.test(told()) && /api has a warning.*401/.test(told()),
+    "both alerts",
+  );
+  const job = await ended(api, await api("pipelines/p/jobs", { action: "apply-changes", step: "n" }));
+  expect(job).toMatchObject({ state: "failed", troubles: [{ step: "n", start: "2024-01-02T00:00:00Z" }] });
 });

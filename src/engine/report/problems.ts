@@ -27,6 +27,7 @@ export type ProblemKind =
   | "edit"
   | "partial"
   | "refetch"
+  | "rejected"
   | "drift";
 
 export interface Problem {
@@ -49,7 +50,11 @@ function problemOf({ step, interval: { startMs }, state, reason, entry }: Cell):
     return [{ ...place, kind: "failed", reason: refusal }];
   if (refusal !== undefined && state !== "running" && step.origin !== undefined)
     return [{ ...place, kind: "refetch", isWarning: true, reason: refusal }];
-  const drift = entry?.built?.drift;
+  const { rows, rejected = 0, drift } = entry?.built ?? {};
+  if (rows === 0 && rejected > 0)
+    return [
+      { ...place, kind: "rejected", isWarning: true, reason: `every row was rejected: ${formatCount(rejected)}` },
+    ];
   return typeof drift === "object"
     ? [{ ...place, kind: "drift", isWarning: true, reason: `it is not redone, and ${describeDrift(drift)}` }]
     : [];

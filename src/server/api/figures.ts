@@ -3,6 +3,7 @@
 import { lossesOf } from "../../accounts/losses.ts";
 import { rowsInTable } from "../../accounts/rows.ts";
 import { sum } from "../../collections.ts";
+import { refusal } from "../../errors.ts";
 import { shortHash } from "../../hash.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { isWhole, type Step } from "../../project/step.ts";
@@ -44,6 +45,8 @@ export function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Prom
   const { warehouse, store } = loop.deployment;
   return warehouse.use({ write: false }, async (connection) => {
     const ledger = await store.refresh(connection);
+    const damage = loop.snapshot.damageTo(step);
+    if (damage !== undefined) throw refusal("not_found", `There are no figures, since ${damage}.`);
     const stored = step.output === "table" ? storedOf(connection, ledger, step.id) : undefined;
     const keyed = stored && !isWhole(step) ? keyedRowsOf(connection.dialect, step, stored) : undefined;
     const changes = keyed && (await changesOf(connection, ledger, step, keyed));

@@ -1,6 +1,6 @@
 // A pipeline's problems as the page has them. Every view takes them from here, so none can look healthier than another.
 
-import { groupBy } from "../../collections.ts";
+import { cached, groupBy } from "../../collections.ts";
 import {
   type Problem,
   type ProblemKind,
@@ -15,8 +15,8 @@ import { stepNamed } from "../../project/graph.ts";
 import { intervalHolding, isWhole, type Step } from "../../project/step.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import { ALL_TIME, boundsOf, formatInstant, type Interval, OPENING_MS, reachMs } from "../../time/interval.ts";
-import { lastApplyIn } from "../jobs/record.ts";
-import type { JobRequest, ProblemView } from "./shapes.ts";
+import { lastApplyOf } from "../jobs/record.ts";
+import type { JobRequest, JobView, ProblemView } from "./shapes.ts";
 
 const BY_URGENCY: readonly ProblemKind[] = [
   "lost",
@@ -30,6 +30,7 @@ const BY_URGENCY: readonly ProblemKind[] = [
   "edit",
   "partial",
   "refetch",
+  "rejected",
   "drift",
 ];
 
@@ -92,16 +93,15 @@ function placed(step: Step, { kind, check, isWarning = false, reason, startMs }:
 
 /** The scheduler redoes an interval that failed under an edit by its earlier definition, and it then looks only outdated. */
 function failedEditsIn(ledger: Ledger, cells: readonly Cell[]): Problem[] {
-  const { troubles = [], error } = lastApplyIn(ledger) ?? {};
-  const failed = new Set(
-    troubles.map(({ step, start }) => `${step} ${start === null ? OPENING_MS : Date.parse(start)}`),
-  );
-  const reason = `it keeps its earlier definition, as applying the changes failed: ${error}`;
-  return cells.flatMap(({ step, state, interval: { startMs } }) =>
-    state === "outdated" && failed.has(`${step.name} ${startMs}`)
-      ? { step: step.name, startMs, kind: "edit", isWarning: true, reason }
-      : [],
-  );
+  const jobs = new Map<Step, JobView | undefined>();
+  return cells.flatMap(({ step, state, interval }) => {
+    const { troubles = [], error } =
+      (state === "outdated" && cached(jobs, step, () => lastApplyOf(ledger, step.name))) || {};
+    const reason = `it keeps its earlier definition, as applying the changes failed: ${error}`;
+    return troubles.some((each) => each.step === step.name && each.start === boundsOf(interval).start)
+      ? { step: step.name, startMs: interval.startMs, kind: "edit", isWarning: true, reason }
+      : [];
+  });
 }
 
 function find(loop: PipelineLoop): Map<string, PlacedProblem[]> {

@@ -20,12 +20,13 @@ import {
 import { skippable, skippedIn, unskip } from "../../engine/skip.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { codeOf, messageOf, present, refusal } from "../../errors.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import { dueCount } from "../../plan/due.ts";
 import type { Cell, Planner } from "../../plan/planner.ts";
 import { demandIntervals, rangeFor } from "../../plan/ranges.ts";
 import type { Request } from "../../plan/request.ts";
-import { demandSteps, withAncestors } from "../../project/graph.ts";
-import { isWhole, type Step } from "../../project/step.ts";
+import { demandSteps, stepNamed, withAncestors } from "../../project/graph.ts";
+import { isWhole, type Pipeline, type Step } from "../../project/step.ts";
 import { spansOf } from "../../sql/clauses.ts";
 import { listSome } from "../../text.ts";
 import { type Interval, intervalOf, overlaps } from "../../time/interval.ts";
@@ -125,14 +126,16 @@ function readersLeft(planner: Planner, work: readonly PlanItem[]): string[] {
     .map(({ name }) => name);
 }
 
+function hasEarlierRows({ steps }: Pipeline, ledger: Ledger, item: PlanItem): boolean {
+  const step = steps.get(item.step);
+  const built = step && ledger.entry(step.id, intervalOf(item).startMs)?.built;
+  return built !== undefined && !built.isVacant && built.definition !== step?.definition;
+}
+
 /** A re-run goes by the definition in the file, whatever built the interval. */
 function describeEditsApplied(planner: Planner, request: JobRequest, work: readonly PlanItem[]): string[] {
   const { pipeline, ledger } = planner.snapshot;
-  const isEdited = (item: PlanItem): boolean => {
-    const step = pipeline.steps.get(item.step);
-    const built = step && ledger.entry(step.id, intervalOf(item).startMs)?.built;
-    return built !== undefined && !built.isVacant && built.definition !== step?.definition;
-  };
+  const isEdited = (item: PlanItem): boolean => hasEarlierRows(pipeline, ledger, item);
   const asked = request.action === "rerun" ? work.filter(({ step }) => step === (request.step ?? step)) : [];
   const names = [...new Set(asked.filter(isEdited).map(({ step }) => `"${step}"`))];
   if (names.length === 0) return [];
@@ -160,12 +163,17 @@ export async function planOf(
   const report: PlanReport = isSkip
     ? { work: await planOfSkip(workspace, request) }
     : await plan(workspace, optionsOf(request));
+  // A plan lists what is outdated even if it is to stay so, with its own reason.
+  const staysOutdated = (item: PlanItem): boolean =>
+    item.state === "outdated" &&
+    item.reason === planner.cellAt(stepNamed(planner.snapshot.pipeline, item.step), intervalOf(item).startMs)?.reason;
+  const work = request.action === "apply-changes" ? report.work : report.work.filter((item) => !staysOutdated(item));
   const warnings = [
     ...(report.warnings ?? []),
     ...describeEditsApplied(planner, request, report.work),
     ...describeExpiries(planner, request),
   ];
-  return { ...report, warnings, readers: request.action === "unskip" ? [] : readersLeft(planner, report.work) };
+  return { ...report, work, warnings, readers: request.action === "unskip" ? [] : readersLeft(planner, report.work) };
 }
 
 /** What the scheduler must leave to the job while it runs. */
@@ -174,16 +182,19 @@ export function extentOf(workspace: Workspace, request: JobRequest): Request {
 }
 
 /** The troubles that are the job's own, failures first. To apply changes also catches up, which may meet troubles that were there before. */
-function ownTroubles({ action, step: asked }: JobRequest, report: RunReport): WorkItem[] {
+function ownTroubles(
+  { action, step: asked }: JobRequest,
+  report: RunReport,
+  keepsOldRows: (item: PlanItem) => boolean,
+): WorkItem[] {
   // Every run tells of each table whose check fails, whether it touched that or not.
   const touched = new Set([asked, ...report.work.filter(({ state }) => state === "done").map(({ step }) => step)]);
   const work = report.work.filter(({ step, reason }) => reason !== TABLE_CHECK || touched.has(step));
   const failed = work.filter(
     ({ state, reason }) => state === "failed" && !(action === "apply-changes" && reason.startsWith("it failed")),
   );
-  return action === "apply-changes"
-    ? failed
-    : [...failed, ...work.filter(({ state }) => state !== "failed" && isTrouble(state))];
+  const held = work.filter(({ state }) => state !== "failed" && isTrouble(state));
+  return [...failed, ...(action === "apply-changes" ? held.filter(keepsOldRows) : held)];
 }
 
 /** A preview quotes the last attempt, which may have counted other rows. So the work is first tried with no loss. */
@@ -223,8 +234,9 @@ export async function carryOut(
       signal,
     );
   else {
+    const { pipeline, store } = present(workspace.deployments[0], "the pipeline");
     const report = await runAll(workspace, { ...optionsOf(request), signal });
-    const troubles = ownTroubles(request, report);
+    const troubles = ownTroubles(request, report, (item) => hasEarlierRows(pipeline, store.ledger, item));
     const [first] = troubles;
     if (first !== undefined)
       return {

@@ -113,7 +113,11 @@ async function raiseAlerts(
 /** The problems that `notify` is told of. A blocked interval follows from another's, and so is no news. */
 export function alertedProblemsIn(snapshot: LiveSnapshot, cells: readonly Cell[]): Trouble[] {
   return problemsIn(snapshot, cells).flatMap(({ kind, ...rest }) =>
-    kind === "failed" || kind === "missing" || kind === "lost" || kind === "check" ? { ...rest, kind } : [],
+    kind === "failed" || kind === "missing" || kind === "lost" || kind === "check"
+      ? { ...rest, kind }
+      : kind === "refetch" || kind === "rejected"
+        ? { ...rest, kind: "failed" }
+        : [],
   );
 }
 

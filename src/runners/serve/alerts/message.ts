@@ -50,7 +50,7 @@ export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: read
           slow: "has ended",
         };
   const whatOf = ({ step, kind: trouble, isWarning }: Trouble): string =>
-    `${step} ${isWarning && kind === "trouble" ? "has a check that warns" : words[trouble]}`;
+    `${step} ${isWarning && kind === "trouble" ? (trouble === "check" ? "has a check that warns" : "has a warning") : words[trouble]}`;
   // Reasons that differ only in a date, as a file's name does, are one.
   const alike = groupBy(
     troubles,
