@@ -14,12 +14,16 @@ function rowsText({ state, rows, rejected, erased, kept }: IntervalDetail): stri
     kept === null
       ? [count(rows)]
       : [`${count(rows - kept.deletes)} delivered`, `${count(kept.rows)} of them in the table now`];
-  const others = Object.entries({ deleted: kept?.deletes ?? 0, rejected, erased }).filter(([, amount]) => amount > 0);
-  return [...own, ...others.map(([what, amount]) => `${count(amount)} ${what}`)].join(", ");
+  const others = Object.entries({ rejected, erased }).filter(([, amount]) => amount > 0);
+  return [
+    ...own,
+    ...(kept?.deletes ? [count(kept.deletes, "delete record")] : []),
+    ...others.map(([what, amount]) => `${count(amount)} ${what}`),
+  ].join(", ");
 }
 
 function Facts({ detail, step }: { detail: IntervalDetail; step: StepSummary }): JSX.Element {
-  const { start, end, files, redone } = detail;
+  const { start, end, files, redone, keys } = detail;
   const times = useTimes();
   const fileState = ({ isGone, loaded }: IntervalDetail["files"][number]): string =>
     isGone ? "loaded, and since gone" : loaded ? "as recorded" : "not loaded yet";
@@ -32,6 +36,11 @@ function Facts({ detail, step }: { detail: IntervalDetail; step: StepSummary }):
       )}
       {step.kind === "sync" && <Fact label="Last sent">{redone?.due ?? "nothing"}</Fact>}
       {step.kind !== "sync" && step.makesRows && <Fact label="Rows">{rowsText(detail)}</Fact>}
+      {keys && (
+        <Fact label="Keys">
+          {count(keys.added)} added, {count(keys.changed)} changed, {count(keys.deleted)} deleted
+        </Fact>
+      )}
       {step.kind !== "sync" && redone && (
         <Fact label="Last write">
           {count(redone.rows, "row")} redone{redone.due && `: ${redone.due}`}

@@ -42,7 +42,7 @@ function cautionsOf({ pipelines, loadError, publishError }: Overview): string[] 
     ...(paused.length === 0
       ? []
       : [
-          `${paused.join(", ")} ${paused.length === 1 ? "is" : "are"} paused, and nothing runs there but what you start.`,
+          `${paused.join(", ")} ${paused.length === 1 ? "is" : "are"} paused: nothing runs there but what you start, and its problems are not alerted.`,
         ]),
   ];
 }

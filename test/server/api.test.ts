@@ -343,3 +343,23 @@ test("a day of rejects alone and a failed refresh are alerted, and an apply that
   const job = await ended(api, await api("pipelines/p/jobs", { action: "apply-changes", step: "n" }));
   expect(job).toMatchObject({ state: "failed", troubles: [{ step: "n", start: "2024-01-02T00:00:00Z" }] });
 });
+
+test("a re-run of an edited day shows its readers, a dump's day its deletes, and a paused step its unmade check", async () => {
+  const box = await sandbox();
+  const file = (more, check) => ({
+    "pipeline.ts":
+      pipelineFile(`${RAW}, m: model({ sql: "select id ${more} from {{ interval_rows('raw') }}", key: "id", snapshot: true }),
+      mail: shell({ dependsOn: ["m"], command: "true" }),
+      t: table({ sql: "select 1 as n", checks: { ${check}: { sql: "select * from {{ this }}", scope: "table" } } })`),
+  });
+  box.write({ ...days("id", { 1: [1, 2, 3], 2: [1, 2, 3], 3: [3, 4] }), ...file("", "none") });
+  const { api, summary } = await serving(box);
+  await summary(({ owed, failingChecks }) => owed === 0 && failingChecks.length > 0);
+  expect((await api("pipelines/p/steps/m/intervals/2024-01-03")).keys).toEqual({ added: 1, changed: 0, deleted: 2 });
+  await api("pipelines/p/pause", {});
+  box.write(file("+ 0 as id", "renamed"));
+  const { steps } = await summary(({ hasEdits }) => hasEdits);
+  expect(steps[3].problems).toMatchObject([{ check: "renamed", isWarning: true }]);
+  const { work } = await api("pipelines/p/plan", { action: "rerun", step: "m", from: "2024-01-03", to: "2024-01-03" });
+  expect(work.map(({ step }) => step)).toEqual(["m", "mail"]);
+});

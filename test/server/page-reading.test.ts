@@ -74,7 +74,7 @@ for (const engine of ["duckdb", "postgres", "lake"])
       await page.locator("figcaption", { hasText: caption }).waitFor();
     }
     await go("#view=step&pipeline=p&step=copy&start=2024-01-03T00:00:00Z");
-    await page.getByText("1 delivered, 1 of them in the table now, 1 deleted").waitFor();
+    await page.getByText("1 delivered, 1 of them in the table now, 1 delete record").waitFor();
     await go("#view=step&pipeline=p&step=keyed");
     await page.locator(".pairs", { hasText: /keyid.*deletedWhenv = 'x'/ }).waitFor();
     await page.getByText("3 rows in the table").waitFor();

@@ -36,7 +36,12 @@ export function outcomesOfChecks(snapshot: LiveSnapshot, step: Step, cells: read
     );
     const isError = found.some(({ message }) => message.startsWith(NOT_MADE));
     const ofFound = isError ? "error" : check.isWarning ? "warns" : "fails";
-    const outcome = found.length > 0 ? ofFound : isUnchecked || owed.includes(check) ? "not run" : "passes";
+    // The first check that fails an interval ends its attempt.
+    const isCutShort =
+      check.scope === "rows" &&
+      cells.some(({ entry }) => entry?.state === "failed" && entry.note?.startsWith("The check "));
+    const outcome =
+      found.length > 0 ? ofFound : isUnchecked || isCutShort || owed.includes(check) ? "not run" : "passes";
     return { step, check, found, outcome };
   });
 }

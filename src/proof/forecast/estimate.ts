@@ -46,7 +46,7 @@ export async function estimate(run: Run, isDone: (step: Step) => boolean = () =>
     const runs = items.filter(
       ([cell]) =>
         ["pending", "stale", "failed", "done"].includes(cell.state) ||
-        (cell.state === "outdated" && selection.request.applyChanges),
+        (cell.state === "outdated" && selection.wanted(planner, cell) !== undefined),
     );
     const causes = runs.map(([{ interval }]) => ranCause(step.name, interval));
     for (const subscriber of causes.length === 0 ? [] : subscribersOf(snapshot.ledger, step.id)) {

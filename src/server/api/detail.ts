@@ -20,6 +20,7 @@ import type { StoredTable } from "../../tables/stored.ts";
 import { formatLocal, nameOf } from "../../time/format.ts";
 import { isOpening } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
+import { keyChangesAt } from "./figures.ts";
 import { allowingLoss, problemFinder, rangeOfAction } from "./problems.ts";
 import type { IntervalDetail, JobRequest } from "./shapes.ts";
 
@@ -88,7 +89,7 @@ export async function detailOf(loop: PipelineLoop, cell: Cell): Promise<Interval
   const { step, interval, entry, input } = cell;
   const { zone } = step.grid;
   const status = statusOf(loop.snapshot, cell);
-  const [sql, rejects, kept] = await warehouse.use({ write: false }, async (connection) => {
+  const [sql, rejects, kept, keys] = await warehouse.use({ write: false }, async (connection) => {
     const dialect = withReadableInstants(connection.dialect);
     const ledger = await store.refresh(connection);
     const relations = new Relations(connection, ledger, { pipeline, step, id: step.id }, dialect);
@@ -97,6 +98,7 @@ export async function detailOf(loop: PipelineLoop, cell: Cell): Promise<Interval
       renderedSql(relations, cell),
       tables ? await readRejects(connection, tables, interval, MOST_SHOWN) : [],
       await keptOf(connection, relations.stored(step.id), cell),
+      await keyChangesAt(connection, ledger, step, interval.startMs),
     ] as const;
   });
   const loaded = entry?.built?.files ?? [];
@@ -132,6 +134,7 @@ export async function detailOf(loop: PipelineLoop, cell: Cell): Promise<Interval
     }),
     problems: problemFinder(loop, step)([interval.startMs]),
     kept,
+    keys,
     erased: entry?.built?.erased ?? 0,
     redone:
       entry?.built?.redone === undefined

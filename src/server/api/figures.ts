@@ -40,6 +40,19 @@ async function changesOf(
   return changes;
 }
 
+/** For a keyed table: how one interval changed its keys. */
+export async function keyChangesAt(
+  connection: Connection,
+  ledger: Ledger,
+  step: Step,
+  startMs: number,
+): Promise<KeyChanges | null> {
+  const stored = step.output === "table" && !isWhole(step) ? storedOf(connection, ledger, step.id) : undefined;
+  const keyed = stored && keyedRowsOf(connection.dialect, step, stored);
+  if (keyed === undefined || ledger.entry(step.id, startMs)?.built === undefined) return null;
+  return (await changesOf(connection, ledger, step, keyed)).get(startMs) ?? { added: 0, changed: 0, deleted: 0 };
+}
+
 /** By day: what arrived, against what is in the table now. For a keyed table, how its keys changed too. */
 export function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Promise<RowsByDay> {
   const { warehouse, store } = loop.deployment;

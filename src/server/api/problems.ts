@@ -1,6 +1,7 @@
 // A pipeline's problems as the page has them. Every view takes them from here, so none can look healthier than another.
 
 import { cached, groupBy } from "../../collections.ts";
+import { tableChecksDue } from "../../engine/checks/table-checks.ts";
 import {
   type Problem,
   type ProblemKind,
@@ -68,7 +69,7 @@ export function rangeOfAction(interval: Interval): Pick<JobRequest, "from" | "to
 
 /** The action that lets an interval give up its rows, if that is what its reason asks for. */
 export function allowingLoss(step: Step, interval: Interval, reason: string): JobRequest | undefined {
-  if (!reason.includes("--allow-loss") || reason.includes("--rebuild")) return undefined;
+  if (!reason.includes("--allow-loss") || /--rebuild \S+ --allow-loss/.test(reason)) return undefined;
   // Not a re-run, which would also apply an edit that is waiting.
   return { action: "backfill", step: step.name, ...rangeOfAction(interval), allowLoss: true };
 }
@@ -104,6 +105,23 @@ function failedEditsIn(ledger: Ledger, cells: readonly Cell[]): Problem[] {
   });
 }
 
+/** A check that was edited has no result, though it may have failed before. A scheduler that runs makes it at once. */
+function unmadeChecksIn({ snapshot, isPaused, health }: PipelineLoop): Problem[] {
+  const steps = isPaused || health.problem !== undefined ? [...snapshot.pipeline.steps.values()] : [];
+  return steps.flatMap((step) =>
+    tableChecksDue(snapshot, step, false).map(
+      ({ name }): Problem => ({
+        step: step.name,
+        startMs: ALL_TIME.startMs,
+        kind: "check",
+        check: name,
+        isWarning: true,
+        reason: `"${name}" has not been made on the rows that are there now`,
+      }),
+    ),
+  );
+}
+
 function find(loop: PipelineLoop): Map<string, PlacedProblem[]> {
   const { snapshot, upkeepFaults } = loop;
   const { pipeline } = loop.deployment;
@@ -112,6 +130,7 @@ function find(loop: PipelineLoop): Map<string, PlacedProblem[]> {
     ...problemsIn(snapshot, cells),
     ...partialTablesIn(snapshot, cells),
     ...failedEditsIn(snapshot.ledger, cells),
+    ...unmadeChecksIn(loop),
   ].flatMap((problem) => {
     const step = pipeline.steps.get(problem.step);
     return step === undefined ? [] : { step: step.name, ...placed(step, problem) };

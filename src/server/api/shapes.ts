@@ -163,6 +163,8 @@ export interface IntervalDetail extends StatusItem {
   readonly problems: readonly ProblemView[];
   /** For a keyed table: how many of the rows that it delivered are in the table now, and how many were deletes. */
   readonly kept: { readonly rows: number; readonly deletes: number } | null;
+  /** For a keyed table: how it changed the keys that the intervals before it had left. */
+  readonly keys: KeyChanges | null;
   readonly erased: number;
   /** For a table that is redone in parts, or a sync: the rows of its last write, and what was due then. */
   readonly redone: { readonly rows: number; readonly due: string | null } | null;

@@ -3,6 +3,7 @@ import { demandReason } from "../../api/skipping.ts";
 import type { Workspace } from "../../api/workspace.ts";
 import { cached, Mutex } from "../../collections.ts";
 import { standingChecks } from "../../engine/checks/standing.ts";
+import { tableChecksDue } from "../../engine/checks/table-checks.ts";
 import { releaseClaims } from "../../engine/commit/claims.ts";
 import type { RunEvent } from "../../engine/report/reports.ts";
 import { CANCELLED } from "../../engine/settings.ts";
@@ -240,7 +241,11 @@ function isInTrouble(
   if (step === undefined) return false;
   const planner = loop.view();
   // A fault of a step as a whole has no start: it is of its rebuild, or of a check of its table.
-  const hasFailingCheck = standingChecks(planner.snapshot.ledger, [step]).some(({ check }) => !check.isWarning);
+  const checks = [
+    ...standingChecks(planner.snapshot.ledger, [step]).map(({ check }) => check),
+    ...tableChecksDue(loop.snapshot, step, false),
+  ];
+  const hasFailingCheck = checks.some(({ isWarning }) => !isWarning);
   if (start === null && (planner.snapshot.rebuilds.has(step.id) || hasFailingCheck)) return true;
   const cell = planner.cellAt(step, start === null ? OPENING_MS : Date.parse(start));
   // The scheduler redoes an interval that failed under an edit by its earlier definition, which does not mend the edit.
