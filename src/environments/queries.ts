@@ -5,6 +5,7 @@ import { allRecords } from "../ledger/cache.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Shape, StepRecord } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
+import { UNSET } from "../project/environment.ts";
 import type { Pipeline } from "../project/step.ts";
 import { upstreamOf } from "../reads/registry.ts";
 import { namesAfterFrom } from "../sql/facts.ts";
@@ -85,13 +86,16 @@ export async function queryOfEnvironment(
   const records = await allRecords(connection);
   const sql = withOwnTables(connection, records, statement);
   const [reached, named] = [await baseTablesOf(connection, sql), namesAfterFrom(sql)];
-  for (const [id, { shape, columns }] of await ownAndReaders(connection, records, edited)) {
+  for (const [id, { shape, columns, subscriptions }] of await ownAndReaders(connection, records, edited)) {
     if (shape.table !== undefined) continue;
     const table = catalogName(tablesOf(connection, id, { ...shape, isBorrowed: true }).main);
     const isNamed = named.some(({ schema, name }) =>
       schema === undefined ? shape.schema === "" && name === id.name.toLowerCase() : `${schema}.${name}` === table,
     );
-    if (columns === undefined && (isNamed || reached.includes(table)))
+    const step = graph.get(id);
+    const isEditedAgain =
+      edited.has(id) && step !== undefined && step.environment !== UNSET && !(step.definition in subscriptions);
+    if ((columns === undefined || isEditedAgain) && (isNamed || reached.includes(table)))
       throw refusal(
         "bad_query",
         `"${id.name}" is edited, or reads an edit, and the environment has yet to build it.`,

@@ -42,6 +42,13 @@ onEachWarehouse("an environment", (engine) => {
     const { notes } = await dev.backfill({ from: "2024-01-02", to: "2024-01-02" });
     expect(notes).toContainEqual(expect.stringMatching(/"sum" was built without "daily" for 2024-01-01/));
     expect((await dev.diff({ step: "epoch" })).steps).toMatchObject([{ step: "epoch", added: 1, removed: 1 }]);
+    const again = await box.open(
+      steps(2, { ...more(2), epoch: table({ sql: 'select (1772359201)::double precision as "T"' }) }),
+      { env: "dev" },
+    );
+    await expect(again.query("select * from epoch")).rejects.toThrow("has yet to build it");
+    await again.run({ step: "epoch" });
+    expect((await again.diff({ step: "epoch" })).steps).toMatchObject([{ columns: { added: ["T"], dropped: ["t"] } }]);
     await (await box.open(steps(2, more(2)))).run({ applyChanges: true });
     await expect(dev.query("select v from sum")).rejects.toThrow("now applied or undone");
     await dev.run();

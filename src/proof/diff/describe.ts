@@ -39,8 +39,9 @@ async function sumsOf({ rows, columns }: Side, names: readonly string[]): Promis
 
 /** What `diff` says of one step, once its rows have been compared. */
 export async function describeStep(step: Step, before: Side, after: Side, found: RowDifference): Promise<StepDiff> {
+  // On PostgreSQL another letter case is another name to those who query it.
   const lacking = (some: Side, other: Side): string[] =>
-    some.columns.flatMap(({ name }) => (columnNamed(other.columns, name) ? [] : name));
+    some.columns.flatMap(({ name }) => (other.columns.some((each) => each.name === name) ? [] : name));
   const retyped = after.columns.flatMap(({ name, type }) =>
     (columnNamed(before.columns, name)?.type ?? type) === type ? [] : name,
   );
