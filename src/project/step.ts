@@ -188,6 +188,8 @@ export interface StepTraits {
   readonly runsFunction?: boolean;
   /** Its fetch may overlap those of others. Only the user can tell: even a GET may ready what another host then serves. */
   readonly isIndependent?: boolean | undefined;
+  /** Whether it is read with an earlier step, which it must then not overtake. */
+  sharesSnapshot?(step: Step, earlier: Step): boolean;
   /** It applies `retries` and `timeout` itself, to each request. */
   readonly retriesItself?: boolean;
   readonly warnings?: readonly StepWarning[];
@@ -294,7 +296,9 @@ export function actsOutside({ output }: Pick<StepTraits, "output">): boolean {
 /** Whether it may write a file, or a table that is no step's, which a later step reads. */
 export function hasEffects(step: StepTraits): boolean {
   return (
-    !hasTable(step) || step.runsFunction === true || (step.origin !== undefined && step.templates.path !== undefined)
+    !hasTable(step) ||
+    step.runsFunction === true ||
+    (step.origin !== undefined && (step.templates.path !== undefined || step.origin.isSequential === true))
   );
 }
 

@@ -130,3 +130,46 @@ test("under serve, a mirror is read after the whole backlog of a fetch before it
   await (await scheduled(box, spec, { ms: Date.parse("2024-01-05T12:00Z") })).settle();
   expect(seen).toEqual([...Array(4).fill("orders"), "customers"]);
 });
+
+test("under serve, a task that tidies up waits for the fetch before it", async () => {
+  const [box, seen] = [await sandbox(), []];
+  const spec = named("p", {
+    orders: source({ columns, read: () => sleep(200).then(() => [{ v: seen.push("orders") }]) }),
+    tidy: task({ run: () => void seen.push("tidy") }),
+  });
+  await (await scheduled(box, spec, { ms: Date.parse("2024-01-02T12:00Z") })).settle();
+  expect(seen).toEqual(["orders", "tidy"]);
+});
+
+longTest(
+  "mirrors of one database hold one snapshot after a crash between their links, and when independent",
+  async () => {
+    const [box, { warehouse: url }] = [await sandbox(), await sandbox("postgres")];
+    await sql(url, "create table a as select 1 as id; create table b as select 1 as id");
+    const sell = (id) => sql(url, `insert into a values (${id}); insert into b values (${id})`);
+    const of = (name, options) => mirror({ url, table: name, key: "id", ...options });
+    const counts = (daybook) => values(daybook, "select (select count(*) from a), (select count(*) from b)");
+    // What a crash leaves: the later mirror has its link, and nothing is loaded.
+    const first = await box.open({ a: of("a"), b: of("b") }, ONE_DAY);
+    await first.run();
+    await first.close();
+    box.remove(".daybook/extracts/p/a");
+    box.remove("warehouse.duckdb");
+    await sell(2);
+    const second = await box.open({ a: of("a"), b: of("b") }, ONE_DAY);
+    await second.run();
+    expect(await counts(second)).toEqual([[2, 2]]);
+    const slow = source({
+      columns,
+      independent: true,
+      read: () =>
+        sleep(500)
+          .then(() => sell(3))
+          .then(() => [{ v: 1 }]),
+    });
+    const steps = { slow, a: of("a", { independent: true, dependsOn: ["slow"] }), b: of("b", { independent: true }) };
+    const third = await (await sandbox()).open(steps, ONE_DAY);
+    await third.run();
+    expect(await counts(third)).toEqual([[3, 3]]);
+  },
+);

@@ -168,9 +168,11 @@ export class InputFinder {
     this.revision += names.length;
   }
 
-  /** An extract is its own step's to write. One that another step has put in its place must not be taken for it. */
+  /** A mirror may be read by an earlier one. An extract is its own step's to write, and another's must not be taken for it. */
   mayHaveNewFiles(step: Step): boolean {
-    return hasInput(step) && step.origin === undefined && this.mayHaveChanged(step.id);
+    return (
+      hasInput(step) && (step.origin === undefined || step.origin.isSequential === true) && this.mayHaveChanged(step.id)
+    );
   }
 
   private mayHaveChanged(seen: StepId | string): boolean {

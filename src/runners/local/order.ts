@@ -53,7 +53,8 @@ export function tasksByStep(
       );
       const inputs = [step, ...earlier].flatMap(({ reads }) => reads).flatMap(({ from }) => tasks.get(from) ?? []);
       const mayOverlap = run.settings.concurrency !== 1 && step.isIndependent;
-      const after = mayOverlap ? [...inputs, ...listOf(barrier)] : undefined;
+      const together = mayOverlap ? [...tasks.values()].filter((other) => step.sharesSnapshot?.(step, other.step)) : [];
+      const after = mayOverlap ? [...inputs, ...together, ...listOf(barrier)] : undefined;
       const task = { ...taskFor(run, step), after, mustStop: mustStopFor(run, step) };
       tasks.set(step.id, task);
       const isSeenOutside = !hasTable(step) || step.origin !== undefined || run.snapshot.deployment.warehouse.isServer;

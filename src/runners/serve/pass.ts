@@ -12,7 +12,15 @@ import type { StepId } from "../../ledger/step-id.ts";
 import type { Cell } from "../../plan/planner.ts";
 import { canRun } from "../../plan/work.ts";
 import { stepWithId } from "../../project/graph.ts";
-import { hasTable, intervalAt, isWhole, type Pipeline, type Step, waitsOnOutside } from "../../project/step.ts";
+import {
+  actsOutside,
+  hasTable,
+  intervalAt,
+  isWhole,
+  type Pipeline,
+  type Step,
+  waitsOnOutside,
+} from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
 import { overlaps } from "../../time/interval.ts";
 import { goesByInterval } from "../local/order.ts";
@@ -37,6 +45,13 @@ export interface PassContext {
   /** Whether a job is working on the step's table as a whole. */
   readonly isTaken: (step: Step, snapshot: LiveSnapshot) => boolean;
   readonly onBackgroundEnd: (run: Run, step: Step, end: BackgroundEnd) => void;
+}
+
+/** Whether a fetch or a task keeps its place behind an earlier step. A task may tidy up what a fetch is to read. */
+function follows(step: Step, earlier: Step): boolean {
+  if (step.sharesSnapshot?.(step, earlier)) return true;
+  if (earlier.origin === undefined) return step.origin !== undefined && !hasTable(earlier);
+  return !earlier.isIndependent && !step.isIndependent;
 }
 
 /** Once through a pipeline's steps. It does the warehouse's work itself, and leaves all other work to background tasks. */
@@ -88,16 +103,14 @@ export class Pass {
     return [this.context.background.indexesOf(id), this.held.get(id) ?? new Set<number>()];
   }
 
-  /** A fetch overtakes no earlier step's work outside for the same time. An origin with no past is asked about now, and so waits for it all. */
+  /** It overtakes none of the earlier steps that it follows, for the same time. An origin with no past is asked about now, and so waits for all their work. */
   private awaitsTurn({ step, interval }: Cell): boolean {
-    if (step.origin === undefined) return false;
+    if (step.origin === undefined && !actsOutside(step)) return false;
     for (const other of this.context.pipeline.steps.values()) {
       if (other.id === step.id) break;
-      if (!waitsOnOutside(other) || other.isIndependent || (step.isIndependent && hasTable(other))) continue;
-
-      for (const indexes of this.changing(other.id))
+      for (const indexes of follows(step, other) ? this.changing(other.id) : [])
         for (const at of indexes)
-          if (step.origin.isSequential || overlaps(intervalAt(other, at), interval)) return true;
+          if (step.origin?.isSequential || overlaps(intervalAt(other, at), interval)) return true;
     }
     return false;
   }

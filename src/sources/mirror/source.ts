@@ -9,7 +9,7 @@ import { CHAIN_FOLDER, listMirrorCopies, MirrorChain, type MirrorLink, skipReads
 import type { Mirroring } from "./read.ts";
 import { reviseChain } from "./revise.ts";
 import { asDeliveries } from "./rows.ts";
-import { fetchMirror } from "./together.ts";
+import { fetchMirror, sharesSnapshot } from "./together.ts";
 
 function firstReadMs({ compactedRanges, loose }: StepEntries): number {
   const packed = compactedRanges.find(({ record }) => record.files !== undefined)?.entries() ?? [];
@@ -21,7 +21,7 @@ function firstReadMs({ compactedRanges, loose }: StepEntries): number {
 export function mirrorTraits(
   mirroring: Mirroring,
   hasHistory: boolean,
-): Pick<StepTraits, "origin" | "keying"> & { source: Source & { mirroring: Mirroring } } {
+): Pick<StepTraits, "sharesSnapshot" | "origin" | "keying"> & { source: Source & { mirroring: Mirroring } } {
   const { question } = mirroring;
   return {
     origin: {
@@ -29,6 +29,7 @@ export function mirrorTraits(
       mayAskAgain: (input) => input?.reading === "again",
       isSequential: true,
     },
+    sharesSnapshot,
     keying: { columns: [], keep: [], anyTie: false, deletedWhen: DELETED.name, isFromSource: true },
     source: {
       mirroring,

@@ -43,6 +43,10 @@ function placeOf(step: Step): string | undefined {
   }
 }
 
+export function sharesSnapshot(step: Step, other: Step): boolean {
+  return step.id.pipeline === other.id.pipeline && placeOf(step) !== undefined && placeOf(step) === placeOf(other);
+}
+
 function isUpToDate({ store, nowMs }: TaskContext, step: Step): boolean {
   const startMs = isWhole(step) ? OPENING_MS : step.grid.at(dueCount(step, nowMs) - 1).startMs;
   const entry = store.ledger.entry(step.id, startMs);
