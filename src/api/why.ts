@@ -24,7 +24,7 @@ export interface WhyOptions {
 
 export interface TracedWrite {
   readonly at: string;
-  /** Both are null for a step with no rows of its own, and for a write by an earlier release. */
+  /** Both are null for a step with no rows of its own, for a rebuild under another key, and for a write by an earlier release. */
   readonly added: number | null;
   readonly removed: number | null;
   /** Up to six. `start` is that of the interval where it began. */

@@ -31,11 +31,16 @@ export function fileRoots(
   ];
 }
 
+/** Whether the step's table was built in another time zone than the step has now. */
+export function hasOtherZone(ledger: Ledger, { id, grid }: Step): boolean {
+  return Object.values(ledger.record(id)?.subscriptions ?? {}).some(({ zone }) => zone !== grid.zone.name);
+}
+
 /** What a rebuild that is about to take the step's place passes on to its readers. */
 export function rootsOfRebuild(ledger: Ledger, step: Step): RootCause[] {
   const { id, definition } = step;
   const isEdited = definitionsInUse(ledger, id).some((each) => each !== definition);
-  const rebuilt = step.source === undefined ? [] : ledger.entriesOf(id.rebuild).values();
+  const rebuilt = step.source === undefined || hasOtherZone(ledger, step) ? [] : ledger.entriesOf(id.rebuild).values();
   const roots = mergeRoots([
     ...(isEdited ? [rootAt(id, OPENING_MS, "edit")] : []),
     ...rebuilt.flatMap(({ startMs, built }) => fileRoots(step, startMs, ledger.entry(id, startMs)?.built, built)),

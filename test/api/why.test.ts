@@ -1,4 +1,4 @@
-import { model, table, view } from "daybook";
+import { daily, model, table, view } from "daybook";
 import { expect, test } from "vitest";
 import { daySource, days, onEachWarehouse, sandbox } from "../support/sandbox.ts";
 
@@ -113,4 +113,19 @@ test("says that there are more causes than it names", async () => {
   const daybook = await box.open(all, { now: "2024-01-09" });
   await daybook.run();
   expect((await daybook.why({ step: "total" })).writes[0].text).toMatch(/2024-01-06.csv arrived; and more$/);
+});
+
+test("a rebuild under another key claims no counts, and one under another zone no new files", async () => {
+  const box = await sandbox();
+  box.write(days("id", { 1: [1], 2: [1], 3: [1] }));
+  const sql = "select id from {{ interval_rows('raw') }}";
+  const latest = async (step, timezone, options) => {
+    const all = { raw: daySource({ id: "integer" }), m: model({ sql, ...options }) };
+    const daybook = await box.open(all, { timetable: daily({ timezone }) });
+    await daybook.run({ applyChanges: true });
+    return (await daybook.why({ step, at: "2024-01-01" })).writes[0].text;
+  };
+  await latest("m", "UTC");
+  expect(await latest("m", "UTC", { key: "id" })).toBe("it ran, as it was edited");
+  expect(await latest("raw", "Asia/Tokyo", { key: "id" })).toBe("1 row added, as it was edited");
 });

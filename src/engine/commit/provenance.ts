@@ -8,7 +8,7 @@ import { mergeRoots } from "../../ledger/roots.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { dueCount } from "../../plan/due.ts";
 import type { Cell } from "../../plan/planner.ts";
-import { fileRoots, rootAt } from "../../plan/roots.ts";
+import { fileRoots, hasOtherZone, rootAt } from "../../plan/roots.ts";
 import { stepWithId } from "../../project/graph.ts";
 import { intervalAt, isWhole, makesRows, type Step } from "../../project/step.ts";
 import { throughRead } from "../../reads/through.ts";
@@ -73,6 +73,8 @@ export function rootsOfWrite(
   const { step } = task;
   const before = entry?.built?.isVacant ? undefined : entry?.built;
   const own = (kind: RootKind, file?: string): RootCause => rootAt(step.id, interval.startMs, kind, file);
+  // Under another zone no interval is as before, and no file is new for that.
+  if (task.id.isRebuild && hasOtherZone(ledger, step)) return [own("edit")];
   const watched = Object.entries(before?.watched ?? {}).filter(
     ([name, print]) => (after?.watched?.[name] ?? print) !== print,
   );

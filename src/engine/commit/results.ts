@@ -108,8 +108,11 @@ export async function applyWrite(
     const live = task.id.isRebuild ? transaction.entry(task.id.live, startMs) : undefined;
     const old = (before[at]?.state === "running" ? cell.entry : before[at]) ?? live;
     roots.set(startMs, rootsOfWrite(task, transaction, cell, old, entry.built));
+    // Which of its rows another key lets stay is known only once the whole table is built.
+    const isRekeyed =
+      task.id.isRebuild && transaction.record(task.id)?.shape.key !== transaction.record(task.id.live)?.shape.key;
     const record = {
-      ...countsOfWrite(task.step, old?.built, entry.built, counted.get(startMs) ?? []),
+      ...(isRekeyed ? {} : countsOfWrite(task.step, old?.built, entry.built, counted.get(startMs) ?? [])),
       isInRebuild: task.id.isRebuild || undefined,
       ...(isWhole(task.step) && { rows: entry.built?.rows, redone: entry.built?.redone }),
       roots: roots.get(startMs) ?? [],
