@@ -267,7 +267,7 @@ export class PipelineLoop {
         this.isRetired ||
         this.isPaused ||
         isJobs(cell) ||
-        backoff.holdsBack(cell, deployment.clock()) ||
+        backoff.holdsBack(cell, deployment.store.ledger, deployment.clock()) ||
         awaitsRetryAfterCrash(deployment, cell),
       isTaken: ({ id }, { rebuilds, ledger }): boolean =>
         job() !== undefined && (rebuilds.has(id) || ledger.records.has(id.rebuild)),
@@ -283,7 +283,7 @@ export class PipelineLoop {
       }
     for (const item of items.filter(({ state }) => state === "failed")) {
       const cell = snapshot.planner().cellAt(stepNamed(snapshot.pipeline, item.step), intervalOf(item).startMs);
-      if (cell !== undefined) this.backoff.learn(cell, this.deployment.clock());
+      if (cell !== undefined) this.backoff.learn(cell, snapshot.ledger, this.deployment.clock());
     }
   }
 
