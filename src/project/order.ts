@@ -30,8 +30,9 @@ function inputsBeyond(steps: Steps, placed: Steps, reader: Step): Set<Step> {
 
 /** Whether to move its inputs up would take them past a fetch, a command or an export, whose place may matter. */
 function mustWait(reader: Step, inputs: ReadonlySet<Step>, left: readonly Step[]): boolean {
-  // Its own place matters more than that of steps which stay in the warehouse.
-  if ((reader.origin !== undefined || reader.output === "none") && ![...inputs].some(waitsOnOutside)) return false;
+  // The place of a fetch or a command matters as much, and an export's more than that of steps which stay in the warehouse.
+  if (reader.origin !== undefined || reader.output === "none") return false;
+  if (waitsOnOutside(reader) && ![...inputs].some(waitsOnOutside)) return false;
   const passed = left.slice(
     0,
     left.findLastIndex((each) => inputs.has(each)),

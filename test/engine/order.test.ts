@@ -14,7 +14,7 @@ const named = (name, steps) => pipeline({ name, timetable: daily(), start: "2024
 test.each([
   ["joined orders customers", "orders customers"],
   ["copied orders customers", "orders customers"],
-  ["notify orders customers", "orders customers notify"],
+  ["notify orders customers", "customers notify orders"],
   ["pull orders rates", "pull orders"],
 ])("the steps %s reach outside as %s", async (listed, expected) => {
   const [box, seen] = [await sandbox(), []];
@@ -131,14 +131,14 @@ test("under serve, a mirror is read after the whole backlog of a fetch before it
   expect(seen).toEqual([...Array(4).fill("orders"), "customers"]);
 });
 
-test("under serve, a task that tidies up waits for the fetch before it", async () => {
+test("under serve, a task that tidies up waits for the backlog of the fetch before it", async () => {
   const [box, seen] = [await sandbox(), []];
   const spec = named("p", {
-    orders: source({ columns, read: () => sleep(200).then(() => [{ v: seen.push("orders") }]) }),
+    orders: source({ columns, independent: true, read: () => sleep(200).then(() => [{ v: seen.push("orders") }]) }),
     tidy: task({ run: () => void seen.push("tidy") }),
   });
-  await (await scheduled(box, spec, { ms: Date.parse("2024-01-02T12:00Z") })).settle();
-  expect(seen).toEqual(["orders", "tidy"]);
+  await (await scheduled(box, spec, { ms: Date.parse("2024-01-03T12:00Z") })).settle();
+  expect(seen).toEqual(["orders", "orders", "tidy", "tidy"]);
 });
 
 longTest(
@@ -173,3 +173,19 @@ longTest(
     expect(await counts(third)).toEqual([[3, 3]]);
   },
 );
+
+test("under serve, a model that has never loaded is tried again at the poll after its input is corrected", async () => {
+  const box = await sandbox();
+  box.write(days("v", { 1: [-1] }));
+  const checks = { positive: "select * from {{ this }} where v < 0" };
+  const spec = named("p", {
+    raw: daySource(columns),
+    m: model({ sql: "select v from {{ interval_rows('raw') }}", checks }),
+  });
+  const { settle } = await scheduled(box, spec, { ms: Date.parse("2024-01-02T12:00Z") });
+  await settle();
+  box.write(days("v", { 1: [100] }));
+  await settle();
+  await settle();
+  expect(await values(await box.openSource(spec, { dir: box.dir }), "select v from m")).toEqual([[100]]);
+});

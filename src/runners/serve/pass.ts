@@ -22,7 +22,7 @@ import {
   waitsOnOutside,
 } from "../../project/step.ts";
 import { OPENING } from "../../time/grid.ts";
-import { overlaps } from "../../time/interval.ts";
+import { OPENING_MS, overlaps } from "../../time/interval.ts";
 import { goesByInterval } from "../local/order.ts";
 import type { Stopwatch } from "./alerts/stopwatch.ts";
 import type { BackgroundTask, BackgroundTasks } from "./background.ts";
@@ -51,7 +51,7 @@ export interface PassContext {
 function follows(step: Step, earlier: Step): boolean {
   if (step.sharesSnapshot?.(step, earlier)) return true;
   if (earlier.origin === undefined) return step.origin !== undefined && !hasTable(earlier);
-  return !earlier.isIndependent && !step.isIndependent;
+  return step.origin === undefined || !(earlier.isIndependent || step.isIndependent);
 }
 
 /** Once through a pipeline's steps. It does the warehouse's work itself, and leaves all other work to background tasks. */
@@ -106,11 +106,12 @@ export class Pass {
   /** It overtakes none of the earlier steps that it follows, for the same time. An origin with no past is asked about now, and so waits for all their work. */
   private awaitsTurn({ step, interval }: Cell): boolean {
     if (step.origin === undefined && !actsOutside(step)) return false;
+    // A task may purge all that is older.
+    const time = step.origin === undefined ? { ...interval, startMs: OPENING_MS } : interval;
     for (const other of this.context.pipeline.steps.values()) {
       if (other.id === step.id) break;
       for (const indexes of follows(step, other) ? this.changing(other.id) : [])
-        for (const at of indexes)
-          if (step.origin?.isSequential || overlaps(intervalAt(other, at), interval)) return true;
+        for (const at of indexes) if (step.origin?.isSequential || overlaps(intervalAt(other, at), time)) return true;
     }
     return false;
   }
