@@ -6,6 +6,8 @@ import { nameOf } from "../../../time/format.ts";
 import { ALL_TIME, boundsOf, type Interval } from "../../../time/interval.ts";
 
 const MOST_LISTED = 20;
+const MOST_REASONS = 4;
+const OTHER_REASONS = "the page has the details";
 
 export interface Trouble {
   /** A step's name, or in brackets what has the problem if it is no step. */
@@ -32,6 +34,20 @@ function locate(pipeline: Pipeline, { step: name, startMs, kind, check }: Troubl
   return [step, step === undefined ? ALL_TIME : intervalHolding(step, startMs)];
 }
 
+/** The last group takes all the other reasons, so that one step cannot crowd out the rest. */
+function byReason(troubles: readonly Trouble[]): Trouble[][] {
+  // Reasons that differ only in a date, as a file's name does, are one.
+  const groups = [
+    ...groupBy(troubles, ({ reason }) => reason.replace(/\d{4}[-/]?\d\d[-/]?\d\d[\d:T/_-]*/g, "")).values(),
+  ];
+  if (groups.length <= MOST_REASONS) return groups;
+  const others = groups
+    .slice(MOST_REASONS - 1)
+    .flat()
+    .map((each) => ({ ...each, reason: OTHER_REASONS }));
+  return [...groups.slice(0, MOST_REASONS - 1), others];
+}
+
 export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: readonly Trouble[]): Alert {
   const words =
     kind === "trouble"
@@ -51,12 +67,8 @@ export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: read
         };
   const whatOf = ({ step, kind: trouble, isWarning }: Trouble): string =>
     `${step} ${isWarning && kind === "trouble" ? (trouble === "check" ? "has a check that warns" : "has a warning") : words[trouble]}`;
-  // Reasons that differ only in a date, as a file's name does, are one.
-  const alike = groupBy(
-    troubles,
-    (each) => `${whatOf(each)} ${each.reason.replace(/\d{4}[-/]?\d\d[-/]?\d\d[\d:T/_-]*/g, "")}`,
-  );
-  const all = [...alike.values()].map((own) => {
+  const alike = [...groupBy(troubles, whatOf).values()].flatMap(byReason);
+  const all = alike.map((own) => {
     const first = own[0] as Trouble;
     const { step, reason } = first;
     if (step.startsWith("("))
@@ -65,7 +77,7 @@ export function alertFor(pipeline: Pipeline, kind: Alert["kind"], troubles: read
     const names = own.map((each) =>
       nameOf(locate(pipeline, each)[1], (locate(pipeline, each)[0] ?? pipeline).grid.zone),
     );
-    const each = first.kind === "lost" && own.length > 1 ? "in each, " : "";
+    const each = first.kind === "lost" && own.length > 1 && reason !== OTHER_REASONS ? "in each, " : "";
     return `• ${whatOf(first)} for ${listSome(names, 3)}${reason && `: ${each}${clip(reason, 300)}`}`;
   });
   const lines = [...new Set(all)];
