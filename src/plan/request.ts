@@ -106,7 +106,13 @@ export function reasonToRun(cell: Cell, request: Request, clocks: Clocks): strin
   if (state !== "done" && state !== "outdated") return cell.reason;
   if (state === "outdated" && (request.applyChanges || cell.entry === undefined)) return cell.reason;
   // A file that has moved is seen to be elsewhere only by a command that looks at that interval too.
-  if (cell.entry?.refusal !== undefined && step.origin === undefined && request.allowLoss?.includes(step.name))
+  const isNamed = request.range.startMs === interval.startMs && request.range.endMs === interval.endMs;
+  if (
+    isNamed &&
+    cell.entry?.refusal !== undefined &&
+    step.origin === undefined &&
+    request.allowLoss?.includes(step.name)
+  )
     return "its loss is allowed";
   const isEdited = hasTable(step) && (cell.entry?.built?.definition ?? step.definition) !== step.definition;
   return (
