@@ -1,7 +1,18 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
 
 const source = (path) => fileURLToPath(new URL(`src/${path}`, import.meta.url));
+
+/** Vitest begins with the largest files, and these are small. Begun last, one would leave a core idle for minutes. */
+const LONGEST = /\/(lake\/workers|promise\/(outside-data|promise|origins)|incremental\/fuzz)\.test\.ts$/;
+
+class LongestFirst extends BaseSequencer {
+  async sort(files) {
+    const isLong = ({ moduleId }) => Number(LONGEST.test(moduleId));
+    return (await super.sort(files)).toSorted((a, b) => isLong(b) - isLong(a));
+  }
+}
 
 export default defineConfig({
   resolve: {
@@ -13,6 +24,7 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
     globalSetup: "test/support/servers.ts",
+    sequence: { sequencer: LongestFirst },
     testTimeout: 300_000,
     hookTimeout: 120_000,
     // Many tests wait on a server. Those that are long also watch the clock, and need the room.

@@ -66,7 +66,7 @@ longTest("the property fails when every warehouse is the owner", async () => {
 longTest("the property fails when an environment does not follow its base", async () => {
   const spy = vi.spyOn(borrowing, "isBorrowedAsItIs").mockImplementation((_, own, id) => own.records.has(id));
   onTestFinished(() => spy.mockRestore());
-  await expect(play("duckdb", 0, 200, () => true)).rejects.toThrow(/^Seed \d+/);
+  await expect(play("duckdb", 10, 200, () => true)).rejects.toThrow(/^Seed \d+/);
 });
 
 longTest("the property fails when a transaction's entries outlive its rollback", async () => {
@@ -75,7 +75,7 @@ longTest("the property fails when a transaction's entries outlive its rollback",
     return this.entriesOf(id);
   });
   onTestFinished(() => spy.mockRestore());
-  await expect(play("duckdb", 0, 200)).rejects.toThrow(/^Seed \d+/);
+  await expect(play("duckdb", 40, 200)).rejects.toThrow(/^Seed \d+/);
 });
 
 test("a rebuild that was cut short begins again when what it reads loses a column", () => play("duckdb", 394438220, 1));

@@ -4,7 +4,7 @@ import { Client, Connection } from "@temporalio/client";
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import { findProgram, newDatabase, sql, startPostgres, startTemporal, until } from "../support/processes.mjs";
 import { pipelineFile } from "../support/projects.ts";
-import { httpServer, IS_FULL_RUN, sandbox } from "../support/sandbox.ts";
+import { httpServer, IS_FULL_RUN, sandbox, visibleIn } from "../support/sandbox.ts";
 import { serving } from "../support/serving.ts";
 import { tlsGate } from "../support/tls-gate.ts";
 
@@ -146,25 +146,6 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))
     expect([code, json.work.map(({ state }) => state)]).toEqual([1, ["done", "blocked"]]);
   });
 
-  test.each([
-    ["a var that only a function reads", "", ["--var", "region=eu"]],
-    ["an option that is no part of a definition", 'refresh: "P1D",', []],
-  ])("a worker that differs in %s refuses the work", async (_, option, flags) => {
-    const box = await sandbox("postgres");
-    const text = (own) =>
-      file(
-        `unlike${flags.length}`,
-        `a: source({ ${own} columns: { region: "text" }, read: ({ vars }) => [{ region: vars.region }] })`,
-        "2024-01-01",
-      ).replace("steps:", 'vars: { region: "us" }, steps:');
-    box.write({ "pipeline.ts": text("") });
-    await worker(box);
-    box.write({ "pipeline.ts": text(option) });
-    expect((await box.cli("run", "--temporal", temporal.address, "--json", ...flags)).json.error?.code).toBe(
-      "worker_mismatch",
-    );
-  });
-
   test("a failure that a retry mends is no failure of the run", async () => {
     const box = await sandbox("postgres");
     box.write({
@@ -181,16 +162,32 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))
     });
   });
 
-  test("a worker with another version of the pipeline refuses the work", async () => {
-    const box = await sandbox("postgres");
-    box.write({ "pipeline.ts": file("versions", `s: shell({ command: "touch old" })`, "2024-01-01") });
-    await worker(box);
-    box.write({ "pipeline.ts": file("versions", `s: shell({ command: "touch new" })`, "2024-01-01") });
-    expect(await box.cli("run", "--temporal", temporal.address)).toMatchObject({
-      code: 2,
-      stderr: expect.stringContaining("another version"),
-    });
-    expect(readdirSync(box.dir)).toEqual(["pipeline.ts"]);
+  // Side by side, as each waits for a worker that fits before it gives up.
+  test("a worker that differs in its version, in a var that only a function reads, or in any option, refuses the work", async () => {
+    const refusal = async (name, [before, after], flags = []) => {
+      const box = await sandbox("postgres");
+      const write = (step) =>
+        box.write({
+          "pipeline.ts": file(name, step, "2024-01-01").replace("steps:", 'vars: { region: "us" }, steps:'),
+        });
+      write(before);
+      await worker(box);
+      write(after);
+      const { code, json } = await box.cli("run", "--temporal", temporal.address, "--json", ...flags);
+      return { exit: code, ...json.error, files: visibleIn(box.dir) };
+    };
+    const reading = (own) =>
+      `a: source({ ${own} columns: { region: "text" }, read: ({ vars }) => [{ region: vars.region }] })`;
+    const refusals = await Promise.all([
+      refusal(
+        "versions",
+        ["old", "new"].map((name) => `s: shell({ command: "touch ${name}" })`),
+      ),
+      refusal("vars", ["", ""].map(reading), ["--var", "region=eu"]),
+      refusal("options", ["", 'refresh: "P1D",'].map(reading)),
+    ]);
+    expect(refusals).toMatchObject(Array(3).fill({ exit: 2, code: "worker_mismatch", files: ["pipeline.ts"] }));
+    expect(refusals[0].message).toContain("another version");
   });
 
   test("a long run starts its history afresh, and serve hands its work to workers", async () => {
