@@ -1,7 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { stringify } from "lossless-json";
 import { listOf } from "../../collections.ts";
-
 import { selectInlineRows } from "../../drivers/embedded.ts";
 import { present, refusal } from "../../errors.ts";
 import { stageFiles } from "../../ingest/stage.ts";

@@ -23,6 +23,8 @@ export function outcomesOfChecks(snapshot: LiveSnapshot, step: Step, cells: read
     !ledger.hasWork(step.id) ||
     snapshot.damageTo(step) !== undefined ||
     (isView(step) && cells.some(({ state }) => state !== "done"));
+  // The first check that fails an interval ends its attempt.
+  const hasFailedCheck = cells.some(({ entry }) => entry?.state === "failed" && entry.note?.startsWith("The check "));
   return step.checks.map((check) => {
     // A check that fails its interval leaves what it found in that interval's error.
     const lead = `The check "${check.name}" `;
@@ -36,10 +38,7 @@ export function outcomesOfChecks(snapshot: LiveSnapshot, step: Step, cells: read
     );
     const isError = found.some(({ message }) => message.startsWith(NOT_MADE));
     const ofFound = isError ? "error" : check.isWarning ? "warns" : "fails";
-    // The first check that fails an interval ends its attempt.
-    const isCutShort =
-      check.scope === "rows" &&
-      cells.some(({ entry }) => entry?.state === "failed" && entry.note?.startsWith("The check "));
+    const isCutShort = check.scope === "rows" && hasFailedCheck;
     const outcome =
       found.length > 0 ? ofFound : isUnchecked || isCutShort || owed.includes(check) ? "not run" : "passes";
     return { step, check, found, outcome };

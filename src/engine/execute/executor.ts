@@ -119,10 +119,10 @@ export class Executor {
     );
     const cells = await this.fetchAll(batch);
     if (cells.length > 0) await this.load(cells);
-    const id = snapshot.planner().idOf(step);
-    const marks = [...watched]
-      .map(([startMs, redone]) => ({ id, startMs, causes: redone() }))
-      .filter(({ causes }) => causes.length > 0);
+    const marks = [...watched].flatMap(([startMs, redone]) => {
+      const causes = redone();
+      return causes.length === 0 ? [] : { id: snapshot.planner().idOf(step), startMs, causes };
+    });
     if (marks.length > 0) await transact(snapshot.deployment, async (transaction) => transaction.mark(marks));
   }
 

@@ -1,7 +1,7 @@
 // Decides which intervals expire, seals what was made of them, and records them as expired. `follow.ts` removes them.
 
 import { latestDumpMs } from "../../accounts/keys.ts";
-import { lossesOf } from "../../accounts/losses.ts";
+import { lossesIn } from "../../accounts/losses.ts";
 import { cached } from "../../collections.ts";
 import { present } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -136,7 +136,7 @@ export async function expire(
   const { warehouse } = snapshot.deployment;
   const readers = readersOf(snapshot, step, snapshotOf);
   if (typeof readers === "string") return readers;
-  const short = lossesOf(snapshot.ledger, [...snapshot.pipeline.steps.values()]).find(
+  const short = lossesIn(snapshot.ledger).find(
     (loss) => snapshot.pipeline.steps.get(loss.step)?.accountsFor?.step === step.name,
   );
   if (short !== undefined) return `"${short.step}" has lost some of its rows`;

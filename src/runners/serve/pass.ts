@@ -110,7 +110,9 @@ export class Pass {
     const time = step.origin === undefined ? { ...interval, startMs: OPENING_MS } : interval;
     for (const other of this.context.pipeline.steps.values()) {
       if (other.id === step.id) break;
-      for (const indexes of follows(step, other) ? this.changing(other.id) : [])
+      const changing = this.changing(other.id);
+      if (changing.every(({ size }) => size === 0) || !follows(step, other)) continue;
+      for (const indexes of changing)
         for (const at of indexes) if (step.origin?.isSequential || overlaps(intervalAt(other, at), time)) return true;
     }
     return false;

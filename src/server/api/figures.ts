@@ -8,7 +8,7 @@ import { shortHash } from "../../hash.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { isWhole, type Step } from "../../project/step.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
-import { changesByInterval, type KeyedRows } from "../../tables/history.ts";
+import { changesByInterval } from "../../tables/history.ts";
 import { countOf } from "../../tables/queries.ts";
 import { keyedRowsOf, storedOf } from "../../tables/stored.ts";
 import type { Interval } from "../../time/interval.ts";
@@ -21,12 +21,11 @@ type ChangesByStart = ReadonlyMap<number, KeyChanges>;
 /** It takes a sort of all the table's deliveries, so it is kept until the step is next written. */
 const knownChanges = new WeakMap<Step, { readonly of: string; readonly changes: ChangesByStart }>();
 
-async function changesOf(
-  connection: Connection,
-  ledger: Ledger,
-  step: Step,
-  table: KeyedRows,
-): Promise<ChangesByStart> {
+/** Absent unless the step has a keyed table. */
+async function changesOf(connection: Connection, ledger: Ledger, step: Step): Promise<ChangesByStart | undefined> {
+  const stored = step.output === "table" && !isWhole(step) ? storedOf(connection, ledger, step.id) : undefined;
+  const table = stored && keyedRowsOf(connection.dialect, step, stored);
+  if (table === undefined) return undefined;
   const entries = ledger
     .entriesOf(step.id)
     .values()
@@ -47,10 +46,8 @@ export async function keyChangesAt(
   step: Step,
   startMs: number,
 ): Promise<KeyChanges | null> {
-  const stored = step.output === "table" && !isWhole(step) ? storedOf(connection, ledger, step.id) : undefined;
-  const keyed = stored && keyedRowsOf(connection.dialect, step, stored);
-  if (keyed === undefined || ledger.entry(step.id, startMs)?.built === undefined) return null;
-  return (await changesOf(connection, ledger, step, keyed)).get(startMs) ?? { added: 0, changed: 0, deleted: 0 };
+  const changes = ledger.entry(step.id, startMs)?.built && (await changesOf(connection, ledger, step));
+  return changes === undefined ? null : (changes.get(startMs) ?? { added: 0, changed: 0, deleted: 0 });
 }
 
 /** By day: what arrived, against what is in the table now. For a keyed table, how its keys changed too. */
@@ -61,9 +58,8 @@ export function rowsByDay(loop: PipelineLoop, step: Step, range: Interval): Prom
     const damage = loop.snapshot.damageTo(step);
     if (damage !== undefined) throw refusal("not_found", `There are no figures, since ${damage}.`);
     const stored = step.output === "table" ? storedOf(connection, ledger, step.id) : undefined;
-    const keyed = stored && !isWhole(step) ? keyedRowsOf(connection.dialect, step, stored) : undefined;
-    const changes = keyed && (await changesOf(connection, ledger, step, keyed));
-    const inTable = stored && !keyed ? await rowsInTable(connection, ledger, step, range) : undefined;
+    const changes = await changesOf(connection, ledger, step);
+    const inTable = stored && !changes ? await rowsInTable(connection, ledger, step, range) : undefined;
     const losses = lossesOf(ledger, [step]);
     const days = byDay(step, loop.view().indexesOf(step, range)).map(([day, indexes]) => {
       const starts = indexes.map((index) => step.grid.at(index).startMs);

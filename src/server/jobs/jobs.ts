@@ -9,7 +9,6 @@ import type { RunEvent } from "../../engine/report/reports.ts";
 import { CANCELLED } from "../../engine/settings.ts";
 import { explain, failure, refusal } from "../../errors.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-
 import { PURGED } from "../../ledger/samples.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import { SETTLED } from "../../plan/own-state.ts";

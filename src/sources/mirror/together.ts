@@ -44,7 +44,8 @@ function placeOf(step: Step): string | undefined {
 }
 
 export function sharesSnapshot(step: Step, other: Step): boolean {
-  return step.id.pipeline === other.id.pipeline && placeOf(step) !== undefined && placeOf(step) === placeOf(other);
+  const place = step.id.pipeline === other.id.pipeline ? placeOf(other) : undefined;
+  return place !== undefined && place === placeOf(step);
 }
 
 function isUpToDate({ store, nowMs }: TaskContext, step: Step): boolean {

@@ -2,7 +2,6 @@
 // of these bears on must be redone together.
 
 import { children, functionName, goesByPlace, type Node, ORDERED_AGGREGATES } from "../tree.ts";
-
 import { type Context, isDemand, type Need, obstacleAt } from "./relation.ts";
 
 const BY_VALUE = /^(mode|arg_?(min|max)(_null\w*)?|(min|max)_by)$/;

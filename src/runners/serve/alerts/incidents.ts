@@ -1,7 +1,6 @@
 import { Mutex } from "../../../collections.ts";
 import { problemsIn } from "../../../engine/report/problems.ts";
 import type { LiveSnapshot } from "../../../engine/snapshot/snapshot.ts";
-
 import { jsonNote, type Note, textNote } from "../../../ledger/notes.ts";
 import { SETTLED } from "../../../plan/own-state.ts";
 import type { Cell } from "../../../plan/planner.ts";
