@@ -63,6 +63,6 @@ export function redactQueries(text: string): string {
 export function redactValue<T>(value: T): T {
   if (typeof value === "string") return redact(value) as T;
   if (Array.isArray(value)) return value.map(redactValue) as T;
-  if (value?.constructor !== Object) return value;
+  if (typeof value !== "object" || value === null || Object.getPrototypeOf(value) !== Object.prototype) return value;
   return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, redactValue(inner)])) as T;
 }

@@ -37,6 +37,18 @@ test("a re-run's plan says that it applies an edit, a range that is not due is r
   expect(forced.stdout).toContain('--force has applied the edit of "n" to what it ran.');
 });
 
+test("a diff masks a secret beside a column named constructor", async () => {
+  const box = await sandbox();
+  const file = (sql) => ({
+    "pipeline.ts": pipelineFile(`t: table({ sql: "select 1 as constructor, '${sql}' as v" })`),
+  });
+  box.write({ ...file("none"), ".env": "TOKEN=a-secret-value" });
+  await box.cli("run");
+  box.write(file("{{ env_var('TOKEN') }}"));
+  const { stdout } = await box.cli("diff");
+  expect([stdout.includes('v="***"'), stdout.includes("a-secret-value")]).toEqual([true, false]);
+});
+
 test("a whole table that fails holds back how far the pipeline is complete, and one that was dropped is a problem", async () => {
   const box = await sandbox();
   const total = `t: table({ sql: "select sum(if(id = 3, error('no threes'), id)) as n from {{ ref('raw') }}" })`;

@@ -13,7 +13,7 @@ import { rangeFor } from "../../plan/ranges.ts";
 import type { Step } from "../../project/step.ts";
 import type { PipelineLoop } from "../../runners/serve/pipeline-loop.ts";
 import type { Scheduler } from "../../runners/serve/scheduler.ts";
-import { redact } from "../../secrets.ts";
+import { redact, redactValue } from "../../secrets.ts";
 import { formatInstant, type Interval, OPENING_MS } from "../../time/interval.ts";
 import { beginningMs, parseMoment } from "../../time/range.ts";
 import { parseRequest } from "../jobs/actions.ts";
@@ -112,7 +112,7 @@ function apiOf(scheduler: Scheduler, jobs: Jobs): Hono {
       const { workspace, deployment } = loopIn(context);
       const own: Workspace = { ...workspace, pipelines: [deployment.pipeline], deployments: [deployment] };
       const { signal } = context.req.raw;
-      return context.json(await diffs.run(() => diff(own, { signal }), signal));
+      return context.json(redactValue(await diffs.run(() => diff(own, { signal }), signal)));
     })
     .post("/pipelines/:pipeline/plan", async (context) =>
       context.json(await jobs.plan(loopIn(context), await requestIn(context))),
