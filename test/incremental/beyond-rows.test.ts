@@ -305,6 +305,23 @@ onEachWarehouse("a table", (engine) => {
     expect(await values(daybook, "select tier from copy order by id")).toEqual([["zinc"], ["lead"]]);
   });
 
+  test.each([
+    ["that its input then confirms", "zinc"],
+    ["that its input then overrules", "lead"],
+  ])("passes on a row that was edited by hand, and %s", async (_, tier) => {
+    const box = await sandbox(engine);
+    box.write(days("id,tier", { 1: ["1,gold", "2,tin"] }));
+    const copy = table({ sql: "select id, tier from {{ ref('raw') }} r" });
+    const tiers = table({ sql: "select tier, count(*)::integer as n from {{ ref('copy') }} c group by tier" });
+    const daybook = await box.open({ raw, copy, tiers });
+    await daybook.run();
+    await box.byHand("update copy set tier = 'zinc' where id = 1");
+    box.write(days("id,tier", { 1: [`1,${tier}`, "2,tin"] }));
+    await daybook.run();
+    expect((await values(daybook, "select tier from tiers")).flat().sort()).toEqual([tier, "tin"].sort());
+    expect((await daybook.audit()).problems).toEqual([]);
+  });
+
   test("keeps no record of changes for a check that is removed", async () => {
     const box = await sandbox(engine);
     box.write(days("id,tier", { 1: Array.from({ length: 20_000 }, (_, id) => `${id},gold`) }));

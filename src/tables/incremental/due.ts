@@ -1,16 +1,16 @@
 // What is due in a table of plain SQL: some values of its keys, or the whole.
 
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Cause, TrackedInput } from "../../ledger/records.ts";
+import type { Built, Cause, StepRecord, TrackedInput } from "../../ledger/records.ts";
 import { sameAddress, writtenName } from "../../reads/registry.ts";
 import { OPENING_MS } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
-import { digestPrefix } from "../checksums.ts";
-import { tablesOf } from "../names.ts";
+import { checksums, digestPrefix } from "../checksums.ts";
+import { type Tables, tablesOf } from "../names.ts";
 import { hasRows } from "../queries.ts";
 import type { FlatSql, Reader } from "./flatten.ts";
 import { Narrowing } from "./narrowing.ts";
-import { narrowingBy } from "./tracking.ts";
+import { LARGE, narrowingBy } from "./tracking.ts";
 
 /** The whole is due. `text` says so, and why, unless that goes without saying, as for a first build. */
 export interface Whole {
@@ -36,6 +36,17 @@ function whyUnrecorded(inputs: readonly TrackedInput[], causes: readonly Cause[]
   return whyAmong(named) ?? (cause && `a change to "${writtenName(cause)}" that is not known row by row`);
 }
 
+/** A patch would keep such an edit, and tell readers of rows that they never had. To read a large table whole would undo the saving. */
+async function isEditedByHand(
+  connection: Connection,
+  tables: Tables,
+  record: StepRecord,
+  built: Built,
+): Promise<boolean> {
+  if (built.rows >= LARGE.rows) return !(await hasRows(connection, `select 1 from ${tables.main}`));
+  return (await checksums(connection, tables, record, "true")).get(OPENING_MS)?.digest !== built.digest;
+}
+
 export async function dueIn(
   connection: Connection,
   ledger: Ledger,
@@ -55,9 +66,7 @@ export async function dueIn(
   if (built.valuesDue === undefined || !hasOwnDigest || tracking.queries[flat.basis] === undefined)
     return wholeBecauseOf(whyUnrecorded(tracking.inputs, entry?.causes ?? []));
   const tables = tablesOf(connection, id, record.shape);
-  // Some people empty a table to have it built afresh.
-  if (built.rows > 0 && !(await hasRows(connection, `select 1 from ${tables.main}`)))
-    return wholeBecauseOf("its table having been emptied by hand");
+  if (await isEditedByHand(connection, tables, record, built)) return wholeBecauseOf("an edit of its table by hand");
   const found = await narrowingBy(connection, tables.tracking, tracking, flat);
   return found instanceof Narrowing ? found : wholeBecauseOf(whyAmong(found) ?? NO_ONE_KEY);
 }
