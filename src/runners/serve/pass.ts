@@ -47,10 +47,12 @@ export interface PassContext {
   readonly onBackgroundEnd: (run: Run, step: Step, end: BackgroundEnd) => void;
 }
 
-/** Whether a fetch or a task keeps its place behind an earlier step. A task may tidy up what a fetch is to read. */
+const loadsFiles = (step: Step): boolean => step.reading !== undefined && step.origin === undefined;
+
+/** Whether a fetch or a task keeps its place behind an earlier step. A task may tidy up what a fetch or a load of files is to read. */
 function follows(step: Step, earlier: Step): boolean {
   if (step.sharesSnapshot?.(step, earlier)) return true;
-  if (earlier.origin === undefined) return step.origin !== undefined && !hasTable(earlier);
+  if (earlier.origin === undefined) return step.origin === undefined ? loadsFiles(earlier) : !hasTable(earlier);
   return step.origin === undefined || !(earlier.isIndependent || step.isIndependent);
 }
 
@@ -58,7 +60,7 @@ function follows(step: Step, earlier: Step): boolean {
 export class Pass {
   readonly policy: RunPolicy;
   private readonly context: PassContext;
-  /** Cells that it left, as something that they read or follow is about to change. */
+  /** Cells that it left, as something that they read or follow is about to change, or as their step's time ran out. */
   private readonly held = new Map<StepId, Set<number>>();
   /** Cells that one of its background tasks is about to take up. */
   private readonly taken = new Set<string>();
@@ -84,9 +86,16 @@ export class Pass {
     const steps = run.steps.filter((step) => !isTaken(step, run.snapshot));
     for (const some of runsOf(steps, (a, b) => !isInBackground(a) && !isInBackground(b))) {
       if (isInBackground(some[0])) await this.startInBackground(run, some[0]);
-      else hasMore = (await drive(workspace, [{ run, steps: some }]))[0]?.[1].hasMore === true || hasMore;
+      else if ((await drive(workspace, [{ run, steps: some }]))[0]?.[1].hasMore) {
+        hasMore = true;
+        for (const cell of some.filter(loadsFiles).flatMap((step) => run.runnable(step))) this.hold(cell);
+      }
     }
     return hasMore;
+  }
+
+  private hold({ step, index }: Cell): void {
+    cached(this.held, step.id, () => new Set<number>()).add(index);
   }
 
   private isHeld(cell: Cell): boolean {
@@ -94,7 +103,7 @@ export class Pass {
     if (this.taken.has(`${step.name} ${index}`)) return false;
     if (this.context.background.indexesOf(step.id).has(index)) return true;
     const mustWait = this.awaitsInput(cell) || this.awaitsTurn(cell);
-    if (mustWait) cached(this.held, step.id, () => new Set<number>()).add(index);
+    if (mustWait) this.hold(cell);
     return mustWait;
   }
 

@@ -1,4 +1,6 @@
+import { readdirSync, renameSync, writeFileSync } from "node:fs";
 import { request } from "node:http";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { daily, files, model, pipeline, source, task } from "daybook";
 import { expect, test } from "vitest";
@@ -44,6 +46,23 @@ test("a fetch waits for the one before it in the file, unless it is independent"
   await scheduler.settle();
   const served = await box.openSource(spec, { dir: box.dir });
   expect(await served.query("select ready from report")).toEqual(Array(3).fill({ ready: true }));
+});
+
+test("a task that archives files waits for a load of them that is held back", async () => {
+  const box = await sandbox();
+  const at = (name) => join(box.dir, "in", name);
+  box.write({ "in/keep": "" });
+  const steps = {
+    download: task({ run: ({ ds }) => sleep(100).then(() => writeFileSync(at(`${ds}.csv`), "v\n1\n")) }),
+    raw: daySource({ v: "integer" }, { dependsOn: ["download"], optionalOn: "any" }),
+    archive: task({ run: ({ ds }) => renameSync(at(`${ds}.csv`), at(`${ds}.done`)) }),
+  };
+  const spec = pipeline({ name: "p", timetable: daily(), start: "2024-01-01", steps });
+  const scheduler = await scheduled(box, spec, { ms: Date.parse("2024-01-03T12:00Z") });
+  await scheduler.settle();
+  const served = await box.openSource(spec, { dir: box.dir });
+  expect(await served.query("select sum(v) as v from raw")).toEqual([{ v: 2 }]);
+  expect(readdirSync(at("")).sort()).toEqual(["2024-01-01.done", "2024-01-02.done", "keep"]);
 });
 
 onEachWarehouse("the scheduler", (deployment) => {
