@@ -3,12 +3,19 @@ import { foreseeingRenames } from "../engine/prepare/renames.ts";
 import { suspectedRenames } from "../engine/report/orphans.ts";
 import { readBase } from "../environments/borrow.ts";
 import { refusal } from "../errors.ts";
+import type { Ledger } from "../ledger/ledger.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { diffAgainst } from "../proof/diff/against.ts";
 import { diffBuilt, stepsAsked } from "../proof/diff/built.ts";
 import { previewEdits } from "../proof/diff/preview.ts";
 import type { DiffReport } from "../proof/diff/report.ts";
-import { removedSteps, unjudgedOutside, unjudgedSources } from "../proof/diff/unjudged.ts";
+import {
+  editedFunctions,
+  editedGrants,
+  removedSteps,
+  unjudgedOutside,
+  unjudgedSources,
+} from "../proof/diff/unjudged.ts";
 import { deploy } from "../tables/deployment.ts";
 import { listSome } from "../text.ts";
 import { demandEnvironment, entered, refuseInEnvironment, stepsLeftIn } from "./environments.ts";
@@ -25,6 +32,11 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
   const requests = new Map(
     pipelines.map((pipeline) => [pipeline.name, settingsFor(workspace, pipeline, { from, to, step, exclude, signal })]),
   );
+  const besideRows = (ledger: Ledger): string[] =>
+    pipelines.flatMap((pipeline) => [
+      ...editedFunctions(stepsAsked(pipeline, requests), ledger),
+      ...editedGrants(pipeline, stepsAsked(pipeline, requests), ledger),
+    ]);
   if (environment !== undefined) {
     await demandEnvironment(environment.base, environment.name);
     const inside = await entered(workspace, { write: false, signal });
@@ -38,6 +50,7 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     const notes = [
       ...report.notes,
       ...unjudgedOutside(asked, base.store.ledger),
+      ...besideRows(base.store.ledger),
       ...unjudgedSources(pipelines[0], asked, isOwn),
       ...pipelines.flatMap((pipeline) => removedSteps(pipeline, base.store.ledger)),
     ];
@@ -54,13 +67,11 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     return deployment;
   });
   if (against.length > 0) return diffAgainst(deployments, against, requests);
-  const report = await previewEdits(
-    deployments,
-    await readBase(pipelines[0], workspace.warehouse, clock, signal),
-    requests,
-  );
+  const base = await readBase(pipelines[0], workspace.warehouse, clock, signal);
+  const report = await previewEdits(deployments, base, requests);
   const renames = deployments.flatMap(({ pipeline, store }) => suspectedRenames(pipeline, store.ledger));
   const removed =
     renames.length > 0 ? [] : deployments.flatMap(({ pipeline, store }) => removedSteps(pipeline, store.ledger));
-  return { ...report, notes: [...renames.map(({ message }) => message), ...report.notes, ...removed] };
+  const notes = [...renames.map(({ message }) => message), ...report.notes, ...besideRows(base.store.ledger)];
+  return { ...report, notes: [...notes, ...removed] };
 }

@@ -270,6 +270,8 @@ export interface StepRecord {
   readonly tableChecks?: readonly string[] | undefined;
   /** A hash of what it asks its origin. With it, a checkout that has no extracts can tell that this was edited. */
   readonly request?: string | undefined;
+  /** A hash of its function's text when it last ran, so that a diff can name an edit of that. */
+  readonly code?: string | undefined;
   /** For a sync: the number of its last sending. The record of what it has sent must not be older. */
   readonly sending?: number | undefined;
   /** For a sync: a rebuild was asked for, and has not begun to send. */

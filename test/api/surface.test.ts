@@ -145,7 +145,7 @@ test("JSON fields of an edit", async () => {
   expect([fields(diff), fields(step), fields(step.columns), fields(step.totals[0])]).toEqual([
     "notes ok steps",
     "added changed columns error intervals pipeline removed samples step totals unbuilt",
-    "added changed dropped retyped",
+    "added changed dropped moved retyped",
     "after before column",
   ]);
   expect([fields(status), fields(status.orphans[0]), fields(await json("drop", "gone"))]).toEqual([

@@ -11,6 +11,7 @@ import { checksOfScope, isWhole, type Step } from "../../project/step.ts";
 import { markEach } from "../../reads/marks.ts";
 import { sameRead } from "../../reads/registry.ts";
 import { askedBy } from "../../sources/asking.ts";
+import { codeHashOf } from "../../sources/owners/access.ts";
 import type { Column } from "../../sql/column.ts";
 import { columnNamed, sameColumns } from "../../sql/columns.ts";
 import { type Deployment, transact } from "../../tables/deployment.ts";
@@ -69,6 +70,7 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
     checked: checksMetBy(snapshot.ledger, id, step),
     tableChecks: tableChecks.length === 0 ? undefined : tableChecks,
     request: requestInForce(snapshot, step, record),
+    code: codeHashOf(step),
     span: isWhole(step)
       ? undefined
       : {
@@ -79,7 +81,7 @@ function subscribed(snapshot: LiveSnapshot, step: Step, id: StepId, record: Step
         },
   };
   const textOf = (each: Partial<StepRecord>): string =>
-    JSON.stringify([each.basis, each.checked?.toSorted(), each.tableChecks, each.request, each.span]);
+    JSON.stringify([each.basis, each.checked?.toSorted(), each.tableChecks, each.request, each.code, each.span]);
   if (record !== undefined && JSON.stringify(record.subscriptions[step.definition]) === JSON.stringify(own))
     return textOf(state) === textOf(record) ? record : { ...record, ...state };
   const inUse = new Set(

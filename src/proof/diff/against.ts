@@ -62,7 +62,8 @@ export async function diffAgainst(
         asWholes: true,
       };
       const described = await describeStep(step, before, after, await compareRows(after.rows, before.rows, pairing));
-      steps.push({ ...described, intervals: [] });
+      // Another tool may order its columns as it likes.
+      steps.push({ ...described, columns: { ...described.columns, moved: [] }, intervals: [] });
     }
   }
   const notes = [

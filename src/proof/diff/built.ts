@@ -27,6 +27,18 @@ export function stepsAsked({ name, steps }: Pipeline, requests: Requests): Step[
   return [...steps.values()].filter((step) => requests.get(name)?.steps?.includes(step.name) !== false);
 }
 
+/** The selected steps and their readers, as a run redoes those too unless they are excluded. */
+function reachedIn(deployments: readonly Deployment[], requests: Requests): Step[] {
+  const reached = new Set(deployments.flatMap(({ pipeline }) => stepsAsked(pipeline, requests)).map(({ id }) => id));
+  const { graph } = present(deployments[0], "a pipeline").pipeline;
+  for (const { id, reads, source } of graph.values()) {
+    const request = requests.get(id.pipeline);
+    if (request === undefined || request.excluded?.includes(id.name) || source !== undefined) continue;
+    if (reads.some(({ from }) => reached.has(from))) reached.add(id);
+  }
+  return deployments.flatMap(({ pipeline }) => [...pipeline.steps.values()].filter(({ id }) => reached.has(id)));
+}
+
 /** `counts` picks intervals by their starts. */
 export async function compareWithBase(
   own: Deployment,
@@ -83,7 +95,7 @@ export async function diffBuilt(
   const behind: string[] = [];
   const notes: string[] = [];
   const ahead = new Set<StepId>();
-  const asked = deployments.flatMap(({ pipeline }) => stepsAsked(pipeline, requests));
+  const asked = reachedIn(deployments, requests);
   const needed = withInputs(present(deployments[0], "a pipeline").pipeline, asked);
   for (const deployment of deployments) {
     const { range = ALL_TIME, signal } = requests.get(deployment.pipeline.name) ?? {};

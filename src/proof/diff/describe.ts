@@ -45,6 +45,10 @@ export async function describeStep(step: Step, before: Side, after: Side, found:
   const retyped = after.columns.flatMap(({ name, type }) =>
     (columnNamed(before.columns, name)?.type ?? type) === type ? [] : name,
   );
+  const orderIn = (some: Side, other: Side): string[] =>
+    some.columns.flatMap(({ name }) => (other.columns.some((each) => each.name === name) ? name : []));
+  const orderBefore = orderIn(before, after);
+  const moved = orderIn(after, before).filter((name, at) => name !== orderBefore[at]);
   const hasMoved = found.lost + found.extra + found.changed > 0;
   const numeric = after.columns
     .filter(({ name, type }) => NUMERIC.test(type) && (hasMoved || !columnNamed(before.columns, name)))
@@ -62,7 +66,7 @@ export async function describeStep(step: Step, before: Side, after: Side, found:
     added: found.extra,
     removed: found.lost,
     changed: found.changed,
-    columns: { added: lacking(after, before), dropped: lacking(before, after), retyped, changed: found.columns },
+    columns: { added: lacking(after, before), dropped: lacking(before, after), retyped, moved, changed: found.columns },
     totals,
     intervals: isWhole(step)
       ? []

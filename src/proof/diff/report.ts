@@ -7,7 +7,7 @@ export interface StepDiff {
   readonly added: number;
   readonly removed: number;
   readonly changed: number;
-  readonly columns: { readonly [How in "added" | "dropped" | "retyped" | "changed"]: readonly string[] };
+  readonly columns: { readonly [How in "added" | "dropped" | "retyped" | "moved" | "changed"]: readonly string[] };
   /** The numeric columns whose sums moved. */
   readonly totals: readonly { readonly column: string; readonly before: number; readonly after: number }[];
   /** The intervals in which most rows differ, up to three. */

@@ -4,8 +4,10 @@ import { gainsIntervals, hasNewCheck, isRedefined } from "../../environments/ste
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StepId } from "../../ledger/step-id.ts";
 import { awaitedBy, awaitsRebuild, keepsHistory } from "../../plan/edits.ts";
-import { hasTable, type Pipeline, type Step } from "../../project/step.ts";
+import { hasTable, ownsTable, type Pipeline, type Step } from "../../project/step.ts";
 import { asksOtherwise } from "../../sources/asking.ts";
+import { codeHashOf } from "../../sources/owners/access.ts";
+import { rolesOf } from "../../tables/shut-out.ts";
 
 const TRY_IT = "Try it with `daybook run --env <name>`.";
 
@@ -18,6 +20,29 @@ export function unjudgedOutside(steps: readonly Step[], ledger: Ledger): string[
     return !hasTable(step) && isRedefined(step, ledger)
       ? `"${step.name}" is new or edited, and was not judged, as it acts outside the warehouse.`
       : [];
+  });
+}
+
+/** A function's text is no part of its step's definition, as a helper or a library may change as well. */
+export function editedFunctions(steps: readonly Step[], ledger: Ledger): string[] {
+  const isEdited = (step: Step): boolean => (ledger.record(step.id)?.code ?? codeHashOf(step)) !== codeHashOf(step);
+  return steps
+    .filter((step) => isEdited(step) && !isRedefined(step, ledger))
+    .map(
+      ({ name }) =>
+        `The function of "${name}" is edited, which was not judged, and will hold only for what it does from now on. To redo its past, change its \`version\`.`,
+    );
+}
+
+/** Who may read a table is no part of its rows, and matters to a review as much. */
+export function editedGrants(pipeline: Pipeline, steps: readonly Step[], ledger: Ledger): string[] {
+  return steps.filter(ownsTable).flatMap((step) => {
+    const [before, after] = [ledger.record(step.id)?.declared?.grantees ?? [], rolesOf(pipeline, step)];
+    const changes = [
+      ...after.filter((role) => !before.includes(role)).map((role) => `"${role}" gains SELECT`),
+      ...before.filter((role) => !after.includes(role)).map((role) => `"${role}" loses SELECT`),
+    ];
+    return changes.length === 0 ? [] : `The grants of "${step.name}" change: ${changes.join(", ")}.`;
   });
 }
 

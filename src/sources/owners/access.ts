@@ -16,6 +16,11 @@ export function codeOfStep({ options }: Step): string {
   return String(Object.values(options).filter((each) => typeof each === "function"));
 }
 
+/** As `StepRecord.code`. */
+export function codeHashOf(step: Step): string | undefined {
+  return step.runsFunction ? shortHash(codeOfStep(step).replace(/\s/g, "")) : undefined;
+}
+
 export function accessOf(step: Step): Access {
   const { pipeline, origin, templates } = step;
   if (origin === undefined) return {};
