@@ -1,5 +1,5 @@
 // An environment says so where its rows, or their difference from the warehouse's, are not the edit's alone.
-import { exportFile, external, files, model, table, view } from "daybook";
+import { exportFile, external, files, model, source, table, view } from "daybook";
 import { expect, test } from "vitest";
 import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
@@ -126,4 +126,41 @@ test.each([{}, IN_DEV])("a diff does not call a new table that is waiting the sa
   const daybook = await box.open(steps("v", { raw, whole }), { ...later, ...where });
   if (where.env) await daybook.run();
   expect((await daybook.diff()).steps).toMatchObject([{ step: "whole", unbuilt: 1 }]);
+});
+
+test("a diff of one step shows its readers, in an environment or not, unless they are excluded", async () => {
+  const box = await production("duckdb");
+  const dev = await box.open(steps("2 * v"), IN_DEV);
+  await dev.run();
+  for (const daybook of [dev, await box.open(steps("2 * v"))]) {
+    const shown = async (filter) => (await daybook.diff(filter)).steps.map(({ step }) => step);
+    expect([await shown({ step: "m" }), await shown({ step: "m", exclude: "t" })]).toEqual([["m", "t"], ["m"]]);
+  }
+});
+
+test("a diff names columns that move, grants that change and a function that is edited", async () => {
+  const all = (list, select, read) => ({
+    s: source({ columns: { v: "integer" }, read }),
+    t: table({ sql: `select ${list} from (select 1 as a, 2 as b, 3 as c) r`, grants: { select } }),
+  });
+  const before = all("a, b, c", ["bi"], () => [{ v: 1 }]);
+  const box = await production("duckdb", before);
+  expect(await (await box.open(before)).diff()).toEqual({ ok: true, steps: [], notes: [] });
+  const {
+    steps: [diff],
+    notes,
+  } = await (await box.open(all("a, c, b", ["sales"], () => [{ v: 2 }]))).diff();
+  expect([diff.columns.moved, notes]).toEqual([
+    ["c", "b"],
+    [
+      expect.stringContaining('function of "s" is edited'),
+      'The grants of "t" change: "sales" gains SELECT, "bi" loses SELECT.',
+    ],
+  ]);
+});
+
+test("why names the edit for which an environment built a table", async () => {
+  const dev = await (await production("duckdb")).open(steps("2 * v"), IN_DEV);
+  await dev.run();
+  expect((await dev.why({ step: "t" })).writes.map(({ text }) => text)).toEqual(['1 row added, as "m" was edited']);
 });
