@@ -143,7 +143,7 @@ export async function countKeys(
 /** The source's intervals that hold a key which the model lacks, wherever they are. It reads both key columns whole. */
 export async function intervalsWithAbsentKeys(
   connection: Connection,
-  { pipeline, ledger }: Snapshot,
+  { pipeline, ledger }: Pick<Snapshot, "pipeline" | "ledger">,
   model: Step,
 ): Promise<Interval[]> {
   const source = stepNamed(pipeline, model.accountsFor?.step ?? "");

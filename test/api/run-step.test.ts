@@ -185,3 +185,21 @@ test("rows that a step would not see are refused, and given values keep their ty
     { n: "7.5", given: 2 },
   ]);
 });
+
+test("counts the keys that a model accounts for", async () => {
+  const keeping = (where) => {
+    const sql = `select n from {{ interval_rows('orders') }} o where ${where}`;
+    const spec = withSteps({ kept: model({ sql, key: "n", accountsFor: "orders" }) });
+    return runStep(spec, "kept", { interval, rows: { orders: { "2024-01-01": [{ n: 9 }], [interval]: [{ n: 1 }] } } });
+  };
+  expect(await keeping("true")).toEqual([{ n: 1 }]);
+  await expect(keeping("n > 1")).rejects.toThrow("loses keys");
+});
+
+test("takes given fields that differ only in case for one column", async () => {
+  const spec = withSteps({
+    t: table({ sql: "select 1 as amount" }),
+    total: table({ sql: "select sum(amount)::integer as total from {{ ref('t') }} t" }),
+  });
+  expect(await runStep(spec, "total", { rows: { t: [{ amount: 1 }, { Amount: 2 }] } })).toEqual([{ total: 3 }]);
+});

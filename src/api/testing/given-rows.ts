@@ -1,6 +1,6 @@
 import { writeFile } from "node:fs/promises";
 import { stringify } from "lossless-json";
-import { listOf } from "../../collections.ts";
+import { cached, listOf } from "../../collections.ts";
 import { selectInlineRows } from "../../drivers/embedded.ts";
 import { present, refusal } from "../../errors.ts";
 import { stageFiles } from "../../ingest/stage.ts";
@@ -178,9 +178,17 @@ export async function giveRows(
       ({ id, definition }) => records.get(id)?.subscriptions[definition] !== undefined,
     );
     let known = (isAsBuilt && records.get(step.id)?.columns) || [];
+    const spellings = new Map((step.reading?.columns ?? known).map(({ name }) => [name.toLowerCase(), name]));
+    // SQL takes names in any case for one.
+    const speltAlike = (row: Row): Row =>
+      Object.fromEntries(
+        Object.entries(row).map(([name, value]) => [cached(spellings, name.toLowerCase(), () => name), value]),
+      );
     const groups = Array.isArray(lists)
-      ? [[usualMs, lists] as const]
-      : Object.entries(lists).map(([start, rows]) => [startNamed(deployment.pipeline, start), rows] as const);
+      ? [[usualMs, lists.map(speltAlike)] as const]
+      : Object.entries(lists).map(
+          ([start, rows]) => [startNamed(deployment.pipeline, start), rows.map(speltAlike)] as const,
+        );
     // Types are guessed once, so that each interval has the same.
     const all = groups.flatMap(([, rows]) => rows);
     if (groups.length > 1 && all.length > 0 && known.length === 0 && step.reading?.columns === undefined)

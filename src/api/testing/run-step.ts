@@ -1,5 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { basename } from "node:path";
+import { intervalsWithAbsentKeys } from "../../accounts/keys.ts";
+import { readByValue } from "../../accounts/source-keys.ts";
 import { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { baseTablesOf } from "../../environments/queries.ts";
 import { failure, present, refusal } from "../../errors.ts";
@@ -31,7 +33,7 @@ import { selectRows } from "../../tables/select/rows.ts";
 import { bringRows, keepStaged } from "../../tables/staged.ts";
 import { rowsOfIntervals, storedOf } from "../../tables/stored.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
-import { ALL_TIME, type Interval } from "../../time/interval.ts";
+import { ALL_TIME, type Interval, overlaps } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { redoValues } from "../../writers/per/redo.ts";
 import { projectFrom } from "../open.ts";
@@ -138,6 +140,20 @@ function checkLoaded(task: TaskContext, interval: Interval): Promise<unknown> {
     const own = rowsOfIntervals(connection, stored, [interval.startMs], false);
     return runChecks(connection, new Relations(connection, ledger, task), { ...step, checks }, interval, own);
   });
+}
+
+/** A run fails for such keys. With `by`, a row's key may be owed by another interval. */
+async function demandKeys(task: TaskContext, interval: Interval): Promise<void> {
+  const { step, store, pipeline } = task;
+  if (step.accountsFor === undefined || readByValue(step) !== undefined) return;
+  const absent = await task.warehouse.use({ write: true }, async (connection) =>
+    intervalsWithAbsentKeys(connection, { pipeline, ledger: await store.refresh(connection) }, step),
+  );
+  if (absent.some((each) => overlaps(each, interval)))
+    throw failure(
+      "check_failed",
+      `"${step.name}" accounts for "${step.accountsFor.step}", and its SQL loses keys of it.`,
+    );
 }
 
 function rowsOf(task: TaskContext, interval: Interval): Promise<Row[]> {
@@ -255,6 +271,7 @@ export async function runStep<Result = Row[]>(
     if (step.output === "none") return (await (step.options as TaskOptions).run(contextOf(task, interval))) as Result;
     await (step.reading === undefined ? runSql(task, interval) : load(task, interval, options));
     await checkLoaded(task, interval);
+    await demandKeys(task, interval);
     return (await rowsOf(task, interval)) as Result;
   } finally {
     if (task.output.text !== undefined) options.log?.(task.output.text);
