@@ -1,4 +1,5 @@
 import { present } from "../errors.ts";
+import { withAncestors } from "../project/graph.ts";
 import type { ExtractOptions, SqlOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { type Step, templateContext } from "../project/step.ts";
@@ -32,13 +33,15 @@ export function addressOf(step: Step, interval: Interval): string {
   return asUrl(present(step.templates.address, "the URL").render(templateContext(step, interval)));
 }
 
-async function fetch({ step, signal }: TaskContext, interval: Interval, path: string): Promise<void> {
+async function fetch({ step, pipeline, signal }: TaskContext, interval: Interval, path: string): Promise<void> {
   const url = addressOf(step, interval);
+  const readers = [...pipeline.graph.values()].filter((each) => withAncestors(pipeline, [each]).has(step));
+  const isDump = readers.some(({ keying }) => keying !== undefined);
   const query = {
     from: sqlOf(step).template.render(templateContext(step, interval)),
     zone: step.grid.zone.name,
     untilMs: interval.endMs,
-    bounds: { interval, rowsZone: step.reading?.timezone ?? "UTC" },
+    bounds: { interval, rowsZone: step.reading?.timezone ?? "UTC", isDump },
     silence: step.options.silence,
   };
   return (await import("../origins/database.ts")).saveQuery(url, query, path, signal);

@@ -16,6 +16,8 @@ export interface Bounds {
   readonly interval: Interval;
   /** That of the origin's timestamps that carry none. */
   readonly rowsZone: string;
+  /** Its readers take each interval's rows for a dump, so those may repeat. */
+  readonly isDump: boolean;
 }
 
 export interface Query {

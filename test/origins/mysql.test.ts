@@ -134,6 +134,7 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("mysqld"))("MySQL", () => {
   test.for([
     ["at > '{{ data_interval_start }}' and at < '{{ data_interval_end }}'", "partial-bounds"],
     ["at >= '{{ data_interval_start }}'", "partial-bounds"],
+    ["at < '{{ data_interval_end }}'", "partial-bounds"],
     ["at = '{{ data_interval_start }}'", "partial-bounds"],
     ["at between '{{ data_interval_start }}' and '{{ data_interval_start }}'", "partial-bounds"],
     ["cast(at as date) = '{{ ds }}'", "zoneless-bounds"],

@@ -72,6 +72,7 @@ async function gapIn(
   select: string,
   all: readonly Comparison[],
   [start, last, end]: readonly string[],
+  { isDump }: Bounds,
 ): Promise<string | undefined> {
   const [{ table, name, isBare }] = all as [Comparison];
   const has = (operator: string, wall?: string): boolean =>
@@ -82,6 +83,9 @@ async function gapIn(
     return "after the interval's start and before its end, so no interval has a row on the boundary";
   if ((has(">", start) || has(">=", start)) && select.match(/'\d{4}-\d\d-\d\d/g)?.length === 1)
     return "from the interval's start with no end, so it has the rows of every later interval too";
+  const mayRepeat = isDump || /\b(group\s+by|distinct|limit|(sum|count|min|max|avg|over)\s*\()/i.test(select);
+  if (has("<", end) && !mayRepeat && select.match(/'\d{4}-\d\d-\d\d/g)?.length === 1)
+    return "up to the interval's end with no start, so it has the rows of every earlier interval too";
   if (isBare && has("<=", last) && (await hasRowAfter(last)))
     return "up to a second before the interval's end, so no interval has a row within that second";
   const isInstant = has("=", start) || (has(">=", start) && has("<=", start));
@@ -124,7 +128,7 @@ export async function refuseWrongBounds(
     if (isOpening(interval) || query.silence?.includes("partial-bounds")) continue;
     const walls = [interval.startMs, interval.endMs - 1000, interval.endMs].map((ms) => wallOf(ms, own));
     const same = comparisons.filter((each) => each.table === table && each.name === name);
-    const gap = await gapIn(session, select, same, walls);
+    const gap = await gapIn(session, select, same, walls, bounds);
     if (gap !== undefined)
       raiseDoubt(
         query.silence,

@@ -3,8 +3,9 @@
 import type { Session } from "../../drivers/postgres/session.ts";
 import { Doubt } from "../../project/doubts.ts";
 import { strftime } from "../../time/format.ts";
-import { DAY_MS, type Interval, isOpening } from "../../time/interval.ts";
+import { DAY_MS, isOpening } from "../../time/interval.ts";
 import { zoneNamed } from "../../time/zone.ts";
+import type { Bounds } from "../query.ts";
 import type { Plan, TimeColumn } from "./plan.ts";
 
 const TIME = String.raw`'(\d{4}-\d\d-\d\d)( [\d:]{8})?([+-][\d:]+)?'::(?:date|timestamp with(?:out)? time zone)`;
@@ -13,8 +14,8 @@ const COMPARISON = new RegExp(String.raw`^\(*(\S+) ([<>]=?|=) (${TIME})\)*$`);
 /** `zones` are those in which a bound's wall time may be written. */
 export async function refusePartialBounds(
   session: Session,
-  { conditions, columns }: Plan,
-  interval: Interval,
+  { conditions, columns, sumsUp }: Plan,
+  { interval, isDump }: Bounds,
   zones: readonly string[],
 ): Promise<void> {
   if (isOpening(interval)) return;
@@ -50,6 +51,11 @@ export async function refusePartialBounds(
       throw doubt(
         column,
         `takes ${name} from the interval's start with no end, so it has the rows of every later interval too`,
+      );
+    if (times.size === 1 && !isDump && !sumsUp && [column, asDate].some((each) => find(each, "<", endMs)))
+      throw doubt(
+        column,
+        `takes ${name} up to the interval's end with no start, so it has the rows of every earlier interval too`,
       );
     const last = find(column, "<=", endMs - 1000);
     const gap = `select from ${relation} where ${name} > ${last} and ${name} < ${last} + interval '1 second' limit 1`;

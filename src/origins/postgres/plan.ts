@@ -20,6 +20,8 @@ export interface TimeColumn {
 export interface Plan {
   readonly conditions: readonly string[];
   readonly columns: readonly TimeColumn[];
+  /** It groups or picks among rows, as a balance at the interval's end does. */
+  readonly sumsUp?: boolean;
 }
 
 /** The conditions of a SELECT, and the dates and timestamps that it reads. Its plan shows them however they were spelt, and through views. */
@@ -44,5 +46,6 @@ export async function planOf(session: Session, select: string): Promise<Plan> {
   const conditions = nodes
     .flatMap((node) => Object.entries(node).flatMap(([key, text]) => (/(Cond|Filter)$/.test(key) ? String(text) : [])))
     .flatMap((text) => text.split(/ (?:AND|OR) /));
-  return { conditions, columns };
+  const sumsUp = nodes.some((node) => /Aggregate|Group|Unique|Limit|WindowAgg/.test(String(node["Node Type"])));
+  return { conditions, columns, sumsUp };
 }

@@ -40,8 +40,7 @@ async function refuseWrongBounds(session: Session, query: Query, select: string)
   if (bounds === undefined || !(heeds(query, "zoneless-bounds") || heeds(query, "partial-bounds"))) return;
   const plan = await planOf(session, select);
   if (heeds(query, "zoneless-bounds")) await refuseZonelessBounds(session, { select, zone }, bounds, plan);
-  if (heeds(query, "partial-bounds"))
-    await refusePartialBounds(session, plan, bounds.interval, ["UTC", zone, bounds.rowsZone]);
+  if (heeds(query, "partial-bounds")) await refusePartialBounds(session, plan, bounds, ["UTC", zone, bounds.rowsZone]);
 }
 
 /** Reads some SELECTs in one read-only snapshot, which is taken once nothing is known to hide rows from it. Faults are as for `Database`. */

@@ -263,6 +263,8 @@ describe.skipIf(!inject("postgres"))("an origin", () => {
     ["midnight = '{{ ds }}'", 2],
     ["day = '{{ ds }}'", 2],
     ["day >= '{{ ds }}'", /with no end/],
+    ["t < '{{ data_interval_end }}'", /with no start/],
+    ["t < '{{ data_interval_end }}' order by t desc limit 1", 1],
     ["t::date >= '{{ ds }}'", /with no end/],
     ["late between '{{ ds }}' and '{{ ds }} 23:59:59'", /within that second/],
     ["t between '{{ ds }}' and '{{ ds }} 23:59:59'", 2],
