@@ -17,8 +17,10 @@ import {
   ownershipOf,
   savesByName,
   savesInput,
+  standingOfPipeline,
 } from "../../sources/owners/ownership.ts";
 import { adoptRecords } from "../../sources/owners/records.ts";
+import { recordDropped } from "../../sources/owners/saver.ts";
 import { sourceOf } from "../../sources/source.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import type { Warehouse } from "../../warehouses/warehouse.ts";
@@ -34,6 +36,18 @@ export async function followRename(step: Step, warehouse: Warehouse): Promise<vo
   const folderOf = (each: string): string => join(pipeline.dir, copiesFolderOf(pipeline.name, each));
   if (savesByName(step) && (await ownershipOf(step, warehouse))?.standing === "owner")
     moveFolder(folderOf(options.was), folderOf(name));
+}
+
+/** The record outlasts the warehouse, which may be deleted before a new step takes the name. */
+async function noteRemovedSteps({ snapshot }: Run): Promise<void> {
+  const { pipeline, warehouse } = snapshot.deployment;
+  const folder = join(pipeline.dir, copiesFolderOf(pipeline.name, ""));
+  const names = [...pipeline.steps.values()].flatMap(({ name, options }) => [name, options.was]);
+  const removed = existsSync(folder)
+    ? readdirSync(folder).filter((name) => !name.includes(".") && !names.includes(name))
+    : [];
+  if (removed.length > 0 && (await standingOfPipeline(pipeline, warehouse)) === "owner")
+    for (const name of removed) await recordDropped(pipeline, name, warehouse);
 }
 
 async function tend({ snapshot, settings }: Run, step: Step): Promise<void> {
@@ -59,7 +73,9 @@ async function tend({ snapshot, settings }: Run, step: Step): Promise<void> {
  * folders follow them, and once it is the owner moves in what it had saved apart.
  */
 export async function tendOwnedFiles(run: Run): Promise<void> {
-  for (const step of run.policy.isTrial ? [] : run.steps.filter(hasOwner)) await tend(run, step);
+  if (run.policy.isTrial) return;
+  await noteRemovedSteps(run);
+  for (const step of run.steps.filter(hasOwner)) await tend(run, step);
 }
 
 function wouldWrite({ snapshot, selection, settings, steps }: Run, step: Step): boolean {

@@ -128,7 +128,7 @@ export class Ownership {
         await new Ownership(step, warehouse, own, await readDocument(location)).claim();
     } else if (own.instance !== recorded.instance || (own.isFile && own.address !== recorded.address))
       await this.adopt();
-    if (savesInput(step) && !savesByName(step)) await recordSaver(step, warehouse);
+    if (savesInput(step)) await recordSaver(step, warehouse);
     await recordAccess(step);
   }
 

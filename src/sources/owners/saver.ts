@@ -1,4 +1,4 @@
-// A `saveAs` does not go by its step's name, so a new step can be given the folder that another has filled.
+// A new step can be given the folder that another has filled: by its `saveAs`, or by the name of one that was removed.
 
 import { existsSync, rmSync } from "node:fs";
 import { refusal } from "../../errors.ts";
@@ -28,7 +28,7 @@ export async function recordDropped(pipeline: PipelineSettings, step: string, wa
   await writeDocument(await droppedAt(pipeline, step, warehouse), {});
 }
 
-/** Records that a step saves in its `saveAs`. Throws if another did, which asked its origin something else. */
+/** Records that a step saves in its folder. Throws if another did, which asked its origin something else. */
 export async function recordSaver(step: Step, warehouse: Warehouse): Promise<void> {
   const { pipeline, name, options, templates } = step;
   const location = hiddenRecordOf(step, "step");
@@ -39,11 +39,13 @@ export async function recordSaver(step: Step, warehouse: Warehouse): Promise<voi
   if ((await readDocument(location)) === undefined) await createDocument(location, own);
   const recorded = (await readDocument<Saver>(location)) ?? own;
   const isDropped = existsSync(await droppedAt(pipeline, recorded.name, warehouse));
-  if ((isDropped || ![name, options.was].includes(recorded.name)) && recorded.request !== own.request)
+  const isOthers = recorded.name !== options.was && (isDropped || recorded.name !== name);
+  const isByName = (templates.path ?? templates.record) === undefined;
+  if (isOthers && recorded.request !== own.request)
     throw refusal(
       "not_owner",
-      `The \`saveAs\` of "${name}" has the extracts of ${isDropped ? "the dropped " : ""}"${recorded.name}", which made another request.`,
-      `Give it another \`saveAs\`${isDropped ? "" : `, or \`was: "${recorded.name}"\` if it is that step`}. If they are its own, or are gone, remove ${redact(location)}.`,
+      `The ${isByName ? "folder" : "`saveAs`"} of "${name}" has the extracts of ${isDropped ? "the removed " : ""}"${recorded.name}", which made another request.`,
+      `Give it another ${isByName ? "name" : "`saveAs`"}${isDropped ? "" : `, or \`was: "${recorded.name}"\` if it is that step`}. If they are its own, or are gone, remove ${redact(location)}.`,
     );
   if (recorded.name !== name || recorded.request !== own.request) await writeDocument(location, own);
   rmSync(await droppedAt(pipeline, name, warehouse), { force: true });
