@@ -77,15 +77,14 @@ describe("an owner", () => {
     expect((await (await dev(3, { steps: { report: report("mine-{{ ds }}") } })).run()).ok).toBe(true);
   });
 
-  test("may change the values in its URL, and another takes its answers only with the same or none", async () => {
-    const { live, dev, api } = await shop("duckdb", (at) => ({ t: at("{{ env_var('ACCOUNT') }}") }));
+  test("lets another take its answers only with the same environment values, or none", async () => {
+    const { live, dev } = await shop("duckdb", (at) => ({ t: at("{{ env_var('ACCOUNT') }}") }));
     setEnv("ACCOUNT", "staging");
     await ran(dev(2));
     setEnv("ACCOUNT", "live");
     await expect((await live(2)).run()).rejects.toMatchObject(NOT_OWNER);
     expect(await ran(live(2, { adopt: true }))).toBe("live");
-    setEnv("ACCOUNT", "moved");
-    expect([await ran(live(2), { applyChanges: true }), api.requests.length]).toEqual(["live", 2]);
+
     setEnv("ACCOUNT", undefined);
     expect(await ran(dev(2))).toBe("live");
   });

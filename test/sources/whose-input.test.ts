@@ -152,3 +152,24 @@ test("an answer of one object loses only its secrets, so a column can be added l
   await daybook.run({ applyChanges: true });
   expect(await values(daybook, "select w, access_token from t")).toEqual([["b", null]]);
 });
+
+test("a removed step's extracts do not pass to a new step of its name, even in a new warehouse", async () => {
+  const { box, at, live } = await shop();
+  await ran(live(2, { steps: { t: at("old") } }));
+  await ran(live(2, { steps: { u: at("other") } }), {}, "u");
+  rmSync(box.warehouse);
+  await expect((await live(2, { steps: { t: at("new") } })).run()).rejects.toMatchObject(NOT_OWNER);
+  expect(await ran(live(2, { steps: { t: at("old") } }))).toBe("old");
+});
+
+test("a new environment value that picks an API's rows is an edit, and a new credential is none", async () => {
+  const { api, live } = await shop("duckdb", (at) => ({ t: at("{{ env_var('SHOP') }}?key={{ env_var('CRM') }}") }));
+  const ranWith = (name, key) => {
+    setEnv("SHOP", name);
+    setEnv("CRM", key);
+    return ran(live(2), { applyChanges: true });
+  };
+  expect([await ranWith("north", "first"), await ranWith("north", "second")]).toEqual(["north", "north"]);
+  expect(api.requests).toHaveLength(1);
+  expect(await ranWith("south", "second")).toBe("south");
+});

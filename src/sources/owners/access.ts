@@ -1,5 +1,5 @@
 // A URL's or a key's environment values may decide whose rows an origin gives, as with a staging server or a test key. The
-// owner may change them freely. Another warehouse takes its answers only while it has the same values, or none.
+// owner may change a server or a key freely. Another warehouse takes its answers only while it has the same values, or none.
 
 import { listOf } from "../../collections.ts";
 import { shortHash } from "../../hash.ts";
@@ -37,7 +37,7 @@ export function askerOf(step: Step): string {
   return shortHash(JSON.stringify([accessOf(step), codeOfStep(step), step.runsFunction && step.pipeline.code]));
 }
 
-function agrees(own: Access, recorded: Access = {}): boolean {
+export function agrees(own: Access, recorded: Access = {}): boolean {
   return Object.entries(own).every(([name, hash]) => (recorded[name] ?? hash) === hash);
 }
 

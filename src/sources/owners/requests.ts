@@ -3,14 +3,14 @@
 import { cached, listOf } from "../../collections.ts";
 import { shortHash } from "../../hash.ts";
 import { uniqueSorted } from "../../project/definition.ts";
-import { environmentOf, UNSET } from "../../project/environment.ts";
+import { environmentOf, hashesByVariable, UNSET } from "../../project/environment.ts";
 import type { Basis } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { essenceOf } from "../../project/template/scan.ts";
 import type { Template } from "../../project/template/template.ts";
 import { redact } from "../../secrets.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
-import { type Access, hasAccess } from "./access.ts";
+import { type Access, agrees, hasAccess } from "./access.ts";
 
 /** All that a step asks its origin, but for the interval. */
 export interface Question {
@@ -19,6 +19,8 @@ export interface Question {
   readonly options?: unknown;
   /** Vars that stand in its credentials, and say whose rows it asks for. */
   readonly vars?: readonly string[];
+  /** Environment variables that pick its rows, as an account's number in a URL does. */
+  readonly variables?: readonly string[];
 }
 
 export interface RequestRecord {
@@ -27,6 +29,8 @@ export interface RequestRecord {
   readonly vars?: readonly string[] | undefined;
   /** As in `Step`. */
   readonly environment?: string | undefined;
+  /** Those of `Question.variables`. */
+  readonly values?: Access | undefined;
   /** For an extract in a `saveAs`, whose name need not hold both its bounds. */
   readonly timetable?: string | undefined;
   /** As in `Input`. */
@@ -72,10 +76,14 @@ export function requestOf(step: Step, question: Question, varsRead: readonly str
     // The same interval is written otherwise in another zone.
     [...listOf(sql), ...templates].some(({ usesTime }) => usesTime) && step.grid.zone.name,
   ];
+  const picking = question.variables?.length
+    ? Object.entries(hashesByVariable(step.pipeline, templates)).filter(([name]) => question.variables?.includes(name))
+    : [];
   return {
     hash: shortHash(JSON.stringify(parts)),
     vars: varsRead.length === 0 ? undefined : uniqueSorted(varsRead),
     environment: environmentOf(step.pipeline, listOf(sql)),
+    values: picking.length === 0 ? undefined : Object.fromEntries(picking),
     timetable: timetableOf(step),
   };
 }
@@ -88,10 +96,14 @@ export function requestHashOf(step: Step, question: Question | undefined): strin
 /** Gives a test of whether the step would make a recorded request now. */
 export function requestMatcher(step: Step, question: Question): (recorded: RequestRecord) => boolean {
   const byVars = new Map<string, RequestRecord>();
-  return ({ hash, vars, environment }) => {
+  return ({ hash, vars, environment, values }) => {
     const now = cached(byVars, String(vars), () => requestOf(step, question, vars));
     // To replay needs no secret, so a value that is not set here is no other value.
-    return now.hash === hash && (now.environment === environment || now.environment === UNSET);
+    return (
+      now.hash === hash &&
+      (now.environment === environment || now.environment === UNSET) &&
+      agrees(now.values ?? {}, values)
+    );
   };
 }
 
