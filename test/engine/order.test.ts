@@ -171,6 +171,23 @@ longTest(
     const third = await (await sandbox()).open(steps, ONE_DAY);
     await third.run();
     expect(await counts(third)).toEqual([[3, 3]]);
+    // The first mirror reads for the second too, and so must wait for what that one does.
+    let next = 4;
+    const selling = source({
+      columns,
+      independent: true,
+      read: () =>
+        sleep(300)
+          .then(() => sell(next++))
+          .then(() => [{ v: 1 }]),
+    });
+    const fourth = await (await sandbox()).open(
+      { selling, a: of("a", { independent: true }), b: of("b", { dependsOn: ["selling"] }) },
+      ONE_DAY,
+    );
+    await fourth.run();
+    await fourth.run({ refetch: true });
+    expect(await counts(fourth)).toEqual([[5, 5]]);
   },
 );
 

@@ -51,10 +51,12 @@ export function tasksByStep(
       const earlier = [...(run.snapshot.earlier.get(step.id)?.values() ?? [])].flatMap((each) =>
         each instanceof Error ? [] : each,
       );
-      const inputs = [step, ...earlier].flatMap(({ reads }) => reads).flatMap(({ from }) => tasks.get(from) ?? []);
       const mayOverlap = run.settings.concurrency !== 1 && step.isIndependent;
-      const together = mayOverlap ? [...tasks.values()].filter((other) => step.sharesSnapshot?.(step, other.step)) : [];
-      const after = mayOverlap ? [...inputs, ...together, ...listOf(barrier)] : undefined;
+      // It may read for the later mirrors of its database too, so it waits for what they wait for.
+      const together = mayOverlap ? run.steps.filter((other) => step.sharesSnapshot?.(step, other)) : [];
+      const awaited = [step, ...earlier, ...together].flatMap(({ reads }) => reads.map(({ from }) => from));
+      const before = [...awaited, ...together.map(({ id }) => id)].flatMap((id) => tasks.get(id) ?? []);
+      const after = mayOverlap ? [...before, ...listOf(barrier)] : undefined;
       const task = { ...taskFor(run, step), after, mustStop: mustStopFor(run, step) };
       tasks.set(step.id, task);
       const isSeenOutside = !hasTable(step) || step.origin !== undefined || run.snapshot.deployment.warehouse.isServer;
