@@ -1,4 +1,5 @@
-import { createWriteStream, readFileSync } from "node:fs";
+import { createReadStream, createWriteStream, readFileSync } from "node:fs";
+import { truncate } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { sum } from "../collections.ts";
 import { DaybookError, failure, TransientError } from "../errors.ts";
@@ -95,6 +96,11 @@ async function inUtf8(given: Local, work: Preparation): Promise<Local> {
       'Replace it with a whole copy, or name its `encoding`, such as "utf-16le".',
     );
   if (!file.utf8.isValid) throw notText(encoding);
+  const { endMarkAt } = file;
+  if (endMarkAt !== undefined)
+    return rewritten(file, work, (to) =>
+      pipeline(createReadStream(file.path), createWriteStream(to)).then(() => truncate(to, endMarkAt)),
+    );
   // Without its mark, as text that was decoded is, so that it is known for a twin of the same text.
   const isMarked = markedEncoding(file.start) !== undefined && file.size < SMALL_BYTES;
   return isMarked ? { ...file, hash: digestOf(newHash().update(readFileSync(file.path).subarray(3))) } : file;

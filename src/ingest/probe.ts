@@ -9,6 +9,7 @@ import { Utf8Check } from "./text/encoding.ts";
 
 /** With the rest of the first line, enough for a header, and small enough to hold for every file of a batch. */
 const HEAD_BYTES = 4096;
+const CTRL_Z = 0x1a;
 
 /** A file's bytes say how it is packed, whatever its name says. */
 const SIGNATURES = [
@@ -27,6 +28,8 @@ export interface Probe {
   readonly head: string;
   readonly hash: string;
   readonly utf8: Utf8Check;
+  /** Where the Ctrl-Z stands with which DOS and some exports end a text, if there is one. */
+  readonly endMarkAt: number | undefined;
   /** Absent unless it is text. */
   readonly count: RecordCount | undefined;
 }
@@ -55,13 +58,16 @@ export async function probe(
   };
   const [hash, utf8] = [newHash(), new Utf8Check()];
   let found: ReturnType<typeof begin> | undefined;
+  let [size, endMarkAt]: [number, number | undefined] = [0, undefined];
   for await (const chunk of chunksOf(path, signal)) {
     found ??= begin(chunk);
     hash.update(chunk);
     if (found.counter === undefined) continue;
+    size += chunk.length;
+    endMarkAt = chunk.at(-1) === CTRL_Z ? size - 1 : undefined;
     utf8.see(chunk);
     found.counter.see(chunk);
   }
   const { counter, ...rest } = found ?? begin(Buffer.alloc(0));
-  return { ...rest, hash: digestOf(hash), utf8, count: counter?.finish() };
+  return { ...rest, hash: digestOf(hash), utf8, endMarkAt, count: counter?.finish() };
 }

@@ -112,6 +112,8 @@ export class RowSorter {
       return;
     }
     if (layout.line > 0 && header.kindOf(row.fields) === "other") throw secondHeader(row, layout.line);
+    if (layout.line > 0 && header.width === 1 && row.fields[0]?.replace(/^\uFEFF/, "") === header.names[0])
+      this.doubt("titles", row, "It could be a value, or the header again", "Split the file there. If it is a value");
     // A sheet's rows have no number of fields to go by.
     if (row.cells === undefined && !header.hasWidthOf(row.fields)) {
       throw failure(

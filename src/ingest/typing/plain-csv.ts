@@ -38,7 +38,7 @@ function doubtsOf(
 ): string[] {
   const { header, line, separator } = layout;
   const doubts = fields.slice(header.width).map((field) => `${field} <> ''`);
-  if (line > 0 && !header.failsAsRow && fields.length > 1) {
+  if (line > 0 && !header.failsAsRow) {
     const declared = fieldColumnsOf(reading).flatMap((column) => [column.name, ...column.from]);
     // Whatever stands between a name's words, as in `looseName`.
     const loose = (text: string): string =>

@@ -8,7 +8,9 @@ const PART_NAMES = "['day', 'hour', 'minute', 'second', 'fraction', 'half', 'utc
 const SURE_ZONE = "UTC|GMT|[A-Z][a-z]+/[A-Z]";
 const COMPACT = String.raw`^(\d{8})T(\d\d)(\d\d)(\d\d)`;
 const EITHER_ORDER = String.raw`^(\d\d?)[/-](\d\d?)[/-](\d{4})`;
-/** Dots mean day first wherever they are used. */
+/** It would only be rejected, while the same file's 01.02.2024 loaded as the wrong day. */
+const DOTTED_MONTH_FIRST = String.raw`(0?[1-9]|1[0-2])\.(1[3-9]|2\d|3[01])\.\d{4}`;
+/** Dots mean day first nearly everywhere. */
 const DAY_FORMATS = [
   "%Y-%m-%d",
   "%Y/%m/%d",
@@ -61,6 +63,7 @@ export function plainTime(value: string, parts: string, orders: Orders): string 
   const isSettled = inFiles([...orders.dayFirst, ...orders.monthFirst]);
   return `case when ${matches(value, PLAIN_TIME)} then ${value}
     when ${isEitherOrder} and not ${isSettled} and ${first} <> ${second} and greatest(${first}, ${second}) <= 12 then ${AMBIGUOUS}
+    when ${matches(day, DOTTED_MONTH_FIRST)} then ${AMBIGUOUS}
     else strftime(${date}, '%Y-%m-%d') || if(${parts}.hour = '', '', ${clock}) end`;
 }
 
