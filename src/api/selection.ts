@@ -3,7 +3,7 @@
 import { listOf } from "../collections.ts";
 import { refusal } from "../errors.ts";
 import { matching } from "../ingest/stores/glob.ts";
-import { withAncestors } from "../project/graph.ts";
+import { withAncestors, withDescendants } from "../project/graph.ts";
 import type { Pipeline, Step } from "../project/step.ts";
 import { clip, suggest } from "../text.ts";
 import type { StepFilter } from "./options.ts";
@@ -12,13 +12,6 @@ type Pipelines = readonly [Pipeline, ...Pipeline[]];
 
 const SELECTOR = /^(\+?)(tag:)?([\w.*?-]{1,130})(\+?)$/;
 const MOST_STARS = 4;
-
-function withDescendants({ graph }: Pipeline, steps: readonly Step[]): Step[] {
-  const found = new Set(steps.map(({ id }) => id));
-  // Each step comes after those that it reads.
-  for (const { id, reads } of graph.values()) if (reads.some(({ from }) => found.has(from))) found.add(id);
-  return [...graph.values()].filter(({ id }) => found.has(id));
-}
 
 function selectedBy(pipelines: Pipelines, selector: unknown): Step[] {
   const [, inputs, isTag, pattern = "", readers] = SELECTOR.exec(typeof selector === "string" ? selector : "") ?? [];

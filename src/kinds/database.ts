@@ -1,5 +1,5 @@
 import { present } from "../errors.ts";
-import { withAncestors } from "../project/graph.ts";
+import { withDescendants } from "../project/graph.ts";
 import type { ExtractOptions, SqlOptions, StepSpec } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import { type Step, templateContext } from "../project/step.ts";
@@ -35,8 +35,7 @@ export function addressOf(step: Step, interval: Interval): string {
 
 async function fetch({ step, pipeline, signal }: TaskContext, interval: Interval, path: string): Promise<void> {
   const url = addressOf(step, interval);
-  const readers = [...pipeline.graph.values()].filter((each) => withAncestors(pipeline, [each]).has(step));
-  const isDump = readers.some(({ keying }) => keying !== undefined);
+  const isDump = withDescendants(pipeline, [step]).some(({ keying }) => keying !== undefined);
   const query = {
     from: sqlOf(step).template.render(templateContext(step, interval)),
     zone: step.grid.zone.name,

@@ -339,7 +339,10 @@ export class Planner {
     if (isEdited || rebuilds.has(upstream.id))
       return { state: "pending", reason: `it needs "${nameIn(pipeline.name, upstream.id)}", which is not rebuilt yet` };
     if (isWhole(upstream)) {
-      const own = obstacleIn(this.cell(upstream, OPENING), pipeline.name) ?? this.uncheckedView(upstream);
+      const own =
+        obstacleIn(this.cell(upstream, OPENING), pipeline.name) ??
+        this.uncheckedView(upstream) ??
+        this.absentBeneath(upstream);
       // A table sums up whatever is loaded, so an interval that takes its rows from one must itself wait for them.
       const beneath = needs === "table" ? [] : intervalStepsBeneath(pipeline, upstream);
       return beneath.reduce((worst, { id }) => worse(worst, this.obstacleOf(step, index, { ...read, from: id })), own);
@@ -378,6 +381,15 @@ export class Planner {
       worst = worse(worst, cell?.state === "stale" ? { state: "pending", reason } : obstacleIn(cell, pipeline.name));
     }
     return worst;
+  }
+
+  /** A view stays done while the one beneath it waits for an input that has lost its table to a rebuild. */
+  private absentBeneath(upstream: Step): Obstacle | undefined {
+    const { pipeline, ledger } = this.snapshot;
+    const absent = (isView(upstream) ? [...withViews(pipeline, upstream)] : [])
+      .flatMap(({ reads }) => reads.map(({ from }) => stepWithId(pipeline, from)))
+      .find((each) => hasTable(each) && !isWhole(each) && ledger.records.get(each.id)?.columns === undefined);
+    return absent && this.absentTable(absent);
   }
 
   /** Until a step has loaded something, nobody knows its columns, and SQL cannot read it. */

@@ -29,6 +29,7 @@ export const DOUBT_RULES = [
   "zoneless-bounds",
   "partial-bounds",
   "view-zone",
+  "column-types",
   "partial-snapshot",
   "two-dumps",
   "most-keys",

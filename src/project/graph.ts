@@ -120,3 +120,10 @@ export function demandSteps(pipelines: readonly Pipeline[], names: readonly stri
 export function lookUpFor(lookUp: StepLookUp, owner: string): StepLookUp {
   return (name, where) => lookUp(name.includes(".") ? name : `${owner}.${name}`, where);
 }
+
+export function withDescendants({ graph }: Pipeline, steps: readonly Step[]): Step[] {
+  const found = new Set(steps.map(({ id }) => id));
+  // Each step comes after those that it reads.
+  for (const { id, reads } of graph.values()) if (reads.some(({ from }) => found.has(from))) found.add(id);
+  return [...graph.values()].filter(({ id }) => found.has(id));
+}

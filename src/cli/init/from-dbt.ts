@@ -11,7 +11,7 @@ import { type Destination, writeProject } from "../scaffold.ts";
 import { printable, shellWord, type Terminal } from "../terminal.ts";
 
 const BECOMES_INCREMENTAL =
-  "A change to an external() source rebuilds its readers whole. Load it with mirror(), database() or files() under the same name, and they become incremental with no other edit. A timestamp with no zone then becomes an instant, so compare first: run --env, and diff --env.";
+  "A change to an external() source rebuilds its readers whole. Load it with mirror(), database() or files() under the same name, and they become incremental with no other edit. It loads only intervals that have ended, so set `start` before today. Compare with run --env and diff --env, and then run --apply-changes.";
 
 /** dbt would take files that were written among its own for more models. */
 function refuseDbtFolders(project: DbtProject, dir: string): void {

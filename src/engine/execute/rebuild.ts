@@ -11,6 +11,7 @@ import { nameOf } from "../../time/format.ts";
 import { isOpening } from "../../time/interval.ts";
 import { discardRebuild } from "../prepare/register.ts";
 import type { LiveSnapshot } from "../snapshot/snapshot.ts";
+import { changedMeaning, lacksRows, takesOver } from "./take-over.ts";
 
 /** When a task's timetable changes, the new intervals that its old runs cover count as done, so that nothing is repeated. */
 export async function passOverHistory(snapshot: LiveSnapshot, step: Step): Promise<void> {
@@ -104,9 +105,9 @@ export function shortfall(snapshot: LiveSnapshot, step: Step, allowLoss: boolean
   );
   if (unfinished.length > 0)
     return `${names(unfinished.map((cell) => cell.interval))} could not run yet. The next run goes on from there.`;
-  // Another tool's table stays where it is.
-  const hadOwnRows = snapshot.ledger.record(step.id)?.shape.table === undefined;
-  const lost = step.reading === undefined || allowLoss || !hadOwnRows ? [] : uncarried(snapshot, planner, step);
+  if (step.reading === undefined || allowLoss) return undefined;
+  if (takesOver(snapshot.ledger, step)) return lacksRows(snapshot.ledger, step);
+  const lost = uncarried(snapshot, planner, step);
   if (lost.length === 0) return undefined;
   const rows = plural(
     sum(lost, (entry) => entry.built?.rows ?? 0),
@@ -128,7 +129,11 @@ export async function finishRebuild(
   const { conflict, isIntact } = snapshot.inspectionOf(step);
   const problem = await transact(snapshot.deployment, async (transaction, connection) => {
     if (transaction.record(step.id) === undefined || transaction.record(id) === undefined) return undefined;
-    const reason = shortfall(snapshot, step, allowLoss);
+    const reason =
+      shortfall(snapshot, step, allowLoss) ??
+      (takesOver(transaction, step)
+        ? await changedMeaning(connection, transaction, snapshot.pipeline, step)
+        : undefined);
     if (reason !== undefined) {
       // If it was only asked for, the unfinished table is dropped, so that later runs can write to the old one.
       if (conflict === undefined) await discardRebuild(snapshot.deployment, connection, transaction, step);

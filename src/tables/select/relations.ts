@@ -227,8 +227,10 @@ export class Relations {
     if (stored === undefined) {
       throw failure(
         "no_table",
-        "`this` has no columns until the model has run once.",
-        "Put its use inside {% if is_incremental() %} … {% endif %}.",
+        `"${this.step.name}" has loaded nothing yet, so \`this\` has no columns.`,
+        this.step.source === undefined
+          ? "Put its use inside {% if is_incremental() %} … {% endif %}."
+          : "Run again once it has.",
       );
     }
     const table = readTableOf(this.dialect, this.step, stored, showsInterval);
