@@ -77,6 +77,15 @@ onEachWarehouse("a shared commit", (engine) => {
     expect(await values(daybook, "select v from valid order by 1")).toEqual([[0], [10]]);
   });
 
+  test("leaves out a step that draws from a sequence, which a failing neighbour would make it skip", async () => {
+    const numbered = model({ sql: "select v, nextval('numbers') as n from {{ interval_rows('raw') }} r" });
+    const checks = { small: "select * from {{ this }} t where v > 5" };
+    const failing = model({ sql: "select v from {{ interval_rows('numbered') }} n", checks, retries: 0 });
+    const { daybook } = await secondDay(engine, 10, { raw: STEPS.raw, numbered, failing }, "create sequence numbers");
+    await daybook.run();
+    expect(await values(daybook, "select n::integer from numbered order by 1")).toEqual([[1], [2]]);
+  });
+
   test("is not made with --batch", async () => {
     const { daybook, commits } = await secondDay(engine, 10);
     await daybook.run({ batch: 1 });

@@ -6,6 +6,10 @@ import { CLOCKS, wordsIn } from "../../sql/facts.ts";
 import { quoteName } from "../../sql/text.ts";
 import type { Routines } from "../../warehouses/warehouse.ts";
 
+/** Settings, sequences, which do not roll back, and what names or locks the transaction itself. */
+const OF_SESSION =
+  /^(set_config|statement_timeout|(next|curr|set|last)val|setseed|txid_\w+|pg_current_\w+|pg_(try_)?advisory_\w+|current_transaction_id|[xc]m(in|ax))$/i;
+
 export interface Unseen {
   /** The words of each name whose SQL Daybook has not seen. */
   readonly names: readonly (readonly string[])[];
@@ -24,9 +28,7 @@ export function needsOwnCommit(graph: Pipeline["graph"], step: Step, unseen: Uns
     ...wordsIn(upstream.map(({ source }) => source?.table ?? "").join(" ")),
   ]);
   return (
-    [...words].some((word) => CLOCKS.test(word.toLowerCase())) ||
-    words.has("set_config") ||
-    words.has("statement_timeout") ||
+    [...words].some((word) => CLOCKS.test(word.toLowerCase()) || OF_SESSION.test(word)) ||
     unseen.names.some((name) => name.every((word) => words.has(word))) ||
     upstream.some((each) => each.output === "view" && needsOwnCommit(graph, each, unseen))
   );
