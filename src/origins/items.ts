@@ -15,6 +15,7 @@ import { fieldColumnsOf } from "../project/columns.ts";
 import type { Basis } from "../project/source.ts";
 import { Scratch } from "../scratch.ts";
 import { objectsOf, type Row } from "../sql/results.ts";
+import { refuseTablesBehindItems } from "../tables/select/reach.ts";
 import { Relations } from "../tables/select/relations.ts";
 import type { TaskContext } from "../tables/task-context.ts";
 import { clip, formatCount, plural, suggest } from "../text.ts";
@@ -45,7 +46,9 @@ export async function itemsOf(
 ): Promise<Item[]> {
   const { step } = task;
   await connection.setZone(step.grid.zone.name);
-  const select = new Relations(connection, ledger, task).render(present(step.items, "`forEach`"), interval);
+  const sql = present(step.items, "`forEach`");
+  await refuseTablesBehindItems(connection, ledger, task, sql, interval);
+  const select = new Relations(connection, ledger, task).render(sql, interval);
   const result = await connection.read(`select * from (${select}) q limit ${LIMITS.items + 1}`);
   if (result.rows.length > LIMITS.items)
     throw failure("limit", `\`forEach\` gives more than ${formatCount(LIMITS.items)} rows.`, "Use shorter intervals.");

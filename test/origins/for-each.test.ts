@@ -355,3 +355,15 @@ test.for([
   const steps = { list, all: table({ sql: "select * from {{ ref('list') }}" }), details: api.step(options) };
   expect(await run(box, steps).then(errorOf, (error) => error.message)).toContain(message);
 });
+
+test("refuses a forEach that reaches a table through a macro, and takes one that only computes", async () => {
+  const [box, api] = [await sandbox(), await comments()];
+  box.write(days("id,v", { 1: ["a,1"], 2: ["b,2"] }));
+  await run(box, { list });
+  await box.byHand(
+    "create table h as select 1 as v; create macro listed(x) as x in (from h); create macro odd(x) as x % 2 = 1",
+  );
+  const where = (name) => run(box, { list, details: api.step({ forEach: `${forEach} where ${name}(v)` }) });
+  expect(errorOf(await where("listed"))).toContain("reaches the table main.h");
+  expect((await where("odd")).rows).toBe("a1");
+});

@@ -201,3 +201,23 @@ export function watchedByChecks(
     ),
   );
 }
+
+/** No mark would have an origin asked again when such a table changes. */
+export async function refuseTablesBehindItems(
+  connection: Connection,
+  ledger: Ledger,
+  reader: Reader,
+  items: AnalysedSql,
+  interval: Interval,
+): Promise<void> {
+  const names = await watchableIn(connection, ledger, reader, [items], (relations) => [
+    relations.render(items, interval),
+  ]);
+  const table = names.find((name) => !name.endsWith("()"));
+  if (table !== undefined && !reader.step.options.silence?.includes("outside-read"))
+    throw failure(
+      "outside-read",
+      `\`forEach\` reaches the table ${catalogName(table)} through a function, so nothing would be asked for when that changes.`,
+      "Put that SQL in a model or a table, and read that.",
+    );
+}
