@@ -28,7 +28,7 @@ import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
 import { isOpening, OPENING_MS } from "../../time/interval.ts";
 import { LOOKS_AT_ONCE, listInputs, withHash, withLocalCopy } from "../listing.ts";
-import { accessOf, hasOwnersAccess } from "../owners/access.ts";
+import { hasOwnersAccess, hasSameCode, ownAccessOf } from "../owners/access.ts";
 import { copyInto, sandboxOf } from "../owners/folders.ts";
 import { Ownership } from "../owners/ownership.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
@@ -98,7 +98,7 @@ export class Shelf {
     const location = locationOf(place);
     const store = await storeOf(location);
     const owed = await store.publish(location, async (path) => {
-      const request = { ...(await write(path)), access: isShared ? undefined : accessOf(this.step) };
+      const request = { ...(await write(path)), access: isShared ? undefined : ownAccessOf(this.step) };
       if (isShared) await this.recordFirstRequest();
       const before =
         (await readDocument(recordBeside(location))) ??
@@ -172,7 +172,8 @@ export class Shelf {
       const isReplayed = !look.mayRecord || undefined;
       const input: Input = step.origin?.follows ? { ...listed, basis, mayShrink, isReplayed } : listed;
       const isOthers = (!own && standing === "other") || request?.hash === DISOWNED.hash;
-      const isAnswer = file === undefined || ((own || !isForeign) && (request === undefined || isCurrent(request)));
+      const isUsable = own ? hasSameCode(step, request?.access) : !isForeign;
+      const isAnswer = file === undefined || (isUsable && (request === undefined || isCurrent(request)));
       const hasOtherBounds = !own && request?.timetable !== undefined && request.timetable !== timetableOf(step);
       if (!isAnswer || (hasOtherBounds && isOthers))
         inputs.set(startMs, { ...input, files: isOthers ? [] : input.files, answersOther: true });

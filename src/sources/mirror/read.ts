@@ -16,7 +16,7 @@ import { formatCount, plural } from "../../text.ts";
 import { ALL_TIME, formatInstant, type Interval, isOpening, OPENING_MS } from "../../time/interval.ts";
 import { basisOfDependencies } from "../basis.ts";
 import { LOSS_ALWAYS_ALLOWED } from "../loss.ts";
-import { accessOf, askerOf } from "../owners/access.ts";
+import { askerOf, ownAccessOf } from "../owners/access.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
 import { requestOf } from "../owners/requests.ts";
 import { tryLoading } from "../trial.ts";
@@ -152,7 +152,7 @@ async function addLink(
     previous: links.at(-1)?.copy.name ?? null,
     copy: await saveChainFile(chain, "copy", (path) => found.writeCopy(path).then(() => vet(fetch, path))),
     summary: isSummaryDue ? await saveChainFile(chain, "summary", found.writeSummary) : undefined,
-    request: { ...request, access: chain.record.isFork ? accessOf(fetch.step) : undefined },
+    request: { ...request, access: chain.record.isFork ? ownAccessOf(fetch.step) : undefined },
     mark: mark && { ...mark, isPartial },
     isAhead: isAhead || undefined,
     key,

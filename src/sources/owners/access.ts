@@ -41,8 +41,21 @@ export function agrees(own: Access, recorded: Access = {}): boolean {
   return Object.entries(own).every(([name, hash]) => (recorded[name] ?? hash) === hash);
 }
 
+/** No variable has this name. */
+const CODE = "()";
+
+/** What a warehouse records in its own folder. A developer's function may be a stub, so its text counts too. */
+export function ownAccessOf(step: Step): Access {
+  const code = codeHashOf(step);
+  return { ...accessOf(step), ...(code && { [CODE]: code }) };
+}
+
+export function hasSameCode(step: Step, recorded: Access | undefined): boolean {
+  return (recorded?.[CODE] ?? codeHashOf(step)) === codeHashOf(step);
+}
+
 export function hasAccess(step: Step, recorded: Access | undefined): boolean {
-  return agrees(accessOf(step), recorded);
+  return agrees(ownAccessOf(step), recorded);
 }
 
 export async function recordAccess(step: Step): Promise<void> {
