@@ -8,9 +8,9 @@ import type { CompileContext } from "../project/kind.ts";
 import type { InputFormat } from "../project/options.ts";
 import { is } from "../project/schema.ts";
 import type { StepWarning } from "../project/step.ts";
-import { TAG } from "../project/template/tags.ts";
 import type { Template } from "../project/template/template.ts";
 import { NAMES_A_SECRET, type Question } from "../sources/owners/requests.ts";
+import { pickingVariablesIn, suggestsCredential } from "./request-variables.ts";
 import { exactlyOne, templatesIn } from "./shared-options.ts";
 
 const PAGING = is.options(
@@ -67,18 +67,6 @@ function pagingWarnings({ paging }: RequestOptions): StepWarning[] {
   ].flatMap((message) => (message ? { rule: "unsure-paging", place: "paging", message } : []));
 }
 
-const MAY_BE_A_CREDENTIAL = /key|token|secret|passw|cookie|session|auth|signature|credential|(^|_)(pass|pwd|sig)\b/i;
-
-/** Those that stand after a URL's host or in a body, with nothing to suggest a credential. A server may move, and give the same rows. */
-function pickingVariablesIn(url: string, body: unknown): string[] {
-  const bare = (text: string): string =>
-    text.replace(TAG, (tag) => [...tag.matchAll(/env_var\(\s*\\?["'](\w+)/g)].map(([, name]) => `<${name}>`).join(""));
-  const asked = `${bare(url).replace(/^(\w+:\/\/)?[^/?]*/, "")} ${bare(JSON.stringify(body))}`;
-  return [...asked.matchAll(/(?:[\w-]+(?:=|":"))?<(\w+)>/g)].flatMap(([use, name = ""]) =>
-    MAY_BE_A_CREDENTIAL.test(use) ? [] : name,
-  );
-}
-
 /** Who asks is part of it, and what proves that is not. Nor are the options that only guard an answer. */
 function questionOf({ url, method, body, headers, auth, paging }: RequestOptions, context: CompileContext): Question {
   const isSecret = (name: string): boolean =>
@@ -92,8 +80,8 @@ function questionOf({ url, method, body, headers, auth, paging }: RequestOptions
     templates: [...templatesIn(context, "url", url), ...templatesIn(context, "body", asked)],
     vars: templatesIn(context, "headers", [headers, body, auth])
       .flatMap(({ scan }) => scan.vars)
-      .filter((name) => !MAY_BE_A_CREDENTIAL.test(name)),
-    variables: pickingVariablesIn(url, asked.body),
+      .filter((name) => !suggestsCredential(name)),
+    variables: pickingVariablesIn(url, [asked.body, asked.headers]),
     // Their texts are among the templates.
     options: [
       method ?? usual,

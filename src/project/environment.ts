@@ -45,8 +45,12 @@ function variablesOf(pipeline: PipelineSettings, templates: readonly Template[])
   };
 }
 
-function hashOf(pipeline: PipelineSettings, names: readonly string[]): string {
-  const [values, salt] = [JSON.stringify(names.map((name) => process.env[name])), `daybook ${pipeline.name} ${names}`];
+export function hashOf(
+  pipeline: PipelineSettings,
+  names: readonly string[],
+  given: readonly (string | undefined)[] = names.map((name) => process.env[name]),
+): string {
+  const [values, salt] = [JSON.stringify(given), `daybook ${pipeline.name} ${names}`];
   return cached(hashes, salt + values, () => scryptSync(values, salt, 8).toString("hex"));
 }
 

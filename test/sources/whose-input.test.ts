@@ -162,14 +162,51 @@ test("a removed step's extracts do not pass to a new step of its name, even in a
   expect(await ran(live(2, { steps: { t: at("old") } }))).toBe("old");
 });
 
-test("a new environment value that picks an API's rows is an edit, and a new credential is none", async () => {
-  const { api, live } = await shop("duckdb", (at) => ({ t: at("{{ env_var('SHOP') }}?key={{ env_var('CRM') }}") }));
-  const ranWith = (name, key) => {
-    setEnv("SHOP", name);
-    setEnv("CRM", key);
-    return ran(live(2), { applyChanges: true });
-  };
-  expect([await ranWith("north", "first"), await ranWith("north", "second")]).toEqual(["north", "north"]);
-  expect(api.requests).toHaveLength(1);
-  expect(await ranWith("south", "second")).toBe("south");
+test("what a stub gave a run with no side effects does not become the owner's", async () => {
+  const { box, live } = await shop();
+  const giving = (read) => ({ steps: { t: source({ columns, read }) } });
+  await ran(
+    live(
+      2,
+      giving(() => [{ v: "stub" }]),
+    ),
+    { sideEffects: false },
+  );
+  rmSync(box.warehouse);
+  expect(
+    await ran(
+      live(
+        3,
+        giving(() => [{ v: "real" }]),
+      ),
+    ),
+  ).toBe("real real");
+});
+
+test.each([
+  ["{{ env_var('AUTHOR') }}", "AUTHOR", true],
+  ["projects/{{ env_var('PROJECT_KEY') }}", "PROJECT_KEY", true],
+  ["{% set r = env_var('R') %}x?r={{ r }}", "R", true],
+  ["x?r={{ env_var('STRIPE_KEY') }}", "STRIPE_KEY", false],
+  ["x?apiKey={{ env_var('CRM') }}", "CRM", false],
+  ["x", "ACCOUNT", true, { "X-Account": "{{ env_var('ACCOUNT') }}" }],
+  ["x", "CRM", false, { "X-Auth": "{{ env_var('CRM') }}" }],
+])("a new value in %s of %s asks again: %s", async (path, name, asksAgain, headers) => {
+  const { api, live } = await shop("duckdb", (at) => ({ t: at(path, { headers }) }));
+  for (const value of ["first", "second"]) {
+    setEnv(name, value);
+    await ran(live(2), { applyChanges: true });
+  }
+  expect(api.requests).toHaveLength(asksAgain ? 2 : 1);
+});
+
+test("a URL in the environment asks again for a new query, and not for a new host", async () => {
+  const { api, live } = await shop("duckdb", () => ({ t: http({ url: "{{ env_var('FEED') }}&d={{ ds }}", columns }) }));
+  const other = await httpServer(() => [{ v: "other" }]);
+  const found = [];
+  for (const feed of [`${api.url}/x?r=eu`, `${other.url}/x?r=eu`, `${other.url}/x?r=us`]) {
+    setEnv("FEED", feed);
+    found.push(await ran(live(2), { applyChanges: true }));
+  }
+  expect(found).toEqual(["x", "x", "other"]);
 });

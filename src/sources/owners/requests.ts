@@ -3,7 +3,7 @@
 import { cached, listOf } from "../../collections.ts";
 import { shortHash } from "../../hash.ts";
 import { uniqueSorted } from "../../project/definition.ts";
-import { environmentOf, hashesByVariable, UNSET } from "../../project/environment.ts";
+import { environmentOf, hashOf, UNSET } from "../../project/environment.ts";
 import type { Basis } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { essenceOf } from "../../project/template/scan.ts";
@@ -54,10 +54,17 @@ export const DISOWNED: RequestRecord = { hash: "disowned" };
 export const NAMES_A_SECRET: RegExp =
   /^(?!(is|has|include|exclude|with|show|only|hide)[_-]?(secret|password)$).*((api|access|secret|private)[_-]?key|(api|access|auth|bearer|refresh)[_-]?token|secret|password)$/i;
 
-function lessSecrets(text: string): string {
-  return redact(text, []).replace(/([\w-]+)=[^&{\s]*/g, (pair, name: string) =>
-    NAMES_A_SECRET.test(name) ? name : pair,
-  );
+function lessSecretParameters(text: string): string {
+  return text.replace(/([\w-]+)=[^&{\s]*/g, (pair, name: string) => (NAMES_A_SECRET.test(name) ? name : pair));
+}
+
+/** A server may move, and give the same rows. So a value that is a URL counts from its path on. */
+function pickingValuesOf({ pipeline }: Step, { variables = [] }: Question): Access | undefined {
+  const hashes = variables.flatMap((name) => {
+    const value = process.env[name]?.replace(/^\w+:\/\/[^/?]*\/?/, "");
+    return value ? [[name, hashOf(pipeline, [name], [lessSecretParameters(value)])]] : [];
+  });
+  return hashes.length === 0 ? undefined : Object.fromEntries(hashes);
 }
 
 export function requestOf(step: Step, question: Question, varsRead: readonly string[] = []): RequestRecord {
@@ -69,21 +76,18 @@ export function requestOf(step: Step, question: Question, varsRead: readonly str
   const vars = uniqueSorted([...names, ...varsRead, ...(question.vars ?? [])]);
   const parts = [
     sql && essenceOf(sql.source, true),
-    templates.map(({ source }) => essenceOf(lessSecrets(source), false)),
+    templates.map(({ source }) => essenceOf(lessSecretParameters(redact(source, [])), false)),
     options,
     vars.map((name) => [name, step.pipeline.vars[name]]),
     step.options.version?.toString(),
     // The same interval is written otherwise in another zone.
     [...listOf(sql), ...templates].some(({ usesTime }) => usesTime) && step.grid.zone.name,
   ];
-  const picking = question.variables?.length
-    ? Object.entries(hashesByVariable(step.pipeline, templates)).filter(([name]) => question.variables?.includes(name))
-    : [];
   return {
     hash: shortHash(JSON.stringify(parts)),
     vars: varsRead.length === 0 ? undefined : uniqueSorted(varsRead),
     environment: environmentOf(step.pipeline, listOf(sql)),
-    values: picking.length === 0 ? undefined : Object.fromEntries(picking),
+    values: pickingValuesOf(step, question),
     timetable: timetableOf(step),
   };
 }
