@@ -13,6 +13,7 @@ import {
   editedFunctions,
   editedGrants,
   removedSteps,
+  sealedAmong,
   unjudgedOutside,
   unjudgedSources,
 } from "../proof/diff/unjudged.ts";
@@ -32,11 +33,13 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
   const requests = new Map(
     pipelines.map((pipeline) => [pipeline.name, settingsFor(workspace, pipeline, { from, to, step, exclude, signal })]),
   );
-  const besideRows = (ledger: Ledger): string[] =>
-    pipelines.flatMap((pipeline) => [
+  const besideRows = ({ steps }: DiffReport, ledger: Ledger): string[] => [
+    ...sealedAmong(steps, ledger),
+    ...pipelines.flatMap((pipeline) => [
       ...editedFunctions(stepsAsked(pipeline, requests), ledger),
       ...editedGrants(pipeline, stepsAsked(pipeline, requests), ledger),
-    ]);
+    ]),
+  ];
   if (environment !== undefined) {
     await demandEnvironment(environment.base, environment.name);
     const inside = await entered(workspace, { write: false, signal });
@@ -50,7 +53,7 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     const notes = [
       ...report.notes,
       ...unjudgedOutside(asked, base.store.ledger),
-      ...besideRows(base.store.ledger),
+      ...besideRows(report, base.store.ledger),
       ...unjudgedSources(pipelines[0], asked, isOwn),
       ...pipelines.flatMap((pipeline) => removedSteps(pipeline, base.store.ledger)),
     ];
@@ -72,6 +75,6 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
   const renames = deployments.flatMap(({ pipeline, store }) => suspectedRenames(pipeline, store.ledger));
   const removed =
     renames.length > 0 ? [] : deployments.flatMap(({ pipeline, store }) => removedSteps(pipeline, store.ledger));
-  const notes = [...renames.map(({ message }) => message), ...report.notes, ...besideRows(base.store.ledger)];
+  const notes = [...renames.map(({ message }) => message), ...report.notes, ...besideRows(report, base.store.ledger)];
   return { ...report, notes: [...notes, ...removed] };
 }

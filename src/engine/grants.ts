@@ -5,6 +5,7 @@ import { present } from "../errors.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { awaitsRebuild } from "../plan/edits.ts";
+import { silenceOption } from "../project/doubts.ts";
 import { nameIn, withAncestors } from "../project/graph.ts";
 import { hasTable, isWhole, type Step } from "../project/step.ts";
 import { asksOtherwise } from "../sources/asking.ts";
@@ -34,11 +35,21 @@ export function granteesOf(run: Run, step: Step, former: readonly string[]): rea
       [...ledger.entriesOf(each.id).loose.values()].some(
         ({ built, causes, state }) => built && (causes || state === "failed"),
       ));
-  const behind = [...withAncestors(pipeline, [step])].filter(hasTable).find(isBehind);
-  if (behind === undefined) return roles;
+  const inputs = [...withAncestors(pipeline, [step])].filter(hasTable);
+  const behind = inputs.find(isBehind);
+  const hasOldSeals = ({ id }: Step): boolean =>
+    [...ledger.entriesOf(id).loose.values()].some(
+      ({ built }) => typeof built?.drift === "object" && built.drift.isOfEdit,
+    );
+  const sealed = step.options.silence?.includes("sealed-grants") ? undefined : inputs.find(hasOldSeals);
+  const awaited = behind ?? sealed;
+  if (awaited === undefined) return roles;
+  const name = nameIn(pipeline.name, awaited.id);
   if (!policy.reportsOnlyNews)
     journal.note(
-      `The new grants on "${step.name}" wait for a run in which "${nameIn(pipeline.name, behind.id)}" is up to date with its edits.`,
+      behind === undefined
+        ? `The new grants on "${step.name}" wait, as "${name}" has sealed rows that an edit would change. Reopen those, or if they may be seen, set ${silenceOption("sealed-grants")} on "${step.name}".`
+        : `The new grants on "${step.name}" wait for a run in which "${name}" is up to date with its edits.`,
     );
   return roles.filter((role) => former.includes(role));
 }

@@ -78,6 +78,8 @@ export interface CheckResult {
 }
 
 export interface Drift {
+  /** An edit is among its causes. */
+  readonly isOfEdit?: true | undefined;
   readonly rows: number;
   /** Its input has expired, so these are the changed rows that have reached it. */
   readonly isRough?: true | undefined;

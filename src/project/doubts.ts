@@ -35,6 +35,7 @@ export const DOUBT_RULES = [
   "most-keys",
   "before-first-read",
   "sealed-columns",
+  "sealed-grants",
   "erased-kinds",
   "erased-list",
   "erased-rows",

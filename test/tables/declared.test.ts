@@ -195,3 +195,20 @@ test.skipIf(!inject("postgres"))("default privileges never let a role into a ste
   await daybook.run({ step: "open" });
   expect(await sql(box.warehouse, granted)).toEqual([{ name: "open" }]);
 });
+
+test.skipIf(!inject("postgres"))("a new grant waits while sealed rows differ from an edit", async () => {
+  const box = await sandbox("postgres");
+  box.write(FILES);
+  const role = `fi_${box.warehouse.split("/").at(-1)}`;
+  await sql(box.warehouse, `create role ${role}`);
+  const mayReadAfter = async (where, options) => {
+    const pay = model({ sql: `select v from {{ interval_rows('raw') }} r where ${where}`, freeze: "P1D", ...options });
+    const daybook = await box.open({ raw, pay });
+    for (const applyChanges of [true, false]) await daybook.run({ applyChanges });
+    return (await sql(box.warehouse, `select has_table_privilege('${role}', 'pay', 'select') as may`))[0].may;
+  };
+  const grants = { select: [role] };
+  await mayReadAfter("true");
+  expect(await mayReadAfter("false", { grants })).toBe(false);
+  expect(await mayReadAfter("false", { grants, silence: ["sealed-grants"] })).toBe(true);
+});

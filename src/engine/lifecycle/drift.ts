@@ -99,12 +99,17 @@ export async function countDrift({ snapshot, journal, signal }: Run, step: Step)
     if (isExact && planner.obstacleOfReads(step, cell.index) !== undefined) continue;
     if (!isExact && built.seal !== undefined && built.definition !== step.definition && !cell.isHidden)
       unedited.push(cell.interval);
-    const drift = isExact
+    const found = isExact
       ? await deployment.warehouse.use({ write: false, signal }, (connection) =>
           driftOf(connection, snapshot.ledger, { pipeline, step, id: step.id }, entry),
         )
       : roughDrift(planner, step, entry);
     signal.throwIfAborted();
+    const isOfEdit =
+      built.definition !== step.definition ||
+      entry.roots?.some(({ kind }) => kind === "edit") ||
+      (typeof built.drift === "object" && built.drift.isOfEdit);
+    const drift = found && { ...found, ...(isOfEdit && { isOfEdit }) };
     // Its rows are the same under any definition, and it must hear from what the present one reads.
     counted.set(entry, { ...built, drift, ...(built.seal && { definition: step.definition }) });
   }

@@ -2,12 +2,14 @@
 
 import { gainsIntervals, hasNewCheck, isRedefined } from "../../environments/steps.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { StepId } from "../../ledger/step-id.ts";
+import { StepId } from "../../ledger/step-id.ts";
 import { awaitedBy, awaitsRebuild, keepsHistory } from "../../plan/edits.ts";
 import { hasTable, ownsTable, type Pipeline, type Step } from "../../project/step.ts";
 import { asksOtherwise } from "../../sources/asking.ts";
 import { codeHashOf } from "../../sources/owners/access.ts";
 import { rolesOf } from "../../tables/shut-out.ts";
+import { plural } from "../../text.ts";
+import type { StepDiff } from "./report.ts";
 
 const TRY_IT = "Try it with `daybook run --env <name>`.";
 
@@ -32,6 +34,18 @@ export function editedFunctions(steps: readonly Step[], ledger: Ledger): string[
       ({ name }) =>
         `The function of "${name}" is edited, which was not judged, and will hold only for what it does from now on. To redo its past, change its \`version\`.`,
     );
+}
+
+export function sealedAmong(diffs: readonly StepDiff[], ledger: Ledger): string[] {
+  return diffs.flatMap(({ pipeline, step }) => {
+    const sealed = ledger
+      .entriesOf(StepId.of(pipeline, step))
+      .values()
+      .filter(({ built }) => built?.seal && built.rows > 0);
+    return sealed.length === 0
+      ? []
+      : `"${step}" has ${plural(sealed.length, "sealed interval")}, which no edit reaches until it is reopened.`;
+  });
 }
 
 /** Who may read a table is no part of its rows, and matters to a review as much. */

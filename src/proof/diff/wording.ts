@@ -23,8 +23,8 @@ function sampleText({ kind, row, before }: StepDiff["samples"][number]): string 
 export function linesOf(diff: StepDiff, when: (start: string | null) => string): [string, ...string[]] {
   if (diff.error !== null) return [`fails: ${diff.error}`];
   const unbuilt =
-    diff.unbuilt === 0 ? "" : `; not known for ${amount(diff.unbuilt)} of its intervals, which could not be built yet`;
-  if (!differs(diff)) return [unbuilt === "" ? "the same rows" : `no difference found${unbuilt}`];
+    diff.unbuilt === 0 ? "" : `; not known for ${amount(diff.unbuilt)} of its intervals, which are not built yet`;
+  if (!differs(diff)) return [unbuilt === "" ? "the same rows" : `no difference so far${unbuilt}`];
   const share = (before: number, after: number): string =>
     before === 0 ? "" : ` (${after > before ? "+" : ""}${((100 * (after - before)) / Math.abs(before)).toFixed(1)}%)`;
   const moved = diff.intervals.map(({ start, rows }) => `${when(start)} (${amount(rows)})`);
