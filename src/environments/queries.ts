@@ -8,6 +8,7 @@ import type { StepId } from "../ledger/step-id.ts";
 import { UNSET } from "../project/environment.ts";
 import type { Pipeline } from "../project/step.ts";
 import { upstreamOf } from "../reads/registry.ts";
+import { askedBy } from "../sources/asking.ts";
 import { namesAfterFrom } from "../sql/facts.ts";
 import { catalogName, tablesOf } from "../tables/names.ts";
 import { withOwnTables } from "../tables/select/overlay.ts";
@@ -76,6 +77,25 @@ export async function refuseViewsInPlace(
   }
 }
 
+/** The steps that the environment built by an edit which has since been changed or undone, and their readers. */
+function editedAgainAmong(
+  own: ReadonlyMap<StepId, StepRecord>,
+  edited: ReadonlySet<StepId>,
+  graph: Pipeline["graph"],
+): Set<StepId> {
+  const found = new Set<StepId>();
+  for (const step of graph.values()) {
+    const record = own.get(step.id);
+    if (record === undefined || !edited.has(step.id)) continue;
+    const isChanged =
+      step.environment !== UNSET &&
+      (!(step.definition in record.subscriptions) || (record.request ?? askedBy(step)) !== askedBy(step));
+    const isInputChanged = step.reads.some(({ from }) => found.has(from) || (own.has(from) && !edited.has(from)));
+    if (isChanged || (step.source === undefined && isInputChanged)) found.add(step.id);
+  }
+  return found;
+}
+
 /** The statement as the environment runs it. `edited` has the steps that are its own by the file, built or not, among those of its `graph`. */
 export async function queryOfEnvironment(
   connection: Connection,
@@ -86,16 +106,15 @@ export async function queryOfEnvironment(
   const records = await allRecords(connection);
   const sql = withOwnTables(connection, records, statement);
   const [reached, named] = [await baseTablesOf(connection, sql), namesAfterFrom(sql)];
-  for (const [id, { shape, columns, subscriptions }] of await ownAndReaders(connection, records, edited)) {
+  const own = await ownAndReaders(connection, records, edited);
+  const editedAgain = editedAgainAmong(own, edited, graph);
+  for (const [id, { shape, columns }] of own) {
     if (shape.table !== undefined) continue;
     const table = catalogName(tablesOf(connection, id, { ...shape, isBorrowed: true }).main);
     const isNamed = named.some(({ schema, name }) =>
       schema === undefined ? shape.schema === "" && name === id.name.toLowerCase() : `${schema}.${name}` === table,
     );
-    const step = graph.get(id);
-    const isEditedAgain =
-      edited.has(id) && step !== undefined && step.environment !== UNSET && !(step.definition in subscriptions);
-    if ((columns === undefined || isEditedAgain) && (isNamed || reached.includes(table)))
+    if ((columns === undefined || editedAgain.has(id)) && (isNamed || reached.includes(table)))
       throw refusal(
         "bad_query",
         `"${id.name}" is edited, or reads an edit, and the environment has yet to build it.`,

@@ -27,6 +27,15 @@ onEachWarehouse("an environment", (engine) => {
     expect(await values(dev, "select count(*)::integer from raw")).toEqual([[3]]);
   });
 
+  test("refuses a query of a reader whose input has been edited again", async () => {
+    const box = await production(engine);
+    await (await box.open(steps("2 * v"), IN_DEV)).run();
+    const dev = await box.open(steps("3 * v"), IN_DEV);
+    await expect(values(dev, "select v from t")).rejects.toThrow("has yet to build it");
+    await dev.run();
+    expect(await values(dev, "select v from t")).toEqual([[180]]);
+  });
+
   test("refuses an external view of an edited table, and takes any other", async () => {
     const box = await production(engine);
     await box.byHand("create view of_m as select * from m; create view of_raw as select * from raw");
