@@ -43,7 +43,7 @@ export async function bindAll(
 }
 
 /** The graph as a step of another pipeline names it. */
-function viewFrom(pipeline: Pipeline, { id }: Step): Pipeline {
+export function viewFrom(pipeline: Pipeline, { id }: Step): Pipeline {
   return {
     ...pipeline,
     lookUp: lookUpFor(pipeline.lookUp, id.pipeline),

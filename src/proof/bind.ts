@@ -98,7 +98,7 @@ export class Binder implements Binding {
   readonly unchecked: Step[] = [];
   readonly notes: string[] = [];
   readonly inputs: InputReach[] = [];
-  private readonly known: Known = new Map();
+  readonly known: Known = new Map();
   /** Steps whose columns go back to files or an origin that declare none, and so may gain one before they next run. */
   private readonly open = new Set<StepId>();
   private readonly connection: Connection;

@@ -24,6 +24,15 @@ onEachWarehouse("runStep", (engine) => {
     await expect(copied("x", "x")).rejects.toThrow('"once"');
   });
 
+  test("gives the rows for a model that was never built the types that its SQL would", async () => {
+    const spec = withSteps({
+      a: table({ sql: "select n::numeric(10, 1) as amount from {{ ref('orders') }} o" }),
+      b: table({ sql: "select cast(amount as varchar) as shown from {{ ref('a') }} a" }),
+    });
+    const { warehouse } = await sandbox(engine);
+    expect(await runStep(spec, "b", { warehouse, rows: { a: [{ amount: 5 }] } })).toEqual([{ shown: "5.0" }]);
+  });
+
   test("runs in the warehouse's own dialect, on the given rows and not the warehouse's", async () => {
     const box = await sandbox(engine);
     box.write({ "in/2024-01-01.csv": "n\n100\n" });
@@ -172,6 +181,7 @@ test("the versions of a view are tested with rows for its input", async () => {
 
 test("rows that a step would not see are refused, and given values keep their types across intervals", async () => {
   const spec = withSteps({
+    orders: files({ path: "in/{{ ds }}.parquet" }),
     staged: view({ sql: "select n from {{ ref('orders') }} o" }),
     passed: model({ sql: "select n from {{ interval_rows('staged') }} s" }),
     summed: table({ sql: "select sum(n)::varchar as n, count(n) as given from {{ ref('passed') }} p" }),

@@ -12,6 +12,7 @@ import { startNamed } from "../../plan/ranges.ts";
 import { readingOf } from "../../project/columns.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { intervalAt, type Step } from "../../project/step.ts";
+import { Binder } from "../../proof/bind.ts";
 import type { Scratch } from "../../scratch.ts";
 import { type Column, DELETED } from "../../sql/column.ts";
 import { columnNamed } from "../../sql/columns.ts";
@@ -25,6 +26,7 @@ import type { Interval } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import type { NewRows } from "../../writers/placement.ts";
 import { writeRows } from "../../writers/rows.ts";
+import { viewFrom } from "../binding.ts";
 import { stepIn } from "./choice.ts";
 
 /** For each step: a list, which goes in the interval that is run, or lists by the interval that they came in. */
@@ -164,6 +166,18 @@ export async function put(
   });
 }
 
+/** The columns that a step's SQL would give, if those of all that it reads are declared. */
+async function boundColumnsOf({ pipeline, warehouse, store }: Deployment, step: Step): Promise<readonly Column[]> {
+  if (step.sql === undefined || step.origin !== undefined) return [];
+  const beneath = withAncestors(pipeline, [step]);
+  return warehouse.use({ write: true }, async (connection) => {
+    const binder = new Binder(connection, false);
+    for (const each of pipeline.graph.values())
+      if (beneath.has(each)) await binder.bind(viewFrom(pipeline, each), store.ledger, each);
+    return binder.known.get(step.id) ?? [];
+  });
+}
+
 export async function giveRows(
   deployment: Deployment,
   given: GivenRows,
@@ -177,7 +191,7 @@ export async function giveRows(
     const isAsBuilt = [...withAncestors(deployment.pipeline, [step])].every(
       ({ id, definition }) => records.get(id)?.subscriptions[definition] !== undefined,
     );
-    let known = (isAsBuilt && records.get(step.id)?.columns) || [];
+    let known = (isAsBuilt && records.get(step.id)?.columns) || (await boundColumnsOf(deployment, step));
     const spellings = new Map((step.reading?.columns ?? known).map(({ name }) => [name.toLowerCase(), name]));
     // SQL takes names in any case for one.
     const speltAlike = (row: Row): Row =>
