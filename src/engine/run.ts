@@ -23,6 +23,8 @@ export class Run {
   readonly journal: Journal;
   readonly signal: AbortSignal;
   readonly steps: readonly Step[];
+  /** Steps whose rebuild it has ended, well or not. One that gets another turn is not rebuilt again. */
+  readonly rebuilt: Set<Step> = new Set();
   private readonly leftUncounted: readonly Step[];
   private readonly restated = new Map<Step, Interval[]>();
 

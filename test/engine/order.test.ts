@@ -206,3 +206,20 @@ test("under serve, a model that has never loaded is tried again at the poll afte
   await settle();
   expect(await values(await box.openSource(spec, { dir: box.dir }), "select v from m")).toEqual([[100]]);
 });
+
+test("a table that is rebuilt before its input's earlier definition has had its turn follows that, and is rebuilt once", async () => {
+  const box = await sandbox();
+  box.write(days("v", { 1: [1] }));
+  const copyOf = (name, options) => model({ sql: `select v from {{ interval_rows('${name}') }} r`, ...options });
+  const [src, b, w] = [
+    daySource(columns),
+    copyOf("src"),
+    table({ sql: "select sum(v)::integer as v from {{ ref('a') }} a" }),
+  ];
+  const a = (input) => copyOf(input, { onChange: "forward-only" });
+  await (await box.open({ src, b, a: a("b"), w }, ONE_DAY)).run();
+  const daybook = await box.open({ src, a: a("src"), w, b }, ONE_DAY);
+  await daybook.run();
+  box.write(days("v", { 1: [20] }));
+  expect([(await daybook.run({ rebuild: "w" })).ok, await values(daybook, "select v from w")]).toEqual([true, [[20]]]);
+});

@@ -52,6 +52,16 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("temporal") || !inject("postgres"))
     expect(admin(`workflow describe -w ${json.workflows[0]}`)).toContain("COMPLETED");
   });
 
+  test("a rebuild of an edited step is made once, and succeeds", async () => {
+    const box = await sandbox("postgres");
+    box.write({ "pipeline.ts": file("rebuilt", STEPS, "2024-01-02") });
+    await box.cli("run");
+    box.write({ "pipeline.ts": file("rebuilt", STEPS.replace("count(*) as n", "10 * count(*) as n"), "2024-01-02") });
+    await worker(box);
+    const { code } = await box.cli("run", "--rebuild", "sums", "--temporal", temporal.address);
+    expect([code, await sql(box.warehouse, "select sum(n)::integer as n from sums")]).toEqual([0, [{ n: 40 }]]);
+  });
+
   test("through a killed worker, a paused one, and restarts of both servers, the tables equal a clean load", async () => {
     const postgres = await startPostgres();
     onTestFinished(() => postgres.stop());

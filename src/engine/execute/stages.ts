@@ -25,7 +25,8 @@ const POLL_MS = 200;
 /** A shorter wait is not worth a word. */
 const QUIET_WAIT_MS = 600;
 
-function asksForRebuild({ settings, snapshot }: Run, step: Step): boolean {
+function asksForRebuild({ settings, snapshot, rebuilt }: Run, step: Step): boolean {
+  if (rebuilt.has(step)) return false;
   const endsEarlier = settings.applyChanges === true && !isForwardOnly(step) && hasWorkPastEnd(snapshot.ledger, step);
   return endsEarlier || settings.rebuild?.includes(step.name) === true;
 }
@@ -96,8 +97,9 @@ export async function awaitOthers(
 }
 
 /** Swaps in the step's rebuilt table, if it has one. */
-export async function leaveStep({ snapshot, settings, journal }: Run, step: Step): Promise<void> {
+export async function leaveStep({ snapshot, settings, journal, rebuilt }: Run, step: Step): Promise<void> {
   if (!snapshot.ledger.records.has(step.id.rebuild)) return snapshot.endRebuild(step);
+  rebuilt.add(step);
   const problem = await finishRebuild(snapshot, step, mayLose(settings, step));
   if (problem === undefined) return journal.note(`"${step.name}" was rebuilt, and its new table is in place.`);
   journal.written.delete(step);

@@ -12,6 +12,7 @@ import { stepNamed } from "../../project/graph.ts";
 import { actsOutside, hasEffects, intervalAt, type Step, waitsOnOutside } from "../../project/step.ts";
 import type { Deployment } from "../../tables/deployment.ts";
 import { driveLocally } from "../local/drive.ts";
+import { goesByInterval } from "../local/order.ts";
 import type { Round, WorkerReport, WorkOrder } from "./protocol.ts";
 import { recall } from "./recall.ts";
 
@@ -79,6 +80,8 @@ export async function nextRound(assignment: Assignment, stage: string | null): P
   if (step !== undefined && all.slice(0, all.indexOf(step)).some(hasEffects)) await recordAgain(run, step);
   let indexes: number[] = [];
   const whole = run.steps.filter(({ name }) => assignment.order.steps?.includes(name) ?? true);
+  // A last stage for what is left comes after each step's own.
+  if (step === undefined && !goesByInterval(run.snapshot.pipeline)) for (const each of whole) run.rebuilt.add(each);
   if (step === undefined) await driveLocally([{ run, steps: whole }]);
   else if (step.readsOwnPast) await run.following(() => new TaskQueue([taskFor(run, step)]).run());
   else if (await enterStep(taskFor(run, step))) {
