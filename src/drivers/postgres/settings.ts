@@ -74,6 +74,14 @@ export function settingsIn(url: string): Map<string, string> {
   );
 }
 
+/** The variables that say which rows a URL leads to, where it does not say so itself. */
+export function variablesBehind(url: string): string[] {
+  const own = settingsIn(url);
+  return ["host", "hostaddr", "port", "dbname", "user", "service", "options"]
+    .flatMap((name) => (own.has(name) ? [] : (PARAMETERS[name]?.[0] ?? [])))
+    .filter((variable) => process.env[variable] !== undefined);
+}
+
 function linesOf(path: string): string[] {
   return existsSync(path) ? readFileSync(path, "utf8").split(/\r?\n/) : [];
 }

@@ -2,11 +2,13 @@
 // owner may change a server or a key freely. Another warehouse takes its answers only while it has the same values, or none.
 
 import { listOf } from "../../collections.ts";
+import { variablesBehind } from "../../drivers/postgres/settings.ts";
 import { shortHash } from "../../hash.ts";
 import { hiddenRecordOf } from "../../ingest/locations.ts";
 import { readDocument, writeDocument } from "../../ingest/stores/documents.ts";
-import { hashesByVariable, hashesForFunction } from "../../project/environment.ts";
-import type { Step } from "../../project/step.ts";
+import { environmentOf, hashesByVariable, hashesForFunction, hashOf, UNSET } from "../../project/environment.ts";
+import { type Step, templateContext } from "../../project/step.ts";
+import { asUrl } from "../../project/template/escape.ts";
 
 /** A hash of each variable's value. */
 export type Access = Readonly<Record<string, string>>;
@@ -21,6 +23,13 @@ export function codeHashOf(step: Step): string | undefined {
   return step.runsFunction ? shortHash(codeOfStep(step).replace(/\s/g, "")) : undefined;
 }
 
+function driverVariablesOf(step: Step): string[] {
+  const { address } = step.templates;
+  if (address === undefined || environmentOf(step.pipeline, [address]) === UNSET) return [];
+  const url = asUrl(address.render(templateContext(step, step.grid.at(0))));
+  return url.startsWith("postgres") ? variablesBehind(url) : [];
+}
+
 export function accessOf(step: Step): Access {
   const { pipeline, origin, templates } = step;
   if (origin === undefined) return {};
@@ -28,6 +37,7 @@ export function accessOf(step: Step): Access {
   const code = codeOfStep(step);
   return {
     ...hashesByVariable(pipeline, [...defining, ...access, ...listOf(address)]),
+    ...Object.fromEntries(driverVariablesOf(step).map((name) => [name, hashOf(pipeline, [name])])),
     ...(code !== "" && hashesForFunction(pipeline, code)),
   };
 }

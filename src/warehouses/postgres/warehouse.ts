@@ -20,6 +20,7 @@ import type {
   WarehousePlace,
 } from "../warehouse.ts";
 import { PostgresConnection } from "./connection.ts";
+import { demandDefaultSchema } from "./default-schema.ts";
 import { LAKE_SCHEMA, LIVE_OWNERS, LOCKS } from "./names.ts";
 import { environmentsIn, Overlay } from "./overlay.ts";
 import { placeOfDatabase } from "./place.ts";
@@ -80,6 +81,7 @@ class PostgresWarehouse implements Environment {
   private session: Session | undefined;
   private schemas: Schemas = schemasWith("public");
   private hasLedger = false;
+  private hasDefaultSchema = false;
   private found: WarehousePlace | undefined;
   private duck: Promise<Duck> | undefined;
 
@@ -140,6 +142,13 @@ class PostgresWarehouse implements Environment {
         await this.findLake(session, connection, access.write);
         this.hasLedger ||= await this.findLedger(connection, access.write);
         connection.hasLedger = this.hasLedger;
+        if (access.write && this.overlay === undefined && this.lake === undefined)
+          this.hasDefaultSchema ||= await demandDefaultSchema(
+            connection,
+            this.label,
+            this.schemas.schemaFor(""),
+            this.options.adopt,
+          );
         return this.lake === undefined
           ? action(connection)
           : this.lake.use(connection, access.signal, (lake) => action(connection, lake));
