@@ -236,8 +236,10 @@ const ENDS_TABLES =
 
 /** What may be a table in text that has no parse tree, such as a function's body with SQL inside its strings. */
 export function namesAfterFrom(text: string): Pick<TableName, "schema" | "name">[] {
-  // What looks like a comment may stand in a string, so it is read both ways.
-  return [...new Set([text, text.replace(/--.*|\/\*[\s\S]*?\*\//g, " ")])].flatMap(wordsAfterFrom);
+  // What looks like a comment may stand in a string, and a string may spell its line breaks, so it is read each way.
+  return [...new Set([text, text.replace(/--.*|\/\*[\s\S]*?\*\//g, " "), text.replace(/\\[nrt]/g, " ")])].flatMap(
+    wordsAfterFrom,
+  );
 }
 
 function wordsAfterFrom(text: string): Pick<TableName, "schema" | "name">[] {
@@ -251,7 +253,9 @@ function wordsAfterFrom(text: string): Pick<TableName, "schema" | "name">[] {
     else if (/^(from|join)$/.test(word)) isList[isList.length - 1] = true;
     else if (ENDS_TABLES.test(word)) isList[isList.length - 1] = false;
     else if (isNext && word !== ",") {
-      const [name = "", schema] = word.replaceAll('"', "").split(".").reverse();
+      const [name = "", schema] = (word.match(/(?:"[^"]*"|[^."])+/g) ?? [])
+        .map((part) => part.replaceAll('"', ""))
+        .reverse();
       names.push({ schema, name });
     }
     isNext = /^(\(|only|lateral)$/.test(word)

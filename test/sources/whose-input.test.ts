@@ -1,10 +1,10 @@
 // Input that goes by a name alone stays with the step, the request and the warehouse that it is of.
 import { rmSync } from "node:fs";
-import { files, hourly, http, source, task } from "daybook";
-import { describe, expect, test } from "vitest";
+import { files, hourly, http, mirror, model, pipeline, source, table, task } from "daybook";
+import { describe, expect, inject, test } from "vitest";
 import { errorsOf } from "../support/mirroring.ts";
 import { daySource, httpServer, sandbox, values } from "../support/sandbox.ts";
-import { NOT_OWNER, ran, setEnv, shop } from "../support/two-warehouses.ts";
+import { NOT_OWNER, ran, SHOP, setEnv, shop } from "../support/two-warehouses.ts";
 
 const columns = { v: "text" };
 
@@ -209,4 +209,39 @@ test("a URL in the environment asks again for a new query, and not for a new hos
     found.push(await ran(live(2), { applyChanges: true }));
   }
   expect(found).toEqual(["x", "x", "other"]);
+});
+
+describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
+  test("a connection with another default schema may not write to the ledger", async () => {
+    const box = await sandbox("postgres");
+    const spec = pipeline({ ...SHOP, steps: { t: table({ sql: "select 1 as v" }) } });
+    await (await box.openSource(spec, { dir: box.dir })).run();
+    await box.byHand("create schema dev");
+    const dev = await box.openSource(spec, { dir: box.dir, warehouse: `${box.warehouse}?options=-csearch_path%3Ddev` });
+    await expect(dev.run({ applyChanges: true })).rejects.toThrow("keeps its tables in the schema public");
+  });
+
+  test("an origin that PGDATABASE names is another for another value", async () => {
+    const origins = [await sandbox("postgres"), await sandbox("postgres")];
+    const url = origins[0].warehouse.replace(/[^/]*$/, "");
+    const { live, dev } = await shop("duckdb", () => ({ t: mirror({ url, table: "t", key: "v" }) }));
+    const found = [];
+    for (const [at, open] of [live, dev].entries()) {
+      await origins[at].byHand(`create table t as select 'origin ${at}' as v`);
+      setEnv("PGDATABASE", origins[at].warehouse.slice(url.length));
+      found.push(await ran(open(2), { sideEffects: at === 0 }));
+    }
+    expect(found).toEqual(["origin 0", "origin 1"]);
+  });
+
+  test("a renamed step's own index does not keep it from being dropped", async () => {
+    const box = await sandbox("postgres");
+    box.write({ "in/2024-01-01.csv": "id\n1\n" });
+    const raw = daySource({ id: "integer" });
+    const keyed = (was) => model({ sql: "select id from {{ interval_rows('raw') }} r", key: "id", was });
+    for (const steps of [{ m: keyed() }, { n: keyed("m") }])
+      await (await box.open({ raw, ...steps }, { end: "2024-01-01" })).run();
+    await (await box.open({ raw }, { end: "2024-01-01" })).drop({ step: "n" });
+    expect(await box.byHand("select to_regclass('n') as found")).toEqual([{ found: null }]);
+  });
 });

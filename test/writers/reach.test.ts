@@ -318,3 +318,22 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
     expect((await run(steps)).rows).toEqual([3]);
   });
 });
+
+test.skipIf(!inject("postgres")).each([
+  ["s := format('select rate from raw.%I', 'fx'); execute s into r", "refused"],
+  ["execute concat('select rate from ', 'raw.fx') into r", "refused"],
+  [String.raw`execute E'select rate\nfrom raw.fx' into r`, 3],
+  ['select rate into r from raw."fx.2"', 3],
+  ["r := given", 3],
+])("a function that does %s gives %s once its table changes", async (statement, expected) => {
+  const { box, run } = await loaded(
+    "postgres",
+    `${FX}; create view raw."fx.2" as select * from raw.fx; create function usual() returns int language sql as 'select rate from raw.fx';
+     create function rate(given int default ${statement.includes("given") ? "usual()" : 0}) returns int language plpgsql as $$ declare r int; s text; begin ${statement}; return r; end $$`,
+  );
+  const steps = { t: table({ sql: "select rate() as n" }) };
+  await run(steps);
+  await box.byHand("update raw.fx set rate = 3");
+  const { errors, rows } = await run(steps);
+  expect(errors.join().includes("works out a table's name") ? "refused" : rows[0]).toBe(expected);
+});

@@ -24,7 +24,9 @@ async function attachmentsInPostgres(session: Session, table: string): Promise<A
     `select regexp_replace(pg_describe_object(d.classid, d.objid, 0), '^rule _RETURN on ', '') as what, a.attname as name,
        d.classid in ('pg_rewrite'::regclass, 'pg_policy'::regclass, 'pg_trigger'::regclass) as pins,
        (select i.indexrelid::regclass::text from pg_index i join pg_class c on c.oid = i.indexrelid
-        where d.classid = 'pg_class'::regclass and i.indexrelid = d.objid and c.relname ~ '_idx[0-9]*$' and starts_with(c.relname, (select left(relname, 20) from pg_class where oid = i.indrelid))
+        where d.classid = 'pg_class'::regclass and i.indexrelid = d.objid and c.relname ~ '_idx[0-9]*$' 
+          and (starts_with(c.relname, (select left(relname, 20) from pg_class where oid = i.indrelid))
+            or strpos(c.relname, (select '_' || attname || '_' from pg_attribute where attrelid = i.indrelid and attnum = i.indkey[0])) > 0)
           and 0 = all (i.indoption) and obj_description(c.oid, 'pg_class') is null
           and not i.indisunique and i.indexprs is null and i.indpred is null) as unnamed
      from pg_depend d left join pg_attribute a on a.attrelid = d.refobjid and a.attnum = d.refobjsubid
@@ -62,9 +64,10 @@ async function attachmentsInPostgres(session: Session, table: string): Promise<A
   }));
 }
 
-/** The operators and aggregates that users made, each with the functions of theirs that it calls. */
+/** The operators, aggregates and types with casts that users made, each with the functions of theirs that it calls. */
 const CALLERS = `(select name, p.oid, proname, provolatile from (
     select oprname as name, oprcode as called from pg_operator where oid >= 16384
+    union all select typname, castfunc from pg_cast c join pg_type t on t.oid in (castsource, casttarget) where c.oid >= 16384 and t.oid >= 16384
     union all select proname, unnest(array[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn])
     from pg_aggregate join pg_proc on oid = aggfnoid where oid >= 16384) c
   join pg_proc p on p.oid = called and p.oid >= 16384
@@ -87,7 +90,7 @@ export function catalogOf(session: Session): Catalog {
     },
     async routineText(name): Promise<string> {
       const found = await session.rows<{ sql: string }>(
-        `select concat_ws(E';\\n', coalesce(pg_get_function_sqlbody(oid), prosrc), array_to_string(proconfig, E'\\n')) as sql from pg_proc where oid >= 16384 and lower(proname) = ${quoteText(name)}
+        `select concat_ws(E';\\n', coalesce(pg_get_function_sqlbody(oid), prosrc), pg_get_expr(proargdefaults, 0), nullif(proisstrict, false)::text, array_to_string(proconfig, E'\\n')) as sql from pg_proc where oid >= 16384 and lower(proname) = ${quoteText(name)}
          union all select proname from ${CALLERS} where lower(name) = ${quoteText(name)}
          union all select md5(array_agg(enumlabel order by enumsortorder)::text) from pg_enum join pg_type t on t.oid = enumtypid where lower(typname) = ${quoteText(name)} group by t.oid order by 1`,
       );

@@ -4,7 +4,8 @@ import { quoteName, quoteText, tokenize } from "../../sql/text.ts";
 import type { Reach } from "../warehouse.ts";
 
 const TRIAL = "pg_temp._daybook_reach";
-const WORKS_OUT_TABLE = /\bexecute\b.*\b(from|join)\s+[\w."]*(%[\d$]*[is]|'\s*\|\|)/is;
+const WORKS_OUT_TABLE = /^(?=.*\bexecute\b).*\b(from|join)\s+[\w."]*(%[\d$]*[is]|'\s*(\|\||,))/is;
+const READS_MANY_TABLES = /\b(schema|database)_to_xml/i;
 
 /** A function's body is only text to PostgreSQL until it runs, so its tables are found by their names. */
 function namedIn(bodies: readonly string[]): string {
@@ -46,7 +47,9 @@ export async function reachInPostgres(session: Session, select: string, bodies: 
     watchable: found.filter(({ watchable }) => watchable).map(quoted),
     inBase: [],
     // A constant of the type regclass is among the view's dependencies.
-    isPartial: bodies.some((body) => WORKS_OUT_TABLE.test(body) && !/\bregclass\b/i.test(body)),
+    isPartial:
+      [select, ...bodies].some((sql) => READS_MANY_TABLES.test(sql)) ||
+      bodies.some((body) => WORKS_OUT_TABLE.test(body) && !/\bregclass\b/i.test(body)),
     fileReaders: [select, ...bodies].flatMap((sql) =>
       [...wordsIn(sql)].filter((word) => /^pg_(read_(binary_)?file|ls_dir)$/.test(word)),
     ),
