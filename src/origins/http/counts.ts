@@ -7,7 +7,7 @@ import { type Field, fieldsOf, parentOf, THINGS } from "./fields.ts";
 import type { HttpRequest } from "./request.ts";
 
 const ROW_COUNT = new RegExp(
-  `^(odatacount|allcount|totalcnt|totalnum|nhits|hitcount|elementcount|filteredcount|rowsbeforelimitatleast|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits|matching|matched)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
+  `^(odatacount|allcount|totalcnt|totalnum|nhits|hitcount|matchcount|elementcount|filteredcount|rowsbeforelimitatleast|numfound|found|hits|matches|itotal(display)?records|(opensearch|estimated)?total(size|found|available|number|results|hits|matching|matched)?|(total|full)?${THINGS}?count|(total(num|number(of)?)?|num|nb|numberof)${THINGS}(count|available|size)?|${THINGS}(total|filtered)|counttotal|numbermatched)$`,
 );
 const PAGE_COUNT =
   /^(pages|lastpage|maxpages?|(total)?pages?count|(total)?(num|nb|no|n|number|count)(of)?pages|(total|num|nb|numberof)pages?|pagestotal)$/;
@@ -35,7 +35,7 @@ export interface StatedCount {
 }
 
 /** The usual name for a count that is named after its rows. */
-function usualName({ name, path }: Field, rowsPath: string, { sums, rows }: Page): string {
+function usualName({ name, path }: Field, rowsPath: string, { sums, rows }: Page, isPaged: boolean): string {
   const own = plainName(rowsPath.split(".").at(-1) ?? "");
   if (PAGE_COUNT.test(name) || ROW_COUNT.test(name)) return name;
   if (/(^|\.)totals?\.$/i.test(parentOf(path)) && (name === own || new RegExp(`^${THINGS}$`).test(name)))
@@ -54,7 +54,7 @@ function usualName({ name, path }: Field, rowsPath: string, { sums, rows }: Page
   const isBeside = rowsPath.startsWith(parentOf(path)) || /meta|pag(ing|ination)/i.test(path);
   const inRow = [...sums.keys()].map(plainName);
   // Beside a few rows with figures, it is more likely a sum of theirs.
-  const mayBeCut = inRow.length === 0 || (rows >= FEWEST_OF_FULL_PAGE && rows % 5 === 0);
+  const mayBeCut = isPaged || inRow.length === 0 || (rows >= FEWEST_OF_FULL_PAGE && rows % 5 === 0);
   return isBeside && mayBeCut && !inRow.some((key) => key.includes(things)) ? "total" : name;
 }
 
@@ -69,12 +69,11 @@ function figureIn({ name, value: given }: Field): string {
 }
 
 export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
-  const fields = fieldsOf(page, rowsPath).map((field) => ({
-    ...field,
-    name: usualName(field, rowsPath, page),
-  }));
+  const given = fieldsOf(page, rowsPath);
+  const isPaged = given.some(({ name, value }) => PLACE_IN_LISTING.test(name) && /^\d+$/.test(String(value)));
+  const fields = given.map((field) => ({ ...field, name: usualName(field, rowsPath, page, isPaged) }));
   const has = (name: RegExp): boolean => fields.some((field) => name.test(field.name));
-  const isPaged = fields.some(({ name, value }) => PLACE_IN_LISTING.test(name) && /^\d+$/.test(String(value)));
+
   const amounts = [...page.sums].flatMap(([field, sum]) =>
     /amount|price|total|value/i.test(field) && !/cents/i.test(field) ? sum : [],
   );

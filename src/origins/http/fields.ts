@@ -40,7 +40,7 @@ function fieldsIn(object: unknown, rowsPath: string, prefix: string = "", depth:
     ([key, value]) =>
       Array.isArray(value) &&
       (value.some(isJsonObject) || /^(nodes|edges|data|items)$/.test(key)) &&
-      !/links?$|^(sort|order|filter|field|column|warning|error|meta|message)/i.test(key),
+      !/links?$|^(next|prev|self)$|^(sort|order|filter|field|column|warning|error|meta|message)/i.test(key),
   );
   if (isListing && !rowsPath.startsWith(prefix) && !/meta|pag(ing|ination|e_?info|e\.$)|cursor|_?info\.$/i.test(prefix))
     return [];

@@ -34,7 +34,7 @@ const MORE_FLAG = new RegExp(
   `^(hasmore\\w+|incomplete(search|results)|\\w*crmmorerecords|(has|is)?(more|next|additional)${THINGS}?(available|exists|incollection)?|(is|was|${THINGS})?(truncated|partial|incomplete)${THINGS}?|exceededtransferlimit|terminatedearly|limit(reached|exceeded))$`,
 );
 const END_FLAG =
-  /^((is)?(last|final)(page|batch)?|(is|job|query)?(done|complete|finished)|isend|eof|endof(stream|results|records|list|data))$/;
+  /^((is)?(last|final)(page|batch)?|(is|job|query)?(done|complete|finished)|isend|eof|all(rows|records|results)returned|endof(stream|results|records|list|data))$/;
 const POINTER =
   /^(odata|continuation)?next(page|records|results?|continuation|batch|chunk|max|min|since|start|starting|forward|partition|row|offset|paging)?(from|start|info|before|time(stamp)?|scrollid|params|after|link|url|uri|href|path|token|cursor(mark)?|offset|num|number|marker|key|id|index|position)?$|^older(url|link)$|^next\w*(after\w+|cursor|pagetoken|offset|marker)$/;
 const TOKEN =
@@ -58,6 +58,7 @@ function kindOfPointer({ name, path, value }: Field): Sign["is"] | undefined {
       ? "pointer"
       : undefined;
   }
+  if (name === "next" && Array.isArray(value)) return valueAt(value[0], "href") ? "pointer" : undefined;
   if (isEmpty(value) || /^(-1|null)$/.test(String(value))) return undefined;
   if (/^(items|rows|records|results|pages)?remaining(count|items|pages)?$/.test(name) && /^\d+$/.test(String(value)))
     return "pointer";
