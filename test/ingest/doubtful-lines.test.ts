@@ -18,6 +18,8 @@ test.each([
   ["a row above the header that lacks its number", "a,b,\nname,town,n\nc,d,1\n", WIDE, "titles", 1, 1],
   ["a statement's caption", "Name,Town\nDE12,Bonn\n\nname,town,n\nc,d,1\n", WIDE, "titles", 1, 1],
   ["the header of one column again", "name\nann\nname\nbob\n", { name: "text" }, "titles", 3, 3],
+  ["rows from before the writer gained a column", "ann,5\nname,n,town\nc,1,x\n", WIDE, "titles", 1, 1],
+  ["a sparse row of text above the header", "2,bob,\na,b,c\nx,y,z\n", THREE, "titles", 1, 1],
   ["numbers above the header", "7,8,9\nname,amount\na,4\n", NAMED, "titles", 1, 1],
   ["an average below the footer", "name,amount\na,1\nTotal,1\nAverage,1\n", NAMED, "footer", 4, 1, FOOTER],
   ["sparse rows below the footer", "a,b,c\nx,p,q\nEND,,\ny,p,\n", THREE, "footer", 4, 1, { footer: "END" }],
@@ -221,6 +223,27 @@ test.each(["name\r\nann\r\n\x1a", "name\nann\x1a"])("the Ctrl-Z that ends %j is 
 test("a dotted date that is month first fails its file, even where bad rows are rejected", async () => {
   const { error } = await loadFile("day\n01.02.2024\n12.25.2024\n", { day: "date" }, { badRows: "reject" });
   expect(error).toContain("day first or month first");
+});
+
+test("a point beside another column's decimal commas groups a count, and is in doubt in a double", async () => {
+  const loaded = (type) => loadFile("price;n\n12,50;52.520\n", { price: "decimal(9,2)", n: type });
+  expect((await loaded("integer")).rows[0][1]).toBe(52520);
+  expect((await loaded("double")).error).toContain("may be decimal or may group thousands");
+});
+
+test.each([
+  [["%Y-%m-%dT%H:%M:%S+00:00"], "2026-09-01T12:30:00+00:00", "2026-09-01T12:30:00Z"],
+  [["%b %d %H:%M:%S UTC %Y"], "Sep 01 12:30:00 UTC 2026", "2026-09-01T12:30:00Z"],
+  [["%Y-%m-%d %H:%M-0230"], "2026-09-01 12:30-0230", "2026-09-01T15:00:00Z"],
+  [["%Y-%m-%d %H:%M"], "2026-09-01 12:30", "2026-09-01T16:30:00Z"],
+  [["epoch_ms", "epoch_s"], "1788300000", "2026-09-01T22:00:00Z"],
+])("by %j in New York, %s is %s", async (formats, value, expected) => {
+  const { rows } = await loadFile(
+    `t\n${value}\n`,
+    { t: { type: "timestamp", formats } },
+    { timezone: "America/New_York" },
+  );
+  expect(new Date(rows[0][0]).getTime()).toBe(Date.parse(expected));
 });
 
 test("with its spaces kept, a quoted field does not keep its quotes", async () => {

@@ -58,14 +58,17 @@ export class Header {
     });
   }
 
-  /** A label with a colon, a line of another width, and one with no value that fits its column are certainly none. */
+  /** A label with a colon, a line far narrower than the rows, and one with no value that fits its column are certainly none. */
   couldBeRow(fields: readonly string[]): boolean {
     const filled = filledOf(fields);
     if (filled[0]?.trim().endsWith(":")) return false;
-    if (!this.hasWidthOf(fields)) return filled.length > 1 && filled.every((field) => NUMBER.test(field.trim()));
     const fits = this.fitsOf(fields);
+    // The writer may have gained a column since.
+    const isShortRow = fields.length * 2 > this.width && fits.includes(true) && !fits.includes(false);
+    if (!this.hasWidthOf(fields))
+      return filled.length > 1 && (isShortRow || filled.every((field) => NUMBER.test(field.trim())));
     if (fits.length > 0) return fits.includes(true) && (fits[0] === true || fits.filter(Boolean).length > 1);
-    return filled.length >= Math.max(2, this.looseNames.size - this.typed.size);
+    return filled.length >= Math.max(2, (2 * (this.looseNames.size - this.typed.size)) / 3);
   }
 
   /** It is no note by its label or its values, though it is too short or sparse to be sure of as a row. */

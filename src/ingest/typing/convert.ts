@@ -65,7 +65,9 @@ function problemsOf(
     : 'which may be day first or month first. Give the column formats: ["%d/%m/%Y"] or ["%m/%d/%Y"], with the time if it has one.';
   const fixes: Record<string, string> = {
     date: " Give its pattern in the column's `formats`; a value with a time of day needs the type timestamp.",
-    timestamp: " Give its pattern in the column's `formats`. A time that the clocks skipped needs another `timezone`.",
+    timestamp: column.formats.includes("epoch_ms")
+      ? ' If it counts seconds, put "epoch_s" in the column\'s `formats`.'
+      : " Give its pattern in the column's `formats`. A time that the clocks skipped needs another `timezone`.",
   };
   const fix = column.formats.some((format) => format.includes("%Z"))
     ? ' %Z takes UTC, GMT and names such as Europe/London. An abbreviation has many meanings: write it into `formats`, as in "%H:%M BST", and set `timezone`.'
@@ -183,7 +185,7 @@ export async function convert(
       cut,
       loose.map(
         ([at, column]) =>
-          `${isLooseTime(column) ? plainTime(`c${at}`, `t${at}`, orders(at)) : plainNumber(`c${at}`, marks, column.type)} as p${at}`,
+          `${isLooseTime(column) ? plainTime(`c${at}`, `t${at}`, orders(at)) : plainNumber(`c${at}`, marks(at), column.type)} as p${at}`,
       ),
     );
     return {

@@ -39,6 +39,8 @@ export interface Marks {
   readonly unsureOfPoint: readonly number[];
   /** No number in them proves the point. In a type of fewer than three places, `1.200` then as likely has a point that groups. */
   readonly unproven: readonly number[];
+  /** Only other columns prove the comma. In a type of three places or more, `52.520` may then be a coordinate. */
+  readonly borrowed: readonly number[];
 }
 
 const hasFewPlaces = (type: ColumnType): boolean => /int|,[0-2]\)/.test(type);
@@ -50,7 +52,7 @@ export function mayBeGrouped(value: string, type: ColumnType): string {
 
 /** Rewrites a number as `PLAIN_NUMBER`. What is no number stays as it is, and fails its cast. */
 export function plainNumber(value: string, marks: Marks, type: ColumnType): string {
-  const unsureOfPoint = hasFewPlaces(type) ? [...marks.unsureOfPoint, ...marks.unproven] : marks.unsureOfPoint;
+  const unsureOfPoint = [...marks.unsureOfPoint, ...(hasFewPlaces(type) ? marks.unproven : marks.borrowed)];
   const without = (group: string): string => `translate(${value}, ${quoteText(`−${group}${SPACING}`)}, '-')`;
   const fitsBoth = `${matches(value, WITH_POINT)} and ${matches(value, WITH_COMMA)}`;
   const unsure = `(${inFiles(marks.unsureOfComma)} and contains(${value}, ',') or ${inFiles(unsureOfPoint)} and contains(${value}, '.'))`;

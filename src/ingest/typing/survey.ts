@@ -83,7 +83,7 @@ export async function conventions(
   raw: RawRows,
   reading: FileReading,
   untidy: number[],
-): Promise<{ marks: Marks; orders: (at: number) => Orders }> {
+): Promise<{ marks: (at: number) => Marks; orders: (at: number) => Orders }> {
   const numeric = untidy.filter((at) => isNumeric(reading.columns?.[at] as DeclaredColumn));
   const tests = untidy.flatMap((at) =>
     Object.entries(numeric.includes(at) ? markEvidence(`c${at}`) : orderEvidence(`c${at}`)).map(
@@ -97,7 +97,7 @@ export async function conventions(
   const points = (file: Figures): number => count(file, "point") + (isSemicolon(file) ? 0 : count(file, "likelyPoint"));
   const isMixed = (file: Figures): boolean => points(file) > 0 && count(file, "comma") > 0;
   const typed = new Set(raw.parquetFiles);
-  const marks: Marks =
+  const marks = (at: number): Marks =>
     reading.decimal === undefined
       ? {
           comma: where((file) => count(file, "comma") > points(file)),
@@ -109,9 +109,16 @@ export async function conventions(
           unsureOfPoint: where(
             (file) => isMixed(file) || (isSemicolon(file) && points(file) + count(file, "comma") === 0),
           ),
+          borrowed: where((file) => count(file, "comma") > points(file) && Number(file[`comma${at}`]) === 0),
           unproven: where((file) => count(file, "point") + count(file, "comma") === 0 && !typed.has(file.file)),
         }
-      : { comma: where(() => reading.decimal === ","), unsureOfComma: [], unsureOfPoint: [], unproven: [] };
+      : {
+          comma: where(() => reading.decimal === ","),
+          unsureOfComma: [],
+          unsureOfPoint: [],
+          unproven: [],
+          borrowed: [],
+        };
   const orders = (at: number): Orders => ({
     dayFirst: where((file) => file[`dayFirst${at}`] && !file[`monthFirst${at}`]),
     monthFirst: where((file) => file[`monthFirst${at}`] && !file[`dayFirst${at}`]),

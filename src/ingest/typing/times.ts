@@ -82,15 +82,22 @@ export function castTime(value: string, column: DeclaredColumn, zone: string): s
     when ${matches(value, PLAIN_TIME)} then try_cast(${value} as timestamptz) end`;
 }
 
+/** In minutes. A zone in a pattern's own text is no directive, but a value that matches it is in that zone. */
+function offsetStatedIn(format: string): number | undefined {
+  const [, sign, hours, minutes = 0] = /%[MSTXfgnpY] ?(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?![\d%])/.exec(format) ?? [];
+  if (sign !== undefined) return Number(`${sign}1`) * (60 * Number(hours) + Number(minutes));
+  return /(?<!%)Z$|%[MSTXfgn]Z|UTC|GMT/.test(format) ? 0 : undefined;
+}
+
 function byFormat(value: string, format: string, column: DeclaredColumn, zone: string): string {
   const fromInstant = (instant: string): string =>
     column.type === "date" ? asDate(`timezone(${quoteText(zone)}, ${instant})`) : instant;
   if (format === "epoch_ms" || format === "epoch_s") {
     const micros = `floor(try_cast(${value} as decimal(28, 9)) * ${format === "epoch_s" ? 1_000_000 : 1000})`;
     const inRange = `${micros} between -62135596800000000 and 253402300799999999`;
-    // Seconds of this century would be milliseconds of January 1970. A birthday then is on the quarter hour.
-    const areSeconds =
-      format === "epoch_ms" ? `${micros} between 1e12 and 2e12 and ${micros} % 900000000 <> 0` : "false";
+    // Seconds from 1973 to 2103 would be milliseconds of early 1970. A birthday then is on the quarter hour.
+    const isBirthday = column.formats.includes("epoch_s") ? "false" : `${micros} % 900000000 = 0`;
+    const areSeconds = format === "epoch_ms" ? `${micros} between 1e11 and 4.2e12 and not (${isBirthday})` : "false";
     return `case when ${matches(value, String.raw`-?\d{1,16}(\.\d{1,9})?`)} and ${inRange} and not (${areSeconds}) then ${fromInstant(`make_timestamptz(${micros}::bigint)`)} end`;
   }
   if (format === EXCEL_SERIAL) {
@@ -102,9 +109,9 @@ function byFormat(value: string, format: string, column: DeclaredColumn, zone: s
   }
   const parsed = `try_strptime(${value}, ${quoteText(format)})`;
   const wall = format.includes("%n") ? `make_timestamp(epoch_ns(${parsed}) // 1000)` : parsed;
-  // A letter Z in the pattern is no directive, but the value that matches it is in UTC.
-  const ownZone = /([^%]Z|UTC|GMT)$/.test(format) ? "UTC" : zone;
-  const zoneless = column.type === "date" ? asDate(wall) : instantIn(ownZone, wall);
+  const offset = offsetStatedIn(format);
+  const instant = offset === undefined ? instantIn(zone, wall) : instantIn("UTC", `(${wall} - to_minutes(${offset}))`);
+  const zoneless = column.type === "date" ? asDate(wall) : instant;
   // DuckDB's %Z takes "BST" for Bangladesh, and "CST" for Chicago even in summer.
   const isZoneSure = format.includes("%Z") ? ` and regexp_matches(${value}, ${quoteText(SURE_ZONE)})` : "";
   // Its %Y takes "20" for the year 20, and any pattern takes "infinity" and "epoch".
