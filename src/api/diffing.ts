@@ -12,6 +12,7 @@ import type { DiffReport } from "../proof/diff/report.ts";
 import {
   editedFunctions,
   editedGrants,
+  forwardOnlyAmong,
   removedSteps,
   sealedAmong,
   unjudgedOutside,
@@ -53,6 +54,7 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
     const notes = [
       ...report.notes,
       ...unjudgedOutside(asked, base.store.ledger),
+      ...forwardOnlyAmong(asked, base.store.ledger),
       ...besideRows(report, base.store.ledger),
       ...unjudgedSources(pipelines[0], asked, isOwn),
       ...pipelines.flatMap((pipeline) => removedSteps(pipeline, base.store.ledger)),

@@ -10,7 +10,8 @@ import { codeOf, refusal } from "../errors.ts";
 import { allRecords, LedgerCache } from "../ledger/cache.ts";
 import type { StepRecord } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
-import { nameIn } from "../project/graph.ts";
+import { nameIn, withAncestors } from "../project/graph.ts";
+import type { Step } from "../project/step.ts";
 import { sandboxFolderOf } from "../sources/owners/folders.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import { listSome, suggest } from "../text.ts";
@@ -68,9 +69,12 @@ export async function entered(workspace: Workspace, access: Access): Promise<Wor
   refuseTablesInPlace(pipelines[0], own);
   await demandRecordsOf(base, own);
   const cache = new LedgerCache();
-  const deployments = overlaid(pipelines, own, (step) => demandingFilesOf(ledger, step)).map((pipeline) =>
-    deploy(pipeline, warehouse, clock, cache),
-  );
+  const edits = new Set([...pipelines[0].graph.values()].filter((step) => own.has(step.id) && isEdited(step, ledger)));
+  const adapt = (step: Step): Step => ({
+    ...demandingFilesOf(ledger, step),
+    editsBeneath: [...withAncestors(pipelines[0], [step])].filter((each) => edits.has(each)).map(({ id }) => id),
+  });
+  const deployments = overlaid(pipelines, own, adapt).map((pipeline) => deploy(pipeline, warehouse, clock, cache));
   // Even with nothing edited, there is then an environment to query and to drop.
   if (access.write)
     await warehouse.use(access, (connection) => refuseViewsInPlace(connection, ledger, pipelines[0], own));

@@ -1,18 +1,14 @@
 import { listOf } from "../collections.ts";
-import { readBase } from "../environments/borrow.ts";
-import { isEdited } from "../environments/steps.ts";
 import { refusal, within } from "../errors.ts";
 import { MAX_ROOTS } from "../ledger/causes.ts";
 import type { Attempt, RootCause, RootKind, WriteRecord } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
-import { rootAt } from "../plan/roots.ts";
-import { nameIn, stepNamed, withAncestors } from "../project/graph.ts";
-import { hasTable, intervalHolding, isWhole, type Step } from "../project/step.ts";
+import { nameIn, stepNamed } from "../project/graph.ts";
+import { intervalHolding, isWhole, type Step } from "../project/step.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import { formatCount, plural } from "../text.ts";
 import { type Bounds, boundsOf, formatInstant, type Interval, OPENING_MS } from "../time/interval.ts";
 import { beginningMs, parseMoment } from "../time/range.ts";
-import type { Warehouse } from "../warehouses/warehouse.ts";
 import { demandEnvironment } from "./environments.ts";
 import { demandGiven, demandWhole } from "./options.ts";
 import { selectIn } from "./selection.ts";
@@ -106,7 +102,6 @@ export async function writesTo(
   step: Step,
   { startMs }: Interval,
   most: number,
-  causesOfFirst: readonly RootCause[] = [],
 ): Promise<TracedWrite[]> {
   const filter = {
     // Its attempts keep its earlier name until the next run.
@@ -119,10 +114,7 @@ export async function writesTo(
   const pending = store.ledger.entry(step.id.rebuild, startMs);
   return attempts
     .filter(({ write, atMs }) => !write?.isInRebuild || atMs !== pending?.atMs)
-    .map(({ write, ...attempt }, at, all) => {
-      const isFirst = at === all.length - 1 && attempts.length < most && causesOfFirst.length > 0;
-      return traced(step, { ...attempt, write: write && isFirst ? { ...write, roots: causesOfFirst } : write });
-    });
+    .map((attempt) => traced(step, attempt));
 }
 
 /** An interval's writes, each traced back to where it began. */
@@ -153,19 +145,8 @@ export async function why({ pipelines, deployments, environment }: Workspace, op
   const warehouse = environment && (await isBorrowed(deployment, step)) ? environment.base : deployment.warehouse;
   const own = deploy(deployment.pipeline, warehouse, deployment.clock);
   await warehouse.use({ write: false }, (connection) => own.store.refresh(connection));
-  const edits =
-    environment && warehouse !== environment.base ? await editsBeneath(deployment, environment.base, step) : [];
-  const writes = await writesTo(own, step, interval, limit, edits);
+  const writes = await writesTo(own, step, interval, limit);
   return { pipeline: step.id.pipeline, step: step.name, ...boundsOf(interval), writes };
-}
-
-/** An environment first builds a step for these edits, and not for the files, which its base has had too. */
-async function editsBeneath({ pipeline, clock }: Deployment, base: Warehouse, step: Step): Promise<RootCause[]> {
-  const { ledger } = (await readBase(pipeline, base, clock, undefined)).store;
-  return [...withAncestors(pipeline, [step])]
-    .filter((each) => hasTable(each) && isEdited(each, ledger))
-    .slice(0, MAX_ROOTS)
-    .map(({ id }) => rootAt(id, OPENING_MS, "edit"));
 }
 
 async function isBorrowed({ warehouse, store }: Deployment, { id }: Step): Promise<boolean> {

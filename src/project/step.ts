@@ -224,6 +224,8 @@ export interface Step extends StepTraits, Lifecycle {
   readonly schema: string | undefined;
   /** In an environment: its rows are the base's, so it is never run there, nor its input looked for. */
   readonly isBorrowed?: true;
+  /** In an environment: the edited steps for which it has a table of its own. */
+  readonly editsBeneath?: readonly StepId[];
   readonly sql: AnalysedSql | undefined;
   readonly body?: ViewBody | undefined;
   /** Its `forEach`. */

@@ -1,6 +1,6 @@
 // An environment says so where its rows, or their difference from the warehouse's, are not the edit's alone.
 import { exportFile, external, files, model, source, table, view } from "daybook";
-import { expect, test } from "vitest";
+import { expect, inject, test } from "vitest";
 import { daySource, days, onEachWarehouse, sandbox, values } from "../support/sandbox.ts";
 
 const steps = (v = "v", more = {}, options = {}) => ({
@@ -172,4 +172,28 @@ test("why names the edit for which an environment built a table", async () => {
   const dev = await (await production("duckdb")).open(steps("2 * v"), IN_DEV);
   await dev.run();
   expect((await dev.why({ step: "t" })).writes.map(({ text }) => text)).toEqual(['1 row added, as "m" was edited']);
+});
+
+test("a diff says that a file is not the one that the warehouse loaded, and that an edit is forward-only", async () => {
+  const forward = { onChange: "forward-only" };
+  const box = await production("duckdb", steps("v", {}, forward));
+  box.write(days("id,v", { 2: ["2,25"] }));
+  const edited = steps("2 * v", { raw: daySource({ id: "integer", v: "integer" }, { nulls: ["NA"] }) }, forward);
+  const dev = await box.open(edited, IN_DEV);
+  await dev.run();
+  const other = expect.stringContaining("has loaded another in/2024-01-02.csv");
+  expect((await dev.diff()).notes).toEqual([other, expect.stringContaining('"m" is forward-only')]);
+  expect((await (await box.open(edited)).diff()).notes).toContainEqual(other);
+});
+
+test.skipIf(!inject("postgres"))("an environment does not call a function that writes", async () => {
+  const box = await production("postgres");
+  await box.byHand(
+    "create table seen (v int); create function noted(a int) returns int language sql as 'insert into public.seen values (a) returning v'",
+  );
+  const { work } = await (await box.open(steps("noted(v)"), IN_DEV)).run();
+  expect([work[0].error, await box.byHand("select * from seen")]).toEqual([
+    expect.stringContaining("writes to a table"),
+    [],
+  ]);
 });

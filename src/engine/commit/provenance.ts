@@ -15,7 +15,7 @@ import { throughRead } from "../../reads/through.ts";
 import { catalogName } from "../../tables/names.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import { OPENING } from "../../time/grid.ts";
-import type { Interval } from "../../time/interval.ts";
+import { type Interval, OPENING_MS } from "../../time/interval.ts";
 
 /** How many intervals are looked at, to find the files behind a first build. */
 const MOST_VISITED = 200;
@@ -78,6 +78,16 @@ export function rootsOfWrite(
   const watched = Object.entries(before?.watched ?? {}).filter(
     ([name, print]) => (after?.watched?.[name] ?? print) !== print,
   );
+  // An environment first builds a step for its edits, and not for the files, which its base has had too.
+  if (
+    before === undefined &&
+    step.editsBeneath?.length &&
+    ledger
+      .entriesOf(step.id)
+      .values()
+      .every(({ atMs }) => atMs >= task.nowMs)
+  )
+    return step.editsBeneath.slice(0, MAX_ROOTS).map((id) => rootAt(id, OPENING_MS, "edit"));
   const roots = mergeRoots([
     ...(before !== undefined && before.definition !== step.definition ? [own("edit")] : []),
     ...(step.source === undefined ? [] : fileRoots(step, interval.startMs, before, after)),

@@ -3,7 +3,7 @@
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Entry, FileRecord } from "../../ledger/records.ts";
 import { compareFiles } from "../../plan/inputs.ts";
-import type { Step } from "../../project/step.ts";
+import { awaitsFiles, type Step } from "../../project/step.ts";
 import { asksOtherwise } from "../../sources/asking.ts";
 import { savesInput } from "../../sources/owners/ownership.ts";
 import { sourceOf } from "../../sources/source.ts";
@@ -22,20 +22,34 @@ function hasOtherInput(step: Step, own: Ledger, base: Ledger): boolean {
     );
 }
 
+function filesIn(ledger: Ledger, { id }: Step): FileRecord[] {
+  return ledger
+    .entriesOf(id)
+    .values()
+    .flatMap(({ built }) => (built?.rows ? (built.files ?? []) : []));
+}
+
 /** The files with rows in the base that it no longer loads, under any name. */
 function filesLeftOut(step: Step, own: Ledger, base: Ledger): string[] {
-  const filesIn = (ledger: Ledger): FileRecord[] =>
-    ledger
-      .entriesOf(step.id)
-      .values()
-      .flatMap(({ built }) => (built?.rows ? (built.files ?? []) : []));
-  return step.origin !== undefined || step.reading === undefined ? [] : compareFiles(filesIn(base), filesIn(own)).gone;
+  return step.origin !== undefined || step.reading === undefined
+    ? []
+    : compareFiles(filesIn(base, step), filesIn(own, step)).gone;
 }
 
 export function describeLeftOut({ name }: Step, gone: readonly string[]): string[] {
   return gone.length === 0
     ? []
     : [`"${name}" no longer loads ${listSome(gone, 3)}, so applying the edit needs --allow-loss.`];
+}
+
+/** A seed's file is a part of the edit, and a source's is not. */
+export function notesOnOtherBytes(step: Step, own: Ledger, base: Ledger): string[] {
+  const { changed } = compareFiles(filesIn(base, step), filesIn(own, step));
+  return !awaitsFiles(step) || changed.length === 0
+    ? []
+    : [
+        `"${step.name}" has loaded another ${listSome(changed, 3)} than the warehouse has. So not every difference is the edit's.`,
+      ];
 }
 
 export function notesOnInput(step: Step, own: Ledger, base: Ledger): string[] {
@@ -45,5 +59,5 @@ export function notesOnInput(step: Step, own: Ledger, base: Ledger): string[] {
     ? [
         `"${step.name}" has read its origin afresh, and lacks the warehouse's earlier answers. So not every difference is the edit's.`,
       ]
-    : [];
+    : notesOnOtherBytes(step, own, base);
 }

@@ -27,9 +27,9 @@ import { TableStore } from "../../tables/store.ts";
 import { OPENING } from "../../time/grid.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 import { compareWithBase, failedCheckOf, type Requests, stepsAsked } from "./built.ts";
-import { describeLeftOut } from "./inputs.ts";
+import { describeLeftOut, notesOnOtherBytes } from "./inputs.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
-import { unjudgedOutside, unjudgedSources, unjudgedTables, unselectedInputs } from "./unjudged.ts";
+import { TRY_IT, unjudgedOutside, unjudgedSources, unjudgedTables, unselectedInputs } from "./unjudged.ts";
 
 /** The sources with an extract that answers another request than they make now. */
 async function reaskedIn(real: readonly Deployment[]): Promise<Set<StepId>> {
@@ -227,6 +227,10 @@ export async function previewEdits(
   try {
     const deployments = overlaid(pipelines, own).map((pipeline) => deploy(pipeline, environment, base.clock));
     const steps = await new Preview(base, deployments).steps(requests, edited);
+    for (const { pipeline, store } of deployments)
+      for (const step of pipeline.steps.values()) notes.push(...notesOnOtherBytes(step, store.ledger, ledger));
+    if (steps.some(({ unbuilt }) => unbuilt > 0))
+      notes.push(`What is not built was not judged, and nor were its readers. ${TRY_IT}`);
     return { ok: steps.every(({ error }) => error === null), steps, notes };
   } finally {
     await environment.close();

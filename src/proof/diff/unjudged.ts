@@ -11,7 +11,7 @@ import { rolesOf } from "../../tables/shut-out.ts";
 import { plural } from "../../text.ts";
 import type { StepDiff } from "./report.ts";
 
-const TRY_IT = "Try it with `daybook run --env <name>`.";
+export const TRY_IT = "Try it with `daybook run --env <name>`.";
 
 /** Those that not even an environment shows. */
 export function unjudgedOutside(steps: readonly Step[], ledger: Ledger): string[] {
@@ -33,6 +33,16 @@ export function editedFunctions(steps: readonly Step[], ledger: Ledger): string[
     .map(
       ({ name }) =>
         `The function of "${name}" is edited, which was not judged, and will hold only for what it does from now on. To redo its past, change its \`version\`.`,
+    );
+}
+
+/** An environment shows such an edit in all of a step's history. */
+export function forwardOnlyAmong(steps: readonly Step[], ledger: Ledger): string[] {
+  return steps
+    .filter((step) => hasTable(step) && keepsHistory(step) && ledger.hasWork(step.id) && isRedefined(step, ledger))
+    .map(
+      ({ name }) =>
+        `The edit of "${name}" is forward-only, so applying it leaves its history, and what comes of that, as it is.`,
     );
 }
 

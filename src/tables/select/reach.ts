@@ -28,6 +28,8 @@ import { refuseHiddenTables } from "./overlay.ts";
 import { Relations, sqlOf } from "./relations.ts";
 import { EmptyRelations } from "./stand-ins.ts";
 
+const WRITES = /\b((insert|merge)\s+into|delete\s+from|update\s+\S+(\s+\w+){0,2}\s+set)\b/i;
+
 /** By a table's quoted name, or by a routine's name and `()`. */
 export type Watched = Readonly<Record<string, string>>;
 
@@ -108,7 +110,14 @@ async function watchableIn(
   const facts = uniteFacts(all.map((sql) => sql.facts));
   const texts = all.flatMap(({ template, variants }) => [template.source, ...variants.map(({ sql }) => sql)]);
   const routines = await routinesNamed(connection, await reader.routines(connection), texts.join("\n"), facts.words);
-  const takesQuery = facts.hasTableFunction || [...facts.words].some((word) => word.startsWith("query_to_xml"));
+  const [writer] = [...routines].find(([, text]) => WRITES.test(text)) ?? [];
+  if (writer !== undefined && connection.base !== undefined && !step.options.silence?.includes("outside-read"))
+    throw failure(
+      "outside-read",
+      `It calls ${writer}(), which writes to a table, and an environment must not write to its warehouse.`,
+      'Move that write to a task. If it is to a temporary table, set silence: ["outside-read"].',
+    );
+  const takesQuery = facts.hasTableFunction || [...facts.words].some((word) => word.includes("_to_xml"));
   if (routines.size === 0 && !takesQuery && facts.tables.every(({ name }) => name === TRIAL_RELATION)) return [];
   const columns = {
     get: (id: StepId): readonly Column[] | undefined => ledger.record(id === step.id ? reader.id : id)?.columns,
