@@ -82,7 +82,10 @@ export const POSTGRES: Dialect = {
   },
   looksUpByIndex: true,
   // The default cost is a spinning disk's, by which it scans millions of rows to find thousands.
-  favourIndexes: (isOn) => [`set local random_page_cost to ${isOn ? "1.1" : "default"}`],
+  // A small sample is enough for the statistics of a temporary copy.
+  favourIndexes: (isOn) => [
+    `set local random_page_cost to ${isOn ? "1.1" : "default"}; set local default_statistics_target to ${isOn ? "10" : "default"}`,
+  ],
   lookUpIndex(table, columns): string[] {
     const list = columns.map(({ name, type }) => indexed(quoteName(name), type)).join(", ");
     const [name, id] = [quoteText(`${LOOK_UP_INDEX}${shortHash(list)}_`), `${quoteText(table)}::regclass::oid`];
