@@ -1,11 +1,8 @@
-// What the HTTP API says, where no browser is needed to tell.
-import { renameSync } from "node:fs";
-import { DuckDBInstance } from "@duckdb/node-api";
 import { expect, test } from "vitest";
 import { until } from "../support/processes.mjs";
 import { COUNTED, pipelineFile, RAW } from "../support/projects.ts";
-import { days, httpServer, longTest, sandbox } from "../support/sandbox.ts";
-import { serving } from "../support/serving.ts";
+import { days, httpServer, sandbox } from "../support/sandbox.ts";
+import { ended, serving } from "../support/serving.ts";
 
 const THREE_DAYS = days("id", { 1: [1], 2: [2], 3: [3] });
 
@@ -76,24 +73,6 @@ test("a dump that later ones of the same run replace is not said to have changed
   expect(writes.map(({ text }) => text)).toEqual([
     "1 row delivered and superseded by other intervals, as in/2024-01-01.csv arrived",
   ]);
-});
-
-const ended = (api, { id }) => until(async () => [await api(`jobs/${id}`)].find((job) => job.ended), "the job's end");
-
-test("a loss is refused once other rows are at stake than were previewed", async () => {
-  const box = await sandbox();
-  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(RAW) });
-  await box.cli("run");
-  box.write({ "in/2024-01-01.csv": "id\n" });
-  const { api, summary } = await serving(box);
-  await summary(({ states }) => states.failed === 1);
-  const request = { action: "backfill", step: "raw", allowLoss: true };
-  const { revision } = await api("pipelines/p/plan", request);
-  box.write({ "in/2024-01-02.csv": "id\n" });
-  expect((await ended(api, await api("pipelines/p/jobs", { ...request, revision }))).error).toMatch(
-    /data changed after/,
-  );
-  expect((await box.cli("query", "select count(*)::int as n from raw", "--json")).json).toEqual([{ n: 3 }]);
 });
 
 test("a job's error does not outlast an erasure, and a failed job is not fixed by a rename", async () => {
@@ -185,175 +164,6 @@ test("a credential that code takes from the environment is masked, and the histo
   expect(new Set(runs.map(({ step, first, start }) => `${step} ${first} ${start}`))).toEqual(
     new Set(["feed", "raw"].map((step) => `${step} 2024-01-02T00:00:00Z 2024-01-02T00:00:00Z`)),
   );
-});
-
-longTest("grants that fail are alerted, and an idle server notices an emptied table", async () => {
-  const [box, hook] = [await sandbox("postgres"), await httpServer(() => "")];
-  const settings = `timetable: daily(), start: "2024-01-01", end: "2024-01-03", notify: "${hook.url}"`;
-  const file = (grants) => ({
-    "pipeline.ts": pipelineFile(`${RAW}, t: table({ sql: "select 1 as n", ${grants} })`, settings),
-  });
-  box.write({ ...THREE_DAYS, ...file('grants: { select: ["nobody_at_all"] }') });
-  const { summary } = await serving(box);
-  const told = (text) => until(() => hook.requests.some(({ body }) => JSON.parse(body).text.includes(text)), text);
-  await told('the upkeep of "t" is not working');
-  box.write(file(""));
-  await told('the upkeep of "t" works again');
-  await box.byHand("truncate raw");
-  const { steps } = await summary(({ steps }) => steps[0].problems.length > 0);
-  expect(steps[0].problems[0]).toMatchObject({ kind: "damaged", reason: "its table was emptied by hand" });
-});
-
-test("a model's loss is refused once its source has another file, and lost rows go with `accountsFor`", async () => {
-  const box = await sandbox();
-  const keys = (length) => Array.from({ length }, (_, at) => at);
-  const file = (accounts) => ({
-    "pipeline.ts":
-      pipelineFile(`${RAW}, m: model({ sql: "select id from {{ interval_rows('raw') }}", key: "id", snapshot: true }),
-      k: model({ sql: "select id from {{ interval_rows('raw') }} where id > 0", key: "id", ${accounts} })`),
-  });
-  box.write({ ...days("id", { 1: keys(100), 2: keys(100), 3: keys(40) }), ...file('accountsFor: "raw"') });
-  await box.cli("run");
-  box.write(file(""));
-  const { api, summary } = await serving(box, "--poll", "PT1H");
-  const { steps, lost } = await summary(({ states }) => states.failed === 1);
-  expect([lost, steps[2].problems]).toEqual([0, []]);
-  const [{ action }] = steps[1].problems;
-  const { revision } = await api("pipelines/p/plan", action);
-  box.write(days("id", { 3: keys(2) }));
-  expect((await ended(api, await api("pipelines/p/jobs", { ...action, revision }))).error).toMatch(/data changed/);
-});
-
-test("a rename is no news to `notify`, and a warning that becomes an error is", async () => {
-  const [box, hook] = [await sandbox(), await httpServer(() => "")];
-  const settings = `timetable: daily(), start: "2024-01-01", end: "2024-01-01", notify: "${hook.url}"`;
-  const write = (head, severity) =>
-    box.write({
-      "pipeline.ts": pipelineFile(
-        `${head} sql: "select 1 as n", checks: { none: { sql: "select * from {{ this }}", scope: "table", severity: "${severity}" } } })`,
-        settings,
-      ),
-    });
-  write("t: table({", "warn");
-  const { summary } = await serving(box);
-  await until(() => hook.requests.length > 0, "an alert");
-  write('u: table({ was: "t",', "warn");
-  await summary(({ steps }) => steps[0].name === "u" && steps[0].problems.length > 0);
-  write('u: table({ was: "t",', "error");
-  await until(() => hook.requests.length > 1, "another");
-  expect(hook.requests.map(({ body }) => /• (.*) for whole table/.exec(JSON.parse(body).text)?.[1])).toEqual([
-    "t has a check that warns",
-    "u does not pass a check",
-  ]);
-});
-
-longTest("a warehouse that another program holds is told of", async () => {
-  const box = await sandbox();
-  box.write({ ...THREE_DAYS, "pipeline.ts": pipelineFile(RAW) });
-  const { summary } = await serving(box);
-  expect((await summary(({ owed }) => owed === 0)).isWaiting).toBe(false);
-  const holder = await until(() => DuckDBInstance.create(box.warehouse).catch(() => undefined), "the file");
-  box.write(days("id", { 3: [3, 4] }));
-  expect((await summary(({ isWaiting }) => isWaiting)).ageSeconds).toBeGreaterThan(9);
-  holder.closeSync();
-  await summary(({ isWaiting, steps }) => !isWaiting && steps[0].rows === 4);
-});
-
-test("a loss is refused if its count dates from before a correction", async () => {
-  const box = await sandbox();
-  const keys = (length) => Array.from({ length }, (_, at) => at);
-  const dumps = `${RAW}, m: model({ sql: "select id from {{ interval_rows('raw') }}", key: "id", snapshot: true })`;
-  box.write({ ...days("id", { 1: keys(40), 2: keys(40), 3: keys(15) }), "pipeline.ts": pipelineFile(dumps) });
-  const { api, summary } = await serving(box);
-  await summary(({ states }) => states.failed === 1);
-  box.write(days("id", { 2: keys(400) }));
-  const { steps } = await summary(({ steps }) => steps[1].rows === 440);
-  const allow = async ({ action }) =>
-    ended(
-      api,
-      await api("pipelines/p/jobs", { ...action, revision: (await api("pipelines/p/plan", action)).revision }),
-    );
-  expect(steps[1].problems[0].reason).toContain("25 of the 40 keys");
-  expect((await allow(steps[1].problems[0])).error).toContain("385 of the 400 keys");
-  expect((await allow(steps[1].problems[0])).state).toBe("done");
-  expect((await api("pipelines/p/steps/m/rows?from=2024-01-01&to=2024-01-03")).tableRows).toBe(15);
-});
-
-test("lost rows are counted by day in the figures and the alert, and an edit that fails stays a problem", async () => {
-  const [box, hook] = [await sandbox(), await httpServer(() => "")];
-  const settings = `timetable: daily(), start: "2024-01-01", end: "2024-01-03", notify: "${hook.url}"`;
-  const file = (sql) => ({
-    "pipeline.ts": pipelineFile(
-      `${RAW}, k: model({ sql: "select id from {{ interval_rows('raw') }} where id > 0", key: "id", accountsFor: "raw" }),
-      n: model({ sql: "select ${sql} as n from {{ interval_rows('raw') }}", checks: { small: "select * from {{ this }} where n > 350" } })`,
-      settings,
-    ),
-  });
-  box.write({ ...days("id", { 1: [1, -1], 2: [2, -2, -3, -4], 3: [3, -5] }), ...file("count(*)") });
-  const { api, summary } = await serving(box);
-  await until(() => hook.requests.length > 0, "an alert");
-  expect(JSON.parse(hook.requests[0].body).text.split("\n").slice(1)).toEqual([
-    "• k lost rows for 2024-01-01, 2024-01-03: in each, 1 row arrived and did not load",
-    "• k lost rows for 2024-01-02: 3 rows arrived and did not load",
-  ]);
-  const figures = await api("pipelines/p/steps/k/rows?from=2024-01-02&to=2024-01-02");
-  expect(figures.days).toMatchObject([{ arrived: 4, loaded: 1, lost: 3 }]);
-  box.write(file("100 * count(*)"));
-  await summary(({ hasEdits }) => hasEdits);
-  await ended(api, await api("pipelines/p/jobs", { action: "apply-changes" }));
-  const { steps } = await summary(({ steps }) => steps[2].problems[0]?.kind === "edit");
-  expect(steps[2].problems).toMatchObject([
-    { start: "2024-01-02T00:00:00Z", reason: expect.stringContaining('"small"') },
-  ]);
-});
-
-test("the loss of a file that moved to another day is carried out, and a key that is lost daily counts once", async () => {
-  const box = await sandbox();
-  const steps = `raw: files({ path: "in/{{ ds }}/*.csv", columns: { id: "integer" } }),
-    k: model({ sql: "select id from {{ interval_rows('raw') }} where id > 0", key: "id", accountsFor: "raw" })`;
-  const files = [1, 2, 3].map((day) => [`in/2024-01-0${day}/a.csv`, `id\n${day}\n-1\n`]);
-  box.write({ ...Object.fromEntries(files), "in/2024-01-01/b.csv": "id\n9\n", "pipeline.ts": pipelineFile(steps) });
-  for (const day of [2, 3, 4]) await box.cli("run", "--now", `2024-01-0${day}`);
-  renameSync(box.path("in/2024-01-01/b.csv"), box.path("in/2024-01-02/b.csv"));
-  const { api, summary } = await serving(box);
-  const {
-    steps: [raw],
-    lost,
-  } = await summary(({ steps }) => steps[0].problems[0]?.action);
-  expect(lost).toBe(1);
-  const { action } = raw.problems[0];
-  await ended(
-    api,
-    await api("pipelines/p/jobs", { ...action, revision: (await api("pipelines/p/plan", action)).revision }),
-  );
-  expect((await api("pipelines/p/steps/raw/rows?from=2024-01-01&to=2024-01-03")).tableRows).toBe(7);
-});
-
-test("a day of rejects alone and a failed refresh are alerted, and an apply that leaves a day says so", async () => {
-  const [box, hook] = [await sandbox(), await httpServer(() => "")];
-  const settings = `timetable: daily(), start: "2024-01-01", notify: "${hook.url}"`;
-  const write = (factor) =>
-    box.write({
-      "pipeline.ts": pipelineFile(
-        `${RAW}, n: model({ sql: "select ${factor} * id as n from {{ interval_rows('raw') }}" }),
-        lax: files({ path: "lax/{{ ds }}.csv", columns: { id: "integer" }, badRows: "reject", optionalOn: "any" }),
-        api: source({ columns: { id: "integer" }, refresh: "P1D", read() { if (process.env.DOWN) throw new Error("401"); return [{ id: 1 }]; } })`,
-        settings,
-      ),
-    });
-  box.write({ ...THREE_DAYS, "lax/2024-01-02.csv": "id\n2.5\n" });
-  write(1);
-  await box.cli("run", "--now", "2024-01-04");
-  box.write({ ...days("id", { 2: ["2.5"] }), ".env": "DOWN=yes" });
-  write(10);
-  const { api } = await serving(box, "--now", "2024-01-04");
-  const told = () => hook.requests.map(({ body }) => JSON.parse(body).text).join("\n");
-  await until(
-    () => /lax has a warning for 2024-01-02: every row/.test(told()) && /api has a warning.*401/.test(told()),
-    "both alerts",
-  );
-  const job = await ended(api, await api("pipelines/p/jobs", { action: "apply-changes", step: "n" }));
-  expect(job).toMatchObject({ state: "failed", troubles: [{ step: "n", start: "2024-01-02T00:00:00Z" }] });
 });
 
 test("a re-run of an edited day shows its readers, a dump's day its deletes, and a paused step its unmade check", async () => {

@@ -38,3 +38,7 @@ export async function serving(box, ...flags) {
     summary: (holds) => until(async () => [await api("pipelines/p")].find(holds), "the pipeline's state"),
   };
 }
+
+/** Waits for a job to end, and gives it. */
+export const ended = (api, { id }) =>
+  until(async () => [await api(`jobs/${id}`)].find((job) => job.ended), "the job's end");
