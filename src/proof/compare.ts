@@ -15,20 +15,25 @@ export interface Difference extends RowDifference {
 const SAME: Difference = { lost: 0, extra: 0, changed: 0, samples: [], columns: [], moved: [], starts: [] };
 
 export function fingerprint({ warehouse, store }: Deployment, step: Step): Promise<Map<number, string>> {
-  return warehouse.use({ write: false }, (connection) => keptChecksums(connection, store.ledger, step.id));
+  return warehouse.use({ write: false }, async (connection) => {
+    await connection.setZone(step.grid.zone.name);
+    return keptChecksums(connection, store.ledger, step.id);
+  });
 }
 
 /** Rows in a warehouse, as a SELECT with their interval. It gives none if there is no table. */
 export interface Rows {
   readonly warehouse: Warehouse;
+  /** In which a view's SQL runs. */
+  readonly zone: string;
   readonly select: (connection: Connection) => string | undefined;
 }
 
 /** Writes rows to a file, so that two warehouses can be compared in a third place. */
-function dump({ warehouse, select }: Rows, path: string): Promise<string | undefined> {
+function dump({ warehouse, zone, select }: Rows, path: string): Promise<string | undefined> {
   return warehouse.use({ write: false }, async (connection) => {
     const sql = select(connection);
-    if (sql !== undefined) await connection.files.write(sql, path, { format: "parquet", zone: "UTC", isOwnFile: true });
+    if (sql !== undefined) await connection.files.write(sql, path, { format: "parquet", zone, isOwnFile: true });
     return sql && path;
   });
 }
@@ -49,7 +54,7 @@ export function rowsOfStep({ warehouse, store }: Deployment, step: Step, starts?
     const stored = storedOf(connection, store.ledger, step.id);
     return stored && rowsOfIntervals(connection, stored, starts, true);
   };
-  return { warehouse, select };
+  return { warehouse, zone: step.grid.zone.name, select };
 }
 
 export function keyOfStep({ store }: Deployment, step: Step): readonly string[] | undefined {

@@ -1,7 +1,7 @@
 import { copyFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { files, shell, sync, table, task, view } from "daybook";
+import { daily, files, shell, sync, table, task, view } from "daybook";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { brief, daySource, days, onEveryWarehouse, sandbox, values } from "../support/sandbox.ts";
 
@@ -40,6 +40,23 @@ onEveryWarehouse("a sync", (deployment) => {
     await run(box, crm, undefined, { rebuild: ["crm"] });
     expect([crm.calls, (await run(box, crm)).work]).toEqual([["1,2/", "3/", "3/1", "4/", "2,3/", "4/"], []]);
     expect((await (await box.open(crm.steps, { now: "2024-01-02" })).audit()).ok).toBe(true);
+  });
+
+  test("runs a view in the pipeline's zone, and so does a diff", async () => {
+    const [box, sent] = [await sandbox(deployment), []];
+    box.write(days("t", { 1: ["2024-01-02T02:00:00Z"] }));
+    const open = (time) =>
+      box.open(
+        {
+          raw: daySource({ t: "timestamp" }),
+          v: view({ sql: `select cast(${time} as date) as day from {{ ref('raw') }} r` }),
+          out: sync({ from: "v", key: "day", run: ({ upserts }) => sent.push(...upserts) }),
+        },
+        { timetable: daily({ timezone: "America/New_York" }), end: "2024-01-01" },
+      );
+    await (await open("t")).run();
+    expect(sent).toEqual([{ day: "2024-01-01" }]);
+    expect((await (await open("t at time zone 'UTC'")).diff()).steps).toMatchObject([{ added: 1, removed: 1 }]);
   });
 
   test("gives values as query does, under a key of several columns", async () => {

@@ -52,7 +52,7 @@ export async function diffAgainst(
       const select = (connection: Connection): string =>
         `select * from ${asOneInterval(connection, `(select ${nameList(columns)} from ${table}) o`)} t`;
       const [before, after] = [
-        { rows: { warehouse, select }, columns },
+        { rows: { warehouse, zone: step.grid.zone.name, select }, columns },
         { rows: rowsOfStep(deployment, step), columns: own },
       ];
       const key = keyOfStep(deployment, step);

@@ -29,6 +29,7 @@ async function sumsOf({ rows, columns }: Side, names: readonly string[]): Promis
     return `${column !== undefined && NUMERIC.test(column.type) ? `sum(cast(${quoteName(column.name)} as double precision))` : "0"} as s${at}`;
   });
   const [row] = await rows.warehouse.use({ write: false }, async (connection) => {
+    await connection.setZone(rows.zone);
     const select = rows.select(connection);
     return select === undefined || names.length === 0
       ? []

@@ -34,8 +34,9 @@ export interface Comparison {
   readonly version: unknown;
 }
 
-export async function copyTable(connection: Connection, select: string, path: string): Promise<void> {
-  await connection.files.write(select, path, OWN_PARQUET);
+/** A view's SQL runs in `zone`. */
+export async function copyTable(connection: Connection, select: string, path: string, zone: string): Promise<void> {
+  await connection.files.write(select, path, { ...OWN_PARQUET, zone });
 }
 
 /** With each interval as its text, however deep it lies. */

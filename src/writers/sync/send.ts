@@ -42,7 +42,12 @@ function comparing<T>(
     const [, unmarked] = await task.warehouse.use({ write: false, signal }, async (connection) => {
       const ledger = await task.store.refresh(connection);
       return whileReading(task, connection, ledger, [ALL_TIME], () =>
-        copyTable(connection, new Relations(connection, ledger, task).render(sqlOf(step), ALL_TIME), path),
+        copyTable(
+          connection,
+          new Relations(connection, ledger, task).render(sqlOf(step), ALL_TIME),
+          path,
+          step.grid.zone.name,
+        ),
       );
     });
     const [last, number] = await lastSending(task, settings.key, scratch);
