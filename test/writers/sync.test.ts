@@ -202,7 +202,8 @@ test("another server in the environment is another receiver, and another key is 
   onTestFinished(() => vi.unstubAllEnvs());
   const runAt = async (url, rows) => vi.stubEnv("CRM_URL", url) && errorOf(await run(box, crm, rows));
   await runAt("https://live.example/?key=1", ["1,1"]);
-  expect(await runAt("https://sandbox.example/", ["1,22"])).toContain("CRM_URL");
+  for (const other of ["https://sandbox.example/", "https://live.example/test", "postgres://other.example/crm"])
+    expect(await runAt(other, ["1,22"])).toContain("CRM_URL");
   expect([await runAt("https://live.example/?key=2"), sent.length]).toEqual([undefined, 2]);
 });
 

@@ -17,11 +17,11 @@ export function hashesOfVars({ pipeline }: Step, names: Iterable<string>): Recor
   return Object.fromEntries([...names].map((name) => [name, shortHash(JSON.stringify([pipeline.vars[name]]))]));
 }
 
-/** For each environment variable of the project's code that holds a web address. Only its server counts, since a key may change. */
+/** For each environment variable of the project's code that holds a URL. Only its server and its path count, since a key may change. */
 export function hashesOfServers(step: Step): Record<string, string> {
   return Object.fromEntries(
     variablesOfFunction(step.pipeline, codeOfStep(step)).flatMap((name) => {
-      const server = /^https?:\/\/(?:[^/]*@)?([^/?#]+)/.exec(process.env[name] ?? "")?.[1];
+      const server = /^[\w+]+:\/\/(?:[^/]*@)?([^?#]+)/.exec(process.env[name] ?? "")?.[1]?.replace(/\/$/, "");
       return server === undefined ? [] : [[`$${name}`, shortHash(server)]];
     }),
   );
