@@ -52,7 +52,7 @@ function listOfApi(options: HttpSettings, usesSince: boolean): List {
   return async (task, sinceMs, path) => {
     const { savePages } = await import("../origins/http/pages.ts");
     const context = { ...templateContext(task.step, ALL_TIME), given: { since: framed(formatInstant(sinceMs), "") } };
-    return { usesSince, mayHaveShifted: await savePages({ ...task, options }, context, path) };
+    return { usesSince, ...(await savePages({ ...task, options }, context, path)) };
   };
 }
 
@@ -69,7 +69,7 @@ function listOfFunction(read: (context: ListingContext) => Yielded): List {
     await saveYielded(task, ALL_TIME, path, (context) =>
       read(Object.defineProperty(context, "since", { get, enumerable: true }) as ListingContext),
     );
-    return { usesSince, mayHaveShifted: false };
+    return { usesSince };
   };
 }
 

@@ -10,6 +10,7 @@ import { RowsFile } from "../../ingest/text/rows-file.ts";
 import { Doubt, raiseDoubt } from "../../project/doubts.ts";
 import { redact } from "../../secrets.ts";
 import { clip } from "../../text.ts";
+import type { ListingDoubts } from "../origin.ts";
 import { examine, loadedPartOf, type Page, type TakeRow } from "./answer.ts";
 import type { Paging } from "./options.ts";
 import { Pager, Shifted } from "./paging.ts";
@@ -173,14 +174,14 @@ async function settled({ step }: HttpTask, paging: Paging, begin: () => Reading,
   );
 }
 
-/** Writes all of a listing's rows to `path`. Says whether they are of several pages that were read only once. */
+/** Writes all of a listing's rows to `path`. */
 export async function readListing(
   task: HttpTask,
   base: HttpRequest,
   paging: Paging,
   path: string,
   pagePath: string,
-): Promise<boolean> {
+): Promise<ListingDoubts> {
   const reading = await settled(task, paging, () => new Reading(task, base, pagePath), path);
   // A tie that lies across a page's end, and so loses a row, cannot be seen.
   const mayTie =
@@ -207,5 +208,5 @@ export async function readListing(
     throw failure("paging", `It cannot be told whether the API counts its pages from 0: ${messageOf(error)}`, hint);
   });
   if (isSkipped) throw failure("paging", "Page 0 has rows that no other page has, so the API counts from 0.", hint);
-  return reading.pager.pages > 1 && !reading.isConfirmed;
+  return { mayHaveShifted: reading.pager.pages > 1 && !reading.isConfirmed, mayBeCut: reading.pager.endsBare };
 }

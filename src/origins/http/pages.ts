@@ -10,6 +10,7 @@ import { RowsFile } from "../../ingest/text/rows-file.ts";
 import type { TemplateContext } from "../../project/template/functions.ts";
 import { Scratch } from "../../scratch.ts";
 import { redact } from "../../secrets.ts";
+import type { ListingDoubts } from "../origin.ts";
 import { declaredPartOf, examine } from "./answer.ts";
 import { credentialsFor } from "./auth.ts";
 import { composeRequest } from "./compose.ts";
@@ -48,8 +49,7 @@ async function saveOnePage(task: HttpTask, request: HttpRequest, path: string, s
   }
 }
 
-/** Says whether the rows are of several pages that were read only once. */
-export async function savePages(task: HttpTask, context: TemplateContext, path: string): Promise<boolean> {
+export async function savePages(task: HttpTask, context: TemplateContext, path: string): Promise<ListingDoubts> {
   const { step, options } = task;
   const { auth, paging } = options;
   const request = {
@@ -61,6 +61,6 @@ export async function savePages(task: HttpTask, context: TemplateContext, path: 
   return Scratch.during((scratch) =>
     paging
       ? readListing(task, request, paging, path, scratch.path())
-      : saveOnePage(task, request, path, scratch).then(() => false),
+      : saveOnePage(task, request, path, scratch).then(() => ({})),
   );
 }

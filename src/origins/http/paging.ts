@@ -54,6 +54,8 @@ export class Pager {
   goesByPosition: boolean;
   /** For one full page with no pointer: the same request for a row less, which has one if `paging` is right. */
   shorter: HttpRequest | undefined;
+  /** A pointer led to a last page with no list of rows, which may be how the API ends or how it fails. */
+  endsBare = false;
   private total: number | undefined;
   /** The total is only the least that there are, as Elasticsearch states a large one. */
   private isTotalOpen = false;
@@ -250,6 +252,13 @@ export class Pager {
           "Nothing was saved. If that is how the API ends",
         );
     }
+    this.endsBare =
+      page.isBare &&
+      this.pages > 1 &&
+      ending !== "flag" &&
+      this.total === undefined &&
+      !this.hasAllStated &&
+      this.numbered() === undefined;
     const more = this.flagPath;
     if (
       page.isBare &&

@@ -7,12 +7,14 @@ import { stageFiles } from "../../ingest/stage.ts";
 import { localStore } from "../../ingest/stores/local.ts";
 import { fieldAt } from "../../ingest/typing/text-rows.ts";
 import { declaredColumnsOf } from "../../plan/edits.ts";
+import { raiseDoubt } from "../../project/doubts.ts";
 import { Scratch } from "../../scratch.ts";
 import { nameList, sameKey } from "../../sql/clauses.ts";
 import { quoteName } from "../../sql/text.ts";
 import type { TaskContext } from "../../tables/task-context.ts";
 import { plural } from "../../text.ts";
 import { DAY_MS } from "../../time/interval.ts";
+import type { ListingDoubts } from "../origin.ts";
 import type { Dump } from "../query.ts";
 import { DIFFERING, withDifferences } from "./differences.ts";
 import type { Compare, Mirrored, MirrorRequest } from "./origin.ts";
@@ -20,11 +22,9 @@ import type { Compare, Mirrored, MirrorRequest } from "./origin.ts";
 const [LISTED, EARLIER, RECENT] = ["_daybook_listed", "_daybook_listed_earlier", "_daybook_listed_recent"];
 const MOST_READINGS = 3;
 
-export interface Listed {
+export interface Listed extends ListingDoubts {
   /** The request had `since` in it. */
   readonly usesSince: boolean;
-  /** It came in several pages and was read once, so a record that moved may be on two of them, or on none. */
-  readonly mayHaveShifted: boolean;
 }
 
 /** Writes the records that changed since a time to a file, which `task.step` can read. */
@@ -123,6 +123,13 @@ async function compare(
   let isConfirmed = !listed.mayHaveShifted;
   const judge = async (found: Mirrored): Promise<boolean | "unconfirmed"> => {
     if (found.deleted > 0 && !isConfirmed) return "unconfirmed";
+    if (found.deleted > 0 && listed.mayBeCut && !task.allowLoss)
+      raiseDoubt(
+        task.step.options.silence,
+        "next-page",
+        `The last page was promised by the one before, and has no list of rows. It would delete ${plural(found.deleted, "key")}, so nothing was saved.`,
+        "Run again. If that is how the API ends",
+      );
     // Many APIs answer a token that has lost its scope with an empty list.
     if (found.deleted > 0 && found.rows === 0 && !task.allowLoss)
       throw failure(

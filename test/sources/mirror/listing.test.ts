@@ -156,3 +156,19 @@ test("an empty listing deletes no key, however few there are, until the loss is 
   expect([errorOf(refused), refused.rows]).toEqual([expect.stringContaining("The answer is empty"), "1a"]);
   expect(await runOn(box, 4, steps, { allowLoss: true })).toMatchObject({ ok: true, rows: "" });
 });
+
+test("a promised page with no list of rows deletes nothing", async () => {
+  const [box, last] = [await sandbox(), { data: [{ id: 2, name: "b" }] }];
+  const api = await httpServer(({ url }) =>
+    url.searchParams.has("cursor") ? last : { data: [{ id: 1, name: "a" }], next: "more" },
+  );
+  const steps = {
+    t: mirror({ key: "id", columns, retries: 0, http: { url: api.url, rowsPath: "data", paging: { cursor: "next" } } }),
+  };
+  await runOn(box, 2, steps);
+  last.data = null;
+  const cut = await runOn(box, 3, steps);
+  expect([errorOf(cut), cut.rows]).toEqual([expect.stringContaining("has no list of rows"), "1a 2b"]);
+  last.data = [];
+  expect((await runOn(box, 3, steps)).rows).toBe("1a");
+});
