@@ -155,6 +155,18 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("mysqld"))("MySQL", () => {
     else expect([error, await values(daybook, "select id from t")]).toEqual([undefined, [[1]]]);
   });
 
+  test("a view's times keep their kinds, and one that the clocks skipped fails by its column", async () => {
+    const { url, box } = await origin(`create table t (id int, ts timestamp, dt datetime, gap datetime);
+      insert into t values (1, '2024-01-01 12:00', '2024-01-01 07:00', '2024-03-10 02:30');
+      create view v as select id, ts + interval 1 hour later, dt, dt + interval 1 hour local from t; create view w as select * from v`);
+    const of = (table) => mirror({ url, key: "id", table, timezone: "America/New_York", retries: 0 });
+    const daybook = await box.open({ w: of("w"), t: of("t") });
+    expect(errorOf(await daybook.run())).toContain('column "gap"');
+    expect(await values(daybook, "select later, dt, local from w")).toEqual([
+      ["2024-01-01T13:00:00Z", "2024-01-01T12:00:00Z", "2024-01-01T13:00:00Z"],
+    ]);
+  });
+
   test("a time that is worked out from an instant stays that instant, a zero date can be NULL, and bytes can be text", async () => {
     const { url, box } =
       await origin(`set sql_mode = ''; create table t (id int, ts timestamp, dt datetime, zero datetime, b varbinary(9), z decimal(50,2) zerofill);

@@ -184,6 +184,8 @@ export function uniteParquet(
       "Declare its type in `columns`.",
     );
   });
+  const firstOf = (whens: readonly string[]): string =>
+    whens.length === 0 ? "null::varchar" : `case ${whens.join(" ")} end`;
   const selects = groups.map((group) => {
     const columns = typedOf(group);
     const lost: string[] = [];
@@ -193,13 +195,13 @@ export function uniteParquet(
       const { type, sql } = storedAs(column, zone);
       const wide = columnNamed(united, column.name)?.type;
       if (sql !== quoteName(column.name) && zone !== "UTC")
-        lost.push(`${quoteName(column.name)} is not null and ${sql} is null`);
+        lost.push(`when ${quoteName(column.name)} is not null and ${sql} is null then ${quoteText(column.name)}`);
       if (/^TIMESTAMP(_\w?S)?$/.test(column.type) && zone !== "UTC" && !silence?.includes("repeated-hour"))
-        repeated.push(isRepeatedTime(zone, `(${sql})`));
+        repeated.push(`when ${isRepeatedTime(zone, `(${sql})`)} then ${quoteText(column.name)}`);
       return `${wide === type ? sql : `cast(${sql} as ${wide})`} as ${quoteName(column.name)}`;
     });
     const original = `to_json(struct_pack(${columns.map(({ name }) => quoteName(name)).join(", ")})) as _daybook_original`;
-    return `select ${[...list, FILE, LINE, ...(rejects ? [original] : [])].join(", ")}, ${lost.join(" or ") || "false"} as _daybook_skipped, ${repeated.join(" or ") || "false"} as _daybook_repeated from ${group.from}`;
+    return `select ${[...list, FILE, LINE, ...(rejects ? [original] : [])].join(", ")}, ${firstOf(lost)} as _daybook_skipped, ${firstOf(repeated)} as _daybook_repeated from ${group.from}`;
   });
   return {
     from: `(${selects.join(" union all by name ")})`,
@@ -208,8 +210,8 @@ export function uniteParquet(
       zone === "UTC"
         ? []
         : [
-            "when _daybook_skipped then 'a timestamp is at a time that the clocks skipped. Check the step''s `timezone`.'",
-            `when _daybook_repeated then ${quoteText(`${AMBIGUOUS_REASON}a timestamp is at a time ${SHOWN_TWICE}`)}`,
+            `when _daybook_skipped is not null then 'column "' || _daybook_skipped || '" has a time that the clocks skipped. Check the step''s \`timezone\`.'`,
+            `when _daybook_repeated is not null then ${quoteText(`${AMBIGUOUS_REASON}column "`)} || _daybook_repeated || ${quoteText(`" has a time ${SHOWN_TWICE}`)}`,
           ],
     original: "_daybook_original",
     padded: [],

@@ -17,10 +17,44 @@ export interface TimeColumn {
 /** Gives nothing for a name that is no column of time, or that may be either of two kinds. */
 export type TimeColumns = (written: string) => TimeColumn | undefined;
 
-export async function timeColumnsOf(session: MysqlSession, select: string): Promise<TimeColumns> {
-  const rows = await session.rows(
-    `select table_schema, table_name, column_name, data_type from information_schema.columns
+type Row = (string | null)[];
+const TYPES = { instants: "timestamp", "wall times": "datetime", both: "either" };
+
+/** MySQL calls a time that a view works out a DATETIME, whatever it is made of. The view's text shows only to a role with SHOW VIEW. */
+async function withKindsInViews(
+  session: MysqlSession,
+  rows: readonly Row[],
+  within: readonly string[],
+): Promise<Row[]> {
+  const inViews = new Map<string, TimeColumns>();
+  const found: Row[] = [];
+  for (const row of rows) {
+    const [, , column, type, view] = row;
+    if (!view || type !== "datetime") found.push(row);
+    else {
+      const columns = inViews.get(view) ?? (await timeColumnsOf(session, view, [...within, String(row[1])]));
+      inViews.set(view, columns);
+      found.push(row.with(3, TYPES[madeOf(view, String(column), columns)]));
+    }
+  }
+  return found;
+}
+
+/** `within` has the views whose text this is. A word there may be spelt as one of them. */
+export async function timeColumnsOf(
+  session: MysqlSession,
+  select: string,
+  within: readonly string[] = [],
+): Promise<TimeColumns> {
+  const found = await session.rows(
+    `select table_schema, table_name, column_name, data_type, view_definition
+     from information_schema.columns left join information_schema.views using (table_schema, table_name)
      where ${namedIn(select)} and data_type in ('timestamp', 'datetime', 'date')`,
+  );
+  const rows = await withKindsInViews(
+    session,
+    found.filter(([, table]) => !within.includes(String(table))),
+    within,
   );
   const words =
     select
@@ -75,7 +109,7 @@ export function madeOf(select: string, name: string, columns: TimeColumns): "ins
   const types = typesIn(expression, columns);
   const hasWallTime =
     types.includes("datetime") || types.includes("date") || /\b(timestamp|str_to_date)\s*\(/i.test(expression);
-  if (types.includes("timestamp") && hasWallTime) return "both";
+  if (types.includes("either") || (types.includes("timestamp") && hasWallTime)) return "both";
   // Its text does not show where it comes from.
   const isRenamed = (word: string): boolean =>
     word !== name && columns(word) !== undefined && expressionOf(select, word) !== backticked(word);
