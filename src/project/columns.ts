@@ -117,6 +117,15 @@ function refuseUnsureFormats(name: string, formats: readonly string[]): void {
       `The format "${yearless}" of column "${name}" has no year, so its values would fall in 1900.`,
       "Load the column as text, and add the year in SQL.",
     );
+  const mixedUp = formats.find(
+    (format) => /%-?m.*%-?m/.test(format) || (/%-?d/.test(format) && !/%-?[mbBhcxF]/.test(format)),
+  );
+  if (mixedUp !== undefined)
+    throw refusal(
+      "bad_option",
+      `The format "${mixedUp}" of column "${name}" must have the month once.`,
+      "%m is the month, and %M the minute.",
+    );
   if (formats.some((format) => swapped(format) !== format && formats.includes(swapped(format))))
     throw refusal(
       "bad_option",

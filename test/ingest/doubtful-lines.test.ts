@@ -20,6 +20,7 @@ test.each([
   ["the header of one column again", "name\nann\nname\nbob\n", { name: "text" }, "titles", 3, 3],
   ["rows from before the writer gained a column", "ann,5\nname,n,town\nc,1,x\n", WIDE, "titles", 1, 1],
   ["a sparse row of text above the header", "2,bob,\na,b,c\nx,y,z\n", THREE, "titles", 1, 1],
+  ["a full row with an odd amount above the header", "A0,$4.00\nname,amount\na,1\n", NAMED, "titles", 1, 1],
   ["numbers above the header", "7,8,9\nname,amount\na,4\n", NAMED, "titles", 1, 1],
   ["an average below the footer", "name,amount\na,1\nTotal,1\nAverage,1\n", NAMED, "footer", 4, 1, FOOTER],
   ["sparse rows below the footer", "a,b,c\nx,p,q\nEND,,\ny,p,\n", THREE, "footer", 4, 1, { footer: "END" }],
@@ -211,6 +212,8 @@ test.each([
 test.each([
   [["%d/%m/%Y", "%m/%d/%Y"], /day first and month first/],
   ["%d %b", /has no year/],
+  ["%Y-%M-%d", /the month once/],
+  ["%Y-%m-%d %H:%m", /the month once/],
 ])("the formats %s are refused", async (formats, message) => {
   const t = files({ path: "{{ ds }}.csv", columns: { day: { type: "date", formats } } });
   await expect((await sandbox()).open({ t })).rejects.toThrow(message);
@@ -236,6 +239,8 @@ test.each([
   [["%b %d %H:%M:%S UTC %Y"], "Sep 01 12:30:00 UTC 2026", "2026-09-01T12:30:00Z"],
   [["%Y-%m-%d %H:%M-0230"], "2026-09-01 12:30-0230", "2026-09-01T15:00:00Z"],
   [["%Y-%m-%d %H:%M"], "2026-09-01 12:30", "2026-09-01T16:30:00Z"],
+  [["%Y-%m-%d %H:%M GMT-5"], "2026-09-01 12:30 GMT-5", "2026-09-01T17:30:00Z"],
+  [["%Y-%m-%d %H:%M (GMT+02:00)"], "2026-09-01 12:30 (GMT+02:00)", "2026-09-01T10:30:00Z"],
   [["epoch_ms", "epoch_s"], "1788300000", "2026-09-01T22:00:00Z"],
 ])("by %j in New York, %s is %s", async (formats, value, expected) => {
   const { rows } = await loadFile(

@@ -67,7 +67,10 @@ export class Header {
     const isShortRow = fields.length * 2 > this.width && fits.includes(true) && !fits.includes(false);
     if (!this.hasWidthOf(fields))
       return filled.length > 1 && (isShortRow || filled.every((field) => NUMBER.test(field.trim())));
-    if (fits.length > 0) return fits.includes(true) && (fits[0] === true || fits.filter(Boolean).length > 1);
+    const isFull =
+      filled.length >= this.width && [...this.typed.keys()].some((at) => /^\P{L}*\d\P{L}*$/u.test(fields[at] ?? ""));
+    if (fits.length > 0)
+      return isFull || (fits.includes(true) && (fits[0] === true || fits.filter(Boolean).length > 1));
     return filled.length >= Math.max(2, (2 * (this.looseNames.size - this.typed.size)) / 3);
   }
 

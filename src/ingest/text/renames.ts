@@ -6,7 +6,7 @@ import type { DeclaredColumn } from "../../project/step.ts";
 import type { ColumnMatcher } from "./header.ts";
 
 /** What a new name may add to an old one, and mean the same. */
-const UNIT = /^(amount|amt|value|val|cents|usd|eur|gbp|ms|utc|v\d|new)$/;
+const UNIT = /^(address|amount|amt|value|val|cents|usd|eur|gbp|ms|utc|v\d|new)$/;
 
 /** One name is the other shortened, as "amt" is of "amount", or has a unit more, as "amount_cents" has. */
 function areAlike(one: string, other: string): boolean {

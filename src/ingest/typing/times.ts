@@ -84,7 +84,8 @@ export function castTime(value: string, column: DeclaredColumn, zone: string): s
 
 /** In minutes. A zone in a pattern's own text is no directive, but a value that matches it is in that zone. */
 function offsetStatedIn(format: string): number | undefined {
-  const [, sign, hours, minutes = 0] = /%[MSTXfgnpY] ?(?:UTC|GMT)?([+-])(\d\d):?(\d\d)?(?![\d%])/.exec(format) ?? [];
+  const [, sign, hours, minutes = 0] =
+    /(?:UTC|GMT|%[MSTXfgnpY] ?\(?)([+-])(\d\d?)(?::?(\d\d))?(?![\d%])/.exec(format) ?? [];
   if (sign !== undefined) return Number(`${sign}1`) * (60 * Number(hours) + Number(minutes));
   return /(?<!%)Z$|%[MSTXfgn]Z|UTC|GMT/.test(format) ? 0 : undefined;
 }

@@ -75,7 +75,7 @@ export function countsIn(page: Page, rowsPath: string = ""): StatedCount[] {
   const has = (name: RegExp): boolean => fields.some((field) => name.test(field.name));
 
   const amounts = [...page.sums].flatMap(([field, sum]) =>
-    /amount|price|total|value/i.test(field) && !/cents/i.test(field) ? sum : [],
+    /amount|price|total|value|cost|fee|charge/i.test(field) && !/cents/i.test(field) ? sum : [],
   );
   // A sum of money is near that of the rows' amounts, which a count of a round page's rows may be too.
   const isMoney = (figure: number): boolean =>

@@ -47,13 +47,21 @@ function refuseMisplaced(value: string, tokens: readonly SqlToken[], at: number)
   const token = tokens[at] as SqlToken;
   const isBare = token.text === MARK.slot;
   const isQuotedList = token.text === `'${MARK.slot}'` && value.startsWith('["');
-  if (isBare ? !sqlValue(value, token).startsWith("'") : !isQuotedList) return;
+  const mayBeDecimal = isBare && /^\d+,\d+$/.test(value);
+  if (isBare ? !mayBeDecimal && !sqlValue(value, token).startsWith("'") : !isQuotedList) return;
   const before = tokens.slice(0, at).filter(isSignificant);
   const after = tokens.slice(at + 1).find(isSignificant);
   const lead = before
     .slice(-40)
     .map(({ text }) => text)
     .join(" ");
+  if (mayBeDecimal && /(\bin \(|\[|\bby)$/i.test(lead)) return;
+  if (mayBeDecimal)
+    throw refusal(
+      "unsafe_value",
+      "A value such as 1,5 would be two numbers here.",
+      "Write a decimal with a point. For two numbers, put a space after the comma.",
+    );
   const isList = value.startsWith("[") || (value.includes(",") && after?.text === ")");
   if (isList && /\bin( \()?$/i.test(lead))
     throw refusal(
