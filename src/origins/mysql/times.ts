@@ -112,7 +112,9 @@ export function madeOf(select: string, name: string, columns: TimeColumns): "ins
   if (types.includes("either") || (types.includes("timestamp") && hasWallTime)) return "both";
   // Its text does not show where it comes from.
   const isRenamed = (word: string): boolean =>
-    word !== name && columns(word) !== undefined && expressionOf(select, word) !== backticked(word);
+    word !== name &&
+    columns(word) !== undefined &&
+    expressionOf(select, word).replaceAll("`", "").trim().split(".").at(-1) !== word;
   const isHidden =
     /\bunion\b/i.test(select) ||
     (expression.match(/[\p{L}\p{N}_$]+/gu) ?? []).some(isRenamed) ||
