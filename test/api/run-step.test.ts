@@ -213,3 +213,11 @@ test("takes given fields that differ only in case for one column", async () => {
   });
   expect(await runStep(spec, "total", { rows: { t: [{ amount: 1 }, { Amount: 2 }] } })).toEqual([{ total: 3 }]);
 });
+
+test("a column that a model's fixture leaves out is NULL", async () => {
+  const spec = withSteps({
+    m: model({ sql: "select n, 'x' as op from {{ interval_rows('orders') }} o" }),
+    t: table({ sql: "select count(n) as n, count(op) as ops from {{ ref('m') }} m" }),
+  });
+  expect(await runStep(spec, "t", { rows: { m: [{ n: 1 }] } })).toEqual([{ n: 1, ops: 0 }]);
+});

@@ -55,10 +55,14 @@ function withMarkedTexts(row: Row, known: readonly Column[]): Row {
   );
 }
 
+function nullsFor({ dialect }: Connection, columns: readonly Column[]): string[] {
+  return columns.map(({ name, type }) => `cast(null as ${dialect.typeSql(type)}) as ${quoteName(name)}`);
+}
+
 /** Each of a relation's columns in its `known` type, unless that would round a value: an edit beneath may have changed it. */
 async function listAs(connection: Connection, relation: string, known: readonly Column[]): Promise<string> {
-  const list: string[] = [];
-  for (const { name, type } of await connection.columnsOf(relation)) {
+  const [list, own]: [string[], Column[]] = [[], await connection.columnsOf(relation)];
+  for (const { name, type } of own) {
     const value = quoteName(name);
     const given = isText(known, name) ? `substr(cast(${value} as varchar), 2)` : value;
     const cast = `cast(${given} as ${connection.dialect.typeSql(columnNamed(known, name)?.type ?? type)})`;
@@ -67,7 +71,13 @@ async function listAs(connection: Connection, relation: string, known: readonly 
       (await hasRows(connection, `select 1 from ${relation} g where cast(${cast} as double precision) <> ${value}`));
     list.push(`${isRounded ? value : cast} as ${value}`);
   }
-  return list.join(", ");
+  return [
+    ...list,
+    ...nullsFor(
+      connection,
+      known.filter(({ name }) => !columnNamed(own, name)),
+    ),
+  ].join(", ");
 }
 
 /** JSON has no infinity or NaN, so those go as text. */
@@ -120,11 +130,9 @@ async function typedRows(
       },
     );
   }
-  const nulls = known.map(
-    ({ name, type }) => `cast(null as ${connection.dialect.typeSql(type)}) as ${quoteName(name)}`,
-  );
+
   if (rows.length === 0 && known.length > 0)
-    return stageSelects(connection, [[interval, `select ${nulls}`]], "no rows");
+    return stageSelects(connection, [[interval, `select ${nullsFor(connection, known)}`]], "no rows");
   if (rows.length === 0)
     throw refusal("bad_option", `"${step.name}" declares no columns, so it needs at least one row to take them from.`);
   await connection.setZone(step.grid.zone.name);
