@@ -4,6 +4,7 @@ import type { Place, PlanReport, StatusReport } from "../engine/report/reports.t
 import { status as statusOf } from "../engine/report/status.ts";
 import { LiveSnapshot } from "../engine/snapshot/snapshot.ts";
 import { readBase } from "../environments/borrow.ts";
+import { refiledAmong } from "../environments/inputs.ts";
 import { queryOfEnvironment } from "../environments/queries.ts";
 import { FatalError, refusal } from "../errors.ts";
 import { describeFault } from "../faults.ts";
@@ -104,12 +105,13 @@ export async function query(
     environment &&
     pipelines[0] &&
     (await ownStepsOver(await readBase(pipelines[0], environment.base, Date.now, signal)));
+  const refiled = pipelines[0] && edited && (await refiledAmong(pipelines[0], edited, warehouse, signal));
   return warehouse.use({ write: false, signal }, async (connection) => {
     await connection.setZone(pipelines[0]?.grid.zone.name ?? "UTC");
     const text =
       environment === undefined
         ? statement
-        : await queryOfEnvironment(connection, statement, edited, pipelines[0]?.graph);
+        : await queryOfEnvironment(connection, statement, edited, pipelines[0]?.graph, refiled);
     return connection.read(text, params).catch((error: unknown) => {
       if (error instanceof FatalError || signal?.aborted) throw error;
       throw refusal(

@@ -5,15 +5,19 @@ import type { Ledger } from "../ledger/ledger.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import { compareFiles } from "../plan/inputs.ts";
 import type { Input } from "../project/source.ts";
-import { awaitsFiles, isWhole, type Step } from "../project/step.ts";
+import { awaitsFiles, isWhole, type Pipeline, type Step } from "../project/step.ts";
 import { type Source, sourceOf } from "../sources/source.ts";
 import type { Deployment } from "../tables/deployment.ts";
 import { listSome } from "../text.ts";
 import { type Interval, OPENING_MS } from "../time/interval.ts";
+import type { Warehouse } from "../warehouses/warehouse.ts";
+import { readBase } from "./borrow.ts";
+
+const isSeed = (step: Step): boolean => isWhole(step) && step.reading !== undefined;
 
 /** The whole tables whose file is another here than the base loaded. Such a file is often kept, and edited, with the code. Each has the names of those that are gone. */
 export async function withEditedFiles(base: Deployment): Promise<Map<StepId, readonly string[]>> {
-  const seeds = [...base.pipeline.graph.values()].filter((step) => isWhole(step) && step.reading !== undefined);
+  const seeds = [...base.pipeline.graph.values()].filter(isSeed);
   const snapshot = new LiveSnapshot(base);
   await snapshot.finder.listAll(undefined, seeds);
   const edited = new Map<StepId, readonly string[]>();
@@ -23,6 +27,18 @@ export async function withEditedFiles(base: Deployment): Promise<Map<StepId, rea
     if (files.length > 0 && Object.values(found).flat().length > 0) edited.set(id, found.gone);
   }
   return edited;
+}
+
+/** Those of an environment's own tables whose file has been edited again since it loaded that. */
+export async function refiledAmong(
+  pipeline: Pipeline,
+  own: ReadonlySet<StepId>,
+  environment: Warehouse,
+  signal: AbortSignal | undefined,
+): Promise<Set<StepId>> {
+  if (![...pipeline.graph.values()].some((step) => own.has(step.id) && isSeed(step))) return new Set();
+  const edited = await withEditedFiles(await readBase(pipeline, environment, Date.now, signal));
+  return new Set([...edited.keys()].filter((id) => own.has(id)));
 }
 
 function vetted(input: Input, step: Step, { startMs, endMs }: Interval, base: Ledger): Input {

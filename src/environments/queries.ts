@@ -82,6 +82,7 @@ function editedAgainAmong(
   own: ReadonlyMap<StepId, StepRecord>,
   edited: ReadonlySet<StepId>,
   graph: Pipeline["graph"],
+  refiled: ReadonlySet<StepId>,
 ): Set<StepId> {
   const found = new Set<StepId>();
   for (const step of graph.values()) {
@@ -91,23 +92,24 @@ function editedAgainAmong(
       step.environment !== UNSET &&
       (!(step.definition in record.subscriptions) || (record.request ?? askedBy(step)) !== askedBy(step));
     const isInputChanged = step.reads.some(({ from }) => found.has(from) || (own.has(from) && !edited.has(from)));
-    if (isChanged || (step.source === undefined && isInputChanged)) found.add(step.id);
+    if (isChanged || refiled.has(step.id) || (step.source === undefined && isInputChanged)) found.add(step.id);
   }
   return found;
 }
 
-/** The statement as the environment runs it. `edited` has the steps that are its own by the file, built or not, among those of its `graph`. */
+/** The statement as the environment runs it. `edited` has the steps that are its own by the file, built or not, among those of its `graph`, and `refiled` those whose file it has not loaded. */
 export async function queryOfEnvironment(
   connection: Connection,
   statement: string,
   edited: ReadonlySet<StepId> = new Set(),
   graph: Pipeline["graph"] = new Map(),
+  refiled: ReadonlySet<StepId> = new Set(),
 ): Promise<string> {
   const records = await allRecords(connection);
   const sql = withOwnTables(connection, records, statement);
   const [reached, named] = [await baseTablesOf(connection, sql), namesAfterFrom(sql)];
   const own = await ownAndReaders(connection, records, edited);
-  const editedAgain = editedAgainAmong(own, edited, graph);
+  const editedAgain = editedAgainAmong(own, edited, graph, refiled);
   for (const [id, { shape, columns }] of own) {
     if (shape.table !== undefined) continue;
     const table = catalogName(tablesOf(connection, id, { ...shape, isBorrowed: true }).main);

@@ -36,6 +36,22 @@ onEachWarehouse("an environment", (engine) => {
     expect(await values(dev, "select v from t")).toEqual([[180]]);
   });
 
+  test("refuses a query of a reader whose lookup file has been edited again", async () => {
+    const box = await sandbox(engine);
+    const all = {
+      r: table({ path: "r.csv", columns: { v: "integer" } }),
+      t: table({ sql: "select v from {{ ref('r') }} r" }),
+    };
+    box.write({ "r.csv": "v\n2\n" });
+    await (await box.open(all)).run();
+    box.write({ "r.csv": "v\n30\n" });
+    const dev = await box.open(all, IN_DEV);
+    await dev.run();
+    expect(await values(dev, "select v from t")).toEqual([[30]]);
+    box.write({ "r.csv": "v\n500\n" });
+    await expect(values(dev, "select v from t")).rejects.toThrow("has yet to build it");
+  });
+
   test("refuses an external view of an edited table, and takes any other", async () => {
     const box = await production(engine);
     await box.byHand("create view of_m as select * from m; create view of_raw as select * from raw");

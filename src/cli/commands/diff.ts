@@ -4,7 +4,7 @@ import { StepId } from "../../ledger/step-id.ts";
 import { stepWithId } from "../../project/graph.ts";
 import { differs } from "../../proof/diff/report.ts";
 import { linesOf } from "../../proof/diff/wording.ts";
-import { nameOf } from "../../time/format.ts";
+import { nameOf, strftime } from "../../time/format.ts";
 import type { Command } from "../context.ts";
 import { printable } from "../terminal.ts";
 
@@ -17,8 +17,10 @@ export const diff: Command<DiffOptions> = async (context, flags) => {
   if (flags.json) return { code, json: report };
   for (const step of report.steps) {
     const { grid } = stepWithId(workspace.pipelines[0], StepId.of(step.pipeline, step.step));
-    const when = (start: string | null): string =>
-      start === null ? "the opening interval" : nameOf(grid.holding(Date.parse(start)), grid.zone);
+    // An edit of the timetable leaves old intervals that the new one does not have.
+    const named = (ms: number): string =>
+      grid.holding(ms).startMs === ms ? nameOf(grid.holding(ms), grid.zone) : strftime(ms, "%F %H:%M", grid.zone);
+    const when = (start: string | null): string => (start === null ? "the opening interval" : named(Date.parse(start)));
     const [headline, ...details] = linesOf(step, when).map(printable);
     const colour = step.error !== null ? "red" : differs(step) ? "yellow" : "green";
     out.line(`${out.paint("bold", names.step(step))}: ${out.paint(colour, headline ?? "")}`);
