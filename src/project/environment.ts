@@ -26,13 +26,13 @@ function variablesOf(pipeline: PipelineSettings, templates: readonly Template[])
     .map((tag) => wordsOf(tag).join(" "))
     .join("\n");
   const calls = [...code.matchAll(/\benv_var \( (?:name = )?(?:["'](\w+)["'] ([,)]))?/g)];
-  // A name that the template works out is made of its words and its vars.
-  const isWorkedOut = calls.some(([, name]) => name === undefined);
+  // A name that the template works out is made of its words, its vars and numbers.
+  const isWorkedOut = calls.some(([, name]) => name === undefined) || /\benv_var\b(?! \()/.test(code);
   const parts = [...(code.match(/(?<=["'])[\w.-]+(?=["'])/g) ?? []), ...Object.values(pipeline.vars).flat()].flatMap(
     (part) => String(part).match(/[a-z\d]+/gi) ?? [],
   );
   const mayBeNamed = new RegExp(
-    `^(${[...new Set(["_", ...parts.map((part) => part.toUpperCase())])].join("|")})+$`,
+    `^(${[...new Set(["_", "\\d", ...parts.map((part) => part.toUpperCase())])].join("|")})+$`,
     "i",
   );
   const names = [
@@ -68,11 +68,11 @@ export function hashesByVariable(pipeline: PipelineSettings, templates: readonly
   );
 }
 
-const IN_CODE = /\benv(?:\.|\[["'])([A-Z]\w*)["'\]]*(\s*(?:[?|]{2}\s*(?!\s|["']{2})|[=!]=|\?\s))?/g;
+const IN_CODE = /\benv(?:\??\.|(?:\?\.)?\[["'])([A-Za-z]\w*)["'\]]*(\s*(?:[?|]{2}\s*(?!\s|["']{2})|[=!]=|\?\s))?/g;
 const TAKEN_APART = /\{([^{}]*)\}\s*=\s*process\.env\b/g;
-/** A helper that is given a name, or a schema that is given them all, has the names as strings or keys. */
-const PASSED_ON = /\bprocess\.env\s*(?:[),;]|\[\s*[^\s"'])/;
-const NAME = /(?<=["'`])[A-Z][A-Z\d_]+(?=["'`])|\b[A-Z][A-Z\d_]+(?=\s*:)/g;
+/** A helper that is given a name, or a schema that is given them all, has the names as strings, keys or fields. */
+const PASSED_ON = /\bprocess\.env\s*(?:[),;}]|$|\[\s*[^\s"'])/m;
+const NAME = /(?<=["'`])[A-Z][A-Z\d_]+(?=["'`])|\b[A-Z][A-Z\d_]+(?=\s*:)|(?<=\.)[A-Z][A-Z\d_]+\b/g;
 
 /** Which of the project's code a function runs cannot be told, so each variable that any of it names counts. */
 export function variablesOfFunction(pipeline: PipelineSettings, text: string): string[] {

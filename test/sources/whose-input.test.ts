@@ -245,3 +245,37 @@ describe.skipIf(!inject("postgres"))("on PostgreSQL", () => {
     expect(await box.byHand("select to_regclass('n') as found")).toEqual([{ found: null }]);
   });
 });
+
+test("what a warehouse loaded from another server with no side effects is asked for again once it is the owner", async () => {
+  const { api, live } = await shop("duckdb", () => ({
+    t: http({ url: "{{ env_var('BASE') }}/live?d={{ ds }}", columns }),
+  }));
+  setEnv("BASE", (await httpServer(() => [{ v: "made up" }])).url);
+  await ran(live(2), { sideEffects: false });
+  setEnv("BASE", api.url);
+  expect(await ran(live(3), { applyChanges: true })).toBe("live live");
+});
+
+test.each([() => [{ v: process.env?.WHO }], () => [{ v: { ...process.env }.WHO }]])(
+  "the environment that %s reads is not taken for the owner's",
+  async (read) => {
+    const { live, dev } = await shop("duckdb", () => ({ t: source({ columns, read }) }));
+    setEnv("WHO", "live");
+    await ran(live(2));
+    setEnv("WHO", "test");
+    expect(await ran(dev(2), { sideEffects: false })).toBe("test");
+  },
+);
+
+test.each([`{% for i in [1] %}{{ env_var("W" ~ i) }}{% endfor %}`, `{% set e = env_var %}{{ e("W1") }}`])(
+  "a new value of %s is an edit",
+  async (value) => {
+    const box = await sandbox();
+    for (const each of ["1", "5"]) {
+      setEnv("W1", each);
+      const daybook = await box.open({ t: table({ sql: `select ${value} as v` }) });
+      await daybook.run({ applyChanges: true });
+      expect(await values(daybook, "select v from t")).toEqual([[Number(each)]]);
+    }
+  },
+);

@@ -337,3 +337,10 @@ test.skipIf(!inject("postgres")).each([
   const { errors, rows } = await run(steps);
   expect(errors.join().includes("works out a table's name") ? "refused" : rows[0]).toBe(expected);
 });
+
+test.each(["pivot '@' on x using sum(y)", "from query_table('@')"])("%s reads a file, and is refused", async (text) => {
+  const box = await sandbox();
+  box.write({ "z.csv": "x,y\na,1\n" });
+  const daybook = await box.open({ t: table({ sql: text.replace("@", box.path("z.csv")) }) });
+  expect(errorsOf(await daybook.run())).toEqual([expect.stringContaining("It reads files")]);
+});

@@ -28,7 +28,7 @@ import { OPENING } from "../../time/grid.ts";
 import type { Interval } from "../../time/interval.ts";
 import { isOpening, OPENING_MS } from "../../time/interval.ts";
 import { LOOKS_AT_ONCE, listInputs, withHash, withLocalCopy } from "../listing.ts";
-import { hasOwnersAccess, hasSameCode, ownAccessOf } from "../owners/access.ts";
+import { hasAccess, hasOwnersAccess, hasSameCode, ownAccessOf } from "../owners/access.ts";
 import { copyInto, sandboxOf } from "../owners/folders.ts";
 import { Ownership } from "../owners/ownership.ts";
 import type { Question, RequestRecord } from "../owners/requests.ts";
@@ -81,7 +81,9 @@ export class Shelf {
     for (const record of [recordBeside(from), join(dirname(from), ".request"), ...hiddenOver(from, "request")]) {
       const request = await readDocument<RequestRecord>(record);
       if (request === undefined) continue;
-      await writeDocument(recordBeside(to), { ...request, timetable: timetableOf(step) });
+      // Only what was saved in a warehouse's own folder says how it got in.
+      const isOthers = request.access !== undefined && !hasAccess(step, request.access);
+      await writeDocument(recordBeside(to), isOthers ? DISOWNED : { ...request, timetable: timetableOf(step) });
       break;
     }
     await withLocalCopy(stat, (path) => copyInto(to, path));

@@ -9,7 +9,8 @@ import type { Reach } from "../warehouse.ts";
 const SELF_CONTAINED =
   /^(range|generate_series|unnest|repeat(_row)?|json_(each|tree)|(duckdb|pragma|pg|icu)_\w+|summary)$/;
 
-const FILE_AS_TABLE = /\b(from|join)\s+['"][^'"]*\.(csv|tsv|json|parquet|xlsx)l?(\.\w+)?['"]/gi;
+const FILE_AS_TABLE =
+  /\b(from|join|pivot|query_table)\s*[(\s]\s*['"][^'"]*\.(csv|tsv|json|parquet|xlsx)l?(\.\w+)?['"]/gi;
 
 /** With the names that the file, and an environment's base, are attached under now. */
 export interface Attached {
@@ -50,7 +51,7 @@ export async function reachInDuckDb(attached: Attached, select: string, bodies: 
 /** DuckDB gives no plan of a PIVOT that takes its columns from the rows, nor of most readers of files. */
 async function reachByWords(attached: Attached, texts: readonly string[]): Promise<Reach> {
   const named = texts.flatMap((text) =>
-    namesAfterFrom(text.replace(FILE_AS_TABLE, "$1 read_$2").replace(/\bquery_table(?=\s*\()/gi, "")),
+    namesAfterFrom(text.replace(FILE_AS_TABLE, "from read_$2").replace(/\bquery_table(?=\s*\()/gi, "")),
   );
   const all = await attached.duck.rows<Record<keyof Table, string>>(
     `select database_name as catalog, schema_name as schema, table_name as "table" from duckdb_tables() where not temporary
