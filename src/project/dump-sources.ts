@@ -2,9 +2,9 @@ import { overlapRead } from "../reads/overlap.ts";
 import type { Read } from "../reads/read.ts";
 import { readFrom, sameRead } from "../reads/registry.ts";
 import { INTERVAL_COLUMN } from "../sql/text.ts";
-import { stepWithId } from "./graph.ts";
+import { intervalStepsBeneath, stepWithId } from "./graph.ts";
 import type { Pipeline, Step } from "./step.ts";
-import { isDerived, rowReads } from "./step.ts";
+import { isDerived, isWhole, rowReads } from "./step.ts";
 
 /** Where a `snapshot` model's dumps come from. With `read`, the model picks the rows that are an interval's. */
 export interface DumpSource {
@@ -29,6 +29,8 @@ function ownReads(step: Step): Read[] {
 /** It looks through the models between, whose SQL may leave nothing of a dump. */
 function sourcesBeneath(pipeline: Pick<Pipeline, "graph">, read: Read): DumpSource[] {
   const step = stepWithId(pipeline, read.from);
+  const [only, other] = isWhole(step) && isByColumn(read) ? intervalStepsBeneath(pipeline, step) : [];
+  if (only !== undefined && other === undefined) return [{ source: only, read }];
   const reads = isDerived(step) ? ownReads(step) : [];
   const isFollowed = reads.every((each) => passesIntervals(each) || (passesIntervals(read) && isByColumn(each)));
   const beneath =

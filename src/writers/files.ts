@@ -18,6 +18,7 @@ import { isOpening } from "../time/interval.ts";
 import { hasLayouts, layoutOf, NO_LAYOUT } from "./layouts.ts";
 import { whileReading } from "./reading.ts";
 import { writeRows } from "./rows.ts";
+import { markDumpsOf } from "./snapshot/evidence.ts";
 import type { Batch, Outcome, TableWriter, Write } from "./writer.ts";
 
 /** Those of `names` that the step has not told of before. They are recorded as told. */
@@ -103,6 +104,9 @@ async function prepareWrite(
       rows,
       rejects,
     });
+    for (const cell of cells)
+      if (loadedBy(staged, cell)?.rejected && cell.entry?.built !== undefined && !cell.entry.built.rejected)
+        markDumpsOf(transaction, task.pipeline, task.step, cell.interval);
     const hasChecks = checked !== undefined && checked.size > 0;
     const [, { watched = undefined } = {}] = hasChecks
       ? await whileReading(task, connection, transaction, intervals, async () => undefined)

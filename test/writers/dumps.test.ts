@@ -199,3 +199,41 @@ test.each([
   const daybook = await box.open({ landed: daySource(COLUMNS, source), t: snapshotOf(rowsOf("landed")) });
   expect(errorsOf(await daybook.run()).join()).toEqual(errors);
 });
+
+describe.each([
+  ["view", view],
+  ["table", table],
+])("a dump that is read by a column through a %s", (_, kind) => {
+  const steps = {
+    staged: kind({ sql: "select * from {{ ref('landed') }} l where v <> 'off'" }),
+    t: snapshotOf(rowsOf("staged", "day")),
+  };
+
+  test("loads, and fails if that leaves nothing of it", async () => {
+    const first = dump(1, "1,on", "2,on");
+    expect(await ran("duckdb", { ...first, ...dump(2, "1,off", "2,on") }, steps)).toMatchObject({
+      errors: "",
+      ids: [2],
+    });
+    expect((await ran("duckdb", { ...first, ...dump(2, "1,off") }, steps)).errors).toContain('"staged" left nothing');
+  });
+});
+
+test("a dump fails if a correction only adds a rejected row, or a late file has only that", async () => {
+  const [first, source] = [dump(1, "1,on", "2,on"), { badRows: "reject" }];
+  const { box, daybook } = await ran(
+    "duckdb",
+    { ...first, ...dump(2, "1,on") },
+    { t: snapshotOf(rowsOf("landed")) },
+    { source },
+  );
+  box.write(dump(2, "1,on", "x,on"));
+  expect(errorsOf(await daybook.run())).toEqual([expect.stringContaining("rejected 1 row")]);
+  const late = await ran(
+    "duckdb",
+    { ...first, ...dump(2, "x,on") },
+    { t: snapshotOf(rowsOf("landed", "day")) },
+    { source },
+  );
+  expect(late.errors).toContain("rejected 1 row");
+});

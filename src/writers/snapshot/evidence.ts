@@ -2,16 +2,19 @@
 
 import { sum } from "../../collections.ts";
 import { givesRows } from "../../ingest/twins.ts";
+import { ranCause } from "../../ledger/causes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Entry } from "../../ledger/records.ts";
+import type { Transaction } from "../../ledger/transaction.ts";
 import { Doubt, raiseDoubt } from "../../project/doubts.ts";
 import type { DumpSource } from "../../project/dump-sources.ts";
 import { dumpSourcesOf } from "../../project/dump-sources.ts";
+import { withDescendants } from "../../project/graph.ts";
 import type { Pipeline, Step } from "../../project/step.ts";
 import { isSource } from "../../project/step.ts";
 import { byColumnOf } from "../../reads/by-column.ts";
 import { inWindow, nameList, valueInWindow } from "../../sql/clauses.ts";
-import { columnNamed } from "../../sql/columns.ts";
+import { columnNamed, isTimeColumn } from "../../sql/columns.ts";
 import { INTERVAL_COLUMN } from "../../sql/text.ts";
 import { rowsByInterval } from "../../tables/checksums.ts";
 import type { Target } from "../../tables/names.ts";
@@ -20,7 +23,7 @@ import { hasRows } from "../../tables/queries.ts";
 import { Relations } from "../../tables/select/relations.ts";
 import type { StoredTable } from "../../tables/stored.ts";
 import { listSome, plural } from "../../text.ts";
-import type { Interval } from "../../time/interval.ts";
+import { type Interval, overlaps } from "../../time/interval.ts";
 import type { Connection } from "../../warehouses/warehouse.ts";
 
 async function hasRepeatedKey(
@@ -94,32 +97,46 @@ async function hasDump(
   if (stored === undefined || through === undefined) return false;
   const isOwn = inWindow(dialect, INTERVAL_COLUMN, interval);
   const own = `select * from ${stored.tables.main} where ${isOwn}`;
-  const table = read?.by === undefined ? undefined : relations.tableOf(read, true);
+  // A whole table does not say in which interval a row came.
+  const isOfWhole = through.shape.holds !== "intervals";
+  const table = read?.by === undefined || isOfWhole ? undefined : relations.tableOf(read, true);
   const picked = read && table?.rows(valueInWindow(dialect, byColumnOf(table, read), step.grid.zone.name, interval));
   const spans = picked
     ? [...(await rowsByInterval(connection, `(${picked})`, "true")).keys()].map((ms) => source.grid.holding(ms))
     : [interval];
-  const entries = spans.flatMap((span) => {
+  const entriesIn = (span: Interval): Entry[] => {
     const [first, last] = source.grid.overlapping(span);
     return Array.from(
       { length: last - first + 1 },
       (_, at) => ledger.entry(source.id, source.grid.at(first + at).startMs) ?? [],
     ).flat();
-  });
+  };
+  // Which dump a rejected row is of cannot be told, so one with no loaded row beside it is held against its own interval.
+  const entries = [
+    ...new Set([...spans.flatMap(entriesIn), ...entriesIn(interval).filter(({ built }) => built?.rows === 0)]),
+  ];
   if (isSource(source)) await vet(connection, step, source, table ?? stored, entries, picked ?? own);
   if (read === undefined) return hasRows(connection, own);
-  const isDropped =
-    read.from !== source.id &&
-    (await hasRows(connection, own)) &&
-    !(await hasRows(connection, deliveriesOf(through.tables, through.columns, isOwn)));
+  const isThere = await hasRows(connection, relations.select(read, interval));
+  const isFiltered = read.by !== undefined && (read.via !== undefined || isOfWhole);
+  const dated = isFiltered ? columnNamed(stored.columns, read.by ?? "") : undefined;
+  const landed =
+    dated && isTimeColumn(dated)
+      ? `select 1 from ${stored.tables.main} where ${valueInWindow(dialect, dated, step.grid.zone.name, interval)}`
+      : own;
+  const isDropped = isFiltered
+    ? !isThere && (await hasRows(connection, landed))
+    : read.from !== source.id &&
+      (await hasRows(connection, own)) &&
+      !(await hasRows(connection, deliveriesOf(through.tables, through.columns, isOwn)));
   if (isDropped)
     raiseDoubt(
       step.options.silence,
       "partial-snapshot",
-      `"${read.from.name}" left nothing of the rows that "${source.name}" has for this interval, so it is not known which dump is empty.`,
+      `"${read.via?.step ?? read.from.name}" left nothing of the rows that "${source.name}" has for this interval, so it is not known which dump is empty.`,
       "Move that filter into this model. If they were no dump",
     );
-  return hasRows(connection, relations.select(read, interval));
+  return isThere;
 }
 
 /** The starts of those of a model's intervals in which its sources have a dump. It throws if one cannot be trusted. */
@@ -152,4 +169,16 @@ export async function dumpsAmong(
     if (!deciding.some((each) => absent.includes(each))) dumps.add(interval.startMs);
   }
   return dumps;
+}
+
+/** A dump that gains a rejected row may have the same loaded ones, so no change to those would have it judged again. */
+export function markDumpsOf(transaction: Transaction, pipeline: Pipeline, source: Step, interval: Interval): void {
+  for (const { id, keying } of withDescendants(pipeline, [source])) {
+    if (!keying?.isSnapshot || id.pipeline !== pipeline.name) continue;
+    const reached = transaction
+      .entriesOf(id)
+      .values()
+      .filter((entry) => entry.built && overlaps(entry, interval));
+    transaction.mark(reached.map(({ startMs }) => ({ id, startMs, causes: [ranCause(source.name, interval)] })));
+  }
 }
