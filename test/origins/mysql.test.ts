@@ -155,6 +155,21 @@ describe.skipIf(!IS_FULL_RUN || !findProgram("mysqld"))("MySQL", () => {
     else expect([error, await values(daybook, "select id from t")]).toEqual([undefined, [[1]]]);
   });
 
+  test.for([
+    ["select id, cast(ts as datetime) 'dt' from t", "noon"],
+    ["select id, cast(ts as datetime)dt from t", "noon"],
+    ["select id, convert_tz(dt, '-05:00', '+00:00') as dt from t", "noon"],
+    ["select id, # it's local\n dt from t", "noon"],
+    ["with c (id, dt) as (select id, ts + interval 0 hour from t) select id, dt from c", "refused"],
+  ])("in New York, the time of %s is %s", async ([sql, expected]) => {
+    const { url, box } = await origin(`create table t (id int, ts timestamp, dt datetime);
+      insert into t values (1, '2024-01-01 12:00', '2024-01-01 07:00')`);
+    const daybook = await box.open({ t: mirror({ url, key: "id", sql, timezone: "America/New_York", retries: 0 }) });
+    const error = errorOf(await daybook.run());
+    if (expected === "refused") expect(error).toContain("may be made of a TIMESTAMP");
+    else expect([error, await values(daybook, "select dt from t")]).toEqual([undefined, [["2024-01-01T12:00:00Z"]]]);
+  });
+
   test("a view's times keep their kinds, and one that the clocks skipped fails by its column", async () => {
     const { url, box } = await origin(`create table t (id int, ts timestamp, dt datetime, gap datetime);
       insert into t values (1, '2024-01-01 12:00', '2024-01-01 07:00', '2024-03-10 02:30');

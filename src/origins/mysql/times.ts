@@ -30,7 +30,8 @@ async function withKindsInViews(
   const found: Row[] = [];
   for (const row of rows) {
     const [, , column, type, view] = row;
-    if (!view || type !== "datetime") found.push(row);
+    if (view === null || view === undefined || type !== "datetime") found.push(row);
+    else if (view === "") found.push(row.with(3, TYPES.both));
     else {
       const columns = inViews.get(view) ?? (await timeColumnsOf(session, view, [...within, String(row[1])]));
       inViews.set(view, columns);
@@ -75,13 +76,22 @@ export async function timeColumnsOf(
   };
 }
 
+/** Stands for a string that names UTC, where other strings are emptied. */
+const IN_UTC = "'0'";
+
 /** The expression that a SELECT names `name` with `as`, or else the name itself. */
 function expressionOf(select: string, name: string): string {
+  const blanked = (found: string): string =>
+    /^'(\+00:00|UTC)'$/i.test(found) ? IN_UTC : found.startsWith("'") ? "''" : " ";
   const text = select
-    .replace(/'(?:[^'\\]|\\.)*'|--\s.*|\/\*[\s\S]*?\*\//g, (found) => (found.startsWith("'") ? "''" : " "))
+    .replace(/(?<=[\w)`]\s*)(['"])([\p{L}\p{N}_$ ]+)\1(?=\s*(,|from\b))/giu, (all, _, alias) =>
+      alias === name ? ` ${alias}` : all,
+    )
+    .replace(/'(?:[^'\\]|\\.)*'|(--\s|#).*|\/\*[\s\S]*?\*\//g, blanked)
     .replaceAll("`", "");
-  const aliases = [...text.matchAll(/\s(?:as\s+)?([\p{L}\p{N}_$]+)\s*(?=,|from\b|$)/giu)];
-  for (const { index } of aliases.filter(([, alias]) => alias?.toLowerCase() === name.toLowerCase())) {
+  const alias = name.replace(/[^\p{L}\p{N}_ ]/gu, (sign) => (/[$()*+./?[\\\]^{|}]/.test(sign) ? `\\${sign}` : sign));
+  const aliases = text.matchAll(new RegExp(String.raw`(?:\s+as\s+|\s|(?<=\)))${alias}\s*(?=,|from\b|$)`, "giu"));
+  for (const { index } of aliases) {
     let [at, depth] = [index, 0];
     for (; at > 0 && !(depth === 0 && /[,(]$|\bselect$/i.test(text.slice(Math.max(0, at - 7), at))); at--)
       depth += Number(text[at - 1] === ")") - Number(text[at - 1] === "(");
@@ -105,7 +115,8 @@ export function usesInstants(sql: string, columns: TimeColumns): boolean {
 /** Whether a result's column is worked out from instants, from wall times, or perhaps from both. MySQL calls each a DATETIME. */
 export function madeOf(select: string, name: string, columns: TimeColumns): "instants" | "wall times" | "both" {
   const expression = expressionOf(select, name);
-  if (/\bconvert_tz\b/i.test(expression)) return "wall times";
+  if (/\bconvert_tz\b/i.test(expression))
+    return expression.replace(/\s/g, "").endsWith(`${IN_UTC})`) ? "instants" : "wall times";
   const types = typesIn(expression, columns);
   const hasWallTime =
     types.includes("datetime") || types.includes("date") || /\b(timestamp|str_to_date)\s*\(/i.test(expression);
@@ -116,7 +127,7 @@ export function madeOf(select: string, name: string, columns: TimeColumns): "ins
     columns(word) !== undefined &&
     expressionOf(select, word).replaceAll("`", "").trim().split(".").at(-1) !== word;
   const isHidden =
-    /\bunion\b/i.test(select) ||
+    /\bunion\b|\)\s*as\s*\(|\)\s*(as\s+)?(?!(and|or|in|on|over|using|where|from|join)\b)\w+\s*\(/i.test(select) ||
     (expression.match(/[\p{L}\p{N}_$]+/gu) ?? []).some(isRenamed) ||
     types.every((type) => type === undefined);
   if (isHidden && usesInstants(select, columns)) return "both";

@@ -67,7 +67,7 @@ function arriving(column: Field, given: string, field: string, query: Query, mad
     throw failure(
       "inexact_value",
       `The column "${column.name}" may be made of a TIMESTAMP, which is in UTC, or of a DATETIME, which is in the step's \`timezone\`.`,
-      "Work it out from one of them in the outer SELECT, or put it in that zone there with convert_tz().",
+      "Work it out from one of them in the outer SELECT, or put it in that zone there with convert_tz(). If it is a view's, grant the role SHOW VIEW.",
     );
   const type = given === "TIMESTAMP" && made === "instants" ? INSTANT_TYPE : given;
   const advice =
