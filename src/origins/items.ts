@@ -74,12 +74,17 @@ export function basisOfItems(items: readonly Item[], others: Basis | undefined):
 }
 
 const CHANGE_MARKER =
-  /updated(?!_?by)|update_?(time|date)|modified(?!_?by)|changed_?(at|on)|^(row_?)?(version|revision|etag)$/i;
+  /updated(?!_?by)|update_?(time|date)|modified(?!_?by)|changed_?(at|on)|^(row_?(version|revision)|etag)$/i;
+/** A version such as "2.4.1" is more likely a product's than the record's. */
+const COUNTER = /^(version|revision)$/i;
 
 /** Whether an item has a field whose name says that it shows a change. Without one, to come again in another interval is the only sign. */
 function showsChange(item: Row, used: readonly string[]): boolean {
   return Object.entries(item).some(
-    ([name, value]) => !used.includes(name) && value !== null && CHANGE_MARKER.test(name),
+    ([name, value]) =>
+      !used.includes(name) &&
+      value !== null &&
+      (CHANGE_MARKER.test(name) || (COUNTER.test(name) && /^\d+$/.test(String(value)))),
   );
 }
 

@@ -367,3 +367,10 @@ test("refuses a forEach that reaches a table through a macro, and takes one that
   expect(errorOf(await where("listed"))).toContain("reaches the table main.h");
   expect((await where("odd")).rows).toBe("a1");
 });
+
+test("a product's version is no sign that an item is unchanged", async () => {
+  const [box, api] = [await sandbox(), await comments()];
+  box.write(days("id,v", { 1: ["a,1"], 2: ["a,1"] }));
+  const details = api.step({ forEach: "select id, '2.4.1' as version from {{ interval_rows('list') }}" });
+  expect((await run(box, { list, details })).rows).toBe("a1 a2");
+});
