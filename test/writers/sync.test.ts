@@ -279,3 +279,13 @@ test("a step sees the files that an earlier command has made in the same run", a
     await values(daybook, 'select max(id) from daily union all select id from "all"'),
   ]).toEqual([true, [[20240102], [20240102]]]);
 });
+
+test("another bare host in the environment is another receiver", async () => {
+  const [box, crm] = [await sandbox(), receiver({ run: () => process.env.CRM_HOST })];
+  onTestFinished(() => vi.unstubAllEnvs());
+  const runAt = async (host) => vi.stubEnv("CRM_HOST", host) && errorOf(await run(box, crm, ["1,1"]));
+  expect([await runAt("sandbox.example"), await runAt("live.example")]).toEqual([
+    undefined,
+    expect.stringContaining("CRM_HOST"),
+  ]);
+});

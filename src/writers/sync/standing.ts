@@ -17,11 +17,12 @@ export function hashesOfVars({ pipeline }: Step, names: Iterable<string>): Recor
   return Object.fromEntries([...names].map((name) => [name, shortHash(JSON.stringify([pipeline.vars[name]]))]));
 }
 
-/** For each environment variable of the project's code that holds a URL. Only its server and its path count, since a key may change. */
+/** For each environment variable of the project's code that holds a URL or, by its name, a host. Only its server and its path count, since a key may change. */
 export function hashesOfServers(step: Step): Record<string, string> {
   return Object.fromEntries(
     variablesOfFunction(step.pipeline, codeOfStep(step)).flatMap((name) => {
-      const server = /^[\w+]+:\/\/(?:[^/]*@)?([^?#]+)/.exec(process.env[name] ?? "")?.[1]?.replace(/\/$/, "");
+      const host = /HOST|DOMAIN|ENDPOINT|SERVER/.test(name) ? process.env[name] : undefined;
+      const server = /^[\w+]+:\/\/(?:[^/]*@)?([^?#]+)/.exec(process.env[name] ?? "")?.[1]?.replace(/\/$/, "") ?? host;
       return server === undefined ? [] : [[`$${name}`, shortHash(server)]];
     }),
   );
