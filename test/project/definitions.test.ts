@@ -178,3 +178,16 @@ test.each(["var('rate')", "'TAX_' ~ var('region') | upper | replace('-', '_')"])
     }
   },
 );
+
+test.each([
+  "{% set s %}@{% endset %}select '{{ s }}' as v",
+  "{% macro m() %}@{% endmacro %}select '{{ m() }}' as v",
+  "select {% if true %}'{% else %}'{% endif %}@' as v",
+])("in %s, a space or a semicolon that ends up in a string is an edit", async (text) => {
+  const box = await sandbox();
+  for (const value of ["a,b", "a, b", "a, b;"]) {
+    const daybook = await box.open({ t: table({ sql: text.replace("@", value) }) });
+    await daybook.run({ applyChanges: true });
+    expect(await values(daybook, "select v from t")).toEqual([[value]]);
+  }
+});

@@ -112,6 +112,7 @@ export function plainTag(tag: string): string {
 }
 
 const TRIMS = "\ue002";
+const PRINTING_BLOCK = /\{%-?\s*(macro|filter|call|set(?![^%]*=))\b[\s\S]*?\{%-?\s*end\1\b.*?%\}/g;
 
 /** A template's words and tags in their order, less its comments and spacing. With `seesTrims`, a `{{-` inside a string counts. */
 export function essenceOf(source: string, isSql: boolean, seesTrims: boolean = true): string[] {
@@ -132,7 +133,14 @@ export function essenceOf(source: string, isSql: boolean, seesTrims: boolean = t
         .map((token) => (token.kind === "string" ? token.text : token.text.replaceAll(TRIMS, "")))
         .filter((part) => part !== ";" && part !== "")
     : [text.trim()];
-  return parts.map((part) =>
-    part.replace(slots, (_, at) => `${MARK.slot}${plainTag(tags[Number(at)] ?? "")}${MARK.end}`),
-  );
+  // What a block prints may end up in a string, and a branch may open one. Spaces, `;` and `--` count there.
+  const isBranch = (tag: string): boolean => /^\{%-?\s*el(se|if)\b/.test(tag);
+  const opensInBranch = parts.some((part) => part.startsWith("'") && isBranch(tagsIn(part)[0] ?? ""));
+  const exact = !isSql || !seesTrims ? [] : opensInBranch ? [source] : (source.match(PRINTING_BLOCK) ?? []);
+  return [
+    ...parts.map((part) =>
+      part.replace(slots, (_, at) => `${MARK.slot}${plainTag(tags[Number(at)] ?? "")}${MARK.end}`),
+    ),
+    ...exact.flatMap((block) => essenceOf(block, false)),
+  ];
 }
