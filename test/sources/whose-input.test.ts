@@ -1,6 +1,6 @@
 // Input that goes by a name alone stays with the step, the request and the warehouse that it is of.
 import { rmSync } from "node:fs";
-import { files, hourly, http, mirror, model, pipeline, source, table, task } from "daybook";
+import { exportFile, files, hourly, http, mirror, model, pipeline, source, table, task } from "daybook";
 import { describe, expect, inject, test } from "vitest";
 import { errorsOf } from "../support/mirroring.ts";
 import { daySource, httpServer, sandbox, values } from "../support/sandbox.ts";
@@ -279,3 +279,26 @@ test.each([`{% for i in [1] %}{{ env_var("W" ~ i) }}{% endfor %}`, `{% set e = e
     }
   },
 );
+
+test("a developer's new `saveAs` or export is production's from the start", async () => {
+  const { at, live, dev } = await shop();
+  await ran(live(2));
+  const added = [
+    at("mine", { saveAs: "raw/{{ ds }}.json" }),
+    exportFile({ sql: "select '{{ ds }}' as d", path: "out/{{ ds }}.csv" }),
+  ];
+  for (const u of added) await expect((await dev(2, { steps: { u } })).run()).rejects.toMatchObject(NOT_OWNER);
+});
+
+test("what a function gave while a variable was set is not adopted once it is not", async () => {
+  const read = () => {
+    if (process.env.FAKE) return [{ v: "fake" }];
+    return [{ v: "real" }];
+  };
+  const { live, dev } = await shop("duckdb", () => ({ t: source({ columns, read }) }));
+  await ran(live(2));
+  setEnv("FAKE", "1");
+  await ran(dev(3), { sideEffects: false });
+  setEnv("FAKE", undefined);
+  expect(await ran(dev(3, { adopt: true }), { applyChanges: true })).toBe("real real");
+});

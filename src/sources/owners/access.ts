@@ -65,7 +65,9 @@ export function hasSameCode(step: Step, recorded: Access | undefined): boolean {
 }
 
 export function hasAccess(step: Step, recorded: Access | undefined): boolean {
-  return agrees(ownAccessOf(step), recorded);
+  const own = ownAccessOf(step);
+  // A function may give other rows for a variable's being set at all.
+  return agrees(own, recorded) && !(step.runsFunction && Object.keys(recorded ?? {}).some((name) => !(name in own)));
 }
 
 export async function recordAccess(step: Step): Promise<void> {

@@ -92,8 +92,8 @@ export class Ownership {
     const ofTasks = !recorded && step.output === "receiver" ? await readDocument<Owner>(tasks) : undefined;
     if (standingOf(ofTasks, ownerAt(tasks, step.pipeline.dir, await warehouse.place()), true) === "other")
       return new Ownership(step, warehouse, own, ofTasks);
-    // A pipeline's first task is for the owner of its extracts to run.
-    const isOthers = !recorded && actsOutside(step) && (await standingOfPipeline(step.pipeline, warehouse)) === "other";
+    // A new task, export or `saveAs` is for the owner of the pipeline's extracts to begin.
+    const isOthers = !recorded && (await standingOfPipeline(step.pipeline, warehouse)) === "other";
     return new Ownership(
       step,
       warehouse,
