@@ -26,11 +26,17 @@ function ownReads(step: Step): Read[] {
   return plain.length > 0 ? plain : [...rowReads(step)];
 }
 
+function mayHaveColumn({ reading, sql }: Step, name: string): boolean {
+  const declared = reading?.columns?.some((column) => column.name.toLowerCase() === name.toLowerCase());
+  return declared ?? sql?.facts.words.has(name.toLowerCase()) ?? false;
+}
+
 /** It looks through the models between, whose SQL may leave nothing of a dump. */
 function sourcesBeneath(pipeline: Pick<Pipeline, "graph">, read: Read): DumpSource[] {
   const step = stepWithId(pipeline, read.from);
-  const [only, other] = isWhole(step) && isByColumn(read) ? intervalStepsBeneath(pipeline, step) : [];
-  if (only !== undefined && other === undefined) return [{ source: only, read }];
+  const inputs = isWhole(step) && isByColumn(read) ? intervalStepsBeneath(pipeline, step) : [];
+  const dated = inputs.length === 1 ? inputs : inputs.filter((each) => mayHaveColumn(each, read.by ?? ""));
+  if (dated.length > 0) return dated.map((source) => ({ source, read }));
   const reads = isDerived(step) ? ownReads(step) : [];
   const isFollowed = reads.every((each) => passesIntervals(each) || (passesIntervals(read) && isByColumn(each)));
   const beneath =

@@ -237,3 +237,15 @@ test("a dump fails if a correction only adds a rejected row, or a late file has 
   );
   expect(late.errors).toContain("rejected 1 row");
 });
+
+test("a table that joins a dump to another source, and leaves nothing of it, fails its snapshot", async () => {
+  const steps = {
+    names: files({ path: "names/{{ ds }}.csv", columns: { id: "integer" }, optionalOn: "any" }),
+    staged: table({
+      sql: "select l.* from {{ ref('landed') }} l left join {{ ref('names') }} n using (id) where v <> 'off'",
+    }),
+    t: snapshotOf(rowsOf("staged", "day")),
+  };
+  const inputs = { ...dump(1, "1,on"), ...dump(2, "1,off"), "names/2024-01-01.csv": "id\n1\n" };
+  expect((await ran("duckdb", inputs, steps)).errors).toContain('"staged" left nothing');
+});
