@@ -2,6 +2,7 @@
 // and gains one only once they are those of the file as it is.
 
 import { present } from "../errors.ts";
+import type { Entry } from "../ledger/records.ts";
 import type { StepId } from "../ledger/step-id.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { awaitsRebuild } from "../plan/edits.ts";
@@ -23,9 +24,17 @@ export function granteesOf(run: Run, step: Step, former: readonly string[]): rea
   if (settings.sideEffects === false) return former;
   const roles = rolesOf(pipeline, step);
   if (roles.every((role) => former.includes(role))) return roles;
+  const newestOf = ({ id }: Step): Entry | undefined =>
+    ledger
+      .entriesOf(id)
+      .values()
+      .toSorted((a, b) => a.startMs - b.startMs)
+      .at(-1);
   const isBehind = (each: Step): boolean =>
     awaitsRebuild(each, ledger) ||
     asksOtherwise(each, ledger) ||
+    // With its newest read skipped, a mirror may have the rows of an earlier request.
+    (each.origin?.isSequential === true && newestOf(each)?.built?.files?.length === 0) ||
     // A file is often edited with the code, and is looked at only if its step is selected.
     (each.origin === undefined &&
       each.reading !== undefined &&

@@ -213,7 +213,7 @@ export class MirrorChain {
 }
 
 export function explainBrokenChain({ name }: Step, error: unknown): string {
-  return `its chain of copies is not whole: ${messageOf(error)}. Restore it. To begin a new one, which loses the past, remove what is left of it, and run with --rebuild ${name} --allow-loss`;
+  return `its chain of copies is not whole: ${messageOf(error)}. If this is not production's checkout, pass --env, which needs no chain. Else restore it. To begin a new one, which loses the past, remove what is left of it, and run with --rebuild ${name} --allow-loss`;
 }
 
 /** The copies of each of a mirror's intervals. One with none was passed over, unless it is the newest. */

@@ -62,10 +62,11 @@ function remedyFor(denial: string, isEnvironment: boolean): string | undefined {
     return `That is the lake's catalog. Grant the role SELECT, INSERT, UPDATE and DELETE on ${table}.`;
   if (new RegExp(`for table (files|views|place)$|for schema ${LAKE_SCHEMA}`).test(denial))
     return `Grant the role USAGE on the schema ${LAKE_SCHEMA}, and SELECT, INSERT, UPDATE and DELETE on its tables.`;
-  if (!/for schema|owner of schema/.test(denial) && !(isEnvironment && /for table pipelines/.test(denial)))
-    return undefined;
+  if (!isEnvironment && /for table (pipelines|notes)$/.test(denial))
+    return "This role may only read the ledger. To develop beside production, pass --env.";
+  if (!/for schema|owner of schema|for table pipelines/.test(denial)) return undefined;
   return isEnvironment
-    ? "The role needs USAGE on the schemas that it reads, and must own the environment. If that is someone else's, choose another name."
+    ? "The role needs USAGE on the schemas that it reads, and must own the environment. If that is someone else's, choose another name, or have them drop it."
     : "The role needs USAGE and CREATE on that schema. Grant those, or give the pipeline a `schema` of its own.";
 }
 

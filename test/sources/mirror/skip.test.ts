@@ -1,4 +1,5 @@
 import { renameSync } from "node:fs";
+import { mirror, table } from "daybook";
 import { expect, inject, test } from "vitest";
 import { errorsOf, mirroring, ORDERS } from "../../support/mirroring.ts";
 import { onEachWarehouse, sandbox } from "../../support/sandbox.ts";
@@ -55,3 +56,32 @@ onEachWarehouse("a mirror's bad read", (engine) => {
     },
   );
 });
+
+test.skipIf(!inject("postgres"))(
+  "a new grant waits while a mirror's newest read is skipped, and a diff names a new key",
+  async () => {
+    const box = await sandbox("postgres");
+    const role = `eu_${box.warehouse.split("/").at(-1)}`;
+    await box.byHand(`create role ${role}; create schema ops; create table ops.o as select 1 as id, 'us' as region`);
+    const open = (n, where, more, key = "id") =>
+      box.open(
+        {
+          orders: mirror({ url: box.warehouse, sql: `select * from ops.o where ${where}`, key }),
+          r: table({ sql: "select id from {{ ref('orders') }} o", ...more }),
+        },
+        { now: `2024-01-0${n}` },
+      );
+    await (await open(2, "true")).run();
+    expect((await (await open(2, "true", {}, ["id", "region"])).diff()).notes).toEqual([
+      expect.stringContaining("asks its origin otherwise"),
+    ]);
+    const filtered = await open(3, "region = 'eu'");
+    await filtered.run();
+    await filtered.skip(day(2));
+    const mayReadOn = async (n) => {
+      await (await open(n, "region = 'eu'", { grants: { select: [role] } })).run();
+      return (await box.byHand(`select has_table_privilege('${role}', 'r', 'select') as may`))[0].may;
+    };
+    expect([await mayReadOn(3), await mayReadOn(4)]).toEqual([false, true]);
+  },
+);
