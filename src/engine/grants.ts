@@ -12,7 +12,7 @@ import { hasTable, isWhole, type Step } from "../project/step.ts";
 import { asksOtherwise } from "../sources/asking.ts";
 import { transact } from "../tables/deployment.ts";
 import { tablesOf } from "../tables/names.ts";
-import { rolesOf, shuttingOut } from "../tables/shut-out.ts";
+import { rolesNamedIn, rolesOf, shuttingOut } from "../tables/shut-out.ts";
 import type { Connection } from "../warehouses/warehouse.ts";
 import type { Run } from "./run.ts";
 
@@ -75,7 +75,7 @@ export async function revokeGrants(run: Run): Promise<void> {
   const shutting = (connection: Connection): Promise<string[]> =>
     shuttingOut(connection, ledger, pipeline, pipeline.graph.keys());
   const isOpen =
-    pipeline.spec.grants !== undefined &&
+    rolesNamedIn(pipeline).length > 0 &&
     (await deployment.warehouse.use({ write: false, signal: run.signal }, shutting)).length > 0;
   if (ids.length === 0 && !isOpen) return;
   const revoke = async (transaction: Transaction, connection: Connection): Promise<void> => {

@@ -199,13 +199,25 @@ export async function copyRows(connection: Connection, from: TableDesign, to: Ta
   if (to.select === undefined) await connection.edit.copyRows(from.table, to.table, storedColumnsOf(to));
 }
 
+async function readersOf({ catalog }: Connection, table: string): Promise<string[]> {
+  return (await catalog.attachmentsOf(table)).flatMap(({ grantees = [] }) => grantees);
+}
+
 /** Empties a table and makes it fit another design. It stays the same table, so whatever users put on it stays too. */
 export async function refit(connection: Connection, old: TableDesign, next: TableDesign): Promise<void> {
   const { table } = next;
   const changesKind = (old.select === undefined) !== (next.select === undefined);
   if (changesKind || (old.table !== table && !connection.dialect.movesTables)) {
+    const readers = await readersOf(connection, old.table);
     await dropTable(connection, old);
-    return createTable(connection, next);
+    await createTable(connection, next);
+    // Default privileges would let back in a role that was shut out.
+    const formerGrantees = (await readersOf(connection, table)).filter((role) => !readers.includes(role));
+    if (formerGrantees.length === 0) return;
+    return runAll(
+      connection,
+      [...(await connection.catalog.accessChanges([{ table, grantees: [], formerGrantees }])).values()].flat(),
+    );
   }
   if (old.table !== table) await moveTable(connection, old, next);
   // An old view may no longer bind, as when its input has just lost a column, so it is not asked for its own.

@@ -1,4 +1,4 @@
-// A step's own `grants` shuts out the pipeline's other roles, which default privileges may let into each new table.
+// A step's own `grants` shuts out the other roles that its pipeline names, which default privileges may let into each new table.
 
 import { groupBy } from "../collections.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -15,6 +15,10 @@ export function rolesOf(pipeline: Pipeline, step: Step | undefined): string[] {
   return [...new Set((grants?.select ?? []).map((role) => (role.toLowerCase() === "public" ? "public" : role)))];
 }
 
+export function rolesNamedIn(pipeline: Pipeline): string[] {
+  return [...new Set([undefined, ...pipeline.steps.values()].flatMap((step) => rolesOf(pipeline, step)))];
+}
+
 /** The statements that do it for the tables of some steps, and for each other table that holds their rows. */
 export async function shuttingOut(
   connection: Connection,
@@ -22,10 +26,11 @@ export async function shuttingOut(
   pipeline: Pipeline,
   ids: Iterable<StepId>,
 ): Promise<string[]> {
-  const all = rolesOf(pipeline, undefined);
+  const all = rolesNamedIn(pipeline);
   const wanted = (all.length === 0 ? [] : [...ids]).flatMap((id) => {
     const [step, record] = [pipeline.graph.get(id.live), ledger.record(id)];
     if (id.pipeline !== pipeline.name || step === undefined || record === undefined) return [];
+    if ((step.options as SchemaOptions).grants === undefined) return [];
     const formerGrantees = all.filter((role) => !rolesOf(pipeline, step).includes(role));
     if (formerGrantees.length === 0 || record.shape.isBorrowed || record.shape.table !== undefined) return [];
     const tables = Object.values(designsOf(connection, id, record)).flatMap((design) => design?.table ?? []);

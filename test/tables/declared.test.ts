@@ -212,3 +212,29 @@ test.skipIf(!inject("postgres"))("a new grant waits while sealed rows differ fro
   expect(await mayReadAfter("false", { grants })).toBe(false);
   expect(await mayReadAfter("false", { grants, silence: ["sealed-grants"] })).toBe(true);
 });
+
+test.skipIf(!inject("postgres"))(
+  "default privileges let no role back into a view that is made again, or into another role's step",
+  async () => {
+    const box = await sandbox("postgres");
+    const role = `all_${box.warehouse.split("/").at(-1)}`;
+    await sql(box.warehouse, `create role ${role}; alter default privileges grant select on tables to ${role}`);
+    const readableWith = async (v) => {
+      const open = table({ sql: "select 1 as a, 2 as b", grants: { select: [role] } });
+      const closed = table({ sql: "select 1 as a", grants: { select: [] } });
+      expect((await (await box.open({ open, closed, v })).run({ applyChanges: true })).ok).toBe(true);
+      const found = await sql(
+        box.warehouse,
+        `select t from unnest(array['open', 'closed', 'v']) t where has_table_privilege('${role}', t, 'select')`,
+      );
+      return found.map(({ t }) => t);
+    };
+    const select = (list) => ({ sql: `select ${list} from {{ ref('open') }} o` });
+    expect(await readableWith(view(select("a, b")))).toEqual(["open", "v"]);
+    await sql(box.warehouse, `revoke select on v from ${role}`);
+    expect([await readableWith(view(select("b, a"))), await readableWith(table(select("b, a")))]).toEqual([
+      ["open"],
+      ["open"],
+    ]);
+  },
+);

@@ -70,6 +70,9 @@ export async function viewIs(session: Session, view: string, select: string): Pr
   return trial === undefined || trial.definition === (await viewNamed(session, view))?.definition;
 }
 
+/** For a row of `aclexplode`, as SQL names it. */
+const ROLE = "case when grantee = 0 then 'public' else grantee::regrole::text end";
+
 /** Drops a view and makes it again, with its grants. */
 async function remake(
   session: Session,
@@ -85,20 +88,19 @@ async function remake(
       "Drop that, run again, and then put it back.",
     );
   const grants = await session.rows<{ sql: string }>(
-    `select 'grant ' || privilege_type || ' on ' || ${quoteText(view)} || ' to ' || case when grantee = 0 then 'public' else grantee::regrole::text end
+    `select 'grant ' || privilege_type || ' on ' || ${quoteText(view)} || ' to ' || ${ROLE}
        || case when is_grantable then ' with grant option' else '' end as sql
      from pg_class, aclexplode(relacl) where oid = to_regclass(${quoteText(view)})`,
   );
   const lifts = attachments.flatMap(({ lift }) => lift ?? []);
-  await session.run(
-    [
-      ...lifts.map(({ off }) => off),
-      `drop view ${view}`,
-      create,
-      ...grants.map(({ sql }) => sql),
-      ...lifts.map(({ on }) => on),
-    ].join(";\n"),
+  await session.run([...lifts.map(({ off }) => off), `drop view ${view}`, create].join(";\n"));
+  // Default privileges would let back in a role that was shut out.
+  const revocations = await session.rows<{ sql: string }>(
+    `select distinct 'revoke all on ' || ${quoteText(view)} || ' from ' || ${ROLE} as sql
+     from pg_class, aclexplode(relacl) where oid = to_regclass(${quoteText(view)}) and grantee <> relowner`,
   );
+  for (const statement of [...[...revocations, ...grants].map(({ sql }) => sql), ...lifts.map(({ on }) => on)])
+    await session.run(statement);
 }
 
 export async function putView(
