@@ -3,7 +3,7 @@ import { refusal, within } from "../errors.ts";
 import { MAX_ROOTS } from "../ledger/causes.ts";
 import type { Attempt, RootCause, RootKind, WriteRecord } from "../ledger/records.ts";
 import { StepId } from "../ledger/step-id.ts";
-import { nameIn, stepNamed } from "../project/graph.ts";
+import { nameIn, stepNamed, withAncestors } from "../project/graph.ts";
 import { intervalHolding, isWhole, type Step } from "../project/step.ts";
 import { type Deployment, deploy } from "../tables/deployment.ts";
 import { formatCount, plural } from "../text.ts";
@@ -73,15 +73,17 @@ function countsText({ added, removed, isRough, delivered }: WriteRecord): string
   return `${plural(added, "row")} added${removed === 0 ? "" : ` and ${formatCount(removed)} removed`}`;
 }
 
-function textOf(step: Step, write: WriteRecord | undefined): string {
+function textOf(step: Step, write: WriteRecord | undefined, isBehindWhole: boolean): string {
   if (write === undefined) return "it ran, under an earlier release, which did not record why";
   const reasons = [...new Set(write.roots.slice(0, MAX_ROOTS - 1).map((root) => rootText(step, root)))];
   if (reasons.length === 0) return countsText(write);
   const link = write.added === 0 && write.removed === 0 && write.delivered === undefined ? "though" : "as";
-  return `${countsText(write)}, ${link} ${reasons.join("; ")}${write.roots.length < MAX_ROOTS ? "" : "; and more"}`;
+  // A whole table passes on all its causes, of which some may not have reached this interval.
+  const isUnsure = isBehindWhole && reasons.length > 1 && link === "as";
+  return `${countsText(write)}, ${isUnsure ? "for one or more of these:" : link} ${reasons.join("; ")}${write.roots.length < MAX_ROOTS ? "" : "; and more"}`;
 }
 
-function traced(step: Step, { atMs, write }: Attempt): TracedWrite {
+function traced(step: Step, { atMs, write }: Attempt, isBehindWhole: boolean): TracedWrite {
   return {
     at: formatInstant(atMs),
     added: write?.added ?? null,
@@ -93,12 +95,12 @@ function traced(step: Step, { atMs, write }: Attempt): TracedWrite {
       kind,
       file,
     })),
-    text: textOf(step, write),
+    text: textOf(step, write, isBehindWhole),
   };
 }
 
 export async function writesTo(
-  { store, warehouse }: Deployment,
+  { store, warehouse, pipeline }: Deployment,
   step: Step,
   { startMs }: Interval,
   most: number,
@@ -111,10 +113,13 @@ export async function writesTo(
     most,
   };
   const attempts = await warehouse.use({ write: false }, (connection) => store.own.attempts(connection, filter));
+  const isBehindWhole = [...withAncestors(pipeline, [step])].some(
+    (each) => each !== step && isWhole(each) && each.sql !== undefined,
+  );
   const pending = store.ledger.entry(step.id.rebuild, startMs);
   return attempts
     .filter(({ write, atMs }) => !write?.isInRebuild || atMs !== pending?.atMs)
-    .map((attempt) => traced(step, attempt));
+    .map((attempt) => traced(step, attempt, isBehindWhole));
 }
 
 /** An interval's writes, each traced back to where it began. */

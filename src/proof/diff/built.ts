@@ -17,7 +17,7 @@ import { ALL_TIME, OPENING_MS, startsInside } from "../../time/interval.ts";
 import { compare, fingerprint, keyOfStep, rowsOfStep } from "../compare.ts";
 import { isAhead, partialInputOf } from "./coverage.ts";
 import { describeStep, type Side, sharedColumns } from "./describe.ts";
-import { notesOnInput } from "./inputs.ts";
+import { filesLeftOut, notesOnInput } from "./inputs.ts";
 import type { DiffReport, StepDiff } from "./report.ts";
 
 /** By the pipeline's name. */
@@ -95,6 +95,7 @@ export async function diffBuilt(
   const behind: string[] = [];
   const notes: string[] = [];
   const ahead = new Set<StepId>();
+  let losesFiles = false;
   const asked = reachedIn(deployments, requests);
   const needed = withInputs(present(deployments[0], "a pipeline").pipeline, asked);
   for (const deployment of deployments) {
@@ -120,6 +121,7 @@ export async function diffBuilt(
         owed.find(({ state }) => state === "failed")?.reason ??
         describeLosses(snapshot, [step])[0] ??
         failedCheckOf(snapshot.ledger, step);
+      losesFiles ||= owed.length === 0 && filesLeftOut(step, snapshot.ledger, base.store.ledger).length > 0;
       if (owed.length === 0) notes.push(...notesOnInput(step, snapshot.ledger, base.store.ledger));
       const isAsked = asked.includes(step);
       if (owed.length > 0 && (error === null || !isAsked)) behind.push(`"${step.name}"`);
@@ -142,5 +144,5 @@ export async function diffBuilt(
     notes.push(`The environment is not up to date for ${listSome(behind, 12)}. Run it, and compare again.`);
   if (stale.length > 0)
     notes.push(`The warehouse is itself behind for ${listSome(stale, 12)}, so not every difference is the edit's.`);
-  return { ok: behind.length === 0 && steps.every(({ error }) => error === null), steps, notes };
+  return { ok: behind.length === 0 && !losesFiles && steps.every(({ error }) => error === null), steps, notes };
 }

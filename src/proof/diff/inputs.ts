@@ -30,7 +30,7 @@ function filesIn(ledger: Ledger, { id }: Step): FileRecord[] {
 }
 
 /** The files with rows in the base that it no longer loads, under any name. */
-function filesLeftOut(step: Step, own: Ledger, base: Ledger): string[] {
+export function filesLeftOut(step: Step, own: Ledger, base: Ledger): string[] {
   return step.origin !== undefined || step.reading === undefined
     ? []
     : compareFiles(filesIn(base, step), filesIn(own, step)).gone;
