@@ -74,7 +74,7 @@ function stepsUnder(lookUp: StepLookUp, top: Upstream, opens: (step: Upstream) =
 
 export const BY_VERSIONS = "Read versions() of its input, and do the rest in this step.";
 export const AS_TABLE =
-  "Make this a table() step, with ref() for any interval_rows(). Daybook redoes only the rows that a change reaches.";
+  "Make this a table() step that reads with ref(), or with versions() for history. Daybook redoes only the rows that a change reaches.";
 
 /** How `rows_as_of` of a view reads one of its inputs. A table that nothing with intervals feeds has always been as it is. */
 export function mentionAsOf(lookUp: StepLookUp, reader: Reader, { pipeline, name }: StepId): Mention {
