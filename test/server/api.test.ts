@@ -157,7 +157,7 @@ test("a credential that code takes from the environment is masked, and the histo
   const run = await box.cli("run", "--step", "feed", "--now", "2024-01-04");
   await box.cli("backfill", "--step", "raw", "--from", "2024-01-02", "--to", "2024-01-02");
   const { api, summary } = await serving(box);
-  await summary(({ states }) => states.done === 3);
+  await summary(({ states }) => states.done === 3 && states.failed === 3);
   const shown = JSON.stringify([run, await api("pipelines/p/steps/feed"), await api("history")]);
   expect([shown.includes("/***/"), shown.includes("a-secret-value")]).toEqual([true, false]);
   const { runs } = await api("history?search=2024-01-02");
