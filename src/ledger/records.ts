@@ -291,7 +291,14 @@ export interface StepRecord {
   /** As its record of expiry was when its tables last followed that. */
   readonly expiry?: Expiry | undefined;
   /** The number of the list of erased people that its rows were last held against, and a hash of its `personal` and `blank` then. */
-  readonly erasedBy?: { readonly number: number; readonly rule: string; readonly blank: readonly string[] } | undefined;
+  readonly erasedBy?:
+    | {
+        readonly number: number;
+        readonly rule: string;
+        readonly blank: readonly string[];
+        readonly identifiers?: readonly { readonly kind: string; readonly sql: string }[];
+      }
+    | undefined;
   /** By definition. */
   readonly subscriptions: Readonly<Record<string, Subscription>>;
   /** Columns of its files that are not declared, and have been reported. */

@@ -29,8 +29,8 @@ function fieldOfReject(dialect: Dialect, { name, type }: Column): string {
   if (type === "VARCHAR") return text;
   if (type === "UUID") return `lower(trim(${text}))`;
   if (!/^(U?[A-Z]*INT(EGER)?|DECIMAL.*|DOUBLE|FLOAT)$/.test(type)) return `cast(null as ${dialect.typeSql(type)})`;
-  const isWhole = `regexp_replace(${text}, '^ *[+-]?0*[0-9]{1,18}([.]0*)? *$', '') = ''`;
-  return `case when ${isWhole} then cast(cast(trim(${text}) as decimal(38, 0)) as bigint) end`;
+  const isWhole = `regexp_replace(${text}, '^ *[+-]?0*([0-9]{1,18}|[0-9]{1,3}(,[0-9]{3}){1,5})([.]0*)? *$', '') = ''`;
+  return `case when ${isWhole} then cast(cast(replace(trim(${text}), ',', '') as decimal(38, 0)) as bigint) end`;
 }
 
 export class ErasedRows {

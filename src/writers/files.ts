@@ -1,10 +1,12 @@
 import { DaybookError, failure, present, TransientError } from "../errors.ts";
 import type { Erasure } from "../ingest/erasure.ts";
 import type { FileReader, LoadedFiles, StagedFiles } from "../ingest/staged-files.ts";
+import type { Ledger } from "../ledger/ledger.ts";
 import type { Transaction } from "../ledger/transaction.ts";
 import { confirmList, erasing } from "../lifecycle/erased-list.ts";
 import { LifecycleRecord } from "../lifecycle/record.ts";
 import { type Cell, filesOf } from "../plan/planner.ts";
+import { raiseDoubt } from "../project/doubts.ts";
 import type { Step } from "../project/step.ts";
 import { isWhole } from "../project/step.ts";
 import { refuseGoneFiles, refuseLoss, withNewNames } from "../sources/loss.ts";
@@ -13,7 +15,7 @@ import { checkNewRows } from "../tables/select/checks.ts";
 import { Relations } from "../tables/select/relations.ts";
 import { rowsToWrite } from "../tables/staged.ts";
 import type { TaskContext } from "../tables/task-context.ts";
-import { listSome } from "../text.ts";
+import { listSome, plural } from "../text.ts";
 import { isOpening } from "../time/interval.ts";
 import { hasLayouts, layoutOf, NO_LAYOUT } from "./layouts.ts";
 import { whileReading } from "./reading.ts";
@@ -59,9 +61,36 @@ function loadedBy(staged: StagedFiles | undefined, { interval, input }: Cell): L
   return staged?.loaded.get(interval.startMs) ?? (input?.isOptional ? NO_FILES : undefined);
 }
 
+/** The same files with fewer erased rows mean that an edit, as of a column's type, has let someone back in. */
+function refuseReturn(
+  { step, id }: TaskContext,
+  ledger: Ledger,
+  cell: Cell,
+  loaded: ReturnType<typeof loadedBy>,
+): void {
+  const before = ledger.entry(id.live, cell.interval.startMs);
+  const hashesOf = (files: readonly { hash?: string | undefined }[] = []): string =>
+    String(files.map(({ hash }) => hash));
+  const { erased = 0, blanked = 0, files } = before?.built ?? {};
+  const returned = erased + blanked - (loaded?.erased?.removed ?? 0) - (loaded?.erased?.blanked ?? 0);
+  if (
+    returned > 0 &&
+    loaded?.rows &&
+    before?.endMs === cell.interval.endMs &&
+    hashesOf(files) === hashesOf(loaded.files)
+  )
+    raiseDoubt(
+      step.options.silence,
+      "erased-kinds",
+      `${plural(returned, "row")} of erased people would load again, as \`personal\` no longer finds them.`,
+      "Have it give the identifiers as they were, with a cast if a column's type has changed. If those rows name nobody",
+    );
+}
+
 function vet(task: TaskContext, { cells, ledger }: Batch, staged: StagedFiles | undefined): void {
   for (const cell of cells) {
     sourceOf(task.step).vet?.(task, ledger, cell, loadedBy(staged, cell));
+    refuseReturn(task, ledger, cell, loadedBy(staged, cell));
     if (task.allowLoss || cell.input?.isFolded || cell.input?.mayShrink) continue;
     refuseLoss(task.step, withNewNames(cell.entry?.built, filesOf(cell)), loadedBy(staged, cell));
     refuseGoneFiles(cell.input);

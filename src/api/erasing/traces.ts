@@ -1,5 +1,6 @@
 // The search that ends an erasure. It goes by what is there, and not by what was meant to be removed.
 
+import { cached } from "../../collections.ts";
 import { orphanIds } from "../../engine/report/orphans.ts";
 import type { LiveSnapshot } from "../../engine/snapshot/snapshot.ts";
 import { storeOf } from "../../ingest/stores/choose.ts";
@@ -7,7 +8,8 @@ import { allRecords } from "../../ledger/cache.ts";
 import type { Identifier } from "../../lifecycle/erased-list.ts";
 import { shownFrom } from "../../lifecycle/place.ts";
 import { Search, type Traces } from "../../lifecycle/search.ts";
-import { isWhole, type Personal, type Pipeline } from "../../project/step.ts";
+import { withAncestors } from "../../project/graph.ts";
+import { isWhole, type Personal, type Pipeline, type Step } from "../../project/step.ts";
 import { Scratch } from "../../scratch.ts";
 import { withLocalCopy } from "../../sources/listing.ts";
 import { wordsIn } from "../../sql/facts.ts";
@@ -20,7 +22,7 @@ import { inSealed } from "./sealed.ts";
 
 async function inTables(
   { warehouse, deployments }: Workspace,
-  { strict, loose }: { strict: Search; loose: Search },
+  { strict, loose, strictFor }: { strict: Search; loose: Search; strictFor: (step: Step) => Search },
   signal: AbortSignal | undefined,
 ): Promise<string[]> {
   return warehouse.use({ write: false, signal }, async (connection) => {
@@ -31,7 +33,12 @@ async function inTables(
         if (design === undefined || design.select !== undefined || !catalog.has(catalogName(design.table))) continue;
         const steps = deployments.find(({ pipeline }) => pipeline.name === id.pipeline)?.pipeline.steps;
         const step = steps?.get(id.name);
-        const search = (steps !== undefined && step === undefined) || step?.isHighWaterMark ? loose : strict;
+        const search =
+          (steps !== undefined && step === undefined) || step?.isHighWaterMark
+            ? loose
+            : step
+              ? strictFor(step)
+              : strict;
         if (search.isEmpty || !(await search.isInTable(connection, design.table, design.columns))) continue;
         const fix =
           step === undefined
@@ -79,10 +86,21 @@ export async function tracesOf(
 ): Promise<Traces> {
   const values = people.map(({ value }) => value);
   const steps = workspace.pipelines.flatMap((each) => [...each.steps.values()]);
+  const known = new Map<string, Search>();
+  const searchPast = (keepers: readonly Step[]): Search => {
+    const kinds = [...new Set(people.map(({ kind }) => kind))].filter(
+      (kind) => !keepers.some(({ personal }) => keepsOnPurpose(personal, kind)),
+    );
+    return cached(
+      known,
+      String(kinds),
+      () => new Search(people.flatMap(({ kind, value }) => (kinds.includes(kind) ? value : []))),
+    );
+  };
   const searches = {
-    strict: new Search(
-      people.flatMap(({ kind, value }) => (steps.some(({ personal }) => keepsOnPurpose(personal, kind)) ? [] : value)),
-    ),
+    strict: searchPast(steps),
+    // What one step keeps on purpose may stand only there and in its readers.
+    strictFor: (step: Step): Search => searchPast([...withAncestors(workspace.pipelines[0], [step])]),
     loose: new Search(values, true),
   };
   const found = await inTables(workspace, searches, signal);

@@ -7,7 +7,7 @@ import { shortHash } from "../../hash.ts";
 import { blankedAmong, hasValuesSql } from "../../ingest/erasure.ts";
 import { rebuiltCause } from "../../ledger/causes.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Entry } from "../../ledger/records.ts";
+import type { Entry, StepRecord } from "../../ledger/records.ts";
 import type { Transaction } from "../../ledger/transaction.ts";
 import { demandOwnList, ERASING, type ErasedList, erasureOf } from "../../lifecycle/erased-list.ts";
 import { demandBlankable } from "../../lifecycle/erased-rows.ts";
@@ -16,7 +16,7 @@ import { type Fate, hasSealedRows } from "../../plan/fates.ts";
 import { silenceOption } from "../../project/doubts.ts";
 import { withAncestors } from "../../project/graph.ts";
 import { expiresVersions } from "../../project/lifecycle.ts";
-import { hasInput, isDerived, type Step } from "../../project/step.ts";
+import { hasInput, isDerived, type Personal, type Step } from "../../project/step.ts";
 import { columnNamed } from "../../sql/columns.ts";
 import { wordsIn } from "../../sql/facts.ts";
 import { transact } from "../../tables/deployment.ts";
@@ -60,6 +60,27 @@ function refuseForgetting(step: Step, fate: Fate | undefined): void {
       "erased",
       `People have been erased from "${step.name}" by "${kind}", which its \`personal\` no longer has, so their rows would load again.`,
       `Put it back. If its rows no longer name anyone, set ${silenceOption("erased-kinds")} on the step.`,
+    );
+}
+
+/** The list holds only hashes, so it cannot be tried whether other SQL would find the same people. SQL that wraps the old is taken to. */
+function refuseNarrowing(step: Step, fate: Fate | undefined, before: StepRecord["erasedBy"]): void {
+  const { identifiers = [], blank = [] } = step.personal ?? {};
+  if (before === undefined || step.options.silence?.includes("erased-kinds")) return;
+  const isKept = ({ kind, sql }: Personal["identifiers"][number]): boolean =>
+    identifiers.some((own) => own.kind === kind && own.sql.includes(sql));
+  const isBlanked = (names: readonly string[], sql: string): boolean =>
+    names.some((name) => wordsIn(sql).has(name.toLowerCase()));
+  const narrowed = before.identifiers?.find(
+    (each) =>
+      fate?.erasedKinds?.includes(each.kind) &&
+      (!isKept(each) || (blank.length > 0 && isBlanked(before.blank, each.sql) && !isBlanked(blank, each.sql))),
+  );
+  if (narrowed !== undefined)
+    throw refusal(
+      "erased",
+      `People have been erased from "${step.name}" by ${narrowed.sql}, which it no longer finds or blanks, so they could load again.`,
+      `Put that back. If they stay erased all the same, set ${silenceOption("erased-kinds")} on the step.`,
     );
 }
 
@@ -138,7 +159,7 @@ async function followFor(run: Run, step: Step, list: ErasedList, isOwner: boolea
     const record = transaction.record(step.id) ?? { shape: shapeOf(step), subscriptions: {} };
     transaction.setRecord(step.id, {
       ...record,
-      erasedBy: step.personal && { number: list.number, rule: ruleOf(step), blank: step.personal.blank },
+      erasedBy: step.personal && { number: list.number, rule: ruleOf(step), ...step.personal },
     });
   };
   await transact(deployment, purge, signal);
@@ -150,7 +171,10 @@ export async function followList(run: Run): Promise<void> {
   const { deployment, pipeline, ledger } = snapshot;
   const [list, known] = [await demandOwnList(pipeline, ledger, [...snapshot.fates.values()]), ledger.note(ERASING)];
   if (list === undefined) return;
-  for (const step of steps) refuseForgetting(step, snapshot.fates.get(step.id));
+  for (const step of steps) {
+    refuseForgetting(step, snapshot.fates.get(step.id));
+    refuseNarrowing(step, snapshot.fates.get(step.id), ledger.record(step.id)?.erasedBy);
+  }
   if (known?.number !== list.number)
     await transact(
       deployment,
