@@ -30,7 +30,7 @@ function driverVariablesOf(step: Step): string[] {
   return url.startsWith("postgres") ? variablesBehind(url) : [];
 }
 
-export function accessOf(step: Step): Access {
+function accessOf(step: Step): Access {
   const { pipeline, origin, templates } = step;
   if (origin === undefined) return {};
   const { defining = [], access = [], address } = templates;
