@@ -8,7 +8,10 @@ const CREDENTIAL =
 /** In a URL's path, a bare "key" is more often a project's than a secret. */
 export function suggestsCredential(name: string, isInPath: boolean = false): boolean {
   const words = name.replace(/(?<=[a-z])(?=[A-Z])|[^A-Za-z]+/g, " ").toLowerCase();
-  return CREDENTIAL.test(words) || (!isInPath && /key\b/.test(words));
+  return (
+    CREDENTIAL.test(words) ||
+    (!isInPath && /(?<!(project|account|issue|space|tenant|customer|store|partition|sort) ?)key\b/.test(words))
+  );
 }
 
 /** Each variable as <NAME>, with no other tag. One that is only assigned may be printed anywhere, so it goes to the end. */

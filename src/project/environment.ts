@@ -39,9 +39,13 @@ function variablesOf(pipeline: PipelineSettings, templates: readonly Template[])
     ...calls.flatMap(([, name]) => name ?? []),
     ...(isWorkedOut ? Object.keys(process.env).filter((name) => mayBeNamed.test(name)) : []),
   ];
+  // One call with a default may guard the others.
+  const isOptional = (name: string): boolean => calls.some(([, each, next]) => each === name && next === ",");
   return {
     names: [...new Set(names)].filter((name) => name !== "_").sort(),
-    unset: calls.flatMap(([, name = "", next]) => (next === ")" && process.env[name] === undefined ? name : [])),
+    unset: calls
+      .flatMap(([, name = ""]) => (process.env[name] === undefined && !isOptional(name) ? name : []))
+      .filter(Boolean),
   };
 }
 
@@ -60,6 +64,11 @@ export function environmentOf(pipeline: PipelineSettings, templates: readonly Te
   return variables && (variables.unset.length > 0 ? UNSET : hashOf(pipeline, variables.names));
 }
 
+/** Those that are needed, and are not set. */
+export function unsetVariablesOf(pipeline: PipelineSettings, templates: readonly Template[]): readonly string[] {
+  return variablesOf(pipeline, templates)?.unset ?? [];
+}
+
 /** A hash for each variable by itself, but for those that are needed and not set. */
 export function hashesByVariable(pipeline: PipelineSettings, templates: readonly Template[]): Record<string, string> {
   const { names = [], unset = [] } = variablesOf(pipeline, templates) ?? {};
@@ -69,6 +78,7 @@ export function hashesByVariable(pipeline: PipelineSettings, templates: readonly
 }
 
 const IN_CODE = /\benv(?:\??\.|(?:\?\.)?\[["'])([A-Za-z]\w*)["'\]]*(\s*(?:[?|]{2}\s*(?!\s|["']{2})|[=!]=|\?\s))?/g;
+const AS_FLAG = /\bif\s*\(\s*(?:process\.)?env\??\.(\w+)\s*(?:\)|&&)/g;
 const TAKEN_APART = /\{([^{}]*)\}\s*=\s*process\.env\b/g;
 /** A helper that is given a name, or a schema that is given them all, has the names as strings, keys or fields. */
 const PASSED_ON = /\bprocess\.env\s*(?:[),;}]|$|\[\s*[^\s"'])/m;
@@ -77,6 +87,8 @@ const NAME = /(?<=["'`])[A-Z][A-Z\d_]+(?=["'`])|\b[A-Z][A-Z\d_]+(?=\s*:)|(?<=\.)
 /** Which of the project's code a function runs cannot be told, so each variable that any of it names counts. */
 export function variablesOfFunction(pipeline: PipelineSettings, text: string): string[] {
   const code = pipeline.code + text;
+  const flags = [...code.matchAll(AS_FLAG)].map(([, name]) => name);
+  const isFlag = (name: string): boolean => flags.includes(name) && !NAMES_A_CREDENTIAL.test(name);
   const uses = [
     ...code.matchAll(IN_CODE),
     ...(PASSED_ON.test(code) ? (code.match(NAME) ?? []) : []).map((name) => [name, name]),
@@ -85,7 +97,7 @@ export function variablesOfFunction(pipeline: PipelineSettings, text: string): s
     ]),
   ];
   return uses
-    .filter(([, name = "", hasDefault]) => hasDefault !== undefined || process.env[name] !== undefined)
+    .filter(([, name = "", hasDefault]) => hasDefault !== undefined || process.env[name] !== undefined || isFlag(name))
     .map(([, name = ""]) => name);
 }
 

@@ -188,6 +188,7 @@ test.each([
   ["projects/{{ env_var('PROJECT_KEY') }}", "PROJECT_KEY", true],
   ["{% set r = env_var('R') %}x?r={{ r }}", "R", true],
   ["x?r={{ env_var('STRIPE_KEY') }}", "STRIPE_KEY", false],
+  ["x?projectKey={{ env_var('PROJECT_KEY') }}", "PROJECT_KEY", true],
   ["x?apiKey={{ env_var('CRM') }}", "CRM", false],
   ["x", "ACCOUNT", true, { "X-Account": "{{ env_var('ACCOUNT') }}" }],
   ["x", "CRM", false, { "X-Auth": "{{ env_var('CRM') }}" }],
@@ -301,4 +302,27 @@ test("what a function gave while a variable was set is not adopted once it is no
   await ran(dev(3), { sideEffects: false });
   setEnv("FAKE", undefined);
   expect(await ran(dev(3, { adopt: true }), { applyChanges: true })).toBe("real real");
+});
+
+test.each([
+  "{{ env_var('ONLY', 'all') }}",
+  "{% if env_var('ONLY', '') %}{{ env_var('ONLY') }}{% else %}all{% endif %}",
+])("to set or unset the variable of %s is an edit", async (path) => {
+  const { live } = await shop("duckdb", (at) => ({ t: at(path) }));
+  for (const value of [undefined, "some", undefined]) {
+    setEnv("ONLY", value);
+    expect(await ran(live(2), { applyChanges: true })).toBe(value ?? "all");
+  }
+});
+
+test("a function's flag counts while it is not set, and a new var does for one that spreads them", async () => {
+  const read = ({ vars }) => {
+    if (process.env.TRIAL) return [{ v: "trial" }];
+    return [{ v: Object.values({ ...vars }).join() }];
+  };
+  const { live, dev } = await shop("duckdb", () => ({ t: source({ columns, read }) }));
+  await ran(live(2));
+  expect(await ran(live(2, { vars: { more: "too" } }), { applyChanges: true })).toBe("live,too");
+  setEnv("TRIAL", "1");
+  expect(await ran(dev(2, { vars: { account: "live", more: "too" } }), { sideEffects: false })).toBe("trial");
 });

@@ -3,7 +3,7 @@
 import { cached, listOf } from "../../collections.ts";
 import { shortHash } from "../../hash.ts";
 import { uniqueSorted } from "../../project/definition.ts";
-import { environmentOf, hashOf, UNSET } from "../../project/environment.ts";
+import { environmentOf, hashOf, UNSET, unsetVariablesOf } from "../../project/environment.ts";
 import type { Basis } from "../../project/source.ts";
 import type { Step } from "../../project/step.ts";
 import { essenceOf } from "../../project/template/scan.ts";
@@ -59,13 +59,23 @@ function lessSecretParameters(text: string): string {
 }
 
 /** A server may move, and give the same rows. So a value that is a URL counts from its path on. */
-function pickingValuesOf({ pipeline }: Step, { variables = [] }: Question): Access | undefined {
-  const hashes = variables.flatMap((name) => {
-    const value = process.env[name]?.replace(/^\w+:\/\/[^/?]*\/?/, "");
-    return value ? [[name, hashOf(pipeline, [name], [lessSecretParameters(value)])]] : [];
-  });
+function pickingValuesOf(
+  { pipeline }: Step,
+  variables: readonly string[],
+  templates: readonly Template[],
+): Access | undefined {
+  const unset = variables.length === 0 ? [] : unsetVariablesOf(pipeline, templates);
+  const hashes = variables
+    .filter((name) => !unset.includes(name))
+    .map((name) => {
+      const value = process.env[name]?.replace(/^\w+:\/\/[^/?]*\/?/, "");
+      return [name, value ? hashOf(pipeline, [name], [lessSecretParameters(value)]) : ""];
+    });
   return hashes.length === 0 ? undefined : Object.fromEntries(hashes);
 }
+
+/** Among the vars that a function read: it went through them all, so a new one counts too. */
+const ALL_VARS = "*";
 
 export function requestOf(step: Step, question: Question, varsRead: readonly string[] = []): RequestRecord {
   const { sql, options } = question;
@@ -73,7 +83,8 @@ export function requestOf(step: Step, question: Question, varsRead: readonly str
   const names = [...listOf(sql), ...templates].flatMap(({ scan }) =>
     scan.computesVars ? Object.keys(step.pipeline.vars) : scan.vars,
   );
-  const vars = uniqueSorted([...names, ...varsRead, ...(question.vars ?? [])]);
+  const read = varsRead.includes(ALL_VARS) ? Object.keys(step.pipeline.vars) : varsRead;
+  const vars = uniqueSorted([...names, ...read, ...(question.vars ?? [])]);
   const parts = [
     sql && essenceOf(sql.source, true),
     templates.map(({ source }) => essenceOf(lessSecretParameters(redact(source, [])), false)),
@@ -87,7 +98,7 @@ export function requestOf(step: Step, question: Question, varsRead: readonly str
     hash: shortHash(JSON.stringify(parts)),
     vars: varsRead.length === 0 ? undefined : uniqueSorted(varsRead),
     environment: environmentOf(step.pipeline, listOf(sql)),
-    values: pickingValuesOf(step, question),
+    values: pickingValuesOf(step, question.variables ?? [], templates),
     timetable: timetableOf(step),
   };
 }
@@ -119,6 +130,7 @@ export function watchingVars(task: TaskContext, read: Set<string>): TaskContext 
     {
       get: (all, name): unknown => (note(name) ? all[name as string] : undefined),
       has: (all, name): boolean => note(name) && name in all,
+      ownKeys: (all): string[] => (note(ALL_VARS) ? Object.keys(all) : []),
     },
   );
   return { ...task, pipeline: { ...task.pipeline, vars } };
