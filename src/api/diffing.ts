@@ -13,6 +13,7 @@ import {
   editedFunctions,
   editedGrants,
   forwardOnlyAmong,
+  movedTables,
   removedSteps,
   sealedAmong,
   unjudgedOutside,
@@ -37,6 +38,7 @@ export async function diff(workspace: Workspace, options: DiffOptions): Promise<
   const besideRows = ({ steps }: DiffReport, ledger: Ledger): string[] => [
     ...sealedAmong(steps, ledger),
     ...pipelines.flatMap((pipeline) => [
+      ...movedTables(stepsAsked(pipeline, requests), ledger),
       ...editedFunctions(stepsAsked(pipeline, requests), ledger),
       ...editedGrants(pipeline, stepsAsked(pipeline, requests), ledger),
     ]),

@@ -48,7 +48,7 @@ function vetted(input: Input, step: Step, { startMs, endMs }: Interval, base: Le
   // With other files in their place, its path may have been edited.
   if (gone.length === 0 || added.length > 0) return input;
   const lacked = sourceOf(step).keepsRecord ? "that, or the record of its arrival" : "that";
-  const fault = `the warehouse has loaded ${listSome(gone, 3)}, and this checkout lacks ${lacked}`;
+  const fault = `the warehouse has loaded ${listSome(gone, 3)}, and this checkout lacks ${lacked}, or its \`path\` no longer leads there`;
   return { ...input, fault: input.fault ?? fault };
 }
 

@@ -213,3 +213,12 @@ test.skipIf(!inject("postgres"))("an environment does not call a function that w
     [],
   ]);
 });
+
+test("a diff names a table that is renamed, and one that moves", async () => {
+  const box = await production("duckdb", { a: table({ sql: "select 1 as v" }), m: table({ sql: "select 2 as v" }) });
+  const edited = { b: table({ sql: "select 1 as v", was: "a" }), m: table({ sql: "select 2 as v", schema: "x" }) };
+  expect((await (await box.open(edited)).diff()).notes).toEqual([
+    'The table "a" is renamed to "b".',
+    'The table "m" moves to another schema.',
+  ]);
+});

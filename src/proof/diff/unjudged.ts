@@ -3,7 +3,7 @@
 import { gainsIntervals, hasNewCheck, isRedefined } from "../../environments/steps.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { StepId } from "../../ledger/step-id.ts";
-import { awaitedBy, awaitsRebuild, keepsHistory } from "../../plan/edits.ts";
+import { awaitedBy, awaitsRebuild, keepsHistory, shapeOf } from "../../plan/edits.ts";
 import { hasTable, ownsTable, type Pipeline, type Step } from "../../project/step.ts";
 import { asksOtherwise } from "../../sources/asking.ts";
 import { codeHashOf } from "../../sources/owners/access.ts";
@@ -55,6 +55,17 @@ export function sealedAmong(diffs: readonly StepDiff[], ledger: Ledger): string[
     return sealed.length === 0
       ? []
       : `"${step}" has ${plural(sealed.length, "sealed interval")}, which no edit reaches until it is reopened.`;
+  });
+}
+
+/** Queries outside Daybook go by a table's name. */
+export function movedTables(steps: readonly Step[], ledger: Ledger): string[] {
+  return steps.filter(ownsTable).flatMap((step) => {
+    const { schema, storedAs } = ledger.record(step.id)?.shape ?? shapeOf(step);
+    return [
+      ...(storedAs === undefined ? [] : [`The table "${storedAs}" is renamed to "${step.name}".`]),
+      ...(schema === shapeOf(step).schema ? [] : [`The table "${step.name}" moves to another schema.`]),
+    ];
   });
 }
 
