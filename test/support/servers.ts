@@ -29,7 +29,7 @@ export default async function setup(project) {
     await postgres?.stop();
     if (!process.env.DAYBOOK_TEST_ALL)
       console.log(
-        "Skipped, as DAYBOOK_TEST_ALL is not set: the long tests, and PostgreSQL's turn at the suites for each warehouse.",
+        "Skipped, as DAYBOOK_TEST_ALL is not set: the long tests, slow suites that are not named, and PostgreSQL's turn at the suites for each warehouse.",
       );
     for (const program of absent) console.log(`Skipped, as ${program} is not installed: ${NEEDS[program]}.`);
     if (!process.env.DAYBOOK_TEST_NEWER_INITDB)
