@@ -2,13 +2,12 @@
 // owner may change a server or a key freely. Another warehouse takes its answers only while it has the same values, or none.
 
 import { listOf } from "../../collections.ts";
-import { variablesBehind } from "../../drivers/postgres/settings.ts";
 import { shortHash } from "../../hash.ts";
 import { hiddenRecordOf } from "../../ingest/locations.ts";
 import { readDocument, writeDocument } from "../../ingest/stores/documents.ts";
-import { environmentOf, hashesByVariable, hashesForFunction, hashOf, UNSET } from "../../project/environment.ts";
-import { type Step, templateContext } from "../../project/step.ts";
-import { asUrl } from "../../project/template/escape.ts";
+import { driverVariablesOf } from "../../origins/postgres/variables.ts";
+import { hashesByVariable, hashesForFunction, hashOf } from "../../project/environment.ts";
+import type { Step } from "../../project/step.ts";
 
 /** A hash of each variable's value. */
 export type Access = Readonly<Record<string, string>>;
@@ -21,13 +20,6 @@ export function codeOfStep({ options }: Step): string {
 /** As `StepRecord.code`. */
 export function codeHashOf(step: Step): string | undefined {
   return step.runsFunction ? shortHash(codeOfStep(step).replace(/\s/g, "")) : undefined;
-}
-
-function driverVariablesOf(step: Step): string[] {
-  const { address } = step.templates;
-  if (address === undefined || environmentOf(step.pipeline, [address]) === UNSET) return [];
-  const url = asUrl(address.render(templateContext(step, step.grid.at(0))));
-  return url.startsWith("postgres") ? variablesBehind(url) : [];
 }
 
 function accessOf(step: Step): Access {
