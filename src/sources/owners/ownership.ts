@@ -128,7 +128,8 @@ export class Ownership {
         await new Ownership(step, warehouse, own, await readDocument(location)).claim();
     } else if (own.instance !== recorded.instance || (own.isFile && own.address !== recorded.address))
       await this.adopt();
-    if (savesInput(step)) await recordSaver(step, warehouse);
+    // The `path` of arrivals is the user's own folder, and they make no request.
+    if (savesInput(step) && (!savesByName(step) || step.origin !== undefined)) await recordSaver(step, warehouse);
     await recordAccess(step);
   }
 
